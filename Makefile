@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: MIT
+#
+# "make help" lists the targets.
+
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+
+# Each flavour (release, asan, tsan, fuzz) has its own folder and its own run of make.
+FLAVOUR ?= release
+BUILD := $(if $(filter release,$(FLAVOUR)),build,build/$(FLAVOUR))
+flavour_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+flavour_tsan := -O1 -fsanitize=thread
+flavour_fuzz := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -w
+
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2) >&2)
+
+# Expanded on use, since "make run" installs the packages first.
+packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash
+helper_packages := vips libraw_r libseccomp libjpeg lcms2
+includes = -I. -Iagent -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNDPIPE_VERSION='"$(VERSION)"'
+helper_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(helper_packages)))
+warnings := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	-Wdeclaration-after-statement -Wno-unused-parameter -Wno-missing-field-initializers \
+	-Wno-format-nonliteral
+language := -std=gnu11 -pthread -fopenmp-simd
+hardening := -fstack-protector-strong -fstack-clash-protection
+libraries = $(shell pkg-config --libs $(packages)) -ldnnl -l:libgomp.so.1 -lm
+compile = $(CC) $(language) $(includes) $(warnings) $(hardening) $(CPPFLAGS) $(CFLAGS) \
+	$(flavour_$(FLAVOUR)) $(extra)
+link = $(CC) -pthread $(CFLAGS) $(flavour_$(FLAVOUR)) -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS)
+
+sources = $(sort $(shell find $(1) -name '*.c'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+helper_sources := $(call sources,agent/image/helper)
+library_sources := $(filter-out $(helper_sources),$(call sources,agent kernels))
+library := $(BUILD)/libndpipe.a
+helper := $(BUILD)/libexec/ndpipe/ndpipe-decode
+programs := $(BUILD)/bin/ndpipe $(helper)
+
+.PHONY: all run install uninstall clean help
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(programs) ## Build the programs into build/bin
+
+$(BUILD)/obj/kernels/%.o: extra := -O3 -fno-math-errno -fno-trapping-math
+$(BUILD)/obj/agent/image/helper/%.o: extra = $(helper_includes)
+
+$(BUILD)/obj/%.o: %.c Makefile
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(compile) -MMD -MP -c $< -o $@
+
+$(library): $(call objects,$(library_sources))
+	$(call say,AR,$@)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/bin/ndpipe: $(call objects,$(call sources,tools/ndpipe)) $(library)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
+
+$(helper): $(call objects,$(helper_sources)) $(library)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(link) $^ $(shell pkg-config --libs $(helper_packages)) -lm -o $@
+
+# PHOTOS reaches the shell unexpanded and through the environment, so any folder name is safe.
+sample_photos := /usr/share/backgrounds/mate/nature
+run: export NDPIPE_PHOTOS := $(or $(value PHOTOS),$(sample_photos))
+run: ## Install what is missing, build, and label PHOTOS=DIR or some samples
+	$(Q)tools/setup build $(if $(value PHOTOS),,samples)
+	$(Q)$(MAKE) all
+	$(Q)case $$NDPIPE_PHOTOS in "~/"*) NDPIPE_PHOTOS=$$HOME/$${NDPIPE_PHOTOS#??} ;; esac; \
+		$(BUILD)/bin/ndpipe label -- "$$NDPIPE_PHOTOS" || test $$? = 3
+
+install: all ## Install under PREFIX, within DESTDIR
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/ndpipe
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/ndpipe" $(helper)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md Documentation/*.md LICENSES/*
+	install -d "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
+	install -m 644 tools/ndpipe/completion.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/ndpipe"
+
+uninstall: ## Remove what install put in place; catalogs stay
+	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/ndpipe libexec/ndpipe share/doc/ndpipe \
+		share/bash-completion/completions/ndpipe
+
+clean: ## Remove build/
+	rm -rf build
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile tests/*.mk | \
+		awk -F'|' '{ printf "make %-13s %s\n", $$1, $$2 }'
+
+-include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

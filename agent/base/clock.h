@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* Monotonic time in seconds, for rates and deadlines. */
+#pragma once
+
+#include <time.h>
+
+static inline double clock_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: MIT
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int file_read_at(int fd, void *data, size_t size, off_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = pread(fd, (char *)data + done, size - done, offset + (off_t)done);
+
+		if (got > 0)
+			done += got;
+		else if (!got)
+			return -ENODATA;
+		else if (errno != EINTR)
+			return negative_errno();
+	}
+	return 0;
+}
+
+int file_write_at(int fd, const void *data, size_t size, off_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put =
+			pwrite(fd, (const char *)data + done, size - done, offset + (off_t)done);
+
+		if (put >= 0)
+			done += put;
+		else if (errno != EINTR)
+			return negative_errno();
+	}
+	return 0;
+}
+
+int file_open_regular(const char *path, size_t *size, struct error *err)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct stat info;
+
+	if (fd < 0)
+		return error_errno(err, "%s", path);
+	if (fstat(fd, &info) || !S_ISREG(info.st_mode)) {
+		close(fd);
+		return error_set(err, -EINVAL, "%s: not a regular file", path);
+	}
+	*size = info.st_size;
+	return fd;
+}
+
+int file_load(const char *path, size_t limit, char **data, size_t *size, struct error *err)
+{
+	int ret, fd = file_open_regular(path, size, err);
+
+	*data = NULL;
+	if (fd < 0)
+		return fd;
+	if (*size > limit) {
+		close(fd);
+		return error_set(err, -EFBIG, "%s: %zu MiB is over the limit of %zu MiB", path,
+				 DIV_ROUND_UP(*size, MIB), DIV_ROUND_UP(limit, MIB));
+	}
+	*data = calloc(1, *size + 1);
+	ret = *data ? file_read_at(fd, *data, *size, 0) : -ENOMEM;
+	close(fd);
+	if (!ret)
+		return 0;
+	free(*data);
+	*data = NULL;
+	return error_code(err, ret, "%s", path);
+}
+
+int file_make_folders(const char *path, mode_t mode, struct error *err)
+{
+	char parent[PATH_MAX];
+	struct stat info;
+	int ret;
+
+	ret = path_format(parent, err, "%s", path);
+	if (ret)
+		return ret;
+	for (char *slash = strchr(parent, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		if (*parent && mkdir(parent, 0777) && errno != EEXIST)
+			return error_errno(err, "cannot make the folder %s", parent);
+		*slash = '/';
+	}
+	if (mkdir(path, mode) && errno != EEXIST)
+		return error_errno(err, "cannot make the folder %s", path);
+	if (stat(path, &info) || !S_ISDIR(info.st_mode))
+		return error_code(err, -ENOTDIR, "%s", path);
+	return 0;
+}
+
+int file_sync_folder(const char *path, struct error *err)
+{
+	int ret = 0, fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_errno(err, "%s", path);
+	/* Some network filesystems cannot sync a folder, and say so with EINVAL. */
+	if (fsync(fd) && errno != EINVAL)
+		ret = error_errno(err, "cannot sync %s", path);
+	close(fd);
+	return ret;
+}
+
+int draft_open(struct draft *draft, const char *path, struct error *err)
+{
+	struct stat info;
+	int ret;
+
+	draft->stream = NULL;
+	draft->temporary[0] = '\0';
+	ret = path_absolute(draft->path, path, err);
+	if (ret)
+		return ret;
+	if (!lstat(path, &info) && !S_ISREG(info.st_mode)) {
+		draft->stream = fopen(path, "ae");
+		/* Appending spares what /dev/stdout already holds; a link to a file starts anew. */
+		if (draft->stream && !path_within(draft->path, "/dev"))
+			draft->stream = freopen(path, "we", draft->stream);
+	} else {
+		ret = path_format(draft->temporary, err, "%s.%d.part", draft->path, getpid());
+		if (ret)
+			return ret;
+		unlink(draft->temporary);
+		draft->stream = fopen(draft->temporary, "wxe");
+	}
+	return draft->stream ? 0 : error_errno(err, "cannot write %s", path);
+}
+
+int draft_commit(struct draft *draft, struct error *err)
+{
+	int ret = 0;
+
+	if (fflush(draft->stream) || ferror(draft->stream) ||
+	    (*draft->temporary &&
+	     (fsync(fileno(draft->stream)) || rename(draft->temporary, draft->path))))
+		ret = error_errno(err, "cannot write %s", draft->path);
+	draft_abandon(draft);
+	return ret;
+}
+
+void draft_abandon(struct draft *draft)
+{
+	if (!draft->stream)
+		return;
+	fclose(draft->stream);
+	draft->stream = NULL;
+	if (*draft->temporary)
+		unlink(draft->temporary);
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+#include "base/thread.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/path.h"
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+int thread_start(struct thread *thread, const char *name, void *(*run)(void *), void *argument,
+		 struct error *err)
+{
+	sigset_t blocked, previous;
+	int ret;
+
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGINT);
+	sigaddset(&blocked, SIGTERM);
+	sigaddset(&blocked, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+	ret = pthread_create(&thread->id, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (ret)
+		return error_code(err, -ret, "cannot start the %s thread", name);
+	pthread_setname_np(thread->id, name);
+	thread->started = true;
+	return 0;
+}
+
+void thread_join(struct thread *thread)
+{
+	if (thread->started)
+		pthread_join(thread->id, NULL);
+	thread->started = false;
+}
+
+/* The first line of a file that starts with @prefix, without the prefix or the newline. */
+static const char *read_line(const char *folder, const char *name, const char *prefix,
+			     char line[PATH_MAX])
+{
+	const char *found = NULL;
+	FILE *file;
+
+	snprintf(line, PATH_MAX, "%.4000s/%s", folder, name);
+	file = fopen(line, "re");
+	if (!file)
+		return "";
+	while (!found && fgets(line, PATH_MAX, file)) {
+		line[strcspn(line, "\n")] = '\0';
+		if (!strncmp(line, prefix, strlen(prefix)))
+			found = line + strlen(prefix);
+	}
+	fclose(file);
+	return found ?: "";
+}
+
+static long apply_quota(long cpus, long quota, long period)
+{
+	return quota > 0 && period > 0 ? MIN(cpus, DIV_ROUND_UP(quota, period)) : cpus;
+}
+
+int thread_cpu_count(void)
+{
+	long cpus = sysconf(_SC_NPROCESSORS_ONLN), quota;
+	char group[PATH_MAX], line[PATH_MAX], *rest;
+	cpu_set_t allowed;
+
+	if (!sched_getaffinity(0, sizeof(allowed), &allowed))
+		cpus = CPU_COUNT(&allowed);
+
+	/* In version 2 of cgroups, the quota of every ancestor applies. */
+	snprintf(group, sizeof(group), CGROUP_ROOT "%.4000s",
+		 read_line("/proc/self", "cgroup", "0::", line));
+	for (; strlen(group) >= strlen(CGROUP_ROOT); path_to_parent(group)) {
+		quota = strtol(read_line(group, "cpu.max", "", line), &rest, 10);
+		cpus = apply_quota(cpus, quota, strtol(rest, NULL, 10));
+	}
+
+	quota = strtol(read_line(CGROUP_ROOT, "cpu/cpu.cfs_quota_us", "", line), NULL, 10);
+	cpus = apply_quota(
+		cpus, quota,
+		strtol(read_line(CGROUP_ROOT, "cpu/cpu.cfs_period_us", "", line), NULL, 10));
+	return (int)MAX(cpus, 1);
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+#include "kernels/cpu/vector.h"
+
+#include <math.h>
+#include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include "kernels/cpu/simd.h"
+#include "kernels/reference/half.h"
+
+SIMD_KERNEL float cpu_dot(const float *a, const float *b, size_t count)
+{
+	float sum = 0;
+
+#pragma omp simd reduction(+ : sum)
+	for (size_t i = 0; i < count; i++)
+		sum += a[i] * b[i];
+	return sum;
+}
+
+/* e^x for x <= 0, as 2^n e^r with |r| <= ln(2) / 2, where seven terms of the series suffice. */
+SIMD_INLINE float exp_negative(float x)
+{
+	const float ln2_high = 0.693359375f, ln2_low = -2.12194440e-4f;
+	float r, series, power;
+	int32_t n;
+
+	x = x > -87 ? x : -87;
+	n = (int32_t)(x * (float)M_LOG2E - 0.5f);
+	r = x - (float)n * ln2_high - (float)n * ln2_low;
+	series = 1 +
+		 r * (1 + r * (1 / 2.f +
+			       r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+	n = (n + 127) << 23;
+	memcpy(&power, &n, sizeof(power));
+	return series * power;
+}
+
+SIMD_KERNEL void cpu_softmax(float *values, size_t count)
+{
+	float largest = -INFINITY, total = 0;
+
+#pragma omp simd reduction(max : largest)
+	for (size_t i = 0; i < count; i++)
+		largest = values[i] > largest ? values[i] : largest;
+#pragma omp simd reduction(+ : total)
+	for (size_t i = 0; i < count; i++) {
+		values[i] = exp_negative(values[i] - largest);
+		total += values[i];
+	}
+	total = 1 / total;
+	for (size_t i = 0; i < count; i++)
+		values[i] *= total;
+}
+
+SIMD_KERNEL void cpu_layer_norm(float *out, const float *in, struct shape shape, const float *scale,
+				const float *bias, float epsilon)
+{
+	size_t count = shape.channels;
+
+	for (size_t row = 0; row < shape_positions(shape); row++, in += count, out += count) {
+		float mean = 0, variance = 0, gain;
+
+#pragma omp simd reduction(+ : mean)
+		for (size_t i = 0; i < count; i++)
+			mean += in[i];
+		mean /= (float)count;
+#pragma omp simd reduction(+ : variance)
+		for (size_t i = 0; i < count; i++)
+			variance += (in[i] - mean) * (in[i] - mean);
+		gain = 1 / sqrtf(variance / (float)count + epsilon);
+		for (size_t i = 0; i < count; i++)
+			out[i] = (in[i] - mean) * gain * scale[i] + bias[i];
+	}
+}
+
+SIMD_KERNEL bool cpu_all_finite(const float *values, size_t count)
+{
+	float zero = 0;
+
+	/* Zero times anything finite is zero; times the rest it is NaN. */
+#pragma omp simd reduction(+ : zero)
+	for (size_t i = 0; i < count; i++)
+		zero += values[i] * 0;
+	return zero == 0;
+}
+
+void cpu_to_half(half *out, const float *in, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		out[i] = reference_to_half(in[i]);
+}
+
+#ifdef __x86_64__
+/* Returns how many values it converted. */
+__attribute__((target("avx,f16c"))) static size_t from_half_f16c(float *out, const half *in,
+								 size_t count)
+{
+	size_t i;
+
+	for (i = 0; i + 8 <= count; i += 8)
+		_mm256_storeu_ps(out + i,
+				 _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(in + i))));
+	return i;
+}
+#endif
+
+void cpu_from_half(float *out, const half *in, size_t count)
+{
+	size_t i = 0;
+
+#ifdef __x86_64__
+	/* Every processor with AVX2 has F16C, which not every compiler can ask about. */
+	if (__builtin_cpu_supports("avx2"))
+		i = from_half_f16c(out, in, count);
+#endif
+	for (; i < count; i++)
+		out[i] = reference_from_half(in[i]);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Operations on rows of numbers. */
+#pragma once
+
+#include "kernels/shapes.h"
+
+float cpu_dot(const float *a, const float *b, size_t count);
+void cpu_softmax(float *values, size_t count);
+void cpu_layer_norm(float *out, const float *in, struct shape shape, const float *scale,
+		    const float *bias, float epsilon);
+
+/* Whether no value is infinite or NaN. */
+bool cpu_all_finite(const float *values, size_t count);
+
+/* For finite values; those too large for the format saturate. */
+void cpu_to_half(half *out, const float *in, size_t count);
+void cpu_from_half(float *out, const half *in, size_t count);

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The shapes that kernels work on. Activations are dense and channels-last (NHWC); a
+ * transformer's tokens are the positions of one row. No kernel allocates or does I/O.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct shape {
+	int height, width, channels;
+};
+
+static inline size_t shape_positions(struct shape shape)
+{
+	return (size_t)shape.height * shape.width;
+}
+
+static inline size_t shape_size(struct shape shape)
+{
+	return shape_positions(shape) * shape.channels;
+}
+
+/* The sliding window of a convolution or a pooling. */
+struct window {
+	int height, width;
+	int stride;
+	int pad_y, pad_x; /* before the first row and column; the output's shape sets the rest */
+};
+
+/* A number in IEEE 754's binary16 format. */
+typedef uint16_t half;
