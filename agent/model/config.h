@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* What a model's JSON files say about it, in the dialects of timm and of transformers. */
+#pragma once
+
+#include "base/error.h"
+#include "base/photo.h"
+#include "base/preprocess.h"
+
+#define CLASS_LIMIT 100000
+#define LABEL_LENGTH_LIMIT 1024
+
+enum architecture {
+	ARCHITECTURE_RESNET,
+	ARCHITECTURE_VIT,
+	ARCHITECTURE_DINOV2,
+};
+
+struct model_config {
+	enum architecture architecture;
+	bool timm; /* else transformers; this decides the tensors' names */
+	char name[64]; /* of the architecture */
+	struct preprocess preprocess;
+
+	/* What the tensors' shapes do not tell. */
+	bool stride_first_stage, stride_first_layer;
+	int attention_heads; /* 0: one for each 64 channels */
+	float norm_epsilon;
+
+	struct class_name *classes; /* NULL if the files name none */
+	size_t class_count;
+};
+
+/* Parse config.json. On failure too, the caller releases @config. */
+int config_parse(struct model_config *config, const char *text, size_t size, struct error *err);
+
+/* Add preprocessor_config.json, which every transformers model needs. */
+int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,
+			      struct error *err);
+
+/* Make sure that there are names for a classifier's @count classes. */
+int config_name_classes(struct model_config *config, size_t count, struct error *err);
+
+void config_release(struct model_config *config);

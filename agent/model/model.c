@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: MIT
+#include "model/model.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "model/import.h"
+
+int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err)
+{
+	struct stat info;
+
+	if (stat(given, &info)) {
+		if (hub_is_name(given))
+			return path_format(name, err, "%s", given);
+		return error_set(
+			err, -ENOENT,
+			"the model %s is neither a folder nor a Hugging Face name such as " DEFAULT_MODEL,
+			given);
+	}
+	if (!S_ISDIR(info.st_mode))
+		return error_set(
+			err, -ENOTSUP,
+			"%s: %sname a folder that holds " CONFIG_FILE " and " WEIGHTS_FILE, given,
+			strcmp(path_extension(given), "onnx") ? "" :
+								"ONNX models are not supported: ");
+	return path_absolute(name, given, err);
+}
+
+typedef int config_parser(struct model_config *, const char *, size_t, struct error *);
+
+static int load_config(struct model *model, const char *file, config_parser *parse,
+		       struct error *err)
+{
+	char path[PATH_MAX], *text;
+	size_t size;
+	int ret;
+
+	ret = path_format(path, err, "%s/%s", model->folder, file) ?:
+		      file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
+	if (ret)
+		return ret;
+	ret = hub_verify(path, NULL, err) ?: parse(&model->config, text, size, err);
+	free(text);
+	return ret ? error_wrap(err, ret, "%s", path) : 0;
+}
+
+static int load_weights(struct model *model, struct error *err)
+{
+	char path[PATH_MAX];
+	size_t size;
+	int fd, ret;
+
+	ret = path_format(path, err, "%s/" WEIGHTS_FILE, model->folder);
+	fd = ret ?: file_open_regular(path, &size, err);
+	if (fd < 0)
+		return fd;
+	ret = safetensors_open(&model->weights, fd, err);
+	if (ret && *model->name != '/')
+		hub_verify(path, NULL, err); /* its message has the remedy */
+	if (ret)
+		return error_wrap(err, ret, "%s", path);
+	ret = digest_file(&model->weights_digest, fd);
+	if (ret)
+		return error_code(err, ret, "%s", path);
+	ret = hub_verify(path, &model->weights_digest, err) ?:
+		      import_graph(&model->graph, model->weights, &model->config, err);
+	return ret ? error_wrap(err, ret, "%s", path) : 0;
+}
+
+static void override_fit(struct preprocess *preprocess, enum fit fit)
+{
+	if (fit == FIT_DEFAULT || fit == preprocess->fit)
+		return;
+	preprocess->fit = fit;
+	preprocess->resize_width = preprocess->width;
+	preprocess->resize_height = preprocess->height;
+}
+
+/* Catalogs file their features under this text's digest: changing it orphans all of them. */
+static int compute_key(struct model *model, struct error *err)
+{
+	const struct model_config *config = &model->config;
+	const struct preprocess *input = &config->preprocess;
+	char text[512], hex[DIGEST_HEX_SIZE];
+	int length;
+
+	length = snprintf(text, sizeof(text),
+			  "weights=%s strides=%d,%d heads=%d epsilon=%g input=%dx%d resize=%dx%d "
+			  "fit=%s filter=%s even=%d mean=%g,%g,%g deviation=%g,%g,%g",
+			  digest_to_hex(&model->weights_digest, hex), config->stride_first_stage,
+			  config->stride_first_layer, config->attention_heads, config->norm_epsilon,
+			  input->width, input->height, input->resize_width, input->resize_height,
+			  fit_name(input->fit), interpolation_name(input->interpolation),
+			  input->centre_to_even, input->mean[0], input->mean[1], input->mean[2],
+			  input->deviation[0], input->deviation[1], input->deviation[2]);
+	return digest_memory(&model->key, text, length) ? error_memory(err) : 0;
+}
+
+static int locate(struct model *model, download_progress *progress, struct error *err)
+{
+	int ret;
+
+	if (*model->name == '/')
+		return path_format(model->folder, err, "%s", model->name);
+	ret = hub_find(model->folder, model->name, err);
+	if (ret == -ENOENT)
+		ret = hub_pull(model->folder, model->name, progress, err);
+	return ret ? error_wrap(err, ret, "cannot get the model %s", model->name) : 0;
+}
+
+static int load(struct model *model, enum fit fit, struct error *err)
+{
+	const struct node *classifier;
+	int ret;
+
+	ret = load_config(model, CONFIG_FILE, config_parse, err);
+	if (!ret && !model->config.timm)
+		ret = load_config(model, PREPROCESSOR_FILE, config_parse_preprocessor, err);
+	if (!ret)
+		ret = load_weights(model, err);
+	if (ret)
+		return ret;
+
+	override_fit(&model->config.preprocess, fit);
+	classifier = graph_classifier(&model->graph);
+	if (!classifier)
+		config_release(&model->config);
+	else
+		ret = config_name_classes(&model->config, classifier->shape.channels, err);
+	return ret ? error_wrap(err, ret, "%s", model->name) : compute_key(model, err);
+}
+
+int model_open(struct model **model, const char *given, enum fit fit, download_progress *progress,
+	       struct error *err)
+{
+	int ret;
+
+	*model = calloc(1, sizeof(**model));
+	if (!*model)
+		return error_memory(err);
+	ret = model_resolve_name((*model)->name, given, err) ?:
+		      locate(*model, progress, err)	     ?:
+							       load(*model, fit, err);
+	if (ret) {
+		model_close(*model);
+		*model = NULL;
+	}
+	return ret;
+}
+
+void model_close(struct model *model)
+{
+	if (!model)
+		return;
+	graph_release(&model->graph);
+	safetensors_close(model->weights);
+	config_release(&model->config);
+	free(model);
+}
+
+size_t model_feature_count(const struct model *model)
+{
+	return shape_size(graph_output_shape(&model->graph, graph_backbone(&model->graph)));
+}
