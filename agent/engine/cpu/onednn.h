@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * All use of oneDNN, whose versions 2 and 3 differ. Every call computes on the calling thread
+ * alone, and any threads may run one primitive at once, each with its own scratch.
+ */
+#pragma once
+
+#include "engine/backend.h"
+
+struct primitive;
+
+/* For a convolution, linear layer or pooling. On failure too, destroy *@primitive. */
+int primitive_create(struct primitive **primitive, size_t *scratch_size, const struct step *step,
+		     struct error *err);
+int primitive_run(const struct primitive *primitive, const struct operands *operands,
+		  struct error *err);
+void primitive_destroy(struct primitive *primitive);
+
+/* A row-major matrix within a larger one. */
+struct matrix {
+	const float *values;
+	int rows, columns, stride;
+	bool transposed; /* @values holds its transpose */
+};
+
+/* @out = @gain * @a * @b */
+int onednn_multiply(float *out, int out_stride, float gain, struct matrix a, struct matrix b,
+		    struct error *err);
+
+const char *onednn_describe(void);

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT
+#include "engine/engine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/pages.h"
+#include "engine/backend.h"
+
+static const struct backend *const backends[] = {
+	[ENGINE_CPU] = &cpu_backend,
+	[ENGINE_REFERENCE] = &reference_backend,
+};
+
+struct engine {
+	const struct backend *backend;
+	struct plan plan;
+	void **kernels; /* by step */
+	size_t scratch_size;
+	size_t in_count, out_count; /* floats a photo */
+};
+
+struct runner {
+	const struct engine *engine;
+	char *memory; /* the plan's, and then the scratch */
+	size_t size;
+};
+
+static int prepare_steps(struct engine *engine, struct error *err)
+{
+	engine->kernels = calloc(engine->plan.step_count, sizeof(*engine->kernels));
+	if (!engine->kernels)
+		return error_memory(err);
+	for (int i = 0; i < engine->plan.step_count; i++) {
+		size_t scratch_size = 0;
+		int ret = engine->backend->prepare(&engine->kernels[i], &scratch_size,
+						   &engine->plan.steps[i], err);
+
+		if (ret)
+			return ret;
+		engine->scratch_size = MAX(engine->scratch_size, scratch_size);
+	}
+	return 0;
+}
+
+int engine_create(struct engine **result, enum engine_kind kind, const struct graph *graph,
+		  struct block_range range, struct error *err)
+{
+	struct engine *engine = calloc(1, sizeof(*engine));
+	int ret;
+
+	*result = NULL;
+	if (!engine)
+		return error_memory(err);
+	engine->backend = backends[kind];
+	ret = plan_make(&engine->plan, graph, range, engine->backend->fuses, err) ?:
+		      prepare_steps(engine, err);
+	if (ret) {
+		engine_destroy(engine);
+		return ret;
+	}
+	engine->in_count = shape_size(graph_input_shape(graph, range));
+	engine->out_count = shape_size(graph_output_shape(graph, range));
+	*result = engine;
+	return 0;
+}
+
+void engine_destroy(struct engine *engine)
+{
+	if (!engine)
+		return;
+	for (int i = 0; engine->kernels && i < engine->plan.step_count; i++)
+		if (engine->kernels[i])
+			engine->backend->release(engine->kernels[i]);
+	free(engine->kernels);
+	plan_release(&engine->plan);
+	free(engine);
+}
+
+const char *engine_describe(enum engine_kind kind)
+{
+	return backends[kind]->describe();
+}
+
+int runner_create(struct runner **result, const struct engine *engine, struct error *err)
+{
+	struct runner *runner = calloc(1, sizeof(*runner));
+
+	*result = NULL;
+	if (!runner)
+		return error_memory(err);
+	runner->engine = engine;
+	runner->size = engine->plan.memory_size + engine->scratch_size;
+	runner->memory = pages_map(runner->size);
+	if (!runner->memory) {
+		free(runner);
+		return error_memory(err);
+	}
+	*result = runner;
+	return 0;
+}
+
+void runner_destroy(struct runner *runner)
+{
+	if (!runner)
+		return;
+	pages_unmap(runner->memory, runner->size);
+	free(runner);
+}
+
+static int run_step(struct runner *runner, int index, struct error *err)
+{
+	const struct engine *engine = runner->engine;
+	const struct step *step = &engine->plan.steps[index];
+	struct operands operands = {
+		.out = (float *)(runner->memory + step->out),
+		.scratch = runner->memory + engine->plan.memory_size,
+	};
+
+	for (int i = 0; i < NODE_INPUTS; i++)
+		operands.in[i] = (const float *)(runner->memory + step->in[i]);
+	return engine->backend->run(engine->kernels[index], step, &operands, err);
+}
+
+int runner_run(struct runner *runner, float *out, const float *in, size_t count, struct error *err)
+{
+	const struct engine *engine = runner->engine;
+
+	for (; count--; in += engine->in_count, out += engine->out_count) {
+		memcpy(runner->memory + engine->plan.in, in, engine->in_count * sizeof(*in));
+		for (int i = 0; i < engine->plan.step_count; i++) {
+			int ret = run_step(runner, i, err);
+
+			if (ret)
+				return ret;
+		}
+		memcpy(out, runner->memory + engine->plan.out, engine->out_count * sizeof(*out));
+	}
+	return 0;
+}
