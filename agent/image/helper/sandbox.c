@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: MIT
+#include <grp.h>
+#include <linux/capability.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "image/helper/helper.h"
+
+#define NOBODY 65534
+
+/* Codecs start a thread for each core, and their stacks count against the memory limit. */
+#define THREAD_STACK_SIZE MIB
+
+/* Nothing here opens a file or a socket, starts a process, or reaches another one. */
+static const int allowed_calls[] = {
+	SCMP_SYS(recvfrom),
+	SCMP_SYS(sendto),
+	SCMP_SYS(read),
+	SCMP_SYS(write),
+	SCMP_SYS(close),
+	SCMP_SYS(brk),
+	SCMP_SYS(munmap),
+	SCMP_SYS(mremap),
+	SCMP_SYS(madvise),
+	SCMP_SYS(futex),
+	SCMP_SYS(set_robust_list),
+	SCMP_SYS(rseq),
+	SCMP_SYS(sched_yield),
+	SCMP_SYS(sched_getaffinity),
+	SCMP_SYS(getpid),
+	SCMP_SYS(gettid),
+	SCMP_SYS(getrandom),
+	SCMP_SYS(clock_gettime),
+	SCMP_SYS(gettimeofday),
+	SCMP_SYS(clock_nanosleep),
+	SCMP_SYS(alarm),
+	SCMP_SYS(setitimer),
+	SCMP_SYS(sysinfo),
+	SCMP_SYS(restart_syscall),
+	SCMP_SYS(rt_sigaction),
+	SCMP_SYS(rt_sigprocmask),
+	SCMP_SYS(rt_sigreturn),
+	SCMP_SYS(exit),
+	SCMP_SYS(exit_group),
+};
+
+static int limit_memory(struct error *err)
+{
+	pthread_attr_t attributes;
+
+	mallopt(M_ARENA_MAX, 1);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+	pthread_setattr_default_np(&attributes);
+	pthread_attr_destroy(&attributes);
+
+	/* EPERM means that we were started under a lower limit still. */
+	if (setrlimit(RLIMIT_DATA, &(struct rlimit){ DECODE_MEMORY_LIMIT, DECODE_MEMORY_LIMIT }) &&
+	    errno != EPERM)
+		return error_errno(err, "cannot limit its memory");
+	return setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }) ?
+		       error_errno(err, "cannot forbid core dumps") :
+		       0;
+}
+
+static int drop_privileges(struct error *err)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	/* Root in a user namespace, or without CAP_SETUID, cannot change; it loses its powers below. */
+	if (!geteuid() &&
+	    (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
+	     setresuid(NOBODY, NOBODY, NOBODY)) &&
+	    errno != EPERM && errno != EINVAL)
+		return error_errno(err, "cannot stop being root");
+	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) || chdir("/"))
+		return error_errno(err, "cannot drop its privileges");
+	return 0;
+}
+
+static int add_rules(scmp_filter_ctx filter)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed_calls); i++)
+		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_calls[i], 0);
+
+	/* A filter cannot see clone3()'s flags; on ENOSYS the C library falls back to clone(). */
+	return ret									     ?:
+		       seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) ?:
+		       seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD)) ?:
+		       seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1, SCMP_A0(SCMP_CMP_EQ, getpid())) ?:
+		       seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)) ?:
+		       seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1,
+					SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+}
+
+/* Other calls fail and do not kill, since libraries probe for files that they can do without. */
+static int filter_calls(struct error *err)
+{
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+	int ret;
+
+	if (!filter)
+		return error_memory(err);
+	ret = seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) ?:
+		      add_rules(filter)				 ?:
+								   seccomp_load(filter);
+	seccomp_release(filter);
+	return ret ? error_code(err, ret, "cannot install its seccomp filter") : 0;
+}
+
+int sandbox_enter(struct error *err)
+{
+	return limit_memory(err) ?: drop_privileges(err) ?: filter_calls(err);
+}

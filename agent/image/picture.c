@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+#include "image/picture.h"
+
+#include "base/text.h"
+#include "kernels/resample.h"
+
+bool picture_fits(const struct picture *picture, const struct preprocess *preprocess)
+{
+	bool transposed = orientation_transposes(picture->orientation);
+
+	return picture->width > 0 && picture->height > 0 &&
+	       picture->width <= (transposed ? preprocess->height : preprocess->width) &&
+	       picture->height <= (transposed ? preprocess->width : preprocess->height);
+}
+
+void picture_to_input(float *input, const struct picture *picture,
+		      const struct preprocess *preprocess)
+{
+	bool transposed = orientation_transposes(picture->orientation);
+	ptrdiff_t width = transposed ? picture->height : picture->width;
+	ptrdiff_t height = transposed ? picture->width : picture->height;
+	ptrdiff_t next_column = PIXEL_BYTES, next_row = next_column * picture->width;
+	ptrdiff_t top = (preprocess->height - height) / 2, left = (preprocess->width - width) / 2;
+	const uint8_t *corner = picture->pixels;
+	float levels[3][256];
+
+	for (int c = 0; c < 3; c++)
+		for (int level = 0; level < 256; level++)
+			levels[c][level] = ((float)level / 255 - preprocess->mean[c]) /
+					   preprocess->deviation[c];
+	if (orientation_reverses_columns(picture->orientation)) {
+		corner += (picture->width - 1) * next_column;
+		next_column = -next_column;
+	}
+	if (orientation_reverses_rows(picture->orientation)) {
+		corner += (picture->height - 1) * next_row;
+		next_row = -next_row;
+	}
+
+	/* Zero is the mean colour. */
+	if (width < preprocess->width || height < preprocess->height)
+		memset(input, 0, sizeof(*input) * 3 * preprocess->width * preprocess->height);
+	for (ptrdiff_t y = 0; y < height; y++) {
+		float *out = input + 3 * ((top + y) * preprocess->width + left);
+
+		for (ptrdiff_t x = 0; x < width; x++) {
+			const uint8_t *pixel = corner + (transposed ? y : x) * next_column +
+					       (transposed ? x : y) * next_row;
+
+			for (int c = 0; c < 3; c++)
+				*out++ = levels[c][pixel[c]];
+		}
+	}
+}
+
+int picture_check_pixels(const struct decode_settings *settings, uint64_t width, uint64_t height,
+			 struct error *err)
+{
+	if (width * height <= settings->pixel_limit)
+		return 0;
+	if (settings->pixel_limit % 1000000)
+		return error_set(err, ERROR_TOO_MANY_PIXELS,
+				 "%s pixels is over the limit of %s (see --max-pixels)",
+				 text_number(width * height), text_number(settings->pixel_limit));
+	return error_set(err, ERROR_TOO_MANY_PIXELS,
+			 "%s megapixels is over the limit of %s (see --max-pixels)",
+			 text_number(DIV_ROUND_UP(width * height, 1000000)),
+			 text_number(settings->pixel_limit / 1000000));
+}
