@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Which files and folders a walk leaves out: thumbnails, snapshots, bins, and the user's choices. */
+#pragma once
+
+#include "base/macros.h"
+
+/*
+ * Shell patterns, in any letter case. One without a slash matches a name; one with slashes
+ * matches the end of a path, or the whole path if it starts with one.
+ */
+struct filter {
+	const char **excluded, **included; /* an inclusion wins over any exclusion */
+	size_t excluded_count, included_count;
+};
+
+bool filter_excludes(const struct filter *filter, const char *path, bool folder);
+
+/* Whether a walk from @root down to @path, which lies within it, would stop on the way. */
+bool filter_blocks(const struct filter *filter, const char *root, const char *path, bool folder);

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+#include "source/walk.h"
+
+#include <dirent.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "source/listing.h"
+#include "source/mount.h"
+
+/* A folder that the walk is inside. */
+struct level {
+	struct listing *listing;
+	size_t path_length, mount_length;
+	dev_t device;
+	ino_t inode;
+	bool through_link;
+};
+
+struct walker {
+	struct walk *walk;
+	struct error *err;
+	char path[PATH_MAX + NAME_MAX + 2];
+	struct level *levels;
+	size_t depth;
+
+	/* Sets of paths, for tsearch(). */
+	void *named; /* the roots as given */
+	void *walked; /* those of them that have had their turn */
+	void *claimed; /* the real paths of the roots, and of the links' targets, that are folders */
+};
+
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+static bool set_has(void *const *set, const char *path)
+{
+	return tfind(path, set, compare_paths);
+}
+
+static int set_add(void **set, const char *path, struct error *err)
+{
+	char *copy;
+
+	if (set_has(set, path))
+		return 0;
+	copy = strdup(path);
+	if (copy && tsearch(copy, set, compare_paths))
+		return 0;
+	free(copy);
+	return error_memory(err);
+}
+
+/* Whether walking one of the folders in @set leads down to @path. */
+static bool reached_from(const struct walker *walker, void *const *set, const char *path,
+			 bool folder)
+{
+	char above[PATH_MAX];
+
+	text_copy(above, path);
+	while (path_to_parent(above))
+		if (set_has(set, above))
+			return !filter_blocks(walker->walk->filter, above, path, folder);
+	return false;
+}
+
+static int report(struct walker *walker, struct walk_entry *entry, const char *problem)
+{
+	entry->problem = problem;
+	return walker->walk->visit(walker->walk, entry);
+}
+
+/* Whether the folder at @real is one that the walk is inside, or holds one. */
+static bool encloses_walk(const struct walker *walker, const char *real)
+{
+	char inside[PATH_MAX], real_inside[PATH_MAX];
+
+	for (size_t i = 0; i < walker->depth; i++) {
+		text_copy_sized(inside, walker->levels[i].path_length + 1, walker->path);
+		if (realpath(inside, real_inside) && path_within(real_inside, real))
+			return true;
+	}
+	return false;
+}
+
+/* Returns 1 if the folder is this path's to walk, and 0 if another path covers it. */
+static int claim_folder(struct walker *walker, const struct stat *info, bool link)
+{
+	char real[PATH_MAX];
+
+	if (!walker->depth)
+		return 1;
+	for (size_t i = 0; i < walker->depth; i++)
+		if (walker->levels[i].device == info->st_dev &&
+		    walker->levels[i].inode == info->st_ino)
+			return 0;
+	if ((!link && !walker->levels[walker->depth - 1].through_link) ||
+	    !realpath(walker->path, real))
+		return 1;
+	if (set_has(&walker->claimed, real))
+		return 0;
+	if (!link)
+		return 1;
+	if (reached_from(walker, &walker->claimed, real, true) || encloses_walk(walker, real))
+		return 0;
+	return set_add(&walker->claimed, real, walker->err) ?: 1;
+}
+
+static int enter_folder(struct walker *walker, struct walk_entry *entry, bool link)
+{
+	bool through_link =
+		walker->depth && (link || walker->levels[walker->depth - 1].through_link);
+	struct listing *listing;
+	struct level *level;
+	int ret;
+
+	ret = claim_folder(walker, &entry->info, link);
+	if (ret <= 0)
+		return ret;
+	ret = listing_open(&listing, walker->path);
+	if (ret)
+		return report(walker, entry, strerrordesc_np(-ret));
+	level = array_append(walker->levels, walker->depth);
+	if (!level) {
+		listing_close(listing);
+		return error_memory(walker->err);
+	}
+	*level = (struct level){
+		.listing = listing,
+		.path_length = walker->path[1] ? strlen(walker->path) : 0,
+		.mount_length = entry->mount_length,
+		.device = entry->info.st_dev,
+		.inode = entry->info.st_ino,
+		.through_link = through_link,
+	};
+	if (mount_is_root(walker->path))
+		level->mount_length = level->path_length;
+	return 0;
+}
+
+/* Deal with whatever is at walker->path. @type is what its folder said that it is. */
+static int examine(struct walker *walker, unsigned char type, size_t mount_length)
+{
+	struct walk_entry entry = { .path = walker->path,
+				    .mount_length = mount_length,
+				    .named = !walker->depth };
+	bool link = false;
+	int failure = 0;
+
+	if (type == DT_REG && walker->walk->names_only) {
+		entry.info.st_mode = S_IFREG;
+	} else if (lstat(walker->path, &entry.info)) {
+		failure = errno;
+	} else if (S_ISLNK(entry.info.st_mode)) {
+		link = true;
+		failure = stat(walker->path, &entry.info) ? errno : 0;
+	}
+	if (failure == ENOENT && !link && !entry.named) /* deleted since it was listed */
+		return 0;
+
+	entry.folder = failure ? type == DT_DIR : S_ISDIR(entry.info.st_mode);
+	if (!entry.named && filter_excludes(walker->walk->filter, walker->path, entry.folder)) {
+		walker->walk->excluded++;
+		return 0;
+	}
+	if (failure)
+		return report(walker, &entry,
+			      link && failure == ENOENT ?
+				      "dangling link: its target does not exist" :
+				      strerrordesc_np(failure));
+	if (entry.folder)
+		return enter_folder(walker, &entry, link);
+	return report(walker, &entry, S_ISREG(entry.info.st_mode) ? NULL : "not a regular file");
+}
+
+static int step(struct walker *walker)
+{
+	const struct level *level = &walker->levels[walker->depth - 1];
+	struct walk_entry folder = { .path = walker->path, .folder = true };
+	char *end = walker->path + level->path_length;
+	unsigned char type;
+	const char *name;
+	int ret;
+
+	ret = listing_next(level->listing, &name, &type);
+	if (ret > 0) {
+		*end = '/';
+		text_copy_sized(end + 1, NAME_MAX + 1, name);
+		return examine(walker, type, level->mount_length);
+	}
+	*end = '\0';
+	listing_close(level->listing);
+	walker->depth--;
+	return ret ? report(walker, &folder, strerrordesc_np(-ret)) : 0;
+}
+
+static bool is_folder(const char *path)
+{
+	struct stat info;
+
+	return !stat(path, &info) && S_ISDIR(info.st_mode);
+}
+
+/* Whether the walk of another root comes by @root, under that very name. */
+static bool within_other_root(const struct walker *walker, const char *root)
+{
+	struct stat info;
+
+	return !lstat(root, &info) && reached_from(walker, &walker->named, root, is_folder(root));
+}
+
+static int walk_root(struct walker *walker, const char *root)
+{
+	struct walk *walk = walker->walk;
+	int ret;
+
+	if (set_has(&walker->walked, root) || within_other_root(walker, root))
+		return 0;
+	text_copy(walker->path, root);
+	ret = set_add(&walker->walked, root, walker->err) ?:
+		      examine(walker, DT_UNKNOWN, mount_prefix_length(root));
+	while (!ret && walker->depth)
+		ret = step(walker);
+	return ret || !walk->finish_root ? ret : walk->finish_root(walk, root);
+}
+
+static int claim_roots(struct walker *walker)
+{
+	const struct walk *walk = walker->walk;
+	char real[PATH_MAX];
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < walk->root_count; i++)
+		ret = set_add(&walker->named, walk->roots[i], walker->err);
+	for (size_t i = 0; !ret && i < walk->root_count; i++)
+		if (is_folder(walk->roots[i]) && !within_other_root(walker, walk->roots[i]) &&
+		    realpath(walk->roots[i], real))
+			ret = set_add(&walker->claimed, real, walker->err);
+	return ret;
+}
+
+int walk_run(struct walk *walk, struct error *err)
+{
+	struct walker walker = { .walk = walk, .err = err };
+	int ret = claim_roots(&walker);
+
+	for (size_t i = 0; !ret && i < walk->root_count; i++)
+		ret = walk_root(&walker, walk->roots[i]);
+	while (walker.depth)
+		listing_close(walker.levels[--walker.depth].listing);
+	free(walker.levels);
+	tdestroy(walker.named, free);
+	tdestroy(walker.walked, free);
+	tdestroy(walker.claimed, free);
+	return ret;
+}

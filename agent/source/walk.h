@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Visits each file in some files and folders, once and in order of name. Links are followed,
+ * but not to a folder that the walk reaches anyway or that would make it loop.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "source/filter.h"
+
+/* Valid during the visit. */
+struct walk_entry {
+	const char *path;
+	size_t mount_length; /* see mount.h */
+	bool named; /* it is itself one of the roots */
+	bool folder; /* folders are visited only if they cannot be listed */
+	const char *problem; /* why it cannot be read, or NULL */
+	struct stat info; /* if it can */
+};
+
+struct walk {
+	char *const *roots; /* absolute paths */
+	size_t root_count;
+	const struct filter *filter;
+	bool names_only; /* leave out @info where that saves a system call */
+
+	/* A result other than zero ends the walk, and is returned. */
+	int (*visit)(struct walk *walk, const struct walk_entry *entry);
+	int (*finish_root)(struct walk *walk, const char *root); /* may be NULL */
+
+	uint64_t excluded; /* files and folders that the filter left out */
+};
+
+int walk_run(struct walk *walk, struct error *err);
