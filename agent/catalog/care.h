@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* Looking after a catalog. Each of these may run while other programs use it. */
+#pragma once
+
+#include "catalog/catalog.h"
+
+struct check_report {
+	int64_t features; /* sets that were verified */
+	int64_t damaged; /* sets that were dropped, to be computed again */
+	int64_t mended_headers;
+};
+
+/* Damage to the database itself is an error; damage to features is mended and reported. */
+int catalog_check(struct catalog *catalog, struct check_report *report, struct error *err);
+
+struct gc_report {
+	int64_t contents, backbones; /* removed */
+};
+
+/* Drop what no photo needs: deleted photos' features, and models that serve none. */
+int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *err);
+
+/* Called for each path that is forgotten. A result other than zero undoes everything. */
+typedef int forget_visitor(void *context, const char *path, bool shared);
+
+/*
+ * Erase the photos at or below @roots, which are absolute, from every file of the catalog. A
+ * content that is @shared with a path elsewhere stays. With @dry_run, only visit.
+ */
+int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_count, bool dry_run,
+		   forget_visitor *visit, void *context, struct error *err);
+
+/* Copy one snapshot to @folder, which must be new or empty, and which is a catalog only once whole. */
+int catalog_backup(struct catalog *catalog, const char *folder, struct error *err);

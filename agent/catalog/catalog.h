@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The catalog: everything that NDPipe stores, in one folder. Documentation/catalog.md gives the
+ * format. A struct catalog is one connection, for one thread at a time; any number of threads
+ * and processes may have their own.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#define CATALOG_VERSION 1
+#define CATALOG_DATABASE "catalog.db"
+
+enum catalog_mode {
+	CATALOG_CREATE,
+	CATALOG_PEEK, /* a catalog that does not exist reads as empty, and is not made */
+};
+
+struct catalog;
+
+int catalog_open(struct catalog **catalog, const char *folder, enum catalog_mode mode,
+		 struct error *err);
+void catalog_close(struct catalog *catalog);
+
+const char *catalog_folder(const struct catalog *catalog);
+bool catalog_exists(const struct catalog *catalog);
+
+/* Start the one transaction that may write, waiting for any other. It takes a sequence number. */
+int catalog_begin_write(struct catalog *catalog, struct error *err);
+
+/* Start a snapshot. While it lasts no features move, so they may be read. */
+int catalog_begin_read(struct catalog *catalog, struct error *err);
+
+/* End either: durably if @status is zero, else undoing it. Returns @status or the new error. */
+int catalog_end(struct catalog *catalog, int status, struct error *err);
+
+struct catalog_counts {
+	int64_t photos; /* paths that hold a readable photo */
+	int64_t distinct; /* different photos among those */
+	int64_t failed, deleted, taught;
+	int64_t sequence; /* of the latest change */
+	int64_t bytes; /* on disk */
+};
+
+int catalog_count(struct catalog *catalog, struct catalog_counts *counts, struct error *err);

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: MIT
+#include "catalog/db.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+int db_failure(sqlite3 *db, const char *folder, struct error *err)
+{
+	int code = sqlite3_errcode(db) & 0xff, cause = sqlite3_system_errno(db);
+
+	switch (code) {
+	case SQLITE_FULL:
+		return error_code(err, -ENOSPC, "cannot write the catalog in %s", folder);
+	case SQLITE_BUSY:
+		return error_set(err, -EBUSY,
+				 "the catalog in %s is held by another program for too long",
+				 folder);
+	case SQLITE_CORRUPT:
+	case SQLITE_NOTADB:
+		return error_set(err, -EUCLEAN,
+				 "%s/" CATALOG_DATABASE
+				 " is damaged (%s): restore it from a backup",
+				 folder, sqlite3_errmsg(db));
+	case SQLITE_IOERR:
+	case SQLITE_CANTOPEN:
+		if (cause)
+			return error_set(err, -EIO, "%s/" CATALOG_DATABASE ": %s: %s", folder,
+					 sqlite3_errmsg(db), strerrordesc_np(cause));
+		break;
+	default:
+		break;
+	}
+	return error_set(err, -EIO, "%s/" CATALOG_DATABASE ": %s", folder, sqlite3_errmsg(db));
+}
+
+static int prepare(struct catalog *catalog, sqlite3_stmt **handle, const char *sql,
+		   struct error *err)
+{
+	struct statement *statement;
+
+	for (size_t i = 0; i < catalog->statement_count; i++) {
+		*handle = catalog->statements[i].handle;
+		if (catalog->statements[i].sql == sql)
+			return 0;
+	}
+	if (sqlite3_prepare_v3(catalog->db, sql, -1, SQLITE_PREPARE_PERSISTENT, handle, NULL))
+		return db_failure(catalog->db, catalog->folder, err);
+	statement = array_append(catalog->statements, catalog->statement_count);
+	if (!statement) {
+		sqlite3_finalize(*handle);
+		*handle = NULL;
+		return error_memory(err);
+	}
+	*statement = (struct statement){ sql, *handle };
+	return 0;
+}
+
+static int bind(sqlite3_stmt *handle, int index, const struct db_value *value)
+{
+	if (value->type == SQLITE_INTEGER)
+		return sqlite3_bind_int64(handle, index, value->number);
+	if (value->type == SQLITE_TEXT)
+		return sqlite3_bind_text(handle, index, value->data, -1, SQLITE_TRANSIENT);
+	return sqlite3_bind_blob64(handle, index, value->data, value->number, SQLITE_TRANSIENT);
+}
+
+int db_start(struct catalog *catalog, sqlite3_stmt **row, struct error *err, const char *sql,
+	     const struct db_value *values)
+{
+	int ret = prepare(catalog, row, sql, err);
+
+	if (ret)
+		return ret;
+	for (int i = 1; i <= sqlite3_bind_parameter_count(*row); i++)
+		if (bind(*row, i, &values[i]))
+			return db_failure(catalog->db, catalog->folder, err);
+	return db_next(catalog, *row, err);
+}
+
+int db_next(struct catalog *catalog, sqlite3_stmt *row, struct error *err)
+{
+	int result = sqlite3_step(row), ret;
+
+	if (result == SQLITE_ROW)
+		return 1;
+	ret = result == SQLITE_DONE ? 0 : db_failure(catalog->db, catalog->folder, err);
+	sqlite3_reset(row);
+	return ret;
+}
+
+int db_finish(struct catalog *catalog, int64_t *number, struct error *err, const char *sql,
+	      const struct db_value *values)
+{
+	sqlite3_stmt *row;
+	int ret = db_start(catalog, &row, err, sql, values);
+
+	*number = ret > 0 ? sqlite3_column_int64(row, 0) : 0;
+	while (ret > 0)
+		ret = db_next(catalog, row, err);
+	return ret;
+}
+
+int db_collect(struct catalog *catalog, int64_t **numbers, size_t *count, struct error *err,
+	       const char *sql, const struct db_value *values)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	*numbers = NULL;
+	*count = 0;
+	for (ret = db_start(catalog, &row, err, sql, values); ret > 0;
+	     ret = db_next(catalog, row, err)) {
+		int64_t *number = array_append(*numbers, *count);
+
+		if (!number) {
+			db_stop(row);
+			return error_memory(err);
+		}
+		*number = sqlite3_column_int64(row, 0);
+	}
+	return ret;
+}
+
+int db_script(struct catalog *catalog, const char *sql, struct error *err)
+{
+	return sqlite3_exec(catalog->db, sql, NULL, NULL, NULL) ?
+		       db_failure(catalog->db, catalog->folder, err) :
+		       0;
+}
+
+const char *db_text(sqlite3_stmt *row, int column)
+{
+	return (const char *)sqlite3_column_text(row, column) ?: "";
+}
+
+void db_digest(sqlite3_stmt *row, int column, struct digest *digest)
+{
+	const void *bytes = sqlite3_column_blob(row, column);
+
+	*digest = (struct digest){ 0 };
+	if (sqlite3_column_bytes(row, column) == DIGEST_SIZE)
+		memcpy(digest->bytes, bytes, DIGEST_SIZE);
+}
+
+void path_range_below(struct path_range *range, const char *folder)
+{
+	const char *stem = folder[1] ? folder : "";
+
+	snprintf(range->low, sizeof(range->low), "%s/", stem);
+	snprintf(range->high, sizeof(range->high), "%s%c", stem, '/' + 1);
+}

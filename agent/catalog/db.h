@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of a catalog, and SQL in few words. For agent/catalog/ alone. */
+#pragma once
+
+#include <sqlite3.h>
+#include <string.h>
+
+#include "base/digest.h"
+#include "base/path.h"
+#include "catalog/catalog.h"
+
+#define FEATURES_FOLDER "features"
+#define UNFINISHED_BACKUP CATALOG_DATABASE ".part"
+
+/* The bytes of the file "lock". Where both are held, one is taken before any transaction. */
+enum catalog_lock {
+	LOCK_FORMAT, /* shared while open; a migration would need it alone */
+	LOCK_SETUP, /* exclusive while the database is checked or created */
+	LOCK_FEATURES, /* shared by snapshots; exclusive while features move */
+	LOCK_BACKBONES = 16, /* plus an id: shared while features are being added to it */
+};
+
+struct statement {
+	const char *sql;
+	sqlite3_stmt *handle;
+};
+
+struct catalog {
+	char folder[PATH_MAX];
+	sqlite3 *db;
+	int lock_fd; /* -1 for a catalog that does not exist */
+	bool reading;
+	int64_t sequence; /* of the write transaction */
+	struct statement *statements;
+	size_t statement_count;
+	struct segment *segment; /* the one last used, or NULL */
+};
+
+/* @type is F_RDLCK, F_WRLCK or F_UNLCK. Without @wait, -EAGAIN means that it is held. */
+int catalog_lock(struct catalog *catalog, int64_t lock, short type, bool wait, struct error *err);
+
+int schema_prepare(struct catalog *catalog, struct error *err);
+
+struct db_value {
+	int type; /* SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB; a NULL pointer binds NULL */
+	int64_t number; /* or the size of a blob */
+	const void *data;
+};
+
+#define DB_INT(value)                                  \
+	{                                              \
+		SQLITE_INTEGER, (int64_t)(value), NULL \
+	}
+#define DB_TEXT(text)                \
+	{                            \
+		SQLITE_TEXT, 0, text \
+	}
+#define DB_BLOB(data, size)                        \
+	{                                          \
+		SQLITE_BLOB, (int64_t)(size), data \
+	}
+#define DB_PATH(path) DB_BLOB(path, strlen(path))
+#define DB_DIGEST(digest) DB_BLOB((digest)->bytes, DIGEST_SIZE)
+#define DB_VALUES(...) ((const struct db_value[]){ { 0 }, __VA_ARGS__ })
+
+/*
+ * Statements are prepared once and found again by the address of their SQL, which must be a
+ * literal. db_first() and db_next() return 1 with a row, 0 at the end, or an error. A caller
+ * that stops before the end calls db_stop().
+ */
+#define db_first(catalog, row, err, sql, ...) \
+	db_start(catalog, row, err, sql, DB_VALUES(__VA_ARGS__))
+int db_start(struct catalog *catalog, sqlite3_stmt **row, struct error *err, const char *sql,
+	     const struct db_value *values);
+int db_next(struct catalog *catalog, sqlite3_stmt *row, struct error *err);
+#define db_stop(row) sqlite3_reset(row)
+
+/* Run a statement to its end. *@number gets the first column of its first row, or 0. */
+#define db_number(catalog, number, err, sql, ...) \
+	db_finish(catalog, number, err, sql, DB_VALUES(__VA_ARGS__))
+#define db_run(catalog, err, ...) db_number(catalog, &(int64_t){ 0 }, err, __VA_ARGS__)
+int db_finish(struct catalog *catalog, int64_t *number, struct error *err, const char *sql,
+	      const struct db_value *values);
+
+/* The first column of every row, for the caller to free. */
+#define db_numbers(catalog, numbers, count, err, sql, ...) \
+	db_collect(catalog, numbers, count, err, sql, DB_VALUES(__VA_ARGS__))
+int db_collect(struct catalog *catalog, int64_t **numbers, size_t *count, struct error *err,
+	       const char *sql, const struct db_value *values);
+
+/* Several statements, with nothing bound. */
+int db_script(struct catalog *catalog, const char *sql, struct error *err);
+
+/* Describe the last failure of @db, whose file is in @folder. */
+int db_failure(sqlite3 *db, const char *folder, struct error *err);
+
+/* Never NULL. */
+const char *db_text(sqlite3_stmt *row, int column);
+void db_digest(sqlite3_stmt *row, int column, struct digest *digest);
+
+/* Bounds for "WHERE path >= low AND path < high": everything below a folder. */
+struct path_range {
+	char low[PATH_MAX + 1], high[PATH_MAX + 1];
+};
+
+void path_range_below(struct path_range *range, const char *folder);

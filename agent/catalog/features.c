@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+#include "catalog/features.h"
+
+#include "catalog/db.h"
+#include "kernels/cpu/vector.h"
+
+int features_segment(struct catalog *catalog, struct segment **segment,
+		     const struct backbone *backbone, int64_t slot, bool writable,
+		     struct error *err)
+{
+	char folder[PATH_MAX];
+	int ret = 0;
+
+	if (!segment_serves(catalog->segment, backbone->id, slot / SEGMENT_SLOTS, writable)) {
+		ret = segment_sync(catalog->segment, err) ?:
+			      path_format(folder, err, "%s/" FEATURES_FOLDER, catalog->folder);
+		segment_close(catalog->segment);
+		catalog->segment = NULL;
+		if (!ret)
+			ret = segment_open(&catalog->segment, folder, backbone,
+					   slot / SEGMENT_SLOTS, writable, err);
+	}
+	*segment = catalog->segment;
+	return ret;
+}
+
+static int read_slot(struct catalog *catalog, const struct backbone *backbone, int64_t slot,
+		     int64_t content, const half **features, struct error *err)
+{
+	struct segment *segment;
+
+	return features_segment(catalog, &segment, backbone, slot, false, err) ?:
+		       segment_read(segment, slot % SEGMENT_SLOTS, content, features, err);
+}
+
+/* Returns 1 or 0. */
+static int find_slot(struct catalog *catalog, int64_t backbone, int64_t content, int64_t *slot,
+		     struct error *err)
+{
+	int ret = db_number(catalog, slot, err,
+			    "SELECT slot + 1 FROM features WHERE content = ? AND backbone = ?",
+			    DB_INT(content), DB_INT(backbone));
+
+	return ret ?: --*slot >= 0;
+}
+
+int features_exist(struct catalog *catalog, int64_t backbone, int64_t content, struct error *err)
+{
+	int64_t slot;
+
+	return find_slot(catalog, backbone, content, &slot, err);
+}
+
+int features_load(struct catalog *catalog, const struct backbone *backbone, int64_t content,
+		  float *features, struct error *err)
+{
+	const half *stored = NULL;
+	int64_t slot;
+	int ret;
+
+	ret = find_slot(catalog, backbone->id, content, &slot, err);
+	if (ret <= 0)
+		return ret;
+	ret = read_slot(catalog, backbone, slot, content, &stored, err);
+	if (ret)
+		return ret;
+	cpu_from_half(features, stored, backbone->feature_count);
+	return 1;
+}
+
+int features_store(struct catalog *catalog, const struct backbone *backbone, int64_t content,
+		   const half *features, struct error *err)
+{
+	struct segment *segment;
+	int64_t slot;
+	int ret;
+
+	ret = features_exist(catalog, backbone->id, content, err);
+	if (ret)
+		return MIN(ret, 0);
+	return db_number(catalog, &slot, err, "UPDATE backbones SET slots = slots + 1 WHERE id = ? RETURNING slots - 1", DB_INT(backbone->id)) ?:
+		       db_run(catalog, err, "INSERT INTO features VALUES (?, ?, ?)", DB_INT(content), DB_INT(backbone->id), DB_INT(slot)) ?:
+		       features_segment(catalog, &segment, backbone, slot, true, err)	    ?:
+		       segment_write(segment, slot % SEGMENT_SLOTS, content, features, err) ?:
+											      1;
+}
+
+int features_visit(struct catalog *catalog, const struct backbone *backbone,
+		   features_visitor *visit, void *context, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT slot, content FROM features WHERE backbone = ? ORDER BY slot",
+			    DB_INT(backbone->id));
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		int64_t content = sqlite3_column_int64(row, 1);
+		const half *features = NULL;
+
+		ret = read_slot(catalog, backbone, sqlite3_column_int64(row, 0), content, &features,
+				err);
+		if (!ret || ret == ERROR_DAMAGED_FEATURES)
+			ret = visit(context, content, features);
+		if (ret) {
+			db_stop(row);
+			break;
+		}
+	}
+	return ret;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* The features of each content under each backbone. Reading them needs a snapshot. */
+#pragma once
+
+#include "catalog/segment.h"
+
+/* Returns 1 or 0. This alone needs no transaction. */
+int features_exist(struct catalog *catalog, int64_t backbone, int64_t content, struct error *err);
+
+/* Returns 1, or 0 if there are none. They may turn out to be ERROR_DAMAGED_FEATURES. */
+int features_load(struct catalog *catalog, const struct backbone *backbone, int64_t content,
+		  float *features, struct error *err);
+
+/* Returns 1, or 0 if the content has some already. Needs a write transaction. */
+int features_store(struct catalog *catalog, const struct backbone *backbone, int64_t content,
+		   const half *features, struct error *err);
+
+/* @features is NULL if they are damaged. A result other than zero ends the visits. */
+typedef int features_visitor(void *context, int64_t content, const half *features);
+
+/* All of a backbone's features, in the order in which they lie on disk. */
+int features_visit(struct catalog *catalog, const struct backbone *backbone,
+		   features_visitor *visit, void *context, struct error *err);
+
+/* For agent/catalog/: the open segment that holds @slot, which the catalog owns. */
+int features_segment(struct catalog *catalog, struct segment **segment,
+		     const struct backbone *backbone, int64_t slot, bool writable,
+		     struct error *err);

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT
+/* Whatever comes to store something about a photo must erase it here, or in scrub.c. */
+#include <stdlib.h>
+
+#include "catalog/care.h"
+#include "catalog/crashes.h"
+#include "catalog/db.h"
+#include "catalog/scrub.h"
+
+static int choose_photos(struct catalog *catalog, char *const *roots, size_t root_count,
+			 struct error *err)
+{
+	int ret =
+		catalog_begin_write(catalog, err) ?:
+						    db_script(
+							    catalog,
+							    "CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); DELETE FROM chosen",
+							    err);
+
+	for (size_t i = 0; !ret && i < root_count; i++) {
+		struct path_range range;
+
+		path_range_below(&range, roots[i]);
+		ret = db_run(
+			catalog, err,
+			"INSERT OR IGNORE INTO chosen SELECT id FROM photos WHERE path = ? OR (path >= ? AND path < ?)",
+			DB_PATH(roots[i]), DB_PATH(range.low), DB_PATH(range.high));
+	}
+	return ret;
+}
+
+/* Whether a path that is not being forgotten still holds the content of the photo "p". */
+#define SHARED \
+	"EXISTS (SELECT 1 FROM photos WHERE content = p.content AND deleted = 0 AND id NOT IN chosen)"
+
+/* A path that a photo has moved away from names it too. */
+static int choose_former_paths(struct catalog *catalog, struct error *err)
+{
+	return db_run(
+		catalog, err,
+		"INSERT OR IGNORE INTO chosen SELECT id FROM photos WHERE deleted AND content IN"
+		" (SELECT content FROM photos p WHERE id IN chosen AND NOT " SHARED ")");
+}
+
+static int announce(struct catalog *catalog, forget_visitor *visit, void *context,
+		    struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT path, " SHARED
+			    " FROM photos p WHERE id IN chosen ORDER BY path");
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		ret = visit(context, db_text(row, 0), sqlite3_column_int(row, 1));
+		if (ret) {
+			db_stop(row);
+			break;
+		}
+	}
+	return ret;
+}
+
+/*
+ * A row stays as a bare id, so that those who follow the catalog learn to drop theirs. Every
+ * content that no path holds goes, since any of them may be an earlier edit of these photos.
+ */
+static int erase(struct catalog *catalog, struct error *err)
+{
+	int64_t *contents = NULL;
+	size_t count = 0;
+	int ret;
+
+	ret = db_run(catalog, err, "DELETE FROM taught WHERE content IN (SELECT content FROM photos p WHERE id IN chosen AND NOT " SHARED ")") ?:
+	      db_run(catalog, err,
+		     "UPDATE photos SET path = NULL, mount_length = 0, size = NULL, modified_ns = NULL, changed_ns = NULL,"
+		     " inode = NULL, content = NULL, error = NULL, deleted = 1, sequence = ? WHERE id IN chosen",
+		     DB_INT(catalog->sequence)) ?:
+	      db_numbers(catalog, &contents, &count, err,
+			 "SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
+			 " AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id)") ?:
+	      scrub_contents(catalog, contents, count, err);
+	free(contents);
+	return ret;
+}
+
+int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_count, bool dry_run,
+		   forget_visitor *visit, void *context, struct error *err)
+{
+	int ret;
+
+	if (!catalog_exists(catalog))
+		return 0;
+	ret = crashes_collect(catalog, err)			     ?:
+		      choose_photos(catalog, roots, root_count, err) ?:
+		      choose_former_paths(catalog, err)		     ?:
+		      announce(catalog, visit, context, err);
+	if (dry_run) {
+		catalog_end(catalog, -ECANCELED, err);
+		return ret;
+	}
+	/* The files are scrubbed even if nothing matched: an earlier run may have been cut short. */
+	return catalog_end(catalog, ret ?: erase(catalog, err), err) ?: scrub_files(catalog, err);
+}

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "catalog/backbones.h"
+#include "catalog/care.h"
+#include "catalog/db.h"
+#include "catalog/scrub.h"
+
+/* The rows of deleted photos stay, so that "export --since" can still report them. */
+static int drop_contents(struct catalog *catalog, struct gc_report *report, struct error *err)
+{
+	int64_t *contents;
+	size_t count;
+	int ret;
+
+	ret = db_numbers(catalog, &contents, &count, err,
+			 "SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
+			 " AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)") ?:
+		      scrub_contents(catalog, contents, count, err);
+	report->contents = (int64_t)count;
+	free(contents);
+	return ret;
+}
+
+/* An earlier default is needed while it has a photo that no later one has. */
+static int drop_if_unneeded(struct catalog *catalog, const struct backbone *backbone,
+			    struct gc_report *report, struct error *err)
+{
+	int64_t serving = 0;
+	int ret;
+
+	ret = catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_WRLCK, false, err);
+	if (ret)
+		return ret == -EAGAIN ? 0 : ret;
+	if (backbone->adopted)
+		ret = db_number(
+			catalog, &serving, err,
+			"SELECT 1 FROM features old WHERE backbone = ? AND"
+			" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND deleted = 0) AND NOT EXISTS"
+			" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
+			" WHERE content = old.content AND adopted > ?) LIMIT 1",
+			DB_INT(backbone->id), DB_INT(backbone->adopted));
+	if (!ret && !serving) {
+		ret = db_run(catalog, err, "DELETE FROM backbones WHERE id = ?",
+			     DB_INT(backbone->id));
+		report->backbones++;
+	}
+	return ret ?: catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_UNLCK, true, err);
+}
+
+int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *err)
+{
+	struct backbone *backbones = NULL;
+	size_t count = 0;
+	int ret;
+
+	*report = (struct gc_report){ 0 };
+	if (!catalog_exists(catalog))
+		return 0;
+	ret = catalog_begin_write(catalog, err)		  ?:
+		      drop_contents(catalog, report, err) ?:
+		      backbones_list(catalog, &backbones, &count, err);
+	for (size_t i = 1; !ret && i < count; i++) /* the first is the default */
+		ret = drop_if_unneeded(catalog, &backbones[i], report, err);
+	free(backbones);
+	return catalog_end(catalog, ret, err) ?: scrub_files(catalog, err);
+}

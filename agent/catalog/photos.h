@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Photos. A content is one sequence of bytes, named by its SHA-256, and is what features and
+ * labels belong to. A photo is a path that holds a content, or held one.
+ *
+ * Functions that find something return 1 if they did, 0 if not, or an error. Those that change
+ * something need a write transaction.
+ */
+#pragma once
+
+#include "base/digest.h"
+#include "base/photo.h"
+#include "catalog/catalog.h"
+
+#define PHOTO_ERROR_SIZE 256
+
+struct content {
+	int64_t id; /* 0 if it is not in the catalog; never used twice */
+	struct digest digest;
+	struct photo_facts facts;
+	char error[PHOTO_ERROR_SIZE]; /* why it cannot be decoded, or empty */
+	uint64_t error_pixel_limit; /* if not 0, a higher limit than this may cure the error */
+};
+
+struct photo {
+	int64_t id;
+	const char *path; /* NULL once it is forgotten */
+	size_t mount_length;
+	struct stamp stamp;
+	bool deleted;
+	char error[PHOTO_ERROR_SIZE]; /* why its content is not known, or empty */
+	struct content content;
+};
+
+/* Why the photo has no labels, or NULL. */
+static inline const char *photo_problem(const struct photo *photo)
+{
+	return *photo->error ? photo->error : *photo->content.error ? photo->content.error : NULL;
+}
+
+int content_find(struct catalog *catalog, struct content *content, const struct digest *digest,
+		 struct error *err);
+
+/* Add or update a content, and set its id. An error never replaces an earlier success. */
+int content_store(struct catalog *catalog, struct content *content, struct error *err);
+
+/* Record that the rows of a content's photos have changed. */
+int content_touch(struct catalog *catalog, int64_t content, struct error *err);
+
+/* @photo->path becomes @path itself. */
+int photo_find(struct catalog *catalog, struct photo *photo, const char *path, struct error *err);
+
+/* Add or update a photo, and set its id. Its content must have been stored. */
+int photo_store(struct catalog *catalog, struct photo *photo, struct error *err);
+int photo_mark_deleted(struct catalog *catalog, int64_t id, struct error *err);
+
+/* @photo lasts for the call. A result other than zero ends the visits, and is returned. */
+typedef int photo_visitor(void *context, const struct photo *photo);
+
+/* The photos that are not deleted and are @root or lie below it, in order of path. */
+int photos_visit_within(struct catalog *catalog, const char *root, photo_visitor *visit,
+			void *context, struct error *err);
+int photos_count_within(struct catalog *catalog, const char *root, int64_t *count,
+			struct error *err);
+
+/* Up to @limit of the photos that hold @content, oldest first. */
+int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit,
+			 photo_visitor *visit, void *context, struct error *err);
+
+/* The photos whose rows have changed after @cursor, deleted ones too, oldest change first. */
+int photos_visit_changed(struct catalog *catalog, int64_t cursor, photo_visitor *visit,
+			 void *context, struct error *err);
+
+/* The cursor that stands for now. */
+int photos_cursor(struct catalog *catalog, int64_t *cursor, struct error *err);

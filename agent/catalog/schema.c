@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+/* The database's tables, and the check that a file is one of ours that this version can read. */
+#include <inttypes.h>
+
+#include "catalog/db.h"
+
+#define APPLICATION_ID 0x4e445043 /* "NDPC" */
+
+#define QUOTE(text) #text
+#define STRING(macro) QUOTE(macro)
+
+static const char schema[] =
+	"BEGIN IMMEDIATE;"
+
+	"CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
+	"INSERT INTO counters VALUES ('sequence', 0), ('epoch', 0);"
+
+	"CREATE TABLE contents ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" sha256 BLOB NOT NULL UNIQUE,"
+	" width INTEGER NOT NULL, height INTEGER NOT NULL, taken TEXT, warning TEXT,"
+	" error TEXT, error_pixel_limit INTEGER NOT NULL);"
+
+	"CREATE TABLE photos ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" path BLOB UNIQUE, mount_length INTEGER NOT NULL,"
+	" size INTEGER, modified_ns INTEGER, changed_ns INTEGER, inode INTEGER,"
+	" content INTEGER REFERENCES contents ON DELETE SET NULL, error TEXT,"
+	" deleted INTEGER NOT NULL, sequence INTEGER NOT NULL);"
+	"CREATE INDEX photos_by_content ON photos (content, deleted);"
+	"CREATE INDEX photos_by_sequence ON photos (sequence);"
+
+	"CREATE TABLE backbones ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, fit TEXT NOT NULL,"
+	" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER NOT NULL);"
+
+	"CREATE TABLE features ("
+	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,"
+	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
+	" slot INTEGER NOT NULL,"
+	" PRIMARY KEY (content, backbone), UNIQUE (backbone, slot)) WITHOUT ROWID;"
+
+	"CREATE TABLE heads ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
+	" name TEXT NOT NULL, version INTEGER NOT NULL, kept INTEGER NOT NULL,"
+	" UNIQUE (backbone, name, version));"
+
+	"CREATE TABLE classes ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position INTEGER NOT NULL,"
+	" name TEXT NOT NULL, synonyms TEXT NOT NULL, synset INTEGER NOT NULL,"
+	" PRIMARY KEY (head, position)) WITHOUT ROWID;"
+
+	"CREATE TABLE predictions ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
+	" records BLOB NOT NULL, UNIQUE (head, page));"
+
+	/* No cascade here: only forgetting a photo may take its taught labels with it. */
+	"CREATE TABLE taught ("
+	" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL, label TEXT NOT NULL,"
+	" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
+
+	"PRAGMA application_id = " STRING(APPLICATION_ID) ";"
+							  "PRAGMA user_version = " STRING(
+								  CATALOG_VERSION) ";"
+										   "COMMIT;";
+
+/* Nothing is written until the file is known to be ours, and no newer than we are. */
+int schema_prepare(struct catalog *catalog, struct error *err)
+{
+	int64_t application = 0, version = 0, tables = 0;
+	int ret;
+
+	ret = db_number(catalog, &application, err, "PRAGMA application_id")   ?:
+		      db_number(catalog, &version, err, "PRAGMA user_version") ?:
+		      db_number(catalog, &tables, err, "SELECT count(*) FROM sqlite_schema");
+	if (ret)
+		return ret;
+	if (tables && application != APPLICATION_ID)
+		return error_set(err, -EINVAL, "%s/" CATALOG_DATABASE " is not an NDPipe catalog",
+				 catalog->folder);
+	if (version > CATALOG_VERSION)
+		return error_set(err, -ENOTSUP,
+				 "the catalog in %s has format %" PRId64
+				 ", newer than this program's %d: upgrade NDPipe",
+				 catalog->folder, version, CATALOG_VERSION);
+
+	ret = db_script(
+		catalog,
+		"PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+		"PRAGMA journal_size_limit = 67108864",
+		err);
+	if (ret || tables)
+		return ret;
+	return db_script(catalog, "PRAGMA journal_mode = WAL", err) ?:
+								      db_script(catalog, schema, err);
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* Removing things so that no trace of them stays on disk. For agent/catalog/ alone. */
+#pragma once
+
+#include "catalog/catalog.h"
+
+/* Delete contents, with their features and labels. Needs a write transaction. */
+int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t count,
+		   struct error *err);
+
+/*
+ * Rewrite the catalog's files until they hold only what its rows still name: no free slots, no
+ * free pages, no log. If it is interrupted nothing is lost, and the next one finishes the job.
+ */
+int scrub_files(struct catalog *catalog, struct error *err);

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+#include "exchange/rows.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+/* Programs rely on this order: new columns go at the end. */
+static const char *const columns[] = {
+	"path",	 "sha256",  "width",	   "height", "model", "head",	 "version",
+	"index", "name",    "score",	   "source", "taken", "warning", "error",
+	"match", "deleted", "path_base64", "id",     NULL,
+};
+
+static const char *label_name(const struct row_label *label)
+{
+	return label->head->classes[label->label.index].name;
+}
+
+static json_t *label_object(const struct row_label *label)
+{
+	return json_pack("{s:o, s:i, s:I, s:o, s:f, s:s}", "head",
+			 records_string(label->head->name), "version", label->head->version,
+			 "index", (json_int_t)label->label.index, "name",
+			 records_string(label_name(label)), "score", (double)label->label.score,
+			 "source", "predicted");
+}
+
+/* These return zero or -1, as jansson does. */
+static int add_text(json_t *object, const char *key, const char *text)
+{
+	return text && *text ? json_object_set_new_nocheck(object, key, records_string(text)) : 0;
+}
+
+static int add_number(json_t *object, const char *key, int64_t number)
+{
+	return number ? json_object_set_new_nocheck(object, key, json_integer(number)) : 0;
+}
+
+static int add_picture(json_t *object, const struct row *row)
+{
+	const struct content *content = &row->photo->content;
+	json_t *labels = json_array();
+	char hex[DIGEST_HEX_SIZE];
+	int failed;
+
+	failed = add_text(object, "sha256", digest_to_hex(&content->digest, hex)) ||
+		 add_number(object, "width", content->facts.width) ||
+		 add_number(object, "height", content->facts.height) ||
+		 add_text(object, "model", row->model);
+	failed |= json_object_set_new(object, "labels", labels);
+	for (size_t i = 0; !failed && i < row->label_count; i++)
+		failed = json_array_append_new(labels, label_object(&row->labels[i]));
+	return failed || add_text(object, "taken", content->facts.taken) ||
+	       add_text(object, "warning", content->facts.warning) ||
+	       (row->matched && json_object_set_new(object, "match", json_real(row->match)));
+}
+
+static int fill_object(json_t *object, const struct row *row, enum output_format format)
+{
+	const struct photo *photo = row->photo;
+	int failed = !object ||
+		     (photo->path && records_set_path(object, photo->path, format == OUTPUT_CSV));
+
+	if (failed)
+		return -ENOMEM;
+	if (photo->deleted)
+		failed = json_object_set_new(object, "deleted", json_true());
+	else if (photo_problem(photo))
+		failed = add_text(object, "error", photo_problem(photo));
+	else
+		failed = add_picture(object, row);
+	return failed || add_number(object, "id", photo->id) ? -ENOMEM : 0;
+}
+
+/* One line a label, and one line for a photo that has none. */
+static int write_csv(FILE *out, const json_t *object)
+{
+	const json_t *labels = json_object_get(object, "labels");
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < MAX(json_array_size(labels), 1); i++)
+		ret = records_write_csv(out, columns, object, json_array_get(labels, i));
+	return ret;
+}
+
+static int show(FILE *out, const char *before, const char *text)
+{
+	char *clean = text_clean(text, TEXT_TERMINAL);
+
+	if (!clean)
+		return -ENOMEM;
+	fprintf(out, "%s%s", before, clean);
+	free(clean);
+	return 0;
+}
+
+static int write_for_people(FILE *out, const struct row *row)
+{
+	const struct photo *photo = row->photo;
+	int ret = 0;
+
+	if (row->matched)
+		fprintf(out, "%.2f  ", row->match);
+	if (photo->path)
+		ret = show(out, "", photo->path);
+	else
+		fprintf(out, "photo %" PRId64, photo->id);
+
+	if (photo->deleted)
+		fputs("  (deleted)", out);
+	else if (photo_problem(photo))
+		ret = ret ?: show(out, "\n      skipped: ", photo_problem(photo));
+	for (size_t i = 0; !ret && i < row->label_count; i++) {
+		bool new_head = !i || row->labels[i].head != row->labels[i - 1].head;
+		float percent = 100 * row->labels[i].label.score;
+
+		ret = show(out, new_head ? "\n      " : ", ", label_name(&row->labels[i]));
+		fprintf(out, " %.*f%%", percent < 0.95f, percent);
+	}
+	if (!ret && row->model && *photo->content.facts.warning)
+		ret = show(out, "\n      warning: ", photo->content.facts.warning);
+	fputc('\n', out);
+	return ret;
+}
+
+void rows_begin(FILE *out, enum output_format format)
+{
+	if (format == OUTPUT_CSV)
+		records_write_csv_header(out, columns);
+}
+
+int rows_write(FILE *out, enum output_format format, const struct row *row)
+{
+	json_t *object;
+	int ret;
+
+	if (format == OUTPUT_TABLE)
+		return write_for_people(out, row);
+	object = json_object();
+	ret = fill_object(object, row, format);
+	if (!ret)
+		ret = format == OUTPUT_CSV ? write_csv(out, object) :
+					     records_write_json(out, object);
+	json_decref(object);
+	return ret;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* The rows that label, search and export print: one a path. Functions return zero or -ENOMEM. */
+#pragma once
+
+#include "catalog/view.h"
+#include "exchange/records.h"
+
+enum output_format {
+	OUTPUT_TABLE,
+	OUTPUT_JSONL,
+	OUTPUT_CSV,
+};
+
+/* Write what comes before the first row, if the format has any. */
+void rows_begin(FILE *out, enum output_format format);
+
+/* Whether writing failed is for the caller to ask of @out. */
+int rows_write(FILE *out, enum output_format format, const struct row *row);
