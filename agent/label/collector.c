@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: MIT
+/* The last stage: commit finished jobs in batches, then report them in the order of the scan. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "catalog/features.h"
+#include "label/stages.h"
+
+/* The most work that a kill can lose, at the price of two syncs each time. */
+#define COMMIT_SECONDS 0.5
+#define IDLE_SECONDS 0.1
+
+struct collector {
+	struct pipeline *pipeline;
+	struct catalog *catalog;
+	struct view view;
+	struct label_counts *counts;
+	struct error err;
+
+	struct job *batch[WINDOW_JOBS]; /* finished, but not yet committed */
+	size_t batch_size;
+	double commit_time;
+	bool settled[WINDOW_JOBS]; /* by job: needs nothing but its turn */
+	size_t next; /* the job whose turn it is */
+	size_t held; /* jobs that have finished and are not yet reported */
+	bool broken; /* the catalog or the output has failed */
+
+	/* For more labels than the catalog keeps. */
+	size_t ranked_count;
+	float *features;
+	struct label *ranked;
+	struct row_label *row_labels;
+};
+
+static void fail(struct collector *collector, int status)
+{
+	collector->broken = true;
+	pipeline_fail(collector->pipeline, status, &collector->err);
+}
+
+static int store_computed(struct collector *collector, const struct job *job)
+{
+	const struct labeller *labeller = collector->pipeline->labeller;
+	int64_t content = job->photo.content.id;
+	int ret;
+
+	/* Another program may have got there first. */
+	ret = features_store(collector->catalog, &labeller->backbone, content, job->features,
+			     &collector->err);
+	if (ret <= 0)
+		return ret;
+	ret = content_touch(collector->catalog, content, &collector->err);
+	if (ret || !labeller->base.class_count)
+		return ret;
+	return prediction_store(collector->catalog, &labeller->base, content, &job->prediction,
+				&collector->err);
+}
+
+static int store(struct collector *collector, struct job *job)
+{
+	struct photo *photo = &job->photo;
+	int ret = *photo->error ?
+			  0 :
+			  content_store(collector->catalog, &photo->content, &collector->err);
+
+	if (!ret && job->outcome == OUTCOME_COMPUTED)
+		ret = store_computed(collector, job);
+	if (!ret && photo->content.id)
+		ret = sweep_former_paths(collector->catalog, photo, &collector->err);
+	return ret ?: photo_store(collector->catalog, photo, &collector->err);
+}
+
+static void settle(struct collector *collector, const struct job *job)
+{
+	collector->settled[job - collector->pipeline->jobs] = true;
+}
+
+static void receive(struct collector *collector, struct job *job)
+{
+	collector->held++;
+	if (job->outcome == OUTCOME_KNOWN || job->outcome == OUTCOME_UNREADABLE) {
+		settle(collector, job);
+		return;
+	}
+	if (!collector->batch_size)
+		collector->commit_time = clock_seconds() + COMMIT_SECONDS;
+	collector->batch[collector->batch_size++] = job;
+}
+
+/* Twins share their leader's fate, and go into the next batch. */
+static void release_twins(struct collector *collector, struct job *leader, struct job **twins)
+{
+	for (struct job *twin = job_step_down(collector->pipeline, leader), *next; twin;
+	     twin = next) {
+		next = twin->next_twin;
+		twin->photo.content = leader->photo.content;
+		text_copy(twin->photo.error, leader->photo.error);
+		twin->outcome =
+			leader->outcome == OUTCOME_COMPUTED ? OUTCOME_MATCHED : leader->outcome;
+		twin->next_twin = *twins;
+		*twins = twin;
+	}
+}
+
+static int store_batch(struct collector *collector)
+{
+	int ret = catalog_begin_write(collector->catalog, &collector->err);
+
+	for (size_t i = 0; !ret && i < collector->batch_size; i++)
+		if (collector->batch[i]->outcome != OUTCOME_CANCELLED)
+			ret = store(collector, collector->batch[i]);
+	return catalog_end(collector->catalog, ret, &collector->err);
+}
+
+static void commit(struct collector *collector)
+{
+	struct job *twins = NULL;
+	int ret = collector->broken ? 0 : store_batch(collector);
+
+	if (ret)
+		fail(collector, ret);
+	for (size_t i = 0; i < collector->batch_size; i++) {
+		release_twins(collector, collector->batch[i], &twins);
+		settle(collector, collector->batch[i]);
+	}
+	collector->batch_size = 0;
+	for (; twins; twins = twins->next_twin)
+		receive(collector, twins);
+	collector->commit_time = 0; /* they have waited their share already */
+}
+
+/* If the features have gone bad, the stored labels have to do. */
+static int rank_from_features(struct collector *collector, struct row *row)
+{
+	const struct labeller *labeller = collector->pipeline->labeller;
+	int found = 0, ret;
+
+	ret = catalog_begin_read(collector->catalog, &collector->err);
+	if (!ret)
+		found = features_load(collector->catalog, &labeller->backbone,
+				      row->photo->content.id, collector->features, &collector->err);
+	ret = catalog_end(collector->catalog, ret ?: MIN(found, 0), &collector->err);
+	if (ret || !found)
+		return ret;
+	ret = labeller_classify(labeller, collector->ranked, collector->ranked_count,
+				collector->features, &collector->err);
+	for (int i = 0; i < ret; i++)
+		collector->row_labels[i] =
+			(struct row_label){ &labeller->base, collector->ranked[i] };
+	row->labels = collector->row_labels;
+	row->label_count = MAX(ret, 0);
+	return MIN(ret, 0);
+}
+
+static int report(struct collector *collector, const struct job *job)
+{
+	const struct label_options *options = collector->pipeline->options;
+	struct label_counts *counts = collector->counts;
+	struct row row;
+	int ret;
+
+	counts->photos++;
+	counts->bytes_read += job->read.done;
+	if (photo_problem(&job->photo))
+		counts->skipped++;
+	else if (job->outcome == OUTCOME_COMPUTED)
+		counts->computed++;
+	else
+		counts->reused++;
+
+	ret = view_row(&collector->view, &row, &job->photo, options->top, &collector->err);
+	if (!ret && row.model && collector->ranked_count)
+		ret = rank_from_features(collector, &row);
+	if (row.model) /* the same weights may be in the catalog under another name */
+		row.model = collector->pipeline->labeller->backbone.model;
+	return ret ?: options->report(options->context, &row, &collector->err);
+}
+
+static void report_in_turn(struct collector *collector)
+{
+	struct pipeline *pipeline = collector->pipeline;
+
+	while (collector->settled[collector->next]) {
+		struct job *job = &pipeline->jobs[collector->next];
+		int ret = collector->broken || job->outcome == OUTCOME_CANCELLED ?
+				  0 :
+				  report(collector, job);
+
+		if (ret)
+			fail(collector, ret);
+		collector->settled[collector->next] = false;
+		collector->next = (collector->next + 1) % WINDOW_JOBS;
+		collector->held--;
+		free((char *)job->photo.path);
+		free(job->features);
+		queue_push(pipeline->free_jobs, job);
+	}
+}
+
+static void idle(struct collector *collector)
+{
+	struct pipeline *pipeline = collector->pipeline;
+	const struct label_options *options = pipeline->options;
+	int ret = 0;
+
+	collector->counts->expected = pipeline->expected;
+	if (!collector->broken)
+		ret = options->idle(options->context, collector->counts, &collector->err);
+	if (ret)
+		fail(collector, ret);
+	if (options->stop && *options->stop)
+		pipeline_fail(pipeline, error_set(&collector->err, -ECANCELED, "interrupted"),
+			      &collector->err);
+}
+
+static int prepare(struct collector *collector)
+{
+	const struct labeller *labeller = collector->pipeline->labeller;
+	size_t top = MIN(collector->pipeline->options->top, labeller->base.class_count);
+
+	if (top > LABELS_KEPT) {
+		collector->ranked_count = top;
+		collector->features =
+			calloc(labeller->backbone.feature_count, sizeof(*collector->features));
+		collector->ranked = calloc(top, sizeof(*collector->ranked));
+		collector->row_labels = calloc(top, sizeof(*collector->row_labels));
+		if (!collector->features || !collector->ranked || !collector->row_labels)
+			return error_memory(&collector->err);
+	}
+	return view_open(&collector->view, collector->catalog, &labeller->backbone.key, NULL,
+			 &collector->err);
+}
+
+/* Even after a failure it takes in every job, since the other stages wait for it to. */
+void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct label_counts *counts)
+{
+	struct collector collector = { .pipeline = pipeline, .catalog = catalog, .counts = counts };
+	double idle_time = 0;
+	int ret = prepare(&collector);
+
+	if (ret)
+		fail(&collector, ret);
+	for (bool last = false; !last || collector.batch_size;) {
+		struct job *job = queue_pop_until(
+			pipeline->finished,
+			collector.batch_size ? MIN(idle_time, collector.commit_time) : idle_time);
+		double now = clock_seconds();
+
+		if (job)
+			receive(&collector, job);
+		else
+			last = queue_finished(pipeline->finished);
+		if (collector.batch_size &&
+		    (last || now >= collector.commit_time || collector.held >= WINDOW_JOBS / 2))
+			commit(&collector);
+		report_in_turn(&collector);
+		if (now >= idle_time) {
+			idle(&collector);
+			idle_time = now + IDLE_SECONDS;
+		}
+	}
+	view_close(&collector.view);
+	free(collector.features);
+	free(collector.ranked);
+	free(collector.row_labels);
+}

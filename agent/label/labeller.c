@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: MIT
+#include "label/labeller.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "image/decoder.h"
+#include "kernels/cpu/vector.h"
+
+struct extractor {
+	const struct labeller *labeller;
+	struct decoder *decoder;
+	struct runner *runner;
+	float *input, *features;
+};
+
+static int load_base_head(struct labeller *labeller, struct error *err)
+{
+	const struct model *model = labeller->model;
+	const struct node *classifier = graph_classifier(&model->graph);
+
+	if (!classifier)
+		return 0;
+	labeller->base = (struct stored_head){
+		.name = BASE_HEAD,
+		.kept = MIN(model->config.class_count, LABELS_KEPT),
+		.classes = model->config.classes,
+		.class_count = model->config.class_count,
+	};
+	labeller->head.feature_count = labeller->backbone.feature_count;
+	labeller->head.class_count = model->config.class_count;
+	return tensor_load(&classifier->parameters[PARAMETER_WEIGHT], &labeller->head.weights, err) ?:
+		       tensor_load(&classifier->parameters[PARAMETER_BIAS], &labeller->head.bias,
+				   err);
+}
+
+static int load(struct labeller *labeller, struct catalog *catalog,
+		const struct model_choice *choice, struct error *err)
+{
+	struct backbone usual = { .model = DEFAULT_MODEL }, *backbone = &labeller->backbone;
+	int ret;
+
+	ret = backbone_find_default(catalog, &usual, err);
+	if (ret < 0)
+		return ret;
+	backbone->fit = choice->fit || choice->exact ? choice->fit : usual.fit;
+	ret = model_open(&labeller->model, choice->model ?: usual.model, backbone->fit,
+			 choice->progress, err);
+	if (ret)
+		return ret;
+	backbone->key = labeller->model->key;
+	backbone->feature_count = model_feature_count(labeller->model);
+	text_copy(backbone->model, labeller->model->name);
+	ret = load_base_head(labeller, err);
+	return ret ? error_wrap(err, ret, "%s", backbone->model) : 0;
+}
+
+int labeller_open(struct labeller **labeller, struct catalog *catalog,
+		  const struct model_choice *choice, struct error *err)
+{
+	int ret;
+
+	*labeller = calloc(1, sizeof(**labeller));
+	if (!*labeller)
+		return error_memory(err);
+	pthread_mutex_init(&(*labeller)->lock, NULL);
+	ret = load(*labeller, catalog, choice, err);
+	if (ret) {
+		labeller_close(*labeller);
+		*labeller = NULL;
+	}
+	return ret;
+}
+
+void labeller_close(struct labeller *labeller)
+{
+	if (!labeller)
+		return;
+	engine_destroy(labeller->engine);
+	head_release(&labeller->head);
+	model_close(labeller->model);
+	pthread_mutex_destroy(&labeller->lock);
+	free(labeller);
+}
+
+static int start_engine(struct labeller *labeller, struct error *err)
+{
+	const struct graph *graph = &labeller->model->graph;
+	int ret = 0;
+
+	pthread_mutex_lock(&labeller->lock);
+	if (!labeller->engine)
+		ret = engine_create(&labeller->engine, ENGINE_CPU, graph, graph_backbone(graph),
+				    err);
+	pthread_mutex_unlock(&labeller->lock);
+	return ret ? error_wrap(err, ret, "%s", labeller->model->name) : 0;
+}
+
+static int store(struct labeller *labeller, struct catalog *catalog, bool adopt, struct error *err)
+{
+	struct backbone usual, *backbone = &labeller->backbone;
+	int ret = backbone_find_default(catalog, &usual, err);
+
+	if (ret < 0)
+		return ret;
+	if (!ret || (!strcmp(usual.model, backbone->model) && usual.fit == backbone->fit &&
+		     !digest_equal(&usual.key, &backbone->key)))
+		adopt = true;
+	ret = backbone_store(catalog, backbone, adopt, err);
+	return ret || !labeller->base.class_count ?
+		       ret :
+		       head_store(catalog, backbone->id, &labeller->base, err);
+}
+
+static int say_what_is_stale(const struct labeller *labeller, struct catalog *catalog,
+			     struct error *err)
+{
+	int64_t covered, stale;
+	int ret = backbone_coverage(catalog, labeller->backbone.id, &covered, &stale, err);
+
+	if (!ret && stale)
+		log_note(
+			"the catalog has %s photo%s without features from this version of %s (fit %s): 'ndpipe label' will recompute each one that it meets",
+			text_number(stale), text_plural(stale), labeller->backbone.model,
+			fit_name(labeller->model->config.preprocess.fit));
+	return ret;
+}
+
+int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adopt,
+		   struct error *err)
+{
+	struct backbone known;
+	int found, ret;
+
+	found = backbone_find(catalog, &known, &labeller->backbone.key, err);
+	/* A model that cannot run must not get into the catalog, least of all as its default. */
+	ret = found ? MIN(found, 0) : start_engine(labeller, err);
+	if (!ret)
+		ret = catalog_end(catalog,
+				  catalog_begin_write(catalog, err) ?:
+					  store(labeller, catalog, adopt, err),
+				  err);
+	return ret || (found && !adopt) ? ret : say_what_is_stale(labeller, catalog, err);
+}
+
+int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,
+		      const float *features, struct error *err)
+{
+	const struct head *head = &labeller->head;
+	float *scores;
+
+	if (!head->class_count)
+		return 0;
+	scores = malloc(head->class_count * sizeof(*scores));
+	if (!scores)
+		return error_memory(err);
+	head_score(head, scores, features);
+	wanted = head_rank(labels, wanted, scores, head->class_count);
+	free(scores);
+	return (int)wanted;
+}
+
+int extractor_create(struct extractor **result, struct labeller *labeller,
+		     const struct decode_settings *limits, struct error *err)
+{
+	struct extractor *extractor = calloc(1, sizeof(*extractor));
+	struct decode_settings settings = *limits;
+	int ret;
+
+	*result = NULL;
+	if (!extractor)
+		return error_memory(err);
+	settings.preprocess = labeller->model->config.preprocess;
+	extractor->labeller = labeller;
+	extractor->decoder = decoder_create(&settings);
+	extractor->input = calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
+	extractor->features = calloc(labeller->backbone.feature_count, sizeof(float));
+	if (extractor->decoder && extractor->input && extractor->features)
+		ret = start_engine(labeller, err) ?:
+			      runner_create(&extractor->runner, labeller->engine, err);
+	else
+		ret = error_memory(err);
+	if (ret)
+		extractor_destroy(extractor);
+	else
+		*result = extractor;
+	return ret;
+}
+
+void extractor_destroy(struct extractor *extractor)
+{
+	if (!extractor)
+		return;
+	runner_destroy(extractor->runner);
+	decoder_destroy(extractor->decoder);
+	free(extractor->input);
+	free(extractor->features);
+	free(extractor);
+}
+
+int extractor_decode(struct extractor *extractor, struct photo_facts *facts, const uint8_t *data,
+		     size_t size, struct error *err)
+{
+	return decoder_decode(extractor->decoder, extractor->input, facts, data, size, err);
+}
+
+int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,
+		      struct error *err)
+{
+	const struct labeller *labeller = extractor->labeller;
+	size_t count = labeller->backbone.feature_count;
+	int ret;
+
+	ret = runner_run(extractor->runner, extractor->features, extractor->input, 1, err);
+	if (ret)
+		return ret;
+	if (!cpu_all_finite(extractor->features, count))
+		return error_set(err, -ERANGE,
+				 "%s gives features that are not finite: its weights are damaged",
+				 labeller->model->name);
+	cpu_to_half(features, extractor->features, count);
+	cpu_from_half(extractor->features, features, count);
+	ret = labeller_classify(labeller, prediction->labels, LABELS_KEPT, extractor->features,
+				err);
+	prediction->count = MAX(ret, 0);
+	return MIN(ret, 0);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A model at work for a catalog. One labeller is shared by all threads; each thread that computes
+ * makes its own extractor from it.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "catalog/predictions.h"
+#include "engine/engine.h"
+#include "head/head.h"
+#include "image/picture.h"
+#include "model/model.h"
+
+/* What the user asked for. Whatever is left out comes from the catalog's default. */
+struct model_choice {
+	const char *model; /* or NULL */
+	enum fit fit;
+	bool exact; /* FIT_DEFAULT means the model's own fit, not the catalog's */
+	download_progress *progress;
+};
+
+struct labeller {
+	struct model *model;
+	struct backbone backbone; /* its id is set by labeller_enrol() */
+	struct stored_head base; /* has no classes if the model gives features only */
+	struct head head;
+
+	pthread_mutex_t lock; /* guards the making of @engine, which a run may never need */
+	struct engine *engine;
+};
+
+/* Load the chosen model. This only reads the catalog. */
+int labeller_open(struct labeller **labeller, struct catalog *catalog,
+		  const struct model_choice *choice, struct error *err);
+void labeller_close(struct labeller *labeller);
+
+/*
+ * Enter the model in the catalog. It becomes the default if @adopt, if there is none yet, or if
+ * it is the default's own name and fit with new weights.
+ */
+int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adopt,
+		   struct error *err);
+
+/* The best @wanted labels for @features. Returns how many there are. */
+int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,
+		      const float *features, struct error *err);
+
+struct extractor;
+
+/* @limits gives the limits alone: the preprocessing is the model's. */
+int extractor_create(struct extractor **extractor, struct labeller *labeller,
+		     const struct decode_settings *limits, struct error *err);
+void extractor_destroy(struct extractor *extractor);
+
+/* The two halves of the work are apart so that the photo's bytes can be released between them. */
+int extractor_decode(struct extractor *extractor, struct photo_facts *facts, const uint8_t *data,
+		     size_t size, struct error *err);
+
+/* Labels come from the features as stored, so computing them again always gives the same. */
+int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,
+		      struct error *err);

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "label/stages.h"
+
+/* Room for a camera's photo in each worker's hands, and one more on its way. */
+#define ARENA_PER_THREAD (8 * MIB)
+#define SMALLEST_ARENA (16 * MIB)
+#define LARGEST_ARENA (256 * MIB)
+
+/* The threads of a run: these, and then the workers. */
+enum {
+	SCANNER,
+	READER,
+	ESTIMATOR,
+	FIRST_WORKER
+};
+
+void pipeline_fail(struct pipeline *pipeline, int status, const struct error *err)
+{
+	pthread_mutex_lock(&pipeline->lock);
+	if (!pipeline->status) {
+		pipeline->status = status;
+		pipeline->error = *err;
+	}
+	pthread_mutex_unlock(&pipeline->lock);
+	pipeline->stopping = true;
+}
+
+static void *read_stage(void *argument)
+{
+	struct pipeline *pipeline = argument;
+
+	reader_run(pipeline->reader, pipeline->to_read, pipeline->to_compute);
+	queue_close(pipeline->to_compute);
+	return NULL;
+}
+
+size_t label_arena_size(int threads)
+{
+	return MIN(MAX(threads * ARENA_PER_THREAD, SMALLEST_ARENA), LARGEST_ARENA);
+}
+
+static int allocate(struct pipeline *pipeline, struct error *err)
+{
+	struct reader_settings reading = {
+		.arena_size = label_arena_size(pipeline->options->threads),
+		.file_size_limit = pipeline->options->file_size_limit,
+		.stop = &pipeline->stopping,
+	};
+
+	/* The window bounds the other queues, and the arena bounds what has been read. */
+	pipeline->reader = reader_create(&reading);
+	pipeline->jobs = calloc(WINDOW_JOBS, sizeof(*pipeline->jobs));
+	pipeline->free_jobs = queue_create(WINDOW_JOBS);
+	pipeline->to_read = queue_create(WINDOW_JOBS);
+	pipeline->to_compute = queue_create(WINDOW_JOBS);
+	pipeline->finished = queue_create(WINDOW_JOBS);
+	if (!pipeline->reader || !pipeline->jobs || !pipeline->free_jobs || !pipeline->to_read ||
+	    !pipeline->to_compute || !pipeline->finished)
+		return error_memory(err);
+	for (size_t i = 0; i < WINDOW_JOBS; i++)
+		queue_push(pipeline->free_jobs, &pipeline->jobs[i]);
+	return 0;
+}
+
+static void release(struct pipeline *pipeline)
+{
+	queue_destroy(pipeline->finished);
+	queue_destroy(pipeline->to_compute);
+	queue_destroy(pipeline->to_read);
+	queue_destroy(pipeline->free_jobs);
+	free(pipeline->jobs);
+	free(pipeline->scanned);
+	reader_destroy(pipeline->reader);
+	pthread_mutex_destroy(&pipeline->lock);
+}
+
+/* Last stage first, so that no job exists until all that it needs is running. */
+static int start_stages(struct pipeline *pipeline, struct thread *threads, struct error *err)
+{
+	int ret = 0;
+
+	pipeline->working = pipeline->options->threads;
+	for (int i = 0; !ret && i < pipeline->options->threads; i++)
+		ret = thread_start(&threads[FIRST_WORKER + i], "worker", worker_run, pipeline, err);
+	if (!ret && pipeline->options->estimate)
+		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
+	return ret									   ?:
+		       thread_start(&threads[READER], "reader", read_stage, pipeline, err) ?:
+		       thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
+}
+
+static int run_stages(struct pipeline *pipeline, struct catalog *catalog,
+		      struct label_counts *counts, struct error *err)
+{
+	int ret, thread_count = FIRST_WORKER + pipeline->options->threads;
+	struct thread *threads = calloc(thread_count, sizeof(*threads));
+
+	if (!threads)
+		return error_memory(err);
+	ret = start_stages(pipeline, threads, err);
+	if (!ret)
+		collector_run(pipeline, catalog, counts);
+
+	pipeline->stopping = true;
+	queue_close(pipeline->to_read);
+	queue_close(pipeline->to_compute);
+	for (int i = 0; i < thread_count; i++)
+		thread_join(&threads[i]);
+	free(threads);
+	if (ret || !pipeline->status)
+		return ret;
+	*err = pipeline->error;
+	return pipeline->status;
+}
+
+int label_run(struct catalog *catalog, struct labeller *labeller,
+	      const struct label_options *options, struct label_counts *counts, struct error *err)
+{
+	struct pipeline pipeline = {
+		.options = options,
+		.labeller = labeller,
+		.catalog_folder = catalog_folder(catalog),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	int ret;
+
+	*counts = (struct label_counts){ 0 };
+	ret = allocate(&pipeline, err) ?: run_stages(&pipeline, catalog, counts, err);
+	counts->other_files = pipeline.other_files;
+	counts->excluded = pipeline.excluded;
+	for (size_t i = 0; !ret && i < pipeline.scanned_count; i++)
+		ret = sweep_root(catalog, &pipeline.scanned[i], counts, err);
+	release(&pipeline);
+	return ret;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Labelling, from paths to the catalog:
+ *
+ *   scanner -> reader -> workers (hash, decode, network) -> collector (commit, report)
+ *      \_______________ photos that the catalog has ___________/
+ *
+ * The stages overlap, the queues between them are bounded, and the collector runs on the
+ * calling thread. A row is reported only once it is durable, and rows come in the scan's order.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "catalog/view.h"
+#include "label/labeller.h"
+#include "source/filter.h"
+
+struct label_counts {
+	uint64_t photos; /* the sum of the next three */
+	uint64_t computed, reused, skipped;
+	uint64_t bytes_read;
+	uint64_t other_files, excluded;
+	uint64_t deleted, unreachable; /* photos in the catalog that the scan did not find */
+	uint64_t expected; /* an estimate of the final @photos, or 0 while there is none */
+};
+
+struct label_options {
+	char *const *roots; /* absolute paths */
+	size_t root_count;
+	struct filter filter;
+	int threads;
+	size_t top;
+	bool retry; /* decode again what has failed before */
+	size_t file_size_limit;
+	struct decode_settings limits;
+	const atomic_bool *stop; /* once set, the run keeps what is done and returns -ECANCELED */
+
+	/* Called on the calling thread. */
+	int (*report)(void *context, const struct row *row, struct error *err);
+	int (*idle)(void *context, const struct label_counts *counts,
+		    struct error *err); /* often */
+	void *context;
+	bool estimate; /* count the photos on the side, for @expected */
+};
+
+/* @labeller must be enrolled in @catalog. @counts is filled on failure too. */
+int label_run(struct catalog *catalog, struct labeller *labeller,
+	      const struct label_options *options, struct label_counts *counts, struct error *err);
+
+/* The bytes of locked memory that a run would like to have. */
+size_t label_arena_size(int threads);

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+/* What the stages of the pipeline share. For agent/label/ alone. */
+#pragma once
+
+#include "label/pipeline.h"
+#include "source/reader.h"
+
+/* How far the scan may run ahead of the oldest photo that is not yet reported. */
+#define WINDOW_JOBS 2048
+
+enum outcome {
+	OUTCOME_KNOWN, /* as the catalog has it, labelled or failed; nothing to store */
+	OUTCOME_UNREADABLE, /* to report, while the catalog keeps what it has */
+	OUTCOME_MATCHED, /* the path is to be stored, and its content needs no computing */
+	OUTCOME_COMPUTED,
+	OUTCOME_FAILED, /* to be stored with its error */
+	OUTCOME_CANCELLED,
+};
+
+/* One photo. It belongs to the stage that last took it from a queue. */
+struct job {
+	struct read_request read;
+	struct photo photo; /* owns its path */
+	bool was_labelled; /* the catalog has a content for this path */
+	enum outcome outcome;
+	half *features;
+	struct prediction prediction;
+
+	/*
+	 * The first job with some bytes leads, until it is committed. Others with the same bytes
+	 * wait on its list of twins. All three fields are under the pipeline's lock.
+	 */
+	bool leads;
+	struct job *twins, *next_twin;
+};
+
+/* What the scan saw below one root. */
+struct scanned_root {
+	const char *path;
+	uint64_t files, cataloged; /* @cataloged of them are sure to be in the catalog afterwards */
+};
+
+struct pipeline {
+	const struct label_options *options;
+	struct labeller *labeller;
+	const char *catalog_folder;
+	struct reader *reader;
+
+	/* Jobs go round in order. The queues hold pointers to them, or to their @read. */
+	struct job *jobs;
+	struct queue *free_jobs, *to_read, *to_compute, *finished;
+	atomic_int working; /* workers that may yet add to @finished */
+	atomic_bool stopping;
+
+	pthread_mutex_t lock; /* guards these three */
+	void *leaders; /* jobs by digest, for tsearch() */
+	int status;
+	struct error error; /* the first */
+
+	_Atomic uint64_t expected;
+
+	/* The scanner's, until it has been joined. */
+	struct scanned_root *scanned;
+	size_t scanned_count;
+	uint64_t other_files, excluded;
+};
+
+/* Stop every stage. The first error is the one that the run returns. */
+void pipeline_fail(struct pipeline *pipeline, int status, const struct error *err);
+
+/* The threads. */
+void *scanner_run(void *pipeline);
+void *estimator_run(void *pipeline);
+void *worker_run(void *pipeline);
+void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct label_counts *counts);
+
+/* Whether a stored content needs no more work under this run's options: 1 or 0. */
+int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
+		       const struct content *content, struct error *err);
+
+/* End @job's lead, if it has one, and return its twins. */
+struct job *job_step_down(struct pipeline *pipeline, struct job *job);
+
+/* Within a write transaction: mark the paths that @photo has just moved away from. */
+int sweep_former_paths(struct catalog *catalog, const struct photo *photo, struct error *err);
+
+/* After a whole scan: mark what was deleted below @root, and count what cannot be reached. */
+int sweep_root(struct catalog *catalog, const struct scanned_root *root,
+	       struct label_counts *counts, struct error *err);

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT
+/* Noticing that photos have gone, without mistaking a missing mount for that. */
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "label/stages.h"
+#include "source/mount.h"
+
+/* Bounds the cost for a photo with very many copies. Moving them all still retires them all. */
+#define FORMER_PATHS_CHECKED 4
+
+struct sweep {
+	const struct scanned_root *root; /* NULL when looking for former paths */
+	int64_t *deleted;
+	size_t deleted_count;
+	uint64_t unreachable;
+	char first_unreachable[PATH_MAX];
+	struct error *err;
+};
+
+static int check_photo(void *context, const struct photo *photo)
+{
+	struct sweep *sweep = context;
+	enum presence presence = mount_check_presence(photo->path, photo->mount_length);
+	int64_t *id;
+
+	/* A whole library gone at once is far more likely to be a mount than a deletion. */
+	if (presence == PRESENCE_DELETED && sweep->root && !sweep->root->files &&
+	    strcmp(photo->path, sweep->root->path) != 0)
+		presence = PRESENCE_UNREACHABLE;
+	if (presence == PRESENCE_UNREACHABLE && !sweep->unreachable++)
+		text_copy(sweep->first_unreachable, photo->path);
+	if (presence != PRESENCE_DELETED)
+		return 0;
+	id = array_append(sweep->deleted, sweep->deleted_count);
+	if (!id)
+		return error_memory(sweep->err);
+	*id = photo->id;
+	return 0;
+}
+
+static int mark_deleted(struct catalog *catalog, const struct sweep *sweep)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < sweep->deleted_count; i++)
+		ret = photo_mark_deleted(catalog, sweep->deleted[i], sweep->err);
+	return ret;
+}
+
+int sweep_former_paths(struct catalog *catalog, const struct photo *photo, struct error *err)
+{
+	struct sweep sweep = { .err = err };
+	int ret;
+
+	ret = photos_visit_holding(catalog, photo->content.id, FORMER_PATHS_CHECKED, check_photo, &sweep, err) ?:
+		      mark_deleted(catalog, &sweep);
+	free(sweep.deleted);
+	return ret;
+}
+
+int sweep_root(struct catalog *catalog, const struct scanned_root *root,
+	       struct label_counts *counts, struct error *err)
+{
+	struct sweep sweep = { .root = root, .err = err };
+	int64_t count;
+	int ret;
+
+	/* Usually the scan met every photo that the catalog has here, and there is nothing to find. */
+	ret = photos_count_within(catalog, root->path, &count, err);
+	if (ret || (uint64_t)count == root->cataloged)
+		return ret;
+	ret = photos_visit_within(catalog, root->path, check_photo, &sweep, err);
+	if (!ret && sweep.deleted_count)
+		ret = catalog_end(
+			catalog, catalog_begin_write(catalog, err) ?: mark_deleted(catalog, &sweep),
+			err);
+	free(sweep.deleted);
+	if (ret)
+		return ret;
+
+	counts->deleted += sweep.deleted_count;
+	counts->unreachable += sweep.unreachable;
+	if (sweep.unreachable)
+		log_warning(
+			"%s: cannot reach %s photo%s, such as %s. Is a mount missing? The catalog keeps them; 'ndpipe forget' drops those that are gone for good",
+			root->path, text_number(sweep.unreachable), text_plural(sweep.unreachable),
+			sweep.first_unreachable);
+	return 0;
+}

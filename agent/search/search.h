@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* Finding photos by label or by likeness, best first. These need a snapshot of the catalog. */
+#pragma once
+
+#include "catalog/view.h"
+#include "search/words.h"
+
+struct search {
+	struct view *view;
+	float min_score;
+	uint64_t limit; /* rows; 0 for all */
+	size_t top; /* labels in each */
+
+	/* A result other than zero ends the search, and is returned. */
+	int (*report)(void *context, const struct row *row, struct error *err);
+	void *context;
+
+	/* Results. */
+	uint64_t rows;
+	bool more; /* the limit cut them short */
+	size_t classes_matched;
+	struct suggestions suggestions; /* if no class did */
+	uint64_t damaged; /* photos that could not be compared */
+};
+
+/* A photo's score is the sum of its scores for all the classes that @word means. */
+int search_label(struct search *search, const struct wordnet *wordnet, const char *word,
+		 struct error *err);
+
+/* The backbone in the view that has features for the most photos, or NULL if there is none. */
+int search_choose_backbone(const struct view *view, const struct backbone **backbone,
+			   struct error *err);
+
+/* A photo's score is the cosine between its features and @features. */
+int search_like(struct search *search, const struct backbone *backbone, const float *features,
+		struct error *err);

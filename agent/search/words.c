@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: MIT
+#include "search/words.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define MOST_SENSES 64
+#define MOST_ANCESTORS 64
+#define LONGEST_SYNONYM 1025
+
+/* A meaning counts beside the commonest one unless it is over this many times rarer. */
+#define RARITY 4
+
+/* A synset and all that it is a kind of, nearest first. */
+struct lineage {
+	uint32_t synsets[MOST_ANCESTORS];
+	size_t count;
+};
+
+static bool lineage_has(const struct lineage *lineage, uint32_t synset)
+{
+	for (size_t i = 0; i < lineage->count; i++)
+		if (lineage->synsets[i] == synset)
+			return true;
+	return false;
+}
+
+static void trace(struct lineage *lineage, const struct wordnet *wordnet, uint32_t number)
+{
+	struct synset synset;
+
+	lineage->synsets[0] = number;
+	lineage->count = number != 0;
+	for (size_t next = 0; next < lineage->count; next++) {
+		wordnet_synset(wordnet, lineage->synsets[next], &synset);
+		for (size_t i = 0; i < synset.parent_count; i++)
+			if (lineage->count < MOST_ANCESTORS &&
+			    !lineage_has(lineage, synset.parents[i]))
+				lineage->synsets[lineage->count++] = synset.parents[i];
+	}
+}
+
+/* Take the next name off a list with commas. */
+static bool next_synonym(const char **list, char synonym[LONGEST_SYNONYM])
+{
+	size_t length;
+
+	*list += strspn(*list, ", ");
+	length = strcspn(*list, ",");
+	text_copy_sized(synonym, MIN(length + 1, LONGEST_SYNONYM), *list);
+	*list += length;
+	return length;
+}
+
+static bool is_called(const struct class_name *class, const char *word)
+{
+	char synonym[LONGEST_SYNONYM];
+
+	for (const char *list = class->synonyms; next_synonym(&list, synonym);)
+		if (text_same_words(synonym, word))
+			return true;
+	return text_same_words(class->synonyms, word);
+}
+
+/* A bit for each of @senses that the class is a kind of. */
+static uint64_t senses_above(const struct wordnet *wordnet, const struct class_name *class,
+			     const struct sense *senses, size_t count)
+{
+	struct lineage lineage;
+	uint64_t above = 0;
+
+	trace(&lineage, wordnet, count ? class->synset : 0);
+	for (size_t i = 0; i < count; i++)
+		above |= (uint64_t)lineage_has(&lineage, senses[i].synset) << i;
+	return above;
+}
+
+/*
+ * "Dog" can also mean a sausage, and "car" a railway wagon. Of the meanings that have any class
+ * below them, keep the commonest and those nearly as common: "plant" is both flora and factory.
+ */
+static uint64_t usual_senses(const struct sense *senses, size_t count, uint64_t useful)
+{
+	unsigned long most_uses = 0;
+	uint64_t usual = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!(useful >> i & 1))
+			continue;
+		if (!usual)
+			most_uses = senses[i].uses;
+		if (!usual || (senses[i].uses && senses[i].uses >= most_uses / RARITY))
+			usual |= (uint64_t)1 << i;
+	}
+	return usual;
+}
+
+static size_t match_exactly(const struct wordnet *wordnet, const char *word,
+			    const struct class_name *classes, size_t class_count, bool *meant)
+{
+	struct sense senses[MOST_SENSES];
+	size_t sense_count = wordnet_senses(wordnet, word, senses, MOST_SENSES), found = 0;
+	uint64_t useful = 0, usual;
+
+	for (size_t i = 0; i < class_count; i++)
+		useful |= senses_above(wordnet, &classes[i], senses, sense_count);
+	usual = usual_senses(senses, sense_count, useful);
+	for (size_t i = 0; i < class_count; i++) {
+		meant[i] = is_called(&classes[i], word) ||
+			   (usual &&
+			    (senses_above(wordnet, &classes[i], senses, sense_count) & usual));
+		found += meant[i];
+	}
+	return found;
+}
+
+size_t words_match(const struct wordnet *wordnet, const char *word,
+		   const struct class_name *classes, size_t class_count, bool *meant)
+{
+	size_t found = match_exactly(wordnet, word, classes, class_count, meant);
+	char singular[WORD_SIZE];
+
+	for (int guess = 0; !found && wordnet_singular(wordnet, word, guess, singular); guess++)
+		found = match_exactly(wordnet, singular, classes, class_count, meant);
+	return found;
+}
+
+/* Insertions, deletions, changes and swaps of neighbours. Both are shorter than WORD_SIZE. */
+static size_t edit_distance(const char *a, const char *b)
+{
+	size_t rows[3][WORD_SIZE] = { 0 }, a_length = strlen(a), b_length = strlen(b);
+
+	for (size_t i = 0; i <= a_length; i++) {
+		size_t *row = rows[i % 3], *above = rows[(i + 2) % 3],
+		       *two_above = rows[(i + 1) % 3];
+
+		for (size_t j = 0; j <= b_length; j++) {
+			if (!i || !j) {
+				row[j] = i + j;
+				continue;
+			}
+			row[j] = MIN(MIN(row[j - 1], above[j]) + 1,
+				     above[j - 1] + (a[i - 1] != b[j - 1]));
+			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+				row[j] = MIN(row[j], two_above[j - 2] + 1);
+		}
+	}
+	return rows[a_length % 3][b_length];
+}
+
+static void fold(char folded[WORD_SIZE], const char *word)
+{
+	text_copy_sized(folded, WORD_SIZE, word);
+	for (; *folded; folded++)
+		*folded = (char)(*folded == '_' ? ' ' : tolower((unsigned char)*folded));
+}
+
+static void offer(struct suggestions *suggestions, const char *word, size_t distance)
+{
+	struct suggestion new = { .distance = distance };
+	size_t at = 0;
+
+	fold(new.word, word);
+	for (size_t i = 0; i < suggestions->count; i++) {
+		if (!strcmp(suggestions->best[i].word, new.word))
+			return;
+		at += suggestions->best[i].distance <= distance;
+	}
+	if (at == SUGGESTION_COUNT)
+		return;
+	suggestions->count = MIN(suggestions->count + 1, SUGGESTION_COUNT);
+	memmove(&suggestions->best[at + 1], &suggestions->best[at],
+		(suggestions->count - 1 - at) * sizeof(new));
+	suggestions->best[at] = new;
+}
+
+/* Distances, in halves of an edit, so that other likenesses can rank between typing errors. */
+enum {
+	ONE_EDIT = 2,
+	PART_OF_NAME = 3
+};
+
+static void consider(struct suggestions *suggestions, const char *typed, const char *candidate)
+{
+	size_t length = strlen(typed), edits;
+	char folded[WORD_SIZE];
+
+	fold(folded, candidate);
+	edits = edit_distance(typed, folded);
+	if (edits && edits <= 1 + length / 5)
+		offer(suggestions, folded, edits * ONE_EDIT);
+	else if (edits && length >= 3 && strstr(folded, typed))
+		offer(suggestions, folded, PART_OF_NAME);
+}
+
+/* A real word that no class falls under may still be a kind of something that has classes. */
+static void suggest_broader(const struct wordnet *wordnet, const char *word,
+			    const struct class_name *classes, size_t class_count,
+			    struct suggestions *suggestions)
+{
+	struct lineage lineage = { 0 };
+	struct synset synset;
+	struct sense sense;
+
+	if (wordnet_senses(wordnet, word, &sense, 1))
+		trace(&lineage, wordnet, sense.synset);
+	for (size_t up = 1; up < MIN(lineage.count, 4); up++) {
+		sense.synset = lineage.synsets[up];
+		for (size_t i = 0; i < class_count; i++) {
+			if (senses_above(wordnet, &classes[i], &sense, 1) &&
+			    wordnet_synset(wordnet, sense.synset, &synset) && synset.word_count) {
+				offer(suggestions, synset.words[0], 0);
+				return;
+			}
+		}
+	}
+}
+
+void words_suggest(const struct wordnet *wordnet, const char *word,
+		   const struct class_name *classes, size_t class_count,
+		   struct suggestions *suggestions)
+{
+	char typed[WORD_SIZE], synonym[LONGEST_SYNONYM];
+	struct lineage lineage;
+	struct synset synset;
+
+	fold(typed, word);
+	suggest_broader(wordnet, word, classes, class_count, suggestions);
+	for (size_t i = 0; i < class_count; i++) {
+		trace(&lineage, wordnet, classes[i].synset);
+		for (size_t up = 1; up < lineage.count; up++) {
+			wordnet_synset(wordnet, lineage.synsets[up], &synset);
+			for (size_t k = 0; k < synset.word_count; k++)
+				consider(suggestions, typed, synset.words[k]);
+		}
+		for (const char *list = classes[i].synonyms; next_synonym(&list, synonym);)
+			consider(suggestions, typed, synonym);
+	}
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* Which of a head's classes somebody means by a word. */
+#pragma once
+
+#include "base/photo.h"
+#include "search/wordnet.h"
+
+#define SUGGESTION_COUNT 5
+
+/*
+ * Set @meant[i] for each class that has @word as a name or a synonym, or that is a kind of what
+ * the word usually means. Returns how many that is.
+ */
+size_t words_match(const struct wordnet *wordnet, const char *word,
+		   const struct class_name *classes, size_t class_count, bool *meant);
+
+/* Starts zeroed. */
+struct suggestions {
+	struct suggestion {
+		char word[WORD_SIZE];
+		size_t distance;
+	} best[SUGGESTION_COUNT]; /* the closest first */
+	size_t count;
+};
+
+/* Add words like @word that would match some of the classes. */
+void words_suggest(const struct wordnet *wordnet, const char *word,
+		   const struct class_name *classes, size_t class_count,
+		   struct suggestions *suggestions);

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* What every subcommand is given, and the steps that several of them share. */
+#pragma once
+
+#include "label/pipeline.h"
+#include "options.h"
+#include "output.h"
+
+enum exit_code {
+	EXIT_DONE,
+	EXIT_FAILED,
+	EXIT_USAGE,
+	EXIT_SKIPPED, /* done, but for some photos */
+	EXIT_INCOMPLETE, /* a mount was missing */
+};
+
+/* One run of the program. main() releases whatever a command opened in it. */
+struct run {
+	struct options options;
+	struct catalog *catalog;
+	struct labeller *labeller;
+	struct view view;
+	char **paths; /* the arguments, made absolute */
+	int signal; /* that stopped the run, or 0 */
+
+	/* For --stats. */
+	struct label_counts counts;
+	int64_t cursor; /* -1 if there is none */
+};
+
+/* A command returns an exit code, or a negative errno. EXIT_USAGE comes with a message too. */
+typedef int command_function(struct run *run, struct error *err);
+
+command_function command_label, command_search, command_export, command_forget;
+command_function command_model_pull, command_model_list, command_model_inspect, command_model_use;
+command_function command_status, command_check, command_gc, command_backup, command_doctor;
+
+#define usage_error(err, ...) error_set(err, EXIT_USAGE, __VA_ARGS__)
+
+int run_find_state(const struct run *run, char folder[PATH_MAX], struct error *err);
+int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err);
+
+/* Load @model, or if that is NULL the one that the options and the catalog lead to. */
+int run_open_labeller(struct run *run, const char *model, struct error *err);
+
+/* Open the catalog, start a snapshot, and open the view that the options ask for. */
+int run_open_view(struct run *run, struct error *err);
+
+int run_resolve_paths(struct run *run, struct error *err);
+struct decode_settings run_decode_limits(const struct run *run);
+
+/* A callback that prints and counts a row; its context is the run. */
+int run_report_row(void *run, const struct row *row, struct error *err);
+
+void run_release(struct run *run);

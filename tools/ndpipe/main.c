@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: MIT
+/* ndpipe: finds the subcommand, runs it, and turns its result into an exit code. */
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "command.h"
+#include "terminal.h"
+
+#define ANY SIZE_MAX
+
+struct command {
+	const char *name; /* one word or two */
+	command_function *function;
+	const char *arguments;
+	size_t fewest, most;
+	unsigned int options;
+	const char *summary;
+};
+
+/* clang-format off */
+static const struct command commands[] = {
+	{ "label", command_label, "PATH...", 1, ANY, OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
+	  "Label the photos in files and folders" },
+	{ "search", command_search, "LABEL | --like PHOTO", 0, ANY,
+	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMITS,
+	  "Find photos by label or by likeness" },
+	{ "export", command_export, "--labels | --features FILE", 0, 0,
+	  OPTIONS_TOP | OPTIONS_EXPORT,
+	  "Write out the catalog's labels or features" },
+	{ "forget", command_forget, "PATH...", 1, ANY, OPTIONS_DRY_RUN,
+	  "Erase all that is stored about some photos" },
+	{ "model pull", command_model_pull, "[MODEL...]", 0, ANY, 0,
+	  "Download, update or repair a model" },
+	{ "model list", command_model_list, "", 0, 0, 0,
+	  "List the models on this machine" },
+	{ "model inspect", command_model_inspect, "[MODEL]", 0, 1, 0,
+	  "Show a model's input, classes and blocks" },
+	{ "model use", command_model_use, "[MODEL]", 0, 1, 0,
+	  "Change the catalog's default model or fit" },
+	{ "status", command_status, "", 0, 0, 0,
+	  "Show the catalog at a glance" },
+	{ "check", command_check, "", 0, 0, 0,
+	  "Verify the catalog, and mend its features" },
+	{ "gc", command_gc, "", 0, 0, 0,
+	  "Free the space of deleted photos and old models" },
+	{ "backup", command_backup, "DIR", 1, 1, 0,
+	  "Copy the catalog, even while it is in use" },
+	{ "doctor", command_doctor, "[FOLDER]", 0, 1, 0,
+	  "Test this machine, and say what to fix" },
+};
+/* clang-format on */
+
+static const struct command *const commands_end = commands + ARRAY_SIZE(commands);
+
+/* What follows @word in the command's name: "" if nothing, NULL if it does not start so. */
+static const char *after_word(const struct command *command, const char *word)
+{
+	size_t length = strcspn(command->name, " ");
+
+	if (strlen(word) != length || strncmp(command->name, word, length) != 0)
+		return NULL;
+	return command->name + length + !!command->name[length];
+}
+
+static const struct command *find_command(int count, char **words)
+{
+	for (const struct command *command = commands; count && command < commands_end; command++) {
+		const char *rest = after_word(command, words[0]);
+
+		if (rest && (!*rest || (count > 1 && !strcmp(rest, words[1]))))
+			return command;
+	}
+	return NULL;
+}
+
+static void print_overview(FILE *out)
+{
+	fputs("Label photos with a neural network, on the machine that stores them.\n\n"
+	      "Usage: ndpipe COMMAND [ARGUMENT...] [OPTION...]\n\n",
+	      out);
+	for (const struct command *command = commands; command < commands_end; command++)
+		fprintf(out, "  %-15s %s\n", command->name, command->summary);
+	fputs("\nTo start: ndpipe label ~/Pictures && ndpipe search dog\n"
+	      "'ndpipe COMMAND --help' shows a command's options.\n",
+	      out);
+}
+
+static void print_help(const struct command *command)
+{
+	printf("%s.\n\nUsage: ndpipe %s %s%s[OPTION...]\n\n", command->summary, command->name,
+	       command->arguments, *command->arguments ? " " : "");
+	options_print_help(stdout, command->options);
+	printf("%sFor every command:\n", command->options ? "\n" : "");
+	options_print_help(stdout, OPTIONS_COMMON);
+}
+
+/* For completion.bash: what may follow @words. */
+static void print_completions(int count, char **words)
+{
+	const struct command *command = find_command(count, words);
+
+	if (command) {
+		options_print_completions(stdout, command->options, words[count - 1]);
+		return;
+	}
+	for (command = commands; command < commands_end; command++) {
+		const char *next = count ? after_word(command, words[0]) : command->name;
+
+		if (next)
+			printf("%.*s\n", (int)strcspn(next, " "), next);
+	}
+}
+
+static bool asks_for_help(const char *word)
+{
+	return !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
+}
+
+static int run_without_command(int count, char **words)
+{
+	const struct command *topic = count ? find_command(count - 1, words + 1) : NULL;
+
+	if (count && !strcmp(words[0], "--version")) {
+		puts("ndpipe " NDPIPE_VERSION);
+	} else if (count && !strcmp(words[0], "--complete")) {
+		print_completions(count - 1, words + 1);
+	} else if (topic && asks_for_help(words[0])) {
+		print_help(topic);
+	} else if (count && (asks_for_help(words[0]) || asks_for_help(words[count - 1]))) {
+		print_overview(stdout);
+	} else {
+		if (count && words[0][0] == '-')
+			log_error("options go after the command");
+		else if (count && !strcmp(words[0], "model"))
+			log_error("'model' needs one of the words below after it");
+		else if (count)
+			log_error("there is no command '%s'", words[0]);
+		print_overview(stderr);
+		return EXIT_USAGE;
+	}
+	return EXIT_DONE;
+}
+
+static int check_request(const struct command *command, const struct options *options,
+			 struct error *err)
+{
+	if (options->argument_count < command->fewest)
+		return usage_error(err, "%s needs %s", command->name, command->arguments);
+	if (options->argument_count > command->most)
+		return usage_error(err, "unexpected argument '%s'",
+				   options->arguments[command->most]);
+	if (options->cluster)
+		return usage_error(err, "%s cannot act on a cluster", command->name);
+	if (!strncmp(options->device, "cuda", strlen("cuda")))
+		return error_set(
+			err, -ENODEV,
+			"cannot use %s: this version has no CUDA backend (use --device cpu)",
+			options->device);
+	if (options->precision != PRECISION_FP32)
+		return error_set(err, -ENOTSUP,
+				 "the CPU backend computes in fp32 only (see --precision)");
+	return 0;
+}
+
+static int write_stats(struct draft *draft, const struct run *run, double seconds,
+		       struct error *err)
+{
+	const struct label_counts *counts = &run->counts;
+	json_t *stats = json_pack(
+		"{sI sI sI sI sI sf ss ss sI sI sI sI so*}", "photos", (json_int_t)counts->photos,
+		"computed", (json_int_t)counts->computed, "reused", (json_int_t)counts->reused,
+		"skipped", (json_int_t)counts->skipped, "bytes_read",
+		(json_int_t)counts->bytes_read, "seconds", seconds, "device", "cpu", "precision",
+		"fp32", "other_files", (json_int_t)counts->other_files, "excluded",
+		(json_int_t)counts->excluded, "deleted", (json_int_t)counts->deleted, "unreachable",
+		(json_int_t)counts->unreachable, "cursor",
+		run->cursor < 0 ? NULL : json_integer(run->cursor));
+	int ret = !stats || records_write_json(draft->stream, stats) ? error_memory(err) :
+								       draft_commit(draft, err);
+
+	json_decref(stats);
+	return ret;
+}
+
+/* The summary's file is opened first, so that a bad name fails before hours of work, not after. */
+static int execute(const struct command *command, struct run *run, struct error *err)
+{
+	double start = clock_seconds();
+	struct draft stats = { 0 };
+	int ret;
+
+	ret = check_request(command, &run->options, err);
+	if (!ret && run->options.stats)
+		ret = draft_open(&stats, run->options.stats, err);
+	if (!ret)
+		ret = command->function(run, err);
+	progress_hide();
+	if (ret >= 0 && ret != EXIT_USAGE) {
+		int late = output_flush(err) ?:
+					       (stats.stream ?
+							write_stats(&stats, run, clock_seconds() - start, err) :
+							0);
+
+		ret = late ?: ret;
+	}
+	draft_abandon(&stats);
+	return ret;
+}
+
+int main(int argc, char **argv)
+{
+	const struct command *command = find_command(argc - 1, argv + 1);
+	struct run run = { .cursor = -1 };
+	struct error err;
+	int ret, words;
+
+	terminal_start();
+	signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+	if (!command)
+		return run_without_command(argc - 1, argv + 1);
+
+	words = strchr(command->name, ' ') ? 2 : 1;
+	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err) ?
+		      EXIT_USAGE :
+		      0;
+	if (!ret && run.options.help)
+		print_help(command);
+	else if (!ret)
+		ret = execute(command, &run, &err);
+	run_release(&run);
+
+	if (ret == EXIT_USAGE)
+		log_error("%s; see 'ndpipe %s --help'", err.message, command->name);
+	else if (ret < 0)
+		log_error("%s", err.message);
+	/* Dying of the signal tells the shell to stop a script too. */
+	if (run.signal)
+		raise(run.signal);
+	return ret < 0 ? EXIT_FAILED : ret;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+/* The command line. One table drives parsing, help and shell completion. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "source/filter.h"
+
+/* Which commands take an option. Every command takes those of OPTIONS_COMMON. */
+enum option_group {
+	OPTIONS_COMMON = 1 << 0,
+	OPTIONS_TOP = 1 << 1,
+	OPTIONS_SCAN = 1 << 2,
+	OPTIONS_LIMITS = 1 << 3,
+	OPTIONS_SEARCH = 1 << 4,
+	OPTIONS_EXPORT = 1 << 5,
+	OPTIONS_DRY_RUN = 1 << 6,
+};
+
+enum precision {
+	PRECISION_FP32,
+	PRECISION_FP16,
+	PRECISION_INT8
+};
+
+struct options {
+	const char *state, *model, *device, *head, *stats, *cluster;
+	int fit; /* one less than an enum fit */
+	int precision, format;
+	int64_t threads, top;
+	bool help;
+
+	struct filter filter;
+	bool retry;
+	int64_t max_file_size, max_pixels, max_seconds;
+
+	const char *like;
+	double min_score; /* NaN if it was not given */
+	int64_t limit;
+
+	bool labels;
+	const char *features;
+	int64_t since; /* -1 if it was not given */
+	bool dry_run;
+
+	char **arguments; /* within argv */
+	size_t argument_count;
+};
+
+/* @argv[0] is the command's name. On failure too, call options_release(). */
+int options_parse(struct options *options, unsigned int groups, int argc, char **argv,
+		  struct error *err);
+void options_release(struct options *options);
+
+void options_print_help(FILE *out, unsigned int groups);
+
+/* One word a line: the choices of the option @previous if it has any, else the options' names. */
+void options_print_completions(FILE *out, unsigned int groups, const char *previous);

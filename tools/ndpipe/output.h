@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* Results other than photos' rows, in the format that the user chose. */
+#pragma once
+
+#include "base/error.h"
+#include "exchange/rows.h"
+
+/*
+ * Both take over their JSON value, which may be NULL for want of memory. @columns ends with NULL,
+ * and names the fields that tables and CSV show.
+ */
+int output_list(enum output_format format, const char *const *columns, json_t *objects,
+		struct error *err);
+
+/* One object, which a table shows as a field a line. */
+int output_object(enum output_format format, json_t *object, struct error *err);
+
+int output_row(enum output_format format, const struct row *row, struct error *err);
+
+/* Push out what has been written, and fail if any of it was lost. */
+int output_flush(struct error *err);
