@@ -64,7 +64,7 @@ static int copy_segment(const char *to_folder, const char *from_folder,
 	int64_t slots = MIN(backbone->slots - number * SEGMENT_SLOTS, SEGMENT_SLOTS);
 	char to_path[PATH_MAX], from_path[PATH_MAX];
 	int from, to, ret;
-	size_t size;
+	size_t size = 0;
 
 	from = segment_path(to_path, to_folder, backbone->id, number, err)	       ?:
 		       segment_path(from_path, from_folder, backbone->id, number, err) ?:

@@ -52,7 +52,7 @@ static bool same_source(const struct colour_source *a, const struct colour_sourc
 {
 	return a->model == b->model && a->adobe_rgb == b->adobe_rgb &&
 	       a->profile_size == b->profile_size &&
-	       (!a->profile_size || !memcmp(a->profile, b->profile, a->profile_size));
+	       (!b->profile || !memcmp(a->profile, b->profile, a->profile_size));
 }
 
 static cmsHTRANSFORM transform_for(struct colour_converter *converter,
@@ -62,7 +62,7 @@ static cmsHTRANSFORM transform_for(struct colour_converter *converter,
 
 	if (!source->profile && !source->adobe_rgb)
 		return NULL;
-	if (same_source(&converter->source, source))
+	if (converter->source.profile && same_source(&converter->source, source))
 		return converter->transform;
 
 	colour_converter_release(converter);

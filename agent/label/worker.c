@@ -101,7 +101,7 @@ static int compute(struct worker *worker, struct job *job)
 /* The lead is taken first and given up after the commit, so no twin slips between the two. */
 static int reuse_or_compute(struct worker *worker, struct job *job)
 {
-	struct content known;
+	struct content known = { 0 };
 	int ret = 0;
 
 	if (!worker->catalog)

@@ -204,10 +204,11 @@ static const struct {
 
 static int parse_timm_arguments(struct model_config *config, json_t *arguments, struct error *err)
 {
-	/* The tensors' shapes reveal each of these but the number of heads. */
-	static const char harmless[] = "@(num_heads|num_classes|depth|embed_dim|mlp_ratio|img_size|"
-				       "patch_size|layers|channels|cardinality|base_width|"
-				       "stem_width|init_values|*drop*_rate)";
+	/* Each of these is either checked by name, or revealed by the tensors' shapes. */
+	static const char harmless[] =
+		"@(num_heads|num_classes|depth|embed_dim|mlp_ratio|img_size|"
+		"global_pool|patch_size|layers|channels|cardinality|base_width|"
+		"in_chans|stem_width|init_values|*drop*_rate)";
 	const char *key;
 	json_t *value;
 
@@ -224,6 +225,8 @@ static int parse_timm_arguments(struct model_config *config, json_t *arguments, 
 static int parse_timm(struct model_config *config, json_t *root, struct error *err)
 {
 	json_t *settings = json_object_get(root, "pretrained_cfg") ?: root;
+	json_t *arguments = json_object_get(root, "model_args");
+	const char *pooling;
 	size_t i = 0;
 
 	while (fnmatch(timm_architectures[i].pattern, config->name, FNM_EXTMATCH))
@@ -234,9 +237,11 @@ static int parse_timm(struct model_config *config, json_t *root, struct error *e
 	config->architecture = timm_architectures[i].architecture;
 	config->attention_heads = timm_architectures[i].heads;
 	config->norm_epsilon = config->architecture == ARCHITECTURE_RESNET ? 1e-5f : 1e-6f;
-	return expect_string(root, "global_pool", config->architecture == ARCHITECTURE_RESNET ? "avg" : "token", err) ?:
-		       parse_timm_arguments(config, json_object_get(root, "model_args"), err) ?:
-		       parse_timm_preprocess(&config->preprocess, settings, err)	      ?:
+	pooling = config->architecture == ARCHITECTURE_RESNET ? "avg" : "token";
+	return expect_string(root, "global_pool", pooling, err)			 ?:
+		       expect_string(arguments, "global_pool", pooling, err)	 ?:
+		       parse_timm_arguments(config, arguments, err)		 ?:
+		       parse_timm_preprocess(&config->preprocess, settings, err) ?:
 		       read_classes(config,
 				    json_object_get(root, "label_names") ?:
 					    json_object_get(settings, "label_names"),

@@ -14,7 +14,7 @@
 struct request {
 	CURL *curl;
 	char problem[CURL_ERROR_SIZE];
-	const char *name;
+	const char *name, *path;
 	int fd, write_error;
 	int64_t done, size;
 	download_progress *progress;
@@ -62,7 +62,7 @@ static int request_error(struct request *request, CURLcode result, const char *u
 	long status = 0;
 
 	if (request->write_error)
-		return error_code(err, request->write_error, "cannot store %s", request->name);
+		return error_code(err, request->write_error, "cannot write %s", request->path);
 	curl_easy_getinfo(request->curl, CURLINFO_RESPONSE_CODE, &status);
 	if (status == 404)
 		return error_set(err, -ENOENT, "%s: not found", url);
@@ -160,8 +160,8 @@ static size_t receive(char *data, size_t one, size_t size, void *context)
 	return size;
 }
 
-int download_fetch(int fd, const char *url, int64_t size, download_progress *progress,
-		   struct error *err)
+int download_fetch(int fd, const char *path, const char *url, int64_t size,
+		   download_progress *progress, struct error *err)
 {
 	struct request request;
 	int64_t furthest;
@@ -171,6 +171,7 @@ int download_fetch(int fd, const char *url, int64_t size, download_progress *pro
 	if (ret)
 		return ret;
 	request.fd = fd;
+	request.path = path;
 	request.size = size;
 	request.progress = progress;
 	request.done = lseek(fd, 0, SEEK_END);

@@ -171,7 +171,7 @@ static int fetch_blob(const struct repository *repository, const struct remote_f
 		if (fd < 0)
 			return error_errno(err, "cannot write %s", partial);
 		resumed = lseek(fd, 0, SEEK_END) > 0;
-		ret = download_fetch(fd, url, remote->size, repository->progress, err);
+		ret = download_fetch(fd, partial, url, remote->size, repository->progress, err);
 		if (!ret && fsync(fd))
 			ret = error_errno(err, "cannot write %s", partial);
 		close(fd);

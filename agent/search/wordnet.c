@@ -20,7 +20,7 @@ static void map_file(struct wordnet_file *file, const char *name)
 {
 	char path[PATH_MAX];
 	struct error ignored;
-	size_t size;
+	size_t size = 0;
 	void *text;
 	int fd;
 
@@ -205,7 +205,7 @@ bool wordnet_synset(const struct wordnet *wordnet, uint32_t number, struct synse
 	skip_fields(&line, 2); /* the topic and the part of speech */
 	for (unsigned long words = next_number(&line, 16); words-- && next_field(&line, field);) {
 		if (synset->word_count < SYNSET_LINKS)
-			text_copy(synset->words[synset->word_count++], field);
+			text_copy_sized(synset->words[synset->word_count++], WORD_SIZE, field);
 		skip_fields(&line, 1);
 	}
 	/* A link is its kind, its target and two more fields; "@" and "@i" lead to parents. */

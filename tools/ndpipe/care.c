@@ -24,8 +24,8 @@ static int open_and_count(struct run *run, struct catalog_counts *counts, struct
 int command_status(struct run *run, struct error *err)
 {
 	struct backbone usual = { .model = DEFAULT_MODEL };
-	struct catalog_counts counts;
-	int64_t covered, stale;
+	struct catalog_counts counts = { 0 };
+	int64_t covered, stale = 0;
 	int ret;
 
 	ret = open_and_count(run, &counts, err) ?: backbone_find_default(run->catalog, &usual, err);
@@ -48,7 +48,7 @@ int command_status(struct run *run, struct error *err)
 
 int command_check(struct run *run, struct error *err)
 {
-	struct catalog_counts counts;
+	struct catalog_counts counts = { 0 };
 	struct check_report report;
 	bool sound;
 	int ret;

@@ -3,12 +3,14 @@
 
 #include <dnnl.h>
 #include <dnnl_debug.h>
-#include <omp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/pages.h"
+
+/* From libgomp, which oneDNN runs on. Declared here because clang has no omp.h for that. */
+void omp_set_num_threads(int count);
 
 /* Version 3 made memory descriptors opaque and did away with operation descriptors. */
 #if DNNL_VERSION_MAJOR >= 3
