@@ -95,5 +95,5 @@ help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile tests/*.mk | \
 		awk -F'|' '{ printf "make %-13s %s\n", $$1, $$2 }'
 
--include tests/tests.mk
+include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,298 @@
+"""export, status, check, gc, backup and forget, and catalogs shared or made by other versions."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.models import resnet_tensors, write_model
+from support.pictures import write, write_library, write_photo
+from support.programs import Ndpipe
+
+RELEASED = Path(__file__).parents[1] / "catalogs"
+
+
+def stored_bytes(ndpipe):
+    return b"".join(path.read_bytes() for path in sorted(ndpipe.state.rglob("*")) if path.is_file())
+
+
+def traces(row, features):
+    halves = features.astype("<f2").tobytes()
+    return [row["path"].encode(), bytes.fromhex(row["sha256"]), halves[:24], halves[-24:]]
+
+
+def test_features_come_with_their_rows_in_order(ndpipe, library, tmp_path):
+    shutil.copy(library / "0003.jpg", library / "copy.jpg")
+    write(library / "empty.jpg", b"")
+    labelled = ndpipe("label", library, code=3)
+    assert ndpipe("export", "--labels").rows == labelled.rows
+    assert ndpipe("export", "--features", tmp_path / "f.npy").rows == labelled.rows[:-1]
+    features = np.load(tmp_path / "f.npy")
+    assert (features.shape, features.dtype) == ((7, 32), np.float32)
+    assert [i for i in range(7) if (features[i] == features[6]).all()] == [3, 6]
+    status = ndpipe.status()
+    assert [status[key] for key in ("photos", "distinct", "skipped", "taught")] == [7, 6, 1, 0]
+
+
+def test_a_cursor_gives_each_change_and_deletion(ndpipe, library):
+    ndpipe("label", library)
+    everything = ndpipe("export", "--labels", "--since", 0)
+    assert len(everything.rows) == 6
+    (library / "0005.jpg").touch()
+    ndpipe("label", library)
+    quiet = ndpipe("export", "--labels", "--since", everything.stats["cursor"])
+    assert quiet.rows == []
+
+    (library / "0000.jpg").unlink()
+    (library / "0001.jpg").rename(library / "moved.jpg")
+    write_photo(library / "0002.jpg", 22)
+    ndpipe("label", library)
+    ndpipe("gc")
+    changes = ndpipe("export", "--labels", "--since", quiet.stats["cursor"])
+    deleted = {name: row.get("deleted", False) for name, row in changes.by_name.items()}
+    assert deleted == {"0000.jpg": True, "0001.jpg": True, "moved.jpg": False, "0002.jpg": False}
+
+    ndpipe("forget", library / "0003.jpg")
+    forgotten = {"deleted": True, "id": everything.by_name["0003.jpg"]["id"]}
+    assert ndpipe("export", "--labels", "--since", changes.stats["cursor"]).rows == [forgotten]
+    assert "ahead of this catalog" in ndpipe("export", "--labels", "--since", 10**9, code=1).err
+
+
+def flip(path, offset):
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 1
+    path.write_bytes(content)
+
+
+DAMAGE = {
+    "a flipped bit": (lambda path: flip(path, -30), 1),
+    "a cut": (lambda path: path.write_bytes(path.read_bytes()[:-100]), 2),
+    "a lost file": (Path.unlink, 6),
+    "its header": (lambda path: flip(path, 9), 0),
+    "records swapped": (
+        lambda path: path.write_bytes((b := path.read_bytes())[:-160] + b[-80:] + b[-160:-80]),
+        2,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_check_finds_damaged_features_and_has_them_computed_again(kind, ndpipe, library):
+    damage, lost = DAMAGE[kind]
+    rows, sound = ndpipe("label", library).rows, ndpipe.features()
+    damage(next(ndpipe.state.glob("features/*.seg")))
+    partial = ndpipe.features(code=3 if lost else 0)
+    assert len(partial) == 6 - lost
+    assert all((sound[path] == row).all() for path, row in partial.items())
+
+    assert ndpipe("check", code=1).rows[0]["damaged"] == lost
+    assert ndpipe("export", "--labels").rows == rows
+    assert ndpipe.status()["stale"] == lost
+    assert ndpipe("label", library).stats["computed"] == lost
+    assert ndpipe("check").rows[0]["ok"]
+    assert all((sound[path] == row).all() for path, row in ndpipe.features().items())
+
+
+def test_check_reports_a_damaged_database(ndpipe, library):
+    ndpipe("label", library)
+    with (ndpipe.state / "catalog.db").open("r+b") as file:
+        file.seek(4096 * 2)
+        file.write(b"\xff" * 4096 * 4)
+    assert "backup" in ndpipe("check", code=1).err
+
+
+def test_gc_reclaims_deleted_photos_and_models_that_serve_none(ndpipe, tmp_path):
+    paths = write_library(tmp_path / "p", 200)
+    ndpipe("label", tmp_path / "p")
+    ndpipe("label", tmp_path / "p", "--fit", "pad")
+    for path in paths[:150]:
+        path.unlink()
+    rows, features = ndpipe("label", tmp_path / "p").rows, ndpipe.features()
+    (report,) = ndpipe("gc").rows
+    assert (report["photos_removed"], report["models_removed"]) == (150, 1)
+    assert report["bytes_freed"] > 350 * 80
+    assert [path.stat().st_size for path in ndpipe.state.glob("features/*")] == [64 + 50 * 80]
+    assert ndpipe("label", tmp_path / "p").rows == rows
+    assert all((features[path] == row).all() for path, row in ndpipe.features().items())
+    ndpipe("check")
+
+
+def test_old_labels_serve_until_new_ones_are_ready(ndpipe, library, tmp_path):
+    old, new = ndpipe.model, write_model(tmp_path / "new", resnet_tensors(seed=1))
+    ndpipe("label", library)
+    ndpipe.model = None
+    ndpipe("label", library / "0001.jpg", "--model", new, "--fit", "pad")
+    assert ndpipe("label", library).stats["computed"] == 0  # that held for one run
+    cursor = ndpipe.status()["cursor"]
+
+    assert "6 photos without features" in ndpipe("model", "use", new).err
+    ndpipe("label", library / "0000.jpg")
+    ndpipe("gc")
+    models = [str(new)] + [str(old)] * 5
+    assert [row["model"] for row in ndpipe("export", "--labels").rows] == models
+    assert len(ndpipe("export", "--labels", "--since", cursor).rows) == 6
+    assert sorted(
+        row["model"] for row in ndpipe("search", "entity", "--min-score", 0).rows
+    ) == sorted(models)
+    assert len(ndpipe("search", "--like", library / "0002.jpg").rows) == 6
+    assert ndpipe.status()["stale"] == 5
+
+    assert ndpipe("label", library).stats["computed"] == 5
+    assert ndpipe("gc").rows[0]["models_removed"] == 1
+    assert ndpipe("model", "list").rows[0] == {
+        "model": str(new),
+        "fit": "default",
+        "default": True,
+        "photos": 6,
+    }
+
+
+def test_the_first_run_sets_the_default_fit(ndpipe, library):
+    ndpipe("label", library, "--fit", "pad")
+    ndpipe.model = None
+    assert ndpipe("label", library).stats["computed"] == 0
+    assert ndpipe.status()["fit"] == "pad"
+
+
+def test_forget_leaves_no_trace_and_spares_another_paths_copy(ndpipe, tmp_path):
+    theirs = write_library(tmp_path / "p/secret-customer", 120)
+    write_library(tmp_path / "p/secret-customers-neighbour", 120, first=500)
+    shutil.copy(theirs[0], tmp_path / "p/shared.jpg")
+    write_photo(tmp_path / "p/secret-former-name.jpg", 900)
+    erased = []
+    for fit in ("crop", "pad"):
+        rows = {row["path"]: row for row in ndpipe("label", tmp_path / "p", "--fit", fit).rows}
+        features = ndpipe.features("--fit", fit)
+        for path in (*theirs[1:], tmp_path / "p/secret-former-name.jpg"):
+            erased += traces(rows[str(path)], features[str(path)])
+    # One is edited, one deleted and one moved in, so that the catalog has their pasts too.
+    write_photo(theirs[1], 901)
+    theirs[2].unlink()
+    (tmp_path / "p/secret-former-name.jpg").rename(theirs[0].parent / "moved.jpg")
+    kept = [
+        row
+        for row in ndpipe("label", tmp_path / "p").rows
+        if "/secret-customer/" not in row["path"]
+    ]
+
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as other:
+        other.execute("SELECT * FROM photos").fetchall()  # keeps the log file in being
+        ndpipe("label", tmp_path / "p")
+        before = stored_bytes(ndpipe)
+        assert all(trace in before for trace in erased)
+        assert len(ndpipe("forget", theirs[0].parent, "--dry-run").rows) == 122
+        assert ndpipe.status()["photos"] == 241
+
+        result = ndpipe("forget", theirs[0].parent)
+        after = stored_bytes(ndpipe)
+    assert [row["path"] for row in result.rows if row["shared"]] == [str(theirs[0])]
+    assert [trace for trace in (*erased, b"secret-customer/") if trace in after] == []
+    assert ndpipe("export", "--labels").rows == kept
+    assert len(ndpipe.features()) == 121
+    assert theirs[3].exists()
+    ndpipe("check")
+
+
+def test_forget_says_when_nothing_matched(ndpipe, library):
+    ndpipe("label", library)
+    assert "has no photo there" in ndpipe("forget", f"{library}/000").err
+    assert ndpipe.status()["photos"] == 6
+
+
+def test_a_backup_works_as_a_catalog_and_overwrites_nothing(ndpipe, library, tmp_path):
+    rows = ndpipe("label", library).rows
+    ndpipe("backup", tmp_path / "backup")
+    assert "not empty" in ndpipe("backup", tmp_path / "backup", code=1).err
+    assert "not empty" in ndpipe("backup", library, code=1).err
+    shutil.rmtree(ndpipe.state)
+    assert "no catalog" in ndpipe("backup", tmp_path / "other", code=1).err
+
+    restored = Ndpipe(tmp_path / "backup")
+    restored("check")
+    again = restored("label", library)
+    assert (again.rows, again.stats["bytes_read"]) == (rows, 0)
+    with closing(sqlite3.connect(restored.state / "catalog.db")) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+@pytest.mark.parametrize("rounds", [3, pytest.param(30, marks=pytest.mark.long)])
+def test_three_commands_share_a_catalog(rounds, ndpipe, tmp_path):
+    """Two label overlapping folders, from the catalog's making on, while a third does the rest."""
+    for batch in range(rounds):
+        for index, name in enumerate(("a", "b", "both", "doomed")):
+            write_library(tmp_path / f"{batch}/{name}", 100, first=1000 * batch + 100 * index)
+
+    def label(name):
+        for batch in range(rounds):
+            result = ndpipe(
+                "label", tmp_path / f"{batch}/{name}", tmp_path / f"{batch}/both", "--top", 12
+            )
+            assert [len(row["labels"]) for row in result.rows] == [12] * 200
+
+    def meddle():
+        for batch in range(rounds):
+            ndpipe("label", tmp_path / f"{batch}/doomed")
+            ndpipe("backup", tmp_path / f"backup{batch}")
+            Ndpipe(tmp_path / f"backup{batch}")("check")
+            ndpipe("search", "--like", tmp_path / f"{batch}/doomed/{1000 * batch + 300:04}.jpg")
+            ndpipe("forget", tmp_path / f"{batch}/doomed")
+            ndpipe.features()
+            ndpipe("gc")
+            ndpipe("check")
+
+    with ThreadPoolExecutor(3) as pool:
+        for task in [pool.submit(label, "a"), pool.submit(label, "b"), pool.submit(meddle)]:
+            task.result()
+    assert ndpipe("check").rows[0] == {
+        "ok": True,
+        "photos": 300 * rounds,
+        "features": 300 * rounds,
+        "damaged": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "refusal"),
+    [
+        ("PRAGMA user_version = 999", "upgrade NDPipe"),
+        ("PRAGMA application_id = 7", "not an NDPipe catalog"),
+    ],
+)
+def test_a_newer_or_foreign_catalog_is_refused_untouched(change, refusal, ndpipe, library):
+    ndpipe("label", library)
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as db:
+        db.execute(change)
+    before = hashlib.sha256(stored_bytes(ndpipe)).digest()
+    for arguments in (("label", library), ("gc",), ("check",), ("forget", library), ("status",)):
+        assert refusal in ndpipe(*arguments, code=1).err
+    assert hashlib.sha256(stored_bytes(ndpipe)).digest() == before
+
+
+@pytest.mark.parametrize("kept", sorted(RELEASED.glob("format-*")), ids=lambda path: path.name)
+def test_a_catalog_of_each_format_opens_whole(kept, tmp_path):
+    ndpipe = Ndpipe(shutil.copytree(kept / "state", tmp_path / "state"))
+    expected = [json.loads(line) for line in (kept / "changes.jsonl").read_text().splitlines()]
+    rows = ndpipe("export", "--labels", "--since", 0, "--top", 10).rows
+    assert [
+        {key: row[key] for key in old} for row, old in zip(rows, expected, strict=True)
+    ] == expected
+    assert np.array_equal(list(ndpipe.features().values()), np.load(kept / "features.npy"))
+    assert ndpipe("check").rows[0]["ok"]
+
+    # The same model must still lead to the same features, and not have them all computed again.
+    for fit in ("crop", "pad"):
+        assert (
+            ndpipe("label", kept / "photos", "--model", kept / "model", "--fit", fit).stats[
+                "computed"
+            ]
+            == 0
+        )
+
+
+def test_the_current_format_has_a_kept_catalog(ndpipe):
+    assert (RELEASED / f"format-{ndpipe.status()['format']}").is_dir()

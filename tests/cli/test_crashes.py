@@ -1,0 +1,247 @@
+"""Every command that stores something, failed and killed at each of its writes."""
+
+import random
+import shutil
+import time
+
+import pytest
+from support.crashes import MODES, Scenario, fail_each_call, trace
+from support.pictures import write, write_library
+from support.programs import Ndpipe, in_mount_namespace
+
+
+def labels_of(result):
+    return {row["path"]: row.get("labels") for row in result.rows}
+
+
+def assert_holds(ndpipe, labels):
+    ndpipe("check")
+    assert labels.items() <= labels_of(ndpipe("export", "--labels")).items()
+
+
+def labelling(ndpipe, library, tmp_path):
+    write(library / "empty.jpg", b"")
+    shutil.copy(library / "0000.jpg", library / "copy.jpg")
+    expected = labels_of(Ndpipe(tmp_path / "plain", ndpipe.model)("label", library, code=3))
+    ndpipe.state.parent.mkdir(exist_ok=True)
+
+    def survived(result):
+        result.out = result.out[: result.out.rfind("\n") + 1]
+        assert_holds(ndpipe, labels_of(result))
+
+    return Scenario(
+        ndpipe,
+        ("label", library),
+        ndpipe.state.parent,
+        survived,
+        lambda: assert_holds(ndpipe, expected),
+    )
+
+
+def adding(ndpipe, library, tmp_path):
+    write_library(library, 2, first=50)
+    ndpipe("label", library)
+    write_library(library, 3, first=60)
+    (library / "0050.jpg").unlink()
+    (library / "0051.jpg").rename(library / "moved.jpg")
+    return labelling(ndpipe, library, tmp_path)
+
+
+def changing_model(ndpipe, library, tmp_path):
+    labels = labels_of(ndpipe("label", library))
+
+    def finished():
+        assert ndpipe.status()["fit"] == "pad"
+
+    arguments = ("model", "use", "--fit", "pad")
+    return Scenario(
+        ndpipe, arguments, ndpipe.state, lambda _: assert_holds(ndpipe, labels), finished
+    )
+
+
+def erasing(command):
+    def prepare(ndpipe, library, tmp_path):
+        doomed = write_library(library / "0-doomed", 3, first=50)[0].parent
+        ndpipe("label", library)
+        ndpipe("label", library, "--fit", "pad")
+        features = ndpipe.features()
+        gone = [row.astype("<f2").tobytes() for path, row in features.items() if "doomed" in path]
+        shutil.rmtree(doomed)
+        labels = labels_of(ndpipe("label", library))
+
+        def survived(_):
+            assert_holds(ndpipe, labels)
+            assert all((features[path] == row).all() for path, row in ndpipe.features().items())
+
+        def finished():
+            survived(None)
+            stored = b"".join(path.read_bytes() for path in ndpipe.state.rglob("*.*"))
+            assert not any(row in stored for row in gone)
+            assert command == "gc" or b"doomed" not in stored
+
+        arguments = ("gc",) if command == "gc" else ("forget", doomed)
+        return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
+
+    return prepare
+
+
+def mending(ndpipe, library, tmp_path):
+    labels = labels_of(ndpipe("label", library))
+    segment = next(ndpipe.state.glob("features/*"))
+    segment.write_bytes(b"x" + segment.read_bytes()[1:-1])
+
+    def survived(_):
+        assert labels_of(ndpipe("export", "--labels")) == labels
+
+    def finished():
+        assert_holds(ndpipe, labels)
+        assert ndpipe.status()["stale"] == 1
+
+    return Scenario(ndpipe, ("check",), ndpipe.state, survived, finished)
+
+
+def backing_up(ndpipe, library, tmp_path):
+    labels = labels_of(ndpipe("label", library))
+    copy = Ndpipe(tmp_path / "backups/one")
+    copy.state.parent.mkdir()
+
+    def survived(_):
+        if (copy.state / "catalog.db").exists():
+            assert_holds(copy, labels)
+        else:
+            assert "never finished" in copy("check", code=1).err
+
+    return Scenario(
+        ndpipe,
+        ("backup", copy.state),
+        copy.state.parent,
+        survived,
+        lambda: assert_holds(copy, labels),
+        repeatable=False,
+    )
+
+
+def exporting(ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    ndpipe("export", "--features", tmp_path / "whole.npy")
+    whole, file = (tmp_path / "whole.npy").read_bytes(), write(tmp_path / "out/f.npy", b"earlier")
+
+    def survived(_):
+        assert file.read_bytes() in (b"earlier", whole)
+
+    def finished():
+        assert file.read_bytes() == whole
+
+    return Scenario(ndpipe, ("export", "--features", file), file.parent, survived, finished)
+
+
+SCENARIOS = {
+    "first label": labelling,
+    "later label": adding,
+    "model use": changing_model,
+    "gc": erasing("gc"),
+    "forget": erasing("forget"),
+    "check": mending,
+    "backup": backing_up,
+    "export": exporting,
+}
+
+# Labelling is tried at every call in every mode; the rest at every fifth, or all when long.
+MATRIX = [
+    (name, mode, 1 if "label" in name or name == "export" else 5)
+    for name in SCENARIOS
+    for mode in MODES
+]
+MATRIX += [
+    pytest.param(name, mode, 1, marks=pytest.mark.long)
+    for name, mode, stride in MATRIX
+    if stride > 1
+]
+
+
+@pytest.mark.parametrize(("name", "mode", "stride"), MATRIX)
+def test_failing_each_write_or_sync(name, mode, stride, ndpipe, library, tmp_path, figure):
+    calls = fail_each_call(SCENARIOS[name](ndpipe, library, tmp_path), mode, stride)
+    if mode == MODES[0] and stride == 1:
+        figure(f"{name}: each of {calls} writes and syncs failed in turn")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_failing_each_write_of_a_download(mode, ndpipe, hub):
+    offline = hub.env | {"HF_HUB_OFFLINE": "1"}
+    inspect = ("model", "inspect", "owner/tiny")
+
+    def survived(_):
+        result = ndpipe(*inspect, code=None, env=offline)
+        assert result.code == 0 or "HF_HUB_OFFLINE" in result.err
+
+    hub.env["HF_HOME"].mkdir()
+    pull = ("model", "pull", "owner/tiny")
+    fail_each_call(
+        Scenario(
+            ndpipe,
+            pull,
+            hub.env["HF_HOME"],
+            survived,
+            lambda: ndpipe(*inspect, env=offline),
+            hub.env,
+        ),
+        mode,
+    )
+
+
+@pytest.mark.parametrize("name", ["first label", "later label", "gc", "forget"])
+def test_features_reach_the_disk_before_the_rows_that_name_them(name, ndpipe, library, tmp_path):
+    """What a power cut would test, and a kill cannot."""
+    unsynced, seen = set(), False
+    for call, path in trace(SCENARIOS[name](ndpipe, library, tmp_path))[1]:
+        if path.endswith(".seg") and call == "write":
+            unsynced.add(path)
+            seen = True
+        elif call == "sync":
+            unsynced.discard(path)
+        assert not (unsynced and path.endswith("-wal"))
+    assert seen
+    assert not unsynced
+
+
+def test_200_kills_at_seeded_random_moments(ndpipe, tmp_path, figure):
+    write_library(tmp_path / "p", 150)
+    start = time.monotonic()
+    expected = labels_of(ndpipe("label", tmp_path / "p"))
+    moments, duration, kills, partial = random.Random(0), time.monotonic() - start, 0, 0
+    while kills < 200:
+        if ndpipe.status()["photos"] == 150 or moments.random() < 0.3:
+            shutil.rmtree(ndpipe.state, ignore_errors=True)
+        with ndpipe.start("label", tmp_path / "p") as process:
+            time.sleep(moments.uniform(0, duration))
+            process.kill()
+        kills += process.returncode == -9
+        partial += process.returncode == -9 and ndpipe.state.exists()
+        ndpipe("check")
+        assert labels_of(ndpipe("export", "--labels")).items() <= expected.items()
+    assert labels_of(ndpipe("label", tmp_path / "p")) == expected
+    figure(f"200 kills, {partial} of them with a catalog on disk")
+    assert partial >= 50
+
+
+def test_a_really_full_disk(ndpipe, library, tmp_path, can_mount):
+    labels = labels_of(ndpipe("label", library))
+    write_library(library, 600, first=100)
+    ndpipe.state.rename(tmp_path / "saved")
+    ndpipe.state.mkdir()
+    script = f"""
+        mount -t tmpfs -o size=300k none {ndpipe.state}; cp -r {tmp_path}/saved/* {ndpipe.state}
+        "$@" || status=$?
+        cp -r {ndpipe.state} {tmp_path}/after; exit $status"""
+    result = ndpipe("label", library, code=1, wrapper=in_mount_namespace(script))
+    assert "No space left on device" in result.err
+    after = Ndpipe(tmp_path / "after")
+    assert_holds(after, labels | labels_of(result))
+    assert after("label", library).stats["photos"] == 606
+
+
+def test_results_that_cannot_be_written_are_an_error(ndpipe, library):
+    for arguments in (("label", library), ("export", "--labels"), ("status",)):
+        result = ndpipe(*arguments, code=1, wrapper=["sh", "-c", 'exec "$@" >/dev/full', "sh"])
+        assert "cannot write the results: No space left on device" in result.err

@@ -1,0 +1,75 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import hub as hub_module  # noqa: E402
+from support.models import write_model  # noqa: E402
+from support.pictures import SIDE, write_library  # noqa: E402
+from support.programs import Ndpipe, in_mount_namespace  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def full_size(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("full-size"), side=SIDE)
+
+
+@pytest.fixture
+def ndpipe(tmp_path, tiny):
+    return Ndpipe(tmp_path / "store/state", tiny)
+
+
+@pytest.fixture
+def library(tmp_path):
+    write_library(tmp_path / "photos", 6)
+    return tmp_path / "photos"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("NDPIPE_TEST_DATA"):
+        pytest.skip("NDPIPE_TEST_DATA does not name a folder of real photos")
+    return Path(os.environ["NDPIPE_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def hub(tmp_path, tiny):
+    server = hub_module.Hub(tiny, tmp_path / "cache")
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def can_mount():
+    trial = [*in_mount_namespace("mount -t tmpfs none /mnt"), "true"]
+    if subprocess.run(trial, capture_output=True).returncode:
+        pytest.skip("mount namespaces are not allowed here")
+
+
+@pytest.fixture
+def figure(request):
+    """Note a measured figure, to be shown at the end of the run."""
+    return lambda text: request.node.user_properties.append(("figure", text))
+
+
+def pytest_terminal_summary(terminalreporter):
+    for outcome in ("passed", "failed"):
+        for report in terminalreporter.stats.get(outcome, []):
+            for _, text in getattr(report, "user_properties", []):
+                terminalreporter.write_line(text)
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    passed, failed, errors, skipped = (
+        len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+    )
+    print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")

@@ -1,0 +1,104 @@
+"""Runs each fuzzer from seeds made here: briefly in `make test`, and at length in `make fuzz`."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save
+from support.models import resnet_tensors
+from support.pictures import PROFILES, encode, exif, picture
+from support.programs import BUILD
+
+TARGETS = sorted(source.stem for source in Path(__file__).parent.glob("*.c"))
+
+
+def exif_seeds():
+    for order in "<>":
+        block = exif(6, "2024:04:27 09:30:00", "+09:00")
+        block.endian = order
+        block.get_ifd(0x8769)[0xA005] = {1: "R03"}
+        yield block.tobytes()
+
+
+def jpeg_seeds():
+    profile = (PROFILES / "AdobeRGB1998.icc").read_bytes()
+    yield encode(picture(), exif=next(exif_seeds()))
+    yield encode(picture(size=(200, 150)), progressive=True, quality=20)
+    yield encode(picture(size=(9, 70)), subsampling=1, restart_marker_blocks=2)
+    yield encode(picture().convert("CMYK"))
+    yield encode(picture().convert("L"))
+    yield encode(picture(), icc_profile=profile)
+
+
+def safetensors_seeds():
+    yield save(resnet_tensors(width=1, features=2, classes=2))
+    shapes = {"cls_token": (1, 1, 2), "pos_embed": (1, 10, 2), "blocks.0.ls1.gamma": (2,)}
+    layers = {"patch_embed.proj": (2, 3, 4, 4), "norm": (2,), "blocks.0.attn.qkv": (6, 2)}
+    layers |= {f"blocks.0.{name}": (2,) for name in ("norm1", "norm2")}
+    layers |= {f"blocks.0.{name}": (2, 2) for name in ("attn.proj", "mlp.fc1", "mlp.fc2")}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    yield save({name: np.ones(shape, dtype=np.float16) for name, shape in shapes.items()})
+
+
+def config_seeds():
+    timm = {"input_size": [3, 224, 224], "crop_pct": 0.9, "crop_mode": "squash", "mean": [1, 2, 3]}
+    names = {"id2label": {"0": "tench, Tinca tinca", "1": "n02123045"}}
+    for config in (
+        {"architecture": "resnet18", "pretrained_cfg": timm, "label_names": ["a", "b"]},
+        {"architecture": "vit_tiny_patch16_224", "model_args": {"num_heads": 2}} | timm,
+        {"model_type": "resnet", "size": 224, "crop_pct": 0.875, "resample": 3} | names,
+        {"model_type": "vit", "size": {"height": 9, "width": 7}, "image_std": 0.5},
+        {"model_type": "dinov2", "size": {"shortest_edge": 256}, "crop_size": 224},
+    ):
+        yield json.dumps(config).encode()
+
+
+def wordnet_seeds():
+    pug = " 00000001 05 n 01 pug 0 001 @ 00000060 n 0000 |".ljust(59) + "\n"
+    files = ["dog n 1 1 @ 1 1 00000060\n", pug + "00000060 05 n 01 dog 0 000 |\n"]
+    files += ["dogges dog\n", "dog%1:05:00:: 1 42\n"]
+    for word in ("dogs", "dogges"):
+        yield "\0".join([word, *files]).encode()
+
+
+SEEDS = {
+    "jpeg": jpeg_seeds,
+    "exif": exif_seeds,
+    "safetensors": safetensors_seeds,
+    "config": config_seeds,
+    "wordnet": wordnet_seeds,
+    "segment": lambda: [b"\x00\x01" + bytes(256), b"1-000000.seg"],
+    "names": lambda: ['/a/../=b\n"\x1b[2J\u202e.jpg'.encode() + b"\xe9"],
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_fuzzer(target, tmp_path, figure):
+    for index, seed in enumerate(SEEDS[target]()):
+        (tmp_path / str(index)).write_bytes(seed)
+    # libFuzzer would count this process's peak memory as its own, unless something forks between.
+    command = [
+        "timeout",
+        "1d",
+        "setarch",
+        "-R",
+        BUILD / "fuzz" / target,
+        "-timeout=25",
+        f"-artifact_prefix={BUILD}/fuzz/{target}-",
+    ]
+    if seconds := os.environ.get("FUZZ_SECONDS"):
+        corpus = BUILD / "fuzz/corpus" / target  # kept, so that runs build on each other
+        corpus.mkdir(parents=True, exist_ok=True)
+        command += [f"-max_total_time={seconds}", corpus]
+    else:
+        command += ["-seed=1", "-runs=10000", "-max_total_time=15"]
+    done = subprocess.run([*command, tmp_path], capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr[-4000:]
+    runs, edges = re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr).groups()
+    if seconds:
+        figure(f"fuzzer {target}: {int(runs):,} inputs in {seconds} s, {edges} edges")

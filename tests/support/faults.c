@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Preloaded to make storage fail. It counts the calls that change something below $FAULT_FOLDER,
+ * lists them in $FAULT_LOG, and at call number $FAULT_AT does what $FAULT_MODE says:
+ *
+ *   once   fail that call       from   fail it and all later ones
+ *   kill   write half of the data, and die
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define real(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+enum fate {
+	PASS,
+	FAIL,
+	KILL
+};
+
+static enum fate decide(const char *call, const char *path)
+{
+	const char *folder = getenv("FAULT_FOLDER"), *mode = getenv("FAULT_MODE") ?: "";
+	long number, at = strtol(getenv("FAULT_AT") ?: "0", NULL, 10);
+	static atomic_long calls;
+	int log;
+
+	if (!folder || strncmp(path, folder, strlen(folder)) != 0)
+		return PASS;
+	number = ++calls;
+	log = open(getenv("FAULT_LOG") ?: "/dev/null", O_WRONLY | O_CREAT | O_APPEND, 0666);
+	dprintf(log, "%s %s\n", call, path);
+	close(log);
+	if (!at || number < at || (number > at && strcmp(mode, "from") != 0))
+		return PASS;
+	return strcmp(mode, "kill") ? FAIL : KILL;
+}
+
+static enum fate decide_open_file(const char *call, int fd)
+{
+	char link[64], path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return readlink(link, path, sizeof(path) - 1) < 0 ? PASS : decide(call, path);
+}
+
+static bool fails(enum fate fate, int cause)
+{
+	if (fate == KILL)
+		kill(getpid(), SIGKILL);
+	if (fate == FAIL)
+		errno = cause;
+	return fate != PASS;
+}
+
+ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
+{
+	enum fate fate = decide_open_file("write", fd);
+
+	if (fate == KILL)
+		real(pwrite64)(fd, data, size / 2, offset);
+	return fails(fate, ENOSPC) ? -1 : real(pwrite64)(fd, data, size, offset);
+}
+
+ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
+{
+	return pwrite64(fd, data, size, offset);
+}
+
+ssize_t write(int fd, const void *data, size_t size)
+{
+	return fails(decide_open_file("write", fd), ENOSPC) ? -1 : real(write)(fd, data, size);
+}
+
+/* Nothing here outlives the machine, so a sync that passes need not take its time. */
+int fsync(int fd)
+{
+	return fails(decide_open_file("sync", fd), EIO) ? -1 : 0;
+}
+
+int fdatasync(int fd)
+{
+	return fsync(fd);
+}
+
+int ftruncate64(int fd, off64_t size)
+{
+	return fails(decide_open_file("truncate", fd), EIO) ? -1 : real(ftruncate64)(fd, size);
+}
+
+int ftruncate(int fd, off_t size)
+{
+	return ftruncate64(fd, size);
+}
+
+int rename(const char *from, const char *to)
+{
+	return fails(decide("rename", to), ENOSPC) ? -1 : real(rename)(from, to);
+}
+
+int symlink(const char *target, const char *path)
+{
+	return fails(decide("symlink", path), ENOSPC) ? -1 : real(symlink)(target, path);
+}
+
+int unlinkat(int folder, const char *name, int flags)
+{
+	return fails(decide_open_file("unlink", folder), EIO) ? -1 :
+								real(unlinkat)(folder, name, flags);
+}

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Preloaded to put things in the program's way:
+ *
+ *   NO_IO_URING       io_uring is forbidden, as by a container's seccomp profile
+ *   CRASH_AT_WIDTH    libjpeg crashes on pictures that wide
+ *   SLOW_AT_WIDTH     libjpeg takes over a second to start on pictures that wide
+ *   DECODE_LOG        a file that gets a line for each JPEG decoded
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <liburing.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <jpeglib.h>
+
+#define real(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+int io_uring_queue_init(unsigned int entries, struct io_uring *ring, unsigned int flags)
+{
+	return getenv("NO_IO_URING") ? -EPERM : real(io_uring_queue_init)(entries, ring, flags);
+}
+
+static bool is_width(const char *variable, j_decompress_ptr jpeg)
+{
+	return strtoul(getenv(variable) ?: "0", NULL, 10) == jpeg->image_width;
+}
+
+boolean jpeg_start_decompress(j_decompress_ptr cinfo)
+{
+	FILE *log = fopen(getenv("DECODE_LOG") ?: "/dev/null", "a");
+
+	if (log) {
+		fprintf(log, "%u\n", cinfo->image_width);
+		fclose(log);
+	}
+	if (is_width("CRASH_AT_WIDTH", cinfo))
+		*(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
+	if (is_width("SLOW_AT_WIDTH", cinfo))
+		usleep(1200000);
+	return real(jpeg_start_decompress)(cinfo);
+}

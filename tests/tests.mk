@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: MIT
+#
+# Tests, fuzzers, linters and benchmarks. Included by the Makefile.
+
+python := $(shell tools/setup python)
+FUZZ_SECONDS ?= 300
+
+unit_tests := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
+fuzzers := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+test_support := $(call objects,tests/support/scratch.c)
+
+.PHONY: test test-long fuzz bench lint test-programs fuzz-programs all-flavours lint-all
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -lcmocka -o $@
+
+$(BUILD)/tests/probe: $(BUILD)/obj/tests/support/probe.o $(library)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
+
+$(BUILD)/tests/%.so: tests/support/%.c Makefile
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(compile) -U_FILE_OFFSET_BITS -shared -fPIC $< -o $@
+
+$(BUILD)/tests/escape: $(call objects,tests/support/escape.c agent/image/helper/sandbox.c) $(library)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(link) $^ -lseccomp -o $@
+
+$(fuzzers): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(test_support) $(library)
+	$(call say,LD,$@)
+	$(Q)$(link) -fsanitize=fuzzer $^ $(libraries) -o $@
+
+test-programs: $(unit_tests) $(BUILD)/bin/ndpipe
+ifeq ($(FLAVOUR),release)
+test-programs: all $(addprefix $(BUILD)/tests/,probe escape faults.so obstacles.so)
+else
+test-programs: # The sanitizers' shadow memory does not fit the helper's sandbox.
+	$(Q)ln -sfn ../libexec $(BUILD)/libexec
+endif
+
+fuzz-programs: $(fuzzers)
+
+all-flavours:
+	$(Q)tools/setup test
+	$(Q)$(MAKE) test-programs
+	$(Q)$(MAKE) FLAVOUR=asan test-programs
+	$(Q)$(MAKE) FLAVOUR=tsan test-programs
+	$(Q)$(MAKE) FLAVOUR=fuzz CC=clang fuzz-programs
+
+test: all-flavours ## Install what is missing, build, and run the tests (T= passes pytest options)
+	$(Q)$(python) -m pytest -m 'not long' $(T)
+
+test-long: all-flavours ## The full matrices
+	$(Q)$(python) -m pytest -m long $(T)
+
+fuzz: all-flavours ## Run each fuzzer for FUZZ_SECONDS
+	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(python) -m pytest -s tests/fuzz $(T)
+
+bench: ## Measure against the peers (B= picks from: speed memory scan limits)
+	$(Q)tools/setup test
+	$(Q)$(MAKE) all
+	$(Q)cd tools && $(python) -m bench $(B)
+
+c_sources := $(call sources,agent kernels tools tests)
+c_headers := $(shell find agent kernels tools tests -name '*.h')
+shell_scripts := .ci/run tools/setup tools/check-layers tools/ndpipe/completion.bash
+
+build/tidy/%.ok: %.c $(c_headers) .clang-tidy
+	$(call say,TIDY,$<)
+	$(Q)mkdir -p $(@D)
+	$(Q)clang-tidy --quiet $< -- $(language) $(includes) $(helper_includes) $(warnings) \
+		2>$@.log || { cat $@.log; false; }
+	$(Q)touch $@
+
+lint-all: $(patsubst %.c,build/tidy/%.ok,$(c_sources))
+	$(Q)clang-format --dry-run --Werror $(c_sources) $(c_headers)
+	$(Q)shellcheck $(shell_scripts)
+	$(Q)tools/check-layers
+	$(Q)$(python) -m ruff check --quiet
+	$(Q)$(python) -m ruff format --check --quiet
+	$(Q)$(python) -m mypy
+
+lint: ## Run every linter, with warnings as errors
+	$(Q)tools/setup test
+	$(Q)$(MAKE) --keep-going lint-all
