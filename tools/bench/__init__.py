@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""NDPipe's benchmarks. Documentation/performance.md gives the method and the figures."""
