@@ -21,4 +21,4 @@
 #define container_of(pointer, type, member) \
 	((__typeof__(type) *)((char *)(pointer) - __builtin_offsetof(type, member)))
 
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
