@@ -21,8 +21,9 @@ Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2) >&2)
 
 # Expanded on use, since "make run" installs the packages first.
-packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash
+packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash libnl-genl-3.0 inih
 helper_packages := vips libraw_r libseccomp libjpeg lcms2
+netlink_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libnl-genl-3.0))
 includes = -I. -Iagent -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNDPIPE_VERSION='"$(VERSION)"'
 helper_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(helper_packages)))
 warnings := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
@@ -41,15 +42,17 @@ helper_sources := $(call sources,agent/image/helper)
 library_sources := $(filter-out $(helper_sources),$(call sources,agent kernels))
 library := $(BUILD)/libndpipe.a
 helper := $(BUILD)/libexec/ndpipe/ndpipe-decode
-programs := $(BUILD)/bin/ndpipe $(helper)
+commands := ndpipe ndpiped ndpctl
+programs := $(addprefix $(BUILD)/bin/,$(commands)) $(helper)
 
-.PHONY: all run install uninstall clean help
+.PHONY: all module run install uninstall clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(programs) ## Build the programs into build/bin
 
 $(BUILD)/obj/kernels/%.o: extra := -O3 -fno-math-errno -fno-trapping-math
+$(BUILD)/obj/agent/module/%.o: extra = $(netlink_includes)
 $(BUILD)/obj/agent/image/helper/%.o: extra = $(helper_includes)
 
 $(BUILD)/obj/%.o: %.c Makefile
@@ -60,13 +63,23 @@ $(library): $(call objects,$(library_sources))
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/bin/ndpipe: $(call objects,$(call sources,tools/ndpipe)) $(library)
+.SECONDEXPANSION:
+$(BUILD)/bin/%: $$(call objects,$$(call sources,tools/$$*)) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
 
 $(helper): $(call objects,$(helper_sources)) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(shell pkg-config --libs $(helper_packages)) -lm -o $@
+
+# Kbuild writes its output beside its input, so it gets a folder of links to the sources.
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MODULE_BUILD ?= build/module
+module: ## Build build/module/ndpipe.ko, against the kernel headers in KDIR
+	@test -d "$(KDIR)" || { echo "$(KDIR) is missing: install linux-headers, or set KDIR" >&2; false; }
+	$(Q)mkdir -p $(MODULE_BUILD)/kmod && ln -sf $(CURDIR)/Kbuild $(CURDIR)/include $(MODULE_BUILD)
+	$(Q)ln -sf $(CURDIR)/kmod/*.[ch] $(MODULE_BUILD)/kmod
+	$(Q)$(MAKE) -s -C $(KDIR) M=$(abspath $(MODULE_BUILD)) $(KBUILD_OPTIONS) modules
 
 # PHOTOS reaches the shell unexpanded and through the environment, so any folder name is safe.
 sample_photos := /usr/share/backgrounds/mate/nature
@@ -77,16 +90,31 @@ run: ## Install what is missing, build, and label PHOTOS=DIR or some samples
 	$(Q)case $$NDPIPE_PHOTOS in "~/"*) NDPIPE_PHOTOS=$$HOME/$${NDPIPE_PHOTOS#??} ;; esac; \
 		$(BUILD)/bin/ndpipe label -- "$$NDPIPE_PHOTOS" || test $$? = 3
 
+# Installs udev/$(1) as $(2) under PREFIX, where systemd and udev look too.
+install_template = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(VERSION)|g' udev/$(1) | \
+	install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/$(2)"
+module_source := src/ndpipe-$(VERSION)
+
 install: all ## Install under PREFIX, within DESTDIR
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/ndpipe
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(BUILD)/bin/,$(commands))
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/ndpipe" $(helper)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md Documentation/*.md LICENSES/*
 	install -d "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
 	install -m 644 tools/ndpipe/completion.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/ndpipe"
+	install -m 644 udev/ndpiped.conf "$(DESTDIR)$(PREFIX)/share/doc/ndpipe"
+	$(call install_template,90-ndpipe.rules,lib/udev/rules.d/90-ndpipe.rules)
+	$(call install_template,ndpiped.service,lib/systemd/system/ndpiped.service)
+	$(call install_template,sysusers.conf,lib/sysusers.d/ndpipe.conf)
+	$(call install_template,tmpfiles.conf,lib/tmpfiles.d/ndpipe.conf)
+	$(call install_template,dkms.conf,$(module_source)/dkms.conf)
+	for file in Kbuild kmod/*.[ch] include/uapi/*.h; do \
+		install -D -m 644 $$file "$(DESTDIR)$(PREFIX)/$(module_source)/$$file" || exit; done
 
 uninstall: ## Remove what install put in place; catalogs stay
-	cd "$(DESTDIR)$(PREFIX)" && rm -rf bin/ndpipe libexec/ndpipe share/doc/ndpipe \
-		share/bash-completion/completions/ndpipe
+	cd "$(DESTDIR)$(PREFIX)" && rm -rf $(addprefix bin/,$(commands)) libexec/ndpipe share/doc/ndpipe \
+		share/bash-completion/completions/ndpipe lib/udev/rules.d/90-ndpipe.rules \
+		lib/systemd/system/ndpiped.service lib/sysusers.d/ndpipe.conf lib/tmpfiles.d/ndpipe.conf \
+		$(module_source)
 
 clean: ## Remove build/
 	rm -rf build

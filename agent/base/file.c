@@ -7,6 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
+#include "base/text.h"
+
 int file_read_at(int fd, void *data, size_t size, off_t offset)
 {
 	for (size_t done = 0; done < size;) {
@@ -93,6 +96,17 @@ int file_make_folders(const char *path, mode_t mode, struct error *err)
 	if (stat(path, &info) || !S_ISDIR(info.st_mode))
 		return error_code(err, -ENOTDIR, "%s", path);
 	return 0;
+}
+
+void file_inherit_owner(const char *path)
+{
+	char parent[PATH_MAX];
+	struct stat info;
+
+	text_copy(parent, path);
+	if (!geteuid() && path_to_parent(parent) && !stat(parent, &info) && info.st_uid &&
+	    lchown(path, info.st_uid, info.st_gid))
+		log_warning("cannot give %s to the owner of its folder", path);
 }
 
 int file_sync_folder(const char *path, struct error *err)

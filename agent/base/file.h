@@ -20,6 +20,9 @@ int file_load(const char *path, size_t limit, char **data, size_t *size, struct 
 /* Make a folder with @mode, and any missing parents with the default mode. */
 int file_make_folders(const char *path, mode_t mode, struct error *err);
 
+/* If we are root, give @path to the owner of its folder, who may have to write it later. */
+void file_inherit_owner(const char *path);
+
 /* Make a folder's entries durable. */
 int file_sync_folder(const char *path, struct error *err);
 

@@ -16,6 +16,11 @@ enum log_level {
 /* @message may hold any bytes of a user's file name; the sink makes it safe to show. */
 typedef void log_sink(enum log_level level, const char *message);
 
+static inline const char *log_prefix(enum log_level level)
+{
+	return level == LOG_LEVEL_ERROR ? "error: " : level == LOG_LEVEL_WARNING ? "warning: " : "";
+}
+
 void log_set_sink(log_sink *sink);
 void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 

@@ -14,6 +14,21 @@
 /* Long enough for another program to rewrite the database of a very large catalog. */
 #define BUSY_MILLISECONDS (10 * 60 * 1000)
 
+#define SERVICE_STATE "/var/lib/ndpipe"
+
+int catalog_locate(char folder[PATH_MAX], const char *given, struct error *err)
+{
+	const char *chosen = given ?: getenv("NDPIPE_STATE");
+	char base[PATH_MAX];
+
+	if (chosen && *chosen)
+		return path_format(folder, err, "%s", chosen);
+	if (!access(SERVICE_STATE "/" CATALOG_DATABASE, F_OK))
+		return path_format(folder, err, SERVICE_STATE);
+	return path_from_environment(base, "XDG_STATE_HOME", ".local/state", err) ?:
+		       path_format(folder, err, "%s/ndpipe", base);
+}
+
 int catalog_lock(struct catalog *catalog, int64_t lock, short type, bool wait, struct error *err)
 {
 	struct flock range = { .l_type = type, .l_whence = SEEK_SET, .l_start = lock, .l_len = 1 };
@@ -35,6 +50,28 @@ static int open_database(struct catalog *catalog, const char *path, struct error
 	return schema_prepare(catalog, err);
 }
 
+/* Features come only after the database is made, so with them it cannot be missing or empty. */
+static int refuse_lost_database(const struct catalog *catalog, const char *database,
+				const char *unfinished, struct error *err)
+{
+	char features[PATH_MAX];
+	struct stat info;
+	bool has_features = !path_format(features, err, "%s/" FEATURES_FOLDER, catalog->folder) &&
+			    !access(features, F_OK);
+
+	if (stat(database, &info) ? errno != ENOENT : info.st_size > 0)
+		return 0;
+	if (!access(unfinished, F_OK))
+		return error_set(err, -EUCLEAN, "%s holds a backup that was never finished",
+				 catalog->folder);
+	if (has_features)
+		return error_set(
+			err, -EUCLEAN,
+			"%s is missing or empty: restore the catalog from a backup, or remove its folder to start again",
+			database);
+	return 0;
+}
+
 static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct error *err)
 {
 	char database[PATH_MAX], unfinished[PATH_MAX], lock[PATH_MAX];
@@ -45,12 +82,12 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 		      path_format(lock, err, "%s/lock", catalog->folder);
 	if (ret)
 		return ret;
+	ret = refuse_lost_database(catalog, database, unfinished, err);
+	if (ret)
+		return ret;
 	if (access(database, F_OK)) {
 		if (errno != ENOENT)
 			return error_errno(err, "cannot open the catalog in %s", catalog->folder);
-		if (!access(unfinished, F_OK))
-			return error_set(err, -EUCLEAN, "%s holds a backup that was never finished",
-					 catalog->folder);
 		if (mode == CATALOG_PEEK)
 			return open_database(catalog, ":memory:", err);
 		ret = file_make_folders(catalog->folder, 0700, err);
@@ -62,6 +99,11 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 	if (catalog->lock_fd < 0)
 		return error_errno(err, "cannot open the catalog in %s for writing",
 				   catalog->folder);
+	if (access(database, F_OK)) {
+		close(open(database, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+		file_inherit_owner(database);
+		file_inherit_owner(lock);
+	}
 	return catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err)	     ?:
 		       catalog_lock(catalog, LOCK_SETUP, F_WRLCK, true, err) ?:
 		       open_database(catalog, database, err)		     ?:

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/path.h"
 
 #define CATALOG_VERSION 1
 #define CATALOG_DATABASE "catalog.db"
@@ -17,6 +17,9 @@ enum catalog_mode {
 };
 
 struct catalog;
+
+/* @given if that is not NULL, else the default folder. */
+int catalog_locate(char folder[PATH_MAX], const char *given, struct error *err);
 
 int catalog_open(struct catalog **catalog, const char *folder, enum catalog_mode mode,
 		 struct error *err);

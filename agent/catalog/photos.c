@@ -181,6 +181,14 @@ int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit
 			  DB_VALUES(DB_INT(content), DB_INT(limit)));
 }
 
+int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor *visit,
+			  void *context, struct error *err)
+{
+	return visit_rows(catalog, visit, context, err,
+			  SELECT_PHOTOS "WHERE inode = ? AND NOT deleted",
+			  DB_VALUES(DB_INT(inode)));
+}
+
 int photos_visit_changed(struct catalog *catalog, int64_t cursor, photo_visitor *visit,
 			 void *context, struct error *err)
 {

@@ -67,6 +67,10 @@ int photos_count_within(struct catalog *catalog, const char *root, int64_t *coun
 int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit,
 			 photo_visitor *visit, void *context, struct error *err);
 
+/* Those with this inode number, on whatever device. It reads every row. */
+int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor *visit,
+			  void *context, struct error *err);
+
 /* The photos whose rows have changed after @cursor, deleted ones too, oldest change first. */
 int photos_visit_changed(struct catalog *catalog, int64_t cursor, photo_visitor *visit,
 			 void *context, struct error *err);

@@ -103,6 +103,7 @@ static int open_file(struct segment *segment, struct error *err)
 				 segment->path, found.version, SEGMENT_VERSION);
 	if (segment->header_intact || !segment->writable)
 		return 0;
+	file_inherit_owner(segment->path);
 	segment->dirty = true;
 	segment->new_name = true;
 	ret = file_write_at(segment->fd, &segment->header, sizeof(segment->header), 0);
@@ -132,8 +133,10 @@ int segment_open(struct segment **result, const char *folder, const struct backb
 	memcpy(&segment->seed, backbone->key.bytes, sizeof(segment->seed));
 
 	ret = segment_path(segment->path, folder, backbone->id, number, err);
-	if (!ret && writable)
+	if (!ret && writable && access(folder, F_OK)) {
 		ret = file_make_folders(folder, 0777, err);
+		file_inherit_owner(folder);
+	}
 	if (!ret)
 		ret = open_file(segment, err);
 	if (ret)

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "image/format.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/path.h"
 
@@ -66,6 +68,16 @@ enum image_format format_sniff(const uint8_t *data, size_t size)
 	if (size >= 2 && data[0] == 0xff && data[1] == 0x0a)
 		return FORMAT_JPEG_XL;
 	return has_heif_brand(data, size) ? FORMAT_HEIF : FORMAT_NONE;
+}
+
+enum image_format format_sniff_file(int fd)
+{
+	uint8_t start[FORMAT_SNIFF_SIZE];
+	ssize_t size;
+
+	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* no read-ahead into a video */
+	size = pread(fd, start, sizeof(start), 0);
+	return size > 0 ? format_sniff(start, size) : FORMAT_NONE;
 }
 
 const char *format_name(enum image_format format)

@@ -22,6 +22,7 @@ enum image_format {
 
 /* Looks at no more than the first FORMAT_SNIFF_SIZE bytes. */
 enum image_format format_sniff(const uint8_t *data, size_t size);
+enum image_format format_sniff_file(int fd);
 const char *format_name(enum image_format format);
 
 enum name_kind {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "catalog/features.h"
 #include "label/stages.h"
+#include "module/tags.h"
 
 /* The most work that a kill can lose, at the price of two syncs each time. */
 #define COMMIT_SECONDS 0.5
@@ -67,7 +68,8 @@ static int store(struct collector *collector, struct job *job)
 	if (!ret && job->outcome == OUTCOME_COMPUTED)
 		ret = store_computed(collector, job);
 	if (!ret && photo->content.id)
-		ret = sweep_former_paths(collector->catalog, photo, &collector->err);
+		ret = sweep_former_paths(collector->pipeline->options, collector->catalog, photo,
+					 &collector->err);
 	return ret ?: photo_store(collector->catalog, photo, &collector->err);
 }
 
@@ -159,6 +161,10 @@ static int report(struct collector *collector, const struct job *job)
 	struct label_counts *counts = collector->counts;
 	struct row row;
 	int ret;
+
+	/* Only now, so that a crash before the commit leaves the tag stale. */
+	if (job->read.version.sequence && !*job->photo.error)
+		tags_acknowledge(options->access->module, &job->read.version);
 
 	counts->photos++;
 	counts->bytes_read += job->read.done;

@@ -47,6 +47,8 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 	backbone->fit = choice->fit || choice->exact ? choice->fit : usual.fit;
 	ret = model_open(&labeller->model, choice->model ?: usual.model, backbone->fit,
 			 choice->progress, err);
+	if (ret && !choice->model && usual.id)
+		error_prefix(err, "the catalog's default model ('ndpipe model use' changes it)");
 	if (ret)
 		return ret;
 	backbone->key = labeller->model->key;

@@ -45,6 +45,7 @@ size_t label_arena_size(int threads)
 static int allocate(struct pipeline *pipeline, struct error *err)
 {
 	struct reader_settings reading = {
+		.access = pipeline->options->access,
 		.arena_size = label_arena_size(pipeline->options->threads),
 		.file_size_limit = pipeline->options->file_size_limit,
 		.stop = &pipeline->stopping,
@@ -132,7 +133,7 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 	counts->other_files = pipeline.other_files;
 	counts->excluded = pipeline.excluded;
 	for (size_t i = 0; !ret && i < pipeline.scanned_count; i++)
-		ret = sweep_root(catalog, &pipeline.scanned[i], counts, err);
+		ret = sweep_root(options, catalog, &pipeline.scanned[i], counts, err);
 	release(&pipeline);
 	return ret;
 }

@@ -14,7 +14,7 @@
 
 #include "catalog/view.h"
 #include "label/labeller.h"
-#include "source/filter.h"
+#include "source/access.h"
 
 struct label_counts {
 	uint64_t photos; /* the sum of the next three */
@@ -26,8 +26,11 @@ struct label_counts {
 };
 
 struct label_options {
+	struct access *access;
 	char *const *roots; /* absolute paths */
 	size_t root_count;
+	bool roots_changed; /* they come from events, so one that is gone was deleted */
+	bool reread; /* trust no stamp: read every photo to see whether it has changed */
 	struct filter filter;
 	int threads;
 	size_t top;
@@ -36,10 +39,12 @@ struct label_options {
 	struct decode_settings limits;
 	const atomic_bool *stop; /* once set, the run keeps what is done and returns -ECANCELED */
 
-	/* Called on the calling thread. */
+	/* The first two are called on the calling thread. */
 	int (*report)(void *context, const struct row *row, struct error *err);
 	int (*idle)(void *context, const struct label_counts *counts,
 		    struct error *err); /* often */
+	void (*pace)(void *context,
+		     size_t bytes); /* or NULL; a worker calls it for each photo read */
 	void *context;
 	bool estimate; /* count the photos on the side, for @expected */
 };

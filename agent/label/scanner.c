@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The first stage: find the photos, and tell from the outside which ones need reading. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -31,18 +30,16 @@ int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
 				   content->error_pixel_limit == options->limits.pixel_limit);
 }
 
-static bool starts_like_photo(const char *path)
+static bool starts_like_photo(struct access *access, const char *path)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	uint8_t start[FORMAT_SNIFF_SIZE];
-	ssize_t size;
+	int fd = access->open(access, path, NULL);
+	bool photo;
 
 	if (fd < 0)
 		return false;
-	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* no read-ahead into a video */
-	size = read(fd, start, sizeof(start));
+	photo = format_sniff_file(fd) != FORMAT_NONE;
 	close(fd);
-	return size > 0 && format_sniff(start, size) != FORMAT_NONE;
+	return photo;
 }
 
 /* Returns the queue that the job goes to. */
@@ -52,7 +49,8 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 	struct pipeline *pipeline = scanner->pipeline;
 	struct photo *photo = &job->photo;
 	struct stamp stamp = stamp_from_stat(&entry->info);
-	bool unchanged = known && photo->content.id && stamp_equal(&stamp, &photo->stamp);
+	bool unchanged = known && !pipeline->options->reread && photo->content.id &&
+			 stamp_equal(&stamp, &photo->stamp);
 	bool same_place = known && !photo->deleted && photo->mount_length == entry->mount_length;
 
 	job->was_labelled = known && !photo->deleted && photo->content.id;
@@ -129,7 +127,8 @@ static int visit(struct walk *walk, const struct walk_entry *entry)
 
 	scanner->root.files++;
 	if (kind == NAME_PHOTO || entry->folder || (known && !photo.deleted) ||
-	    (kind == NAME_UNKNOWN && !entry->problem && starts_like_photo(entry->path)))
+	    (kind == NAME_UNKNOWN && !entry->problem &&
+	     starts_like_photo(scanner->pipeline->options->access, entry->path)))
 		return dispatch(scanner, entry, &photo, known);
 	scanner->pipeline->other_files++;
 	return 0;
@@ -171,7 +170,8 @@ void *scanner_run(void *argument)
 	scanner.walk.visit = visit;
 	scanner.walk.finish_root = finish_root;
 	ret = catalog_open(&scanner.catalog, pipeline->catalog_folder, CATALOG_PEEK, &scanner.err) ?:
-		      walk_run(&scanner.walk, &scanner.err);
+		      pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
+						      &scanner.err);
 	if (ret)
 		pipeline_fail(pipeline, ret, &scanner.err);
 	pipeline->excluded = scanner.walk.excluded;
@@ -197,7 +197,8 @@ void *estimator_run(void *argument)
 	scanner_init(&scanner, pipeline);
 	scanner.walk.visit = count_by_name;
 	scanner.walk.names_only = true;
-	if (!walk_run(&scanner.walk, &scanner.err))
+	if (!pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
+					     &scanner.err))
 		pipeline->expected = scanner.photos;
 	return NULL;
 }

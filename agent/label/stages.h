@@ -82,8 +82,9 @@ int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
 struct job *job_step_down(struct pipeline *pipeline, struct job *job);
 
 /* Within a write transaction: mark the paths that @photo has just moved away from. */
-int sweep_former_paths(struct catalog *catalog, const struct photo *photo, struct error *err);
+int sweep_former_paths(const struct label_options *options, struct catalog *catalog,
+		       const struct photo *photo, struct error *err);
 
 /* After a whole scan: mark what was deleted below @root, and count what cannot be reached. */
-int sweep_root(struct catalog *catalog, const struct scanned_root *root,
-	       struct label_counts *counts, struct error *err);
+int sweep_root(const struct label_options *options, struct catalog *catalog,
+	       const struct scanned_root *root, struct label_counts *counts, struct error *err);

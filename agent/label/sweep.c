@@ -12,6 +12,7 @@
 #define FORMER_PATHS_CHECKED 4
 
 struct sweep {
+	const struct label_options *options;
 	const struct scanned_root *root; /* NULL when looking for former paths */
 	int64_t *deleted;
 	size_t deleted_count;
@@ -23,12 +24,13 @@ struct sweep {
 static int check_photo(void *context, const struct photo *photo)
 {
 	struct sweep *sweep = context;
-	enum presence presence = mount_check_presence(photo->path, photo->mount_length);
+	struct access *access = sweep->options->access;
+	enum presence presence = access->presence(access, photo->path, photo->mount_length);
 	int64_t *id;
 
 	/* A whole library gone at once is far more likely to be a mount than a deletion. */
 	if (presence == PRESENCE_DELETED && sweep->root && !sweep->root->files &&
-	    strcmp(photo->path, sweep->root->path) != 0)
+	    !sweep->options->roots_changed && strcmp(photo->path, sweep->root->path) != 0)
 		presence = PRESENCE_UNREACHABLE;
 	if (presence == PRESENCE_UNREACHABLE && !sweep->unreachable++)
 		text_copy(sweep->first_unreachable, photo->path);
@@ -50,9 +52,10 @@ static int mark_deleted(struct catalog *catalog, const struct sweep *sweep)
 	return ret;
 }
 
-int sweep_former_paths(struct catalog *catalog, const struct photo *photo, struct error *err)
+int sweep_former_paths(const struct label_options *options, struct catalog *catalog,
+		       const struct photo *photo, struct error *err)
 {
-	struct sweep sweep = { .err = err };
+	struct sweep sweep = { .options = options, .err = err };
 	int ret;
 
 	ret = photos_visit_holding(catalog, photo->content.id, FORMER_PATHS_CHECKED, check_photo, &sweep, err) ?:
@@ -61,10 +64,10 @@ int sweep_former_paths(struct catalog *catalog, const struct photo *photo, struc
 	return ret;
 }
 
-int sweep_root(struct catalog *catalog, const struct scanned_root *root,
-	       struct label_counts *counts, struct error *err)
+int sweep_root(const struct label_options *options, struct catalog *catalog,
+	       const struct scanned_root *root, struct label_counts *counts, struct error *err)
 {
-	struct sweep sweep = { .root = root, .err = err };
+	struct sweep sweep = { .options = options, .root = root, .err = err };
 	int64_t count;
 	int ret;
 

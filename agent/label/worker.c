@@ -125,10 +125,14 @@ static int reuse_or_compute(struct worker *worker, struct job *job)
 
 static void record_read_failure(struct worker *worker, struct job *job)
 {
+	int status = job->read.status;
+
 	reader_explain(worker->pipeline->reader, &job->read, &worker->err);
 	text_copy(job->photo.error, worker->err.message);
-	job->outcome = job->was_labelled && job->read.status != -EFBIG ? OUTCOME_UNREADABLE :
-									 OUTCOME_FAILED;
+	if (status == -ETXTBSY || status == -ENOENT || (job->was_labelled && status != -EFBIG))
+		job->outcome = OUTCOME_UNREADABLE;
+	else
+		job->outcome = OUTCOME_FAILED;
 }
 
 static void process(struct worker *worker, struct job *job)
@@ -136,6 +140,8 @@ static void process(struct worker *worker, struct job *job)
 	struct pipeline *pipeline = worker->pipeline;
 	int ret = 0;
 
+	if (pipeline->options->pace && !pipeline->stopping)
+		pipeline->options->pace(pipeline->options->context, job->read.done);
 	job->photo.stamp = job->read.stamp;
 	if (pipeline->stopping) {
 		job->outcome = OUTCOME_CANCELLED;

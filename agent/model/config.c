@@ -41,6 +41,36 @@ static int to_size(double value)
 	return value >= 0 && value <= SIDE_LIMIT ? (int)value : -1;
 }
 
+/* A value of the wrong type must not pass for an absent one, and so for the default. */
+static int check_types(json_t *object, struct error *err)
+{
+	static const struct {
+		const char *keys, *kind;
+		unsigned int types;
+	} rules[] = {
+		{ "@(crop_pct|resample|rescale_factor|layer_norm_eps|num_attention_heads|num_heads|width|height|shortest_edge)",
+		  "a number", 1 << JSON_INTEGER | 1 << JSON_REAL },
+		{ "@(interpolation|crop_mode|global_pool|hidden_act|image_processor_type|feature_extractor_type)",
+		  "text", 1 << JSON_STRING },
+		{ "@(do_*|downsample_in_*|use_swiglu_ffn)", "true or false",
+		  1 << JSON_TRUE | 1 << JSON_FALSE },
+		{ "@(size|crop_size)", "a number or an object",
+		  1 << JSON_INTEGER | 1 << JSON_REAL | 1 << JSON_OBJECT },
+		{ "@(label_names|id2label)", "a list or an object",
+		  1 << JSON_ARRAY | 1 << JSON_OBJECT },
+		{ "@(pretrained_cfg|model_args)", "an object", 1 << JSON_OBJECT },
+	};
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(object, key, value)
+		for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+			if (!json_is_null(value) && !(rules[i].types >> json_typeof(value) & 1) &&
+			    !fnmatch(rules[i].keys, key, FNM_EXTMATCH))
+				return error_set(err, -EINVAL, "%s must be %s", key, rules[i].kind);
+	return 0;
+}
+
 static int expect_string(json_t *object, const char *key, const char *wanted, struct error *err)
 {
 	const char *value = string_or(object, key, wanted);
@@ -89,7 +119,7 @@ static int set_interpolation(struct preprocess *preprocess, const char *name, st
 		if (!strcmp(name, interpolation_name(i)))
 			return 0;
 	}
-	return unsupported(err, "%s interpolation is not supported", name);
+	return unsupported(err, "interpolation '%s' is not bilinear, bicubic or lanczos", name);
 }
 
 static int allocate_classes(struct model_config *config, size_t count, struct error *err)
@@ -173,8 +203,9 @@ static int parse_timm_preprocess(struct preprocess *preprocess, json_t *settings
 	json_t *size = json_object_get(settings, "input_size");
 	double kept = number_or(settings, "crop_pct", 0.875);
 
-	if (json_integer_value(json_array_get(size, 0)) != 3)
-		return unsupported(err, "input_size must be that of a picture with 3 channels");
+	if (json_number_value(json_array_get(size, 0)) != 3)
+		return unsupported(err,
+				   "input_size must be three numbers: 3, the height and the width");
 	if (strcmp(mode, "center") != 0 && strcmp(mode, "squash") != 0)
 		return unsupported(err, "crop_mode '%s' is not supported", mode);
 	preprocess->fit = strcmp(mode, "squash") ? FIT_CROP : FIT_SQUASH;
@@ -284,7 +315,13 @@ static int load_object(json_t **root, const char *text, size_t size, struct erro
 	if (!*root)
 		return error_set(err, -EINVAL, "not valid UTF-8 JSON: line %d: %s", problem.line,
 				 problem.text);
-	return json_is_object(*root) ? 0 : error_set(err, -EINVAL, "not a JSON object");
+	if (!json_is_object(*root))
+		return error_set(err, -EINVAL, "not a JSON object");
+	return check_types(*root, err)						  ?:
+		       check_types(json_object_get(*root, "pretrained_cfg"), err) ?:
+		       check_types(json_object_get(*root, "model_args"), err)	  ?:
+		       check_types(json_object_get(*root, "size"), err)		  ?:
+		       check_types(json_object_get(*root, "crop_size"), err);
 }
 
 int config_parse(struct model_config *config, const char *text, size_t size, struct error *err)
@@ -372,7 +409,7 @@ static int parse_preprocessor(struct model_config *config, json_t *root, struct 
 		preprocess->mean[i] = 0;
 		preprocess->deviation[i] = 1;
 	}
-	return set_interpolation(preprocess, filter < ARRAY_SIZE(pillow_filters) ? pillow_filters[filter] : "this kind of", err) ?:
+	return set_interpolation(preprocess, filter < ARRAY_SIZE(pillow_filters) ? pillow_filters[filter] : "other", err) ?:
 		       parse_geometry(preprocess, root, processor, err) ?:
 		       check_preprocess(preprocess, err);
 }

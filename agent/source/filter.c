@@ -37,9 +37,12 @@ static const char *const cache_markers[] = { "CACHEDIR.TAG", ".ppstorage" };
 
 static bool matches(const char *given, const char *path)
 {
-	size_t length = strlen(given), start = strlen(path);
+	size_t length, start = strlen(path);
 	char pattern[PATH_MAX];
 	int names = 1;
+
+	given += strncmp(given, "./", 2) ? 0 : 2;
+	length = strlen(given);
 
 	while (length > 1 && given[length - 1] == '/')
 		length--;
@@ -73,9 +76,9 @@ static bool is_cache(const char *folder)
 
 bool filter_excludes(const struct filter *filter, const char *path, bool folder)
 {
-	if (any_matches(filter->included, filter->included_count, path))
+	if (any_matches((const char **)filter->included.words, filter->included.count, path))
 		return false;
-	if (any_matches(filter->excluded, filter->excluded_count, path))
+	if (any_matches((const char **)filter->excluded.words, filter->excluded.count, path))
 		return true;
 	if (!folder)
 		return any_matches(default_files, ARRAY_SIZE(default_files), path);

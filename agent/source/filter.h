@@ -2,15 +2,14 @@
 /* Which files and folders a walk leaves out: thumbnails, snapshots, bins, and the user's choices. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/settings.h"
 
 /*
  * Shell patterns, in any letter case. One without a slash matches a name; one with slashes
  * matches the end of a path, or the whole path if it starts with one.
  */
 struct filter {
-	const char **excluded, **included; /* an inclusion wins over any exclusion */
-	size_t excluded_count, included_count;
+	struct word_list excluded, included; /* an inclusion wins over any exclusion */
 };
 
 bool filter_excludes(const struct filter *filter, const char *path, bool folder);

@@ -39,8 +39,7 @@ enum presence mount_check_presence(const char *path, size_t mount_length)
 	struct stat info;
 
 	if (!lstat(path, &info))
-		return S_ISREG(info.st_mode) || S_ISLNK(info.st_mode) ? PRESENCE_THERE :
-									PRESENCE_DELETED;
+		return S_ISDIR(info.st_mode) ? PRESENCE_DELETED : PRESENCE_THERE;
 	if (errno != ENOENT && errno != ENOTDIR)
 		return PRESENCE_UNREACHABLE;
 

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/pages.h"
 #include "base/text.h"
+#include "module/tags.h"
 #include "source/arena.h"
 
 #define DEPTH 16
@@ -50,6 +51,15 @@ void reader_destroy(struct reader *reader)
 	free(reader);
 }
 
+/* An agent makes a reader for each batch of photos, and should not repeat itself. */
+#define note_once(...)                             \
+	do {                                       \
+		static atomic_bool said;           \
+                                                   \
+		if (!atomic_exchange(&said, true)) \
+			log_note(__VA_ARGS__);     \
+	} while (0)
+
 /* Put off until the first read, since registering touches and pins the whole arena. */
 static void start_ring(struct reader *reader)
 {
@@ -61,10 +71,10 @@ static void start_ring(struct reader *reader)
 	obstacles->registration =
 		obstacles->io_uring ?: io_uring_register_buffers(&reader->ring, &whole, 1);
 	if (obstacles->io_uring)
-		log_note("io_uring is not available (%s): using plain reads",
-			 strerrordesc_np(-obstacles->io_uring));
+		note_once("io_uring is not available (%s): using plain reads",
+			  strerrordesc_np(-obstacles->io_uring));
 	else if (obstacles->registration)
-		log_note(
+		note_once(
 			"the locked-memory limit (ulimit -l) has no room for the %zu MiB arena: reading into unregistered memory",
 			whole.iov_len / MIB);
 }
@@ -72,23 +82,24 @@ static void start_ring(struct reader *reader)
 static void give_up_direct(struct reader *reader, struct read_request *request)
 {
 	fcntl(request->fd, F_SETFL, 0);
-	if (!reader->obstacles.direct)
-		log_note("%s: its filesystem refuses O_DIRECT: reading through the page cache",
-			 request->path);
+	note_once("%s: its filesystem refuses O_DIRECT: reading through the page cache",
+		  request->path);
 	reader->obstacles.direct = -EINVAL;
 }
 
 static int open_file(struct reader *reader, struct read_request *request)
 {
+	struct access *access = reader->settings.access;
 	struct stat info;
 
 	request->fd = -1;
 	request->done = 0;
 	if (reader->settings.stop && *reader->settings.stop)
 		return -ECANCELED;
-	/* O_NONBLOCK, in case somebody has put a pipe in the photo's place. */
-	request->fd = open(request->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	if (request->fd < 0 || fstat(request->fd, &info))
+	request->fd = access->open(access, request->path, &request->version);
+	if (request->fd < 0)
+		return request->fd;
+	if (fstat(request->fd, &info))
 		return negative_errno();
 	if (!S_ISREG(info.st_mode))
 		return -EINVAL;
@@ -140,12 +151,29 @@ void reader_release(struct reader *reader, struct read_request *request)
 	request->data = NULL;
 }
 
+/* The module checks the reads that go through it, but not all do, and a file may take several. */
+static bool tag_has_changed(const struct reader *reader, const struct read_request *request)
+{
+	struct ndpipe_version now = request->version;
+
+	return now.sequence && tags_query(reader->settings.access->module, &now) >= 0 &&
+	       now.sequence != request->version.sequence;
+}
+
 /* Account for one read's result. Returns whether there is more to read. */
 static bool advance(struct reader *reader, struct read_request *request, ssize_t result)
 {
 	struct stamp now;
 	struct stat info;
 
+	if (request->through_module.length) {
+		request->through_module.length = 0;
+		result = result < 0 ? result : request->through_module.result;
+		if (result == -ESTALE) {
+			request->status = -EINPROGRESS;
+			return false;
+		}
+	}
 	if (result == -EINVAL && (fcntl(request->fd, F_GETFL) & O_DIRECT)) {
 		give_up_direct(reader, request);
 		return true;
@@ -161,9 +189,29 @@ static bool advance(struct reader *reader, struct read_request *request, ssize_t
 		return false;
 	}
 	now = stamp_from_stat(&info);
-	if (request->done != request->size || !stamp_equal(&now, &request->stamp))
+	if (request->done != request->size || !stamp_equal(&now, &request->stamp) ||
+	    tag_has_changed(reader, request))
 		request->status = -EINPROGRESS;
 	return false;
+}
+
+static void prepare_read(const struct reader *reader, struct read_request *request,
+			 struct io_uring_sqe *sqe, size_t size)
+{
+	uint8_t *to = request->data + request->done;
+
+	if (reader->obstacles.registration || !fits_arena(reader, request)) {
+		io_uring_prep_read(sqe, request->fd, to, size, request->done);
+	} else if (request->version.sequence && !request->done && !reader->obstacles.direct) {
+		/* A batch is read in turn, so one photo a command keeps more of them in flight. */
+		request->through_module = (struct ndpipe_read){ .fd = request->fd,
+								.length = size,
+								.address = (uintptr_t)to };
+		tags_prepare_reads(sqe, reader->settings.access->module, &request->through_module,
+				   1);
+	} else {
+		io_uring_prep_read_fixed(sqe, request->fd, to, size, request->done, 0);
+	}
 }
 
 /* Returns whether a read is now in flight; if not, the request has been read or has failed. */
@@ -178,11 +226,7 @@ static bool read_more(struct reader *reader, struct read_request *request)
 			reader->obstacles.io_uring ? NULL : io_uring_get_sqe(&reader->ring);
 
 		if (sqe) {
-			if (!reader->obstacles.registration && fits_arena(reader, request))
-				io_uring_prep_read_fixed(sqe, request->fd, to, size, request->done,
-							 0);
-			else
-				io_uring_prep_read(sqe, request->fd, to, size, request->done);
+			prepare_read(reader, request, sqe, size);
 			io_uring_sqe_set_data(sqe, request);
 			reader->in_flight++;
 			return true;
@@ -308,6 +352,10 @@ void reader_explain(const struct reader *reader, const struct read_request *requ
 			     text_number(DIV_ROUND_UP(request->size, unit)),
 			     unit == MIB ? "MiB" : "bytes", text_number(limit / unit),
 			     unit == MIB ? "MiB" : "bytes");
+	else if (request->status == -EXDEV)
+		error_format(err, "it is a link that leads out of the agent's libraries");
+	else if (request->status == -ETXTBSY)
+		error_format(err, "the file is still being written");
 	else if (request->status == -EINPROGRESS)
 		error_format(err, "the file kept changing while it was read");
 	else

@@ -2,7 +2,8 @@
 /*
  * Reads whole files into the arena: with io_uring, O_DIRECT and a registered buffer, so that the
  * bytes arrive by DMA and the server's page cache is left alone. Where any of the three is not
- * allowed it does without, and logs that once.
+ * allowed it does without, and logs that once. A tagged file is read through the module, which
+ * notices writes that the file's times do not show.
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 #include "base/error.h"
 #include "base/photo.h"
 #include "base/queue.h"
+#include "source/access.h"
 
 #define DEFAULT_FILE_SIZE_LIMIT (512 * MIB)
 
@@ -22,12 +24,15 @@ struct read_request {
 	uint8_t *data; /* until reader_release() */
 	size_t size;
 	struct stamp stamp; /* of the file that @data is a copy of */
+	struct ndpipe_version version; /* likewise; its sequence is 0 if the file has no tag */
 
 	int fd, tries;
+	struct ndpipe_read through_module; /* if its length is not zero, this read is in flight */
 	size_t done;
 };
 
 struct reader_settings {
+	struct access *access;
 	size_t arena_size, file_size_limit;
 	const atomic_bool *stop; /* once set, requests fail with -ECANCELED; may be NULL */
 };

@@ -96,6 +96,8 @@ static int claim_folder(struct walker *walker, const struct stat *info, bool lin
 
 	if (!walker->depth)
 		return 1;
+	if (link && walker->walk->plain_folders)
+		return 0;
 	for (size_t i = 0; i < walker->depth; i++)
 		if (walker->levels[i].device == info->st_dev &&
 		    walker->levels[i].inode == info->st_ino)

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import limits, memory, scan, speed
+from . import agent, limits, memory, scan, speed
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
@@ -15,6 +15,7 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "memory": memory.run,
     "scan": scan.run,
     "limits": limits.run,
+    "agent": agent.run,
 }
 
 

@@ -3,10 +3,12 @@
 #include "catalog/care.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "command.h"
+#include "daemon/status.h"
 
 static int open_and_count(struct run *run, struct catalog_counts *counts, struct error *err)
 {
@@ -35,14 +37,15 @@ int command_status(struct run *run, struct error *err)
 		return ret;
 	return output_object(
 		run->options.format,
-		json_pack("{so so ss sI sI sI sI sI sI sI sI si}", "state",
+		json_pack("{so so ss sI sI sI sI sI sI sI sI si so?}", "state",
 			  records_string(catalog_folder(run->catalog)), "model",
 			  records_string(usual.model), "fit", fit_name(usual.fit), "photos",
 			  (json_int_t)counts.photos, "distinct", (json_int_t)counts.distinct,
 			  "stale", (json_int_t)stale, "skipped", (json_int_t)counts.failed,
 			  "deleted", (json_int_t)counts.deleted, "taught",
 			  (json_int_t)counts.taught, "bytes", (json_int_t)counts.bytes, "cursor",
-			  (json_int_t)counts.sequence, "format", CATALOG_VERSION),
+			  (json_int_t)counts.sequence, "format", CATALOG_VERSION, "agent",
+			  status_ask(catalog_folder(run->catalog))),
 		err);
 }
 
@@ -56,6 +59,8 @@ int command_check(struct run *run, struct error *err)
 	ret = open_and_count(run, &counts, err) ?: catalog_check(run->catalog, &report, err);
 	if (ret)
 		return ret;
+	if (access(catalog_folder(run->catalog), F_OK))
+		return error_errno(err, "%s", catalog_folder(run->catalog));
 	sound = !report.damaged && !report.mended_headers;
 	ret = output_object(run->options.format,
 			    json_pack("{sb sI sI sI}", "ok", sound, "photos", (json_int_t)counts.photos,

@@ -4,22 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "image/format.h"
 #include "terminal.h"
-
-#define SERVICE_STATE "/var/lib/ndpipe"
-
-int run_find_state(const struct run *run, char folder[PATH_MAX], struct error *err)
-{
-	const char *chosen = run->options.state ?: getenv("NDPIPE_STATE");
-	char base[PATH_MAX];
-
-	if (chosen && *chosen)
-		return path_format(folder, err, "%s", chosen);
-	if (!access(SERVICE_STATE "/" CATALOG_DATABASE, F_OK))
-		return path_format(folder, err, SERVICE_STATE);
-	return path_from_environment(base, "XDG_STATE_HOME", ".local/state", err) ?:
-		       path_format(folder, err, "%s/ndpipe", base);
-}
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 {
@@ -29,7 +16,8 @@ int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 		return 0;
 	catalog_close(run->catalog);
 	run->catalog = NULL;
-	return run_find_state(run, folder, err) ?: catalog_open(&run->catalog, folder, mode, err);
+	return catalog_locate(folder, run->options.state, err) ?:
+		       catalog_open(&run->catalog, folder, mode, err);
 }
 
 int run_open_labeller(struct run *run, const char *model, struct error *err)
@@ -66,15 +54,39 @@ int run_open_view(struct run *run, struct error *err)
 	return 0;
 }
 
+int check_output_file(const char *path, struct error *err)
+{
+	static const char *const catalog_starts[] = { "SQLite format", "NDPFEAT" };
+	char start[FORMAT_SNIFF_SIZE] = "";
+	bool precious;
+	size_t size;
+	int fd = file_open_regular(path, &size, err);
+
+	if (fd < 0)
+		return 0;
+	size = MIN(size, sizeof(start));
+	precious = file_read_at(fd, start, size, 0) || format_judge_name(path) == NAME_PHOTO ||
+		   format_sniff((const uint8_t *)start, size) != FORMAT_NONE ||
+		   !strncmp(path_name(path), CATALOG_DATABASE, strlen(CATALOG_DATABASE));
+	close(fd);
+	for (size_t i = 0; i < ARRAY_SIZE(catalog_starts); i++)
+		precious |= !strncmp(start, catalog_starts[i], strlen(catalog_starts[i]));
+	return precious ?
+		       usage_error(err,
+				   "%s is a photo or a part of a catalog, and would be overwritten",
+				   path) :
+		       0;
+}
+
 int run_resolve_paths(struct run *run, struct error *err)
 {
 	char path[PATH_MAX];
 
-	run->paths = calloc(run->options.argument_count + 1, sizeof(*run->paths));
+	run->paths = calloc(run->options.arguments.count + 1, sizeof(*run->paths));
 	if (!run->paths)
 		return error_memory(err);
-	for (size_t i = 0; i < run->options.argument_count; i++) {
-		int ret = path_absolute(path, run->options.arguments[i], err);
+	for (size_t i = 0; i < run->options.arguments.count; i++) {
+		int ret = path_absolute(path, run->options.arguments.words[i], err);
 
 		if (ret)
 			return ret;

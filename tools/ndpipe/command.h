@@ -37,7 +37,6 @@ command_function command_status, command_check, command_gc, command_backup, comm
 
 #define usage_error(err, ...) error_set(err, EXIT_USAGE, __VA_ARGS__)
 
-int run_find_state(const struct run *run, char folder[PATH_MAX], struct error *err);
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err);
 
 /* Load @model, or if that is NULL the one that the options and the catalog lead to. */
@@ -45,6 +44,9 @@ int run_open_labeller(struct run *run, const char *model, struct error *err);
 
 /* Open the catalog, start a snapshot, and open the view that the options ask for. */
 int run_open_view(struct run *run, struct error *err);
+
+/* Refuse to write a result over a photo or over a part of a catalog. */
+int check_output_file(const char *path, struct error *err);
 
 int run_resolve_paths(struct run *run, struct error *err);
 struct decode_settings run_decode_limits(const struct run *run);

@@ -91,10 +91,12 @@ static int choose_sample(struct doctor *doctor, struct error *note)
 	struct run *run = doctor->run;
 	int ret;
 
-	if (!run->options.argument_count)
+	if (!run->options.arguments.count)
 		return realpath("/proc/self/exe", doctor->sample) ?
 			       0 :
 			       error_errno(note, "/proc/self/exe");
+	if (access(run->paths[0], R_OK))
+		return error_errno(note, "%s", run->paths[0]);
 	doctor->walk = (struct walk){ .roots = run->paths,
 				      .root_count = 1,
 				      .filter = &run->options.filter,
@@ -107,6 +109,7 @@ static int choose_sample(struct doctor *doctor, struct error *note)
 static enum verdict test_reading(struct doctor *doctor, struct error *note)
 {
 	struct reader_settings settings = {
+		.access = &direct_access,
 		.arena_size = label_arena_size(thread_cpu_count()),
 		.file_size_limit = DEFAULT_FILE_SIZE_LIMIT,
 	};

@@ -15,6 +15,7 @@ struct export
 	const struct backbone *backbone;
 	struct npy_writer matrix;
 	float *features;
+	bool damaged;
 };
 
 static int write_row(void *context, const struct photo *photo)
@@ -56,6 +57,7 @@ static int write_features(void *context, const struct photo *photo)
 			       write_row(export, photo);
 	if (ret && ret != ERROR_DAMAGED_FEATURES)
 		return ret;
+	export->damaged |= !!ret;
 	export->run->counts.photos++;
 	export->run->counts.skipped++;
 	return 0;
@@ -86,10 +88,9 @@ static int export_features(struct export *export)
 	free(export->features);
 	if (ret || !run->counts.skipped)
 		return ret;
-	log_warning(
-		"left out %s photo%s whose features from %s are missing or damaged: run 'ndpipe check', then 'ndpipe label'",
-		text_number(run->counts.skipped), text_plural(run->counts.skipped),
-		export->backbone->model);
+	log_warning("left out %s photo%s without sound features from %s: run %s'ndpipe label'",
+		    text_number(run->counts.skipped), text_plural(run->counts.skipped),
+		    export->backbone->model, export->damaged ? "'ndpipe check', then " : "");
 	return EXIT_SKIPPED;
 }
 
@@ -102,7 +103,8 @@ int command_export(struct run *run, struct error *err)
 		return usage_error(err, "export needs one of --labels and --features FILE.npy");
 	if (options->features && options->since >= 0)
 		return usage_error(err, "--since goes with --labels only");
-	return run_open_view(run, err)				      ?:
-		       photos_cursor(run->catalog, &run->cursor, err) ?:
+	return (options->features ? check_output_file(options->features, err) : 0) ?:
+		       run_open_view(run, err)					   ?:
+		       photos_cursor(run->catalog, &run->cursor, err)		   ?:
 		       (options->labels ? export_labels(&export) : export_features(&export));
 }

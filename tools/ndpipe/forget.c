@@ -63,7 +63,7 @@ int command_forget(struct run *run, struct error *err)
 		return ret;
 	if (run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
-	ret = catalog_forget(run->catalog, run->paths, run->options.argument_count,
+	ret = catalog_forget(run->catalog, run->paths, run->options.arguments.count,
 			     run->options.dry_run, report, &forgetting, err);
 	if (ret)
 		return error_wrap(err, ret, "not everything is erased yet, so run this again");
@@ -75,9 +75,10 @@ int command_forget(struct run *run, struct error *err)
 			"the catalog in %s has no photo there; paths must be spelled as 'export --labels' shows them",
 			catalog_folder(run->catalog));
 	else if (run->options.dry_run)
-		log_note("would forget %s photo%s", text_number(count), text_plural(count));
+		log_note("would forget %s path%s", text_number(count), text_plural(count));
 	else
-		log_note("forgot %s photo%s; the files themselves and any backups are untouched",
-			 text_number(count), text_plural(count));
+		log_note(
+			"forgot %s path%s, former ones included; the files themselves and any backups are untouched",
+			text_number(count), text_plural(count));
 	return EXIT_DONE;
 }

@@ -107,8 +107,9 @@ static int label(struct run *run, struct error *err)
 	const struct options *given = &run->options;
 	struct labelling labelling = { .run = run, .shares_terminal = isatty(STDOUT_FILENO) };
 	struct label_options options = {
+		.access = &direct_access,
 		.roots = run->paths,
-		.root_count = given->argument_count,
+		.root_count = given->arguments.count,
 		.filter = given->filter,
 		.threads = (int)given->threads ?: thread_cpu_count(),
 		.top = given->top,

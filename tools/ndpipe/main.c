@@ -91,9 +91,9 @@ static void print_help(const struct command *command)
 {
 	printf("%s.\n\nUsage: ndpipe %s %s%s[OPTION...]\n\n", command->summary, command->name,
 	       command->arguments, *command->arguments ? " " : "");
-	options_print_help(stdout, command->options);
+	settings_print_help(option_table, command->options, stdout);
 	printf("%sFor every command:\n", command->options ? "\n" : "");
-	options_print_help(stdout, OPTIONS_COMMON);
+	settings_print_help(option_table, OPTIONS_COMMON, stdout);
 }
 
 /* For completion.bash: what may follow @words. */
@@ -102,7 +102,8 @@ static void print_completions(int count, char **words)
 	const struct command *command = find_command(count, words);
 
 	if (command) {
-		options_print_completions(stdout, command->options, words[count - 1]);
+		settings_print_completions(option_table, command->options | OPTIONS_COMMON,
+					   words[count - 1], stdout);
 		return;
 	}
 	for (command = commands; command < commands_end; command++) {
@@ -134,7 +135,7 @@ static int run_without_command(int count, char **words)
 		if (count && words[0][0] == '-')
 			log_error("options go after the command");
 		else if (count && !strcmp(words[0], "model"))
-			log_error("'model' needs one of the words below after it");
+			log_error("'model' needs one of pull, list, inspect and use after it");
 		else if (count)
 			log_error("there is no command '%s'", words[0]);
 		print_overview(stderr);
@@ -146,11 +147,11 @@ static int run_without_command(int count, char **words)
 static int check_request(const struct command *command, const struct options *options,
 			 struct error *err)
 {
-	if (options->argument_count < command->fewest)
+	if (options->arguments.count < command->fewest)
 		return usage_error(err, "%s needs %s", command->name, command->arguments);
-	if (options->argument_count > command->most)
+	if (options->arguments.count > command->most)
 		return usage_error(err, "unexpected argument '%s'",
-				   options->arguments[command->most]);
+				   options->arguments.words[command->most]);
 	if (options->cluster)
 		return usage_error(err, "%s cannot act on a cluster", command->name);
 	if (!strncmp(options->device, "cuda", strlen("cuda")))
@@ -193,7 +194,8 @@ static int execute(const struct command *command, struct run *run, struct error 
 
 	ret = check_request(command, &run->options, err);
 	if (!ret && run->options.stats)
-		ret = draft_open(&stats, run->options.stats, err);
+		ret = check_output_file(run->options.stats, err) ?:
+			      draft_open(&stats, run->options.stats, err);
 	if (!ret)
 		ret = command->function(run, err);
 	progress_hide();

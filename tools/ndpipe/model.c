@@ -40,13 +40,13 @@ int command_model_pull(struct run *run, struct error *err)
 	json_t *pulled = json_array();
 	int ret = 0;
 
-	if (!options->argument_count && !options->model)
+	if (!options->arguments.count && !options->model)
 		ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
 			      backbone_find_default(run->catalog, &usual, err);
-	if (ret >= 0 && !options->argument_count)
+	if (ret >= 0 && !options->arguments.count)
 		ret = pull(options->model ?: usual.model, pulled, err);
-	for (size_t i = 0; !ret && i < options->argument_count; i++)
-		ret = pull(options->arguments[i], pulled, err);
+	for (size_t i = 0; !ret && i < options->arguments.count; i++)
+		ret = pull(options->arguments.words[i], pulled, err);
 	if (!ret)
 		return output_list(options->format, columns, pulled, err);
 	json_decref(pulled);
@@ -145,8 +145,8 @@ int command_model_inspect(struct run *run, struct error *err)
 	struct block_range whole;
 	int ret;
 
-	ret = run_open_labeller(run, run->options.argument_count ? run->options.arguments[0] : NULL,
-				err);
+	ret = run_open_labeller(
+		run, run->options.arguments.count ? run->options.arguments.words[0] : NULL, err);
 	if (ret)
 		return ret;
 	model = run->labeller->model;
@@ -177,10 +177,10 @@ int command_model_use(struct run *run, struct error *err)
 	const struct options *options = &run->options;
 	int ret;
 
-	if (!options->argument_count && !options->model && options->fit < 0)
+	if (!options->arguments.count && !options->model && options->fit < 0)
 		return usage_error(err, "model use needs a model, or --fit");
-	ret = run_open_labeller(run, options->argument_count ? options->arguments[0] : NULL, err) ?:
-		      run_open_catalog(run, CATALOG_CREATE, err)				  ?:
+	ret = run_open_labeller(run, options->arguments.count ? options->arguments.words[0] : NULL, err) ?:
+		      run_open_catalog(run, CATALOG_CREATE, err) ?:
 		      labeller_enrol(run->labeller, run->catalog, true, err);
 	if (!ret)
 		log_note(

@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The command line. One table drives parsing, help and shell completion. */
+/* The options of ndpipe's commands. */
 #pragma once
 
-#include <stdio.h>
-
-#include "base/error.h"
 #include "source/filter.h"
 
 /* Which commands take an option. Every command takes those of OPTIONS_COMMON. */
@@ -44,16 +41,12 @@ struct options {
 	int64_t since; /* -1 if it was not given */
 	bool dry_run;
 
-	char **arguments; /* within argv */
-	size_t argument_count;
+	struct word_list arguments; /* within argv */
 };
+
+extern const struct setting option_table[];
 
 /* @argv[0] is the command's name. On failure too, call options_release(). */
 int options_parse(struct options *options, unsigned int groups, int argc, char **argv,
 		  struct error *err);
 void options_release(struct options *options);
-
-void options_print_help(FILE *out, unsigned int groups);
-
-/* One word a line: the choices of the option @previous if it has any, else the options' names. */
-void options_print_completions(FILE *out, unsigned int groups, const char *previous);

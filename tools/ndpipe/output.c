@@ -98,24 +98,40 @@ static size_t list_keys(const char *keys[MOST_COLUMNS], json_t *object)
 	return longest;
 }
 
-/* A field that is a list of objects becomes a table of its own. */
-static int print_field(const char *key, json_t *value, size_t width)
+static int print_value(const char *key, const json_t *value, size_t width)
 {
-	const char *columns[MOST_COLUMNS];
-	char *text;
+	char *text = show_value(key, value);
 
-	if (json_is_object(json_array_get(value, 0))) {
-		list_keys(columns, json_array_get(value, 0));
-		putchar('\n');
-		return print_table(columns, value);
-	}
-	text = show_value(key, value);
 	if (!text)
 		return -ENOMEM;
 	print_key(key, width + 2);
 	puts(text);
 	free(text);
 	return 0;
+}
+
+/* A field that is a list of objects becomes a table of its own. */
+static int print_field(const char *key, json_t *value, size_t width)
+{
+	const char *columns[MOST_COLUMNS];
+
+	if (json_is_object(json_array_get(value, 0))) {
+		list_keys(columns, json_array_get(value, 0));
+		putchar('\n');
+		return print_table(columns, value);
+	}
+	if (json_is_object(value)) {
+		size_t longest = list_keys(columns, value);
+		int ret = 0;
+
+		printf("\n%s\n", key);
+		for (size_t i = 0; !ret && columns[i]; i++) {
+			fputs("  ", stdout);
+			ret = print_value(columns[i], json_object_get(value, columns[i]), longest);
+		}
+		return ret;
+	}
+	return print_value(key, value, width);
 }
 
 int output_object(enum output_format format, json_t *object, struct error *err)

@@ -18,8 +18,9 @@ static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *
 	char *end = label;
 
 	*end = '\0';
-	for (size_t i = 0; i < options->argument_count; i++) {
-		const char *word = options->arguments[i] + strspn(options->arguments[i], " ");
+	for (size_t i = 0; i < options->arguments.count; i++) {
+		const char *word =
+			options->arguments.words[i] + strspn(options->arguments.words[i], " ");
 
 		if (end - label + !!i + strlen(word) > LABEL_LENGTH_LIMIT)
 			return usage_error(err, "the label is over the limit of %s bytes",
@@ -110,7 +111,7 @@ int command_search(struct run *run, struct error *err)
 	};
 	int ret;
 
-	if (options->like && options->argument_count)
+	if (options->like && options->arguments.count)
 		return usage_error(err, "search takes a label or --like, not both");
 	ret = (options->like ? 0 : join_words(label, options, err)) ?: run_open_view(run, err);
 	if (ret)

@@ -34,11 +34,7 @@ static void print_message(enum log_level level, const char *message)
 
 	flockfile(stderr);
 	progress_hide();
-	fprintf(stderr, "ndpipe: %s%s\n",
-		level == LOG_LEVEL_ERROR   ? "error: " :
-		level == LOG_LEVEL_WARNING ? "warning: " :
-					     "",
-		clean ?: "out of memory");
+	fprintf(stderr, "ndpipe: %s%s\n", log_prefix(level), clean ?: "out of memory");
 	funlockfile(stderr);
 	free(clean);
 }

@@ -36,6 +36,8 @@ static int explain_failure(struct error *err)
 
 	if (strstr(cause, "emory") || strstr(cause, "alloc"))
 		return -ENOMEM;
+	if (strstr(cause, "bad seek"))
+		cause = "the file is cut short";
 	return error_set(err, ERROR_UNDECODABLE, "%.*s", (int)strcspn(cause, "\n"),
 			 *cause ? cause : "damaged data");
 }

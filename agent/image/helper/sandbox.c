@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: MIT
-#include <grp.h>
-#include <linux/capability.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/privileges.h"
 #include "image/helper/helper.h"
 
 #define NOBODY 65534
@@ -70,22 +67,6 @@ static int limit_memory(struct error *err)
 		       0;
 }
 
-static int drop_privileges(struct error *err)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	/* Root in a user namespace, or without CAP_SETUID, cannot change; it loses its powers below. */
-	if (!geteuid() &&
-	    (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
-	     setresuid(NOBODY, NOBODY, NOBODY)) &&
-	    errno != EPERM && errno != EINVAL)
-		return error_errno(err, "cannot stop being root");
-	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) || chdir("/"))
-		return error_errno(err, "cannot drop its privileges");
-	return 0;
-}
-
 static int add_rules(scmp_filter_ctx filter)
 {
 	int ret = 0;
@@ -120,5 +101,5 @@ static int filter_calls(struct error *err)
 
 int sandbox_enter(struct error *err)
 {
-	return limit_memory(err) ?: drop_privileges(err) ?: filter_calls(err);
+	return limit_memory(err) ?: privileges_drop(NOBODY, NOBODY, err) ?: filter_calls(err);
 }

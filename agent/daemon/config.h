@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* The agent's settings. Each option is also a key of the configuration file, and wins over it. */
+#pragma once
+
+#include "base/settings.h"
+#include "source/filter.h"
+
+#define DEFAULT_CONFIG "/etc/ndpipe/ndpiped.conf"
+
+struct agent_config {
+	const char *file, *state, *user;
+	struct word_list libraries;
+	struct filter filter;
+
+	const char *model, *device;
+	int fit; /* one less than an enum fit */
+	int precision; /* 0 is fp32 */
+	int64_t threads, max_file_size, max_pixels;
+
+	int64_t cpu_limit; /* percent of one core; 0 for none */
+	int64_t read_limit; /* bytes a second; 0 for none */
+	int64_t settle_seconds;
+	int64_t rescan_seconds; /* 0 for the default */
+	bool no_module, no_fanotify, no_scan;
+	bool help, version;
+
+	struct word_list strings; /* read from the file, and owned here */
+};
+
+extern const struct setting agent_settings[];
+
+/* On failure too, call agent_config_release(). */
+int agent_config_load(struct agent_config *config, int argc, char **argv, struct error *err);
+
+/* Apply a configuration file's text. Messages start with the line's number. */
+int agent_config_parse(struct agent_config *config, const char *text, size_t size,
+		       struct error *err);
+void agent_config_release(struct agent_config *config);

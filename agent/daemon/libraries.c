@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+#include "daemon/libraries.h"
+
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <mntent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/text.h"
+
+/* The kinds of file handle that hold an inode number, of 32 or 64 bits, and then a generation. */
+enum {
+	HANDLE_INODE32 = 0x01,
+	HANDLE_INODE64 = 0x81
+};
+
+bool libraries_contain(const struct agent_config *config, const char *path)
+{
+	if (strstr(path, "/../") || !strcmp(path_name(path), ".."))
+		return false;
+	for (size_t i = 0; i < config->libraries.count; i++)
+		if (path_within(path, config->libraries.words[i]))
+			return true;
+	return false;
+}
+
+/* The library that holds @real, and in *@rest what follows that. Libraries may come and go. */
+static const char *find_library(const struct agent_config *config, const char *real,
+				const char **rest)
+{
+	char root[PATH_MAX];
+
+	for (size_t i = 0; i < config->libraries.count; i++) {
+		if (realpath(config->libraries.words[i], root) && path_within(real, root)) {
+			*rest = real + (root[1] ? strlen(root) : 0);
+			return config->libraries.words[i];
+		}
+	}
+	return NULL;
+}
+
+int libraries_open(const struct agent_config *config, const char *path)
+{
+	/* With no links allowed, nobody can swap one in between the check and the opening. */
+	struct open_how how = { .flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
+				.resolve = RESOLVE_NO_SYMLINKS };
+	char real[PATH_MAX];
+	struct stat info;
+	const char *rest;
+	int fd;
+
+	if (!realpath(path, real) || stat(real, &info))
+		return negative_errno();
+	if (!find_library(config, real, &rest))
+		return -EXDEV;
+	if (!S_ISREG(info.st_mode))
+		return -EINVAL;
+	fd = (int)syscall(SYS_openat2, AT_FDCWD, real, &how, sizeof(how));
+	if (fd < 0)
+		return negative_errno();
+	if (!fstat(fd, &info) && S_ISREG(info.st_mode))
+		return fd;
+	close(fd);
+	return -EINVAL;
+}
+
+bool libraries_name(const struct agent_config *config, const char *real, char path[PATH_MAX])
+{
+	const char *rest, *library = find_library(config, real, &rest);
+	struct error ignored;
+	struct stat info;
+
+	return library && !path_format(path, &ignored, "%s%s", library[1] ? library : "", rest) &&
+	       !filter_blocks(&config->filter, library, path,
+			      !lstat(real, &info) && S_ISDIR(info.st_mode));
+}
+
+static int add_volume(struct volume **volumes, size_t *count, const char *path)
+{
+	struct volume found, *volume;
+	struct stat info;
+
+	if (!realpath(path, found.path) || stat(path, &info) || statfs(path, &found.info))
+		return 0;
+	found.device = info.st_dev;
+	volume = array_append(*volumes, *count);
+	if (!volume)
+		return -ENOMEM;
+	*volume = found;
+	return 0;
+}
+
+int libraries_volumes(const struct agent_config *config, struct volume **volumes, size_t *count)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	const struct mntent *mount;
+	char path[PATH_MAX];
+	int ret = 0;
+
+	*volumes = NULL;
+	*count = 0;
+	for (size_t i = 0; !ret && i < config->libraries.count; i++)
+		ret = add_volume(volumes, count, config->libraries.words[i]);
+	while (!ret && mounts && (mount = getmntent(mounts)))
+		if (libraries_name(config, mount->mnt_dir, path))
+			ret = add_volume(volumes, count, mount->mnt_dir);
+	if (mounts)
+		endmntent(mounts);
+	return ret;
+}
+
+static int name_descriptor(int fd, char real[PATH_MAX])
+{
+	struct stat opened, named;
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	memset(real, 0, PATH_MAX);
+	if (fstat(fd, &opened) || readlink(link, real, PATH_MAX - 1) < 0)
+		return negative_errno();
+	if (!opened.st_nlink)
+		return -ESTALE;
+	return lstat(real, &named) || named.st_ino != opened.st_ino ||
+			       named.st_dev != opened.st_dev ?
+		       -ENODATA :
+		       0;
+}
+
+int volume_resolve(const struct volume *volume, struct file_handle *handle, char real[PATH_MAX])
+{
+	int fd, ret, anchor = open(volume->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (anchor < 0)
+		return negative_errno();
+	fd = open_by_handle_at(anchor, handle, O_PATH | O_CLOEXEC);
+	ret = fd < 0 ? negative_errno() : name_descriptor(fd, real);
+	if (fd >= 0)
+		close(fd);
+	close(anchor);
+	return ret;
+}
+
+int volume_resolve_inode(const struct volume *volume, uint64_t inode, uint32_t generation,
+			 char real[PATH_MAX])
+{
+	size_t inode_size =
+		volume->info.f_type == XFS_SUPER_MAGIC ? sizeof(inode) : sizeof(uint32_t);
+	union {
+		struct file_handle handle;
+		char bytes[sizeof(struct file_handle) + sizeof(inode) + sizeof(generation)];
+	} made;
+
+	made.handle.handle_type = inode_size == sizeof(inode) ? HANDLE_INODE64 : HANDLE_INODE32;
+	made.handle.handle_bytes = inode_size + sizeof(generation);
+	memcpy(mempcpy(made.bytes + sizeof(made.handle), &inode, inode_size), &generation,
+	       sizeof(generation));
+	return volume_resolve(volume, &made.handle, real);
+}

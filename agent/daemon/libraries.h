@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* The folders that the agent serves, and the mounts that they lie on. For the watcher. */
+#pragma once
+
+#include <fcntl.h>
+#include <sys/statfs.h>
+#include <sys/types.h>
+
+#include "base/path.h"
+#include "daemon/config.h"
+
+/* Whether @path is absolute, has no "..", and lies in a library. */
+bool libraries_contain(const struct agent_config *config, const char *path);
+
+/* Open a file, unless links lead it out of the libraries: that is -EXDEV. */
+int libraries_open(const struct agent_config *config, const char *path);
+
+/* The name that a library gives the file at the real path @real. False if it is not wanted. */
+bool libraries_name(const struct agent_config *config, const char *real, char path[PATH_MAX]);
+
+/* A filesystem that holds some of a library. No descriptor is kept: that would pin the mount. */
+struct volume {
+	char path[PATH_MAX]; /* a folder on it */
+	dev_t device;
+	struct statfs info;
+};
+
+/* For the caller to free. */
+int libraries_volumes(const struct agent_config *config, struct volume **volumes, size_t *count);
+
+/* The real path behind a file handle. -ENODATA if the file exists, but its name is not cached. */
+int volume_resolve(const struct volume *volume, struct file_handle *handle, char real[PATH_MAX]);
+
+/* The same, from the identity in a tag. */
+int volume_resolve_inode(const struct volume *volume, uint64_t inode, uint32_t generation,
+			 char real[PATH_MAX]);

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The watcher: the part of the agent that keeps its privileges. It hears of changes, tells the
+ * worker once they have settled, and opens and lists files for it. It never parses a photo.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/channel.h"
+#include "daemon/libraries.h"
+
+struct watcher {
+	const struct agent_config *config;
+	int socket; /* to the worker */
+	int module; /* or -1 */
+
+	/* The listening thread's. */
+	int fanotify; /* or -1 */
+	struct volume *volumes;
+	size_t volume_count;
+	unsigned int sources;
+
+	pthread_mutex_t lock; /* guards the changes */
+	void *changes; /* by path, for tsearch() */
+	struct change *first_change, **last_change;
+	size_t change_count;
+	int wake; /* an eventfd that tells the listening thread of a new change */
+};
+
+/* Start the threads, which run until the process exits. */
+int watcher_start(struct watcher *watcher, struct error *err);
+
+/* For the watcher's own files: listener.c hears, changes.c waits, service.c answers. */
+void *service_run(void *watcher);
+void watcher_tell(struct watcher *watcher, enum message_kind kind, const char *path);
+
+/* Look at @path after @delay seconds. With @tagged, only if its tag is still stale then. */
+void changes_add(struct watcher *watcher, const char *path, double delay, bool tagged);
+
+/* Pass on the changes that are due. Returns the seconds until it should be called again, or -1. */
+double changes_release(struct watcher *watcher);
+
+/* Whether somebody has the file open for writing, and has changed it lately. */
+bool changes_unsettled(const struct watcher *watcher, int fd);

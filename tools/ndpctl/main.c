@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT
+/* ndpctl: controls ndpipe.ko through netlink. */
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "show.h"
+
+enum {
+	EXIT_USAGE = 2
+};
+enum {
+	FOR_ALL = 1 << 0,
+	FOR_NODE = 1 << 1,
+	FOR_PEER = 1 << 2
+};
+
+struct options {
+	const char *name;
+	int format, role, transport; /* positions among the choices; -1 for a role not given */
+	bool help;
+	struct word_list arguments;
+};
+
+#define AT(member) offsetof(struct options, member)
+
+/* clang-format off */
+static const struct setting option_table[] = {
+	{ FOR_NODE, "name", "NAME", setting_text, AT(name), "With set: this node's name" },
+	{ FOR_NODE, "role", "store|tuner|both", setting_choice, AT(role), "With set: its role" },
+	{ FOR_PEER, "transport", "auto|tcp|rdma", setting_choice, AT(transport),
+	  "With peer add: how to reach it (default auto)" },
+	{ FOR_ALL, "format", "table|jsonl|json", setting_choice, AT(format),
+	  "The form of the status and of changes" },
+	{ FOR_ALL, "help", NULL, setting_flag, AT(help), "Show this help" },
+	{ 0 },
+};
+/* clang-format on */
+
+/* Each of these fills in a request from the command line. */
+static int name_device(struct control_message *request, const struct options *options,
+		       struct error *err)
+{
+	const char *path = options->arguments.words[0];
+	struct stat info;
+
+	if (stat(path, &info))
+		return error_errno(err, "%s", path);
+	if (!S_ISBLK(info.st_mode))
+		return error_set(
+			err, -ENOTBLK,
+			"%s is not a block device; 'findmnt -T %s' names the one that it is on",
+			path, path);
+	control_set_number(request, NDPIPE_A_DEVICE, info.st_rdev);
+	return 0;
+}
+
+static int set_name(struct control_message *request, const char *name, struct error *err)
+{
+	if (strlen(name) >= sizeof(request->name))
+		return error_set(err, -ENAMETOOLONG, "a name is at most %zu characters",
+				 sizeof(request->name) - 1);
+	text_copy(request->name, name);
+	request->present |= 1U << NDPIPE_A_NAME;
+	return 0;
+}
+
+static int describe_node(struct control_message *request, const struct options *options,
+			 struct error *err)
+{
+	if (options->role >= 0)
+		control_set_number(request, NDPIPE_A_ROLE, NDPIPE_ROLE_STORE + options->role);
+	else if (!options->name)
+		return error_set(err, EXIT_USAGE, "set needs --name or --role");
+	return options->name ? set_name(request, options->name, err) : 0;
+}
+
+static int name_peer(struct control_message *request, const struct options *options,
+		     struct error *err)
+{
+	return set_name(request, options->arguments.words[0], err);
+}
+
+static int resolve(struct sockaddr_storage *address, const char *text, struct error *err)
+{
+	const char *colon = strrchr(text, ':');
+	struct addrinfo *found, hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+	size_t brackets = colon && *text == '[' && colon[-1] == ']';
+	char host[NI_MAXHOST], *end = NULL;
+	long port = colon ? strtol(colon + 1, &end, 10) : 0;
+	int ret;
+
+	if (port < 1 || port > UINT16_MAX || *end || (!brackets && strchr(text, ':') != colon))
+		return error_set(err, EXIT_USAGE, "'%s' is not HOST:PORT or [IPV6]:PORT", text);
+	text_copy_sized(host, MIN(sizeof(host), colon - text - 2 * brackets + 1), text + brackets);
+	ret = getaddrinfo(host, colon + 1, &hints, &found);
+	if (ret)
+		return error_set(err, -EHOSTUNREACH, "%s: %s", host, gai_strerror(ret));
+	memcpy(address, found->ai_addr, found->ai_addrlen);
+	freeaddrinfo(found);
+	return 0;
+}
+
+static int describe_peer(struct control_message *request, const struct options *options,
+			 struct error *err)
+{
+	control_set_number(request, NDPIPE_A_TRANSPORT, options->transport);
+	request->present |= 1U << NDPIPE_A_ADDRESS;
+	return name_peer(request, options, err) ?:
+		       resolve(&request->address, options->arguments.words[1], err);
+}
+
+/* clang-format off */
+static const struct command {
+	const char *words[2], *arguments;
+	size_t argument_count;
+	unsigned int options;
+	const char *summary;
+	/* It either changes something, or shows something. */
+	enum ndpipe_command change;
+	int (*describe)(struct control_message *, const struct options *, struct error *);
+	int (*show)(struct control *control, bool json, struct error *err);
+} commands[] = {
+	{ { "status" }, "", 0, 0, "Show the node, devices and peers; the default",
+	  .show = show_status },
+	{ { "attach" }, "DEVICE", 1, 0, "Tag the photos written to a block device",
+	  NDPIPE_CMD_ATTACH, name_device },
+	{ { "detach" }, "DEVICE", 1, 0, "Stop that, and drop its tags",
+	  NDPIPE_CMD_DETACH, name_device },
+	{ { "set" }, "", 0, FOR_NODE, "Set this node's name or role",
+	  NDPIPE_CMD_SET_NODE, describe_node },
+	{ { "peer", "add" }, "NAME HOST:PORT", 2, FOR_PEER, "Add a peer, or change one",
+	  NDPIPE_CMD_ADD_PEER, describe_peer },
+	{ { "peer", "remove" }, "NAME", 1, 0, "Remove a peer", NDPIPE_CMD_REMOVE_PEER, name_peer },
+	{ { "monitor" }, "", 0, 0, "Show changes as they are made", .show = show_changes },
+};
+/* clang-format on */
+
+static void print_help(FILE *out)
+{
+	fputs("Control the ndpipe kernel module.\n\nUsage: ndpctl [COMMAND] [OPTION...]\n\n", out);
+	for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands);
+	     command++) {
+		char usage[64];
+
+		snprintf(usage, sizeof(usage), "%s %s%s%s", command->words[0],
+			 command->words[1] ?: "", command->words[1] ? " " : "", command->arguments);
+		fprintf(out, "  %-27s %s\n", usage, command->summary);
+	}
+	fputc('\n', out);
+	settings_print_help(option_table, ~0U, out);
+}
+
+/* Returns the command that @argv names, and through @length how many words that took. */
+static const struct command *find_command(int argc, char **argv, int *length)
+{
+	*length = 0;
+	if (argc < 2 || argv[1][0] == '-')
+		return commands;
+	for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands);
+	     command++) {
+		*length = command->words[1] ? 2 : 1;
+		if (argc > *length && !strcmp(argv[1], command->words[0]) &&
+		    (*length == 1 || !strcmp(argv[2], command->words[1])))
+			return command;
+	}
+	return NULL;
+}
+
+static int execute(const struct command *command, const struct options *options, struct error *err)
+{
+	struct control_message request = { .command = command->change };
+	struct control *control = NULL;
+	int ret;
+
+	if (options->arguments.count != command->argument_count)
+		return error_set(err, EXIT_USAGE, "%s takes %s",
+				 command->words[!!command->words[1]],
+				 *command->arguments ? command->arguments : "no arguments");
+	ret = (command->describe ? command->describe(&request, options, err) : 0) ?:
+		      control_open(&control, err);
+	if (ret)
+		return ret;
+	ret = command->show ? command->show(control, options->format, err) :
+			      control_request(control, &request, NULL, NULL, err);
+	control_close(control);
+	return ret && options->arguments.count ?
+		       error_wrap(err, ret, "%s", options->arguments.words[0]) :
+		       ret;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { .role = -1 };
+	int length, ret = EXIT_USAGE;
+	const struct command *command = find_command(argc, argv, &length);
+	struct error err;
+	char *message;
+
+	if (!command)
+		error_format(&err, "unknown command '%s'", argv[1]);
+	else if (!settings_parse(option_table, command->options | FOR_ALL, &options, argc - length,
+				 argv + length, &options.arguments, &err))
+		ret = options.help ? 0 : execute(command, &options, &err);
+	if (options.help && !ret)
+		print_help(stdout);
+	if (!ret)
+		return 0;
+	message = text_clean(err.message, TEXT_TERMINAL);
+	fprintf(stderr, "ndpctl: %s%s\n", message ?: "out of memory",
+		ret == EXIT_USAGE ? "; see 'ndpctl --help'" : "");
+	free(message);
+	return ret == EXIT_USAGE ? EXIT_USAGE : 1;
+}

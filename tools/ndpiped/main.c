@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: MIT
+/* ndpiped: splits into the watcher and the worker. When either ends, so does the other. */
+#include <fcntl.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/privileges.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "catalog/catalog.h"
+#include "daemon/watcher.h"
+#include "daemon/worker.h"
+#include "label/pipeline.h"
+
+enum {
+	EXIT_USAGE = 2
+};
+
+struct identity {
+	uid_t user;
+	gid_t group;
+};
+
+static void print_message(enum log_level level, const char *message)
+{
+	char *clean = text_clean(message, TEXT_TERMINAL);
+
+	fprintf(stderr, "ndpiped: %s%s\n", log_prefix(level), clean ?: "out of memory");
+	free(clean);
+}
+
+/* Replace *@path with its absolute form, which @config owns. */
+static int make_absolute(struct agent_config *config, const char **path, struct error *err)
+{
+	char absolute[PATH_MAX], **copy;
+	int ret = path_absolute(absolute, *path, err);
+
+	if (ret)
+		return ret;
+	copy = array_append(config->strings.words, config->strings.count);
+	if (copy)
+		*copy = strdup(absolute);
+	if (!copy || !*copy)
+		return error_memory(err);
+	*path = *copy;
+	return 0;
+}
+
+static int complete_config(struct agent_config *config, struct error *err)
+{
+	char state[PATH_MAX];
+	const char *found = state;
+	int ret;
+
+	if (!strncmp(config->device, "cuda", strlen("cuda")))
+		return error_set(
+			err, -ENODEV,
+			"cannot use %s: this version has no CUDA backend (use --device cpu)",
+			config->device);
+	if (config->precision)
+		return error_set(err, -ENOTSUP,
+				 "the CPU backend computes in fp32 only (see --precision)");
+	ret = catalog_locate(state, config->state, err) ?: make_absolute(config, &found, err);
+	if (!ret)
+		config->state = found;
+	for (size_t i = 0; !ret && i < config->libraries.count; i++)
+		ret = make_absolute(config, (const char **)&config->libraries.words[i], err);
+	return ret;
+}
+
+/* The user that was named, else the catalog's owner. A new catalog is made for whoever that is. */
+static int choose_identity(const struct agent_config *config, struct identity *identity,
+			   struct error *err)
+{
+	struct stat info = { .st_uid = geteuid(), .st_gid = getegid() };
+	const struct passwd *user = NULL;
+	char database[PATH_MAX];
+	int ret;
+
+	*identity = (struct identity){ info.st_uid, info.st_gid };
+	if (geteuid())
+		return config->user ? error_set(err, -EPERM, "only root can use --user") : 0;
+	if (config->user) {
+		user = getpwnam(config->user);
+		if (!user)
+			return error_set(err, -ENOENT, "there is no user '%s'", config->user);
+	}
+	ret = path_format(database, err, "%s/" CATALOG_DATABASE, config->state) ?:
+		      file_make_folders(config->state, 0750, err);
+	if (!ret &&
+	    ((user && access(database, F_OK) && chown(config->state, user->pw_uid, user->pw_gid)) ||
+	     stat(config->state, &info)))
+		ret = error_errno(err, "%s", config->state);
+	if (ret)
+		return ret;
+	if (user && user->pw_uid != info.st_uid)
+		return error_set(err, -EPERM,
+				 "the catalog in %s does not belong to %s: use chown -R",
+				 config->state, config->user);
+	if (!info.st_uid)
+		log_warning(
+			"the worker has no capabilities, but its user is still root: see --user");
+	*identity = (struct identity){ info.st_uid, info.st_gid };
+	return 0;
+}
+
+static int open_module(const struct agent_config *config)
+{
+	int module = config->no_module ? -1 : open(NDPIPE_DEVICE_PATH, O_RDONLY | O_CLOEXEC);
+
+	if (module < 0 && !config->no_module && errno != ENOENT)
+		log_warning("cannot open " NDPIPE_DEVICE_PATH " (%s): working without the module",
+			    strerrordesc_np(errno));
+	return module;
+}
+
+/* Each of the two lanes has one, and the kernel frees the last batch's a little late. */
+static void make_room_for_arenas(const struct agent_config *config)
+{
+	rlim_t wanted = 4 * (label_arena_size((int)config->threads ?: thread_cpu_count()) + MIB);
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur < wanted)
+		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ wanted, MAX(wanted, limit.rlim_max) });
+}
+
+static int become_worker(const struct watcher *watcher, struct identity identity, int socket,
+			 struct error *err)
+{
+	char cache[PATH_MAX];
+	int ret = 0;
+
+	make_room_for_arenas(watcher->config);
+
+	/* Root's own cache of models would be out of its reach. */
+	if (identity.user != geteuid())
+		ret = path_format(cache, err, "%s/cache", watcher->config->state) ?:
+			      setenv("XDG_CACHE_HOME", cache, true);
+	ret = ret ?: privileges_drop(identity.user, identity.group, err);
+	if (!ret && geteuid() != identity.user)
+		ret = error_set(
+			err, -EPERM,
+			"the worker cannot change its user without CAP_SETUID and CAP_SETGID");
+	return ret ?: worker_main(watcher->config, socket, watcher->module, err);
+}
+
+/* Pass on requests to stop. Returns the exit code. */
+static int supervise(pid_t worker, const sigset_t *signals)
+{
+	bool stopping = false;
+	int status;
+
+	while (waitpid(worker, &status, WNOHANG) != worker) {
+		if (sigwaitinfo(signals, NULL) == SIGCHLD)
+			continue;
+		kill(worker, stopping ? SIGKILL : SIGTERM);
+		stopping = true;
+	}
+	if (WIFEXITED(status))
+		return WEXITSTATUS(status);
+	log_error("the worker died: %s", sigdescr_np(WTERMSIG(status)));
+	return EXIT_FAILURE;
+}
+
+static int run(struct agent_config *config, struct error *err)
+{
+	static struct watcher watcher; /* its threads outlive this function */
+	struct identity identity;
+	int sockets[2], ret;
+	sigset_t signals;
+	pid_t worker;
+
+	ret = complete_config(config, err) ?: choose_identity(config, &identity, err);
+	if (ret)
+		return ret;
+	watcher.config = config;
+	watcher.module = open_module(config);
+
+	signal(SIGIO, SIG_IGN); /* of a lease that is broken in the instant that we hold it */
+	signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+
+	worker = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) ?: fork();
+	if (worker < 0)
+		return error_errno(err, "cannot start the worker");
+	close(sockets[!!worker]);
+	if (!worker)
+		return become_worker(&watcher, identity, sockets[1], err);
+	watcher.socket = sockets[0];
+	return watcher_start(&watcher, err) ?: supervise(worker, &signals);
+}
+
+int main(int argc, char **argv)
+{
+	static struct agent_config config;
+	struct error err;
+	int ret;
+
+	log_set_sink(print_message);
+	ret = agent_config_load(&config, argc, argv, &err);
+	if (!ret && config.version)
+		return puts("ndpiped " NDPIPE_VERSION) < 0;
+	if (!ret && config.help) {
+		puts("Keep the photos in some folders labelled.\n\nUsage: ndpiped [OPTION...]\n");
+		settings_print_help(agent_settings, ~0U, stdout);
+		return 0;
+	}
+	if (!ret && !config.libraries.count)
+		ret = error_set(
+			&err, -EINVAL,
+			"there is no library to watch: give --library, or set one in " DEFAULT_CONFIG);
+	if (ret) {
+		log_error("%s", err.message);
+		return EXIT_USAGE;
+	}
+	ret = run(&config, &err);
+	if (ret < 0)
+		log_error("%s", err.message);
+	return ret < 0 ? EXIT_FAILURE : ret;
+}
