@@ -10,12 +10,14 @@ fuzzers := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 test_support := $(call objects,tests/support/scratch.c)
 
 .PHONY: test test-long fuzz bench lint test-programs fuzz-programs all-flavours lint-all
+.PHONY: test-vm guest-programs module-6.1 module-6.12 lint-module
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -lcmocka -o $@
 
-$(BUILD)/tests/probe: $(BUILD)/obj/tests/support/probe.o $(library)
+$(BUILD)/tests/probe $(BUILD)/tests/stream: $(BUILD)/tests/%: $(BUILD)/obj/tests/support/%.o \
+		$(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
 
@@ -31,9 +33,9 @@ $(fuzzers): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)$(link) -fsanitize=fuzzer $^ $(libraries) -o $@
 
-test-programs: $(unit_tests) $(BUILD)/bin/ndpipe
+test-programs: $(unit_tests) $(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped
 ifeq ($(FLAVOUR),release)
-test-programs: all $(addprefix $(BUILD)/tests/,probe escape faults.so obstacles.so)
+test-programs: all $(addprefix $(BUILD)/tests/,probe stream escape faults.so obstacles.so)
 else
 test-programs: # The sanitizers' shadow memory does not fit the helper's sandbox.
 	$(Q)ln -sfn ../libexec $(BUILD)/libexec
@@ -41,9 +43,19 @@ endif
 
 fuzz-programs: $(fuzzers)
 
-all-flavours:
+guest_kernels := $(shell tests/vm/fetch-kernels path)
+guest_modules := module-6.1 module-6.12
+
+$(guest_modules): module-%:
+	$(call say,KBUILD,$*)
+	$(Q)$(MAKE) module KDIR=$(guest_kernels)/$*/headers MODULE_BUILD=build/$@ \
+		KBUILD_OPTIONS="KCFLAGS=-Werror CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_OPTIONS)"
+
+guest-programs:
 	$(Q)tools/setup test
-	$(Q)$(MAKE) test-programs
+	$(Q)$(MAKE) test-programs $(guest_modules)
+
+all-flavours: guest-programs
 	$(Q)$(MAKE) FLAVOUR=asan test-programs
 	$(Q)$(MAKE) FLAVOUR=tsan test-programs
 	$(Q)$(MAKE) FLAVOUR=fuzz CC=clang fuzz-programs
@@ -51,29 +63,43 @@ all-flavours:
 test: all-flavours ## Install what is missing, build, and run the tests (T= passes pytest options)
 	$(Q)$(python) -m pytest -m 'not long' $(T)
 
+test-vm: guest-programs ## Only the tests that run in QEMU guests
+	$(Q)$(python) -m pytest -m 'not long' tests/vm $(T)
+
 test-long: all-flavours ## The full matrices
 	$(Q)$(python) -m pytest -m long $(T)
 
 fuzz: all-flavours ## Run each fuzzer for FUZZ_SECONDS
 	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(python) -m pytest -s tests/fuzz $(T)
 
-bench: ## Measure against the peers (B= picks from: speed memory scan limits)
+bench: ## Measure against the peers (B= picks from: speed memory scan limits agent)
 	$(Q)tools/setup test
 	$(Q)$(MAKE) all
 	$(Q)cd tools && $(python) -m bench $(B)
 
 c_sources := $(call sources,agent kernels tools tests)
 c_headers := $(shell find agent kernels tools tests -name '*.h')
-shell_scripts := .ci/run tools/setup tools/check-layers tools/ndpipe/completion.bash
+shell_scripts := .ci/run tools/setup tools/check-layers tools/ndpipe/completion.bash \
+	tests/vm/fetch-kernels tests/vm/init
 
 build/tidy/%.ok: %.c $(c_headers) .clang-tidy
 	$(call say,TIDY,$<)
 	$(Q)mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- $(language) $(includes) $(helper_includes) $(warnings) \
+	$(Q)clang-tidy --quiet $< -- $(language) $(includes) $(helper_includes) $(netlink_includes) $(warnings) \
 		2>$@.log || { cat $@.log; false; }
 	$(Q)touch $@
 
-lint-all: $(patsubst %.c,build/tidy/%.ok,$(c_sources))
+module_sources := $(wildcard kmod/*.[ch] include/uapi/*.h)
+
+# compat.h is the one place that may ask for the kernel's version.
+lint-module:
+	$(Q)clang-format --dry-run --Werror $(module_sources)
+	$(Q)$(guest_kernels)/checkpatch/checkpatch.pl --no-tree --quiet --terse --show-types \
+		--ignore LINUX_VERSION_CODE --file $(module_sources)
+	$(Q)$(MAKE) module KDIR=$(guest_kernels)/6.1/headers MODULE_BUILD=build/sparse \
+		KBUILD_OPTIONS="C=2 CF=-Wsparse-error CONFIG_DEBUG_INFO_BTF_MODULES="
+
+lint-all: lint-module $(patsubst %.c,build/tidy/%.ok,$(c_sources))
 	$(Q)clang-format --dry-run --Werror $(c_sources) $(c_headers)
 	$(Q)shellcheck $(shell_scripts)
 	$(Q)tools/check-layers

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -296,3 +297,21 @@ def test_a_catalog_of_each_format_opens_whole(kept, tmp_path):
 
 def test_the_current_format_has_a_kept_catalog(ndpipe):
     assert (RELEASED / f"format-{ndpipe.status()['format']}").is_dir()
+
+
+@pytest.mark.parametrize(
+    "lose", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["removed", "emptied"]
+)
+def test_a_lost_database_is_not_taken_for_a_new_catalog(lose, ndpipe, library):
+    assert "No such file" in ndpipe("check", code=1).err
+    ndpipe("label", library)
+    lose(ndpipe.state / "catalog.db")
+    for arguments in (("check",), ("gc",), ("label", library)):
+        assert "missing or empty" in ndpipe(*arguments, code=1).err
+    assert list(ndpipe.state.glob("features/*"))
+
+
+def test_something_that_is_there_is_never_reported_deleted(ndpipe, library):
+    os.mkfifo(library / "pipe.jpg")
+    ndpipe("label", library, code=3)
+    assert ndpipe("label", library, "--exclude", "0000.jpg", code=3).stats["deleted"] == 0

@@ -218,7 +218,7 @@ def test_200_kills_at_seeded_random_moments(ndpipe, tmp_path, figure):
             process.kill()
         kills += process.returncode == -9
         partial += process.returncode == -9 and ndpipe.state.exists()
-        ndpipe("check")
+        ndpipe("check", code=0 if ndpipe.state.exists() else 1)
         assert labels_of(ndpipe("export", "--labels")).items() <= expected.items()
     assert labels_of(ndpipe("label", tmp_path / "p")) == expected
     figure(f"200 kills, {partial} of them with a catalog on disk")

@@ -172,3 +172,11 @@ def test_inspect_gives_the_published_size_of_resnet_50(ndpipe):
     assert (model["parameters"], model["features"], model["classes"]) == (25_557_032, 2048, 1000)
     assert model["operations"] == pytest.approx(2 * 4.09e9, rel=0.01)
     assert [block["block"] for block in model["blocks"]][-3:] == ["layer4.2", "global_pool", "head"]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("crop_pct", "0.95"), ("interpolation", 3), ("crop_mode", 5)]
+)
+def test_a_value_of_the_wrong_type_is_not_replaced_by_the_default(key, value, ndpipe, tmp_path):
+    model = write_model(tmp_path / "model", pretrained_cfg={"input_size": [3, 32, 32], key: value})
+    assert f"{key} must be" in ndpipe("model", "inspect", model, code=1).err

@@ -156,3 +156,18 @@ def test_installed_elsewhere_with_no_checkout_and_no_root(can_mount):
         assert installed("search", "beetle")[1][0]["path"].endswith("LadyBird.jpg")
         assert (work / "home/.local/state/ndpipe").stat().st_mode & 0o777 == 0o700
         locked.chmod(0o700)
+
+
+def test_results_never_overwrite_a_photo_or_a_catalog(ndpipe, library):
+    ndpipe("label", library)
+    unnamed = write(library / "unnamed", encode(picture()))
+    for path in (
+        library / "0000.jpg",
+        unnamed,
+        ndpipe.state / "catalog.db",
+        *ndpipe.state.glob("features/*"),
+    ):
+        before = path.read_bytes()
+        for arguments in (("label", library, "--stats", path), ("export", "--features", path)):
+            assert "would be overwritten" in ndpipe(*arguments, code=2).err
+        assert path.read_bytes() == before

@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				    .class_count = 1 };
 	struct photo photo = { .path = text };
 	struct row row = { &photo, text, &(struct row_label){ &head }, 1 };
-	struct filter filter = { .excluded = (const char *[]){ text }, .excluded_count = 1 };
+	struct filter filter = { .excluded = { &text, 1 } };
 	struct error err;
 
 	for (enum output_format format = OUTPUT_TABLE; format <= OUTPUT_CSV; format++)

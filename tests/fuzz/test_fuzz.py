@@ -72,6 +72,11 @@ SEEDS = {
     "safetensors": safetensors_seeds,
     "config": config_seeds,
     "wordnet": wordnet_seeds,
+    "agent": lambda: [
+        b"[a]\nlibrary = '/a b' # c\nthreads=2\nno_scan: yes",
+        b"--read-limit 2M --fit=pad -- x",
+        bytes(300),
+    ],
     "segment": lambda: [b"\x00\x01" + bytes(256), b"1-000000.seg"],
     "names": lambda: ['/a/../=b\n"\x1b[2J\u202e.jpg'.encode() + b"\xe9"],
 }

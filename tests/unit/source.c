@@ -31,7 +31,9 @@ static void *read_all(void *argument)
 /* Far more bytes than the arena holds, with some files larger than all of it. */
 static void the_reader_returns_every_byte(void **state)
 {
-	struct reader_settings settings = { .arena_size = SMALL_ARENA, .file_size_limit = MIB };
+	struct reader_settings settings = { .access = &direct_access,
+					    .arena_size = SMALL_ARENA,
+					    .file_size_limit = MIB };
 	struct reading reading = { reader_create(&settings), queue_create(FILES),
 				   queue_create(FILES) };
 	static struct read_request requests[FILES];
@@ -74,8 +76,8 @@ static void the_reader_returns_every_byte(void **state)
 
 static void the_reader_says_why_it_cannot(void **state)
 {
-	struct reader *reader =
-		reader_create(&(struct reader_settings){ .arena_size = MIB, .file_size_limit = 3 });
+	struct reader *reader = reader_create(&(struct reader_settings){
+		.access = &direct_access, .arena_size = MIB, .file_size_limit = 3 });
 	char folder[PATH_MAX], path[PATH_MAX];
 	struct read_request request = { .path = path };
 
@@ -122,8 +124,9 @@ static void a_huge_folder_is_listed_in_order(void **state)
 
 static void patterns_match_names_and_ends_of_paths(void **state)
 {
-	const char *excluded[] = { "*.png", "2019/raw/", "/a/private" }, *included[] = { "keep*" };
-	struct filter filter = { excluded, included, ARRAY_SIZE(excluded), ARRAY_SIZE(included) };
+	char *excluded[] = { "*.png", "./2019/raw/", "/a/private" }, *included[] = { "keep*" };
+	struct filter filter = { { excluded, ARRAY_SIZE(excluded) },
+				 { included, ARRAY_SIZE(included) } };
 
 	assert_true(filter_excludes(&filter, "/a/b/C.PNG", false));
 	assert_false(filter_excludes(&filter, "/a/b/keep.png", false));

@@ -1,0 +1,1 @@
+"""What runs inside a guest, on the system's Python with nothing but its own library."""

@@ -1,0 +1,67 @@
+"""What `make install` puts in place, under the real udev and systemd."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import machine as m
+from .agent import LIBRARY, write_photos
+
+RULE = 'ENV{ID_FS_LABEL}=="photos", ENV{NDPIPE_ATTACH}="1"\n'
+
+
+def udev_attaches(undo):
+    Path("/etc/udev/rules.d/70-photos.rules").write_text(RULE)
+    udevd = undo.enter_context(subprocess.Popen(["/lib/systemd/systemd-udevd"]))
+    undo.callback(udevd.terminate)
+    m.wait_for(Path("/run/udev/control").exists, "udev")
+    m.run("udevadm", "trigger", "--action=add", "--settle", "/dev/vda", "/dev/vdb")
+    assert [device["name"] for device in m.ndpctl()["devices"]] == ["vda"]
+    m.unload()
+    m.load()
+    m.wait_for(lambda: m.ndpctl()["devices"], "the device to be attached again")
+    assert m.run("stat", "-c", "%G %a", "/dev/ndpipe").stdout == b"ndpipe 640\n"
+
+
+def start_systemd(undo):
+    """In namespaces of its own, with nothing to start but the agent."""
+    units = Path("/etc/systemd/system")
+    (units / "ndpiped.service.d").mkdir()
+    (units / "ndpiped.service.d/alone.conf").write_text(
+        "[Unit]\nDefaultDependencies=no\n[Service]\nStandardOutput=file:/mnt/agent.log\n"
+    )
+    command = ["unshare", "--pid", "--kill-child", "--mount-proc", "--propagation=unchanged"]
+    command += ["/lib/systemd/systemd", "--unit=ndpiped.service"]
+    systemd = subprocess.Popen(command, env={"container": "test", "PATH": os.environ["PATH"]})
+    undo.callback(undo.enter_context(systemd).kill)
+
+
+def udev_and_systemd_bring_it_up(undo):
+    m.run("mount", "-t", "tmpfs", "none", "/run")
+    m.run("cp", "-a", m.SHARED / "root/usr/local", "/usr")
+    m.run("systemd-sysusers", "ndpipe.conf")
+    m.run("systemd-tmpfiles", "--create", "ndpipe.conf")
+    m.run("e2label", m.filesystem(undo, attach=False), "photos")
+    os.sync()
+    udev_attaches(undo)
+
+    shutil.copytree(m.SHARED / "model", "/opt/model")
+    m.run("chmod", "-R", "a+rX", "/opt/model", "/usr/local/bin", "/usr/local/libexec")
+    LIBRARY.mkdir(mode=0o700)
+    Path("/etc/ndpipe").mkdir(exist_ok=True)
+    Path("/etc/ndpipe/ndpiped.conf").write_text(f"library = {LIBRARY}\nmodel = /opt/model\n")
+    start_systemd(undo)
+    undo.callback(subprocess.run, ["cat", "/mnt/agent.log"])
+
+    def status():
+        return json.loads(m.run("/usr/local/bin/ndpipe", "status", "--format", "jsonl").stdout)
+
+    m.wait_for(lambda: (status()["agent"] or {}).get("scans"), "the service")
+    assert status()["agent"]["watching"] == "module, fanotify, scan"
+    write_photos(0, 2)
+    shutil.copy(m.SHARED / "photo.png", LIBRARY)
+    m.wait_for(lambda: status()["photos"] == 3, "the photos")
+    assert m.counters()["bytes_direct"] > 40000
+    assert Path("/var/lib/ndpipe/catalog.db").owner() == "ndpipe"
