@@ -32,7 +32,7 @@ class Guest:
         (self.shared / "photo.jpg").write_bytes(encode(picture(size=(16, 16))))
         (self.shared / "photo.png").write_bytes(encode(picture(size=(16, 16)), "PNG"))
         install = ["make", "-s", "-C", ROOT, "-o", "all", "install", f"DESTDIR={self.shared}/root"]
-        subprocess.run(install, check=True, env={"PATH": os.environ["PATH"]})
+        subprocess.run(install, check=True, env=os.environ | {"MAKEFLAGS": ""})
         for disk in "abc":
             with (folder / f"{disk}.img").open("wb") as image:
                 image.truncate(1 << 30)

@@ -162,8 +162,7 @@ def kills_errors_and_detaching_miss_no_photo(undo):
     m.remap("faulty", f"0 {m.SECTORS} delay /dev/vda 0 1500 /dev/vda 0 0")
     write_photos(0, 4)
     os.sync()
-    inflight = Path(f"/sys/block/{Path(device).name}/inflight")
-    m.wait_for(lambda: int(inflight.read_text().split()[0]), "a read")
+    m.wait_for(lambda: m.delayed("faulty")[0], "a read")
     agent.kill()
     m.remap("faulty", plain)
 

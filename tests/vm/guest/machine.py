@@ -74,6 +74,11 @@ def remap(name, table):
     run("dmsetup", "--noudevsync", "resume", "--nolockfs", name)
 
 
+def delayed(name):
+    """The reads and the writes that a dm-delay device is holding back."""
+    return [int(count) for count in run("dmsetup", "status", name).stdout.split()[3:5]]
+
+
 def mirror(undo):
     run("modprobe", "raid1")
     Path("/sys/module/md_mod/parameters/new_array").write_text("md0")

@@ -60,10 +60,6 @@ def a_write_during_a_read(undo):
     os.sync()
     fd = m.opened(undo, path)
 
-    def in_flight():
-        (device,) = Path("/sys/block").glob("dm-*")
-        return [int(count) for count in (device / "inflight").read_text().split()]
-
     # The write overtakes a slow read.
     m.remap("slow", table.format(3000, 0))
     for write, version in (
@@ -71,7 +67,7 @@ def a_write_during_a_read(undo):
         (lambda _, data: os.pwrite(m.opened(undo, path, os.O_WRONLY), data, 0), versions[2]),
     ):
         stream = m.start_stream([fd])
-        m.wait_for(lambda: in_flight()[0], "the read to start")
+        m.wait_for(lambda: m.delayed("slow")[0], "the read to start")
         write(path, version)
         assert m.finish_stream(stream) == [-errno.ESTALE]
         assert m.finish_stream(m.start_stream([fd])) == [version]
@@ -81,7 +77,9 @@ def a_write_during_a_read(undo):
     before = m.counters()["writes"]
     writer = threading.Thread(target=m.write_directly, args=(path, versions[3]))
     writer.start()
-    m.wait_for(lambda: m.counters()["writes"] > before and in_flight()[1], "the write to start")
+    m.wait_for(
+        lambda: m.counters()["writes"] > before and m.delayed("slow")[1], "the write to start"
+    )
     time.sleep(0.5)
     assert m.finish_stream(m.start_stream([fd]))[0] in (versions[3], -errno.ESTALE)
     writer.join()
