@@ -44,21 +44,22 @@ void ndp_events_lose(void)
 
 void ndp_events_post(const struct ndpipe_event *event, u64 *ticket)
 {
-	bool unread, full;
 	unsigned long flags;
+	bool full;
+
+	/* Whoever has taken the event by now looks at its subject only after we unlock that. */
+	if (ticket && *ticket > READ_ONCE(taken))
+		return;
 
 	spin_lock_irqsave(&ring_lock, flags);
-	unread = ticket && *ticket > taken;
 	full = posted - taken >= READ_ONCE(ring_events);
-	if (!unread && !full) {
+	if (!full) {
 		ring[posted++ % RING_SLOTS] = *event;
 		if (ticket)
 			*ticket = posted;
 	}
 	spin_unlock_irqrestore(&ring_lock, flags);
 
-	if (unread)
-		return;
 	if (full) {
 		ndp_events_lose();
 		return;

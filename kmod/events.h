@@ -9,7 +9,7 @@
 #include "uapi/ndpipe.h"
 
 /*
- * With a @ticket, which starts as zero and belongs to the event's subject, nothing is added
+ * With a @ticket, which starts as zero and is guarded by the subject's lock, nothing is added
  * while the subject's last event is still unread: a photo written in many pieces takes one slot.
  */
 void ndp_events_post(const struct ndpipe_event *event, u64 *ticket);

@@ -213,11 +213,32 @@ static void cut_extent(struct ndp_table *table, struct ndp_extent *extent, secto
 	}
 }
 
+/* Most writes to a photo lie within its last extent or carry on from it, and need no search. */
+static bool grow_last_extent(struct ndp_tag *tag, sector_t start, sector_t end)
+{
+	struct ndp_extent *last, *next;
+
+	if (list_empty(&tag->extents))
+		return false;
+	last = list_last_entry(&tag->extents, struct ndp_extent, of_tag);
+	if (start < last->start || start > last->end)
+		return false;
+	if (end <= last->end)
+		return true;
+	next = next_extent(last);
+	if (next && next->start < end)
+		return false;
+	last->end = end;
+	return true;
+}
+
 void ndp_table_assign(struct ndp_table *table, struct ndp_tag *owner, sector_t start, sector_t end)
 {
-	struct ndp_extent *extent = first_after(table, start), *next, *last;
+	struct ndp_extent *extent, *next;
 
-	for (; extent && extent->start < end; extent = next) {
+	if (owner && grow_last_extent(owner, start, end))
+		return;
+	for (extent = first_after(table, start); extent && extent->start < end; extent = next) {
 		struct ndp_tag *tag = extent->tag;
 
 		next = next_extent(extent);
@@ -232,12 +253,7 @@ void ndp_table_assign(struct ndp_table *table, struct ndp_tag *owner, sector_t s
 		if (list_empty(&tag->extents))
 			ndp_table_drop(table, tag);
 	}
-	if (!owner)
-		return;
-	last = list_last_entry(&owner->extents, struct ndp_extent, of_tag);
-	if (!list_empty(&owner->extents) && last->end == start)
-		last->end = end;
-	else
+	if (owner && !grow_last_extent(owner, start, end))
 		add_extent(table, owner, start, end);
 }
 

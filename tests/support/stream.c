@@ -4,7 +4,7 @@
  *
  *   stream read FD...     reads the descriptors in one batch; prints each result, then the bytes
  *   stream random COUNT   sends seeded random commands; prints how many of them read something
- *   stream time FILE PAGES buffered|direct    prints the median ns that a write of PAGES takes
+ *   stream time FILE PAGES buffered|direct|first   prints the median ns that a write of PAGES takes
  */
 #include <fcntl.h>
 #include <liburing.h>
@@ -111,17 +111,30 @@ static int compare_doubles(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-static void time_writes(const char *path, size_t size, bool direct)
+static void write_out(int fd, size_t size, bool direct)
 {
+	require(pwrite(fd, arena, size, 0) == (ssize_t)size);
+	require(direct || !sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT));
+}
+
+/* A "first" write follows one with no signature, so that the tag has to be made each time. */
+static void time_writes(const char *path, size_t size, const char *way)
+{
+	bool direct = !strcmp(way, "direct");
 	int fd = open(path, O_RDWR | (direct ? O_DIRECT : 0));
 	double seconds[TIMINGS];
 
 	require(pread(fd, arena, size, 0) == (ssize_t)size);
 	for (int i = 0; i < TIMINGS; i++) {
-		double start = clock_seconds();
+		double start;
 
-		require(pwrite(fd, arena, size, 0) == (ssize_t)size);
-		require(direct || !sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT));
+		if (!strcmp(way, "first")) {
+			arena[0] ^= 1;
+			write_out(fd, size, direct);
+			arena[0] ^= 1;
+		}
+		start = clock_seconds();
+		write_out(fd, size, direct);
 		seconds[i] = clock_seconds() - start;
 	}
 	qsort(seconds, TIMINGS, sizeof(*seconds), compare_doubles);
@@ -134,7 +147,7 @@ int main(int argc, char **argv)
 	require(argc >= 3 && arena);
 	if (!strcmp(argv[1], "time")) {
 		require(argc == 5);
-		time_writes(argv[2], strtoul(argv[3], NULL, 10) * PAGE, !strcmp(argv[4], "direct"));
+		time_writes(argv[2], strtoul(argv[3], NULL, 10) * PAGE, argv[4]);
 		return 0;
 	}
 	module = open(NDPIPE_DEVICE_PATH, O_RDONLY);

@@ -90,7 +90,12 @@ def mirror(undo):
             (f"dev-{disk}/slot", slot),
         ]
         settings += [(f"dev-{disk}/size", SECTORS // 2)]
-    for name, value in (*settings, ("resync_start", "none"), ("array_state", "active")):
+    for name, value in (
+        *settings,
+        ("component_size", SECTORS // 2),
+        ("resync_start", "none"),
+        ("array_state", "active"),
+    ):
         (md / name).write_text(str(value))
     undo.callback((md / "array_state").write_text, "clear")
     return "/dev/md0"

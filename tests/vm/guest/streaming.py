@@ -1,4 +1,5 @@
 import errno
+import mmap
 import os
 import threading
 import time
@@ -60,11 +61,12 @@ def a_write_during_a_read(undo):
     os.sync()
     fd = m.opened(undo, path)
 
-    # The write overtakes a slow read.
+    # The write overtakes a slow read. A buffered write() could not: it waits for the inode's lock.
+    mapping = undo.enter_context(mmap.mmap(m.opened(undo, path, os.O_RDWR), 0))
     m.remap("slow", table.format(3000, 0))
     for write, version in (
         (m.write_directly, versions[1]),
-        (lambda _, data: os.pwrite(m.opened(undo, path, os.O_WRONLY), data, 0), versions[2]),
+        (lambda _, data: mapping.write(data), versions[2]),
     ):
         stream = m.start_stream([fd])
         m.wait_for(lambda: m.delayed("slow")[0], "the read to start")

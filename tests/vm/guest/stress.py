@@ -109,6 +109,8 @@ def overhead(undo):
         (name, pages, way) for name in files for way in ("buffered", "direct") for pages in (1, 32)
     ]
 
+    kinds += [("a photo", pages, "first") for pages in (1, 32)]
+
     def measure():
         return [
             int(m.run(m.BUILD / "tests/stream", "time", m.MOUNT / name, pages, way).stdout)
