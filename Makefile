@@ -39,7 +39,8 @@ link = $(CC) -pthread $(CFLAGS) $(flavour_$(FLAVOUR)) -Wl,--as-needed,-z,relro,-
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 helper_sources := $(call sources,agent/image/helper)
-library_sources := $(filter-out $(helper_sources),$(call sources,agent kernels))
+plugin_sources := $(call sources,agent/engine/cuda)
+library_sources := $(filter-out $(helper_sources) $(plugin_sources),$(call sources,agent kernels))
 library := $(BUILD)/libndpipe.a
 helper := $(BUILD)/libexec/ndpipe/ndpipe-decode
 commands := ndpipe ndpiped ndpctl
@@ -49,7 +50,10 @@ programs := $(addprefix $(BUILD)/bin/,$(commands)) $(helper)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(programs) ## Build the programs into build/bin
+.DEFAULT_GOAL := all
+include agent/engine/cuda/cuda.mk
+
+all: $(programs) $(cuda_files) ## Build the programs into build/bin, and the CUDA plug-in if it can be
 
 $(BUILD)/obj/kernels/%.o: extra := -O3 -fno-math-errno -fno-trapping-math
 $(BUILD)/obj/agent/module/%.o: extra = $(netlink_includes)
@@ -85,7 +89,7 @@ module: ## Build build/module/ndpipe.ko, against the kernel headers in KDIR
 sample_photos := /usr/share/backgrounds/mate/nature
 run: export NDPIPE_PHOTOS := $(or $(value PHOTOS),$(sample_photos))
 run: ## Install what is missing, build, and label PHOTOS=DIR or some samples
-	$(Q)tools/setup build $(if $(value PHOTOS),,samples)
+	$(Q)tools/setup build cuda $(if $(value PHOTOS),,samples)
 	$(Q)$(MAKE) all
 	$(Q)case $$NDPIPE_PHOTOS in "~/"*) NDPIPE_PHOTOS=$$HOME/$${NDPIPE_PHOTOS#??} ;; esac; \
 		$(BUILD)/bin/ndpipe label -- "$$NDPIPE_PHOTOS" || test $$? = 3
@@ -97,7 +101,7 @@ module_source := src/ndpipe-$(VERSION)
 
 install: all ## Install under PREFIX, within DESTDIR
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(BUILD)/bin/,$(commands))
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/ndpipe" $(helper)
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/ndpipe" $(helper) $(cuda_files)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md Documentation/*.md LICENSES/*
 	install -d "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
 	install -m 644 tools/ndpipe/completion.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/ndpipe"
@@ -124,4 +128,4 @@ help:
 		awk -F'|' '{ printf "make %-13s %s\n", $$1, $$2 }'
 
 include tests/tests.mk
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,obj plugin double) -name '*.d' 2>/dev/null)

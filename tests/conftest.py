@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("support")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # what the tests expect is the CPU's
 
 from support import hub as hub_module  # noqa: E402
 from support.models import write_model  # noqa: E402

@@ -10,16 +10,37 @@ fuzzers := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 test_support := $(call objects,tests/support/scratch.c)
 
 .PHONY: test test-long fuzz bench lint test-programs fuzz-programs all-flavours lint-all
-.PHONY: test-vm guest-programs module-6.1 module-6.12 lint-module
+.PHONY: gpu-check test-vm guest-programs module-6.1 module-6.12 lint-module
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
-	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -lcmocka -o $@
+	$(Q)mkdir -p $(@D) && $(link) $(filter %.o,$^) $(library) $(libraries) -lcmocka -o $@
 
 $(BUILD)/tests/probe $(BUILD)/tests/stream: $(BUILD)/tests/%: $(BUILD)/obj/tests/support/%.o \
 		$(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
+
+# Our CUDA kernels as C, and the double of the device that runs them.
+emulated := $(patsubst %,$(BUILD)/double/%.o,$(wildcard kernels/cuda/*.cu) tests/gpu/emulator.c)
+double_sources := $(wildcard tests/gpu/double*.c) agent/base/error.c kernels/cpu/vector.c
+emulation := -x c -include tests/gpu/emulator.h
+
+$(BUILD)/double/%.o: % Makefile
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(compile) -fPIC -fvisibility=hidden $(if $(filter %.cu,$<),$(emulation)) \
+		-MMD -MP -c $< -o $@
+
+$(BUILD)/tests/gpu-double.so: $(emulated) $(patsubst %,$(BUILD)/double/%.o,$(double_sources))
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(link) -shared $^ -ljpeg -lxxhash -lm -o $@
+
+$(BUILD)/tests/cuda: $(emulated)
+
+$(BUILD)/tests/descriptors: $(BUILD)/plugin/tests/gpu/descriptors.c.o $(plugin_objects) $(library) | $(bundled)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) $(cuda_libraries) \
+		-Wl,-rpath,'$$ORIGIN/../libexec/ndpipe' -o $@
 
 $(BUILD)/tests/%.so: tests/support/%.c Makefile
 	$(call say,CC,$<)
@@ -33,9 +54,10 @@ $(fuzzers): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)$(link) -fsanitize=fuzzer $^ $(libraries) -o $@
 
-test-programs: $(unit_tests) $(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped
+test-programs: $(unit_tests) $(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped $(BUILD)/tests/gpu-double.so
 ifeq ($(FLAVOUR),release)
 test-programs: all $(addprefix $(BUILD)/tests/,probe stream escape faults.so obstacles.so)
+test-programs: $(if $(has_cuda),$(BUILD)/tests/descriptors)
 else
 test-programs: # The sanitizers' shadow memory does not fit the helper's sandbox.
 	$(Q)ln -sfn ../libexec $(BUILD)/libexec
@@ -77,16 +99,22 @@ bench: ## Measure against the peers (B= picks from: speed memory scan limits age
 	$(Q)$(MAKE) all
 	$(Q)cd tools && $(python) -m bench $(B)
 
-c_sources := $(call sources,agent kernels tools tests)
+gpu-check: ## Pack build/gpu-check.tar.xz, to be run on a machine with an NVIDIA card
+	$(Q)tools/setup test
+	$(Q)$(MAKE) all
+	$(Q)cd tools && $(python) -m gpu_check.pack
+
+c_sources := $(call sources,agent kernels tools tests) $(wildcard kernels/cuda/*.cu)
+tidy_sources := $(filter-out $(if $(has_cuda),,$(plugin_sources) tests/gpu/descriptors.c),$(c_sources))
 c_headers := $(shell find agent kernels tools tests -name '*.h')
 shell_scripts := .ci/run tools/setup tools/check-layers tools/ndpipe/completion.bash \
 	tests/vm/fetch-kernels tests/vm/init
 
-build/tidy/%.ok: %.c $(c_headers) .clang-tidy
+build/tidy/%.ok: % $(c_headers) .clang-tidy
 	$(call say,TIDY,$<)
 	$(Q)mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $< -- $(language) $(includes) $(helper_includes) $(netlink_includes) $(warnings) \
-		2>$@.log || { cat $@.log; false; }
+		$(cuda_includes) $(if $(filter %.cu,$<),$(emulation)) 2>$@.log || { cat $@.log; false; }
 	$(Q)touch $@
 
 module_sources := $(wildcard kmod/*.[ch] include/uapi/*.h)
@@ -99,7 +127,7 @@ lint-module:
 	$(Q)$(MAKE) module KDIR=$(guest_kernels)/6.1/headers MODULE_BUILD=build/sparse \
 		KBUILD_OPTIONS="C=2 CF=-Wsparse-error CONFIG_DEBUG_INFO_BTF_MODULES="
 
-lint-all: lint-module $(patsubst %.c,build/tidy/%.ok,$(c_sources))
+lint-all: lint-module $(patsubst %,build/tidy/%.ok,$(tidy_sources))
 	$(Q)clang-format --dry-run --Werror $(c_sources) $(c_headers)
 	$(Q)shellcheck $(shell_scripts)
 	$(Q)tools/check-layers

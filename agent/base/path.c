@@ -112,3 +112,14 @@ int path_from_environment(char path[PATH_MAX], const char *variable, const char 
 	}
 	return path_format(path, err, "%s/%s", home, fallback);
 }
+
+int path_installed(char path[PATH_MAX], const char *name, struct error *err)
+{
+	char prefix[PATH_MAX] = "";
+
+	if (readlink("/proc/self/exe", prefix, sizeof(prefix) - 1) < 0)
+		return error_errno(err, "cannot find %s: /proc/self/exe", name);
+	path_to_parent(prefix);
+	path_to_parent(prefix);
+	return path_format(path, err, "%s/libexec/ndpipe/%s", prefix, name);
+}

@@ -25,3 +25,6 @@ const char *path_extension(const char *path);
 /* The folder in the environment's @variable, or else @fallback in the home folder. */
 int path_from_environment(char path[PATH_MAX], const char *variable, const char *fallback,
 			  struct error *err);
+
+/* One of our own files, found from the running program, so that a tree can be moved as a whole. */
+int path_installed(char path[PATH_MAX], const char *name, struct error *err);

@@ -17,6 +17,7 @@ int thread_start(struct thread *thread, const char *name, void *(*run)(void *), 
 		 struct error *err)
 {
 	sigset_t blocked, previous;
+	pthread_t id;
 	int ret;
 
 	sigemptyset(&blocked);
@@ -24,12 +25,15 @@ int thread_start(struct thread *thread, const char *name, void *(*run)(void *), 
 	sigaddset(&blocked, SIGTERM);
 	sigaddset(&blocked, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-	ret = pthread_create(&thread->id, NULL, run, argument);
+	ret = pthread_create(&id, NULL, run, argument);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	if (ret)
 		return error_code(err, -ret, "cannot start the %s thread", name);
-	pthread_setname_np(thread->id, name);
-	thread->started = true;
+	pthread_setname_np(id, name);
+	if (thread)
+		*thread = (struct thread){ id, true };
+	else
+		pthread_detach(id);
 	return 0;
 }
 

@@ -11,7 +11,10 @@ struct thread {
 	bool started;
 };
 
-/* The new thread leaves SIGINT, SIGTERM and SIGHUP to the thread that runs main(). */
+/*
+ * The new thread leaves SIGINT, SIGTERM and SIGHUP to the thread that runs main().
+ * With no @thread, it is never joined.
+ */
 int thread_start(struct thread *thread, const char *name, void *(*run)(void *), void *argument,
 		 struct error *err);
 

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "image/picture.h"
+#include "label/device.h"
 #include "source/reader.h"
 
 enum {
@@ -35,9 +36,9 @@ const struct setting agent_settings[] = {
 	{ ANYWHERE, "model", "M", setting_text, AT(model), "Default: the catalog's" },
 	{ ANYWHERE, "fit", "crop|pad|squash", setting_choice, AT(fit), "Default: the catalog's" },
 	{ ANYWHERE, "device", "auto|cpu|cuda", setting_device, AT(device),
-	  "Where to compute; this version has only the CPU" },
+	  "Where to compute; cuda:N picks a card (default auto)" },
 	{ ANYWHERE, "precision", "fp32|fp16|int8", setting_choice, AT(precision),
-	  "The arithmetic; this version has only fp32" },
+	  "The arithmetic: fp32 on the CPU, fp16 on a GPU" },
 	{ ANYWHERE, "threads", "N", setting_number, AT(threads), "Compute threads", 1, 1024 },
 	{ ANYWHERE, "max-file-size", "BYTES", setting_bytes, AT(max_file_size),
 	  "The largest file to read (default 512M)", 1, INT64_MAX },
@@ -160,6 +161,7 @@ static void reset(struct agent_config *config)
 	*config = (struct agent_config){
 		.device = "auto",
 		.fit = -1,
+		.precision = PRECISION_DEFAULT,
 		.max_file_size = DEFAULT_FILE_SIZE_LIMIT,
 		.max_pixels = DEFAULT_PIXEL_LIMIT,
 		.settle_seconds = 10,

@@ -14,7 +14,7 @@ struct agent_config {
 
 	const char *model, *device;
 	int fit; /* one less than an enum fit */
-	int precision; /* 0 is fp32 */
+	int precision; /* an enum precision */
 	int64_t threads, max_file_size, max_pixels;
 
 	int64_t cpu_limit; /* percent of one core; 0 for none */

@@ -27,6 +27,11 @@ static void let_go(struct shared_labeller *shared)
 	free(shared);
 }
 
+static int thread_count(const struct workplace *workplace)
+{
+	return (int)workplace->config->threads ?: thread_cpu_count();
+}
+
 static int load_model(struct workplace *workplace, struct catalog *catalog, struct error *err)
 {
 	struct model_choice choice = { .model = workplace->config->model,
@@ -38,8 +43,9 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, stru
 	if (!shared)
 		return error_memory(err);
 	shared->users = 1;
-	ret = labeller_open(&shared->labeller, catalog, &choice, err)	    ?:
-		      labeller_enrol(shared->labeller, catalog, false, err) ?:
+	ret = labeller_open(&shared->labeller, catalog, &choice, err)		     ?:
+		      labeller_use_device(shared->labeller, &workplace->device, err) ?:
+		      labeller_enrol(shared->labeller, catalog, false, err)	     ?:
 		      backbone_find_default(catalog, &usual, err);
 	if (ret < 0) {
 		let_go(shared);
@@ -48,7 +54,8 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, stru
 	shared->adopted = usual.adopted;
 	let_go(workplace->current);
 	workplace->current = shared;
-	log_note("labelling with %s on the CPU", shared->labeller->backbone.model);
+	device_announce(&workplace->device, shared->labeller->backbone.model,
+			thread_count(workplace));
 	return 0;
 }
 
@@ -69,6 +76,7 @@ int workplace_refresh(struct workplace *workplace, struct catalog *catalog, stru
 void workplace_release(struct workplace *workplace)
 {
 	let_go(workplace->current);
+	device_close(&workplace->device);
 }
 
 static int note_problem(void *context, const struct row *row, struct error *err)
@@ -102,7 +110,7 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 		.root_count = paths->count,
 		.roots_changed = !lane->scans,
 		.reread = reread,
-		.threads = (int)config->threads ?: thread_cpu_count(),
+		.threads = thread_count(workplace),
 		.file_size_limit = config->max_file_size,
 		.limits = { .pixel_limit = config->max_pixels,
 			    .seconds_limit = DECODE_SECONDS_LIMIT },
@@ -129,6 +137,8 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 
 	pthread_mutex_lock(&workplace->lock);
 	let_go(shared);
+	if (ret == ERROR_GPU_LOST)
+		workplace->stranded = true;
 	workplace->last_error = ret ? *err : (struct error){ "" };
 	pthread_mutex_unlock(&workplace->lock);
 	return ret;

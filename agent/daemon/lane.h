@@ -13,10 +13,12 @@
 /* What the lanes share. */
 struct workplace {
 	const struct agent_config *config;
+	struct device device;
 	struct remote remote;
 	struct pacer pacer;
 	const char *state;
 	atomic_bool stop;
+	atomic_bool stranded; /* the GPU is lost, and only a new process can have it again */
 	_Atomic uint64_t computed, reused, deleted, bytes_read;
 
 	pthread_mutex_t lock; /* guards the two below */

@@ -240,8 +240,6 @@ static void *listen_for_changes(void *argument)
 
 int watcher_start(struct watcher *watcher, struct error *err)
 {
-	struct thread listener, service;
-
 	pthread_mutex_init(&watcher->lock, NULL);
 	watcher->last_change = &watcher->first_change;
 	watcher->fanotify = -1;
@@ -251,6 +249,6 @@ int watcher_start(struct watcher *watcher, struct error *err)
 	watcher->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (watcher->wake < 0)
 		return error_errno(err, "cannot start the watcher");
-	return thread_start(&service, "service", service_run, watcher, err) ?:
-		       thread_start(&listener, "listener", listen_for_changes, watcher, err);
+	return thread_start(NULL, "service", service_run, watcher, err) ?:
+		       thread_start(NULL, "listener", listen_for_changes, watcher, err);
 }

@@ -123,7 +123,6 @@ static bool is_own_name(const struct agent_config *config, const char *path)
 static int start_walk(struct watcher *watcher, const char *path, int socket)
 {
 	struct guided_walk *guided = malloc(sizeof(*guided));
-	struct thread thread;
 	struct stat info;
 	struct error ignored;
 	int ret = -EXDEV;
@@ -135,11 +134,9 @@ static int start_walk(struct watcher *watcher, const char *path, int socket)
 
 	/* Through a link, a folder would be listed twice, or be outside the libraries. */
 	if (stat(path, &info) || !S_ISDIR(info.st_mode) || is_own_name(watcher->config, path))
-		ret = thread_start(&thread, "walk", run_walk, guided, &ignored);
+		ret = thread_start(NULL, "walk", run_walk, guided, &ignored);
 	if (ret)
 		free(guided);
-	else
-		pthread_detach(thread.id);
 	return ret;
 }
 

@@ -81,20 +81,21 @@ static void act_on(struct worker *worker, const struct message *news)
 static json_t *describe(struct worker *worker)
 {
 	struct workplace *workplace = &worker->workplace;
+	const struct gpu *gpu = device_gpu(&workplace->device);
 	json_t *error;
 
 	pthread_mutex_lock(&workplace->lock);
 	error = *workplace->last_error.message ? records_string(workplace->last_error.message) :
 						 NULL;
 	pthread_mutex_unlock(&workplace->lock);
-	return json_pack("{si ss sb sb sb sI sI sI sI sI so*}", "pid", getppid(), "watching",
-			 sources_text(worker->sources), "module", worker->sources & SOURCE_MODULE,
-			 "fanotify", worker->sources & SOURCE_FANOTIFY, "busy",
-			 worker->news.busy || worker->scans.busy, "scans",
-			 (json_int_t)worker->scans.batches, "computed",
-			 (json_int_t)workplace->computed, "reused", (json_int_t)workplace->reused,
-			 "deleted", (json_int_t)workplace->deleted, "bytes_read",
-			 (json_int_t)workplace->bytes_read, "error", error);
+	return json_pack(
+		"{si ss ss sb sb sb sI sI sI sI sI so*}", "pid", getppid(), "device",
+		gpu ? gpu->facts.name : "cpu", "watching", sources_text(worker->sources), "module",
+		worker->sources & SOURCE_MODULE, "fanotify", worker->sources & SOURCE_FANOTIFY,
+		"busy", worker->news.busy || worker->scans.busy, "scans",
+		(json_int_t)worker->scans.batches, "computed", (json_int_t)workplace->computed,
+		"reused", (json_int_t)workplace->reused, "deleted", (json_int_t)workplace->deleted,
+		"bytes_read", (json_int_t)workplace->bytes_read, "error", error);
 }
 
 static void follow_default_model(struct worker *worker)
@@ -133,6 +134,9 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 		return error_errno(err, "cannot wait for signals");
 	while (!inputs[SIGNALS].revents) {
 		poll(inputs, ARRAY_SIZE(inputs), MODEL_CHECK_SECONDS * 1000);
+		if (worker->workplace.stranded)
+			return error_set(err, ERROR_GPU_LOST,
+					 "the GPU is lost: start the agent again");
 		if (inputs[STATUS].revents)
 			status_answer(listener, describe(worker));
 		if (inputs[NEWS].revents && channel_receive(socket, &news, NULL))
@@ -168,6 +172,7 @@ int worker_main(const struct agent_config *config, int socket, int module, struc
 			   status_listen(config->state, err);
 	ret = listener < 0		       ? listener :
 	      crashes_arm(worker.catalog, err) ?:
+	      device_open(&worker.workplace.device, config->device, config->precision, err) ?:
 			     workplace_refresh(&worker.workplace, worker.catalog, err);
 	remote_init(&worker.workplace.remote, socket, module);
 	pacer_init(&worker.workplace.pacer, config, &worker.workplace.stop);

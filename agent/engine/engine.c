@@ -122,12 +122,24 @@ static int run_step(struct runner *runner, int index, struct error *err)
 	return engine->backend->run(engine->kernels[index], step, &operands, err);
 }
 
+void runner_load(struct runner *runner, const float *in)
+{
+	memcpy(runner->memory + runner->engine->plan.in, in,
+	       runner->engine->in_count * sizeof(*in));
+}
+
+int runner_step(struct runner *runner, int index, const float **out, struct error *err)
+{
+	*out = (const float *)(runner->memory + runner->engine->plan.steps[index].out);
+	return run_step(runner, index, err);
+}
+
 int runner_run(struct runner *runner, float *out, const float *in, size_t count, struct error *err)
 {
 	const struct engine *engine = runner->engine;
 
 	for (; count--; in += engine->in_count, out += engine->out_count) {
-		memcpy(runner->memory + engine->plan.in, in, engine->in_count * sizeof(*in));
+		runner_load(runner, in);
 		for (int i = 0; i < engine->plan.step_count; i++) {
 			int ret = run_step(runner, i, err);
 

@@ -29,3 +29,7 @@ void runner_destroy(struct runner *runner);
 
 /* Run @count inputs, which lie one after another, as do the outputs. */
 int runner_run(struct runner *runner, float *out, const float *in, size_t count, struct error *err);
+
+/* The same for one input, a step of the plan at a time. *@out lasts until the next step. */
+void runner_load(struct runner *runner, const float *in);
+int runner_step(struct runner *runner, int index, const float **out, struct error *err);

@@ -204,3 +204,15 @@ int step_load_filter(const struct step *step, float **weights, float **bias, str
 		ret = fold(step, *weights, *bias, err);
 	return ret;
 }
+
+void step_blame(const struct graph *graph, const struct step *step, struct error *err)
+{
+	const struct block *block = graph->blocks;
+	int index = (int)(step->node - graph->nodes), number = 0;
+
+	while (block->end <= index)
+		block++;
+	for (int i = block->first; i <= index; i++)
+		number += graph->nodes[i].op == step->node->op;
+	error_prefix(err, "%s, %s %d", block->name, operator_name(step->node->op), number);
+}

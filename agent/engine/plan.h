@@ -38,3 +38,6 @@ int step_load_filter(const struct step *step, float **weights, float **bias, str
 /* Read every parameter of @node. On failure too, the caller frees each one. */
 int node_load_parameters(const struct node *node, float *values[NODE_PARAMETERS],
 			 struct error *err);
+
+/* Put the step's block and kind of layer in front of the message in @err. */
+void step_blame(const struct graph *graph, const struct step *step, struct error *err);

@@ -48,11 +48,14 @@ static cmsHTRANSFORM make_transform(const struct colour_source *source)
 	return transform;
 }
 
-static bool same_source(const struct colour_source *a, const struct colour_source *b)
+bool colour_converter_serves(const struct colour_converter *converter,
+			     const struct colour_source *source)
 {
-	return a->model == b->model && a->adobe_rgb == b->adobe_rgb &&
-	       a->profile_size == b->profile_size &&
-	       (!b->profile || !memcmp(a->profile, b->profile, a->profile_size));
+	const struct colour_source *held = &converter->source;
+
+	return held->profile && held->model == source->model &&
+	       held->adobe_rgb == source->adobe_rgb && held->profile_size == source->profile_size &&
+	       (!source->profile || !memcmp(held->profile, source->profile, held->profile_size));
 }
 
 static cmsHTRANSFORM transform_for(struct colour_converter *converter,
@@ -62,7 +65,7 @@ static cmsHTRANSFORM transform_for(struct colour_converter *converter,
 
 	if (!source->profile && !source->adobe_rgb)
 		return NULL;
-	if (converter->source.profile && same_source(&converter->source, source))
+	if (colour_converter_serves(converter, source))
 		return converter->transform;
 
 	colour_converter_release(converter);

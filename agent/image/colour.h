@@ -30,4 +30,9 @@ struct colour_converter {
 /* A profile that is damaged, or for another colour model, counts as absent. */
 void colour_convert(struct colour_converter *converter, struct picture *picture,
 		    const struct colour_source *source);
+
+/* Whether the transform that it keeps is the one for @source. */
+bool colour_converter_serves(const struct colour_converter *converter,
+			     const struct colour_source *source);
+
 void colour_converter_release(struct colour_converter *converter);

@@ -34,12 +34,10 @@ void decoder_destroy(struct decoder *decoder)
 	free(decoder);
 }
 
-int decoder_decode(struct decoder *decoder, float *input, struct photo_facts *facts,
-		   const uint8_t *data, size_t size, struct error *err)
+int decoder_make_picture(struct decoder *decoder, struct picture *picture, const uint8_t *data,
+			 size_t size, struct error *err)
 {
-	struct picture picture = { .pixels = decoder->pixels };
 	enum image_format format = format_sniff(data, size);
-	int ret;
 
 	if (!size)
 		return error_set(err, ERROR_UNDECODABLE, "empty file");
@@ -50,10 +48,16 @@ int decoder_decode(struct decoder *decoder, float *input, struct photo_facts *fa
 				 format_name(format));
 
 	if (format == FORMAT_JPEG)
-		ret = jpeg_decode(&picture, data, size, &decoder->settings, &decoder->colour, err);
-	else
-		ret = helper_decode(&decoder->helper, &picture, data, size, &decoder->settings,
-				    err);
+		return jpeg_decode(picture, data, size, &decoder->settings, &decoder->colour, err);
+	return helper_decode(&decoder->helper, picture, data, size, &decoder->settings, err);
+}
+
+int decoder_decode(struct decoder *decoder, float *input, struct photo_facts *facts,
+		   const uint8_t *data, size_t size, struct error *err)
+{
+	struct picture picture = { .pixels = decoder->pixels };
+	int ret = decoder_make_picture(decoder, &picture, data, size, err);
+
 	if (ret)
 		return ret;
 	picture_to_input(input, &picture, &decoder->settings.preprocess);

@@ -18,18 +18,6 @@
 
 #define START_SECONDS 30
 
-/* Found from the running program, so that an installed tree can be moved as a whole. */
-static int find_program(char path[PATH_MAX], struct error *err)
-{
-	char prefix[PATH_MAX] = "";
-
-	if (readlink("/proc/self/exe", prefix, sizeof(prefix) - 1) < 0)
-		return error_errno(err, "cannot find the decoding helper: /proc/self/exe");
-	path_to_parent(prefix);
-	path_to_parent(prefix);
-	return path_format(path, err, "%s/libexec/ndpipe/" HELPER_NAME, prefix);
-}
-
 static int spawn(struct helper *helper, const char *program, int socket)
 {
 	/* Nothing else of ours reaches it: the environment may hold a token. */
@@ -105,7 +93,7 @@ int helper_start(struct helper *helper, struct error *err)
 	char program[PATH_MAX];
 	int sockets[2], ret;
 
-	ret = find_program(program, err);
+	ret = path_installed(program, HELPER_NAME, err);
 	if (ret)
 		return ret;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))

@@ -209,11 +209,11 @@ static bool ends_whole(const uint8_t *data, size_t size)
 	return size > tail && memmem(data + size - tail, tail, "\xff\xd9", 2);
 }
 
-static int decode(struct decoding *decoding, struct picture *picture, const uint8_t *data,
-		  size_t size)
+static int read_header(struct decoding *decoding, struct picture *picture, const uint8_t *data,
+		       size_t size)
 {
 	struct jpeg_decompress_struct *jpeg = &decoding->jpeg;
-	int shrink, ret;
+	int ret;
 
 	jpeg_create_decompress(jpeg);
 	jpeg->progress = &decoding->progress;
@@ -229,6 +229,17 @@ static int decode(struct decoding *decoding, struct picture *picture, const uint
 
 	scaler_plan(&decoding->scaler, picture, (int)jpeg->image_width, (int)jpeg->image_height,
 		    &decoding->settings->preprocess);
+	return 0;
+}
+
+static int decode(struct decoding *decoding, struct picture *picture, const uint8_t *data,
+		  size_t size)
+{
+	struct jpeg_decompress_struct *jpeg = &decoding->jpeg;
+	int shrink, ret = read_header(decoding, picture, data, size);
+
+	if (ret)
+		return ret;
 	shrink = choose_shrink(&decoding->scaler);
 	ret = bound_memory(decoding, data, size, shrink);
 	if (ret)
@@ -258,21 +269,28 @@ static int try_decode(struct decoding *decoding, struct picture *picture, const 
 	return decode(decoding, picture, data, size);
 }
 
-int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
-		const struct decode_settings *settings, struct colour_converter *colour,
-		struct error *err)
+static void start(struct decoding *decoding, const struct decode_settings *settings,
+		  struct error *err)
 {
-	struct decoding decoding = {
+	*decoding = (struct decoding){
 		.progress.progress_monitor = on_progress,
 		.settings = settings,
 		.err = err,
 		.deadline = clock_seconds() + settings->seconds_limit,
 	};
+	decoding->jpeg.err = jpeg_std_error(&decoding->errors);
+	decoding->errors.error_exit = on_error;
+	decoding->errors.emit_message = on_message;
+}
+
+int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
+		const struct decode_settings *settings, struct colour_converter *colour,
+		struct error *err)
+{
+	struct decoding decoding;
 	int ret;
 
-	decoding.jpeg.err = jpeg_std_error(&decoding.errors);
-	decoding.errors.error_exit = on_error;
-	decoding.errors.emit_message = on_message;
+	start(&decoding, settings, err);
 
 	ret = try_decode(&decoding, picture, data, size);
 	if (!ret)
@@ -282,4 +300,47 @@ int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
 	free(decoding.profile);
 	free(decoding.dc_scans);
 	return ret;
+}
+
+static bool trace(struct decoding *decoding, struct jpeg_outline *outline, const uint8_t *data,
+		  size_t size)
+{
+	struct jpeg_decompress_struct *jpeg = &decoding->jpeg;
+	const uint8_t *end;
+
+	if (setjmp(decoding->escape))
+		return false;
+	if (read_header(decoding, &outline->picture, data, size) || decoding->ran_out ||
+	    jpeg_has_multiple_scans(jpeg) || jpeg->arith_code ||
+	    (jpeg->jpeg_color_space != JCS_YCbCr && jpeg->jpeg_color_space != JCS_GRAYSCALE))
+		return false;
+	end = memmem(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer, "\xff\xd9", 2);
+	outline->size = end ? end + 2 - data : 0;
+	outline->width = (int)jpeg->image_width;
+	outline->height = (int)jpeg->image_height;
+	return end && scaler_make_taps(&decoding->scaler, (struct shrunk_axis){ outline->width, 1 },
+				       (struct shrunk_axis){ outline->height, 1 });
+}
+
+bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size,
+		  const struct decode_settings *settings)
+{
+	struct decoding decoding;
+	struct error ignored;
+
+	*outline = (struct jpeg_outline){ 0 };
+	start(&decoding, settings, &ignored);
+	outline->data = trace(&decoding, outline, data, size) ? data : NULL;
+	outline->scaler = decoding.scaler;
+	outline->colour = decoding.colour;
+	outline->colour.profile = decoding.profile;
+	jpeg_destroy_decompress(&decoding.jpeg);
+	return outline->data;
+}
+
+void jpeg_outline_release(struct jpeg_outline *outline)
+{
+	scaler_release(&outline->scaler);
+	free((void *)outline->colour.profile);
+	*outline = (struct jpeg_outline){ 0 };
 }

@@ -3,8 +3,27 @@
 #pragma once
 
 #include "image/colour.h"
+#include "image/scaler.h"
 
 /* A @picture->orientation other than zero overrides the file's own. */
 int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
 		const struct decode_settings *settings, struct colour_converter *colour,
 		struct error *err);
+
+/* What another decoder needs to make the same picture from a JPEG, at its full size. */
+struct jpeg_outline {
+	const uint8_t *data;
+	size_t size; /* up to its end marker */
+	int width, height; /* as stored */
+	struct picture picture; /* with no pixels */
+	struct scaler scaler;
+	struct colour_source colour;
+};
+
+/*
+ * True only for the plainest kind of file, which any decoder reads alike: whole, in one Huffman
+ * scan, grey or YCbCr, and within the limits. Either way, release @outline.
+ */
+bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size,
+		  const struct decode_settings *settings);
+void jpeg_outline_release(struct jpeg_outline *outline);

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "image/samples.h"
 
+#include <math.h>
+#include <setjmp.h>
+#include <stdio.h>
+
+#include <jpeglib.h>
+
 const uint8_t sample_colour[3] = { 200, 100, 40 };
 
-static const uint8_t jpeg[] = {
+static const uint8_t tiny_jpeg[] = {
 	0xff, 0xd8, 0xff, 0xe0, 0x00, 0x10, 0x4a, 0x46, 0x49, 0x46, 0x00, 0x01, 0x01, 0x00, 0x00,
 	0x01, 0x00, 0x01, 0x00, 0x00, 0xff, 0xdb, 0x00, 0x43, 0x00, 0x01, 0x01, 0x01, 0x01, 0x01,
 	0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01, 0x01,
@@ -26,7 +32,7 @@ static const uint8_t jpeg[] = {
 	0xff, 0xd9,
 };
 
-static const uint8_t png[] = {
+static const uint8_t tiny_png[] = {
 	0x89, 0x50, 0x4e, 0x47, 0x0d, 0x0a, 0x1a, 0x0a, 0x00, 0x00, 0x00, 0x0d, 0x49,
 	0x48, 0x44, 0x52, 0x00, 0x00, 0x00, 0x08, 0x00, 0x00, 0x00, 0x08, 0x08, 0x02,
 	0x00, 0x00, 0x00, 0x4b, 0x6d, 0x29, 0xdc, 0x00, 0x00, 0x00, 0x14, 0x49, 0x44,
@@ -35,5 +41,61 @@ static const uint8_t png[] = {
 	0x00, 0x00, 0x00, 0x00, 0x49, 0x45, 0x4e, 0x44, 0xae, 0x42, 0x60, 0x82,
 };
 
-const struct sample sample_jpeg = { jpeg, sizeof(jpeg) };
-const struct sample sample_png = { png, sizeof(png) };
+const struct sample sample_jpeg = { tiny_jpeg, sizeof(tiny_jpeg) };
+const struct sample sample_png = { tiny_png, sizeof(tiny_png) };
+
+static void escape(j_common_ptr jpeg)
+{
+	longjmp(*(jmp_buf *)jpeg->client_data, 1);
+}
+
+/* The detail is in the brightness, since decoders may differ in how they enlarge the colour. */
+static void write_waves(struct jpeg_compress_struct *jpeg, int number)
+{
+	JSAMPARRAY row =
+		jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 3 * jpeg->image_width, 1);
+
+	while (jpeg->next_scanline < jpeg->image_height) {
+		double y = jpeg->next_scanline;
+
+		for (JDIMENSION x = 0; x < jpeg->image_width; x++) {
+			double detail =
+				sin(x * x / (400.0 + 300 * number) + y / 3) * cos(y * y / 900);
+
+			for (int c = 0; c < 3; c++)
+				row[0][3 * x + c] =
+					(JSAMPLE)(128 + 70 * detail +
+						  50 * sin(x / 60.0 + y / 90 * (c - number) +
+							   2 * c));
+		}
+		jpeg_write_scanlines(jpeg, row, 1);
+	}
+}
+
+uint8_t *sample_make_jpeg(size_t *size, int width, int height, int number)
+{
+	struct jpeg_error_mgr errors;
+	jmp_buf failed;
+	struct jpeg_compress_struct jpeg = { .err = jpeg_std_error(&errors),
+					     .client_data = &failed };
+	uint8_t *data = NULL;
+
+	errors.error_exit = escape;
+	if (setjmp(failed)) {
+		jpeg_destroy_compress(&jpeg);
+		return NULL;
+	}
+	jpeg_create_compress(&jpeg);
+	*size = 0;
+	jpeg_mem_dest(&jpeg, &data, size);
+	jpeg.image_width = width;
+	jpeg.image_height = height;
+	jpeg.input_components = 3;
+	jpeg.in_color_space = JCS_RGB;
+	jpeg_set_defaults(&jpeg);
+	jpeg_start_compress(&jpeg, TRUE);
+	write_waves(&jpeg, number);
+	jpeg_finish_compress(&jpeg);
+	jpeg_destroy_compress(&jpeg);
+	return data;
+}

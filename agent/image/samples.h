@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Two tiny pictures of one colour, with which a machine's decoders can be tried. */
+/* Pictures with which a machine's decoders can be tried. */
 #pragma once
 
 #include "base/macros.h"
@@ -9,5 +9,9 @@ struct sample {
 	size_t size;
 };
 
+/* Tiny, and of one colour. */
 extern const struct sample sample_jpeg, sample_png;
 extern const uint8_t sample_colour[3];
+
+/* A pattern of waves that differs by @number, for the caller to free. NULL when out of memory. */
+uint8_t *sample_make_jpeg(size_t *size, int width, int height, int number);

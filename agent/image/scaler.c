@@ -68,11 +68,16 @@ static bool start_axis(struct resample_axis *axis, struct shrunk_axis source, in
 	return true;
 }
 
+bool scaler_make_taps(struct scaler *scaler, struct shrunk_axis x, struct shrunk_axis y)
+{
+	return start_axis(&scaler->x, x, &scaler->left, &scaler->right) &&
+	       start_axis(&scaler->y, y, &scaler->top, &scaler->bottom);
+}
+
 int scaler_start(struct scaler *scaler, struct shrunk_axis x, struct shrunk_axis y,
 		 struct error *err)
 {
-	if (start_axis(&scaler->x, x, &scaler->left, &scaler->right) &&
-	    start_axis(&scaler->y, y, &scaler->top, &scaler->bottom))
+	if (scaler_make_taps(scaler, x, y))
 		scaler->rows = calloc(scaler->bottom - scaler->top, scaler->x.count * PIXEL_BYTES);
 	return scaler->rows ? 0 : error_memory(err);
 }

@@ -79,11 +79,22 @@ void labeller_close(struct labeller *labeller)
 {
 	if (!labeller)
 		return;
+	gpu_engine_destroy(labeller->gpu_engine);
 	engine_destroy(labeller->engine);
 	head_release(&labeller->head);
 	model_close(labeller->model);
 	pthread_mutex_destroy(&labeller->lock);
 	free(labeller);
+}
+
+int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err)
+{
+	int ret = device_gpu(device) ?
+			  device_load(device, &labeller->gpu_engine, labeller->model, NULL, err) :
+			  0;
+
+	labeller->device = device;
+	return ret ? device_give_up(device, ret, err) : 0;
 }
 
 static int start_engine(struct labeller *labeller, struct error *err)

@@ -11,7 +11,7 @@
 #include "engine/engine.h"
 #include "head/head.h"
 #include "image/picture.h"
-#include "model/model.h"
+#include "label/device.h"
 
 /* What the user asked for. Whatever is left out comes from the catalog's default. */
 struct model_choice {
@@ -29,6 +29,9 @@ struct labeller {
 
 	pthread_mutex_t lock; /* guards the making of @engine, which a run may never need */
 	struct engine *engine;
+
+	struct device *device; /* these two are set by labeller_use_device() */
+	struct gpu_engine *gpu_engine;
 };
 
 /* Load the chosen model. This only reads the catalog. */
@@ -42,6 +45,14 @@ void labeller_close(struct labeller *labeller);
  */
 int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adopt,
 		   struct error *err);
+
+/* Have the pipeline compute on @device, which must outlive the labeller. The default is the CPU. */
+int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err);
+
+static inline bool labeller_on_gpu(const struct labeller *labeller)
+{
+	return labeller->gpu_engine && device_gpu(labeller->device);
+}
 
 /* The best @wanted labels for @features. Returns how many there are. */
 int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "base/thread.h"
 #include "label/stages.h"
 
 /* Room for a camera's photo in each worker's hands, and one more on its way. */
 #define ARENA_PER_THREAD (8 * MIB)
 #define SMALLEST_ARENA (16 * MIB)
-#define LARGEST_ARENA (256 * MIB)
+/* For a GPU, a worker holds several at once. */
+#define GPU_APPETITE 4
 
 /* The threads of a run: these, and then the workers. */
 enum {
@@ -42,11 +44,27 @@ size_t label_arena_size(int threads)
 	return MIN(MAX(threads * ARENA_PER_THREAD, SMALLEST_ARENA), LARGEST_ARENA);
 }
 
+/* The disk and the GPU then reach the same pages by DMA. Without that, the driver copies. */
+static void pin_arena(struct pipeline *pipeline)
+{
+	const struct arena *arena = reader_arena(pipeline->reader);
+	const struct gpu *gpu =
+		labeller_on_gpu(pipeline->labeller) ? pipeline->labeller->device->gpu : NULL;
+	struct error err;
+
+	pipeline->pinned = gpu && !gpu->operations->pin(gpu->device, arena_base(arena),
+							arena_size(arena), &err);
+	if (gpu && !pipeline->pinned)
+		log_note("the arena is not registered with the GPU: %s", err.message);
+}
+
 static int allocate(struct pipeline *pipeline, struct error *err)
 {
 	struct reader_settings reading = {
 		.access = pipeline->options->access,
-		.arena_size = label_arena_size(pipeline->options->threads),
+		.arena_size =
+			label_arena_size(pipeline->options->threads *
+					 (labeller_on_gpu(pipeline->labeller) ? GPU_APPETITE : 1)),
 		.file_size_limit = pipeline->options->file_size_limit,
 		.stop = &pipeline->stopping,
 	};
@@ -63,11 +81,17 @@ static int allocate(struct pipeline *pipeline, struct error *err)
 		return error_memory(err);
 	for (size_t i = 0; i < WINDOW_JOBS; i++)
 		queue_push(pipeline->free_jobs, &pipeline->jobs[i]);
+	pin_arena(pipeline);
 	return 0;
 }
 
 static void release(struct pipeline *pipeline)
 {
+	if (pipeline->pinned) {
+		const struct gpu *gpu = pipeline->labeller->device->gpu;
+
+		gpu->operations->unpin(gpu->device, arena_base(reader_arena(pipeline->reader)));
+	}
 	queue_destroy(pipeline->finished);
 	queue_destroy(pipeline->to_compute);
 	queue_destroy(pipeline->to_read);
@@ -124,12 +148,15 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 		.options = options,
 		.labeller = labeller,
 		.catalog_folder = catalog_folder(catalog),
+		.gathering = PTHREAD_MUTEX_INITIALIZER,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	int ret;
 
 	*counts = (struct label_counts){ 0 };
 	ret = allocate(&pipeline, err) ?: run_stages(&pipeline, catalog, counts, err);
+	counts->gpu_computed = pipeline.gpu_computed;
+	counts->gpu_decoded = pipeline.gpu_decoded;
 	counts->other_files = pipeline.other_files;
 	counts->excluded = pipeline.excluded;
 	for (size_t i = 0; !ret && i < pipeline.scanned_count; i++)

@@ -16,9 +16,12 @@
 #include "label/labeller.h"
 #include "source/access.h"
 
+#define LARGEST_ARENA (256 * MIB)
+
 struct label_counts {
 	uint64_t photos; /* the sum of the next three */
 	uint64_t computed, reused, skipped;
+	uint64_t gpu_computed, gpu_decoded; /* among the computed */
 	uint64_t bytes_read;
 	uint64_t other_files, excluded;
 	uint64_t deleted, unreachable; /* photos in the catalog that the scan did not find */
@@ -53,5 +56,5 @@ struct label_options {
 int label_run(struct catalog *catalog, struct labeller *labeller,
 	      const struct label_options *options, struct label_counts *counts, struct error *err);
 
-/* The bytes of locked memory that a run would like to have. */
+/* The bytes of locked memory that a run on the CPU would like to have. */
 size_t label_arena_size(int threads);

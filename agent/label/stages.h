@@ -15,6 +15,7 @@ enum outcome {
 	OUTCOME_COMPUTED,
 	OUTCOME_FAILED, /* to be stored with its error */
 	OUTCOME_CANCELLED,
+	OUTCOME_PENDING, /* still to be computed; never leaves a worker */
 };
 
 /* One photo. It belongs to the stage that last took it from a queue. */
@@ -51,6 +52,9 @@ struct pipeline {
 	struct queue *free_jobs, *to_read, *to_compute, *finished;
 	atomic_int working; /* workers that may yet add to @finished */
 	atomic_bool stopping;
+	pthread_mutex_t gathering; /* held while a worker takes jobs from @to_compute */
+	_Atomic uint64_t gpu_computed, gpu_decoded;
+	bool pinned; /* the arena, for the GPU */
 
 	pthread_mutex_t lock; /* guards these three */
 	void *leaders; /* jobs by digest, for tsearch() */
@@ -65,6 +69,15 @@ struct pipeline {
 	uint64_t other_files, excluded;
 };
 
+/* One of the threads that compute. What it holds is made when first needed. */
+struct worker {
+	struct pipeline *pipeline;
+	struct catalog *catalog;
+	struct extractor *extractor;
+	struct decoder *decoder; /* of pictures for the GPU */
+	struct error err;
+};
+
 /* Stop every stage. The first error is the one that the run returns. */
 void pipeline_fail(struct pipeline *pipeline, int status, const struct error *err);
 
@@ -77,6 +90,12 @@ void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct la
 /* Whether a stored content needs no more work under this run's options: 1 or 0. */
 int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
 		       const struct content *content, struct error *err);
+
+/* Compute pending jobs on the GPU. Those that it leaves pending are for the CPU. */
+int offload_batch(struct worker *worker, struct job **jobs, size_t count);
+
+/* Decoding failed with @status and the worker's message. */
+void job_record_failure(struct worker *worker, struct job *job, int status);
 
 /* End @job's lead, if it has one, and return its twins. */
 struct job *job_step_down(struct pipeline *pipeline, struct job *job);

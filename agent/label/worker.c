@@ -1,19 +1,16 @@
 // SPDX-License-Identifier: MIT
-/* The stage that does the work: each thread takes a photo from its bytes to its labels. */
+/* The stage that does the work: each thread takes photos from their bytes to their labels. */
 #include <search.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "catalog/crashes.h"
+#include "image/decoder.h"
 #include "label/stages.h"
 
-/* Its catalog and extractor are made when first needed. */
-struct worker {
-	struct pipeline *pipeline;
-	struct catalog *catalog;
-	struct extractor *extractor;
-	struct error err;
-};
+/* The longest that a photo waits for others to fill its batch. */
+#define GATHER_SECONDS 0.01
 
 static int compare_digests(const void *a, const void *b)
 {
@@ -56,7 +53,7 @@ struct job *job_step_down(struct pipeline *pipeline, struct job *job)
 }
 
 /* The photo's own faults are remembered with its bytes; any other only with its path. */
-static void record_failure(struct worker *worker, struct job *job, int status)
+void job_record_failure(struct worker *worker, struct job *job, int status)
 {
 	struct content *content = &job->photo.content;
 
@@ -87,19 +84,16 @@ static int compute(struct worker *worker, struct job *job)
 	crashes_suspect(NULL);
 	reader_release(pipeline->reader, &job->read);
 	if (ret) {
-		record_failure(worker, job, ret);
+		job_record_failure(worker, job, ret);
 		return 0;
 	}
 
 	job->outcome = OUTCOME_COMPUTED;
-	job->features = malloc(pipeline->labeller->backbone.feature_count * sizeof(*job->features));
-	if (!job->features)
-		return error_memory(&worker->err);
 	return extractor_compute(worker->extractor, job->features, &job->prediction, &worker->err);
 }
 
 /* The lead is taken first and given up after the commit, so no twin slips between the two. */
-static int reuse_or_compute(struct worker *worker, struct job *job)
+static int look_up(struct worker *worker, struct job *job)
 {
 	struct content known = { 0 };
 	int ret = 0;
@@ -112,8 +106,14 @@ static int reuse_or_compute(struct worker *worker, struct job *job)
 				   &worker->err);
 	if (ret > 0)
 		ret = content_is_settled(worker->pipeline, worker->catalog, &known, &worker->err);
-	if (ret <= 0)
-		return ret ?: compute(worker, job);
+	if (ret < 0)
+		return ret;
+	if (!ret) {
+		job->outcome = OUTCOME_PENDING;
+		job->features = malloc(worker->pipeline->labeller->backbone.feature_count *
+				       sizeof(*job->features));
+		return job->features ? 0 : error_memory(&worker->err);
+	}
 
 	/* Other workers read a leader's digest, so that alone must not be written. */
 	job->outcome = OUTCOME_MATCHED;
@@ -135,7 +135,20 @@ static void record_read_failure(struct worker *worker, struct job *job)
 		job->outcome = OUTCOME_FAILED;
 }
 
-static void process(struct worker *worker, struct job *job)
+static void finish(struct worker *worker, struct job *job, int status)
+{
+	struct pipeline *pipeline = worker->pipeline;
+
+	if (status) {
+		pipeline_fail(pipeline, status, &worker->err);
+		job->outcome = OUTCOME_CANCELLED;
+	}
+	reader_release(pipeline->reader, &job->read);
+	queue_push(pipeline->finished, job);
+}
+
+/* Returns whether the job has to be computed. If not, it has been passed on. */
+static bool screen(struct worker *worker, struct job *job)
 {
 	struct pipeline *pipeline = worker->pipeline;
 	int ret = 0;
@@ -152,27 +165,70 @@ static void process(struct worker *worker, struct job *job)
 	} else {
 		ret = lead_or_follow(worker, job);
 		if (!ret)
-			return;
+			return false;
 		if (ret > 0)
-			ret = reuse_or_compute(worker, job);
+			ret = look_up(worker, job);
+		if (!ret && job->outcome == OUTCOME_PENDING)
+			return true;
 	}
-	if (ret) {
-		pipeline_fail(pipeline, ret, &worker->err);
-		job->outcome = OUTCOME_CANCELLED;
+	finish(worker, job, ret);
+	return false;
+}
+
+/* One worker gathers at a time, so that batches are full. None takes over its share of the arena. */
+static size_t gather(struct pipeline *pipeline, struct job **jobs)
+{
+	const struct labeller *labeller = pipeline->labeller;
+	size_t most = labeller_on_gpu(labeller) ? gpu_engine_batch(labeller->gpu_engine) : 1;
+	size_t share = arena_size(reader_arena(pipeline->reader)) / pipeline->options->threads;
+	size_t count = 0, bytes = 0;
+	struct read_request *request;
+	double deadline;
+
+	pthread_mutex_lock(&pipeline->gathering);
+	request = queue_pop(pipeline->to_compute);
+	deadline = clock_seconds() + GATHER_SECONDS;
+	while (request) {
+		jobs[count++] = container_of(request, struct job, read);
+		bytes += request->done;
+		request = count < most && bytes < share ?
+				  queue_pop_until(pipeline->to_compute, deadline) :
+				  NULL;
 	}
-	reader_release(pipeline->reader, &job->read);
-	queue_push(pipeline->finished, job);
+	pthread_mutex_unlock(&pipeline->gathering);
+	return count;
+}
+
+static void process(struct worker *worker, struct job **jobs, size_t count)
+{
+	size_t wanted = 0;
+	int ret = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (screen(worker, jobs[i]))
+			jobs[wanted++] = jobs[i];
+	if (wanted && labeller_on_gpu(worker->pipeline->labeller))
+		ret = offload_batch(worker, jobs, wanted);
+	for (size_t i = 0; i < wanted; i++) {
+		bool pending = jobs[i]->outcome == OUTCOME_PENDING;
+
+		if (pending && !ret)
+			ret = compute(worker, jobs[i]);
+		finish(worker, jobs[i], pending ? ret : 0);
+	}
 }
 
 void *worker_run(void *argument)
 {
 	struct worker worker = { .pipeline = argument };
-	struct read_request *request;
+	struct job *jobs[GPU_BATCH_LIMIT];
+	size_t count;
 
-	while ((request = queue_pop(worker.pipeline->to_compute)))
-		process(&worker, container_of(request, struct job, read));
+	while ((count = gather(worker.pipeline, jobs)))
+		process(&worker, jobs, count);
 	if (--worker.pipeline->working == 0)
 		queue_close(worker.pipeline->finished);
+	decoder_destroy(worker.decoder);
 	extractor_destroy(worker.extractor);
 	catalog_close(worker.catalog);
 	return NULL;

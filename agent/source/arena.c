@@ -87,3 +87,8 @@ void arena_give_back(struct arena *arena, void *piece, size_t size)
 	pthread_cond_broadcast(&arena->freed);
 	pthread_mutex_unlock(&arena->lock);
 }
+
+bool arena_holds(const struct arena *arena, const void *data)
+{
+	return (uintptr_t)data - (uintptr_t)arena->base < arena_size(arena);
+}

@@ -17,6 +17,7 @@ void arena_destroy(struct arena *arena);
 
 void *arena_base(const struct arena *arena);
 size_t arena_size(const struct arena *arena);
+bool arena_holds(const struct arena *arena, const void *data);
 
 /* @size must not exceed the arena's. Without @wait, NULL means that there is no room now. */
 void *arena_take(struct arena *arena, size_t size, bool wait);

@@ -11,7 +11,6 @@
 #include "base/pages.h"
 #include "base/text.h"
 #include "module/tags.h"
-#include "source/arena.h"
 
 #define DEPTH 16
 #define TRIES 3
@@ -170,6 +169,9 @@ static bool advance(struct reader *reader, struct read_request *request, ssize_t
 		request->through_module.length = 0;
 		result = result < 0 ? result : request->through_module.result;
 		if (result == -ESTALE) {
+			struct ndpipe_version tag = request->version;
+
+			request->evicted = tags_query(reader->settings.access->module, &tag) < 0;
 			request->status = -EINPROGRESS;
 			return false;
 		}
@@ -202,7 +204,8 @@ static void prepare_read(const struct reader *reader, struct read_request *reque
 
 	if (reader->obstacles.registration || !fits_arena(reader, request)) {
 		io_uring_prep_read(sqe, request->fd, to, size, request->done);
-	} else if (request->version.sequence && !request->done && !reader->obstacles.direct) {
+	} else if (request->version.sequence && !request->evicted && !request->done &&
+		   !reader->obstacles.direct) {
 		/* A batch is read in turn, so one photo a command keeps more of them in flight. */
 		request->through_module = (struct ndpipe_read){ .fd = request->fd,
 								.length = size,
@@ -365,4 +368,9 @@ void reader_explain(const struct reader *reader, const struct read_request *requ
 struct reader_obstacles reader_obstacles(const struct reader *reader)
 {
 	return reader->obstacles;
+}
+
+const struct arena *reader_arena(const struct reader *reader)
+{
+	return reader->arena;
 }

@@ -13,6 +13,7 @@
 #include "base/photo.h"
 #include "base/queue.h"
 #include "source/access.h"
+#include "source/arena.h"
 
 #define DEFAULT_FILE_SIZE_LIMIT (512 * MIB)
 
@@ -27,6 +28,7 @@ struct read_request {
 	struct ndpipe_version version; /* likewise; its sequence is 0 if the file has no tag */
 
 	int fd, tries;
+	bool evicted; /* a full table dropped its tag during a read, and might on every try */
 	struct ndpipe_read through_module; /* if its length is not zero, this read is in flight */
 	size_t done;
 };
@@ -59,5 +61,8 @@ void reader_release(struct reader *reader, struct read_request *request);
 /* Say why a request failed, without naming its path. */
 void reader_explain(const struct reader *reader, const struct read_request *request,
 		    struct error *err);
+
+/* For registering with another device too. */
+const struct arena *reader_arena(const struct reader *reader);
 
 struct reader_obstacles reader_obstacles(const struct reader *reader);

@@ -173,7 +173,7 @@ def test_the_worker_has_no_privileges_and_sees_only_the_libraries(
 
 
 @pytest.mark.parametrize(
-    "limit", [("--read-limit", "100K"), ("--cpu-limit", "3")], ids=lambda limit: limit[0]
+    "limit", [("--read-limit", "100K"), ("--cpu-limit", "1")], ids=lambda limit: limit[0]
 )
 def test_a_limit_holds_the_work_back_but_not_a_stop(limit, ndpipe, library):
     for seed in range(100, 400):

@@ -306,6 +306,6 @@ def test_a_changed_model_of_the_same_width_never_mixes_features(change, ndpipe, 
 
 @pytest.mark.parametrize("device", ["cuda", "cuda:1"])
 def test_a_gpu_that_cannot_run_is_an_error(device, ndpipe, library):
-    result = ndpipe("label", library, "--device", device, code=1)
-    assert "no CUDA backend" in result.err
+    result = ndpipe("label", library, "--device", device, code=1, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert f"cannot use {device}: " in result.err
     assert not result.out

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "tests/support/unit.h"
 
+#include <math.h>
+
+#include "base/energy.h"
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -125,7 +128,32 @@ static void a_queue_delivers_each_item_once(void **state)
 	queue_destroy(queue);
 }
 
-RUN_TESTS(cmocka_unit_test(text_is_made_safe), cmocka_unit_test(words_compare_as_people_do),
+static void energy_survives_a_counter_that_wraps(void **state)
+{
+	static const char *const files[][2] = {
+		{ "intel-rapl:0/name", "package-0\n" },
+		{ "intel-rapl:0/energy_uj", "9000000\n" },
+		{ "intel-rapl:0/max_energy_range_uj", "10000000\n" },
+		{ "intel-rapl:1/name", "psys\n" },
+		{ "intel-rapl:1/energy_uj", "0\n" },
+	};
+	char folder[PATH_MAX], path[PATH_MAX];
+	struct energy_meter meter;
+
+	scratch_folder(folder);
+	energy_start(&meter, folder);
+	assert_true(isnan(energy_joules(&meter)));
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		scratch_write(path, folder, files[i][0], files[i][1], strlen(files[i][1]));
+	energy_start(&meter, folder);
+	scratch_write(path, folder, files[1][0], "2000000", 7);
+	scratch_write(path, folder, files[4][0], "5000000", 7);
+	assert_true(fabs(energy_joules(&meter) - 3) < 1e-9);
+	scratch_remove(folder);
+}
+
+RUN_TESTS(cmocka_unit_test(energy_survives_a_counter_that_wraps),
+	  cmocka_unit_test(text_is_made_safe), cmocka_unit_test(words_compare_as_people_do),
 	  cmocka_unit_test(paths_stay_as_the_user_reached_them),
 	  cmocka_unit_test(a_long_name_does_not_crowd_out_the_cause),
 	  cmocka_unit_test(digests_match_the_published_ones),

@@ -2,6 +2,7 @@
 #include "tests/support/unit.h"
 
 #include "base/thread.h"
+#include "engine/gpu/guard.h"
 #include "engine/plan.h"
 #include "engine/selftest.h"
 #include "model/builder.h"
@@ -101,6 +102,36 @@ static void threads_share_one_engine(void **state)
 	free(in);
 }
 
+static void every_operator_passes_the_guard_on_the_double(void **state)
+{
+	char path[PATH_MAX], folder[PATH_MAX];
+	struct gpu *gpu;
+
+	require(realpath("/proc/self/exe", folder) && path_to_parent(folder));
+	ok(path_format(path, &err, "%s/gpu-double.so", folder));
+	setenv("NDPIPE_GPU_PLUGIN", path, true);
+	setenv("DOUBLE_MEMORY", "24000000", true);
+	ok(gpu_open(&gpu, 0, &err));
+	for (uint16_t seed = 0; seed < 2; seed++) {
+		struct preprocess preprocess = { .fit = FIT_SQUASH, .deviation = { 1, 1, 1 } };
+		struct guard_report report;
+		struct gpu_engine *engine;
+		struct graph graph;
+
+		ok(selftest_graph(&graph, seed, &err));
+		preprocess.width = preprocess.resize_width = graph.nodes[0].shape.width;
+		preprocess.height = preprocess.resize_height = graph.nodes[0].shape.height;
+		setenv("DOUBLE_UNFUSED", seed ? "1" : "0", true);
+		ok(gpu_engine_create(&engine, gpu, &graph, &preprocess, &err));
+		ok(guard_check(engine, &report, &err));
+		assert_true(gpu_engine_batch(engine) > 1 && report.decodes &&
+			    report.worst_error < 0.005);
+		gpu_engine_destroy(engine);
+		graph_release(&graph);
+	}
+	gpu_close(gpu);
+}
+
 static void a_graph_has_a_limit(void **state)
 {
 	struct builder builder;
@@ -119,4 +150,6 @@ static void a_graph_has_a_limit(void **state)
 
 RUN_TESTS(cmocka_unit_test(every_range_matches_the_reference),
 	  cmocka_unit_test(the_plan_fuses_layers_and_reuses_memory),
-	  cmocka_unit_test(threads_share_one_engine), cmocka_unit_test(a_graph_has_a_limit))
+	  cmocka_unit_test(threads_share_one_engine),
+	  cmocka_unit_test(every_operator_passes_the_guard_on_the_double),
+	  cmocka_unit_test(a_graph_has_a_limit))

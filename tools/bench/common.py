@@ -69,7 +69,17 @@ def label(
     # GNU time, because a child of this process would start out with this process's peak.
     command = [*wrapper, "/usr/bin/time", "-q", "-f", "%M", "-o", str(peak)]
     command += [str(BUILD / "bin/ndpipe"), "label", str(path), "--state", str(state)]
-    command += ["--model", MODEL, "--format", "jsonl", "--stats", str(stats), *options]
+    command += [
+        "--model",
+        MODEL,
+        "--device",
+        "cpu",
+        "--format",
+        "jsonl",
+        "--stats",
+        str(stats),
+        *options,
+    ]
     start = time.perf_counter()
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     seconds = time.perf_counter() - start

@@ -121,6 +121,7 @@ void run_release(struct run *run)
 	free(run->paths);
 	view_close(&run->view);
 	labeller_close(run->labeller);
+	device_close(&run->device);
 	catalog_close(run->catalog);
 	options_release(&run->options);
 }

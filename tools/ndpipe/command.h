@@ -17,6 +17,7 @@ enum exit_code {
 /* One run of the program. main() releases whatever a command opened in it. */
 struct run {
 	struct options options;
+	struct device device;
 	struct catalog *catalog;
 	struct labeller *labeller;
 	struct view view;
@@ -25,6 +26,7 @@ struct run {
 
 	/* For --stats. */
 	struct label_counts counts;
+	double cpu_joules, gpu_joules; /* NaN if unknown */
 	int64_t cursor; /* -1 if there is none */
 };
 

@@ -30,6 +30,7 @@ struct doctor {
 	struct walk walk;
 	char sample[PATH_MAX]; /* a file to read */
 	struct reader_obstacles obstacles;
+	struct model *model; /* if it loads */
 };
 
 /* A test leaves its finding in @note, whatever the verdict. */
@@ -202,7 +203,6 @@ static enum verdict test_model(struct doctor *doctor, struct error *note)
 	struct backbone usual = { .model = DEFAULT_MODEL };
 	char name[PATH_MAX], folder[PATH_MAX];
 	struct run *run = doctor->run;
-	struct model *model;
 
 	if ((run->catalog && backbone_find_default(run->catalog, &usual, note) < 0) ||
 	    model_resolve_name(name, run->options.model ?: usual.model, note))
@@ -210,10 +210,35 @@ static enum verdict test_model(struct doctor *doctor, struct error *note)
 	if (*name != '/' && hub_find(folder, name, note))
 		return finding(WARNING, note, "%s is not downloaded yet: run 'ndpipe model pull'",
 			       name);
-	if (model_open(&model, name, FIT_DEFAULT, NULL, note))
+	if (model_open(&doctor->model, name, run->options.fit + 1, NULL, note))
 		return VERDICT_FAILED;
-	model_close(model);
 	return finding(OK, note, "%s loads", name);
+}
+
+static enum verdict test_gpu(struct doctor *doctor, struct error *note)
+{
+	const struct device *device = &doctor->run->device;
+	struct guard_report report;
+	struct gpu_engine *engine;
+	size_t batch;
+
+	if (!device->gpu)
+		return finding(OK, note, "not used, as %s",
+			       *device->reason.message ? device->reason.message :
+							 "the CPU was asked for");
+	if (!doctor->model)
+		return finding(WARNING, note, "%s is not tested, for want of a model",
+			       device->gpu->facts.card);
+	if (device_load(device, &engine, doctor->model, &report, note))
+		return VERDICT_FAILED;
+	batch = gpu_engine_batch(engine);
+	gpu_engine_destroy(engine);
+	return error_set(
+		note, report.decodes ? VERDICT_OK : VERDICT_WARNING,
+		"%s, %s: in batches of %zu, %d layers are within %.2f%% of the CPU's, and features have a cosine of %.5f%s",
+		device->gpu->facts.card, device->gpu->facts.software, batch, report.layers,
+		100 * report.worst_error, report.worst_cosine,
+		report.decodes ? "" : "; it decodes no JPEG, so the CPU will");
 }
 
 static enum verdict test_wordnet(struct doctor *doctor, struct error *note)
@@ -240,7 +265,8 @@ int command_doctor(struct run *run, struct error *err)
 		{ "other formats", test_helper }, { "reading", test_reading },
 		{ "io_uring", test_io_uring },	  { "arena", test_arena },
 		{ "O_DIRECT", test_direct },	  { "catalog", test_catalog },
-		{ "model", test_model },	  { "wordnet", test_wordnet },
+		{ "model", test_model },	  { "gpu", test_gpu },
+		{ "wordnet", test_wordnet },
 	};
 	static const char *const columns[] = { "test", "result", "detail", NULL };
 	static const char *const verdicts[] = { "ok", "warning", "failed" };
@@ -264,6 +290,7 @@ int command_doctor(struct run *run, struct error *err)
 							    "result", verdicts[verdict], "detail",
 							    records_string(note.message)));
 	}
+	model_close(doctor.model);
 	terminal_start();
 	return output_list(run->options.format, columns, findings, err) ?:
 		       (failed ? EXIT_FAILED : EXIT_DONE);

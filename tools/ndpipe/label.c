@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe label */
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/energy.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "catalog/crashes.h"
@@ -13,6 +15,7 @@
 struct labelling {
 	struct run *run;
 	struct progress progress;
+	struct energy_meter energy;
 	bool shares_terminal; /* rows and the bar */
 };
 
@@ -53,6 +56,7 @@ static int idle(void *context, const struct label_counts *counts, struct error *
 	struct labelling *labelling = context;
 	int ret = output_flush(err);
 
+	energy_joules(&labelling->energy);
 	progress_show(&labelling->progress, "", counts->photos, counts->expected, "photos");
 	return ret;
 }
@@ -102,6 +106,13 @@ static void summarise(const struct label_counts *counts, double seconds)
 		 text_number(counts->skipped));
 }
 
+static double gpu_joules(const struct run *run)
+{
+	const struct gpu *gpu = device_gpu(&run->device);
+
+	return gpu ? gpu->operations->joules(gpu->device) : NAN;
+}
+
 static int label(struct run *run, struct error *err)
 {
 	const struct options *given = &run->options;
@@ -122,15 +133,17 @@ static int label(struct run *run, struct error *err)
 		.context = &labelling,
 		.estimate = terminal_is_interactive(),
 	};
+	double gpu_start = gpu_joules(run);
+	int ret;
 
-	if (!strcmp(given->device, "auto"))
-		log_note(
-			"running %s on the CPU with %d thread%s, as this version has no GPU backend",
-			run->labeller->backbone.model, options.threads,
-			text_plural(options.threads));
+	device_announce(&run->device, run->labeller->backbone.model, options.threads);
 	catch_stop_signals();
 	rows_begin(stdout, given->format);
-	return label_run(run->catalog, run->labeller, &options, &run->counts, err);
+	energy_start(&labelling.energy, ENERGY_FOLDER);
+	ret = label_run(run->catalog, run->labeller, &options, &run->counts, err);
+	run->cpu_joules = energy_joules(&labelling.energy);
+	run->gpu_joules = gpu_joules(run) - gpu_start;
+	return ret;
 }
 
 int command_label(struct run *run, struct error *err)
@@ -143,6 +156,7 @@ int command_label(struct run *run, struct error *err)
 		      check_some_path_exists(run, err)			      ?:
 		      run_open_labeller(run, NULL, err)			      ?:
 		      check_head(run, err)				      ?:
+		      labeller_use_device(run->labeller, &run->device, err)   ?:
 		      run_open_catalog(run, CATALOG_CREATE, err)	      ?:
 		      labeller_enrol(run->labeller, run->catalog, false, err) ?:
 		      crashes_arm(run->catalog, err)			      ?:

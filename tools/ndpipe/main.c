@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe: finds the subcommand, runs it, and turns its result into an exit code. */
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -154,15 +155,37 @@ static int check_request(const struct command *command, const struct options *op
 				   options->arguments.words[command->most]);
 	if (options->cluster)
 		return usage_error(err, "%s cannot act on a cluster", command->name);
-	if (!strncmp(options->device, "cuda", strlen("cuda")))
-		return error_set(
-			err, -ENODEV,
-			"cannot use %s: this version has no CUDA backend (use --device cpu)",
-			options->device);
-	if (options->precision != PRECISION_FP32)
-		return error_set(err, -ENOTSUP,
-				 "the CPU backend computes in fp32 only (see --precision)");
 	return 0;
+}
+
+/* The other commands compute little or nothing, but must refuse a device that is not there too. */
+static int open_device(const struct command *command, struct run *run, struct error *err)
+{
+	const struct options *options = &run->options;
+	bool idle = command->function != command_label && command->function != command_doctor &&
+		    !strcmp(options->device, "auto") && options->precision != PRECISION_FP16;
+
+	return device_open(&run->device, idle ? "cpu" : options->device, options->precision, err);
+}
+
+static json_t *joules_each(double joules, uint64_t count)
+{
+	return count && isfinite(joules) ? json_real(joules / (double)count) : NULL;
+}
+
+static json_t *describe_device(const struct run *run)
+{
+	const struct gpu *gpu = device_gpu(&run->device);
+	uint64_t count = run->counts.computed;
+	double cpu = run->cpu_joules, card = run->gpu_joules;
+
+	return json_pack("{ss ss ss* sI sI so* so* so*}", "device", gpu ? gpu->facts.name : "cpu",
+			 "precision", gpu ? "fp16" : "fp32", "card", gpu ? gpu->facts.card : NULL,
+			 "gpu_computed", (json_int_t)run->counts.gpu_computed, "gpu_decoded",
+			 (json_int_t)run->counts.gpu_decoded, "joules_per_photo",
+			 joules_each(isnan(cpu + card) ? fmax(cpu, card) : cpu + card, count),
+			 "cpu_joules_per_photo", joules_each(cpu, count), "gpu_joules_per_photo",
+			 joules_each(card, count));
 }
 
 static int write_stats(struct draft *draft, const struct run *run, double seconds,
@@ -170,16 +193,18 @@ static int write_stats(struct draft *draft, const struct run *run, double second
 {
 	const struct label_counts *counts = &run->counts;
 	json_t *stats = json_pack(
-		"{sI sI sI sI sI sf ss ss sI sI sI sI so*}", "photos", (json_int_t)counts->photos,
+		"{sI sI sI sI sI sf sI sI sI sI so*}", "photos", (json_int_t)counts->photos,
 		"computed", (json_int_t)counts->computed, "reused", (json_int_t)counts->reused,
 		"skipped", (json_int_t)counts->skipped, "bytes_read",
-		(json_int_t)counts->bytes_read, "seconds", seconds, "device", "cpu", "precision",
-		"fp32", "other_files", (json_int_t)counts->other_files, "excluded",
-		(json_int_t)counts->excluded, "deleted", (json_int_t)counts->deleted, "unreachable",
+		(json_int_t)counts->bytes_read, "seconds", seconds, "other_files",
+		(json_int_t)counts->other_files, "excluded", (json_int_t)counts->excluded,
+		"deleted", (json_int_t)counts->deleted, "unreachable",
 		(json_int_t)counts->unreachable, "cursor",
 		run->cursor < 0 ? NULL : json_integer(run->cursor));
-	int ret = !stats || records_write_json(draft->stream, stats) ? error_memory(err) :
-								       draft_commit(draft, err);
+	int ret = json_object_update_new(stats, describe_device(run)) ||
+				  records_write_json(draft->stream, stats) ?
+			  error_memory(err) :
+			  draft_commit(draft, err);
 
 	json_decref(stats);
 	return ret;
@@ -192,7 +217,7 @@ static int execute(const struct command *command, struct run *run, struct error 
 	struct draft stats = { 0 };
 	int ret;
 
-	ret = check_request(command, &run->options, err);
+	ret = check_request(command, &run->options, err) ?: open_device(command, run, err);
 	if (!ret && run->options.stats)
 		ret = check_output_file(run->options.stats, err) ?:
 			      draft_open(&stats, run->options.stats, err);
@@ -214,7 +239,7 @@ static int execute(const struct command *command, struct run *run, struct error 
 int main(int argc, char **argv)
 {
 	const struct command *command = find_command(argc - 1, argv + 1);
-	struct run run = { .cursor = -1 };
+	struct run run = { .cursor = -1, .cpu_joules = NAN, .gpu_joules = NAN };
 	struct error err;
 	int ret, words;
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "image/picture.h"
-#include "model/config.h"
+#include "label/device.h"
 #include "source/reader.h"
 
 #define AT(member) offsetof(struct options, member)
@@ -56,9 +56,9 @@ const struct setting option_table[] = {
 	{ OPTIONS_COMMON, "threads", "N", setting_number, AT(threads),
 	  "Compute threads (default: every CPU it may use)", 1, 1024 },
 	{ OPTIONS_COMMON, "device", "auto|cpu|cuda", setting_device, AT(device),
-	  "Where to compute; this version has only the CPU" },
+	  "Where to compute; cuda:N picks a card (default auto)" },
 	{ OPTIONS_COMMON, "precision", "fp32|fp16|int8", setting_choice, AT(precision),
-	  "The arithmetic; this version has only fp32" },
+	  "The arithmetic: fp32 on the CPU, fp16 on a GPU" },
 	{ OPTIONS_COMMON, "cluster", "DIR", setting_text, AT(cluster) },
 	{ OPTIONS_COMMON, "help", NULL, setting_flag, AT(help),
 	  "Show this help" },
@@ -72,6 +72,7 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 	*options = (struct options){
 		.device = "auto",
 		.fit = -1,
+		.precision = PRECISION_DEFAULT,
 		.top = 5,
 		.max_file_size = DEFAULT_FILE_SIZE_LIMIT,
 		.max_pixels = DEFAULT_PIXEL_LIMIT,

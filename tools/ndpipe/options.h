@@ -15,12 +15,6 @@ enum option_group {
 	OPTIONS_DRY_RUN = 1 << 6,
 };
 
-enum precision {
-	PRECISION_FP32,
-	PRECISION_FP16,
-	PRECISION_INT8
-};
-
 struct options {
 	const char *state, *model, *device, *head, *stats, *cluster;
 	int fit; /* one less than an enum fit */

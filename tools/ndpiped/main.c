@@ -15,7 +15,6 @@
 #include "base/log.h"
 #include "base/privileges.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "catalog/catalog.h"
 #include "daemon/watcher.h"
 #include "daemon/worker.h"
@@ -61,14 +60,6 @@ static int complete_config(struct agent_config *config, struct error *err)
 	const char *found = state;
 	int ret;
 
-	if (!strncmp(config->device, "cuda", strlen("cuda")))
-		return error_set(
-			err, -ENODEV,
-			"cannot use %s: this version has no CUDA backend (use --device cpu)",
-			config->device);
-	if (config->precision)
-		return error_set(err, -ENOTSUP,
-				 "the CPU backend computes in fp32 only (see --precision)");
 	ret = catalog_locate(state, config->state, err) ?: make_absolute(config, &found, err);
 	if (!ret)
 		config->state = found;
@@ -124,13 +115,14 @@ static int open_module(const struct agent_config *config)
 }
 
 /* Each of the two lanes has one, and the kernel frees the last batch's a little late. */
-static void make_room_for_arenas(const struct agent_config *config)
+static void make_room_for_arenas(void)
 {
-	rlim_t wanted = 4 * (label_arena_size((int)config->threads ?: thread_cpu_count()) + MIB);
+	rlim_t wanted = 4 * (LARGEST_ARENA + MIB);
 	struct rlimit limit;
 
-	if (!getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur < wanted)
-		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ wanted, MAX(wanted, limit.rlim_max) });
+	if (!getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur < wanted &&
+	    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ wanted, MAX(wanted, limit.rlim_max) }))
+		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
 static int become_worker(const struct watcher *watcher, struct identity identity, int socket,
@@ -139,7 +131,7 @@ static int become_worker(const struct watcher *watcher, struct identity identity
 	char cache[PATH_MAX];
 	int ret = 0;
 
-	make_room_for_arenas(watcher->config);
+	make_room_for_arenas();
 
 	/* Root's own cache of models would be out of its reach. */
 	if (identity.user != geteuid())

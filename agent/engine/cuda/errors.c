@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+#include "engine/cuda/plugin.h"
+
+/* Asking for the last error clears it, unless it has ruined the context: then every call fails. */
+static bool device_is_lost(void)
+{
+	cudaError_t status;
+
+	cudaGetLastError();
+	status = cudaMemGetInfo(&(size_t){ 0 }, &(size_t){ 0 });
+	cudaGetLastError();
+	return status != cudaSuccess && status != cudaErrorMemoryAllocation &&
+	       status != cudaErrorStreamCaptureUnsupported;
+}
+
+int runtime_blame(int code, const char *library, const char *cause, struct error *err)
+{
+	if (device_is_lost())
+		return error_set(err, ERROR_GPU_LOST, "the device is lost (%s: %s)", library,
+				 cause);
+	return error_set(err, code, "%s: %s", library, cause);
+}
+
+int runtime_check(cudaError_t status, const char *doing, struct error *err)
+{
+	if (status == cudaSuccess)
+		return 0;
+	return runtime_blame(status == cudaErrorMemoryAllocation ? -ENOMEM : -EIO, doing,
+			     cudaGetErrorString(status), err);
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of ndpipe-cuda.so, which provides engine/gpu/device.h through NVIDIA's libraries. */
+#pragma once
+
+#include <cublasLt.h>
+#include <cuda_runtime_api.h>
+#include <cudnn.h>
+#include <nvjpeg.h>
+
+#include "engine/gpu/device.h"
+
+#if CUDART_VERSION < 12000 || CUDNN_MAJOR < 9
+#error "The plug-in needs CUDA 12 and cuDNN 9, or later."
+#endif
+
+enum decoder_kind {
+	DECODER_HARDWARE,
+	DECODER_GENERAL,
+	DECODER_KINDS
+};
+
+struct gpu_device {
+	int index;
+	nvjpegHandle_t decoders[DECODER_KINDS]; /* NULL for a kind that the card does not have */
+	void *nvml, *nvml_device; /* or NULL */
+};
+
+/* Each library's part is made at its first use. */
+struct gpu_queue {
+	struct gpu_device *device;
+	cudaStream_t stream;
+	cudaEvent_t event;
+	cudnnHandle_t cudnn;
+	cublasLtHandle_t cublas;
+	nvjpegJpegState_t states[DECODER_KINDS];
+	nvjpegJpegStream_t header;
+};
+
+/* A convolution has 8 tensors, 4 operations and what they do, a graph, and a few for the plan. */
+#define DESCRIPTOR_LIMIT 64
+
+/* cuDNN's descriptors may refer to earlier ones, so all are kept until the plan goes. */
+struct convolution {
+	cudnnBackendDescriptor_t held[DESCRIPTOR_LIMIT];
+	int held_count;
+	cudnnStatus_t status; /* the first failure sticks */
+	cudnnBackendDescriptor_t operations[4], plan;
+	int operation_count;
+};
+
+struct product {
+	cublasLtMatmulDesc_t operation;
+	cublasLtMatrixLayout_t weights, in, out;
+	cublasLtMatmulAlgo_t algorithm;
+};
+
+struct gpu_routine {
+	struct gpu_device *device;
+	cudaGraphExec_t recording; /* or else it performs @task */
+	struct gpu_task task;
+	struct convolution convolution;
+	struct product product;
+};
+
+/* Turn a failure of the runtime into ours. It finds out whether the device is lost. */
+int runtime_check(cudaError_t status, const char *doing, struct error *err);
+
+/* A library has failed for @cause: the same. @code is what to return if the device is sound. */
+int runtime_blame(int code, const char *library, const char *cause, struct error *err);
+
+/* Describing needs no device. After a failure too, release. */
+int convolution_describe(struct convolution *convolution, const struct gpu_task *task,
+			 struct error *err);
+int convolution_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank,
+			struct error *err);
+int convolution_perform(struct gpu_queue *queue, const struct gpu_routine *routine,
+			const struct gpu_operands *operands, struct error *err);
+void convolution_release(struct convolution *convolution);
+
+int product_describe(struct product *product, const struct gpu_task *task, struct error *err);
+int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank,
+		    struct error *err);
+int product_perform(struct gpu_queue *queue, const struct gpu_routine *routine,
+		    const struct gpu_operands *operands, struct error *err);
+void product_release(struct product *product);
+
+void decoders_open(struct gpu_device *device);
+void decoders_close(struct gpu_device *device);
+int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t count,
+		    struct error *err);
+void decoders_release(struct gpu_queue *queue);
+
+/* NVML comes with the driver, and is done without if it is missing. @driver gets its version. */
+void monitor_open(struct gpu_device *device, char *driver, size_t size);
+void monitor_close(struct gpu_device *device);
+double monitor_joules(struct gpu_device *device);

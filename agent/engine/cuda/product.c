@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Matrix products through cuBLASLt. Its matrices are column-major, so it sees the transpose of
+ * each of ours, and is asked for out' = weights' * in'. Its bias then runs along our columns.
+ */
+#include "engine/cuda/plugin.h"
+
+#define ALGORITHMS 8
+
+#define set_operation(product, name, type, value)                                         \
+	cublasLtMatmulDescSetAttribute((product)->operation, CUBLASLT_MATMUL_DESC_##name, \
+				       &(type){ value }, sizeof(type))
+#define set_layout(layout, name, type, value)                                                     \
+	cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_##name, &(type){ value }, \
+					 sizeof(type))
+#define set_preference(preference, name, type, value)                                 \
+	cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_##name, \
+					     &(type){ value }, sizeof(type))
+
+static int check(cublasStatus_t status, struct error *err)
+{
+	return status ? runtime_blame(status == CUBLAS_STATUS_ALLOC_FAILED ? -ENOMEM : -EIO,
+				      "cuBLASLt", cublasLtGetStatusString(status), err) :
+			0;
+}
+
+/* @rows and @columns are ours. */
+static cublasStatus_t lay_out(cublasLtMatrixLayout_t *layout, cudaDataType type, int rows,
+			      int columns, struct gpu_matrix matrix, int batch)
+{
+	cublasStatus_t status =
+		cublasLtMatrixLayoutCreate(layout, type, columns, rows, matrix.row_stride);
+
+	if (status || batch == 1)
+		return status;
+	return set_layout(*layout, BATCH_COUNT, int32_t, batch) ?:
+		       set_layout(*layout, STRIDED_BATCH_OFFSET, int64_t, matrix.item_stride);
+}
+
+int product_describe(struct product *product, const struct gpu_task *task, struct error *err)
+{
+	/* Its GELU is the approximation by tanh, which is within 0.0005 of the real one. */
+	static const cublasLtEpilogue_t epilogues[] = {
+		[CUDA_IDENTITY] = CUBLASLT_EPILOGUE_BIAS,
+		[CUDA_RELU] = CUBLASLT_EPILOGUE_RELU_BIAS,
+		[CUDA_GELU] = CUBLASLT_EPILOGUE_GELU_BIAS,
+	};
+	int weight_rows = task->transposed ? task->columns : task->depth;
+	int weight_columns = task->transposed ? task->depth : task->columns;
+	cublasStatus_t status =
+		cublasLtMatmulDescCreate(&product->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+
+	if (!status && task->transposed)
+		status = set_operation(product, TRANSA, int32_t, CUBLAS_OP_T);
+	if (!status && task->fused)
+		status = set_operation(product, EPILOGUE, uint32_t, epilogues[task->activation]);
+	if (!status)
+		status =
+			lay_out(&product->weights, CUDA_R_16F, weight_rows, weight_columns, task->weights, task->batch) ?:
+				lay_out(&product->in, CUDA_R_16F, task->rows, task->depth, task->in, task->batch) ?:
+				lay_out(&product->out, task->wide ? CUDA_R_32F : CUDA_R_16F,
+					task->rows, task->columns, task->out, task->batch);
+	return status ? error_set(err, -EINVAL, "cuBLASLt: %s", cublasLtGetStatusString(status)) :
+			0;
+}
+
+/* Left alone, it would count on 256-byte alignment, and might add partial sums in fp16. */
+static cublasStatus_t state_preferences(cublasLtMatmulPreference_t preference,
+					const struct gpu_task *task)
+{
+	uint32_t out_alignment = task->wide ? 16 : task->alignment;
+
+	return set_preference(preference, MAX_WORKSPACE_BYTES, uint64_t, task->workspace_size) ?:
+		       set_preference(preference, REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) ?:
+		       set_preference(preference, MIN_ALIGNMENT_A_BYTES, uint32_t, task->alignment) ?:
+		       set_preference(preference, MIN_ALIGNMENT_B_BYTES, uint32_t, task->alignment) ?:
+		       set_preference(preference, MIN_ALIGNMENT_C_BYTES, uint32_t, out_alignment) ?:
+		       set_preference(preference, MIN_ALIGNMENT_D_BYTES, uint32_t, out_alignment);
+}
+
+int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank,
+		    struct error *err)
+{
+	cublasLtMatmulHeuristicResult_t results[ALGORITHMS];
+	struct product *product = &routine->product;
+	cublasLtMatmulPreference_t preference;
+	cublasStatus_t status;
+	int ret, count = 0;
+
+	ret = check(queue->cublas ? CUBLAS_STATUS_SUCCESS : cublasLtCreate(&queue->cublas), err) ?:
+		      product_describe(product, &routine->task, err) ?:
+		      check(cublasLtMatmulPreferenceCreate(&preference), err);
+	if (ret)
+		return ret;
+	status = state_preferences(preference, &routine->task) ?:
+			 cublasLtMatmulAlgoGetHeuristic(queue->cublas, product->operation,
+							product->weights, product->in, product->out,
+							product->out, preference, ALGORITHMS,
+							results, &count);
+	cublasLtMatmulPreferenceDestroy(preference);
+	if (status && status != CUBLAS_STATUS_NOT_SUPPORTED)
+		return check(status, err);
+	if (status || rank >= count || results[rank].state)
+		return error_set(err, -ENOENT, "cuBLASLt: no further algorithm can run it");
+	product->algorithm = results[rank].algo;
+	return 0;
+}
+
+int product_perform(struct gpu_queue *queue, const struct gpu_routine *routine,
+		    const struct gpu_operands *operands, struct error *err)
+{
+	const struct product *product = &routine->product;
+	const struct gpu_task *task = &routine->task;
+	cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+	float kept = task->accumulates;
+
+	if (task->fused)
+		status = set_operation(product, BIAS_POINTER, const void *, operands->bias);
+	if (!status)
+		status = cublasLtMatmul(queue->cublas, product->operation, &task->gain,
+					operands->weights, product->weights, operands->in,
+					product->in, &kept, operands->out, product->out,
+					operands->out, product->out, &product->algorithm,
+					operands->workspace, task->workspace_size, queue->stream);
+	return check(status, err);
+}
+
+void product_release(struct product *product)
+{
+	cublasLtMatrixLayout_t layouts[] = { product->weights, product->in, product->out };
+
+	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++)
+		if (layouts[i])
+			cublasLtMatrixLayoutDestroy(layouts[i]);
+	if (product->operation)
+		cublasLtMatmulDescDestroy(product->operation);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Comparing a GPU's results with the CPU's, before any label is taken from it. */
+#pragma once
+
+#include "engine/gpu/engine.h"
+
+/* The length of the error over that of the result. It makes for a cosine of at least 0.999. */
+#define GUARD_TOLERANCE 0.04
+
+struct guard_report {
+	int layers; /* that were compared, at each batch size */
+	double worst_error, worst_cosine; /* of any layer; of the features */
+	bool decodes; /* the device decoded the JPEGs itself */
+};
+
+/* Nothing else may be using @engine. A failure names the first layer that differs. */
+int guard_check(struct gpu_engine *engine, struct guard_report *report, struct error *err);

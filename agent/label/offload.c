@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+/* A worker's batch on the GPU. Whatever the device cannot do for a photo, the host does for it alone. */
+#include <stdlib.h>
+
+#include "catalog/crashes.h"
+#include "image/decoder.h"
+#include "image/format.h"
+#include "label/stages.h"
+
+struct passenger {
+	struct gpu_photo photo;
+	struct job *job;
+};
+
+_Static_assert(LABELS_KEPT == GPU_LABELS, "the device keeps as many labels as the catalog");
+
+static struct decode_settings settings_of(const struct pipeline *pipeline)
+{
+	struct decode_settings settings = pipeline->options->limits;
+
+	settings.preprocess = pipeline->labeller->model->config.preprocess;
+	return settings;
+}
+
+/* A failure is the photo's own, and is recorded in its job. */
+static bool decode_on_host(struct worker *worker, struct passenger *passenger)
+{
+	struct decode_settings settings = settings_of(worker->pipeline);
+	struct picture *picture = &passenger->photo.jpeg.picture;
+	struct job *job = passenger->job;
+	int ret;
+
+	jpeg_outline_release(&passenger->photo.jpeg);
+	worker->decoder = worker->decoder ?: decoder_create(&settings);
+	picture->pixels =
+		malloc(PIXEL_BYTES * settings.preprocess.width * settings.preprocess.height);
+	crashes_suspect(&job->photo.content.digest);
+	ret = worker->decoder && picture->pixels ?
+		      decoder_make_picture(worker->decoder, picture, job->read.data, job->read.size,
+					   &worker->err) :
+		      error_memory(&worker->err);
+	crashes_suspect(NULL);
+	if (ret)
+		job_record_failure(worker, job, ret);
+	return !ret;
+}
+
+static bool board(struct worker *worker, struct passenger *passenger)
+{
+	struct decode_settings settings = settings_of(worker->pipeline);
+	const struct read_request *read = &passenger->job->read;
+	bool plain = format_sniff(read->data, read->size) == FORMAT_JPEG &&
+		     arena_holds(reader_arena(worker->pipeline->reader), read->data);
+
+	crashes_suspect(&passenger->job->photo.content.digest);
+	plain = plain && jpeg_outline(&passenger->photo.jpeg, read->data, read->size, &settings);
+	crashes_suspect(NULL);
+	return plain || decode_on_host(worker, passenger);
+}
+
+/* Leaves in @photos those that the host has now decoded, for another run. */
+static int run(struct worker *worker, struct gpu_photo **photos, size_t *count)
+{
+	struct pipeline *pipeline = worker->pipeline;
+	struct gpu_engine *engine = pipeline->labeller->gpu_engine;
+	size_t again = 0;
+	int ret = gpu_engine_run(engine, photos, *count, &worker->err);
+
+	for (size_t i = 0; !ret && i < *count; i++) {
+		struct passenger *passenger = container_of(photos[i], struct passenger, photo);
+		struct job *job = passenger->job;
+
+		if (photos[i]->result == GPU_UNDECODED && decode_on_host(worker, passenger))
+			photos[again++] = photos[i];
+		if (photos[i]->result != GPU_DONE)
+			continue;
+		job->outcome = OUTCOME_COMPUTED;
+		job->photo.content.facts = photos[i]->jpeg.picture.facts;
+		job->prediction.count = gpu_engine_kept(engine);
+		pipeline->gpu_computed++;
+		pipeline->gpu_decoded += !!photos[i]->jpeg.data;
+	}
+	*count = again;
+	return ret;
+}
+
+int offload_batch(struct worker *worker, struct job **jobs, size_t count)
+{
+	struct passenger *passengers = calloc(count, sizeof(*passengers));
+	struct gpu_photo *photos[GPU_BATCH_LIMIT];
+	size_t waiting = 0;
+	int ret = 0;
+
+	if (!passengers)
+		return error_memory(&worker->err);
+	for (size_t i = 0; i < count; i++) {
+		passengers[i].job = jobs[i];
+		passengers[i].photo.features = jobs[i]->features;
+		passengers[i].photo.labels = jobs[i]->prediction.labels;
+		if (board(worker, &passengers[i]))
+			photos[waiting++] = &passengers[i].photo;
+	}
+	while (!ret && waiting)
+		ret = run(worker, photos, &waiting);
+	for (size_t i = 0; i < count; i++) {
+		free(passengers[i].photo.jpeg.picture.pixels);
+		jpeg_outline_release(&passengers[i].photo.jpeg);
+	}
+	free(passengers);
+	return ret ? device_give_up(worker->pipeline->labeller->device, ret, &worker->err) : 0;
+}

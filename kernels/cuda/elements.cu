@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT
+/* Layers in which each thread makes a few channels of one position. Memory bounds their speed. */
+#include "kernels/cuda/common.h"
+
+#define BLOCK 256
+#define PACK 8
+
+/* What one instruction loads. */
+struct __attribute__((aligned(16), may_alias)) pack {
+	half values[PACK];
+};
+
+/* The channels that a thread takes. */
+static inline __host__ __device__ unsigned int span_of(const struct cuda_call *call)
+{
+	return call->shape.channels % PACK ? 1 : PACK;
+}
+
+/* An absent tensor holds @otherwise everywhere. */
+HELPER void load(float *values, const half *tensor, unsigned int at, unsigned int span,
+		 float otherwise)
+{
+	struct pack pack = { { 0 } };
+
+	if (tensor && span == PACK)
+		pack = *(const struct pack *)(tensor + at);
+	else if (tensor)
+		pack.values[0] = tensor[at];
+	for (int i = 0; i < PACK; i++)
+		values[i] = tensor ? widen(pack.values[i]) : otherwise;
+}
+
+HELPER void store(void *tensor, unsigned int at, unsigned int span, const float *values)
+{
+	struct pack pack;
+
+	for (int i = 0; i < PACK; i++)
+		pack.values[i] = narrow(values[i]);
+	if (span == PACK)
+		*(struct pack *)((half *)tensor + at) = pack;
+	else
+		((half *)tensor)[at] = pack.values[0];
+}
+
+static __global__ void pointwise(struct cuda_call call)
+{
+	unsigned int span = span_of(&call), at = thread_number() * span;
+	float x[PACK], weight[PACK], bias[PACK], other[PACK];
+
+	if (at >= count_of(&call))
+		return;
+	load(x, (const half *)call.in, at, span, 0);
+	load(weight, call.weight, at % call.shape.channels, span, 1);
+	load(bias, call.bias, at % call.shape.channels, span, 0);
+	load(other, call.other, at, span, 0);
+	for (int i = 0; i < PACK; i++)
+		x[i] = activate(call.activation, x[i] * weight[i] + bias[i] + other[i]);
+	store(call.out, at, span, x);
+}
+
+static __global__ void pool(struct cuda_call call)
+{
+	unsigned int span = span_of(&call), at = thread_number() * span;
+	unsigned int channels = call.shape.channels;
+	float result[PACK], x[PACK], taps = 0;
+
+	if (at >= count_of(&call))
+		return;
+	load(result, NULL, 0, span, call.averages ? 0 : -INFINITY);
+	for (int tap = 0; tap < call.window.height * call.window.width; tap++) {
+		int position = under_window(&call, at / channels, tap / call.window.width,
+					    tap % call.window.width);
+
+		if (position < 0)
+			continue;
+		load(x, (const half *)call.in, position * channels + at % channels, span, 0);
+		for (int i = 0; i < PACK; i++)
+			result[i] = call.averages ? result[i] + x[i] : fmaxf(result[i], x[i]);
+		taps++;
+	}
+	for (int i = 0; i < PACK; i++)
+		result[i] /= call.averages ? taps : 1;
+	store(call.out, at, span, result);
+}
+
+static __global__ void embed(struct cuda_call call)
+{
+	unsigned int span = span_of(&call), at = thread_number() * span;
+	unsigned int channels = call.shape.channels, size = count_of(&call) / call.batch;
+	float x[PACK], position[PACK];
+
+	if (at >= count_of(&call))
+		return;
+	if (at % size < channels)
+		load(x, call.weight, at % size, span, 0);
+	else
+		load(x, (const half *)call.in, at - (at / size + 1) * channels, span, 0);
+	load(position, call.bias, at % size, span, 0);
+	for (int i = 0; i < PACK; i++)
+		x[i] += position[i];
+	store(call.out, at, span, x);
+}
+
+void cuda_launch_elements(const struct cuda_call *call, void *stream)
+{
+	dim3 grid = { blocks_for(count_of(call) / span_of(call), BLOCK), 1, 1 };
+	dim3 block = { BLOCK, 1, 1 };
+
+	if (call->kernel == CUDA_POINTWISE)
+		LAUNCH(pointwise, grid, block, stream, call);
+	else if (call->kernel == CUDA_POOL)
+		LAUNCH(pool, grid, block, stream, call);
+	else
+		LAUNCH(embed, grid, block, stream, call);
+}

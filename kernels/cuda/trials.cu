@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+/* Checking a library's filter: fill its operands, let it run, and work out some results again. */
+#include "kernels/cuda/common.h"
+
+#define BLOCK 256
+#define SPOTS 4096
+#define HALF_NAN 0x7e00
+
+/* Of the sizes that go into a result: some fp16 roundings, and cuBLASLt's approximate GELU. */
+#define TOLERANCE 0.005f
+
+/* From -1 to 1, and exact in fp16. */
+HELPER float noise(unsigned int index)
+{
+	return (float)(scramble(index) >> 22) / 512 - 1;
+}
+
+static __global__ void fill(struct cuda_call call)
+{
+	unsigned int at = thread_number();
+
+	if (at < count_of(&call))
+		((half *)call.out)[at] = call.accumulates ? narrow(noise(at)) : HALF_NAN;
+}
+
+/* Weights are [output channel][y][x][input channel of the group]. */
+static __global__ void spot_check(struct cuda_call call)
+{
+	unsigned int count = count_of(&call), spot = thread_number();
+	unsigned int at = spot < 2 ? spot * (count - 1) : scramble(spot) % count;
+	int channel = (int)(at % call.shape.channels),
+	    inputs = call.in_shape.channels / call.groups;
+	int first = channel / (call.shape.channels / call.groups) * inputs;
+	int taps = call.window.height * call.window.width;
+	float bias = widen(call.bias[channel]), sum = 0, squares = 0, size;
+
+	for (int tap = 0; tap < taps; tap++) {
+		int position = under_window(&call, at / call.shape.channels,
+					    tap / call.window.width, tap % call.window.width);
+
+		for (int c = 0; position >= 0 && c < inputs; c++) {
+			float term =
+				widen(((const half *)call.in)[position * call.in_shape.channels +
+							      first + c]) *
+				widen(call.weight[(channel * taps + tap) * inputs + c]);
+
+			sum += term;
+			squares += term * term;
+		}
+	}
+	size = sqrtf(squares) + fabsf(sum) + fabsf(bias) + (call.accumulates ? 1 : 0.2f);
+	sum = activate(call.activation, sum + bias + (call.accumulates ? noise(at) : 0));
+	if (!(fabsf(widen(call.other[at]) - sum) <= TOLERANCE * size))
+		*(int *)call.out = 1;
+}
+
+void cuda_launch_trials(const struct cuda_call *call, void *stream)
+{
+	dim3 all = { blocks_for(count_of(call), BLOCK), 1, 1 }, block = { BLOCK, 1, 1 };
+	dim3 some = { all.x < SPOTS / BLOCK ? all.x : SPOTS / BLOCK, 1, 1 };
+
+	if (call->kernel == CUDA_FILL)
+		LAUNCH(fill, all, block, stream, call);
+	else
+		LAUNCH(spot_check, some, block, stream, call);
+}

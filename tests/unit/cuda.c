@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: MIT
+/* Our CUDA kernels' own source, run on the CPU, beside the reference kernels. */
+#include "tests/support/unit.h"
+
+#include "head/head.h"
+#include "image/scaler.h"
+#include "kernels/reference/layers.h"
+#include "kernels/reference/resize.h"
+#include "tests/gpu/emulator.h"
+
+#define BATCH 3
+
+/* The same values both ways. Each has just its own size, so that ASan sees any overrun. */
+struct values {
+	size_t count;
+	float *wide;
+	half *narrow;
+};
+
+static void *made[256];
+static size_t made_count;
+
+static void *take(size_t size)
+{
+	require(made_count < ARRAY_SIZE(made));
+	return made[made_count++] = calloc(size, 1);
+}
+
+static void free_all(void)
+{
+	while (made_count)
+		free(made[--made_count]);
+}
+
+static struct values noise(size_t count)
+{
+	struct values values = { count, take(count * sizeof(float)), take(count * sizeof(half)) };
+
+	for (size_t i = 0; i < count; i++) {
+		values.narrow[i] = reference_to_half((float)(4 * drand48() - 2));
+		values.wide[i] = reference_from_half(values.narrow[i]);
+	}
+	return values;
+}
+
+/* Within fp16's rounding. */
+static void assert_agrees(struct values values)
+{
+	for (size_t i = 0; i < values.count; i++) {
+		float got = reference_from_half(values.narrow[i]), expected = values.wide[i];
+
+		if (!(fabsf(got - expected) <= 6e-4f * fabsf(expected) + 1e-5f))
+			fail_msg("value %zu is %g, not %g", i, got, expected);
+	}
+}
+
+/* Even seeds have channels that are loaded eight at a time. */
+static struct shape odd_shape(int seed)
+{
+	free_all();
+	srand48(seed);
+	return (struct shape){ 3 + random_below(7), 3 + random_below(7),
+			       seed % 2 ? 1 + 2 * random_below(35) : 8 + 8 * random_below(9) };
+}
+
+static void pointwise_matches(void **state)
+{
+	for (int seed = 0; seed < 12; seed++) {
+		struct shape shape = odd_shape(seed),
+			     all = { BATCH * shape.height, shape.width, shape.channels };
+		struct values in = noise(shape_size(all)), other = noise(in.count),
+			      out = noise(in.count);
+		struct values weight = noise(shape.channels), bias = noise(shape.channels);
+		struct cuda_call call = {
+			CUDA_POINTWISE,	   BATCH,	    shape,
+			.out = out.narrow, .in = in.narrow, .activation = seed % 3
+		};
+
+		memcpy(out.wide, in.wide, in.count * sizeof(float));
+		if (seed >= 6) {
+			call.weight = weight.narrow;
+			call.bias = bias.narrow;
+			call.other = other.narrow;
+			for (size_t i = 0; i < in.count; i++)
+				out.wide[i] = in.wide[i] * weight.wide[i % weight.count] +
+					      bias.wide[i % bias.count] + other.wide[i];
+		}
+		if (call.activation)
+			(call.activation == CUDA_RELU ? reference_relu : reference_gelu)(
+				out.wide, out.wide, out.count);
+		cuda_launch(&call, NULL);
+		assert_agrees(out);
+	}
+}
+
+static void pooling_matches(void **state)
+{
+	for (int seed = 0; seed < 12; seed++) {
+		struct shape from = odd_shape(seed);
+		const struct window windows[] = { { 3, 3, 2, 1, 1 },
+						  { 2, 2, 2 },
+						  { from.height, from.width, 1 } };
+		struct shape to = { seed % 3 == 2 ? 1 : (from.height + 1) / 2,
+				    seed % 3 == 2 ? 1 : (from.width + 1) / 2, from.channels };
+		struct values in = noise(BATCH * shape_size(from)),
+			      out = noise(BATCH * shape_size(to));
+		struct cuda_call call = { CUDA_POOL,
+					  BATCH,
+					  to,
+					  from,
+					  out.narrow,
+					  in.narrow,
+					  .window = windows[seed % 3],
+					  .averages = seed >= 6 };
+
+		for (int i = 0; i < BATCH; i++)
+			reference_pool(out.wide + i * shape_size(to), to,
+				       in.wide + i * shape_size(from), from, call.window,
+				       call.averages);
+		cuda_launch(&call, NULL);
+		assert_agrees(out);
+	}
+}
+
+static void embedding_and_layer_norm_match(void **state)
+{
+	for (int seed = 0; seed < 6; seed++) {
+		struct shape from = odd_shape(seed),
+			     to = { 1, (int)shape_positions(from) + 1, from.channels };
+		struct values in = noise(BATCH * shape_size(from)),
+			      out = noise(BATCH * shape_size(to));
+		struct values weight = noise(to.channels), bias = noise(shape_size(to)),
+			      normal = noise(in.count);
+
+		cuda_launch(&(struct cuda_call){ CUDA_EMBED, BATCH, to, from, out.narrow, in.narrow,
+						 NULL, weight.narrow, bias.narrow },
+			    NULL);
+		cuda_launch(&(struct cuda_call){ CUDA_LAYER_NORM, BATCH, from, from, normal.narrow,
+						 in.narrow, NULL, weight.narrow, bias.narrow,
+						 .epsilon = 1e-5f },
+			    NULL);
+		for (int i = 0; i < BATCH; i++) {
+			size_t at = i * shape_size(from);
+
+			reference_embed(out.wide + i * shape_size(to), to, in.wide + at,
+					weight.wide, bias.wide);
+			reference_layer_norm(normal.wide + at, in.wide + at, from, weight.wide,
+					     bias.wide, 1e-5f);
+		}
+		assert_agrees(out);
+		assert_agrees(normal);
+	}
+}
+
+static void softmax_and_top_match(void **state)
+{
+	for (int seed = 0; seed < 8; seed++) {
+		struct shape row = { 1, 1, seed ? odd_shape(seed).channels : 3 },
+			     padded = { 1, 1, row.channels + 5 };
+		int rows = 5, kept = MIN(row.channels, 10);
+		struct values in = noise(rows * shape_size(padded)), out = noise(in.count),
+			      bias = noise(row.channels);
+		struct cuda_label *labels = take(sizeof(*labels) * rows * kept);
+
+		for (size_t i = 0; i < in.count; i++)
+			in.wide[i] = 8 * (seed % 4 ? in.wide[i] : roundf(in.wide[i])); /* ties */
+		cuda_launch(&(struct cuda_call){ CUDA_SOFTMAX, rows, row, padded, out.narrow,
+						 in.wide, .bias = seed % 4 ? bias.narrow : NULL },
+			    NULL);
+		cuda_launch(&(struct cuda_call){ CUDA_TOP, rows, row, padded, labels, in.wide,
+						 .bias = seed % 4 ? bias.narrow : NULL,
+						 .kept = kept },
+			    NULL);
+		for (size_t at = 0; at < in.count; at += padded.channels, labels += kept) {
+			struct label best[10];
+
+			for (int c = 0; c < padded.channels; c++)
+				out.wide[at + c] =
+					c < row.channels ?
+						in.wide[at + c] + (seed % 4 ? bias.wide[c] : 0) :
+						0;
+			reference_softmax(out.wide + at, row.channels);
+			head_rank(best, kept, out.wide + at, row.channels);
+			for (int i = 0; i < kept; i++) {
+				assert_int_equal(labels[i].index, best[i].index);
+				assert_true(fabsf(labels[i].score - best[i].score) <=
+					    1e-4f * best[i].score);
+			}
+		}
+		assert_agrees(out);
+	}
+}
+
+static struct cuda_axis axis_of(const struct resample_axis *axis)
+{
+	return (struct cuda_axis){ axis->count, (int)resample_axis_stride(axis), axis->first,
+				   axis->taps, axis->weights };
+}
+
+/* Swaps red and blue, which blending between entries gives exactly. */
+static uint8_t *swapping_table(void)
+{
+	const int side = CUDA_COLOUR_SIDE;
+	uint8_t *table = take(PIXEL_BYTES * side * side * side);
+
+	for (int i = 0; i < side * side * side; i++) {
+		table[i * PIXEL_BYTES] = i % side * CUDA_COLOUR_STEP;
+		table[i * PIXEL_BYTES + 1] = i / side % side * CUDA_COLOUR_STEP;
+		table[i * PIXEL_BYTES + 2] = i / side / side * CUDA_COLOUR_STEP;
+	}
+	return table;
+}
+
+static void check_resize(const struct preprocess *preprocess, int orientation, int width,
+			 int height, bool swaps)
+{
+	struct shape shape = { preprocess->height, preprocess->width, CUDA_INPUT_CHANNELS };
+	struct picture picture = { take(shape_size(shape)), .orientation = orientation };
+	struct cuda_picture source = { NULL,
+				       (size_t)3 * width + 7,
+				       width,
+				       height,
+				       3,
+				       .colours = swaps ? swapping_table() : NULL,
+				       orientation_reverses_columns(orientation),
+				       orientation_reverses_rows(orientation),
+				       orientation_transposes(orientation) };
+	struct values out = noise(shape_size(shape));
+	struct cuda_call call = { CUDA_RESIZE, 1, shape, .out = out.narrow, .pictures = &source };
+	float *expected = take(3 * shape_positions(shape) * sizeof(float));
+	uint8_t *wide = take(PIXEL_BYTES * width * height);
+	struct scaler scaler;
+
+	source.pixels = take(source.pitch * height - 7);
+	for (int i = 0; i < width * height; i++)
+		for (int c = 0; c < 3; c++)
+			source.pixels[i / width * source.pitch + (size_t)3 * (i % width) + c] =
+				wide[i * PIXEL_BYTES + (swaps ? 2 - c : c)] = random_below(256);
+	scaler_plan(&scaler, &picture, width, height, preprocess);
+	require(scaler_make_taps(&scaler, (struct shrunk_axis){ width, 1 },
+				 (struct shrunk_axis){ height, 1 }));
+	source.x = axis_of(&scaler.x);
+	source.y = axis_of(&scaler.y);
+	memcpy(call.mean, preprocess->mean, sizeof(call.mean));
+	memcpy(call.deviation, preprocess->deviation, sizeof(call.deviation));
+	cuda_launch(&call, NULL);
+
+	reference_resize(picture.pixels, wide, &scaler.x, &scaler.y);
+	picture_to_input(expected, &picture, preprocess);
+	for (size_t i = 0; i < out.count; i++)
+		out.wide[i] = i % CUDA_INPUT_CHANNELS < 3 ? *expected++ : 0;
+	assert_agrees(out);
+	scaler_release(&scaler);
+}
+
+static void resizing_matches_in_every_orientation(void **state)
+{
+	for (int seed = 0; seed < 8 * 3 * 2; seed++) {
+		struct preprocess preprocess = { 41,
+						 19,
+						 41,
+						 19,
+						 FIT_CROP + seed / 8 % 3,
+						 seed % 3,
+						 seed % 2,
+						 { 0.4f, 0.5f, 0.6f },
+						 { 0.2f, 0.3f, 0.25f } };
+
+		free_all();
+		srand48(seed);
+		if (preprocess.fit == FIT_CROP)
+			preprocess.resize_width = preprocess.resize_height = 45;
+		check_resize(&preprocess, 1 + seed % 8, 1 + random_below(seed < 24 ? 40 : 260),
+			     1 + random_below(seed < 24 ? 40 : 260), seed % 5 == 0);
+	}
+}
+
+static void marks_show_what_was_not_decoded(void **state)
+{
+	for (int seed = 0; seed < 24; seed++) {
+		struct cuda_picture pictures[3];
+		struct cuda_call call = { CUDA_MARK, 3, .pictures = pictures };
+		int width = 4 + random_below(50), height = 1 + random_below(50);
+		size_t pitch = (size_t)3 * width;
+
+		free_all();
+		for (int i = 0; i < 3; i++)
+			pictures[i] = (struct cuda_picture){
+				take(pitch * height), pitch, width, height, 3, .marked = i < 2
+			};
+		cuda_launch(&call, NULL);
+		memset(pictures[0].pixels, seed, pitch * height);
+		memset(pictures[1].pixels, seed, seed % 2 * pitch * (height - 1));
+		call.kernel = CUDA_FIND_MARKS;
+		cuda_launch(&call, NULL);
+		assert_true(!pictures[0].skipped && pictures[1].skipped && !pictures[2].skipped);
+	}
+}
+
+static void a_spot_check_tells_right_from_wrong(void **state)
+{
+	for (int seed = 0; seed < 8; seed++) {
+		struct shape to = odd_shape(2 * seed),
+			     from = { 2 * to.height, 2 * to.width - 1, 6 };
+		struct values in = noise(shape_size(from)), out = noise(shape_size(to)),
+			      bias = noise(to.channels);
+		struct values weight = noise((size_t)to.channels * 27);
+		float *sums = take(out.count * sizeof(float));
+		int wrong = 0;
+		struct cuda_call call = { CUDA_SPOT_CHECK,
+					  1,
+					  to,
+					  from,
+					  &wrong,
+					  in.narrow,
+					  out.narrow,
+					  weight.narrow,
+					  bias.narrow,
+					  .window = { 3, 3, 2, 1, 1 },
+					  .groups = 2,
+					  .accumulates = seed % 2 };
+
+		for (size_t i = 0; i < weight.count; i++) /* to PyTorch's order */
+			weight.wide[i / 27 * 27 + i % 3 * 9 + i % 27 / 3] =
+				reference_from_half(weight.narrow[i]);
+		cuda_launch(&(struct cuda_call){ CUDA_FILL, 1, to, .out = out.narrow,
+						 .accumulates = call.accumulates },
+			    NULL);
+		assert_true(!isnan(reference_from_half(out.narrow[out.count - 1])) ==
+			    call.accumulates);
+		reference_convolution(sums, to, in.wide, from, weight.wide, bias.wide, call.window,
+				      2);
+		for (size_t i = 0; i < out.count; i++)
+			out.narrow[i] = reference_to_half(
+				sums[i] +
+				(call.accumulates ? reference_from_half(out.narrow[i]) : 0));
+		cuda_launch(&call, NULL);
+		assert_false(wrong);
+		out.narrow[out.count - 1] =
+			__float2half_rn(seed < 4 ? NAN : sums[out.count - 1] + 2);
+		cuda_launch(&call, NULL);
+		assert_true(wrong);
+	}
+}
+
+RUN_TESTS(cmocka_unit_test(pointwise_matches), cmocka_unit_test(pooling_matches),
+	  cmocka_unit_test(embedding_and_layer_norm_match), cmocka_unit_test(softmax_and_top_match),
+	  cmocka_unit_test(resizing_matches_in_every_orientation),
+	  cmocka_unit_test(marks_show_what_was_not_decoded),
+	  cmocka_unit_test(a_spot_check_tells_right_from_wrong))
