@@ -32,3 +32,10 @@ struct window {
 
 /* A number in IEEE 754's binary16 format. */
 typedef uint16_t half;
+
+#define HALF_NAN 0x7e00
+
+static inline bool half_is_finite(half value)
+{
+	return (value & 0x7c00) != 0x7c00;
+}

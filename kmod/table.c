@@ -72,13 +72,20 @@ static struct ndp_extent *first_after(struct ndp_table *table, sector_t sector)
 	return found;
 }
 
-static bool starts_before(struct rb_node *a, const struct rb_node *b)
+/* The caller has just searched, so this need not. With no @next, @extent comes last. */
+static void link_before(struct ndp_table *table, struct ndp_extent *extent, struct ndp_extent *next)
 {
-	return rb_entry(a, struct ndp_extent, by_sector)->start <
-	       rb_entry(b, struct ndp_extent, by_sector)->start;
+	struct rb_node *parent = next ? &next->by_sector : NULL;
+	struct rb_node **link = next ? &parent->rb_left : &table->extents.rb_node;
+
+	for (; *link; link = &parent->rb_right)
+		parent = *link;
+	rb_link_node(&extent->by_sector, parent, link);
+	rb_insert_color(&extent->by_sector, &table->extents);
 }
 
-static void add_extent(struct ndp_table *table, struct ndp_tag *tag, sector_t start, sector_t end)
+static void add_extent(struct ndp_table *table, struct ndp_tag *tag, sector_t start, sector_t end,
+		       struct ndp_extent *next)
 {
 	struct ndp_extent *extent = allocate(table, extent_cache);
 
@@ -87,7 +94,7 @@ static void add_extent(struct ndp_table *table, struct ndp_tag *tag, sector_t st
 	extent->tag = tag;
 	extent->start = start;
 	extent->end = end;
-	rb_add(&extent->by_sector, &table->extents, starts_before);
+	link_before(table, extent, next);
 	list_add_tail(&extent->of_tag, &tag->extents);
 	ndp_stats_count(NDP_EXTENTS_MADE);
 }
@@ -205,7 +212,7 @@ static void cut_extent(struct ndp_table *table, struct ndp_extent *extent, secto
 	if (extent->start < start) {
 		extent->end = start;
 		if (old_end > end)
-			add_extent(table, extent->tag, end, old_end);
+			add_extent(table, extent->tag, end, old_end, next_extent(extent));
 	} else if (old_end > end) {
 		extent->start = end;
 	} else {
@@ -235,12 +242,14 @@ static bool grow_last_extent(struct ndp_tag *tag, sector_t start, sector_t end)
 void ndp_table_assign(struct ndp_table *table, struct ndp_tag *owner, sector_t start, sector_t end)
 {
 	struct ndp_extent *extent, *next;
+	bool overlapped = false;
 
 	if (owner && grow_last_extent(owner, start, end))
 		return;
 	for (extent = first_after(table, start); extent && extent->start < end; extent = next) {
 		struct ndp_tag *tag = extent->tag;
 
+		overlapped = true;
 		next = next_extent(extent);
 		if (tag == owner) { /* rewritten in place: the new extent swallows it */
 			start = min(start, extent->start);
@@ -254,7 +263,8 @@ void ndp_table_assign(struct ndp_table *table, struct ndp_tag *owner, sector_t s
 			ndp_table_drop(table, tag);
 	}
 	if (owner && !grow_last_extent(owner, start, end))
-		add_extent(table, owner, start, end);
+		add_extent(table, owner, start, end,
+			   overlapped ? first_after(table, start) : extent);
 }
 
 void ndp_table_claim(struct ndp_table *table, struct ndp_tag *owner, sector_t start, sector_t end)
@@ -263,11 +273,11 @@ void ndp_table_claim(struct ndp_table *table, struct ndp_tag *owner, sector_t st
 
 	for (; extent && extent->start < end; extent = next_extent(extent)) {
 		if (start < extent->start)
-			add_extent(table, owner, start, extent->start);
+			add_extent(table, owner, start, extent->start, extent);
 		start = extent->end;
 	}
 	if (start < end)
-		add_extent(table, owner, start, end);
+		add_extent(table, owner, start, end, extent);
 }
 
 /* A fresh tag only watches for changes, while a stale one holds news, so the fresh go first. */

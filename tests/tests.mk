@@ -119,11 +119,13 @@ build/tidy/%.ok: % $(c_headers) .clang-tidy
 
 module_sources := $(wildcard kmod/*.[ch] include/uapi/*.h)
 
+checkpatch := $(guest_kernels)/checkpatch/checkpatch.pl --no-tree --quiet --terse --show-types --no-summary
+
 # compat.h is the one place that may ask for the kernel's version.
 lint-module:
 	$(Q)clang-format --dry-run --Werror $(module_sources)
-	$(Q)$(guest_kernels)/checkpatch/checkpatch.pl --no-tree --quiet --terse --show-types \
-		--ignore LINUX_VERSION_CODE --file $(module_sources)
+	$(Q)$(checkpatch) --file $(filter-out %/compat.h,$(module_sources))
+	$(Q)$(checkpatch) --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON --file kmod/compat.h
 	$(Q)$(MAKE) module KDIR=$(guest_kernels)/6.1/headers MODULE_BUILD=build/sparse \
 		KBUILD_OPTIONS="C=2 CF=-Wsparse-error CONFIG_DEBUG_INFO_BTF_MODULES="
 

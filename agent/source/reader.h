@@ -22,13 +22,13 @@ struct read_request {
 	const char *path;
 
 	int status; /* see reader_explain() */
+	bool evicted; /* a full table dropped its tag during a read, and might on every try */
 	uint8_t *data; /* until reader_release() */
 	size_t size;
 	struct stamp stamp; /* of the file that @data is a copy of */
 	struct ndpipe_version version; /* likewise; its sequence is 0 if the file has no tag */
 
 	int fd, tries;
-	bool evicted; /* a full table dropped its tag during a read, and might on every try */
 	struct ndpipe_read through_module; /* if its length is not zero, this read is in flight */
 	size_t done;
 };

@@ -58,6 +58,12 @@ static __global__ void pointwise(struct cuda_call call)
 	store(call.out, at, span, x);
 }
 
+/* Unlike fmaxf(), it keeps a NaN, which is the trace of an overflow. */
+HELPER float larger(float a, float b)
+{
+	return a > b || isnan(a) ? a : b;
+}
+
 static __global__ void pool(struct cuda_call call)
 {
 	unsigned int span = span_of(&call), at = thread_number() * span;
@@ -75,7 +81,7 @@ static __global__ void pool(struct cuda_call call)
 			continue;
 		load(x, (const half *)call.in, position * channels + at % channels, span, 0);
 		for (int i = 0; i < PACK; i++)
-			result[i] = call.averages ? result[i] + x[i] : fmaxf(result[i], x[i]);
+			result[i] = call.averages ? result[i] + x[i] : larger(result[i], x[i]);
 		taps++;
 	}
 	for (int i = 0; i < PACK; i++)

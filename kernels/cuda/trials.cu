@@ -4,7 +4,6 @@
 
 #define BLOCK 256
 #define SPOTS 4096
-#define HALF_NAN 0x7e00
 
 /* Of the sizes that go into a result: some fp16 roundings, and cuBLASLt's approximate GELU. */
 #define TOLERANCE 0.005f

@@ -116,7 +116,10 @@ def test_without_fanotify_it_rescans(ndpipe, library):
     with Agent(ndpipe, library, "--no-fanotify", "--rescan", 1) as agent:
         agent.expect(*SIX)
         assert agent.status()["watching"] == "scan"
+        agent.process.send_signal(signal.SIGSTOP)  # as by Ctrl-Z, which must not end it
         write_photo(library / "new.jpg", 10)
+        time.sleep(0.1)
+        agent.process.send_signal(signal.SIGCONT)
         (library / "0000.jpg").unlink()
         agent.expect(*SIX[1:], "new.jpg")
 

@@ -262,7 +262,7 @@ static void run(const struct work *work)
 
 static void run_until(struct gpu_queue *queue, uint64_t place) /* NOLINT(misc-no-recursion) */
 {
-	while (queue->done < place) {
+	while (queue->first && queue->done < place) {
 		struct work *work = queue->first;
 
 		queue->first = work->next;

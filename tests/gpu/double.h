@@ -14,7 +14,7 @@
  *   DOUBLE_OVERFLOW_WIDTH           one of this width gets infinite inputs
  *   DOUBLE_UNFUSED                  it has no fused routines
  *   DOUBLE_WRONG                    1: the first choice for each filter is wrong; 2: every choice;
- *                                   3: pooling; 4: decoding; 5: ranking
+ *                                   3: pooling; 4: decoding; 5: ranking; 6: a fused ReLU drops NaN
  */
 #pragma once
 
@@ -26,6 +26,7 @@ enum wrong {
 	WRONG_POOLING,
 	WRONG_DECODING,
 	WRONG_RANKING,
+	WRONG_NAN,
 };
 
 /* 0 if it is not set. */

@@ -63,7 +63,8 @@ static void put(const struct gpu_task *task, const struct gpu_operands *operands
 		sum += reference_from_half(((half *)operands->out)[at]);
 	if (task->fused)
 		sum += reference_from_half(operands->bias[channel]);
-	if (task->fused && task->activation == CUDA_RELU && sum < 0)
+	if (task->fused && task->activation == CUDA_RELU &&
+	    (sum < 0 || (isnan(sum) && double_setting("WRONG") == WRONG_NAN)))
 		sum = 0;
 	if (task->fused && task->activation == CUDA_GELU)
 		sum *= 0.5f * (1 + tanhf(0.7978846f * (sum + 0.044715f * sum * sum * sum)));

@@ -101,7 +101,7 @@ def test_jpegs_stay_in_the_arena_and_only_results_come_back(double, many):
     assert "comparing" not in result.err
     assert double.log("jpeg") == [ARENA] * 41
     assert max(double.log("decode")) > 1
-    tuning, each = 4 * len(double.log("fused")), 32 * 2 + 10 * 8 + 128
+    tuning, each = 6 * len(double.log("fused") + double.log("unfused")), 32 * 2 + 10 * 8 + 128
     assert sum(double.log("download")) <= tuning + 41 * each
     assert result.stats["gpu_joules_per_photo"] == pytest.approx(len(double.log("pass")) / 41, 1e-3)
     assert double("label", many, device="cpu").stats["reused"] == 41
@@ -109,7 +109,7 @@ def test_jpegs_stay_in_the_arena_and_only_results_come_back(double, many):
 
 @pytest.mark.parametrize("fault", ["refused_width", "skipped_width", "overflow_width"])
 def test_a_photo_that_the_device_fails_is_done_on_the_host(fault, double, many):
-    result = double("label", many, **{fault: 61})
+    result = double("label", many, wrong=6, **{fault: 61})
     assert result.stats["gpu_decoded"] == 40
     assert result.stats["gpu_computed"] == (40 if fault == "overflow_width" else 41)
     double.assert_agrees(result, many)

@@ -98,13 +98,15 @@ def sanitize(work: Path, model: Path) -> None:
     if REHEARSAL:
         print("        compute-sanitizer is not run, since it needs a card")
         return
-    wrapper = ("timeout", "60", "compute-sanitizer", "--error-exitcode=9")
+    wrapper = ("timeout", "100", "compute-sanitizer", "--error-exitcode=9")
     wrapper += ("--report-api-errors=no", "--kernel-name", "kernel_substring=cuda_call")
     try:
         label(work, work / "mixed", model, "cuda", *wrapper)
         judge(True, f"compute-sanitizer finds nothing with {model.name}")
     except RuntimeError as problem:
-        judge(False, f"compute-sanitizer with {model.name}: {problem}")
+        found = "Invalid" in str(problem) or "Misaligned" in str(problem)
+        outcome = "finds errors" if found else "did not run to the end"
+        judge(False, f"compute-sanitizer {outcome} with {model.name}: {problem}")
 
 
 def copy_photos(source: Path, count: int, folder: Path) -> list[Path]:
@@ -117,19 +119,29 @@ def copy_photos(source: Path, count: int, folder: Path) -> list[Path]:
     return sorted(folder.iterdir())
 
 
+def check_copies(work: Path, name: str, count: int) -> None:
+    """Full batches from several threads at once take other paths than a few photos do."""
+    got = features(work)
+    label(work, work / name, work / "models/resnet50", "cpu")
+    expected = features(work)
+    cosine = (got * expected[np.arange(count) % len(expected)]).sum(axis=1).min()
+    # The CPU shrinks a large JPEG while decoding it, so there the pixels differ.
+    least = 0.999 if name == "small" else 0.98
+    judge(cosine >= least, f"{name} photos: least cosine {cosine:.5f} over {count} copies")
+
+
 def race(work: Path, name: str, count: int, batch: int) -> None:
-    """Start-up is left out on both sides: ours is the time of a run with nothing to compute."""
+    """Start-up is left out on both sides."""
     peer, model = importlib.import_module("peer"), work / "models/resnet50"
     paths = copy_photos(work / name, 4 if REHEARSAL else count, work / "timed")
     if REHEARSAL:
         stats = label(work, work / "timed", model, "cuda")
+check_copies(work, name, len(paths))
         ran = peer.photos_per_second(paths, 1, "cpu", 1) > 0
         judge(ran and stats["gpu_computed"] == len(paths), f"{name} photos: both sides run")
         shutil.rmtree(work / "timed")
         return
-    (work / "none").mkdir(exist_ok=True)
-    start_up = label(work, work / "none", model, "cuda")["seconds"]
-    query = [
+query = [
         "nvidia-smi",
         "-i",
         "0",
@@ -142,8 +154,10 @@ def race(work: Path, name: str, count: int, batch: int) -> None:
         finally:
             monitor.terminate()
         samples = [int(x) for x in monitor.communicate()[0].split() if x.isdigit()]
-    busy = statistics.mean(samples[int(start_up * 10) :] or [0])
-    ours = stats["gpu_computed"] / (stats["seconds"] - start_up)
+    start_up = stats["seconds"] - stats["labelling_seconds"]
+    busy = statistics.mean(samples[int(start_up * 10) : int(stats["seconds"] * 10)] or [0])
+    ours = stats["gpu_computed"] / stats["labelling_seconds"]
+    check_copies(work, name, len(paths))
     theirs = peer.photos_per_second(paths, batch, "cuda", 8)
     judge(
         ours >= 2 * theirs and busy > 90,

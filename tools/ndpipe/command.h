@@ -26,6 +26,7 @@ struct run {
 
 	/* For --stats. */
 	struct label_counts counts;
+	double labelling_seconds; /* in the pipeline, once the model was ready */
 	double cpu_joules, gpu_joules; /* NaN if unknown */
 	int64_t cursor; /* -1 if there is none */
 };

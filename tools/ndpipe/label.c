@@ -133,7 +133,7 @@ static int label(struct run *run, struct error *err)
 		.context = &labelling,
 		.estimate = terminal_is_interactive(),
 	};
-	double gpu_start = gpu_joules(run);
+	double start = clock_seconds(), gpu_start = gpu_joules(run);
 	int ret;
 
 	device_announce(&run->device, run->labeller->backbone.model, options.threads);
@@ -141,6 +141,7 @@ static int label(struct run *run, struct error *err)
 	rows_begin(stdout, given->format);
 	energy_start(&labelling.energy, ENERGY_FOLDER);
 	ret = label_run(run->catalog, run->labeller, &options, &run->counts, err);
+	run->labelling_seconds = clock_seconds() - start;
 	run->cpu_joules = energy_joules(&labelling.energy);
 	run->gpu_joules = gpu_joules(run) - gpu_start;
 	return ret;

@@ -179,7 +179,8 @@ static json_t *describe_device(const struct run *run)
 	uint64_t count = run->counts.computed;
 	double cpu = run->cpu_joules, card = run->gpu_joules;
 
-	return json_pack("{ss ss ss* sI sI so* so* so*}", "device", gpu ? gpu->facts.name : "cpu",
+	return json_pack("{sf ss ss ss* sI sI so* so* so*}", "labelling_seconds",
+			 run->labelling_seconds, "device", gpu ? gpu->facts.name : "cpu",
 			 "precision", gpu ? "fp16" : "fp32", "card", gpu ? gpu->facts.card : NULL,
 			 "gpu_computed", (json_int_t)run->counts.gpu_computed, "gpu_decoded",
 			 (json_int_t)run->counts.gpu_decoded, "joules_per_photo",

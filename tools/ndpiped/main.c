@@ -152,7 +152,9 @@ static int supervise(pid_t worker, const sigset_t *signals)
 	int status;
 
 	while (waitpid(worker, &status, WNOHANG) != worker) {
-		if (sigwaitinfo(signals, NULL) == SIGCHLD)
+		int number = sigwaitinfo(signals, NULL); /* fails if we are stopped and continued */
+
+		if (number < 0 || number == SIGCHLD)
 			continue;
 		kill(worker, stopping ? SIGKILL : SIGTERM);
 		stopping = true;

@@ -40,12 +40,12 @@ struct attribute {
 	const void *values;
 };
 
-#define ONE(name, type, c_type, value)                              \
-	{                                                           \
-		CUDNN_ATTR_##name, CUDNN_TYPE_##type, 1, (c_type[]) \
-		{                                                   \
-			value                                       \
-		}                                                   \
+#define ONE(name, type, c_type, value)                                          \
+	{                                                                       \
+		CUDNN_ATTR_##name, CUDNN_TYPE_##type, 1, (__typeof__(c_type)[]) \
+		{                                                               \
+			value                                                   \
+		}                                                               \
 	}
 #define DESCRIPTOR(name, value) ONE(name, BACKEND_DESCRIPTOR, cudnnBackendDescriptor_t, value)
 #define NUMBERS(name, ...)                                                                     \
@@ -139,6 +139,9 @@ static void add_pointwise(struct convolution *convolution, cudnnBackendDescripto
 		ONE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t,
 		    other ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_RELU_FWD),
 		ONE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT),
+		/* Or else a ReLU would turn an overflow into zero, and hide it. */
+		{ CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, !other,
+		  &(cudnnNanPropagation_t){ CUDNN_PROPAGATE_NAN } },
 	};
 	cudnnBackendDescriptor_t how = make(convolution, POINTWISE, function);
 	const struct attribute operation[] = {

@@ -7,6 +7,9 @@
 /* Refuse damaged files, so that the host words the warning, and enlarge colour as libjpeg does. */
 #define FLAGS ((NVJPEG_FLAGS_BITSTREAM_STRICT) | (NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION))
 
+/* A batch has its Huffman decoding on the card only from 50 files on, and so many large ones never fit. */
+#define LARGE_PIXELS 1000000
+
 /* The photos for one kind of decoder. */
 struct group {
 	const unsigned char **data;
@@ -39,8 +42,26 @@ void decoders_close(struct gpu_device *device)
 			nvjpegDestroy(device->decoders[kind]);
 }
 
+static void release_lone(struct lone_decoder *lone)
+{
+	if (lone->state)
+		nvjpegJpegStateDestroy(lone->state);
+	if (lone->file)
+		nvjpegJpegStreamDestroy(lone->file);
+	if (lone->parameters)
+		nvjpegDecodeParamsDestroy(lone->parameters);
+	if (lone->memory)
+		nvjpegBufferDeviceDestroy(lone->memory);
+	if (lone->pinned)
+		nvjpegBufferPinnedDestroy(lone->pinned);
+	if (lone->decoder)
+		nvjpegDecoderDestroy(lone->decoder);
+	*lone = (struct lone_decoder){ 0 };
+}
+
 void decoders_release(struct gpu_queue *queue)
 {
+	release_lone(&queue->lone);
 	if (queue->header)
 		nvjpegJpegStreamDestroy(queue->header);
 	for (int kind = 0; kind < DECODER_KINDS; kind++)
@@ -98,16 +119,60 @@ static nvjpegStatus_t decode_group(struct gpu_queue *queue, enum decoder_kind ki
 					    group->images, queue->stream);
 }
 
+static nvjpegStatus_t start_lone(struct lone_decoder *lone, nvjpegHandle_t handle)
+{
+	nvjpegStatus_t status;
+
+	if (lone->ready || !handle)
+		return handle ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_NOT_INITIALIZED;
+	release_lone(lone);
+	status = nvjpegDecoderCreate(handle, NVJPEG_BACKEND_GPU_HYBRID, &lone->decoder)		 ?:
+			 nvjpegDecoderStateCreate(handle, lone->decoder, &lone->state)		 ?:
+			 nvjpegBufferPinnedCreate(handle, NULL, &lone->pinned)			 ?:
+			 nvjpegBufferDeviceCreate(handle, NULL, &lone->memory)			 ?:
+			 nvjpegDecodeParamsCreate(handle, &lone->parameters)			 ?:
+			 nvjpegJpegStreamCreate(handle, &lone->file)				 ?:
+			 nvjpegDecodeParamsSetOutputFormat(lone->parameters, NVJPEG_OUTPUT_RGBI) ?:
+			 nvjpegStateAttachPinnedBuffer(lone->state, lone->pinned)		 ?:
+			 nvjpegStateAttachDeviceBuffer(lone->state, lone->memory);
+	lone->ready = !status;
+	return status;
+}
+
+static nvjpegStatus_t decode_alone(struct gpu_queue *queue, const struct gpu_jpeg *jpeg)
+{
+	nvjpegHandle_t handle = queue->device->decoders[DECODER_GENERAL];
+	nvjpegImage_t image = { { jpeg->pixels }, { jpeg->pitch } };
+	struct lone_decoder *lone = &queue->lone;
+	nvjpegStatus_t status;
+
+	status =
+		start_lone(lone, handle)							?:
+			nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, lone->file) ?:
+			nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters, lone->file) ?:
+			nvjpegDecodeJpegTransferToDevice(handle, lone->decoder, lone->state, lone->file, queue->stream) ?:
+			nvjpegDecodeJpegDevice(handle, lone->decoder, lone->state, &image,
+					       queue->stream);
+	/* The next file uses the same buffers. */
+	return cudaStreamSynchronize(queue->stream) ? NVJPEG_STATUS_EXECUTION_FAILED : status;
+}
+
 static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *groups,
 				    const struct gpu_jpeg *jpegs, size_t count)
 {
 	for (const struct gpu_jpeg *jpeg = jpegs; jpeg < jpegs + count; jpeg++) {
 		enum decoder_kind kind = DECODER_GENERAL;
 		nvjpegStatus_t status = choose(queue, jpeg, &kind);
+		bool alone = kind == DECODER_GENERAL &&
+			     (int64_t)jpeg->width * jpeg->height > LARGE_PIXELS;
 		struct group *group = &groups[kind];
 
+		if (!status && alone)
+			status = decode_alone(queue, jpeg);
 		if (status)
 			return status;
+		if (alone)
+			continue;
 		group->data[group->count] = jpeg->data;
 		group->sizes[group->count] = jpeg->size;
 		group->images[group->count++] =

@@ -25,6 +25,17 @@ struct gpu_device {
 	void *nvml, *nvml_device; /* or NULL */
 };
 
+/* For one large JPEG at a time, with its Huffman decoding on the card. */
+struct lone_decoder {
+	nvjpegJpegDecoder_t decoder;
+	nvjpegJpegState_t state;
+	nvjpegBufferPinned_t pinned;
+	nvjpegBufferDevice_t memory;
+	nvjpegDecodeParams_t parameters;
+	nvjpegJpegStream_t file;
+	bool ready;
+};
+
 /* Each library's part is made at its first use. */
 struct gpu_queue {
 	struct gpu_device *device;
@@ -34,6 +45,7 @@ struct gpu_queue {
 	cublasLtHandle_t cublas;
 	nvjpegJpegState_t states[DECODER_KINDS];
 	nvjpegJpegStream_t header;
+	struct lone_decoder lone;
 };
 
 /* A convolution has 8 tensors, 4 operations and what they do, a graph, and a few for the plan. */

@@ -5,9 +5,8 @@
 #include "engine/gpu/feeder.h"
 
 /* A feeder's share of the free memory for decoded pictures. nvJPEG takes about twice as much. */
-#define DECODED_SHARE (8 * FEEDER_LIMIT)
+#define DECODED_SHARE ((size_t)8 * FEEDER_LIMIT)
 #define MOST_DECODED (512 * MIB)
-#define HALF_EXPONENT 0x7c00
 
 _Static_assert(sizeof(struct label) == sizeof(struct cuda_label), "labels are copied as they are");
 
@@ -173,7 +172,7 @@ static void deliver(const struct feeder *feeder, struct gpu_photo *photo, size_t
 	if (photo->result != GPU_DONE)
 		return;
 	for (size_t i = 0; i < network->feature_count; i++)
-		sound &= (features[i] & HALF_EXPONENT) != HALF_EXPONENT;
+		sound &= half_is_finite(features[i]);
 	for (int i = 0; i < network->kept; i++)
 		sound &= labels[i].index < network->class_count && isfinite(labels[i].score);
 	memcpy(photo->features, features, network->feature_count * sizeof(*features));

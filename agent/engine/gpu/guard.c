@@ -107,23 +107,37 @@ static int fetch(struct guard *guard, struct gpu_queue *queue, const void *value
 	return ret;
 }
 
-static int check_inputs(struct guard *guard, struct gpu_photo *photo, const struct subject *subject)
+static int check_input(struct guard *guard, const struct subject *subject, size_t place)
 {
 	size_t count = guard->network->input_size / sizeof(half), kept = 0;
 	struct feeder *feeder = guard->engine->idle[0];
-	int ret = feeder_load(feeder, &photo, 1, guard->err) ?:
-			  fetch(guard, feeder->queue, feeder->input, count);
+	int ret = fetch(guard, feeder->queue, feeder->input + place * guard->network->input_size,
+			count);
 
-	if (ret || photo->result != GPU_DONE || feeder->pictures[0].skipped)
-		return ret;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; !ret && i < count; i++)
 		if (i % CUDA_INPUT_CHANNELS < 3)
 			guard->got[kept++] = guard->got[i];
-	guard->report->decodes |= photo == &subject->encoded;
-	ret = judge(guard, subject->input, kept);
-	return ret ? error_wrap(guard->err, ret, "%s",
-				photo->jpeg.data ? "JPEG decoding" : "the input") :
-		     0;
+	return ret ?: judge(guard, subject->input, kept);
+}
+
+/* A decoder may work in one way for a single JPEG and in another for many. */
+static int check_decoder(struct guard *guard, size_t batch)
+{
+	struct feeder *feeder = guard->engine->idle[0];
+	struct gpu_photo *photos[GPU_BATCH_LIMIT] = { 0 };
+	int ret;
+
+	for (size_t i = 0; i < batch; i++)
+		photos[i] = &guard->subjects[i % PHOTOS].encoded;
+	ret = feeder_load(feeder, photos, batch, guard->err) ?:
+		      guard->engine->gpu->operations->wait(feeder->queue, guard->err);
+	for (size_t i = 0; !ret && i < batch; i++) {
+		if (photos[i]->result != GPU_DONE || feeder->pictures[i].skipped)
+			continue;
+		guard->report->decodes = true;
+		ret = check_input(guard, &guard->subjects[i % PHOTOS], i);
+	}
+	return ret ? error_wrap(guard->err, ret, "JPEG decoding") : 0;
 }
 
 /* The second photo goes in the last place, and the first in all the others. */
@@ -245,11 +259,7 @@ int guard_check(struct gpu_engine *engine, struct guard_report *report, struct e
 	int ret;
 
 	*report = (struct guard_report){ engine->network.plan.step_count, .worst_cosine = 1 };
-	ret = prepare(&guard);
-	for (struct subject *subject = guard.subjects; !ret && subject < guard.subjects + PHOTOS;
-	     subject++)
-		ret = check_inputs(&guard, &subject->decoded, subject) ?:
-			      check_inputs(&guard, &subject->encoded, subject);
+	ret = prepare(&guard) ?: check_decoder(&guard, 1) ?: check_decoder(&guard, engine->batch);
 	for (int i = 0; !ret && i < engine->network.program_count; i++)
 		ret = check_program(&guard, &engine->network.programs[i]);
 

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "engine/gpu/network.h"
 
-#define CANDIDATES 3
+#define CANDIDATES 2
 #define RANKS 8
 #define TIMED_RUNS 4
 
@@ -59,7 +59,23 @@ static int check(const struct network *network, const struct program *program, i
 		      operations->launch(network->queue, &spots, err)			?:
 		      gpu_download(network->gpu, network->queue, &wrong, network->flag,
 				   sizeof(wrong), err);
-	return ret || !wrong ? ret : error_set(err, -EDOM, "every routine gives wrong results");
+	return ret || !wrong ? ret : error_set(err, -EDOM, "it gives wrong results");
+}
+
+/* The host learns of an overflow in fp16 only if the NaN that follows it reaches the features. */
+static int check_nan_survives(const struct network *network, const struct program *program,
+			      int index, struct error *err)
+{
+	const struct step *step = &network->plan.steps[index];
+	static const half nan = HALF_NAN;
+	half result = 0;
+	int ret;
+
+	ret = network->gpu->operations->copy(network->queue, (void *)step_input(network, program, step), &nan, sizeof(nan), err) ?:
+		      step_queue(network, program, index, err) ?:
+		      gpu_download(network->gpu, network->queue, &result,
+				   network_value(network, program, step->out), sizeof(result), err);
+	return ret || !half_is_finite(result) ? ret : error_set(err, -EDOM, "it hides overflows");
 }
 
 static int measure(const struct network *network, const struct program *program, int index,
@@ -76,42 +92,39 @@ static int measure(const struct network *network, const struct program *program,
 	return ret;
 }
 
-/* Leaves the fastest sound routine for the choice's task, or none. Fails only if nothing can go on. */
+/* Tries routines for the choice's task against @best. Fails only if nothing can go on. */
 static int compete(const struct network *network, const struct program *program, int index,
-		   struct error *err)
+		   struct choice *best, double *best_seconds, struct error *err)
 {
 	const struct gpu_operations *operations = network->gpu->operations;
 	struct choice *choice = &program->choices[index];
-	struct gpu_routine *best = NULL;
-	double best_seconds = INFINITY;
-	int ret = 0, sound = 0;
+	int sound = 0;
 
 	for (int rank = 0; rank < RANKS && sound < CANDIDATES; rank++) {
-		struct gpu_routine *loser;
+		int ret = operations->prepare(network->queue, &choice->routines[0], &choice->task,
+					      rank, err);
+		struct gpu_routine *loser = choice->routines[0];
 		double seconds = 0;
 
-		ret = operations->prepare(network->queue, &choice->routines[0], &choice->task, rank,
-					  err);
 		if (ret == -ENOENT)
 			break;
-		loser = choice->routines[0];
-		ret = ret					  ?:
-			      check(network, program, index, err) ?:
-			      measure(network, program, index, &seconds, err);
+		ret = ret						      ?:
+			      check(network, program, index, err)	      ?:
+			      measure(network, program, index, &seconds, err) ?:
+			      check_nan_survives(network, program, index, err);
 		sound += !ret;
-		if (!ret && seconds < best_seconds) {
-			loser = best;
-			best = choice->routines[0];
-			best_seconds = seconds;
+		if (!ret && seconds < *best_seconds) {
+			loser = best->routines[0];
+			*best = *choice;
+			*best_seconds = seconds;
 		}
 		/* A failure may have left the routine in the queue. */
 		ret = operations->wait(network->queue, err) ?: ret;
 		operations->discard(loser);
 		if (ret == ERROR_GPU_LOST || ret == -ENOMEM)
-			break;
+			return ret;
 	}
-	choice->routines[0] = best;
-	return ret == ERROR_GPU_LOST || ret == -ENOMEM ? ret : 0;
+	return 0;
 }
 
 static bool same_filter(const struct gpu_task *a, const struct gpu_task *b)
@@ -126,7 +139,8 @@ static bool same_filter(const struct gpu_task *a, const struct gpu_task *b)
 static int choose_filter(const struct network *network, const struct program *program, int index,
 			 struct error *err)
 {
-	struct choice *choice = &program->choices[index];
+	struct choice *choice = &program->choices[index], best = { 0 };
+	double seconds = INFINITY;
 	int ret;
 
 	for (int i = 0; i < index; i++) {
@@ -136,11 +150,12 @@ static int choose_filter(const struct network *network, const struct program *pr
 			return 0;
 		}
 	}
-	ret = compete(network, program, index, err);
-	if (ret || choice->routines[0])
-		return ret;
+	/* Unfused too, since the only fused routine may be a slow one of last resort. */
+	ret = compete(network, program, index, &best, &seconds, err);
 	choice->task.fused = false;
-	ret = compete(network, program, index, err);
+	if (!ret)
+		ret = compete(network, program, index, &best, &seconds, err);
+	*choice = best;
 	if (ret || choice->routines[0])
 		return ret;
 	return error_set(err, -ENOTSUP,

@@ -70,7 +70,13 @@ class Agent:
                 for row in self.ask("export", "--labels")
             }
 
-        m.wait_for(lambda: labelled() == wanted, "the catalog to match the library")
+        try:
+            m.wait_for(lambda: labelled() == wanted, "the catalog to match the library")
+        except AssertionError as problem:
+            wrong = {path for path, _ in labelled().items() ^ wanted.items()}
+            rows = [row for row in self.ask("export", "--labels") if row["path"] in wrong]
+            problem.add_note(f"{sorted(wrong)[:5]}\n{rows[:3]}\n{self.status()}\n{m.counters()}")
+            raise
         m.wait_for(lambda: not self.status()["busy"], "the agent to be idle")
 
 

@@ -65,8 +65,8 @@ def a_write_during_a_read(undo):
     mapping = undo.enter_context(mmap.mmap(m.opened(undo, path, os.O_RDWR), 0))
     m.remap("slow", table.format(3000, 0))
     for write, version in (
-        (m.write_directly, versions[1]),
-        (lambda _, data: mapping.write(data), versions[2]),
+        (lambda _, data: mapping.write(data), versions[1]),
+        (m.write_directly, versions[2]),
     ):
         stream = m.start_stream([fd])
         m.wait_for(lambda: m.delayed("slow")[0], "the read to start")
