@@ -21,9 +21,10 @@ Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2) >&2)
 
 # Expanded on use, since "make run" installs the packages first.
-packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash libnl-genl-3.0 inih
+packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash libnl-genl-3.0 inih \
+	exempi-2.0
 helper_packages := vips libraw_r libseccomp libjpeg lcms2
-netlink_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libnl-genl-3.0))
+package_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(packages)))
 includes = -I. -Iagent -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNDPIPE_VERSION='"$(VERSION)"'
 helper_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(helper_packages)))
 warnings := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
@@ -31,7 +32,7 @@ warnings := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissin
 	-Wno-format-nonliteral
 language := -std=gnu11 -pthread -fopenmp-simd
 hardening := -fstack-protector-strong -fstack-clash-protection
-libraries = $(shell pkg-config --libs $(packages)) -ldnnl -l:libgomp.so.1 -lm
+libraries = $(shell pkg-config --libs $(packages)) -lcsv -ldnnl -l:libgomp.so.1 -lm
 compile = $(CC) $(language) $(includes) $(warnings) $(hardening) $(CPPFLAGS) $(CFLAGS) \
 	$(flavour_$(FLAVOUR)) $(extra)
 link = $(CC) -pthread $(CFLAGS) $(flavour_$(FLAVOUR)) -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS)
@@ -56,7 +57,7 @@ include agent/engine/cuda/cuda.mk
 all: $(programs) $(cuda_files) ## Build the programs into build/bin, and the CUDA plug-in if it can be
 
 $(BUILD)/obj/kernels/%.o: extra := -O3 -fno-math-errno -fno-trapping-math
-$(BUILD)/obj/agent/module/%.o: extra = $(netlink_includes)
+$(BUILD)/obj/agent/module/%.o $(BUILD)/obj/agent/exchange/%.o: extra = $(package_includes)
 $(BUILD)/obj/agent/image/helper/%.o: extra = $(helper_includes)
 
 $(BUILD)/obj/%.o: %.c Makefile

@@ -113,7 +113,7 @@ shell_scripts := .ci/run tools/setup tools/check-layers tools/ndpipe/completion.
 build/tidy/%.ok: % $(c_headers) .clang-tidy
 	$(call say,TIDY,$<)
 	$(Q)mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- $(language) $(includes) $(helper_includes) $(netlink_includes) $(warnings) \
+	$(Q)clang-tidy --quiet $< -- $(language) $(includes) $(helper_includes) $(package_includes) $(warnings) \
 		$(cuda_includes) $(if $(filter %.cu,$<),$(emulation)) 2>$@.log || { cat $@.log; false; }
 	$(Q)touch $@
 

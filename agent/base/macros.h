@@ -18,6 +18,9 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #endif
 
+/* For qsort(). */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define container_of(pointer, type, member) \
 	((__typeof__(type) *)((char *)(pointer) - __builtin_offsetof(type, member)))
 

@@ -45,6 +45,9 @@ struct label {
 	float score;
 };
 
+#define CLASS_LIMIT 100000
+#define LABEL_LENGTH_LIMIT 1024
+
 /* The names of one class. */
 struct class_name {
 	char *name;

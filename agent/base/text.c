@@ -118,6 +118,24 @@ bool text_same_words(const char *a, const char *b)
 	return !*a && !*b;
 }
 
+char *text_trim(char *text)
+{
+	char *start = NULL, *end = text;
+
+	for (const char *at = text; *at;) {
+		char *here = (char *)at;
+		uint32_t character = text_next(&at);
+
+		if (character == ' ' || (character >= '\t' && character <= '\r') ||
+		    character == 0xa0 || character == 0xfeff)
+			continue;
+		start = start ?: here;
+		end = (char *)at;
+	}
+	*end = '\0';
+	return start ?: end;
+}
+
 char *text_group_digits(char buffer[TEXT_NUMBER_SIZE], uint64_t number)
 {
 	char digits[TEXT_NUMBER_SIZE], *end = buffer;

@@ -28,6 +28,9 @@ size_t text_width(const char *text);
 /* Compare as people do: in any letter case, with '_' and '-' as spaces. */
 bool text_same_words(const char *a, const char *b);
 
+/* Cut the blanks off both ends, no-break spaces among them. Returns where the rest starts. */
+char *text_trim(char *text);
+
 /* Write 1234567 as "1,234,567". Returns @buffer. */
 char *text_group_digits(char buffer[TEXT_NUMBER_SIZE], uint64_t number);
 

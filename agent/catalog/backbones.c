@@ -68,12 +68,6 @@ int backbone_find_default(struct catalog *catalog, struct backbone *backbone, st
 			SELECT_BACKBONES "WHERE adopted ORDER BY adopted DESC", DB_VALUES());
 }
 
-static int start_epoch(struct catalog *catalog, struct error *err)
-{
-	return db_run(catalog, err, "UPDATE counters SET value = ? WHERE name = 'epoch'",
-		      DB_INT(catalog->sequence));
-}
-
 int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adopt,
 		   struct error *err)
 {
@@ -88,7 +82,7 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 	if (!ret && adopt) {
 		backbone->adopted = catalog->sequence;
 		ret = db_run(catalog, err, "UPDATE backbones SET model = ?, fit = ?, adopted = ? WHERE key = ?", DB_TEXT(backbone->model), DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->adopted), DB_DIGEST(&backbone->key)) ?:
-			      start_epoch(catalog, err);
+			      catalog_start_epoch(catalog, err);
 	}
 	return ret ?:
 		       db_number(catalog, &backbone->id, err, "SELECT id FROM backbones WHERE key = ?", DB_DIGEST(&backbone->key)) ?:
@@ -113,93 +107,4 @@ int backbone_coverage(struct catalog *catalog, int64_t backbone, int64_t *covere
 	*stale = sqlite3_column_int64(row, 1);
 	db_stop(row);
 	return 0;
-}
-
-static int read_classes(struct catalog *catalog, struct stored_head *head, struct error *err)
-{
-	sqlite3_stmt *row;
-	int ret;
-
-	for (ret = db_first(
-		     catalog, &row, err,
-		     "SELECT name, synonyms, synset FROM classes WHERE head = ? ORDER BY position",
-		     DB_INT(head->id));
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct class_name *class = array_append(head->classes, head->class_count);
-
-		if (class)
-			*class = (struct class_name){ strdup(db_text(row, 0)),
-						      strdup(db_text(row, 1)),
-						      sqlite3_column_int(row, 2) };
-		if (!class || !class->name || !class->synonyms) {
-			db_stop(row);
-			return error_memory(err);
-		}
-	}
-	return ret;
-}
-
-int heads_list(struct catalog *catalog, int64_t backbone, struct stored_head **heads, size_t *count,
-	       struct error *err)
-{
-	sqlite3_stmt *row;
-	int ret;
-
-	*heads = NULL;
-	*count = 0;
-	for (ret = db_first(
-		     catalog, &row, err,
-		     "SELECT id, name, max(version), kept FROM heads WHERE backbone = ? GROUP BY name",
-		     DB_INT(backbone));
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct stored_head *head = array_append(*heads, *count);
-
-		if (head) {
-			head->id = sqlite3_column_int64(row, 0);
-			text_copy(head->name, db_text(row, 1));
-			head->version = sqlite3_column_int(row, 2);
-			head->kept = MIN((size_t)sqlite3_column_int(row, 3), LABELS_KEPT);
-		}
-		ret = head ? read_classes(catalog, head, err) : error_memory(err);
-		if (ret) {
-			db_stop(row);
-			break;
-		}
-	}
-	return ret;
-}
-
-void heads_free(struct stored_head *heads, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		class_names_free(heads[i].classes, heads[i].class_count);
-	free(heads);
-}
-
-int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *head,
-	       struct error *err)
-{
-	bool known, renamed = false;
-	int ret;
-
-	ret = db_number(catalog, &head->id, err,
-			"SELECT id FROM heads WHERE backbone = ? AND name = ? AND version = ?",
-			DB_INT(backbone), DB_TEXT(head->name), DB_INT(head->version));
-	known = head->id;
-	if (!ret && !known)
-		ret = db_number(
-			catalog, &head->id, err,
-			"INSERT INTO heads (backbone, name, version, kept) VALUES (?, ?, ?, ?) RETURNING id",
-			DB_INT(backbone), DB_TEXT(head->name), DB_INT(head->version),
-			DB_INT(head->kept));
-	for (size_t i = 0; !ret && i < head->class_count; i++) {
-		ret = db_run(
-			catalog, err,
-			"INSERT INTO classes VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE "
-			"SET name = ?3, synonyms = ?4, synset = ?5 WHERE synonyms != ?4 OR synset != ?5",
-			DB_INT(head->id), DB_INT(i), DB_TEXT(head->classes[i].name),
-			DB_TEXT(head->classes[i].synonyms), DB_INT(head->classes[i].synset));
-		renamed |= known && sqlite3_changes(catalog->db);
-	}
-	return ret || !renamed ? ret : start_epoch(catalog, err);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Backbones and their heads. A backbone stands for everything that shapes features: those of
+ * A backbone stands for everything that shapes features: those of
  * different backbones never mix. The default is the one that was adopted last.
  */
 #pragma once
@@ -8,14 +8,8 @@
 #include <limits.h>
 
 #include "base/digest.h"
-#include "base/photo.h"
 #include "base/preprocess.h"
 #include "catalog/catalog.h"
-
-#define BASE_HEAD "base"
-
-/* How many labels of each photo the catalog holds; more come from its features. */
-#define LABELS_KEPT 10
 
 struct backbone {
 	int64_t id;
@@ -25,15 +19,6 @@ struct backbone {
 	size_t feature_count;
 	int64_t slots; /* records in its segments, wanted or not */
 	int64_t adopted; /* the sequence number at which it became the default, or 0 */
-};
-
-struct stored_head {
-	int64_t id;
-	char name[64];
-	int version;
-	size_t kept; /* labels a photo, at most LABELS_KEPT */
-	struct class_name *classes;
-	size_t class_count;
 };
 
 /* Every backbone, for the caller to free: the default first, then earlier defaults, then the rest. */
@@ -55,12 +40,3 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 /* How many distinct photos have its features, and how many lack them. */
 int backbone_coverage(struct catalog *catalog, int64_t backbone, int64_t *covered, int64_t *stale,
 		      struct error *err);
-
-/* The newest version of each of a backbone's heads. On failure too, call heads_free(). */
-int heads_list(struct catalog *catalog, int64_t backbone, struct stored_head **heads, size_t *count,
-	       struct error *err);
-void heads_free(struct stored_head *heads, size_t count);
-
-/* Add a head or update its class names, and fill in its id. Needs a write transaction. */
-int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *head,
-	       struct error *err);

@@ -17,18 +17,23 @@ struct gc_report {
 	int64_t contents, backbones; /* removed */
 };
 
-/* Drop what no photo needs: deleted photos' features, and models that serve none. */
+/* Drop what no photo needs: deleted photos' features, models that serve none, and old heads. */
 int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *err);
 
-/* Called for each path that is forgotten. A result other than zero undoes everything. */
-typedef int forget_visitor(void *context, const char *path, bool shared);
+/* A result other than zero undoes everything. */
+struct forget_visitor {
+	/* First, each version of a head that learned from the photos; then each path. */
+	int (*pupil)(void *context, const char *head, int version);
+	int (*path)(void *context, const char *path, bool shared);
+	void *context;
+};
 
 /*
  * Erase the photos at or below @roots, which are absolute, from every file of the catalog. A
  * content that is @shared with a path elsewhere stays. With @dry_run, only visit.
  */
 int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_count, bool dry_run,
-		   forget_visitor *visit, void *context, struct error *err);
+		   const struct forget_visitor *visitor, struct error *err);
 
 /* Copy one snapshot to @folder, which must be new or empty, and which is a catalog only once whole. */
 int catalog_backup(struct catalog *catalog, const char *folder, struct error *err);

@@ -110,6 +110,25 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 		       catalog_lock(catalog, LOCK_SETUP, F_UNLCK, true, err);
 }
 
+static void note_locked_files(struct catalog *catalog)
+{
+	static const char *const names[] = { CATALOG_DATABASE, CATALOG_DATABASE "-shm" };
+	char path[PATH_MAX];
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (!path_format(path, &(struct error){ "" }, "%s/%s", catalog->folder, names[i]))
+			stat(path, &catalog->locked[i]);
+}
+
+bool catalog_locks_file(const struct catalog *catalog, const struct stat *info)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(catalog->locked); i++)
+		if (info->st_ino && info->st_ino == catalog->locked[i].st_ino &&
+		    info->st_dev == catalog->locked[i].st_dev)
+			return true;
+	return false;
+}
+
 int catalog_open(struct catalog **catalog, const char *folder, enum catalog_mode mode,
 		 struct error *err)
 {
@@ -123,6 +142,8 @@ int catalog_open(struct catalog **catalog, const char *folder, enum catalog_mode
 	if (ret) {
 		catalog_close(*catalog);
 		*catalog = NULL;
+	} else {
+		note_locked_files(*catalog);
 	}
 	return ret;
 }
@@ -157,6 +178,12 @@ int catalog_begin_write(struct catalog *catalog, struct error *err)
 							 db_number(
 								 catalog, &catalog->sequence, err,
 								 "UPDATE counters SET value = value + 1 WHERE name = 'sequence' RETURNING value");
+}
+
+int catalog_start_epoch(struct catalog *catalog, struct error *err)
+{
+	return db_run(catalog, err, "UPDATE counters SET value = ? WHERE name = 'epoch'",
+		      DB_INT(catalog->sequence));
 }
 
 int catalog_begin_read(struct catalog *catalog, struct error *err)
@@ -214,7 +241,8 @@ int catalog_count(struct catalog *catalog, struct catalog_counts *counts, struct
 		catalog, &row, err,
 		"SELECT count(*) FILTER (WHERE good), count(DISTINCT content) FILTER (WHERE good),"
 		" count(*) FILTER (WHERE NOT good AND NOT deleted),"
-		" count(path) FILTER (WHERE deleted), (SELECT count(*) FROM taught),"
+		" count(path) FILTER (WHERE deleted), (SELECT count(*) FROM taught t WHERE " TAUGHT_AWAKE
+		"),"
 		" (SELECT value FROM counters WHERE name = 'sequence') "
 		"FROM (SELECT *, NOT deleted AND content IS NOT NULL AND c.error IS NULL AS good"
 		" FROM photos LEFT JOIN contents c ON c.id = content)");

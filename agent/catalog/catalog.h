@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/path.h"
 
 #define CATALOG_VERSION 1
@@ -27,6 +29,9 @@ void catalog_close(struct catalog *catalog);
 
 const char *catalog_folder(const struct catalog *catalog);
 bool catalog_exists(const struct catalog *catalog);
+
+/* Such a file must not be opened: closing it would drop all of this process's locks on the database. */
+bool catalog_locks_file(const struct catalog *catalog, const struct stat *info);
 
 /* Start the one transaction that may write, waiting for any other. It takes a sequence number. */
 int catalog_begin_write(struct catalog *catalog, struct error *err);

@@ -5,6 +5,7 @@
 #include "catalog/care.h"
 #include "catalog/db.h"
 #include "catalog/features.h"
+#include "catalog/versions.h"
 #include "catalog/view.h"
 
 /* The state of checking one backbone. */
@@ -44,7 +45,7 @@ static int check_database(struct catalog *catalog, struct error *err)
 	return ret;
 }
 
-/* Features are stored along with every head's labels, so one without the other is damage. */
+/* Features are stored along with the model's own labels, so one without the other is damage. */
 static int has_labels(const struct inspection *inspection, int64_t content)
 {
 	const struct view_layer *layer = inspection->view.layers;
@@ -52,8 +53,9 @@ static int has_labels(const struct inspection *inspection, int64_t content)
 	int ret = 1;
 
 	for (size_t i = 0; ret > 0 && i < layer->head_count; i++)
-		ret = prediction_load(inspection->catalog, &layer->heads[i], content, &prediction,
-				      inspection->err);
+		if (head_is_base(&layer->heads[i]))
+			ret = prediction_load(inspection->catalog, &layer->heads[i], content,
+					      &prediction, inspection->err);
 	return ret;
 }
 
@@ -133,7 +135,9 @@ int catalog_check(struct catalog *catalog, struct check_report *report, struct e
 	int ret;
 
 	*report = (struct check_report){ 0 };
-	ret = check_database(catalog, err) ?: backbones_list(catalog, &backbones, &count, err);
+	ret = check_database(catalog, err)	 ?:
+		      parts_verify(catalog, err) ?:
+						   backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = check_backbone(catalog, &backbones[i], report, err);
 	free(backbones);

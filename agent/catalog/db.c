@@ -61,6 +61,8 @@ static int bind(sqlite3_stmt *handle, int index, const struct db_value *value)
 {
 	if (value->type == SQLITE_INTEGER)
 		return sqlite3_bind_int64(handle, index, value->number);
+	if (value->type == SQLITE_FLOAT)
+		return sqlite3_bind_double(handle, index, value->real);
 	if (value->type == SQLITE_TEXT)
 		return sqlite3_bind_text(handle, index, value->data, -1, SQLITE_TRANSIENT);
 	return sqlite3_bind_blob64(handle, index, value->data, value->number, SQLITE_TRANSIENT);

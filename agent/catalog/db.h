@@ -29,6 +29,7 @@ struct catalog {
 	char folder[PATH_MAX];
 	sqlite3 *db;
 	int lock_fd; /* -1 for a catalog that does not exist */
+	struct stat locked[2]; /* the database and its shared memory */
 	bool reading;
 	int64_t sequence; /* of the write transaction */
 	struct statement *statements;
@@ -39,12 +40,16 @@ struct catalog {
 /* @type is F_RDLCK, F_WRLCK or F_UNLCK. Without @wait, -EAGAIN means that it is held. */
 int catalog_lock(struct catalog *catalog, int64_t lock, short type, bool wait, struct error *err);
 
+/* Within a write transaction: every row has changed at once. */
+int catalog_start_epoch(struct catalog *catalog, struct error *err);
+
 int schema_prepare(struct catalog *catalog, struct error *err);
 
 struct db_value {
-	int type; /* SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB; a NULL pointer binds NULL */
+	int type; /* SQLITE_INTEGER, _FLOAT, _TEXT or _BLOB; a NULL pointer binds NULL */
 	int64_t number; /* or the size of a blob */
 	const void *data;
+	double real;
 };
 
 #define DB_INT(value)                                  \
@@ -58,6 +63,10 @@ struct db_value {
 #define DB_BLOB(data, size)                        \
 	{                                          \
 		SQLITE_BLOB, (int64_t)(size), data \
+	}
+#define DB_REAL(value)                        \
+	{                                     \
+		SQLITE_FLOAT, .real = (value) \
 	}
 #define DB_PATH(path) DB_BLOB(path, strlen(path))
 #define DB_DIGEST(digest) DB_BLOB((digest)->bytes, DIGEST_SIZE)
@@ -97,6 +106,9 @@ int db_failure(sqlite3 *db, const char *folder, struct error *err);
 /* Never NULL. */
 const char *db_text(sqlite3_stmt *row, int column);
 void db_digest(sqlite3_stmt *row, int column, struct digest *digest);
+
+/* For a row "t" of taught: whether some path holds its content, or held it until it was deleted. */
+#define TAUGHT_AWAKE "EXISTS (SELECT 1 FROM photos WHERE content = t.content)"
 
 /* Bounds for "WHERE path >= low AND path < high": everything below a folder. */
 struct path_range {

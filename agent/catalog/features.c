@@ -51,21 +51,53 @@ int features_exist(struct catalog *catalog, int64_t backbone, int64_t content, s
 	return find_slot(catalog, backbone, content, &slot, err);
 }
 
+int features_read(struct catalog *catalog, const struct backbone *backbone, int64_t content,
+		  const half **features, struct error *err)
+{
+	int64_t slot;
+	int ret = find_slot(catalog, backbone->id, content, &slot, err);
+
+	return ret <= 0 ? ret : read_slot(catalog, backbone, slot, content, features, err) ?: 1;
+}
+
+int features_list(struct catalog *catalog, int64_t backbone, int64_t after, size_t most,
+		  int64_t **contents, size_t *count, struct error *err)
+{
+	return db_numbers(
+		catalog, contents, count, err,
+		"SELECT content FROM features WHERE content > ? AND +backbone = ? ORDER BY content LIMIT ?",
+		DB_INT(after), DB_INT(backbone), DB_INT(most));
+}
+
+int features_list_newest(struct catalog *catalog, int64_t backbone, int64_t after, size_t most,
+			 int64_t **contents, size_t *count, struct error *err)
+{
+	return db_numbers(
+		catalog, contents, count, err,
+		"SELECT content FROM features WHERE content > ? AND +backbone = ? ORDER BY content DESC LIMIT ?",
+		DB_INT(after), DB_INT(backbone), DB_INT(most));
+}
+
+int features_sample(struct catalog *catalog, int64_t backbone, const char *untaught_in, size_t most,
+		    int64_t **contents, size_t *count, struct error *err)
+{
+	return db_numbers(
+		catalog, contents, count, err,
+		"SELECT id FROM contents c WHERE EXISTS (SELECT 1 FROM features WHERE content = c.id AND backbone = ?)"
+		" AND EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)"
+		" AND NOT EXISTS (SELECT 1 FROM taught WHERE content = c.id AND head = ?) ORDER BY sha256 LIMIT ?",
+		DB_INT(backbone), DB_TEXT(untaught_in), DB_INT(most));
+}
+
 int features_load(struct catalog *catalog, const struct backbone *backbone, int64_t content,
 		  float *features, struct error *err)
 {
 	const half *stored = NULL;
-	int64_t slot;
-	int ret;
+	int ret = features_read(catalog, backbone, content, &stored, err);
 
-	ret = find_slot(catalog, backbone->id, content, &slot, err);
-	if (ret <= 0)
-		return ret;
-	ret = read_slot(catalog, backbone, slot, content, &stored, err);
-	if (ret)
-		return ret;
-	cpu_from_half(features, stored, backbone->feature_count);
-	return 1;
+	if (ret > 0)
+		cpu_from_half(features, stored, backbone->feature_count);
+	return ret;
 }
 
 int features_store(struct catalog *catalog, const struct backbone *backbone, int64_t content,

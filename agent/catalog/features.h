@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The features of each content under each backbone. Reading them needs a snapshot. */
+/* The features of each content under each backbone. Reading them needs a transaction. */
 #pragma once
 
 #include "catalog/segment.h"
@@ -10,6 +10,22 @@ int features_exist(struct catalog *catalog, int64_t backbone, int64_t content, s
 /* Returns 1, or 0 if there are none. They may turn out to be ERROR_DAMAGED_FEATURES. */
 int features_load(struct catalog *catalog, const struct backbone *backbone, int64_t content,
 		  float *features, struct error *err);
+
+/* The same, as stored. They last until the catalog is next used. */
+int features_read(struct catalog *catalog, const struct backbone *backbone, int64_t content,
+		  const half **features, struct error *err);
+
+/* Up to @most of the contents above @after that have some, for the caller to free; in order. */
+int features_list(struct catalog *catalog, int64_t backbone, int64_t after, size_t most,
+		  int64_t **contents, size_t *count, struct error *err);
+
+/* The same, from the last backwards. */
+int features_list_newest(struct catalog *catalog, int64_t backbone, int64_t after, size_t most,
+			 int64_t **contents, size_t *count, struct error *err);
+
+/* A fair sample, always the same, of the photos; leaving out those taught to a head, unless that is NULL. */
+int features_sample(struct catalog *catalog, int64_t backbone, const char *untaught_in, size_t most,
+		    int64_t **contents, size_t *count, struct error *err);
 
 /* Returns 1, or 0 if the content has some already. Needs a write transaction. */
 int features_store(struct catalog *catalog, const struct backbone *backbone, int64_t content,

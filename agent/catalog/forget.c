@@ -6,6 +6,7 @@
 #include "catalog/crashes.h"
 #include "catalog/db.h"
 #include "catalog/scrub.h"
+#include "catalog/versions.h"
 
 static int choose_photos(struct catalog *catalog, char *const *roots, size_t root_count,
 			 struct error *err)
@@ -42,7 +43,32 @@ static int choose_former_paths(struct catalog *catalog, struct error *err)
 		" (SELECT content FROM photos p WHERE id IN chosen AND NOT " SHARED ")");
 }
 
-static int announce(struct catalog *catalog, forget_visitor *visit, void *context,
+/* Their contents, and earlier edits that are kept only for the sake of their taught labels. */
+static int choose_contents(struct catalog *catalog, struct error *err)
+{
+	return db_script(
+		catalog,
+		"CREATE TEMP TABLE IF NOT EXISTS doomed (id INTEGER PRIMARY KEY); DELETE FROM doomed;"
+		"INSERT OR IGNORE INTO doomed SELECT content FROM photos p WHERE id IN chosen AND content AND NOT " SHARED
+		";"
+		"INSERT OR IGNORE INTO doomed SELECT content FROM taught t WHERE left_by IN chosen AND NOT " TAUGHT_AWAKE,
+		err);
+}
+
+static int name_pupils(struct catalog *catalog, const struct forget_visitor *visitor,
+		       struct error *err)
+{
+	size_t count;
+	int64_t *doomed;
+	int ret = db_numbers(catalog, &doomed, &count, err, "SELECT id FROM doomed ORDER BY id") ?:
+			  versions_visit_pupils(catalog, doomed, count, visitor->pupil,
+						visitor->context, err);
+
+	free(doomed);
+	return ret;
+}
+
+static int announce(struct catalog *catalog, const struct forget_visitor *visitor,
 		    struct error *err)
 {
 	sqlite3_stmt *row;
@@ -52,7 +78,7 @@ static int announce(struct catalog *catalog, forget_visitor *visit, void *contex
 			    "SELECT path, " SHARED
 			    " FROM photos p WHERE id IN chosen ORDER BY path");
 	     ret > 0; ret = db_next(catalog, row, err)) {
-		ret = visit(context, db_text(row, 0), sqlite3_column_int(row, 1));
+		ret = visitor->path(visitor->context, db_text(row, 0), sqlite3_column_int(row, 1));
 		if (ret) {
 			db_stop(row);
 			break;
@@ -71,7 +97,8 @@ static int erase(struct catalog *catalog, struct error *err)
 	size_t count = 0;
 	int ret;
 
-	ret = db_run(catalog, err, "DELETE FROM taught WHERE content IN (SELECT content FROM photos p WHERE id IN chosen AND NOT " SHARED ")") ?:
+	ret = db_run(catalog, err, "UPDATE courses SET changes = changes + (SELECT count(*) FROM taught WHERE head = courses.head AND content IN doomed)") ?:
+	      db_run(catalog, err, "DELETE FROM taught WHERE content IN doomed") ?:
 	      db_run(catalog, err,
 		     "UPDATE photos SET path = NULL, mount_length = 0, size = NULL, modified_ns = NULL, changed_ns = NULL,"
 		     " inode = NULL, content = NULL, error = NULL, deleted = 1, sequence = ? WHERE id IN chosen",
@@ -85,7 +112,7 @@ static int erase(struct catalog *catalog, struct error *err)
 }
 
 int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_count, bool dry_run,
-		   forget_visitor *visit, void *context, struct error *err)
+		   const struct forget_visitor *visitor, struct error *err)
 {
 	int ret;
 
@@ -94,7 +121,9 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 	ret = crashes_collect(catalog, err)			     ?:
 		      choose_photos(catalog, roots, root_count, err) ?:
 		      choose_former_paths(catalog, err)		     ?:
-		      announce(catalog, visit, context, err);
+		      choose_contents(catalog, err)		     ?:
+		      name_pupils(catalog, visitor, err)	     ?:
+		      announce(catalog, visitor, err);
 	if (dry_run) {
 		catalog_end(catalog, -ECANCELED, err);
 		return ret;

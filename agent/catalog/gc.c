@@ -6,6 +6,7 @@
 #include "catalog/care.h"
 #include "catalog/db.h"
 #include "catalog/scrub.h"
+#include "catalog/versions.h"
 
 /* The rows of deleted photos stay, so that "export --since" can still report them. */
 static int drop_contents(struct catalog *catalog, struct gc_report *report, struct error *err)
@@ -23,7 +24,7 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 	return ret;
 }
 
-/* An earlier default is needed while it has a photo that no later one has. */
+/* An earlier default is needed while it has a photo or a head that no later one has. */
 static int drop_if_unneeded(struct catalog *catalog, const struct backbone *backbone,
 			    struct gc_report *report, struct error *err)
 {
@@ -40,6 +41,13 @@ static int drop_if_unneeded(struct catalog *catalog, const struct backbone *back
 			" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND deleted = 0) AND NOT EXISTS"
 			" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
 			" WHERE content = old.content AND adopted > ?) LIMIT 1",
+			DB_INT(backbone->id), DB_INT(backbone->adopted));
+	if (!ret && !serving && backbone->adopted)
+		ret = db_number(
+			catalog, &serving, err,
+			"SELECT 1 FROM heads old WHERE backbone = ? AND serving AND name != '" BASE_HEAD
+			"' AND NOT EXISTS"
+			" (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone WHERE name = old.name AND serving AND adopted > ?)",
 			DB_INT(backbone->id), DB_INT(backbone->adopted));
 	if (!ret && !serving) {
 		ret = db_run(catalog, err, "DELETE FROM backbones WHERE id = ?",
@@ -60,6 +68,7 @@ int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *
 		return 0;
 	ret = catalog_begin_write(catalog, err)		  ?:
 		      drop_contents(catalog, report, err) ?:
+		      versions_drop_old(catalog, err)	  ?:
 		      backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 1; !ret && i < count; i++) /* the first is the default */
 		ret = drop_if_unneeded(catalog, &backbones[i], report, err);

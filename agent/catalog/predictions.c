@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/predictions.h"
 
+#include <stdlib.h>
+
 #include "catalog/db.h"
+#include "catalog/features.h"
 
 /* With LABELS_KEPT labels each, this many records just fit one of SQLite's pages. */
 #define PAGE_RECORDS 48
@@ -10,6 +13,8 @@
 typedef uint32_t record_mark;
 
 #define LONGEST_RECORD (sizeof(record_mark) + LABELS_KEPT * sizeof(struct label))
+
+#define SELECT_PAGES "SELECT page, records FROM predictions WHERE head = ? ORDER BY page"
 
 static size_t record_size(const struct stored_head *head)
 {
@@ -77,33 +82,113 @@ int prediction_load(struct catalog *catalog, const struct stored_head *head, int
 								     page + (uint64_t)content % PAGE_RECORDS * record_size(head));
 }
 
-int prediction_store(struct catalog *catalog, const struct stored_head *head, int64_t content,
-		     const struct prediction *prediction, struct error *err)
+static void pack(char *record, const struct stored_head *head, const struct prediction *prediction)
 {
-	static const char empty[PAGE_RECORDS * LONGEST_RECORD];
-	char page[sizeof(empty)],
-		*record = page + (uint64_t)content % PAGE_RECORDS * record_size(head);
-	size_t size = PAGE_RECORDS * record_size(head);
-	int ret;
+	record_mark mark = prediction ? MIN(prediction->count, head->kept) + 1 : 0;
 
-	ret = load_page(catalog, head, content, page, err);
-	if (ret)
-		return ret;
 	memset(record, 0, record_size(head));
-	if (prediction) {
-		record_mark mark = MIN(prediction->count, head->kept) + 1;
-
-		memcpy(record, &mark, sizeof(mark));
+	memcpy(record, &mark, sizeof(mark));
+	if (prediction)
 		memcpy(record + sizeof(mark), prediction->labels,
 		       (mark - 1) * sizeof(struct label));
-	}
+}
+
+static int store_page(struct catalog *catalog, const struct stored_head *head, int64_t number,
+		      const char *page, struct error *err)
+{
+	static const char empty[PAGE_RECORDS * LONGEST_RECORD];
+	size_t size = PAGE_RECORDS * record_size(head);
+
 	if (!memcmp(page, empty, size))
 		return db_run(catalog, err, "DELETE FROM predictions WHERE head = ? AND page = ?",
-			      DB_INT(head->id), DB_INT(content / PAGE_RECORDS));
+			      DB_INT(head->id), DB_INT(number));
 	return db_run(
 		catalog, err,
 		"INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET records = ?3",
-		DB_INT(head->id), DB_INT(content / PAGE_RECORDS), DB_BLOB(page, size));
+		DB_INT(head->id), DB_INT(number), DB_BLOB(page, size));
+}
+
+int predictions_store(struct catalog *catalog, const struct stored_head *head,
+		      const int64_t *contents, const struct prediction *predictions, size_t count,
+		      struct error *err)
+{
+	char page[PAGE_RECORDS * LONGEST_RECORD];
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < count;) {
+		int64_t number = contents[i] / PAGE_RECORDS;
+
+		ret = load_page(catalog, head, contents[i], page, err);
+		for (; i < count && contents[i] / PAGE_RECORDS == number; i++)
+			pack(page + (uint64_t)contents[i] % PAGE_RECORDS * record_size(head), head,
+			     predictions ? &predictions[i] : NULL);
+		if (!ret)
+			ret = store_page(catalog, head, number, page, err);
+	}
+	return ret;
+}
+
+int predictions_replace(struct catalog *catalog, const struct stored_head *head,
+			const int64_t *contents, const struct prediction *predictions, size_t count,
+			struct error *err)
+{
+	struct stored_head other = { 0 };
+	size_t other_count;
+	int64_t *others, kept;
+	int ret;
+
+	ret = db_numbers(
+		catalog, &others, &other_count, err,
+		"SELECT h.id FROM heads h JOIN heads own USING (backbone, name) WHERE own.id = ?1 AND h.id != ?1"
+		" AND EXISTS (SELECT 1 FROM predictions WHERE head = h.id)",
+		DB_INT(head->id));
+	for (size_t i = 0; !ret && i < other_count; i++) {
+		other.id = others[i];
+		ret = db_number(catalog, &kept, err, "SELECT kept FROM heads WHERE id = ?",
+				DB_INT(other.id));
+		other.kept = MIN((size_t)kept, LABELS_KEPT);
+		if (!ret)
+			ret = predictions_store(catalog, &other, contents, NULL, count, err);
+	}
+	free(others);
+	return ret ?: predictions_store(catalog, head, contents, predictions, count, err);
+}
+
+int predictions_keep_missing(struct catalog *catalog, const struct stored_head *head,
+			     int64_t *contents, size_t *count, struct error *err)
+{
+	char page[PAGE_RECORDS * LONGEST_RECORD];
+	struct prediction prediction;
+	int64_t loaded = -1;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < *count; i++) {
+		int ret = contents[i] / PAGE_RECORDS == loaded ?
+				  0 :
+				  load_page(catalog, head, contents[i], page, err);
+
+		if (ret)
+			return ret;
+		loaded = contents[i] / PAGE_RECORDS;
+		if (!unpack(&prediction, head,
+			    page + (uint64_t)contents[i] % PAGE_RECORDS * record_size(head)))
+			contents[kept++] = contents[i];
+	}
+	*count = kept;
+	return 0;
+}
+
+int predictions_count_missing(struct catalog *catalog, int64_t backbone,
+			      const struct stored_head *head, int64_t *missing, struct error *err)
+{
+	int64_t *contents;
+	size_t count;
+	int ret = features_list(catalog, backbone, 0, INT64_MAX, &contents, &count, err) ?:
+			  predictions_keep_missing(catalog, head, contents, &count, err);
+
+	*missing = (int64_t)count;
+	free(contents);
+	return ret;
 }
 
 int predictions_visit(struct catalog *catalog, const struct stored_head *head,
@@ -113,10 +198,8 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT page, records FROM predictions WHERE head = ? ORDER BY page",
-			    DB_INT(head->id));
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	for (ret = db_first(catalog, &row, err, SELECT_PAGES, DB_INT(head->id)); ret > 0;
+	     ret = db_next(catalog, row, err)) {
 		int64_t first = sqlite3_column_int64(row, 0) * PAGE_RECORDS;
 		const char *records = page_records(head, row, 1);
 
@@ -130,5 +213,55 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 			}
 		}
 	}
+	return ret;
+}
+
+/* Scores only fall along a record, so it is left as soon as the rest cannot make up the sum. */
+static float sum_record(const struct stored_head *head, const char *record, const bool *meant,
+			size_t most, float least)
+{
+	record_mark mark;
+	float sum = 0;
+
+	memcpy(&mark, record, sizeof(mark));
+	for (size_t i = 1; i < mark && i <= head->kept; i++) {
+		struct label label;
+
+		memcpy(&label, record + sizeof(mark) + (i - 1) * sizeof(label), sizeof(label));
+		if (label.index >= head->class_count ||
+		    !(sum + label.score * (float)MIN(mark - i, most) >= least))
+			return sum;
+		sum += meant[label.index] ? label.score : 0;
+	}
+	return sum;
+}
+
+int predictions_sum(struct catalog *catalog, const struct stored_head *head, const bool *meant,
+		    float least, int (*visit)(void *context, int64_t content, float sum),
+		    void *context, struct error *err)
+{
+	sqlite3_stmt *row = NULL;
+	size_t most = 0;
+	int ret;
+
+	for (size_t i = 0; i < head->class_count; i++)
+		most += meant[i];
+	for (ret = db_first(catalog, &row, err, SELECT_PAGES, DB_INT(head->id)); ret > 0;) {
+		int64_t first = sqlite3_column_int64(row, 0) * PAGE_RECORDS;
+		const char *records = page_records(head, row, 1);
+
+		ret = 0;
+		for (int i = 0; !ret && records && i < PAGE_RECORDS; i++) {
+			float sum = sum_record(head, records + i * record_size(head), meant, most,
+					       least);
+
+			if (sum > 0 && sum >= least)
+				ret = visit(context, first + i, sum);
+		}
+		if (ret)
+			break;
+		ret = db_next(catalog, row, err);
+	}
+	db_stop(row);
 	return ret;
 }

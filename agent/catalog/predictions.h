@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "catalog/backbones.h"
+#include "catalog/heads.h"
 
 struct prediction {
-	size_t count;
+	size_t count; /* 0 if the head abstains */
 	struct label labels[LABELS_KEPT]; /* best first */
 };
 
@@ -16,12 +16,31 @@ struct prediction {
 int prediction_load(struct catalog *catalog, const struct stored_head *head, int64_t content,
 		    struct prediction *prediction, struct error *err);
 
-/* A NULL @prediction erases the content's. Needs a write transaction. */
-int prediction_store(struct catalog *catalog, const struct stored_head *head, int64_t content,
-		     const struct prediction *prediction, struct error *err);
+/* NULL @predictions erase the contents'. It is quickest in order. Needs a write transaction. */
+int predictions_store(struct catalog *catalog, const struct stored_head *head,
+		      const int64_t *contents, const struct prediction *predictions, size_t count,
+		      struct error *err);
+
+/* The same, and erase those of the head's other versions: a content has only one version's. */
+int predictions_replace(struct catalog *catalog, const struct stored_head *head,
+			const int64_t *contents, const struct prediction *predictions, size_t count,
+			struct error *err);
+
+/* Take out of @contents those that the head has seen. */
+int predictions_keep_missing(struct catalog *catalog, const struct stored_head *head,
+			     int64_t *contents, size_t *count, struct error *err);
+
+/* How many of the contents that @backbone has seen the head has not. */
+int predictions_count_missing(struct catalog *catalog, int64_t backbone,
+			      const struct stored_head *head, int64_t *missing, struct error *err);
 
 /* A result other than zero ends the visits, and is returned. */
 typedef int prediction_visitor(void *context, int64_t content, const struct prediction *prediction);
 
 int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 		      prediction_visitor *visit, void *context, struct error *err);
+
+/* The same for a search: visit each content whose scores for the @meant classes come to @least or more. */
+int predictions_sum(struct catalog *catalog, const struct stored_head *head, const bool *meant,
+		    float least, int (*visit)(void *context, int64_t content, float sum),
+		    void *context, struct error *err);

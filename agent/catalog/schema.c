@@ -45,7 +45,20 @@ static const char schema[] =
 	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
 	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
 	" name TEXT NOT NULL, version INTEGER NOT NULL, kept INTEGER NOT NULL,"
+	" independent INTEGER NOT NULL, serving INTEGER NOT NULL, published INTEGER NOT NULL,"
 	" UNIQUE (backbone, name, version));"
+	"CREATE TABLE trainings ("
+	" head INTEGER PRIMARY KEY REFERENCES heads ON DELETE CASCADE,"
+	" time INTEGER NOT NULL, method TEXT NOT NULL, seed INTEGER NOT NULL,"
+	" examples INTEGER NOT NULL, held_out INTEGER NOT NULL,"
+	" accuracy REAL NOT NULL, recall REAL NOT NULL, sequence INTEGER NOT NULL,"
+	" changes INTEGER NOT NULL, last_content INTEGER NOT NULL, note TEXT NOT NULL,"
+	" tainted INTEGER NOT NULL);"
+	"CREATE TABLE parts ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, name TEXT NOT NULL,"
+	" checksum INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (head, name));"
+	"CREATE TABLE courses ("
+	" head TEXT PRIMARY KEY, last_version INTEGER NOT NULL, changes INTEGER NOT NULL) WITHOUT ROWID;"
 
 	"CREATE TABLE classes ("
 	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position INTEGER NOT NULL,"
@@ -58,8 +71,11 @@ static const char schema[] =
 
 	/* No cascade here: only forgetting a photo may take its taught labels with it. */
 	"CREATE TABLE taught ("
-	" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL, label TEXT NOT NULL,"
+	" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL,"
+	" label TEXT NOT NULL COLLATE NOCASE, negative INTEGER NOT NULL, grouping TEXT,"
+	" mistaken INTEGER, doubted_since INTEGER, left_by INTEGER, sequence INTEGER NOT NULL,"
 	" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
+	"CREATE INDEX taught_by_label ON taught (head, label);"
 
 	"PRAGMA application_id = " STRING(APPLICATION_ID) ";"
 							  "PRAGMA user_version = " STRING(

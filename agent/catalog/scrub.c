@@ -24,9 +24,7 @@ static int erase_predictions(struct catalog *catalog, int64_t head_id, const int
 			    DB_INT(head_id));
 
 	head.kept = MIN((size_t)kept, LABELS_KEPT);
-	for (size_t i = 0; !ret && i < count; i++)
-		ret = prediction_store(catalog, &head, contents[i], NULL, err);
-	return ret;
+	return ret ?: predictions_store(catalog, &head, contents, NULL, count, err);
 }
 
 int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t count,
@@ -36,7 +34,9 @@ int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t coun
 	int64_t *heads;
 	int ret;
 
-	ret = db_numbers(catalog, &heads, &head_count, err, "SELECT id FROM heads");
+	ret = db_numbers(
+		catalog, &heads, &head_count, err,
+		"SELECT id FROM heads h WHERE EXISTS (SELECT 1 FROM predictions WHERE head = h.id)");
 	for (size_t i = 0; !ret && i < head_count; i++)
 		ret = erase_predictions(catalog, heads[i], contents, count, err);
 	for (size_t i = 0; !ret && i < count; i++)

@@ -2,8 +2,12 @@
 #include "catalog/view.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
+#include "base/array.h"
+#include "base/text.h"
 #include "catalog/features.h"
+#include "catalog/taught.h"
 
 static void keep_only_head(struct view_layer *layer, const char *name)
 {
@@ -13,20 +17,18 @@ static void keep_only_head(struct view_layer *layer, const char *name)
 		if (!strcmp(layer->heads[i].name, name))
 			layer->heads[kept++] = layer->heads[i];
 		else
-			class_names_free(layer->heads[i].classes, layer->heads[i].class_count);
+			stored_head_release(&layer->heads[i]);
 	}
 	layer->head_count = kept;
 }
 
-int view_open(struct view *view, struct catalog *catalog, const struct digest *key,
-	      const char *head, struct error *err)
+static int open_layers(struct view *view, const struct digest *key, const char *head,
+		       struct error *err)
 {
 	struct backbone *backbones;
-	size_t count, heads = 0;
-	int ret;
+	size_t count;
+	int ret = backbones_list(view->catalog, &backbones, &count, err);
 
-	*view = (struct view){ .catalog = catalog };
-	ret = backbones_list(catalog, &backbones, &count, err);
 	view->layers = calloc(count + 1, sizeof(*view->layers));
 	if (!ret && !view->layers)
 		ret = error_memory(err);
@@ -37,78 +39,235 @@ int view_open(struct view *view, struct catalog *catalog, const struct digest *k
 			continue;
 		view->layer_count++;
 		layer->backbone = backbones[i];
-		ret = heads_list(catalog, layer->backbone.id, &layer->heads, &layer->head_count,
-				 err);
+		ret = heads_list(view->catalog, layer->backbone.id, &layer->heads,
+				 &layer->head_count, err);
 		if (head)
 			keep_only_head(layer, head);
-		heads += layer->head_count;
 	}
 	free(backbones);
-	if (ret)
-		return ret;
-	if (head && view->layer_count && !heads)
+	return ret;
+}
+
+/* Every head but the base has been taught. */
+static int list_names(struct view *view, const char *head, struct error *err)
+{
+	struct course *courses;
+	bool has_base = false;
+	size_t count;
+	int ret = courses_list(view->catalog, &courses, &count, err);
+
+	view->names = calloc(count + 1, sizeof(*view->names));
+	if (!ret && !view->names)
+		ret = error_memory(err);
+	for (size_t i = 0; i < view->layer_count; i++)
+		has_base |= view->layers[i].head_count && head_is_base(view->layers[i].heads);
+	if (!ret && has_base)
+		text_copy(view->names[view->name_count++], BASE_HEAD);
+	for (size_t i = 0; !ret && i < count; i++)
+		if (!head || !strcmp(courses[i].head, head))
+			text_copy_sized(view->names[view->name_count++], HEAD_NAME_SIZE,
+					courses[i].head);
+	view->has_taught = view->name_count > has_base;
+	free(courses);
+	return ret;
+}
+
+int view_open(struct view *view, struct catalog *catalog, const struct digest *key,
+	      const char *head, struct error *err)
+{
+	int ret;
+
+	*view = (struct view){ .catalog = catalog };
+	ret = open_layers(view, key, head, err) ?: list_names(view, head, err);
+	if (!ret && head && view->layer_count && !view->name_count)
 		return error_set(err, -ENOENT, "%s has no head named '%s'",
 				 view->layers[0].backbone.model, head);
-	view->labels = calloc(heads + 1, LABELS_KEPT * sizeof(*view->labels));
-	return view->labels ? 0 : error_memory(err);
+	return ret;
+}
+
+static void clear_row(struct view *view)
+{
+	while (view->lesson_count)
+		free(view->lessons[--view->lesson_count].label);
+	view->label_count = 0;
 }
 
 void view_close(struct view *view)
 {
+	clear_row(view);
 	for (size_t i = 0; i < view->layer_count; i++)
 		heads_free(view->layers[i].heads, view->layers[i].head_count);
 	free(view->layers);
+	free(view->names);
 	free(view->labels);
+	free(view->lessons);
 	*view = (struct view){ 0 };
 }
 
-/* Labels outlive features that were found damaged, so either counts. */
-int view_layer_has(const struct view *view, const struct view_layer *layer, int64_t content,
-		   struct error *err)
+int view_find_prediction(const struct view *view, const char *name, int64_t content,
+			 const struct stored_head **head, struct prediction *prediction,
+			 struct error *err)
 {
-	struct prediction prediction;
-	int ret = features_exist(view->catalog, layer->backbone.id, content, err);
+	int ret = 0;
 
-	for (size_t i = 0; !ret && i < layer->head_count; i++)
-		ret = prediction_load(view->catalog, &layer->heads[i], content, &prediction, err);
-	return ret;
+	for (const struct view_layer *layer = view->layers;
+	     !ret && layer < view->layers + view->layer_count; layer++) {
+		for (size_t i = 0; i < layer->head_count; i++) {
+			*head = &layer->heads[i];
+			ret = strcmp((*head)->name, name) ?
+				      0 :
+				      prediction_load(view->catalog, *head, content, prediction,
+						      err);
+			if (ret)
+				return MIN(ret, 0);
+		}
+		/* An earlier model's own labels are not to be taken for this one's. */
+		if (!strcmp(name, BASE_HEAD))
+			ret = features_exist(view->catalog, layer->backbone.id, content, err);
+	}
+	*head = NULL;
+	return MIN(ret, 0);
 }
 
-/* Returns whether the layer has seen the photo. */
-static int fill_from(struct view *view, const struct view_layer *layer, struct row *row, size_t top,
-		     struct error *err)
+/* Labels outlive features that were found damaged, so either counts. */
+static int find_model(const struct view *view, struct row *row, const struct stored_head *base,
+		      struct error *err)
 {
-	int64_t content = row->photo->content.id;
-	struct prediction prediction;
-	bool seen = false;
+	for (const struct view_layer *layer = view->layers;
+	     layer < view->layers + view->layer_count; layer++) {
+		int ret = base && base == layer->heads ?
+				  1 :
+				  features_exist(view->catalog, layer->backbone.id,
+						 row->photo->content.id, err);
 
-	for (size_t i = 0; i < layer->head_count; i++) {
-		int ret =
-			prediction_load(view->catalog, &layer->heads[i], content, &prediction, err);
-
-		if (ret < 0)
-			return ret;
-		seen |= ret;
-		for (size_t rank = 0; ret && rank < MIN(prediction.count, top); rank++)
-			view->labels[row->label_count++] =
-				(struct row_label){ &layer->heads[i], prediction.labels[rank] };
+		if (ret) {
+			row->model = layer->backbone.model;
+			return MIN(ret, 0);
+		}
 	}
-	return seen ? 1 : features_exist(view->catalog, layer->backbone.id, content, err);
+	return 0;
+}
+
+struct filling {
+	struct view *view;
+	struct row *row;
+	struct error *err;
+};
+
+static int note_lesson(void *context, const struct taught *taught)
+{
+	struct filling *filling = context;
+	struct view *view = filling->view;
+	struct view_lesson *lesson;
+
+	filling->row->flagged |= taught->flagged;
+	if (taught->flagged)
+		return 0;
+	lesson = array_append(view->lessons, view->lesson_count);
+	if (!lesson)
+		return error_memory(filling->err);
+	text_copy(lesson->head, taught->head);
+	lesson->label = strdup(taught->label);
+	lesson->negative = taught->negative;
+	return lesson->label ? 0 : error_memory(filling->err);
+}
+
+static int add_label(struct view *view, struct row_label label, struct error *err)
+{
+	struct row_label *slot = array_append(view->labels, view->label_count);
+
+	if (!slot)
+		return error_memory(err);
+	*slot = label;
+	return 0;
+}
+
+static struct row_label predicted(const struct stored_head *head, struct label label)
+{
+	return (struct row_label){ head->name, head->classes[label.index].name, head->version,
+				   label.index, label.score };
+}
+
+static bool was_taught(const struct view *view, const char *head, const char *label)
+{
+	for (size_t i = 0; i < view->lesson_count; i++)
+		if (!strcmp(view->lessons[i].head, head) &&
+		    !strcasecmp(view->lessons[i].label, label))
+			return true;
+	return false;
+}
+
+static int add_head(struct view *view, const char *name, const struct stored_head *head,
+		    const struct prediction *prediction, size_t top, struct error *err)
+{
+	size_t first = view->label_count;
+	int ret = 0;
+
+	for (const struct view_lesson *lesson = view->lessons;
+	     !ret && lesson < view->lessons + view->lesson_count; lesson++)
+		if (!lesson->negative && !strcmp(lesson->head, name))
+			ret = add_label(view,
+					(struct row_label){
+						name, lesson->label, head ? head->version : 0,
+						head ? head_find_class(head, lesson->label) : -1, 1,
+						true },
+					err);
+	/* Where a photo has one class, a taught label leaves no room for a guess. */
+	if (!head || (view->label_count > first && !head->independent))
+		return ret;
+	for (size_t i = 0; !ret && i < prediction->count && view->label_count - first < top; i++) {
+		struct row_label label = predicted(head, prediction->labels[i]);
+
+		if (!was_taught(view, name, label.name))
+			ret = add_label(view, label, err);
+	}
+	return ret;
 }
 
 int view_row(struct view *view, struct row *row, const struct photo *photo, size_t top,
 	     struct error *err)
 {
-	*row = (struct row){ .photo = photo, .labels = view->labels };
+	const struct stored_head *base = NULL;
+	int ret = 0;
+
+	clear_row(view);
+	*row = (struct row){ .photo = photo };
 	if (photo->deleted || photo_problem(photo))
 		return 0;
-	for (size_t i = 0; i < view->layer_count; i++) {
-		int ret = fill_from(view, &view->layers[i], row, top, err);
+	if (view->has_taught)
+		ret = taught_visit_content(view->catalog, photo->content.id, note_lesson,
+					   &(struct filling){ view, row, err }, err);
+	for (size_t i = 0; !ret && i < view->name_count; i++) {
+		const struct stored_head *head;
+		struct prediction prediction;
 
-		if (ret) {
-			row->model = view->layers[i].backbone.model;
-			return MIN(ret, 0);
-		}
+		ret = view_find_prediction(view, view->names[i], photo->content.id, &head, &prediction, err) ?:
+			      add_head(view, view->names[i], head, &prediction, top, err);
+		if (!ret && head && head_is_base(head))
+			base = head;
 	}
+	row->labels = view->labels;
+	row->label_count = view->label_count;
+	return ret ?: find_model(view, row, base, err);
+}
+
+int view_replace_base(struct view *view, struct row *row, const struct stored_head *base,
+		      const struct label *labels, size_t count, struct error *err)
+{
+	size_t old = 0, others;
+
+	while (old < view->label_count && !strcmp(view->labels[old].head, BASE_HEAD))
+		old++;
+	if (!old || count < old)
+		return 0;
+	others = view->label_count - old;
+	while (view->label_count < count + others)
+		if (!array_append(view->labels, view->label_count))
+			return error_memory(err);
+	memmove(view->labels + count, view->labels + old, others * sizeof(*view->labels));
+	for (size_t i = 0; i < count; i++)
+		view->labels[i] = predicted(base, labels[i]);
+	row->labels = view->labels;
+	row->label_count = view->label_count;
 	return 0;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which labels a photo shows. By default they are the default backbone's, or, until it has seen
- * the photo, those of the latest earlier default that has. A view lives on one connection.
+ * Which labels a photo shows. A head's come from the default backbone or, until that has some for
+ * the photo, from the latest earlier default that has. Taught labels win over predicted ones. A
+ * view lives on one connection.
  */
 #pragma once
 
@@ -16,8 +17,11 @@ struct view_layer {
 };
 
 struct row_label {
-	const struct stored_head *head;
-	struct label label;
+	const char *head, *name;
+	int version;
+	int64_t index; /* -1 for a taught label that is no class of the head yet */
+	float score;
+	bool taught;
 };
 
 /* All that is shown about one path. */
@@ -26,15 +30,30 @@ struct row {
 	const char *model; /* NULL if no backbone in the view has seen the photo */
 	const struct row_label *labels;
 	size_t label_count;
+	bool flagged; /* it has taught labels that were given to another picture */
 	bool matched;
 	float match; /* a search's score */
+};
+
+/* A label that was taught for the photo of the last row. */
+struct view_lesson {
+	char head[HEAD_NAME_SIZE], *label;
+	bool negative;
 };
 
 struct view {
 	struct catalog *catalog;
 	struct view_layer *layers; /* in order of preference */
 	size_t layer_count;
-	struct row_label *labels; /* of the last row */
+	char (*names)[HEAD_NAME_SIZE]; /* of the heads, trained or only taught: the base first */
+	size_t name_count;
+	bool has_taught;
+
+	/* Of the last row. */
+	struct row_label *labels;
+	size_t label_count;
+	struct view_lesson *lessons;
+	size_t lesson_count;
 };
 
 /*
@@ -45,10 +64,15 @@ int view_open(struct view *view, struct catalog *catalog, const struct digest *k
 	      const char *head, struct error *err);
 void view_close(struct view *view);
 
-/* Whether @layer has seen @content: 1 or 0. */
-int view_layer_has(const struct view *view, const struct view_layer *layer, int64_t content,
-		   struct error *err);
+/* The version whose labels @content shows under @name, or NULL, and those labels. */
+int view_find_prediction(const struct view *view, const char *name, int64_t content,
+			 const struct stored_head **head, struct prediction *prediction,
+			 struct error *err);
 
-/* Fill @row, which is valid until the next call, with up to @top labels from each head. */
+/* Fill @row, which is valid until the next call, with up to @top predicted labels from each head. */
 int view_row(struct view *view, struct row *row, const struct photo *photo, size_t top,
 	     struct error *err);
+
+/* Put @labels in place of those that @row has from the base head. */
+int view_replace_base(struct view *view, struct row *row, const struct stored_head *base,
+		      const struct label *labels, size_t count, struct error *err);

@@ -52,6 +52,9 @@ const struct setting agent_settings[] = {
 	  "How long a file held open must lie still (default 10)", 0, 86400 },
 	{ ANYWHERE, "rescan", "SECONDS", setting_number, AT(rescan_seconds),
 	  "Between scans (default a day; without fanotify, 60)", 1, INT32_MAX },
+	{ ANYWHERE, "retrain-after", "N", setting_number, AT(retrain_after),
+	  "New taught labels that start a training (default 20)", 1, INT64_MAX },
+	{ ANYWHERE, "no-auto-train", NULL, setting_flag, AT(no_auto_train), "Never train unasked" },
 	{ ANYWHERE, "no-module", NULL, setting_flag, AT(no_module), "Do not use ndpipe.ko" },
 	{ ANYWHERE, "no-fanotify", NULL, setting_flag, AT(no_fanotify), "Do not use fanotify" },
 	{ ANYWHERE, "no-scan", NULL, setting_flag, AT(no_scan), "Never scan the libraries" },
@@ -83,7 +86,7 @@ static int apply_key(struct agent_config *config, const char *key, const char *v
 	const struct setting *setting;
 
 	if (copy)
-		*copy = copy_unquoted(value);
+		*copy = copy_unquoted(text_trim(strdupa(value)));
 	if (!copy || !*copy)
 		return error_memory(err);
 	text_copy(name, key);
@@ -110,6 +113,9 @@ int agent_config_parse(struct agent_config *config, const char *text, size_t siz
 	struct parsing parsing = { config, err };
 	int line;
 
+	if (strchr(text, '\r') && !strchr(text, '\n'))
+		return error_set(err, -EINVAL,
+				 "1: its lines end in CR alone: save it with LF or CRLF");
 	if (strlen(text) != size)
 		return error_set(err, -EINVAL,
 				 "1: this is not UTF-8 text: save it as that, not as UTF-16");
@@ -165,6 +171,7 @@ static void reset(struct agent_config *config)
 		.max_file_size = DEFAULT_FILE_SIZE_LIMIT,
 		.max_pixels = DEFAULT_PIXEL_LIMIT,
 		.settle_seconds = 10,
+		.retrain_after = 20,
 	};
 }
 

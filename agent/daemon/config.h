@@ -21,7 +21,8 @@ struct agent_config {
 	int64_t read_limit; /* bytes a second; 0 for none */
 	int64_t settle_seconds;
 	int64_t rescan_seconds; /* 0 for the default */
-	bool no_module, no_fanotify, no_scan;
+	int64_t retrain_after;
+	bool no_auto_train, no_module, no_fanotify, no_scan;
 	bool help, version;
 
 	struct word_list strings; /* read from the file, and owned here */

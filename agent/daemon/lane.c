@@ -27,7 +27,7 @@ static void let_go(struct shared_labeller *shared)
 	free(shared);
 }
 
-static int thread_count(const struct workplace *workplace)
+int workplace_threads(const struct workplace *workplace)
 {
 	return (int)workplace->config->threads ?: thread_cpu_count();
 }
@@ -55,7 +55,7 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, stru
 	let_go(workplace->current);
 	workplace->current = shared;
 	device_announce(&workplace->device, shared->labeller->backbone.model,
-			thread_count(workplace));
+			workplace_threads(workplace));
 	return 0;
 }
 
@@ -110,7 +110,7 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 		.root_count = paths->count,
 		.roots_changed = !lane->scans,
 		.reread = reread,
-		.threads = thread_count(workplace),
+		.threads = workplace_threads(workplace),
 		.file_size_limit = config->max_file_size,
 		.limits = { .pixel_limit = config->max_pixels,
 			    .seconds_limit = DECODE_SECONDS_LIMIT },
@@ -170,10 +170,9 @@ static void free_paths(struct word_list *paths)
 	free(paths->words);
 }
 
-static void rest(const struct lane *lane, double seconds)
+void workplace_rest(const struct workplace *workplace, double seconds)
 {
-	for (double until = clock_seconds() + seconds;
-	     clock_seconds() < until && !lane->workplace->stop;)
+	for (double until = clock_seconds() + seconds; clock_seconds() < until && !workplace->stop;)
 		usleep(100000);
 }
 
@@ -195,7 +194,7 @@ static void work_through(struct lane *lane, struct word_list *paths, bool reread
 		if (strcmp(err.message, earlier.message) != 0)
 			log_error("%s; trying again every %d s", err.message, RETRY_SECONDS);
 		earlier = err;
-		rest(lane, RETRY_SECONDS);
+		workplace_rest(lane->workplace, RETRY_SECONDS);
 	}
 	free_paths(paths);
 }
@@ -224,7 +223,7 @@ static void *run_lane(void *argument)
 		lane->batches++;
 		/* However often scans are asked for, they take at most half of the time. */
 		if (lane->scans)
-			rest(lane, MIN(clock_seconds() - start, 60));
+			workplace_rest(lane->workplace, MIN(clock_seconds() - start, 60));
 	}
 	return NULL;
 }

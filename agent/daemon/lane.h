@@ -30,6 +30,11 @@ struct workplace {
 int workplace_refresh(struct workplace *workplace, struct catalog *catalog, struct error *err);
 void workplace_release(struct workplace *workplace);
 
+int workplace_threads(const struct workplace *workplace);
+
+/* Sleep, unless it is stopped. */
+void workplace_rest(const struct workplace *workplace, double seconds);
+
 struct lane {
 	struct workplace *workplace;
 	bool scans;

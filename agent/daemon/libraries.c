@@ -11,7 +11,9 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "image/format.h"
 
 /* The kinds of file handle that hold an inode number, of 32 or 64 bits, and then a generation. */
 enum {
@@ -69,13 +71,46 @@ int libraries_open(const struct agent_config *config, const char *path)
 	return -EINVAL;
 }
 
+/* If the catalog lies in a library, the worker's own writes must not come back to it as news. */
+static bool is_catalogs(const struct agent_config *config, const char *real)
+{
+	char state[PATH_MAX];
+
+	return format_judge_name(real) != NAME_PHOTO && realpath(config->state, state) &&
+	       path_within(real, state);
+}
+
+int libraries_check(const struct agent_config *config, struct error *err)
+{
+	char *const *names = config->libraries.words;
+	char inner[PATH_MAX], outer[PATH_MAX];
+
+	for (size_t i = 0; i < config->libraries.count; i++) {
+		if (!realpath(names[i], inner)) {
+			log_warning(
+				"the library %s: %s; it is looked for again at each scan and mount",
+				names[i], strerrordesc_np(errno));
+			continue;
+		}
+		for (size_t k = 0; k < config->libraries.count; k++)
+			if (realpath(names[k], outer) && path_within(inner, outer) &&
+			    !path_within(names[i], names[k]))
+				return error_set(
+					err, -EINVAL,
+					"the library %s is %s again, or a part of it, by another name",
+					names[i], names[k]);
+	}
+	return 0;
+}
+
 bool libraries_name(const struct agent_config *config, const char *real, char path[PATH_MAX])
 {
 	const char *rest, *library = find_library(config, real, &rest);
 	struct error ignored;
 	struct stat info;
 
-	return library && !path_format(path, &ignored, "%s%s", library[1] ? library : "", rest) &&
+	return library && !is_catalogs(config, real) &&
+	       !path_format(path, &ignored, "%s%s", library[1] ? library : "", rest) &&
 	       !filter_blocks(&config->filter, library, path,
 			      !lstat(real, &info) && S_ISDIR(info.st_mode));
 }

@@ -9,6 +9,9 @@
 #include "base/path.h"
 #include "daemon/config.h"
 
+/* Warn of any that is missing, and refuse two names for one, since events would update only one. */
+int libraries_check(const struct agent_config *config, struct error *err);
+
 /* Whether @path is absolute, has no "..", and lies in a library. */
 bool libraries_contain(const struct agent_config *config, const char *path);
 

@@ -15,6 +15,7 @@
 #include "daemon/channel.h"
 #include "daemon/lane.h"
 #include "daemon/status.h"
+#include "daemon/tutor.h"
 #include "exchange/records.h"
 
 /* How soon "ndpipe model use" takes effect. */
@@ -26,6 +27,8 @@ struct worker {
 	struct workplace workplace;
 	struct catalog *catalog;
 	struct lane news, scans;
+	struct tutor tutor;
+	struct error model_error; /* why the default model cannot be followed, or empty */
 	unsigned int sources;
 	bool found; /* a photo with the inode that was asked about */
 };
@@ -65,7 +68,8 @@ static void act_on(struct worker *worker, const struct message *news)
 
 	if (news->kind == NEWS_SOURCES) {
 		worker->sources = news->number;
-		log_note("watching through: %s", sources_text(worker->sources));
+		log_message(worker->sources ? LOG_LEVEL_NOTE : LOG_LEVEL_WARNING,
+			    "watching through: %s", sources_text(worker->sources));
 	} else if (news->kind == NEWS_INODE) {
 		worker->found = false;
 		photos_visit_by_inode(worker->catalog, (int64_t)news->version.inode, reread_photo,
@@ -82,17 +86,19 @@ static json_t *describe(struct worker *worker)
 {
 	struct workplace *workplace = &worker->workplace;
 	const struct gpu *gpu = device_gpu(&workplace->device);
+	const char *trouble;
 	json_t *error;
 
 	pthread_mutex_lock(&workplace->lock);
-	error = *workplace->last_error.message ? records_string(workplace->last_error.message) :
-						 NULL;
+	trouble = *workplace->last_error.message ? workplace->last_error.message :
+						   worker->model_error.message;
+	error = *trouble ? records_string(trouble) : NULL;
 	pthread_mutex_unlock(&workplace->lock);
 	return json_pack(
 		"{si ss ss sb sb sb sI sI sI sI sI so*}", "pid", getppid(), "device",
 		gpu ? gpu->facts.name : "cpu", "watching", sources_text(worker->sources), "module",
 		worker->sources & SOURCE_MODULE, "fanotify", worker->sources & SOURCE_FANOTIFY,
-		"busy", worker->news.busy || worker->scans.busy, "scans",
+		"busy", worker->news.busy || worker->scans.busy || worker->tutor.busy, "scans",
 		(json_int_t)worker->scans.batches, "computed", (json_int_t)workplace->computed,
 		"reused", (json_int_t)workplace->reused, "deleted", (json_int_t)workplace->deleted,
 		"bytes_read", (json_int_t)workplace->bytes_read, "error", error);
@@ -100,16 +106,14 @@ static json_t *describe(struct worker *worker)
 
 static void follow_default_model(struct worker *worker)
 {
-	static struct error earlier;
-	struct error err;
+	struct error err = { "" };
 	int ret = workplace_refresh(&worker->workplace, worker->catalog, &err);
 
 	if (ret > 0)
 		scan(worker);
-	if (ret < 0 && strcmp(err.message, earlier.message) != 0)
+	if (ret < 0 && strcmp(err.message, worker->model_error.message) != 0)
 		log_error("keeping the present model: %s", err.message);
-	if (ret < 0)
-		earlier = err;
+	worker->model_error = ret < 0 ? err : (struct error){ "" };
 }
 
 static int serve(struct worker *worker, int socket, int listener, struct error *err)
@@ -179,11 +183,13 @@ int worker_main(const struct agent_config *config, int socket, int module, struc
 	if (ret >= 0)
 		ret = lane_start(&worker.news, &worker.workplace, false, err)	      ?:
 			      lane_start(&worker.scans, &worker.workplace, true, err) ?:
+			      tutor_start(&worker.tutor, &worker.workplace, err)      ?:
 			      serve(&worker, socket, listener, err);
 
 	worker.workplace.stop = true;
 	lane_stop(&worker.news);
 	lane_stop(&worker.scans);
+	tutor_stop(&worker.tutor);
 	workplace_release(&worker.workplace);
 	catalog_close(worker.catalog);
 	return ret;

@@ -66,11 +66,18 @@ int records_write_json(FILE *out, const json_t *object)
 	return 0;
 }
 
+/* With apostrophes in front it counts too, so that a reader can always take ours off again. */
+bool records_is_formula(const char *text)
+{
+	return strchr("=+-@\t\n", text[strspn(text, " '")] ?: ' ');
+}
+
 static void write_cell(FILE *out, const char *text, bool is_text)
 {
-	bool formula = is_text && *text && strchr("=+-@\t\n", text[strspn(text, " ")] ?: ' ');
+	bool formula = is_text && records_is_formula(text);
 	/* Some spreadsheets split on semicolons and tabs too. */
-	bool quoted = formula || strpbrk(text, ",;\t\"\n");
+	bool quoted =
+		formula || strpbrk(text, ",;\t\"\n") || (*text && text[strlen(text) - 1] == ' ');
 
 	fputs(formula ? "\"'" : quoted ? "\"" : "", out);
 	for (; *text; text++) {

@@ -13,18 +13,23 @@ static const char *const columns[] = {
 	"match", "deleted", "path_base64", "id",     NULL,
 };
 
-static const char *label_name(const struct row_label *label)
-{
-	return label->head->classes[label->label.index].name;
-}
+#define WARNING_FLAGGED \
+	"the picture has changed since it was taught: teach its labels again, or remove them"
 
 static json_t *label_object(const struct row_label *label)
 {
-	return json_pack("{s:o, s:i, s:I, s:o, s:f, s:s}", "head",
-			 records_string(label->head->name), "version", label->head->version,
-			 "index", (json_int_t)label->label.index, "name",
-			 records_string(label_name(label)), "score", (double)label->label.score,
-			 "source", "predicted");
+	return json_pack("{so si so? so sf ss}", "head", records_string(label->head), "version",
+			 label->version, "index",
+			 label->index < 0 ? NULL : json_integer(label->index), "name",
+			 records_string(label->name), "score", (double)label->score, "source",
+			 label->taught ? "taught" : "predicted");
+}
+
+static const char *warning_of(const struct row *row)
+{
+	const char *damage = row->photo->content.facts.warning;
+
+	return *damage ? damage : row->flagged ? WARNING_FLAGGED : NULL;
 }
 
 /* These return zero or -1, as jansson does. */
@@ -53,7 +58,7 @@ static int add_picture(json_t *object, const struct row *row)
 	for (size_t i = 0; !failed && i < row->label_count; i++)
 		failed = json_array_append_new(labels, label_object(&row->labels[i]));
 	return failed || add_text(object, "taken", content->facts.taken) ||
-	       add_text(object, "warning", content->facts.warning) ||
+	       add_text(object, "warning", warning_of(row)) ||
 	       (row->matched && json_object_set_new(object, "match", json_real(row->match)));
 }
 
@@ -96,6 +101,23 @@ static int show(FILE *out, const char *before, const char *text)
 	return 0;
 }
 
+/* Each head has a line, and all but the base are named. */
+static int show_label(FILE *out, const struct row_label *label, bool starts_head)
+{
+	float percent = 100 * label->score;
+	int ret;
+
+	fputs(starts_head ? "\n      " : ", ", out);
+	if (starts_head && strcmp(label->head, BASE_HEAD) != 0)
+		fprintf(out, "%s: ", label->head);
+	ret = show(out, "", label->name);
+	if (label->taught)
+		fputs(" (taught)", out);
+	else
+		fprintf(out, " %.*f%%", percent < 0.95f, percent);
+	return ret;
+}
+
 static int write_for_people(FILE *out, const struct row *row)
 {
 	const struct photo *photo = row->photo;
@@ -112,15 +134,11 @@ static int write_for_people(FILE *out, const struct row *row)
 		fputs("  (deleted)", out);
 	else if (photo_problem(photo))
 		ret = ret ?: show(out, "\n      skipped: ", photo_problem(photo));
-	for (size_t i = 0; !ret && i < row->label_count; i++) {
-		bool new_head = !i || row->labels[i].head != row->labels[i - 1].head;
-		float percent = 100 * row->labels[i].label.score;
-
-		ret = show(out, new_head ? "\n      " : ", ", label_name(&row->labels[i]));
-		fprintf(out, " %.*f%%", percent < 0.95f, percent);
-	}
-	if (!ret && row->model && *photo->content.facts.warning)
-		ret = show(out, "\n      warning: ", photo->content.facts.warning);
+	for (size_t i = 0; !ret && i < row->label_count; i++)
+		ret = show_label(out, &row->labels[i],
+				 !i || strcmp(row->labels[i].head, row->labels[i - 1].head) != 0);
+	if (!ret && row->model && warning_of(row))
+		ret = show(out, "\n      warning: ", warning_of(row));
 	fputc('\n', out);
 	return ret;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "head/head.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "kernels/cpu/vector.h"
@@ -9,9 +10,37 @@ void head_score(const struct head *head, float *scores, const float *features)
 {
 	for (size_t i = 0; i < head->class_count; i++)
 		scores[i] = cpu_dot(head->weights + i * head->feature_count, features,
-				    head->feature_count) +
-			    (head->bias ? head->bias[i] : 0);
-	cpu_softmax(scores, head->class_count);
+				    head->feature_count);
+	head_finish_scores(head, scores);
+}
+
+void head_finish_scores(const struct head *head, float *scores)
+{
+	for (size_t i = 0; head->bias && i < head->class_count; i++)
+		scores[i] += head->bias[i];
+	for (size_t i = 0; head->independent && i < head->class_count; i++)
+		scores[i] = 1 / (1 + expf(-scores[i]));
+	if (!head->independent)
+		cpu_softmax(scores, head->class_count);
+}
+
+float head_likeness(const struct head *head, const float *features, size_t class)
+{
+	size_t count = head->feature_count;
+
+	return cpu_dot(head->prototypes + class * count, features, count) /
+	       cpu_length(features, count);
+}
+
+size_t head_choose(const struct head *head, struct label *labels, size_t wanted,
+		   const float *scores, const float *features)
+{
+	size_t count = head_rank(labels, wanted, scores, head->class_count);
+
+	return count && head->prototypes &&
+			       head_likeness(head, features, labels[0].index) < head->floor ?
+		       0 :
+		       count;
 }
 
 size_t head_rank(struct label *labels, size_t wanted, const float *scores, size_t count)
@@ -35,5 +64,6 @@ void head_release(struct head *head)
 {
 	free(head->weights);
 	free(head->bias);
+	free(head->prototypes);
 	*head = (struct head){ 0 };
 }

@@ -4,15 +4,29 @@
 
 #include "base/photo.h"
 
-/* A linear layer and a softmax. */
+/* A linear layer, and a softmax or one sigmoid a class. */
 struct head {
 	size_t feature_count, class_count;
 	float *weights; /* [class][feature] */
 	float *bias; /* may be NULL */
+	bool independent;
+	/* It abstains if the cosine between a photo and its best class's prototype is below @floor. */
+	float *prototypes; /* [class][feature], each of length 1; NULL if it never does */
+	float floor;
 };
 
-/* Set @scores, one for each class, which add up to 1. */
+/* Set @scores, one for each class. */
 void head_score(const struct head *head, float *scores, const float *features);
+
+/* The same, if @scores already holds the weights times the features. */
+void head_finish_scores(const struct head *head, float *scores);
+
+/* The cosine between @features and a class's prototype. */
+float head_likeness(const struct head *head, const float *features, size_t class);
+
+/* As head_rank(), but none if the head abstains. */
+size_t head_choose(const struct head *head, struct label *labels, size_t wanted,
+		   const float *scores, const float *features);
 
 /* Fill @labels with the best @wanted of @count scores, best first. Returns how many there were. */
 size_t head_rank(struct label *labels, size_t wanted, const float *scores, size_t count);

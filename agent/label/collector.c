@@ -5,7 +5,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/features.h"
+#include "catalog/taught.h"
 #include "label/stages.h"
+#include "label/trained.h"
 #include "module/tags.h"
 
 /* The most work that a kill can lose, at the price of two syncs each time. */
@@ -16,6 +18,7 @@ struct collector {
 	struct pipeline *pipeline;
 	struct catalog *catalog;
 	struct view view;
+	struct roster roster;
 	struct label_counts *counts;
 	struct error err;
 
@@ -31,7 +34,6 @@ struct collector {
 	size_t ranked_count;
 	float *features;
 	struct label *ranked;
-	struct row_label *row_labels;
 };
 
 static void fail(struct collector *collector, int status)
@@ -51,11 +53,13 @@ static int store_computed(struct collector *collector, const struct job *job)
 			     &collector->err);
 	if (ret <= 0)
 		return ret;
-	ret = content_touch(collector->catalog, content, &collector->err);
+	ret = content_touch(collector->catalog, content, &collector->err) ?:
+		      roster_label(&collector->roster, collector->catalog, content, job->features,
+				   &collector->err);
 	if (ret || !labeller->base.class_count)
 		return ret;
-	return prediction_store(collector->catalog, &labeller->base, content, &job->prediction,
-				&collector->err);
+	return predictions_store(collector->catalog, &labeller->base, &content, &job->prediction, 1,
+				 &collector->err);
 }
 
 static int store(struct collector *collector, struct job *job)
@@ -70,7 +74,7 @@ static int store(struct collector *collector, struct job *job)
 	if (!ret && photo->content.id)
 		ret = sweep_former_paths(collector->pipeline->options, collector->catalog, photo,
 					 &collector->err);
-	return ret ?: photo_store(collector->catalog, photo, &collector->err);
+	return ret ?: taught_follow_path(collector->catalog, &collector->pipeline->labeller->backbone, photo, &collector->err) ?: photo_store(collector->catalog, photo, &collector->err);
 }
 
 static void settle(struct collector *collector, const struct job *job)
@@ -105,9 +109,29 @@ static void release_twins(struct collector *collector, struct job *leader, struc
 	}
 }
 
+static int open_view(struct collector *collector)
+{
+	const struct pipeline *pipeline = collector->pipeline;
+
+	view_close(&collector->view);
+	return view_open(&collector->view, collector->catalog, &pipeline->labeller->backbone.key,
+			 pipeline->options->head, &collector->err);
+}
+
+/* Within the transaction, so that a head is either published before it or finds these photos. */
+static int follow_heads(struct collector *collector)
+{
+	int64_t earlier = collector->roster.generation;
+	int ret = roster_refresh(&collector->roster, collector->catalog,
+				 &collector->pipeline->labeller->backbone, &collector->err);
+
+	return ret || collector->roster.generation == earlier ? ret : open_view(collector);
+}
+
 static int store_batch(struct collector *collector)
 {
-	int ret = catalog_begin_write(collector->catalog, &collector->err);
+	int ret =
+		catalog_begin_write(collector->catalog, &collector->err) ?: follow_heads(collector);
 
 	for (size_t i = 0; !ret && i < collector->batch_size; i++)
 		if (collector->batch[i]->outcome != OUTCOME_CANCELLED)
@@ -147,12 +171,9 @@ static int rank_from_features(struct collector *collector, struct row *row)
 		return ret;
 	ret = labeller_classify(labeller, collector->ranked, collector->ranked_count,
 				collector->features, &collector->err);
-	for (int i = 0; i < ret; i++)
-		collector->row_labels[i] =
-			(struct row_label){ &labeller->base, collector->ranked[i] };
-	row->labels = collector->row_labels;
-	row->label_count = MAX(ret, 0);
-	return MIN(ret, 0);
+	return ret < 0 ? ret :
+			 view_replace_base(&collector->view, row, &labeller->base,
+					   collector->ranked, ret, &collector->err);
 }
 
 static int report(struct collector *collector, const struct job *job)
@@ -230,12 +251,10 @@ static int prepare(struct collector *collector)
 		collector->features =
 			calloc(labeller->backbone.feature_count, sizeof(*collector->features));
 		collector->ranked = calloc(top, sizeof(*collector->ranked));
-		collector->row_labels = calloc(top, sizeof(*collector->row_labels));
-		if (!collector->features || !collector->ranked || !collector->row_labels)
+		if (!collector->features || !collector->ranked)
 			return error_memory(&collector->err);
 	}
-	return view_open(&collector->view, collector->catalog, &labeller->backbone.key, NULL,
-			 &collector->err);
+	return open_view(collector);
 }
 
 /* Even after a failure it takes in every job, since the other stages wait for it to. */
@@ -269,5 +288,5 @@ void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct la
 	view_close(&collector.view);
 	free(collector.features);
 	free(collector.ranked);
-	free(collector.row_labels);
+	roster_release(&collector.roster);
 }

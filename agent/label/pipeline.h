@@ -36,6 +36,7 @@ struct label_options {
 	bool reread; /* trust no stamp: read every photo to see whether it has changed */
 	struct filter filter;
 	int threads;
+	const char *head; /* the only one whose labels are reported, or NULL */
 	size_t top;
 	bool retry; /* decode again what has failed before */
 	size_t file_size_limit;

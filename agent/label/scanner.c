@@ -118,6 +118,8 @@ static int visit(struct walk *walk, const struct walk_entry *entry)
 
 	if (scanner->pipeline->stopping)
 		return -ECANCELED;
+	if (!entry->problem && catalog_locks_file(scanner->catalog, &entry->info))
+		kind = NAME_SIDECAR;
 	if (kind != NAME_SIDECAR)
 		known = photo_find(scanner->catalog, &photo, entry->path, &scanner->err);
 	if (known < 0)

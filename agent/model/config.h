@@ -6,9 +6,6 @@
 #include "base/photo.h"
 #include "base/preprocess.h"
 
-#define CLASS_LIMIT 100000
-#define LABEL_LENGTH_LIMIT 1024
-
 enum architecture {
 	ARCHITECTURE_RESNET,
 	ARCHITECTURE_VIT,

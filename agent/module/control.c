@@ -74,7 +74,7 @@ static int connect_family(struct control *control, struct error *err)
 	control->family = genl_ctrl_resolve(control->socket, NDPIPE_GENL_NAME);
 	if (control->family < 0)
 		return error_set(err, -ENODEV,
-				 "the ndpipe module is not loaded: run 'modprobe ndpipe'");
+				 "the ndpipe module is not loaded: use modprobe or insmod");
 	setsockopt(nl_socket_get_fd(control->socket), SOL_NETLINK, NETLINK_EXT_ACK, &on,
 		   sizeof(on));
 	setsockopt(nl_socket_get_fd(control->socket), SOL_NETLINK, NETLINK_CAP_ACK, &on,

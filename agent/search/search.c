@@ -2,10 +2,12 @@
 #include "search/search.h"
 
 #include <math.h>
+#include <search.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "catalog/features.h"
+#include "catalog/taught.h"
 #include "kernels/cpu/vector.h"
 
 #define LIMIT_REACHED 1
@@ -13,7 +15,7 @@
 struct hit {
 	int64_t content;
 	float score;
-	uint32_t layer; /* of the view */
+	const struct stored_head *head; /* that predicted it, or NULL */
 };
 
 /* One search in progress. */
@@ -24,7 +26,7 @@ struct hunt {
 	size_t hit_count;
 	struct hit current;
 
-	const bool *meant; /* by class */
+	void *closed; /* contents that are reported or ruled out, for tsearch() */
 	const float *query;
 	float *features, query_length;
 	size_t feature_count;
@@ -39,13 +41,15 @@ static int add_hit(struct hunt *hunt, int64_t content, float score)
 	hit = array_append(hunt->hits, hunt->hit_count);
 	if (!hit)
 		return error_memory(hunt->err);
-	*hit = (struct hit){ content, fminf(score, 1), hunt->current.layer };
+	*hit = (struct hit){ content, fminf(score, 1), hunt->current.head };
 	return 0;
 }
 
 static bool ranks_before(const struct hit *a, const struct hit *b)
 {
-	return a->score != b->score ? a->score > b->score : a->content < b->content;
+	return (ORDER(b->score, a->score)	    ?:
+			ORDER(!!a->head, !!b->head) ?:
+						      ORDER(a->content, b->content)) < 0;
 }
 
 /* A heap gives the first few of a million hits without sorting the rest. */
@@ -81,15 +85,43 @@ static int report_photo(void *context, const struct photo *photo)
 	return search->report(search->context, &row, hunt->err);
 }
 
-/* An earlier default's labels count only for photos that no later one has seen. */
-static int is_superseded(const struct hunt *hunt)
+static int compare_contents(const void *a, const void *b)
+{
+	return ORDER((intptr_t)a, (intptr_t)b);
+}
+
+/* Returns 1 the first time that it is given a content. */
+static int close_content(struct hunt *hunt, int64_t content)
+{
+	void *key = (void *)(intptr_t)content; /* NOLINT(performance-no-int-to-ptr) */
+
+	if (tfind(key, &hunt->closed, compare_contents))
+		return 0;
+	return tsearch(key, &hunt->closed, compare_contents) ? 1 : error_memory(hunt->err);
+}
+
+static int overrules(void *context, const struct taught *taught)
+{
+	const struct stored_head *head = context;
+
+	return !taught->negative && !taught->flagged && !strcmp(taught->head, head->name);
+}
+
+/* A prediction counts only if it is the one that the photo shows. Returns 1 or 0. */
+static int counts(struct hunt *hunt, const struct hit *hit)
 {
 	const struct view *view = hunt->search->view;
+	const struct stored_head *shown = hit->head;
+	struct prediction prediction;
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < hunt->current.layer; i++)
-		ret = view_layer_has(view, &view->layers[i], hunt->current.content, hunt->err);
-	return ret;
+	if (hit->head && view->layer_count > 1)
+		ret = view_find_prediction(view, hit->head->name, hit->content, &shown, &prediction,
+					   hunt->err);
+	if (!ret && hit->head && view->has_taught && !hit->head->independent)
+		ret = taught_visit_content(view->catalog, hit->content, overrules,
+					   (void *)hit->head, hunt->err);
+	return ret || shown != hit->head ? MIN(ret, 0) : close_content(hunt, hit->content);
 }
 
 static int report_hits(struct hunt *hunt)
@@ -103,24 +135,56 @@ static int report_hits(struct hunt *hunt)
 		hunt->current = hunt->hits[0];
 		hunt->hits[0] = hunt->hits[--count];
 		sift_down(hunt->hits, count, 0);
-		ret = is_superseded(hunt);
-		ret = ret ? MIN(ret, 0) :
-			    photos_visit_holding(hunt->search->view->catalog, hunt->current.content,
-						 INT64_MAX, report_photo, hunt, hunt->err);
+		ret = counts(hunt, &hunt->current);
+		if (ret > 0)
+			ret = photos_visit_holding(hunt->search->view->catalog,
+						   hunt->current.content, INT64_MAX, report_photo,
+						   hunt, hunt->err);
 	}
 	return MIN(ret, 0);
 }
 
-static int score_prediction(void *context, int64_t content, const struct prediction *prediction)
+static void keep_key(void *key)
 {
-	struct hunt *hunt = context;
-	float sum = 0;
-
-	for (size_t i = 0; i < prediction->count; i++)
-		sum += hunt->meant[prediction->labels[i].index] ? prediction->labels[i].score : 0;
-	return sum > 0 ? add_hit(hunt, content, sum) : 0;
 }
 
+static int end_hunt(struct hunt *hunt, int status)
+{
+	status = status ?: report_hits(hunt);
+	tdestroy(hunt->closed, keep_key);
+	free(hunt->hits);
+	return status;
+}
+
+static int score_content(void *context, int64_t content, float score)
+{
+	return add_hit(context, content, score);
+}
+
+/* A photo that was taught not to have the label is no hit, whatever any head says. */
+static int search_taught(struct hunt *hunt, const struct stored_head *labels, const bool *meant)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < 2 * labels->class_count; i++) {
+		int64_t *contents = NULL;
+		bool negative = i % 2;
+		size_t count = 0;
+
+		if (meant[i / 2])
+			ret = taught_find(hunt->search->view->catalog, labels->name,
+					  labels->classes[i / 2].name, negative, &contents, &count,
+					  hunt->err);
+		for (size_t k = 0; ret >= 0 && k < count; k++)
+			ret = negative ? close_content(hunt, contents[k]) :
+					 add_hit(hunt, contents[k], 1);
+		ret = MIN(ret, 0);
+		free(contents);
+	}
+	return ret;
+}
+
+/* A @head with no id is a list of taught labels. */
 static int search_head(struct hunt *hunt, const struct stored_head *head,
 		       const struct wordnet *wordnet, const char *word)
 {
@@ -133,14 +197,40 @@ static int search_head(struct hunt *hunt, const struct stored_head *head,
 		return error_memory(hunt->err);
 	matched = words_match(wordnet, word, head->classes, head->class_count, meant);
 	search->classes_matched += matched;
-	hunt->meant = meant;
-	if (matched)
-		ret = predictions_visit(search->view->catalog, head, score_prediction, hunt,
-					hunt->err);
-	else
-		words_suggest(wordnet, word, head->classes, head->class_count,
-			      &search->suggestions);
+	hunt->current.head = head->id ? head : NULL;
+	if (matched && head->id)
+		ret = predictions_sum(search->view->catalog, head, meant, search->min_score,
+				      score_content, hunt, hunt->err);
+	else if (matched)
+		ret = search_taught(hunt, head, meant);
 	free(meant);
+	return ret;
+}
+
+static int suggest_head(struct hunt *hunt, const struct stored_head *head,
+			const struct wordnet *wordnet, const char *word)
+{
+	words_suggest(wordnet, word, head->classes, head->class_count, &hunt->search->suggestions);
+	return 0;
+}
+
+static int each_head(struct hunt *hunt, __typeof__(search_head) *visit,
+		     const struct wordnet *wordnet, const char *word)
+{
+	const struct view *view = hunt->search->view;
+	int ret = 0;
+
+	for (const struct view_layer *layer = view->layers;
+	     layer < view->layers + view->layer_count; layer++)
+		for (size_t i = 0; !ret && i < layer->head_count; i++)
+			ret = visit(hunt, &layer->heads[i], wordnet, word);
+	for (size_t i = 0; !ret && i < view->name_count; i++) {
+		struct stored_head labels;
+
+		ret = taught_list_labels(view->catalog, &labels, view->names[i], hunt->err) ?:
+			      visit(hunt, &labels, wordnet, word);
+		stored_head_release(&labels);
+	}
 	return ret;
 }
 
@@ -148,18 +238,11 @@ int search_label(struct search *search, const struct wordnet *wordnet, const cha
 		 struct error *err)
 {
 	struct hunt hunt = { .search = search, .err = err };
-	int ret = 0;
+	int ret = each_head(&hunt, search_head, wordnet, word);
 
-	for (; !ret && hunt.current.layer < search->view->layer_count; hunt.current.layer++) {
-		const struct view_layer *layer = &search->view->layers[hunt.current.layer];
-
-		for (size_t i = 0; !ret && i < layer->head_count; i++)
-			ret = search_head(&hunt, &layer->heads[i], wordnet, word);
-	}
-	if (!ret)
-		ret = report_hits(&hunt);
-	free(hunt.hits);
-	return ret;
+	if (!ret && !search->classes_matched)
+		ret = each_head(&hunt, suggest_head, wordnet, word);
+	return end_hunt(&hunt, ret);
 }
 
 int search_choose_backbone(const struct view *view, const struct backbone **backbone,
@@ -211,9 +294,8 @@ int search_like(struct search *search, const struct backbone *backbone, const fl
 
 	if (!hunt.features)
 		return error_memory(err);
-	ret = features_visit(search->view->catalog, backbone, score_features, &hunt, err) ?:
-		      report_hits(&hunt);
+	ret = end_hunt(&hunt,
+		       features_visit(search->view->catalog, backbone, score_features, &hunt, err));
 	free(hunt.features);
-	free(hunt.hits);
 	return ret;
 }

@@ -27,6 +27,12 @@ struct search {
 int search_label(struct search *search, const struct wordnet *wordnet, const char *word,
 		 struct error *err);
 
+/*
+ * The untaught photos that @head would learn most from: those that it is least sure of, and unlike
+ * each other. A photo's score is that doubt. The view must have a layer.
+ */
+int search_worth_teaching(struct search *search, const char *head, struct error *err);
+
 /* The backbone in the view that has features for the most photos, or NULL if there is none. */
 int search_choose_backbone(const struct view *view, const struct backbone **backbone,
 			   struct error *err);

@@ -2,6 +2,7 @@
 #include "search/words.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -54,10 +55,13 @@ static bool next_synonym(const char **list, char synonym[LONGEST_SYNONYM])
 	return length;
 }
 
-static bool is_called(const struct class_name *class, const char *word)
+bool words_name_class(const char *word, const struct class_name *class)
 {
 	char synonym[LONGEST_SYNONYM];
 
+	if (class->synset && *word == 'n' && strlen(word) == strlen("n02123045") &&
+	    strtoul(word + 1, NULL, 10) == class->synset)
+		return true;
 	for (const char *list = class->synonyms; next_synonym(&list, synonym);)
 		if (text_same_words(synonym, word))
 			return true;
@@ -108,7 +112,7 @@ static size_t match_exactly(const struct wordnet *wordnet, const char *word,
 		useful |= senses_above(wordnet, &classes[i], senses, sense_count);
 	usual = usual_senses(senses, sense_count, useful);
 	for (size_t i = 0; i < class_count; i++) {
-		meant[i] = is_called(&classes[i], word) ||
+		meant[i] = words_name_class(word, &classes[i]) ||
 			   (usual &&
 			    (senses_above(wordnet, &classes[i], senses, sense_count) & usual));
 		found += meant[i];

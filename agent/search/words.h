@@ -7,6 +7,9 @@
 
 #define SUGGESTION_COUNT 5
 
+/* Whether @word is the class's name, a synonym, or its number as ImageNet's folders have it. */
+bool words_name_class(const char *word, const struct class_name *class);
+
 /*
  * Set @meant[i] for each class that has @word as a name or a synonym, or that is a kind of what
  * the word usually means. Returns how many that is.

@@ -20,6 +20,18 @@ SIMD_KERNEL float cpu_dot(const float *a, const float *b, size_t count)
 	return sum;
 }
 
+float cpu_length(const float *values, size_t count)
+{
+	return sqrtf(cpu_dot(values, values, count)) + 1e-20f;
+}
+
+SIMD_KERNEL void cpu_add_scaled(float *restrict out, const float *restrict in, float gain,
+				size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		out[i] += gain * in[i];
+}
+
 /* e^x for x <= 0, as 2^n e^r with |r| <= ln(2) / 2, where seven terms of the series suffice. */
 SIMD_INLINE float exp_negative(float x)
 {

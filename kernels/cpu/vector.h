@@ -5,6 +5,10 @@
 #include "kernels/shapes.h"
 
 float cpu_dot(const float *a, const float *b, size_t count);
+/* Never quite zero, so that it can be divided by. */
+float cpu_length(const float *values, size_t count);
+/* @out += @gain * @in */
+void cpu_add_scaled(float *out, const float *in, float gain, size_t count);
 void cpu_softmax(float *values, size_t count);
 void cpu_layer_norm(float *out, const float *in, struct shape shape, const float *scale,
 		    const float *bias, float epsilon);

@@ -52,7 +52,8 @@ static void store_photo(struct world *world, const char *path, int content)
 	ok(digest_memory(&photo.content.digest, &content, sizeof(content)));
 	ok(content_store(world->catalog, &photo.content, &err));
 	ok(features_store(world->catalog, &world->backbone, photo.content.id, stored, &err));
-	ok(prediction_store(world->catalog, &world->head, photo.content.id, &prediction, &err));
+	ok(predictions_store(world->catalog, &world->head, &photo.content.id, &prediction, 1,
+			     &err));
 	ok(photo_store(world->catalog, &photo, &err));
 }
 
@@ -120,7 +121,8 @@ static void change_at_random(struct world *world)
 		ok(catalog_gc(world->catalog, &report, &err));
 	} else if (choice == 1) {
 		path_to_parent(path);
-		ok(catalog_forget(world->catalog, roots, 1, false, ignore_forgotten, NULL, &err));
+		ok(catalog_forget(world->catalog, roots, 1, false,
+				  &(struct forget_visitor){ .path = ignore_forgotten }, &err));
 		world->holds[index] = NOTHING;
 	} else if (choice == 2) {
 		catalog_close(world->catalog);
@@ -147,7 +149,7 @@ static void verify_path(struct world *world, struct view *view, const char *path
 		assert_true(features[i] == feature_of(content, i));
 	ok(view_row(view, &row, &photo, 5, &err));
 	assert_int_equal(row.label_count, 1);
-	assert_int_equal(row.labels[0].label.index, content % CLASSES);
+	assert_int_equal(row.labels[0].index, content % CLASSES);
 }
 
 static int follow(void *context, const struct photo *photo)
@@ -210,8 +212,8 @@ static void features_move_between_segments(void **state)
 	for (int i = 0; i < count; i++)
 		store_photo(&world, path_of(path, i), i);
 	ok(catalog_end(world.catalog, 0, &err));
-	ok(catalog_forget(world.catalog, roots, ARRAY_SIZE(roots), false, ignore_forgotten, NULL,
-			  &err));
+	ok(catalog_forget(world.catalog, roots, ARRAY_SIZE(roots), false,
+			  &(struct forget_visitor){ .path = ignore_forgotten }, &err));
 
 	ok(catalog_begin_read(world.catalog, &err));
 	ok(view_open(&view, world.catalog, NULL, NULL, &err));

@@ -28,24 +28,28 @@ int command_status(struct run *run, struct error *err)
 	struct backbone usual = { .model = DEFAULT_MODEL };
 	struct catalog_counts counts = { 0 };
 	int64_t covered, stale = 0;
+	json_t *heads = NULL;
 	int ret;
 
 	ret = open_and_count(run, &counts, err) ?: backbone_find_default(run->catalog, &usual, err);
 	if (ret >= 0)
-		ret = backbone_coverage(run->catalog, usual.id, &covered, &stale, err);
-	if (ret)
+		ret = backbone_coverage(run->catalog, usual.id, &covered, &stale, err) ?:
+			      run_describe_heads(run, &usual, &heads, err);
+	if (ret) {
+		json_decref(heads);
 		return ret;
+	}
 	return output_object(
 		run->options.format,
-		json_pack("{so so ss sI sI sI sI sI sI sI sI si so?}", "state",
+		json_pack("{so so ss sI sI sI sI sI sI sI sI si so so?}", "state",
 			  records_string(catalog_folder(run->catalog)), "model",
 			  records_string(usual.model), "fit", fit_name(usual.fit), "photos",
 			  (json_int_t)counts.photos, "distinct", (json_int_t)counts.distinct,
 			  "stale", (json_int_t)stale, "skipped", (json_int_t)counts.failed,
 			  "deleted", (json_int_t)counts.deleted, "taught",
 			  (json_int_t)counts.taught, "bytes", (json_int_t)counts.bytes, "cursor",
-			  (json_int_t)counts.sequence, "format", CATALOG_VERSION, "agent",
-			  status_ask(catalog_folder(run->catalog))),
+			  (json_int_t)counts.sequence, "format", CATALOG_VERSION, "heads", heads,
+			  "agent", status_ask(catalog_folder(run->catalog))),
 		err);
 }
 

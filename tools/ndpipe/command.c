@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/thread.h"
 #include "image/format.h"
 #include "terminal.h"
 
@@ -52,6 +53,29 @@ int run_open_view(struct run *run, struct error *err)
 		log_note("the catalog in %s is empty: run 'ndpipe label FOLDER' first",
 			 catalog_folder(run->catalog));
 	return 0;
+}
+
+int run_find_backbone(struct run *run, struct backbone *backbone, struct error *err)
+{
+	bool chosen = run->options.model || run->options.fit >= 0;
+	int ret = chosen ? run_open_labeller(run, NULL, err) :
+			   run_open_catalog(run, CATALOG_PEEK, err);
+
+	if (!ret)
+		ret = chosen ? backbone_find(run->catalog, backbone, &run->labeller->backbone.key,
+					     err) :
+			       backbone_find_default(run->catalog, backbone, err);
+	return ret ? MIN(ret, 0) :
+		     error_set(
+			     err, -ENOENT,
+			     "the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe label' first",
+			     catalog_folder(run->catalog),
+			     chosen ? " from that model and fit" : "");
+}
+
+int run_threads(const struct run *run)
+{
+	return (int)run->options.threads ?: thread_cpu_count();
 }
 
 int check_output_file(const char *path, struct error *err)
@@ -119,6 +143,7 @@ void run_release(struct run *run)
 	for (size_t i = 0; run->paths && run->paths[i]; i++)
 		free(run->paths[i]);
 	free(run->paths);
+	json_decref(run->more_stats);
 	view_close(&run->view);
 	labeller_close(run->labeller);
 	device_close(&run->device);

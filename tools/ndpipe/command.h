@@ -21,6 +21,7 @@ struct run {
 	struct catalog *catalog;
 	struct labeller *labeller;
 	struct view view;
+	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
 	char **paths; /* the arguments, made absolute */
 	int signal; /* that stopped the run, or 0 */
 
@@ -28,6 +29,7 @@ struct run {
 	struct label_counts counts;
 	double labelling_seconds; /* in the pipeline, once the model was ready */
 	double cpu_joules, gpu_joules; /* NaN if unknown */
+	json_t *more_stats; /* or NULL */
 	int64_t cursor; /* -1 if there is none */
 };
 
@@ -36,6 +38,9 @@ typedef int command_function(struct run *run, struct error *err);
 
 command_function command_label, command_search, command_export, command_forget;
 command_function command_model_pull, command_model_list, command_model_inspect, command_model_use;
+command_function command_teach, command_suggest, command_train, command_relabel, command_eval;
+command_function command_model_history, command_model_rollback, command_model_export;
+command_function export_sidecars;
 command_function command_status, command_check, command_gc, command_backup, command_doctor;
 
 #define usage_error(err, ...) error_set(err, EXIT_USAGE, __VA_ARGS__)
@@ -47,6 +52,24 @@ int run_open_labeller(struct run *run, const char *model, struct error *err);
 
 /* Open the catalog, start a snapshot, and open the view that the options ask for. */
 int run_open_view(struct run *run, struct error *err);
+
+/* Open the catalog, and find there the backbone that the options ask for. */
+int run_find_backbone(struct run *run, struct backbone *backbone, struct error *err);
+
+typedef int row_report(void *context, const struct row *row, struct error *err);
+
+/* Bring the photos at @roots into the catalog, which is made if need be, with a bar and Ctrl-C. */
+int run_pipeline(struct run *run, const struct word_list *roots, row_report *report, void *context,
+		 struct error *err);
+
+int run_relabel(struct run *run, const struct backbone *backbone, const char *head,
+		struct error *err);
+
+/* For status. On failure too, the caller releases *@heads. */
+int run_describe_heads(struct run *run, const struct backbone *backbone, json_t **heads,
+		       struct error *err);
+
+int run_threads(const struct run *run);
 
 /* Refuse to write a result over a photo or over a part of a catalog. */
 int check_output_file(const char *path, struct error *err);

@@ -14,6 +14,7 @@
 #include "image/format.h"
 #include "image/samples.h"
 #include "model/imagenet.h"
+#include "module/control.h"
 #include "search/wordnet.h"
 #include "source/reader.h"
 #include "source/walk.h"
@@ -241,6 +242,30 @@ static enum verdict test_gpu(struct doctor *doctor, struct error *note)
 		report.decodes ? "" : "; it decodes no JPEG, so the CPU will");
 }
 
+static int count_device(void *context, const struct control_message *message)
+{
+	++*(int *)context;
+	return 0;
+}
+
+static enum verdict test_module(struct doctor *doctor, struct error *note)
+{
+	struct control *control;
+	int devices = 0, ret = control_open(&control, note);
+
+	if (ret)
+		return finding(OK, note, "not loaded; the agent works without it");
+	ret = control_request(control, &(struct control_message){ NDPIPE_CMD_GET_DEVICES },
+			      count_device, &devices, note);
+	control_close(control);
+	if (ret)
+		return VERDICT_FAILED;
+	return devices ? finding(OK, note, "loaded, with %d device%s attached", devices,
+				 text_plural(devices)) :
+			 finding(WARNING, note,
+				 "loaded, but it watches nothing: run 'ndpctl attach DEVICE'");
+}
+
 static enum verdict test_wordnet(struct doctor *doctor, struct error *note)
 {
 	struct wordnet wordnet;
@@ -266,7 +291,7 @@ int command_doctor(struct run *run, struct error *err)
 		{ "io_uring", test_io_uring },	  { "arena", test_arena },
 		{ "O_DIRECT", test_direct },	  { "catalog", test_catalog },
 		{ "model", test_model },	  { "gpu", test_gpu },
-		{ "wordnet", test_wordnet },
+		{ "wordnet", test_wordnet },	  { "module", test_module },
 	};
 	static const char *const columns[] = { "test", "result", "detail", NULL };
 	static const char *const verdicts[] = { "ok", "warning", "failed" };

@@ -1,64 +1,36 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe label */
-#include <math.h>
-#include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/energy.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "catalog/crashes.h"
+#include "catalog/taught.h"
 #include "command.h"
 #include "terminal.h"
 
-struct labelling {
-	struct run *run;
-	struct progress progress;
-	struct energy_meter energy;
+struct printing {
+	enum output_format format;
 	bool shares_terminal; /* rows and the bar */
+	bool begun;
 };
 
-static atomic_bool stop;
-static volatile sig_atomic_t stop_signal;
-
-static void on_stop_signal(int number)
+/* Not sooner, so that a run that cannot start prints nothing. */
+static void begin(struct printing *printing)
 {
-	stop_signal = number;
-	stop = true;
-}
-
-/* The first signal asks for a clean stop. A second one kills, which is safe too. */
-static void catch_stop_signals(void)
-{
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
-	struct sigaction action = { .sa_handler = on_stop_signal,
-				    .sa_flags = SA_RESETHAND | SA_RESTART },
-			 earlier;
-
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (!sigaction(numbers[i], NULL, &earlier) &&
-		    earlier.sa_handler != SIG_IGN) /* nohup */
-			sigaction(numbers[i], &action, NULL);
+	if (!printing->begun)
+		rows_begin(stdout, printing->format);
+	printing->begun = true;
 }
 
 static int report(void *context, const struct row *row, struct error *err)
 {
-	struct labelling *labelling = context;
+	struct printing *printing = context;
 
-	if (labelling->shares_terminal)
+	if (printing->shares_terminal)
 		progress_hide();
-	return output_row(labelling->run->options.format, row, err);
-}
-
-static int idle(void *context, const struct label_counts *counts, struct error *err)
-{
-	struct labelling *labelling = context;
-	int ret = output_flush(err);
-
-	energy_joules(&labelling->energy);
-	progress_show(&labelling->progress, "", counts->photos, counts->expected, "photos");
-	return ret;
+	begin(printing);
+	return output_row(printing->format, row, err);
 }
 
 /* A mistyped path should fail at once, not after a model has been downloaded. */
@@ -76,17 +48,26 @@ static int check_some_path_exists(struct run *run, struct error *err)
 	return ret || known ? ret : error_code(err, -ENOENT, "%s", run->paths[0]);
 }
 
-static int check_head(const struct run *run, struct error *err)
+static int check_head(struct run *run, struct error *err)
 {
 	const char *head = run->options.head, *model = run->labeller->backbone.model;
+	bool has_base = run->labeller->base.class_count,
+	     found = !head || (has_base && !strcmp(head, BASE_HEAD));
+	struct course *courses;
+	size_t count;
+	int ret = courses_list(run->catalog, &courses, &count, err);
 
-	if (head && (!run->labeller->base.class_count || strcmp(head, BASE_HEAD) != 0))
+	for (size_t i = 0; !found && i < count; i++)
+		found = !strcmp(courses[i].head, head);
+	free(courses);
+	if (!ret && !found)
 		return error_set(err, -ENOENT, "%s has no head named '%s'", model, head);
-	if (!run->labeller->base.class_count)
+	if (!has_base && !count)
 		log_note(
-			"%s gives features but no labels: use 'search --like' or 'export --features'",
+			"%s gives features but no labels: use 'teach', 'search --like' or 'export --features'",
 			model);
-	return 0;
+	run->shown_head = head;
+	return ret;
 }
 
 static void summarise(const struct label_counts *counts, double seconds)
@@ -106,65 +87,23 @@ static void summarise(const struct label_counts *counts, double seconds)
 		 text_number(counts->skipped));
 }
 
-static double gpu_joules(const struct run *run)
-{
-	const struct gpu *gpu = device_gpu(&run->device);
-
-	return gpu ? gpu->operations->joules(gpu->device) : NAN;
-}
-
-static int label(struct run *run, struct error *err)
-{
-	const struct options *given = &run->options;
-	struct labelling labelling = { .run = run, .shares_terminal = isatty(STDOUT_FILENO) };
-	struct label_options options = {
-		.access = &direct_access,
-		.roots = run->paths,
-		.root_count = given->arguments.count,
-		.filter = given->filter,
-		.threads = (int)given->threads ?: thread_cpu_count(),
-		.top = given->top,
-		.retry = given->retry,
-		.file_size_limit = given->max_file_size,
-		.limits = run_decode_limits(run),
-		.stop = &stop,
-		.report = report,
-		.idle = idle,
-		.context = &labelling,
-		.estimate = terminal_is_interactive(),
-	};
-	double start = clock_seconds(), gpu_start = gpu_joules(run);
-	int ret;
-
-	device_announce(&run->device, run->labeller->backbone.model, options.threads);
-	catch_stop_signals();
-	rows_begin(stdout, given->format);
-	energy_start(&labelling.energy, ENERGY_FOLDER);
-	ret = label_run(run->catalog, run->labeller, &options, &run->counts, err);
-	run->labelling_seconds = clock_seconds() - start;
-	run->cpu_joules = energy_joules(&labelling.energy);
-	run->gpu_joules = gpu_joules(run) - gpu_start;
-	return ret;
-}
-
 int command_label(struct run *run, struct error *err)
 {
+	struct printing printing = { run->options.format, isatty(STDOUT_FILENO) };
 	double start = clock_seconds();
 	int ret;
 
-	ret = run_resolve_paths(run, err)				      ?:
-		      run_open_catalog(run, CATALOG_PEEK, err)		      ?:
-		      check_some_path_exists(run, err)			      ?:
-		      run_open_labeller(run, NULL, err)			      ?:
-		      check_head(run, err)				      ?:
-		      labeller_use_device(run->labeller, &run->device, err)   ?:
-		      run_open_catalog(run, CATALOG_CREATE, err)	      ?:
-		      labeller_enrol(run->labeller, run->catalog, false, err) ?:
-		      crashes_arm(run->catalog, err)			      ?:
-										label(run, err);
-	run->signal = stop_signal;
+	ret = run_resolve_paths(run, err)		       ?:
+		      run_open_catalog(run, CATALOG_PEEK, err) ?:
+		      check_some_path_exists(run, err)	       ?:
+		      run_open_labeller(run, NULL, err)	       ?:
+		      check_head(run, err)		       ?:
+								 run_pipeline(run,
+									      &(struct word_list){ run->paths, run->options.arguments.count },
+									      report, &printing, err);
 	if (ret && ret != -ECANCELED)
 		return ret;
+	begin(&printing);
 	fflush(stdout);
 	summarise(&run->counts, clock_seconds() - start);
 	if (ret) {

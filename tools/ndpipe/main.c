@@ -25,10 +25,21 @@ static const struct command commands[] = {
 	{ "label", command_label, "PATH...", 1, ANY, OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Label the photos in files and folders" },
 	{ "search", command_search, "LABEL | --like PHOTO", 0, ANY,
-	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMITS,
+	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS,
 	  "Find photos by label or by likeness" },
-	{ "export", command_export, "--labels | --features FILE", 0, 0,
-	  OPTIONS_TOP | OPTIONS_EXPORT,
+	{ "teach", command_teach, "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
+	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS,
+	  "Record your own labels" },
+	{ "train", command_train, "", 0, 0, OPTIONS_TRAIN,
+	  "Train a head on them, and relabel every photo" },
+	{ "eval", command_eval, "DIR | --csv FILE", 0, 1, OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS,
+	  "Measure a head's accuracy on labelled photos" },
+	{ "suggest", command_suggest, "", 0, 0, OPTIONS_TOP | OPTIONS_LIMIT,
+	  "List the photos most worth teaching next" },
+	{ "relabel", command_relabel, "", 0, 0, 0,
+	  "Bring stale labels up to the serving version" },
+	{ "export", command_export, "--labels | --features FILE | --taught | --xmp", 0, 0,
+	  OPTIONS_TOP | OPTIONS_EXPORT | OPTIONS_DRY_RUN,
 	  "Write out the catalog's labels or features" },
 	{ "forget", command_forget, "PATH...", 1, ANY, OPTIONS_DRY_RUN,
 	  "Erase all that is stored about some photos" },
@@ -40,6 +51,12 @@ static const struct command commands[] = {
 	  "Show a model's input, classes and blocks" },
 	{ "model use", command_model_use, "[MODEL]", 0, 1, 0,
 	  "Change the catalog's default model or fit" },
+	{ "model history", command_model_history, "", 0, 0, 0,
+	  "List the versions of the trained heads" },
+	{ "model rollback", command_model_rollback, "[VERSION]", 0, 1, 0,
+	  "Let another version of a head serve" },
+	{ "model export", command_model_export, "FILE.safetensors", 1, 1, OPTIONS_VERSION,
+	  "Write a head for PyTorch" },
 	{ "status", command_status, "", 0, 0, 0,
 	  "Show the catalog at a glance" },
 	{ "check", command_check, "", 0, 0, 0,
@@ -136,7 +153,8 @@ static int run_without_command(int count, char **words)
 		if (count && words[0][0] == '-')
 			log_error("options go after the command");
 		else if (count && !strcmp(words[0], "model"))
-			log_error("'model' needs one of pull, list, inspect and use after it");
+			log_error(
+				"'model' needs one of pull, list, inspect, use, history, rollback and export");
 		else if (count)
 			log_error("there is no command '%s'", words[0]);
 		print_overview(stderr);
@@ -162,7 +180,7 @@ static int check_request(const struct command *command, const struct options *op
 static int open_device(const struct command *command, struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
-	bool idle = command->function != command_label && command->function != command_doctor &&
+	bool idle = !(command->options & OPTIONS_SCAN) && command->function != command_doctor &&
 		    !strcmp(options->device, "auto") && options->precision != PRECISION_FP16;
 
 	return device_open(&run->device, idle ? "cpu" : options->device, options->precision, err);
@@ -203,6 +221,7 @@ static int write_stats(struct draft *draft, const struct run *run, double second
 		(json_int_t)counts->unreachable, "cursor",
 		run->cursor < 0 ? NULL : json_integer(run->cursor));
 	int ret = json_object_update_new(stats, describe_device(run)) ||
+				  (run->more_stats && json_object_update(stats, run->more_stats)) ||
 				  records_write_json(draft->stream, stats) ?
 			  error_memory(err) :
 			  draft_commit(draft, err);

@@ -13,6 +13,11 @@ enum option_group {
 	OPTIONS_SEARCH = 1 << 4,
 	OPTIONS_EXPORT = 1 << 5,
 	OPTIONS_DRY_RUN = 1 << 6,
+	OPTIONS_TEACH = 1 << 7,
+	OPTIONS_CSV = 1 << 8,
+	OPTIONS_TRAIN = 1 << 9,
+	OPTIONS_LIMIT = 1 << 10,
+	OPTIONS_VERSION = 1 << 11,
 };
 
 struct options {
@@ -30,10 +35,18 @@ struct options {
 	double min_score; /* NaN if it was not given */
 	int64_t limit;
 
-	bool labels;
+	bool labels, taught, sidecars;
 	const char *features;
 	int64_t since; /* -1 if it was not given */
 	bool dry_run;
+
+	const char *folders, *csv, *xmp, *group;
+	bool replace, negative, remove;
+
+	int method;
+	const char *split;
+	int64_t seed, memory, version;
+	bool no_publish, force;
 
 	struct word_list arguments; /* within argv */
 };

@@ -19,7 +19,7 @@ static char *show_value(const char *key, const json_t *value)
 						     text_number(json_integer_value(value)));
 	if (json_is_boolean(value))
 		return strdup(json_is_true(value) ? "yes" : "no");
-	if (!value || json_is_null(value))
+	if (!value || json_is_null(value) || (json_is_array(value) && !json_array_size(value)))
 		return strdup("-");
 	return json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(4));
 }
@@ -77,8 +77,7 @@ int output_list(enum output_format format, const char *const *columns, json_t *o
 	for (size_t i = 0; !ret && format != OUTPUT_TABLE && i < json_array_size(objects); i++) {
 		const json_t *object = json_array_get(objects, i);
 
-		ret = format == OUTPUT_CSV ? records_write_csv(stdout, columns, object, NULL) :
-					     records_write_json(stdout, object);
+		ret = output_record(format, columns, object, NULL);
 	}
 	json_decref(objects);
 	return ret ? error_memory(err) : 0;
@@ -146,6 +145,22 @@ int output_object(enum output_format format, json_t *object, struct error *err)
 		ret = print_field(keys[i], json_object_get(object, keys[i]), width);
 	json_decref(object);
 	return ret ? error_memory(err) : 0;
+}
+
+int output_record(enum output_format format, const char *const *columns, const json_t *object,
+		  const char *line)
+{
+	char *clean;
+
+	if (format != OUTPUT_TABLE)
+		return format == OUTPUT_CSV ? records_write_csv(stdout, columns, object, NULL) :
+					      records_write_json(stdout, object);
+	clean = text_clean(line, TEXT_TERMINAL);
+	if (!clean)
+		return -ENOMEM;
+	puts(clean);
+	free(clean);
+	return 0;
 }
 
 int output_row(enum output_format format, const struct row *row, struct error *err)

@@ -15,6 +15,10 @@ int output_list(enum output_format format, const char *const *columns, json_t *o
 /* One object, which a table shows as a field a line. */
 int output_object(enum output_format format, json_t *object, struct error *err);
 
+/* One of many, after any header; a table shows @line alone. Returns zero or -ENOMEM. */
+int output_record(enum output_format format, const char *const *columns, const json_t *object,
+		  const char *line);
+
 int output_row(enum output_format format, const struct row *row, struct error *err);
 
 /* Push out what has been written, and fail if any of it was lost. */

@@ -36,15 +36,11 @@ static void explain_unknown(const struct search *search, const char *label)
 {
 	const struct suggestions *suggestions = &search->suggestions;
 	char list[SUGGESTION_COUNT * (WORD_SIZE + 2)] = "", *end = list;
-	size_t heads = 0;
-
-	for (size_t i = 0; i < search->view->layer_count; i++)
-		heads += search->view->layers[i].head_count;
 	for (size_t i = 0; i < suggestions->count; i++)
 		end = stpcpy(stpcpy(end, i ? ", " : ""), suggestions->best[i].word);
 	if (*list)
 		log_note("no label matches '%s'. Did you mean: %s?", label, list);
-	else if (heads)
+	else if (search->view->name_count)
 		log_note(
 			"no label matches '%s'; 'ndpipe search --like PHOTO' finds photos by example",
 			label);

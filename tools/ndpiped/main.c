@@ -145,7 +145,7 @@ static int become_worker(const struct watcher *watcher, struct identity identity
 	return ret ?: worker_main(watcher->config, socket, watcher->module, err);
 }
 
-/* Pass on requests to stop. Returns the exit code. */
+/* Pass on requests to stop; a second Ctrl-C does not wait. Returns the exit code. */
 static int supervise(pid_t worker, const sigset_t *signals)
 {
 	bool stopping = false;
@@ -156,7 +156,7 @@ static int supervise(pid_t worker, const sigset_t *signals)
 
 		if (number < 0 || number == SIGCHLD)
 			continue;
-		kill(worker, stopping ? SIGKILL : SIGTERM);
+		kill(worker, stopping && number == SIGINT ? SIGKILL : SIGTERM);
 		stopping = true;
 	}
 	if (WIFEXITED(status))
@@ -173,9 +173,13 @@ static int run(struct agent_config *config, struct error *err)
 	sigset_t signals;
 	pid_t worker;
 
-	ret = complete_config(config, err) ?: choose_identity(config, &identity, err);
-	if (ret)
-		return ret;
+	ret = complete_config(config, err)	   ?:
+		      libraries_check(config, err) ?:
+						     choose_identity(config, &identity, err);
+	if (ret) {
+		log_error("%s", err->message);
+		return EXIT_USAGE;
+	}
 	watcher.config = config;
 	watcher.module = open_module(config);
 
@@ -184,6 +188,7 @@ static int run(struct agent_config *config, struct error *err)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 

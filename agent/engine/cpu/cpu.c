@@ -71,12 +71,13 @@ static int run_attention(const struct kernel *kernel, const struct step *step,
 		struct matrix values = { operands->in[2] + at, tokens, depth, channels };
 		struct matrix weights = { scores, tokens, tokens, tokens };
 
-		ret = onednn_multiply(scores, tokens, 1 / sqrtf((float)depth), queries, keys, err);
+		ret = matrix_multiply(scores, tokens, false, 1 / sqrtf((float)depth), queries, keys,
+				      err);
 		for (size_t row = 0; row < (size_t)tokens; row++)
 			cpu_softmax(scores + row * tokens, tokens);
 		if (!ret)
-			ret = onednn_multiply(operands->out + at, channels, 1, weights, values,
-					      err);
+			ret = matrix_multiply(operands->out + at, channels, false, 1, weights,
+					      values, err);
 	}
 	return ret;
 }

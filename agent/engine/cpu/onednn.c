@@ -302,12 +302,12 @@ void primitive_destroy(struct primitive *primitive)
 	free(primitive);
 }
 
-int onednn_multiply(float *out, int out_stride, float gain, struct matrix a, struct matrix b,
-		    struct error *err)
+int matrix_multiply(float *out, int out_stride, bool accumulates, float gain, struct matrix a,
+		    struct matrix b, struct error *err)
 {
 	enter();
 	return check(dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', a.rows,
 				b.columns, a.columns, gain, a.values, a.stride, b.values, b.stride,
-				0, out, out_stride),
+				accumulates, out, out_stride),
 		     "matrix product", err);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engine/backend.h"
+#include "engine/matrix.h"
 
 struct primitive;
 
@@ -15,16 +16,5 @@ int primitive_create(struct primitive **primitive, size_t *scratch_size, const s
 int primitive_run(const struct primitive *primitive, const struct operands *operands,
 		  struct error *err);
 void primitive_destroy(struct primitive *primitive);
-
-/* A row-major matrix within a larger one. */
-struct matrix {
-	const float *values;
-	int rows, columns, stride;
-	bool transposed; /* @values holds its transpose */
-};
-
-/* @out = @gain * @a * @b */
-int onednn_multiply(float *out, int out_stride, float gain, struct matrix a, struct matrix b,
-		    struct error *err);
 
 const char *onednn_describe(void);

@@ -211,10 +211,9 @@ static int check_result(struct guard *guard, const struct subject *subject)
 		return error_wrap(guard->err, ret, "the recorded pass");
 	if (subject->decoded.result != GPU_DONE)
 		return error_set(guard->err, -EDOM, "head: its scores are not finite");
-	guard->report->worst_cosine =
-		fmin(guard->report->worst_cosine,
-		     cpu_dot(got, expected, count) / sqrt((double)cpu_dot(got, got, count) *
-							  cpu_dot(expected, expected, count)));
+	guard->report->worst_cosine = fmin(guard->report->worst_cosine,
+					   cpu_dot(got, expected, count) / cpu_length(got, count) /
+						   cpu_length(expected, count));
 	return guard->classifier ? check_labels(guard, subject) : 0;
 }
 

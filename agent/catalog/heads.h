@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The heads of a backbone, as far as their labels need them. Each name has versions, of which one
+ * serves. Until relabelling ends, some photos still have the labels of another.
+ */
+#pragma once
+
+#include "base/photo.h"
+#include "catalog/backbones.h"
+
+#define BASE_HEAD "base"
+#define DEFAULT_HEAD "custom"
+#define HEAD_NAME_SIZE 64
+
+/* How many labels of each photo the catalog holds; more come from its features. */
+#define LABELS_KEPT 10
+
+struct stored_head {
+	int64_t id;
+	char name[HEAD_NAME_SIZE];
+	int version;
+	size_t kept; /* labels a photo, at most LABELS_KEPT */
+	bool independent; /* each class has its own sigmoid */
+	bool serving;
+	struct class_name *classes;
+	size_t class_count;
+};
+
+static inline bool head_is_base(const struct stored_head *head)
+{
+	return !strcmp(head->name, BASE_HEAD);
+}
+
+/* A name that a user may teach. */
+int head_check_name(const char *name, struct error *err);
+
+/* The position of the class of that name, in any letter case, or -1. */
+int64_t head_find_class(const struct stored_head *head, const char *name);
+
+/*
+ * The versions that serve or still have labels: the base first, then by name, the serving one
+ * first. On failure too, call heads_free().
+ */
+int heads_list(struct catalog *catalog, int64_t backbone, struct stored_head **heads, size_t *count,
+	       struct error *err);
+void heads_free(struct stored_head *heads, size_t count);
+
+/* A @version of 0 is the serving one. Returns 1 or 0. Either way, release @head. */
+int head_find(struct catalog *catalog, struct stored_head *head, int64_t backbone, const char *name,
+	      int version, struct error *err);
+void stored_head_release(struct stored_head *head);
+
+/* A number that changes whenever a version of any head begins to serve. */
+int heads_generation(struct catalog *catalog, int64_t *generation, struct error *err);
+
+/* The rest need a write transaction. */
+
+/* Add a version or update its class names, and fill in its id. */
+int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *head,
+	       struct error *err);
+
+/* Make this the version of its name that serves. */
+int head_publish(struct catalog *catalog, const struct stored_head *head, struct error *err);
+
+/* Its labels have changed for many photos, so those who follow the catalog get every row again. */
+int heads_touch_all(struct catalog *catalog, struct error *err);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* Matrix products on the CPU. Each runs on the calling thread alone. */
+#pragma once
+
+#include "base/error.h"
+
+/* A row-major matrix within a larger one. */
+struct matrix {
+	const float *values;
+	int rows, columns, stride;
+	bool transposed; /* @values holds its transpose */
+};
+
+/* @out = @gain * @a * @b, or with @accumulates, that added to what @out holds. */
+int matrix_multiply(float *out, int out_stride, bool accumulates, float gain, struct matrix a,
+		    struct matrix b, struct error *err);

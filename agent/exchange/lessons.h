@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* Labels on their way in from a user, before they are tied to photos in the catalog. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/error.h"
+
+struct lesson {
+	const char *path, *label;
+	const char *group, *head; /* or NULL */
+	bool negative, flagged;
+	struct digest digest; /* if not zero, names the photo in case its path is gone */
+	size_t line; /* of a CSV, or 0 */
+	char *text; /* holds the strings */
+};
+
+/* Starts zeroed, but for @source. */
+struct lessons {
+	const char *source; /* the CSV's name, or NULL */
+	struct lesson *items;
+	size_t count, refused;
+};
+
+/* Copies @lesson's strings. One with a bad label or head is refused, which is no error. */
+int lessons_add(struct lessons *lessons, const struct lesson *lesson, struct error *err);
+
+/* Count it, and warn with its line or its path. */
+void lessons_refuse(struct lessons *lessons, const struct lesson *lesson, const char *reason);
+
+void lessons_release(struct lessons *lessons);
+
+/* Add the rows of a CSV as people save it. Relative paths start from @folder. */
+int lessons_parse_csv(struct lessons *lessons, const char *data, size_t size, const char *folder,
+		      struct error *err);

@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: MIT
+#include "exchange/xmp.h"
+
+#include <exempi/xmp.h>
+#include <exempi/xmpconsts.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#define ROOT "NDPipe"
+
+static const struct field {
+	const char *space, *prefix, *name;
+	char separator;
+	uint32_t kind;
+} fields[] = {
+	{ "http://purl.org/dc/elements/1.1/", "dc", "subject", '/', XMP_PROP_VALUE_IS_ARRAY },
+	{ "http://ns.adobe.com/lightroom/1.0/", "lr", "hierarchicalSubject", '|',
+	  XMP_PROP_VALUE_IS_ARRAY },
+	{ "http://www.digikam.org/ns/1.0/", "digiKam", "TagsList", '/',
+	  XMP_PROP_VALUE_IS_ARRAY | XMP_PROP_ARRAY_IS_ORDERED },
+};
+
+#define FIELDS ARRAY_SIZE(fields)
+#define FLAT 0 /* the field that has no hierarchy */
+
+struct sidecar {
+	XmpPtr xmp;
+	struct word_list keywords[FIELDS];
+};
+
+int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *err)
+{
+	int whole = (int)strlen(photo), extension = (int)strlen(path_extension(photo));
+
+	for (int i = 0; i < 4; i++) {
+		int ret = path_format(sidecar, err, "%.*s.%s",
+				      i < 2 ? whole : whole - extension - !!extension, photo,
+				      i % 2 ? "XMP" : "xmp");
+
+		if (ret || !access(sidecar, F_OK))
+			return ret ?: 1;
+	}
+	return path_format(sidecar, err, "%s.xmp", photo);
+}
+
+static int list_keywords(struct sidecar *sidecar, size_t index, XmpStringPtr item,
+			 struct error *err)
+{
+	const struct field *field = &fields[index];
+	struct word_list *list = &sidecar->keywords[index];
+
+	while (xmp_get_array_item(sidecar->xmp, field->space, field->name, (int32_t)list->count + 1,
+				  item, NULL)) {
+		char **word = array_append(list->words, list->count);
+
+		if (word)
+			*word = strdup(xmp_string_cstr(item));
+		if (!word || !*word)
+			return error_memory(err);
+	}
+	return 0;
+}
+
+/* Exempi takes any XML without RDF for empty XMP, which would then be written over. */
+static bool looks_like_xmp(const char *data, size_t size)
+{
+	return memmem(data, size, ":RDF", 4) || memmem(data, size, "R\0D\0F", 5);
+}
+
+/* On failure too, close it. */
+static int sidecar_open(struct sidecar *sidecar, const char *data, size_t size, struct error *err)
+{
+	static bool started;
+	XmpStringPtr item;
+	int ret = 0;
+
+	*sidecar = (struct sidecar){ 0 };
+	if (!started && !xmp_init())
+		return error_set(err, -EIO, "the XMP library does not start");
+	for (size_t i = 0; !started && i < FIELDS; i++)
+		xmp_register_namespace(fields[i].space, fields[i].prefix, NULL);
+	started = true;
+
+	sidecar->xmp = xmp_new_empty();
+	if (size && (!looks_like_xmp(data, size) || !xmp_parse(sidecar->xmp, data, size)))
+		return error_set(err, -EBADMSG, "it is not well-formed XMP");
+	item = xmp_string_new();
+	for (size_t i = 0; !ret && i < FIELDS; i++)
+		ret = list_keywords(sidecar, i, item, err);
+	xmp_string_free(item);
+	return ret;
+}
+
+static void sidecar_close(struct sidecar *sidecar)
+{
+	for (struct word_list *list = sidecar->keywords; list < sidecar->keywords + FIELDS;
+	     list++) {
+		for (size_t i = 0; i < list->count; i++)
+			free(list->words[i]);
+		free(list->words);
+	}
+	if (sidecar->xmp)
+		xmp_free(sidecar->xmp);
+}
+
+/* Programs that copy keywords from one field to another do not always change the separator. */
+static bool is_ours(const char *keyword)
+{
+	return !strncasecmp(keyword, ROOT, strlen(ROOT)) && strchr("/|", keyword[strlen(ROOT)]);
+}
+
+/* Whether @word is one or more whole parts of @keyword. */
+static bool is_part_of(const char *word, const char *keyword)
+{
+	size_t length = strlen(word);
+
+	for (const char *at = keyword; *at; at++)
+		if ((at == keyword || strchr("/|", at[-1])) && !strncasecmp(at, word, length) &&
+		    strchr("/|", at[length]))
+			return true;
+	return false;
+}
+
+/* Whether a field with a hierarchy has @word as a part of one of our keywords, or of the user's. */
+static bool hierarchy_has(const struct sidecar *sidecar, const char *word, bool ours)
+{
+	for (const struct word_list *list = sidecar->keywords + FLAT + 1;
+	     list < sidecar->keywords + FIELDS; list++)
+		for (size_t i = 0; i < list->count; i++)
+			if (is_ours(list->words[i]) == ours && is_part_of(word, list->words[i]))
+				return true;
+	return false;
+}
+
+/*
+ * Whether a flat @word is a photo manager's copy of a part of our keyword. While the form that we
+ * wrote is still in that field, nothing has flattened it, and the word is the user's.
+ */
+static bool is_flattened(const struct sidecar *sidecar, const char *word)
+{
+	const struct word_list *flat = &sidecar->keywords[FLAT];
+
+	for (size_t i = 0; i < flat->count; i++)
+		if (is_ours(flat->words[i]) && is_part_of(word, flat->words[i]))
+			return false;
+	return hierarchy_has(sidecar, word, true) && !hierarchy_has(sidecar, word, false);
+}
+
+static bool has_child(const struct word_list *list, const char *keyword, char separator)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!strncmp(list->words[i], keyword, strlen(keyword)) &&
+		    list->words[i][strlen(keyword)] == separator)
+			return true;
+	return false;
+}
+
+/* Photo managers also put each part of a hierarchy in the flat field, ours included. */
+static bool is_users(const struct sidecar *sidecar, size_t index, const char *keyword)
+{
+	if (is_ours(keyword))
+		return false;
+	return index == FLAT ?
+		       !hierarchy_has(sidecar, keyword, false) && !is_flattened(sidecar, keyword) :
+		       !has_child(&sidecar->keywords[index], keyword, fields[index].separator);
+}
+
+int xmp_visit_keywords(const char *data, size_t size,
+		       int (*visit)(void *context, const char *keyword), void *context,
+		       struct error *err)
+{
+	struct sidecar sidecar;
+	int ret = sidecar_open(&sidecar, data, size, err);
+
+	for (size_t index = 0; !ret && index < FIELDS; index++) {
+		for (size_t i = 0; !ret && i < sidecar.keywords[index].count; i++) {
+			const char *keyword = sidecar.keywords[index].words[i];
+			const char *last =
+				index == FLAT ? NULL : strrchr(keyword, fields[index].separator);
+
+			if (is_users(&sidecar, index, keyword))
+				ret = visit(context, last ? last + 1 : keyword);
+		}
+	}
+	sidecar_close(&sidecar);
+	return ret;
+}
+
+static bool lists(const struct word_list *list, const char *word)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!strcmp(list->words[i], word))
+			return true;
+	return false;
+}
+
+/* A flattened copy makes way for our own form, beside which it would seem to be the user's. */
+static bool is_stale(const struct sidecar *sidecar, size_t index, const char *keyword,
+		     const struct word_list *labels)
+{
+	if (is_ours(keyword))
+		return keyword[strlen(ROOT)] && !lists(labels, keyword + strlen(ROOT) + 1);
+	return index == FLAT && is_flattened(sidecar, keyword);
+}
+
+/* Returns whether it changed. */
+static int update_field(struct sidecar *sidecar, size_t index, const struct word_list *labels,
+			struct error *err)
+{
+	const struct word_list *list = &sidecar->keywords[index];
+	const struct field *field = &fields[index];
+	bool changed = false, good = true;
+	char text[PATH_MAX];
+
+	for (size_t i = list->count; i--;) {
+		if (!is_stale(sidecar, index, list->words[i], labels))
+			continue;
+		snprintf(text, sizeof(text), "%s[%zu]", field->name, i + 1);
+		good &= xmp_delete_property(sidecar->xmp, field->space, text);
+		changed = true;
+	}
+	for (size_t i = 0; i < labels->count; i++) {
+		snprintf(text, sizeof(text), ROOT "%c%s", field->separator, labels->words[i]);
+		if (lists(list, text))
+			continue;
+		good &= xmp_append_array_item(
+			sidecar->xmp, field->space, field->name,
+			xmp_has_property(sidecar->xmp, field->space, field->name) ? 0 : field->kind,
+			text, 0);
+		changed = true;
+	}
+	return good ? changed :
+		      error_set(err, -EBADMSG, "its %s:%s is not a list", field->prefix,
+				field->name);
+}
+
+/* A link stays a link, and an existing file keeps its owner and mode. */
+static int save(const struct sidecar *sidecar, const char *path, struct error *err)
+{
+	XmpStringPtr text = xmp_string_new();
+	struct draft draft = { 0 };
+	char real[PATH_MAX];
+	struct stat info;
+	bool exists = realpath(path, real) && !stat(real, &info);
+	int ret = 0;
+
+	if (!xmp_serialize(sidecar->xmp, text, XMP_SERIAL_OMITPACKETWRAPPER, 0))
+		ret = error_set(err, -EBADMSG, "%s: its XMP cannot be written out again", path);
+	else if (exists && access(real, W_OK))
+		ret = error_errno(err, "cannot write %s", path);
+	ret = ret ?: draft_open(&draft, exists ? real : path, err);
+	if (!ret && !exists)
+		file_inherit_owner(draft.temporary);
+	if (!ret && exists &&
+	    (fchmod(fileno(draft.stream), info.st_mode & 0777) ||
+	     (fchown(fileno(draft.stream), info.st_uid, info.st_gid) && errno != EPERM)))
+		ret = error_errno(err, "cannot write %s", path);
+	if (!ret) {
+		fputs(xmp_string_cstr(text), draft.stream);
+		ret = draft_commit(&draft, err);
+	}
+	draft_abandon(&draft);
+	xmp_string_free(text);
+	return ret;
+}
+
+int xmp_write_labels(const char *path, const struct word_list *labels, bool dry_run,
+		     struct error *err)
+{
+	struct sidecar sidecar;
+	bool changed = false;
+	char *data = NULL;
+	size_t size = 0;
+	int ret = access(path, F_OK) && errno == ENOENT ?
+			  0 :
+			  file_load(path, XMP_SIZE_LIMIT, &data, &size, err);
+
+	if (ret)
+		return ret;
+	ret = sidecar_open(&sidecar, data, size, err);
+	for (size_t i = 0; ret >= 0 && i < FIELDS; i++) {
+		ret = update_field(&sidecar, i, labels, err);
+		changed |= ret > 0;
+	}
+	if (ret < 0)
+		error_prefix(err, "%s", path);
+	else
+		ret = changed && !dry_run ? save(&sidecar, path, err) : 0;
+	sidecar_close(&sidecar);
+	free(data);
+	return ret ?: changed;
+}

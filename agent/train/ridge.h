@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Exact ridge regression onto one-hot targets, from sums whose size does not depend on the number
+ * of examples. Weights are [class][width], as examples_read() gives rows.
+ */
+#pragma once
+
+#include "base/crew.h"
+#include "train/examples.h"
+
+struct sums {
+	size_t width, class_count;
+	double *values; /* the lower triangle of X'X in [width][width], and then Y'X */
+};
+
+int sums_init(struct sums *sums, const struct examples *examples, struct error *err);
+void sums_release(struct sums *sums);
+
+int sums_add_examples(struct sums *sums, const struct examples *examples, struct span span,
+		      const struct crew *crew, struct error *err);
+void sums_add(struct sums *sums, const struct sums *more);
+
+/* The features' total variance, by which penalties are scaled. */
+double sums_variance(const struct sums *sums);
+
+/*
+ * Solve for @all, less @without unless that is NULL. @penalty is on the squared weights, bias aside,
+ * beside the mean squared error. @scratch, like the sums, is left with the matrix's factor.
+ */
+int ridge_solve(float *weights, struct sums *scratch, const struct sums *all,
+		const struct sums *without, double penalty, const struct crew *crew,
+		struct error *err);
+
+/* Multiply @vectors, shaped like weights, by the inverse of the matrix that @scratch has factored. */
+int ridge_divide(float *vectors, struct sums *scratch, const struct crew *crew, struct error *err);

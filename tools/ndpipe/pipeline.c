@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT
+/* Running the pipeline for a command: its bar, its Ctrl-C, and its figures for --stats. */
+#include <math.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/energy.h"
+#include "catalog/crashes.h"
+#include "command.h"
+#include "terminal.h"
+
+struct labelling {
+	row_report *report;
+	void *context;
+	struct progress progress;
+	struct energy_meter energy;
+};
+
+static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
+static atomic_bool stop;
+static volatile sig_atomic_t stop_signal;
+
+static void on_stop_signal(int number)
+{
+	stop_signal = number;
+	stop = true;
+}
+
+/* With the handler, the first signal asks for a clean stop. A second one kills, which is safe too. */
+static void handle_stop_signals(sighandler_t handler)
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESETHAND | SA_RESTART },
+			 earlier;
+
+	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
+		if (!sigaction(stop_signals[i], NULL, &earlier) &&
+		    earlier.sa_handler != SIG_IGN) /* nohup */
+			sigaction(stop_signals[i], &action, NULL);
+}
+
+static int pass_on(void *context, const struct row *row, struct error *err)
+{
+	struct labelling *labelling = context;
+
+	return labelling->report(labelling->context, row, err);
+}
+
+static int idle(void *context, const struct label_counts *counts, struct error *err)
+{
+	struct labelling *labelling = context;
+	int ret = output_flush(err);
+
+	energy_joules(&labelling->energy);
+	progress_show(&labelling->progress, "", counts->photos, counts->expected, "photos");
+	return ret;
+}
+
+static double gpu_joules(const struct run *run)
+{
+	const struct gpu *gpu = device_gpu(&run->device);
+
+	return gpu ? gpu->operations->joules(gpu->device) : NAN;
+}
+
+static int prepare(struct run *run, struct error *err)
+{
+	return (run->labeller ? 0 : run_open_labeller(run, NULL, err))	       ?:
+		       labeller_use_device(run->labeller, &run->device, err)   ?:
+		       run_open_catalog(run, CATALOG_CREATE, err)	       ?:
+		       labeller_enrol(run->labeller, run->catalog, false, err) ?:
+		       crashes_arm(run->catalog, err);
+}
+
+int run_pipeline(struct run *run, const struct word_list *roots, row_report *report, void *context,
+		 struct error *err)
+{
+	const struct options *given = &run->options;
+	struct labelling labelling = { report, context };
+	struct label_options options = {
+		.access = &direct_access,
+		.roots = roots->words,
+		.root_count = roots->count,
+		.filter = given->filter,
+		.threads = run_threads(run),
+		.head = run->shown_head,
+		.top = given->top,
+		.retry = given->retry,
+		.file_size_limit = given->max_file_size,
+		.limits = run_decode_limits(run),
+		.stop = &stop,
+		.report = pass_on,
+		.idle = idle,
+		.context = &labelling,
+		.estimate = terminal_is_interactive(),
+	};
+	double start, gpu_start;
+	int ret = prepare(run, err);
+
+	if (ret)
+		return ret;
+	device_announce(&run->device, run->labeller->backbone.model, options.threads);
+	handle_stop_signals(on_stop_signal);
+	start = clock_seconds();
+	gpu_start = gpu_joules(run);
+	energy_start(&labelling.energy, ENERGY_FOLDER);
+	ret = label_run(run->catalog, run->labeller, &options, &run->counts, err);
+	run->labelling_seconds = clock_seconds() - start;
+	run->cpu_joules = energy_joules(&labelling.energy);
+	run->gpu_joules = gpu_joules(run) - gpu_start;
+	handle_stop_signals(SIG_DFL);
+	run->signal = stop_signal;
+	progress_hide();
+	return ret;
+}
