@@ -103,7 +103,7 @@ module_source := src/ndpipe-$(VERSION)
 install: all ## Install under PREFIX, within DESTDIR
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(BUILD)/bin/,$(commands))
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/ndpipe" $(helper) $(cuda_files)
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md Documentation/*.md LICENSES/*
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md Documentation/* LICENSES/*
 	install -d "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
 	install -m 644 tools/ndpipe/completion.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/ndpipe"
 	install -m 644 udev/ndpiped.conf "$(DESTDIR)$(PREFIX)/share/doc/ndpipe"

@@ -16,8 +16,8 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $(filter %.o,$^) $(library) $(libraries) -lcmocka -o $@
 
-$(BUILD)/tests/probe $(BUILD)/tests/stream: $(BUILD)/tests/%: $(BUILD)/obj/tests/support/%.o \
-		$(test_support) $(library)
+$(addprefix $(BUILD)/tests/,probe stream populate): $(BUILD)/tests/%: \
+		$(BUILD)/obj/tests/support/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
 
@@ -56,7 +56,7 @@ $(fuzzers): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(test_support) $(library)
 
 test-programs: $(unit_tests) $(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped $(BUILD)/tests/gpu-double.so
 ifeq ($(FLAVOUR),release)
-test-programs: all $(addprefix $(BUILD)/tests/,probe stream escape faults.so obstacles.so)
+test-programs: all $(addprefix $(BUILD)/tests/,probe stream populate escape faults.so obstacles.so)
 test-programs: $(if $(has_cuda),$(BUILD)/tests/descriptors)
 else
 test-programs: # The sanitizers' shadow memory does not fit the helper's sandbox.
@@ -94,9 +94,9 @@ test-long: all-flavours ## The full matrices
 fuzz: all-flavours ## Run each fuzzer for FUZZ_SECONDS
 	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(python) -m pytest -s tests/fuzz $(T)
 
-bench: ## Measure against the peers (B= picks from: speed memory scan limits agent)
+bench: ## Measure against the peers (B= picks from: speed memory scan limits agent train relabel)
 	$(Q)tools/setup test
-	$(Q)$(MAKE) all
+	$(Q)$(MAKE) all $(BUILD)/tests/populate
 	$(Q)cd tools && $(python) -m bench $(B)
 
 gpu-check: ## Pack build/gpu-check.tar.xz, to be run on a machine with an NVIDIA card

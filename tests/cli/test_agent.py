@@ -8,62 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
+from support.agents import Agent, wait_for
 from support.pictures import encode, picture, write, write_library, write_photo
-from support.programs import BUILD
+from support.programs import BUILD, Ndpipe
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="fanotify and changing user need root")
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
-
-
-class Agent:
-    def __init__(self, ndpipe, library, *options, flavour="", model=True):
-        self.ndpipe, self.library, self.log = ndpipe, library, library.with_suffix(".log")
-        command = [
-            "setarch",
-            "-R",
-            BUILD / flavour / "bin/ndpiped",
-            "--no-module",
-            "--state",
-            ndpipe.state,
-        ]
-        command += [
-            "--library",
-            library,
-            *(["--model", ndpipe.model] if model else []),
-            *map(str, options),
-        ]
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, stderr=log)
-
-    def __enter__(self):
-        wait_for(
-            lambda: "watching through" in self.log.read_text() or self.process.poll() is not None
-        )
-        assert self.process.poll() is None, self.log.read_text()
-        return self
-
-    def __exit__(self, *problem):
-        self.process.terminate()
-        assert self.process.wait() == 0, self.log.read_text()
-
-    def status(self):
-        return self.ndpipe.status()["agent"]
-
-    def rows(self):
-        return {
-            os.path.relpath(row["path"], self.library): row
-            for row in self.ndpipe("export", "--labels").rows
-        }
-
-    def expect(self, *names):
-        wait_for(lambda: sorted(self.rows()) == sorted(names) and not self.status()["busy"])
 
 
 SIX = [f"{index:04}.jpg" for index in range(6)]
@@ -103,6 +52,7 @@ def test_it_waits_for_a_file_that_is_still_being_written(ndpipe, library):
     with (library / "upload.jpg").open("wb", buffering=0) as upload:
         upload.write(whole[:5000])
         with Agent(ndpipe, library, "--settle", 600) as agent:
+            agent.expect(*SIX)
             write_photo(library / "later.jpg", 10)
             agent.expect(*SIX, "later.jpg")
             upload.write(whole[5000:])
@@ -237,3 +187,38 @@ def test_a_bad_configuration_is_explained(text, message, tmp_path):
     )
     assert done.returncode == 2
     assert message in done.stderr
+
+
+@needs_root
+def test_a_catalog_inside_the_library_stays_whole(library, tiny):
+    """Closing any descriptor of the database would drop SQLite's locks on it."""
+    ndpipe = Ndpipe(library / "state", tiny)
+    with Agent(ndpipe, library) as agent:
+        names = list(SIX)
+        for seed in range(10, 14):
+            names.append(write_photo(library / f"{seed}.jpg", seed).name)
+            agent.expect(*names)
+    assert ndpipe("check").rows[0]["photos"] == 10
+
+
+def test_a_library_that_is_missing_is_named_and_found_later(ndpipe, tmp_path):
+    with Agent(ndpipe, tmp_path / "later", "--rescan", 1) as agent:
+        wait_for(lambda: f"{agent.library}: No such file" in agent.log.read_text())
+        write_library(agent.library, 6)
+        agent.expect(*SIX)
+
+
+def test_a_hang_up_stops_it_cleanly(ndpipe, library):
+    with Agent(ndpipe, library) as agent:
+        agent.expect(*SIX)
+        agent.process.send_signal(signal.SIGHUP)
+        assert agent.process.wait(60) == 0
+
+
+def test_two_names_for_one_library_are_refused(ndpipe, library, tmp_path):
+    (tmp_path / "link").symlink_to(library)
+    command = [BUILD / "bin/ndpiped", "--no-module", "--state", ndpipe.state]
+    command += ["--library", library, "--library", tmp_path / "link"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert str(tmp_path / "link") in done.stderr

@@ -5,9 +5,7 @@ import csv
 import io
 import os
 import shutil
-import sqlite3
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -205,8 +203,7 @@ def test_edited_metadata_leaves_the_features_and_any_taught_label(ndpipe, tmp_pa
     path = write(tmp_path / "a.jpg", encode(picture(), exif=exif(1, "2020:01:01 00:00:00")))
     ndpipe("label", path)
     before = ndpipe.features()[str(path)]
-    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as db, db:
-        db.execute("INSERT INTO taught SELECT id, 'custom', 'ours' FROM contents")
+    ndpipe("teach", "ours", path)
     path.write_bytes(encode(picture(), exif=exif(1, "2021:01:01 00:00:00")))
     assert ndpipe("label", path).rows[0]["taken"].startswith("2021")
     ndpipe("gc")

@@ -277,11 +277,15 @@ def test_a_newer_or_foreign_catalog_is_refused_untouched(change, refusal, ndpipe
 @pytest.mark.parametrize("kept", sorted(RELEASED.glob("format-*")), ids=lambda path: path.name)
 def test_a_catalog_of_each_format_opens_whole(kept, tmp_path):
     ndpipe = Ndpipe(shutil.copytree(kept / "state", tmp_path / "state"))
-    expected = [json.loads(line) for line in (kept / "changes.jsonl").read_text().splitlines()]
-    rows = ndpipe("export", "--labels", "--since", 0, "--top", 10).rows
-    assert [
-        {key: row[key] for key in old} for row, old in zip(rows, expected, strict=True)
-    ] == expected
+    for name, arguments in {
+        "changes": ("export", "--labels", "--since", 0, "--top", 10),
+        "taught": ("export", "--taught"),
+        "history": ("model", "history"),
+    }.items():
+        expected = [json.loads(line) for line in (kept / f"{name}.jsonl").read_text().splitlines()]
+        pairs = zip(ndpipe(*arguments).rows, expected, strict=True)
+        assert [{key: row[key] for key in old} for row, old in pairs] == expected
+    ndpipe("model", "rollback", 1)
     assert np.array_equal(list(ndpipe.features().values()), np.load(kept / "features.npy"))
     assert ndpipe("check").rows[0]["ok"]
 

@@ -8,6 +8,7 @@ import pytest
 from support.crashes import MODES, Scenario, fail_each_call, trace
 from support.pictures import write, write_library
 from support.programs import Ndpipe, in_mount_namespace
+from support.worlds import World
 
 
 def labels_of(result):
@@ -121,10 +122,9 @@ def backing_up(ndpipe, library, tmp_path):
     )
 
 
-def exporting(ndpipe, library, tmp_path):
-    ndpipe("label", library)
-    ndpipe("export", "--features", tmp_path / "whole.npy")
-    whole, file = (tmp_path / "whole.npy").read_bytes(), write(tmp_path / "out/f.npy", b"earlier")
+def replacing_a_file(ndpipe, command, tmp_path):
+    ndpipe(*command, tmp_path / "whole")
+    whole, file = (tmp_path / "whole").read_bytes(), write(tmp_path / "out/file", b"earlier")
 
     def survived(_):
         assert file.read_bytes() in (b"earlier", whole)
@@ -132,7 +132,97 @@ def exporting(ndpipe, library, tmp_path):
     def finished():
         assert file.read_bytes() == whole
 
-    return Scenario(ndpipe, ("export", "--features", file), file.parent, survived, finished)
+    return Scenario(ndpipe, (*command, file), file.parent, survived, finished)
+
+
+def exporting(ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    return replacing_a_file(ndpipe, ("export", "--features"), tmp_path)
+
+
+def taught_in(ndpipe):
+    return {(row["path"], row["label"]) for row in ndpipe("export", "--taught").rows}
+
+
+def teaching(ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    photos = sorted(library.iterdir())
+    ndpipe("teach", "earlier", *photos[:3])
+    before = taught_in(ndpipe)
+    photos += write_library(library, 1, first=50)
+    after = {(str(photos[0]), "earlier")} | {(str(path), "later") for path in photos[1:]}
+
+    def survived(result):
+        ndpipe("check")
+        assert taught_in(ndpipe) in ([after] if result.code == 0 else [before, after])
+
+    def finished():
+        assert taught_in(ndpipe) == after
+
+    arguments = ("teach", "--replace", "later", *photos[1:])
+    return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
+
+
+def publishing(command):
+    """Every photo is left with the whole of one version's labels, and no lesson is lost."""
+
+    def prepare(ndpipe, library, tmp_path):
+        world = World(ndpipe)
+        world.teach({"a": 8, "b": 8})
+        world.rows({"a": 30, "c": 30})
+        ndpipe("train")
+        world.teach({"c": 8})
+        if command != "train":
+            ndpipe("train", "--no-publish")
+        if command == "relabel":
+            world.add("a", 100)
+        arguments = {"train": ("train", "--force"), "rollback": ("model", "rollback", 2)}
+        arguments = arguments.get(command, (command,))
+        taught, before = taught_in(ndpipe), world.scores()
+        ahead = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "ahead"))
+        ahead(*arguments)
+        after = World(ahead).scores()
+        assert before != after
+
+        def survived(_):
+            ndpipe("check")
+            assert taught_in(ndpipe) == taught
+            assert all(got in (before[path], after[path]) for path, got in world.scores().items())
+            ndpipe("relabel")
+            assert world.scores() in (before, after)
+
+        def finished():
+            assert world.scores() == after
+
+        return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
+
+    return prepare
+
+
+def writing_sidecars(ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    ndpipe("teach", "earlier", *library.iterdir())
+    ndpipe("export", "--xmp")
+    before = {path: path.read_bytes() for path in library.glob("*.xmp")}
+    ndpipe("teach", "--replace", "later", *library.glob("*.jpg"))
+
+    def is_new(path):
+        return path.read_text().count("later<") == 3 and path.read_text().endswith("xmpmeta>\n")
+
+    def survived(_):
+        assert all(path.read_bytes() == old or is_new(path) for path, old in before.items())
+
+    def finished():
+        assert len(before) == 6
+        assert all(map(is_new, before))
+
+    return Scenario(ndpipe, ("export", "--xmp"), library, survived, finished)
+
+
+def exporting_a_head(ndpipe, library, tmp_path):
+    World(ndpipe).teach({"a": 5, "b": 5})
+    ndpipe("train")
+    return replacing_a_file(ndpipe, ("model", "export"), tmp_path)
 
 
 SCENARIOS = {
@@ -144,11 +234,17 @@ SCENARIOS = {
     "check": mending,
     "backup": backing_up,
     "export": exporting,
+    "teach": teaching,
+    "train": publishing("train"),
+    "rollback": publishing("rollback"),
+    "relabel": publishing("relabel"),
+    "model export": exporting_a_head,
+    "sidecar export": writing_sidecars,
 }
 
-# Labelling is tried at every call in every mode; the rest at every fifth, or all when long.
+# Labelling and exports are tried at every call; the rest at every fifth, or all when long.
 MATRIX = [
-    (name, mode, 1 if "label" in name or name == "export" else 5)
+    (name, mode, 1 if name.endswith((" label", "export")) else 5)
     for name in SCENARIOS
     for mode in MODES
 ]

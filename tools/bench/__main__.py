@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, limits, memory, scan, speed
+from . import agent, limits, memory, scan, speed, training
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
@@ -16,6 +16,8 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "scan": scan.run,
     "limits": limits.run,
     "agent": agent.run,
+    "train": training.run,
+    "relabel": training.run_million,
 }
 
 

@@ -57,35 +57,32 @@ class Run:
     seconds: float
     peak_megabytes: float
     stats: dict[str, int]
+    output: str
+
+
+def ndpipe(state: Path, *arguments: str, wrapper: tuple[str, ...] = ()) -> Run:
+    """Time the whole process, from before it starts until it has exited."""
+    stats, peak, output = (state.with_suffix(suffix) for suffix in (".json", ".peak", ".out"))
+    # GNU time, because a child of this process would start out with this process's peak.
+    command = [*wrapper, "/usr/bin/time", "-q", "-f", "%M", "-o", str(peak)]
+    command += [str(BUILD / "bin/ndpipe"), *arguments, "--state", str(state), "--device", "cpu"]
+    command += ["--format", "jsonl", "--stats", str(stats)]
+    with output.open("w") as file:
+        start = time.perf_counter()
+        done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
+        seconds = time.perf_counter() - start
+    if done.returncode not in (0, 3):
+        raise RuntimeError(done.stderr)
+    megabytes = int(peak.read_text()) * 1024 / 1e6
+    return Run(seconds, megabytes, json.loads(stats.read_text()), output.read_text())
 
 
 def label(
     path: Path, state: Path, *options: str, fresh: bool = True, wrapper: tuple[str, ...] = ()
 ) -> Run:
-    """Time the whole process, from before it starts until it has exited."""
     if fresh:
         shutil.rmtree(state, ignore_errors=True)
-    stats, peak = state.with_suffix(".json"), state.with_suffix(".peak")
-    # GNU time, because a child of this process would start out with this process's peak.
-    command = [*wrapper, "/usr/bin/time", "-q", "-f", "%M", "-o", str(peak)]
-    command += [str(BUILD / "bin/ndpipe"), "label", str(path), "--state", str(state)]
-    command += [
-        "--model",
-        MODEL,
-        "--device",
-        "cpu",
-        "--format",
-        "jsonl",
-        "--stats",
-        str(stats),
-        *options,
-    ]
-    start = time.perf_counter()
-    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    seconds = time.perf_counter() - start
-    if done.returncode not in (0, 3):
-        raise RuntimeError(done.stderr)
-    return Run(seconds, int(peak.read_text()) * 1024 / 1e6, json.loads(stats.read_text()))
+    return ndpipe(state, "label", str(path), "--model", MODEL, *options, wrapper=wrapper)
 
 
 def require(condition: bool, what: object) -> None:

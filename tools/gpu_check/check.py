@@ -136,12 +136,12 @@ def race(work: Path, name: str, count: int, batch: int) -> None:
     paths = copy_photos(work / name, 4 if REHEARSAL else count, work / "timed")
     if REHEARSAL:
         stats = label(work, work / "timed", model, "cuda")
-check_copies(work, name, len(paths))
+        check_copies(work, name, len(paths))
         ran = peer.photos_per_second(paths, 1, "cpu", 1) > 0
         judge(ran and stats["gpu_computed"] == len(paths), f"{name} photos: both sides run")
         shutil.rmtree(work / "timed")
         return
-query = [
+    query = [
         "nvidia-smi",
         "-i",
         "0",

@@ -175,7 +175,8 @@ def kills_errors_and_detaching_miss_no_photo(undo):
     # Only the sectors of one photo fail.
     start, length = m.extents(LIBRARY / "0.jpg")[0]
     rest = start + length
-    broken = f"0 {start} linear /dev/vda 0\n{start} {length} error\n{rest} {m.SECTORS - rest} linear /dev/vda {rest}"
+    broken = f"0 {start} linear /dev/vda 0\n{start} {length} error\n"
+    broken += f"{rest} {m.SECTORS - rest} linear /dev/vda {rest}"
     m.remap("faulty", broken)
     (LIBRARY / "0.jpg").touch()
     agent.start()

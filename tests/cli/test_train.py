@@ -1,0 +1,301 @@
+"""Training, versions, relabelling and the agent's loop, on generated features."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from support.agents import Agent, wait_for
+from support.pictures import write_library
+from support.programs import BUILD, Ndpipe
+from support.worlds import World
+
+THREE = {"cat": 30, "dog": 30, "fox": 30}
+
+
+@pytest.fixture
+def world(ndpipe):
+    return World(ndpipe)
+
+
+def train(ndpipe, *options):
+    return ndpipe("train", *options).rows[0]
+
+
+def exported(ndpipe, *options):
+    file = ndpipe.state.with_suffix(".safetensors")
+    ndpipe("model", "export", file, *options)
+    return file
+
+
+def best(scores):
+    return max(scores, key=scores.get, default=None)
+
+
+def standing(ndpipe):
+    return ndpipe.status()["heads"][0]
+
+
+@pytest.mark.parametrize("flavour", ["", "asan", "tsan"])
+def test_five_examples_a_class_label_the_rest(flavour, world, ndpipe):
+    world.teach(dict.fromkeys(THREE, 5))
+    rest = world.rows(dict.fromkeys(THREE, 200))
+    built = Ndpipe(ndpipe.state, program=BUILD / flavour / "bin/ndpipe")
+    result = built("train", wrapper=("setarch", "-R"))
+    assert (result.rows[0]["accuracy"], result.rows[0]["held_out"]) == (1, 15)
+    assert (result.stats["reused"], result.stats["bytes_read"]) == (615, 0)
+    scores = world.scores()
+    assert np.mean([best(scores[path]) == kind for path, kind in rest]) > 0.95
+    found = ndpipe("search", "fox", "--head", "custom", "--min-score", 0.5, "--limit", 0).paths
+    assert {path for path, _ in rest[:400]}.isdisjoint(found)
+    assert len(found) > 190
+
+
+def test_a_rare_class_is_not_drowned_and_confusions_are_named(ndpipe):
+    world = World(ndpipe, spread=2.2)
+    world.teach({"cat": 1000, "dog": 25})
+    report = train(ndpipe)
+    assert [(each["name"], each["photos"]) for each in report["classes"]] == [
+        ("cat", 1000),
+        ("dog", 25),
+    ]
+    wrong = {
+        each["name"]: round(each["photos"] * (1 - each["accuracy"])) for each in report["classes"]
+    }
+    assert {each["name"]: each["photos"] for each in report["confusions"]} == wrong
+    assert all(
+        each["accuracy"] > 0.8 for each in world.evaluate({"cat": 300, "dog": 300})["classes"]
+    )
+
+
+def test_a_single_class(world, ndpipe):
+    others = [path for kind in "abcdefgh" for path in world.add(kind, 20)]
+    world.teach({"our dog": 6})
+    ours = world.add("our dog", 20)
+    assert train(ndpipe)["activation"] == "sigmoid"
+    found = set(ndpipe("search", "our dog", "--min-score", 0.5, "--limit", 0).paths)
+    assert len(found & set(ours)) >= 18
+    assert found.isdisjoint(others)
+
+
+def test_labels_are_scored_apart_only_when_photos_commonly_have_several(world, ndpipe):
+    world.teach(THREE | {"cat+dog": 2})
+    assert train(ndpipe)["activation"] == "softmax"
+    world.teach({"cat+dog": 30, "dog+fox": 30})
+    both = world.add("cat+dog", 50)
+    assert train(ndpipe, "--force")["activation"] == "sigmoid"
+    scores = world.scores()
+    said = [{name for name, score in scores[path].items() if score > 0.5} for path in both]
+    assert said.count({"cat", "dog"}) >= 45
+
+
+def test_a_negative_example_pushes_its_like_away(world, ndpipe):
+    world.teach({"cat": 30, "dog": 30})
+    lookalikes = world.add("dog+statue", 40)
+    train(ndpipe)
+    before = world.scores()
+    ndpipe("teach", "--not", "dog", *lookalikes[:20])
+    train(ndpipe, "--force")
+    after = world.scores()
+    assert sum(after[p].get("dog", 0) for p in lookalikes[20:]) < 0.5 * sum(
+        before[p].get("dog", 1) for p in lookalikes[20:]
+    )
+
+
+@pytest.mark.parametrize("kept_together_by", ["group", "features"])
+def test_bursts_and_duplicates_do_not_flatter_the_accuracy(kept_together_by, world, ndpipe):
+    """The labels are arbitrary, so only a leak between folds could make them predictable."""
+    rows = []
+    for burst in range(24):
+        features = world.draw(f"burst {burst}", 6)
+        grouped = kept_together_by == "group"
+        paths = world.store(features if grouped else features[[0] * 6])
+        rows += [(path, "ab"[burst % 2], f"{burst}" * grouped) for path in paths]
+    ndpipe("teach", "--csv", world.table(rows))
+    assert train(ndpipe)["accuracy"] < 0.8
+
+
+def test_the_same_seed_gives_the_same_head_whatever_the_threads_or_memory(ndpipe):
+    World(ndpipe, spread=2).teach(dict.fromkeys("abcdef", 800))
+
+    def weights(*options):
+        train(ndpipe, "--force", *options)
+        return load_file(exported(ndpipe))["weight"].tobytes()
+
+    first = weights("--seed", 7)
+    assert weights("--seed", 7, "--threads", 1) == first
+    assert weights("--seed", 7, "--threads", 3, "--memory", "64K") == first
+    assert weights("--seed", 8) != first
+
+
+def test_statistics_gives_exact_ridge_regression(ndpipe):
+    """The normal equations hold, for some penalty and up to the calibration's gain."""
+    world = World(ndpipe, spread=3)
+    world.teach(THREE)
+    train(ndpipe, "--method", "statistics")
+    weights = np.float64(load_file(exported(ndpipe))["weight"]).T
+    features = np.float64(list(ndpipe.features().values()))
+    features -= features.mean(axis=0)
+    right = (features.T @ np.eye(3).repeat(30, axis=0)).ravel()
+    left = np.stack([(features.T @ features @ weights).ravel(), weights.ravel()], axis=1)
+    factors = np.linalg.lstsq(left, right)[0]
+    assert (factors > 0).all()
+    assert np.abs(left @ factors - right).max() < 1e-4 * np.abs(right).max()
+
+
+def test_scores_are_calibrated(ndpipe):
+    world = World(ndpipe, spread=3.5)
+    world.teach(dict.fromkeys("abcde", 150))
+    rest = world.rows(dict.fromkeys("abcde", 1000))
+    train(ndpipe)
+    scores = world.scores()
+    pairs = np.array(
+        [(max(scores[p].values()), best(scores[p]) == kind) for p, kind in rest if scores[p]]
+    )
+    for part in np.array_split(pairs[pairs[:, 0].argsort()], 4):
+        assert part[:, 0].mean() == pytest.approx(part[:, 1].mean(), abs=0.06)
+
+
+def test_a_head_abstains_on_strangers_and_asks_about_them(world, ndpipe):
+    world.teach(THREE)
+    known, strangers = world.add("dog", 100), world.add("teapot", 20)
+    train(ndpipe)
+    scores = world.scores()
+    assert not any(scores[path] for path in strangers)
+    assert sum(bool(scores[path]) for path in known) >= 90
+    suggested = ndpipe("suggest", "--limit", 10).paths
+    assert set(suggested) <= {*known, *strangers}
+    assert set(suggested) & set(strangers)
+
+
+def test_an_exported_head_gives_the_same_scores_in_pytorch(ndpipe):
+    import safetensors.torch
+    import torch
+
+    world = World(ndpipe, spread=2)
+    world.teach(THREE)
+    rest = world.add("dog", 20)
+    train(ndpipe)
+    file, layer = exported(ndpipe), torch.nn.Linear(32, 3)
+    layer.load_state_dict(safetensors.torch.load_file(file))
+    with safetensors.safe_open(file, "pt") as opened:
+        names = json.loads(opened.metadata()["classes"])
+    features, scores = ndpipe.features(), world.scores()
+    labelled = [path for path in rest if scores[path]]
+    assert len(labelled) > 15
+    for path in labelled:
+        expected = layer(torch.from_numpy(features[path])).softmax(0).tolist()
+        assert [scores[path][name] for name in names] == pytest.approx(expected, abs=1e-3)
+
+
+def test_versions_roll_back_and_heads_live_side_by_side(world, ndpipe):
+    world.teach({"cat": 30, "dog": 30})
+    foxes = world.add("fox", 10)
+    train(ndpipe)
+    first = world.scores()
+    world.teach({"fox": 30})
+    assert train(ndpipe)["published"]
+    assert [best(world.scores()[path]) for path in foxes].count("fox") >= 9
+    ndpipe("model", "rollback")
+    assert all(world.scores()[path] == first[path] for path in foxes)
+    assert [(row["version"], row["serving"]) for row in ndpipe("model", "history").rows] == [
+        (1, True),
+        (2, False),
+    ]
+    assert "no earlier version" in ndpipe("model", "rollback", code=1).err
+    assert "no such version" in ndpipe("model", "rollback", 9, code=1).err
+
+    world.teach({"fox": 10, "owl": 10}, "--head", "wild")
+    assert train(ndpipe, "--head", "wild")["version"] == 1
+    assert "--head" in ndpipe("model", "rollback", code=2).err
+    heads = {label["head"] for row in ndpipe("export", "--labels").rows for label in row["labels"]}
+    assert heads == {"base", "custom", "wild"}
+
+
+def test_wrong_labels_are_not_published_unless_forced(world, ndpipe):
+    world.teach(dict.fromkeys(THREE, 100))
+    rest = world.add("cat", 50)
+    train(ndpipe)
+    before = world.scores()
+    ndpipe("teach", "dog", *world.add("cat", 300))
+    result = ndpipe("train")
+    assert not result.rows[0]["published"]
+    assert "not published" in result.err
+    assert all(world.scores()[path] == before[path] for path in rest[:3])
+    assert train(ndpipe, "--force")["published"]
+    assert (standing(ndpipe)["version"], standing(ndpipe)["latest"]) == (3, 3)
+
+
+def test_relabelling_resumes_and_searches_work_meanwhile(world, ndpipe):
+    world.teach(THREE)
+    train(ndpipe)
+    dogs = world.add("dog", 100_000)
+    assert standing(ndpipe)["stale"] == len(dogs)
+    with ndpipe.start("relabel", "--threads", 1) as process:
+        while process.poll() is None:
+            assert len(ndpipe("search", "dog", "--head", "custom", "--limit", 30).rows) == 30
+            if standing(ndpipe)["stale"] < len(dogs):
+                process.kill()
+    left = standing(ndpipe)["stale"]
+    assert left < len(dogs)
+    assert ndpipe("relabel").stats["reused"] == left
+    assert standing(ndpipe)["stale"] == 0
+
+
+def test_new_photos_get_the_trained_heads_labels_as_they_are_labelled(ndpipe, library):
+    ndpipe("label", library)
+    photos = sorted(library.iterdir())
+    ndpipe("teach", "one", *photos[:3])
+    ndpipe("teach", "two", *photos[3:])
+    train(ndpipe)
+    write_library(library, 5, first=50)
+    rows = ndpipe("label", library).rows[6:]
+    assert "custom" in {label["head"] for row in rows for label in row["labels"]}
+    assert standing(ndpipe)["stale"] == 0
+
+
+def test_training_with_nothing_taught_says_what_to_do(world, ndpipe):
+    world.add("cat", 3)
+    assert "ndpipe teach" in ndpipe("train", code=1).err
+    assert "--split" in ndpipe("train", "--split", "layer4", code=2).err
+
+
+def test_forgetting_an_example_names_the_heads_that_learned_from_it(world, ndpipe):
+    rows = world.teach(THREE)
+    train(ndpipe)
+    assert "custom" in ndpipe("forget", rows[0][0]).err
+    train(ndpipe, "--force")
+    ndpipe("gc")
+    assert "ndpipe gc" in ndpipe("model", "rollback", 1, code=1).err
+    ndpipe("model", "rollback", 2)
+
+
+def test_a_backup_has_the_heads(world, ndpipe, tmp_path):
+    world.teach(THREE)
+    train(ndpipe)
+    ndpipe("backup", tmp_path / "copy")
+    whole = exported(ndpipe).read_bytes()
+    shutil.rmtree(ndpipe.state)
+    assert exported(Ndpipe(tmp_path / "copy")).read_bytes() == whole
+
+
+@pytest.mark.parametrize("flavour", ["", "tsan"])
+def test_the_agent_retrains_for_enough_labels_and_for_drift(flavour, world, ndpipe, tmp_path):
+    def serves(version):
+        wait_for(lambda: (standing(ndpipe)["version"], standing(ndpipe)["stale"]) == (version, 0))
+        return ndpipe("model", "history").rows[-1]["note"]
+
+    (tmp_path / "empty").mkdir()
+    world.teach(THREE)
+    with Agent(ndpipe, tmp_path / "empty", "--retrain-after", 50, flavour=flavour):
+        assert serves(1) == "new taught labels"
+        corrections = world.rows({"owl": 20})
+        ndpipe("relabel")
+        ndpipe("teach", "--csv", world.table(corrections))
+        assert serves(2) == "a rising error on corrections"
+        world.add("seal", 200)
+        assert standing(ndpipe)["drift"] == "features"
+        world.teach({"seal": 3})
+        assert serves(3) == "a shift in new photos"
+        assert standing(ndpipe)["drift"] == "none"
