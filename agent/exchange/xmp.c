@@ -30,6 +30,25 @@ static const struct field {
 #define FIELDS ARRAY_SIZE(fields)
 #define FLAT 0 /* the field that has no hierarchy */
 
+/*
+ * Exempi folds a property that has an alias, such as tiff:Artist, into the standard one, and drops
+ * it if both are there. So it sees these namespaces under other names, which start with DISGUISE.
+ */
+#define DISGUISE "ndpipe-kept-"
+#define ADOBE "http://ns.adobe.com/"
+
+static const struct {
+	const char *space, *prefix;
+} aliased[] = {
+	{ DISGUISE ADOBE "xap/1.0/", DISGUISE "xmp" },
+	{ DISGUISE ADOBE "pdf/1.3/", DISGUISE "pdf" },
+	{ DISGUISE ADOBE "photoshop/1.0/", DISGUISE "photoshop" },
+	{ DISGUISE ADOBE "tiff/1.0/", DISGUISE "tiff" },
+	{ DISGUISE ADOBE "exif/1.0/", DISGUISE "exif" },
+	{ DISGUISE ADOBE "png/1.0/", DISGUISE "png" },
+	{ DISGUISE ADOBE "xmp/1.0/DynamicMedia/", DISGUISE "xmpDM" },
+};
+
 struct sidecar {
 	XmpPtr xmp;
 	struct word_list keywords[FIELDS];
@@ -50,22 +69,70 @@ int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *er
 	return path_format(sidecar, err, "%s.xmp", photo);
 }
 
+static int add_keyword(struct word_list *list, XmpStringPtr item, struct error *err)
+{
+	char *text = strdup(xmp_string_cstr(item));
+	char **word = text ? array_append(list->words, list->count) : NULL;
+
+	if (word)
+		*word = strdup(text_trim(text));
+	free(text);
+	return word && *word ? 0 : error_memory(err);
+}
+
+/* Some programs write a lone keyword as plain text instead of a list. */
 static int list_keywords(struct sidecar *sidecar, size_t index, XmpStringPtr item,
 			 struct error *err)
 {
 	const struct field *field = &fields[index];
 	struct word_list *list = &sidecar->keywords[index];
+	uint32_t kind;
+	int ret = 0;
 
-	while (xmp_get_array_item(sidecar->xmp, field->space, field->name, (int32_t)list->count + 1,
-				  item, NULL)) {
-		char **word = array_append(list->words, list->count);
+	if (!xmp_get_property(sidecar->xmp, field->space, field->name, item, &kind))
+		return 0;
+	if (!XMP_IS_PROP_ARRAY(kind))
+		return add_keyword(list, item, err);
+	while (!ret && xmp_get_array_item(sidecar->xmp, field->space, field->name,
+					  (int32_t)list->count + 1, item, NULL))
+		ret = add_keyword(list, item, err);
+	return ret;
+}
 
-		if (word)
-			*word = strdup(xmp_string_cstr(item));
-		if (!word || !*word)
-			return error_memory(err);
+static bool names_aliased(const char *at, const char *end)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(aliased); i++) {
+		const char *space = aliased[i].space + strlen(DISGUISE);
+		size_t length = strlen(space);
+
+		if ((size_t)(end - at) > length && !memcmp(at, space, length) &&
+		    (at[length] == '"' || at[length] == '\''))
+			return true;
 	}
-	return 0;
+	return false;
+}
+
+static int parse_disguised(XmpPtr xmp, const char *data, size_t size, struct error *err)
+{
+	/* DISGUISE is shorter than any name that it goes before. */
+	char *text = malloc(2 * size), *out = text;
+	bool good;
+
+	if (!text)
+		return error_memory(err);
+	for (const char *at = data; at < data + size; *out++ = *at++)
+		if (*at == *ADOBE && names_aliased(at, data + size))
+			out = mempcpy(out, DISGUISE, strlen(DISGUISE));
+	good = xmp_parse(xmp, text, out - text);
+	free(text);
+	return good ? 0 : error_set(err, -EBADMSG, "it is not well-formed XMP");
+}
+
+static void write_undisguised(FILE *out, const char *text)
+{
+	for (const char *at; (at = strstr(text, DISGUISE)); text = at + strlen(DISGUISE))
+		fwrite(text, 1, at - text, out);
+	fputs(text, out);
 }
 
 /* Exempi takes any XML without RDF for empty XMP, which would then be written over. */
@@ -86,11 +153,15 @@ static int sidecar_open(struct sidecar *sidecar, const char *data, size_t size, 
 		return error_set(err, -EIO, "the XMP library does not start");
 	for (size_t i = 0; !started && i < FIELDS; i++)
 		xmp_register_namespace(fields[i].space, fields[i].prefix, NULL);
+	for (size_t i = 0; !started && i < ARRAY_SIZE(aliased); i++)
+		xmp_register_namespace(aliased[i].space, aliased[i].prefix, NULL);
 	started = true;
 
 	sidecar->xmp = xmp_new_empty();
-	if (size && (!looks_like_xmp(data, size) || !xmp_parse(sidecar->xmp, data, size)))
-		return error_set(err, -EBADMSG, "it is not well-formed XMP");
+	if (size && !looks_like_xmp(data, size))
+		return error_set(err, -EBADMSG, "it is not XMP");
+	if (size)
+		ret = parse_disguised(sidecar->xmp, data, size, err);
 	item = xmp_string_new();
 	for (size_t i = 0; !ret && i < FIELDS; i++)
 		ret = list_keywords(sidecar, i, item, err);
@@ -139,15 +210,25 @@ static bool hierarchy_has(const struct sidecar *sidecar, const char *word, bool 
 	return false;
 }
 
+static bool lists(const struct word_list *list, const char *word)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!strcmp(list->words[i], word))
+			return true;
+	return false;
+}
+
 /*
  * Whether a flat @word is a photo manager's copy of a part of our keyword. While the form that we
- * wrote is still in that field, nothing has flattened it, and the word is the user's.
+ * wrote is still in that field, and the bare root is not, nothing has flattened it, and the word is
+ * the user's.
  */
 static bool is_flattened(const struct sidecar *sidecar, const char *word)
 {
 	const struct word_list *flat = &sidecar->keywords[FLAT];
+	bool has_root = lists(flat, ROOT);
 
-	for (size_t i = 0; i < flat->count; i++)
+	for (size_t i = 0; !has_root && i < flat->count; i++)
 		if (is_ours(flat->words[i]) && is_part_of(word, flat->words[i]))
 			return false;
 	return hierarchy_has(sidecar, word, true) && !hierarchy_has(sidecar, word, false);
@@ -165,7 +246,7 @@ static bool has_child(const struct word_list *list, const char *keyword, char se
 /* Photo managers also put each part of a hierarchy in the flat field, ours included. */
 static bool is_users(const struct sidecar *sidecar, size_t index, const char *keyword)
 {
-	if (is_ours(keyword))
+	if (is_part_of(ROOT, keyword)) /* ours may have been filed under another */
 		return false;
 	return index == FLAT ?
 		       !hierarchy_has(sidecar, keyword, false) && !is_flattened(sidecar, keyword) :
@@ -184,21 +265,14 @@ int xmp_visit_keywords(const char *data, size_t size,
 			const char *keyword = sidecar.keywords[index].words[i];
 			const char *last =
 				index == FLAT ? NULL : strrchr(keyword, fields[index].separator);
+			const char *leaf = last ? last + 1 : keyword;
 
-			if (is_users(&sidecar, index, keyword))
-				ret = visit(context, last ? last + 1 : keyword);
+			if (*leaf && is_users(&sidecar, index, keyword))
+				ret = visit(context, leaf);
 		}
 	}
 	sidecar_close(&sidecar);
 	return ret;
-}
-
-static bool lists(const struct word_list *list, const char *word)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (!strcmp(list->words[i], word))
-			return true;
-	return false;
 }
 
 /* A flattened copy makes way for our own form, beside which it would seem to be the user's. */
@@ -206,7 +280,8 @@ static bool is_stale(const struct sidecar *sidecar, size_t index, const char *ke
 		     const struct word_list *labels)
 {
 	if (is_ours(keyword))
-		return keyword[strlen(ROOT)] && !lists(labels, keyword + strlen(ROOT) + 1);
+		return keyword[strlen(ROOT)] ? !lists(labels, keyword + strlen(ROOT) + 1) :
+					       index == FLAT;
 	return index == FLAT && is_flattened(sidecar, keyword);
 }
 
@@ -263,7 +338,7 @@ static int save(const struct sidecar *sidecar, const char *path, struct error *e
 	     (fchown(fileno(draft.stream), info.st_uid, info.st_gid) && errno != EPERM)))
 		ret = error_errno(err, "cannot write %s", path);
 	if (!ret) {
-		fputs(xmp_string_cstr(text), draft.stream);
+		write_undisguised(draft.stream, xmp_string_cstr(text));
 		ret = draft_commit(&draft, err);
 	}
 	draft_abandon(&draft);
@@ -285,12 +360,15 @@ int xmp_write_labels(const char *path, const struct word_list *labels, bool dry_
 	if (ret)
 		return ret;
 	ret = sidecar_open(&sidecar, data, size, err);
+	/* Its namespaces cannot be disguised. */
+	if (!ret && size && memchr(data, '\0', MIN(size, 4)))
+		ret = error_set(err, -EILSEQ, "it is not in UTF-8");
 	for (size_t i = 0; ret >= 0 && i < FIELDS; i++) {
 		ret = update_field(&sidecar, i, labels, err);
 		changed |= ret > 0;
 	}
 	if (ret < 0)
-		error_prefix(err, "%s", path);
+		error_prefix(err, "left %s alone", path);
 	else
 		ret = changed && !dry_run ? save(&sidecar, path, err) : 0;
 	sidecar_close(&sidecar);
