@@ -22,7 +22,8 @@ int taught_check_label(const char *label, struct error *err)
 	for (const char *at = label; *at;) {
 		uint32_t character = text_next(&at);
 
-		if (character == TEXT_INVALID)
+		/* XML cannot hold the last two. */
+		if (character == TEXT_INVALID || character == 0xfffe || character == 0xffff)
 			return error_set(err, -EINVAL, "the label '%s' is not UTF-8 text", label);
 		if (text_is_control(character))
 			return error_set(err, -EINVAL,

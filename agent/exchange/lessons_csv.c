@@ -35,6 +35,7 @@ struct reading {
 	struct lessons *lessons;
 	const char *folder;
 	size_t places[COLUMNS], width; /* from 1; both are 0 until the header is found */
+	size_t header_cells; /* those without a name too */
 	size_t line, first_line; /* the latter: of the present row */
 	size_t place, last_filled;
 	char *cells[COLUMNS];
@@ -52,7 +53,7 @@ static void on_cell(void *data, size_t size, void *context)
 
 	text_copy(name, text);
 	reading->place++;
-	if (size)
+	if (size > strlen(name) || *text_trim(name))
 		reading->last_filled = reading->place;
 	for (int i = 0; i < COLUMNS; i++) {
 		bool names = !reading->width && text_same_words(text_trim(name), column_names[i]);
@@ -123,7 +124,7 @@ static int take_row(struct reading *reading)
 	lesson.path = ret ? NULL : path;
 	if (reading->has_nul)
 		ret = error_set(&problem, -EINVAL, "it has a NUL byte");
-	else if (reading->last_filled > reading->width)
+	else if (reading->last_filled > reading->width && reading->place > reading->header_cells)
 		ret = error_set(
 			&problem, -EINVAL,
 			"it has more cells than the header: put quotes around a cell that holds the separator");
@@ -148,8 +149,10 @@ static void on_row(int end, void *context)
 		reading->status =
 			error_set(reading->err, -EINVAL, "line %zu has the column '%s' twice",
 				  reading->line, column_names[reading->repeated - 1]);
-	if (is_header)
+	if (is_header) {
 		reading->width = reading->last_filled;
+		reading->header_cells = reading->place;
+	}
 	for (int i = 0; i < COLUMNS; i++) {
 		free(reading->cells[i]);
 		reading->cells[i] = NULL;

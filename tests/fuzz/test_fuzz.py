@@ -66,7 +66,36 @@ def wordnet_seeds():
         yield "\0".join([word, *files]).encode()
 
 
+def lessons_seeds():
+    yield b"path,label,group,head,negative,flagged,sha256,path_base64\n"
+    yield b'path,label,head,negative,sha256,path_base64\nx,"\'=a",b,yes,' + b"0a" * 32 + b",L2E=\n"
+    text = 'Title\r\n\r\nLabel;Path;Group\r\n"a;""b""";../c.jpg;é\r\n;;\r\nd;"/e\nf.jpg"'
+    yield from (text.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252"))
+
+
+def xmp_seeds():
+    spaces = {
+        "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
+        "dc": "http://purl.org/dc/elements/1.1/",
+        "lr": "http://ns.adobe.com/lightroom/1.0/",
+        "digiKam": "http://www.digikam.org/ns/1.0/",
+    }
+    declared = " ".join(f'xmlns:{prefix}="{space}"' for prefix, space in spaces.items())
+    for fields in (
+        {"dc:subject": ["cat", "NDPipe/dog"], "digiKam:TagsList": ["Pets/cat", "NDPipe/dog"]},
+        {"dc:subject": ["NDPipe", "owl"], "lr:hierarchicalSubject": ["NDPipe|owl", "a", "a|b"]},
+    ):
+        text = f'<rdf:RDF {declared}><rdf:Description dc:format="image/jpeg">'
+        for name, words in fields.items():
+            items = "".join(f"<rdf:li>{word}</rdf:li>" for word in words)
+            text += f"<{name}><rdf:Bag>{items}</rdf:Bag></{name}>"
+        text += "</rdf:Description></rdf:RDF>"
+        yield from (text.encode(encoding) for encoding in ("utf-8", "utf-16"))
+
+
 SEEDS = {
+    "lessons": lessons_seeds,
+    "xmp": xmp_seeds,
     "jpeg": jpeg_seeds,
     "exif": exif_seeds,
     "safetensors": safetensors_seeds,

@@ -18,6 +18,7 @@ struct gathering {
 	struct lessons *lessons;
 	char folder[PATH_MAX];
 	const char *photo; /* whose sidecar is being read */
+	size_t first_keyword; /* that photo's, among the lessons */
 	size_t loose, sidecars;
 	struct error *err;
 };
@@ -81,6 +82,8 @@ int gather_csv(struct run *run, struct lessons *lessons, const char *file, struc
 	lessons->source = file;
 	ret = lessons_parse_csv(lessons, data, size, folder, err);
 	free(data);
+	if (!ret && !lessons->count && !lessons->refused)
+		log_warning("%s has no rows below its header", file);
 	return ret ? error_wrap(err, ret, "%s", file) : compute_listed(run, lessons, err);
 }
 
@@ -173,13 +176,18 @@ int gather_folders(struct run *run, struct lessons *lessons, const char *folder,
 static int file_keyword(void *context, const char *keyword)
 {
 	struct gathering *gathering = context;
-	char *label = strdup(keyword);
-	int ret = label ? lessons_add(gathering->lessons,
-				      &(struct lesson){ gathering->photo, text_trim(label) },
-				      gathering->err) :
-			  error_memory(gathering->err);
+	struct lessons *lessons = gathering->lessons;
+	char *copy = strdup(keyword);
+	struct lesson lesson = { gathering->photo, copy ? text_trim(copy) : NULL };
+	bool is_new = true;
+	int ret = copy ? 0 : error_memory(gathering->err);
 
-	free(label);
+	/* Most keywords are in several of a sidecar's fields. */
+	for (size_t i = gathering->first_keyword; !ret && i < lessons->count; i++)
+		is_new &= strcmp(lessons->items[i].label, lesson.label) != 0;
+	if (!ret && is_new)
+		ret = lessons_add(lessons, &lesson, gathering->err);
+	free(copy);
 	return ret;
 }
 
@@ -194,6 +202,7 @@ static int file_by_sidecar(void *context, const struct row *row, struct error *e
 		return 0;
 	gathering->sidecars++;
 	gathering->photo = row->photo->path;
+	gathering->first_keyword = gathering->lessons->count;
 	ret = file_load(sidecar, XMP_SIZE_LIMIT, &data, &size, err) ?:
 		      xmp_visit_keywords(data, size, file_keyword, gathering, err);
 	if (ret && ret != -ENOMEM)
@@ -208,7 +217,10 @@ int gather_sidecars(struct run *run, struct lessons *lessons, const char *folder
 	struct gathering gathering = { run, lessons, .err = err };
 	int ret = walk_folder(&gathering, folder, file_by_sidecar);
 
-	if (!ret)
+	if (!ret && !gathering.sidecars)
+		log_warning("no photo in %s has a sidecar; keywords inside photos are not read",
+			    gathering.folder);
+	else if (!ret)
 		log_note("read %s sidecar%s", text_number(gathering.sidecars),
 			 text_plural(gathering.sidecars));
 	return ret;
@@ -246,6 +258,11 @@ int gather_content(struct run *run, struct lessons *lessons, const struct lesson
 	if (!*content)
 		lessons_refuse(lessons, lesson,
 			       photo_problem(&photo) ?: explain_unknown(lesson->path));
+	else if (!digest_equal(&lesson->digest, &(struct digest){ 0 }) &&
+		 !digest_equal(&lesson->digest, &photo.content.digest))
+		log_warning(
+			"%s, line %zu: %s has another sha256 now: check that the label '%s' still fits",
+			lessons->source, lesson->line, lesson->path, lesson->label);
 	return 0;
 }
 

@@ -2,11 +2,14 @@
 /* ndpipe teach and suggest */
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
+#include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/taught.h"
 #include "gather.h"
+#include "image/format.h"
 #include "search/search.h"
 
 #define NAMED_AT_MOST 5
@@ -15,6 +18,8 @@ struct teaching {
 	struct run *run;
 	struct lessons lessons;
 	int64_t *contents; /* by lesson */
+	struct stored_head *heads; /* with every label of theirs so far */
+	size_t head_count;
 	uint64_t taught, removed, unchanged, doubled;
 	struct error *err;
 };
@@ -22,6 +27,39 @@ struct teaching {
 static const char *head_of(const struct teaching *teaching, const struct lesson *lesson)
 {
 	return teaching->run->options.head ?: lesson->head ?: DEFAULT_HEAD;
+}
+
+static int find_head(struct teaching *teaching, const char *name, struct stored_head **head)
+{
+	for (size_t i = 0; i < teaching->head_count; i++) {
+		*head = &teaching->heads[i];
+		if (!strcmp((*head)->name, name))
+			return 0;
+	}
+	*head = array_append(teaching->heads, teaching->head_count);
+	return *head ? taught_list_labels(teaching->run->catalog, *head, name, teaching->err) :
+		       error_memory(teaching->err);
+}
+
+/* Names that search and eval cannot tell apart are one label, spelt as it was first taught. */
+static int respell(struct teaching *teaching, struct lesson *lesson)
+{
+	struct stored_head *head;
+	struct class_name *class;
+	int ret = find_head(teaching, head_of(teaching, lesson), &head);
+
+	if (ret || head_find_class(head, lesson->label) >= 0)
+		return ret;
+	for (size_t i = 0; i < head->class_count; i++) {
+		if (text_same_words(head->classes[i].name, lesson->label)) {
+			lesson->label = head->classes[i].name;
+			return 0;
+		}
+	}
+	class = array_append(head->classes, head->class_count);
+	if (class)
+		class->name = strdup(lesson->label);
+	return class && class->name ? 0 : error_memory(teaching->err);
 }
 
 /* Whether the head's own label was otherwise, or -1 if it had none: this is what shows drift. */
@@ -105,7 +143,8 @@ static int store(struct teaching *teaching)
 		ret = gather_content(run, lessons, &lessons->items[i], &teaching->contents[i],
 				     teaching->err);
 		if (!ret && teaching->contents[i])
-			ret = apply(teaching, &lessons->items[i], teaching->contents[i]);
+			ret = respell(teaching, &lessons->items[i]) ?:
+				      apply(teaching, &lessons->items[i], teaching->contents[i]);
 	}
 	for (size_t i = 0; ret >= 0 && options->replace && i < lessons->count; i++) {
 		ret = taught_remove(run->catalog, teaching->contents[i],
@@ -134,6 +173,11 @@ static int check_usage(const struct options *options, struct error *err)
 	if (options->arguments.count &&
 	    taught_check_label(text_trim(options->arguments.words[0]), err))
 		return EXIT_USAGE;
+	if (options->arguments.count &&
+	    format_judge_name(options->arguments.words[0]) == NAME_PHOTO &&
+	    !access(options->arguments.words[0], F_OK))
+		return usage_error(err, "%s is a photo: give the label first",
+				   options->arguments.words[0]);
 	return options->head && head_check_name(options->head, err) ? EXIT_USAGE : 0;
 }
 
@@ -173,6 +217,7 @@ int command_teach(struct run *run, struct error *err)
 	struct teaching teaching = { run, .err = err };
 	int ret = check_usage(&run->options, err) ?: teach(&teaching);
 
+	heads_free(teaching.heads, teaching.head_count);
 	free(teaching.contents);
 	lessons_release(&teaching.lessons);
 	return ret;
