@@ -167,6 +167,10 @@ int settings_parse(const struct setting *table, unsigned int groups, void *value
 		ret = find_option(&setting, table, word, err);
 		if (ret)
 			return ret;
+		/* Commands may give one name different meanings. */
+		for (const struct setting *other = setting; other && !(setting->group & groups);
+		     other = settings_find(other + 1, setting->name))
+			setting = other;
 		if (!(setting->group & groups))
 			return error_set(err, -EINVAL, "--%s does not apply to this command",
 					 setting->name);

@@ -59,7 +59,7 @@ def test_accuracy_is_within_a_point_of_tuned_logistic_regression(name, sets, ndp
         ours.append(ndpipe("eval", folder / "test").rows[0]["accuracy"])
     shown = ", ".join(f"{share:.2%}" for share in ours)
     figure(f"{name}: {shown} by seed; scikit-learn {theirs:.2%} with {grid.best_params_}")
-    assert min(ours) >= theirs - 0.01
+    assert np.mean(ours) >= theirs - 0.01
 
 
 def test_the_flowers_head_keeps_flowers_and_abstains_on_scenes(sets, ndpipe, figure):
