@@ -31,46 +31,44 @@ static DEFINE_SPINLOCK(ring_lock);
 static u64 posted, taken;
 static bool lost;
 
-void ndp_events_lose(void)
+static bool readable(void)
+{
+	return READ_ONCE(lost) || READ_ONCE(posted) != READ_ONCE(taken);
+}
+
+/* With no @event, or no room for it, record a loss. Readers sleep only on an empty ring. */
+static void enqueue(const struct ndpipe_event *event, u64 *ticket)
 {
 	unsigned long flags;
+	bool was_empty;
 
 	spin_lock_irqsave(&ring_lock, flags);
-	lost = true;
+	was_empty = !readable();
+	if (event && posted - taken < READ_ONCE(ring_events)) {
+		ring[posted++ % RING_SLOTS] = *event;
+		if (ticket)
+			*ticket = posted;
+		ndp_stats_count(NDP_EVENTS);
+	} else {
+		lost = true;
+		ndp_stats_count(NDP_EVENTS_LOST);
+	}
 	spin_unlock_irqrestore(&ring_lock, flags);
-	ndp_stats_count(NDP_EVENTS_LOST);
-	wake_up_interruptible(&readers);
+
+	if (was_empty)
+		wake_up_interruptible(&readers);
+}
+
+void ndp_events_lose(void)
+{
+	enqueue(NULL, NULL);
 }
 
 void ndp_events_post(const struct ndpipe_event *event, u64 *ticket)
 {
-	unsigned long flags;
-	bool full;
-
 	/* Whoever has taken the event by now looks at its subject only after we unlock that. */
-	if (ticket && *ticket > READ_ONCE(taken))
-		return;
-
-	spin_lock_irqsave(&ring_lock, flags);
-	full = posted - taken >= READ_ONCE(ring_events);
-	if (!full) {
-		ring[posted++ % RING_SLOTS] = *event;
-		if (ticket)
-			*ticket = posted;
-	}
-	spin_unlock_irqrestore(&ring_lock, flags);
-
-	if (full) {
-		ndp_events_lose();
-		return;
-	}
-	ndp_stats_count(NDP_EVENTS);
-	wake_up_interruptible(&readers);
-}
-
-static bool readable(void)
-{
-	return READ_ONCE(lost) || READ_ONCE(posted) != READ_ONCE(taken);
+	if (!ticket || *ticket <= READ_ONCE(taken))
+		enqueue(event, ticket);
 }
 
 /* A loss comes first: a reader that is never idle must still hear of it. */

@@ -14,7 +14,8 @@ typedef uint32_t record_mark;
 
 #define LONGEST_RECORD (sizeof(record_mark) + LABELS_KEPT * sizeof(struct label))
 
-#define SELECT_PAGES "SELECT page, records FROM predictions WHERE head = ? ORDER BY page"
+/* A page's peaks: the most that any of its records gives the classes of each remainder by this. */
+#define PEAKS 128
 
 static size_t record_size(const struct stored_head *head)
 {
@@ -93,19 +94,48 @@ static void pack(char *record, const struct stored_head *head, const struct pred
 		       (mark - 1) * sizeof(struct label));
 }
 
+static size_t peak_count(const struct stored_head *head)
+{
+	return MIN(head->class_count, PEAKS);
+}
+
+/* Rounded up, with one more for the rounding of a search's own sums. */
+static void find_peaks(uint16_t peaks[PEAKS], const struct stored_head *head, const char *page)
+{
+	for (int i = 0; i < PAGE_RECORDS; i++) {
+		struct prediction prediction;
+		const struct label *labels = prediction.labels;
+		float sums[PEAKS] = { 0 };
+
+		if (!unpack(&prediction, head, page + i * record_size(head)))
+			continue;
+		for (size_t k = 0; k < prediction.count; k++) {
+			size_t at = labels[k].index % PEAKS;
+
+			sums[at] += labels[k].score;
+			peaks[at] =
+				MAX(peaks[at], MIN((int)(sums[at] * UINT16_MAX) + 2, UINT16_MAX));
+		}
+	}
+}
+
 static int store_page(struct catalog *catalog, const struct stored_head *head, int64_t number,
 		      const char *page, struct error *err)
 {
 	static const char empty[PAGE_RECORDS * LONGEST_RECORD];
 	size_t size = PAGE_RECORDS * record_size(head);
+	uint16_t peaks[PEAKS] = { 0 };
 
 	if (!memcmp(page, empty, size))
-		return db_run(catalog, err, "DELETE FROM predictions WHERE head = ? AND page = ?",
-			      DB_INT(head->id), DB_INT(number));
-	return db_run(
-		catalog, err,
-		"INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET records = ?3",
-		DB_INT(head->id), DB_INT(number), DB_BLOB(page, size));
+		return db_run(catalog, err, "DELETE FROM predictions WHERE head = ? AND page = ?", DB_INT(head->id), DB_INT(number)) ?:
+			       db_run(catalog, err, "DELETE FROM peaks WHERE head = ? AND page = ?",
+				      DB_INT(head->id), DB_INT(number));
+	find_peaks(peaks, head, page);
+	return db_run(catalog, err, "INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET records = ?3", DB_INT(head->id), DB_INT(number), DB_BLOB(page, size)) ?:
+		       db_run(catalog, err,
+			      "INSERT INTO peaks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET scores = ?3",
+			      DB_INT(head->id), DB_INT(number),
+			      DB_BLOB(peaks, peak_count(head) * sizeof(*peaks)));
 }
 
 int predictions_store(struct catalog *catalog, const struct stored_head *head,
@@ -128,13 +158,30 @@ int predictions_store(struct catalog *catalog, const struct stored_head *head,
 	return ret;
 }
 
+int predictions_erase(struct catalog *catalog, int64_t head_id, const int64_t *contents,
+		      size_t count, struct error *err)
+{
+	struct stored_head head = { head_id };
+	sqlite3_stmt *row;
+	int ret = db_first(
+		catalog, &row, err,
+		"SELECT kept, (SELECT max(position) + 1 FROM classes WHERE head = id) FROM heads WHERE id = ?",
+		DB_INT(head_id));
+
+	if (ret <= 0)
+		return ret;
+	head.kept = MIN((size_t)sqlite3_column_int64(row, 0), LABELS_KEPT);
+	head.class_count = (size_t)sqlite3_column_int64(row, 1);
+	db_stop(row);
+	return predictions_store(catalog, &head, contents, NULL, count, err);
+}
+
 int predictions_replace(struct catalog *catalog, const struct stored_head *head,
 			const int64_t *contents, const struct prediction *predictions, size_t count,
 			struct error *err)
 {
-	struct stored_head other = { 0 };
 	size_t other_count;
-	int64_t *others, kept;
+	int64_t *others;
 	int ret;
 
 	ret = db_numbers(
@@ -142,14 +189,8 @@ int predictions_replace(struct catalog *catalog, const struct stored_head *head,
 		"SELECT h.id FROM heads h JOIN heads own USING (backbone, name) WHERE own.id = ?1 AND h.id != ?1"
 		" AND EXISTS (SELECT 1 FROM predictions WHERE head = h.id)",
 		DB_INT(head->id));
-	for (size_t i = 0; !ret && i < other_count; i++) {
-		other.id = others[i];
-		ret = db_number(catalog, &kept, err, "SELECT kept FROM heads WHERE id = ?",
-				DB_INT(other.id));
-		other.kept = MIN((size_t)kept, LABELS_KEPT);
-		if (!ret)
-			ret = predictions_store(catalog, &other, contents, NULL, count, err);
-	}
+	for (size_t i = 0; !ret && i < other_count; i++)
+		ret = predictions_erase(catalog, others[i], contents, count, err);
 	free(others);
 	return ret ?: predictions_store(catalog, head, contents, predictions, count, err);
 }
@@ -198,8 +239,10 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(catalog, &row, err, SELECT_PAGES, DB_INT(head->id)); ret > 0;
-	     ret = db_next(catalog, row, err)) {
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT page, records FROM predictions WHERE head = ? ORDER BY page",
+			    DB_INT(head->id));
+	     ret > 0; ret = db_next(catalog, row, err)) {
 		int64_t first = sqlite3_column_int64(row, 0) * PAGE_RECORDS;
 		const char *records = page_records(head, row, 1);
 
@@ -216,52 +259,54 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 	return ret;
 }
 
-/* Scores only fall along a record, so it is left as soon as the rest cannot make up the sum. */
-static float sum_record(const struct stored_head *head, const char *record, const bool *meant,
-			size_t most, float least)
+int predictions_bound(struct catalog *catalog, const struct stored_head *head, const bool *meant,
+		      sum_visitor *visit, void *context, struct error *err)
 {
-	record_mark mark;
-	float sum = 0;
-
-	memcpy(&mark, record, sizeof(mark));
-	for (size_t i = 1; i < mark && i <= head->kept; i++) {
-		struct label label;
-
-		memcpy(&label, record + sizeof(mark) + (i - 1) * sizeof(label), sizeof(label));
-		if (label.index >= head->class_count ||
-		    !(sum + label.score * (float)MIN(mark - i, most) >= least))
-			return sum;
-		sum += meant[label.index] ? label.score : 0;
-	}
-	return sum;
-}
-
-int predictions_sum(struct catalog *catalog, const struct stored_head *head, const bool *meant,
-		    float least, int (*visit)(void *context, int64_t content, float sum),
-		    void *context, struct error *err)
-{
+	uint16_t peaks[PEAKS] = { 0 }, mask[PEAKS] = { 0 };
+	size_t size = peak_count(head) * sizeof(*peaks);
 	sqlite3_stmt *row = NULL;
-	size_t most = 0;
 	int ret;
 
 	for (size_t i = 0; i < head->class_count; i++)
-		most += meant[i];
-	for (ret = db_first(catalog, &row, err, SELECT_PAGES, DB_INT(head->id)); ret > 0;) {
-		int64_t first = sqlite3_column_int64(row, 0) * PAGE_RECORDS;
-		const char *records = page_records(head, row, 1);
+		mask[i % PEAKS] |= meant[i] ? UINT16_MAX : 0;
+	ret = db_first(catalog, &row, err, "SELECT page, scores FROM peaks WHERE head = ?",
+		       DB_INT(head->id));
+	while (ret > 0) {
+		const void *stored = sqlite3_column_blob(row, 1);
+		uint32_t sum = 0;
 
-		ret = 0;
-		for (int i = 0; !ret && records && i < PAGE_RECORDS; i++) {
-			float sum = sum_record(head, records + i * record_size(head), meant, most,
-					       least);
-
-			if (sum > 0 && sum >= least)
-				ret = visit(context, first + i, sum);
-		}
-		if (ret)
-			break;
-		ret = db_next(catalog, row, err);
+		if ((size_t)sqlite3_column_bytes(row, 1) == size)
+			memcpy(peaks, stored, size);
+		else
+			sum = UINT16_MAX;
+#pragma omp simd reduction(+ : sum)
+		for (size_t i = 0; i < PEAKS; i++)
+			sum += peaks[i] & mask[i];
+		ret = sum ? visit(context, sqlite3_column_int64(row, 0) * PAGE_RECORDS,
+				  (float)sum / UINT16_MAX) :
+			    0;
+		ret = ret ?: db_next(catalog, row, err);
 	}
 	db_stop(row);
+	return ret;
+}
+
+int predictions_sum(struct catalog *catalog, const struct stored_head *head, const bool *meant,
+		    int64_t first, sum_visitor *visit, void *context, struct error *err)
+{
+	char page[PAGE_RECORDS * LONGEST_RECORD];
+	int ret = load_page(catalog, head, first, page, err);
+
+	for (int i = 0; !ret && i < PAGE_RECORDS; i++) {
+		struct prediction prediction;
+		float sum = 0;
+
+		if (!unpack(&prediction, head, page + i * record_size(head)))
+			continue;
+		for (size_t k = 0; k < prediction.count; k++)
+			sum += meant[prediction.labels[k].index] ? prediction.labels[k].score : 0;
+		if (sum > 0)
+			ret = visit(context, first + i, sum);
+	}
 	return ret;
 }

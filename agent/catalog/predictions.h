@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The best labels that a head gave each content. They are packed many contents to a row, so that
- * a search, which sums scores over many classes, can read a million photos' worth in one sweep.
+ * The best labels that a head gave each content. They are packed many contents to a page, and each
+ * page's highest scores are kept apart, so that a search reads only the pages that may matter.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct prediction {
 int prediction_load(struct catalog *catalog, const struct stored_head *head, int64_t content,
 		    struct prediction *prediction, struct error *err);
 
-/* NULL @predictions erase the contents'. It is quickest in order. Needs a write transaction. */
+/* These three are quickest with @contents in order, and need a write transaction. */
 int predictions_store(struct catalog *catalog, const struct stored_head *head,
 		      const int64_t *contents, const struct prediction *predictions, size_t count,
 		      struct error *err);
@@ -25,6 +25,9 @@ int predictions_store(struct catalog *catalog, const struct stored_head *head,
 int predictions_replace(struct catalog *catalog, const struct stored_head *head,
 			const int64_t *contents, const struct prediction *predictions, size_t count,
 			struct error *err);
+
+int predictions_erase(struct catalog *catalog, int64_t head_id, const int64_t *contents,
+		      size_t count, struct error *err);
 
 /* Take out of @contents those that the head has seen. */
 int predictions_keep_missing(struct catalog *catalog, const struct stored_head *head,
@@ -40,7 +43,13 @@ typedef int prediction_visitor(void *context, int64_t content, const struct pred
 int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 		      prediction_visitor *visit, void *context, struct error *err);
 
-/* The same for a search: visit each content whose scores for the @meant classes come to @least or more. */
+/* For searches, which add up each content's scores for the @meant classes. Sums of 0 are left out. */
+typedef int sum_visitor(void *context, int64_t content, float sum);
+
+/* Visit the first content of each page, with a bound on the sums in that page. */
+int predictions_bound(struct catalog *catalog, const struct stored_head *head, const bool *meant,
+		      sum_visitor *visit, void *context, struct error *err);
+
+/* Visit the contents of the page that starts at @first. */
 int predictions_sum(struct catalog *catalog, const struct stored_head *head, const bool *meant,
-		    float least, int (*visit)(void *context, int64_t content, float sum),
-		    void *context, struct error *err);
+		    int64_t first, sum_visitor *visit, void *context, struct error *err);

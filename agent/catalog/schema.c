@@ -68,6 +68,9 @@ static const char schema[] =
 	"CREATE TABLE predictions ("
 	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
 	" records BLOB NOT NULL, UNIQUE (head, page));"
+	"CREATE TABLE peaks ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
+	" scores BLOB NOT NULL, PRIMARY KEY (head, page)) WITHOUT ROWID;"
 
 	/* No cascade here: only forgetting a photo may take its taught labels with it. */
 	"CREATE TABLE taught ("
@@ -77,10 +80,11 @@ static const char schema[] =
 	" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
 	"CREATE INDEX taught_by_label ON taught (head, label);"
 
+	/* clang-format off */
 	"PRAGMA application_id = " STRING(APPLICATION_ID) ";"
-							  "PRAGMA user_version = " STRING(
-								  CATALOG_VERSION) ";"
-										   "COMMIT;";
+	"PRAGMA user_version = " STRING(CATALOG_VERSION) ";"
+	"COMMIT;";
+/* clang-format on */
 
 /* Nothing is written until the file is known to be ours, and no newer than we are. */
 int schema_prepare(struct catalog *catalog, struct error *err)

@@ -15,18 +15,6 @@
 /* How much of a backbone's features one transaction moves. */
 #define MOVE_BYTES (16 * MIB)
 
-static int erase_predictions(struct catalog *catalog, int64_t head_id, const int64_t *contents,
-			     size_t count, struct error *err)
-{
-	struct stored_head head = { .id = head_id };
-	int64_t kept;
-	int ret = db_number(catalog, &kept, err, "SELECT kept FROM heads WHERE id = ?",
-			    DB_INT(head_id));
-
-	head.kept = MIN((size_t)kept, LABELS_KEPT);
-	return ret ?: predictions_store(catalog, &head, contents, NULL, count, err);
-}
-
 int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t count,
 		   struct error *err)
 {
@@ -38,7 +26,7 @@ int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t coun
 		catalog, &heads, &head_count, err,
 		"SELECT id FROM heads h WHERE EXISTS (SELECT 1 FROM predictions WHERE head = h.id)");
 	for (size_t i = 0; !ret && i < head_count; i++)
-		ret = erase_predictions(catalog, heads[i], contents, count, err);
+		ret = predictions_erase(catalog, heads[i], contents, count, err);
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = db_run(catalog, err, "DELETE FROM contents WHERE id = ?",
 			     DB_INT(contents[i]));

@@ -16,34 +16,26 @@ struct hit {
 	int64_t content;
 	float score;
 	const struct stored_head *head; /* that predicted it, or NULL */
+	const bool *
+		meant; /* if not NULL, it stands for a page of predictions, and @score is a bound */
 };
 
 /* One search in progress. */
 struct hunt {
 	struct search *search;
 	struct error *err;
-	struct hit *hits;
+	struct hit
+		*hits; /* a heap, which gives the first few of a million without sorting the rest */
 	size_t hit_count;
 	struct hit current;
+	bool **meanings; /* one for each head */
+	size_t meaning_count;
 
 	void *closed; /* contents that are reported or ruled out, for tsearch() */
 	const float *query;
 	float *features, query_length;
 	size_t feature_count;
 };
-
-static int add_hit(struct hunt *hunt, int64_t content, float score)
-{
-	struct hit *hit;
-
-	if (score < hunt->search->min_score)
-		return 0;
-	hit = array_append(hunt->hits, hunt->hit_count);
-	if (!hit)
-		return error_memory(hunt->err);
-	*hit = (struct hit){ content, fminf(score, 1), hunt->current.head };
-	return 0;
-}
 
 static bool ranks_before(const struct hit *a, const struct hit *b)
 {
@@ -52,18 +44,37 @@ static bool ranks_before(const struct hit *a, const struct hit *b)
 						      ORDER(a->content, b->content)) < 0;
 }
 
-/* A heap gives the first few of a million hits without sorting the rest. */
-static void sift_down(struct hit *heap, size_t count, size_t at)
+/* Its head and meaning are the current hit's. */
+static int add_hit(void *context, int64_t content, float score)
 {
-	struct hit sinking = heap[at];
+	struct hunt *hunt = context;
+	struct hit hit = { content, fminf(score, 1), hunt->current.head, hunt->current.meant };
+	size_t at = hunt->hit_count;
 
-	for (size_t child; (child = 2 * at + 1) < count; at = child) {
-		child += child + 1 < count && ranks_before(&heap[child + 1], &heap[child]);
+	if (score < hunt->search->min_score)
+		return 0;
+	if (!array_append(hunt->hits, hunt->hit_count))
+		return error_memory(hunt->err);
+	for (; at && ranks_before(&hit, &hunt->hits[(at - 1) / 2]); at = (at - 1) / 2)
+		hunt->hits[at] = hunt->hits[(at - 1) / 2];
+	hunt->hits[at] = hit;
+	return 0;
+}
+
+static struct hit take_hit(struct hunt *hunt)
+{
+	struct hit *heap = hunt->hits, best = heap[0], sinking = heap[--hunt->hit_count];
+	size_t at = 0;
+
+	for (size_t child; (child = 2 * at + 1) < hunt->hit_count; at = child) {
+		child +=
+			child + 1 < hunt->hit_count && ranks_before(&heap[child + 1], &heap[child]);
 		if (!ranks_before(&heap[child], &sinking))
 			break;
 		heap[at] = heap[child];
 	}
 	heap[at] = sinking;
+	return best;
 }
 
 static int report_photo(void *context, const struct photo *photo)
@@ -126,19 +137,18 @@ static int counts(struct hunt *hunt, const struct hit *hit)
 
 static int report_hits(struct hunt *hunt)
 {
-	size_t count = hunt->hit_count;
+	struct catalog *catalog = hunt->search->view->catalog;
 	int ret = 0;
 
-	for (size_t at = count / 2; at--;)
-		sift_down(hunt->hits, count, at);
-	while (!ret && count) {
-		hunt->current = hunt->hits[0];
-		hunt->hits[0] = hunt->hits[--count];
-		sift_down(hunt->hits, count, 0);
-		ret = counts(hunt, &hunt->current);
+	while (!ret && hunt->hit_count) {
+		struct hit hit = take_hit(hunt);
+
+		hunt->current = (struct hit){ hit.content, hit.score, hit.head };
+		ret = hit.meant ? predictions_sum(catalog, hit.head, hit.meant, hit.content,
+						  add_hit, hunt, hunt->err) :
+				  counts(hunt, &hit);
 		if (ret > 0)
-			ret = photos_visit_holding(hunt->search->view->catalog,
-						   hunt->current.content, INT64_MAX, report_photo,
+			ret = photos_visit_holding(catalog, hit.content, INT64_MAX, report_photo,
 						   hunt, hunt->err);
 	}
 	return MIN(ret, 0);
@@ -152,13 +162,11 @@ static int end_hunt(struct hunt *hunt, int status)
 {
 	status = status ?: report_hits(hunt);
 	tdestroy(hunt->closed, keep_key);
+	for (size_t i = 0; i < hunt->meaning_count; i++)
+		free(hunt->meanings[i]);
+	free(hunt->meanings);
 	free(hunt->hits);
 	return status;
-}
-
-static int score_content(void *context, int64_t content, float score)
-{
-	return add_hit(context, content, score);
 }
 
 /* A photo that was taught not to have the label is no hit, whatever any head says. */
@@ -189,22 +197,22 @@ static int search_head(struct hunt *hunt, const struct stored_head *head,
 		       const struct wordnet *wordnet, const char *word)
 {
 	struct search *search = hunt->search;
-	bool *meant = calloc(head->class_count + 1, sizeof(*meant));
+	bool **meant = array_append(hunt->meanings, hunt->meaning_count);
 	size_t matched;
-	int ret = 0;
 
-	if (!meant)
+	if (meant)
+		*meant = calloc(head->class_count + 1, sizeof(**meant));
+	if (!meant || !*meant)
 		return error_memory(hunt->err);
-	matched = words_match(wordnet, word, head->classes, head->class_count, meant);
+	matched = words_match(wordnet, word, head->classes, head->class_count, *meant);
 	search->classes_matched += matched;
-	hunt->current.head = head->id ? head : NULL;
-	if (matched && head->id)
-		ret = predictions_sum(search->view->catalog, head, meant, search->min_score,
-				      score_content, hunt, hunt->err);
-	else if (matched)
-		ret = search_taught(hunt, head, meant);
-	free(meant);
-	return ret;
+	if (!matched)
+		return 0;
+	hunt->current =
+		head->id ? (struct hit){ .head = head, .meant = *meant } : (struct hit){ 0 };
+	return head->id ? predictions_bound(search->view->catalog, head, *meant, add_hit, hunt,
+					    hunt->err) :
+			  search_taught(hunt, head, *meant);
 }
 
 static int suggest_head(struct hunt *hunt, const struct stored_head *head,

@@ -299,3 +299,27 @@ def test_the_agent_retrains_for_enough_labels_and_for_drift(flavour, world, ndpi
         world.teach({"seal": 3})
         assert serves(3) == "a shift in new photos"
         assert standing(ndpipe)["drift"] == "none"
+
+
+def test_a_search_ranks_as_the_stored_scores_do(ndpipe):
+    """With more classes than a page has peaks, and after pages have lost records."""
+    world = World(ndpipe, spread=2)
+    kinds = [f"kind{number}" for number in range(140)]
+    taught = {path for path, _ in world.teach(dict.fromkeys(kinds, 3))}
+    rest = world.store(np.concatenate([world.draw(kind, 1) for kind in kinds * 15]))
+    train(ndpipe)
+    ndpipe("forget", *rest[::7])
+    rows = ndpipe("export", "--labels", "--head", "custom", "--top", 10).rows
+    for kind in ("kind3", "kind131"):
+        labels = ((row["path"], label) for row in rows for label in row["labels"])
+        expected = {
+            path: label["score"]
+            for path, label in labels
+            if label["name"] == kind and path not in taught
+        }
+        found = ndpipe("search", kind, "--head", "custom", "--min-score", 0, "--limit", 0).rows
+        assert len(expected) > 20
+        assert {row["path"]: row["match"] for row in found[3:]} == pytest.approx(expected, abs=1e-4)
+        assert [row["match"] for row in found] == sorted(
+            (row["match"] for row in found), reverse=True
+        )
