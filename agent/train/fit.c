@@ -17,6 +17,8 @@
 /* The shares by which a loss has to fall for more work to be worthwhile. */
 #define WORTH_SEARCHING 0.005
 #define WORTH_STEPPING 0.002
+/* And by which a held-out loss has to rise for more work to be hopeless. */
+#define OVERFITTING 0.01
 #define MOST_STEPS 40
 
 /* One model for each fold, which has learned from all the others. */
@@ -189,7 +191,10 @@ static int descend_while_it_helps(struct fitting *fitting, double penalty)
 		memcpy(fitting->next.weights, descent.weights, bytes);
 		fitting->next.calibration = fitting->best.calibration;
 		ret = ret ?: judge(fitting, &fitting->next);
-		slow = ret || compare(fitting) < WORTH_SEARCHING ? slow + 1 : 0;
+		gain = ret ? 0 : compare(fitting);
+		slow = gain < WORTH_SEARCHING ? slow + 1 : 0;
+		if (i && gain < -OVERFITTING)
+			break;
 	}
 	descent_release(&descent);
 	free(descent.weights);
