@@ -161,9 +161,10 @@ static int ioctl_list_stale(void __user *argument)
 	device = ndp_device_find(listing.device);
 	ret = device ? list_stale(&device->table, &listing, versions) : -ENODEV;
 	rcu_read_unlock();
-	if (!ret && (copy_to_user(u64_to_user_ptr(listing.versions), versions,
-				  listing.count * sizeof(*versions)) ||
-		     copy_to_user(argument, &listing, sizeof(listing))))
+	if (!ret &&
+	    (copy_to_user(u64_to_user_ptr(listing.versions), versions,
+			  listing.count * sizeof(*versions)) ||
+	     copy_to_user(argument, &listing, sizeof(listing))))
 		ret = -EFAULT;
 	kvfree(versions);
 	return ret;

@@ -17,7 +17,7 @@ typedef bool describe_fn(struct sk_buff *skb, void *object);
 static bool describe_node(struct sk_buff *skb, void *unused)
 {
 	return nla_put_string(skb, NDPIPE_A_NAME, ndp_node.name) ||
-	       nla_put_u32(skb, NDPIPE_A_ROLE, ndp_node.role);
+		nla_put_u32(skb, NDPIPE_A_ROLE, ndp_node.role);
 }
 
 static bool describe_device(struct sk_buff *skb, void *object)
@@ -26,10 +26,10 @@ static bool describe_device(struct sk_buff *skb, void *object)
 	const struct ndp_table *table = &device->table;
 
 	return nla_put_string(skb, NDPIPE_A_NAME, device->name) ||
-	       nla_put_u32(skb, NDPIPE_A_DEVICE, table->device) ||
-	       nla_put_u32(skb, NDPIPE_A_TAGS, READ_ONCE(table->tag_count)) ||
-	       nla_put_u32(skb, NDPIPE_A_STALE_TAGS, READ_ONCE(table->stale_count)) ||
-	       nla_put_u32(skb, NDPIPE_A_TABLE_KIB, DIV_ROUND_UP(READ_ONCE(table->bytes), SZ_1K));
+		nla_put_u32(skb, NDPIPE_A_DEVICE, table->device) ||
+		nla_put_u32(skb, NDPIPE_A_TAGS, READ_ONCE(table->tag_count)) ||
+		nla_put_u32(skb, NDPIPE_A_STALE_TAGS, READ_ONCE(table->stale_count)) ||
+		nla_put_u32(skb, NDPIPE_A_TABLE_KIB, DIV_ROUND_UP(READ_ONCE(table->bytes), SZ_1K));
 }
 
 static bool describe_peer(struct sk_buff *skb, void *object)
@@ -39,8 +39,8 @@ static bool describe_peer(struct sk_buff *skb, void *object)
 							    sizeof(peer->address.v6);
 
 	return nla_put_string(skb, NDPIPE_A_NAME, peer->name) ||
-	       nla_put(skb, NDPIPE_A_ADDRESS, size, &peer->address) ||
-	       nla_put_u32(skb, NDPIPE_A_TRANSPORT, peer->transport);
+		nla_put(skb, NDPIPE_A_ADDRESS, size, &peer->address) ||
+		nla_put_u32(skb, NDPIPE_A_TRANSPORT, peer->transport);
 }
 
 /* Fill in and end the message that @header starts, if there was room to start it. */
@@ -164,13 +164,13 @@ static int set_node(struct sk_buff *skb, struct genl_info *info)
 static int attach(struct sk_buff *skb, struct genl_info *info)
 {
 	return check_change(skb, info, NDPIPE_A_DEVICE) ?:
-		       ndp_device_attach(nla_get_u32(info->attrs[NDPIPE_A_DEVICE]), info->extack);
+		ndp_device_attach(nla_get_u32(info->attrs[NDPIPE_A_DEVICE]), info->extack);
 }
 
 static int detach(struct sk_buff *skb, struct genl_info *info)
 {
 	return check_change(skb, info, NDPIPE_A_DEVICE) ?:
-		       ndp_device_detach(nla_get_u32(info->attrs[NDPIPE_A_DEVICE]), info->extack);
+		ndp_device_detach(nla_get_u32(info->attrs[NDPIPE_A_DEVICE]), info->extack);
 }
 
 static int add_peer(struct sk_buff *skb, struct genl_info *info)

@@ -284,7 +284,7 @@ void ndp_table_claim(struct ndp_table *table, struct ndp_tag *owner, sector_t st
 static struct ndp_tag *oldest(struct ndp_table *table)
 {
 	return list_first_entry_or_null(&table->fresh, struct ndp_tag, by_age) ?:
-		       list_first_entry_or_null(&table->stale, struct ndp_tag, by_age);
+		list_first_entry_or_null(&table->stale, struct ndp_tag, by_age);
 }
 
 void ndp_table_trim(struct ndp_table *table)

@@ -75,7 +75,7 @@ bool digest_from_hex(struct digest *digest, const char *hex)
 		return false;
 	for (size_t i = 0; i < DIGEST_SIZE; i++)
 		digest->bytes[i] = (strchr(hex_digits, hex[2 * i]) - hex_digits) << 4 |
-				   (strchr(hex_digits, hex[2 * i + 1]) - hex_digits);
+			(strchr(hex_digits, hex[2 * i + 1]) - hex_digits);
 	return true;
 }
 

@@ -79,7 +79,7 @@ bool path_within(const char *path, const char *folder)
 	size_t length = strlen(folder);
 
 	return !strncmp(path, folder, length) &&
-	       (length == 1 || !path[length] || path[length] == '/');
+		(length == 1 || !path[length] || path[length] == '/');
 }
 
 const char *path_name(const char *path)

@@ -27,7 +27,7 @@ static inline struct stamp stamp_from_stat(const struct stat *info)
 static inline bool stamp_equal(const struct stamp *a, const struct stamp *b)
 {
 	return a->size == b->size && a->modified_ns == b->modified_ns &&
-	       a->changed_ns == b->changed_ns && a->inode == b->inode;
+		a->changed_ns == b->changed_ns && a->inode == b->inode;
 }
 
 #define TAKEN_SIZE sizeof("2024-04-27T09:30:00+09:00")

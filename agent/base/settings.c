@@ -21,9 +21,9 @@ int setting_flag(void *field, const struct setting *setting, const char *text, s
 int setting_text(void *field, const struct setting *setting, const char *text, struct error *err)
 {
 	*(const char **)field = text;
-	return *text ? 0 :
-		       error_set(err, -EINVAL, "--%s needs a value that is not empty",
-				 setting->name);
+	return *text ?
+		0 :
+		error_set(err, -EINVAL, "--%s needs a value that is not empty", setting->name);
 }
 
 int setting_choice(void *field, const struct setting *setting, const char *text, struct error *err)
@@ -168,18 +168,17 @@ int settings_parse(const struct setting *table, unsigned int groups, void *value
 		if (ret)
 			return ret;
 		/* Commands may give one name different meanings. */
-		for (const struct setting *other = setting; other && !(setting->group & groups);
-		     other = settings_find(other + 1, setting->name))
-			setting = other;
+		while (!(setting->group & groups) && settings_find(setting + 1, setting->name))
+			setting = settings_find(setting + 1, setting->name);
 		if (!(setting->group & groups))
 			return error_set(err, -EINVAL, "--%s does not apply to this command",
 					 setting->name);
 		if (!text && setting->value && i + 1 == argc)
 			return error_set(err, -EINVAL, "%s needs a value", word);
 		ret = setting->parse((char *)values + setting->field, setting,
-				     text	    ? text + 1 :
-				     setting->value ? argv[++i] :
-						      NULL,
+				     text		    ? text + 1 :
+					     setting->value ? argv[++i] :
+							      NULL,
 				     err);
 		if (ret)
 			return ret;

@@ -38,8 +38,8 @@ uint32_t text_next(const char **text)
 bool text_is_control(uint32_t character)
 {
 	return character < 0x20 || (character >= 0x7f && character <= 0x9f) ||
-	       (character >= 0x2028 && character <= 0x202e) ||
-	       (character >= 0x2066 && character <= 0x2069);
+		(character >= 0x2028 && character <= 0x202e) ||
+		(character >= 0x2066 && character <= 0x2069);
 }
 
 static bool allowed(uint32_t character, enum text_style style)

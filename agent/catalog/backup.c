@@ -16,7 +16,7 @@ static bool is_leftover(const FTSENT *entry)
 	if (entry->fts_level == 2)
 		return segment_parse_name(entry->fts_name, &backbone, &number);
 	return !strcmp(entry->fts_name, UNFINISHED_BACKUP) ||
-	       !strcmp(entry->fts_name, FEATURES_FOLDER);
+		!strcmp(entry->fts_name, FEATURES_FOLDER);
 }
 
 /* Refuse a folder that holds anything but the remains of an unfinished backup, and remove those. */
@@ -66,9 +66,9 @@ static int copy_segment(const char *to_folder, const char *from_folder,
 	int from, to, ret;
 	size_t size = 0;
 
-	from = segment_path(to_path, to_folder, backbone->id, number, err)	       ?:
-		       segment_path(from_path, from_folder, backbone->id, number, err) ?:
-		       file_open_regular(from_path, &size, err);
+	from = segment_path(to_path, to_folder, backbone->id, number, err)	?:
+		segment_path(from_path, from_folder, backbone->id, number, err) ?:
+		file_open_regular(from_path, &size, err);
 	if (from < 0)
 		return from == -ENOENT ? 0 : from;
 	to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -87,10 +87,10 @@ static int copy_features(struct catalog *catalog, const char *folder, struct err
 	size_t count = 0;
 	int ret;
 
-	ret = path_format(to, err, "%s/" FEATURES_FOLDER, folder)		     ?:
-		      path_format(from, err, "%s/" FEATURES_FOLDER, catalog->folder) ?:
-		      file_make_folders(to, 0777, err)				     ?:
-		      backbones_list(catalog, &backbones, &count, err);
+	ret = path_format(to, err, "%s/" FEATURES_FOLDER, folder)	       ?:
+		path_format(from, err, "%s/" FEATURES_FOLDER, catalog->folder) ?:
+		file_make_folders(to, 0777, err)			       ?:
+		backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
 		for (int64_t number = 0; !ret && number * SEGMENT_SLOTS < backbones[i].slots;
 		     number++)
@@ -129,9 +129,9 @@ static int copy_snapshot(struct catalog *catalog, const char *folder, const char
 
 	if (fd < 0)
 		return error_errno(err, "cannot write %s", unfinished);
-	ret = catalog_begin_read(catalog, err)		  ?:
-		      copy_features(catalog, folder, err) ?:
-		      copy_database(catalog, folder, unfinished, err);
+	ret = catalog_begin_read(catalog, err)	    ?:
+		copy_features(catalog, folder, err) ?:
+						      copy_database(catalog, folder, unfinished, err);
 	if (!ret && fsync(fd))
 		ret = error_errno(err, "cannot write %s", unfinished);
 	close(fd);
@@ -150,12 +150,12 @@ int catalog_backup(struct catalog *catalog, const char *given, struct error *err
 	if (!ret && path_within(folder, catalog->folder))
 		return error_set(err, -EINVAL,
 				 "%s is inside the catalog: back up to somewhere else", folder);
-	ret = ret								    ?:
-		      path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, folder) ?:
-		      path_format(finished, err, "%s/" CATALOG_DATABASE, folder)    ?:
-		      file_make_folders(folder, 0700, err)			    ?:
-		      clear_folder(folder, !access(unfinished, F_OK), err)	    ?:
-		      copy_snapshot(catalog, folder, unfinished, err);
+	ret = ret							      ?:
+		path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, folder) ?:
+		path_format(finished, err, "%s/" CATALOG_DATABASE, folder)    ?:
+		file_make_folders(folder, 0700, err)			      ?:
+		clear_folder(folder, !access(unfinished, F_OK), err)	      ?:
+		copy_snapshot(catalog, folder, unfinished, err);
 	if (!ret && rename(unfinished, finished))
 		ret = error_errno(err, "cannot write %s", finished);
 	return ret ?: file_sync_folder(folder, err);

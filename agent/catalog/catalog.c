@@ -26,7 +26,7 @@ int catalog_locate(char folder[PATH_MAX], const char *given, struct error *err)
 	if (!access(SERVICE_STATE "/" CATALOG_DATABASE, F_OK))
 		return path_format(folder, err, SERVICE_STATE);
 	return path_from_environment(base, "XDG_STATE_HOME", ".local/state", err) ?:
-		       path_format(folder, err, "%s/ndpipe", base);
+		path_format(folder, err, "%s/ndpipe", base);
 }
 
 int catalog_lock(struct catalog *catalog, int64_t lock, short type, bool wait, struct error *err)
@@ -57,7 +57,7 @@ static int refuse_lost_database(const struct catalog *catalog, const char *datab
 	char features[PATH_MAX];
 	struct stat info;
 	bool has_features = !path_format(features, err, "%s/" FEATURES_FOLDER, catalog->folder) &&
-			    !access(features, F_OK);
+		!access(features, F_OK);
 
 	if (stat(database, &info) ? errno != ENOENT : info.st_size > 0)
 		return 0;
@@ -77,9 +77,9 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 	char database[PATH_MAX], unfinished[PATH_MAX], lock[PATH_MAX];
 	int ret;
 
-	ret = path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder)	     ?:
-		      path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, catalog->folder) ?:
-		      path_format(lock, err, "%s/lock", catalog->folder);
+	ret = path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder)      ?:
+		path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, catalog->folder) ?:
+		path_format(lock, err, "%s/lock", catalog->folder);
 	if (ret)
 		return ret;
 	ret = refuse_lost_database(catalog, database, unfinished, err);
@@ -104,10 +104,10 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 		file_inherit_owner(database);
 		file_inherit_owner(lock);
 	}
-	return catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err)	     ?:
-		       catalog_lock(catalog, LOCK_SETUP, F_WRLCK, true, err) ?:
-		       open_database(catalog, database, err)		     ?:
-		       catalog_lock(catalog, LOCK_SETUP, F_UNLCK, true, err);
+	return catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err) ?:
+		catalog_lock(catalog, LOCK_SETUP, F_WRLCK, true, err) ?:
+		open_database(catalog, database, err)		      ?:
+		catalog_lock(catalog, LOCK_SETUP, F_UNLCK, true, err);
 }
 
 static void note_locked_files(struct catalog *catalog)
@@ -191,8 +191,8 @@ int catalog_begin_read(struct catalog *catalog, struct error *err)
 	catalog->reading = true;
 	/* A snapshot starts at its first read, not at BEGIN. */
 	return catalog_lock(catalog, LOCK_FEATURES, F_RDLCK, true, err) ?:
-		       db_run(catalog, err, "BEGIN")			?:
-		       db_run(catalog, err, "SELECT value FROM counters");
+		db_run(catalog, err, "BEGIN")				?:
+		db_run(catalog, err, "SELECT value FROM counters");
 }
 
 int catalog_end(struct catalog *catalog, int status, struct error *err)

@@ -34,9 +34,9 @@ static int check_database(struct catalog *catalog, struct error *err)
 	db_stop(row);
 	if (!ret)
 		ret = db_number(catalog, &dangling, err, "SELECT count(*) FROM pragma_foreign_key_check") ?:
-			      db_number(
-				      catalog, &overrun, err,
-				      "SELECT count(*) FROM features JOIN backbones b ON b.id = backbone WHERE slot < 0 OR slot >= slots");
+			db_number(
+				catalog, &overrun, err,
+				"SELECT count(*) FROM features JOIN backbones b ON b.id = backbone WHERE slot < 0 OR slot >= slots");
 	if (!ret && (dangling || overrun))
 		ret = error_set(err, -EUCLEAN, "some rows refer to things that are not there");
 	if (ret == -EUCLEAN)
@@ -114,11 +114,11 @@ static int check_backbone(struct catalog *catalog, const struct backbone *backbo
 	int ret;
 
 	ret = catalog_begin_read(catalog, err) ?:
-		      view_open(&inspection.view, catalog, &backbone->key, NULL, err);
+		view_open(&inspection.view, catalog, &backbone->key, NULL, err);
 	if (!ret && inspection.view.layer_count) {
 		backbone = &inspection.view.layers->backbone;
 		ret = features_visit(catalog, backbone, inspect_features, &inspection, err) ?:
-			      visit_headers(&inspection, backbone, false);
+			visit_headers(&inspection, backbone, false);
 	}
 	ret = catalog_end(catalog, ret, err);
 	if (!ret && (inspection.suspect_count || inspection.bad_headers))
@@ -135,9 +135,9 @@ int catalog_check(struct catalog *catalog, struct check_report *report, struct e
 	int ret;
 
 	*report = (struct check_report){ 0 };
-	ret = check_database(catalog, err)	 ?:
-		      parts_verify(catalog, err) ?:
-						   backbones_list(catalog, &backbones, &count, err);
+	ret = check_database(catalog, err) ?:
+		parts_verify(catalog, err) ?:
+					     backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = check_backbone(catalog, &backbones[i], report, err);
 	free(backbones);

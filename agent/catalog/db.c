@@ -128,8 +128,8 @@ int db_collect(struct catalog *catalog, int64_t **numbers, size_t *count, struct
 int db_script(struct catalog *catalog, const char *sql, struct error *err)
 {
 	return sqlite3_exec(catalog->db, sql, NULL, NULL, NULL) ?
-		       db_failure(catalog->db, catalog->folder, err) :
-		       0;
+		db_failure(catalog->db, catalog->folder, err) :
+		0;
 }
 
 const char *db_text(sqlite3_stmt *row, int column)

@@ -13,7 +13,7 @@ int features_segment(struct catalog *catalog, struct segment **segment,
 
 	if (!segment_serves(catalog->segment, backbone->id, slot / SEGMENT_SLOTS, writable)) {
 		ret = segment_sync(catalog->segment, err) ?:
-			      path_format(folder, err, "%s/" FEATURES_FOLDER, catalog->folder);
+			path_format(folder, err, "%s/" FEATURES_FOLDER, catalog->folder);
 		segment_close(catalog->segment);
 		catalog->segment = NULL;
 		if (!ret)
@@ -30,7 +30,7 @@ static int read_slot(struct catalog *catalog, const struct backbone *backbone, i
 	struct segment *segment;
 
 	return features_segment(catalog, &segment, backbone, slot, false, err) ?:
-		       segment_read(segment, slot % SEGMENT_SLOTS, content, features, err);
+		segment_read(segment, slot % SEGMENT_SLOTS, content, features, err);
 }
 
 /* Returns 1 or 0. */
@@ -111,10 +111,10 @@ int features_store(struct catalog *catalog, const struct backbone *backbone, int
 	if (ret)
 		return MIN(ret, 0);
 	return db_number(catalog, &slot, err, "UPDATE backbones SET slots = slots + 1 WHERE id = ? RETURNING slots - 1", DB_INT(backbone->id)) ?:
-		       db_run(catalog, err, "INSERT INTO features VALUES (?, ?, ?)", DB_INT(content), DB_INT(backbone->id), DB_INT(slot)) ?:
-		       features_segment(catalog, &segment, backbone, slot, true, err)	    ?:
-		       segment_write(segment, slot % SEGMENT_SLOTS, content, features, err) ?:
-											      1;
+		db_run(catalog, err, "INSERT INTO features VALUES (?, ?, ?)", DB_INT(content), DB_INT(backbone->id), DB_INT(slot)) ?:
+		features_segment(catalog, &segment, backbone, slot, true, err)	     ?:
+		segment_write(segment, slot % SEGMENT_SLOTS, content, features, err) ?:
+										       1;
 }
 
 int features_visit(struct catalog *catalog, const struct backbone *backbone,

@@ -11,12 +11,11 @@
 static int choose_photos(struct catalog *catalog, char *const *roots, size_t root_count,
 			 struct error *err)
 {
-	int ret =
-		catalog_begin_write(catalog, err) ?:
-						    db_script(
-							    catalog,
-							    "CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); DELETE FROM chosen",
-							    err);
+	int ret = catalog_begin_write(catalog, err) ?:
+						      db_script(
+							      catalog,
+							      "CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); DELETE FROM chosen",
+							      err);
 
 	for (size_t i = 0; !ret && i < root_count; i++) {
 		struct path_range range;
@@ -61,8 +60,8 @@ static int name_pupils(struct catalog *catalog, const struct forget_visitor *vis
 	size_t count;
 	int64_t *doomed;
 	int ret = db_numbers(catalog, &doomed, &count, err, "SELECT id FROM doomed ORDER BY id") ?:
-			  versions_visit_pupils(catalog, doomed, count, visitor->pupil,
-						visitor->context, err);
+		versions_visit_pupils(catalog, doomed, count, visitor->pupil, visitor->context,
+				      err);
 
 	free(doomed);
 	return ret;
@@ -118,12 +117,12 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 
 	if (!catalog_exists(catalog))
 		return 0;
-	ret = crashes_collect(catalog, err)			     ?:
-		      choose_photos(catalog, roots, root_count, err) ?:
-		      choose_former_paths(catalog, err)		     ?:
-		      choose_contents(catalog, err)		     ?:
-		      name_pupils(catalog, visitor, err)	     ?:
-		      announce(catalog, visitor, err);
+	ret = crashes_collect(catalog, err)		       ?:
+		choose_photos(catalog, roots, root_count, err) ?:
+		choose_former_paths(catalog, err)	       ?:
+		choose_contents(catalog, err)		       ?:
+		name_pupils(catalog, visitor, err)	       ?:
+								 announce(catalog, visitor, err);
 	if (dry_run) {
 		catalog_end(catalog, -ECANCELED, err);
 		return ret;

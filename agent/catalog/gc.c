@@ -66,10 +66,10 @@ int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *
 	*report = (struct gc_report){ 0 };
 	if (!catalog_exists(catalog))
 		return 0;
-	ret = catalog_begin_write(catalog, err)		  ?:
-		      drop_contents(catalog, report, err) ?:
-		      versions_drop_old(catalog, err)	  ?:
-		      backbones_list(catalog, &backbones, &count, err);
+	ret = catalog_begin_write(catalog, err)	    ?:
+		drop_contents(catalog, report, err) ?:
+		versions_drop_old(catalog, err)	    ?:
+		backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 1; !ret && i < count; i++) /* the first is the default */
 		ret = drop_if_unneeded(catalog, &backbones[i], report, err);
 	free(backbones);

@@ -68,12 +68,12 @@ int content_store(struct catalog *catalog, struct content *content, struct error
 	/* Not an upsert, which would use up an id each time and leave gaps among the predictions. */
 	ret = content_find(catalog, &known, &content->digest, err);
 	if (ret <= 0)
-		return ret   ?:
-			       db_number(
-				       catalog, &content->id, err,
-				       "INSERT INTO contents (width, height, taken, warning, error, error_pixel_limit, sha256) "
-				       "VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?) RETURNING id",
-				       CONTENT_VALUES(content));
+		return ret ?:
+			     db_number(
+				     catalog, &content->id, err,
+				     "INSERT INTO contents (width, height, taken, warning, error, error_pixel_limit, sha256) "
+					  "VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?) RETURNING id",
+				     CONTENT_VALUES(content));
 	content->id = known.id;
 	if (!*known.error || !strcmp(known.error, content->error))
 		return 0;
@@ -154,10 +154,10 @@ int photos_visit_within(struct catalog *catalog, const char *root, photo_visitor
 
 	path_range_below(&range, root);
 	return visit_rows(catalog, visit, context, err, SELECT_PHOTOS "WHERE path = ? AND NOT deleted", DB_VALUES(DB_PATH(root))) ?:
-		       visit_rows(catalog, visit, context, err,
-				  SELECT_PHOTOS
-				  "WHERE path >= ? AND path < ? AND NOT deleted ORDER BY path",
-				  DB_VALUES(DB_PATH(range.low), DB_PATH(range.high)));
+		visit_rows(catalog, visit, context, err,
+			   SELECT_PHOTOS
+			   "WHERE path >= ? AND path < ? AND NOT deleted ORDER BY path",
+			   DB_VALUES(DB_PATH(range.low), DB_PATH(range.high)));
 }
 
 int photos_count_within(struct catalog *catalog, const char *root, int64_t *count,
@@ -196,11 +196,11 @@ int photos_visit_changed(struct catalog *catalog, int64_t cursor, photo_visitor 
 
 	/* At the epoch every row changed at once, so an older cursor gets all that are alive. */
 	return db_number(catalog, &epoch, err, "SELECT value FROM counters WHERE name = 'epoch'") ?:
-		       visit_rows(
-			       catalog, visit, context, err,
-			       SELECT_PHOTOS
-			       "WHERE sequence > ?1 AND (sequence > ?2 OR NOT deleted) ORDER BY sequence, p.id",
-			       DB_VALUES(DB_INT(cursor < epoch ? 0 : cursor), DB_INT(cursor)));
+		visit_rows(
+			catalog, visit, context, err,
+			SELECT_PHOTOS
+			"WHERE sequence > ?1 AND (sequence > ?2 OR NOT deleted) ORDER BY sequence, p.id",
+			DB_VALUES(DB_INT(cursor < epoch ? 0 : cursor), DB_INT(cursor)));
 }
 
 int photos_cursor(struct catalog *catalog, int64_t *cursor, struct error *err)

@@ -28,8 +28,8 @@ static const char *page_records(const struct stored_head *head, sqlite3_stmt *ro
 	const char *records = sqlite3_column_blob(row, column);
 
 	return (size_t)sqlite3_column_bytes(row, column) == PAGE_RECORDS * record_size(head) ?
-		       records :
-		       NULL;
+		records :
+		NULL;
 }
 
 /* A record that makes no sense counts as absent, and "check" has it computed again. */
@@ -128,14 +128,14 @@ static int store_page(struct catalog *catalog, const struct stored_head *head, i
 
 	if (!memcmp(page, empty, size))
 		return db_run(catalog, err, "DELETE FROM predictions WHERE head = ? AND page = ?", DB_INT(head->id), DB_INT(number)) ?:
-			       db_run(catalog, err, "DELETE FROM peaks WHERE head = ? AND page = ?",
-				      DB_INT(head->id), DB_INT(number));
+			db_run(catalog, err, "DELETE FROM peaks WHERE head = ? AND page = ?",
+			       DB_INT(head->id), DB_INT(number));
 	find_peaks(peaks, head, page);
 	return db_run(catalog, err, "INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET records = ?3", DB_INT(head->id), DB_INT(number), DB_BLOB(page, size)) ?:
-		       db_run(catalog, err,
-			      "INSERT INTO peaks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET scores = ?3",
-			      DB_INT(head->id), DB_INT(number),
-			      DB_BLOB(peaks, peak_count(head) * sizeof(*peaks)));
+		db_run(catalog, err,
+		       "INSERT INTO peaks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET scores = ?3",
+		       DB_INT(head->id), DB_INT(number),
+		       DB_BLOB(peaks, peak_count(head) * sizeof(*peaks)));
 }
 
 int predictions_store(struct catalog *catalog, const struct stored_head *head,
@@ -205,8 +205,8 @@ int predictions_keep_missing(struct catalog *catalog, const struct stored_head *
 
 	for (size_t i = 0; i < *count; i++) {
 		int ret = contents[i] / PAGE_RECORDS == loaded ?
-				  0 :
-				  load_page(catalog, head, contents[i], page, err);
+			0 :
+			load_page(catalog, head, contents[i], page, err);
 
 		if (ret)
 			return ret;
@@ -225,7 +225,7 @@ int predictions_count_missing(struct catalog *catalog, int64_t backbone,
 	int64_t *contents;
 	size_t count;
 	int ret = features_list(catalog, backbone, 0, INT64_MAX, &contents, &count, err) ?:
-			  predictions_keep_missing(catalog, head, contents, &count, err);
+		predictions_keep_missing(catalog, head, contents, &count, err);
 
 	*missing = (int64_t)count;
 	free(contents);
@@ -248,8 +248,8 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 
 		for (int i = 0; records && i < PAGE_RECORDS; i++) {
 			ret = unpack(&prediction, head, records + i * record_size(head)) ?
-				      visit(context, first + i, &prediction) :
-				      0;
+				visit(context, first + i, &prediction) :
+				0;
 			if (ret) {
 				db_stop(row);
 				return ret;

@@ -92,9 +92,9 @@ int schema_prepare(struct catalog *catalog, struct error *err)
 	int64_t application = 0, version = 0, tables = 0;
 	int ret;
 
-	ret = db_number(catalog, &application, err, "PRAGMA application_id")   ?:
-		      db_number(catalog, &version, err, "PRAGMA user_version") ?:
-		      db_number(catalog, &tables, err, "SELECT count(*) FROM sqlite_schema");
+	ret = db_number(catalog, &application, err, "PRAGMA application_id") ?:
+		db_number(catalog, &version, err, "PRAGMA user_version")     ?:
+		db_number(catalog, &tables, err, "SELECT count(*) FROM sqlite_schema");
 	if (ret)
 		return ret;
 	if (tables && application != APPLICATION_ID)

@@ -78,8 +78,8 @@ static int drop_record(struct move *move, size_t i, struct error *err)
 			return ret;
 	}
 	return features_segment(move->catalog, &segment, move->backbone, slot, true, err) ?:
-		       segment_write(segment, slot % SEGMENT_SLOTS, move->contents[i],
-				     move->features + i * move->backbone->feature_count, err);
+		segment_write(segment, slot % SEGMENT_SLOTS, move->contents[i],
+			      move->features + i * move->backbone->feature_count, err);
 }
 
 /*
@@ -95,7 +95,7 @@ static int move_some(struct move *move, size_t batch, struct error *err)
 						  db_numbers(
 							  catalog, &move->contents, &move->count, err,
 							  "SELECT content FROM features WHERE backbone = ?1 AND"
-										      " slot >= (SELECT count(*) FROM features WHERE backbone = ?1) ORDER BY slot LIMIT ?2",
+											    " slot >= (SELECT count(*) FROM features WHERE backbone = ?1) ORDER BY slot LIMIT ?2",
 							  DB_INT(move->backbone->id), DB_INT(batch));
 	for (size_t i = 0; !ret && i < move->count; i++)
 		ret = lift_record(move, i, err);

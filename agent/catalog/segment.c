@@ -92,8 +92,8 @@ static int open_file(struct segment *segment, struct error *err)
 			   O_CLOEXEC | (segment->writable ? O_RDWR | O_CREAT : O_RDONLY), 0666);
 	if (segment->fd < 0)
 		return errno == ENOENT && !segment->writable ?
-			       0 :
-			       error_errno(err, "%s", segment->path);
+			0 :
+			error_errno(err, "%s", segment->path);
 
 	file_read_at(segment->fd, &found, sizeof(found), 0);
 	segment->header_intact = !memcmp(&found, &segment->header, sizeof(found));
@@ -156,7 +156,7 @@ void segment_close(struct segment *segment)
 bool segment_serves(const struct segment *segment, int64_t backbone, int64_t number, bool writable)
 {
 	return segment && segment->backbone == backbone && segment->header.number == number &&
-	       (segment->writable || !writable);
+		(segment->writable || !writable);
 }
 
 bool segment_header_intact(const struct segment *segment)

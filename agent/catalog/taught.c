@@ -39,8 +39,8 @@ static int count_changes(struct catalog *catalog, int64_t content, const char *h
 	if (!count)
 		return 0;
 	return db_run(catalog, err, "INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET changes = changes + ?2", DB_TEXT(head), DB_INT(count)) ?:
-		       content_touch(catalog, content, err) ?:
-							      count;
+		content_touch(catalog, content, err) ?:
+						       count;
 }
 
 /* A label keeps the spelling in which it was first taught. */
@@ -58,9 +58,9 @@ int taught_add(struct catalog *catalog, const struct taught *taught, int mistake
 		DB_INT(taught->negative), DB_TEXT(taught->group), DB_INT(mistaken),
 		DB_INT(taught->flagged), DB_INT(catalog->sequence));
 
-	return ret   ?:
-		       count_changes(catalog, taught->content, taught->head,
-				     sqlite3_changes(catalog->db), err);
+	return ret ?:
+		count_changes(catalog, taught->content, taught->head, sqlite3_changes(catalog->db),
+			      err);
 }
 
 int taught_keep(struct catalog *catalog, const struct taught *taught, struct error *err)
@@ -225,7 +225,7 @@ static int is_same_picture(struct catalog *catalog, const struct backbone *backb
 		ret = features_load(catalog, backbone, second, b, err);
 	if (ret > 0)
 		ret = cpu_dot(a, b, count) >=
-		      SAME_PICTURE_COSINE * cpu_length(a, count) * cpu_length(b, count);
+			SAME_PICTURE_COSINE * cpu_length(a, count) * cpu_length(b, count);
 	free(a);
 	return ret == ERROR_DAMAGED_FEATURES ? 0 : ret;
 }
@@ -245,11 +245,11 @@ static int pass_on(struct catalog *catalog, const struct backbone *backbone, int
 		int same = is_same_picture(catalog, backbone, origins[i], to, err);
 
 		ret = same < 0 ?
-			      same :
-			      db_run(catalog, err,
-				     "INSERT INTO taught SELECT ?1, head, label, negative, grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence"
-				     " FROM taught WHERE content = ?2 AND coalesce(doubted_since, content) = ?3",
-				     DB_INT(to), DB_INT(from), DB_INT(origins[i]), DB_INT(same));
+			same :
+			db_run(catalog, err,
+			       "INSERT INTO taught SELECT ?1, head, label, negative, grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence"
+			       " FROM taught WHERE content = ?2 AND coalesce(doubted_since, content) = ?3",
+			       DB_INT(to), DB_INT(from), DB_INT(origins[i]), DB_INT(same));
 	}
 	free(origins);
 	return ret ?: content_touch(catalog, to, err);
@@ -269,9 +269,9 @@ int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 		return ret;
 	/* So that forgetting the path finds them. */
 	ret = db_run(catalog, err, "UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?) WHERE content = ?", DB_PATH(photo->path), DB_INT(earlier)) ?:
-		      db_number(catalog, &has_own, err, "SELECT 1 FROM taught WHERE content = ?",
-				DB_INT(photo->content.id));
+		db_number(catalog, &has_own, err, "SELECT 1 FROM taught WHERE content = ?",
+			  DB_INT(photo->content.id));
 	return ret || has_own || !photo->content.id ?
-		       ret :
-		       pass_on(catalog, backbone, earlier, photo->content.id, err);
+		ret :
+		pass_on(catalog, backbone, earlier, photo->content.id, err);
 }

@@ -75,16 +75,16 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 		DB_TEXT(head->name));
 
 	head->version = (int)number;
-	return ret						?:
-		       head_store(catalog, backbone, head, err) ?:
-								  db_run(catalog, err,
-									 "INSERT INTO trainings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-									 DB_INT(head->id), DB_INT(training->time), DB_TEXT(training->method),
-									 DB_INT(training->seed), DB_INT(training->examples),
-									 DB_INT(training->held_out), DB_REAL(training->accuracy),
-									 DB_REAL(training->recall), DB_INT(training->sequence),
-									 DB_INT(training->changes), DB_INT(training->last_content),
-									 DB_TEXT(training->note));
+	return ret					 ?:
+		head_store(catalog, backbone, head, err) ?:
+							   db_run(catalog, err,
+								  "INSERT INTO trainings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+								  DB_INT(head->id), DB_INT(training->time), DB_TEXT(training->method),
+								  DB_INT(training->seed), DB_INT(training->examples),
+								  DB_INT(training->held_out), DB_REAL(training->accuracy),
+								  DB_REAL(training->recall), DB_INT(training->sequence),
+								  DB_INT(training->changes), DB_INT(training->last_content),
+								  DB_TEXT(training->note));
 }
 
 int part_store(struct catalog *catalog, int64_t head, enum part part, const void *data, size_t size,
@@ -122,9 +122,8 @@ int part_load(struct catalog *catalog, int64_t head, enum part part, void **data
 
 	*data = NULL;
 	if (ret <= 0)
-		return ret   ?:
-			       error_set(err, -ENOENT,
-					 "'ndpipe gc' has dropped that version's weights");
+		return ret ?:
+			error_set(err, -ENOENT, "'ndpipe gc' has dropped that version's weights");
 	ret = check_part(catalog, row, *size, err);
 	*size = sqlite3_column_bytes(row, 1);
 	*data = ret ? NULL : malloc(*size + 1);
@@ -183,11 +182,11 @@ int versions_visit_pupils(struct catalog *catalog, const int64_t *contents, size
 		     at += sizeof(*contents))
 			found = bsearch(learned + at, contents, count, sizeof(*contents),
 					compare_ids);
-		ret = !found							  ? 0 :
-		      visit(context, db_text(row, 2), sqlite3_column_int(row, 3)) ?:
-			       db_run(catalog, err,
-				      "UPDATE trainings SET tainted = 1 WHERE head = ?",
-				      DB_INT(sqlite3_column_int64(row, 4)));
+		ret = !found ?
+			0 :
+			visit(context, db_text(row, 2), sqlite3_column_int(row, 3)) ?:
+			db_run(catalog, err, "UPDATE trainings SET tainted = 1 WHERE head = ?",
+			       DB_INT(sqlite3_column_int64(row, 4)));
 		ret = ret ?: db_next(catalog, row, err);
 	}
 	db_stop(row);

@@ -62,7 +62,7 @@ static int list_names(struct view *view, const char *head, struct error *err)
 	for (size_t i = 0; i < view->layer_count; i++)
 		has_base |= view->layers[i].head_count && head_is_base(view->layers[i].heads);
 	if (!ret && has_base)
-		text_copy(view->names[view->name_count++], BASE_HEAD);
+		text_copy_sized(view->names[view->name_count++], HEAD_NAME_SIZE, BASE_HEAD);
 	for (size_t i = 0; !ret && i < count; i++)
 		if (!head || !strcmp(courses[i].head, head))
 			text_copy_sized(view->names[view->name_count++], HEAD_NAME_SIZE,
@@ -115,9 +115,8 @@ int view_find_prediction(const struct view *view, const char *name, int64_t cont
 		for (size_t i = 0; i < layer->head_count; i++) {
 			*head = &layer->heads[i];
 			ret = strcmp((*head)->name, name) ?
-				      0 :
-				      prediction_load(view->catalog, *head, content, prediction,
-						      err);
+				0 :
+				prediction_load(view->catalog, *head, content, prediction, err);
 			if (ret)
 				return MIN(ret, 0);
 		}
@@ -136,9 +135,9 @@ static int find_model(const struct view *view, struct row *row, const struct sto
 	for (const struct view_layer *layer = view->layers;
 	     layer < view->layers + view->layer_count; layer++) {
 		int ret = base && base == layer->heads ?
-				  1 :
-				  features_exist(view->catalog, layer->backbone.id,
-						 row->photo->content.id, err);
+			1 :
+			features_exist(view->catalog, layer->backbone.id, row->photo->content.id,
+				       err);
 
 		if (ret) {
 			row->model = layer->backbone.model;
@@ -242,7 +241,7 @@ int view_row(struct view *view, struct row *row, const struct photo *photo, size
 		struct prediction prediction;
 
 		ret = view_find_prediction(view, view->names[i], photo->content.id, &head, &prediction, err) ?:
-			      add_head(view, view->names[i], head, &prediction, top, err);
+			add_head(view, view->names[i], head, &prediction, top, err);
 		if (!ret && head && head_is_base(head))
 			base = head;
 	}

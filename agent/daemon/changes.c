@@ -96,7 +96,7 @@ static bool has_stale_tag(const struct watcher *watcher, int fd)
 	struct ndpipe_version version;
 
 	return watcher->module >= 0 && !tags_identify(fd, &version) &&
-	       tags_query(watcher->module, &version) > 0;
+		tags_query(watcher->module, &version) > 0;
 }
 
 static void release_file(struct watcher *watcher, const struct change *change, int fd)

@@ -43,10 +43,10 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, stru
 	if (!shared)
 		return error_memory(err);
 	shared->users = 1;
-	ret = labeller_open(&shared->labeller, catalog, &choice, err)		     ?:
-		      labeller_use_device(shared->labeller, &workplace->device, err) ?:
-		      labeller_enrol(shared->labeller, catalog, false, err)	     ?:
-		      backbone_find_default(catalog, &usual, err);
+	ret = labeller_open(&shared->labeller, catalog, &choice, err)	       ?:
+		labeller_use_device(shared->labeller, &workplace->device, err) ?:
+		labeller_enrol(shared->labeller, catalog, false, err)	       ?:
+		backbone_find_default(catalog, &usual, err);
 	if (ret < 0) {
 		let_go(shared);
 		return ret;
@@ -67,7 +67,7 @@ int workplace_refresh(struct workplace *workplace, struct catalog *catalog, stru
 	pthread_mutex_lock(&workplace->lock);
 	if (ret >= 0)
 		ret = workplace->current && workplace->current->adopted == usual.adopted ? 0 :
-		      load_model(workplace, catalog, err)				 ?:
+			load_model(workplace, catalog, err)				 ?:
 											   1;
 	pthread_mutex_unlock(&workplace->lock);
 	return ret;
@@ -186,7 +186,7 @@ static void work_through(struct lane *lane, struct word_list *paths, bool reread
 	while (paths->count && !lane->workplace->stop) {
 		struct catalog *catalog;
 		int ret = catalog_open(&catalog, lane->workplace->state, CATALOG_CREATE, &err) ?:
-				  label_batch(lane, catalog, paths, reread, &err);
+			label_batch(lane, catalog, paths, reread, &err);
 
 		catalog_close(catalog);
 		if (!ret || lane->workplace->stop)

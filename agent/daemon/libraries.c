@@ -77,7 +77,7 @@ static bool is_catalogs(const struct agent_config *config, const char *real)
 	char state[PATH_MAX];
 
 	return format_judge_name(real) != NAME_PHOTO && realpath(config->state, state) &&
-	       path_within(real, state);
+		path_within(real, state);
 }
 
 int libraries_check(const struct agent_config *config, struct error *err)
@@ -110,9 +110,9 @@ bool libraries_name(const struct agent_config *config, const char *real, char pa
 	struct stat info;
 
 	return library && !is_catalogs(config, real) &&
-	       !path_format(path, &ignored, "%s%s", library[1] ? library : "", rest) &&
-	       !filter_blocks(&config->filter, library, path,
-			      !lstat(real, &info) && S_ISDIR(info.st_mode));
+		!path_format(path, &ignored, "%s%s", library[1] ? library : "", rest) &&
+		!filter_blocks(&config->filter, library, path,
+			       !lstat(real, &info) && S_ISDIR(info.st_mode));
 }
 
 static int add_volume(struct volume **volumes, size_t *count, const char *path)
@@ -161,9 +161,9 @@ static int name_descriptor(int fd, char real[PATH_MAX])
 	if (!opened.st_nlink)
 		return -ESTALE;
 	return lstat(real, &named) || named.st_ino != opened.st_ino ||
-			       named.st_dev != opened.st_dev ?
-		       -ENODATA :
-		       0;
+			named.st_dev != opened.st_dev ?
+		-ENODATA :
+		0;
 }
 
 int volume_resolve(const struct volume *volume, struct file_handle *handle, char real[PATH_MAX])

@@ -43,8 +43,8 @@ void watcher_tell(struct watcher *watcher, enum message_kind kind, const char *p
 static bool is_attached(const struct watcher *watcher, const struct volume *volume)
 {
 	return watcher->module >= 0 &&
-	       tags_query(watcher->module, &(struct ndpipe_version){ .device = volume->device }) !=
-		       -ENODEV;
+		tags_query(watcher->module, &(struct ndpipe_version){ .device = volume->device }) !=
+		-ENODEV;
 }
 
 static void hear_of_tag(void *context, const struct ndpipe_version *version)
@@ -121,7 +121,7 @@ static bool survey(struct watcher *watcher)
 	watcher->volume_count = count;
 
 	news.number |= (marked && count ? SOURCE_FANOTIFY : 0) |
-		       (watcher->config->no_scan ? 0 : SOURCE_SCAN);
+		(watcher->config->no_scan ? 0 : SOURCE_SCAN);
 	changed |= news.number != watcher->sources;
 	watcher->sources = news.number;
 	if (changed)
@@ -146,7 +146,7 @@ static bool read_tags(struct watcher *watcher)
 			 events[i].type == NDPIPE_EVENT_DETACHED)
 			survey(watcher);
 		missed |= events[i].type == NDPIPE_EVENT_LOST ||
-			  events[i].type == NDPIPE_EVENT_ATTACHED;
+			events[i].type == NDPIPE_EVENT_ATTACHED;
 	}
 	return missed;
 }
@@ -250,5 +250,5 @@ int watcher_start(struct watcher *watcher, struct error *err)
 	if (watcher->wake < 0)
 		return error_errno(err, "cannot start the watcher");
 	return thread_start(NULL, "service", service_run, watcher, err) ?:
-		       thread_start(NULL, "listener", listen_for_changes, watcher, err);
+		thread_start(NULL, "listener", listen_for_changes, watcher, err);
 }

@@ -41,7 +41,7 @@ static double charge(struct pacer *pacer, size_t bytes)
 	}
 	if (config->read_limit)
 		pacer->read_paid_until = MAX(pacer->read_paid_until, floor) +
-					 (double)bytes / (double)config->read_limit;
+			(double)bytes / (double)config->read_limit;
 	until = MAX(pacer->cpu_paid_until, pacer->read_paid_until);
 	pthread_mutex_unlock(&pacer->lock);
 	return until;

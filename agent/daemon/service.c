@@ -155,8 +155,8 @@ static void answer(struct watcher *watcher, const struct message *request, int s
 			request->path, MIN((size_t)request->number, strlen(request->path)));
 	} else {
 		done.number = request->kind == ASK_WALK ?
-				      start_walk(watcher, request->path, socket) :
-				      -EPROTO;
+			start_walk(watcher, request->path, socket) :
+			-EPROTO;
 		if (!done.number)
 			return;
 	}

@@ -89,7 +89,7 @@ static int visit_heads(struct rounds *rounds, const struct backbone *backbone)
 	for (size_t i = 0; generation != rounds->generation && i < count; i++)
 		relabelled =
 			relabel(rounds->catalog, backbone, courses[i].head, &relabelling, &rounds->err) ?:
-				relabelled;
+			relabelled;
 	if (!relabelled)
 		rounds->generation = generation;
 	free(courses);

@@ -173,18 +173,18 @@ int worker_main(const struct agent_config *config, int socket, int module, struc
 
 	yield_to_the_server();
 	listener = catalog_open(&worker.catalog, config->state, CATALOG_CREATE, err) ?:
-			   status_listen(config->state, err);
-	ret = listener < 0		       ? listener :
-	      crashes_arm(worker.catalog, err) ?:
-	      device_open(&worker.workplace.device, config->device, config->precision, err) ?:
+		status_listen(config->state, err);
+	ret = listener < 0			 ? listener :
+		crashes_arm(worker.catalog, err) ?:
+		device_open(&worker.workplace.device, config->device, config->precision, err) ?:
 			     workplace_refresh(&worker.workplace, worker.catalog, err);
 	remote_init(&worker.workplace.remote, socket, module);
 	pacer_init(&worker.workplace.pacer, config, &worker.workplace.stop);
 	if (ret >= 0)
-		ret = lane_start(&worker.news, &worker.workplace, false, err)	      ?:
-			      lane_start(&worker.scans, &worker.workplace, true, err) ?:
-			      tutor_start(&worker.tutor, &worker.workplace, err)      ?:
-			      serve(&worker, socket, listener, err);
+		ret = lane_start(&worker.news, &worker.workplace, false, err)	?:
+			lane_start(&worker.scans, &worker.workplace, true, err) ?:
+			tutor_start(&worker.tutor, &worker.workplace, err)	?:
+			serve(&worker, socket, listener, err);
 
 	worker.workplace.stop = true;
 	lane_stop(&worker.news);

@@ -54,7 +54,7 @@ int engine_create(struct engine **result, enum engine_kind kind, const struct gr
 		return error_memory(err);
 	engine->backend = backends[kind];
 	ret = plan_make(&engine->plan, graph, range, engine->backend->fuses, err) ?:
-		      prepare_steps(engine, err);
+		prepare_steps(engine, err);
 	if (ret) {
 		engine_destroy(engine);
 		return ret;

@@ -66,8 +66,8 @@ static void take_place_of(struct planner *planner, int index, int previous)
 static bool feeds_only(const struct planner *planner, int index, enum operator_kind op)
 {
 	return index + 1 < planner->end && planner->nodes[index + 1].op == op &&
-	       planner->values[index].readers == 1 &&
-	       planner->values[index].last_reader == index + 1;
+		planner->values[index].readers == 1 &&
+		planner->values[index].last_reader == index + 1;
 }
 
 /* Returns the last node that the filter at @last takes on. */
@@ -81,7 +81,7 @@ static int fuse_filter(const struct planner *planner, struct step *step, int las
 		/* The sum overwrites the residual, so nothing may still need that. */
 		*residual = terms[terms[0] == last];
 		step->accumulates = planner->values[*residual].last_reader == last + 1 &&
-				    *residual != step->node->inputs[0];
+			*residual != step->node->inputs[0];
 		last += step->accumulates;
 	}
 	if (feeds_only(planner, last, OP_RELU) || feeds_only(planner, last, OP_GELU))
@@ -195,7 +195,7 @@ int step_load_filter(const struct step *step, float **weights, float **bias, str
 
 	*bias = NULL;
 	ret = tensor_load(&parameters[PARAMETER_WEIGHT], weights, err) ?:
-		      tensor_load(&parameters[PARAMETER_BIAS], bias, err);
+		tensor_load(&parameters[PARAMETER_BIAS], bias, err);
 	if (!ret && !*bias)
 		*bias = calloc(step->node->shape.channels, sizeof(float));
 	if (!ret && !*bias)

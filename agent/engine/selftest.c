@@ -138,7 +138,7 @@ static int run_once(enum engine_kind kind, const struct graph *graph, struct blo
 	int ret;
 
 	ret = engine_create(&engine, kind, graph, range, err) ?:
-		      runner_create(&runner, engine, err)     ?:
+		runner_create(&runner, engine, err)	      ?:
 								runner_run(runner, out, in, 1, err);
 	runner_destroy(runner);
 	engine_destroy(engine);
@@ -160,7 +160,7 @@ int engine_compare(enum engine_kind kind, const struct graph *graph, struct bloc
 	got = expected + count;
 	fill(in, in_count, -2, 2, (unsigned short[]){ 1, 2, 3 });
 	ret = run_once(ENGINE_REFERENCE, graph, range, expected, in, err) ?:
-		      run_once(kind, graph, range, got, in, err);
+		run_once(kind, graph, range, got, in, err);
 	for (size_t i = 0; i < count; i++) {
 		error += pow(got[i] - expected[i], 2);
 		length += pow(expected[i], 2);

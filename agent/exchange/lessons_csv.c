@@ -100,15 +100,16 @@ static int cell_path(const struct reading *reading, char path[PATH_MAX], struct 
 	const char *encoded = cell_text(reading, PATH_BASE64), *given = reading->cells[PATH] ?: "";
 	char joined[PATH_MAX], exact[PATH_MAX] = "";
 
-	if (encoded && (strlen(encoded) / 4 * 3 >= PATH_MAX ||
-			EVP_DecodeBlock((unsigned char *)exact, (const unsigned char *)encoded,
-					(int)strlen(encoded)) <= 0))
+	if (encoded &&
+	    (strlen(encoded) / 4 * 3 >= PATH_MAX ||
+	     EVP_DecodeBlock((unsigned char *)exact, (const unsigned char *)encoded,
+			     (int)strlen(encoded)) <= 0))
 		return error_set(problem, -EINVAL, "its path_base64 is not base64");
 	given = encoded ? exact : given;
 	if (!*given)
 		return error_set(problem, -EINVAL, "it has no path");
 	return path_format(joined, problem, "%s/%s", *given == '/' ? "" : reading->folder, given) ?:
-		       path_absolute(path, joined, problem);
+		path_absolute(path, joined, problem);
 }
 
 static int take_row(struct reading *reading)

@@ -103,8 +103,8 @@ int records_write_csv(FILE *out, const char *const *columns, const json_t *first
 
 		if (value && !json_is_null(value)) {
 			char *text = json_is_string(value) ?
-					     text_clean(json_string_value(value), TEXT_CELL) :
-					     json_dumps(value, JSON_FLAGS | JSON_ENSURE_ASCII);
+				text_clean(json_string_value(value), TEXT_CELL) :
+				json_dumps(value, JSON_FLAGS | JSON_ENSURE_ASCII);
 
 			if (!text)
 				return -ENOMEM;

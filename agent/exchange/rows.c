@@ -51,22 +51,22 @@ static int add_picture(json_t *object, const struct row *row)
 	int failed;
 
 	failed = add_text(object, "sha256", digest_to_hex(&content->digest, hex)) ||
-		 add_number(object, "width", content->facts.width) ||
-		 add_number(object, "height", content->facts.height) ||
-		 add_text(object, "model", row->model);
+		add_number(object, "width", content->facts.width) ||
+		add_number(object, "height", content->facts.height) ||
+		add_text(object, "model", row->model);
 	failed |= json_object_set_new(object, "labels", labels);
 	for (size_t i = 0; !failed && i < row->label_count; i++)
 		failed = json_array_append_new(labels, label_object(&row->labels[i]));
 	return failed || add_text(object, "taken", content->facts.taken) ||
-	       add_text(object, "warning", warning_of(row)) ||
-	       (row->matched && json_object_set_new(object, "match", json_real(row->match)));
+		add_text(object, "warning", warning_of(row)) ||
+		(row->matched && json_object_set_new(object, "match", json_real(row->match)));
 }
 
 static int fill_object(json_t *object, const struct row *row, enum output_format format)
 {
 	const struct photo *photo = row->photo;
 	int failed = !object ||
-		     (photo->path && records_set_path(object, photo->path, format == OUTPUT_CSV));
+		(photo->path && records_set_path(object, photo->path, format == OUTPUT_CSV));
 
 	if (failed)
 		return -ENOMEM;

@@ -93,8 +93,9 @@ static int list_keywords(struct sidecar *sidecar, size_t index, XmpStringPtr ite
 		return 0;
 	if (!XMP_IS_PROP_ARRAY(kind))
 		return add_keyword(list, item, err);
-	while (!ret && xmp_get_array_item(sidecar->xmp, field->space, field->name,
-					  (int32_t)list->count + 1, item, NULL))
+	while (!ret &&
+	       xmp_get_array_item(sidecar->xmp, field->space, field->name, (int32_t)list->count + 1,
+				  item, NULL))
 		ret = add_keyword(list, item, err);
 	return ret;
 }
@@ -249,8 +250,8 @@ static bool is_users(const struct sidecar *sidecar, size_t index, const char *ke
 	if (is_part_of(ROOT, keyword)) /* ours may have been filed under another */
 		return false;
 	return index == FLAT ?
-		       !hierarchy_has(sidecar, keyword, false) && !is_flattened(sidecar, keyword) :
-		       !has_child(&sidecar->keywords[index], keyword, fields[index].separator);
+		!hierarchy_has(sidecar, keyword, false) && !is_flattened(sidecar, keyword) :
+		!has_child(&sidecar->keywords[index], keyword, fields[index].separator);
 }
 
 int xmp_visit_keywords(const char *data, size_t size,
@@ -311,9 +312,9 @@ static int update_field(struct sidecar *sidecar, size_t index, const struct word
 			text, 0);
 		changed = true;
 	}
-	return good ? changed :
-		      error_set(err, -EBADMSG, "its %s:%s is not a list", field->prefix,
-				field->name);
+	return good ?
+		changed :
+		error_set(err, -EBADMSG, "its %s:%s is not a list", field->prefix, field->name);
 }
 
 /* A link stays a link, and an existing file keeps its owner and mode. */
@@ -354,8 +355,8 @@ int xmp_write_labels(const char *path, const struct word_list *labels, bool dry_
 	char *data = NULL;
 	size_t size = 0;
 	int ret = access(path, F_OK) && errno == ENOENT ?
-			  0 :
-			  file_load(path, XMP_SIZE_LIMIT, &data, &size, err);
+		0 :
+		file_load(path, XMP_SIZE_LIMIT, &data, &size, err);
 
 	if (ret)
 		return ret;

@@ -29,7 +29,7 @@ float head_likeness(const struct head *head, const float *features, size_t class
 	size_t count = head->feature_count;
 
 	return cpu_dot(head->prototypes + class * count, features, count) /
-	       cpu_length(features, count);
+		cpu_length(features, count);
 }
 
 size_t head_choose(const struct head *head, struct label *labels, size_t wanted,
@@ -38,9 +38,9 @@ size_t head_choose(const struct head *head, struct label *labels, size_t wanted,
 	size_t count = head_rank(labels, wanted, scores, head->class_count);
 
 	return count && head->prototypes &&
-			       head_likeness(head, features, labels[0].index) < head->floor ?
-		       0 :
-		       count;
+			head_likeness(head, features, labels[0].index) < head->floor ?
+		0 :
+		count;
 }
 
 size_t head_rank(struct label *labels, size_t wanted, const float *scores, size_t count)

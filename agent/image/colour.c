@@ -33,8 +33,8 @@ static cmsHTRANSFORM make_transform(const struct colour_source *source)
 		[COLOUR_CMYK_INVERTED] = TYPE_CMYK_8_REV,
 	};
 	cmsHPROFILE from = source->profile ?
-				   cmsOpenProfileFromMem(source->profile, source->profile_size) :
-				   make_adobe_rgb();
+		cmsOpenProfileFromMem(source->profile, source->profile_size) :
+		make_adobe_rgb();
 	cmsHPROFILE to = cmsCreate_sRGBProfile();
 	cmsHTRANSFORM transform = NULL;
 
@@ -54,8 +54,9 @@ bool colour_converter_serves(const struct colour_converter *converter,
 	const struct colour_source *held = &converter->source;
 
 	return held->profile && held->model == source->model &&
-	       held->adobe_rgb == source->adobe_rgb && held->profile_size == source->profile_size &&
-	       (!source->profile || !memcmp(held->profile, source->profile, held->profile_size));
+		held->adobe_rgb == source->adobe_rgb &&
+		held->profile_size == source->profile_size &&
+		(!source->profile || !memcmp(held->profile, source->profile, held->profile_size));
 }
 
 static cmsHTRANSFORM transform_for(struct colour_converter *converter,
@@ -73,9 +74,9 @@ static cmsHTRANSFORM transform_for(struct colour_converter *converter,
 	copy = malloc(source->profile_size + 1);
 	if (copy) {
 		converter->source = *source;
-		converter->source.profile =
-			source->profile ? memcpy(copy, source->profile, source->profile_size) :
-					  copy;
+		converter->source.profile = source->profile ?
+			memcpy(copy, source->profile, source->profile_size) :
+			copy;
 	}
 	return converter->transform;
 }

@@ -57,9 +57,9 @@ static uint32_t number_of(const struct tiff *tiff, size_t directory, uint32_t ta
 {
 	size_t entry = find_entry(tiff, directory, tag);
 
-	return entry ? number_at(tiff, entry + 8,
-				 number_at(tiff, entry + 2, 2) == TYPE_SHORT ? 2 : 4) :
-		       0;
+	return entry ?
+		number_at(tiff, entry + 8, number_at(tiff, entry + 2, 2) == TYPE_SHORT ? 2 : 4) :
+		0;
 }
 
 static void text_of(const struct tiff *tiff, size_t directory, uint32_t tag, char *text,

@@ -44,10 +44,10 @@ static int spawn(struct helper *helper, const char *program, int socket)
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
 	posix_spawn_file_actions_init(&actions);
-	ret = posix_spawn_file_actions_adddup2(&actions, helper->photo, spare)		   ?:
-		      posix_spawn_file_actions_adddup2(&actions, socket, HELPER_SOCKET_FD) ?:
-		      posix_spawn_file_actions_adddup2(&actions, spare, HELPER_PHOTO_FD)   ?:
-		      posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_PHOTO_FD + 1);
+	ret = posix_spawn_file_actions_adddup2(&actions, helper->photo, spare)	     ?:
+		posix_spawn_file_actions_adddup2(&actions, socket, HELPER_SOCKET_FD) ?:
+		posix_spawn_file_actions_adddup2(&actions, spare, HELPER_PHOTO_FD)   ?:
+		posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_PHOTO_FD + 1);
 	for (int fd = 0; !ret && fd <= STDERR_FILENO; fd++)
 		ret = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
 	if (!ret)

@@ -115,7 +115,7 @@ static void read_metadata(struct decoding *decoding, struct picture *picture)
 	jpeg_read_icc_profile(jpeg, &decoding->profile, &profile_size);
 	decoding->colour = (struct colour_source){
 		.model = jpeg->num_components == 1 ? COLOUR_GREY :
-			 jpeg->num_components == 4 ? COLOUR_CMYK_INVERTED :
+			jpeg->num_components == 4  ? COLOUR_CMYK_INVERTED :
 						     COLOUR_RGB,
 		.adobe_rgb = exif.adobe_rgb,
 		.profile = decoding->profile,
@@ -143,7 +143,7 @@ static int bound_memory(struct decoding *decoding, const uint8_t *data, size_t s
 		return 0;
 	for (int i = 0; i < jpeg->num_components; i++)
 		needed += sizeof(JBLOCK) * jpeg->comp_info[i].width_in_blocks *
-			  jpeg->comp_info[i].height_in_blocks;
+			jpeg->comp_info[i].height_in_blocks;
 	if (shrink == DCTSIZE && needed > WHOLE_COEFFICIENTS_LIMIT) {
 		needed /= DCTSIZE2;
 		if (jpeg->progressive_mode) {
@@ -159,8 +159,8 @@ static int bound_memory(struct decoding *decoding, const uint8_t *data, size_t s
 		jpeg_dc_keep_only(jpeg);
 	}
 	return needed > DECODE_MEMORY_LIMIT - WORKING_MEMORY ?
-		       picture_refuse_memory(decoding->err) :
-		       0;
+		picture_refuse_memory(decoding->err) :
+		0;
 }
 
 static void read_rows(struct decoding *decoding, bool to_the_end)
@@ -318,8 +318,9 @@ static bool trace(struct decoding *decoding, struct jpeg_outline *outline, const
 	outline->size = end ? end + 2 - data : 0;
 	outline->width = (int)jpeg->image_width;
 	outline->height = (int)jpeg->image_height;
-	return end && scaler_make_taps(&decoding->scaler, (struct shrunk_axis){ outline->width, 1 },
-				       (struct shrunk_axis){ outline->height, 1 });
+	return end &&
+		scaler_make_taps(&decoding->scaler, (struct shrunk_axis){ outline->width, 1 },
+				 (struct shrunk_axis){ outline->height, 1 });
 }
 
 bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size,

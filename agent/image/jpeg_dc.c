@@ -43,9 +43,9 @@ size_t jpeg_dc_drop_ac_scans(uint8_t *out, const uint8_t *data, size_t size)
 	memcpy(out, data, at);
 	while (at < size) {
 		bool last = data[at + 1] == JPEG_EOI || size - at < 4;
-		size_t end =
-			last ? at + 2 :
-			       next_marker(data, size, at + 2 + (data[at + 2] << 8 | data[at + 3]));
+		size_t end = last ?
+			at + 2 :
+			next_marker(data, size, at + 2 + (data[at + 2] << 8 | data[at + 3]));
 
 		if (!is_ac_scan(data + at, end - at)) {
 			memcpy(out + length, data + at, end - at);

@@ -9,8 +9,8 @@ bool picture_fits(const struct picture *picture, const struct preprocess *prepro
 	bool transposed = orientation_transposes(picture->orientation);
 
 	return picture->width > 0 && picture->height > 0 &&
-	       picture->width <= (transposed ? preprocess->height : preprocess->width) &&
-	       picture->height <= (transposed ? preprocess->width : preprocess->height);
+		picture->width <= (transposed ? preprocess->height : preprocess->width) &&
+		picture->height <= (transposed ? preprocess->width : preprocess->height);
 }
 
 void picture_to_input(float *input, const struct picture *picture,
@@ -27,7 +27,7 @@ void picture_to_input(float *input, const struct picture *picture,
 	for (int c = 0; c < 3; c++)
 		for (int level = 0; level < 256; level++)
 			levels[c][level] = ((float)level / 255 - preprocess->mean[c]) /
-					   preprocess->deviation[c];
+				preprocess->deviation[c];
 	if (orientation_reverses_columns(picture->orientation)) {
 		corner += (picture->width - 1) * next_column;
 		next_column = -next_column;
@@ -45,7 +45,7 @@ void picture_to_input(float *input, const struct picture *picture,
 
 		for (ptrdiff_t x = 0; x < width; x++) {
 			const uint8_t *pixel = corner + (transposed ? y : x) * next_column +
-					       (transposed ? x : y) * next_row;
+				(transposed ? x : y) * next_row;
 
 			for (int c = 0; c < 3; c++)
 				*out++ = levels[c][pixel[c]];

@@ -65,8 +65,9 @@ static void write_waves(struct jpeg_compress_struct *jpeg, int number)
 			for (int c = 0; c < 3; c++)
 				row[0][3 * x + c] =
 					(JSAMPLE)(128 + 70 * detail +
-						  50 * sin(x / 60.0 + y / 90 * (c - number) +
-							   2 * c));
+						  50 *
+							  sin(x / 60.0 + y / 90 * (c - number) +
+							      2 * c));
 		}
 		jpeg_write_scanlines(jpeg, row, 1);
 	}

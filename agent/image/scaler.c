@@ -71,7 +71,7 @@ static bool start_axis(struct resample_axis *axis, struct shrunk_axis source, in
 bool scaler_make_taps(struct scaler *scaler, struct shrunk_axis x, struct shrunk_axis y)
 {
 	return start_axis(&scaler->x, x, &scaler->left, &scaler->right) &&
-	       start_axis(&scaler->y, y, &scaler->top, &scaler->bottom);
+		start_axis(&scaler->y, y, &scaler->top, &scaler->bottom);
 }
 
 int scaler_start(struct scaler *scaler, struct shrunk_axis x, struct shrunk_axis y,

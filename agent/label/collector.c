@@ -54,8 +54,8 @@ static int store_computed(struct collector *collector, const struct job *job)
 	if (ret <= 0)
 		return ret;
 	ret = content_touch(collector->catalog, content, &collector->err) ?:
-		      roster_label(&collector->roster, collector->catalog, content, job->features,
-				   &collector->err);
+		roster_label(&collector->roster, collector->catalog, content, job->features,
+			     &collector->err);
 	if (ret || !labeller->base.class_count)
 		return ret;
 	return predictions_store(collector->catalog, &labeller->base, &content, &job->prediction, 1,
@@ -66,8 +66,8 @@ static int store(struct collector *collector, struct job *job)
 {
 	struct photo *photo = &job->photo;
 	int ret = *photo->error ?
-			  0 :
-			  content_store(collector->catalog, &photo->content, &collector->err);
+		0 :
+		content_store(collector->catalog, &photo->content, &collector->err);
 
 	if (!ret && job->outcome == OUTCOME_COMPUTED)
 		ret = store_computed(collector, job);
@@ -211,8 +211,8 @@ static void report_in_turn(struct collector *collector)
 	while (collector->settled[collector->next]) {
 		struct job *job = &pipeline->jobs[collector->next];
 		int ret = collector->broken || job->outcome == OUTCOME_CANCELLED ?
-				  0 :
-				  report(collector, job);
+			0 :
+			report(collector, job);
 
 		if (ret)
 			fail(collector, ret);

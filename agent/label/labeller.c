@@ -31,8 +31,7 @@ static int load_base_head(struct labeller *labeller, struct error *err)
 	labeller->head.feature_count = labeller->backbone.feature_count;
 	labeller->head.class_count = model->config.class_count;
 	return tensor_load(&classifier->parameters[PARAMETER_WEIGHT], &labeller->head.weights, err) ?:
-		       tensor_load(&classifier->parameters[PARAMETER_BIAS], &labeller->head.bias,
-				   err);
+		tensor_load(&classifier->parameters[PARAMETER_BIAS], &labeller->head.bias, err);
 }
 
 static int load(struct labeller *labeller, struct catalog *catalog,
@@ -90,8 +89,8 @@ void labeller_close(struct labeller *labeller)
 int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err)
 {
 	int ret = device_gpu(device) ?
-			  device_load(device, &labeller->gpu_engine, labeller->model, NULL, err) :
-			  0;
+		device_load(device, &labeller->gpu_engine, labeller->model, NULL, err) :
+		0;
 
 	labeller->device = device;
 	return ret ? device_give_up(device, ret, err) : 0;
@@ -117,13 +116,14 @@ static int store(struct labeller *labeller, struct catalog *catalog, bool adopt,
 
 	if (ret < 0)
 		return ret;
-	if (!ret || (!strcmp(usual.model, backbone->model) && usual.fit == backbone->fit &&
-		     !digest_equal(&usual.key, &backbone->key)))
+	if (!ret ||
+	    (!strcmp(usual.model, backbone->model) && usual.fit == backbone->fit &&
+	     !digest_equal(&usual.key, &backbone->key)))
 		adopt = true;
 	ret = backbone_store(catalog, backbone, adopt, err);
 	return ret || !labeller->base.class_count ?
-		       ret :
-		       head_store(catalog, backbone->id, &labeller->base, err);
+		ret :
+		head_store(catalog, backbone->id, &labeller->base, err);
 }
 
 static int say_what_is_stale(const struct labeller *labeller, struct catalog *catalog,
@@ -191,7 +191,7 @@ int extractor_create(struct extractor **result, struct labeller *labeller,
 	extractor->features = calloc(labeller->backbone.feature_count, sizeof(float));
 	if (extractor->decoder && extractor->input && extractor->features)
 		ret = start_engine(labeller, err) ?:
-			      runner_create(&extractor->runner, labeller->engine, err);
+			runner_create(&extractor->runner, labeller->engine, err);
 	else
 		ret = error_memory(err);
 	if (ret)

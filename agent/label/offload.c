@@ -36,9 +36,9 @@ static bool decode_on_host(struct worker *worker, struct passenger *passenger)
 		malloc(PIXEL_BYTES * settings.preprocess.width * settings.preprocess.height);
 	crashes_suspect(&job->photo.content.digest);
 	ret = worker->decoder && picture->pixels ?
-		      decoder_make_picture(worker->decoder, picture, job->read.data, job->read.size,
-					   &worker->err) :
-		      error_memory(&worker->err);
+		decoder_make_picture(worker->decoder, picture, job->read.data, job->read.size,
+				     &worker->err) :
+		error_memory(&worker->err);
 	crashes_suspect(NULL);
 	if (ret)
 		job_record_failure(worker, job, ret);
@@ -50,7 +50,7 @@ static bool board(struct worker *worker, struct passenger *passenger)
 	struct decode_settings settings = settings_of(worker->pipeline);
 	const struct read_request *read = &passenger->job->read;
 	bool plain = format_sniff(read->data, read->size) == FORMAT_JPEG &&
-		     arena_holds(reader_arena(worker->pipeline->reader), read->data);
+		arena_holds(reader_arena(worker->pipeline->reader), read->data);
 
 	crashes_suspect(&passenger->job->photo.content.digest);
 	plain = plain && jpeg_outline(&passenger->photo.jpeg, read->data, read->size, &settings);

@@ -52,8 +52,8 @@ static void pin_arena(struct pipeline *pipeline)
 		labeller_on_gpu(pipeline->labeller) ? pipeline->labeller->device->gpu : NULL;
 	struct error err;
 
-	pipeline->pinned = gpu && !gpu->operations->pin(gpu->device, arena_base(arena),
-							arena_size(arena), &err);
+	pipeline->pinned = gpu &&
+		!gpu->operations->pin(gpu->device, arena_base(arena), arena_size(arena), &err);
 	if (gpu && !pipeline->pinned)
 		log_note("the arena is not registered with the GPU: %s", err.message);
 }
@@ -112,9 +112,9 @@ static int start_stages(struct pipeline *pipeline, struct thread *threads, struc
 		ret = thread_start(&threads[FIRST_WORKER + i], "worker", worker_run, pipeline, err);
 	if (!ret && pipeline->options->estimate)
 		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
-	return ret									   ?:
-		       thread_start(&threads[READER], "reader", read_stage, pipeline, err) ?:
-		       thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
+	return ret								    ?:
+		thread_start(&threads[READER], "reader", read_stage, pipeline, err) ?:
+		thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
 }
 
 static int run_stages(struct pipeline *pipeline, struct catalog *catalog,

@@ -117,8 +117,8 @@ static int write_chunk(struct pass *pass, int64_t generation)
 	if (ret || now != generation)
 		return ret ?: -ERESTART;
 	ret = drop_vanished(pass) ?:
-		      predictions_replace(pass->catalog, &pass->trained.stored, pass->contents,
-					  pass->predictions, pass->count, pass->err);
+		predictions_replace(pass->catalog, &pass->trained.stored, pass->contents,
+				    pass->predictions, pass->count, pass->err);
 	if (!ret && pass->count > FEW)
 		return heads_touch_all(pass->catalog, pass->err);
 	for (size_t i = 0; !ret && i < pass->count; i++)
@@ -143,10 +143,10 @@ static int run_chunks(struct pass *pass, int64_t generation)
 		if (!pass->count)
 			continue;
 		ret = crew_run(&relabelling->crew, DIV_ROUND_UP(pass->count, PIECE), predict_piece, pass, pass->err) ?:
-			      catalog_end(catalog,
-					  catalog_begin_write(catalog, pass->err) ?:
-						  write_chunk(pass, generation),
-					  pass->err);
+			catalog_end(catalog,
+				    catalog_begin_write(catalog, pass->err) ?:
+					    write_chunk(pass, generation),
+				    pass->err);
 		if (ret)
 			return ret;
 		relabelling->relabelled += pass->count;
@@ -169,7 +169,7 @@ int relabel(struct catalog *catalog, const struct backbone *backbone, const char
 	while (ret == -ERESTART) {
 		pass.last = 0;
 		ret = heads_generation(catalog, &generation, err) ?:
-			      trained_load(&pass.trained, catalog, backbone, name, 0, err);
+			trained_load(&pass.trained, catalog, backbone, name, 0, err);
 		if (ret > 0)
 			ret = run_chunks(&pass, generation);
 		trained_release(&pass.trained);

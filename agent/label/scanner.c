@@ -26,8 +26,9 @@ int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
 
 	if (!*content->error)
 		return features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
-	return !options->retry && (!content->error_pixel_limit ||
-				   content->error_pixel_limit == options->limits.pixel_limit);
+	return !options->retry &&
+		(!content->error_pixel_limit ||
+		 content->error_pixel_limit == options->limits.pixel_limit);
 }
 
 static bool starts_like_photo(struct access *access, const char *path)
@@ -50,7 +51,7 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 	struct photo *photo = &job->photo;
 	struct stamp stamp = stamp_from_stat(&entry->info);
 	bool unchanged = known && !pipeline->options->reread && photo->content.id &&
-			 stamp_equal(&stamp, &photo->stamp);
+		stamp_equal(&stamp, &photo->stamp);
 	bool same_place = known && !photo->deleted && photo->mount_length == entry->mount_length;
 
 	job->was_labelled = known && !photo->deleted && photo->content.id;
@@ -60,20 +61,20 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 	if (entry->problem) {
 		/* Neither a folder nor a mistyped argument is a photo to remember. */
 		job->outcome = job->was_labelled || entry->folder || entry->named ?
-				       OUTCOME_UNREADABLE :
-				       OUTCOME_FAILED;
+			OUTCOME_UNREADABLE :
+			OUTCOME_FAILED;
 		photo->content = (struct content){ 0 };
 		return pipeline->finished;
 	}
-	*status = unchanged ? content_is_settled(pipeline, scanner->catalog, &photo->content,
-						 &scanner->err) :
-			      0;
+	*status = unchanged ?
+		content_is_settled(pipeline, scanner->catalog, &photo->content, &scanner->err) :
+		0;
 	if (!*status) {
 		photo->content = (struct content){ 0 };
 		return pipeline->to_read;
 	}
 	job->outcome = *status < 0 ? OUTCOME_CANCELLED :
-		       same_place  ? OUTCOME_KNOWN :
+		same_place	   ? OUTCOME_KNOWN :
 				     OUTCOME_MATCHED;
 	*status = MIN(*status, 0);
 	return pipeline->finished;
@@ -172,8 +173,8 @@ void *scanner_run(void *argument)
 	scanner.walk.visit = visit;
 	scanner.walk.finish_root = finish_root;
 	ret = catalog_open(&scanner.catalog, pipeline->catalog_folder, CATALOG_PEEK, &scanner.err) ?:
-		      pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
-						      &scanner.err);
+		pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
+						&scanner.err);
 	if (ret)
 		pipeline_fail(pipeline, ret, &scanner.err);
 	pipeline->excluded = scanner.walk.excluded;

@@ -59,7 +59,7 @@ int sweep_former_paths(const struct label_options *options, struct catalog *cata
 	int ret;
 
 	ret = photos_visit_holding(catalog, photo->content.id, FORMER_PATHS_CHECKED, check_photo, &sweep, err) ?:
-		      mark_deleted(catalog, &sweep);
+		mark_deleted(catalog, &sweep);
 	free(sweep.deleted);
 	return ret;
 }

@@ -36,8 +36,8 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 	if (ret <= 0)
 		return ret;
 	ret = trained_load_weights(head, catalog, trained->stored.id, PART_WEIGHTS, err) ?:
-		      part_load(catalog, trained->stored.id, PART_PROTOTYPES,
-				(void **)&head->prototypes, &size, err);
+		part_load(catalog, trained->stored.id, PART_PROTOTYPES, (void **)&head->prototypes,
+			  &size, err);
 	if (!ret)
 		head->floor = head->prototypes[count];
 	return ret ?: 1;

@@ -192,8 +192,8 @@ static size_t gather(struct pipeline *pipeline, struct job **jobs)
 		jobs[count++] = container_of(request, struct job, read);
 		bytes += request->done;
 		request = count < most && bytes < share ?
-				  queue_pop_until(pipeline->to_compute, deadline) :
-				  NULL;
+			queue_pop_until(pipeline->to_compute, deadline) :
+			NULL;
 	}
 	pthread_mutex_unlock(&pipeline->gathering);
 	return count;

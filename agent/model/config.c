@@ -217,7 +217,7 @@ static int parse_timm_preprocess(struct preprocess *preprocess, json_t *settings
 	read_colours(preprocess->mean, json_object_get(settings, "mean"), imagenet_mean);
 	read_colours(preprocess->deviation, json_object_get(settings, "std"), imagenet_deviation);
 	return set_interpolation(preprocess, string_or(settings, "interpolation", "bicubic"), err) ?:
-		       check_preprocess(preprocess, err);
+		check_preprocess(preprocess, err);
 }
 
 /* Variants that differ only in ways that no tensor shows are left out of this list. */
@@ -269,14 +269,14 @@ static int parse_timm(struct model_config *config, json_t *root, struct error *e
 	config->attention_heads = timm_architectures[i].heads;
 	config->norm_epsilon = config->architecture == ARCHITECTURE_RESNET ? 1e-5f : 1e-6f;
 	pooling = config->architecture == ARCHITECTURE_RESNET ? "avg" : "token";
-	return expect_string(root, "global_pool", pooling, err)			 ?:
-		       expect_string(arguments, "global_pool", pooling, err)	 ?:
-		       parse_timm_arguments(config, arguments, err)		 ?:
-		       parse_timm_preprocess(&config->preprocess, settings, err) ?:
-		       read_classes(config,
-				    json_object_get(root, "label_names") ?:
-					    json_object_get(settings, "label_names"),
-				    err);
+	return expect_string(root, "global_pool", pooling, err)		  ?:
+		expect_string(arguments, "global_pool", pooling, err)	  ?:
+		parse_timm_arguments(config, arguments, err)		  ?:
+		parse_timm_preprocess(&config->preprocess, settings, err) ?:
+									    read_classes(config,
+				 json_object_get(root, "label_names") ?:
+												 json_object_get(settings, "label_names"),
+											 err);
 }
 
 static int parse_transformers(struct model_config *config, json_t *root, struct error *err)
@@ -302,7 +302,7 @@ static int parse_transformers(struct model_config *config, json_t *root, struct 
 		return error_set(err, -EINVAL, "layer_norm_eps must be above 0 and at most 1");
 	config->norm_epsilon = (float)epsilon;
 	return expect_string(root, "hidden_act", config->architecture == ARCHITECTURE_RESNET ? "relu" : "gelu", err) ?:
-		       read_classes(config, json_object_get(root, "id2label"), err);
+		read_classes(config, json_object_get(root, "id2label"), err);
 }
 
 static int load_object(json_t **root, const char *text, size_t size, struct error *err)
@@ -317,11 +317,11 @@ static int load_object(json_t **root, const char *text, size_t size, struct erro
 				 problem.text);
 	if (!json_is_object(*root))
 		return error_set(err, -EINVAL, "not a JSON object");
-	return check_types(*root, err)						  ?:
-		       check_types(json_object_get(*root, "pretrained_cfg"), err) ?:
-		       check_types(json_object_get(*root, "model_args"), err)	  ?:
-		       check_types(json_object_get(*root, "size"), err)		  ?:
-		       check_types(json_object_get(*root, "crop_size"), err);
+	return check_types(*root, err)					   ?:
+		check_types(json_object_get(*root, "pretrained_cfg"), err) ?:
+		check_types(json_object_get(*root, "model_args"), err)	   ?:
+		check_types(json_object_get(*root, "size"), err)	   ?:
+		check_types(json_object_get(*root, "crop_size"), err);
 }
 
 int config_parse(struct model_config *config, const char *text, size_t size, struct error *err)
@@ -410,8 +410,8 @@ static int parse_preprocessor(struct model_config *config, json_t *root, struct 
 		preprocess->deviation[i] = 1;
 	}
 	return set_interpolation(preprocess, filter < ARRAY_SIZE(pillow_filters) ? pillow_filters[filter] : "other", err) ?:
-		       parse_geometry(preprocess, root, processor, err) ?:
-		       check_preprocess(preprocess, err);
+		parse_geometry(preprocess, root, processor, err) ?:
+								   check_preprocess(preprocess, err);
 }
 
 int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,

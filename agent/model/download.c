@@ -117,8 +117,8 @@ static bool read_description(struct remote_file *remote, CURL *curl)
 
 	remote->size = size ? strtoll(size, NULL, 10) : -1;
 	return remote->size > 0 && copy_hash(remote->commit, first_header(curl, "X-Repo-Commit")) &&
-	       copy_hash(remote->checksum,
-			 first_header(curl, "X-Linked-ETag") ?: last_header(curl, "ETag"));
+		copy_hash(remote->checksum,
+			  first_header(curl, "X-Linked-ETag") ?: last_header(curl, "ETag"));
 }
 
 int download_describe(struct remote_file *remote, const char *url, struct error *err)

@@ -86,7 +86,7 @@ uint64_t graph_parameter_count(const struct graph *graph, struct block_range ran
 
 	for (int i = graph->blocks[range.first].first; i < graph->blocks[range.end - 1].end; i++)
 		count += graph->nodes[i].parameters[PARAMETER_WEIGHT].count +
-			 graph->nodes[i].parameters[PARAMETER_BIAS].count;
+			graph->nodes[i].parameters[PARAMETER_BIAS].count;
 	return count;
 }
 
@@ -99,7 +99,7 @@ uint64_t graph_operation_count(const struct graph *graph, struct block_range ran
 
 		if (node->op == OP_CONVOLUTION || node->op == OP_LINEAR)
 			count += 2 * shape_positions(node->shape) *
-				 node->parameters[PARAMETER_WEIGHT].count;
+				node->parameters[PARAMETER_WEIGHT].count;
 		else if (node->op == OP_ATTENTION)
 			count += 4 * shape_positions(node->shape) * shape_size(node->shape);
 	}

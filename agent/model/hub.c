@@ -46,14 +46,14 @@ static int cache_folder(char cache[PATH_MAX], struct error *err)
 	if (setting("HF_HOME"))
 		return path_format(cache, err, "%s/hub", setting("HF_HOME"));
 	return path_from_environment(base, "XDG_CACHE_HOME", ".cache", err) ?:
-		       path_format(cache, err, "%s/huggingface/hub", base);
+		path_format(cache, err, "%s/huggingface/hub", base);
 }
 
 bool hub_is_name(const char *name)
 {
 	return strlen(name) < 200 && !strstr(name, "--") && !strstr(name, "..") &&
-	       !fnmatch("[[:alnum:]_]*([[:alnum:]_.-])/[[:alnum:]_]*([[:alnum:]_.-])", name,
-			FNM_EXTMATCH);
+		!fnmatch("[[:alnum:]_]*([[:alnum:]_.-])/[[:alnum:]_]*([[:alnum:]_.-])", name,
+			 FNM_EXTMATCH);
 }
 
 static int repository_locate(struct repository *repository, const char *name, struct error *err)
@@ -63,9 +63,9 @@ static int repository_locate(struct repository *repository, const char *name, st
 
 	*repository = (struct repository){ .name = name };
 	return cache_folder(cache, err) ?:
-		       path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner, name, name + owner + 1) ?:
-		       path_format(repository->locks, err, "%s/.locks/%s", cache,
-				   path_name(repository->folder));
+		path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner, name, name + owner + 1) ?:
+		path_format(repository->locks, err, "%s/.locks/%s", cache,
+			    path_name(repository->folder));
 }
 
 static bool holds(const char *folder, const char *file)
@@ -84,9 +84,9 @@ static int read_needs(const char *folder, bool *preprocessor, struct error *err)
 	size_t size;
 	int ret;
 
-	ret = path_format(path, err, "%s/" CONFIG_FILE, folder)		     ?:
-		      file_load(path, MODEL_HEADER_LIMIT, &text, &size, err) ?:
-		      config_parse(&config, text, size, err);
+	ret = path_format(path, err, "%s/" CONFIG_FILE, folder)	       ?:
+		file_load(path, MODEL_HEADER_LIMIT, &text, &size, err) ?:
+		config_parse(&config, text, size, err);
 	*preprocessor = !ret && !config.timm;
 	config_release(&config);
 	free(text);
@@ -101,9 +101,9 @@ int hub_find(char folder[PATH_MAX], const char *name, struct error *err)
 	size_t size;
 	int ret;
 
-	ret = repository_locate(&repository, name, err)				?:
-		      path_format(path, err, "%s/refs/main", repository.folder) ?:
-		      file_load(path, KIB, &commit, &size, err);
+	ret = repository_locate(&repository, name, err)			  ?:
+		path_format(path, err, "%s/refs/main", repository.folder) ?:
+		file_load(path, KIB, &commit, &size, err);
 	if (ret)
 		return ret;
 	ret = path_format(folder, err, "%s/snapshots/%.*s", repository.folder,
@@ -220,11 +220,11 @@ static int pull_file(struct repository *repository, const char *file, struct err
 	if (!*repository->commit)
 		text_copy(repository->commit, remote.commit);
 	ret = path_format(blob, err, "%s/blobs/%s", repository->folder, remote.checksum) ?:
-		      path_format(link, err, "%s/snapshots/%s/%s", repository->folder, repository->commit, file) ?:
-		      path_format(lock, err, "%s/%s.lock", repository->locks, remote.checksum) ?:
-		      make_parent(blob, err)						       ?:
-		      make_parent(link, err)						       ?:
-		      make_parent(lock, err);
+		path_format(link, err, "%s/snapshots/%s/%s", repository->folder, repository->commit, file) ?:
+		path_format(lock, err, "%s/%s.lock", repository->locks, remote.checksum) ?:
+		make_parent(blob, err)							 ?:
+		make_parent(link, err)							 ?:
+		make_parent(lock, err);
 	if (ret)
 		return ret;
 
@@ -250,8 +250,8 @@ static int set_main(const struct repository *repository, struct error *err)
 	int ret;
 
 	ret = path_format(path, err, "%s/refs/main", repository->folder) ?:
-		      make_parent(path, err)				 ?:
-		      draft_open(&draft, path, err);
+		make_parent(path, err)					 ?:
+		draft_open(&draft, path, err);
 	if (ret)
 		return ret;
 	fputs(repository->commit, draft.stream);
@@ -273,9 +273,9 @@ int hub_pull(char folder[PATH_MAX], const char *name, download_progress *progres
 		return ret;
 	repository.progress = progress;
 
-	ret = pull_file(&repository, CONFIG_FILE, err) ?:
-		      path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit) ?:
-		      read_needs(folder, &preprocessor, err);
+	ret = pull_file(&repository, CONFIG_FILE, err)						  ?:
+		path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit) ?:
+		read_needs(folder, &preprocessor, err);
 	if (!ret && preprocessor)
 		ret = pull_file(&repository, PREPROCESSOR_FILE, err);
 	if (ret)

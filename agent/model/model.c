@@ -39,7 +39,7 @@ static int load_config(struct model *model, const char *file, config_parser *par
 	int ret;
 
 	ret = path_format(path, err, "%s/%s", model->folder, file) ?:
-		      file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
+		file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
 	if (ret)
 		return ret;
 	ret = hub_verify(path, NULL, err) ?: parse(&model->config, text, size, err);
@@ -66,7 +66,7 @@ static int load_weights(struct model *model, struct error *err)
 	if (ret)
 		return error_code(err, ret, "%s", path);
 	ret = hub_verify(path, &model->weights_digest, err) ?:
-		      import_graph(&model->graph, model->weights, &model->config, err);
+		import_graph(&model->graph, model->weights, &model->config, err);
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
 
@@ -142,7 +142,7 @@ int model_open(struct model **model, const char *given, enum fit fit, download_p
 	if (!*model)
 		return error_memory(err);
 	ret = model_resolve_name((*model)->name, given, err) ?:
-		      locate(*model, progress, err)	     ?:
+		locate(*model, progress, err)		     ?:
 							       load(*model, fit, err);
 	if (ret) {
 		model_close(*model);

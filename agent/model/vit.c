@@ -70,7 +70,7 @@ static void interpolate_grid(float *out, struct shape grid, const float *in, int
 		for (int tap = 0; tap < 16; tap++) {
 			size_t y, x;
 			float weight = cubic_tap(at / grid.width, grid.height, side, tap / 4, &y) *
-				       cubic_tap(at % grid.width, grid.width, side, tap % 4, &x);
+				cubic_tap(at % grid.width, grid.width, side, tap % 4, &x);
 
 			for (int c = 0; c < grid.channels; c++)
 				out[c] += weight * in[(y * side + x) * grid.channels + c];

@@ -150,12 +150,13 @@ int control_request(struct control *control, const struct control_message *reque
 		    control_visitor *visit, void *context, struct error *err)
 {
 	bool dump = request->command == NDPIPE_CMD_GET_DEVICES ||
-		    request->command == NDPIPE_CMD_GET_PEERS;
+		request->command == NDPIPE_CMD_GET_PEERS;
 	struct nl_msg *raw = nlmsg_alloc();
 	int ret = -NLE_NOMEM;
 
-	if (raw && genlmsg_put(raw, NL_AUTO_PORT, NL_AUTO_SEQ, control->family, 0,
-			       dump ? NLM_F_DUMP : 0, request->command, NDPIPE_GENL_VERSION))
+	if (raw &&
+	    genlmsg_put(raw, NL_AUTO_PORT, NL_AUTO_SEQ, control->family, 0, dump ? NLM_F_DUMP : 0,
+			request->command, NDPIPE_GENL_VERSION))
 		ret = put_attributes(raw, request) ?: nl_send_auto(control->socket, raw);
 	nlmsg_free(raw);
 	if (ret < 0)

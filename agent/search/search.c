@@ -210,9 +210,9 @@ static int search_head(struct hunt *hunt, const struct stored_head *head,
 		return 0;
 	hunt->current =
 		head->id ? (struct hit){ .head = head, .meant = *meant } : (struct hit){ 0 };
-	return head->id ? predictions_bound(search->view->catalog, head, *meant, add_hit, hunt,
-					    hunt->err) :
-			  search_taught(hunt, head, *meant);
+	return head->id ?
+		predictions_bound(search->view->catalog, head, *meant, add_hit, hunt, hunt->err) :
+		search_taught(hunt, head, *meant);
 }
 
 static int suggest_head(struct hunt *hunt, const struct stored_head *head,
@@ -236,7 +236,7 @@ static int each_head(struct hunt *hunt, __typeof__(search_head) *visit,
 		struct stored_head labels;
 
 		ret = taught_list_labels(view->catalog, &labels, view->names[i], hunt->err) ?:
-			      visit(hunt, &labels, wordnet, word);
+			visit(hunt, &labels, wordnet, word);
 		stored_head_release(&labels);
 	}
 	return ret;

@@ -25,7 +25,7 @@ static void map_file(struct wordnet_file *file, const char *name)
 	int fd;
 
 	fd = path_format(path, &ignored, "%s/%s", getenv("WNSEARCHDIR") ?: DEFAULT_FOLDER, name) ?:
-		     file_open_regular(path, &size, &ignored);
+		file_open_regular(path, &size, &ignored);
 	*file = (struct wordnet_file){ "", 0 };
 	if (fd < 0)
 		return;

@@ -113,8 +113,8 @@ static size_t match_exactly(const struct wordnet *wordnet, const char *word,
 	usual = usual_senses(senses, sense_count, useful);
 	for (size_t i = 0; i < class_count; i++) {
 		meant[i] = words_name_class(word, &classes[i]) ||
-			   (usual &&
-			    (senses_above(wordnet, &classes[i], senses, sense_count) & usual));
+			(usual &&
+			 (senses_above(wordnet, &classes[i], senses, sense_count) & usual));
 		found += meant[i];
 	}
 	return found;

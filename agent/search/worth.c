@@ -58,8 +58,7 @@ static int compare_entries(const void *first, const void *second)
 	const struct entry *a = first, *b = second;
 
 	return ORDER(b->doubt, a->doubt) ?:
-					   ORDER((uint32_t)a->content * 0x9e3779b1U,
-						 (uint32_t)b->content * 0x9e3779b1U);
+		ORDER((uint32_t)a->content * 0x9e3779b1U, (uint32_t)b->content * 0x9e3779b1U);
 }
 
 static int list_entries(struct choosing *choosing)
@@ -136,8 +135,8 @@ static struct entry *choose_next(struct choosing *choosing)
 					 choosing->features + (best - entries) * width, width);
 
 		entries[i].novelty = &entries[i] == best ?
-					     -1 :
-					     fminf(entries[i].novelty, fmaxf(1 - likeness, 0));
+			-1 :
+			fminf(entries[i].novelty, fmaxf(1 - likeness, 0));
 	}
 	return best;
 }

@@ -20,7 +20,7 @@ bool mount_is_root(const char *path)
 		return info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 	/* Before Linux 5.8; this way misses a bind mount within one filesystem. */
 	return !path_format(above, &ignored, "%s/..", path) && !stat(path, &self) &&
-	       !stat(above, &parent) && self.st_dev != parent.st_dev;
+		!stat(above, &parent) && self.st_dev != parent.st_dev;
 }
 
 size_t mount_prefix_length(const char *path)

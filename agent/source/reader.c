@@ -156,7 +156,7 @@ static bool tag_has_changed(const struct reader *reader, const struct read_reque
 	struct ndpipe_version now = request->version;
 
 	return now.sequence && tags_query(reader->settings.access->module, &now) >= 0 &&
-	       now.sequence != request->version.sequence;
+		now.sequence != request->version.sequence;
 }
 
 /* Account for one read's result. Returns whether there is more to read. */

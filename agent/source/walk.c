@@ -226,7 +226,7 @@ static int walk_root(struct walker *walker, const char *root)
 		return 0;
 	text_copy(walker->path, root);
 	ret = set_add(&walker->walked, root, walker->err) ?:
-		      examine(walker, DT_UNKNOWN, mount_prefix_length(root));
+		examine(walker, DT_UNKNOWN, mount_prefix_length(root));
 	while (!ret && walker->depth)
 		ret = step(walker);
 	return ret || !walk->finish_root ? ret : walk->finish_root(walk, root);

@@ -65,7 +65,7 @@ int descent_start(struct descent *descent, struct error *err)
 	if (!descent->vectors)
 		return error_memory(err);
 	return evaluate(descent, &descent->loss, vector(descent, GRADIENT), descent->weights, err) ?:
-		       divide_gradient(descent, err);
+		divide_gradient(descent, err);
 }
 
 void descent_release(struct descent *descent)
@@ -100,7 +100,7 @@ static void find_direction(const struct descent *descent)
 		direction[i] *= scale;
 	for (int step = first; step <= last; step++) {
 		float back = cpu_dot(remembered(descent, GRADIENT_CHANGE, step), direction, size) /
-			     curvatures[step - first];
+			curvatures[step - first];
 
 		cpu_add_scaled(direction, remembered(descent, MOVE, step),
 			       shares[step - first] - back, size);

@@ -42,9 +42,9 @@ int drift_baseline(float **baseline, int64_t *last_content, struct catalog *cata
 
 	*baseline = NULL;
 	*last_content = count ? *newest : 0;
-	ret = ret										 ?:
-		      features_sample(catalog, backbone->id, NULL, SAMPLE, &sample, &count, err) ?:
-		      mean_direction(baseline, catalog, backbone, sample, count, err);
+	ret = ret									   ?:
+		features_sample(catalog, backbone->id, NULL, SAMPLE, &sample, &count, err) ?:
+		mean_direction(baseline, catalog, backbone, sample, count, err);
 	free(sample);
 	free(newest);
 	return ret;
@@ -55,10 +55,10 @@ static double shift_between(const float *before, const float *after, size_t widt
 {
 	double earlier = cpu_dot(before, before, width), later = cpu_dot(after, after, width);
 	double chance = (1 - earlier) / fmax(before[width] - 1, 1) +
-			(1 - later) / fmax(after[width] - 1, 1);
+		(1 - later) / fmax(after[width] - 1, 1);
 
 	return fmax(earlier + later - 2 * cpu_dot(before, after, width) - chance, 0) /
-	       fmax(1 - earlier, 1e-4);
+		fmax(1 - earlier, 1e-4);
 }
 
 static int measure_shift(struct standing *standing, struct catalog *catalog,
@@ -73,7 +73,7 @@ static int measure_shift(struct standing *standing, struct catalog *catalog,
 
 	if (!ret && count >= FEWEST_NEW_PHOTOS) {
 		ret = part_load(catalog, standing->serving.id, PART_BASELINE, (void **)&before, &size, err) ?:
-			      mean_direction(&after, catalog, backbone, contents, count, err);
+			mean_direction(&after, catalog, backbone, contents, count, err);
 		standing->shift = ret ? 0 : shift_between(before, after, backbone->feature_count);
 	}
 	standing->feature_drift = standing->shift > SHIFT_THRESHOLD;
@@ -90,7 +90,7 @@ static bool errs_more(const struct standing *standing)
 	double expected = rate * (double)standing->counts.tested;
 
 	return standing->counts.mistaken >= FEWEST_MISTAKES &&
-	       (double)standing->counts.mistaken > expected + 3 * sqrt(expected * (1 - rate));
+		(double)standing->counts.mistaken > expected + 3 * sqrt(expected * (1 - rate));
 }
 
 int standing_survey(struct standing *standing, struct catalog *catalog,
@@ -108,9 +108,9 @@ int standing_survey(struct standing *standing, struct catalog *catalog,
 	}
 	free(versions);
 	standing->pending = course->changes - standing->latest.training.changes;
-	ret = ret   ?:
-		      course_count(catalog, course->head, standing->serving.training.sequence,
-				   &standing->counts, err);
+	ret = ret ?:
+		    course_count(catalog, course->head, standing->serving.training.sequence,
+				 &standing->counts, err);
 	if (ret || !standing->serving.number)
 		return ret;
 	standing->error_drift = errs_more(standing);

@@ -91,8 +91,8 @@ static int make_room(struct loading *loading, size_t memory)
 		return ret;
 	examples->spill = mkostemp(path, O_CLOEXEC);
 	return examples->spill < 0 || unlink(path) ?
-		       error_errno(loading->err, "cannot write %s", path) :
-		       0;
+		error_errno(loading->err, "cannot write %s", path) :
+		0;
 }
 
 /* Those from @first on that have no sound features are dropped. */
@@ -189,9 +189,10 @@ static int measure_class(const struct examples *examples, float *sum, float *row
 		if (i == index)
 			cpu_add_scaled(sum, row, 1 / cpu_length(row, width), width);
 		else if (positives > 1)
-			*least = fminf(*least, (along - 1) / sqrtf(fmaxf(cpu_dot(sum, sum, width) -
-										 2 * along + 1,
-									 1e-9f)));
+			*least = fminf(*least,
+				       (along - 1) /
+					       sqrtf(fmaxf(cpu_dot(sum, sum, width) - 2 * along + 1,
+							   1e-9f)));
 	}
 	return ret;
 }
@@ -208,13 +209,14 @@ static int add_contrast(struct loading *loading)
 	if (!sum)
 		return error_memory(loading->err);
 	ret = measure_class(examples, sum, row, &least, loading->err) ?:
-		      features_sample(loading->catalog, loading->backbone->id, examples->head.name,
-				      CONTRAST_PHOTOS, &contents, &count, loading->err);
+		features_sample(loading->catalog, loading->backbone->id, examples->head.name,
+				CONTRAST_PHOTOS, &contents, &count, loading->err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		ret = features_load(loading->catalog, loading->backbone, contents[i], row,
 				    loading->err);
-		if (ret > 0 && cpu_dot(sum, row, width) <
-				       least * cpu_length(sum, width) * cpu_length(row, width))
+		if (ret > 0 &&
+		    cpu_dot(sum, row, width) <
+			    least * cpu_length(sum, width) * cpu_length(row, width))
 			ret = add_target(loading, contents[i], (struct target){ 0, true }, NULL);
 		else if (ret > 0 || ret == ERROR_DAMAGED_FEATURES)
 			ret = 0;
@@ -249,8 +251,9 @@ int examples_load(struct examples *examples, struct catalog *catalog,
 
 	examples->taught = examples->count;
 	head->kept = MIN(head->class_count, LABELS_KEPT);
-	head->independent = head->class_count == 1 || (examples->several >= FEWEST_WITH_SEVERAL &&
-						       5 * examples->several >= examples->count);
+	head->independent = head->class_count == 1 ||
+		(examples->several >= FEWEST_WITH_SEVERAL &&
+		 5 * examples->several >= examples->count);
 	return head->class_count == 1 ? add_contrast(&loading) : 0;
 }
 

@@ -50,23 +50,23 @@ static int prepare(struct fitting *fitting, struct fitted *fit)
 	int ret;
 
 	for (size_t i = 0; i < ARRAY_SIZE(arrays); i++) {
-		*arrays[i] = calloc(1 + (i < 2 ? fitting->size :
-					 i < 4 ? fitting->size * examples->fold_count :
-						 logit_count(examples)),
+		*arrays[i] = calloc(1 +
+					    (i < 2	   ? fitting->size :
+						     i < 4 ? fitting->size * examples->fold_count :
+							     logit_count(examples)),
 				    sizeof(float));
 		if (!*arrays[i])
 			return error_memory(fitting->err);
 	}
-	ret = sums_init(&fitting->all, examples, fitting->err)		   ?:
-		      sums_init(&fitting->scratch, examples, fitting->err) ?:
-									     sums_add_examples(
-										     &fitting->all, examples,
-										     (struct span){ examples_held_out(examples), examples->count },
-										     fitting->crew, fitting->err);
+	ret = sums_init(&fitting->all, examples, fitting->err)	     ?:
+		sums_init(&fitting->scratch, examples, fitting->err) ?:
+		sums_add_examples(&fitting->all, examples,
+				  (struct span){ examples_held_out(examples), examples->count },
+				  fitting->crew, fitting->err);
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
 		ret = sums_init(&fitting->folds[i], examples, fitting->err) ?:
-			      sums_add_examples(&fitting->folds[i], examples, examples->folds[i],
-						fitting->crew, fitting->err);
+			sums_add_examples(&fitting->folds[i], examples, examples->folds[i],
+					  fitting->crew, fitting->err);
 		if (!ret)
 			sums_add(&fitting->all, &fitting->folds[i]);
 	}
@@ -83,9 +83,8 @@ static int judge(struct fitting *fitting, struct candidate *candidate)
 			candidate->logits + examples->folds[i].first * examples->head.class_count,
 			examples, examples->folds[i], candidate->weights + i * fitting->size,
 			fitting->crew, fitting->err);
-	return ret   ?:
-		       loss_calibrate(&candidate->calibration, examples, candidate->logits,
-				      fitting->err);
+	return ret ?:
+		loss_calibrate(&candidate->calibration, examples, candidate->logits, fitting->err);
 }
 
 /* Keeps the next candidate if it is better. Returns the share by which it is. */
@@ -207,7 +206,7 @@ static void calibrate_weights(float *weights, size_t count, size_t width,
 {
 	for (size_t i = 0; i < count * width; i++)
 		weights[i] = calibration.gain *
-			     (weights[i] - ((i + 1) % width ? 0 : calibration.centre));
+			(weights[i] - ((i + 1) % width ? 0 : calibration.centre));
 }
 
 /* Fold the best candidate's calibration into it and into the final weights. */
@@ -253,9 +252,9 @@ static int run(struct fitting *fitting, struct fitted *fit, bool refine)
 	fitting->best.penalty = RIDGE_PENALTY * unit;
 	fitting->best.calibration = (struct calibration){ 8, 0.5f };
 	ret = examples->fold_count ? search(fitting, try_ridge, RIDGE_PENALTY * unit) : 0;
-	ret = ret   ?:
-		      ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
-				  fitting->best.penalty, fitting->crew, fitting->err);
+	ret = ret ?:
+		    ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
+				fitting->best.penalty, fitting->crew, fitting->err);
 	settle(fitting, fit);
 	if (!ret && refine && contrasts)
 		ret = refine_all(fitting, fit, LOGISTIC_PENALTY * unit);

@@ -32,10 +32,10 @@ static int compare_places(const void *first, const void *second)
 {
 	const struct example *a = first, *b = second;
 
-	return ORDER(a->fold, b->fold)			     ?:
-		       ORDER(a->unit, b->unit)		     ?:
-		       ORDER(a->fingerprint, b->fingerprint) ?:
-							       ORDER(a->content, b->content);
+	return ORDER(a->fold, b->fold)		      ?:
+		ORDER(a->unit, b->unit)		      ?:
+		ORDER(a->fingerprint, b->fingerprint) ?:
+							ORDER(a->content, b->content);
 }
 
 static int compare_units(const void *first, const void *second)
@@ -122,10 +122,9 @@ static int weigh(struct examples *examples, struct error *err)
 	     example++) {
 		bool balanced = classes == 1 || (!examples->head.independent && example->positives);
 
-		example->weight =
-			balanced ? (float)examples->count /
-					   (float)(strata * counts[stratum_of(examples, example)]) :
-				   1;
+		example->weight = balanced ? (float)examples->count /
+				(float)(strata * counts[stratum_of(examples, example)]) :
+					     1;
 	}
 	free(counts);
 	return 0;

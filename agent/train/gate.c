@@ -59,9 +59,9 @@ static uint32_t best_of(const float *logits, size_t count)
 static bool mark(struct tally *tally, const struct examples *examples,
 		 const struct example *example, const float *logits)
 {
-	bool right = examples->head.independent ? mark_each(tally, examples, example, logits) :
-						  mark_best(tally, examples, example,
-							    best_of(logits, tally->class_count));
+	bool right = examples->head.independent ?
+		mark_each(tally, examples, example, logits) :
+		mark_best(tally, examples, example, best_of(logits, tally->class_count));
 
 	tally_count(&tally->overall, right);
 	return right;
@@ -115,11 +115,11 @@ static int load_rival(struct contest *contest, struct catalog *catalog,
 	for (size_t i = 0; i < classes; i++)
 		contest->places[i] = head_find_class(rival, head->classes[i].name);
 	return trained_load_weights(&contest->rival.head, catalog, rival->id, PART_TRIAL, err) ?:
-		       part_load(catalog, rival->id, PART_LEARNED, (void **)&contest->learned, &contest->learned_size, err) ?:
-		       part_load(catalog, rival->id, PART_HELD_OUT, (void **)&contest->held_out, &contest->held_out_size, err) ?:
-		       tally_start(&contest->ours, classes, err)   ?:
-		       tally_start(&contest->theirs, classes, err) ?:
-		       tally_start(&contest->spare, classes, err);
+		part_load(catalog, rival->id, PART_LEARNED, (void **)&contest->learned, &contest->learned_size, err) ?:
+		part_load(catalog, rival->id, PART_HELD_OUT, (void **)&contest->held_out, &contest->held_out_size, err) ?:
+		tally_start(&contest->ours, classes, err)   ?:
+		tally_start(&contest->theirs, classes, err) ?:
+		tally_start(&contest->spare, classes, err);
 }
 
 static bool lists(const int64_t *list, size_t size, int64_t content)
@@ -164,8 +164,8 @@ static int compete(struct contest *contest, size_t index, const float *logits, s
 	/* New classes are bound to take some photos from the old, which is no sign of wrong labels. */
 	for (size_t c = 0; c < examples->head.class_count; c++)
 		contest->logits[c] = contest->places[c] < 0 && !examples->head.independent ?
-					     -INFINITY :
-					     logits[c];
+			-INFINITY :
+			logits[c];
 	ours = mark(&contest->spare, examples, example, contest->logits);
 	contest->lost += familiar && theirs && !ours;
 	contest->gained += familiar && ours && !theirs;

@@ -83,8 +83,9 @@ static double sigmoid_loss(const struct examples *examples, const struct example
 static double example_loss(const struct examples *examples, const struct example *example,
 			   float *values, float doubt)
 {
-	return example->weight * (examples->head.independent ? sigmoid_loss : softmax_loss)(
-					 examples, example, values, doubt);
+	return example->weight *
+		(examples->head.independent ? sigmoid_loss : softmax_loss)(examples, example,
+									   values, doubt);
 }
 
 struct sweep {
@@ -103,10 +104,10 @@ static int score(const struct sweep *sweep, float *logits, float *rows, struct s
 	    classes = (int)sweep->examples->head.class_count;
 
 	return examples_read(sweep->examples, rows, span, err) ?:
-								 matrix_multiply(
-									 logits, classes, false, 1,
-									 (struct matrix){ rows, (int)(span.end - span.first), width, width },
-									 (struct matrix){ sweep->weights, width, classes, width, true }, err);
+		matrix_multiply(logits, classes, false, 1,
+				(struct matrix){ rows, (int)(span.end - span.first), width, width },
+				(struct matrix){ sweep->weights, width, classes, width, true },
+				err);
 }
 
 static int score_piece(void *context, size_t index, int thread, struct error *err)
@@ -114,10 +115,10 @@ static int score_piece(void *context, size_t index, int thread, struct error *er
 	struct sweep *sweep = context;
 	size_t first = sweep->span.first + index * PIECE;
 	float *rows = malloc(PIECE * examples_width(sweep->examples) * sizeof(*rows));
-	int ret = rows ? score(sweep,
-			       sweep->out + index * PIECE * sweep->examples->head.class_count, rows,
-			       (struct span){ first, MIN(first + PIECE, sweep->span.end) }, err) :
-			 error_memory(err);
+	int ret = rows ?
+		score(sweep, sweep->out + index * PIECE * sweep->examples->head.class_count, rows,
+		      (struct span){ first, MIN(first + PIECE, sweep->span.end) }, err) :
+		error_memory(err);
 
 	free(rows);
 	return ret;
@@ -147,11 +148,10 @@ static int add_span(struct sweep *sweep, size_t shard, float *rows, struct span 
 		for (size_t c = 0; c < classes; c++)
 			values[c] = fabsf(values[c]) < 1e-12f ? 0 : values[c] * example->weight;
 	}
-	return ret   ?:
-		       matrix_multiply(
-			       sweep->out + shard * classes * width, (int)width, true, 1,
-			       (struct matrix){ errors, (int)classes, count, (int)classes, true },
-			       (struct matrix){ rows, count, (int)width, (int)width }, err);
+	return ret ?:
+		     matrix_multiply(sweep->out + shard * classes * width, (int)width, true, 1,
+				     (struct matrix){ errors, (int)classes, count, (int)classes, true },
+				     (struct matrix){ rows, count, (int)width, (int)width }, err);
 }
 
 static int add_shard(void *context, size_t shard, int thread, struct error *err)

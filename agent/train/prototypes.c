@@ -58,7 +58,7 @@ static float choose_floor(float *likenesses, size_t count)
 		return BLIND_FLOOR;
 	qsort(likenesses, count, sizeof(*likenesses), compare_floats);
 	return likenesses[(size_t)((double)count * SHARE_BELOW_FLOOR)] *
-	       (float)(1 - 0.15 * fmax(wanting, 0));
+		(float)(1 - 0.15 * fmax(wanting, 0));
 }
 
 int fit_prototypes(struct head *head, const struct fitted *fit, const struct examples *examples,

@@ -78,7 +78,7 @@ static void add_targets(const struct summing *summing)
 	for (size_t i = summing->chunk.first; i < summing->chunk.end; i++, row += width) {
 		const struct example *example = &examples->items[i];
 		double gain = root_weight(examples, example) /
-			      (examples->head.independent ? 1.0 : MAX(example->positives, 1));
+			(examples->head.independent ? 1.0 : MAX(example->positives, 1));
 
 		for (uint32_t t = 0; t < example->target_count; t++) {
 			struct target target = example_targets(examples, example)[t];
@@ -131,8 +131,8 @@ int sums_add_examples(struct sums *sums, const struct examples *examples, struct
 		summing.chunk = (struct span){ first, MIN(first + CHUNK, span.end) };
 		summing.strips = summing.rows + CHUNK * sums->width;
 		ret = crew_run(crew, DIV_ROUND_UP(summing.chunk.end - first, READ_PIECE), read_piece, &summing, err) ?:
-			      crew_run(crew, DIV_ROUND_UP(sums->width, STRIP) + 1, multiply_piece,
-				       &summing, err);
+			crew_run(crew, DIV_ROUND_UP(sums->width, STRIP) + 1, multiply_piece,
+				 &summing, err);
 	}
 	pages_unmap(summing.rows, size);
 	return ret;

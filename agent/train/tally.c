@@ -33,9 +33,9 @@ static int compare_confusions(const void *first, const void *second)
 {
 	const struct confusion *a = first, *b = second;
 
-	return ORDER(b->photos, a->photos)	   ?:
-		       ORDER(a->actual, b->actual) ?:
-						     ORDER(a->predicted, b->predicted);
+	return ORDER(b->photos, a->photos)  ?:
+		ORDER(a->actual, b->actual) ?:
+					      ORDER(a->predicted, b->predicted);
 }
 
 void tally_finish(struct tally *tally)

@@ -40,8 +40,9 @@ static int check_examples(const struct schooling *schooling)
 {
 	const struct examples *examples = &schooling->examples;
 
-	if (examples->lacking && (!examples->count || (schooling->options->patient &&
-						       9 * examples->lacking > examples->taught)))
+	if (examples->lacking &&
+	    (!examples->count ||
+	     (schooling->options->patient && 9 * examples->lacking > examples->taught)))
 		return error_set(
 			schooling->err, -EAGAIN,
 			"%s taught photos have no features from %s yet: run 'ndpipe label' on them",
@@ -63,9 +64,9 @@ static int learn(struct schooling *schooling)
 
 	schooling->head = (struct head){ examples->feature_count, examples->head.class_count };
 	ret = examples_divide(examples, options->seed, err) ?:
-		      fit_examples(&schooling->fit, examples, strcmp(options->method, "statistics") != 0, &options->crew, err) ?:
-		      fit_prototypes(&schooling->head, &schooling->fit, examples, err) ?:
-		      gate_assess(&report->tally, &schooling->fit, examples, err);
+		fit_examples(&schooling->fit, examples, strcmp(options->method, "statistics") != 0, &options->crew, err) ?:
+		fit_prototypes(&schooling->head, &schooling->fit, examples, err) ?:
+		gate_assess(&report->tally, &schooling->fit, examples, err);
 	if (!ret && !options->force)
 		ret = catalog_end(schooling->catalog,
 				  catalog_begin_read(schooling->catalog, err) ?:
@@ -142,13 +143,13 @@ static int store(struct schooling *schooling, bool publish)
 
 	head->prototypes[size] = head->floor;
 	return version_add(catalog, schooling->backbone->id, stored, &schooling->report->training, err) ?:
-		       store_weights(schooling, PART_WEIGHTS, schooling->fit.weights) ?:
-		       store_weights(schooling, PART_TRIAL, schooling->fit.trial)     ?:
-		       part_store(catalog, stored->id, PART_PROTOTYPES, head->prototypes, (size + 1) * sizeof(float), err) ?:
-		       part_store(catalog, stored->id, PART_BASELINE, schooling->baseline, (head->feature_count + 1) * sizeof(float), err) ?:
-		       store_contents(schooling, PART_LEARNED, schooling->examples.count)	  ?:
-		       store_contents(schooling, PART_HELD_OUT, schooling->examples.folds[0].end) ?:
-		       (publish ? head_publish(catalog, stored, err) : 0);
+		store_weights(schooling, PART_WEIGHTS, schooling->fit.weights) ?:
+		store_weights(schooling, PART_TRIAL, schooling->fit.trial)     ?:
+		part_store(catalog, stored->id, PART_PROTOTYPES, head->prototypes, (size + 1) * sizeof(float), err) ?:
+		part_store(catalog, stored->id, PART_BASELINE, schooling->baseline, (head->feature_count + 1) * sizeof(float), err) ?:
+		store_contents(schooling, PART_LEARNED, schooling->examples.count)	   ?:
+		store_contents(schooling, PART_HELD_OUT, schooling->examples.folds[0].end) ?:
+		(publish ? head_publish(catalog, stored, err) : 0);
 }
 
 int train(struct train_report *report, struct catalog *catalog, const struct backbone *backbone,
@@ -160,8 +161,8 @@ int train(struct train_report *report, struct catalog *catalog, const struct bac
 
 	*report = (struct train_report){ 0 };
 	ret = catalog_end(catalog, catalog_begin_read(catalog, err) ?: take_snapshot(&schooling), err) ?:
-		      check_examples(&schooling) ?:
-						   learn(&schooling);
+		check_examples(&schooling) ?:
+					     learn(&schooling);
 	if (!ret) {
 		describe(&schooling);
 		report->published = options->publish && !*report->verdict.objection.message;

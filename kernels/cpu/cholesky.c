@@ -52,8 +52,8 @@ SIMD_INLINE void subtract_tile(double *out, const double *a, const double *b, si
 
 			if (i < rows && j < columns)
 				out[i * stride + j] -= sum[0] + sum[1] + sum[2] + sum[3] +
-						       dot(a + i * stride + whole,
-							   b + j * stride + whole, depth - whole);
+					dot(a + i * stride + whole, b + j * stride + whole,
+					    depth - whole);
 		}
 	}
 }
@@ -102,7 +102,7 @@ SIMD_KERNEL void cpu_cholesky_solve(const double *factor, size_t size, double *r
 			for (size_t j = start; j < stop; j++)
 				x[j] = (x[j] -
 					dot(x + start, factor + j * size + start, j - start)) /
-				       factor[j * size + j];
+					factor[j * size + j];
 	}
 	for (size_t stop = size, start; stop; stop = start) {
 		start = stop - smaller(stop, CHOLESKY_BLOCK);
@@ -112,6 +112,6 @@ SIMD_KERNEL void cpu_cholesky_solve(const double *factor, size_t size, double *r
 			for (size_t j = stop; j-- > start;)
 				x[j] = (x[j] -
 					dot(x + j + 1, factor + j * size + j + 1, stop - j - 1)) /
-				       factor[j * size + j];
+					factor[j * size + j];
 	}
 }

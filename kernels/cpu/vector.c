@@ -43,8 +43,13 @@ SIMD_INLINE float exp_negative(float x)
 	n = (int32_t)(x * (float)M_LOG2E - 0.5f);
 	r = x - (float)n * ln2_high - (float)n * ln2_low;
 	series = 1 +
-		 r * (1 + r * (1 / 2.f +
-			       r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+		r *
+			(1 +
+			 r *
+				 (1 / 2.f +
+				  r *
+					  (1 / 6.f +
+					   r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
 	n = (n + 127) << 23;
 	memcpy(&power, &n, sizeof(power));
 	return series * power;

@@ -26,7 +26,7 @@ static inline unsigned int blocks_for(size_t count, unsigned int each)
 static inline __host__ __device__ unsigned int count_of(const struct cuda_call *call)
 {
 	return (unsigned int)call->batch * call->shape.height * call->shape.width *
-	       call->shape.channels;
+		call->shape.channels;
 }
 
 HELPER float widen(half value)

@@ -15,7 +15,7 @@ HELPER uint8_t *mark_place(const struct cuda_picture *picture, unsigned int mark
 	size_t spare = (size_t)picture->width * picture->pixel_bytes - CUDA_MARK_BYTES;
 
 	return picture->pixels + (picture->height - 1) * mark / (MARKS - 1) * picture->pitch +
-	       spare * mark / (MARKS - 1);
+		spare * mark / (MARKS - 1);
 }
 
 /* Going by the address, so that marks which overlap in a small picture agree. */
@@ -58,7 +58,7 @@ HELPER void resize_across(uint8_t *out, const struct cuda_picture *picture, int 
 {
 	const int32_t *weights = picture->x.weights + (size_t)x * picture->x.stride;
 	const uint8_t *pixel = picture->pixels + row * picture->pitch +
-			       (size_t)picture->x.first[x] * picture->pixel_bytes;
+		(size_t)picture->x.first[x] * picture->pixel_bytes;
 	int32_t sums[3] = { ROUNDING, ROUNDING, ROUNDING };
 
 	for (int tap = 0; tap < picture->x.taps[x]; tap++, pixel += picture->pixel_bytes)
@@ -117,7 +117,7 @@ HELPER half *input_pixel(const struct cuda_call *call, int x, int y)
 HELPER void pad(const struct cuda_call *call, struct frame frame, int x, int y)
 {
 	bool covered = x >= frame.left && x < frame.left + frame.width && y >= frame.top &&
-		       y < frame.top + frame.height;
+		y < frame.top + frame.height;
 
 	if (!covered && x < call->shape.width && y < call->shape.height)
 		for (int c = 0; c < CUDA_INPUT_CHANNELS; c++)
@@ -174,7 +174,7 @@ static __global__ void resize(struct cuda_call call)
 		for (int row = max(start, first); row < min(stop, first + taps); row++)
 			for (int c = 0; c < 3; c++)
 				sums[c] += strip[row - start][threadIdx.x][c] *
-					   down->weights[y * down->stride + row - first];
+					down->weights[y * down->stride + row - first];
 		__syncthreads();
 	}
 	if (inside)

@@ -54,7 +54,7 @@ static __global__ void layer_norm(struct cuda_call call)
 HELPER float logit(const struct cuda_call *call, int index)
 {
 	return ((const float *)call->in)[this_row() * call->in_shape.channels + index] +
-	       (call->bias ? widen(call->bias[index]) : 0);
+		(call->bias ? widen(call->bias[index]) : 0);
 }
 
 /* The logarithm of the softmax's denominator. */

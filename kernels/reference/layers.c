@@ -157,7 +157,7 @@ void reference_attention(float *out, const float *queries, const float *keys, co
 
 			for (size_t token = 0; token < tokens; token++)
 				sum += (double)scratch[token] *
-				       values[token * shape.channels + head_start + d];
+					values[token * shape.channels + head_start + d];
 			out[at + d] = (float)sum;
 		}
 	}

@@ -14,7 +14,7 @@ static uint8_t across(const uint8_t *row, const struct resample_axis *x, size_t 
 
 	for (int tap = 0; tap < x->taps[column]; tap++)
 		sum += (int64_t)x->weights[column * resample_axis_stride(x) + tap] *
-		       row[(x->first[column] + tap) * PIXEL_BYTES + byte % PIXEL_BYTES];
+			row[(x->first[column] + tap) * PIXEL_BYTES + byte % PIXEL_BYTES];
 	return to_byte(sum);
 }
 
@@ -29,7 +29,7 @@ void reference_resize(uint8_t *out, const uint8_t *in, const struct resample_axi
 
 			for (int tap = 0; tap < y->taps[row]; tap++)
 				sum += (int64_t)y->weights[row * resample_axis_stride(y) + tap] *
-				       across(in + (y->first[row] + tap) * in_stride, x, byte);
+					across(in + (y->first[row] + tap) * in_stride, x, byte);
 			*out++ = to_byte(sum);
 		}
 	}

@@ -52,7 +52,7 @@ int main(int argc, char **argv)
 	if (argc != 2)
 		return 2;
 	ret = model_open(&model, argv[1], FIT_DEFAULT, NULL, &err) ?:
-		      plan_make(&plan, &model->graph, graph_backbone(&model->graph), true, &err);
+		plan_make(&plan, &model->graph, graph_backbone(&model->graph), true, &err);
 	for (int batch = 1; !ret && batch <= 128; batch *= 2) {
 		struct network network = { .feature_count = model_feature_count(model),
 					   .class_count = model->config.class_count };

@@ -169,7 +169,7 @@ static int find_pinned(const void *address)
 {
 	for (int i = 0; i < PINNED_LIMIT; i++)
 		if (address ? (uintptr_t)address - (uintptr_t)card.pinned[i].start <
-				      card.pinned[i].size :
+				    card.pinned[i].size :
 			      !card.pinned[i].size)
 			return i;
 	return -1;
@@ -375,8 +375,8 @@ static int decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t 
 				     .hash = XXH3_64bits(jpeg->data, jpeg->size) };
 
 		ret = jpeg->width == double_setting("REFUSED_WIDTH") ?
-			      error_set(err, -EBADMSG, "refused") :
-			      add(queue, &work, err);
+			error_set(err, -EBADMSG, "refused") :
+			add(queue, &work, err);
 	}
 	return ret;
 }

@@ -90,7 +90,8 @@ static void gather_patch(float *patch, const struct gpu_task *task, const half *
 			memset(patch, 0, inputs * sizeof(*patch));
 		else
 			cpu_from_half(patch,
-				      in + ((size_t)y * task->in_shape.width + x) *
+				      in +
+					      ((size_t)y * task->in_shape.width + x) *
 						      task->in_shape.channels,
 				      inputs);
 	}

@@ -28,10 +28,10 @@ static int add_photo(struct catalog *catalog, const struct labeller *labeller, l
 		prediction.labels[i] = (struct label){ (number + i) % labeller->base.class_count,
 						       0.5f / (float)(1 << i) };
 	return digest_memory(&photo.content.digest, &number, sizeof(number)) ?:
-		       content_store(catalog, &photo.content, &err)	     ?:
-		       MIN(features_store(catalog, &labeller->backbone, photo.content.id, features, &err), 0) ?:
-		       predictions_store(catalog, &labeller->base, &photo.content.id, &prediction, 1, &err) ?:
-		       photo_store(catalog, &photo, &err);
+		content_store(catalog, &photo.content, &err)		     ?:
+		MIN(features_store(catalog, &labeller->backbone, photo.content.id, features, &err), 0) ?:
+		predictions_store(catalog, &labeller->base, &photo.content.id, &prediction, 1, &err) ?:
+		photo_store(catalog, &photo, &err);
 }
 
 int main(int argc, char **argv)
@@ -44,15 +44,14 @@ int main(int argc, char **argv)
 
 	require(argc == 4);
 	number = strtol(argv[3], NULL, 10);
-	ret = catalog_open(&catalog, argv[1], CATALOG_CREATE, &err)				 ?:
-		      labeller_open(&labeller, catalog, &(struct model_choice){ argv[2] }, &err) ?:
-		      labeller_enrol(labeller, catalog, true, &err);
+	ret = catalog_open(&catalog, argv[1], CATALOG_CREATE, &err)			   ?:
+		labeller_open(&labeller, catalog, &(struct model_choice){ argv[2] }, &err) ?:
+		labeller_enrol(labeller, catalog, true, &err);
 	if (!ret)
 		features = calloc(labeller->backbone.feature_count, sizeof(*features));
 	while (!ret && features && !feof(stdin) && !ferror(stdin)) {
 		ret = catalog_begin_write(catalog, &err);
-		for (int i = 0;
-		     !ret && i < BATCH &&
+		for (int i = 0; !ret && i < BATCH &&
 		     fread(features, labeller->backbone.feature_count * sizeof(*features), 1,
 			   stdin);
 		     i++)

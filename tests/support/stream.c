@@ -108,7 +108,7 @@ static void send_random(long count)
 static int compare_doubles(const void *a, const void *b)
 {
 	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
+		(*(const double *)a < *(const double *)b);
 }
 
 static void write_out(int fd, size_t size, bool direct)

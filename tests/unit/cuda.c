@@ -83,7 +83,7 @@ static void pointwise_matches(void **state)
 			call.other = other.narrow;
 			for (size_t i = 0; i < in.count; i++)
 				out.wide[i] = in.wide[i] * weight.wide[i % weight.count] +
-					      bias.wide[i % bias.count] + other.wide[i];
+					bias.wide[i % bias.count] + other.wide[i];
 		}
 		if (call.activation)
 			(call.activation == CUDA_RELU ? reference_relu : reference_gelu)(
@@ -175,10 +175,9 @@ static void softmax_and_top_match(void **state)
 			struct label best[10];
 
 			for (int c = 0; c < padded.channels; c++)
-				out.wide[at + c] =
-					c < row.channels ?
-						in.wide[at + c] + (seed % 4 ? bias.wide[c] : 0) :
-						0;
+				out.wide[at + c] = c < row.channels ?
+					in.wide[at + c] + (seed % 4 ? bias.wide[c] : 0) :
+					0;
 			reference_softmax(out.wide + at, row.channels);
 			head_rank(best, kept, out.wide + at, row.channels);
 			for (int i = 0; i < kept; i++) {

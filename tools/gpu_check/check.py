@@ -68,7 +68,11 @@ def make_photos(work: Path) -> None:
         photo, exif = Image.open(path).convert("RGB"), Image.Exif()
         exif[0x0112] = 1 + index % 8
         mixed = ImageOps.fit(photo, (401 + index, 333)).convert("L" if index == 9 else "RGB")
-        options = {"quality": 92, "subsampling": index % 3, "progressive": index == 10}
+        options: dict[str, Any] = {
+            "quality": 92,
+            "subsampling": index % 3,
+            "progressive": index == 10,
+        }
         mixed.save(work / "mixed" / path.name, exif=exif, **options)
         ImageOps.fit(photo, (500, 375)).save(work / "small" / path.name, quality=90)
         ImageOps.fit(photo, (4032, 3024)).save(work / "large" / path.name, quality=92)
@@ -98,8 +102,8 @@ def sanitize(work: Path, model: Path) -> None:
     if REHEARSAL:
         print("        compute-sanitizer is not run, since it needs a card")
         return
-    wrapper = ("timeout", "100", "compute-sanitizer", "--error-exitcode=9")
-    wrapper += ("--report-api-errors=no", "--kernel-name", "kernel_substring=cuda_call")
+    sanitizer = ("timeout", "100", "compute-sanitizer", "--error-exitcode=9")
+    wrapper = (*sanitizer, "--report-api-errors=no", "--kernel-name", "kernel_substring=cuda_call")
     try:
         label(work, work / "mixed", model, "cuda", *wrapper)
         judge(True, f"compute-sanitizer finds nothing with {model.name}")

@@ -110,7 +110,7 @@ static int describe_peer(struct control_message *request, const struct options *
 	control_set_number(request, NDPIPE_A_TRANSPORT, options->transport);
 	request->present |= 1U << NDPIPE_A_ADDRESS;
 	return name_peer(request, options, err) ?:
-		       resolve(&request->address, options->arguments.words[1], err);
+		resolve(&request->address, options->arguments.words[1], err);
 }
 
 /* clang-format off */
@@ -181,15 +181,15 @@ static int execute(const struct command *command, const struct options *options,
 				 command->words[!!command->words[1]],
 				 *command->arguments ? command->arguments : "no arguments");
 	ret = (command->describe ? command->describe(&request, options, err) : 0) ?:
-		      control_open(&control, err);
+		control_open(&control, err);
 	if (ret)
 		return ret;
 	ret = command->show ? command->show(control, options->format, err) :
 			      control_request(control, &request, NULL, NULL, err);
 	control_close(control);
 	return ret && options->arguments.count ?
-		       error_wrap(err, ret, "%s", options->arguments.words[0]) :
-		       ret;
+		error_wrap(err, ret, "%s", options->arguments.words[0]) :
+		ret;
 }
 
 int main(int argc, char **argv)

@@ -107,8 +107,8 @@ static int print_change(void *json, const struct control_message *message)
 
 	if (*(bool *)json)
 		ret = json_object_set_new(object, "change", json_string(change)) ?
-			      -ENOMEM :
-			      records_write_json(stdout, object);
+			-ENOMEM :
+			records_write_json(stdout, object);
 	else
 		print_line(change, object);
 	json_decref(object);

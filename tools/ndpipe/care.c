@@ -34,7 +34,7 @@ int command_status(struct run *run, struct error *err)
 	ret = open_and_count(run, &counts, err) ?: backbone_find_default(run->catalog, &usual, err);
 	if (ret >= 0)
 		ret = backbone_coverage(run->catalog, usual.id, &covered, &stale, err) ?:
-			      run_describe_heads(run, &usual, &heads, err);
+			run_describe_heads(run, &usual, &heads, err);
 	if (ret) {
 		json_decref(heads);
 		return ret;
@@ -86,9 +86,9 @@ int command_gc(struct run *run, struct error *err)
 	struct gc_report report;
 	int ret;
 
-	ret = open_and_count(run, &before, err)		     ?:
-		      catalog_gc(run->catalog, &report, err) ?:
-		      catalog_count(run->catalog, &after, err);
+	ret = open_and_count(run, &before, err)	       ?:
+		catalog_gc(run->catalog, &report, err) ?:
+							 catalog_count(run->catalog, &after, err);
 	if (ret)
 		return ret;
 	return output_object(run->options.format,
@@ -104,9 +104,9 @@ int command_backup(struct run *run, struct error *err)
 {
 	int ret;
 
-	ret = run_resolve_paths(run, err)		       ?:
-		      run_open_catalog(run, CATALOG_PEEK, err) ?:
-		      catalog_backup(run->catalog, run->paths[0], err);
+	ret = run_resolve_paths(run, err)		 ?:
+		run_open_catalog(run, CATALOG_PEEK, err) ?:
+		catalog_backup(run->catalog, run->paths[0], err);
 	if (!ret)
 		log_note("copied the catalog to %s, which works as --state", run->paths[0]);
 	return ret;

@@ -18,7 +18,7 @@ int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 	catalog_close(run->catalog);
 	run->catalog = NULL;
 	return catalog_locate(folder, run->options.state, err) ?:
-		       catalog_open(&run->catalog, folder, mode, err);
+		catalog_open(&run->catalog, folder, mode, err);
 }
 
 int run_open_labeller(struct run *run, const char *model, struct error *err)
@@ -30,7 +30,7 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 	};
 
 	return run_open_catalog(run, CATALOG_PEEK, err) ?:
-		       labeller_open(&run->labeller, run->catalog, &choice, err);
+		labeller_open(&run->labeller, run->catalog, &choice, err);
 }
 
 int run_open_view(struct run *run, struct error *err)
@@ -39,10 +39,9 @@ int run_open_view(struct run *run, struct error *err)
 	int ret;
 
 	ret = (chosen ? run_open_labeller(run, NULL, err) : run_open_catalog(run, CATALOG_PEEK, err)) ?:
-		      catalog_begin_read(run->catalog, err) ?:
-							      view_open(&run->view, run->catalog,
-				chosen ? &run->labeller->backbone.key : NULL, run->options.head,
-									err);
+		catalog_begin_read(run->catalog, err) ?:
+		view_open(&run->view, run->catalog, chosen ? &run->labeller->backbone.key : NULL,
+			  run->options.head, err);
 	if (ret || run->view.layer_count)
 		return ret;
 	if (chosen)
@@ -62,15 +61,15 @@ int run_find_backbone(struct run *run, struct backbone *backbone, struct error *
 			   run_open_catalog(run, CATALOG_PEEK, err);
 
 	if (!ret)
-		ret = chosen ? backbone_find(run->catalog, backbone, &run->labeller->backbone.key,
-					     err) :
-			       backbone_find_default(run->catalog, backbone, err);
-	return ret ? MIN(ret, 0) :
-		     error_set(
-			     err, -ENOENT,
-			     "the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe label' first",
-			     catalog_folder(run->catalog),
-			     chosen ? " from that model and fit" : "");
+		ret = chosen ?
+			backbone_find(run->catalog, backbone, &run->labeller->backbone.key, err) :
+			backbone_find_default(run->catalog, backbone, err);
+	return ret ?
+		MIN(ret, 0) :
+		error_set(
+			err, -ENOENT,
+			"the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe label' first",
+			catalog_folder(run->catalog), chosen ? " from that model and fit" : "");
 }
 
 int run_threads(const struct run *run)
@@ -90,16 +89,15 @@ int check_output_file(const char *path, struct error *err)
 		return 0;
 	size = MIN(size, sizeof(start));
 	precious = file_read_at(fd, start, size, 0) || format_judge_name(path) == NAME_PHOTO ||
-		   format_sniff((const uint8_t *)start, size) != FORMAT_NONE ||
-		   !strncmp(path_name(path), CATALOG_DATABASE, strlen(CATALOG_DATABASE));
+		format_sniff((const uint8_t *)start, size) != FORMAT_NONE ||
+		!strncmp(path_name(path), CATALOG_DATABASE, strlen(CATALOG_DATABASE));
 	close(fd);
 	for (size_t i = 0; i < ARRAY_SIZE(catalog_starts); i++)
 		precious |= !strncmp(start, catalog_starts[i], strlen(catalog_starts[i]));
 	return precious ?
-		       usage_error(err,
-				   "%s is a photo or a part of a catalog, and would be overwritten",
-				   path) :
-		       0;
+		usage_error(err, "%s is a photo or a part of a catalog, and would be overwritten",
+			    path) :
+		0;
 }
 
 int run_resolve_paths(struct run *run, struct error *err)

@@ -56,9 +56,9 @@ static enum verdict test_decoding(const struct sample *sample, const char *succe
 	struct decoder *decoder = decoder_create(&settings);
 	struct photo_facts facts;
 	float colour[3];
-	int ret = decoder ? decoder_decode(decoder, colour, &facts, sample->data, sample->size,
-					   note) :
-			    error_memory(note);
+	int ret = decoder ?
+		decoder_decode(decoder, colour, &facts, sample->data, sample->size, note) :
+		error_memory(note);
 
 	decoder_destroy(decoder);
 	if (ret)
@@ -95,8 +95,8 @@ static int choose_sample(struct doctor *doctor, struct error *note)
 
 	if (!run->options.arguments.count)
 		return realpath("/proc/self/exe", doctor->sample) ?
-			       0 :
-			       error_errno(note, "/proc/self/exe");
+			0 :
+			error_errno(note, "/proc/self/exe");
 	if (access(run->paths[0], R_OK))
 		return error_errno(note, "%s", run->paths[0]);
 	doctor->walk = (struct walk){ .roots = run->paths,
@@ -271,7 +271,7 @@ static enum verdict test_wordnet(struct doctor *doctor, struct error *note)
 	struct wordnet wordnet;
 	struct synset synset;
 	bool found = wordnet_open(&wordnet) &&
-		     wordnet_synset(&wordnet, imagenet_classes[0].synset, &synset);
+		wordnet_synset(&wordnet, imagenet_classes[0].synset, &synset);
 
 	wordnet_close(&wordnet);
 	if (!found)
@@ -318,5 +318,5 @@ int command_doctor(struct run *run, struct error *err)
 	model_close(doctor.model);
 	terminal_start();
 	return output_list(run->options.format, columns, findings, err) ?:
-		       (failed ? EXIT_FAILED : EXIT_DONE);
+		(failed ? EXIT_FAILED : EXIT_DONE);
 }

@@ -54,11 +54,11 @@ static int load_head(struct exam *exam)
 	ret = backbone_find(run->catalog, &backbone, &run->labeller->backbone.key, exam->err);
 	if (ret > 0)
 		ret = trained_load(&exam->trained, run->catalog, &backbone, name, 0, exam->err);
-	return ret ? MIN(ret, 0) :
-		     error_set(
-			     exam->err, -ENOENT,
-			     "%s has no trained head named '%s': run 'ndpipe train', or see --head",
-			     run->labeller->backbone.model, name);
+	return ret ?
+		MIN(ret, 0) :
+		error_set(exam->err, -ENOENT,
+			  "%s has no trained head named '%s': run 'ndpipe train', or see --head",
+			  run->labeller->backbone.model, name);
 }
 
 /* The place of @name, which is added if it is new. */
@@ -80,9 +80,9 @@ static int compare_answers(const void *first, const void *second)
 {
 	const struct answer *a = first, *b = second;
 
-	return ORDER(a->content, b->content)	?:
-		       strcmp(a->path, b->path) ?:
-						  ORDER(a->actual, b->actual);
+	return ORDER(a->content, b->content) ?:
+		strcmp(a->path, b->path)     ?:
+					       ORDER(a->actual, b->actual);
 }
 
 static int list_answers(struct exam *exam)
@@ -178,8 +178,8 @@ static int sit(struct exam *exam)
 	}
 	tally_finish(&exam->tally);
 	return ret || exam->tally.overall.photos ?
-		       ret :
-		       error_set(exam->err, -ENODATA, "there is no labelled photo to test on");
+		ret :
+		error_set(exam->err, -ENODATA, "there is no labelled photo to test on");
 }
 
 int command_eval(struct run *run, struct error *err)

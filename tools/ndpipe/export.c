@@ -26,7 +26,7 @@ static int write_row(void *context, const struct photo *photo)
 	struct row row;
 
 	return view_row(&run->view, &row, photo, run->options.top, exporting->err) ?:
-		       run_report_row(run, &row, exporting->err);
+		run_report_row(run, &row, exporting->err);
 }
 
 static int export_labels(struct exporting *exporting)
@@ -55,7 +55,7 @@ static int write_features(void *context, const struct photo *photo)
 			    exporting->features, exporting->err);
 	if (ret > 0)
 		return npy_append(&exporting->matrix, exporting->features, exporting->err) ?:
-			       write_row(exporting, photo);
+			write_row(exporting, photo);
 	if (ret && ret != ERROR_DAMAGED_FEATURES)
 		return ret;
 	exporting->damaged |= !!ret;
@@ -82,8 +82,8 @@ static int export_features(struct exporting *exporting)
 	if (!ret) {
 		rows_begin(stdout, run->options.format);
 		ret = photos_visit_within(run->catalog, "/", write_features, exporting, err) ?:
-			      output_flush(err)						     ?:
-			      npy_commit(&exporting->matrix, err);
+			output_flush(err)						     ?:
+			npy_commit(&exporting->matrix, err);
 	}
 	npy_abandon(&exporting->matrix);
 	free(exporting->features);
@@ -106,10 +106,9 @@ static int write_taught(void *context, const struct taught *taught)
 		exporting->run->options.format == OUTPUT_JSONL ? OUTPUT_JSONL : OUTPUT_CSV;
 	json_t *object = json_object();
 	char hex[DIGEST_HEX_SIZE];
-	int
-		ret = records_set_path(object, taught->path, format == OUTPUT_CSV) ?:
-			      json_object_update_new(object, json_pack("{so so* ss sb sb ss}", "label", records_string(taught->label), "group", taught->group ? records_string(taught->group) : NULL, "head", taught->head, "negative", taught->negative, "flagged", taught->flagged, "sha256", digest_to_hex(&taught->digest, hex))) ?:
-			      output_record(format, taught_columns, object, NULL);
+	int ret = records_set_path(object, taught->path, format == OUTPUT_CSV) ?:
+		json_object_update_new(object, json_pack("{so so* ss sb sb ss}", "label", records_string(taught->label), "group", taught->group ? records_string(taught->group) : NULL, "head", taught->head, "negative", taught->negative, "flagged", taught->flagged, "sha256", digest_to_hex(&taught->digest, hex))) ?:
+		output_record(format, taught_columns, object, NULL);
 
 	json_decref(object);
 	exporting->run->counts.photos++;
@@ -139,11 +138,11 @@ int command_export(struct run *run, struct error *err)
 	if (!options->sidecars && (options->dry_run || !isnan(options->min_score)))
 		return usage_error(err, "--dry-run and --min-score go with --xmp only");
 	ret = (options->features ? check_output_file(options->features, err) : 0) ?:
-		      run_open_view(run, err)					  ?:
-		      photos_cursor(run->catalog, &run->cursor, err);
+		run_open_view(run, err)						  ?:
+		photos_cursor(run->catalog, &run->cursor, err);
 	if (ret || options->sidecars)
 		return ret ?: export_sidecars(run, err);
-	return options->labels ? export_labels(&exporting) :
-	       options->taught ? export_taught(&exporting) :
-				 export_features(&exporting);
+	return options->labels	? export_labels(&exporting) :
+		options->taught ? export_taught(&exporting) :
+				  export_features(&exporting);
 }

@@ -21,8 +21,8 @@ static int note_pupil(void *context, const char *head, int version)
 
 	return json_array_append_new(forgetting->pupils,
 				     json_pack("{ss si}", "head", head, "version", version)) ?
-		       error_memory(forgetting->err) :
-		       0;
+		error_memory(forgetting->err) :
+		0;
 }
 
 static int report(void *context, const char *path, bool shared)
@@ -36,8 +36,8 @@ static int report(void *context, const char *path, bool shared)
 	snprintf(line, sizeof(line), "%s%s", path,
 		 shared ? "  (another path has the same photo, and keeps it)" : "");
 	ret = records_set_path(object, path, options->format == OUTPUT_CSV) ?:
-		      json_object_update_new(object, json_pack("{sb sb}", "deleted", !options->dry_run, "shared", shared)) ?:
-		      output_record(options->format, columns, object, line);
+		json_object_update_new(object, json_pack("{sb sb}", "deleted", !options->dry_run, "shared", shared)) ?:
+		output_record(options->format, columns, object, line);
 	json_decref(object);
 	forgetting->run->counts.photos++;
 	return ret ? error_memory(forgetting->err) : 0;

@@ -65,7 +65,7 @@ int gather_arguments(struct run *run, struct lessons *lessons, struct error *err
 	lesson.path = path;
 	for (size_t i = 1; !ret && i < run->options.arguments.count; i++)
 		ret = path_absolute(path, run->options.arguments.words[i], err) ?:
-			      lessons_add(lessons, &lesson, err);
+			lessons_add(lessons, &lesson, err);
 	return ret ?: compute_listed(run, lessons, err);
 }
 
@@ -74,7 +74,7 @@ int gather_csv(struct run *run, struct lessons *lessons, const char *file, struc
 	char folder[PATH_MAX], *data;
 	size_t size;
 	int ret = path_absolute(folder, file, err) ?:
-			  file_load(file, CSV_SIZE_LIMIT, &data, &size, err);
+		file_load(file, CSV_SIZE_LIMIT, &data, &size, err);
 
 	if (ret)
 		return ret;
@@ -204,7 +204,7 @@ static int file_by_sidecar(void *context, const struct row *row, struct error *e
 	gathering->photo = row->photo->path;
 	gathering->first_keyword = gathering->lessons->count;
 	ret = file_load(sidecar, XMP_SIZE_LIMIT, &data, &size, err) ?:
-		      xmp_visit_keywords(data, size, file_keyword, gathering, err);
+		xmp_visit_keywords(data, size, file_keyword, gathering, err);
 	if (ret && ret != -ENOMEM)
 		lessons_refuse(gathering->lessons,
 			       &(struct lesson){ data ? sidecar : gathering->photo }, err->message);
@@ -253,8 +253,8 @@ int gather_content(struct run *run, struct lessons *lessons, const struct lesson
 		return ret;
 	/* Flagged labels may be on a file that no longer decodes. */
 	*content = photo_problem(&photo) && !lesson->flagged && !run->options.remove ?
-			   0 :
-			   photo.content.id;
+		0 :
+		photo.content.id;
 	if (!*content)
 		lessons_refuse(lessons, lesson,
 			       photo_problem(&photo) ?: explain_unknown(lesson->path));
@@ -271,6 +271,6 @@ int gather_outcome(const struct run *run, const struct lessons *lessons)
 	if (lessons->refused)
 		log_warning("refused %s of them, as named above", text_number(lessons->refused));
 	return run->counts.unreachable ? EXIT_INCOMPLETE :
-	       lessons->refused	       ? EXIT_SKIPPED :
+		lessons->refused       ? EXIT_SKIPPED :
 					 EXIT_DONE;
 }

@@ -37,8 +37,7 @@ int command_model_history(struct run *run, struct error *err)
 	size_t count = 0;
 	json_t *list;
 	int ret = run_find_backbone(run, &backbone, err) ?:
-			  versions_list(run->catalog, backbone.id, run->options.head, &versions,
-					&count, err);
+		versions_list(run->catalog, backbone.id, run->options.head, &versions, &count, err);
 
 	list = json_array();
 	for (size_t i = 0; !ret && i < count; i++)
@@ -90,11 +89,12 @@ static int load_version(struct run *run, struct trained_head *trained,
 {
 	int ret = trained_load(trained, run->catalog, backbone, head, number, err);
 
-	return ret ? MIN(ret, 0) :
-		     error_set(
-			     err, -ENOENT,
-			     "the head '%s' has no such version, or none that serves: see 'ndpipe model history'",
-			     head);
+	return ret ?
+		MIN(ret, 0) :
+		error_set(
+			err, -ENOENT,
+			"the head '%s' has no such version, or none that serves: see 'ndpipe model history'",
+			head);
 }
 
 int command_model_rollback(struct run *run, struct error *err)
@@ -111,7 +111,7 @@ int command_model_rollback(struct run *run, struct error *err)
 			   arguments->words[0], err))
 		return usage_error(err, "'%s' is no version's number", arguments->words[0]);
 	ret = run_find_backbone(run, &backbone, err) ?:
-		      choose_version(run, &backbone, !number, &version, err);
+		choose_version(run, &backbone, !number, &version, err);
 	if (ret)
 		return ret;
 	ret = catalog_end(
@@ -140,15 +140,15 @@ int command_model_export(struct run *run, struct error *err)
 		if (!ret && !run->labeller->base.class_count)
 			ret = error_set(err, -ENOENT, "%s has no head of its own",
 					run->labeller->backbone.model);
-		return ret   ?:
-			       weights_export(path, &run->labeller->head, &run->labeller->base,
-					      run->labeller->backbone.model, err);
+		return ret ?:
+			     weights_export(path, &run->labeller->head, &run->labeller->base,
+					    run->labeller->backbone.model, err);
 	}
-	ret = ret							   ?:
-		      run_find_backbone(run, &backbone, err)		   ?:
-		      choose_version(run, &backbone, false, &version, err) ?:
-		      load_version(run, &trained, &backbone, version.head, (int)run->options.version, err) ?:
-		      weights_export(path, &trained.head, &trained.stored, backbone.model, err);
+	ret = ret						     ?:
+		run_find_backbone(run, &backbone, err)		     ?:
+		choose_version(run, &backbone, false, &version, err) ?:
+		load_version(run, &trained, &backbone, version.head, (int)run->options.version, err) ?:
+		weights_export(path, &trained.head, &trained.stored, backbone.model, err);
 	trained_release(&trained);
 	return ret;
 }
@@ -189,7 +189,7 @@ int run_describe_heads(struct run *run, const struct backbone *backbone, json_t 
 	struct course *courses = NULL;
 	size_t count = 0;
 	int ret = catalog_begin_read(run->catalog, err) ?:
-			  courses_list(run->catalog, &courses, &count, err);
+		courses_list(run->catalog, &courses, &count, err);
 
 	*heads = json_array();
 	for (size_t i = 0; !ret && i < count; i++) {
@@ -197,7 +197,7 @@ int run_describe_heads(struct run *run, const struct backbone *backbone, json_t 
 		int64_t stale;
 
 		ret = standing_survey(&standing, run->catalog, backbone, &courses[i], err) ?:
-			      count_stale(run->catalog, backbone, courses[i].head, &stale, err);
+			count_stale(run->catalog, backbone, courses[i].head, &stale, err);
 		if (!ret && json_array_append_new(*heads, describe_standing(&standing, stale)))
 			ret = error_memory(err);
 	}

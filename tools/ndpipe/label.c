@@ -93,14 +93,13 @@ int command_label(struct run *run, struct error *err)
 	double start = clock_seconds();
 	int ret;
 
-	ret = run_resolve_paths(run, err)		       ?:
-		      run_open_catalog(run, CATALOG_PEEK, err) ?:
-		      check_some_path_exists(run, err)	       ?:
-		      run_open_labeller(run, NULL, err)	       ?:
-		      check_head(run, err)		       ?:
-								 run_pipeline(run,
-									      &(struct word_list){ run->paths, run->options.arguments.count },
-									      report, &printing, err);
+	ret = run_resolve_paths(run, err)		 ?:
+		run_open_catalog(run, CATALOG_PEEK, err) ?:
+		check_some_path_exists(run, err)	 ?:
+		run_open_labeller(run, NULL, err)	 ?:
+		check_head(run, err)			 ?:
+		run_pipeline(run, &(struct word_list){ run->paths, run->options.arguments.count },
+			     report, &printing, err);
 	if (ret && ret != -ECANCELED)
 		return ret;
 	begin(&printing);
@@ -111,6 +110,6 @@ int command_label(struct run *run, struct error *err)
 		return EXIT_FAILED;
 	}
 	return run->counts.unreachable ? EXIT_INCOMPLETE :
-	       run->counts.skipped     ? EXIT_SKIPPED :
+		run->counts.skipped    ? EXIT_SKIPPED :
 					 EXIT_DONE;
 }

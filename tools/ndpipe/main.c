@@ -181,7 +181,7 @@ static int open_device(const struct command *command, struct run *run, struct er
 {
 	const struct options *options = &run->options;
 	bool idle = !(command->options & OPTIONS_SCAN) && command->function != command_doctor &&
-		    !strcmp(options->device, "auto") && options->precision != PRECISION_FP16;
+		!strcmp(options->device, "auto") && options->precision != PRECISION_FP16;
 
 	return device_open(&run->device, idle ? "cpu" : options->device, options->precision, err);
 }
@@ -221,10 +221,10 @@ static int write_stats(struct draft *draft, const struct run *run, double second
 		(json_int_t)counts->unreachable, "cursor",
 		run->cursor < 0 ? NULL : json_integer(run->cursor));
 	int ret = json_object_update_new(stats, describe_device(run)) ||
-				  (run->more_stats && json_object_update(stats, run->more_stats)) ||
-				  records_write_json(draft->stream, stats) ?
-			  error_memory(err) :
-			  draft_commit(draft, err);
+			(run->more_stats && json_object_update(stats, run->more_stats)) ||
+			records_write_json(draft->stream, stats) ?
+		error_memory(err) :
+		draft_commit(draft, err);
 
 	json_decref(stats);
 	return ret;
@@ -240,15 +240,13 @@ static int execute(const struct command *command, struct run *run, struct error 
 	ret = check_request(command, &run->options, err) ?: open_device(command, run, err);
 	if (!ret && run->options.stats)
 		ret = check_output_file(run->options.stats, err) ?:
-			      draft_open(&stats, run->options.stats, err);
+			draft_open(&stats, run->options.stats, err);
 	if (!ret)
 		ret = command->function(run, err);
 	progress_hide();
 	if (ret >= 0 && ret != EXIT_USAGE) {
 		int late = output_flush(err) ?:
-					       (stats.stream ?
-							write_stats(&stats, run, clock_seconds() - start, err) :
-							0);
+			(stats.stream ? write_stats(&stats, run, clock_seconds() - start, err) : 0);
 
 		ret = late ?: ret;
 	}
@@ -270,8 +268,8 @@ int main(int argc, char **argv)
 
 	words = strchr(command->name, ' ') ? 2 : 1;
 	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err) ?
-		      EXIT_USAGE :
-		      0;
+		EXIT_USAGE :
+		0;
 	if (!ret && run.options.help)
 		print_help(command);
 	else if (!ret)

@@ -42,7 +42,7 @@ int command_model_pull(struct run *run, struct error *err)
 
 	if (!options->arguments.count && !options->model)
 		ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
-			      backbone_find_default(run->catalog, &usual, err);
+			backbone_find_default(run->catalog, &usual, err);
 	if (ret >= 0 && !options->arguments.count)
 		ret = pull(options->model ?: usual.model, pulled, err);
 	for (size_t i = 0; !ret && i < options->arguments.count; i++)
@@ -89,12 +89,11 @@ int command_model_list(struct run *run, struct error *err)
 	int ret;
 
 	ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
-		      backbones_list(run->catalog, &backbones, &listing.backbone_count, err);
+		backbones_list(run->catalog, &backbones, &listing.backbone_count, err);
 	listing.backbones = backbones;
 	for (size_t i = 0; !ret && i < listing.backbone_count; i++)
 		ret = backbone_coverage(run->catalog, backbones[i].id, &covered, &stale, err) ?:
-			      add_model(&listing, backbones[i].model, backbones[i].fit, !i,
-					covered);
+			add_model(&listing, backbones[i].model, backbones[i].fit, !i, covered);
 	if (!ret)
 		ret = hub_each(add_cached, &listing, err);
 	free(backbones);
@@ -180,8 +179,8 @@ int command_model_use(struct run *run, struct error *err)
 	if (!options->arguments.count && !options->model && options->fit < 0)
 		return usage_error(err, "model use needs a model, or --fit");
 	ret = run_open_labeller(run, options->arguments.count ? options->arguments.words[0] : NULL, err) ?:
-		      run_open_catalog(run, CATALOG_CREATE, err) ?:
-		      labeller_enrol(run->labeller, run->catalog, true, err);
+		run_open_catalog(run, CATALOG_CREATE, err) ?:
+		labeller_enrol(run->labeller, run->catalog, true, err);
 	if (!ret)
 		log_note(
 			"the default is now %s (fit %s); each photo keeps its old labels until it has new ones",

@@ -64,11 +64,11 @@ static double gpu_joules(const struct run *run)
 
 static int prepare(struct run *run, struct error *err)
 {
-	return (run->labeller ? 0 : run_open_labeller(run, NULL, err))	       ?:
-		       labeller_use_device(run->labeller, &run->device, err)   ?:
-		       run_open_catalog(run, CATALOG_CREATE, err)	       ?:
-		       labeller_enrol(run->labeller, run->catalog, false, err) ?:
-		       crashes_arm(run->catalog, err);
+	return (run->labeller ? 0 : run_open_labeller(run, NULL, err))	?:
+		labeller_use_device(run->labeller, &run->device, err)	?:
+		run_open_catalog(run, CATALOG_CREATE, err)		?:
+		labeller_enrol(run->labeller, run->catalog, false, err) ?:
+		crashes_arm(run->catalog, err);
 }
 
 int run_pipeline(struct run *run, const struct word_list *roots, row_report *report, void *context,

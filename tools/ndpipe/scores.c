@@ -37,11 +37,12 @@ json_t *scores_confusions(const struct tally *tally, const struct class_name *cl
 	for (size_t i = 0; i < MIN(tally->confusion_count, CONFUSIONS_SHOWN); i++) {
 		const struct confusion *confusion = &tally->confusions[i];
 
-		list = append(list, json_pack("{so so sI}", "name",
-					      records_string(classes[confusion->actual].name),
-					      "taken_for",
-					      records_string(classes[confusion->predicted].name),
-					      "photos", (json_int_t)confusion->photos));
+		list = append(list,
+			      json_pack("{so so sI}", "name",
+					records_string(classes[confusion->actual].name),
+					"taken_for",
+					records_string(classes[confusion->predicted].name),
+					"photos", (json_int_t)confusion->photos));
 	}
 	return list;
 }

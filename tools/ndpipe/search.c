@@ -86,7 +86,7 @@ static int by_likeness(struct search *search, const struct run *run, struct erro
 	if (!features)
 		return error_memory(err);
 	ret = query_features(run->catalog, backbone, &photo, features, err) ?:
-		      search_like(search, backbone, features, err);
+		search_like(search, backbone, features, err);
 	free(features);
 	return ret;
 }
@@ -114,7 +114,7 @@ int command_search(struct run *run, struct error *err)
 		return ret;
 	rows_begin(stdout, options->format);
 	ret = (options->like ? by_likeness(&search, run, err) : by_label(&search, label, err)) ?:
-		      output_flush(err);
+		output_flush(err);
 	if (ret)
 		return ret;
 	if (search.more && options->format == OUTPUT_TABLE)

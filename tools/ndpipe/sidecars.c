@@ -84,8 +84,8 @@ static int write_sidecar(struct writing *writing, const struct wish *wish)
 		return ret ? skip(writing, ret) : 0;
 	writing->written++;
 	return report(options, wish->photo, wish->sidecar, &wish->keywords) ?
-		       error_memory(writing->err) :
-		       0;
+		error_memory(writing->err) :
+		0;
 }
 
 static int postpone(struct writing *writing, struct wish *wish)
@@ -163,7 +163,7 @@ int export_sidecars(struct run *run, struct error *err)
 	if (run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
 	ret = photos_visit_within(run->catalog, "/", visit_photo, &writing, err) ?:
-		      write_shared(&writing)					 ?:
+		write_shared(&writing)						 ?:
 										   output_flush(err);
 	for (size_t i = 0; i < writing.shared_count; i++)
 		wish_release(&writing.shared[i]);

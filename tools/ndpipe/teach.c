@@ -94,7 +94,7 @@ static int apply(struct teaching *teaching, const struct lesson *lesson, int64_t
 		ret = taught_remove(catalog, content, taught.head, taught.label, teaching->err);
 	else
 		ret = judge(teaching, &taught, &mistaken) ?:
-			      taught_add(catalog, &taught, mistaken, teaching->err);
+			taught_add(catalog, &taught, mistaken, teaching->err);
 	if (!ret)
 		teaching->unchanged++;
 	else if (ret > 0)
@@ -144,7 +144,7 @@ static int store(struct teaching *teaching)
 				     teaching->err);
 		if (!ret && teaching->contents[i])
 			ret = respell(teaching, &lessons->items[i]) ?:
-				      apply(teaching, &lessons->items[i], teaching->contents[i]);
+				apply(teaching, &lessons->items[i], teaching->contents[i]);
 	}
 	for (size_t i = 0; ret >= 0 && options->replace && i < lessons->count; i++) {
 		ret = taught_remove(run->catalog, teaching->contents[i],
@@ -152,7 +152,7 @@ static int store(struct teaching *teaching)
 		teaching->removed += MAX(ret, 0);
 	}
 	for (size_t i = 0; ret >= 0 && !options->remove && !options->negative && !options->xmp &&
-			   i < lessons->count;
+	     i < lessons->count;
 	     i++)
 		if (teaching->contents[i] && !lessons->items[i].negative)
 			ret = mention_doubles(teaching, &lessons->items[i], teaching->contents[i]);
@@ -190,8 +190,8 @@ static int teach(struct teaching *teaching)
 	int ret;
 
 	ret = options->folders ? gather_folders(run, lessons, options->folders, err) :
-	      options->csv     ? gather_csv(run, lessons, options->csv, err) :
-	      options->xmp     ? gather_sidecars(run, lessons, options->xmp, err) :
+		options->csv   ? gather_csv(run, lessons, options->csv, err) :
+		options->xmp   ? gather_sidecars(run, lessons, options->xmp, err) :
 				 gather_arguments(run, lessons, err);
 	if (ret)
 		return ret;

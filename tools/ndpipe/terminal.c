@@ -73,7 +73,7 @@ static void update_rate(struct progress *progress, uint64_t done)
 		bool changed = rate > 4 * progress->rate || rate < progress->rate / 4;
 
 		progress->rate += (rate - progress->rate) *
-				  (changed ? 1 : fmin(elapsed / AVERAGE_SECONDS, 1));
+			(changed ? 1 : fmin(elapsed / AVERAGE_SECONDS, 1));
 	}
 	progress->sample_time = now;
 	progress->sample = done;

@@ -48,7 +48,7 @@ int command_relabel(struct run *run, struct error *err)
 	struct backbone backbone;
 	size_t count = 0, done = 0;
 	int ret = run_find_backbone(run, &backbone, err) ?:
-			  heads_list(run->catalog, backbone.id, &heads, &count, err);
+		heads_list(run->catalog, backbone.id, &heads, &count, err);
 
 	for (const struct stored_head *head = heads; !ret && head < heads + count; head++) {
 		if (!head->serving || (only ? strcmp(only, head->name) != 0 : head_is_base(head)))
@@ -129,7 +129,7 @@ int command_train(struct run *run, struct error *err)
 		return usage_error(err,
 				   "this version trains only the head, so --split must be 'head'");
 	ret = run_find_backbone(run, &backbone, err) ?:
-		      train(&report, run->catalog, &backbone, &options, err);
+		train(&report, run->catalog, &backbone, &options, err);
 	if (!ret) {
 		run->more_stats = json_pack(
 			"{ss ss si sb sI si}", "method", options.method, "split", "head", "version",

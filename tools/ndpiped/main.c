@@ -86,7 +86,7 @@ static int choose_identity(const struct agent_config *config, struct identity *i
 			return error_set(err, -ENOENT, "there is no user '%s'", config->user);
 	}
 	ret = path_format(database, err, "%s/" CATALOG_DATABASE, config->state) ?:
-		      file_make_folders(config->state, 0750, err);
+		file_make_folders(config->state, 0750, err);
 	if (!ret &&
 	    ((user && access(database, F_OK) && chown(config->state, user->pw_uid, user->pw_gid)) ||
 	     stat(config->state, &info)))
@@ -136,7 +136,7 @@ static int become_worker(const struct watcher *watcher, struct identity identity
 	/* Root's own cache of models would be out of its reach. */
 	if (identity.user != geteuid())
 		ret = path_format(cache, err, "%s/cache", watcher->config->state) ?:
-			      setenv("XDG_CACHE_HOME", cache, true);
+			setenv("XDG_CACHE_HOME", cache, true);
 	ret = ret ?: privileges_drop(identity.user, identity.group, err);
 	if (!ret && geteuid() != identity.user)
 		ret = error_set(
@@ -173,9 +173,9 @@ static int run(struct agent_config *config, struct error *err)
 	sigset_t signals;
 	pid_t worker;
 
-	ret = complete_config(config, err)	   ?:
-		      libraries_check(config, err) ?:
-						     choose_identity(config, &identity, err);
+	ret = complete_config(config, err)   ?:
+		libraries_check(config, err) ?:
+					       choose_identity(config, &identity, err);
 	if (ret) {
 		log_error("%s", err->message);
 		return EXIT_USAGE;

@@ -113,7 +113,7 @@ static dnnl_status_t execute(const_dnnl_primitive_t code, const struct binding *
 	}
 	if (!status)
 		status = dnnl_primitive_execute(code, stream, count, arguments) ?:
-				 dnnl_stream_wait(stream);
+			dnnl_stream_wait(stream);
 	while (made--)
 		dnnl_memory_destroy(arguments[made].memory);
 	dnnl_stream_destroy(stream);
@@ -151,16 +151,15 @@ static dnnl_status_t make_attributes(dnnl_primitive_attr_t *attributes, const st
 	dnnl_post_ops_t after = NULL;
 	dnnl_status_t status;
 
-	status =
-		dnnl_primitive_attr_create(attributes) ?:
-			dnnl_primitive_attr_set_scratchpad_mode(*attributes, dnnl_scratchpad_mode_user) ?:
-			dnnl_post_ops_create(&after);
+	status = dnnl_primitive_attr_create(attributes)						?:
+		dnnl_primitive_attr_set_scratchpad_mode(*attributes, dnnl_scratchpad_mode_user) ?:
+		dnnl_post_ops_create(&after);
 	if (!status && step->accumulates)
 		status = append_sum(after);
 	if (!status && step->activation)
-		status = append_activation(after, step->activation->op == OP_RELU ?
-							  dnnl_eltwise_relu :
-							  dnnl_eltwise_gelu_erf);
+		status = append_activation(after,
+					   step->activation->op == OP_RELU ? dnnl_eltwise_relu :
+									     dnnl_eltwise_gelu_erf);
 	if (!status)
 		status = dnnl_primitive_attr_set_post_ops(*attributes, after);
 	dnnl_post_ops_destroy(after);
@@ -191,9 +190,9 @@ static dnnl_status_t describe_step(dnnl_primitive_desc_t *result, const struct s
 	dnnl_primitive_attr_t attributes = NULL;
 	dnnl_status_t status;
 
-	status = make_attributes(&attributes, step)		?:
-			 activation_layout(&in, step->in_shape) ?:
-			 activation_layout(&out, node->shape);
+	status = make_attributes(&attributes, step)    ?:
+		activation_layout(&in, step->in_shape) ?:
+							 activation_layout(&out, node->shape);
 	if (!status && (node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL))
 		status = describe_pooling(
 			result, attributes, dnnl_forward_inference,
@@ -201,13 +200,12 @@ static dnnl_status_t describe_step(dnnl_primitive_desc_t *result, const struct s
 						  dnnl_pooling_avg_exclude_padding,
 			view(in), view(out), strides, size, no_dilation, near, far);
 	else if (!status)
-		status =
-			weights_layout(&weights, step, false) ?:
-				layout_init(&bias, 1, (dnnl_dims_t){ node->shape.channels }, dnnl_f32, dnnl_a) ?:
-				describe_convolution(result, attributes, dnnl_forward_inference,
-						     dnnl_convolution_direct, view(in),
-						     view(weights), view(bias), view(out), strides,
-						     no_dilation, near, far);
+		status = weights_layout(&weights, step, false) ?:
+			layout_init(&bias, 1, (dnnl_dims_t){ node->shape.channels }, dnnl_f32, dnnl_a) ?:
+			describe_convolution(result, attributes, dnnl_forward_inference,
+					     dnnl_convolution_direct, view(in), view(weights),
+					     view(bias), view(out), strides, no_dilation, near,
+					     far);
 	dnnl_primitive_attr_destroy(attributes);
 	layout_release(in);
 	layout_release(out);
@@ -229,10 +227,9 @@ static dnnl_status_t pack_weights(struct primitive *primitive, const struct step
 	primitive->weights = pages_map(primitive->weights_size);
 	if (!primitive->weights)
 		return dnnl_out_of_memory;
-	status =
-		weights_layout(&stored, step, true) ?:
-			dnnl_reorder_primitive_desc_create(&description, view(stored), machine, packed, machine, NULL) ?:
-			dnnl_primitive_create(&reorder, description);
+	status = weights_layout(&stored, step, true) ?:
+		dnnl_reorder_primitive_desc_create(&description, view(stored), machine, packed, machine, NULL) ?:
+		dnnl_primitive_create(&reorder, description);
 	if (!status) {
 		const struct binding bindings[] = {
 			{ DNNL_ARG_FROM, view(stored), values },
@@ -268,7 +265,7 @@ int primitive_create(struct primitive **result, size_t *scratch_size, const stru
 	if (!step->node->parameters[PARAMETER_WEIGHT].count)
 		return 0;
 	ret = step_load_filter(step, &weights, &primitive->bias, err) ?:
-		      check(pack_weights(primitive, step, weights), what, err);
+		check(pack_weights(primitive, step, weights), what, err);
 	free(weights);
 	return ret;
 }

@@ -165,9 +165,9 @@ static void add_fused(struct convolution *convolution, const struct gpu_task *ta
 		tensor(convolution, TENSOR_CONVOLVED, task->batch, task->shape);
 	cudnnBackendDescriptor_t summed =
 		tensor(convolution, TENSOR_SUMMED, task->batch, task->shape);
-	cudnnBackendDescriptor_t biased =
-		task->activation ? tensor(convolution, TENSOR_BIASED, task->batch, task->shape) :
-				   out;
+	cudnnBackendDescriptor_t biased = task->activation ?
+		tensor(convolution, TENSOR_BIASED, task->batch, task->shape) :
+		out;
 
 	add_convolution(convolution, task, convolved);
 	add_pointwise(convolution, summed, convolved, task->accumulates,
@@ -183,9 +183,9 @@ static int check(cudnnStatus_t status, struct error *err)
 {
 	bool full = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
 
-	return status ? runtime_blame(full ? -ENOMEM : -EIO, "cuDNN", cudnnGetErrorString(status),
-				      err) :
-			0;
+	return status ?
+		runtime_blame(full ? -ENOMEM : -EIO, "cuDNN", cudnnGetErrorString(status), err) :
+		0;
 }
 
 int convolution_describe(struct convolution *convolution, const struct gpu_task *task,
@@ -225,15 +225,15 @@ static bool is_acceptable(cudnnBackendDescriptor_t configuration)
 		return false;
 	good = !cudnnBackendGetAttribute(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
 					 CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engines, &engine) &&
-	       !cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-					 CUDNN_TYPE_NUMERICAL_NOTE, ARRAY_SIZE(numerics),
-					 &numerics_count, numerics) &&
-	       !cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
-					 CUDNN_TYPE_BEHAVIOR_NOTE, ARRAY_SIZE(behaviours),
-					 &behaviour_count, behaviours);
+		!cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+					  CUDNN_TYPE_NUMERICAL_NOTE, ARRAY_SIZE(numerics),
+					  &numerics_count, numerics) &&
+		!cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+					  CUDNN_TYPE_BEHAVIOR_NOTE, ARRAY_SIZE(behaviours),
+					  &behaviour_count, behaviours);
 	for (int64_t i = 0; good && i < numerics_count; i++)
 		good = numerics[i] != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC &&
-		       numerics[i] != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
+			numerics[i] != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
 	for (int64_t i = 0; good && i < behaviour_count; i++)
 		good = behaviours[i] != CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
 	cudnnBackendDestroyDescriptor(engine);
@@ -254,10 +254,10 @@ static bool try_plan(struct gpu_queue *queue, struct gpu_routine *routine,
 
 	convolution->plan = make(convolution, EXECUTION_PLAN, attributes);
 	good = !convolution->status &&
-	       !cudnnBackendGetAttribute(convolution->plan,
-					 CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
-					 1, &count, &workspace) &&
-	       (size_t)workspace <= routine->task.workspace_size;
+		!cudnnBackendGetAttribute(convolution->plan,
+					  CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
+					  CUDNN_TYPE_INT64, 1, &count, &workspace) &&
+		(size_t)workspace <= routine->task.workspace_size;
 	convolution->status = CUDNN_STATUS_SUCCESS;
 	return good;
 }

@@ -91,7 +91,7 @@ static nvjpegStatus_t choose(struct gpu_queue *queue, const struct gpu_jpeg *jpe
 	if (!status)
 		status =
 			nvjpegJpegStreamParseHeader(handle, jpeg->data, jpeg->size, queue->header) ?:
-				nvjpegJpegStreamGetFrameDimensions(queue->header, &width, &height);
+			nvjpegJpegStreamGetFrameDimensions(queue->header, &width, &height);
 	if (status || (int)width != jpeg->width || (int)height != jpeg->height)
 		return status ?: NVJPEG_STATUS_BAD_JPEG;
 	if (hardware && nvjpegDecodeBatchedSupported(hardware, queue->header, &unsupported))
@@ -126,15 +126,15 @@ static nvjpegStatus_t start_lone(struct lone_decoder *lone, nvjpegHandle_t handl
 	if (lone->ready || !handle)
 		return handle ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_NOT_INITIALIZED;
 	release_lone(lone);
-	status = nvjpegDecoderCreate(handle, NVJPEG_BACKEND_GPU_HYBRID, &lone->decoder)		 ?:
-			 nvjpegDecoderStateCreate(handle, lone->decoder, &lone->state)		 ?:
-			 nvjpegBufferPinnedCreate(handle, NULL, &lone->pinned)			 ?:
-			 nvjpegBufferDeviceCreate(handle, NULL, &lone->memory)			 ?:
-			 nvjpegDecodeParamsCreate(handle, &lone->parameters)			 ?:
-			 nvjpegJpegStreamCreate(handle, &lone->file)				 ?:
-			 nvjpegDecodeParamsSetOutputFormat(lone->parameters, NVJPEG_OUTPUT_RGBI) ?:
-			 nvjpegStateAttachPinnedBuffer(lone->state, lone->pinned)		 ?:
-			 nvjpegStateAttachDeviceBuffer(lone->state, lone->memory);
+	status = nvjpegDecoderCreate(handle, NVJPEG_BACKEND_GPU_HYBRID, &lone->decoder) ?:
+		nvjpegDecoderStateCreate(handle, lone->decoder, &lone->state)		?:
+		nvjpegBufferPinnedCreate(handle, NULL, &lone->pinned)			?:
+		nvjpegBufferDeviceCreate(handle, NULL, &lone->memory)			?:
+		nvjpegDecodeParamsCreate(handle, &lone->parameters)			?:
+		nvjpegJpegStreamCreate(handle, &lone->file)				?:
+		nvjpegDecodeParamsSetOutputFormat(lone->parameters, NVJPEG_OUTPUT_RGBI) ?:
+		nvjpegStateAttachPinnedBuffer(lone->state, lone->pinned)		?:
+		nvjpegStateAttachDeviceBuffer(lone->state, lone->memory);
 	lone->ready = !status;
 	return status;
 }
@@ -146,13 +146,11 @@ static nvjpegStatus_t decode_alone(struct gpu_queue *queue, const struct gpu_jpe
 	struct lone_decoder *lone = &queue->lone;
 	nvjpegStatus_t status;
 
-	status =
-		start_lone(lone, handle)							?:
-			nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, lone->file) ?:
-			nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters, lone->file) ?:
-			nvjpegDecodeJpegTransferToDevice(handle, lone->decoder, lone->state, lone->file, queue->stream) ?:
-			nvjpegDecodeJpegDevice(handle, lone->decoder, lone->state, &image,
-					       queue->stream);
+	status = start_lone(lone, handle)						?:
+		nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, lone->file) ?:
+		nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters, lone->file) ?:
+		nvjpegDecodeJpegTransferToDevice(handle, lone->decoder, lone->state, lone->file, queue->stream) ?:
+		nvjpegDecodeJpegDevice(handle, lone->decoder, lone->state, &image, queue->stream);
 	/* The next file uses the same buffers. */
 	return cudaStreamSynchronize(queue->stream) ? NVJPEG_STATUS_EXECUTION_FAILED : status;
 }
@@ -164,7 +162,7 @@ static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *group
 		enum decoder_kind kind = DECODER_GENERAL;
 		nvjpegStatus_t status = choose(queue, jpeg, &kind);
 		bool alone = kind == DECODER_GENERAL &&
-			     (int64_t)jpeg->width * jpeg->height > LARGE_PIXELS;
+			(int64_t)jpeg->width * jpeg->height > LARGE_PIXELS;
 		struct group *group = &groups[kind];
 
 		if (!status && alone)
@@ -179,7 +177,7 @@ static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *group
 			(nvjpegImage_t){ { jpeg->pixels }, { jpeg->pitch } };
 	}
 	return decode_group(queue, DECODER_HARDWARE, &groups[DECODER_HARDWARE]) ?:
-		       decode_group(queue, DECODER_GENERAL, &groups[DECODER_GENERAL]);
+		decode_group(queue, DECODER_GENERAL, &groups[DECODER_GENERAL]);
 }
 
 int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t count,
@@ -198,7 +196,7 @@ int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_
 
 		/* Its manual does not say when it has finished with the arrays. */
 		ret = runtime_check(cudaStreamSynchronize(queue->stream), "decoding", err) ?:
-			      check(status, err);
+			check(status, err);
 	} else {
 		ret = error_memory(err);
 	}

@@ -10,7 +10,7 @@ static bool device_is_lost(void)
 	status = cudaMemGetInfo(&(size_t){ 0 }, &(size_t){ 0 });
 	cudaGetLastError();
 	return status != cudaSuccess && status != cudaErrorMemoryAllocation &&
-	       status != cudaErrorStreamCaptureUnsupported;
+		status != cudaErrorStreamCaptureUnsupported;
 }
 
 int runtime_blame(int code, const char *library, const char *cause, struct error *err)

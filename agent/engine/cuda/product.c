@@ -34,7 +34,7 @@ static cublasStatus_t lay_out(cublasLtMatrixLayout_t *layout, cudaDataType type,
 	if (status || batch == 1)
 		return status;
 	return set_layout(*layout, BATCH_COUNT, int32_t, batch) ?:
-		       set_layout(*layout, STRIDED_BATCH_OFFSET, int64_t, matrix.item_stride);
+		set_layout(*layout, STRIDED_BATCH_OFFSET, int64_t, matrix.item_stride);
 }
 
 int product_describe(struct product *product, const struct gpu_task *task, struct error *err)
@@ -57,9 +57,9 @@ int product_describe(struct product *product, const struct gpu_task *task, struc
 	if (!status)
 		status =
 			lay_out(&product->weights, CUDA_R_16F, weight_rows, weight_columns, task->weights, task->batch) ?:
-				lay_out(&product->in, CUDA_R_16F, task->rows, task->depth, task->in, task->batch) ?:
-				lay_out(&product->out, task->wide ? CUDA_R_32F : CUDA_R_16F,
-					task->rows, task->columns, task->out, task->batch);
+			lay_out(&product->in, CUDA_R_16F, task->rows, task->depth, task->in, task->batch) ?:
+			lay_out(&product->out, task->wide ? CUDA_R_32F : CUDA_R_16F, task->rows,
+				task->columns, task->out, task->batch);
 	return status ? error_set(err, -EINVAL, "cuBLASLt: %s", cublasLtGetStatusString(status)) :
 			0;
 }
@@ -71,11 +71,11 @@ static cublasStatus_t state_preferences(cublasLtMatmulPreference_t preference,
 	uint32_t out_alignment = task->wide ? 16 : task->alignment;
 
 	return set_preference(preference, MAX_WORKSPACE_BYTES, uint64_t, task->workspace_size) ?:
-		       set_preference(preference, REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) ?:
-		       set_preference(preference, MIN_ALIGNMENT_A_BYTES, uint32_t, task->alignment) ?:
-		       set_preference(preference, MIN_ALIGNMENT_B_BYTES, uint32_t, task->alignment) ?:
-		       set_preference(preference, MIN_ALIGNMENT_C_BYTES, uint32_t, out_alignment) ?:
-		       set_preference(preference, MIN_ALIGNMENT_D_BYTES, uint32_t, out_alignment);
+		set_preference(preference, REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) ?:
+		set_preference(preference, MIN_ALIGNMENT_A_BYTES, uint32_t, task->alignment) ?:
+		set_preference(preference, MIN_ALIGNMENT_B_BYTES, uint32_t, task->alignment) ?:
+		set_preference(preference, MIN_ALIGNMENT_C_BYTES, uint32_t, out_alignment)   ?:
+		set_preference(preference, MIN_ALIGNMENT_D_BYTES, uint32_t, out_alignment);
 }
 
 int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank,
@@ -88,15 +88,14 @@ int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int ra
 	int ret, count = 0;
 
 	ret = check(queue->cublas ? CUBLAS_STATUS_SUCCESS : cublasLtCreate(&queue->cublas), err) ?:
-		      product_describe(product, &routine->task, err) ?:
-		      check(cublasLtMatmulPreferenceCreate(&preference), err);
+		product_describe(product, &routine->task, err) ?:
+		check(cublasLtMatmulPreferenceCreate(&preference), err);
 	if (ret)
 		return ret;
 	status = state_preferences(preference, &routine->task) ?:
-			 cublasLtMatmulAlgoGetHeuristic(queue->cublas, product->operation,
-							product->weights, product->in, product->out,
-							product->out, preference, ALGORITHMS,
-							results, &count);
+		cublasLtMatmulAlgoGetHeuristic(queue->cublas, product->operation, product->weights,
+					       product->in, product->out, product->out, preference,
+					       ALGORITHMS, results, &count);
 	cublasLtMatmulPreferenceDestroy(preference);
 	if (status && status != CUBLAS_STATUS_NOT_SUPPORTED)
 		return check(status, err);

@@ -89,7 +89,7 @@ static size_t free_memory(struct gpu_device *device)
 static int allocate(struct gpu_device *device, void **memory, size_t size, struct error *err)
 {
 	int ret = select_device(device, err) ?:
-			  runtime_check(cudaMalloc(memory, size), "allocating", err);
+		runtime_check(cudaMalloc(memory, size), "allocating", err);
 
 	if (ret)
 		*memory = NULL;
@@ -105,8 +105,8 @@ static void release(struct gpu_device *device, void *memory)
 static int pin(struct gpu_device *device, void *pages, size_t size, struct error *err)
 {
 	return select_device(device, err) ?:
-		       runtime_check(cudaHostRegister(pages, size, cudaHostRegisterDefault),
-				     "pinning memory", err);
+		runtime_check(cudaHostRegister(pages, size, cudaHostRegisterDefault),
+			      "pinning memory", err);
 }
 
 static void unpin(struct gpu_device *device, void *pages)
@@ -140,9 +140,9 @@ static int queue_create(struct gpu_device *device, struct gpu_queue **result, st
 		return error_memory(err);
 	queue->device = device;
 	ret = select_device(device, err) ?:
-		      runtime_check(cudaStreamCreateWithFlags(&queue->stream, cudaStreamNonBlocking), "making a stream", err) ?:
-		      runtime_check(cudaEventCreateWithFlags(&queue->event, cudaEventDisableTiming),
-				    "making an event", err);
+		runtime_check(cudaStreamCreateWithFlags(&queue->stream, cudaStreamNonBlocking), "making a stream", err) ?:
+		runtime_check(cudaEventCreateWithFlags(&queue->event, cudaEventDisableTiming),
+			      "making an event", err);
 	if (ret)
 		queue_destroy(queue);
 	else
@@ -153,7 +153,7 @@ static int queue_create(struct gpu_device *device, struct gpu_queue **result, st
 static int wait_for(struct gpu_queue *queue, struct error *err)
 {
 	return select_device(queue->device, err) ?:
-		       runtime_check(cudaStreamSynchronize(queue->stream), "computing", err);
+		runtime_check(cudaStreamSynchronize(queue->stream), "computing", err);
 }
 
 static void discard(struct gpu_routine *routine)
@@ -194,8 +194,8 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 	if (!ret) {
 		(*routine)->task = *task;
 		ret = task->kind == GPU_CONVOLUTION ?
-			      convolution_prepare(queue, *routine, rank, err) :
-			      product_prepare(queue, *routine, rank, err);
+			convolution_prepare(queue, *routine, rank, err) :
+			product_prepare(queue, *routine, rank, err);
 	}
 	return finish_routine(routine, ret);
 }
@@ -204,9 +204,8 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 static int start_recording(struct gpu_queue *queue, struct error *err)
 {
 	return select_device(queue->device, err) ?:
-						   runtime_check(
-							   cudaStreamBeginCapture(queue->stream, cudaStreamCaptureModeRelaxed),
-							   "recording", err);
+		runtime_check(cudaStreamBeginCapture(queue->stream, cudaStreamCaptureModeRelaxed),
+			      "recording", err);
 }
 
 static int end_recording(struct gpu_queue *queue, struct gpu_routine **routine, struct error *err)
@@ -216,7 +215,7 @@ static int end_recording(struct gpu_queue *queue, struct gpu_routine **routine, 
 
 	*routine = NULL;
 	ret = runtime_check(cudaStreamEndCapture(queue->stream, &graph), "recording", err) ?:
-		      start_routine(queue, routine, err);
+		start_routine(queue, routine, err);
 	if (!ret)
 		ret = runtime_check(cudaGraphInstantiateWithFlags(&(*routine)->recording, graph, 0),
 				    "making a graph", err);
@@ -228,9 +227,8 @@ static int end_recording(struct gpu_queue *queue, struct gpu_routine **routine, 
 static int copy(struct gpu_queue *queue, void *to, const void *from, size_t size, struct error *err)
 {
 	return select_device(queue->device, err) ?:
-						   runtime_check(
-							   cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, queue->stream),
-							   "copying", err);
+		runtime_check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, queue->stream),
+			      "copying", err);
 }
 
 static int launch(struct gpu_queue *queue, const struct cuda_call *call, struct error *err)
@@ -255,8 +253,8 @@ static int perform(struct gpu_queue *queue, const struct gpu_routine *routine,
 		return runtime_check(cudaGraphLaunch(routine->recording, queue->stream),
 				     "launching a graph", err);
 	return routine->task.kind == GPU_CONVOLUTION ?
-		       convolution_perform(queue, routine, operands, err) :
-		       product_perform(queue, routine, operands, err);
+		convolution_perform(queue, routine, operands, err) :
+		product_perform(queue, routine, operands, err);
 }
 
 /* nvJPEG's states may not be used again, nor its hardware started, while the stream has work. */
@@ -269,9 +267,9 @@ static int decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t 
 static int follow(struct gpu_queue *queue, struct gpu_queue *leader, struct error *err)
 {
 	return select_device(queue->device, err) ?:
-		       runtime_check(cudaEventRecord(queue->event, leader->stream), "ordering streams", err) ?:
-		       runtime_check(cudaStreamWaitEvent(queue->stream, queue->event, 0),
-				     "ordering streams", err);
+		runtime_check(cudaEventRecord(queue->event, leader->stream), "ordering streams", err) ?:
+		runtime_check(cudaStreamWaitEvent(queue->stream, queue->event, 0),
+			      "ordering streams", err);
 }
 
 __attribute__((visibility("default"))) const struct gpu_operations ndpipe_gpu_operations = {

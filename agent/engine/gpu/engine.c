@@ -17,8 +17,9 @@ static int fitting_batch(const struct gpu_engine *engine, size_t free_memory)
 	size_t photo_size = network_size + FEEDER_LIMIT * feeder_photo_size(engine);
 	int batch = GPU_BATCH_LIMIT;
 
-	while (batch > 1 && (batch * photo_size > free_memory / 2 ||
-			     batch * network_size > INT32_MAX * sizeof(half)))
+	while (batch > 1 &&
+	       (batch * photo_size > free_memory / 2 ||
+		batch * network_size > INT32_MAX * sizeof(half)))
 		batch /= 2;
 	return batch;
 }
@@ -32,7 +33,7 @@ static int start(struct gpu_engine *engine, struct error *err)
 	engine->decoded_size = MIN(MAX(free_memory / DECODED_SHARE, MIB), MOST_DECODED);
 	for (;;) {
 		ret = network_resize(&engine->network, engine->batch, err) ?:
-			      feeder_create(&engine->idle[0], engine, err);
+			feeder_create(&engine->idle[0], engine, err);
 		if (ret != -ENOMEM || engine->batch == 1)
 			break;
 		engine->batch /= 2;
@@ -143,11 +144,10 @@ static int queue_network(struct feeder *feeder, size_t count, struct error *err)
 
 		part = MIN(count - first, (size_t)program->batch);
 		ret = operations->copy(queue, network->input, feeder->input + first * network->input_size, part * network->input_size, err) ?:
-			      operations->perform(queue, program->recording, NULL, err) ?:
-			      operations->copy(queue,
-					       feeder->features + first * network->feature_count,
-					       network_value(network, program, network->plan.out),
-					       part * network->feature_count * sizeof(half), err);
+			operations->perform(queue, program->recording, NULL, err) ?:
+			operations->copy(queue, feeder->features + first * network->feature_count,
+					 network_value(network, program, network->plan.out),
+					 part * network->feature_count * sizeof(half), err);
 		if (!ret && network->kept)
 			ret = operations->copy(queue, feeder->labels + first * network->kept,
 					       network->labels,

@@ -16,7 +16,7 @@ static size_t staging_per_photo(const struct gpu_engine *engine)
 	size_t as_pixels = width * height * PIXEL_BYTES + 3 * (width + height) * sizeof(int32_t);
 
 	return sizeof(struct cuda_picture) + engine->network.feature_count * sizeof(half) +
-	       GPU_LABELS * sizeof(struct label) + MAX(as_pixels, TAPS_SIZE) + 16 * ALIGNMENT;
+		GPU_LABELS * sizeof(struct label) + MAX(as_pixels, TAPS_SIZE) + 16 * ALIGNMENT;
 }
 
 size_t feeder_photo_size(const struct gpu_engine *engine)
@@ -51,11 +51,11 @@ static int allocate(struct feeder *feeder, struct error *err)
 		return ret;
 	}
 	feeder->staging = staging;
-	return operations->queue_create(device, &feeder->queue, err) ?:
-		       operations->allocate(device, (void **)&feeder->mirror, feeder->staging_size, err) ?:
-		       operations->allocate(device, (void **)&feeder->decoded, engine->decoded_size, err) ?:
-		       operations->allocate(device, (void **)&feeder->input,
-					    engine->batch * engine->network.input_size, err);
+	return operations->queue_create(device, &feeder->queue, err)				  ?:
+		operations->allocate(device, (void **)&feeder->mirror, feeder->staging_size, err) ?:
+		operations->allocate(device, (void **)&feeder->decoded, engine->decoded_size, err) ?:
+		operations->allocate(device, (void **)&feeder->input,
+				     engine->batch * engine->network.input_size, err);
 }
 
 int feeder_create(struct feeder **result, struct gpu_engine *engine, struct error *err)
@@ -146,8 +146,8 @@ static bool fits(const struct feeder *feeder, const struct jpeg_outline *jpeg)
 		x->count * (resample_axis_stride(x) + 2) + y->count * (resample_axis_stride(y) + 2);
 
 	return jpeg->width * DECODED_PIXEL_BYTES >= CUDA_MARK_BYTES &&
-	       jpeg->height * pitch_of(jpeg) <= feeder->engine->decoded_size &&
-	       taps * sizeof(int32_t) <= TAPS_SIZE;
+		jpeg->height * pitch_of(jpeg) <= feeder->engine->decoded_size &&
+		taps * sizeof(int32_t) <= TAPS_SIZE;
 }
 
 /* A JPEG that cannot be taken leaves an empty picture, which is all padding. */
@@ -239,7 +239,7 @@ static int decode_together(struct feeder *feeder, struct gpu_photo *const *photo
 	if (!count)
 		return 0;
 	ret = launch(feeder, CUDA_MARK, first, end, err) ?:
-		      engine->gpu->operations->decode(feeder->queue, jpegs, count, err);
+		engine->gpu->operations->decode(feeder->queue, jpegs, count, err);
 	if (ret == -ENOMEM && count > 1)
 		engine->decode_batch = MIN(engine->decode_batch, count / 2);
 	return ret;
@@ -284,11 +284,11 @@ int feeder_load(struct feeder *feeder, struct gpu_photo *const *photos, size_t c
 	ret = operations->copy(feeder->queue, mirrored(feeder, feeder->pictures), feeder->pictures,
 			       feeder->staging + feeder->staged - (char *)feeder->pictures, err);
 	for (size_t i = 0, first = 0; !ret && i < groups; first = ends[i++])
-		ret = decode(feeder, photos, first, ends[i], err)		   ?:
-			      launch(feeder, CUDA_FIND_MARKS, first, ends[i], err) ?:
-			      launch(feeder, CUDA_RESIZE, first, ends[i], err);
-	return ret   ?:
-		       operations->copy(feeder->queue, feeder->pictures,
-					mirrored(feeder, feeder->pictures),
-					count * sizeof(*feeder->pictures), err);
+		ret = decode(feeder, photos, first, ends[i], err)	     ?:
+			launch(feeder, CUDA_FIND_MARKS, first, ends[i], err) ?:
+			launch(feeder, CUDA_RESIZE, first, ends[i], err);
+	return ret ?:
+		     operations->copy(feeder->queue, feeder->pictures,
+				      mirrored(feeder, feeder->pictures),
+				      count * sizeof(*feeder->pictures), err);
 }

@@ -78,5 +78,5 @@ int gpu_download(const struct gpu *gpu, struct gpu_queue *queue, void *host, con
 		 size_t size, struct error *err)
 {
 	return gpu->operations->copy(queue, host, device, size, err) ?:
-		       gpu->operations->wait(queue, err);
+		gpu->operations->wait(queue, err);
 }

@@ -92,9 +92,8 @@ static int judge(struct guard *guard, const float *expected, size_t count)
 		return error_set(guard->err, -EDOM,
 				 "its values are not finite, as when fp16 overflows");
 	return error <= GUARD_TOLERANCE ?
-		       0 :
-		       error_set(guard->err, -EDOM, "it differs from the CPU's by %.0f%%",
-				 100 * error);
+		0 :
+		error_set(guard->err, -EDOM, "it differs from the CPU's by %.0f%%", 100 * error);
 }
 
 static int fetch(struct guard *guard, struct gpu_queue *queue, const void *values, size_t count)
@@ -130,7 +129,7 @@ static int check_decoder(struct guard *guard, size_t batch)
 	for (size_t i = 0; i < batch; i++)
 		photos[i] = &guard->subjects[i % PHOTOS].encoded;
 	ret = feeder_load(feeder, photos, batch, guard->err) ?:
-		      guard->engine->gpu->operations->wait(feeder->queue, guard->err);
+		guard->engine->gpu->operations->wait(feeder->queue, guard->err);
 	for (size_t i = 0; !ret && i < batch; i++) {
 		if (photos[i]->result != GPU_DONE || feeder->pictures[i].skipped)
 			continue;
@@ -152,8 +151,8 @@ static int load_batch(struct guard *guard, int batch, struct gpu_photo **photos)
 	for (int i = 0; i < PHOTOS; i++)
 		runner_load(guard->subjects[i].runner, guard->subjects[i].input);
 	return feeder_load(feeder, photos, batch, guard->err) ?:
-		       operations->copy(feeder->queue, network->input, feeder->input, batch * network->input_size, guard->err) ?:
-		       operations->wait(feeder->queue, guard->err);
+		operations->copy(feeder->queue, network->input, feeder->input, batch * network->input_size, guard->err) ?:
+		operations->wait(feeder->queue, guard->err);
 }
 
 static int check_step(struct guard *guard, const struct program *program, int index)
@@ -168,8 +167,8 @@ static int check_step(struct guard *guard, const struct program *program, int in
 		struct subject *subject = &guard->subjects[i];
 
 		ret = runner_step(subject->runner, index, &subject->expected, guard->err) ?:
-			      fetch(guard, network->queue, out + count * i * (program->batch - 1), count) ?:
-			      judge(guard, subject->expected, count);
+			fetch(guard, network->queue, out + count * i * (program->batch - 1), count) ?:
+			judge(guard, subject->expected, count);
 	}
 	if (ret)
 		step_blame(network->graph, step, guard->err);
@@ -184,7 +183,7 @@ static int check_labels(struct guard *guard, const struct subject *subject)
 	struct runner *runner;
 	bool agrees = true;
 	int ret = runner_create(&runner, guard->classifier, guard->err) ?:
-			  runner_run(runner, subject->scores, guard->got, 1, guard->err);
+		runner_run(runner, subject->scores, guard->got, 1, guard->err);
 
 	runner_destroy(runner);
 	if (ret)
@@ -192,7 +191,7 @@ static int check_labels(struct guard *guard, const struct subject *subject)
 	cpu_softmax(subject->scores, count);
 	for (int i = 0; i < guard->network->kept; i++)
 		agrees &= fabsf(labels[i].score - subject->scores[labels[i].index]) <=
-			  SCORE_TOLERANCE * labels[i].score + 1e-6;
+			SCORE_TOLERANCE * labels[i].score + 1e-6;
 	for (size_t i = 0; i < count; i++)
 		agrees &= subject->scores[i] <= (1 + SCORE_TOLERANCE) * labels[0].score;
 	return agrees ? 0 : error_set(guard->err, -EDOM, "head: its labels differ from the CPU's");

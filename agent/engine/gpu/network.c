@@ -42,9 +42,9 @@ int network_load(struct network *network, const struct gpu *gpu, const struct gr
 		.class_count = classifier ? classifier->shape.channels : 0,
 	};
 	network->kept = (int)MIN(network->class_count, GPU_LABELS);
-	ret = check_input_readers(graph, err)				    ?:
-		      plan_make(&network->plan, graph, backbone, true, err) ?:
-		      gpu->operations->queue_create(gpu->device, &network->queue, err);
+	ret = check_input_readers(graph, err)			      ?:
+		plan_make(&network->plan, graph, backbone, true, err) ?:
+		gpu->operations->queue_create(gpu->device, &network->queue, err);
 	if (ret)
 		return ret;
 	network->layers = calloc(layer_count(network), sizeof(*network->layers));
@@ -72,7 +72,7 @@ static size_t activations_size(const struct network *network)
 size_t network_photo_size(const struct network *network)
 {
 	return network->input_size + activations_size(network) + scratch_size(network) +
-	       WORKSPACE_PER_PHOTO;
+		WORKSPACE_PER_PHOTO;
 }
 
 static int record(const struct network *network, struct program *program, struct error *err)

@@ -116,8 +116,8 @@ static size_t score_count(const struct node *node)
 size_t step_scratch_size(const struct step *step)
 {
 	return step->node->op == OP_ATTENTION ?
-		       score_count(step->node) * (sizeof(float) + sizeof(half)) :
-		       0;
+		score_count(step->node) * (sizeof(float) + sizeof(half)) :
+		0;
 }
 
 const half *step_input(const struct network *network, const struct program *program,
@@ -160,8 +160,8 @@ static int queue_attention(const struct network *network, const struct program *
 		};
 
 		ret = operations->perform(network->queue, routines[0], &compare, err) ?:
-			      operations->launch(network->queue, &softmax, err)	      ?:
-			      operations->perform(network->queue, routines[1], &blend, err);
+			operations->launch(network->queue, &softmax, err)	      ?:
+			operations->perform(network->queue, routines[1], &blend, err);
 	}
 	return ret;
 }

@@ -53,12 +53,12 @@ static int check(const struct network *network, const struct program *program, i
 	int ret, wrong = 0;
 
 	ret = operations->copy(network->queue, network->flag, &zero, sizeof(zero), err) ?:
-		      operations->launch(network->queue, &in, err)			?:
-		      operations->launch(network->queue, &out, err)			?:
-		      step_queue(network, program, index, err)				?:
-		      operations->launch(network->queue, &spots, err)			?:
-		      gpu_download(network->gpu, network->queue, &wrong, network->flag,
-				   sizeof(wrong), err);
+		operations->launch(network->queue, &in, err)				?:
+		operations->launch(network->queue, &out, err)				?:
+		step_queue(network, program, index, err)				?:
+		operations->launch(network->queue, &spots, err)				?:
+		gpu_download(network->gpu, network->queue, &wrong, network->flag, sizeof(wrong),
+			     err);
 	return ret || !wrong ? ret : error_set(err, -EDOM, "it gives wrong results");
 }
 
@@ -72,9 +72,9 @@ static int check_nan_survives(const struct network *network, const struct progra
 	int ret;
 
 	ret = network->gpu->operations->copy(network->queue, (void *)step_input(network, program, step), &nan, sizeof(nan), err) ?:
-		      step_queue(network, program, index, err) ?:
-		      gpu_download(network->gpu, network->queue, &result,
-				   network_value(network, program, step->out), sizeof(result), err);
+		step_queue(network, program, index, err) ?:
+		gpu_download(network->gpu, network->queue, &result,
+			     network_value(network, program, step->out), sizeof(result), err);
 	return ret || !half_is_finite(result) ? ret : error_set(err, -EDOM, "it hides overflows");
 }
 
@@ -108,10 +108,10 @@ static int compete(const struct network *network, const struct program *program,
 
 		if (ret == -ENOENT)
 			break;
-		ret = ret						      ?:
-			      check(network, program, index, err)	      ?:
-			      measure(network, program, index, &seconds, err) ?:
-			      check_nan_survives(network, program, index, err);
+		ret = ret						?:
+			check(network, program, index, err)		?:
+			measure(network, program, index, &seconds, err) ?:
+			check_nan_survives(network, program, index, err);
 		sound += !ret;
 		if (!ret && seconds < *best_seconds) {
 			loser = best->routines[0];
@@ -130,10 +130,10 @@ static int compete(const struct network *network, const struct program *program,
 static bool same_filter(const struct gpu_task *a, const struct gpu_task *b)
 {
 	return a->kind == b->kind && a->accumulates == b->accumulates &&
-	       a->activation == b->activation && a->groups == b->groups &&
-	       !memcmp(&a->shape, &b->shape, sizeof(a->shape)) &&
-	       !memcmp(&a->in_shape, &b->in_shape, sizeof(a->in_shape)) &&
-	       !memcmp(&a->window, &b->window, sizeof(a->window));
+		a->activation == b->activation && a->groups == b->groups &&
+		!memcmp(&a->shape, &b->shape, sizeof(a->shape)) &&
+		!memcmp(&a->in_shape, &b->in_shape, sizeof(a->in_shape)) &&
+		!memcmp(&a->window, &b->window, sizeof(a->window));
 }
 
 static int choose_filter(const struct network *network, const struct program *program, int index,

@@ -134,7 +134,7 @@ static int scale(struct task *task, VipsImage *image, struct colour_source *colo
 		ret = scaler_start(&scaler, x, y, err) ?: feed_rows(&scaler, image, err);
 	if (!ret) {
 		colour->model = image->Bands == 4 ? COLOUR_CMYK :
-				image->Bands == 1 ? COLOUR_GREY :
+			image->Bands == 1	  ? COLOUR_GREY :
 						    COLOUR_RGB;
 		scaler_finish(&scaler, &task->picture);
 		colour_convert(task->colour, &task->picture, colour);
@@ -166,9 +166,9 @@ static void read_metadata(struct task *task, VipsImage *image, enum image_format
 	text_copy(task->picture.facts.taken, exif.taken);
 
 	/* libheif has applied the file's own rotation already, which EXIF only repeats. */
-	task->picture.orientation =
-		format == FORMAT_HEIF ? 1 :
-					MAX(exif.orientation, vips_image_get_orientation(image));
+	task->picture.orientation = format == FORMAT_HEIF ?
+		1 :
+		MAX(exif.orientation, vips_image_get_orientation(image));
 	*colour = (struct colour_source){ .adobe_rgb = exif.adobe_rgb };
 	if (vips_image_get_typeof(image, VIPS_META_ICC_NAME))
 		vips_image_get_blob(image, VIPS_META_ICC_NAME, &colour->profile,
@@ -183,7 +183,7 @@ static int check_limits(const struct task *task, VipsImage *image, enum image_fo
 	if (vips_image_get_typeof(image, "interlaced"))
 		held = MAX(held, VIPS_IMAGE_SIZEOF_PEL(image));
 	return picture_check_pixels(task->settings, image->Xsize, image->Ysize, err) ?:
-		       (held * image->Xsize * image->Ysize > DECODE_MEMORY_LIMIT ? -ENOMEM : 0);
+		(held * image->Xsize * image->Ysize > DECODE_MEMORY_LIMIT ? -ENOMEM : 0);
 }
 
 static int attempt(struct task *task, enum image_format format, VipsFailOn strictness,

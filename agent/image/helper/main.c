@@ -39,8 +39,8 @@ static bool send_reply(int status, const struct picture *picture, const struct e
 	if (status)
 		text_copy(reply.message, err->message);
 	return send_all(&reply, sizeof(reply)) &&
-	       (status ||
-		send_all(picture->pixels, PIXEL_BYTES * picture->width * picture->height));
+		(status ||
+		 send_all(picture->pixels, PIXEL_BYTES * picture->width * picture->height));
 }
 
 static int decode(struct task *task, struct error *err)
