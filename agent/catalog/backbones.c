@@ -81,12 +81,17 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 		DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->feature_count));
 	if (!ret && adopt) {
 		backbone->adopted = catalog->sequence;
-		ret = db_run(catalog, err, "UPDATE backbones SET model = ?, fit = ?, adopted = ? WHERE key = ?", DB_TEXT(backbone->model), DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->adopted), DB_DIGEST(&backbone->key)) ?:
-			catalog_start_epoch(catalog, err);
+		ret = db_run(catalog, err,
+			     "UPDATE backbones SET model = ?, fit = ?, adopted = ? WHERE key = ?",
+			     DB_TEXT(backbone->model), DB_TEXT(fit_name(backbone->fit)),
+			     DB_INT(backbone->adopted), DB_DIGEST(&backbone->key));
+		ret = ret ?: catalog_start_epoch(catalog, err);
 	}
-	return ret ?:
-		db_number(catalog, &backbone->id, err, "SELECT id FROM backbones WHERE key = ?", DB_DIGEST(&backbone->key)) ?:
-		catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_RDLCK, true, err);
+	if (!ret)
+		ret = db_number(catalog, &backbone->id, err,
+				"SELECT id FROM backbones WHERE key = ?",
+				DB_DIGEST(&backbone->key));
+	return ret ?: catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_RDLCK, true, err);
 }
 
 int backbone_coverage(struct catalog *catalog, int64_t backbone, int64_t *covered, int64_t *stale,

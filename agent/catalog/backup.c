@@ -129,9 +129,8 @@ static int copy_snapshot(struct catalog *catalog, const char *folder, const char
 
 	if (fd < 0)
 		return error_errno(err, "cannot write %s", unfinished);
-	ret = catalog_begin_read(catalog, err)	    ?:
-		copy_features(catalog, folder, err) ?:
-						      copy_database(catalog, folder, unfinished, err);
+	ret = catalog_begin_read(catalog, err) ?: copy_features(catalog, folder, err);
+	ret = ret ?: copy_database(catalog, folder, unfinished, err);
 	if (!ret && fsync(fd))
 		ret = error_errno(err, "cannot write %s", unfinished);
 	close(fd);
@@ -150,12 +149,12 @@ int catalog_backup(struct catalog *catalog, const char *given, struct error *err
 	if (!ret && path_within(folder, catalog->folder))
 		return error_set(err, -EINVAL,
 				 "%s is inside the catalog: back up to somewhere else", folder);
-	ret = ret							      ?:
-		path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, folder) ?:
-		path_format(finished, err, "%s/" CATALOG_DATABASE, folder)    ?:
-		file_make_folders(folder, 0700, err)			      ?:
-		clear_folder(folder, !access(unfinished, F_OK), err)	      ?:
-		copy_snapshot(catalog, folder, unfinished, err);
+	if (!ret)
+		ret = path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, folder) ?:
+			path_format(finished, err, "%s/" CATALOG_DATABASE, folder)  ?:
+			file_make_folders(folder, 0700, err)			    ?:
+			clear_folder(folder, !access(unfinished, F_OK), err)	    ?:
+			copy_snapshot(catalog, folder, unfinished, err);
 	if (!ret && rename(unfinished, finished))
 		ret = error_errno(err, "cannot write %s", finished);
 	return ret ?: file_sync_folder(folder, err);

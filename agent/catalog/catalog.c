@@ -174,10 +174,14 @@ bool catalog_exists(const struct catalog *catalog)
 
 int catalog_begin_write(struct catalog *catalog, struct error *err)
 {
-	return db_run(catalog, err, "BEGIN IMMEDIATE") ?:
-							 db_number(
-								 catalog, &catalog->sequence, err,
-								 "UPDATE counters SET value = value + 1 WHERE name = 'sequence' RETURNING value");
+	int ret;
+
+	ret = db_run(catalog, err, "BEGIN IMMEDIATE");
+	if (ret)
+		return ret;
+	return db_number(
+		catalog, &catalog->sequence, err,
+		"UPDATE counters SET value = value + 1 WHERE name = 'sequence' RETURNING value");
 }
 
 int catalog_start_epoch(struct catalog *catalog, struct error *err)

@@ -33,10 +33,12 @@ static int check_database(struct catalog *catalog, struct error *err)
 		ret = error_set(err, -EUCLEAN, "%s", db_text(row, 0));
 	db_stop(row);
 	if (!ret)
-		ret = db_number(catalog, &dangling, err, "SELECT count(*) FROM pragma_foreign_key_check") ?:
-			db_number(
-				catalog, &overrun, err,
-				"SELECT count(*) FROM features JOIN backbones b ON b.id = backbone WHERE slot < 0 OR slot >= slots");
+		ret = db_number(catalog, &dangling, err,
+				"SELECT count(*) FROM pragma_foreign_key_check");
+	if (!ret)
+		ret = db_number(
+			catalog, &overrun, err,
+			"SELECT count(*) FROM features JOIN backbones b ON b.id = backbone WHERE slot < 0 OR slot >= slots");
 	if (!ret && (dangling || overrun))
 		ret = error_set(err, -EUCLEAN, "some rows refer to things that are not there");
 	if (ret == -EUCLEAN)
@@ -135,9 +137,8 @@ int catalog_check(struct catalog *catalog, struct check_report *report, struct e
 	int ret;
 
 	*report = (struct check_report){ 0 };
-	ret = check_database(catalog, err) ?:
-		parts_verify(catalog, err) ?:
-					     backbones_list(catalog, &backbones, &count, err);
+	ret = check_database(catalog, err) ?: parts_verify(catalog, err);
+	ret = ret ?: backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = check_backbone(catalog, &backbones[i], report, err);
 	free(backbones);

@@ -38,16 +38,16 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context)
 
 static int record(struct catalog *catalog, struct content *content, struct error *err)
 {
+	int ret;
+
 	text_copy(content->error,
 		  "decoding it crashed the program, so it is not tried again (see --retry)");
 	/* Here the error does override a success under another model, which it would crash again. */
-	return catalog_end(
-		catalog,
-		catalog_begin_write(catalog, err)	     ?:
-			content_store(catalog, content, err) ?:
-			db_run(catalog, err, "UPDATE contents SET error = ? WHERE id = ?", DB_TEXT(content->error), DB_INT(content->id)) ?:
-			content_touch(catalog, content->id, err),
-		err);
+	ret = catalog_begin_write(catalog, err) ?: content_store(catalog, content, err);
+	if (!ret)
+		ret = db_run(catalog, err, "UPDATE contents SET error = ? WHERE id = ?",
+			     DB_TEXT(content->error), DB_INT(content->id));
+	return catalog_end(catalog, ret ?: content_touch(catalog, content->id, err), err);
 }
 
 int crashes_collect(struct catalog *catalog, struct error *err)

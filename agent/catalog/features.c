@@ -110,11 +110,17 @@ int features_store(struct catalog *catalog, const struct backbone *backbone, int
 	ret = features_exist(catalog, backbone->id, content, err);
 	if (ret)
 		return MIN(ret, 0);
-	return db_number(catalog, &slot, err, "UPDATE backbones SET slots = slots + 1 WHERE id = ? RETURNING slots - 1", DB_INT(backbone->id)) ?:
-		db_run(catalog, err, "INSERT INTO features VALUES (?, ?, ?)", DB_INT(content), DB_INT(backbone->id), DB_INT(slot)) ?:
-		features_segment(catalog, &segment, backbone, slot, true, err)	     ?:
-		segment_write(segment, slot % SEGMENT_SLOTS, content, features, err) ?:
-										       1;
+	ret = db_number(catalog, &slot, err,
+			"UPDATE backbones SET slots = slots + 1 WHERE id = ? RETURNING slots - 1",
+			DB_INT(backbone->id));
+	if (!ret)
+		ret = db_run(catalog, err, "INSERT INTO features VALUES (?, ?, ?)", DB_INT(content),
+			     DB_INT(backbone->id), DB_INT(slot));
+	if (ret)
+		return ret;
+	ret = features_segment(catalog, &segment, backbone, slot, true, err) ?:
+		segment_write(segment, slot % SEGMENT_SLOTS, content, features, err);
+	return ret ?: 1;
 }
 
 int features_visit(struct catalog *catalog, const struct backbone *backbone,

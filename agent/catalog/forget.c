@@ -11,12 +11,13 @@
 static int choose_photos(struct catalog *catalog, char *const *roots, size_t root_count,
 			 struct error *err)
 {
-	int ret = catalog_begin_write(catalog, err) ?:
-						      db_script(
-							      catalog,
-							      "CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); DELETE FROM chosen",
-							      err);
+	int ret = catalog_begin_write(catalog, err);
 
+	if (!ret)
+		ret = db_script(
+			catalog,
+			"CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); DELETE FROM chosen",
+			err);
 	for (size_t i = 0; !ret && i < root_count; i++) {
 		struct path_range range;
 
@@ -96,16 +97,21 @@ static int erase(struct catalog *catalog, struct error *err)
 	size_t count = 0;
 	int ret;
 
-	ret = db_run(catalog, err, "UPDATE courses SET changes = changes + (SELECT count(*) FROM taught WHERE head = courses.head AND content IN doomed)") ?:
-	      db_run(catalog, err, "DELETE FROM taught WHERE content IN doomed") ?:
-	      db_run(catalog, err,
-		     "UPDATE photos SET path = NULL, mount_length = 0, size = NULL, modified_ns = NULL, changed_ns = NULL,"
-		     " inode = NULL, content = NULL, error = NULL, deleted = 1, sequence = ? WHERE id IN chosen",
-		     DB_INT(catalog->sequence)) ?:
-	      db_numbers(catalog, &contents, &count, err,
-			 "SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
-			 " AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id)") ?:
-	      scrub_contents(catalog, contents, count, err);
+	ret = db_run(
+		catalog, err,
+		"UPDATE courses SET changes = changes + (SELECT count(*) FROM taught WHERE head = courses.head AND content IN doomed)");
+	if (!ret)
+		ret = db_run(catalog, err, "DELETE FROM taught WHERE content IN doomed") ?:
+			db_run(catalog, err,
+			       "UPDATE photos SET path = NULL, mount_length = 0, size = NULL, modified_ns = NULL, changed_ns = NULL,"
+			       " inode = NULL, content = NULL, error = NULL, deleted = 1, sequence = ? WHERE id IN chosen",
+			       DB_INT(catalog->sequence));
+	if (!ret)
+		ret = db_numbers(
+			catalog, &contents, &count, err,
+			"SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
+			" AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id)");
+	ret = ret ?: scrub_contents(catalog, contents, count, err);
 	free(contents);
 	return ret;
 }
@@ -121,8 +127,8 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 		choose_photos(catalog, roots, root_count, err) ?:
 		choose_former_paths(catalog, err)	       ?:
 		choose_contents(catalog, err)		       ?:
-		name_pupils(catalog, visitor, err)	       ?:
-								 announce(catalog, visitor, err);
+								 name_pupils(catalog, visitor, err);
+	ret = ret ?: announce(catalog, visitor, err);
 	if (dry_run) {
 		catalog_end(catalog, -ECANCELED, err);
 		return ret;

@@ -15,10 +15,11 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 	size_t count;
 	int ret;
 
-	ret = db_numbers(catalog, &contents, &count, err,
-			 "SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
-			 " AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)") ?:
-		      scrub_contents(catalog, contents, count, err);
+	ret = db_numbers(
+		catalog, &contents, &count, err,
+		"SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
+		" AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)");
+	ret = ret ?: scrub_contents(catalog, contents, count, err);
 	report->contents = (int64_t)count;
 	free(contents);
 	return ret;

@@ -151,13 +151,17 @@ int photos_visit_within(struct catalog *catalog, const char *root, photo_visitor
 			void *context, struct error *err)
 {
 	struct path_range range;
+	int ret;
 
 	path_range_below(&range, root);
-	return visit_rows(catalog, visit, context, err, SELECT_PHOTOS "WHERE path = ? AND NOT deleted", DB_VALUES(DB_PATH(root))) ?:
-		visit_rows(catalog, visit, context, err,
-			   SELECT_PHOTOS
-			   "WHERE path >= ? AND path < ? AND NOT deleted ORDER BY path",
-			   DB_VALUES(DB_PATH(range.low), DB_PATH(range.high)));
+	ret = visit_rows(catalog, visit, context, err,
+			 SELECT_PHOTOS "WHERE path = ? AND NOT deleted", DB_VALUES(DB_PATH(root)));
+	if (ret)
+		return ret;
+	return visit_rows(catalog, visit, context, err,
+			  SELECT_PHOTOS
+			  "WHERE path >= ? AND path < ? AND NOT deleted ORDER BY path",
+			  DB_VALUES(DB_PATH(range.low), DB_PATH(range.high)));
 }
 
 int photos_count_within(struct catalog *catalog, const char *root, int64_t *count,

@@ -77,10 +77,13 @@ int prediction_load(struct catalog *catalog, const struct stored_head *head, int
 		    struct prediction *prediction, struct error *err)
 {
 	char page[PAGE_RECORDS * LONGEST_RECORD];
+	int ret;
 
-	return load_page(catalog, head, content, page, err) ?:
-							      unpack(prediction, head,
-								     page + (uint64_t)content % PAGE_RECORDS * record_size(head));
+	ret = load_page(catalog, head, content, page, err);
+	if (ret)
+		return ret;
+	return unpack(prediction, head,
+		      page + (uint64_t)content % PAGE_RECORDS * record_size(head));
 }
 
 static void pack(char *record, const struct stored_head *head, const struct prediction *prediction)
@@ -125,17 +128,27 @@ static int store_page(struct catalog *catalog, const struct stored_head *head, i
 	static const char empty[PAGE_RECORDS * LONGEST_RECORD];
 	size_t size = PAGE_RECORDS * record_size(head);
 	uint16_t peaks[PEAKS] = { 0 };
+	int ret;
 
-	if (!memcmp(page, empty, size))
-		return db_run(catalog, err, "DELETE FROM predictions WHERE head = ? AND page = ?", DB_INT(head->id), DB_INT(number)) ?:
-			db_run(catalog, err, "DELETE FROM peaks WHERE head = ? AND page = ?",
-			       DB_INT(head->id), DB_INT(number));
+	if (!memcmp(page, empty, size)) {
+		ret = db_run(catalog, err, "DELETE FROM predictions WHERE head = ? AND page = ?",
+			     DB_INT(head->id), DB_INT(number));
+		if (ret)
+			return ret;
+		return db_run(catalog, err, "DELETE FROM peaks WHERE head = ? AND page = ?",
+			      DB_INT(head->id), DB_INT(number));
+	}
 	find_peaks(peaks, head, page);
-	return db_run(catalog, err, "INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET records = ?3", DB_INT(head->id), DB_INT(number), DB_BLOB(page, size)) ?:
-		db_run(catalog, err,
-		       "INSERT INTO peaks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET scores = ?3",
-		       DB_INT(head->id), DB_INT(number),
-		       DB_BLOB(peaks, peak_count(head) * sizeof(*peaks)));
+	ret = db_run(
+		catalog, err,
+		"INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET records = ?3",
+		DB_INT(head->id), DB_INT(number), DB_BLOB(page, size));
+	if (ret)
+		return ret;
+	return db_run(catalog, err,
+		      "INSERT INTO peaks VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET scores = ?3",
+		      DB_INT(head->id), DB_INT(number),
+		      DB_BLOB(peaks, peak_count(head) * sizeof(*peaks)));
 }
 
 int predictions_store(struct catalog *catalog, const struct stored_head *head,

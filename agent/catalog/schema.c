@@ -113,6 +113,6 @@ int schema_prepare(struct catalog *catalog, struct error *err)
 		err);
 	if (ret || tables)
 		return ret;
-	return db_script(catalog, "PRAGMA journal_mode = WAL", err) ?:
-								      db_script(catalog, schema, err);
+	ret = db_script(catalog, "PRAGMA journal_mode = WAL", err);
+	return ret ?: db_script(catalog, schema, err);
 }

@@ -53,10 +53,13 @@ static int lift_record(struct move *move, size_t i, struct error *err)
 	int64_t slot;
 	int ret;
 
-	ret = db_number(move->catalog, &slot, err, "DELETE FROM features WHERE content = ? AND backbone = ? RETURNING slot",
-			DB_INT(move->contents[i]), DB_INT(move->backbone->id)) ?:
-	      features_segment(move->catalog, &segment, move->backbone, slot, false, err) ?:
-	      segment_read(segment, slot % SEGMENT_SLOTS, move->contents[i], &features, err);
+	ret = db_number(move->catalog, &slot, err,
+			"DELETE FROM features WHERE content = ? AND backbone = ? RETURNING slot",
+			DB_INT(move->contents[i]), DB_INT(move->backbone->id));
+	if (!ret)
+		ret = features_segment(move->catalog, &segment, move->backbone, slot, false, err) ?:
+			segment_read(segment, slot % SEGMENT_SLOTS, move->contents[i], &features,
+				     err);
 	if (!ret)
 		memcpy(move->features + i * width, features, width * sizeof(half));
 	else
@@ -91,12 +94,13 @@ static int move_some(struct move *move, size_t batch, struct error *err)
 	struct catalog *catalog = move->catalog;
 	int ret;
 
-	ret = catalog_begin_write(catalog, err) ?:
-						  db_numbers(
-							  catalog, &move->contents, &move->count, err,
-							  "SELECT content FROM features WHERE backbone = ?1 AND"
-											    " slot >= (SELECT count(*) FROM features WHERE backbone = ?1) ORDER BY slot LIMIT ?2",
-							  DB_INT(move->backbone->id), DB_INT(batch));
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = db_numbers(
+			catalog, &move->contents, &move->count, err,
+			"SELECT content FROM features WHERE backbone = ?1 AND"
+			" slot >= (SELECT count(*) FROM features WHERE backbone = ?1) ORDER BY slot LIMIT ?2",
+			DB_INT(move->backbone->id), DB_INT(batch));
 	for (size_t i = 0; !ret && i < move->count; i++)
 		ret = lift_record(move, i, err);
 	for (size_t i = 0; !ret && i < move->count; i++)

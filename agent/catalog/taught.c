@@ -36,11 +36,15 @@ int taught_check_label(const char *label, struct error *err)
 static int count_changes(struct catalog *catalog, int64_t content, const char *head, int count,
 			 struct error *err)
 {
+	int ret;
+
 	if (!count)
 		return 0;
-	return db_run(catalog, err, "INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET changes = changes + ?2", DB_TEXT(head), DB_INT(count)) ?:
-		content_touch(catalog, content, err) ?:
-						       count;
+	ret = db_run(
+		catalog, err,
+		"INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET changes = changes + ?2",
+		DB_TEXT(head), DB_INT(count));
+	return ret ?: content_touch(catalog, content, err) ?: count;
 }
 
 /* A label keeps the spelling in which it was first taught. */
@@ -58,9 +62,10 @@ int taught_add(struct catalog *catalog, const struct taught *taught, int mistake
 		DB_INT(taught->negative), DB_TEXT(taught->group), DB_INT(mistaken),
 		DB_INT(taught->flagged), DB_INT(catalog->sequence));
 
-	return ret ?:
-		count_changes(catalog, taught->content, taught->head, sqlite3_changes(catalog->db),
-			      err);
+	if (ret)
+		return ret;
+	return count_changes(catalog, taught->content, taught->head, sqlite3_changes(catalog->db),
+			     err);
 }
 
 int taught_keep(struct catalog *catalog, const struct taught *taught, struct error *err)
@@ -268,9 +273,13 @@ int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 	if (ret || !earlier)
 		return ret;
 	/* So that forgetting the path finds them. */
-	ret = db_run(catalog, err, "UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?) WHERE content = ?", DB_PATH(photo->path), DB_INT(earlier)) ?:
-		db_number(catalog, &has_own, err, "SELECT 1 FROM taught WHERE content = ?",
-			  DB_INT(photo->content.id));
+	ret = db_run(
+		catalog, err,
+		"UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?) WHERE content = ?",
+		DB_PATH(photo->path), DB_INT(earlier));
+	if (!ret)
+		ret = db_number(catalog, &has_own, err, "SELECT 1 FROM taught WHERE content = ?",
+				DB_INT(photo->content.id));
 	return ret || has_own || !photo->content.id ?
 		ret :
 		pass_on(catalog, backbone, earlier, photo->content.id, err);

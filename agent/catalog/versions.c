@@ -75,16 +75,18 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 		DB_TEXT(head->name));
 
 	head->version = (int)number;
-	return ret					 ?:
-		head_store(catalog, backbone, head, err) ?:
-							   db_run(catalog, err,
-								  "INSERT INTO trainings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-								  DB_INT(head->id), DB_INT(training->time), DB_TEXT(training->method),
-								  DB_INT(training->seed), DB_INT(training->examples),
-								  DB_INT(training->held_out), DB_REAL(training->accuracy),
-								  DB_REAL(training->recall), DB_INT(training->sequence),
-								  DB_INT(training->changes), DB_INT(training->last_content),
-								  DB_TEXT(training->note));
+	if (ret)
+		return ret;
+	ret = head_store(catalog, backbone, head, err);
+	if (ret)
+		return ret;
+	return db_run(
+		catalog, err,
+		"INSERT INTO trainings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+		DB_INT(head->id), DB_INT(training->time), DB_TEXT(training->method),
+		DB_INT(training->seed), DB_INT(training->examples), DB_INT(training->held_out),
+		DB_REAL(training->accuracy), DB_REAL(training->recall), DB_INT(training->sequence),
+		DB_INT(training->changes), DB_INT(training->last_content), DB_TEXT(training->note));
 }
 
 int part_store(struct catalog *catalog, int64_t head, enum part part, const void *data, size_t size,

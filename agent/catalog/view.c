@@ -240,8 +240,9 @@ int view_row(struct view *view, struct row *row, const struct photo *photo, size
 		const struct stored_head *head;
 		struct prediction prediction;
 
-		ret = view_find_prediction(view, view->names[i], photo->content.id, &head, &prediction, err) ?:
-			add_head(view, view->names[i], head, &prediction, top, err);
+		ret = view_find_prediction(view, view->names[i], photo->content.id, &head,
+					   &prediction, err);
+		ret = ret ?: add_head(view, view->names[i], head, &prediction, top, err);
 		if (!ret && head && head_is_base(head))
 			base = head;
 	}

@@ -19,6 +19,7 @@ static int load_base_head(struct labeller *labeller, struct error *err)
 {
 	const struct model *model = labeller->model;
 	const struct node *classifier = graph_classifier(&model->graph);
+	int ret;
 
 	if (!classifier)
 		return 0;
@@ -30,8 +31,10 @@ static int load_base_head(struct labeller *labeller, struct error *err)
 	};
 	labeller->head.feature_count = labeller->backbone.feature_count;
 	labeller->head.class_count = model->config.class_count;
-	return tensor_load(&classifier->parameters[PARAMETER_WEIGHT], &labeller->head.weights, err) ?:
-		tensor_load(&classifier->parameters[PARAMETER_BIAS], &labeller->head.bias, err);
+	ret = tensor_load(&classifier->parameters[PARAMETER_WEIGHT], &labeller->head.weights, err);
+	if (ret)
+		return ret;
+	return tensor_load(&classifier->parameters[PARAMETER_BIAS], &labeller->head.bias, err);
 }
 
 static int load(struct labeller *labeller, struct catalog *catalog,

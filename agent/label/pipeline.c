@@ -112,8 +112,9 @@ static int start_stages(struct pipeline *pipeline, struct thread *threads, struc
 		ret = thread_start(&threads[FIRST_WORKER + i], "worker", worker_run, pipeline, err);
 	if (!ret && pipeline->options->estimate)
 		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
-	return ret								    ?:
-		thread_start(&threads[READER], "reader", read_stage, pipeline, err) ?:
+	if (ret)
+		return ret;
+	return thread_start(&threads[READER], "reader", read_stage, pipeline, err) ?:
 		thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
 }
 

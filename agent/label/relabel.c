@@ -142,11 +142,13 @@ static int run_chunks(struct pass *pass, int64_t generation)
 					      pass->backbone->slots);
 		if (!pass->count)
 			continue;
-		ret = crew_run(&relabelling->crew, DIV_ROUND_UP(pass->count, PIECE), predict_piece, pass, pass->err) ?:
-			catalog_end(catalog,
-				    catalog_begin_write(catalog, pass->err) ?:
-					    write_chunk(pass, generation),
-				    pass->err);
+		ret = crew_run(&relabelling->crew, DIV_ROUND_UP(pass->count, PIECE), predict_piece,
+			       pass, pass->err);
+		if (!ret)
+			ret = catalog_end(catalog,
+					  catalog_begin_write(catalog, pass->err) ?:
+						  write_chunk(pass, generation),
+					  pass->err);
 		if (ret)
 			return ret;
 		relabelling->relabelled += pass->count;

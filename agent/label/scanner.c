@@ -172,9 +172,10 @@ void *scanner_run(void *argument)
 	scanner_init(&scanner, pipeline);
 	scanner.walk.visit = visit;
 	scanner.walk.finish_root = finish_root;
-	ret = catalog_open(&scanner.catalog, pipeline->catalog_folder, CATALOG_PEEK, &scanner.err) ?:
-		pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
-						&scanner.err);
+	ret = catalog_open(&scanner.catalog, pipeline->catalog_folder, CATALOG_PEEK, &scanner.err);
+	if (!ret)
+		ret = pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
+						      &scanner.err);
 	if (ret)
 		pipeline_fail(pipeline, ret, &scanner.err);
 	pipeline->excluded = scanner.walk.excluded;

@@ -58,8 +58,9 @@ int sweep_former_paths(const struct label_options *options, struct catalog *cata
 	struct sweep sweep = { .options = options, .err = err };
 	int ret;
 
-	ret = photos_visit_holding(catalog, photo->content.id, FORMER_PATHS_CHECKED, check_photo, &sweep, err) ?:
-		mark_deleted(catalog, &sweep);
+	ret = photos_visit_holding(catalog, photo->content.id, FORMER_PATHS_CHECKED, check_photo,
+				   &sweep, err);
+	ret = ret ?: mark_deleted(catalog, &sweep);
 	free(sweep.deleted);
 	return ret;
 }

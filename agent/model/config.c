@@ -202,6 +202,7 @@ static int parse_timm_preprocess(struct preprocess *preprocess, json_t *settings
 	const char *mode = string_or(settings, "crop_mode", "center");
 	json_t *size = json_object_get(settings, "input_size");
 	double kept = number_or(settings, "crop_pct", 0.875);
+	int ret;
 
 	if (json_number_value(json_array_get(size, 0)) != 3)
 		return unsupported(err,
@@ -216,8 +217,8 @@ static int parse_timm_preprocess(struct preprocess *preprocess, json_t *settings
 	preprocess->centre_to_even = true;
 	read_colours(preprocess->mean, json_object_get(settings, "mean"), imagenet_mean);
 	read_colours(preprocess->deviation, json_object_get(settings, "std"), imagenet_deviation);
-	return set_interpolation(preprocess, string_or(settings, "interpolation", "bicubic"), err) ?:
-		check_preprocess(preprocess, err);
+	ret = set_interpolation(preprocess, string_or(settings, "interpolation", "bicubic"), err);
+	return ret ?: check_preprocess(preprocess, err);
 }
 
 /* Variants that differ only in ways that no tensor shows are left out of this list. */
@@ -259,6 +260,7 @@ static int parse_timm(struct model_config *config, json_t *root, struct error *e
 	json_t *arguments = json_object_get(root, "model_args");
 	const char *pooling;
 	size_t i = 0;
+	int ret;
 
 	while (fnmatch(timm_architectures[i].pattern, config->name, FNM_EXTMATCH))
 		if (++i == ARRAY_SIZE(timm_architectures))
@@ -269,20 +271,23 @@ static int parse_timm(struct model_config *config, json_t *root, struct error *e
 	config->attention_heads = timm_architectures[i].heads;
 	config->norm_epsilon = config->architecture == ARCHITECTURE_RESNET ? 1e-5f : 1e-6f;
 	pooling = config->architecture == ARCHITECTURE_RESNET ? "avg" : "token";
-	return expect_string(root, "global_pool", pooling, err)		  ?:
-		expect_string(arguments, "global_pool", pooling, err)	  ?:
-		parse_timm_arguments(config, arguments, err)		  ?:
-		parse_timm_preprocess(&config->preprocess, settings, err) ?:
-									    read_classes(config,
-				 json_object_get(root, "label_names") ?:
-												 json_object_get(settings, "label_names"),
-											 err);
+	ret = expect_string(root, "global_pool", pooling, err)	      ?:
+		expect_string(arguments, "global_pool", pooling, err) ?:
+		parse_timm_arguments(config, arguments, err)	      ?:
+		parse_timm_preprocess(&config->preprocess, settings, err);
+	if (ret)
+		return ret;
+	return read_classes(config,
+			    json_object_get(root, "label_names") ?:
+				    json_object_get(settings, "label_names"),
+			    err);
 }
 
 static int parse_transformers(struct model_config *config, json_t *root, struct error *err)
 {
 	bool vit = !strcmp(config->name, "vit");
 	double epsilon = 1e-5;
+	int ret;
 
 	if (!strcmp(config->name, "resnet")) {
 		config->architecture = ARCHITECTURE_RESNET;
@@ -301,8 +306,9 @@ static int parse_transformers(struct model_config *config, json_t *root, struct 
 	if (epsilon <= 0 || epsilon > 1)
 		return error_set(err, -EINVAL, "layer_norm_eps must be above 0 and at most 1");
 	config->norm_epsilon = (float)epsilon;
-	return expect_string(root, "hidden_act", config->architecture == ARCHITECTURE_RESNET ? "relu" : "gelu", err) ?:
-		read_classes(config, json_object_get(root, "id2label"), err);
+	ret = expect_string(root, "hidden_act",
+			    config->architecture == ARCHITECTURE_RESNET ? "relu" : "gelu", err);
+	return ret ?: read_classes(config, json_object_get(root, "id2label"), err);
 }
 
 static int load_object(json_t **root, const char *text, size_t size, struct error *err)
@@ -399,6 +405,7 @@ static int parse_preprocessor(struct model_config *config, json_t *root, struct 
 		string_or(root, "feature_extractor_type", usual_processors[config->architecture]));
 	size_t filter = to_size(number_or(root, "resample", strncmp(processor, "ViT", 3) ? 3 : 2));
 	struct preprocess *preprocess = &config->preprocess;
+	int ret;
 
 	if (!flag_or(root, "do_resize", true) || !flag_or(root, "do_rescale", true) ||
 	    fabs(number_or(root, "rescale_factor", 1 / 255.0) * 255 - 1) > 1e-4)
@@ -409,9 +416,13 @@ static int parse_preprocessor(struct model_config *config, json_t *root, struct 
 		preprocess->mean[i] = 0;
 		preprocess->deviation[i] = 1;
 	}
-	return set_interpolation(preprocess, filter < ARRAY_SIZE(pillow_filters) ? pillow_filters[filter] : "other", err) ?:
-		parse_geometry(preprocess, root, processor, err) ?:
-								   check_preprocess(preprocess, err);
+	ret = set_interpolation(
+		preprocess, filter < ARRAY_SIZE(pillow_filters) ? pillow_filters[filter] : "other",
+		err);
+	if (ret)
+		return ret;
+	ret = parse_geometry(preprocess, root, processor, err);
+	return ret ?: check_preprocess(preprocess, err);
 }
 
 int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,

@@ -60,12 +60,16 @@ static int repository_locate(struct repository *repository, const char *name, st
 {
 	int owner = (int)strcspn(name, "/");
 	char cache[PATH_MAX];
+	int ret;
 
 	*repository = (struct repository){ .name = name };
-	return cache_folder(cache, err) ?:
-		path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner, name, name + owner + 1) ?:
-		path_format(repository->locks, err, "%s/.locks/%s", cache,
-			    path_name(repository->folder));
+	ret = cache_folder(cache, err) ?:
+		path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner,
+			    name, name + owner + 1);
+	if (ret)
+		return ret;
+	return path_format(repository->locks, err, "%s/.locks/%s", cache,
+			   path_name(repository->folder));
 }
 
 static bool holds(const char *folder, const char *file)
@@ -220,11 +224,13 @@ static int pull_file(struct repository *repository, const char *file, struct err
 	if (!*repository->commit)
 		text_copy(repository->commit, remote.commit);
 	ret = path_format(blob, err, "%s/blobs/%s", repository->folder, remote.checksum) ?:
-		path_format(link, err, "%s/snapshots/%s/%s", repository->folder, repository->commit, file) ?:
-		path_format(lock, err, "%s/%s.lock", repository->locks, remote.checksum) ?:
-		make_parent(blob, err)							 ?:
-		make_parent(link, err)							 ?:
-		make_parent(lock, err);
+		path_format(link, err, "%s/snapshots/%s/%s", repository->folder, repository->commit,
+			    file);
+	if (!ret)
+		ret = path_format(lock, err, "%s/%s.lock", repository->locks, remote.checksum) ?:
+			make_parent(blob, err)						       ?:
+			make_parent(link, err)						       ?:
+			make_parent(lock, err);
 	if (ret)
 		return ret;
 
@@ -294,8 +300,8 @@ int hub_each(int (*visit)(void *context, const char *name, const char *folder), 
 	glob_t found;
 	int ret;
 
-	ret = cache_folder(cache, err) ?:
-					 path_format(pattern, err, "%s/" FOLDER_PREFIX "*--*", cache);
+	ret = cache_folder(cache, err);
+	ret = ret ?: path_format(pattern, err, "%s/" FOLDER_PREFIX "*--*", cache);
 	if (ret || glob(pattern, 0, NULL, &found))
 		return ret;
 	for (size_t i = 0; !ret && i < found.gl_pathc; i++) {

@@ -141,9 +141,8 @@ int model_open(struct model **model, const char *given, enum fit fit, download_p
 	*model = calloc(1, sizeof(**model));
 	if (!*model)
 		return error_memory(err);
-	ret = model_resolve_name((*model)->name, given, err) ?:
-		locate(*model, progress, err)		     ?:
-							       load(*model, fit, err);
+	ret = model_resolve_name((*model)->name, given, err) ?: locate(*model, progress, err);
+	ret = ret ?: load(*model, fit, err);
 	if (ret) {
 		model_close(*model);
 		*model = NULL;

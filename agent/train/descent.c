@@ -60,12 +60,14 @@ static int divide_gradient(const struct descent *descent, struct error *err)
 
 int descent_start(struct descent *descent, struct error *err)
 {
+	int ret;
+
 	descent->steps = 0;
 	descent->vectors = calloc((MOVE + 3 * DESCENT_MEMORY) * size_of(descent), sizeof(float));
 	if (!descent->vectors)
 		return error_memory(err);
-	return evaluate(descent, &descent->loss, vector(descent, GRADIENT), descent->weights, err) ?:
-		divide_gradient(descent, err);
+	ret = evaluate(descent, &descent->loss, vector(descent, GRADIENT), descent->weights, err);
+	return ret ?: divide_gradient(descent, err);
 }
 
 void descent_release(struct descent *descent)

@@ -42,9 +42,9 @@ int drift_baseline(float **baseline, int64_t *last_content, struct catalog *cata
 
 	*baseline = NULL;
 	*last_content = count ? *newest : 0;
-	ret = ret									   ?:
-		features_sample(catalog, backbone->id, NULL, SAMPLE, &sample, &count, err) ?:
-		mean_direction(baseline, catalog, backbone, sample, count, err);
+	if (!ret)
+		ret = features_sample(catalog, backbone->id, NULL, SAMPLE, &sample, &count, err) ?:
+			mean_direction(baseline, catalog, backbone, sample, count, err);
 	free(sample);
 	free(newest);
 	return ret;
@@ -72,8 +72,9 @@ static int measure_shift(struct standing *standing, struct catalog *catalog,
 				     SAMPLE, &contents, &count, err);
 
 	if (!ret && count >= FEWEST_NEW_PHOTOS) {
-		ret = part_load(catalog, standing->serving.id, PART_BASELINE, (void **)&before, &size, err) ?:
-			mean_direction(&after, catalog, backbone, contents, count, err);
+		ret = part_load(catalog, standing->serving.id, PART_BASELINE, (void **)&before,
+				&size, err);
+		ret = ret ?: mean_direction(&after, catalog, backbone, contents, count, err);
 		standing->shift = ret ? 0 : shift_between(before, after, backbone->feature_count);
 	}
 	standing->feature_drift = standing->shift > SHIFT_THRESHOLD;
@@ -108,9 +109,9 @@ int standing_survey(struct standing *standing, struct catalog *catalog,
 	}
 	free(versions);
 	standing->pending = course->changes - standing->latest.training.changes;
-	ret = ret ?:
-		    course_count(catalog, course->head, standing->serving.training.sequence,
-				 &standing->counts, err);
+	if (!ret)
+		ret = course_count(catalog, course->head, standing->serving.training.sequence,
+				   &standing->counts, err);
 	if (ret || !standing->serving.number)
 		return ret;
 	standing->error_drift = errs_more(standing);

@@ -83,8 +83,9 @@ static int judge(struct fitting *fitting, struct candidate *candidate)
 			candidate->logits + examples->folds[i].first * examples->head.class_count,
 			examples, examples->folds[i], candidate->weights + i * fitting->size,
 			fitting->crew, fitting->err);
-	return ret ?:
-		loss_calibrate(&candidate->calibration, examples, candidate->logits, fitting->err);
+	if (ret)
+		return ret;
+	return loss_calibrate(&candidate->calibration, examples, candidate->logits, fitting->err);
 }
 
 /* Keeps the next candidate if it is better. Returns the share by which it is. */
@@ -252,9 +253,9 @@ static int run(struct fitting *fitting, struct fitted *fit, bool refine)
 	fitting->best.penalty = RIDGE_PENALTY * unit;
 	fitting->best.calibration = (struct calibration){ 8, 0.5f };
 	ret = examples->fold_count ? search(fitting, try_ridge, RIDGE_PENALTY * unit) : 0;
-	ret = ret ?:
-		    ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
-				fitting->best.penalty, fitting->crew, fitting->err);
+	if (!ret)
+		ret = ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
+				  fitting->best.penalty, fitting->crew, fitting->err);
 	settle(fitting, fit);
 	if (!ret && refine && contrasts)
 		ret = refine_all(fitting, fit, LOGISTIC_PENALTY * unit);

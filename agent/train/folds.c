@@ -31,11 +31,12 @@ static int compare_fingerprints(const void *first, const void *second)
 static int compare_places(const void *first, const void *second)
 {
 	const struct example *a = first, *b = second;
+	int ret;
 
-	return ORDER(a->fold, b->fold)		      ?:
-		ORDER(a->unit, b->unit)		      ?:
-		ORDER(a->fingerprint, b->fingerprint) ?:
-							ORDER(a->content, b->content);
+	ret = ORDER(a->fold, b->fold)	?:
+		ORDER(a->unit, b->unit) ?:
+					  ORDER(a->fingerprint, b->fingerprint);
+	return ret ?: ORDER(a->content, b->content);
 }
 
 static int compare_units(const void *first, const void *second)

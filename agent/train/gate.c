@@ -102,6 +102,7 @@ static int load_rival(struct contest *contest, struct catalog *catalog,
 {
 	const struct stored_head *head = &contest->examples->head, *rival = &contest->rival.stored;
 	size_t classes = head->class_count;
+	int ret;
 
 	contest->rival.head = (struct head){ backbone->feature_count, rival->class_count,
 					     .independent = rival->independent };
@@ -114,10 +115,15 @@ static int load_rival(struct contest *contest, struct catalog *catalog,
 	contest->logits = contest->scores + rival->class_count;
 	for (size_t i = 0; i < classes; i++)
 		contest->places[i] = head_find_class(rival, head->classes[i].name);
-	return trained_load_weights(&contest->rival.head, catalog, rival->id, PART_TRIAL, err) ?:
-		part_load(catalog, rival->id, PART_LEARNED, (void **)&contest->learned, &contest->learned_size, err) ?:
-		part_load(catalog, rival->id, PART_HELD_OUT, (void **)&contest->held_out, &contest->held_out_size, err) ?:
-		tally_start(&contest->ours, classes, err)   ?:
+	ret = trained_load_weights(&contest->rival.head, catalog, rival->id, PART_TRIAL, err) ?:
+		part_load(catalog, rival->id, PART_LEARNED, (void **)&contest->learned,
+			  &contest->learned_size, err);
+	if (!ret)
+		ret = part_load(catalog, rival->id, PART_HELD_OUT, (void **)&contest->held_out,
+				&contest->held_out_size, err);
+	if (ret)
+		return ret;
+	return tally_start(&contest->ours, classes, err)    ?:
 		tally_start(&contest->theirs, classes, err) ?:
 		tally_start(&contest->spare, classes, err);
 }

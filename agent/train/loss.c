@@ -148,10 +148,11 @@ static int add_span(struct sweep *sweep, size_t shard, float *rows, struct span 
 		for (size_t c = 0; c < classes; c++)
 			values[c] = fabsf(values[c]) < 1e-12f ? 0 : values[c] * example->weight;
 	}
-	return ret ?:
-		     matrix_multiply(sweep->out + shard * classes * width, (int)width, true, 1,
-				     (struct matrix){ errors, (int)classes, count, (int)classes, true },
-				     (struct matrix){ rows, count, (int)width, (int)width }, err);
+	if (ret)
+		return ret;
+	return matrix_multiply(sweep->out + shard * classes * width, (int)width, true, 1,
+			       (struct matrix){ errors, (int)classes, count, (int)classes, true },
+			       (struct matrix){ rows, count, (int)width, (int)width }, err);
 }
 
 static int add_shard(void *context, size_t shard, int thread, struct error *err)

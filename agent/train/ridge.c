@@ -130,9 +130,11 @@ int sums_add_examples(struct sums *sums, const struct examples *examples, struct
 	for (size_t first = span.first; !ret && first < span.end; first += CHUNK) {
 		summing.chunk = (struct span){ first, MIN(first + CHUNK, span.end) };
 		summing.strips = summing.rows + CHUNK * sums->width;
-		ret = crew_run(crew, DIV_ROUND_UP(summing.chunk.end - first, READ_PIECE), read_piece, &summing, err) ?:
-			crew_run(crew, DIV_ROUND_UP(sums->width, STRIP) + 1, multiply_piece,
-				 &summing, err);
+		ret = crew_run(crew, DIV_ROUND_UP(summing.chunk.end - first, READ_PIECE),
+			       read_piece, &summing, err);
+		if (!ret)
+			ret = crew_run(crew, DIV_ROUND_UP(sums->width, STRIP) + 1, multiply_piece,
+				       &summing, err);
 	}
 	pages_unmap(summing.rows, size);
 	return ret;

@@ -32,10 +32,10 @@ int tally_confuse(struct tally *tally, uint32_t actual, uint32_t predicted, stru
 static int compare_confusions(const void *first, const void *second)
 {
 	const struct confusion *a = first, *b = second;
+	int ret;
 
-	return ORDER(b->photos, a->photos)  ?:
-		ORDER(a->actual, b->actual) ?:
-					      ORDER(a->predicted, b->predicted);
+	ret = ORDER(b->photos, a->photos) ?: ORDER(a->actual, b->actual);
+	return ret ?: ORDER(a->predicted, b->predicted);
 }
 
 void tally_finish(struct tally *tally)

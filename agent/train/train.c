@@ -31,9 +31,14 @@ static int take_snapshot(struct schooling *schooling)
 		if (!strcmp(courses[i].head, options->head))
 			training->changes = courses[i].changes;
 	free(courses);
-	return ret ?: photos_cursor(schooling->catalog, &training->sequence, schooling->err) ?:
-	       examples_load(&schooling->examples, schooling->catalog, schooling->backbone, options->head, options->memory, schooling->err) ?:
-	       drift_baseline(&schooling->baseline, &training->last_content, schooling->catalog, schooling->backbone, schooling->err);
+	if (!ret)
+		ret = photos_cursor(schooling->catalog, &training->sequence, schooling->err) ?:
+			examples_load(&schooling->examples, schooling->catalog, schooling->backbone,
+				      options->head, options->memory, schooling->err);
+	if (ret)
+		return ret;
+	return drift_baseline(&schooling->baseline, &training->last_content, schooling->catalog,
+			      schooling->backbone, schooling->err);
 }
 
 static int check_examples(const struct schooling *schooling)
@@ -64,9 +69,11 @@ static int learn(struct schooling *schooling)
 
 	schooling->head = (struct head){ examples->feature_count, examples->head.class_count };
 	ret = examples_divide(examples, options->seed, err) ?:
-		fit_examples(&schooling->fit, examples, strcmp(options->method, "statistics") != 0, &options->crew, err) ?:
-		fit_prototypes(&schooling->head, &schooling->fit, examples, err) ?:
-		gate_assess(&report->tally, &schooling->fit, examples, err);
+		fit_examples(&schooling->fit, examples, strcmp(options->method, "statistics") != 0,
+			     &options->crew, err);
+	if (!ret)
+		ret = fit_prototypes(&schooling->head, &schooling->fit, examples, err) ?:
+			gate_assess(&report->tally, &schooling->fit, examples, err);
 	if (!ret && !options->force)
 		ret = catalog_end(schooling->catalog,
 				  catalog_begin_read(schooling->catalog, err) ?:
@@ -140,14 +147,22 @@ static int store(struct schooling *schooling, bool publish)
 	size_t size = head->class_count * head->feature_count;
 	struct catalog *catalog = schooling->catalog;
 	struct error *err = schooling->err;
+	int ret;
 
 	head->prototypes[size] = head->floor;
-	return version_add(catalog, schooling->backbone->id, stored, &schooling->report->training, err) ?:
-		store_weights(schooling, PART_WEIGHTS, schooling->fit.weights) ?:
-		store_weights(schooling, PART_TRIAL, schooling->fit.trial)     ?:
-		part_store(catalog, stored->id, PART_PROTOTYPES, head->prototypes, (size + 1) * sizeof(float), err) ?:
-		part_store(catalog, stored->id, PART_BASELINE, schooling->baseline, (head->feature_count + 1) * sizeof(float), err) ?:
-		store_contents(schooling, PART_LEARNED, schooling->examples.count)	   ?:
+	ret = version_add(catalog, schooling->backbone->id, stored, &schooling->report->training,
+			  err);
+	if (!ret)
+		ret = store_weights(schooling, PART_WEIGHTS, schooling->fit.weights) ?:
+			store_weights(schooling, PART_TRIAL, schooling->fit.trial)   ?:
+			part_store(catalog, stored->id, PART_PROTOTYPES, head->prototypes,
+				   (size + 1) * sizeof(float), err);
+	if (!ret)
+		ret = part_store(catalog, stored->id, PART_BASELINE, schooling->baseline,
+				 (head->feature_count + 1) * sizeof(float), err);
+	if (ret)
+		return ret;
+	return store_contents(schooling, PART_LEARNED, schooling->examples.count)	   ?:
 		store_contents(schooling, PART_HELD_OUT, schooling->examples.folds[0].end) ?:
 		(publish ? head_publish(catalog, stored, err) : 0);
 }
@@ -160,9 +175,9 @@ int train(struct train_report *report, struct catalog *catalog, const struct bac
 	int ret;
 
 	*report = (struct train_report){ 0 };
-	ret = catalog_end(catalog, catalog_begin_read(catalog, err) ?: take_snapshot(&schooling), err) ?:
-		check_examples(&schooling) ?:
-					     learn(&schooling);
+	ret = catalog_end(catalog, catalog_begin_read(catalog, err) ?: take_snapshot(&schooling),
+			  err);
+	ret = ret ?: check_examples(&schooling) ?: learn(&schooling);
 	if (!ret) {
 		describe(&schooling);
 		report->published = options->publish && !*report->verdict.objection.message;

@@ -22,16 +22,20 @@ static int add_photo(struct catalog *catalog, const struct labeller *labeller, l
 	struct prediction prediction = { MIN(labeller->base.kept, labeller->base.class_count) };
 	char path[64];
 	struct photo photo = { .path = path, .content.facts = { .width = 1, .height = 1 } };
+	int ret;
 
 	snprintf(path, sizeof(path), "/generated/%07ld.jpg", number);
 	for (size_t i = 0; i < prediction.count; i++)
 		prediction.labels[i] = (struct label){ (number + i) % labeller->base.class_count,
 						       0.5f / (float)(1 << i) };
-	return digest_memory(&photo.content.digest, &number, sizeof(number)) ?:
-		content_store(catalog, &photo.content, &err)		     ?:
-		MIN(features_store(catalog, &labeller->backbone, photo.content.id, features, &err), 0) ?:
-		predictions_store(catalog, &labeller->base, &photo.content.id, &prediction, 1, &err) ?:
-		photo_store(catalog, &photo, &err);
+	ret = digest_memory(&photo.content.digest, &number, sizeof(number)) ?:
+		content_store(catalog, &photo.content, &err)		    ?:
+		MIN(features_store(catalog, &labeller->backbone, photo.content.id, features, &err),
+		    0);
+	if (!ret)
+		ret = predictions_store(catalog, &labeller->base, &photo.content.id, &prediction, 1,
+					&err);
+	return ret ?: photo_store(catalog, &photo, &err);
 }
 
 int main(int argc, char **argv)

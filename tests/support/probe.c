@@ -52,8 +52,8 @@ static int run_blocks(const struct graph *graph, enum engine_kind kind, struct b
 	struct engine *engine;
 	int ret;
 
-	ret = engine_create(&engine, kind, graph, range, err) ?:
-								runner_create(&runner, engine, err);
+	ret = engine_create(&engine, kind, graph, range, err);
+	ret = ret ?: runner_create(&runner, engine, err);
 	while (!ret && fread(in, sizeof(*in), in_count, stdin) == in_count) {
 		ret = runner_run(runner, in + in_count, in, 1, err);
 		fwrite(in + in_count, sizeof(*in), out_count, stdout);

@@ -12,9 +12,9 @@
 
 static int open_and_count(struct run *run, struct catalog_counts *counts, struct error *err)
 {
-	int ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
-							     catalog_count(run->catalog, counts, err);
+	int ret = run_open_catalog(run, CATALOG_PEEK, err);
 
+	ret = ret ?: catalog_count(run->catalog, counts, err);
 	if (ret)
 		return ret;
 	if (!catalog_exists(run->catalog))
@@ -86,9 +86,8 @@ int command_gc(struct run *run, struct error *err)
 	struct gc_report report;
 	int ret;
 
-	ret = open_and_count(run, &before, err)	       ?:
-		catalog_gc(run->catalog, &report, err) ?:
-							 catalog_count(run->catalog, &after, err);
+	ret = open_and_count(run, &before, err) ?: catalog_gc(run->catalog, &report, err);
+	ret = ret ?: catalog_count(run->catalog, &after, err);
 	if (ret)
 		return ret;
 	return output_object(run->options.format,

@@ -38,10 +38,14 @@ int run_open_view(struct run *run, struct error *err)
 	bool chosen = run->options.model || run->options.fit >= 0;
 	int ret;
 
-	ret = (chosen ? run_open_labeller(run, NULL, err) : run_open_catalog(run, CATALOG_PEEK, err)) ?:
-		catalog_begin_read(run->catalog, err) ?:
-		view_open(&run->view, run->catalog, chosen ? &run->labeller->backbone.key : NULL,
-			  run->options.head, err);
+	ret = (chosen ? run_open_labeller(run, NULL, err) :
+			run_open_catalog(run, CATALOG_PEEK, err));
+	if (!ret)
+		ret = catalog_begin_read(run->catalog, err);
+	if (!ret)
+		ret = view_open(&run->view, run->catalog,
+				chosen ? &run->labeller->backbone.key : NULL, run->options.head,
+				err);
 	if (ret || run->view.layer_count)
 		return ret;
 	if (chosen)

@@ -79,10 +79,10 @@ static int find_name(struct exam *exam, const char *name)
 static int compare_answers(const void *first, const void *second)
 {
 	const struct answer *a = first, *b = second;
+	int ret;
 
-	return ORDER(a->content, b->content) ?:
-		strcmp(a->path, b->path)     ?:
-					       ORDER(a->actual, b->actual);
+	ret = ORDER(a->content, b->content) ?: strcmp(a->path, b->path);
+	return ret ?: ORDER(a->actual, b->actual);
 }
 
 static int list_answers(struct exam *exam)
@@ -190,9 +190,12 @@ int command_eval(struct run *run, struct error *err)
 
 	if (!options->csv == !options->arguments.count)
 		return usage_error(err, "eval needs one of DIR and --csv FILE");
-	ret = load_head(&exam) ?:
-	      (options->csv ? gather_csv(run, &exam.lessons, options->csv, err) : gather_folders(run, &exam.lessons, options->arguments.words[0], err)) ?:
-	      catalog_begin_read(run->catalog, err) ?: sit(&exam);
+	ret = load_head(&exam);
+	if (!ret)
+		ret = (options->csv ? gather_csv(run, &exam.lessons, options->csv, err) :
+				      gather_folders(run, &exam.lessons,
+						     options->arguments.words[0], err));
+	ret = ret ?: catalog_begin_read(run->catalog, err) ?: sit(&exam);
 	if (!ret)
 		ret = output_object(options->format,
 				    json_pack("{ss si sI so so sI so so}", "head", exam.stored->name, "version", exam.stored->version, "photos",

@@ -107,9 +107,14 @@ static int write_taught(void *context, const struct taught *taught)
 	json_t *object = json_object();
 	char hex[DIGEST_HEX_SIZE];
 	int ret = records_set_path(object, taught->path, format == OUTPUT_CSV) ?:
-		json_object_update_new(object, json_pack("{so so* ss sb sb ss}", "label", records_string(taught->label), "group", taught->group ? records_string(taught->group) : NULL, "head", taught->head, "negative", taught->negative, "flagged", taught->flagged, "sha256", digest_to_hex(&taught->digest, hex))) ?:
-		output_record(format, taught_columns, object, NULL);
+		json_object_update_new(
+			object,
+			json_pack("{so so* ss sb sb ss}", "label", records_string(taught->label),
+				  "group", taught->group ? records_string(taught->group) : NULL,
+				  "head", taught->head, "negative", taught->negative, "flagged",
+				  taught->flagged, "sha256", digest_to_hex(&taught->digest, hex)));
 
+	ret = ret ?: output_record(format, taught_columns, object, NULL);
 	json_decref(object);
 	exporting->run->counts.photos++;
 	return ret ? error_memory(exporting->err) : 0;

@@ -35,9 +35,12 @@ static int report(void *context, const char *path, bool shared)
 
 	snprintf(line, sizeof(line), "%s%s", path,
 		 shared ? "  (another path has the same photo, and keeps it)" : "");
-	ret = records_set_path(object, path, options->format == OUTPUT_CSV) ?:
-		json_object_update_new(object, json_pack("{sb sb}", "deleted", !options->dry_run, "shared", shared)) ?:
-		output_record(options->format, columns, object, line);
+	ret = records_set_path(object, path, options->format == OUTPUT_CSV);
+	if (!ret)
+		ret = json_object_update_new(
+			object,
+			json_pack("{sb sb}", "deleted", !options->dry_run, "shared", shared));
+	ret = ret ?: output_record(options->format, columns, object, line);
 	json_decref(object);
 	forgetting->run->counts.photos++;
 	return ret ? error_memory(forgetting->err) : 0;

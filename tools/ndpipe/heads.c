@@ -140,15 +140,17 @@ int command_model_export(struct run *run, struct error *err)
 		if (!ret && !run->labeller->base.class_count)
 			ret = error_set(err, -ENOENT, "%s has no head of its own",
 					run->labeller->backbone.model);
-		return ret ?:
-			     weights_export(path, &run->labeller->head, &run->labeller->base,
-					    run->labeller->backbone.model, err);
+		if (ret)
+			return ret;
+		return weights_export(path, &run->labeller->head, &run->labeller->base,
+				      run->labeller->backbone.model, err);
 	}
-	ret = ret						     ?:
-		run_find_backbone(run, &backbone, err)		     ?:
-		choose_version(run, &backbone, false, &version, err) ?:
-		load_version(run, &trained, &backbone, version.head, (int)run->options.version, err) ?:
-		weights_export(path, &trained.head, &trained.stored, backbone.model, err);
+	if (!ret)
+		ret = run_find_backbone(run, &backbone, err)		     ?:
+			choose_version(run, &backbone, false, &version, err) ?:
+			load_version(run, &trained, &backbone, version.head,
+				     (int)run->options.version, err);
+	ret = ret ?: weights_export(path, &trained.head, &trained.stored, backbone.model, err);
 	trained_release(&trained);
 	return ret;
 }

@@ -178,9 +178,11 @@ int command_model_use(struct run *run, struct error *err)
 
 	if (!options->arguments.count && !options->model && options->fit < 0)
 		return usage_error(err, "model use needs a model, or --fit");
-	ret = run_open_labeller(run, options->arguments.count ? options->arguments.words[0] : NULL, err) ?:
-		run_open_catalog(run, CATALOG_CREATE, err) ?:
-		labeller_enrol(run->labeller, run->catalog, true, err);
+	ret = run_open_labeller(run, options->arguments.count ? options->arguments.words[0] : NULL,
+				err);
+	if (!ret)
+		ret = run_open_catalog(run, CATALOG_CREATE, err) ?:
+			labeller_enrol(run->labeller, run->catalog, true, err);
 	if (!ret)
 		log_note(
 			"the default is now %s (fit %s); each photo keeps its old labels until it has new ones",

@@ -163,8 +163,8 @@ int export_sidecars(struct run *run, struct error *err)
 	if (run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
 	ret = photos_visit_within(run->catalog, "/", visit_photo, &writing, err) ?:
-		write_shared(&writing)						 ?:
-										   output_flush(err);
+		write_shared(&writing);
+	ret = ret ?: output_flush(err);
 	for (size_t i = 0; i < writing.shared_count; i++)
 		wish_release(&writing.shared[i]);
 	free(writing.shared);

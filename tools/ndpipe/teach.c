@@ -206,10 +206,13 @@ static int teach(struct teaching *teaching)
 		log_note("%s labels in all are on photos that have another",
 			 text_number(teaching->doubled));
 	run->counts.skipped = lessons->refused;
-	return output_object(options->format,
-			     json_pack("{sI sI sI sI}", "taught", (json_int_t)teaching->taught, "removed", (json_int_t)teaching->removed,
-				       "unchanged", (json_int_t)teaching->unchanged, "refused", (json_int_t)lessons->refused), err) ?:
-	       gather_outcome(run, lessons);
+	ret = output_object(options->format,
+			    json_pack("{sI sI sI sI}", "taught", (json_int_t)teaching->taught,
+				      "removed", (json_int_t)teaching->removed, "unchanged",
+				      (json_int_t)teaching->unchanged, "refused",
+				      (json_int_t)lessons->refused),
+			    err);
+	return ret ?: gather_outcome(run, lessons);
 }
 
 int command_teach(struct run *run, struct error *err)

@@ -173,9 +173,8 @@ static int run(struct agent_config *config, struct error *err)
 	sigset_t signals;
 	pid_t worker;
 
-	ret = complete_config(config, err)   ?:
-		libraries_check(config, err) ?:
-					       choose_identity(config, &identity, err);
+	ret = complete_config(config, err) ?: libraries_check(config, err);
+	ret = ret ?: choose_identity(config, &identity, err);
 	if (ret) {
 		log_error("%s", err->message);
 		return EXIT_USAGE;

@@ -190,22 +190,24 @@ static dnnl_status_t describe_step(dnnl_primitive_desc_t *result, const struct s
 	dnnl_primitive_attr_t attributes = NULL;
 	dnnl_status_t status;
 
-	status = make_attributes(&attributes, step)    ?:
-		activation_layout(&in, step->in_shape) ?:
-							 activation_layout(&out, node->shape);
-	if (!status && (node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL))
+	status = make_attributes(&attributes, step) ?: activation_layout(&in, step->in_shape);
+	status = status ?: activation_layout(&out, node->shape);
+	if (!status && (node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL)) {
 		status = describe_pooling(
 			result, attributes, dnnl_forward_inference,
 			node->op == OP_MAX_POOL ? dnnl_pooling_max :
 						  dnnl_pooling_avg_exclude_padding,
 			view(in), view(out), strides, size, no_dilation, near, far);
-	else if (!status)
+	} else if (!status) {
 		status = weights_layout(&weights, step, false) ?:
-			layout_init(&bias, 1, (dnnl_dims_t){ node->shape.channels }, dnnl_f32, dnnl_a) ?:
-			describe_convolution(result, attributes, dnnl_forward_inference,
-					     dnnl_convolution_direct, view(in), view(weights),
-					     view(bias), view(out), strides, no_dilation, near,
-					     far);
+			layout_init(&bias, 1, (dnnl_dims_t){ node->shape.channels }, dnnl_f32,
+				    dnnl_a);
+		if (!status)
+			status = describe_convolution(result, attributes, dnnl_forward_inference,
+						      dnnl_convolution_direct, view(in),
+						      view(weights), view(bias), view(out), strides,
+						      no_dilation, near, far);
+	}
 	dnnl_primitive_attr_destroy(attributes);
 	layout_release(in);
 	layout_release(out);
@@ -228,8 +230,9 @@ static dnnl_status_t pack_weights(struct primitive *primitive, const struct step
 	if (!primitive->weights)
 		return dnnl_out_of_memory;
 	status = weights_layout(&stored, step, true) ?:
-		dnnl_reorder_primitive_desc_create(&description, view(stored), machine, packed, machine, NULL) ?:
-		dnnl_primitive_create(&reorder, description);
+		dnnl_reorder_primitive_desc_create(&description, view(stored), machine, packed,
+						   machine, NULL);
+	status = status ?: dnnl_primitive_create(&reorder, description);
 	if (!status) {
 		const struct binding bindings[] = {
 			{ DNNL_ARG_FROM, view(stored), values },

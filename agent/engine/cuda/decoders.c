@@ -89,9 +89,8 @@ static nvjpegStatus_t choose(struct gpu_queue *queue, const struct gpu_jpeg *jpe
 	if (!status && !queue->header)
 		status = nvjpegJpegStreamCreate(handle, &queue->header);
 	if (!status)
-		status =
-			nvjpegJpegStreamParseHeader(handle, jpeg->data, jpeg->size, queue->header) ?:
-			nvjpegJpegStreamGetFrameDimensions(queue->header, &width, &height);
+		status = nvjpegJpegStreamParseHeader(handle, jpeg->data, jpeg->size, queue->header);
+	status = status ?: nvjpegJpegStreamGetFrameDimensions(queue->header, &width, &height);
 	if (status || (int)width != jpeg->width || (int)height != jpeg->height)
 		return status ?: NVJPEG_STATUS_BAD_JPEG;
 	if (hardware && nvjpegDecodeBatchedSupported(hardware, queue->header, &unsupported))
@@ -148,9 +147,14 @@ static nvjpegStatus_t decode_alone(struct gpu_queue *queue, const struct gpu_jpe
 
 	status = start_lone(lone, handle)						?:
 		nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, lone->file) ?:
-		nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters, lone->file) ?:
-		nvjpegDecodeJpegTransferToDevice(handle, lone->decoder, lone->state, lone->file, queue->stream) ?:
-		nvjpegDecodeJpegDevice(handle, lone->decoder, lone->state, &image, queue->stream);
+		nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters,
+				     lone->file);
+	if (!status)
+		status = nvjpegDecodeJpegTransferToDevice(handle, lone->decoder, lone->state,
+							  lone->file, queue->stream);
+	if (!status)
+		status = nvjpegDecodeJpegDevice(handle, lone->decoder, lone->state, &image,
+						queue->stream);
 	/* The next file uses the same buffers. */
 	return cudaStreamSynchronize(queue->stream) ? NVJPEG_STATUS_EXECUTION_FAILED : status;
 }

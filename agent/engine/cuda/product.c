@@ -55,11 +55,14 @@ int product_describe(struct product *product, const struct gpu_task *task, struc
 	if (!status && task->fused)
 		status = set_operation(product, EPILOGUE, uint32_t, epilogues[task->activation]);
 	if (!status)
-		status =
-			lay_out(&product->weights, CUDA_R_16F, weight_rows, weight_columns, task->weights, task->batch) ?:
-			lay_out(&product->in, CUDA_R_16F, task->rows, task->depth, task->in, task->batch) ?:
-			lay_out(&product->out, task->wide ? CUDA_R_32F : CUDA_R_16F, task->rows,
-				task->columns, task->out, task->batch);
+		status = lay_out(&product->weights, CUDA_R_16F, weight_rows, weight_columns,
+				 task->weights, task->batch);
+	if (!status)
+		status = lay_out(&product->in, CUDA_R_16F, task->rows, task->depth, task->in,
+				 task->batch);
+	if (!status)
+		status = lay_out(&product->out, task->wide ? CUDA_R_32F : CUDA_R_16F, task->rows,
+				 task->columns, task->out, task->batch);
 	return status ? error_set(err, -EINVAL, "cuBLASLt: %s", cublasLtGetStatusString(status)) :
 			0;
 }
@@ -69,10 +72,14 @@ static cublasStatus_t state_preferences(cublasLtMatmulPreference_t preference,
 					const struct gpu_task *task)
 {
 	uint32_t out_alignment = task->wide ? 16 : task->alignment;
+	cublasStatus_t status;
 
-	return set_preference(preference, MAX_WORKSPACE_BYTES, uint64_t, task->workspace_size) ?:
-		set_preference(preference, REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) ?:
-		set_preference(preference, MIN_ALIGNMENT_A_BYTES, uint32_t, task->alignment) ?:
+	status = set_preference(preference, MAX_WORKSPACE_BYTES, uint64_t, task->workspace_size) ?:
+		set_preference(preference, REDUCTION_SCHEME_MASK, uint32_t,
+			       CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+	if (status)
+		return status;
+	return set_preference(preference, MIN_ALIGNMENT_A_BYTES, uint32_t, task->alignment)  ?:
 		set_preference(preference, MIN_ALIGNMENT_B_BYTES, uint32_t, task->alignment) ?:
 		set_preference(preference, MIN_ALIGNMENT_C_BYTES, uint32_t, out_alignment)   ?:
 		set_preference(preference, MIN_ALIGNMENT_D_BYTES, uint32_t, out_alignment);

@@ -140,9 +140,11 @@ static int queue_create(struct gpu_device *device, struct gpu_queue **result, st
 		return error_memory(err);
 	queue->device = device;
 	ret = select_device(device, err) ?:
-		runtime_check(cudaStreamCreateWithFlags(&queue->stream, cudaStreamNonBlocking), "making a stream", err) ?:
-		runtime_check(cudaEventCreateWithFlags(&queue->event, cudaEventDisableTiming),
-			      "making an event", err);
+		runtime_check(cudaStreamCreateWithFlags(&queue->stream, cudaStreamNonBlocking),
+			      "making a stream", err);
+	if (!ret)
+		ret = runtime_check(cudaEventCreateWithFlags(&queue->event, cudaEventDisableTiming),
+				    "making an event", err);
 	if (ret)
 		queue_destroy(queue);
 	else
@@ -266,10 +268,15 @@ static int decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t 
 
 static int follow(struct gpu_queue *queue, struct gpu_queue *leader, struct error *err)
 {
-	return select_device(queue->device, err) ?:
-		runtime_check(cudaEventRecord(queue->event, leader->stream), "ordering streams", err) ?:
-		runtime_check(cudaStreamWaitEvent(queue->stream, queue->event, 0),
-			      "ordering streams", err);
+	int ret;
+
+	ret = select_device(queue->device, err) ?:
+		runtime_check(cudaEventRecord(queue->event, leader->stream), "ordering streams",
+			      err);
+	if (ret)
+		return ret;
+	return runtime_check(cudaStreamWaitEvent(queue->stream, queue->event, 0),
+			     "ordering streams", err);
 }
 
 __attribute__((visibility("default"))) const struct gpu_operations ndpipe_gpu_operations = {

@@ -143,11 +143,15 @@ static int queue_network(struct feeder *feeder, size_t count, struct error *err)
 		const struct program *program = program_for(network, count - first);
 
 		part = MIN(count - first, (size_t)program->batch);
-		ret = operations->copy(queue, network->input, feeder->input + first * network->input_size, part * network->input_size, err) ?:
-			operations->perform(queue, program->recording, NULL, err) ?:
-			operations->copy(queue, feeder->features + first * network->feature_count,
-					 network_value(network, program, network->plan.out),
-					 part * network->feature_count * sizeof(half), err);
+		ret = operations->copy(queue, network->input,
+				       feeder->input + first * network->input_size,
+				       part * network->input_size, err);
+		if (!ret)
+			ret = operations->perform(queue, program->recording, NULL, err) ?:
+				operations->copy(queue,
+						 feeder->features + first * network->feature_count,
+						 network_value(network, program, network->plan.out),
+						 part * network->feature_count * sizeof(half), err);
 		if (!ret && network->kept)
 			ret = operations->copy(queue, feeder->labels + first * network->kept,
 					       network->labels,

@@ -51,11 +51,13 @@ static int allocate(struct feeder *feeder, struct error *err)
 		return ret;
 	}
 	feeder->staging = staging;
-	return operations->queue_create(device, &feeder->queue, err)				  ?:
+	ret = operations->queue_create(device, &feeder->queue, err)				  ?:
 		operations->allocate(device, (void **)&feeder->mirror, feeder->staging_size, err) ?:
-		operations->allocate(device, (void **)&feeder->decoded, engine->decoded_size, err) ?:
-		operations->allocate(device, (void **)&feeder->input,
-				     engine->batch * engine->network.input_size, err);
+		operations->allocate(device, (void **)&feeder->decoded, engine->decoded_size, err);
+	if (ret)
+		return ret;
+	return operations->allocate(device, (void **)&feeder->input,
+				    engine->batch * engine->network.input_size, err);
 }
 
 int feeder_create(struct feeder **result, struct gpu_engine *engine, struct error *err)
@@ -287,8 +289,8 @@ int feeder_load(struct feeder *feeder, struct gpu_photo *const *photos, size_t c
 		ret = decode(feeder, photos, first, ends[i], err)	     ?:
 			launch(feeder, CUDA_FIND_MARKS, first, ends[i], err) ?:
 			launch(feeder, CUDA_RESIZE, first, ends[i], err);
-	return ret ?:
-		     operations->copy(feeder->queue, feeder->pictures,
-				      mirrored(feeder, feeder->pictures),
-				      count * sizeof(*feeder->pictures), err);
+	if (ret)
+		return ret;
+	return operations->copy(feeder->queue, feeder->pictures, mirrored(feeder, feeder->pictures),
+				count * sizeof(*feeder->pictures), err);
 }

@@ -145,14 +145,16 @@ static int load_batch(struct guard *guard, int batch, struct gpu_photo **photos)
 	const struct network *network = guard->network;
 	const struct gpu_operations *operations = network->gpu->operations;
 	struct feeder *feeder = guard->engine->idle[0];
+	int ret;
 
 	for (int i = 0; i < batch; i++)
 		photos[i] = &guard->subjects[i == batch - 1].decoded;
 	for (int i = 0; i < PHOTOS; i++)
 		runner_load(guard->subjects[i].runner, guard->subjects[i].input);
-	return feeder_load(feeder, photos, batch, guard->err) ?:
-		operations->copy(feeder->queue, network->input, feeder->input, batch * network->input_size, guard->err) ?:
-		operations->wait(feeder->queue, guard->err);
+	ret = feeder_load(feeder, photos, batch, guard->err) ?:
+		operations->copy(feeder->queue, network->input, feeder->input,
+				 batch * network->input_size, guard->err);
+	return ret ?: operations->wait(feeder->queue, guard->err);
 }
 
 static int check_step(struct guard *guard, const struct program *program, int index)
@@ -167,8 +169,8 @@ static int check_step(struct guard *guard, const struct program *program, int in
 		struct subject *subject = &guard->subjects[i];
 
 		ret = runner_step(subject->runner, index, &subject->expected, guard->err) ?:
-			fetch(guard, network->queue, out + count * i * (program->batch - 1), count) ?:
-			judge(guard, subject->expected, count);
+			fetch(guard, network->queue, out + count * i * (program->batch - 1), count);
+		ret = ret ?: judge(guard, subject->expected, count);
 	}
 	if (ret)
 		step_blame(network->graph, step, guard->err);

@@ -71,10 +71,13 @@ static int check_nan_survives(const struct network *network, const struct progra
 	half result = 0;
 	int ret;
 
-	ret = network->gpu->operations->copy(network->queue, (void *)step_input(network, program, step), &nan, sizeof(nan), err) ?:
-		step_queue(network, program, index, err) ?:
-		gpu_download(network->gpu, network->queue, &result,
-			     network_value(network, program, step->out), sizeof(result), err);
+	ret = network->gpu->operations->copy(
+		network->queue, (void *)step_input(network, program, step), &nan, sizeof(nan), err);
+	if (!ret)
+		ret = step_queue(network, program, index, err) ?:
+			gpu_download(network->gpu, network->queue, &result,
+				     network_value(network, program, step->out), sizeof(result),
+				     err);
 	return ret || !half_is_finite(result) ? ret : error_set(err, -EDOM, "it hides overflows");
 }
 
@@ -108,10 +111,10 @@ static int compete(const struct network *network, const struct program *program,
 
 		if (ret == -ENOENT)
 			break;
-		ret = ret						?:
-			check(network, program, index, err)		?:
-			measure(network, program, index, &seconds, err) ?:
-			check_nan_survives(network, program, index, err);
+		if (!ret)
+			ret = check(network, program, index, err)		?:
+				measure(network, program, index, &seconds, err) ?:
+				check_nan_survives(network, program, index, err);
 		sound += !ret;
 		if (!ret && seconds < *best_seconds) {
 			loser = best->routines[0];
