@@ -126,8 +126,8 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 	ret = crashes_collect(catalog, err)		       ?:
 		choose_photos(catalog, roots, root_count, err) ?:
 		choose_former_paths(catalog, err)	       ?:
-		choose_contents(catalog, err)		       ?:
-								 name_pupils(catalog, visitor, err);
+								 choose_contents(catalog, err);
+	ret = ret ?: name_pupils(catalog, visitor, err);
 	ret = ret ?: announce(catalog, visitor, err);
 	if (dry_run) {
 		catalog_end(catalog, -ECANCELED, err);

@@ -137,8 +137,8 @@ static int run_once(enum engine_kind kind, const struct graph *graph, struct blo
 	struct engine *engine;
 	int ret;
 
-	ret = engine_create(&engine, kind, graph, range, err) ?:
-								runner_create(&runner, engine, err);
+	ret = engine_create(&engine, kind, graph, range, err);
+	ret = ret ?: runner_create(&runner, engine, err);
 	ret = ret ?: runner_run(runner, out, in, 1, err);
 	runner_destroy(runner);
 	engine_destroy(engine);

@@ -74,7 +74,11 @@ static int store(struct collector *collector, struct job *job)
 	if (!ret && photo->content.id)
 		ret = sweep_former_paths(collector->pipeline->options, collector->catalog, photo,
 					 &collector->err);
-	return ret ?: taught_follow_path(collector->catalog, &collector->pipeline->labeller->backbone, photo, &collector->err) ?: photo_store(collector->catalog, photo, &collector->err);
+	if (!ret)
+		ret = taught_follow_path(collector->catalog,
+					 &collector->pipeline->labeller->backbone, photo,
+					 &collector->err);
+	return ret ?: photo_store(collector->catalog, photo, &collector->err);
 }
 
 static void settle(struct collector *collector, const struct job *job)

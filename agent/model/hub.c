@@ -216,9 +216,10 @@ static int pull_file(struct repository *repository, const char *file, struct err
 	int fd, ret, length = (int)strlen(endpoint);
 	struct remote_file remote;
 
-	ret = path_format(url, err, "%.*s/%s/resolve/%s/%s", length - (endpoint[length - 1] == '/'), endpoint, repository->name,
-			  *repository->commit ? repository->commit : "main", file) ?:
-		      download_describe(&remote, url, err);
+	ret = path_format(url, err, "%.*s/%s/resolve/%s/%s", length - (endpoint[length - 1] == '/'),
+			  endpoint, repository->name,
+			  *repository->commit ? repository->commit : "main", file);
+	ret = ret ?: download_describe(&remote, url, err);
 	if (ret)
 		return ret;
 	if (!*repository->commit)

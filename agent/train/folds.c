@@ -33,9 +33,8 @@ static int compare_places(const void *first, const void *second)
 	const struct example *a = first, *b = second;
 	int ret;
 
-	ret = ORDER(a->fold, b->fold)	?:
-		ORDER(a->unit, b->unit) ?:
-					  ORDER(a->fingerprint, b->fingerprint);
+	ret = ORDER(a->fold, b->fold) ?: ORDER(a->unit, b->unit);
+	ret = ret ?: ORDER(a->fingerprint, b->fingerprint);
 	return ret ?: ORDER(a->content, b->content);
 }
 

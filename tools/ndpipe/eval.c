@@ -197,12 +197,18 @@ int command_eval(struct run *run, struct error *err)
 						     options->arguments.words[0], err));
 	ret = ret ?: catalog_begin_read(run->catalog, err) ?: sit(&exam);
 	if (!ret)
-		ret = output_object(options->format,
-				    json_pack("{ss si sI so so sI so so}", "head", exam.stored->name, "version", exam.stored->version, "photos",
-					      (json_int_t)exam.tally.overall.photos, "accuracy", scores_share(tally_share(exam.tally.overall)),
-					      "mean_recall", scores_share(tally_mean_recall(&exam.tally)), "abstained", (json_int_t)exam.abstained,
-					      "classes", scores_by_class(&exam.tally, exam.names), "confusions", scores_confusions(&exam.tally, exam.names)),
-				    err) ?: gather_outcome(run, &exam.lessons);
+		ret = output_object(
+			options->format,
+			json_pack("{ss si sI so so sI so so}", "head", exam.stored->name, "version",
+				  exam.stored->version, "photos",
+				  (json_int_t)exam.tally.overall.photos, "accuracy",
+				  scores_share(tally_share(exam.tally.overall)), "mean_recall",
+				  scores_share(tally_mean_recall(&exam.tally)), "abstained",
+				  (json_int_t)exam.abstained, "classes",
+				  scores_by_class(&exam.tally, exam.names), "confusions",
+				  scores_confusions(&exam.tally, exam.names)),
+			err);
+	ret = ret ?: gather_outcome(run, &exam.lessons);
 	tally_release(&exam.tally);
 	free(exam.features);
 	free(exam.answers);

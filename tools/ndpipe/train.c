@@ -97,13 +97,21 @@ static void remark(const struct train_report *report, const struct options *opti
 static int show(const struct train_report *report, enum output_format format, struct error *err)
 {
 	const struct training *training = &report->training;
+	int ret;
 
-	return output_object(format,
-		json_pack("{ss si sb ss sI sI so so so so}", "head", report->head.name, "version", report->head.version, "published", report->published,
-			  "activation", report->head.independent ? "sigmoid" : "softmax", "examples", (json_int_t)training->examples,
-			  "held_out", (json_int_t)training->held_out, "accuracy", scores_share(training->accuracy), "mean_recall",
-			  scores_share(training->recall), "classes", scores_by_class(&report->tally, report->head.classes), "confusions",
-			  scores_confusions(&report->tally, report->head.classes)), err) ?: output_flush(err);
+	ret = output_object(
+		format,
+		json_pack("{ss si sb ss sI sI so so so so}", "head", report->head.name, "version",
+			  report->head.version, "published", report->published, "activation",
+			  report->head.independent ? "sigmoid" : "softmax", "examples",
+			  (json_int_t)training->examples, "held_out",
+			  (json_int_t)training->held_out, "accuracy",
+			  scores_share(training->accuracy), "mean_recall",
+			  scores_share(training->recall), "classes",
+			  scores_by_class(&report->tally, report->head.classes), "confusions",
+			  scores_confusions(&report->tally, report->head.classes)),
+		err);
+	return ret ?: output_flush(err);
 }
 
 int command_train(struct run *run, struct error *err)
