@@ -169,14 +169,14 @@ static int drop_empty_classes(struct examples *examples, struct error *err)
 	return 0;
 }
 
-/* Sums the positives' directions, and finds the least cosine between one and the sum of the rest. */
-static int measure_class(const struct examples *examples, float *sum, float *row, float *least,
+/* Sums the positives' directions, and finds the mean cosine between one and the sum of the rest. */
+static int measure_class(const struct examples *examples, float *sum, float *row, float *usual,
 			 struct error *err)
 {
 	size_t width = examples->feature_count, positives = 0;
 	int ret = 0;
 
-	*least = 1;
+	*usual = 0;
 	for (size_t i = 0; !ret && i < 2 * examples->count; i++) {
 		size_t index = i % examples->count;
 		float along;
@@ -189,26 +189,26 @@ static int measure_class(const struct examples *examples, float *sum, float *row
 		if (i == index)
 			cpu_add_scaled(sum, row, 1 / cpu_length(row, width), width);
 		else if (positives > 1)
-			*least = fminf(*least,
-				       (along - 1) /
-					       sqrtf(fmaxf(cpu_dot(sum, sum, width) - 2 * along + 1,
-							   1e-9f)));
+			*usual += (along - 1) / (float)positives /
+				sqrtf(fmaxf(cpu_dot(sum, sum, width) - 2 * along + 1, 1e-9f));
 	}
+	if (positives < 2)
+		*usual = 1;
 	return ret;
 }
 
-/* Photos as like the class as its own examples are may well belong to it, and are no contrast. */
+/* Photos as like the class as its typical example may well belong to it, and are no contrast. */
 static int add_contrast(struct loading *loading)
 {
 	struct examples *examples = loading->examples;
 	size_t width = examples->feature_count, count = 0;
-	float *sum = calloc(2 * examples_width(examples), sizeof(float)), *row = sum + width, least;
+	float *sum = calloc(2 * examples_width(examples), sizeof(float)), *row = sum + width, usual;
 	int64_t *contents = NULL;
 	int ret;
 
 	if (!sum)
 		return error_memory(loading->err);
-	ret = measure_class(examples, sum, row, &least, loading->err) ?:
+	ret = measure_class(examples, sum, row, &usual, loading->err) ?:
 		features_sample(loading->catalog, loading->backbone->id, examples->head.name,
 				CONTRAST_PHOTOS, &contents, &count, loading->err);
 	for (size_t i = 0; !ret && i < count; i++) {
@@ -216,7 +216,7 @@ static int add_contrast(struct loading *loading)
 				    loading->err);
 		if (ret > 0 &&
 		    cpu_dot(sum, row, width) <
-			    least * cpu_length(sum, width) * cpu_length(row, width))
+			    usual * cpu_length(sum, width) * cpu_length(row, width))
 			ret = add_target(loading, contents[i], (struct target){ 0, true }, NULL);
 		else if (ret > 0 || ret == ERROR_DAMAGED_FEATURES)
 			ret = 0;

@@ -99,6 +99,12 @@ static void describe(struct schooling *schooling)
 	training->held_out = (int64_t)examples_held_out(examples);
 	training->accuracy = tally_share(report->tally.overall);
 	training->recall = tally_mean_recall(&report->tally);
+	/* A contrast alone says nothing of whether the class is found. */
+	if (examples->count > examples->taught && !report->tally.cells[0].photos) {
+		training->held_out = 0;
+		training->accuracy = -1;
+		training->recall = -1;
+	}
 	text_copy(training->note, *objection ? objection : options->reason);
 	report->lacking = examples->lacking;
 	report->several = examples->several;

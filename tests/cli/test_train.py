@@ -323,3 +323,12 @@ def test_a_search_ranks_as_the_stored_scores_do(ndpipe):
         assert [row["match"] for row in found] == sorted(
             (row["match"] for row in found), reverse=True
         )
+
+
+def test_one_example_claims_no_accuracy(world, ndpipe):
+    world.rows(THREE)
+    world.teach({"our dog": 1})
+    result = ndpipe("train")
+    assert (result.rows[0]["accuracy"], result.rows[0]["held_out"]) == (None, 0)
+    assert "accuracy is unknown" in result.err
+    assert "no head 'custon'" in ndpipe("suggest", "--head", "custon").err

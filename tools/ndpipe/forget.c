@@ -57,7 +57,7 @@ static void name_pupils(const json_t *pupils)
 	}
 	if (json_array_size(pupils))
 		log_note(
-			"weights cannot forget: to be rid of those, run 'ndpipe train --force' and then 'ndpipe gc'");
+			"weights cannot forget: to be rid of those, run 'ndpipe train --force --head NAME' for each head and then 'ndpipe gc'");
 }
 
 int command_forget(struct run *run, struct error *err)

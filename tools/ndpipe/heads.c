@@ -46,7 +46,7 @@ int command_model_history(struct run *run, struct error *err)
 	free(versions);
 	if (!ret && !count)
 		log_note(
-			"no such head has been trained on %s: see 'ndpipe teach' and 'ndpipe train'",
+			"no such head has been trained on %s with this fit: see 'ndpipe teach' and 'ndpipe train'",
 			backbone.model);
 	if (!ret)
 		return output_list(run->options.format, columns, list, err);
@@ -64,7 +64,7 @@ static int choose_version(struct run *run, const struct backbone *backbone, bool
 				err);
 
 	if (!ret && !count)
-		ret = error_set(err, -ENOENT, "no such head has been trained on %s",
+		ret = error_set(err, -ENOENT, "no such head has been trained on %s with this fit",
 				backbone->model);
 	else if (!ret && strcmp(versions[0].head, versions[count - 1].head) != 0)
 		ret = usage_error(err, "there are several heads: choose one with --head");

@@ -226,6 +226,14 @@ int command_teach(struct run *run, struct error *err)
 	return ret;
 }
 
+static bool is_trained(const struct view *view, const char *name)
+{
+	for (size_t i = 0; view->layer_count && i < view->layers->head_count; i++)
+		if (!strcmp(view->layers->heads[i].name, name))
+			return true;
+	return false;
+}
+
 int command_suggest(struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
@@ -243,6 +251,10 @@ int command_suggest(struct run *run, struct error *err)
 	ret = run_open_view(run, err);
 	if (ret)
 		return ret;
+	if (!is_trained(&run->view, head))
+		log_note(
+			"no head '%s' is trained on this model and fit, so these are only a varied sample",
+			head);
 	rows_begin(stdout, options->format);
 	return run->view.layer_count ? search_worth_teaching(&search, head, err) : 0;
 }

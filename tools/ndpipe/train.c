@@ -12,6 +12,8 @@
 #include "scores.h"
 #include "terminal.h"
 
+#define FEW_COMPARED 50
+
 static void show_progress(void *context, uint64_t done, uint64_t total)
 {
 	progress_show(context, "relabelling ", done, total, "photos");
@@ -86,9 +88,11 @@ static void remark(const struct train_report *report, const struct options *opti
 		log_warning(
 			"no example could be held out, so the accuracy is unknown: teach at least two of each class, in different groups");
 	if (*report->verdict.objection.message)
-		log_warning(
-			"version %d is not published: %s. Look for wrong labels, or use --force",
-			head->version, report->verdict.objection.message);
+		log_warning("version %d is not published: %s. %s, or use --force", head->version,
+			    report->verdict.objection.message,
+			    report->verdict.compared < FEW_COMPARED ?
+				    "So few can differ by chance: teach more" :
+				    "Look for wrong labels");
 	else if (options->no_publish)
 		log_note("'ndpipe model rollback %d --head %s' makes this version serve",
 			 head->version, head->name);
