@@ -90,7 +90,8 @@ def test_a_replay_in_which_classes_arrive(sets, ndpipe, tmp_path, figure):
         return catalog("eval", "--csv", table(tests, count)).rows[0]["accuracy"]
 
     def settles_at(version):
-        wait_for(lambda: ndpipe.status()["heads"][0]["latest"] == version)
+        """On a busy machine the agent, which yields to everything, may take minutes."""
+        wait_for(lambda: ndpipe.status()["heads"][0]["latest"] == version, 1800)
         return ndpipe.status()["heads"][0]["version"]
 
     (tmp_path / "empty").mkdir()

@@ -7,8 +7,8 @@ import time
 from .programs import BUILD
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 60
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -33,7 +33,8 @@ class Agent:
             *map(str, options),
         ]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, stderr=log)
+            # In its own scheduling group, so that a busy test run does not starve it.
+            self.process = subprocess.Popen(command, stderr=log, start_new_session=True)
 
     def __enter__(self):
         wait_for(
