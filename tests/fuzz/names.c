@@ -33,10 +33,8 @@ static void check_output(const struct row *row, enum output_format format)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = strndup((const char *)data, size), path[PATH_MAX];
-	struct stored_head head = { .classes = &(struct class_name){ text, text },
-				    .class_count = 1 };
 	struct photo photo = { .path = text };
-	struct row row = { &photo, text, &(struct row_label){ &head }, 1 };
+	struct row row = { &photo, text, &(struct row_label){ "custom", text }, 1 };
 	struct filter filter = { .excluded = { &text, 1 } };
 	struct error err;
 
