@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/word_list.h"
 
 struct setting;
 
@@ -21,11 +21,6 @@ struct setting {
 	size_t field; /* an offset */
 	const char *help; /* NULL hides it */
 	int64_t least, most;
-};
-
-struct word_list {
-	char **words;
-	size_t count;
 };
 
 setting_parser setting_flag; /* a bool; @text may be NULL for true */

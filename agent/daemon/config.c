@@ -198,9 +198,7 @@ int agent_config_load(struct agent_config *config, int argc, char **argv, struct
 
 void agent_config_release(struct agent_config *config)
 {
-	for (size_t i = 0; i < config->strings.count; i++)
-		free(config->strings.words[i]);
-	free(config->strings.words);
+	word_list_release(&config->strings);
 	free(config->libraries.words);
 	free(config->filter.excluded.words);
 	free(config->filter.included.words);

@@ -144,16 +144,11 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 	return ret;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void drop_repeats(struct word_list *paths)
 {
 	size_t kept = 1;
 
-	qsort(paths->words, paths->count, sizeof(*paths->words), compare_paths);
+	word_list_sort(paths);
 	for (size_t i = 1; i < paths->count; i++) {
 		if (strcmp(paths->words[i], paths->words[kept - 1]) != 0)
 			paths->words[kept++] = paths->words[i];
@@ -161,13 +156,6 @@ static void drop_repeats(struct word_list *paths)
 			free(paths->words[i]);
 	}
 	paths->count = kept;
-}
-
-static void free_paths(struct word_list *paths)
-{
-	for (size_t i = 0; i < paths->count; i++)
-		free(paths->words[i]);
-	free(paths->words);
 }
 
 void workplace_rest(const struct workplace *workplace, double seconds)
@@ -196,7 +184,7 @@ static void work_through(struct lane *lane, struct word_list *paths, bool reread
 		earlier = err;
 		workplace_rest(lane->workplace, RETRY_SECONDS);
 	}
-	free_paths(paths);
+	word_list_release(paths);
 }
 
 static void *run_lane(void *argument)
@@ -266,6 +254,6 @@ void lane_stop(struct lane *lane)
 	pthread_cond_signal(&lane->has_work);
 	pthread_mutex_unlock(&lane->lock);
 	thread_join(&lane->thread);
-	free_paths(&lane->waiting[false]);
-	free_paths(&lane->waiting[true]);
+	word_list_release(&lane->waiting[false]);
+	word_list_release(&lane->waiting[true]);
 }

@@ -72,12 +72,10 @@ int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *er
 static int add_keyword(struct word_list *list, XmpStringPtr item, struct error *err)
 {
 	char *text = strdup(xmp_string_cstr(item));
-	char **word = text ? array_append(list->words, list->count) : NULL;
+	int ret = text ? word_list_add_copy(list, text_trim(text), err) : error_memory(err);
 
-	if (word)
-		*word = strdup(text_trim(text));
 	free(text);
-	return word && *word ? 0 : error_memory(err);
+	return ret;
 }
 
 /* Some programs write a lone keyword as plain text instead of a list. */
@@ -172,12 +170,8 @@ static int sidecar_open(struct sidecar *sidecar, const char *data, size_t size, 
 
 static void sidecar_close(struct sidecar *sidecar)
 {
-	for (struct word_list *list = sidecar->keywords; list < sidecar->keywords + FIELDS;
-	     list++) {
-		for (size_t i = 0; i < list->count; i++)
-			free(list->words[i]);
-		free(list->words);
-	}
+	for (size_t i = 0; i < FIELDS; i++)
+		word_list_release(&sidecar->keywords[i]);
 	if (sidecar->xmp)
 		xmp_free(sidecar->xmp);
 }
@@ -211,14 +205,6 @@ static bool hierarchy_has(const struct sidecar *sidecar, const char *word, bool 
 	return false;
 }
 
-static bool lists(const struct word_list *list, const char *word)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (!strcmp(list->words[i], word))
-			return true;
-	return false;
-}
-
 /*
  * Whether a flat @word is a photo manager's copy of a part of our keyword. While the form that we
  * wrote is still in that field, and the bare root is not, nothing has flattened it, and the word is
@@ -227,7 +213,7 @@ static bool lists(const struct word_list *list, const char *word)
 static bool is_flattened(const struct sidecar *sidecar, const char *word)
 {
 	const struct word_list *flat = &sidecar->keywords[FLAT];
-	bool has_root = lists(flat, ROOT);
+	bool has_root = word_list_has(flat, ROOT);
 
 	for (size_t i = 0; !has_root && i < flat->count; i++)
 		if (is_ours(flat->words[i]) && is_part_of(word, flat->words[i]))
@@ -281,7 +267,7 @@ static bool is_stale(const struct sidecar *sidecar, size_t index, const char *ke
 		     const struct word_list *labels)
 {
 	if (is_ours(keyword))
-		return keyword[strlen(ROOT)] ? !lists(labels, keyword + strlen(ROOT) + 1) :
+		return keyword[strlen(ROOT)] ? !word_list_has(labels, keyword + strlen(ROOT) + 1) :
 					       index == FLAT;
 	return index == FLAT && is_flattened(sidecar, keyword);
 }
@@ -304,7 +290,7 @@ static int update_field(struct sidecar *sidecar, size_t index, const struct word
 	}
 	for (size_t i = 0; i < labels->count; i++) {
 		snprintf(text, sizeof(text), ROOT "%c%s", field->separator, labels->words[i]);
-		if (lists(list, text))
+		if (word_list_has(list, text))
 			continue;
 		good &= xmp_append_array_item(
 			sidecar->xmp, field->space, field->name,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/path.h"
-#include "base/settings.h"
+#include "base/word_list.h"
 
 /* The photo's sidecar: 1 if it exists, or 0 and the name that a new one gets. */
 int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *err);

@@ -16,16 +16,16 @@ struct hit {
 	int64_t content;
 	float score;
 	const struct stored_head *head; /* that predicted it, or NULL */
-	const bool *
-		meant; /* if not NULL, it stands for a page of predictions, and @score is a bound */
+	/* With this it stands for a page of predictions, and @score is a bound. */
+	const bool *meant;
 };
 
 /* One search in progress. */
 struct hunt {
 	struct search *search;
 	struct error *err;
-	struct hit
-		*hits; /* a heap, which gives the first few of a million without sorting the rest */
+	/* A heap gives the first few of a million hits without sorting the rest. */
+	struct hit *hits;
 	size_t hit_count;
 	struct hit current;
 	bool **meanings; /* one for each head */

@@ -28,11 +28,6 @@ static int pass_over(void *context, const struct row *row, struct error *err)
 	return 0;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Whatever is no file is left for gather_content(), since the catalog may know it all the same. */
 static int compute_listed(struct run *run, const struct lessons *lessons, struct error *err)
 {
@@ -45,7 +40,7 @@ static int compute_listed(struct run *run, const struct lessons *lessons, struct
 		return error_memory(err);
 	for (size_t i = 0; i < lessons->count; i++)
 		paths[i] = (char *)lessons->items[i].path;
-	qsort(paths, lessons->count, sizeof(*paths), compare_paths);
+	word_list_sort(&(struct word_list){ paths, lessons->count });
 	for (size_t i = 0; !run->options.remove && i < lessons->count; i++)
 		if ((!roots.count || strcmp(paths[i], paths[roots.count - 1]) != 0) &&
 		    !stat(paths[i], &info) && !S_ISDIR(info.st_mode))

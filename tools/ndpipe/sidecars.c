@@ -30,24 +30,14 @@ struct writing {
 
 static void wish_release(struct wish *wish)
 {
-	for (size_t i = 0; i < wish->keywords.count; i++)
-		free(wish->keywords.words[i]);
-	free(wish->keywords.words);
+	word_list_release(&wish->keywords);
 	free(wish->photo);
 	free(wish->sidecar);
 }
 
 static int add_keyword(struct word_list *keywords, const char *name, struct error *err)
 {
-	char **slot;
-
-	for (size_t i = 0; i < keywords->count; i++)
-		if (!strcmp(keywords->words[i], name))
-			return 0;
-	slot = array_append(keywords->words, keywords->count);
-	if (slot)
-		*slot = strdup(name);
-	return slot && *slot ? 0 : error_memory(err);
+	return word_list_has(keywords, name) ? 0 : word_list_add_copy(keywords, name, err);
 }
 
 static int report(const struct options *options, const char *photo, const char *sidecar,
