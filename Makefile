@@ -22,7 +22,7 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2) >&2)
 
 # Expanded on use, since "make run" installs the packages first.
 packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash libnl-genl-3.0 inih \
-	exempi-2.0
+	exempi-2.0 libssl libnats librdmacm libzstd
 helper_packages := vips libraw_r libseccomp libjpeg lcms2
 package_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(packages)))
 includes = -I. -Iagent -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNDPIPE_VERSION='"$(VERSION)"'

@@ -6,6 +6,14 @@
 #include <stdio.h>
 
 static log_sink *current_sink;
+static _Thread_local log_listener *listener;
+static _Thread_local void *listener_context;
+
+void log_divert(log_listener *listen, void *context)
+{
+	listener = listen;
+	listener_context = context;
+}
 
 void log_set_sink(log_sink *sink)
 {
@@ -17,10 +25,11 @@ void log_message(enum log_level level, const char *format, ...)
 	char message[2 * PATH_MAX];
 	va_list args;
 
-	if (!current_sink)
-		return;
 	va_start(args, format);
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
-	current_sink(level, message);
+	if (listener)
+		listener(listener_context, level, message);
+	else if (current_sink)
+		current_sink(level, message);
 }

@@ -22,6 +22,10 @@ static inline const char *log_prefix(enum log_level level)
 }
 
 void log_set_sink(log_sink *sink);
+/* Have the calling thread's messages go to @listen instead, until this is called with NULL. */
+typedef void log_listener(void *context, enum log_level level, const char *message);
+void log_divert(log_listener *listen, void *context);
+
 void log_message(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 
 #define log_note(...) log_message(LOG_LEVEL_NOTE, __VA_ARGS__)

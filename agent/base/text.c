@@ -110,12 +110,15 @@ static uint32_t next_folded(const char **text)
 	return towlower_l(towupper_l(character, unicode_locale()), unicode_locale());
 }
 
-bool text_same_words(const char *a, const char *b)
+int text_compare_words(const char *a, const char *b)
 {
-	while (*a && *b)
-		if (next_folded(&a) != next_folded(&b))
-			return false;
-	return !*a && !*b;
+	while (*a && *b) {
+		uint32_t first = next_folded(&a), second = next_folded(&b);
+
+		if (first != second)
+			return ORDER(first, second);
+	}
+	return !!*a - !!*b;
 }
 
 char *text_trim(char *text)

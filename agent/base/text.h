@@ -26,7 +26,12 @@ char *text_clean(const char *text, enum text_style style);
 size_t text_width(const char *text);
 
 /* Compare as people do: in any letter case, with '_' and '-' as spaces. */
-bool text_same_words(const char *a, const char *b);
+int text_compare_words(const char *a, const char *b);
+
+static inline bool text_same_words(const char *a, const char *b)
+{
+	return !text_compare_words(a, b);
+}
 
 /* Cut the blanks off both ends, no-break spaces among them. Returns where the rest starts. */
 char *text_trim(char *text);

@@ -72,6 +72,8 @@ static const char schema[] =
 	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
 	" scores BLOB NOT NULL, PRIMARY KEY (head, page)) WITHOUT ROWID;"
 
+	"CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
+
 	/* No cascade here: only forgetting a photo may take its taught labels with it. */
 	"CREATE TABLE taught ("
 	" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL,"

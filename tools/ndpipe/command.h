@@ -2,7 +2,7 @@
 /* What every subcommand is given, and the steps that several of them share. */
 #pragma once
 
-#include "label/pipeline.h"
+#include "label/site.h"
 #include "options.h"
 #include "output.h"
 
@@ -55,8 +55,6 @@ int run_open_view(struct run *run, struct error *err);
 
 /* Open the catalog, and find there the backbone that the options ask for. */
 int run_find_backbone(struct run *run, struct backbone *backbone, struct error *err);
-
-typedef int row_report(void *context, const struct row *row, struct error *err);
 
 /* Bring the photos at @roots into the catalog, which is made if need be, with a bar and Ctrl-C. */
 int run_pipeline(struct run *run, const struct word_list *roots, row_report *report, void *context,

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+#include "base/bytes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void *bytes_extend(struct bytes *bytes, size_t size)
+{
+	bytes->failed |= size > SIZE_MAX / 4 - bytes->size;
+	if (!bytes->failed && (!bytes->data || bytes->size + size > bytes->room)) {
+		size_t room = MAX(bytes->size + size, bytes->room + bytes->room / 2 + 64);
+		uint8_t *data = realloc(bytes->data, room);
+
+		if (data)
+			*bytes = (struct bytes){ data, bytes->size, room };
+		bytes->failed = !data;
+	}
+	if (bytes->failed)
+		return NULL;
+	bytes->size += size;
+	return bytes->data + bytes->size - size;
+}
+
+void bytes_add(struct bytes *bytes, const void *data, size_t size)
+{
+	void *added = bytes_extend(bytes, size);
+
+	if (added && size)
+		memcpy(added, data, size);
+}
+
+void bytes_release(struct bytes *bytes)
+{
+	free(bytes->data);
+	*bytes = (struct bytes){ 0 };
+}
+
+bool slice_take(struct slice *slice, void *out, size_t size)
+{
+	if (size > slice->size)
+		return false;
+	if (out && size)
+		memcpy(out, slice->data, size);
+	if (size)
+		*slice = (struct slice){ slice->data + size, slice->size - size };
+	return true;
+}

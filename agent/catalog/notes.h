@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* Small values that a catalog keeps by name for the cluster that it belongs to. */
+#pragma once
+
+#include "base/bytes.h"
+#include "catalog/catalog.h"
+
+/* Adds the value to @value. Returns 1, or 0 if there is none. */
+int note_load(struct catalog *catalog, const char *name, struct bytes *value, struct error *err);
+
+/* Needs a write transaction. */
+int note_store(struct catalog *catalog, const char *name, struct slice value, struct error *err);

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A call is one request over a link. It is answered by any number of parcels, and then by one whose
+ * kind is "done" or "failed". What the answering thread logs meanwhile is logged at the caller's.
+ */
+#pragma once
+
+#include "cluster/cluster.h"
+#include "label/site.h"
+
+struct node;
+
+/* The answering side. */
+struct call {
+	struct node *node;
+	struct cluster *cluster;
+	struct site *site;
+	struct link *link; /* NULL for an order that was left on the board */
+	const struct parcel *request;
+	struct parcel result; /* for "done"; its fields start as an empty object */
+};
+
+typedef int service(struct call *call, struct error *err);
+
+/* Send a parcel ahead of the result, as link_send() does. Without a link it is dropped. */
+int call_send(struct call *call, json_t *fields, struct slice data, struct error *err);
+
+/* Have @serve answer @call, and send the outcome. Returns an error only if the link has failed. */
+int call_answer(struct call *call, service *serve, struct error *err);
+
+/* The calling side. A result other than zero ends the call, and is returned. */
+typedef int answer_visitor(void *context, struct parcel *parcel, struct error *err);
+
+/*
+ * After the request has been sent, take in the answer. No parcel may have more than @most bytes, and
+ * @visit may be NULL if there is to be none but the last. Returns the service's own error, with its
+ * message, or the link's; *@refused, unless it is NULL, tells which. Either way, release @result.
+ */
+int call_hear(struct link *link, size_t most, answer_visitor *visit, void *context,
+	      struct parcel *result, bool *refused, struct error *err);
+
+/* Send @fields, which this takes over, and hear an answer that is one parcel of modest size. */
+int call_make(struct link *link, json_t *fields, struct slice data, struct parcel *result,
+	      struct error *err);

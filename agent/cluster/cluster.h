@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/* One program's place in a cluster: who the members are, and how to reach them. Any threads may share one. */
+#pragma once
+
+#include "cluster/board.h"
+#include "link/link.h"
+
+struct cluster {
+	struct credentials *credentials;
+	struct board *board;
+};
+
+struct cluster_options {
+	const char *folder;
+	bool agent; /* it announces itself, and starts even while NATS is down; else it is a command */
+	bool module; /* follow the peers that ndpipe.ko holds, if it is loaded */
+	const struct word_list *peers; /* or NULL: each "NAME ADDRESS:PORT [TRANSPORT]" */
+};
+
+int cluster_open(struct cluster **cluster, const struct cluster_options *options,
+		 struct error *err);
+
+/* An agent that has announced itself is absent from then on. @cluster may be NULL. */
+void cluster_close(struct cluster *cluster);
+
+/*
+ * An agent calls this several times in each lease's time. It says that it runs as @role and listens at
+ * @endpoint, where a wildcard stands for the address that it reaches NATS from.
+ */
+int cluster_announce(struct cluster *cluster, enum role role, const struct endpoint *endpoint,
+		     const json_t *report, struct error *err);
+
+/* An agent that has ever announced itself, and has not been removed. */
+struct member {
+	char name[NODE_NAME_SIZE];
+	enum role role;
+	bool present;
+
+	/* While it is present. */
+	struct endpoint endpoint;
+	json_t *report;
+};
+
+/* Those with any of @roles, by name. On failure too, call members_free(). */
+int cluster_list(struct cluster *cluster, enum role roles, struct member **members, size_t *count,
+		 struct error *err);
+void members_free(struct member *members, size_t count);
+
+/*
+ * Reach a present member, by the address and transport that were set for it here or else by those that
+ * it announced. It must have a certificate for @role. -EHOSTDOWN means that it is away.
+ */
+int cluster_dial(struct cluster *cluster, const char *name, enum role role, struct link **link,
+		 struct error *err);
+
+/*
+ * Whether a caller is a member now: it is on the board under that very certificate, which has not been
+ * revoked. Fails with -EKEYREVOKED if not.
+ */
+int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err);
+
+/* Going by the list of revocations that was last seen; it is quick, and works without NATS. */
+bool cluster_revoked(struct cluster *cluster, const struct identity *identity);
+
+/* As seal_open(), but a revoked signer is -EKEYREVOKED. @signer may be NULL. */
+int cluster_unseal(struct cluster *cluster, const char *purpose, const json_t *sealed,
+		   enum role roles, json_t **value, struct identity *signer, struct error *err);

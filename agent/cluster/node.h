@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The agent as a member of a cluster: it announces itself, answers calls, follows the ledger and the
+ * orders that were left for it, and as a tuner competes for the lease. All of that is on threads of its own.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/crew.h"
+#include "cluster/call.h"
+
+/* What the agent lends its node. Any threads may call these. */
+struct node_host {
+	/* A connection to the catalog, with the model that is in use. */
+	int (*open_site)(struct node_host *host, struct site **site, struct error *err);
+	void (*close_site)(struct site *site);
+
+	/* Take up the catalog's default model now, if that has changed. */
+	int (*follow_model)(struct node_host *host, struct error *err);
+
+	struct crew crew;
+	const atomic_bool *stop;
+	struct decode_settings limits;
+	size_t file_size_limit;
+	int64_t retrain_after; /* changes to a head's taught labels; 0 for never */
+};
+
+struct node_options {
+	struct cluster_options cluster;
+	enum role role; /* or 0 for all that its certificate allows */
+	const char *listen; /* ADDRESS:PORT, or NULL */
+};
+
+int node_start(struct node **node, struct node_host *host, const struct node_options *options,
+	       struct error *err);
+
+/* After the host's stop is set. @node may be NULL. */
+void node_stop(struct node *node);
+
+struct node_host *node_host(const struct node *node);
+
+/* A kind of call that a node answers. A table of them ends with one that has no kind. */
+struct service_entry {
+	const char *kind;
+	service *serve;
+	enum role callers; /* any of these */
+	enum role answerers;
+	bool changes; /* the catalog: what was missed is applied before it, and the node announces itself after it */
+};

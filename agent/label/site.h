@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* A catalog together with the means to bring photos into it, as a command or an agent has them. For one thread. */
+#pragma once
+
+#include "label/pipeline.h"
+
+typedef int row_report(void *context, const struct row *row, struct error *err);
+
+struct site {
+	struct catalog *catalog;
+	struct access *access;
+	const struct word_list *libraries; /* all that @access can reach, or NULL for anything */
+	struct labeller *labeller; /* enrolled; a command may load it only in @label */
+	struct label_counts counts; /* of the last call of @label */
+
+	/* Run the pipeline on @roots, which are absolute. No transaction may be open. */
+	int (*label)(struct site *site, const struct word_list *roots, row_report *report,
+		     void *context, struct error *err);
+};
