@@ -2,6 +2,7 @@
 /* What every subcommand is given, and the steps that several of them share. */
 #pragma once
 
+#include "cluster/cluster.h"
 #include "label/site.h"
 #include "options.h"
 #include "output.h"
@@ -11,7 +12,7 @@ enum exit_code {
 	EXIT_FAILED,
 	EXIT_USAGE,
 	EXIT_SKIPPED, /* done, but for some photos */
-	EXIT_INCOMPLETE, /* a mount was missing */
+	EXIT_INCOMPLETE, /* a store or a mount was missing */
 };
 
 /* One run of the program. main() releases whatever a command opened in it. */
@@ -19,6 +20,7 @@ struct run {
 	struct options options;
 	struct device device;
 	struct catalog *catalog;
+	struct cluster *cluster;
 	struct labeller *labeller;
 	struct view view;
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
@@ -46,6 +48,9 @@ command_function command_status, command_check, command_gc, command_backup, comm
 #define usage_error(err, ...) error_set(err, EXIT_USAGE, __VA_ARGS__)
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err);
+
+/* With the credentials that --cluster names. */
+int run_open_cluster(struct run *run, struct error *err);
 
 /* Load @model, or if that is NULL the one that the options and the catalog lead to. */
 int run_open_labeller(struct run *run, const char *model, struct error *err);

@@ -14,6 +14,7 @@
 struct command {
 	const char *name; /* one word or two */
 	command_function *function;
+	command_function *across; /* with --cluster; or NULL */
 	const char *arguments;
 	size_t fewest, most;
 	unsigned int options;
@@ -22,50 +23,53 @@ struct command {
 
 /* clang-format off */
 static const struct command commands[] = {
-	{ "label", command_label, "PATH...", 1, ANY, OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
+	{ "label", command_label, NULL, "PATH...", 1, ANY,
+	  OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Label the photos in files and folders" },
-	{ "search", command_search, "LABEL | --like PHOTO", 0, ANY,
+	{ "search", command_search, NULL, "LABEL | --like PHOTO", 0, ANY,
 	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS,
 	  "Find photos by label or by likeness" },
-	{ "teach", command_teach, "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
+	{ "teach", command_teach, NULL,
+	  "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
 	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Record your own labels" },
-	{ "train", command_train, "", 0, 0, OPTIONS_TRAIN,
+	{ "train", command_train, NULL, "", 0, 0, OPTIONS_TRAIN,
 	  "Train a head on them, and relabel every photo" },
-	{ "eval", command_eval, "DIR | --csv FILE", 0, 1, OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS,
+	{ "eval", command_eval, NULL, "DIR | --csv FILE", 0, 1,
+	  OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Measure a head's accuracy on labelled photos" },
-	{ "suggest", command_suggest, "", 0, 0, OPTIONS_TOP | OPTIONS_LIMIT,
+	{ "suggest", command_suggest, NULL, "", 0, 0, OPTIONS_TOP | OPTIONS_LIMIT,
 	  "List the photos most worth teaching next" },
-	{ "relabel", command_relabel, "", 0, 0, 0,
+	{ "relabel", command_relabel, NULL, "", 0, 0, 0,
 	  "Bring stale labels up to the serving version" },
-	{ "export", command_export, "--labels | --features FILE | --taught | --xmp", 0, 0,
+	{ "export", command_export, NULL, "--labels | --features FILE | --taught | --xmp", 0, 0,
 	  OPTIONS_TOP | OPTIONS_EXPORT | OPTIONS_DRY_RUN,
 	  "Write out the catalog's labels or features" },
-	{ "forget", command_forget, "PATH...", 1, ANY, OPTIONS_DRY_RUN,
+	{ "forget", command_forget, NULL, "PATH...", 1, ANY, OPTIONS_DRY_RUN,
 	  "Erase all that is stored about some photos" },
-	{ "model pull", command_model_pull, "[MODEL...]", 0, ANY, 0,
+	{ "model pull", command_model_pull, NULL, "[MODEL...]", 0, ANY, 0,
 	  "Download, update or repair a model" },
-	{ "model list", command_model_list, "", 0, 0, 0,
+	{ "model list", command_model_list, NULL, "", 0, 0, 0,
 	  "List the models on this machine" },
-	{ "model inspect", command_model_inspect, "[MODEL]", 0, 1, 0,
+	{ "model inspect", command_model_inspect, NULL, "[MODEL]", 0, 1, 0,
 	  "Show a model's input, classes and blocks" },
-	{ "model use", command_model_use, "[MODEL]", 0, 1, 0,
+	{ "model use", command_model_use, NULL, "[MODEL]", 0, 1, 0,
 	  "Change the catalog's default model or fit" },
-	{ "model history", command_model_history, "", 0, 0, 0,
+	{ "model history", command_model_history, NULL, "", 0, 0, 0,
 	  "List the versions of the trained heads" },
-	{ "model rollback", command_model_rollback, "[VERSION]", 0, 1, 0,
+	{ "model rollback", command_model_rollback, NULL, "[VERSION]", 0, 1, 0,
 	  "Let another version of a head serve" },
-	{ "model export", command_model_export, "FILE.safetensors", 1, 1, OPTIONS_VERSION,
+	{ "model export", command_model_export, NULL, "FILE.safetensors", 1, 1, OPTIONS_VERSION,
 	  "Write a head for PyTorch" },
-	{ "status", command_status, "", 0, 0, 0,
+	{ "status", command_status, NULL, "", 0, 0, 0,
 	  "Show the catalog at a glance" },
-	{ "check", command_check, "", 0, 0, 0,
+	{ "check", command_check, NULL, "", 0, 0, 0,
 	  "Verify the catalog, and mend its features" },
-	{ "gc", command_gc, "", 0, 0, 0,
+	{ "gc", command_gc, NULL, "", 0, 0, 0,
 	  "Free the space of deleted photos and old models" },
-	{ "backup", command_backup, "DIR", 1, 1, 0,
+	{ "backup", command_backup, NULL, "DIR", 1, 1, 0,
 	  "Copy the catalog, even while it is in use" },
-	{ "doctor", command_doctor, "[FOLDER]", 0, 1, 0,
+	{ "doctor", command_doctor, NULL, "[FOLDER]", 0, 1, 0,
 	  "Test this machine, and say what to fix" },
 };
 /* clang-format on */
@@ -105,12 +109,17 @@ static void print_overview(FILE *out)
 	      out);
 }
 
+static unsigned int own_options(const struct command *command)
+{
+	return command->options | (command->across ? OPTIONS_CLUSTER : 0);
+}
+
 static void print_help(const struct command *command)
 {
 	printf("%s.\n\nUsage: ndpipe %s %s%s[OPTION...]\n\n", command->summary, command->name,
 	       command->arguments, *command->arguments ? " " : "");
-	settings_print_help(option_table, command->options, stdout);
-	printf("%sFor every command:\n", command->options ? "\n" : "");
+	settings_print_help(option_table, own_options(command), stdout);
+	printf("%sFor every command:\n", own_options(command) ? "\n" : "");
 	settings_print_help(option_table, OPTIONS_COMMON, stdout);
 }
 
@@ -120,7 +129,7 @@ static void print_completions(int count, char **words)
 	const struct command *command = find_command(count, words);
 
 	if (command) {
-		settings_print_completions(option_table, command->options | OPTIONS_COMMON,
+		settings_print_completions(option_table, own_options(command) | OPTIONS_COMMON,
 					   words[count - 1], stdout);
 		return;
 	}
@@ -171,7 +180,7 @@ static int check_request(const struct command *command, const struct options *op
 	if (options->arguments.count > command->most)
 		return usage_error(err, "unexpected argument '%s'",
 				   options->arguments.words[command->most]);
-	if (options->cluster)
+	if (options->cluster && !command->across)
 		return usage_error(err, "%s cannot act on a cluster", command->name);
 	return 0;
 }
@@ -180,8 +189,10 @@ static int check_request(const struct command *command, const struct options *op
 static int open_device(const struct command *command, struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
-	bool idle = !(command->options & OPTIONS_SCAN) && command->function != command_doctor &&
-		!strcmp(options->device, "auto") && options->precision != PRECISION_FP16;
+	bool computes = !options->cluster &&
+		((command->options & OPTIONS_SCAN) || command->function == command_doctor);
+	bool idle = !computes && !strcmp(options->device, "auto") &&
+		options->precision != PRECISION_FP16;
 
 	return device_open(&run->device, idle ? "cpu" : options->device, options->precision, err);
 }
@@ -242,7 +253,7 @@ static int execute(const struct command *command, struct run *run, struct error 
 		ret = check_output_file(run->options.stats, err) ?:
 			draft_open(&stats, run->options.stats, err);
 	if (!ret)
-		ret = command->function(run, err);
+		ret = (run->options.cluster ? command->across : command->function)(run, err);
 	progress_hide();
 	if (ret >= 0 && ret != EXIT_USAGE) {
 		int late = output_flush(err) ?:

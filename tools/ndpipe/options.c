@@ -78,6 +78,9 @@ const struct setting option_table[] = {
 	{ OPTIONS_DRY_RUN, "dry-run", NULL, setting_flag, AT(dry_run),
 	  "Show what would be done, and change nothing" },
 
+	{ OPTIONS_CLUSTER, "cluster", "DIR", setting_text, AT(cluster),
+	  "Act on the whole cluster, with the credentials in DIR" },
+
 	{ OPTIONS_COMMON, "state", "DIR", setting_text, AT(state),
 	  "The catalog's folder (default ~/.local/state/ndpipe)" },
 	{ OPTIONS_COMMON, "model", "M", setting_text, AT(model),
@@ -96,7 +99,6 @@ const struct setting option_table[] = {
 	  "Where to compute; cuda:N picks a card (default auto)" },
 	{ OPTIONS_COMMON, "precision", "fp32|fp16|int8", setting_choice, AT(precision),
 	  "The arithmetic: fp32 on the CPU, fp16 on a GPU" },
-	{ OPTIONS_COMMON, "cluster", "DIR", setting_text, AT(cluster) },
 	{ OPTIONS_COMMON, "help", NULL, setting_flag, AT(help),
 	  "Show this help" },
 	{ 0 },
@@ -118,8 +120,8 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		.limit = 50,
 		.since = -1,
 	};
-	return settings_parse(option_table, groups | OPTIONS_COMMON, options, argc, argv,
-			      &options->arguments, err);
+	return settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options,
+			      argc, argv, &options->arguments, err);
 }
 
 void options_release(struct options *options)

@@ -18,6 +18,7 @@ enum option_group {
 	OPTIONS_TRAIN = 1 << 9,
 	OPTIONS_LIMIT = 1 << 10,
 	OPTIONS_VERSION = 1 << 11,
+	OPTIONS_CLUSTER = 1 << 16, /* parsed for all, so that those that cannot may say so */
 };
 
 struct options {
