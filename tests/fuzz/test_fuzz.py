@@ -93,7 +93,15 @@ def xmp_seeds():
         yield from (text.encode(encoding) for encoding in ("utf-8", "utf-16"))
 
 
+def delta_seeds():
+    frame = bytes.fromhex("28b52ffd2009") + bytes([9 << 3 | 3, 0, 0, 7])  # nine sevens, by zstd
+    yield b"\x09" + bytes(8) + b"\x02" + frame + b"\x00" + bytes(range(9)) + b"\x01\x01"
+    yield b"\x09\x02" + frame + b"\x02" + frame + b"\x01"
+    yield b"\x40" + np.linspace(-3, 3, 128, dtype="<f4").tobytes()
+
+
 SEEDS = {
+    "delta": delta_seeds,
     "lessons": lessons_seeds,
     "xmp": xmp_seeds,
     "jpeg": jpeg_seeds,
