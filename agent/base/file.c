@@ -39,13 +39,13 @@ int file_write_at(int fd, const void *data, size_t size, off_t offset)
 	return 0;
 }
 
-int file_open_regular(const char *path, size_t *size, struct error *err)
+/* Returns @fd, or closes it. */
+static int measure(int fd, const char *path, size_t *size, struct error *err)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat info;
 
 	if (fd < 0)
-		return error_errno(err, "%s", path);
+		return error_code(err, fd, "%s", path);
 	if (fstat(fd, &info) || !S_ISREG(info.st_mode)) {
 		close(fd);
 		return error_set(err, -EINVAL, "%s: not a regular file", path);
@@ -54,11 +54,30 @@ int file_open_regular(const char *path, size_t *size, struct error *err)
 	return fd;
 }
 
+static int open_for_reading(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return fd < 0 ? negative_errno() : fd;
+}
+
+int file_open_regular(const char *path, size_t *size, struct error *err)
+{
+	return measure(open_for_reading(path), path, size, err);
+}
+
 int file_load(const char *path, size_t limit, char **data, size_t *size, struct error *err)
 {
-	int ret, fd = file_open_regular(path, size, err);
+	return file_load_opened(open_for_reading(path), path, limit, data, size, err);
+}
+
+int file_load_opened(int fd, const char *path, size_t limit, char **data, size_t *size,
+		     struct error *err)
+{
+	int ret;
 
 	*data = NULL;
+	fd = measure(fd, path, size, err);
 	if (fd < 0)
 		return fd;
 	if (*size > limit) {

@@ -17,6 +17,10 @@ int file_open_regular(const char *path, size_t *size, struct error *err);
 /* Read a file of at most @limit bytes, with a NUL after it. The caller frees *@data. */
 int file_load(const char *path, size_t limit, char **data, size_t *size, struct error *err);
 
+/* The same from @fd, which this closes, and which may be a negative errno instead. */
+int file_load_opened(int fd, const char *path, size_t limit, char **data, size_t *size,
+		     struct error *err);
+
 /* Make a folder with @mode, and any missing parents with the default mode. */
 int file_make_folders(const char *path, mode_t mode, struct error *err);
 

@@ -4,8 +4,11 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "catalog/taught.h"
+
+#define CSV_SIZE_LIMIT (1024 * MIB)
 
 void lessons_refuse(struct lessons *lessons, const struct lesson *lesson, const char *reason)
 {
@@ -22,7 +25,7 @@ void lessons_refuse(struct lessons *lessons, const struct lesson *lesson, const 
 int lessons_add(struct lessons *lessons, const struct lesson *lesson, struct error *err)
 {
 	struct lesson copy = *lesson, *slot;
-	const char **strings[] = { &copy.path, &copy.label, &copy.group, &copy.head };
+	const char **strings[] = { &copy.path, &copy.label, &copy.group, &copy.head, &copy.host };
 	size_t size = 0;
 	char *at;
 
@@ -48,6 +51,24 @@ int lessons_add(struct lessons *lessons, const struct lesson *lesson, struct err
 	}
 	*slot = copy;
 	return 0;
+}
+
+int lessons_load_csv(struct lessons *lessons, const char *file, struct error *err)
+{
+	char folder[PATH_MAX], *data;
+	size_t size;
+	int ret = path_absolute(folder, file, err) ?:
+		file_load(file, CSV_SIZE_LIMIT, &data, &size, err);
+
+	if (ret)
+		return ret;
+	path_to_parent(folder);
+	lessons->source = file;
+	ret = lessons_parse_csv(lessons, data, size, folder, err);
+	free(data);
+	if (!ret && !lessons->count && !lessons->refused)
+		log_warning("%s has no rows below its header", file);
+	return ret ? error_wrap(err, ret, "%s", file) : 0;
 }
 
 void lessons_release(struct lessons *lessons)

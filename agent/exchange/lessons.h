@@ -7,16 +7,18 @@
 
 struct lesson {
 	const char *path, *label;
-	const char *group, *head; /* or NULL */
+	const char *group, *head, *host; /* or NULL */
 	bool negative, flagged;
 	struct digest digest; /* if not zero, names the photo in case its path is gone */
+	bool pinned; /* it is only about the photo with @digest, and passed over if @path has none such */
 	size_t line; /* of a CSV, or 0 */
 	char *text; /* holds the strings */
 };
 
-/* Starts zeroed, but for @source. */
+/* Starts zeroed, but for the first two. */
 struct lessons {
 	const char *source; /* the CSV's name, or NULL */
+	bool hosts; /* read the CSV's column of that name */
 	struct lesson *items;
 	size_t count, refused;
 };
@@ -32,3 +34,6 @@ void lessons_release(struct lessons *lessons);
 /* Add the rows of a CSV as people save it. Relative paths start from @folder. */
 int lessons_parse_csv(struct lessons *lessons, const char *data, size_t size, const char *folder,
 		      struct error *err);
+
+/* The same from @file, which becomes their source. */
+int lessons_load_csv(struct lessons *lessons, const char *file, struct error *err);

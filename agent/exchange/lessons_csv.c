@@ -24,11 +24,12 @@ enum column {
 	FLAGGED,
 	PATH_BASE64,
 	SHA256,
+	HOST,
 	COLUMNS
 };
 
 static const char *const column_names[COLUMNS] = {
-	"path", "label", "group", "head", "negative", "flagged", "path_base64", "sha256",
+	"path", "label", "group", "head", "negative", "flagged", "path_base64", "sha256", "host",
 };
 
 struct reading {
@@ -55,7 +56,7 @@ static void on_cell(void *data, size_t size, void *context)
 	reading->place++;
 	if (size > strlen(name) || *text_trim(name))
 		reading->last_filled = reading->place;
-	for (int i = 0; i < COLUMNS; i++) {
+	for (int i = 0; i < (reading->lessons->hosts ? COLUMNS : HOST); i++) {
 		bool names = !reading->width && text_same_words(text_trim(name), column_names[i]);
 
 		if (names && reading->places[i])
@@ -117,6 +118,7 @@ static int take_row(struct reading *reading)
 	struct lesson lesson = { .label = cell_text(reading, LABEL) ?: "",
 				 .group = cell_text(reading, GROUP),
 				 .head = cell_text(reading, HEAD),
+				 .host = cell_text(reading, HOST),
 				 .line = reading->first_line };
 	char path[PATH_MAX];
 	struct error problem;

@@ -54,19 +54,24 @@ struct sidecar {
 	struct word_list keywords[FIELDS];
 };
 
-int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *err)
+int xmp_name_sidecar(char sidecar[PATH_MAX], const char *photo, int choice, struct error *err)
 {
 	int whole = (int)strlen(photo), extension = (int)strlen(path_extension(photo));
 
-	for (int i = 0; i < 4; i++) {
-		int ret = path_format(sidecar, err, "%.*s.%s",
-				      i < 2 ? whole : whole - extension - !!extension, photo,
-				      i % 2 ? "XMP" : "xmp");
+	return path_format(sidecar, err, "%.*s.%s",
+			   choice < 2 ? whole : whole - extension - !!extension, photo,
+			   choice % 2 ? "XMP" : "xmp");
+}
+
+int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *err)
+{
+	for (int i = 0; i < XMP_SIDECAR_NAMES; i++) {
+		int ret = xmp_name_sidecar(sidecar, photo, i, err);
 
 		if (ret || !access(sidecar, F_OK))
 			return ret ?: 1;
 	}
-	return path_format(sidecar, err, "%s.xmp", photo);
+	return xmp_name_sidecar(sidecar, photo, 0, err);
 }
 
 static int add_keyword(struct word_list *list, XmpStringPtr item, struct error *err)

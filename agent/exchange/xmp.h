@@ -5,6 +5,11 @@
 #include "base/path.h"
 #include "base/word_list.h"
 
+#define XMP_SIDECAR_NAMES 4
+
+/* The names that a photo's sidecar may have, in order of preference. */
+int xmp_name_sidecar(char sidecar[PATH_MAX], const char *photo, int choice, struct error *err);
+
 /* The photo's sidecar: 1 if it exists, or 0 and the name that a new one gets. */
 int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *err);
 

@@ -9,48 +9,37 @@
 #include "base/text.h"
 #include "command.h"
 #include "daemon/status.h"
+#include "tasks/summary.h"
 
-static int open_and_count(struct run *run, struct catalog_counts *counts, struct error *err)
+static int open_catalog(struct run *run, struct error *err)
 {
 	int ret = run_open_catalog(run, CATALOG_PEEK, err);
 
-	ret = ret ?: catalog_count(run->catalog, counts, err);
-	if (ret)
-		return ret;
-	if (!catalog_exists(run->catalog))
+	if (!ret && !catalog_exists(run->catalog))
 		log_note("there is no catalog in %s yet", catalog_folder(run->catalog));
-	run->counts.photos = counts->photos;
-	return 0;
+	return ret;
+}
+
+static int open_and_count(struct run *run, struct catalog_counts *counts, struct error *err)
+{
+	int ret = open_catalog(run, err) ?: catalog_count(run->catalog, counts, err);
+
+	if (!ret)
+		run->counts.photos = counts->photos;
+	return ret;
 }
 
 int command_status(struct run *run, struct error *err)
 {
-	struct backbone usual = { .model = DEFAULT_MODEL };
-	struct catalog_counts counts = { 0 };
-	int64_t covered, stale = 0;
-	json_t *heads = NULL;
-	int ret;
+	json_t *summary;
+	int ret = open_catalog(run, err) ?: summary_make(&summary, run->catalog, err);
 
-	ret = open_and_count(run, &counts, err) ?: backbone_find_default(run->catalog, &usual, err);
-	if (ret >= 0)
-		ret = backbone_coverage(run->catalog, usual.id, &covered, &stale, err) ?:
-			run_describe_heads(run, &usual, &heads, err);
-	if (ret) {
-		json_decref(heads);
+	if (ret)
 		return ret;
-	}
-	return output_object(
-		run->options.format,
-		json_pack("{so so ss sI sI sI sI sI sI sI sI si so so?}", "state",
-			  records_string(catalog_folder(run->catalog)), "model",
-			  records_string(usual.model), "fit", fit_name(usual.fit), "photos",
-			  (json_int_t)counts.photos, "distinct", (json_int_t)counts.distinct,
-			  "stale", (json_int_t)stale, "skipped", (json_int_t)counts.failed,
-			  "deleted", (json_int_t)counts.deleted, "taught",
-			  (json_int_t)counts.taught, "bytes", (json_int_t)counts.bytes, "cursor",
-			  (json_int_t)counts.sequence, "format", CATALOG_VERSION, "heads", heads,
-			  "agent", status_ask(catalog_folder(run->catalog))),
-		err);
+	run->counts.photos = json_integer_value(json_object_get(summary, "photos"));
+	json_object_set_new(summary, "agent",
+			    status_ask(catalog_folder(run->catalog)) ?: json_null());
+	return output_object(run->options.format, summary, err);
 }
 
 int command_check(struct run *run, struct error *err)

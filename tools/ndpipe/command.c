@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "image/format.h"
 #include "terminal.h"
@@ -138,6 +139,13 @@ int run_report_row(void *context, const struct row *row, struct error *err)
 	run->counts.photos++;
 	run->counts.reused += !!row->model;
 	return output_row(run->options.format, row, err);
+}
+
+int run_outcome(const struct run *run, size_t refused)
+{
+	if (refused)
+		log_warning("refused %s of them, as named above", text_number(refused));
+	return run->counts.unreachable ? EXIT_INCOMPLETE : refused ? EXIT_SKIPPED : EXIT_DONE;
 }
 
 void run_release(struct run *run)

@@ -22,6 +22,7 @@ struct run {
 	struct catalog *catalog;
 	struct cluster *cluster;
 	struct labeller *labeller;
+	struct site site;
 	struct view view;
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
 	char **paths; /* the arguments, made absolute */
@@ -68,9 +69,11 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 int run_relabel(struct run *run, const struct backbone *backbone, const char *head,
 		struct error *err);
 
-/* For status. On failure too, the caller releases *@heads. */
-int run_describe_heads(struct run *run, const struct backbone *backbone, json_t **heads,
-		       struct error *err);
+/* Once the catalog is open. Its label() is run_pipeline(). */
+struct site *run_site(struct run *run);
+
+/* The exit code for lessons that were @refused, and for photos that could not be reached. */
+int run_outcome(const struct run *run, size_t refused);
 
 int run_threads(const struct run *run);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ndpipe model history, rollback and export, and what status says of heads */
+/* ndpipe model history, rollback and export */
 #include <stdlib.h>
 #include <time.h>
 
@@ -8,7 +8,6 @@
 #include "exchange/weights.h"
 #include "label/trained.h"
 #include "scores.h"
-#include "train/drift.h"
 
 static json_t *describe_version(const struct version *version)
 {
@@ -153,56 +152,4 @@ int command_model_export(struct run *run, struct error *err)
 	ret = ret ?: weights_export(path, &trained.head, &trained.stored, backbone.model, err);
 	trained_release(&trained);
 	return ret;
-}
-
-static int count_stale(struct catalog *catalog, const struct backbone *backbone, const char *name,
-		       int64_t *stale, struct error *err)
-{
-	struct stored_head head;
-	int ret = head_find(catalog, &head, backbone->id, name, 0, err);
-
-	*stale = 0;
-	if (ret > 0)
-		ret = predictions_count_missing(catalog, backbone->id, &head, stale, err);
-	stored_head_release(&head);
-	return ret;
-}
-
-static json_t *describe_standing(const struct standing *standing, int64_t stale)
-{
-	static const char *const drifts[] = { "none", "errors", "features", "errors, features" };
-	const struct version *serving = &standing->serving;
-
-	return json_pack(
-		"{ss so? so? sI so sI sI sI sI ss sf}", "head", standing->course.head, "version",
-		serving->number ? json_integer(serving->number) : NULL, "latest",
-		standing->latest.number ? json_integer(standing->latest.number) : NULL, "classes",
-		(json_int_t)serving->class_count, "accuracy",
-		scores_share(serving->number ? serving->training.accuracy : -1), "taught",
-		(json_int_t)standing->counts.taught, "pending", (json_int_t)standing->pending,
-		"flagged", (json_int_t)standing->counts.flagged, "stale", (json_int_t)stale,
-		"drift", drifts[standing->error_drift + 2 * standing->feature_drift], "shift",
-		standing->shift);
-}
-
-int run_describe_heads(struct run *run, const struct backbone *backbone, json_t **heads,
-		       struct error *err)
-{
-	struct course *courses = NULL;
-	size_t count = 0;
-	int ret = catalog_begin_read(run->catalog, err) ?:
-		courses_list(run->catalog, &courses, &count, err);
-
-	*heads = json_array();
-	for (size_t i = 0; !ret && i < count; i++) {
-		struct standing standing;
-		int64_t stale;
-
-		ret = standing_survey(&standing, run->catalog, backbone, &courses[i], err) ?:
-			count_stale(run->catalog, backbone, courses[i].head, &stale, err);
-		if (!ret && json_array_append_new(*heads, describe_standing(&standing, stale)))
-			ret = error_memory(err);
-	}
-	free(courses);
-	return catalog_end(run->catalog, ret, err);
 }

@@ -4,33 +4,8 @@
 
 #include "base/text.h"
 #include "command.h"
+#include "tasks/models.h"
 #include "terminal.h"
-
-static int pull(const char *given, json_t *pulled, struct error *err)
-{
-	char name[PATH_MAX], folder[PATH_MAX];
-	struct model *model;
-	int ret;
-
-	ret = model_resolve_name(name, given, err);
-	if (!ret && *name != '/') {
-		ret = hub_pull(folder, name, progress_download, err);
-		/* Offline, a model that is here and sound is as pulled as it can be. */
-		if (ret == -ENETDOWN && !hub_find(folder, name, &(struct error){ 0 }))
-			ret = 0;
-		if (ret)
-			error_prefix(err, "cannot get the model %s", name);
-	}
-	if (!ret)
-		ret = model_open(&model, name, FIT_DEFAULT, NULL, err);
-	if (ret)
-		return ret;
-	ret = json_array_append_new(pulled,
-				    json_pack("{so so}", "model", records_string(model->name),
-					      "folder", records_string(model->folder)));
-	model_close(model);
-	return ret ? error_memory(err) : 0;
-}
 
 int command_model_pull(struct run *run, struct error *err)
 {
@@ -44,65 +19,28 @@ int command_model_pull(struct run *run, struct error *err)
 		ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
 			backbone_find_default(run->catalog, &usual, err);
 	if (ret >= 0 && !options->arguments.count)
-		ret = pull(options->model ?: usual.model, pulled, err);
+		ret = models_pull(pulled, options->model ?: usual.model, progress_download, err);
 	for (size_t i = 0; !ret && i < options->arguments.count; i++)
-		ret = pull(options->arguments.words[i], pulled, err);
+		ret = models_pull(pulled, options->arguments.words[i], progress_download, err);
 	if (!ret)
 		return output_list(options->format, columns, pulled, err);
 	json_decref(pulled);
 	return ret;
 }
 
-struct listing {
-	json_t *models;
-	const struct backbone *backbones;
-	size_t backbone_count;
-	struct error *err;
-};
-
-static int add_model(struct listing *listing, const char *name, enum fit fit, bool usual,
-		     int64_t photos)
-{
-	json_t *model = json_pack("{so ss sb sI}", "model", records_string(name), "fit",
-				  fit_name(fit), "default", usual, "photos", (json_int_t)photos);
-
-	return json_array_append_new(listing->models, model) ? error_memory(listing->err) : 0;
-}
-
-static int add_cached(void *context, const char *name, const char *folder)
-{
-	struct listing *listing = context;
-
-	for (size_t i = 0; i < listing->backbone_count; i++)
-		if (!strcmp(listing->backbones[i].model, name))
-			return 0;
-	return add_model(listing, name, FIT_DEFAULT,
-			 !listing->backbone_count && !strcmp(name, DEFAULT_MODEL), 0);
-}
-
 int command_model_list(struct run *run, struct error *err)
 {
 	static const char *const columns[] = { "model", "fit", "default", "photos", NULL };
-	struct listing listing = { .models = json_array(), .err = err };
-	struct backbone *backbones = NULL;
-	int64_t covered, stale;
-	int ret;
+	json_t *models = json_array();
+	int ret =
+		run_open_catalog(run, CATALOG_PEEK, err) ?: models_list(models, run->catalog, err);
 
-	ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
-		backbones_list(run->catalog, &backbones, &listing.backbone_count, err);
-	listing.backbones = backbones;
-	for (size_t i = 0; !ret && i < listing.backbone_count; i++)
-		ret = backbone_coverage(run->catalog, backbones[i].id, &covered, &stale, err) ?:
-			add_model(&listing, backbones[i].model, backbones[i].fit, !i, covered);
-	if (!ret)
-		ret = hub_each(add_cached, &listing, err);
-	free(backbones);
-	if (!ret && !json_array_size(listing.models))
+	if (!ret && !json_array_size(models))
 		log_note(
 			"there are no models here yet: 'ndpipe model pull' fetches " DEFAULT_MODEL);
 	if (!ret)
-		return output_list(run->options.format, columns, listing.models, err);
-	json_decref(listing.models);
+		return output_list(run->options.format, columns, models, err);
+	json_decref(models);
 	return ret;
 }
 

@@ -112,3 +112,26 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 	progress_hide();
 	return ret;
 }
+
+/* The pipeline may have made the catalog, and loaded the model. */
+static int label_at_site(struct site *site, const struct word_list *roots, row_report *report,
+			 void *context, struct error *err)
+{
+	struct run *run = container_of(site, struct run, site);
+	int ret = run_pipeline(run, roots, report, context, err);
+
+	run_site(run);
+	return ret;
+}
+
+struct site *run_site(struct run *run)
+{
+	run->site = (struct site){
+		.catalog = run->catalog,
+		.access = &direct_access,
+		.labeller = run->labeller,
+		.counts = run->counts,
+		.label = label_at_site,
+	};
+	return &run->site;
+}

@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: MIT
+#include "tasks/gather.h"
+
+#include <dirent.h>
+#include <search.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "exchange/xmp.h"
+
+struct gathering {
+	struct site *site;
+	struct lessons *lessons;
+	const char *folder;
+	const char *photo; /* whose sidecar is being read */
+	size_t first_keyword; /* that photo's, among the lessons */
+	size_t loose, sidecars;
+	struct error *err;
+};
+
+static bool in_libraries(const struct site *site, const char *path)
+{
+	for (size_t i = 0; site->libraries && i < site->libraries->count; i++)
+		if (path_within(path, site->libraries->words[i]))
+			return true;
+	return !site->libraries;
+}
+
+/* Zero for a file, -EISDIR for a folder, or why there is neither. */
+static int examine(const struct site *site, const char *path)
+{
+	struct access *access = site->access;
+	struct stat info;
+	int fd;
+
+	if (!in_libraries(site, path))
+		return -EXDEV;
+	if (access == &direct_access)
+		return stat(path, &info) ? negative_errno() : S_ISDIR(info.st_mode) ? -EISDIR : 0;
+	/* No file is opened, since it might be one that the catalog holds locks on. */
+	if (access->presence(access, path, 0) == PRESENCE_THERE)
+		return 0;
+	fd = access->open(access, path, NULL);
+	if (fd >= 0)
+		close(fd);
+	return fd == -EINVAL ? -EISDIR : MIN(fd, 0);
+}
+
+static bool exists(int examined)
+{
+	return !examined || examined == -EISDIR;
+}
+
+static const char *explain(int examined)
+{
+	switch (examined) {
+	case 0:
+		return "it is not a photo that the catalog has";
+	case -EISDIR:
+		return "it is a folder: name its photos, or see --folders";
+	case -EXDEV:
+		return "it is outside the libraries";
+	default:
+		return strerrordesc_np(-examined);
+	}
+}
+
+static int pass_over(void *context, const struct row *row, struct error *err)
+{
+	return 0;
+}
+
+/* Whatever is no file is left for gather_find(), since the catalog may know it all the same. */
+int gather_listed(struct site *site, const struct lessons *lessons, struct error *err)
+{
+	char **paths = calloc(lessons->count + 1, sizeof(*paths));
+	struct word_list roots = { paths };
+	int ret;
+
+	if (!paths)
+		return error_memory(err);
+	for (size_t i = 0; i < lessons->count; i++)
+		paths[i] = (char *)lessons->items[i].path;
+	word_list_sort(&(struct word_list){ paths, lessons->count });
+	for (size_t i = 0; i < lessons->count; i++)
+		if ((!roots.count || strcmp(paths[i], paths[roots.count - 1]) != 0) &&
+		    !examine(site, paths[i]))
+			paths[roots.count++] = paths[i];
+	ret = roots.count ? site->label(site, &roots, pass_over, NULL, err) : 0;
+	free(paths);
+	return ret;
+}
+
+/* A part of a library that has gone with its photos is walked too, so that they count as missing. */
+static int add_root(struct gathering *gathering, struct word_list *roots, const char *path)
+{
+	struct site *site = gathering->site;
+	int ret = 0, examined = examine(site, path);
+	int64_t known = 0;
+
+	if (!exists(examined) && examined != -EXDEV && site->libraries)
+		ret = photos_count_within(site->catalog, path, &known, gathering->err);
+	if (ret || exists(examined) || known)
+		return ret ?: word_list_add_copy(roots, path, gathering->err);
+	return error_set(gathering->err, ERROR_NOTHING_THERE, "%s: %s", path, explain(examined));
+}
+
+static bool is_outermost(const struct word_list *libraries, size_t index)
+{
+	for (size_t i = 0; i < libraries->count; i++)
+		if (path_within(libraries->words[index], libraries->words[i]) &&
+		    (i < index || strcmp(libraries->words[i], libraries->words[index]) != 0))
+			return false;
+	return true;
+}
+
+static int walk_folder(struct gathering *gathering, row_report *report)
+{
+	struct site *site = gathering->site;
+	const struct word_list *libraries = site->libraries;
+	struct word_list roots = { 0 };
+	int ret = add_root(gathering, &roots, gathering->folder);
+	bool outside = !in_libraries(site, gathering->folder);
+
+	for (size_t i = 0; outside && i < libraries->count; i++)
+		if ((!ret || ret == ERROR_NOTHING_THERE) && is_outermost(libraries, i) &&
+		    path_within(libraries->words[i], gathering->folder))
+			ret = add_root(gathering, &roots, libraries->words[i]);
+	if (roots.count && (!ret || ret == ERROR_NOTHING_THERE))
+		ret = site->label(site, &roots, report, gathering, gathering->err);
+	word_list_release(&roots);
+	return ret;
+}
+
+/* What follows the folder in @path. */
+static const char *below(const struct gathering *gathering, const char *path)
+{
+	path += strlen(gathering->folder);
+	return path + (*path == '/');
+}
+
+static int file_by_folder(void *context, const struct row *row, struct error *err)
+{
+	struct gathering *gathering = context;
+	struct lesson lesson = { row->photo->path };
+	char label[PATH_MAX], *end;
+
+	text_copy(label, below(gathering, lesson.path));
+	end = strchr(label, '/');
+	gathering->loose += !end;
+	if (!end)
+		return 0;
+	*end = '\0';
+	lesson.label = text_trim(label);
+	if (!photo_problem(row->photo))
+		return lessons_add(gathering->lessons, &lesson, err);
+	lessons_refuse(gathering->lessons, &lesson, photo_problem(row->photo));
+	return 0;
+}
+
+static int compare_folder(const void *folder, const void *lesson)
+{
+	const char *path = ((const struct lesson *)lesson)->path;
+
+	return !path_within(path, folder);
+}
+
+static void name_empty_folders(const struct gathering *gathering, const struct filter *filter)
+{
+	struct lessons *lessons = gathering->lessons;
+	DIR *folder = opendir(gathering->folder);
+	const struct dirent *entry;
+	char path[PATH_MAX];
+	struct stat info;
+
+	while (folder && (entry = readdir(folder))) {
+		if (entry->d_name[0] == '.' ||
+		    path_format(path, gathering->err, "%s/%s",
+				gathering->folder[1] ? gathering->folder : "", entry->d_name) ||
+		    stat(path, &info) || !S_ISDIR(info.st_mode) ||
+		    filter_excludes(filter, path, true))
+			continue;
+		if (!lfind(path, lessons->items, &lessons->count, sizeof(*lessons->items),
+			   compare_folder))
+			log_warning("%s has no photos, and makes no class", path);
+	}
+	if (folder)
+		closedir(folder);
+}
+
+int gather_folders(struct site *site, struct lessons *lessons, const char *folder,
+		   const struct filter *filter, struct error *err)
+{
+	struct gathering gathering = { site, lessons, folder, .err = err };
+	int ret = walk_folder(&gathering, file_by_folder);
+
+	if (ret)
+		return ret;
+	if (filter)
+		name_empty_folders(&gathering, filter);
+	if (!lessons->count && !lessons->refused)
+		return error_set(err, ERROR_NOTHING_THERE,
+				 "%s has no photos in subfolders: each subfolder is a class",
+				 folder);
+	if (gathering.loose)
+		log_warning("left out %s photo%s in %s itself: each subfolder is a class",
+			    text_number(gathering.loose), text_plural(gathering.loose), folder);
+	return 0;
+}
+
+static int file_keyword(void *context, const char *keyword)
+{
+	struct gathering *gathering = context;
+	struct lessons *lessons = gathering->lessons;
+	char *copy = strdup(keyword);
+	struct lesson lesson = { gathering->photo, copy ? text_trim(copy) : NULL };
+	bool is_new = true;
+	int ret = copy ? 0 : error_memory(gathering->err);
+
+	/* Most keywords are in several of a sidecar's fields. */
+	for (size_t i = gathering->first_keyword; !ret && i < lessons->count; i++)
+		is_new &= strcmp(lessons->items[i].label, lesson.label) != 0;
+	if (!ret && is_new)
+		ret = lessons_add(lessons, &lesson, gathering->err);
+	free(copy);
+	return ret;
+}
+
+static bool find_sidecar(const struct site *site, char sidecar[PATH_MAX], const char *photo)
+{
+	struct error ignored;
+
+	for (int i = 0; i < XMP_SIDECAR_NAMES; i++)
+		if (!xmp_name_sidecar(sidecar, photo, i, &ignored) &&
+		    exists(examine(site, sidecar)))
+			return true;
+	return false;
+}
+
+static int read_keywords(struct gathering *gathering, const char *data, size_t size,
+			 struct error *err)
+{
+	static pthread_mutex_t xmp_lock = PTHREAD_MUTEX_INITIALIZER;
+	int ret;
+
+	pthread_mutex_lock(&xmp_lock);
+	ret = xmp_visit_keywords(data, size, file_keyword, gathering, err);
+	pthread_mutex_unlock(&xmp_lock);
+	return ret;
+}
+
+static int file_by_sidecar(void *context, const struct row *row, struct error *err)
+{
+	struct gathering *gathering = context;
+	struct access *access = gathering->site->access;
+	char sidecar[PATH_MAX], *data = NULL;
+	size_t size;
+	int ret;
+
+	if (!find_sidecar(gathering->site, sidecar, row->photo->path))
+		return 0;
+	gathering->sidecars++;
+	gathering->photo = row->photo->path;
+	gathering->first_keyword = gathering->lessons->count;
+	ret = file_load_opened(access->open(access, sidecar, NULL), sidecar, XMP_SIZE_LIMIT, &data,
+			       &size, err);
+	ret = ret ?: read_keywords(gathering, data, size, err);
+	if (ret && ret != -ENOMEM)
+		lessons_refuse(gathering->lessons,
+			       &(struct lesson){ data ? sidecar : gathering->photo }, err->message);
+	free(data);
+	return ret == -ENOMEM ? error_memory(err) : 0;
+}
+
+int gather_sidecars(struct site *site, struct lessons *lessons, const char *folder,
+		    struct error *err)
+{
+	struct gathering gathering = { site, lessons, folder, .err = err };
+	int ret = walk_folder(&gathering, file_by_sidecar);
+
+	if (!ret && !gathering.sidecars)
+		log_warning("no photo in %s has a sidecar; keywords inside photos are not read",
+			    folder);
+	else if (!ret)
+		log_note("read %s sidecar%s", text_number(gathering.sidecars),
+			 text_plural(gathering.sidecars));
+	return ret;
+}
+
+int gather_find(struct site *site, const struct lesson *lesson, bool removing, struct photo *photo,
+		struct error *err)
+{
+	bool there = exists(examine(site, lesson->path));
+	struct content named;
+	int ret;
+
+	*photo = (struct photo){ 0 };
+	ret = photo_find(site->catalog, photo, lesson->path, err);
+	if (ret >= 0 && !there) {
+		ret = content_find(site->catalog, &named, &lesson->digest, err);
+		if (ret > 0)
+			*photo = (struct photo){ .content = named };
+	}
+	if (ret < 0)
+		return ret;
+	/* Flagged labels may be on a file that no longer decodes. */
+	if (!photo->content.id || (photo_problem(photo) && !lesson->flagged && !removing))
+		return there || photo_problem(photo) ? FOUND_UNUSABLE : FOUND_NOTHING;
+	if (digest_equal(&lesson->digest, &photo->content.digest))
+		return FOUND_DIGEST;
+	return photo->deleted ? FOUND_DELETED : FOUND_PHOTO;
+}
+
+int gather_content(struct site *site, struct lessons *lessons, const struct lesson *lesson,
+		   bool removing, int64_t *content, struct error *err)
+{
+	struct photo photo;
+	int found = gather_find(site, lesson, removing, &photo, err);
+
+	*content = 0;
+	if (found < 0 || (lesson->pinned && (found != FOUND_DIGEST || !photo.id)))
+		return MIN(found, 0);
+	if (found <= FOUND_UNUSABLE) {
+		lessons_refuse(lessons, lesson,
+			       photo_problem(&photo) ?: explain(examine(site, lesson->path)));
+		return 0;
+	}
+	*content = photo.content.id;
+	if (found != FOUND_DIGEST && !digest_equal(&lesson->digest, &(struct digest){ 0 }))
+		log_warning(
+			"%s, line %zu: %s has another sha256 now: check that the label '%s' still fits",
+			lessons->source, lesson->line, lesson->path, lesson->label);
+	return 0;
+}
