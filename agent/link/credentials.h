@@ -5,11 +5,25 @@
  */
 #pragma once
 
+#include <jansson.h>
+#include <openssl/types.h>
+
 #include "base/bytes.h"
 #include "base/path.h"
 
 #define NODE_NAME_SIZE 64
 #define SERIAL_SIZE 33
+
+#define CREDENTIALS_FORMAT 1
+#define NATS_SERVER_LIMIT 3
+#define LEASE_SECONDS_LIMIT 3600
+
+/* The files of the folder. Each has a dot in its name, which no host has. */
+#define SETTINGS_FILE "cluster.json"
+#define AUTHORITY_FILE "authority.pem"
+#define NATS_CERTIFICATE_FILE "nats.pem"
+#define CERTIFICATE_FILE "host.pem"
+#define KEY_FILE "host.key"
 
 /* A certificate has one of these bits, or ROLE_BOTH. */
 enum role {
@@ -20,6 +34,13 @@ enum role {
 };
 
 const char *role_name(enum role role);
+
+/* Returns 0 for any other text, or NULL. */
+enum role role_from_name(const char *name);
+
+/* Names become folders, and tokens of NATS subjects. */
+bool node_name_valid(const char *name);
+int node_name_check(const char *name, struct error *err);
 
 /* What a certificate says of its holder. */
 struct identity {
@@ -34,6 +55,13 @@ struct credentials {
 
 	/* How long a host may be silent before it counts as gone: on a link, or on the board. */
 	double lease_seconds;
+
+	const char *servers[NATS_SERVER_LIMIT]; /* HOST:PORT, within @settings */
+	size_t server_count;
+	json_t *settings;
+
+	char *authority_pem, *nats_pem, *certificate_pem, *key_pem;
+	SSL_CTX *tls; /* holds our certificate and key, and trusts the authority alone */
 };
 
 int credentials_load(struct credentials **credentials, const char *folder, struct error *err);

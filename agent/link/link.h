@@ -18,7 +18,7 @@ struct link;
 int link_dial(struct link **link, const struct credentials *credentials, const char *name,
 	      const struct endpoint *endpoint, struct error *err);
 
-/* Waits until what was sent has left, unless the link has failed. @link may be NULL. */
+/* Waits until the peer has what was sent, unless the link has failed. @link may be NULL. */
 void link_close(struct link *link);
 
 /* Any thread may call this, until link_close(). Every call on the link then fails at once. */
@@ -34,8 +34,9 @@ uint64_t link_bytes(const struct link *link);
 int link_send(struct link *link, json_t *fields, struct slice data, struct error *err);
 
 /*
- * Wait for a parcel of at most @most bytes; a larger one is ERROR_MALFORMED. -EPIPE means that the
- * peer closed the link between parcels, and -ETIMEDOUT that it fell silent. Either way, release it.
+ * Wait for a parcel whose fields and data have at most @most bytes each; a larger one is
+ * ERROR_MALFORMED. -EPIPE means that the peer closed the link between parcels, and -ETIMEDOUT that
+ * it fell silent. Either way, release it.
  */
 int link_receive(struct link *link, struct parcel *parcel, size_t most, struct error *err);
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* ndpctl: controls ndpipe.ko through netlink. */
-#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "link/endpoint.h"
 #include "show.h"
 
 enum {
@@ -86,22 +86,14 @@ static int name_peer(struct control_message *request, const struct options *opti
 
 static int resolve(struct sockaddr_storage *address, const char *text, struct error *err)
 {
-	const char *colon = strrchr(text, ':');
-	struct addrinfo *found, hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	size_t brackets = colon && *text == '[' && colon[-1] == ']';
-	char host[NI_MAXHOST], *end = NULL;
-	long port = colon ? strtol(colon + 1, &end, 10) : 0;
-	int ret;
+	struct endpoint endpoint;
+	int ret = endpoint_parse(&endpoint, text, err);
 
-	if (port < 1 || port > UINT16_MAX || *end || (!brackets && strchr(text, ':') != colon))
-		return error_set(err, EXIT_USAGE, "'%s' is not HOST:PORT or [IPV6]:PORT", text);
-	text_copy_sized(host, MIN(sizeof(host), colon - text - 2 * brackets + 1), text + brackets);
-	ret = getaddrinfo(host, colon + 1, &hints, &found);
 	if (ret)
-		return error_set(err, -EHOSTUNREACH, "%s: %s", host, gai_strerror(ret));
-	memcpy(address, found->ai_addr, found->ai_addrlen);
-	freeaddrinfo(found);
-	return 0;
+		return ret == -EINVAL ? EXIT_USAGE : ret;
+	*address = endpoint.address;
+	return endpoint_port(&endpoint) ? 0 :
+					  error_set(err, EXIT_USAGE, "a peer's port cannot be 0");
 }
 
 static int describe_peer(struct control_message *request, const struct options *options,

@@ -1,22 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "show.h"
 
-#include <netdb.h>
 #include <sys/sysmacros.h>
 
 #include "exchange/records.h"
+#include "link/endpoint.h"
 
 #define name_of(names, value) \
 	((value) < ARRAY_SIZE(names) && (names)[value] ? (names)[value] : "unknown")
-
-static json_t *address_text(const struct sockaddr_storage *address)
-{
-	char host[NI_MAXHOST] = "?", port[NI_MAXSERV] = "?";
-
-	getnameinfo((const struct sockaddr *)address, sizeof(*address), host, sizeof(host), port,
-		    sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
-	return json_sprintf(address->ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
-}
 
 static json_t *describe(const struct control_message *message)
 {
@@ -33,8 +24,8 @@ static json_t *describe(const struct control_message *message)
 				 (json_int_t)numbers[NDPIPE_A_STALE_TAGS], "table_kib",
 				 (json_int_t)numbers[NDPIPE_A_TABLE_KIB]);
 	if (message->present >> NDPIPE_A_ADDRESS & 1)
-		return json_pack("{so so ss}", "name", name, "address",
-				 address_text(&message->address), "transport",
+		return json_pack("{so ss ss}", "name", name, "address",
+				 endpoint_text(&(struct endpoint){ message->address }), "transport",
 				 name_of(transports, numbers[NDPIPE_A_TRANSPORT]));
 	return json_pack("{so ss}", "name", name, "role", name_of(roles, numbers[NDPIPE_A_ROLE]));
 }
