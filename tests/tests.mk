@@ -16,7 +16,7 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $(filter %.o,$^) $(library) $(libraries) -lcmocka -o $@
 
-$(addprefix $(BUILD)/tests/,probe stream populate): $(BUILD)/tests/%: \
+$(addprefix $(BUILD)/tests/,probe stream populate member): $(BUILD)/tests/%: \
 		$(BUILD)/obj/tests/support/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
@@ -55,6 +55,7 @@ $(fuzzers): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(test_support) $(library)
 	$(Q)$(link) -fsanitize=fuzzer $^ $(libraries) -o $@
 
 test-programs: $(unit_tests) $(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped $(BUILD)/tests/gpu-double.so
+test-programs: $(BUILD)/tests/member
 ifeq ($(FLAVOUR),release)
 test-programs: all $(addprefix $(BUILD)/tests/,probe stream populate escape faults.so obstacles.so)
 test-programs: $(if $(has_cuda),$(BUILD)/tests/descriptors)

@@ -9,6 +9,7 @@
 
 #include "base/word_list.h"
 #include "link/credentials.h"
+#include "link/endpoint.h"
 
 /* NATS cannot be reached just now. A change that fails so may have been made all the same. */
 #define ERROR_NO_BOARD (-ENOTCONN)
@@ -28,7 +29,10 @@ int board_open(struct board **board, const struct credentials *credentials, bool
 	       struct error *err);
 void board_close(struct board *board);
 
-/* Returns 1, or 0 with a NULL *@value and a *@revision of 0. @revision may be NULL. */
+/*
+ * Returns 1, or 0 with a NULL *@value and a *@revision of 0. @revision may be NULL. What is not JSON
+ * reads as null. A key is words of A-Z, a-z, 0-9, '_' and '-', with dots between.
+ */
 int board_get(struct board *board, enum shelf shelf, const char *key, json_t **value,
 	      uint64_t *revision, struct error *err);
 int board_put(struct board *board, enum shelf shelf, const char *key, const json_t *value,
@@ -56,3 +60,6 @@ bool board_wait(struct board *board, uint64_t *heard, double seconds);
 
 /* End the waits of this process alone, as a ring would. */
 void board_stir(struct board *board);
+
+/* The address that this host reaches NATS from, with port 0. */
+int board_local_address(struct board *board, struct endpoint *endpoint, struct error *err);

@@ -3,11 +3,15 @@
 #pragma once
 
 #include "cluster/board.h"
+#include "cluster/peers.h"
 #include "link/link.h"
 
 struct cluster {
 	struct credentials *credentials;
 	struct board *board;
+	struct peers *peers;
+	struct revocations *revocations;
+	struct attendance *attendance;
 };
 
 struct cluster_options {
@@ -55,7 +59,7 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
 
 /*
  * Whether a caller is a member now: it is on the board under that very certificate, which has not been
- * revoked. Fails with -EKEYREVOKED if not.
+ * revoked. Fails with -EKEYREVOKED if not, or with ERROR_NO_BOARD if there is no telling.
  */
 int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err);
 

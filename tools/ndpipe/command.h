@@ -43,6 +43,7 @@ command_function command_label, command_search, command_export, command_forget;
 command_function command_model_pull, command_model_list, command_model_inspect, command_model_use;
 command_function command_teach, command_suggest, command_train, command_relabel, command_eval;
 command_function command_model_history, command_model_rollback, command_model_export;
+command_function command_cluster_init, command_cluster_add, command_cluster_remove;
 command_function export_sidecars;
 command_function command_status, command_check, command_gc, command_backup, command_doctor;
 

@@ -69,6 +69,12 @@ static const struct command commands[] = {
 	  "Free the space of deleted photos and old models" },
 	{ "backup", command_backup, NULL, "DIR", 1, 1, 0,
 	  "Copy the catalog, even while it is in use" },
+	{ "cluster init", command_cluster_init, NULL, "DIR --nats HOST:PORT", 1, 1, OPTIONS_INIT,
+	  "Start a cluster: its authority, and NATS's configuration" },
+	{ "cluster add", command_cluster_add, NULL, "DIR NAME --role ROLE", 2, 2, OPTIONS_ROLE,
+	  "Write the credentials for one more host" },
+	{ "cluster remove", command_cluster_remove, NULL, "DIR NAME", 2, 2, 0,
+	  "Revoke a host's credentials" },
 	{ "doctor", command_doctor, NULL, "[FOLDER]", 0, 1, 0,
 	  "Test this machine, and say what to fix" },
 };
@@ -164,6 +170,8 @@ static int run_without_command(int count, char **words)
 		else if (count && !strcmp(words[0], "model"))
 			log_error(
 				"'model' needs one of pull, list, inspect, use, history, rollback and export");
+		else if (count && !strcmp(words[0], "cluster"))
+			log_error("'cluster' needs one of init, add and remove");
 		else if (count)
 			log_error("there is no command '%s'", words[0]);
 		print_overview(stderr);

@@ -6,6 +6,7 @@
 
 #include "image/picture.h"
 #include "label/device.h"
+#include "link/credentials.h"
 #include "source/reader.h"
 
 #define AT(member) offsetof(struct options, member)
@@ -75,6 +76,13 @@ const struct setting option_table[] = {
 	{ OPTIONS_VERSION, "version", "N", setting_number, AT(version),
 	  "Default: the one that serves", 1, INT32_MAX },
 
+	{ OPTIONS_INIT, "nats", "HOST:PORT", setting_list, AT(nats),
+	  "Where NATS will listen; give three for three servers" },
+	{ OPTIONS_INIT, "lease", "SECONDS", setting_number, AT(lease),
+	  "A host that is silent this long is gone (default 10)", 1, LEASE_SECONDS_LIMIT },
+	{ OPTIONS_ROLE, "role", "store|tuner|both|admin", setting_text, AT(role),
+	  "What the host may do; an admin only runs commands" },
+
 	{ OPTIONS_DRY_RUN, "dry-run", NULL, setting_flag, AT(dry_run),
 	  "Show what would be done, and change nothing" },
 
@@ -128,4 +136,5 @@ void options_release(struct options *options)
 {
 	free(options->filter.excluded.words);
 	free(options->filter.included.words);
+	free(options->nats.words);
 }

@@ -18,6 +18,8 @@ enum option_group {
 	OPTIONS_TRAIN = 1 << 9,
 	OPTIONS_LIMIT = 1 << 10,
 	OPTIONS_VERSION = 1 << 11,
+	OPTIONS_INIT = 1 << 14,
+	OPTIONS_ROLE = 1 << 15,
 	OPTIONS_CLUSTER = 1 << 16, /* parsed for all, so that those that cannot may say so */
 };
 
@@ -48,6 +50,10 @@ struct options {
 	const char *split;
 	int64_t seed, memory, version;
 	bool no_publish, force;
+
+	struct word_list nats;
+	int64_t lease;
+	const char *role;
 
 	struct word_list arguments; /* within argv */
 };

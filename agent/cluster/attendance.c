@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/attendance.h"
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "cluster/revocations.h"
+#include "link/sockets.h"
+
+#define RENEWALS_PER_LEASE 3
+
+/* When something was last written, and how often the board had been rung by then. */
+struct renewal {
+	_Atomic uint64_t heard;
+	_Atomic double at;
+};
+
+struct attendance {
+	struct renewal fleeting, lasting;
+	atomic_int role; /* as announced, or 0 */
+	struct thread thread; /* a guest's */
+	atomic_bool closing;
+};
+
+/* @share is of a lease. */
+static bool is_due(struct cluster *cluster, struct renewal *renewal, double share)
+{
+	return board_wait(cluster->board, &(uint64_t){ renewal->heard }, 0) || !renewal->at ||
+		clock_seconds() >= renewal->at + share * cluster->credentials->lease_seconds;
+}
+
+/* It takes over @value. */
+static int renew(struct cluster *cluster, enum shelf shelf, const char *kind, json_t *value,
+		 struct error *err)
+{
+	struct attendance *attendance = cluster->attendance;
+	struct renewal *renewal =
+		shelf == SHELF_LASTING ? &attendance->lasting : &attendance->fleeting;
+	const char *key = host_key(kind, cluster->credentials->self.name);
+	double now = clock_seconds();
+	uint64_t heard = 0;
+	int ret;
+
+	board_wait(cluster->board, &heard, 0);
+	ret = board_put(cluster->board, shelf, key, value, err);
+	json_decref(value);
+	if (!ret) {
+		renewal->heard = heard;
+		renewal->at = now;
+	}
+	return ret;
+}
+
+static int check_standing(struct cluster *cluster, struct error *err)
+{
+	const struct identity *self = &cluster->credentials->self;
+	int ret = revocations_refresh(cluster->revocations, err);
+
+	if (cluster_revoked(cluster, self))
+		return error_set(err, -EKEYREVOKED, "%s was removed from the cluster", self->name);
+	return ret;
+}
+
+static int visit(struct cluster *cluster, struct error *err)
+{
+	const char *serial = cluster->credentials->self.serial;
+
+	return check_standing(cluster, err) ?:
+		renew(cluster, SHELF_FLEETING, GUEST_KEY, json_pack("{ss}", "serial", serial), err);
+}
+
+int attendance_ensure(struct cluster *cluster, struct error *err)
+{
+	return is_due(cluster, &cluster->attendance->fleeting, 0.5) ? visit(cluster, err) : 0;
+}
+
+static void *keep_visiting(void *argument)
+{
+	struct cluster *cluster = argument;
+	double pause = cluster->credentials->lease_seconds / RENEWALS_PER_LEASE;
+	uint64_t heard = cluster->attendance->fleeting.heard;
+	struct error err;
+
+	while (!cluster->attendance->closing) {
+		board_wait(cluster->board, &heard, pause);
+		if (!cluster->attendance->closing)
+			visit(cluster, &err);
+	}
+	return NULL;
+}
+
+int attendance_open(struct cluster *cluster, bool guest, struct error *err)
+{
+	cluster->attendance = calloc(1, sizeof(*cluster->attendance));
+	if (!cluster->attendance)
+		return error_memory(err);
+	if (!guest)
+		return 0;
+	return visit(cluster, err) ?:
+		thread_start(&cluster->attendance->thread, "guest", keep_visiting, cluster, err);
+}
+
+/* A guest's key is left to lapse, since other commands may be relying on it. */
+void attendance_close(struct cluster *cluster)
+{
+	struct attendance *attendance = cluster->attendance;
+	struct error err;
+
+	if (!attendance)
+		return;
+	attendance->closing = true;
+	board_stir(cluster->board);
+	thread_join(&attendance->thread);
+	if (attendance->role)
+		board_erase(cluster->board, SHELF_FLEETING,
+			    host_key(PRESENT_KEY, cluster->credentials->self.name), &err);
+	free(attendance);
+}
+
+/* Saying that there is no RDMA here spares callers the wait for an answer over it. */
+static int find_public_endpoint(struct cluster *cluster, const struct endpoint *listening,
+				struct endpoint *public, struct error *err)
+{
+	int ret = 0;
+
+	*public = *listening;
+	if (endpoint_is_wildcard(listening))
+		ret = board_local_address(cluster->board, public, err);
+	endpoint_set_port(public, endpoint_port(listening));
+	public->transport = listening->transport;
+	if (public->transport == TRANSPORT_AUTO && sockets_check_rdma(&(struct error){ 0 }))
+	public->transport = TRANSPORT_TCP;
+	return ret;
+}
+
+int cluster_announce(struct cluster *cluster, enum role role, const struct endpoint *endpoint,
+		     const json_t *report, struct error *err)
+{
+	const char *serial = cluster->credentials->self.serial;
+	struct attendance *attendance = cluster->attendance;
+	struct endpoint public;
+	int ret;
+
+	ret = check_standing(cluster, err) ?: find_public_endpoint(cluster, endpoint, &public, err);
+	if (!ret && (attendance->role != (int)role || is_due(cluster, &attendance->lasting, 1)))
+		ret = renew(cluster, SHELF_LASTING, MEMBER_KEY,
+			    json_pack("{ss ss}", "serial", serial, "role", role_name(role)), err);
+	if (ret)
+		return ret;
+	attendance->role = role;
+	return renew(cluster, SHELF_FLEETING, PRESENT_KEY,
+		     json_pack("{ss ss ss ss sO*}", "serial", serial, "role", role_name(role),
+			       "address", endpoint_text(&public), "transport",
+			       transport_name(public.transport), "report", report),
+		     err);
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The connection to NATS, beneath the board. A thread of ours makes it again whenever it breaks:
+ * libnats would hold requests back meanwhile and send them late, and gives up after two refusals.
+ * Any threads may share one.
+ */
+#pragma once
+
+#include "cluster/board.h"
+
+/* The name in the certificate of every NATS server, whatever its address. */
+#define BROKER_HOST_NAME "nats.ndpipe"
+
+/* Subjects. A key is its shelf's name, a dot, and the key itself. */
+#define FLEETING_STREAM "fleeting"
+#define LASTING_STREAM "lasting"
+#define INBOX_PREFIX "inbox."
+#define HINT_PREFIX "hint."
+#define RING_SUBJECT HINT_PREFIX "ring"
+#define SWEEP_SUBJECT HINT_PREFIX "sweep"
+
+struct broker;
+
+/* Called on the broker's thread with the text of each message to SWEEP_SUBJECT. Stores get none. */
+typedef void sweep_handler(void *context, const char *text);
+
+/* *@broker is set before @sweep is first called. After a failure too, call broker_close(). */
+int broker_open(struct broker **broker, const struct credentials *credentials, bool patient,
+		sweep_handler *sweep, void *context, struct error *err);
+void broker_close(struct broker *broker);
+
+struct broker_request {
+	const char *subject, *body;
+	const char *headers[2][2]; /* names and values, or NULL */
+};
+
+/* Returns 1 and a JSON object, or 0 if nothing listens to the subject. */
+int broker_ask(struct broker *broker, const struct broker_request *request, double deadline,
+	       json_t **reply, struct error *err);
+
+/* It may be lost. */
+void broker_tell(struct broker *broker, const char *subject, const char *text);
+
+/* Move to another server, if there are several: this one may be cut off from the rest. */
+void broker_distrust(struct broker *broker);
+
+/* As their namesakes of the board. */
+bool broker_wait(struct broker *broker, uint64_t *heard, double seconds);
+void broker_stir(struct broker *broker);
+int broker_local_address(struct broker *broker, struct endpoint *endpoint, struct error *err);

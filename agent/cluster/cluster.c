@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/cluster.h"
+
+#include "cluster/attendance.h"
+#include "cluster/revocations.h"
+#include "link/seal.h"
+
+static int start(struct cluster *cluster, const struct cluster_options *options, struct error *err)
+{
+	int ret = credentials_load(&cluster->credentials, options->folder, err);
+
+	ret = ret ?: peers_open(&cluster->peers, options->peers, options->module, err);
+	ret = ret ?: board_open(&cluster->board, cluster->credentials, options->agent, err);
+	if (ret)
+		return ret;
+	cluster->revocations = revocations_create(cluster->credentials, cluster->board);
+	if (!cluster->revocations)
+		return error_memory(err);
+	return attendance_open(cluster, !options->agent, err);
+}
+
+int cluster_open(struct cluster **cluster, const struct cluster_options *options, struct error *err)
+{
+	int ret;
+
+	*cluster = calloc(1, sizeof(**cluster));
+	ret = *cluster ? start(*cluster, options, err) : error_memory(err);
+	if (ret) {
+		cluster_close(*cluster);
+		*cluster = NULL;
+	}
+	return ret;
+}
+
+void cluster_close(struct cluster *cluster)
+{
+	if (!cluster)
+		return;
+	attendance_close(cluster);
+	revocations_free(cluster->revocations);
+	board_close(cluster->board);
+	peers_close(cluster->peers);
+	credentials_free(cluster->credentials);
+	free(cluster);
+}
+
+bool cluster_revoked(struct cluster *cluster, const struct identity *identity)
+{
+	return revocations_have(cluster->revocations, identity->serial);
+}
+
+int cluster_unseal(struct cluster *cluster, const char *purpose, const json_t *sealed,
+		   enum role roles, json_t **value, struct identity *signer, struct error *err)
+{
+	struct identity unwanted;
+	int ret;
+
+	signer = signer ?: &unwanted;
+	ret = seal_open(cluster->credentials, purpose, sealed, roles, value, signer, err);
+	if (ret || !cluster_revoked(cluster, signer))
+		return ret;
+	json_decref(*value);
+	*value = NULL;
+	return error_set(err, -EKEYREVOKED, "it is signed by %s, which was removed", signer->name);
+}

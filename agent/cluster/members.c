@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT
+/* What the board says of other hosts. An entry that makes no sense counts as none. */
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "cluster/attendance.h"
+#include "cluster/revocations.h"
+
+static const char *text_of(const json_t *entry, const char *field)
+{
+	return json_string_value(json_object_get(entry, field)) ?: "";
+}
+
+static bool read_role(struct cluster *cluster, const json_t *entry, struct member *member)
+{
+	member->role = role_from_name(text_of(entry, "role")) & ROLE_BOTH;
+	return member->role && !revocations_have(cluster->revocations, text_of(entry, "serial"));
+}
+
+/* Returns whether it is present, and then the caller releases its report. */
+static int read_presence(struct cluster *cluster, struct member *member, struct error *err)
+{
+	json_t *entry, *report;
+	int ret = board_get(cluster->board, SHELF_FLEETING, host_key(PRESENT_KEY, member->name),
+			    &entry, NULL, err);
+
+	member->present = ret > 0 && read_role(cluster, entry, member) &&
+		!endpoint_parse_numeric(&member->endpoint, text_of(entry, "address"), err) &&
+		transport_from_name(&member->endpoint.transport, text_of(entry, "transport"));
+	report = json_object_get(entry, "report");
+	if (member->present)
+		member->report = json_is_object(report) ? json_incref(report) : json_object();
+	json_decref(entry);
+	return ret < 0 ? ret : member->present;
+}
+
+/* Returns whether it is a member. */
+static int read_member(struct cluster *cluster, struct member *member, struct error *err)
+{
+	int ret = read_presence(cluster, member, err);
+	json_t *entry;
+
+	if (ret)
+		return ret;
+	ret = board_get(cluster->board, SHELF_LASTING, host_key(MEMBER_KEY, member->name), &entry,
+			NULL, err);
+	if (ret > 0)
+		ret = read_role(cluster, entry, member);
+	json_decref(entry);
+	return ret;
+}
+
+static int list_member(struct cluster *cluster, const char *name, enum role roles,
+		       struct member **members, size_t *count, struct error *err)
+{
+	struct member member = { 0 }, *slot = NULL;
+	int ret;
+
+	text_copy(member.name, name);
+	ret = node_name_valid(name) ? read_member(cluster, &member, err) : 0;
+	if (ret > 0 && (member.role & roles)) {
+		slot = array_append(*members, *count);
+		ret = slot ? 0 : error_memory(err);
+	}
+	if (slot)
+		*slot = member;
+	else
+		json_decref(member.report);
+	return MIN(ret, 0);
+}
+
+int cluster_list(struct cluster *cluster, enum role roles, struct member **members, size_t *count,
+		 struct error *err)
+{
+	struct word_list keys = { 0 };
+	int ret = revocations_refresh(cluster->revocations, err);
+
+	*members = NULL;
+	*count = 0;
+	ret = ret ?: board_list(cluster->board, SHELF_LASTING, MEMBER_KEY, &keys, err);
+	for (size_t i = 0; !ret && i < keys.count; i++)
+		ret = list_member(cluster, keys.words[i] + strlen(MEMBER_KEY "."), roles, members,
+				  count, err);
+	word_list_release(&keys);
+	return ret;
+}
+
+void members_free(struct member *members, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		json_decref(members[i].report);
+	free(members);
+}
+
+static int find_endpoint(struct cluster *cluster, const char *name, struct endpoint *endpoint,
+			 struct error *err)
+{
+	struct member member = { 0 };
+	int ret;
+
+	text_copy(member.name, name);
+	ret = read_presence(cluster, &member, err);
+	json_decref(member.report);
+	if (ret <= 0)
+		return ret ?: error_set(err, -EHOSTDOWN, "it is away");
+	*endpoint = member.endpoint;
+	ret = peers_find(cluster->peers, name, endpoint, err);
+	if (endpoint->transport == TRANSPORT_AUTO && member.endpoint.transport == TRANSPORT_TCP)
+		endpoint->transport = TRANSPORT_TCP;
+	return MIN(ret, 0);
+}
+
+static int check_revocation(struct cluster *cluster, const struct identity *host, struct error *err)
+{
+	if (cluster_revoked(cluster, host))
+		return error_set(err, -EKEYREVOKED, "its certificate was revoked");
+	return 0;
+}
+
+int cluster_dial(struct cluster *cluster, const char *name, enum role role, struct link **link,
+		 struct error *err)
+{
+	struct endpoint endpoint;
+	int ret = node_name_check(name, err) ?: revocations_refresh(cluster->revocations, err);
+
+	*link = NULL;
+	ret = ret ?: attendance_ensure(cluster, err);
+	ret = ret ?: find_endpoint(cluster, name, &endpoint, err);
+	ret = ret ?: link_dial(link, cluster->credentials, name, &endpoint, err);
+	if (ret)
+		return ret;
+	ret = check_revocation(cluster, link_peer(*link), err);
+	if (!ret && !(link_peer(*link)->role & role))
+		ret = error_set(err, -EKEYREJECTED, "its certificate is for the role %s, not %s",
+				role_name(link_peer(*link)->role), role_name(role));
+	if (ret) {
+		link_abort(*link);
+		link_close(*link);
+		*link = NULL;
+	}
+	return ret;
+}
+
+static int is_on_board(struct cluster *cluster, const char *kind, const struct identity *host,
+		       struct error *err)
+{
+	json_t *entry;
+	int ret = board_get(cluster->board, SHELF_FLEETING, host_key(kind, host->name), &entry,
+			    NULL, err);
+
+	if (ret > 0)
+		ret = !strcmp(text_of(entry, "serial"), host->serial);
+	json_decref(entry);
+	return ret;
+}
+
+int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err)
+{
+	int ret = revocations_refresh(cluster->revocations, err);
+
+	ret = check_revocation(cluster, caller, err) ?: ret;
+	ret = ret ?: is_on_board(cluster, PRESENT_KEY, caller, err);
+	ret = ret ?: is_on_board(cluster, GUEST_KEY, caller, err);
+	if (!ret)
+		return error_set(err, -EKEYREVOKED, "NATS does not know it as a member");
+	return MIN(ret, 0);
+}

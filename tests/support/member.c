@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: MIT
+/*
+ * member FOLDER agent|command [PEER...]
+ *
+ * Puts a cluster's functions in a test's hands. Each line of input is a JSON object whose "do" names an
+ * action, and is answered by a line with a "code" and either "result" or "error". So is the opening.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cluster/cluster.h"
+#include "link/seal.h"
+
+static struct cluster *cluster;
+static struct switchboard *switchboard;
+static struct endpoint listening;
+static uint64_t heard;
+static json_t *request, *result;
+
+static json_t *field(const char *name)
+{
+	return json_object_get(request, name);
+}
+
+static const char *text(const char *name)
+{
+	return json_string_value(field(name)) ?: "";
+}
+
+static enum shelf shelf(void)
+{
+	return json_is_true(field("fleeting")) ? SHELF_FLEETING : SHELF_LASTING;
+}
+
+static int get(struct error *err)
+{
+	uint64_t revision;
+	json_t *value;
+	int ret = board_get(cluster->board, shelf(), text("key"), &value, &revision, err);
+
+	result = json_pack("[o? I]", value, (json_int_t)revision);
+	return ret;
+}
+
+static int put(struct error *err)
+{
+	return board_put(cluster->board, shelf(), text("key"), field("value"), err);
+}
+
+static int swap(struct error *err)
+{
+	uint64_t revision = json_integer_value(field("revision"));
+	int ret = board_swap(cluster->board, shelf(), text("key"), field("value"), &revision, err);
+
+	result = json_integer((json_int_t)revision);
+	return ret;
+}
+
+static int erase(struct error *err)
+{
+	return board_erase(cluster->board, shelf(), text("key"), err);
+}
+
+static int list(struct error *err)
+{
+	struct word_list keys;
+	int ret = board_list(cluster->board, shelf(), text("key"), &keys, err);
+
+	result = json_array();
+	for (size_t i = 0; i < keys.count; i++)
+		json_array_append_new(result, json_string(keys.words[i]));
+	word_list_release(&keys);
+	return ret;
+}
+
+static int ring(struct error *err)
+{
+	board_ring(cluster->board);
+	return 0;
+}
+
+static int wait_for_ring(struct error *err)
+{
+	result = json_boolean(
+		board_wait(cluster->board, &heard, json_number_value(field("seconds"))));
+	return 0;
+}
+
+static void echo(void *context, struct link *link)
+{
+	struct parcel parcel = { 0 };
+	struct error err;
+	int ret = cluster_admit(cluster, link_peer(link), &err);
+
+	while (!ret) {
+		ret = link_receive(link, &parcel, LINK_FRAME_LIMIT, &err);
+		ret = ret ?:
+			    link_send(link, json_incref(parcel.fields), bytes_slice(&parcel.data),
+				      &err);
+		parcel_release(&parcel);
+	}
+	if (ret != -EPIPE)
+		log_warning("%s: %s", link_peer(link)->name, err.message);
+}
+
+static int start_listening(struct error *err)
+{
+	int ret = endpoint_parse(&listening, text("address"), err);
+
+	ret = ret ?:
+		    switchboard_open(&switchboard, cluster->credentials, &listening, echo, NULL, err);
+	result = json_integer(endpoint_port(&listening));
+	return ret;
+}
+
+static int announce(struct error *err)
+{
+	return cluster_announce(cluster, role_from_name(text("role")), &listening, field("report"),
+				err);
+}
+
+static int list_members(struct error *err)
+{
+	struct member *members;
+	size_t count;
+	int ret = cluster_list(cluster, role_from_name(text("role")), &members, &count, err);
+
+	result = json_object();
+	for (struct member *one = members; count && one < members + count; one++)
+		json_object_set_new(result, one->name,
+				    !one->present ?
+					    json_null() :
+					    json_pack("{ss ss ss sO}", "role", role_name(one->role),
+						      "address", endpoint_text(&one->endpoint),
+						      "transport",
+						      transport_name(one->endpoint.transport),
+						      "report", one->report));
+	members_free(members, count);
+	return ret;
+}
+
+static int bounce(struct link *link, struct slice data, struct error *err)
+{
+	struct parcel back = { 0 };
+	int ret = link_send(link, json_pack("{ss}", "kind", "echo"), data, err);
+
+	ret = ret ?: link_receive(link, &back, LINK_FRAME_LIMIT, err);
+	if (!ret &&
+	    (back.data.size != data.size ||
+	     (data.size && memcmp(back.data.data, data.data, data.size) != 0)))
+		ret = error_set(err, -EIO, "other bytes came back");
+	parcel_release(&back);
+	return ret;
+}
+
+/* Have "size" bytes echoed, "times" times, with a "pause" before each. */
+static int call(struct error *err)
+{
+	size_t size = json_integer_value(field("size"));
+	uint8_t *data = malloc(size + 1);
+	struct link *link;
+	double start;
+	int ret = cluster_dial(cluster, text("name"), role_from_name(text("role")), &link, err);
+
+	for (size_t i = 0; i < size; i++)
+		data[i] = i % 251;
+	start = clock_seconds();
+	for (json_int_t i = 0; !ret && i < json_integer_value(field("times")); i++) {
+		if (field("pause"))
+			nanosleep(&(struct timespec){ json_integer_value(field("pause")) }, NULL);
+		ret = bounce(link, (struct slice){ data, size }, err);
+	}
+	if (!ret)
+		result = json_pack("{ss sI sf}", "transport", transport_name(link_transport(link)),
+				   "bytes", (json_int_t)link_bytes(link), "seconds",
+				   clock_seconds() - start);
+	link_close(link);
+	free(data);
+	return ret;
+}
+
+static int seal(struct error *err)
+{
+	result = seal_make(cluster->credentials, text("purpose"), field("value"));
+	return 0;
+}
+
+static int unseal(struct error *err)
+{
+	return cluster_unseal(cluster, text("purpose"), field("value"),
+			      role_from_name(text("role")), &result, NULL, err);
+}
+
+static int act(struct error *err)
+{
+	static const struct {
+		const char *name;
+		int (*function)(struct error *err);
+	} actions[] = {
+		{ "get", get },
+		{ "put", put },
+		{ "swap", swap },
+		{ "erase", erase },
+		{ "list", list },
+		{ "ring", ring },
+		{ "wait", wait_for_ring },
+		{ "listen", start_listening },
+		{ "announce", announce },
+		{ "members", list_members },
+		{ "call", call },
+		{ "seal", seal },
+		{ "unseal", unseal },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(actions); i++)
+		if (!strcmp(actions[i].name, text("do")))
+			return actions[i].function(err);
+	return error_set(err, -ENOSYS, "no such action");
+}
+
+static void answer(int ret, const struct error *err)
+{
+	json_t *line = json_pack("{si so? ss*}", "code", MAX(-ret, 0), "result", result, "error",
+				 ret < 0 ? err->message : NULL);
+
+	json_dumpf(line, stdout, JSON_COMPACT);
+	putchar('\n');
+	fflush(stdout);
+	json_decref(line);
+	result = NULL;
+}
+
+static void print_remark(enum log_level level, const char *message)
+{
+	fprintf(stderr, "%s%s\n", log_prefix(level), message);
+}
+
+int main(int argc, char **argv)
+{
+	struct word_list peers = { argv + 3, argc - 3 };
+	struct cluster_options options = { argv[1], !strcmp(argv[2], "agent"), true, &peers };
+	struct error err;
+	char *line = NULL;
+	size_t room = 0;
+
+	log_set_sink(print_remark);
+	answer(cluster_open(&cluster, &options, &err), &err);
+	while (cluster && getline(&line, &room, stdin) > 0) {
+		request = json_loads(line, 0, NULL);
+		answer(act(&err), &err);
+		json_decref(request);
+	}
+	free(line);
+	switchboard_close(switchboard);
+	cluster_close(cluster);
+	return 0;
+}
