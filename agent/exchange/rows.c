@@ -7,11 +7,10 @@
 #include "base/text.h"
 
 /* Programs rely on this order: new columns go at the end. */
-static const char *const columns[] = {
-	"path",	 "sha256",  "width",	   "height", "model", "head",	 "version",
-	"index", "name",    "score",	   "source", "taken", "warning", "error",
-	"match", "deleted", "path_base64", "id",     NULL,
-};
+#define COLUMNS "path", "sha256", "width", "height", "model", "head", "version", "index", "name", "score", "source", "taken", "warning", "error", "match", "deleted", "path_base64", "id"
+
+static const char *const plain_columns[] = { COLUMNS, NULL };
+static const char *const hosted_columns[] = { COLUMNS, "host", NULL };
 
 #define WARNING_FLAGGED \
 	"the picture has changed since it was taught: teach its labels again, or remove them"
@@ -80,7 +79,7 @@ static int fill_object(json_t *object, const struct row *row, enum output_format
 }
 
 /* One line a label, and one line for a photo that has none. */
-static int write_csv(FILE *out, const json_t *object)
+static int write_csv(FILE *out, const char *const *columns, const json_t *object)
 {
 	const json_t *labels = json_object_get(object, "labels");
 	int ret = 0;
@@ -118,13 +117,15 @@ static int show_label(FILE *out, const struct row_label *label, bool starts_head
 	return ret;
 }
 
-static int write_for_people(FILE *out, const struct row *row)
+static int write_for_people(FILE *out, const struct row *row, const char *host)
 {
 	const struct photo *photo = row->photo;
 	int ret = 0;
 
 	if (row->matched)
 		fprintf(out, "%.2f  ", row->match);
+	if (host)
+		fprintf(out, "%s:", host);
 	if (photo->path)
 		ret = show(out, "", photo->path);
 	else
@@ -146,20 +147,35 @@ static int write_for_people(FILE *out, const struct row *row)
 void rows_begin(FILE *out, enum output_format format)
 {
 	if (format == OUTPUT_CSV)
-		records_write_csv_header(out, columns);
+		records_write_csv_header(out, plain_columns);
+}
+
+void rows_begin_hosted(FILE *out, enum output_format format)
+{
+	if (format == OUTPUT_CSV)
+		records_write_csv_header(out, hosted_columns);
 }
 
 int rows_write(FILE *out, enum output_format format, const struct row *row)
 {
+	return rows_write_hosted(out, format, row, NULL);
+}
+
+int rows_write_hosted(FILE *out, enum output_format format, const struct row *row,
+		      const char *host)
+{
+	const char *const *columns = host ? hosted_columns : plain_columns;
 	json_t *object;
 	int ret;
 
 	if (format == OUTPUT_TABLE)
-		return write_for_people(out, row);
+		return write_for_people(out, row, host);
 	object = json_object();
 	ret = fill_object(object, row, format);
+	if (!ret && add_text(object, "host", host))
+		ret = -ENOMEM;
 	if (!ret)
-		ret = format == OUTPUT_CSV ? write_csv(out, object) :
+		ret = format == OUTPUT_CSV ? write_csv(out, columns, object) :
 					     records_write_json(out, object);
 	json_decref(object);
 	return ret;

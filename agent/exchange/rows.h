@@ -16,3 +16,8 @@ void rows_begin(FILE *out, enum output_format format);
 
 /* Whether writing failed is for the caller to ask of @out. */
 int rows_write(FILE *out, enum output_format format, const struct row *row);
+
+/* The same for the rows of a cluster, which name the @host that they come from. */
+void rows_begin_hosted(FILE *out, enum output_format format);
+int rows_write_hosted(FILE *out, enum output_format format, const struct row *row,
+		      const char *host);

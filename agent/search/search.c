@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/log.h"
 #include "catalog/features.h"
 #include "catalog/taught.h"
 #include "kernels/cpu/vector.h"
@@ -251,6 +252,19 @@ int search_label(struct search *search, const struct wordnet *wordnet, const cha
 	if (!ret && !search->classes_matched)
 		ret = each_head(&hunt, suggest_head, wordnet, word);
 	return end_hunt(&hunt, ret);
+}
+
+int search_word(struct search *search, const char *word, struct error *err)
+{
+	struct wordnet wordnet;
+	int ret;
+
+	if (!wordnet_open(&wordnet))
+		log_warning(
+			"WordNet is missing, so only the classes' own names match: install wordnet-base");
+	ret = search_label(search, &wordnet, word, err);
+	wordnet_close(&wordnet);
+	return ret;
 }
 
 int search_choose_backbone(const struct view *view, const struct backbone **backbone,

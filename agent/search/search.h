@@ -27,6 +27,9 @@ struct search {
 int search_label(struct search *search, const struct wordnet *wordnet, const char *word,
 		 struct error *err);
 
+/* The same with this machine's WordNet, or with a warning if there is none. */
+int search_word(struct search *search, const char *word, struct error *err);
+
 /*
  * The untaught photos that @head would learn most from: those that it is least sure of, and unlike
  * each other. A photo's score is that doubt. The view must have a layer.

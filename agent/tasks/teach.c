@@ -179,3 +179,10 @@ int teach_lessons(struct site *site, struct lessons *lessons, const struct teach
 	free(teaching.contents);
 	return ret;
 }
+
+json_t *teach_describe(const struct teach_counts *counts, size_t refused)
+{
+	return json_pack("{sI sI sI sI}", "taught", (json_int_t)counts->taught, "removed",
+			 (json_int_t)counts->removed, "unchanged", (json_int_t)counts->unchanged,
+			 "refused", (json_int_t)refused);
+}

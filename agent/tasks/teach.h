@@ -2,6 +2,8 @@
 /* Storing lessons as taught labels. */
 #pragma once
 
+#include <jansson.h>
+
 #include "tasks/gather.h"
 
 struct teach_options {
@@ -18,3 +20,6 @@ struct teach_counts {
 /* All in one transaction, once they are gathered. Those that are refused count in @lessons. */
 int teach_lessons(struct site *site, struct lessons *lessons, const struct teach_options *options,
 		  struct teach_counts *counts, struct error *err);
+
+/* What "ndpipe teach" prints. NULL for want of memory. */
+json_t *teach_describe(const struct teach_counts *counts, size_t refused);

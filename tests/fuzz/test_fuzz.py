@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import struct
 import subprocess
 from pathlib import Path
 
@@ -100,7 +101,30 @@ def delta_seeds():
     yield b"\x40" + np.linspace(-3, 3, 128, dtype="<f4").tobytes()
 
 
+def cargo_seeds():
+    def put(*values):
+        kinds = {
+            bytes: lambda text: b"\1" + text + b"\0",
+            int: struct.Struct("<q").pack,
+            float: struct.Struct("<f").pack,
+            bool: struct.Struct("?").pack,
+            bytearray: bytes,
+        }
+        return b"".join(kinds[type(value)](value) for value in values)
+
+    path, digest = b"/a/=\x1b[2J\xe9.jpg", bytearray(32)
+    photo = put(7, False, path, False, digest, 64, 48, b"2024-04-27T09:30:00", b"cut")
+    label = put(b"custom", b"cat", 3, -1, 0.5, True)
+    yield photo + put(b"model", True, True, 0.9, 2) + 2 * label
+    yield put(path, b"cat", b"burst", b"pets", True, False, False, digest, 2)
+    yield put(9, digest, b"model", 1, 2, digest, bytearray(4))
+    cell = {"name": "cat", "photos": 2, "hits": 1}
+    lists = {"classes": [cell], "confusions": [cell | {"taken_for": "dog"}]}
+    yield json.dumps(cell | {"version": 1, "abstained": 0} | lists).encode()
+
+
 SEEDS = {
+    "cargo": cargo_seeds,
     "delta": delta_seeds,
     "lessons": lessons_seeds,
     "xmp": xmp_seeds,

@@ -22,6 +22,13 @@ int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 		catalog_open(&run->catalog, folder, mode, err);
 }
 
+int run_open_cluster(struct run *run, struct error *err)
+{
+	struct cluster_options options = { .folder = run->options.cluster, .module = true };
+
+	return run->cluster ? 0 : cluster_open(&run->cluster, &options, err);
+}
+
 int run_open_labeller(struct run *run, const char *model, struct error *err)
 {
 	struct model_choice choice = {
@@ -132,6 +139,22 @@ struct decode_settings run_decode_limits(const struct run *run)
 	};
 }
 
+struct query_photo run_query_photo(const struct run *run)
+{
+	return (struct query_photo){
+		.path = run->options.like,
+		.file_size_limit = run->options.max_file_size,
+		.limits = run_decode_limits(run),
+		.progress = progress_download,
+	};
+}
+
+int run_add_stats(struct run *run, json_t *fields, struct error *err)
+{
+	run->more_stats = run->more_stats ?: json_object();
+	return json_object_update_new(run->more_stats, fields) ? error_memory(err) : 0;
+}
+
 int run_report_row(void *context, const struct row *row, struct error *err)
 {
 	struct run *run = context;
@@ -158,5 +181,6 @@ void run_release(struct run *run)
 	labeller_close(run->labeller);
 	device_close(&run->device);
 	catalog_close(run->catalog);
+	cluster_close(run->cluster);
 	options_release(&run->options);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cluster/cluster.h"
+#include "label/query.h"
 #include "label/site.h"
 #include "options.h"
 #include "output.h"
@@ -44,6 +45,9 @@ command_function command_model_pull, command_model_list, command_model_inspect, 
 command_function command_teach, command_suggest, command_train, command_relabel, command_eval;
 command_function command_model_history, command_model_rollback, command_model_export;
 command_function command_cluster_init, command_cluster_add, command_cluster_remove;
+command_function command_status_across, command_search_across, command_export_across;
+command_function command_teach_across, command_eval_across, command_forget_across;
+command_function command_model_use_across, command_model_pull_across, command_model_list_across;
 command_function export_sidecars;
 command_function command_status, command_check, command_gc, command_backup, command_doctor;
 
@@ -83,6 +87,10 @@ int check_output_file(const char *path, struct error *err);
 
 int run_resolve_paths(struct run *run, struct error *err);
 struct decode_settings run_decode_limits(const struct run *run);
+struct query_photo run_query_photo(const struct run *run); /* of --like */
+
+/* Add @fields to --stats. This takes them over, and they may be NULL for want of memory. */
+int run_add_stats(struct run *run, json_t *fields, struct error *err);
 
 /* A callback that prints and counts a row; its context is the run. */
 int run_report_row(void *run, const struct row *row, struct error *err);

@@ -1,153 +1,300 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe export */
+#include "tasks/export.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "base/text.h"
-#include "catalog/features.h"
-#include "catalog/taught.h"
-#include "command.h"
 #include "exchange/npy.h"
+#include "kernels/cpu/vector.h"
+#include "offers.h"
+#include "tasks/gather.h"
+
+#define TAUGHT_COLUMNS \
+	"path", "label", "group", "head", "negative", "flagged", "sha256", "path_base64"
 
 struct exporting {
 	struct run *run;
-	struct error *err;
-	const struct backbone *backbone;
 	struct npy_writer matrix;
-	float *features;
-	bool damaged;
+	float *features; /* of the present row, with --features */
+	const char *host; /* of the present lesson, in a cluster */
 };
 
-static int write_row(void *context, const struct photo *photo)
+static int check_usage(const struct options *options, struct error *err)
 {
-	struct exporting *exporting = context;
-	struct run *run = exporting->run;
-	struct row row;
-
-	return view_row(&run->view, &row, photo, run->options.top, exporting->err) ?:
-		run_report_row(run, &row, exporting->err);
-}
-
-static int export_labels(struct exporting *exporting)
-{
-	struct run *run = exporting->run;
-
-	if (run->options.since > run->cursor)
-		return error_set(
-			exporting->err, -ERANGE,
-			"the cursor is ahead of this catalog: it comes from another, or this one was restored (export again without --since)");
-	rows_begin(stdout, run->options.format);
-	if (run->options.since < 0)
-		return photos_visit_within(run->catalog, "/", write_row, exporting, exporting->err);
-	return photos_visit_changed(run->catalog, run->options.since, write_row, exporting,
-				    exporting->err);
-}
-
-static int write_features(void *context, const struct photo *photo)
-{
-	struct exporting *exporting = context;
-	int ret;
-
-	if (photo_problem(photo))
-		return 0;
-	ret = features_load(exporting->run->catalog, exporting->backbone, photo->content.id,
-			    exporting->features, exporting->err);
-	if (ret > 0)
-		return npy_append(&exporting->matrix, exporting->features, exporting->err) ?:
-			write_row(exporting, photo);
-	if (ret && ret != ERROR_DAMAGED_FEATURES)
-		return ret;
-	exporting->damaged |= !!ret;
-	exporting->run->counts.photos++;
-	exporting->run->counts.skipped++;
-	return 0;
-}
-
-/* Of one backbone only, since features of different ones cannot be compared. */
-static int export_features(struct exporting *exporting)
-{
-	struct run *run = exporting->run;
-	struct error *err = exporting->err;
-	int ret;
-
-	if (!run->view.layer_count)
-		return error_set(err, -ENOENT, "there are no features to export");
-	exporting->backbone = &run->view.layers[0].backbone;
-	exporting->features = calloc(exporting->backbone->feature_count, sizeof(float));
-	if (!exporting->features)
-		return error_memory(err);
-	ret = npy_open(&exporting->matrix, run->options.features,
-		       exporting->backbone->feature_count, err);
-	if (!ret) {
-		rows_begin(stdout, run->options.format);
-		ret = photos_visit_within(run->catalog, "/", write_features, exporting, err) ?:
-			output_flush(err)						     ?:
-			npy_commit(&exporting->matrix, err);
-	}
-	npy_abandon(&exporting->matrix);
-	free(exporting->features);
-	if (ret || !run->counts.skipped)
-		return ret;
-	log_warning("left out %s photo%s without sound features from %s: run %s'ndpipe label'",
-		    text_number(run->counts.skipped), text_plural(run->counts.skipped),
-		    exporting->backbone->model, exporting->damaged ? "'ndpipe check', then " : "");
-	return EXIT_SKIPPED;
-}
-
-static const char *const taught_columns[] = { "path",	"label",       "group",
-					      "head",	"negative",    "flagged",
-					      "sha256", "path_base64", NULL };
-
-static int write_taught(void *context, const struct taught *taught)
-{
-	struct exporting *exporting = context;
-	enum output_format format =
-		exporting->run->options.format == OUTPUT_JSONL ? OUTPUT_JSONL : OUTPUT_CSV;
-	json_t *object = json_object();
-	char hex[DIGEST_HEX_SIZE];
-	int ret = records_set_path(object, taught->path, format == OUTPUT_CSV) ?:
-		json_object_update_new(
-			object,
-			json_pack("{so so* ss sb sb ss}", "label", records_string(taught->label),
-				  "group", taught->group ? records_string(taught->group) : NULL,
-				  "head", taught->head, "negative", taught->negative, "flagged",
-				  taught->flagged, "sha256", digest_to_hex(&taught->digest, hex)));
-
-	ret = ret ?: output_record(format, taught_columns, object, NULL);
-	json_decref(object);
-	exporting->run->counts.photos++;
-	return ret ? error_memory(exporting->err) : 0;
-}
-
-static int export_taught(struct exporting *exporting)
-{
-	if (exporting->run->options.format != OUTPUT_JSONL)
-		records_write_csv_header(stdout, taught_columns);
-	return taught_visit(exporting->run->catalog, exporting->run->options.head, write_taught,
-			    exporting, exporting->err);
-}
-
-int command_export(struct run *run, struct error *err)
-{
-	struct exporting exporting = { .run = run, .err = err };
-	const struct options *options = &run->options;
-	int ret;
-
 	if (options->labels + !!options->features + options->taught + options->sidecars != 1)
 		return usage_error(
 			err,
 			"export needs one of --labels, --features FILE.npy, --taught and --xmp");
-	if (!options->labels && options->since >= 0)
+	if (!options->labels && options->since)
 		return usage_error(err, "--since goes with --labels only");
 	if (!options->sidecars && (options->dry_run || !isnan(options->min_score)))
 		return usage_error(err, "--dry-run and --min-score go with --xmp only");
-	ret = (options->features ? check_output_file(options->features, err) : 0) ?:
-		run_open_view(run, err)						  ?:
-		photos_cursor(run->catalog, &run->cursor, err);
+	return options->features ? check_output_file(options->features, err) : 0;
+}
+
+static int parse_number(int64_t *number, const char *text, struct error *err)
+{
+	static const struct setting since = { .name = "since", .most = INT64_MAX };
+
+	return setting_number(number, &since, text, err) ? EXIT_USAGE : 0;
+}
+
+static int open_matrix(struct exporting *exporting, size_t feature_count, struct error *err)
+{
+	if (!feature_count)
+		return error_set(err, ERROR_NOTHING_THERE, "there are no features to export");
+	exporting->features = calloc(feature_count, sizeof(float));
+	if (!exporting->features)
+		return error_memory(err);
+	return npy_open(&exporting->matrix, exporting->run->options.features, feature_count, err);
+}
+
+static int close_matrix(struct exporting *exporting, int status, uint64_t skipped,
+			struct error *err)
+{
+	status = status ?: output_flush(err) ?: npy_commit(&exporting->matrix, err);
+	npy_abandon(&exporting->matrix);
+	free(exporting->features);
+	exporting->run->counts.photos += skipped;
+	exporting->run->counts.skipped = skipped;
+	return status ?: (skipped ? EXIT_SKIPPED : EXIT_DONE);
+}
+
+static int write_row(void *context, const struct row *row, const half *features, struct error *err)
+{
+	struct exporting *exporting = context;
+	int ret = 0;
+
+	if (features) {
+		cpu_from_half(exporting->features, features, exporting->matrix.columns);
+		ret = npy_append(&exporting->matrix, exporting->features, err);
+	}
+	return ret ?: run_report_row(exporting->run, row, err);
+}
+
+static const char *const *taught_columns(const struct options *options)
+{
+	static const char *const plain[] = { TAUGHT_COLUMNS, NULL };
+	static const char *const hosted[] = { TAUGHT_COLUMNS, "host", NULL };
+
+	return options->cluster ? hosted : plain;
+}
+
+static void begin_taught(const struct options *options)
+{
+	if (options->format != OUTPUT_JSONL)
+		records_write_csv_header(stdout, taught_columns(options));
+}
+
+static int write_taught(void *context, const struct lesson *lesson, struct error *err)
+{
+	struct exporting *exporting = context;
+	const struct options *options = &exporting->run->options;
+	enum output_format format = options->format == OUTPUT_JSONL ? OUTPUT_JSONL : OUTPUT_CSV;
+	char hex[DIGEST_HEX_SIZE];
+	json_t *object = json_object();
+	json_t *rest =
+		json_pack("{so so* ss* sb sb ss ss*}", "label", records_string(lesson->label),
+			  "group", lesson->group ? records_string(lesson->group) : NULL, "head",
+			  lesson->head, "negative", lesson->negative, "flagged", lesson->flagged,
+			  "sha256", digest_to_hex(&lesson->digest, hex), "host", exporting->host);
+	int ret = records_set_path(object, lesson->path, format == OUTPUT_CSV);
+
+	ret |= json_object_update_new(object, rest);
+	ret = ret ?: output_record(format, taught_columns(options), object, NULL);
+	json_decref(object);
+	exporting->run->counts.photos++;
+	return ret ? error_memory(err) : 0;
+}
+
+static int write_rows(struct exporting *exporting, int64_t since, struct error *err)
+{
+	struct run *run = exporting->run;
+	struct export export = { &run->view, run->options.top, write_row, exporting };
+	size_t feature_count = run->view.layer_count ? run->view.layers->backbone.feature_count : 0;
+	int ret = run->options.labels ? export_check_cursor(since, run->cursor, err) :
+					open_matrix(exporting, feature_count, err);
+
+	if (!ret)
+		rows_begin(stdout, run->options.format);
+	if (run->options.labels)
+		return ret ?: export_labels(&export, since, err);
+	ret = ret ?: export_features(&export, err);
+	return close_matrix(exporting, ret, export.skipped, err);
+}
+
+int command_export(struct run *run, struct error *err)
+{
+	const struct options *options = &run->options;
+	struct exporting exporting = { run };
+	int64_t since = -1;
+	int ret = options->since ? parse_number(&since, options->since, err) : 0;
+
+	ret = ret ?: check_usage(options, err);
+	ret = ret ?: run_open_view(run, err) ?: photos_cursor(run->catalog, &run->cursor, err);
 	if (ret || options->sidecars)
 		return ret ?: export_sidecars(run, err);
-	return options->labels	? export_labels(&exporting) :
-		options->taught ? export_taught(&exporting) :
-				  export_features(&exporting);
+	if (!options->taught)
+		return write_rows(&exporting, since, err);
+	begin_taught(options);
+	return export_taught(run->catalog, options->head, write_taught, &exporting, err);
+}
+
+/* A cluster's cursor is "NAME:N,NAME:N", or "0". It becomes an object with those parts. */
+static int parse_cursor(json_t *cursor, const char *text, struct error *err)
+{
+	for (const char *at = strcmp(text, "0") ? text : ""; *at; at += *at == ',') {
+		char part[NODE_NAME_SIZE + TEXT_NUMBER_SIZE] = "", *colon;
+		size_t length = strcspn(at, ",");
+		int64_t number;
+
+		if (length < sizeof(part))
+			memcpy(part, at, length);
+		colon = strchr(part, ':');
+		if (colon)
+			*colon = '\0';
+		if (!colon || !node_name_valid(part) || parse_number(&number, colon + 1, err))
+			return usage_error(
+				err,
+				"with --cluster, --since takes 0 or the cursor that --stats gave, not '%s'",
+				text);
+		if (json_object_set_new(cursor, part, json_integer(number)))
+			return error_memory(err);
+		at += length;
+	}
+	return 0;
+}
+
+/* A store that is missing, or was not asked, keeps its part. */
+static int advance_cursor(struct fleet *fleet, json_t *cursor, struct error *err)
+{
+	char part[NODE_NAME_SIZE + TEXT_NUMBER_SIZE];
+	struct bytes text = { 0 };
+	const char *name;
+	json_t *number;
+	int ret;
+
+	fleet_for_each(host, fleet)
+		if (host_result(host, "cursor"))
+			text.failed |= json_object_set_new(cursor, host->member->name,
+							   json_integer((json_int_t)fields_count(
+								   host->parcel.fields, "cursor")));
+	json_object_foreach(cursor, name, number)
+		bytes_add(&text, part,
+			  snprintf(part, sizeof(part), "%s%s:%lld", text.size ? "," : "", name,
+				   json_integer_value(number)));
+	if (!text.size)
+		bytes_add(&text, "0", 1);
+	ret = text.failed ?
+		error_memory(err) :
+		run_add_stats(fleet->run, json_pack("{ss%}", "cursor", text.data, text.size), err);
+	bytes_release(&text);
+	return ret;
+}
+
+struct asking {
+	const json_t *cursor;
+	struct bytes data;
+};
+
+static int ask_store(struct host *host, void *context, struct error *err)
+{
+	const struct options *options = &host->fleet->run->options;
+	const struct asking *asking = context;
+	json_int_t since = json_integer_value(json_object_get(asking->cursor, host->member->name));
+	json_t *fields = json_pack("{ss sI sI sb}", "kind", options->taught ? "taught" : "export",
+				   "top", (json_int_t)options->top, "since",
+				   options->since ? since : -1, "features", !!options->features);
+
+	return host_ask(host, fields, bytes_slice(&asking->data), err) ?: host_next(host, err);
+}
+
+static int ask_stores(struct fleet *fleet, const json_t *cursor, const struct backbone *backbone,
+		      struct error *err)
+{
+	struct asking asking = { cursor };
+	bool failed;
+
+	cargo_put_text(&asking.data, fleet->run->options.head);
+	cargo_put_digest(&asking.data, &backbone->key);
+	failed = asking.data.failed;
+	if (!failed)
+		fleet_run(fleet, ask_store, &asking);
+	bytes_release(&asking.data);
+	return failed ? error_memory(err) : 0;
+}
+
+static int take_lesson(struct host *host, void *context, struct error *err)
+{
+	struct exporting *exporting = context;
+	struct lesson lesson;
+
+	cargo_take_lesson(&host->cargo, &lesson);
+	exporting->host = host->member->name;
+	return cargo_check(&host->cargo, err) ?: write_taught(exporting, &lesson, err);
+}
+
+static int take_row(struct host *host, void *context, struct error *err)
+{
+	struct exporting *exporting = context;
+	int ret = 0;
+
+	if (exporting->features) {
+		features_take(&host->cargo, exporting->features, exporting->matrix.columns);
+		ret = cargo_check(&host->cargo, err) ?:
+			npy_append(&exporting->matrix, exporting->features, err);
+	}
+	return ret ?: host_print_row(host, err);
+}
+
+static int by_path(const struct row *a, const struct row *b)
+{
+	return strcmp(a->photo->path ?: "", b->photo->path ?: "");
+}
+
+static int as_they_come(const struct row *a, const struct row *b)
+{
+	return 0;
+}
+
+static int write_across(struct exporting *exporting, struct fleet *fleet, struct error *err)
+{
+	const struct options *options = &exporting->run->options;
+
+	if (options->taught) {
+		begin_taught(options);
+		return fleet_drain(fleet, take_lesson, exporting, err);
+	}
+	rows_begin_hosted(stdout, options->format);
+	return fleet_merge(fleet, options->since ? as_they_come : by_path, take_row, exporting,
+			   err);
+}
+
+int command_export_across(struct run *run, struct error *err)
+{
+	const struct options *options = &run->options;
+	struct exporting exporting = { run };
+	struct backbone backbone = { 0 };
+	struct fleet fleet = { 0 };
+	json_t *cursor = json_object();
+	int ret = check_usage(options, err) ?: parse_cursor(cursor, options->since ?: "0", err);
+
+	if (!ret && options->sidecars)
+		ret = usage_error(
+			err,
+			"agents never write in a library, so --xmp cannot act on a cluster: run it on each store");
+	ret = ret ?: fleet_open(&fleet, run, ROLE_STORE, err);
+	if (!ret && options->features)
+		ret = offers_choose_default(&fleet, &backbone, err) ?:
+			open_matrix(&exporting, backbone.feature_count, err);
+	ret = ret ?: ask_stores(&fleet, cursor, &backbone, err);
+	ret = ret ?: write_across(&exporting, &fleet, err);
+	ret = ret ?: fleet_check_present(&fleet, err);
+	ret = ret ?: advance_cursor(&fleet, cursor, err);
+	if (options->features)
+		ret = close_matrix(&exporting, ret, fleet_sum(&fleet, "skipped"), err);
+	json_decref(cursor);
+	return fleet_close(&fleet, ret, err);
 }

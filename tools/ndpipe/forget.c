@@ -5,42 +5,52 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/care.h"
-#include "command.h"
+#include "cluster/orders.h"
+#include "fleet.h"
 
-static const char *const columns[] = { "path", "deleted", "shared", "path_base64", NULL };
+static const char *const plain_columns[] = { "path", "deleted", "shared", "path_base64", NULL };
+static const char *const hosted_columns[] = { "path",	     "deleted", "shared",
+					      "path_base64", "host",	NULL };
 
 struct forgetting {
 	struct run *run;
 	json_t *pupils;
+	const char *const *columns;
+	const char *host; /* of the present path, in a cluster */
 	struct error *err;
 };
 
 static int note_pupil(void *context, const char *head, int version)
 {
 	struct forgetting *forgetting = context;
+	json_t *pupil = json_pack("{ss si}", "head", head, "version", version);
 
-	return json_array_append_new(forgetting->pupils,
-				     json_pack("{ss si}", "head", head, "version", version)) ?
-		error_memory(forgetting->err) :
-		0;
+	for (size_t i = 0; i < json_array_size(forgetting->pupils); i++) {
+		if (json_equal(json_array_get(forgetting->pupils, i), pupil)) {
+			json_decref(pupil);
+			return 0;
+		}
+	}
+	return json_array_append_new(forgetting->pupils, pupil) ? error_memory(forgetting->err) : 0;
 }
 
 static int report(void *context, const char *path, bool shared)
 {
 	struct forgetting *forgetting = context;
 	const struct options *options = &forgetting->run->options;
+	const char *host = forgetting->host;
 	json_t *object = json_object();
 	char line[2 * PATH_MAX];
 	int ret;
 
-	snprintf(line, sizeof(line), "%s%s", path,
+	snprintf(line, sizeof(line), "%s%s%s%s", host ?: "", host ? ":" : "", path,
 		 shared ? "  (another path has the same photo, and keeps it)" : "");
 	ret = records_set_path(object, path, options->format == OUTPUT_CSV);
 	if (!ret)
-		ret = json_object_update_new(
-			object,
-			json_pack("{sb sb}", "deleted", !options->dry_run, "shared", shared));
-	ret = ret ?: output_record(options->format, columns, object, line);
+		ret = json_object_update_new(object,
+					     json_pack("{sb sb ss*}", "deleted", !options->dry_run,
+						       "shared", shared, "host", host));
+	ret = ret ?: output_record(options->format, forgetting->columns, object, line);
 	json_decref(object);
 	forgetting->run->counts.photos++;
 	return ret ? error_memory(forgetting->err) : 0;
@@ -60,38 +70,132 @@ static void name_pupils(const json_t *pupils)
 			"weights cannot forget: to be rid of those, run 'ndpipe train --force --head NAME' for each head and then 'ndpipe gc'");
 }
 
-int command_forget(struct run *run, struct error *err)
+static int prepare(struct forgetting *forgetting)
 {
-	struct forgetting forgetting = { run, json_array(), err };
-	struct forget_visitor visitor = { note_pupil, report, &forgetting };
-	uint64_t count;
-	int ret;
+	struct run *run = forgetting->run;
 
-	run->more_stats = json_pack("{so}", "heads", forgetting.pupils);
-	if (!run->more_stats)
-		return error_memory(err);
-	ret = run_resolve_paths(run, err) ?: run_open_catalog(run, CATALOG_PEEK, err);
-	if (ret)
-		return ret;
-	if (run->options.format == OUTPUT_CSV)
-		records_write_csv_header(stdout, columns);
-	ret = catalog_forget(run->catalog, run->paths, run->options.arguments.count,
-			     run->options.dry_run, &visitor, err);
-	if (ret)
-		return error_wrap(err, ret, "not everything is erased yet, so run this again");
+	return run_add_stats(run, json_pack("{so}", "heads", forgetting->pupils), forgetting->err) ?:
+		run_resolve_paths(run, forgetting->err);
+}
+
+static void summarise(const struct forgetting *forgetting)
+{
+	const struct run *run = forgetting->run;
+	uint64_t count = run->counts.photos;
 
 	fflush(stdout);
-	name_pupils(forgetting.pupils);
-	count = run->counts.photos;
-	if (!count)
+	name_pupils(forgetting->pupils);
+	if (!count && run->catalog)
 		log_warning(
 			"the catalog in %s has no photo there; paths must be spelled as 'export --labels' shows them",
 			catalog_folder(run->catalog));
+	else if (!count)
+		log_warning(
+			"no store that answered has a photo there; paths must be spelled as 'export --labels' shows them");
 	else if (run->options.dry_run)
 		log_note("would forget %s path%s", text_number(count), text_plural(count));
 	else
 		log_note(
 			"forgot %s path%s, former ones included; the files themselves and any backups are untouched",
 			text_number(count), text_plural(count));
+}
+
+int command_forget(struct run *run, struct error *err)
+{
+	struct forgetting forgetting = { run, json_array(), plain_columns, .err = err };
+	struct forget_visitor visitor = { note_pupil, report, &forgetting };
+	int ret = prepare(&forgetting) ?: run_open_catalog(run, CATALOG_PEEK, err);
+
+	if (ret)
+		return ret;
+	if (run->options.format == OUTPUT_CSV)
+		records_write_csv_header(stdout, plain_columns);
+	ret = catalog_forget(run->catalog, run->paths, run->options.arguments.count,
+			     run->options.dry_run, &visitor, err);
+	if (ret)
+		return error_wrap(err, ret, "not everything is erased yet, so run this again");
+	summarise(&forgetting);
 	return EXIT_DONE;
+}
+
+/* Pack paths up to about @limit bytes. Returns the first that is left. */
+static char **pack(struct parcel *request, const struct run *run, char **paths, size_t limit)
+{
+	request->fields = json_pack("{ss sb}", "kind", "forget", "dry_run", run->options.dry_run);
+	while (*paths && request->data.size < limit)
+		cargo_put_text(&request->data, *paths++);
+	return paths;
+}
+
+static int leave_orders(struct fleet *fleet, struct error *err)
+{
+	int ret = 0;
+
+	fleet_for_each(host, fleet) {
+		if (host->state != HOST_AWAY || host->ordered || fleet->run->options.dry_run)
+			continue;
+		for (char **paths = fleet->run->paths; !ret && *paths;) {
+			struct parcel request = { 0 };
+
+			paths = pack(&request, fleet->run, paths, ORDER_DATA_LIMIT);
+			ret = host_order(host, &request, err);
+			parcel_release(&request);
+		}
+	}
+	return ret;
+}
+
+static int take_path(struct host *host, void *context, struct error *err)
+{
+	struct forgetting *forgetting = context;
+	const char *path = cargo_take_path(&host->cargo);
+	bool shared = cargo_take_number(&host->cargo, false, true);
+
+	host->cargo.spoilt |= !path;
+	forgetting->host = host->member->name;
+	return cargo_check(&host->cargo, err) ?: report(forgetting, path ?: "", shared);
+}
+
+static int take_pupils(struct forgetting *forgetting, const json_t *pupils)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < json_array_size(pupils); i++) {
+		const char *head;
+		int version;
+
+		if (!json_unpack(json_array_get(pupils, i), "{ss si}", "head", &head, "version",
+				 &version))
+			ret = note_pupil(forgetting, head, version);
+	}
+	return ret;
+}
+
+/* Orders are left before anything is printed, since a closed pipe ends the program. */
+static int forget_across(struct forgetting *forgetting, struct fleet *fleet, struct error *err)
+{
+	struct run *run = forgetting->run;
+	struct parcel request = { 0 };
+	int ret;
+
+	pack(&request, run, run->paths, SIZE_MAX);
+	ret = fleet_ask(fleet, &request, false, err) ?: leave_orders(fleet, err);
+	parcel_release(&request);
+	if (!ret && run->options.format == OUTPUT_CSV)
+		records_write_csv_header(stdout, hosted_columns);
+	ret = ret ?: fleet_drain(fleet, take_path, forgetting, err) ?: leave_orders(fleet, err);
+	fleet_for_each(host, fleet)
+		ret = ret ?: take_pupils(forgetting, host_result(host, "heads"));
+	if (!ret && fleet_answered(fleet))
+		summarise(forgetting);
+	return ret || run->options.dry_run ? ret : orders_sweep(run->cluster, err);
+}
+
+int command_forget_across(struct run *run, struct error *err)
+{
+	struct forgetting forgetting = { run, json_array(), hosted_columns, .err = err };
+	struct fleet fleet = { 0 };
+	int ret = prepare(&forgetting) ?: fleet_open(&fleet, run, ROLE_STORE, err);
+
+	return fleet_close(&fleet, ret ?: forget_across(&forgetting, &fleet, err), err);
 }

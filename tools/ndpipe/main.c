@@ -19,6 +19,7 @@ struct command {
 	size_t fewest, most;
 	unsigned int options;
 	const char *summary;
+	const char *kept; /* for options_check_across(); or NULL */
 };
 
 /* clang-format off */
@@ -26,42 +27,49 @@ static const struct command commands[] = {
 	{ "label", command_label, NULL, "PATH...", 1, ANY,
 	  OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Label the photos in files and folders" },
-	{ "search", command_search, NULL, "LABEL | --like PHOTO", 0, ANY,
-	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS,
-	  "Find photos by label or by likeness" },
-	{ "teach", command_teach, NULL,
+	{ "search", command_search, command_search_across, "LABEL | --like PHOTO", 0, ANY,
+	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS | OPTIONS_HOST,
+	  "Find photos by label or by likeness",
+	  "--model --max-file-size --max-pixels --max-seconds" },
+	{ "teach", command_teach, command_teach_across,
 	  "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
-	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS,
+	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST,
 	  "Record your own labels" },
 	{ "train", command_train, NULL, "", 0, 0, OPTIONS_TRAIN,
 	  "Train a head on them, and relabel every photo" },
-	{ "eval", command_eval, NULL, "DIR | --csv FILE", 0, 1,
-	  OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS,
+	{ "eval", command_eval, command_eval_across, "DIR | --csv FILE", 0, 1,
+	  OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST,
 	  "Measure a head's accuracy on labelled photos" },
 	{ "suggest", command_suggest, NULL, "", 0, 0, OPTIONS_TOP | OPTIONS_LIMIT,
 	  "List the photos most worth teaching next" },
 	{ "relabel", command_relabel, NULL, "", 0, 0, 0,
 	  "Bring stale labels up to the serving version" },
-	{ "export", command_export, NULL, "--labels | --features FILE | --taught | --xmp", 0, 0,
-	  OPTIONS_TOP | OPTIONS_EXPORT | OPTIONS_DRY_RUN,
+	{ "export", command_export, command_export_across,
+	  "--labels | --features FILE | --taught | --xmp", 0, 0,
+	  OPTIONS_TOP | OPTIONS_EXPORT | OPTIONS_DRY_RUN | OPTIONS_HOST,
 	  "Write out the catalog's labels or features" },
-	{ "forget", command_forget, NULL, "PATH...", 1, ANY, OPTIONS_DRY_RUN,
+	{ "forget", command_forget, command_forget_across, "PATH...", 1, ANY,
+	  OPTIONS_DRY_RUN | OPTIONS_HOST,
 	  "Erase all that is stored about some photos" },
-	{ "model pull", command_model_pull, NULL, "[MODEL...]", 0, ANY, 0,
-	  "Download, update or repair a model" },
-	{ "model list", command_model_list, NULL, "", 0, 0, 0,
+	{ "model pull", command_model_pull, command_model_pull_across, "[MODEL...]", 0, ANY,
+	  OPTIONS_HOST,
+	  "Download, update or repair a model", "--model" },
+	{ "model list", command_model_list, command_model_list_across, "", 0, 0,
+	  OPTIONS_HOST,
 	  "List the models on this machine" },
 	{ "model inspect", command_model_inspect, NULL, "[MODEL]", 0, 1, 0,
 	  "Show a model's input, classes and blocks" },
-	{ "model use", command_model_use, NULL, "[MODEL]", 0, 1, 0,
-	  "Change the catalog's default model or fit" },
+	{ "model use", command_model_use, command_model_use_across, "[MODEL]", 0, 1,
+	  OPTIONS_HOST,
+	  "Change the catalog's default model or fit", "--model --fit" },
 	{ "model history", command_model_history, NULL, "", 0, 0, 0,
 	  "List the versions of the trained heads" },
 	{ "model rollback", command_model_rollback, NULL, "[VERSION]", 0, 1, 0,
 	  "Let another version of a head serve" },
 	{ "model export", command_model_export, NULL, "FILE.safetensors", 1, 1, OPTIONS_VERSION,
 	  "Write a head for PyTorch" },
-	{ "status", command_status, NULL, "", 0, 0, 0,
+	{ "status", command_status, command_status_across, "", 0, 0,
+	  OPTIONS_HOST,
 	  "Show the catalog at a glance" },
 	{ "check", command_check, NULL, "", 0, 0, 0,
 	  "Verify the catalog, and mend its features" },
@@ -190,6 +198,10 @@ static int check_request(const struct command *command, const struct options *op
 				   options->arguments.words[command->most]);
 	if (options->cluster && !command->across)
 		return usage_error(err, "%s cannot act on a cluster", command->name);
+	if (!options->cluster && options->hosts.count)
+		return usage_error(err, "--host goes with --cluster only");
+	if (options->cluster && options_check_across(options, command->kept ?: "", err))
+		return EXIT_USAGE;
 	return 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "image/picture.h"
 #include "label/device.h"
@@ -35,8 +36,8 @@ const struct setting option_table[] = {
 	  "The longest to decode one photo (default and most 60)", 1, DECODE_SECONDS_LIMIT },
 	{ OPTIONS_EXPORT, "labels", NULL, setting_flag, AT(labels),
 	  "Print the catalog's rows" },
-	{ OPTIONS_EXPORT, "since", "CURSOR", setting_number, AT(since),
-	  "Only changes and deletions; --stats gives the next cursor", 0, INT64_MAX },
+	{ OPTIONS_EXPORT, "since", "CURSOR", setting_text, AT(since),
+	  "Only changes and deletions; --stats gives the next cursor" },
 	{ OPTIONS_EXPORT, "features", "FILE.npy", setting_text, AT(features),
 	  "Write float32 features, and print the matching rows" },
 	{ OPTIONS_EXPORT, "taught", NULL, setting_flag, AT(taught),
@@ -88,6 +89,8 @@ const struct setting option_table[] = {
 
 	{ OPTIONS_CLUSTER, "cluster", "DIR", setting_text, AT(cluster),
 	  "Act on the whole cluster, with the credentials in DIR" },
+	{ OPTIONS_HOST, "host", "NAME", setting_list, AT(hosts),
+	  "With --cluster, only this member; may be repeated" },
 
 	{ OPTIONS_COMMON, "state", "DIR", setting_text, AT(state),
 	  "The catalog's folder (default ~/.local/state/ndpipe)" },
@@ -126,7 +129,6 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		.max_seconds = DECODE_SECONDS_LIMIT,
 		.min_score = NAN,
 		.limit = 50,
-		.since = -1,
 	};
 	return settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options,
 			      argc, argv, &options->arguments, err);
@@ -136,5 +138,35 @@ void options_release(struct options *options)
 {
 	free(options->filter.excluded.words);
 	free(options->filter.included.words);
+	free(options->hosts.words);
 	free(options->nats.words);
+}
+
+int options_check_across(const struct options *options, const char *kept, struct error *err)
+{
+	const struct {
+		const char *name;
+		bool given;
+	} local[] = {
+		{ "--state", options->state },
+		{ "--model", options->model },
+		{ "--fit", options->fit >= 0 },
+		{ "--threads", options->threads },
+		{ "--device", strcmp(options->device, "auto") != 0 },
+		{ "--precision", options->precision != PRECISION_DEFAULT },
+		{ "--exclude", options->filter.excluded.count },
+		{ "--include", options->filter.included.count },
+		{ "--retry", options->retry },
+		{ "--max-file-size", options->max_file_size != DEFAULT_FILE_SIZE_LIMIT },
+		{ "--max-pixels", options->max_pixels != DEFAULT_PIXEL_LIMIT },
+		{ "--max-seconds", options->max_seconds != DECODE_SECONDS_LIMIT },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(local); i++)
+		if (local[i].given && !strstr(kept, local[i].name))
+			return error_set(
+				err, -EINVAL,
+				"%s does not go with --cluster: each agent has its own settings",
+				local[i].name);
+	return 0;
 }

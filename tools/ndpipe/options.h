@@ -20,6 +20,7 @@ enum option_group {
 	OPTIONS_VERSION = 1 << 11,
 	OPTIONS_INIT = 1 << 14,
 	OPTIONS_ROLE = 1 << 15,
+	OPTIONS_HOST = 1 << 15,
 	OPTIONS_CLUSTER = 1 << 16, /* parsed for all, so that those that cannot may say so */
 };
 
@@ -28,6 +29,7 @@ struct options {
 	int fit; /* one less than an enum fit */
 	int precision, format;
 	int64_t threads, top;
+	struct word_list hosts;
 	bool help;
 
 	struct filter filter;
@@ -39,8 +41,7 @@ struct options {
 	int64_t limit;
 
 	bool labels, taught, sidecars;
-	const char *features;
-	int64_t since; /* -1 if it was not given */
+	const char *features, *since;
 	bool dry_run;
 
 	const char *folders, *csv, *xmp, *group;
@@ -64,3 +65,6 @@ extern const struct setting option_table[];
 int options_parse(struct options *options, unsigned int groups, int argc, char **argv,
 		  struct error *err);
 void options_release(struct options *options);
+
+/* With --cluster, refuse what each agent sets for itself, but for the options that @kept names. */
+int options_check_across(const struct options *options, const char *kept, struct error *err);

@@ -3,11 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "base/text.h"
-#include "command.h"
-#include "label/query.h"
+#include "kernels/cpu/vector.h"
+#include "offers.h"
 #include "search/search.h"
-#include "terminal.h"
 
 #define DEFAULT_MIN_SCORE 0.1
 
@@ -32,49 +32,40 @@ static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *
 	return *label ? 0 : usage_error(err, "search needs a label, or --like PHOTO");
 }
 
-static void explain_unknown(const struct search *search, const char *label)
+static void explain_nothing(const struct search *search, const char *label)
 {
 	const struct suggestions *suggestions = &search->suggestions;
 	char list[SUGGESTION_COUNT * (WORD_SIZE + 2)] = "", *end = list;
+	const struct view *view = search->view;
+
 	for (size_t i = 0; i < suggestions->count; i++)
 		end = stpcpy(stpcpy(end, i ? ", " : ""), suggestions->best[i].word);
-	if (*list)
+	if (search->classes_matched)
+		log_note("no photo scores %g or more for '%s' (see --min-score)", search->min_score,
+			 label);
+	else if (*list)
 		log_note("no label matches '%s'. Did you mean: %s?", label, list);
-	else if (search->view->name_count)
+	else if (!view || view->name_count)
 		log_note(
 			"no label matches '%s'; 'ndpipe search --like PHOTO' finds photos by example",
 			label);
-	else if (search->view->layer_count)
+	else if (view->layer_count)
 		log_note("%s gives features but no labels: use --like",
-			 search->view->layers[0].backbone.model);
+			 view->layers[0].backbone.model);
 }
 
 static int by_label(struct search *search, const char *label, struct error *err)
 {
-	struct wordnet wordnet;
-	int ret;
+	int ret = search_word(search, label, err);
 
-	if (!wordnet_open(&wordnet))
-		log_warning(
-			"WordNet is missing, so only the classes' own names match: install wordnet-base");
-	ret = search_label(search, &wordnet, label, err);
-	wordnet_close(&wordnet);
-	if (!ret && !search->classes_matched)
-		explain_unknown(search, label);
-	else if (!ret && !search->rows)
-		log_note("no photo scores %g or more for '%s' (see --min-score)", search->min_score,
-			 label);
+	if (!ret && !search->rows)
+		explain_nothing(search, label);
 	return ret;
 }
 
 static int by_likeness(struct search *search, const struct run *run, struct error *err)
 {
-	struct query_photo photo = {
-		.path = run->options.like,
-		.file_size_limit = run->options.max_file_size,
-		.limits = run_decode_limits(run),
-		.progress = progress_download,
-	};
+	struct query_photo photo = run_query_photo(run);
 	const struct backbone *backbone;
 	float *features;
 	int ret;
@@ -91,38 +82,136 @@ static int by_likeness(struct search *search, const struct run *run, struct erro
 	return ret;
 }
 
-int command_search(struct run *run, struct error *err)
+static int read_usage(struct search *search, char label[LABEL_LENGTH_LIMIT + 1],
+		      const struct options *options, struct error *err)
 {
-	const struct options *options = &run->options;
 	double usual_min_score = options->like ? -1 : DEFAULT_MIN_SCORE;
-	char label[LABEL_LENGTH_LIMIT + 1];
-	struct search search = {
-		.view = &run->view,
-		.min_score =
-			(float)(isnan(options->min_score) ? usual_min_score : options->min_score),
-		.limit = options->limit,
-		.top = options->top,
-		.report = run_report_row,
-		.context = run,
-	};
-	int ret;
 
+	search->min_score =
+		(float)(isnan(options->min_score) ? usual_min_score : options->min_score);
+	search->limit = options->limit;
+	search->top = options->top;
 	if (options->like && options->arguments.count)
 		return usage_error(err, "search takes a label or --like, not both");
-	ret = (options->like ? 0 : join_words(label, options, err)) ?: run_open_view(run, err);
+	return options->like ? 0 : join_words(label, options, err);
+}
+
+static int conclude(struct run *run, const struct search *search, struct error *err)
+{
+	int ret = output_flush(err);
+
 	if (ret)
 		return ret;
-	rows_begin(stdout, options->format);
-	ret = (options->like ? by_likeness(&search, run, err) : by_label(&search, label, err)) ?:
-		output_flush(err);
-	if (ret)
-		return ret;
-	if (search.more && options->format == OUTPUT_TABLE)
-		log_note("these are the best %s; --limit 0 shows all", text_number(search.rows));
-	run->counts.skipped = search.damaged;
-	if (!search.damaged)
+	if (search->more && run->options.format == OUTPUT_TABLE)
+		log_note("these are the best %s; --limit 0 shows all", text_number(search->rows));
+	run->counts.skipped = search->damaged;
+	if (!search->damaged)
 		return EXIT_DONE;
 	log_warning("left out %s photo%s with damaged features: run 'ndpipe check'",
-		    text_number(search.damaged), text_plural(search.damaged));
+		    text_number(search->damaged), text_plural(search->damaged));
 	return EXIT_SKIPPED;
+}
+
+int command_search(struct run *run, struct error *err)
+{
+	struct search search = { .view = &run->view, .report = run_report_row, .context = run };
+	char label[LABEL_LENGTH_LIMIT + 1];
+	int ret = read_usage(&search, label, &run->options, err) ?: run_open_view(run, err);
+
+	if (ret)
+		return ret;
+	rows_begin(stdout, run->options.format);
+	ret = run->options.like ? by_likeness(&search, run, err) : by_label(&search, label, err);
+	return ret ?: conclude(run, &search, err);
+}
+
+static int put_example(struct bytes *data, struct fleet *fleet, struct error *err)
+{
+	struct backbone backbone;
+	float *features;
+	int ret = offers_choose_example(fleet, &backbone, &features, err);
+
+	if (!ret)
+		cargo_put_digest(data, &backbone.key);
+	/* They were halves before, so nothing is lost. */
+	for (size_t i = 0; !ret && i < backbone.feature_count; i++) {
+		half value;
+
+		cpu_to_half(&value, &features[i], 1);
+		bytes_add(data, &value, sizeof(value));
+	}
+	free(features);
+	return ret;
+}
+
+static int ask_stores(struct fleet *fleet, const struct search *search, const char *label,
+		      struct error *err)
+{
+	struct parcel request = { json_pack(
+		"{ss sf sI sI}", "kind", "search", "min_score", (double)search->min_score, "limit",
+		(json_int_t)search->limit, "top", (json_int_t)search->top) };
+	int ret;
+
+	cargo_put_text(&request.data, fleet->run->options.head);
+	cargo_put_text(&request.data, label);
+	ret = label ? 0 : put_example(&request.data, fleet, err);
+	ret = ret ?: fleet_ask(fleet, &request, false, err);
+	parcel_release(&request);
+	return ret;
+}
+
+static int best_first(const struct row *a, const struct row *b)
+{
+	return ORDER(b->match, a->match);
+}
+
+/* No store sends more than the limit, so what is left over is little. */
+static int print_hit(struct host *host, void *context, struct error *err)
+{
+	struct search *search = context;
+
+	search->more = search->limit && search->rows == search->limit;
+	search->rows += !search->more;
+	return search->more ? 0 : host_print_row(host, err);
+}
+
+static void add_up(struct search *search, const struct fleet *fleet)
+{
+	struct suggestions *suggestions = &search->suggestions;
+
+	search->classes_matched = fleet_sum(fleet, "matched");
+	search->damaged = fleet_sum(fleet, "skipped");
+	fleet_for_each(host, fleet) {
+		const json_t *hints = host_result(host, "hints");
+
+		search->more |= json_is_true(host_result(host, "more"));
+		if (json_array_size(hints) <= suggestions->count)
+			continue;
+		suggestions->count = MIN(json_array_size(hints), SUGGESTION_COUNT);
+		for (size_t i = 0; i < suggestions->count; i++)
+			text_copy(suggestions->best[i].word,
+				  json_string_value(json_array_get(hints, i)));
+	}
+}
+
+int command_search_across(struct run *run, struct error *err)
+{
+	const struct options *options = &run->options;
+	char label[LABEL_LENGTH_LIMIT + 1];
+	struct search search = { 0 };
+	struct fleet fleet = { 0 };
+	int ret = read_usage(&search, label, options, err);
+
+	if (!ret && !options->like)
+		ret = options_check_across(options, "", err) ? EXIT_USAGE : 0;
+	ret = ret ?: fleet_open(&fleet, run, ROLE_STORE, err);
+	ret = ret ?: ask_stores(&fleet, &search, options->like ? NULL : label, err);
+	if (!ret)
+		rows_begin_hosted(stdout, options->format);
+	ret = ret ?: fleet_merge(&fleet, best_first, print_hit, &search, err);
+	ret = ret ?: fleet_check_present(&fleet, err);
+	add_up(&search, &fleet);
+	if (!ret && !search.rows && !options->like && fleet_answered(&fleet))
+		explain_nothing(&search, label);
+	return fleet_close(&fleet, ret ?: conclude(run, &search, err), err);
 }

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/taught.h"
-#include "command.h"
+#include "dispatch.h"
 #include "image/format.h"
 #include "search/search.h"
 
@@ -27,7 +27,8 @@ static int check_usage(const struct options *options, struct error *err)
 		return EXIT_USAGE;
 	if (options->arguments.count &&
 	    format_judge_name(options->arguments.words[0]) == NAME_PHOTO &&
-	    !access(options->arguments.words[0], F_OK))
+	    (!access(options->arguments.words[0], F_OK) ||
+	     (options->cluster && strchr(options->arguments.words[0], '/'))))
 		return usage_error(err, "%s is a photo: give the label first",
 				   options->arguments.words[0]);
 	return options->head && head_check_name(options->head, err) ? EXIT_USAGE : 0;
@@ -63,12 +64,9 @@ static struct teach_options choose_manner(const struct options *options)
 static int print_counts(struct run *run, const struct teach_counts *counts, size_t refused,
 			struct error *err)
 {
-	json_t *object = json_pack("{sI sI sI sI}", "taught", (json_int_t)counts->taught, "removed",
-				   (json_int_t)counts->removed, "unchanged",
-				   (json_int_t)counts->unchanged, "refused", (json_int_t)refused);
-
 	run->counts.skipped = refused;
-	return output_object(run->options.format, object, err) ?: run_outcome(run, refused);
+	return output_object(run->options.format, teach_describe(counts, refused), err) ?:
+		run_outcome(run, refused);
 }
 
 static int gather(struct run *run, struct lessons *lessons, struct error *err)
@@ -98,6 +96,35 @@ int command_teach(struct run *run, struct error *err)
 	ret = ret ?: print_counts(run, &counts, lessons.refused, err);
 	lessons_release(&lessons);
 	return ret;
+}
+
+int command_teach_across(struct run *run, struct error *err)
+{
+	const struct options *options = &run->options;
+	const char *given = options->folders ?: options->xmp;
+	struct fleet fleet = { 0 };
+	struct dispatch dispatch = { &fleet, .options = choose_manner(options),
+				     .lessons.hosts = true };
+	int ret = check_usage(options, err);
+
+	if (given)
+		dispatch.origin = options->folders ? LESSONS_IN_FOLDERS : LESSONS_IN_SIDECARS;
+	if (!ret)
+		ret = given ? path_absolute(dispatch.folder, given, err) :
+			      list_lessons(options, &dispatch.lessons, err);
+	ret = ret ?: fleet_open(&fleet, run, ROLE_STORE, err);
+	ret = ret ?: dispatch_run(&dispatch, err);
+	if (!ret) {
+		struct teach_counts counts = { dispatch_sum(&dispatch, "taught"),
+					       dispatch_sum(&dispatch, "removed"),
+					       dispatch_sum(&dispatch, "unchanged") };
+
+		ret = print_counts(run, &counts,
+				   dispatch.lessons.refused + dispatch_sum(&dispatch, "refused"),
+				   err);
+	}
+	dispatch_release(&dispatch);
+	return fleet_close(&fleet, ret, err);
 }
 
 static bool is_trained(const struct view *view, const char *name)

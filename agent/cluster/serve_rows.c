@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: MIT
+/* The services that read a store's catalog: searching and exporting. */
+#include <stdlib.h>
+
+#include "catalog/features.h"
+#include "cluster/services.h"
+#include "exchange/records.h"
+#include "search/search.h"
+#include "tasks/export.h"
+#include "tasks/gather.h"
+
+struct reading {
+	struct parts parts;
+	struct cargo cargo; /* what is left of the request */
+	struct view view;
+};
+
+typedef int reader(struct reading *reading, const json_t *fields, struct error *err);
+
+/* A head that was taught on other stores alone is no reason to hold back this one's rows. */
+static int read_catalog(struct call *call, struct cargo cargo, const char *head, reader *read,
+			struct error *err)
+{
+	struct reading reading = { { call }, cargo };
+	struct catalog *catalog = call->site->catalog;
+	int ret = cargo_check(&cargo, err) ?: catalog_begin_read(catalog, err);
+
+	ret = ret ?: view_open(&reading.view, catalog, NULL, head, err);
+	if (ret == -ENOENT && reading.view.layer_count)
+		ret = call_return_absent(call, err);
+	ret = ret ?: read(&reading, call->request->fields, err);
+	view_close(&reading.view);
+	return parts_end(&reading.parts, catalog_end(catalog, ret, err), err);
+}
+
+static int read_by_head(struct call *call, reader *read, struct error *err)
+{
+	struct cargo cargo = call_cargo(call);
+	const char *head = cargo_take_head(&cargo);
+
+	return read_catalog(call, cargo, head, read, err);
+}
+
+static int count_covered(const struct view *view, const struct backbone *backbone, int64_t *photos,
+			 struct error *err)
+{
+	*photos = 0;
+	if (!backbone)
+		return 0;
+	return backbone_coverage(view->catalog, backbone->id, photos, &(int64_t){ 0 }, err);
+}
+
+/* Returns 1 or 0. A path counts only while it holds a photo. */
+static int find_example(struct reading *reading, struct content *content, struct error *err)
+{
+	const char *path = cargo_take_path(&reading->cargo);
+	struct photo photo = { 0 };
+	struct digest digest;
+	int ret;
+
+	cargo_take_bytes(&reading->cargo, &digest, sizeof(digest));
+	ret = cargo_check(&reading->cargo, err);
+	if (ret || !path)
+		return ret ?: content_find(reading->view.catalog, content, &digest, err);
+	ret = photo_find(reading->view.catalog, &photo, path, err);
+	*content = photo.content;
+	return ret > 0 ? !photo.deleted && content->id : ret;
+}
+
+static int make_offer(struct reading *reading, const json_t *fields, struct error *err)
+{
+	const struct view *view = &reading->view;
+	const struct backbone *backbone = view->layer_count ? &view->layers[0].backbone : NULL;
+	struct bytes *out = &reading->parts.call->result.data;
+	struct content content = { 0 };
+	const half *features;
+	int64_t photos;
+	int ret = 0;
+
+	if (json_is_true(json_object_get(fields, "fullest")))
+		ret = search_choose_backbone(view, &backbone, err);
+	ret = ret ?: count_covered(view, backbone, &photos, err);
+	if (ret)
+		return ret;
+	cargo_put_number(out, photos);
+	if (!photos)
+		return 0;
+	ret = find_example(reading, &content, err);
+	if (ret > 0)
+		ret = features_read(view->catalog, backbone, content.id, &features, err);
+	cargo_put_digest(out, &backbone->key);
+	cargo_put_text(out, backbone->model);
+	cargo_put_number(out, backbone->fit);
+	cargo_put_number(out, (int64_t)backbone->feature_count);
+	cargo_put_digest(out, &content.digest);
+	if (ret > 0)
+		bytes_add(out, features, backbone->feature_count * sizeof(half));
+	return ret == ERROR_DAMAGED_FEATURES ? 0 : MIN(ret, 0);
+}
+
+int serve_backbone(struct call *call, struct error *err)
+{
+	struct cargo cargo = call_cargo(call);
+	struct lesson example = { cargo_take_path(&cargo) };
+	struct lessons lessons = { .items = &example, .count = !!example.path };
+
+	return gather_listed(call->site, &lessons, err) ?:
+		read_catalog(call, call_cargo(call), NULL, make_offer, err);
+}
+
+static int refuse_backbone(const struct backbone *own, struct error *err)
+{
+	return error_set(
+		err, -EXDEV,
+		"its features are from another model, %s (fit %s), and cannot be compared: see 'ndpipe model use --cluster'",
+		own->model, fit_name(own->fit));
+}
+
+/*
+ * The backbone with the request's key, if that covers as many photos as any other does, as it may
+ * after a change of model. NULL for a store with no features at all.
+ */
+static int match_backbone(struct reading *reading, const struct backbone **backbone,
+			  struct error *err)
+{
+	const struct view *view = &reading->view;
+	const struct backbone *fullest;
+	int64_t most, covered;
+	struct digest key;
+	int ret;
+
+	*backbone = NULL;
+	cargo_take_bytes(&reading->cargo, &key, sizeof(key));
+	for (size_t i = 0; i < view->layer_count; i++)
+		if (digest_equal(&key, &view->layers[i].backbone.key))
+			*backbone = &view->layers[i].backbone;
+	ret = cargo_check(&reading->cargo, err) ?: search_choose_backbone(view, &fullest, err);
+	if (ret || *backbone == fullest)
+		return ret;
+	ret = count_covered(view, fullest, &most, err);
+	ret = ret ?: count_covered(view, *backbone, &covered, err);
+	return ret || covered >= most ? ret : refuse_backbone(fullest, err);
+}
+
+static int search_by_likeness(struct reading *reading, struct search *search, struct error *err)
+{
+	const struct backbone *backbone;
+	int ret = match_backbone(reading, &backbone, err);
+	float *features;
+
+	if (ret || !backbone)
+		return ret;
+	features = calloc(backbone->feature_count, sizeof(*features));
+	if (!features)
+		return error_memory(err);
+	features_take(&reading->cargo, features, backbone->feature_count);
+	ret = cargo_check(&reading->cargo, err) ?: search_like(search, backbone, features, err);
+	free(features);
+	return ret;
+}
+
+static int send_row(void *context, const struct row *row, const half *features, struct error *err)
+{
+	struct reading *reading = context;
+
+	cargo_put_row(&reading->parts.records, row);
+	if (features)
+		bytes_add(&reading->parts.records, features,
+			  reading->view.layers[0].backbone.feature_count * sizeof(half));
+	return parts_advance(&reading->parts, err);
+}
+
+static int send_hit(void *context, const struct row *row, struct error *err)
+{
+	return send_row(context, row, NULL, err);
+}
+
+static int search_here(struct reading *reading, const json_t *fields, struct error *err)
+{
+	struct search search = {
+		.view = &reading->view,
+		.min_score = (float)json_number_value(json_object_get(fields, "min_score")),
+		.limit = fields_count(fields, "limit"),
+		.top = fields_count(fields, "top"),
+		.report = send_hit,
+		.context = reading,
+	};
+	const char *label = cargo_take_text(&reading->cargo);
+	json_t *hints;
+	int ret;
+
+	if (label && strlen(label) > LABEL_LENGTH_LIMIT)
+		return error_malformed(err, "its label is too long");
+	ret = label ? search_word(&search, label, err) : search_by_likeness(reading, &search, err);
+	if (ret)
+		return ret;
+	hints = json_array();
+	for (size_t i = 0; i < search.suggestions.count; i++)
+		json_array_append_new(hints, records_string(search.suggestions.best[i].word));
+	return call_return(reading->parts.call,
+			   json_pack("{sI sb sI so}", "matched", (json_int_t)search.classes_matched,
+				     "more", search.more, "skipped", (json_int_t)search.damaged,
+				     "hints", hints),
+			   err);
+}
+
+int serve_search(struct call *call, struct error *err)
+{
+	return read_by_head(call, search_here, err);
+}
+
+static int export_matching(struct reading *reading, struct export *export, struct error *err)
+{
+	const struct view *view = &reading->view;
+	struct catalog_counts counts;
+	struct digest key;
+	int ret;
+
+	cargo_take_bytes(&reading->cargo, &key, sizeof(key));
+	ret = cargo_check(&reading->cargo, err);
+	if (ret || !view->layer_count)
+		return ret;
+	if (digest_equal(&key, &view->layers[0].backbone.key))
+		return export_features(export, err);
+	ret = catalog_count(view->catalog, &counts, err);
+	return ret || !counts.photos ? ret : refuse_backbone(&view->layers[0].backbone, err);
+}
+
+static int export_here(struct reading *reading, const json_t *fields, struct error *err)
+{
+	struct export export = { &reading->view, fields_count(fields, "top"), send_row, reading };
+	json_int_t since;
+	int64_t cursor;
+	int features;
+	int ret = fields_unpack(fields, err, "{sI sb}", "since", &since, "features", &features);
+
+	ret = ret ?: photos_cursor(reading->view.catalog, &cursor, err);
+	ret = ret ?: export_check_cursor(since, cursor, err);
+	if (!ret)
+		ret = features ? export_matching(reading, &export, err) :
+				 export_labels(&export, since, err);
+	if (ret)
+		return ret;
+	return call_return(reading->parts.call,
+			   json_pack("{sI sI}", "cursor", (json_int_t)cursor, "skipped",
+				     (json_int_t) export.skipped),
+			   err);
+}
+
+int serve_export(struct call *call, struct error *err)
+{
+	return read_by_head(call, export_here, err);
+}
+
+static int send_lesson(void *parts, const struct lesson *lesson, struct error *err)
+{
+	cargo_put_lesson(&((struct parts *)parts)->records, lesson);
+	return parts_advance(parts, err);
+}
+
+static int list_taught(struct reading *reading, const json_t *fields, struct error *err)
+{
+	struct catalog *catalog = reading->view.catalog;
+	struct call *call = reading->parts.call;
+	struct cargo cargo = call_cargo(call);
+	int64_t cursor;
+	int ret = photos_cursor(catalog, &cursor, err) ?:
+		export_taught(catalog, cargo_take_head(&cargo), send_lesson, &reading->parts, err);
+
+	return ret ?: call_return(call, json_pack("{sI}", "cursor", (json_int_t)cursor), err);
+}
+
+int serve_taught(struct call *call, struct error *err)
+{
+	return read_by_head(call, list_taught, err);
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+/* The table of services, and those that look after a catalog and its models. */
+#include "cluster/services.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "catalog/care.h"
+#include "tasks/models.h"
+#include "tasks/summary.h"
+
+static int serve_status(struct call *call, struct error *err)
+{
+	json_t *summary;
+
+	return summary_make(&summary, call->site->catalog, err) ?:
+		call_return(call, json_pack("{so}", "summary", summary), err);
+}
+
+struct forgetting {
+	json_t *pupils;
+	struct bytes paths; /* sent only afterwards, so that a slow or lost caller undoes nothing */
+	struct error *err;
+};
+
+static int note_pupil(void *context, const char *head, int version)
+{
+	struct forgetting *forgetting = context;
+	json_t *pupil = json_pack("{ss si}", "head", head, "version", version);
+
+	return json_array_append_new(forgetting->pupils, pupil) ? error_memory(forgetting->err) : 0;
+}
+
+static int note_path(void *context, const char *path, bool shared)
+{
+	struct forgetting *forgetting = context;
+
+	cargo_put_text(&forgetting->paths, path);
+	cargo_put_number(&forgetting->paths, shared);
+	return forgetting->paths.failed ? error_memory(forgetting->err) : 0;
+}
+
+static int send_paths(struct call *call, struct cargo paths, struct error *err)
+{
+	struct parts parts = { call };
+	int ret = 0;
+
+	while (!ret && cargo_more(&paths)) {
+		cargo_put_text(&parts.records, cargo_take_text(&paths));
+		cargo_put_number(&parts.records, cargo_take_number(&paths, false, true));
+		ret = parts_advance(&parts, err);
+	}
+	return parts_end(&parts, ret, err);
+}
+
+/* They lie in the request. The caller frees the list's @words. */
+static int read_words(struct word_list *list, const struct call *call,
+		      const char *(*take)(struct cargo *cargo), struct error *err)
+{
+	struct cargo cargo = call_cargo(call);
+
+	while (cargo_more(&cargo)) {
+		char **word = array_append(list->words, list->count);
+
+		if (!word)
+			return error_memory(err);
+		*word = (char *)take(&cargo);
+		cargo.spoilt |= !*word;
+	}
+	return cargo_check(&cargo, err);
+}
+
+static int serve_forget(struct call *call, struct error *err)
+{
+	struct forgetting forgetting = { json_array(), .err = err };
+	struct forget_visitor visitor = { note_pupil, note_path, &forgetting };
+	struct word_list roots = { 0 };
+	int dry_run, ret = call_return(call, json_pack("{so}", "heads", forgetting.pupils), err);
+
+	ret = ret ?: fields_unpack(call->request->fields, err, "{sb}", "dry_run", &dry_run);
+	ret = ret ?: read_words(&roots, call, cargo_take_path, err);
+	if (!ret) {
+		ret = catalog_forget(call->site->catalog, roots.words, roots.count, dry_run,
+				     &visitor, err);
+		if (ret)
+			error_prefix(err, "not everything is erased yet");
+	}
+	ret = ret ?: send_paths(call, (struct cargo){ bytes_slice(&forgetting.paths) }, err);
+	bytes_release(&forgetting.paths);
+	free(roots.words);
+	return ret;
+}
+
+static int open_model(struct labeller **labeller, struct call *call, struct error *err)
+{
+	struct cargo cargo = call_cargo(call);
+	struct model_choice choice = { cargo_take_text(&cargo) };
+	int ret;
+
+	choice.fit = cargo_take_number(&cargo, FIT_DEFAULT, FIT_SQUASH);
+	ret = cargo_check(&cargo, err) ?:
+		labeller_open(labeller, call->site->catalog, &choice, err);
+	ret = ret ?: labeller_enrol(*labeller, call->site->catalog, true, err);
+	switch (ret) {
+	case 0:
+	case -EIO: /* a download that broke off is one of these */
+	case -ENOSPC:
+	case -EBUSY:
+	case -ENOMEM:
+	case -EMFILE:
+		return ret;
+	default:
+		return ERROR_UNUSABLE_MODEL;
+	}
+}
+
+static int follow_model(struct call *call, const struct labeller *wanted, struct error *err)
+{
+	struct node_host *host = node_host(call->node);
+	const struct backbone *used;
+	struct site *site;
+	int ret = host->follow_model(host, err);
+
+	ret = MIN(ret, 0) ?: host->open_site(host, &site, err);
+	if (ret)
+		return ret;
+	used = &site->labeller->backbone;
+	if (digest_equal(&used->key, &wanted->backbone.key))
+		log_note("the model is now %s (fit %s)", used->model,
+			 fit_name(wanted->model->config.preprocess.fit));
+	else
+		log_warning(
+			"the agent was started with its own --model or --fit, and keeps %s (fit %s) until it is started without",
+			used->model, fit_name(site->labeller->model->config.preprocess.fit));
+	host->close_site(site);
+	return 0;
+}
+
+static int serve_use(struct call *call, struct error *err)
+{
+	struct labeller *labeller = NULL;
+	int ret = open_model(&labeller, call, err) ?: follow_model(call, labeller, err);
+
+	labeller_close(labeller);
+	return ret;
+}
+
+static int serve_pull(struct call *call, struct error *err)
+{
+	struct word_list names = { 0 };
+	json_t *models = json_array();
+	int ret = call_return(call, json_pack("{so}", "models", models), err) ?:
+		read_words(&names, call, cargo_take_text, err);
+
+	if (!ret && !names.count)
+		ret = models_pull(models, call->site->labeller->backbone.model, NULL, err);
+	for (size_t i = 0; !ret && i < names.count; i++)
+		ret = models_pull(models, names.words[i], NULL, err);
+	free(names.words);
+	return ret;
+}
+
+static int serve_models(struct call *call, struct error *err)
+{
+	json_t *models = json_array();
+
+	return call_return(call, json_pack("{so}", "models", models), err) ?:
+		models_list(models, call->site->catalog, err);
+}
+
+const struct service_entry store_services[] = {
+	{ "status", serve_status, ROLE_ADMIN | ROLE_BOTH, ROLE_BOTH },
+	{ "backbone", serve_backbone, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "search", serve_search, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "export", serve_export, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "taught", serve_taught, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "locate", serve_locate, ROLES_IN_CHARGE, ROLE_STORE, true },
+	{ "teach", serve_teach, ROLES_IN_CHARGE, ROLE_STORE, true },
+	{ "exam", serve_exam, ROLES_IN_CHARGE, ROLE_STORE, true },
+	{ "forget", serve_forget, ROLES_IN_CHARGE, ROLE_STORE, true },
+	{ "use", serve_use, ROLES_IN_CHARGE, ROLE_BOTH, true },
+	{ "pull", serve_pull, ROLES_IN_CHARGE, ROLE_BOTH },
+	{ "models", serve_models, ROLES_IN_CHARGE, ROLE_BOTH },
+	{ 0 },
+};

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What an agent does for the everyday commands. A request has its numbers and flags as fields, and
+ * users' text as cargo. A long answer comes as parcels of the kind "part", each with whole records.
+ *
+ *   kind       cargo of the request                  record           result
+ *   status                                                            summary
+ *   backbone   path, digest                                           cargo: an offer
+ *   search     head, label or else key and features  row              matched, more, skipped, hints
+ *   export     head, key                             row, features    cursor, skipped
+ *   taught     head                                  lesson           cursor
+ *   locate     as for teach                          place, finding, digest
+ *   teach      head, group, folder, source, lessons                   taught, removed, unchanged, refused
+ *   exam       as for teach                                           marks, refused
+ *   forget     paths                                 path, shared     heads
+ *   use        model, fit
+ *   pull       models                                                 models
+ *   models                                                            models
+ *
+ * Any result may have "counts" from labelling, and "absent": why the store has nothing to say.
+ */
+#pragma once
+
+#include "cluster/node.h"
+#include "exchange/cargo.h"
+
+#define ROLES_IN_CHARGE (ROLE_ADMIN | ROLE_TUNER)
+
+/* A model cannot be loaded, and waiting will not change that. */
+#define ERROR_UNUSABLE_MODEL (-ENOEXEC)
+
+extern const struct service_entry store_services[];
+
+/* Where the lessons of a request come from. */
+enum lesson_origin {
+	LESSONS_LISTED,
+	LESSONS_LOCATED, /* listed, and "locate" has just brought their photos into the catalog */
+	LESSONS_IN_FOLDERS,
+	LESSONS_IN_SIDECARS,
+};
+
+/* The backbone that a store would compare photos by, and perhaps one photo's features under it. */
+struct offer {
+	struct digest key;
+	const char *model;
+	enum fit fit;
+	size_t feature_count;
+	int64_t photos; /* that have its features; if none, nothing else is set */
+	struct digest photo;
+	struct slice features; /* halves, or nothing */
+};
+
+/* It points into the cargo. */
+int offer_take(struct offer *offer, struct cargo *cargo, struct error *err);
+
+/* From @count halves. Any that is not finite spoils the cargo. */
+void features_take(struct cargo *cargo, float *features, size_t count);
+
+/* Add the "counts" of a result, if it has any. */
+void counts_add(struct label_counts *counts, const json_t *result);
+
+/* A field that counts something, or 0 if it is nothing of the kind. No sum of these overflows. */
+uint64_t fields_count(const json_t *fields, const char *key);
+
+/* The rest is for the services themselves. */
+
+service serve_backbone, serve_search, serve_export, serve_taught;
+service serve_locate, serve_teach, serve_exam;
+
+static inline struct cargo call_cargo(const struct call *call)
+{
+	return (struct cargo){ bytes_slice(&call->request->data) };
+}
+
+/* Add @fields, which this takes over, to the result. */
+int call_return(struct call *call, json_t *fields, struct error *err);
+
+/* Return the counts of the site's labelling. */
+int call_return_counts(struct call *call, struct error *err);
+
+/* Succeed, with the message in @err as the reason for having nothing to say. */
+int call_return_absent(struct call *call, struct error *err);
+
+/* Records on their way to the caller. */
+struct parts {
+	struct call *call;
+	struct bytes records;
+};
+
+/* Call after each record. */
+int parts_advance(struct parts *parts, struct error *err);
+
+/* Send the rest if @status is zero, and release it. Returns @status or the new error. */
+int parts_end(struct parts *parts, int status, struct error *err);

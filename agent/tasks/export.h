@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading out what a catalog holds. These need a snapshot of it. */
+#pragma once
+
+#include "catalog/view.h"
+#include "exchange/lessons.h"
+#include "kernels/shapes.h"
+
+struct export {
+	struct view *view;
+	size_t top; /* labels in each row */
+
+	/* @features is NULL but for export_features(). A result other than zero ends the export. */
+	int (*report)(void *context, const struct row *row, const half *features, struct error *err);
+	void *context;
+
+	/* Results: the photos that were left out, and whether any of them for damage. */
+	uint64_t skipped;
+	bool damaged;
+};
+
+/* Fails with -ERANGE if @since is ahead of @cursor, the catalog's own. */
+int export_check_cursor(int64_t since, int64_t cursor, struct error *err);
+
+/* Every row in order of path, or if @since is not -1, the changes after that cursor. */
+int export_labels(struct export *export, int64_t since, struct error *err);
+
+/* Of the view's first backbone only, since features of different ones cannot be compared. */
+int export_features(struct export *export, struct error *err);
+
+/* The taught labels of @head, or of all if that is NULL, in the form in which they came. */
+typedef int lesson_report(void *context, const struct lesson *lesson, struct error *err);
+int export_taught(struct catalog *catalog, const char *head, lesson_report *report, void *context,
+		  struct error *err);

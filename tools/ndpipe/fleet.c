@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: MIT
+#include "fleet.h"
+
+#include <stdlib.h>
+
+#include "base/crew.h"
+#include "base/log.h"
+#include "cluster/orders.h"
+#include "tasks/gather.h"
+
+/* The largest answer in one piece is an exam's marks. */
+#define ANSWER_LIMIT (16 * MIB)
+#define THREAD_LIMIT 1024
+
+static int check_named(const struct fleet *fleet, enum role roles, struct error *err)
+{
+	const struct word_list *named = &fleet->run->options.hosts;
+
+	for (size_t i = 0; i < named->count; i++) {
+		bool known = false;
+
+		fleet_for_each(host, fleet)
+			known |= !strcmp(host->member->name, named->words[i]);
+		if (!known)
+			return usage_error(err, "the cluster has no %s named '%s'",
+					   roles == ROLE_STORE ? "store" : "member",
+					   named->words[i]);
+	}
+	return 0;
+}
+
+int fleet_open(struct fleet *fleet, struct run *run, enum role roles, struct error *err)
+{
+	const struct word_list *named = &run->options.hosts;
+	int ret;
+
+	*fleet = (struct fleet){ run };
+	if (run->options.head && strcmp(run->options.head, BASE_HEAD) != 0 &&
+	    head_check_name(run->options.head, err))
+		return EXIT_USAGE;
+	ret = run_open_cluster(run, err) ?:
+		cluster_list(run->cluster, roles, &fleet->members, &fleet->member_count, err);
+	if (ret)
+		return ret;
+	fleet->hosts = calloc(fleet->member_count + 1, sizeof(*fleet->hosts));
+	if (!fleet->hosts)
+		return error_memory(err);
+	for (size_t i = 0; i < fleet->member_count; i++) {
+		struct host host = { fleet, &fleet->members[i] };
+
+		if (!host.member->present)
+			host.state = error_set(&host.reason, HOST_AWAY, "it is away");
+		if (!named->count || word_list_has(named, host.member->name))
+			fleet->hosts[fleet->count++] = host;
+	}
+	if (!fleet->member_count)
+		log_note("no store has joined the cluster yet: start 'ndpiped --cluster DIR'");
+	return check_named(fleet, roles, err);
+}
+
+static void hang_up(struct host *host)
+{
+	if (host->link)
+		link_abort(host->link);
+	link_close(host->link);
+	host->link = NULL;
+}
+
+void host_fail(struct host *host, int code, const struct error *err)
+{
+	if (host->state == HOST_SOUND)
+		host->state = code == ERROR_MALFORMED ? HOST_REFUSED : HOST_AWAY;
+	host->reason = *err;
+	host->has_row = false;
+	hang_up(host);
+}
+
+int host_ask(struct host *host, json_t *fields, struct slice data, struct error *err)
+{
+	int ret = cluster_dial(host->fleet->run->cluster, host->member->name, host->member->role,
+			       &host->link, err);
+
+	host->cargo = (struct cargo){ 0 };
+	if (ret) {
+		host->link = NULL;
+		json_decref(fields);
+		return ret;
+	}
+	host->transport = transport_name(link_transport(host->link));
+	return link_send(host->link, fields, data, err);
+}
+
+static int stop_at_part(void *context, struct parcel *parcel, struct error *err)
+{
+	return strcmp(parcel_kind(parcel), "part") ? error_malformed(err, "it was not asked for") :
+						     1;
+}
+
+/* Such a host is as good as away, and so gets an order. */
+static bool will_pass(int code)
+{
+	return code == -ECANCELED || code == ERROR_ORDER_WAITS || code == ERROR_NO_BOARD;
+}
+
+static void take_result(struct host *host)
+{
+	const char *absence = json_string_value(json_object_get(host->parcel.fields, "absent"));
+
+	link_close(host->link);
+	host->link = NULL;
+	host->absent = absence;
+	if (absence)
+		error_format(&host->reason, "%s", absence);
+}
+
+int host_next(struct host *host, struct error *err)
+{
+	while (host->link && !host->cargo.rest.size) {
+		bool refused;
+		int ret;
+
+		parcel_release(&host->parcel);
+		ret = call_hear(host->link, ANSWER_LIMIT, stop_at_part, NULL, &host->parcel,
+				&refused, err);
+		if (refused && !will_pass(ret))
+			host->state = HOST_REFUSED;
+		if (ret < 0)
+			return ret;
+		host->cargo = (struct cargo){ bytes_slice(&host->parcel.data) };
+		if (!ret)
+			take_result(host);
+	}
+	return !!host->link;
+}
+
+int host_finish(struct host *host, struct error *err)
+{
+	int ret = host_next(host, err);
+
+	return ret > 0 ? error_malformed(err, "it was not asked for") : ret;
+}
+
+json_t *host_result(const struct host *host, const char *key)
+{
+	return host->state || host->link ? NULL : json_object_get(host->parcel.fields, key);
+}
+
+int host_order(struct host *host, const struct parcel *request, struct error *err)
+{
+	int ret = orders_leave(host->fleet->run->cluster, host->member->name, request, err);
+
+	host->ordered = !ret;
+	return ret ? error_wrap(err, ret, "cannot leave this for %s", host->member->name) : 0;
+}
+
+int host_print_row(struct host *host, struct error *err)
+{
+	struct run *run = host->fleet->run;
+
+	run->counts.photos++;
+	run->counts.reused += !!host->row.row.model;
+	if (rows_write_hosted(stdout, run->options.format, &host->row.row, host->member->name))
+		return error_memory(err);
+	return ferror(stdout) ? error_errno(err, "cannot write the results") : 0;
+}
+
+struct mission {
+	struct fleet *fleet;
+	errand *run;
+	void *context;
+};
+
+static int run_errand(void *context, size_t index, int thread, struct error *err)
+{
+	const struct mission *mission = context;
+	struct host *host = &mission->fleet->hosts[index];
+	int ret = host->state || host->spared ? 0 : mission->run(host, mission->context, err);
+
+	if (ret < 0)
+		host_fail(host, ret, err);
+	return 0;
+}
+
+void fleet_run(struct fleet *fleet, errand *run, void *context)
+{
+	crew_run(&(struct crew){ THREAD_LIMIT }, fleet->count, run_errand,
+		 &(struct mission){ fleet, run, context }, &(struct error){ 0 });
+}
+
+/* Hearing the start of the answer here has the waits for silent hosts overlap. */
+static int send_request(struct host *host, void *context, struct error *err)
+{
+	const struct parcel *request = context;
+
+	return host_ask(host, json_deep_copy(request->fields), bytes_slice(&request->data), err) ?:
+		host_next(host, err);
+}
+
+static int await_result(struct host *host, void *context, struct error *err)
+{
+	return host_finish(host, err);
+}
+
+int fleet_ask(struct fleet *fleet, const struct parcel *request, bool finish, struct error *err)
+{
+	int ret = request->fields && !request->data.failed ? 0 : error_memory(err);
+
+	if (!ret)
+		fleet_run(fleet, send_request, (void *)request);
+	if (!ret && finish)
+		fleet_run(fleet, await_result, NULL);
+	return ret;
+}
+
+static bool has_record(struct host *host)
+{
+	struct error err;
+	int ret = host_next(host, &err);
+
+	if (ret < 0)
+		host_fail(host, ret, &err);
+	return ret > 0;
+}
+
+static int take_record(struct host *host, errand *take, void *context, struct error *err)
+{
+	int ret = take(host, context, err);
+
+	if (ret != ERROR_MALFORMED)
+		return ret;
+	host_fail(host, ret, err);
+	return 0;
+}
+
+int fleet_drain(struct fleet *fleet, errand *take, void *context, struct error *err)
+{
+	int ret = 0;
+
+	fleet_for_each(host, fleet)
+		while (!ret && has_record(host))
+			ret = take_record(host, take, context, err);
+	return ret;
+}
+
+static int read_row(struct host *host, void *context, struct error *err)
+{
+	host->has_row = true;
+	return cargo_take_row(&host->cargo, &host->row, err);
+}
+
+static int advance(struct host *host, struct error *err)
+{
+	host->has_row = false;
+	return has_record(host) ? take_record(host, read_row, NULL, err) : 0;
+}
+
+int fleet_merge(struct fleet *fleet, row_order *order, errand *take, void *context,
+		struct error *err)
+{
+	int ret = 0;
+
+	fleet_for_each(host, fleet)
+		ret = ret ?: advance(host, err);
+	while (!ret) {
+		struct host *first = NULL;
+
+		fleet_for_each(host, fleet)
+			if (host->has_row && (!first || order(&host->row.row, &first->row.row) < 0))
+				first = host;
+		if (!first)
+			break;
+		ret = take_record(first, take, context, err) ?: advance(first, err);
+	}
+	return ret;
+}
+
+int fleet_check_present(const struct fleet *fleet, struct error *err)
+{
+	fleet_for_each(host, fleet)
+		if (host->state || !host->absent)
+			return 0;
+	if (!fleet->count)
+		return 0;
+	return error_set(err, ERROR_NOTHING_THERE, "no store has anything for this; %s says: %s",
+			 fleet->hosts->member->name, fleet->hosts->reason.message);
+}
+
+bool fleet_answered(const struct fleet *fleet)
+{
+	fleet_for_each(host, fleet)
+		if (!host->state)
+			return true;
+	return false;
+}
+
+uint64_t fleet_sum(const struct fleet *fleet, const char *key)
+{
+	uint64_t sum = 0;
+
+	fleet_for_each(host, fleet)
+		if (host_result(host, key))
+			sum += fields_count(host->parcel.fields, key);
+	return sum;
+}
+
+static int conclude(const struct fleet *fleet, int status, struct error *err)
+{
+	size_t asked = 0, missing = 0, refusals = 0;
+	json_t *names = json_array();
+	int ret = run_add_stats(fleet->run, json_pack("{so}", "missing", names), err);
+
+	fflush(stdout);
+	fleet_for_each(host, fleet) {
+		asked += !host->spared;
+		if (host->spared || !host->state)
+			continue;
+		missing++;
+		refusals += host->state == HOST_REFUSED;
+		log_warning("%s is missing: %s%s", host->member->name, host->reason.message,
+			    host->ordered ? "; this is left as an order for it" : "");
+		if (!ret && json_array_append_new(names, json_string(host->member->name)))
+			ret = error_memory(err);
+	}
+	if (ret || !missing || (status < 0 && status != ERROR_NOTHING_THERE))
+		return ret ?: status;
+	if (refusals == asked) {
+		log_error("every host that was asked has refused");
+		return EXIT_FAILED;
+	}
+	if (status < 0)
+		log_warning("%s", err->message);
+	return EXIT_INCOMPLETE;
+}
+
+int fleet_close(struct fleet *fleet, int status, struct error *err)
+{
+	if (status != EXIT_USAGE && fleet->hosts)
+		status = conclude(fleet, status, err);
+	fleet_for_each(host, fleet) {
+		hang_up(host);
+		parcel_release(&host->parcel);
+		free(host->row.labels);
+	}
+	free(fleet->hosts);
+	members_free(fleet->members, fleet->member_count);
+	return status;
+}

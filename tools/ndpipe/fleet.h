@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT */
+/* The members of a cluster that one command asks, all at once, and which of them it has to do without. */
+#pragma once
+
+#include "cluster/services.h"
+#include "command.h"
+
+enum host_state {
+	HOST_SOUND,
+	HOST_AWAY, /* or unreachable */
+	HOST_REFUSED, /* it said no, or talked nonsense */
+};
+
+struct host {
+	struct fleet *fleet;
+	const struct member *member;
+	enum host_state state;
+	struct error reason; /* if it is not sound, or is @absent */
+	bool absent; /* it has nothing to say */
+	bool spared; /* the result is whole without it */
+	bool ordered; /* something was left for it */
+	const char *transport; /* once it has been reached */
+
+	/* Of the present call. */
+	struct link *link;
+	struct parcel parcel; /* a part, or once the link is closed, the result */
+	struct cargo cargo; /* what is left of that */
+	struct cargo_row row;
+	bool has_row;
+};
+
+struct fleet {
+	struct run *run;
+	struct member *members; /* also those that --host leaves out */
+	size_t member_count;
+	struct host *hosts; /* by name */
+	size_t count;
+};
+
+static inline struct host *fleet_end(const struct fleet *fleet)
+{
+	return fleet->count ? fleet->hosts + fleet->count : fleet->hosts;
+}
+
+#define fleet_for_each(each, fleet) \
+	for (struct host * (each) = (fleet)->hosts; (each) < fleet_end(fleet); (each)++)
+
+/* Those with any of @roles that --host admits. On failure too, call fleet_close(). */
+int fleet_open(struct fleet *fleet, struct run *run, enum role roles, struct error *err);
+
+/*
+ * Name those that are missing, and add to --stats. Returns @status, a command's result, as their absence
+ * changes it: with some away, ERROR_NOTHING_THERE is only incomplete, and if all refuse it has failed.
+ */
+int fleet_close(struct fleet *fleet, int status, struct error *err);
+
+/* A failure leaves the host missing, and the others go on. */
+typedef int errand(struct host *host, void *context, struct error *err);
+
+/* On a thread for each host that is sound and not spared. */
+void fleet_run(struct fleet *fleet, errand *run, void *context);
+
+/* Send all of them @request, which may be incomplete for want of memory. With @finish, also wait for their results. */
+int fleet_ask(struct fleet *fleet, const struct parcel *request, bool finish, struct error *err);
+
+/* Have @take read each record, host after host. Its errors are the host's if ERROR_MALFORMED. */
+int fleet_drain(struct fleet *fleet, errand *take, void *context, struct error *err);
+
+/* The same for records that start with a row, which is in the host's @row: the least by @order first. */
+typedef int row_order(const struct row *a, const struct row *b);
+int fleet_merge(struct fleet *fleet, row_order *order, errand *take, void *context,
+		struct error *err);
+
+/* Fails with ERROR_NOTHING_THERE if every host is absent. */
+int fleet_check_present(const struct fleet *fleet, struct error *err);
+
+/* Whether any host is still sound. */
+bool fleet_answered(const struct fleet *fleet);
+
+/* Over the results of the sound ones. */
+uint64_t fleet_sum(const struct fleet *fleet, const char *key);
+
+/* Start a call. This takes over @fields. */
+int host_ask(struct host *host, json_t *fields, struct slice data, struct error *err);
+
+/* Returns 1 with a record at the front of the host's cargo, or 0 once the result is there. */
+int host_next(struct host *host, struct error *err);
+
+/* Wait for the result of a call that has no records. */
+int host_finish(struct host *host, struct error *err);
+
+void host_fail(struct host *host, int code, const struct error *err);
+
+/* A field of a sound host's result, or NULL. */
+json_t *host_result(const struct host *host, const char *key);
+
+/* Leave @request on the board. It may be incomplete for want of memory. */
+int host_order(struct host *host, const struct parcel *request, struct error *err);
+
+/* Print and count the host's @row. */
+int host_print_row(struct host *host, struct error *err);

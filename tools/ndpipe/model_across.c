@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: MIT
+/* ndpipe model use, pull and list with --cluster, which tuners take part in too */
+#include "fleet.h"
+
+/* A folder need not be on this machine, but is found from here if it is given as relative. */
+static int put_model(struct bytes *data, const char *given, struct error *err)
+{
+	char name[PATH_MAX];
+	int ret =
+		given && model_resolve_name(name, given, err) ? path_absolute(name, given, err) : 0;
+
+	cargo_put_text(data, given && !ret ? name : NULL);
+	return ret;
+}
+
+/* A model that no member would take is most likely mistyped, and is left for none. */
+static int leave_orders(struct fleet *fleet, const struct parcel *request, struct error *err)
+{
+	int ret = 0;
+
+	fleet_for_each(host, fleet)
+		if (host->state == HOST_REFUSED && !fleet_answered(fleet))
+			return 0;
+	fleet_for_each(host, fleet)
+		if (!ret && host->state == HOST_AWAY)
+			ret = host_order(host, request, err);
+	return ret;
+}
+
+int command_model_use_across(struct run *run, struct error *err)
+{
+	const struct options *options = &run->options;
+	const char *model = options->arguments.count ? options->arguments.words[0] : options->model;
+	struct parcel request = { 0 };
+	struct fleet fleet = { 0 };
+	int ret;
+
+	if (!model && options->fit < 0)
+		return usage_error(err, "model use needs a model, or --fit");
+	request.fields = json_pack("{ss}", "kind", "use");
+	ret = put_model(&request.data, model, err) ?: fleet_open(&fleet, run, ROLE_BOTH, err);
+	cargo_put_number(&request.data, options->fit + 1);
+	ret = ret ?: fleet_ask(&fleet, &request, true, err) ?: leave_orders(&fleet, &request, err);
+	parcel_release(&request);
+	return fleet_close(&fleet, ret, err);
+}
+
+/* Takes the fields named by @columns, which end with "host", from each model that a member lists. */
+static int print_models(struct fleet *fleet, const char *const *columns, struct error *err)
+{
+	json_t *list = json_array();
+	int failed = 0;
+
+	fleet_for_each(host, fleet) {
+		const json_t *models = host_result(host, "models");
+
+		for (size_t i = 0; i < json_array_size(models); i++) {
+			json_t *row = json_object();
+
+			for (const char *const *column = columns; column[1]; column++)
+				failed |= json_object_set(
+					row, *column,
+					json_object_get(json_array_get(models, i), *column) ?:
+						json_null());
+			failed |= json_object_set_new(row, "host", json_string(host->member->name));
+			failed |= json_array_append_new(list, row);
+		}
+	}
+	if (failed)
+		json_decref(list);
+	return output_list(fleet->run->options.format, columns, failed ? NULL : list, err);
+}
+
+/* This releases @request. */
+static int ask_for_models(struct run *run, struct parcel *request, const char *const *columns,
+			  int status, struct error *err)
+{
+	struct fleet fleet = { 0 };
+	int ret = status ?: fleet_open(&fleet, run, ROLE_BOTH, err);
+
+	ret = ret ?: fleet_ask(&fleet, request, true, err) ?: print_models(&fleet, columns, err);
+	parcel_release(request);
+	return fleet_close(&fleet, ret, err);
+}
+
+int command_model_pull_across(struct run *run, struct error *err)
+{
+	static const char *const columns[] = { "model", "folder", "host", NULL };
+	const struct options *options = &run->options;
+	struct parcel request = { json_pack("{ss}", "kind", "pull") };
+	int ret = 0;
+
+	if (options->model && !options->arguments.count)
+		ret = put_model(&request.data, options->model, err);
+	for (size_t i = 0; !ret && i < options->arguments.count; i++)
+		ret = put_model(&request.data, options->arguments.words[i], err);
+	return ask_for_models(run, &request, columns, ret, err);
+}
+
+int command_model_list_across(struct run *run, struct error *err)
+{
+	static const char *const columns[] = { "model", "fit", "default", "photos", "host", NULL };
+	struct parcel request = { json_pack("{ss}", "kind", "models") };
+
+	return ask_for_models(run, &request, columns, 0, err);
+}

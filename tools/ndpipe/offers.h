@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* Agreeing on the one backbone whose features a command across stores deals in. */
+#pragma once
+
+#include "fleet.h"
+
+/*
+ * These choose the backbone that has features for the most photos, among the stores' own. Its
+ * feature_count stays 0 if no store has any.
+ */
+int offers_choose_default(struct fleet *fleet, struct backbone *backbone, struct error *err);
+
+/* For --like, with that photo's *@features, which the caller frees on failure too. */
+int offers_choose_example(struct fleet *fleet, struct backbone *backbone, float **features,
+			  struct error *err);
