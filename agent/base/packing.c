@@ -20,7 +20,7 @@ static size_t squeeze(uint8_t *out, const uint8_t *data, size_t size)
 
 	if (!context)
 		return packed;
-	/* The gain is in the entropy coder. Short matches are chance, and cost more than they save. */
+	/* The gain is in the entropy coder. Short matches are chance, and save nothing. */
 	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, 1);
 	ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, 7);
 	ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, 6);

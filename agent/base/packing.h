@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Lossless packing of bytes that are drawn from one distribution, and whose number both ends know. */
+/* Lossless packing of bytes drawn from one distribution, whose number both ends know. */
 #pragma once
 
 #include "base/parcel.h"

@@ -19,7 +19,7 @@
 #define MOST_STEPS 0x1p30
 
 struct coding {
-	int32_t exponent; /* codes count steps of two to this; or with NO_LATTICE, are floats' bits */
+	int32_t exponent; /* of the step that codes count; with NO_LATTICE they are floats' bits */
 	float gain; /* the guess is the base times this */
 };
 

@@ -123,7 +123,16 @@ def cargo_seeds():
     yield json.dumps(cell | {"version": 1, "abstained": 0} | lists).encode()
 
 
+def steps_seeds():
+    """The settings, the turn, a change of length, a place, and then bits to flip."""
+    for compression in range(4):
+        for turn in range(6):
+            yield bytes([compression + 4 * (turn % 2), turn, 0, 0, 0]) + bytes(64)
+
+
 SEEDS = {
+    "stepper": steps_seeds,
+    "learner": steps_seeds,
     "cargo": cargo_seeds,
     "delta": delta_seeds,
     "lessons": lessons_seeds,
