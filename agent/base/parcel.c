@@ -10,9 +10,16 @@ void parcel_release(struct parcel *parcel)
 	bytes_release(&parcel->data);
 }
 
+int parcel_add(struct parcel *parcel, json_t *fields, struct error *err)
+{
+	return json_object_update_new(parcel->fields, fields) || parcel->data.failed ?
+		error_memory(err) :
+		0;
+}
+
 const char *parcel_kind(const struct parcel *parcel)
 {
-	return json_string_value(json_object_get(parcel->fields, "kind")) ?: "";
+	return fields_text(parcel->fields, "kind");
 }
 
 int fields_unpack(const json_t *fields, struct error *err, const char *format, ...)

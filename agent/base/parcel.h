@@ -18,10 +18,24 @@ struct parcel {
 
 void parcel_release(struct parcel *parcel);
 
+/* Add @fields, which this takes over. It also fails if the data has run out of memory. */
+int parcel_add(struct parcel *parcel, json_t *fields, struct error *err);
+
 /* Never NULL. */
 const char *parcel_kind(const struct parcel *parcel);
 
 /* As json_unpack(), but failing with ERROR_MALFORMED. Strings last as long as @fields. */
 int fields_unpack(const json_t *fields, struct error *err, const char *format, ...);
+
+/* 0 or "" if there is no such field. */
+static inline int64_t fields_number(const json_t *fields, const char *key)
+{
+	return json_integer_value(json_object_get(fields, key));
+}
+
+static inline const char *fields_text(const json_t *fields, const char *key)
+{
+	return json_string_value(json_object_get(fields, key)) ?: "";
+}
 
 #define error_malformed(err, what) error_set(err, ERROR_MALFORMED, "a malformed message: %s", what)

@@ -198,6 +198,23 @@ int courses_list(struct catalog *catalog, struct course **courses, size_t *count
 	return ret;
 }
 
+int course_find(struct catalog *catalog, struct course *course, const char *head, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret =
+		db_first(catalog, &row, err,
+			 "SELECT changes, last_version FROM courses WHERE head = ?", DB_TEXT(head));
+
+	*course = (struct course){ 0 };
+	text_copy(course->head, head);
+	if (ret <= 0)
+		return ret;
+	course->changes = sqlite3_column_int64(row, 0);
+	course->last_version = sqlite3_column_int(row, 1);
+	db_stop(row);
+	return 0;
+}
+
 int course_count(struct catalog *catalog, const char *head, int64_t since,
 		 struct course_counts *counts, struct error *err)
 {

@@ -63,6 +63,10 @@ struct course {
 int courses_list(struct catalog *catalog, struct course **courses, size_t *count,
 		 struct error *err);
 
+/* One that does not exist has had no changes and no versions. */
+int course_find(struct catalog *catalog, struct course *course, const char *head,
+		struct error *err);
+
 struct course_counts {
 	int64_t taught, flagged;
 	int64_t tested,

@@ -12,6 +12,7 @@ static const char *const part_names[] = {
 	[PART_WEIGHTS] = "weights", [PART_PROTOTYPES] = "prototypes",
 	[PART_TRIAL] = "trial",	    [PART_BASELINE] = "baseline",
 	[PART_LEARNED] = "learned", [PART_HELD_OUT] = "held out",
+	[PART_DIGEST] = "digest",
 };
 
 static void read_version(struct version *version, sqlite3_stmt *row)
@@ -71,10 +72,11 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 	int64_t number;
 	int ret = db_number(
 		catalog, &number, err,
-		"UPDATE courses SET last_version = last_version + 1 WHERE head = ? RETURNING last_version",
-		DB_TEXT(head->name));
+		"INSERT INTO courses VALUES (?1, max(?2, 1), 0) ON CONFLICT DO UPDATE"
+		" SET last_version = iif(?2, max(last_version, ?2), last_version + 1) RETURNING last_version",
+		DB_TEXT(head->name), DB_INT(head->version));
 
-	head->version = (int)number;
+	head->version = head->version ?: (int)number;
 	if (ret)
 		return ret;
 	ret = head_store(catalog, backbone, head, err);
@@ -87,6 +89,28 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 		DB_INT(training->seed), DB_INT(training->examples), DB_INT(training->held_out),
 		DB_REAL(training->accuracy), DB_REAL(training->recall), DB_INT(training->sequence),
 		DB_INT(training->changes), DB_INT(training->last_content), DB_TEXT(training->note));
+}
+
+int version_find(struct catalog *catalog, int64_t backbone, const char *head, int *number,
+		 int64_t *id, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret = db_first(
+		catalog, &row, err,
+		"SELECT id, version FROM heads WHERE backbone = ? AND name = ? AND iif(?3, version = ?3, serving)",
+		DB_INT(backbone), DB_TEXT(head), DB_INT(*number));
+
+	if (ret <= 0)
+		return ret;
+	*id = sqlite3_column_int64(row, 0);
+	*number = sqlite3_column_int(row, 1);
+	db_stop(row);
+	return 1;
+}
+
+int version_drop(struct catalog *catalog, int64_t id, struct error *err)
+{
+	return db_run(catalog, err, "DELETE FROM heads WHERE id = ?", DB_INT(id));
 }
 
 int part_store(struct catalog *catalog, int64_t head, enum part part, const void *data, size_t size,

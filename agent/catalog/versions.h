@@ -30,9 +30,16 @@ struct version {
 int versions_list(struct catalog *catalog, int64_t backbone, const char *head,
 		  struct version **versions, size_t *count, struct error *err);
 
-/* Give @head the next number of its name, and store it. Needs a write transaction. */
+/* Store @head, giving it the next number of its name unless it has one. Needs a write transaction. */
 int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *head,
 		const struct training *training, struct error *err);
+
+/* Returns 1 or 0. A *@number of 0 asks for the one that serves, and gets its number. */
+int version_find(struct catalog *catalog, int64_t backbone, const char *head, int *number,
+		 int64_t *id, struct error *err);
+
+/* With all its labels. Needs a write transaction. */
+int version_drop(struct catalog *catalog, int64_t id, struct error *err);
 
 /* The arrays that a version has; Documentation/catalog.md describes them. */
 enum part {
@@ -42,6 +49,7 @@ enum part {
 	PART_BASELINE,
 	PART_LEARNED,
 	PART_HELD_OUT,
+	PART_DIGEST,
 };
 
 int part_store(struct catalog *catalog, int64_t head, enum part part, const void *data, size_t size,

@@ -8,11 +8,11 @@
 #include "cluster/cluster.h"
 #include "label/site.h"
 
-struct node;
+struct cluster_node;
 
 /* The answering side. */
 struct call {
-	struct node *node;
+	struct cluster_node *node;
 	struct cluster *cluster;
 	struct site *site;
 	struct link *link; /* NULL for an order that was left on the board */

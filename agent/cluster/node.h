@@ -24,6 +24,8 @@ struct node_host {
 	struct decode_settings limits;
 	size_t file_size_limit;
 	int64_t retrain_after; /* changes to a head's taught labels; 0 for never */
+	const _Atomic double *seconds_per_photo; /* as the backbone has lately run, or 0 */
+	bool has_library;
 };
 
 struct node_options {
@@ -32,13 +34,13 @@ struct node_options {
 	const char *listen; /* ADDRESS:PORT, or NULL */
 };
 
-int node_start(struct node **node, struct node_host *host, const struct node_options *options,
-	       struct error *err);
+int node_start(struct cluster_node **node, struct node_host *host,
+	       const struct node_options *options, struct error *err);
 
 /* After the host's stop is set. @node may be NULL. */
-void node_stop(struct node *node);
+void node_stop(struct cluster_node *node);
 
-struct node_host *node_host(const struct node *node);
+struct node_host *node_host(const struct cluster_node *node);
 
 /* A kind of call that a node answers. A table of them ends with one that has no kind. */
 struct service_entry {

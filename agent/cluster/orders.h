@@ -25,7 +25,8 @@ int orders_list(struct cluster *cluster, const char *name, struct word_list *key
  * Apply and erase this member's orders, oldest first. One that can never apply is logged and dropped.
  * An error means that one is kept, with those after it. Only one thread may be in here.
  */
-int orders_obey(struct node *node, struct cluster *cluster, struct site *site, struct error *err);
+int orders_obey(struct cluster_node *node, struct cluster *cluster, struct site *site,
+		struct error *err);
 
 /* Erase those for hosts that have been removed, since they name photos. */
 int orders_sweep(struct cluster *cluster, struct error *err);

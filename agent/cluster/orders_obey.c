@@ -84,7 +84,8 @@ static int obey(struct call call, const char *key, struct error *err)
 	return genuine ? remember(call.site->catalog, key, err) : 0;
 }
 
-int orders_obey(struct node *node, struct cluster *cluster, struct site *site, struct error *err)
+int orders_obey(struct cluster_node *node, struct cluster *cluster, struct site *site,
+		struct error *err)
 {
 	struct word_list keys = { 0 };
 	int ret = orders_list(cluster, cluster->credentials->self.name, &keys, err);

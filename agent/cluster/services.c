@@ -100,7 +100,7 @@ static int open_model(struct labeller **labeller, struct call *call, struct erro
 
 	choice.fit = cargo_take_number(&cargo, FIT_DEFAULT, FIT_SQUASH);
 	ret = cargo_check(&cargo, err) ?:
-		labeller_open(labeller, call->site->catalog, &choice, err);
+					 labeller_open(labeller, call->site->catalog, &choice, err);
 	ret = ret ?: labeller_enrol(*labeller, call->site->catalog, true, err);
 	switch (ret) {
 	case 0:

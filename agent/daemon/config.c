@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cluster/peers.h"
 #include "image/picture.h"
 #include "label/device.h"
 #include "source/reader.h"
@@ -18,6 +19,12 @@ enum {
 	ANYWHERE = 1 << 0,
 	COMMAND_LINE = 1 << 1
 };
+
+static int setting_peer(void *field, const struct setting *setting, const char *text,
+			struct error *err)
+{
+	return peer_check(text, err) ?: setting_list(field, setting, text, err);
+}
 
 #define AT(member) offsetof(struct agent_config, member)
 
@@ -54,6 +61,14 @@ const struct setting agent_settings[] = {
 	  "Between scans (default a day; without fanotify, 60)", 1, INT32_MAX },
 	{ ANYWHERE, "retrain-after", "N", setting_number, AT(retrain_after),
 	  "New taught labels that start a training (default 20)", 1, INT64_MAX },
+	{ ANYWHERE, "cluster", "DIR", setting_text, AT(cluster),
+	  "Join a cluster, with the credentials in DIR" },
+	{ ANYWHERE, "role", "store|tuner|both", setting_choice, AT(role),
+	  "In the cluster (default: what the credentials allow)" },
+	{ ANYWHERE, "listen", "ADDR:PORT", setting_text, AT(listen),
+	  "For other members (default: port 7433 of every address)" },
+	{ ANYWHERE, "peer", "'NAME ADDR:PORT [auto|tcp|rdma]'", setting_peer, AT(peers),
+	  "How to reach a member; may be repeated" },
 	{ ANYWHERE, "no-auto-train", NULL, setting_flag, AT(no_auto_train), "Never train unasked" },
 	{ ANYWHERE, "no-module", NULL, setting_flag, AT(no_module), "Do not use ndpipe.ko" },
 	{ ANYWHERE, "no-fanotify", NULL, setting_flag, AT(no_fanotify), "Do not use fanotify" },
@@ -166,6 +181,7 @@ static void reset(struct agent_config *config)
 {
 	*config = (struct agent_config){
 		.device = "auto",
+		.role = -1,
 		.fit = -1,
 		.precision = PRECISION_DEFAULT,
 		.max_file_size = DEFAULT_FILE_SIZE_LIMIT,
@@ -200,6 +216,7 @@ void agent_config_release(struct agent_config *config)
 {
 	word_list_release(&config->strings);
 	free(config->libraries.words);
+	free(config->peers.words);
 	free(config->filter.excluded.words);
 	free(config->filter.included.words);
 	reset(config);

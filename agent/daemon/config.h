@@ -12,6 +12,10 @@ struct agent_config {
 	struct word_list libraries;
 	struct filter filter;
 
+	const char *cluster, *listen;
+	int role; /* one less than an enum role */
+	struct word_list peers;
+
 	const char *model, *device;
 	int fit; /* one less than an enum fit */
 	int precision; /* an enum precision */

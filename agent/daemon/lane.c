@@ -2,7 +2,6 @@
 #include "daemon/lane.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -10,74 +9,6 @@
 
 #define WAITING_LIMIT 100000
 #define RETRY_SECONDS 5
-
-/* A batch keeps the model that it started with, while a later one may have moved on. */
-struct shared_labeller {
-	struct labeller *labeller;
-	int64_t adopted; /* of the catalog's default when it was loaded */
-	int users;
-};
-
-/* Under the workplace's lock. */
-static void let_go(struct shared_labeller *shared)
-{
-	if (!shared || --shared->users)
-		return;
-	labeller_close(shared->labeller);
-	free(shared);
-}
-
-int workplace_threads(const struct workplace *workplace)
-{
-	return (int)workplace->config->threads ?: thread_cpu_count();
-}
-
-static int load_model(struct workplace *workplace, struct catalog *catalog, struct error *err)
-{
-	struct model_choice choice = { .model = workplace->config->model,
-				       .fit = workplace->config->fit + 1 };
-	struct shared_labeller *shared = calloc(1, sizeof(*shared));
-	struct backbone usual = { 0 };
-	int ret;
-
-	if (!shared)
-		return error_memory(err);
-	shared->users = 1;
-	ret = labeller_open(&shared->labeller, catalog, &choice, err)	       ?:
-		labeller_use_device(shared->labeller, &workplace->device, err) ?:
-		labeller_enrol(shared->labeller, catalog, false, err)	       ?:
-		backbone_find_default(catalog, &usual, err);
-	if (ret < 0) {
-		let_go(shared);
-		return ret;
-	}
-	shared->adopted = usual.adopted;
-	let_go(workplace->current);
-	workplace->current = shared;
-	device_announce(&workplace->device, shared->labeller->backbone.model,
-			workplace_threads(workplace));
-	return 0;
-}
-
-int workplace_refresh(struct workplace *workplace, struct catalog *catalog, struct error *err)
-{
-	struct backbone usual = { 0 };
-	int ret = backbone_find_default(catalog, &usual, err);
-
-	pthread_mutex_lock(&workplace->lock);
-	if (ret >= 0)
-		ret = workplace->current && workplace->current->adopted == usual.adopted ? 0 :
-			load_model(workplace, catalog, err)				 ?:
-											   1;
-	pthread_mutex_unlock(&workplace->lock);
-	return ret;
-}
-
-void workplace_release(struct workplace *workplace)
-{
-	let_go(workplace->current);
-	device_close(&workplace->device);
-}
 
 static int note_problem(void *context, const struct row *row, struct error *err)
 {
@@ -89,56 +20,24 @@ static int note_problem(void *context, const struct row *row, struct error *err)
 	return 0;
 }
 
-static int carry_on(void *context, const struct label_counts *counts, struct error *err)
-{
-	return 0;
-}
-
-static void pace(void *context, size_t bytes)
-{
-	pacer_wait(&((struct lane *)context)->workplace->pacer, bytes);
-}
-
 static int label_batch(struct lane *lane, struct catalog *catalog, const struct word_list *paths,
 		       bool reread, struct error *err)
 {
 	struct workplace *workplace = lane->workplace;
-	const struct agent_config *config = workplace->config;
+	struct shared_labeller *shared = workplace_borrow_model(workplace);
 	struct label_options options = {
-		.access = &workplace->remote.access,
 		.roots = paths->words,
 		.root_count = paths->count,
 		.roots_changed = !lane->scans,
 		.reread = reread,
-		.threads = workplace_threads(workplace),
-		.file_size_limit = config->max_file_size,
-		.limits = { .pixel_limit = config->max_pixels,
-			    .seconds_limit = DECODE_SECONDS_LIMIT },
-		.stop = &workplace->stop,
 		.report = note_problem,
-		.idle = carry_on,
-		.pace = pace,
 		.context = lane,
 	};
-	struct shared_labeller *shared;
 	struct label_counts counts;
-	int ret;
+	int ret = workplace_label(workplace, catalog, shared->labeller, &options, &counts, err);
 
+	workplace_return_model(workplace, shared);
 	pthread_mutex_lock(&workplace->lock);
-	shared = workplace->current;
-	shared->users++;
-	pthread_mutex_unlock(&workplace->lock);
-
-	ret = label_run(catalog, shared->labeller, &options, &counts, err);
-	workplace->computed += counts.computed;
-	workplace->reused += counts.reused;
-	workplace->deleted += counts.deleted;
-	workplace->bytes_read += counts.bytes_read;
-
-	pthread_mutex_lock(&workplace->lock);
-	let_go(shared);
-	if (ret == ERROR_GPU_LOST)
-		workplace->stranded = true;
 	workplace->last_error = ret ? *err : (struct error){ "" };
 	pthread_mutex_unlock(&workplace->lock);
 	return ret;
@@ -156,12 +55,6 @@ static void drop_repeats(struct word_list *paths)
 			free(paths->words[i]);
 	}
 	paths->count = kept;
-}
-
-void workplace_rest(const struct workplace *workplace, double seconds)
-{
-	for (double until = clock_seconds() + seconds; clock_seconds() < until && !workplace->stop;)
-		usleep(100000);
 }
 
 /* A full disk or a locked catalog may pass, so a batch is tried until it succeeds. */
@@ -244,6 +137,14 @@ bool lane_add(struct lane *lane, const char *path, bool reread)
 	pthread_cond_signal(&lane->has_work);
 	pthread_mutex_unlock(&lane->lock);
 	return slot;
+}
+
+void lane_scan(struct lane *lane)
+{
+	const struct agent_config *config = lane->workplace->config;
+
+	for (size_t i = 0; !config->no_scan && i < config->libraries.count; i++)
+		lane_add(lane, config->libraries.words[i], false);
 }
 
 void lane_stop(struct lane *lane)

@@ -22,20 +22,11 @@ struct rounds {
 	struct error err;
 };
 
-static bool may_go_on(void *context)
-{
-	struct workplace *workplace = context;
-
-	pacer_wait(&workplace->pacer, 0);
-	return !workplace->stop;
-}
-
 static int retrain(struct rounds *rounds, const struct backbone *backbone, const char *head,
 		   const char *reason)
 {
 	struct train_options options = {
 		.head = head,
-		.method = "features",
 		.reason = reason,
 		.memory = DEFAULT_TRAINING_MEMORY,
 		.publish = true,
@@ -47,10 +38,11 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 
 	if (!ret && report.published)
 		log_note("published version %d of the head '%s', trained on %s examples for %s",
-			 report.head.version, head, text_number(report.training.examples), reason);
+			 report.edition.stored.version, head,
+			 text_number(report.edition.training.examples), reason);
 	else if (!ret)
-		log_warning("version %d of the head '%s' is not published: %s", report.head.version,
-			    head, report.verdict.objection.message);
+		log_warning("version %d of the head '%s' is not published: %s",
+			    report.edition.stored.version, head, report.verdict.objection.message);
 	train_report_release(&report);
 	return ret == -ENODATA ? 0 : ret;
 }
@@ -122,8 +114,7 @@ static void *run(void *argument)
 {
 	struct tutor *tutor = argument;
 	struct workplace *workplace = tutor->workplace;
-	struct rounds rounds = { tutor,
-				 .crew = { workplace_threads(workplace), may_go_on, workplace } };
+	struct rounds rounds = { tutor, .crew = workplace_crew(workplace) };
 	struct error earlier = { "" };
 
 	while (!workplace->stop) {

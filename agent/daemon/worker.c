@@ -14,6 +14,7 @@
 #include "catalog/crashes.h"
 #include "daemon/channel.h"
 #include "daemon/lane.h"
+#include "daemon/lending.h"
 #include "daemon/status.h"
 #include "daemon/tutor.h"
 #include "exchange/records.h"
@@ -27,19 +28,13 @@ struct worker {
 	struct workplace workplace;
 	struct catalog *catalog;
 	struct lane news, scans;
-	struct tutor tutor;
+	struct tutor tutor; /* on its own; in a cluster, the node does that work */
+	struct lending lending;
+	struct cluster_node *node;
 	struct error model_error; /* why the default model cannot be followed, or empty */
 	unsigned int sources;
 	bool found; /* a photo with the inode that was asked about */
 };
-
-static void scan(struct worker *worker)
-{
-	const struct agent_config *config = worker->workplace.config;
-
-	for (size_t i = 0; !config->no_scan && i < config->libraries.count; i++)
-		lane_add(&worker->scans, config->libraries.words[i], false);
-}
 
 static int reread_photo(void *context, const struct photo *photo)
 {
@@ -75,10 +70,10 @@ static void act_on(struct worker *worker, const struct message *news)
 		photos_visit_by_inode(worker->catalog, (int64_t)news->version.inode, reread_photo,
 				      worker, &ignored);
 		if (!worker->found)
-			scan(worker);
+			lane_scan(&worker->scans);
 	} else if (news->kind == NEWS_SCAN ||
 		   !lane_add(&worker->news, news->path, news->kind == NEWS_REWRITTEN)) {
-		scan(worker);
+		lane_scan(&worker->scans);
 	}
 }
 
@@ -110,7 +105,7 @@ static void follow_default_model(struct worker *worker)
 	int ret = workplace_refresh(&worker->workplace, worker->catalog, &err);
 
 	if (ret > 0)
-		scan(worker);
+		lane_scan(&worker->scans);
 	if (ret < 0 && strcmp(err.message, worker->model_error.message) != 0)
 		log_error("keeping the present model: %s", err.message);
 	worker->model_error = ret < 0 ? err : (struct error){ "" };
@@ -164,6 +159,14 @@ static void yield_to_the_server(void)
 		log_warning("cannot lower the worker's priority: %s", strerrordesc_np(errno));
 }
 
+static int start_training(struct worker *worker, struct error *err)
+{
+	if (!worker->workplace.config->cluster)
+		return tutor_start(&worker->tutor, &worker->workplace, err);
+	return lending_start(&worker->lending, &worker->node, &worker->workplace, &worker->scans,
+			     err);
+}
+
 int worker_main(const struct agent_config *config, int socket, int module, struct error *err)
 {
 	struct worker worker = { .workplace = { .config = config,
@@ -183,10 +186,11 @@ int worker_main(const struct agent_config *config, int socket, int module, struc
 	if (ret >= 0)
 		ret = lane_start(&worker.news, &worker.workplace, false, err)	?:
 			lane_start(&worker.scans, &worker.workplace, true, err) ?:
-			tutor_start(&worker.tutor, &worker.workplace, err)	?:
+			start_training(&worker, err)				?:
 			serve(&worker, socket, listener, err);
 
 	worker.workplace.stop = true;
+	node_stop(worker.node);
 	lane_stop(&worker.news);
 	lane_stop(&worker.scans);
 	tutor_stop(&worker.tutor);

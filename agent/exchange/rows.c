@@ -7,7 +7,9 @@
 #include "base/text.h"
 
 /* Programs rely on this order: new columns go at the end. */
-#define COLUMNS "path", "sha256", "width", "height", "model", "head", "version", "index", "name", "score", "source", "taken", "warning", "error", "match", "deleted", "path_base64", "id"
+#define COLUMNS                                                                                    \
+	"path", "sha256", "width", "height", "model", "head", "version", "index", "name", "score", \
+		"source", "taken", "warning", "error", "match", "deleted", "path_base64", "id"
 
 static const char *const plain_columns[] = { COLUMNS, NULL };
 static const char *const hosted_columns[] = { COLUMNS, "host", NULL };
@@ -161,8 +163,7 @@ int rows_write(FILE *out, enum output_format format, const struct row *row)
 	return rows_write_hosted(out, format, row, NULL);
 }
 
-int rows_write_hosted(FILE *out, enum output_format format, const struct row *row,
-		      const char *host)
+int rows_write_hosted(FILE *out, enum output_format format, const struct row *row, const char *host)
 {
 	const char *const *columns = host ? hosted_columns : plain_columns;
 	json_t *object;

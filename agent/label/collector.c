@@ -236,7 +236,7 @@ static void idle(struct collector *collector)
 	int ret = 0;
 
 	collector->counts->expected = pipeline->expected;
-	if (!collector->broken)
+	if (!collector->broken && options->idle)
 		ret = options->idle(options->context, collector->counts, &collector->err);
 	if (ret)
 		fail(collector, ret);

@@ -28,6 +28,19 @@ struct label_counts {
 	uint64_t expected; /* an estimate of the final @photos, or 0 while there is none */
 };
 
+/* Computes photos somewhere else, in place of the labeller. Any of a run's workers call it. */
+struct delegate {
+	/* As extractor_decode() and then extractor_compute(); -EREMOTEIO ends the run. */
+	int (*compute)(struct delegate *delegate, struct photo_facts *facts, half *features,
+		       const uint8_t *data, size_t size, struct error *err);
+	int threads; /* that it can keep busy */
+};
+
+/* Slows a run down. A worker calls it for each photo that was read. */
+struct pace {
+	void (*wait)(struct pace *pace, size_t bytes);
+};
+
 struct label_options {
 	struct access *access;
 	char *const *roots; /* absolute paths */
@@ -36,6 +49,8 @@ struct label_options {
 	bool reread; /* trust no stamp: read every photo to see whether it has changed */
 	struct filter filter;
 	int threads;
+	struct delegate *delegate; /* or NULL */
+	struct pace *pace; /* or NULL */
 	const char *head; /* the only one whose labels are reported, or NULL */
 	size_t top;
 	bool retry; /* decode again what has failed before */
@@ -43,12 +58,9 @@ struct label_options {
 	struct decode_settings limits;
 	const atomic_bool *stop; /* once set, the run keeps what is done and returns -ECANCELED */
 
-	/* The first two are called on the calling thread. */
+	/* These are called on the calling thread; the second often, unless it is NULL. */
 	int (*report)(void *context, const struct row *row, struct error *err);
-	int (*idle)(void *context, const struct label_counts *counts,
-		    struct error *err); /* often */
-	void (*pace)(void *context,
-		     size_t bytes); /* or NULL; a worker calls it for each photo read */
+	int (*idle)(void *context, const struct label_counts *counts, struct error *err);
 	void *context;
 	bool estimate; /* count the photos on the side, for @expected */
 };

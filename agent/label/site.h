@@ -11,6 +11,7 @@ struct site {
 	struct access *access;
 	const struct word_list *libraries; /* all that @access can reach, or NULL for anything */
 	struct labeller *labeller; /* enrolled; a command may load it only in @label */
+	struct delegate *delegate; /* for an agent's @label, or NULL */
 	struct label_counts counts; /* of the last call of @label */
 
 	/* Run the pipeline on @roots, which are absolute. No transaction may be open. */

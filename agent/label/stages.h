@@ -45,7 +45,7 @@ struct pipeline {
 	const struct label_options *options;
 	struct labeller *labeller;
 	const char *catalog_folder;
-	struct reader *reader;
+	struct reader *reader; /* NULL for a desk */
 
 	/* Jobs go round in order. The queues hold pointers to them, or to their @read. */
 	struct job *jobs;
@@ -90,6 +90,10 @@ void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct la
 /* Whether a stored content needs no more work under this run's options: 1 or 0. */
 int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
 		       const struct content *content, struct error *err);
+
+/* Compute pending jobs. After an error, some are still pending. */
+int worker_compute(struct worker *worker, struct job **jobs, size_t count);
+void worker_release(struct worker *worker);
 
 /* Compute pending jobs on the GPU. Those that it leaves pending are for the CPU. */
 int offload_batch(struct worker *worker, struct job **jobs, size_t count);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "catalog/crashes.h"
 #include "image/decoder.h"
+#include "kernels/cpu/vector.h"
 #include "label/stages.h"
 
 /* The longest that a photo waits for others to fill its batch. */
@@ -66,6 +67,33 @@ void job_record_failure(struct worker *worker, struct job *job, int status)
 		text_copy(job->photo.error, worker->err.message);
 }
 
+static int compute_elsewhere(struct worker *worker, struct job *job)
+{
+	const struct labeller *labeller = worker->pipeline->labeller;
+	struct delegate *delegate = worker->pipeline->options->delegate;
+	size_t count = labeller->backbone.feature_count;
+	float *features;
+	int ret = delegate->compute(delegate, &job->photo.content.facts, job->features,
+				    job->read.data, job->read.size, &worker->err);
+
+	if (ret && ret != -EREMOTEIO)
+		job_record_failure(worker, job, ret);
+	if (ret)
+		return ret == -EREMOTEIO ? ret : 0;
+
+	features = malloc(count * sizeof(*features));
+	if (!features)
+		return error_memory(&worker->err);
+	cpu_from_half(features, job->features, count);
+	ret = labeller_classify(labeller, job->prediction.labels, LABELS_KEPT, features,
+				&worker->err);
+	free(features);
+	if (ret >= 0)
+		job->outcome = OUTCOME_COMPUTED;
+	job->prediction.count = MAX(ret, 0);
+	return MIN(ret, 0);
+}
+
 static int compute(struct worker *worker, struct job *job)
 {
 	struct pipeline *pipeline = worker->pipeline;
@@ -82,14 +110,17 @@ static int compute(struct worker *worker, struct job *job)
 	ret = extractor_decode(worker->extractor, &content->facts, job->read.data, job->read.size,
 			       &worker->err);
 	crashes_suspect(NULL);
-	reader_release(pipeline->reader, &job->read);
+	if (pipeline->reader)
+		reader_release(pipeline->reader, &job->read);
 	if (ret) {
 		job_record_failure(worker, job, ret);
 		return 0;
 	}
 
-	job->outcome = OUTCOME_COMPUTED;
-	return extractor_compute(worker->extractor, job->features, &job->prediction, &worker->err);
+	ret = extractor_compute(worker->extractor, job->features, &job->prediction, &worker->err);
+	if (!ret)
+		job->outcome = OUTCOME_COMPUTED;
+	return ret;
 }
 
 /* The lead is taken first and given up after the commit, so no twin slips between the two. */
@@ -154,7 +185,7 @@ static bool screen(struct worker *worker, struct job *job)
 	int ret = 0;
 
 	if (pipeline->options->pace && !pipeline->stopping)
-		pipeline->options->pace(pipeline->options->context, job->read.done);
+		pipeline->options->pace->wait(pipeline->options->pace, job->read.done);
 	job->photo.stamp = job->read.stamp;
 	if (pipeline->stopping) {
 		job->outcome = OUTCOME_CANCELLED;
@@ -199,23 +230,38 @@ static size_t gather(struct pipeline *pipeline, struct job **jobs)
 	return count;
 }
 
+int worker_compute(struct worker *worker, struct job **jobs, size_t count)
+{
+	const struct pipeline *pipeline = worker->pipeline;
+	bool delegates = pipeline->options->delegate;
+	int ret = 0;
+
+	if (count && !delegates && labeller_on_gpu(pipeline->labeller))
+		ret = offload_batch(worker, jobs, count);
+	for (size_t i = 0; !ret && i < count; i++)
+		if (jobs[i]->outcome == OUTCOME_PENDING)
+			ret = (delegates ? compute_elsewhere : compute)(worker, jobs[i]);
+	return ret;
+}
+
+void worker_release(struct worker *worker)
+{
+	decoder_destroy(worker->decoder);
+	extractor_destroy(worker->extractor);
+	catalog_close(worker->catalog);
+}
+
 static void process(struct worker *worker, struct job **jobs, size_t count)
 {
 	size_t wanted = 0;
-	int ret = 0;
+	int ret;
 
 	for (size_t i = 0; i < count; i++)
 		if (screen(worker, jobs[i]))
 			jobs[wanted++] = jobs[i];
-	if (wanted && labeller_on_gpu(worker->pipeline->labeller))
-		ret = offload_batch(worker, jobs, wanted);
-	for (size_t i = 0; i < wanted; i++) {
-		bool pending = jobs[i]->outcome == OUTCOME_PENDING;
-
-		if (pending && !ret)
-			ret = compute(worker, jobs[i]);
-		finish(worker, jobs[i], pending ? ret : 0);
-	}
+	ret = worker_compute(worker, jobs, wanted);
+	for (size_t i = 0; i < wanted; i++)
+		finish(worker, jobs[i], jobs[i]->outcome == OUTCOME_PENDING ? ret : 0);
 }
 
 void *worker_run(void *argument)
@@ -228,8 +274,6 @@ void *worker_run(void *argument)
 		process(&worker, jobs, count);
 	if (--worker.pipeline->working == 0)
 		queue_close(worker.pipeline->finished);
-	decoder_destroy(worker.decoder);
-	extractor_destroy(worker.extractor);
-	catalog_close(worker.catalog);
+	worker_release(&worker);
 	return NULL;
 }

@@ -79,9 +79,10 @@ int export_features(struct export *export, struct error *err)
 	ret = photos_visit_within(export->view->catalog, "/", report_features, &exporting, err);
 	free(exporting.features);
 	if (!ret && export->skipped)
-		log_warning("left out %s photo%s without sound features from %s: run %s'ndpipe label'",
-			    text_number(export->skipped), text_plural(export->skipped),
-			    backbone->model, export->damaged ? "'ndpipe check', then " : "");
+		log_warning(
+			"left out %s photo%s without sound features from %s: run %s'ndpipe label'",
+			text_number(export->skipped), text_plural(export->skipped), backbone->model,
+			export->damaged ? "'ndpipe check', then " : "");
 	return ret;
 }
 

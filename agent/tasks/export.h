@@ -6,12 +6,14 @@
 #include "exchange/lessons.h"
 #include "kernels/shapes.h"
 
-struct export {
+struct export
+{
 	struct view *view;
 	size_t top; /* labels in each row */
 
 	/* @features is NULL but for export_features(). A result other than zero ends the export. */
-	int (*report)(void *context, const struct row *row, const half *features, struct error *err);
+	int (*report)(void *context, const struct row *row, const half *features,
+		      struct error *err);
 	void *context;
 
 	/* Results: the photos that were left out, and whether any of them for damage. */

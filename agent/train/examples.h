@@ -16,8 +16,17 @@ struct target {
 	bool negative;
 };
 
+/* What the version that serves had to do with an example. */
+enum acquaintance {
+	UNSEEN,
+	LEARNED,
+	HELD_OUT,
+};
+
 struct example {
 	int64_t content;
+	uint64_t mark; /* from its photo's digest, and so the same on every host */
+	enum acquaintance acquaintance;
 	size_t slot; /* of its features */
 	uint64_t fingerprint; /* of its features */
 	uint64_t unit; /* examples with the same one are held out together; 0 until it is known */
@@ -50,16 +59,59 @@ struct examples {
 	half *features; /* or else they are in the nameless file @spill */
 	size_t room, slots;
 	int spill;
+	const char *spill_folder;
 };
 
-/* Needs a snapshot. Features beyond @memory bytes stay on disk. On failure too, release. */
-int examples_load(struct examples *examples, struct catalog *catalog,
-		  const struct backbone *backbone, const char *head, size_t memory,
-		  struct error *err);
+static inline void examples_init(struct examples *examples, size_t feature_count)
+{
+	*examples = (struct examples){ .feature_count = feature_count, .spill = -1 };
+}
+
 void examples_release(struct examples *examples);
+
+/* These three need a snapshot. First the labels alone, in order of content; on failure too, release. */
+int examples_list(struct examples *examples, struct catalog *catalog,
+		  const struct backbone *backbone, const char *head, struct error *err);
+
+/* Then their features, of which any beyond @memory bytes stay on disk. Those with none are dropped. */
+int examples_fetch(struct examples *examples, struct catalog *catalog,
+		   const struct backbone *backbone, size_t memory, struct error *err);
+
+/* And last, for a single class, untaught photos that are unlike it. */
+int examples_add_contrast(struct examples *examples, struct catalog *catalog,
+			  const struct backbone *backbone, struct error *err);
+
+/* Or one by one. Targets go to the last example, in order of class. @folder is borrowed. */
+int examples_reserve(struct examples *examples, size_t count, size_t memory, const char *folder,
+		     struct error *err);
+int examples_append(struct examples *examples, const struct example *example, struct error *err);
+int examples_add_target(struct examples *examples, struct target target, struct error *err);
+int examples_keep_features(struct examples *examples, size_t index, const half *features,
+			   struct error *err);
+
+/* Set the entry in @found of each class that has a positive example. */
+void examples_find_classes(const struct examples *examples, uint32_t *found);
+
+/* Give each class its entry in @numbers. Examples that are left with no target are dropped. */
+#define NO_CLASS UINT32_MAX
+void examples_renumber(struct examples *examples, const uint32_t *numbers);
+
+/* Drop the labels with no positive example, which are no classes, and choose the kind of head. */
+int examples_settle(struct examples *examples, struct error *err);
+int head_choose_kind(struct stored_head *head, size_t examples, size_t several, struct error *err);
 
 /* Sort them into folds, and weigh them so that each class counts the same. */
 int examples_divide(struct examples *examples, uint64_t seed, struct error *err);
+
+/*
+ * Hold out one fold by chance alone, as a part of @total examples, or none if that is 0. Each
+ * example's fate is then the same on whatever host it is, and whatever others are beside it.
+ */
+void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total);
+
+/* Weights come from how many examples each stratum has. There are two strata for each class. */
+void examples_count_strata(const struct examples *examples, uint64_t *strata);
+void examples_weigh(struct examples *examples, struct span span, const uint64_t *strata);
 
 /* A row is an example's features and then a 1, so that a bias is one more weight. */
 static inline size_t examples_width(const struct examples *examples)

@@ -5,14 +5,12 @@
 #include <stdlib.h>
 
 #include "kernels/cpu/vector.h"
+#include "train/calibration.h"
 #include "train/descent.h"
 #include "train/loss.h"
 
-/* Where the searches start, in units of the features' variance over the number of examples. */
-#define RIDGE_PENALTY 2.0
+/* In the units of RIDGE_PENALTY. */
 #define LOGISTIC_PENALTY 0.02
-#define SEARCH_FACTOR 4.0
-#define SEARCH_STEPS 4
 
 /* The shares by which a loss has to fall for more work to be worthwhile. */
 #define WORTH_SEARCHING 0.005
@@ -47,6 +45,9 @@ static int prepare(struct fitting *fitting, struct fitted *fit)
 	const struct examples *examples = fitting->examples;
 	float **arrays[] = { &fit->weights,	     &fit->trial,	    &fitting->best.weights,
 			     &fitting->next.weights, &fitting->best.logits, &fitting->next.logits };
+	size_t width = examples_width(examples), classes = examples->head.class_count;
+	struct span rest = { examples_held_out(examples), examples->count };
+	bool summed = fitting->all.values;
 	int ret;
 
 	for (size_t i = 0; i < ARRAY_SIZE(arrays); i++) {
@@ -58,16 +59,16 @@ static int prepare(struct fitting *fitting, struct fitted *fit)
 		if (!*arrays[i])
 			return error_memory(fitting->err);
 	}
-	ret = sums_init(&fitting->all, examples, fitting->err)	     ?:
-		sums_init(&fitting->scratch, examples, fitting->err) ?:
-		sums_add_examples(&fitting->all, examples,
-				  (struct span){ examples_held_out(examples), examples->count },
-				  fitting->crew, fitting->err);
+	ret = sums_init(&fitting->scratch, width, classes, fitting->err);
+	if (!ret && !summed)
+		ret = sums_init(&fitting->all, width, classes, fitting->err) ?:
+			sums_add_examples(&fitting->all, examples, rest, fitting->crew,
+					  fitting->err);
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
-		ret = sums_init(&fitting->folds[i], examples, fitting->err) ?:
+		ret = sums_init(&fitting->folds[i], width, classes, fitting->err) ?:
 			sums_add_examples(&fitting->folds[i], examples, examples->folds[i],
 					  fitting->crew, fitting->err);
-		if (!ret)
+		if (!ret && !summed)
 			sums_add(&fitting->all, &fitting->folds[i]);
 	}
 	return ret;
@@ -85,7 +86,7 @@ static int judge(struct fitting *fitting, struct candidate *candidate)
 			fitting->crew, fitting->err);
 	if (ret)
 		return ret;
-	return loss_calibrate(&candidate->calibration, examples, candidate->logits, fitting->err);
+	return calibration_fit(&candidate->calibration, examples, candidate->logits, fitting->err);
 }
 
 /* Keeps the next candidate if it is better. Returns the share by which it is. */
@@ -201,15 +202,6 @@ static int descend_while_it_helps(struct fitting *fitting, double penalty)
 	return ret;
 }
 
-/* For @count rows of weights. */
-static void calibrate_weights(float *weights, size_t count, size_t width,
-			      struct calibration calibration)
-{
-	for (size_t i = 0; i < count * width; i++)
-		weights[i] = calibration.gain *
-			(weights[i] - ((i + 1) % width ? 0 : calibration.centre));
-}
-
 /* Fold the best candidate's calibration into it and into the final weights. */
 static void settle(struct fitting *fitting, struct fitted *fit)
 {
@@ -217,9 +209,9 @@ static void settle(struct fitting *fitting, struct fitted *fit)
 	struct candidate *best = &fitting->best;
 	size_t classes = examples->head.class_count, width = examples_width(examples);
 
-	calibrate_weights(fit->weights, classes, width, best->calibration);
-	calibrate_weights(best->weights, classes * examples->fold_count, width, best->calibration);
-	calibrate_weights(best->logits, logit_count(examples), 1, best->calibration);
+	calibration_apply(fit->weights, classes, width, best->calibration);
+	calibration_apply(best->weights, classes * examples->fold_count, width, best->calibration);
+	calibration_apply(best->logits, logit_count(examples), 1, best->calibration);
 	best->calibration = (struct calibration){ 1, 0, best->calibration.loss };
 }
 
@@ -241,7 +233,7 @@ static int refine_all(struct fitting *fitting, struct fitted *fit, double penalt
 	return ret;
 }
 
-static int run(struct fitting *fitting, struct fitted *fit, bool refine)
+static int run(struct fitting *fitting, struct fitted *fit)
 {
 	const struct examples *examples = fitting->examples;
 	double unit = sums_variance(&fitting->all) / (double)examples->count;
@@ -251,13 +243,13 @@ static int run(struct fitting *fitting, struct fitted *fit, bool refine)
 	for (size_t i = 0; i < examples->count; i++)
 		contrasts |= !examples->items[i].positives;
 	fitting->best.penalty = RIDGE_PENALTY * unit;
-	fitting->best.calibration = (struct calibration){ 8, 0.5f };
+	fitting->best.calibration = RIDGE_CALIBRATION;
 	ret = examples->fold_count ? search(fitting, try_ridge, RIDGE_PENALTY * unit) : 0;
 	if (!ret)
 		ret = ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
 				  fitting->best.penalty, fitting->crew, fitting->err);
 	settle(fitting, fit);
-	if (!ret && refine && contrasts)
+	if (!ret && contrasts)
 		ret = refine_all(fitting, fit, LOGISTIC_PENALTY * unit);
 	if (!ret && !cpu_all_finite(fit->weights, fitting->size))
 		ret = error_set(fitting->err, -EDOM, "the weights came out as no numbers");
@@ -266,7 +258,7 @@ static int run(struct fitting *fitting, struct fitted *fit, bool refine)
 	return ret;
 }
 
-int fit_examples(struct fitted *fit, const struct examples *examples, bool refine,
+int fit_examples(struct fitted *fit, const struct examples *examples, struct sums *all,
 		 const struct crew *crew, struct error *err)
 {
 	struct fitting fitting = { examples, crew,
@@ -275,7 +267,9 @@ int fit_examples(struct fitted *fit, const struct examples *examples, bool refin
 	int ret;
 
 	*fit = (struct fitted){ 0 };
-	ret = prepare(&fitting, fit) ?: run(&fitting, fit, refine);
+	fitting.all = *all;
+	all->values = NULL;
+	ret = prepare(&fitting, fit) ?: run(&fitting, fit);
 	fit->logits = fitting.best.logits;
 	free(fitting.best.weights);
 	free(fitting.next.weights);

@@ -70,6 +70,11 @@ static uint32_t stratum_of(const struct examples *examples, const struct example
 	return target->class + (target->negative ? examples->head.class_count : 0);
 }
 
+static uint64_t rank_of(const struct example *example, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(&example->unit, sizeof(example->unit), seed);
+}
+
 static size_t list_units(const struct examples *examples, struct unit *units, uint64_t seed)
 {
 	size_t count = 0;
@@ -79,11 +84,7 @@ static size_t list_units(const struct examples *examples, struct unit *units, ui
 		uint32_t stratum = stratum_of(examples, example);
 
 		if (!i || example->unit != example[-1].unit)
-			units[count++] =
-				(struct unit){ stratum,
-					       XXH3_64bits_withSeed(&example->unit,
-								    sizeof(example->unit), seed),
-					       { i } };
+			units[count++] = (struct unit){ stratum, rank_of(example, seed), { i } };
 		if (units[count - 1].stratum != stratum)
 			units[count - 1].stratum = MIXED;
 		units[count - 1].span.end = i + 1;
@@ -109,30 +110,69 @@ static void deal(struct examples *examples, const struct unit *units, size_t cou
 	}
 }
 
+void examples_count_strata(const struct examples *examples, uint64_t *strata)
+{
+	for (size_t i = 0; i < examples->count; i++)
+		strata[stratum_of(examples, &examples->items[i])]++;
+}
+
+void examples_weigh(struct examples *examples, struct span span, const uint64_t *strata)
+{
+	size_t classes = examples->head.class_count, total = 0, used = 0;
+
+	for (size_t i = 0; i < 2 * classes; i++) {
+		total += strata[i];
+		used += !!strata[i];
+	}
+	for (struct example *example = examples->items + span.first;
+	     example < examples->items + span.end; example++) {
+		bool balanced = classes == 1 || (!examples->head.independent && example->positives);
+		size_t alike = used * strata[stratum_of(examples, example)];
+
+		example->weight = balanced && alike ? (float)total / (float)alike : 1;
+	}
+}
+
 static int weigh(struct examples *examples, struct error *err)
 {
-	size_t classes = examples->head.class_count, *counts = calloc(2 * classes, sizeof(*counts)),
-	       strata = 0;
+	uint64_t *strata = calloc(2 * examples->head.class_count, sizeof(*strata));
 
-	if (!counts)
+	if (!strata)
 		return error_memory(err);
+	examples_count_strata(examples, strata);
+	examples_weigh(examples, (struct span){ 0, examples->count }, strata);
+	free(strata);
+	return 0;
+}
+
+/* The first fold is one in so many. */
+static size_t share_count(size_t examples)
+{
+	return MAX(examples / MOST_IN_FOLD, FOLD_LIMIT);
+}
+
+void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total)
+{
+	size_t held = 0;
+
+	if (!examples->count)
+		return;
 	for (size_t i = 0; i < examples->count; i++)
-		strata += !counts[stratum_of(examples, &examples->items[i])]++;
+		examples->items[i].fold = 0;
+	join_duplicates(examples);
 	for (struct example *example = examples->items; example < examples->items + examples->count;
 	     example++) {
-		bool balanced = classes == 1 || (!examples->head.independent && example->positives);
-
-		example->weight = balanced ? (float)examples->count /
-				(float)(strata * counts[stratum_of(examples, example)]) :
-					     1;
+		example->fold = !total || rank_of(example, seed) > UINT64_MAX / share_count(total);
+		held += !example->fold;
 	}
-	free(counts);
-	return 0;
+	qsort(examples->items, examples->count, sizeof(*examples->items), compare_places);
+	examples->folds[0] = (struct span){ 0, held };
+	examples->fold_count = !!held;
 }
 
 int examples_divide(struct examples *examples, uint64_t seed, struct error *err)
 {
-	size_t shares = MAX(examples->count / MOST_IN_FOLD, FOLD_LIMIT), count;
+	size_t shares = share_count(examples->count), count;
 	size_t used = MIN(DIV_ROUND_UP(ENOUGH_HELD_OUT * shares, examples->count), FOLD_LIMIT);
 	struct unit *units = calloc(examples->count, sizeof(*units));
 

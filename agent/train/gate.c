@@ -67,119 +67,177 @@ static bool mark(struct tally *tally, const struct examples *examples,
 	return right;
 }
 
-int gate_assess(struct tally *tally, const struct fitted *fit, const struct examples *examples,
+int gate_assess(struct tally *tally, const struct examples *examples, const float *logits,
 		struct error *err)
 {
 	size_t classes = examples->head.class_count;
 	int ret = tally_start(tally, classes, err);
 
-	for (size_t i = 0; !ret && i < examples_held_out(examples); i++) {
+	for (size_t i = 0; !ret && i < examples_held_out(examples); i++, logits += classes) {
 		const struct example *example = &examples->items[i];
 		const struct target *target = example_targets(examples, example);
-		uint32_t best = best_of(fit->logits + i * classes, classes);
+		uint32_t best = best_of(logits, classes);
 
-		if (!mark(tally, examples, example, fit->logits + i * classes) &&
-		    example->target_count == 1 && !target->negative && best != target->class)
+		if (!mark(tally, examples, example, logits) && example->target_count == 1 &&
+		    !target->negative && best != target->class)
 			ret = tally_confuse(tally, target->class, best, err);
 	}
 	tally_finish(tally);
 	return ret;
 }
 
-struct contest {
+int rival_load(struct rival *rival, struct catalog *catalog, const struct backbone *backbone,
+	       const char *name, struct error *err)
+{
+	const struct stored_head *stored = &rival->stored;
+	int ret = head_find(catalog, &rival->stored, backbone->id, name, 0, err);
+
+	if (ret <= 0)
+		return ret;
+	rival->head = (struct head){ backbone->feature_count, stored->class_count,
+				     .independent = stored->independent };
+	ret = trained_load_weights(&rival->head, catalog, stored->id, PART_TRIAL, err);
+	rival->has_trial = ret != -ENOENT;
+	if (!rival->has_trial)
+		ret = trained_load_weights(&rival->head, catalog, stored->id, PART_WEIGHTS, err);
+	return ret;
+}
+
+int rival_match(struct rival *rival, const struct stored_head *head, struct error *err)
+{
+	free(rival->places);
+	rival->places = calloc(head->class_count, sizeof(*rival->places));
+	if (!rival->places)
+		return error_memory(err);
+	for (size_t i = 0; i < head->class_count; i++)
+		rival->places[i] = head_find_class(&rival->stored, head->classes[i].name);
+	return 0;
+}
+
+void rival_release(struct rival *rival)
+{
+	free(rival->places);
+	head_release(&rival->head);
+	stored_head_release(&rival->stored);
+	*rival = (struct rival){ 0 };
+}
+
+static int acquaint(struct examples *examples, struct catalog *catalog, int64_t head,
+		    enum acquaintance acquaintance, struct error *err)
+{
+	size_t size = 0;
+	void *contents;
+	int ret = part_load(catalog, head, acquaintance == LEARNED ? PART_LEARNED : PART_HELD_OUT,
+			    &contents, &size, err);
+
+	for (size_t i = 0; !ret && i < examples->count; i++)
+		if (bsearch(&examples->items[i].content, contents, size / sizeof(int64_t),
+			    sizeof(int64_t), compare_ids))
+			examples->items[i].acquaintance = acquaintance;
+	free(contents);
+	return ret;
+}
+
+int gate_acquaint(struct examples *examples, struct catalog *catalog,
+		  const struct backbone *backbone, int version, bool has_trial, struct error *err)
+{
+	struct stored_head rival = { 0 };
+	int ret = version ?
+		head_find(catalog, &rival, backbone->id, examples->head.name, version, err) :
+		0;
+
+	if (ret > 0)
+		ret = acquaint(examples, catalog, rival.id, LEARNED, err);
+	if (!ret && rival.id && has_trial)
+		ret = acquaint(examples, catalog, rival.id, HELD_OUT, err);
+	stored_head_release(&rival);
+	return ret;
+}
+
+int contest_start(struct contest *contest, size_t class_count, struct error *err)
+{
+	return tally_start(&contest->ours, class_count, err) ?:
+		tally_start(&contest->theirs, class_count, err);
+}
+
+void contest_release(struct contest *contest)
+{
+	tally_release(&contest->ours);
+	tally_release(&contest->theirs);
+	*contest = (struct contest){ 0 };
+}
+
+struct bout {
+	struct contest *contest;
 	const struct examples *examples;
-	struct trained_head rival; /* with its trial's weights */
-	int64_t *places; /* for each class, the rival's of that name, or -1 */
-	int64_t *learned, *held_out; /* by the rival */
-	size_t learned_size, held_out_size;
+	const struct rival *rival;
 	float *row, *scores, *logits;
-	struct tally ours, theirs, spare;
-	uint64_t lost, gained; /* among those that the rival held out */
+	struct tally spare;
 };
 
-static int load_rival(struct contest *contest, struct catalog *catalog,
-		      const struct backbone *backbone, struct error *err)
-{
-	const struct stored_head *head = &contest->examples->head, *rival = &contest->rival.stored;
-	size_t classes = head->class_count;
-	int ret;
-
-	contest->rival.head = (struct head){ backbone->feature_count, rival->class_count,
-					     .independent = rival->independent };
-	contest->places = calloc(classes, sizeof(*contest->places));
-	contest->row = calloc(examples_width(contest->examples) + rival->class_count + classes,
-			      sizeof(float));
-	if (!contest->places || !contest->row)
-		return error_memory(err);
-	contest->scores = contest->row + examples_width(contest->examples);
-	contest->logits = contest->scores + rival->class_count;
-	for (size_t i = 0; i < classes; i++)
-		contest->places[i] = head_find_class(rival, head->classes[i].name);
-	ret = trained_load_weights(&contest->rival.head, catalog, rival->id, PART_TRIAL, err) ?:
-		part_load(catalog, rival->id, PART_LEARNED, (void **)&contest->learned,
-			  &contest->learned_size, err);
-	if (!ret)
-		ret = part_load(catalog, rival->id, PART_HELD_OUT, (void **)&contest->held_out,
-				&contest->held_out_size, err);
-	if (ret)
-		return ret;
-	return tally_start(&contest->ours, classes, err)    ?:
-		tally_start(&contest->theirs, classes, err) ?:
-		tally_start(&contest->spare, classes, err);
-}
-
-static bool lists(const int64_t *list, size_t size, int64_t content)
-{
-	return bsearch(&content, list, size / sizeof(*list), sizeof(*list), compare_ids);
-}
-
 /* Its scores less one half have the order and the signs of logits. */
-static bool mark_rival(struct contest *contest, const struct example *example)
+static bool mark_rival(struct bout *bout, const struct example *example)
 {
-	size_t classes = contest->ours.class_count;
-	const struct head *rival = &contest->rival.head;
+	size_t classes = bout->examples->head.class_count;
+	const int64_t *places = bout->rival->places;
 	uint32_t best;
 
-	head_score(rival, contest->scores, contest->row);
+	head_score(&bout->rival->head, bout->scores, bout->row);
 	for (size_t c = 0; c < classes; c++)
-		contest->logits[c] =
-			contest->places[c] < 0 ? -1 : contest->scores[contest->places[c]] - 0.5f;
-	if (contest->examples->head.independent)
-		return mark_each(&contest->theirs, contest->examples, example, contest->logits);
-	best = best_of(contest->logits, classes);
+		bout->logits[c] = places[c] < 0 ? -1 : bout->scores[places[c]] - 0.5f;
+	if (bout->examples->head.independent)
+		return mark_each(&bout->contest->theirs, bout->examples, example, bout->logits);
+
+	best = best_of(bout->logits, classes);
 	/* Its best class may be one that is no longer taught. */
-	if (contest->places[best] != best_of(contest->scores, rival->class_count))
+	if (places[best] != best_of(bout->scores, bout->rival->head.class_count))
 		best = UINT32_MAX;
-	return mark_best(&contest->theirs, contest->examples, example, best);
+	return mark_best(&bout->contest->theirs, bout->examples, example, best);
 }
 
-static int compete(struct contest *contest, size_t index, const float *logits, struct error *err)
+static int compete(struct bout *bout, size_t index, const float *logits, struct error *err)
 {
-	const struct examples *examples = contest->examples;
+	const struct examples *examples = bout->examples;
 	const struct example *example = &examples->items[index];
-	bool familiar = lists(contest->held_out, contest->held_out_size, example->content), ours,
-	     theirs;
-	int ret;
+	int ret = examples_read(examples, bout->row, (struct span){ index, index + 1 }, err);
+	bool ours, theirs = mark_rival(bout, example);
 
-	if (!familiar && lists(contest->learned, contest->learned_size, example->content))
-		return 0;
-	ret = examples_read(examples, contest->row, (struct span){ index, index + 1 }, err);
-	mark(&contest->ours, examples, example, logits);
-	theirs = mark_rival(contest, example);
+	mark(&bout->contest->ours, examples, example, logits);
 
 	/* New classes are bound to take some photos from the old, which is no sign of wrong labels. */
 	for (size_t c = 0; c < examples->head.class_count; c++)
-		contest->logits[c] = contest->places[c] < 0 && !examples->head.independent ?
+		bout->logits[c] = bout->rival->places[c] < 0 && !examples->head.independent ?
 			-INFINITY :
 			logits[c];
-	ours = mark(&contest->spare, examples, example, contest->logits);
-	contest->lost += familiar && theirs && !ours;
-	contest->gained += familiar && ours && !theirs;
+	ours = mark(&bout->spare, examples, example, bout->logits);
+	bout->contest->lost += example->acquaintance == HELD_OUT && theirs && !ours;
+	bout->contest->gained += example->acquaintance == HELD_OUT && ours && !theirs;
+	return ret;
+}
+
+int gate_compete(struct contest *contest, const struct examples *examples, const float *logits,
+		 const struct rival *rival, struct error *err)
+{
+	size_t classes = examples->head.class_count, width = examples_width(examples);
+	struct bout bout = { contest, examples, rival,
+			     calloc(width + rival->head.class_count + classes, sizeof(float)) };
+	int ret;
+
+	if (!bout.row)
+		return error_memory(err);
+	bout.scores = bout.row + width;
+	bout.logits = bout.scores + rival->head.class_count;
+	ret = contest_start(contest, classes, err) ?: tally_start(&bout.spare, classes, err);
+	for (size_t i = 0; !ret && rival->places && i < examples->folds[0].end; i++)
+		if (examples->items[i].acquaintance != LEARNED)
+			ret = compete(&bout, i, logits + i * classes, err);
+	tally_release(&bout.spare);
+	free(bout.row);
 	return ret;
 }
 
 /* Wrong labels can vouch for each other among the new examples, but not among the earlier ones. */
-static void conclude(struct verdict *verdict, const struct contest *contest)
+void gate_conclude(struct verdict *verdict, const struct contest *contest)
 {
 	double lost = (double)contest->lost, gained = (double)contest->gained;
 
@@ -196,31 +254,4 @@ static void conclude(struct verdict *verdict, const struct contest *contest)
 		error_format(&verdict->objection,
 			     "of the examples that version %d held out, it gets %.0f more wrong",
 			     verdict->rival, lost - gained);
-}
-
-int gate_judge(struct verdict *verdict, struct catalog *catalog, const struct backbone *backbone,
-	       const struct fitted *fit, const struct examples *examples, struct error *err)
-{
-	struct contest contest = { examples };
-	int ret = head_find(catalog, &contest.rival.stored, backbone->id, examples->head.name, 0,
-			    err);
-
-	*verdict = (struct verdict){ contest.rival.stored.version };
-	if (ret > 0) {
-		ret = load_rival(&contest, catalog, backbone, err);
-		for (size_t i = 0; !ret && i < examples->folds[0].end; i++)
-			ret = compete(&contest, i, fit->logits + i * examples->head.class_count,
-				      err);
-		if (!ret)
-			conclude(verdict, &contest);
-	}
-	tally_release(&contest.spare);
-	tally_release(&contest.theirs);
-	tally_release(&contest.ours);
-	free(contest.held_out);
-	free(contest.learned);
-	free(contest.row);
-	free(contest.places);
-	trained_release(&contest.rival);
-	return ret;
 }

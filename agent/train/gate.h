@@ -2,12 +2,44 @@
 /* Judging a new version on held-out examples, by itself and against the one that serves. */
 #pragma once
 
-#include "train/fit.h"
+#include "head/head.h"
+#include "train/examples.h"
 #include "train/tally.h"
 
-/* Count every held-out example. On failure too, release @tally. */
-int gate_assess(struct tally *tally, const struct fitted *fit, const struct examples *examples,
+/* Count every held-out example, from its @logits. On failure too, release @tally. */
+int gate_assess(struct tally *tally, const struct examples *examples, const float *logits,
 		struct error *err);
+
+/* The version that serves. It starts zeroed, and its number stays 0 if there is none. */
+struct rival {
+	struct stored_head stored;
+	struct head head; /* its trial's weights; or without @has_trial, its final ones */
+	bool has_trial;
+	int64_t *places; /* for each class of the new version, its own of that name, or -1 */
+};
+
+/* Needs a snapshot. On failure too, release. */
+int rival_load(struct rival *rival, struct catalog *catalog, const struct backbone *backbone,
+	       const char *name, struct error *err);
+int rival_match(struct rival *rival, const struct stored_head *head, struct error *err);
+void rival_release(struct rival *rival);
+
+/* Set each example's acquaintance with @version, which may be 0. Needs a snapshot. */
+int gate_acquaint(struct examples *examples, struct catalog *catalog,
+		  const struct backbone *backbone, int version, bool has_trial, struct error *err);
+
+/* Both versions on the same examples. It starts zeroed, and those of several hosts add up. */
+struct contest {
+	struct tally ours, theirs;
+	uint64_t lost, gained; /* among those that the rival held out */
+};
+
+int contest_start(struct contest *contest, size_t class_count, struct error *err);
+void contest_release(struct contest *contest);
+
+/* Starts @contest, which stays empty if the rival has no places. */
+int gate_compete(struct contest *contest, const struct examples *examples, const float *logits,
+		 const struct rival *rival, struct error *err);
 
 struct verdict {
 	int rival; /* the serving version's number, or 0 */
@@ -16,6 +48,5 @@ struct verdict {
 	struct error objection; /* empty if it may be published */
 };
 
-/* Needs a snapshot. */
-int gate_judge(struct verdict *verdict, struct catalog *catalog, const struct backbone *backbone,
-	       const struct fitted *fit, const struct examples *examples, struct error *err);
+/* Once @verdict has its rival. */
+void gate_conclude(struct verdict *verdict, const struct contest *contest);

@@ -204,57 +204,21 @@ int loss_gradient(double *loss, float *gradient, const struct examples *examples
 	return ret;
 }
 
-/* Platt's doubt keeps a few examples, all of them right, from making every score 0 or 1. */
-static double held_out_loss(const struct examples *examples, const float *logits,
-			    struct calibration calibration, float *values)
+int loss_held_out(struct weighted *sum, const struct examples *examples, const float *logits,
+		  float gain, float centre, float doubt, struct error *err)
 {
-	size_t classes = examples->head.class_count, count = examples_held_out(examples);
-	float doubt = 1 / (float)(MIN(count, examples->taught) + 2);
-	double loss = 0, total = 0;
-
-	for (size_t i = 0; i < count; i++, logits += classes) {
-#pragma omp simd
-		for (size_t c = 0; c < classes; c++)
-			values[c] = calibration.gain * (logits[c] - calibration.centre);
-		loss += example_loss(examples, &examples->items[i], values, doubt);
-		total += examples->items[i].weight;
-	}
-	return loss / total;
-}
-
-static bool try_calibration(struct calibration *best, struct calibration next,
-			    const struct examples *examples, const float *logits, float *values)
-{
-	next.loss = held_out_loss(examples, logits, next, values);
-	if (!(next.loss < best->loss))
-		return false;
-	*best = next;
-	return true;
-}
-
-/* A pattern search: step while that helps, and then halve the step. */
-int loss_calibrate(struct calibration *best, const struct examples *examples, const float *logits,
-		   struct error *err)
-{
-	float *values = malloc(examples->head.class_count * sizeof(*values)), step = 0.4f;
+	size_t classes = examples->head.class_count;
+	float *values = malloc(classes * sizeof(*values));
 
 	if (!values)
 		return error_memory(err);
-	best->loss = held_out_loss(examples, logits, *best, values);
-	for (int round = 0; round < 40 && step > 0.02f; round++) {
-		bool moved = false;
-
-		for (int way = 0; !moved && way < (examples->head.independent ? 4 : 2); way++) {
-			struct calibration next = *best;
-			float change = way % 2 ? -step : step;
-
-			if (way < 2)
-				next.gain *= expf(change);
-			else
-				next.centre += 2 * change / next.gain;
-			moved = try_calibration(best, next, examples, logits, values);
-		}
-		step /= moved ? 1 : 2;
+	*sum = (struct weighted){ 0 };
+	for (size_t i = 0; i < examples_held_out(examples); i++, logits += classes) {
+#pragma omp simd
+		for (size_t c = 0; c < classes; c++)
+			values[c] = gain * (logits[c] - centre);
+		sum->loss += example_loss(examples, &examples->items[i], values, doubt);
+		sum->weight += examples->items[i].weight;
 	}
 	free(values);
 	return 0;

@@ -14,12 +14,10 @@ int loss_gradient(double *loss, float *gradient, const struct examples *examples
 		  struct span skipped, const float *weights, const struct crew *crew,
 		  struct error *err);
 
-/* Logits become gain * (logit - centre). */
-struct calibration {
-	float gain, centre;
-	double loss; /* on the held-out examples */
+struct weighted {
+	double loss, weight;
 };
 
-/* Improve on @calibration, for the logits of all held-out examples. */
-int loss_calibrate(struct calibration *calibration, const struct examples *examples,
-		   const float *logits, struct error *err);
+/* Summed over the held-out examples, for gain * (logit - centre), with @doubt in each target. */
+int loss_held_out(struct weighted *sum, const struct examples *examples, const float *logits,
+		  float gain, float centre, float doubt, struct error *err);

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: MIT
-/*
- * When a head abstains. A class's prototype is the mean direction of its examples, and the floor is
- * a likeness that nearly all held-out examples reach, to prototypes made without them.
- */
+#include "train/prototypes.h"
+
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cpu/vector.h"
-#include "train/fit.h"
 
 #define SHARE_BELOW_FLOOR 0.015
+
 /* For when no example can be held out. */
 #define BLIND_FLOOR 0.5f
 
-static int add_directions(float *sums, const struct examples *examples, struct span span,
-			  float gain, float *row, struct error *err)
+int prototypes_add(float *sums, const struct examples *examples, struct span span, float gain,
+		   struct error *err)
 {
 	size_t width = examples->feature_count;
-	int ret = 0;
+	float *row = calloc(examples_width(examples), sizeof(*row));
+	int ret = row ? 0 : error_memory(err);
 
 	for (size_t i = span.first; !ret && i < span.end; i++) {
 		const struct target *targets = example_targets(examples, &examples->items[i]);
@@ -28,10 +28,11 @@ static int add_directions(float *sums, const struct examples *examples, struct s
 				cpu_add_scaled(sums + targets[k].class * width, row,
 					       gain / cpu_length(row, width), width);
 	}
+	free(row);
 	return ret;
 }
 
-static void normalise(struct head *head)
+void prototypes_normalise(struct head *head)
 {
 	for (float *row = head->prototypes;
 	     row < head->prototypes + head->class_count * head->feature_count;
@@ -49,53 +50,66 @@ static int compare_floats(const void *a, const void *b)
 	return ORDER(*(const float *)a, *(const float *)b);
 }
 
-/* The least of a few is far above the true low quantile, so a wider margin stands in for more. */
-static float choose_floor(float *likenesses, size_t count)
+int prototypes_compare(float *likenesses, size_t *count, const struct head *head,
+		       const struct examples *examples, struct span span, const float *logits,
+		       struct error *err)
 {
-	double wanting = 1 - (double)count * SHARE_BELOW_FLOOR;
+	float *row = calloc(examples_width(examples), sizeof(*row));
+	int ret = row ? 0 : error_memory(err);
+
+	for (size_t i = span.first; !ret && i < span.end; i++) {
+		struct label best;
+
+		head_rank(&best, 1, logits + i * head->class_count, head->class_count);
+		ret = examples_read(examples, row, (struct span){ i, i + 1 }, err);
+		likenesses[*count] = head_likeness(head, row, best.index);
+		*count += examples->items[i].positives && likenesses[*count] != 0;
+	}
+	qsort(likenesses, *count, sizeof(*likenesses), compare_floats);
+	free(row);
+	return ret;
+}
+
+size_t prototypes_floor_rank(size_t total)
+{
+	return (size_t)((double)total * SHARE_BELOW_FLOOR);
+}
+
+/* The least of a few is far above the true low quantile, so a wider margin stands in for more. */
+float prototypes_floor(float *lowest, size_t count, size_t total)
+{
+	double wanting = 1 - (double)total * SHARE_BELOW_FLOOR;
 
 	if (!count)
 		return BLIND_FLOOR;
-	qsort(likenesses, count, sizeof(*likenesses), compare_floats);
-	return likenesses[(size_t)((double)count * SHARE_BELOW_FLOOR)] *
+	qsort(lowest, count, sizeof(*lowest), compare_floats);
+	return lowest[MIN(prototypes_floor_rank(total), count - 1)] *
 		(float)(1 - 0.15 * fmax(wanting, 0));
 }
 
-int fit_prototypes(struct head *head, const struct fitted *fit, const struct examples *examples,
+int prototypes_fit(float *prototypes, const struct examples *examples, const float *logits,
 		   struct error *err)
 {
-	size_t size = head->class_count * head->feature_count, count = 0;
-	float *row = calloc(examples_width(examples) + size + examples_held_out(examples),
-			    sizeof(float));
-	struct head without = *head;
-	float *likenesses;
+	struct head head = { examples->feature_count, examples->head.class_count };
+	size_t size = head.class_count * head.feature_count, count = 0;
+	float *without = calloc(size + examples_held_out(examples), sizeof(float));
 	int ret;
 
-	head->prototypes = calloc(size + 1, sizeof(float));
-	if (!row || !head->prototypes) {
-		free(row);
+	if (!without)
 		return error_memory(err);
+	head.prototypes = without;
+	ret = prototypes_add(prototypes, examples, (struct span){ 0, examples->count }, 1, err);
+	for (int i = 0; !ret && i < examples->fold_count; i++) {
+		memcpy(without, prototypes, size * sizeof(float));
+		ret = prototypes_add(without, examples, examples->folds[i], -1, err);
+		prototypes_normalise(&head);
+		if (!ret)
+			ret = prototypes_compare(without + size, &count, &head, examples,
+						 examples->folds[i], logits, err);
 	}
-	without.prototypes = row + examples_width(examples);
-	likenesses = without.prototypes + size;
-	ret = add_directions(head->prototypes, examples, (struct span){ 0, examples->count }, 1,
-			     row, err);
-	for (const struct span *fold = examples->folds;
-	     !ret && fold < examples->folds + examples->fold_count; fold++) {
-		memcpy(without.prototypes, head->prototypes, size * sizeof(float));
-		ret = add_directions(without.prototypes, examples, *fold, -1, row, err);
-		normalise(&without);
-		for (size_t i = fold->first; !ret && i < fold->end; i++) {
-			struct label best;
-
-			head_rank(&best, 1, fit->logits + i * head->class_count, head->class_count);
-			ret = examples_read(examples, row, (struct span){ i, i + 1 }, err);
-			likenesses[count] = head_likeness(&without, row, best.index);
-			count += examples->items[i].positives && likenesses[count] != 0;
-		}
-	}
-	normalise(head);
-	head->floor = choose_floor(likenesses, count);
-	free(row);
+	head.prototypes = prototypes;
+	prototypes_normalise(&head);
+	prototypes[size] = prototypes_floor(without + size, count, count);
+	free(without);
 	return ret;
 }

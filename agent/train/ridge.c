@@ -7,6 +7,7 @@
 #include "base/pages.h"
 #include "engine/matrix.h"
 #include "kernels/cpu/cholesky.h"
+#include "kernels/cpu/vector.h"
 
 /* This many examples are summed in single precision, and those sums in double. */
 #define CHUNK ((size_t)2048)
@@ -24,9 +25,9 @@ static double *right_side(const struct sums *sums)
 	return sums->values + sums->width * sums->width;
 }
 
-int sums_init(struct sums *sums, const struct examples *examples, struct error *err)
+int sums_init(struct sums *sums, size_t width, size_t class_count, struct error *err)
 {
-	*sums = (struct sums){ examples_width(examples), examples->head.class_count };
+	*sums = (struct sums){ width, class_count };
 	sums->values = pages_map(value_count(sums) * sizeof(double));
 	return sums->values ? 0 : error_memory(err);
 }
@@ -146,6 +147,69 @@ void sums_add(struct sums *sums, const struct sums *more)
 		sums->values[i] += more->values[i];
 }
 
+/* How much of a row of the values is in use. */
+static size_t row_length(const struct sums *sums, size_t row)
+{
+	return MIN(row + 1, sums->width);
+}
+
+size_t sums_packed_size(size_t width, size_t class_count)
+{
+	return (width * (width + 1) / 2 + class_count * width) * sizeof(float);
+}
+
+int sums_pack(struct bytes *out, const struct sums *sums, struct error *err)
+{
+	float *packed = bytes_extend(out, sums_packed_size(sums->width, sums->class_count));
+
+	if (!packed)
+		return error_memory(err);
+	for (size_t row = 0; row < sums->width + sums->class_count; row++)
+		for (size_t i = 0; i < row_length(sums, row); i++)
+			*packed++ = (float)sums->values[row * sums->width + i];
+	return 0;
+}
+
+int sums_add_packed(struct sums *sums, struct slice *in, struct error *err)
+{
+	size_t size = sums_packed_size(sums->width, sums->class_count);
+	const float *packed = (const float *)in->data;
+
+	if (!slice_take(in, NULL, size))
+		return error_malformed(err, "the sums are cut short");
+	if (!cpu_all_finite(packed, size / sizeof(float)))
+		return error_malformed(err, "the sums hold NaN or infinity");
+	for (size_t row = 0; row < sums->width + sums->class_count; row++) {
+		if (row < sums->width && packed[row] < 0)
+			return error_malformed(err, "a sum of squares is negative");
+		for (size_t i = 0; i < row_length(sums, row); i++)
+			sums->values[row * sums->width + i] += *packed++;
+	}
+	return 0;
+}
+
+/* A row of the triangle serves every class while it is in the cache. */
+double sums_error(const struct sums *sums, const float *weights)
+{
+	size_t width = sums->width;
+	double error = 0;
+
+	for (size_t row = 0; row < width; row++) {
+		const double *products = sums->values + row * width;
+
+		for (size_t at = 0; at < sums->class_count * width; at += width) {
+			double before = 0, own = weights[at + row];
+
+#pragma omp simd reduction(+ : before)
+			for (size_t i = 0; i < row; i++)
+				before += products[i] * weights[at + i];
+			error += own *
+				(2 * before + own * products[row] - 2 * right_side(sums)[at + row]);
+		}
+	}
+	return error;
+}
+
 double sums_variance(const struct sums *sums)
 {
 	const double *totals = sums->values + (sums->width - 1) * sums->width;
@@ -225,7 +289,7 @@ int ridge_solve(float *weights, struct sums *scratch, const struct sums *all,
 	double gain = 1 / fmax(all->values[corner] - (without ? without->values[corner] : 0), 1e-9);
 
 	for (size_t row = 0; row < width + all->class_count; row++) {
-		size_t first = row * width, end = first + MIN(row + 1, width);
+		size_t first = row * width, end = first + row_length(all, row);
 
 		for (size_t i = first; i < end; i++)
 			scratch->values[i] =

@@ -6,19 +6,33 @@
 #pragma once
 
 #include "base/crew.h"
+#include "base/parcel.h"
 #include "train/examples.h"
+
+/* Searches for a penalty start here, in units of the features' variance over the number of examples. */
+#define RIDGE_PENALTY 2.0
+#define SEARCH_FACTOR 4.0
+#define SEARCH_STEPS 4
 
 struct sums {
 	size_t width, class_count;
 	double *values; /* the lower triangle of X'X in [width][width], and then Y'X */
 };
 
-int sums_init(struct sums *sums, const struct examples *examples, struct error *err);
+int sums_init(struct sums *sums, size_t width, size_t class_count, struct error *err);
 void sums_release(struct sums *sums);
 
 int sums_add_examples(struct sums *sums, const struct examples *examples, struct span span,
 		      const struct crew *crew, struct error *err);
 void sums_add(struct sums *sums, const struct sums *more);
+
+/* As they travel: in single precision, and in a size that never varies. */
+size_t sums_packed_size(size_t width, size_t class_count);
+int sums_pack(struct bytes *out, const struct sums *sums, struct error *err);
+int sums_add_packed(struct sums *sums, struct slice *in, struct error *err);
+
+/* The squared error of @weights on the examples that were summed, less a constant. */
+double sums_error(const struct sums *sums, const float *weights);
 
 /* The features' total variance, by which penalties are scaled. */
 double sums_variance(const struct sums *sums);

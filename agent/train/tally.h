@@ -2,7 +2,7 @@
 /* Counting how often a head is right, overall and by class. */
 #pragma once
 
-#include "base/error.h"
+#include "base/parcel.h"
 
 struct tally_cell {
 	uint64_t photos, hits;
@@ -38,6 +38,10 @@ static inline double tally_share(struct tally_cell cell)
 }
 
 int tally_confuse(struct tally *tally, uint32_t actual, uint32_t predicted, struct error *err);
+
+/* As it travels, with its commonest confusions alone. Adding needs a tally of as many classes. */
+void tally_pack(struct bytes *out, const struct tally *tally);
+int tally_add_packed(struct tally *tally, struct slice *in, struct error *err);
 
 /* Merge equal confusions, and put the commonest first. */
 void tally_finish(struct tally *tally);

@@ -5,40 +5,22 @@
 #include <time.h>
 
 #include "base/text.h"
-#include "train/drift.h"
+#include "exchange/records.h"
+#include "kernels/cpu/vector.h"
+#include "train/prototypes.h"
+#include "train/schooling.h"
+#include "train/scores.h"
+#include "train/share.h"
+#include "train/transit.h"
 
-struct schooling {
-	struct catalog *catalog;
-	const struct backbone *backbone;
-	const struct train_options *options;
-	struct train_report *report;
-	struct examples examples;
-	struct fitted fit;
-	struct head head; /* its prototypes alone */
-	float *baseline;
-	struct error *err;
-};
-
-static int take_snapshot(struct schooling *schooling)
+const char *method_name(enum method method)
 {
-	const struct train_options *options = schooling->options;
-	struct training *training = &schooling->report->training;
-	struct course *courses;
-	size_t count;
-	int ret = courses_list(schooling->catalog, &courses, &count, schooling->err);
+	return (const char *const[]){ "features", "statistics", "gradients", "central" }[method];
+}
 
-	for (size_t i = 0; i < count; i++)
-		if (!strcmp(courses[i].head, options->head))
-			training->changes = courses[i].changes;
-	free(courses);
-	if (!ret)
-		ret = photos_cursor(schooling->catalog, &training->sequence, schooling->err) ?:
-			examples_load(&schooling->examples, schooling->catalog, schooling->backbone,
-				      options->head, options->memory, schooling->err);
-	if (ret)
-		return ret;
-	return drift_baseline(&schooling->baseline, &training->last_content, schooling->catalog,
-			      schooling->backbone, schooling->err);
+static bool leaves_examples_in_place(enum method method)
+{
+	return method == METHOD_STATISTICS || method == METHOD_GRADIENTS;
 }
 
 static int check_examples(const struct schooling *schooling)
@@ -46,163 +28,268 @@ static int check_examples(const struct schooling *schooling)
 	const struct examples *examples = &schooling->examples;
 
 	if (examples->lacking &&
-	    (!examples->count ||
+	    (!schooling->count ||
 	     (schooling->options->patient && 9 * examples->lacking > examples->taught)))
 		return error_set(
 			schooling->err, -EAGAIN,
 			"%s taught photos have no features from %s yet: run 'ndpipe label' on them",
 			text_number(examples->lacking), schooling->backbone->model);
-	if (!examples->count)
+	if (!schooling->count)
 		return error_set(schooling->err, -ENODATA,
 				 "the head '%s' has no examples: give it some with 'ndpipe teach'",
 				 schooling->options->head);
 	return 0;
 }
 
-static int learn(struct schooling *schooling)
+/* Needs a snapshot. With force there is no contest, so a damaged version is no obstacle. */
+static int find_rival(struct schooling *schooling)
+{
+	if (schooling->options->force)
+		return 0;
+	return rival_load(&schooling->rival, schooling->catalog, schooling->backbone,
+			  schooling->options->head, schooling->err);
+}
+
+/* Once the classes are final. */
+static int prepare_edition(struct schooling *schooling)
+{
+	struct edition *edition = &schooling->report->edition;
+	const struct stored_head *head = &schooling->examples.head;
+	struct rival *rival = &schooling->rival;
+	size_t kept = 0;
+	int ret = check_examples(schooling);
+
+	if (!ret && rival->stored.version)
+		ret = rival_match(rival, head, schooling->err);
+	if (ret)
+		return ret;
+	for (size_t i = 0; rival->places && i < head->class_count; i++)
+		kept += rival->places[i] >= 0;
+	schooling->report->dropped_classes = rival->stored.class_count - kept;
+
+	edition->feature_count = schooling->examples.feature_count;
+	edition->stored.class_count = head->class_count;
+	ret = edition_allocate(edition, true, schooling->err);
+	edition->stored.class_count = 0; /* until it has their names */
+	return ret;
+}
+
+static int learn_here(struct schooling *schooling)
 {
 	const struct train_options *options = schooling->options;
 	struct train_report *report = schooling->report;
 	struct examples *examples = &schooling->examples;
+	struct fitted *fit = &schooling->fit;
 	struct error *err = schooling->err;
-	int ret;
+	int ret = prepare_edition(schooling) ?: examples_divide(examples, options->seed, err);
 
-	schooling->head = (struct head){ examples->feature_count, examples->head.class_count };
-	ret = examples_divide(examples, options->seed, err) ?:
-		fit_examples(&schooling->fit, examples, strcmp(options->method, "statistics") != 0,
-			     &options->crew, err);
-	if (!ret)
-		ret = fit_prototypes(&schooling->head, &schooling->fit, examples, err) ?:
-			gate_assess(&report->tally, &schooling->fit, examples, err);
-	if (!ret && !options->force)
-		ret = catalog_end(schooling->catalog,
-				  catalog_begin_read(schooling->catalog, err) ?:
-					  gate_judge(&report->verdict, schooling->catalog,
-						     schooling->backbone, &schooling->fit, examples,
-						     err),
-				  err);
-	return ret;
+	schooling->held_out = examples_held_out(examples);
+	ret = ret ?: fit_examples(fit, examples, &schooling->sums, &options->crew, err);
+	ret = ret ?: prototypes_fit(report->edition.prototypes, examples, fit->logits, err);
+	ret = ret ?: gate_assess(&report->tally, examples, fit->logits, err);
+	return ret ?:
+		     gate_compete(&schooling->contest, examples, fit->logits, &schooling->rival, err);
+}
+
+static int learn_in_place(struct schooling *schooling)
+{
+	bool ridge = schooling->options->method == METHOD_STATISTICS;
+	size_t size = schooling_size(schooling);
+	struct fitted *fit = &schooling->fit;
+	int ret = prepare_edition(schooling) ?: census_divide(schooling);
+
+	if (ret)
+		return ret;
+	fit->weights = calloc(size, sizeof(float));
+	fit->trial = calloc(size, sizeof(float));
+	if (!fit->weights || !fit->trial)
+		return error_memory(schooling->err);
+	ret = (ridge ? solve_from_statistics : solve_by_gradients)(schooling);
+	if (!ret && !(cpu_all_finite(fit->weights, size) && cpu_all_finite(fit->trial, size)))
+		ret = error_set(schooling->err, -EDOM, "the weights came out as no numbers");
+	return ret ?:
+		assess_in_circle(schooling, ridge ? RIDGE_CALIBRATION : (struct calibration){ 1 });
 }
 
 static void describe(struct schooling *schooling)
 {
 	const struct train_options *options = schooling->options;
-	const struct examples *examples = &schooling->examples;
+	struct examples *examples = &schooling->examples;
 	struct train_report *report = schooling->report;
-	struct training *training = &report->training;
+	struct edition *edition = &report->edition;
+	struct training *training = &edition->training;
 	const char *objection = report->verdict.objection.message;
 
-	training->time = time(NULL);
-	text_copy(training->method, options->method);
-	training->seed = (int64_t)options->seed;
-	training->examples = (int64_t)examples->taught;
-	training->held_out = (int64_t)examples_held_out(examples);
-	training->accuracy = tally_share(report->tally.overall);
-	training->recall = tally_mean_recall(&report->tally);
-	/* A contrast alone says nothing of whether the class is found. */
-	if (examples->count > examples->taught && !report->tally.cells[0].photos) {
-		training->held_out = 0;
-		training->accuracy = -1;
-		training->recall = -1;
-	}
-	text_copy(training->note, *objection ? objection : options->reason);
+	edition->stored = examples->head;
+	examples->head = (struct stored_head){ 0 };
+	edition_set_weights(edition, edition->weights, schooling->fit.weights);
+	edition_set_weights(edition, edition->trial, schooling->fit.trial);
+
+	report->verdict.rival = schooling->rival.stored.version;
+	if (report->verdict.rival)
+		gate_conclude(&report->verdict, &schooling->contest);
+	report->published = options->publish && !*objection;
 	report->lacking = examples->lacking;
 	report->several = examples->several;
-	report->contrast = examples->count - examples->taught;
+	report->contrast = schooling->count - examples->taught;
+
+	*training = (struct training){ time(NULL), .seed = (int64_t)options->seed,
+				       (int64_t)examples->taught, .accuracy = -1, .recall = -1 };
+	text_copy(training->method, method_name(options->method));
+	text_copy(training->note, *objection ? objection : options->reason);
+
+	/* A contrast alone says nothing of whether the class is found. */
+	if (report->contrast && !report->tally.cells[0].photos)
+		return;
+	training->held_out = (int64_t)schooling->held_out;
+	training->accuracy = tally_share(report->tally.overall);
+	training->recall = tally_mean_recall(&report->tally);
 }
 
-/* As a struct head has them: all the weights, and then the biases. */
-static int store_weights(struct schooling *schooling, enum part part, const float *rows)
+static void schooling_release(struct schooling *schooling)
 {
-	size_t classes = schooling->head.class_count, width = schooling->head.feature_count;
-	float *stored = malloc(classes * (width + 1) * sizeof(*stored));
-	int ret;
-
-	if (!stored)
-		return error_memory(schooling->err);
-	for (size_t c = 0; c < classes; c++, rows += width + 1) {
-		memcpy(stored + c * width, rows, width * sizeof(*rows));
-		stored[classes * width + c] = rows[width];
-	}
-	ret = part_store(schooling->catalog, schooling->examples.head.id, part, stored,
-			 classes * (width + 1) * sizeof(*stored), schooling->err);
-	free(stored);
-	return ret;
+	fitted_release(&schooling->fit);
+	sums_release(&schooling->sums);
+	contest_release(&schooling->contest);
+	rival_release(&schooling->rival);
+	free(schooling->share_counts);
+	free(schooling->strata);
+	examples_release(&schooling->examples);
 }
 
-static int store_contents(struct schooling *schooling, enum part part, size_t count)
+static int finish_shares(struct schooling *schooling)
 {
-	int64_t *contents = calloc(count + 1, sizeof(*contents));
+	const struct examples *examples = &schooling->examples;
+	size_t count = examples->folds[0].end;
+	uint64_t *marks = calloc(count + 1, sizeof(*marks));
 	int ret;
 
-	if (!contents)
+	if (!marks)
 		return error_memory(schooling->err);
 	for (size_t i = 0; i < count; i++)
-		contents[i] = schooling->examples.items[i].content;
-	qsort(contents, count, sizeof(*contents), compare_ids);
-	ret = part_store(schooling->catalog, schooling->examples.head.id, part, contents,
-			 count * sizeof(*contents), schooling->err);
-	free(contents);
+		marks[i] = examples->items[i].mark;
+	qsort(marks, count, sizeof(*marks), compare_marks);
+	ret = schooling_ask(schooling,
+			    (struct question){ json_pack("{ss}", "kind", "finish"),
+					       { (uint8_t *)marks, count * sizeof(*marks) } });
+	free(marks);
 	return ret;
 }
 
-static int store(struct schooling *schooling, bool publish)
+int train_circle(struct train_report *report, struct circle *circle, struct catalog *catalog,
+		 const struct backbone *backbone, const struct train_options *options,
+		 struct error *err)
 {
-	struct stored_head *stored = &schooling->examples.head;
-	struct head *head = &schooling->head;
-	size_t size = head->class_count * head->feature_count;
-	struct catalog *catalog = schooling->catalog;
-	struct error *err = schooling->err;
+	struct schooling schooling = { circle, catalog, backbone, options, report, err };
 	int ret;
 
-	head->prototypes[size] = head->floor;
-	ret = version_add(catalog, schooling->backbone->id, stored, &schooling->report->training,
-			  err);
+	*report = (struct train_report){ 0 };
+	examples_init(&schooling.examples, backbone->feature_count);
+	ret = catalog_end(catalog, catalog_begin_read(catalog, err) ?: find_rival(&schooling), err);
+	ret = ret ?: census_take(&schooling) ?: check_examples(&schooling);
+	if (!ret && leaves_examples_in_place(options->method))
+		ret = learn_in_place(&schooling);
+	else if (!ret)
+		ret = collect_examples(&schooling) ?: learn_here(&schooling);
+	ret = ret ?: finish_shares(&schooling);
 	if (!ret)
-		ret = store_weights(schooling, PART_WEIGHTS, schooling->fit.weights) ?:
-			store_weights(schooling, PART_TRIAL, schooling->fit.trial)   ?:
-			part_store(catalog, stored->id, PART_PROTOTYPES, head->prototypes,
-				   (size + 1) * sizeof(float), err);
-	if (!ret)
-		ret = part_store(catalog, stored->id, PART_BASELINE, schooling->baseline,
-				 (head->feature_count + 1) * sizeof(float), err);
+		describe(&schooling);
+	schooling_release(&schooling);
+	return ret;
+}
+
+/* Needs a snapshot. */
+static int load_examples(struct schooling *schooling)
+{
+	const struct backbone *backbone = schooling->backbone;
+	struct examples *examples = &schooling->examples;
+	const struct rival *rival = &schooling->rival;
+	struct catalog *catalog = schooling->catalog;
+	struct error *err = schooling->err;
+	int ret = examples_list(examples, catalog, backbone, schooling->options->head, err);
+
+	ret = ret ?: examples_fetch(examples, catalog, backbone, schooling->options->memory, err);
+	ret = ret ?: examples_settle(examples, err);
+	if (!ret && examples->head.class_count == 1)
+		ret = examples_add_contrast(examples, catalog, backbone, err);
+	schooling->count = examples->count;
+	ret = ret ?: find_rival(schooling);
 	if (ret)
 		return ret;
-	return store_contents(schooling, PART_LEARNED, schooling->examples.count)	   ?:
-		store_contents(schooling, PART_HELD_OUT, schooling->examples.folds[0].end) ?:
-		(publish ? head_publish(catalog, stored, err) : 0);
+	return gate_acquaint(examples, catalog, backbone, rival->stored.version, rival->has_trial,
+			     err);
+}
+
+static int train_directly(struct train_report *report, struct receipt *receipt,
+			  struct catalog *catalog, const struct backbone *backbone,
+			  const struct train_options *options, struct error *err)
+{
+	struct schooling schooling = { NULL, catalog, backbone, options, report, err };
+	int ret = catalog_begin_read(catalog, err) ?:
+		receipt_start(receipt, catalog, options->head, err);
+
+	examples_init(&schooling.examples, backbone->feature_count);
+	ret = catalog_end(catalog, ret ?: load_examples(&schooling), err);
+	ret = ret ?: learn_here(&schooling) ?: receipt_list(receipt, &schooling.examples, err);
+	if (!ret)
+		describe(&schooling);
+	schooling_release(&schooling);
+	return ret;
 }
 
 int train(struct train_report *report, struct catalog *catalog, const struct backbone *backbone,
 	  const struct train_options *options, struct error *err)
 {
-	struct schooling schooling = { catalog,	  backbone, options, report, .examples.spill = -1,
-				       .err = err };
+	struct site site = { catalog };
+	struct share share = { &site, backbone, &options->crew, options->memory };
+	struct lone_circle lone;
 	int ret;
 
 	*report = (struct train_report){ 0 };
-	ret = catalog_end(catalog, catalog_begin_read(catalog, err) ?: take_snapshot(&schooling),
-			  err);
-	ret = ret ?: check_examples(&schooling) ?: learn(&schooling);
+	examples_init(&share.examples, 0);
+	if (leaves_examples_in_place(options->method))
+		ret = share_open(&share, options->head, err) ?:
+			train_circle(report, circle_of_one(&lone, &share), catalog, backbone,
+				     options, err);
+	else
+		ret = train_directly(report, &share.receipt, catalog, backbone, options, err);
+
 	if (!ret) {
-		describe(&schooling);
-		report->published = options->publish && !*report->verdict.objection.message;
-		ret = catalog_end(catalog,
-				  catalog_begin_write(catalog, err) ?:
-					  store(&schooling, report->published),
-				  err);
+		ret = catalog_begin_write(catalog, err) ?:
+			edition_store(&report->edition, catalog, backbone, &share.receipt, err);
+		if (!ret && report->published)
+			ret = head_publish(catalog, &report->edition.stored, err);
+		ret = catalog_end(catalog, ret, err);
 	}
-	report->head = schooling.examples.head;
-	schooling.examples.head = (struct stored_head){ 0 };
-	free(schooling.baseline);
-	head_release(&schooling.head);
-	fitted_release(&schooling.fit);
-	examples_release(&schooling.examples);
+	share_release(&share);
 	return ret;
 }
 
 void train_report_release(struct train_report *report)
 {
-	stored_head_release(&report->head);
+	edition_release(&report->edition);
 	tally_release(&report->tally);
+}
+
+json_t *train_report_describe(const struct train_report *report)
+{
+	const struct training *training = &report->edition.training;
+	const struct stored_head *head = &report->edition.stored;
+	json_t *summary = json_pack("{ss si sb ss sI sI so so so so}", "head", head->name,
+				    "version", head->version, "published", report->published,
+				    "activation", head->independent ? "sigmoid" : "softmax",
+				    "examples", (json_int_t)training->examples, "held_out",
+				    (json_int_t)training->held_out, "accuracy",
+				    scores_share(training->accuracy), "mean_recall",
+				    scores_share(training->recall), "classes",
+				    scores_by_class(&report->tally, head->classes), "confusions",
+				    scores_confusions(&report->tally, head->classes));
+
+	return json_pack(
+		"{so ss so sI sI sI sI sI sI sI}", "summary", summary, "method", training->method,
+		"objection", records_string(report->verdict.objection.message), "compared",
+		(json_int_t)report->verdict.compared, "lacking", (json_int_t)report->lacking,
+		"several", (json_int_t)report->several, "contrast", (json_int_t)report->contrast,
+		"repeated", (json_int_t)report->repeated, "steps", (json_int_t)report->steps,
+		"gradient_bytes", (json_int_t)report->payload);
 }

@@ -1,15 +1,33 @@
 /* SPDX-License-Identifier: MIT */
-/* Training a new version of a head from stored features, and publishing it if it passes the gate. */
+/* Training a new version of a head, on one catalog's examples or on those of a circle of shares. */
 #pragma once
 
-#include "catalog/versions.h"
+#include "base/crew.h"
+#include "train/circle.h"
+#include "train/compress.h"
+#include "train/edition.h"
 #include "train/gate.h"
 
 #define DEFAULT_TRAINING_MEMORY (1024 * MIB)
 
+enum method {
+	METHOD_FEATURES,
+	METHOD_STATISTICS,
+	METHOD_GRADIENTS,
+	METHOD_CENTRAL,
+	METHOD_COUNT
+};
+
+#define METHOD_CHOICES "features|statistics|gradients|central"
+
+const char *method_name(enum method method);
+
 struct train_options {
 	const char *head;
-	const char *method; /* "statistics" stops at ridge regression */
+	enum method method;
+	enum compression compression; /* for gradients */
+	int slices; /* for features, in a circle; with one, stores send nothing until they have all */
+	struct desk *desk; /* for central, in a circle */
 	const char *reason; /* for the history, or NULL */
 	uint64_t seed;
 	size_t memory; /* for features; any more are streamed from disk */
@@ -19,15 +37,33 @@ struct train_options {
 };
 
 struct train_report {
-	struct stored_head head;
-	struct training training;
+	struct edition edition;
 	struct tally tally; /* of the held-out examples */
 	struct verdict verdict;
 	bool published;
 	size_t lacking, several, contrast; /* as in struct examples */
+	size_t repeated; /* photos that were taught on several stores, and counted once */
+	size_t dropped_classes; /* that the serving version has */
+	size_t steps; /* of gradients */
+	size_t payload; /* the bytes of one share's gradient */
 };
 
 /* Nothing is stored unless all is. It leaves relabelling to the caller. On failure too, release. */
 int train(struct train_report *report, struct catalog *catalog, const struct backbone *backbone,
 	  const struct train_options *options, struct error *err);
+
+/*
+ * The same with the examples of shares that have just been opened, and against the version that serves in
+ * @catalog. It stores nothing. Once it has succeeded, every share is finished.
+ */
+int train_circle(struct train_report *report, struct circle *circle, struct catalog *catalog,
+		 const struct backbone *backbone, const struct train_options *options,
+		 struct error *err);
+
 void train_report_release(struct train_report *report);
+
+/* All but the weights; what a user is shown is under "summary". NULL for want of memory. */
+json_t *train_report_describe(const struct train_report *report);
+
+/* How many classes a training would have, of shares that have just been opened. */
+int train_count_classes(size_t *count, struct circle *circle, struct error *err);

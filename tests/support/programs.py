@@ -54,7 +54,7 @@ class Ndpipe:
         """Run it, and check that it exits with `code`, unless that is None."""
         with open(os.memfd_create("stats"), "rb") as stats:
             command = self.command(*arguments)
-            at = command.index("--state")
+            at = command.index("--format")
             command[at:at] = ["--stats", f"/dev/fd/{stats.fileno()}"]
             done = subprocess.run(
                 [*map(str, wrapper), *command],

@@ -47,6 +47,8 @@ command_function command_model_history, command_model_rollback, command_model_ex
 command_function command_cluster_init, command_cluster_add, command_cluster_remove;
 command_function command_status_across, command_search_across, command_export_across;
 command_function command_teach_across, command_eval_across, command_forget_across;
+command_function command_plan, command_plan_across, command_train_across, command_relabel_across;
+command_function command_model_export_across;
 command_function command_model_use_across, command_model_pull_across, command_model_list_across;
 command_function export_sidecars;
 command_function command_status, command_check, command_gc, command_backup, command_doctor;

@@ -2,8 +2,8 @@
 /* ndpipe eval */
 #include "base/log.h"
 #include "dispatch.h"
-#include "scores.h"
 #include "tasks/exam.h"
+#include "train/scores.h"
 
 static int check_usage(const struct options *options, struct error *err)
 {

@@ -3,11 +3,14 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/array.h"
 #include "base/log.h"
-#include "command.h"
+#include "base/text.h"
+#include "cluster/update.h"
 #include "exchange/weights.h"
 #include "label/trained.h"
-#include "scores.h"
+#include "leader.h"
+#include "train/scores.h"
 
 static json_t *describe_version(const struct version *version)
 {
@@ -26,27 +29,68 @@ static json_t *describe_version(const struct version *version)
 			 scores_share(training->recall), "note", records_string(training->note));
 }
 
+/* Of the head that --head names, or of all. With --cluster, the backbone has only its model. */
+struct history {
+	struct backbone backbone;
+	struct version *versions;
+	size_t count;
+};
+
+static int read_version(struct history *history, const json_t *described, struct error *err)
+{
+	struct version *version = array_append(history->versions, history->count);
+
+	if (!version)
+		return error_memory(err);
+	*version = (struct version){ .number = (int)fields_number(described, "version"),
+				     fields_number(described, "classes"),
+				     json_is_true(json_object_get(described, "serving")),
+				     json_is_true(json_object_get(described, "published")) };
+	text_copy(version->head, fields_text(described, "head"));
+	return update_read_training(&version->training, json_object_get(described, "training"),
+				    err);
+}
+
+/* On failure too, free its versions. */
+static int load_history(struct history *history, struct run *run, struct error *err)
+{
+	const char *head = run->options.head;
+	struct parcel answer;
+	json_t *version;
+	size_t i;
+	int ret;
+
+	*history = (struct history){ 0 };
+	if (!run->options.cluster)
+		return run_find_backbone(run, &history->backbone, err) ?:
+			versions_list(run->catalog, history->backbone.id, head, &history->versions,
+				      &history->count, err);
+
+	ret = leader_ask(run, json_pack("{ss ss*}", "kind", "history", "head", head), &answer, err);
+	text_copy(history->backbone.model, fields_text(answer.fields, "model"));
+	json_array_foreach(json_object_get(answer.fields, "versions"), i, version)
+		ret = ret ?: read_version(history, version, err);
+	parcel_release(&answer);
+	return ret;
+}
+
 int command_model_history(struct run *run, struct error *err)
 {
 	static const char *const columns[] = { "head",	      "version", "serving",  "published",
 					       "trained",     "classes", "examples", "accuracy",
 					       "mean_recall", "note",	 NULL };
-	struct version *versions = NULL;
-	struct backbone backbone;
-	size_t count = 0;
-	json_t *list;
-	int ret = run_find_backbone(run, &backbone, err) ?:
-		versions_list(run->catalog, backbone.id, run->options.head, &versions, &count, err);
+	struct history history;
+	int ret = load_history(&history, run, err);
+	json_t *list = json_array();
 
-	list = json_array();
-	for (size_t i = 0; !ret && i < count; i++)
-		if (json_array_append_new(list, describe_version(&versions[i])))
+	for (size_t i = 0; !ret && i < history.count; i++)
+		if (json_array_append_new(list, describe_version(&history.versions[i])))
 			ret = error_memory(err);
-	free(versions);
-	if (!ret && !count)
+	free(history.versions);
+	if (!ret && !history.count)
 		log_note(
 			"no such head has been trained on %s with this fit: see 'ndpipe teach' and 'ndpipe train'",
-			backbone.model);
+			history.backbone.model);
 	if (!ret)
 		return output_list(run->options.format, columns, list, err);
 	json_decref(list);
@@ -54,14 +98,15 @@ int command_model_history(struct run *run, struct error *err)
 }
 
 /* The head that was named, or the only one; and with @earlier, the last published before the serving one. */
-static int choose_version(struct run *run, const struct backbone *backbone, bool earlier,
+static int choose_version(struct run *run, struct backbone *backbone, bool earlier,
 			  struct version *chosen, struct error *err)
 {
-	struct version *versions;
-	size_t count;
-	int ret = versions_list(run->catalog, backbone->id, run->options.head, &versions, &count,
-				err);
+	struct history history;
+	int ret = load_history(&history, run, err);
+	struct version *versions = history.versions;
+	size_t count = history.count;
 
+	*backbone = history.backbone;
 	if (!ret && !count)
 		ret = error_set(err, -ENOENT, "no such head has been trained on %s with this fit",
 				backbone->model);
@@ -96,6 +141,20 @@ static int load_version(struct run *run, struct trained_head *trained,
 			head);
 }
 
+static int roll_back_across(struct run *run, const char *head, int number, struct error *err)
+{
+	json_t *request =
+		json_pack("{ss ss si}", "kind", "rollback", "head", head, "version", number);
+	json_t *result;
+	int ret = leader_run_job(run, request, &result, err);
+
+	if (!ret)
+		log_note("version %d of the head '%s' now serves", number, head);
+	ret = ret ?: leader_conclude(run, result, err);
+	json_decref(result);
+	return ret;
+}
+
 int command_model_rollback(struct run *run, struct error *err)
 {
 	const struct word_list *arguments = &run->options.arguments;
@@ -109,10 +168,10 @@ int command_model_rollback(struct run *run, struct error *err)
 	    setting_number(&number, &(struct setting){ .least = 1, .most = INT32_MAX },
 			   arguments->words[0], err))
 		return usage_error(err, "'%s' is no version's number", arguments->words[0]);
-	ret = run_find_backbone(run, &backbone, err) ?:
-		choose_version(run, &backbone, !number, &version, err);
-	if (ret)
-		return ret;
+	ret = choose_version(run, &backbone, !number, &version, err);
+	if (ret || run->options.cluster)
+		return ret ?:
+			     roll_back_across(run, version.head, (int)number ?: version.number, err);
 	ret = catalog_end(
 		run->catalog,
 		catalog_begin_write(run->catalog, err) ?:
@@ -145,11 +204,38 @@ int command_model_export(struct run *run, struct error *err)
 				      run->labeller->backbone.model, err);
 	}
 	if (!ret)
-		ret = run_find_backbone(run, &backbone, err)		     ?:
-			choose_version(run, &backbone, false, &version, err) ?:
+		ret = choose_version(run, &backbone, false, &version, err) ?:
 			load_version(run, &trained, &backbone, version.head,
 				     (int)run->options.version, err);
 	ret = ret ?: weights_export(path, &trained.head, &trained.stored, backbone.model, err);
 	trained_release(&trained);
+	return ret;
+}
+
+int command_model_export_across(struct run *run, struct error *err)
+{
+	const char *path = run->options.arguments.words[0];
+	struct edition edition = { 0 };
+	struct parcel answer = { 0 };
+	struct backbone backbone;
+	struct version version;
+	int ret = check_output_file(path, err) ?:
+						 choose_version(run, &backbone, false, &version, err);
+
+	if (!ret)
+		ret = leader_ask(run,
+				 json_pack("{ss ss si}", "kind", "update", "head", version.head,
+					   "version", (int)run->options.version),
+				 &answer, err);
+	ret = ret ?: update_unpack(&edition, &answer, NULL, 0, err);
+	if (!ret) {
+		struct head head = { edition.feature_count, edition.stored.class_count,
+				     edition.weights, edition.weights + edition_size(&edition),
+				     edition.stored.independent };
+
+		ret = weights_export(path, &head, &edition.stored, backbone.model, err);
+	}
+	edition_release(&edition);
+	parcel_release(&answer);
 	return ret;
 }

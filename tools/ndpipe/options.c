@@ -9,6 +9,8 @@
 #include "label/device.h"
 #include "link/credentials.h"
 #include "source/reader.h"
+#include "train/planner.h"
+#include "train/stepper.h"
 
 #define AT(member) offsetof(struct options, member)
 
@@ -62,8 +64,14 @@ const struct setting option_table[] = {
 	{ OPTIONS_TEACH, "remove", NULL, setting_flag, AT(remove),
 	  "Take the label back" },
 
-	{ OPTIONS_TRAIN, "method", "features|statistics|gradients|central", setting_choice, AT(method),
-	  "On one machine, only statistics differs: it stops at ridge" },
+	{ OPTIONS_TRAIN, "method", METHOD_CHOICES, setting_choice, AT(method),
+	  "Default: the planner's choice; on one machine, features" },
+	{ OPTIONS_RELABEL, "method", METHOD_CHOICES, setting_choice, AT(method),
+	  "With --cluster: central has the tuner compute, as a baseline" },
+	{ OPTIONS_COMPRESS, "compress", "none|sign|topk|powersgd", setting_choice, AT(compression),
+	  "How gradients travel (default topk)" },
+	{ OPTIONS_TRAIN, "slices", "N", setting_number, AT(slices),
+	  "Parts that each store sends features in; 1 is no pipelining", 1, 1 << 20 },
 	{ OPTIONS_TRAIN, "split", "BLOCK", setting_text, AT(split),
 	  "The first block to train; this version has only head" },
 	{ OPTIONS_TRAIN, "seed", "N", setting_number, AT(seed),
@@ -74,6 +82,19 @@ const struct setting option_table[] = {
 	  "Keep the new version, but do not let it serve" },
 	{ OPTIONS_TRAIN, "force", NULL, setting_flag, AT(force),
 	  "Publish it even if it is worse than the one that serves" },
+	{ OPTIONS_PLAN, "stores", "N", setting_number, AT(stores),
+	  "Describe a cluster: how many stores it has", 1, PLAN_STORE_LIMIT },
+	{ OPTIONS_PLAN, "examples", "N", setting_pixels, AT(examples),
+	  "Taught photos on each store", 1, 1 << 28 },
+	{ OPTIONS_PLAN, "classes", "N", setting_number, AT(classes),
+	  "Classes of the head", 1, CLASS_LIMIT },
+	{ OPTIONS_PLAN, "link", "BITS", setting_pixels, AT(link_bits),
+	  "A second, of the tuner's link, such as 100M (default 10G)", 8, INT64_MAX },
+	{ OPTIONS_PLAN, "photo-size", "BYTES", setting_bytes, AT(photo_size),
+	  "Of a mean photo (default 3M)", 1, INT32_MAX },
+	{ OPTIONS_PLAN, "cold", NULL, setting_flag, AT(cold),
+	  "No taught photo has its features yet" },
+
 	{ OPTIONS_VERSION, "version", "N", setting_number, AT(version),
 	  "Default: the one that serves", 1, INT32_MAX },
 
@@ -129,6 +150,8 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		.max_seconds = DECODE_SECONDS_LIMIT,
 		.min_score = NAN,
 		.limit = 50,
+		.method = -1,
+		.compression = DEFAULT_COMPRESSION,
 	};
 	return settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options,
 			      argc, argv, &options->arguments, err);

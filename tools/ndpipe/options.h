@@ -18,10 +18,13 @@ enum option_group {
 	OPTIONS_TRAIN = 1 << 9,
 	OPTIONS_LIMIT = 1 << 10,
 	OPTIONS_VERSION = 1 << 11,
+	OPTIONS_PLAN = 1 << 12,
+	OPTIONS_COMPRESS = 1 << 13,
 	OPTIONS_INIT = 1 << 14,
 	OPTIONS_ROLE = 1 << 15,
-	OPTIONS_HOST = 1 << 15,
 	OPTIONS_CLUSTER = 1 << 16, /* parsed for all, so that those that cannot may say so */
+	OPTIONS_HOST = 1 << 17,
+	OPTIONS_RELABEL = 1 << 18,
 };
 
 struct options {
@@ -47,10 +50,14 @@ struct options {
 	const char *folders, *csv, *xmp, *group;
 	bool replace, negative, remove;
 
-	int method;
+	int method; /* -1 if it was not given */
+	int compression;
 	const char *split;
-	int64_t seed, memory, version;
+	int64_t seed, memory, slices, version;
 	bool no_publish, force;
+
+	int64_t stores, examples, classes, link_bits, photo_size;
+	bool cold;
 
 	struct word_list nats;
 	int64_t lease;

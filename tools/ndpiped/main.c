@@ -216,7 +216,9 @@ int main(int argc, char **argv)
 		settings_print_help(agent_settings, ~0U, stdout);
 		return 0;
 	}
-	if (!ret && !config.libraries.count)
+	if (!ret && !config.cluster && (config.role >= 0 || config.listen || config.peers.count))
+		ret = error_set(&err, -EINVAL, "--role, --listen and --peer need --cluster");
+	if (!ret && !config.libraries.count && !config.cluster)
 		ret = error_set(
 			&err, -EINVAL,
 			"there is no library to watch: give --library, or set one in " DEFAULT_CONFIG);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "scores.h"
+#include "train/scores.h"
 
 #include "exchange/records.h"
 

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: MIT
+/* Measuring a cluster for the planner. All stores are measured at once, as they would work. */
+#include "cluster/facts.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "cluster/round.h"
+
+/* Probes grow until one takes this long, which outlasts bursts and TCP's slow start. */
+#define PROBE_SECONDS 0.05
+#define FIRST_PROBE (48 * KIB)
+#define LAST_PROBE (12 * MIB)
+
+#define SLOWEST_LINK 1e5
+#define FASTEST_LINK 1e10
+
+#define STORE_FIELDS(at)                                                                  \
+	"examples", at->examples, "lacking", at->lacking, "photo_bytes", at->photo_bytes, \
+		"seconds_per_photo", at->seconds_per_photo, "speed", at->speed
+
+static int read_store(struct plan_facts *facts, const json_t *fields, struct error *err)
+{
+	struct plan_store *store = array_append(facts->stores, facts->store_count);
+
+	if (!store)
+		return error_memory(err);
+	store->copies = 1;
+	if (fields_unpack(fields, err, "{sF sF sF sF sF}", STORE_FIELDS(&store)) ||
+	    store->speed < 1 ||
+	    fmin(fmin(store->examples, store->lacking),
+		 fmin(store->photo_bytes, store->seconds_per_photo)) < 0 ||
+	    store->examples + store->lacking + store->photo_bytes + store->seconds_per_photo > 1e12)
+		return error_malformed(err, "a store's measurements make no sense");
+	return 0;
+}
+
+json_t *facts_pack(const struct plan_facts *facts)
+{
+	json_t *stores = json_array();
+
+	for (const struct plan_store *store = facts->stores;
+	     store < facts->stores + facts->store_count; store++) {
+		if (json_array_append_new(stores,
+					  json_pack("{sf sf sf sf sf}", STORE_FIELDS(store)))) {
+			json_decref(stores);
+			return NULL;
+		}
+	}
+	return json_pack("{so sI sI sf sf si sf sf}", "stores", stores, "classes",
+			 (json_int_t)facts->class_count, "features",
+			 (json_int_t)facts->feature_count, "speed", facts->speed,
+			 "seconds_per_photo", facts->seconds_per_photo, "threads", facts->threads,
+			 "link_bytes_per_second", facts->link_rate, "round_trip",
+			 facts->round_trip);
+}
+
+int facts_unpack(struct plan_facts *facts, const json_t *packed, struct error *err)
+{
+	json_t *stores = NULL;
+	int ret = fields_unpack(
+		packed, err, "{so sI sI sF sF si sF sF}", "stores", &stores, "classes",
+		&facts->class_count, "features", &facts->feature_count, "speed", &facts->speed,
+		"seconds_per_photo", &facts->seconds_per_photo, "threads", &facts->threads,
+		"link_bytes_per_second", &facts->link_rate, "round_trip", &facts->round_trip);
+
+	if (!ret && (!json_array_size(stores) || facts->speed < 1 || facts->link_rate < 1))
+		return error_malformed(err, "the measurements make no sense");
+	for (size_t i = 0; !ret && i < json_array_size(stores); i++)
+		ret = read_store(facts, json_array_get(stores, i), err);
+	return ret;
+}
+
+static int take_store(void *facts, size_t share, struct parcel *answer, struct error *err)
+{
+	return read_store(facts, answer->fields, err);
+}
+
+static int time_probe(struct round *round, size_t size, double *seconds, struct error *err)
+{
+	struct question question = { json_pack("{ss sI}", "kind", "probe", "size",
+					       (json_int_t)(size / round->circle.count)),
+				     .most = size, .in_any_order = size };
+	double start = clock_seconds();
+	int ret = circle_ask(&round->circle, &question, err);
+
+	*seconds = clock_seconds() - start;
+	return ret;
+}
+
+static int measure_link(struct round *round, struct plan_facts *facts, double budget,
+			struct error *err)
+{
+	int ret = time_probe(round, 0, &facts->round_trip, err);
+	double seconds = 0;
+
+	for (size_t size = FIRST_PROBE; !ret && seconds < PROBE_SECONDS && size <= LAST_PROBE;
+	     size *= 4) {
+		ret = time_probe(round, size, &seconds, err);
+		facts->link_rate = (double)size / fmax(seconds - facts->round_trip, seconds / 2);
+		if (4.0 * (double)size > budget)
+			break;
+	}
+	return ret;
+}
+
+static bool link_matters(struct plan_facts *facts)
+{
+	const char *why;
+	enum method slow;
+
+	facts->link_rate = SLOWEST_LINK;
+	slow = planner_choose(facts, &why);
+	facts->link_rate = FASTEST_LINK;
+	return planner_choose(facts, &why) != slow;
+}
+
+int round_measure(struct round *round, struct plan_facts *facts, bool thorough, struct error *err)
+{
+	const struct crew *crew = &round->node->host->crew;
+	struct question question = { .take = take_store, .context = facts };
+	double examples = 0, photo_bytes = 0;
+	int ret = train_count_classes(&facts->class_count, &round->circle, err) ?:
+		planner_measure_speed(&facts->speed, crew, err);
+
+	if (ret)
+		return ret;
+	question.fields = json_pack("{ss}", "kind", "measure");
+	ret = circle_ask(&round->circle, &question, err);
+	for (size_t i = 0; i < facts->store_count; i++) {
+		examples += facts->stores[i].examples;
+		photo_bytes += facts->stores[i].examples * facts->stores[i].photo_bytes;
+	}
+	facts->threads = crew->threads;
+	facts->feature_count = site_backbone(round->site)->feature_count;
+	facts->seconds_per_photo = node_photo_seconds(
+		round->node, round->site, photo_bytes / fmax(examples, 1), facts->speed);
+	facts->link_rate = FASTEST_LINK;
+	if (ret || !(thorough || (facts->class_count && link_matters(facts))))
+		return ret;
+
+	/* Probing must not cost a training much of what the examples themselves would. */
+	return measure_link(round, facts,
+			    thorough ? INFINITY : examples * (double)facts->feature_count / 8, err);
+}
+
+int serve_facts(struct call *call, struct error *err)
+{
+	const char *head = fields_text(call->request->fields, "head");
+	struct plan_facts facts = { 0 };
+	struct round round;
+	int ret = round_init(&round, call->node, call->site, err) ?: head_check_name(head, err);
+
+	for (bool again = !ret; again; again = ret && round_excuse(&round)) {
+		facts.store_count = 0;
+		ret = round_convene(&round, head, 0, err) ?:
+							    round_measure(&round, &facts, true, err);
+	}
+	if (!ret && round_describe(&round, call->result.fields))
+		ret = error_memory(err);
+	ret = ret ?: call_return(call, json_pack("{so}", "facts", facts_pack(&facts)), err);
+	free(facts.stores);
+	round_release(&round);
+	return ret;
+}

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: MIT
+/* Keeping a node on the board: its report, and a tuner's lease. Nothing slow may hold this thread up. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cluster/roles.h"
+#include "cluster/round.h"
+#include "cluster/update.h"
+#include "exchange/records.h"
+#include "train/drift.h"
+
+#define LEASE_KEY "lease"
+#define BEATS_PER_LEASE 4
+
+int check_backbone(const struct site *site, const json_t *fields, struct error *err)
+{
+	const struct backbone *backbone = site_backbone(site);
+	const char *model = fields_text(fields, "model");
+	char hex[DIGEST_HEX_SIZE];
+
+	if (!strcmp(digest_to_hex(&backbone->key, hex), fields_text(fields, "backbone")))
+		return 0;
+	return error_set(
+		err, -EMEDIUMTYPE,
+		"its backbone is %.300s (fit %s, key %.12s), and the tuner's is %.300s (key %.12s)%s: see 'ndpipe model use --cluster'",
+		backbone->model, fit_name(backbone->fit), hex, model,
+		fields_text(fields, "backbone"),
+		strcmp(model, backbone->model) ? "" : ", with other weights or another fit");
+}
+
+static json_t *describe_standing(const struct standing *standing)
+{
+	return json_pack("{sI si si sb sb}", "pending", (json_int_t)standing->pending, "latest",
+			 standing->latest.number, "last", standing->course.last_version, "errors",
+			 standing->error_drift, "shift", standing->feature_drift);
+}
+
+int herald_describe_courses(json_t **described, struct site *site, struct error *err)
+{
+	struct course *courses = NULL;
+	size_t count = 0;
+	int ret = catalog_begin_read(site->catalog, err) ?:
+		courses_list(site->catalog, &courses, &count, err);
+
+	*described = json_object();
+	for (size_t i = 0; !ret && i < count; i++) {
+		struct standing standing;
+
+		ret = standing_survey(&standing, site->catalog, site_backbone(site), &courses[i],
+				      err);
+		if (!ret &&
+		    json_object_set_new(*described, courses[i].head, describe_standing(&standing)))
+			ret = error_memory(err);
+	}
+	free(courses);
+	return catalog_end(site->catalog, ret, err);
+}
+
+static int describe_heads(json_t *heads, json_t *courses, struct site *site, struct error *err)
+{
+	const char *name;
+	json_t *course;
+
+	json_object_foreach(courses, name, course) {
+		char hex[DIGEST_HEX_SIZE];
+		struct digest digest;
+		int version = 0;
+		int ret = update_find(site->catalog, site_backbone(site), name, &version, &digest,
+				      err);
+
+		if (ret > 0 &&
+		    json_object_set_new(heads, name,
+					json_pack("{si ss}", "version", version, "digest",
+						  digest_to_hex(&digest, hex))))
+			ret = error_memory(err);
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
+}
+
+static json_t *make_report(struct cluster_node *node, const struct site *site, json_t *courses,
+			   json_t *heads)
+{
+	const struct gpu *gpu = device_gpu(site->labeller->device);
+	json_t *ledger = ledger_value(&node->ledger), *report;
+	struct error problem;
+	char hex[DIGEST_HEX_SIZE];
+	bool differs =
+		json_object_get(ledger, "backbone") && check_backbone(site, ledger, &problem);
+
+	report = json_pack("{so ss ss so* sO sO sI sI}", "model",
+			   records_string(site_backbone(site)->model), "backbone",
+			   digest_to_hex(&site_backbone(site)->key, hex), "device",
+			   gpu ? gpu->facts.name : "cpu", "problem",
+			   differs ? records_string(problem.message) : NULL, "heads", heads,
+			   "courses", courses, "epoch", (json_int_t)fields_number(ledger, "epoch"),
+			   "serial", (json_int_t)fields_number(ledger, "serial"));
+	json_decref(ledger);
+	return report;
+}
+
+int herald_update_report(struct cluster_node *node, struct site *site, struct error *err)
+{
+	json_t *courses, *heads = json_object(), *report;
+	int ret;
+
+	pthread_mutex_lock(&node->announcing);
+	ret = herald_describe_courses(&courses, site, err) ?:
+		describe_heads(heads, courses, site, err);
+	report = ret ? NULL : make_report(node, site, courses, heads);
+	if (report) {
+		const char *problem = fields_text(report, "problem");
+
+		pthread_mutex_lock(&node->lock);
+		if (*problem && strcmp(problem, fields_text(node->report, "problem")) != 0)
+			log_warning("%s is refused by the tuner: %s", node_name(node), problem);
+		json_decref(node->report);
+		node->report = report;
+		pthread_mutex_unlock(&node->lock);
+	}
+	pthread_mutex_unlock(&node->announcing);
+	json_decref(courses);
+	json_decref(heads);
+	return ret || report ? ret : error_memory(err);
+}
+
+int herald_announce(struct cluster_node *node, struct error *err)
+{
+	json_t *report;
+	int ret;
+
+	pthread_mutex_lock(&node->lock);
+	report = json_copy(node->report);
+	pthread_mutex_unlock(&node->lock);
+	ret = json_object_set_new(report, "leader", json_boolean(node->epoch && node->has_lease)) ?
+		error_memory(err) :
+		cluster_announce(node->cluster, node->role, &node->endpoint, report, err);
+	json_decref(report);
+	return ret;
+}
+
+static int try_lease(struct cluster_node *node, struct error *err)
+{
+	json_t *holder, *own = json_pack("{ss}", "name", node_name(node));
+	struct board *board = node->cluster->board;
+	uint64_t revision;
+	int ret = board_get(board, SHELF_FLEETING, LEASE_KEY, &holder, &revision, err);
+
+	if (!ret || json_equal(holder, own))
+		ret = board_swap(board, SHELF_FLEETING, LEASE_KEY, own, &revision, err) ?: 1;
+	else
+		ret = MIN(ret, 0);
+	json_decref(holder);
+	json_decref(own);
+	return ret;
+}
+
+/* While NATS is down nobody else can take the lease, nor can the holder publish; so it carries on. */
+int herald_hold_lease(struct cluster_node *node, struct error *err)
+{
+	int ret = try_lease(node, err);
+
+	if (ret == -ESTALE) /* to a rival, or to our own other thread */
+		ret = try_lease(node, err);
+	if (ret < 0)
+		return ret == -ESTALE ? node->has_lease : ret;
+	if (atomic_exchange(&node->has_lease, ret) == ret)
+		return ret;
+	if (ret)
+		board_stir(node->cluster->board);
+	else
+		round_interrupt(node);
+	return ret;
+}
+
+void *herald_run(void *argument)
+{
+	struct cluster_node *node = argument;
+	struct board *board = node->cluster->board;
+	struct error err, earlier = { "" };
+	uint64_t heard = 0;
+
+	while (!node_stopped(node)) {
+		double next = clock_seconds() + node_lease(node) / BEATS_PER_LEASE;
+		int ret = herald_announce(node, &err);
+
+		if (!ret && node->role & ROLE_TUNER)
+			ret = herald_hold_lease(node, &err);
+		if (ret >= 0 && *earlier.message)
+			log_note("NATS answers again");
+		node_complain(node, ret, &err, &earlier);
+
+		/* After a failure, the return of NATS ends the wait. */
+		while (!node_stopped(node) && clock_seconds() < next)
+			if (board_wait(board, &heard, next - clock_seconds()) && ret < 0)
+				break;
+	}
+
+	if (node->has_lease && try_lease(node, &err) > 0)
+		board_erase(board, SHELF_FLEETING, LEASE_KEY, &err);
+	return NULL;
+}

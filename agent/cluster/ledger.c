@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/ledger.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "catalog/notes.h"
+#include "exchange/records.h"
+#include "link/seal.h"
+
+/* Its key on the board, its note in a catalog, and the purpose of its seal. */
+#define LEDGER "ledger"
+
+#define VERSIONS_LISTED 10
+#define JOBS_LISTED 16
+#define SWAP_TRIES 8
+
+static json_t *hold(struct ledger *ledger, json_t *const *field)
+{
+	json_t *held;
+
+	pthread_mutex_lock(&ledger->lock);
+	held = json_incref(*field);
+	pthread_mutex_unlock(&ledger->lock);
+	return held;
+}
+
+json_t *ledger_value(struct ledger *ledger)
+{
+	return hold(ledger, &ledger->value);
+}
+
+json_t *ledger_sealed(struct ledger *ledger)
+{
+	return hold(ledger, &ledger->sealed);
+}
+
+int ledger_compare(const json_t *a, const json_t *b)
+{
+	return ORDER(fields_number(a, "epoch"), fields_number(b, "epoch")) ?:
+		ORDER(fields_number(a, "serial"), fields_number(b, "serial"));
+}
+
+static int store(struct catalog *catalog, const json_t *sealed, struct error *err)
+{
+	char *text = json_dumps(sealed, JSON_COMPACT);
+	int ret = text ? catalog_begin_write(catalog, err) : error_memory(err);
+
+	ret = ret ?:
+		    note_store(catalog, LEDGER, (struct slice){ (uint8_t *)text, strlen(text) }, err);
+	free(text);
+	return catalog_end(catalog, ret, err);
+}
+
+/* Takes over @value. With no @catalog, it is the catalog's already. */
+static int keep_if_newer(struct ledger *ledger, struct catalog *catalog, json_t *value,
+			 const json_t *sealed, struct error *err)
+{
+	bool newer;
+
+	pthread_mutex_lock(&ledger->lock);
+	newer = ledger_compare(value, ledger->value) > 0;
+	json_decref(newer ? ledger->value : value);
+	if (newer) {
+		json_decref(ledger->sealed);
+		ledger->value = value;
+		ledger->sealed = json_incref((json_t *)sealed);
+	}
+	pthread_mutex_unlock(&ledger->lock);
+	return newer && catalog ? store(catalog, sealed, err) : 0;
+}
+
+/* What a tuner signed before it was removed still counts, for its successor and where it was seen then. */
+static int open_even_if_revoked(struct ledger *ledger, const json_t *sealed, json_t **value)
+{
+	return seal_open(ledger->cluster->credentials, LEDGER, sealed, ROLE_TUNER, value,
+			 &(struct identity){ 0 }, &(struct error){ 0 });
+}
+
+/* One that was kept for another cluster is ignored. */
+int ledger_open(struct ledger *ledger, struct cluster *cluster, struct catalog *catalog,
+		struct error *err)
+{
+	struct bytes note = { 0 };
+	int ret = note_load(catalog, LEDGER, &note, err);
+	json_t *sealed = ret > 0 ? json_loadb((char *)note.data, note.size, 0, NULL) : NULL, *value;
+
+	*ledger = (struct ledger){ cluster, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER };
+	if (sealed && !open_even_if_revoked(ledger, sealed, &value))
+		ret = keep_if_newer(ledger, NULL, value, sealed, err);
+	json_decref(sealed);
+	bytes_release(&note);
+	return MIN(ret, 0);
+}
+
+void ledger_release(struct ledger *ledger)
+{
+	json_decref(ledger->value);
+	json_decref(ledger->sealed);
+}
+
+int ledger_adopt(struct ledger *ledger, struct catalog *catalog, const json_t *sealed,
+		 struct error *err)
+{
+	json_t *known = ledger_sealed(ledger), *value;
+	bool same = json_equal(known, sealed);
+	int ret;
+
+	json_decref(known);
+	if (same)
+		return 0;
+	ret = cluster_unseal(ledger->cluster, LEDGER, sealed, ROLE_TUNER, &value, NULL, err);
+	return ret ? error_wrap(err, ret, "ignoring a ledger") :
+		     keep_if_newer(ledger, catalog, value, sealed, err);
+}
+
+int ledger_follow(struct ledger *ledger, struct catalog *catalog, struct error *err)
+{
+	json_t *sealed;
+	int ret = board_get(ledger->cluster->board, SHELF_LASTING, LEDGER, &sealed, NULL, err);
+
+	if (ret > 0)
+		ret = ledger_adopt(ledger, catalog, sealed, err);
+	json_decref(sealed);
+	return ret;
+}
+
+struct change {
+	int64_t epoch; /* 0 to take over, and then the new one */
+	ledger_edit *edit;
+	void *context;
+	uint64_t revision;
+	bool intact; /* the board has the newest */
+};
+
+static int read_board(struct ledger *ledger, struct catalog *catalog, struct change *change,
+		      struct error *err)
+{
+	json_t *sealed, *value, *known;
+	int ret = board_get(ledger->cluster->board, SHELF_LASTING, LEDGER, &sealed,
+			    &change->revision, err);
+
+	if (ret > 0 && !open_even_if_revoked(ledger, sealed, &value))
+		ret = keep_if_newer(ledger, catalog, value, sealed, err);
+	known = ledger_sealed(ledger);
+	change->intact = json_equal(known, sealed);
+	json_decref(known);
+	json_decref(sealed);
+	return MIN(ret, 0);
+}
+
+static int write_board(struct ledger *ledger, struct catalog *catalog, const json_t *earlier,
+		       struct change *change, struct error *err)
+{
+	const struct credentials *credentials = ledger->cluster->credentials;
+	int64_t epoch = change->epoch ?: fields_number(earlier, "epoch") + 1;
+	json_t *value = earlier ? json_deep_copy(earlier) : json_object(), *sealed = NULL;
+	json_t *stamp = json_pack("{sI sI ss}", "epoch", (json_int_t)epoch, "serial",
+				  (json_int_t)fields_number(earlier, "serial") + 1, "tuner",
+				  credentials->self.name);
+	int ret;
+
+	if (!json_object_update_new(value, stamp) &&
+	    !(change->edit && change->edit(value, change->context)))
+		sealed = seal_make(credentials, LEDGER, value);
+	ret = sealed ? board_swap(ledger->cluster->board, SHELF_LASTING, LEDGER, sealed,
+				  &change->revision, err) :
+		       error_memory(err);
+	if (!ret) {
+		change->epoch = epoch;
+		ret = keep_if_newer(ledger, catalog, json_incref(value), sealed, err);
+	}
+	json_decref(sealed);
+	json_decref(value);
+	return ret;
+}
+
+static int try_change(struct ledger *ledger, struct catalog *catalog, struct change *change,
+		      struct error *err)
+{
+	int ret = read_board(ledger, catalog, change, err);
+	json_t *earlier = ledger_value(ledger);
+
+	if (!ret && change->epoch &&
+	    (fields_number(earlier, "epoch") != change->epoch ||
+	     strcmp(ledger_leader(earlier) ?: "", ledger->cluster->credentials->self.name) != 0))
+		ret = error_set(err, ERROR_DEPOSED, "%s has taken over as the tuner",
+				ledger_leader(earlier) ?: "another");
+	if (!ret && (change->edit || !change->epoch || !change->intact))
+		ret = write_board(ledger, catalog, earlier, change, err);
+	json_decref(earlier);
+	return ret;
+}
+
+static int make_change(struct ledger *ledger, struct catalog *catalog, struct change *change,
+		       struct error *err)
+{
+	int ret = -ESTALE;
+
+	pthread_mutex_lock(&ledger->changing);
+	for (int i = 0; ret == -ESTALE && i < SWAP_TRIES; i++)
+		ret = try_change(ledger, catalog, change, err);
+	pthread_mutex_unlock(&ledger->changing);
+	return ret;
+}
+
+int ledger_take_over(struct ledger *ledger, struct catalog *catalog, int64_t *epoch,
+		     struct error *err)
+{
+	struct change change = { 0 };
+	int ret = make_change(ledger, catalog, &change, err);
+
+	*epoch = change.epoch;
+	return ret;
+}
+
+int ledger_change(struct ledger *ledger, struct catalog *catalog, int64_t epoch, ledger_edit *edit,
+		  void *context, struct error *err)
+{
+	return make_change(ledger, catalog, &(struct change){ epoch, edit, context }, err);
+}
+
+const char *ledger_leader(const json_t *value)
+{
+	return json_string_value(json_object_get(value, "tuner"));
+}
+
+json_t *ledger_heads(const json_t *value, const struct backbone *backbone)
+{
+	char hex[DIGEST_HEX_SIZE];
+
+	return json_object_get(json_object_get(value, "heads"), digest_to_hex(&backbone->key, hex));
+}
+
+json_t *ledger_version(const json_t *head, int version)
+{
+	const json_t *versions = json_object_get(head, "versions");
+
+	for (size_t i = 0; i < json_array_size(versions); i++)
+		if (fields_number(json_array_get(versions, i), "version") == version)
+			return json_array_get(versions, i);
+	return NULL;
+}
+
+int ledger_last_number(const json_t *value, const char *head)
+{
+	return (int)fields_number(json_object_get(value, "last"), head);
+}
+
+/* Jobs are named by their time, so one from before all that are listed is a replay. */
+bool ledger_has_done(const json_t *value, const char *job)
+{
+	const json_t *jobs = json_object_get(value, "jobs");
+	bool older = json_array_size(jobs) >= JOBS_LISTED;
+
+	for (size_t i = 0; i < json_array_size(jobs); i++) {
+		int order = strcmp(job, json_string_value(json_array_get(jobs, i)) ?: "");
+
+		if (!order)
+			return true;
+		older &= order < 0;
+	}
+	return older;
+}
+
+/* What is under @key, which becomes @empty if there is nothing. This takes over @empty. */
+static json_t *member(json_t *object, const char *key, json_t *empty)
+{
+	if (json_object_get(object, key))
+		json_decref(empty);
+	else
+		json_object_set_new(object, key, empty);
+	return json_object_get(object, key);
+}
+
+static json_t *head_entry(json_t *value, const struct backbone *backbone, const char *head)
+{
+	char hex[DIGEST_HEX_SIZE];
+
+	value = member(value, "heads", json_object());
+	value = member(value, digest_to_hex(&backbone->key, hex), json_object());
+	return member(value, head, json_object());
+}
+
+int ledger_set_model(json_t *value, const struct backbone *backbone)
+{
+	char hex[DIGEST_HEX_SIZE];
+
+	return json_object_update_new(value,
+				      json_pack("{so ss}", "model", records_string(backbone->model),
+						"backbone", digest_to_hex(&backbone->key, hex)));
+}
+
+int ledger_set_last_number(json_t *value, const char *head, int number)
+{
+	return json_object_set_new(member(value, "last", json_object()), head,
+				   json_integer(number));
+}
+
+int ledger_add_version(json_t *value, const struct backbone *backbone, const char *head,
+		       int version, const struct digest *digest)
+{
+	json_t *entry = head_entry(value, backbone, head);
+	json_t *versions = member(entry, "versions", json_array());
+	int64_t oldest = fields_number(json_array_get(versions, 0), "version");
+	char hex[DIGEST_HEX_SIZE];
+
+	if (ledger_version(entry, version))
+		return 0;
+	if (json_array_size(versions) >= VERSIONS_LISTED)
+		json_array_remove(versions, oldest == fields_number(entry, "serving"));
+	return json_array_append_new(
+		versions,
+		json_pack("{si ss}", "version", version, "digest", digest_to_hex(digest, hex)));
+}
+
+int ledger_set_serving(json_t *value, const struct backbone *backbone, const char *head,
+		       int version)
+{
+	json_t *entry = head_entry(value, backbone, head);
+
+	return json_object_set_new(ledger_version(entry, version), "published", json_true()) ?:
+		json_object_set_new(entry, "serving", json_integer(version));
+}
+
+int ledger_set_done(json_t *value, const char *job)
+{
+	json_t *jobs = member(value, "jobs", json_array());
+
+	if (!job || ledger_has_done(value, job))
+		return 0;
+	if (json_array_size(jobs) >= JOBS_LISTED)
+		json_array_remove(jobs, 0);
+	return json_array_append_new(jobs, json_string(job));
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The ledger says who leads the cluster, which versions of each head exist, and which of them serves. It is
+ * one value on the board, signed by the leader and changed only by compare-and-swap, so a deposed tuner cannot
+ * publish. Each agent keeps the newest that it has seen, and a leader puts that back if the board loses it.
+ * Documentation/cluster.md gives its fields. Any threads may share one.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "catalog/backbones.h"
+#include "cluster/cluster.h"
+
+/* Another tuner has taken over. */
+#define ERROR_DEPOSED (-EOWNERDEAD)
+
+struct ledger {
+	struct cluster *cluster;
+	pthread_mutex_t changing; /* held across a change */
+	pthread_mutex_t lock; /* guards the rest; the values themselves never change */
+	json_t *value, *sealed; /* NULL before any has been seen */
+};
+
+/* Start from the one that @catalog keeps. On failure too, release. */
+int ledger_open(struct ledger *ledger, struct cluster *cluster, struct catalog *catalog,
+		struct error *err);
+void ledger_release(struct ledger *ledger);
+
+/* New references, or NULL. */
+json_t *ledger_value(struct ledger *ledger);
+json_t *ledger_sealed(struct ledger *ledger);
+
+/* By epoch and serial number, as qsort() would. NULL is the oldest. */
+int ledger_compare(const json_t *a, const json_t *b);
+
+/* Keep @sealed, or the board's, if it is newer. */
+int ledger_adopt(struct ledger *ledger, struct catalog *catalog, const json_t *sealed,
+		 struct error *err);
+int ledger_follow(struct ledger *ledger, struct catalog *catalog, struct error *err);
+
+/* It changes a copy, and may be called again. Returns zero or -1, as jansson does. */
+typedef int ledger_edit(json_t *value, void *context);
+
+/* For the holder of the lease: begin a new epoch, which *@epoch gets. */
+int ledger_take_over(struct ledger *ledger, struct catalog *catalog, int64_t *epoch,
+		     struct error *err);
+
+/* As the leader of @epoch. With no @edit, it only puts the ledger back if that is needed. */
+int ledger_change(struct ledger *ledger, struct catalog *catalog, int64_t epoch, ledger_edit *edit,
+		  void *context, struct error *err);
+
+/* Reading a value, which may be NULL. Those that find nothing give NULL or 0. */
+const char *ledger_leader(const json_t *value);
+json_t *ledger_heads(const json_t *value, const struct backbone *backbone);
+json_t *ledger_version(const json_t *head, int version);
+int ledger_last_number(const json_t *value, const char *head);
+bool ledger_has_done(const json_t *value, const char *job);
+
+/* For edits. */
+int ledger_set_model(json_t *value, const struct backbone *backbone);
+int ledger_set_last_number(json_t *value, const char *head, int number);
+int ledger_add_version(json_t *value, const struct backbone *backbone, const char *head,
+		       int version, const struct digest *digest);
+int ledger_set_serving(json_t *value, const struct backbone *backbone, const char *head,
+		       int version);
+int ledger_set_done(json_t *value, const char *job);

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/* A round: the leading tuner's links to the other members, for one job. For agent/cluster/ alone. */
+#pragma once
+
+#include "cluster/roles.h"
+#include "train/planner.h"
+
+struct participant {
+	char name[NODE_NAME_SIZE];
+	enum role role;
+	struct link *link; /* NULL unless it takes part */
+	json_t *opening; /* a store's answer to "open" */
+
+	int status; /* why it does not take part, or 0 */
+	struct error problem;
+	int strikes;
+	bool refused; /* its last answer was a failure of its own */
+
+	enum transport transport;
+	uint64_t bytes, update_bytes, relabelled;
+};
+
+struct round {
+	struct circle circle; /* of the seats */
+	struct cluster_node *node;
+	struct site *site;
+	struct participant *participants; /* every store, and every other tuner */
+	size_t count;
+	struct participant **seats; /* the stores that take part */
+
+	pthread_mutex_t lock; /* guards the setting of links, and the rest */
+	bool broken, interrupted;
+	struct participant *culprit; /* that broke it, unless the tuner did */
+	struct error cause;
+	int status;
+};
+
+/* On failure too, release. */
+int round_init(struct round *round, struct cluster_node *node, struct site *site,
+	       struct error *err);
+void round_release(struct round *round);
+
+/*
+ * Link up afresh with every member that has not been shut out. With a @head, open each store's share
+ * of it, and fail if there is none.
+ */
+int round_convene(struct round *round, const char *head, size_t memory, struct error *err);
+
+/* After a failure: if a store was to blame, say so and return true, since the others can start again. */
+bool round_excuse(struct round *round);
+
+/* End the round that the node's tuner is running, if any. Any thread may call it. */
+void round_interrupt(struct cluster_node *node);
+
+/* Run @visit for each participant that has a link, all at once. One that fails is dropped. */
+typedef int participant_visitor(struct round *round, struct participant *participant, void *context,
+				struct error *err);
+int round_visit(struct round *round, participant_visitor *visit, void *context, struct error *err);
+
+/* Add the stores, those that are missing, and the bytes to @result. Returns zero or -1. */
+int round_describe(struct round *round, json_t *result);
+
+/* facts.c: measure the convened stores, and the link unless that could not change the choice. Free @stores. */
+int round_measure(struct round *round, struct plan_facts *facts, bool thorough, struct error *err);
+
+/* schedule.c: why a head should be trained, going by the stores' @courses of it; or NULL. */
+const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,
+			    const char *head, const json_t *courses);
+
+/* The first head by name, after @after, that is due by what the stores announce. */
+bool schedule_find(struct cluster_node *node, const struct backbone *backbone,
+		   const struct member *members, size_t count, const char *after,
+		   char head[HEAD_NAME_SIZE]);
+
+/* publish.c: the jobs. @job is its ID, or NULL for a training that nobody asked for. */
+typedef int job_function(struct round *round, const char *job, const json_t *request,
+			 json_t **result, struct error *err);
+job_function job_train, job_roll_back;

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+/* When the tuner trains unasked: by the rules of one machine, on the stores' standings added up. */
+#include <string.h>
+
+#include "base/text.h"
+#include "cluster/round.h"
+#include "train/drift.h"
+
+static int newest_version(const json_t *head)
+{
+	const json_t *versions = json_object_get(head, "versions");
+	int newest = 0;
+
+	for (size_t i = 0; i < json_array_size(versions); i++)
+		newest = MAX(newest, (int)fields_number(json_array_get(versions, i), "version"));
+	return newest;
+}
+
+const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,
+			    const char *name, const json_t *courses)
+{
+	json_t *ledger = ledger_value(&node->ledger);
+	const json_t *head = json_object_get(ledger_heads(ledger, backbone), name);
+	struct standing standing = { .course.last_version = ledger_last_number(ledger, name),
+				     .serving.number = (int)fields_number(head, "serving"),
+				     .latest.number = newest_version(head) };
+	bool held_back = standing.latest.number &&
+		!json_object_get(ledger_version(head, standing.latest.number), "published");
+	const char *reason = NULL;
+
+	for (size_t i = 0; i < json_array_size(courses); i++) {
+		const json_t *course = json_array_get(courses, i);
+		int64_t latest = fields_number(course, "latest");
+
+		standing.pending += MIN(MAX(fields_number(course, "pending"), 0), INT32_MAX);
+		standing.error_drift |= json_is_true(json_object_get(course, "errors"));
+		standing.feature_drift |= json_is_true(json_object_get(course, "shift"));
+		if (latest > standing.latest.number && latest <= standing.course.last_version)
+			reason = "a round that was cut short";
+		else if (latest < standing.latest.number && held_back)
+			reason = "a store that has returned";
+	}
+	json_decref(ledger);
+	return standing_reason(&standing, node->host->retrain_after) ?: reason;
+}
+
+bool schedule_find(struct cluster_node *node, const struct backbone *backbone,
+		   const struct member *members, size_t count, const char *after,
+		   char head[HEAD_NAME_SIZE])
+{
+	json_t *by_head = json_object(), *courses, *course;
+	char hex[DIGEST_HEX_SIZE];
+	const char *name;
+
+	for (const struct member *member = members; member < members + count; member++) {
+		if (!(member->role & ROLE_STORE) ||
+		    strcmp(fields_text(member->report, "backbone"),
+			   digest_to_hex(&backbone->key, hex)) != 0)
+			continue;
+		json_object_foreach(json_object_get(member->report, "courses"), name, course) {
+			if (!json_object_get(by_head, name))
+				json_object_set_new(by_head, name, json_array());
+			json_array_append(json_object_get(by_head, name), course);
+		}
+	}
+
+	*head = '\0';
+	json_object_foreach(by_head, name, courses)
+		if (strcmp(name, after) > 0 && (!*head || strcmp(name, head) < 0) &&
+		    !head_check_name(name, &(struct error){ 0 }) &&
+		    schedule_reason(node, backbone, name, courses))
+			text_copy_sized(head, HEAD_NAME_SIZE, name);
+	json_decref(by_head);
+	return *head;
+}

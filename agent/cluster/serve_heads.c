@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT
+/* What a member answers about the heads that it has. */
+#include <stdlib.h>
+
+#include "cluster/roles.h"
+#include "cluster/update.h"
+#include "exchange/records.h"
+
+static int serve_ledger(struct call *call, struct error *err)
+{
+	return call_return(call, json_pack("{so*}", "ledger", ledger_sealed(&call->node->ledger)),
+			   err);
+}
+
+/* Needs a snapshot. The caller's version is a base only if it is the very one that is here. */
+static int load_base(struct edition *base, const struct call *call, const char *head,
+		     struct error *err)
+{
+	const struct backbone *backbone = site_backbone(call->site);
+	int version = (int)fields_number(call->request->fields, "base"), ret;
+	struct digest ours, theirs;
+
+	if (!version ||
+	    !digest_from_hex(&theirs, fields_text(call->request->fields, "base_digest")))
+		return 0;
+	ret = update_find(call->site->catalog, backbone, head, &version, &ours, err);
+	if (ret > 0 && digest_equal(&ours, &theirs))
+		ret = edition_load(base, call->site->catalog, backbone, head, version, err);
+	return MIN(ret, 0);
+}
+
+static int serve_update(struct call *call, struct error *err)
+{
+	const json_t *fields = call->request->fields;
+	const struct backbone *backbone = site_backbone(call->site);
+	const char *head = fields_text(fields, "head");
+	struct catalog *catalog = call->site->catalog;
+	struct edition edition = { 0 }, base = { 0 };
+	int ret = catalog_begin_read(catalog, err) ?:
+						     edition_load(&edition, catalog, backbone, head,
+								  (int)fields_number(fields, "version"), err);
+
+	if (!ret)
+		ret = error_set(
+			err, -ENOENT,
+			"the head '%.80s' has no such version, or none that serves: see 'ndpipe model history'",
+			head);
+	ret = catalog_end(catalog, ret < 0 ? ret : load_base(&base, call, head, err), err);
+	if (!ret)
+		ret = update_pack(&call->result, &edition, base.weights ? &base : NULL,
+				  json_is_true(json_object_get(fields, "trial")), err);
+	edition_release(&base);
+	edition_release(&edition);
+	return ret ?:
+		call_return(call, json_pack("{so}", "model", records_string(backbone->model)), err);
+}
+
+/* A tuner that was a standby at the time has not seen each version serve, so the ledger has the say. */
+static json_t *describe_version(const struct version *version, const json_t *heads)
+{
+	const json_t *head = json_object_get(heads, version->head);
+	bool published = version->published ||
+		json_is_true(json_object_get(ledger_version(head, version->number), "published"));
+
+	return json_pack("{ss si sI sb sb so}", "head", version->head, "version", version->number,
+			 "classes", (json_int_t)version->class_count, "serving",
+			 fields_number(head, "serving") == version->number, "published", published,
+			 "training", update_describe_training(&version->training));
+}
+
+static int serve_history(struct call *call, struct error *err)
+{
+	const char *head = json_string_value(json_object_get(call->request->fields, "head"));
+	const struct backbone *backbone = site_backbone(call->site);
+	json_t *ledger = ledger_value(&call->node->ledger), *list = json_array();
+	struct version *versions;
+	size_t count;
+	int ret = versions_list(call->site->catalog, backbone->id, head, &versions, &count, err);
+
+	for (size_t i = 0; !ret && i < count; i++)
+		if (json_array_append_new(
+			    list, describe_version(&versions[i], ledger_heads(ledger, backbone))))
+			ret = error_memory(err);
+	free(versions);
+	json_decref(ledger);
+	return call_return(call, json_pack("{so so}", "versions", list, "model", records_string(backbone->model)), err) ?:
+		ret;
+}
+
+/* clang-format off */
+const struct service_entry head_services[] = {
+	{ "ledger",	serve_ledger,	ROLE_TUNER,		ROLE_BOTH },
+	{ "update",	serve_update,	ROLE_BOTH | ROLE_ADMIN,	ROLE_BOTH },
+	{ "history",	serve_history,	ROLE_BOTH | ROLE_ADMIN,	ROLE_TUNER },
+	{ 0 },
+};
+/* clang-format on */

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/update.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "exchange/records.h"
+#include "train/transit.h"
+
+#define FEATURE_LIMIT 65536
+
+void update_round(struct edition *edition)
+{
+	transit_round(edition->weights, edition_size(edition), WEIGHT_PRECISION);
+	transit_round(edition->trial, edition_size(edition), WEIGHT_PRECISION);
+	transit_round(edition->prototypes, edition_size(edition), PROTOTYPE_PRECISION);
+}
+
+#define TRAINING_FORMAT(text) "{sI s" text " sI sI sI sf sf s" text "}"
+
+json_t *update_describe_training(const struct training *training)
+{
+	return json_pack(TRAINING_FORMAT("o"), "time", (json_int_t)training->time, "method",
+			 records_string(training->method), "seed", (json_int_t)training->seed,
+			 "examples", (json_int_t)training->examples, "held_out",
+			 (json_int_t)training->held_out, "accuracy", training->accuracy, "recall",
+			 training->recall, "note", records_string(training->note));
+}
+
+int update_read_training(struct training *training, const json_t *described, struct error *err)
+{
+	const char *method = "", *note = "";
+	int ret = fields_unpack(described, err, TRAINING_FORMAT("s"), "time", &training->time,
+				"method", &method, "seed", &training->seed, "examples",
+				&training->examples, "held_out", &training->held_out, "accuracy",
+				&training->accuracy, "recall", &training->recall, "note", &note);
+
+	text_copy(training->method, method);
+	text_copy(training->note, note);
+	return ret;
+}
+
+static json_t *describe(const struct edition *edition)
+{
+	const struct stored_head *head = &edition->stored;
+
+	return json_pack("{ss si sb sI so so}", "head", head->name, "version", head->version,
+			 "independent", head->independent, "features",
+			 (json_int_t)edition->feature_count, "classes", classes_pack(head),
+			 "training", update_describe_training(&edition->training));
+}
+
+int update_digest(struct digest *digest, const struct edition *edition, struct error *err)
+{
+	size_t size = edition_size(edition), classes = edition->stored.class_count;
+	json_t *description = describe(edition);
+	char *text = json_dumps(description, JSON_COMPACT | JSON_SORT_KEYS);
+	struct digest parts[3];
+	bool failed = !text || digest_memory(&parts[0], text, strlen(text)) ||
+		digest_memory(&parts[1], edition->weights, (size + classes) * sizeof(float)) ||
+		digest_memory(&parts[2], edition->prototypes, (size + 1) * sizeof(float)) ||
+		digest_memory(digest, parts, sizeof(parts));
+
+	free(text);
+	json_decref(description);
+	return failed ? error_memory(err) : 0;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcasecmp(((const struct class_name *)a)->name,
+			  ((const struct class_name *)b)->name);
+}
+
+/* Fill @rows, which are zeroed, with those of @base's classes of the same names. */
+static void align(float *rows, const struct edition *edition, const struct edition *base,
+		  const float *base_rows)
+{
+	const struct stored_head *from = &base->stored;
+	size_t width = edition->feature_count;
+
+	for (size_t i = 0; i < edition->stored.class_count; i++) {
+		const struct class_name *same =
+			bsearch(&edition->stored.classes[i], from->classes, from->class_count,
+				sizeof(*same), compare_names);
+
+		if (same)
+			memcpy(rows + i * width, base_rows + (same - from->classes) * width,
+			       width * sizeof(*rows));
+	}
+}
+
+static int pack_arrays(struct bytes *out, const struct edition *edition,
+		       const struct edition *guess, bool with_trial, struct error *err)
+{
+	size_t size = edition_size(edition), classes = edition->stored.class_count;
+	int ret = delta_pack(out, edition->weights, guess->weights, size, err);
+
+	ret = ret ?: delta_pack(out, edition->weights + size, NULL, classes, err);
+	ret = ret ?: delta_pack(out, edition->prototypes, guess->prototypes, size, err);
+	ret = ret ?: delta_pack(out, edition->prototypes + size, NULL, 1, err);
+	if (ret || !with_trial)
+		return ret;
+	return delta_pack(out, edition->trial, edition->weights, size, err) ?:
+		delta_pack(out, edition->trial + size, NULL, classes, err);
+}
+
+int update_pack(struct parcel *update, const struct edition *edition, const struct edition *base,
+		bool with_trial, struct error *err)
+{
+	struct edition guess = { .stored.class_count = edition->stored.class_count,
+				 .feature_count = edition->feature_count };
+	int ret = base ? edition_allocate(&guess, false, err) : 0;
+
+	with_trial &= !!edition->trial;
+	if (!ret && base) {
+		align(guess.weights, edition, base, base->weights);
+		align(guess.prototypes, edition, base, base->prototypes);
+	}
+	ret = ret ?: pack_arrays(&update->data, edition, &guess, with_trial, err);
+	free(guess.weights);
+	free(guess.prototypes);
+	if (!ret &&
+	    json_object_update_new(update->fields,
+				   json_pack("{so si sb}", "update", describe(edition), "base",
+					     base ? base->stored.version : 0, "trial", with_trial)))
+		ret = error_memory(err);
+	return ret;
+}
+
+int update_base(const struct parcel *update)
+{
+	return (int)fields_number(update->fields, "base");
+}
+
+static int read_description(struct edition *edition, const json_t *description, struct error *err)
+{
+	struct stored_head *head = &edition->stored;
+	json_t *classes, *training;
+	int independent, features, ret;
+	const char *name;
+
+	ret = fields_unpack(description, err, "{ss si sb si so so}", "head", &name, "version",
+			    &head->version, "independent", &independent, "features", &features,
+			    "classes", &classes, "training", &training);
+	if (ret)
+		return ret;
+	if (head_check_name(name, err) || head->version < 1 || features < 1 ||
+	    features > FEATURE_LIMIT)
+		return error_malformed(err, "a head has no sound name, number or width");
+	text_copy(head->name, name);
+	head->independent = independent;
+	head->kept = MIN(json_array_size(classes), LABELS_KEPT);
+	edition->feature_count = features;
+	return classes_unpack(head, classes, err) ?:
+		update_read_training(&edition->training, training, err);
+}
+
+int update_unpack(struct edition *edition, const struct parcel *update, const struct edition *base,
+		  size_t feature_count, struct error *err)
+{
+	bool with_trial = json_is_true(json_object_get(update->fields, "trial"));
+	struct slice in = bytes_slice(&update->data);
+	int ret = read_description(edition, json_object_get(update->fields, "update"), err);
+	size_t size = edition_size(edition), classes = edition->stored.class_count;
+
+	if (!ret && feature_count && edition->feature_count != feature_count)
+		ret = error_malformed(err, "a head is for another backbone");
+	if (!ret && update_base(update) != (base ? base->stored.version : 0))
+		ret = error_malformed(err, "a delta is against a version that is not here");
+	ret = ret ?: edition_allocate(edition, with_trial, err);
+	if (!ret && base) {
+		align(edition->weights, edition, base, base->weights);
+		align(edition->prototypes, edition, base, base->prototypes);
+	}
+
+	ret = ret ?: delta_unpack(&in, edition->weights, base ? edition->weights : NULL, size, err);
+	ret = ret ?: delta_unpack(&in, edition->weights + size, NULL, classes, err);
+	ret = ret ?:
+		    delta_unpack(&in, edition->prototypes, base ? edition->prototypes : NULL, size,
+				 err);
+	ret = ret ?: delta_unpack(&in, edition->prototypes + size, NULL, 1, err);
+	if (ret || !with_trial)
+		return ret;
+	return delta_unpack(&in, edition->trial, edition->weights, size, err) ?:
+		delta_unpack(&in, edition->trial + size, NULL, classes, err);
+}
+
+int update_find(struct catalog *catalog, const struct backbone *backbone, const char *head,
+		int *version, struct digest *digest, struct error *err)
+{
+	size_t size = sizeof(*digest);
+	void *stored = NULL;
+	int64_t id;
+	int ret = version_find(catalog, backbone->id, head, version, &id, err);
+
+	if (ret > 0)
+		ret = part_load(catalog, id, PART_DIGEST, &stored, &size, err) ?: 1;
+	if (ret > 0)
+		memcpy(digest, stored, size);
+	free(stored);
+	return ret == -ENOENT || ret == -EUCLEAN ? 0 : ret;
+}
+
+/* A catalog may have trained that number by itself, before it joined. Its taught labels stay. */
+static int store(struct edition *edition, struct catalog *catalog, const struct backbone *backbone,
+		 const struct digest *digest, const struct receipt *receipt, struct error *err)
+{
+	struct stored_head *head = &edition->stored;
+	struct digest present = { 0 };
+	int64_t id;
+	int ret = update_find(catalog, backbone, head->name, &head->version, &present, err);
+
+	if (ret < 0 || digest_equal(&present, digest))
+		return MIN(ret, 0);
+	ret = version_find(catalog, backbone->id, head->name, &head->version, &id, err);
+	if (ret > 0) {
+		log_warning(
+			"the cluster's version %d of the head '%s' replaces the one that was here",
+			head->version, head->name);
+		ret = version_drop(catalog, id, err);
+	}
+	ret = ret ?:
+		    edition_store(edition, catalog, backbone, receipt ?: &(struct receipt){ 0 }, err);
+	return ret ?: part_store(catalog, head->id, PART_DIGEST, digest, sizeof(*digest), err);
+}
+
+int update_install(struct catalog *catalog, const struct backbone *backbone,
+		   const struct parcel *update, const struct digest *digest,
+		   const struct receipt *receipt, struct error *err)
+{
+	const char *head = fields_text(json_object_get(update->fields, "update"), "head");
+	struct edition edition = { 0 }, base = { 0 };
+	struct digest found;
+	int ret = catalog_begin_read(catalog, err);
+
+	if (!ret && update_base(update))
+		ret = edition_load(&base, catalog, backbone, head, update_base(update), err);
+	ret = catalog_end(catalog, MIN(ret, 0), err);
+	if (!ret)
+		ret = update_unpack(&edition, update, base.weights ? &base : NULL,
+				    backbone->feature_count, err);
+	ret = ret ?: update_digest(&found, &edition, err);
+	if (!ret && !digest_equal(&found, digest))
+		ret = error_malformed(err, "a head is not the one that the tuner signed");
+	if (!ret) {
+		ret = catalog_begin_write(catalog, err);
+		ret = catalog_end(catalog,
+				  ret ?: store(&edition, catalog, backbone, digest, receipt, err),
+				  err);
+	}
+	edition_release(&base);
+	edition_release(&edition);
+	return ret;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/* What the worker's threads share: the settings, the device, the model and the counters. */
+#pragma once
+
+#include "base/crew.h"
+#include "daemon/pacer.h"
+#include "daemon/remote.h"
+#include "label/pipeline.h"
+
+/* A batch keeps the model that it started with, while a later one may have moved on. */
+struct shared_labeller {
+	struct labeller *labeller;
+	int64_t adopted; /* of the catalog's default when it was loaded */
+	int users;
+};
+
+struct workplace {
+	const struct agent_config *config;
+	struct device device;
+	struct remote remote;
+	struct pacer pacer;
+	const char *state;
+	atomic_bool stop;
+	atomic_bool stranded; /* the GPU is lost, and only a new process can have it again */
+	_Atomic uint64_t computed, reused, deleted, bytes_read;
+	_Atomic double seconds_per_photo; /* lately, or 0 */
+
+	pthread_mutex_t lock; /* guards the two below */
+	struct shared_labeller *current;
+	struct error last_error; /* empty once a batch has succeeded */
+};
+
+/* Load the model that the settings and the catalog lead to. Returns 1 if that is a new one. */
+int workplace_refresh(struct workplace *workplace, struct catalog *catalog, struct error *err);
+void workplace_release(struct workplace *workplace);
+
+int workplace_threads(const struct workplace *workplace);
+
+/* Sleep, unless it is stopped. */
+void workplace_rest(const struct workplace *workplace, double seconds);
+
+/* The model that is in use, which stays loaded until it is returned. */
+struct shared_labeller *workplace_borrow_model(struct workplace *workplace);
+void workplace_return_model(struct workplace *workplace, struct shared_labeller *shared);
+
+/* Within the agent's limits, and ended by its stop. */
+struct crew workplace_crew(struct workplace *workplace);
+
+/* As label_run(), with the agent's access, threads and limits in place of those in @options. */
+int workplace_label(struct workplace *workplace, struct catalog *catalog, struct labeller *labeller,
+		    const struct label_options *options, struct label_counts *counts,
+		    struct error *err);

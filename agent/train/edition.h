@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* One version of a trained head, whole and in memory: as training makes it, and a catalog keeps it. */
+#pragma once
+
+#include "base/bytes.h"
+#include "catalog/versions.h"
+#include "train/examples.h"
+
+/* Starts zeroed. */
+struct edition {
+	struct stored_head stored;
+	struct training training;
+	size_t feature_count;
+	float *weights; /* [class][feature], and then the biases */
+	float *trial; /* likewise, or NULL */
+	float *prototypes; /* [class][feature], and then the floor */
+};
+
+static inline size_t edition_size(const struct edition *edition)
+{
+	return edition->stored.class_count * edition->feature_count;
+}
+
+/* Make room for the arrays, zeroed, once the classes and the number of features are set. */
+int edition_allocate(struct edition *edition, bool with_trial, struct error *err);
+void edition_release(struct edition *edition);
+
+/* Fill @weights or @trial from @rows, which are [class][width] as training has them. */
+void edition_set_weights(const struct edition *edition, float *weights, const float *rows);
+
+/* What one catalog put into a training. It starts zeroed. */
+struct receipt {
+	int64_t changes, sequence; /* of the head's course, and of the catalog */
+	struct bytes learned, held_out; /* contents, in order */
+};
+
+/* The first two fields. Needs a snapshot. */
+int receipt_start(struct receipt *receipt, struct catalog *catalog, const char *head,
+		  struct error *err);
+int receipt_list(struct receipt *receipt, const struct examples *examples, struct error *err);
+void receipt_release(struct receipt *receipt);
+
+/* It gets its id, and a number if it has none. It does not serve yet. Needs a write transaction. */
+int edition_store(struct edition *edition, struct catalog *catalog, const struct backbone *backbone,
+		  const struct receipt *receipt, struct error *err);
+
+/* A @version of 0 is the serving one. Returns 1 or 0. Needs a snapshot. Either way, release it. */
+int edition_load(struct edition *edition, struct catalog *catalog, const struct backbone *backbone,
+		 const char *name, int version, struct error *err);

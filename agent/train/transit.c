@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: MIT
+#include "train/transit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "catalog/taught.h"
+#include "exchange/records.h"
+#include "kernels/cpu/vector.h"
+
+#define DIRECTION_PRECISION (1.0 / 16)
+
+int compare_marks(const void *a, const void *b)
+{
+	return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+json_t *classes_pack(const struct stored_head *head)
+{
+	json_t *names = json_array();
+
+	for (size_t i = 0; i < head->class_count; i++) {
+		if (json_array_append_new(names, records_string(head->classes[i].name))) {
+			json_decref(names);
+			return NULL;
+		}
+	}
+	return names;
+}
+
+int classes_unpack(struct stored_head *head, const json_t *names, struct error *err)
+{
+	if (!json_array_size(names) || json_array_size(names) > CLASS_LIMIT)
+		return error_malformed(err, "there are no classes, or too many");
+	for (size_t i = 0; i < json_array_size(names); i++) {
+		const char *name = json_string_value(json_array_get(names, i)) ?: "";
+		struct class_name *class;
+
+		if (taught_check_label(name, err))
+			return error_wrap(err, ERROR_MALFORMED, "a malformed message");
+		class = array_append(head->classes, head->class_count);
+		if (class)
+			*class = (struct class_name){ strdup(name), strdup(name) };
+		if (!class || !class->name || !class->synonyms)
+			return error_memory(err);
+	}
+	return 0;
+}
+
+/* Its targets follow, each as twice its class, and one more if it is negative. */
+struct packed_example {
+	uint64_t mark, unit;
+	uint32_t acquaintance, target_count;
+};
+
+void example_pack(struct bytes *out, const struct examples *examples, const struct example *example)
+{
+	const struct target *targets = example_targets(examples, example);
+	struct packed_example packed = { example->mark, example->unit, example->acquaintance,
+					 example->target_count };
+
+	bytes_add(out, &packed, sizeof(packed));
+	for (uint32_t i = 0; i < example->target_count; i++)
+		bytes_add(out, &(uint32_t){ 2 * targets[i].class + targets[i].negative },
+			  sizeof(uint32_t));
+}
+
+bool example_skip(struct slice *in)
+{
+	struct packed_example packed;
+
+	return slice_take(in, &packed, sizeof(packed)) &&
+		slice_take(in, NULL, packed.target_count * sizeof(uint32_t));
+}
+
+int example_unpack(struct examples *examples, struct slice *in, struct error *err)
+{
+	struct packed_example packed;
+	int ret;
+
+	if (!slice_take(in, &packed, sizeof(packed)) || !packed.target_count ||
+	    packed.acquaintance > HELD_OUT)
+		return error_malformed(err, "an example is cut short, or has no label");
+	ret = examples_append(examples,
+			      &(struct example){ (int64_t)packed.mark, packed.mark,
+						 packed.acquaintance, .unit = packed.unit },
+			      err);
+	for (uint32_t i = 0, code, least = 0; !ret && i < packed.target_count; i++) {
+		if (!slice_take(in, &code, sizeof(code)) || code / 2 < least ||
+		    code / 2 >= examples->head.class_count)
+			return error_malformed(err, "an example has a class that does not exist");
+		least = code / 2 + 1;
+		ret = examples_add_target(examples, (struct target){ code / 2, code % 2 }, err);
+	}
+	return ret;
+}
+
+int directions_pack(struct bytes *out, float *rows, size_t count, size_t width, struct error *err)
+{
+	for (float *row = rows; row < rows + count * width; row += width) {
+		float length = cpu_length(row, width);
+
+		bytes_add(out, &length, sizeof(length));
+		for (size_t i = 0; i < width; i++)
+			row[i] /= length;
+	}
+	transit_round(rows, count * width, DIRECTION_PRECISION);
+	return delta_pack(out, rows, NULL, count * width, err);
+}
+
+int directions_add_packed(float *rows, size_t count, size_t width, struct slice *in,
+			  struct error *err)
+{
+	float *lengths = malloc(count * (1 + width) * sizeof(float)), *units = lengths + count;
+	int ret;
+
+	if (!lengths)
+		return error_memory(err);
+	ret = slice_take(in, lengths, count * sizeof(*lengths)) ?
+		delta_unpack(in, units, NULL, count * width, err) :
+		error_malformed(err, "the directions are cut short");
+	for (size_t i = 0; !ret && i < count; i++, units += width) {
+		if (lengths[i] >= 0 && lengths[i] < 1e12f && cpu_length(units, width) < 2)
+			cpu_add_scaled(rows + i * width, units, lengths[i], width);
+		else
+			ret = error_malformed(err, "a direction has no sound length");
+	}
+	free(lengths);
+	return ret;
+}
+
+struct packed_rival {
+	uint32_t class_count, independent;
+};
+
+int rival_pack(struct bytes *out, const struct rival *rival, size_t class_count, struct error *err)
+{
+	const struct head *head = &rival->head;
+	struct packed_rival packed = { rival->places ? head->class_count : 0, head->independent };
+
+	bytes_add(out, &packed, sizeof(packed));
+	if (!rival->places)
+		return 0;
+	bytes_add(out, rival->places, class_count * sizeof(*rival->places));
+	return delta_pack(out, head->bias, NULL, head->class_count, err) ?:
+		delta_pack(out, head->weights, NULL, head->class_count * head->feature_count, err);
+}
+
+int rival_unpack(struct rival *rival, struct slice *in, size_t class_count, size_t feature_count,
+		 struct error *err)
+{
+	struct head *head = &rival->head;
+	struct packed_rival packed;
+	bool sound;
+
+	if (!slice_take(in, &packed, sizeof(packed)) || packed.class_count > CLASS_LIMIT)
+		return error_malformed(err, "the serving version is cut short, or too large");
+	if (!packed.class_count)
+		return 0;
+	*head = (struct head){ feature_count, packed.class_count,
+			       calloc(packed.class_count * feature_count, sizeof(float)),
+			       calloc(packed.class_count, sizeof(float)), packed.independent };
+	rival->places = calloc(class_count, sizeof(*rival->places));
+	if (!head->weights || !head->bias || !rival->places)
+		return error_memory(err);
+
+	sound = slice_take(in, rival->places, class_count * sizeof(*rival->places));
+	for (size_t i = 0; sound && i < class_count; i++)
+		sound = rival->places[i] >= -1 && rival->places[i] < packed.class_count;
+	if (!sound)
+		return error_malformed(err, "the serving version has no such class");
+	return delta_unpack(in, head->bias, NULL, head->class_count, err) ?:
+		delta_unpack(in, head->weights, NULL, head->class_count * feature_count, err);
+}
+
+void contest_pack(struct bytes *out, const struct contest *contest)
+{
+	bytes_add(out, (uint32_t[]){ contest->lost, contest->gained }, 2 * sizeof(uint32_t));
+	tally_pack(out, &contest->ours);
+	tally_pack(out, &contest->theirs);
+}
+
+int contest_add_packed(struct contest *contest, struct slice *in, struct error *err)
+{
+	uint32_t changed[2];
+
+	if (!slice_take(in, changed, sizeof(changed)))
+		return error_malformed(err, "a tally does not add up");
+	contest->lost += changed[0];
+	contest->gained += changed[1];
+	return tally_add_packed(&contest->ours, in, err) ?:
+		tally_add_packed(&contest->theirs, in, err);
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+#include "leader.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cluster/call.h"
+#include "cluster/jobs.h"
+#include "cluster/update.h"
+
+int leader_ask(struct run *run, json_t *request, struct parcel *answer, struct error *err)
+{
+	char name[NODE_NAME_SIZE] = "";
+	struct link *link = NULL;
+	int ret = run_open_cluster(run, err) ?: jobs_find_leader(run->cluster, name, err);
+
+	*answer = (struct parcel){ 0 };
+	ret = ret ?: cluster_dial(run->cluster, name, ROLE_TUNER, &link, err);
+	ret = ret ?: link_send(link, json_incref(request), (struct slice){ 0 }, err);
+	ret = ret ?: call_hear(link, UPDATE_LIMIT, NULL, NULL, answer, NULL, err);
+	link_close(link);
+	json_decref(request);
+	return ret && *name ? error_wrap(err, ret, "%s", name) : ret;
+}
+
+int leader_run_job(struct run *run, json_t *request, json_t **result, struct error *err)
+{
+	int ret = run_open_cluster(run, err);
+
+	*result = NULL;
+	if (!ret)
+		return job_run(run->cluster, request, result, err);
+	json_decref(request);
+	return ret;
+}
+
+int leader_conclude(struct run *run, const json_t *result, struct error *err)
+{
+	json_t *stores = json_object_get(result, "stores"), *names = json_array(), *store;
+	uint64_t relabelled = 0;
+	size_t i;
+
+	fflush(stdout);
+	json_array_foreach(stores, i, store)
+		relabelled += fields_number(store, "relabelled");
+	run->counts.photos += relabelled;
+	run->counts.reused += relabelled;
+	if (relabelled)
+		log_note("relabelled %s photo%s on %zu store%s", text_number(relabelled),
+			 text_plural(relabelled), json_array_size(stores),
+			 text_plural(json_array_size(stores)));
+
+	json_array_foreach(json_object_get(result, "missing"), i, store) {
+		log_warning("%s is missing: %s", fields_text(store, "name"),
+			    fields_text(store, "reason"));
+		json_array_append(names, json_object_get(store, "name"));
+	}
+	return run_add_stats(run, json_pack("{sO* so sO* sI}", "stores", stores, "missing", names, "tuner", json_object_get(result, "tuner"), "network_bytes", (json_int_t)fields_number(result, "network_bytes")), err) ?:
+		(i ? EXIT_INCOMPLETE : EXIT_DONE);
+}
