@@ -152,7 +152,7 @@ static int hear_moments(struct stepper *stepper, struct slice in, struct error *
 
 	for (size_t i = 1; sound && i <= count; i++)
 		sound = fabs(double_at(in, i)) <= FEATURE_MOST && double_at(in, count + i) >= 0 &&
-			double_at(in, count + i) <= 2 * FEATURE_MOST * FEATURE_MOST;
+			double_at(in, count + i) <= 2.0 * FEATURE_MOST * FEATURE_MOST;
 	if (!sound)
 		return error_malformed(err, "the features' moments are cut short or absurd");
 	stepper->weight += weight;

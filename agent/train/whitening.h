@@ -10,7 +10,7 @@
 #include "train/axes.h"
 
 /* No feature in fp16 is larger. */
-#define FEATURE_MOST 65504.0
+#define FEATURE_MOST 65504.0f
 
 struct whitening {
 	size_t class_count, feature_count, rank;
