@@ -11,7 +11,10 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "base/thread.h"
+
 #define RDMA_MANAGER "/dev/infiniband/rdma_cm"
+#define RDMA_CLOSE_SECONDS 1
 
 static int without_delay(int fd)
 {
@@ -74,6 +77,28 @@ static int rsocket_accept(int fd, struct sockaddr *address, socklen_t *size)
 	return without_blocking(raccept(fd, address, size));
 }
 
+static void *close_and_wait(void *fd)
+{
+	rclose((int)(intptr_t)fd);
+	return NULL;
+}
+
+/* rclose() waits until every send has completed, and after a cut that may never be. */
+static int rsocket_close(int fd)
+{
+	void *argument = (void *)(intptr_t)fd; /* NOLINT(performance-no-int-to-ptr) */
+	struct timespec deadline;
+	struct thread closer;
+
+	if (thread_start(&closer, "rclose", close_and_wait, argument, &(struct error){ 0 }))
+		return rclose(fd);
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += RDMA_CLOSE_SECONDS;
+	if (pthread_timedjoin_np(closer.id, NULL, &deadline))
+		pthread_detach(closer.id);
+	return 0;
+}
+
 const struct socket_operations rdma_sockets = {
 	.transport = TRANSPORT_RDMA,
 	.title = "RDMA",
@@ -87,7 +112,7 @@ const struct socket_operations rdma_sockets = {
 	.send = rsend,
 	.receive = rrecv,
 	.poll = rpoll,
-	.close = rclose,
+	.close = rsocket_close,
 };
 
 int sockets_check_rdma(struct error *err)

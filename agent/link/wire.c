@@ -116,8 +116,10 @@ static int explain(struct wire *wire, int result, struct error *err)
 	if (kind == SSL_ERROR_WANT_READ)
 		return 0;
 	reason = openssl_reason();
-	if (kind == SSL_ERROR_ZERO_RETURN || wire->read_failure == -EPIPE)
+	if (kind == SSL_ERROR_ZERO_RETURN)
 		return error_set(err, -EPIPE, "it closed the link");
+	if (wire->read_failure == -EPIPE)
+		return error_set(err, -EPIPE, "the link ended abruptly");
 	if (wire->read_failure)
 		return error_code(err, wire->read_failure, "the link broke");
 	if (SSL_get_verify_result(wire->tls) != X509_V_OK)

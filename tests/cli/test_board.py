@@ -273,6 +273,13 @@ def test_commands_share_a_certificate_with_each_other_and_with_an_agent(nats, jo
     second.call("a", size=100_000, times=3)
 
 
+@pytest.mark.parametrize("flavour", ["", "asan", "tsan"])
+def test_threads_share_a_cluster(join):
+    store, admin = join("a", "store"), join(".")
+    store("announce", role="store")
+    admin.call("a", size=10_000, times=3, links=8)
+
+
 def test_a_store_cannot_pass_for_a_tuner(join):
     admin, store = join("."), join("a", "tuner", may="store")
     assert "role store" in admin.refusal(EKEYREJECTED, "call", name="a", role="tuner")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 from support.models import resnet_tensors
+from support.peers import DATA, HEARTBEAT, HELLO, frame, parcel
 from support.pictures import PROFILES, encode, exif, picture
 from support.programs import BUILD
 
@@ -130,10 +131,24 @@ def steps_seeds():
             yield bytes([compression + 4 * (turn % 2), turn, 0, 0, 0]) + bytes(64)
 
 
+def frame_seeds():
+    hello = frame(HELLO, bytes([1, 0, 0, 0, 2, 0, 0, 0]))
+    parcels = parcel({"kind": "a", "b": [1.5, None]}, b"data") + parcel({})
+    yield hello + frame(DATA, parcels)
+    yield hello + frame(DATA, parcels[:9]) + frame(HEARTBEAT) + frame(DATA, parcels[9:])
+
+
 SEEDS = {
     "stepper": steps_seeds,
     "learner": steps_seeds,
     "cargo": cargo_seeds,
+    "frame": frame_seeds,
+    "credentials": lambda: [
+        b'{"format": 1, "nats": ["a:1", "[::1]:2"], "lease_seconds": 2.5}',
+        b'{"text": "true", "signature": "AAA=", "certificate": "MAA="}',
+        b"store-1 [fe80::1%1]:7433 rdma",
+        b"10.0.0.1:7433",
+    ],
     "delta": delta_seeds,
     "lessons": lessons_seeds,
     "xmp": xmp_seeds,

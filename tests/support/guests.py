@@ -4,8 +4,10 @@ import json
 import os
 import shlex
 import shutil
+import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .models import write_model
@@ -22,6 +24,7 @@ DEBUGGING = "slub_debug=FZP page_poison=1 kfence.sample_interval=100 panic_on_wa
 class Guest:
     def __init__(self, series, folder):
         self.series, self.folder, self.shared = series, folder, folder / "shared"
+        self.cable = None  # a socket to another guest
         self.shared.mkdir(parents=True)
         files = shutil.copytree(KERNELS / series / "boot-files", folder / "boot-files")
         shutil.copy(ROOT / "tests/vm/init", files)
@@ -71,6 +74,10 @@ class Guest:
         for disk in "abc":
             drive = f"file={self.folder}/{disk}.img,format=raw,cache=unsafe,discard=unmap"
             words += ["-drive", f"{drive},if=virtio"]
+        if self.cable:
+            number = self.cable.fileno()
+            words += ["-netdev", f"socket,id=cable,fd={number}", "-device"]
+            words += [f"virtio-net-pci,netdev=cable,romfile=,mac=52:54:00:00:00:{number % 256:02x}"]
         return words
 
     def run(self, cases, count_instructions=False, seconds=1500):
@@ -88,10 +95,18 @@ class Guest:
             "echo o >/proc/sysrq-trigger; sleep 60\n"
         )
         deadline = time.monotonic() + seconds
-        with subprocess.Popen(self.command(count_instructions)) as qemu:
+        inherited = [self.cable.fileno()] if self.cable else []
+        with subprocess.Popen(self.command(count_instructions), pass_fds=inherited) as qemu:
             while qemu.poll() is None and not cut.exists() and time.monotonic() < deadline:
                 time.sleep(0.05)
             qemu.kill()
         console = (self.folder / "console").read_text(errors="replace")[-6000:]
         lost = {"problem": f"the guest stopped before this case ended:\n{console}", "figures": []}
         return dict.fromkeys(cases, lost) | dict(map(json.loads, results.read_text().splitlines()))
+
+
+def run_joined(guests, cases):
+    """Run a case in each of two guests, whose only network is a cable between them."""
+    guests[0].cable, guests[1].cable = socket.socketpair()
+    with guests[0].cable, guests[1].cable, ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda guest, case: guest.run([case])[case], guests, cases))

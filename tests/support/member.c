@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "cluster/cluster.h"
 #include "link/seal.h"
 
@@ -155,29 +156,60 @@ static int bounce(struct link *link, struct slice data, struct error *err)
 	return ret;
 }
 
+struct caller {
+	struct thread thread;
+	json_t *result;
+	struct error err;
+	int code;
+};
+
 /* Have "size" bytes echoed, "times" times, with a "pause" before each. */
-static int call(struct error *err)
+static void *call_once(void *argument)
 {
+	struct timespec pause = { json_integer_value(field("pause")) };
 	size_t size = json_integer_value(field("size"));
+	struct caller *caller = argument;
 	uint8_t *data = malloc(size + 1);
 	struct link *link;
 	double start;
-	int ret = cluster_dial(cluster, text("name"), role_from_name(text("role")), &link, err);
+	int ret = cluster_dial(cluster, text("name"), role_from_name(text("role")), &link,
+			       &caller->err);
 
 	for (size_t i = 0; i < size; i++)
 		data[i] = i % 251;
 	start = clock_seconds();
 	for (json_int_t i = 0; !ret && i < json_integer_value(field("times")); i++) {
-		if (field("pause"))
-			nanosleep(&(struct timespec){ json_integer_value(field("pause")) }, NULL);
-		ret = bounce(link, (struct slice){ data, size }, err);
+		if (pause.tv_sec)
+			nanosleep(&pause, NULL);
+		ret = bounce(link, (struct slice){ data, size }, &caller->err);
 	}
 	if (!ret)
-		result = json_pack("{ss sI sf}", "transport", transport_name(link_transport(link)),
-				   "bytes", (json_int_t)link_bytes(link), "seconds",
-				   clock_seconds() - start);
+		caller->result = json_pack(
+			"{ss sI sf}", "transport", transport_name(link_transport(link)), "bytes",
+			(json_int_t)link_bytes(link), "seconds", clock_seconds() - start);
 	link_close(link);
 	free(data);
+	caller->code = ret;
+	return NULL;
+}
+
+/* On as many "links" at once. */
+static int call(struct error *err)
+{
+	size_t count = json_integer_value(field("links")) ?: 1;
+	struct caller *callers = calloc(count, sizeof(*callers));
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = thread_start(&callers[i].thread, "caller", call_once, &callers[i], err);
+	for (size_t i = 0; i < count; i++) {
+		thread_join(&callers[i].thread);
+		json_decref(result);
+		result = callers[i].result;
+		if (callers[i].code)
+			ret = error_set(err, callers[i].code, "%s", callers[i].err.message);
+	}
+	free(callers);
 	return ret;
 }
 

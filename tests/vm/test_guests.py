@@ -1,7 +1,10 @@
 """The kernel module, ndpctl and the agent, on real kernels. The cases are in guest/."""
 
+import shutil
+
 import pytest
-from support.guests import SERIES, Guest
+from support.guests import SERIES, Guest, run_joined
+from support.nats import Nats
 
 STACKS = ("disk", "partition", "linear", "raid1", "crypt")
 TAGGING = [
@@ -93,3 +96,19 @@ def test_the_taps_instructions(series, tmp_path, figure):
         figure,
         series,
     )
+
+
+@pytest.mark.parametrize(
+    ("case", "series"),
+    [pytest.param("links_over_rdma", series, marks=pytest.mark.long) for series in SERIES],
+)
+def test_in_two_guests(case, series, tmp_path, figure):
+    sides = ("tuner", "store")
+    guests = [Guest(series, tmp_path / side) for side in sides]
+    nats = Nats(tmp_path / "cluster", lease=10, host="10.77.0.1")
+    for side, guest in zip(sides, guests, strict=True):
+        shutil.copytree(nats.add(side, side), guest.shared / "credentials")
+    (guests[0].shared / "nats").write_text(str(nats.folder / "nats-server.conf"))
+    results = run_joined(guests, [f"cluster.{case}:{side}" for side in sides])
+    problems = "\n".join(result["problem"] for result in results).strip()
+    check(results[0] | {"problem": problems}, figure, series)
