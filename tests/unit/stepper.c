@@ -2,6 +2,7 @@
 #include "tests/support/unit.h"
 
 #include "tests/support/stores.h"
+#include "head/head.h"
 #include "train/fit.h"
 #include "train/loss.h"
 
@@ -81,7 +82,7 @@ static double accuracy_on_one_machine(const struct landscape *landscape, struct 
 		all.items[i].fingerprint = i + 1;
 	all.taught = all.count;
 	ok(examples_divide(&all, 0, &err));
-	ok(fit_examples(&fit, &all, true, &alone, &err));
+	ok(fit_examples(&fit, &all, &(struct sums){ 0 }, &alone, &err));
 	result = accuracy(landscape, fit.weights);
 	fitted_release(&fit);
 	return result;
