@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # what the tests expect is the CPU's
+os.environ["TSAN_OPTIONS"] = f"suppressions='{Path(__file__).with_name('tsan.supp')}'"
 
 from support import hub as hub_module  # noqa: E402
 from support.models import write_model  # noqa: E402

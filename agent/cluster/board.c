@@ -18,7 +18,7 @@
 #include "link/base64.h"
 
 #define CALL_TIMEOUT 0.75 /* of a lease */
-#define RETRY_MICROSECONDS 50000
+#define RETRY_SECONDS 0.05
 #define SUBJECT_SIZE 256
 #define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
@@ -98,36 +98,43 @@ static json_t *make_shelf(const struct place *place)
 	return reply;
 }
 
-/*
- * A request is sent again only when NATS has said that it did nothing. Returns JetStream's code for
- * the outcome. Either way, the caller releases *@reply.
- */
+/* Returns -EAGAIN if it may be sent again: NATS did nothing, or doing it twice does no harm. */
+static int ask_once(const struct place *place, const struct broker_request *request, json_t **reply,
+		    struct error *err)
+{
+	int ret = broker_ask(place->board->broker, request, place->deadline, reply, err);
+	bool conditional = request->headers[0][0];
+
+	if (ret == -ECONNRESET)
+		return conditional ? ERROR_NO_BOARD : -EAGAIN;
+	if (ret < 0)
+		return ret;
+	ret = ret ? reply_code(*reply) : NO_SUCH_STREAM;
+	if (ret == NO_SUCH_STREAM) {
+		json_decref(*reply);
+		*reply = make_shelf(place);
+	} else if (ret != CLUSTER_NOT_READY) {
+		return ret < 0 ? refusal(*reply, err) : ret;
+	}
+	refusal(*reply, err);
+	return -EAGAIN;
+}
+
+/* Returns JetStream's code for the outcome. Either way, the caller releases *@reply. */
 static int ask(const struct place *place, const struct broker_request *request, json_t **reply,
 	       struct error *err)
 {
 	int ret;
 
-	for (int tries = 0;; tries++) {
-		ret = broker_ask(place->board->broker, request, place->deadline, reply, err);
-		if (ret < 0)
-			break;
-		ret = ret ? reply_code(*reply) : NO_SUCH_STREAM;
-		if (ret != NO_SUCH_STREAM && ret != CLUSTER_NOT_READY)
-			return ret < 0 ? refusal(*reply, err) : ret;
-		if (ret == NO_SUCH_STREAM) {
-			json_decref(*reply);
-			*reply = make_shelf(place);
-		}
-		ret = refusal(*reply, err);
-		if (clock_seconds() + 2e-6 * RETRY_MICROSECONDS >= place->deadline)
-			break;
+	while ((ret = ask_once(place, request, reply, err)) == -EAGAIN &&
+	       clock_seconds() + 2 * RETRY_SECONDS < place->deadline) {
 		json_decref(*reply);
-		if (tries)
-			usleep(RETRY_MICROSECONDS);
+		usleep(RETRY_SECONDS * 1e6);
 	}
-	if (ret == ERROR_NO_BOARD)
-		broker_distrust(place->board->broker);
-	return ret;
+	if (ret != -EAGAIN && ret != ERROR_NO_BOARD)
+		return ret;
+	broker_distrust(place->board->broker);
+	return ERROR_NO_BOARD;
 }
 
 /* Only the stream's leader answers these. It takes over @body. */

@@ -348,6 +348,8 @@ int broker_ask(struct broker *broker, const struct broker_request *request, doub
 				broker->credentials->self.name, request->subject);
 	} else if (status) {
 		ret = status == NATS_NO_RESPONDERS ? 0 : explain(broker->credentials, status, err);
+		if (ret && natsConnection_IsClosed(connection->nats))
+			ret = -ECONNRESET;
 	} else {
 		*reply = json_loadb(natsMsg_GetData(message), natsMsg_GetDataLength(message), 0,
 				    NULL);

@@ -34,7 +34,11 @@ struct broker_request {
 	const char *headers[2][2]; /* names and values, or NULL */
 };
 
-/* Returns 1 and a JSON object, or 0 if nothing listens to the subject. */
+/*
+ * Returns 1 and a JSON object, or 0 if nothing listens to the subject. -ECONNRESET means that the
+ * connection broke meanwhile. That can happen to a sound one: libnats 3.4 reads and writes its TLS
+ * session from two threads with no lock, and may mistake the one's state for the other's failure.
+ */
 int broker_ask(struct broker *broker, const struct broker_request *request, double deadline,
 	       json_t **reply, struct error *err);
 

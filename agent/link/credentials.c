@@ -71,25 +71,24 @@ static int read_servers(struct credentials *credentials, const json_t *list, str
 static int read_settings(struct credentials *credentials, const char *text, struct error *err)
 {
 	json_error_t problem;
-	json_t *servers;
-	int format;
+	json_t *settings = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+	double format = json_number_value(json_object_get(settings, "format"));
 
-	credentials->settings = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
-	if (!credentials->settings)
+	credentials->settings = settings;
+	credentials->lease_seconds = json_number_value(json_object_get(settings, "lease_seconds"));
+	if (!settings)
 		return error_set(err, -EINVAL, "line %d: %s", problem.line, problem.text);
-	if (json_unpack_ex(credentials->settings, &problem, 0, "{si}", "format", &format))
-		return error_set(err, -EINVAL, "%s", problem.text);
-	if (format != CREDENTIALS_FORMAT)
+	if (format > CREDENTIALS_FORMAT)
 		return error_set(err, -EINVAL,
-				 "it has format %d, and this version reads %d: upgrade NDPipe",
+				 "it has format %g, and this version reads %d: upgrade NDPipe",
 				 format, CREDENTIALS_FORMAT);
-	if (json_unpack_ex(credentials->settings, &problem, 0, "{so sF}", "nats", &servers,
-			   "lease_seconds", &credentials->lease_seconds))
-		return error_set(err, -EINVAL, "%s", problem.text);
+	if (format != CREDENTIALS_FORMAT)
+		return error_set(err, -EINVAL, "'format' must be the number %d",
+				 CREDENTIALS_FORMAT);
 	if (credentials->lease_seconds < 0.1 || credentials->lease_seconds > LEASE_SECONDS_LIMIT)
-		return error_set(err, -EINVAL, "'lease_seconds' must be from 0.1 to %d",
+		return error_set(err, -EINVAL, "'lease_seconds' must be a number from 0.1 to %d",
 				 LEASE_SECONDS_LIMIT);
-	return read_servers(credentials, servers, err);
+	return read_servers(credentials, json_object_get(settings, "nats"), err);
 }
 
 static int load_settings(struct credentials *credentials, struct error *err)
