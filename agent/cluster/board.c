@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cluster/attendance.h"
 #include "cluster/broker.h"
 #include "link/base64.h"
 
@@ -35,6 +36,7 @@ enum {
 struct board {
 	const struct credentials *credentials;
 	struct broker *broker;
+	_Atomic uint64_t tried[2]; /* by shelf: the connection on which it last took a write */
 };
 
 /* One call's subject, and the time by which all of its requests must be done. */
@@ -137,6 +139,31 @@ static int ask(const struct place *place, const struct broker_request *request, 
 	return ERROR_NO_BOARD;
 }
 
+/*
+ * A lone server of NATS 2.9 crashes if a stream is read while another host is making it. A write finds no
+ * taker until the stream is whole, so each connection first tries one that is bound to be refused.
+ */
+static int await_shelf(const struct place *place, struct error *err)
+{
+	struct board *board = place->board;
+	uint64_t connection = broker_connection_number(board->broker);
+	char subject[SUBJECT_SIZE];
+	struct broker_request request = { subject, "", { { "Nats-Expected-Stream", "none" } } };
+	json_t *reply;
+	int ret;
+
+	if (board->credentials->server_count > 1 || board->tried[place->shelf] == connection)
+		return 0;
+	snprintf(subject, sizeof(subject), "%s.%s.%s", streams[place->shelf],
+		 place->shelf == SHELF_FLEETING ? GUEST_KEY : MEMBER_KEY,
+		 board->credentials->self.name);
+	ret = ask(place, &request, &reply, err);
+	json_decref(reply);
+	if (ret >= 0)
+		board->tried[place->shelf] = connection;
+	return MIN(ret, 0);
+}
+
 /* Only the stream's leader answers these. It takes over @body. */
 static int ask_stream(const struct place *place, const char *operation, json_t *body,
 		      json_t **reply, struct error *err)
@@ -148,8 +175,8 @@ static int ask_stream(const struct place *place, const char *operation, json_t *
 	json_decref(body);
 	snprintf(subject, sizeof(subject), "$JS.API.STREAM.%s.%s", operation,
 		 streams[place->shelf]);
-	ret = text ? ask(place, &(struct broker_request){ subject, text }, reply, err) :
-		     error_memory(err);
+	ret = text ? await_shelf(place, err) : error_memory(err);
+	ret = ret ?: ask(place, &(struct broker_request){ subject, text }, reply, err);
 	free(text);
 	return ret;
 }

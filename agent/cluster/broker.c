@@ -37,7 +37,7 @@ struct broker {
 	struct connection *current; /* or NULL */
 	int failure; /* why there is none, or 0 during the first try at a new one */
 	struct error cause;
-	uint64_t rings;
+	uint64_t rings, changes; /* the latter of @current */
 	bool closing;
 };
 
@@ -157,6 +157,7 @@ static bool set_state(struct broker *broker, struct connection *connection, int 
 	pthread_mutex_lock(&broker->lock);
 	broker->current = connection;
 	broker->rings += !!connection;
+	broker->changes++;
 	broker->failure = failure;
 	if (failure)
 		broker->cause = *cause;
@@ -382,6 +383,16 @@ bool broker_wait(struct broker *broker, uint64_t *heard, double seconds)
 	*heard = broker->rings;
 	pthread_mutex_unlock(&broker->lock);
 	return rung;
+}
+
+uint64_t broker_connection_number(struct broker *broker)
+{
+	uint64_t number;
+
+	pthread_mutex_lock(&broker->lock);
+	number = broker->changes + 1;
+	pthread_mutex_unlock(&broker->lock);
+	return number;
 }
 
 void broker_stir(struct broker *broker)

@@ -51,4 +51,8 @@ void broker_distrust(struct broker *broker);
 /* As their namesakes of the board. */
 bool broker_wait(struct broker *broker, uint64_t *heard, double seconds);
 void broker_stir(struct broker *broker);
+
+/* It changes with each new connection, and is never 0. */
+uint64_t broker_connection_number(struct broker *broker);
+
 int broker_local_address(struct broker *broker, struct endpoint *endpoint, struct error *err);

@@ -154,8 +154,9 @@ def test_statistics_sends_the_same_for_ten_times_the_photos(tmp_path):
 def test_the_gate_holds_wrong_labels_back(cluster, method):
     spread = Spread(cluster, spread=1).teach_all()
     cluster.start().ndpipe("train", "--method", method)
-    features, _ = spread.draw({"eel": 400})
-    teach_features(cluster["a"].ndpipe, 10_000, features, ["ant"] * 400)
+    features, _ = spread.draw({"bee": 600, "cat": 600})
+    teach_features(cluster["a"].ndpipe, 10_000, features, ["cat"] * 600 + ["bee"] * 600)
+    cluster["a"].ndpipe("relabel")
     result = cluster.ndpipe("train", "--method", method)
     assert "version 2 is not published" in result.err
     assert converge(cluster) == 1
@@ -204,7 +205,7 @@ def write_classes(cluster, other_model):
 @pytest.fixture
 def cold(cluster, tmp_path):
     write_classes(cluster, write_model(tmp_path / "other", resnet_tensors(seed=1)))
-    return cluster.start("--no-scan")
+    return cluster.start("--no-scan", "--no-fanotify")
 
 
 def computed(cluster):
@@ -242,7 +243,7 @@ def test_relabelling_centrally_gives_the_same_rows(cold, tmp_path):
     assert (result.stats["computed"], result.stats["skipped"]) == (12, 1)
     assert result.stats["network_bytes"] > result.stats["bytes_read"] > 0
     alone = Ndpipe(tmp_path / "alone", cold.model)("label", cold["a"].library, code=3)
-    rows = cold["a"].ndpipe("export", "--labels").rows
+    rows = cold["a"].ndpipe("export", "--labels", "--head", "base").rows
     assert [row | {"id": 0} for row in rows] == [row | {"id": 0} for row in alone.rows]
 
     result = cold.ndpipe("relabel", code=3)
