@@ -206,14 +206,6 @@ static int call(struct host *host, void *context, struct error *err)
 	return deliver(routing, host, CALL_DATA_LIMIT, send_call, err);
 }
 
-static bool is_member(const struct fleet *fleet, const char *name)
-{
-	for (size_t i = 0; i < fleet->member_count; i++)
-		if (!strcmp(fleet->members[i].name, name))
-			return true;
-	return false;
-}
-
 /* Put the lesson in the share of each store that may have its photo. Returns how many those are. */
 static int offer(struct routing *routing, const struct lesson *lesson, struct error *err)
 {
@@ -251,7 +243,7 @@ static int offer_all(struct routing *routing, struct error *err)
 			return ret;
 		if (ret || !lesson->host)
 			continue;
-		if (is_member(dispatch->fleet, lesson->host)) {
+		if (fleet_has_member(dispatch->fleet, lesson->host)) {
 			others++;
 			continue;
 		}

@@ -12,20 +12,23 @@
 #define ANSWER_LIMIT (16 * MIB)
 #define THREAD_LIMIT 1024
 
+bool fleet_has_member(const struct fleet *fleet, const char *name)
+{
+	for (size_t i = 0; i < fleet->member_count; i++)
+		if (!strcmp(fleet->members[i].name, name))
+			return true;
+	return false;
+}
+
 static int check_named(const struct fleet *fleet, enum role roles, struct error *err)
 {
 	const struct word_list *named = &fleet->run->options.hosts;
 
-	for (size_t i = 0; i < named->count; i++) {
-		bool known = false;
-
-		fleet_for_each(host, fleet)
-			known |= !strcmp(host->member->name, named->words[i]);
-		if (!known)
+	for (size_t i = 0; i < named->count; i++)
+		if (!fleet_has_member(fleet, named->words[i]))
 			return usage_error(err, "the cluster has no %s named '%s'",
 					   roles == ROLE_STORE ? "store" : "member",
 					   named->words[i]);
-	}
 	return 0;
 }
 

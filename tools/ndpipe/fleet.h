@@ -54,6 +54,9 @@ int fleet_open(struct fleet *fleet, struct run *run, enum role roles, struct err
  */
 int fleet_close(struct fleet *fleet, int status, struct error *err);
 
+/* Even if --host leaves it out. */
+bool fleet_has_member(const struct fleet *fleet, const char *name);
+
 /* A failure leaves the host missing, and the others go on. */
 typedef int errand(struct host *host, void *context, struct error *err);
 

@@ -73,9 +73,10 @@ static void name_pupils(const json_t *pupils)
 static int prepare(struct forgetting *forgetting)
 {
 	struct run *run = forgetting->run;
+	json_t *stats = json_pack("{so}", "heads", forgetting->pupils);
 
-	return run_add_stats(run, json_pack("{so}", "heads", forgetting->pupils), forgetting->err) ?:
-		run_resolve_paths(run, forgetting->err);
+	return run_add_stats(run, stats, forgetting->err) ?:
+							    run_resolve_paths(run, forgetting->err);
 }
 
 static void summarise(const struct forgetting *forgetting)

@@ -23,9 +23,9 @@ static json_t *count_in(const json_t *object, const char *key)
 /* These return zero or -1, as jansson does. */
 static int add_count(json_t *sums, const json_t *object, const char *key)
 {
-	return json_object_set_new(
-		sums, key,
-		json_integer((json_int_t)(fields_count(sums, key) + fields_count(object, key))));
+	uint64_t sum = fields_count(sums, key) + fields_count(object, key);
+
+	return json_object_set_new(sums, key, json_integer((json_int_t)sum));
 }
 
 static int add_head(json_t *heads, const json_t *head)
