@@ -41,6 +41,19 @@ static int note_path(void *context, const char *path, bool shared)
 	return forgetting->paths.failed ? error_memory(forgetting->err) : 0;
 }
 
+/* An order has no caller to tell. */
+static void log_pupils(const json_t *pupils)
+{
+	for (size_t i = 0; i < json_array_size(pupils); i++) {
+		const json_t *pupil = json_array_get(pupils, i);
+
+		log_warning(
+			"version %d of the head '%s' learned from photos that are now forgotten",
+			(int)fields_count(pupil, "version"),
+			json_string_value(json_object_get(pupil, "head")));
+	}
+}
+
 static int send_paths(struct call *call, struct cargo paths, struct error *err)
 {
 	struct parts parts = { call };
@@ -86,6 +99,8 @@ static int serve_forget(struct call *call, struct error *err)
 		if (ret)
 			error_prefix(err, "not everything is erased yet");
 	}
+	if (!ret && !call->link)
+		log_pupils(forgetting.pupils);
 	ret = ret ?: send_paths(call, (struct cargo){ bytes_slice(&forgetting.paths) }, err);
 	bytes_release(&forgetting.paths);
 	free(roots.words);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "cursor.h"
 #include "exchange/npy.h"
 #include "kernels/cpu/vector.h"
 #include "offers.h"
@@ -32,13 +32,6 @@ static int check_usage(const struct options *options, struct error *err)
 	if (!options->sidecars && (options->dry_run || !isnan(options->min_score)))
 		return usage_error(err, "--dry-run and --min-score go with --xmp only");
 	return options->features ? check_output_file(options->features, err) : 0;
-}
-
-static int parse_number(int64_t *number, const char *text, struct error *err)
-{
-	static const struct setting since = { .name = "since", .most = INT64_MAX };
-
-	return setting_number(number, &since, text, err) ? EXIT_USAGE : 0;
 }
 
 static int open_matrix(struct exporting *exporting, size_t feature_count, struct error *err)
@@ -130,7 +123,7 @@ int command_export(struct run *run, struct error *err)
 	const struct options *options = &run->options;
 	struct exporting exporting = { run };
 	int64_t since = -1;
-	int ret = options->since ? parse_number(&since, options->since, err) : 0;
+	int ret = options->since ? cursor_parse_number(&since, options->since, err) : 0;
 
 	ret = ret ?: check_usage(options, err);
 	ret = ret ?: run_open_view(run, err) ?: photos_cursor(run->catalog, &run->cursor, err);
@@ -140,58 +133,6 @@ int command_export(struct run *run, struct error *err)
 		return write_rows(&exporting, since, err);
 	begin_taught(options);
 	return export_taught(run->catalog, options->head, write_taught, &exporting, err);
-}
-
-/* A cluster's cursor is "NAME:N,NAME:N", or "0". It becomes an object with those parts. */
-static int parse_cursor(json_t *cursor, const char *text, struct error *err)
-{
-	for (const char *at = strcmp(text, "0") ? text : ""; *at; at += *at == ',') {
-		char part[NODE_NAME_SIZE + TEXT_NUMBER_SIZE] = "", *colon;
-		size_t length = strcspn(at, ",");
-		int64_t number;
-
-		if (length < sizeof(part))
-			memcpy(part, at, length);
-		colon = strchr(part, ':');
-		if (colon)
-			*colon = '\0';
-		if (!colon || !node_name_valid(part) || parse_number(&number, colon + 1, err))
-			return usage_error(
-				err,
-				"with --cluster, --since takes 0 or the cursor that --stats gave, not '%s'",
-				text);
-		if (json_object_set_new(cursor, part, json_integer(number)))
-			return error_memory(err);
-		at += length;
-	}
-	return 0;
-}
-
-/* A store that is missing, or was not asked, keeps its part. */
-static int advance_cursor(struct fleet *fleet, json_t *cursor, struct error *err)
-{
-	char part[NODE_NAME_SIZE + TEXT_NUMBER_SIZE];
-	struct bytes text = { 0 };
-	const char *name;
-	json_t *number;
-	int ret;
-
-	fleet_for_each(host, fleet)
-		if (host_result(host, "cursor"))
-			text.failed |= json_object_set_new(cursor, host->member->name,
-							   json_integer((json_int_t)fields_count(
-								   host->parcel.fields, "cursor")));
-	json_object_foreach(cursor, name, number)
-		bytes_add(&text, part,
-			  snprintf(part, sizeof(part), "%s%s:%lld", text.size ? "," : "", name,
-				   json_integer_value(number)));
-	if (!text.size)
-		bytes_add(&text, "0", 1);
-	ret = text.failed ?
-		error_memory(err) :
-		run_add_stats(fleet->run, json_pack("{ss%}", "cursor", text.data, text.size), err);
-	bytes_release(&text);
-	return ret;
 }
 
 struct asking {
@@ -279,7 +220,7 @@ int command_export_across(struct run *run, struct error *err)
 	struct backbone backbone = { 0 };
 	struct fleet fleet = { 0 };
 	json_t *cursor = json_object();
-	int ret = check_usage(options, err) ?: parse_cursor(cursor, options->since ?: "0", err);
+	int ret = check_usage(options, err) ?: cursor_parse(cursor, options->since ?: "0", err);
 
 	if (!ret && options->sidecars)
 		ret = usage_error(
@@ -292,7 +233,7 @@ int command_export_across(struct run *run, struct error *err)
 	ret = ret ?: ask_stores(&fleet, cursor, &backbone, err);
 	ret = ret ?: write_across(&exporting, &fleet, err);
 	ret = ret ?: fleet_check_present(&fleet, err);
-	ret = ret ?: advance_cursor(&fleet, cursor, err);
+	ret = ret ?: cursor_advance(&fleet, cursor, err);
 	if (options->features)
 		ret = close_matrix(&exporting, ret, fleet_sum(&fleet, "skipped"), err);
 	json_decref(cursor);

@@ -92,6 +92,8 @@ int host_next(struct host *host, struct error *err);
 /* Wait for the result of a call that has no records. */
 int host_finish(struct host *host, struct error *err);
 
+/* End any call at once. */
+void host_hang_up(struct host *host);
 void host_fail(struct host *host, int code, const struct error *err);
 
 /* A field of a sound host's result, or NULL. */
