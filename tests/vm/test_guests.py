@@ -5,6 +5,7 @@ import shutil
 import pytest
 from support.guests import SERIES, Guest, run_joined
 from support.nats import Nats
+from support.pictures import write_library
 
 STACKS = ("disk", "partition", "linear", "raid1", "crypt")
 TAGGING = [
@@ -100,7 +101,11 @@ def test_the_taps_instructions(series, tmp_path, figure):
 
 @pytest.mark.parametrize(
     ("case", "series"),
-    [pytest.param("links_over_rdma", series, marks=pytest.mark.long) for series in SERIES],
+    [
+        ("a_round_over_rdma", "6.1"),
+        pytest.param("a_round_over_rdma", "6.12", marks=pytest.mark.long),
+        *(pytest.param("links_over_rdma", series, marks=pytest.mark.long) for series in SERIES),
+    ],
 )
 def test_in_two_guests(case, series, tmp_path, figure):
     sides = ("tuner", "store")
@@ -109,6 +114,8 @@ def test_in_two_guests(case, series, tmp_path, figure):
     for side, guest in zip(sides, guests, strict=True):
         shutil.copytree(nats.add(side, side), guest.shared / "credentials")
     (guests[0].shared / "nats").write_text(str(nats.folder / "nats-server.conf"))
+    for index, name in enumerate(("cats", "dogs")):
+        write_library(guests[1].shared / "photos" / name, 6, first=6 * index)
     results = run_joined(guests, [f"cluster.{case}:{side}" for side in sides])
     problems = "\n".join(result["problem"] for result in results).strip()
-    check(results[0] | {"problem": problems}, figure, series)
+    check(results[1] | {"problem": problems}, figure, series)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import machine as m
 from .agent import LIBRARY, write_photos
+from .cluster import add_rdma_device
 
 RULE = 'ENV{ID_FS_LABEL}=="photos", ENV{NDPIPE_ATTACH}="1"\n'
 
@@ -38,6 +39,17 @@ def start_systemd(undo):
     undo.callback(undo.enter_context(systemd).kill)
 
 
+def prepare_cluster():
+    """A store's credentials, and an RDMA device. The agent listens even with NATS down."""
+    m.run("/usr/local/bin/ndpipe", "cluster", "init", "/mnt/cluster", "--nats", "127.0.0.1:4222")
+    m.run("/usr/local/bin/ndpipe", "cluster", "add", "/mnt/cluster", "a", "--role", "store")
+    folder = shutil.copytree("/mnt/cluster/a", "/etc/ndpipe/cluster")
+    m.run("chown", "-R", "ndpipe", folder)
+    m.run("ip", "link", "add", "spare", "up", "type", "dummy")
+    add_rdma_device("spare")
+    return folder
+
+
 def udev_and_systemd_bring_it_up(undo):
     m.run("mount", "-t", "tmpfs", "none", "/run")
     m.run("cp", "-a", m.SHARED / "root/usr/local", "/usr")
@@ -51,7 +63,9 @@ def udev_and_systemd_bring_it_up(undo):
     m.run("chmod", "-R", "a+rX", "/opt/model", "/usr/local/bin", "/usr/local/libexec")
     LIBRARY.mkdir(mode=0o700)
     Path("/etc/ndpipe").mkdir(exist_ok=True)
-    Path("/etc/ndpipe/ndpiped.conf").write_text(f"library = {LIBRARY}\nmodel = /opt/model\n")
+    Path("/etc/ndpipe/ndpiped.conf").write_text(
+        f"library = {LIBRARY}\nmodel = /opt/model\ncluster = {prepare_cluster()}\n"
+    )
     start_systemd(undo)
     undo.callback(subprocess.run, ["cat", "/mnt/agent.log"])
 
@@ -65,3 +79,4 @@ def udev_and_systemd_bring_it_up(undo):
     m.wait_for(lambda: status()["photos"] == 3, "the photos")
     assert m.counters()["bytes_direct"] > 40000
     assert Path("/var/lib/ndpipe/catalog.db").owner() == "ndpipe"
+    m.wait_for(lambda: "over RDMA too" in Path("/mnt/agent.log").read_text(), "RDMA")

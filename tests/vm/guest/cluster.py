@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import select
+import shutil
 import socket
 import subprocess
 import time
@@ -10,6 +11,7 @@ from errno import ECONNREFUSED, ENODEV, EPIPE, ETIMEDOUT
 from pathlib import Path
 
 from . import machine as m
+from .agent import LIBRARY, Agent
 
 ADDRESSES = {"tuner": "10.77.0.1", "store": "10.77.0.2"}
 SPARE_ADDRESS = "10.77.0.3"  # the store has it too, and never announces it
@@ -50,9 +52,9 @@ def join(undo, side):
     return meet
 
 
-def add_rdma_device():
+def add_rdma_device(interface="eth0"):
     m.run("modprobe", "-a", "crc32_generic", "rdma_rxe", "rdma_ucm")
-    m.run("rdma", "link", "add", "rxe0", "type", "rxe", "netdev", "eth0")
+    m.run("rdma", "link", "add", "rxe0", "type", "rxe", "netdev", interface)
 
 
 def rdma_packets():
@@ -63,6 +65,67 @@ def rdma_packets():
 
 def set_peer(transport, address=ADDRESSES["store"], port=PORT):
     m.ndpctl("peer", "add", "store", f"{address}:{port}", "--transport", transport)
+
+
+def start_agent(undo, side):
+    m.filesystem(undo)
+    shutil.copytree(CREDENTIALS, "/mnt/credentials")
+    m.run("chown", "-R", "nobody", "/mnt/credentials")
+    if side == "store":
+        shutil.copytree(m.SHARED / "photos", LIBRARY)
+    return Agent(undo, "--cluster", "/mnt/credentials", "--role", side, "--no-auto-train")
+
+
+def ask_cluster(*words):
+    done = m.run(m.BUILD / "bin/ndpipe", *words, "--cluster", CREDENTIALS, "--format", "jsonl")
+    return json.loads(done.stdout)
+
+
+def train():
+    """Run a round, and return the transport that reached the store."""
+    ask_cluster("train", "--method", "features", "--force", "--stats", "/mnt/stats")
+    stats = json.loads(Path("/mnt/stats").read_text())
+    assert stats["examples"] == 12
+    return stats["stores"][0]["transport"]
+
+
+def transports_of_status():
+    return {node["name"]: node["transport"] for node in ask_cluster("status")["nodes"]}
+
+
+def a_round_over_rdma(undo, side):
+    meet, agent = join(undo, side), start_agent(undo, side)
+    if side == "store":
+        agent.catch_up()
+        agent.ask("teach", "--folders", LIBRARY)
+    meet()
+    if side == "tuner":
+        set_peer("auto", SPARE_ADDRESS)
+        assert train() == "tcp"
+    meet()
+
+    add_rdma_device()
+    meet()
+    if side == "tuner":
+        m.wait_for(lambda: transports_of_status()["store"] == "rdma", "RDMA")
+    meet()
+    before = rdma_packets()
+    meet()
+    if side == "tuner":
+        set_peer("rdma", SPARE_ADDRESS)
+        assert train() == "rdma"
+    meet()
+    assert rdma_packets() - before > 20
+    m.figures.append(f"the {side} took in {rdma_packets() - before} RDMA packets in a round")
+
+    if side == "tuner":
+        set_peer("tcp")
+        assert train() == "tcp"
+    meet()
+    if side == "store":
+        assert [row["version"] for row in agent.ask("model", "history")] == [1, 2, 3]
+        agent.stop()
+    meet()
 
 
 def start_member(undo, **options):
@@ -82,17 +145,16 @@ def echo_over_rdma(undo, meet):
     store = start_member(undo, agent=True)
     store("listen", address=f"0.0.0.0:{PORT}")
 
-    def announce():
-        store.works("announce", role="store")
+    def stay_until_met():
+        store("announce", role="store")
+        meet(lambda: store.works("announce", role="store"))
 
-    announce()
-    meet(announce)
-    meet(announce)
+    stay_until_met()
+    stay_until_met()
     add_rdma_device()
     m.wait_for(lambda: "over RDMA too" in store.log(), "the listener")
-    announce()
-    meet(announce)
-    meet(announce)
+    stay_until_met()
+    stay_until_met()
 
 
 def links_over_rdma(undo, side):
