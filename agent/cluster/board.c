@@ -105,10 +105,9 @@ static int ask_once(const struct place *place, const struct broker_request *requ
 		    struct error *err)
 {
 	int ret = broker_ask(place->board->broker, request, place->deadline, reply, err);
-	bool conditional = request->headers[0][0];
 
 	if (ret == -ECONNRESET)
-		return conditional ? ERROR_NO_BOARD : -EAGAIN;
+		return request->only_once ? ERROR_NO_BOARD : -EAGAIN;
 	if (ret < 0)
 		return ret;
 	ret = ret ? reply_code(*reply) : NO_SUCH_STREAM;
@@ -222,7 +221,7 @@ static int fetch(const struct place *place, json_t **value, uint64_t *sequence, 
  */
 static int store(const struct place *place, const char *text, uint64_t *sequence, struct error *err)
 {
-	struct broker_request request = { place->subject, text };
+	struct broker_request request = { place->subject, text, .only_once = sequence };
 	char expected[TEXT_NUMBER_SIZE];
 	json_t *reply;
 	int ret;

@@ -32,6 +32,7 @@ void broker_close(struct broker *broker);
 struct broker_request {
 	const char *subject, *body;
 	const char *headers[2][2]; /* names and values, or NULL */
+	bool only_once; /* its answer would mislead if it were sent twice */
 };
 
 /*

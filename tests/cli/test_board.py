@@ -195,6 +195,16 @@ def test_everything_outlives_nats(nats, join, wipe):
     admin.call("a")
 
 
+def test_hosts_may_make_the_shelves_together(nats, join):
+    hosts = [join("a", may="store") for _ in range(6)]
+    for _ in range(10):
+        nats.restart(wipe=True)
+        wait_for(lambda: all(host.works("get", "guest.a", fleeting=True) for host in hosts))
+        for host in hosts:
+            host.tell("list", "job")
+        assert [host.hear() for host in hosts] == [[]] * len(hosts)
+
+
 def test_an_agent_starts_while_nats_is_down(nats):
     folder = nats.add("a", "store")
     nats.kill()

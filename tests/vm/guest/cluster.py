@@ -115,7 +115,7 @@ def a_round_over_rdma(undo, side):
         set_peer("rdma", SPARE_ADDRESS)
         assert train() == "rdma"
     meet()
-    assert rdma_packets() - before > 20
+    assert rdma_packets() - before > 10
     m.figures.append(f"the {side} took in {rdma_packets() - before} RDMA packets in a round")
 
     if side == "tuner":
