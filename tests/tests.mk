@@ -10,7 +10,7 @@ fuzzers := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 test_support := $(call objects,tests/support/scratch.c)
 
 .PHONY: test test-long fuzz bench lint test-programs fuzz-programs all-flavours lint-all
-.PHONY: gpu-check test-vm guest-programs module-6.1 module-6.12 lint-module
+.PHONY: gpu-check test-vm test-cluster guest-programs module-6.1 module-6.12 lint-module
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
@@ -89,13 +89,16 @@ test: all-flavours ## Install what is missing, build, and run the tests (T= pass
 test-vm: guest-programs ## Only the tests that run in QEMU guests
 	$(Q)$(python) -m pytest -m 'not long' tests/vm $(T)
 
+test-cluster: guest-programs ## Only the tests of a cluster
+	$(Q)$(python) -m pytest -m 'not long' tests/cluster $(T)
+
 test-long: all-flavours ## The full matrices
 	$(Q)$(python) -m pytest -m long $(T)
 
 fuzz: all-flavours ## Run each fuzzer for FUZZ_SECONDS
 	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(python) -m pytest -s tests/fuzz $(T)
 
-bench: ## Measure against the peers (B= picks from: speed memory scan limits agent train relabel)
+bench: ## Measure against the peers (B= picks some; see Documentation/performance.md)
 	$(Q)tools/setup test
 	$(Q)$(MAKE) all $(BUILD)/tests/populate
 	$(Q)cd tools && $(python) -m bench $(B)

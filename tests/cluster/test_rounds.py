@@ -1,16 +1,22 @@
 """Training across a tuner and three stores, each in a network namespace."""
 
-import shutil
-
 import numpy as np
 import pytest
 from support.agents import wait_for
 from support.clusters import Cluster
 from support.models import resnet_tensors, write_model
 from support.networks import can_make_networks
-from support.pictures import write_library
 from support.programs import Ndpipe
-from support.spreads import UNEVEN, Spread, accuracy, converge, serving, teach_features, weights_of
+from support.spreads import (
+    UNEVEN,
+    Spread,
+    accuracy,
+    converge,
+    serving,
+    teach_cold,
+    teach_features,
+    weights_of,
+)
 
 CLASSES = sorted({kind for counts in UNEVEN for kind in counts})
 EXAMPLES = sum(sum(counts.values()) for counts in UNEVEN)
@@ -189,22 +195,9 @@ def test_a_single_class_gets_its_contrast_from_every_store(cluster, method):
     assert "b" not in {row["host"] for row in found.rows}
 
 
-def write_classes(cluster, other_model):
-    """Real files, taught under another model, so that no catalog has the cluster's features."""
-    for index, store in enumerate(cluster.stores):
-        photos = write_library(store.library / "all", 12 * (index + 1))[12 * index :]
-        for number, photo in enumerate(photos):
-            folder = store.library / "classes" / ("odd", "even")[number % 2]
-            folder.mkdir(parents=True, exist_ok=True)
-            photo.rename(folder / photo.name)
-        shutil.rmtree(store.library / "all")
-        store.ndpipe("teach", "--folders", store.library / "classes", "--model", other_model)
-        store.ndpipe("model", "use", cluster.model)
-
-
 @pytest.fixture
-def cold(cluster, tmp_path):
-    write_classes(cluster, write_model(tmp_path / "other", resnet_tensors(seed=1)))
+def cold(cluster):
+    teach_cold(cluster)
     return cluster.start("--no-scan", "--no-fanotify")
 
 

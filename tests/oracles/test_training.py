@@ -1,7 +1,6 @@
 """Heads trained on real photos' features, beside scikit-learn's."""
 
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -12,23 +11,6 @@ from support.programs import BUILD, Ndpipe
 from support.worlds import World
 
 pytestmark = pytest.mark.long
-
-
-@pytest.fixture(scope="module")
-def sets(data, tmp_path_factory):
-    work = tmp_path_factory.mktemp("sets")
-    with tarfile.open(data / "cifar100.tar.gz") as archive:
-        archive.extractall(work)
-    folders = {
-        "flowers": data / "flowers",
-        "cifar100": work / "cifar100",
-        "scenes": data / "scenes",
-    }
-    ndpipe = Ndpipe(work / "state")
-    with ndpipe.start("label", *folders.values()) as process:
-        problems = process.communicate()[1]
-    assert process.returncode == 0, problems
-    return ndpipe.state, folders
 
 
 @pytest.fixture

@@ -40,12 +40,13 @@ class Host:
         self.prefix, self.address = (place.prefix, place.address) if place else ((), "127.0.0.1")
         self.across = Across(self.credentials, prefix=self.prefix)
 
-    def start(self, *options, model=True):
+    def start(self, *options, model=True, env=None):
         command = ["setarch", "-R", BUILD / self.cluster.flavour / "bin/ndpiped", "--no-module"]
         command += ["--state", self.ndpipe.state, "--cluster", self.credentials]
         command += ["--listen", f"{self.address}:0", *self.cluster.options, *options]
         command += ["--model", self.ndpipe.model] if model else []
         command += ["--library", self.library] if self.role != "tuner" else []
+        command[:0] = ["env", *(f"{key}={value}" for key, value in (env or {}).items())]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [*self.prefix, *map(str, command)], stderr=log, start_new_session=True

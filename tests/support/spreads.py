@@ -4,6 +4,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from .agents import wait_for
+from .models import resnet_tensors, write_model
+from .pictures import encode, picture, write
 from .worlds import World
 
 # Each store lacks some classes, and has very different amounts of the others.
@@ -21,6 +23,19 @@ def teach_features(ndpipe, first, features, labels, *options):
     rows = [row for row in zip(world.store(features), labels, strict=True) if row[1]]
     if rows:
         ndpipe("teach", "--csv", world.table(rows), *options)
+
+
+def deal_unevenly(stores, features, labels, first=0):
+    """Three stores get about 5, 3 and 2 tenths. Half of the classes are each on one store alone."""
+    random, shares = np.random.default_rng(0), [0.5, 0.3, 0.2]
+    classes = np.unique(labels, return_inverse=True)[1]
+    homes = random.choice(3, classes.max() + 1, p=shares)[classes]
+    strays = (classes % 2 == 1) & (random.random(len(labels)) < 0.4)
+    homes[strays] = random.choice(3, strays.sum(), p=shares)
+    for index, store in enumerate(stores):
+        own = homes == index
+        teach_features(store.ndpipe, first, features[own], labels[own])
+        first += own.sum()
 
 
 class Spread:
@@ -44,6 +59,17 @@ class Spread:
         for store, counts in zip(self.cluster.stores, shares, strict=True):
             self.teach(store, {kind: n * times for kind, n in counts.items()})
         return self
+
+
+def teach_cold(cluster, each=12):
+    """Real files, taught under another model, so that no catalog has the cluster's features."""
+    other = write_model(cluster.folder / "other", resnet_tensors(seed=1))
+    for index, store in enumerate(cluster.stores):
+        for number in range(index * each, (index + 1) * each):
+            name = f"classes/{('odd', 'even')[number % 2]}/{number}.jpg"
+            write(store.library / name, encode(picture(number)))
+        store.ndpipe("teach", "--folders", store.library / "classes", "--model", other)
+        store.ndpipe("model", "use", cluster.model)
 
 
 def weights_of(ndpipe, file, *options):

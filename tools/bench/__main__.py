@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, limits, memory, scan, speed, training
+from . import agent, cluster, limits, memory, scan, speed, training
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
@@ -18,6 +18,9 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "agent": agent.run,
     "train": training.run,
     "relabel": training.run_million,
+    "cluster": cluster.run,
+    "bytes": cluster.run_bytes,
+    "planner": cluster.run_planner,
 }
 
 

@@ -1,0 +1,211 @@
+"""What running agents give to peers that have no right to it, and take from peers that misbehave."""
+
+import json
+import socket
+import ssl
+import struct
+import threading
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from support.agents import wait_for
+from support.clusters import Across, Cluster
+from support.nats import Nats, Raw
+from support.peers import DATA, FRAME_LIMIT, Peer, frame, parcel, tls_context
+from support.spreads import Spread, converge
+
+NAN = struct.pack("<f", np.nan)
+
+
+class Tamperer:
+    """Stands between the tuner and store b, with their credentials, and spoils b's answers."""
+
+    def __init__(self, cluster):
+        self.cluster, self.spoil = cluster, None
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self):
+        while self.listener.fileno() >= 0:
+            with suppress(OSError, TypeError):
+                self.relay()
+
+    def relay(self):
+        with (
+            Peer.accept(self.cluster["b"].credentials, self.listener) as tuner,
+            Peer.dial(self.cluster["tuner"].credentials, port_of(self.cluster, "b")) as store,
+        ):
+            while request := tuner.receive():
+                store.send(*request)
+                fields = {"kind": None}
+                while fields["kind"] not in ("done", "failed"):
+                    fields, data = store.receive()
+                    spoilt = self.spoil and self.spoil(request[0]["kind"], fields, data)
+                    tuner.send_raw(spoilt or frame(DATA, parcel(fields, data)))
+
+
+def port_of(cluster, name):
+    return int(cluster.nodes()[name]["address"].rsplit(":", 1)[1])
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, tiny):
+    with Cluster(tmp_path_factory.mktemp("trust"), tiny, lease=10) as cluster:
+        cluster.populate()
+        Spread(cluster, spread=1).teach_all([{"ant": 30, "bee": 30}] * 3)
+        cluster.tamperer = Tamperer(cluster)
+        cluster["tuner"].start("--peer", f"b 127.0.0.1:{cluster.tamperer.port} tcp")
+        cluster.start().ndpipe("train")
+        yield cluster
+        cluster.tamperer.listener.close()
+
+
+def answer_to(cluster, folder, request, host="a", **options):
+    """None if the link is closed without a word."""
+    with suppress(ssl.SSLError, ConnectionError):
+        with Peer.dial(folder, port_of(cluster, host), **options) as peer:
+            peer.send(request)
+            return (peer.receive() or [None])[0]
+    return None
+
+
+UPDATE = {"kind": "update", "head": "custom"}
+
+
+def test_a_member_gets_an_answer(cluster):
+    assert answer_to(cluster, cluster["c"].credentials, UPDATE)["update"]["classes"] == [
+        "ant",
+        "bee",
+    ]
+
+
+def test_a_peer_without_this_clusters_certificate_gets_nothing(cluster, tmp_path):
+    own = cluster["c"].credentials
+    assert answer_to(cluster, own, UPDATE, context=tls_context(own, certificate=False)) is None
+
+    foreign = tls_context(Nats(tmp_path / "other").add("tuner", "tuner"))
+    foreign.load_verify_locations(own / "authority.pem")
+    assert answer_to(cluster, own, UPDATE, context=foreign) is None
+
+
+def test_a_revoked_peer_gets_nothing_even_on_an_open_link(cluster):
+    guest = cluster.nats.add("guest", "admin")
+    Across(guest)("status")
+    with Peer.dial(guest, port_of(cluster, "a")) as peer:
+        peer.send(UPDATE)
+        assert peer.receive()[0]["kind"] == "done"
+        cluster.nats.remove("guest")
+
+        def refused():
+            peer.send(UPDATE)
+            return "guest has been removed" in peer.receive()[0].get("text", "")
+
+        wait_for(refused)
+    assert answer_to(cluster, guest, UPDATE) is None
+    assert cluster["a"].logged("refused guest")
+    assert "NATS refuses guest" in Across(guest)("status", code=1).err
+
+
+@pytest.mark.parametrize(
+    "kind", ["open", "offer", "settle", "relabel", "export", "teach", "forget"]
+)
+def test_a_store_cannot_call_as_the_tuner(cluster, kind):
+    answer = answer_to(cluster, cluster["c"].credentials, {"kind": kind, "head": "custom"})
+    assert f"c has the role store, which may not call '{kind}'" in answer["text"]
+
+
+def test_a_store_cannot_run_as_the_tuner_or_queue_a_job(cluster):
+    assert "are a store's" in cluster["c"].across("train", code=1).err
+    rogue = cluster.add("rogue").start("--role", "tuner")
+    assert rogue.process.wait(60) == 1
+    assert rogue.logged("are for the role store")
+    del cluster.hosts["rogue"]
+
+
+def test_a_tuner_that_does_not_lead_gets_no_examples(cluster):
+    standby = cluster.nats.add("standby", "tuner")
+    Across(standby)("status")
+    answer = answer_to(cluster, standby, {"kind": "open", "head": "custom"})
+    assert "standby does not lead the cluster: tuner does" in answer["text"]
+
+
+def test_a_forged_ledger_is_ignored_and_replaced(cluster):
+    version = converge(cluster)
+    with Raw(cluster.nats) as raw:
+        raw.ask("lasting.ledger", json.dumps({"epoch": 99, "tuner": "c", "heads": {}}))
+    assert converge(cluster) == version
+    assert cluster.ndpipe("train", "--force").stats["version"] == version + 1
+    assert converge(cluster) == version + 1
+
+
+def change(question, edit, answer="done"):
+    def spoil(kind, fields, data):
+        wanted = (kind, fields["kind"]) == (question, answer)
+        return wanted and frame(DATA, parcel(*edit(fields, data)))
+
+    return spoil
+
+
+def instead(question, raw):
+    return lambda kind, fields, data: kind == question and raw
+
+
+def nan_features(fields, data):
+    """The examples as they were, and then their features in planes of bytes that are not packed."""
+    values = fields["count"] * 32
+    return fields, data[: 28 * fields["count"]] + (b"\0" + b"\x7e" * values) * 2 + b"\0"
+
+
+def nan_gradient(fields, data):
+    """The exchanges that come before the gradients have other sizes."""
+    return fields, data[:-4] + NAN if len(data) == 2 * 33 * 4 else data
+
+
+# By what the refusal says.
+MISDEEDS = {
+    "the sums hold NaN": ("statistics", change("sums", lambda f, d: (f, d[:-4] + NAN))),
+    "the sums are cut short": ("statistics", change("sums", lambda f, d: (f, d[:-4]))),
+    "the loss is NaN": ("statistics", change("loss", lambda f, d: (f, b"\xff" * 16))),
+    "a number is NaN": ("gradients", change("step", nan_gradient)),
+    "moments": ("gradients", change("step", lambda f, d: (f, NAN * (len(d) // 4)))),
+    "a feature is NaN": ("features", change("examples", nan_features, "slice")),
+    "more examples": (
+        "features",
+        change("examples", lambda f, d: ({**f, "count": 99}, d), "slice"),
+    ),
+    "control character": (
+        "features",
+        change("labels", lambda f, d: ({**f, "labels": ["\x1b"]}, d)),
+    ),
+    "oversized frame": ("features", instead("classes", frame(DATA, size=FRAME_LIMIT + 1))),
+    "oversized message": (
+        "features",
+        instead("classes", frame(DATA, struct.pack("<QQ", 2, 2**40))),
+    ),
+    "malformed": ("features", instead("classes", frame(77, b"?"))),
+    "expected near": ("features", instead("classes", frame(DATA, parcel(b"{{{")))),
+}
+
+
+@pytest.mark.parametrize("misdeed", MISDEEDS)
+def test_a_store_that_sends_nonsense_is_named_and_left_out(cluster, misdeed):
+    method, cluster.tamperer.spoil = MISDEEDS[misdeed]
+    try:
+        result = cluster.ndpipe(
+            "train", "--force", "--method", method, "--compress", "none", code=4
+        )
+    finally:
+        cluster.tamperer.spoil = None
+    assert misdeed in result.err.partition("b is missing: ")[2]
+    assert "\x1b" not in result.err
+    assert (result.stats["missing"], result.stats["examples"]) == (["b"], 120)
+    assert converge(cluster) == result.stats["version"]
+
+
+def test_a_store_names_a_caller_that_sends_an_oversized_frame(cluster):
+    with Peer.dial(cluster["c"].credentials, port_of(cluster, "a")) as peer:
+        peer.send_raw(frame(DATA, size=FRAME_LIMIT + 1))
+        assert peer.receive() is None
+    wait_for(lambda: cluster["a"].logged("refused c: an oversized"))
