@@ -185,10 +185,9 @@ void *herald_run(void *argument)
 
 	while (!node_stopped(node)) {
 		double next = clock_seconds() + node_lease(node) / BEATS_PER_LEASE;
-		int ret = herald_announce(node, &err);
+		int ret = node->role & ROLE_TUNER ? herald_hold_lease(node, &err) : 0;
 
-		if (!ret && node->role & ROLE_TUNER)
-			ret = herald_hold_lease(node, &err);
+		ret = MIN(ret, 0) ?: herald_announce(node, &err);
 		if (ret >= 0 && *earlier.message)
 			log_note("NATS answers again");
 		node_complain(node, ret, &err, &earlier);

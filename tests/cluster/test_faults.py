@@ -141,7 +141,9 @@ def test_a_standby_takes_over_and_the_deposed_tuner_publishes_nothing(doubled, f
     check_one_version(doubled, summary)
     wait_for(lambda: fault == "killed" or tuner.logged("no longer leads the cluster"))
     assert not tuner.logged("published version")
-    assert [name for name, node in doubled.nodes().items() if node["leader"]] == ["standby"]
+    wait_for(
+        lambda: [name for name, node in doubled.nodes().items() if node["leader"]] == ["standby"]
+    )
 
     # It has caught up with all that leading takes.
     doubled["standby"].stop()

@@ -1,5 +1,6 @@
 """Runs each fuzzer from seeds made here: briefly in `make test`, and at length in `make fuzz`."""
 
+import itertools
 import json
 import os
 import re
@@ -138,7 +139,37 @@ def frame_seeds():
     yield hello + frame(DATA, parcels[:9]) + frame(HEARTBEAT) + frame(DATA, parcels[9:])
 
 
+def round_seeds():
+    """The method, the parcel, the way to spoil it, and what with."""
+    fields = (
+        b'{"count": 3, "total": 1, "gain": 1e30, "classes": ["a"], "labels": ["A"], "rival": 2}'
+    )
+    for method, parcel_number in itertools.product(range(2), [*range(16), 30, 34, 38, 42, 46]):
+        for how, rest in enumerate((fields, bytes(48), bytes(8) + b"\x01")):
+            yield bytes([method, parcel_number, how]) + rest
+
+
+def update_seeds():
+    training = {"time": 1, "method": "m", "seed": 0, "examples": 2, "held_out": 0, "note": ""}
+    head = {"head": "h", "version": 1, "independent": False, "features": 2, "classes": ["a", "b"]}
+    head["training"] = training | {"accuracy": 0.5, "recall": 0.5}
+    zeros = bytes(8) + b"\x01" * 4
+    yield json.dumps({"update": head, "trial": True}).encode() + b"\n" + 6 * zeros
+
+    store = dict.fromkeys(("examples", "lacking", "photo_bytes", "seconds_per_photo", "speed"), 900)
+    numbers = ("classes", "features", "threads", "link_bytes_per_second", "round_trip")
+    job = {"head": "h", "planned": True, "publish": True, "force": False}
+    for value in (
+        store | {"stores": [store]} | dict.fromkeys(numbers, 2),
+        job | dict.fromkeys(("method", "compression", "slices", "seed", "memory"), 1),
+        {"heads": {"0" * 64: {"h": {"serving": 2, "versions": [{"version": 2}]}}}, "jobs": ["a"]},
+    ):
+        yield json.dumps(value).encode()
+
+
 SEEDS = {
+    "round": round_seeds,
+    "update": update_seeds,
     "stepper": steps_seeds,
     "learner": steps_seeds,
     "cargo": cargo_seeds,
