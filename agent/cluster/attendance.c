@@ -119,18 +119,18 @@ void attendance_close(struct cluster *cluster)
 }
 
 /* Saying that there is no RDMA here spares callers the wait for an answer over it. */
-static int find_public_endpoint(struct cluster *cluster, const struct endpoint *listening,
-				struct endpoint *public, struct error *err)
+static int choose_endpoint(struct cluster *cluster, const struct endpoint *listening,
+			   struct endpoint *announced, struct error *err)
 {
 	int ret = 0;
 
-	*public = *listening;
+	*announced = *listening;
 	if (endpoint_is_wildcard(listening))
-		ret = board_local_address(cluster->board, public, err);
-	endpoint_set_port(public, endpoint_port(listening));
-	public->transport = listening->transport;
-	if (public->transport == TRANSPORT_AUTO && sockets_check_rdma(&(struct error){ 0 }))
-	public->transport = TRANSPORT_TCP;
+		ret = board_local_address(cluster->board, announced, err);
+	endpoint_set_port(announced, endpoint_port(listening));
+	announced->transport = listening->transport;
+	if (announced->transport == TRANSPORT_AUTO && sockets_check_rdma(&(struct error){ 0 }))
+		announced->transport = TRANSPORT_TCP;
 	return ret;
 }
 
@@ -139,10 +139,10 @@ int cluster_announce(struct cluster *cluster, enum role role, const struct endpo
 {
 	const char *serial = cluster->credentials->self.serial;
 	struct attendance *attendance = cluster->attendance;
-	struct endpoint public;
+	struct endpoint announced;
 	int ret;
 
-	ret = check_standing(cluster, err) ?: find_public_endpoint(cluster, endpoint, &public, err);
+	ret = check_standing(cluster, err) ?: choose_endpoint(cluster, endpoint, &announced, err);
 	if (!ret && (attendance->role != (int)role || is_due(cluster, &attendance->lasting, 1)))
 		ret = renew(cluster, SHELF_LASTING, MEMBER_KEY,
 			    json_pack("{ss ss}", "serial", serial, "role", role_name(role)), err);
@@ -151,7 +151,7 @@ int cluster_announce(struct cluster *cluster, enum role role, const struct endpo
 	attendance->role = role;
 	return renew(cluster, SHELF_FLEETING, PRESENT_KEY,
 		     json_pack("{ss ss ss ss sO*}", "serial", serial, "role", role_name(role),
-			       "address", endpoint_text(&public), "transport",
-			       transport_name(public.transport), "report", report),
+			       "address", endpoint_text(&announced), "transport",
+			       transport_name(announced.transport), "report", report),
 		     err);
 }

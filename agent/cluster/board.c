@@ -139,8 +139,8 @@ static int ask(const struct place *place, const struct broker_request *request, 
 }
 
 /*
- * A lone server of NATS 2.9 crashes if a stream is read while another host is making it. A write finds no
- * taker until the stream is whole, so each connection first tries one that is bound to be refused.
+ * A lone server of NATS 2.9 crashes if a stream is read while another host is making it. A write
+ * finds no taker until the stream is whole, so each connection first tries one that must fail.
  */
 static int await_shelf(const struct place *place, struct error *err)
 {
@@ -216,8 +216,8 @@ static int fetch(const struct place *place, json_t **value, uint64_t *sequence, 
 
 /*
  * With a @sequence, only if the subject's message has that number. Three servers of NATS 2.9 check
- * that before they agree on the order of writes, so two rivals can both pass. Their identical IDs are
- * checked after, and stop the second.
+ * that before they agree on the order of writes, so two rivals can both pass. Their identical IDs
+ * are checked after, and stop the second.
  */
 static int store(const struct place *place, const char *text, uint64_t *sequence, struct error *err)
 {

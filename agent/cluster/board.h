@@ -24,14 +24,16 @@ enum shelf {
 
 struct board;
 
-/* A @patient one opens even while NATS is down. Both reconnect for ever, and make missing shelves. */
+/*
+ * A @patient one opens even while NATS is down. Both reconnect for ever, and make missing shelves.
+ */
 int board_open(struct board **board, const struct credentials *credentials, bool patient,
 	       struct error *err);
 void board_close(struct board *board);
 
 /*
- * Returns 1, or 0 with a NULL *@value and a *@revision of 0. @revision may be NULL. What is not JSON
- * reads as null. A key is words of A-Z, a-z, 0-9, '_' and '-', with dots between.
+ * Returns 1, or 0 with a NULL *@value and a *@revision of 0. @revision may be NULL. What is not
+ * JSON reads as null. A key is words of A-Z, a-z, 0-9, '_' and '-', with dots between.
  */
 int board_get(struct board *board, enum shelf shelf, const char *key, json_t **value,
 	      uint64_t *revision, struct error *err);
@@ -53,8 +55,8 @@ int board_list(struct board *board, enum shelf shelf, const char *prefix, struct
 void board_ring(struct board *board);
 
 /*
- * Wait for at most @seconds, until the board has been rung, or NATS has come back, since *@heard was
- * last updated here. It starts as 0. Returns whether either has happened.
+ * Wait for at most @seconds, until the board has been rung, or NATS has come back, since *@heard
+ * was last updated here. It starts as 0. Returns whether either has happened.
  */
 bool board_wait(struct board *board, uint64_t *heard, double seconds);
 

@@ -96,10 +96,10 @@ static int explain(const struct credentials *credentials, natsStatus status, str
 	const char *others = credentials->server_count > 1 ? " or the others" : "";
 
 	if (status == NATS_CONNECTION_AUTH_FAILED)
-		return error_set(
-			err, -EKEYREJECTED,
-			"NATS refuses %s: it was removed, or NATS was not reloaded since it was added",
-			credentials->self.name);
+		return error_set(err, -EKEYREJECTED,
+				 "NATS refuses %s: it was removed, "
+				 "or NATS was not reloaded since it was added",
+				 credentials->self.name);
 	if (status == NATS_SSL_ERROR && strstr(detail, "cert="))
 		return error_set(err, ERROR_NO_BOARD,
 				 "the NATS server at %s%s is another cluster's",

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* One program's place in a cluster: who the members are, and how to reach them. Any threads may share one. */
+/*
+ * One program's place in a cluster: who the members are, and how to reach them. Any threads may
+ * share one.
+ */
 #pragma once
 
 #include "cluster/board.h"
@@ -16,7 +19,7 @@ struct cluster {
 
 struct cluster_options {
 	const char *folder;
-	bool agent; /* it announces itself, and starts even while NATS is down; else it is a command */
+	bool agent; /* it announces itself, and starts while NATS is down; else a command */
 	bool module; /* follow the peers that ndpipe.ko holds, if it is loaded */
 	const struct word_list *peers; /* or NULL: each "NAME ADDRESS:PORT [TRANSPORT]" */
 };
@@ -28,8 +31,8 @@ int cluster_open(struct cluster **cluster, const struct cluster_options *options
 void cluster_close(struct cluster *cluster);
 
 /*
- * An agent calls this several times in each lease's time. It says that it runs as @role and listens at
- * @endpoint, where a wildcard stands for the address that it reaches NATS from.
+ * An agent calls this several times in each lease's time. It says that it runs as @role and listens
+ * at @endpoint, where a wildcard stands for the address that it reaches NATS from.
  */
 int cluster_announce(struct cluster *cluster, enum role role, const struct endpoint *endpoint,
 		     const json_t *report, struct error *err);
@@ -51,15 +54,15 @@ int cluster_list(struct cluster *cluster, enum role roles, struct member **membe
 void members_free(struct member *members, size_t count);
 
 /*
- * Reach a present member, by the address and transport that were set for it here or else by those that
- * it announced. It must have a certificate for @role. -EHOSTDOWN means that it is away.
+ * Reach a present member, by the address and transport that were set for it here or else by those
+ * that it announced. It must have a certificate for @role. -EHOSTDOWN means that it is away.
  */
 int cluster_dial(struct cluster *cluster, const char *name, enum role role, struct link **link,
 		 struct error *err);
 
 /*
- * Whether a caller is a member now: it is on the board under that very certificate, which has not been
- * revoked. Fails with -EKEYREVOKED if not, or with ERROR_NO_BOARD if there is no telling.
+ * Whether a caller is a member now: it is on the board under that very certificate, which has not
+ * been revoked. Fails with -EKEYREVOKED if not, or with ERROR_NO_BOARD if there is no telling.
  */
 int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err);
 

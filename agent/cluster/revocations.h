@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The serial numbers of the certificates that were removed. Only the holder of the cluster's own folder
- * signs the list, and it only grows, so the longest is the newest. Any threads may share one.
+ * The serial numbers of the certificates that were removed. Only the holder of the cluster's own
+ * folder signs the list, and it only grows, so the longest is the newest. Any threads may share
+ * one.
  */
 #pragma once
 
@@ -17,8 +18,8 @@ struct revocations *revocations_create(const struct credentials *credentials, st
 void revocations_free(struct revocations *revocations);
 
 /*
- * Read the board's list, if the board was rung or a lease has passed since the last time. A host that
- * knows a longer one puts that back, if it may.
+ * Read the board's list, if the board was rung or a lease has passed since the last time. A host
+ * that knows a longer one puts that back, if it may.
  */
 int revocations_refresh(struct revocations *revocations, struct error *err);
 

@@ -150,8 +150,9 @@ static int write_cluster(struct setup *setup, const struct word_list *servers, j
 	ret = ret ?: keypair_make_root(&setup->authority, "NDPipe authority", NULL, err);
 	ret = ret ?: nats_make_keypair(&nats, servers, err);
 	ret = ret ?: write_settings(folder, UNFINISHED_FILE, settings, err);
-	ret = ret ?:
-		    write_keypair(folder, &setup->authority, AUTHORITY_FILE, AUTHORITY_KEY_FILE, err);
+	if (!ret)
+		ret = write_keypair(folder, &setup->authority, AUTHORITY_FILE, AUTHORITY_KEY_FILE,
+				    err);
 	ret = ret ?: write_keypair(folder, &nats, NATS_CERTIFICATE_FILE, NATS_KEY_FILE, err);
 	ret = ret ?: enrol(setup, folder, AUTHORITY_NAME, ROLE_ADMIN, err);
 	ret = ret ?: nats_write_users(folder, setup->hosts, err);

@@ -44,6 +44,7 @@ struct page {
 
 static int page_open(struct page *page, struct error *err)
 {
+	*page = (struct page){ 0 };
 	page->stream = open_memstream(&page->text, &page->size);
 	return page->stream ? 0 : error_memory(err);
 }
@@ -79,7 +80,7 @@ const char *nats_file_stem(size_t index, size_t count)
 {
 	static const char *const stems[] = { "nats-server-1", "nats-server-2", "nats-server-3" };
 
-	return count == 1 ? "nats-server" : stems[index];
+	return count == 1 ? "nats-server" : stems[index % ARRAY_SIZE(stems)];
 }
 
 static void print_path(FILE *out, const char *key, const char *folder, const char *name,

@@ -17,11 +17,11 @@ int hello_check(const struct hello *theirs, struct error *err)
 		return error_malformed(err, "the first frame is no hello");
 	if (theirs->oldest <= our_hello.newest && theirs->newest >= our_hello.oldest)
 		return 0;
-	return error_set(
-		err, -EPROTONOSUPPORT,
-		"it speaks versions %u to %u of the link protocol, and this host %u to %u: upgrade %s",
-		theirs->oldest, theirs->newest, our_hello.oldest, our_hello.newest,
-		theirs->oldest > our_hello.newest ? "this host" : "it");
+	return error_set(err, -EPROTONOSUPPORT,
+			 "it speaks versions %u to %u of the link protocol, "
+			 "and this host %u to %u: upgrade %s",
+			 theirs->oldest, theirs->newest, our_hello.oldest, our_hello.newest,
+			 theirs->oldest > our_hello.newest ? "this host" : "it");
 }
 
 /* These two move bytes out of @input until there are @size, and return whether there are. */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a link carries within TLS: a hello, and then heartbeats and frames of data. The bodies of the
- * latter join up into a run of parcels. The parsers start zeroed, and take bytes in any portions.
+ * What a link carries within TLS: a hello, and then heartbeats and frames of data. The bodies of
+ * the latter join up into a run of parcels. The parsers start zeroed, and take bytes in any
+ * portions.
  */
 #pragma once
 

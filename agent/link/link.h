@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A link carries parcels between two hosts of one cluster, over TLS 1.3 with a certificate on each
- * side. It sends heartbeats by itself, and fails once the peer has been silent for the lease's time.
- * One thread may send while another receives. Messages of errors do not name the peer.
+ * side. It sends heartbeats by itself, and fails once the peer has been silent for the lease's
+ * time. One thread may send while another receives. Messages of errors do not name the peer.
  */
 #pragma once
 
@@ -44,8 +44,8 @@ int link_receive(struct link *link, struct parcel *parcel, size_t most, struct e
 struct switchboard;
 
 /*
- * Each caller that shows a certificate of the cluster gets a thread, which calls this and then closes
- * the link. Others are turned away with a warning in the log.
+ * Each caller that shows a certificate of the cluster gets a thread, which calls this and then
+ * closes the link. Others are turned away with a warning in the log.
  */
 typedef void link_handler(void *context, struct link *link);
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The inside of a link. Once the handshake is over, a thread of its own, the pump, does all the work on
- * the wire. Each of the two queues is a buffer that one side fills and the other swaps for an empty one.
+ * The inside of a link. Once the handshake is over, a thread of its own, the pump, does all the
+ * work on the wire. Each of the two queues is a buffer that one side fills and the other swaps for
+ * an empty one.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The value travels as text, since two versions of a JSON library may print a number differently. */
+/* A value travels as text, since two versions of Jansson may print a number differently. */
 #include "link/seal.h"
 
 #include <openssl/err.h>

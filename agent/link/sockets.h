@@ -33,8 +33,9 @@ int sockets_listen(const struct socket_operations *sockets, const struct endpoin
 		   struct error *err);
 
 /*
- * Lets one thread wait for sockets, for a deadline, and for any other thread to wake it. The deadline
- * is a timerfd, because in librdmacm 44 a timed rpoll() after one that expired spins for ever.
+ * Lets one thread wait for sockets, for a deadline, and for any other thread to wake it. The
+ * deadline is a timerfd, because in librdmacm 44 a timed rpoll() after one that expired spins for
+ * ever.
  */
 struct waiter {
 	int wake, timer;

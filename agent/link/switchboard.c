@@ -7,8 +7,8 @@
 #include "link/pump.h"
 
 /*
- * Callers that have yet to show a certificate. Further ones wait in the kernel, but the oldest loses
- * its place after a part of a lease, so that idle connections cannot lock the members out.
+ * Callers that have yet to show a certificate. Further ones wait in the kernel, but the oldest
+ * loses its place after a part of a lease, so that idle connections cannot lock the members out.
  */
 #define STRANGER_LIMIT 64
 #define STRANGER_GRACE 0.1

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* One TLS connection over either kind of socket. It is for one thread at a time, but where noted. */
+/*
+ * One TLS connection over either kind of socket. It is for one thread at a time, but where noted.
+ */
 #pragma once
 
 #include <stdatomic.h>

@@ -2,8 +2,9 @@
 /*
  * member FOLDER agent|command [PEER...]
  *
- * Puts a cluster's functions in a test's hands. Each line of input is a JSON object whose "do" names an
- * action, and is answered by a line with a "code" and either "result" or "error". So is the opening.
+ * Puts a cluster's functions in a test's hands. Each line of input is a JSON object whose "do"
+ * names an action, and is answered by a line with a "code" and either "result" or "error". So is
+ * the opening.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -110,8 +111,9 @@ static int start_listening(struct error *err)
 {
 	int ret = endpoint_parse(&listening, text("address"), err);
 
-	ret = ret ?:
-		    switchboard_open(&switchboard, cluster->credentials, &listening, echo, NULL, err);
+	if (!ret)
+		ret = switchboard_open(&switchboard, cluster->credentials, &listening, echo, NULL,
+				       err);
 	result = json_integer(endpoint_port(&listening));
 	return ret;
 }
