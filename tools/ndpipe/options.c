@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "image/picture.h"
 #include "label/device.h"
 #include "link/credentials.h"
@@ -169,7 +170,7 @@ int options_check_across(const struct options *options, const char *kept, struct
 {
 	const struct {
 		const char *name;
-		bool given;
+		bool given, refused; /* the latter if it is not one that every command takes */
 	} local[] = {
 		{ "--state", options->state },
 		{ "--model", options->model },
@@ -177,19 +178,22 @@ int options_check_across(const struct options *options, const char *kept, struct
 		{ "--threads", options->threads },
 		{ "--device", strcmp(options->device, "auto") != 0 },
 		{ "--precision", options->precision != PRECISION_DEFAULT },
-		{ "--exclude", options->filter.excluded.count },
-		{ "--include", options->filter.included.count },
-		{ "--retry", options->retry },
-		{ "--max-file-size", options->max_file_size != DEFAULT_FILE_SIZE_LIMIT },
-		{ "--max-pixels", options->max_pixels != DEFAULT_PIXEL_LIMIT },
-		{ "--max-seconds", options->max_seconds != DECODE_SECONDS_LIMIT },
+		{ "--exclude", options->filter.excluded.count, true },
+		{ "--include", options->filter.included.count, true },
+		{ "--retry", options->retry, true },
+		{ "--max-file-size", options->max_file_size != DEFAULT_FILE_SIZE_LIMIT, true },
+		{ "--max-pixels", options->max_pixels != DEFAULT_PIXEL_LIMIT, true },
+		{ "--max-seconds", options->max_seconds != DECODE_SECONDS_LIMIT, true },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(local); i++)
-		if (local[i].given && !strstr(kept, local[i].name))
-			return error_set(
-				err, -EINVAL,
-				"%s does not go with --cluster: each agent has its own settings",
-				local[i].name);
+	for (size_t i = 0; i < ARRAY_SIZE(local); i++) {
+		if (!local[i].given || strstr(kept, local[i].name))
+			continue;
+		error_format(err, "%s does not go with --cluster: each agent has its own settings",
+			     local[i].name);
+		if (local[i].refused)
+			return -EINVAL;
+		log_warning("%s, so it is ignored", err->message);
+	}
 	return 0;
 }

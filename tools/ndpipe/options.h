@@ -73,5 +73,5 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		  struct error *err);
 void options_release(struct options *options);
 
-/* With --cluster, refuse what each agent sets for itself, but for the options that @kept names. */
+/* With --cluster, refuse or warn of what each agent sets for itself, but for the options that @kept names. */
 int options_check_across(const struct options *options, const char *kept, struct error *err);
