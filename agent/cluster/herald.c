@@ -161,7 +161,7 @@ static int try_lease(struct cluster_node *node, struct error *err)
 /* While NATS is down nobody else can take the lease, nor can the holder publish; so it carries on. */
 int herald_hold_lease(struct cluster_node *node, struct error *err)
 {
-	int ret = try_lease(node, err);
+	int ret = node->role & ROLE_TUNER ? try_lease(node, err) : 0;
 
 	if (ret == -ESTALE) /* to a rival, or to our own other thread */
 		ret = try_lease(node, err);
@@ -176,6 +176,27 @@ int herald_hold_lease(struct cluster_node *node, struct error *err)
 	return ret;
 }
 
+static void give_up_lease(struct cluster_node *node)
+{
+	struct error ignored;
+
+	if (!atomic_exchange(&node->has_lease, false))
+		return;
+	round_interrupt(node);
+	if (try_lease(node, &ignored) > 0)
+		board_erase(node->cluster->board, SHELF_FLEETING, LEASE_KEY, &ignored);
+}
+
+static void follow_role(struct cluster_node *node)
+{
+	enum role role = (peers_own_role(node->cluster->peers) & node->allowed) ?: node->allowed;
+
+	if (atomic_exchange(&node->role, role) != role)
+		log_note("%s now has the role %s", node_name(node), role_name(role));
+	if (!(role & ROLE_TUNER))
+		give_up_lease(node);
+}
+
 void *herald_run(void *argument)
 {
 	struct cluster_node *node = argument;
@@ -185,8 +206,10 @@ void *herald_run(void *argument)
 
 	while (!node_stopped(node)) {
 		double next = clock_seconds() + node_lease(node) / BEATS_PER_LEASE;
-		int ret = node->role & ROLE_TUNER ? herald_hold_lease(node, &err) : 0;
+		int ret;
 
+		follow_role(node);
+		ret = herald_hold_lease(node, &err);
 		ret = MIN(ret, 0) ?: herald_announce(node, &err);
 		if (ret >= 0 && *earlier.message)
 			log_note("NATS answers again");
@@ -198,7 +221,6 @@ void *herald_run(void *argument)
 				break;
 	}
 
-	if (node->has_lease && try_lease(node, &err) > 0)
-		board_erase(board, SHELF_FLEETING, LEASE_KEY, &err);
+	give_up_lease(node);
 	return NULL;
 }

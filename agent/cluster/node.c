@@ -157,6 +157,7 @@ static int choose_role(struct cluster_node *node, enum role wanted, struct error
 			credentials->folder, role_name(allowed), role_name(wanted ?: ROLE_STORE));
 	if (node->role & ROLE_STORE && !node->host->has_library)
 		return error_set(err, -EINVAL, "a store needs a library to watch: give --library");
+	node->allowed = node->role;
 	return 0;
 }
 
@@ -199,7 +200,7 @@ static int start(struct cluster_node *node, const struct node_options *options, 
 	ret = ret ?: listen_for_calls(node, options->listen, err);
 	ret = ret ?: thread_start(&node->herald, "herald", herald_run, node, err);
 	ret = ret ?: thread_start(&node->follower, "follower", follower_run, node, err);
-	if (!ret && node->role & ROLE_TUNER)
+	if (!ret && node->allowed & ROLE_TUNER)
 		ret = thread_start(&node->tuner, "tuner", tuner_run, node, err);
 	return ret;
 }

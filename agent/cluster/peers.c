@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "link/credentials.h"
@@ -122,4 +123,25 @@ int peers_find(const struct peers *peers, const char *name, struct endpoint *end
 		endpoint->transport = peers->list[i].transport;
 	}
 	return ret;
+}
+
+static int read_role(void *role, const struct control_message *node)
+{
+	*(int *)role = (int)node->numbers[NDPIPE_A_ROLE];
+	return 0;
+}
+
+int peers_own_role(const struct peers *peers)
+{
+	struct control_message request = { .command = NDPIPE_CMD_GET_NODE };
+	struct control *control;
+	struct error ignored;
+	int role = 0;
+
+	/* Asking for a family that is not there would have the kernel run modprobe each time. */
+	if (!peers->module || access(NDPIPE_DEVICE_PATH, F_OK) || control_open(&control, &ignored))
+		return 0;
+	control_request(control, &request, read_role, &role, &ignored);
+	control_close(control);
+	return role;
 }

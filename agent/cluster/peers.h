@@ -20,3 +20,6 @@ void peers_close(struct peers *peers);
 /* Returns 1 and what is set for @name at this moment, or 0 with @endpoint untouched. */
 int peers_find(const struct peers *peers, const char *name, struct endpoint *endpoint,
 	       struct error *err);
+
+/* The role that "ndpctl set" has given this node, as an enum role; or 0. */
+int peers_own_role(const struct peers *peers);

@@ -10,7 +10,8 @@
 struct cluster_node {
 	struct node_host *host;
 	struct cluster *cluster;
-	enum role role;
+	_Atomic enum role role;
+	enum role allowed; /* by its certificate and its settings; the module may narrow it */
 	struct endpoint endpoint;
 	struct switchboard *switchboard;
 	struct ledger ledger;

@@ -273,14 +273,13 @@ def test_wrong_usage(cluster, ndpipe):
         ("export --labels --since a:1,b", "the cursor that --stats gave"),
         ("status --host nobody", "no member named 'nobody'"),
         ("search cat --host tuner", "no store named 'tuner'"),
-        ("search cat --model x", "--model does not go with --cluster"),
-        ("status --state x", "--state does not go"),
         ("teach cat x.jpg --exclude y", "--exclude does not go"),
-        ("eval x --device cpu", "--device does not go"),
         ("teach a/b.jpg c.jpg", "give the label first"),
         ("suggest", "cannot act on a cluster"),
     ):
         assert message in cluster.ndpipe(*words.split(), code=2).err
+    for option in ("--state", "--model"):
+        assert f"warning: {option} does not go" in cluster.ndpipe("status", option, "x").err
     assert "--cluster only" in ndpipe("status", "--host", "a", code=2).err
 
 

@@ -48,7 +48,7 @@ def doubled(tmp_path, tiny):
 def begin_round(cluster, method="features"):
     """Returns once store b has extracted some of its examples, and not all."""
     process = cluster.ndpipe.start("train", "--method", method, "--slices", EACH)
-    assert 0 < wait_for(lambda: (left := cluster["b"].ndpipe.status()["stale"]) < EACH and left)
+    wait_for(lambda: 0 < cluster["b"].ndpipe.status()["stale"] < EACH)
     return process
 
 

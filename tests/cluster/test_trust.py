@@ -1,4 +1,4 @@
-"""What running agents give to peers that have no right to it, and take from peers that misbehave."""
+"""What agents give to peers that have no right to it, and take from peers that misbehave."""
 
 import json
 import socket
@@ -64,10 +64,10 @@ def cluster(tmp_path_factory, tiny):
 
 def answer_to(cluster, folder, request, host="a", **options):
     """None if the link is closed without a word."""
-    with suppress(ssl.SSLError, ConnectionError):
-        with Peer.dial(folder, port_of(cluster, host), **options) as peer:
-            peer.send(request)
-            return (peer.receive() or [None])[0]
+    port = port_of(cluster, host)
+    with suppress(ssl.SSLError, ConnectionError), Peer.dial(folder, port, **options) as peer:
+        peer.send(request)
+        return (peer.receive() or [None])[0]
     return None
 
 

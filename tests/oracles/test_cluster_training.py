@@ -1,4 +1,4 @@
-"""Real photos' features on a tuner and three stores, with bytes counted at the tuner's interface."""
+"""Real photos' features on a tuner and three stores, with bytes counted at the interface."""
 
 from contextlib import contextmanager
 from pathlib import Path

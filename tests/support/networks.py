@@ -40,9 +40,8 @@ class Network:
 
     def __init__(self):
         self.hub = Namespace((), "--map-root-user")
-        self.hub.run(
-            f"ip link add br0 type bridge; ip addr add {self.address}/24 dev br0; ip link set br0 up"
-        )
+        self.hub.run("ip link add br0 up type bridge")
+        self.hub.run(f"ip addr add {self.address}/24 dev br0")
         self.hosts = {}
 
     def add(self, name):

@@ -112,7 +112,7 @@ def test_in_two_guests(case, series, tmp_path, figure):
     guests = [Guest(series, tmp_path / side) for side in sides]
     nats = Nats(tmp_path / "cluster", lease=10, host="10.77.0.1")
     for side, guest in zip(sides, guests, strict=True):
-        shutil.copytree(nats.add(side, side), guest.shared / "credentials")
+        shutil.copytree(nats.add(side, side.replace("store", "both")), guest.shared / "credentials")
     (guests[0].shared / "nats").write_text(str(nats.folder / "nats-server.conf"))
     for index, name in enumerate(("cats", "dogs")):
         write_library(guests[1].shared / "photos" / name, 6, first=6 * index)

@@ -73,7 +73,8 @@ def start_agent(undo, side):
     m.run("chown", "-R", "nobody", "/mnt/credentials")
     if side == "store":
         shutil.copytree(m.SHARED / "photos", LIBRARY)
-    return Agent(undo, "--cluster", "/mnt/credentials", "--role", side, "--no-auto-train")
+    m.ndpctl("set", "--role", side)
+    return Agent(undo, "--cluster", "/mnt/credentials", "--no-auto-train")
 
 
 def ask_cluster(*words):
@@ -91,6 +92,10 @@ def train():
 
 def transports_of_status():
     return {node["name"]: node["transport"] for node in ask_cluster("status")["nodes"]}
+
+
+def roles_of_status():
+    return {node["name"]: node["role"] for node in ask_cluster("status")["nodes"]}
 
 
 def a_round_over_rdma(undo, side):
@@ -124,6 +129,9 @@ def a_round_over_rdma(undo, side):
     meet()
     if side == "store":
         assert [row["version"] for row in agent.ask("model", "history")] == [1, 2, 3]
+        assert roles_of_status()["store"] == "store"
+        m.ndpctl("set", "--role", "both")
+        m.wait_for(lambda: roles_of_status()["store"] == "both", "the new role")
         agent.stop()
     meet()
 
