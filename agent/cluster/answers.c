@@ -40,11 +40,6 @@ void counts_add(struct label_counts *counts, const json_t *result)
 			fields_count(json_object_get(result, "counts"), counters[i].name);
 }
 
-int call_return(struct call *call, json_t *fields, struct error *err)
-{
-	return json_object_update_new(call->result.fields, fields) ? error_memory(err) : 0;
-}
-
 int call_return_counts(struct call *call, struct error *err)
 {
 	json_t *counts = json_object();

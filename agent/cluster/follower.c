@@ -169,7 +169,28 @@ int follower_obey(struct cluster_node *node, struct error *err)
 	return ret;
 }
 
-static int catch_up(struct cluster_node *node, bool read_board, struct error *err)
+/* What the last look had caught up with. Keeping a new ledger changes the catalog too. */
+struct bookmark {
+	int64_t cursor, backbone;
+};
+
+static int follow_catalog(struct cluster_node *node, struct site *site, struct bookmark *mark,
+			  struct error *err)
+{
+	struct bookmark now = { .backbone = site_backbone(site)->id };
+	int ret = photos_cursor(site->catalog, &now.cursor, err);
+
+	if (ret || (now.cursor == mark->cursor && now.backbone == mark->backbone))
+		return ret;
+	ret = follower_follow_heads(node, site, err);
+	ret = herald_update_report(node, site, err) ?: ret;
+	if (!ret)
+		*mark = now;
+	return ret;
+}
+
+static int catch_up(struct cluster_node *node, struct bookmark *mark, bool read_board,
+		    struct error *err)
 {
 	struct site *site;
 	int ret = read_board ? follower_obey(node, err) : 0;
@@ -179,8 +200,7 @@ static int catch_up(struct cluster_node *node, bool read_board, struct error *er
 		return opened;
 	if (read_board && ret != ERROR_NO_BOARD)
 		ret = ledger_follow(&node->ledger, site->catalog, err) ?: ret;
-	ret = follower_follow_heads(node, site, err) ?: ret;
-	ret = herald_update_report(node, site, err) ?: ret;
+	ret = follow_catalog(node, site, mark, err) ?: ret;
 	node->host->close_site(site);
 	return ret;
 }
@@ -190,12 +210,13 @@ void *follower_run(void *argument)
 {
 	struct cluster_node *node = argument;
 	struct error err, earlier = { "" };
+	struct bookmark mark = { 0 };
 	uint64_t heard = 0;
 	double next_read = 0;
 
 	while (!node_stopped(node)) {
 		bool read_board = clock_seconds() >= next_read;
-		int ret = catch_up(node, read_board, &err);
+		int ret = catch_up(node, &mark, read_board, &err);
 
 		if (read_board && !ret)
 			next_read = clock_seconds() + node_lease(node);

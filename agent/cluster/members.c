@@ -7,15 +7,11 @@
 #include "cluster/attendance.h"
 #include "cluster/revocations.h"
 
-static const char *text_of(const json_t *entry, const char *field)
-{
-	return json_string_value(json_object_get(entry, field)) ?: "";
-}
-
 static bool read_role(struct cluster *cluster, const json_t *entry, struct member *member)
 {
-	member->role = role_from_name(text_of(entry, "role")) & ROLE_BOTH;
-	return member->role && !revocations_have(cluster->revocations, text_of(entry, "serial"));
+	member->role = role_from_name(fields_text(entry, "role")) & ROLE_BOTH;
+	return member->role &&
+		!revocations_have(cluster->revocations, fields_text(entry, "serial"));
 }
 
 /* Returns whether it is present, and then the caller releases its report. */
@@ -26,8 +22,8 @@ static int read_presence(struct cluster *cluster, struct member *member, struct 
 			    &entry, NULL, err);
 
 	member->present = ret > 0 && read_role(cluster, entry, member) &&
-		!endpoint_parse_numeric(&member->endpoint, text_of(entry, "address"), err) &&
-		transport_from_name(&member->endpoint.transport, text_of(entry, "transport"));
+		!endpoint_parse_numeric(&member->endpoint, fields_text(entry, "address"), err) &&
+		transport_from_name(&member->endpoint.transport, fields_text(entry, "transport"));
 	report = json_object_get(entry, "report");
 	if (member->present)
 		member->report = json_is_object(report) ? json_incref(report) : json_object();
@@ -150,7 +146,7 @@ static int is_on_board(struct cluster *cluster, const char *kind, const struct i
 			    NULL, err);
 
 	if (ret > 0)
-		ret = !strcmp(text_of(entry, "serial"), host->serial);
+		ret = !strcmp(fields_text(entry, "serial"), host->serial);
 	json_decref(entry);
 	return ret;
 }

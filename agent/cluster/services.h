@@ -73,7 +73,10 @@ static inline struct cargo call_cargo(const struct call *call)
 }
 
 /* Add @fields, which this takes over, to the result. */
-int call_return(struct call *call, json_t *fields, struct error *err);
+static inline int call_return(struct call *call, json_t *fields, struct error *err)
+{
+	return parcel_add(&call->result, fields, err);
+}
 
 /* Return the counts of the site's labelling. */
 int call_return_counts(struct call *call, struct error *err);

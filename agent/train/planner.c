@@ -12,18 +12,20 @@
 #include "engine/matrix.h"
 #include "train/stepper.h"
 
-#define FACTOR_SLOWNESS 4.0
-#define SOLVE_SLOWNESS 5.0
+#define FACTOR_SLOWNESS 13.0
+#define SOLVE_SLOWNESS 11.0
+#define STEP_SLOWNESS 2.4 /* of a minibatch's thin products, on threads that have just woken */
 #define VALUE_OPERATIONS 250.0 /* to allocate, convert, pack and encrypt one number */
 #define RIDGE_TRIES 3.3
 #define LOGISTIC_TRIES 3.3
 #define DESCENT_STEPS 8.0
 
-#define FEATURE_BYTES 1.6
+#define FEATURE_BYTES 1.4
 #define WEIGHT_BYTES 1.5
 #define PROTOTYPE_BYTES 0.7
 #define HEADER_SHARE 1.05
 #define SMALL_QUESTIONS 25
+#define CLOSING_SECONDS 0.1 /* for the board, and for commits */
 #define DECODED_BYTES_PER_SECOND 1e8 /* by one thread */
 #define NETWORK_EFFICIENCY 0.85
 
@@ -137,11 +139,13 @@ static struct forecast predict_gradients(const struct plan_facts *facts, const s
 	double each =
 		steps * (double)(cost.up + cost.down) + (double)(cost.set_up_up + cost.set_up_down);
 	double bytes = sizes->stores * each + assessment_bytes(sizes);
-	double stores = sizes->extraction + steps * cost.store_work / sizes->slowest +
-		(double)cost.visits / sizes->examples * sizes->heaviest *
-			(4 * sizes->weights + 40 * sizes->width);
+	double visiting = (double)cost.visits / sizes->examples * sizes->heaviest *
+		(4 * sizes->weights + 40 * sizes->width);
+	double stores = sizes->extraction +
+		STEP_SLOWNESS * (visiting + steps * cost.store_work / sizes->slowest);
 	double stepping = steps * (cost.tuner_work + sizes->stores * cost.hearing_work);
-	double tuner = link_seconds(facts, bytes) + stepping * facts->threads / facts->speed +
+	double tuner = link_seconds(facts, bytes) +
+		STEP_SLOWNESS * stepping * facts->threads / facts->speed +
 		steps * facts->round_trip;
 
 	return (struct forecast){ bytes, stores + tuner, stores, tuner };
@@ -168,7 +172,7 @@ struct forecast planner_predict(const struct plan_facts *facts, enum method meth
 	double closing = link_seconds(facts, update) + SMALL_QUESTIONS * facts->round_trip;
 
 	forecast.bytes += update;
-	forecast.seconds += closing;
+	forecast.seconds += closing + CLOSING_SECONDS;
 	forecast.tuner_seconds += closing;
 	return forecast;
 }

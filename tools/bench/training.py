@@ -79,6 +79,10 @@ def run(work: Path, report: Report) -> None:
     report.figure("ndpipe train", seconds, "s", f"{accuracy:.2%} right")
     report.at_least("training speed", peer / seconds, "x Adam", 3)
     report.at_least("accuracy above Adam's", 100 * (accuracy - theirs[0][1]), "points", 0)
+    for method in ("statistics", "gradients"):
+        seconds = ndpipe(state, "train", "--force", "--method", method).seconds
+        accuracy = json.loads(ndpipe(state, "eval", "--csv", tests).output)["accuracy"]
+        report.figure(f"--method {method}, with relabelling", seconds, "s", f"{accuracy:.2%} right")
 
 
 def search(state: Path, word: str) -> Run:
