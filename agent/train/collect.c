@@ -13,9 +13,8 @@
 
 #define PHOTO_LIMIT (1024 * MIB)
 
-/* Fewer examples are all summed again by fold; and a sum of fewer than a slice is slow. */
-#define WORTH_SUMMING 1000
-#define FEWEST_SUMMED 256
+/* A sum of fewer examples spends most of its time on adding up its result. */
+#define FEWEST_SUMMED 2048
 
 struct collection {
 	struct schooling *schooling;
@@ -170,7 +169,7 @@ static int collect_features(struct collection *collection)
 	collection->rows = malloc(size);
 	if (!collection->rows)
 		return error_memory(schooling->err);
-	if (slices > 1 && schooling->count > WORTH_SUMMING)
+	if (slices > 1 && schooling->count > FEWEST_SUMMED)
 		ret = sums_init(&schooling->sums, examples_width(examples),
 				examples->head.class_count, schooling->err);
 	if (ret)

@@ -139,6 +139,8 @@ static struct forecast predict_gradients(const struct plan_facts *facts, const s
 	double each =
 		steps * (double)(cost.up + cost.down) + (double)(cost.set_up_up + cost.set_up_down);
 	double bytes = sizes->stores * each + assessment_bytes(sizes);
+	/* Answers come up the link while the later stores' messages are still going down. */
+	double overlap = (sizes->stores - 1) * steps * (double)MIN(cost.up, cost.down);
 	double visiting = (double)cost.visits / sizes->examples * sizes->heaviest *
 		(4 * sizes->weights + 40 * sizes->width);
 	double stores = sizes->extraction +

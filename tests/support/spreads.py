@@ -20,7 +20,7 @@ def teach_features(ndpipe, first, features, labels, *options):
     """Photos that are numbered from `first`. Those whose label is None stay untaught."""
     world = World(ndpipe)
     world.count = first
-    rows = [row for row in zip(world.store(features), labels, strict=True) if row[1]]
+    rows = [row for row in zip(world.store(features), labels, strict=True) if row[1] is not None]
     if rows:
         ndpipe("teach", "--csv", world.table(rows), *options)
 

@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "relabel": training.run_million,
     "cluster": cluster.run,
     "bytes": cluster.run_bytes,
+    "pipelining": cluster.run_pipelining,
     "planner": cluster.run_planner,
 }
 

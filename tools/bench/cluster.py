@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .common import BUILD, MODEL, Report, make_copies, photo_sets, require
+from .training import EXAMPLES, generate
 
 sys.path.append(str(BUILD.parent / "tests"))
 from support.clusters import Cluster
@@ -25,7 +26,7 @@ from support.programs import Ndpipe
 from support.spreads import deal_unevenly
 
 TIMED_PHOTOS, COUNTED_PHOTOS = 402, 2004
-SLOW_LINK = 100
+SLOW_LINK, PIPELINED_LINK = 100, 500
 LINKS = (None, 100, 10)
 METHODS = ("features", "statistics", "gradients")
 
@@ -164,12 +165,19 @@ def compare_plans(
             ratio = seconds[chosen] / min(seconds.values())
             report.at_most(f"{name} {speed}, {chosen} over the best", ratio, "x", 1.1)
 
-        cluster.network.throttle("tuner", SLOW_LINK)
-        for options in ((), ("--slices", 1)):
-            command = ("train", "--force", "--method", "features", *options)
-            median = statistics.median(measure(cluster, *command).seconds for _ in range(3))
-            how = "in one slice" if options else "pipelined"
-            report.figure(f"{name} at {SLOW_LINK} Mbit/s, features {how}", median, "s")
+
+def run_pipelining(work: Path, report: Report) -> None:
+    """Where the link and the tuner's sums take about as long, with the features already there."""
+    features, classes = generate()
+    with quiet_cluster(work) as cluster:
+        deal_unevenly(cluster.stores, features[:EXAMPLES], classes[:EXAMPLES].astype(str))
+        cluster.start().network.throttle("tuner", PIPELINED_LINK)
+        command = ("train", "--force", "--method", "features")
+        ways = {"pipelined": (), "in one slice": ("--slices", 1)}
+        runs = [{how: measure(cluster, *command, *ways[how]) for how in ways} for _ in range(3)]
+    for how in ways:
+        median = statistics.median(run[how].seconds for run in runs)
+        report.figure(f"{EXAMPLES:,} examples at {PIPELINED_LINK} Mbit/s, {how}", median, "s")
 
 
 def run_planner(work: Path, report: Report) -> None:
