@@ -146,7 +146,7 @@ static struct forecast predict_gradients(const struct plan_facts *facts, const s
 	double stores = sizes->extraction +
 		STEP_SLOWNESS * (visiting + steps * cost.store_work / sizes->slowest);
 	double stepping = steps * (cost.tuner_work + sizes->stores * cost.hearing_work);
-	double tuner = link_seconds(facts, bytes) +
+	double tuner = link_seconds(facts, bytes - overlap) +
 		STEP_SLOWNESS * stepping * facts->threads / facts->speed +
 		steps * facts->round_trip;
 

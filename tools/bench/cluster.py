@@ -26,7 +26,7 @@ from support.programs import Ndpipe
 from support.spreads import deal_unevenly
 
 TIMED_PHOTOS, COUNTED_PHOTOS = 402, 2004
-SLOW_LINK, PIPELINED_LINK = 100, 500
+SLOW_LINK, PIPELINED_LINK = 100, 200
 LINKS = (None, 100, 10)
 METHODS = ("features", "statistics", "gradients")
 
