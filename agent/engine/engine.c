@@ -6,6 +6,7 @@
 
 #include "base/pages.h"
 #include "engine/backend.h"
+#include "engine/demand.h"
 
 static const struct backend *const backends[] = {
 	[ENGINE_CPU] = &cpu_backend,
@@ -54,7 +55,8 @@ int engine_create(struct engine **result, enum engine_kind kind, const struct gr
 		return error_memory(err);
 	engine->backend = backends[kind];
 	ret = plan_make(&engine->plan, graph, range, engine->backend->fuses, err) ?:
-		prepare_steps(engine, err);
+		demand_mark(&engine->plan, graph, range, err);
+	ret = ret ?: prepare_steps(engine, err);
 	if (ret) {
 		engine_destroy(engine);
 		return ret;
@@ -108,15 +110,18 @@ void runner_destroy(struct runner *runner)
 	free(runner);
 }
 
-static int run_step(struct runner *runner, int index, struct error *err)
+static int run_step(struct runner *runner, int index, bool whole, struct error *err)
 {
 	const struct engine *engine = runner->engine;
 	const struct step *step = &engine->plan.steps[index];
 	struct operands operands = {
 		.out = (float *)(runner->memory + step->out),
 		.scratch = runner->memory + engine->plan.memory_size,
+		.first_only = step->first_only && !whole,
 	};
 
+	if (step->pool && !whole)
+		operands.pooled = (float *)(runner->memory + step->pool->out);
 	for (int i = 0; i < NODE_INPUTS; i++)
 		operands.in[i] = (const float *)(runner->memory + step->in[i]);
 	return engine->backend->run(engine->kernels[index], step, &operands, err);
@@ -131,7 +136,7 @@ void runner_load(struct runner *runner, const float *in)
 int runner_step(struct runner *runner, int index, const float **out, struct error *err)
 {
 	*out = (const float *)(runner->memory + runner->engine->plan.steps[index].out);
-	return run_step(runner, index, err);
+	return run_step(runner, index, true, err);
 }
 
 int runner_run(struct runner *runner, float *out, const float *in, size_t count, struct error *err)
@@ -141,10 +146,11 @@ int runner_run(struct runner *runner, float *out, const float *in, size_t count,
 	for (; count--; in += engine->in_count, out += engine->out_count) {
 		runner_load(runner, in);
 		for (int i = 0; i < engine->plan.step_count; i++) {
-			int ret = run_step(runner, i, err);
+			int ret = run_step(runner, i, false, err);
 
-			if (ret)
+			if (ret < 0)
 				return ret;
+			i += ret;
 		}
 		memcpy(out, runner->memory + engine->plan.out, engine->out_count * sizeof(*out));
 	}

@@ -18,6 +18,10 @@ struct step {
 	bool accumulates; /* adds its result to what its output's place already holds */
 	const struct node *activation; /* or NULL */
 
+	/* From demand_mark(). */
+	bool first_only; /* nothing reads past the first position of its output */
+	const struct step *pool; /* the next step, if only that max pool reads its output */
+
 	size_t in[NODE_INPUTS], out; /* offsets in bytes */
 };
 

@@ -26,17 +26,19 @@ MEAN = np.array([0.485, 0.456, 0.406], dtype=np.float32)
 DEVIATION = np.array([0.229, 0.224, 0.225], dtype=np.float32)
 
 
-def torch_model() -> Any:
+def torch_model(name: str = MODEL) -> Any:
+    import timm
     import transformers
 
-    return transformers.AutoModelForImageClassification.from_pretrained(MODEL).eval()
+    if name.startswith("timm/"):
+        return timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
+    return transformers.AutoModelForImageClassification.from_pretrained(name).eval()
 
 
-def export_onnx(path: Path) -> None:
+def export_onnx(name: str, path: Path) -> None:
     import torch
 
-    model = torch_model()
-    model.config.return_dict = False
+    model = torch_model(name)
     torch.onnx.export(model, (torch.zeros(1, 3, SIDE, SIDE),), path, dynamo=False)
 
 
@@ -122,13 +124,14 @@ def time_dataloader(folder: Path, cores: int) -> float:
 
 def main(peer: str, model: Path, folder: Path, cores: int) -> None:
     networks = {"onnxruntime": onnxruntime_network, "openvino": openvino_network}
-    if peer == "export":
-        export_onnx(model)
-    elif peer == "dataloader":
+    if peer == "dataloader":
         print(time_dataloader(folder, cores))
     else:
         print(time_tuned(networks[peer](model, cores), sorted(folder.iterdir()), cores))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]))
+    if sys.argv[1] == "export":
+        export_onnx(sys.argv[2], Path(sys.argv[3]))
+    else:
+        main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]))

@@ -4,10 +4,12 @@
 #include <stdlib.h>
 
 #include "engine/cpu/onednn.h"
+#include "engine/cpu/routine.h"
 #include "kernels/cpu/vector.h"
 
 struct kernel {
 	const struct method *method;
+	struct routine *routine; /* if set, it does the step, and there is no method */
 	struct primitive *primitive;
 	float *parameters[NODE_PARAMETERS];
 	void *reference;
@@ -109,10 +111,14 @@ static const struct method plain = { prepare_plain, run_plain };
 static int prepare(void **result, size_t *scratch_size, const struct step *step, struct error *err)
 {
 	struct kernel *kernel = calloc(1, sizeof(*kernel));
+	int ret;
 
 	*result = kernel;
 	if (!kernel)
 		return error_memory(err);
+	ret = routine_create(&kernel->routine, scratch_size, step, err);
+	if (ret || kernel->routine)
+		return ret;
 	kernel->method = methods[step->node->op].run ? &methods[step->node->op] : &plain;
 	return kernel->method->prepare(kernel, scratch_size, step, err);
 }
@@ -122,6 +128,8 @@ static int run(const void *opaque, const struct step *step, const struct operand
 {
 	const struct kernel *kernel = opaque;
 
+	if (kernel->routine)
+		return routine_run(kernel->routine, step, operands);
 	return kernel->method->run(kernel, step, operands, err);
 }
 
@@ -129,6 +137,7 @@ static void release(void *opaque)
 {
 	struct kernel *kernel = opaque;
 
+	routine_destroy(kernel->routine);
 	primitive_destroy(kernel->primitive);
 	for (int i = 0; i < NODE_PARAMETERS; i++)
 		free(kernel->parameters[i]);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/pages.h"
+#include "engine/cpu/instructions.h"
 
 /* From libgomp, which oneDNN runs on. Declared here because clang has no omp.h for that. */
 void omp_set_num_threads(int count);
@@ -66,7 +67,11 @@ static char machine_description[64];
 static void start_machine(void)
 {
 	const dnnl_version_t *version = dnnl_version();
+	int limit = instructions_limit(&(struct error){ "" });
 
+	if (limit == INSTRUCTIONS_SSE41 || limit == INSTRUCTIONS_AVX2)
+		dnnl_set_max_cpu_isa(limit == INSTRUCTIONS_AVX2 ? dnnl_cpu_isa_avx2 :
+								  dnnl_cpu_isa_sse41);
 	if (dnnl_engine_create(&machine, dnnl_cpu, 0))
 		machine = NULL;
 	snprintf(machine_description, sizeof(machine_description), "oneDNN %d.%d.%d, %s",

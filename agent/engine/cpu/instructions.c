@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MIT
+#include "engine/cpu/instructions.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+static const char *const names[] = {
+	[INSTRUCTIONS_SSE41] = "sse4.1",
+	[INSTRUCTIONS_AVX2] = "avx2",
+	[INSTRUCTIONS_ALL] = "all",
+};
+
+int instructions_limit(struct error *err)
+{
+	const char *name = getenv("NDPIPE_CPU_ISA");
+
+	if (!name || !*name)
+		return INSTRUCTIONS_ALL;
+	for (int i = 0; i < (int)ARRAY_SIZE(names); i++)
+		if (!strcasecmp(name, names[i]))
+			return i;
+	return error_set(err, -EINVAL, "NDPIPE_CPU_ISA is \"%s\": set it to sse4.1, avx2 or all",
+			 name);
+}

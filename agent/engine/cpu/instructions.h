@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* The limit that NDPIPE_CPU_ISA puts on the instructions of our filters and of oneDNN. */
+#pragma once
+
+#include "base/error.h"
+
+enum instructions {
+	INSTRUCTIONS_SSE41,
+	INSTRUCTIONS_AVX2,
+	INSTRUCTIONS_ALL,
+};
+
+/* An enum instructions, or a negative errno if the variable names none. */
+int instructions_limit(struct error *err);

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: MIT
+#include "engine/cpu/routine.h"
+
+#include <stdlib.h>
+
+#include "base/pages.h"
+#include "engine/cpu/instructions.h"
+#include "kernels/cpu/wide.h"
+
+struct routine {
+	const struct wide_kernels *kernels;
+	const struct rule *rule;
+	struct wide_filter filter;
+	float *weights, *bias;
+	size_t weights_size;
+};
+
+struct rule {
+	bool (*suits)(const struct step *step, const struct wide_kernels *kernels);
+	int (*prepare)(struct routine *routine, size_t *scratch_size, const struct step *step,
+		       struct error *err);
+	int (*run)(const struct routine *routine, const struct step *step,
+		   const struct operands *operands);
+	enum wide_method_kind method; /* of a filter */
+};
+
+/* Negative for one that the kernels lack. */
+static int activation_of(const struct step *step)
+{
+	if (!step->activation)
+		return WIDE_IDENTITY;
+	if (step->activation->op == OP_RELU)
+		return WIDE_RELU;
+	return step->activation->op == OP_GELU ? WIDE_GELU : -1;
+}
+
+static int tiles_of(const struct step *step)
+{
+	return DIV_ROUND_UP(step->node->shape.height, WINOGRAD_TILE) *
+		DIV_ROUND_UP(step->node->shape.width, WINOGRAD_TILE);
+}
+
+static bool suits_product(const struct step *step, const struct wide_kernels *kernels)
+{
+	const struct node *node = step->node;
+
+	return (node->op == OP_CONVOLUTION || node->op == OP_LINEAR) && node->groups == 1 &&
+		node->shape.channels % WIDE_CHANNELS == 0 && activation_of(step) >= 0;
+}
+
+static bool suits_stem(const struct step *step, const struct wide_kernels *kernels)
+{
+	const struct window *window = &step->node->window;
+
+	return suits_product(step, kernels) && step->in_shape.channels <= STEM_CHANNELS &&
+		window->stride < window->width;
+}
+
+/* With fewer channels or tiles, the transforms cost more than they save. */
+static bool suits_winograd(const struct step *step, const struct wide_kernels *kernels)
+{
+	const struct window *window = &step->node->window;
+
+	return suits_product(step, kernels) && activation_of(step) != WIDE_GELU &&
+		window->height == 3 && window->width == 3 && window->stride == 1 &&
+		step->in_shape.channels % WIDE_CHANNELS == 0 && tiles_of(step) >= 4;
+}
+
+/* The faster the arithmetic, the more tiles it takes to hide the reading of larger weights. */
+static bool suits_lean_winograd(const struct step *step, const struct wide_kernels *kernels)
+{
+	return suits_winograd(step, kernels) && tiles_of(step) <= (kernels->lanes > 8 ? 16 : 4);
+}
+
+static bool suits_attention(const struct step *step, const struct wide_kernels *kernels)
+{
+	const struct node *node = step->node;
+
+	return node->op == OP_ATTENTION && node->shape.channels / node->groups % WIDE_CHANNELS == 0;
+}
+
+static int prepare_filter(struct routine *routine, size_t *scratch_size, const struct step *step,
+			  struct error *err)
+{
+	const struct wide_method *method = &routine->kernels->methods[routine->rule->method];
+	struct wide_filter *filter = &routine->filter;
+	float *weights;
+	int ret;
+
+	*filter = (struct wide_filter){ step->in_shape, step->node->shape, step->node->window,
+					.accumulates = step->accumulates,
+					.activation = activation_of(step) };
+	*scratch_size = method->scratch_size(filter) * sizeof(float);
+	routine->weights_size = method->packed_size(filter) * sizeof(float);
+	routine->weights = pages_map(routine->weights_size);
+	if (!routine->weights)
+		return error_memory(err);
+	ret = step_load_filter(step, &weights, &routine->bias, err);
+	if (!ret)
+		method->pack(filter, routine->weights, weights);
+	free(weights);
+	filter->weights = routine->weights;
+	filter->bias = routine->bias;
+	return ret;
+}
+
+static int run_filter(const struct routine *routine, const struct step *step,
+		      const struct operands *operands)
+{
+	const struct wide_method *method = &routine->kernels->methods[routine->rule->method];
+	struct wide_filter filter = routine->filter;
+
+	if (operands->first_only && step->node->op == OP_LINEAR)
+		filter.out.height = filter.out.width = 1;
+	method->run(&filter, operands->out, operands->in[0], operands->scratch);
+	return 0;
+}
+
+static int run_stem(const struct routine *routine, const struct step *step,
+		    const struct operands *operands)
+{
+	struct wide_filter filter = routine->filter;
+
+	if (!operands->pooled)
+		return run_filter(routine, step, operands);
+	filter.pool = step->pool->node->window;
+	filter.pooled = step->pool->node->shape;
+	routine->kernels->methods[WIDE_STEM].run(&filter, operands->pooled, operands->in[0],
+						 operands->scratch);
+	return 1;
+}
+
+static int prepare_attention(struct routine *routine, size_t *scratch_size, const struct step *step,
+			     struct error *err)
+{
+	*scratch_size = sizeof(float) *
+		routine->kernels->attention_scratch_size(step->node->shape, step->node->groups);
+	return 0;
+}
+
+static int run_attention(const struct routine *routine, const struct step *step,
+			 const struct operands *operands)
+{
+	const struct node *node = step->node;
+	int wanted = operands->first_only ? 1 : (int)shape_positions(node->shape);
+
+	routine->kernels->attention(operands->out, operands->in[0], operands->in[1],
+				    operands->in[2], node->shape, node->groups, wanted,
+				    operands->scratch);
+	return 0;
+}
+
+/* The first that suits a step takes it. */
+static const struct rule rules[] = {
+	{ suits_lean_winograd, prepare_filter, run_filter, WIDE_LEAN_WINOGRAD },
+	{ suits_winograd, prepare_filter, run_filter, WIDE_WINOGRAD },
+	{ suits_stem, prepare_filter, run_stem, WIDE_STEM },
+	{ suits_product, prepare_filter, run_filter, WIDE_PRODUCT },
+	{ suits_attention, prepare_attention, run_attention },
+};
+
+static const struct wide_kernels *kernels_within(enum instructions limit)
+{
+	if (limit > INSTRUCTIONS_AVX2 && wide_avx512())
+		return wide_avx512();
+	return limit >= INSTRUCTIONS_AVX2 ? wide_avx2() : NULL;
+}
+
+int routine_create(struct routine **result, size_t *scratch_size, const struct step *step,
+		   struct error *err)
+{
+	const struct wide_kernels *kernels;
+	int limit = instructions_limit(err);
+
+	*result = NULL;
+	if (limit < 0)
+		return limit;
+	kernels = kernels_within(limit);
+	for (size_t i = 0; kernels && i < ARRAY_SIZE(rules); i++) {
+		if (!rules[i].suits(step, kernels))
+			continue;
+		*result = malloc(sizeof(**result));
+		if (!*result)
+			return error_memory(err);
+		**result = (struct routine){ kernels, &rules[i] };
+		return rules[i].prepare(*result, scratch_size, step, err);
+	}
+	return 0;
+}
+
+int routine_run(const struct routine *routine, const struct step *step,
+		const struct operands *operands)
+{
+	return routine->rule->run(routine, step, operands);
+}
+
+void routine_destroy(struct routine *routine)
+{
+	if (!routine)
+		return;
+	pages_unmap(routine->weights, routine->weights_size);
+	free(routine->bias);
+	free(routine);
+}

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Filters and attention for processors with wide vectors and fused multiply-add. The code in
+ * wide/ is written once, and compiled for each instruction set into one of these tables. Any
+ * threads may share packed weights. Those and the scratch must be aligned to 64 bytes.
+ */
+#pragma once
+
+#include "kernels/shapes.h"
+
+/* A filter's output channels, Winograd's input channels and a head's depth are multiples of it. */
+#define WIDE_CHANNELS 16
+#define WINOGRAD_TILE 4
+#define STEM_CHANNELS 4
+
+enum wide_activation {
+	WIDE_IDENTITY,
+	WIDE_RELU,
+	WIDE_GELU,
+};
+
+/* A convolution with one group, or a linear layer. */
+struct wide_filter {
+	struct shape in, out;
+	struct window window;
+	const float *weights; /* packed by the method that runs it */
+	const float *bias;
+	bool accumulates; /* adds to what the output holds, before the activation */
+	enum wide_activation activation;
+
+	/* A stem that does not accumulate can give the result of a max pool instead. */
+	struct shape pooled; /* all zero if it does not */
+	struct window pool;
+};
+
+/* Sizes count floats. */
+struct wide_method {
+	size_t (*packed_size)(const struct wide_filter *filter);
+	size_t (*scratch_size)(const struct wide_filter *filter);
+	/* @packed starts as zeros. @weights are in the order of reference_convolution(). */
+	void (*pack)(const struct wide_filter *filter, float *packed, const float *weights);
+	void (*run)(const struct wide_filter *filter, float *out, const float *in, float *scratch);
+};
+
+enum wide_method_kind {
+	WIDE_PRODUCT, /* any window */
+	WIDE_STEM, /* at most STEM_CHANNELS inputs */
+	WIDE_WINOGRAD, /* 3x3, a stride of 1, no GELU: 1/4 of the products, 4 times the weights */
+	WIDE_LEAN_WINOGRAD, /* the same, but the weights are transformed in use */
+	WIDE_METHOD_COUNT
+};
+
+struct wide_kernels {
+	int lanes;
+	struct wide_method methods[WIDE_METHOD_COUNT];
+
+	size_t (*attention_scratch_size)(struct shape shape, int heads);
+	/* As reference_attention(), for the first @wanted tokens alone. */
+	void (*attention)(float *out, const float *queries, const float *keys, const float *values,
+			  struct shape shape, int heads, int wanted, float *scratch);
+};
+
+/* NULL if this processor lacks the instructions. */
+const struct wide_kernels *wide_avx2(void);
+const struct wide_kernels *wide_avx512(void);

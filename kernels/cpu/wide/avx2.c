@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+#include "kernels/cpu/wide.h"
+
+#ifdef __x86_64__
+#define TARGET "avx2,fma"
+#define LANES 8
+#define REGISTERS 16
+#define INTRINSIC(name) _mm256_##name
+#include "kernels/cpu/wide/table.h"
+#endif
+
+const struct wide_kernels *wide_avx2(void)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+		return &table;
+#endif
+	return NULL;
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+#include "kernels/cpu/wide.h"
+
+#ifdef __x86_64__
+#define TARGET "avx512f,fma"
+#define LANES 16
+#define REGISTERS 32
+#define INTRINSIC(name) _mm512_##name
+#include "kernels/cpu/wide/table.h"
+#endif
+
+const struct wide_kernels *wide_avx512(void)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx512f"))
+		return &table;
+#endif
+	return NULL;
+}

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: MIT
+#include "tests/support/unit.h"
+
+#include <math.h>
+
+#include "engine/demand.h"
+#include "engine/selftest.h"
+#include "model/builder.h"
+#include "kernels/cpu/wide.h"
+#include "kernels/reference/layers.h"
+
+#define ROUNDS 40
+
+static int between(int least, int most)
+{
+	return least + random_below(most - least + 1);
+}
+
+/* Of the exact size, so that the sanitizer sees any step outside. */
+static float *make_values(size_t count, float reach)
+{
+	float *values;
+
+	require(!posix_memalign((void **)&values, 64, count * sizeof(*values)));
+	for (size_t i = 0; i < count; i++)
+		values[i] = reach * (float)(2 * drand48() - 1);
+	return values;
+}
+
+static void assert_close(const float *got, const float *expected, size_t count, float tolerance)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!(fabsf(got[i] - expected[i]) <= tolerance))
+			fail_msg("value %zu of %zu is %g, not %g", i, count, got[i], expected[i]);
+}
+
+static void check_filter(const struct wide_method *method, struct wide_filter filter,
+			 float tolerance)
+{
+	size_t depth = (size_t)filter.window.height * filter.window.width * filter.in.channels;
+	size_t count = shape_size(filter.out);
+	float *weights = make_values(depth * filter.out.channels, 2 / sqrtf((float)depth));
+	float *in = make_values(shape_size(filter.in), 1),
+	      *bias = make_values(filter.out.channels, 1);
+	float *got = make_values(count, 1), *expected = make_values(count, 0);
+	float *packed = make_values(method->packed_size(&filter), 0);
+	float *scratch = make_values(method->scratch_size(&filter), NAN);
+	float *all[] = { weights, in, bias, got, expected, packed, scratch };
+
+	reference_convolution(expected, filter.out, in, filter.in, weights, bias, filter.window, 1);
+	if (filter.accumulates)
+		reference_add(expected, expected, got, count);
+	if (filter.activation == WIDE_RELU)
+		reference_relu(expected, expected, count);
+	if (filter.activation == WIDE_GELU)
+		reference_gelu(expected, expected, count);
+	if (filter.pooled.width) {
+		reference_pool(got, filter.pooled, expected, filter.out, filter.pool, false);
+		count = shape_size(filter.pooled);
+		for (size_t i = 0; i < count; i++) {
+			expected[i] = got[i];
+			got[i] = INFINITY;
+		}
+	}
+
+	method->pack(&filter, packed, weights);
+	filter.weights = packed;
+	filter.bias = bias;
+	method->run(&filter, got, in, scratch);
+	assert_close(got, expected, count, tolerance);
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		free(all[i]);
+}
+
+static struct wide_filter make_filter(struct window window, int side, int inputs, int activations)
+{
+	struct wide_filter filter = { .window = window };
+
+	filter.in.height = between(window.height, window.height + side);
+	filter.in.width = between(window.width, window.width + side);
+	filter.in.channels = inputs;
+	filter.out.height =
+		(filter.in.height + 2 * window.pad_y - window.height) / window.stride + 1;
+	filter.out.width = (filter.in.width + 2 * window.pad_x - window.width) / window.stride + 1;
+	filter.out.channels = WIDE_CHANNELS * between(1, 9);
+	filter.accumulates = random_below(2);
+	filter.activation = random_below(activations);
+	return filter;
+}
+
+static void check_products(const struct wide_kernels *kernels)
+{
+	const struct wide_method *method = &kernels->methods[WIDE_PRODUCT];
+	const struct window point = { 1, 1, 1 }, square = { 3, 3, 2, 1, 1 };
+
+	for (int round = 0; round < ROUNDS; round++) {
+		struct window window = { between(1, 7), between(1, 7), between(1, 3) };
+
+		window.pad_y = random_below(window.height + 1);
+		window.pad_x = random_below(window.width + 1);
+		check_filter(method, make_filter(window, 12, between(1, 9), 3), 1e-5f);
+		check_filter(method, make_filter(point, 12, between(1, 70), 3), 1e-5f);
+	}
+	/* Deep enough for several slices. */
+	for (int round = 0; round < ROUNDS / 8; round++) {
+		check_filter(method, make_filter(point, 24, between(900, 1500), 3), 1e-5f);
+		check_filter(method, make_filter(square, 8, between(100, 300), 3), 1e-5f);
+	}
+}
+
+static void check_stems(const struct wide_kernels *kernels)
+{
+	for (int round = 0; round < 2 * ROUNDS; round++) {
+		struct window window = { between(1, 7), between(1, 7), between(1, 3) };
+		struct window pool = { between(2, 3), between(2, 3), between(1, 3), random_below(2),
+				       random_below(2) };
+		struct wide_filter filter;
+
+		window.pad_y = random_below(window.height + 1);
+		window.pad_x = random_below(window.width + 1);
+		filter = make_filter(window, 16, between(1, STEM_CHANNELS), 3);
+		if (round % 2) {
+			filter.accumulates = false;
+			filter.pool = pool;
+			filter.pooled = (struct shape){ (filter.out.height - 1) / pool.stride + 1,
+							(filter.out.width - 1) / pool.stride + 1,
+							filter.out.channels };
+		}
+		check_filter(&kernels->methods[WIDE_STEM], filter, 1e-5f);
+	}
+}
+
+static void check_winograd(const struct wide_kernels *kernels)
+{
+	for (int round = 0; round < ROUNDS; round++) {
+		struct window window = { 3, 3, 1, random_below(3), random_below(3) };
+		int side = round % 4 ? 9 : 30,
+		    inputs = WIDE_CHANNELS * between(1, round % 4 ? 7 : 2);
+		struct wide_filter filter = make_filter(window, side, inputs, 2);
+
+		check_filter(&kernels->methods[WIDE_WINOGRAD], filter, 1e-4f);
+		check_filter(&kernels->methods[WIDE_LEAN_WINOGRAD], filter, 1e-4f);
+	}
+}
+
+static void check_attention(const struct wide_kernels *kernels)
+{
+	for (int round = 0; round < ROUNDS; round++) {
+		int heads = between(1, 3), tokens = between(1, 140), wanted = between(1, tokens);
+		struct shape shape = { 1, tokens, heads * WIDE_CHANNELS * between(1, 5) };
+		size_t count = shape_size(shape);
+		float *in = make_values(3 * count, round % 2 ? 1 : 6),
+		      *out = make_values(2 * count, 0);
+		float *scratch = make_values(kernels->attention_scratch_size(shape, heads), NAN);
+
+		kernels->attention(out, in, in + count, in + 2 * count, shape, heads, wanted,
+				   scratch);
+		reference_attention(out + count, in, in + count, in + 2 * count, shape, heads,
+				    scratch);
+		assert_close(out, out + count, (size_t)wanted * shape.channels,
+			     round % 2 ? 1e-6f : 2e-4f);
+		free(scratch);
+		free(out);
+		free(in);
+	}
+}
+
+static void on_each_instruction_set(void (*check)(const struct wide_kernels *kernels))
+{
+	srand48(1);
+	if (wide_avx2())
+		check(wide_avx2());
+	if (wide_avx512())
+		check(wide_avx512());
+}
+
+static void products_match_the_reference(void **state)
+{
+	on_each_instruction_set(check_products);
+}
+
+static void stems_match_the_reference(void **state)
+{
+	on_each_instruction_set(check_stems);
+}
+
+static void winograd_matches_the_reference(void **state)
+{
+	on_each_instruction_set(check_winograd);
+}
+
+static void attention_matches_the_reference(void **state)
+{
+	on_each_instruction_set(check_attention);
+}
+
+static struct tensor random_tensor(struct builder *builder, size_t count, float reach)
+{
+	float *values;
+	struct tensor tensor = builder_own(builder, count, &values);
+
+	for (size_t i = 0; i < count; i++)
+		values[i] = reach * (float)(2 * drand48() - 1);
+	return tensor;
+}
+
+/* A @size of 0 makes a linear layer. */
+static int add_filter(struct builder *builder, int x, int channels, int size, int stride)
+{
+	int inputs = builder_shape(builder, x).channels, depth = inputs * (size ? size * size : 1);
+	struct tensor weight =
+		random_tensor(builder, (size_t)channels * depth, 2 / sqrtf((float)depth));
+	struct tensor bias = random_tensor(builder, channels, 1);
+
+	weight.rank = size ? 4 : 2;
+	memcpy(weight.dims, (int[]){ channels, inputs, size, size }, 4 * sizeof(int));
+	if (!size)
+		return builder_linear(builder, x, weight, bias);
+	return builder_convolution(builder, x, weight, bias, stride, size / 2);
+}
+
+/* With channels that our kernels take, and pictures of each size that has its own method. */
+static struct block_range make_network(struct graph *graph)
+{
+	struct builder builder;
+	int x, y, parts[3];
+
+	srand48(2);
+	builder_start(&builder, graph, (struct shape){ 77, 85, 3 }, &err);
+	builder_block(&builder, "stem");
+	x = builder_activation(&builder, OP_RELU, add_filter(&builder, 0, 48, 7, 2));
+	x = builder_pool(&builder, OP_MAX_POOL, x, (struct window){ 3, 3, 2, 1, 1 }, false);
+	x = add_filter(&builder, x, 16, 1, 1);
+	for (int stage = 0; stage < 3; stage++) {
+		builder_block(&builder, "stage%d", stage);
+		y = builder_activation(&builder, OP_RELU, add_filter(&builder, x, 32, 3, 1));
+		x = builder_add(&builder, add_filter(&builder, y, 16, 3, 1), x);
+		x = add_filter(&builder, builder_activation(&builder, OP_RELU, x), 16, 3, 2);
+	}
+	builder_block(&builder, "attention");
+	for (int i = 0; i < 3; i++)
+		parts[i] = add_filter(&builder, x, 32, 0, 1);
+	y = builder_attention(&builder, parts[0], parts[1], parts[2], 2);
+	y = builder_activation(&builder, OP_GELU, add_filter(&builder, y, 48, 0, 1));
+	x = builder_add(&builder, add_filter(&builder, y, 16, 0, 1), x);
+	builder_block(&builder, "token");
+	builder_first_token(&builder, x);
+	ok(builder.status);
+	return (struct block_range){ 0, graph->block_count };
+}
+
+static void the_engine_matches_the_reference_under_each_limit(void **state)
+{
+	const char *const limits[] = { "all", "avx2", "sse4.1" };
+	struct graph graph;
+	struct block_range whole = make_network(&graph);
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		setenv("NDPIPE_CPU_ISA", limits[i], 1);
+		for (int end = 1; end <= whole.end; end++)
+			ok(engine_compare(ENGINE_CPU, &graph, (struct block_range){ 0, end },
+					  &err));
+	}
+	setenv("NDPIPE_CPU_ISA", "mmx", 1);
+	assert_int_equal(engine_compare(ENGINE_CPU, &graph, whole, &err), -EINVAL);
+	assert_non_null(strstr(err.message, "NDPIPE_CPU_ISA"));
+	unsetenv("NDPIPE_CPU_ISA");
+	graph_release(&graph);
+}
+
+static int count_first_only(const struct graph *graph, struct block_range range)
+{
+	struct plan plan;
+	int count = 0;
+
+	ok(plan_make(&plan, graph, range, true, &err));
+	ok(demand_mark(&plan, graph, range, &err));
+	assert_ptr_equal(plan.steps[0].pool, &plan.steps[1]);
+	for (int i = 0; i < plan.step_count; i++)
+		count += plan.steps[i].first_only;
+	plan_release(&plan);
+	return count;
+}
+
+static void only_what_is_read_is_demanded(void **state)
+{
+	struct graph graph;
+	struct block_range range = make_network(&graph);
+
+	/* The queries, the attention and the two layers after it, but no keys or values. */
+	assert_int_equal(count_first_only(&graph, range), 4);
+	range.end--;
+	assert_int_equal(count_first_only(&graph, range), 0);
+	graph_release(&graph);
+}
+
+RUN_TESTS(cmocka_unit_test(products_match_the_reference),
+	  cmocka_unit_test(stems_match_the_reference),
+	  cmocka_unit_test(winograd_matches_the_reference),
+	  cmocka_unit_test(attention_matches_the_reference),
+	  cmocka_unit_test(the_engine_matches_the_reference_under_each_limit),
+	  cmocka_unit_test(only_what_is_read_is_demanded))
