@@ -133,7 +133,7 @@ int herald_announce(struct cluster_node *node, struct error *err)
 	int ret;
 
 	pthread_mutex_lock(&node->lock);
-	report = json_copy(node->report);
+	report = json_deep_copy(node->report);
 	pthread_mutex_unlock(&node->lock);
 	ret = json_object_set_new(report, "leader", json_boolean(node->epoch && node->has_lease)) ?
 		error_memory(err) :

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from gpu.test_scheduling import Double
 from support.agents import wait_for
 from support.clusters import Cluster
 from support.models import resnet_tensors, write_model
 from support.networks import can_make_networks
-from support.programs import Ndpipe
+from support.programs import BUILD, Ndpipe
 from support.spreads import (
     UNEVEN,
     Spread,
@@ -330,3 +331,49 @@ def test_the_loop_adds_up_the_stores_changes(tmp_path, tiny):
         row = cluster.ndpipe("model", "history").rows[-1]
         assert (row["examples"], row["note"]) == (66, "a store that has returned")
         assert len(a.ndpipe("model", "history").rows) == 3
+
+
+def test_hosts_may_have_different_devices(cluster, tmp_path):
+    """The tuner and one store compute on the test double of a GPU."""
+    teach_cold(cluster)
+    double = Double(tmp_path, cluster.model)
+    for name in ("tuner", "a"):
+        cluster[name].start("--device", "cuda", "--no-scan", env=double.environment())
+    cluster.start("--no-scan")
+    assert [node["device"] for node in cluster.nodes().values()] == [
+        "double",
+        "cpu",
+        "cpu",
+        "double",
+    ]
+    assert cluster.ndpipe("relabel", "--method", "central", "--host", "b").stats["computed"] == 12
+    for method in ("central", "features"):
+        assert cluster.ndpipe("train", "--force", "--method", method).stats["examples"] == 36
+    assert converge(cluster) == 2
+
+    alone = Ndpipe(tmp_path / "alone", cluster.model)
+    alone("label", cluster["a"].library, cluster["b"].library)
+    expected = alone.features()
+    for path, row in (cluster["a"].ndpipe.features() | cluster["b"].ndpipe.features()).items():
+        assert 0 < np.linalg.norm(row - expected[path]) < 0.03 * np.linalg.norm(row)
+
+
+@pytest.mark.parametrize("flavour", ["asan", "tsan"])
+def test_every_kind_of_job_under_a_sanitizer(tmp_path, tiny, flavour):
+    if not (BUILD / flavour / "bin/ndpiped").exists():
+        pytest.skip(f"the {flavour} programs are not built")
+    with Cluster(
+        tmp_path, tiny, ("--no-scan", "--threads", 2), flavour=flavour, lease=10
+    ) as cluster:
+        cluster.add("both", "both"), cluster.add("a"), cluster.add("b")
+        teach_cold(cluster, 6)
+        cluster.start().add("standby", "tuner")
+        cluster.start().ndpipe("relabel", "--method", "central", "--host", "b")
+        for method in ("central", "features", "statistics", "gradients"):
+            cluster.ndpipe("train", "--force", "--method", method)
+        cluster.ndpipe("plan")
+        cluster["b"].stop()
+        cluster.ndpipe("model", "rollback", code=4)
+        cluster["both"].stop()
+        cluster.start().ndpipe("train", "--force")
+        assert converge(cluster) == 5
