@@ -2,8 +2,11 @@
 #include "cluster/attendance.h"
 
 #include <stdatomic.h>
+#include <sys/random.h>
 
 #include "base/clock.h"
+#include "base/log.h"
+#include "base/parcel.h"
 #include "base/thread.h"
 #include "cluster/revocations.h"
 #include "link/sockets.h"
@@ -19,6 +22,8 @@ struct renewal {
 struct attendance {
 	struct renewal fleeting, lasting;
 	atomic_int role; /* as announced, or 0 */
+	uint32_t instance; /* tells this agent from another with the same credentials */
+	atomic_bool has_twin;
 	struct thread thread; /* a guest's */
 	atomic_bool closing;
 };
@@ -96,7 +101,9 @@ int attendance_open(struct cluster *cluster, bool guest, struct error *err)
 	if (!cluster->attendance)
 		return error_memory(err);
 	if (!guest)
-		return 0;
+		return getrandom(&cluster->attendance->instance, sizeof(uint32_t), 0) < 0 ?
+			error_set(err, -EIO, "the kernel gives no random numbers") :
+			0;
 	return visit(cluster, err) ?:
 		thread_start(&cluster->attendance->thread, "guest", keep_visiting, cluster, err);
 }
@@ -134,6 +141,24 @@ static int choose_endpoint(struct cluster *cluster, const struct endpoint *liste
 	return ret;
 }
 
+/* After our own first announcement, anything else under our name comes from a live agent. */
+static void look_for_twin(struct cluster *cluster)
+{
+	struct attendance *attendance = cluster->attendance;
+	const char *name = cluster->credentials->self.name;
+	struct error ignored;
+	json_t *entry;
+
+	if (board_get(cluster->board, SHELF_FLEETING, host_key(PRESENT_KEY, name), &entry, NULL,
+		      &ignored) > 0 &&
+	    fields_number(entry, "instance") != attendance->instance &&
+	    !atomic_exchange(&attendance->has_twin, true))
+		log_warning(
+			"another agent, at %.60s, also runs as %s, and calls reach only one of the two: give each host its own credentials with 'ndpipe cluster add'",
+			fields_text(entry, "address"), name);
+	json_decref(entry);
+}
+
 int cluster_announce(struct cluster *cluster, enum role role, const struct endpoint *endpoint,
 		     const json_t *report, struct error *err)
 {
@@ -143,15 +168,19 @@ int cluster_announce(struct cluster *cluster, enum role role, const struct endpo
 	int ret;
 
 	ret = check_standing(cluster, err) ?: choose_endpoint(cluster, endpoint, &announced, err);
-	if (!ret && (attendance->role != (int)role || is_due(cluster, &attendance->lasting, 1)))
+	if (!ret && (attendance->role != (int)role || is_due(cluster, &attendance->lasting, 1))) {
+		if (attendance->fleeting.at)
+			look_for_twin(cluster);
 		ret = renew(cluster, SHELF_LASTING, MEMBER_KEY,
 			    json_pack("{ss ss}", "serial", serial, "role", role_name(role)), err);
+	}
 	if (ret)
 		return ret;
 	attendance->role = role;
 	return renew(cluster, SHELF_FLEETING, PRESENT_KEY,
-		     json_pack("{ss ss ss ss sO*}", "serial", serial, "role", role_name(role),
-			       "address", endpoint_text(&announced), "transport",
+		     json_pack("{ss ss sI ss ss sO*}", "serial", serial, "role", role_name(role),
+			       "instance", (json_int_t)attendance->instance, "address",
+			       endpoint_text(&announced), "transport",
 			       transport_name(announced.transport), "report", report),
 		     err);
 }

@@ -6,7 +6,7 @@
 
 /* Each of these is followed by a dot and a host's name, and only that store may write it. */
 #define MEMBER_KEY "member" /* lasting: an agent's serial and role */
-#define PRESENT_KEY "present" /* fleeting: those, and its address, transport and report */
+#define PRESENT_KEY "present" /* fleeting: those, and its instance, address, transport and report */
 #define GUEST_KEY "guest" /* fleeting: the serial, for all commands that run under that name */
 
 #define HOST_KEY_SIZE (16 + NODE_NAME_SIZE)

@@ -128,8 +128,9 @@ int jobs_find_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct 
 		board_wait(cluster->board, &heard, lease / 8);
 	if (ret < 0 || *name)
 		return MIN(ret, 0);
-	return error_set(err, -EHOSTDOWN,
-			 "no tuner is running: start 'ndpiped --role tuner' on some host");
+	return error_set(
+		err, -EHOSTDOWN,
+		"no tuner is running: start 'ndpiped --cluster DIR' on a host that was added with --role tuner");
 }
 
 /* Returns 1 once the job is done. If the board has lost it, it is queued again. */

@@ -93,6 +93,15 @@ int ledger_open(struct ledger *ledger, struct cluster *cluster, struct catalog *
 	return MIN(ret, 0);
 }
 
+int ledger_is_kept(struct catalog *catalog, struct error *err)
+{
+	struct bytes note = { 0 };
+	int ret = note_load(catalog, LEDGER, &note, err);
+
+	bytes_release(&note);
+	return ret;
+}
+
 void ledger_release(struct ledger *ledger)
 {
 	json_decref(ledger->value);

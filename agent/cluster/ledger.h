@@ -27,6 +27,9 @@ int ledger_open(struct ledger *ledger, struct cluster *cluster, struct catalog *
 		struct error *err);
 void ledger_release(struct ledger *ledger);
 
+/* Returns whether @catalog keeps one, and so is a member's. */
+int ledger_is_kept(struct catalog *catalog, struct error *err);
+
 /* New references, or NULL. */
 json_t *ledger_value(struct ledger *ledger);
 json_t *ledger_sealed(struct ledger *ledger);

@@ -153,7 +153,7 @@ static int choose_role(struct cluster_node *node, enum role wanted, struct error
 	if (allowed == ROLE_ADMIN || node->role & ~allowed)
 		return error_set(
 			err, -EPERM,
-			"the credentials in %s are for the role %s: make some with 'ndpipe cluster add --role %s'",
+			"the credentials in %s are for the role %s: name the folder that 'ndpipe cluster add DIR NAME --role %s' writes, DIR/NAME",
 			credentials->folder, role_name(allowed), role_name(wanted ?: ROLE_STORE));
 	if (node->role & ROLE_STORE && !node->host->has_library)
 		return error_set(err, -EINVAL, "a store needs a library to watch: give --library");

@@ -137,7 +137,7 @@ static int say_what_is_stale(const struct labeller *labeller, struct catalog *ca
 
 	if (!ret && stale)
 		log_note(
-			"the catalog has %s photo%s without features from this version of %s (fit %s): 'ndpipe label' will recompute each one that it meets",
+			"the catalog has %s photo%s without features from this version of %s (fit %s): 'ndpipe label' or the agent will recompute each one that it meets",
 			text_number(stale), text_plural(stale), labeller->backbone.model,
 			fit_name(labeller->model->config.preprocess.fit));
 	return ret;

@@ -247,7 +247,7 @@ void gate_conclude(struct verdict *verdict, const struct contest *contest)
 	if (verdict->recall < verdict->rival_recall - 1e-9)
 		error_format(
 			&verdict->objection,
-			"its mean recall on %ju held-out examples is %.1f%%, and version %d's is %.1f%%",
+			"its mean recall on the %ju held-out examples that neither version learned from is %.1f%%, and version %d's is %.1f%%",
 			(uintmax_t)verdict->compared, 100 * verdict->recall, verdict->rival,
 			100 * verdict->rival_recall);
 	else if (lost - gained > 2 * sqrt(lost + gained))

@@ -377,3 +377,19 @@ def test_every_kind_of_job_under_a_sanitizer(tmp_path, tiny, flavour):
         cluster["both"].stop()
         cluster.start().ndpipe("train", "--force")
         assert converge(cluster) == 5
+
+
+def test_two_agents_with_one_certificate_are_warned(cluster):
+    twin = cluster.add("twin")
+    twin.credentials = cluster["a"].credentials
+    for host in cluster["a"], twin:
+        host.start()
+    wait_for(lambda: twin.logged("also runs as a") and cluster["a"].logged("also runs as a"))
+
+
+def test_training_on_a_member_alone_points_to_the_cluster(taught):
+    taught.ndpipe("train", "--force")
+    converge(taught)
+    assert "add --cluster DIR" in taught["a"].ndpipe("train", "--no-publish", code=None).err
+    assert "add --cluster DIR" not in taught.spread.alone("train", "--no-publish").err
+    assert not any(host.logged("also runs as") for host in taught.hosts.values())

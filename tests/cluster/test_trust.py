@@ -118,6 +118,7 @@ def test_a_store_cannot_call_as_the_tuner(cluster, kind):
 
 def test_a_store_cannot_run_as_the_tuner_or_queue_a_job(cluster):
     assert "are a store's" in cluster["c"].across("train", code=1).err
+    assert "are a store's" in cluster["c"].across("search", "dog", code=1).err
     rogue = cluster.add("rogue").start("--role", "tuner")
     assert rogue.process.wait(60) == 1
     assert rogue.logged("are for the role store")

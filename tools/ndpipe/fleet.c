@@ -8,6 +8,7 @@
 #include "tasks/gather.h"
 
 #define THREAD_LIMIT 1024
+#define REASONS_QUOTED 4
 
 bool fleet_has_member(const struct fleet *fleet, const char *name)
 {
@@ -175,8 +176,15 @@ int fleet_check_present(const struct fleet *fleet, struct error *err)
 			return 0;
 	if (!fleet->count)
 		return 0;
-	return error_set(err, ERROR_NOTHING_THERE, "no store has anything for this; %s says: %s",
-			 fleet->hosts->member->name, fleet->hosts->reason.message);
+	error_format(err, "no store has anything for this");
+	fleet_for_each(host, fleet) {
+		size_t length = strlen(err->message);
+
+		if (host < fleet->hosts + REASONS_QUOTED)
+			snprintf(err->message + length, sizeof(err->message) - length,
+				 "; %s says: %.200s", host->member->name, host->reason.message);
+	}
+	return ERROR_NOTHING_THERE;
 }
 
 bool fleet_answered(const struct fleet *fleet)
@@ -218,7 +226,11 @@ static int conclude(const struct fleet *fleet, int status, struct error *err)
 	if (ret || !missing || (status < 0 && status != ERROR_NOTHING_THERE))
 		return ret ?: status;
 	if (refusals == asked) {
-		log_error("every host that was asked has refused");
+		log_error(
+			"every host that was asked has refused%s",
+			fleet->run->cluster->credentials->self.role == ROLE_STORE ?
+				": these credentials are a store's, and most commands take an admin's or a tuner's" :
+				"");
 		return EXIT_FAILED;
 	}
 	if (status < 0)

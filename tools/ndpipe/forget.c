@@ -18,6 +18,7 @@ struct forgetting {
 	const char *const *columns;
 	const char *host; /* of the present path, in a cluster */
 	struct error *err;
+	bool someone_missing;
 };
 
 static int note_pupil(void *context, const char *head, int version)
@@ -90,9 +91,11 @@ static void summarise(const struct forgetting *forgetting)
 		log_warning(
 			"the catalog in %s has no photo there; paths must be spelled as 'export --labels' shows them",
 			catalog_folder(run->catalog));
+	else if (!count && forgetting->someone_missing)
+		log_note("no store that answered has a photo there");
 	else if (!count)
 		log_warning(
-			"no store that answered has a photo there; paths must be spelled as 'export --labels' shows them");
+			"no store has a photo there; paths must be spelled as 'export --labels' shows them");
 	else if (run->options.dry_run)
 		log_note("would forget %s path%s", text_number(count), text_plural(count));
 	else
@@ -185,8 +188,10 @@ static int forget_across(struct forgetting *forgetting, struct fleet *fleet, str
 	if (!ret && run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, hosted_columns);
 	ret = ret ?: fleet_drain(fleet, take_path, forgetting, err) ?: leave_orders(fleet, err);
-	fleet_for_each(host, fleet)
+	fleet_for_each(host, fleet) {
 		ret = ret ?: take_pupils(forgetting, host_result(host, "heads"));
+		forgetting->someone_missing |= host->state;
+	}
 	if (!ret && fleet_answered(fleet))
 		summarise(forgetting);
 	return ret || run->options.dry_run ? ret : orders_sweep(run->cluster, err);

@@ -167,7 +167,8 @@ int command_status_across(struct run *run, struct error *err)
 		/* The totals are whole without a tuner. */
 		host->spared = !(host->member->role & ROLE_STORE);
 		if (host->spared && host->state)
-			log_warning("the tuner %s: %s", host->member->name, host->reason.message);
+			log_warning("the tuner %s is missing: %s", host->member->name,
+				    host->reason.message);
 	}
 	parcel_release(&request);
 	return fleet_close(&fleet, ret, err);

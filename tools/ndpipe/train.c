@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/jobs.h"
+#include "cluster/ledger.h"
 #include "leader.h"
 
 #define FEW_COMPARED 50
@@ -107,6 +108,16 @@ static int read_options(struct train_options *options, const struct run *run, st
 	return head_check_name(options->head, err) ? EXIT_USAGE : 0;
 }
 
+static int warn_member(struct catalog *catalog, struct error *err)
+{
+	int ret = ledger_is_kept(catalog, err);
+
+	if (ret > 0)
+		log_warning(
+			"this catalog has been in a cluster, whose versions replace those trained here alone: to train for all stores, add --cluster DIR");
+	return MIN(ret, 0);
+}
+
 int command_train(struct run *run, struct error *err)
 {
 	struct train_report report = { 0 };
@@ -115,6 +126,7 @@ int command_train(struct run *run, struct error *err)
 	json_t *described = NULL;
 	int ret = read_options(&options, run, err) ?: run_find_backbone(run, &backbone, err);
 
+	ret = ret ?: warn_member(run->catalog, err);
 	ret = ret ?: train(&report, run->catalog, &backbone, &options, err);
 	if (!ret) {
 		described = train_report_describe(&report);
