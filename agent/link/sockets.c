@@ -15,6 +15,7 @@
 
 #define RDMA_MANAGER "/dev/infiniband/rdma_cm"
 #define RDMA_CLOSE_SECONDS 1
+#define TASKLET_MICROSECONDS 100000
 
 static int without_delay(int fd)
 {
@@ -77,9 +78,19 @@ static int rsocket_accept(int fd, struct sockaddr *address, socklen_t *size)
 	return without_blocking(raccept(fd, address, size));
 }
 
-static void *close_and_wait(void *fd)
+/*
+ * Linux 6.1's soft-RoCE reports completions from a tasklet, which crashes if their queue has been
+ * destroyed meanwhile. Shutting down flushes some, so give it time before rclose() frees the queue.
+ */
+static void *close_and_wait(void *argument)
 {
-	rclose((int)(intptr_t)fd);
+	int fd = (int)(intptr_t)argument;
+
+	if (!access("/sys/module/rdma_rxe", F_OK)) {
+		rshutdown(fd, SHUT_RDWR);
+		usleep(TASKLET_MICROSECONDS);
+	}
+	rclose(fd);
 	return NULL;
 }
 

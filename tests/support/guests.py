@@ -6,6 +6,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,6 +26,7 @@ class Guest:
     def __init__(self, series, folder):
         self.series, self.folder, self.shared = series, folder, folder / "shared"
         self.cable = None  # a socket to another guest
+        self.ended, self.partner_ended = threading.Event(), threading.Event()
         self.shared.mkdir(parents=True)
         files = shutil.copytree(KERNELS / series / "boot-files", folder / "boot-files")
         shutil.copy(ROOT / "tests/vm/init", files)
@@ -99,7 +101,10 @@ class Guest:
         with subprocess.Popen(self.command(count_instructions), pass_fds=inherited) as qemu:
             while qemu.poll() is None and not cut.exists() and time.monotonic() < deadline:
                 time.sleep(0.05)
+                if self.partner_ended.is_set():
+                    deadline = min(deadline, time.monotonic() + 60)
             qemu.kill()
+        self.ended.set()
         console = (self.folder / "console").read_text(errors="replace")[-6000:]
         lost = {"problem": f"the guest stopped before this case ended:\n{console}", "figures": []}
         return dict.fromkeys(cases, lost) | dict(map(json.loads, results.read_text().splitlines()))
@@ -108,5 +113,6 @@ class Guest:
 def run_joined(guests, cases):
     """Run a case in each of two guests, whose only network is a cable between them."""
     guests[0].cable, guests[1].cable = socket.socketpair()
+    guests[0].partner_ended, guests[1].partner_ended = guests[1].ended, guests[0].ended
     with guests[0].cable, guests[1].cable, ThreadPoolExecutor(2) as pool:
         return list(pool.map(lambda guest, case: guest.run([case])[case], guests, cases))

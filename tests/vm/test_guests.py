@@ -102,8 +102,8 @@ def test_the_taps_instructions(series, tmp_path, figure):
 @pytest.mark.parametrize(
     ("case", "series"),
     [
-        ("a_round_over_rdma", "6.1"),
-        pytest.param("a_round_over_rdma", "6.12", marks=pytest.mark.long),
+        ("a_round_over_rdma", "6.12"),
+        pytest.param("a_round_over_rdma", "6.1", marks=pytest.mark.long),
         *(pytest.param("links_over_rdma", series, marks=pytest.mark.long) for series in SERIES),
     ],
 )
