@@ -10,6 +10,9 @@
 
 #include "label/trained.h"
 
+/* Chance alone makes one sound version in 40 lose significantly, so the loss must also matter. */
+#define HARMFUL_SHARE 0.02
+
 /* With a softmax, a photo is right if its best class is one of its labels. Returns whether it is. */
 static bool mark_best(struct tally *tally, const struct examples *examples,
 		      const struct example *example, uint32_t best)
@@ -210,6 +213,7 @@ static int compete(struct bout *bout, size_t index, const float *logits, struct 
 			-INFINITY :
 			logits[c];
 	ours = mark(&bout->spare, examples, example, bout->logits);
+	bout->contest->retested += example->acquaintance == HELD_OUT;
 	bout->contest->lost += example->acquaintance == HELD_OUT && theirs && !ours;
 	bout->contest->gained += example->acquaintance == HELD_OUT && ours && !theirs;
 	return ret;
@@ -250,7 +254,8 @@ void gate_conclude(struct verdict *verdict, const struct contest *contest)
 			"its mean recall on the %ju held-out examples that neither version learned from is %.1f%%, and version %d's is %.1f%%",
 			(uintmax_t)verdict->compared, 100 * verdict->recall, verdict->rival,
 			100 * verdict->rival_recall);
-	else if (lost - gained > 2 * sqrt(lost + gained))
+	else if (lost - gained >
+		 fmax(2 * sqrt(lost + gained), HARMFUL_SHARE * (double)contest->retested))
 		error_format(&verdict->objection,
 			     "of the examples that version %d held out, it gets %.0f more wrong",
 			     verdict->rival, lost - gained);

@@ -31,7 +31,8 @@ int gate_acquaint(struct examples *examples, struct catalog *catalog,
 /* Both versions on the same examples. It starts zeroed, and those of several hosts add up. */
 struct contest {
 	struct tally ours, theirs;
-	uint64_t lost, gained; /* among those that the rival held out */
+	uint64_t retested; /* those that the rival held out */
+	uint64_t lost, gained; /* among them */
 };
 
 int contest_start(struct contest *contest, size_t class_count, struct error *err);

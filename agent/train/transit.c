@@ -176,19 +176,21 @@ int rival_unpack(struct rival *rival, struct slice *in, size_t class_count, size
 
 void contest_pack(struct bytes *out, const struct contest *contest)
 {
-	bytes_add(out, (uint32_t[]){ contest->lost, contest->gained }, 2 * sizeof(uint32_t));
+	bytes_add(out, (uint32_t[]){ contest->lost, contest->gained, contest->retested },
+		  3 * sizeof(uint32_t));
 	tally_pack(out, &contest->ours);
 	tally_pack(out, &contest->theirs);
 }
 
 int contest_add_packed(struct contest *contest, struct slice *in, struct error *err)
 {
-	uint32_t changed[2];
+	uint32_t changed[3];
 
 	if (!slice_take(in, changed, sizeof(changed)))
 		return error_malformed(err, "a tally does not add up");
 	contest->lost += changed[0];
 	contest->gained += changed[1];
+	contest->retested += changed[2];
 	return tally_add_packed(&contest->ours, in, err) ?:
 		tally_add_packed(&contest->theirs, in, err);
 }
