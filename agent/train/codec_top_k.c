@@ -5,6 +5,7 @@
  * that follows, in Elias and Fano's way: the nth value of all, in block b, sets bit n + b.
  */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "train/codec.h"
@@ -16,6 +17,7 @@
 #define FEWEST_KEPT 256
 /* Between the largest magnitude and the least that is told apart. */
 #define WIDEST_RANGE 256
+#define SAMPLE_STEP 61
 
 static size_t kept_of(size_t count)
 {
@@ -32,7 +34,7 @@ static struct codec_layout top_k_lay_out(struct compress_format format)
 	size_t count = format.rows * format.columns;
 
 	return (struct codec_layout){ LEVELS, kept_of(count) + bitmap_size(count),
-				      .encode_work = 400 * (double)count,
+				      .encode_work = 150 * (double)count,
 				      .add_work = 30 * (double)count };
 }
 
@@ -45,45 +47,81 @@ static uint32_t magnitude_bits(float value)
 	return bits & INT32_MAX;
 }
 
-/* The least magnitude that is kept, found 11 bits at a time. *@ties of those that have it are. */
-static float find_threshold(const float *values, size_t count, size_t *ties)
+/* Some of a message's values, by rising place. */
+struct shortlist {
+	const float *values;
+	uint32_t *places;
+	size_t count;
+};
+
+/* The least of the *@wanted largest magnitudes, found 11 bits at a time. *@wanted then counts its ties. */
+static float find_threshold(const struct shortlist *list, size_t *wanted)
 {
 	uint32_t found = 0;
 	float threshold;
 
-	*ties = kept_of(count);
 	for (int shift = 22; shift >= 0; shift -= 11) {
-		size_t counts[1 << 11] = { 0 }, digit = ARRAY_SIZE(counts) - 1;
+		uint32_t counts[1 << 11] = { 0 }, digit = ARRAY_SIZE(counts) - 1;
 
-		for (size_t i = 0; i < count; i++) {
-			uint32_t rest = (magnitude_bits(values[i]) ^ found) >> shift;
+		for (size_t i = 0; i < list->count; i++) {
+			uint32_t rest =
+				(magnitude_bits(list->values[list->places[i]]) ^ found) >> shift;
 
 			if (rest < ARRAY_SIZE(counts))
 				counts[rest]++;
 		}
-		while (digit && counts[digit] < *ties)
-			*ties -= counts[digit--];
+		while (digit && counts[digit] < *wanted)
+			*wanted -= counts[digit--];
 		found |= digit << shift;
 	}
 	memcpy(&threshold, &found, sizeof(found));
 	return threshold;
 }
 
+static void list_from(struct shortlist *list, size_t count, float floor)
+{
+	size_t listed = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		list->places[listed] = i;
+		listed += magnitude_bits(list->values[i]) >= magnitude_bits(floor);
+	}
+	list->count = listed;
+}
+
+/* A sample gives a floor that nearly always admits enough values, and few more. */
+static void list_candidates(struct shortlist *list, size_t count)
+{
+	size_t wanted = 3 * kept_of(count) / (2 * SAMPLE_STEP) + 8;
+
+	for (size_t i = 0; i < count; i += SAMPLE_STEP)
+		list->places[list->count++] = i;
+	list_from(list, count, find_threshold(list, &wanted));
+	if (list->count < kept_of(count))
+		list_from(list, count, 0);
+}
+
 static int top_k_encode(struct compressor *compressor, float *levels, uint8_t *entries,
 			struct error *err)
 {
-	size_t count = compressor->format.rows * compressor->format.columns, ties, kept = 0;
+	size_t count = compressor->format.rows * compressor->format.columns;
+	size_t ties = kept_of(count), kept = 0;
 	const float *values = compressor->owed;
-	float threshold = find_threshold(values, count, &ties), largest = 0, ratio;
+	struct shortlist list = { values, malloc(count * sizeof(uint32_t)) };
 	double sums[LEVELS] = { 0 }, members[LEVELS] = { 0 };
 	uint8_t *bitmap = entries + kept_of(count);
+	float threshold, largest = 0, ratio;
 
-#pragma omp simd reduction(max : largest)
-	for (size_t i = 0; i < count; i++)
-		largest = MAX(largest, fabsf(values[i]));
+	if (!list.places)
+		return error_memory(err);
+	list_candidates(&list, count);
+	threshold = find_threshold(&list, &ties);
+	for (size_t n = 0; n < list.count; n++)
+		largest = MAX(largest, fabsf(values[list.places[n]]));
 	ratio = powf(threshold * WIDEST_RANGE > largest ? largest / threshold : WIDEST_RANGE,
 		     1.0f / LEVELS);
-	for (size_t i = 0; i < count; i++) {
+	for (size_t n = 0; n < list.count; n++) {
+		size_t i = list.places[n];
 		float magnitude = fabsf(values[i]), raised = magnitude * ratio;
 		size_t level = 0, bit = kept + i / BLOCK;
 
@@ -99,6 +137,7 @@ static int top_k_encode(struct compressor *compressor, float *levels, uint8_t *e
 	}
 	for (size_t i = 0; i < LEVELS; i++)
 		levels[i] = (float)(sums[i] / MAX(members[i], 1));
+	free(list.places);
 	return 0;
 }
 

@@ -14,7 +14,7 @@
 
 #define FACTOR_SLOWNESS 13.0
 #define SOLVE_SLOWNESS 11.0
-#define STEP_SLOWNESS 2.4 /* of a minibatch's thin products, on threads that have just woken */
+#define STEP_SLOWNESS 2.2 /* of a minibatch's thin products, on threads that have just woken */
 #define VALUE_OPERATIONS 250.0 /* to allocate, convert, pack and encrypt one number */
 #define RIDGE_TRIES 3.3
 #define LOGISTIC_TRIES 3.3
@@ -35,7 +35,8 @@
 #define SLICE_EXAMPLES 64
 
 #define TIMED_SIDE 512
-#define TIMED_SECONDS 0.04
+#define TIMED_SECONDS 0.015
+#define TIMED_RUNS 3 /* the best counts, since an idle core wakes slowly */
 
 struct sizes {
 	double stores, examples, classes, width, weights;
@@ -258,11 +259,17 @@ static int multiply_a_while(void *context, size_t index, int thread, struct erro
 int planner_measure_speed(double *speed, const struct crew *crew, struct error *err)
 {
 	int ret = multiply_a_while(&(struct timing){ 0 }, 0, 0, err);
-	double start = clock_seconds();
-	struct timing timing = { start + TIMED_SECONDS };
 
-	ret = ret ?: crew_run(crew, crew->threads, multiply_a_while, &timing, err);
-	*speed = 2 * pow(TIMED_SIDE, 3) * (double)timing.products / (clock_seconds() - start);
+	*speed = 0;
+	for (int i = 0; !ret && i < TIMED_RUNS; i++) {
+		double start = clock_seconds();
+		struct timing timing = { start + TIMED_SECONDS };
+
+		ret = crew_run(crew, crew->threads, multiply_a_while, &timing, err);
+		*speed = fmax(*speed,
+			      2 * pow(TIMED_SIDE, 3) * (double)timing.products /
+				      (clock_seconds() - start));
+	}
 	return ret;
 }
 
