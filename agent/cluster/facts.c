@@ -17,9 +17,9 @@
 #define SLOWEST_LINK 1e5
 #define FASTEST_LINK 1e10
 
-#define STORE_FIELDS(at)                                                                  \
-	"examples", at->examples, "lacking", at->lacking, "photo_bytes", at->photo_bytes, \
-		"seconds_per_photo", at->seconds_per_photo, "speed", at->speed
+#define STORE_FIELDS(at)                                                                        \
+	"examples", (at)->examples, "lacking", (at)->lacking, "photo_bytes", (at)->photo_bytes, \
+		"seconds_per_photo", (at)->seconds_per_photo, "speed", (at)->speed
 
 static int read_store(struct plan_facts *facts, const json_t *fields, struct error *err)
 {

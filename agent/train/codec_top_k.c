@@ -92,7 +92,7 @@ static void list_from(struct shortlist *list, size_t count, float floor)
 /* A sample gives a floor that nearly always admits enough values, and few more. */
 static void list_candidates(struct shortlist *list, size_t count)
 {
-	size_t wanted = 3 * kept_of(count) / (2 * SAMPLE_STEP) + 8;
+	size_t wanted = kept_of(count) / SAMPLE_STEP * 3 / 2 + 8;
 
 	for (size_t i = 0; i < count; i += SAMPLE_STEP)
 		list->places[list->count++] = i;
