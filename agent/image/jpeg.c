@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "image/eighth/eighth.h"
 #include "image/exif.h"
 #include "image/jpeg_dc.h"
 #include "image/scaler.h"
@@ -172,6 +173,7 @@ static void read_rows(struct decoding *decoding, bool to_the_end)
 	JDIMENSION width = MIN((JDIMENSION)scaler->right + 2, jpeg->output_width) - left;
 	JSAMPARRAY row;
 
+	jpeg_start_decompress(jpeg);
 	jpeg_crop_scanline(jpeg, &left, &width);
 	row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, width * PIXEL_BYTES, 1);
 	if (scaler->top)
@@ -182,6 +184,32 @@ static void read_rows(struct decoding *decoding, bool to_the_end)
 	}
 	while (to_the_end && !decoding->damaged && jpeg->output_scanline < jpeg->output_height)
 		jpeg_read_scanlines(jpeg, row, 1);
+}
+
+static void push_row(void *context, int y, const uint8_t *row)
+{
+	struct scaler *scaler = context;
+
+	scaler_push(scaler, y, row, scaler->left);
+}
+
+/* False leaves the file to libjpeg, which also reports a deadline that has passed. */
+static bool read_rows_quickly(struct decoding *decoding, bool to_the_end)
+{
+	struct scaler *scaler = &decoding->scaler;
+	struct eighth_request request = {
+		.left = scaler->left,
+		.right = scaler->right,
+		.top = scaler->top,
+		.bottom = scaler->bottom,
+		.to_the_end = to_the_end,
+		.deadline = decoding->deadline,
+		.push = push_row,
+		.context = scaler,
+	};
+
+	return decoding->jpeg.scale_denom == DCTSIZE && !decoding->ran_out && !decoding->dc_scans &&
+		eighth_decode(&decoding->jpeg, &request);
 }
 
 /* A missing end marker alone is harmless. Huffman decoding reports a cut within a scan itself. */
@@ -237,6 +265,7 @@ static int decode(struct decoding *decoding, struct picture *picture, const uint
 {
 	struct jpeg_decompress_struct *jpeg = &decoding->jpeg;
 	int shrink, ret = read_header(decoding, picture, data, size);
+	bool to_the_end = !ends_whole(data, size);
 
 	if (ret)
 		return ret;
@@ -246,14 +275,15 @@ static int decode(struct decoding *decoding, struct picture *picture, const uint
 		return ret;
 	jpeg->scale_denom = shrink;
 	jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_EXT_RGBX;
-	jpeg_start_decompress(jpeg);
+	jpeg_calc_output_dimensions(jpeg);
 	ret = scaler_start(&decoding->scaler,
 			   (struct shrunk_axis){ (int)jpeg->output_width, shrink },
 			   (struct shrunk_axis){ (int)jpeg->output_height, shrink }, decoding->err);
 	if (ret)
 		return ret;
 
-	read_rows(decoding, !ends_whole(data, size));
+	if (!read_rows_quickly(decoding, to_the_end))
+		read_rows(decoding, to_the_end);
 	on_progress((j_common_ptr)jpeg);
 	scaler_finish(&decoding->scaler, picture);
 	if (decoding->damaged || lost_its_end(decoding))

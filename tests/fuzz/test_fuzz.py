@@ -13,7 +13,7 @@ import pytest
 from safetensors.numpy import save
 from support.models import resnet_tensors
 from support.peers import DATA, HEARTBEAT, HELLO, frame, parcel
-from support.pictures import PROFILES, encode, exif, picture
+from support.pictures import PROFILES, cjpeg, encode, exif, grainy, picture
 from support.programs import BUILD
 
 TARGETS = sorted(source.stem for source in Path(__file__).parent.glob("*.c"))
@@ -35,6 +35,15 @@ def jpeg_seeds():
     yield encode(picture().convert("CMYK"))
     yield encode(picture().convert("L"))
     yield encode(picture(), icc_profile=profile)
+
+
+def eighth_seeds():
+    """Five bytes after each file choose a part of the picture."""
+    samplings = ("-sample 1x1", "-sample 2x1", "-sample 1x2", "-sample 2x2", "-grayscale")
+    codings = ("-quality 98", "-optimize -restart 2B", "-progressive", "-progressive -restart 1")
+    for options in itertools.product(samplings, codings):
+        yield cjpeg(grainy(0, (35, 41)), " ".join(options)) + bytes([1, 1, 3, 1, 0])
+    yield cjpeg(grainy(0, (128, 128)), "-quality 100") + bytes(5)  # more than a window of bits
 
 
 def safetensors_seeds():
@@ -184,6 +193,7 @@ SEEDS = {
     "lessons": lessons_seeds,
     "xmp": xmp_seeds,
     "jpeg": jpeg_seeds,
+    "eighth": eighth_seeds,
     "exif": exif_seeds,
     "safetensors": safetensors_seeds,
     "config": config_seeds,

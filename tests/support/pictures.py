@@ -2,6 +2,7 @@
 
 import io
 import struct
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,18 @@ def encode(image, kind="JPEG", **options):
     out = io.BytesIO()
     image.save(out, kind, **options)
     return out.getvalue()
+
+
+def grainy(seed, size):
+    """Noise that grows from none at the left to harsh at the right, for blocks of every length."""
+    noise = np.random.default_rng(seed).normal(size=(size[1], size[0], 3))
+    pixels = np.asarray(picture(seed, size)) + noise * np.linspace(0, 10, size[0])[:, None] ** 2
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def cjpeg(image, options):
+    command, content = ["cjpeg", *options.split()], encode(image, "PPM")
+    return subprocess.run(command, input=content, capture_output=True, check=True).stdout
 
 
 def write(path, content):

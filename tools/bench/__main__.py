@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, cluster, limits, memory, scan, speed, training
+from . import agent, cluster, decode, limits, memory, scan, speed, training
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "speed": speed.run,
+    "decode": decode.run,
     "memory": memory.run,
     "scan": scan.run,
     "limits": limits.run,
