@@ -17,9 +17,11 @@
 #define SLOWEST_LINK 1e5
 #define FASTEST_LINK 1e10
 
-#define STORE_FIELDS(at)                                                                        \
-	"examples", (at)->examples, "lacking", (at)->lacking, "photo_bytes", (at)->photo_bytes, \
-		"seconds_per_photo", (at)->seconds_per_photo, "speed", (at)->speed
+/* NOLINTBEGIN(bugprone-macro-parentheses): &store must give the addresses of its members */
+#define STORE_FIELDS(at)                                                                  \
+	"examples", at->examples, "lacking", at->lacking, "photo_bytes", at->photo_bytes, \
+		"seconds_per_photo", at->seconds_per_photo, "speed", at->speed
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static int read_store(struct plan_facts *facts, const json_t *fields, struct error *err)
 {
