@@ -28,6 +28,16 @@ struct window {
 	int height, width;
 	int stride;
 	int pad_y, pad_x; /* before the first row and column; the output's shape sets the rest */
+	int counts_padding; /* if not zero, an average takes the padding as zeros */
+};
+
+/* The activations that are never fused into a filter. */
+enum curve {
+	CURVE_RELU6,
+	CURVE_SIGMOID,
+	CURVE_SILU, /* x * sigmoid(x) */
+	CURVE_HARD_SIGMOID, /* relu6(x + 3) / 6 */
+	CURVE_HARD_SWISH, /* x times that */
 };
 
 /* A number in IEEE 754's binary16 format. */

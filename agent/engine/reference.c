@@ -69,6 +69,22 @@ static int run(const void *kernel, const struct step *step, const struct operand
 	case OP_FIRST_TOKEN:
 		memcpy(out, in, shape_size(node->shape) * sizeof(*in));
 		return 0;
+	case OP_CURVE:
+		reference_curve(out, in, shape_size(node->shape), node->curve);
+		return 0;
+	case OP_GATE:
+		reference_scale(out, in, node->shape, operands->in[1]);
+		return 0;
+	case OP_CONCATENATE:
+		reference_concatenate(out, node->shape, in, step->in_shape.channels,
+				      operands->in[1]);
+		return 0;
+	case OP_SLICE:
+		reference_slice(out, node->shape, in, step->in_shape.channels, node->first_channel);
+		return 0;
+	case OP_SHUFFLE:
+		reference_shuffle(out, in, node->shape, node->groups);
+		return 0;
 	case OP_INPUT:
 	case OP_COUNT:
 		break;

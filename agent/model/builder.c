@@ -23,7 +23,7 @@ void builder_fail(struct builder *builder, const char *format, ...)
 	builder->status = -EINVAL;
 }
 
-static int append(struct builder *builder, const struct node *node)
+int builder_append(struct builder *builder, const struct node *node)
 {
 	struct graph *graph = builder->graph;
 	struct node *slot;
@@ -55,7 +55,7 @@ void builder_start(struct builder *builder, struct graph *graph, struct shape in
 {
 	*graph = (struct graph){ 0 };
 	*builder = (struct builder){ .graph = graph, .err = err };
-	append(builder, &(struct node){ .op = OP_INPUT, .shape = input });
+	builder_append(builder, &(struct node){ .op = OP_INPUT, .shape = input });
 }
 
 void builder_block(struct builder *builder, const char *format, ...)
@@ -136,20 +136,28 @@ static int append_filter(struct builder *builder, struct node *node, int rank)
 	expect_count(builder, &node->parameters[PARAMETER_BIAS], weight->dims[0]);
 	node->shape = slide_shape(in, node->window, false);
 	node->shape.channels = weight->dims[0];
-	return append(builder, node);
+	return builder_append(builder, node);
 }
 
-int builder_convolution(struct builder *builder, int input, struct tensor weight,
-			struct tensor bias, int stride, int padding)
+int builder_filter(struct builder *builder, int input, struct tensor weight, struct tensor bias,
+		   struct window window)
 {
 	struct node node = {
 		.op = OP_CONVOLUTION,
 		.inputs = { input },
 		.parameters = { weight, bias },
-		.window = { weight.dims[2], weight.dims[3], stride, padding, padding },
+		.window = window,
 	};
 
 	return append_filter(builder, &node, 4);
+}
+
+int builder_convolution(struct builder *builder, int input, struct tensor weight,
+			struct tensor bias, int stride, int padding)
+{
+	struct window window = { weight.dims[2], weight.dims[3], stride, padding, padding };
+
+	return builder_filter(builder, input, weight, bias, window);
 }
 
 int builder_linear(struct builder *builder, int input, struct tensor weight, struct tensor bias)
@@ -181,7 +189,7 @@ int builder_by_channel(struct builder *builder, enum operator_kind op, int input
 		node.parameters[i] = parameters[i];
 	}
 	node.epsilon = epsilon;
-	return append(builder, &node);
+	return builder_append(builder, &node);
 }
 
 int builder_pool(struct builder *builder, enum operator_kind op, int input, struct window window,
@@ -191,7 +199,7 @@ int builder_pool(struct builder *builder, enum operator_kind op, int input, stru
 
 	node.window = window;
 	node.shape = slide_shape(node.shape, window, round_up);
-	return append(builder, &node);
+	return builder_append(builder, &node);
 }
 
 int builder_global_pool(struct builder *builder, int input)
@@ -206,18 +214,19 @@ int builder_activation(struct builder *builder, enum operator_kind op, int input
 {
 	struct node node = shaped_like(builder, op, input);
 
-	return append(builder, &node);
+	return builder_append(builder, &node);
 }
 
 static void join_input(struct builder *builder, struct node *node, int position, int input)
 {
 	struct shape shape = builder_shape(builder, input);
+	const struct graph *graph = builder->graph;
 
 	if (shape.height != node->shape.height || shape.width != node->shape.width ||
-	    shape.channels != node->shape.channels)
-		builder_fail(builder, "the inputs of a %s in %s differ in shape",
-			     operator_name(node->op),
-			     builder->graph->blocks[builder->graph->block_count - 1].name);
+	    (shape.channels != node->shape.channels && node->op != OP_CONCATENATE))
+		builder_fail(builder, "the inputs of a %s%s%s differ in shape",
+			     operator_name(node->op), graph->block_count ? " in " : "",
+			     graph->block_count ? graph->blocks[graph->block_count - 1].name : "");
 	node->inputs[position] = input;
 }
 
@@ -226,7 +235,7 @@ int builder_add(struct builder *builder, int a, int b)
 	struct node node = shaped_like(builder, OP_ADD, a);
 
 	join_input(builder, &node, 1, b);
-	return append(builder, &node);
+	return builder_append(builder, &node);
 }
 
 int builder_embed(struct builder *builder, int patches, struct tensor token,
@@ -240,7 +249,7 @@ int builder_embed(struct builder *builder, int patches, struct tensor token,
 	node.parameters[PARAMETER_BIAS] = positions;
 	expect_count(builder, &token, node.shape.channels);
 	expect_count(builder, &positions, shape_size(node.shape));
-	return append(builder, &node);
+	return builder_append(builder, &node);
 }
 
 int builder_attention(struct builder *builder, int queries, int keys, int values, int heads)
@@ -253,7 +262,7 @@ int builder_attention(struct builder *builder, int queries, int keys, int values
 		builder_fail(builder, "%d channels cannot be shared among %d attention heads",
 			     node.shape.channels, heads);
 	node.groups = heads;
-	return append(builder, &node);
+	return builder_append(builder, &node);
 }
 
 int builder_first_token(struct builder *builder, int input)
@@ -262,5 +271,55 @@ int builder_first_token(struct builder *builder, int input)
 
 	node.shape.height = 1;
 	node.shape.width = 1;
-	return append(builder, &node);
+	return builder_append(builder, &node);
+}
+
+int builder_curve(struct builder *builder, enum curve curve, int input)
+{
+	struct node node = shaped_like(builder, OP_CURVE, input);
+
+	node.curve = curve;
+	return builder_append(builder, &node);
+}
+
+int builder_gate(struct builder *builder, int input, int gains)
+{
+	struct node node = shaped_like(builder, OP_GATE, input);
+	struct shape shape = builder_shape(builder, gains);
+
+	if (shape_positions(shape) != 1 || shape.channels != node.shape.channels)
+		builder_fail(builder, "one factor of a product must have a single value a channel");
+	node.inputs[1] = gains;
+	return builder_append(builder, &node);
+}
+
+int builder_concatenate(struct builder *builder, int a, int b)
+{
+	struct node node = shaped_like(builder, OP_CONCATENATE, a);
+
+	join_input(builder, &node, 1, b);
+	node.shape.channels += builder_shape(builder, b).channels;
+	return builder_append(builder, &node);
+}
+
+int builder_slice(struct builder *builder, int input, int first, int count)
+{
+	struct node node = shaped_like(builder, OP_SLICE, input);
+
+	if (first < 0 || count > node.shape.channels - first)
+		builder_fail(builder, "a slice reaches past the last channel");
+	node.first_channel = first;
+	node.shape.channels = count;
+	return builder_append(builder, &node);
+}
+
+int builder_shuffle(struct builder *builder, int input, int groups)
+{
+	struct node node = shaped_like(builder, OP_SHUFFLE, input);
+
+	if (groups < 1 || node.shape.channels % groups)
+		builder_fail(builder, "%d channels do not make %d groups", node.shape.channels,
+			     groups);
+	node.groups = groups;
+	return builder_append(builder, &node);
 }

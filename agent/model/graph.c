@@ -22,6 +22,11 @@ static const struct {
 	[OP_EMBED] = { "embedding", 1 },
 	[OP_ATTENTION] = { "attention", 3 },
 	[OP_FIRST_TOKEN] = { "class token", 1 },
+	[OP_CURVE] = { "activation", 1 },
+	[OP_GATE] = { "gate", 2 },
+	[OP_CONCATENATE] = { "concatenation", 2 },
+	[OP_SLICE] = { "slice", 1 },
+	[OP_SHUFFLE] = { "shuffle", 1 },
 };
 
 const char *operator_name(enum operator_kind op)

@@ -30,6 +30,11 @@ enum operator_kind {
 	OP_EMBED, /* patches to tokens: the weight is the class token, the bias the positions */
 	OP_ATTENTION, /* of queries, keys and values */
 	OP_FIRST_TOKEN,
+	OP_CURVE,
+	OP_GATE, /* each position of the first input times the only one of the second */
+	OP_CONCATENATE, /* the channels of two inputs */
+	OP_SLICE, /* some neighbouring channels */
+	OP_SHUFFLE, /* a channel from each group in turn */
 	OP_COUNT
 };
 
@@ -46,8 +51,10 @@ struct node {
 	struct shape shape; /* of the output */
 	struct tensor parameters[NODE_PARAMETERS];
 	struct window window;
-	int groups; /* of a convolution's channels, or heads of attention */
+	int groups; /* of a convolution's or a shuffle's channels, or heads of attention */
 	float epsilon;
+	enum curve curve;
+	int first_channel; /* of a slice */
 };
 
 struct block {

@@ -27,10 +27,14 @@ struct tensor {
 	size_t count; /* 0 for a parameter that a layer does not have */
 	int fd;
 	off_t offset;
+	size_t column_stride; /* if set, the file has this matrix by columns, so many values apart */
 	const float *values; /* if set, read instead of the file */
 };
 
 size_t tensor_type_size(enum tensor_type type);
+
+/* @count entries of the first dimension, from @first on. */
+struct tensor tensor_rows(const struct tensor *tensor, int first, int count);
 
 /* Part @index of @parts equal parts along the first dimension. */
 struct tensor tensor_slice(const struct tensor *tensor, int index, int parts);

@@ -93,6 +93,43 @@ SIMD_KERNEL void cpu_layer_norm(float *out, const float *in, struct shape shape,
 	}
 }
 
+SIMD_INLINE float sigmoid(float x)
+{
+	float small = exp_negative(-fabsf(x));
+
+	return (x < 0 ? small : 1) / (1 + small);
+}
+
+SIMD_INLINE float relu6(float x)
+{
+	x = x < 0 ? 0 : x;
+	return x > 6 ? 6 : x;
+}
+
+SIMD_KERNEL void cpu_curve(float *restrict out, const float *restrict in, size_t count,
+			   enum curve curve)
+{
+	bool gates = curve == CURVE_SILU || curve == CURVE_HARD_SWISH;
+
+	if (curve == CURVE_RELU6)
+		for (size_t i = 0; i < count; i++)
+			out[i] = relu6(in[i]);
+	else if (curve == CURVE_SIGMOID || curve == CURVE_SILU)
+		for (size_t i = 0; i < count; i++)
+			out[i] = sigmoid(in[i]) * (gates ? in[i] : 1);
+	else
+		for (size_t i = 0; i < count; i++)
+			out[i] = relu6(in[i] + 3) * (1 / 6.f) * (gates ? in[i] : 1);
+}
+
+SIMD_KERNEL void cpu_scale(float *restrict out, const float *restrict in, struct shape shape,
+			   const float *restrict scale)
+{
+	for (size_t row = 0; row < shape_size(shape); row += shape.channels)
+		for (int c = 0; c < shape.channels; c++)
+			out[row + c] = in[row + c] * scale[c];
+}
+
 SIMD_KERNEL bool cpu_all_finite(const float *values, size_t count)
 {
 	float zero = 0;

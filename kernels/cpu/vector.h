@@ -12,6 +12,8 @@ void cpu_add_scaled(float *out, const float *in, float gain, size_t count);
 void cpu_softmax(float *values, size_t count);
 void cpu_layer_norm(float *out, const float *in, struct shape shape, const float *scale,
 		    const float *bias, float epsilon);
+void cpu_curve(float *out, const float *in, size_t count, enum curve curve);
+void cpu_scale(float *out, const float *in, struct shape shape, const float *scale);
 
 /* Whether no value is infinite or NaN. */
 bool cpu_all_finite(const float *values, size_t count);

@@ -27,6 +27,9 @@ enum cuda_kernel {
 	/* From @in to @out. */
 	CUDA_POINTWISE, /* @activation(@in * @weight + @bias + @other); the last three may be NULL */
 	CUDA_POOL,
+	CUDA_CURVE,
+	CUDA_GATE, /* times @other, which has one position an item */
+	CUDA_CHANNELS, /* those of @in and then @other, from @first_channel, shuffled among @groups */
 	CUDA_EMBED, /* as reference_embed(), with the token as @weight and positions as @bias */
 	CUDA_LAYER_NORM,
 	CUDA_SOFTMAX, /* of rows of fp32; both have @in_shape, and @shape's channels are used */
@@ -73,7 +76,8 @@ struct cuda_call {
 	const half *other, *weight, *bias;
 	enum cuda_activation activation;
 	struct window window;
-	int groups, kept;
+	enum curve curve;
+	int groups, first_channel, kept;
 	bool averages, accumulates;
 	float epsilon;
 	struct cuda_picture *pictures;

@@ -58,6 +58,66 @@ static __global__ void pointwise(struct cuda_call call)
 	store(call.out, at, span, x);
 }
 
+HELPER float bend(enum curve curve, float x)
+{
+	float hard = fminf(fmaxf(x / 6 + 0.5f, 0), 1);
+
+	/* A bounded curve would hide the trace of an overflow. */
+	if (!isfinite(x))
+		return NAN;
+	if (curve == CURVE_RELU6)
+		return fminf(fmaxf(x, 0), 6);
+	if (curve == CURVE_SIGMOID || curve == CURVE_SILU)
+		return (curve == CURVE_SILU ? x : 1) / (1 + expf(-x));
+	return curve == CURVE_HARD_SWISH ? x * hard : hard;
+}
+
+static __global__ void curve(struct cuda_call call)
+{
+	unsigned int span = span_of(&call), at = thread_number() * span;
+	float x[PACK];
+
+	if (at >= count_of(&call))
+		return;
+	load(x, (const half *)call.in, at, span, 0);
+	for (int i = 0; i < PACK; i++)
+		x[i] = bend(call.curve, x[i]);
+	store(call.out, at, span, x);
+}
+
+static __global__ void gate(struct cuda_call call)
+{
+	unsigned int span = span_of(&call), at = thread_number() * span;
+	unsigned int channels = call.shape.channels, size = count_of(&call) / call.batch;
+	float x[PACK], gain[PACK];
+
+	if (at >= count_of(&call))
+		return;
+	load(x, (const half *)call.in, at, span, 0);
+	load(gain, call.other, at / size * channels + at % channels, span, 0);
+	for (int i = 0; i < PACK; i++)
+		x[i] *= gain[i];
+	store(call.out, at, span, x);
+}
+
+static __global__ void pick_channels(struct cuda_call call)
+{
+	unsigned int span = span_of(&call), at = thread_number() * span;
+	unsigned int channels = call.shape.channels, split = call.in_shape.channels;
+	unsigned int position = at / channels, groups = call.groups;
+
+	if (at >= count_of(&call))
+		return;
+	for (unsigned int c = at % channels; c < at % channels + span; c++) {
+		unsigned int from =
+			call.first_channel + c % groups * (channels / groups) + c / groups;
+
+		((half *)call.out)[position * channels + c] = from < split ?
+			((const half *)call.in)[position * split + from] :
+			call.other[position * (channels - split) + from - split];
+	}
+}
+
 /* Unlike fmaxf(), it keeps a NaN, which is the trace of an overflow. */
 HELPER float larger(float a, float b)
 {
@@ -84,6 +144,8 @@ static __global__ void pool(struct cuda_call call)
 			result[i] = call.averages ? result[i] + x[i] : larger(result[i], x[i]);
 		taps++;
 	}
+	if (call.window.counts_padding)
+		taps = (float)(call.window.height * call.window.width);
 	for (int i = 0; i < PACK; i++)
 		result[i] /= call.averages ? taps : 1;
 	store(call.out, at, span, result);
@@ -116,6 +178,12 @@ void cuda_launch_elements(const struct cuda_call *call, void *stream)
 		LAUNCH(pointwise, grid, block, stream, call);
 	else if (call->kernel == CUDA_POOL)
 		LAUNCH(pool, grid, block, stream, call);
+	else if (call->kernel == CUDA_CURVE)
+		LAUNCH(curve, grid, block, stream, call);
+	else if (call->kernel == CUDA_GATE)
+		LAUNCH(gate, grid, block, stream, call);
+	else if (call->kernel == CUDA_CHANNELS)
+		LAUNCH(pick_channels, grid, block, stream, call);
 	else
 		LAUNCH(embed, grid, block, stream, call);
 }

@@ -2,6 +2,7 @@
 #include "kernels/reference/layers.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The channels under tap (@dy, @dx) of the window at @position, or NULL in the padding. */
 static const float *under_window(const float *in, struct shape in_shape, struct shape out_shape,
@@ -57,6 +58,8 @@ void reference_pool(float *out, struct shape out_shape, const float *in, struct 
 			largest = fmax(largest, pixel[i % out_shape.channels]);
 			count++;
 		}
+		if (window.counts_padding)
+			count = window.height * window.width;
 		out[i] = (float)(average ? sum / count : largest);
 	}
 }
@@ -113,6 +116,49 @@ void reference_gelu(float *out, const float *in, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		out[i] = (float)(0.5 * in[i] * (1 + erf(in[i] * M_SQRT1_2)));
+}
+
+void reference_curve(float *out, const float *in, size_t count, enum curve curve)
+{
+	for (size_t i = 0; i < count; i++) {
+		double x = in[i], soft = 1 / (1 + exp(-x)), hard = fmin(fmax(x / 6 + 0.5, 0), 1);
+		const double results[] = {
+			[CURVE_RELU6] = fmin(fmax(x, 0), 6),
+			[CURVE_SIGMOID] = soft,
+			[CURVE_SILU] = x * soft,
+			[CURVE_HARD_SIGMOID] = hard,
+			[CURVE_HARD_SWISH] = x * hard,
+		};
+
+		out[i] = (float)results[curve];
+	}
+}
+
+void reference_concatenate(float *out, struct shape shape, const float *a, int a_channels,
+			   const float *b)
+{
+	size_t b_channels = shape.channels - a_channels;
+
+	for (size_t at = 0; at < shape_positions(shape); at++, out += shape.channels) {
+		memcpy(out, a + at * a_channels, a_channels * sizeof(*out));
+		memcpy(out + a_channels, b + at * b_channels, b_channels * sizeof(*out));
+	}
+}
+
+void reference_slice(float *out, struct shape shape, const float *in, int in_channels, int first)
+{
+	for (size_t at = 0; at < shape_positions(shape); at++, out += shape.channels)
+		memcpy(out, in + at * in_channels + first, shape.channels * sizeof(*out));
+}
+
+void reference_shuffle(float *out, const float *in, struct shape shape, int groups)
+{
+	size_t each = shape.channels / groups;
+
+	for (size_t row = 0; row < shape_size(shape); row += shape.channels)
+		for (int group = 0; group < groups; group++)
+			for (size_t c = 0; c < each; c++)
+				out[row + c * groups + group] = *in++;
 }
 
 void reference_softmax(float *values, size_t count)

@@ -12,7 +12,7 @@ void reference_convolution(float *out, struct shape out_shape, const float *in,
 			   struct shape in_shape, const float *weights, const float *bias,
 			   struct window window, int groups);
 
-/* Padding counts in neither the maximum nor the average. */
+/* Padding never counts in the maximum, and in the average only if @window says so. */
 void reference_pool(float *out, struct shape out_shape, const float *in, struct shape in_shape,
 		    struct window window, bool average);
 
@@ -25,7 +25,13 @@ void reference_scale(float *out, const float *in, struct shape shape, const floa
 void reference_add(float *out, const float *a, const float *b, size_t count);
 void reference_relu(float *out, const float *in, size_t count);
 void reference_gelu(float *out, const float *in, size_t count);
+void reference_curve(float *out, const float *in, size_t count, enum curve curve);
 void reference_softmax(float *values, size_t count);
+
+void reference_concatenate(float *out, struct shape shape, const float *a, int a_channels,
+			   const float *b);
+void reference_slice(float *out, struct shape shape, const float *in, int in_channels, int first);
+void reference_shuffle(float *out, const float *in, struct shape shape, int groups);
 
 /* Put the class token before the patches, and add each token's position. @shape is @out's. */
 void reference_embed(float *out, struct shape shape, const float *patches, const float *token,

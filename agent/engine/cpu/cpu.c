@@ -34,7 +34,7 @@ static int run_primitive(const struct kernel *kernel, const struct step *step,
 	return primitive_run(kernel->primitive, operands, err);
 }
 
-static int prepare_layer_norm(struct kernel *kernel, size_t *scratch_size, const struct step *step,
+static int prepare_parameters(struct kernel *kernel, size_t *scratch_size, const struct step *step,
 			      struct error *err)
 {
 	return node_load_parameters(step->node, kernel->parameters, err);
@@ -46,6 +46,20 @@ static int run_layer_norm(const struct kernel *kernel, const struct step *step,
 	cpu_layer_norm(operands->out, operands->in[0], step->node->shape,
 		       kernel->parameters[PARAMETER_WEIGHT], kernel->parameters[PARAMETER_BIAS],
 		       step->node->epsilon);
+	return 0;
+}
+
+static int run_curve(const struct kernel *kernel, const struct step *step,
+		     const struct operands *operands, struct error *err)
+{
+	cpu_curve(operands->out, operands->in[0], shape_size(step->node->shape), step->node->curve);
+	return 0;
+}
+
+static int run_gate(const struct kernel *kernel, const struct step *step,
+		    const struct operands *operands, struct error *err)
+{
+	cpu_scale(operands->out, operands->in[0], step->node->shape, operands->in[1]);
 	return 0;
 }
 
@@ -101,8 +115,10 @@ static const struct method methods[OP_COUNT] = {
 	[OP_LINEAR] = { prepare_primitive, run_primitive },
 	[OP_MAX_POOL] = { prepare_primitive, run_primitive },
 	[OP_AVERAGE_POOL] = { prepare_primitive, run_primitive },
-	[OP_LAYER_NORM] = { prepare_layer_norm, run_layer_norm },
+	[OP_LAYER_NORM] = { prepare_parameters, run_layer_norm },
 	[OP_ATTENTION] = { prepare_attention, run_attention },
+	[OP_CURVE] = { prepare_parameters, run_curve },
+	[OP_GATE] = { prepare_parameters, run_gate },
 };
 
 /* The other operators are nearly always fused into a filter, or take no time to speak of. */

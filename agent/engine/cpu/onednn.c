@@ -177,6 +177,14 @@ static int far_padding(int in, int out, int size, int stride, int near)
 	return MAX(near, (out - 1) * stride + size - in - near);
 }
 
+static dnnl_alg_kind_t pooling_of(const struct node *node)
+{
+	if (node->op == OP_MAX_POOL)
+		return dnnl_pooling_max;
+	return node->window.counts_padding ? dnnl_pooling_avg_include_padding :
+					     dnnl_pooling_avg_exclude_padding;
+}
+
 /* A linear layer goes as a 1x1 convolution, for which oneDNN 2 has much faster code. */
 static dnnl_status_t describe_step(dnnl_primitive_desc_t *result, const struct step *step)
 {
@@ -198,11 +206,9 @@ static dnnl_status_t describe_step(dnnl_primitive_desc_t *result, const struct s
 	status = make_attributes(&attributes, step) ?: activation_layout(&in, step->in_shape);
 	status = status ?: activation_layout(&out, node->shape);
 	if (!status && (node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL)) {
-		status = describe_pooling(
-			result, attributes, dnnl_forward_inference,
-			node->op == OP_MAX_POOL ? dnnl_pooling_max :
-						  dnnl_pooling_avg_exclude_padding,
-			view(in), view(out), strides, size, no_dilation, near, far);
+		status = describe_pooling(result, attributes, dnnl_forward_inference,
+					  pooling_of(node), view(in), view(out), strides, size,
+					  no_dilation, near, far);
 	} else if (!status) {
 		status = weights_layout(&weights, step, false) ?:
 			layout_init(&bias, 1, (dnnl_dims_t){ node->shape.channels }, dnnl_f32,

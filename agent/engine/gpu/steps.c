@@ -201,9 +201,16 @@ static struct cuda_call call_for(const struct network *network, const struct pro
 				 int index)
 {
 	static const enum cuda_kernel kernels[OP_COUNT] = {
-		[OP_LAYER_NORM] = CUDA_LAYER_NORM, [OP_MAX_POOL] = CUDA_POOL,
-		[OP_AVERAGE_POOL] = CUDA_POOL,	   [OP_FIRST_TOKEN] = CUDA_POOL,
+		[OP_LAYER_NORM] = CUDA_LAYER_NORM,
+		[OP_MAX_POOL] = CUDA_POOL,
+		[OP_AVERAGE_POOL] = CUDA_POOL,
+		[OP_FIRST_TOKEN] = CUDA_POOL,
 		[OP_EMBED] = CUDA_EMBED,
+		[OP_CURVE] = CUDA_CURVE,
+		[OP_GATE] = CUDA_GATE,
+		[OP_CONCATENATE] = CUDA_CHANNELS,
+		[OP_SLICE] = CUDA_CHANNELS,
+		[OP_SHUFFLE] = CUDA_CHANNELS,
 	};
 	const struct step *step = &network->plan.steps[index];
 	const struct node *node = step->node;
@@ -215,11 +222,16 @@ static struct cuda_call call_for(const struct network *network, const struct pro
 		.in_shape = step->in_shape,
 		.out = network_value(network, program, step->out),
 		.in = step_input(network, program, step),
-		.other = node->op == OP_ADD ? network_value(network, program, step->in[1]) : NULL,
+		.other = operator_input_count(node->op) == 2 ?
+			network_value(network, program, step->in[1]) :
+			NULL,
 		.weight = network->layers[index].weight,
 		.bias = network->layers[index].bias,
 		.activation = activation_of(step->activation ?: node),
 		.window = node->op == OP_FIRST_TOKEN ? (struct window){ 1, 1, 1 } : node->window,
+		.curve = node->curve,
+		.groups = MAX(node->groups, 1),
+		.first_channel = node->first_channel,
 		.averages = node->op != OP_MAX_POOL,
 		.epsilon = node->epsilon,
 	};
