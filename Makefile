@@ -22,10 +22,11 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2) >&2)
 
 # Expanded on use, since "make run" installs the packages first.
 packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash libnl-genl-3.0 inih \
-	exempi-2.0 libssl libnats librdmacm libzstd
+	exempi-2.0 libssl libnats librdmacm libzstd libprotobuf-c
 helper_packages := vips libraw_r libseccomp libjpeg lcms2
 package_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(packages)))
-includes = -I. -Iagent -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNDPIPE_VERSION='"$(VERSION)"'
+includes = -I. -Iagent -isystem $(BUILD)/generated \
+	-D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNDPIPE_VERSION='"$(VERSION)"'
 helper_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(helper_packages)))
 warnings := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wdeclaration-after-statement -Wno-unused-parameter -Wno-missing-field-initializers \
@@ -64,7 +65,17 @@ $(BUILD)/obj/%.o: %.c Makefile
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(compile) -MMD -MP -c $< -o $@
 
-$(library): $(call objects,$(library_sources))
+# The reader of ONNX's messages is made from the schema that libonnx-dev installs.
+ONNX_SCHEMA ?= /usr/include/onnx/onnx.proto
+onnx_reader := $(BUILD)/generated/onnx.pb-c
+
+$(onnx_reader).c $(onnx_reader).h &: $(ONNX_SCHEMA)
+	$(call say,PROTO,$<)
+	$(Q)mkdir -p $(@D) && protoc-c --proto_path=$(<D) --c_out=$(@D) $(<F)
+
+$(call objects,$(call sources,agent/model/onnx)): $(onnx_reader).h
+
+$(library): $(call objects,$(library_sources) $(onnx_reader).c)
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 

@@ -114,7 +114,7 @@ c_headers := $(shell find agent kernels tools tests -name '*.h')
 shell_scripts := .ci/run tools/setup tools/check-layers tools/ndpipe/completion.bash \
 	tests/vm/fetch-kernels tests/vm/init
 
-build/tidy/%.ok: % $(c_headers) .clang-tidy
+build/tidy/%.ok: % $(c_headers) $(onnx_reader).h .clang-tidy
 	$(call say,TIDY,$<)
 	$(Q)mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $< -- $(language) $(includes) $(helper_includes) $(package_includes) $(warnings) \

@@ -41,6 +41,7 @@ const struct setting agent_settings[] = {
 	{ ANYWHERE, "include", "PATTERN", setting_list, AT(filter.included),
 	  "Take in what would be left out" },
 	{ ANYWHERE, "model", "M", setting_text, AT(model), "Default: the catalog's" },
+	HINT_SETTINGS(ANYWHERE, AT(hints)),
 	{ ANYWHERE, "fit", "crop|pad|squash", setting_choice, AT(fit), "Default: the catalog's" },
 	{ ANYWHERE, "device", "auto|cpu|cuda", setting_device, AT(device),
 	  "Where to compute; cuda:N picks a card (default auto)" },

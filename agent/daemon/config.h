@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/settings.h"
+#include "model/hints.h"
 #include "source/filter.h"
 
 #define DEFAULT_CONFIG "/etc/ndpipe/ndpiped.conf"
@@ -17,6 +18,7 @@ struct agent_config {
 	struct word_list peers;
 
 	const char *model, *device;
+	struct hints hints;
 	int fit; /* one less than an enum fit */
 	int precision; /* an enum precision */
 	int64_t threads, max_file_size, max_pixels;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "model/config.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <jansson.h>
 #include <math.h>
@@ -11,7 +12,6 @@
 #include "base/text.h"
 #include "model/imagenet.h"
 
-#define SIDE_LIMIT 4096
 #define SUPPORTED "ResNet, ResNeXt, ViT and DINOv2 are"
 
 #define unsupported(err, ...) error_set(err, -ENOTSUP, __VA_ARGS__)
@@ -38,7 +38,7 @@ static bool flag_or(json_t *object, const char *key, bool fallback)
 /* Anything out of range becomes -1, for the checks further on to refuse. */
 static int to_size(double value)
 {
-	return value >= 0 && value <= SIDE_LIMIT ? (int)value : -1;
+	return value >= 0 && value <= INPUT_SIDE_LIMIT ? (int)value : -1;
 }
 
 /* A value of the wrong type must not pass for an absent one, and so for the default. */
@@ -95,15 +95,16 @@ static const float imagenet_mean[] = { 0.485f, 0.456f, 0.406f };
 static const float imagenet_deviation[] = { 0.229f, 0.224f, 0.225f };
 static const float one_half[] = { 0.5f, 0.5f, 0.5f };
 
-static int check_preprocess(const struct preprocess *preprocess, struct error *err)
+int config_check_preprocess(const struct preprocess *preprocess, struct error *err)
 {
 	if (preprocess->width < 1 || preprocess->height < 1)
-		return error_set(err, -EINVAL, "the input size must be from 1 to %d", SIDE_LIMIT);
+		return error_set(err, -EINVAL, "the input size must be from 1 to %d",
+				 INPUT_SIDE_LIMIT);
 	if (preprocess->resize_width < preprocess->width ||
 	    preprocess->resize_height < preprocess->height)
 		return unsupported(err,
 				   "the size before cropping must be from the input size to %d",
-				   SIDE_LIMIT);
+				   INPUT_SIDE_LIMIT);
 	for (int i = 0; i < 3; i++)
 		if (isnan(preprocess->mean[i]) || !(preprocess->deviation[i] > 1e-6))
 			return error_set(
@@ -112,7 +113,7 @@ static int check_preprocess(const struct preprocess *preprocess, struct error *e
 	return 0;
 }
 
-static int set_interpolation(struct preprocess *preprocess, const char *name, struct error *err)
+int config_set_interpolation(struct preprocess *preprocess, const char *name, struct error *err)
 {
 	for (int i = INTERPOLATION_BILINEAR; i <= INTERPOLATION_LANCZOS; i++) {
 		preprocess->interpolation = i;
@@ -179,9 +180,9 @@ int config_name_classes(struct model_config *config, size_t count, struct error 
 	if (config->class_count == count)
 		return 0;
 	if (config->classes)
-		return error_set(err, -EINVAL,
-				 "config.json names %zu classes, but the classifier has %zu",
-				 config->class_count, count);
+		return error_set(err, -EINVAL, "%s names %zu classes, but the classifier has %zu",
+				 config->listed ? "the list" : "config.json", config->class_count,
+				 count);
 	ret = allocate_classes(config, count, err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		char number[32];
@@ -197,28 +198,32 @@ int config_name_classes(struct model_config *config, size_t count, struct error 
 	return ret;
 }
 
-static int parse_timm_preprocess(struct preprocess *preprocess, json_t *settings, struct error *err)
+static int parse_timm_preprocess(struct preprocess *preprocess, json_t *settings,
+				 const char *filter, struct error *err)
 {
 	const char *mode = string_or(settings, "crop_mode", "center");
 	json_t *size = json_object_get(settings, "input_size");
 	double kept = number_or(settings, "crop_pct", 0.875);
 	int ret;
 
-	if (json_number_value(json_array_get(size, 0)) != 3)
+	if ((size || !preprocess->width) && json_number_value(json_array_get(size, 0)) != 3)
 		return unsupported(err,
 				   "input_size must be three numbers: 3, the height and the width");
 	if (strcmp(mode, "center") != 0 && strcmp(mode, "squash") != 0)
 		return unsupported(err, "crop_mode '%s' is not supported", mode);
 	preprocess->fit = strcmp(mode, "squash") ? FIT_CROP : FIT_SQUASH;
-	preprocess->height = to_size(json_number_value(json_array_get(size, 1)));
-	preprocess->width = to_size(json_number_value(json_array_get(size, 2)));
+	if (size) {
+		preprocess->height = to_size(json_number_value(json_array_get(size, 1)));
+		preprocess->width = to_size(json_number_value(json_array_get(size, 2)));
+	}
 	preprocess->resize_height = to_size(kept > 0 ? preprocess->height / kept : 0);
 	preprocess->resize_width = to_size(kept > 0 ? preprocess->width / kept : 0);
 	preprocess->centre_to_even = true;
 	read_colours(preprocess->mean, json_object_get(settings, "mean"), imagenet_mean);
 	read_colours(preprocess->deviation, json_object_get(settings, "std"), imagenet_deviation);
-	ret = set_interpolation(preprocess, string_or(settings, "interpolation", "bicubic"), err);
-	return ret ?: check_preprocess(preprocess, err);
+	ret = config_set_interpolation(preprocess, string_or(settings, "interpolation", filter),
+				       err);
+	return ret ?: config_check_preprocess(preprocess, err);
 }
 
 /* Variants that differ only in ways that no tensor shows are left out of this list. */
@@ -274,7 +279,7 @@ static int parse_timm(struct model_config *config, json_t *root, struct error *e
 	ret = expect_string(root, "global_pool", pooling, err)	      ?:
 		expect_string(arguments, "global_pool", pooling, err) ?:
 		parse_timm_arguments(config, arguments, err)	      ?:
-		parse_timm_preprocess(&config->preprocess, settings, err);
+		parse_timm_preprocess(&config->preprocess, settings, "bicubic", err);
 	if (ret)
 		return ret;
 	return read_classes(config,
@@ -311,16 +316,29 @@ static int parse_transformers(struct model_config *config, json_t *root, struct 
 	return ret ?: read_classes(config, json_object_get(root, "id2label"), err);
 }
 
-static int load_object(json_t **root, const char *text, size_t size, struct error *err)
+static size_t byte_order_mark_size(const char *text, size_t size)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	size_t skip = size >= 3 && !memcmp(text, byte_order_mark, 3) ? 3 : 0;
+	return size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
+}
+
+static int load_json(json_t **root, const char *text, size_t size, struct error *err)
+{
+	size_t skip = byte_order_mark_size(text, size);
 	json_error_t problem;
 
 	*root = json_loadb(text + skip, size - skip, 0, &problem);
 	if (!*root)
 		return error_set(err, -EINVAL, "not valid UTF-8 JSON: line %d: %s", problem.line,
 				 problem.text);
+	return 0;
+}
+
+static int load_object(json_t **root, const char *text, size_t size, struct error *err)
+{
+	int ret = load_json(root, text, size, err);
+
+	if (ret)
+		return ret;
 	if (!json_is_object(*root))
 		return error_set(err, -EINVAL, "not a JSON object");
 	return check_types(*root, err)					   ?:
@@ -416,13 +434,14 @@ static int parse_preprocessor(struct model_config *config, json_t *root, struct 
 		preprocess->mean[i] = 0;
 		preprocess->deviation[i] = 1;
 	}
-	ret = set_interpolation(
+	ret = config_set_interpolation(
 		preprocess, filter < ARRAY_SIZE(pillow_filters) ? pillow_filters[filter] : "other",
 		err);
 	if (ret)
 		return ret;
+	config->describes_input = true;
 	ret = parse_geometry(preprocess, root, processor, err);
-	return ret ?: check_preprocess(preprocess, err);
+	return ret ?: config_check_preprocess(preprocess, err);
 }
 
 int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,
@@ -432,6 +451,125 @@ int config_parse_preprocessor(struct model_config *config, const char *text, siz
 	int ret = load_object(&root, text, size, err) ?: parse_preprocessor(config, root, err);
 
 	json_decref(root);
+	return ret;
+}
+
+void config_assume(struct model_config *config, int height, int width)
+{
+	struct preprocess *preprocess = &config->preprocess;
+
+	*config = (struct model_config){ .timm = true, .name = "onnx" };
+	*preprocess = (struct preprocess){ width,
+					   height,
+					   width * 8 / 7,
+					   height * 8 / 7,
+					   FIT_CROP,
+					   INTERPOLATION_BILINEAR,
+					   .centre_to_even = true };
+	memcpy(preprocess->mean, imagenet_mean, sizeof(imagenet_mean));
+	memcpy(preprocess->deviation, imagenet_deviation, sizeof(imagenet_deviation));
+}
+
+/* In a file that someone typed, a misspelt key must not pass for an absent one. */
+static int check_own_keys(struct model_config *config, json_t *root, struct error *err)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(root, key, value) {
+		if (!fnmatch("@(input_size|crop_pct|crop_mode|interpolation|mean|std)", key,
+			     FNM_EXTMATCH))
+			config->describes_input = true;
+		else if (strcmp(key, "label_names") != 0)
+			return error_set(
+				err, -EINVAL,
+				"the key '%s' is none of input_size, crop_pct, crop_mode, interpolation, mean, std and label_names",
+				key);
+	}
+	return 0;
+}
+
+static int parse_companion(struct model_config *config, json_t *root, struct error *err)
+{
+	json_t *settings = json_object_get(root, "pretrained_cfg") ?: root;
+	const char *type = string_or(root, "model_type", NULL);
+	bool from_timm = settings != root || json_object_get(root, "architecture");
+	int ret;
+
+	text_copy(config->name, string_or(root, "architecture", type ?: config->name));
+	if (type && !from_timm) {
+		/* This only chooses the image processor, should its own file not name one. */
+		if (strcmp(type, "resnet") != 0)
+			config->architecture =
+				strcmp(type, "dinov2") ? ARCHITECTURE_VIT : ARCHITECTURE_DINOV2;
+		return read_classes(config, json_object_get(root, "id2label"), err);
+	}
+	config->describes_input = from_timm;
+	ret = from_timm ? 0 : check_own_keys(config, root, err);
+	ret = ret ?:
+		    parse_timm_preprocess(&config->preprocess, settings,
+					  from_timm ? "bicubic" : "bilinear", err);
+	return ret ?:
+		     read_classes(config,
+				  json_object_get(root, "label_names") ?:
+					  json_object_get(settings, "label_names"),
+				  err);
+}
+
+int config_parse_companion(struct model_config *config, const char *text, size_t size,
+			   struct error *err)
+{
+	json_t *root;
+	int ret = load_object(&root, text, size, err) ?: parse_companion(config, root, err);
+
+	json_decref(root);
+	return ret;
+}
+
+/* Blank lines name nothing. ImageNet's own list has a WordNet number before each name. */
+static int split_lines(json_t *names, char *text, struct error *err)
+{
+	char first[sizeof("n02123045")];
+
+	for (char *line; (line = strsep(&text, "\r\n")) && json_array_size(names) <= CLASS_LIMIT;) {
+		line = text_trim(line);
+		text_copy(first, line);
+		if (imagenet_find(first, IMAGENET_CLASSES) &&
+		    isblank((unsigned char)line[strlen(first)]))
+			line = first;
+		if (*line && json_array_append_new(names, json_string(line)))
+			return error_set(err, -EINVAL,
+					 "name %zu is not UTF-8: save the file as that",
+					 json_array_size(names) + 1);
+	}
+	return 0;
+}
+
+int config_parse_names(struct model_config *config, const char *text, size_t size,
+		       struct error *err)
+{
+	size_t skip = byte_order_mark_size(text, size);
+	char *copy = strndup(text + skip, size - skip);
+	json_t *names = NULL;
+	int ret;
+
+	if (!copy)
+		return error_memory(err);
+	if (strlen(copy) != size - skip) {
+		ret = error_set(err, -EINVAL,
+				"this is not UTF-8 text: save it as that, not as UTF-16");
+	} else if (strpbrk(copy, "[{") == copy + strspn(copy, " \t\r\n")) {
+		ret = load_json(&names, text, size, err);
+	} else {
+		names = json_array();
+		ret = split_lines(names, copy, err);
+	}
+	if (!ret && !json_array_size(names) && !json_object_size(names))
+		ret = error_set(err, -EINVAL, "it names no classes");
+	ret = ret ?: read_classes(config, names, err);
+	config->listed = true;
+	json_decref(names);
+	free(copy);
 	return ret;
 }
 

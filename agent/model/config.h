@@ -6,6 +6,8 @@
 #include "base/photo.h"
 #include "base/preprocess.h"
 
+#define INPUT_SIDE_LIMIT 4096
+
 enum architecture {
 	ARCHITECTURE_RESNET,
 	ARCHITECTURE_VIT,
@@ -17,6 +19,7 @@ struct model_config {
 	bool timm; /* else transformers; this decides the tensors' names */
 	char name[64]; /* of the architecture */
 	struct preprocess preprocess;
+	bool describes_input; /* whether a file gave that */
 
 	/* What the tensors' shapes do not tell. */
 	bool stride_first_stage, stride_first_layer;
@@ -25,7 +28,11 @@ struct model_config {
 
 	struct class_name *classes; /* NULL if the files name none */
 	size_t class_count;
+	bool listed; /* they come from a list of their own */
 };
+
+typedef int config_parser(struct model_config *config, const char *text, size_t size,
+			  struct error *err);
 
 /* Parse config.json. On failure too, the caller releases @config. */
 int config_parse(struct model_config *config, const char *text, size_t size, struct error *err);
@@ -33,6 +40,18 @@ int config_parse(struct model_config *config, const char *text, size_t size, str
 /* Add preprocessor_config.json, which every transformers model needs. */
 int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,
 			      struct error *err);
+
+/* Start the configuration of an ONNX model, with ImageNet's usual preprocessing for that size. */
+void config_assume(struct model_config *config, int height, int width);
+
+/* Add the JSON file beside it: timm's or transformers', of any architecture, or a user's own. */
+config_parser config_parse_companion;
+
+/* Replace the classes with a list of names: one a line, or in JSON. */
+config_parser config_parse_names;
+
+int config_set_interpolation(struct preprocess *preprocess, const char *name, struct error *err);
+int config_check_preprocess(const struct preprocess *preprocess, struct error *err);
 
 /* Make sure that there are names for a classifier's @count classes. */
 int config_name_classes(struct model_config *config, size_t count, struct error *err);

@@ -6,12 +6,23 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/log.h"
+#include "model/companion.h"
+#include "model/imagenet.h"
 #include "model/import.h"
+#include "model/onnx/onnx.h"
 
 int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err)
 {
+	char path[PATH_MAX], file[PATH_MAX];
+	struct hints hints;
 	struct stat info;
+	int ret = hints_detach(&hints, path, given, err);
 
+	if (ret)
+		return ret;
+	if (onnx_find(file, path))
+		return path_absolute(name, file, err) ?: hints_append(name, &hints, err);
 	if (stat(given, &info)) {
 		if (hub_is_name(given))
 			return path_format(name, err, "%s", given);
@@ -21,15 +32,12 @@ int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err
 			given);
 	}
 	if (!S_ISDIR(info.st_mode))
-		return error_set(
-			err, -ENOTSUP,
-			"%s: %sname a folder that holds " CONFIG_FILE " and " WEIGHTS_FILE, given,
-			strcmp(path_extension(given), "onnx") ? "" :
-								"ONNX models are not supported: ");
+		return error_set(err, -ENOTSUP,
+				 "%s: name a .onnx file, or a folder that holds " CONFIG_FILE
+				 " and " WEIGHTS_FILE,
+				 given);
 	return path_absolute(name, given, err);
 }
-
-typedef int config_parser(struct model_config *, const char *, size_t, struct error *);
 
 static int load_config(struct model *model, const char *file, config_parser *parse,
 		       struct error *err)
@@ -68,6 +76,53 @@ static int load_weights(struct model *model, struct error *err)
 	ret = hub_verify(path, &model->weights_digest, err) ?:
 		import_graph(&model->graph, model->weights, &model->config, err);
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
+}
+
+static int load_onnx(struct model *model, const char *path, const struct hints *hints,
+		     struct error *err)
+{
+	const struct preprocess *preprocess = &model->config.preprocess;
+	const struct node *classifier;
+	struct shape input;
+	size_t size;
+	int fd = file_open_regular(path, &size, err), ret;
+
+	if (fd < 0)
+		return fd;
+	ret = onnx_open(&model->onnx, fd, path, err) ?: onnx_input(model->onnx, &input, err);
+	if (ret)
+		return error_wrap(err, ret, "%s", path);
+	ret = companion_load(&model->config, path, hints, input, err) ?:
+		path_format(model->folder, err, "%s", path);
+	if (ret)
+		return ret;
+	path_to_parent(model->folder);
+	input = (struct shape){ preprocess->height, preprocess->width, 3 };
+	ret = onnx_import(&model->graph, model->onnx, input, err) ?:
+		onnx_digest(model->onnx, &model->weights_digest, err);
+	if (ret)
+		return error_wrap(err, ret, "%s", path);
+
+	classifier = graph_classifier(&model->graph);
+	if (classifier && !model->config.classes)
+		log_note("nothing names the classes of %s: %s (see --class-names)", path_name(path),
+			 classifier->shape.channels == IMAGENET_CLASSES ? "assuming ImageNet's" :
+									  "numbering them");
+	return 0;
+}
+
+static int load_files(struct model *model, struct error *err)
+{
+	char path[PATH_MAX], file[PATH_MAX];
+	struct hints hints;
+	int ret = hints_detach(&hints, path, model->name, err);
+
+	if (!ret && *path == '/' && onnx_find(file, path))
+		return load_onnx(model, file, &hints, err);
+	ret = ret ?: load_config(model, CONFIG_FILE, config_parse, err);
+	if (!ret && !model->config.timm)
+		ret = load_config(model, PREPROCESSOR_FILE, config_parse_preprocessor, err);
+	return ret ?: load_weights(model, err);
 }
 
 static void override_fit(struct preprocess *preprocess, enum fit fit)
@@ -114,13 +169,8 @@ static int locate(struct model *model, download_progress *progress, struct error
 static int load(struct model *model, enum fit fit, struct error *err)
 {
 	const struct node *classifier;
-	int ret;
+	int ret = load_files(model, err);
 
-	ret = load_config(model, CONFIG_FILE, config_parse, err);
-	if (!ret && !model->config.timm)
-		ret = load_config(model, PREPROCESSOR_FILE, config_parse_preprocessor, err);
-	if (!ret)
-		ret = load_weights(model, err);
 	if (ret)
 		return ret;
 
@@ -156,6 +206,7 @@ void model_close(struct model *model)
 		return;
 	graph_release(&model->graph);
 	safetensors_close(model->weights);
+	onnx_close(model->onnx);
 	config_release(&model->config);
 	free(model);
 }

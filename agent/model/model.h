@@ -14,12 +14,16 @@ struct model {
 	char folder[PATH_MAX];
 	struct model_config config;
 	struct graph graph;
-	struct safetensors *weights;
+	struct safetensors *weights; /* it has either these */
+	struct onnx *onnx; /* or this */
 	struct digest weights_digest;
 	struct digest key; /* of everything that shapes the features */
 };
 
-/* The absolute path of a folder that exists, else the Hugging Face name that @given must be. */
+/*
+ * The absolute path of an ONNX file, with any hints, or of a folder that exists; else the Hugging
+ * Face name that @given must be.
+ */
 int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err);
 
 /* Load a model, after downloading it if it is not in the cache. @progress may be NULL. */

@@ -1,9 +1,27 @@
 // SPDX-License-Identifier: MIT
-/* One JSON object serves as both of a model's configuration files. */
+/* One JSON object serves as both of a model's configuration files; then come ONNX's companions. */
 #include "tests/fuzz/fuzz.h"
 
 #include "image/scaler.h"
-#include "model/config.h"
+#include "model/hints.h"
+
+static void try_for_onnx(const char *text, size_t size)
+{
+	char *name = strndup(text, size), path[PATH_MAX];
+	struct model_config config;
+	struct hints hints;
+	struct error err;
+
+	config_assume(&config, 8, 8);
+	if (!config_parse_companion(&config, text, size, &err))
+		require(!config_check_preprocess(&config.preprocess, &err));
+	if (!config_parse_names(&config, text, size, &err))
+		require(config.class_count && config.classes[0].name);
+	if (!hints_detach(&hints, path, name, &err))
+		hints_append(path, &hints, &err);
+	config_release(&config);
+	free(name);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -20,5 +38,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			require(strlen(config.classes[1].synonyms) <= LABEL_LENGTH_LIMIT);
 	}
 	config_release(&config);
+	try_for_onnx((const char *)data, size);
 	return 0;
 }

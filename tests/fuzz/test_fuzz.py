@@ -1,5 +1,6 @@
 """Runs each fuzzer from seeds made here: briefly in `make test`, and at length in `make fuzz`."""
 
+import io
 import itertools
 import json
 import os
@@ -57,6 +58,16 @@ def safetensors_seeds():
     yield save({name: np.ones(shape, dtype=np.float16) for name, shape in shapes.items()})
 
 
+def onnx_seeds():
+    from support import exports
+
+    for network in (exports.Convolutions(), exports.Tokens()):
+        for opset in (14, 20):
+            file = io.BytesIO()
+            exports.save(exports.seed(network, 8), 8, file, opset=opset, dynamic=opset == 14)
+            yield file.getvalue()
+
+
 def config_seeds():
     timm = {"input_size": [3, 224, 224], "crop_pct": 0.9, "crop_mode": "squash", "mean": [1, 2, 3]}
     names = {"id2label": {"0": "tench, Tinca tinca", "1": "n02123045"}}
@@ -68,6 +79,8 @@ def config_seeds():
         {"model_type": "dinov2", "size": {"shortest_edge": 256}, "crop_size": 224},
     ):
         yield json.dumps(config).encode()
+    yield b"cat\r\nn02123045 tabby\n\n"
+    yield b"/a.onnx?input-size=8x9&mean=0.5&deviation=1,1,1&class-names=/b"
 
 
 def wordnet_seeds():
@@ -196,6 +209,7 @@ SEEDS = {
     "eighth": eighth_seeds,
     "exif": exif_seeds,
     "safetensors": safetensors_seeds,
+    "onnx": onnx_seeds,
     "config": config_seeds,
     "wordnet": wordnet_seeds,
     "agent": lambda: [

@@ -290,6 +290,17 @@ static int execute(const struct command *command, struct run *run, struct error 
 	return ret;
 }
 
+/* Some commands take the model as their argument. */
+static int attach_hints(const struct command *command, struct options *options, struct error *err)
+{
+	bool is_argument = options->arguments.count &&
+		(!strcmp(command->name, "model use") || !strcmp(command->name, "model inspect"));
+
+	return hints_attach(&options->hints,
+			    is_argument ? (const char **)options->arguments.words : &options->model,
+			    err);
+}
+
 int main(int argc, char **argv)
 {
 	const struct command *command = find_command(argc - 1, argv + 1);
@@ -303,9 +314,9 @@ int main(int argc, char **argv)
 		return run_without_command(argc - 1, argv + 1);
 
 	words = strchr(command->name, ' ') ? 2 : 1;
-	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err) ?
-		EXIT_USAGE :
-		0;
+	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err) ?:
+		attach_hints(command, &run.options, &err);
+	ret = ret ? EXIT_USAGE : 0;
 	if (!ret && run.options.help)
 		print_help(command);
 	else if (!ret)

@@ -2,6 +2,7 @@
 /* The options of ndpipe's commands. */
 #pragma once
 
+#include "model/hints.h"
 #include "source/filter.h"
 
 /* Which commands take an option. Every command takes those of OPTIONS_COMMON. */
@@ -32,6 +33,7 @@ struct options {
 	int fit; /* one less than an enum fit */
 	int precision, format;
 	int64_t threads, top;
+	struct hints hints;
 	struct word_list hosts;
 	bool help;
 

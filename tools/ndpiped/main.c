@@ -216,6 +216,7 @@ int main(int argc, char **argv)
 		settings_print_help(agent_settings, ~0U, stdout);
 		return 0;
 	}
+	ret = ret ?: hints_attach(&config.hints, &config.model, &err);
 	if (!ret && !config.cluster && (config.role >= 0 || config.listen || config.peers.count))
 		ret = error_set(&err, -EINVAL, "--role, --listen and --peer need --cluster");
 	if (!ret && !config.libraries.count && !config.cluster)
