@@ -8,7 +8,8 @@
 #include "base/text.h"
 #include "catalog/db.h"
 
-#define SELECT_BACKBONES "SELECT id, key, model, fit, feature_count, slots, adopted FROM backbones "
+#define SELECT_BACKBONES \
+	"SELECT id, key, model, fit, feature_count, slots, adopted, id IN (SELECT backbone FROM calibrations) FROM backbones "
 
 static void read_backbone(struct backbone *backbone, sqlite3_stmt *row)
 {
@@ -19,6 +20,7 @@ static void read_backbone(struct backbone *backbone, sqlite3_stmt *row)
 	backbone->feature_count = (uint32_t)sqlite3_column_int(row, 4);
 	backbone->slots = sqlite3_column_int64(row, 5);
 	backbone->adopted = sqlite3_column_int64(row, 6);
+	backbone->int8 = sqlite3_column_int(row, 7);
 }
 
 int backbones_list(struct catalog *catalog, struct backbone **backbones, size_t *count,
@@ -92,6 +94,55 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 				"SELECT id FROM backbones WHERE key = ?",
 				DB_DIGEST(&backbone->key));
 	return ret ?: catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_RDLCK, true, err);
+}
+
+int backbone_store_calibration(struct catalog *catalog, const struct backbone *backbone,
+			       const struct digest *origin, struct slice calibration,
+			       struct error *err)
+{
+	return db_run(catalog, err,
+		      "INSERT INTO calibrations VALUES (?, ?, ?)"
+		      " ON CONFLICT DO UPDATE SET data = excluded.data WHERE data != excluded.data",
+		      DB_INT(backbone->id), DB_DIGEST(origin),
+		      DB_BLOB(calibration.data, calibration.size));
+}
+
+/* Catalogs file their features under it: changing this orphans all of them. */
+int backbone_int8_key(struct digest *key, const struct digest *origin, struct slice calibration)
+{
+	struct digest parts[2] = { *origin };
+
+	return digest_memory(&parts[1], calibration.data, calibration.size) ?:
+		digest_memory(key, parts, sizeof(parts));
+}
+
+int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
+			      struct bytes *calibration, struct error *err)
+{
+	struct digest stored, origin, actual;
+	sqlite3_stmt *row;
+	const void *data;
+	int ret = db_first(
+		catalog, &row, err,
+		"SELECT key, origin, data FROM calibrations JOIN backbones ON id = backbone"
+		" WHERE ? IN (key, origin) ORDER BY adopted DESC, id DESC",
+		DB_DIGEST(key));
+
+	if (ret <= 0)
+		return ret;
+	db_digest(row, 0, &stored);
+	db_digest(row, 1, &origin);
+	data = sqlite3_column_blob(row, 2);
+	bytes_add(calibration, data, sqlite3_column_bytes(row, 2));
+	db_stop(row);
+	if (calibration->failed || backbone_int8_key(&actual, &origin, bytes_slice(calibration)))
+		return error_memory(err);
+	if (!digest_equal(&stored, &actual))
+		return error_set(
+			err, -EBADMSG,
+			"the int8 calibration in %s is damaged: run 'ndpipe model use --precision int8 --recalibrate'",
+			catalog->folder);
+	return 1;
 }
 
 int backbone_coverage(struct catalog *catalog, int64_t backbone, int64_t *covered, int64_t *stale,

@@ -9,6 +9,7 @@
 
 #include "base/digest.h"
 #include "base/preprocess.h"
+#include "base/bytes.h"
 #include "catalog/catalog.h"
 
 struct backbone {
@@ -16,6 +17,7 @@ struct backbone {
 	struct digest key;
 	char model[PATH_MAX];
 	enum fit fit; /* as the user chose it, so perhaps FIT_DEFAULT */
+	bool int8;
 	size_t feature_count;
 	int64_t slots; /* records in its segments, wanted or not */
 	int64_t adopted; /* the sequence number at which it became the default, or 0 */
@@ -36,6 +38,18 @@ int backbone_find_default(struct catalog *catalog, struct backbone *backbone, st
  */
 int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adopt,
 		   struct error *err);
+
+/* For a backbone that was just stored. @origin is the key that it would have in fp32. */
+int backbone_store_calibration(struct catalog *catalog, const struct backbone *backbone,
+			       const struct digest *origin, struct slice calibration,
+			       struct error *err);
+
+/* Of the int8 backbone with the key @key, or the last adopted one with that origin. Returns 1 or 0. */
+int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
+			      struct bytes *calibration, struct error *err);
+
+/* The key of the backbone that has this calibration. Returns zero or a negative errno. */
+int backbone_int8_key(struct digest *key, const struct digest *origin, struct slice calibration);
 
 /* How many distinct photos have its features, and how many lack them. */
 int backbone_coverage(struct catalog *catalog, int64_t backbone, int64_t *covered, int64_t *stale,

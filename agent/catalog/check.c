@@ -130,6 +130,18 @@ static int check_backbone(struct catalog *catalog, const struct backbone *backbo
 	return ret;
 }
 
+static int check_calibration(struct catalog *catalog, const struct backbone *backbone,
+			     struct error *err)
+{
+	struct bytes calibration = { 0 };
+	int ret = backbone->int8 ?
+		backbone_load_calibration(catalog, &backbone->key, &calibration, err) :
+		0;
+
+	bytes_release(&calibration);
+	return MIN(ret, 0);
+}
+
 int catalog_check(struct catalog *catalog, struct check_report *report, struct error *err)
 {
 	struct backbone *backbones = NULL;
@@ -140,7 +152,8 @@ int catalog_check(struct catalog *catalog, struct check_report *report, struct e
 	ret = check_database(catalog, err) ?: parts_verify(catalog, err);
 	ret = ret ?: backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = check_backbone(catalog, &backbones[i], report, err);
+		ret = check_calibration(catalog, &backbones[i], err) ?:
+			check_backbone(catalog, &backbones[i], report, err);
 	free(backbones);
 	return ret;
 }

@@ -35,6 +35,10 @@ static const char schema[] =
 	" key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, fit TEXT NOT NULL,"
 	" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER NOT NULL);"
 
+	"CREATE TABLE calibrations ("
+	" backbone INTEGER PRIMARY KEY REFERENCES backbones ON DELETE CASCADE,"
+	" origin BLOB NOT NULL, data BLOB NOT NULL);"
+
 	"CREATE TABLE features ("
 	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,"
 	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"

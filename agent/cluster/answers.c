@@ -106,6 +106,9 @@ int offer_take(struct offer *offer, struct cargo *cargo, struct error *err)
 	offer->fit = cargo_take_number(cargo, FIT_DEFAULT, FIT_SQUASH);
 	offer->feature_count = cargo_take_number(cargo, 1, FEATURE_LIMIT);
 	cargo_take_bytes(cargo, &offer->photo, sizeof(offer->photo));
+	offer->calibration.size = cargo_take_number(cargo, 0, INT32_MAX);
+	offer->calibration.data = cargo->rest.data;
+	cargo->spoilt |= !slice_take(&cargo->rest, NULL, offer->calibration.size);
 	offer->features = cargo->rest;
 	cargo->spoilt |=
 		cargo->rest.size && cargo->rest.size != offer->feature_count * sizeof(half);

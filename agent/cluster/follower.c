@@ -172,12 +172,13 @@ int follower_obey(struct cluster_node *node, struct error *err)
 /* What the last look had caught up with. Keeping a new ledger changes the catalog too. */
 struct bookmark {
 	int64_t cursor, backbone;
+	struct digest cluster_backbone;
 };
 
 static int follow_catalog(struct cluster_node *node, struct site *site, struct bookmark *mark,
 			  struct error *err)
 {
-	struct bookmark now = { .backbone = site_backbone(site)->id };
+	struct bookmark now = { 0, site_backbone(site)->id, mark->cluster_backbone };
 	int ret = photos_cursor(site->catalog, &now.cursor, err);
 
 	if (ret || (now.cursor == mark->cursor && now.backbone == mark->backbone))
@@ -201,6 +202,8 @@ static int catch_up(struct cluster_node *node, struct bookmark *mark, bool read_
 	if (read_board && ret != ERROR_NO_BOARD)
 		ret = ledger_follow(&node->ledger, site->catalog, err) ?: ret;
 	ret = follow_catalog(node, site, mark, err) ?: ret;
+	if (read_board && !ret)
+		ret = follow_calibration(node, site, &mark->cluster_backbone, err);
 	node->host->close_site(site);
 	return ret;
 }

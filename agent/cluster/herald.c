@@ -27,7 +27,9 @@ int check_backbone(const struct site *site, const json_t *fields, struct error *
 		"its backbone is %.300s (fit %s, key %.12s), and the tuner's is %.300s (key %.12s)%s: see 'ndpipe model use --cluster'",
 		backbone->model, fit_name(backbone->fit), hex, model,
 		fields_text(fields, "backbone"),
-		strcmp(model, backbone->model) ? "" : ", with other weights or another fit");
+		strcmp(model, backbone->model) ?
+			"" :
+			", with other weights, another fit or another use of int8");
 }
 
 static json_t *describe_standing(const struct standing *standing)
@@ -84,17 +86,18 @@ static int describe_heads(json_t *heads, json_t *courses, struct site *site, str
 static json_t *make_report(struct cluster_node *node, const struct site *site, json_t *courses,
 			   json_t *heads)
 {
-	const struct gpu *gpu = device_gpu(site->labeller->device);
+	const struct gpu *gpu = labeller_gpu(site->labeller);
 	json_t *ledger = ledger_value(&node->ledger), *report;
 	struct error problem;
 	char hex[DIGEST_HEX_SIZE];
 	bool differs =
 		json_object_get(ledger, "backbone") && check_backbone(site, ledger, &problem);
 
-	report = json_pack("{so ss ss so* sO sO sI sI}", "model",
+	report = json_pack("{so ss ss ss so* sO sO sI sI}", "model",
 			   records_string(site_backbone(site)->model), "backbone",
 			   digest_to_hex(&site_backbone(site)->key, hex), "device",
-			   gpu ? gpu->facts.name : "cpu", "problem",
+			   gpu ? gpu->facts.name : "cpu", "precision",
+			   labeller_precision(site->labeller), "problem",
 			   differs ? records_string(problem.message) : NULL, "heads", heads,
 			   "courses", courses, "epoch", (json_int_t)fields_number(ledger, "epoch"),
 			   "serial", (json_int_t)fields_number(ledger, "serial"));

@@ -291,13 +291,15 @@ static json_t *head_entry(json_t *value, const struct backbone *backbone, const 
 	return member(value, head, json_object());
 }
 
-int ledger_set_model(json_t *value, const struct backbone *backbone)
+int ledger_set_model(json_t *value, const struct backbone *backbone, const struct digest *origin)
 {
-	char hex[DIGEST_HEX_SIZE];
+	char hex[DIGEST_HEX_SIZE], origin_hex[DIGEST_HEX_SIZE];
 
-	return json_object_update_new(value,
-				      json_pack("{so ss}", "model", records_string(backbone->model),
-						"backbone", digest_to_hex(&backbone->key, hex)));
+	return json_object_update_new(
+		value,
+		json_pack("{so ss? ss}", "model", records_string(backbone->model), "origin",
+			  backbone->int8 ? digest_to_hex(origin, origin_hex) : NULL, "backbone",
+			  digest_to_hex(&backbone->key, hex)));
 }
 
 int ledger_set_last_number(json_t *value, const char *head, int number)

@@ -61,7 +61,7 @@ int ledger_last_number(const json_t *value, const char *head);
 bool ledger_has_done(const json_t *value, const char *job);
 
 /* For edits. */
-int ledger_set_model(json_t *value, const struct backbone *backbone);
+int ledger_set_model(json_t *value, const struct backbone *backbone, const struct digest *origin);
 int ledger_set_last_number(json_t *value, const char *head, int number);
 int ledger_add_version(json_t *value, const struct backbone *backbone, const char *head,
 		       int version, const struct digest *digest);

@@ -108,3 +108,10 @@ int check_backbone(const struct site *site, const json_t *fields, struct error *
 /* As measured, or else as predicted from this host's @speed. */
 double node_photo_seconds(const struct cluster_node *node, const struct site *site,
 			  double photo_bytes, double speed);
+
+/*
+ * A member with the leader's model takes up its int8 calibration, once for each backbone that the ledger
+ * names. @followed is the last of those.
+ */
+int follow_calibration(struct cluster_node *node, struct site *site, struct digest *followed,
+		       struct error *err);

@@ -67,17 +67,32 @@ static int find_example(struct reading *reading, struct content *content, struct
 	return ret > 0 ? !photo.deleted && content->id : ret;
 }
 
+static int put_calibration(struct bytes *out, struct catalog *catalog,
+			   const struct backbone *backbone, bool wanted, struct error *err)
+{
+	struct bytes calibration = { 0 };
+	int ret = backbone->int8 && wanted ?
+		backbone_load_calibration(catalog, &backbone->key, &calibration, err) :
+		0;
+
+	cargo_put_number(out, (int64_t)calibration.size);
+	bytes_add(out, calibration.data, calibration.size);
+	bytes_release(&calibration);
+	return MIN(ret, 0);
+}
+
 static int make_offer(struct reading *reading, const json_t *fields, struct error *err)
 {
 	const struct view *view = &reading->view;
 	const struct backbone *backbone = view->layer_count ? &view->layers[0].backbone : NULL;
 	struct bytes *out = &reading->parts.call->result.data;
+	bool fullest = json_is_true(json_object_get(fields, "fullest"));
 	struct content content = { 0 };
 	const half *features;
 	int64_t photos;
 	int ret = 0;
 
-	if (json_is_true(json_object_get(fields, "fullest")))
+	if (fullest)
 		ret = search_choose_backbone(view, &backbone, err);
 	ret = ret ?: count_covered(view, backbone, &photos, err);
 	if (ret)
@@ -93,9 +108,13 @@ static int make_offer(struct reading *reading, const json_t *fields, struct erro
 	cargo_put_number(out, backbone->fit);
 	cargo_put_number(out, (int64_t)backbone->feature_count);
 	cargo_put_digest(out, &content.digest);
-	if (ret > 0)
-		bytes_add(out, features, backbone->feature_count * sizeof(half));
-	return ret == ERROR_DAMAGED_FEATURES ? 0 : MIN(ret, 0);
+	if (ret < 0 && ret != ERROR_DAMAGED_FEATURES)
+		return ret;
+	if (ret <= 0)
+		return put_calibration(out, view->catalog, backbone, fullest, err);
+	cargo_put_number(out, 0);
+	bytes_add(out, features, backbone->feature_count * sizeof(half));
+	return 0;
 }
 
 int serve_backbone(struct call *call, struct error *err)

@@ -107,60 +107,6 @@ static int serve_forget(struct call *call, struct error *err)
 	return ret;
 }
 
-static int open_model(struct labeller **labeller, struct call *call, struct error *err)
-{
-	struct cargo cargo = call_cargo(call);
-	struct model_choice choice = { cargo_take_text(&cargo) };
-	int ret;
-
-	choice.fit = cargo_take_number(&cargo, FIT_DEFAULT, FIT_SQUASH);
-	ret = cargo_check(&cargo, err) ?:
-					 labeller_open(labeller, call->site->catalog, &choice, err);
-	ret = ret ?: labeller_enrol(*labeller, call->site->catalog, true, err);
-	switch (ret) {
-	case 0:
-	case -EIO: /* a download that broke off is one of these */
-	case -ENOSPC:
-	case -EBUSY:
-	case -ENOMEM:
-	case -EMFILE:
-		return ret;
-	default:
-		return ERROR_UNUSABLE_MODEL;
-	}
-}
-
-static int follow_model(struct call *call, const struct labeller *wanted, struct error *err)
-{
-	struct node_host *host = node_host(call->node);
-	const struct backbone *used;
-	struct site *site;
-	int ret = host->follow_model(host, err);
-
-	ret = MIN(ret, 0) ?: host->open_site(host, &site, err);
-	if (ret)
-		return ret;
-	used = &site->labeller->backbone;
-	if (digest_equal(&used->key, &wanted->backbone.key))
-		log_note("the model is now %s (fit %s)", used->model,
-			 fit_name(wanted->model->config.preprocess.fit));
-	else
-		log_warning(
-			"the agent was started with its own --model or --fit, and keeps %s (fit %s) until it is started without",
-			used->model, fit_name(site->labeller->model->config.preprocess.fit));
-	host->close_site(site);
-	return 0;
-}
-
-static int serve_use(struct call *call, struct error *err)
-{
-	struct labeller *labeller = NULL;
-	int ret = open_model(&labeller, call, err) ?: follow_model(call, labeller, err);
-
-	labeller_close(labeller);
-	return ret;
-}
-
 static int serve_pull(struct call *call, struct error *err)
 {
 	struct word_list names = { 0 };
@@ -195,6 +141,8 @@ const struct service_entry store_services[] = {
 	{ "exam", serve_exam, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "forget", serve_forget, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "use", serve_use, ROLES_IN_CHARGE, ROLE_BOTH, true },
+	{ "calibrate", serve_calibrate, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "calibration", serve_calibration, ROLE_ADMIN | ROLE_BOTH, ROLE_BOTH },
 	{ "pull", serve_pull, ROLES_IN_CHARGE, ROLE_BOTH },
 	{ "models", serve_models, ROLES_IN_CHARGE, ROLE_BOTH },
 	{ 0 },

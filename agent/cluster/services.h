@@ -47,6 +47,7 @@ struct offer {
 	size_t feature_count;
 	int64_t photos; /* that have its features; if none, nothing else is set */
 	struct digest photo;
+	struct slice calibration; /* of int8, if the features may have to be computed; or nothing */
 	struct slice features; /* halves, or nothing */
 };
 
@@ -65,6 +66,7 @@ uint64_t fields_count(const json_t *fields, const char *key);
 /* The rest is for the services themselves. */
 
 service serve_backbone, serve_search, serve_export, serve_taught;
+service serve_use, serve_calibrate, serve_calibration;
 service serve_locate, serve_teach, serve_exam;
 
 static inline struct cargo call_cargo(const struct call *call)

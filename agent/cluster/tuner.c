@@ -76,9 +76,11 @@ static int take_over(struct reign *reign)
 	return jobs_sweep(node->cluster, &reign->err);
 }
 
-static int name_model(json_t *ledger, void *site)
+static int name_model(json_t *ledger, void *context)
 {
-	return ledger_set_model(ledger, site_backbone(site));
+	const struct site *site = context;
+
+	return ledger_set_model(ledger, site_backbone(site), &site->labeller->model->key);
 }
 
 /* The cluster's backbone is the leader's. With @even_if_same, make sure too that the board has the ledger. */

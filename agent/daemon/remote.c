@@ -84,8 +84,9 @@ static int walk_root(struct remote *remote, struct walk *walk, const char *root,
 	    answer.number == -EXDEV) /* a link to a folder, which the agent does not follow */
 		return 0;
 	ret = ret ?: (int)answer.number;
-	return ret ? error_code(err, ret, "the watcher cannot list %s", root) :
-		     walk->finish_root(walk, root);
+	if (ret)
+		return error_code(err, ret, "the watcher cannot list %s", root);
+	return walk->finish_root ? walk->finish_root(walk, root) : 0;
 }
 
 static int walk_remotely(struct access *access, struct walk *walk, struct error *err)

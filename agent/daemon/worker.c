@@ -80,11 +80,12 @@ static void act_on(struct worker *worker, const struct message *news)
 static json_t *describe(struct worker *worker)
 {
 	struct workplace *workplace = &worker->workplace;
-	const struct gpu *gpu = device_gpu(&workplace->device);
+	const struct gpu *gpu;
 	const char *trouble;
 	json_t *error;
 
 	pthread_mutex_lock(&workplace->lock);
+	gpu = labeller_gpu(workplace->current->labeller);
 	trouble = *workplace->last_error.message ? workplace->last_error.message :
 						   worker->model_error.message;
 	error = *trouble ? records_string(trouble) : NULL;
@@ -175,14 +176,14 @@ int worker_main(const struct agent_config *config, int socket, int module, struc
 	int listener, ret;
 
 	yield_to_the_server();
+	remote_init(&worker.workplace.remote, socket, module);
+	pacer_init(&worker.workplace.pacer, config, &worker.workplace.stop);
 	listener = catalog_open(&worker.catalog, config->state, CATALOG_CREATE, err) ?:
 		status_listen(config->state, err);
 	ret = listener < 0			 ? listener :
 		crashes_arm(worker.catalog, err) ?:
 		device_open(&worker.workplace.device, config->device, config->precision, err) ?:
 			     workplace_refresh(&worker.workplace, worker.catalog, err);
-	remote_init(&worker.workplace.remote, socket, module);
-	pacer_init(&worker.workplace.pacer, config, &worker.workplace.stop);
 	if (ret >= 0)
 		ret = lane_start(&worker.news, &worker.workplace, false, err)	?:
 			lane_start(&worker.scans, &worker.workplace, true, err) ?:

@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/thread.h"
+#include "catalog/care.h"
+#include "label/int8.h"
 
 /* Fewer photos than this say more about starting up than about speed. */
 #define FEWEST_TIMED 16
@@ -24,10 +27,69 @@ int workplace_threads(const struct workplace *workplace)
 	return (int)workplace->config->threads ?: thread_cpu_count();
 }
 
-static int load_model(struct workplace *workplace, struct catalog *catalog, struct error *err)
+static struct decode_settings decode_limits(const struct agent_config *config)
 {
-	struct model_choice choice = { .model = workplace->config->model,
-				       .fit = workplace->config->fit + 1 };
+	return (struct decode_settings){ .pixel_limit = config->max_pixels,
+					 .seconds_limit = DECODE_SECONDS_LIMIT };
+}
+
+/* A cluster has one calibration, which is no single member's to make. */
+static int calibrate(struct workplace *workplace, struct labeller *labeller,
+		     struct catalog *catalog, struct error *err)
+{
+	const struct agent_config *config = workplace->config;
+	struct specimen_source source = { &workplace->remote.access,
+					  config->libraries,
+					  catalog,
+					  config->filter,
+					  config->max_file_size,
+					  decode_limits(config),
+					  workplace_crew(workplace) };
+
+	if (config->cluster && labeller_lacks_calibration(labeller))
+		return error_set(
+			err, ERROR_FEW_SPECIMENS,
+			"the cluster has no int8 calibration here yet: see 'ndpipe model use --precision int8 --cluster DIR'");
+	return labeller_calibrate(labeller, &source, INT8_ENOUGH_PHOTOS, err);
+}
+
+/* fp32 stands in for int8 until there is a calibration. */
+static int open_labeller(struct shared_labeller *shared, struct workplace *workplace,
+			 struct catalog *catalog, struct error *err)
+{
+	const struct agent_config *config = workplace->config;
+	struct model_choice choice = { config->model, config->fit + 1,
+				       .int8 = int8_choice_of(config->precision) };
+	struct catalog_counts counts;
+	int ret = labeller_open(&shared->labeller, catalog, &choice, err) ?:
+		calibrate(workplace, shared->labeller, catalog, err);
+
+	if (ret != ERROR_FEW_SPECIMENS)
+		return ret;
+	log_warning("%s; using fp32 meanwhile", err->message);
+	labeller_close(shared->labeller);
+	choice.int8 = INT8_OFF;
+	ret = labeller_open(&shared->labeller, catalog, &choice, err) ?:
+		catalog_count(catalog, &counts, err);
+	if (!ret && !config->cluster)
+		shared->awaited_photos = MAX(INT8_ENOUGH_PHOTOS, 2 * counts.photos);
+	return ret;
+}
+
+static bool is_outdated(const struct shared_labeller *shared, struct catalog *catalog,
+			const struct backbone *usual)
+{
+	struct catalog_counts counts;
+
+	if (!shared || shared->adopted != usual->adopted)
+		return true;
+	return shared->awaited_photos && !catalog_count(catalog, &counts, &(struct error){ 0 }) &&
+		counts.photos >= shared->awaited_photos;
+}
+
+static int load_model(struct workplace *workplace, struct catalog *catalog, bool stand_in_leads,
+		      struct error *err)
+{
 	struct shared_labeller *shared = calloc(1, sizeof(*shared));
 	struct backbone usual = { 0 };
 	int ret;
@@ -35,9 +97,9 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, stru
 	if (!shared)
 		return error_memory(err);
 	shared->users = 1;
-	ret = labeller_open(&shared->labeller, catalog, &choice, err)	       ?:
+	ret = open_labeller(shared, workplace, catalog, err) ?:
 		labeller_use_device(shared->labeller, &workplace->device, err) ?:
-		labeller_enrol(shared->labeller, catalog, false, err)	       ?:
+		labeller_enrol(shared->labeller, catalog, stand_in_leads && shared->labeller->backbone.int8, err)	       ?:
 		backbone_find_default(catalog, &usual, err);
 	if (ret < 0) {
 		let_go(shared);
@@ -46,21 +108,22 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, stru
 	shared->adopted = usual.adopted;
 	let_go(workplace->current);
 	workplace->current = shared;
-	device_announce(&workplace->device, shared->labeller->backbone.model,
-			workplace_threads(workplace));
+	labeller_announce(shared->labeller, workplace_threads(workplace));
 	return 0;
 }
 
 int workplace_refresh(struct workplace *workplace, struct catalog *catalog, struct error *err)
 {
+	const struct shared_labeller *current;
 	struct backbone usual = { 0 };
 	int ret = backbone_find_default(catalog, &usual, err);
 
 	pthread_mutex_lock(&workplace->lock);
-	if (ret >= 0)
-		ret = workplace->current && workplace->current->adopted == usual.adopted ? 0 :
-			load_model(workplace, catalog, err)				 ?:
-											   1;
+	current = workplace->current;
+	if (ret >= 0 && is_outdated(current, catalog, &usual))
+		ret = load_model(workplace, catalog, current && current->awaited_photos && current->labeller->backbone.id == usual.id, err) ?: 1;
+	else
+		ret = MIN(ret, 0);
 	pthread_mutex_unlock(&workplace->lock);
 	return ret;
 }
@@ -132,8 +195,7 @@ int workplace_label(struct workplace *workplace, struct catalog *catalog, struct
 	options.threads = given->delegate ? given->delegate->threads : workplace_threads(workplace);
 	options.pace = &paced.pace;
 	options.file_size_limit = config->max_file_size;
-	options.limits = (struct decode_settings){ .pixel_limit = config->max_pixels,
-						   .seconds_limit = DECODE_SECONDS_LIMIT };
+	options.limits = decode_limits(config);
 	options.stop = &workplace->stop;
 	ret = label_run(catalog, labeller, &options, counts, err);
 

@@ -11,6 +11,7 @@
 struct shared_labeller {
 	struct labeller *labeller;
 	int64_t adopted; /* of the catalog's default when it was loaded */
+	int64_t awaited_photos; /* it stands in for int8 until the catalog has so many; or 0 */
 	int users;
 };
 

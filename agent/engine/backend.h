@@ -28,4 +28,4 @@ struct backend {
 	void (*release)(void *kernel);
 };
 
-extern const struct backend cpu_backend, reference_backend;
+extern const struct backend cpu_backend, int8_backend, reference_backend;

@@ -7,6 +7,7 @@
 #include "base/pages.h"
 #include "engine/backend.h"
 #include "engine/demand.h"
+#include "engine/int8/marks.h"
 
 static const struct backend *const backends[] = {
 	[ENGINE_CPU] = &cpu_backend,
@@ -44,18 +45,20 @@ static int prepare_steps(struct engine *engine, struct error *err)
 	return 0;
 }
 
-int engine_create(struct engine **result, enum engine_kind kind, const struct graph *graph,
-		  struct block_range range, struct error *err)
+/* This takes over @draft, which has its backend and, unless @status is a failure, its plan. */
+static int complete(struct engine **result, struct engine draft, int status,
+		    const struct graph *graph, struct block_range range, struct error *err)
 {
-	struct engine *engine = calloc(1, sizeof(*engine));
+	struct engine *engine = malloc(sizeof(*engine));
 	int ret;
 
 	*result = NULL;
-	if (!engine)
+	if (!engine) {
+		plan_release(&draft.plan);
 		return error_memory(err);
-	engine->backend = backends[kind];
-	ret = plan_make(&engine->plan, graph, range, engine->backend->fuses, err) ?:
-		demand_mark(&engine->plan, graph, range, err);
+	}
+	*engine = draft;
+	ret = status ?: demand_mark(&engine->plan, graph, range, err);
 	ret = ret ?: prepare_steps(engine, err);
 	if (ret) {
 		engine_destroy(engine);
@@ -65,6 +68,30 @@ int engine_create(struct engine **result, enum engine_kind kind, const struct gr
 	engine->out_count = shape_size(graph_output_shape(graph, range));
 	*result = engine;
 	return 0;
+}
+
+int engine_create(struct engine **engine, enum engine_kind kind, const struct graph *graph,
+		  struct block_range range, struct error *err)
+{
+	struct engine draft = { backends[kind] };
+	int ret = plan_make(&draft.plan, graph, range, draft.backend->fuses, err);
+
+	return complete(engine, draft, ret, graph, range, err);
+}
+
+int engine_create_int8(struct engine **engine, const struct int8_calibration *calibration,
+		       struct block_range range, bool floats, struct error *err)
+{
+	struct engine draft = { &int8_backend };
+	int ret = plan_make(&draft.plan, calibration->graph, range, true, err) ?:
+		int8_mark(&draft.plan, calibration, floats, err);
+
+	return complete(engine, draft, ret, calibration->graph, range, err);
+}
+
+const struct plan *engine_plan(const struct engine *engine)
+{
+	return &engine->plan;
 }
 
 void engine_destroy(struct engine *engine)
@@ -131,6 +158,11 @@ void runner_load(struct runner *runner, const float *in)
 {
 	memcpy(runner->memory + runner->engine->plan.in, in,
 	       runner->engine->in_count * sizeof(*in));
+}
+
+void runner_copy(struct runner *runner, const struct runner *other)
+{
+	memcpy(runner->memory, other->memory, runner->engine->plan.memory_size);
 }
 
 int runner_step(struct runner *runner, int index, const float **out, struct error *err)

@@ -71,7 +71,7 @@ static bool feeds_only(const struct planner *planner, int index, enum operator_k
 }
 
 /* Returns the last node that the filter at @last takes on. */
-static int fuse_filter(const struct planner *planner, struct step *step, int last, int *residual)
+static int fuse_filter(const struct planner *planner, struct step *step, int last)
 {
 	if (feeds_only(planner, last, OP_BATCH_NORM) || feeds_only(planner, last, OP_SCALE))
 		step->folded = &planner->nodes[++last];
@@ -79,9 +79,9 @@ static int fuse_filter(const struct planner *planner, struct step *step, int las
 		const int *terms = planner->nodes[last + 1].inputs;
 
 		/* The sum overwrites the residual, so nothing may still need that. */
-		*residual = terms[terms[0] == last];
-		step->accumulates = planner->values[*residual].last_reader == last + 1 &&
-			*residual != step->node->inputs[0];
+		step->residual = terms[terms[0] == last];
+		step->accumulates = planner->values[step->residual].last_reader == last + 1 &&
+			step->residual != step->node->inputs[0];
 		last += step->accumulates;
 	}
 	if (feeds_only(planner, last, OP_RELU) || feeds_only(planner, last, OP_GELU))
@@ -98,20 +98,21 @@ static void make_steps(struct plan *plan, struct planner *planner, int first, bo
 	for (int i = first, last; i < planner->end; i = last + 1) {
 		struct step *step = &plan->steps[plan->step_count++];
 		const struct node *node = &planner->nodes[i];
-		int residual = 0;
 
 		step->node = node;
+		step->rectified = planner->nodes[node->inputs[0]].op == OP_RELU;
 		step->in_shape = planner->nodes[node->inputs[0]].shape;
 		for (int k = 0; k < operator_input_count(node->op); k++)
 			step->in[k] = planner->values[node->inputs[k]].offset;
 
 		last = i;
 		if (fuse && (node->op == OP_CONVOLUTION || node->op == OP_LINEAR))
-			last = fuse_filter(planner, step, i, &residual);
+			last = fuse_filter(planner, step, i);
 		if (step->accumulates)
-			take_place_of(planner, last, residual);
+			take_place_of(planner, last, step->residual);
 		else
 			place(planner, last, i);
+		step->result = last;
 		step->out = planner->values[last].offset;
 		plan->out = step->out;
 		plan->memory_size = MAX(plan->memory_size, step->out + planner->values[last].size);

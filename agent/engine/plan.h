@@ -9,9 +9,20 @@
 
 #define PLAN_ALIGNMENT ((size_t)64)
 
+struct int8_coding;
+
+/* From int8_mark(). A value that has a coding here lies as bytes at the start of its place. */
+struct int8_marks {
+	const struct int8_coding
+		*in; /* set for a filter in int8, whose input may still be floats */
+	bool coded_in;
+	const struct int8_coding *old, *out; /* of the residual, and of the result */
+};
+
 struct step {
 	const struct node *node;
 	struct shape in_shape;
+	bool rectified; /* its first input comes from a ReLU */
 
 	/* What a convolution or linear layer has taken on, in the order that it happens. */
 	const struct node *folded; /* a batch norm or scale, or NULL */
@@ -22,6 +33,9 @@ struct step {
 	bool first_only; /* nothing reads past the first position of its output */
 	const struct step *pool; /* the next step, if only that max pool reads its output */
 
+	struct int8_marks int8;
+	bool frugal; /* memory counts for more than the last tenth of its speed */
+	int residual, result; /* the nodes whose values its output holds before and after */
 	size_t in[NODE_INPUTS], out; /* offsets in bytes */
 };
 

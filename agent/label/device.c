@@ -17,12 +17,12 @@ int device_open(struct device *device, const char *name, enum precision precisio
 	int ret;
 
 	*device = (struct device){ .required = cuda || precision == PRECISION_FP16 };
-	if (precision == PRECISION_INT8 || (cpu && precision == PRECISION_FP16) ||
-	    (cuda && precision == PRECISION_FP32))
+	if ((cpu && precision == PRECISION_FP16) ||
+	    (cuda && (precision == PRECISION_FP32 || precision == PRECISION_INT8)))
 		return error_set(
 			err, -ENOTSUP,
-			"the CPU computes in fp32 only, and a GPU in fp16 only (see --precision)");
-	if (cpu)
+			"the CPU computes in fp32 or int8, and a GPU in fp16 only (see --precision)");
+	if (cpu || precision == PRECISION_INT8)
 		return 0;
 	if (precision == PRECISION_FP32)
 		return error_set(&device->reason, 0, "fp32 was asked for");

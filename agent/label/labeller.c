@@ -37,6 +37,37 @@ static int load_base_head(struct labeller *labeller, struct error *err)
 	return tensor_load(&classifier->parameters[PARAMETER_BIAS], &labeller->head.bias, err);
 }
 
+int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err)
+{
+	int ret = int8_calibration_unpack(&labeller->calibration, &labeller->model->graph, packed,
+					  err);
+
+	if (ret)
+		return ret;
+	bytes_add(&labeller->packed_calibration, packed.data, packed.size);
+	if (labeller->packed_calibration.failed ||
+	    backbone_int8_key(&labeller->backbone.key, &labeller->model->key, packed))
+		return error_memory(err);
+	return 0;
+}
+
+static int load_calibration(struct labeller *labeller, struct catalog *catalog,
+			    const struct model_choice *choice, struct error *err)
+{
+	struct bytes stored = { 0 };
+	int ret = 0;
+
+	labeller->backbone.key = (struct digest){ 0 };
+	if (choice->calibration.size)
+		return labeller_take_calibration(labeller, choice->calibration, err);
+	if (choice->int8 != INT8_ANEW)
+		ret = backbone_load_calibration(catalog, &labeller->model->key, &stored, err);
+	if (ret > 0)
+		ret = labeller_take_calibration(labeller, bytes_slice(&stored), err);
+	bytes_release(&stored);
+	return ret;
+}
+
 static int load(struct labeller *labeller, struct catalog *catalog,
 		const struct model_choice *choice, struct error *err)
 {
@@ -56,7 +87,11 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 	backbone->key = labeller->model->key;
 	backbone->feature_count = model_feature_count(labeller->model);
 	text_copy(backbone->model, labeller->model->name);
+	backbone->int8 =
+		choice->calibration.size || (choice->int8 ? choice->int8 != INT8_OFF : usual.int8);
 	ret = load_base_head(labeller, err);
+	if (!ret && backbone->int8)
+		ret = load_calibration(labeller, catalog, choice, err);
 	return ret ? error_wrap(err, ret, "%s", backbone->model) : 0;
 }
 
@@ -83,6 +118,8 @@ void labeller_close(struct labeller *labeller)
 		return;
 	gpu_engine_destroy(labeller->gpu_engine);
 	engine_destroy(labeller->engine);
+	int8_calibration_release(&labeller->calibration);
+	bytes_release(&labeller->packed_calibration);
 	head_release(&labeller->head);
 	model_close(labeller->model);
 	pthread_mutex_destroy(&labeller->lock);
@@ -91,12 +128,32 @@ void labeller_close(struct labeller *labeller)
 
 int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err)
 {
-	int ret = device_gpu(device) ?
+	int ret = device_gpu(device) && !labeller->backbone.int8 ?
 		device_load(device, &labeller->gpu_engine, labeller->model, NULL, err) :
 		0;
 
 	labeller->device = device;
+	if (labeller->backbone.int8 && device->required)
+		return error_set(
+			err, -ENOTSUP,
+			"the catalog's default is int8, which runs on the CPU only: add --precision fp16");
 	return ret ? device_give_up(device, ret, err) : 0;
+}
+
+const char *labeller_precision(const struct labeller *labeller)
+{
+	if (labeller->backbone.int8)
+		return "int8";
+	return labeller_gpu(labeller) ? "fp16" : "fp32";
+}
+
+void labeller_announce(const struct labeller *labeller, int threads)
+{
+	if (labeller->backbone.int8)
+		log_note("running %s in int8, on the CPU with %d thread%s",
+			 labeller->backbone.model, threads, text_plural(threads));
+	else
+		device_announce(labeller->device, labeller->backbone.model, threads);
 }
 
 static int start_engine(struct labeller *labeller, struct error *err)
@@ -105,7 +162,12 @@ static int start_engine(struct labeller *labeller, struct error *err)
 	int ret = 0;
 
 	pthread_mutex_lock(&labeller->lock);
-	if (!labeller->engine)
+	if (labeller_lacks_calibration(labeller))
+		ret = error_set(err, -ENODATA, "it has no int8 calibration");
+	else if (!labeller->engine && labeller->backbone.int8)
+		ret = engine_create_int8(&labeller->engine, &labeller->calibration,
+					 graph_backbone(graph), false, err);
+	else if (!labeller->engine)
 		ret = engine_create(&labeller->engine, ENGINE_CPU, graph, graph_backbone(graph),
 				    err);
 	pthread_mutex_unlock(&labeller->lock);
@@ -121,9 +183,12 @@ static int store(struct labeller *labeller, struct catalog *catalog, bool adopt,
 		return ret;
 	if (!ret ||
 	    (!strcmp(usual.model, backbone->model) && usual.fit == backbone->fit &&
-	     !digest_equal(&usual.key, &backbone->key)))
+	     usual.int8 == backbone->int8 && !digest_equal(&usual.key, &backbone->key)))
 		adopt = true;
 	ret = backbone_store(catalog, backbone, adopt, err);
+	if (!ret && backbone->int8)
+		ret = backbone_store_calibration(catalog, backbone, &labeller->model->key,
+						 bytes_slice(&labeller->packed_calibration), err);
 	return ret || !labeller->base.class_count ?
 		ret :
 		head_store(catalog, backbone->id, &labeller->base, err);
@@ -137,9 +202,10 @@ static int say_what_is_stale(const struct labeller *labeller, struct catalog *ca
 
 	if (!ret && stale)
 		log_note(
-			"the catalog has %s photo%s without features from this version of %s (fit %s): 'ndpipe label' or the agent will recompute each one that it meets",
+			"the catalog has %s photo%s without features from this version of %s (fit %s%s): 'ndpipe label' or the agent will recompute each one that it meets",
 			text_number(stale), text_plural(stale), labeller->backbone.model,
-			fit_name(labeller->model->config.preprocess.fit));
+			fit_name(labeller->model->config.preprocess.fit),
+			labeller->backbone.int8 ? ", int8" : "");
 	return ret;
 }
 

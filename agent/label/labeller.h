@@ -9,9 +9,24 @@
 
 #include "catalog/predictions.h"
 #include "engine/engine.h"
+#include "engine/int8/calibration.h"
 #include "head/head.h"
 #include "image/picture.h"
 #include "label/device.h"
+
+enum int8_choice {
+	INT8_AS_USUAL,
+	INT8_OFF,
+	INT8_ON,
+	INT8_ANEW, /* with no calibration that the catalog has */
+};
+
+static inline enum int8_choice int8_choice_of(enum precision precision)
+{
+	if (precision == PRECISION_DEFAULT)
+		return INT8_AS_USUAL;
+	return precision == PRECISION_INT8 ? INT8_ON : INT8_OFF;
+}
 
 /* What the user asked for. Whatever is left out comes from the catalog's default. */
 struct model_choice {
@@ -19,6 +34,8 @@ struct model_choice {
 	enum fit fit;
 	bool exact; /* FIT_DEFAULT means the model's own fit, not the catalog's */
 	download_progress *progress;
+	enum int8_choice int8;
+	struct slice calibration; /* if it is not empty, int8 with this one */
 };
 
 struct labeller {
@@ -26,6 +43,8 @@ struct labeller {
 	struct backbone backbone; /* its id is set by labeller_enrol() */
 	struct stored_head base; /* has no classes if the model gives features only */
 	struct head head;
+	struct int8_calibration calibration; /* these two stay empty unless it runs in int8 */
+	struct bytes packed_calibration;
 
 	pthread_mutex_t lock; /* guards the making of @engine, which a run may never need */
 	struct engine *engine;
@@ -38,6 +57,14 @@ struct labeller {
 int labeller_open(struct labeller **labeller, struct catalog *catalog,
 		  const struct model_choice *choice, struct error *err);
 void labeller_close(struct labeller *labeller);
+
+/* Until it has one, its key is nobody's, and it cannot be enrolled. See also label/int8.h. */
+static inline bool labeller_lacks_calibration(const struct labeller *labeller)
+{
+	return labeller->backbone.int8 && !labeller->packed_calibration.size;
+}
+
+int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err);
 
 /*
  * Enter the model in the catalog. It becomes the default if @adopt, if there is none yet, or if
@@ -53,6 +80,18 @@ static inline bool labeller_on_gpu(const struct labeller *labeller)
 {
 	return labeller->gpu_engine && device_gpu(labeller->device);
 }
+
+/* NULL on the CPU. */
+static inline const struct gpu *labeller_gpu(const struct labeller *labeller)
+{
+	return labeller->gpu_engine ? device_gpu(labeller->device) : NULL;
+}
+
+/* "fp32", "fp16" or "int8". */
+const char *labeller_precision(const struct labeller *labeller);
+
+/* Say what runs the model, and why. */
+void labeller_announce(const struct labeller *labeller, int threads);
 
 /* The best @wanted labels for @features. Returns how many there are. */
 int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,

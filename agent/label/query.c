@@ -42,11 +42,17 @@ static int compute(struct catalog *catalog, const struct backbone *backbone,
 	struct model_choice choice = { .model = backbone->model,
 				       .fit = backbone->fit,
 				       .exact = true,
-				       .progress = photo->progress };
+				       .progress = photo->progress,
+				       .int8 = INT8_OFF };
+	struct bytes stored = { 0 };
 	struct labeller *labeller;
-	int ret;
+	int ret = backbone->int8 ?
+		backbone_load_calibration(catalog, &backbone->key, &stored, err) :
+		0;
 
-	ret = labeller_open(&labeller, catalog, &choice, err);
+	choice.calibration = ret > 0 ? bytes_slice(&stored) : photo->calibration;
+	ret = MIN(ret, 0) ?: labeller_open(&labeller, catalog, &choice, err);
+	bytes_release(&stored);
 	if (ret)
 		return ret;
 	if (digest_equal(&labeller->backbone.key, &backbone->key))

@@ -11,6 +11,7 @@ struct query_photo {
 	size_t file_size_limit;
 	struct decode_settings limits;
 	download_progress *progress;
+	struct slice calibration; /* of an int8 backbone that is not the catalog's */
 };
 
 /* Needs a snapshot. The model is loaded only if the catalog lacks them, and nothing is stored. */

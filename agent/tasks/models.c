@@ -40,11 +40,12 @@ struct listing {
 	struct error *err;
 };
 
-static int add_model(struct listing *listing, const char *name, enum fit fit, bool usual,
+static int add_model(struct listing *listing, const char *name, enum fit fit, bool int8, bool usual,
 		     int64_t photos)
 {
-	json_t *model = json_pack("{so ss sb sI}", "model", records_string(name), "fit",
-				  fit_name(fit), "default", usual, "photos", (json_int_t)photos);
+	json_t *model =
+		json_pack("{so ss sb sI sb}", "model", records_string(name), "fit", fit_name(fit),
+			  "default", usual, "photos", (json_int_t)photos, "int8", int8);
 
 	return json_array_append_new(listing->models, model) ? error_memory(listing->err) : 0;
 }
@@ -56,7 +57,7 @@ static int add_cached(void *context, const char *name, const char *folder)
 	for (size_t i = 0; i < listing->backbone_count; i++)
 		if (!strcmp(listing->backbones[i].model, name))
 			return 0;
-	return add_model(listing, name, FIT_DEFAULT,
+	return add_model(listing, name, FIT_DEFAULT, false,
 			 !listing->backbone_count && !strcmp(name, DEFAULT_MODEL), 0);
 }
 
@@ -70,7 +71,8 @@ int models_list(json_t *list, struct catalog *catalog, struct error *err)
 	listing.backbones = backbones;
 	for (size_t i = 0; !ret && i < listing.backbone_count; i++)
 		ret = backbone_coverage(catalog, backbones[i].id, &covered, &stale, err) ?:
-			add_model(&listing, backbones[i].model, backbones[i].fit, !i, covered);
+			add_model(&listing, backbones[i].model, backbones[i].fit, backbones[i].int8,
+				  !i, covered);
 	if (!ret)
 		ret = hub_each(add_cached, &listing, err);
 	free(backbones);

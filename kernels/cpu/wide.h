@@ -12,6 +12,7 @@
 #define WIDE_CHANNELS 16
 #define WINOGRAD_TILE 4
 #define STEM_CHANNELS 4
+#define STRASSEN_CHANNELS 128 /* its inputs and outputs are multiples of it */
 
 enum wide_activation {
 	WIDE_IDENTITY,
@@ -27,6 +28,7 @@ struct wide_filter {
 	const float *bias;
 	bool accumulates; /* adds to what the output holds, before the activation */
 	enum wide_activation activation;
+	bool skips_zeros; /* a product with no GELU may, where its input has enough of them */
 
 	/* A stem that does not accumulate can give the result of a max pool instead. */
 	struct shape pooled; /* all zero if it does not */
@@ -47,11 +49,13 @@ enum wide_method_kind {
 	WIDE_STEM, /* at most STEM_CHANNELS inputs */
 	WIDE_WINOGRAD, /* 3x3, a stride of 1, no GELU: 1/4 of the products, 4 times the weights */
 	WIDE_LEAN_WINOGRAD, /* the same, but the weights are transformed in use */
+	WIDE_STRASSEN, /* a linear layer: 7/8 of the products, 7/4 of the weights */
 	WIDE_METHOD_COUNT
 };
 
 struct wide_kernels {
 	int lanes;
+	size_t sparse_cache; /* bytes of first-level cache that skipping zeros needs */
 	struct wide_method methods[WIDE_METHOD_COUNT];
 
 	size_t (*attention_scratch_size)(struct shape shape, int heads);

@@ -60,6 +60,18 @@ def changing_model(ndpipe, library, tmp_path):
     )
 
 
+def calibrating(ndpipe, library, tmp_path):
+    labels = labels_of(ndpipe("label", library))
+
+    def finished():
+        assert ndpipe("model", "inspect").rows[0]["int8"]["photos"] == 6
+
+    arguments = ("model", "use", "--precision", "int8")
+    return Scenario(
+        ndpipe, arguments, ndpipe.state, lambda _: assert_holds(ndpipe, labels), finished
+    )
+
+
 def erasing(command):
     def prepare(ndpipe, library, tmp_path):
         doomed = write_library(library / "0-doomed", 3, first=50)[0].parent
@@ -229,6 +241,7 @@ SCENARIOS = {
     "first label": labelling,
     "later label": adding,
     "model use": changing_model,
+    "model use int8": calibrating,
     "gc": erasing("gc"),
     "forget": erasing("forget"),
     "check": mending,

@@ -88,7 +88,8 @@ def test_where_the_catalog_is(tmp_path):
 
 
 def test_what_this_version_cannot_do_is_an_error(ndpipe, library):
-    assert "fp32 only" in ndpipe("label", library, "--precision", "int8", code=1).err
+    options = ("--precision", "int8", "--device", "cuda")
+    assert "a GPU in fp16 only" in ndpipe("label", library, *options, code=1).err
     assert "no head named 'custom'" in ndpipe("label", library, "--head", "custom", code=1).err
     assert (
         "cannot write" in ndpipe("label", library, "--stats", library / "no/stats.json", code=1).err

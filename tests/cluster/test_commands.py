@@ -453,3 +453,44 @@ def test_an_order_that_must_wait_holds_back_the_rest(pair, tmp_path):
     unmounted.rename(b.library)
     wait_for(lambda: not orders(pair))
     assert labels(b.ndpipe) == [("c.jpg", "dog")]
+
+
+def test_one_int8_calibration_serves_the_cluster(tmp_path):
+    model = write_model(tmp_path / "model", resnet_tensors(width=16))
+    with Cluster(tmp_path / "cluster", model) as cluster:
+        first, second = cluster.populate(2)
+        for index, store in enumerate(cluster.stores):
+            write_library(store.library / "cats", 10, first=20 * index)
+            write_library(store.library / "dogs", 10 - index, first=20 * index + 10)
+        first.start("--precision", "int8")
+        cluster.start()
+        assert first.logged("no int8 calibration here yet")
+        wait_for(lambda: cluster.ndpipe("status").rows[0]["photos"] == 39)
+        before = cluster.nodes()["tuner"]["backbone"]
+        assert "mean cosine" in cluster.ndpipe("model", "use", "--precision", "int8").err
+
+        late = cluster.add("late")
+        write_library(late.library / "cats", 3, first=70)
+        cluster.start()
+
+        def settled():
+            nodes = cluster.nodes().values()
+            keys = {node["backbone"] for node in nodes}
+            done = sum(node["photos"] - node["stale"] for node in nodes) == 42
+            return done and len(keys) == 1 and keys != {before} and keys.pop()
+
+        key = wait_for(settled)
+        assert first.logged("calibrating") + second.logged("calibrating") == 0
+        for store in cluster.stores:
+            cluster.ndpipe("teach", "--folders", store.library, "--host", store.name, code=None)
+        assert cluster.ndpipe("train", "--force").stats["examples"] == 42
+
+        # A photo that no store has is computed here, with their calibration.
+        query = write(tmp_path / "query.jpg", (late.library / "cats/0070.jpg").read_bytes() + b"x")
+        best = cluster.ndpipe("search", "--like", query).rows[0]
+        assert best["host"] == "late" and best["match"] > 0.99999
+
+        cluster.ndpipe("model", "use", "--precision", "int8")
+        assert settled() == key
+        cluster.ndpipe("model", "use", "--precision", "fp32", "--host", "tuner", "--host", "b")
+        wait_for(lambda: cluster.nodes()["b"]["backbone"] == before)

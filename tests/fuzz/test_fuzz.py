@@ -190,6 +190,7 @@ def update_seeds():
 
 
 SEEDS = {
+    "int8": lambda: [bytes(8), b"\x2c\x00\x01", b"\x0c\x00\x01", b"\x30\x00\xff"],
     "round": round_seeds,
     "update": update_seeds,
     "stepper": steps_seeds,

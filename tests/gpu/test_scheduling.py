@@ -193,7 +193,7 @@ def test_the_agent_uses_the_device_and_exits_if_it_is_lost(double, tmp_path):
     [
         ("--device cuda:1", 1, "cannot use cuda:1: there is no card 1"),
         ("--device cuda --precision fp32", 1, "a GPU in fp16 only"),
-        ("--device cpu --precision fp16", 1, "the CPU computes in fp32 only"),
+        ("--device cpu --precision fp16", 1, "the CPU computes in fp32 or int8"),
         ("--precision fp32", 0, "threads, as fp32 was asked for"),
         ("--precision fp16", 0, "on double (a test double, not a GPU) in fp16"),
     ],

@@ -239,3 +239,25 @@ def test_the_options_of_transformers_resnet(options, tmp_path):
 def test_lookalikes_are_refused_by_name(architecture, ndpipe, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"architecture": architecture}))
     assert f"'{architecture}' is not supported" in ndpipe("model", "inspect", tmp_path, code=1).err
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "timm/resnet18.a1_in1k",
+        pytest.param("microsoft/resnet-50", marks=pytest.mark.long),
+        pytest.param("google/vit-base-patch16-224", marks=pytest.mark.long),
+    ],
+)
+def test_int8_is_as_accurate_on_scenes(name, data, tmp_path, figure):
+    with (data / "scenes.csv").open() as file:
+        truth = {row["file"]: int(row["class_index"]) for row in csv.DictReader(file)}
+    ndpipe, best, accuracy = Ndpipe(tmp_path / "state", name), {}, {}
+    for precision in ("fp32", "int8"):
+        result = ndpipe("label", data / "scenes", "--precision", precision)
+        best[precision] = np.array([result.by_name[file]["labels"][0]["index"] for file in truth])
+        accuracy[precision] = np.mean(best[precision] == list(truth.values()))
+    same = np.mean(best["fp32"] == best["int8"])
+    figure(f"{name}: int8 {accuracy['int8']:.2%}, fp32 {accuracy['fp32']:.2%}, the same {same:.2%}")
+    figure(f"{name}: {result.stats['int8']}")
+    assert accuracy["int8"] >= accuracy["fp32"] - 0.015

@@ -5,27 +5,11 @@
 
 #include "engine/demand.h"
 #include "engine/selftest.h"
-#include "model/builder.h"
 #include "kernels/cpu/wide.h"
 #include "kernels/reference/layers.h"
+#include "tests/support/layers.h"
 
 #define ROUNDS 40
-
-static int between(int least, int most)
-{
-	return least + random_below(most - least + 1);
-}
-
-/* Of the exact size, so that the sanitizer sees any step outside. */
-static float *make_values(size_t count, float reach)
-{
-	float *values;
-
-	require(!posix_memalign((void **)&values, 64, count * sizeof(*values)));
-	for (size_t i = 0; i < count; i++)
-		values[i] = reach * (float)(2 * drand48() - 1);
-	return values;
-}
 
 static void assert_close(const float *got, const float *expected, size_t count, float tolerance)
 {
@@ -47,6 +31,9 @@ static void check_filter(const struct wide_method *method, struct wide_filter fi
 	float *scratch = make_values(method->scratch_size(&filter), NAN);
 	float *all[] = { weights, in, bias, got, expected, packed, scratch };
 
+	for (size_t i = 0, zeros = random_below(11);
+	     filter.skips_zeros && i < shape_size(filter.in); i++)
+		in[i] = (size_t)random_below(10) < zeros ? 0 : in[i];
 	reference_convolution(expected, filter.out, in, filter.in, weights, bias, filter.window, 1);
 	if (filter.accumulates)
 		reference_add(expected, expected, got, count);
@@ -105,6 +92,31 @@ static void check_products(const struct wide_kernels *kernels)
 	for (int round = 0; round < ROUNDS / 8; round++) {
 		check_filter(method, make_filter(point, 24, between(900, 1500), 3), 1e-5f);
 		check_filter(method, make_filter(square, 8, between(100, 300), 3), 1e-5f);
+	}
+}
+
+static void check_sparse_products(const struct wide_kernels *kernels)
+{
+	for (int round = 0; round < ROUNDS; round++) {
+		struct window window = round % 3 ? (struct window){ 1, 1, between(1, 2) } :
+						   (struct window){ 3, 3, between(1, 2), 1, 1 };
+		struct wide_filter filter =
+			make_filter(window, 8, 8 * between(1, window.width > 1 ? 20 : 150), 2);
+
+		filter.out.channels = 64 * between(1, 4);
+		filter.skips_zeros = true;
+		check_filter(&kernels->methods[WIDE_PRODUCT], filter, 1e-5f);
+	}
+}
+
+static void check_strassen(const struct wide_kernels *kernels)
+{
+	for (int round = 0; round < ROUNDS / 2; round++) {
+		struct wide_filter filter = make_filter((struct window){ 1, 1, 1 }, 6,
+							STRASSEN_CHANNELS * between(1, 14), 3);
+
+		filter.out.channels = STRASSEN_CHANNELS * between(1, 2);
+		check_filter(&kernels->methods[WIDE_STRASSEN], filter, 2e-5f);
 	}
 }
 
@@ -179,6 +191,16 @@ static void products_match_the_reference(void **state)
 	on_each_instruction_set(check_products);
 }
 
+static void sparse_products_match_the_reference(void **state)
+{
+	on_each_instruction_set(check_sparse_products);
+}
+
+static void strassen_matches_the_reference(void **state)
+{
+	on_each_instruction_set(check_strassen);
+}
+
 static void stems_match_the_reference(void **state)
 {
 	on_each_instruction_set(check_stems);
@@ -192,61 +214,6 @@ static void winograd_matches_the_reference(void **state)
 static void attention_matches_the_reference(void **state)
 {
 	on_each_instruction_set(check_attention);
-}
-
-static struct tensor random_tensor(struct builder *builder, size_t count, float reach)
-{
-	float *values;
-	struct tensor tensor = builder_own(builder, count, &values);
-
-	for (size_t i = 0; i < count; i++)
-		values[i] = reach * (float)(2 * drand48() - 1);
-	return tensor;
-}
-
-/* A @size of 0 makes a linear layer. */
-static int add_filter(struct builder *builder, int x, int channels, int size, int stride)
-{
-	int inputs = builder_shape(builder, x).channels, depth = inputs * (size ? size * size : 1);
-	struct tensor weight =
-		random_tensor(builder, (size_t)channels * depth, 2 / sqrtf((float)depth));
-	struct tensor bias = random_tensor(builder, channels, 1);
-
-	weight.rank = size ? 4 : 2;
-	memcpy(weight.dims, (int[]){ channels, inputs, size, size }, 4 * sizeof(int));
-	if (!size)
-		return builder_linear(builder, x, weight, bias);
-	return builder_convolution(builder, x, weight, bias, stride, size / 2);
-}
-
-/* With channels that our kernels take, and pictures of each size that has its own method. */
-static struct block_range make_network(struct graph *graph)
-{
-	struct builder builder;
-	int x, y, parts[3];
-
-	srand48(2);
-	builder_start(&builder, graph, (struct shape){ 77, 85, 3 }, &err);
-	builder_block(&builder, "stem");
-	x = builder_activation(&builder, OP_RELU, add_filter(&builder, 0, 48, 7, 2));
-	x = builder_pool(&builder, OP_MAX_POOL, x, (struct window){ 3, 3, 2, 1, 1 }, false);
-	x = add_filter(&builder, x, 16, 1, 1);
-	for (int stage = 0; stage < 3; stage++) {
-		builder_block(&builder, "stage%d", stage);
-		y = builder_activation(&builder, OP_RELU, add_filter(&builder, x, 32, 3, 1));
-		x = builder_add(&builder, add_filter(&builder, y, 16, 3, 1), x);
-		x = add_filter(&builder, builder_activation(&builder, OP_RELU, x), 16, 3, 2);
-	}
-	builder_block(&builder, "attention");
-	for (int i = 0; i < 3; i++)
-		parts[i] = add_filter(&builder, x, 32, 0, 1);
-	y = builder_attention(&builder, parts[0], parts[1], parts[2], 2);
-	y = builder_activation(&builder, OP_GELU, add_filter(&builder, y, 48, 0, 1));
-	x = builder_add(&builder, add_filter(&builder, y, 16, 0, 1), x);
-	builder_block(&builder, "token");
-	builder_first_token(&builder, x);
-	ok(builder.status);
-	return (struct block_range){ 0, graph->block_count };
 }
 
 static void the_engine_matches_the_reference_under_each_limit(void **state)
@@ -295,6 +262,8 @@ static void only_what_is_read_is_demanded(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(products_match_the_reference),
+	  cmocka_unit_test(sparse_products_match_the_reference),
+	  cmocka_unit_test(strassen_matches_the_reference),
 	  cmocka_unit_test(stems_match_the_reference),
 	  cmocka_unit_test(winograd_matches_the_reference),
 	  cmocka_unit_test(attention_matches_the_reference),

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "image/format.h"
+#include "label/int8.h"
 #include "terminal.h"
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
@@ -35,19 +36,53 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 		.model = model ?: run->options.model,
 		.fit = run->options.fit + 1,
 		.progress = progress_download,
+		.int8 = run->options.recalibrate ? INT8_ANEW :
+						   int8_choice_of(run->options.precision),
 	};
 
 	return run_open_catalog(run, CATALOG_PEEK, err) ?:
 		labeller_open(&run->labeller, run->catalog, &choice, err);
 }
 
+int run_calibrate(struct run *run, const struct word_list *roots, struct error *err)
+{
+	struct specimen_source source = { &direct_access,
+					  *roots,
+					  run->catalog,
+					  run->options.filter,
+					  run->options.max_file_size,
+					  run_decode_limits(run),
+					  { run_threads(run) } };
+	int ret = labeller_calibrate(run->labeller, &source, 1, err);
+
+	if (ret || !run->labeller->backbone.int8)
+		return ret;
+	return run_add_stats(
+		run,
+		json_pack("{so}", "int8",
+			  int8_agreement_describe(&run->labeller->calibration.agreement)),
+		err);
+}
+
+/* Open the catalog, and the labeller too if the options lead to other features than its default's. */
+static int open_choice(struct run *run, bool *chosen, struct error *err)
+{
+	enum int8_choice int8 = int8_choice_of(run->options.precision);
+	struct backbone usual = { 0 };
+	int ret = run_open_catalog(run, CATALOG_PEEK, err);
+
+	if (!ret && int8)
+		ret = backbone_find_default(run->catalog, &usual, err);
+	*chosen = run->options.model || run->options.fit >= 0 ||
+		(int8 && (int8 == INT8_ON) != usual.int8);
+	return ret < 0 || !*chosen ? MIN(ret, 0) : run_open_labeller(run, NULL, err);
+}
+
 int run_open_view(struct run *run, struct error *err)
 {
-	bool chosen = run->options.model || run->options.fit >= 0;
-	int ret;
+	bool chosen;
+	int ret = open_choice(run, &chosen, err);
 
-	ret = (chosen ? run_open_labeller(run, NULL, err) :
-			run_open_catalog(run, CATALOG_PEEK, err));
 	if (!ret)
 		ret = catalog_begin_read(run->catalog, err);
 	if (!ret)
@@ -58,7 +93,7 @@ int run_open_view(struct run *run, struct error *err)
 		return ret;
 	if (chosen)
 		log_note(
-			"the catalog has nothing from %s with this fit: run 'ndpipe label' with the same options",
+			"the catalog has nothing from %s with this fit and precision: run 'ndpipe label' with the same options",
 			run->labeller->backbone.model);
 	else
 		log_note("the catalog in %s is empty: run 'ndpipe label FOLDER' first",
@@ -68,9 +103,8 @@ int run_open_view(struct run *run, struct error *err)
 
 int run_find_backbone(struct run *run, struct backbone *backbone, struct error *err)
 {
-	bool chosen = run->options.model || run->options.fit >= 0;
-	int ret = chosen ? run_open_labeller(run, NULL, err) :
-			   run_open_catalog(run, CATALOG_PEEK, err);
+	bool chosen;
+	int ret = open_choice(run, &chosen, err);
 
 	if (!ret)
 		ret = chosen ?
@@ -81,7 +115,8 @@ int run_find_backbone(struct run *run, struct backbone *backbone, struct error *
 		error_set(
 			err, -ENOENT,
 			"the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe label' first",
-			catalog_folder(run->catalog), chosen ? " from that model and fit" : "");
+			catalog_folder(run->catalog),
+			chosen ? " from that model, fit and precision" : "");
 }
 
 int run_threads(const struct run *run)

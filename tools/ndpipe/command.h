@@ -53,6 +53,8 @@ command_function command_model_use_across, command_model_pull_across, command_mo
 command_function export_sidecars;
 command_function command_status, command_check, command_gc, command_backup, command_doctor;
 
+int model_use_check(const struct options *options, struct error *err);
+
 #define usage_error(err, ...) error_set(err, EXIT_USAGE, __VA_ARGS__)
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err);
@@ -62,6 +64,9 @@ int run_open_cluster(struct run *run, struct error *err);
 
 /* Load @model, or if that is NULL the one that the options and the catalog lead to. */
 int run_open_labeller(struct run *run, const char *model, struct error *err);
+
+/* Give the labeller the int8 calibration that it lacks, from the photos at @roots and in the catalog. */
+int run_calibrate(struct run *run, const struct word_list *roots, struct error *err);
 
 /* Open the catalog, start a snapshot, and open the view that the options ask for. */
 int run_open_view(struct run *run, struct error *err);

@@ -64,8 +64,8 @@ static const struct command commands[] = {
 	{ "model inspect", command_model_inspect, NULL, "[MODEL]", 0, 1, 0,
 	  "Show a model's input, classes and blocks" },
 	{ "model use", command_model_use, command_model_use_across, "[MODEL]", 0, 1,
-	  OPTIONS_HOST,
-	  "Change the catalog's default model or fit", "--model --fit" },
+	  OPTIONS_HOST | OPTIONS_USE,
+	  "Change the catalog's default model, fit or use of int8", "--model --fit --precision" },
 	{ "model history", command_model_history, command_model_history, "", 0, 0, 0,
 	  "List the versions of the trained heads" },
 	{ "model rollback", command_model_rollback, command_model_rollback, "[VERSION]", 0, 1, 0,
@@ -229,14 +229,19 @@ static json_t *joules_each(double joules, uint64_t count)
 
 static json_t *describe_device(const struct run *run)
 {
-	const struct gpu *gpu = device_gpu(&run->device);
+	bool int8 = run->labeller && run->labeller->backbone.int8;
+	const struct gpu *gpu = int8 ? NULL : device_gpu(&run->device);
 	uint64_t count = run->counts.computed;
 	double cpu = run->cpu_joules, card = run->gpu_joules;
 
 	return json_pack("{sf ss ss ss* sI sI so* so* so*}", "labelling_seconds",
 			 run->labelling_seconds, "device", gpu ? gpu->facts.name : "cpu",
-			 "precision", gpu ? "fp16" : "fp32", "card", gpu ? gpu->facts.card : NULL,
-			 "gpu_computed", (json_int_t)run->counts.gpu_computed, "gpu_decoded",
+			 "precision",
+			 int8	     ? "int8" :
+				 gpu ? "fp16" :
+				       "fp32",
+			 "card", gpu ? gpu->facts.card : NULL, "gpu_computed",
+			 (json_int_t)run->counts.gpu_computed, "gpu_decoded",
 			 (json_int_t)run->counts.gpu_decoded, "joules_per_photo",
 			 joules_each(isnan(cpu + card) ? fmax(cpu, card) : cpu + card, count),
 			 "cpu_joules_per_photo", joules_each(cpu, count), "gpu_joules_per_photo",

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "command.h"
+#include "label/int8.h"
 #include "tasks/models.h"
 #include "terminal.h"
 
@@ -30,7 +31,7 @@ int command_model_pull(struct run *run, struct error *err)
 
 int command_model_list(struct run *run, struct error *err)
 {
-	static const char *const columns[] = { "model", "fit", "default", "photos", NULL };
+	static const char *const columns[] = { "model", "fit", "default", "photos", "int8", NULL };
 	json_t *models = json_array();
 	int ret =
 		run_open_catalog(run, CATALOG_PEEK, err) ?: models_list(models, run->catalog, err);
@@ -92,7 +93,7 @@ int command_model_inspect(struct run *run, struct error *err)
 	return output_object(
 		run->options.format,
 		json_pack(
-			"{so so ss so so ss so ss so so sI sI sI sI so}", "model",
+			"{so so ss so so ss so ss so so sI sI sI sI so* so}", "model",
 			records_string(model->name), "folder", records_string(model->folder),
 			"sha256", digest_to_hex(&model->weights_digest, hex), "architecture",
 			records_string(model->config.name), "input",
@@ -104,27 +105,42 @@ int command_model_inspect(struct run *run, struct error *err)
 			"features", (json_int_t)model_feature_count(model), "classes",
 			(json_int_t)model->config.class_count, "parameters",
 			(json_int_t)graph_parameter_count(&model->graph, whole), "operations",
-			(json_int_t)graph_operation_count(&model->graph, whole), "blocks",
-			describe_blocks(&model->graph)),
+			(json_int_t)graph_operation_count(&model->graph, whole), "int8",
+			run->labeller->packed_calibration.size ?
+				int8_agreement_describe(&run->labeller->calibration.agreement) :
+				NULL,
+			"blocks", describe_blocks(&model->graph)),
 		err);
+}
+
+int model_use_check(const struct options *options, struct error *err)
+{
+	if (options->recalibrate && int8_choice_of(options->precision) == INT8_OFF)
+		return usage_error(err, "--recalibrate goes with int8 only");
+	if (!options->arguments.count && !options->model && options->fit < 0 &&
+	    options->precision == PRECISION_DEFAULT && !options->recalibrate)
+		return usage_error(err, "model use needs a model, --fit or --precision");
+	return 0;
 }
 
 int command_model_use(struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
-	int ret;
+	int ret = model_use_check(options, err) ?:
+						  run_open_labeller(
+							  run, options->arguments.count ? options->arguments.words[0] : NULL, err);
 
-	if (!options->arguments.count && !options->model && options->fit < 0)
-		return usage_error(err, "model use needs a model, or --fit");
-	ret = run_open_labeller(run, options->arguments.count ? options->arguments.words[0] : NULL,
-				err);
+	ret = ret ?: run_calibrate(run, &(struct word_list){ 0 }, err);
+	if (ret == ERROR_FEW_SPECIMENS)
+		return error_wrap(err, ret, "start with 'ndpipe label FOLDER --precision int8'");
 	if (!ret)
 		ret = run_open_catalog(run, CATALOG_CREATE, err) ?:
 			labeller_enrol(run->labeller, run->catalog, true, err);
 	if (!ret)
 		log_note(
-			"the default is now %s (fit %s); each photo keeps its old labels until it has new ones",
+			"the default is now %s (fit %s%s); each photo keeps its old labels until it has new ones",
 			run->labeller->backbone.model,
-			fit_name(run->labeller->model->config.preprocess.fit));
+			fit_name(run->labeller->model->config.preprocess.fit),
+			run->labeller->backbone.int8 ? ", int8" : "");
 	return ret;
 }

@@ -27,19 +27,69 @@ static int leave_orders(struct fleet *fleet, const struct parcel *request, struc
 	return ret;
 }
 
+/* Of those that answer; NULL if none has a photo. */
+static struct host *find_fullest_store(struct fleet *fleet)
+{
+	struct host *fullest = NULL;
+	uint64_t most = 0;
+
+	fleet_for_each(host, fleet) {
+		uint64_t photos = fields_count(host_result(host, "summary"), "photos");
+
+		if (host->member->role & ROLE_STORE && photos > most) {
+			fullest = host;
+			most = photos;
+		}
+	}
+	return fullest;
+}
+
+/* The store with the most photos says whether the choice comes to int8, and with what calibration. */
+static int add_calibration(struct fleet *fleet, struct bytes *choice, enum int8_choice int8,
+			   struct error *err)
+{
+	struct parcel status = { json_pack("{ss}", "kind", "status") };
+	int ret = fleet_ask(fleet, &status, true, err);
+	struct host *store = find_fullest_store(fleet);
+
+	parcel_release(&status);
+	if (ret || (!store && int8 == INT8_AS_USUAL))
+		return ret;
+	if (!store)
+		return error_set(
+			err, -ENODATA,
+			"int8 is calibrated on your photos, and no store that answered has any yet");
+	ret = host_ask(store, json_pack("{ss}", "kind", "calibrate"), bytes_slice(choice), err) ?:
+		host_finish(store, err);
+	if (ret)
+		return error_wrap(err, ret, "%s", store->member->name);
+	bytes_add(choice, store->parcel.data.data, store->parcel.data.size);
+	return 0;
+}
+
+static bool anyone_runs_int8(const struct fleet *fleet)
+{
+	fleet_for_each(host, fleet)
+		if (!strcmp(fields_text(host->member->report, "precision"), "int8"))
+			return true;
+	return false;
+}
+
 int command_model_use_across(struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
 	const char *model = options->arguments.count ? options->arguments.words[0] : options->model;
-	struct parcel request = { 0 };
+	enum int8_choice int8 =
+		options->recalibrate ? INT8_ANEW : int8_choice_of(options->precision);
+	struct parcel request = { json_pack("{ss}", "kind", "use") };
 	struct fleet fleet = { 0 };
-	int ret;
+	int ret = model_use_check(options, err) ?: put_model(&request.data, model, err);
 
-	if (!model && options->fit < 0)
-		return usage_error(err, "model use needs a model, or --fit");
-	request.fields = json_pack("{ss}", "kind", "use");
-	ret = put_model(&request.data, model, err) ?: fleet_open(&fleet, run, ROLE_BOTH, err);
+	ret = ret ?: fleet_open(&fleet, run, ROLE_BOTH, err);
 	cargo_put_number(&request.data, options->fit + 1);
+	cargo_put_number(&request.data, int8);
+	if (!ret && (int8 ? int8 != INT8_OFF : anyone_runs_int8(&fleet)))
+		ret = add_calibration(&fleet, &request.data, int8, err);
 	ret = ret ?: fleet_ask(&fleet, &request, true, err) ?: leave_orders(&fleet, &request, err);
 	parcel_release(&request);
 	return fleet_close(&fleet, ret, err);
@@ -99,7 +149,8 @@ int command_model_pull_across(struct run *run, struct error *err)
 
 int command_model_list_across(struct run *run, struct error *err)
 {
-	static const char *const columns[] = { "model", "fit", "default", "photos", "host", NULL };
+	static const char *const columns[] = { "model", "fit",	"default", "photos",
+					       "int8",	"host", NULL };
 	struct parcel request = { json_pack("{ss}", "kind", "models") };
 
 	return ask_for_models(run, &request, columns, 0, err);

@@ -103,13 +103,14 @@ static int digest_example(struct digest *digest, const struct options *options, 
 }
 
 /* The folder of credentials has no catalog, and so reads as an empty one. */
-static int compute(const struct run *run, struct backbone backbone, float *features,
-		   struct error *err)
+static int compute(const struct run *run, struct backbone backbone, struct slice calibration,
+		   float *features, struct error *err)
 {
 	struct query_photo photo = run_query_photo(run);
 	struct catalog *empty;
 	int ret = catalog_open(&empty, run->options.cluster, CATALOG_PEEK, err);
 
+	photo.calibration = calibration;
 	if (run->options.model)
 		text_copy(backbone.model, run->options.model);
 	ret = ret ?: query_features(empty, &backbone, &photo, features, err);
@@ -149,7 +150,7 @@ int offers_choose_example(struct fleet *fleet, struct backbone *backbone, float 
 			features_take(&(struct cargo){ chosen->features }, *features,
 				      chosen->feature_count);
 		else
-			ret = compute(fleet->run, *backbone, *features, err);
+			ret = compute(fleet->run, *backbone, chosen->calibration, *features, err);
 	}
 	free(offers);
 	return ret;

@@ -96,6 +96,8 @@ const struct setting option_table[] = {
 	{ OPTIONS_PLAN, "cold", NULL, setting_flag, AT(cold),
 	  "No taught photo has its features yet" },
 
+	{ OPTIONS_USE, "recalibrate", NULL, setting_flag, AT(recalibrate),
+	  "Use int8 with a new calibration, from today's photos" },
 	{ OPTIONS_VERSION, "version", "N", setting_number, AT(version),
 	  "Default: the one that serves", 1, INT32_MAX },
 
@@ -132,7 +134,7 @@ const struct setting option_table[] = {
 	{ OPTIONS_COMMON, "device", "auto|cpu|cuda", setting_device, AT(device),
 	  "Where to compute; cuda:N picks a card (default auto)" },
 	{ OPTIONS_COMMON, "precision", "fp32|fp16|int8", setting_choice, AT(precision),
-	  "The arithmetic: fp32 on the CPU, fp16 on a GPU" },
+	  "The arithmetic: fp32 or int8 on the CPU, fp16 on a GPU" },
 	{ OPTIONS_COMMON, "help", NULL, setting_flag, AT(help),
 	  "Show this help" },
 	{ 0 },

@@ -26,6 +26,7 @@ enum option_group {
 	OPTIONS_CLUSTER = 1 << 16, /* parsed for all, so that those that cannot may say so */
 	OPTIONS_HOST = 1 << 17,
 	OPTIONS_RELABEL = 1 << 18,
+	OPTIONS_USE = 1 << 19,
 };
 
 struct options {
@@ -38,7 +39,7 @@ struct options {
 	bool help;
 
 	struct filter filter;
-	bool retry;
+	bool retry, recalibrate;
 	int64_t max_file_size, max_pixels, max_seconds;
 
 	const char *like;

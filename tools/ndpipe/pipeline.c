@@ -57,15 +57,16 @@ static int idle(void *context, const struct label_counts *counts, struct error *
 
 static double gpu_joules(const struct run *run)
 {
-	const struct gpu *gpu = device_gpu(&run->device);
+	const struct gpu *gpu = labeller_gpu(run->labeller);
 
 	return gpu ? gpu->operations->joules(gpu->device) : NAN;
 }
 
-static int prepare(struct run *run, struct error *err)
+static int prepare(struct run *run, const struct word_list *roots, struct error *err)
 {
 	return (run->labeller ? 0 : run_open_labeller(run, NULL, err))	?:
 		labeller_use_device(run->labeller, &run->device, err)	?:
+		run_calibrate(run, roots, err)				?:
 		run_open_catalog(run, CATALOG_CREATE, err)		?:
 		labeller_enrol(run->labeller, run->catalog, false, err) ?:
 		crashes_arm(run->catalog, err);
@@ -94,11 +95,11 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		.estimate = terminal_is_interactive(),
 	};
 	double start, gpu_start;
-	int ret = prepare(run, err);
+	int ret = prepare(run, roots, err);
 
 	if (ret)
 		return ret;
-	device_announce(&run->device, run->labeller->backbone.model, options.threads);
+	labeller_announce(run->labeller, options.threads);
 	handle_stop_signals(on_stop_signal);
 	start = clock_seconds();
 	gpu_start = gpu_joules(run);

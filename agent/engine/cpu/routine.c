@@ -2,6 +2,7 @@
 #include "engine/cpu/routine.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/pages.h"
 #include "engine/cpu/instructions.h"
@@ -56,20 +57,39 @@ static bool suits_stem(const struct step *step, const struct wide_kernels *kerne
 		window->stride < window->width;
 }
 
-/* With fewer channels or tiles, the transforms cost more than they save. */
+static bool may_skip_zeros(const struct step *step, const struct wide_kernels *kernels)
+{
+	return step->rectified && activation_of(step) != WIDE_GELU &&
+		sysconf(_SC_LEVEL1_DCACHE_SIZE) >= (long)kernels->sparse_cache;
+}
+
+/* With fewer channels or tiles, the transforms cost more than they save, or than skipping zeros does. */
 static bool suits_winograd(const struct step *step, const struct wide_kernels *kernels)
 {
 	const struct window *window = &step->node->window;
 
 	return suits_product(step, kernels) && activation_of(step) != WIDE_GELU &&
 		window->height == 3 && window->width == 3 && window->stride == 1 &&
-		step->in_shape.channels % WIDE_CHANNELS == 0 && tiles_of(step) >= 4;
+		step->in_shape.channels % WIDE_CHANNELS == 0 &&
+		tiles_of(step) >= (may_skip_zeros(step, kernels) ? 5 : 4);
 }
 
 /* The faster the arithmetic, the more tiles it takes to hide the reading of larger weights. */
 static bool suits_lean_winograd(const struct step *step, const struct wide_kernels *kernels)
 {
 	return suits_winograd(step, kernels) && tiles_of(step) <= (kernels->lanes > 8 ? 16 : 4);
+}
+
+/* It takes more memory, so only the largest layers get it. */
+static bool suits_strassen(const struct step *step, const struct wide_kernels *kernels)
+{
+	const struct node *node = step->node;
+
+	return suits_product(step, kernels) && node->op == OP_LINEAR && !step->first_only &&
+		!step->frugal && step->in_shape.channels % STRASSEN_CHANNELS == 0 &&
+		node->shape.channels % STRASSEN_CHANNELS == 0 &&
+		shape_positions(node->shape) >= 128 &&
+		node->parameters[PARAMETER_WEIGHT].count >= 512 * KIB;
 }
 
 static bool suits_attention(const struct step *step, const struct wide_kernels *kernels)
@@ -87,9 +107,12 @@ static int prepare_filter(struct routine *routine, size_t *scratch_size, const s
 	float *weights;
 	int ret;
 
-	*filter = (struct wide_filter){ step->in_shape, step->node->shape, step->node->window,
+	*filter = (struct wide_filter){ step->in_shape,
+					step->node->shape,
+					step->node->window,
 					.accumulates = step->accumulates,
-					.activation = activation_of(step) };
+					.activation = activation_of(step),
+					.skips_zeros = may_skip_zeros(step, routine->kernels) };
 	*scratch_size = method->scratch_size(filter) * sizeof(float);
 	routine->weights_size = method->packed_size(filter) * sizeof(float);
 	routine->weights = pages_map(routine->weights_size);
@@ -155,6 +178,7 @@ static const struct rule rules[] = {
 	{ suits_lean_winograd, prepare_filter, run_filter, WIDE_LEAN_WINOGRAD },
 	{ suits_winograd, prepare_filter, run_filter, WIDE_WINOGRAD },
 	{ suits_stem, prepare_filter, run_stem, WIDE_STEM },
+	{ suits_strassen, prepare_filter, run_filter, WIDE_STRASSEN },
 	{ suits_product, prepare_filter, run_filter, WIDE_PRODUCT },
 	{ suits_attention, prepare_attention, run_attention },
 };

@@ -2,7 +2,7 @@
 #include "kernels/cpu/wide.h"
 
 #ifdef __x86_64__
-#define TARGET "avx2,fma"
+#define TARGET "avx2,fma,bmi,popcnt"
 #define LANES 8
 #define REGISTERS 16
 #define INTRINSIC(name) _mm256_##name
@@ -12,7 +12,8 @@
 const struct wide_kernels *wide_avx2(void)
 {
 #ifdef __x86_64__
-	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+	    __builtin_cpu_supports("bmi"))
 		return &table;
 #endif
 	return NULL;

@@ -2,7 +2,7 @@
 #include "kernels/cpu/wide.h"
 
 #ifdef __x86_64__
-#define TARGET "avx512f,fma"
+#define TARGET "avx512f,fma,bmi,popcnt"
 #define LANES 16
 #define REGISTERS 32
 #define INTRINSIC(name) _mm512_##name
@@ -12,7 +12,7 @@
 const struct wide_kernels *wide_avx512(void)
 {
 #ifdef __x86_64__
-	if (__builtin_cpu_supports("avx512f"))
+	if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("bmi"))
 		return &table;
 #endif
 	return NULL;

@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/wide.h"
 
-#define WIDE static __attribute__((target(TARGET)))
+#define WIDE static __attribute__((target(TARGET), unused))
 #define WIDE_INLINE static inline __attribute__((target(TARGET), always_inline))
 
 /* An array of vectors stays in registers only if every loop over it is unrolled. */

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "kernels/cpu/wide/panel.h"
+#include "kernels/cpu/wide/sparse.h"
 
 /* A narrow panel of this depth fits the first-level cache; a wide one streams from the second. */
 #define SLICE_LIMIT (LANES > 8 ? (size_t)1024 : 512)
@@ -23,7 +23,7 @@ static size_t product_slice(const struct wide_filter *filter)
 {
 	size_t depth = product_depth(filter);
 
-	return depth <= SLICE_LIMIT ? depth : whole(even_part(depth, SLICE_LIMIT * 3 / 4), LINE);
+	return depth <= SLICE_LIMIT ? depth : whole(even_part(depth, SLICE_LIMIT * 3 / 4), SHEET);
 }
 
 static size_t product_packed_size(const struct wide_filter *filter)
@@ -38,9 +38,17 @@ static size_t product_block(const struct wide_filter *filter)
 	return BLOCK_LIMIT / product_slice(filter);
 }
 
-static size_t product_scratch_size(const struct wide_filter *filter)
+static size_t product_gathered_size(const struct wide_filter *filter)
 {
 	return product_block(filter) * whole(product_slice(filter), LINE) + LINE;
+}
+
+static size_t product_scratch_size(const struct wide_filter *filter)
+{
+	return product_gathered_size(filter) +
+		(filter->skips_zeros ?
+			 sparse_scratch_size(product_block(filter), product_slice(filter)) :
+			 0);
 }
 
 WIDE void product_pack(const struct wide_filter *filter, float *packed, const float *weights)
@@ -145,6 +153,14 @@ WIDE void product_run_block(const struct wide_filter *filter, float *out, const 
 		product.next_size = resident ? 0 : product.depth * PANEL;
 		if (!in_place)
 			gather(filter, scratch, in, position, rows, first, product.depth);
+		product.out = out + position * outputs;
+		product.columns = outputs;
+		product.bias = first ? NULL : filter->bias;
+		if (filter->skips_zeros &&
+		    sparse_multiply(&product, scratch + product_gathered_size(filter))) {
+			product.panel += product.depth * outputs;
+			continue;
+		}
 		for (size_t column = 0; column < outputs; column += PANEL) {
 			product.out = out + position * outputs + column;
 			product.columns = least(PANEL, outputs - column);

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: MIT
+/* The backend for a plan that int8_mark() has been over. Steps without marks go to the CPU's. */
+#include "engine/backend.h"
+
+#include <stdlib.h>
+
+#include "base/macros.h"
+#include "base/pages.h"
+#include "engine/cpu/instructions.h"
+#include "engine/int8/calibration.h"
+#include "kernels/cpu/narrow.h"
+#include "kernels/cpu/vector.h"
+#include "kernels/reference/narrow.h"
+
+struct kernel {
+	void *in_floats; /* the CPU backend's, or NULL */
+	const struct narrow_kernels *kernels; /* NULL for a pool */
+	struct narrow_filter filter;
+	int8_t *weights;
+	size_t weights_size;
+	float *tables; /* those of the filter's that hold floats */
+	uint8_t *padding;
+};
+
+/* Where prepare_filter() fills them in. */
+struct tables {
+	float *scale, *bias, *old_scale;
+};
+
+static const struct narrow_kernels *kernels_within(enum instructions limit)
+{
+	const struct narrow_kernels *best =
+		limit > INSTRUCTIONS_AVX2 ? narrow_vnni() ?: narrow_avx512() : NULL;
+
+	if (!best && limit >= INSTRUCTIONS_AVX2)
+		best = narrow_avx2();
+	return best ?: &reference_narrow;
+}
+
+static struct narrow_coding expand_coding(float *room, const struct int8_coding *coding,
+					  size_t channels)
+{
+	size_t period = narrow_period(channels);
+
+	for (size_t i = 0; i < period; i++) {
+		room[i] = 1 / coding->step[i % channels];
+		room[period + i] = coding->zero[i % channels];
+	}
+	return (struct narrow_coding){ room, room + period };
+}
+
+/* The input's steps become part of the weights. The bias then makes up for their rounding, on a mean input. */
+static int round_weights(struct kernel *kernel, struct tables tables, const struct step *step,
+			 struct error *err)
+{
+	const struct int8_coding *in = step->int8.in;
+	size_t taps = (size_t)step->node->window.height * step->node->window.width,
+	       depth = taps * step->in_shape.channels;
+	float *steps = malloc(depth * (3 * sizeof(float) + 1)), *weights = NULL, *bias = NULL,
+	      *means, *zeros;
+	int8_t *rounded;
+	int ret;
+
+	if (!steps)
+		return error_memory(err);
+	means = steps + depth;
+	zeros = means + depth;
+	rounded = (int8_t *)(zeros + depth);
+	for (size_t i = 0; i < depth; i++) {
+		steps[i] = in->step[i / taps];
+		means[i] = in->mean[i / taps];
+		zeros[i] = in->zero[i / taps] * steps[i];
+	}
+	ret = step_load_filter(step, &weights, &bias, err);
+	for (size_t c = 0; !ret && c < (size_t)step->node->shape.channels; c++) {
+		float *row = weights + c * depth;
+
+		tables.bias[c] = bias[c] - cpu_dot(row, zeros, depth);
+		tables.scale[c] = narrow_round(rounded, row, steps, depth, taps);
+		tables.bias[c] += cpu_dot(row, means, depth);
+		kernel->kernels->pack(&kernel->filter, kernel->weights, rounded, c);
+	}
+	free(weights);
+	free(bias);
+	free(steps);
+	return ret;
+}
+
+static void fold_codings(struct tables tables, const struct step *step, bool in_codes)
+{
+	const struct int8_coding *old = step->int8.old, *out = step->int8.out;
+
+	for (int c = 0; c < step->node->shape.channels; c++) {
+		tables.old_scale[c] = old ? old->step[c] : 1;
+		tables.bias[c] -= old ? old->zero[c] * old->step[c] : 0;
+		if (!in_codes)
+			continue;
+		tables.scale[c] /= out->step[c];
+		tables.old_scale[c] /= out->step[c];
+		tables.bias[c] = tables.bias[c] / out->step[c] + out->zero[c];
+	}
+}
+
+static enum narrow_activation activation_of(const struct step *step)
+{
+	if (!step->activation)
+		return NARROW_IDENTITY;
+	return step->activation->op == OP_GELU ? NARROW_GELU : NARROW_RELU;
+}
+
+static int prepare_filter(struct kernel *kernel, size_t *scratch_size, const struct step *step,
+			  struct error *err)
+{
+	size_t inputs = step->in_shape.channels, outputs = step->node->shape.channels;
+	struct narrow_filter *filter = &kernel->filter;
+	int ret, limit = instructions_limit(err);
+	struct tables tables;
+
+	if (limit < 0)
+		return limit;
+	*filter = (struct narrow_filter){ step->in_shape,     step->node->shape,
+					  step->node->window, step->int8.coded_in,
+					  step->int8.out,     .activation = activation_of(step) };
+	kernel->kernels = kernels_within(limit);
+	*scratch_size = kernel->kernels->scratch_size(filter);
+	kernel->weights_size = kernel->kernels->packed_size(filter);
+	filter->weights = kernel->weights = pages_map(kernel->weights_size);
+	filter->padding = kernel->padding = malloc(inputs);
+	kernel->tables = aligned_alloc(PLAN_ALIGNMENT,
+				       (5 * outputs + 2 * narrow_period(inputs)) * sizeof(float));
+	if (!kernel->weights || !kernel->padding || !kernel->tables)
+		return error_memory(err);
+
+	tables = (struct tables){ kernel->tables, kernel->tables + outputs,
+				  kernel->tables + 2 * outputs };
+	filter->scale = tables.scale;
+	filter->bias = tables.bias;
+	filter->old_scale = step->accumulates ? tables.old_scale : NULL;
+	filter->in_coding = expand_coding(kernel->tables + 5 * outputs, step->int8.in, inputs);
+	if (filter->coded_out)
+		filter->gelu_coding =
+			expand_coding(kernel->tables + 3 * outputs, step->int8.out, outputs);
+	for (size_t c = 0; c < inputs; c++)
+		kernel->padding[c] = (uint8_t)step->int8.in->zero[c];
+	ret = round_weights(kernel, tables, step, err);
+	if (!ret)
+		fold_codings(tables, step, filter->coded_out && filter->activation != NARROW_GELU);
+	return ret;
+}
+
+static int prepare(void **result, size_t *scratch_size, const struct step *step, struct error *err)
+{
+	struct kernel *kernel = calloc(1, sizeof(*kernel));
+
+	*result = kernel;
+	if (!kernel)
+		return error_memory(err);
+	if (step->int8.in)
+		return prepare_filter(kernel, scratch_size, step, err);
+	return step->int8.out ? 0 :
+				cpu_backend.prepare(&kernel->in_floats, scratch_size, step, err);
+}
+
+static int run(const void *opaque, const struct step *step, const struct operands *operands,
+	       struct error *err)
+{
+	const struct kernel *kernel = opaque;
+	struct narrow_filter filter = kernel->filter;
+
+	if (kernel->in_floats)
+		return cpu_backend.run(kernel->in_floats, step, operands, err);
+	if (operands->first_only && step->node->op == OP_LINEAR)
+		filter.out.height = filter.out.width = 1;
+	if (kernel->kernels)
+		kernel->kernels->run(&filter, operands->out, operands->in[0], operands->scratch);
+	else
+		narrow_max_pool((uint8_t *)operands->out, step->node->shape,
+				(const uint8_t *)operands->in[0], step->in_shape,
+				step->node->window);
+	return 0;
+}
+
+static void release(void *opaque)
+{
+	struct kernel *kernel = opaque;
+
+	if (kernel->in_floats)
+		cpu_backend.release(kernel->in_floats);
+	pages_unmap(kernel->weights, kernel->weights_size);
+	free(kernel->tables);
+	free(kernel->padding);
+	free(kernel);
+}
+
+const struct backend int8_backend = {
+	.fuses = true, .prepare = prepare, .run = run, .release = release
+};

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: MIT
+#include "engine/int8/calibration.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/macros.h"
+#include "kernels/narrow.h"
+
+#define MAGIC "NDPINT8"
+#define FORMAT 1
+
+enum {
+	FLAG_NARROW = 1 << 0,
+	FLAG_CODING = 1 << 1,
+};
+
+struct header {
+	char magic[sizeof(MAGIC)];
+	uint32_t format, node_count;
+	struct int8_agreement agreement;
+};
+
+struct __attribute__((packed)) stored_channel {
+	uint16_t step, mean; /* bfloat16 */
+	uint8_t zero;
+};
+
+static uint16_t shorten(float value)
+{
+	uint32_t bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	return (bits + UINT16_MAX) >> 16;
+}
+
+static float lengthen(uint16_t stored)
+{
+	uint32_t bits = (uint32_t)stored << 16;
+	float value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+float int8_storable(float value)
+{
+	return lengthen(shorten(value));
+}
+
+int int8_coding_create(struct int8_coding *coding, size_t channels, struct error *err)
+{
+	float *values = calloc(3 * channels, sizeof(*values));
+
+	if (!values)
+		return error_memory(err);
+	*coding = (struct int8_coding){ values, values + channels, values + 2 * channels };
+	return 0;
+}
+
+void int8_coding_release(struct int8_coding *coding)
+{
+	free(coding->step);
+	*coding = (struct int8_coding){ 0 };
+}
+
+int int8_calibration_init(struct int8_calibration *calibration, const struct graph *graph,
+			  struct error *err)
+{
+	*calibration =
+		(struct int8_calibration){ graph,
+					   calloc(graph->node_count, sizeof(struct int8_node)) };
+	return calibration->nodes ? 0 : error_memory(err);
+}
+
+void int8_calibration_release(struct int8_calibration *calibration)
+{
+	for (int i = 0; calibration->nodes && i < calibration->graph->node_count; i++)
+		int8_coding_release(&calibration->nodes[i].coding);
+	free(calibration->nodes);
+	*calibration = (struct int8_calibration){ 0 };
+}
+
+void int8_calibration_pack(struct bytes *out, const struct int8_calibration *calibration)
+{
+	const struct graph *graph = calibration->graph;
+	struct header header = { MAGIC, FORMAT, graph->node_count, calibration->agreement };
+
+	bytes_add(out, &header, sizeof(header));
+	for (int i = 0; i < graph->node_count; i++) {
+		const struct int8_coding *coding = &calibration->nodes[i].coding;
+		uint8_t flags = (calibration->nodes[i].narrow ? FLAG_NARROW : 0) |
+			(coding->step ? FLAG_CODING : 0);
+
+		bytes_add(out, &flags, sizeof(flags));
+		for (int c = 0; coding->step && c < graph->nodes[i].shape.channels; c++) {
+			struct stored_channel stored = { shorten(coding->step[c]),
+							 shorten(coding->mean[c]),
+							 (uint8_t)coding->zero[c] };
+
+			bytes_add(out, &stored, sizeof(stored));
+		}
+	}
+}
+
+static int refuse(struct error *err)
+{
+	return error_set(err, -EBADMSG, "the int8 calibration is damaged, or is another model's");
+}
+
+static int unpack_coding(struct int8_coding *coding, size_t channels, struct slice *packed,
+			 struct error *err)
+{
+	int ret = int8_coding_create(coding, channels, err);
+
+	for (size_t c = 0; !ret && c < channels; c++) {
+		struct stored_channel stored;
+
+		if (!slice_take(packed, &stored, sizeof(stored)))
+			return refuse(err);
+		coding->step[c] = lengthen(stored.step);
+		coding->mean[c] = lengthen(stored.mean);
+		coding->zero[c] = stored.zero;
+		if (!(coding->step[c] > 1e-20f && coding->step[c] < 1e20f && coding->mean[c] >= 0 &&
+		      coding->mean[c] <= NARROW_CODE_LIMIT))
+			return refuse(err);
+	}
+	return ret;
+}
+
+static bool makes_sense(const struct int8_agreement *agreement)
+{
+	return agreement->cosine >= -1 && agreement->cosine <= 1 && agreement->top1 >= -1 &&
+		agreement->top1 <= 1;
+}
+
+int int8_calibration_unpack(struct int8_calibration *calibration, const struct graph *graph,
+			    struct slice packed, struct error *err)
+{
+	struct header header;
+	int ret = int8_calibration_init(calibration, graph, err);
+
+	if (ret)
+		return ret;
+	if (!slice_take(&packed, &header, sizeof(header)) ||
+	    memcmp(header.magic, MAGIC, sizeof(MAGIC)) != 0)
+		return refuse(err);
+	if (header.format > FORMAT)
+		return error_set(
+			err, -ENOTSUP,
+			"the int8 calibration has format %u, newer than this program's %d: upgrade NDPipe",
+			header.format, FORMAT);
+	if (header.format != FORMAT || header.node_count != (uint32_t)graph->node_count ||
+	    !makes_sense(&header.agreement))
+		return refuse(err);
+	calibration->agreement = header.agreement;
+	for (int i = 0; !ret && i < graph->node_count; i++) {
+		uint8_t flags;
+
+		if (!slice_take(&packed, &flags, sizeof(flags)) ||
+		    flags > (FLAG_NARROW | FLAG_CODING))
+			return refuse(err);
+		calibration->nodes[i].narrow = flags & FLAG_NARROW;
+		if (flags & FLAG_CODING)
+			ret = unpack_coding(&calibration->nodes[i].coding,
+					    graph->nodes[i].shape.channels, &packed, err);
+	}
+	return ret ?: packed.size ? refuse(err) : 0;
+}

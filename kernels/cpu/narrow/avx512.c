@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+#include "kernels/cpu/narrow.h"
+
+#ifdef __x86_64__
+#define TARGET "avx512f,avx512bw,fma"
+#define LANES 16
+#define INTRINSIC(name) _mm512_##name
+#define HAS_VNNI 0
+#include "kernels/cpu/narrow/filter.h"
+#endif
+
+const struct narrow_kernels *narrow_avx512(void)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx512bw"))
+		return &table;
+#endif
+	return NULL;
+}

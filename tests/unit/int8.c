@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: MIT
+#include "tests/support/unit.h"
+
+#include "engine/engine.h"
+#include "engine/int8/calibrate.h"
+#include "engine/plan.h"
+#include "kernels/cpu/narrow.h"
+#include "kernels/cpu/vector.h"
+#include "kernels/reference/layers.h"
+#include "kernels/reference/narrow.h"
+#include "tests/support/layers.h"
+
+#define ROUNDS 150
+#define PHOTOS ((size_t)12)
+
+static uint8_t *make_bytes(size_t count, int least, int most)
+{
+	uint8_t *bytes;
+
+	require(!posix_memalign((void **)&bytes, 64, MAX(count, 1)));
+	for (size_t i = 0; i < count; i++)
+		bytes[i] = between(least, most);
+	return bytes;
+}
+
+static void *make_activations(struct shape shape, bool coded)
+{
+	return coded ? make_bytes(shape_size(shape), 0, NARROW_CODE_LIMIT) :
+		       (void *)make_values(shape_size(shape), 3);
+}
+
+static void run_filter(const struct narrow_kernels *kernels, struct narrow_filter filter, void *out,
+		       const void *in, const int8_t *weights)
+{
+	size_t depth = (size_t)filter.window.height * filter.window.width * filter.in.channels;
+	int8_t *packed = (int8_t *)make_bytes(kernels->packed_size(&filter), 0, 0);
+	void *scratch = make_bytes(kernels->scratch_size(&filter), 0, UINT8_MAX);
+
+	for (int c = 0; c < filter.out.channels; c++)
+		kernels->pack(&filter, packed, weights + c * depth, c);
+	filter.weights = packed;
+	kernels->run(&filter, out, in, scratch);
+	free(packed);
+	free(scratch);
+}
+
+static struct narrow_filter make_filter(bool deep)
+{
+	struct window window = { between(1, 4), between(1, 4), between(1, 3) };
+	struct narrow_filter filter = { .coded_in = random_below(2),
+					.coded_out = random_below(2),
+					.activation = random_below(3) };
+
+	window.pad_y = random_below(window.height + 1);
+	window.pad_x = random_below(window.width + 1);
+	filter.window = window = random_below(3) ? window : (struct window){ 1, 1, between(1, 2) };
+	filter.in =
+		(struct shape){ window.height + random_below(18), window.width + random_below(18),
+				deep ? 16 * between(1, 16) : between(1, 20) };
+	filter.out = (struct shape){
+		(filter.in.height + 2 * window.pad_y - window.height) / window.stride + 1,
+		(filter.in.width + 2 * window.pad_x - window.width) / window.stride + 1,
+		NARROW_CHANNELS * between(1, 9)
+	};
+	return filter;
+}
+
+static struct narrow_coding make_coding(float *room, size_t channels)
+{
+	size_t period = narrow_period(channels);
+
+	for (size_t i = 0; i < period; i++) {
+		room[i] = i < channels ? (float)between(20, 90) : room[i - channels];
+		room[period + i] =
+			i < channels ? (float)between(0, 200) : room[period + i - channels];
+	}
+	return (struct narrow_coding){ room, room + period };
+}
+
+/* They are equal, but that the GELUs differ in their last digits. */
+static void assert_same(const struct narrow_filter *filter, const void *got, const void *expected)
+{
+	bool exact = filter->activation != NARROW_GELU;
+
+	for (size_t i = 0; i < shape_size(filter->out); i++) {
+		float a = filter->coded_out ? (float)((const uint8_t *)got)[i] :
+					      ((const float *)got)[i];
+		float b = filter->coded_out ? (float)((const uint8_t *)expected)[i] :
+					      ((const float *)expected)[i];
+
+		if (!(fabsf(a - b) <= (exact ? 0 : filter->coded_out ? 1 : 1e-4f)))
+			fail_msg("value %zu is %g, not %g", i, a, b);
+	}
+}
+
+static void check_filter(const struct narrow_kernels *kernels, struct narrow_filter filter)
+{
+	size_t outputs = filter.out.channels,
+	       depth = (size_t)filter.window.height * filter.window.width * filter.in.channels;
+	size_t size = shape_size(filter.out) * (filter.coded_out ? 1 : sizeof(float));
+	int8_t *weights =
+		(int8_t *)make_bytes(depth * outputs, -NARROW_WEIGHT_LIMIT, NARROW_WEIGHT_LIMIT);
+	float *scale = make_values(
+		outputs,
+		(filter.coded_out && filter.activation != NARROW_GELU ? 0.05f : 0.001f) /
+			sqrtf((float)depth));
+	float *tables = make_values(4 * outputs + 2 * narrow_period(filter.in.channels), 1);
+	void *in = make_activations(filter.in, filter.coded_in),
+	     *got = make_activations(filter.out, filter.coded_out);
+	void *expected = memcpy(make_bytes(size, 0, 0), got, size),
+	     *padding = make_bytes(filter.in.channels, 0, NARROW_CODE_LIMIT);
+	void *all[] = { weights, scale, tables, in, got, expected, padding };
+
+	filter.padding = padding;
+	filter.scale = scale;
+	filter.bias = tables;
+	filter.old_scale =
+		filter.activation != NARROW_GELU && random_below(2) ? tables + outputs : NULL;
+	filter.gelu_coding = make_coding(tables + 2 * outputs, outputs);
+	filter.in_coding = make_coding(tables + 4 * outputs, filter.in.channels);
+	run_filter(&reference_narrow, filter, expected, in, weights);
+	run_filter(kernels, filter, got, in, weights);
+	assert_same(&filter, got, expected);
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		free(all[i]);
+}
+
+static void filters_match_the_reference(void **state)
+{
+	const struct narrow_kernels *sets[] = { narrow_avx2(), narrow_avx512(), narrow_vnni() };
+
+	srand48(1);
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
+		for (int round = 0; sets[i] && round < ROUNDS; round++)
+			check_filter(sets[i], make_filter(round % 8 == 0));
+}
+
+static void the_largest_products_do_not_saturate(void **state)
+{
+	const struct narrow_kernels *sets[] = { narrow_avx2(), narrow_avx512(), narrow_vnni(),
+						&reference_narrow };
+	enum {
+		DEPTH = 1024
+	};
+	float scale[NARROW_CHANNELS], bias[NARROW_CHANNELS] = { 0 }, out[NARROW_CHANNELS];
+	struct narrow_filter filter = { { 1, 1, DEPTH }, { 1, 1, NARROW_CHANNELS },
+					{ 1, 1, 1 },	 true,
+					.scale = scale,	 .bias = bias };
+	int8_t weights[NARROW_CHANNELS][DEPTH];
+	uint8_t in[DEPTH];
+
+	memset(in, NARROW_CODE_LIMIT, sizeof(in));
+	for (int c = 0; c < NARROW_CHANNELS; c++) {
+		memset(weights[c], c % 2 ? NARROW_WEIGHT_LIMIT : -NARROW_WEIGHT_LIMIT, DEPTH);
+		scale[c] = c % 2 ? 1 : -1;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
+		if (!sets[i])
+			continue;
+		run_filter(sets[i], filter, out, in, (int8_t *)weights);
+		for (int c = 0; c < NARROW_CHANNELS; c++)
+			assert_int_equal(out[c], DEPTH * NARROW_CODE_LIMIT * NARROW_WEIGHT_LIMIT);
+	}
+}
+
+static void rounded_weights_stay_within_the_limit(void **state)
+{
+	srand48(3);
+	for (int round = 0; round < ROUNDS; round++) {
+		size_t taps = between(1, 9), count = taps * between(1, 40);
+		float *weights = make_values(count, round % 10 ? 5 : 0),
+		      *errors = make_values(count, 0), *steps = make_values(count, 0), unit;
+		int8_t *rounded = (int8_t *)make_bytes(count, 0, 0);
+
+		for (size_t i = 0; i < count; i++) {
+			errors[i] = weights[i];
+			steps[i] = 2;
+		}
+		unit = narrow_round(rounded, errors, steps, count, taps);
+		for (size_t i = 0; i < count; i++) {
+			assert_in_range(abs(rounded[i]), 0, NARROW_WEIGHT_LIMIT);
+			assert_true(fabsf(errors[i]) <= 1.001f * unit);
+			assert_true(fabsf((float)rounded[i] * unit + errors[i] - 2 * weights[i]) <
+				    1e-5f);
+		}
+		free(weights);
+		free(errors);
+		free(steps);
+		free(rounded);
+	}
+}
+
+struct trial {
+	struct graph graph;
+	struct int8_sample sample;
+	struct int8_calibration calibration;
+	struct bytes packed;
+	size_t input_size, width;
+};
+
+static void calibrate(struct trial *trial, int threads)
+{
+	struct block_range range = graph_backbone(&trial->graph);
+
+	trial->input_size = shape_size(graph_input_shape(&trial->graph, range));
+	trial->width = shape_size(graph_output_shape(&trial->graph, range));
+	trial->sample = (struct int8_sample){ make_values(2 * PHOTOS * trial->input_size, 1),
+					      PHOTOS,
+					      PHOTOS,
+					      PHOTOS,
+					      make_values(PHOTOS * trial->width, 0),
+					      make_values(PHOTOS * trial->width, 0) };
+	ok(int8_calibrate(&trial->calibration, &trial->graph, &trial->sample,
+			  &(struct crew){ threads }, &err));
+	int8_calibration_pack(&trial->packed, &trial->calibration);
+}
+
+static void end_trial(struct trial *trial)
+{
+	int8_calibration_release(&trial->calibration);
+	bytes_release(&trial->packed);
+	free((void *)trial->sample.inputs);
+	free(trial->sample.exact);
+	free(trial->sample.narrow);
+	graph_release(&trial->graph);
+}
+
+static void a_stored_calibration_gives_the_features_that_were_measured(void **state)
+{
+	const char *const limits[] = { "all", "avx2", "sse4.1" };
+	struct trial trial = { 0 }, again = { 0 };
+	struct int8_calibration stored;
+	float features[16];
+
+	make_network(&trial.graph);
+	calibrate(&trial, 1);
+	make_network(&again.graph);
+	calibrate(&again, 3);
+	assert_int_equal(trial.packed.size, again.packed.size);
+	assert_memory_equal(trial.packed.data, again.packed.data, trial.packed.size);
+	assert_int_equal(trial.calibration.agreement.narrow_filters,
+			 trial.calibration.agreement.filters);
+	assert_true(trial.calibration.agreement.cosine > 0.995);
+
+	ok(int8_calibration_unpack(&stored, &trial.graph, bytes_slice(&trial.packed), &err));
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		struct engine *engine;
+		struct runner *runner;
+
+		setenv("NDPIPE_CPU_ISA", limits[i], 1);
+		ok(engine_create_int8(&engine, &stored, graph_backbone(&trial.graph), false, &err));
+		assert_non_null(
+			engine_plan(engine)->steps[1].int8.out); /* the pool never sees floats */
+		ok(runner_create(&runner, engine, &err));
+		ok(runner_run(runner, features, trial.sample.inputs + PHOTOS * trial.input_size, 1,
+			      &err));
+		if (!i)
+			assert_memory_equal(features, trial.sample.narrow, sizeof(features));
+		assert_true(cpu_dot(features, trial.sample.exact, 16) >
+			    0.99 * cpu_length(features, 16) * cpu_length(trial.sample.exact, 16));
+		runner_destroy(runner);
+		engine_destroy(engine);
+	}
+	unsetenv("NDPIPE_CPU_ISA");
+	int8_calibration_release(&stored);
+	end_trial(&again);
+	end_trial(&trial);
+}
+
+/* Each output is the difference of two inputs that are large and nearly equal. */
+static void a_sensitive_filter_stays_in_fp32(void **state)
+{
+	struct trial trial = { 0 };
+	struct builder builder;
+	float *twins, *difference;
+	struct tensor first, second;
+	int x, fragile;
+
+	srand48(4);
+	builder_start(&builder, &trial.graph, (struct shape){ 6, 6, 3 }, &err);
+	builder_block(&builder, "all");
+	x = add_filter(&builder, 0, 16, 3, 1);
+	first = builder_own(&builder, (size_t)32 * 16, &twins);
+	second = builder_own(&builder, (size_t)16 * 32, &difference);
+	for (int c = 0; c < 16; c++) {
+		twins[c * 16 + c] = twins[(16 + c) * 16 + c] = 1;
+		twins[c * 16 + (c + 1) % 16] = 0.004f;
+		difference[c * 32 + c] = 250;
+		difference[c * 32 + 16 + c] = -250;
+	}
+	first.rank = second.rank = 2;
+	first.dims[0] = second.dims[1] = 32;
+	first.dims[1] = second.dims[0] = 16;
+	x = builder_linear(&builder, x, first, (struct tensor){ 0 });
+	fragile = builder_linear(&builder, x, second, (struct tensor){ 0 });
+	x = add_filter(&builder, fragile, 16, 3, 1);
+	ok(builder.status);
+
+	calibrate(&trial, 2);
+	assert_false(trial.calibration.nodes[fragile].narrow);
+	assert_true(trial.calibration.nodes[1].narrow && trial.calibration.nodes[x].narrow);
+	assert_true(trial.calibration.agreement.cosine >= INT8_LEAST_COSINE);
+	end_trial(&trial);
+}
+
+RUN_TESTS(cmocka_unit_test(filters_match_the_reference),
+	  cmocka_unit_test(the_largest_products_do_not_saturate),
+	  cmocka_unit_test(rounded_weights_stay_within_the_limit),
+	  cmocka_unit_test(a_stored_calibration_gives_the_features_that_were_measured),
+	  cmocka_unit_test(a_sensitive_filter_stays_in_fp32))
