@@ -12,6 +12,8 @@ from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "speed": speed.run,
+    **{f"speed-{row.name}": row.run for row in speed.ROWS},
+    "scaling": speed.run_scaling,
     "decode": decode.run,
     "memory": memory.run,
     "scan": scan.run,
@@ -33,7 +35,7 @@ def processor() -> str:
 
 
 def main() -> int:
-    names = sys.argv[1:] or list(BENCHMARKS)
+    names = sys.argv[1:] or [name for name in BENCHMARKS if not name.startswith("speed-")]
     if not set(names) <= set(BENCHMARKS):
         print(f"choose from: {' '.join(BENCHMARKS)}", file=sys.stderr)
         return 2

@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: MIT
 """The pipelines that NDPipe is measured against, from files to the five best classes.
 
-Each runs in a process of its own, prints its seconds, and leaves its start-up out of them.
+Each runs in a process of its own, prints its outcome, and leaves its start-up out of its seconds.
 """
 
+import json
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,8 @@ from .common import MODEL
 
 Array = NDArray[np.float32]
 Network = Callable[[Array], Array]
+Reader = Callable[[Path], Array]
+Outcome = dict[str, Any]
 
 SIDE, RESIZED = 224, 256
 MEAN = np.array([0.485, 0.456, 0.406], dtype=np.float32)
@@ -35,26 +40,58 @@ def torch_model(name: str = MODEL) -> Any:
     return transformers.AutoModelForImageClassification.from_pretrained(name).eval()
 
 
-def export_onnx(name: str, path: Path) -> None:
+def draft_reader(folder: Path) -> Reader:
+    """Pillow at its best: shrunk while decoding, and only the crop resized."""
+    facts = json.loads((folder / "inspect.json").read_text())
+    resized = int(facts["resize"].split("x")[0])
+    resampling = Image.Resampling[facts["interpolation"].upper()]
+    gain = 1 / (255 * np.array(facts["deviation"], dtype=np.float32))[:, None, None]
+    shift = np.array(facts["mean"], dtype=np.float32)[:, None, None] * 255 * gain
+
+    def read(path: Path) -> Array:
+        with Image.open(path) as image:
+            image.draft("RGB", (resized, resized))
+            ImageOps.exif_transpose(image, in_place=True)
+            side = min(image.size) * SIDE / resized
+            left, top = (image.width - side) / 2, (image.height - side) / 2
+            box = (left, top, left + side, top + side) if facts["fit"] == "crop" else None
+            pixels = np.asarray(image.resize((SIDE, SIDE), resampling, box).convert("RGB"))
+        planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+        planes *= gain
+        planes -= shift
+        return planes[None]
+
+    return read
+
+
+def export_onnx(name: str, folder: Path) -> None:
     import torch
 
     model = torch_model(name)
-    torch.onnx.export(model, (torch.zeros(1, 3, SIDE, SIDE),), path, dynamo=False)
+    torch.onnx.export(model, (torch.zeros(1, 3, SIDE, SIDE),), folder / "fp32.onnx", dynamo=False)
 
 
-def draft_input(path: Path) -> Array:
-    """Pillow at its best: shrunk while decoding, and only the crop resized."""
-    with Image.open(path) as image:
-        image.draft("RGB", (RESIZED, RESIZED))
-        ImageOps.exif_transpose(image, in_place=True)
-        side = min(image.size) * SIDE / RESIZED
-        left, top = (image.width - side) / 2, (image.height - side) / 2
-        box = (left, top, left + side, top + side)
-        pixels = np.asarray(
-            image.resize((SIDE, SIDE), Image.Resampling.BICUBIC, box).convert("RGB")
-        )
-    scaled = (pixels.astype(np.float32) - MEAN * 255) / (DEVIATION * 255)
-    return np.ascontiguousarray(scaled.transpose(2, 0, 1)[None], dtype=np.float32)
+def quantise(folder: Path, photos: Path) -> None:
+    """Each peer with its own tool, per channel."""
+    import nncf
+    import onnxruntime
+    import openvino
+    from onnxruntime import quantization
+
+    inputs = list(map(draft_reader(folder), sorted(photos.iterdir())[:64]))
+    model = nncf.quantize(openvino.convert_model(folder / "fp32.onnx"), nncf.Dataset(inputs))
+    openvino.save_model(model, folder / "int8.xml", compress_to_fp16=False)
+
+    name = onnxruntime.InferenceSession(folder / "fp32.onnx").get_inputs()[0].name
+    feeds = iter([{name: pixels} for pixels in inputs])
+    quantization.quant_pre_process(folder / "fp32.onnx", folder / "prepared.onnx")
+    quantization.quantize_static(
+        folder / "prepared.onnx",
+        folder / "int8.onnx",
+        SimpleNamespace(get_next=lambda: next(feeds, None)),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
 
 
 def onnxruntime_network(model: Path, cores: int) -> Network:
@@ -85,17 +122,17 @@ def openvino_network(model: Path, cores: int) -> Network:
     return run
 
 
-def time_tuned(network: Network, paths: list[Path], cores: int) -> float:
+def time_tuned(network: Network, read: Reader, paths: list[Path], cores: int) -> Outcome:
     """One photo in flight for each core, which beats dividing each layer among them."""
 
-    def label(path: Path) -> object:
-        return np.argsort(network(draft_input(path))[0])[-5:]
+    def label(path: Path) -> int:
+        return int(np.argsort(network(read(path))[0])[-5:][-1])
 
     with ThreadPoolExecutor(cores) as pool:
         list(pool.map(label, paths[: 4 * cores]))
         start = time.perf_counter()
-        list(pool.map(label, paths))
-        return time.perf_counter() - start
+        best = list(pool.map(label, paths))
+        return {"seconds": time.perf_counter() - start, "best": best}
 
 
 def time_dataloader(folder: Path, cores: int) -> float:
@@ -122,16 +159,25 @@ def time_dataloader(folder: Path, cores: int) -> float:
         return time.perf_counter() - start
 
 
-def main(peer: str, model: Path, folder: Path, cores: int) -> None:
-    networks = {"onnxruntime": onnxruntime_network, "openvino": openvino_network}
+def race(peer: str, folder: Path, precision: str, photos: Path, cores: int) -> Outcome:
     if peer == "dataloader":
-        print(time_dataloader(folder, cores))
+        return {"seconds": time_dataloader(photos, cores)}
+    suffix = "xml" if (peer, precision) == ("openvino", "int8") else "onnx"
+    load = {"onnxruntime": onnxruntime_network, "openvino": openvino_network}[peer]
+    network = load(folder / f"{precision}.{suffix}", cores)
+    return time_tuned(network, draft_reader(folder), sorted(photos.iterdir()), cores)
+
+
+def main(command: str, folder: str, *rest: str) -> None:
+    # Both keep OpenVINO and its tools from reporting their use.
+    os.environ.update(CI="true", NNCF_CI="1")
+    if command == "export":
+        export_onnx(rest[0], Path(folder))
+    elif command == "quantise":
+        quantise(Path(folder), Path(rest[0]))
     else:
-        print(time_tuned(networks[peer](model, cores), sorted(folder.iterdir()), cores))
+        print(json.dumps(race(command, Path(folder), rest[0], Path(rest[1]), int(rest[2]))))
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "export":
-        export_onnx(sys.argv[2], Path(sys.argv[3]))
-    else:
-        main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]))
+    main(*sys.argv[1:])
