@@ -20,7 +20,7 @@ work = Path("/srv")
 names = ["n02123045", "our dog", "écureuil"]
 ndpipe = Ndpipe(
     work / "state",
-    write_model(work / "model", resnet_tensors(width=2, features=6, classes=3), label_names=names),
+    write_model(work / "model", resnet_tensors(width=2, features=16, classes=3), label_names=names),
 )
 
 photos = write_library(work / "photos", 4)
@@ -34,6 +34,7 @@ write(work / "odd/empty.jpg", b"")
 write(work / "odd/caf\udce9.jpg", encode(picture(7)))
 for fit in ("crop", "pad"):
     ndpipe("label", work / "photos", work / "odd", "--fit", fit, code=3)
+ndpipe("label", work / "photos", "--precision", "int8")
 ndpipe("teach", "ours", photos[0], work / "photos/dated.png", "--group", "holiday")
 ndpipe("teach", "theirs", photos[1], work / "odd/caf\udce9.jpg")
 ndpipe("train")

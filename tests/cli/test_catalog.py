@@ -290,13 +290,9 @@ def test_a_catalog_of_each_format_opens_whole(kept, tmp_path):
     assert ndpipe("check").rows[0]["ok"]
 
     # The same model must still lead to the same features, and not have them all computed again.
-    for fit in ("crop", "pad"):
-        assert (
-            ndpipe("label", kept / "photos", "--model", kept / "model", "--fit", fit).stats[
-                "computed"
-            ]
-            == 0
-        )
+    for options in (("--fit", "crop"), ("--fit", "pad"), ("--precision", "int8")):
+        result = ndpipe("label", kept / "photos", "--model", kept / "model", *options)
+        assert result.stats["computed"] == 0
 
 
 def test_the_current_format_has_a_kept_catalog(ndpipe):

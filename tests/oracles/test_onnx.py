@@ -1,13 +1,17 @@
 """Networks that PyTorch exported, beside ONNX Runtime."""
 
+import subprocess
+
 import numpy as np
 import onnxruntime
 import pytest
+import timm
+import torch
 from gpu.test_scheduling import Double
 from PIL import Image
 from support import exports
 from support.pictures import write_photo
-from support.programs import Ndpipe, probe
+from support.programs import BUILD, Ndpipe, probe
 
 TOLERANCE = 1e-4
 VITS = [family for family in exports.FAMILIES if "vit" in family]
@@ -130,6 +134,45 @@ def test_on_the_double_of_a_gpu(family, traced, tmp_path):
     result = double("label", tmp_path / "photos")
     assert result.stats["precision"] == "fp16"
     double.assert_agrees(result, tmp_path / "photos")
+
+
+@pytest.mark.parametrize("family", FIVE)
+def test_cudnn_accepts_every_descriptor(family, traced):
+    if not (BUILD / "tests/descriptors").exists():
+        pytest.skip("there is no CUDA toolkit")
+    command = [BUILD / "tests/descriptors", traced(family)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("family", FIVE)
+def test_in_int8(family, traced, tmp_path):
+    for index in range(4):
+        write_photo(tmp_path / f"photos/{index}.jpg", index)
+    ndpipe, features = Ndpipe(tmp_path / "state", traced(family)), []
+    for precision in ("fp32", "int8"):
+        ndpipe("label", tmp_path / "photos", "--precision", precision)
+        rows = np.array(list(ndpipe.features("--precision", precision).values()))
+        features.append(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+    assert (features[0] * features[1]).sum(1).mean() > 0.989
+
+
+def test_real_weights(tmp_path):
+    model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval()
+    path = exports.save(model, 224, tmp_path / "model.onnx")
+    pixels, expected = expect(path)
+    assert error_of(probe("cpu", path, blocks_of(path)[0], "", data=pixels), expected) < TOLERANCE
+
+
+@pytest.mark.parametrize("kind", [torch.float32, torch.float16])
+def test_explicit_padding_and_short_weights(kind, tmp_path):
+    torch.manual_seed(0)
+    layers = torch.nn.ZeroPad2d(1), torch.nn.Conv2d(3, 8, 3), torch.nn.AdaptiveAvgPool2d(1)
+    model = torch.nn.Sequential(*layers, torch.nn.Flatten(), torch.nn.Linear(8, 3)).eval()
+    pixels, path = torch.randn(1, 3, 8, 8), tmp_path / "model.onnx"
+    torch.onnx.export(model.to(kind), (pixels.to(kind),), path, dynamo=False)
+    ours = probe("cpu", path, blocks_of(path)[0], "", data=pixels.permute(0, 2, 3, 1).numpy())
+    assert error_of(ours, model.float()(pixels).detach().numpy().ravel()) < TOLERANCE
 
 
 @pytest.mark.long
