@@ -164,6 +164,7 @@ def test_real_weights(tmp_path):
     assert error_of(probe("cpu", path, blocks_of(path)[0], "", data=pixels), expected) < TOLERANCE
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [torch.float32, torch.float16])
 def test_explicit_padding_and_short_weights(kind, tmp_path):
     torch.manual_seed(0)

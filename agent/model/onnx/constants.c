@@ -404,6 +404,19 @@ void constant_concatenate(struct tracer *tracer, int axis)
 }
 
 /* For a list of indices into a list, which is how exporters rearrange a shape. */
+void constant_reverse(struct tracer *tracer)
+{
+	struct value *rows = trace_input(tracer, 0), result;
+	const double *from = constant_numbers(tracer, rows);
+	double *numbers = constant_make(tracer, &result, rows->view.rank, rows->view.dims);
+	int count = view_count(&rows->view), length = count / MAX(rows->view.dims[0], 1);
+
+	for (int i = 0; numbers && from && i < count; i++)
+		numbers[i] = from[count - length - i / length * length + i % length];
+	result.integer = rows->integer;
+	trace_output(tracer, result);
+}
+
 void constant_gather(struct tracer *tracer, int axis)
 {
 	struct value *list = trace_input(tracer, 0), *indices = trace_input(tracer, 1), result;

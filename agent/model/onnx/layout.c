@@ -132,6 +132,13 @@ void trace_slice(struct tracer *tracer)
 	bool possible = count >= 0 && trace_list(tracer, ends, "ends", 2) == count;
 	struct value value = movable(tracer);
 
+	/* PyTorch turns its list of paddings round in this way. */
+	if (possible && value.form == FORM_CONSTANT && value.view.rank && count == 1 &&
+	    step_count == 1 && *steps == -1 && (axis_count < 1 || !*axes) && *starts == -1 &&
+	    *ends < -value.view.dims[0]) {
+		constant_reverse(tracer);
+		return;
+	}
 	for (int i = 0; possible && i < count; i++) {
 		int axis = trace_axis(tracer, i < axis_count ? axes[i] : i, value.view.rank);
 		int first = clamp_index(starts[i], value.view.dims[axis]);

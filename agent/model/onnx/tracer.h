@@ -113,6 +113,7 @@ struct tensor constant_fill(struct tracer *tracer, size_t count, float number, f
 void constant_calculate(struct tracer *tracer);
 void constant_concatenate(struct tracer *tracer, int axis);
 void constant_gather(struct tracer *tracer, int axis);
+void constant_reverse(struct tracer *tracer); /* along its first axis */
 
 /* values.c: between values and nodes. */
 struct value value_of(struct tracer *tracer, int node, const struct view *like, int axis);
