@@ -46,7 +46,7 @@ const struct setting agent_settings[] = {
 	{ ANYWHERE, "device", "auto|cpu|cuda", setting_device, AT(device),
 	  "Where to compute; cuda:N picks a card (default auto)" },
 	{ ANYWHERE, "precision", "fp32|fp16|int8", setting_choice, AT(precision),
-	  "The arithmetic: fp32 on the CPU, fp16 on a GPU" },
+	  "The arithmetic: fp32 or int8 on the CPU, fp16 on a GPU" },
 	{ ANYWHERE, "threads", "N", setting_number, AT(threads), "Compute threads", 1, 1024 },
 	{ ANYWHERE, "max-file-size", "BYTES", setting_bytes, AT(max_file_size),
 	  "The largest file to read (default 512M)", 1, INT64_MAX },
