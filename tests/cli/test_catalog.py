@@ -150,6 +150,7 @@ def test_old_labels_serve_until_new_ones_are_ready(ndpipe, library, tmp_path):
         "fit": "default",
         "default": True,
         "photos": 6,
+        "int8": False,
     }
 
 

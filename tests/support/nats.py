@@ -1,6 +1,7 @@
 """A cluster's folder, and its NATS servers."""
 
 import json
+import os
 import random
 import shutil
 import signal
@@ -109,6 +110,8 @@ class Nats:
     def freeze(self, *indexes, how=signal.SIGSTOP):
         for index in indexes or self.processes:
             self.processes[index].send_signal(how)
+            if how == signal.SIGSTOP:  # Its threads run on until one of them has seen the signal.
+                os.waitid(os.P_PID, self.processes[index].pid, os.WSTOPPED | os.WNOWAIT)
 
     def thaw(self, *indexes):
         self.freeze(*indexes, how=signal.SIGCONT)
