@@ -231,15 +231,15 @@ def test_an_interrupted_run_keeps_what_it_reported_and_resumes(number, ndpipe, m
         write_photo(ndpipe.state.parent / f"slow/{seed}.jpg", seed, (65, 48)) for seed in range(40)
     ]
     with ndpipe.start("label", many, slow[0].parent, "--threads", 2, env=slowly) as process:
-        for _ in range(300):
-            assert process.stdout.readline()
+        assert process.stdout.readline()
         process.send_signal(number)
+        reported = 1 + process.stdout.read().count("\n")
         assert process.wait() == -number
         assert number == signal.SIGKILL or "interrupted" in process.stderr.read()
     ndpipe("check")
     again = ndpipe("label", many, slow[0].parent)
     assert again.stats["photos"] == 340
-    assert 0 < again.stats["computed"] <= 40
+    assert 0 < again.stats["computed"] <= 340 - reported
 
 
 def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(ndpipe, many):
