@@ -107,7 +107,7 @@ static void choose_steps(struct int8_coding *coding, const struct range *ranges,
 	}
 }
 
-/* @like is the coding that it has to share, or NULL. */
+/* @like is the coding that it has to share, unless that has no steps. */
 static int make_coding(struct int8_coding *coding, const struct int8_coding *like,
 		       const struct range *ranges, size_t channels, size_t photos,
 		       struct error *err)
@@ -122,7 +122,7 @@ static int make_coding(struct int8_coding *coding, const struct int8_coding *lik
 	ret = int8_coding_create(coding, channels, err);
 	if (ret)
 		return ret;
-	if (like && like->step) {
+	if (like->step) {
 		memcpy(coding->step, like->step, channels * sizeof(float));
 		memcpy(coding->zero, like->zero, channels * sizeof(float));
 	} else {
@@ -140,9 +140,10 @@ static int make_coding(struct int8_coding *coding, const struct int8_coding *lik
 static int make_codings(struct int8_calibration *calibration, const struct observer *observer,
 			size_t photos, struct error *err)
 {
+	static const struct int8_coding none;
 	const struct plan *plan = engine_plan(observer->engine);
 	const struct node *nodes = observer->graph->nodes;
-	int ret = make_coding(&calibration->nodes->coding, NULL, observer->ranges,
+	int ret = make_coding(&calibration->nodes->coding, &none, observer->ranges,
 			      nodes->shape.channels, photos, err);
 
 	for (const struct step *step = plan->steps; !ret && step < plan->steps + plan->step_count;
@@ -150,7 +151,7 @@ static int make_codings(struct int8_calibration *calibration, const struct obser
 		const struct int8_coding *in = &calibration->nodes[step->node->inputs[0]].coding;
 
 		ret = make_coding(&calibration->nodes[step->result].coding,
-				  step->node->op == OP_MAX_POOL ? in : NULL,
+				  step->node->op == OP_MAX_POOL ? in : &none,
 				  observer->ranges + observer->places[step->result],
 				  nodes[step->result].shape.channels, photos, err);
 	}
