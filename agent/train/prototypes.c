@@ -7,7 +7,8 @@
 
 #include "kernels/cpu/vector.h"
 
-#define SHARE_BELOW_FLOOR 0.015
+/* Any lower, and the floor rests on so few examples that it swings with how they were dealt into folds. */
+#define SHARE_BELOW_FLOOR 0.025
 
 /* For when no example can be held out. */
 #define BLIND_FLOOR 0.5f

@@ -44,9 +44,10 @@ def test_accuracy_is_within_a_point_of_tuned_logistic_regression(name, sets, ndp
     assert np.mean(ours) >= theirs - 0.01
 
 
-def test_the_flowers_head_keeps_flowers_and_abstains_on_scenes(sets, ndpipe, figure):
+@pytest.mark.parametrize("seed", range(5))
+def test_the_flowers_head_keeps_flowers_and_abstains_on_scenes(seed, sets, ndpipe, figure):
     ndpipe("teach", "--folders", sets[1]["flowers"] / "train")
-    ndpipe("train")
+    ndpipe("train", "--seed", seed)
     scores = World(ndpipe).scores()
     kept, strays = (
         np.mean([bool(scores[path]) for path in scores if Path(path).is_relative_to(folder)])
