@@ -10,6 +10,7 @@
 
 #include "device.h"
 #include "events.h"
+#include "stats.h"
 #include "stream.h"
 
 #define LISTING_LIMIT 1024
@@ -170,6 +171,24 @@ static int ioctl_list_stale(void __user *argument)
 	return ret;
 }
 
+static int ioctl_counters(void __user *argument)
+{
+	struct ndpipe_counters request;
+	u64 __user *values;
+
+	if (copy_from_user(&request, argument, sizeof(request)))
+		return -EFAULT;
+	if (request.reserved)
+		return -EINVAL;
+
+	values = u64_to_user_ptr(request.values);
+	request.count = min_t(u32, request.count, __NDPIPE_COUNT_END);
+	for (u32 i = 0; i < request.count; i++)
+		if (put_user(ndp_stats_total(i), values + i))
+			return -EFAULT;
+	return copy_to_user(argument, &request, sizeof(request)) ? -EFAULT : 0;
+}
+
 static long chardev_ioctl(struct file *file, unsigned int command, unsigned long address)
 {
 	void __user *argument = (void __user *)address;
@@ -183,6 +202,8 @@ static long chardev_ioctl(struct file *file, unsigned int command, unsigned long
 		return ioctl_tag(argument, false);
 	case NDPIPE_IOC_LIST_STALE:
 		return ioctl_list_stale(argument);
+	case NDPIPE_IOC_COUNTERS:
+		return ioctl_counters(argument);
 	}
 	return -ENOTTY;
 }

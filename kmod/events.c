@@ -48,10 +48,10 @@ static void enqueue(const struct ndpipe_event *event, u64 *ticket)
 		ring[posted++ % RING_SLOTS] = *event;
 		if (ticket)
 			*ticket = posted;
-		ndp_stats_count(NDP_EVENTS);
+		ndp_stats_count(NDPIPE_COUNT_EVENTS);
 	} else {
 		lost = true;
-		ndp_stats_count(NDP_EVENTS_LOST);
+		ndp_stats_count(NDPIPE_COUNT_EVENTS_LOST);
 	}
 	spin_unlock_irqrestore(&ring_lock, flags);
 

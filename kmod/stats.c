@@ -7,21 +7,21 @@
 DEFINE_PER_CPU(struct ndp_stats, ndp_stats);
 struct dentry *ndp_debugfs;
 
-static const char *const counter_names[NDP_COUNTERS] = {
-	[NDP_WRITES] = "writes",
-	[NDP_TAGS_MADE] = "tags_made",
-	[NDP_TAGS_FREED] = "tags_freed",
-	[NDP_TAGS_EVICTED] = "tags_evicted",
-	[NDP_EXTENTS_MADE] = "extents_made",
-	[NDP_EXTENTS_FREED] = "extents_freed",
-	[NDP_ALLOCATION_FAILURES] = "allocation_failures",
-	[NDP_EVENTS] = "events",
-	[NDP_EVENTS_LOST] = "events_lost",
-	[NDP_READS] = "reads",
-	[NDP_READS_STALE] = "reads_stale",
-	[NDP_READS_FAILED] = "reads_failed",
-	[NDP_BYTES_DIRECT] = "bytes_direct",
-	[NDP_BYTES_BUFFERED] = "bytes_buffered",
+static const char *const counter_names[__NDPIPE_COUNT_END] = {
+	[NDPIPE_COUNT_WRITES] = "writes",
+	[NDPIPE_COUNT_TAGS_MADE] = "tags_made",
+	[NDPIPE_COUNT_TAGS_FREED] = "tags_freed",
+	[NDPIPE_COUNT_TAGS_EVICTED] = "tags_evicted",
+	[NDPIPE_COUNT_EXTENTS_MADE] = "extents_made",
+	[NDPIPE_COUNT_EXTENTS_FREED] = "extents_freed",
+	[NDPIPE_COUNT_ALLOCATION_FAILURES] = "allocation_failures",
+	[NDPIPE_COUNT_EVENTS] = "events",
+	[NDPIPE_COUNT_EVENTS_LOST] = "events_lost",
+	[NDPIPE_COUNT_READS] = "reads",
+	[NDPIPE_COUNT_READS_STALE] = "reads_stale",
+	[NDPIPE_COUNT_READS_FAILED] = "reads_failed",
+	[NDPIPE_COUNT_BYTES_DIRECT] = "bytes_direct",
+	[NDPIPE_COUNT_BYTES_BUFFERED] = "bytes_buffered",
 };
 
 void ndp_stats_time(enum ndp_histogram histogram, u64 start_ns)
@@ -41,10 +41,15 @@ static u64 total(const u64 __percpu *value)
 	return sum;
 }
 
+u64 ndp_stats_total(enum ndpipe_counter counter)
+{
+	return total(&ndp_stats.counters[counter]);
+}
+
 static int counters_show(struct seq_file *seq, void *unused)
 {
-	for (int i = 0; i < NDP_COUNTERS; i++)
-		seq_printf(seq, "%s %llu\n", counter_names[i], total(&ndp_stats.counters[i]));
+	for (int i = 0; i < __NDPIPE_COUNT_END; i++)
+		seq_printf(seq, "%s %llu\n", counter_names[i], ndp_stats_total(i));
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(counters);

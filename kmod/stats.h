@@ -5,23 +5,7 @@
 
 #include <linux/percpu.h>
 
-enum ndp_counter {
-	NDP_WRITES,
-	NDP_TAGS_MADE,
-	NDP_TAGS_FREED,
-	NDP_TAGS_EVICTED,
-	NDP_EXTENTS_MADE,
-	NDP_EXTENTS_FREED,
-	NDP_ALLOCATION_FAILURES,
-	NDP_EVENTS,
-	NDP_EVENTS_LOST,
-	NDP_READS,
-	NDP_READS_STALE,
-	NDP_READS_FAILED,
-	NDP_BYTES_DIRECT,
-	NDP_BYTES_BUFFERED,
-	NDP_COUNTERS
-};
+#include "uapi/ndpipe.h"
 
 enum ndp_histogram {
 	NDP_TAP_LATENCY,
@@ -33,7 +17,7 @@ enum ndp_histogram {
 #define NDP_BUCKETS 36
 
 struct ndp_stats {
-	u64 counters[NDP_COUNTERS];
+	u64 counters[__NDPIPE_COUNT_END];
 	u64 histograms[NDP_HISTOGRAMS][NDP_BUCKETS];
 };
 
@@ -43,6 +27,7 @@ extern struct dentry *ndp_debugfs;
 #define ndp_stats_add(counter, amount) this_cpu_add(ndp_stats.counters[counter], amount)
 #define ndp_stats_count(counter) ndp_stats_add(counter, 1)
 
+u64 ndp_stats_total(enum ndpipe_counter counter);
 void ndp_stats_time(enum ndp_histogram histogram, u64 start_ns);
 
 void ndp_stats_init(void);

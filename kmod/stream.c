@@ -50,7 +50,8 @@ static ssize_t read_directly(struct file *file, struct ndpipe_read *read, struct
 	if (!(kiocb.ki_flags & IOCB_DIRECT))
 		read->flags |= NDPIPE_READ_BUFFERED;
 	if (ret > 0)
-		ndp_stats_add(kiocb.ki_flags & IOCB_DIRECT ? NDP_BYTES_DIRECT : NDP_BYTES_BUFFERED,
+		ndp_stats_add(kiocb.ki_flags & IOCB_DIRECT ? NDPIPE_COUNT_BYTES_DIRECT :
+							     NDPIPE_COUNT_BYTES_BUFFERED,
 			      ret);
 	return ret;
 }
@@ -118,9 +119,10 @@ static int serve(struct io_uring_cmd *command, struct ndpipe_read __user *slot)
 	read.version = (struct ndpipe_version){};
 	read.result = read_one(command, &read);
 
-	ndp_stats_count(NDP_READS);
+	ndp_stats_count(NDPIPE_COUNT_READS);
 	if (read.result < 0)
-		ndp_stats_count(read.result == -ESTALE ? NDP_READS_STALE : NDP_READS_FAILED);
+		ndp_stats_count(read.result == -ESTALE ? NDPIPE_COUNT_READS_STALE :
+							 NDPIPE_COUNT_READS_FAILED);
 	ndp_stats_time(NDP_READ_LATENCY, start_ns);
 	return copy_to_user(slot, &read, sizeof(read)) ? -EFAULT : 0;
 }

@@ -31,7 +31,7 @@ static void *allocate(struct ndp_table *table, struct kmem_cache *cache)
 	if (object) {
 		table->bytes += kmem_cache_size(cache);
 	} else {
-		ndp_stats_count(NDP_ALLOCATION_FAILURES);
+		ndp_stats_count(NDPIPE_COUNT_ALLOCATION_FAILURES);
 		ndp_events_lose();
 	}
 	return object;
@@ -96,7 +96,7 @@ static void add_extent(struct ndp_table *table, struct ndp_tag *tag, sector_t st
 	extent->end = end;
 	link_before(table, extent, next);
 	list_add_tail(&extent->of_tag, &tag->extents);
-	ndp_stats_count(NDP_EXTENTS_MADE);
+	ndp_stats_count(NDPIPE_COUNT_EXTENTS_MADE);
 }
 
 static void remove_extent(struct ndp_table *table, struct ndp_extent *extent)
@@ -104,7 +104,7 @@ static void remove_extent(struct ndp_table *table, struct ndp_extent *extent)
 	rb_erase(&extent->by_sector, &table->extents);
 	list_del(&extent->of_tag);
 	release(table, extent_cache, extent);
-	ndp_stats_count(NDP_EXTENTS_FREED);
+	ndp_stats_count(NDPIPE_COUNT_EXTENTS_FREED);
 }
 
 static struct hlist_head *bucket_of(struct ndp_table *table, u64 inode)
@@ -152,7 +152,7 @@ struct ndp_tag *ndp_table_get(struct ndp_table *table, const struct inode *inode
 	hlist_add_head(&tag->by_inode, bucket_of(table, inode->i_ino));
 	list_add_tail(&tag->by_age, &table->fresh);
 	table->tag_count++;
-	ndp_stats_count(NDP_TAGS_MADE);
+	ndp_stats_count(NDPIPE_COUNT_TAGS_MADE);
 	return tag;
 }
 
@@ -172,7 +172,7 @@ void ndp_table_drop(struct ndp_table *table, struct ndp_tag *tag)
 	table->tag_count--;
 	table->stale_count -= tag->stale;
 	release(table, tag_cache, tag);
-	ndp_stats_count(NDP_TAGS_FREED);
+	ndp_stats_count(NDPIPE_COUNT_TAGS_FREED);
 }
 
 void ndp_table_mark_written(struct ndp_table *table, struct ndp_tag *tag)
@@ -297,7 +297,7 @@ void ndp_table_trim(struct ndp_table *table)
 		if (tag->stale)
 			ndp_events_lose();
 		ndp_table_drop(table, tag);
-		ndp_stats_count(NDP_TAGS_EVICTED);
+		ndp_stats_count(NDPIPE_COUNT_TAGS_EVICTED);
 	}
 }
 

@@ -150,7 +150,8 @@ static void tap_direct(struct ndp_device *device, struct bio *bio, sector_t star
 static void tap_write(struct ndp_device *device, struct bio *bio, sector_t start)
 {
 	const blk_opf_t direct = REQ_SYNC | REQ_IDLE;
-	bool timed = !(this_cpu_inc_return(ndp_stats.counters[NDP_WRITES]) % TIMING_INTERVAL);
+	bool timed =
+		!(this_cpu_inc_return(ndp_stats.counters[NDPIPE_COUNT_WRITES]) % TIMING_INTERVAL);
 	u64 start_ns = timed ? ktime_get_ns() : 0;
 	unsigned long flags;
 

@@ -84,6 +84,14 @@ int tags_visit_stale(int module, uint32_t device,
 	return 0;
 }
 
+int tags_read_counters(int module, uint64_t values[__NDPIPE_COUNT_END])
+{
+	struct ndpipe_counters request = { .values = (uintptr_t)values,
+					   .count = __NDPIPE_COUNT_END };
+
+	return ioctl(module, NDPIPE_IOC_COUNTERS, &request) ? negative_errno() : (int)request.count;
+}
+
 /* liburing 2.3 has no helper for this. The payload takes the last 16 bytes of an ordinary entry. */
 void tags_prepare_reads(struct io_uring_sqe *sqe, int module, struct ndpipe_read *reads,
 			uint32_t count)

@@ -29,3 +29,6 @@ int tags_visit_stale(int module, uint32_t device,
 /* Make @sqe read a batch into registered buffer 0. @reads must last until it completes. */
 void tags_prepare_reads(struct io_uring_sqe *sqe, int module, struct ndpipe_read *reads,
 			uint32_t count);
+
+/* Returns how many of them the module has. */
+int tags_read_counters(int module, uint64_t values[__NDPIPE_COUNT_END]);

@@ -93,12 +93,38 @@ struct ndpipe_listing {
 	__u32 count; /* the array's size; afterwards, how many it holds: 0 at the end */
 };
 
+/* Since the module was loaded. Later versions may add more at the end. */
+enum ndpipe_counter {
+	NDPIPE_COUNT_WRITES,
+	NDPIPE_COUNT_TAGS_MADE,
+	NDPIPE_COUNT_TAGS_FREED,
+	NDPIPE_COUNT_TAGS_EVICTED,
+	NDPIPE_COUNT_EXTENTS_MADE,
+	NDPIPE_COUNT_EXTENTS_FREED,
+	NDPIPE_COUNT_ALLOCATION_FAILURES,
+	NDPIPE_COUNT_EVENTS,
+	NDPIPE_COUNT_EVENTS_LOST,
+	NDPIPE_COUNT_READS,
+	NDPIPE_COUNT_READS_STALE,
+	NDPIPE_COUNT_READS_FAILED,
+	NDPIPE_COUNT_BYTES_DIRECT,
+	NDPIPE_COUNT_BYTES_BUFFERED,
+	__NDPIPE_COUNT_END
+};
+
+struct ndpipe_counters {
+	__u64 values; /* the address of an array of __u64, by enum ndpipe_counter */
+	__u32 count; /* the array's size; afterwards, how many it holds */
+	__u32 reserved;
+};
+
 #define NDPIPE_IOC_MAGIC 0xbd
 #define NDPIPE_URING_READ _IOWR(NDPIPE_IOC_MAGIC, 0, struct ndpipe_batch)
 #define NDPIPE_IOC_REGISTER _IOW(NDPIPE_IOC_MAGIC, 1, struct ndpipe_registration)
 #define NDPIPE_IOC_ACKNOWLEDGE _IOW(NDPIPE_IOC_MAGIC, 2, struct ndpipe_version)
 #define NDPIPE_IOC_QUERY _IOWR(NDPIPE_IOC_MAGIC, 3, struct ndpipe_version)
 #define NDPIPE_IOC_LIST_STALE _IOWR(NDPIPE_IOC_MAGIC, 4, struct ndpipe_listing)
+#define NDPIPE_IOC_COUNTERS _IOWR(NDPIPE_IOC_MAGIC, 5, struct ndpipe_counters)
 
 #define NDPIPE_GENL_NAME "ndpipe"
 #define NDPIPE_GENL_VERSION 1

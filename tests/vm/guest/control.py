@@ -154,6 +154,10 @@ def random_ioctls(undo, chance, count, device):
                 ),
                 (m.ACKNOWLEDGE, chance.choice(versions)),
                 (m.QUERY, chance.choice(versions)),
+                (
+                    m.COUNTERS,
+                    struct.pack("QII", ctypes.addressof(memory), chance.randrange(20), 0),
+                ),
                 (0x4018BD05 + chance.randrange(99), bytes(24)),
             ]
         )

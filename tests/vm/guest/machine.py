@@ -21,6 +21,7 @@ JPEG = (SHARED / "photo.jpg").read_bytes()
 
 # From include/uapi/ndpipe.h.
 REGISTER, ACKNOWLEDGE, QUERY, LIST_STALE = 0x4018BD01, 0x4018BD02, 0xC018BD03, 0xC018BD04
+COUNTERS = 0xC010BD05
 WRITTEN, SIGHTED, LOST = 1, 2, 3
 
 figures = []
