@@ -22,7 +22,7 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2) >&2)
 
 # Expanded on use, since "make run" installs the packages first.
 packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash libnl-genl-3.0 inih \
-	exempi-2.0 libssl libnats librdmacm libzstd libprotobuf-c
+	exempi-2.0 libssl libnats librdmacm libzstd libprotobuf-c libmicrohttpd libsystemd
 helper_packages := vips libraw_r libseccomp libjpeg lcms2
 package_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(packages)))
 includes = -I. -Iagent -isystem $(BUILD)/generated \
@@ -48,7 +48,7 @@ helper := $(BUILD)/libexec/ndpipe/ndpipe-decode
 commands := ndpipe ndpiped ndpctl
 programs := $(addprefix $(BUILD)/bin/,$(commands)) $(helper)
 
-.PHONY: all module run install uninstall clean help
+.PHONY: all module run install uninstall deb clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -74,6 +74,8 @@ $(onnx_reader).c $(onnx_reader).h &: $(ONNX_SCHEMA)
 	$(Q)mkdir -p $(@D) && protoc-c --proto_path=$(<D) --c_out=$(@D) $(<F)
 
 $(call objects,$(call sources,agent/model/onnx)): $(onnx_reader).h
+
+$(call objects,agent/http/page.c): $(wildcard agent/http/page/*)
 
 $(library): $(call objects,$(library_sources) $(onnx_reader).c)
 	$(call say,AR,$@)
@@ -110,14 +112,17 @@ run: ## Install what is missing, build, and label PHOTOS=DIR or some samples
 install_template = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(VERSION)|g' udev/$(1) | \
 	install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/$(2)"
 module_source := src/ndpipe-$(VERSION)
+completions := share/bash-completion/completions
 
 install: all ## Install under PREFIX, within DESTDIR
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(BUILD)/bin/,$(commands))
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/ndpipe" $(helper) $(cuda_files)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md Documentation/* LICENSES/*
-	install -d "$(DESTDIR)$(PREFIX)/share/bash-completion/completions"
-	install -m 644 tools/ndpipe/completion.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/ndpipe"
-	install -m 644 udev/ndpiped.conf "$(DESTDIR)$(PREFIX)/share/doc/ndpipe"
+	install -m 644 udev/ndpiped.conf agent/http/page/openapi.yaml "$(DESTDIR)$(PREFIX)/share/doc/ndpipe"
+	for name in $(commands); do \
+		install -D -m 644 tools/ndpipe/completion.bash "$(DESTDIR)$(PREFIX)/$(completions)/$$name" || exit; done
+	if command -v help2man >/dev/null; then tools/man-pages $(BUILD)/bin "$(DESTDIR)$(PREFIX)/share/man"; \
+		else echo "help2man is missing, so there are no man pages" >&2; fi
 	$(call install_template,90-ndpipe.rules,lib/udev/rules.d/90-ndpipe.rules)
 	$(call install_template,ndpiped.service,lib/systemd/system/ndpiped.service)
 	$(call install_template,sysusers.conf,lib/sysusers.d/ndpipe.conf)
@@ -128,9 +133,23 @@ install: all ## Install under PREFIX, within DESTDIR
 
 uninstall: ## Remove what install put in place; catalogs stay
 	cd "$(DESTDIR)$(PREFIX)" && rm -rf $(addprefix bin/,$(commands)) libexec/ndpipe share/doc/ndpipe \
-		share/bash-completion/completions/ndpipe lib/udev/rules.d/90-ndpipe.rules \
+		$(addprefix $(completions)/,$(commands)) share/man/man1/ndpipe.1 share/man/man1/ndpipe-*.1 \
+		share/man/man8/ndpiped.8 share/man/man8/ndpctl.8 lib/udev/rules.d/90-ndpipe.rules \
 		lib/systemd/system/ndpiped.service lib/sysusers.d/ndpipe.conf lib/tmpfiles.d/ndpipe.conf \
 		$(module_source)
+
+# dpkg-buildpackage writes into the source and beside it, so it gets a copy.
+deb: ## Install what is missing, and build Debian packages into build/deb
+	$(Q)tools/setup build cuda packaging
+	$(Q)rm -rf build/deb && mkdir -p build/deb/source
+	$(Q)cp -R $(filter-out build,$(wildcard *)) build/deb/source
+	$(Q)$(MAKE) build/deb/packages
+
+build/deb/packages:
+	$(if $(has_cuda),,@echo "there is no CUDA toolkit with cuDNN here, so ndpipe-cuda is left out" >&2)
+	$(Q)cd build/deb/source && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign \
+		$(if $(has_cuda),,--build-profiles=pkg.ndpipe.nocuda)
+	$(Q)rm -rf build/deb/source && ls build/deb/*.deb
 
 clean: ## Remove build/
 	rm -rf build

@@ -70,6 +70,8 @@ def pytest_terminal_summary(terminalreporter):
 
 
 def pytest_unconfigure(config):
+    if hasattr(config, "workerinput"):
+        return
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     passed, failed, errors, skipped = (
         len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")

@@ -84,7 +84,7 @@ all-flavours: guest-programs
 	$(Q)$(MAKE) FLAVOUR=fuzz CC=clang fuzz-programs
 
 test: all-flavours ## Install what is missing, build, and run the tests (T= passes pytest options)
-	$(Q)$(python) -m pytest -m 'not long' $(T)
+	$(Q)$(python) -m pytest -m 'not long' --numprocesses=2 --dist=loadfile $(T)
 
 test-vm: guest-programs ## Only the tests that run in QEMU guests
 	$(Q)$(python) -m pytest -m 'not long' tests/vm $(T)
@@ -111,8 +111,8 @@ gpu-check: ## Pack build/gpu-check.tar.xz, to be run on a machine with an NVIDIA
 c_sources := $(call sources,agent kernels tools tests) $(wildcard kernels/cuda/*.cu)
 tidy_sources := $(filter-out $(if $(has_cuda),,$(plugin_sources) tests/gpu/descriptors.c),$(c_sources))
 c_headers := $(shell find agent kernels tools tests -name '*.h')
-shell_scripts := .ci/run tools/setup tools/check-layers tools/ndpipe/completion.bash \
-	tests/vm/fetch-kernels tests/vm/init
+shell_scripts := .ci/run tools/setup tools/check-layers tools/man-pages tools/ndpipe/completion.bash \
+	debian/ndpipe.prerm debian/ndpipe.postrm tests/vm/fetch-kernels tests/vm/init
 
 build/tidy/%.ok: % $(c_headers) $(onnx_reader).h .clang-tidy
 	$(call say,TIDY,$<)

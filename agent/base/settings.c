@@ -12,7 +12,7 @@
 
 int setting_flag(void *field, const struct setting *setting, const char *text, struct error *err)
 {
-	*(bool *)field = !text || !fnmatch("@(yes|true|on|1|)", text, FNM_EXTMATCH | FNM_CASEFOLD);
+	*(bool *)field = !text || !fnmatch("@(yes|true|on|1)", text, FNM_EXTMATCH | FNM_CASEFOLD);
 	if (*(bool *)field || !fnmatch("@(no|false|off|0)", text, FNM_EXTMATCH | FNM_CASEFOLD))
 		return 0;
 	return error_set(err, -EINVAL, "--%s takes yes or no, not '%s'", setting->name, text);

@@ -7,10 +7,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <linux/ioprio.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/path.h"
 
+#define NICENESS 19
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 int thread_start(struct thread *thread, const char *name, void *(*run)(void *), void *argument,
@@ -42,6 +47,15 @@ void thread_join(struct thread *thread)
 	if (thread->started)
 		pthread_join(thread->id, NULL);
 	thread->started = false;
+}
+
+void thread_yield_to_others(void)
+{
+	if (syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0,
+		    IOPRIO_CLASS_IDLE << IOPRIO_CLASS_SHIFT) ||
+	    setpriority(PRIO_PROCESS, 0, NICENESS))
+		log_warning("cannot lower the priority of background work: %s",
+			    strerrordesc_np(errno));
 }
 
 /* The first line of a file that starts with @prefix, without the prefix or the newline. */

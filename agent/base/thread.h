@@ -23,3 +23,6 @@ void thread_join(struct thread *thread);
 
 /* The CPUs that this process may use: its affinity mask, capped by its cgroup's quota. */
 int thread_cpu_count(void);
+
+/* Give the calling thread the lowest priority, for good. Threads, helpers and io_uring's workers inherit it. */
+void thread_yield_to_others(void);

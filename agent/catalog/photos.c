@@ -103,6 +103,22 @@ int photo_find(struct catalog *catalog, struct photo *photo, const char *path, s
 	return ret;
 }
 
+int photo_find_by_id(struct catalog *catalog, struct photo *photo, int64_t id, char path[PATH_MAX],
+		     struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret = db_first(catalog, &row, err, SELECT_PHOTOS "WHERE p.id = ? AND path IS NOT NULL",
+			   DB_INT(id));
+
+	if (ret > 0) {
+		read_photo(photo, row);
+		text_copy_sized(path, PATH_MAX, photo->path);
+		photo->path = path;
+		db_stop(row);
+	}
+	return ret;
+}
+
 int photo_store(struct catalog *catalog, struct photo *photo, struct error *err)
 {
 	/* A new stamp alone is no change to those who follow the catalog. */
@@ -183,6 +199,21 @@ int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit
 	return visit_rows(catalog, visit, context, err,
 			  SELECT_PHOTOS "WHERE content = ? AND deleted = 0 ORDER BY p.id LIMIT ?",
 			  DB_VALUES(DB_INT(content), DB_INT(limit)));
+}
+
+int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *context,
+			struct error *err)
+{
+	return visit_rows(catalog, visit, context, err,
+			  SELECT_PHOTOS "WHERE NOT deleted ORDER BY p.id DESC", DB_VALUES());
+}
+
+int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *count,
+			 struct error *err)
+{
+	return db_numbers(
+		catalog, contents, count, err,
+		"SELECT content FROM photos WHERE content > 0 AND deleted = 0 ORDER BY content");
 }
 
 int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor *visit,

@@ -50,6 +50,10 @@ int content_touch(struct catalog *catalog, int64_t content, struct error *err);
 /* @photo->path becomes @path itself. */
 int photo_find(struct catalog *catalog, struct photo *photo, const char *path, struct error *err);
 
+/* @path is room for its path. One that was forgotten is not found. */
+int photo_find_by_id(struct catalog *catalog, struct photo *photo, int64_t id, char path[PATH_MAX],
+		     struct error *err);
+
 /* Add or update a photo, and set its id. Its content must have been stored. */
 int photo_store(struct catalog *catalog, struct photo *photo, struct error *err);
 int photo_mark_deleted(struct catalog *catalog, int64_t id, struct error *err);
@@ -66,6 +70,14 @@ int photos_count_within(struct catalog *catalog, const char *root, int64_t *coun
 /* Up to @limit of the photos that hold @content, oldest first. */
 int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit,
 			 photo_visitor *visit, void *context, struct error *err);
+
+/* Those that are not deleted, the last to come into the catalog first. */
+int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *context,
+			struct error *err);
+
+/* The content of each photo that is not deleted, in order, for the caller to free. Copies repeat theirs. */
+int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *count,
+			 struct error *err);
 
 /* Those with this inode number, on whatever device. It reads every row. */
 int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor *visit,

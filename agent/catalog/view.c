@@ -181,12 +181,6 @@ static int add_label(struct view *view, struct row_label label, struct error *er
 	return 0;
 }
 
-static struct row_label predicted(const struct stored_head *head, struct label label)
-{
-	return (struct row_label){ head->name, head->classes[label.index].name, head->version,
-				   label.index, label.score };
-}
-
 static bool was_taught(const struct view *view, const char *head, const char *label)
 {
 	for (size_t i = 0; i < view->lesson_count; i++)
@@ -215,7 +209,7 @@ static int add_head(struct view *view, const char *name, const struct stored_hea
 	if (!head || (view->label_count > first && !head->independent))
 		return ret;
 	for (size_t i = 0; !ret && i < prediction->count && view->label_count - first < top; i++) {
-		struct row_label label = predicted(head, prediction->labels[i]);
+		struct row_label label = row_label_of(head, prediction->labels[i]);
 
 		if (!was_taught(view, name, label.name))
 			ret = add_label(view, label, err);
@@ -266,7 +260,7 @@ int view_replace_base(struct view *view, struct row *row, const struct stored_he
 			return error_memory(err);
 	memmove(view->labels + count, view->labels + old, others * sizeof(*view->labels));
 	for (size_t i = 0; i < count; i++)
-		view->labels[i] = predicted(base, labels[i]);
+		view->labels[i] = row_label_of(base, labels[i]);
 	row->labels = view->labels;
 	row->label_count = view->label_count;
 	return 0;

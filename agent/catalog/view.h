@@ -24,6 +24,12 @@ struct row_label {
 	bool taught;
 };
 
+static inline struct row_label row_label_of(const struct stored_head *head, struct label label)
+{
+	return (struct row_label){ head->name, head->classes[label.index].name, head->version,
+				   label.index, label.score };
+}
+
 /* All that is shown about one path. */
 struct row {
 	const struct photo *photo;

@@ -12,7 +12,10 @@ int call_send(struct call *call, json_t *fields, struct slice data, struct error
 	if (call->link)
 		return link_send(call->link, fields, data, err);
 	json_decref(fields);
-	return 0;
+	if (!call->records)
+		return 0;
+	bytes_add(call->records, data.data, data.size);
+	return call->records->failed ? error_memory(err) : 0;
 }
 
 static void pass_remark(void *context, enum log_level level, const char *message)

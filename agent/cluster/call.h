@@ -9,20 +9,23 @@
 #include "label/site.h"
 
 struct cluster_node;
+struct node_host;
 
 /* The answering side. */
 struct call {
-	struct cluster_node *node;
+	struct node_host *host;
+	struct cluster_node *node; /* these two are NULL for a call from the agent itself */
 	struct cluster *cluster;
 	struct site *site;
-	struct link *link; /* NULL for an order that was left on the board */
+	struct link *link; /* NULL for that, and for an order that was left on the board */
 	const struct parcel *request;
 	struct parcel result; /* for "done"; its fields start as an empty object */
+	struct bytes *records; /* where the agent itself wants the parts; or NULL */
 };
 
 typedef int service(struct call *call, struct error *err);
 
-/* Send a parcel ahead of the result, as link_send() does. Without a link it is dropped. */
+/* Send a parcel ahead of the result, as link_send() does. For an order it is dropped. */
 int call_send(struct call *call, json_t *fields, struct slice data, struct error *err);
 
 /* Have @serve answer @call, and send the outcome. Returns an error only if the link has failed. */

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "cluster/board.h"
 #include "cluster/peers.h"
 #include "link/link.h"
@@ -15,6 +17,7 @@ struct cluster {
 	struct peers *peers;
 	struct revocations *revocations;
 	struct attendance *attendance;
+	const atomic_bool *stop; /* ends the wait for a job; or NULL */
 };
 
 struct cluster_options {

@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/call.h"
+#include "cluster/update.h"
 #include "exchange/records.h"
 #include "link/seal.h"
 
@@ -116,7 +118,8 @@ static int look_for_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], s
 	return ret ?: present;
 }
 
-int jobs_find_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct error *err)
+/* The leader's name, if one is present or turns up within a lease or two. */
+static int find_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct error *err)
 {
 	double lease = cluster->credentials->lease_seconds, start = clock_seconds();
 	uint64_t heard = 0;
@@ -131,6 +134,22 @@ int jobs_find_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct 
 	return error_set(
 		err, -EHOSTDOWN,
 		"no tuner is running: start 'ndpiped --cluster DIR' on a host that was added with --role tuner");
+}
+
+int jobs_ask_leader(struct cluster *cluster, json_t *request, struct parcel *answer,
+		    struct error *err)
+{
+	char name[NODE_NAME_SIZE] = "";
+	struct link *link = NULL;
+	int ret = find_leader(cluster, name, err) ?:
+		cluster_dial(cluster, name, ROLE_TUNER, &link, err);
+
+	*answer = (struct parcel){ 0 };
+	ret = ret ?: link_send(link, json_incref(request), (struct slice){ 0 }, err);
+	ret = ret ?: call_hear(link, UPDATE_LIMIT, NULL, NULL, answer, NULL, err);
+	link_close(link);
+	json_decref(request);
+	return ret && *name ? error_wrap(err, ret, "%s", name) : ret;
 }
 
 /* Returns 1 once the job is done. If the board has lost it, it is queued again. */
@@ -160,6 +179,9 @@ static int await(struct cluster *cluster, const char *id, const json_t *request,
 	int ret;
 
 	while (!(ret = look_at_job(cluster, id, request, result, err)) || ret == ERROR_NO_BOARD) {
+		if (cluster->stop && *cluster->stop)
+			return error_set(err, -ECANCELED,
+					 "the agent is stopping; the job stays in the queue");
 		if (!ret && clock_seconds() > led + lease) {
 			ret = look_for_leader(cluster, leader, err);
 			led = *leader ? clock_seconds() : led;
@@ -191,9 +213,7 @@ int job_run(struct cluster *cluster, json_t *request, json_t **result, struct er
 			err, -EACCES,
 			"the credentials in %s are a store's: this takes an admin's or a tuner's",
 			credentials->folder);
-	ret = ret				       ?:
-		jobs_find_leader(cluster, leader, err) ?:
-							 await(cluster, id, request, result, err);
+	ret = ret ?: find_leader(cluster, leader, err) ?: await(cluster, id, request, result, err);
 	json_decref(request);
 	if (ret)
 		return ret;

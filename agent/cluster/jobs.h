@@ -16,8 +16,9 @@ json_t *job_describe_training(const struct train_options *options, bool planned)
 /* Returns whether it is planned. @options borrows from @request. */
 int job_read_training(struct train_options *options, const json_t *request, struct error *err);
 
-/* For a command. The leader's name, if one is present or turns up within a lease or two. */
-int jobs_find_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct error *err);
+/* Call the leader. This takes over @request. Either way, release @answer. */
+int jobs_ask_leader(struct cluster *cluster, json_t *request, struct parcel *answer,
+		    struct error *err);
 
 /* Queue @request, which this takes over, and wait for its result. A job that fails gives its error. */
 int job_run(struct cluster *cluster, json_t *request, json_t **result, struct error *err);

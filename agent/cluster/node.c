@@ -18,6 +18,11 @@ struct node_host *node_host(const struct cluster_node *node)
 	return node->host;
 }
 
+struct cluster *node_cluster(const struct cluster_node *node)
+{
+	return node->cluster;
+}
+
 void node_complain(const struct cluster_node *node, int status, const struct error *err,
 		   struct error *earlier)
 {
@@ -121,7 +126,7 @@ static void answer_calls(void *context, struct link *link)
 {
 	struct cluster_node *node = context;
 	struct parcel request = { 0 };
-	struct session session = { { node, node->cluster, NULL, link, &request } };
+	struct session session = { { node->host, node, node->cluster, NULL, link, &request } };
 	const struct identity *caller = link_peer(link);
 	size_t most = caller->role == ROLE_STORE ? STORE_REQUEST_LIMIT : UPDATE_LIMIT;
 	struct error err;
@@ -191,6 +196,8 @@ static int start(struct cluster_node *node, const struct node_options *options, 
 	int ret = cluster_open(&node->cluster, &options->cluster, err) ?:
 		choose_role(node, options->role, err);
 
+	if (!ret)
+		node->cluster->stop = node->host->stop;
 	ret = ret ?: node->host->open_site(node->host, &site, err);
 	ret = ret ?: ledger_open(&node->ledger, node->cluster, site->catalog, err);
 	ret = ret ?: herald_update_report(node, site, err);

@@ -9,8 +9,9 @@
 
 #include "base/crew.h"
 #include "cluster/call.h"
+#include "tasks/showroom.h"
 
-/* What the agent lends its node. Any threads may call these. */
+/* What the agent lends its node and its HTTP server. Any threads may call these. */
 struct node_host {
 	/* A connection to the catalog, with the model that is in use. */
 	int (*open_site)(struct node_host *host, struct site **site, struct error *err);
@@ -26,6 +27,7 @@ struct node_host {
 	int64_t retrain_after; /* changes to a head's taught labels; 0 for never */
 	const _Atomic double *seconds_per_photo; /* as the backbone has lately run, or 0 */
 	bool has_library;
+	struct showroom *showroom;
 };
 
 struct node_options {
@@ -41,6 +43,7 @@ int node_start(struct cluster_node **node, struct node_host *host,
 void node_stop(struct cluster_node *node);
 
 struct node_host *node_host(const struct cluster_node *node);
+struct cluster *node_cluster(const struct cluster_node *node);
 
 /* A kind of call that a node answers. A table of them ends with one that has no kind. */
 struct service_entry {

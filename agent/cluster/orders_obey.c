@@ -91,7 +91,7 @@ int orders_obey(struct cluster_node *node, struct cluster *cluster, struct site 
 	int ret = orders_list(cluster, cluster->credentials->self.name, &keys, err);
 
 	for (size_t i = 0; !ret && i < keys.count; i++)
-		ret = obey((struct call){ node, cluster, site }, keys.words[i], err) ?:
+		ret = obey((struct call){ node_host(node), node, cluster, site }, keys.words[i], err) ?:
 			board_erase(cluster->board, SHELF_LASTING, keys.words[i], err);
 	word_list_release(&keys);
 	return ret;

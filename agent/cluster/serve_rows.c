@@ -51,18 +51,21 @@ static int count_covered(const struct view *view, const struct backbone *backbon
 }
 
 /* Returns 1 or 0. A path counts only while it holds a photo. */
-static int find_example(struct reading *reading, struct content *content, struct error *err)
+static int find_example(struct reading *reading, int64_t id, struct content *content,
+			struct error *err)
 {
 	const char *path = cargo_take_path(&reading->cargo);
 	struct photo photo = { 0 };
+	char found[PATH_MAX];
 	struct digest digest;
 	int ret;
 
 	cargo_take_bytes(&reading->cargo, &digest, sizeof(digest));
 	ret = cargo_check(&reading->cargo, err);
-	if (ret || !path)
+	if (ret || (!path && !id))
 		return ret ?: content_find(reading->view.catalog, content, &digest, err);
-	ret = photo_find(reading->view.catalog, &photo, path, err);
+	ret = path ? photo_find(reading->view.catalog, &photo, path, err) :
+		     photo_find_by_id(reading->view.catalog, &photo, id, found, err);
 	*content = photo.content;
 	return ret > 0 ? !photo.deleted && content->id : ret;
 }
@@ -94,13 +97,16 @@ static int make_offer(struct reading *reading, const json_t *fields, struct erro
 
 	if (fullest)
 		ret = search_choose_backbone(view, &backbone, err);
-	ret = ret ?: count_covered(view, backbone, &photos, err);
+	/* Counting is slow, and whoever names an id has no choice to make. */
+	photos = !!backbone;
+	if (!ret && !fields_number(fields, "id"))
+		ret = count_covered(view, backbone, &photos, err);
 	if (ret)
 		return ret;
 	cargo_put_number(out, photos);
 	if (!photos)
 		return 0;
-	ret = find_example(reading, &content, err);
+	ret = find_example(reading, fields_number(fields, "id"), &content, err);
 	if (ret > 0)
 		ret = features_read(view->catalog, backbone, content.id, &features, err);
 	cargo_put_digest(out, &backbone->key);
@@ -163,12 +169,15 @@ static int match_backbone(struct reading *reading, const struct backbone **backb
 
 static int search_by_likeness(struct reading *reading, struct search *search, struct error *err)
 {
+	const struct call *call = reading->parts.call;
 	const struct backbone *backbone;
 	int ret = match_backbone(reading, &backbone, err);
 	float *features;
 
 	if (ret || !backbone)
 		return ret;
+	if (json_is_true(json_object_get(call->request->fields, "quick")))
+		search->sketches = &call->host->showroom->sketches;
 	features = calloc(backbone->feature_count, sizeof(*features));
 	if (!features)
 		return error_memory(err);
@@ -194,6 +203,18 @@ static int send_hit(void *context, const struct row *row, struct error *err)
 	return send_row(context, row, NULL, err);
 }
 
+static int list_photos(struct search *search, const json_t *fields, struct error *err)
+{
+	const char *pupil = fields_text(fields, "pupil");
+
+	if (!search->view->layer_count)
+		return 0;
+	if (!strcmp(fields_text(fields, "order"), "newest"))
+		return search_newest(search, err);
+	return head_check_name(pupil, err) ? ERROR_MALFORMED :
+					     search_worth_teaching(search, pupil, err);
+}
+
 static int search_here(struct reading *reading, const json_t *fields, struct error *err)
 {
 	struct search search = {
@@ -210,7 +231,11 @@ static int search_here(struct reading *reading, const json_t *fields, struct err
 
 	if (label && strlen(label) > LABEL_LENGTH_LIMIT)
 		return error_malformed(err, "its label is too long");
-	ret = label ? search_word(&search, label, err) : search_by_likeness(reading, &search, err);
+	if (json_object_get(fields, "order"))
+		ret = list_photos(&search, fields, err);
+	else
+		ret = label ? search_word(&search, label, err) :
+			      search_by_likeness(reading, &search, err);
 	if (ret)
 		return ret;
 	hints = json_array();

@@ -13,9 +13,14 @@
 static int serve_status(struct call *call, struct error *err)
 {
 	json_t *summary;
+	int ret;
 
-	return summary_make(&summary, call->site->catalog, err) ?:
-		call_return(call, json_pack("{so}", "summary", summary), err);
+	if (json_is_true(json_object_get(call->request->fields, "quick")))
+		ret = memo_recall(&call->host->showroom->summary, call->site->catalog, &summary,
+				  err);
+	else
+		ret = summary_make(&summary, call->site->catalog, err);
+	return ret ?: call_return(call, json_pack("{so}", "summary", summary), err);
 }
 
 struct forgetting {
@@ -134,6 +139,10 @@ const struct service_entry store_services[] = {
 	{ "status", serve_status, ROLE_ADMIN | ROLE_BOTH, ROLE_BOTH },
 	{ "backbone", serve_backbone, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "search", serve_search, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "inventory", serve_inventory, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "row", serve_row, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "thumbnail", serve_thumbnail, ROLES_IN_CHARGE, ROLE_STORE },
+	{ "review", serve_review, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "export", serve_export, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "taught", serve_taught, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "locate", serve_locate, ROLES_IN_CHARGE, ROLE_STORE, true },
@@ -147,3 +156,23 @@ const struct service_entry store_services[] = {
 	{ "models", serve_models, ROLES_IN_CHARGE, ROLE_BOTH },
 	{ 0 },
 };
+
+int services_answer_here(struct node_host *host, const struct parcel *request,
+			 struct bytes *records, struct parcel *result, struct error *err)
+{
+	struct call call = { host, .request = request, .result = { json_object() },
+			     .records = records };
+	const struct service_entry *entry = store_services;
+	int ret;
+
+	while (entry->kind && strcmp(entry->kind, parcel_kind(request)) != 0)
+		entry++;
+	ret = entry->kind ? host->open_site(host, &call.site, err) :
+			    error_malformed(err, "it is of no known kind");
+	if (!ret) {
+		ret = entry->serve(&call, err) ?: call_return(&call, json_object(), err);
+		host->close_site(call.site);
+	}
+	*result = call.result;
+	return ret;
+}

@@ -7,6 +7,10 @@
  *   status                                                            summary
  *   backbone   path, digest                                           cargo: an offer
  *   search     head, label or else key and features  row              matched, more, skipped, hints
+ *   inventory                                                         labels
+ *   row        id, digest                            row
+ *   thumbnail  id, digest                                             cargo: a JPEG
+ *   review     head, label, ids and digests          row              as for teach; refusals
  *   export     head, key                             row, features    cursor, skipped
  *   taught     head                                  lesson           cursor
  *   locate     as for teach                          place, finding, digest
@@ -16,6 +20,9 @@
  *   use        model, fit
  *   pull       models                                                 models
  *   models                                                            models
+ *
+ * A search has the field "order" to list photos with neither label nor features. With the field "quick",
+ * a search or a status may come from the showroom. The backbone's example may be the field "id".
  *
  * Any result may have "counts" from labelling, and "absent": why the store has nothing to say.
  */
@@ -30,6 +37,13 @@
 #define ERROR_UNUSABLE_MODEL (-ENOEXEC)
 
 extern const struct service_entry store_services[];
+
+/* One of those, for the agent itself. The parts go to @records. Either way, release @result. */
+int services_answer_here(struct node_host *host, const struct parcel *request,
+			 struct bytes *records, struct parcel *result, struct error *err);
+
+/* No path holds that photo any more, or the agent may not read it. */
+#define ERROR_NO_SUCH_PHOTO (-EIDRM)
 
 /* Where the lessons of a request come from. */
 enum lesson_origin {
@@ -67,6 +81,7 @@ uint64_t fields_count(const json_t *fields, const char *key);
 
 service serve_backbone, serve_search, serve_export, serve_taught;
 service serve_use, serve_calibrate, serve_calibration;
+service serve_inventory, serve_row, serve_thumbnail, serve_review;
 service serve_locate, serve_teach, serve_exam;
 
 static inline struct cargo call_cargo(const struct call *call)

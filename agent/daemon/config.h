@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/settings.h"
+#include "http/door.h"
 #include "model/hints.h"
 #include "source/filter.h"
 
@@ -16,6 +17,8 @@ struct agent_config {
 	const char *cluster, *listen;
 	int role; /* one less than an enum role */
 	struct word_list peers;
+
+	struct door_options http;
 
 	const char *model, *device;
 	struct hints hints;

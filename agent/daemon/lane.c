@@ -39,6 +39,7 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 	workplace_return_model(workplace, shared);
 	pthread_mutex_lock(&workplace->lock);
 	workplace->last_error = ret ? *err : (struct error){ "" };
+	workplace->failing = ret;
 	pthread_mutex_unlock(&workplace->lock);
 	return ret;
 }
@@ -101,6 +102,9 @@ static void *run_lane(void *argument)
 		start = clock_seconds();
 		work_through(lane, &taken[true], true);
 		work_through(lane, &taken[false], false);
+		pthread_mutex_lock(&lane->lock);
+		lane->busy = lane->waiting[false].count || lane->waiting[true].count;
+		pthread_mutex_unlock(&lane->lock);
 		lane->batches++;
 		/* However often scans are asked for, they take at most half of the time. */
 		if (lane->scans)

@@ -67,15 +67,9 @@ static int follow_model(struct node_host *host, struct error *err)
 	return MIN(ret, 0);
 }
 
-int lending_start(struct lending *lending, struct cluster_node **node, struct workplace *workplace,
-		  struct lane *scans, struct error *err)
+void lending_init(struct lending *lending, struct workplace *workplace, struct lane *scans)
 {
 	const struct agent_config *config = workplace->config;
-	struct node_options options = {
-		.cluster = { config->cluster, true, !config->no_module, &config->peers },
-		.role = config->role + 1,
-		.listen = config->listen,
-	};
 
 	lending->workplace = workplace;
 	lending->scans = scans;
@@ -91,6 +85,24 @@ int lending_start(struct lending *lending, struct cluster_node **node, struct wo
 		.file_size_limit = config->max_file_size,
 		.retrain_after = config->no_auto_train ? 0 : config->retrain_after,
 		.has_library = config->libraries.count,
+		.showroom = &lending->showroom,
 	};
+	showroom_init(&lending->showroom, &lending->host.limits);
+}
+
+void lending_release(struct lending *lending)
+{
+	showroom_release(&lending->showroom);
+}
+
+int lending_join(struct lending *lending, struct cluster_node **node, struct error *err)
+{
+	const struct agent_config *config = lending->workplace->config;
+	struct node_options options = {
+		.cluster = { config->cluster, true, !config->no_module, &config->peers },
+		.role = config->role + 1,
+		.listen = config->listen,
+	};
+
 	return node_start(node, &lending->host, &options, err);
 }

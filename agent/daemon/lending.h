@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the worker lends to its node in a cluster. */
+/* What the worker lends to its node in a cluster, and to its HTTP server. */
 #pragma once
 
 #include "cluster/node.h"
@@ -9,8 +9,11 @@ struct lending {
 	struct node_host host;
 	struct workplace *workplace;
 	struct lane *scans;
+	struct showroom showroom;
 };
 
+void lending_init(struct lending *lending, struct workplace *workplace, struct lane *scans);
+void lending_release(struct lending *lending);
+
 /* Join the cluster that the settings name. */
-int lending_start(struct lending *lending, struct cluster_node **node, struct workplace *workplace,
-		  struct lane *scans, struct error *err);
+int lending_join(struct lending *lending, struct cluster_node **node, struct error *err);

@@ -37,9 +37,10 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 	int ret = train(&report, rounds->catalog, backbone, &options, &rounds->err);
 
 	if (!ret && report.published)
-		log_note("published version %d of the head '%s', trained on %s examples for %s",
+		log_note("published version %d of the head '%s', trained on %s example%s for %s",
 			 report.edition.stored.version, head,
-			 text_number(report.edition.training.examples), reason);
+			 text_number(report.edition.training.examples),
+			 text_plural(report.edition.training.examples), reason);
 	else if (!ret)
 		log_warning("version %d of the head '%s' is not published: %s",
 			    report.edition.stored.version, head, report.verdict.objection.message);

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "daemon/worker.h"
 
-#include <linux/ioprio.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,11 +16,10 @@
 #include "daemon/status.h"
 #include "daemon/tutor.h"
 #include "exchange/records.h"
+#include "http/server.h"
 
 /* How soon "ndpipe model use" takes effect. */
 #define MODEL_CHECK_SECONDS 5
-
-#define NICENESS 19
 
 struct worker {
 	struct workplace workplace;
@@ -31,8 +28,12 @@ struct worker {
 	struct tutor tutor; /* on its own; in a cluster, the node does that work */
 	struct lending lending;
 	struct cluster_node *node;
-	struct error model_error; /* why the default model cannot be followed, or empty */
-	unsigned int sources;
+	struct http_agent agent;
+	struct server *server;
+	struct supervisor supervisor;
+	struct error
+		model_error; /* under the workplace's lock: why the default model cannot be followed */
+	atomic_uint sources;
 	bool found; /* a photo with the inode that was asked about */
 };
 
@@ -81,6 +82,7 @@ static json_t *describe(struct worker *worker)
 {
 	struct workplace *workplace = &worker->workplace;
 	const struct gpu *gpu;
+	unsigned int sources = worker->sources;
 	const char *trouble;
 	json_t *error;
 
@@ -90,26 +92,31 @@ static json_t *describe(struct worker *worker)
 						   worker->model_error.message;
 	error = *trouble ? records_string(trouble) : NULL;
 	pthread_mutex_unlock(&workplace->lock);
-	return json_pack(
-		"{si ss ss sb sb sb sI sI sI sI sI so*}", "pid", getppid(), "device",
-		gpu ? gpu->facts.name : "cpu", "watching", sources_text(worker->sources), "module",
-		worker->sources & SOURCE_MODULE, "fanotify", worker->sources & SOURCE_FANOTIFY,
-		"busy", worker->news.busy || worker->scans.busy || worker->tutor.busy, "scans",
-		(json_int_t)worker->scans.batches, "computed", (json_int_t)workplace->computed,
-		"reused", (json_int_t)workplace->reused, "deleted", (json_int_t)workplace->deleted,
-		"bytes_read", (json_int_t)workplace->bytes_read, "error", error);
+	return json_pack("{si ss ss sb sb sb sI sI sI sI sI so*}", "pid", getppid(), "device",
+			 gpu ? gpu->facts.name : "cpu", "watching", sources_text(sources), "module",
+			 sources & SOURCE_MODULE, "fanotify", sources & SOURCE_FANOTIFY, "busy",
+			 worker->news.busy || worker->scans.busy || worker->tutor.busy, "scans",
+			 (json_int_t)worker->scans.batches, "computed",
+			 (json_int_t)workplace->computed, "reused", (json_int_t)workplace->reused,
+			 "deleted", (json_int_t)workplace->deleted, "bytes_read",
+			 (json_int_t)workplace->bytes_read, "error", error);
 }
 
 static void follow_default_model(struct worker *worker)
 {
 	struct error err = { "" };
-	int ret = workplace_refresh(&worker->workplace, worker->catalog, &err);
+	int ret;
 
+	supervisor_ask_patience(&worker->supervisor, true);
+	ret = workplace_refresh(&worker->workplace, worker->catalog, &err);
+	supervisor_ask_patience(&worker->supervisor, false);
 	if (ret > 0)
 		lane_scan(&worker->scans);
 	if (ret < 0 && strcmp(err.message, worker->model_error.message) != 0)
 		log_error("keeping the present model: %s", err.message);
+	pthread_mutex_lock(&worker->workplace.lock);
 	worker->model_error = ret < 0 ? err : (struct error){ "" };
+	pthread_mutex_unlock(&worker->workplace.lock);
 }
 
 static int serve(struct worker *worker, int socket, int listener, struct error *err)
@@ -122,7 +129,7 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 	struct pollfd inputs[] = { [NEWS] = { socket, POLLIN },
 				   [STATUS] = { listener, POLLIN },
 				   [SIGNALS] = { -1, POLLIN } };
-	double next_check = clock_seconds() + MODEL_CHECK_SECONDS;
+	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_sign = 0;
 	struct message news;
 	sigset_t signals;
 
@@ -133,7 +140,11 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 	if (inputs[SIGNALS].fd < 0)
 		return error_errno(err, "cannot wait for signals");
 	while (!inputs[SIGNALS].revents) {
-		poll(inputs, ARRAY_SIZE(inputs), MODEL_CHECK_SECONDS * 1000);
+		if (clock_seconds() >= next_sign)
+			next_sign = clock_seconds() +
+				supervisor_reassure(&worker->supervisor, MODEL_CHECK_SECONDS);
+		poll(inputs, ARRAY_SIZE(inputs),
+		     1 + (int)(1000 * fmax(fmin(next_sign, next_check) - clock_seconds(), 0)));
 		if (worker->workplace.stranded)
 			return error_set(err, ERROR_GPU_LOST,
 					 "the GPU is lost: start the agent again");
@@ -151,51 +162,99 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 	return 0;
 }
 
-/* Threads, helpers and io_uring's workers all inherit these. */
-static void yield_to_the_server(void)
+static struct worker *worker_of(struct http_agent *agent)
 {
-	if (syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0,
-		    IOPRIO_CLASS_IDLE << IOPRIO_CLASS_SHIFT) ||
-	    setpriority(PRIO_PROCESS, 0, NICENESS))
-		log_warning("cannot lower the worker's priority: %s", strerrordesc_np(errno));
+	return container_of(agent, struct worker, agent);
 }
 
-static int start_training(struct worker *worker, struct error *err)
+static int label_upload(struct http_agent *agent, const struct upload *upload, struct error *err)
 {
-	if (!worker->workplace.config->cluster)
-		return tutor_start(&worker->tutor, &worker->workplace, err);
-	return lending_start(&worker->lending, &worker->node, &worker->workplace, &worker->scans,
-			     err);
+	return workplace_label_upload(&worker_of(agent)->workplace, upload, err);
 }
 
-int worker_main(const struct agent_config *config, int socket, int module, struct error *err)
+static json_t *describe_agent(struct http_agent *agent)
 {
-	struct worker worker = { .workplace = { .config = config,
-						.state = config->state,
-						.lock = PTHREAD_MUTEX_INITIALIZER } };
+	return describe(worker_of(agent));
+}
+
+static bool is_healthy(struct http_agent *agent)
+{
+	const struct workplace *workplace = &worker_of(agent)->workplace;
+
+	return !workplace->stop && !workplace->stranded && !workplace->failing;
+}
+
+static int start_server(struct worker *worker, struct door *door, int module, struct error *err)
+{
+	struct workplace *workplace = &worker->workplace;
+
+	worker->agent = (struct http_agent){
+		.host = &worker->lending.host,
+		.label = label_upload,
+		.describe = describe_agent,
+		.is_healthy = is_healthy,
+		.state = workplace->state,
+		.module = module,
+		.uploads_at_once = MAX(workplace_threads(workplace),
+				       device_gpu(&workplace->device) ? GPU_BATCH_LIMIT : 0),
+	};
+	return door->socket < 0 ? 0 : server_start(&worker->server, door, &worker->agent, err);
+}
+
+/* The server's threads were started before this, and so stay ahead of all that it starts. */
+static int start_background(struct worker *worker, struct error *err)
+{
+	struct workplace *workplace = &worker->workplace;
+	int ret;
+
+	thread_yield_to_others();
+	ret = workplace_refresh(workplace, worker->catalog, err);
+	ret = MIN(ret, 0) ?: lane_start(&worker->news, workplace, false, err);
+	ret = ret ?: lane_start(&worker->scans, workplace, true, err);
+	if (ret)
+		return ret;
+	return workplace->config->cluster ? lending_join(&worker->lending, &worker->node, err) :
+					    tutor_start(&worker->tutor, workplace, err);
+}
+
+int worker_main(const struct agent_config *config, struct inheritance *inheritance,
+		struct error *err)
+{
+	struct worker worker = {
+		.workplace = { .config = config,
+			       .state = config->state,
+			       .loading = PTHREAD_MUTEX_INITIALIZER,
+			       .lock = PTHREAD_MUTEX_INITIALIZER },
+		.supervisor = inheritance->supervisor,
+	};
+	struct workplace *workplace = &worker.workplace;
 	int listener, ret;
 
-	yield_to_the_server();
-	remote_init(&worker.workplace.remote, socket, module);
-	pacer_init(&worker.workplace.pacer, config, &worker.workplace.stop);
+	remote_init(&workplace->remote, inheritance->socket, inheritance->module);
+	pacer_init(&workplace->pacer, config, &workplace->stop);
+	lending_init(&worker.lending, workplace, &worker.scans);
 	listener = catalog_open(&worker.catalog, config->state, CATALOG_CREATE, err) ?:
 		status_listen(config->state, err);
-	ret = listener < 0			 ? listener :
-		crashes_arm(worker.catalog, err) ?:
-		device_open(&worker.workplace.device, config->device, config->precision, err) ?:
-			     workplace_refresh(&worker.workplace, worker.catalog, err);
-	if (ret >= 0)
-		ret = lane_start(&worker.news, &worker.workplace, false, err)	?:
-			lane_start(&worker.scans, &worker.workplace, true, err) ?:
-			start_training(&worker, err)				?:
-			serve(&worker, socket, listener, err);
+	ret = MIN(listener, 0) ?: crashes_arm(worker.catalog, err);
+	ret = ret ?: device_open(&workplace->device, config->device, config->precision, err);
+	ret = ret ?: start_server(&worker, &inheritance->door, inheritance->module, err);
+	ret = ret ?: start_background(&worker, err);
+	if (!ret) {
+		if (worker.server)
+			server_admit(worker.server, worker.node ? node_cluster(worker.node) : NULL);
+		supervisor_say_ready();
+		ret = serve(&worker, inheritance->socket, listener, err);
+	}
 
-	worker.workplace.stop = true;
+	supervisor_say_stopping();
+	workplace->stop = true;
+	server_stop(worker.server);
 	node_stop(worker.node);
 	lane_stop(&worker.news);
 	lane_stop(&worker.scans);
 	tutor_stop(&worker.tutor);
-	workplace_release(&worker.workplace);
+	lending_release(&worker.lending);
+	workplace_release(workplace);
 	catalog_close(worker.catalog);
 	return ret;
 }

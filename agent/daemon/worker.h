@@ -3,6 +3,16 @@
 #pragma once
 
 #include "daemon/config.h"
+#include "daemon/supervisor.h"
 
-/* Runs until SIGTERM or SIGINT, which the caller has blocked, or until the watcher goes. */
-int worker_main(const struct agent_config *config, int socket, int module, struct error *err);
+/* What the worker gets from the time when it had privileges. */
+struct inheritance {
+	int socket; /* to the watcher */
+	int module; /* or -1 */
+	struct door door;
+	struct supervisor supervisor;
+};
+
+/* Run until SIGTERM or SIGINT, which must be blocked, or until the watcher goes. */
+int worker_main(const struct agent_config *config, struct inheritance *inheritance,
+		struct error *err);

@@ -13,11 +13,15 @@
 /* Fewer photos than this say more about starting up than about speed. */
 #define FEWEST_TIMED 16
 
+/* The longest that a photo of the libraries waits for uploads to leave the GPU. */
+#define GIVE_WAY_MILLISECONDS 10
+
 /* Under the workplace's lock. */
 static void let_go(struct shared_labeller *shared)
 {
 	if (!shared || --shared->users)
 		return;
+	uploads_close(shared->uploads);
 	labeller_close(shared->labeller);
 	free(shared);
 }
@@ -106,8 +110,10 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, bool
 		return ret;
 	}
 	shared->adopted = usual.adopted;
+	pthread_mutex_lock(&workplace->lock);
 	let_go(workplace->current);
 	workplace->current = shared;
+	pthread_mutex_unlock(&workplace->lock);
 	labeller_announce(shared->labeller, workplace_threads(workplace));
 	return 0;
 }
@@ -118,13 +124,13 @@ int workplace_refresh(struct workplace *workplace, struct catalog *catalog, stru
 	struct backbone usual = { 0 };
 	int ret = backbone_find_default(catalog, &usual, err);
 
-	pthread_mutex_lock(&workplace->lock);
+	pthread_mutex_lock(&workplace->loading);
 	current = workplace->current;
 	if (ret >= 0 && is_outdated(current, catalog, &usual))
 		ret = load_model(workplace, catalog, current && current->awaited_photos && current->labeller->backbone.id == usual.id, err) ?: 1;
 	else
 		ret = MIN(ret, 0);
-	pthread_mutex_unlock(&workplace->lock);
+	pthread_mutex_unlock(&workplace->loading);
 	return ret;
 }
 
@@ -158,6 +164,31 @@ void workplace_return_model(struct workplace *workplace, struct shared_labeller 
 	pthread_mutex_unlock(&workplace->lock);
 }
 
+int workplace_label_upload(struct workplace *workplace, const struct upload *upload,
+			   struct error *err)
+{
+	struct shared_labeller *shared = workplace_borrow_model(workplace);
+	struct decode_settings limits = decode_limits(workplace->config);
+	struct catalog *catalog = NULL;
+	int ret = 0;
+
+	pthread_mutex_lock(&workplace->lock);
+	if (!shared->uploads)
+		ret = uploads_open(&shared->uploads, shared->labeller, &limits,
+				   workplace_threads(workplace), err);
+	pthread_mutex_unlock(&workplace->lock);
+
+	workplace->uploads++;
+	ret = ret ?: catalog_open(&catalog, workplace->state, CATALOG_PEEK, err);
+	ret = ret ?: uploads_label(shared->uploads, catalog, upload, err);
+	workplace->uploads--;
+	if (ret == ERROR_GPU_LOST)
+		workplace->stranded = true;
+	catalog_close(catalog);
+	workplace_return_model(workplace, shared);
+	return ret;
+}
+
 static bool may_go_on(void *context)
 {
 	struct workplace *workplace = context;
@@ -173,12 +204,42 @@ struct crew workplace_crew(struct workplace *workplace)
 
 struct paced_run {
 	struct pace pace;
-	struct pacer *pacer;
+	struct workplace *workplace;
+	bool on_gpu;
+	const struct label_options *given;
+	struct label_counts counted; /* what the workplace's totals have already */
 };
 
+static int pass_row(void *context, const struct row *row, struct error *err)
+{
+	const struct label_options *given = ((struct paced_run *)context)->given;
+
+	return given->report(given->context, row, err);
+}
+
+/* A first scan may take days, and whoever watches the totals should see it move. */
+static int count_progress(void *context, const struct label_counts *counts, struct error *err)
+{
+	struct paced_run *paced = context;
+	struct workplace *workplace = paced->workplace;
+
+	workplace->computed += counts->computed - paced->counted.computed;
+	workplace->reused += counts->reused - paced->counted.reused;
+	workplace->deleted += counts->deleted - paced->counted.deleted;
+	workplace->bytes_read += counts->bytes_read - paced->counted.bytes_read;
+	paced->counted = *counts;
+	return 0;
+}
+
+/* The kernel puts uploads first on the CPU, but a GPU knows nothing of a thread's priority. */
 static void keep_pace(struct pace *pace, size_t bytes)
 {
-	pacer_wait(container_of(pace, struct paced_run, pace)->pacer, bytes);
+	const struct paced_run *paced = container_of(pace, struct paced_run, pace);
+	struct workplace *workplace = paced->workplace;
+
+	pacer_wait(&workplace->pacer, bytes);
+	for (int i = 0; paced->on_gpu && workplace->uploads && i < GIVE_WAY_MILLISECONDS; i++)
+		usleep(1000);
 }
 
 int workplace_label(struct workplace *workplace, struct catalog *catalog, struct labeller *labeller,
@@ -186,7 +247,7 @@ int workplace_label(struct workplace *workplace, struct catalog *catalog, struct
 		    struct error *err)
 {
 	const struct agent_config *config = workplace->config;
-	struct paced_run paced = { { keep_pace }, &workplace->pacer };
+	struct paced_run paced = { { keep_pace }, workplace, labeller_on_gpu(labeller), given };
 	struct label_options options = *given;
 	double start = clock_seconds();
 	int ret;
@@ -197,12 +258,12 @@ int workplace_label(struct workplace *workplace, struct catalog *catalog, struct
 	options.file_size_limit = config->max_file_size;
 	options.limits = decode_limits(config);
 	options.stop = &workplace->stop;
+	options.report = pass_row;
+	options.idle = count_progress;
+	options.context = &paced;
 	ret = label_run(catalog, labeller, &options, counts, err);
 
-	workplace->computed += counts->computed;
-	workplace->reused += counts->reused;
-	workplace->deleted += counts->deleted;
-	workplace->bytes_read += counts->bytes_read;
+	count_progress(&paced, counts, err);
 	if (!given->delegate && counts->computed >= MAX(FEWEST_TIMED, counts->photos / 2))
 		workplace->seconds_per_photo = (clock_seconds() - start) / (double)counts->computed;
 	if (ret == ERROR_GPU_LOST)

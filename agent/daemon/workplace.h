@@ -5,11 +5,12 @@
 #include "base/crew.h"
 #include "daemon/pacer.h"
 #include "daemon/remote.h"
-#include "label/pipeline.h"
+#include "label/uploads.h"
 
 /* A batch keeps the model that it started with, while a later one may have moved on. */
 struct shared_labeller {
 	struct labeller *labeller;
+	struct uploads *uploads; /* made for the first */
 	int64_t adopted; /* of the catalog's default when it was loaded */
 	int64_t awaited_photos; /* it stands in for int8 until the catalog has so many; or 0 */
 	int users;
@@ -23,10 +24,14 @@ struct workplace {
 	const char *state;
 	atomic_bool stop;
 	atomic_bool stranded; /* the GPU is lost, and only a new process can have it again */
+	atomic_bool failing; /* there is a @last_error */
+	atomic_int uploads; /* being labelled */
 	_Atomic uint64_t computed, reused, deleted, bytes_read;
 	_Atomic double seconds_per_photo; /* lately, or 0 */
 
-	pthread_mutex_t lock; /* guards the two below */
+	pthread_mutex_t
+		loading; /* held while a model loads, which holds up nobody who uses the last */
+	pthread_mutex_t lock; /* guards the two below; changing @current takes both */
 	struct shared_labeller *current;
 	struct error last_error; /* empty once a batch has succeeded */
 };
@@ -43,6 +48,10 @@ void workplace_rest(const struct workplace *workplace, double seconds);
 /* The model that is in use, which stays loaded until it is returned. */
 struct shared_labeller *workplace_borrow_model(struct workplace *workplace);
 void workplace_return_model(struct workplace *workplace, struct shared_labeller *shared);
+
+/* At the calling thread's priority, and outside the agent's limits. */
+int workplace_label_upload(struct workplace *workplace, const struct upload *upload,
+			   struct error *err);
 
 /* Within the agent's limits, and ended by its stop. */
 struct crew workplace_crew(struct workplace *workplace);

@@ -80,6 +80,21 @@ static int fill_object(json_t *object, const struct row *row, enum output_format
 	return failed || add_number(object, "id", photo->id) ? -ENOMEM : 0;
 }
 
+static json_t *make_object(const struct row *row, const char *host, enum output_format format)
+{
+	json_t *object = json_object();
+
+	if (!fill_object(object, row, format) && !add_text(object, "host", host))
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+json_t *rows_describe(const struct row *row, const char *host)
+{
+	return make_object(row, host, OUTPUT_JSONL);
+}
+
 /* One line a label, and one line for a photo that has none. */
 static int write_csv(FILE *out, const char *const *columns, const json_t *object)
 {
@@ -171,13 +186,11 @@ int rows_write_hosted(FILE *out, enum output_format format, const struct row *ro
 
 	if (format == OUTPUT_TABLE)
 		return write_for_people(out, row, host);
-	object = json_object();
-	ret = fill_object(object, row, format);
-	if (!ret && add_text(object, "host", host))
-		ret = -ENOMEM;
-	if (!ret)
-		ret = format == OUTPUT_CSV ? write_csv(out, columns, object) :
-					     records_write_json(out, object);
+	object = make_object(row, host, format);
+	if (!object)
+		return -ENOMEM;
+	ret = format == OUTPUT_CSV ? write_csv(out, columns, object) :
+				     records_write_json(out, object);
 	json_decref(object);
 	return ret;
 }

@@ -21,3 +21,6 @@ int rows_write(FILE *out, enum output_format format, const struct row *row);
 void rows_begin_hosted(FILE *out, enum output_format format);
 int rows_write_hosted(FILE *out, enum output_format format, const struct row *row,
 		      const char *host);
+
+/* A row as it is in JSON lines. @host may be NULL, as may the result for want of memory. */
+json_t *rows_describe(const struct row *row, const char *host);

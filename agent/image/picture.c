@@ -13,21 +13,11 @@ bool picture_fits(const struct picture *picture, const struct preprocess *prepro
 		picture->height <= (transposed ? preprocess->width : preprocess->height);
 }
 
-void picture_to_input(float *input, const struct picture *picture,
-		      const struct preprocess *preprocess)
+struct upright picture_upright(const struct picture *picture)
 {
-	bool transposed = orientation_transposes(picture->orientation);
-	ptrdiff_t width = transposed ? picture->height : picture->width;
-	ptrdiff_t height = transposed ? picture->width : picture->height;
 	ptrdiff_t next_column = PIXEL_BYTES, next_row = next_column * picture->width;
-	ptrdiff_t top = (preprocess->height - height) / 2, left = (preprocess->width - width) / 2;
 	const uint8_t *corner = picture->pixels;
-	float levels[3][256];
 
-	for (int c = 0; c < 3; c++)
-		for (int level = 0; level < 256; level++)
-			levels[c][level] = ((float)level / 255 - preprocess->mean[c]) /
-				preprocess->deviation[c];
 	if (orientation_reverses_columns(picture->orientation)) {
 		corner += (picture->width - 1) * next_column;
 		next_column = -next_column;
@@ -36,7 +26,24 @@ void picture_to_input(float *input, const struct picture *picture,
 		corner += (picture->height - 1) * next_row;
 		next_row = -next_row;
 	}
+	if (orientation_transposes(picture->orientation))
+		return (struct upright){ corner, picture->height, picture->width, next_row,
+					 next_column };
+	return (struct upright){ corner, picture->width, picture->height, next_column, next_row };
+}
 
+void picture_to_input(float *input, const struct picture *picture,
+		      const struct preprocess *preprocess)
+{
+	struct upright upright = picture_upright(picture);
+	ptrdiff_t width = upright.width, height = upright.height;
+	ptrdiff_t top = (preprocess->height - height) / 2, left = (preprocess->width - width) / 2;
+	float levels[3][256];
+
+	for (int c = 0; c < 3; c++)
+		for (int level = 0; level < 256; level++)
+			levels[c][level] = ((float)level / 255 - preprocess->mean[c]) /
+				preprocess->deviation[c];
 	/* Zero is the mean colour. */
 	if (width < preprocess->width || height < preprocess->height)
 		memset(input, 0, sizeof(*input) * 3 * preprocess->width * preprocess->height);
@@ -44,8 +51,8 @@ void picture_to_input(float *input, const struct picture *picture,
 		float *out = input + 3 * ((top + y) * preprocess->width + left);
 
 		for (ptrdiff_t x = 0; x < width; x++) {
-			const uint8_t *pixel = corner + (transposed ? y : x) * next_column +
-				(transposed ? x : y) * next_row;
+			const uint8_t *pixel =
+				upright.corner + x * upright.right + y * upright.down;
 
 			for (int c = 0; c < 3; c++)
 				*out++ = levels[c][pixel[c]];

@@ -45,6 +45,15 @@ static inline bool orientation_reverses_rows(int orientation)
 	return orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
 }
 
+/* A picture's pixels as they lie once it is turned upright. */
+struct upright {
+	const uint8_t *corner; /* the top left */
+	ptrdiff_t width, height;
+	ptrdiff_t right, down; /* the bytes from a pixel to its neighbours */
+};
+
+struct upright picture_upright(const struct picture *picture);
+
 /* Whether the picture, turned upright, lies within the model's input. */
 bool picture_fits(const struct picture *picture, const struct preprocess *preprocess);
 

@@ -92,25 +92,31 @@ void roster_release(struct roster *roster)
 	*roster = (struct roster){ 0 };
 }
 
-int roster_label(const struct roster *roster, struct catalog *catalog, int64_t content,
-		 const half *stored, struct error *err)
+int trained_predict(const struct trained_head *trained, const half *stored,
+		    struct prediction *prediction, struct error *err)
 {
+	const struct head *head = &trained->head;
+	float *features = malloc((head->feature_count + head->class_count) * sizeof(float));
+
+	if (!features)
+		return error_memory(err);
+	cpu_from_half(features, stored, head->feature_count);
+	head_score(head, features + head->feature_count, features);
+	prediction->count = head_choose(head, prediction->labels, trained->stored.kept,
+					features + head->feature_count, features);
+	free(features);
+	return 0;
+}
+
+int roster_label(const struct roster *roster, struct catalog *catalog, int64_t content,
+		 const half *features, struct error *err)
+{
+	struct prediction prediction;
 	int ret = 0;
 
-	for (const struct trained_head *trained = roster->heads;
-	     !ret && trained < roster->heads + roster->count; trained++) {
-		const struct head *head = &trained->head;
-		float *features = malloc((head->feature_count + head->class_count) * sizeof(float));
-		struct prediction prediction;
-
-		if (!features)
-			return error_memory(err);
-		cpu_from_half(features, stored, head->feature_count);
-		head_score(head, features + head->feature_count, features);
-		prediction.count = head_choose(head, prediction.labels, trained->stored.kept,
-					       features + head->feature_count, features);
-		free(features);
-		ret = predictions_replace(catalog, &trained->stored, &content, &prediction, 1, err);
-	}
+	for (size_t i = 0; !ret && i < roster->count; i++)
+		ret = trained_predict(&roster->heads[i], features, &prediction, err) ?:
+			predictions_replace(catalog, &roster->heads[i].stored, &content,
+					    &prediction, 1, err);
 	return ret;
 }

@@ -22,6 +22,9 @@ void trained_release(struct trained_head *trained);
 int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id, enum part part,
 			 struct error *err);
 
+int trained_predict(const struct trained_head *trained, const half *features,
+		    struct prediction *prediction, struct error *err);
+
 /* The heads that serve for one backbone. It starts zeroed. */
 struct roster {
 	struct trained_head *heads;

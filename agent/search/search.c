@@ -13,6 +13,11 @@
 
 #define LIMIT_REACHED 1
 
+/* A shortlist has so many photos for each row. It is used if it leaves out nine photos in ten. */
+#define SHORTLIST_LEAST ((size_t)5000)
+#define SHORTLIST_FACTOR 10
+#define SHORTLIST_GAIN 10
+
 struct hit {
 	int64_t content;
 	float score;
@@ -92,7 +97,7 @@ static int report_photo(void *context, const struct photo *photo)
 	if (search->more)
 		return LIMIT_REACHED;
 	search->rows++;
-	row.matched = true;
+	row.matched = hunt->current.content;
 	row.match = hunt->current.score;
 	return search->report(search->context, &row, hunt->err);
 }
@@ -267,6 +272,14 @@ int search_word(struct search *search, const char *word, struct error *err)
 	return ret;
 }
 
+int search_newest(struct search *search, struct error *err)
+{
+	struct hunt hunt = { .search = search, .err = err };
+	int ret = photos_visit_newest(search->view->catalog, report_photo, &hunt, err);
+
+	return MIN(ret, 0);
+}
+
 int search_choose_backbone(const struct view *view, const struct backbone **backbone,
 			   struct error *err)
 {
@@ -301,6 +314,30 @@ static int score_features(void *context, int64_t content, const half *stored)
 		       lengths > 0 ? cpu_dot(hunt->features, hunt->query, count) / lengths : 0);
 }
 
+static int score_candidates(struct hunt *hunt, const struct backbone *backbone)
+{
+	const struct search *search = hunt->search;
+	struct catalog *catalog = search->view->catalog;
+	size_t count = MAX(SHORTLIST_LEAST, SHORTLIST_FACTOR * search->limit);
+	int64_t *contents;
+	int ret;
+
+	if (!search->sketches || !search->limit || (size_t)backbone->slots < SHORTLIST_GAIN * count)
+		return features_visit(catalog, backbone, score_features, hunt, hunt->err);
+
+	ret = sketches_shortlist(search->sketches, catalog, backbone, hunt->query, &contents,
+				 &count, hunt->err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		const half *features = NULL;
+
+		ret = features_read(catalog, backbone, contents[i], &features, hunt->err);
+		if (ret > 0 || ret == ERROR_DAMAGED_FEATURES)
+			ret = score_features(hunt, contents[i], features);
+	}
+	free(contents);
+	return ret;
+}
+
 int search_like(struct search *search, const struct backbone *backbone, const float *features,
 		struct error *err)
 {
@@ -316,8 +353,7 @@ int search_like(struct search *search, const struct backbone *backbone, const fl
 
 	if (!hunt.features)
 		return error_memory(err);
-	ret = end_hunt(&hunt,
-		       features_visit(search->view->catalog, backbone, score_features, &hunt, err));
+	ret = end_hunt(&hunt, score_candidates(&hunt, backbone));
 	free(hunt.features);
 	return ret;
 }

@@ -3,7 +3,11 @@
 #pragma once
 
 #include "catalog/view.h"
+#include "search/sketches.h"
 #include "search/words.h"
+
+/* Of a search by label. */
+#define DEFAULT_MIN_SCORE 0.1
 
 struct search {
 	struct view *view;
@@ -14,6 +18,7 @@ struct search {
 	/* A result other than zero ends the search, and is returned. */
 	int (*report)(void *context, const struct row *row, struct error *err);
 	void *context;
+	struct sketches *sketches; /* to shortlist a large catalog by likeness; or NULL */
 
 	/* Results. */
 	uint64_t rows;
@@ -35,6 +40,9 @@ int search_word(struct search *search, const char *word, struct error *err);
  * each other. A photo's score is that doubt. The view must have a layer.
  */
 int search_worth_teaching(struct search *search, const char *head, struct error *err);
+
+/* With no score: the last to come into the catalog first. */
+int search_newest(struct search *search, struct error *err);
 
 /* The backbone in the view that has features for the most photos, or NULL if there is none. */
 int search_choose_backbone(const struct view *view, const struct backbone **backbone,

@@ -174,6 +174,7 @@ def test_the_configuration_file_as_people_write_it(ndpipe, library, tmp_path):
         (b"\n\nthreds = 2", "3: unknown key 'threds'"),
         (b"threads = many", "1: --threads takes a whole number"),
         (b"no-scan = maybe", "takes yes or no"),
+        (b"no-http =", "takes yes or no"),
         (b"/photos", "1: expected 'key = value'"),
         ("library = /a".encode("utf-16"), "not as UTF-16"),
         (b"", "no library to watch"),
@@ -217,7 +218,7 @@ def test_a_hang_up_stops_it_cleanly(ndpipe, library):
 
 def test_two_names_for_one_library_are_refused(ndpipe, library, tmp_path):
     (tmp_path / "link").symlink_to(library)
-    command = [BUILD / "bin/ndpiped", "--no-module", "--state", ndpipe.state]
+    command = [BUILD / "bin/ndpiped", "--no-module", "--no-http", "--state", ndpipe.state]
     command += ["--library", library, "--library", tmp_path / "link"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 2

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.pictures import SAMPLES, encode, picture, write
-from support.programs import AS_NOBODY, BUILD, ROOT, in_mount_namespace
+from support.programs import AS_NOBODY, BUILD, ROOT, in_mount_namespace, make
 
 
 def run(*words, **options):
@@ -69,11 +69,20 @@ def test_completion_in_bash():
     script = f"""source {ROOT}/tools/ndpipe/completion.bash
         try() {{ COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
             _ndpipe "$1"; echo "${{COMPREPLY[*]}}"; }}
-        try "$0" mo; try "$0" label --fit p; try "$0" search --lim; try "$0" label ''"""
+        try "$0" mo; try "$0" label --fit p; try "$0" search --lim; try "$0" label ''
+        try "$0"d --tls-c; try {BUILD}/bin/ndpctl peer a; try {BUILD}/bin/ndpctl set --role s"""
     shown = subprocess.run(
         ["bash", "-c", script, BUILD / "bin/ndpipe"], capture_output=True, text=True
     )
-    assert shown.stdout.split("\n") == ["model", "pad", "--limit", "", ""]
+    assert shown.stdout.splitlines() == [
+        "model",
+        "pad",
+        "--limit",
+        "",
+        "--tls-cert",
+        "add",
+        "store",
+    ]
 
 
 def test_where_the_catalog_is(tmp_path):
@@ -106,15 +115,6 @@ def test_doctor_finds_this_machine_sound(ndpipe, library):
     } == {"ok"}
 
 
-def make(*words, **options):
-    env = {
-        key: value for key, value in os.environ.items() if not key.startswith(("MAKE", "MFLAGS"))
-    }
-    return subprocess.run(
-        ["make", "-C", ROOT, *words], capture_output=True, text=True, env=env | options
-    )
-
-
 def test_make_run_labels_the_samples_or_any_folder(tmp_path):
     done = make("run", NDPIPE_STATE=str(tmp_path / "state"))
     assert done.returncode == 0, done.stderr
@@ -130,6 +130,7 @@ def test_installed_elsewhere_with_no_checkout_and_no_root(can_mount):
         work = Path(name)
         assert make("install", f"DESTDIR={work}/stage", "PREFIX=/opt/x").returncode == 0
         (work / "stage/opt/x").rename(work / "prefix")
+        assert r"\-\-folders" in (work / "prefix/share/man/man1/ndpipe-teach.1").read_text()
         write(work / "home/photos/a.png", encode(picture(), "PNG"))
         shutil.copy(SAMPLES / "LadyBird.jpg", work / "home/photos")
         locked = write(work / "home/photos/locked/b.jpg", b"").parent

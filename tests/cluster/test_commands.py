@@ -13,12 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 from support.agents import wait_for
 from support.clusters import Cluster
 from support.models import resnet_tensors, write_model
 from support.nats import Raw
-from support.pictures import encode, picture, write, write_library, write_photo
+from support.pictures import write, write_library, write_photo, write_tints
 from support.worlds import World
 
 STORES = ("a", "b", "c")
@@ -50,12 +49,7 @@ def cluster(tmp_path_factory, tiny):
         for seed, name in enumerate(ODD_NAMES, 60):
             write_photo(cluster["b"].library / "odd" / name, seed)
         write(cluster["c"].library / "empty.jpg", b"")
-        for index, name in enumerate(["blue", "lime", "red"]):
-            for seed in range(6):
-                tinted = Image.blend(
-                    picture(70 + 6 * index + seed), Image.new("RGB", (64, 48), name), 0.9
-                )
-                write(root / f"classes/{name}/{seed}.jpg", encode(tinted))
+        write_tints(root / "classes", ("blue", "lime", "red"), 6)
         classes = sorted((root / "classes").iterdir())
         start(cluster, {"a": classes[:2], "b": classes[2:]})
         yield cluster

@@ -189,7 +189,20 @@ def update_seeds():
         yield json.dumps(value).encode()
 
 
+def http_seeds():
+    photos = [{"id": 1, "host": "a", "sha256": "0a" * 32}]
+    for body in (
+        {"label": " cat ", "photos": photos, "head": "pets", "replace": True},
+        {"head": "pets", "method": "statistics", "seed": 1, "publish": False},
+        {"id": "a", "images": ["data:image/png;base64,AAAA"]},
+    ):
+        yield json.dumps(body).encode()
+    yield b"/photos/7/thumbnail\nBearer a\n99.0a\na:1\nhttp://a:1\nlimit=5\nmin_score=.5\nhead=a"
+    yield b"\xef\xbb\xbf a-token\r\n"
+
+
 SEEDS = {
+    "http": http_seeds,
     "int8": lambda: [bytes(8), b"\x2c\x00\x01", b"\x0c\x00\x01", b"\x30\x00\xff"],
     "round": round_seeds,
     "update": update_seeds,

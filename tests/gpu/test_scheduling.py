@@ -180,7 +180,8 @@ def test_the_agent_uses_the_device_and_exits_if_it_is_lost(double, tmp_path):
     """It is lost after more passes than can be in flight, so that some have finished."""
     many = write_library(tmp_path / "photos", 120)[0].parent
     double.pass_the_guard()
-    command = [BUILD / "bin/ndpiped", "--no-module", "--device", "cuda", "--library", many]
+    command = [BUILD / "bin/ndpiped", "--no-module", "--no-http", "--device", "cuda"]
+    command += ["--library", many]
     command += ["--state", double.ndpipe.state, "--model", double.ndpipe.model, "--threads", "1"]
     env = {name: str(value) for name, value in double.environment(lost_after=6).items()}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)

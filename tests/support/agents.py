@@ -1,8 +1,11 @@
 """Running the agent without the module."""
 
 import os
+import signal
 import subprocess
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 from .programs import BUILD
 
@@ -15,14 +18,20 @@ def wait_for(condition, seconds=60):
     return result
 
 
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(word) for file in lists for word in file.read_text().split()]
+
+
 class Agent:
-    def __init__(self, ndpipe, library, *options, flavour="", model=True):
+    def __init__(self, ndpipe, library, *options, flavour="", model=True, env=None):
         self.ndpipe, self.library, self.log = ndpipe, library, library.with_suffix(".log")
         command = [
             "setarch",
             "-R",
             BUILD / flavour / "bin/ndpiped",
             "--no-module",
+            *([] if "--http" in options else ["--no-http"]),
             "--state",
             ndpipe.state,
         ]
@@ -32,6 +41,7 @@ class Agent:
             *(["--model", ndpipe.model] if model else []),
             *map(str, options),
         ]
+        command[:0] = ["env", *(f"{key}={value}" for key, value in (env or {}).items())]
         with self.log.open("w") as log:
             # In its own scheduling group, so that a busy test run does not starve it.
             self.process = subprocess.Popen(command, stderr=log, start_new_session=True)
@@ -46,6 +56,19 @@ class Agent:
     def __exit__(self, *problem):
         self.process.terminate()
         assert self.process.wait() == 0, self.log.read_text()
+
+    @contextmanager
+    def decoders_frozen(self):
+        (worker,) = children(self.process.pid)
+        decoders = children(worker)
+        assert decoders
+        try:
+            for pid in decoders:
+                os.kill(pid, signal.SIGSTOP)
+            yield
+        finally:
+            for pid in decoders:
+                os.kill(pid, signal.SIGCONT)
 
     def status(self):
         return self.ndpipe.status()["agent"]

@@ -44,6 +44,7 @@ class Host:
         command = ["setarch", "-R", BUILD / self.cluster.flavour / "bin/ndpiped", "--no-module"]
         command += ["--state", self.ndpipe.state, "--cluster", self.credentials]
         command += ["--listen", f"{self.address}:0", *self.cluster.options, *options]
+        command += [] if "--http" in command else ["--no-http"]
         command += ["--model", self.ndpipe.model] if model else []
         command += ["--library", self.library] if self.role != "tuner" else []
         command[:0] = ["env", *(f"{key}={value}" for key, value in (env or {}).items())]

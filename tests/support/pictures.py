@@ -155,3 +155,12 @@ def make_dng(sensor, preview, orientation=1):
     }
     body[:8] = b"II*\0" + place(first).to_bytes(4, "little")
     return bytes(body)
+
+
+def write_tints(folder, colours, count, first=70):
+    """A folder for each colour, of photos that even a tiny model tells apart."""
+    for index, name in enumerate(colours):
+        for seed in range(count):
+            plain = Image.new("RGB", (64, 48), name)
+            tinted = Image.blend(picture(first + count * index + seed), plain, 0.9)
+            write(folder / f"{name}/{seed}.jpg", encode(tinted))

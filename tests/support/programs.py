@@ -85,6 +85,15 @@ class Ndpipe:
         return self("status").rows[0]
 
 
+def make(*words, **options):
+    env = {
+        key: value for key, value in os.environ.items() if not key.startswith(("MAKE", "MFLAGS"))
+    }
+    return subprocess.run(
+        ["make", "-C", ROOT, *words], capture_output=True, text=True, env=env | options
+    )
+
+
 def preload(name, **variables):
     return {"LD_PRELOAD": str(BUILD / f"tests/{name}.so"), **variables}
 

@@ -162,6 +162,22 @@ static const struct command *find_command(int argc, char **argv, int *length)
 	return NULL;
 }
 
+/* For completion.bash: what may follow @argv's words. */
+static void print_completions(int argc, char **argv)
+{
+	int length;
+	const struct command *command = argc > 1 ? find_command(argc, argv, &length) : NULL;
+
+	if (command) {
+		settings_print_completions(option_table, command->options | FOR_ALL, argv[argc - 1],
+					   stdout);
+		return;
+	}
+	for (command = commands; command < commands + ARRAY_SIZE(commands); command++)
+		if (argc == 1 || (command->words[1] && !strcmp(argv[1], command->words[0])))
+			puts(command->words[argc > 1]);
+}
+
 static int execute(const struct command *command, const struct options *options, struct error *err)
 {
 	struct control_message request = { .command = command->change };
@@ -192,6 +208,10 @@ int main(int argc, char **argv)
 	struct error err;
 	char *message;
 
+	if (argc > 1 && !strcmp(argv[1], "--complete")) {
+		print_completions(argc - 1, argv + 1);
+		return 0;
+	}
 	if (!command)
 		error_format(&err, "unknown command '%s'", argv[1]);
 	else if (!settings_parse(option_table, command->options | FOR_ALL, &options, argc - length,

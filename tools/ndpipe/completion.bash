@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash
 #
-# Completion for ndpipe. The words come from the program's own tables.
+# Completion for the three programs. The words come from their own tables.
 
 _ndpipe() {
 	local current=${COMP_WORDS[COMP_CWORD]} words
@@ -11,4 +11,4 @@ _ndpipe() {
 	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current" | sort -u)
 }
 
-complete -o default -F _ndpipe ndpipe
+complete -o default -F _ndpipe ndpipe ndpiped ndpctl

@@ -54,9 +54,9 @@ int cursor_advance(struct fleet *fleet, json_t *cursor, struct error *err)
 				   json_integer_value(number)));
 	if (!text.size)
 		bytes_add(&text, "0", 1);
-	ret = text.failed ?
-		error_memory(err) :
-		run_add_stats(fleet->run, json_pack("{ss%}", "cursor", text.data, text.size), err);
+	ret = text.failed ? error_memory(err) :
+			    run_add_stats(run_of(fleet),
+					  json_pack("{ss%}", "cursor", text.data, text.size), err);
 	bytes_release(&text);
 	return ret;
 }

@@ -2,7 +2,7 @@
 /* What --since takes and --stats gives: a number for a catalog, and "NAME:N,NAME:N" or "0" for a cluster. */
 #pragma once
 
-#include "fleet.h"
+#include "across.h"
 
 /* Both fail with EXIT_USAGE. A cluster's parts go into the object @cursor. */
 int cursor_parse_number(int64_t *number, const char *text, struct error *err);

@@ -58,7 +58,7 @@ static struct route *route_of(const struct routing *routing, const struct lesson
 static void add_counts(struct routing *routing, const struct host *host)
 {
 	pthread_mutex_lock(&routing->lock);
-	counts_add(&host->fleet->run->counts, host->parcel.fields);
+	counts_add(&run_of(host->fleet)->counts, host->parcel.fields);
 	pthread_mutex_unlock(&routing->lock);
 }
 

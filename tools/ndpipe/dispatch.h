@@ -2,7 +2,7 @@
 /* Bringing lessons to the stores that hold their photos, for teach and eval. */
 #pragma once
 
-#include "fleet.h"
+#include "across.h"
 #include "tasks/teach.h"
 
 struct dispatch {

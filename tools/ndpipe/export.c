@@ -142,7 +142,7 @@ struct asking {
 
 static int ask_store(struct host *host, void *context, struct error *err)
 {
-	const struct options *options = &host->fleet->run->options;
+	const struct options *options = &run_of(host->fleet)->options;
 	const struct asking *asking = context;
 	json_int_t since = json_integer_value(json_object_get(asking->cursor, host->member->name));
 	json_t *fields = json_pack("{ss sI sI sb}", "kind", options->taught ? "taught" : "export",
@@ -158,7 +158,7 @@ static int ask_stores(struct fleet *fleet, const json_t *cursor, const struct ba
 	struct asking asking = { cursor };
 	bool failed;
 
-	cargo_put_text(&asking.data, fleet->run->options.head);
+	cargo_put_text(&asking.data, run_of(fleet)->options.head);
 	cargo_put_digest(&asking.data, &backbone->key);
 	failed = asking.data.failed;
 	if (!failed)

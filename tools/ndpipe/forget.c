@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "catalog/care.h"
 #include "cluster/orders.h"
-#include "fleet.h"
+#include "across.h"
 
 static const char *const plain_columns[] = { "path", "deleted", "shared", "path_base64", NULL };
 static const char *const hosted_columns[] = { "path",	     "deleted", "shared",
@@ -136,12 +136,12 @@ static int leave_orders(struct fleet *fleet, struct error *err)
 	int ret = 0;
 
 	fleet_for_each(host, fleet) {
-		if (host->state != HOST_AWAY || host->ordered || fleet->run->options.dry_run)
+		if (host->state != HOST_AWAY || host->ordered || run_of(fleet)->options.dry_run)
 			continue;
-		for (char **paths = fleet->run->paths; !ret && *paths;) {
+		for (char **paths = run_of(fleet)->paths; !ret && *paths;) {
 			struct parcel request = { 0 };
 
-			paths = pack(&request, fleet->run, paths, ORDER_DATA_LIMIT);
+			paths = pack(&request, run_of(fleet), paths, ORDER_DATA_LIMIT);
 			ret = host_order(host, &request, err);
 			parcel_release(&request);
 		}

@@ -3,75 +3,25 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/history.h"
 #include "cluster/update.h"
 #include "exchange/weights.h"
 #include "label/trained.h"
 #include "leader.h"
-#include "train/scores.h"
 
-static json_t *describe_version(const struct version *version)
-{
-	const struct training *training = &version->training;
-	char trained[32] = "";
-	struct tm parts;
-
-	if (gmtime_r(&(time_t){ training->time }, &parts))
-		strftime(trained, sizeof(trained), "%FT%TZ", &parts);
-	return json_pack("{ss si sb sb ss ss sI sI sI so so so}", "head", version->head, "version",
-			 version->number, "serving", version->serving, "published",
-			 version->published, "trained", trained, "method", training->method, "seed",
-			 (json_int_t)training->seed, "classes", (json_int_t)version->class_count,
-			 "examples", (json_int_t)training->examples, "accuracy",
-			 scores_share(training->accuracy), "mean_recall",
-			 scores_share(training->recall), "note", records_string(training->note));
-}
-
-/* Of the head that --head names, or of all. With --cluster, the backbone has only its model. */
-struct history {
-	struct backbone backbone;
-	struct version *versions;
-	size_t count;
-};
-
-static int read_version(struct history *history, const json_t *described, struct error *err)
-{
-	struct version *version = array_append(history->versions, history->count);
-
-	if (!version)
-		return error_memory(err);
-	*version = (struct version){ .number = (int)fields_number(described, "version"),
-				     fields_number(described, "classes"),
-				     json_is_true(json_object_get(described, "serving")),
-				     json_is_true(json_object_get(described, "published")) };
-	text_copy(version->head, fields_text(described, "head"));
-	return update_read_training(&version->training, json_object_get(described, "training"),
-				    err);
-}
-
-/* On failure too, free its versions. */
+/* Of the head that --head names, or of all. On failure too, free its versions. */
 static int load_history(struct history *history, struct run *run, struct error *err)
 {
 	const char *head = run->options.head;
-	struct parcel answer;
-	json_t *version;
-	size_t i;
-	int ret;
 
 	*history = (struct history){ 0 };
-	if (!run->options.cluster)
-		return run_find_backbone(run, &history->backbone, err) ?:
-			versions_list(run->catalog, history->backbone.id, head, &history->versions,
-				      &history->count, err);
-
-	ret = leader_ask(run, json_pack("{ss ss*}", "kind", "history", "head", head), &answer, err);
-	text_copy(history->backbone.model, fields_text(answer.fields, "model"));
-	json_array_foreach(json_object_get(answer.fields, "versions"), i, version)
-		ret = ret ?: read_version(history, version, err);
-	parcel_release(&answer);
-	return ret;
+	if (run->options.cluster)
+		return run_open_cluster(run, err) ?: history_ask(history, run->cluster, head, err);
+	return run_find_backbone(run, &history->backbone, err) ?:
+		versions_list(run->catalog, history->backbone.id, head, &history->versions,
+			      &history->count, err);
 }
 
 int command_model_history(struct run *run, struct error *err)
@@ -81,11 +31,8 @@ int command_model_history(struct run *run, struct error *err)
 					       "mean_recall", "note",	 NULL };
 	struct history history;
 	int ret = load_history(&history, run, err);
-	json_t *list = json_array();
+	json_t *list = history_describe(&history);
 
-	for (size_t i = 0; !ret && i < history.count; i++)
-		if (json_array_append_new(list, describe_version(&history.versions[i])))
-			ret = error_memory(err);
 	free(history.versions);
 	if (!ret && !history.count)
 		log_note(

@@ -5,23 +5,17 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/call.h"
 #include "cluster/jobs.h"
-#include "cluster/update.h"
 
 int leader_ask(struct run *run, json_t *request, struct parcel *answer, struct error *err)
 {
-	char name[NODE_NAME_SIZE] = "";
-	struct link *link = NULL;
-	int ret = run_open_cluster(run, err) ?: jobs_find_leader(run->cluster, name, err);
+	int ret = run_open_cluster(run, err);
 
 	*answer = (struct parcel){ 0 };
-	ret = ret ?: cluster_dial(run->cluster, name, ROLE_TUNER, &link, err);
-	ret = ret ?: link_send(link, json_incref(request), (struct slice){ 0 }, err);
-	ret = ret ?: call_hear(link, UPDATE_LIMIT, NULL, NULL, answer, NULL, err);
-	link_close(link);
+	if (!ret)
+		return jobs_ask_leader(run->cluster, request, answer, err);
 	json_decref(request);
-	return ret && *name ? error_wrap(err, ret, "%s", name) : ret;
+	return ret;
 }
 
 int leader_run_job(struct run *run, json_t *request, json_t **result, struct error *err)

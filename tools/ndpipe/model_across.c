@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe model use, pull and list with --cluster, which tuners take part in too */
-#include "fleet.h"
+#include "across.h"
 
 /* A folder need not be on this machine, but is found from here if it is given as relative. */
 static int put_model(struct bytes *data, const char *given, struct error *err)
@@ -118,7 +118,7 @@ static int print_models(struct fleet *fleet, const char *const *columns, struct 
 	}
 	if (failed)
 		json_decref(list);
-	return output_list(fleet->run->options.format, columns, failed ? NULL : list, err);
+	return output_list(run_of(fleet)->options.format, columns, failed ? NULL : list, err);
 }
 
 /* This releases @request. */

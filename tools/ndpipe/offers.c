@@ -127,7 +127,7 @@ static int compute(const struct run *run, struct backbone backbone, struct slice
 int offers_choose_example(struct fleet *fleet, struct backbone *backbone, float **features,
 			  struct error *err)
 {
-	const struct options *options = &fleet->run->options;
+	const struct options *options = &run_of(fleet)->options;
 	bool here = !access(options->like, R_OK);
 	const struct offer *chosen = NULL;
 	struct offer *offers = NULL;
@@ -150,7 +150,8 @@ int offers_choose_example(struct fleet *fleet, struct backbone *backbone, float 
 			features_take(&(struct cargo){ chosen->features }, *features,
 				      chosen->feature_count);
 		else
-			ret = compute(fleet->run, *backbone, chosen->calibration, *features, err);
+			ret = compute(run_of(fleet), *backbone, chosen->calibration, *features,
+				      err);
 	}
 	free(offers);
 	return ret;

@@ -2,7 +2,7 @@
 /* Agreeing on the one backbone whose features a command across stores deals in. */
 #pragma once
 
-#include "fleet.h"
+#include "across.h"
 
 /*
  * These choose the backbone that has features for the most photos, among the stores' own. Its

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "fleet.h"
+#include "across.h"
 #include "label/trained.h"
 #include "terminal.h"
 #include "train/train.h"
@@ -70,7 +70,7 @@ int command_relabel(struct run *run, struct error *err)
 
 static int ask_stores(struct fleet *fleet, struct error *err)
 {
-	struct run *run = fleet->run;
+	struct run *run = run_of(fleet);
 	struct label_counts *counts = &run->counts;
 	struct parcel request = { json_pack("{ss ss* sb}", "kind", "relabel", "head",
 					    run->options.head, "central",

@@ -9,8 +9,6 @@
 #include "offers.h"
 #include "search/search.h"
 
-#define DEFAULT_MIN_SCORE 0.1
-
 /* So that "search golden retriever" needs no quotes. */
 static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *options,
 		      struct error *err)
@@ -152,17 +150,12 @@ static int ask_stores(struct fleet *fleet, const struct search *search, const ch
 		(json_int_t)search->limit, "top", (json_int_t)search->top) };
 	int ret;
 
-	cargo_put_text(&request.data, fleet->run->options.head);
+	cargo_put_text(&request.data, run_of(fleet)->options.head);
 	cargo_put_text(&request.data, label);
 	ret = label ? 0 : put_example(&request.data, fleet, err);
 	ret = ret ?: fleet_ask(fleet, &request, false, err);
 	parcel_release(&request);
 	return ret;
-}
-
-static int best_first(const struct row *a, const struct row *b)
-{
-	return ORDER(b->match, a->match);
 }
 
 /* No store sends more than the limit, so what is left over is little. */
@@ -208,7 +201,7 @@ int command_search_across(struct run *run, struct error *err)
 	ret = ret ?: ask_stores(&fleet, &search, options->like ? NULL : label, err);
 	if (!ret)
 		rows_begin_hosted(stdout, options->format);
-	ret = ret ?: fleet_merge(&fleet, best_first, print_hit, &search, err);
+	ret = ret ?: fleet_merge(&fleet, fleet_best_first, print_hit, &search, err);
 	ret = ret ?: fleet_check_present(&fleet, err);
 	add_up(&search, &fleet);
 	if (!ret && !search.rows && !options->like && fleet_answered(&fleet))

@@ -24,7 +24,7 @@ enum {
 	EXIT_USAGE = 2
 };
 
-struct identity {
+struct account {
 	uid_t user;
 	gid_t group;
 };
@@ -69,15 +69,15 @@ static int complete_config(struct agent_config *config, struct error *err)
 }
 
 /* The user that was named, else the catalog's owner. A new catalog is made for whoever that is. */
-static int choose_identity(const struct agent_config *config, struct identity *identity,
-			   struct error *err)
+static int choose_account(const struct agent_config *config, struct account *account,
+			  struct error *err)
 {
 	struct stat info = { .st_uid = geteuid(), .st_gid = getegid() };
 	const struct passwd *user = NULL;
 	char database[PATH_MAX];
 	int ret;
 
-	*identity = (struct identity){ info.st_uid, info.st_gid };
+	*account = (struct account){ info.st_uid, info.st_gid };
 	if (geteuid())
 		return config->user ? error_set(err, -EPERM, "only root can use --user") : 0;
 	if (config->user) {
@@ -100,7 +100,7 @@ static int choose_identity(const struct agent_config *config, struct identity *i
 	if (!info.st_uid)
 		log_warning(
 			"the worker has no capabilities, but its user is still root: see --user");
-	*identity = (struct identity){ info.st_uid, info.st_gid };
+	*account = (struct account){ info.st_uid, info.st_gid };
 	return 0;
 }
 
@@ -125,8 +125,8 @@ static void make_room_for_arenas(void)
 		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-static int become_worker(const struct watcher *watcher, struct identity identity, int socket,
-			 struct error *err)
+static int become_worker(const struct watcher *watcher, struct account account,
+			 struct inheritance *inheritance, struct error *err)
 {
 	char cache[PATH_MAX];
 	int ret = 0;
@@ -134,15 +134,15 @@ static int become_worker(const struct watcher *watcher, struct identity identity
 	make_room_for_arenas();
 
 	/* Root's own cache of models would be out of its reach. */
-	if (identity.user != geteuid())
+	if (account.user != geteuid())
 		ret = path_format(cache, err, "%s/cache", watcher->config->state) ?:
 			setenv("XDG_CACHE_HOME", cache, true);
-	ret = ret ?: privileges_drop(identity.user, identity.group, err);
-	if (!ret && geteuid() != identity.user)
+	ret = ret ?: privileges_drop(account.user, account.group, err);
+	if (!ret && geteuid() != account.user)
 		ret = error_set(
 			err, -EPERM,
 			"the worker cannot change its user without CAP_SETUID and CAP_SETGID");
-	return ret ?: worker_main(watcher->config, socket, watcher->module, err);
+	return ret ?: worker_main(watcher->config, inheritance, err);
 }
 
 /* Pass on requests to stop; a second Ctrl-C does not wait. Returns the exit code. */
@@ -168,19 +168,22 @@ static int supervise(pid_t worker, const sigset_t *signals)
 static int run(struct agent_config *config, struct error *err)
 {
 	static struct watcher watcher; /* its threads outlive this function */
-	struct identity identity;
+	static struct inheritance inheritance;
+	struct account account;
 	int sockets[2], ret;
 	sigset_t signals;
 	pid_t worker;
 
 	ret = complete_config(config, err) ?: libraries_check(config, err);
-	ret = ret ?: choose_identity(config, &identity, err);
+	ret = ret ?: choose_account(config, &account, err);
+	ret = ret ?: door_open(&inheritance.door, &config->http, err);
 	if (ret) {
 		log_error("%s", err->message);
-		return EXIT_USAGE;
+		return ret == -EADDRINUSE || ret == -EADDRNOTAVAIL ? EXIT_FAILURE : EXIT_USAGE;
 	}
 	watcher.config = config;
-	watcher.module = open_module(config);
+	watcher.module = inheritance.module = open_module(config);
+	supervisor_find(&inheritance.supervisor);
 
 	signal(SIGIO, SIG_IGN); /* of a lease that is broken in the instant that we hold it */
 	signal(SIGXFSZ, SIG_IGN);
@@ -195,8 +198,11 @@ static int run(struct agent_config *config, struct error *err)
 	if (worker < 0)
 		return error_errno(err, "cannot start the worker");
 	close(sockets[!!worker]);
+	inheritance.socket = sockets[1];
 	if (!worker)
-		return become_worker(&watcher, identity, sockets[1], err);
+		return become_worker(&watcher, account, &inheritance, err);
+
+	door_close(&inheritance.door);
 	watcher.socket = sockets[0];
 	return watcher_start(&watcher, err) ?: supervise(worker, &signals);
 }
@@ -208,6 +214,10 @@ int main(int argc, char **argv)
 	int ret;
 
 	log_set_sink(print_message);
+	if (argc > 1 && !strcmp(argv[1], "--complete")) {
+		settings_print_completions(agent_settings, ~0U, argv[argc - 1], stdout);
+		return 0;
+	}
 	ret = agent_config_load(&config, argc, argv, &err);
 	if (!ret && config.version)
 		return puts("ndpiped " NDPIPE_VERSION) < 0;

@@ -4,6 +4,7 @@ import mmap
 import os
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import time
@@ -20,6 +21,7 @@ class Agent:
     def __init__(self, undo, *options, state=Path("/mnt/state")):
         self.options, self.state, self.process = options, state, None
         LIBRARY.mkdir(exist_ok=True)
+        m.run("ip", "link", "set", "lo", "up")
         if not Path("/mnt/model").exists():
             shutil.copytree(m.SHARED / "model", "/mnt/model")
             m.run("chmod", "-R", "a+rX", "/mnt/model")
@@ -78,6 +80,14 @@ class Agent:
             problem.add_note(f"{sorted(wrong)[:5]}\n{rows[:3]}\n{self.status()}\n{m.counters()}")
             raise
         m.wait_for(lambda: not self.status()["busy"], "the agent to be idle")
+
+
+def read_metrics(state):
+    token = (state / "http-token").read_text().strip()
+    with socket.create_connection(("127.0.0.1", 7434)) as link:
+        link.sendall(f"GET /metrics HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n".encode())
+        lines = [line.split() for line in link.makefile() if line.startswith("ndpipe_")]
+    return {words[0]: float(words[-1]) for words in lines}
 
 
 def write_photos(first, count, size=20000):
@@ -139,6 +149,13 @@ def everything_together(undo, fs):
     time.sleep(3)
     agent.catch_up()
     assert agent.status()["computed"] == 8
+
+    before, metrics, after = m.counters(), read_metrics(agent.state), m.counters()
+    renamed = {"reads_stale": "stale_reads", "reads_failed": "failed_reads"}
+    renamed |= {"bytes_direct": "direct_bytes", "bytes_buffered": "buffered_bytes"}
+    for name, least in before.items():
+        assert least <= metrics[f"ndpipe_module_{renamed.get(name, name)}_total"] <= after[name]
+    assert metrics['ndpipe_module_tags{device="vda",state="fresh"}'] >= 7
 
 
 def overflows_miss_no_photo(undo):

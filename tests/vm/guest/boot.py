@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 from . import machine as m
-from .agent import LIBRARY, write_photos
+from .agent import LIBRARY, read_metrics, write_photos
 from .cluster import add_rdma_device
 
 RULE = 'ENV{ID_FS_LABEL}=="photos", ENV{NDPIPE_ATTACH}="1"\n'
@@ -27,11 +28,12 @@ def udev_attaches(undo):
 
 
 def start_systemd(undo):
-    """In namespaces of its own, with nothing to start but the agent."""
+    """In namespaces of its own, with nothing to start but the agent and a witness of its start."""
     units = Path("/etc/systemd/system")
     (units / "ndpiped.service.d").mkdir()
     (units / "ndpiped.service.d/alone.conf").write_text(
-        "[Unit]\nDefaultDependencies=no\n[Service]\nStandardOutput=file:/mnt/agent.log\n"
+        "[Unit]\nDefaultDependencies=no\n[Service]\nStandardOutput=append:/mnt/agent.log\n"
+        "ExecStartPost=+/bin/echo systemd takes it for ready\nWatchdogSec=20\n"
     )
     command = ["unshare", "--pid", "--kill-child", "--mount-proc", "--propagation=unchanged"]
     command += ["/lib/systemd/systemd", "--unit=ndpiped.service"]
@@ -45,6 +47,7 @@ def prepare_cluster():
     m.run("/usr/local/bin/ndpipe", "cluster", "add", "/mnt/cluster", "a", "--role", "store")
     folder = shutil.copytree("/mnt/cluster/a", "/etc/ndpipe/cluster")
     m.run("chown", "-R", "ndpipe", folder)
+    m.run("ip", "link", "set", "lo", "up")
     m.run("ip", "link", "add", "spare", "up", "type", "dummy")
     add_rdma_device("spare")
     return folder
@@ -80,3 +83,14 @@ def udev_and_systemd_bring_it_up(undo):
     assert m.counters()["bytes_direct"] > 40000
     assert Path("/var/lib/ndpipe/catalog.db").owner() == "ndpipe"
     m.wait_for(lambda: "over RDMA too" in Path("/mnt/agent.log").read_text(), "RDMA")
+    assert read_metrics(Path("/var/lib/ndpipe"))["ndpipe_module_reads_total"] >= 3
+
+    log = Path("/mnt/agent.log").read_text()
+    assert log.index("takes it for ready") > log.index("over RDMA too")
+    assert log.count("API are at") == 1
+    os.kill(int(m.run("pgrep", "--uid", "ndpipe", "-x", "ndpiped").stdout), signal.SIGSTOP)
+    m.wait_for(
+        lambda: Path("/mnt/agent.log").read_text().count("takes it for ready") == 2,
+        "the watchdog to replace a frozen worker",
+        300,
+    )

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The members of a cluster that one command asks, all at once, and which of them it has to do without. */
+/* The members of a cluster that one command or request asks, all at once, and which of them it has to do without. */
 #pragma once
 
 #include "cluster/services.h"
-#include "command.h"
 
 enum host_state {
 	HOST_SOUND,
@@ -15,6 +14,7 @@ struct host {
 	struct fleet *fleet;
 	const struct member *member;
 	enum host_state state;
+	int code; /* of its failure */
 	struct error reason; /* if it is not sound, or is @absent */
 	bool absent; /* it has nothing to say */
 	bool spared; /* the result is whole without it */
@@ -24,14 +24,19 @@ struct host {
 	/* Of the present call. */
 	struct link *link;
 	struct parcel parcel; /* a part, or once the link is closed, the result */
+	struct parcel held; /* at home: the result, while the records are read */
 	struct cargo cargo; /* what is left of that */
 	struct cargo_row row;
 	bool has_row;
+	uint64_t rows; /* that it has sent */
 };
 
+/* Starts zeroed, but for @context. */
 struct fleet {
-	struct run *run;
-	struct member *members; /* also those that --host leaves out */
+	void *context; /* its owner's */
+	struct cluster *cluster;
+	struct node_host *home; /* in place of a cluster: the one host is this very agent */
+	struct member *members; /* also those that were not named */
 	size_t member_count;
 	struct host *hosts; /* by name */
 	size_t count;
@@ -45,16 +50,17 @@ static inline struct host *fleet_end(const struct fleet *fleet)
 #define fleet_for_each(each, fleet) \
 	for (struct host * (each) = (fleet)->hosts; (each) < fleet_end(fleet); (each)++)
 
-/* Those with any of @roles that --host admits. On failure too, call fleet_close(). */
-int fleet_open(struct fleet *fleet, struct run *run, enum role roles, struct error *err);
+/* Those with any of @roles, or the @named ones among them. On failure too, call fleet_release(). */
+int fleet_muster(struct fleet *fleet, struct cluster *cluster, enum role roles,
+		 const struct word_list *named, struct error *err);
 
-/*
- * Name those that are missing, and add to --stats. Returns @status, a command's result, as their absence
- * changes it: with some away, ERROR_NOTHING_THERE is only incomplete, and if all refuse it has failed.
- */
-int fleet_close(struct fleet *fleet, int status, struct error *err);
+/* The same with this agent alone, whose services then run on the caller's thread. */
+int fleet_muster_alone(struct fleet *fleet, struct node_host *home, const char *name,
+		       struct error *err);
 
-/* Even if --host leaves it out. */
+void fleet_release(struct fleet *fleet);
+
+/* Even if it was not named. */
 bool fleet_has_member(const struct fleet *fleet, const char *name);
 
 /* A failure leaves the host missing, and the others go on. */
@@ -71,6 +77,7 @@ int fleet_drain(struct fleet *fleet, errand *take, void *context, struct error *
 
 /* The same for records that start with a row, which is in the host's @row: the least by @order first. */
 typedef int row_order(const struct row *a, const struct row *b);
+row_order fleet_best_first, fleet_in_turn;
 int fleet_merge(struct fleet *fleet, row_order *order, errand *take, void *context,
 		struct error *err);
 
@@ -101,6 +108,3 @@ json_t *host_result(const struct host *host, const char *key);
 
 /* Leave @request on the board. It may be incomplete for want of memory. */
 int host_order(struct host *host, const struct parcel *request, struct error *err);
-
-/* Print and count the host's @row. */
-int host_print_row(struct host *host, struct error *err);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include "fleet.h"
+#include "cluster/fleet.h"
 
 #include <stdlib.h>
 
 #include "base/crew.h"
-#include "base/log.h"
+#include "base/text.h"
 #include "tasks/gather.h"
 
 #define THREAD_LIMIT 1024
@@ -18,31 +18,14 @@ bool fleet_has_member(const struct fleet *fleet, const char *name)
 	return false;
 }
 
-static int check_named(const struct fleet *fleet, enum role roles, struct error *err)
+int fleet_muster(struct fleet *fleet, struct cluster *cluster, enum role roles,
+		 const struct word_list *named, struct error *err)
 {
-	const struct word_list *named = &fleet->run->options.hosts;
+	int ret = cluster_list(cluster, roles, &fleet->members, &fleet->member_count, err);
 
-	for (size_t i = 0; i < named->count; i++)
-		if (!fleet_has_member(fleet, named->words[i]))
-			return usage_error(err, "the cluster has no %s named '%s'",
-					   roles == ROLE_STORE ? "store" : "member",
-					   named->words[i]);
-	return 0;
-}
-
-int fleet_open(struct fleet *fleet, struct run *run, enum role roles, struct error *err)
-{
-	const struct word_list *named = &run->options.hosts;
-	int ret;
-
-	*fleet = (struct fleet){ run };
-	if (run->options.head && strcmp(run->options.head, BASE_HEAD) != 0 &&
-	    head_check_name(run->options.head, err))
-		return EXIT_USAGE;
-	ret = run_open_cluster(run, err) ?:
-		cluster_list(run->cluster, roles, &fleet->members, &fleet->member_count, err);
 	if (ret)
 		return ret;
+	fleet->cluster = cluster;
 	fleet->hosts = calloc(fleet->member_count + 1, sizeof(*fleet->hosts));
 	if (!fleet->hosts)
 		return error_memory(err);
@@ -54,9 +37,22 @@ int fleet_open(struct fleet *fleet, struct run *run, enum role roles, struct err
 		if (!named->count || word_list_has(named, host.member->name))
 			fleet->hosts[fleet->count++] = host;
 	}
-	if (!fleet->member_count)
-		log_note("no store has joined the cluster yet: start 'ndpiped --cluster DIR'");
-	return check_named(fleet, roles, err);
+	return 0;
+}
+
+int fleet_muster_alone(struct fleet *fleet, struct node_host *home, const char *name,
+		       struct error *err)
+{
+	fleet->members = calloc(1, sizeof(*fleet->members));
+	fleet->hosts = calloc(1, sizeof(*fleet->hosts));
+	if (!fleet->members || !fleet->hosts)
+		return error_memory(err);
+	*fleet->members = (struct member){ .role = ROLE_STORE, .present = true };
+	text_copy(fleet->members->name, name);
+	*fleet->hosts = (struct host){ fleet, fleet->members };
+	fleet->home = home;
+	fleet->member_count = fleet->count = 1;
+	return 0;
 }
 
 struct mission {
@@ -140,6 +136,7 @@ int fleet_drain(struct fleet *fleet, errand *take, void *context, struct error *
 static int read_row(struct host *host, void *context, struct error *err)
 {
 	host->has_row = true;
+	host->rows++;
 	return cargo_take_row(&host->cargo, &host->row, err);
 }
 
@@ -147,6 +144,17 @@ static int advance(struct host *host, struct error *err)
 {
 	host->has_row = false;
 	return has_record(host) ? take_record(host, read_row, NULL, err) : 0;
+}
+
+int fleet_best_first(const struct row *a, const struct row *b)
+{
+	return ORDER(b->match, a->match);
+}
+
+int fleet_in_turn(const struct row *a, const struct row *b)
+{
+	return ORDER(container_of(a, struct host, row.row)->rows,
+		     container_of(b, struct host, row.row)->rows);
 }
 
 int fleet_merge(struct fleet *fleet, row_order *order, errand *take, void *context,
@@ -205,43 +213,8 @@ uint64_t fleet_sum(const struct fleet *fleet, const char *key)
 	return sum;
 }
 
-static int conclude(const struct fleet *fleet, int status, struct error *err)
+void fleet_release(struct fleet *fleet)
 {
-	size_t asked = 0, missing = 0, refusals = 0;
-	json_t *names = json_array();
-	int ret = run_add_stats(fleet->run, json_pack("{so}", "missing", names), err);
-
-	fflush(stdout);
-	fleet_for_each(host, fleet) {
-		asked += !host->spared;
-		if (host->spared || !host->state)
-			continue;
-		missing++;
-		refusals += host->state == HOST_REFUSED;
-		log_warning("%s is missing: %s%s", host->member->name, host->reason.message,
-			    host->ordered ? "; this is left as an order for it" : "");
-		if (!ret && json_array_append_new(names, json_string(host->member->name)))
-			ret = error_memory(err);
-	}
-	if (ret || !missing || (status < 0 && status != ERROR_NOTHING_THERE))
-		return ret ?: status;
-	if (refusals == asked) {
-		log_error(
-			"every host that was asked has refused%s",
-			fleet->run->cluster->credentials->self.role == ROLE_STORE ?
-				": these credentials are a store's, and most commands take an admin's or a tuner's" :
-				"");
-		return EXIT_FAILED;
-	}
-	if (status < 0)
-		log_warning("%s", err->message);
-	return EXIT_INCOMPLETE;
-}
-
-int fleet_close(struct fleet *fleet, int status, struct error *err)
-{
-	if (status != EXIT_USAGE && fleet->hosts)
-		status = conclude(fleet, status, err);
 	fleet_for_each(host, fleet) {
 		host_hang_up(host);
 		parcel_release(&host->parcel);
@@ -249,5 +222,4 @@ int fleet_close(struct fleet *fleet, int status, struct error *err)
 	}
 	free(fleet->hosts);
 	members_free(fleet->members, fleet->member_count);
-	return status;
 }

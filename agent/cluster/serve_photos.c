@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT
+/* The services for those who review photos, which name them by their ids. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "catalog/crashes.h"
+#include "cluster/services.h"
+#include "exchange/records.h"
+#include "tasks/teach.h"
+
+struct named_photo {
+	int64_t id;
+	struct photo photo;
+	char path[PATH_MAX];
+};
+
+/* Take an id off @cargo, and a digest that its photo must have unless that is zero. */
+static int take_photo(struct named_photo *named, struct cargo *cargo, struct catalog *catalog,
+		      struct error *err)
+{
+	const struct photo *photo = &named->photo;
+	struct digest digest;
+	int ret;
+
+	named->photo = (struct photo){ 0 };
+	named->id = cargo_take_number(cargo, 1, INT64_MAX);
+	cargo_take_bytes(cargo, &digest, sizeof(digest));
+	ret = cargo_check(cargo, err) ?:
+		photo_find_by_id(catalog, &named->photo, named->id, named->path, err);
+	if (ret < 0)
+		return ret;
+	if (!ret || photo->deleted)
+		return error_set(err, ERROR_NO_SUCH_PHOTO, "there is no photo %" PRId64, named->id);
+	if (photo_problem(photo))
+		return error_set(err, ERROR_NO_SUCH_PHOTO, "photo %" PRId64 " was skipped: %s",
+				 named->id, photo_problem(photo));
+	if (!digest_equal(&digest, &(struct digest){ 0 }) &&
+	    !digest_equal(&digest, &photo->content.digest))
+		return error_set(err, ERROR_NO_SUCH_PHOTO, "photo %" PRId64 " has changed",
+				 named->id);
+	return 0;
+}
+
+int serve_inventory(struct call *call, struct error *err)
+{
+	json_t *labels;
+
+	return memo_recall(&call->host->showroom->inventory, call->site->catalog, &labels, err) ?:
+		call_return(call, json_pack("{so}", "labels", labels), err);
+}
+
+/* The row of each photo in @cargo that is there. With @all, each must be. */
+static int send_rows(struct call *call, struct cargo cargo, bool all, struct error *err)
+{
+	struct catalog *catalog = call->site->catalog;
+	struct parts parts = { call };
+	struct named_photo named;
+	struct view view = { 0 };
+	struct row row;
+	int ret = catalog_begin_read(catalog, err) ?: view_open(&view, catalog, NULL, NULL, err);
+
+	while (!ret && cargo_more(&cargo)) {
+		ret = take_photo(&named, &cargo, catalog, err) ?:
+								 view_row(&view, &row, &named.photo,
+									  fields_count(call->request->fields, "top"), err);
+		if (!ret)
+			cargo_put_row(&parts.records, &row);
+		if (!ret || (ret == ERROR_NO_SUCH_PHOTO && !all))
+			ret = parts_advance(&parts, err);
+	}
+	view_close(&view);
+	return parts_end(&parts, catalog_end(catalog, ret, err), err);
+}
+
+int serve_row(struct call *call, struct error *err)
+{
+	return send_rows(call, call_cargo(call), true, err);
+}
+
+static int develop(struct call *call, const struct photo *photo, int side, struct error *err)
+{
+	struct access *access = call->site->access;
+	size_t size;
+	char *data;
+	int ret = file_load_opened(access->open(access, photo->path, NULL), photo->path,
+				   call->host->file_size_limit, &data, &size, err);
+
+	if (ret == -EXDEV)
+		error_format(err, "%s is in none of the agent's libraries", photo->path);
+	if (ret == -EXDEV || ret == -ENOENT || ret == -ENOTDIR || ret == -EACCES)
+		return ERROR_NO_SUCH_PHOTO;
+	if (ret)
+		return ret;
+	crashes_suspect(&photo->content.digest);
+	ret = thumbnail_make(&call->host->showroom->darkroom, &call->result.data,
+			     (struct slice){ (uint8_t *)data, size }, side, err);
+	crashes_suspect(NULL);
+	free(data);
+	return ret ? error_wrap(err, ret, "%s", photo->path) : 0;
+}
+
+int serve_thumbnail(struct call *call, struct error *err)
+{
+	int64_t side = fields_number(call->request->fields, "size");
+	struct cargo cargo = call_cargo(call);
+	struct named_photo named;
+
+	if (side < THUMBNAIL_LEAST || side > THUMBNAIL_MOST)
+		return error_malformed(err, "its size is out of range");
+	return take_photo(&named, &cargo, call->site->catalog, err) ?:
+		develop(call, &named.photo, (int)side, err);
+}
+
+/* Each has its digest, so that it is taught even while its file cannot be reached. */
+static int list_lessons(struct lessons *lessons, json_t *refusals, struct catalog *catalog,
+			const char *label, struct cargo cargo, struct error *err)
+{
+	struct named_photo named;
+	int ret = 0;
+
+	while (!ret && cargo_more(&cargo)) {
+		ret = take_photo(&named, &cargo, catalog, err);
+		if (!ret)
+			ret = lessons_add(lessons,
+					  &(struct lesson){ named.path, label,
+							    .digest = named.photo.content.digest },
+					  err);
+		else if (ret == ERROR_NO_SUCH_PHOTO)
+			ret = json_array_append_new(refusals,
+						    json_pack("{sI so}", "id", (json_int_t)named.id,
+							      "error",
+							      records_string(err->message))) ?
+				error_memory(err) :
+				0;
+	}
+	return ret;
+}
+
+int serve_review(struct call *call, struct error *err)
+{
+	const json_t *fields = call->request->fields;
+	struct cargo cargo = call_cargo(call);
+	struct teach_options options = {
+		.head = cargo_take_head(&cargo),
+		.replace = json_is_true(json_object_get(fields, "replace")),
+		.negative = json_is_true(json_object_get(fields, "negative")),
+		.remove = json_is_true(json_object_get(fields, "remove")),
+		.keywords = true,
+	};
+	const char *label = cargo_take_text(&cargo) ?: "";
+	struct lessons lessons = { .source = "a request" };
+	json_t *refusals = json_array();
+	struct teach_counts counts;
+	int ret = call_return(call, json_pack("{so}", "refusals", refusals), err) ?:
+		cargo_check(&cargo, err);
+
+	if (!ret && head_check_name(options.head ?: "", err))
+		ret = ERROR_MALFORMED;
+	ret = ret ?: list_lessons(&lessons, refusals, call->site->catalog, label, cargo, err);
+	ret = ret ?: teach_lessons(call->site, &lessons, &options, &counts, err);
+	ret = ret ?:
+		    call_return(call,
+				teach_describe(&counts, lessons.refused + json_array_size(refusals)),
+				err);
+	lessons_release(&lessons);
+	return ret ?: send_rows(call, cargo, false, err);
+}

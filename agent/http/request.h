@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/* One request and its reply, as routes see them. For agent/http/ alone. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "http/body.h"
+#include "http/query.h"
+#include "http/server.h"
+
+/* What all requests share. */
+struct front {
+	struct http_agent *agent;
+	const struct door *door;
+	struct cluster *cluster; /* or NULL; set before @ready */
+	atomic_bool ready, training;
+	atomic_uint connections;
+	char cookie_name[sizeof(
+		"ndpipe-65535")]; /* since all of a host's ports share their cookies */
+	struct traffic *traffic;
+};
+
+struct reply {
+	unsigned int status; /* 0 until there is a reply */
+	const char *type, *caching; /* or NULL */
+	struct bytes body;
+	const char *header; /* one more, or NULL */
+	char header_value[256];
+};
+
+/* It is the server's thread's, but for the time that it is with a pool. */
+struct request {
+	struct front *front;
+	const struct route *route; /* NULL if there is none */
+	struct MHD_Connection *connection; /* for the server's thread alone */
+	struct query query;
+	bool admitted, multipart, over_tls;
+	struct body body;
+	struct reply reply;
+
+	/* For the server. */
+	double start;
+	size_t received, held; /* of the body: all that came, and what counts against the limits */
+};
+
+/* A route returns zero once it has set the reply, or an error, which becomes the reply. */
+typedef int route_function(struct request *request, struct error *err);
+
+/* Say what status the error in @err has. Evaluates to an error. */
+#define refuse(request, code, err, ...) \
+	((request)->reply.status = (code), error_set(err, -EINVAL, __VA_ARGS__))
+
+/* For the result of a check, whose errors are the client's fault. */
+static inline int blame_client(struct request *request, int status)
+{
+	if (status && status != -ENOMEM)
+		request->reply.status = MHD_HTTP_BAD_REQUEST;
+	return status;
+}
+
+/* This takes over @value, which may be NULL for want of memory. */
+int reply_json(struct request *request, json_t *value, struct error *err);
+
+int reply_bytes(struct request *request, const char *type, const void *data, size_t size,
+		struct error *err);
+
+void reply_header(struct request *request, const char *name, const char *format, ...)
+	PRINTF_LIKE(3);
+
+/* Make the error @code the reply, with @id unless that is NULL. */
+void reply_error(struct request *request, int code, const struct error *err, const char *id);
+
+/* Hand the reply to libmicrohttpd. */
+enum MHD_Result reply_send(struct request *request);
+
+/* The body as a JSON object, which the caller releases on failure too. */
+int request_object(struct request *request, json_t **object, struct error *err);
+
+void request_free(struct request *request);

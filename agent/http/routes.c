@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "http/routes.h"
+
+#include "http/guard.h"
+
+#define API "/api/v1"
+#define LISTING (QUERY_HEAD | QUERY_TOP | QUERY_PAGE)
+
+/* clang-format off */
+const struct route routes[] = {
+	{ "POST", API "/label", "label", route_label, POOL_UPLOADS,
+	  QUERY_HEAD | QUERY_TOP, .body_limit = BODY_LIMIT },
+	{ "POST", API "/vision/labels", "vision", route_vision, POOL_UPLOADS,
+	  QUERY_HEAD | QUERY_TOP, .body_limit = BODY_LIMIT },
+	{ "GET", API "/search", "search", route_search, POOL_QUERIES,
+	  LISTING | QUERY_SEARCH | QUERY_HOST },
+	{ "GET", API "/suggest", "suggest", route_suggest, POOL_QUERIES, LISTING },
+	{ "GET", API "/labels", "labels", route_labels, POOL_STATUS },
+	{ "GET", API "/photos/#", "photo", route_photo, POOL_QUERIES, QUERY_HOST | QUERY_TOP },
+	{ "GET", API "/photos/#/thumbnail", "thumbnail", route_thumbnail, POOL_THUMBNAILS,
+	  QUERY_HOST | QUERY_THUMBNAIL },
+	{ "POST", API "/teach", "teach", route_teach, POOL_LESSONS, .body_limit = 4 * MIB },
+	{ "POST", API "/train", "train", route_train, POOL_TRAINING, .body_limit = 4 * KIB },
+	{ "GET", API "/versions", "versions", route_versions, POOL_STATUS, QUERY_HEAD },
+	{ "GET", API "/status", "status", route_status, POOL_STATUS },
+	{ "GET", API "/openapi.yaml", "openapi", route_openapi },
+	{ "GET", "/metrics", "metrics", route_metrics, POOL_STATUS, QUERY_ANY },
+	{ "GET", "/healthz", "health", route_health, POOL_NONE, QUERY_ANY, ROUTE_OPEN },
+
+	{ "GET", "/", "page", route_page, POOL_NONE, QUERY_ANY, ROUTE_PAGE },
+	{ "GET", "/review.js", "script", route_script },
+	{ "GET", "/review.css", "style", route_style },
+	{ "GET", "/sign-in", "sign_in_form", route_sign_in_form, POOL_NONE,
+	  QUERY_ANY, ROUTE_OPEN | ROUTE_PAGE },
+	{ "POST", "/sign-in", "sign_in", route_sign_in, POOL_NONE, 0, ROUTE_OPEN, 4 * KIB },
+	{ "POST", "/sign-out", "sign_out", route_sign_out },
+};
+/* clang-format on */
+
+const size_t route_count = ARRAY_SIZE(routes);
+
+static const char *header(const struct request *request, const char *name)
+{
+	return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+/* @allowed gets the methods that the path has. */
+static void find_route(struct request *request, const char *method, const char *path, char *allowed)
+{
+	char *end = allowed;
+
+	if (!strcmp(method, "HEAD"))
+		method = "GET";
+	for (const struct route *route = routes; route < routes + route_count; route++) {
+		if (!query_match_path(&request->query, route->path, path))
+			continue;
+		end = stpcpy(stpcpy(end, end > allowed ? ", " : ""),
+			     strcmp(route->method, "GET") ? route->method : "GET, HEAD");
+		if (!strcmp(route->method, method))
+			request->route = route;
+	}
+}
+
+static int check_papers(struct request *request, struct error *err)
+{
+	const struct front *front = request->front;
+	unsigned int flags = request->route ? request->route->flags : 0;
+	struct papers papers = {
+		.authorization = header(request, "Authorization"),
+		.session = MHD_lookup_connection_value(request->connection, MHD_COOKIE_KIND,
+						       front->cookie_name),
+		.host = header(request, "Host"),
+		.origin = header(request, "Origin"),
+		.fetch_site = header(request, "Sec-Fetch-Site"),
+		.fetch_destination = header(request, "Sec-Fetch-Dest"),
+	};
+
+	if (guard_is_foreign(&papers, flags & ROUTE_PAGE))
+		return refuse(request, MHD_HTTP_FORBIDDEN, err,
+			      "requests from other sites are refused");
+	request->admitted = guard_admits(&front->door->token, &papers, time(NULL));
+	if (request->admitted || (flags & ROUTE_OPEN))
+		return 0;
+	request->reply.status = MHD_HTTP_UNAUTHORIZED;
+	if (flags & ROUTE_PAGE)
+		return route_sign_in_form(request, err);
+	return error_set(err, -EACCES,
+			 "this needs the agent's token, as 'Authorization: Bearer TOKEN'");
+}
+
+struct reading {
+	struct request *request;
+	struct error *err;
+	int status;
+};
+
+static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+				      size_t name_size, const char *value, size_t size)
+{
+	struct reading *reading = context;
+	struct request *request = reading->request;
+
+	reading->status = query_set(&request->query, request->route->parameters, name, value, size,
+				    reading->err);
+	return reading->status ? MHD_NO : MHD_YES;
+}
+
+int routes_screen(struct request *request, const char *method, const char *path, struct error *err)
+{
+	struct reading reading = { request, err };
+	char allowed[32] = "";
+	int ret;
+
+	query_init(&request->query);
+	find_route(request, method, path, allowed);
+	ret = check_papers(request, err);
+	if (ret || request->reply.status)
+		return ret;
+	if (!*allowed)
+		return refuse(request, MHD_HTTP_NOT_FOUND, err,
+			      "there is no such route: see " API "/openapi.yaml");
+	if (!request->route) {
+		reply_header(request, "Allow", "%s", allowed);
+		return refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, err, "this route takes only %s",
+			      allowed);
+	}
+
+	request->multipart = !strncasecmp(header(request, "Content-Type") ?: "", "multipart/",
+					  strlen("multipart/"));
+	request->over_tls = request->front->door->key ||
+		!strncmp(header(request, "Origin") ?: "", "https:", strlen("https:"));
+	MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, read_parameter,
+				    &reading);
+	return blame_client(request, reading.status);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* The table of routes, which page/openapi.yaml describes. For agent/http/ alone. */
+#pragma once
+
+#include "http/request.h"
+
+/* Each kind of work has its own threads and queue, so that none holds up another. */
+enum pool_kind {
+	POOL_NONE, /* it is done on the server's thread, and never waits */
+	POOL_UPLOADS,
+	POOL_THUMBNAILS,
+	POOL_QUERIES,
+	POOL_LESSONS,
+	POOL_STATUS,
+	POOL_TRAINING,
+	POOL_COUNT
+};
+
+enum {
+	ROUTE_OPEN = 1 << 0, /* it needs no token */
+	ROUTE_PAGE =
+		1 << 1, /* other sites may link to it, and its refusal is the form to sign in */
+};
+
+struct route {
+	const char *method, *path; /* '#' stands for a photo's id */
+	const char *name; /* in the metrics */
+	route_function *run;
+	enum pool_kind pool;
+	unsigned int parameters, flags;
+	size_t body_limit;
+};
+
+extern const struct route routes[];
+extern const size_t route_count;
+
+/* Find a request's route, and check all but its body. An error is to become its reply. */
+int routes_screen(struct request *request, const char *method, const char *path, struct error *err);
+
+route_function route_label, route_vision;
+route_function route_search, route_suggest, route_labels, route_photo, route_thumbnail;
+route_function route_teach, route_train, route_versions, route_status;
+route_function route_metrics, route_health;
+route_function route_page, route_script, route_style, route_openapi;
+route_function route_sign_in_form, route_sign_in, route_sign_out;

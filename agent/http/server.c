@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: MIT
+#include "http/server.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "http/crowd.h"
+#include "http/pool.h"
+#include "http/routes.h"
+#include "http/traffic.h"
+
+#define CONNECTION_LIMIT 1024
+#define IDLE_SECONDS 30
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
+/* Of all the bodies that are arriving or waiting, which are on disk. */
+#define SPOOL_LIMIT (16 * BODY_LIMIT)
+
+/*
+ * Closing a connection that is still sending resets it, and many clients then miss the reply. So a body
+ * that is refused is read and dropped, up to so many bytes.
+ */
+#define DRAIN_LIMIT (2 * BODY_LIMIT)
+#define STRANGER_DRAIN_LIMIT (16 * MIB)
+
+struct server {
+	struct front front;
+	struct MHD_Daemon *daemon;
+	struct thread thread;
+	atomic_bool stopping;
+	struct outbox outbox;
+
+	/* Its thread's. */
+	struct crowd crowd;
+	struct pool pools[POOL_COUNT];
+	size_t spooled;
+};
+
+static void drop_body(struct server *server, struct request *request)
+{
+	body_release(&request->body);
+	server->spooled -= request->held;
+	request->held = 0;
+}
+
+static int check_size(struct request *request, size_t size, struct error *err)
+{
+	size_t limit = request->route->body_limit;
+
+	if (size <= limit)
+		return 0;
+	if (!limit)
+		return refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, err, "this route takes no body");
+	return refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, err,
+		      "the body is over the limit of %zu %s", limit / (limit < MIB ? KIB : MIB),
+		      limit < MIB ? "KiB" : "MiB");
+}
+
+static int check_room(struct server *server, struct request *request, size_t size,
+		      struct error *err)
+{
+	enum pool_kind kind = request->route->pool;
+
+	if (kind == POOL_NONE)
+		return 0;
+	if (!server->front.ready || server->stopping)
+		return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, err, "the agent is %s",
+			      server->stopping ? "stopping" : "starting");
+	if (pool_has_room(&server->pools[kind], size))
+		return 0;
+	if (kind == POOL_TRAINING)
+		return refuse(request, MHD_HTTP_CONFLICT, err, "a training is running already");
+	return refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, err,
+		      "the agent is busy: try again shortly");
+}
+
+static size_t drain_limit(const struct request *request)
+{
+	return request->admitted ? DRAIN_LIMIT : STRANGER_DRAIN_LIMIT;
+}
+
+static enum MHD_Result send_reply(struct request *request)
+{
+	traffic_count(request->front->traffic, request->route, request->reply.status,
+		      clock_seconds() - request->start);
+	return reply_send(request);
+}
+
+static enum MHD_Result take_headers(struct server *server, struct request *request,
+				    const char *method, const char *path)
+{
+	const char *length =
+		MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Content-Length");
+	size_t size = strtoull(length ?: "0", NULL, 10);
+	struct error err;
+	int ret = routes_screen(request, method, path, &err);
+
+	if (request->admitted)
+		crowd_befriend(&server->crowd, request->connection, false);
+	if (!ret && !request->reply.status)
+		ret = check_size(request, size, &err) ?: check_room(server, request, size, &err);
+	if (ret)
+		reply_error(request, ret, &err, NULL);
+
+	/* Some clients wait for a refusal before they send what it says is too large. */
+	if (request->reply.status == MHD_HTTP_CONTENT_TOO_LARGE ||
+	    (request->reply.status &&
+	     (size > drain_limit(request) ||
+	      MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Expect"))))
+		return send_reply(request);
+	return MHD_YES;
+}
+
+static enum MHD_Result take_body(struct server *server, struct request *request, const char *data,
+				 size_t size)
+{
+	struct error err;
+	int ret;
+
+	request->received += size;
+	if (request->reply.status)
+		return request->received <= drain_limit(request) ? MHD_YES : MHD_NO;
+
+	ret = check_size(request, request->received, &err);
+	if (!ret && server->spooled + size > SPOOL_LIMIT && request->route->pool == POOL_UPLOADS)
+		ret = refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, &err,
+			     "the agent holds too many uploads: try again shortly");
+	ret = ret ?: body_add(&request->body, server->front.agent->state, data, size, &err);
+	request->held += size;
+	server->spooled += size;
+	if (ret) {
+		reply_error(request, ret, &err, NULL);
+		drop_body(server, request);
+	}
+	return MHD_YES;
+}
+
+static enum MHD_Result take_end(struct server *server, struct request *request)
+{
+	struct error err;
+	int ret;
+
+	if (request->reply.status)
+		return send_reply(request);
+
+	/* The client's own slowness is no part of the time that a request takes. */
+	request->start = clock_seconds();
+	ret = check_room(server, request, request->received, &err);
+	if (!ret && request->route->pool != POOL_NONE) {
+		crowd_befriend(&server->crowd, request->connection, true);
+		MHD_suspend_connection(request->connection);
+		pool_take(&server->pools[request->route->pool], request);
+		return MHD_YES;
+	}
+	if (ret)
+		reply_error(request, ret, &err, NULL);
+	else
+		pool_answer(request);
+	drop_body(server, request);
+	return send_reply(request);
+}
+
+/* This is called for the headers, for each piece of the body, at its end, and again once a pool has answered. */
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+				  const char *path, const char *method, const char *version,
+				  const char *data, size_t *size, void **slot)
+{
+	struct request *request = *slot;
+	struct server *server = context;
+	size_t taken = *size;
+
+	*size = 0;
+	if (request)
+		return taken ? take_body(server, request, data, taken) : take_end(server, request);
+
+	*slot = request = malloc(sizeof(*request));
+	if (!request)
+		return MHD_NO;
+	*request = (struct request){ &server->front, .connection = connection,
+				     .start = clock_seconds() };
+	return take_headers(server, request, method, path);
+}
+
+static void on_completion(void *server, struct MHD_Connection *connection, void **slot,
+			  enum MHD_RequestTerminationCode cause)
+{
+	if (!*slot)
+		return;
+	drop_body(server, *slot);
+	request_free(*slot);
+	*slot = NULL;
+}
+
+static void empty_outbox(struct server *server)
+{
+	struct request *request;
+
+	eventfd_read(server->outbox.bell, &(eventfd_t){ 0 });
+	while ((request = queue_pop_until(server->outbox.requests, 0))) {
+		pool_give_back(&server->pools[request->route->pool], request);
+		drop_body(server, request);
+		crowd_befriend(&server->crowd, request->connection, false);
+		MHD_resume_connection(request->connection);
+	}
+}
+
+static void stop_pools(struct server *server)
+{
+	for (int kind = 0; kind < POOL_COUNT; kind++)
+		pool_stop(&server->pools[kind]);
+}
+
+static void *run(void *argument)
+{
+	struct server *server = argument;
+	struct pollfd inputs[] = {
+		{ MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN },
+		{ server->outbox.bell, POLLIN },
+	};
+	MHD_UNSIGNED_LONG_LONG milliseconds;
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+	while (!server->stopping) {
+		bool timed = MHD_get_timeout(server->daemon, &milliseconds);
+
+		poll(inputs, ARRAY_SIZE(inputs), timed ? (int)MIN(milliseconds, INT_MAX) : -1);
+		if (inputs[1].revents)
+			empty_outbox(server);
+		MHD_run(server->daemon);
+		server->front.connections = server->crowd.count;
+	}
+
+	/* The last replies take a turn to be queued, one for their headers and one for their bodies. */
+	stop_pools(server);
+	empty_outbox(server);
+	for (int turn = 0; turn < 3; turn++)
+		MHD_run(server->daemon);
+	return NULL;
+}
+
+static int start_pools(struct server *server, struct error *err)
+{
+	size_t cores = server->front.agent->host->crew.threads,
+	       uploads = server->front.agent->uploads_at_once, room = 0;
+	struct pool *pools = server->pools;
+	int ret = 0;
+
+	pools[POOL_UPLOADS] = (struct pool){ "uploads", uploads, MAX(4 * uploads, 64) };
+	pools[POOL_THUMBNAILS] = (struct pool){ "thumbnails", MIN(MAX(cores, 4), 8), 128 };
+	pools[POOL_QUERIES] = (struct pool){ "queries", 4, 64 };
+	pools[POOL_LESSONS] = (struct pool){ "lessons", 1, 64 };
+	pools[POOL_STATUS] = (struct pool){ "status", 4, 64 };
+	pools[POOL_TRAINING] = (struct pool){ "training", 1, 1 };
+
+	for (int kind = POOL_NONE + 1; kind < POOL_COUNT; kind++)
+		room += pools[kind].room;
+	server->outbox.requests = queue_create(room);
+	if (!server->outbox.requests)
+		return error_memory(err);
+	for (int kind = POOL_NONE + 1; !ret && kind < POOL_COUNT; kind++)
+		ret = pool_start(&pools[kind], &server->outbox, err);
+	return ret;
+}
+
+/* Each may take two descriptors, and half of all are left for the rest of the agent. */
+static unsigned int make_room_for_connections(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, 4 * (rlim_t)CONNECTION_LIMIT));
+	setrlimit(RLIMIT_NOFILE, &limit);
+	return MIN(MAX(limit.rlim_cur / 4, 16), CONNECTION_LIMIT);
+}
+
+static int start_daemon(struct server *server, struct door *door, struct error *err)
+{
+	unsigned int connections = make_room_for_connections();
+	struct MHD_OptionItem tls[] = {
+		{ door->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, door->key },
+		{ MHD_OPTION_HTTPS_MEM_CERT, 0, door->certificate },
+		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
+		{ MHD_OPTION_END },
+	};
+
+	crowd_init(&server->crowd, connections - connections / 8);
+	/* clang-format off */
+	server->daemon = MHD_start_daemon(
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (door->key ? MHD_USE_TLS : 0),
+		0, NULL, NULL, on_request, server,
+		MHD_OPTION_LISTEN_SOCKET, door->socket,
+		MHD_OPTION_CONNECTION_LIMIT, connections,
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+		MHD_OPTION_NOTIFY_CONNECTION, crowd_notice, &server->crowd,
+		MHD_OPTION_NOTIFY_COMPLETED, on_completion, server,
+		MHD_OPTION_ARRAY, tls,
+		MHD_OPTION_END);
+	/* clang-format on */
+	door->socket = -1;
+	return server->daemon ? 0 :
+				error_set(err, -EIO, "libmicrohttpd cannot start%s",
+					  door->key ? " with this certificate and key" : "");
+}
+
+int server_start(struct server **result, struct door *door, struct http_agent *agent,
+		 struct error *err)
+{
+	struct server *server = calloc(1, sizeof(*server));
+	int ret;
+
+	*result = server;
+	if (!server)
+		return error_memory(err);
+	server->front = (struct front){ agent, door, .traffic = traffic_create() };
+	snprintf(server->front.cookie_name, sizeof(server->front.cookie_name), "ndpipe-%hu",
+		 (unsigned short)endpoint_port(&door->endpoint));
+	server->outbox.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (server->outbox.bell < 0 || !server->front.traffic)
+		return error_errno(err, "cannot start the HTTP server");
+
+	ret = door_find_token(door, agent->state, err) ?: start_daemon(server, door, err);
+	ret = ret ?: start_pools(server, err);
+	ret = ret ?: thread_start(&server->thread, "http", run, server, err);
+	if (!ret)
+		log_note("the review page and the API are at %s://%s/",
+			 door->key ? "https" : "http", endpoint_text(&door->endpoint));
+	return ret;
+}
+
+void server_admit(struct server *server, struct cluster *cluster)
+{
+	server->front.cluster = cluster;
+	server->front.ready = true;
+}
+
+void server_stop(struct server *server)
+{
+	if (!server)
+		return;
+	server->stopping = true;
+	eventfd_write(server->outbox.bell, 1);
+	thread_join(&server->thread);
+	stop_pools(server);
+	if (server->daemon)
+		MHD_stop_daemon(server->daemon);
+	if (server->outbox.requests)
+		queue_destroy(server->outbox.requests);
+	close(server->outbox.bell);
+	free(server->front.traffic);
+	free(server);
+}

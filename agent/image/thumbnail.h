@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* Small upright JPEGs of photos in any format, with none of their metadata. Any threads may share a darkroom. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/bytes.h"
+#include "image/decoder.h"
+
+/* Of the longer side, in pixels. */
+#define THUMBNAIL_LEAST 32
+#define THUMBNAIL_MOST 2048
+
+/* It keeps a few decoders, since their helpers are slow to start. Starts zeroed, but for the first two. */
+struct darkroom {
+	struct decode_settings limits;
+	pthread_mutex_t lock; /* guards the rest */
+	struct {
+		struct decoder *decoder;
+		int side;
+	} idle[4];
+	size_t next; /* to be replaced */
+};
+
+void darkroom_release(struct darkroom *darkroom);
+
+/* Add a JPEG whose longer side is @side to @out. Messages give the cause alone. */
+int thumbnail_make(struct darkroom *darkroom, struct bytes *out, struct slice photo, int side,
+		   struct error *err);

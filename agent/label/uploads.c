@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT
+#include "label/uploads.h"
+
+#include <stdlib.h>
+
+#include "label/desk.h"
+#include "label/trained.h"
+
+struct uploads {
+	struct labeller *labeller;
+	struct desk *desk;
+	pthread_mutex_t lock; /* guards the roster */
+	struct roster roster;
+};
+
+int uploads_open(struct uploads **uploads, struct labeller *labeller,
+		 const struct decode_settings *limits, int threads, struct error *err)
+{
+	int ret;
+
+	*uploads = malloc(sizeof(**uploads));
+	if (!*uploads)
+		return error_memory(err);
+	**uploads = (struct uploads){ labeller, .lock = PTHREAD_MUTEX_INITIALIZER };
+	ret = desk_open(&(*uploads)->desk, labeller, limits, threads, err);
+	if (ret) {
+		free(*uploads);
+		*uploads = NULL;
+	}
+	return ret;
+}
+
+void uploads_close(struct uploads *uploads)
+{
+	if (!uploads)
+		return;
+	desk_close(uploads->desk);
+	roster_release(&uploads->roster);
+	free(uploads);
+}
+
+/* Returns how many labels it has put in @labels. */
+static size_t name_labels(struct row_label *labels, const struct stored_head *head,
+			  const struct prediction *prediction, size_t top)
+{
+	size_t count = MIN(prediction->count, top);
+
+	for (size_t i = 0; i < count; i++)
+		labels[i] = row_label_of(head, prediction->labels[i]);
+	return count;
+}
+
+static bool is_asked(const struct upload *upload, const struct stored_head *head)
+{
+	return head->class_count && (!upload->head || !strcmp(upload->head, head->name));
+}
+
+/* Under the lock, since the row's names are the roster's. */
+static int report(const struct uploads *uploads, const struct upload *upload,
+		  const struct photo *photo, const struct ticket *ticket, struct error *err)
+{
+	const struct labeller *labeller = uploads->labeller;
+	const struct roster *roster = &uploads->roster;
+	struct row_label *labels = calloc((roster->count + 1) * LABELS_KEPT, sizeof(*labels));
+	struct row row = { photo, labeller->backbone.model, labels };
+	bool answered = is_asked(upload, &labeller->base);
+	int ret = 0;
+
+	if (!labels)
+		return error_memory(err);
+	if (answered)
+		row.label_count =
+			name_labels(labels, &labeller->base, &ticket->prediction, upload->top);
+	for (size_t i = 0; !ret && i < roster->count; i++) {
+		const struct trained_head *trained = &roster->heads[i];
+		struct prediction prediction = { 0 };
+
+		if (!is_asked(upload, &trained->stored))
+			continue;
+		answered = true;
+		ret = trained_predict(trained, ticket->features, &prediction, err);
+		row.label_count += name_labels(labels + row.label_count, &trained->stored,
+					       &prediction, upload->top);
+	}
+	if (upload->head && !answered)
+		ret = error_set(err, -ENOENT, "no head named '%s' has been trained on %s",
+				upload->head, row.model);
+	ret = ret ?: upload->report(upload->context, &row, err);
+	free(labels);
+	return ret;
+}
+
+int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct upload *upload,
+		  struct error *err)
+{
+	const struct backbone *backbone = &uploads->labeller->backbone;
+	struct ticket ticket = { upload->photo, calloc(backbone->feature_count, sizeof(half)) };
+	struct photo photo = { 0 };
+	int ret;
+
+	if (!ticket.features ||
+	    digest_memory(&photo.content.digest, upload->photo.data, upload->photo.size))
+		ret = error_memory(err);
+	else if (desk_label(uploads->desk, &ticket))
+		ret = error_set(err, ticket.status, "%s", ticket.err.message);
+	else
+		ret = catalog_begin_read(catalog, err);
+	photo.content.facts = ticket.facts;
+
+	pthread_mutex_lock(&uploads->lock);
+	ret = catalog_end(catalog, ret ?: roster_refresh(&uploads->roster, catalog, backbone, err),
+			  err);
+	ret = ret ?: report(uploads, upload, &photo, &ticket, err);
+	pthread_mutex_unlock(&uploads->lock);
+	free(ticket.features);
+	return ret;
+}
