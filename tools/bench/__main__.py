@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, cluster, decode, limits, memory, scan, speed, training
+from . import agent, cluster, decode, limits, memory, scan, speed, training, web
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
@@ -21,6 +21,8 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "agent": agent.run,
     "train": training.run,
     "relabel": training.run_million,
+    "uploads": web.run,
+    "review": web.run_million,
     "cluster": cluster.run,
     "bytes": cluster.run_bytes,
     "pipelining": cluster.run_pipelining,

@@ -43,7 +43,7 @@ def run(work: Path, report: Report) -> None:
     *_, (name, photos) = photo_sets().items()
     library, state = make_copies(photos, TRIES, work / "photos"), work / "state"
     rows = ask(state, "label", str(library), "--model", MODEL).splitlines()
-    command = [str(BUILD / "bin/ndpiped"), "--no-module", "--state", str(state)]
+    command = [str(BUILD / "bin/ndpiped"), "--no-module", "--http", "0", "--state", str(state)]
     with subprocess.Popen(
         [*command, "--library", str(library)], stderr=subprocess.DEVNULL
     ) as agent:

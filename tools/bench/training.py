@@ -91,12 +91,17 @@ def search(state: Path, word: str) -> Run:
     return done
 
 
-def run_million(work: Path, report: Report) -> None:
+def fill_million(work: Path) -> Path:
     state, features, _ = fill(work)
     ndpipe(state, "train")
     for first in range(len(features), MILLION, len(features)):
         populate(state, features[: MILLION - first], first)
     ndpipe(state, "relabel")
+    return state
+
+
+def run_million(work: Path, report: Report) -> None:
+    state = fill_million(work)
     ndpipe(state, "train", "--no-publish", "--seed", "1")
     relabelling = ndpipe(state, "model", "rollback", "2")
     require(
