@@ -164,9 +164,8 @@ def random_ioctls(undo, chance, count, device):
         argument = bytearray(argument)
         if chance.random() < 0.4:
             # Not the address of a listing, which the kernel would write to.
-            argument[chance.randrange(8 if request == m.LIST_STALE else 0, 24)] = chance.randrange(
-                256
-            )
+            first = 8 if request in (m.LIST_STALE, m.COUNTERS) else 0
+            argument[chance.randrange(first, len(argument))] = chance.randrange(256)
         with suppress(OSError):
             fcntl.ioctl(module, request, argument)
             accepted += 1
