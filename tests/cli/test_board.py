@@ -24,6 +24,8 @@ from support.members import Member, Refused
 from support.nats import Nats, Raw, free_ports
 from support.peers import Peer
 
+TSAN_RULES = Path(__file__).parents[1] / "tsan.supp"
+
 
 @pytest.fixture
 def nats(request, tmp_path):
@@ -177,7 +179,12 @@ def test_a_store_erases_its_orders_and_a_tuner_sweeps_up(nats, join):
 
 @pytest.mark.parametrize("flavour", ["", "asan", "tsan"])
 @pytest.mark.parametrize("wipe", [False, True])
-def test_everything_outlives_nats(nats, join, wipe):
+def test_everything_outlives_nats(nats, join, wipe, tmp_path, monkeypatch):
+    # When the server dies, the reader in libnats sends a TLS alert without the writers' lock. The
+    # report shows OpenSSL's frames alone, which the other tests go on checking for our own links.
+    rules = tmp_path / "tsan.supp"
+    rules.write_text(f"{TSAN_RULES.read_text()}race:libssl.so\nrace:libcrypto.so\n")
+    monkeypatch.setenv("TSAN_OPTIONS", f"suppressions='{rules}'")
     store, admin = join("a", "store"), join(".")
     admin("put", "ledger", 1)
     nats.kill()
