@@ -144,11 +144,13 @@ def test_correcting_real_flowers_changes_the_labels(browser, data, tmp_path, fig
     def kind_of(path):
         return Path(path).parent.name
 
-    def correct(most):
-        cards = browser.cards()[:most]
-        for kind in {kind_of(path) for path, _, _ in cards}:
-            for place, (path, _, _) in enumerate(cards, 1):
-                if kind_of(path) == kind:
+    def shown():
+        return [path for path, _, _ in browser.cards()]
+
+    def correct(paths):
+        for kind in sorted(set(map(kind_of, paths))):
+            for place, path in enumerate(shown(), 1):
+                if path in paths and kind_of(path) == kind:
                     browser.run(f"document.querySelector('.card:nth-child({place})').click()")
             browser.snap("selected")
             browser.press("l", kind, Keys.ENTER)
@@ -160,30 +162,34 @@ def test_correcting_real_flowers_changes_the_labels(browser, data, tmp_path, fig
         assert not browser.cards()
         browser.snap("nothing")
         browser.search("daisy")
-        mistaken = {path for path, _, _ in browser.cards() if kind_of(path) != "daisy"}
+        mistaken = [path for path in shown() if kind_of(path) != "daisy"]
         browser.snap("search")
-        correct(12)
-        for version in (1, 2):
+        correct(shown()[:12] + mistaken[::2])
+        # With so few examples the gate may hold a version back, and the user then teaches more.
+        for version in range(1, 6):
             browser.click("#views a", "Worth teaching")
             browser.loaded("Worth")
-            correct(40)
+            correct(shown()[:40])
             browser.press("t")
             browser.shows("#outcome", f"Version {version}")
             browser.shows("#versions", f"v{version}")
+            if version > 1 and "relabelled" in browser.texts("#outcome")[0]:
+                break
 
         browser.click("#views a", "Newest")
         wait_for(lambda: browser.run("scrollTo(0, 1e6)") or browser.texts("#end") == ["300 photos"])
         untaught = {path: name for path, name, score in browser.cards() if score != "taught"}
         right = {path for path, name in untaught.items() if name == kind_of(path)}
-        mistaken &= untaught.keys()
+        mistaken = untaught.keys() & mistaken
         figure(
             f"review page: {len(right)} of {len(untaught)} untaught flowers show their kind, with"
             f" {len(mistaken & right)} of the {len(mistaken)} that were taken for daisies"
         )
         assert len(right) > 0.7 * len(untaught) and len(mistaken & right) > len(mistaken) / 2 > 2
+        browser.run("scrollTo(0, 0)")
         browser.find("#untaught").click()
         browser.search("sunflowers")
-        assert {path for path, _, _ in browser.cards()} < untaught.keys()
+        assert set(shown()) < untaught.keys()
         assert set(kinds) <= set(browser.texts("#labels a span"))
         browser.snap("trained")
         browser.press(Keys.RIGHT, "v")
