@@ -75,7 +75,7 @@ def hand_over(system, packages):
         shutil.copy(package, system.root / "given")
     system("""cd /given; for package in *.deb; do
         dpkg-deb -R $package unpacked
-        sed -i 's/^Version: .*/&+1/; s/\\(ndpipe (= [^)]*\\)/\\1+1/' unpacked/DEBIAN/control
+        sed -i 's/^Version: .*/&+1/; s/ndpipe[a-z-]* (= [^)]*/&+1/' unpacked/DEBIAN/control
         dpkg-deb -Znone -b unpacked next; rm -r unpacked; done""")
 
 
