@@ -95,6 +95,40 @@ uint64_t graph_parameter_count(const struct graph *graph, struct block_range ran
 	return count;
 }
 
+const struct tensor *graph_next_parameter(const struct graph *graph, struct block_range range,
+					  int *cursor)
+{
+	int first = graph->blocks[range.first].first;
+
+	while (first + *cursor / 2 < graph->blocks[range.end - 1].end) {
+		const struct tensor *tensor =
+			&graph->nodes[first + *cursor / 2].parameters[*cursor % 2];
+
+		++*cursor;
+		if (tensor->count)
+			return tensor;
+	}
+	return NULL;
+}
+
+int graph_load_parameters(const struct graph *graph, struct block_range range, float *values,
+			  struct error *err)
+{
+	const struct tensor *tensor;
+
+	for (int cursor = 0; (tensor = graph_next_parameter(graph, range, &cursor));) {
+		float *loaded;
+		int ret = tensor_load(tensor, &loaded, err);
+
+		if (ret)
+			return ret;
+		memcpy(values, loaded, tensor->count * sizeof(*values));
+		values += tensor->count;
+		free(loaded);
+	}
+	return 0;
+}
+
 uint64_t graph_operation_count(const struct graph *graph, struct block_range range)
 {
 	uint64_t count = 0;

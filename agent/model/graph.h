@@ -93,5 +93,13 @@ struct shape graph_input_shape(const struct graph *graph, struct block_range ran
 struct shape graph_output_shape(const struct graph *graph, struct block_range range);
 uint64_t graph_parameter_count(const struct graph *graph, struct block_range range);
 
+/* The next weight or bias that a node of @range has, or NULL. *@cursor starts at 0. */
+const struct tensor *graph_next_parameter(const struct graph *graph, struct block_range range,
+					  int *cursor);
+
+/* The values of all of those, one after another. */
+int graph_load_parameters(const struct graph *graph, struct block_range range, float *values,
+			  struct error *err);
+
 /* The multiplications and additions that one photo takes. */
 uint64_t graph_operation_count(const struct graph *graph, struct block_range range);

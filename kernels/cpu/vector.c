@@ -7,7 +7,7 @@
 #include <immintrin.h>
 #endif
 
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/curves.h"
 #include "kernels/reference/half.h"
 
 SIMD_KERNEL float cpu_dot(const float *a, const float *b, size_t count)
@@ -30,29 +30,6 @@ SIMD_KERNEL void cpu_add_scaled(float *restrict out, const float *restrict in, f
 {
 	for (size_t i = 0; i < count; i++)
 		out[i] += gain * in[i];
-}
-
-/* e^x for x <= 0, as 2^n e^r with |r| <= ln(2) / 2, where seven terms of the series suffice. */
-SIMD_INLINE float exp_negative(float x)
-{
-	const float ln2_high = 0.693359375f, ln2_low = -2.12194440e-4f;
-	float r, series, power;
-	int32_t n;
-
-	x = x > -87 ? x : -87;
-	n = (int32_t)(x * (float)M_LOG2E - 0.5f);
-	r = x - (float)n * ln2_high - (float)n * ln2_low;
-	series = 1 +
-		r *
-			(1 +
-			 r *
-				 (1 / 2.f +
-				  r *
-					  (1 / 6.f +
-					   r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
-	n = (n + 127) << 23;
-	memcpy(&power, &n, sizeof(power));
-	return series * power;
 }
 
 SIMD_KERNEL void cpu_softmax(float *values, size_t count)
@@ -91,19 +68,6 @@ SIMD_KERNEL void cpu_layer_norm(float *out, const float *in, struct shape shape,
 		for (size_t i = 0; i < count; i++)
 			out[i] = (in[i] - mean) * gain * scale[i] + bias[i];
 	}
-}
-
-SIMD_INLINE float sigmoid(float x)
-{
-	float small = exp_negative(-fabsf(x));
-
-	return (x < 0 ? small : 1) / (1 + small);
-}
-
-SIMD_INLINE float relu6(float x)
-{
-	x = x < 0 ? 0 : x;
-	return x > 6 ? 6 : x;
 }
 
 SIMD_KERNEL void cpu_curve(float *restrict out, const float *restrict in, size_t count,

@@ -6,11 +6,12 @@
  */
 #pragma once
 
-#include "kernels/shapes.h"
+#include "kernels/cpu/multiply.h"
 
 /* A filter's output channels, Winograd's input channels and a head's depth are multiples of it. */
 #define WIDE_CHANNELS 16
 #define WINOGRAD_TILE 4
+#define WINOGRAD_POINTS 36
 #define STEM_CHANNELS 4
 #define STRASSEN_CHANNELS 128 /* its inputs and outputs are multiples of it */
 
@@ -53,6 +54,27 @@ enum wide_method_kind {
 	WIDE_METHOD_COUNT
 };
 
+/*
+ * The steps of Winograd's method, for a caller that does the products. A tile has WINOGRAD_POINTS
+ * rows of channels, which are @point floats apart. Channels come in multiples of WIDE_CHANNELS.
+ */
+struct wide_tiles {
+	void (*from_inputs)(const struct wide_filter *filter, float *points, size_t point,
+			    const float *in, size_t tile);
+	/* Each point and each of the taps, which go row by row, is a part of one panel. */
+	void (*from_weights)(float *points, size_t point, const float *const taps[9], size_t rows,
+			     size_t columns);
+	/* Channels @first up to @end, with the filter's bias and activation. */
+	void (*to_outputs)(const struct wide_filter *filter, float *out, const float *points,
+			   size_t point, size_t tile, size_t first, size_t end);
+
+	/* Products of these with the inputs' points are the points of the weights' gradient. */
+	void (*from_gradients)(const struct wide_filter *filter, float *points, size_t point,
+			       const float *gradient, size_t tile);
+	void (*to_weights)(float *taps, size_t tap, const float *points, size_t point, size_t count,
+			   bool accumulates);
+};
+
 struct wide_kernels {
 	int lanes;
 	size_t sparse_cache; /* bytes of first-level cache that skipping zeros needs */
@@ -62,6 +84,11 @@ struct wide_kernels {
 	/* As reference_attention(), for the first @wanted tokens alone. */
 	void (*attention)(float *out, const float *queries, const float *keys, const float *values,
 			  struct shape shape, int heads, int wanted, float *scratch);
+
+	size_t panel_width;
+	/* Does the columns that fill whole vectors, and returns how many those are. */
+	size_t (*multiply)(const struct multiplication *product);
+	struct wide_tiles tiles;
 };
 
 /* NULL if this processor lacks the instructions. */

@@ -7,6 +7,8 @@
 #include "kernels/cpu/wide/product.h"
 #include "kernels/cpu/wide/stem.h"
 #include "kernels/cpu/wide/strassen.h"
+#include "kernels/cpu/wide/strided.h"
+#include "kernels/cpu/wide/tiles.h"
 #include "kernels/cpu/wide/winograd.h"
 
 static const struct wide_kernels table = {
@@ -21,4 +23,7 @@ static const struct wide_kernels table = {
 	},
 	.attention_scratch_size = attention_scratch_size,
 	.attention = attention_run,
+	.panel_width = PANEL,
+	.multiply = strided_multiply,
+	.tiles = { tiles_from_inputs, tiles_from_weights, tiles_to_outputs, tiles_from_gradients, tiles_to_weights },
 };
