@@ -4,7 +4,12 @@
 
 #include "kernels/cpu/multiply.h"
 
-enum { ATTEND_QUERIES, ATTEND_KEYS, ATTEND_VALUES, ATTEND_INPUTS };
+enum {
+	ATTEND_QUERIES,
+	ATTEND_KEYS,
+	ATTEND_VALUES,
+	ATTEND_INPUTS
+};
 
 struct attending {
 	const struct wide_kernels *wide; /* or NULL */

@@ -40,7 +40,7 @@ SIMD_INLINE long cover_count(struct cover cover)
 	return MAX(cover.bottom - cover.top, 0) * MAX(cover.right - cover.left, 0);
 }
 
-#define for_each_tap(y, x, cover)                                \
+#define for_each_tap(y, x, cover)                               \
 	for (long y = (cover).top; (y) < (cover).bottom; (y)++) \
 		for (long x = (cover).left; (x) < (cover).right; (x)++)
 

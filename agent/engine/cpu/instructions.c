@@ -22,3 +22,10 @@ int instructions_limit(struct error *err)
 	return error_set(err, -EINVAL, "NDPIPE_CPU_ISA is \"%s\": set it to sse4.1, avx2 or all",
 			 name);
 }
+
+const struct wide_kernels *instructions_wide(enum instructions limit)
+{
+	if (limit > INSTRUCTIONS_AVX2 && wide_avx512())
+		return wide_avx512();
+	return limit >= INSTRUCTIONS_AVX2 ? wide_avx2() : NULL;
+}

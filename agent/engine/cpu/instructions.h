@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "kernels/cpu/wide.h"
 
 enum instructions {
 	INSTRUCTIONS_SSE41,
@@ -12,3 +13,6 @@ enum instructions {
 
 /* An enum instructions, or a negative errno if the variable names none. */
 int instructions_limit(struct error *err);
+
+/* The widest kernels within @limit that this processor can run, or NULL. */
+const struct wide_kernels *instructions_wide(enum instructions limit);

@@ -183,13 +183,6 @@ static const struct rule rules[] = {
 	{ suits_attention, prepare_attention, run_attention },
 };
 
-static const struct wide_kernels *kernels_within(enum instructions limit)
-{
-	if (limit > INSTRUCTIONS_AVX2 && wide_avx512())
-		return wide_avx512();
-	return limit >= INSTRUCTIONS_AVX2 ? wide_avx2() : NULL;
-}
-
 int routine_create(struct routine **result, size_t *scratch_size, const struct step *step,
 		   struct error *err)
 {
@@ -199,7 +192,7 @@ int routine_create(struct routine **result, size_t *scratch_size, const struct s
 	*result = NULL;
 	if (limit < 0)
 		return limit;
-	kernels = kernels_within(limit);
+	kernels = instructions_wide(limit);
 	for (size_t i = 0; kernels && i < ARRAY_SIZE(rules); i++) {
 		if (!rules[i].suits(step, kernels))
 			continue;

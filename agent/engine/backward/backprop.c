@@ -1,0 +1,342 @@
+// SPDX-License-Identifier: MIT
+#include "engine/backward/backprop.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/pages.h"
+#include "base/text.h"
+#include "engine/backward/fates.h"
+
+struct backprop {
+	struct backprop_settings settings;
+	struct stages stages;
+	struct schedule schedule;
+	struct stage_needs needs; /* of all stages */
+	struct workshop workshop;
+
+	float *memory; /* forms, scratch, and then the activations */
+	float *activations;
+	int file; /* or -1 */
+	bool has_weights;
+	int counts[]; /* the examples in each slot */
+};
+
+/* What the caller gave for one pass. */
+struct pass {
+	int slot;
+	size_t count;
+	const float *taken;
+	float *given, *gradients;
+};
+
+static size_t statistics_size(const struct stage *stage)
+{
+	return stage->norm ? stage_aligned(stage->shape.channels) : 0;
+}
+
+static size_t forms_size(const struct stage *stage, size_t batch)
+{
+	return stage_aligned(stage->kind->needs(stage, batch).forms);
+}
+
+static void add_up_needs(struct backprop *backprop)
+{
+	struct stage_needs *total = &backprop->needs;
+	size_t batch = backprop->settings.batch;
+
+	for (int i = 1; i < backprop->stages.count; i++) {
+		const struct stage *stage = &backprop->stages.all[i];
+		struct stage_needs needs = stage->kind->needs(stage, batch);
+
+		total->forms += forms_size(stage, batch) + 2 * statistics_size(stage);
+		total->shared = MAX(total->shared, stage_aligned(needs.shared));
+		total->own = MAX(total->own, stage_aligned(needs.own));
+	}
+}
+
+static size_t other_size(const struct backprop *backprop)
+{
+	const struct stage_needs *needs = &backprop->needs;
+
+	return needs->forms + needs->shared + MAX(backprop->settings.crew->threads, 1) * needs->own;
+}
+
+static size_t total_bytes(const struct backprop *backprop)
+{
+	return (other_size(backprop) + backprop->schedule.memory_size) * sizeof(float);
+}
+
+/* All that takes neither weights nor much memory. The schedule may be over the budget. */
+static int design(struct backprop **result, const struct graph *graph,
+		  const struct backprop_settings *settings, struct error *err)
+{
+	size_t limit = (settings->memory ?: SIZE_MAX) / sizeof(float);
+	struct backprop *backprop;
+	int ret;
+
+	*result = NULL;
+	if (settings->batch < 1 || settings->slots < 1)
+		return error_set(err, -EINVAL, "training needs at least one example and one slot");
+	backprop = calloc(1, sizeof(*backprop) + settings->slots * sizeof(*backprop->counts));
+	if (!backprop)
+		return error_memory(err);
+	*result = backprop;
+	backprop->settings = *settings;
+	backprop->file = -1;
+	ret = stages_make(&backprop->stages, graph, settings->range, settings->input_gradient, err) ?:
+		schedule_init(&backprop->schedule, &backprop->stages, settings->batch,
+			      settings->slots, err);
+	if (ret)
+		return ret;
+	add_up_needs(backprop);
+	return fates_choose(&backprop->schedule, limit - MIN(limit, other_size(backprop)),
+			    settings->folder, err);
+}
+
+size_t backprop_least_memory(const struct graph *graph, const struct backprop_settings *settings)
+{
+	struct backprop_settings tightest = *settings;
+	struct backprop *backprop;
+	struct error ignored;
+	size_t bytes;
+
+	tightest.memory = 1;
+	bytes = design(&backprop, graph, &tightest, &ignored) ? 0 : total_bytes(backprop);
+	backprop_destroy(backprop);
+	return bytes;
+}
+
+static int check_budget(const struct backprop *backprop, struct error *err)
+{
+	const struct backprop_settings *settings = &backprop->settings;
+
+	if (!settings->memory || total_bytes(backprop) <= settings->memory)
+		return 0;
+	return error_set(
+		err, ERROR_OVER_BUDGET,
+		"training these blocks on %d example%s at a time takes at least %s MiB, and the budget is %s MiB",
+		settings->batch, text_plural(settings->batch),
+		text_number(DIV_ROUND_UP(total_bytes(backprop), MIB)),
+		text_number(settings->memory / MIB));
+}
+
+static int furnish(struct backprop *backprop, struct error *err)
+{
+	float *next = pages_map(total_bytes(backprop));
+	int ret = 0;
+
+	if (!next)
+		return error_set(err, -ENOMEM, "out of memory: training takes %s MiB",
+				 text_number(DIV_ROUND_UP(total_bytes(backprop), MIB)));
+	backprop->memory = next;
+	backprop->activations = next + other_size(backprop);
+	for (int i = 1; !ret && i < backprop->stages.count; i++) {
+		struct stage *stage = &backprop->stages.all[i];
+
+		stage->mean = next;
+		stage->inverse_deviation = stage->mean + statistics_size(stage);
+		stage->forms = stage->inverse_deviation + statistics_size(stage);
+		next = stage->forms + forms_size(stage, backprop->settings.batch);
+		if (stage->norm)
+			ret = stage_load_statistics(stage, err);
+	}
+	backprop->workshop =
+		(struct workshop){ backprop->settings.crew, next, next + backprop->needs.shared,
+				   backprop->needs.own };
+	return ret;
+}
+
+static size_t disk_bytes(const struct backprop *backprop)
+{
+	return backprop->settings.slots * backprop->schedule.disk_size * sizeof(float);
+}
+
+/* Its room is claimed now, so that a full disk shows before any work is done. */
+static int open_file(struct backprop *backprop, struct error *err)
+{
+	const char *folder = backprop->settings.folder;
+	int ret;
+
+	if (!disk_bytes(backprop))
+		return 0;
+	backprop->file = open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+	ret = backprop->file < 0 ? negative_errno() :
+				   -posix_fallocate(backprop->file, 0, (off_t)disk_bytes(backprop));
+	if (ret)
+		return error_code(err, ret, "%s: cannot hold %s MiB of activations", folder,
+				  text_number(DIV_ROUND_UP(disk_bytes(backprop), MIB)));
+	return 0;
+}
+
+int backprop_create(struct backprop **backprop, const struct graph *graph,
+		    const struct backprop_settings *settings, struct error *err)
+{
+	int ret = design(backprop, graph, settings, err) ?:
+		check_budget(*backprop, err)		 ?:
+		open_file(*backprop, err)		 ?:
+							   furnish(*backprop, err);
+
+	if (ret) {
+		backprop_destroy(*backprop);
+		*backprop = NULL;
+	}
+	return ret;
+}
+
+void backprop_destroy(struct backprop *backprop)
+{
+	if (!backprop)
+		return;
+	if (backprop->file >= 0)
+		close(backprop->file);
+	pages_unmap(backprop->memory, total_bytes(backprop));
+	schedule_release(&backprop->schedule);
+	stages_release(&backprop->stages);
+	free(backprop);
+}
+
+struct backprop_budget backprop_budget(const struct backprop *backprop)
+{
+	const struct schedule *schedule = &backprop->schedule;
+	int counts[FATE_COUNT] = { 0 };
+
+	for (int i = 0; i < backprop->stages.count; i++)
+		counts[schedule->activations[i].fate] += schedule->activations[i].needed;
+	return (struct backprop_budget){
+		.kept = counts[FATE_KEPT],
+		.recomputed = counts[FATE_RECOMPUTED],
+		.spilled = counts[FATE_SPILLED],
+		.activation_bytes = schedule->memory_size * sizeof(float),
+		.other_bytes = other_size(backprop) * sizeof(float),
+		.disk_bytes = disk_bytes(backprop),
+	};
+}
+
+int backprop_set_weights(struct backprop *backprop, const float *weights, struct error *err)
+{
+	int ret = 0;
+
+	for (int i = 0; i < backprop->settings.slots; i++)
+		backprop->counts[i] = 0;
+	for (int i = 1; !ret && i < backprop->stages.count; i++) {
+		struct stage *stage = &backprop->stages.all[i];
+
+		stage->weights = weights + stage->first_weight;
+		if (stage->kind->prepare)
+			ret = stage->kind->prepare(&(struct call){ stage, &backprop->workshop, 1 },
+						   err);
+	}
+	backprop->has_weights = !ret;
+	return ret;
+}
+
+static float *locate(const struct backprop *backprop, int slot, int buffer)
+{
+	const struct schedule *schedule = &backprop->schedule;
+	size_t offset = schedule->buffers[buffer].offset;
+	size_t before = offset < schedule->slot_size ? (size_t)slot : schedule->slots - 1;
+
+	return buffer ? backprop->activations + before * schedule->slot_size + offset : NULL;
+}
+
+static struct call call_of(const struct backprop *backprop, const struct pass *pass,
+			   const struct action *action)
+{
+	struct call call = { &backprop->stages.all[action->stage], &backprop->workshop,
+			     pass->count };
+
+	call.out = locate(backprop, pass->slot, action->out);
+	call.gradient = locate(backprop, pass->slot, action->gradient);
+	for (int i = 0; i < NODE_INPUTS; i++) {
+		call.in[i] = locate(backprop, pass->slot, action->in[i]);
+		call.in_gradients[i] = locate(backprop, pass->slot, action->in_gradients[i]);
+		call.adds[i] = action->adds[i];
+	}
+	if (pass->gradients)
+		call.weight_gradients = pass->gradients + call.stage->first_weight;
+	return call;
+}
+
+static int transfer(const struct backprop *backprop, int slot, const struct action *action,
+		    float *values, size_t count, struct error *err)
+{
+	const struct schedule *schedule = &backprop->schedule;
+	size_t at = slot * schedule->disk_size + schedule->activations[action->stage].disk_offset;
+	off_t offset = (off_t)(at * sizeof(*values));
+	bool stores = action->kind == ACTION_STORE;
+	int ret = stores ? file_write_at(backprop->file, values, count * sizeof(*values), offset) :
+			   file_read_at(backprop->file, values, count * sizeof(*values), offset);
+
+	if (ret)
+		return error_code(err, ret, "%s: cannot %s activations", backprop->settings.folder,
+				  stores ? "write" : "read");
+	return 0;
+}
+
+static int act(const struct backprop *backprop, const struct pass *pass,
+	       const struct action *action, struct error *err)
+{
+	struct call call = call_of(backprop, pass, action);
+	size_t size = pass->count * shape_size(call.stage->shape);
+
+	switch (action->kind) {
+	case ACTION_TAKE:
+		return call_copy(&call, call.out, pass->taken, size, err);
+	case ACTION_GIVE:
+		return pass->given ? call_copy(&call, pass->given, call.out, size, err) : 0;
+	case ACTION_FORWARD:
+		return call.stage->kind->forward(&call, err);
+	case ACTION_BACKWARD:
+		return call.stage->kind->backward(&call, err);
+	case ACTION_STORE:
+	case ACTION_LOAD:
+		break;
+	}
+	return transfer(backprop, pass->slot, action, call.out, size, err);
+}
+
+static int run(const struct backprop *backprop, const struct pass *pass, int first, int end,
+	       struct error *err)
+{
+	int ret = 0;
+
+	for (int i = first; !ret && i < end; i++)
+		ret = act(backprop, pass, &backprop->schedule.actions[i], err);
+	return ret;
+}
+
+int backprop_forward(struct backprop *backprop, int slot, float *out, const float *in, int count,
+		     struct error *err)
+{
+	const struct backprop_settings *settings = &backprop->settings;
+	int ret;
+
+	if (slot < 0 || slot >= settings->slots)
+		return error_set(err, -EINVAL, "there is no slot %d", slot);
+	if (count < 1 || count > settings->batch)
+		return error_set(err, -EINVAL, "a pass takes 1 to %d examples, not %d",
+				 settings->batch, count);
+	if (!backprop->has_weights)
+		return error_set(err, -EINVAL, "the weights have not been set");
+	ret = run(backprop, &(struct pass){ slot, count, in, out }, 0, backprop->schedule.turn,
+		  err);
+	backprop->counts[slot] = ret ? 0 : count;
+	return ret;
+}
+
+int backprop_backward(struct backprop *backprop, int slot, float *gradients, float *in_gradient,
+		      const float *out_gradient, struct error *err)
+{
+	struct pass pass = { slot, 0, out_gradient, in_gradient, gradients };
+
+	if (slot < 0 || slot >= backprop->settings.slots || !backprop->counts[slot])
+		return error_set(err, -EINVAL, "slot %d holds no forward pass", slot);
+	if (in_gradient && !backprop->settings.input_gradient)
+		return error_set(err, -EINVAL, "the input's gradient was not planned for");
+	pass.count = backprop->counts[slot];
+	backprop->counts[slot] = 0;
+	return run(backprop, &pass, backprop->schedule.turn, backprop->schedule.action_count, err);
+}

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What is the same for every method: folding the norm into the weights, and unfolding their
+ * gradient. The norm's input is never computed. Its weight's gradient is the sum of that input
+ * times the output's gradient, which is the filter's weights times their folded gradient.
+ */
+#include "engine/backward/filter.h"
+
+#include <string.h>
+
+#include "kernels/cpu/slopes.h"
+#include "kernels/cpu/vector.h"
+
+#define CHANNEL_PIECE ((size_t)16)
+#define ROW_SHARDS ((size_t)32)
+#define SHARD_ROWS ((size_t)64) /* at least */
+
+/* Offsets among the stage's weights. One that it lacks is 0. */
+struct offsets {
+	size_t bias, norm_weight, norm_bias;
+};
+
+static struct offsets offsets_of(const struct stage *stage)
+{
+	const struct tensor *own = stage->node->parameters;
+	size_t bias = own[PARAMETER_WEIGHT].count, norm = bias + own[PARAMETER_BIAS].count;
+	size_t norm_bias = norm + stage->shape.channels;
+
+	return (struct offsets){ norm > bias ? bias : 0, stage->norm ? norm : 0,
+				 norm_bias < stage->weight_count ? norm_bias : 0 };
+}
+
+static size_t channels_of(const struct filter *filter)
+{
+	return filter->groups * filter->outputs;
+}
+
+static size_t taps_of(const struct filter *filter)
+{
+	return filter->depth / filter->windows.channels;
+}
+
+static const struct filter_method *method_of(const struct filter *filter)
+{
+	return winograd_suits(filter) ? &winograd_method : &direct_method;
+}
+
+/* All but its places in memory. */
+static struct filter outline(const struct stage *stage, size_t count)
+{
+	const struct node *node = stage->node;
+	size_t width = panels_width(stage->wide);
+	struct filter filter = {
+		.wide = stage->wide,
+		.windows = { stage->in_shape, stage->shape, node->window,
+			     stage->in_shape.channels / node->groups },
+		.groups = node->groups,
+		.outputs = stage->shape.channels / node->groups,
+		.depth = node->parameters[PARAMETER_WEIGHT].count / stage->shape.channels,
+		.rows = count * shape_positions(stage->shape),
+	};
+
+	filter.forward = (struct panels){ NULL, filter.depth, width };
+	filter.backward = (struct panels){ NULL, filter.outputs, width };
+	filter.forward_size = filter.depth * ROUND_UP(filter.outputs, width);
+	if (stage->input_wanted)
+		filter.backward_size = filter.outputs * ROUND_UP(filter.depth, width);
+	filter.sums_stride = stage_stride(filter.depth);
+	filter.shards = method_of(&filter)->shards(&filter);
+	return filter;
+}
+
+static size_t sums_size(const struct filter *filter)
+{
+	return filter->shards * channels_of(filter) * filter->sums_stride;
+}
+
+/* The shared scratch holds the shards of the shifts' gradient, the sums, and the method's own. */
+static struct filter filter_of(const struct call *call)
+{
+	struct filter filter = outline(call->stage, call->count);
+	size_t channels = stage_aligned(channels_of(&filter));
+
+	filter.call = call;
+	filter.gains = call->stage->forms;
+	filter.shifts = filter.gains + channels;
+	filter.zeros = filter.shifts + channels;
+	filter.forward.values = filter.zeros + stage_aligned(filter.windows.in.channels);
+	filter.backward.values = filter.forward.values + filter.groups * filter.forward_size;
+	filter.sums = call->workshop->shared + ROW_SHARDS * channels;
+	filter.shared = filter.sums + sums_size(&filter);
+	return filter;
+}
+
+static void describe(struct stage *stage)
+{
+	struct filter filter = outline(stage, 1);
+
+	stage->reads[0] = true;
+	stage->reads_output = stage->rectifies;
+	stage->hands_on = stage->input_count > STAGE_RESIDUAL;
+	stage->cost = 2.0 * (double)(shape_size(stage->shape) * filter.depth) *
+		method_of(&filter)->share(&filter);
+}
+
+static struct stage_needs needs(const struct stage *stage, size_t batch)
+{
+	struct filter filter = outline(stage, batch);
+	struct stage_needs needs = method_of(&filter)->needs(&filter);
+	size_t channels = stage_aligned(channels_of(&filter));
+
+	needs.forms = 2 * channels + stage_aligned(stage->in_shape.channels) +
+		filter.groups * (filter.forward_size + filter.backward_size);
+	needs.shared += ROW_SHARDS * channels + sums_size(&filter);
+	needs.own = MAX(needs.own, MIN(CHANNEL_PIECE, filter.outputs) * filter.depth);
+	return needs;
+}
+
+static void fold_channel(const struct filter *filter, float *row, size_t c)
+{
+	const struct stage *stage = filter->call->stage;
+	const struct offsets at = offsets_of(stage);
+	const float *weights = stage->weights;
+	size_t inputs = filter->windows.channels, taps = taps_of(filter);
+	float gain = 1, shift = at.bias ? weights[at.bias + c] : 0;
+
+	if (stage->norm) {
+		gain = weights[at.norm_weight + c] * stage->inverse_deviation[c];
+		shift = (shift - stage->mean[c]) * gain +
+			(at.norm_bias ? weights[at.norm_bias + c] : 0);
+	}
+	filter->gains[c] = gain;
+	filter->shifts[c] = shift;
+	cpu_transpose(row, inputs, weights + c * filter->depth, taps, inputs, taps, gain);
+	cpu_flush_tiny(row, filter->depth);
+}
+
+static void fold_piece(const void *context, size_t index, float *rows)
+{
+	const struct filter *filter = context;
+	size_t group = index % filter->groups, first = index / filter->groups * CHANNEL_PIECE;
+	size_t count = MIN(CHANNEL_PIECE, filter->outputs - first);
+
+	for (size_t i = 0; i < count; i++)
+		fold_channel(filter, rows + i * filter->depth, group * filter->outputs + first + i);
+	panels_put_columns(filter_group(filter->forward, filter->forward_size, group), first, rows,
+			   count);
+	if (filter->backward_size)
+		panels_put_rows(filter_group(filter->backward, filter->backward_size, group), first,
+				rows, count, filter->depth);
+}
+
+static int prepare(const struct call *call, struct error *err)
+{
+	struct filter filter = filter_of(call);
+
+	return call_share(call, filter.groups * DIV_ROUND_UP(filter.outputs, CHANNEL_PIECE),
+			  fold_piece, &filter, err);
+}
+
+static int forward(const struct call *call, struct error *err)
+{
+	struct filter filter = filter_of(call);
+
+	return method_of(&filter)->forward(&filter, err);
+}
+
+static size_t row_shards(const struct filter *filter)
+{
+	return MIN(ROW_SHARDS, DIV_ROUND_UP(filter->rows, SHARD_ROWS));
+}
+
+static float *shift_sums(const struct filter *filter, size_t shard)
+{
+	return filter->call->workshop->shared + shard * stage_aligned(channels_of(filter));
+}
+
+/* Take the gradient back through the ReLU and the sum, and add it up for the shifts. */
+static void unrectify_piece(const void *context, size_t index, float *scratch)
+{
+	const struct filter *filter = context;
+	const struct call *call = filter->call;
+	struct span rows = span_of(filter->rows, row_shards(filter), index);
+	float *sums = shift_sums(filter, index), *residual = call->in_gradients[STAGE_RESIDUAL];
+	size_t channels = channels_of(filter);
+
+	memset(sums, 0, channels * sizeof(*sums));
+	for (size_t row = rows.first; row < rows.first + rows.count; row++) {
+		float *gradient = call->gradient + row * channels;
+
+		if (call->stage->rectifies)
+			cpu_relu_backward(gradient, call->out + row * channels, channels);
+		cpu_add_scaled(sums, gradient, 1, channels);
+		if (call->adds[STAGE_RESIDUAL])
+			cpu_add_scaled(residual + row * channels, gradient, 1, channels);
+	}
+}
+
+static void unfold_channel(const struct filter *filter, size_t c, float *scratch)
+{
+	const struct stage *stage = filter->call->stage;
+	const struct offsets at = offsets_of(stage);
+	float *gradients = filter->call->weight_gradients, *sums = filter_sums(filter, 0, c);
+	size_t inputs = filter->windows.channels, taps = taps_of(filter), depth = filter->depth;
+	double shift = 0, centre;
+
+	for (size_t shard = 0; shard < row_shards(filter); shard++)
+		shift += shift_sums(filter, shard)[c];
+	for (size_t shard = 1; shard < filter->shards; shard++)
+		cpu_add_scaled(sums, filter_sums(filter, shard, c), 1, depth);
+	if (taps > 1) {
+		cpu_transpose(scratch, taps, sums, inputs, taps, inputs, 1);
+		sums = scratch;
+	}
+	cpu_add_scaled(gradients + c * depth, sums, filter->gains[c], depth);
+	if (at.bias)
+		gradients[at.bias + c] += (float)(filter->gains[c] * shift);
+	if (at.norm_bias)
+		gradients[at.norm_bias + c] += (float)shift;
+	if (!stage->norm)
+		return;
+	centre = (at.bias ? stage->weights[at.bias + c] : 0) - stage->mean[c];
+	gradients[at.norm_weight + c] += stage->inverse_deviation[c] *
+		(float)(cpu_dot(stage->weights + c * depth, sums, depth) + centre * shift);
+}
+
+static void unfold_piece(const void *context, size_t index, float *scratch)
+{
+	size_t first = index * CHANNEL_PIECE;
+
+	for (size_t c = first; c < MIN(first + CHANNEL_PIECE, channels_of(context)); c++)
+		unfold_channel(context, c, scratch);
+}
+
+static int backward(const struct call *call, struct error *err)
+{
+	struct filter filter = filter_of(call);
+	const struct filter_method *method = method_of(&filter);
+	int ret = call_share(call, row_shards(&filter), unrectify_piece, &filter, err);
+
+	if (!ret && call->in_gradients[0])
+		ret = method->input_gradient(&filter, err);
+	if (ret || !call->weight_gradients)
+		return ret;
+	return method->weight_gradient(&filter, err) ?:
+		call_share(call, DIV_ROUND_UP(channels_of(&filter), CHANNEL_PIECE), unfold_piece,
+			   &filter, err);
+}
+
+const struct stage_kind filter_kind = { describe, needs, prepare, forward, backward };

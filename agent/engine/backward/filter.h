@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A convolution or linear layer with its norm folded in, as the methods that multiply it see it.
+ * Its weights are a matrix of a row for each output channel, and the columns [y][x][input].
+ */
+#pragma once
+
+#include "engine/backward/stage.h"
+#include "kernels/cpu/windows.h"
+
+struct filter {
+	const struct call *call;
+	const struct wide_kernels *wide;
+	struct windows windows;
+	size_t groups, outputs, depth; /* the last two are the rows and columns of one group */
+	size_t rows; /* the output positions of all examples */
+
+	/* Its forms. */
+	float *gains, *shifts, *zeros; /* by output channel; as many zeros as inputs */
+	struct panels forward, backward; /* the first group's matrix, transposed and as it is */
+	size_t forward_size, backward_size; /* from one group to the next */
+
+	/*
+	 * The gradient of the folded weights, in @shards that are yet to be added up. Each is a
+	 * matrix with rows that are @sums_stride apart.
+	 */
+	float *sums;
+	size_t shards, sums_stride;
+	float *shared; /* the method's scratch */
+};
+
+typedef int filter_pass(const struct filter *filter, struct error *err);
+
+struct filter_method {
+	/* Of the arithmetic that the definition takes. */
+	double (*share)(const struct filter *filter);
+	/* Neither of these may fall as the number of examples rises. */
+	size_t (*shards)(const struct filter *filter);
+	struct stage_needs (*needs)(const struct filter *filter);
+	filter_pass *forward, *input_gradient, *weight_gradient;
+};
+
+extern const struct filter_method direct_method, winograd_method;
+
+bool winograd_suits(const struct filter *filter);
+
+static inline struct panels filter_group(struct panels first, size_t size, size_t group)
+{
+	first.values += group * size;
+	return first;
+}
+
+static inline float *filter_sums(const struct filter *filter, size_t shard, size_t channel)
+{
+	return filter->sums +
+		(shard * filter->groups * filter->outputs + channel) * filter->sums_stride;
+}

@@ -1,0 +1,388 @@
+// SPDX-License-Identifier: MIT
+/* Every operator but the filters, one example at a time. */
+#include <string.h>
+
+#include "engine/backward/stage.h"
+#include "kernels/cpu/attend.h"
+#include "kernels/cpu/slopes.h"
+#include "kernels/cpu/vector.h"
+#include "kernels/cpu/windows.h"
+#include "kernels/reference/layers.h"
+
+#define WEIGHT_SHARDS ((size_t)16)
+#define VALUE_COST 32 /* operations that take as long as one value does to read and write */
+
+/* Going backward, a layer adds to each gradient. */
+struct example {
+	const struct stage *stage;
+	struct shape shape;
+	size_t size; /* of the output */
+	const float *in[NODE_INPUTS];
+	float *out, *scratch;
+	float *gradient, *in_gradients[NODE_INPUTS], *weight_gradients;
+};
+
+static void norm_gains(const struct stage *stage, float *gains)
+{
+	for (int c = 0; c < stage->shape.channels; c++)
+		gains[c] = stage->weights[c] * stage->inverse_deviation[c];
+}
+
+static bool has_bias(const struct stage *stage)
+{
+	return stage->node->parameters[PARAMETER_BIAS].count;
+}
+
+static void norm_forward(const struct example *x)
+{
+	const struct stage *stage = x->stage;
+	size_t channels = x->shape.channels;
+	float *gains = x->scratch, *shifts = gains + channels;
+
+	norm_gains(stage, gains);
+	for (size_t c = 0; c < channels; c++)
+		shifts[c] = (has_bias(stage) ? stage->weights[channels + c] : 0) -
+			stage->mean[c] * gains[c];
+	for (size_t row = 0; row < x->size; row += channels)
+		memcpy(x->out + row, shifts, channels * sizeof(*shifts));
+	cpu_add_gated(x->out, x->in[0], gains, x->shape);
+}
+
+static void norm_backward(const struct example *x)
+{
+	const struct stage *stage = x->stage;
+	size_t channels = x->shape.channels;
+	float *products = x->scratch, *sums = products + channels;
+
+	memset(x->scratch, 0, 2 * channels * sizeof(*x->scratch));
+	cpu_add_products(products, x->gradient, x->in[0], x->shape);
+	cpu_add_positions(sums, x->gradient, x->shape);
+	for (size_t c = 0; c < channels; c++)
+		x->weight_gradients[c] +=
+			(products[c] - stage->mean[c] * sums[c]) * stage->inverse_deviation[c];
+	if (has_bias(stage))
+		cpu_add_scaled(x->weight_gradients + channels, sums, 1, channels);
+	if (!x->in_gradients[0])
+		return;
+	norm_gains(stage, x->scratch);
+	cpu_add_gated(x->in_gradients[0], x->gradient, x->scratch, x->shape);
+}
+
+static void layer_norm_forward(const struct example *x)
+{
+	const float *weights = x->stage->weights;
+
+	cpu_layer_norm(x->out, x->in[0], x->shape, weights, weights + x->shape.channels,
+		       x->stage->node->epsilon);
+}
+
+static void layer_norm_backward(const struct example *x)
+{
+	cpu_layer_norm_backward(x->in_gradients[0], x->weight_gradients, x->gradient, x->in[0],
+				x->shape, x->stage->weights, x->stage->node->epsilon);
+	cpu_add_positions(x->weight_gradients + x->shape.channels, x->gradient, x->shape);
+}
+
+static void pass_on(const struct example *x)
+{
+	for (int i = 0; i < NODE_INPUTS; i++)
+		if (x->in_gradients[i])
+			cpu_add_scaled(x->in_gradients[i], x->gradient, 1, x->size);
+}
+
+static void relu_forward(const struct example *x)
+{
+	reference_relu(x->out, x->in[0], x->size);
+}
+
+static void relu_backward(const struct example *x)
+{
+	cpu_relu_backward(x->gradient, x->out, x->size);
+	pass_on(x);
+}
+
+static void gelu_forward(const struct example *x)
+{
+	cpu_gelu(x->out, x->in[0], x->size);
+}
+
+static void gelu_backward(const struct example *x)
+{
+	cpu_gelu_backward(x->in_gradients[0], x->gradient, x->in[0], x->size);
+}
+
+static void curve_forward(const struct example *x)
+{
+	cpu_curve(x->out, x->in[0], x->size, x->stage->node->curve);
+}
+
+static void curve_backward(const struct example *x)
+{
+	cpu_curve_backward(x->in_gradients[0], x->gradient, x->in[0], x->size,
+			   x->stage->node->curve);
+}
+
+static void add_forward(const struct example *x)
+{
+	reference_add(x->out, x->in[0], x->in[1], x->size);
+}
+
+static struct windows pool_of(const struct example *x)
+{
+	return (struct windows){ x->stage->in_shape, x->shape, x->stage->node->window,
+				 x->shape.channels };
+}
+
+static void pool_forward(const struct example *x)
+{
+	struct windows pool = pool_of(x);
+
+	if (x->stage->node->op == OP_MAX_POOL)
+		cpu_max_pool(&pool, x->out, x->in[0]);
+	else
+		cpu_average_pool(&pool, x->out, x->in[0]);
+}
+
+static void pool_backward(const struct example *x)
+{
+	struct windows pool = pool_of(x);
+
+	if (x->stage->node->op == OP_MAX_POOL)
+		cpu_max_pool_backward(&pool, x->in_gradients[0], x->gradient, x->in[0], x->scratch);
+	else
+		cpu_average_pool_backward(&pool, x->in_gradients[0], x->gradient);
+}
+
+static void embed_forward(const struct example *x)
+{
+	const float *weights = x->stage->weights;
+
+	reference_embed(x->out, x->shape, x->in[0], weights, weights + x->shape.channels);
+}
+
+static void embed_backward(const struct example *x)
+{
+	size_t channels = x->shape.channels;
+
+	cpu_add_scaled(x->weight_gradients, x->gradient, 1, channels);
+	cpu_add_scaled(x->weight_gradients + channels, x->gradient, 1, x->size);
+	if (x->in_gradients[0])
+		cpu_add_scaled(x->in_gradients[0], x->gradient + channels, 1, x->size - channels);
+}
+
+static struct attending attending_of(const struct example *x)
+{
+	return (struct attending){ x->stage->wide, x->shape, x->stage->node->groups, x->in,
+				   x->scratch };
+}
+
+static void attention_forward(const struct example *x)
+{
+	struct attending attending = attending_of(x);
+
+	cpu_attend(&attending, x->out);
+}
+
+static void attention_backward(const struct example *x)
+{
+	struct attending attending = attending_of(x);
+
+	cpu_attend_backward(&attending, x->in_gradients, x->gradient);
+}
+
+static void first_token_forward(const struct example *x)
+{
+	memcpy(x->out, x->in[0], x->size * sizeof(*x->out));
+}
+
+static void gate_forward(const struct example *x)
+{
+	cpu_scale(x->out, x->in[0], x->shape, x->in[1]);
+}
+
+static void gate_backward(const struct example *x)
+{
+	if (x->in_gradients[0])
+		cpu_add_gated(x->in_gradients[0], x->gradient, x->in[1], x->shape);
+	if (x->in_gradients[1])
+		cpu_add_products(x->in_gradients[1], x->gradient, x->in[0], x->shape);
+}
+
+static void concatenate_forward(const struct example *x)
+{
+	reference_concatenate(x->out, x->shape, x->in[0], x->stage->in_shape.channels, x->in[1]);
+}
+
+static void concatenate_backward(const struct example *x)
+{
+	size_t first = x->stage->in_shape.channels, widths[] = { first, x->shape.channels - first };
+
+	for (size_t i = 0; i < ARRAY_SIZE(widths); i++)
+		for (size_t at = 0; x->in_gradients[i] && at < shape_positions(x->shape); at++)
+			cpu_add_scaled(x->in_gradients[i] + at * widths[i],
+				       x->gradient + at * x->shape.channels + i * first, 1,
+				       widths[i]);
+}
+
+static void slice_forward(const struct example *x)
+{
+	reference_slice(x->out, x->shape, x->in[0], x->stage->in_shape.channels,
+			x->stage->node->first_channel);
+}
+
+static void slice_backward(const struct example *x)
+{
+	float *out = x->in_gradients[0] + x->stage->node->first_channel;
+
+	for (size_t at = 0; at < shape_positions(x->shape); at++)
+		cpu_add_scaled(out + at * x->stage->in_shape.channels,
+			       x->gradient + at * x->shape.channels, 1, x->shape.channels);
+}
+
+static void shuffle_forward(const struct example *x)
+{
+	reference_shuffle(x->out, x->in[0], x->shape, x->stage->node->groups);
+}
+
+static void shuffle_backward(const struct example *x)
+{
+	int channels = x->shape.channels;
+
+	for (size_t row = 0; row < x->size; row += channels) {
+		reference_shuffle(x->scratch, x->gradient + row, (struct shape){ 1, 1, channels },
+				  channels / x->stage->node->groups);
+		cpu_add_scaled(x->in_gradients[0] + row, x->scratch, 1, channels);
+	}
+}
+
+static const struct layer {
+	void (*forward)(const struct example *x);
+	void (*backward)(const struct example *x);
+	enum {
+		READS_NOTHING,
+		READS_INPUTS,
+		READS_OUTPUT
+	} reads; /* going backward */
+} layers[OP_COUNT] = {
+	[OP_BATCH_NORM] = { norm_forward, norm_backward, READS_INPUTS },
+	[OP_LAYER_NORM] = { layer_norm_forward, layer_norm_backward, READS_INPUTS },
+	[OP_SCALE] = { norm_forward, norm_backward, READS_INPUTS },
+	[OP_RELU] = { relu_forward, relu_backward, READS_OUTPUT },
+	[OP_GELU] = { gelu_forward, gelu_backward, READS_INPUTS },
+	[OP_ADD] = { add_forward, pass_on },
+	[OP_MAX_POOL] = { pool_forward, pool_backward, READS_INPUTS },
+	[OP_AVERAGE_POOL] = { pool_forward, pool_backward },
+	[OP_EMBED] = { embed_forward, embed_backward },
+	[OP_ATTENTION] = { attention_forward, attention_backward, READS_INPUTS },
+	[OP_FIRST_TOKEN] = { first_token_forward, pass_on },
+	[OP_CURVE] = { curve_forward, curve_backward, READS_INPUTS },
+	[OP_GATE] = { gate_forward, gate_backward, READS_INPUTS },
+	[OP_CONCATENATE] = { concatenate_forward, concatenate_backward },
+	[OP_SLICE] = { slice_forward, slice_backward },
+	[OP_SHUFFLE] = { shuffle_forward, shuffle_backward },
+};
+
+bool layer_exists(enum operator_kind op)
+{
+	return layers[op].backward;
+}
+
+static void describe(struct stage *stage)
+{
+	const struct layer *layer = &layers[stage->node->op];
+	size_t values = MAX(shape_size(stage->in_shape), shape_size(stage->shape));
+
+	for (int i = 0; i < stage->input_count; i++)
+		stage->reads[i] = layer->reads == READS_INPUTS;
+	stage->reads_output = layer->reads == READS_OUTPUT;
+	stage->cost = VALUE_COST * (double)values;
+	if (stage->node->op == OP_ATTENTION)
+		stage->cost += 4.0 * (double)(shape_positions(stage->shape) * values);
+}
+
+static struct stage_needs needs(const struct stage *stage, size_t batch)
+{
+	return (struct stage_needs){
+		.shared = MIN(batch, WEIGHT_SHARDS) * stage_aligned(stage->weight_count),
+		.own = stage->node->op == OP_ATTENTION ?
+			cpu_attend_scratch_size(stage->shape, stage->node->groups) :
+			2 * (size_t)stage->shape.channels,
+	};
+}
+
+static size_t input_size(const struct stage *stage, int input)
+{
+	if (input && stage->node->op == OP_GATE)
+		return stage->shape.channels;
+	if (input && stage->node->op == OP_CONCATENATE)
+		return shape_size(stage->shape) - shape_size(stage->in_shape);
+	return shape_size(stage->in_shape);
+}
+
+static struct example example_of(const struct call *call, size_t index, float *scratch)
+{
+	const struct stage *stage = call->stage;
+	struct example x = { stage, stage->shape, shape_size(stage->shape), .scratch = scratch };
+
+	x.out = call->out ? call->out + index * x.size : NULL;
+	x.gradient = call->gradient ? call->gradient + index * x.size : NULL;
+	for (int i = 0; i < stage->input_count; i++) {
+		size_t at = index * input_size(stage, i);
+
+		x.in[i] = call->in[i] ? call->in[i] + at : NULL;
+		x.in_gradients[i] = call->in_gradients[i] ? call->in_gradients[i] + at : NULL;
+	}
+	return x;
+}
+
+static void forward_piece(const void *context, size_t index, float *scratch)
+{
+	struct example x = example_of(context, index, scratch);
+
+	layers[x.stage->node->op].forward(&x);
+}
+
+static int forward(const struct call *call, struct error *err)
+{
+	return call_share(call, call->count, forward_piece, call, err);
+}
+
+static size_t shard_count(const struct call *call)
+{
+	return call->stage->weight_count ? MIN(call->count, WEIGHT_SHARDS) : call->count;
+}
+
+static float *shard_gradients(const struct call *call, size_t shard)
+{
+	return call->workshop->shared + shard * stage_aligned(call->stage->weight_count);
+}
+
+static void backward_piece(const void *context, size_t index, float *scratch)
+{
+	const struct call *call = context;
+	const struct stage *stage = call->stage;
+	struct span examples = span_of(call->count, shard_count(call), index);
+
+	memset(shard_gradients(call, index), 0, stage->weight_count * sizeof(float));
+	for (size_t i = examples.first; i < examples.first + examples.count; i++) {
+		struct example x = example_of(call, i, scratch);
+
+		x.weight_gradients = shard_gradients(call, index);
+		for (int k = 0; k < stage->input_count; k++)
+			if (x.in_gradients[k] && !call->adds[k])
+				memset(x.in_gradients[k], 0, input_size(stage, k) * sizeof(float));
+		layers[stage->node->op].backward(&x);
+	}
+}
+
+static int backward(const struct call *call, struct error *err)
+{
+	int ret = call_share(call, shard_count(call), backward_piece, call, err);
+
+	for (size_t i = 0; !ret && call->weight_gradients && i < shard_count(call); i++)
+		cpu_add_scaled(call->weight_gradients, shard_gradients(call, i), 1,
+			       call->stage->weight_count);
+	return ret;
+}
+
+const struct stage_kind layer_kind = { describe, needs, NULL, forward, backward };

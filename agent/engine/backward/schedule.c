@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: MIT
+#include "engine/backward/schedule.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Operations in the time that a float takes to or from disk: 100 billion against 1 GB a second. */
+#define DISK_COST 400
+
+static struct action *add_action(struct schedule *schedule, enum action_kind kind, int stage)
+{
+	struct action *action = &schedule->actions[schedule->action_count++];
+
+	*action = (struct action){ kind, stage };
+	return action;
+}
+
+static size_t size_of(const struct schedule *schedule, int stage)
+{
+	return stage_aligned(schedule->batch * shape_size(schedule->stages->all[stage].shape));
+}
+
+/* These two are for the latest action. */
+static int add_buffer(struct schedule *schedule, int stage)
+{
+	int now = schedule->action_count - 1;
+
+	schedule->buffers[schedule->buffer_count] =
+		(struct buffer){ size_of(schedule, stage), 0, now, now };
+	return schedule->buffer_count++;
+}
+
+static int use(struct schedule *schedule, int buffer)
+{
+	schedule->buffers[buffer].last = schedule->action_count - 1;
+	return buffer;
+}
+
+static void produce(struct schedule *schedule, enum action_kind kind, int index)
+{
+	const struct stage *stage = &schedule->stages->all[index];
+	struct action *action = add_action(schedule, kind, index);
+
+	for (int i = 0; kind == ACTION_FORWARD && i < stage->input_count; i++)
+		action->in[i] = use(schedule, schedule->activations[stage->inputs[i]].buffer);
+	action->out = add_buffer(schedule, index);
+	schedule->activations[index].buffer = action->out;
+}
+
+static void act_on(struct schedule *schedule, enum action_kind kind, int stage, int buffer)
+{
+	struct action *action = add_action(schedule, kind, stage);
+
+	action->out = use(schedule, buffer);
+}
+
+static void write_forward(struct schedule *schedule)
+{
+	int last = schedule->stages->count - 1;
+
+	for (int i = 0; i <= last; i++) {
+		struct activation *activation = &schedule->activations[i];
+
+		produce(schedule, i ? ACTION_FORWARD : ACTION_TAKE, i);
+		if (activation->fate != FATE_SPILLED)
+			continue;
+		act_on(schedule, ACTION_STORE, i, activation->buffer);
+		activation->disk_offset = schedule->disk_size;
+		schedule->disk_size += size_of(schedule, i);
+		schedule->cost += 2.0 * DISK_COST * (double)size_of(schedule, i);
+	}
+	act_on(schedule, ACTION_GIVE, last, schedule->activations[last].buffer);
+	for (int i = 0; i <= last; i++) {
+		struct activation *activation = &schedule->activations[i];
+
+		if (activation->fate != FATE_KEPT)
+			activation->buffer = 0;
+		activation->gradient = 0;
+	}
+}
+
+/* Bring an activation back into memory, and before it whatever that takes. */
+static void restore(struct schedule *schedule, int wanted)
+{
+	struct activation *activations = schedule->activations;
+	int earliest = wanted;
+
+	activations[wanted].missing = !activations[wanted].buffer;
+	for (int i = wanted; i >= earliest; i--) {
+		const struct stage *stage = &schedule->stages->all[i];
+
+		if (!activations[i].missing || activations[i].fate == FATE_SPILLED)
+			continue;
+		for (int k = 0; k < stage->input_count; k++) {
+			int input = stage->inputs[k];
+
+			activations[input].missing = !activations[input].buffer;
+			earliest = MIN(earliest, input);
+		}
+		schedule->cost += stage->cost * (double)schedule->batch;
+	}
+	for (int i = earliest; i <= wanted; i++) {
+		if (activations[i].missing)
+			produce(schedule,
+				activations[i].fate == FATE_SPILLED ? ACTION_LOAD : ACTION_FORWARD,
+				i);
+		activations[i].missing = false;
+	}
+}
+
+static void write_stage_backward(struct schedule *schedule, int index)
+{
+	const struct stage *stage = &schedule->stages->all[index];
+	struct activation *own = &schedule->activations[index];
+	struct action *action;
+
+	for (int i = 0; i < stage->input_count; i++)
+		if (stage->reads[i])
+			restore(schedule, stage->inputs[i]);
+	if (stage->reads_output)
+		restore(schedule, index);
+
+	action = add_action(schedule, ACTION_BACKWARD, index);
+	action->gradient = use(schedule, own->gradient);
+	action->out = stage->reads_output ? use(schedule, own->buffer) : 0;
+	own->needed |= stage->reads_output;
+	for (int i = 0; i < stage->input_count; i++) {
+		struct activation *input = &schedule->activations[stage->inputs[i]];
+
+		action->in[i] = stage->reads[i] ? use(schedule, input->buffer) : 0;
+		input->needed |= stage->reads[i];
+		if (!schedule->stages->all[stage->inputs[i]].wanted)
+			continue;
+		action->adds[i] = input->gradient;
+		if (!input->gradient)
+			input->gradient = stage->hands_on && i == STAGE_RESIDUAL ?
+				own->gradient :
+				add_buffer(schedule, stage->inputs[i]);
+		action->in_gradients[i] = use(schedule, input->gradient);
+	}
+}
+
+static void write_backward(struct schedule *schedule)
+{
+	struct activation *activations = schedule->activations;
+	int last = schedule->stages->count - 1;
+	struct action *take = add_action(schedule, ACTION_TAKE, last);
+
+	take->out = add_buffer(schedule, last);
+	activations[last].gradient = take->out;
+	for (int i = last; i > 0; i--)
+		if (activations[i].gradient && schedule->stages->all[i].wanted)
+			write_stage_backward(schedule, i);
+	if (activations[0].gradient)
+		act_on(schedule, ACTION_GIVE, 0, activations[0].gradient);
+}
+
+static void measure(struct schedule *schedule)
+{
+	size_t *changes = schedule->changes, used, highest = 0;
+
+	schedule->kept_size = 0;
+	memset(changes, 0, (schedule->action_count + 1) * sizeof(*changes));
+	for (int i = 1; i < schedule->buffer_count; i++) {
+		const struct buffer *buffer = &schedule->buffers[i];
+
+		changes[buffer->first] += buffer->size;
+		changes[buffer->last + 1] -= buffer->size;
+		if (schedule_keeps(schedule, buffer))
+			schedule->kept_size += buffer->size;
+	}
+	used = (schedule->slots - 1) * schedule->kept_size;
+	schedule->peak = 0;
+	schedule->strain = 0;
+	for (int i = 0; i < schedule->action_count; i++) {
+		enum action_kind kind = schedule->actions[i].kind;
+
+		used += changes[i];
+		highest = MAX(highest, used);
+		schedule->peak = MAX(schedule->peak, used);
+		/* One term for each action that every schedule has. */
+		if (kind == (i < schedule->turn ? ACTION_FORWARD : ACTION_BACKWARD)) {
+			double square = (double)highest * (double)highest;
+
+			schedule->strain += square * square * square;
+			highest = 0;
+		}
+	}
+}
+
+void schedule_write(struct schedule *schedule)
+{
+	schedule->action_count = 0;
+	schedule->buffer_count = 1;
+	schedule->cost = 0;
+	schedule->disk_size = 0;
+	write_forward(schedule);
+	schedule->turn = schedule->action_count;
+	write_backward(schedule);
+	measure(schedule);
+}
+
+int schedule_init(struct schedule *schedule, const struct stages *stages, size_t batch,
+		  size_t slots, struct error *err)
+{
+	/* A stage is computed, stored, restored and differentiated; it has three buffers at most. */
+	size_t actions = 4 * (size_t)stages->count + 4, buffers = 3 * (size_t)stages->count + 1;
+
+	*schedule = (struct schedule){ stages, batch, slots };
+	schedule->activations = calloc(stages->count, sizeof(*schedule->activations));
+	schedule->actions = calloc(actions, sizeof(*schedule->actions));
+	schedule->changes = calloc(actions, sizeof(*schedule->changes));
+	schedule->buffers = calloc(buffers, sizeof(*schedule->buffers));
+	schedule->order = calloc(2 * buffers, sizeof(struct buffer *));
+	if (!schedule->activations || !schedule->actions || !schedule->changes ||
+	    !schedule->buffers || !schedule->order)
+		return error_memory(err);
+	schedule_write(schedule);
+	for (int i = 1; i < stages->count; i++)
+		if (!schedule->activations[i].needed)
+			schedule->activations[i].fate = FATE_RECOMPUTED;
+	return 0;
+}
+
+void schedule_release(struct schedule *schedule)
+{
+	free(schedule->activations);
+	free(schedule->actions);
+	free(schedule->changes);
+	free(schedule->buffers);
+	free(schedule->order);
+	*schedule = (struct schedule){ 0 };
+}
+
+static int largest_first(const void *a, const void *b)
+{
+	const struct buffer *x = *(struct buffer *const *)a, *y = *(struct buffer *const *)b;
+
+	return ORDER(y->size, x->size) ?: ORDER(x, y);
+}
+
+/* The lowest offset that is free for all of @buffer's life. @placed are in order of offset. */
+static size_t find_gap(const struct schedule *schedule, const struct buffer *buffer,
+		       struct buffer *const *placed, int count)
+{
+	size_t offset = 0;
+
+	for (int i = 0;; i++) {
+		if (offset < schedule->slot_size && offset + buffer->size > schedule->slot_size)
+			offset = schedule->slot_size;
+		if (i == count || offset + buffer->size <= placed[i]->offset)
+			return offset;
+		if (placed[i]->first <= buffer->last && buffer->first <= placed[i]->last)
+			offset = MAX(offset, placed[i]->offset + placed[i]->size);
+	}
+}
+
+/* What is kept is stacked, as it is freed in the reverse order. The rest fills the gaps. */
+size_t schedule_place(struct schedule *schedule)
+{
+	struct buffer **placed = schedule->order, **waiting = placed + schedule->buffer_count;
+	int placed_count = 0, waiting_count = 0;
+	size_t end = 0;
+
+	for (int i = 1; i < schedule->buffer_count; i++) {
+		struct buffer *buffer = &schedule->buffers[i];
+
+		if (schedule_keeps(schedule, buffer)) {
+			buffer->offset = end;
+			end += buffer->size;
+			placed[placed_count++] = buffer;
+		} else {
+			waiting[waiting_count++] = buffer;
+		}
+	}
+	schedule->slot_size = schedule->slots > 1 ? end : 0;
+	qsort(waiting, waiting_count, sizeof(struct buffer *), largest_first);
+	for (int i = 0; i < waiting_count; i++) {
+		struct buffer *buffer = waiting[i];
+		int at;
+
+		buffer->offset = find_gap(schedule, buffer, placed, placed_count);
+		end = MAX(end, buffer->offset + buffer->size);
+		for (at = placed_count++; at && placed[at - 1]->offset > buffer->offset; at--)
+			placed[at] = placed[at - 1];
+		placed[at] = buffer;
+	}
+	schedule->memory_size = end + (schedule->slots - 1) * schedule->slot_size;
+	return schedule->memory_size;
+}
