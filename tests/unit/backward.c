@@ -1,0 +1,495 @@
+// SPDX-License-Identifier: MIT
+#include "tests/support/unit.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "engine/backward/backprop.h"
+#include "engine/engine.h"
+#include "engine/selftest.h"
+#include "tests/support/layers.h"
+
+#define SLOTS 3
+
+static const struct crew alone = { 1 };
+
+/* A graph with seeded examples, and the settings that it is trained with. */
+struct lesson {
+	struct graph graph;
+	struct backprop_settings settings;
+	size_t in_size, out_size, weight_count; /* the first two for one example */
+	float *in, *out_gradient, *weights;
+};
+
+/* These lie one after another. */
+struct results {
+	float *out, *in_gradient, *gradients;
+	size_t size;
+};
+
+static void lesson_start(struct lesson *lesson, int batch)
+{
+	struct block_range all = { 0, lesson->graph.block_count };
+
+	lesson->settings = (struct backprop_settings){ all, batch, 1, true, .crew = &alone };
+	lesson->in_size = shape_size(graph_input_shape(&lesson->graph, all));
+	lesson->out_size = shape_size(graph_output_shape(&lesson->graph, all));
+	lesson->weight_count = graph_parameter_count(&lesson->graph, all);
+	lesson->in = make_values(batch * lesson->in_size, 1);
+	lesson->out_gradient = make_values(batch * lesson->out_size, 1);
+	lesson->weights = make_values(lesson->weight_count, 0);
+	ok(graph_load_parameters(&lesson->graph, all, lesson->weights, &err));
+}
+
+static void lesson_release(struct lesson *lesson)
+{
+	graph_release(&lesson->graph);
+	free(lesson->in);
+	free(lesson->out_gradient);
+	free(lesson->weights);
+}
+
+static void start_every_layer(struct lesson *lesson, uint16_t seed, int batch)
+{
+	srand48(seed);
+	ok(selftest_graph(&lesson->graph, seed, &err));
+	lesson_start(lesson, batch);
+}
+
+/* Residual blocks that Winograd's method suits. Without @rectifies it is smooth. */
+static void start_residual(struct lesson *lesson, struct shape shape, int inner, int blocks,
+			   bool rectifies, int batch)
+{
+	enum operator_kind activation = rectifies ? OP_RELU : OP_GELU;
+	struct builder builder;
+	int x = 0;
+
+	srand48(1);
+	builder_start(&builder, &lesson->graph, shape, &err);
+	for (int i = 0; i < blocks; i++) {
+		int y;
+
+		builder_block(&builder, "block%d", i);
+		y = builder_activation(&builder, activation, add_filter(&builder, x, inner, 3, 1));
+		y = add_filter(&builder, y, shape.channels, 3, 1);
+		x = builder_activation(&builder, activation, builder_add(&builder, y, x));
+	}
+	ok(builder.status);
+	lesson_start(lesson, batch);
+}
+
+static struct results make_results(const struct lesson *lesson)
+{
+	size_t outputs = lesson->settings.batch * lesson->out_size;
+	size_t inputs = lesson->settings.batch * lesson->in_size;
+	size_t count = outputs + inputs + lesson->weight_count;
+	float *all = calloc(count, sizeof(*all));
+
+	return (struct results){ all, all + outputs, all + outputs + inputs, count * sizeof(*all) };
+}
+
+static struct backprop *create(const struct lesson *lesson)
+{
+	struct backprop *backprop;
+
+	ok(backprop_create(&backprop, &lesson->graph, &lesson->settings, &err));
+	ok(backprop_set_weights(backprop, lesson->weights, &err));
+	return backprop;
+}
+
+static struct results step(const struct lesson *lesson, struct backprop_budget *budget)
+{
+	struct backprop *backprop = create(lesson);
+	struct results results = make_results(lesson);
+
+	ok(backprop_forward(backprop, 0, results.out, lesson->in, lesson->settings.batch, &err));
+	ok(backprop_backward(backprop, 0, results.gradients,
+			     lesson->settings.input_gradient ? results.in_gradient : NULL,
+			     lesson->out_gradient, &err));
+	if (budget)
+		*budget = backprop_budget(backprop);
+	backprop_destroy(backprop);
+	return results;
+}
+
+static struct backprop_budget expect_same(const struct lesson *lesson, struct results expected)
+{
+	struct backprop_budget budget;
+	struct results results = step(lesson, &budget);
+
+	assert_int_equal(memcmp(results.out, expected.out, expected.size), 0);
+	free(results.out);
+	return budget;
+}
+
+static void expect_close(const float *values, const float *expected, size_t count)
+{
+	float largest = 0, error = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		assert_true(isfinite(values[i]));
+		largest = fmaxf(largest, fabsf(expected[i]));
+		error = fmaxf(error, fabsf(values[i] - expected[i]));
+	}
+	assert_true(largest > 0 && error < 1e-4f * largest);
+}
+
+static void outputs_match_the_reference(void **state)
+{
+	for (uint16_t seed = 0; seed < 3; seed++) {
+		struct results results, expected;
+		struct lesson lesson;
+		struct engine *engine;
+		struct runner *runner;
+
+		start_every_layer(&lesson, seed, 2);
+		results = step(&lesson, NULL);
+		expected = make_results(&lesson);
+		ok(engine_create(&engine, ENGINE_REFERENCE, &lesson.graph, lesson.settings.range,
+				 &err));
+		ok(runner_create(&runner, engine, &err));
+		ok(runner_run(runner, expected.out, lesson.in, 2, &err));
+		expect_close(results.out, expected.out, 2 * lesson.out_size);
+		runner_destroy(runner);
+		engine_destroy(engine);
+		free(results.out);
+		free(expected.out);
+		lesson_release(&lesson);
+	}
+}
+
+static double loss_of(const struct lesson *lesson, struct backprop *backprop, float *out)
+{
+	double loss = 0;
+
+	ok(backprop_set_weights(backprop, lesson->weights, &err));
+	ok(backprop_forward(backprop, 0, out, lesson->in, lesson->settings.batch, &err));
+	for (size_t i = 0; i < lesson->settings.batch * lesson->out_size; i++)
+		loss += (double)out[i] * lesson->out_gradient[i];
+	return loss;
+}
+
+/* A short step along @gradient must change the loss by the step times the gradient's length. */
+static void expect_slope(const struct lesson *lesson, struct backprop *backprop, float *out,
+			 float *values, const float *gradient, size_t count)
+{
+	const double distance = 0.01;
+	double length = 0, losses[2];
+
+	for (size_t i = 0; i < count; i++)
+		length = hypot(length, gradient[i]);
+	for (int move = 0; length > 0 && move < 3; move++) {
+		for (size_t i = 0; i < count; i++)
+			values[i] +=
+				(float)((move == 1 ? -2 : 1) * distance * gradient[i] / length);
+		if (move < 2)
+			losses[move] = loss_of(lesson, backprop, out);
+		else
+			assert_float_equal((losses[0] - losses[1]) / (2 * distance), length,
+					   (0.03 * length + 0.001));
+	}
+}
+
+static void gradients_are_the_slopes_of_the_loss(void **state)
+{
+	const struct tensor *tensor;
+	struct backprop *backprop;
+	struct results results;
+	struct lesson lesson;
+	size_t at = 0;
+	int cursor = 0;
+
+	start_every_layer(&lesson, 1, 2);
+	results = step(&lesson, NULL);
+	backprop = create(&lesson);
+	expect_slope(&lesson, backprop, results.out, lesson.in, results.in_gradient,
+		     2 * lesson.in_size);
+	while ((tensor = graph_next_parameter(&lesson.graph, lesson.settings.range, &cursor))) {
+		assert_true(results.gradients[at] != 0 || results.gradients[at + 1] != 0);
+		expect_slope(&lesson, backprop, results.out, lesson.weights + at,
+			     results.gradients + at, tensor->count);
+		at += tensor->count;
+	}
+	assert_int_equal(at, lesson.weight_count);
+	backprop_destroy(backprop);
+	free(results.out);
+	lesson_release(&lesson);
+}
+
+/* The portable kernels multiply directly, and the others by Winograd's method. */
+static void instruction_sets_agree(void **state)
+{
+	static const struct {
+		struct shape shape;
+		int inner, batch;
+	} cases[] = {
+		{ { 7, 6, 80 }, 96, 2 }, /* more than one band, and no whole panels */
+		{ { 22, 25, 16 }, 16, 26 }, /* more than one round */
+	};
+	static const char *const limits[] = { "avx2", "all" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct results expected;
+		struct lesson lesson;
+
+		start_residual(&lesson, cases[i].shape, cases[i].inner, 1, false, cases[i].batch);
+		setenv("NDPIPE_CPU_ISA", "sse4.1", true);
+		expected = step(&lesson, NULL);
+		for (size_t k = 0; k < ARRAY_SIZE(limits); k++) {
+			struct results results;
+
+			setenv("NDPIPE_CPU_ISA", limits[k], true);
+			results = step(&lesson, NULL);
+			expect_close(results.out, expected.out, cases[i].batch * lesson.out_size);
+			expect_close(results.in_gradient, expected.in_gradient,
+				     cases[i].batch * lesson.in_size);
+			expect_close(results.gradients, expected.gradients, lesson.weight_count);
+			free(results.out);
+		}
+		free(expected.out);
+		lesson_release(&lesson);
+	}
+}
+
+/* Ends with the budget of the least memory. */
+static struct backprop_budget tighten(struct lesson *lesson, struct results expected)
+{
+	size_t least = backprop_least_memory(&lesson->graph, &lesson->settings), most;
+	struct backprop_budget budget, all;
+	struct backprop *backprop;
+
+	lesson->settings.memory = 0;
+	all = expect_same(lesson, expected);
+	assert_int_equal(all.recomputed + all.spilled + all.disk_bytes, 0);
+	most = all.activation_bytes + all.other_bytes;
+	assert_true(least < most);
+	for (int quarters = 4; quarters >= 0; quarters--) {
+		lesson->settings.memory = least + (most - least) * quarters / 4;
+		budget = expect_same(lesson, expected);
+		assert_true(budget.activation_bytes + budget.other_bytes <=
+			    lesson->settings.memory);
+		assert_int_equal(budget.kept + budget.recomputed + budget.spilled, all.kept);
+		assert_int_equal(budget.kept == all.kept, quarters == 4);
+	}
+
+	lesson->settings.memory = least - 1;
+	assert_int_equal(backprop_create(&backprop, &lesson->graph, &lesson->settings, &err),
+			 ERROR_OVER_BUDGET);
+	assert_null(backprop);
+	assert_int_equal(atoi(strstr(err.message, "at least ") + strlen("at least ")),
+			 DIV_ROUND_UP(least, MIB));
+	return budget;
+}
+
+static void budgets_give_the_same_bits(void **state)
+{
+	char folder[PATH_MAX];
+
+	scratch_folder(folder);
+	for (int i = 0; i < 2; i++) {
+		struct backprop_budget without, with;
+		struct results expected;
+		struct lesson lesson;
+
+		if (i)
+			start_residual(&lesson, (struct shape){ 8, 8, 32 }, 16, 12, true, 3);
+		else
+			start_every_layer(&lesson, 2, 3);
+		expected = step(&lesson, NULL);
+		without = tighten(&lesson, expected);
+		assert_true(without.recomputed && !without.spilled && !without.disk_bytes);
+		lesson.settings.folder = folder;
+		with = tighten(&lesson, expected);
+		assert_true(with.spilled && with.disk_bytes);
+		assert_true(with.activation_bytes < without.activation_bytes);
+		free(expected.out);
+		lesson_release(&lesson);
+	}
+	assert_int_equal(rmdir(folder), 0);
+}
+
+static void threads_give_the_same_bits(void **state)
+{
+	for (int i = 0; i < 2; i++) {
+		struct results expected;
+		struct lesson lesson;
+
+		if (i)
+			start_residual(&lesson, (struct shape){ 16, 16, 16 }, 80, 1, true, 9);
+		else
+			start_every_layer(&lesson, 1, 5);
+		expected = step(&lesson, NULL);
+		lesson.settings.crew = &(struct crew){ 3 };
+		expect_same(&lesson, expected);
+		free(expected.out);
+		lesson_release(&lesson);
+	}
+}
+
+/* Slot i takes i + 1 examples, from the i-th on. With @overlap, all go forward first. */
+static struct results fill_slots(const struct lesson *lesson, bool overlap)
+{
+	struct results results = make_results(lesson);
+	struct backprop *backprop = create(lesson);
+
+	for (size_t i = 0; overlap && i < SLOTS; i++)
+		ok(backprop_forward(backprop, (int)i, results.out, lesson->in + i * lesson->in_size,
+				    (int)i + 1, &err));
+	for (size_t i = 0; i < SLOTS; i++) {
+		if (!overlap)
+			ok(backprop_forward(backprop, 0, results.out,
+					    lesson->in + i * lesson->in_size, (int)i + 1, &err));
+		ok(backprop_backward(backprop, overlap ? (int)i : 0, results.gradients,
+				     results.in_gradient + i * lesson->in_size,
+				     lesson->out_gradient, &err));
+	}
+	backprop_destroy(backprop);
+	return results;
+}
+
+static void slots_keep_passes_apart(void **state)
+{
+	struct results expected;
+	char folder[PATH_MAX];
+	struct lesson lesson;
+
+	scratch_folder(folder);
+	start_every_layer(&lesson, 1, 2 * SLOTS);
+	expected = fill_slots(&lesson, false);
+	lesson.settings.slots = SLOTS;
+	for (int i = 0; i < 3; i++) {
+		struct results results;
+
+		lesson.settings.folder = i == 2 ? folder : NULL;
+		if (i)
+			lesson.settings.memory =
+				backprop_least_memory(&lesson.graph, &lesson.settings);
+		results = fill_slots(&lesson, true);
+		assert_int_equal(memcmp(results.out, expected.out, expected.size), 0);
+		free(results.out);
+	}
+	free(expected.out);
+	lesson_release(&lesson);
+	scratch_remove(folder);
+}
+
+static void either_gradient_can_be_left_out_and_weights_gradients_add_up(void **state)
+{
+	struct results expected, results;
+	struct backprop *backprop;
+	struct lesson lesson;
+
+	start_every_layer(&lesson, 1, 2);
+	expected = step(&lesson, NULL);
+	results = make_results(&lesson);
+	backprop = create(&lesson);
+	ok(backprop_forward(backprop, 0, results.out, lesson.in, 2, &err));
+	ok(backprop_backward(backprop, 0, NULL, results.in_gradient, lesson.out_gradient, &err));
+	assert_memory_equal(results.in_gradient, expected.in_gradient,
+			    2 * lesson.in_size * sizeof(float));
+	backprop_destroy(backprop);
+
+	lesson.settings.input_gradient = false;
+	backprop = create(&lesson);
+	for (size_t i = 0; i < 2; i++) {
+		ok(backprop_forward(backprop, 0, results.out, lesson.in + i * lesson.in_size, 1,
+				    &err));
+		ok(backprop_backward(backprop, 0, results.gradients, NULL,
+				     lesson.out_gradient + i * lesson.out_size, &err));
+	}
+	expect_close(results.gradients, expected.gradients, lesson.weight_count);
+	backprop_destroy(backprop);
+	free(results.out);
+	free(expected.out);
+	lesson_release(&lesson);
+}
+
+static void expect_error(int result, int code, const char *words)
+{
+	assert_int_equal(result, code);
+	if (!strstr(err.message, words))
+		fail_msg("\"%s\" lacks \"%s\"", err.message, words);
+}
+
+static bool is_allowed(void *allowed)
+{
+	return *(bool *)allowed;
+}
+
+static void misuse_and_interruptions_are_errors(void **state)
+{
+	struct backprop *backprop;
+	struct lesson lesson;
+	bool allowed = true;
+	float *out, *in;
+
+	start_residual(&lesson, (struct shape){ 4, 4, 4 }, 4, 1, true, 2);
+	out = lesson.out_gradient;
+	in = lesson.in;
+	lesson.settings.input_gradient = false;
+	lesson.settings.crew = &(struct crew){ 1, is_allowed, &allowed };
+	ok(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err));
+	expect_error(backprop_forward(backprop, 0, out, in, 1, &err), -EINVAL, "weights");
+	ok(backprop_set_weights(backprop, lesson.weights, &err));
+	expect_error(backprop_forward(backprop, 1, out, in, 1, &err), -EINVAL, "no slot 1");
+	expect_error(backprop_forward(backprop, 0, out, in, 3, &err), -EINVAL, "1 to 2 examples");
+	expect_error(backprop_backward(backprop, 0, NULL, NULL, out, &err), -EINVAL, "no forward");
+	ok(backprop_forward(backprop, 0, out, in, 2, &err));
+	expect_error(backprop_backward(backprop, 0, NULL, in, out, &err), -EINVAL, "not planned");
+	allowed = false;
+	expect_error(backprop_backward(backprop, 0, NULL, NULL, out, &err), -ECANCELED,
+		     "interrupt");
+	expect_error(backprop_backward(backprop, 0, NULL, NULL, out, &err), -EINVAL, "no forward");
+	backprop_destroy(backprop);
+
+	lesson.graph.nodes[2].op = OP_INPUT;
+	expect_error(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err), -EOPNOTSUPP,
+		     "block0, input 1: it cannot be trained");
+	lesson.settings.range.end++;
+	expect_error(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err), -ERANGE,
+		     "not a range");
+	lesson.settings.slots = 0;
+	expect_error(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err), -EINVAL,
+		     "one slot");
+	assert_null(backprop);
+	lesson_release(&lesson);
+}
+
+static void a_disk_without_room_is_an_error(void **state)
+{
+	struct backprop *backprop, *refused;
+	struct rlimit before;
+	char folder[PATH_MAX];
+	struct lesson lesson;
+	int created, written;
+
+	scratch_folder(folder);
+	start_residual(&lesson, (struct shape){ 8, 8, 16 }, 16, 8, true, 2);
+	lesson.settings.folder = folder;
+	lesson.settings.memory = backprop_least_memory(&lesson.graph, &lesson.settings);
+	backprop = create(&lesson);
+
+	signal(SIGXFSZ, SIG_IGN);
+	require(!getrlimit(RLIMIT_FSIZE, &before));
+	require(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 1, before.rlim_max }));
+	created = backprop_create(&refused, &lesson.graph, &lesson.settings, &err);
+	written = backprop_forward(backprop, 0, lesson.out_gradient, lesson.in, 2, &err);
+	require(!setrlimit(RLIMIT_FSIZE, &before));
+	assert_int_equal(created, -EFBIG);
+	expect_error(written, -EFBIG, "cannot write activations");
+	backprop_destroy(backprop);
+
+	scratch_remove(folder);
+	expect_error(backprop_create(&refused, &lesson.graph, &lesson.settings, &err), -ENOENT,
+		     folder);
+	lesson_release(&lesson);
+}
+
+RUN_TESTS(cmocka_unit_test(outputs_match_the_reference),
+	  cmocka_unit_test(gradients_are_the_slopes_of_the_loss),
+	  cmocka_unit_test(instruction_sets_agree), cmocka_unit_test(budgets_give_the_same_bits),
+	  cmocka_unit_test(threads_give_the_same_bits), cmocka_unit_test(slots_keep_passes_apart),
+	  cmocka_unit_test(either_gradient_can_be_left_out_and_weights_gradients_add_up),
+	  cmocka_unit_test(misuse_and_interruptions_are_errors),
+	  cmocka_unit_test(a_disk_without_room_is_an_error))
