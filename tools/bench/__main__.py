@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, cluster, decode, limits, memory, scan, speed, training, web
+from . import agent, budget, cluster, decode, limits, memory, scan, speed, training, web
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
@@ -21,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "agent": agent.run,
     "train": training.run,
     "relabel": training.run_million,
+    "budget": budget.run,
     "uploads": web.run,
     "review": web.run_million,
     "cluster": cluster.run,
