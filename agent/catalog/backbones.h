@@ -23,7 +23,13 @@ struct backbone {
 	int64_t adopted; /* the sequence number at which it became the default, or 0 */
 };
 
-/* Every backbone, for the caller to free: the default first, then earlier defaults, then the rest. */
+/* See catalog/caches.h. */
+static inline bool backbone_is_cache(const struct backbone *backbone)
+{
+	return !*backbone->model;
+}
+
+/* Every backbone, for the caller to free: the default first, then earlier defaults, and caches last. */
 int backbones_list(struct catalog *catalog, struct backbone **backbones, size_t *count,
 		   struct error *err);
 

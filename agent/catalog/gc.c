@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "catalog/backbones.h"
+#include "catalog/caches.h"
 #include "catalog/care.h"
 #include "catalog/db.h"
 #include "catalog/scrub.h"
@@ -25,7 +25,10 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 	return ret;
 }
 
-/* An earlier default is needed while it has a photo or a head that no later one has. */
+/*
+ * An earlier default is needed while it has a photo or a head that no later one has, and a cache while
+ * a version that serves names it.
+ */
 static int drop_if_unneeded(struct catalog *catalog, const struct backbone *backbone,
 			    struct gc_report *report, struct error *err)
 {
@@ -35,6 +38,11 @@ static int drop_if_unneeded(struct catalog *catalog, const struct backbone *back
 	ret = catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_WRLCK, false, err);
 	if (ret)
 		return ret == -EAGAIN ? 0 : ret;
+	if (backbone_is_cache(backbone))
+		ret = db_number(
+			catalog, &serving, err,
+			"SELECT 1 FROM parts p JOIN heads ON id = head WHERE serving AND p.name = 'caches' AND instr(data, ?)",
+			DB_DIGEST(&backbone->key));
 	if (backbone->adopted)
 		ret = db_number(
 			catalog, &serving, err,
@@ -53,7 +61,7 @@ static int drop_if_unneeded(struct catalog *catalog, const struct backbone *back
 	if (!ret && !serving) {
 		ret = db_run(catalog, err, "DELETE FROM backbones WHERE id = ?",
 			     DB_INT(backbone->id));
-		report->backbones++;
+		report->backbones += !backbone_is_cache(backbone);
 	}
 	return ret ?: catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_UNLCK, true, err);
 }

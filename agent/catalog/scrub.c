@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "catalog/caches.h"
 #include "catalog/db.h"
-#include "catalog/features.h"
 #include "catalog/predictions.h"
 
 /* How much of a backbone's features one transaction moves. */
@@ -203,7 +203,8 @@ int scrub_files(struct catalog *catalog, struct error *err)
 	size_t count = 0;
 	int ret;
 
-	ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, false, err);
+	ret = checkpoints_remove(catalog, NULL, err) ?:
+		catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, false, err);
 	if (ret == -EAGAIN) {
 		log_note("waiting for other commands to finish reading the catalog");
 		ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, true, err);

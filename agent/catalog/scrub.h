@@ -10,6 +10,6 @@ int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t coun
 
 /*
  * Rewrite the catalog's files until they hold only what its rows still name: no free slots, no
- * free pages, no log. If it is interrupted nothing is lost, and the next one finishes the job.
+ * free pages, no log, no checkpoints. If it is interrupted nothing is lost, and the next one finishes the job.
  */
 int scrub_files(struct catalog *catalog, struct error *err);

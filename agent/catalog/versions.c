@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/versions.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -12,7 +13,7 @@ static const char *const part_names[] = {
 	[PART_WEIGHTS] = "weights", [PART_PROTOTYPES] = "prototypes",
 	[PART_TRIAL] = "trial",	    [PART_BASELINE] = "baseline",
 	[PART_LEARNED] = "learned", [PART_HELD_OUT] = "held out",
-	[PART_DIGEST] = "digest",
+	[PART_DIGEST] = "digest", [PART_TAIL] = "tail", [PART_CACHES] = "caches",
 };
 
 static void read_version(struct version *version, sqlite3_stmt *row)
@@ -27,7 +28,7 @@ static void read_version(struct version *version, sqlite3_stmt *row)
 	version->class_count = sqlite3_column_int64(row, column++);
 	version->id = sqlite3_column_int64(row, column++);
 	training->time = sqlite3_column_int64(row, column++);
-	text_copy(training->method, db_text(row, column++));
+	sscanf(db_text(row, column++), "%15s %31[^\n]", training->method, training->split);
 	training->seed = sqlite3_column_int64(row, column++);
 	training->examples = sqlite3_column_int64(row, column++);
 	training->held_out = sqlite3_column_int64(row, column++);
@@ -69,6 +70,7 @@ int versions_list(struct catalog *catalog, int64_t backbone, const char *head,
 int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *head,
 		const struct training *training, struct error *err)
 {
+	char method[sizeof(training->method) + sizeof(training->split)];
 	int64_t number;
 	int ret = db_number(
 		catalog, &number, err,
@@ -82,10 +84,12 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 	ret = head_store(catalog, backbone, head, err);
 	if (ret)
 		return ret;
+	snprintf(method, sizeof(method), "%s%s%s", training->method, *training->split ? " " : "",
+		 training->split);
 	return db_run(
 		catalog, err,
 		"INSERT INTO trainings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-		DB_INT(head->id), DB_INT(training->time), DB_TEXT(training->method),
+		DB_INT(head->id), DB_INT(training->time), DB_TEXT(method),
 		DB_INT(training->seed), DB_INT(training->examples), DB_INT(training->held_out),
 		DB_REAL(training->accuracy), DB_REAL(training->recall), DB_INT(training->sequence),
 		DB_INT(training->changes), DB_INT(training->last_content), DB_TEXT(training->note));

@@ -10,6 +10,7 @@
 struct training {
 	int64_t time; /* in seconds since 1970 */
 	char method[16];
+	char split[32]; /* the first block that was trained; empty for the head alone */
 	int64_t seed, examples, held_out;
 	double accuracy, recall; /* on the held-out examples; the latter is the mean over classes */
 	/* The state that it was trained from. */
@@ -50,6 +51,8 @@ enum part {
 	PART_LEARNED,
 	PART_HELD_OUT,
 	PART_DIGEST,
+	PART_TAIL,
+	PART_CACHES,
 };
 
 int part_store(struct catalog *catalog, int64_t head, enum part part, const void *data, size_t size,

@@ -140,7 +140,7 @@ static int relabel_heads(struct call *call, struct relabelling *relabelling, str
 			continue;
 		found = true;
 		if (!head_is_base(head))
-			ret = relabel(call->site->catalog, backbone, head->name, relabelling, err);
+			ret = relabel(call->site, backbone, head->name, relabelling, err);
 	}
 	heads_free(heads, count);
 	return ret || found ? ret :
@@ -158,7 +158,7 @@ int serve_relabel(struct call *call, struct error *err)
 	ret = ret ?: follower_follow_heads(call->node, call->site, err);
 	ret = ret ?: relabel_heads(call, &relabelling, err);
 	bytes = ret ?: label_libraries(call, central, err);
-	call->site->counts.skipped += relabelling.damaged;
+	call->site->counts.skipped += relabelling.damaged + relabelling.unreadable;
 	if (bytes < 0)
 		return (int)bytes;
 	return call_return_counts(call, err) ?:

@@ -42,10 +42,8 @@ static int open_site(struct node_host *host, struct site **site, struct error *e
 		return error_memory(err);
 	lent->workplace = workplace;
 	lent->shared = workplace_borrow_model(workplace);
-	lent->site = (struct site){ .access = &workplace->remote.access,
-				    .libraries = &workplace->config->libraries,
-				    .labeller = lent->shared->labeller,
-				    .label = label };
+	lent->site = workplace_site(workplace, NULL, lent->shared);
+	lent->site.label = label;
 	ret = catalog_open(&lent->site.catalog, workplace->state, CATALOG_CREATE, err);
 	if (ret)
 		close_site(&lent->site);

@@ -67,10 +67,20 @@ static int train_if_due(struct rounds *rounds, const struct backbone *backbone,
 	return reason ? retrain(rounds, backbone, course->head, reason) : ret;
 }
 
+static int relabel_head(struct rounds *rounds, const struct backbone *backbone, const char *head)
+{
+	struct workplace *workplace = rounds->tutor->workplace;
+	struct shared_labeller *shared = workplace_borrow_model(workplace);
+	struct site site = workplace_site(workplace, rounds->catalog, shared);
+	int ret = relabel(&site, backbone, head, &(struct relabelling){ rounds->crew }, &rounds->err);
+
+	workplace_return_model(workplace, shared);
+	return ret == ERROR_NEEDS_MODEL ? -EAGAIN : ret;
+}
+
 /* One head's trouble does not hold up the others. */
 static int visit_heads(struct rounds *rounds, const struct backbone *backbone)
 {
-	struct relabelling relabelling = { rounds->crew };
 	int64_t generation = 0;
 	struct course *courses;
 	size_t count;
@@ -80,9 +90,7 @@ static int visit_heads(struct rounds *rounds, const struct backbone *backbone)
 		ret = train_if_due(rounds, backbone, &courses[i]) ?: ret;
 	relabelled = heads_generation(rounds->catalog, &generation, &rounds->err);
 	for (size_t i = 0; generation != rounds->generation && i < count; i++)
-		relabelled =
-			relabel(rounds->catalog, backbone, courses[i].head, &relabelling, &rounds->err) ?:
-			relabelled;
+		relabelled = relabel_head(rounds, backbone, courses[i].head) ?: relabelled;
 	if (!relabelled)
 		rounds->generation = generation;
 	free(courses);

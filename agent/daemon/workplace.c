@@ -164,6 +164,17 @@ void workplace_return_model(struct workplace *workplace, struct shared_labeller 
 	pthread_mutex_unlock(&workplace->lock);
 }
 
+struct site workplace_site(struct workplace *workplace, struct catalog *catalog,
+			   const struct shared_labeller *shared)
+{
+	return (struct site){ .catalog = catalog,
+			      .access = &workplace->remote.access,
+			      .libraries = &workplace->config->libraries,
+			      .limits = decode_limits(workplace->config),
+			      .file_size_limit = workplace->config->max_file_size,
+			      .labeller = shared->labeller };
+}
+
 int workplace_label_upload(struct workplace *workplace, const struct upload *upload,
 			   struct error *err)
 {

@@ -49,6 +49,10 @@ void workplace_rest(const struct workplace *workplace, double seconds);
 struct shared_labeller *workplace_borrow_model(struct workplace *workplace);
 void workplace_return_model(struct workplace *workplace, struct shared_labeller *shared);
 
+/* One that can read photos, but not label them. */
+struct site workplace_site(struct workplace *workplace, struct catalog *catalog,
+			   const struct shared_labeller *shared);
+
 /* At the calling thread's priority, and outside the agent's limits. */
 int workplace_label_upload(struct workplace *workplace, const struct upload *upload,
 			   struct error *err);

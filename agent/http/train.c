@@ -25,7 +25,7 @@ static int train_here(json_t **described, struct node_host *host, struct train_o
 	options->crew = host->crew;
 	ret = train(&report, site->catalog, backbone, options, err);
 	if (!ret && report.published)
-		ret = relabel(site->catalog, backbone, options->head, &relabelling, err);
+		ret = relabel(site, backbone, options->head, &relabelling, err);
 	*described = ret ? NULL : train_report_describe(&report);
 	train_report_release(&report);
 	host->close_site(site);

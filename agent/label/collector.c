@@ -55,7 +55,7 @@ static int store_computed(struct collector *collector, const struct job *job)
 		return ret;
 	ret = content_touch(collector->catalog, content, &collector->err) ?:
 		roster_label(&collector->roster, collector->catalog, content, job->features,
-			     &collector->err);
+			     job->tailored, &collector->err);
 	if (ret || !labeller->base.class_count)
 		return ret;
 	return predictions_store(collector->catalog, &labeller->base, &content, &job->prediction, 1,
@@ -132,6 +132,31 @@ static int follow_heads(struct collector *collector)
 	return ret || collector->roster.generation == earlier ? ret : open_view(collector);
 }
 
+/* A cache at a time, since each change from one file of features to another costs a sync. */
+static int fill_cache(struct collector *collector, const struct trained_head *trained, bool features)
+{
+	const struct digest *key = features ? &trained->keys.features : &trained->keys.activations;
+	struct catalog *catalog = collector->catalog;
+	struct backbone cache = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < collector->batch_size; i++) {
+		const struct job *job = collector->batch[i];
+		const struct tailored *made = tailored_find(job->tailored, &trained->keys);
+
+		if (!made || job->outcome != OUTCOME_COMPUTED)
+			continue;
+		if (!cache.id)
+			ret = cache_open(catalog, &cache, key,
+					 features ? trained->head.feature_count : made->record_size,
+					 &collector->err);
+		if (!ret && (features || cache_has_room(catalog, &cache)))
+			ret = cache_store(catalog, &cache, job->photo.content.id,
+					  features ? made->features : made->record, &collector->err);
+	}
+	return ret;
+}
+
 static int store_batch(struct collector *collector)
 {
 	int ret =
@@ -140,6 +165,9 @@ static int store_batch(struct collector *collector)
 	for (size_t i = 0; !ret && i < collector->batch_size; i++)
 		if (collector->batch[i]->outcome != OUTCOME_CANCELLED)
 			ret = store(collector, collector->batch[i]);
+	for (size_t i = 0; !ret && i < 2 * collector->roster.count; i++)
+		if (collector->roster.heads[i / 2].deep)
+			ret = fill_cache(collector, &collector->roster.heads[i / 2], i % 2);
 	return catalog_end(collector->catalog, ret, &collector->err);
 }
 
@@ -225,6 +253,7 @@ static void report_in_turn(struct collector *collector)
 		collector->held--;
 		free((char *)job->photo.path);
 		free(job->features);
+		free(job->tailored);
 		queue_push(pipeline->free_jobs, job);
 	}
 }

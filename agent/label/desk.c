@@ -33,6 +33,7 @@ static void hand_back(struct ticket *ticket, const struct job *job, int status,
 
 	ticket->facts = job->photo.content.facts;
 	ticket->prediction = job->prediction;
+	ticket->tailored = job->tailored;
 	ticket->status = 0;
 	if (problem)
 		ticket->status = error_set(&ticket->err, ERROR_UNDECODABLE, "%s", problem);
@@ -62,7 +63,7 @@ static void *run_clerk(void *argument)
 				(struct job){ .read = { .data = (uint8_t *)tickets[i]->photo.data,
 							.size = tickets[i]->photo.size },
 					      .outcome = OUTCOME_PENDING,
-					      .features = tickets[i]->features };
+					      .features = tickets[i]->features, .tails = tickets[i]->tails };
 		}
 		ret = worker_compute(&clerk->worker, jobs, count);
 		for (size_t i = 0; i < count; i++)

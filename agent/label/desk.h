@@ -15,11 +15,13 @@ struct ticket {
 	struct slice photo;
 	half *features; /* room for them */
 	void (*done)(struct ticket *ticket);
+	const struct tails *tails; /* or NULL */
 
 	int status; /* ERROR_UNDECODABLE if the photo is at fault */
 	struct error err;
 	struct photo_facts facts;
 	struct prediction prediction;
+	struct tailored *tailored; /* for the caller to free */
 };
 
 /* @labeller must outlive the desk. */

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "image/decoder.h"
 #include "kernels/cpu/vector.h"
+#include "label/deep/tails.h"
 
 struct extractor {
 	const struct labeller *labeller;
@@ -116,6 +117,7 @@ void labeller_close(struct labeller *labeller)
 {
 	if (!labeller)
 		return;
+	tails_return(labeller->tails);
 	gpu_engine_destroy(labeller->gpu_engine);
 	engine_destroy(labeller->engine);
 	int8_calibration_release(&labeller->calibration);
@@ -287,14 +289,24 @@ int extractor_decode(struct extractor *extractor, struct photo_facts *facts, con
 	return decoder_decode(extractor->decoder, extractor->input, facts, data, size, err);
 }
 
+int extractor_tailor(struct extractor *extractor, const struct tails *tails,
+		     struct tailored **tailored, struct error *err)
+{
+	return tails ? tails_compute(tails, tailored, NULL, extractor->input, err) : 0;
+}
+
 int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,
-		      struct error *err)
+		      const struct tails *tails, struct tailored **tailored, struct error *err)
 {
 	const struct labeller *labeller = extractor->labeller;
 	size_t count = labeller->backbone.feature_count;
 	int ret;
 
-	ret = runner_run(extractor->runner, extractor->features, extractor->input, 1, err);
+	if (tails && !labeller->backbone.int8)
+		ret = tails_compute(tails, tailored, extractor->features, extractor->input, err);
+	else
+		ret = runner_run(extractor->runner, extractor->features, extractor->input, 1, err) ?:
+			extractor_tailor(extractor, tails, tailored, err);
 	if (ret)
 		return ret;
 	if (!cpu_all_finite(extractor->features, count))

@@ -38,6 +38,9 @@ struct model_choice {
 	struct slice calibration; /* if it is not empty, int8 with this one */
 };
 
+struct tailored;
+struct tails;
+
 struct labeller {
 	struct model *model;
 	struct backbone backbone; /* its id is set by labeller_enrol() */
@@ -46,8 +49,9 @@ struct labeller {
 	struct int8_calibration calibration; /* these two stay empty unless it runs in int8 */
 	struct bytes packed_calibration;
 
-	pthread_mutex_t lock; /* guards the making of @engine, which a run may never need */
+	pthread_mutex_t lock; /* guards the making of these two, which a run may never need */
 	struct engine *engine;
+	struct tails *tails;
 
 	struct device *device; /* these two are set by labeller_use_device() */
 	struct gpu_engine *gpu_engine;
@@ -110,4 +114,8 @@ int extractor_decode(struct extractor *extractor, struct photo_facts *facts, con
 
 /* Labels come from the features as stored, so computing them again always gives the same. */
 int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,
-		      struct error *err);
+		      const struct tails *tails, struct tailored **tailored, struct error *err);
+
+/* Only the part of that for @tails, which there may be NULL. See label/deep/tails.h. */
+int extractor_tailor(struct extractor *extractor, const struct tails *tails,
+		     struct tailored **tailored, struct error *err);

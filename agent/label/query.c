@@ -27,7 +27,7 @@ static int extract(struct labeller *labeller, const struct query_photo *photo, c
 			error_prefix(err, "%s", photo->path);
 	}
 	if (!ret)
-		ret = extractor_compute(extractor, stored, &prediction, err);
+		ret = extractor_compute(extractor, stored, &prediction, NULL, NULL, err);
 	if (!ret)
 		cpu_from_half(features, stored, count);
 	extractor_destroy(extractor);

@@ -2,23 +2,29 @@
 /* Relabelling goes by chunks: read in a snapshot, compute with no lock held, and write at once. */
 #include <stdlib.h>
 
-#include "catalog/features.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "catalog/photos.h"
 #include "engine/matrix.h"
 #include "kernels/cpu/vector.h"
+#include "label/deep/refill.h"
 #include "label/trained.h"
 
 #define CHUNK_BYTES (32 * MIB)
 #define CHUNK_LIMIT 32768
+#define DEEP_CHUNK 256 /* each may take as long as labelling a photo does */
 #define PIECE 128
 /* Up to this many photos are marked as changed one by one, and more all at once. */
 #define FEW 500
 
 struct pass {
+	const struct site *site;
 	struct catalog *catalog;
 	const struct backbone *backbone;
 	struct relabelling *relabelling;
 	struct trained_head trained;
+	struct tail tail; /* these two are for a deep head, once a photo needs them */
+	struct refill refill;
 	int64_t first, last; /* the chunk is the contents above the one and up to the other */
 	size_t capacity, count;
 	int64_t *contents;
@@ -28,9 +34,9 @@ struct pass {
 };
 
 /* Returns whether the chunk had any contents, stale or not. */
-static int read_chunk(struct pass *pass)
+static int list_chunk(struct pass *pass)
 {
-	size_t width = pass->backbone->feature_count, listed;
+	size_t listed;
 	int ret;
 
 	free(pass->contents);
@@ -41,13 +47,62 @@ static int read_chunk(struct pass *pass)
 	if (ret || !listed)
 		return ret;
 	pass->last = pass->contents[listed - 1];
-	ret = predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents,
-				       &listed, pass->err);
+	pass->count = listed;
+	return predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents,
+					&pass->count, pass->err) ?:
+		1;
+}
+
+static int run_tail(struct pass *pass)
+{
+	const struct labeller *labeller = pass->site->labeller;
+	struct tail *tail = &pass->tail;
+	int ret = 0;
+
+	if (!labeller || labeller->backbone.id != pass->backbone->id)
+		return error_set(pass->err, ERROR_NEEDS_MODEL,
+				 "the head '%s' has trained blocks of %s, which is not loaded",
+				 pass->trained.stored.name, pass->backbone->model);
+	if (!tail->engine) {
+		pass->refill =
+			(struct refill){ pass->site, &pass->relabelling->crew, &tail->split, tail };
+		ret = tail_load(tail, labeller->model, pass->catalog, pass->trained.stored.id,
+				pass->err) ?:
+			tail_start(tail, pass->err);
+	}
+	return ret ?: refill_run(&pass->refill, pass->contents, pass->count, pass->err);
+}
+
+static void put_tail_away(struct pass *pass)
+{
+	struct relabelling *relabelling = pass->relabelling;
+	struct refill *refill = &pass->refill;
+
+	relabelling->computed += refill->computed;
+	relabelling->bytes_read += refill->bytes_read;
+	relabelling->unreadable += refill->unreadable;
+	if (refill->unreadable)
+		log_warning(
+			"%s photo%s older labels of the head '%s' until 'ndpipe relabel' can read them, such as %s",
+			text_number(refill->unreadable),
+			refill->unreadable == 1 ? " keeps" : "s keep", pass->trained.stored.name,
+			refill->problem.message);
+	refill_release(refill);
+	*refill = (struct refill){ 0 };
+	tail_release(&pass->tail);
+}
+
+static int read_chunk(struct pass *pass)
+{
+	size_t width = pass->backbone->feature_count, listed = pass->count;
+	struct backbone source = *pass->backbone;
+	int ret = trained_find_features(&pass->trained, pass->catalog, &source, pass->err);
+
+	pass->count = 0;
 	for (size_t i = 0; ret >= 0 && i < listed; i++) {
 		const half *features;
 
-		ret = features_read(pass->catalog, pass->backbone, pass->contents[i], &features,
-				    pass->err);
+		ret = features_read(pass->catalog, &source, pass->contents[i], &features, pass->err);
 		if (ret > 0) {
 			memcpy(pass->features + pass->count * width, features,
 			       width * sizeof(*features));
@@ -57,7 +112,7 @@ static int read_chunk(struct pass *pass)
 			ret = 0;
 		}
 	}
-	return ret < 0 ? ret : 1;
+	return MIN(ret, 0);
 }
 
 static int predict_piece(void *context, size_t index, int thread, struct error *err)
@@ -132,7 +187,7 @@ static int run_chunks(struct pass *pass, int64_t generation)
 	struct catalog *catalog = pass->catalog;
 
 	for (uint64_t seen = 0;; seen += pass->capacity) {
-		int more = catalog_begin_read(catalog, pass->err) ?: read_chunk(pass);
+		int more = catalog_begin_read(catalog, pass->err) ?: list_chunk(pass);
 		int ret = catalog_end(catalog, MIN(more, 0), pass->err);
 
 		if (ret || !more)
@@ -142,9 +197,15 @@ static int run_chunks(struct pass *pass, int64_t generation)
 					      pass->backbone->slots);
 		if (!pass->count)
 			continue;
-		ret = crew_run(&relabelling->crew, DIV_ROUND_UP(pass->count, PIECE), predict_piece,
-			       pass, pass->err);
+		ret = pass->trained.deep ? run_tail(pass) : 0;
 		if (!ret)
+			ret = catalog_end(catalog,
+					  catalog_begin_read(catalog, pass->err) ?: read_chunk(pass),
+					  pass->err);
+		if (!ret)
+			ret = crew_run(&relabelling->crew, DIV_ROUND_UP(pass->count, PIECE),
+				       predict_piece, pass, pass->err);
+		if (!ret && pass->count)
 			ret = catalog_end(catalog,
 					  catalog_begin_write(catalog, pass->err) ?:
 						  write_chunk(pass, generation),
@@ -155,25 +216,27 @@ static int run_chunks(struct pass *pass, int64_t generation)
 	}
 }
 
-int relabel(struct catalog *catalog, const struct backbone *backbone, const char *name,
+int relabel(const struct site *site, const struct backbone *backbone, const char *name,
 	    struct relabelling *relabelling, struct error *err)
 {
 	size_t record = backbone->feature_count * sizeof(half);
-	struct pass pass = { catalog, backbone, relabelling,
-			     .capacity = MIN(DIV_ROUND_UP(CHUNK_BYTES, record), CHUNK_LIMIT),
-			     .err = err };
+	size_t capacity = MIN(DIV_ROUND_UP(CHUNK_BYTES, record), CHUNK_LIMIT);
+	struct catalog *catalog = site->catalog;
+	struct pass pass = { site, catalog, backbone, relabelling, .err = err };
 	int64_t generation;
 	int ret;
 
-	pass.features = malloc(pass.capacity * record);
-	pass.predictions = malloc(pass.capacity * sizeof(*pass.predictions));
+	pass.features = malloc(capacity * record);
+	pass.predictions = malloc(capacity * sizeof(*pass.predictions));
 	ret = pass.features && pass.predictions ? -ERESTART : error_memory(err);
 	while (ret == -ERESTART) {
 		pass.last = 0;
 		ret = heads_generation(catalog, &generation, err) ?:
 			trained_load(&pass.trained, catalog, backbone, name, 0, err);
+		pass.capacity = pass.trained.deep ? MIN(capacity, DEEP_CHUNK) : capacity;
 		if (ret > 0)
 			ret = run_chunks(&pass, generation);
+		put_tail_away(&pass);
 		trained_release(&pass.trained);
 	}
 	free(pass.contents);

@@ -10,6 +10,8 @@ struct site {
 	struct catalog *catalog;
 	struct access *access;
 	const struct word_list *libraries; /* all that @access can reach, or NULL for anything */
+	struct decode_settings limits;
+	size_t file_size_limit;
 	struct labeller *labeller; /* enrolled; a command may load it only in @label */
 	struct delegate *delegate; /* for an agent's @label, or NULL */
 	struct label_counts counts; /* of the last call of @label */

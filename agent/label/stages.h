@@ -26,6 +26,8 @@ struct job {
 	enum outcome outcome;
 	half *features;
 	struct prediction prediction;
+	const struct tails *tails; /* while it is computed; or NULL */
+	struct tailored *tailored; /* what those made of it */
 
 	/*
 	 * The first job with some bytes leads, until it is committed. Others with the same bytes
@@ -74,6 +76,7 @@ struct worker {
 	struct pipeline *pipeline;
 	struct catalog *catalog;
 	struct extractor *extractor;
+	struct tails *tails;
 	struct decoder *decoder; /* of pictures for the GPU */
 	struct error err;
 };

@@ -23,6 +23,19 @@ int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id,
 	return 0;
 }
 
+static int load_keys(struct trained_head *trained, struct catalog *catalog, struct error *err)
+{
+	size_t size = sizeof(trained->keys);
+	void *keys;
+	int ret = part_load(catalog, trained->stored.id, PART_CACHES, &keys, &size, err);
+
+	trained->deep = !ret;
+	if (!ret)
+		memcpy(&trained->keys, keys, size);
+	free(keys);
+	return ret == -ENOENT ? 0 : ret;
+}
+
 int trained_load(struct trained_head *trained, struct catalog *catalog,
 		 const struct backbone *backbone, const char *name, int version, struct error *err)
 {
@@ -40,7 +53,19 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 			  &size, err);
 	if (!ret)
 		head->floor = head->prototypes[count];
-	return ret ?: 1;
+	return ret ?: load_keys(trained, catalog, err) ?: 1;
+}
+
+int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
+			  struct backbone *backbone, struct error *err)
+{
+	int ret;
+
+	if (!trained->deep)
+		return 0;
+	backbone->id = 0;
+	ret = backbone_find(catalog, backbone, &trained->keys.features, err);
+	return MIN(ret, 0);
 }
 
 void trained_release(struct trained_head *trained)
@@ -93,30 +118,37 @@ void roster_release(struct roster *roster)
 }
 
 int trained_predict(const struct trained_head *trained, const half *stored,
-		    struct prediction *prediction, struct error *err)
+		    const struct tailored *tailored, struct prediction *prediction,
+		    struct error *err)
 {
 	const struct head *head = &trained->head;
-	float *features = malloc((head->feature_count + head->class_count) * sizeof(float));
+	float *features;
 
+	tailored = trained->deep ? tailored_find(tailored, &trained->keys) : NULL;
+	if (trained->deep && !tailored)
+		return 0;
+	features = malloc((head->feature_count + head->class_count) * sizeof(float));
 	if (!features)
 		return error_memory(err);
-	cpu_from_half(features, stored, head->feature_count);
+	cpu_from_half(features, tailored ? tailored->features : stored, head->feature_count);
 	head_score(head, features + head->feature_count, features);
 	prediction->count = head_choose(head, prediction->labels, trained->stored.kept,
 					features + head->feature_count, features);
 	free(features);
-	return 0;
+	return 1;
 }
 
 int roster_label(const struct roster *roster, struct catalog *catalog, int64_t content,
-		 const half *features, struct error *err)
+		 const half *features, const struct tailored *tailored, struct error *err)
 {
 	struct prediction prediction;
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < roster->count; i++)
-		ret = trained_predict(&roster->heads[i], features, &prediction, err) ?:
-			predictions_replace(catalog, &roster->heads[i].stored, &content,
-					    &prediction, 1, err);
+	for (size_t i = 0; !ret && i < roster->count; i++) {
+		ret = trained_predict(&roster->heads[i], features, tailored, &prediction, err);
+		if (ret > 0)
+			ret = predictions_replace(catalog, &roster->heads[i].stored, &content,
+						  &prediction, 1, err);
+	}
 	return ret;
 }

@@ -6,11 +6,14 @@
 #include "catalog/predictions.h"
 #include "catalog/versions.h"
 #include "head/head.h"
-#include "kernels/shapes.h"
+#include "label/deep/tails.h"
+#include "label/site.h"
 
 struct trained_head {
 	struct stored_head stored;
 	struct head head;
+	bool deep; /* it reads the features of its own tail, and not the backbone's */
+	struct cache_keys keys; /* if so */
 };
 
 /* A @version of 0 is the serving one. Returns 1, or 0 if there is none. Either way, release it. */
@@ -22,8 +25,14 @@ void trained_release(struct trained_head *trained);
 int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id, enum part part,
 			 struct error *err);
 
+/* Change @backbone to the one that holds the features that it reads. Its id is 0 if there are none. */
+int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
+			  struct backbone *backbone, struct error *err);
+
+/* Returns 1, or 0 if it is deep and @tailored has nothing of its tail. */
 int trained_predict(const struct trained_head *trained, const half *features,
-		    struct prediction *prediction, struct error *err);
+		    const struct tailored *tailored, struct prediction *prediction,
+		    struct error *err);
 
 /* The heads that serve for one backbone. It starts zeroed. */
 struct roster {
@@ -39,18 +48,23 @@ void roster_release(struct roster *roster);
 
 /* Within a write transaction: store each head's labels for a content. */
 int roster_label(const struct roster *roster, struct catalog *catalog, int64_t content,
-		 const half *features, struct error *err);
+		 const half *features, const struct tailored *tailored, struct error *err);
 
 struct relabelling {
 	struct crew crew;
 	void (*progress)(void *context, uint64_t done,
 			 uint64_t total); /* or NULL; gets the crew's context */
-	uint64_t relabelled, damaged; /* results, which add up over calls */
+
+	/* Results, which add up over calls. The last three are of the photos that deep heads needed. */
+	uint64_t relabelled, damaged;
+	uint64_t computed, bytes_read, unreadable;
 };
 
 /*
- * Give the serving version's labels to every photo that lacks them, committing as it goes. It reads
- * no photo. If another version begins to serve meanwhile, it starts again with that.
+ * Give the serving version's labels to every photo that lacks them, committing as it goes. If another
+ * version begins to serve meanwhile, it starts again with that. Only a deep head needs more of @site than
+ * its catalog, and without a labeller fails with ERROR_NEEDS_MODEL.
  */
-int relabel(struct catalog *catalog, const struct backbone *backbone, const char *name,
+#define ERROR_NEEDS_MODEL (-ENOPKG)
+int relabel(const struct site *site, const struct backbone *backbone, const char *name,
 	    struct relabelling *relabelling, struct error *err);

@@ -78,7 +78,8 @@ static int report(const struct uploads *uploads, const struct upload *upload,
 		if (!is_asked(upload, &trained->stored))
 			continue;
 		answered = true;
-		ret = trained_predict(trained, ticket->features, &prediction, err);
+		ret = trained_predict(trained, ticket->features, ticket->tailored, &prediction, err);
+		ret = MIN(ret, 0);
 		row.label_count += name_labels(labels + row.label_count, &trained->stored,
 					       &prediction, upload->top);
 	}
@@ -96,15 +97,17 @@ int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct
 	const struct backbone *backbone = &uploads->labeller->backbone;
 	struct ticket ticket = { upload->photo, calloc(backbone->feature_count, sizeof(half)) };
 	struct photo photo = { 0 };
-	int ret;
+	struct tails *tails = NULL;
+	int ret = tails_follow(&tails, uploads->labeller, catalog, err);
 
+	ticket.tails = tails;
 	if (!ticket.features ||
 	    digest_memory(&photo.content.digest, upload->photo.data, upload->photo.size))
 		ret = error_memory(err);
-	else if (desk_label(uploads->desk, &ticket))
+	if (!ret && desk_label(uploads->desk, &ticket))
 		ret = error_set(err, ticket.status, "%s", ticket.err.message);
-	else
-		ret = catalog_begin_read(catalog, err);
+	ret = ret ?: catalog_begin_read(catalog, err);
+	tails_return(tails);
 	photo.content.facts = ticket.facts;
 
 	pthread_mutex_lock(&uploads->lock);
@@ -112,6 +115,7 @@ int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct
 			  err);
 	ret = ret ?: report(uploads, upload, &photo, &ticket, err);
 	pthread_mutex_unlock(&uploads->lock);
+	free(ticket.tailored);
 	free(ticket.features);
 	return ret;
 }

@@ -8,6 +8,7 @@
 #include "catalog/crashes.h"
 #include "image/decoder.h"
 #include "kernels/cpu/vector.h"
+#include "label/deep/tails.h"
 #include "label/stages.h"
 
 /* The longest that a photo waits for others to fill its batch. */
@@ -94,6 +95,7 @@ static int compute_elsewhere(struct worker *worker, struct job *job)
 	return MIN(ret, 0);
 }
 
+/* A job that has been computed elsewhere needs only its tails. */
 static int compute(struct worker *worker, struct job *job)
 {
 	struct pipeline *pipeline = worker->pipeline;
@@ -117,7 +119,10 @@ static int compute(struct worker *worker, struct job *job)
 		return 0;
 	}
 
-	ret = extractor_compute(worker->extractor, job->features, &job->prediction, &worker->err);
+	if (job->outcome == OUTCOME_COMPUTED)
+		return extractor_tailor(worker->extractor, job->tails, &job->tailored, &worker->err);
+	ret = extractor_compute(worker->extractor, job->features, &job->prediction, job->tails,
+				&job->tailored, &worker->err);
 	if (!ret)
 		job->outcome = OUTCOME_COMPUTED;
 	return ret;
@@ -238,14 +243,22 @@ int worker_compute(struct worker *worker, struct job **jobs, size_t count)
 
 	if (count && !delegates && labeller_on_gpu(pipeline->labeller))
 		ret = offload_batch(worker, jobs, count);
-	for (size_t i = 0; !ret && i < count; i++)
-		if (jobs[i]->outcome == OUTCOME_PENDING)
-			ret = (delegates ? compute_elsewhere : compute)(worker, jobs[i]);
+	for (struct job **job = jobs; !ret && job < jobs + count; job++) {
+		if (delegates && (*job)->outcome == OUTCOME_PENDING)
+			ret = compute_elsewhere(worker, *job);
+		if (!ret &&
+		    ((*job)->outcome == OUTCOME_PENDING ||
+		     ((*job)->outcome == OUTCOME_COMPUTED && (*job)->tails)))
+			ret = compute(worker, *job);
+		if (ret)
+			(*job)->outcome = OUTCOME_PENDING;
+	}
 	return ret;
 }
 
 void worker_release(struct worker *worker)
 {
+	tails_return(worker->tails);
 	decoder_destroy(worker->decoder);
 	extractor_destroy(worker->extractor);
 	catalog_close(worker->catalog);
@@ -259,7 +272,12 @@ static void process(struct worker *worker, struct job **jobs, size_t count)
 	for (size_t i = 0; i < count; i++)
 		if (screen(worker, jobs[i]))
 			jobs[wanted++] = jobs[i];
-	ret = worker_compute(worker, jobs, wanted);
+	ret = wanted ? tails_follow(&worker->tails, worker->pipeline->labeller, worker->catalog,
+				    &worker->err) :
+		       0;
+	for (size_t i = 0; i < wanted; i++)
+		jobs[i]->tails = worker->tails;
+	ret = ret ?: worker_compute(worker, jobs, wanted);
 	for (size_t i = 0; i < wanted; i++)
 		finish(worker, jobs[i], jobs[i]->outcome == OUTCOME_PENDING ? ret : 0);
 }

@@ -160,7 +160,9 @@ static int sit(struct exam *exam)
 	int ret = backbone_find(site->catalog, &exam->backbone, &site->labeller->backbone.key,
 				exam->err);
 
-	ret = MIN(ret, 0) ?: list_answers(exam);
+	ret = MIN(ret, 0) ?:
+		trained_find_features(&exam->trained, site->catalog, &exam->backbone, exam->err);
+	ret = ret ?: list_answers(exam);
 	exam->features = calloc(exam->head->feature_count + exam->head->class_count, sizeof(float));
 	if (!ret && !exam->features)
 		ret = error_memory(exam->err);

@@ -105,14 +105,23 @@ SIMD_KERNEL bool cpu_all_finite(const float *values, size_t count)
 	return zero == 0;
 }
 
-void cpu_to_half(half *out, const float *in, size_t count)
+#ifdef __x86_64__
+/* These two return how many values they converted. */
+__attribute__((target("avx,f16c"))) static size_t to_half_f16c(half *out, const float *in,
+							       size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		out[i] = reference_to_half(in[i]);
+	__m256 most = _mm256_set1_ps(HALF_MAX);
+	size_t i;
+
+	for (i = 0; i + 8 <= count; i += 8) {
+		__m256 values = _mm256_max_ps(_mm256_min_ps(_mm256_loadu_ps(in + i), most), -most);
+
+		_mm_storeu_si128((__m128i *)(out + i),
+				 _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+	}
+	return i;
 }
 
-#ifdef __x86_64__
-/* Returns how many values it converted. */
 __attribute__((target("avx,f16c"))) static size_t from_half_f16c(float *out, const half *in,
 								 size_t count)
 {
@@ -124,6 +133,18 @@ __attribute__((target("avx,f16c"))) static size_t from_half_f16c(float *out, con
 	return i;
 }
 #endif
+
+void cpu_to_half(half *out, const float *in, size_t count)
+{
+	size_t i = 0;
+
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2"))
+		i = to_half_f16c(out, in, count);
+#endif
+	for (; i < count; i++)
+		out[i] = reference_to_half(in[i]);
+}
 
 void cpu_from_half(float *out, const half *in, size_t count)
 {

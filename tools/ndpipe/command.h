@@ -78,6 +78,9 @@ int run_find_backbone(struct run *run, struct backbone *backbone, struct error *
 int run_pipeline(struct run *run, const struct word_list *roots, row_report *report, void *context,
 		 struct error *err);
 
+/* Load the model for the catalog that is open, unless that is done, and have it use the device. */
+int run_enrol_labeller(struct run *run, struct error *err);
+
 int run_relabel(struct run *run, const struct backbone *backbone, const char *head,
 		struct error *err);
 

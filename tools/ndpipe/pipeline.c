@@ -62,6 +62,15 @@ static double gpu_joules(const struct run *run)
 	return gpu ? gpu->operations->joules(gpu->device) : NAN;
 }
 
+int run_enrol_labeller(struct run *run, struct error *err)
+{
+	if (run->labeller && run->labeller->backbone.id && run->labeller->device)
+		return 0;
+	return (run->labeller ? 0 : run_open_labeller(run, NULL, err)) ?:
+		labeller_use_device(run->labeller, &run->device, err)  ?:
+		labeller_enrol(run->labeller, run->catalog, false, err);
+}
+
 static int prepare(struct run *run, const struct word_list *roots, struct error *err)
 {
 	return (run->labeller ? 0 : run_open_labeller(run, NULL, err))	?:
@@ -130,6 +139,8 @@ struct site *run_site(struct run *run)
 	run->site = (struct site){
 		.catalog = run->catalog,
 		.access = &direct_access,
+		.limits = run_decode_limits(run),
+		.file_size_limit = run->options.max_file_size,
 		.labeller = run->labeller,
 		.counts = run->counts,
 		.label = label_at_site,

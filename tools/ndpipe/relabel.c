@@ -23,14 +23,19 @@ int run_relabel(struct run *run, const struct backbone *backbone, const char *he
 	struct relabelling relabelling = { { run_threads(run), .context = &progress },
 					   show_progress };
 	double start = clock_seconds();
-	int ret = relabel(run->catalog, backbone, head, &relabelling, err);
+	int ret = relabel(run_site(run), backbone, head, &relabelling, err);
 
+	if (ret == ERROR_NEEDS_MODEL)
+		ret = run_enrol_labeller(run, err) ?:
+			relabel(run_site(run), backbone, head, &relabelling, err);
 	if (ret)
 		return error_wrap(err, ret,
 				  "some photos keep older labels until 'ndpipe relabel' is run");
-	run->counts.photos += relabelling.relabelled + relabelling.damaged;
-	run->counts.reused += relabelling.relabelled;
-	run->counts.skipped += relabelling.damaged;
+	run->counts.photos += relabelling.relabelled + relabelling.damaged + relabelling.unreadable;
+	run->counts.computed += relabelling.computed;
+	run->counts.reused += relabelling.relabelled - MIN(relabelling.computed, relabelling.relabelled);
+	run->counts.skipped += relabelling.damaged + relabelling.unreadable;
+	run->counts.bytes_read += relabelling.bytes_read;
 	log_note("relabelled %s photo%s with the head '%s' in %.1f s",
 		 text_number(relabelling.relabelled), text_plural(relabelling.relabelled), head,
 		 clock_seconds() - start);

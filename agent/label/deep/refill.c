@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: MIT
+#include "label/deep/refill.h"
+
+#include <stdlib.h>
+
+#define CHUNK_BYTES (32 * MIB)
+#define CHUNK_LIMIT ((size_t)128)
+
+enum source {
+	SOURCE_NONE,
+	SOURCE_RECORD,
+	SOURCE_FP16,
+	SOURCE_PHOTO,
+};
+
+struct item {
+	int64_t content;
+	enum source source;
+	struct front_photo photo;
+	half *record, *features;
+};
+
+struct chunk {
+	struct refill *refill;
+	struct digest key, plain_key; /* of the split, and of the same in fp16 */
+	size_t plain_size, record_size, feature_count;
+	struct item items[CHUNK_LIMIT];
+	size_t count, capacity;
+	half *room;
+	struct runner **runners; /* by thread */
+	struct error *err;
+};
+
+static int note_photo(void *context, const struct photo *photo)
+{
+	struct item *item = context;
+
+	item->source = SOURCE_PHOTO;
+	item->photo.digest = photo->content.digest;
+	item->photo.path = strdup(photo->path);
+	return item->photo.path ? 0 : -ENOMEM;
+}
+
+static int copy_record(struct chunk *chunk, const struct backbone *cache, int64_t content, half *to)
+{
+	const half *record;
+	int ret = cache_read(chunk->refill->site->catalog, cache, content, &record, chunk->err);
+
+	if (ret > 0)
+		memcpy(to, record, cache->feature_count * sizeof(*to));
+	return ret;
+}
+
+/* It leaves SOURCE_NONE if there is nothing to do, or nothing to do it with. */
+static int find_source(struct chunk *chunk, struct item *item, const struct backbone *plain)
+{
+	const struct refill *refill = chunk->refill;
+	int ret = 0;
+
+	if (refill->tail)
+		ret = copy_record(chunk, &refill->features, item->content, item->features);
+	if (ret)
+		return MIN(ret, 0);
+	ret = copy_record(chunk, &refill->activations, item->content, item->record);
+	if (ret > 0 && refill->tail)
+		item->source = SOURCE_RECORD;
+	if (ret)
+		return MIN(ret, 0);
+	ret = copy_record(chunk, plain, item->content, item->photo.activations);
+	if (ret > 0)
+		item->source = SOURCE_FP16;
+	if (ret)
+		return MIN(ret, 0);
+	ret = photos_visit_holding(refill->site->catalog, item->content, 1, note_photo, item,
+				   chunk->err);
+	return ret == -ENOMEM ? error_memory(chunk->err) : ret;
+}
+
+/* Needs a snapshot. */
+static int gather(struct chunk *chunk, const int64_t *contents, size_t count, size_t *next)
+{
+	size_t stride = chunk->plain_size + chunk->record_size + chunk->feature_count;
+	struct backbone plain = { 0 };
+	int ret = backbone_find(chunk->refill->site->catalog, &plain, &chunk->plain_key, chunk->err);
+
+	for (ret = MIN(ret, 0); !ret && *next < count && chunk->count < chunk->capacity; ++*next) {
+		struct item *item = &chunk->items[chunk->count];
+		half *room = chunk->room + chunk->count * stride;
+
+		*item = (struct item){ contents[*next], .photo.activations = room,
+				       .record = room + chunk->plain_size,
+				       room + chunk->plain_size + chunk->record_size };
+		ret = find_source(chunk, item, &plain);
+		chunk->count += item->source != SOURCE_NONE;
+	}
+	return ret;
+}
+
+static int read_photos(struct chunk *chunk)
+{
+	struct front_photo *photos[CHUNK_LIMIT];
+	struct refill *refill = chunk->refill;
+	size_t count = 0;
+	int ret = 0;
+
+	for (struct item *item = chunk->items; item < chunk->items + chunk->count; item++)
+		if (item->source == SOURCE_PHOTO)
+			photos[count++] = &item->photo;
+	if (!count)
+		return 0;
+	if (!refill->front)
+		ret = front_open(&refill->front, refill->site, refill->split->block, refill->crew,
+				 chunk->err);
+	ret = ret ?: front_run(refill->front, photos, count, chunk->err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		refill->computed += photos[i]->done;
+		refill->bytes_read += photos[i]->bytes_read;
+		if (photos[i]->done)
+			continue;
+		container_of(photos[i], struct item, photo)->source = SOURCE_NONE;
+		if (!refill->unreadable++)
+			refill->problem = photos[i]->problem;
+	}
+	return ret;
+}
+
+static int compute(void *context, size_t index, int thread, struct error *err)
+{
+	struct chunk *chunk = context;
+	const struct tail *tail = chunk->refill->tail;
+	struct runner **runner = &chunk->runners[thread];
+	struct item *item = &chunk->items[index];
+	int ret = 0;
+
+	if (item->source > SOURCE_RECORD)
+		ret = coding_encode(&chunk->refill->split->coding, item->record,
+				    item->photo.activations, err);
+	if (ret || !tail || item->source == SOURCE_NONE)
+		return ret;
+	ret = *runner ? 0 : runner_create(runner, tail->engine, err);
+	return ret ?: tail_run(tail, *runner, item->features, item->record, err);
+}
+
+/* A photo may have been forgotten since the snapshot. */
+static int store_all(struct chunk *chunk, bool features)
+{
+	const struct refill *refill = chunk->refill;
+	const struct backbone *cache = features ? &refill->features : &refill->activations;
+	struct catalog *catalog = refill->site->catalog;
+	int ret = 0;
+
+	for (struct item *item = chunk->items; !ret && item < chunk->items + chunk->count; item++) {
+		if (item->source < (features ? SOURCE_RECORD : SOURCE_FP16))
+			continue;
+		ret = features_exist(catalog, refill->site->labeller->backbone.id, item->content,
+				     chunk->err);
+		if (ret > 0)
+			ret = cache_store(catalog, cache, item->content,
+					  features ? item->features : item->record, chunk->err);
+	}
+	return ret;
+}
+
+/* With an empty chunk, it only opens the caches. */
+static int commit(struct chunk *chunk)
+{
+	struct refill *refill = chunk->refill;
+	struct catalog *catalog = refill->site->catalog;
+	int ret = catalog_begin_write(catalog, chunk->err) ?:
+		cache_open(catalog, &refill->activations, &chunk->key, chunk->record_size,
+			   chunk->err);
+
+	if (!ret && (!refill->tail || cache_has_room(catalog, &refill->activations)))
+		ret = store_all(chunk, false);
+	if (!ret && refill->tail)
+		ret = cache_open(catalog, &refill->features, &refill->tail->keys.features,
+				 chunk->feature_count, chunk->err) ?:
+			store_all(chunk, true);
+	return catalog_end(catalog, ret, chunk->err);
+}
+
+static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count)
+{
+	const struct refill *refill = chunk->refill;
+	struct catalog *catalog = refill->site->catalog;
+	int ret = refill->activations.id ? 0 : commit(chunk);
+
+	for (size_t next = 0; !ret && next < count;) {
+		ret = catalog_begin_read(catalog, chunk->err) ?:
+			gather(chunk, contents, count, &next);
+		ret = catalog_end(catalog, ret, chunk->err) ?: read_photos(chunk);
+		ret = ret ?: crew_run(refill->crew, chunk->count, compute, chunk, chunk->err);
+		if (!ret && chunk->count)
+			ret = commit(chunk);
+		while (chunk->count)
+			free(chunk->items[--chunk->count].photo.path);
+	}
+	return ret;
+}
+
+int refill_run(struct refill *refill, const int64_t *contents, size_t count, struct error *err)
+{
+	const struct split *split = refill->split;
+	struct split plain = split_make(split->model, split->block, CODING_FP16);
+	struct chunk *chunk = calloc(1, sizeof(*chunk));
+	size_t size;
+	int ret;
+
+	if (!chunk)
+		return error_memory(err);
+	chunk->refill = refill;
+	chunk->err = err;
+	chunk->plain_size = coding_record_size(&plain.coding);
+	chunk->record_size = coding_record_size(&split->coding);
+	chunk->feature_count = model_feature_count(split->model);
+	size = (chunk->plain_size + chunk->record_size + chunk->feature_count) * sizeof(half);
+	chunk->capacity = MIN(MAX(CHUNK_BYTES / size, 4UL * refill->crew->threads), CHUNK_LIMIT);
+	chunk->room = malloc(chunk->capacity * size);
+	chunk->runners = calloc(refill->crew->threads, sizeof(struct runner *));
+	ret = chunk->room && chunk->runners ? split_key(&chunk->key, split, err) :
+					      error_memory(err);
+	ret = ret ?: split_key(&chunk->plain_key, &plain, err);
+	ret = ret ?: run_chunks(chunk, contents, count);
+
+	for (int i = 0; chunk->runners && i < refill->crew->threads; i++)
+		runner_destroy(chunk->runners[i]);
+	free(chunk->runners);
+	free(chunk->room);
+	free(chunk);
+	return ret;
+}
+
+void refill_release(struct refill *refill)
+{
+	front_close(refill->front);
+	refill->front = NULL;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Filling the caches of a split, and of a tail behind it. Each content takes the shortest way: from its
+ * own record, from its activations in fp16, or from its photo. For one thread.
+ */
+#pragma once
+
+#include "label/deep/front.h"
+#include "label/deep/tail.h"
+
+/* Starts zeroed, but for the first four. */
+struct refill {
+	const struct site *site;
+	const struct crew *crew;
+	const struct split *split;
+	const struct tail *tail; /* started; or NULL for activations alone */
+
+	struct backbone activations, features; /* the caches, after a run */
+	uint64_t computed, bytes_read; /* of photos */
+	uint64_t unreadable;
+	struct error problem; /* with the first of those */
+
+	struct front *front;
+};
+
+/*
+ * It commits as it goes, and no transaction may be open. With a tail, activations are kept only while
+ * there is room. Afterwards the cache lacks those contents whose photos are gone or unreadable.
+ */
+int refill_run(struct refill *refill, const int64_t *contents, size_t count, struct error *err);
+void refill_release(struct refill *refill);

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* Where a model's frozen front ends, and the form that its activations take there. */
+#pragma once
+
+#include "label/deep/coding.h"
+#include "model/model.h"
+
+/* Starts zeroed. Any threads may share one. */
+struct split {
+	const struct model *model;
+	int block; /* the first that is trained */
+	struct coding coding;
+};
+
+/* The block called @name. Fails with the choices unless it is before the head, with weights after it. */
+int split_find_block(const struct model *model, const char *name, struct error *err);
+
+/* A bottleneck still has to be fitted. */
+struct split split_make(const struct model *model, int block, enum coding_kind kind);
+void split_release(struct split *split);
+
+static inline struct block_range split_tail(const struct split *split)
+{
+	return (struct block_range){ split->block, graph_backbone(&split->model->graph).end };
+}
+
+static inline const char *split_name(const struct split *split)
+{
+	return split->model->graph.blocks[split->block].name;
+}
+
+/* Of the cache of its activations. */
+int split_key(struct digest *key, const struct split *split, struct error *err);
+
+int split_pack(struct bytes *out, const struct split *split, struct error *err);
+
+/* It trusts nothing, and fails with ERROR_MALFORMED. On failure too, release. */
+int split_unpack(struct split *split, const struct model *model, struct slice *in,
+		 struct error *err);
