@@ -31,7 +31,7 @@ helper_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $
 warnings := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wdeclaration-after-statement -Wno-unused-parameter -Wno-missing-field-initializers \
 	-Wno-format-nonliteral
-language := -std=gnu11 -pthread -fopenmp-simd
+language := -std=gnu11 -pthread -fopenmp-simd -fno-math-errno
 hardening := -fstack-protector-strong -fstack-clash-protection
 libraries = $(shell pkg-config --libs $(packages)) -lcsv -ldnnl -l:libgomp.so.1 -lm
 compile = $(CC) $(language) $(includes) $(warnings) $(hardening) $(CPPFLAGS) $(CFLAGS) \

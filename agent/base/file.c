@@ -95,6 +95,22 @@ int file_load_opened(int fd, const char *path, size_t limit, char **data, size_t
 	return error_code(err, ret, "%s", path);
 }
 
+int file_open_nameless(const char *folder, struct error *err)
+{
+	char path[PATH_MAX];
+	int fd, ret = path_format(path, err, "%s/spill-XXXXXX", folder);
+
+	if (ret)
+		return ret;
+	fd = mkostemp(path, O_CLOEXEC);
+	if (fd >= 0 && !unlink(path))
+		return fd;
+	ret = error_errno(err, "cannot write %s", path);
+	if (fd >= 0)
+		close(fd);
+	return ret;
+}
+
 int file_make_folders(const char *path, mode_t mode, struct error *err)
 {
 	char parent[PATH_MAX];

@@ -21,6 +21,9 @@ int file_load(const char *path, size_t limit, char **data, size_t *size, struct 
 int file_load_opened(int fd, const char *path, size_t limit, char **data, size_t *size,
 		     struct error *err);
 
+/* A file in @folder that is gone once it is closed. Returns the descriptor. */
+int file_open_nameless(const char *folder, struct error *err);
+
 /* Make a folder with @mode, and any missing parents with the default mode. */
 int file_make_folders(const char *path, mode_t mode, struct error *err);
 

@@ -106,3 +106,20 @@ int thread_cpu_count(void)
 		strtol(read_line(CGROUP_ROOT, "cpu/cpu.cfs_period_us", "", line), NULL, 10));
 	return (int)MAX(cpus, 1);
 }
+
+static size_t apply_limit(size_t size, const char *limit)
+{
+	return MIN(size, strtoull(limit, NULL, 10) ?: size);
+}
+
+size_t thread_memory_size(void)
+{
+	size_t size = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	char group[PATH_MAX], line[PATH_MAX];
+
+	snprintf(group, sizeof(group), CGROUP_ROOT "%.4000s",
+		 read_line("/proc/self", "cgroup", "0::", line));
+	for (; strlen(group) >= strlen(CGROUP_ROOT); path_to_parent(group))
+		size = apply_limit(size, read_line(group, "memory.max", "", line));
+	return apply_limit(size, read_line(CGROUP_ROOT "/memory", "memory.limit_in_bytes", "", line));
+}

@@ -24,5 +24,8 @@ void thread_join(struct thread *thread);
 /* The CPUs that this process may use: its affinity mask, capped by its cgroup's quota. */
 int thread_cpu_count(void);
 
+/* The bytes of memory that it may use: the machine's, capped by its cgroup's limit. */
+size_t thread_memory_size(void);
+
 /* Give the calling thread the lowest priority, for good. Threads, helpers and io_uring's workers inherit it. */
 void thread_yield_to_others(void);

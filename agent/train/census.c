@@ -216,8 +216,7 @@ static int count_examples(struct schooling *schooling)
 
 int census_take(struct schooling *schooling)
 {
-	enum method method = schooling->options->method;
-	bool fetch = method == METHOD_STATISTICS || method == METHOD_GRADIENTS;
+	bool fetch = leaves_examples_in_place(schooling->options);
 	const struct stored_head *head = &schooling->examples.head;
 	int ret = schooling->circle->count > 1 ? count_each_once(schooling) : 0;
 

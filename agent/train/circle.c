@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/crew.h"
-#include "train/share.h"
 
 #define FIELDS_SIZE (64 * KIB)
 #define MOST_HEARD_AT_ONCE 256
@@ -110,8 +109,10 @@ static int hear_lone(struct circle *circle, size_t share, size_t most, circle_li
 {
 	struct lone_circle *lone = container_of(circle, struct lone_circle, circle);
 
+	lone->listen = listen;
+	lone->context = context;
 	answer->fields = json_object();
-	return answer->fields ? share_answer(lone->share, &lone->question, answer, err) :
+	return answer->fields ? share_answer(&lone->share, &lone->question, answer, err) :
 				error_memory(err);
 }
 
@@ -119,8 +120,22 @@ static void blame_nobody(struct circle *circle, size_t share, int status, const 
 {
 }
 
-struct circle *circle_of_one(struct lone_circle *lone, struct share *share)
+static int send_lone(struct share *share, json_t *fields, struct slice data, struct error *err)
 {
-	*lone = (struct lone_circle){ { 1, tell_lone, hear_lone, blame_nobody }, share };
+	struct lone_circle *lone = container_of(share, struct lone_circle, share);
+	struct parcel parcel = { fields };
+	int ret;
+
+	bytes_add(&parcel.data, data.data, data.size);
+	ret = fields && !parcel.data.failed ? lone->listen(lone->context, &parcel, err) :
+					      error_memory(err);
+	parcel_release(&parcel);
+	return ret;
+}
+
+struct circle *circle_of_one(struct lone_circle *lone)
+{
+	lone->share.send = send_lone;
+	lone->circle = (struct circle){ 1, tell_lone, hear_lone, blame_nobody, &lone->share };
 	return &lone->circle;
 }

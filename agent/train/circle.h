@@ -2,7 +2,7 @@
 /* The shares of a training, as its solver sees them: one in this process, or one on each store. */
 #pragma once
 
-#include "base/parcel.h"
+#include "train/share.h"
 
 typedef int circle_listener(void *context, struct parcel *parcel, struct error *err);
 
@@ -18,6 +18,8 @@ struct circle {
 
 	/* A share has failed, or if @share is @count the solver has. Every other call must now end. */
 	void (*blame)(struct circle *circle, size_t share, int status, const struct error *err);
+
+	struct share *own; /* if the only share is in this process */
 };
 
 /* These run one at a time. ERROR_MALFORMED lays the blame on @share. */
@@ -40,11 +42,16 @@ int circle_ask(struct circle *circle, struct question *question, struct error *e
 int circle_ask_one(struct circle *circle, size_t share, struct question *question,
 		   struct error *err);
 
-/* A circle of one share, in this process, for questions with no early parcels. */
+/* A circle of one share, in this process. */
 struct lone_circle {
+	struct share share;
 	struct circle circle;
-	struct share *share;
-	struct parcel question; /* borrowed, from its telling until it is heard */
+
+	/* Borrowed, from a question's telling until it is heard. */
+	struct parcel question;
+	circle_listener *listen;
+	void *context;
 };
 
-struct circle *circle_of_one(struct lone_circle *lone, struct share *share);
+/* Once the owner's fields of the share are set, but for its send(). */
+struct circle *circle_of_one(struct lone_circle *lone);

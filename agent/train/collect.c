@@ -159,9 +159,9 @@ static int collect_features(struct collection *collection)
 	struct schooling *schooling = collection->schooling;
 	const struct examples *examples = &schooling->examples;
 	size_t size = SLICE_LIMIT * examples->feature_count * sizeof(half);
-	int slices = schooling->options->slices, ret = 0;
+	int slices = schooling->options->recipe.split ? 1 : schooling->options->slices, ret = 0;
 	struct question question = { .most = size +
-					     SLICE_LIMIT * (32 + 4 * examples->head.class_count),
+					     SLICE_LIMIT * (128 + 4 * examples->head.class_count),
 				     .take_early = take_slice,
 				     collection,
 				     true };

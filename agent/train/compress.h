@@ -26,6 +26,7 @@ extern const char *const compression_names[COMPRESSION_COUNT + 1];
 struct compress_format {
 	enum compression compression;
 	size_t rows, columns;
+	size_t ratio; /* that PowerSGD aims at, or 0 for a head's */
 };
 
 /* Every message has this many bytes. */

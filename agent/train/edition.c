@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "label/deep/tail.h"
 #include "train/drift.h"
 
 static size_t weights_size(const struct edition *edition)
@@ -32,6 +33,7 @@ void edition_release(struct edition *edition)
 	free(edition->weights);
 	free(edition->trial);
 	free(edition->prototypes);
+	bytes_release(&edition->tail);
 	*edition = (struct edition){ 0 };
 }
 
@@ -105,6 +107,17 @@ static int store_parts(const struct edition *edition, struct catalog *catalog,
 	return ret;
 }
 
+static int store_tail(const struct edition *edition, struct catalog *catalog, struct error *err)
+{
+	struct cache_keys keys;
+	int ret = tail_read_keys(&keys, bytes_slice(&edition->tail), err) ?:
+		part_store(catalog, edition->stored.id, PART_CACHES, &keys, sizeof(keys), err);
+
+	return ret ?:
+		     part_store(catalog, edition->stored.id, PART_TAIL, edition->tail.data,
+				edition->tail.size, err);
+}
+
 int edition_store(struct edition *edition, struct catalog *catalog, const struct backbone *backbone,
 		  const struct receipt *receipt, struct error *err)
 {
@@ -118,7 +131,7 @@ int edition_store(struct edition *edition, struct catalog *catalog, const struct
 		ret = version_add(catalog, backbone->id, &edition->stored, training, err) ?:
 			store_parts(edition, catalog, receipt, baseline, err);
 	free(baseline);
-	return ret;
+	return ret || !*training->split ? ret : store_tail(edition, catalog, err);
 }
 
 static int load_part(const struct edition *edition, struct catalog *catalog, enum part part,
@@ -148,6 +161,9 @@ int edition_load(struct edition *edition, struct catalog *catalog, const struct 
 	if (!ret)
 		ret = load_part(edition, catalog, PART_WEIGHTS, &edition->weights, err) ?:
 			load_part(edition, catalog, PART_PROTOTYPES, &edition->prototypes, err);
+	if (!ret && *edition->training.split)
+		ret = part_load(catalog, edition->stored.id, PART_TAIL, (void **)&edition->tail.data,
+				&edition->tail.size, err);
 	if (ret)
 		return ret;
 	ret = load_part(edition, catalog, PART_TRIAL, &edition->trial, err);

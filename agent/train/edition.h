@@ -14,6 +14,7 @@ struct edition {
 	float *weights; /* [class][feature], and then the biases */
 	float *trial; /* likewise, or NULL */
 	float *prototypes; /* [class][feature], and then the floor */
+	struct bytes tail; /* packed; empty unless the training has a split */
 };
 
 static inline size_t edition_size(const struct edition *edition)

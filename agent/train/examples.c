@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "train/examples.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -40,6 +39,19 @@ int examples_add_target(struct examples *examples, struct target target, struct 
 	return 0;
 }
 
+int examples_tell(struct examples *examples, struct example *example, struct label label,
+		  struct error *err)
+{
+	struct label *added = array_append(examples->told, examples->told_count);
+
+	if (!added)
+		return error_memory(err);
+	*added = label;
+	if (!example->told_count++)
+		example->first_told = examples->told_count - 1;
+	return 0;
+}
+
 static size_t record_size(const struct examples *examples)
 {
 	return examples->feature_count * sizeof(half);
@@ -48,31 +60,33 @@ static size_t record_size(const struct examples *examples)
 int examples_reserve(struct examples *examples, size_t count, size_t memory, const char *folder,
 		     struct error *err)
 {
-	char path[PATH_MAX];
-	int ret;
-
 	examples->room = count * record_size(examples);
 	examples->features = examples->room <= memory ? pages_map(examples->room) : NULL;
 	if (examples->features)
 		return 0;
-	ret = path_format(path, err, "%s/spill-XXXXXX", folder);
-	if (ret)
-		return ret;
-	examples->spill = mkostemp(path, O_CLOEXEC);
+	examples->spill = file_open_nameless(folder, err);
 	examples->spill_folder = folder;
-	return examples->spill < 0 || unlink(path) ? error_errno(err, "cannot write %s", path) : 0;
+	return MIN(examples->spill, 0);
 }
 
 int examples_keep_features(struct examples *examples, size_t index, const half *features,
 			   struct error *err)
 {
 	struct example *example = &examples->items[index];
+
+	example->slot = examples->slots++;
+	example->fingerprint = XXH3_64bits(features, record_size(examples));
+	example->mark = example->mark ?: example->fingerprint;
+	return examples_replace_features(examples, index, features, err);
+}
+
+int examples_replace_features(struct examples *examples, size_t index, const half *features,
+			      struct error *err)
+{
+	const struct example *example = &examples->items[index];
 	size_t size = record_size(examples);
 	int ret = 0;
 
-	example->slot = examples->slots++;
-	example->fingerprint = XXH3_64bits(features, size);
-	example->mark = example->mark ?: example->fingerprint;
 	if (examples->features)
 		memcpy((char *)examples->features + example->slot * size, features, size);
 	else
@@ -126,6 +140,23 @@ void examples_renumber(struct examples *examples, const uint32_t *numbers)
 	examples->taught = taught;
 }
 
+void examples_keep_only(struct examples *examples, const bool *wanted)
+{
+	size_t count = examples->count, held = examples->folds[0].end, lost;
+
+	examples->count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (wanted[i])
+			examples->items[examples->count++] = examples->items[i];
+		else
+			examples->folds[0].end -= i < held;
+	}
+	examples->fold_count = !!examples->folds[0].end;
+	lost = MIN(count - examples->count, examples->taught);
+	examples->lacking += lost;
+	examples->taught -= lost;
+}
+
 void examples_find_classes(const struct examples *examples, uint32_t *found)
 {
 	for (const struct example *example = examples->items;
@@ -174,6 +205,7 @@ void examples_release(struct examples *examples)
 	if (examples->spill >= 0)
 		close(examples->spill);
 	pages_unmap(examples->features, examples->room);
+	free(examples->told);
 	free(examples->targets);
 	free(examples->items);
 	stored_head_release(&examples->head);

@@ -34,6 +34,7 @@ struct example {
 	float weight;
 	size_t first_target;
 	uint32_t target_count, positives;
+	size_t first_told, told_count; /* what the version that serves says, if its features differ */
 };
 
 /* Examples from @first up to, but not including, @end. */
@@ -48,6 +49,8 @@ struct examples {
 	size_t count;
 	struct target *targets;
 	size_t target_count;
+	struct label *told;
+	size_t told_count;
 	struct span folds[FOLD_LIMIT];
 	int fold_count;
 	bool plentiful; /* so many that holding some out for good costs next to nothing */
@@ -88,6 +91,15 @@ int examples_append(struct examples *examples, const struct example *example, st
 int examples_add_target(struct examples *examples, struct target target, struct error *err);
 int examples_keep_features(struct examples *examples, size_t index, const half *features,
 			   struct error *err);
+int examples_replace_features(struct examples *examples, size_t index, const half *features,
+			      struct error *err);
+
+/* One example's labels must be told one after another. */
+int examples_tell(struct examples *examples, struct example *example, struct label label,
+		  struct error *err);
+
+/* The rest count as lacking. There must be no fold but the first. */
+void examples_keep_only(struct examples *examples, const bool *wanted);
 
 /* Set the entry in @found of each class that has a positive example. */
 void examples_find_classes(const struct examples *examples, uint32_t *found);
@@ -108,6 +120,12 @@ int examples_divide(struct examples *examples, uint64_t seed, struct error *err)
  * example's fate is then the same on whatever host it is, and whatever others are beside it.
  */
 void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total);
+
+/* Make those with the @marks, which are in order, the only fold. */
+void examples_hold_out(struct examples *examples, const uint64_t *marks, size_t count);
+
+/* About how many of so many are not in the first fold. */
+size_t examples_trained_on(double count);
 
 /* Weights come from how many examples each stratum has. There are two strata for each class. */
 void examples_count_strata(const struct examples *examples, uint64_t *strata);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "train/examples.h"
+#include "train/transit.h"
 
 /* The first fold has at most about the one number, and folds are added until they have the other. */
 #define MOST_IN_FOLD 5000
@@ -149,6 +149,27 @@ static int weigh(struct examples *examples, struct error *err)
 static size_t share_count(size_t examples)
 {
 	return MAX(examples / MOST_IN_FOLD, FOLD_LIMIT);
+}
+
+size_t examples_trained_on(double count)
+{
+	return (size_t)(count - count / (double)share_count((size_t)count));
+}
+
+void examples_hold_out(struct examples *examples, const uint64_t *marks, size_t count)
+{
+	size_t held = 0;
+
+	for (size_t i = 0; count && i < examples->count; i++) {
+		struct example example = examples->items[i];
+
+		if (!bsearch(&example.mark, marks, count, sizeof(*marks), compare_marks))
+			continue;
+		examples->items[i] = examples->items[held];
+		examples->items[held++] = example;
+	}
+	examples->folds[0] = (struct span){ 0, held };
+	examples->fold_count = !!held;
 }
 
 void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total)

@@ -141,19 +141,70 @@ static int acquaint(struct examples *examples, struct catalog *catalog, int64_t 
 	return ret;
 }
 
+/* Its best label, and any other that it would give. @row has room for the scores after the features. */
+static int tell(struct examples *examples, struct example *example, const struct head *head,
+		float *row, struct error *err)
+{
+	struct label labels[LABELS_KEPT];
+	float *scores = row + head->feature_count;
+	size_t count;
+	int ret = 0;
+
+	head_score(head, scores, row);
+	count = head_rank(labels, LABELS_KEPT, scores, head->class_count);
+	for (size_t i = 0; !ret && i < count && (!i || labels[i].score > 0.5f); i++)
+		ret = examples_tell(examples, example, labels[i], err);
+	return ret;
+}
+
+int gate_hear_rival(struct examples *examples, const struct rival *rival, struct error *err)
+{
+	float *row = calloc(examples_width(examples) + rival->head.class_count, sizeof(*row));
+	int ret = row ? 0 : error_memory(err);
+
+	for (size_t i = 0; !ret && rival->places && i < examples->folds[0].end; i++)
+		if (!examples->items[i].told_count)
+			ret = examples_read(examples, row, (struct span){ i, i + 1 }, err) ?:
+				tell(examples, &examples->items[i], &rival->head, row, err);
+	free(row);
+	return ret;
+}
+
+/* A photo that its tail has not yet seen is left out of the contest, as one that it learned from is. */
+static int hear_deep_rival(struct examples *examples, const struct trained_head *rival,
+			   struct catalog *catalog, struct backbone cache, struct error *err)
+{
+	float *row = calloc(rival->head.feature_count + rival->head.class_count, sizeof(*row));
+	int ret = row ? trained_find_features(rival, catalog, &cache, err) : error_memory(err);
+
+	for (struct example *example = examples->items;
+	     !ret && example < examples->items + examples->count; example++) {
+		if (example->acquaintance == LEARNED)
+			continue;
+		ret = features_load(catalog, &cache, example->content, row, err);
+		if (ret <= 0)
+			example->acquaintance = LEARNED;
+		ret = ret > 0			     ? tell(examples, example, &rival->head, row, err) :
+			ret == ERROR_DAMAGED_FEATURES ? 0 :
+							ret;
+	}
+	free(row);
+	return ret;
+}
+
 int gate_acquaint(struct examples *examples, struct catalog *catalog,
 		  const struct backbone *backbone, int version, bool has_trial, struct error *err)
 {
-	struct stored_head rival = { 0 };
-	int ret = version ?
-		head_find(catalog, &rival, backbone->id, examples->head.name, version, err) :
-		0;
+	struct trained_head rival = { 0 };
+	int ret = version ? trained_load(&rival, catalog, backbone, examples->head.name, version, err) : 0;
 
 	if (ret > 0)
-		ret = acquaint(examples, catalog, rival.id, LEARNED, err);
-	if (!ret && rival.id && has_trial)
-		ret = acquaint(examples, catalog, rival.id, HELD_OUT, err);
-	stored_head_release(&rival);
+		ret = acquaint(examples, catalog, rival.stored.id, LEARNED, err);
+	if (!ret && rival.stored.id && has_trial)
+		ret = acquaint(examples, catalog, rival.stored.id, HELD_OUT, err);
+	if (!ret && rival.deep)
+		ret = hear_deep_rival(examples, &rival, catalog, *backbone, err);
+	trained_release(&rival);
 	return ret;
 }
 
@@ -178,6 +229,23 @@ struct bout {
 	struct tally spare;
 };
 
+static void score_rival(struct bout *bout, const struct example *example)
+{
+	const struct head *head = &bout->rival->head;
+
+	if (!example->told_count) {
+		head_score(head, bout->scores, bout->row);
+		return;
+	}
+	memset(bout->scores, 0, head->class_count * sizeof(*bout->scores));
+	for (size_t i = 0; i < example->told_count; i++) {
+		struct label label = bout->examples->told[example->first_told + i];
+
+		if (label.index < head->class_count)
+			bout->scores[label.index] = label.score;
+	}
+}
+
 /* Its scores less one half have the order and the signs of logits. */
 static bool mark_rival(struct bout *bout, const struct example *example)
 {
@@ -185,7 +253,7 @@ static bool mark_rival(struct bout *bout, const struct example *example)
 	const int64_t *places = bout->rival->places;
 	uint32_t best;
 
-	head_score(&bout->rival->head, bout->scores, bout->row);
+	score_rival(bout, example);
 	for (size_t c = 0; c < classes; c++)
 		bout->logits[c] = places[c] < 0 ? -1 : bout->scores[places[c]] - 0.5f;
 	if (bout->examples->head.independent)

@@ -24,9 +24,12 @@ int rival_load(struct rival *rival, struct catalog *catalog, const struct backbo
 int rival_match(struct rival *rival, const struct stored_head *head, struct error *err);
 void rival_release(struct rival *rival);
 
-/* Set each example's acquaintance with @version, which may be 0. Needs a snapshot. */
+/* Set each example's acquaintance with @version, which may be 0; and what that says, if it is deep. Needs a snapshot. */
 int gate_acquaint(struct examples *examples, struct catalog *catalog,
 		  const struct backbone *backbone, int version, bool has_trial, struct error *err);
+
+/* Have the held-out examples remember what it says, before their features are replaced. */
+int gate_hear_rival(struct examples *examples, const struct rival *rival, struct error *err);
 
 /* Both versions on the same examples. It starts zeroed, and those of several hosts add up. */
 struct contest {

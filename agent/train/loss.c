@@ -80,7 +80,7 @@ static double sigmoid_loss(const struct examples *examples, const struct example
 	return loss;
 }
 
-static double example_loss(const struct examples *examples, const struct example *example,
+double loss_of_example(const struct examples *examples, const struct example *example,
 			   float *values, float doubt)
 {
 	return example->weight *
@@ -142,7 +142,7 @@ static int add_span(struct sweep *sweep, size_t shard, float *rows, struct span 
 	for (size_t i = span.first; !ret && i < span.end; i++, values += classes) {
 		const struct example *example = &examples->items[i];
 
-		sweep->losses[shard] += example_loss(examples, example, values, 0);
+		sweep->losses[shard] += loss_of_example(examples, example, values, 0);
 		sweep->totals[shard] += example->weight;
 		/* Products with denormal numbers are very slow. */
 		for (size_t c = 0; c < classes; c++)
@@ -217,7 +217,7 @@ int loss_held_out(struct weighted *sum, const struct examples *examples, const f
 #pragma omp simd
 		for (size_t c = 0; c < classes; c++)
 			values[c] = gain * (logits[c] - centre);
-		sum->loss += example_loss(examples, &examples->items[i], values, doubt);
+		sum->loss += loss_of_example(examples, &examples->items[i], values, doubt);
 		sum->weight += examples->items[i].weight;
 	}
 	free(values);

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "engine/matrix.h"
+#include "train/deep/pupil.h"
 #include "train/stepper.h"
 
 #define FACTOR_SLOWNESS 13.0
@@ -193,8 +194,31 @@ struct plan_store planner_mean_store(const struct plan_facts *facts)
 		mean.photo_bytes += part * store->photo_bytes;
 		mean.seconds_per_photo += part * store->seconds_per_photo;
 		mean.speed += part * store->speed;
+		mean.memory += part * store->memory;
 	}
 	return mean;
+}
+
+void planner_suppose(struct plan_facts *facts, const struct supposition *given)
+{
+	struct plan_store *store = facts->stores;
+
+	*store = planner_mean_store(facts);
+	facts->store_count = 1;
+	if (given->stores)
+		store->copies = (double)given->stores;
+	if (given->examples) {
+		store->lacking *= (double)given->examples / fmax(store->examples, 1);
+		store->examples = (double)given->examples;
+	}
+	if (given->cold)
+		store->lacking = store->examples;
+	if (given->photo_size)
+		store->photo_bytes = (double)given->photo_size;
+	if (given->classes)
+		facts->class_count = given->classes;
+	if (given->link_bits)
+		facts->link_rate = (double)given->link_bits / 8;
 }
 
 int planner_bottleneck(const struct plan_facts *facts, enum method method)
@@ -277,4 +301,22 @@ double planner_photo_seconds(double operations, double photo_bytes, double speed
 {
 	return operations / (NETWORK_EFFICIENCY * speed) +
 		photo_bytes / (DECODED_BYTES_PER_SECOND * threads);
+}
+
+int planner_survey(struct plan_store *store, struct share *share, int coding,
+		   double seconds_per_photo, struct error *err)
+{
+	const struct graph *graph = &share->site->labeller->model->graph;
+	size_t lacking = 0;
+	int ret;
+
+	*store = (struct plan_store){ 1, (double)share->examples.count,
+				      .memory = (double)recipe_memory(0) };
+	ret = planner_measure_speed(&store->speed, share->crew, err) ?:
+		share_survey(share, &lacking, &store->photo_bytes, err);
+	store->lacking = (double)lacking;
+	store->seconds_per_photo = seconds_per_photo ?:
+		planner_photo_seconds((double)graph_operation_count(graph, graph_backbone(graph)),
+				      store->photo_bytes, store->speed, share->crew->threads);
+	return ret ?: pupil_survey(share, coding, &store->cached, err);
 }

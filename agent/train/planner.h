@@ -11,6 +11,11 @@ struct plan_store {
 	double copies; /* of such a store */
 	double examples, lacking; /* the latter have no features yet */
 	double photo_bytes, seconds_per_photo, speed;
+
+	/* For training blocks before the head. */
+	double memory; /* its budget, if the recipe has none */
+	uint32_t cached; /* see pupil_survey() */
+	bool is_tuner;
 };
 
 struct plan_facts {
@@ -29,9 +34,29 @@ struct forecast {
 	double tuner_seconds; /* of work and traffic that they do not */
 };
 
+/* A cluster as a user describes it. What is 0 stays as it was measured. */
+struct supposition {
+	int64_t stores, examples, classes, link_bits, photo_size;
+	bool cold;
+};
+
+static inline bool supposition_is_given(const struct supposition *given)
+{
+	return given->stores || given->examples || given->classes || given->link_bits ||
+		given->photo_size || given->cold;
+}
+
+/* The stores become so many copies of their mean. */
+void planner_suppose(struct plan_facts *facts, const struct supposition *given);
+
+/* Measure a share that is open. Its host's @seconds_per_photo is predicted, if that is 0. */
+int planner_survey(struct plan_store *store, struct share *share, int coding,
+		   double seconds_per_photo, struct error *err);
+
 /* With as many copies as there are stores. */
 struct plan_store planner_mean_store(const struct plan_facts *facts);
 
+/* These are for the head alone, so @method is below METHOD_PIPELINE. */
 struct forecast planner_predict(const struct plan_facts *facts, enum method method);
 
 /* With so many stores like these the tuner takes longer than any of them; 0 if not within the limit. */

@@ -37,6 +37,12 @@ static inline int schooling_ask(struct schooling *schooling, struct question que
 	return circle_ask(schooling->circle, &question, schooling->err);
 }
 
+static inline bool leaves_examples_in_place(const struct train_options *options)
+{
+	return !options->recipe.split &&
+		(options->method == METHOD_STATISTICS || options->method == METHOD_GRADIENTS);
+}
+
 /* Have each photo count once, agree on the classes, and count the examples. */
 int census_take(struct schooling *schooling);
 
@@ -49,6 +55,9 @@ int collect_examples(struct schooling *schooling);
 /* Each fills the fit's weights and trial, which are allocated, and leaves them uncalibrated. */
 int solve_from_statistics(struct schooling *schooling);
 int solve_by_gradients(struct schooling *schooling);
+
+/* Once the examples are here and divided: fill the fit and the edition's tail, and renew their features. */
+int tune_deeply(struct schooling *schooling);
 
 /* On the shares' held-out examples: calibrate the fit from @start, and fill the tally, contest and prototypes. */
 int assess_in_circle(struct schooling *schooling, struct calibration start);

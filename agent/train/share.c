@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "exchange/records.h"
+#include "train/deep/pupil.h"
 #include "train/gate.h"
 #include "train/learner.h"
 #include "train/transit.h"
@@ -26,6 +27,7 @@ int share_open(struct share *share, const char *head, struct error *err)
 void share_release(struct share *share)
 {
 	free(share->logits);
+	pupil_destroy(share->pupil);
 	learner_destroy(share->learner);
 	receipt_release(&share->receipt);
 	examples_release(&share->examples);
@@ -205,14 +207,11 @@ static int finish(struct share *share, const struct parcel *question, struct par
 {
 	struct examples *examples = &share->examples;
 
-	for (size_t i = 0; !examples->fold_count && i < examples->count; i++) {
-		struct example example = examples->items[i];
-
-		if (!is_marked(&example, &question->data))
-			continue;
-		examples->items[i] = examples->items[examples->folds[0].end];
-		examples->items[examples->folds[0].end++] = example;
-	}
+	if (!examples->fold_count)
+		examples_hold_out(examples, (const uint64_t *)question->data.data,
+				  question->data.size / sizeof(uint64_t));
+	if (share->pupil && parcel_add(answer, json_pack("{sI sI}", "computed", (json_int_t)share->computed, "bytes_read", (json_int_t)share->bytes_read), err))
+		return -ENOMEM;
 	return receipt_list(&share->receipt, examples, err);
 }
 
@@ -254,5 +253,7 @@ int share_answer(struct share *share, const struct parcel *question, struct parc
 			share->stage = MAX(share->stage, questions[i].next);
 		return ret;
 	}
+	if (share->stage == SHARE_SPENT)
+		return pupil_answer(share, question, answer, err);
 	return error_malformed(err, "the question is unknown, or out of turn");
 }

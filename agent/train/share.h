@@ -17,7 +17,7 @@ enum share_stage {
 	SHARE_CLASSED,
 	SHARE_DIVIDED,
 	SHARE_TRIED,
-	SHARE_SPENT,
+	SHARE_SPENT, /* those of train/deep/pupil.h come here */
 	SHARE_FINISHED, /* its receipt is complete */
 };
 
@@ -37,6 +37,8 @@ struct share {
 	struct receipt receipt;
 	struct learner *learner;
 	float *logits; /* of the held-out examples, from the trial */
+	struct pupil *pupil;
+	uint64_t computed, bytes_read; /* of the photos that it has needed */
 };
 
 /* Once the owner's fields are set. On failure too, release. */

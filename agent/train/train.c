@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "train/train.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/text.h"
+#include "catalog/caches.h"
 #include "exchange/records.h"
 #include "kernels/cpu/vector.h"
+#include "train/deep/strategy.h"
 #include "train/prototypes.h"
 #include "train/schooling.h"
 #include "train/scores.h"
@@ -15,12 +18,18 @@
 
 const char *method_name(enum method method)
 {
-	return (const char *const[]){ "features", "statistics", "gradients", "central" }[method];
+	return (const char *const[]){ "features", "statistics", "gradients", "central", "pipeline" }[method];
 }
 
-static bool leaves_examples_in_place(enum method method)
+int train_check_method(enum method method, const struct recipe *recipe, struct error *err)
 {
-	return method == METHOD_STATISTICS || method == METHOD_GRADIENTS;
+	if (method == METHOD_PIPELINE && !recipe->split)
+		return error_set(err, -EINVAL, "a head alone has no stages: pipeline needs --split");
+	if (recipe->split && (method == METHOD_STATISTICS || method == METHOD_CENTRAL))
+		return error_set(err, -EINVAL,
+				 "%s trains only the head: with --split, the methods are features, gradients and pipeline",
+				 method_name(method));
+	return 0;
 }
 
 static int check_examples(const struct schooling *schooling)
@@ -83,8 +92,10 @@ static int learn_here(struct schooling *schooling)
 	struct error *err = schooling->err;
 	int ret = prepare_edition(schooling) ?: examples_divide(examples, options->seed, err);
 
+	if (!ret)
+		ret = options->recipe.split ? tune_deeply(schooling) :
+			fit_examples(fit, examples, &schooling->sums, &options->crew, err);
 	schooling->held_out = examples_held_out(examples);
-	ret = ret ?: fit_examples(fit, examples, &schooling->sums, &options->crew, err);
 	ret = ret ?: prototypes_fit(report->edition.prototypes, examples, fit->logits, err);
 	ret = ret ?: gate_assess(&report->tally, examples, fit->logits, err);
 	return ret ?:
@@ -109,6 +120,24 @@ static int learn_in_place(struct schooling *schooling)
 		ret = error_set(schooling->err, -EDOM, "the weights came out as no numbers");
 	return ret ?:
 		assess_in_circle(schooling, ridge ? RIDGE_CALIBRATION : (struct calibration){ 1 });
+}
+
+static void describe_depth(struct train_report *report, const struct train_options *options)
+{
+	const struct block *blocks = options->site->labeller->model->graph.blocks;
+	const struct layout *layout = &options->layout;
+	json_t *stages = json_array();
+
+	text_copy(report->edition.training.split, blocks[layout->block].name);
+	for (int i = 0; i < layout->stage_count; i++)
+		json_array_append_new(stages,
+				      json_string(blocks[i ? layout->stages[i - 1].end : layout->block].name));
+	report->deep = json_pack(
+		"{ss so si sI sI sf sI sI}", "activations", coding_name(options->recipe.coding),
+		"stages", stages, "micro_batch", layout->micro_batch, "steps", (json_int_t)report->steps,
+		"resumed_steps", (json_int_t)report->resumed, "stepping_seconds", report->stepping_seconds,
+		"activation_bytes", (json_int_t)report->activation_bytes, "tail_bytes",
+		(json_int_t)report->edition.tail.size);
 }
 
 static void describe(struct schooling *schooling)
@@ -136,6 +165,8 @@ static void describe(struct schooling *schooling)
 	*training = (struct training){ time(NULL), .seed = (int64_t)options->seed,
 				       (int64_t)examples->taught, .accuracy = -1, .recall = -1 };
 	text_copy(training->method, method_name(options->method));
+	if (options->recipe.split)
+		describe_depth(report, options);
 	text_copy(training->note, *objection ? objection : options->reason);
 
 	/* A contrast alone says nothing of whether the class is found. */
@@ -157,6 +188,15 @@ static void schooling_release(struct schooling *schooling)
 	examples_release(&schooling->examples);
 }
 
+static int take_counts(void *context, size_t share, struct parcel *answer, struct error *err)
+{
+	struct train_report *report = ((struct schooling *)context)->report;
+
+	report->computed += (uint32_t)fields_number(answer->fields, "computed");
+	report->bytes_read += MIN((uint64_t)fields_number(answer->fields, "bytes_read"), 1ULL << 50);
+	return 0;
+}
+
 static int finish_shares(struct schooling *schooling)
 {
 	const struct examples *examples = &schooling->examples;
@@ -171,7 +211,7 @@ static int finish_shares(struct schooling *schooling)
 	qsort(marks, count, sizeof(*marks), compare_marks);
 	ret = schooling_ask(schooling,
 			    (struct question){ json_pack("{ss}", "kind", "finish"),
-					       { (uint8_t *)marks, count * sizeof(*marks) } });
+					       { (uint8_t *)marks, count * sizeof(*marks) }, .take = take_counts });
 	free(marks);
 	return ret;
 }
@@ -187,7 +227,7 @@ int train_circle(struct train_report *report, struct circle *circle, struct cata
 	examples_init(&schooling.examples, backbone->feature_count);
 	ret = catalog_end(catalog, catalog_begin_read(catalog, err) ?: find_rival(&schooling), err);
 	ret = ret ?: census_take(&schooling) ?: check_examples(&schooling);
-	if (!ret && leaves_examples_in_place(options->method))
+	if (!ret && leaves_examples_in_place(options))
 		ret = learn_in_place(&schooling);
 	else if (!ret)
 		ret = collect_examples(&schooling) ?: learn_here(&schooling);
@@ -237,36 +277,67 @@ static int train_directly(struct train_report *report, struct receipt *receipt,
 	return ret;
 }
 
+static int lay_out_alone(struct train_options *options, struct share *share, struct error *err)
+{
+	struct plan_store store;
+	struct plan_facts facts = { &store, 1, MAX(share->examples.head.class_count, 1),
+				    share->backbone->feature_count, .threads = options->crew.threads,
+				    INFINITY, .compression = options->compression };
+	struct strategy strategy = { options->site->labeller->model, &options->recipe, &facts,
+				     &options->crew, options->method, .alone = true };
+	int ret = planner_survey(&store, share, options->recipe.coding, 0, err);
+
+	facts.speed = store.speed;
+	ret = ret ?: strategy_choose(&strategy, err);
+	if (!ret)
+		options->layout = strategy.chosen->layout;
+	strategy_release(&strategy);
+	return ret;
+}
+
+static int train_alone(struct train_report *report, struct lone_circle *lone,
+		       struct train_options options, struct error *err)
+{
+	struct share *share = &lone->share;
+	int ret = share_open(share, options.head, err);
+
+	if (!ret && options.recipe.split)
+		ret = lay_out_alone(&options, share, err);
+	return ret ?:
+		     train_circle(report, circle_of_one(lone), share->site->catalog, share->backbone,
+				  &options, err);
+}
+
 int train(struct train_report *report, struct catalog *catalog, const struct backbone *backbone,
 	  const struct train_options *options, struct error *err)
 {
-	struct site site = { catalog };
-	struct share share = { &site, backbone, &options->crew, options->memory };
-	struct lone_circle lone;
+	struct site site = options->site ? *options->site : (struct site){ catalog };
+	struct lone_circle lone = { { &site, backbone, &options->crew, options->memory } };
+	struct share *share = &lone.share;
 	int ret;
 
 	*report = (struct train_report){ 0 };
-	examples_init(&share.examples, 0);
-	if (leaves_examples_in_place(options->method))
-		ret = share_open(&share, options->head, err) ?:
-			train_circle(report, circle_of_one(&lone, &share), catalog, backbone,
-				     options, err);
+	site.label = NULL;
+	examples_init(&share->examples, 0);
+	if (leaves_examples_in_place(options) || options->recipe.split)
+		ret = train_alone(report, &lone, *options, err);
 	else
-		ret = train_directly(report, &share.receipt, catalog, backbone, options, err);
+		ret = train_directly(report, &share->receipt, catalog, backbone, options, err);
 
 	if (!ret) {
 		ret = catalog_begin_write(catalog, err) ?:
-			edition_store(&report->edition, catalog, backbone, &share.receipt, err);
+			edition_store(&report->edition, catalog, backbone, &share->receipt, err);
 		if (!ret && report->published)
 			ret = head_publish(catalog, &report->edition.stored, err);
 		ret = catalog_end(catalog, ret, err);
 	}
-	share_release(&share);
-	return ret;
+	share_release(share);
+	return ret || !options->recipe.split ? ret : checkpoints_remove(catalog, options->head, err);
 }
 
 void train_report_release(struct train_report *report)
 {
+	json_decref(report->deep);
 	edition_release(&report->edition);
 	tally_release(&report->tally);
 }
@@ -286,7 +357,8 @@ json_t *train_report_describe(const struct train_report *report)
 				    scores_confusions(&report->tally, head->classes));
 
 	return json_pack(
-		"{so ss so sI sI sI sI sI sI sI}", "summary", summary, "method", training->method,
+		"{so ss ss sO* sI sI so sI sI sI sI sI sI sI}", "summary", summary, "method", training->method,
+"split", *training->split ? training->split : "head", "deep", report->deep, "computed", (json_int_t)report->computed, "bytes_read", (json_int_t)report->bytes_read,
 		"objection", records_string(report->verdict.objection.message), "compared",
 		(json_int_t)report->verdict.compared, "lacking", (json_int_t)report->lacking,
 		"several", (json_int_t)report->several, "contrast", (json_int_t)report->contrast,

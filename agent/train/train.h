@@ -5,6 +5,7 @@
 #include "base/crew.h"
 #include "train/circle.h"
 #include "train/compress.h"
+#include "train/deep/layout.h"
 #include "train/edition.h"
 #include "train/gate.h"
 
@@ -15,10 +16,11 @@ enum method {
 	METHOD_STATISTICS,
 	METHOD_GRADIENTS,
 	METHOD_CENTRAL,
+	METHOD_PIPELINE, /* only with a split */
 	METHOD_COUNT
 };
 
-#define METHOD_CHOICES "features|statistics|gradients|central"
+#define METHOD_CHOICES "features|statistics|gradients|central|pipeline"
 
 const char *method_name(enum method method);
 
@@ -34,7 +36,16 @@ struct train_options {
 	bool publish, force; /* the latter even if the gate objects */
 	bool patient; /* fail with -EAGAIN while over a tenth of the examples lack features */
 	struct crew crew;
+
+	/* These count only if the recipe has a split. */
+	struct recipe recipe;
+	const struct site *site; /* with its labeller enrolled */
+	struct layout layout; /* for a circle; see train/deep/strategy.h */
+	const char *job; /* or NULL; its checkpoint holds even if the examples change */
 };
+
+/* Whether the method goes with the split, or with the lack of one. */
+int train_check_method(enum method method, const struct recipe *recipe, struct error *err);
 
 struct train_report {
 	struct edition edition;
@@ -46,6 +57,13 @@ struct train_report {
 	size_t dropped_classes; /* that the serving version has */
 	size_t steps; /* of gradients */
 	size_t payload; /* the bytes of one share's gradient */
+
+	/* With a split. */
+	json_t *deep; /* how it was laid out, and all of the rest */
+	uint64_t resumed; /* steps that a checkpoint had */
+	uint64_t activation_bytes; /* that the shares sent */
+	uint64_t computed, bytes_read; /* of the photos that they needed */
+	double stepping_seconds;
 };
 
 /* Nothing is stored unless all is. It leaves relabelling to the caller. On failure too, release. */

@@ -48,22 +48,26 @@ int classes_unpack(struct stored_head *head, const json_t *names, struct error *
 	return 0;
 }
 
-/* Its targets follow, each as twice its class, and one more if it is negative. */
+/* Its targets follow, each as twice its class, and one more if it is negative; then what was told. */
 struct packed_example {
 	uint64_t mark, unit;
-	uint32_t acquaintance, target_count;
+	uint16_t acquaintance, told_count;
+	uint32_t target_count;
 };
 
 void example_pack(struct bytes *out, const struct examples *examples, const struct example *example)
 {
 	const struct target *targets = example_targets(examples, example);
 	struct packed_example packed = { example->mark, example->unit, example->acquaintance,
-					 example->target_count };
+					 example->told_count, example->target_count };
 
 	bytes_add(out, &packed, sizeof(packed));
 	for (uint32_t i = 0; i < example->target_count; i++)
 		bytes_add(out, &(uint32_t){ 2 * targets[i].class + targets[i].negative },
 			  sizeof(uint32_t));
+	if (example->told_count)
+		bytes_add(out, examples->told + example->first_told,
+			  example->told_count * sizeof(*examples->told));
 }
 
 bool example_skip(struct slice *in)
@@ -71,7 +75,7 @@ bool example_skip(struct slice *in)
 	struct packed_example packed;
 
 	return slice_take(in, &packed, sizeof(packed)) &&
-		slice_take(in, NULL, packed.target_count * sizeof(uint32_t));
+		slice_take(in, NULL, packed.target_count * sizeof(uint32_t) + packed.told_count * sizeof(struct label));
 }
 
 int example_unpack(struct examples *examples, struct slice *in, struct error *err)
@@ -92,6 +96,14 @@ int example_unpack(struct examples *examples, struct slice *in, struct error *er
 			return error_malformed(err, "an example has a class that does not exist");
 		least = code / 2 + 1;
 		ret = examples_add_target(examples, (struct target){ code / 2, code % 2 }, err);
+	}
+	for (int i = 0; !ret && i < packed.told_count; i++) {
+		struct label label;
+
+		if (i == LABELS_KEPT || !slice_take(in, &label, sizeof(label)) ||
+		    !(label.score >= 0 && label.score <= 1))
+			return error_malformed(err, "an example has scores that make no sense");
+		ret = examples_tell(examples, &examples->items[examples->count - 1], label, err);
 	}
 	return ret;
 }

@@ -9,6 +9,7 @@
 
 /* With none larger, no product of a bottleneck overflows. */
 #define VALUE_LIMIT 1e12f
+#define VALUE_PRECISION 1e-3
 
 struct packed_split {
 	uint32_t block, kind, ranks[BAND_LIMIT];
@@ -81,6 +82,15 @@ static size_t part_size(const struct coding *coding, int part)
 static int part_count(const struct coding *coding)
 {
 	return coding->kind == CODING_BOTTLENECK ? 3 * coding_band_count(coding->shape) : 0;
+}
+
+void split_round(struct split *split)
+{
+	const struct coding *coding = &split->coding;
+	float *values = coding->values;
+
+	for (int part = 0; part < part_count(coding); values += part_size(coding, part++))
+		delta_round(values, part_size(coding, part), VALUE_PRECISION);
 }
 
 int split_pack(struct bytes *out, const struct split *split, struct error *err)

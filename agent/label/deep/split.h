@@ -32,6 +32,9 @@ static inline const char *split_name(const struct split *split)
 /* Of the cache of its activations. */
 int split_key(struct digest *key, const struct split *split, struct error *err);
 
+/* Round a bottleneck that was just fitted, so that it packs well. */
+void split_round(struct split *split);
+
 int split_pack(struct bytes *out, const struct split *split, struct error *err);
 
 /* It trusts nothing, and fails with ERROR_MALFORMED. On failure too, release. */

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+#include "train/deep/recipe.h"
+
+#include <math.h>
+
+#include "base/photo.h"
+#include "base/thread.h"
+
+static const double usual_rates[OPTIMIZER_COUNT] = { 3e-4, 3e-3 };
+
+#define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): &recipe must give the addresses of its members */
+#define RECIPE_FIELDS(at)                                                                     \
+	"split", at->split, "coding", at->coding, "optimizer", at->optimizer, "schedule",     \
+		at->schedule, "epochs", at->epochs, "batch", at->batch, "weight_decay",       \
+		at->weight_decay, "learning_rate", at->learning_rate, "steps", at->steps,     \
+		"micro_batch", at->micro_batch, "stages", at->stages, "checkpoint_steps",     \
+		at->checkpoint_steps, "memory", at->memory
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+json_t *recipe_pack(const struct recipe *recipe)
+{
+	return json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe));
+}
+
+static bool is_within(double value, double least, double most)
+{
+	return value >= least && value <= most;
+}
+
+int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err)
+{
+	int ret = fields_unpack(packed, err, RECIPE_FORMAT("F"), RECIPE_FIELDS(&recipe));
+	const struct {
+		int64_t value, least, most;
+	} ranges[] = {
+		{ recipe->coding, 0, CODING_COUNT - 1 },
+		{ recipe->optimizer, 0, OPTIMIZER_COUNT - 1 },
+		{ recipe->schedule, 0, SCHEDULE_COUNT - 1 },
+		{ recipe->epochs, 1, EPOCH_LIMIT },
+		{ recipe->batch, 1, BATCH_LIMIT },
+		{ recipe->steps, 0, STEP_LIMIT },
+		{ recipe->micro_batch, 0, BATCH_LIMIT },
+		{ recipe->stages, 0, STAGE_LIMIT },
+		{ recipe->checkpoint_steps, 0, STEP_LIMIT },
+		{ recipe->memory, 0, INT64_MAX },
+	};
+	bool sound = is_within(recipe->learning_rate, 0, 1) && is_within(recipe->weight_decay, 0, 1);
+
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+		sound &= ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most;
+	return ret || sound ? ret : error_malformed(err, "the recipe is out of range");
+}
+
+struct syllabus recipe_syllabus(const struct recipe *recipe, size_t class_count, size_t examples)
+{
+	return (struct syllabus){
+		.class_count = class_count,
+		.optimizer = recipe->optimizer,
+		.batch = recipe->batch,
+		.learning_rate = recipe->learning_rate ?: usual_rates[recipe->optimizer],
+		.weight_decay = recipe->weight_decay,
+		.steps = (uint64_t)recipe->steps ?:
+			recipe->epochs * DIV_ROUND_UP(MAX(examples, 1), recipe->batch),
+	};
+}
+
+bool syllabus_is_sound(const struct syllabus *syllabus)
+{
+	return is_within(syllabus->class_count, 1, CLASS_LIMIT) && syllabus->independent <= 1 &&
+		syllabus->optimizer < OPTIMIZER_COUNT && is_within(syllabus->batch, 1, BATCH_LIMIT) &&
+		is_within(syllabus->learning_rate, 0, 1) && is_within(syllabus->weight_decay, 0, 1) &&
+		syllabus->steps && syllabus->steps <= STEP_LIMIT;
+}
+
+double syllabus_rate(const struct syllabus *syllabus, uint64_t step)
+{
+	uint64_t rising = syllabus->steps / 10;
+
+	if (step < rising)
+		return syllabus->learning_rate * (double)(step + 1) / (double)rising;
+	return syllabus->learning_rate / 2 *
+		(1 + cos(M_PI * (double)(step - rising) / (double)(syllabus->steps - rising)));
+}
+
+size_t recipe_memory(int64_t wanted)
+{
+	return (size_t)wanted ?: thread_memory_size() / 2;
+}
