@@ -30,6 +30,7 @@ setting_parser setting_choice; /* an int, the position among the choices */
 setting_parser setting_device; /* as setting_text, for one of the choices or "cuda:N" */
 setting_parser setting_number, setting_bytes,
 	setting_pixels; /* an int64_t; the last two take K, M, G */
+setting_parser setting_fraction; /* a double from 0 to 1; above 0 if @least is set */
 setting_parser setting_score; /* a double from -1 to 1 */
 
 /* NULL if there is none. */

@@ -4,10 +4,12 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/clock.h"
 #include "cluster/round.h"
+#include "train/deep/strategy.h"
 
 /* Probes grow until one takes this long, which outlasts bursts and TCP's slow start. */
 #define PROBE_SECONDS 0.05
@@ -20,7 +22,10 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): &store must give the addresses of its members */
 #define STORE_FIELDS(at)                                                                  \
 	"examples", at->examples, "lacking", at->lacking, "photo_bytes", at->photo_bytes, \
-		"seconds_per_photo", at->seconds_per_photo, "speed", at->speed
+		"seconds_per_photo", at->seconds_per_photo, "speed", at->speed, "memory", at->memory, "cached", at->cached
+
+#define SUPPOSITION_FIELDS(at) \
+	"stores", at->stores, "examples", at->examples, "classes", at->classes, "link_bits", at->link_bits, "photo_size", at->photo_size
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static int read_store(struct plan_facts *facts, const json_t *fields, struct error *err)
@@ -30,13 +35,18 @@ static int read_store(struct plan_facts *facts, const json_t *fields, struct err
 	if (!store)
 		return error_memory(err);
 	store->copies = 1;
-	if (fields_unpack(fields, err, "{sF sF sF sF sF}", STORE_FIELDS(&store)) ||
-	    store->speed < 1 ||
+	if (fields_unpack(fields, err, "{sF sF sF sF sF sF si}", STORE_FIELDS(&store)) ||
+	    store->speed < 1 || store->memory < 1 || store->memory > 1e18 ||
 	    fmin(fmin(store->examples, store->lacking),
 		 fmin(store->photo_bytes, store->seconds_per_photo)) < 0 ||
 	    store->examples + store->lacking + store->photo_bytes + store->seconds_per_photo > 1e12)
 		return error_malformed(err, "a store's measurements make no sense");
 	return 0;
+}
+
+json_t *facts_pack_store(const struct plan_store *store)
+{
+	return json_pack("{sf sf sf sf sf sf si}", STORE_FIELDS(store));
 }
 
 json_t *facts_pack(const struct plan_facts *facts)
@@ -45,8 +55,7 @@ json_t *facts_pack(const struct plan_facts *facts)
 
 	for (const struct plan_store *store = facts->stores;
 	     store < facts->stores + facts->store_count; store++) {
-		if (json_array_append_new(stores,
-					  json_pack("{sf sf sf sf sf}", STORE_FIELDS(store)))) {
+		if (json_array_append_new(stores, facts_pack_store(store))) {
 			json_decref(stores);
 			return NULL;
 		}
@@ -119,8 +128,9 @@ static bool link_matters(struct plan_facts *facts)
 	return planner_choose(facts, &why) != slow;
 }
 
-int round_measure(struct round *round, struct plan_facts *facts, bool thorough, struct error *err)
+int round_measure(struct round *round, struct plan_facts *facts, int coding, bool thorough, struct error *err)
 {
+	const struct graph *graph = &round->site->labeller->model->graph;
 	const struct crew *crew = &round->node->host->crew;
 	struct question question = { .take = take_store, .context = facts };
 	double examples = 0, photo_bytes = 0;
@@ -129,16 +139,17 @@ int round_measure(struct round *round, struct plan_facts *facts, bool thorough, 
 
 	if (ret)
 		return ret;
-	question.fields = json_pack("{ss}", "kind", "measure");
+	question.fields = json_pack("{ss si}", "kind", "measure", "coding", coding);
 	ret = circle_ask(&round->circle, &question, err);
 	for (size_t i = 0; i < facts->store_count; i++) {
+		facts->stores[i].is_tuner = !strcmp(round->seats[i]->name, node_name(round->node));
 		examples += facts->stores[i].examples;
 		photo_bytes += facts->stores[i].examples * facts->stores[i].photo_bytes;
 	}
 	facts->threads = crew->threads;
 	facts->feature_count = site_backbone(round->site)->feature_count;
-	facts->seconds_per_photo = node_photo_seconds(
-		round->node, round->site, photo_bytes / fmax(examples, 1), facts->speed);
+	facts->seconds_per_photo = *round->node->host->seconds_per_photo ?:
+		planner_photo_seconds((double)graph_operation_count(graph, graph_backbone(graph)), photo_bytes / fmax(examples, 1), facts->speed, crew->threads);
 	facts->link_rate = FASTEST_LINK;
 	if (ret || !(thorough || (facts->class_count && link_matters(facts))))
 		return ret;
@@ -148,21 +159,67 @@ int round_measure(struct round *round, struct plan_facts *facts, bool thorough, 
 			    thorough ? INFINITY : examples * (double)facts->feature_count / 8, err);
 }
 
+json_t *facts_request(const char *head, const struct recipe *recipe, enum compression compression,
+		      const struct supposition *given)
+{
+	if (!recipe->split)
+		return json_pack("{ss ss}", "kind", "facts", "head", head);
+	return json_pack("{ss ss so si sI sI sI sI sI sb}", "kind", "facts", "head", head, "recipe",
+			 recipe_pack(recipe), "compression", compression, SUPPOSITION_FIELDS(given),
+			 "cold", given->cold);
+}
+
+static int read_supposition(struct plan_facts *facts, const json_t *request, struct error *err)
+{
+	struct supposition supposition = { .cold = json_is_true(json_object_get(request, "cold")) };
+	struct supposition *given = &supposition;
+	int ret = fields_unpack(request, err, "{si sI sI sI sI sI}", "compression",
+				&facts->compression, SUPPOSITION_FIELDS(&given));
+
+	if (ret || facts->compression >= COMPRESSION_COUNT ||
+	    (uint64_t)given->stores > PLAN_STORE_LIMIT || (uint64_t)given->examples > PLAN_EXAMPLE_LIMIT ||
+	    (uint64_t)given->classes > CLASS_LIMIT || given->link_bits < 0 || given->photo_size < 0)
+		return error_malformed(err, "the cluster that is described makes no sense");
+	if (supposition_is_given(given))
+		planner_suppose(facts, given);
+	return 0;
+}
+
+/* Only the tuner is sure to have the model, whose blocks must be timed. It spoils @facts. */
+static int return_candidates(struct call *call, struct plan_facts *facts, const struct recipe *recipe,
+			     struct error *err)
+{
+	struct strategy strategy = { call->site->labeller->model, recipe, facts,
+				     &call->node->host->crew, -1, .thorough = true };
+	int ret = read_supposition(facts, call->request->fields, err);
+	json_t *plan;
+
+	if (ret || !facts->class_count)
+		return ret;
+	return strategy_advise(&plan, &strategy, err) ?: call_return(call, plan, err);
+}
+
 int serve_facts(struct call *call, struct error *err)
 {
+	const json_t *packed = json_object_get(call->request->fields, "recipe");
 	const char *head = fields_text(call->request->fields, "head");
 	struct plan_facts facts = { 0 };
+	struct recipe recipe = { 0 };
 	struct round round;
 	int ret = round_init(&round, call->node, call->site, err) ?: head_check_name(head, err);
 
+	if (!ret && packed)
+		ret = recipe_unpack(&recipe, packed, err);
 	for (bool again = !ret; again; again = ret && round_excuse(&round)) {
 		facts.store_count = 0;
-		ret = round_convene(&round, head, 0, err) ?:
-							    round_measure(&round, &facts, true, err);
+		ret = round_convene(&round, head, 0, err);
+		ret = ret ?: round_measure(&round, &facts, recipe.coding, true, err);
 	}
 	if (!ret && round_describe(&round, call->result.fields))
 		ret = error_memory(err);
 	ret = ret ?: call_return(call, json_pack("{so}", "facts", facts_pack(&facts)), err);
+	if (!ret && packed)
+		ret = return_candidates(call, &facts, &recipe, err);
 	free(facts.stores);
 	round_release(&round);
 	return ret;

@@ -70,15 +70,20 @@ static int get_sealed(struct cluster *cluster, const char *key, enum role roles,
 
 json_t *job_describe_training(const struct train_options *options, bool planned)
 {
-	return json_pack("{ss ss si sb si si sI sI sb sb}", "kind", "train", "head", options->head,
+	json_t *recipe = options->recipe.split ? recipe_pack(&options->recipe) : NULL;
+
+	if (options->recipe.split && !recipe)
+		return NULL;
+	return json_pack("{ss ss si sb si si sI sI sb sb so*}", "kind", "train", "head", options->head,
 			 "method", options->method, "planned", planned, "compression",
 			 options->compression, "slices", options->slices, "seed",
 			 (json_int_t)options->seed, "memory", (json_int_t)options->memory,
-			 "publish", options->publish, "force", options->force);
+			 "publish", options->publish, "force", options->force, "recipe", recipe);
 }
 
 int job_read_training(struct train_options *options, const json_t *request, struct error *err)
 {
+	const json_t *recipe = json_object_get(request, "recipe");
 	int planned, publish, force;
 	int ret = fields_unpack(request, err, "{ss si sb si si sI sI sb sb}", "head",
 				&options->head, "method", &options->method, "planned", &planned,
@@ -86,6 +91,8 @@ int job_read_training(struct train_options *options, const json_t *request, stru
 				"seed", &options->seed, "memory", &options->memory, "publish",
 				&publish, "force", &force);
 
+	if (!ret && recipe)
+		ret = recipe_unpack(&options->recipe, recipe, err);
 	if (ret)
 		return ret;
 	if (options->method >= METHOD_COUNT || options->compression >= COMPRESSION_COUNT)
@@ -93,7 +100,8 @@ int job_read_training(struct train_options *options, const json_t *request, stru
 				 "the tuner does not know that method: upgrade it");
 	options->publish = publish;
 	options->force = force;
-	return head_check_name(options->head, err) ?: planned;
+	ret = train_check_method(options->method, &options->recipe, err);
+	return ret ?: head_check_name(options->head, err) ?: planned;
 }
 
 /* Returns whether any tuner is present; @name stays empty unless one leads. */

@@ -9,12 +9,14 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/caches.h"
 #include "catalog/taught.h"
 #include "cluster/jobs.h"
 #include "cluster/round.h"
 #include "cluster/update.h"
+#include "train/deep/strategy.h"
 
-/* For NATS to return, before a finished training is thrown away. */
+/* For NATS to return, before a finished training is thrown away; and for a deep training's lost store. */
 #define PATIENT_LEASES 3
 
 struct release {
@@ -80,6 +82,7 @@ static int number_version(struct release *release, struct error *err)
 struct offering {
 	struct parcel updates[2][2];
 	char base[DIGEST_HEX_SIZE];
+	size_t tail_size;
 };
 
 static struct parcel *choose_update(struct offering *offering, const struct participant *receiver)
@@ -106,14 +109,17 @@ static int pack_update(struct offering *offering, const struct participant *rece
 			   receiver->role & ROLE_TUNER, err);
 }
 
-static int offer(struct round *round, struct participant *receiver, void *offering,
+/* The stores have had the tail already, to judge it. */
+static int offer(struct round *round, struct participant *receiver, void *context,
 		 struct error *err)
 {
+	struct offering *offering = context;
 	const struct parcel *update = choose_update(offering, receiver);
+	struct slice data = { update->data.data, update->data.size - (receiver->role & ROLE_STORE ? offering->tail_size : 0) };
 	uint64_t before = link_bytes(receiver->link);
 	struct parcel answer = { 0 };
 	int ret =
-		link_send(receiver->link, json_incref(update->fields), bytes_slice(&update->data), err) ?:
+		link_send(receiver->link, json_incref(update->fields), data, err) ?:
 		call_hear(receiver->link, MIB, NULL, NULL, &answer, &receiver->refused, err);
 
 	receiver->update_bytes = link_bytes(receiver->link) - before;
@@ -166,7 +172,7 @@ static int distribute(struct release *release, const struct edition *edition, st
 	struct participant self = { .role = ROLE_TUNER };
 	struct round *round = release->round;
 	struct catalog *catalog = round->site->catalog;
-	struct offering offering = { 0 };
+	struct offering offering = { .tail_size = edition->tail.size };
 	struct edition base = { 0 };
 	int ret = catalog_begin_read(catalog, err) ?: load_base(&offering, &base, release, err);
 
@@ -247,13 +253,39 @@ static int confirm_due(struct round *round, struct train_options *options, struc
 		error_set(err, -EALREADY, "no store that is present has anything new");
 }
 
+static int lay_out(struct round *round, struct train_options *options, bool planned,
+		   const char **why, struct error *err)
+{
+	const struct recipe *recipe = &options->recipe;
+	struct plan_facts facts = { .compression = options->compression };
+	struct strategy strategy = { round->site->labeller->model, recipe, &facts, &options->crew,
+				     planned ? -1 : (int)options->method };
+	bool chooses = planned || options->method == METHOD_PIPELINE || !strcmp(recipe->split, SPLIT_AUTO);
+	int ret = round_measure(round, &facts, recipe->coding, chooses, err);
+
+	facts.class_count = MAX(facts.class_count, 1);
+	ret = ret ?: strategy_choose(&strategy, err);
+	if (!ret) {
+		options->method = strategy.chosen->method;
+		options->layout = strategy.chosen->layout;
+		*why = strategy.why;
+	}
+	strategy_release(&strategy);
+	free(facts.stores);
+	return ret;
+}
+
 static int plan(struct round *round, struct train_options *options, bool planned, const char **why,
 		struct error *err)
 {
 	struct plan_facts facts = { .compression = options->compression };
-	int ret = planned ? round_measure(round, &facts, false, err) : 0;
 	double examples = 0;
+	int ret = 0;
 
+	if (options->recipe.split)
+		ret = lay_out(round, options, planned, why, err);
+	else if (planned)
+		ret = round_measure(round, &facts, CODING_FP16, false, err);
 	if (!ret && facts.class_count)
 		options->method = planner_choose(&facts, why);
 	free(facts.stores);
@@ -322,10 +354,22 @@ static void announce(const struct train_report *report)
 			    report->verdict.objection.message);
 }
 
+/* A store may hold a stage that no other has room for, so it is worth waiting for. */
+static bool excuse(struct round *round, bool deep)
+{
+	const struct participant *lost = round->culprit;
+
+	if ((deep && round->status == ERROR_DIVERGED) || !round_excuse(round))
+		return false;
+	if (deep)
+		round_await(round, lost, PATIENT_LEASES * node_lease(round->node));
+	return true;
+}
+
 int job_train(struct round *round, const char *job, const json_t *request, json_t **result,
 	      struct error *err)
 {
-	struct train_options options = { .patient = !job, .crew = round->node->host->crew };
+	struct train_options options = { .patient = !job, .crew = round->node->host->crew, .site = round->site, .job = job };
 	struct release release = { round, job };
 	struct train_report report = { 0 };
 	const char *why = NULL;
@@ -337,7 +381,7 @@ int job_train(struct round *round, const char *job, const json_t *request, json_
 	do {
 		train_report_release(&report);
 		ret = attempt(&release, &report, options, planned, &why, err);
-	} while (ret && round_excuse(round));
+	} while (ret && excuse(round, options.recipe.split));
 
 	*result = ret ? NULL : train_report_describe(&report);
 	if (!ret && json_object_update_new(*result, json_pack("{ss*}", "chosen", why)))
@@ -345,6 +389,8 @@ int job_train(struct round *round, const char *job, const json_t *request, json_
 	ret = ret ?: publish(&release, *result, err);
 	if (!ret)
 		announce(&report);
+	if (!ret && options.recipe.split && checkpoints_remove(round->site->catalog, options.head, err))
+		log_warning("%s", err->message);
 	train_report_release(&report);
 	return ret;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "exchange/records.h"
@@ -245,6 +246,21 @@ bool round_excuse(struct round *round)
 		drop(round, culprit, round->status, &round->cause);
 	round->culprit = NULL;
 	return true;
+}
+
+void round_await(struct round *round, const struct participant *store, double seconds)
+{
+	struct cluster_node *node = round->node;
+	double deadline = clock_seconds() + seconds;
+	struct link *link = NULL;
+	uint64_t heard = 0;
+	struct error err;
+
+	while (store->strikes < STRIKE_LIMIT && node->has_lease && !node_stopped(node) &&
+	       clock_seconds() < deadline &&
+	       cluster_dial(node->cluster, store->name, store->role, &link, &err))
+		board_wait(node->cluster->board, &heard, node_lease(node) / 4);
+	link_close(link);
 }
 
 static json_t *describe_store(const struct participant *store, uint64_t bytes)

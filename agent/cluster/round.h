@@ -49,6 +49,9 @@ int round_convene(struct round *round, const char *head, size_t memory, struct e
 /* After a failure: if a store was to blame, say so and return true, since the others can start again. */
 bool round_excuse(struct round *round);
 
+/* Wait at most @seconds for an excused store to be reachable again. */
+void round_await(struct round *round, const struct participant *store, double seconds);
+
 /* End the round that the node's tuner is running, if any. Any thread may call it. */
 void round_interrupt(struct cluster_node *node);
 
@@ -61,7 +64,7 @@ int round_visit(struct round *round, participant_visitor *visit, void *context, 
 int round_describe(struct round *round, json_t *result);
 
 /* facts.c: measure the convened stores, and the link unless that could not change the choice. Free @stores. */
-int round_measure(struct round *round, struct plan_facts *facts, bool thorough, struct error *err);
+int round_measure(struct round *round, struct plan_facts *facts, int coding, bool thorough, struct error *err);
 
 /* schedule.c: why a head should be trained, going by the stores' @courses of it; or NULL. */
 const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,

@@ -5,6 +5,7 @@
 #include "cluster/roles.h"
 #include "cluster/update.h"
 #include "exchange/records.h"
+#include "train/export.h"
 
 static int serve_ledger(struct call *call, struct error *err)
 {
@@ -29,30 +30,44 @@ static int load_base(struct edition *base, const struct call *call, const char *
 	return MIN(ret, 0);
 }
 
+/* Needs a snapshot. */
+static int load_wanted(struct edition *edition, const struct call *call, struct error *err)
+{
+	const char *head = fields_text(call->request->fields, "head");
+	int ret = edition_load(edition, call->site->catalog, site_backbone(call->site), head,
+			       (int)fields_number(call->request->fields, "version"), err);
+
+	return ret ? MIN(ret, 0) : error_no_version(err, head);
+}
+
 static int serve_update(struct call *call, struct error *err)
 {
 	const json_t *fields = call->request->fields;
-	const struct backbone *backbone = site_backbone(call->site);
-	const char *head = fields_text(fields, "head");
 	struct catalog *catalog = call->site->catalog;
 	struct edition edition = { 0 }, base = { 0 };
-	int ret = catalog_begin_read(catalog, err) ?:
-						     edition_load(&edition, catalog, backbone, head,
-								  (int)fields_number(fields, "version"), err);
+	int ret = catalog_begin_read(catalog, err) ?: load_wanted(&edition, call, err);
 
-	if (!ret)
-		ret = error_set(
-			err, -ENOENT,
-			"the head '%.80s' has no such version, or none that serves: see 'ndpipe model history'",
-			head);
-	ret = catalog_end(catalog, ret < 0 ? ret : load_base(&base, call, head, err), err);
+	ret = catalog_end(catalog, ret ?: load_base(&base, call, edition.stored.name, err), err);
 	if (!ret)
 		ret = update_pack(&call->result, &edition, base.weights ? &base : NULL,
 				  json_is_true(json_object_get(fields, "trial")), err);
 	edition_release(&base);
 	edition_release(&edition);
-	return ret ?:
-		call_return(call, json_pack("{so}", "model", records_string(backbone->model)), err);
+	return ret;
+}
+
+static int serve_weights(struct call *call, struct error *err)
+{
+	const struct labeller *labeller = call->site->labeller;
+	struct catalog *catalog = call->site->catalog;
+	struct edition edition = { 0 };
+	int ret = catalog_begin_read(catalog, err) ?: load_wanted(&edition, call, err);
+
+	ret = catalog_end(catalog, ret, err) ?:
+		edition_export(&call->result.data, &edition, labeller->backbone.model, labeller->model,
+			       err);
+	edition_release(&edition);
+	return ret;
 }
 
 /* A tuner that was a standby at the time has not seen each version serve, so the ledger has the say. */
@@ -91,6 +106,7 @@ static int serve_history(struct call *call, struct error *err)
 const struct service_entry head_services[] = {
 	{ "ledger",	serve_ledger,	ROLE_TUNER,		ROLE_BOTH },
 	{ "update",	serve_update,	ROLE_BOTH | ROLE_ADMIN,	ROLE_BOTH },
+	{ "weights",	serve_weights,	ROLE_BOTH | ROLE_ADMIN,	ROLE_TUNER },
 	{ "history",	serve_history,	ROLE_BOTH | ROLE_ADMIN,	ROLE_TUNER },
 	{ 0 },
 };

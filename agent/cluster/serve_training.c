@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "cluster/facts.h"
 #include "cluster/roles.h"
 #include "cluster/update.h"
-#include "train/planner.h"
+#include "train/deep/pupil.h"
 
 #define PROBE_LIMIT (16 * MIB)
 
@@ -83,36 +84,16 @@ int serve_share(struct call *call, struct error *err)
 	return ret;
 }
 
-double node_photo_seconds(const struct cluster_node *node, const struct site *site,
-			  double photo_bytes, double speed)
-{
-	const struct graph *graph = &site->labeller->model->graph;
-
-	return *node->host->seconds_per_photo ?:
-		planner_photo_seconds((double)graph_operation_count(graph, graph_backbone(graph)),
-				      photo_bytes, speed, node->host->crew.threads);
-}
-
 static int serve_measure(struct call *call, struct error *err)
 {
+	uint64_t coding = fields_number(call->request->fields, "coding");
 	struct share *share = &call_session(call)->share;
-	double photo_bytes, speed;
-	size_t lacking;
-	int ret;
+	struct plan_store store;
 
-	if (!share->site)
-		return error_malformed(err, "no round is open");
-	ret = planner_measure_speed(&speed, share->crew, err) ?:
-		share_survey(share, &lacking, &photo_bytes, err);
-	if (ret)
-		return ret;
-	return call_return(
-		call,
-		json_pack("{sf sf sf sf sf}", "examples", (double)share->examples.count, "lacking",
-			  (double)lacking, "photo_bytes", photo_bytes, "speed", speed,
-			  "seconds_per_photo",
-			  node_photo_seconds(call->node, call->site, photo_bytes, speed)),
-		err);
+	if (!share->site || coding >= CODING_COUNT)
+		return error_malformed(err, "no round is open, or the coding is unknown");
+	return planner_survey(&store, share, (int)coding, *call->node->host->seconds_per_photo, err) ?:
+		call_return(call, facts_pack_store(&store), err);
 }
 
 static int serve_probe(struct call *call, struct error *err)
@@ -125,18 +106,25 @@ static int serve_probe(struct call *call, struct error *err)
 	return 0;
 }
 
-/* It is stored, and serves only once the ledger says so. */
+/* It is stored, and serves only once the ledger says so. A share that has the tail is not sent it again. */
 static int serve_offer(struct call *call, struct error *err)
 {
 	const struct share *share = &call_session(call)->share;
+	struct parcel update = { call->request->fields };
+	struct slice tail = pupil_tail(share->pupil);
 	struct digest digest;
+	int ret;
 
-	if (!digest_from_hex(&digest, fields_text(call->request->fields, "digest")))
+	if (!digest_from_hex(&digest, fields_text(update.fields, "digest")))
 		return error_malformed(err, "a version has no digest");
-	return check_leader(call, err) ?:
-		update_install(call->site->catalog, site_backbone(call->site), call->request,
-			       &digest, share->stage == SHARE_FINISHED ? &share->receipt : NULL,
-			       err);
+	bytes_add(&update.data, call->request->data.data, call->request->data.size);
+	bytes_add(&update.data, tail.data, tail.size);
+	ret = update.data.failed ? error_memory(err) : check_leader(call, err);
+	if (!ret)
+		ret = update_install(call->site->catalog, site_backbone(call->site), &update, &digest,
+				     share->stage == SHARE_FINISHED ? &share->receipt : NULL, err);
+	bytes_release(&update.data);
+	return ret;
 }
 
 static int serve_settle(struct call *call, struct error *err)

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "exchange/records.h"
+#include "label/deep/tail.h"
 #include "train/transit.h"
 
 #define FEATURE_LIMIT 65536
@@ -19,27 +20,28 @@ void update_round(struct edition *edition)
 	transit_round(edition->prototypes, edition_size(edition), PROTOTYPE_PRECISION);
 }
 
-#define TRAINING_FORMAT(text) "{sI s" text " sI sI sI sf sf s" text "}"
+#define TRAINING_FORMAT(text, optional) "{sI s" text " sI sI sI sf sf s" text " " optional "}"
 
 json_t *update_describe_training(const struct training *training)
 {
-	return json_pack(TRAINING_FORMAT("o"), "time", (json_int_t)training->time, "method",
+	return json_pack(TRAINING_FORMAT("o", "ss*"), "time", (json_int_t)training->time, "method",
 			 records_string(training->method), "seed", (json_int_t)training->seed,
 			 "examples", (json_int_t)training->examples, "held_out",
 			 (json_int_t)training->held_out, "accuracy", training->accuracy, "recall",
-			 training->recall, "note", records_string(training->note));
+			 training->recall, "note", records_string(training->note), "split", *training->split ? training->split : NULL);
 }
 
 int update_read_training(struct training *training, const json_t *described, struct error *err)
 {
-	const char *method = "", *note = "";
-	int ret = fields_unpack(described, err, TRAINING_FORMAT("s"), "time", &training->time,
+	const char *method = "", *note = "", *split = "";
+	int ret = fields_unpack(described, err, TRAINING_FORMAT("s", "s?s"), "time", &training->time,
 				"method", &method, "seed", &training->seed, "examples",
 				&training->examples, "held_out", &training->held_out, "accuracy",
-				&training->accuracy, "recall", &training->recall, "note", &note);
+				&training->accuracy, "recall", &training->recall, "note", &note, "split", &split);
 
 	text_copy(training->method, method);
 	text_copy(training->note, note);
+	text_copy(training->split, split);
 	return ret;
 }
 
@@ -58,11 +60,12 @@ int update_digest(struct digest *digest, const struct edition *edition, struct e
 	size_t size = edition_size(edition), classes = edition->stored.class_count;
 	json_t *description = describe(edition);
 	char *text = json_dumps(description, JSON_COMPACT | JSON_SORT_KEYS);
-	struct digest parts[3];
+	struct digest parts[4];
 	bool failed = !text || digest_memory(&parts[0], text, strlen(text)) ||
 		digest_memory(&parts[1], edition->weights, (size + classes) * sizeof(float)) ||
 		digest_memory(&parts[2], edition->prototypes, (size + 1) * sizeof(float)) ||
-		digest_memory(digest, parts, sizeof(parts));
+		digest_memory(&parts[3], edition->tail.data, edition->tail.size) ||
+		digest_memory(digest, parts, (edition->tail.size ? 4 : 3) * sizeof(*parts));
 
 	free(text);
 	json_decref(description);
@@ -123,6 +126,9 @@ int update_pack(struct parcel *update, const struct edition *edition, const stru
 	ret = ret ?: pack_arrays(&update->data, edition, &guess, with_trial, err);
 	free(guess.weights);
 	free(guess.prototypes);
+	bytes_add(&update->data, edition->tail.data, edition->tail.size);
+	if (!ret && update->data.failed)
+		return error_memory(err);
 	if (!ret &&
 	    json_object_update_new(update->fields,
 				   json_pack("{so si sb}", "update", describe(edition), "base",
@@ -167,7 +173,7 @@ int update_unpack(struct edition *edition, const struct parcel *update, const st
 	int ret = read_description(edition, json_object_get(update->fields, "update"), err);
 	size_t size = edition_size(edition), classes = edition->stored.class_count;
 
-	if (!ret && feature_count && edition->feature_count != feature_count)
+	if (!ret && edition->feature_count != feature_count)
 		ret = error_malformed(err, "a head is for another backbone");
 	if (!ret && update_base(update) != (base ? base->stored.version : 0))
 		ret = error_malformed(err, "a delta is against a version that is not here");
@@ -183,10 +189,14 @@ int update_unpack(struct edition *edition, const struct parcel *update, const st
 		    delta_unpack(&in, edition->prototypes, base ? edition->prototypes : NULL, size,
 				 err);
 	ret = ret ?: delta_unpack(&in, edition->prototypes + size, NULL, 1, err);
-	if (ret || !with_trial)
+	if (!ret && with_trial)
+		ret = delta_unpack(&in, edition->trial, edition->weights, size, err) ?:
+			delta_unpack(&in, edition->trial + size, NULL, classes, err);
+	if (ret || !*edition->training.split)
 		return ret;
-	return delta_unpack(&in, edition->trial, edition->weights, size, err) ?:
-		delta_unpack(&in, edition->trial + size, NULL, classes, err);
+	bytes_add(&edition->tail, in.data, in.size);
+	return edition->tail.failed ? error_memory(err) :
+				      tail_read_keys(&(struct cache_keys){ 0 }, in, err);
 }
 
 int update_find(struct catalog *catalog, const struct backbone *backbone, const char *head,
@@ -203,6 +213,25 @@ int update_find(struct catalog *catalog, const struct backbone *backbone, const 
 		memcpy(digest, stored, size);
 	free(stored);
 	return ret == -ENOENT || ret == -EUCLEAN ? 0 : ret;
+}
+
+/* A deep training may have learned from a store, lost it, and gone on from its checkpoint. */
+static int store_unreceipted(struct edition *edition, struct catalog *catalog,
+			     const struct backbone *backbone, struct error *err)
+{
+	struct receipt receipt = { 0 };
+	struct examples examples;
+	int ret = 0;
+
+	examples_init(&examples, 0);
+	if (edition->tail.size)
+		ret = examples_list(&examples, catalog, backbone, edition->stored.name, err);
+	if (!ret && examples.count)
+		ret = receipt_list(&receipt, &examples, err);
+	ret = ret ?: edition_store(edition, catalog, backbone, &receipt, err);
+	receipt_release(&receipt);
+	examples_release(&examples);
+	return ret;
 }
 
 /* A catalog may have trained that number by itself, before it joined. Its taught labels stay. */
@@ -223,8 +252,9 @@ static int store(struct edition *edition, struct catalog *catalog, const struct 
 			head->version, head->name);
 		ret = version_drop(catalog, id, err);
 	}
-	ret = ret ?:
-		    edition_store(edition, catalog, backbone, receipt ?: &(struct receipt){ 0 }, err);
+	if (!ret)
+		ret = receipt ? edition_store(edition, catalog, backbone, receipt, err) :
+				store_unreceipted(edition, catalog, backbone, err);
 	return ret ?: part_store(catalog, head->id, PART_DIGEST, digest, sizeof(*digest), err);
 }
 

@@ -21,14 +21,14 @@ int update_digest(struct digest *digest, const struct edition *edition, struct e
 json_t *update_describe_training(const struct training *training);
 int update_read_training(struct training *training, const json_t *described, struct error *err);
 
-/* Fill @update's fields, which are an object, and its data. @base may be NULL. */
+/* Fill @update's fields, which are an object, and its data, which end with any tail. @base may be NULL. */
 int update_pack(struct parcel *update, const struct edition *edition, const struct edition *base,
 		bool with_trial, struct error *err);
 
 /* The version that @update is a delta against, or 0. */
 int update_base(const struct parcel *update);
 
-/* It must have @feature_count features, unless that is 0. On failure too, release @edition. */
+/* It must have @feature_count features. On failure too, release @edition. */
 int update_unpack(struct edition *edition, const struct parcel *update, const struct edition *base,
 		  size_t feature_count, struct error *err);
 
@@ -36,7 +36,7 @@ int update_unpack(struct edition *edition, const struct parcel *update, const st
 int update_find(struct catalog *catalog, const struct backbone *backbone, const char *head,
 		int *version, struct digest *digest, struct error *err);
 
-/* Unpack and store it, unless it is there already. With no @receipt, it learned nothing here. */
+/* Unpack and store it, unless it is there already. Without a @receipt, this store took no part. */
 int update_install(struct catalog *catalog, const struct backbone *backbone,
 		   const struct parcel *update, const struct digest *digest,
 		   const struct receipt *receipt, struct error *err);

@@ -155,10 +155,10 @@ int bodies_read_training(struct train_options *options, json_t *object, struct e
 		return error_set(err, -EINVAL, "'seed' must be 0 or more");
 	if (ret || !method)
 		return ret ?: true;
-	for (; options->method < METHOD_COUNT; options->method++)
+	for (; options->method < METHOD_PIPELINE; options->method++)
 		if (!strcmp(method, method_name(options->method)))
 			return false;
-	return error_set(err, -EINVAL, "'method' is one of " METHOD_CHOICES);
+	return error_set(err, -EINVAL, "'method' is one of " HEAD_METHOD_CHOICES);
 }
 
 static int read_data_url(const char **base64, const char *url, struct error *err)

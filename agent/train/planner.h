@@ -5,6 +5,7 @@
 #include "train/train.h"
 
 #define PLAN_STORE_LIMIT 10000
+#define PLAN_EXAMPLE_LIMIT (1 << 28)
 
 /* Speeds are in operations of a matrix product, or in bytes, a second. */
 struct plan_store {

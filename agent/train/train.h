@@ -20,7 +20,8 @@ enum method {
 	METHOD_COUNT
 };
 
-#define METHOD_CHOICES "features|statistics|gradients|central|pipeline"
+#define HEAD_METHOD_CHOICES "features|statistics|gradients|central"
+#define METHOD_CHOICES HEAD_METHOD_CHOICES "|pipeline"
 
 const char *method_name(enum method method);
 

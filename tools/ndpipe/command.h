@@ -81,6 +81,9 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 /* Load the model for the catalog that is open, unless that is done, and have it use the device. */
 int run_enrol_labeller(struct run *run, struct error *err);
 
+/* With the labeller open: refuse a --split that the model does not have. */
+int run_check_split(const struct run *run, struct error *err);
+
 int run_relabel(struct run *run, const struct backbone *backbone, const char *head,
 		struct error *err);
 

@@ -3,13 +3,14 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/history.h"
-#include "cluster/update.h"
 #include "exchange/weights.h"
 #include "label/trained.h"
 #include "leader.h"
+#include "train/export.h"
 
 /* Of the head that --head names, or of all. On failure too, free its versions. */
 static int load_history(struct history *history, struct run *run, struct error *err)
@@ -27,8 +28,7 @@ static int load_history(struct history *history, struct run *run, struct error *
 int command_model_history(struct run *run, struct error *err)
 {
 	static const char *const columns[] = { "head",	      "version", "serving",  "published",
-					       "trained",     "classes", "examples", "accuracy",
-					       "mean_recall", "note",	 NULL };
+					       "trained", "classes", "examples", "accuracy", "mean_recall", "note", "split", NULL };
 	struct history history;
 	int ret = load_history(&history, run, err);
 	json_t *list = history_describe(&history);
@@ -80,12 +80,7 @@ static int load_version(struct run *run, struct trained_head *trained,
 {
 	int ret = trained_load(trained, run->catalog, backbone, head, number, err);
 
-	return ret ?
-		MIN(ret, 0) :
-		error_set(
-			err, -ENOENT,
-			"the head '%s' has no such version, or none that serves: see 'ndpipe model history'",
-			head);
+	return ret ? MIN(ret, 0) : error_no_version(err, head);
 }
 
 static int roll_back_across(struct run *run, const char *head, int number, struct error *err)
@@ -132,57 +127,81 @@ int command_model_rollback(struct run *run, struct error *err)
 	return ret ?: run_relabel(run, &backbone, version.head, err);
 }
 
+static int write_file(const char *path, const struct bytes *file, struct error *err)
+{
+	struct draft draft;
+	int ret = draft_open(&draft, path, err);
+
+	if (ret)
+		return ret;
+	fwrite(file->data, 1, file->size, draft.stream);
+	return draft_commit(&draft, err);
+}
+
+static int pack_base(struct bytes *file, struct run *run, struct error *err)
+{
+	int ret = run_open_labeller(run, NULL, err);
+	const struct labeller *labeller = run->labeller;
+
+	if (ret)
+		return ret;
+	if (!labeller->base.class_count)
+		return error_set(err, -ENOENT, "%s has no head of its own", labeller->backbone.model);
+	return weights_pack(
+		file, &(struct weights){ &labeller->head, &labeller->base, labeller->backbone.model },
+		err);
+}
+
+static int pack_trained(struct bytes *file, struct run *run, struct error *err)
+{
+	struct edition edition = { 0 };
+	struct backbone backbone;
+	struct version version;
+	int ret = choose_version(run, &backbone, false, &version, err);
+
+	if (ret)
+		return ret;
+	ret = catalog_begin_read(run->catalog, err) ?:
+		edition_load(&edition, run->catalog, &backbone, version.head,
+			     (int)run->options.version, err);
+	ret = catalog_end(run->catalog, ret ? MIN(ret, 0) : error_no_version(err, version.head), err);
+	if (!ret && edition.tail.size && !run->labeller)
+		ret = run_open_labeller(run, NULL, err);
+	if (!ret)
+		ret = edition_export(file, &edition, backbone.model,
+				     run->labeller ? run->labeller->model : NULL, err);
+	edition_release(&edition);
+	return ret;
+}
+
 int command_model_export(struct run *run, struct error *err)
 {
+	const char *path = run->options.arguments.words[0], *head = run->options.head;
+	struct bytes file = { 0 };
+	int ret = check_output_file(path, err) ?:
+		(head && !strcmp(head, BASE_HEAD) ? pack_base : pack_trained)(&file, run, err);
+
+	ret = ret ?: write_file(path, &file, err);
+	bytes_release(&file);
+	return ret;
+}
+
+/* The tuner makes the file, since this host may not have the model. */
+int command_model_export_across(struct run *run, struct error *err)
+{
 	const char *path = run->options.arguments.words[0];
-	struct trained_head trained = { 0 };
+	struct parcel answer = { 0 };
 	struct backbone backbone;
 	struct version version;
 	int ret = check_output_file(path, err);
 
-	if (!ret && run->options.head && !strcmp(run->options.head, BASE_HEAD)) {
-		ret = run_open_labeller(run, NULL, err);
-		if (!ret && !run->labeller->base.class_count)
-			ret = error_set(err, -ENOENT, "%s has no head of its own",
-					run->labeller->backbone.model);
-		if (ret)
-			return ret;
-		return weights_export(path, &run->labeller->head, &run->labeller->base,
-				      run->labeller->backbone.model, err);
-	}
-	if (!ret)
-		ret = choose_version(run, &backbone, false, &version, err) ?:
-			load_version(run, &trained, &backbone, version.head,
-				     (int)run->options.version, err);
-	ret = ret ?: weights_export(path, &trained.head, &trained.stored, backbone.model, err);
-	trained_release(&trained);
-	return ret;
-}
-
-int command_model_export_across(struct run *run, struct error *err)
-{
-	const char *path = run->options.arguments.words[0];
-	struct edition edition = { 0 };
-	struct parcel answer = { 0 };
-	struct backbone backbone;
-	struct version version;
-	int ret = check_output_file(path, err) ?:
-						 choose_version(run, &backbone, false, &version, err);
-
+	ret = ret ?: choose_version(run, &backbone, false, &version, err);
 	if (!ret)
 		ret = leader_ask(run,
-				 json_pack("{ss ss si}", "kind", "update", "head", version.head,
+				 json_pack("{ss ss si}", "kind", "weights", "head", version.head,
 					   "version", (int)run->options.version),
 				 &answer, err);
-	ret = ret ?: update_unpack(&edition, &answer, NULL, 0, err);
-	if (!ret) {
-		struct head head = { edition.feature_count, edition.stored.class_count,
-				     edition.weights, edition.weights + edition_size(&edition),
-				     edition.stored.independent };
-
-		ret = weights_export(path, &head, &edition.stored, backbone.model, err);
-	}
-	edition_release(&edition);
+	ret = ret ?: write_file(path, &answer.data, err);
 	parcel_release(&answer);
 	return ret;
 }

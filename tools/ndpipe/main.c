@@ -36,9 +36,10 @@ static const struct command commands[] = {
 	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST,
 	  "Record your own labels" },
 	{ "train", command_train, command_train_across, "", 0, 0,
-	  OPTIONS_TRAIN | OPTIONS_COMPRESS,
+	  OPTIONS_TRAIN | OPTIONS_COMPRESS | OPTIONS_RECIPE,
 	  "Train a head on them, and relabel every photo" },
-	{ "plan", command_plan, command_plan_across, "", 0, 0, OPTIONS_PLAN | OPTIONS_COMPRESS,
+	{ "plan", command_plan, command_plan_across, "", 0, 0,
+	  OPTIONS_PLAN | OPTIONS_COMPRESS | OPTIONS_RECIPE,
 	  "Predict what each method of training would cost" },
 	{ "eval", command_eval, command_eval_across, "DIR | --csv FILE", 0, 1,
 	  OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST,
@@ -215,7 +216,7 @@ static int open_device(const struct command *command, struct run *run, struct er
 {
 	const struct options *options = &run->options;
 	bool computes = !options->cluster &&
-		((command->options & OPTIONS_SCAN) || command->function == command_doctor);
+		((command->options & OPTIONS_SCAN) || command->function == command_doctor || (command->function == command_train && options->recipe.split));
 	bool idle = !computes && !strcmp(options->device, "auto") &&
 		options->precision != PRECISION_FP16;
 

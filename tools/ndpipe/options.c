@@ -10,7 +10,6 @@
 #include "label/device.h"
 #include "link/credentials.h"
 #include "source/reader.h"
-#include "train/planner.h"
 #include "train/stepper.h"
 
 #define AT(member) offsetof(struct options, member)
@@ -67,34 +66,57 @@ const struct setting option_table[] = {
 
 	{ OPTIONS_TRAIN, "method", METHOD_CHOICES, setting_choice, AT(method),
 	  "Default: the planner's choice; on one machine, features" },
-	{ OPTIONS_RELABEL, "method", METHOD_CHOICES, setting_choice, AT(method),
+	{ OPTIONS_RELABEL, "method", HEAD_METHOD_CHOICES, setting_choice, AT(method),
 	  "With --cluster: central has the tuner compute, as a baseline" },
 	{ OPTIONS_COMPRESS, "compress", "none|sign|topk|powersgd", setting_choice, AT(compression),
-	  "How gradients travel (default topk)" },
+	  "How gradients travel (default topk; with --split, powersgd)" },
 	{ OPTIONS_TRAIN, "slices", "N", setting_number, AT(slices),
 	  "Parts that each store sends features in; 1 is no pipelining", 1, 1 << 20 },
-	{ OPTIONS_TRAIN, "split", "BLOCK", setting_text, AT(split),
-	  "The first block to train; this version has only head" },
 	{ OPTIONS_TRAIN, "seed", "N", setting_number, AT(seed),
-	  "Chooses the held-out examples (default 0)", 0, INT64_MAX },
-	{ OPTIONS_TRAIN, "memory", "BYTES", setting_bytes, AT(memory),
-	  "For features; more are streamed from disk (default 1G)", 1, INT64_MAX },
+	  "Chooses the held-out examples, and the batches (default 0)", 0, INT64_MAX },
 	{ OPTIONS_TRAIN, "no-publish", NULL, setting_flag, AT(no_publish),
 	  "Keep the new version, but do not let it serve" },
 	{ OPTIONS_TRAIN, "force", NULL, setting_flag, AT(force),
 	  "Publish it even if it is worse than the one that serves" },
-	{ OPTIONS_PLAN, "stores", "N", setting_number, AT(stores),
+	{ OPTIONS_PLAN, "stores", "N", setting_number, AT(supposition.stores),
 	  "Describe a cluster: how many stores it has", 1, PLAN_STORE_LIMIT },
-	{ OPTIONS_PLAN, "examples", "N", setting_pixels, AT(examples),
-	  "Taught photos on each store", 1, 1 << 28 },
-	{ OPTIONS_PLAN, "classes", "N", setting_number, AT(classes),
+	{ OPTIONS_PLAN, "examples", "N", setting_pixels, AT(supposition.examples),
+	  "Taught photos on each store", 1, PLAN_EXAMPLE_LIMIT },
+	{ OPTIONS_PLAN, "classes", "N", setting_number, AT(supposition.classes),
 	  "Classes of the head", 1, CLASS_LIMIT },
-	{ OPTIONS_PLAN, "link", "BITS", setting_pixels, AT(link_bits),
+	{ OPTIONS_PLAN, "link", "BITS", setting_pixels, AT(supposition.link_bits),
 	  "A second, of the tuner's link, such as 100M (default 10G)", 8, INT64_MAX },
-	{ OPTIONS_PLAN, "photo-size", "BYTES", setting_bytes, AT(photo_size),
+	{ OPTIONS_PLAN, "photo-size", "BYTES", setting_bytes, AT(supposition.photo_size),
 	  "Of a mean photo (default 3M)", 1, INT32_MAX },
-	{ OPTIONS_PLAN, "cold", NULL, setting_flag, AT(cold),
+	{ OPTIONS_PLAN, "cold", NULL, setting_flag, AT(supposition.cold),
 	  "No taught photo has its features yet" },
+
+	{ OPTIONS_RECIPE, "split", "BLOCK", setting_text, AT(recipe.split),
+	  "The first block to train, or auto (default head)" },
+	{ OPTIONS_RECIPE, "memory", "BYTES", setting_bytes, AT(recipe.memory),
+	  "On each host (default 1G; with --split, half of what it has)", 1, INT64_MAX },
+	{ OPTIONS_RECIPE, "epochs", "N", setting_number, AT(recipe.epochs),
+	  "Passes over the examples (default 3)", 1, EPOCH_LIMIT },
+	{ OPTIONS_RECIPE, "steps", "N", setting_number, AT(recipe.steps),
+	  "Batches to learn from, in place of --epochs", 1, STEP_LIMIT },
+	{ OPTIONS_RECIPE, "batch", "N", setting_number, AT(recipe.batch),
+	  "Examples in a step, of all stores together (default 32)", 1, BATCH_LIMIT },
+	{ OPTIONS_RECIPE, "micro-batch", "N", setting_number, AT(recipe.micro_batch),
+	  "Examples in one pass (default: as many as fit)", 1, BATCH_LIMIT },
+	{ OPTIONS_RECIPE, "optimizer", OPTIMIZER_CHOICES, setting_choice, AT(recipe.optimizer),
+	  "Default adamw; sgd has momentum" },
+	{ OPTIONS_RECIPE, "learning-rate", "R", setting_fraction, AT(recipe.learning_rate),
+	  "At its peak (default 0.0003; for sgd, 0.003)", 1 },
+	{ OPTIONS_RECIPE, "weight-decay", "R", setting_fraction, AT(recipe.weight_decay),
+	  "Default 0.01" },
+	{ OPTIONS_RECIPE, "activations", CODING_CHOICES, setting_choice, AT(recipe.coding),
+	  "How those at the split are cached and sent (default fp16)" },
+	{ OPTIONS_RECIPE, "stages", "N", setting_number, AT(recipe.stages),
+	  "Hosts in a pipeline (default: the planner's choice)", 1, STAGE_LIMIT },
+	{ OPTIONS_RECIPE, "schedule", SCHEDULE_CHOICES, setting_choice, AT(recipe.schedule),
+	  "Of a pipeline; gpipe has all forwards first (default 1f1b)" },
+	{ OPTIONS_RECIPE, "checkpoint-every", "STEPS", setting_number, AT(recipe.checkpoint_steps),
+	  "Default: about once a minute", 1, STEP_LIMIT },
 
 	{ OPTIONS_USE, "recalibrate", NULL, setting_flag, AT(recalibrate),
 	  "Use int8 with a new calibration, from today's photos" },
@@ -141,6 +163,24 @@ const struct setting option_table[] = {
 };
 /* clang-format on */
 
+static int settle_recipe(struct options *options, struct error *err)
+{
+	struct recipe *recipe = &options->recipe;
+	const struct recipe *usual = &DEFAULT_RECIPE;
+
+	if (recipe->split && !strcmp(recipe->split, "head"))
+		recipe->split = NULL;
+	if (options->compression < 0)
+		options->compression = recipe->split ? COMPRESSION_POWER_SGD : DEFAULT_COMPRESSION;
+	if (!recipe->split &&
+	    (recipe->coding || recipe->optimizer || recipe->schedule || recipe->learning_rate ||
+	     recipe->steps || recipe->micro_batch || recipe->stages || recipe->checkpoint_steps ||
+	     recipe->epochs != usual->epochs || recipe->batch != usual->batch ||
+	     recipe->weight_decay != usual->weight_decay))
+		return error_set(err, -EINVAL, "the head alone is solved, and has no recipe: --epochs and the options after it go with --split BLOCK");
+	return 0;
+}
+
 int options_parse(struct options *options, unsigned int groups, int argc, char **argv,
 		  struct error *err)
 {
@@ -155,10 +195,11 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		.min_score = NAN,
 		.limit = 50,
 		.method = -1,
-		.compression = DEFAULT_COMPRESSION,
+		.compression = -1,
+		.recipe = DEFAULT_RECIPE,
 	};
 	return settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options,
-			      argc, argv, &options->arguments, err);
+			      argc, argv, &options->arguments, err) ?: settle_recipe(options, err);
 }
 
 void options_release(struct options *options)

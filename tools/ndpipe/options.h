@@ -4,6 +4,7 @@
 
 #include "model/hints.h"
 #include "source/filter.h"
+#include "train/planner.h"
 
 /* Which commands take an option. Every command takes those of OPTIONS_COMMON. */
 enum option_group {
@@ -27,6 +28,7 @@ enum option_group {
 	OPTIONS_HOST = 1 << 17,
 	OPTIONS_RELABEL = 1 << 18,
 	OPTIONS_USE = 1 << 19,
+	OPTIONS_RECIPE = 1 << 20,
 };
 
 struct options {
@@ -55,12 +57,11 @@ struct options {
 
 	int method; /* -1 if it was not given */
 	int compression;
-	const char *split;
-	int64_t seed, memory, slices, version;
+	struct recipe recipe;
+	int64_t seed, slices, version;
 	bool no_publish, force;
 
-	int64_t stores, examples, classes, link_bits, photo_size;
-	bool cold;
+	struct supposition supposition;
 
 	struct word_list nats;
 	int64_t lease;

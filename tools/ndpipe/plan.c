@@ -7,7 +7,8 @@
 #include "base/text.h"
 #include "cluster/facts.h"
 #include "leader.h"
-#include "train/examples.h"
+#include "train/deep/pupil.h"
+#include "train/deep/strategy.h"
 
 /* Of a cluster that is described, where the options and the catalog say nothing. */
 #define USUAL_EXAMPLES 10000
@@ -16,36 +17,64 @@
 #define USUAL_LINK_BITS 1e10
 #define USUAL_ROUND_TRIP 0.0005
 
-static bool is_described(const struct options *options)
+static int conclude(struct run *run, const struct plan_facts *facts, json_t *choice,
+		    struct error *err)
 {
-	return options->stores || options->examples || options->classes || options->link_bits ||
-		options->photo_size || options->cold;
+	bool described = supposition_is_given(&run->options.supposition);
+
+	if (described)
+		log_note(
+			"this is a prediction, for %s store%s with %s examples each, %s classes and a link of %.3g Mbit/s",
+			text_number(facts->stores->copies), text_plural(facts->stores->copies),
+			text_number(facts->stores->examples), text_number(facts->class_count),
+			facts->link_rate * 8e-6);
+	return run_add_stats(run, choice, err) ?:
+		run_add_stats(run,
+			      json_pack("{sb so}", "prediction", described, "facts", facts_pack(facts)),
+			      err);
 }
 
-/* The stores become so many copies of their mean. */
-static void describe(struct plan_facts *facts, const struct options *options)
+static const char *name_cluster(const struct run *run)
 {
-	struct plan_store *store = facts->stores;
+	return supposition_is_given(&run->options.supposition) ? "described" : "measured";
+}
 
-	*store = planner_mean_store(facts);
-	facts->store_count = 1;
-	if (options->stores)
-		store->copies = (double)options->stores;
-	if (options->examples) {
-		store->lacking *= (double)options->examples / fmax(store->examples, 1);
-		store->examples = (double)options->examples;
+/* @plan is as strategy_advise() makes it. */
+static int show_deep(struct run *run, const struct plan_facts *facts, const json_t *plan,
+		     struct error *err)
+{
+	static const char *const columns[] = { "method", "split", "stages", "bytes", "seconds", "memory", "fits", "chosen", "cluster", NULL };
+	json_t *rows = json_object_get(plan, "candidates"), *chosen = NULL, *row;
+	size_t i;
+	int ret;
+
+	json_array_foreach(rows, i, row) {
+		json_object_set_new(row, "cluster", json_string(name_cluster(run)));
+		chosen = json_is_true(json_object_get(row, "chosen")) ? row : chosen;
 	}
-	if (options->cold)
-		store->lacking = store->examples;
-	if (options->photo_size)
-		store->photo_bytes = (double)options->photo_size;
-	if (options->classes)
-		facts->class_count = options->classes;
-	if (options->link_bits)
-		facts->link_rate = (double)options->link_bits / 8;
+	ret = output_list(run->options.format, columns, json_incref(rows), err) ?: output_flush(err);
+	if (ret || !chosen)
+		return ret ?: error_set(err, ERROR_OVER_BUDGET, "%s", fields_text(plan, "why"));
+	log_note("the choice is %s from %s: %s", fields_text(chosen, "method"),
+		 fields_text(chosen, "split"), fields_text(plan, "why"));
+	return conclude(run, facts,
+			json_pack("{ss ss}", "method", fields_text(chosen, "method"), "split",
+				  fields_text(chosen, "split")),
+			err);
 }
 
-static int show(struct run *run, const struct plan_facts *facts, bool described, bool alone,
+static int plan_deeply(struct run *run, const struct plan_facts *facts, bool alone, struct error *err)
+{
+	struct strategy strategy = { run->labeller->model, &run->options.recipe, facts,
+				     &(struct crew){ facts->threads }, -1, alone, true };
+	json_t *plan;
+	int ret = strategy_advise(&plan, &strategy, err) ?: show_deep(run, facts, plan, err);
+
+	json_decref(plan);
+	return ret;
+}
+
+static int show(struct run *run, const struct plan_facts *facts, bool alone,
 		struct error *err)
 {
 	static const char *const columns[] = { "method", "bytes",   "seconds", "bottleneck_stores",
@@ -55,7 +84,7 @@ static int show(struct run *run, const struct plan_facts *facts, bool described,
 	json_t *rows = json_array();
 	int ret;
 
-	for (enum method method = 0; method < METHOD_COUNT; method++) {
+	for (enum method method = 0; method < METHOD_PIPELINE; method++) {
 		struct forecast forecast = planner_predict(facts, method);
 		int bottleneck = alone ? 0 : planner_bottleneck(facts, method);
 
@@ -65,23 +94,11 @@ static int show(struct run *run, const struct plan_facts *facts, bool described,
 				  (json_int_t)(alone ? 0 : fmin(forecast.bytes, 9e18)), "seconds",
 				  forecast.seconds, "bottleneck_stores",
 				  bottleneck ? json_integer(bottleneck) : NULL, "chosen",
-				  method == chosen, "cluster",
-				  described ? "described" : "measured"));
+				  method == chosen, "cluster", name_cluster(run)));
 	}
 	ret = output_list(run->options.format, columns, rows, err) ?: output_flush(err);
 	log_note("the choice is %s: %s", method_name(chosen), why);
-	if (described)
-		log_note(
-			"this is a prediction, for %s store%s with %s examples each, %s classes and a link of %.3g Mbit/s",
-			text_number(facts->stores->copies), text_plural(facts->stores->copies),
-			text_number(facts->stores->examples), text_number(facts->class_count),
-			facts->link_rate * 8e-6);
-	if (ret)
-		return ret;
-	return run_add_stats(run,
-			     json_pack("{ss sb so}", "method", method_name(chosen), "prediction",
-				       described, "facts", facts_pack(facts)),
-			     err);
+	return ret ?: conclude(run, facts, json_pack("{ss}", "method", method_name(chosen)), err);
 }
 
 static int refuse_empty(const struct run *run, struct error *err)
@@ -94,17 +111,16 @@ static int refuse_empty(const struct run *run, struct error *err)
 
 static int count_examples(struct run *run, struct plan_facts *facts, struct error *err)
 {
-	struct examples examples;
-	int ret = catalog_begin_read(run->catalog, err);
+	const struct options *options = &run->options;
+	struct share share = { run_site(run), &run->labeller->backbone };
+	int ret = share_open(&share, options->head ?: DEFAULT_HEAD, err);
 
-	examples_init(&examples, 0);
-	if (!ret)
-		ret = examples_list(&examples, run->catalog, &run->labeller->backbone,
-				    run->options.head ?: DEFAULT_HEAD, err);
-	facts->stores->examples = (double)examples.count;
-	facts->class_count = examples.head.class_count;
-	examples_release(&examples);
-	return catalog_end(run->catalog, ret, err);
+	facts->stores->examples = (double)share.examples.count;
+	facts->class_count = share.examples.head.class_count;
+	if (!ret && options->recipe.split)
+		ret = pupil_survey(&share, options->recipe.coding, &facts->stores->cached, err);
+	share_release(&share);
+	return ret;
 }
 
 /* Every host is taken to be like this one, and every store's catalog like this one. */
@@ -113,14 +129,15 @@ int command_plan(struct run *run, struct error *err)
 	const struct options *options = &run->options;
 	struct plan_store store = { 1,
 				    .photo_bytes =
-					    (double)options->photo_size ?: USUAL_PHOTO_BYTES };
+					    (double)options->supposition.photo_size ?: USUAL_PHOTO_BYTES, .memory = (double)recipe_memory(0) };
 	struct plan_facts facts = { &store, 1, .threads = run_threads(run),
 				    .compression = options->compression };
-	bool described = is_described(options);
+	bool described = supposition_is_given(&options->supposition);
 	const struct graph *graph;
 	int ret;
 
-	ret = run_open_labeller(run, NULL, err) ?: count_examples(run, &facts, err);
+	ret = run_open_labeller(run, NULL, err) ?: run_check_split(run, err);
+	ret = ret ?: count_examples(run, &facts, err);
 	ret = ret ?: planner_measure_speed(&facts.speed, &(struct crew){ facts.threads }, err);
 	if (ret || (!described && !facts.class_count))
 		return ret ?: refuse_empty(run, err);
@@ -134,13 +151,13 @@ int command_plan(struct run *run, struct error *err)
 	facts.link_rate = described ? USUAL_LINK_BITS / 8 : 1e18;
 	facts.round_trip = described ? USUAL_ROUND_TRIP : 0;
 	store.examples = store.examples ?: USUAL_EXAMPLES;
-	store.seconds_per_photo = described ? facts.seconds_per_photo : 0;
+	store.seconds_per_photo = described || options->recipe.split ? facts.seconds_per_photo : 0;
 	store.speed = facts.speed;
 	if (described)
-		describe(&facts, options);
+		planner_suppose(&facts, &options->supposition);
 	else
 		facts.seconds_per_photo = 0; /* here, central is features */
-	return show(run, &facts, described, !described, err);
+	return (options->recipe.split ? plan_deeply : show)(run, &facts, !described, err);
 }
 
 int command_plan_across(struct run *run, struct error *err)
@@ -148,16 +165,17 @@ int command_plan_across(struct run *run, struct error *err)
 	const struct options *options = &run->options;
 	struct plan_facts facts = { .compression = options->compression };
 	json_t *request =
-		json_pack("{ss ss}", "kind", "facts", "head", options->head ?: DEFAULT_HEAD);
+		facts_request(options->head ?: DEFAULT_HEAD, &options->recipe, options->compression, &options->supposition);
 	struct parcel answer;
 	int ret = leader_ask(run, request, &answer, err) ?:
 		facts_unpack(&facts, json_object_get(answer.fields, "facts"), err);
 
-	if (!ret && is_described(options))
-		describe(&facts, options);
+	if (!ret && supposition_is_given(&options->supposition))
+		planner_suppose(&facts, &options->supposition);
 	if (!ret && !(facts.class_count && planner_mean_store(&facts).examples))
 		ret = refuse_empty(run, err);
-	ret = ret ?: show(run, &facts, is_described(options), false, err);
+	if (!ret)
+		ret = options->recipe.split ? show_deep(run, &facts, answer.fields, err) : show(run, &facts, false, err);
 	ret = ret ?: leader_conclude(run, answer.fields, err);
 	free(facts.stores);
 	parcel_release(&answer);

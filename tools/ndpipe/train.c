@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cluster/jobs.h"
 #include "cluster/ledger.h"
+#include "label/deep/split.h"
 #include "leader.h"
 
 #define FEW_COMPARED 50
@@ -46,7 +47,9 @@ static void remark(const json_t *report, const struct options *options)
 	int version = (int)fields_number(summary, "version");
 
 	if (*fields_text(report, "chosen"))
-		log_note("the planner chose %s: %s", fields_text(report, "method"),
+		log_note("the planner chose %s%s%s: %s", fields_text(report, "method"),
+			 options->recipe.split ? " from " : "",
+			 options->recipe.split ? fields_text(report, "split") : "",
 			 fields_text(report, "chosen"));
 	remark_on_examples(report);
 	if (*objection)
@@ -67,18 +70,22 @@ static int show(struct run *run, const json_t *report, struct error *err)
 {
 	json_t *summary = json_object_get(report, "summary");
 	json_t *stats = json_pack("{ss ss sO sO sO si}", "method", fields_text(report, "method"),
-				  "split", "head", "version", json_object_get(summary, "version"),
+				  "split", fields_text(report, "split"), "version", json_object_get(summary, "version"),
 				  "published", json_object_get(summary, "published"), "examples",
 				  json_object_get(summary, "examples"), "network_bytes", 0);
 	int ret = run_add_stats(run, stats, err);
 
-	if (!ret && fields_number(report, "steps"))
+	if (!ret && json_object_get(report, "deep"))
+		ret = run_add_stats(run, json_incref(json_object_get(report, "deep")), err);
+	if (!ret && fields_number(report, "gradient_bytes"))
 		ret = run_add_stats(run,
 				    json_pack("{ss sO sO}", "compression",
 					      compression_names[run->options.compression], "steps",
 					      json_object_get(report, "steps"), "gradient_bytes",
 					      json_object_get(report, "gradient_bytes")),
 				    err);
+	run->counts.computed += fields_number(report, "computed");
+	run->counts.bytes_read += fields_number(report, "bytes_read");
 	run->counts.skipped = fields_number(report, "lacking");
 	ret = ret							      ?:
 		output_object(run->options.format, json_incref(summary), err) ?:
@@ -97,15 +104,28 @@ static int read_options(struct train_options *options, const struct run *run, st
 		.compression = given->compression,
 		.slices = (int)given->slices,
 		.seed = given->seed,
-		.memory = given->memory ? (size_t)given->memory : DEFAULT_TRAINING_MEMORY,
+		.memory = (size_t)given->recipe.memory ?: DEFAULT_TRAINING_MEMORY,
 		.publish = !given->no_publish,
 		.force = given->force,
 		.crew = { run_threads(run) },
+		.recipe = given->recipe,
 	};
-	if (given->split && strcmp(given->split, "head") != 0)
-		return usage_error(err,
-				   "this version trains only the head, so --split must be 'head'");
+	if (given->method == METHOD_PIPELINE && given->recipe.split && !given->cluster)
+		return usage_error(err, "a pipeline needs several hosts: add --cluster DIR");
+	if (given->recipe.stages && given->method != METHOD_PIPELINE)
+		return usage_error(err, "--stages goes with --method pipeline only");
+	if (train_check_method(options->method, &options->recipe, err))
+		return EXIT_USAGE;
 	return head_check_name(options->head, err) ? EXIT_USAGE : 0;
+}
+
+int run_check_split(const struct run *run, struct error *err)
+{
+	const char *split = run->options.recipe.split;
+
+	if (!split || !strcmp(split, SPLIT_AUTO))
+		return 0;
+	return split_find_block(run->labeller->model, split, err) < 0 ? EXIT_USAGE : 0;
 }
 
 static int warn_member(struct catalog *catalog, struct error *err)
@@ -127,6 +147,10 @@ int command_train(struct run *run, struct error *err)
 	int ret = read_options(&options, run, err) ?: run_find_backbone(run, &backbone, err);
 
 	ret = ret ?: warn_member(run->catalog, err);
+	if (!ret && options.recipe.split) {
+		ret = run_enrol_labeller(run, err) ?: run_check_split(run, err);
+		options.site = run_site(run);
+	}
 	ret = ret ?: train(&report, run->catalog, &backbone, &options, err);
 	if (!ret) {
 		described = train_report_describe(&report);

@@ -340,7 +340,7 @@ void strategy_release(struct strategy *strategy)
 	free(strategy->costs);
 }
 
-json_t *strategy_describe(const struct strategy *strategy)
+static json_t *describe(const struct strategy *strategy)
 {
 	json_t *rows = json_array();
 
@@ -361,4 +361,18 @@ json_t *strategy_describe(const struct strategy *strategy)
 		}
 	}
 	return rows;
+}
+
+int strategy_advise(json_t **plan, struct strategy *strategy, struct error *err)
+{
+	int ret = strategy_choose(strategy, err);
+
+	*plan = NULL;
+	if (!ret || ret == ERROR_OVER_BUDGET) {
+		*plan = json_pack("{so ss}", "candidates", describe(strategy), "why",
+				  ret ? err->message : strategy->why ?: "there is no other");
+		ret = *plan ? 0 : error_memory(err);
+	}
+	strategy_release(strategy);
+	return ret;
 }

@@ -37,8 +37,8 @@ struct strategy {
 int strategy_choose(struct strategy *strategy, struct error *err);
 void strategy_release(struct strategy *strategy);
 
-/* A row for each candidate; NULL for want of memory. */
-json_t *strategy_describe(const struct strategy *strategy);
+/* Choose and release. *@plan gets a row for each of the "candidates", and "why" one is chosen or none. */
+int strategy_advise(json_t **plan, struct strategy *strategy, struct error *err);
 
 /* For agent/train/deep/. */
 struct block_cost strategy_cost(const struct strategy *strategy, struct block_range range);

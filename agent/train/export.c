@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+#include "train/export.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "exchange/weights.h"
+#include "label/deep/tail.h"
+
+struct listing {
+	struct named_tensor *tensors;
+	size_t count;
+	json_t *names; /* it keeps them */
+	bool failed;
+};
+
+/* This takes over @name. */
+static void list(struct listing *listing, json_t *name, struct named_tensor tensor)
+{
+	struct named_tensor *added;
+
+	tensor.name = json_string_value(name);
+	added = json_array_append_new(listing->names, name) ?
+		NULL :
+		array_append(listing->tensors, listing->count);
+	if (added)
+		*added = tensor;
+	listing->failed |= !added;
+}
+
+/* One that was computed on loading, or whose name is the head's or no text, is named for its place. */
+static json_t *name_tensor(const struct tensor *tensor, const struct split *split, size_t place)
+{
+	bool usable = tensor->rank && tensor->name && strcmp(tensor->name, "weight") != 0 &&
+		strcmp(tensor->name, "bias") != 0 && strcmp(tensor->name, "__metadata__") != 0;
+
+	return (usable ? json_string(tensor->name) : NULL) ?:
+		json_sprintf("%s+%zu", split_name(split), place);
+}
+
+static void list_blocks(struct listing *listing, const struct tail *tail)
+{
+	const struct split *split = &tail->split;
+	const float *values = tail->weights;
+	const struct tensor *tensor;
+	int cursor = 0;
+
+	while ((tensor = graph_next_parameter(&split->model->graph, split_tail(split), &cursor))) {
+		struct named_tensor named = { .rank = MAX(tensor->rank, 1), { tensor->count }, values };
+
+		for (int i = 0; i < tensor->rank; i++)
+			named.dims[i] = tensor->dims[i];
+		list(listing, name_tensor(tensor, split, listing->count), named);
+		values += tensor->count;
+	}
+}
+
+static void list_bottleneck(struct listing *listing, const struct coding *coding)
+{
+	size_t channels = coding->shape.channels;
+	const float *values = coding->values;
+
+	for (int band = 0; band < coding_band_count(coding->shape); band++) {
+		size_t rank = coding->ranks[band];
+
+		list(listing, json_sprintf("bottleneck.%d.mean", band),
+		     (struct named_tensor){ .rank = 1, { channels }, values });
+		values += channels;
+		for (int i = 0; i < 2; i++, values += rank * channels)
+			list(listing, json_sprintf("bottleneck.%d.%s", band, i ? "decoder" : "encoder"),
+			     (struct named_tensor){ .rank = 2, { rank, channels }, values });
+	}
+}
+
+static int pack_deep(struct bytes *out, struct weights weights, const struct tail *tail,
+		     struct error *err)
+{
+	const struct coding *coding = &tail->split.coding;
+	struct listing listing = { .names = json_array() };
+	int ret;
+
+	list_blocks(&listing, tail);
+	if (coding->kind == CODING_BOTTLENECK)
+		list_bottleneck(&listing, coding);
+	weights.split = split_name(&tail->split);
+	weights.activations = coding_name(coding->kind);
+	weights.tensors = listing.tensors;
+	weights.tensor_count = listing.count;
+	ret = listing.failed ? error_memory(err) : weights_pack(out, &weights, err);
+	json_decref(listing.names);
+	free(listing.tensors);
+	return ret;
+}
+
+int edition_export(struct bytes *out, const struct edition *edition, const char *model_name,
+		   const struct model *model, struct error *err)
+{
+	struct head head = { edition->feature_count, edition->stored.class_count, edition->weights,
+			     edition->weights + edition_size(edition), edition->stored.independent };
+	struct weights weights = { &head, &edition->stored, model_name };
+	struct tail tail = { 0 };
+	int ret;
+
+	if (!edition->tail.size)
+		return weights_pack(out, &weights, err);
+	ret = tail_unpack(&tail, model, bytes_slice(&edition->tail), err) ?:
+		pack_deep(out, weights, &tail, err);
+	tail_release(&tail);
+	return ret;
+}

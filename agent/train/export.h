@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+/* A version of a head as a safetensors file, with the blocks that it has trained under their own names. */
+#pragma once
+
+#include "model/model.h"
+#include "train/edition.h"
+
+/* @model may be NULL unless the version has a split. */
+int edition_export(struct bytes *out, const struct edition *edition, const char *model_name,
+		   const struct model *model, struct error *err);
