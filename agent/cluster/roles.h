@@ -105,10 +105,6 @@ service serve_share, serve_relabel, serve_compute, serve_facts;
 /* Fails with the reason unless this site's backbone is the one that @fields name. */
 int check_backbone(const struct site *site, const json_t *fields, struct error *err);
 
-/* As measured, or else as predicted from this host's @speed. */
-double node_photo_seconds(const struct cluster_node *node, const struct site *site,
-			  double photo_bytes, double speed);
-
 /*
  * A member with the leader's model takes up its int8 calibration, once for each backbone that the ledger
  * names. @followed is the last of those.

@@ -2,10 +2,8 @@
 /* Predicting what each method of training would cost on a cluster, and choosing one. */
 #pragma once
 
+#include "train/supposition.h"
 #include "train/train.h"
-
-#define PLAN_STORE_LIMIT 10000
-#define PLAN_EXAMPLE_LIMIT (1 << 28)
 
 /* Speeds are in operations of a matrix product, or in bytes, a second. */
 struct plan_store {
@@ -34,18 +32,6 @@ struct forecast {
 	double store_seconds; /* of work that more stores share */
 	double tuner_seconds; /* of work and traffic that they do not */
 };
-
-/* A cluster as a user describes it. What is 0 stays as it was measured. */
-struct supposition {
-	int64_t stores, examples, classes, link_bits, photo_size;
-	bool cold;
-};
-
-static inline bool supposition_is_given(const struct supposition *given)
-{
-	return given->stores || given->examples || given->classes || given->link_bits ||
-		given->photo_size || given->cold;
-}
 
 /* The stores become so many copies of their mean. */
 void planner_suppose(struct plan_facts *facts, const struct supposition *given);

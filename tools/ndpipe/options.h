@@ -4,7 +4,8 @@
 
 #include "model/hints.h"
 #include "source/filter.h"
-#include "train/planner.h"
+#include "train/deep/recipe.h"
+#include "train/supposition.h"
 
 /* Which commands take an option. Every command takes those of OPTIONS_COMMON. */
 enum option_group {

@@ -415,6 +415,7 @@ paths:
                         accuracy: { $ref: "#/components/schemas/Share" }
                         mean_recall: { $ref: "#/components/schemas/Share" }
                         note: { type: string }
+                        split: { type: string, description: "The first block that was trained, or head" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
         "403": { $ref: "#/components/responses/Foreign" }

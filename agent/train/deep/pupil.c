@@ -242,7 +242,7 @@ static void keep_own(struct examples *lot, const struct pupil *pupil)
 static int practise_some(struct practice *practice, size_t first, size_t count, struct error *err)
 {
 	struct examples some = practice->lot;
-	uint64_t marks[BATCH_LIMIT];
+	uint64_t marks[BATCH_LIMIT] = { 0 };
 	bool present[BATCH_LIMIT];
 	int ret;
 
