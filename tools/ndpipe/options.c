@@ -11,6 +11,7 @@
 #include "link/credentials.h"
 #include "source/reader.h"
 #include "train/stepper.h"
+#include "train/train.h"
 
 #define AT(member) offsetof(struct options, member)
 
