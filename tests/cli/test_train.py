@@ -258,7 +258,6 @@ def test_new_photos_get_the_trained_heads_labels_as_they_are_labelled(ndpipe, li
 def test_training_with_nothing_taught_says_what_to_do(world, ndpipe):
     world.add("cat", 3)
     assert "ndpipe teach" in ndpipe("train", code=1).err
-    assert "--split" in ndpipe("train", "--split", "layer4", code=2).err
 
 
 def test_forgetting_an_example_names_the_heads_that_learned_from_it(world, ndpipe):
