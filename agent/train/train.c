@@ -133,7 +133,7 @@ static void describe_depth(struct train_report *report, const struct train_optio
 		json_array_append_new(stages,
 				      json_string(blocks[i ? layout->stages[i - 1].end : layout->block].name));
 	report->deep = json_pack(
-		"{ss so si sI sI sf sI sI}", "activations", coding_name(options->recipe.coding),
+		"{sf ss so si sI sI sf sI sI}", "learning_rate", report->learning_rate, "activations", coding_name(options->recipe.coding),
 		"stages", stages, "micro_batch", layout->micro_batch, "steps", (json_int_t)report->steps,
 		"resumed_steps", (json_int_t)report->resumed, "stepping_seconds", report->stepping_seconds,
 		"activation_bytes", (json_int_t)report->activation_bytes, "tail_bytes",

@@ -64,7 +64,7 @@ struct train_report {
 	uint64_t resumed; /* steps that a checkpoint had */
 	uint64_t activation_bytes; /* that the shares sent */
 	uint64_t computed, bytes_read; /* of the photos that they needed */
-	double stepping_seconds;
+	double learning_rate, stepping_seconds;
 };
 
 /* Nothing is stored unless all is. It leaves relabelling to the caller. On failure too, release. */

@@ -45,7 +45,7 @@ def accuracy(ndpipe, tests):
     "options",
     [
         (),
-        ("--optimizer", "sgd", "--learning-rate", 0.01),
+        ("--optimizer", "sgd"),
         ("--activations", "int8"),
         ("--activations", "bottleneck"),
         *(("--method", "gradients", "--compress", kind) for kind in ("sign", "topk", "powersgd")),
@@ -212,10 +212,12 @@ def test_a_training_that_diverges_stores_nothing(ndpipe):
 def test_the_front_may_run_on_a_gpu(ndpipe, tmp_path):
     """On the test double of one."""
     cpu = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "cpu"))
-    recipe = (*BRIEF, "--optimizer", "sgd")
+    recipe = (*BRIEF, "--optimizer", "sgd", "--learning-rate", 1e-4)
     cpu(*recipe)
     Double(tmp_path, ndpipe.model)(*recipe)
-    assert 0 < furthest(tensors_of(ndpipe, tmp_path / "w"), tensors_of(cpu, tmp_path / "w")) < 0.05
+    ours, theirs = (tensors_of(x, tmp_path / "w")["layer2.0.conv1.weight"] for x in (ndpipe, cpu))
+    moved = theirs - load_file(ndpipe.model / "model.safetensors")["layer2.0.conv1.weight"]
+    assert 0 < np.linalg.norm(ours - theirs) < 0.2 * np.linalg.norm(moved)
 
 
 @pytest.mark.parametrize("flavour", ["asan", "tsan"])

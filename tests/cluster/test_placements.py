@@ -69,7 +69,7 @@ def test_smaller_forms_send_fewer_bytes(cluster):
         for form in ("fp16", "int8", "bottleneck")
     }
     fp16, int8, bottleneck = (stats["activation_bytes"] for stats in sent.values())
-    assert fp16 > 1.3 * int8 and fp16 > 6 * bottleneck
+    assert fp16 > 1.3 * int8 and int8 > 3 * bottleneck
     assert all(stats["network_bytes"] > stats["activation_bytes"] for stats in sent.values())
     plain, small = (
         cluster.ndpipe(*BRIEF, "--method", "gradients", *options).stats

@@ -25,12 +25,12 @@ def write_staged(folder, widths=(8, 16, 16, 32), side=32):
 
 
 def striped(number):
-    """Its kind, and faint stripes over blotches of colour."""
+    """Its kind, and stripes over faint blotches of colour."""
     kind, random = list(KINDS)[number % len(KINDS)], np.random.default_rng(number)
     angle = np.radians(KINDS[kind] + random.normal(0, 8))
     y, x = np.mgrid[:32, :32]
-    waves = np.sin((y * np.cos(angle) + x * np.sin(angle)) * random.uniform(0.8, 1.4) + number)
-    pixels = np.asarray(picture(number, (32, 32))) + 25 * waves[..., None]
+    waves = np.sin((y * np.cos(angle) + x * np.sin(angle)) * random.uniform(0.5, 0.7) + number)
+    pixels = 96 + np.asarray(picture(number, (32, 32))) / 4 + 40 * waves[..., None]
     return kind, encode(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), quality=95)
 
 

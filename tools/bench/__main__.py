@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, budget, cluster, decode, limits, memory, scan, speed, training, web
+from . import agent, budget, cluster, decode, deep, limits, memory, scan, speed, training, web
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
@@ -22,6 +22,8 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "train": training.run,
     "relabel": training.run_million,
     "budget": budget.run,
+    "deep": deep.run,
+    "placements": deep.run_planner,
     "uploads": web.run,
     "review": web.run_million,
     "cluster": cluster.run,

@@ -65,11 +65,11 @@ def measure(cluster: Any, *arguments: object) -> Cost:
 
 
 @contextmanager
-def quiet_cluster(folder: Path) -> Iterator[Any]:
+def quiet_cluster(folder: Path, model: str = MODEL, stores: int = 3) -> Iterator[Any]:
     options = ("--no-auto-train", "--no-scan", "--no-fanotify")
-    cluster = Cluster(folder, MODEL, options, namespaces=True, lease=10).__enter__()
+    cluster = Cluster(folder, model, options, namespaces=True, lease=10).__enter__()
     try:
-        cluster.populate()
+        cluster.populate(stores)
         yield cluster
     finally:
         with redirect_stdout(None):  # the agents' logs

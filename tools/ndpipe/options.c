@@ -107,7 +107,7 @@ const struct setting option_table[] = {
 	{ OPTIONS_RECIPE, "optimizer", OPTIMIZER_CHOICES, setting_choice, AT(recipe.optimizer),
 	  "Default adamw; sgd has momentum" },
 	{ OPTIONS_RECIPE, "learning-rate", "R", setting_fraction, AT(recipe.learning_rate),
-	  "At its peak (default 0.0003; for sgd, 0.003)", 1 },
+	  "At its peak (default: to suit the weights; for sgd, 0.001)", 1 },
 	{ OPTIONS_RECIPE, "weight-decay", "R", setting_fraction, AT(recipe.weight_decay),
 	  "Default 0.01" },
 	{ OPTIONS_RECIPE, "activations", CODING_CHOICES, setting_choice, AT(recipe.coding),

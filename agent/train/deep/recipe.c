@@ -2,11 +2,15 @@
 #include "train/deep/recipe.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "base/photo.h"
 #include "base/thread.h"
+#include "kernels/cpu/vector.h"
 
-static const double usual_rates[OPTIMIZER_COUNT] = { 3e-4, 3e-3 };
+#define SGD_RATE 1e-3
+#define ADAMW_RATE (1.0 / 200) /* of the weights' size, which differs tenfold between models */
 
 #define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
 
@@ -59,11 +63,34 @@ struct syllabus recipe_syllabus(const struct recipe *recipe, size_t class_count,
 		.class_count = class_count,
 		.optimizer = recipe->optimizer,
 		.batch = recipe->batch,
-		.learning_rate = recipe->learning_rate ?: usual_rates[recipe->optimizer],
+		.learning_rate = recipe->learning_rate,
 		.weight_decay = recipe->weight_decay,
 		.steps = (uint64_t)recipe->steps ?:
 			recipe->epochs * DIV_ROUND_UP(MAX(examples, 1), recipe->batch),
 	};
+}
+
+/* To one digit, so that it is easy to state again. */
+int syllabus_choose_rate(struct syllabus *syllabus, const struct graph *graph,
+			 struct block_range range, struct error *err)
+{
+	double squares = 0, count = 0, rate;
+	const struct tensor *tensor;
+	int cursor = 0, ret = 0;
+	char digits[32];
+
+	while (!ret && (tensor = graph_next_parameter(graph, range, &cursor))) {
+		float *values;
+
+		ret = tensor_load(tensor, &values, err);
+		squares += ret ? 0 : pow(cpu_length(values, tensor->count), 2);
+		count += (double)tensor->count;
+		free(values);
+	}
+	rate = syllabus->optimizer == OPTIMIZER_SGD ? SGD_RATE : ADAMW_RATE * sqrt(squares / count);
+	snprintf(digits, sizeof(digits), "%.0e", fmin(fmax(rate, 1e-5), 1e-2));
+	syllabus->learning_rate = strtod(digits, NULL);
+	return ret;
 }
 
 bool syllabus_is_sound(const struct syllabus *syllabus)

@@ -4,6 +4,7 @@
 
 #include "base/parcel.h"
 #include "label/deep/coding.h"
+#include "model/graph.h"
 
 #define BATCH_LIMIT 4096
 #define STAGE_LIMIT 8
@@ -55,6 +56,10 @@ struct syllabus {
 
 /* But for the head's kind and the seed. */
 struct syllabus recipe_syllabus(const struct recipe *recipe, size_t class_count, size_t examples);
+
+/* Give it the learning rate that suits the blocks in @range. */
+int syllabus_choose_rate(struct syllabus *syllabus, const struct graph *graph,
+			 struct block_range range, struct error *err);
 bool syllabus_is_sound(const struct syllabus *syllabus);
 
 /* It rises in a line for a tenth of the steps, and then falls as a cosine does. */

@@ -312,7 +312,7 @@ int tune_deeply(struct schooling *schooling)
 	struct edition *edition = &schooling->report->edition;
 	struct examples *examples = &schooling->examples;
 	struct checkpoint_header identity;
-	int ret;
+	int ret = 0;
 
 	drill.split = split_make(options->site->labeller->model, options->layout.block,
 				 options->recipe.coding);
@@ -324,7 +324,11 @@ int tune_deeply(struct schooling *schooling)
 		log_warning("nothing is frozen before %s, so the taught photos' pixels go to the tuner",
 			    split_name(&drill.split));
 
-	ret = set_up(&drill, placement, &identity) ?: take_steps(&drill, placement, &identity);
+	if (!drill.syllabus.learning_rate)
+		ret = syllabus_choose_rate(&drill.syllabus, &drill.split.model->graph, split_tail(&drill.split), drill.err);
+	schooling->report->learning_rate = drill.syllabus.learning_rate;
+
+	ret = ret ?: set_up(&drill, placement, &identity) ?: take_steps(&drill, placement, &identity);
 	ret = ret ?: move_head(&drill, true) ?: pack_tail(&drill, &edition->tail);
 	end_steps(&drill);
 	ret = ret ?: gate_hear_rival(examples, &schooling->rival, schooling->err);
