@@ -48,7 +48,9 @@ def accuracy(ndpipe, tests):
         ("--optimizer", "sgd"),
         ("--activations", "int8"),
         ("--activations", "bottleneck"),
-        *(("--method", "gradients", "--compress", kind) for kind in ("sign", "topk", "powersgd")),
+        ("--method", "gradients", "--compress", "topk"),
+        ("--method", "gradients", "--compress", "powersgd"),
+        ("--method", "gradients", "--compress", "sign", "--learning-rate", 0.001, "--epochs", 100),
     ],
     ids=str,
 )

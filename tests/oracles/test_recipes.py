@@ -48,7 +48,8 @@ def test_the_weights_end_where_pytorchs_do(split, optimizer, rate, tmp_path, fig
         for other in (before, ours)
     )
     figure(f"{architecture}, {optimizer}: {apart / moved:.1e} of the change from PyTorch's")
-    assert apart < 0.003 * moved
+    # The keys' biases have no gradient, and AdamW makes steps of their rounding errors.
+    assert apart < (0.02 if (split, optimizer) == ("blocks.1", "adamw") else 0.001) * moved
 
     assert not base.load_state_dict(ours, strict=False).unexpected_keys
     ndpipe("label", write_striped(tmp_path / "new", range(500, 530)))
