@@ -8,6 +8,7 @@ import pytest
 from support.crashes import MODES, Scenario, fail_each_call, trace
 from support.pictures import write, write_library
 from support.programs import Ndpipe, in_mount_namespace
+from support.tuning import teach_striped, write_staged
 from support.worlds import World
 
 
@@ -211,6 +212,29 @@ def publishing(command):
     return prepare
 
 
+def training_deeply(ndpipe, library, tmp_path):
+    """Whether it starts again or resumes, it ends with the same version."""
+    ndpipe.model = write_staged(tmp_path / "staged")
+    teach_striped(ndpipe, tmp_path / "taught", range(12))
+    ndpipe("label", library)
+    ndpipe("train")
+    arguments = ("train", "--split", "layer3", "--steps", 5, "--checkpoint-every", 2, "--force")
+    ahead = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "ahead"))
+    ahead(*arguments)
+    before, after = World(ndpipe).scores(), World(ahead).scores()
+    assert before != after
+
+    def survived(_):
+        ndpipe("check")
+        scores = World(ndpipe).scores()
+        assert all(got in (before[path], after[path]) for path, got in scores.items())
+
+    def finished():
+        assert World(ndpipe).scores() == after
+
+    return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
+
+
 def writing_sidecars(ndpipe, library, tmp_path):
     ndpipe("label", library)
     ndpipe("teach", "earlier", *library.iterdir())
@@ -249,6 +273,7 @@ SCENARIOS = {
     "export": exporting,
     "teach": teaching,
     "train": publishing("train"),
+    "deep train": training_deeply,
     "rollback": publishing("rollback"),
     "relabel": publishing("relabel"),
     "model export": exporting_a_head,

@@ -171,19 +171,40 @@ def round_seeds():
             yield bytes([method, parcel_number, how]) + rest
 
 
+def drill_seeds():
+    """As for a round, with the coding in the first byte too."""
+    fields = b'{"count": 1, "slot": 0, "first": 2, "step": 1, "array": 1, "micro_batch": 1}'
+    for choice, parcel_number in itertools.product((0, 2, 4, 6, 8), range(8, 72, 3)):
+        for how, rest in enumerate((fields, bytes(48), bytes(8) + b"\x01")):
+            if (parcel_number + choice) % 4 == how:
+                yield bytes([choice, parcel_number, how]) + rest
+
+
+def tail_seeds():
+    yield from (bytes([coding, 60, 0, 1]) for coding in range(3))
+    header = struct.pack("<8sII96xQQQQQ", b"NDPCKPT", 1, 2, 1, 2, 1, 3, 2)
+    yield header + bytes(8 + 2 * 2 * 4 + 3 + 8)
+
+
 def update_seeds():
     training = {"time": 1, "method": "m", "seed": 0, "examples": 2, "held_out": 0, "note": ""}
     head = {"head": "h", "version": 1, "independent": False, "features": 2, "classes": ["a", "b"]}
     head["training"] = training | {"accuracy": 0.5, "recall": 0.5}
     zeros = bytes(8) + b"\x01" * 4
     yield json.dumps({"update": head, "trial": True}).encode() + b"\n" + 6 * zeros
+    head["training"]["split"] = "layer4.0"
+    yield json.dumps({"update": head}).encode() + b"\n" + 4 * zeros + b"\x01" + bytes(40)
 
     store = dict.fromkeys(("examples", "lacking", "photo_bytes", "seconds_per_photo", "speed"), 900)
+    store |= {"memory": 900, "cached": 1}
+    counts = "coding optimizer schedule epochs batch steps micro_batch stages checkpoint_steps"
+    recipe = dict.fromkeys((*counts.split(), "memory", "weight_decay", "learning_rate"), 1)
     numbers = ("classes", "features", "threads", "link_bytes_per_second", "round_trip")
     job = {"head": "h", "planned": True, "publish": True, "force": False}
     for value in (
         store | {"stores": [store]} | dict.fromkeys(numbers, 2),
         job | dict.fromkeys(("method", "compression", "slices", "seed", "memory"), 1),
+        job | dict.fromkeys(("method", "compression", "slices", "seed", "memory"), 2) | {"recipe": recipe | {"split": "auto"}},
         {"heads": {"0" * 64: {"h": {"serving": 2, "versions": [{"version": 2}]}}}, "jobs": ["a"]},
     ):
         yield json.dumps(value).encode()
@@ -205,6 +226,8 @@ SEEDS = {
     "http": http_seeds,
     "int8": lambda: [bytes(8), b"\x2c\x00\x01", b"\x0c\x00\x01", b"\x30\x00\xff"],
     "round": round_seeds,
+    "drill": drill_seeds,
+    "tail": tail_seeds,
     "update": update_seeds,
     "stepper": steps_seeds,
     "learner": steps_seeds,

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+/*
+ * As a checkpoint, with its checksum put right; and as changes to a sound tail, each a place and a byte.
+ * A tail that is accepted must also run, and export.
+ */
+#include "tests/fuzz/fuzz.h"
+
+#include <xxhash.h>
+
+#include "label/deep/tail.h"
+#include "tests/fuzz/model.h"
+#include "train/deep/checkpoint.h"
+#include "train/export.h"
+
+static struct model model;
+static struct bytes sound[CODING_COUNT];
+static struct error err;
+
+static void pack(struct bytes *out, enum coding_kind kind)
+{
+	struct split split = split_make(&model, 1, kind);
+	const struct tensor *tensor;
+	int cursor = 0;
+
+	split.coding.ranks[0] = split.coding.ranks[2] = kind == CODING_BOTTLENECK ? 2 : 0;
+	split.coding.values = make_values(coding_value_count(&split.coding) + 1, 1);
+	require(!tail_pack_split(out, &split, &err));
+	while ((tensor = graph_next_parameter(&model.graph, split_tail(&split), &cursor))) {
+		float *weights = make_values(tensor->count, 1);
+
+		require(!tail_pack_tensor(out, tensor, weights, &err));
+		free(weights);
+	}
+	split_release(&split);
+}
+
+static void use_tail(struct tail *tail, const struct bytes *packed)
+{
+	struct edition edition = { .feature_count = 3, .weights = (float[1]){ 0 }, .tail = *packed };
+	half record[64] = { 0x3c00 }, features[3];
+	struct bytes file = { 0 };
+	struct runner *runner;
+	int ret;
+
+	require(!edition_export(&file, &edition, "m", &model, &err));
+	require(!tail_start(tail, &err) && !runner_create(&runner, tail->engine, &err));
+	ret = tail_run(tail, runner, features, record, &err);
+	require(!ret || ret == -ERANGE);
+	runner_destroy(runner);
+	bytes_release(&file);
+}
+
+static void read_tail(const uint8_t *data, size_t size)
+{
+	const struct bytes *start = &sound[data[0] % CODING_COUNT];
+	struct bytes changed = { 0 };
+	struct tail tail = { 0 };
+
+	bytes_add(&changed, start->data, start->size);
+	for (size_t i = 1; i + 3 <= size; i += 3)
+		changed.data[(data[i] | data[i + 1] << 8) % changed.size] ^= data[i + 2];
+	if (size % 3 == 2)
+		changed.size -= data[size - 1] % changed.size;
+	if (!tail_unpack(&tail, &model, bytes_slice(&changed), &err))
+		use_tail(&tail, &changed);
+	else
+		require(size > 1);
+	tail_release(&tail);
+	bytes_release(&changed);
+}
+
+static void read_checkpoint(const uint8_t *data, size_t size)
+{
+	uint64_t sum = XXH3_64bits(data, size - sizeof(sum));
+	struct checkpoint checkpoint = { 0 };
+	struct bytes file = { 0 };
+
+	bytes_add(&file, data, size - sizeof(sum));
+	bytes_add(&file, &sum, sizeof(sum));
+	checkpoint.file = bytes_slice(&file);
+	if (!checkpoint_parse(&checkpoint, &err))
+		require(checkpoint.split.data + checkpoint.split.size + sizeof(sum) == file.data + size);
+	bytes_release(&file);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!model.graph.nodes) {
+		build_model(&model);
+		for (int kind = 0; kind < CODING_COUNT; kind++)
+			pack(&sound[kind], kind);
+	}
+	if (size)
+		read_tail(data, size);
+	if (size > sizeof(uint64_t))
+		read_checkpoint(data, size);
+	return 0;
+}
