@@ -105,11 +105,13 @@ int setting_score(void *field, const struct setting *setting, const char *text, 
 			 setting->name, text);
 }
 
-int setting_fraction(void *field, const struct setting *setting, const char *text, struct error *err)
+int setting_fraction(void *field, const struct setting *setting, const char *text,
+		     struct error *err)
 {
 	const double *value = field;
 
-	if (!setting_score(field, setting, text, err) && (setting->least ? *value > 0 : *value >= 0))
+	if (!setting_score(field, setting, text, err) &&
+	    (setting->least ? *value > 0 : *value >= 0))
 		return 0;
 	return error_set(err, -EINVAL, "--%s takes a number %s 1, such as 0.001, not '%s'",
 			 setting->name, setting->least ? "above 0 and up to" : "from 0 to", text);

@@ -121,5 +121,6 @@ size_t thread_memory_size(void)
 		 read_line("/proc/self", "cgroup", "0::", line));
 	for (; strlen(group) >= strlen(CGROUP_ROOT); path_to_parent(group))
 		size = apply_limit(size, read_line(group, "memory.max", "", line));
-	return apply_limit(size, read_line(CGROUP_ROOT "/memory", "memory.limit_in_bytes", "", line));
+	return apply_limit(size,
+			   read_line(CGROUP_ROOT "/memory", "memory.limit_in_bytes", "", line));
 }

@@ -31,7 +31,8 @@ int backbones_list(struct catalog *catalog, struct backbone **backbones, size_t 
 
 	*backbones = NULL;
 	*count = 0;
-	for (ret = db_first(catalog, &row, err, SELECT_BACKBONES "ORDER BY adopted DESC, model = '', id DESC");
+	for (ret = db_first(catalog, &row, err,
+			    SELECT_BACKBONES "ORDER BY adopted DESC, model = '', id DESC");
 	     ret > 0; ret = db_next(catalog, row, err)) {
 		struct backbone *backbone = array_append(*backbones, *count);
 

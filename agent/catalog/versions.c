@@ -13,7 +13,8 @@ static const char *const part_names[] = {
 	[PART_WEIGHTS] = "weights", [PART_PROTOTYPES] = "prototypes",
 	[PART_TRIAL] = "trial",	    [PART_BASELINE] = "baseline",
 	[PART_LEARNED] = "learned", [PART_HELD_OUT] = "held out",
-	[PART_DIGEST] = "digest", [PART_TAIL] = "tail", [PART_CACHES] = "caches",
+	[PART_DIGEST] = "digest",   [PART_TAIL] = "tail",
+	[PART_CACHES] = "caches",
 };
 
 static void read_version(struct version *version, sqlite3_stmt *row)
@@ -89,10 +90,10 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 	return db_run(
 		catalog, err,
 		"INSERT INTO trainings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-		DB_INT(head->id), DB_INT(training->time), DB_TEXT(method),
-		DB_INT(training->seed), DB_INT(training->examples), DB_INT(training->held_out),
-		DB_REAL(training->accuracy), DB_REAL(training->recall), DB_INT(training->sequence),
-		DB_INT(training->changes), DB_INT(training->last_content), DB_TEXT(training->note));
+		DB_INT(head->id), DB_INT(training->time), DB_TEXT(method), DB_INT(training->seed),
+		DB_INT(training->examples), DB_INT(training->held_out), DB_REAL(training->accuracy),
+		DB_REAL(training->recall), DB_INT(training->sequence), DB_INT(training->changes),
+		DB_INT(training->last_content), DB_TEXT(training->note));
 }
 
 int version_find(struct catalog *catalog, int64_t backbone, const char *head, int *number,

@@ -22,10 +22,12 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): &store must give the addresses of its members */
 #define STORE_FIELDS(at)                                                                  \
 	"examples", at->examples, "lacking", at->lacking, "photo_bytes", at->photo_bytes, \
-		"seconds_per_photo", at->seconds_per_photo, "speed", at->speed, "memory", at->memory, "cached", at->cached
+		"seconds_per_photo", at->seconds_per_photo, "speed", at->speed, "memory", \
+		at->memory, "cached", at->cached
 
-#define SUPPOSITION_FIELDS(at) \
-	"stores", at->stores, "examples", at->examples, "classes", at->classes, "link_bits", at->link_bits, "photo_size", at->photo_size
+#define SUPPOSITION_FIELDS(at)                                                               \
+	"stores", at->stores, "examples", at->examples, "classes", at->classes, "link_bits", \
+		at->link_bits, "photo_size", at->photo_size
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static int read_store(struct plan_facts *facts, const json_t *fields, struct error *err)
@@ -128,7 +130,8 @@ static bool link_matters(struct plan_facts *facts)
 	return planner_choose(facts, &why) != slow;
 }
 
-int round_measure(struct round *round, struct plan_facts *facts, int coding, bool thorough, struct error *err)
+int round_measure(struct round *round, struct plan_facts *facts, int coding, bool thorough,
+		  struct error *err)
 {
 	const struct graph *graph = &round->site->labeller->model->graph;
 	const struct crew *crew = &round->node->host->crew;
@@ -149,7 +152,8 @@ int round_measure(struct round *round, struct plan_facts *facts, int coding, boo
 	facts->threads = crew->threads;
 	facts->feature_count = site_backbone(round->site)->feature_count;
 	facts->seconds_per_photo = *round->node->host->seconds_per_photo ?:
-		planner_photo_seconds((double)graph_operation_count(graph, graph_backbone(graph)), photo_bytes / fmax(examples, 1), facts->speed, crew->threads);
+		planner_photo_seconds((double)graph_operation_count(graph, graph_backbone(graph)),
+				      photo_bytes / fmax(examples, 1), facts->speed, crew->threads);
 	facts->link_rate = FASTEST_LINK;
 	if (ret || !(thorough || (facts->class_count && link_matters(facts))))
 		return ret;
@@ -177,7 +181,8 @@ static int read_supposition(struct plan_facts *facts, const json_t *request, str
 				&facts->compression, SUPPOSITION_FIELDS(&given));
 
 	if (ret || facts->compression >= COMPRESSION_COUNT ||
-	    (uint64_t)given->stores > PLAN_STORE_LIMIT || (uint64_t)given->examples > PLAN_EXAMPLE_LIMIT ||
+	    (uint64_t)given->stores > PLAN_STORE_LIMIT ||
+	    (uint64_t)given->examples > PLAN_EXAMPLE_LIMIT ||
 	    (uint64_t)given->classes > CLASS_LIMIT || given->link_bits < 0 || given->photo_size < 0)
 		return error_malformed(err, "the cluster that is described makes no sense");
 	if (supposition_is_given(given))
@@ -186,11 +191,11 @@ static int read_supposition(struct plan_facts *facts, const json_t *request, str
 }
 
 /* Only the tuner is sure to have the model, whose blocks must be timed. It spoils @facts. */
-static int return_candidates(struct call *call, struct plan_facts *facts, const struct recipe *recipe,
-			     struct error *err)
+static int return_candidates(struct call *call, struct plan_facts *facts,
+			     const struct recipe *recipe, struct error *err)
 {
 	struct strategy strategy = { call->site->labeller->model, recipe, facts,
-				     &call->node->host->crew, -1, .thorough = true };
+				     &call->node->host->crew,	  -1,	  .thorough = true };
 	int ret = read_supposition(facts, call->request->fields, err);
 	json_t *plan;
 

@@ -126,8 +126,7 @@ static int relabel_all(struct cluster_node *node, struct site *site, struct erro
 	if (!ret && generation != node->generation)
 		ret = courses_list(site->catalog, &courses, &count, err);
 	for (size_t i = 0; i < count; i++)
-		ret = relabel(site, site_backbone(site), courses[i].head, &relabelling, err) ?:
-			ret;
+		ret = relabel(site, site_backbone(site), courses[i].head, &relabelling, err) ?: ret;
 	free(courses);
 	node->relabelled += relabelling.relabelled;
 	if (!ret)

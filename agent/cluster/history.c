@@ -49,13 +49,14 @@ static json_t *describe_version(const struct version *version)
 
 	if (gmtime_r(&(time_t){ training->time }, &parts))
 		strftime(trained, sizeof(trained), "%FT%TZ", &parts);
-	return json_pack("{ss si sb sb ss ss sI sI sI so so so so}", "head", version->head, "version",
-			 version->number, "serving", version->serving, "published",
+	return json_pack("{ss si sb sb ss ss sI sI sI so so so so}", "head", version->head,
+			 "version", version->number, "serving", version->serving, "published",
 			 version->published, "trained", trained, "method", training->method, "seed",
 			 (json_int_t)training->seed, "classes", (json_int_t)version->class_count,
 			 "examples", (json_int_t)training->examples, "accuracy",
 			 scores_share(training->accuracy), "mean_recall",
-			 scores_share(training->recall), "note", records_string(training->note), "split", records_string(*training->split ? training->split : "head"));
+			 scores_share(training->recall), "note", records_string(training->note),
+			 "split", records_string(*training->split ? training->split : "head"));
 }
 
 json_t *history_describe(const struct history *history)

@@ -74,9 +74,9 @@ json_t *job_describe_training(const struct train_options *options, bool planned)
 
 	if (options->recipe.split && !recipe)
 		return NULL;
-	return json_pack("{ss ss si sb si si sI sI sb sb so*}", "kind", "train", "head", options->head,
-			 "method", options->method, "planned", planned, "compression",
-			 options->compression, "slices", options->slices, "seed",
+	return json_pack("{ss ss si sb si si sI sI sb sb so*}", "kind", "train", "head",
+			 options->head, "method", options->method, "planned", planned,
+			 "compression", options->compression, "slices", options->slices, "seed",
 			 (json_int_t)options->seed, "memory", (json_int_t)options->memory,
 			 "publish", options->publish, "force", options->force, "recipe", recipe);
 }

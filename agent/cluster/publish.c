@@ -115,11 +115,12 @@ static int offer(struct round *round, struct participant *receiver, void *contex
 {
 	struct offering *offering = context;
 	const struct parcel *update = choose_update(offering, receiver);
-	struct slice data = { update->data.data, update->data.size - (receiver->role & ROLE_STORE ? offering->tail_size : 0) };
+	struct slice data = { update->data.data,
+			      update->data.size -
+				      (receiver->role & ROLE_STORE ? offering->tail_size : 0) };
 	uint64_t before = link_bytes(receiver->link);
 	struct parcel answer = { 0 };
-	int ret =
-		link_send(receiver->link, json_incref(update->fields), data, err) ?:
+	int ret = link_send(receiver->link, json_incref(update->fields), data, err) ?:
 		call_hear(receiver->link, MIB, NULL, NULL, &answer, &receiver->refused, err);
 
 	receiver->update_bytes = link_bytes(receiver->link) - before;
@@ -260,7 +261,8 @@ static int lay_out(struct round *round, struct train_options *options, bool plan
 	struct plan_facts facts = { .compression = options->compression };
 	struct strategy strategy = { round->site->labeller->model, recipe, &facts, &options->crew,
 				     planned ? -1 : (int)options->method };
-	bool chooses = planned || options->method == METHOD_PIPELINE || !strcmp(recipe->split, SPLIT_AUTO);
+	bool chooses =
+		planned || options->method == METHOD_PIPELINE || !strcmp(recipe->split, SPLIT_AUTO);
 	int ret = round_measure(round, &facts, recipe->coding, chooses, err);
 
 	facts.class_count = MAX(facts.class_count, 1);
@@ -369,7 +371,9 @@ static bool excuse(struct round *round, bool deep)
 int job_train(struct round *round, const char *job, const json_t *request, json_t **result,
 	      struct error *err)
 {
-	struct train_options options = { .patient = !job, .crew = round->node->host->crew, .site = round->site, .job = job };
+	struct train_options options = {
+		.patient = !job, .crew = round->node->host->crew, .site = round->site, .job = job
+	};
 	struct release release = { round, job };
 	struct train_report report = { 0 };
 	const char *why = NULL;
@@ -389,7 +393,8 @@ int job_train(struct round *round, const char *job, const json_t *request, json_
 	ret = ret ?: publish(&release, *result, err);
 	if (!ret)
 		announce(&report);
-	if (!ret && options.recipe.split && checkpoints_remove(round->site->catalog, options.head, err))
+	if (!ret && options.recipe.split &&
+	    checkpoints_remove(round->site->catalog, options.head, err))
 		log_warning("%s", err->message);
 	train_report_release(&report);
 	return ret;

@@ -64,7 +64,8 @@ int round_visit(struct round *round, participant_visitor *visit, void *context, 
 int round_describe(struct round *round, json_t *result);
 
 /* facts.c: measure the convened stores, and the link unless that could not change the choice. Free @stores. */
-int round_measure(struct round *round, struct plan_facts *facts, int coding, bool thorough, struct error *err);
+int round_measure(struct round *round, struct plan_facts *facts, int coding, bool thorough,
+		  struct error *err);
 
 /* schedule.c: why a head should be trained, going by the stores' @courses of it; or NULL. */
 const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,

@@ -64,8 +64,8 @@ static int serve_weights(struct call *call, struct error *err)
 	int ret = catalog_begin_read(catalog, err) ?: load_wanted(&edition, call, err);
 
 	ret = catalog_end(catalog, ret, err) ?:
-		edition_export(&call->result.data, &edition, labeller->backbone.model, labeller->model,
-			       err);
+		edition_export(&call->result.data, &edition, labeller->backbone.model,
+			       labeller->model, err);
 	edition_release(&edition);
 	return ret;
 }

@@ -121,7 +121,8 @@ static int serve_offer(struct call *call, struct error *err)
 	bytes_add(&update.data, tail.data, tail.size);
 	ret = update.data.failed ? error_memory(err) : check_leader(call, err);
 	if (!ret)
-		ret = update_install(call->site->catalog, site_backbone(call->site), &update, &digest,
+		ret = update_install(call->site->catalog, site_backbone(call->site), &update,
+				     &digest,
 				     share->stage == SHARE_FINISHED ? &share->receipt : NULL, err);
 	bytes_release(&update.data);
 	return ret;

@@ -28,16 +28,18 @@ json_t *update_describe_training(const struct training *training)
 			 records_string(training->method), "seed", (json_int_t)training->seed,
 			 "examples", (json_int_t)training->examples, "held_out",
 			 (json_int_t)training->held_out, "accuracy", training->accuracy, "recall",
-			 training->recall, "note", records_string(training->note), "split", *training->split ? training->split : NULL);
+			 training->recall, "note", records_string(training->note), "split",
+			 *training->split ? training->split : NULL);
 }
 
 int update_read_training(struct training *training, const json_t *described, struct error *err)
 {
 	const char *method = "", *note = "", *split = "";
-	int ret = fields_unpack(described, err, TRAINING_FORMAT("s", "s?s"), "time", &training->time,
-				"method", &method, "seed", &training->seed, "examples",
-				&training->examples, "held_out", &training->held_out, "accuracy",
-				&training->accuracy, "recall", &training->recall, "note", &note, "split", &split);
+	int ret = fields_unpack(described, err, TRAINING_FORMAT("s", "s?s"), "time",
+				&training->time, "method", &method, "seed", &training->seed,
+				"examples", &training->examples, "held_out", &training->held_out,
+				"accuracy", &training->accuracy, "recall", &training->recall,
+				"note", &note, "split", &split);
 
 	text_copy(training->method, method);
 	text_copy(training->note, note);

@@ -72,7 +72,8 @@ static int relabel_head(struct rounds *rounds, const struct backbone *backbone, 
 	struct workplace *workplace = rounds->tutor->workplace;
 	struct shared_labeller *shared = workplace_borrow_model(workplace);
 	struct site site = workplace_site(workplace, rounds->catalog, shared);
-	int ret = relabel(&site, backbone, head, &(struct relabelling){ rounds->crew }, &rounds->err);
+	int ret =
+		relabel(&site, backbone, head, &(struct relabelling){ rounds->crew }, &rounds->err);
 
 	workplace_return_model(workplace, shared);
 	return ret == ERROR_NEEDS_MODEL ? -EAGAIN : ret;

@@ -62,7 +62,8 @@ static void add_tensor(struct packing *packing, const struct named_tensor *first
 		rows += part->dims[0];
 	}
 	for (int i = 0; i < first->rank; i++)
-		if (json_array_append_new(shape, json_integer((json_int_t)(i ? first->dims[i] : rows))))
+		if (json_array_append_new(shape,
+					  json_integer((json_int_t)(i ? first->dims[i] : rows))))
 			packing->data.failed = true;
 	if (json_object_set_new(packing->header, first->name,
 				json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape,

@@ -133,7 +133,8 @@ static int follow_heads(struct collector *collector)
 }
 
 /* A cache at a time, since each change from one file of features to another costs a sync. */
-static int fill_cache(struct collector *collector, const struct trained_head *trained, bool features)
+static int fill_cache(struct collector *collector, const struct trained_head *trained,
+		      bool features)
 {
 	const struct digest *key = features ? &trained->keys.features : &trained->keys.activations;
 	struct catalog *catalog = collector->catalog;
@@ -152,7 +153,8 @@ static int fill_cache(struct collector *collector, const struct trained_head *tr
 					 &collector->err);
 		if (!ret && (features || cache_has_room(catalog, &cache)))
 			ret = cache_store(catalog, &cache, job->photo.content.id,
-					  features ? made->features : made->record, &collector->err);
+					  features ? made->features : made->record,
+					  &collector->err);
 	}
 	return ret;
 }

@@ -63,7 +63,8 @@ static void *run_clerk(void *argument)
 				(struct job){ .read = { .data = (uint8_t *)tickets[i]->photo.data,
 							.size = tickets[i]->photo.size },
 					      .outcome = OUTCOME_PENDING,
-					      .features = tickets[i]->features, .tails = tickets[i]->tails };
+					      .features = tickets[i]->features,
+					      .tails = tickets[i]->tails };
 		}
 		ret = worker_compute(&clerk->worker, jobs, count);
 		for (size_t i = 0; i < count; i++)

@@ -48,8 +48,7 @@ static int list_chunk(struct pass *pass)
 		return ret;
 	pass->last = pass->contents[listed - 1];
 	pass->count = listed;
-	return predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents,
-					&pass->count, pass->err) ?:
+	return predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents, &pass->count, pass->err) ?:
 		1;
 }
 
@@ -66,8 +65,7 @@ static int run_tail(struct pass *pass)
 	if (!tail->engine) {
 		pass->refill =
 			(struct refill){ pass->site, &pass->relabelling->crew, &tail->split, tail };
-		ret = tail_load(tail, labeller->model, pass->catalog, pass->trained.stored.id,
-				pass->err) ?:
+		ret = tail_load(tail, labeller->model, pass->catalog, pass->trained.stored.id, pass->err) ?:
 			tail_start(tail, pass->err);
 	}
 	return ret ?: refill_run(&pass->refill, pass->contents, pass->count, pass->err);
@@ -102,7 +100,8 @@ static int read_chunk(struct pass *pass)
 	for (size_t i = 0; ret >= 0 && i < listed; i++) {
 		const half *features;
 
-		ret = features_read(pass->catalog, &source, pass->contents[i], &features, pass->err);
+		ret = features_read(pass->catalog, &source, pass->contents[i], &features,
+				    pass->err);
 		if (ret > 0) {
 			memcpy(pass->features + pass->count * width, features,
 			       width * sizeof(*features));
@@ -199,9 +198,9 @@ static int run_chunks(struct pass *pass, int64_t generation)
 			continue;
 		ret = pass->trained.deep ? run_tail(pass) : 0;
 		if (!ret)
-			ret = catalog_end(catalog,
-					  catalog_begin_read(catalog, pass->err) ?: read_chunk(pass),
-					  pass->err);
+			ret = catalog_end(
+				catalog, catalog_begin_read(catalog, pass->err) ?: read_chunk(pass),
+				pass->err);
 		if (!ret)
 			ret = crew_run(&relabelling->crew, DIV_ROUND_UP(pass->count, PIECE),
 				       predict_piece, pass, pass->err);

@@ -78,7 +78,8 @@ static int report(const struct uploads *uploads, const struct upload *upload,
 		if (!is_asked(upload, &trained->stored))
 			continue;
 		answered = true;
-		ret = trained_predict(trained, ticket->features, ticket->tailored, &prediction, err);
+		ret = trained_predict(trained, ticket->features, ticket->tailored, &prediction,
+				      err);
 		ret = MIN(ret, 0);
 		row.label_count += name_labels(labels + row.label_count, &trained->stored,
 					       &prediction, upload->top);

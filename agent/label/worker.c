@@ -120,7 +120,8 @@ static int compute(struct worker *worker, struct job *job)
 	}
 
 	if (job->outcome == OUTCOME_COMPUTED)
-		return extractor_tailor(worker->extractor, job->tails, &job->tailored, &worker->err);
+		return extractor_tailor(worker->extractor, job->tails, &job->tailored,
+					&worker->err);
 	ret = extractor_compute(worker->extractor, job->features, &job->prediction, job->tails,
 				&job->tailored, &worker->err);
 	if (!ret)

@@ -130,8 +130,11 @@ static int mark(struct exam *exam, const struct answer *first, const struct answ
 				exam->features, exam->err);
 
 	if (!ret || ret == ERROR_DAMAGED_FEATURES)
-		lessons_refuse(exam->lessons, &(struct lesson){ first->path },
-			       exam->trained.deep ? "this version has not labelled it yet: run 'ndpipe relabel'" : "it has no sound features from this model");
+		lessons_refuse(
+			exam->lessons, &(struct lesson){ first->path },
+			exam->trained.deep ?
+				"this version has not labelled it yet: run 'ndpipe relabel'" :
+				"it has no sound features from this model");
 	if (ret <= 0)
 		return ret == ERROR_DAMAGED_FEATURES ? 0 : ret;
 	head_score(head, scores, exam->features);

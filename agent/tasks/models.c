@@ -69,7 +69,8 @@ int models_list(json_t *list, struct catalog *catalog, struct error *err)
 	int ret = backbones_list(catalog, &backbones, &listing.backbone_count, err);
 
 	listing.backbones = backbones;
-	for (size_t i = 0; !ret && i < listing.backbone_count && !backbone_is_cache(&backbones[i]); i++)
+	for (size_t i = 0; !ret && i < listing.backbone_count && !backbone_is_cache(&backbones[i]);
+	     i++)
 		ret = backbone_coverage(catalog, backbones[i].id, &covered, &stale, err) ?:
 			add_model(&listing, backbones[i].model, backbones[i].fit, backbones[i].int8,
 				  !i, covered);

@@ -17,7 +17,8 @@
 
 static size_t rank_of(struct compress_format format)
 {
-	size_t budget = MAX(format.rows * format.columns * sizeof(float) / (format.ratio ?: RATIO), LEAST_BUDGET);
+	size_t budget = MAX(format.rows * format.columns * sizeof(float) / (format.ratio ?: RATIO),
+			    LEAST_BUDGET);
 	size_t rank = budget / (format.rows + format.columns + sizeof(float));
 
 	return MIN(MIN(MAX(rank, 1), AXIS_LIMIT), MIN(format.rows, format.columns));

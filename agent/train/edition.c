@@ -162,8 +162,8 @@ int edition_load(struct edition *edition, struct catalog *catalog, const struct 
 		ret = load_part(edition, catalog, PART_WEIGHTS, &edition->weights, err) ?:
 			load_part(edition, catalog, PART_PROTOTYPES, &edition->prototypes, err);
 	if (!ret && *edition->training.split)
-		ret = part_load(catalog, edition->stored.id, PART_TAIL, (void **)&edition->tail.data,
-				&edition->tail.size, err);
+		ret = part_load(catalog, edition->stored.id, PART_TAIL,
+				(void **)&edition->tail.data, &edition->tail.size, err);
 	if (ret)
 		return ret;
 	ret = load_part(edition, catalog, PART_TRIAL, &edition->trial, err);

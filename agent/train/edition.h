@@ -45,8 +45,11 @@ void receipt_release(struct receipt *receipt);
 int edition_store(struct edition *edition, struct catalog *catalog, const struct backbone *backbone,
 		  const struct receipt *receipt, struct error *err);
 
-#define error_no_version(err, head) \
-	error_set(err, -ENOENT, "the head '%.80s' has no such version, or none that serves: see 'ndpipe model history'", head)
+#define error_no_version(err, head)                                                                      \
+	error_set(                                                                                       \
+		err, -ENOENT,                                                                            \
+		"the head '%.80s' has no such version, or none that serves: see 'ndpipe model history'", \
+		head)
 
 /* A @version of 0 is the serving one. Returns 1 or 0. Needs a snapshot. Either way, release it. */
 int edition_load(struct edition *edition, struct catalog *catalog, const struct backbone *backbone,

@@ -34,7 +34,8 @@ struct example {
 	float weight;
 	size_t first_target;
 	uint32_t target_count, positives;
-	size_t first_told, told_count; /* what the version that serves says, if its features differ */
+	size_t first_told,
+		told_count; /* what the version that serves says, if its features differ */
 };
 
 /* Examples from @first up to, but not including, @end. */

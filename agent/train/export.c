@@ -47,7 +47,9 @@ static void list_blocks(struct listing *listing, const struct tail *tail)
 	int cursor = 0;
 
 	while ((tensor = graph_next_parameter(&split->model->graph, split_tail(split), &cursor))) {
-		struct named_tensor named = { .rank = MAX(tensor->rank, 1), { tensor->count }, values };
+		struct named_tensor named = { .rank = MAX(tensor->rank, 1),
+					      { tensor->count },
+					      values };
 
 		for (int i = 0; i < tensor->rank; i++)
 			named.dims[i] = tensor->dims[i];
@@ -68,7 +70,8 @@ static void list_bottleneck(struct listing *listing, const struct coding *coding
 		     (struct named_tensor){ .rank = 1, { channels }, values });
 		values += channels;
 		for (int i = 0; i < 2; i++, values += rank * channels)
-			list(listing, json_sprintf("bottleneck.%d.%s", band, i ? "decoder" : "encoder"),
+			list(listing,
+			     json_sprintf("bottleneck.%d.%s", band, i ? "decoder" : "encoder"),
 			     (struct named_tensor){ .rank = 2, { rank, channels }, values });
 	}
 }
@@ -97,7 +100,8 @@ int edition_export(struct bytes *out, const struct edition *edition, const char 
 		   const struct model *model, struct error *err)
 {
 	struct head head = { edition->feature_count, edition->stored.class_count, edition->weights,
-			     edition->weights + edition_size(edition), edition->stored.independent };
+			     edition->weights + edition_size(edition),
+			     edition->stored.independent };
 	struct weights weights = { &head, &edition->stored, model_name };
 	struct tail tail = { 0 };
 	int ret;

@@ -184,7 +184,7 @@ static int hear_deep_rival(struct examples *examples, const struct trained_head 
 		ret = features_load(catalog, &cache, example->content, row, err);
 		if (ret <= 0)
 			example->acquaintance = LEARNED;
-		ret = ret > 0			     ? tell(examples, example, &rival->head, row, err) :
+		ret = ret > 0 ? tell(examples, example, &rival->head, row, err) :
 			ret == ERROR_DAMAGED_FEATURES ? 0 :
 							ret;
 	}
@@ -196,7 +196,9 @@ int gate_acquaint(struct examples *examples, struct catalog *catalog,
 		  const struct backbone *backbone, int version, bool has_trial, struct error *err)
 {
 	struct trained_head rival = { 0 };
-	int ret = version ? trained_load(&rival, catalog, backbone, examples->head.name, version, err) : 0;
+	int ret = version ?
+		trained_load(&rival, catalog, backbone, examples->head.name, version, err) :
+		0;
 
 	if (ret > 0)
 		ret = acquaint(examples, catalog, rival.stored.id, LEARNED, err);

@@ -81,7 +81,7 @@ static double sigmoid_loss(const struct examples *examples, const struct example
 }
 
 double loss_of_example(const struct examples *examples, const struct example *example,
-			   float *values, float doubt)
+		       float *values, float doubt)
 {
 	return example->weight *
 		(examples->head.independent ? sigmoid_loss : softmax_loss)(examples, example,

@@ -6,8 +6,8 @@
 #include "train/examples.h"
 
 /* Returns its weighted loss, and turns its logits into their gradient, unweighted. See loss_held_out(). */
-double loss_of_example(const struct examples *examples, const struct example *example, float *values,
-		       float doubt);
+double loss_of_example(const struct examples *examples, const struct example *example,
+		       float *values, float doubt);
 
 /* The logits of some examples, as [example][class]. */
 int loss_logits(float *logits, const struct examples *examples, struct span span,

@@ -210,7 +210,11 @@ static int finish(struct share *share, const struct parcel *question, struct par
 	if (!examples->fold_count)
 		examples_hold_out(examples, (const uint64_t *)question->data.data,
 				  question->data.size / sizeof(uint64_t));
-	if (share->pupil && parcel_add(answer, json_pack("{sI sI}", "computed", (json_int_t)share->computed, "bytes_read", (json_int_t)share->bytes_read), err))
+	if (share->pupil &&
+	    parcel_add(answer,
+		       json_pack("{sI sI}", "computed", (json_int_t)share->computed, "bytes_read",
+				 (json_int_t)share->bytes_read),
+		       err))
 		return -ENOMEM;
 	return receipt_list(&share->receipt, examples, err);
 }

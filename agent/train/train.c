@@ -18,17 +18,20 @@
 
 const char *method_name(enum method method)
 {
-	return (const char *const[]){ "features", "statistics", "gradients", "central", "pipeline" }[method];
+	return (const char *const[]){ "features", "statistics", "gradients", "central",
+				      "pipeline" }[method];
 }
 
 int train_check_method(enum method method, const struct recipe *recipe, struct error *err)
 {
 	if (method == METHOD_PIPELINE && !recipe->split)
-		return error_set(err, -EINVAL, "a head alone has no stages: pipeline needs --split");
-	if (recipe->split && (method == METHOD_STATISTICS || method == METHOD_CENTRAL))
 		return error_set(err, -EINVAL,
-				 "%s trains only the head: with --split, the methods are features, gradients and pipeline",
-				 method_name(method));
+				 "a head alone has no stages: pipeline needs --split");
+	if (recipe->split && (method == METHOD_STATISTICS || method == METHOD_CENTRAL))
+		return error_set(
+			err, -EINVAL,
+			"%s trains only the head: with --split, the methods are features, gradients and pipeline",
+			method_name(method));
 	return 0;
 }
 
@@ -93,7 +96,8 @@ static int learn_here(struct schooling *schooling)
 	int ret = prepare_edition(schooling) ?: examples_divide(examples, options->seed, err);
 
 	if (!ret)
-		ret = options->recipe.split ? tune_deeply(schooling) :
+		ret = options->recipe.split ?
+			tune_deeply(schooling) :
 			fit_examples(fit, examples, &schooling->sums, &options->crew, err);
 	schooling->held_out = examples_held_out(examples);
 	ret = ret ?: prototypes_fit(report->edition.prototypes, examples, fit->logits, err);
@@ -130,12 +134,14 @@ static void describe_depth(struct train_report *report, const struct train_optio
 
 	text_copy(report->edition.training.split, blocks[layout->block].name);
 	for (int i = 0; i < layout->stage_count; i++)
-		json_array_append_new(stages,
-				      json_string(blocks[i ? layout->stages[i - 1].end : layout->block].name));
+		json_array_append_new(
+			stages,
+			json_string(blocks[i ? layout->stages[i - 1].end : layout->block].name));
 	report->deep = json_pack(
-		"{sf ss so si sI sI sf sI sI}", "learning_rate", report->learning_rate, "activations", coding_name(options->recipe.coding),
-		"stages", stages, "micro_batch", layout->micro_batch, "steps", (json_int_t)report->steps,
-		"resumed_steps", (json_int_t)report->resumed, "stepping_seconds", report->stepping_seconds,
+		"{sf ss so si sI sI sf sI sI}", "learning_rate", report->learning_rate,
+		"activations", coding_name(options->recipe.coding), "stages", stages, "micro_batch",
+		layout->micro_batch, "steps", (json_int_t)report->steps, "resumed_steps",
+		(json_int_t)report->resumed, "stepping_seconds", report->stepping_seconds,
 		"activation_bytes", (json_int_t)report->activation_bytes, "tail_bytes",
 		(json_int_t)report->edition.tail.size);
 }
@@ -193,7 +199,8 @@ static int take_counts(void *context, size_t share, struct parcel *answer, struc
 	struct train_report *report = ((struct schooling *)context)->report;
 
 	report->computed += (uint32_t)fields_number(answer->fields, "computed");
-	report->bytes_read += MIN((uint64_t)fields_number(answer->fields, "bytes_read"), 1ULL << 50);
+	report->bytes_read +=
+		MIN((uint64_t)fields_number(answer->fields, "bytes_read"), 1ULL << 50);
 	return 0;
 }
 
@@ -211,7 +218,8 @@ static int finish_shares(struct schooling *schooling)
 	qsort(marks, count, sizeof(*marks), compare_marks);
 	ret = schooling_ask(schooling,
 			    (struct question){ json_pack("{ss}", "kind", "finish"),
-					       { (uint8_t *)marks, count * sizeof(*marks) }, .take = take_counts });
+					       { (uint8_t *)marks, count * sizeof(*marks) },
+					       .take = take_counts });
 	free(marks);
 	return ret;
 }
@@ -280,11 +288,19 @@ static int train_directly(struct train_report *report, struct receipt *receipt,
 static int lay_out_alone(struct train_options *options, struct share *share, struct error *err)
 {
 	struct plan_store store;
-	struct plan_facts facts = { &store, 1, MAX(share->examples.head.class_count, 1),
-				    share->backbone->feature_count, .threads = options->crew.threads,
-				    INFINITY, .compression = options->compression };
-	struct strategy strategy = { options->site->labeller->model, &options->recipe, &facts,
-				     &options->crew, options->method, .alone = true };
+	struct plan_facts facts = { &store,
+				    1,
+				    MAX(share->examples.head.class_count, 1),
+				    share->backbone->feature_count,
+				    .threads = options->crew.threads,
+				    INFINITY,
+				    .compression = options->compression };
+	struct strategy strategy = { options->site->labeller->model,
+				     &options->recipe,
+				     &facts,
+				     &options->crew,
+				     options->method,
+				     .alone = true };
 	int ret = planner_survey(&store, share, options->recipe.coding, 0, err);
 
 	facts.speed = store.speed;
@@ -332,7 +348,8 @@ int train(struct train_report *report, struct catalog *catalog, const struct bac
 		ret = catalog_end(catalog, ret, err);
 	}
 	share_release(share);
-	return ret || !options->recipe.split ? ret : checkpoints_remove(catalog, options->head, err);
+	return ret || !options->recipe.split ? ret :
+					       checkpoints_remove(catalog, options->head, err);
 }
 
 void train_report_release(struct train_report *report)
@@ -357,9 +374,11 @@ json_t *train_report_describe(const struct train_report *report)
 				    scores_confusions(&report->tally, head->classes));
 
 	return json_pack(
-		"{so ss ss sO* sI sI so sI sI sI sI sI sI sI}", "summary", summary, "method", training->method,
-"split", *training->split ? training->split : "head", "deep", report->deep, "computed", (json_int_t)report->computed, "bytes_read", (json_int_t)report->bytes_read,
-		"objection", records_string(report->verdict.objection.message), "compared",
+		"{so ss ss sO* sI sI so sI sI sI sI sI sI sI}", "summary", summary, "method",
+		training->method, "split", *training->split ? training->split : "head", "deep",
+		report->deep, "computed", (json_int_t)report->computed, "bytes_read",
+		(json_int_t)report->bytes_read, "objection",
+		records_string(report->verdict.objection.message), "compared",
 		(json_int_t)report->verdict.compared, "lacking", (json_int_t)report->lacking,
 		"several", (json_int_t)report->several, "contrast", (json_int_t)report->contrast,
 		"repeated", (json_int_t)report->repeated, "steps", (json_int_t)report->steps,

@@ -75,7 +75,9 @@ bool example_skip(struct slice *in)
 	struct packed_example packed;
 
 	return slice_take(in, &packed, sizeof(packed)) &&
-		slice_take(in, NULL, packed.target_count * sizeof(uint32_t) + packed.told_count * sizeof(struct label));
+		slice_take(in, NULL,
+			   packed.target_count * sizeof(uint32_t) +
+				   packed.told_count * sizeof(struct label));
 }
 
 int example_unpack(struct examples *examples, struct slice *in, struct error *err)

@@ -16,7 +16,7 @@ SIMD_INLINE float flush(float value, float least)
 }
 
 SIMD_KERNEL void cpu_adamw(float *weights, float *gradients, float *means, float *squares,
-			  size_t count, double rate, double decay, uint64_t step)
+			   size_t count, double rate, double decay, uint64_t step)
 {
 	float stride = (float)(rate / (1 - pow(MOMENTUM, (double)step + 1)));
 	float unbias = (float)(1 / sqrt(1 - pow(SQUARE_MOMENTUM, (double)step + 1)));
@@ -25,7 +25,8 @@ SIMD_KERNEL void cpu_adamw(float *weights, float *gradients, float *means, float
 #pragma omp simd
 	for (size_t i = 0; i < count; i++) {
 		float gradient = flush(gradients[i], 1e-16f);
-		float mean = flush(means[i] + (float)(1 - MOMENTUM) * (gradient - means[i]), 1e-24f);
+		float mean =
+			flush(means[i] + (float)(1 - MOMENTUM) * (gradient - means[i]), 1e-24f);
 		float square = (float)SQUARE_MOMENTUM * squares[i] +
 			(float)(1 - SQUARE_MOMENTUM) * gradient * gradient;
 
@@ -36,8 +37,8 @@ SIMD_KERNEL void cpu_adamw(float *weights, float *gradients, float *means, float
 	}
 }
 
-SIMD_KERNEL void cpu_sgd(float *weights, float *gradients, float *momenta, size_t count, double rate,
-			double decay)
+SIMD_KERNEL void cpu_sgd(float *weights, float *gradients, float *momenta, size_t count,
+			 double rate, double decay)
 {
 #pragma omp simd
 	for (size_t i = 0; i < count; i++) {

@@ -119,7 +119,9 @@ def test_a_model_too_large_for_one_host_trains_across_two(tmp_path, figure):
         whole, _, divided = (row["memory"] for row in needs)
         budget = ("--memory", int(0.8 * whole))
         assert "raise --memory" in cluster.alone(*recipe, *budget, code=1).err
-        assert "raise --memory" in cluster.ndpipe(*recipe, *budget, "--method", "features", code=1).err
+        assert (
+            "raise --memory" in cluster.ndpipe(*recipe, *budget, "--method", "features", code=1).err
+        )
         stats = cluster.ndpipe(*recipe, *budget).stats
         assert (stats["method"], len(stats["stages"])) == ("pipeline", 2)
         cluster.alone(*recipe)

@@ -33,8 +33,12 @@ static void fill_cache(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const enum method methods[] = { METHOD_FEATURES, METHOD_GRADIENTS, METHOD_PIPELINE };
-	struct train_options options = { "h", .compression = COMPRESSION_POWER_SGD, .slices = 1,
-					 .memory = MIB, .crew = crew, .recipe = DEFAULT_RECIPE,
+	struct train_options options = { "h",
+					 .compression = COMPRESSION_POWER_SGD,
+					 .slices = 1,
+					 .memory = MIB,
+					 .crew = crew,
+					 .recipe = DEFAULT_RECIPE,
 					 .layout = { 1, 4, 1, { { 0, 4 }, { 0, 4 } } } };
 
 	if (size < 3)

@@ -15,7 +15,8 @@ static void build_model(struct model *model)
 	builder_start(&builder, &model->graph, (struct shape){ 3, 3, 3 }, &err);
 	for (int i = 0; i < 3; i++) {
 		builder_block(&builder, "layer%d", i);
-		x = builder_activation(&builder, OP_GELU, add_filter(&builder, x, i < 2 ? 4 : 3, 1, 1));
+		x = builder_activation(&builder, OP_GELU,
+				       add_filter(&builder, x, i < 2 ? 4 : 3, 1, 1));
 	}
 	builder_block(&builder, "pool");
 	builder_global_pool(&builder, x);

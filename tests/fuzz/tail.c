@@ -36,7 +36,9 @@ static void pack(struct bytes *out, enum coding_kind kind)
 
 static void use_tail(struct tail *tail, const struct bytes *packed)
 {
-	struct edition edition = { .feature_count = 3, .weights = (float[1]){ 0 }, .tail = *packed };
+	struct edition edition = { .feature_count = 3,
+				   .weights = (float[1]){ 0 },
+				   .tail = *packed };
 	half record[64] = { 0x3c00 }, features[3];
 	struct bytes file = { 0 };
 	struct runner *runner;
@@ -79,7 +81,8 @@ static void read_checkpoint(const uint8_t *data, size_t size)
 	bytes_add(&file, &sum, sizeof(sum));
 	checkpoint.file = bytes_slice(&file);
 	if (!checkpoint_parse(&checkpoint, &err))
-		require(checkpoint.split.data + checkpoint.split.size + sizeof(sum) == file.data + size);
+		require(checkpoint.split.data + checkpoint.split.size + sizeof(sum) ==
+			file.data + size);
 	bytes_release(&file);
 }
 

@@ -204,7 +204,9 @@ def update_seeds():
     for value in (
         store | {"stores": [store]} | dict.fromkeys(numbers, 2),
         job | dict.fromkeys(("method", "compression", "slices", "seed", "memory"), 1),
-        job | dict.fromkeys(("method", "compression", "slices", "seed", "memory"), 2) | {"recipe": recipe | {"split": "auto"}},
+        job
+        | dict.fromkeys(("method", "compression", "slices", "seed", "memory"), 2)
+        | {"recipe": recipe | {"split": "auto"}},
         {"heads": {"0" * 64: {"h": {"serving": 2, "versions": [{"version": 2}]}}}, "jobs": ["a"]},
     ):
         yield json.dumps(value).encode()

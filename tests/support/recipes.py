@@ -76,7 +76,9 @@ def run_front(model, front, paths):
     loader = torch.utils.data.DataLoader(
         paths,
         16,
-        collate_fn=lambda some: torch.stack([transform(Image.open(x).convert("RGB")) for x in some]),
+        collate_fn=lambda some: torch.stack(
+            [transform(Image.open(x).convert("RGB")) for x in some]
+        ),
     )
     outputs = (front(x.contiguous(memory_format=torch.channels_last)).half() for x in loader)
     return dict(zip(paths, (row for rows in outputs for row in rows), strict=True))

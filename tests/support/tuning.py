@@ -21,7 +21,9 @@ def write_staged(folder, widths=(8, 16, 16, 32), side=32):
             if name.startswith("layer1")
         }
     last = resnet_tensors(features=widths[-1], classes=10)
-    return write_model(folder, tensors | {name: last[name] for name in ("fc.weight", "fc.bias")}, side)
+    return write_model(
+        folder, tensors | {name: last[name] for name in ("fc.weight", "fc.bias")}, side
+    )
 
 
 def striped(number):

@@ -69,7 +69,9 @@ def measure_budgets(work: Path, report: Report) -> None:
         if name.startswith("half"):
             memory = result["activation_bytes"] / free["activation_bytes"]
             report.at_most("  activations, beside no budget", memory, "x", 0.5)
-            report.at_most("  time, beside no budget", result["seconds"] / free["seconds"], "x", 1.4)
+            report.at_most(
+                "  time, beside no budget", result["seconds"] / free["seconds"], "x", 1.4
+            )
 
 
 def pytorch(blocks: Any, inputs: Any) -> Step:

@@ -28,7 +28,8 @@ static int load_history(struct history *history, struct run *run, struct error *
 int command_model_history(struct run *run, struct error *err)
 {
 	static const char *const columns[] = { "head",	      "version", "serving",  "published",
-					       "trained", "classes", "examples", "accuracy", "mean_recall", "note", "split", NULL };
+					       "trained",     "classes", "examples", "accuracy",
+					       "mean_recall", "note",	 "split",    NULL };
 	struct history history;
 	int ret = load_history(&history, run, err);
 	json_t *list = history_describe(&history);
@@ -146,9 +147,11 @@ static int pack_base(struct bytes *file, struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	if (!labeller->base.class_count)
-		return error_set(err, -ENOENT, "%s has no head of its own", labeller->backbone.model);
+		return error_set(err, -ENOENT, "%s has no head of its own",
+				 labeller->backbone.model);
 	return weights_pack(
-		file, &(struct weights){ &labeller->head, &labeller->base, labeller->backbone.model },
+		file,
+		&(struct weights){ &labeller->head, &labeller->base, labeller->backbone.model },
 		err);
 }
 
@@ -164,7 +167,8 @@ static int pack_trained(struct bytes *file, struct run *run, struct error *err)
 	ret = catalog_begin_read(run->catalog, err) ?:
 		edition_load(&edition, run->catalog, &backbone, version.head,
 			     (int)run->options.version, err);
-	ret = catalog_end(run->catalog, ret ? MIN(ret, 0) : error_no_version(err, version.head), err);
+	ret = catalog_end(run->catalog, ret ? MIN(ret, 0) : error_no_version(err, version.head),
+			  err);
 	if (!ret && edition.tail.size && !run->labeller)
 		ret = run_open_labeller(run, NULL, err);
 	if (!ret)

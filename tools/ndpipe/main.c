@@ -216,7 +216,8 @@ static int open_device(const struct command *command, struct run *run, struct er
 {
 	const struct options *options = &run->options;
 	bool computes = !options->cluster &&
-		((command->options & OPTIONS_SCAN) || command->function == command_doctor || (command->function == command_train && options->recipe.split));
+		((command->options & OPTIONS_SCAN) || command->function == command_doctor ||
+		 (command->function == command_train && options->recipe.split));
 	bool idle = !computes && !strcmp(options->device, "auto") &&
 		options->precision != PRECISION_FP16;
 

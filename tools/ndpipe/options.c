@@ -178,7 +178,9 @@ static int settle_recipe(struct options *options, struct error *err)
 	     recipe->steps || recipe->micro_batch || recipe->stages || recipe->checkpoint_steps ||
 	     recipe->epochs != usual->epochs || recipe->batch != usual->batch ||
 	     recipe->weight_decay != usual->weight_decay))
-		return error_set(err, -EINVAL, "the head alone is solved, and has no recipe: --epochs and the options after it go with --split BLOCK");
+		return error_set(
+			err, -EINVAL,
+			"the head alone is solved, and has no recipe: --epochs and the options after it go with --split BLOCK");
 	return 0;
 }
 
@@ -199,8 +201,8 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		.compression = -1,
 		.recipe = DEFAULT_RECIPE,
 	};
-	return settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options,
-			      argc, argv, &options->arguments, err) ?: settle_recipe(options, err);
+	return settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options, argc, argv, &options->arguments, err) ?:
+		settle_recipe(options, err);
 }
 
 void options_release(struct options *options)

@@ -29,9 +29,10 @@ static int conclude(struct run *run, const struct plan_facts *facts, json_t *cho
 			text_number(facts->stores->examples), text_number(facts->class_count),
 			facts->link_rate * 8e-6);
 	return run_add_stats(run, choice, err) ?:
-		run_add_stats(run,
-			      json_pack("{sb so}", "prediction", described, "facts", facts_pack(facts)),
-			      err);
+						 run_add_stats(
+							 run,
+							 json_pack("{sb so}", "prediction", described, "facts", facts_pack(facts)),
+							 err);
 }
 
 static const char *name_cluster(const struct run *run)
@@ -43,7 +44,8 @@ static const char *name_cluster(const struct run *run)
 static int show_deep(struct run *run, const struct plan_facts *facts, const json_t *plan,
 		     struct error *err)
 {
-	static const char *const columns[] = { "method", "split", "stages", "bytes", "seconds", "memory", "fits", "chosen", "cluster", NULL };
+	static const char *const columns[] = { "method", "split", "stages", "bytes",   "seconds",
+					       "memory", "fits",  "chosen", "cluster", NULL };
 	json_t *rows = json_object_get(plan, "candidates"), *chosen = NULL, *row;
 	size_t i;
 	int ret;
@@ -52,7 +54,8 @@ static int show_deep(struct run *run, const struct plan_facts *facts, const json
 		json_object_set_new(row, "cluster", json_string(name_cluster(run)));
 		chosen = json_is_true(json_object_get(row, "chosen")) ? row : chosen;
 	}
-	ret = output_list(run->options.format, columns, json_incref(rows), err) ?: output_flush(err);
+	ret = output_list(run->options.format, columns, json_incref(rows), err) ?:
+										  output_flush(err);
 	if (ret || !chosen)
 		return ret ?: error_set(err, ERROR_OVER_BUDGET, "%s", fields_text(plan, "why"));
 	log_note("the choice is %s from %s: %s", fields_text(chosen, "method"),
@@ -63,10 +66,16 @@ static int show_deep(struct run *run, const struct plan_facts *facts, const json
 			err);
 }
 
-static int plan_deeply(struct run *run, const struct plan_facts *facts, bool alone, struct error *err)
+static int plan_deeply(struct run *run, const struct plan_facts *facts, bool alone,
+		       struct error *err)
 {
-	struct strategy strategy = { run->labeller->model, &run->options.recipe, facts,
-				     &(struct crew){ facts->threads }, -1, alone, true };
+	struct strategy strategy = { run->labeller->model,
+				     &run->options.recipe,
+				     facts,
+				     &(struct crew){ facts->threads },
+				     -1,
+				     alone,
+				     true };
 	json_t *plan;
 	int ret = strategy_advise(&plan, &strategy, err) ?: show_deep(run, facts, plan, err);
 
@@ -74,8 +83,7 @@ static int plan_deeply(struct run *run, const struct plan_facts *facts, bool alo
 	return ret;
 }
 
-static int show(struct run *run, const struct plan_facts *facts, bool alone,
-		struct error *err)
+static int show(struct run *run, const struct plan_facts *facts, bool alone, struct error *err)
 {
 	static const char *const columns[] = { "method", "bytes",   "seconds", "bottleneck_stores",
 					       "chosen", "cluster", NULL };
@@ -128,8 +136,9 @@ int command_plan(struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
 	struct plan_store store = { 1,
-				    .photo_bytes =
-					    (double)options->supposition.photo_size ?: USUAL_PHOTO_BYTES, .memory = (double)recipe_memory(0) };
+				    .photo_bytes = (double)options->supposition.photo_size ?:
+					    USUAL_PHOTO_BYTES,
+				    .memory = (double)recipe_memory(0) };
 	struct plan_facts facts = { &store, 1, .threads = run_threads(run),
 				    .compression = options->compression };
 	bool described = supposition_is_given(&options->supposition);
@@ -164,8 +173,8 @@ int command_plan_across(struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
 	struct plan_facts facts = { .compression = options->compression };
-	json_t *request =
-		facts_request(options->head ?: DEFAULT_HEAD, &options->recipe, options->compression, &options->supposition);
+	json_t *request = facts_request(options->head ?: DEFAULT_HEAD, &options->recipe,
+					options->compression, &options->supposition);
 	struct parcel answer;
 	int ret = leader_ask(run, request, &answer, err) ?:
 		facts_unpack(&facts, json_object_get(answer.fields, "facts"), err);
@@ -175,7 +184,8 @@ int command_plan_across(struct run *run, struct error *err)
 	if (!ret && !(facts.class_count && planner_mean_store(&facts).examples))
 		ret = refuse_empty(run, err);
 	if (!ret)
-		ret = options->recipe.split ? show_deep(run, &facts, answer.fields, err) : show(run, &facts, false, err);
+		ret = options->recipe.split ? show_deep(run, &facts, answer.fields, err) :
+					      show(run, &facts, false, err);
 	ret = ret ?: leader_conclude(run, answer.fields, err);
 	free(facts.stores);
 	parcel_release(&answer);

@@ -33,7 +33,8 @@ int run_relabel(struct run *run, const struct backbone *backbone, const char *he
 				  "some photos keep older labels until 'ndpipe relabel' is run");
 	run->counts.photos += relabelling.relabelled + relabelling.damaged + relabelling.unreadable;
 	run->counts.computed += relabelling.computed;
-	run->counts.reused += relabelling.relabelled - MIN(relabelling.computed, relabelling.relabelled);
+	run->counts.reused +=
+		relabelling.relabelled - MIN(relabelling.computed, relabelling.relabelled);
 	run->counts.skipped += relabelling.damaged + relabelling.unreadable;
 	run->counts.bytes_read += relabelling.bytes_read;
 	log_note("relabelled %s photo%s with the head '%s' in %.1f s",

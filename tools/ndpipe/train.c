@@ -70,8 +70,9 @@ static int show(struct run *run, const json_t *report, struct error *err)
 {
 	json_t *summary = json_object_get(report, "summary");
 	json_t *stats = json_pack("{ss ss sO sO sO si}", "method", fields_text(report, "method"),
-				  "split", fields_text(report, "split"), "version", json_object_get(summary, "version"),
-				  "published", json_object_get(summary, "published"), "examples",
+				  "split", fields_text(report, "split"), "version",
+				  json_object_get(summary, "version"), "published",
+				  json_object_get(summary, "published"), "examples",
 				  json_object_get(summary, "examples"), "network_bytes", 0);
 	int ret = run_add_stats(run, stats, err);
 

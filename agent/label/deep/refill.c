@@ -81,7 +81,8 @@ static int gather(struct chunk *chunk, const int64_t *contents, size_t count, si
 {
 	size_t stride = chunk->plain_size + chunk->record_size + chunk->feature_count;
 	struct backbone plain = { 0 };
-	int ret = backbone_find(chunk->refill->site->catalog, &plain, &chunk->plain_key, chunk->err);
+	int ret =
+		backbone_find(chunk->refill->site->catalog, &plain, &chunk->plain_key, chunk->err);
 
 	for (ret = MIN(ret, 0); !ret && *next < count && chunk->count < chunk->capacity; ++*next) {
 		struct item *item = &chunk->items[chunk->count];
@@ -173,8 +174,7 @@ static int commit(struct chunk *chunk)
 	if (!ret && (!refill->tail || cache_has_room(catalog, &refill->activations)))
 		ret = store_all(chunk, false);
 	if (!ret && refill->tail)
-		ret = cache_open(catalog, &refill->features, &refill->tail->keys.features,
-				 chunk->feature_count, chunk->err) ?:
+		ret = cache_open(catalog, &refill->features, &refill->tail->keys.features, chunk->feature_count, chunk->err) ?:
 			store_all(chunk, true);
 	return catalog_end(catalog, ret, chunk->err);
 }
@@ -187,7 +187,7 @@ static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count
 
 	for (size_t next = 0; !ret && next < count;) {
 		ret = catalog_begin_read(catalog, chunk->err) ?:
-			gather(chunk, contents, count, &next);
+								gather(chunk, contents, count, &next);
 		ret = catalog_end(catalog, ret, chunk->err) ?: read_photos(chunk);
 		ret = ret ?: crew_run(refill->crew, chunk->count, compute, chunk, chunk->err);
 		if (!ret && chunk->count)

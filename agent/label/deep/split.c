@@ -111,7 +111,8 @@ static bool take_ranks(struct coding *coding, const uint32_t ranks[BAND_LIMIT])
 	size_t total = 0;
 
 	for (int band = 0; band < BAND_LIMIT; band++) {
-		if (ranks[band] > (3 * band < part_count(coding) ? (uint32_t)coding->shape.channels : 0))
+		if (ranks[band] >
+		    (3 * band < part_count(coding) ? (uint32_t)coding->shape.channels : 0))
 			return false;
 		coding->ranks[band] = ranks[band];
 		total += ranks[band];

@@ -49,7 +49,8 @@ static int take_header(struct tail_header *header, struct slice *in, struct erro
 	if (!slice_take(in, header, sizeof(*header)))
 		return error_malformed(err, "the trained blocks are cut short");
 	if (header->format != TAIL_FORMAT)
-		return error_malformed(err, "the trained blocks have a newer format: upgrade NDPipe");
+		return error_malformed(err,
+				       "the trained blocks have a newer format: upgrade NDPipe");
 	return 0;
 }
 
@@ -141,8 +142,8 @@ int tail_start(struct tail *tail, struct error *err)
 	struct tensor *tensor;
 	int cursor = 0, ret;
 
-	tail->graph = (struct graph){ malloc(size), base->blocks, base->node_count,
-				      base->block_count };
+	tail->graph =
+		(struct graph){ malloc(size), base->blocks, base->node_count, base->block_count };
 	if (!tail->graph.nodes)
 		return error_memory(err);
 	memcpy(tail->graph.nodes, base->nodes, size);

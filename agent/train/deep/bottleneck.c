@@ -88,11 +88,10 @@ static int fit_band(void *context, size_t index, int thread, struct error *err)
 	axes_revive(band->encoder, rank, channels, index);
 	for (int i = 0; !ret && i <= ITERATIONS; i++) {
 		decorrelate(band, rank, channels);
-		ret = matrix_multiply(i < ITERATIONS ? band->encoder : band->covariance, channels,
-				      false, 1,
-				      (struct matrix){ band->decoder, rank, channels, channels },
-				      (struct matrix){ band->metric, channels, channels, channels },
-				      err);
+		ret = matrix_multiply(
+			i < ITERATIONS ? band->encoder : band->covariance, channels, false, 1,
+			(struct matrix){ band->decoder, rank, channels, channels },
+			(struct matrix){ band->metric, channels, channels, channels }, err);
 	}
 	for (size_t i = 0; i < fitting->most; i++)
 		band->worths[i] = sqrtf(fmaxf(cpu_dot(band->covariance + i * channels,
@@ -139,7 +138,8 @@ static int write_values(struct coding *coding, const struct fitting *fitting, st
 		memcpy(values, band->mean, channels * sizeof(*values));
 		values += channels;
 		for (size_t k = 0; k < rank; k++) {
-			float gain = fminf(band->worths[k] / last_worth, (float)INT8_MAX / DEVIATIONS);
+			float gain =
+				fminf(band->worths[k] / last_worth, (float)INT8_MAX / DEVIATIONS);
 
 			gain = fmaxf(gain, 1);
 			cpu_add_scaled(values + k * channels, band->encoder + k * channels, gain,

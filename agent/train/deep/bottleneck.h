@@ -23,7 +23,8 @@ int observations_add(struct observations *observations, const float *activations
 
 /* The most bytes that packing gives. Unpacking trusts nothing. */
 size_t observations_packed_size(struct shape shape);
-int observations_pack(struct bytes *out, const struct observations *observations, struct error *err);
+int observations_pack(struct bytes *out, const struct observations *observations,
+		      struct error *err);
 int observations_add_packed(struct observations *observations, struct slice in, struct error *err);
 
 /* Give @coding, which has its shape, its ranks and values. It spoils @observations, which has some. */

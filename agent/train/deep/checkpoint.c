@@ -29,14 +29,16 @@ int checkpoint_parse(struct checkpoint *checkpoint, struct error *err)
 		return error_set(err, ERROR_MALFORMED, "it has another format");
 	if (header->held_out > in.size || header->size > in.size || header->split_bytes > in.size ||
 	    header->array_count > 3 || header->step > header->steps || header->steps > STEP_LIMIT ||
-	    in.size != (header->held_out + 1) * sizeof(uint64_t) +
-			    header->array_count * header->size * sizeof(float) + header->split_bytes)
+	    in.size !=
+		    (header->held_out + 1) * sizeof(uint64_t) +
+			    header->array_count * header->size * sizeof(float) +
+			    header->split_bytes)
 		return error_set(err, ERROR_MALFORMED, "it has the wrong size");
 	checkpoint->held_out = (const uint64_t *)in.data;
 	checkpoint->arrays = (const float *)(checkpoint->held_out + header->held_out);
-	checkpoint->split =
-		(struct slice){ (const uint8_t *)(checkpoint->arrays + header->array_count * header->size),
-				header->split_bytes };
+	checkpoint->split = (struct slice){ (const uint8_t *)(checkpoint->arrays +
+							      header->array_count * header->size),
+					    header->split_bytes };
 	memcpy(&sum, in.data + in.size - sizeof(sum), sizeof(sum));
 	if (sum != XXH3_64bits(checkpoint->file.data, checkpoint->file.size - sizeof(sum)) ||
 	    !cpu_all_finite(checkpoint->arrays, header->array_count * header->size))
@@ -113,7 +115,8 @@ int checkpoint_find(struct checkpoint *checkpoint, const struct checkpoint_heade
 
 	if (ret)
 		return ret;
-	ret = map_file(&checkpoint->file, path, drill->err) ?: checkpoint_parse(checkpoint, drill->err);
+	ret = map_file(&checkpoint->file, path, drill->err) ?:
+		checkpoint_parse(checkpoint, drill->err);
 	if (ret && ret != -ENOENT)
 		log_warning("starting afresh, and not from %s: %s", path, drill->err->message);
 	if (ret)

@@ -122,11 +122,13 @@ static int move_piece(struct drill *drill, const struct post *post, bool gets, i
 }
 
 /* Where every share has a copy, the solver's own is the one that counts. */
-static int move(struct drill *drill, bool gets, int array, size_t first, float *values, size_t count)
+static int move(struct drill *drill, bool gets, int array, size_t first, float *values,
+		size_t count)
 {
 	int ret = 0;
 
-	for (const struct post *post = drill->posts; post < drill->posts + drill->post_count; post++) {
+	for (const struct post *post = drill->posts; post < drill->posts + drill->post_count;
+	     post++) {
 		size_t end = MIN(first + count, post->first + post->size);
 
 		if (gets && post->holder == EVERY_SHARE)
@@ -172,7 +174,8 @@ static int take_records(void *context, size_t share, struct parcel *answer, stru
 	for (size_t i = 0; i < delivery->count; i++)
 		found += !!present[i];
 	delivery->bytes += in.size;
-	ret = found ? coding_unpack_records(&in, delivery->coding, delivery->records, found, err) : 0;
+	ret = found ? coding_unpack_records(&in, delivery->coding, delivery->records, found, err) :
+		      0;
 	for (size_t i = 0; !ret && i < delivery->count; i++) {
 		if (!present[i])
 			continue;
@@ -188,15 +191,15 @@ int drill_fetch(struct drill *drill, const char *kind, const struct coding *codi
 {
 	size_t size = coding_record_size(coding), most = MIN(pupil_marks_at_once(size), count);
 	struct delivery delivery = { coding, indices, 0, malloc(most * size * sizeof(half) + 1),
-				     keep, context };
+				     keep,   context };
 	struct schooling *schooling = drill->schooling;
 	uint64_t marks[MARK_LIMIT];
 	int ret = delivery.records ? 0 : error_memory(err);
 
 	for (; !ret && count; count -= delivery.count, delivery.indices += delivery.count) {
 		struct question question = { json_pack("{ss}", "kind", kind),
-					     .most = most * (size * sizeof(half) + 1),
-					     take_records, .context = &delivery, true };
+					     .most = most * (size * sizeof(half) + 1), take_records,
+					     .context = &delivery, true };
 
 		delivery.count = MIN(count, most);
 		for (size_t i = 0; i < delivery.count; i++)

@@ -21,7 +21,8 @@ struct work {
 	double stores, batch, steps;
 	double examples, visited; /* all, and those that any step takes */
 	double record_bytes; /* as packed */
-	double front, tail_pass; /* the seconds of the slowest store, if it ran all of its examples */
+	double front,
+		tail_pass; /* the seconds of the slowest store, if it ran all of its examples */
 };
 
 static double link_seconds(const struct plan_facts *facts, double bytes)
@@ -104,7 +105,8 @@ static struct forecast predict_gradients(const struct work *work)
 					  most * work->front * work->visited / work->examples };
 }
 
-static double store_slowness(const struct strategy *strategy, const struct layout *layout, int stage)
+static double store_slowness(const struct strategy *strategy, const struct layout *layout,
+			     int stage)
 {
 	const struct plan_facts *facts = strategy->facts;
 
@@ -173,8 +175,8 @@ struct forecast forecast_candidate(const struct strategy *strategy,
 	struct split split =
 		split_make(strategy->model, candidate->layout.block, strategy->recipe->coding);
 	struct syllabus syllabus = strategy_syllabus(strategy);
-	struct work work = { strategy, strategy->facts, &candidate->layout, split_tail(&split),
-			     .batch = syllabus.batch, (double)syllabus.steps };
+	struct work work = { strategy,		 strategy->facts,	  &candidate->layout,
+			     split_tail(&split), .batch = syllabus.batch, (double)syllabus.steps };
 	struct forecast head = planner_predict(strategy->facts, METHOD_FEATURES), forecast;
 	double bytes;
 

@@ -97,7 +97,8 @@ static int stock(struct pantry *pantry, uint64_t step, struct error *err)
 	}
 	if (count && own_share(pantry))
 		return fetch_from_own(pantry, count, err);
-	return drill_fetch(drill, "records", pantry->coding, pantry->wanted, count, keep, pantry, err);
+	return drill_fetch(drill, "records", pantry->coding, pantry->wanted, count, keep, pantry,
+			   err);
 }
 
 static void *fetch_ahead(void *argument)
@@ -184,10 +185,12 @@ static int read_record(struct pantry *pantry, half *record, size_t index, struct
 	int ret;
 
 	if (own_share(pantry)) {
-		ret = pupil_read(own_share(pantry)->pupil, record, &present, &example->mark, 1, err);
-		return ret || present ? ret :
-					error_set(err, -ESTALE,
-						  "a taught photo was forgotten during the training: train again");
+		ret = pupil_read(own_share(pantry)->pupil, record, &present, &example->mark, 1,
+				 err);
+		return ret || present ?
+			ret :
+			error_set(err, -ESTALE,
+				  "a taught photo was forgotten during the training: train again");
 	}
 	ret = file_read_at(pantry->file, record, pantry->record_bytes,
 			   (off_t)(index * pantry->record_bytes));
@@ -202,8 +205,8 @@ int pantry_read(struct pantry *pantry, float *inputs, const size_t *indices, siz
 
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = read_record(pantry, record, indices[i], err) ?:
-			coding_decode(pantry->coding, inputs + i * shape_size(pantry->coding->shape),
-				      record, err);
+								     coding_decode(pantry->coding,
+										   inputs + i * shape_size(pantry->coding->shape), record, err);
 	free(record);
 	return ret;
 }

@@ -72,7 +72,8 @@ static int deliver(struct escort *escort, int micro_batch, const char *kind, str
 			  json_pack("{ss si sI}", "kind", kind, "slot",
 				    micro_batch % escort->post->settings.slots, "count",
 				    (json_int_t)count),
-			  bytes_slice(load), count * shape_size(result) * sizeof(float), &answer, err);
+			  bytes_slice(load), count * shape_size(result) * sizeof(float), &answer,
+			  err);
 
 	if (stage_has_head(&escort->post->settings))
 		flight->loss += json_number_value(json_object_get(answer.fields, "loss"));
@@ -101,8 +102,8 @@ static int go_forward(struct escort *escort, int micro_batch, struct error *err)
 	if (!ret && stage_has_head(settings))
 		lot_pack(load, &drill->schooling->examples, indices, count, flight->batch);
 	ret = ret ?:
-		deliver(escort, micro_batch, "forward",
-			graph_output_shape(settings->graph, settings->range), err);
+		    deliver(escort, micro_batch, "forward",
+			    graph_output_shape(settings->graph, settings->range), err);
 	if (!ret)
 		queue_push(stage_has_head(settings) ? escort->gradients : escort[1].inputs, load);
 	return ret;

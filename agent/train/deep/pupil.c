@@ -88,8 +88,9 @@ static bool may_hold(const struct pupil *pupil, const struct stage_settings *set
 	struct block_range range = settings->range, whole = split_tail(&pupil->split);
 
 	if (range.first < whole.first || range.end <= range.first || range.end > whole.end ||
-	    settings->micro_batch < 1 || settings->micro_batch > BATCH_LIMIT || settings->slots < 1 ||
-	    settings->slots > BATCH_LIMIT / settings->micro_batch + 1 || !stage_size(settings))
+	    settings->micro_batch < 1 || settings->micro_batch > BATCH_LIMIT ||
+	    settings->slots < 1 || settings->slots > BATCH_LIMIT / settings->micro_batch + 1 ||
+	    !stage_size(settings))
 		return false;
 	return settings->duty == STAGE_LEARNS ||
 		((settings->duty == STAGE_COPIES || settings->duty == STAGE_OBSERVES) &&
@@ -104,10 +105,10 @@ static int take_stage(struct pupil *pupil, const struct parcel *question, struct
 					   catalog_folder(pupil->share->site->catalog),
 					   pupil->share->crew };
 	unsigned int compression;
-	int ret = fields_unpack(question->fields, err, "{si si si si si si}", "duty", &settings.duty,
-				"first", &settings.range.first, "end", &settings.range.end,
-				"micro_batch", &settings.micro_batch, "slots", &settings.slots,
-				"compression", &compression);
+	int ret = fields_unpack(question->fields, err, "{si si si si si si}", "duty",
+				&settings.duty, "first", &settings.range.first, "end",
+				&settings.range.end, "micro_batch", &settings.micro_batch, "slots",
+				&settings.slots, "compression", &compression);
 
 	if (ret || compression >= COMPRESSION_COUNT || !may_hold(pupil, &settings))
 		return error_malformed(err, "the stage makes no sense");
@@ -116,7 +117,8 @@ static int take_stage(struct pupil *pupil, const struct parcel *question, struct
 	ret = stage_create(&pupil->stage, &settings, err);
 	if (ret || settings.duty != STAGE_COPIES)
 		return ret;
-	return courier_create(&pupil->courier, pupil->stage, compression, pupil->entries->mark, err);
+	return courier_create(&pupil->courier, pupil->stage, compression, pupil->entries->mark,
+			      err);
 }
 
 /* Unless @contents is NULL, it gets those of this share that the cache lacks. */
@@ -129,9 +131,9 @@ static int visit_cache(struct pupil *pupil, half *records, bool *present, int64_
 	int ret = catalog_begin_read(catalog, err), done = 0;
 
 	for (size_t i = 0; ret >= 0 && i < count; i++) {
-		const struct entry *entry = bsearch(&marks[i], pupil->entries,
-						    pupil->share->examples.count, sizeof(*entry),
-						    compare_marks);
+		const struct entry *entry =
+			bsearch(&marks[i], pupil->entries, pupil->share->examples.count,
+				sizeof(*entry), compare_marks);
 		const half *record;
 
 		ret = entry ? cache_read(catalog, cache, entry->content, &record, err) : 0;
@@ -172,7 +174,8 @@ int pupil_read(struct pupil *pupil, half *records, bool *present, const uint64_t
 static int send_records(struct pupil *pupil, const struct parcel *question, struct parcel *answer,
 			struct error *err)
 {
-	struct coding features = { CODING_FP16, { 1, 1, (int)pupil->share->backbone->feature_count } };
+	struct coding features = { CODING_FP16,
+				   { 1, 1, (int)pupil->share->backbone->feature_count } };
 	const struct coding *coding = pupil->refill.tail ? &features : &pupil->split.coding;
 	size_t count = question->data.size / sizeof(uint64_t), size = coding_record_size(coding);
 	size_t found = 0;
@@ -185,9 +188,9 @@ static int send_records(struct pupil *pupil, const struct parcel *question, stru
 		return error_malformed(err, "too many records are asked for, or out of turn");
 	present = bytes_extend(&answer->data, count);
 	records = malloc(count * size * sizeof(*records));
-	ret = present && records ?
-		pupil_read(pupil, records, present, (const uint64_t *)question->data.data, count, err) :
-		error_memory(err);
+	ret = present && records ? pupil_read(pupil, records, present,
+					      (const uint64_t *)question->data.data, count, err) :
+				   error_memory(err);
 	for (size_t i = 0; !ret && i < count; i++)
 		found += present[i];
 	if (found)
@@ -217,11 +220,12 @@ static int make_pass(struct practice *practice, const struct examples *some, str
 		ret = coding_decode(coding, practice->inputs + i * size,
 				    practice->records + i * coding_record_size(coding), err);
 	ret = ret ?:
-		stage_forward(stage, 0, practice->features, practice->inputs, (int)some->count, err);
+		    stage_forward(stage, 0, practice->features, practice->inputs, (int)some->count,
+				  err);
 	ret = ret ?: stage_score(stage, practice->features, some, &practice->loss, err);
 	ret = ret ?:
-		stage_backward(stage, 0, practice->observations ? practice->gradients : NULL,
-			       practice->features, err);
+		    stage_backward(stage, 0, practice->observations ? practice->gradients : NULL,
+				   practice->features, err);
 	for (size_t i = 0; !ret && practice->observations && i < some->count; i++)
 		ret = observations_add(practice->observations, practice->inputs + i * size,
 				       practice->gradients + i * size, err);
@@ -315,9 +319,12 @@ static int learn(struct pupil *pupil, const struct parcel *question, struct parc
 	if (!ret && json_is_true(json_object_get(question->fields, "stepped"))) {
 		if (!step || step > pupil->syllabus.steps)
 			return error_malformed(err, "a step is out of turn");
-		ret = courier_add(pupil->courier, &in, err) ?: stage_apply(pupil->stage, step - 1, err);
+		ret = courier_add(pupil->courier, &in, err) ?:
+			stage_apply(pupil->stage, step - 1, err);
 	}
-	ret = ret ?: practise(&practice, in, err) ?: courier_send(pupil->courier, &answer->data, err);
+	ret = ret			     ?:
+		practise(&practice, in, err) ?:
+					       courier_send(pupil->courier, &answer->data, err);
 	return ret ?: parcel_add(answer, json_pack("{sf}", "loss", practice.loss), err);
 }
 

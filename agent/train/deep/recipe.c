@@ -15,11 +15,11 @@
 #define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): &recipe must give the addresses of its members */
-#define RECIPE_FIELDS(at)                                                                     \
-	"split", at->split, "coding", at->coding, "optimizer", at->optimizer, "schedule",     \
-		at->schedule, "epochs", at->epochs, "batch", at->batch, "weight_decay",       \
-		at->weight_decay, "learning_rate", at->learning_rate, "steps", at->steps,     \
-		"micro_batch", at->micro_batch, "stages", at->stages, "checkpoint_steps",     \
+#define RECIPE_FIELDS(at)                                                                 \
+	"split", at->split, "coding", at->coding, "optimizer", at->optimizer, "schedule", \
+		at->schedule, "epochs", at->epochs, "batch", at->batch, "weight_decay",   \
+		at->weight_decay, "learning_rate", at->learning_rate, "steps", at->steps, \
+		"micro_batch", at->micro_batch, "stages", at->stages, "checkpoint_steps", \
 		at->checkpoint_steps, "memory", at->memory
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -50,7 +50,8 @@ int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err
 		{ recipe->checkpoint_steps, 0, STEP_LIMIT },
 		{ recipe->memory, 0, INT64_MAX },
 	};
-	bool sound = is_within(recipe->learning_rate, 0, 1) && is_within(recipe->weight_decay, 0, 1);
+	bool sound =
+		is_within(recipe->learning_rate, 0, 1) && is_within(recipe->weight_decay, 0, 1);
 
 	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
 		sound &= ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most;
@@ -96,9 +97,11 @@ int syllabus_choose_rate(struct syllabus *syllabus, const struct graph *graph,
 bool syllabus_is_sound(const struct syllabus *syllabus)
 {
 	return is_within(syllabus->class_count, 1, CLASS_LIMIT) && syllabus->independent <= 1 &&
-		syllabus->optimizer < OPTIMIZER_COUNT && is_within(syllabus->batch, 1, BATCH_LIMIT) &&
-		is_within(syllabus->learning_rate, 0, 1) && is_within(syllabus->weight_decay, 0, 1) &&
-		syllabus->steps && syllabus->steps <= STEP_LIMIT;
+		syllabus->optimizer < OPTIMIZER_COUNT &&
+		is_within(syllabus->batch, 1, BATCH_LIMIT) &&
+		is_within(syllabus->learning_rate, 0, 1) &&
+		is_within(syllabus->weight_decay, 0, 1) && syllabus->steps &&
+		syllabus->steps <= STEP_LIMIT;
 }
 
 double syllabus_rate(const struct syllabus *syllabus, uint64_t step)

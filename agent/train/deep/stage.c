@@ -61,7 +61,8 @@ size_t stage_least_memory(const struct stage_settings *settings)
 	struct backprop_settings passes = pass_settings(settings);
 
 	return own_memory(settings) +
-		(settings->duty == STAGE_FOLLOWS ? 0 : backprop_least_memory(settings->graph, &passes));
+		(settings->duty == STAGE_FOLLOWS ? 0 :
+						   backprop_least_memory(settings->graph, &passes));
 }
 
 struct listing {
@@ -212,8 +213,8 @@ int stage_score(struct stage *stage, float *features, const struct examples *lot
 		for (size_t i = 0; i < lot->count; i++)
 			cpu_add_scaled(stage->gradients + biases, errors + i * classes, 1, classes);
 		ret = matrix_multiply(stage->gradients + at, width, true, 1,
-				      (struct matrix){ errors, classes, count, classes, true }, rows,
-				      err);
+				      (struct matrix){ errors, classes, count, classes, true },
+				      rows, err);
 	}
 	if (!ret)
 		ret = matrix_multiply(features, width, false, 1,

@@ -106,7 +106,8 @@ static int forward(struct stage *stage, const struct parcel *question, struct pa
 	if (!out)
 		return error_memory(err);
 	ret = stage_forward(stage, slot, out, (const float *)question->data.data, (int)count, err);
-	return ret || !stage_has_head(&stage->settings) ? ret : score(stage, in, count, answer, err);
+	return ret || !stage_has_head(&stage->settings) ? ret :
+							  score(stage, in, count, answer, err);
 }
 
 static int backward(struct stage *stage, const struct parcel *question, struct parcel *answer,

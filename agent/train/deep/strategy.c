@@ -146,11 +146,15 @@ static int balance(const struct strategy *strategy, struct layout *layout, struc
 			struct way *best = &ways[stop][stage];
 
 			best->worst = INFINITY;
-			for (int first = layout->block; first < (stage ? stop : MIN(stop, layout->block + 1)); first++) {
+			for (int first = layout->block;
+			     first < (stage ? stop : MIN(stop, layout->block + 1)); first++) {
 				double worst = stage ? ways[first][stage - 1].worst : 0;
 
 				if (worst < best->worst)
-					worst = fmax(worst, stage_badness(strategy, layout, stage, (struct block_range){ first, stop }));
+					worst = fmax(
+						worst,
+						stage_badness(strategy, layout, stage,
+							      (struct block_range){ first, stop }));
 				if (worst < best->worst)
 					*best = (struct way){ worst, first };
 			}
@@ -255,7 +259,8 @@ static int consider_split(struct strategy *strategy, int block, bool timed, stru
 {
 	static const enum method methods[] = { METHOD_FEATURES, METHOD_GRADIENTS, METHOD_PIPELINE };
 	int only = strategy->method < 0 && strategy->alone ? METHOD_FEATURES : strategy->method;
-	int ret = timed || only < 0 || only == METHOD_PIPELINE ? time_from(strategy, block, err) : 0;
+	int ret =
+		timed || only < 0 || only == METHOD_PIPELINE ? time_from(strategy, block, err) : 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(methods); i++)
 		if (only < 0 || only == (int)methods[i])
@@ -287,7 +292,8 @@ static int consider_all_splits(struct strategy *strategy, struct error *err)
 		ret = consider_split(strategy, block, true, err);
 		here = find_best(strategy, first);
 		best = find_best(strategy, 0);
-		if (here && (!here->fits || here->forecast.seconds > HOPELESS * best->forecast.seconds))
+		if (here &&
+		    (!here->fits || here->forecast.seconds > HOPELESS * best->forecast.seconds))
 			break;
 	}
 	return ret;
@@ -352,8 +358,8 @@ static json_t *describe(const struct strategy *strategy)
 			"split", strategy->model->graph.blocks[layout->block].name, "stages",
 			layout->stage_count, "bytes",
 			(json_int_t)fmin(candidate->forecast.bytes, 9e18), "seconds",
-			candidate->forecast.seconds, "memory", (json_int_t)candidate->memory, "fits",
-			candidate->fits, "chosen", candidate == strategy->chosen);
+			candidate->forecast.seconds, "memory", (json_int_t)candidate->memory,
+			"fits", candidate->fits, "chosen", candidate == strategy->chosen);
 
 		if (json_array_append_new(rows, row)) {
 			json_decref(rows);
@@ -370,7 +376,9 @@ int strategy_advise(json_t **plan, struct strategy *strategy, struct error *err)
 	*plan = NULL;
 	if (!ret || ret == ERROR_OVER_BUDGET) {
 		*plan = json_pack("{so ss}", "candidates", describe(strategy), "why",
-				  ret ? err->message : strategy->why ?: "there is no other");
+				  ret			? err->message :
+					  strategy->why ?:
+							  "there is no other");
 		ret = *plan ? 0 : error_memory(err);
 	}
 	strategy_release(strategy);

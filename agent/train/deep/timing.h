@@ -7,7 +7,8 @@
 
 /* In seconds; those of several blocks add up. */
 struct block_cost {
-	double pass, example; /* forward and backward: for each micro-batch, and for each example in it */
+	double pass,
+		example; /* forward and backward: for each micro-batch, and for each example in it */
 	double step; /* the optimizer's, and preparing the new weights */
 	double send, add; /* of one message of gradients */
 	double message_bytes;

@@ -42,9 +42,9 @@ static int move_head(struct drill *drill, bool gets)
 			rows[width] = head[classes * width + c];
 		}
 	} else {
-		edition_set_weights(&(struct edition){ .stored.class_count = classes,
-						       .feature_count = width },
-				    head, rows);
+		edition_set_weights(
+			&(struct edition){ .stored.class_count = classes, .feature_count = width },
+			head, rows);
 		ret = drill_put(drill, 0, drill->size - size, head, size);
 	}
 	free(head);
@@ -87,8 +87,9 @@ static int observe(struct drill *drill, struct observations *observations)
 
 static int refuse_unreadable(struct drill *drill)
 {
-	return error_set(drill->err, -ENODATA,
-			 "the taught photos cannot be read, and only the head can be trained without them");
+	return error_set(
+		drill->err, -ENODATA,
+		"the taught photos cannot be read, and only the head can be trained without them");
 }
 
 static int fit_bottleneck(struct drill *drill)
@@ -120,7 +121,8 @@ static int reuse_bottleneck(struct drill *drill)
 	size_t size = 0;
 	bool usable = rival->places && !schooling->report->dropped_classes &&
 		rival->stored.class_count == drill->syllabus.class_count &&
-		!part_load(schooling->catalog, rival->stored.id, PART_TAIL, &packed, &size, drill->err) &&
+		!part_load(schooling->catalog, rival->stored.id, PART_TAIL, &packed, &size,
+			   drill->err) &&
 		!tail_unpack_split(&split, drill->split.model, &(struct slice){ packed, size },
 				   drill->err) &&
 		split.block == drill->split.block && split.coding.kind == CODING_BOTTLENECK;
@@ -137,8 +139,8 @@ static int begin(struct drill *drill)
 {
 	struct schooling *schooling = drill->schooling;
 	struct examples *examples = &schooling->examples;
-	int ret = fit_examples(&schooling->fit, examples, &schooling->sums, &schooling->options->crew,
-			       drill->err);
+	int ret = fit_examples(&schooling->fit, examples, &schooling->sums,
+			       &schooling->options->crew, drill->err);
 
 	examples->fold_count = MIN(examples->fold_count, 1);
 	ret = ret ?: batches_init(&drill->batches, examples, &drill->syllabus, drill->err);
@@ -166,7 +168,8 @@ static int resume(struct drill *drill, const struct checkpoint *checkpoint)
 
 	fit->weights = calloc(schooling_size(schooling), sizeof(float));
 	fit->trial = calloc(schooling_size(schooling), sizeof(float));
-	fit->logits = calloc(examples->folds[0].end * examples->head.class_count + 1, sizeof(float));
+	fit->logits =
+		calloc(examples->folds[0].end * examples->head.class_count + 1, sizeof(float));
 	if (!fit->weights || !fit->trial || !fit->logits)
 		return error_memory(drill->err);
 	return split_unpack(&drill->split, drill->split.model, &split, drill->err) ?:
@@ -177,7 +180,8 @@ static int set_up(struct drill *drill, const struct placement *placement,
 		  struct checkpoint_header *identity)
 {
 	struct checkpoint checkpoint = { 0 };
-	int ret = checkpoint_identify(identity, drill) ?: checkpoint_find(&checkpoint, identity, drill);
+	int ret = checkpoint_identify(identity, drill) ?:
+		checkpoint_find(&checkpoint, identity, drill);
 	bool resumes = ret > 0;
 
 	if (ret >= 0)
@@ -192,7 +196,8 @@ static int set_up(struct drill *drill, const struct placement *placement,
 static int take_steps(struct drill *drill, const struct placement *placement,
 		      const struct checkpoint_header *identity)
 {
-	uint64_t every = drill->recipe->checkpoint_steps, epoch = batches_per_epoch(&drill->batches);
+	uint64_t every = drill->recipe->checkpoint_steps,
+		 epoch = batches_per_epoch(&drill->batches);
 	double start = clock_seconds(), due = start + CHECKPOINT_SECONDS, loss = 0, summed = 0;
 	uint64_t steps = drill->syllabus.steps;
 	int ret = 0;
@@ -204,7 +209,8 @@ static int take_steps(struct drill *drill, const struct placement *placement,
 		if (++drill->step % epoch == 0 || drill->step == steps) {
 			log_note("epoch %s of %s: the loss is %.4f, after %.0f s",
 				 text_number(DIV_ROUND_UP(drill->step, epoch)),
-				 text_number(DIV_ROUND_UP(steps, epoch)), loss / summed, now - start);
+				 text_number(DIV_ROUND_UP(steps, epoch)), loss / summed,
+				 now - start);
 			loss = summed = 0;
 		}
 		if (every ? drill->step % every : now < due)
@@ -273,11 +279,11 @@ static int renew_features(struct drill *drill, struct slice tail)
 	for (size_t i = 0; !ret && i < examples->count; i++)
 		indices[i] = i;
 	ret = ret ?:
-		drill_ask(drill, EVERY_SHARE, json_pack("{ss}", "kind", "tail"), tail, 0, NULL,
-			  drill->err);
+		    drill_ask(drill, EVERY_SHARE, json_pack("{ss}", "kind", "tail"), tail, 0, NULL,
+			      drill->err);
 	ret = ret ?:
-		drill_fetch(drill, "features", &coding, indices, examples->count, renew, &renewal,
-			    drill->err);
+		    drill_fetch(drill, "features", &coding, indices, examples->count, renew, &renewal,
+				drill->err);
 	if (!ret)
 		examples_keep_only(examples, renewal.renewed);
 	drill->schooling->count = examples->count;
@@ -321,14 +327,18 @@ int tune_deeply(struct schooling *schooling)
 	drill.syllabus.independent = examples->head.independent;
 	drill.syllabus.seed = options->seed;
 	if (!drill.split.block && !schooling->circle->own && options->method != METHOD_GRADIENTS)
-		log_warning("nothing is frozen before %s, so the taught photos' pixels go to the tuner",
-			    split_name(&drill.split));
+		log_warning(
+			"nothing is frozen before %s, so the taught photos' pixels go to the tuner",
+			split_name(&drill.split));
 
 	if (!drill.syllabus.learning_rate)
-		ret = syllabus_choose_rate(&drill.syllabus, &drill.split.model->graph, split_tail(&drill.split), drill.err);
+		ret = syllabus_choose_rate(&drill.syllabus, &drill.split.model->graph,
+					   split_tail(&drill.split), drill.err);
 	schooling->report->learning_rate = drill.syllabus.learning_rate;
 
-	ret = ret ?: set_up(&drill, placement, &identity) ?: take_steps(&drill, placement, &identity);
+	ret = ret				     ?:
+		set_up(&drill, placement, &identity) ?:
+						       take_steps(&drill, placement, &identity);
 	ret = ret ?: move_head(&drill, true) ?: pack_tail(&drill, &edition->tail);
 	end_steps(&drill);
 	ret = ret ?: gate_hear_rival(examples, &schooling->rival, schooling->err);
