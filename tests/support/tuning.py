@@ -1,5 +1,7 @@
 """A tiny model of several blocks, and photos of stripes for it to learn."""
 
+from itertools import pairwise
+
 import numpy as np
 from PIL import Image
 from safetensors.numpy import load_file
@@ -13,7 +15,7 @@ KINDS = {"level": 0, "rising": 45, "upright": 90}
 def write_staged(folder, widths=(8, 16, 16, 32), side=32):
     """A ResNet with one block in each of its four stages."""
     tensors = resnet_tensors(features=widths[0], classes=0)
-    for stage, (inputs, outputs) in enumerate(zip(widths, widths[1:], strict=False), 2):
+    for stage, (inputs, outputs) in enumerate(pairwise(widths), 2):
         block = resnet_tensors(stage, inputs, outputs, classes=0)
         tensors |= {
             name.replace("layer1", f"layer{stage}"): values
@@ -54,7 +56,7 @@ def tensors_of(ndpipe, file, *options):
 
 
 def furthest(ours, theirs):
-    """The largest difference between two sets of tensors, but for a head's, which are calibrated."""
+    """The largest difference between two sets of tensors; a head's is relative to its size."""
     assert ours.keys() == theirs.keys()
     return max(
         np.abs(ours[name] - theirs[name]).max()

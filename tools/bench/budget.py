@@ -52,7 +52,7 @@ def quickest(steps: dict[str, Step], rounds: int) -> dict[str, dict[str, Any]]:
 
 def measure_budgets(work: Path, report: Report) -> None:
     ways = {"no budget": (1, None), "half": (0.5, None), "half, with a disk": (0.5, work)}
-    ways["a third, with a disk"] = (1 / 3, work)
+    ways["two fifths, with a disk"] = (0.4, work)
     with ExitStack() as stack:
         steps = {
             name: stack.enter_context(engine(MODEL, ("stem", "end"), BATCH, share, folder))

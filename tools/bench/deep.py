@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""ResNet-18's last stage on CIFAR-100: beside PyTorch, with fewer bytes, and as the planner has it."""
+"""ResNet-18's last stage on CIFAR-100: beside PyTorch, with fewer bytes, and as planned."""
 
 import json
 import os
