@@ -157,6 +157,19 @@ int file_sync_folder(const char *path, struct error *err)
 	return ret;
 }
 
+int file_sync_stored(int fd, const char *path, bool new_name, struct error *err)
+{
+	char folder[PATH_MAX];
+	int ret;
+
+	if (fdatasync(fd))
+		return error_errno(err, "cannot write %s", path);
+	ret = path_format(folder, err, "%s", path);
+	for (int up = 0; !ret && new_name && up < 2 && path_to_parent(folder); up++)
+		ret = file_sync_folder(folder, err);
+	return ret;
+}
+
 int draft_open(struct draft *draft, const char *path, struct error *err)
 {
 	struct stat info;

@@ -33,6 +33,9 @@ void file_inherit_owner(const char *path);
 /* Make a folder's entries durable. */
 int file_sync_folder(const char *path, struct error *err);
 
+/* Make a file's data durable; with @new_name, also its name and that of its folder. */
+int file_sync_stored(int fd, const char *path, bool new_name, struct error *err);
+
 /* A file being written under another name. Either commit or abandon it. */
 struct draft {
 	FILE *stream;

@@ -2,9 +2,7 @@
 /* How a picture becomes a model's input: what a model asks for and the image layer does. */
 #pragma once
 
-#include <string.h>
-
-#include "base/macros.h"
+#include "base/copy_design.h"
 
 enum fit {
 	FIT_DEFAULT, /* the model's own; never found in a struct preprocess */
@@ -26,6 +24,7 @@ struct preprocess {
 	enum interpolation interpolation;
 	bool centre_to_even; /* torchvision rounds a half-pixel crop offset to even, others down */
 	float mean[3], deviation[3]; /* of red, green and blue on a scale of 0 to 1 */
+	struct copy_design copies; /* if it has a side, all that is done to the photo's compact copy */
 };
 
 static inline const char *fit_name(enum fit fit)

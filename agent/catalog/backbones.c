@@ -9,7 +9,8 @@
 #include "catalog/db.h"
 
 #define SELECT_BACKBONES \
-	"SELECT id, key, model, fit, feature_count, slots, adopted, id IN (SELECT backbone FROM calibrations) FROM backbones "
+	"SELECT id, key, model, fit, feature_count, slots, adopted, id IN (SELECT backbone FROM calibrations)," \
+	" origin, design, input FROM backbones "
 
 static void read_backbone(struct backbone *backbone, sqlite3_stmt *row)
 {
@@ -21,6 +22,9 @@ static void read_backbone(struct backbone *backbone, sqlite3_stmt *row)
 	backbone->slots = sqlite3_column_int64(row, 5);
 	backbone->adopted = sqlite3_column_int64(row, 6);
 	backbone->int8 = sqlite3_column_int(row, 7);
+	db_digest(row, 8, &backbone->origin);
+	db_design(row, 9, &backbone->copies.design);
+	backbone->copies.input = sqlite3_column_int(row, 10);
 }
 
 int backbones_list(struct catalog *catalog, struct backbone **backbones, size_t *count,
@@ -71,6 +75,16 @@ int backbone_find_default(struct catalog *catalog, struct backbone *backbone, st
 			SELECT_BACKBONES "WHERE adopted ORDER BY adopted DESC", DB_VALUES());
 }
 
+int backbone_find_kin(struct catalog *catalog, struct backbone *backbone,
+		      const struct digest *origin, const struct copy_design *design,
+		      struct error *err)
+{
+	return find_one(catalog, backbone, err,
+			SELECT_BACKBONES "WHERE origin = ?1 AND (?2 IS NULL OR design = ?2)"
+					 " ORDER BY adopted DESC, slots DESC, id DESC",
+			DB_VALUES(DB_DIGEST(origin), DB_BLOB(design, sizeof(*design))));
+}
+
 int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adopt,
 		   struct error *err)
 {
@@ -78,10 +92,11 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 
 	ret = db_run(
 		catalog, err,
-		"INSERT INTO backbones (key, model, fit, feature_count, slots, adopted) "
-		"SELECT ?1, ?2, ?3, ?4, 0, 0 WHERE NOT EXISTS (SELECT 1 FROM backbones WHERE key = ?1)",
+		"INSERT INTO backbones (key, model, fit, feature_count, slots, adopted, origin, design, input) "
+		"SELECT ?1, ?2, ?3, ?4, 0, 0, ?5, ?6, ?7 WHERE NOT EXISTS (SELECT 1 FROM backbones WHERE key = ?1)",
 		DB_DIGEST(&backbone->key), DB_TEXT(backbone->model),
-		DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->feature_count));
+		DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->feature_count),
+ DB_DIGEST(&backbone->origin), DB_DESIGN(&backbone->copies.design), DB_INT(backbone->copies.input));
 	if (!ret && adopt) {
 		backbone->adopted = catalog->sequence;
 		ret = db_run(catalog, err,
@@ -125,8 +140,8 @@ int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
 	const void *data;
 	int ret = db_first(
 		catalog, &row, err,
-		"SELECT key, origin, data FROM calibrations JOIN backbones ON id = backbone"
-		" WHERE ? IN (key, origin) ORDER BY adopted DESC, id DESC",
+		"SELECT key, c.origin, data FROM calibrations c JOIN backbones ON id = backbone"
+		" WHERE ? IN (key, c.origin) ORDER BY adopted DESC, id DESC",
 		DB_DIGEST(key));
 
 	if (ret <= 0)

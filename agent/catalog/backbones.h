@@ -18,6 +18,8 @@ struct backbone {
 	char model[PATH_MAX];
 	enum fit fit; /* as the user chose it, so perhaps FIT_DEFAULT */
 	bool int8;
+	struct copy_use copies;
+	struct digest origin; /* the key that it would have in fp32, and reading originals */
 	size_t feature_count;
 	int64_t slots; /* records in its segments, wanted or not */
 	int64_t adopted; /* the sequence number at which it became the default, or 0 */
@@ -37,6 +39,11 @@ int backbones_list(struct catalog *catalog, struct backbone **backbones, size_t 
 int backbone_find(struct catalog *catalog, struct backbone *backbone, const struct digest *key,
 		  struct error *err);
 int backbone_find_default(struct catalog *catalog, struct backbone *backbone, struct error *err);
+
+/* Of those with @origin, the last that was adopted, or else the fullest. With @design, only among its readers. */
+int backbone_find_kin(struct catalog *catalog, struct backbone *backbone,
+		      const struct digest *origin, const struct copy_design *design,
+		      struct error *err);
 
 /*
  * Add the backbone unless its key is known, make it the default if @adopt, and fill in its id.

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "catalog/care.h"
 #include "catalog/db.h"
+#include "catalog/pack.h"
 #include "catalog/segment.h"
 
 static bool is_leftover(const FTSENT *entry)
@@ -14,9 +15,10 @@ static bool is_leftover(const FTSENT *entry)
 	int64_t backbone, number;
 
 	if (entry->fts_level == 2)
-		return segment_parse_name(entry->fts_name, &backbone, &number);
+		return segment_parse_name(entry->fts_name, &backbone, &number) ||
+ pack_parse_name(entry->fts_name, &number);
 	return !strcmp(entry->fts_name, UNFINISHED_BACKUP) ||
-		!strcmp(entry->fts_name, FEATURES_FOLDER);
+		!strcmp(entry->fts_name, FEATURES_FOLDER) || !strcmp(entry->fts_name, COPIES_FOLDER);
 }
 
 /* Refuse a folder that holds anything but the remains of an unfinished backup, and remove those. */
@@ -57,27 +59,53 @@ static int copy_bytes(int to, int from, off_t size)
 	return ret || !fsync(to) ? ret : negative_errno();
 }
 
-/* Only the slots that the snapshot knows. A file that is missing or short is copied as it is. */
-static int copy_segment(const char *to_folder, const char *from_folder,
-			const struct backbone *backbone, int64_t number, struct error *err)
+/* Only the @known bytes, that the snapshot names. A file that is missing or short is copied as it is. */
+static int copy_file(const char *to_path, const char *from_path, int64_t known, struct error *err)
 {
-	int64_t slots = MIN(backbone->slots - number * SEGMENT_SLOTS, SEGMENT_SLOTS);
-	char to_path[PATH_MAX], from_path[PATH_MAX];
-	int from, to, ret;
 	size_t size = 0;
+	int from = file_open_regular(from_path, &size, err), to, ret;
 
-	from = segment_path(to_path, to_folder, backbone->id, number, err)	?:
-		segment_path(from_path, from_folder, backbone->id, number, err) ?:
-		file_open_regular(from_path, &size, err);
 	if (from < 0)
 		return from == -ENOENT ? 0 : from;
 	to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	ret = to < 0 ? negative_errno() :
-		       copy_bytes(to, from, MIN((off_t)size, segment_size(backbone, slots)));
+	ret = to < 0 ? negative_errno() : copy_bytes(to, from, MIN((off_t)size, known));
 	if (to >= 0)
 		close(to);
 	close(from);
 	return ret ? error_code(err, ret, "cannot copy %s to %s", from_path, to_path) : 0;
+}
+
+static int copy_segment(const char *to_folder, const char *from_folder,
+			const struct backbone *backbone, int64_t number, struct error *err)
+{
+	int64_t slots = MIN(backbone->slots - number * SEGMENT_SLOTS, SEGMENT_SLOTS);
+	char to[PATH_MAX], from[PATH_MAX];
+
+	return segment_path(to, to_folder, backbone->id, number, err)	   ?:
+		segment_path(from, from_folder, backbone->id, number, err) ?:
+		copy_file(to, from, segment_size(backbone, slots), err);
+}
+
+static int copy_packs(struct catalog *catalog, const char *folder, struct error *err)
+{
+	char to_folder[PATH_MAX], from_folder[PATH_MAX], to[PATH_MAX], from[PATH_MAX];
+	int64_t *packs = NULL, size = 0;
+	size_t count = 0;
+	int ret = path_format(to_folder, err, "%s/" COPIES_FOLDER, folder)	    ?:
+		path_format(from_folder, err, "%s/" COPIES_FOLDER, catalog->folder) ?:
+		db_numbers(catalog, &packs, &count, err, "SELECT id FROM packs");
+
+	if (!ret && count)
+		ret = file_make_folders(to_folder, 0777, err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		ret = pack_path(to, to_folder, packs[i], err)	    ?:
+			pack_path(from, from_folder, packs[i], err) ?:
+			db_number(catalog, &size, err, "SELECT size FROM packs WHERE id = ?",
+				  DB_INT(packs[i]));
+		ret = ret ?: copy_file(to, from, size, err);
+	}
+	free(packs);
+	return ret || !count ? ret : file_sync_folder(to_folder, err);
 }
 
 static int copy_features(struct catalog *catalog, const char *folder, struct error *err)
@@ -130,7 +158,7 @@ static int copy_snapshot(struct catalog *catalog, const char *folder, const char
 	if (fd < 0)
 		return error_errno(err, "cannot write %s", unfinished);
 	ret = catalog_begin_read(catalog, err) ?: copy_features(catalog, folder, err);
-	ret = ret ?: copy_database(catalog, folder, unfinished, err);
+	ret = ret ?: copy_packs(catalog, folder, err) ?: copy_database(catalog, folder, unfinished, err);
 	if (!ret && fsync(fd))
 		ret = error_errno(err, "cannot write %s", unfinished);
 	close(fd);

@@ -48,12 +48,21 @@ int cache_store(struct catalog *catalog, const struct backbone *cache, int64_t c
 	return MIN(ret, 0);
 }
 
-bool cache_has_room(const struct catalog *catalog, const struct backbone *cache)
+static uint64_t free_bytes(const struct catalog *catalog)
 {
 	struct statvfs disk;
 
-	return !statvfs(catalog->folder, &disk) &&
-		disk.f_bavail * disk.f_frsize / FREE_SPACE_FACTOR >
+	return statvfs(catalog->folder, &disk) ? 0 : disk.f_bavail * disk.f_frsize;
+}
+
+uint64_t cache_room(const struct catalog *catalog)
+{
+	return free_bytes(catalog) / (FREE_SPACE_FACTOR + 1);
+}
+
+bool cache_has_room(const struct catalog *catalog, const struct backbone *cache)
+{
+	return free_bytes(catalog) / FREE_SPACE_FACTOR >
 		(uint64_t)segment_size(cache, cache->slots + 1);
 }
 

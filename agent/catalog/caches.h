@@ -24,6 +24,9 @@ int cache_read(struct catalog *catalog, const struct backbone *cache, int64_t co
 int cache_store(struct catalog *catalog, const struct backbone *cache, int64_t content,
 		const half *record, struct error *err);
 
+/* The bytes that a new cache may grow to. */
+uint64_t cache_room(const struct catalog *catalog);
+
 /* Whether it may take records that would only save time. */
 bool cache_has_room(const struct catalog *catalog, const struct backbone *cache);
 

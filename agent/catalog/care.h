@@ -8,9 +8,10 @@ struct check_report {
 	int64_t features; /* sets that were verified */
 	int64_t damaged; /* sets that were dropped, to be computed again */
 	int64_t mended_headers;
+	int64_t copies, damaged_copies; /* likewise */
 };
 
-/* Damage to the database itself is an error; damage to features is mended and reported. */
+/* Damage to the database itself is an error; damage to features and copies is mended and reported. */
 int catalog_check(struct catalog *catalog, struct check_report *report, struct error *err);
 
 struct gc_report {

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "catalog/db.h"
+#include "catalog/pack.h"
 #include "catalog/segment.h"
 
 /* Long enough for another program to rewrite the database of a very large catalog. */
@@ -157,6 +158,7 @@ void catalog_close(struct catalog *catalog)
 	free(catalog->statements);
 	sqlite3_close(catalog->db);
 	segment_close(catalog->segment);
+	pack_close(catalog->pack);
 	if (catalog->lock_fd >= 0)
 		close(catalog->lock_fd);
 	free(catalog);
@@ -203,15 +205,17 @@ int catalog_end(struct catalog *catalog, int status, struct error *err)
 {
 	struct error ignored;
 
-	/* Features reach the disk before the rows that name them. */
+	/* Features and copies reach the disk before the rows that name them. */
 	if (!status)
-		status = segment_sync(catalog->segment, err) ?: db_run(catalog, err, "COMMIT");
+		status = segment_sync(catalog->segment, err) ?: pack_sync(catalog->pack, err) ?: db_run(catalog, err, "COMMIT");
 	if (!sqlite3_get_autocommit(catalog->db))
 		db_run(catalog, &ignored, "ROLLBACK");
 
 	/* Outside a transaction, another program may replace the file. */
 	segment_close(catalog->segment);
 	catalog->segment = NULL;
+	pack_close(catalog->pack);
+	catalog->pack = NULL;
 	if (catalog->reading)
 		catalog_lock(catalog, LOCK_FEATURES, F_UNLCK, true, &ignored);
 	catalog->reading = false;

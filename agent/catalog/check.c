@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "catalog/care.h"
+#include "catalog/copies.h"
 #include "catalog/db.h"
 #include "catalog/features.h"
 #include "catalog/versions.h"
@@ -155,5 +156,5 @@ int catalog_check(struct catalog *catalog, struct check_report *report, struct e
 		ret = check_calibration(catalog, &backbones[i], err) ?:
 			check_backbone(catalog, &backbones[i], report, err);
 	free(backbones);
-	return ret;
+	return ret ?: copies_check(catalog, &report->copies, &report->damaged_copies, err);
 }

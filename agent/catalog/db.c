@@ -153,3 +153,14 @@ void path_range_below(struct path_range *range, const char *folder)
 	snprintf(range->low, sizeof(range->low), "%s/", stem);
 	snprintf(range->high, sizeof(range->high), "%s%c", stem, '/' + 1);
 }
+
+void db_design(sqlite3_stmt *row, int column, struct copy_design *design)
+{
+	const void *data = sqlite3_column_blob(row, column);
+	bool whole = data && sqlite3_column_bytes(row, column) == sizeof(*design);
+
+	if (whole)
+		memcpy(design, data, sizeof(*design));
+	if (!whole || !copy_design_is_sound(design))
+		*design = (struct copy_design){ 0 };
+}

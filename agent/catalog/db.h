@@ -5,18 +5,20 @@
 #include <sqlite3.h>
 #include <string.h>
 
+#include "base/copy_design.h"
 #include "base/digest.h"
 #include "base/path.h"
 #include "catalog/catalog.h"
 
 #define FEATURES_FOLDER "features"
+#define COPIES_FOLDER "copies"
 #define UNFINISHED_BACKUP CATALOG_DATABASE ".part"
 
 /* The bytes of the file "lock". Where both are held, one is taken before any transaction. */
 enum catalog_lock {
 	LOCK_FORMAT, /* shared while open; a migration would need it alone */
 	LOCK_SETUP, /* exclusive while the database is checked or created */
-	LOCK_FEATURES, /* shared by snapshots; exclusive while features move */
+	LOCK_FEATURES, /* shared by snapshots; exclusive while features or copies move */
 	LOCK_BACKBONES = 16, /* plus an id: shared while features are being added to it */
 };
 
@@ -35,6 +37,7 @@ struct catalog {
 	struct statement *statements;
 	size_t statement_count;
 	struct segment *segment; /* the one last used, or NULL */
+	struct pack *pack; /* the one that this transaction last wrote to, or NULL */
 };
 
 /* @type is F_RDLCK, F_WRLCK or F_UNLCK. Without @wait, -EAGAIN means that it is held. */
@@ -70,6 +73,7 @@ struct db_value {
 	}
 #define DB_PATH(path) DB_BLOB(path, strlen(path))
 #define DB_DIGEST(digest) DB_BLOB((digest)->bytes, DIGEST_SIZE)
+#define DB_DESIGN(design) DB_BLOB((design)->side ? (design) : NULL, sizeof(struct copy_design))
 #define DB_VALUES(...) ((const struct db_value[]){ { 0 }, __VA_ARGS__ })
 
 /*
@@ -106,6 +110,9 @@ int db_failure(sqlite3 *db, const char *folder, struct error *err);
 /* Never NULL. */
 const char *db_text(sqlite3_stmt *row, int column);
 void db_digest(sqlite3_stmt *row, int column, struct digest *digest);
+
+/* It is all zeros if the column is NULL, or holds no sound one. */
+void db_design(sqlite3_stmt *row, int column, struct copy_design *design);
 
 /* For a row "t" of taught: whether some path holds its content, or held it until it was deleted. */
 #define TAUGHT_AWAKE "EXISTS (SELECT 1 FROM photos WHERE content = t.content)"

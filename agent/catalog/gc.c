@@ -5,6 +5,7 @@
 #include "catalog/caches.h"
 #include "catalog/care.h"
 #include "catalog/db.h"
+#include "catalog/designs.h"
 #include "catalog/scrub.h"
 #include "catalog/versions.h"
 
@@ -82,5 +83,6 @@ int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *
 	for (size_t i = 1; !ret && i < count; i++) /* the first is the default */
 		ret = drop_if_unneeded(catalog, &backbones[i], report, err);
 	free(backbones);
+	ret = ret ?: designs_drop_unneeded(catalog, err);
 	return catalog_end(catalog, ret, err) ?: scrub_files(catalog, err);
 }

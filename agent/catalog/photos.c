@@ -208,6 +208,17 @@ int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *con
 			  SELECT_PHOTOS "WHERE NOT deleted ORDER BY p.id DESC", DB_VALUES());
 }
 
+int photos_visit_after(struct catalog *catalog, int64_t after, int64_t limit, const char *head,
+		       photo_visitor *visit, void *context, struct error *err)
+{
+	return visit_rows(catalog, visit, context, err,
+			  SELECT_PHOTOS
+			  "WHERE p.id > ?1 AND NOT deleted AND (?3 IS NULL OR EXISTS"
+			  " (SELECT 1 FROM taught t WHERE t.content = c.id AND head = ?3))"
+			  " ORDER BY p.id LIMIT ?2",
+			  DB_VALUES(DB_INT(after), DB_INT(limit), DB_TEXT(head)));
+}
+
 int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *count,
 			 struct error *err)
 {

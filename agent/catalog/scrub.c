@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "catalog/caches.h"
+#include "catalog/copies.h"
 #include "catalog/db.h"
 #include "catalog/predictions.h"
 
@@ -130,21 +131,11 @@ static int compact(struct catalog *catalog, const struct backbone *backbone, str
 	return ret;
 }
 
-static int trim_segment(int folder, const char *name, const struct backbone *backbones,
-			size_t count)
+static int trim_file(int folder, const char *name, int64_t size)
 {
-	int64_t id, number, slots = 0, size = 0;
 	int fd, ret = 0;
 
-	if (!segment_parse_name(name, &id, &number))
-		return 0;
-	for (size_t i = 0; i < count; i++) {
-		if (backbones[i].id == id) {
-			slots = MIN(backbones[i].slots - number * SEGMENT_SLOTS, SEGMENT_SLOTS);
-			size = segment_size(&backbones[i], slots);
-		}
-	}
-	if (slots <= 0)
+	if (!size)
 		return unlinkat(folder, name, 0) ? negative_errno() : 0;
 	fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -155,31 +146,66 @@ static int trim_segment(int folder, const char *name, const struct backbone *bac
 	return ret;
 }
 
-/* Within a write transaction, so that nobody is adding records past the end. */
-static int trim_segments(struct catalog *catalog, struct error *err)
+int scrub_folder(struct catalog *catalog, const char *name, scrub_sizer *sizer, void *context,
+		 struct error *err)
 {
-	struct backbone *backbones = NULL;
 	const struct dirent *entry;
 	char path[PATH_MAX];
-	size_t count = 0;
 	DIR *folder;
 	int ret;
 
-	ret = path_format(path, err, "%s/" FEATURES_FOLDER, catalog->folder);
+	ret = path_format(path, err, "%s/%s", catalog->folder, name);
 	if (ret)
 		return ret;
 	folder = opendir(path);
 	if (!folder)
 		return errno == ENOENT ? 0 : error_errno(err, "%s", path);
-	ret = backbones_list(catalog, &backbones, &count, err);
 	while (!ret && (entry = readdir(folder))) {
-		ret = trim_segment(dirfd(folder), entry->d_name, backbones, count);
+		int64_t size = 0;
+
+		ret = sizer(catalog, entry->d_name, &size, context, err);
+		if (ret <= 0)
+			continue;
+		ret = trim_file(dirfd(folder), entry->d_name, size);
 		if (ret)
 			error_format_code(err, ret, "cannot shorten %s/%s", path, entry->d_name);
 	}
 	closedir(folder);
-	free(backbones);
 	return ret ?: file_sync_folder(path, err);
+}
+
+struct roll {
+	struct backbone *backbones;
+	size_t count;
+};
+
+static int size_segment(struct catalog *catalog, const char *name, int64_t *size, void *context,
+			struct error *err)
+{
+	const struct roll *roll = context;
+	int64_t id, number;
+
+	if (!segment_parse_name(name, &id, &number))
+		return 0;
+	for (size_t i = 0; i < roll->count; i++) {
+		const struct backbone *backbone = &roll->backbones[i];
+		int64_t slots = MIN(backbone->slots - number * SEGMENT_SLOTS, SEGMENT_SLOTS);
+
+		if (backbone->id == id && slots > 0)
+			*size = segment_size(backbone, slots);
+	}
+	return 1;
+}
+
+static int trim_segments(struct catalog *catalog, struct error *err)
+{
+	struct roll roll = { 0 };
+	int ret = catalog_begin_write(catalog, err)			   ?:
+		backbones_list(catalog, &roll.backbones, &roll.count, err) ?:
+		scrub_folder(catalog, FEATURES_FOLDER, size_segment, &roll, err);
+
+	free(roll.backbones);
+	return catalog_end(catalog, ret, err);
 }
 
 /* Deleted rows are zeroed, but older copies of them may linger in pages that were split. */
@@ -196,28 +222,41 @@ static int rewrite_database(struct catalog *catalog, struct error *err)
 	return ret || !result ? ret : db_failure(catalog->db, catalog->folder, err);
 }
 
-int scrub_files(struct catalog *catalog, struct error *err)
+static int scrub_features(struct catalog *catalog, struct error *err)
 {
-	struct backbone *backbones = NULL;
-	struct error ignored;
-	size_t count = 0;
-	int ret;
+	struct backbone *backbones;
+	size_t count;
+	int ret = backbones_list(catalog, &backbones, &count, err);
 
-	ret = checkpoints_remove(catalog, NULL, err) ?:
-		catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, false, err);
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = compact(catalog, &backbones[i], err);
+	free(backbones);
+	return ret ?: trim_segments(catalog, err);
+}
+
+static int run_alone(struct catalog *catalog, int (*scrub)(struct catalog *, struct error *),
+		     struct error *err)
+{
+	int ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, false, err);
+
 	if (ret == -EAGAIN) {
 		log_note("waiting for other commands to finish reading the catalog");
 		ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, true, err);
 	}
-	if (!ret)
-		ret = backbones_list(catalog, &backbones, &count, err);
-	for (size_t i = 0; !ret && i < count; i++)
-		ret = compact(catalog, &backbones[i], err);
-	if (!ret)
-		ret = catalog_end(catalog,
-				  catalog_begin_write(catalog, err) ?: trim_segments(catalog, err),
-				  err);
-	catalog_lock(catalog, LOCK_FEATURES, F_UNLCK, true, &ignored);
-	free(backbones);
-	return ret ?: rewrite_database(catalog, err);
+	ret = ret ?: scrub(catalog, err);
+	catalog_lock(catalog, LOCK_FEATURES, F_UNLCK, true, &(struct error){ "" });
+	return ret;
+}
+
+int scrub_copies(struct catalog *catalog, struct error *err)
+{
+	return run_alone(catalog, copies_scrub, err);
+}
+
+int scrub_files(struct catalog *catalog, struct error *err)
+{
+	return checkpoints_remove(catalog, NULL, err)	?:
+		run_alone(catalog, scrub_features, err) ?:
+		scrub_copies(catalog, err)		?:
+		rewrite_database(catalog, err);
 }

@@ -5,11 +5,11 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "base/text.h"
 
 #define SEGMENT_VERSION 1
 #define READ_AHEAD_BYTES (256 * KIB)
@@ -221,19 +221,14 @@ int segment_write(struct segment *segment, int64_t index, int64_t content, const
 
 int segment_sync(struct segment *segment, struct error *err)
 {
-	char folder[PATH_MAX];
-	int ret = 0;
+	int ret;
 
 	if (!segment || !segment->dirty)
 		return 0;
-	if (fdatasync(segment->fd))
-		return error_errno(err, "cannot write %s", segment->path);
-
-	/* The folder of features may be new too. */
-	text_copy(folder, segment->path);
-	for (int up = 0; !ret && segment->new_name && up < 2 && path_to_parent(folder); up++)
-		ret = file_sync_folder(folder, err);
-	segment->dirty = false;
-	segment->new_name = false;
+	ret = file_sync_stored(segment->fd, segment->path, segment->new_name, err);
+	if (!ret) {
+		segment->dirty = false;
+		segment->new_name = false;
+	}
 	return ret;
 }

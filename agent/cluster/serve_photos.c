@@ -2,8 +2,10 @@
 /* The services for those who review photos, which name them by their ids. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "catalog/copies.h"
 #include "catalog/crashes.h"
 #include "cluster/services.h"
 #include "exchange/records.h"
@@ -78,38 +80,81 @@ int serve_row(struct call *call, struct error *err)
 	return send_rows(call, call_cargo(call), true, err);
 }
 
-static int develop(struct call *call, const struct photo *photo, int side, struct error *err)
+/* Whether its copy shows all of it, with at least @side pixels on the longer side. */
+static bool copy_suffices(const struct copy_design *design, const struct photo_facts *facts,
+			  int64_t side)
+{
+	int64_t longer = MAX(facts->width, facts->height), shorter = MIN(facts->width, facts->height);
+
+	return longer <= COPY_ASPECT_LIMIT * shorter && design->side * longer >= side * shorter;
+}
+
+/* Returns whether it has one that will do for @side; any will for 0. */
+static int load_copy(struct bytes *copy, struct catalog *catalog, const struct content *content,
+		     int64_t side, struct error *err)
+{
+	struct stored_design stored;
+	int ret = design_find_newest(catalog, &stored, true, err);
+
+	if (ret <= 0 || (side && !copy_suffices(&stored.design, &content->facts, side)))
+		return MIN(ret, 0);
+	return copy_load(catalog, &stored, content->id, copy, err);
+}
+
+/* The file is opened even if its copy will do, since that is what says whether it may be shown. */
+static int load_picture(struct bytes *picture, struct call *call, const struct photo *photo,
+			int64_t side, struct error *err)
 {
 	struct access *access = call->site->access;
-	size_t size;
-	char *data;
-	int ret = file_load_opened(access->open(access, photo->path, NULL), photo->path,
-				   call->host->file_size_limit, &data, &size, err);
+	int fd = access->open(access, photo->path, NULL);
+	int ret = fd < 0 ? 0 : load_copy(picture, call->site->catalog, &photo->content, side, err);
+	char *data = NULL;
 
+	if (ret || (fd >= 0 && !side)) {
+		close(fd);
+		return ret ? MIN(ret, 0) :
+			     error_set(err, ERROR_NO_SUCH_PHOTO, "%s has no compact copy", photo->path);
+	}
+	bytes_release(picture);
+	ret = file_load_opened(fd, photo->path, call->host->file_size_limit, &data, &picture->size,
+			       err);
+	picture->data = (uint8_t *)data;
 	if (ret == -EXDEV)
 		error_format(err, "%s is in none of the agent's libraries", photo->path);
 	if (ret == -EXDEV || ret == -ENOENT || ret == -ENOTDIR || ret == -EACCES)
 		return ERROR_NO_SUCH_PHOTO;
-	if (ret)
-		return ret;
-	crashes_suspect(&photo->content.digest);
-	ret = thumbnail_make(&call->host->showroom->darkroom, &call->result.data,
-			     (struct slice){ (uint8_t *)data, size }, side, err);
-	crashes_suspect(NULL);
-	free(data);
-	return ret ? error_wrap(err, ret, "%s", photo->path) : 0;
+	return ret;
+}
+
+static int develop(struct call *call, const struct photo *photo, int side, struct error *err)
+{
+	struct bytes picture = { 0 };
+	int ret = load_picture(&picture, call, photo, side, err);
+
+	if (!ret) {
+		crashes_suspect(&photo->content.digest);
+		ret = thumbnail_make(&call->host->showroom->darkroom, &call->result.data,
+				     bytes_slice(&picture), side, err);
+		crashes_suspect(NULL);
+		if (ret)
+			error_prefix(err, "%s", photo->path);
+	}
+	bytes_release(&picture);
+	return ret;
 }
 
 int serve_thumbnail(struct call *call, struct error *err)
 {
+	bool as_stored = json_is_true(json_object_get(call->request->fields, "copy"));
 	int64_t side = fields_number(call->request->fields, "size");
 	struct cargo cargo = call_cargo(call);
 	struct named_photo named;
 
-	if (side < THUMBNAIL_LEAST || side > THUMBNAIL_MOST)
+	if (!as_stored && (side < THUMBNAIL_LEAST || side > THUMBNAIL_MOST))
 		return error_malformed(err, "its size is out of range");
 	return take_photo(&named, &cargo, call->site->catalog, err) ?:
-		develop(call, &named.photo, (int)side, err);
+		as_stored ? load_picture(&call->result.data, call, &named.photo, 0, err) :
+			    develop(call, &named.photo, (int)side, err);
 }
 
 /* Each has its digest, so that it is taught even while its file cannot be reached. */

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "cluster/peers.h"
 #include "image/picture.h"
-#include "label/device.h"
+#include "label/labeller.h"
 #include "source/reader.h"
 
 enum {
@@ -43,6 +43,8 @@ const struct setting agent_settings[] = {
 	{ ANYWHERE, "model", "M", setting_text, AT(model), "Default: the catalog's" },
 	HINT_SETTINGS(ANYWHERE, AT(hints)),
 	{ ANYWHERE, "fit", "crop|pad|squash", setting_choice, AT(fit), "Default: the catalog's" },
+	{ ANYWHERE, "copies", COPIES_CHOICES, setting_choice, AT(copies),
+	  "Whether the model reads compact copies (default auto)" },
 	{ ANYWHERE, "device", "auto|cpu|cuda", setting_device, AT(device),
 	  "Where to compute; cuda:N picks a card (default auto)" },
 	{ ANYWHERE, "precision", "fp32|fp16|int8", setting_choice, AT(precision),

@@ -22,6 +22,7 @@ struct agent_config {
 
 	const char *model, *device;
 	struct hints hints;
+	int copies;
 	int fit; /* one less than an enum fit */
 	int precision; /* an enum precision */
 	int64_t threads, max_file_size, max_pixels;

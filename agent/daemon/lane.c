@@ -30,6 +30,7 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 		.root_count = paths->count,
 		.roots_changed = !lane->scans,
 		.reread = reread,
+		.copying = COPYING_ALL,
 		.report = note_problem,
 		.context = lane,
 	};

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "catalog/care.h"
+#include "label/compact/choice.h"
 #include "label/int8.h"
 
 /* Fewer photos than this say more about starting up than about speed. */
@@ -37,8 +38,8 @@ static struct decode_settings decode_limits(const struct agent_config *config)
 					 .seconds_limit = DECODE_SECONDS_LIMIT };
 }
 
-/* A cluster has one calibration, which is no single member's to make. */
-static int calibrate(struct workplace *workplace, struct labeller *labeller,
+/* A cluster's members read alike and have one calibration, which is no single member's to choose. */
+static int adapt(struct workplace *workplace, struct labeller *labeller,
 		     struct catalog *catalog, struct error *err)
 {
 	const struct agent_config *config = workplace->config;
@@ -49,7 +50,10 @@ static int calibrate(struct workplace *workplace, struct labeller *labeller,
 					  config->max_file_size,
 					  decode_limits(config),
 					  workplace_crew(workplace) };
+	int ret = config->cluster ? 0 : labeller_choose_copies(labeller, &source, err);
 
+	if (ret)
+		return ret;
 	if (config->cluster && labeller_lacks_calibration(labeller))
 		return error_set(
 			err, ERROR_FEW_SPECIMENS,
@@ -63,10 +67,11 @@ static int open_labeller(struct shared_labeller *shared, struct workplace *workp
 {
 	const struct agent_config *config = workplace->config;
 	struct model_choice choice = { config->model, config->fit + 1,
-				       .int8 = int8_choice_of(config->precision) };
+				       .int8 = int8_choice_of(config->precision),
+.copies = config->copies };
 	struct catalog_counts counts;
 	int ret = labeller_open(&shared->labeller, catalog, &choice, err) ?:
-		calibrate(workplace, shared->labeller, catalog, err);
+		adapt(workplace, shared->labeller, catalog, err);
 
 	if (ret != ERROR_FEW_SPECIMENS)
 		return ret;

@@ -222,14 +222,13 @@ int route_photo(struct request *request, struct error *err)
 	return ret;
 }
 
-int route_thumbnail(struct request *request, struct error *err)
+/* Takes over @fields. */
+static int show(struct request *request, json_t *fields, struct error *err)
 {
 	const struct query *query = &request->query;
 	struct fleet fleet = { 0 };
 	struct host *holder;
-	int ret = ask_about_photo(
-		&holder, &fleet, request,
-		json_pack("{ss sI}", "kind", "thumbnail", "size", (json_int_t)query->size), err);
+	int ret = ask_about_photo(&holder, &fleet, request, fields, err);
 
 	if (!digest_equal(&query->sha256, &(struct digest){ 0 }))
 		request->reply.caching = "private, max-age=86400, immutable";
@@ -238,4 +237,16 @@ int route_thumbnail(struct request *request, struct error *err)
 			    err);
 	fleet_release(&fleet);
 	return ret;
+}
+
+int route_thumbnail(struct request *request, struct error *err)
+{
+	return show(request,
+		    json_pack("{ss sI}", "kind", "thumbnail", "size", (json_int_t)request->query.size),
+		    err);
+}
+
+int route_copy(struct request *request, struct error *err)
+{
+	return show(request, json_pack("{ss sb}", "kind", "thumbnail", "copy", true), err);
 }

@@ -10,10 +10,10 @@
 #include "image/thumbnail.h"
 #include "link/credentials.h"
 
-struct parameter {
+struct known_parameter {
 	unsigned int group;
 	const char *name;
-	int (*parse)(void *field, const struct parameter *parameter, const char *text,
+	int (*parse)(void *field, const struct known_parameter *parameter, const char *text,
 		     struct error *err);
 	size_t field; /* an offset */
 	int64_t least, most; /* of a number, or of a text's bytes */
@@ -29,7 +29,7 @@ static const char *scan_number(int64_t *number, const char *text)
 	return isdigit((unsigned char)*text) && !errno ? end : NULL;
 }
 
-static int parse_number(void *field, const struct parameter *parameter, const char *text,
+static int parse_number(void *field, const struct known_parameter *parameter, const char *text,
 			struct error *err)
 {
 	int64_t *number = field;
@@ -41,7 +41,7 @@ static int parse_number(void *field, const struct parameter *parameter, const ch
 			 parameter->name, parameter->least, parameter->most);
 }
 
-static int parse_score(void *field, const struct parameter *parameter, const char *text,
+static int parse_score(void *field, const struct known_parameter *parameter, const char *text,
 		       struct error *err)
 {
 	char *end;
@@ -52,7 +52,7 @@ static int parse_score(void *field, const struct parameter *parameter, const cha
 	return error_set(err, -EINVAL, "'%s' takes a number from -1 to 1", parameter->name);
 }
 
-static int parse_text(void *field, const struct parameter *parameter, const char *text,
+static int parse_text(void *field, const struct known_parameter *parameter, const char *text,
 		      struct error *err)
 {
 	*(const char **)field = text;
@@ -62,14 +62,14 @@ static int parse_text(void *field, const struct parameter *parameter, const char
 			 parameter->most);
 }
 
-static int parse_head(void *field, const struct parameter *parameter, const char *text,
+static int parse_head(void *field, const struct known_parameter *parameter, const char *text,
 		      struct error *err)
 {
 	*(const char **)field = text;
 	return strcmp(text, BASE_HEAD) ? head_check_name(text, err) : 0;
 }
 
-static int parse_digest(void *field, const struct parameter *parameter, const char *text,
+static int parse_digest(void *field, const struct known_parameter *parameter, const char *text,
 			struct error *err)
 {
 	if (digest_from_hex(field, text))
@@ -77,20 +77,60 @@ static int parse_digest(void *field, const struct parameter *parameter, const ch
 	return error_set(err, -EINVAL, "'%s' takes 64 hexadecimal digits", parameter->name);
 }
 
+size_t query_list_ids(int64_t ids[SUPPLY_LIMIT], const char *text)
+{
+	for (size_t count = 0; count < SUPPLY_LIMIT; text++) {
+		text = scan_number(&ids[count++], text);
+		if (!text || *text != ',')
+			return text && !*text ? count : 0;
+	}
+	return 0;
+}
+
+static int parse_ids(void *field, const struct known_parameter *parameter, const char *text,
+		     struct error *err)
+{
+	*(const char **)field = text;
+	if (query_list_ids((int64_t[SUPPLY_LIMIT]){ 0 }, text))
+		return 0;
+	return error_set(err, -EINVAL, "'%s' takes 1 to %d whole numbers, with commas between them",
+			 parameter->name, SUPPLY_LIMIT);
+}
+
+static int parse_form(void *field, const struct known_parameter *parameter, const char *text,
+		      struct error *err)
+{
+	static const char *const names[] = { "originals", "pixels", "activations" };
+
+	for (enum supply_form form = 0; form < ARRAY_SIZE(names); form++) {
+		*(enum supply_form *)field = form;
+		if (!strcmp(text, names[form]))
+			return 0;
+	}
+	return error_set(err, -EINVAL, "'%s' takes originals, pixels or activations",
+			 parameter->name);
+}
+
 #define AT(member) offsetof(struct query, member)
 
 /* clang-format off */
-static const struct parameter parameters[] = {
+static const struct known_parameter parameters[] = {
 	{ QUERY_HEAD,	   "head",	parse_head,   AT(head) },
 	{ QUERY_TOP,	   "top",	parse_number, AT(top), 1, LABELS_KEPT },
-	{ QUERY_PAGE,	   "limit",	parse_number, AT(limit), 1, 1000 },
+	{ QUERY_PAGE | QUERY_CURSOR, "limit",	parse_number, AT(limit), 1, 1000 },
 	{ QUERY_PAGE,	   "offset",	parse_number, AT(offset), 0, ROW_LIMIT - 1 },
 	{ QUERY_SEARCH,	   "label",	parse_text,   AT(label), 1, LABEL_LENGTH_LIMIT },
 	{ QUERY_SEARCH,	   "like",	parse_number, AT(id), 1, INT64_MAX },
 	{ QUERY_SEARCH,	   "min_score",	parse_score,  AT(min_score) },
 	{ QUERY_HOST,	   "host",	parse_text,   AT(host), 1, NODE_NAME_SIZE - 1 },
 	{ QUERY_THUMBNAIL, "size",	parse_number, AT(size), THUMBNAIL_LEAST, THUMBNAIL_MOST },
-	{ QUERY_THUMBNAIL, "sha256",	parse_digest, AT(sha256) },
+	{ QUERY_DIGEST,	   "sha256",	parse_digest, AT(sha256) },
+	{ QUERY_CURSOR,	   "cursor",	parse_number, AT(cursor), 0, INT64_MAX },
+	{ QUERY_KEY,	   "key",	parse_digest, AT(key) },
+	{ QUERY_BATCH,	   "ids",	parse_ids,    AT(ids) },
+	{ QUERY_BATCH,	   "form",	parse_form,   AT(form) },
+	{ QUERY_BATCH,	   "after",	parse_text,   AT(after), 1, 64 },
+	{ QUERY_BATCH,	   "afresh",	parse_number, AT(afresh), 0, 1 },
 };
 /* clang-format on */
 
@@ -105,7 +145,7 @@ int query_set(struct query *query, unsigned int groups, const char *name, const 
 	if ((groups & QUERY_ANY) || (!*name && !size))
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(parameters); i++) {
-		const struct parameter *parameter = &parameters[i];
+		const struct known_parameter *parameter = &parameters[i];
 
 		if (!(parameter->group & groups) || strcmp(parameter->name, name) != 0)
 			continue;

@@ -13,6 +13,7 @@ enum pool_kind {
 	POOL_LESSONS,
 	POOL_STATUS,
 	POOL_TRAINING,
+	POOL_BATCHES,
 	POOL_COUNT
 };
 
@@ -38,7 +39,8 @@ extern const size_t route_count;
 int routes_screen(struct request *request, const char *method, const char *path, struct error *err);
 
 route_function route_label, route_vision;
-route_function route_search, route_suggest, route_labels, route_photo, route_thumbnail;
+route_function route_search, route_suggest, route_labels, route_photo, route_thumbnail, route_copy;
+route_function route_model, route_tensors, route_examples, route_batch;
 route_function route_teach, route_train, route_versions, route_status;
 route_function route_metrics, route_health;
 route_function route_page, route_script, route_style, route_openapi;

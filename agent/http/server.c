@@ -261,6 +261,7 @@ static int start_pools(struct server *server, struct error *err)
 	pools[POOL_LESSONS] = (struct pool){ "lessons", 1, 64 };
 	pools[POOL_STATUS] = (struct pool){ "status", 4, 64 };
 	pools[POOL_TRAINING] = (struct pool){ "training", 1, 1 };
+	pools[POOL_BATCHES] = (struct pool){ "batches", 1, 64 }; /* each has all the cores */
 
 	for (int kind = POOL_NONE + 1; kind < POOL_COUNT; kind++)
 		room += pools[kind].room;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "image/copy.h"
 #include "image/format.h"
 #include "image/helper_client.h"
 #include "image/jpeg.h"
@@ -34,12 +35,12 @@ void decoder_destroy(struct decoder *decoder)
 	free(decoder);
 }
 
-int decoder_make_picture(struct decoder *decoder, struct picture *picture, const uint8_t *data,
-			 size_t size, struct error *err)
+static int decode(struct decoder *decoder, struct picture *picture,
+		  const struct decode_settings *settings, struct slice photo, struct error *err)
 {
-	enum image_format format = format_sniff(data, size);
+	enum image_format format = format_sniff(photo.data, photo.size);
 
-	if (!size)
+	if (!photo.size)
 		return error_set(err, ERROR_UNDECODABLE, "empty file");
 	if (format == FORMAT_NONE)
 		return error_set(err, ERROR_UNDECODABLE, "not a picture in any known format");
@@ -48,19 +49,73 @@ int decoder_make_picture(struct decoder *decoder, struct picture *picture, const
 				 format_name(format));
 
 	if (format == FORMAT_JPEG)
-		return jpeg_decode(picture, data, size, &decoder->settings, &decoder->colour, err);
-	return helper_decode(&decoder->helper, picture, data, size, &decoder->settings, err);
+		return jpeg_decode(picture, photo.data, photo.size, settings, &decoder->colour, err);
+	return helper_decode(&decoder->helper, picture, photo.data, photo.size, settings, err);
+}
+
+int decoder_frame(struct decoder *decoder, struct picture *picture,
+		  const struct copy_design *design, struct slice photo, struct error *err)
+{
+	struct decode_settings settings = decoder->settings;
+
+	settings.preprocess = copy_framing(design);
+	*picture = (struct picture){ malloc(PIXEL_BYTES * COPY_ASPECT_LIMIT * design->side *
+					    COPY_ASPECT_LIMIT * design->side) };
+	return picture->pixels ? decode(decoder, picture, &settings, photo, err) : error_memory(err);
+}
+
+int decoder_make_copy(struct decoder *decoder, struct bytes *out, struct photo_facts *facts,
+		      const struct copy_design *design, struct slice photo, struct error *err)
+{
+	struct picture picture;
+	int ret = decoder_frame(decoder, &picture, design, photo, err) ?:
+		copy_encode(out, &picture, design, NULL, err);
+
+	if (!ret)
+		*facts = picture.facts;
+	free(picture.pixels);
+	return ret;
+}
+
+/* The user's limit is for originals, and a tiny one's copy is larger than it. */
+static int decode_copy(struct decoder *decoder, struct picture *picture, struct slice copy,
+		       struct error *err)
+{
+	struct decode_settings settings = decoder->settings;
+
+	settings.pixel_limit = (uint64_t)COPY_ASPECT_LIMIT * COPY_SIDE_MOST * COPY_SIDE_MOST;
+	return jpeg_decode(picture, copy.data, copy.size, &settings, &decoder->colour, err);
+}
+
+int decoder_make_picture(struct decoder *decoder, struct picture *picture, struct decodable photo,
+			 struct error *err)
+{
+	const struct copy_design *design = photo.design ?: &decoder->settings.preprocess.copies;
+	struct photo_facts facts = { 0 };
+	struct bytes copy = { 0 };
+	int ret;
+
+	if (photo.is_copy)
+		return decode_copy(decoder, picture, photo.bytes, err);
+	if (!design->side)
+		return decode(decoder, picture, &decoder->settings, photo.bytes, err);
+	ret = decoder_make_copy(decoder, &copy, &facts, design, photo.bytes, err) ?:
+		decode_copy(decoder, picture, bytes_slice(&copy), err);
+	picture->facts = facts;
+	bytes_release(&copy);
+	return ret;
 }
 
 int decoder_decode(struct decoder *decoder, float *input, struct photo_facts *facts,
-		   const uint8_t *data, size_t size, struct error *err)
+		   struct decodable photo, struct error *err)
 {
 	struct picture picture = { .pixels = decoder->pixels };
-	int ret = decoder_make_picture(decoder, &picture, data, size, err);
+	int ret = decoder_make_picture(decoder, &picture, photo, err);
 
 	if (ret)
 		return ret;
 	picture_to_input(input, &picture, &decoder->settings.preprocess);
-	*facts = picture.facts;
+	if (!photo.is_copy)
+		*facts = picture.facts;
 	return 0;
 }

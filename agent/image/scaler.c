@@ -82,16 +82,32 @@ int scaler_start(struct scaler *scaler, struct shrunk_axis x, struct shrunk_axis
 	return scaler->rows ? 0 : error_memory(err);
 }
 
+/* Every filter then gives each pixel as it is, as for a compact copy at its model's size. */
+static bool only_crops(const struct resample_axis *axis)
+{
+	return axis->scale == 1 && axis->offset + axis->count <= axis->source_size;
+}
+
 void scaler_push(struct scaler *scaler, int y, const uint8_t *row, int origin)
 {
-	cpu_resize_row(scaler->rows + (y - scaler->top) * PIXEL_BYTES * scaler->x.count, row,
-		       origin, &scaler->x);
+	size_t size = PIXEL_BYTES * scaler->x.count;
+	uint8_t *out = scaler->rows + (y - scaler->top) * size;
+
+	if (only_crops(&scaler->x))
+		memcpy(out, row + (scaler->x.offset - origin) * PIXEL_BYTES, size);
+	else
+		cpu_resize_row(out, row, origin, &scaler->x);
 }
 
 void scaler_finish(const struct scaler *scaler, struct picture *picture)
 {
-	cpu_resize_columns(picture->pixels, scaler->rows, scaler->x.count * PIXEL_BYTES,
-			   &scaler->y);
+	size_t size = PIXEL_BYTES * scaler->x.count;
+
+	if (only_crops(&scaler->y))
+		memcpy(picture->pixels, scaler->rows + (scaler->y.offset - scaler->top) * size,
+		       size * scaler->y.count);
+	else
+		cpu_resize_columns(picture->pixels, scaler->rows, size, &scaler->y);
 }
 
 static void release_axis(struct resample_axis *axis)

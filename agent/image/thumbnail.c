@@ -1,24 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "image/thumbnail.h"
 
-#include <setjmp.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "image/encoder.h"
 #include "kernels/resample.h"
 
-#include <jpeglib.h>
-
 #define QUALITY 85
-
-/* libjpeg leaves by longjmp(), so whatever has to be freed afterwards lives in here. */
-struct encoding {
-	struct jpeg_compress_struct jpeg;
-	struct jpeg_error_mgr errors;
-	jmp_buf escape;
-	FILE *stream;
-	uint8_t row[THUMBNAIL_MOST * PIXEL_BYTES];
-};
 
 static struct decoder *borrow_decoder(struct darkroom *darkroom, int side)
 {
@@ -62,56 +50,26 @@ void darkroom_release(struct darkroom *darkroom)
 		decoder_destroy(darkroom->idle[i].decoder);
 }
 
-static void on_error(j_common_ptr jpeg)
+static void give_rows(struct jpeg_compress_struct *jpeg, void *context)
 {
-	longjmp(container_of(jpeg->err, struct encoding, errors)->escape, 1);
-}
+	const struct upright *upright = context;
+	uint8_t row[THUMBNAIL_MOST * PIXEL_BYTES];
 
-/* Only memory can run out. */
-static bool compress(struct encoding *encoding, const struct picture *picture)
-{
-	struct jpeg_compress_struct *jpeg = &encoding->jpeg;
-	struct upright upright = picture_upright(picture);
-	uint8_t *row = encoding->row;
-
-	jpeg->err = jpeg_std_error(&encoding->errors);
-	encoding->errors.error_exit = on_error;
-	if (setjmp(encoding->escape))
-		return false;
-
-	jpeg_create_compress(jpeg);
-	jpeg_stdio_dest(jpeg, encoding->stream);
-	jpeg->image_width = upright.width;
-	jpeg->image_height = upright.height;
-	jpeg->input_components = PIXEL_BYTES;
-	jpeg->in_color_space = JCS_EXT_RGBX;
-	jpeg_set_defaults(jpeg);
 	jpeg_set_quality(jpeg, QUALITY, true);
 	jpeg_start_compress(jpeg, true);
-	for (ptrdiff_t y = 0; y < upright.height; y++) {
-		for (ptrdiff_t x = 0; x < upright.width; x++)
+	for (ptrdiff_t y = 0; y < upright->height; y++) {
+		for (ptrdiff_t x = 0; x < upright->width; x++)
 			memcpy(row + x * PIXEL_BYTES,
-			       upright.corner + x * upright.right + y * upright.down, PIXEL_BYTES);
-		jpeg_write_scanlines(jpeg, &row, 1);
+			       upright->corner + x * upright->right + y * upright->down, PIXEL_BYTES);
+		jpeg_write_scanlines(jpeg, &(JSAMPROW){ row }, 1);
 	}
-	jpeg_finish_compress(jpeg);
-	return true;
 }
 
 static int encode(struct bytes *out, const struct picture *picture, struct error *err)
 {
-	char *data = NULL;
-	size_t size = 0;
-	struct encoding encoding = { .stream = open_memstream(&data, &size) };
-	bool done = encoding.stream && compress(&encoding, picture);
+	struct upright upright = picture_upright(picture);
 
-	jpeg_destroy_compress(&encoding.jpeg);
-	if (encoding.stream && fclose(encoding.stream))
-		done = false;
-	if (done)
-		bytes_add(out, data, size);
-	free(data);
-	return done && !out->failed ? 0 : error_memory(err);
+	return encoder_run(out, upright.width, upright.height, give_rows, &upright, err);
 }
 
 int thumbnail_make(struct darkroom *darkroom, struct bytes *out, struct slice photo, int side,
@@ -120,7 +78,7 @@ int thumbnail_make(struct darkroom *darkroom, struct bytes *out, struct slice ph
 	struct picture picture = { .pixels = malloc((size_t)PIXEL_BYTES * side * side) };
 	struct decoder *decoder = borrow_decoder(darkroom, side);
 	int ret = picture.pixels && decoder ?
-		decoder_make_picture(decoder, &picture, photo.data, photo.size, err) :
+		decoder_make_picture(decoder, &picture, (struct decodable){ photo }, err) :
 		error_memory(err);
 
 	return_decoder(darkroom, decoder, side);

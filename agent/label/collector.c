@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/features.h"
+#include "catalog/pack.h"
 #include "catalog/taught.h"
 #include "label/stages.h"
 #include "label/trained.h"
@@ -71,6 +72,12 @@ static int store(struct collector *collector, struct job *job)
 
 	if (!ret && job->outcome == OUTCOME_COMPUTED)
 		ret = store_computed(collector, job);
+	if (!ret && job->copy_is_new) {
+		ret = copy_store(collector->catalog, &collector->pipeline->kept, photo->content.id,
+				 bytes_slice(&job->copy), &collector->err);
+		job->copy_is_new = ret > 0;
+		ret = MIN(ret, 0);
+	}
 	if (!ret && photo->content.id)
 		ret = sweep_former_paths(collector->pipeline->options, collector->catalog, photo,
 					 &collector->err);
@@ -223,6 +230,9 @@ static int report(struct collector *collector, const struct job *job)
 
 	counts->photos++;
 	counts->bytes_read += job->read.done;
+	counts->copies_read += job->from_copy;
+	counts->copies_written += job->copy_is_new;
+	counts->bytes_written += job->copy_is_new ? job->copy.size + PACK_RECORD_OVERHEAD : 0;
 	if (photo_problem(&job->photo))
 		counts->skipped++;
 	else if (job->outcome == OUTCOME_COMPUTED)
@@ -256,6 +266,7 @@ static void report_in_turn(struct collector *collector)
 		free((char *)job->photo.path);
 		free(job->features);
 		free(job->tailored);
+		bytes_release(&job->copy);
 		queue_push(pipeline->free_jobs, job);
 	}
 }

@@ -88,7 +88,7 @@ int labeller_calibrate(struct labeller *labeller, const struct specimen_source *
 
 	if (!labeller_lacks_calibration(labeller))
 		return 0;
-	ret = specimens_load(&inputs, &count, SPECIMENS, source,
+	ret = specimens_load(&inputs, NULL, &count, SPECIMENS, source,
 			     &labeller->model->config.preprocess, err);
 	if (!ret && count < fewest)
 		ret = count ?

@@ -5,15 +5,16 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "image/decoder.h"
+#include "catalog/designs.h"
 #include "kernels/cpu/vector.h"
+#include "label/deep/front.h"
 #include "label/deep/tails.h"
 
 struct extractor {
 	const struct labeller *labeller;
-	struct decoder *decoder;
+	struct decoded decoded;
 	struct runner *runner;
-	float *input, *features;
+	float *features;
 };
 
 static int load_base_head(struct labeller *labeller, struct error *err)
@@ -52,21 +53,58 @@ int labeller_take_calibration(struct labeller *labeller, struct slice packed, st
 	return 0;
 }
 
-static int load_calibration(struct labeller *labeller, struct catalog *catalog,
-			    const struct model_choice *choice, struct error *err)
+static int load_calibration(struct labeller *labeller, struct catalog *catalog, struct slice given,
+			    struct error *err)
 {
 	struct bytes stored = { 0 };
 	int ret = 0;
 
 	labeller->backbone.key = (struct digest){ 0 };
-	if (choice->calibration.size)
-		return labeller_take_calibration(labeller, choice->calibration, err);
-	if (choice->int8 != INT8_ANEW)
+	if (given.size)
+		return labeller_take_calibration(labeller, given, err);
+	if (labeller->int8 != INT8_ANEW)
 		ret = backbone_load_calibration(catalog, &labeller->model->key, &stored, err);
 	if (ret > 0)
 		ret = labeller_take_calibration(labeller, bytes_slice(&stored), err);
 	bytes_release(&stored);
 	return ret;
+}
+
+static int take_copies(struct labeller *labeller, const struct copy_use *use, struct error *err)
+{
+	int ret = use->design.side ? model_use_copies(labeller->model, use, err) : 0;
+
+	labeller->backbone.copies = *use;
+	labeller->backbone.key = labeller->model->key;
+	return ret;
+}
+
+int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
+			const struct copy_use *use, struct error *err)
+{
+	int ret;
+
+	int8_calibration_release(&labeller->calibration);
+	bytes_release(&labeller->packed_calibration);
+	ret = take_copies(labeller, use, err);
+	return ret || !labeller->backbone.int8 ?
+		ret :
+		load_calibration(labeller, catalog, (struct slice){ 0 }, err);
+}
+
+/* Read photos in the way in which the catalog already has this model read them. */
+static int follow_kin(struct labeller *labeller, struct catalog *catalog, struct error *err)
+{
+	struct stored_design newest = { 0 };
+	struct backbone kin;
+	int ret = labeller->copies == COPIES_ALWAYS ?
+		design_find_newest(catalog, &newest, false, err) :
+		labeller->copies == COPIES_AUTO;
+
+	if (ret > 0)
+		ret = backbone_find_kin(catalog, &kin, &labeller->model->origin,
+					newest.id ? &newest.design : NULL, err);
+	return ret > 0 ? take_copies(labeller, &kin.copies, err) : ret;
 }
 
 static int load(struct labeller *labeller, struct catalog *catalog,
@@ -85,14 +123,18 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 		error_prefix(err, "the catalog's default model ('ndpipe model use' changes it)");
 	if (ret)
 		return ret;
+	labeller->int8 = choice->int8;
+	labeller->copies = choice->copies;
 	backbone->key = labeller->model->key;
+	backbone->origin = labeller->model->origin;
 	backbone->feature_count = model_feature_count(labeller->model);
 	text_copy(backbone->model, labeller->model->name);
 	backbone->int8 =
 		choice->calibration.size || (choice->int8 ? choice->int8 != INT8_OFF : usual.int8);
-	ret = load_base_head(labeller, err);
+	ret = choice->use ? take_copies(labeller, choice->use, err) : follow_kin(labeller, catalog, err);
+	ret = ret ?: load_base_head(labeller, err);
 	if (!ret && backbone->int8)
-		ret = load_calibration(labeller, catalog, choice, err);
+		ret = load_calibration(labeller, catalog, choice->calibration, err);
 	return ret ? error_wrap(err, ret, "%s", backbone->model) : 0;
 }
 
@@ -117,6 +159,7 @@ void labeller_close(struct labeller *labeller)
 {
 	if (!labeller)
 		return;
+	front_destroy(labeller->front);
 	tails_return(labeller->tails);
 	gpu_engine_destroy(labeller->gpu_engine);
 	engine_destroy(labeller->engine);
@@ -156,6 +199,9 @@ void labeller_announce(const struct labeller *labeller, int threads)
 			 labeller->backbone.model, threads, text_plural(threads));
 	else
 		device_announce(labeller->device, labeller->backbone.model, threads);
+	if (labeller_reads_copies(labeller))
+		log_note("it reads compact copies, %d pixels on the shorter side, into an input of %d",
+			 labeller->backbone.copies.design.side, labeller->backbone.copies.input);
 }
 
 static int start_engine(struct labeller *labeller, struct error *err)
@@ -176,6 +222,17 @@ static int start_engine(struct labeller *labeller, struct error *err)
 	return ret ? error_wrap(err, ret, "%s", labeller->model->name) : 0;
 }
 
+static bool supersedes(const struct backbone *backbone, const struct backbone *usual)
+{
+	bool reads_otherwise = digest_equal(&usual->origin, &backbone->origin) &&
+		(usual->copies.input != backbone->copies.input ||
+		 !copy_design_equal(&usual->copies.design, &backbone->copies.design));
+
+	return !strcmp(usual->model, backbone->model) && usual->fit == backbone->fit &&
+		usual->int8 == backbone->int8 && !digest_equal(&usual->key, &backbone->key) &&
+		!(reads_otherwise && usual->slots);
+}
+
 static int store(struct labeller *labeller, struct catalog *catalog, bool adopt, struct error *err)
 {
 	struct backbone usual, *backbone = &labeller->backbone;
@@ -183,9 +240,7 @@ static int store(struct labeller *labeller, struct catalog *catalog, bool adopt,
 
 	if (ret < 0)
 		return ret;
-	if (!ret ||
-	    (!strcmp(usual.model, backbone->model) && usual.fit == backbone->fit &&
-	     usual.int8 == backbone->int8 && !digest_equal(&usual.key, &backbone->key)))
+	if (!ret || supersedes(backbone, &usual))
 		adopt = true;
 	ret = backbone_store(catalog, backbone, adopt, err);
 	if (!ret && backbone->int8)
@@ -257,10 +312,10 @@ int extractor_create(struct extractor **result, struct labeller *labeller,
 		return error_memory(err);
 	settings.preprocess = labeller->model->config.preprocess;
 	extractor->labeller = labeller;
-	extractor->decoder = decoder_create(&settings);
-	extractor->input = calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
+	extractor->decoded.decoder = decoder_create(&settings);
+	extractor->decoded.input = calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
 	extractor->features = calloc(labeller->backbone.feature_count, sizeof(float));
-	if (extractor->decoder && extractor->input && extractor->features)
+	if (extractor->decoded.decoder && extractor->decoded.input && extractor->features)
 		ret = start_engine(labeller, err) ?:
 			runner_create(&extractor->runner, labeller->engine, err);
 	else
@@ -277,22 +332,25 @@ void extractor_destroy(struct extractor *extractor)
 	if (!extractor)
 		return;
 	runner_destroy(extractor->runner);
-	decoder_destroy(extractor->decoder);
-	free(extractor->input);
+	decoder_destroy(extractor->decoded.decoder);
+	free(extractor->decoded.input);
 	free(extractor->features);
 	free(extractor);
 }
 
-int extractor_decode(struct extractor *extractor, struct photo_facts *facts, const uint8_t *data,
-		     size_t size, struct error *err)
+int extractor_decode(struct extractor *extractor, struct photo_facts *facts, struct decodable photo,
+		     struct error *err)
 {
-	return decoder_decode(extractor->decoder, extractor->input, facts, data, size, err);
+	struct decoded *decoded = &extractor->decoded;
+
+	decoded->photo = photo;
+	return decoder_decode(decoded->decoder, decoded->input, facts, photo, err);
 }
 
 int extractor_tailor(struct extractor *extractor, const struct tails *tails,
 		     struct tailored **tailored, struct error *err)
 {
-	return tails ? tails_compute(tails, tailored, NULL, extractor->input, err) : 0;
+	return tails ? tails_compute(tails, tailored, NULL, &extractor->decoded, err) : 0;
 }
 
 int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,
@@ -303,9 +361,9 @@ int extractor_compute(struct extractor *extractor, half *features, struct predic
 	int ret;
 
 	if (tails && !labeller->backbone.int8)
-		ret = tails_compute(tails, tailored, extractor->features, extractor->input, err);
+		ret = tails_compute(tails, tailored, extractor->features, &extractor->decoded, err);
 	else
-		ret = runner_run(extractor->runner, extractor->features, extractor->input, 1, err) ?:
+		ret = runner_run(extractor->runner, extractor->features, extractor->decoded.input, 1, err) ?:
 			extractor_tailor(extractor, tails, tailored, err);
 	if (ret)
 		return ret;

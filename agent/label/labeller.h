@@ -11,7 +11,7 @@
 #include "engine/engine.h"
 #include "engine/int8/calibration.h"
 #include "head/head.h"
-#include "image/picture.h"
+#include "image/decoder.h"
 #include "label/device.h"
 
 enum int8_choice {
@@ -28,6 +28,14 @@ static inline enum int8_choice int8_choice_of(enum precision precision)
 	return precision == PRECISION_INT8 ? INT8_ON : INT8_OFF;
 }
 
+enum copies_choice {
+	COPIES_AUTO, /* as the catalog has this model; a new one reads them if they are good enough */
+	COPIES_ALWAYS,
+	COPIES_NEVER,
+};
+
+#define COPIES_CHOICES "auto|always|never"
+
 /* What the user asked for. Whatever is left out comes from the catalog's default. */
 struct model_choice {
 	const char *model; /* or NULL */
@@ -36,8 +44,11 @@ struct model_choice {
 	download_progress *progress;
 	enum int8_choice int8;
 	struct slice calibration; /* if it is not empty, int8 with this one */
+	enum copies_choice copies;
+	const struct copy_use *use; /* if it is not NULL, exactly this */
 };
 
+struct front;
 struct tailored;
 struct tails;
 
@@ -48,10 +59,13 @@ struct labeller {
 	struct head head;
 	struct int8_calibration calibration; /* these two stay empty unless it runs in int8 */
 	struct bytes packed_calibration;
+	enum int8_choice int8; /* these two as they were asked for */
+	enum copies_choice copies;
 
-	pthread_mutex_t lock; /* guards the making of these two, which a run may never need */
+	pthread_mutex_t lock; /* guards the making of these three, which a run may never need */
 	struct engine *engine;
 	struct tails *tails;
+	struct front *front; /* the last that was closed, which saves making it again */
 
 	struct device *device; /* these two are set by labeller_use_device() */
 	struct gpu_engine *gpu_engine;
@@ -70,9 +84,18 @@ static inline bool labeller_lacks_calibration(const struct labeller *labeller)
 
 int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err);
 
+static inline bool labeller_reads_copies(const struct labeller *labeller)
+{
+	return labeller->backbone.copies.design.side;
+}
+
+/* For one that reads originals, and has no device and no id yet. See also label/compact/choice.h. */
+int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
+			const struct copy_use *use, struct error *err);
+
 /*
  * Enter the model in the catalog. It becomes the default if @adopt, if there is none yet, or if
- * it is the default's own name and fit with new weights.
+ * it is the default's own name and fit, with new weights or in place of a way of reading that was never used.
  */
 int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adopt,
 		   struct error *err);
@@ -108,9 +131,9 @@ int extractor_create(struct extractor **extractor, struct labeller *labeller,
 		     const struct decode_settings *limits, struct error *err);
 void extractor_destroy(struct extractor *extractor);
 
-/* The two halves of the work are apart so that the photo's bytes can be released between them. */
-int extractor_decode(struct extractor *extractor, struct photo_facts *facts, const uint8_t *data,
-		     size_t size, struct error *err);
+/* The two halves are apart so that the photo's bytes can be released between them, if there are no tails. */
+int extractor_decode(struct extractor *extractor, struct photo_facts *facts, struct decodable photo,
+		     struct error *err);
 
 /* Labels come from the features as stored, so computing them again always gives the same. */
 int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,

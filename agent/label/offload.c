@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "catalog/crashes.h"
-#include "image/decoder.h"
 #include "image/format.h"
 #include "label/stages.h"
 
@@ -14,29 +13,20 @@ struct passenger {
 
 _Static_assert(LABELS_KEPT == GPU_LABELS, "the device keeps as many labels as the catalog");
 
-static struct decode_settings settings_of(const struct pipeline *pipeline)
-{
-	struct decode_settings settings = pipeline->options->limits;
-
-	settings.preprocess = pipeline->labeller->model->config.preprocess;
-	return settings;
-}
-
 /* A failure is the photo's own, and is recorded in its job. */
 static bool decode_on_host(struct worker *worker, struct passenger *passenger)
 {
-	struct decode_settings settings = settings_of(worker->pipeline);
+	struct decode_settings settings = pipeline_decode_settings(worker->pipeline);
 	struct picture *picture = &passenger->photo.jpeg.picture;
 	struct job *job = passenger->job;
 	int ret;
 
 	jpeg_outline_release(&passenger->photo.jpeg);
-	worker->decoder = worker->decoder ?: decoder_create(&settings);
 	picture->pixels =
 		malloc(PIXEL_BYTES * settings.preprocess.width * settings.preprocess.height);
 	crashes_suspect(&job->photo.content.digest);
-	ret = worker->decoder && picture->pixels ?
-		decoder_make_picture(worker->decoder, picture, job->read.data, job->read.size,
+	ret = worker_decoder(worker) && picture->pixels ?
+		decoder_make_picture(worker->decoder, picture, job_source(worker->pipeline, job),
 				     &worker->err) :
 		error_memory(&worker->err);
 	crashes_suspect(NULL);
@@ -47,9 +37,10 @@ static bool decode_on_host(struct worker *worker, struct passenger *passenger)
 
 static bool board(struct worker *worker, struct passenger *passenger)
 {
-	struct decode_settings settings = settings_of(worker->pipeline);
+	struct decode_settings settings = pipeline_decode_settings(worker->pipeline);
 	const struct read_request *read = &passenger->job->read;
-	bool plain = format_sniff(read->data, read->size) == FORMAT_JPEG &&
+	bool plain = (passenger->job->from_copy || !settings.preprocess.copies.side) &&
+ format_sniff(read->data, read->size) == FORMAT_JPEG &&
 		worker->pipeline->reader &&
 		arena_holds(reader_arena(worker->pipeline->reader), read->data);
 
@@ -76,7 +67,8 @@ static int run(struct worker *worker, struct gpu_photo **photos, size_t *count)
 		if (photos[i]->result != GPU_DONE)
 			continue;
 		job->outcome = OUTCOME_COMPUTED;
-		job->photo.content.facts = photos[i]->jpeg.picture.facts;
+		if (!job_source(pipeline, job).is_copy)
+			job->photo.content.facts = photos[i]->jpeg.picture.facts;
 		job->prediction.count = gpu_engine_kept(engine);
 		pipeline->gpu_computed++;
 		pipeline->gpu_decoded += !!photos[i]->jpeg.data;

@@ -58,6 +58,25 @@ static void pin_arena(struct pipeline *pipeline)
 		log_note("the arena is not registered with the GPU: %s", err.message);
 }
 
+static int find_designs(struct pipeline *pipeline, struct catalog *catalog, struct error *err)
+{
+	int ret = design_find(catalog, &pipeline->readable,
+			      &pipeline->labeller->backbone.copies.design, err);
+
+	pipeline->kept = pipeline->readable;
+	if (ret >= 0 && pipeline->options->copying)
+		ret = design_find_newest(catalog, &pipeline->kept, false, err);
+	return MIN(ret, 0);
+}
+
+struct decode_settings pipeline_decode_settings(const struct pipeline *pipeline)
+{
+	struct decode_settings settings = pipeline->options->limits;
+
+	settings.preprocess = pipeline->labeller->model->config.preprocess;
+	return settings;
+}
+
 static int allocate(struct pipeline *pipeline, struct error *err)
 {
 	struct reader_settings reading = {
@@ -155,7 +174,7 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 	int ret;
 
 	*counts = (struct label_counts){ 0 };
-	ret = allocate(&pipeline, err) ?: run_stages(&pipeline, catalog, counts, err);
+	ret = find_designs(&pipeline, catalog, err) ?: allocate(&pipeline, err) ?: run_stages(&pipeline, catalog, counts, err);
 	counts->gpu_computed = pipeline.gpu_computed;
 	counts->gpu_decoded = pipeline.gpu_decoded;
 	counts->other_files = pipeline.other_files;

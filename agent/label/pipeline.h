@@ -3,7 +3,8 @@
  * Labelling, from paths to the catalog:
  *
  *   scanner -> reader -> workers (hash, decode, network) -> collector (commit, report)
- *      \_______________ photos that the catalog has ___________/
+ *     \ \__ copies __/                                        /
+ *      \_______________ photos that the catalog has _________/
  *
  * The stages overlap, the queues between them are bounded, and the collector runs on the
  * calling thread. A row is reported only once it is durable, and rows come in the scan's order.
@@ -23,6 +24,7 @@ struct label_counts {
 	uint64_t computed, reused, skipped;
 	uint64_t gpu_computed, gpu_decoded; /* among the computed */
 	uint64_t bytes_read;
+	uint64_t copies_read, copies_written, bytes_written;
 	uint64_t other_files, excluded;
 	uint64_t deleted, unreachable; /* photos in the catalog that the scan did not find */
 	uint64_t expected; /* an estimate of the final @photos, or 0 while there is none */
@@ -41,6 +43,13 @@ struct pace {
 	void (*wait)(struct pace *pace, size_t bytes);
 };
 
+/* Copies that the model reads are stored in any case, as they come to be made. */
+enum copying {
+	COPYING_AS_NEEDED,
+	COPYING_ALL, /* each photo gets one of the newest design, if there is one */
+	COPYING_ONLY, /* the same, and no labels */
+};
+
 struct label_options {
 	struct access *access;
 	char *const *roots; /* absolute paths */
@@ -53,6 +62,7 @@ struct label_options {
 	struct pace *pace; /* or NULL */
 	const char *head; /* the only one whose labels are reported, or NULL */
 	size_t top;
+	enum copying copying;
 	bool retry; /* decode again what has failed before */
 	size_t file_size_limit;
 	struct decode_settings limits;

@@ -16,19 +16,58 @@ struct scanner {
 	struct catalog *catalog;
 	struct scanned_root root; /* the one being walked */
 	uint64_t photos;
+	struct bytes copy; /* the last that was loaded */
 	struct error err;
 };
 
-int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
-		       const struct content *content, struct error *err)
+int content_needs(const struct pipeline *pipeline, struct catalog *catalog,
+		  const struct content *content, int wants, struct error *err)
 {
 	const struct label_options *options = pipeline->options;
+	int has_features = 1, has_copy = 1;
 
-	if (!*content->error)
-		return features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
-	return !options->retry &&
-		(!content->error_pixel_limit ||
-		 content->error_pixel_limit == options->limits.pixel_limit);
+	if (*content->error)
+		return options->retry ||
+				(content->error_pixel_limit &&
+				 content->error_pixel_limit != options->limits.pixel_limit) ?
+			wants :
+			0;
+	if (wants & NEEDS_FEATURES)
+		has_features = features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
+	if (has_features >= 0 && (wants & NEEDS_COPY))
+		has_copy = copy_exists(catalog, &pipeline->kept, content->id, err);
+	if (has_features < 0 || has_copy < 0)
+		return MIN(has_features, has_copy);
+	return (has_features ? 0 : NEEDS_FEATURES) | (has_copy ? 0 : NEEDS_COPY);
+}
+
+/* Only features tell whether an edited photo keeps its taught labels, so it always gets them. */
+static int find_wants(struct scanner *scanner, const struct job *job, bool unchanged)
+{
+	const struct pipeline *pipeline = scanner->pipeline;
+	enum copying copying = pipeline->options->copying;
+	int features = copying != COPYING_ONLY;
+
+	if (!features && !unchanged && job->photo.content.id)
+		features = features_exist(scanner->catalog, pipeline->labeller->backbone.id,
+					  job->photo.content.id, &scanner->err);
+	if (features < 0)
+		return features;
+	return (features ? NEEDS_FEATURES : 0) | (copying && pipeline->kept.id ? NEEDS_COPY : 0);
+}
+
+/* A copy that does not load leaves the job to the reader, as does any trouble that others will meet too. */
+static bool take_copy(struct scanner *scanner, struct job *job)
+{
+	struct pipeline *pipeline = scanner->pipeline;
+
+	scanner->copy.size = 0;
+	job->from_copy = pipeline->readable.id && !pipeline->options->delegate &&
+		copy_load(scanner->catalog, &pipeline->readable, job->photo.content.id,
+			  &scanner->copy, &scanner->err) > 0 &&
+		!reader_lodge(pipeline->reader, &job->read, scanner->copy.data, scanner->copy.size);
+	job->read.stamp = job->photo.stamp;
+	return job->from_copy;
 }
 
 static bool starts_like_photo(struct access *access, const char *path)
@@ -66,17 +105,21 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 		photo->content = (struct content){ 0 };
 		return pipeline->finished;
 	}
-	*status = unchanged ?
-		content_is_settled(pipeline, scanner->catalog, &photo->content, &scanner->err) :
-		0;
-	if (!*status) {
-		photo->content = (struct content){ 0 };
-		return pipeline->to_read;
+	*status = job->wants = find_wants(scanner, job, unchanged);
+	if (*status >= 0 && unchanged)
+		*status = content_needs(pipeline, scanner->catalog, &photo->content, job->wants,
+					&scanner->err);
+	if (*status > 0 || (!*status && !unchanged)) {
+		bool copied = unchanged && *status == NEEDS_FEATURES && take_copy(scanner, job);
+
+		*status = 0;
+		if (!copied)
+			photo->content = (struct content){ 0 };
+		return copied ? pipeline->to_compute : pipeline->to_read;
 	}
 	job->outcome = *status < 0 ? OUTCOME_CANCELLED :
 		same_place	   ? OUTCOME_KNOWN :
 				     OUTCOME_MATCHED;
-	*status = MIN(*status, 0);
 	return pipeline->finished;
 }
 
@@ -96,7 +139,7 @@ static int dispatch(struct scanner *scanner, const struct walk_entry *entry,
 	job->photo.path = path;
 	next = route(scanner, job, entry, known, &ret);
 	scanner->root.cataloged += job->outcome != OUTCOME_UNREADABLE;
-	queue_push(next, next == pipeline->to_read ? (void *)&job->read : job);
+	queue_push(next, next == pipeline->finished ? (void *)job : &job->read);
 	return ret;
 }
 
@@ -180,6 +223,7 @@ void *scanner_run(void *argument)
 		pipeline_fail(pipeline, ret, &scanner.err);
 	pipeline->excluded = scanner.walk.excluded;
 	catalog_close(scanner.catalog);
+	bytes_release(&scanner.copy);
 	queue_close(pipeline->to_read);
 	return NULL;
 }

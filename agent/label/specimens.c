@@ -91,7 +91,7 @@ static int decode(void *context, size_t index, int thread, struct error *err)
 	    !digest_memory(&specimen->digest, data, size))
 		specimen->decoded = !decoder_decode(draw->decoders[thread],
 						    draw->inputs + index * draw->input_size, &facts,
-						    (uint8_t *)data, size, err);
+						    (struct decodable){ { (uint8_t *)data, size } }, err);
 	free(data);
 	return 0;
 }
@@ -135,7 +135,7 @@ static int choose(struct draw *draw, struct error *err)
 	return catalog_end(source->catalog, ret, err);
 }
 
-int specimens_load(float **inputs, size_t *count, size_t wanted,
+int specimens_load(float **inputs, struct word_list *paths, size_t *count, size_t wanted,
 		   const struct specimen_source *source, const struct preprocess *preprocess,
 		   struct error *err)
 {
@@ -157,8 +157,11 @@ int specimens_load(float **inputs, size_t *count, size_t wanted,
 	*inputs = calloc(wanted * draw.input_size, sizeof(**inputs));
 	ret = *inputs && draw.specimens && draw.decoders ? choose(&draw, err) : error_memory(err);
 	ret = ret ?: decode_enough(&draw, *inputs, count, wanted, err);
-	for (size_t i = 0; i < draw.count; i++)
+	for (size_t i = 0; i < draw.count; i++) {
+		if (!ret && paths && is_of_use(&draw, &draw.specimens[i]))
+			ret = word_list_add_copy(paths, draw.specimens[i].path, err);
 		free(draw.specimens[i].path);
+	}
 	for (int i = 0; draw.decoders && i < source->crew.threads; i++)
 		decoder_destroy(draw.decoders[i]);
 	free(draw.decoders);

@@ -18,7 +18,10 @@ struct specimen_source {
 	struct crew crew;
 };
 
-/* Up to @wanted, each of other bytes; those that do not decode are passed over. The caller frees *@inputs. */
-int specimens_load(float **inputs, size_t *count, size_t wanted,
+/*
+ * Up to @wanted, each of other bytes; those that do not decode are passed over. The caller frees *@inputs,
+ * and releases their @paths unless that is NULL.
+ */
+int specimens_load(float **inputs, struct word_list *paths, size_t *count, size_t wanted,
 		   const struct specimen_source *source, const struct preprocess *preprocess,
 		   struct error *err);

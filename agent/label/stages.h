@@ -2,6 +2,7 @@
 /* What the stages of the pipeline share. For agent/label/ alone. */
 #pragma once
 
+#include "catalog/copies.h"
 #include "label/pipeline.h"
 #include "source/reader.h"
 
@@ -18,11 +19,21 @@ enum outcome {
 	OUTCOME_PENDING, /* still to be computed; never leaves a worker */
 };
 
+/* What a content lacks. */
+enum {
+	NEEDS_FEATURES = 1 << 0,
+	NEEDS_COPY = 1 << 1,
+};
+
 /* One photo. It belongs to the stage that last took it from a queue. */
 struct job {
 	struct read_request read;
 	struct photo photo; /* owns its path */
 	bool was_labelled; /* the catalog has a content for this path */
+	int wants; /* what it would need, were its content new */
+	bool from_copy; /* @read holds its stored copy, and the photo is not read */
+	struct bytes copy; /* otherwise any copy, of the design that the pipeline keeps */
+	bool copy_is_new;
 	enum outcome outcome;
 	half *features;
 	struct prediction prediction;
@@ -48,6 +59,7 @@ struct pipeline {
 	struct labeller *labeller;
 	const char *catalog_folder;
 	struct reader *reader; /* NULL for a desk */
+	struct stored_design kept, readable; /* whose copies it stores, and the model's; ids may be 0 */
 
 	/* Jobs go round in order. The queues hold pointers to them, or to their @read. */
 	struct job *jobs;
@@ -77,7 +89,7 @@ struct worker {
 	struct catalog *catalog;
 	struct extractor *extractor;
 	struct tails *tails;
-	struct decoder *decoder; /* of pictures for the GPU */
+	struct decoder *decoder; /* of copies, and of pictures for the GPU */
 	struct error err;
 };
 
@@ -90,9 +102,16 @@ void *estimator_run(void *pipeline);
 void *worker_run(void *pipeline);
 void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct label_counts *counts);
 
-/* Whether a stored content needs no more work under this run's options: 1 or 0. */
-int content_is_settled(const struct pipeline *pipeline, struct catalog *catalog,
-		       const struct content *content, struct error *err);
+/* Which of @wants a stored content still needs under this run's options, or an error. */
+int content_needs(const struct pipeline *pipeline, struct catalog *catalog,
+		  const struct content *content, int wants, struct error *err);
+
+/* What the model's input is to be made from. */
+struct decodable job_source(const struct pipeline *pipeline, const struct job *job);
+
+/* NULL for want of memory. */
+struct decoder *worker_decoder(struct worker *worker);
+struct decode_settings pipeline_decode_settings(const struct pipeline *pipeline);
 
 /* Compute pending jobs. After an error, some are still pending. */
 int worker_compute(struct worker *worker, struct job **jobs, size_t count);

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/crashes.h"
-#include "image/decoder.h"
 #include "kernels/cpu/vector.h"
 #include "label/deep/tails.h"
 #include "label/stages.h"
@@ -95,6 +94,21 @@ static int compute_elsewhere(struct worker *worker, struct job *job)
 	return MIN(ret, 0);
 }
 
+struct decoder *worker_decoder(struct worker *worker)
+{
+	struct decode_settings settings = pipeline_decode_settings(worker->pipeline);
+
+	worker->decoder = worker->decoder ?: decoder_create(&settings);
+	return worker->decoder;
+}
+
+struct decodable job_source(const struct pipeline *pipeline, const struct job *job)
+{
+	if (job->copy.size && pipeline->kept.id == pipeline->readable.id)
+		return (struct decodable){ bytes_slice(&job->copy), .is_copy = true };
+	return (struct decodable){ { job->read.data, job->read.size }, .is_copy = job->from_copy };
+}
+
 /* A job that has been computed elsewhere needs only its tails. */
 static int compute(struct worker *worker, struct job *job)
 {
@@ -109,10 +123,10 @@ static int compute(struct worker *worker, struct job *job)
 		return ret;
 
 	crashes_suspect(&content->digest);
-	ret = extractor_decode(worker->extractor, &content->facts, job->read.data, job->read.size,
+	ret = extractor_decode(worker->extractor, &content->facts, job_source(pipeline, job),
 			       &worker->err);
 	crashes_suspect(NULL);
-	if (pipeline->reader)
+	if (pipeline->reader && !job->tails)
 		reader_release(pipeline->reader, &job->read);
 	if (ret) {
 		job_record_failure(worker, job, ret);
@@ -129,11 +143,45 @@ static int compute(struct worker *worker, struct job *job)
 	return ret;
 }
 
+/* A failure is the photo's own, and is recorded in its job. */
+static void make_copy(struct worker *worker, struct job *job)
+{
+	struct content *content = &job->photo.content;
+	struct decoder *decoder = worker_decoder(worker);
+	int ret;
+
+	crashes_suspect(&content->digest);
+	ret = decoder ? decoder_make_copy(decoder, &job->copy, &content->facts,
+					  &worker->pipeline->kept.design,
+					  (struct slice){ job->read.data, job->read.size },
+					  &worker->err) :
+			error_memory(&worker->err);
+	crashes_suspect(NULL);
+	job->copy_is_new = !ret;
+	if (ret)
+		job_record_failure(worker, job, ret);
+}
+
+/* If the model needs a copy that is missing or damaged, that is made good on the way. */
+static int supply_copy(struct worker *worker, struct job *job, int64_t content, int needs)
+{
+	const struct pipeline *pipeline = worker->pipeline;
+	int found = !(needs & NEEDS_COPY);
+
+	if (found && needs && !job->from_copy && pipeline->kept.id &&
+	    pipeline->kept.id == pipeline->readable.id)
+		found = copy_load(worker->catalog, &pipeline->kept, content, &job->copy,
+				  &worker->err);
+	if (!found)
+		make_copy(worker, job);
+	return MIN(found, 0);
+}
+
 /* The lead is taken first and given up after the commit, so no twin slips between the two. */
 static int look_up(struct worker *worker, struct job *job)
 {
 	struct content known = { 0 };
-	int ret = 0;
+	int needs, ret = 0;
 
 	if (!worker->catalog)
 		ret = catalog_open(&worker->catalog, worker->pipeline->catalog_folder, CATALOG_PEEK,
@@ -141,23 +189,28 @@ static int look_up(struct worker *worker, struct job *job)
 	if (!ret)
 		ret = content_find(worker->catalog, &known, &job->photo.content.digest,
 				   &worker->err);
-	if (ret > 0)
-		ret = content_is_settled(worker->pipeline, worker->catalog, &known, &worker->err);
-	if (ret < 0)
-		return ret;
-	if (!ret) {
-		job->outcome = OUTCOME_PENDING;
-		job->features = malloc(worker->pipeline->labeller->backbone.feature_count *
-				       sizeof(*job->features));
-		return job->features ? 0 : error_memory(&worker->err);
-	}
+	needs = ret > 0 ?
+		content_needs(worker->pipeline, worker->catalog, &known, job->wants, &worker->err) :
+		ret ?: job->wants;
+	if (needs < 0)
+		return needs;
 
 	/* Other workers read a leader's digest, so that alone must not be written. */
-	job->outcome = OUTCOME_MATCHED;
-	job->photo.content.facts = known.facts;
-	job->photo.content.error_pixel_limit = known.error_pixel_limit;
-	text_copy(job->photo.content.error, known.error);
-	return 0;
+	job->outcome = needs & NEEDS_FEATURES ? OUTCOME_PENDING : OUTCOME_MATCHED;
+	if (!ret && !needs)
+		job->outcome = OUTCOME_CANCELLED; /* only copies were wanted, and the design has gone */
+	if (ret)
+		job->photo.content.facts = known.facts;
+	if (!needs) {
+		job->photo.content.error_pixel_limit = known.error_pixel_limit;
+		text_copy(job->photo.content.error, known.error);
+	}
+	ret = supply_copy(worker, job, known.id, job->from_copy ? needs & ~NEEDS_COPY : needs);
+	if (ret || job->outcome != OUTCOME_PENDING)
+		return ret;
+	job->features =
+		malloc(worker->pipeline->labeller->backbone.feature_count * sizeof(*job->features));
+	return job->features ? 0 : error_memory(&worker->err);
 }
 
 static void record_read_failure(struct worker *worker, struct job *job)
@@ -197,7 +250,7 @@ static bool screen(struct worker *worker, struct job *job)
 		job->outcome = OUTCOME_CANCELLED;
 	} else if (job->read.status) {
 		record_read_failure(worker, job);
-	} else if (digest_memory(&job->photo.content.digest, job->read.data, job->read.size)) {
+	} else if (!job->from_copy && digest_memory(&job->photo.content.digest, job->read.data, job->read.size)) {
 		ret = error_memory(&worker->err);
 	} else {
 		ret = lead_or_follow(worker, job);

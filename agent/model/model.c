@@ -12,6 +12,8 @@
 #include "model/import.h"
 #include "model/onnx/onnx.h"
 
+#define USUAL_INPUT_STEP 16
+
 int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err)
 {
 	char path[PATH_MAX], file[PATH_MAX];
@@ -151,7 +153,10 @@ static int compute_key(struct model *model, struct error *err)
 			  fit_name(input->fit), interpolation_name(input->interpolation),
 			  input->centre_to_even, input->mean[0], input->mean[1], input->mean[2],
 			  input->deviation[0], input->deviation[1], input->deviation[2]);
-	return digest_memory(&model->key, text, length) ? error_memory(err) : 0;
+	if (digest_memory(&model->key, text, length))
+		return error_memory(err);
+	model->origin = model->key;
+	return 0;
 }
 
 static int locate(struct model *model, download_progress *progress, struct error *err)
@@ -209,6 +214,71 @@ void model_close(struct model *model)
 	onnx_close(model->onnx);
 	config_release(&model->config);
 	free(model);
+}
+
+int model_input_step(const struct model *model)
+{
+	const struct preprocess *preprocess = &model->config.preprocess;
+	const struct node *first = &model->graph.nodes[1];
+	struct shape fixed = { 0 };
+
+	if (preprocess->width != preprocess->height ||
+	    (model->onnx && onnx_input(model->onnx, &fixed, &(struct error){ "" })) ||
+	    fixed.width || fixed.height)
+		return 0;
+	if (first->op == OP_CONVOLUTION && first->window.stride == first->window.width &&
+	    first->window.stride >= USUAL_INPUT_STEP / 2)
+		return first->window.stride; /* whole patches */
+	return MAX(MIN(USUAL_INPUT_STEP, preprocess->width / 8), 1);
+}
+
+int model_shrink(struct graph *graph, struct preprocess *preprocess, const struct model *model,
+		 int width, struct error *err)
+{
+	struct model_config config = model->config;
+	int own = config.preprocess.width, ret;
+
+	*graph = (struct graph){ 0 };
+	*preprocess = config.preprocess;
+	if (width != own && (width < 1 || width > own || !model_input_step(model)))
+		return error_set(err, -ENOTSUP, "%s takes no input that is %d wide", model->name,
+				 width);
+	preprocess->width = width;
+	preprocess->height = preprocess->height * width / own;
+	preprocess->resize_width = preprocess->resize_width * width / own;
+	preprocess->resize_height = preprocess->resize_height * width / own;
+	config.preprocess = *preprocess;
+	ret = model->onnx ? onnx_import(graph, model->onnx,
+					(struct shape){ preprocess->height, width, 3 }, err) :
+			    import_graph(graph, model->weights, &config, err);
+	if (!ret &&
+	    shape_size(graph_output_shape(graph, graph_backbone(graph))) !=
+		    model_feature_count(model))
+		return error_set(err, -ENOTSUP, "%s has other features at a width of %d", model->name,
+				 width);
+	return ret;
+}
+
+/* Catalogs file their features under the new key too. */
+int model_use_copies(struct model *model, const struct copy_use *use, struct error *err)
+{
+	struct digest parts[3] = { model->origin };
+	struct preprocess preprocess;
+	struct graph graph;
+	int ret = model_shrink(&graph, &preprocess, model, use->input, err);
+
+	memcpy(&parts[1], &use->input, sizeof(use->input));
+	if (!ret &&
+	    (digest_memory(&parts[2], &use->design, sizeof(use->design)) ||
+	     digest_memory(&model->key, parts, sizeof(parts))))
+		ret = error_memory(err);
+	graph_release(ret ? &graph : &model->graph);
+	if (ret)
+		return ret;
+	model->graph = graph;
+	model->config.preprocess = preprocess;
+	model->config.preprocess.copies = use->design;
+	return 0;
 }
 
 size_t model_feature_count(const struct model *model)

@@ -18,6 +18,7 @@ struct model {
 	struct onnx *onnx; /* or this */
 	struct digest weights_digest;
 	struct digest key; /* of everything that shapes the features */
+	struct digest origin; /* the key that it has when it reads originals */
 };
 
 /*
@@ -30,6 +31,16 @@ int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err
 int model_open(struct model **model, const char *given, enum fit fit, download_progress *progress,
 	       struct error *err);
 void model_close(struct model *model);
+
+/* Smaller inputs have to be multiples of this wide. It is 0 if the model takes only its own size. */
+int model_input_step(const struct model *model);
+
+/* The same network for an input that is @width wide. The caller releases @graph, on failure too. */
+int model_shrink(struct graph *graph, struct preprocess *preprocess, const struct model *model,
+		 int width, struct error *err);
+
+/* Change a model that reads originals, before anything uses its graph. */
+int model_use_copies(struct model *model, const struct copy_use *use, struct error *err);
 
 /* How many numbers a photo's features are. */
 size_t model_feature_count(const struct model *model);

@@ -136,6 +136,18 @@ static int take_memory(struct reader *reader, struct read_request *request, bool
 	return -ENOMEM;
 }
 
+int reader_lodge(struct reader *reader, struct read_request *request, const void *data, size_t size)
+{
+	int ret;
+
+	request->size = size;
+	request->done = size;
+	ret = take_memory(reader, request, true);
+	if (!ret)
+		memcpy(request->data, data, size);
+	return ret;
+}
+
 void reader_release(struct reader *reader, struct read_request *request)
 {
 	if (!request->data)

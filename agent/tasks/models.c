@@ -40,12 +40,12 @@ struct listing {
 	struct error *err;
 };
 
-static int add_model(struct listing *listing, const char *name, enum fit fit, bool int8, bool usual,
+static int add_model(struct listing *listing, const char *name, const struct backbone *backbone, bool usual,
 		     int64_t photos)
 {
 	json_t *model =
-		json_pack("{so ss sb sI sb}", "model", records_string(name), "fit", fit_name(fit),
-			  "default", usual, "photos", (json_int_t)photos, "int8", int8);
+		json_pack("{so ss sb sI sb sb}", "model", records_string(name), "fit", fit_name(backbone->fit),
+			  "default", usual, "photos", (json_int_t)photos, "int8", backbone->int8, "copies", backbone->copies.design.side);
 
 	return json_array_append_new(listing->models, model) ? error_memory(listing->err) : 0;
 }
@@ -57,7 +57,7 @@ static int add_cached(void *context, const char *name, const char *folder)
 	for (size_t i = 0; i < listing->backbone_count; i++)
 		if (!strcmp(listing->backbones[i].model, name))
 			return 0;
-	return add_model(listing, name, FIT_DEFAULT, false,
+	return add_model(listing, name, &(struct backbone){ 0 },
 			 !listing->backbone_count && !strcmp(name, DEFAULT_MODEL), 0);
 }
 
@@ -72,7 +72,7 @@ int models_list(json_t *list, struct catalog *catalog, struct error *err)
 	for (size_t i = 0; !ret && i < listing.backbone_count && !backbone_is_cache(&backbones[i]);
 	     i++)
 		ret = backbone_coverage(catalog, backbones[i].id, &covered, &stale, err) ?:
-			add_model(&listing, backbones[i].model, backbones[i].fit, backbones[i].int8,
+			add_model(&listing, backbones[i].model, &backbones[i],
 				  !i, covered);
 	if (!ret)
 		ret = hub_each(add_cached, &listing, err);

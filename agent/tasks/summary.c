@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "catalog/copies.h"
 #include "catalog/predictions.h"
 #include "exchange/records.h"
 #include "model/model.h"
@@ -65,6 +66,7 @@ int summary_make(json_t **summary, struct catalog *catalog, struct error *err)
 {
 	struct backbone usual = { .model = DEFAULT_MODEL };
 	struct catalog_counts counts = { 0 };
+	struct copy_counts copies = { 0 };
 	int64_t covered, stale = 0;
 	json_t *heads = NULL;
 	int ret =
@@ -73,18 +75,19 @@ int summary_make(json_t **summary, struct catalog *catalog, struct error *err)
 	*summary = NULL;
 	if (ret >= 0)
 		ret = backbone_coverage(catalog, usual.id, &covered, &stale, err) ?:
+			copies_count(catalog, &copies, err) ?:
 			describe_heads(catalog, &usual, &heads, err);
 	if (ret) {
 		json_decref(heads);
 		return ret;
 	}
 	*summary = json_pack(
-		"{so so ss sI sI sI sI sI sI sI sI si so}", "state",
+		"{so so ss sI sI sI sI sI sI sI sI sI sI sb si so}", "state",
 		records_string(catalog_folder(catalog)), "model", records_string(usual.model),
 		"fit", fit_name(usual.fit), "photos", (json_int_t)counts.photos, "distinct",
 		(json_int_t)counts.distinct, "stale", (json_int_t)stale, "skipped",
 		(json_int_t)counts.failed, "deleted", (json_int_t)counts.deleted, "taught",
 		(json_int_t)counts.taught, "bytes", (json_int_t)counts.bytes, "cursor",
-		(json_int_t)counts.sequence, "format", CATALOG_VERSION, "heads", heads);
+		(json_int_t)counts.sequence, "copies", (json_int_t)copies.copies, "copy_bytes", (json_int_t)copies.bytes, "reads_copies", usual.copies.design.side, "format", CATALOG_VERSION, "heads", heads);
 	return *summary ? 0 : error_memory(err);
 }

@@ -41,6 +41,7 @@ struct train_options {
 	/* These count only if the recipe has a split. */
 	struct recipe recipe;
 	const struct site *site; /* with its labeller enrolled */
+	struct copy_design copies; /* as in struct split */
 	struct layout layout; /* for a circle; see train/deep/strategy.h */
 	const char *job; /* or NULL; its checkpoint holds even if the examples change */
 };

@@ -221,7 +221,15 @@ def http_seeds():
     ):
         yield json.dumps(body).encode()
     yield b"/photos/7/thumbnail\nBearer a\n99.0a\na:1\nhttp://a:1\nlimit=5\nmin_score=.5\nhead=a"
+    yield b"/\n\n\n\n\nids=1,22,3\nform=pixels\nafter=layer3\nafresh=1\ncursor=7"
     yield b"\xef\xbb\xbf a-token\r\n"
+
+
+def copy_seeds():
+    """A design, the picture's width, height and orientation, and its pixels."""
+    for shrink, thrift, step in itertools.product((1, 2), (0, 40), (1, 20)):
+        design = struct.pack("<HBBBB", 16, 1, shrink, thrift, 4) + bytes([step]) * 128
+        yield design + bytes([20, 17, shrink + 3]) + np.random.default_rng(step).bytes(600)
 
 
 SEEDS = {
@@ -257,6 +265,8 @@ SEEDS = {
         bytes(300),
     ],
     "segment": lambda: [b"\x00\x01" + bytes(256), b"1-000000.seg"],
+    "pack": lambda: [b"\xff\x01" + bytes(400), b"000001.pack"],
+    "copy": copy_seeds,
     "names": lambda: ['/a/../=b\n"\x1b[2J\u202e.jpg'.encode() + b"\xe9"],
 }
 

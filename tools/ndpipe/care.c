@@ -54,10 +54,10 @@ int command_check(struct run *run, struct error *err)
 		return ret;
 	if (access(catalog_folder(run->catalog), F_OK))
 		return error_errno(err, "%s", catalog_folder(run->catalog));
-	sound = !report.damaged && !report.mended_headers;
+	sound = !report.damaged && !report.mended_headers && !report.damaged_copies;
 	ret = output_object(run->options.format,
-			    json_pack("{sb sI sI sI}", "ok", sound, "photos", (json_int_t)counts.photos,
-				      "features", (json_int_t)report.features, "damaged", (json_int_t)report.damaged),
+			    json_pack("{sb sI sI sI sI sI}", "ok", sound, "photos", (json_int_t)counts.photos,
+				      "features", (json_int_t)report.features, "damaged", (json_int_t)report.damaged, "copies", (json_int_t)report.copies, "damaged_copies", (json_int_t)report.damaged_copies),
 			    err) ?: output_flush(err);
 	if (report.mended_headers)
 		log_warning("mended the damaged header of %s file%s of features",
@@ -66,6 +66,10 @@ int command_check(struct run *run, struct error *err)
 		log_warning(
 			"dropped the damaged features of %s photo%s: the next 'ndpipe label' computes them again",
 			text_number(report.damaged), text_plural(report.damaged));
+	if (report.damaged_copies)
+		log_warning(
+			"dropped the damaged copies of %s photo%s: 'ndpipe compact build' makes them again",
+			text_number(report.damaged_copies), text_plural(report.damaged_copies));
 	return ret ?: (sound ? EXIT_DONE : EXIT_FAILED);
 }
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "image/format.h"
+#include "label/compact/choice.h"
 #include "label/int8.h"
 #include "terminal.h"
 
@@ -38,23 +39,31 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 		.progress = progress_download,
 		.int8 = run->options.recalibrate ? INT8_ANEW :
 						   int8_choice_of(run->options.precision),
+		.copies = run->options.copies,
 	};
 
 	return run_open_catalog(run, CATALOG_PEEK, err) ?:
 		labeller_open(&run->labeller, run->catalog, &choice, err);
 }
 
-int run_calibrate(struct run *run, const struct word_list *roots, struct error *err)
+struct specimen_source run_specimens(const struct run *run, const struct word_list *roots)
 {
-	struct specimen_source source = { &direct_access,
-					  *roots,
-					  run->catalog,
-					  run->options.filter,
-					  run->options.max_file_size,
-					  run_decode_limits(run),
-					  { run_threads(run) } };
-	int ret = labeller_calibrate(run->labeller, &source, 1, err);
+	return (struct specimen_source){ &direct_access,
+					 *roots,
+					 run->catalog,
+					 run->options.filter,
+					 run->options.max_file_size,
+					 run_decode_limits(run),
+					 { run_threads(run) } };
+}
 
+int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
+{
+	struct specimen_source source = run_specimens(run, roots);
+	int ret = run->copying == COPYING_ONLY ? 0 :
+						 labeller_choose_copies(run->labeller, &source, err);
+
+	ret = ret ?: labeller_calibrate(run->labeller, &source, 1, err);
 	if (ret || !run->labeller->backbone.int8)
 		return ret;
 	return run_add_stats(
@@ -73,7 +82,7 @@ static int open_choice(struct run *run, bool *chosen, struct error *err)
 
 	if (!ret && int8)
 		ret = backbone_find_default(run->catalog, &usual, err);
-	*chosen = run->options.model || run->options.fit >= 0 ||
+	*chosen = run->options.model || run->options.fit >= 0 || run->options.copies ||
 		(int8 && (int8 == INT8_ON) != usual.int8);
 	return ret < 0 || !*chosen ? MIN(ret, 0) : run_open_labeller(run, NULL, err);
 }
@@ -126,7 +135,7 @@ int run_threads(const struct run *run)
 
 int check_output_file(const char *path, struct error *err)
 {
-	static const char *const catalog_starts[] = { "SQLite format", "NDPFEAT" };
+	static const char *const catalog_starts[] = { "SQLite format", "NDPFEAT", "NDPCOPY" };
 	char start[FORMAT_SNIFF_SIZE] = "";
 	bool precious;
 	size_t size;
@@ -164,6 +173,20 @@ int run_resolve_paths(struct run *run, struct error *err)
 			return error_memory(err);
 	}
 	return 0;
+}
+
+int run_check_paths(struct run *run, struct error *err)
+{
+	int ret = run_resolve_paths(run, err) ?: run_open_catalog(run, CATALOG_PEEK, err);
+	struct stat info;
+	int64_t known = 0;
+
+	for (char **path = run->paths; !ret && !known && *path; path++) {
+		if (!lstat(*path, &info) || errno != ENOENT)
+			return 0;
+		ret = photos_count_within(run->catalog, *path, &known, err);
+	}
+	return ret || known || !*run->paths ? ret : error_code(err, -ENOENT, "%s", run->paths[0]);
 }
 
 struct decode_settings run_decode_limits(const struct run *run)

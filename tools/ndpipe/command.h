@@ -26,6 +26,7 @@ struct run {
 	struct site site;
 	struct view view;
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
+	enum copying copying; /* by the pipeline */
 	char **paths; /* the arguments, made absolute */
 	int signal; /* that stopped the run, or 0 */
 
@@ -50,6 +51,7 @@ command_function command_teach_across, command_eval_across, command_forget_acros
 command_function command_plan, command_plan_across, command_train_across, command_relabel_across;
 command_function command_model_export_across;
 command_function command_model_use_across, command_model_pull_across, command_model_list_across;
+command_function command_compact_design, command_compact_build, command_compact_remove;
 command_function export_sidecars;
 command_function command_status, command_check, command_gc, command_backup, command_doctor;
 
@@ -65,8 +67,11 @@ int run_open_cluster(struct run *run, struct error *err);
 /* Load @model, or if that is NULL the one that the options and the catalog lead to. */
 int run_open_labeller(struct run *run, const char *model, struct error *err);
 
-/* Give the labeller the int8 calibration that it lacks, from the photos at @roots and in the catalog. */
-int run_calibrate(struct run *run, const struct word_list *roots, struct error *err);
+/* The photos at @roots and in the catalog. */
+struct specimen_source run_specimens(const struct run *run, const struct word_list *roots);
+
+/* On those, judge whether a new model should read copies, and make any int8 calibration that it lacks. */
+int run_adapt(struct run *run, const struct word_list *roots, struct error *err);
 
 /* Open the catalog, start a snapshot, and open the view that the options ask for. */
 int run_open_view(struct run *run, struct error *err);
@@ -99,6 +104,10 @@ int run_threads(const struct run *run);
 int check_output_file(const char *path, struct error *err);
 
 int run_resolve_paths(struct run *run, struct error *err);
+
+/* The same, with the catalog opened. A mistyped path fails at once, not after a model is downloaded. */
+int run_check_paths(struct run *run, struct error *err);
+
 struct decode_settings run_decode_limits(const struct run *run);
 struct query_photo run_query_photo(const struct run *run); /* of --like */
 

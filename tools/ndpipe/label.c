@@ -33,21 +33,6 @@ static int report(void *context, const struct row *row, struct error *err)
 	return output_row(printing->format, row, err);
 }
 
-/* A mistyped path should fail at once, not after a model has been downloaded. */
-static int check_some_path_exists(struct run *run, struct error *err)
-{
-	struct stat info;
-	int64_t known = 0;
-	int ret = 0;
-
-	for (char **path = run->paths; !ret && !known && *path; path++) {
-		if (!lstat(*path, &info) || errno != ENOENT)
-			return 0;
-		ret = photos_count_within(run->catalog, *path, &known, err);
-	}
-	return ret || known ? ret : error_code(err, -ENOENT, "%s", run->paths[0]);
-}
-
 static int check_head(struct run *run, struct error *err)
 {
 	const char *head = run->options.head, *model = run->labeller->backbone.model;
@@ -81,6 +66,9 @@ static void summarise(const struct label_counts *counts, double seconds)
 	if (counts->deleted)
 		log_note("noticed %s deleted photo%s", text_number(counts->deleted),
 			 text_plural(counts->deleted));
+	if (counts->copies_read)
+		log_note("read the compact copies of %s photo%s, and not the originals",
+			 text_number(counts->copies_read), text_plural(counts->copies_read));
 	log_note("%s photo%s in %.1f s: %s computed, %s reused, %s skipped",
 		 text_number(counts->photos), text_plural(counts->photos), seconds,
 		 text_number(counts->computed), text_number(counts->reused),
@@ -93,9 +81,7 @@ int command_label(struct run *run, struct error *err)
 	double start = clock_seconds();
 	int ret;
 
-	ret = run_resolve_paths(run, err)		 ?:
-		run_open_catalog(run, CATALOG_PEEK, err) ?:
-		check_some_path_exists(run, err)	 ?:
+	ret = run_check_paths(run, err) ?:
 		run_open_labeller(run, NULL, err)	 ?:
 		check_head(run, err)			 ?:
 		run_pipeline(run, &(struct word_list){ run->paths, run->options.arguments.count },

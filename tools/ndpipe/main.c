@@ -74,6 +74,14 @@ static const struct command commands[] = {
 	{ "model export", command_model_export, command_model_export_across,
 	  "FILE.safetensors", 1, 1, OPTIONS_VERSION,
 	  "Write a head for PyTorch" },
+	{ "compact design", command_compact_design, NULL, "[PATH...]", 0, ANY,
+	  OPTIONS_DESIGN | OPTIONS_DRY_RUN | OPTIONS_SCAN | OPTIONS_LIMITS,
+	  "Search for the small JPEG that suits the model" },
+	{ "compact build", command_compact_build, NULL, "[PATH...]", 0, ANY,
+	  OPTIONS_SCAN | OPTIONS_LIMITS,
+	  "Give each photo such a copy, for new models to read" },
+	{ "compact remove", command_compact_remove, NULL, "", 0, 0, 0,
+	  "Erase every design and copy" },
 	{ "status", command_status, command_status_across, "", 0, 0,
 	  OPTIONS_HOST,
 	  "Show the catalog at a glance" },
@@ -186,6 +194,8 @@ static int run_without_command(int count, char **words)
 				"'model' needs one of pull, list, inspect, use, history, rollback and export");
 		else if (count && !strcmp(words[0], "cluster"))
 			log_error("'cluster' needs one of init, add and remove");
+		else if (count && !strcmp(words[0], "compact"))
+			log_error("'compact' needs one of design, build and remove");
 		else if (count)
 			log_error("there is no command '%s'", words[0]);
 		print_overview(stderr);
@@ -215,7 +225,7 @@ static int check_request(const struct command *command, const struct options *op
 static int open_device(const struct command *command, struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
-	bool computes = !options->cluster &&
+	bool computes = !options->cluster && command->function != command_compact_design &&
 		((command->options & OPTIONS_SCAN) || command->function == command_doctor ||
 		 (command->function == command_train && options->recipe.split));
 	bool idle = !computes && !strcmp(options->device, "auto") &&
@@ -255,13 +265,13 @@ static int write_stats(struct draft *draft, const struct run *run, double second
 {
 	const struct label_counts *counts = &run->counts;
 	json_t *stats = json_pack(
-		"{sI sI sI sI sI sf sI sI sI sI so*}", "photos", (json_int_t)counts->photos,
+		"{sI sI sI sI sI sf sI sI sI sI sI sI sI so*}", "photos", (json_int_t)counts->photos,
 		"computed", (json_int_t)counts->computed, "reused", (json_int_t)counts->reused,
 		"skipped", (json_int_t)counts->skipped, "bytes_read",
 		(json_int_t)counts->bytes_read, "seconds", seconds, "other_files",
 		(json_int_t)counts->other_files, "excluded", (json_int_t)counts->excluded,
 		"deleted", (json_int_t)counts->deleted, "unreachable",
-		(json_int_t)counts->unreachable, "cursor",
+		(json_int_t)counts->unreachable, "copies_read", (json_int_t)counts->copies_read, "copies_written", (json_int_t)counts->copies_written, "bytes_written", (json_int_t)counts->bytes_written, "cursor",
 		run->cursor < 0 ? NULL : json_integer(run->cursor));
 	int ret = json_object_update_new(stats, describe_device(run)) ||
 			(run->more_stats && json_object_update(stats, run->more_stats)) ||

@@ -31,7 +31,7 @@ int command_model_pull(struct run *run, struct error *err)
 
 int command_model_list(struct run *run, struct error *err)
 {
-	static const char *const columns[] = { "model", "fit", "default", "photos", "int8", NULL };
+	static const char *const columns[] = { "model", "fit", "default", "photos", "int8", "copies", NULL };
 	json_t *models = json_array();
 	int ret =
 		run_open_catalog(run, CATALOG_PEEK, err) ?: models_list(models, run->catalog, err);
@@ -118,8 +118,8 @@ int model_use_check(const struct options *options, struct error *err)
 	if (options->recalibrate && int8_choice_of(options->precision) == INT8_OFF)
 		return usage_error(err, "--recalibrate goes with int8 only");
 	if (!options->arguments.count && !options->model && options->fit < 0 &&
-	    options->precision == PRECISION_DEFAULT && !options->recalibrate)
-		return usage_error(err, "model use needs a model, --fit or --precision");
+	    options->precision == PRECISION_DEFAULT && !options->recalibrate && !options->copies)
+		return usage_error(err, "model use needs a model, --fit, --precision or --copies");
 	return 0;
 }
 
@@ -130,7 +130,7 @@ int command_model_use(struct run *run, struct error *err)
 						  run_open_labeller(
 							  run, options->arguments.count ? options->arguments.words[0] : NULL, err);
 
-	ret = ret ?: run_calibrate(run, &(struct word_list){ 0 }, err);
+	ret = ret ?: run_adapt(run, &(struct word_list){ 0 }, err);
 	if (ret == ERROR_FEW_SPECIMENS)
 		return error_wrap(err, ret, "start with 'ndpipe label FOLDER --precision int8'");
 	if (!ret)
@@ -138,9 +138,10 @@ int command_model_use(struct run *run, struct error *err)
 			labeller_enrol(run->labeller, run->catalog, true, err);
 	if (!ret)
 		log_note(
-			"the default is now %s (fit %s%s); each photo keeps its old labels until it has new ones",
+			"the default is now %s (fit %s%s%s); each photo keeps its old labels until it has new ones",
 			run->labeller->backbone.model,
 			fit_name(run->labeller->model->config.preprocess.fit),
-			run->labeller->backbone.int8 ? ", int8" : "");
+			run->labeller->backbone.int8 ? ", int8" : "",
+ labeller_reads_copies(run->labeller) ? ", from compact copies" : "");
 	return ret;
 }

@@ -2,6 +2,7 @@
 /* The options of ndpipe's commands. */
 #pragma once
 
+#include "label/compact/search.h"
 #include "model/hints.h"
 #include "source/filter.h"
 #include "train/deep/recipe.h"
@@ -30,12 +31,13 @@ enum option_group {
 	OPTIONS_RELABEL = 1 << 18,
 	OPTIONS_USE = 1 << 19,
 	OPTIONS_RECIPE = 1 << 20,
+	OPTIONS_DESIGN = 1 << 21,
 };
 
 struct options {
 	const char *state, *model, *device, *head, *stats, *cluster;
 	int fit; /* one less than an enum fit */
-	int precision, format;
+	int precision, format, copies;
 	int64_t threads, top;
 	struct hints hints;
 	struct word_list hosts;
@@ -63,6 +65,10 @@ struct options {
 	bool no_publish, force;
 
 	struct supposition supposition;
+
+	struct compact_budget budget;
+	int64_t sample;
+	const char *chart;
 
 	struct word_list nats;
 	int64_t lease;

@@ -74,8 +74,8 @@ int run_enrol_labeller(struct run *run, struct error *err)
 static int prepare(struct run *run, const struct word_list *roots, struct error *err)
 {
 	return (run->labeller ? 0 : run_open_labeller(run, NULL, err))	?:
-		labeller_use_device(run->labeller, &run->device, err)	?:
-		run_calibrate(run, roots, err)				?:
+		run_adapt(run, roots, err)				?:
+		(run->labeller->device ? 0 : labeller_use_device(run->labeller, &run->device, err))	?:
 		run_open_catalog(run, CATALOG_CREATE, err)		?:
 		labeller_enrol(run->labeller, run->catalog, false, err) ?:
 		crashes_arm(run->catalog, err);
@@ -94,6 +94,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		.threads = run_threads(run),
 		.head = run->shown_head,
 		.top = given->top,
+		.copying = run->copying,
 		.retry = given->retry,
 		.file_size_limit = given->max_file_size,
 		.limits = run_decode_limits(run),
@@ -108,7 +109,8 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 
 	if (ret)
 		return ret;
-	labeller_announce(run->labeller, options.threads);
+	if (run->copying != COPYING_ONLY)
+		labeller_announce(run->labeller, options.threads);
 	handle_stop_signals(on_stop_signal);
 	start = clock_seconds();
 	gpu_start = gpu_joules(run);

@@ -7,6 +7,7 @@
 #include "cluster/jobs.h"
 #include "cluster/ledger.h"
 #include "label/deep/split.h"
+#include "label/compact/choice.h"
 #include "leader.h"
 
 #define FEW_COMPARED 50
@@ -143,6 +144,7 @@ int command_train(struct run *run, struct error *err)
 {
 	struct train_report report = { 0 };
 	struct train_options options;
+	struct specimen_source source;
 	struct backbone backbone;
 	json_t *described = NULL;
 	int ret = read_options(&options, run, err) ?: run_find_backbone(run, &backbone, err);
@@ -151,6 +153,8 @@ int command_train(struct run *run, struct error *err)
 	if (!ret && options.recipe.split) {
 		ret = run_enrol_labeller(run, err) ?: run_check_split(run, err);
 		options.site = run_site(run);
+		source = run_specimens(run, &(struct word_list){ 0 });
+		ret = ret ?: front_choose_copies(&options.copies, run->labeller, &source, err);
 	}
 	ret = ret ?: train(&report, run->catalog, &backbone, &options, err);
 	if (!ret) {

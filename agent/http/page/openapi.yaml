@@ -248,6 +248,192 @@ paths:
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
+  /api/v1/photos/{id}/copy:
+    get:
+      operationId: copy
+      summary: A photo's compact copy, as it is stored
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/host"
+        - name: sha256
+          in: query
+          description: The photo must have it, and the reply may then be cached.
+          schema: { $ref: "#/components/schemas/Digest" }
+      responses:
+        "200":
+          description: Of the newest design that has any.
+          content:
+            image/jpeg:
+              schema: { type: string, format: binary }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Foreign" }
+        "404": { $ref: "#/components/responses/Absent" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/model:
+    get:
+      operationId: model
+      summary: This agent's model, as a client needs to know it to run the rest
+      responses:
+        "200":
+          description: Its preprocessing and its backbone's blocks.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [model, key, precision, reads_copies, preprocess, cache_bytes, blocks]
+                properties:
+                  model: { type: string }
+                  key: { $ref: "#/components/schemas/Digest" }
+                  precision: { type: string }
+                  reads_copies: { type: boolean }
+                  preprocess:
+                    type: object
+                    required: [input, resize, fit, interpolation, centre_to_even, mean, deviation]
+                    properties:
+                      input: { $ref: "#/components/schemas/Shape" }
+                      resize: { $ref: "#/components/schemas/Shape" }
+                      fit: { type: string, enum: [crop, pad, squash] }
+                      interpolation: { type: string }
+                      centre_to_even: { type: boolean, description: A crop's offset is rounded to even. }
+                      mean: { type: array, items: { type: number } }
+                      deviation: { type: array, items: { type: number } }
+                  cache_bytes: { type: integer, description: What a new cache of activations may take. }
+                  blocks:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, shape, operations, cached]
+                      properties:
+                        name: { type: string }
+                        shape: { $ref: "#/components/schemas/Shape" }
+                        operations: { type: integer }
+                        cached: { type: integer, description: About how many photos' outputs it has. }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Foreign" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/model/tensors:
+    get:
+      operationId: tensors
+      summary: The SHA-256 of each of that model's tensors, in little-endian fp32
+      parameters:
+        - $ref: "#/components/parameters/key"
+      responses:
+        "200":
+          description: By block. Tensors that were computed on loading are left out.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [blocks]
+                properties:
+                  blocks:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, tensors]
+                      properties:
+                        name: { type: string }
+                        tensors:
+                          type: array
+                          items:
+                            type: object
+                            required: [name, sha256]
+                            properties:
+                              name: { type: string }
+                              sha256: { $ref: "#/components/schemas/Digest" }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Foreign" }
+        "409": { $ref: "#/components/responses/OtherModel" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/examples:
+    get:
+      operationId: examples
+      summary: The photos in this agent's own libraries, by id
+      parameters:
+        - name: head
+          in: query
+          description: Only those that were taught to this head, with their labels.
+          schema: { type: string, pattern: "^[A-Za-z0-9._-]{1,63}$" }
+        - name: cursor
+          in: query
+          description: The last page's `next`.
+          schema: { type: integer, format: int64, minimum: 0, default: 0 }
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page, which may be short or empty though more follow.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [examples, next]
+                properties:
+                  next: { type: integer, nullable: true }
+                  examples:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, sha256, size, labels, path]
+                      properties:
+                        id: { $ref: "#/components/schemas/Id" }
+                        sha256: { $ref: "#/components/schemas/Digest" }
+                        size: { type: integer }
+                        labels: { type: array, items: { type: string } }
+                        path: { type: string }
+                        path_base64: { type: string }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Foreign" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/batch:
+    get:
+      operationId: batch
+      summary: Some of those photos, or what the model makes of them
+      parameters:
+        - name: ids
+          in: query
+          required: true
+          schema: { type: string, pattern: "^[0-9]+(,[0-9]+){0,255}$", example: "1,2" }
+        - name: form
+          in: query
+          description: The files; the model's input in rows of RGB bytes, before any padding; or fp16.
+          schema: { type: string, enum: [originals, pixels, activations], default: originals }
+        - name: after
+          in: query
+          description: The block or stage that activations come after. The last gives the stored features.
+          schema: { type: string, minLength: 1, maxLength: 64 }
+        - name: afresh
+          in: query
+          description: 1 neither reads nor fills the cache, as for timing.
+          schema: { type: integer, minimum: 0, maximum: 1, default: 0 }
+        - $ref: "#/components/parameters/key"
+      responses:
+        "200":
+          description: |
+            The length of a header in 64 little-endian bits, that header in JSON, and the items' bytes
+            end to end. The header has `seconds`, `computed` and `items`. An item has `id`, and either
+            `error` or `sha256`, `size` and any `shape`. Once the items pass 16 MiB, the rest are left out.
+          content:
+            application/octet-stream:
+              schema: { type: string, format: binary }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Foreign" }
+        "409": { $ref: "#/components/responses/OtherModel" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
   /api/v1/teach:
     post:
       operationId: teach
@@ -523,6 +709,11 @@ components:
       in: query
       description: The most predicted labels from each head.
       schema: { type: integer, minimum: 1, maximum: 10, default: 5 }
+    key:
+      name: key
+      in: query
+      description: The agent's model must still have this one.
+      schema: { $ref: "#/components/schemas/Digest" }
     limit:
       name: limit
       in: query
@@ -536,6 +727,7 @@ components:
   schemas:
     Id: { type: integer, format: int64, minimum: 1, example: 1 }
     Digest: { type: string, pattern: "^[0-9a-fA-F]{64}$" }
+    Shape: { type: array, items: { type: integer }, description: "Height, width and any channels; tokens and channels; or features." }
     Share: { type: number, nullable: true, minimum: 0, maximum: 1, description: On held-out examples; null for none. }
     OwnHead: { type: string, pattern: "^[A-Za-z0-9._-]{1,63}$", default: custom, description: Any but `base`. }
     Picture:
@@ -612,6 +804,7 @@ components:
     NoToken: { description: The token is missing or wrong., content: *error }
     Foreign: { description: The request comes from another site's page., content: *error }
     Absent: { description: "There is no such photo, store or head.", content: *error }
+    OtherModel: { description: The agent has another model by now., content: *error }
     TooLarge: { description: The body is too large., content: *error }
     Undecodable: { description: The photo cannot be decoded., content: *error }
     Busy: { description: Too many such requests are waiting. Try again., content: *error }

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
-#include "image/decoder.h"
 #include "kernels/cpu/vector.h"
 
 /* What one of the crew's threads has, from when it first needs it. */
@@ -15,8 +13,12 @@ struct hand {
 };
 
 struct front {
-	const struct site *site;
+	const struct site *site; /* these three are its present user's */
 	const struct crew *crew;
+	const struct copy_design *design;
+
+	int block, hand_count;
+	bool ready;
 	struct decode_settings settings;
 	size_t input_size, output_size;
 	struct engine *engine; /* NULL if no block is frozen */
@@ -49,36 +51,66 @@ static int start_gpu(struct front *front, int block, struct error *err)
 	return ret ? device_give_up(labeller->device, ret, err) : 0;
 }
 
-int front_open(struct front **result, const struct site *site, int block, const struct crew *crew,
-	       struct error *err)
+static int prepare(struct front *front, struct error *err)
 {
-	struct front *front = calloc(1, sizeof(*front) + crew->threads * sizeof(*front->hands));
-	const struct labeller *labeller = site->labeller;
+	const struct labeller *labeller = front->site->labeller;
 	const struct graph *graph = &labeller->model->graph;
 	int ret = 0;
 
+	front->settings = front->site->limits;
+	front->settings.preprocess = labeller->model->config.preprocess;
+	front->input_size = shape_size(graph->nodes[0].shape);
+	front->output_size = shape_size(graph->nodes[graph->blocks[front->block].first - 1].shape);
+	if (front->block)
+		ret = engine_create(&front->engine, ENGINE_CPU, graph,
+				    (struct block_range){ 0, front->block }, err);
+	if (!ret && front->block && device_gpu(labeller->device))
+		ret = start_gpu(front, front->block, err);
+	front->ready = !ret;
+	return ret;
+}
+
+static struct front *swap_spare(struct labeller *labeller, struct front *front)
+{
+	struct front *spare;
+
+	pthread_mutex_lock(&labeller->lock);
+	spare = labeller->front;
+	labeller->front = front;
+	pthread_mutex_unlock(&labeller->lock);
+	return spare;
+}
+
+int front_open(struct front **result, const struct site *site, const struct split *split,
+	       const struct crew *crew, struct error *err)
+{
+	struct front *front = swap_spare(site->labeller, NULL);
+
+	if (!front || front->block != split->block || front->hand_count != crew->threads) {
+		front_destroy(front);
+		front = calloc(1, sizeof(*front) + crew->threads * sizeof(*front->hands));
+	}
 	*result = front;
 	if (!front)
 		return error_memory(err);
 	front->site = site;
 	front->crew = crew;
-	front->settings = site->limits;
-	front->settings.preprocess = labeller->model->config.preprocess;
-	front->input_size = shape_size(graph->nodes[0].shape);
-	front->output_size = shape_size(graph->nodes[graph->blocks[block].first - 1].shape);
-	if (block)
-		ret = engine_create(&front->engine, ENGINE_CPU, graph,
-				    (struct block_range){ 0, block }, err);
-	if (!ret && block && device_gpu(labeller->device))
-		ret = start_gpu(front, block, err);
-	return ret;
+	front->design = split_design(split);
+	front->block = split->block;
+	front->hand_count = crew->threads;
+	return front->ready ? 0 : prepare(front, err);
 }
 
 void front_close(struct front *front)
 {
+	front_destroy(front && front->ready ? swap_spare(front->site->labeller, front) : front);
+}
+
+void front_destroy(struct front *front)
+{
 	if (!front)
 		return;
-	for (struct hand *hand = front->hands; hand < front->hands + front->crew->threads; hand++) {
+	for (struct hand *hand = front->hands; hand < front->hands + front->hand_count; hand++) {
 		decoder_destroy(hand->decoder);
 		runner_destroy(hand->runner);
 		free(hand->input);
@@ -94,30 +126,14 @@ static int read_picture(void *context, size_t index, int thread, struct error *e
 	const struct preprocess *preprocess = &front->settings.preprocess;
 	struct picture *picture = &front->pictures[index].jpeg.picture;
 	struct front_photo *photo = front->photos[index];
-	struct access *access = front->site->access;
 	struct hand *hand = &front->hands[thread];
-	struct digest digest;
-	char *data = NULL;
-	int ret;
 
 	hand->decoder = hand->decoder ?: decoder_create(&front->settings);
 	picture->pixels = malloc(PIXEL_BYTES * preprocess->width * preprocess->height);
 	if (!hand->decoder || !picture->pixels)
 		return error_memory(err);
-	ret = file_load_opened(access->open(access, photo->path, NULL), photo->path,
-			       front->site->file_size_limit, &data, &photo->bytes_read,
-			       &photo->problem);
-	if (!ret &&
-	    (digest_memory(&digest, data, photo->bytes_read) ||
-	     !digest_equal(&digest, &photo->digest)))
-		ret = error_set(&photo->problem, -ESTALE, "%s has changed since it was labelled",
-				photo->path);
-	if (!ret &&
-	    decoder_make_picture(hand->decoder, picture, (uint8_t *)data, photo->bytes_read,
-				 &photo->problem))
-		ret = error_wrap(&photo->problem, ERROR_UNDECODABLE, "%s", photo->path);
-	free(data);
-	if (ret) {
+	if (original_decode(&photo->original, picture, front->site, hand->decoder, front->design,
+			    &photo->problem)) {
 		free(picture->pixels);
 		picture->pixels = NULL;
 	}

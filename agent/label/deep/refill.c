@@ -23,6 +23,7 @@ struct item {
 struct chunk {
 	struct refill *refill;
 	struct digest key, plain_key; /* of the split, and of the same in fp16 */
+	struct stored_design design;
 	size_t plain_size, record_size, feature_count;
 	struct item items[CHUNK_LIMIT];
 	size_t count, capacity;
@@ -31,20 +32,10 @@ struct chunk {
 	struct error *err;
 };
 
-static int note_photo(void *context, const struct photo *photo)
-{
-	struct item *item = context;
-
-	item->source = SOURCE_PHOTO;
-	item->photo.digest = photo->content.digest;
-	item->photo.path = strdup(photo->path);
-	return item->photo.path ? 0 : -ENOMEM;
-}
-
 static int copy_record(struct chunk *chunk, const struct backbone *cache, int64_t content, half *to)
 {
 	const half *record;
-	int ret = cache_read(chunk->refill->site->catalog, cache, content, &record, chunk->err);
+	int ret = chunk->refill->afresh ? 0 : cache_read(chunk->refill->site->catalog, cache, content, &record, chunk->err);
 
 	if (ret > 0)
 		memcpy(to, record, cache->feature_count * sizeof(*to));
@@ -62,7 +53,7 @@ static int find_source(struct chunk *chunk, struct item *item, const struct back
 	if (ret)
 		return MIN(ret, 0);
 	ret = copy_record(chunk, &refill->activations, item->content, item->record);
-	if (ret > 0 && refill->tail)
+	if (ret > 0 && (refill->tail || refill->deliver))
 		item->source = SOURCE_RECORD;
 	if (ret)
 		return MIN(ret, 0);
@@ -71,9 +62,11 @@ static int find_source(struct chunk *chunk, struct item *item, const struct back
 		item->source = SOURCE_FP16;
 	if (ret)
 		return MIN(ret, 0);
-	ret = photos_visit_holding(refill->site->catalog, item->content, 1, note_photo, item,
-				   chunk->err);
-	return ret == -ENOMEM ? error_memory(chunk->err) : ret;
+	ret = original_find(&item->photo.original, refill->site->catalog, item->content,
+			    &chunk->design, chunk->err);
+	if (ret > 0)
+		item->source = SOURCE_PHOTO;
+	return MIN(ret, 0);
 }
 
 /* Needs a snapshot. */
@@ -110,12 +103,12 @@ static int read_photos(struct chunk *chunk)
 	if (!count)
 		return 0;
 	if (!refill->front)
-		ret = front_open(&refill->front, refill->site, refill->split->block, refill->crew,
+		ret = front_open(&refill->front, refill->site, refill->split, refill->crew,
 				 chunk->err);
 	ret = ret ?: front_run(refill->front, photos, count, chunk->err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		refill->computed += photos[i]->done;
-		refill->bytes_read += photos[i]->bytes_read;
+		refill->bytes_read += photos[i]->original.bytes_read;
 		if (photos[i]->done)
 			continue;
 		container_of(photos[i], struct item, photo)->source = SOURCE_NONE;
@@ -171,7 +164,7 @@ static int commit(struct chunk *chunk)
 		cache_open(catalog, &refill->activations, &chunk->key, chunk->record_size,
 			   chunk->err);
 
-	if (!ret && (!refill->tail || cache_has_room(catalog, &refill->activations)))
+	if (!ret && (!(refill->tail || refill->deliver) || cache_has_room(catalog, &refill->activations)))
 		ret = store_all(chunk, false);
 	if (!ret && refill->tail)
 		ret = cache_open(catalog, &refill->features, &refill->tail->keys.features, chunk->feature_count, chunk->err) ?:
@@ -179,21 +172,50 @@ static int commit(struct chunk *chunk)
 	return catalog_end(catalog, ret, chunk->err);
 }
 
+/* Returns whether any of it is new. */
+static bool deliver(const struct chunk *chunk)
+{
+	struct refill *refill = chunk->refill;
+	bool computed = false;
+
+	for (const struct item *item = chunk->items; item < chunk->items + chunk->count; item++) {
+		if (item->source != SOURCE_NONE)
+			refill->deliver(refill, item->content, item->record);
+		computed |= item->source > SOURCE_RECORD;
+	}
+	return computed && !refill->afresh;
+}
+
+/* A delivery from the cache alone writes nothing. */
+static int open_caches(struct chunk *chunk)
+{
+	struct refill *refill = chunk->refill;
+	int ret;
+
+	if (!refill->deliver)
+		return refill->activations.id ? 0 : commit(chunk);
+	ret = backbone_find(refill->site->catalog, &refill->activations, &chunk->key, chunk->err);
+	if (ret > 0 && refill->activations.feature_count != chunk->record_size)
+		refill->activations.id = 0;
+	return MIN(ret, 0);
+}
+
 static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count)
 {
 	const struct refill *refill = chunk->refill;
 	struct catalog *catalog = refill->site->catalog;
-	int ret = refill->activations.id ? 0 : commit(chunk);
+	int ret = design_find(catalog, &chunk->design, split_design(refill->split), chunk->err);
 
+	ret = MIN(ret, 0) ?: open_caches(chunk);
 	for (size_t next = 0; !ret && next < count;) {
 		ret = catalog_begin_read(catalog, chunk->err) ?:
 								gather(chunk, contents, count, &next);
 		ret = catalog_end(catalog, ret, chunk->err) ?: read_photos(chunk);
 		ret = ret ?: crew_run(refill->crew, chunk->count, compute, chunk, chunk->err);
-		if (!ret && chunk->count)
+		if (!ret && (refill->deliver ? deliver(chunk) : chunk->count))
 			ret = commit(chunk);
 		while (chunk->count)
-			free(chunk->items[--chunk->count].photo.path);
+			original_release(&chunk->items[--chunk->count].photo.original);
 	}
 	return ret;
 }
@@ -208,6 +230,7 @@ int refill_run(struct refill *refill, const int64_t *contents, size_t count, str
 
 	if (!chunk)
 		return error_memory(err);
+	plain.copies = split->copies;
 	chunk->refill = refill;
 	chunk->err = err;
 	chunk->plain_size = coding_record_size(&plain.coding);

@@ -1,19 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Filling the caches of a split, and of a tail behind it. Each content takes the shortest way: from its
- * own record, from its activations in fp16, or from its photo. For one thread.
+ * own record, from its activations in fp16, or from its photo or that one's copy. For one thread.
  */
 #pragma once
 
 #include "label/deep/front.h"
 #include "label/deep/tail.h"
 
-/* Starts zeroed, but for the first four. */
+/* Starts zeroed, but for the first four, and perhaps the next two. */
 struct refill {
 	const struct site *site;
 	const struct crew *crew;
 	const struct split *split;
 	const struct tail *tail; /* started; or NULL for activations alone */
+
+	/* If set, it gets each content's activations, on the calling thread; there is then no tail. */
+	void (*deliver)(struct refill *refill, int64_t content, const half *record);
+	bool afresh; /* for that alone: the cache is neither read nor filled */
 
 	struct backbone activations, features; /* the caches, after a run */
 	uint64_t computed, bytes_read; /* of photos */
@@ -24,7 +28,7 @@ struct refill {
 };
 
 /*
- * It commits as it goes, and no transaction may be open. With a tail, activations are kept only while
+ * It commits as it goes, and no transaction may be open. With a tail or a delivery, activations are kept only while
  * there is room. Afterwards the cache lacks those contents whose photos are gone or unreadable.
  */
 int refill_run(struct refill *refill, const int64_t *contents, size_t count, struct error *err);

@@ -13,6 +13,8 @@
 
 struct packed_split {
 	uint32_t block, kind, ranks[BAND_LIMIT];
+	struct copy_design copies;
+	uint16_t zero;
 };
 
 static bool has_weights_from(const struct graph *graph, int block)
@@ -53,7 +55,7 @@ void split_release(struct split *split)
 
 static struct packed_split describe(const struct split *split)
 {
-	struct packed_split packed = { split->block, split->coding.kind };
+	struct packed_split packed = { split->block, split->coding.kind, .copies = split->copies };
 
 	memcpy(packed.ranks, split->coding.ranks, sizeof(packed.ranks));
 	return packed;
@@ -133,6 +135,11 @@ int split_unpack(struct split *split, const struct model *model, struct slice *i
 	    !has_weights_from(&model->graph, (int)packed.block))
 		return error_malformed(err, "the split is not one of this model's");
 	*split = split_make(model, (int)packed.block, packed.kind);
+	if (packed.copies.side &&
+	    (!copy_design_is_sound(&packed.copies) || model->config.preprocess.copies.side))
+		return error_malformed(err, "the split's compact copies have no sound design");
+	if (packed.copies.side)
+		split->copies = packed.copies;
 	if (!take_ranks(coding, packed.ranks))
 		return error_malformed(err, "the bottleneck has no sound width");
 	coding->values = malloc((coding_value_count(coding) + 1) * sizeof(float));

@@ -10,6 +10,7 @@ struct split {
 	const struct model *model;
 	int block; /* the first that is trained */
 	struct coding coding;
+	struct copy_design copies; /* if it has a side, the front reads those, though the model does not */
 };
 
 /* The block called @name. Fails with the choices unless it is before the head, with weights after it. */
@@ -27,6 +28,12 @@ static inline struct block_range split_tail(const struct split *split)
 static inline const char *split_name(const struct split *split)
 {
 	return split->model->graph.blocks[split->block].name;
+}
+
+/* What its front reads; the side is 0 for originals. */
+static inline const struct copy_design *split_design(const struct split *split)
+{
+	return split->copies.side ? &split->copies : &split->model->config.preprocess.copies;
 }
 
 /* Of the cache of its activations. */

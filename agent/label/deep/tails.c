@@ -145,49 +145,78 @@ static int run_tail(const struct tail *tail, struct tailored *result, const floa
 	return ret;
 }
 
-/* Run the tails that start from @node's @values. Returns how many there were. */
-static int branch(const struct tails *tails, struct tailored *list, int node, const float *values,
-		  struct error *err)
+/* One pass through the backbone, for the tails that read @copies. */
+struct pass {
+	const struct tails *tails;
+	struct tailored *list;
+	const struct copy_design *copies;
+	size_t left;
+};
+
+static bool takes_part(const struct pass *pass, size_t index)
 {
-	const struct block *blocks = tails->model->graph.blocks;
-	int count = 0;
-
-	for (size_t i = 0; i < tails->count; i++) {
-		int ret;
-
-		if (blocks[tails->items[i].split.block].first - 1 != node)
-			continue;
-		ret = run_tail(&tails->items[i], &list[i], values, err);
-		if (ret)
-			return ret;
-		count++;
-	}
-	return count;
+	return copy_design_equal(&pass->tails->items[index].split.copies, pass->copies);
 }
 
-int tails_compute(const struct tails *tails, struct tailored **list, float *features,
-		  const float *input, struct error *err)
+/* Run those that start from @node's @values. */
+static int branch(struct pass *pass, int node, const float *values, struct error *err)
 {
+	const struct tails *tails = pass->tails;
+	const struct block *blocks = tails->model->graph.blocks;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < tails->count; i++) {
+		if (!takes_part(pass, i) || blocks[tails->items[i].split.block].first - 1 != node)
+			continue;
+		ret = run_tail(&tails->items[i], &pass->list[i], values, err);
+		pass->left--;
+	}
+	return ret;
+}
+
+static int run_pass(struct pass *pass, float *features, const float *input, struct error *err)
+{
+	const struct tails *tails = pass->tails;
 	const struct plan *plan = engine_plan(tails->engine);
 	const float *values = input;
 	struct runner *runner;
-	size_t left = tails->count;
-	int ret;
+	int ret = runner_create(&runner, tails->engine, err);
 
-	*list = make_list(tails);
-	ret = *list ? runner_create(&runner, tails->engine, err) : error_memory(err);
 	if (ret)
 		return ret;
+	for (size_t i = 0; i < tails->count; i++)
+		pass->left += takes_part(pass, i);
 	runner_load(runner, input);
-	for (int i = 0; ret >= 0 && i < plan->step_count && (left || features); i++) {
-		ret = branch(tails, *list, i ? plan->steps[i - 1].result : 0, values, err);
-		left -= MAX(ret, 0);
-		ret = MIN(ret, 0) ?: runner_step(runner, i, &values, err);
-	}
-	if (ret >= 0 && features)
+	for (int i = 0; !ret && i < plan->step_count && (pass->left || features); i++)
+		ret = branch(pass, i ? plan->steps[i - 1].result : 0, values, err) ?:
+			runner_step(runner, i, &values, err);
+	if (!ret && features)
 		memcpy(features, values, model_feature_count(tails->model) * sizeof(*features));
 	runner_destroy(runner);
-	return MIN(ret, 0);
+	return ret;
+}
+
+int tails_compute(const struct tails *tails, struct tailored **list, float *features,
+		  const struct decoded *decoded, struct error *err)
+{
+	struct pass own = { tails, make_list(tails), &(struct copy_design){ 0 } };
+	int ret = own.list ? run_pass(&own, features, decoded->input, err) : error_memory(err);
+
+	*list = own.list;
+	for (size_t i = 0; !ret && i < tails->count; i++) {
+		struct pass pass = { tails, own.list, &tails->items[i].split.copies };
+		bool done = takes_part(&own, i);
+
+		for (size_t earlier = 0; earlier < i; earlier++)
+			done |= takes_part(&pass, earlier);
+		if (!done)
+			ret = decoder_decode(decoded->decoder, decoded->input,
+					     &(struct photo_facts){ 0 },
+					     (struct decodable){ decoded->photo.bytes, pass.copies },
+					     err) ?:
+				run_pass(&pass, NULL, decoded->input, err);
+	}
+	return ret;
 }
 
 const struct tailored *tailored_find(const struct tailored *list, const struct cache_keys *keys)

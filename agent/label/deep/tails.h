@@ -22,9 +22,16 @@ int tails_follow(struct tails **tails, struct labeller *labeller, struct catalog
 /* Takes NULL. They must be returned before the labeller is closed. */
 void tails_return(struct tails *tails);
 
-/* From the model's @input. Unless @features is NULL, it also gets the backbone's, in fp32. */
+/* A photo as the backbone's input, and the means to decode it again for a tail that learned from copies. */
+struct decoded {
+	float *input;
+	struct decoder *decoder;
+	struct decodable photo;
+};
+
+/* Unless @features is NULL, it also gets the backbone's, in fp32. The input may be spoilt. */
 int tails_compute(const struct tails *tails, struct tailored **list, float *features,
-		  const float *input, struct error *err);
+		  const struct decoded *decoded, struct error *err);
 
 /* NULL if that version's tail is not in @list, which may be NULL. */
 const struct tailored *tailored_find(const struct tailored *list, const struct cache_keys *keys);

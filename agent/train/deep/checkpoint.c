@@ -79,6 +79,7 @@ int checkpoint_identify(struct checkpoint_header *identity, const struct drill *
 	text_copy(identity->job, schooling->options->job ?: "");
 	syllabus.steps = drill->recipe->steps;
 	bytes_add(&recipe, &schooling->backbone->key, sizeof(schooling->backbone->key));
+	bytes_add(&recipe, &drill->split.copies, sizeof(drill->split.copies));
 	bytes_add(&recipe, numbers, sizeof(numbers));
 	bytes_add(&recipe, &syllabus, sizeof(syllabus));
 	for (size_t i = 0; i < head->class_count; i++)

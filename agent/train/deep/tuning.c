@@ -125,6 +125,7 @@ static int reuse_bottleneck(struct drill *drill)
 			   drill->err) &&
 		!tail_unpack_split(&split, drill->split.model, &(struct slice){ packed, size },
 				   drill->err) &&
+		copy_design_equal(&split.copies, &drill->split.copies) &&
 		split.block == drill->split.block && split.coding.kind == CODING_BOTTLENECK;
 
 	if (usable)
@@ -322,6 +323,7 @@ int tune_deeply(struct schooling *schooling)
 
 	drill.split = split_make(options->site->labeller->model, options->layout.block,
 				 options->recipe.coding);
+	drill.split.copies = options->copies;
 	drill.syllabus = recipe_syllabus(&options->recipe, examples->head.class_count,
 					 examples->count - examples->folds[0].end);
 	drill.syllabus.independent = examples->head.independent;

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: MIT
+#include "catalog/copies.h"
+
+#include <stdlib.h>
+
+#include "catalog/db.h"
+#include "catalog/pack.h"
+#include "catalog/scrub.h"
+
+/* A pack that has passed this size takes no more. Forgetting one photo rewrites its pack. */
+#define PACK_BYTES (64 * MIB)
+
+static int open_pack(struct pack **pack, const struct catalog *catalog, int64_t number,
+		     const struct copy_design *design, bool writable, struct error *err)
+{
+	char folder[PATH_MAX];
+
+	return path_format(folder, err, "%s/" COPIES_FOLDER, catalog->folder) ?:
+		pack_open(pack, folder, number, design, writable, err);
+}
+
+int copy_exists(struct catalog *catalog, const struct stored_design *design, int64_t content,
+		struct error *err)
+{
+	int64_t found = 0;
+
+	return db_number(catalog, &found, err,
+			 "SELECT 1 FROM copies WHERE content = ? AND design = ?", DB_INT(content),
+			 DB_INT(design->id)) ?: (int)found;
+}
+
+/* Without a snapshot the pack may be rewritten meanwhile, and the copy then only seems damaged. */
+int copy_load(struct catalog *catalog, const struct stored_design *design, int64_t content,
+	      struct bytes *out, struct error *err)
+{
+	int64_t number, start, size;
+	struct pack *pack = NULL;
+	sqlite3_stmt *row;
+	int ret = db_first(catalog, &row, err,
+			   "SELECT pack, start, size FROM copies WHERE content = ? AND design = ?",
+			   DB_INT(content), DB_INT(design->id));
+
+	if (ret <= 0)
+		return ret;
+	number = sqlite3_column_int64(row, 0);
+	start = sqlite3_column_int64(row, 1);
+	size = sqlite3_column_int64(row, 2);
+	db_stop(row);
+	ret = open_pack(&pack, catalog, number, &design->design, false, err) ?:
+		pack_read(pack, start, size, content, out, err);
+	pack_close(pack);
+	return ret == ERROR_DAMAGED_COPY ? 0 : ret ?: 1;
+}
+
+/* Returns 0 in *@number if the design has gone. */
+static int add_pack(struct catalog *catalog, int64_t design, int64_t *number, struct error *err)
+{
+	return db_run(catalog, err, "UPDATE designs SET built = ? WHERE id = ? AND NOT built",
+		      DB_INT(catalog->sequence), DB_INT(design)) ?:
+		db_number(catalog, number, err,
+			  "INSERT INTO packs (design, size) SELECT id, ? FROM designs WHERE id = ? RETURNING id",
+			  DB_INT(PACK_HEADER_SIZE), DB_INT(design));
+}
+
+/* Only bytes past a pack's committed size are written, so a crash harms no copy. */
+static int append(struct catalog *catalog, const struct stored_design *design, int64_t number,
+		  int64_t content, struct slice copy, struct error *err)
+{
+	int64_t start = 0;
+	int ret = db_number(catalog, &start, err,
+			    "UPDATE packs SET size = size + ?1 WHERE id = ?2 RETURNING size - ?1",
+			    DB_INT(PACK_RECORD_OVERHEAD + copy.size), DB_INT(number));
+
+	if (!ret && !pack_has_number(catalog->pack, number)) {
+		ret = pack_sync(catalog->pack, err);
+		pack_close(catalog->pack);
+		catalog->pack = NULL;
+		ret = ret ?: open_pack(&catalog->pack, catalog, number, &design->design, true, err);
+	}
+	ret = ret ?: pack_write(catalog->pack, start, content, copy, err);
+	return ret ?:
+		db_run(catalog, err, "REPLACE INTO copies VALUES (?, ?, ?, ?, ?)", DB_INT(content),
+		       DB_INT(design->id), DB_INT(number), DB_INT(start), DB_INT(copy.size));
+}
+
+int copy_store(struct catalog *catalog, const struct stored_design *design, int64_t content,
+	       struct slice copy, struct error *err)
+{
+	int64_t number = 0;
+	int ret = db_number(
+		catalog, &number, err,
+		"SELECT iif(size < ?, id, 0) FROM packs WHERE design = ? ORDER BY id DESC LIMIT 1",
+		DB_INT(PACK_BYTES), DB_INT(design->id));
+
+	if (!ret && !number)
+		ret = add_pack(catalog, design->id, &number, err);
+	return ret || !number ? ret : append(catalog, design, number, content, copy, err) ?: 1;
+}
+
+int copies_list_lacking(struct catalog *catalog, const struct stored_design *design, int64_t *after,
+			size_t most, struct word_list *paths, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	for (ret = db_first(
+		     catalog, &row, err,
+		     "SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
+		     " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS"
+		     " (SELECT 1 FROM copies WHERE content = c.id AND design = ?) ORDER BY p.id LIMIT ?",
+		     DB_INT(*after), DB_INT(design->id), DB_INT(most));
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		*after = sqlite3_column_int64(row, 0);
+		ret = word_list_add_copy(paths, db_text(row, 1), err);
+		if (ret) {
+			db_stop(row);
+			break;
+		}
+	}
+	return ret;
+}
+
+int copies_count(struct catalog *catalog, struct copy_counts *counts, struct error *err)
+{
+	return db_number(catalog, &counts->copies, err, "SELECT count(*) FROM copies") ?:
+		db_number(catalog, &counts->bytes, err, "SELECT sum(size) FROM packs");
+}
+
+int copies_remove(struct catalog *catalog, struct error *err)
+{
+	if (!catalog_exists(catalog))
+		return 0;
+	return catalog_end(catalog,
+			   catalog_begin_write(catalog, err) ?:
+				   db_run(catalog, err, "DELETE FROM designs"),
+			   err) ?: scrub_copies(catalog, err);
+}
+
+/* Within a transaction: read each copy of a pack, and then drop it if it is damaged or else pass it on. */
+struct tour {
+	int64_t pack;
+	int64_t target; /* the pack that gets them, or 0 */
+	bool drops;
+	int64_t seen, damaged;
+};
+
+static int find_design(struct catalog *catalog, struct stored_design *design, int64_t pack,
+		       struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret = db_first(catalog, &row, err,
+			   "SELECT design, data FROM packs p JOIN designs d ON d.id = design WHERE p.id = ?",
+			   DB_INT(pack));
+
+	*design = (struct stored_design){ 0 };
+	if (ret > 0) {
+		design->id = sqlite3_column_int64(row, 0);
+		db_design(row, 1, &design->design);
+		db_stop(row);
+	}
+	return MIN(ret, 0);
+}
+
+static int make_tour(struct catalog *catalog, struct tour *tour, struct error *err)
+{
+	struct stored_design design;
+	struct bytes copy = { 0 };
+	int64_t *contents = NULL;
+	size_t count = 0;
+	int ret = find_design(catalog, &design, tour->pack, err) ?:
+		db_numbers(catalog, &contents, &count, err,
+			   "SELECT content FROM copies WHERE pack = ? ORDER BY start",
+			   DB_INT(tour->pack));
+
+	for (size_t i = 0; !ret && i < count; i++) {
+		copy.size = 0;
+		ret = copy_load(catalog, &design, contents[i], &copy, err);
+		tour->seen++;
+		tour->damaged += !ret;
+		if (!ret && tour->drops)
+			ret = db_run(catalog, err, "DELETE FROM copies WHERE content = ? AND design = ?",
+				     DB_INT(contents[i]), DB_INT(design.id));
+		else if (ret > 0 && tour->target)
+			ret = append(catalog, &design, tour->target, contents[i], bytes_slice(&copy),
+				     err);
+		ret = MIN(ret, 0);
+	}
+	bytes_release(&copy);
+	free(contents);
+	return ret;
+}
+
+int copies_check(struct catalog *catalog, int64_t *checked, int64_t *damaged, struct error *err)
+{
+	int64_t *packs;
+	size_t count;
+	int ret = db_numbers(catalog, &packs, &count, err, "SELECT id FROM packs");
+
+	for (size_t i = 0; !ret && i < count; i++) {
+		struct tour look = { packs[i] }, mend = { packs[i], .drops = true };
+
+		ret = catalog_end(catalog,
+				  catalog_begin_read(catalog, err) ?: make_tour(catalog, &look, err),
+				  err);
+		if (!ret && look.damaged)
+			ret = catalog_end(catalog,
+					  catalog_begin_write(catalog, err) ?:
+						  make_tour(catalog, &mend, err),
+					  err);
+		*checked += look.seen;
+		*damaged += mend.damaged;
+	}
+	free(packs);
+	return ret;
+}
+
+static int rewrite_pack(struct catalog *catalog, int64_t number, struct error *err)
+{
+	struct tour tour = { number, .drops = true };
+	struct stored_design design = { 0 };
+	int ret = catalog_begin_write(catalog, err) ?: find_design(catalog, &design, number, err);
+
+	ret = ret ?: add_pack(catalog, design.id, &tour.target, err);
+	ret = ret ?: make_tour(catalog, &tour, err);
+	ret = ret ?:
+		db_run(catalog, err, "DELETE FROM packs WHERE id = ? OR (id = ? AND size = ?)",
+		       DB_INT(number), DB_INT(tour.target), DB_INT(PACK_HEADER_SIZE));
+	return catalog_end(catalog, ret, err);
+}
+
+static int size_pack(struct catalog *catalog, const char *name, int64_t *size, void *context,
+		     struct error *err)
+{
+	int64_t number;
+
+	if (!pack_parse_name(name, &number))
+		return 0;
+	return db_number(catalog, size, err, "SELECT size FROM packs WHERE id = ?",
+			 DB_INT(number)) ?: 1;
+}
+
+int copies_scrub(struct catalog *catalog, struct error *err)
+{
+	int64_t *packs;
+	size_t count;
+	int ret = db_numbers(catalog, &packs, &count, err,
+			     "SELECT id FROM packs p WHERE size != ? +"
+			     " (SELECT total(size + ?) FROM copies WHERE pack = p.id)",
+			     DB_INT(PACK_HEADER_SIZE), DB_INT(PACK_RECORD_OVERHEAD));
+
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = rewrite_pack(catalog, packs[i], err);
+	free(packs);
+	return ret ?:
+		catalog_end(catalog,
+			    catalog_begin_write(catalog, err) ?:
+				    scrub_folder(catalog, COPIES_FOLDER, size_pack, NULL, err),
+			    err);
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT
+#include "exchange/chart.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define WIDTH 720
+#define HEIGHT 440
+#define LEFT 72
+#define RIGHT (WIDTH - 24)
+#define TOP 48
+#define BOTTOM (HEIGHT - 52)
+#define LEGEND_WIDTH 220
+#define LINE_HEIGHT 18
+
+struct frame {
+	double left, right; /* logarithms */
+	double low, high;
+};
+
+/* They stay apart for the colour-blind too. */
+static const char *const colours[] = { "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#555555" };
+
+static void write_text(FILE *out, double x, double y, const char *attributes, const char *text)
+{
+	char *clean = text_clean(text, TEXT_TERMINAL);
+	const char *at = clean ?: "";
+
+	fprintf(out, "<text x='%.1f' y='%.1f' %s>", x, y, attributes);
+	while (*at) {
+		uint32_t character = text_next(&at);
+
+		if (character < 0x7f && !strchr("<>&", (int)character))
+			fputc((int)character, out);
+		else
+			fprintf(out, "&#%u;", (character | 1) == 0xffff ? 0xfffd : character);
+	}
+	fputs("</text>\n", out);
+	free(clean);
+}
+
+static struct frame find_frame(const struct chart *chart)
+{
+	struct frame frame = { INFINITY, -INFINITY, INFINITY, -INFINITY };
+	double margin;
+
+	for (const struct chart_point *point = chart->points; point < chart->points + chart->count; point++)
+		frame = (struct frame){ fmin(frame.left, log10(point->x)),
+					fmax(frame.right, log10(point->x)), fmin(frame.low, point->y),
+					fmax(frame.high, point->y) };
+	margin = fmax((frame.high - frame.low) / 16, 1e-4);
+	return (struct frame){ frame.left - 0.06, frame.right + 0.06, frame.low - margin,
+			       frame.high + margin };
+}
+
+static double across(const struct frame *frame, double x)
+{
+	return LEFT + (RIGHT - LEFT) * (log10(x) - frame->left) / (frame->right - frame->left);
+}
+
+static double down(const struct frame *frame, double y)
+{
+	return BOTTOM - (BOTTOM - TOP) * (y - frame->low) / (frame->high - frame->low);
+}
+
+static void write_grid(FILE *out, const struct frame *frame)
+{
+	static const double marks[] = { 1, 1.5, 2, 3, 5, 7 };
+	double range = frame->high - frame->low, step = exp10(floor(log10(range / 2)));
+	char number[32];
+
+	step *= range / step > 10 ? 2 : range / step < 4 ? 0.5 : 1;
+	for (long i = lround(ceil(frame->low / step)); (double)i * step <= frame->high; i++) {
+		double y = down(frame, (double)i * step);
+
+		fprintf(out, "<path d='M%d %.1fH%d' stroke='#ddd'/>\n", LEFT, y, RIGHT);
+		snprintf(number, sizeof(number), "%g", (double)i * step);
+		write_text(out, LEFT - 8, y + 4, "text-anchor='end'", number);
+	}
+	for (int power = (int)floor(frame->left); power <= frame->right; power++) {
+		for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+			double value = marks[i] * exp10(power), x = across(frame, value);
+
+			if (x < LEFT || x > RIGHT)
+				continue;
+			fprintf(out, "<path d='M%.1f %dV%d' stroke='#ddd'/>\n", x, TOP, BOTTOM);
+			snprintf(number, sizeof(number), "%g", value);
+			write_text(out, x, BOTTOM + LINE_HEIGHT, "text-anchor='middle'", number);
+		}
+	}
+}
+
+static void write_line(FILE *out, const struct frame *frame, const struct chart_point *points,
+		       size_t count, const char *colour)
+{
+	fprintf(out, "<polyline fill='none' stroke='%s' stroke-width='2' points='", colour);
+	for (size_t i = 0; i < count; i++)
+		fprintf(out, "%.1f,%.1f ", across(frame, points[i].x), down(frame, points[i].y));
+	fputs("'/>\n", out);
+	for (size_t i = 0; i < count; i++) {
+		double x = across(frame, points[i].x), y = down(frame, points[i].y);
+
+		fprintf(out, "<circle cx='%.1f' cy='%.1f' r='%d' fill='%s'/>\n", x, y,
+			points[i].note ? 6 : 3, colour);
+		if (points[i].note)
+			write_text(out, x - 8, y - 8, "text-anchor='end'", points[i].note);
+	}
+}
+
+void chart_write(FILE *out, const struct chart *chart)
+{
+	const struct chart_point *end = chart->points + chart->count;
+	struct frame frame = find_frame(chart);
+	int line = 0;
+
+	fprintf(out,
+		"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' font-family='sans-serif' font-size='13'>\n"
+		"<rect width='100%%' height='100%%' fill='white'/>\n",
+		WIDTH, HEIGHT);
+	write_text(out, LEFT, TOP - 20, "font-weight='bold'", chart->title);
+	write_text(out, (LEFT + RIGHT) / 2.0, HEIGHT - 12, "text-anchor='middle'", chart->x_title);
+	write_text(out, -(TOP + BOTTOM) / 2.0, 16, "text-anchor='middle' transform='rotate(-90)'",
+		   chart->y_title);
+	write_grid(out, &frame);
+	for (const struct chart_point *first = chart->points, *next; first < end; first = next, line++) {
+		const char *colour = colours[line % ARRAY_SIZE(colours)];
+		int y = BOTTOM - 5 * LINE_HEIGHT + line * LINE_HEIGHT;
+
+		for (next = first; next < end && !strcmp(next->line, first->line);)
+			next++;
+		write_line(out, &frame, first, next - first, colour);
+		fprintf(out, "<path d='M%d %dh20' stroke='%s' stroke-width='3'/>\n",
+			RIGHT - LEGEND_WIDTH, y - 4, colour);
+		write_text(out, RIGHT - LEGEND_WIDTH + 28, y, "", first->line);
+	}
+	fputs("</svg>\n", out);
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: MIT
+#include "label/compact/sketch.h"
+
+#include <math.h>
+
+#define FINEST 0.25
+#define COARSEST 255.0
+#define FULL_REACH 10
+#define SIDE_PARTS 8
+
+/* No network was made for an input under this share of its own. */
+#define INPUT_SHRINK_LIMIT 4
+
+struct sketch sketch_start(const struct model *model)
+{
+	return (struct sketch){
+		.model = model,
+		.input = model->config.preprocess.width,
+		.chroma_shrink = 2,
+		.reach = { FULL_REACH, FULL_REACH },
+		.thrift = 24,
+		.masking = 4,
+		.coarseness = 8,
+	};
+}
+
+static int side_of(const struct sketch *sketch)
+{
+	const struct preprocess *own = &sketch->model->config.preprocess;
+	int resized = MAX(own->resize_width, own->resize_height) * sketch->input / own->width;
+
+	return MIN(resized, COPY_SIDE_MOST) * (SIDE_PARTS - sketch->side_steps) / SIDE_PARTS;
+}
+
+bool sketch_shrink_side(struct sketch *sketch, int steps)
+{
+	struct sketch next = *sketch;
+
+	next.side_steps += steps;
+	if (next.side_steps < 0 || (steps && side_of(&next) < COPY_SIDE_LEAST))
+		return false;
+	*sketch = next;
+	return true;
+}
+
+bool sketch_shrink_input(struct sketch *sketch, int steps)
+{
+	int step = model_input_step(sketch->model), own = sketch->model->config.preprocess.width;
+	int input = step ? (DIV_ROUND_UP(sketch->input, step) - steps) * step : 0;
+	struct preprocess preprocess;
+	struct graph graph = { 0 };
+	bool takes = steps > 0 && input * INPUT_SHRINK_LIMIT >= own &&
+		!model_shrink(&graph, &preprocess, sketch->model, input, &(struct error){ "" });
+
+	graph_release(&graph);
+	if (takes)
+		sketch->input = input;
+	return takes;
+}
+
+void sketch_coarsen(struct sketch *sketch, double factor)
+{
+	sketch->coarseness = fmin(fmax(sketch->coarseness * factor, FINEST), COARSEST);
+}
+
+static bool move(int *value, int by, int least, int most)
+{
+	*value += by;
+	return *value >= least && *value <= most;
+}
+
+static bool change_sampling(struct sketch *sketch, int direction)
+{
+	return move(&sketch->chroma_shrink, direction, 1, 2);
+}
+
+static bool change_tilt(struct sketch *sketch, int direction)
+{
+	return move(&sketch->tilt, direction, -4, 4);
+}
+
+static bool change_tint(struct sketch *sketch, int direction)
+{
+	return move(&sketch->tint, direction, -4, 4);
+}
+
+static bool change_thrift(struct sketch *sketch, int direction)
+{
+	return move(&sketch->thrift, 12 * direction, 0, 96);
+}
+
+static bool change_masking(struct sketch *sketch, int direction)
+{
+	return move(&sketch->masking, 4 * direction, 0, 16);
+}
+
+static bool change_luma_reach(struct sketch *sketch, int direction)
+{
+	return move(&sketch->reach[TABLE_LUMA], -2 * direction, 2, FULL_REACH);
+}
+
+static bool change_chroma_reach(struct sketch *sketch, int direction)
+{
+	return move(&sketch->reach[TABLE_CHROMA], -3 * direction, 1, FULL_REACH);
+}
+
+/* clang-format off */
+const struct sketch_choice sketch_choices[] = {
+	{ "chroma sampling",	change_sampling },
+	{ "luma's table",	change_tilt },
+	{ "chroma's table",	change_tint },
+	{ "rounding",		change_thrift },
+	{ "masking",		change_masking },
+	{ "luma's frequencies",	change_luma_reach },
+	{ "chroma's frequencies", change_chroma_reach },
+	{ "resolution",		sketch_shrink_side },
+	{ "input",		sketch_shrink_input },
+	{ 0 },
+};
+/* clang-format on */
+
+struct copy_use sketch_outline(const struct sketch *sketch)
+{
+	struct copy_design design = {
+		.side = MAX(side_of(sketch), COPY_SIDE_LEAST),
+		.interpolation = sketch->model->config.preprocess.interpolation,
+		.chroma_shrink = sketch->chroma_shrink,
+		.thrift = sketch->thrift,
+		.masking = sketch->masking,
+	};
+
+	return (struct copy_use){ design, sketch->input };
+}
+
+struct copy_use sketch_draw(const struct sketch *sketch, const struct sensitivity *sensitivity)
+{
+	struct copy_use use = sketch_outline(sketch);
+
+	for (enum copy_table table = 0; table < TABLE_COUNT; table++) {
+		for (int i = 0; i < FREQUENCY_COUNT; i++) {
+			double radius = frequency_radius(i);
+			double step = sketch->coarseness *
+				sensitivity_step(sensitivity, &use.design, table, i) *
+				exp2(sketch->tilt * (radius - 3) / 8 +
+				     (table == TABLE_CHROMA ? sketch->tint / 2.0 : 0));
+
+			if (radius < sketch->reach[table])
+				use.design.steps[table][i] =
+					(uint8_t)lround(fmin(fmax(step, 1), UINT8_MAX));
+		}
+	}
+	return use;
+}
