@@ -5,6 +5,7 @@ import shutil
 import time
 
 import pytest
+from support.copies import design_and_build, read_copies
 from support.crashes import MODES, Scenario, fail_each_call, trace
 from support.pictures import write, write_library
 from support.programs import Ndpipe, in_mount_namespace
@@ -116,6 +117,7 @@ def mending(ndpipe, library, tmp_path):
 
 def backing_up(ndpipe, library, tmp_path):
     labels = labels_of(ndpipe("label", library))
+    design_and_build(ndpipe, library)
     copy = Ndpipe(tmp_path / "backups/one")
     copy.state.parent.mkdir()
 
@@ -235,6 +237,52 @@ def training_deeply(ndpipe, library, tmp_path):
     return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
 
 
+def designing(ndpipe, library, tmp_path):
+    labels = labels_of(ndpipe("label", library))
+
+    def finished():
+        assert ndpipe("compact", "build").rows[0]["skipped"] == 0
+        assert "</svg>" in (ndpipe.state / "compact.svg").read_text()
+
+    arguments = ("compact", "design", "--sample", 1)
+    return Scenario(
+        ndpipe, arguments, ndpipe.state, lambda _: assert_holds(ndpipe, labels), finished
+    )
+
+
+def changing_copies(command):
+    """Every copy that the catalog names is whole, and none that it should keep is lost."""
+
+    def prepare(ndpipe, library, tmp_path):
+        labels = labels_of(ndpipe("label", library))
+        design_and_build(ndpipe, library)
+        before = read_copies(ndpipe.state)
+        write_library(library, 2, first=50)
+        arguments = {
+            "build": ("compact", "build", library),
+            "forget": ("forget", library / "0000.jpg"),
+            "remove": ("compact", "remove"),
+        }[command]
+        ahead = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "ahead"))
+        ahead(*arguments)
+        after = read_copies(ahead.state)
+        del labels[str(library / "0000.jpg")]
+
+        def survived(_):
+            assert_holds(ndpipe, labels)
+            held = read_copies(ndpipe.state).items()
+            assert before.items() & after.items() <= held <= before.items() | after.items()
+
+        def finished():
+            assert read_copies(ndpipe.state) == after
+            stored = b"".join(path.read_bytes() for path in ndpipe.state.rglob("*.*"))
+            assert not any(before[path] in stored for path in before.keys() - after.keys())
+
+        return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
+
+    return prepare
+
+
 def writing_sidecars(ndpipe, library, tmp_path):
     ndpipe("label", library)
     ndpipe("teach", "earlier", *library.iterdir())
@@ -276,6 +324,10 @@ SCENARIOS = {
     "deep train": training_deeply,
     "rollback": publishing("rollback"),
     "relabel": publishing("relabel"),
+    "compact design": designing,
+    "compact build": changing_copies("build"),
+    "compact remove": changing_copies("remove"),
+    "forget a copy": changing_copies("forget"),
     "model export": exporting_a_head,
     "sidecar export": writing_sidecars,
 }
@@ -324,12 +376,12 @@ def test_failing_each_write_of_a_download(mode, ndpipe, hub):
     )
 
 
-@pytest.mark.parametrize("name", ["first label", "later label", "gc", "forget"])
+@pytest.mark.parametrize("name", ["first label", "later label", "gc", "forget", "compact build", "forget a copy"])
 def test_features_reach_the_disk_before_the_rows_that_name_them(name, ndpipe, library, tmp_path):
     """What a power cut would test, and a kill cannot."""
     unsynced, seen = set(), False
     for call, path in trace(SCENARIOS[name](ndpipe, library, tmp_path))[1]:
-        if path.endswith(".seg") and call == "write":
+        if path.endswith((".seg", ".pack")) and call == "write":
             unsynced.add(path)
             seen = True
         elif call == "sync":

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from oracles.test_models import MODELS
+from support.copies import design_and_build, write_grainy
 from support.pictures import PROFILES, encode, exif, picture, write, write_library, write_photo
 from support.programs import BUILD, Ndpipe
 
@@ -214,3 +215,13 @@ def test_real_weights_stay_within_the_guards_tolerance_in_fp16(name, double, fig
     (row,) = (row for row in rows if row["test"] == "gpu")
     assert row["result"] == "ok", row
     figure(f"{name} on {row['detail']}")
+
+
+def test_compact_copies_are_decoded_on_the_device(double, tmp_path):
+    photos = write_grainy(tmp_path / "p", 5)[0].parent
+    for ndpipe in (double.ndpipe, double.cpu):
+        design_and_build(ndpipe, photos)
+    write_grainy(photos, 1, first=5)
+    result = double("label", photos, flavour="asan")
+    assert [result.stats[key] for key in ("copies_read", "gpu_decoded", "gpu_computed")] == [5, 5, 6]
+    double.assert_agrees(result, photos)
