@@ -16,7 +16,7 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $(filter %.o,$^) $(library) $(libraries) -lcmocka -o $@
 
-$(addprefix $(BUILD)/tests/,probe stream populate member eighth peak gradients): $(BUILD)/tests/%: \
+$(addprefix $(BUILD)/tests/,probe stream populate member eighth peak gradients inputs): $(BUILD)/tests/%: \
 		$(BUILD)/obj/tests/support/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
@@ -100,7 +100,7 @@ fuzz: all-flavours ## Run each fuzzer for FUZZ_SECONDS
 
 bench: ## Measure against the peers (B= picks some; see Documentation/performance.md)
 	$(Q)tools/setup test
-	$(Q)$(MAKE) all $(addprefix $(BUILD)/tests/,populate eighth peak gradients)
+	$(Q)$(MAKE) all $(addprefix $(BUILD)/tests/,populate eighth peak gradients inputs)
 	$(Q)cd tools && $(python) -m bench $(B)
 
 gpu-check: ## Pack build/gpu-check.tar.xz, to be run on a machine with an NVIDIA card

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, budget, cluster, decode, deep, limits, memory, scan, speed, training, web
+from . import agent, budget, cluster, compact, decode, deep, limits, memory, offload, scan, speed, training, web
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
@@ -24,6 +24,10 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "budget": budget.run,
     "deep": deep.run,
     "placements": deep.run_planner,
+    "compact": compact.run,
+    "quick": compact.run_quick,
+    "offload": offload.run,
+    "costs": offload.run_costs,
     "uploads": web.run,
     "review": web.run_million,
     "cluster": cluster.run,
