@@ -51,8 +51,8 @@ def quickest(steps: dict[str, Step], rounds: int) -> dict[str, dict[str, Any]]:
 
 
 def measure_budgets(work: Path, report: Report) -> None:
-    ways = {"no budget": (1, None), "half": (0.5, None), "half, with a disk": (0.5, work)}
-    ways["two fifths, with a disk"] = (0.4, work)
+    ways = {"no budget": (1, None), "half": (0.5, work), "a third": (1 / 3, work)}
+    ways["55%, with no disk"] = (0.55, None)
     with ExitStack() as stack:
         steps = {
             name: stack.enter_context(engine(MODEL, ("stem", "end"), BATCH, share, folder))
