@@ -31,16 +31,20 @@ struct copy_design {
 	uint8_t chroma_shrink; /* 1 for 4:4:4, or 2 for 4:2:0 */
 	uint8_t thrift; /* the squared error that is worth one bit, in 256ths of a squared step */
 	uint8_t masking; /* how far that grows in busy blocks, as a power in 16ths */
+	uint8_t adaptation; /* how far a photo's steps grow with its contrast, likewise */
+	uint8_t window; /* the middle square that the model sees, in 256ths of the side; or 0 */
+	uint8_t margin_thrift; /* outside that, in 64ths */
+	uint8_t zero;
 	uint8_t steps[TABLE_COUNT][FREQUENCY_COUNT]; /* by rows; 0 drops the frequency */
 };
 
-_Static_assert(sizeof(struct copy_design) == 134, "a design has no padding");
+_Static_assert(sizeof(struct copy_design) == 138, "a design has no padding");
 
 static inline bool copy_design_is_sound(const struct copy_design *design)
 {
 	return design->side >= COPY_SIDE_LEAST && design->side <= COPY_SIDE_MOST &&
 		design->interpolation <= 2 && design->chroma_shrink >= 1 &&
-		design->chroma_shrink <= 2 && design->masking <= 16 &&
+		design->chroma_shrink <= 2 && design->masking <= 16 && design->adaptation <= 16 &&
 		design->steps[TABLE_LUMA][0] && design->steps[TABLE_CHROMA][0];
 }
 

@@ -16,7 +16,7 @@ struct header {
 	char magic[8];
 	uint32_t version;
 	struct copy_design design;
-	uint8_t zeros[6];
+	uint8_t zeros[2];
 	uint64_t checksum; /* of the above */
 };
 

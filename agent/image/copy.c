@@ -3,15 +3,19 @@
 #include "image/copy.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "image/encoder.h"
 #include "image/quantiser.h"
 
 #define COMPONENTS 3
 
+/* At which the steps are as designed. */
+#define USUAL_CONTRAST 8.0
+
 struct copying {
 	struct upright upright;
-	const struct copy_design *design;
+	struct copy_design design; /* with this picture's steps */
 	struct copy_losses *losses;
 	float waves[BLOCK_SIDE][BLOCK_SIDE]; /* by position and frequency */
 };
@@ -55,7 +59,7 @@ static float sample(const struct upright *upright, const float mixture[4], ptrdi
 static void transform_block(const struct copying *copying, float frequencies[FREQUENCY_COUNT],
 			    int component, ptrdiff_t left, ptrdiff_t top)
 {
-	int shrink = component ? copying->design->chroma_shrink : 1;
+	int shrink = component ? copying->design.chroma_shrink : 1;
 
 	memset(frequencies, 0, sizeof(*frequencies) * FREQUENCY_COUNT);
 	for (int y = 0; y < BLOCK_SIDE; y++) {
@@ -72,6 +76,39 @@ static void transform_block(const struct copying *copying, float frequencies[FRE
 			for (int u = 0; u < BLOCK_SIDE; u++)
 				frequencies[v * BLOCK_SIDE + u] += row[u] * copying->waves[y][v];
 	}
+}
+
+/* Whether the square of @size pixels from @left and @top lies wholly outside the window. */
+static bool is_in_margin(const struct copying *copying, ptrdiff_t left, ptrdiff_t top, ptrdiff_t size)
+{
+	const struct upright *upright = &copying->upright;
+	ptrdiff_t window = DIV_ROUND_UP(MIN(upright->width, upright->height) * copying->design.window, 256);
+
+	return window &&
+		(labs(2 * left + size - upright->width) >= window + size ||
+		 labs(2 * top + size - upright->height) >= window + size);
+}
+
+/* A picture's contrast is the harmonic mean of its blocks', since errors show most where it is flat. */
+static void adapt_steps(struct copying *copying)
+{
+	struct copy_design *design = &copying->design;
+	double count = 0, sum = 0, factor;
+	float frequencies[FREQUENCY_COUNT];
+
+	for (ptrdiff_t top = 0; top < copying->upright.height; top += BLOCK_SIDE) {
+		for (ptrdiff_t left = 0; left < copying->upright.width; left += BLOCK_SIDE) {
+			if (is_in_margin(copying, left, top, BLOCK_SIDE))
+				continue;
+			transform_block(copying, frequencies, 0, left, top);
+			sum += 1 / quantiser_activity(frequencies);
+			count++;
+		}
+	}
+	factor = pow(count / sum / USUAL_CONTRAST, design->adaptation / 16.0);
+	for (int table = 0; table < TABLE_COUNT; table++)
+		for (uint8_t *step = design->steps[table]; step < design->steps[table] + FREQUENCY_COUNT; step++)
+			*step = *step ? (uint8_t)lround(fmin(fmax(*step * factor, 1), UINT8_MAX)) : 0;
 }
 
 static void add_losses(double *errors, const float *frequencies, const int16_t *levels,
@@ -91,20 +128,21 @@ static void fill_component(struct jpeg_compress_struct *jpeg, const struct copyi
 	const jpeg_component_info *info = &jpeg->comp_info[component];
 	const JHUFF_TBL *codes = jpeg->ac_huff_tbl_ptrs[table];
 	double share = (component ? 0.5 : 1) / info->width_in_blocks / info->height_in_blocks;
+	ptrdiff_t size = (ptrdiff_t)BLOCK_SIDE * (component ? copying->design.chroma_shrink : 1);
 	float frequencies[FREQUENCY_COUNT];
 	struct quantiser quantiser;
 
-	quantiser_init(&quantiser, copying->design, table, codes->bits, codes->huffval);
+	quantiser_init(&quantiser, &copying->design, table, codes->bits, codes->huffval);
 	for (ptrdiff_t y = 0; y < info->height_in_blocks; y++) {
 		JBLOCKROW row = *jpeg->mem->access_virt_barray((j_common_ptr)jpeg, blocks, y, 1, TRUE);
 
 		for (ptrdiff_t x = 0; x < info->width_in_blocks; x++) {
 			transform_block(copying, frequencies, component, x * BLOCK_SIDE,
 					y * BLOCK_SIDE);
-			quantiser_run(&quantiser, row[x], frequencies);
+			quantiser_run(&quantiser, row[x], frequencies, is_in_margin(copying, x * size, y * size, size));
 			if (copying->losses)
 				add_losses(copying->losses->errors[table], frequencies, row[x],
-					   copying->design->steps[table], share);
+					   copying->design.steps[table], share);
 		}
 	}
 }
@@ -112,7 +150,7 @@ static void fill_component(struct jpeg_compress_struct *jpeg, const struct copyi
 static void give_levels(struct jpeg_compress_struct *jpeg, void *context)
 {
 	const struct copying *copying = context;
-	const struct copy_design *design = copying->design;
+	const struct copy_design *design = &copying->design;
 	JDIMENSION shrink = design->chroma_shrink, unit = BLOCK_SIDE * shrink;
 	jvirt_barray_ptr *blocks = jpeg->mem->alloc_small((j_common_ptr)jpeg, JPOOL_IMAGE,
 							  COMPONENTS * sizeof(jvirt_barray_ptr));
@@ -140,12 +178,14 @@ static void give_levels(struct jpeg_compress_struct *jpeg, void *context)
 int copy_encode(struct bytes *out, const struct picture *picture, const struct copy_design *design,
 		struct copy_losses *losses, struct error *err)
 {
-	struct copying copying = { picture_upright(picture), design, losses };
+	struct copying copying = { picture_upright(picture), *design, losses };
 
 	for (int x = 0; x < BLOCK_SIDE; x++)
 		for (int u = 0; u < BLOCK_SIDE; u++)
 			copying.waves[x][u] = (float)(cos((2 * x + 1) * u * M_PI / (2 * BLOCK_SIDE)) *
 						      (u ? 0.5 : M_SQRT1_2 / 2));
+	if (design->adaptation)
+		adapt_steps(&copying);
 	if (losses)
 		*losses = (struct copy_losses){ 0 };
 	return encoder_run(out, copying.upright.width, copying.upright.height, give_levels, &copying,
@@ -173,10 +213,10 @@ static void take_tables(struct jpeg_compress_struct *jpeg, void *context)
 int copy_design_ordinary(struct copy_design *design, int quality, struct error *err)
 {
 	struct bytes dot = { 0 };
-	int ret = encoder_run(&dot, 1, 1, take_tables, &(struct ordering){ design, quality }, err);
+	int ret;
 
-	design->thrift = 0;
-	design->masking = 0;
+	*design = (struct copy_design){ design->side, design->interpolation, design->chroma_shrink };
+	ret = encoder_run(&dot, 1, 1, take_tables, &(struct ordering){ design, quality }, err);
 	bytes_release(&dot);
 	return ret;
 }

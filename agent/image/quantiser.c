@@ -5,7 +5,7 @@
 
 #define LARGEST_LEVEL ((1 << LEVEL_BITS) - 1)
 
-/* The root mean square of a block's variations, in pixel values, at which thrift is as designed. */
+/* At which thrift is as designed. */
 #define USUAL_ACTIVITY 12.0f
 #define LEAST_ACTIVITY 2.0f
 
@@ -31,6 +31,7 @@ void quantiser_init(struct quantiser *quantiser, const struct copy_design *desig
 		    enum copy_table table, const uint8_t counts[17], const uint8_t *symbols)
 {
 	*quantiser = (struct quantiser){ .thrift = (float)design->thrift / 256,
+					 .margin_thrift = (float)design->margin_thrift / 64,
 					 .masking = (float)design->masking / 16 };
 	quantiser_zigzag(quantiser->order);
 	for (int i = 0; i < FREQUENCY_COUNT; i++) {
@@ -51,16 +52,20 @@ static int count_bits(const struct quantiser *quantiser, int zeros, int level)
 		quantiser->code_bits[zeros % RUN_LIMIT][size] + size;
 }
 
-/* An error is hidden by the texture around it, from a network as from an eye. */
-static float price_of_bit(const struct quantiser *quantiser, const float *frequencies)
+float quantiser_activity(const float frequencies[FREQUENCY_COUNT])
 {
 	float energy = 0;
 
 	for (int i = 1; i < FREQUENCY_COUNT; i++)
 		energy += frequencies[i] * frequencies[i];
-	return quantiser->thrift *
-		powf((sqrtf(energy / FREQUENCY_COUNT) + LEAST_ACTIVITY) / USUAL_ACTIVITY,
-		     2 * quantiser->masking);
+	return sqrtf(energy / FREQUENCY_COUNT) + LEAST_ACTIVITY;
+}
+
+/* An error is hidden by the texture around it, from a network as from an eye. */
+static float price_of_bit(const struct quantiser *quantiser, const float *frequencies, bool in_margin)
+{
+	return fmaxf(quantiser->thrift, in_margin ? quantiser->margin_thrift : 0) *
+		powf(quantiser_activity(frequencies) / USUAL_ACTIVITY, 2 * quantiser->masking);
 }
 
 /* Costs count from that of dropping all. The level is the nearest, or the next towards zero. */
@@ -85,9 +90,9 @@ static struct stop find_stop(const struct quantiser *quantiser, const struct sto
 }
 
 void quantiser_run(const struct quantiser *quantiser, int16_t levels[FREQUENCY_COUNT],
-		   const float frequencies[FREQUENCY_COUNT])
+		   const float frequencies[FREQUENCY_COUNT], bool in_margin)
 {
-	float price = price_of_bit(quantiser, frequencies);
+	float price = price_of_bit(quantiser, frequencies, in_margin);
 	struct stop stops[FREQUENCY_COUNT];
 	int count = 1, last = 0;
 

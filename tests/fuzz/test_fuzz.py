@@ -228,7 +228,7 @@ def http_seeds():
 def copy_seeds():
     """A design, the picture's width, height and orientation, and its pixels."""
     for shrink, thrift, step in itertools.product((1, 2), (0, 40), (1, 20)):
-        design = struct.pack("<HBBBB", 16, 1, shrink, thrift, 4) + bytes([step]) * 128
+        design = struct.pack("<H7Bx", 16, 1, shrink, thrift, 4, 7, 128, 80) + bytes([step]) * 128
         yield design + bytes([20, 17, shrink + 3]) + np.random.default_rng(step).bytes(600)
 
 

@@ -10,8 +10,8 @@
 #define TIMED_QUALITY 75
 
 /* How the logarithms of the bytes and of the loss usually follow that of the coarseness. */
-#define BYTES_SLOPE (-0.7)
-#define LOSS_SLOPE 1.3
+#define BYTES_SLOPE (-0.64)
+#define LOSS_SLOPE 1.45
 
 /* Tuning ends this far within the budget, as a logarithm. */
 #define TOLERANCE 0.03

@@ -8,6 +8,9 @@
 #define FULL_REACH 10
 #define SIDE_PARTS 8
 
+/* More would always suit this model, but margins have to do for thumbnails and for other models too. */
+#define MARGIN_THRIFT 80
+
 /* No network was made for an input under this share of its own. */
 #define INPUT_SHRINK_LIMIT 4
 
@@ -18,8 +21,10 @@ struct sketch sketch_start(const struct model *model)
 		.input = model->config.preprocess.width,
 		.chroma_shrink = 2,
 		.reach = { FULL_REACH, FULL_REACH },
-		.thrift = 24,
+		.tilt = 1,
+		.thrift = 12,
 		.masking = 4,
+		.adaptation = 7,
 		.coarseness = 8,
 	};
 }
@@ -94,6 +99,11 @@ static bool change_masking(struct sketch *sketch, int direction)
 	return move(&sketch->masking, 4 * direction, 0, 16);
 }
 
+static bool change_adaptation(struct sketch *sketch, int direction)
+{
+	return move(&sketch->adaptation, 7 * direction, 0, 16);
+}
+
 static bool change_luma_reach(struct sketch *sketch, int direction)
 {
 	return move(&sketch->reach[TABLE_LUMA], -2 * direction, 2, FULL_REACH);
@@ -111,6 +121,7 @@ const struct sketch_choice sketch_choices[] = {
 	{ "chroma's table",	change_tint },
 	{ "rounding",		change_thrift },
 	{ "masking",		change_masking },
+	{ "contrast",		change_adaptation },
 	{ "luma's frequencies",	change_luma_reach },
 	{ "chroma's frequencies", change_chroma_reach },
 	{ "resolution",		sketch_shrink_side },
@@ -118,6 +129,14 @@ const struct sketch_choice sketch_choices[] = {
 	{ 0 },
 };
 /* clang-format on */
+
+/* 0 unless the model crops. */
+static int window_of(const struct preprocess *own)
+{
+	int seen = MAX(own->width, own->height), resized = MIN(own->resize_width, own->resize_height);
+
+	return own->fit == FIT_CROP ? MIN(DIV_ROUND_UP(256 * seen, resized), UINT8_MAX) : 0;
+}
 
 struct copy_use sketch_outline(const struct sketch *sketch)
 {
@@ -127,6 +146,9 @@ struct copy_use sketch_outline(const struct sketch *sketch)
 		.chroma_shrink = sketch->chroma_shrink,
 		.thrift = sketch->thrift,
 		.masking = sketch->masking,
+		.adaptation = sketch->adaptation,
+		.window = window_of(&sketch->model->config.preprocess),
+		.margin_thrift = MARGIN_THRIFT,
 	};
 
 	return (struct copy_use){ design, sketch->input };
@@ -141,7 +163,7 @@ struct copy_use sketch_draw(const struct sketch *sketch, const struct sensitivit
 			double radius = frequency_radius(i);
 			double step = sketch->coarseness *
 				sensitivity_step(sensitivity, &use.design, table, i) *
-				exp2(sketch->tilt * (radius - 3) / 8 +
+				exp2(sketch->tilt * (radius - 3) / 12 +
 				     (table == TABLE_CHROMA ? sketch->tint / 2.0 : 0));
 
 			if (radius < sketch->reach[table])

@@ -11,7 +11,7 @@ struct sketch {
 	int chroma_shrink;
 	int reach[TABLE_COUNT]; /* the frequencies within this radius are kept */
 	int tilt, tint; /* steps by which high frequencies, and chroma, are coarser than was measured */
-	int thrift, masking;
+	int thrift, masking, adaptation;
 	double coarseness; /* the step of luma's lowest frequencies */
 };
 
