@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "catalog/db.h"
 
-#define SELECT_BACKBONES \
+#define SELECT_BACKBONES                                                                                        \
 	"SELECT id, key, model, fit, feature_count, slots, adopted, id IN (SELECT backbone FROM calibrations)," \
 	" origin, design, input FROM backbones "
 
@@ -96,7 +96,8 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 		"SELECT ?1, ?2, ?3, ?4, 0, 0, ?5, ?6, ?7 WHERE NOT EXISTS (SELECT 1 FROM backbones WHERE key = ?1)",
 		DB_DIGEST(&backbone->key), DB_TEXT(backbone->model),
 		DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->feature_count),
- DB_DIGEST(&backbone->origin), DB_DESIGN(&backbone->copies.design), DB_INT(backbone->copies.input));
+		DB_DIGEST(&backbone->origin), DB_DESIGN(&backbone->copies.design),
+		DB_INT(backbone->copies.input));
 	if (!ret && adopt) {
 		backbone->adopted = catalog->sequence;
 		ret = db_run(catalog, err,

@@ -16,9 +16,10 @@ static bool is_leftover(const FTSENT *entry)
 
 	if (entry->fts_level == 2)
 		return segment_parse_name(entry->fts_name, &backbone, &number) ||
- pack_parse_name(entry->fts_name, &number);
+			pack_parse_name(entry->fts_name, &number);
 	return !strcmp(entry->fts_name, UNFINISHED_BACKUP) ||
-		!strcmp(entry->fts_name, FEATURES_FOLDER) || !strcmp(entry->fts_name, COPIES_FOLDER);
+		!strcmp(entry->fts_name, FEATURES_FOLDER) ||
+		!strcmp(entry->fts_name, COPIES_FOLDER);
 }
 
 /* Refuse a folder that holds anything but the remains of an unfinished backup, and remove those. */
@@ -158,7 +159,9 @@ static int copy_snapshot(struct catalog *catalog, const char *folder, const char
 	if (fd < 0)
 		return error_errno(err, "cannot write %s", unfinished);
 	ret = catalog_begin_read(catalog, err) ?: copy_features(catalog, folder, err);
-	ret = ret ?: copy_packs(catalog, folder, err) ?: copy_database(catalog, folder, unfinished, err);
+	ret = ret				 ?:
+		copy_packs(catalog, folder, err) ?:
+						   copy_database(catalog, folder, unfinished, err);
 	if (!ret && fsync(fd))
 		ret = error_errno(err, "cannot write %s", unfinished);
 	close(fd);

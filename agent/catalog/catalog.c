@@ -207,7 +207,9 @@ int catalog_end(struct catalog *catalog, int status, struct error *err)
 
 	/* Features and copies reach the disk before the rows that name them. */
 	if (!status)
-		status = segment_sync(catalog->segment, err) ?: pack_sync(catalog->pack, err) ?: db_run(catalog, err, "COMMIT");
+		status = segment_sync(catalog->segment, err) ?:
+			pack_sync(catalog->pack, err)	     ?:
+							       db_run(catalog, err, "COMMIT");
 	if (!sqlite3_get_autocommit(catalog->db))
 		db_run(catalog, &ignored, "ROLLBACK");
 

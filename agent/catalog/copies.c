@@ -24,9 +24,8 @@ int copy_exists(struct catalog *catalog, const struct stored_design *design, int
 {
 	int64_t found = 0;
 
-	return db_number(catalog, &found, err,
-			 "SELECT 1 FROM copies WHERE content = ? AND design = ?", DB_INT(content),
-			 DB_INT(design->id)) ?: (int)found;
+	return db_number(catalog, &found, err, "SELECT 1 FROM copies WHERE content = ? AND design = ?", DB_INT(content), DB_INT(design->id)) ?:
+		(int)found;
 }
 
 /* Without a snapshot the pack may be rewritten meanwhile, and the copy then only seems damaged. */
@@ -55,11 +54,11 @@ int copy_load(struct catalog *catalog, const struct stored_design *design, int64
 /* Returns 0 in *@number if the design has gone. */
 static int add_pack(struct catalog *catalog, int64_t design, int64_t *number, struct error *err)
 {
-	return db_run(catalog, err, "UPDATE designs SET built = ? WHERE id = ? AND NOT built",
-		      DB_INT(catalog->sequence), DB_INT(design)) ?:
-		db_number(catalog, number, err,
-			  "INSERT INTO packs (design, size) SELECT id, ? FROM designs WHERE id = ? RETURNING id",
-			  DB_INT(PACK_HEADER_SIZE), DB_INT(design));
+	return db_run(catalog, err, "UPDATE designs SET built = ? WHERE id = ? AND NOT built", DB_INT(catalog->sequence), DB_INT(design)) ?:
+		db_number(
+			catalog, number, err,
+			"INSERT INTO packs (design, size) SELECT id, ? FROM designs WHERE id = ? RETURNING id",
+			DB_INT(PACK_HEADER_SIZE), DB_INT(design));
 }
 
 /* Only bytes past a pack's committed size are written, so a crash harms no copy. */
@@ -130,10 +129,8 @@ int copies_remove(struct catalog *catalog, struct error *err)
 {
 	if (!catalog_exists(catalog))
 		return 0;
-	return catalog_end(catalog,
-			   catalog_begin_write(catalog, err) ?:
-				   db_run(catalog, err, "DELETE FROM designs"),
-			   err) ?: scrub_copies(catalog, err);
+	return catalog_end(catalog, catalog_begin_write(catalog, err) ?: db_run(catalog, err, "DELETE FROM designs"), err) ?:
+		scrub_copies(catalog, err);
 }
 
 /* Within a transaction: read each copy of a pack, and then drop it if it is damaged or else pass it on. */
@@ -148,9 +145,10 @@ static int find_design(struct catalog *catalog, struct stored_design *design, in
 		       struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   "SELECT design, data FROM packs p JOIN designs d ON d.id = design WHERE p.id = ?",
-			   DB_INT(pack));
+	int ret = db_first(
+		catalog, &row, err,
+		"SELECT design, data FROM packs p JOIN designs d ON d.id = design WHERE p.id = ?",
+		DB_INT(pack));
 
 	*design = (struct stored_design){ 0 };
 	if (ret > 0) {
@@ -178,11 +176,12 @@ static int make_tour(struct catalog *catalog, struct tour *tour, struct error *e
 		tour->seen++;
 		tour->damaged += !ret;
 		if (!ret && tour->drops)
-			ret = db_run(catalog, err, "DELETE FROM copies WHERE content = ? AND design = ?",
+			ret = db_run(catalog, err,
+				     "DELETE FROM copies WHERE content = ? AND design = ?",
 				     DB_INT(contents[i]), DB_INT(design.id));
 		else if (ret > 0 && tour->target)
-			ret = append(catalog, &design, tour->target, contents[i], bytes_slice(&copy),
-				     err);
+			ret = append(catalog, &design, tour->target, contents[i],
+				     bytes_slice(&copy), err);
 		ret = MIN(ret, 0);
 	}
 	bytes_release(&copy);
@@ -199,9 +198,9 @@ int copies_check(struct catalog *catalog, int64_t *checked, int64_t *damaged, st
 	for (size_t i = 0; !ret && i < count; i++) {
 		struct tour look = { packs[i] }, mend = { packs[i], .drops = true };
 
-		ret = catalog_end(catalog,
-				  catalog_begin_read(catalog, err) ?: make_tour(catalog, &look, err),
-				  err);
+		ret = catalog_end(
+			catalog, catalog_begin_read(catalog, err) ?: make_tour(catalog, &look, err),
+			err);
 		if (!ret && look.damaged)
 			ret = catalog_end(catalog,
 					  catalog_begin_write(catalog, err) ?:
@@ -223,8 +222,8 @@ static int rewrite_pack(struct catalog *catalog, int64_t number, struct error *e
 	ret = ret ?: add_pack(catalog, design.id, &tour.target, err);
 	ret = ret ?: make_tour(catalog, &tour, err);
 	ret = ret ?:
-		db_run(catalog, err, "DELETE FROM packs WHERE id = ? OR (id = ? AND size = ?)",
-		       DB_INT(number), DB_INT(tour.target), DB_INT(PACK_HEADER_SIZE));
+		    db_run(catalog, err, "DELETE FROM packs WHERE id = ? OR (id = ? AND size = ?)",
+			   DB_INT(number), DB_INT(tour.target), DB_INT(PACK_HEADER_SIZE));
 	return catalog_end(catalog, ret, err);
 }
 
@@ -235,8 +234,8 @@ static int size_pack(struct catalog *catalog, const char *name, int64_t *size, v
 
 	if (!pack_parse_name(name, &number))
 		return 0;
-	return db_number(catalog, size, err, "SELECT size FROM packs WHERE id = ?",
-			 DB_INT(number)) ?: 1;
+	return db_number(catalog, size, err, "SELECT size FROM packs WHERE id = ?", DB_INT(number)) ?:
+		1;
 }
 
 int copies_scrub(struct catalog *catalog, struct error *err)
@@ -252,8 +251,8 @@ int copies_scrub(struct catalog *catalog, struct error *err)
 		ret = rewrite_pack(catalog, packs[i], err);
 	free(packs);
 	return ret ?:
-		catalog_end(catalog,
-			    catalog_begin_write(catalog, err) ?:
-				    scrub_folder(catalog, COPIES_FOLDER, size_pack, NULL, err),
-			    err);
+		     catalog_end(catalog,
+				 catalog_begin_write(catalog, err) ?:
+					 scrub_folder(catalog, COPIES_FOLDER, size_pack, NULL, err),
+				 err);
 }

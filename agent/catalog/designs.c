@@ -38,7 +38,8 @@ static int find_one(struct catalog *catalog, struct stored_design *stored, struc
 int design_find_newest(struct catalog *catalog, struct stored_design *stored, bool built,
 		       struct error *err)
 {
-	return find_one(catalog, stored, err, SELECT_DESIGNS "WHERE built >= ? ORDER BY chosen DESC",
+	return find_one(catalog, stored, err,
+			SELECT_DESIGNS "WHERE built >= ? ORDER BY chosen DESC",
 			DB_VALUES(DB_INT(built)));
 }
 

@@ -57,8 +57,8 @@ static uint64_t header_checksum(const struct header *header)
 static uint64_t record_checksum(const struct pack *pack, const struct record *record,
 				const void *copy)
 {
-	uint64_t seed = XXH3_64bits_withSeed(&record->content, 2 * sizeof(int64_t),
-					     pack->header.checksum);
+	uint64_t seed =
+		XXH3_64bits_withSeed(&record->content, 2 * sizeof(int64_t), pack->header.checksum);
 
 	return XXH3_64bits_withSeed(copy, record->size, seed);
 }
@@ -161,8 +161,9 @@ int pack_write(struct pack *pack, int64_t start, int64_t content, struct slice c
 
 int pack_sync(struct pack *pack, struct error *err)
 {
-	int ret = pack && pack->dirty ? file_sync_stored(pack->fd, pack->path, pack->new_name, err) :
-					0;
+	int ret = pack && pack->dirty ?
+		file_sync_stored(pack->fd, pack->path, pack->new_name, err) :
+		0;
 
 	if (pack && !ret) {
 		pack->dirty = false;

@@ -258,5 +258,5 @@ int scrub_files(struct catalog *catalog, struct error *err)
 	return checkpoints_remove(catalog, NULL, err)	?:
 		run_alone(catalog, scrub_features, err) ?:
 		scrub_copies(catalog, err)		?:
-		rewrite_database(catalog, err);
+							  rewrite_database(catalog, err);
 }

@@ -84,7 +84,8 @@ int serve_row(struct call *call, struct error *err)
 static bool copy_suffices(const struct copy_design *design, const struct photo_facts *facts,
 			  int64_t side)
 {
-	int64_t longer = MAX(facts->width, facts->height), shorter = MIN(facts->width, facts->height);
+	int64_t longer = MAX(facts->width, facts->height),
+		shorter = MIN(facts->width, facts->height);
 
 	return longer <= COPY_ASPECT_LIMIT * shorter && design->side * longer >= side * shorter;
 }
@@ -112,8 +113,9 @@ static int load_picture(struct bytes *picture, struct call *call, const struct p
 
 	if (ret || (fd >= 0 && !side)) {
 		close(fd);
-		return ret ? MIN(ret, 0) :
-			     error_set(err, ERROR_NO_SUCH_PHOTO, "%s has no compact copy", photo->path);
+		return ret ?
+			MIN(ret, 0) :
+			error_set(err, ERROR_NO_SUCH_PHOTO, "%s has no compact copy", photo->path);
 	}
 	bytes_release(picture);
 	ret = file_load_opened(fd, photo->path, call->host->file_size_limit, &data, &picture->size,

@@ -39,8 +39,8 @@ static struct decode_settings decode_limits(const struct agent_config *config)
 }
 
 /* A cluster's members read alike and have one calibration, which is no single member's to choose. */
-static int adapt(struct workplace *workplace, struct labeller *labeller,
-		     struct catalog *catalog, struct error *err)
+static int adapt(struct workplace *workplace, struct labeller *labeller, struct catalog *catalog,
+		 struct error *err)
 {
 	const struct agent_config *config = workplace->config;
 	struct specimen_source source = { &workplace->remote.access,
@@ -68,7 +68,7 @@ static int open_labeller(struct shared_labeller *shared, struct workplace *workp
 	const struct agent_config *config = workplace->config;
 	struct model_choice choice = { config->model, config->fit + 1,
 				       .int8 = int8_choice_of(config->precision),
-.copies = config->copies };
+				       .copies = config->copies };
 	struct catalog_counts counts;
 	int ret = labeller_open(&shared->labeller, catalog, &choice, err) ?:
 		adapt(workplace, shared->labeller, catalog, err);

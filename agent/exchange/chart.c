@@ -47,10 +47,11 @@ static struct frame find_frame(const struct chart *chart)
 	struct frame frame = { INFINITY, -INFINITY, INFINITY, -INFINITY };
 	double margin;
 
-	for (const struct chart_point *point = chart->points; point < chart->points + chart->count; point++)
+	for (const struct chart_point *point = chart->points; point < chart->points + chart->count;
+	     point++)
 		frame = (struct frame){ fmin(frame.left, log10(point->x)),
-					fmax(frame.right, log10(point->x)), fmin(frame.low, point->y),
-					fmax(frame.high, point->y) };
+					fmax(frame.right, log10(point->x)),
+					fmin(frame.low, point->y), fmax(frame.high, point->y) };
 	margin = fmax((frame.high - frame.low) / 16, 1e-4);
 	return (struct frame){ frame.left - 0.06, frame.right + 0.06, frame.low - margin,
 			       frame.high + margin };
@@ -125,7 +126,8 @@ void chart_write(FILE *out, const struct chart *chart)
 	write_text(out, -(TOP + BOTTOM) / 2.0, 16, "text-anchor='middle' transform='rotate(-90)'",
 		   chart->y_title);
 	write_grid(out, &frame);
-	for (const struct chart_point *first = chart->points, *next; first < end; first = next, line++) {
+	for (const struct chart_point *first = chart->points, *next; first < end;
+	     first = next, line++) {
 		const char *colour = colours[line % ARRAY_SIZE(colours)];
 		int y = BOTTOM - 5 * LINE_HEIGHT + line * LINE_HEIGHT;
 

@@ -241,9 +241,10 @@ static int show(struct request *request, json_t *fields, struct error *err)
 
 int route_thumbnail(struct request *request, struct error *err)
 {
-	return show(request,
-		    json_pack("{ss sI}", "kind", "thumbnail", "size", (json_int_t)request->query.size),
-		    err);
+	return show(
+		request,
+		json_pack("{ss sI}", "kind", "thumbnail", "size", (json_int_t)request->query.size),
+		err);
 }
 
 int route_copy(struct request *request, struct error *err)

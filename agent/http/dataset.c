@@ -84,12 +84,14 @@ static int send_batch(struct request *request, const struct site *site, struct e
 	int ret;
 
 	if (!query->ids)
-		return refuse(request, MHD_HTTP_BAD_REQUEST, err, "a batch needs its photos' 'ids'");
+		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
+			      "a batch needs its photos' 'ids'");
 	if ((order.form == SUPPLY_ACTIVATIONS) != !!query->after)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
 			      "'after' and the form 'activations' go together");
 	order.count = query_list_ids(order.ids, query->ids);
-	order.block = query->after ? blueprint_find_block(site->labeller->model, query->after, err) : 0;
+	order.block =
+		query->after ? blueprint_find_block(site->labeller->model, query->after, err) : 0;
 	if (order.block < 0)
 		return blame_client(request, order.block);
 	ret = supply_batch(&batch, site, &order, &request->front->agent->host->crew, err) ?:

@@ -79,10 +79,12 @@ static void transform_block(const struct copying *copying, float frequencies[FRE
 }
 
 /* Whether the square of @size pixels from @left and @top lies wholly outside the window. */
-static bool is_in_margin(const struct copying *copying, ptrdiff_t left, ptrdiff_t top, ptrdiff_t size)
+static bool is_in_margin(const struct copying *copying, ptrdiff_t left, ptrdiff_t top,
+			 ptrdiff_t size)
 {
 	const struct upright *upright = &copying->upright;
-	ptrdiff_t window = DIV_ROUND_UP(MIN(upright->width, upright->height) * copying->design.window, 256);
+	ptrdiff_t window =
+		DIV_ROUND_UP(MIN(upright->width, upright->height) * copying->design.window, 256);
 
 	return window &&
 		(labs(2 * left + size - upright->width) >= window + size ||
@@ -107,8 +109,10 @@ static void adapt_steps(struct copying *copying)
 	}
 	factor = pow(count / sum / USUAL_CONTRAST, design->adaptation / 16.0);
 	for (int table = 0; table < TABLE_COUNT; table++)
-		for (uint8_t *step = design->steps[table]; step < design->steps[table] + FREQUENCY_COUNT; step++)
-			*step = *step ? (uint8_t)lround(fmin(fmax(*step * factor, 1), UINT8_MAX)) : 0;
+		for (uint8_t *step = design->steps[table];
+		     step < design->steps[table] + FREQUENCY_COUNT; step++)
+			*step = *step ? (uint8_t)lround(fmin(fmax(*step * factor, 1), UINT8_MAX)) :
+					0;
 }
 
 static void add_losses(double *errors, const float *frequencies, const int16_t *levels,
@@ -134,12 +138,14 @@ static void fill_component(struct jpeg_compress_struct *jpeg, const struct copyi
 
 	quantiser_init(&quantiser, &copying->design, table, codes->bits, codes->huffval);
 	for (ptrdiff_t y = 0; y < info->height_in_blocks; y++) {
-		JBLOCKROW row = *jpeg->mem->access_virt_barray((j_common_ptr)jpeg, blocks, y, 1, TRUE);
+		JBLOCKROW row =
+			*jpeg->mem->access_virt_barray((j_common_ptr)jpeg, blocks, y, 1, TRUE);
 
 		for (ptrdiff_t x = 0; x < info->width_in_blocks; x++) {
 			transform_block(copying, frequencies, component, x * BLOCK_SIDE,
 					y * BLOCK_SIDE);
-			quantiser_run(&quantiser, row[x], frequencies, is_in_margin(copying, x * size, y * size, size));
+			quantiser_run(&quantiser, row[x], frequencies,
+				      is_in_margin(copying, x * size, y * size, size));
 			if (copying->losses)
 				add_losses(copying->losses->errors[table], frequencies, row[x],
 					   copying->design.steps[table], share);
@@ -157,7 +163,8 @@ static void give_levels(struct jpeg_compress_struct *jpeg, void *context)
 
 	for (int table = 0; table < TABLE_COUNT; table++)
 		for (int i = 0; i < FREQUENCY_COUNT; i++)
-			jpeg->quant_tbl_ptrs[table]->quantval[i] = design->steps[table][i] ?: UINT8_MAX;
+			jpeg->quant_tbl_ptrs[table]->quantval[i] =
+				design->steps[table][i] ?: UINT8_MAX;
 	jpeg->optimize_coding = TRUE;
 	for (int c = 0; c < COMPONENTS; c++) {
 		JDIMENSION factor = c ? 1 : shrink;
@@ -182,14 +189,15 @@ int copy_encode(struct bytes *out, const struct picture *picture, const struct c
 
 	for (int x = 0; x < BLOCK_SIDE; x++)
 		for (int u = 0; u < BLOCK_SIDE; u++)
-			copying.waves[x][u] = (float)(cos((2 * x + 1) * u * M_PI / (2 * BLOCK_SIDE)) *
-						      (u ? 0.5 : M_SQRT1_2 / 2));
+			copying.waves[x][u] =
+				(float)(cos((2 * x + 1) * u * M_PI / (2 * BLOCK_SIDE)) *
+					(u ? 0.5 : M_SQRT1_2 / 2));
 	if (design->adaptation)
 		adapt_steps(&copying);
 	if (losses)
 		*losses = (struct copy_losses){ 0 };
-	return encoder_run(out, copying.upright.width, copying.upright.height, give_levels, &copying,
-			   err);
+	return encoder_run(out, copying.upright.width, copying.upright.height, give_levels,
+			   &copying, err);
 }
 
 struct ordering {
@@ -205,7 +213,8 @@ static void take_tables(struct jpeg_compress_struct *jpeg, void *context)
 	jpeg_set_quality(jpeg, ordering->quality, TRUE);
 	for (int table = 0; table < TABLE_COUNT; table++)
 		for (int i = 0; i < FREQUENCY_COUNT; i++)
-			ordering->design->steps[table][i] = jpeg->quant_tbl_ptrs[table]->quantval[i];
+			ordering->design->steps[table][i] =
+				jpeg->quant_tbl_ptrs[table]->quantval[i];
 	jpeg_start_compress(jpeg, TRUE);
 	jpeg_write_scanlines(jpeg, &(JSAMPROW){ (JSAMPLE[4]){ 0 } }, 1);
 }
@@ -215,7 +224,8 @@ int copy_design_ordinary(struct copy_design *design, int quality, struct error *
 	struct bytes dot = { 0 };
 	int ret;
 
-	*design = (struct copy_design){ design->side, design->interpolation, design->chroma_shrink };
+	*design =
+		(struct copy_design){ design->side, design->interpolation, design->chroma_shrink };
 	ret = encoder_run(&dot, 1, 1, take_tables, &(struct ordering){ design, quality }, err);
 	bytes_release(&dot);
 	return ret;

@@ -49,7 +49,8 @@ static int decode(struct decoder *decoder, struct picture *picture,
 				 format_name(format));
 
 	if (format == FORMAT_JPEG)
-		return jpeg_decode(picture, photo.data, photo.size, settings, &decoder->colour, err);
+		return jpeg_decode(picture, photo.data, photo.size, settings, &decoder->colour,
+				   err);
 	return helper_decode(&decoder->helper, picture, photo.data, photo.size, settings, err);
 }
 
@@ -61,7 +62,8 @@ int decoder_frame(struct decoder *decoder, struct picture *picture,
 	settings.preprocess = copy_framing(design);
 	*picture = (struct picture){ malloc(PIXEL_BYTES * COPY_ASPECT_LIMIT * design->side *
 					    COPY_ASPECT_LIMIT * design->side) };
-	return picture->pixels ? decode(decoder, picture, &settings, photo, err) : error_memory(err);
+	return picture->pixels ? decode(decoder, picture, &settings, photo, err) :
+				 error_memory(err);
 }
 
 int decoder_make_copy(struct decoder *decoder, struct bytes *out, struct photo_facts *facts,

@@ -19,8 +19,8 @@ static void on_error(j_common_ptr jpeg)
 	longjmp(container_of(jpeg->err, struct encoding, errors)->escape, 1);
 }
 
-static bool compress(struct encoding *encoding, size_t width, size_t height,
-		     encoder_source *source, void *context)
+static bool compress(struct encoding *encoding, size_t width, size_t height, encoder_source *source,
+		     void *context)
 {
 	struct jpeg_compress_struct *jpeg = &encoding->jpeg;
 

@@ -62,7 +62,8 @@ float quantiser_activity(const float frequencies[FREQUENCY_COUNT])
 }
 
 /* An error is hidden by the texture around it, from a network as from an eye. */
-static float price_of_bit(const struct quantiser *quantiser, const float *frequencies, bool in_margin)
+static float price_of_bit(const struct quantiser *quantiser, const float *frequencies,
+			  bool in_margin)
 {
 	return fmaxf(quantiser->thrift, in_margin ? quantiser->margin_thrift : 0) *
 		powf(quantiser_activity(frequencies) / USUAL_ACTIVITY, 2 * quantiser->masking);
@@ -98,8 +99,8 @@ void quantiser_run(const struct quantiser *quantiser, int16_t levels[FREQUENCY_C
 
 	stops[0] = (struct stop){ 0 };
 	for (int place = 1; place < FREQUENCY_COUNT; place++) {
-		float value =
-			fabsf(frequencies[quantiser->order[place]]) * quantiser->inverse_steps[place];
+		float value = fabsf(frequencies[quantiser->order[place]]) *
+			quantiser->inverse_steps[place];
 
 		if (value < 0.5f)
 			continue;
@@ -110,8 +111,8 @@ void quantiser_run(const struct quantiser *quantiser, int16_t levels[FREQUENCY_C
 	}
 
 	memset(levels, 0, sizeof(*levels) * FREQUENCY_COUNT);
-	levels[0] = (int16_t)fmaxf(rintf(frequencies[0] * quantiser->inverse_steps[0]),
-				   -LARGEST_LEVEL);
+	levels[0] =
+		(int16_t)fmaxf(rintf(frequencies[0] * quantiser->inverse_steps[0]), -LARGEST_LEVEL);
 	for (const struct stop *stop = &stops[last]; stop > stops; stop = &stops[stop->previous]) {
 		int at = quantiser->order[stop->place];
 

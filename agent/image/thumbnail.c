@@ -60,7 +60,8 @@ static void give_rows(struct jpeg_compress_struct *jpeg, void *context)
 	for (ptrdiff_t y = 0; y < upright->height; y++) {
 		for (ptrdiff_t x = 0; x < upright->width; x++)
 			memcpy(row + x * PIXEL_BYTES,
-			       upright->corner + x * upright->right + y * upright->down, PIXEL_BYTES);
+			       upright->corner + x * upright->right + y * upright->down,
+			       PIXEL_BYTES);
 		jpeg_write_scanlines(jpeg, &(JSAMPROW){ row }, 1);
 	}
 }

@@ -131,7 +131,8 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 	text_copy(backbone->model, labeller->model->name);
 	backbone->int8 =
 		choice->calibration.size || (choice->int8 ? choice->int8 != INT8_OFF : usual.int8);
-	ret = choice->use ? take_copies(labeller, choice->use, err) : follow_kin(labeller, catalog, err);
+	ret = choice->use ? take_copies(labeller, choice->use, err) :
+			    follow_kin(labeller, catalog, err);
 	ret = ret ?: load_base_head(labeller, err);
 	if (!ret && backbone->int8)
 		ret = load_calibration(labeller, catalog, choice->calibration, err);
@@ -200,8 +201,9 @@ void labeller_announce(const struct labeller *labeller, int threads)
 	else
 		device_announce(labeller->device, labeller->backbone.model, threads);
 	if (labeller_reads_copies(labeller))
-		log_note("it reads compact copies, %d pixels on the shorter side, into an input of %d",
-			 labeller->backbone.copies.design.side, labeller->backbone.copies.input);
+		log_note(
+			"it reads compact copies, %d pixels on the shorter side, into an input of %d",
+			labeller->backbone.copies.design.side, labeller->backbone.copies.input);
 }
 
 static int start_engine(struct labeller *labeller, struct error *err)
@@ -313,7 +315,8 @@ int extractor_create(struct extractor **result, struct labeller *labeller,
 	settings.preprocess = labeller->model->config.preprocess;
 	extractor->labeller = labeller;
 	extractor->decoded.decoder = decoder_create(&settings);
-	extractor->decoded.input = calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
+	extractor->decoded.input =
+		calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
 	extractor->features = calloc(labeller->backbone.feature_count, sizeof(float));
 	if (extractor->decoded.decoder && extractor->decoded.input && extractor->features)
 		ret = start_engine(labeller, err) ?:

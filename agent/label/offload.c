@@ -40,8 +40,7 @@ static bool board(struct worker *worker, struct passenger *passenger)
 	struct decode_settings settings = pipeline_decode_settings(worker->pipeline);
 	const struct read_request *read = &passenger->job->read;
 	bool plain = (passenger->job->from_copy || !settings.preprocess.copies.side) &&
- format_sniff(read->data, read->size) == FORMAT_JPEG &&
-		worker->pipeline->reader &&
+		format_sniff(read->data, read->size) == FORMAT_JPEG && worker->pipeline->reader &&
 		arena_holds(reader_arena(worker->pipeline->reader), read->data);
 
 	crashes_suspect(&passenger->job->photo.content.digest);

@@ -51,7 +51,8 @@ int original_read(struct original *original, char **data, const struct site *sit
 	if (!ret &&
 	    (digest_memory(&digest, *data, original->bytes_read) ||
 	     !digest_equal(&digest, &original->digest)))
-		ret = error_set(err, -ESTALE, "%s has changed since it was labelled", original->path);
+		ret = error_set(err, -ESTALE, "%s has changed since it was labelled",
+				original->path);
 	return ret;
 }
 

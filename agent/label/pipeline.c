@@ -174,7 +174,9 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 	int ret;
 
 	*counts = (struct label_counts){ 0 };
-	ret = find_designs(&pipeline, catalog, err) ?: allocate(&pipeline, err) ?: run_stages(&pipeline, catalog, counts, err);
+	ret = find_designs(&pipeline, catalog, err) ?:
+		allocate(&pipeline, err)	    ?:
+						      run_stages(&pipeline, catalog, counts, err);
 	counts->gpu_computed = pipeline.gpu_computed;
 	counts->gpu_decoded = pipeline.gpu_decoded;
 	counts->other_files = pipeline.other_files;

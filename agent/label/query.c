@@ -22,7 +22,8 @@ static int extract(struct labeller *labeller, const struct query_photo *photo, c
 	ret = stored ? extractor_create(&extractor, labeller, &photo->limits, err) :
 		       error_memory(err);
 	if (!ret) {
-		ret = extractor_decode(extractor, &facts, (struct decodable){ { (const uint8_t *)data, size } }, err);
+		ret = extractor_decode(extractor, &facts,
+				       (struct decodable){ { (const uint8_t *)data, size } }, err);
 		if (ret)
 			error_prefix(err, "%s", photo->path);
 	}
@@ -44,7 +45,7 @@ static int compute(struct catalog *catalog, const struct backbone *backbone,
 				       .exact = true,
 				       .progress = photo->progress,
 				       .int8 = INT8_OFF,
-.use = &backbone->copies };
+				       .use = &backbone->copies };
 	struct bytes stored = { 0 };
 	struct labeller *labeller;
 	int ret = backbone->int8 ?

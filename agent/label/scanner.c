@@ -33,7 +33,8 @@ int content_needs(const struct pipeline *pipeline, struct catalog *catalog,
 			wants :
 			0;
 	if (wants & NEEDS_FEATURES)
-		has_features = features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
+		has_features =
+			features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
 	if (has_features >= 0 && (wants & NEEDS_COPY))
 		has_copy = copy_exists(catalog, &pipeline->kept, content->id, err);
 	if (has_features < 0 || has_copy < 0)

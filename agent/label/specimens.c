@@ -89,9 +89,9 @@ static int decode(void *context, size_t index, int thread, struct error *err)
 	if (!file_load_opened(access->open(access, specimen->path, NULL), specimen->path,
 			      draw->source->file_size_limit, &data, &size, err) &&
 	    !digest_memory(&specimen->digest, data, size))
-		specimen->decoded = !decoder_decode(draw->decoders[thread],
-						    draw->inputs + index * draw->input_size, &facts,
-						    (struct decodable){ { (uint8_t *)data, size } }, err);
+		specimen->decoded = !decoder_decode(
+			draw->decoders[thread], draw->inputs + index * draw->input_size, &facts,
+			(struct decodable){ { (uint8_t *)data, size } }, err);
 	free(data);
 	return 0;
 }

@@ -59,7 +59,8 @@ struct pipeline {
 	struct labeller *labeller;
 	const char *catalog_folder;
 	struct reader *reader; /* NULL for a desk */
-	struct stored_design kept, readable; /* whose copies it stores, and the model's; ids may be 0 */
+	struct stored_design kept,
+		readable; /* whose copies it stores, and the model's; ids may be 0 */
 
 	/* Jobs go round in order. The queues hold pointers to them, or to their @read. */
 	struct job *jobs;

@@ -151,11 +151,11 @@ static void make_copy(struct worker *worker, struct job *job)
 	int ret;
 
 	crashes_suspect(&content->digest);
-	ret = decoder ? decoder_make_copy(decoder, &job->copy, &content->facts,
-					  &worker->pipeline->kept.design,
-					  (struct slice){ job->read.data, job->read.size },
-					  &worker->err) :
-			error_memory(&worker->err);
+	ret = decoder ?
+		decoder_make_copy(decoder, &job->copy, &content->facts,
+				  &worker->pipeline->kept.design,
+				  (struct slice){ job->read.data, job->read.size }, &worker->err) :
+		error_memory(&worker->err);
 	crashes_suspect(NULL);
 	job->copy_is_new = !ret;
 	if (ret)
@@ -191,14 +191,16 @@ static int look_up(struct worker *worker, struct job *job)
 				   &worker->err);
 	needs = ret > 0 ?
 		content_needs(worker->pipeline, worker->catalog, &known, job->wants, &worker->err) :
-		ret ?: job->wants;
+		ret ?:
+		      job->wants;
 	if (needs < 0)
 		return needs;
 
 	/* Other workers read a leader's digest, so that alone must not be written. */
 	job->outcome = needs & NEEDS_FEATURES ? OUTCOME_PENDING : OUTCOME_MATCHED;
 	if (!ret && !needs)
-		job->outcome = OUTCOME_CANCELLED; /* only copies were wanted, and the design has gone */
+		job->outcome =
+			OUTCOME_CANCELLED; /* only copies were wanted, and the design has gone */
 	if (ret)
 		job->photo.content.facts = known.facts;
 	if (!needs) {
@@ -250,7 +252,8 @@ static bool screen(struct worker *worker, struct job *job)
 		job->outcome = OUTCOME_CANCELLED;
 	} else if (job->read.status) {
 		record_read_failure(worker, job);
-	} else if (!job->from_copy && digest_memory(&job->photo.content.digest, job->read.data, job->read.size)) {
+	} else if (!job->from_copy &&
+		   digest_memory(&job->photo.content.digest, job->read.data, job->read.size)) {
 		ret = error_memory(&worker->err);
 	} else {
 		ret = lead_or_follow(worker, job);

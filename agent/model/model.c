@@ -254,8 +254,8 @@ int model_shrink(struct graph *graph, struct preprocess *preprocess, const struc
 	if (!ret &&
 	    shape_size(graph_output_shape(graph, graph_backbone(graph))) !=
 		    model_feature_count(model))
-		return error_set(err, -ENOTSUP, "%s has other features at a width of %d", model->name,
-				 width);
+		return error_set(err, -ENOTSUP, "%s has other features at a width of %d",
+				 model->name, width);
 	return ret;
 }
 

@@ -56,7 +56,8 @@ void reader_run(struct reader *reader, struct queue *requests, struct queue *fin
 void reader_read(struct reader *reader, struct read_request *request);
 
 /* Have a request hold bytes from elsewhere as if they had been read, waiting for room. Any thread may. */
-int reader_lodge(struct reader *reader, struct read_request *request, const void *data, size_t size);
+int reader_lodge(struct reader *reader, struct read_request *request, const void *data,
+		 size_t size);
 
 /* Give back a request's memory. Any thread may, and more than once. */
 void reader_release(struct reader *reader, struct read_request *request);

@@ -58,7 +58,8 @@ static int describe_blocks(json_t *blocks, const struct site *site, struct error
 	const struct graph *graph = &site->labeller->model->graph;
 
 	for (int i = 0; i < graph_backbone(graph).end; i++) {
-		uint64_t operations = graph_operation_count(graph, (struct block_range){ i, i + 1 });
+		uint64_t operations =
+			graph_operation_count(graph, (struct block_range){ i, i + 1 });
 		int64_t cached;
 		int ret = count_cached(&cached, site, i, err);
 
@@ -68,7 +69,8 @@ static int describe_blocks(json_t *blocks, const struct site *site, struct error
 					  json_pack("{so so sI sI}", "name",
 						    records_string(graph->blocks[i].name), "shape",
 						    blueprint_shape(graph, i), "operations",
-						    (json_int_t)operations, "cached", (json_int_t)cached)))
+						    (json_int_t)operations, "cached",
+						    (json_int_t)cached)))
 			return error_memory(err);
 	}
 	return 0;
@@ -76,14 +78,13 @@ static int describe_blocks(json_t *blocks, const struct site *site, struct error
 
 static json_t *describe_preprocess(const struct preprocess *input)
 {
-	return json_pack("{s[ii] s[ii] ss ss sb s[fff] s[fff]}", "input", input->height, input->width,
-			 "resize", input->resize_height, input->resize_width, "fit",
-			 fit_name(input->fit), "interpolation",
-			 interpolation_name(input->interpolation), "centre_to_even",
-			 input->centre_to_even, "mean", (double)input->mean[0],
-			 (double)input->mean[1], (double)input->mean[2], "deviation",
-			 (double)input->deviation[0], (double)input->deviation[1],
-			 (double)input->deviation[2]);
+	return json_pack(
+		"{s[ii] s[ii] ss ss sb s[fff] s[fff]}", "input", input->height, input->width,
+		"resize", input->resize_height, input->resize_width, "fit", fit_name(input->fit),
+		"interpolation", interpolation_name(input->interpolation), "centre_to_even",
+		input->centre_to_even, "mean", (double)input->mean[0], (double)input->mean[1],
+		(double)input->mean[2], "deviation", (double)input->deviation[0],
+		(double)input->deviation[1], (double)input->deviation[2]);
 }
 
 int blueprint_describe(json_t **description, const struct site *site, struct error *err)
@@ -113,8 +114,9 @@ static int list_tensor(json_t *list, const struct tensor *tensor, struct error *
 		return ret;
 	ret = digest_memory(&digest, values, tensor->count * sizeof(*values)) ||
 		json_array_append_new(list,
-				      json_pack("{so ss}", "name", records_string(tensor->name ?: ""),
-						"sha256", digest_to_hex(&digest, hex)));
+				      json_pack("{so ss}", "name",
+						records_string(tensor->name ?: ""), "sha256",
+						digest_to_hex(&digest, hex)));
 	free(values);
 	return ret ? error_memory(err) : 0;
 }
@@ -124,7 +126,8 @@ static int list_block(json_t *list, const struct graph *graph, const struct bloc
 {
 	int ret = 0;
 
-	for (const struct node *node = graph->nodes + block->first; node < graph->nodes + block->end; node++)
+	for (const struct node *node = graph->nodes + block->first;
+	     node < graph->nodes + block->end; node++)
 		for (int i = 0; !ret && i < NODE_PARAMETERS; i++)
 			if (node->parameters[i].count && !node->parameters[i].values)
 				ret = list_tensor(list, &node->parameters[i], err);
@@ -143,7 +146,8 @@ int blueprint_list_tensors(json_t **blocks, const struct model *model, struct er
 
 		ret = json_array_append_new(*blocks, block) ?
 			error_memory(err) :
-			list_block(json_object_get(block, "tensors"), graph, &graph->blocks[i], err);
+			list_block(json_object_get(block, "tensors"), graph, &graph->blocks[i],
+				   err);
 	}
 	return ret;
 }

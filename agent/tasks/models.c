@@ -40,12 +40,13 @@ struct listing {
 	struct error *err;
 };
 
-static int add_model(struct listing *listing, const char *name, const struct backbone *backbone, bool usual,
-		     int64_t photos)
+static int add_model(struct listing *listing, const char *name, const struct backbone *backbone,
+		     bool usual, int64_t photos)
 {
 	json_t *model =
-		json_pack("{so ss sb sI sb sb}", "model", records_string(name), "fit", fit_name(backbone->fit),
-			  "default", usual, "photos", (json_int_t)photos, "int8", backbone->int8, "copies", backbone->copies.design.side);
+		json_pack("{so ss sb sI sb sb}", "model", records_string(name), "fit",
+			  fit_name(backbone->fit), "default", usual, "photos", (json_int_t)photos,
+			  "int8", backbone->int8, "copies", backbone->copies.design.side);
 
 	return json_array_append_new(listing->models, model) ? error_memory(listing->err) : 0;
 }
@@ -72,8 +73,7 @@ int models_list(json_t *list, struct catalog *catalog, struct error *err)
 	for (size_t i = 0; !ret && i < listing.backbone_count && !backbone_is_cache(&backbones[i]);
 	     i++)
 		ret = backbone_coverage(catalog, backbones[i].id, &covered, &stale, err) ?:
-			add_model(&listing, backbones[i].model, &backbones[i],
-				  !i, covered);
+			add_model(&listing, backbones[i].model, &backbones[i], !i, covered);
 	if (!ret)
 		ret = hub_each(add_cached, &listing, err);
 	free(backbones);

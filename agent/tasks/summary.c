@@ -75,19 +75,21 @@ int summary_make(json_t **summary, struct catalog *catalog, struct error *err)
 	*summary = NULL;
 	if (ret >= 0)
 		ret = backbone_coverage(catalog, usual.id, &covered, &stale, err) ?:
-			copies_count(catalog, &copies, err) ?:
+			copies_count(catalog, &copies, err)			  ?:
 			describe_heads(catalog, &usual, &heads, err);
 	if (ret) {
 		json_decref(heads);
 		return ret;
 	}
-	*summary = json_pack(
-		"{so so ss sI sI sI sI sI sI sI sI sI sI sb si so}", "state",
-		records_string(catalog_folder(catalog)), "model", records_string(usual.model),
-		"fit", fit_name(usual.fit), "photos", (json_int_t)counts.photos, "distinct",
-		(json_int_t)counts.distinct, "stale", (json_int_t)stale, "skipped",
-		(json_int_t)counts.failed, "deleted", (json_int_t)counts.deleted, "taught",
-		(json_int_t)counts.taught, "bytes", (json_int_t)counts.bytes, "cursor",
-		(json_int_t)counts.sequence, "copies", (json_int_t)copies.copies, "copy_bytes", (json_int_t)copies.bytes, "reads_copies", usual.copies.design.side, "format", CATALOG_VERSION, "heads", heads);
+	*summary = json_pack("{so so ss sI sI sI sI sI sI sI sI sI sI sb si so}", "state",
+			     records_string(catalog_folder(catalog)), "model",
+			     records_string(usual.model), "fit", fit_name(usual.fit), "photos",
+			     (json_int_t)counts.photos, "distinct", (json_int_t)counts.distinct,
+			     "stale", (json_int_t)stale, "skipped", (json_int_t)counts.failed,
+			     "deleted", (json_int_t)counts.deleted, "taught",
+			     (json_int_t)counts.taught, "bytes", (json_int_t)counts.bytes, "cursor",
+			     (json_int_t)counts.sequence, "copies", (json_int_t)copies.copies,
+			     "copy_bytes", (json_int_t)copies.bytes, "reads_copies",
+			     usual.copies.design.side, "format", CATALOG_VERSION, "heads", heads);
 	return *summary ? 0 : error_memory(err);
 }

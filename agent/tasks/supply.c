@@ -119,8 +119,10 @@ static int find_items(struct making *making, struct error *err)
 	int ret = catalog_begin_read(site->catalog, err);
 
 	if (!ret && making->order->form == SUPPLY_PIXELS)
-		ret = design_find(site->catalog, &design, &site->labeller->backbone.copies.design, err);
-	for (size_t bytes = 0; ret >= 0 && bytes < SUPPLY_BYTES && making->count < making->order->count;
+		ret = design_find(site->catalog, &design, &site->labeller->backbone.copies.design,
+				  err);
+	for (size_t bytes = 0;
+	     ret >= 0 && bytes < SUPPLY_BYTES && making->count < making->order->count;
 	     making->count++) {
 		int64_t size = find_item(making, &making->items[making->count],
 					 making->order->ids[making->count], &design, err);
@@ -169,7 +171,8 @@ static int make_pixels(void *context, size_t index, int thread, struct error *er
 	*decoder = *decoder ?: decoder_create(&settings);
 	equipped = *decoder && picture.pixels;
 	if (equipped && item->content &&
-	    !original_decode(&item->original, &picture, making->site, *decoder, NULL, &item->problem))
+	    !original_decode(&item->original, &picture, making->site, *decoder, NULL,
+			     &item->problem))
 		take_pixels(item, &picture);
 	free(picture.pixels);
 	return equipped ? 0 : error_memory(err);
@@ -212,8 +215,8 @@ static int make_activations(struct making *making, struct error *err)
 	for (size_t i = 0; i < making->count; i++)
 		if (making->items[i].content)
 			contents[count++] = making->items[i].content;
-	making->refill = (struct refill){ making->site, making->crew, &split, NULL,
-					  take_record,	making->order->afresh };
+	making->refill = (struct refill){ making->site, making->crew, &split,
+					  NULL,		take_record,  making->order->afresh };
 	ret = last ? read_features(making, contents, count, err) :
 		     refill_run(&making->refill, contents, count, err);
 	refill_release(&making->refill);
@@ -271,7 +274,8 @@ static int pack(struct parcel *batch, const struct making *making, double second
 int supply_batch(struct parcel *batch, const struct site *site, const struct supply_order *order,
 		 const struct crew *crew, struct error *err)
 {
-	struct making *making = calloc(1, sizeof(*making) + crew->threads * sizeof(struct decoder *));
+	struct making *making =
+		calloc(1, sizeof(*making) + crew->threads * sizeof(struct decoder *));
 	const struct graph *graph = &site->labeller->model->graph;
 	struct block_range block = { order->block, order->block + 1 };
 	double start = clock_seconds();
@@ -293,7 +297,8 @@ int supply_batch(struct parcel *batch, const struct site *site, const struct sup
 		ret = make_activations(making, err);
 	else if (!ret)
 		ret = crew_run(crew, making->count,
-			       order->form == SUPPLY_PIXELS ? make_pixels : read_original, making, err);
+			       order->form == SUPPLY_PIXELS ? make_pixels : read_original, making,
+			       err);
 	ret = ret ?: pack(batch, making, clock_seconds() - start, err);
 
 	for (size_t i = 0; i < making->count; i++) {

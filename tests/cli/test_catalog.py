@@ -291,7 +291,12 @@ def test_a_catalog_of_each_format_opens_whole(kept, tmp_path):
     assert ndpipe("check").rows[0]["ok"]
 
     # The same model must still lead to the same features, and not have them all computed again.
-    for options in (("--fit", "crop"), ("--fit", "pad"), ("--precision", "int8"), ("--copies", "always")):
+    for options in (
+        ("--fit", "crop"),
+        ("--fit", "pad"),
+        ("--precision", "int8"),
+        ("--copies", "always"),
+    ):
         result = ndpipe("label", kept / "photos", "--model", kept / "model", *options)
         assert result.stats["computed"] == 0
 

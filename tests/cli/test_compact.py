@@ -263,7 +263,9 @@ def test_the_agent_makes_them_as_photos_arrive(ndpipe, photos, other):
         before = agent.status()["bytes_read"]
         ndpipe("model", "use", other)
         wait_for(lambda: agent.status()["computed"] == 42)
-        assert agent.status()["bytes_read"] - before == sum(map(len, read_copies(ndpipe.state).values()))
+        assert agent.status()["bytes_read"] - before == sum(
+            map(len, read_copies(ndpipe.state).values())
+        )
     assert "reads compact copies" in agent.log.read_text()
 
 

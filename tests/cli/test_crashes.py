@@ -376,7 +376,9 @@ def test_failing_each_write_of_a_download(mode, ndpipe, hub):
     )
 
 
-@pytest.mark.parametrize("name", ["first label", "later label", "gc", "forget", "compact build", "forget a copy"])
+@pytest.mark.parametrize(
+    "name", ["first label", "later label", "gc", "forget", "compact build", "forget a copy"]
+)
 def test_features_reach_the_disk_before_the_rows_that_name_them(name, ndpipe, library, tmp_path):
     """What a power cut would test, and a kill cannot."""
     unsynced, seen = set(), False

@@ -223,5 +223,9 @@ def test_compact_copies_are_decoded_on_the_device(double, tmp_path):
         design_and_build(ndpipe, photos)
     write_grainy(photos, 1, first=5)
     result = double("label", photos, flavour="asan")
-    assert [result.stats[key] for key in ("copies_read", "gpu_decoded", "gpu_computed")] == [5, 5, 6]
+    assert [result.stats[key] for key in ("copies_read", "gpu_decoded", "gpu_computed")] == [
+        5,
+        5,
+        6,
+    ]
     double.assert_agrees(result, photos)

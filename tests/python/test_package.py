@@ -181,7 +181,10 @@ def test_ranks_get_equal_shares_that_cover_all(farm, monkeypatch):
 
 def test_choosing_photos_and_the_form_of_targets(farm):
     dataset = package.Dataset(
-        farm[1], where=lambda x: "/upright/" in x.path, multi_label=True, transform=lambda x: x.shape
+        farm[1],
+        where=lambda x: "/upright/" in x.path,
+        multi_label=True,
+        transform=lambda x: x.shape,
     )
     assert {(shape, tuple(target.tolist())) for shape, target in dataset} == {
         ((3, SIDE, SIDE), (0, 0, 1))
@@ -269,7 +272,9 @@ def test_the_client_decodes_as_the_stores_do(fit, tmp_path):
     write(tmp_path / "photos/level/grey.jpg", encode(picture(2, (41, 90)).convert("L")))
     write(tmp_path / "photos/level/other.png", encode(Image.new("RGBA", (9, 7)), "PNG"))
     with store_of(tmp_path, tmp_path / "model", range(3), "--fit", fit) as (store, _):
-        here, there = (photos_of(package.offload(model, store, cut=x)[0]) for x in ("originals", "stem"))
+        here, there = (
+            photos_of(package.offload(model, store, cut=x)[0]) for x in ("originals", "stem")
+        )
     assert ((here - there).flatten(1).norm(dim=1) < 0.03 * there.flatten(1).norm(dim=1)).all()
 
 
@@ -295,7 +300,10 @@ def test_lost_photos_a_restart_and_a_change_of_model(farm, tmp_path, tiny):
             waiting.join()
     assert len(got) == 7
     ndpipe.model = tiny
-    with serving(ndpipe, tmp_path / "photos", "--http", web.port), pytest.raises(package.MismatchError):
+    with (
+        serving(ndpipe, tmp_path / "photos", "--http", web.port),
+        pytest.raises(package.MismatchError),
+    ):
         list(lenient)
 
 
@@ -325,7 +333,9 @@ def test_it_installs_from_a_wheel_and_from_git_and_the_readmes_example_runs(tmp_
         env = {"NDPIPE_STORES": store.url.removeprefix("http://"), "NDPIPE_TOKEN": store.token}
         env |= {"PYTHONPATH": str(tmp_path / "from-wheel")}
         command = [sys.executable, "-c", example]
-        done = subprocess.run(command, env=os.environ | env, cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            command, env=os.environ | env, cwd=tmp_path, capture_output=True, text=True
+        )
     assert done.returncode == 0, done.stderr
     assert re.search(r"sends .*epoch 1: loss \d", done.stdout, re.DOTALL)
     assert "layer1.0.conv1.weight" in torch.load(tmp_path / "tuned.pt")

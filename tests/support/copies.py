@@ -10,7 +10,9 @@ from .pictures import encode, grainy, write
 def write_grainy(folder, count, first=0, size=(320, 240)):
     """Photos that are much larger than their copies for a tiny model."""
     seeds = range(first, first + count)
-    return [write(folder / f"{seed:04}.jpg", encode(grainy(seed, size), quality=95)) for seed in seeds]
+    return [
+        write(folder / f"{seed:04}.jpg", encode(grainy(seed, size), quality=95)) for seed in seeds
+    ]
 
 
 def read_copies(state):

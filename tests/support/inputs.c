@@ -25,8 +25,8 @@ static double time_once(struct timing *timing, const struct photo *photo, bool c
 	double start = clock_seconds();
 	struct bytes bytes = { 0 };
 	char *data = NULL;
-	bool loaded = copied ? copy_load(timing->catalog, &timing->design, photo->content.id, &bytes,
-					 &timing->err) > 0 :
+	bool loaded = copied ? copy_load(timing->catalog, &timing->design, photo->content.id,
+					 &bytes, &timing->err) > 0 :
 			       !file_load(photo->path, SIZE_MAX, &data, &bytes.size, &timing->err);
 
 	bytes.data = bytes.data ?: (uint8_t *)data;
@@ -65,7 +65,8 @@ int main(int argc, char **argv)
 	if (!ret) {
 		settings.preprocess = labeller->model->config.preprocess;
 		timing.decoder = decoder_create(&settings);
-		timing.input = calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
+		timing.input =
+			calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
 		ret = design_find_newest(timing.catalog, &timing.design, true, &timing.err);
 	}
 	if (ret > 0)

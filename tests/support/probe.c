@@ -26,7 +26,8 @@ static int write_pixels(const struct model *model, const char *path, struct erro
 	int ret;
 
 	ret = file_load(path, SIZE_MAX, &data, &size, err) ?:
-		decoder_decode(decoder, input, &facts, (struct decodable){ { (uint8_t *)data, size } }, err);
+							     decoder_decode(decoder, input, &facts,
+									    (struct decodable){ { (uint8_t *)data, size } }, err);
 	if (!ret)
 		fwrite(input, sizeof(*input), count, stdout);
 	decoder_destroy(decoder);

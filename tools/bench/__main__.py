@@ -7,7 +7,21 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import agent, budget, cluster, compact, decode, deep, limits, memory, offload, scan, speed, training, web
+from . import (
+    agent,
+    budget,
+    cluster,
+    compact,
+    decode,
+    deep,
+    limits,
+    memory,
+    offload,
+    scan,
+    speed,
+    training,
+    web,
+)
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {

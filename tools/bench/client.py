@@ -43,7 +43,9 @@ def connect(model: Any, job: dict[str, Any], part: str) -> tuple[Any, Any]:
 
     options = {"where": where, "seed": job["seed"]}
     if job["offloads"]:
-        return ndpipe.offload(model, job["url"], epochs=job["epochs"], cut=job.get("cut"), **options)
+        return ndpipe.offload(
+            model, job["url"], epochs=job["epochs"], cut=job.get("cut"), **options
+        )
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     options["transform"] = lambda original: prepare(ndpipe.open_image(original))
     return ndpipe.Dataset(job["url"], "originals", **options), model

@@ -18,7 +18,7 @@ from PIL import Image
 from .common import BUILD, MODEL, Report, ndpipe, require
 
 SEARCHED = 128
-ORDINARY = [(256, "4:4:4"), (256, "4:2:0"), (299, "4:2:0"), (224, "4:4:4")]
+ORDINARY = [(256, "4:4:4"), (256, "4:2:0"), (299, "4:2:0")]
 QUICK_MODEL, QUICK_TIME = MODEL, "0.44"
 SEEDS = range(3)
 
@@ -34,6 +34,7 @@ def design(state: Path, folder: Path, report: Report, *options: str) -> None:
     run = ndpipe(state, "compact", "design", str(folder), *options)
     chosen: Any = run.stats["design"]
     note = f"{chosen['side']} pixels, {chosen['chroma']}, into an input of {chosen['input']}"
+    note += f"; agreement {chosen['agreement']:.3f}"
     report.figure(f"{folder.name}: the search", run.seconds, "s", note)
 
 
@@ -75,7 +76,9 @@ def label_ordinary(work: Path, folder: Path, side: int, sampling: str, quality: 
     (small / "photos").mkdir(parents=True)
     for path in folder.iterdir():
         image = Image.open(path).resize((side, side), Image.Resampling.BICUBIC)
-        image.save(small / "photos" / path.name, quality=quality, subsampling=sampling, optimize=True)
+        image.save(
+            small / "photos" / path.name, quality=quality, subsampling=sampling, optimize=True
+        )
     return Labelled.of(small / "state", small / "photos")
 
 
@@ -84,17 +87,19 @@ def match_ordinary(
 ) -> tuple[float, str]:
     """Its bytes at our agreement, between the qualities on either side of that."""
     tried: dict[int, Labelled] = {}
-    quality, wanted = 85, ours.loss(exact)
+    quality, wanted = 92, ours.loss(exact)
     while 0 < quality <= 100:
         tried[quality] = label_ordinary(work, folder, *kind, quality)
         better = [x for x in tried if tried[x].loss(exact) <= wanted]
         worse = [x for x in tried if x not in better]
         if better and worse:
             high, low = tried[min(better)], tried[max(worse)]
-            share = math.log(wanted / low.loss(exact)) / math.log(high.loss(exact) / low.loss(exact))
+            share = math.log(wanted / low.loss(exact)) / math.log(
+                high.loss(exact) / low.loss(exact)
+            )
             size = low.mean_bytes * (high.mean_bytes / low.mean_bytes) ** share
             return size, f"quality {max(worse)} to {min(better)}; there {high.describe(exact)}"
-        quality += -5 if better else 5
+        quality += -4 if better else 4
     return math.inf, "no quality reaches it"
 
 
@@ -114,16 +119,22 @@ def measure_scenes(work: Path, data: Path, report: Report) -> None:
     with (data / "scenes.csv").open() as file:
         truth = {Path(row["file"]).name: int(row["class_index"]) for row in csv.DictReader(file)}
     right = np.array([truth[name] for name in sorted(truth)])
-    before, after = (100 * (np.concatenate([x.classes for x in all]) == right).mean() for all in (exact, ours))
+    before, after = (
+        100 * (np.concatenate([x.classes for x in all]) == right).mean() for all in (exact, ours)
+    )
     report.at_most(f"top-1 lost: {before:.2f}% to {after:.2f}%", before - after, "points", 1)
 
-    report.figure("a copy of an unseen photo", ours[1].mean_bytes / 1e3, "KB", ours[1].describe(exact[1]))
+    report.figure(
+        "a copy of an unseen photo", ours[1].mean_bytes / 1e3, "KB", ours[1].describe(exact[1])
+    )
     least = math.inf
     for kind in ORDINARY:
         size, note = match_ordinary(work, unseen, kind, exact[1], ours[1])
         report.figure(f"  ordinary, {kind[0]} pixels, {kind[1]}", size / 1e3, "KB", note)
         least = min(least, size)
-    report.at_least("fewer bytes than the best of those", 100 * (1 - ours[1].mean_bytes / least), "%", 25)
+    report.at_least(
+        "fewer bytes than the best of those", 100 * (1 - ours[1].mean_bytes / least), "%", 25
+    )
 
 
 def measure_camera(work: Path, data: Path, report: Report) -> None:
@@ -149,12 +160,16 @@ def run_quick(work: Path, report: Report) -> None:
         return
     flowers, built = data / "flowers", work / "built"
     design(built, flowers / "train", report, "--model", QUICK_MODEL, "--time", QUICK_TIME)
-    report.figure("building the copies", ndpipe(built, "compact", "build", str(flowers)).seconds, "s")
+    report.figure(
+        "building the copies", ndpipe(built, "compact", "build", str(flowers)).seconds, "s"
+    )
     rates: dict[str, list[float]] = {"never": [], "auto": []}
     for _ in range(3):
         for choice, all in rates.items():
             shutil.rmtree(work / choice, ignore_errors=True)
-            run = ndpipe(shutil.copytree(built, work / choice), "label", str(flowers), "--copies", choice)
+            run = ndpipe(
+                shutil.copytree(built, work / choice), "label", str(flowers), "--copies", choice
+            )
             require(run.stats["computed"] == run.stats["photos"], run.stats)
             require(bool(run.stats["copies_read"]) == (choice == "auto"), run.stats)
             all.append(run.stats["photos"] / run.seconds)

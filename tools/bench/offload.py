@@ -98,7 +98,9 @@ def run(work: Path, report: Report) -> None:
     report.at_most(f"accuracy: {pulled:.2f}% and {ours:.2f}%", abs(pulled - ours), "points", 1)
 
 
-def try_cuts(ask: Client, photo_bytes: dict[str, float], link: int | None, name: str, report: Report) -> None:
+def try_cuts(
+    ask: Client, photo_bytes: dict[str, float], link: int | None, name: str, report: Report
+) -> None:
     """One whose bytes alone would take longer than the best is not run. Near ones run three times."""
     job = {"seed": 0, "epochs": 1, "offloads": True, "every": 3}
     plan = ask(**job, plans_only=True)

@@ -60,8 +60,9 @@ struct specimen_source run_specimens(const struct run *run, const struct word_li
 int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 {
 	struct specimen_source source = run_specimens(run, roots);
-	int ret = run->copying == COPYING_ONLY ? 0 :
-						 labeller_choose_copies(run->labeller, &source, err);
+	int ret = run->copying == COPYING_ONLY ?
+		0 :
+		labeller_choose_copies(run->labeller, &source, err);
 
 	ret = ret ?: labeller_calibrate(run->labeller, &source, 1, err);
 	if (ret || !run->labeller->backbone.int8)

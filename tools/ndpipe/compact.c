@@ -54,21 +54,22 @@ static json_t *describe(const struct appraisal *appraisal, int quality, bool cho
 
 	return json_pack("{ss so? si ss? so? so? sI sf so? sf sb so?}", "kind", kind, "side",
 			 design->side ? json_integer(design->side) : NULL, "input",
-			 appraisal->use.input, "chroma", design->side ? sampling_name(design) : NULL,
-			 "quality", quality ? json_integer(quality) : NULL, "frequencies",
+			 appraisal->use.input, "chroma",
+			 design->side ? sampling_name(design) : NULL, "quality",
+			 quality ? json_integer(quality) : NULL, "frequencies",
 			 design->side ? json_sprintf("%d, %d", kept[0], kept[1]) : NULL, "bytes",
-			 (json_int_t)llround(appraisal->bytes), "agreement", appraisal->agreement, "top1",
-			 appraisal->top1 < 0 ? NULL : json_real(appraisal->top1), "time",
+			 (json_int_t)llround(appraisal->bytes), "agreement", appraisal->agreement,
+			 "top1", appraisal->top1 < 0 ? NULL : json_real(appraisal->top1), "time",
 			 round(100 * appraisal->seconds / fmax(baseline->seconds, 1e-9)) / 100,
 			 "chosen", chosen, "tables", tables);
 }
 
-static int show(struct run *run, const struct trade_off *trade_off, const struct appraisal *baseline,
-		struct error *err)
+static int show(struct run *run, const struct trade_off *trade_off,
+		const struct appraisal *baseline, struct error *err)
 {
-	static const char *const columns[] = { "kind",	      "side",  "input",	    "chroma", "quality",
-					       "frequencies", "bytes", "agreement", "top1",   "time",
-					       "chosen",      NULL };
+	static const char *const columns[] = { "kind",	  "side",	 "input",  "chroma",
+					       "quality", "frequencies", "bytes",  "agreement",
+					       "top1",	  "time",	 "chosen", NULL };
 	json_t *rows = json_pack("[o]", describe(baseline, 0, false, baseline));
 
 	for (size_t i = 0; i < trade_off->count; i++)
@@ -97,8 +98,9 @@ static int draw(struct draft *draft, const struct trade_off *trade_off, const ch
 			 trade_off->points[i].quality ? "Ordinary" : "Designed",
 			 appraisal->use.design.side, sampling_name(&appraisal->use.design));
 	}
-	chart_write(draft->stream, &(struct chart){ title, "KB a photo", "Agreement with the originals",
-						    points, trade_off->count });
+	chart_write(draft->stream,
+		    &(struct chart){ title, "KB a photo", "Agreement with the originals", points,
+				     trade_off->count });
 	log_note("the chart is in %s", draft->path);
 	return draft_commit(draft, err);
 }
@@ -115,9 +117,9 @@ static int keep(struct run *run, const struct trade_off *trade_off, struct draft
 	if (!ret && !run->labeller->backbone.int8)
 		ret = labeller_enrol(run->labeller, run->catalog, false, err);
 	ret = MIN(ret, 0) ?:
-		design_adopt(run->catalog, run->labeller,
-			     &trade_off->points[trade_off->chosen].appraisal,
-			     run->options.budget.agreement, err);
+			    design_adopt(run->catalog, run->labeller,
+					 &trade_off->points[trade_off->chosen].appraisal,
+					 run->options.budget.agreement, err);
 	if (!ret && !chart->stream)
 		ret = path_format(path, err, "%s/" CHART_FILE, catalog_folder(run->catalog)) ?:
 			draft_open(chart, path, err);
@@ -129,10 +131,15 @@ static int conclude(struct run *run, const struct trade_off *trade_off,
 {
 	const struct appraisal *chosen = &trade_off->points[trade_off->chosen].appraisal;
 
-	log_note("the design takes %s a photo, %.2g%% of the originals, with an agreement of %.3f on %zu %sphoto%s",
-		 bytes_text(chosen->bytes), 100 * chosen->bytes / baseline->bytes, chosen->agreement,
-		 trade_off->judged, run->counts.photos < COMPACT_ENOUGH_PHOTOS ? "" : "other ",
-		 text_plural(trade_off->judged));
+	log_note(
+		"the design takes %s a photo, %.2g%% of the originals, with an agreement of %.3f on %zu %sphoto%s",
+		bytes_text(chosen->bytes), 100 * chosen->bytes / baseline->bytes, chosen->agreement,
+		trade_off->judged, run->counts.photos < COMPACT_ENOUGH_PHOTOS ? "" : "other ",
+		text_plural(trade_off->judged));
+	if (trade_off->held_to_share)
+		log_note(
+			"it keeps to %g%% of their bytes: --agreement %g makes larger copies that change fewer labels",
+			100 * DEFAULT_SHARE, DEFAULT_AGREEMENT);
 	if (run->counts.photos < COMPACT_ENOUGH_PHOTOS)
 		log_warning("so few photos may not stand for others");
 	if (!run->options.dry_run)
@@ -153,7 +160,8 @@ int command_compact_design(struct run *run, struct error *err)
 
 	options->copies = COPIES_NEVER;
 	if (options->chart)
-		ret = check_output_file(options->chart, err) ?: draft_open(&chart, options->chart, err);
+		ret = check_output_file(options->chart, err) ?:
+			draft_open(&chart, options->chart, err);
 	ret = ret ?: run_check_paths(run, err) ?: run_open_labeller(run, NULL, err);
 	source = run_specimens(run, &(struct word_list){ run->paths, options->arguments.count });
 	ret = ret ?: trial_open(&trial, run->labeller, &source, options->sample, err);
@@ -224,13 +232,15 @@ int command_compact_build(struct run *run, struct error *err)
 	struct label_counts total = { 0 };
 	double start = clock_seconds();
 	struct stored_design design;
-	int ret = run_check_paths(run, err) ?: design_find_newest(run->catalog, &design, false, err);
+	int ret =
+		run_check_paths(run, err) ?: design_find_newest(run->catalog, &design, false, err);
 
 	if (ret <= 0)
 		return ret ?:
-			error_set(err, -ENOENT,
-				  "the catalog in %s has no design: run 'ndpipe compact design' first",
-				  catalog_folder(run->catalog));
+			     error_set(
+				     err, -ENOENT,
+				     "the catalog in %s has no design: run 'ndpipe compact design' first",
+				     catalog_folder(run->catalog));
 	run->copying = COPYING_ONLY;
 	ret = count ? build(run, &(struct word_list){ run->paths, count }, &total, err) :
 		      build_lacking(run, &design, &total, err);
@@ -238,7 +248,8 @@ int command_compact_build(struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	if (!count && !total.photos && !design.built)
-		log_note("the catalog has no photos: name their folder, as in 'ndpipe compact build FOLDER'");
+		log_note(
+			"the catalog has no photos: name their folder, as in 'ndpipe compact build FOLDER'");
 	log_note("wrote %s cop%s in %.1f s", text_number(total.copies_written),
 		 total.copies_written == 1 ? "y" : "ies", clock_seconds() - start);
 	ret = output_object(run->options.format,
@@ -248,18 +259,22 @@ int command_compact_build(struct run *run, struct error *err)
 				      (json_int_t)total.bytes_read, "bytes_written",
 				      (json_int_t)total.bytes_written),
 			    err);
-	return ret ?: total.unreachable ? EXIT_INCOMPLETE : total.skipped ? EXIT_SKIPPED : EXIT_DONE;
+	return ret		  ?:
+		total.unreachable ? EXIT_INCOMPLETE :
+		total.skipped	  ? EXIT_SKIPPED :
+				    EXIT_DONE;
 }
 
 int command_compact_remove(struct run *run, struct error *err)
 {
 	struct copy_counts counts = { 0 };
-	int ret = run_open_catalog(run, CATALOG_PEEK, err) ?: copies_count(run->catalog, &counts, err);
+	int ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
+							     copies_count(run->catalog, &counts, err);
 
 	ret = ret ?: copies_remove(run->catalog, err);
 	return ret ?:
-		output_object(run->options.format,
-			      json_pack("{sI sI}", "copies_removed", (json_int_t)counts.copies,
-					"bytes_freed", (json_int_t)counts.bytes),
-			      err);
+		     output_object(run->options.format,
+				   json_pack("{sI sI}", "copies_removed", (json_int_t)counts.copies,
+					     "bytes_freed", (json_int_t)counts.bytes),
+				   err);
 }

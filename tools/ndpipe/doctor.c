@@ -57,7 +57,8 @@ static enum verdict test_decoding(const struct sample *sample, const char *succe
 	struct photo_facts facts;
 	float colour[3];
 	int ret = decoder ?
-		decoder_decode(decoder, colour, &facts, (struct decodable){ { sample->data, sample->size } }, note) :
+		decoder_decode(decoder, colour, &facts,
+			       (struct decodable){ { sample->data, sample->size } }, note) :
 		error_memory(note);
 
 	decoder_destroy(decoder);

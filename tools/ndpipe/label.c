@@ -81,9 +81,9 @@ int command_label(struct run *run, struct error *err)
 	double start = clock_seconds();
 	int ret;
 
-	ret = run_check_paths(run, err) ?:
-		run_open_labeller(run, NULL, err)	 ?:
-		check_head(run, err)			 ?:
+	ret = run_check_paths(run, err)		  ?:
+		run_open_labeller(run, NULL, err) ?:
+		check_head(run, err)		  ?:
 		run_pipeline(run, &(struct word_list){ run->paths, run->options.arguments.count },
 			     report, &printing, err);
 	if (ret && ret != -ECANCELED)

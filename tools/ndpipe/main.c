@@ -265,13 +265,15 @@ static int write_stats(struct draft *draft, const struct run *run, double second
 {
 	const struct label_counts *counts = &run->counts;
 	json_t *stats = json_pack(
-		"{sI sI sI sI sI sf sI sI sI sI sI sI sI so*}", "photos", (json_int_t)counts->photos,
-		"computed", (json_int_t)counts->computed, "reused", (json_int_t)counts->reused,
-		"skipped", (json_int_t)counts->skipped, "bytes_read",
+		"{sI sI sI sI sI sf sI sI sI sI sI sI sI so*}", "photos",
+		(json_int_t)counts->photos, "computed", (json_int_t)counts->computed, "reused",
+		(json_int_t)counts->reused, "skipped", (json_int_t)counts->skipped, "bytes_read",
 		(json_int_t)counts->bytes_read, "seconds", seconds, "other_files",
 		(json_int_t)counts->other_files, "excluded", (json_int_t)counts->excluded,
 		"deleted", (json_int_t)counts->deleted, "unreachable",
-		(json_int_t)counts->unreachable, "copies_read", (json_int_t)counts->copies_read, "copies_written", (json_int_t)counts->copies_written, "bytes_written", (json_int_t)counts->bytes_written, "cursor",
+		(json_int_t)counts->unreachable, "copies_read", (json_int_t)counts->copies_read,
+		"copies_written", (json_int_t)counts->copies_written, "bytes_written",
+		(json_int_t)counts->bytes_written, "cursor",
 		run->cursor < 0 ? NULL : json_integer(run->cursor));
 	int ret = json_object_update_new(stats, describe_device(run)) ||
 			(run->more_stats && json_object_update(stats, run->more_stats)) ||

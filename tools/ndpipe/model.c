@@ -31,7 +31,8 @@ int command_model_pull(struct run *run, struct error *err)
 
 int command_model_list(struct run *run, struct error *err)
 {
-	static const char *const columns[] = { "model", "fit", "default", "photos", "int8", "copies", NULL };
+	static const char *const columns[] = { "model", "fit",	  "default", "photos",
+					       "int8",	"copies", NULL };
 	json_t *models = json_array();
 	int ret =
 		run_open_catalog(run, CATALOG_PEEK, err) ?: models_list(models, run->catalog, err);
@@ -142,6 +143,6 @@ int command_model_use(struct run *run, struct error *err)
 			run->labeller->backbone.model,
 			fit_name(run->labeller->model->config.preprocess.fit),
 			run->labeller->backbone.int8 ? ", int8" : "",
- labeller_reads_copies(run->labeller) ? ", from compact copies" : "");
+			labeller_reads_copies(run->labeller) ? ", from compact copies" : "");
 	return ret;
 }

@@ -120,7 +120,7 @@ const struct setting option_table[] = {
 	  "Default: about once a minute", 1, STEP_LIMIT },
 
 	{ OPTIONS_DESIGN, "agreement", "A", setting_fraction, AT(budget.agreement),
-	  "The least cosine with the originals' features (default 0.98)", 1 },
+	  "The least cosine with the originals' features (default 0.993)", 1 },
 	{ OPTIONS_DESIGN, "bytes", "BYTES", setting_bytes, AT(budget.bytes),
 	  "The most for a mean copy, such as 12K", 1, INT64_MAX },
 	{ OPTIONS_DESIGN, "time", "SHARE", setting_fraction, AT(budget.time),

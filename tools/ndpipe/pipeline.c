@@ -73,9 +73,9 @@ int run_enrol_labeller(struct run *run, struct error *err)
 
 static int prepare(struct run *run, const struct word_list *roots, struct error *err)
 {
-	return (run->labeller ? 0 : run_open_labeller(run, NULL, err))	?:
-		run_adapt(run, roots, err)				?:
-		(run->labeller->device ? 0 : labeller_use_device(run->labeller, &run->device, err))	?:
+	return (run->labeller ? 0 : run_open_labeller(run, NULL, err)) ?:
+		run_adapt(run, roots, err)			       ?:
+		(run->labeller->device ? 0 : labeller_use_device(run->labeller, &run->device, err)) ?:
 		run_open_catalog(run, CATALOG_CREATE, err)		?:
 		labeller_enrol(run->labeller, run->catalog, false, err) ?:
 		crashes_arm(run->catalog, err);

@@ -30,12 +30,14 @@ int design_adopt(struct catalog *catalog, const struct labeller *labeller,
 {
 	struct stored_design stored = { .design = appraisal->use.design,
 					.bar = bar ?: appraisal->agreement - ALLOWANCE,
-					.shrink = (double)appraisal->use.input / own_input(labeller) };
+					.shrink = (double)appraisal->use.input /
+						own_input(labeller) };
 	int ret = catalog_begin_write(catalog, err) ?: design_store(catalog, &stored, err);
 
 	ret = ret ?:
-		suitability_store(catalog, stored.id, &labeller->model->origin, appraisal->use.input,
-				  (struct suitability){ appraisal->agreement, true }, err);
+		    suitability_store(catalog, stored.id, &labeller->model->origin,
+				      appraisal->use.input,
+				      (struct suitability){ appraisal->agreement, true }, err);
 	return catalog_end(catalog, ret, err);
 }
 
@@ -49,12 +51,12 @@ static int measure(struct hearing *hearing, struct error *err)
 		ret = trial_open(&hearing->trial, hearing->labeller, hearing->source, JUDGED_PHOTOS,
 				 err);
 	ret = ret ?:
-		trial_run(hearing->trial, &appraisal, (struct portion){ 0, trial_count(hearing->trial) },
-			  err);
+		    trial_run(hearing->trial, &appraisal,
+			      (struct portion){ 0, trial_count(hearing->trial) }, err);
 	if (ret)
 		return ret;
-	hearing->suitability =
-		(struct suitability){ appraisal.agreement, appraisal.agreement >= hearing->stored.bar };
+	hearing->suitability = (struct suitability){ appraisal.agreement,
+						     appraisal.agreement >= hearing->stored.bar };
 	ret = catalog_begin_write(catalog, err) ?:
 		suitability_store(catalog, hearing->stored.id, &hearing->labeller->model->origin,
 				  hearing->input, hearing->suitability, err);
@@ -93,13 +95,15 @@ static void pronounce(const struct hearing *hearing, const char *reader, bool ta
 	const struct suitability *suitability = &hearing->suitability;
 
 	if (suitability->good)
-		log_note("the compact copies are good enough for %s: its features agree with those of the originals to %.3f",
-			 reader, suitability->agreement);
+		log_note(
+			"the compact copies are good enough for %s: its features agree with those of the originals to %.3f",
+			reader, suitability->agreement);
 	else
-		log_message(taken ? LOG_LEVEL_WARNING : LOG_LEVEL_NOTE,
-			    "the compact copies are not good enough for %s, with an agreement of %.3f where %.3f is asked: it reads %s (see --copies)",
-			    reader, suitability->agreement, hearing->stored.bar,
-			    taken ? "them all the same" : "the originals");
+		log_message(
+			taken ? LOG_LEVEL_WARNING : LOG_LEVEL_NOTE,
+			"the compact copies are not good enough for %s, with an agreement of %.3f where %.3f is asked: it reads %s (see --copies)",
+			reader, suitability->agreement, hearing->stored.bar,
+			taken ? "them all the same" : "the originals");
 }
 
 /* Returns whether to read them. With no photo to judge by, nobody can say that they are good enough. */
@@ -134,8 +138,9 @@ static int find_design(struct hearing *hearing, struct error *err)
 		return 0;
 	ret = design_find_newest(hearing->source->catalog, &hearing->stored, !forced, err);
 	if (!ret && forced)
-		return error_set(err, -ENOENT,
-				 "--copies always needs a design: run 'ndpipe compact design' first");
+		return error_set(
+			err, -ENOENT,
+			"--copies always needs a design: run 'ndpipe compact design' first");
 	return ret;
 }
 
@@ -163,10 +168,11 @@ int labeller_choose_copies(struct labeller *labeller, const struct specimen_sour
 	if (ret)
 		return MIN(ret, 0);
 	ret = hear(&hearing, true, err);
-	return ret <= 0 ? ret :
-			  labeller_use_copies(labeller, source->catalog,
-					      &(struct copy_use){ hearing.stored.design, hearing.input },
-					      err);
+	return ret <= 0 ?
+		ret :
+		labeller_use_copies(labeller, source->catalog,
+				    &(struct copy_use){ hearing.stored.design, hearing.input },
+				    err);
 }
 
 int front_choose_copies(struct copy_design *design, const struct labeller *labeller,

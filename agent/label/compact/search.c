@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "catalog/pack.h"
 #include "label/compact/sketch.h"
 
 #define TIMED_PHOTOS ((size_t)12)
@@ -98,9 +99,11 @@ static int tune(struct search *search)
 		if (next.sketch.coarseness == from)
 			break;
 		ret = try(search, &next);
-		slope = (excess(search, &next.appraisal) - before) / log(next.sketch.coarseness / from);
+		slope = (excess(search, &next.appraisal) - before) /
+			log(next.sketch.coarseness / from);
 		slope = usual * fmin(fmax(slope / usual, 0.2), 2);
-		if (is_nearer(excess(search, &next.appraisal), excess(search, &search->best.appraisal)))
+		if (is_nearer(excess(search, &next.appraisal),
+			      excess(search, &search->best.appraisal)))
 			search->best = next;
 	}
 	return ret;
@@ -122,7 +125,8 @@ static int challenge(struct search *search, struct candidate *candidate)
 	int ret = try(search, candidate);
 	double drift = log(candidate->appraisal.loss / best->loss);
 
-	if (!ret && fabs(drift) > NEAR_LOSS && price(search, &candidate->appraisal) < 5 * LEAST_GAIN) {
+	if (!ret && fabs(drift) > NEAR_LOSS &&
+	    price(search, &candidate->appraisal) < 5 * LEAST_GAIN) {
 		sketch_coarsen(&candidate->sketch, exp(fmin(fmax(-drift / LOSS_SLOPE, -1), 1)));
 		ret = try(search, candidate);
 		drift = log(candidate->appraisal.loss / best->loss);
@@ -149,7 +153,8 @@ static int try_choices(struct search *search)
 {
 	int ret = 0;
 
-	for (const struct sketch_choice *choice = sketch_choices; ret >= 0 && choice->name; choice++) {
+	for (const struct sketch_choice *choice = sketch_choices; ret >= 0 && choice->name;
+	     choice++) {
 		search->choice = choice->name;
 		ret = follow(search, choice, 1) ?: follow(search, choice, -1);
 	}
@@ -173,9 +178,10 @@ static int meet_time(struct search *search)
 		if (ret || appraisal.seconds <= search->budget->time * baseline->seconds)
 			return ret ?: trial_anchor(search->trial, sketch->input, search->err);
 	} while (sketch_shrink_input(sketch, 1));
-	return error_set(search->err, -ERANGE,
-			 "no design is that quick: %s takes no input smaller than %d, with which copies take %.2f of the time",
-			 search->model->name, sketch->input, appraisal.seconds / baseline->seconds);
+	return error_set(
+		search->err, -ERANGE,
+		"no design is that quick: %s takes no input smaller than %d, with which copies take %.2f of the time",
+		search->model->name, sketch->input, appraisal.seconds / baseline->seconds);
 }
 
 /* Even the coarsest tables leave something of each block. */
@@ -191,6 +197,31 @@ static int meet_budget(struct search *search)
 	return ret;
 }
 
+static int keep_to_share(struct search *search)
+{
+	const struct compact_budget *given = search->budget;
+	struct compact_budget share = { (int64_t)(DEFAULT_SHARE *
+						  trial_baseline(search->trial)->bytes) -
+					PACK_RECORD_OVERHEAD };
+	struct candidate fine = search->best;
+	double over = fine.appraisal.bytes / (double)MAX(share.bytes, 1);
+	int ret;
+
+	search->trade_off->held_to_share = false;
+	if (given->bytes || given->time || given->agreement || over <= 1 ||
+	    fine.appraisal.loss * pow(over, -LOSS_SLOPE / BYTES_SLOPE) >
+		    2 * (1 - DEFAULT_LEAST_AGREEMENT))
+		return 0;
+	search->budget = &share;
+	ret = tune(search);
+	search->trade_off->held_to_share = excess(search, &search->best.appraisal) <= 0 &&
+		search->best.appraisal.agreement >= DEFAULT_LEAST_AGREEMENT;
+	search->budget = given;
+	if (!search->trade_off->held_to_share)
+		search->best = fine;
+	return ret;
+}
+
 static int check_budget(const struct search *search)
 {
 	const struct compact_budget *budget = search->budget;
@@ -199,9 +230,10 @@ static int check_budget(const struct search *search)
 	if ((!budget->bytes || best->bytes <= (double)budget->bytes) &&
 	    best->agreement >= budget->agreement)
 		return 0;
-	return error_set(search->err, -ERANGE,
-			 "no design is within that budget: the nearest takes %s bytes a photo, with an input of %d and an agreement of %.4f",
-			 text_number((uint64_t)ceil(best->bytes)), best->use.input, best->agreement);
+	return error_set(
+		search->err, -ERANGE,
+		"no design is within that budget: the nearest takes %s bytes a photo, with an input of %d and an agreement of %.4f",
+		text_number((uint64_t)ceil(best->bytes)), best->use.input, best->agreement);
 }
 
 static int chart_ours(struct search *search)
@@ -261,11 +293,13 @@ int compact_search(struct trade_off *trade_off, struct trial *trial, const struc
 		   struct error *err)
 {
 	size_t count = trial_count(trial), first = count < COMPACT_ENOUGH_PHOTOS ? 0 : count / 2;
-	struct search search = { trial,	    model, budget, watcher,
-				 trade_off, .portion = { 0, first ?: count }, .err = err };
+	struct search search = { trial,	    model,     budget,
+				 watcher,   trade_off, .portion = { 0, first ?: count },
+				 .err = err };
 	int ret;
 
-	*trade_off = (struct trade_off){ .searched = search.portion.count, .judged = count - first };
+	*trade_off =
+		(struct trade_off){ .searched = search.portion.count, .judged = count - first };
 	search.best.sketch = sketch_start(model);
 	ret = budget->time ? meet_time(&search) : 0;
 
@@ -273,10 +307,12 @@ int compact_search(struct trade_off *trade_off, struct trial *trial, const struc
 	ret = ret ?:
 		sensitivity_measure(&search.sensitivity, trial, sketch_outline(&search.best.sketch),
 				    search.portion, err);
-	ret = ret ?: meet_budget(&search) ?: try_choices(&search);
+	ret = ret ?: meet_budget(&search) ?: keep_to_share(&search);
+	ret = ret ?: try_choices(&search);
 
 	search.portion = (struct portion){ first, count - first };
-	ret = ret ?: meet_budget(&search) ?: check_budget(&search);
+	ret = ret ?: meet_budget(&search) ?: keep_to_share(&search);
+	ret = ret ?: check_budget(&search);
 	search.choice = "trade-off";
 	return ret ?: chart_ours(&search) ?: chart_ordinary(&search);
 }

@@ -4,7 +4,11 @@
 
 #include "label/compact/trial.h"
 
-#define DEFAULT_AGREEMENT 0.98
+/* With no budget it aims at the first, but keeps to a share of the originals' bytes if that leaves the last. */
+#define DEFAULT_AGREEMENT 0.993
+#define DEFAULT_SHARE 0.01
+#define DEFAULT_LEAST_AGREEMENT 0.95
+
 #define DEFAULT_SAMPLE 128
 #define SAMPLE_LIMIT 1024
 
@@ -28,6 +32,7 @@ struct trade_off {
 	size_t count, chosen;
 	size_t searched, judged; /* photos */
 	size_t tried; /* designs */
+	bool held_to_share;
 };
 
 /* Told of each design as it is tried. */

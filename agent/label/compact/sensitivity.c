@@ -30,8 +30,9 @@ static bool is_in_ring(enum copy_table table, int ring, int frequency)
 	return radius < edges[table][ring] && (!ring || radius >= edges[table][ring - 1]);
 }
 
-static int probe(struct sensitivity *sensitivity, struct trial *trial, const struct appraisal *finest,
-		 struct portion portion, enum copy_table table, int ring, struct error *err)
+static int probe(struct sensitivity *sensitivity, struct trial *trial,
+		 const struct appraisal *finest, struct portion portion, enum copy_table table,
+		 int ring, struct error *err)
 {
 	struct appraisal appraisal = { finest->use };
 	double error = 0, radii = 0, count = 0;
@@ -60,7 +61,8 @@ static int probe(struct sensitivity *sensitivity, struct trial *trial, const str
 int sensitivity_measure(struct sensitivity *sensitivity, struct trial *trial, struct copy_use use,
 			struct portion portion, struct error *err)
 {
-	struct appraisal finest = { { { use.design.side, use.design.interpolation, 1 }, use.input } };
+	struct appraisal finest = { { { use.design.side, use.design.interpolation, 1 },
+				      use.input } };
 	int ret;
 
 	*sensitivity = (struct sensitivity){ use.design.side };
@@ -75,7 +77,8 @@ int sensitivity_measure(struct sensitivity *sensitivity, struct trial *trial, st
 static double interpolate(const struct sensitivity *sensitivity, enum copy_table table,
 			  double radius)
 {
-	const __typeof__(**sensitivity->rings) *inner = sensitivity->rings[table], *outer = inner + 1;
+	const __typeof__(**sensitivity->rings) *inner = sensitivity->rings[table],
+					       *outer = inner + 1;
 	double share;
 
 	for (int ring = 1; isfinite(edges[table][ring]) && outer->radius < radius; ring++)
@@ -91,6 +94,8 @@ double sensitivity_step(const struct sensitivity *sensitivity, const struct copy
 	int shrink = table == TABLE_CHROMA ? design->chroma_shrink : 1;
 	double radius = frequency_radius(frequency) * design->side / sensitivity->side / shrink;
 
-	return exp((interpolate(sensitivity, TABLE_LUMA, 1) - interpolate(sensitivity, table, radius)) / 2) /
+	return exp((interpolate(sensitivity, TABLE_LUMA, 1) -
+		    interpolate(sensitivity, table, radius)) /
+		   2) /
 		shrink;
 }

@@ -133,7 +133,8 @@ const struct sketch_choice sketch_choices[] = {
 /* 0 unless the model crops. */
 static int window_of(const struct preprocess *own)
 {
-	int seen = MAX(own->width, own->height), resized = MIN(own->resize_width, own->resize_height);
+	int seen = MAX(own->width, own->height),
+	    resized = MIN(own->resize_width, own->resize_height);
 
 	return own->fit == FIT_CROP ? MIN(DIV_ROUND_UP(256 * seen, resized), UINT8_MAX) : 0;
 }

@@ -10,7 +10,8 @@ struct sketch {
 	int side_steps; /* eighths that the copies are smaller than what that input is cropped from */
 	int chroma_shrink;
 	int reach[TABLE_COUNT]; /* the frequencies within this radius are kept */
-	int tilt, tint; /* steps by which high frequencies, and chroma, are coarser than was measured */
+	int tilt,
+		tint; /* steps by which high frequencies, and chroma, are coarser than was measured */
 	int thrift, masking, adaptation;
 	double coarseness; /* the step of luma's lowest frequencies */
 };

@@ -57,7 +57,8 @@ static double core_seconds(void)
 
 static void drop_network(struct trial *trial)
 {
-	for (struct hand *hand = trial->hands; hand < trial->hands + trial->source->crew.threads; hand++) {
+	for (struct hand *hand = trial->hands; hand < trial->hands + trial->source->crew.threads;
+	     hand++) {
 		decoder_destroy(hand->decoder);
 		runner_destroy(hand->runner);
 		free(hand->input);
@@ -85,8 +86,7 @@ static int prepare(struct trial *trial, const struct copy_use *use, struct error
 	if (trial->engine && trial->settings.preprocess.width == use->input)
 		return 0;
 	drop_network(trial);
-	return model_shrink(&trial->graph, &trial->settings.preprocess, trial->labeller->model,
-			    use->input, err) ?:
+	return model_shrink(&trial->graph, &trial->settings.preprocess, trial->labeller->model, use->input, err) ?:
 		engine_create(&trial->engine, ENGINE_CPU, &trial->graph,
 			      graph_backbone(&trial->graph), err);
 }
@@ -141,7 +141,8 @@ static int conclude(const struct trial *trial, struct subject *subject, struct e
 				 trial->labeller->model->name);
 	subject->class = best.index;
 	for (size_t i = 0; i < count; i++)
-		subject->features[i] = length ? subject->features[i] / length : 1 / sqrtf((float)count);
+		subject->features[i] =
+			length ? subject->features[i] / length : 1 / sqrtf((float)count);
 	return MIN(ret, 0);
 }
 
@@ -161,8 +162,8 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 			       read_photo(trial, trial->paths.words[index], &bytes, err);
 	start = core_seconds();
 	ret = ret ?:
-		decoder_decode(hand->decoder, hand->input, &(struct photo_facts){ 0 },
-			       (struct decodable){ bytes_slice(&bytes), .is_copy = copied }, err);
+		    decoder_decode(hand->decoder, hand->input, &(struct photo_facts){ 0 },
+				   (struct decodable){ bytes_slice(&bytes), .is_copy = copied }, err);
 	ret = ret ?: runner_run(hand->runner, subject->features, hand->input, 1, err);
 	subject->seconds = core_seconds() - start;
 	subject->bytes = (double)bytes.size;
@@ -191,8 +192,10 @@ static void sum_up(const struct trial *trial, struct appraisal *appraisal, struc
 	size_t width = trial->labeller->backbone.feature_count, same = 0;
 	double share = 1 / (double)portion.count;
 
-	*appraisal = (struct appraisal){ appraisal->use, .seconds = median_seconds(subjects, portion.count) };
-	for (const struct subject *subject = subjects; subject < subjects + portion.count; subject++) {
+	*appraisal = (struct appraisal){ appraisal->use,
+					 .seconds = median_seconds(subjects, portion.count) };
+	for (const struct subject *subject = subjects; subject < subjects + portion.count;
+	     subject++) {
 		appraisal->bytes += share * subject->bytes;
 		appraisal->agreement += share * cpu_dot(subject->features, subject->exact, width);
 		appraisal->loss += share * (1 - cpu_dot(subject->features, subject->anchor, width));
@@ -203,10 +206,12 @@ static void sum_up(const struct trial *trial, struct appraisal *appraisal, struc
 					share * subject->losses.errors[table][i];
 	}
 	appraisal->agreement = fmin(appraisal->agreement, 1);
-	appraisal->top1 = trial->labeller->head.class_count ? (double)same / (double)portion.count : -1;
+	appraisal->top1 =
+		trial->labeller->head.class_count ? (double)same / (double)portion.count : -1;
 }
 
-int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion, struct error *err)
+int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion,
+	      struct error *err)
 {
 	int ret;
 
@@ -232,17 +237,19 @@ int trial_anchor(struct trial *trial, int input, struct error *err)
 
 static int draw(struct trial *trial, size_t wanted, struct error *err)
 {
-	struct preprocess glimpse = { GLIMPSE_SIDE, GLIMPSE_SIDE, GLIMPSE_SIDE, GLIMPSE_SIDE,
-				      FIT_CROP, .deviation = { 1, 1, 1 } };
+	struct preprocess glimpse = { GLIMPSE_SIDE, GLIMPSE_SIDE, GLIMPSE_SIDE,
+				      GLIMPSE_SIDE, FIT_CROP,	  .deviation = { 1, 1, 1 } };
 	size_t width = trial->labeller->backbone.feature_count, count;
 	float *inputs;
-	int ret = specimens_load(&inputs, &trial->paths, &count, wanted, trial->source, &glimpse, err);
+	int ret = specimens_load(&inputs, &trial->paths, &count, wanted, trial->source, &glimpse,
+				 err);
 
 	free(inputs);
 	if (ret || !count)
 		return ret ?:
-			error_set(err, ERROR_FEW_SPECIMENS,
-				  "compact copies are tried on your photos, and there are none that can be read");
+			     error_set(
+				     err, ERROR_FEW_SPECIMENS,
+				     "compact copies are tried on your photos, and there are none that can be read");
 	trial->subjects = calloc(count, sizeof(*trial->subjects));
 	trial->features = calloc(3 * count * width, sizeof(float));
 	if (!trial->subjects || !trial->features)
@@ -258,7 +265,8 @@ static int draw(struct trial *trial, size_t wanted, struct error *err)
 int trial_open(struct trial **result, const struct labeller *labeller,
 	       const struct specimen_source *source, size_t wanted, struct error *err)
 {
-	struct trial *trial = calloc(1, sizeof(*trial) + source->crew.threads * sizeof(*trial->hands));
+	struct trial *trial =
+		calloc(1, sizeof(*trial) + source->crew.threads * sizeof(*trial->hands));
 	int ret;
 
 	*result = trial;
@@ -271,8 +279,10 @@ int trial_open(struct trial **result, const struct labeller *labeller,
 	ret = draw(trial, wanted, err) ?: trial_anchor(trial, trial->baseline.use.input, err);
 	if (ret)
 		return ret;
-	for (struct subject *subject = trial->subjects; subject < trial->subjects + trial->paths.count; subject++) {
-		memcpy(subject->exact, subject->anchor, labeller->backbone.feature_count * sizeof(float));
+	for (struct subject *subject = trial->subjects;
+	     subject < trial->subjects + trial->paths.count; subject++) {
+		memcpy(subject->exact, subject->anchor,
+		       labeller->backbone.feature_count * sizeof(float));
 		subject->exact_class = subject->class;
 	}
 	sum_up(trial, &trial->baseline, (struct portion){ 0, trial->paths.count });

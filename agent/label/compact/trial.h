@@ -41,4 +41,5 @@ const struct appraisal *trial_baseline(const struct trial *trial);
 int trial_anchor(struct trial *trial, int input, struct error *err);
 
 /* Fill in @appraisal, whose use is set. It is quickest if the side and the input are as the last time. */
-int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion, struct error *err);
+int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion,
+	      struct error *err);

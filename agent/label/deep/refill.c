@@ -35,7 +35,9 @@ struct chunk {
 static int copy_record(struct chunk *chunk, const struct backbone *cache, int64_t content, half *to)
 {
 	const half *record;
-	int ret = chunk->refill->afresh ? 0 : cache_read(chunk->refill->site->catalog, cache, content, &record, chunk->err);
+	int ret = chunk->refill->afresh ?
+		0 :
+		cache_read(chunk->refill->site->catalog, cache, content, &record, chunk->err);
 
 	if (ret > 0)
 		memcpy(to, record, cache->feature_count * sizeof(*to));
@@ -164,7 +166,8 @@ static int commit(struct chunk *chunk)
 		cache_open(catalog, &refill->activations, &chunk->key, chunk->record_size,
 			   chunk->err);
 
-	if (!ret && (!(refill->tail || refill->deliver) || cache_has_room(catalog, &refill->activations)))
+	if (!ret &&
+	    (!(refill->tail || refill->deliver) || cache_has_room(catalog, &refill->activations)))
 		ret = store_all(chunk, false);
 	if (!ret && refill->tail)
 		ret = cache_open(catalog, &refill->features, &refill->tail->keys.features, chunk->feature_count, chunk->err) ?:

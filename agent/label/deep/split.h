@@ -10,7 +10,8 @@ struct split {
 	const struct model *model;
 	int block; /* the first that is trained */
 	struct coding coding;
-	struct copy_design copies; /* if it has a side, the front reads those, though the model does not */
+	struct copy_design
+		copies; /* if it has a side, the front reads those, though the model does not */
 };
 
 /* The block called @name. Fails with the choices unless it is before the head, with weights after it. */

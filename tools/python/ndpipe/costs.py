@@ -60,7 +60,9 @@ class Plan:
             pace = f"{max(cut.store_first for cut in store.cuts) * 1e3:.1f} ms a photo at most"
             lines.append(f"{store.url}: {store.photos:,} photos, {rate}, {pace} under its load")
         if self.chosen:
-            lines.append(f"{'seconds for':<20}{'all':>9}{'stores':>9}{'link':>9}{'client':>9}{'MB':>9}")
+            lines.append(
+                f"{'seconds for':<20}{'all':>9}{'stores':>9}{'link':>9}{'client':>9}{'MB':>9}"
+            )
             for name, row in (("the choice", self.chosen), *((x.cuts[0], x) for x in self.others)):
                 numbers = (row.seconds, row.stores, row.link, row.client, row.memory / 1e6)
                 lines.append(f"{name:<20}" + "".join(f"{x:>9.1f}" for x in numbers))

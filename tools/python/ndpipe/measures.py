@@ -157,7 +157,14 @@ def measure_store(
     whole = sum(client.seconds) + client.training
     pixel_size = 3 * math.prod(preprocess.input)
     cuts = [
-        Cut(ORIGINALS, mean_size, each(original), each(original), whole + min(decoding, 1e3), client.memories[0]),
+        Cut(
+            ORIGINALS,
+            mean_size,
+            each(original),
+            each(original),
+            whole + min(decoding, 1e3),
+            client.memories[0],
+        ),
         Cut(PIXELS, pixel_size, store_decoding, store_decoding, whole, client.memories[0]),
     ]
     for index, block in enumerate(blocks[:frozen]):

@@ -95,7 +95,9 @@ class Offloaded(Dataset):
                 ours = self._finish([picture], 0)[0]
             except (RuntimeError, ValueError, AssertionError) as refusal:
                 size = "x".join(map(str, self._preprocess.input))
-                raise MismatchError(f"the model fails on the stores' {size}: {refusal}") from refusal
+                raise MismatchError(
+                    f"the model fails on the stores' {size}: {refusal}"
+                ) from refusal
             rough = model["precision"] == "int8" and len(self._names) == len(model["blocks"])
             check_results(store, ours, activations_of(theirs), rough)
             return picture
@@ -181,7 +183,9 @@ def offload(
             "nothing is frozen: call model.requires_grad_(False), and then requires_grad_(True)"
             " on what is to be trained"
         )
-    rest = nn.Sequential(OrderedDict((x.replace(".", "_"), module) for x, module in stages[frozen:]))
+    rest = nn.Sequential(
+        OrderedDict((x.replace(".", "_"), module) for x, module in stages[frozen:])
+    )
     dataset = Offloaded(stages[:frozen], stores, **options)
     picture = dataset._verify()
     if cut is not None:

@@ -22,7 +22,9 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     if profile:
         try:
             target = ImageCms.createProfile("sRGB")
-            converted = ImageCms.profileToProfile(image, io.BytesIO(profile), target, outputMode="RGB")
+            converted = ImageCms.profileToProfile(
+                image, io.BytesIO(profile), target, outputMode="RGB"
+            )
             return converted or image
         except (ImageCms.PyCMSError, OSError):
             pass  # a damaged profile counts as none, as on the stores
