@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A PyTorch user's program, for bench/offload.py: a job in JSON on each line, and then its figures."""
+"""A PyTorch user's program, for offload.py: it reads jobs and writes figures, in JSON lines."""
 
 import json
 import os

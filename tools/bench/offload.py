@@ -101,7 +101,7 @@ def run(work: Path, report: Report) -> None:
 def try_cuts(
     ask: Client, photo_bytes: dict[str, float], link: int | None, name: str, report: Report
 ) -> None:
-    """One whose bytes alone would take longer than the best is not run. Near ones run three times."""
+    """One whose bytes alone would take longer than the best is not run; near ones run thrice."""
     job = {"seed": 0, "epochs": 1, "offloads": True, "every": 3}
     plan = ask(**job, plans_only=True)
     times: dict[str, list[float]] = defaultdict(list)

@@ -102,7 +102,8 @@ class Dataset(torch.utils.data.IterableDataset):
             if model["key"] != first["key"]:
                 raise MismatchError(
                     f"{store.url} has {model['model']!r} and {self.stores[0].url} has"
-                    f" {first['model']!r}, with other weights or preprocessing: see 'ndpipe model use'"
+                    f" {first['model']!r}, with other weights or preprocessing:"
+                    " see 'ndpipe model use'"
                 )
 
     def _find_block(self, name: str) -> str:
