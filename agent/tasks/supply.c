@@ -281,7 +281,7 @@ int supply_batch(struct parcel *batch, const struct site *site, const struct sup
 	double start = clock_seconds();
 	int ret;
 
-	*batch = (struct parcel){ 0 };
+	*batch = (struct parcel){ json_object() };
 	if (!making)
 		return error_memory(err);
 	making->site = site;

@@ -151,6 +151,7 @@ def test_old_labels_serve_until_new_ones_are_ready(ndpipe, library, tmp_path):
         "default": True,
         "photos": 6,
         "int8": False,
+        "copies": False,
     }
 
 
@@ -255,6 +256,8 @@ def test_three_commands_share_a_catalog(rounds, ndpipe, tmp_path):
         "photos": 300 * rounds,
         "features": 300 * rounds,
         "damaged": 0,
+        "copies": 0,
+        "damaged_copies": 0,
     }
 
 

@@ -272,6 +272,7 @@ def test_the_agent_makes_them_as_photos_arrive(ndpipe, photos, other):
 def test_deep_training_reads_them_and_serves_through_them(ndpipe, tmp_path):
     ndpipe.model = write_staged(tmp_path / "staged")
     teach_striped(ndpipe, tmp_path / "taught", range(24))
+    ndpipe("label", write_striped(tmp_path / "taught/more", range(30, 36)))
     design_and_build(ndpipe, tmp_path / "taught", *CLOSE)
     plain = replace(ndpipe, state=shutil.copytree(ndpipe.state, tmp_path / "plain"))
     recipe = ("train", "--split", "layer3", "--steps", 4, "--force")
@@ -284,11 +285,13 @@ def test_deep_training_reads_them_and_serves_through_them(ndpipe, tmp_path):
     assert result.stats["bytes_read"] == sum(map(len, read_copies(ndpipe.state).values()))
     assert "read compact copies" in plain(*recipe).err
 
-    for path in write_striped(tmp_path / "again", range(6)).rglob("*.jpg"):
+    for path in write_striped(tmp_path / "again", range(30, 36)).rglob("*.jpg"):
         write(path, path.read_bytes() + b"\0")
     ndpipe("label", tmp_path / "again")
     scores = World(ndpipe).scores()
     again = [path for path in scores if "/again/" in path]
     assert len(again) == 6
     for path in again:
-        assert scores[path] == pytest.approx(scores[path.replace("/again/", "/taught/")], abs=1e-5)
+        assert scores[path] == pytest.approx(
+            scores[path.replace("/again/", "/taught/more/")], abs=1e-5
+        )

@@ -45,7 +45,7 @@ def accuracy(ndpipe, tests):
     "options",
     [
         (),
-        ("--optimizer", "sgd"),
+        ("--optimizer", "sgd", "--learning-rate", 0.01, "--epochs", 40),
         ("--activations", "int8"),
         ("--activations", "bottleneck"),
         ("--method", "gradients", "--compress", "topk"),

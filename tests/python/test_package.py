@@ -44,7 +44,7 @@ def timm_model(folder, name, **shape):
 def transformers_model(folder, kind, config):
     stir(kind(config)).save_pretrained(folder)
     size = f'{{"height": {SIDE}, "width": {SIDE}}}'
-    text = f'{{"size": {size}, "image_mean": 0.5, "image_std": 0.5, "resample": 2}}'
+    text = f'{{"size": {size}, "crop_size": {size}, "image_mean": 0.5, "image_std": 0.5, "resample": 2}}'
     (folder / "preprocessor_config.json").write_text(text)
     return kind.from_pretrained(folder)
 
@@ -101,7 +101,7 @@ def store_of(folder, model, numbers, *options, **choices):
     ndpipe = Ndpipe(folder / "state", model)
     ndpipe("teach", "--folders", write_striped(folder / "photos", numbers), "--model", model)
     with serving(ndpipe, folder / "photos", *options, **choices) as web:
-        yield package.Store(web.url, web.token, patience=20), web
+        yield package.Store(web.url, web.token, patience=10), web
 
 
 @pytest.fixture(scope="module")

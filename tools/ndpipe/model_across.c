@@ -150,7 +150,7 @@ int command_model_pull_across(struct run *run, struct error *err)
 int command_model_list_across(struct run *run, struct error *err)
 {
 	static const char *const columns[] = { "model", "fit",	"default", "photos",
-					       "int8",	"host", NULL };
+					       "int8",	"host", "copies",  NULL };
 	struct parcel request = { json_pack("{ss}", "kind", "models") };
 
 	return ask_for_models(run, &request, columns, 0, err);

@@ -91,14 +91,17 @@ static int prepare(struct trial *trial, const struct copy_use *use, struct error
 			      graph_backbone(&trial->graph), err);
 }
 
-static int equip(const struct trial *trial, struct hand *hand, struct error *err)
+static int equip(const struct trial *trial, struct hand *hand, float *scratch, struct error *err)
 {
 	if (hand->runner)
 		return 0;
 	hand->decoder = decoder_create(&trial->settings);
-	hand->input = malloc(shape_size(trial->graph.nodes[0].shape) * sizeof(*hand->input));
-	return hand->decoder && hand->input ? runner_create(&hand->runner, trial->engine, err) :
-					      error_memory(err);
+	hand->input = calloc(shape_size(trial->graph.nodes[0].shape), sizeof(*hand->input));
+	if (!hand->decoder || !hand->input)
+		return error_memory(err);
+	/* A runner's first photo is slow, and must not be timed. */
+	return runner_create(&hand->runner, trial->engine, err) ?:
+		runner_run(hand->runner, scratch, hand->input, 1, err);
 }
 
 static int read_photo(const struct trial *trial, const char *path, struct bytes *photo,
@@ -155,7 +158,7 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 	bool copied = trial->design->side;
 	struct bytes bytes = { 0 };
 	double start;
-	int ret = equip(trial, hand, err);
+	int ret = equip(trial, hand, subject->features, err);
 
 	if (!ret)
 		ret = copied ? make_copy(trial, hand, index, &bytes, err) :
@@ -171,19 +174,20 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 	return ret ?: conclude(trial, subject, err);
 }
 
-static double median_seconds(const struct subject *subjects, size_t count)
+/* The lower quartile, since whatever else the machine does only ever adds. */
+static double typical_seconds(const struct subject *subjects, size_t count)
 {
-	double median = INFINITY;
+	double quartile = INFINITY;
 
 	for (size_t i = 0; i < count; i++) {
 		size_t no_slower = 0;
 
 		for (size_t j = 0; j < count; j++)
 			no_slower += subjects[j].seconds <= subjects[i].seconds;
-		if (2 * no_slower >= count)
-			median = fmin(median, subjects[i].seconds);
+		if (4 * no_slower >= count)
+			quartile = fmin(quartile, subjects[i].seconds);
 	}
-	return median;
+	return quartile;
 }
 
 static void sum_up(const struct trial *trial, struct appraisal *appraisal, struct portion portion)
@@ -193,7 +197,7 @@ static void sum_up(const struct trial *trial, struct appraisal *appraisal, struc
 	double share = 1 / (double)portion.count;
 
 	*appraisal = (struct appraisal){ appraisal->use,
-					 .seconds = median_seconds(subjects, portion.count) };
+					 .seconds = typical_seconds(subjects, portion.count) };
 	for (const struct subject *subject = subjects; subject < subjects + portion.count;
 	     subject++) {
 		appraisal->bytes += share * subject->bytes;

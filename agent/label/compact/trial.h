@@ -18,7 +18,7 @@ struct appraisal {
 	double agreement; /* the cosine between its features and those of the model as it is */
 	double top1; /* the share with the same best class, or -1 if the model has none */
 	double loss; /* one less the cosine with the anchor's features */
-	double seconds; /* of one core, from a photo's bytes to its features: the median */
+	double seconds; /* of one core, from a photo's bytes to its features */
 	struct copy_losses losses;
 };
 

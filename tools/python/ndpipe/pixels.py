@@ -89,9 +89,10 @@ class Preprocess:
             size = self.resized_size(width, height)
             if image.mode not in ("RGB", "L") or max(size) > 16 * max(self.input):
                 return None
-            image.draft(None, (size[::order][0], size[::order][1]))
-            profile, image = image.info.get("icc_profile"), ImageOps.exif_transpose(image)
-            image = image.resize(size, Image.Resampling[self.interpolation.upper()])
+            stored, profile = (size[::order][0], size[::order][1]), image.info.get("icc_profile")
+            _, whole = image.draft(None, stored) or (None, None)
+            image = image.resize(stored, Image.Resampling[self.interpolation.upper()], whole)
+            image = ImageOps.exif_transpose(image)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
             return None
         spares = [max(size[0] - self.input[1], 0), max(size[1] - self.input[0], 0)]
