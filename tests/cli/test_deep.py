@@ -45,7 +45,7 @@ def accuracy(ndpipe, tests):
     "options",
     [
         (),
-        ("--optimizer", "sgd", "--learning-rate", 0.01, "--epochs", 40),
+        ("--optimizer", "sgd", "--learning-rate", 0.0003, "--epochs", 100),
         ("--activations", "int8"),
         ("--activations", "bottleneck"),
         ("--method", "gradients", "--compress", "topk"),

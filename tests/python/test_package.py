@@ -44,7 +44,7 @@ def timm_model(folder, name, **shape):
 def transformers_model(folder, kind, config):
     stir(kind(config)).save_pretrained(folder)
     size = f'{{"height": {SIDE}, "width": {SIDE}}}'
-    text = f'{{"size": {size}, "crop_size": {size}, "image_mean": 0.5, "image_std": 0.5, "resample": 2}}'
+    text = f'{{"size": {size}, "crop_size": {size}, "image_mean": 0.5, "image_std": 0.5}}'
     (folder / "preprocessor_config.json").write_text(text)
     return kind.from_pretrained(folder)
 
