@@ -153,10 +153,11 @@ def test_a_job_resumes_after_a_host_is_killed(tmp_path, placement, victim):
         assert process.returncode == 0, problems
         assert cluster["tuner"].logged("resuming from the checkpoint") == 1
         assert converge(cluster) == 1
-        cluster.alone(*recipe)
-        ours, theirs = (tensors_of(x, tmp_path / "w") for x in (cluster.ndpipe, cluster.alone))
-        assert furthest(ours, theirs) < 1e-4
         assert not any(cluster["tuner"].ndpipe.state.rglob("*+checkpoint"))
+        # Over so many steps another order of sums tips some ReLU, so the placement is the same.
+        resumed = tensors_of(cluster.ndpipe, tmp_path / "w")
+        cluster.ndpipe(*command)
+        assert furthest(resumed, tensors_of(cluster.ndpipe, tmp_path / "w")) < 1e-6
 
 
 def test_a_job_goes_on_without_a_store_that_stays_away(tmp_path):

@@ -26,6 +26,7 @@ MODELS = {
 @pytest.mark.parametrize("split", MODELS)
 def test_the_weights_end_where_pytorchs_do(split, optimizer, rate, tmp_path, figure):
     architecture, arguments = MODELS[split]
+    torch.manual_seed(0)
     model = make_timm(tmp_path / "model", architecture, 32, **arguments).float()
     ndpipe = Ndpipe(tmp_path / "state", tmp_path / "model")
     teach_striped(ndpipe, tmp_path / "photos", range(150))
