@@ -16,7 +16,7 @@
 #define COPY_SIZE_LIMIT (64 * MIB)
 
 #define BLOCK_SIDE 8
-#define FREQUENCY_COUNT (BLOCK_SIDE * BLOCK_SIDE)
+#define FREQUENCY_COUNT 64
 
 enum copy_table {
 	TABLE_LUMA,

@@ -40,9 +40,9 @@ SIMD_INLINE long cover_count(struct cover cover)
 	return MAX(cover.bottom - cover.top, 0) * MAX(cover.right - cover.left, 0);
 }
 
-#define for_each_tap(y, x, cover)                               \
-	for (long y = (cover).top; (y) < (cover).bottom; (y)++) \
-		for (long x = (cover).left; (x) < (cover).right; (x)++)
+#define for_each_tap(y, x, cover)                                \
+	for (long(y) = (cover).top; (y) < (cover).bottom; (y)++) \
+		for (long(x) = (cover).left; (x) < (cover).right; (x)++)
 
 SIMD_INLINE void add_scaled(float *restrict out, const float *restrict in, float gain, long count)
 {

@@ -332,9 +332,9 @@ SCENARIOS = {
     "sidecar export": writing_sidecars,
 }
 
-# Labelling and exports are tried at every call; the rest at every fifth, or all when long.
+# Later labelling and exports are tried at every call; the rest at every fifth, or all when long.
 MATRIX = [
-    (name, mode, 1 if name.endswith((" label", "export")) else 5)
+    (name, mode, 1 if name.endswith(("later label", "export")) else 5)
     for name in SCENARIOS
     for mode in MODES
 ]

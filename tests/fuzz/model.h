@@ -9,10 +9,10 @@
 static void build_model(struct model *model)
 {
 	struct builder builder;
-	struct error err;
+	struct error problem;
 	int x = 0;
 
-	builder_start(&builder, &model->graph, (struct shape){ 3, 3, 3 }, &err);
+	builder_start(&builder, &model->graph, (struct shape){ 3, 3, 3 }, &problem);
 	for (int i = 0; i < 3; i++) {
 		builder_block(&builder, "layer%d", i);
 		x = builder_activation(&builder, OP_GELU,

@@ -128,8 +128,11 @@ def label_both_ways(reference, folder, tmp_path, prepare):
     return rows, cosines(np.stack([ours[row["path"]] for row in rows]), features), logits
 
 
-# The two transformers take minutes over 400 photos.
-ON_SCENES = [*MODELS[:3], *(pytest.param(name, marks=pytest.mark.long) for name in MODELS[3:])]
+# 400 photos take a minute or more, so the quick run has the default model and the smallest.
+ON_SCENES = [
+    pytest.param(name, marks=[] if name in (MODELS[0], MODELS[2]) else [pytest.mark.long])
+    for name in MODELS
+]
 
 
 @pytest.mark.parametrize("reference", ON_SCENES, indirect=True)

@@ -84,7 +84,7 @@ static struct results make_results(const struct lesson *lesson)
 	size_t outputs = lesson->settings.batch * lesson->out_size;
 	size_t inputs = lesson->settings.batch * lesson->in_size;
 	size_t count = outputs + inputs + lesson->weight_count;
-	float *all = calloc(count, sizeof(*all));
+	float *all = calloc(count + 1, sizeof(*all));
 
 	return (struct results){ all, all + outputs, all + outputs + inputs, count * sizeof(*all) };
 }

@@ -113,7 +113,7 @@ def measure_speed(work: Path, report: Report) -> None:
         race("ResNet-18's layer4", ours, theirs, 1.25, report)
 
     vit: Any = timm.create_model("vit_base_patch16_224", depth=2)
-    timm.models._hub.save_for_hf(vit, work, model_args={"depth": 2}, safe_serialization=True)
+    timm.models._hub.save_for_hf(vit, str(work), model_args={"depth": 2}, safe_serialization=True)
     theirs = {"PyTorch": pytorch(vit.blocks, torch.rand(VIT_BATCH, 197, 768))}
     with engine(str(work), ("blocks.0", "norm"), VIT_BATCH) as ours:
         race("two blocks of ViT-B/16", ours, theirs, 0.9, report)

@@ -46,7 +46,8 @@ def connect(model: Any, job: dict[str, Any], part: str) -> tuple[Any, Any]:
         return ndpipe.offload(
             model, job["url"], epochs=job["epochs"], cut=job.get("cut"), **options
         )
-    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    data: Any = timm.data
+    prepare = data.create_transform(**data.resolve_model_data_config(model))
     options["transform"] = lambda original: prepare(ndpipe.open_image(original))
     return ndpipe.Dataset(job["url"], "originals", **options), model
 
@@ -83,7 +84,11 @@ def work(job: dict[str, Any], floor: float) -> dict[str, Any]:
     if not job.get("plans_only"):
         train(dataset, module, job["epochs"])
     end = time.perf_counter()
-    figures = {"seconds": end - start, "training": end - ready, "photos": len(dataset)}
+    figures: dict[str, Any] = {
+        "seconds": end - start,
+        "training": end - ready,
+        "photos": len(dataset),
+    }
     figures |= {"floor": floor, "megabytes": peak_megabytes() - floor}
     if job["offloads"]:
         figures |= {"cut": dataset.plan.cuts[job["url"]], "why": dataset.plan.explain()}

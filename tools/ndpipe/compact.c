@@ -231,7 +231,7 @@ int command_compact_build(struct run *run, struct error *err)
 	size_t count = run->options.arguments.count;
 	struct label_counts total = { 0 };
 	double start = clock_seconds();
-	struct stored_design design;
+	struct stored_design design = { 0 };
 	int ret =
 		run_check_paths(run, err) ?: design_find_newest(run->catalog, &design, false, err);
 

@@ -127,7 +127,7 @@ static void encode_int8(half *record, const float *values, struct shape shape, f
 	cpu_from_half(steps, record, channels);
 	for (size_t row = 0; row < size; row += channels)
 		for (size_t c = 0; c < channels; c++)
-			codes[row + c] = steps[c] ? code_of(values[row + c] / steps[c]) : 0;
+			codes[row + c] = code_of(steps[c] ? values[row + c] / steps[c] : 0);
 }
 
 static void decode_int8(float *values, const half *record, struct shape shape, float *steps)

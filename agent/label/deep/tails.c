@@ -19,15 +19,19 @@ struct tails {
 	struct tail items[];
 };
 
-void tails_return(struct tails *tails)
+static void destroy(struct tails *tails)
 {
-	if (!tails || --tails->users)
-		return;
 	for (size_t i = 0; i < tails->count; i++)
 		tail_release(&tails->items[i]);
 	if (tails->owns_engine)
 		engine_destroy(tails->engine);
 	free(tails);
+}
+
+void tails_return(struct tails *tails)
+{
+	if (tails && !--tails->users)
+		destroy(tails);
 }
 
 /* A damaged head must not keep photos from getting the others' labels. */
@@ -78,9 +82,12 @@ static int load(struct labeller *labeller, struct catalog *catalog, int64_t gene
 	heads_free(heads, count);
 	if (!ret && tails->count)
 		ret = start_backbone(tails, labeller, err);
-	tails_return(ret ? tails : labeller->tails);
-	if (!ret)
+	if (!ret) {
+		tails_return(labeller->tails);
 		labeller->tails = tails;
+	} else if (tails) {
+		destroy(tails);
+	}
 	return ret;
 }
 

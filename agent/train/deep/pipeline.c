@@ -179,7 +179,7 @@ static int fly(struct flight *flight)
 		if (ret)
 			fail(flight, ret, &err);
 	}
-	if (ready)
+	if (ready && flight->escorts < end)
 		follow_schedule(flight->escorts);
 	for (struct escort *escort = flight->escorts; escort < end; escort++)
 		thread_join(&escort->thread);

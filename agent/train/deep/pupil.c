@@ -379,7 +379,7 @@ int pupil_survey(struct share *share, int coding, uint32_t *cached, struct error
 	*cached = 0;
 	for (int back = 0; ret >= 0 && coding != CODING_BOTTLENECK && back < MIN(end, 32); back++) {
 		struct split split = split_make(model, end - 1 - back, coding);
-		struct backbone cache;
+		struct backbone cache = { 0 };
 		struct digest key;
 
 		ret = split_key(&key, &split, err) ?:
