@@ -259,6 +259,16 @@ int model_shrink(struct graph *graph, struct preprocess *preprocess, const struc
 	return ret;
 }
 
+bool model_takes_input(const struct model *model, int width)
+{
+	struct preprocess preprocess;
+	struct graph graph;
+	int ret = model_shrink(&graph, &preprocess, model, width, &(struct error){ "" });
+
+	graph_release(&graph);
+	return !ret;
+}
+
 /* Catalogs file their features under the new key too. */
 int model_use_copies(struct model *model, const struct copy_use *use, struct error *err)
 {

@@ -38,6 +38,7 @@ int model_input_step(const struct model *model);
 /* The same network for an input that is @width wide. The caller releases @graph, on failure too. */
 int model_shrink(struct graph *graph, struct preprocess *preprocess, const struct model *model,
 		 int width, struct error *err);
+bool model_takes_input(const struct model *model, int width);
 
 /* Change a model that reads originals, before anything uses its graph. */
 int model_use_copies(struct model *model, const struct copy_use *use, struct error *err);

@@ -81,17 +81,15 @@ static int shrunk_input(const struct hearing *hearing)
 	const struct model *model = hearing->labeller->model;
 	int step = model_input_step(model), own = own_input(hearing->labeller);
 	int input = step ? step * (int)lround(hearing->stored.shrink * own / step) : 0;
-	struct preprocess preprocess;
-	struct graph graph = { 0 };
-	bool takes = hearing->stored.shrink < 1 && input < own &&
-		!model_shrink(&graph, &preprocess, model, input, &(struct error){ "" });
 
-	graph_release(&graph);
-	return takes ? input : 0;
+	return hearing->stored.shrink < 1 && input < own && model_takes_input(model, input) ?
+		input :
+		0;
 }
 
-static void pronounce(const struct hearing *hearing, const char *reader, bool taken)
+static void pronounce(const struct hearing *hearing, bool taken)
 {
+	const char *reader = hearing->labeller->model->name;
 	const struct suitability *suitability = &hearing->suitability;
 
 	if (suitability->good)
@@ -123,7 +121,7 @@ static int hear(struct hearing *hearing, bool may_shrink, struct error *err)
 		return forced;
 	}
 	if (ret >= 0)
-		pronounce(hearing, labeller->model->name, ret || forced);
+		pronounce(hearing, ret || forced);
 	return ret ?: forced;
 }
 

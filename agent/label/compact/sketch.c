@@ -52,12 +52,9 @@ bool sketch_shrink_input(struct sketch *sketch, int steps)
 {
 	int step = model_input_step(sketch->model), own = sketch->model->config.preprocess.width;
 	int input = step ? (DIV_ROUND_UP(sketch->input, step) - steps) * step : 0;
-	struct preprocess preprocess;
-	struct graph graph = { 0 };
 	bool takes = steps > 0 && input * INPUT_SHRINK_LIMIT >= own &&
-		!model_shrink(&graph, &preprocess, sketch->model, input, &(struct error){ "" });
+		model_takes_input(sketch->model, input);
 
-	graph_release(&graph);
 	if (takes)
 		sketch->input = input;
 	return takes;
