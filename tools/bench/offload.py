@@ -54,7 +54,7 @@ def store(work: Path, data: Path, core: int | None = None) -> Iterator[Any]:
         command += ["--library", library, "--http", f"{host.address}:7434", "--device", "cpu"]
         command += ["--token-file", work / "token", "--no-module", "--no-auto-train", "--no-scan"]
         with running(command, stderr=file):
-            wait_for(lambda: "running" in log.read_text())
+            wait_for(lambda: "watching through" in log.read_text())
             yield network
 
 

@@ -15,6 +15,7 @@ import torch
 from .batches import ORIGINALS, PIXELS, Item
 from .errors import MismatchError, PhotoError
 from .examples import Example, list_examples
+from .heap import Trimmer
 from .pixels import Preprocess, activations_of
 from .store import Stores, list_stores, printable
 
@@ -210,7 +211,9 @@ class Dataset(torch.utils.data.IterableDataset):
         return [convert(item) for _, item in arrivals]
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        trim = Trimmer()
         for chunk in self._arrivals():
+            trim()
             good = [(x, item) for x, item in chunk if self._accepts(self.examples[x], item)]
             photos = self._convert([(self.examples[index], item) for index, item in good])
             for (index, _), photo in zip(good, photos, strict=True):
