@@ -8,8 +8,12 @@
 #define FULL_REACH 10
 #define SIDE_PARTS 8
 
-/* More would always suit this model, but margins have to do for thumbnails and for other models too. */
+/*
+ * More would always suit this model, but margins have to do for thumbnails and for other models too. They need
+ * be no finer than they are at this coarseness.
+ */
 #define MARGIN_THRIFT 80
+#define MARGIN_COARSENESS 12
 
 /* No network was made for an input under this share of its own. */
 #define INPUT_SHRINK_LIMIT 4
@@ -136,6 +140,13 @@ static int window_of(const struct preprocess *own)
 	return own->fit == FIT_CROP ? MIN(DIV_ROUND_UP(256 * seen, resized), UINT8_MAX) : 0;
 }
 
+static int margin_thrift_of(const struct sketch *sketch)
+{
+	double finer = fmax(MARGIN_COARSENESS / sketch->coarseness, 1);
+
+	return (int)fmin(MARGIN_THRIFT * finer * finer, UINT8_MAX);
+}
+
 struct copy_use sketch_outline(const struct sketch *sketch)
 {
 	struct copy_design design = {
@@ -146,7 +157,7 @@ struct copy_use sketch_outline(const struct sketch *sketch)
 		.masking = sketch->masking,
 		.adaptation = sketch->adaptation,
 		.window = window_of(&sketch->model->config.preprocess),
-		.margin_thrift = MARGIN_THRIFT,
+		.margin_thrift = margin_thrift_of(sketch),
 	};
 
 	return (struct copy_use){ design, sketch->input };

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Handing freed memory back to the system.
 
-Photos that are fetched ahead lie among the tensors of a training step, and outlive them. glibc keeps
-the holes that this leaves, which grow to about as much as the step itself needs.
+Photos that are fetched ahead lie among the tensors of a training step, and outlive them. glibc
+keeps the holes that this leaves, which grow to about as much as the step itself needs.
 """
 
 import ctypes
