@@ -4,8 +4,10 @@ import json
 import math
 import random
 
+import pytest
 from ndpipe.batches import parse_batch
 from ndpipe.costs import Cut, StoreFacts, choose_by_cost, choose_by_threshold
+from ndpipe.measures import fit_rates
 
 
 def store(url="a", link=1e9, slowness=1, original=50e3, cached=True):
@@ -42,6 +44,13 @@ def test_only_a_busy_store_is_spared():
     assert plan.chosen.seconds < min(other.seconds for other in plan.others)
     assert "busy sends originals\nbecause that is quickest over 1 epoch;" in plan.explain()
     assert "set by the client" in plan.explain()
+
+
+def test_a_stores_time_is_divided_between_operations_and_bytes():
+    assert fit_rates([1, 10], [400, 100], [2 + 40, 20 + 10]) == pytest.approx((2, 0.1))
+    assert fit_rates([5, 5], [100, 100], [11, 10]) == (2, 0)  # one frozen block
+    assert fit_rates([1, 10], [400, 100], [1, 20]) == (2, 0)  # noise makes neither negative
+    assert fit_rates([1, 10], [400, 100], [900, 20]) == (0, 0.2)
 
 
 def test_the_threshold_goes_by_each_stores_mean_original():

@@ -8,6 +8,8 @@ from .batches import ORIGINALS
 
 # Stores, link and client work at once, but never quite without waiting for each other.
 FRICTION = 0.1
+# In each epoch they take turns for about a batch: it must arrive whole before it is trained on.
+USUAL_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,10 @@ def forecast(
     client = sum(store.photos * cut.client for store, cut in pairs) / ranks
     first = max(store.photos * cut.store_first for store, cut in pairs)
     later = max(store.photos * cut.store_later for store, cut in pairs)
+    friction = min(FRICTION + USUAL_BATCH * ranks / sum(store.photos for store in stores), 1)
 
     def epoch(*parts: float) -> float:
-        return max(parts) + FRICTION * (sum(parts) - max(parts))
+        return max(parts) + friction * (sum(parts) - max(parts))
 
     return Forecast(
         tuple(cut.name for _, cut in pairs),

@@ -127,6 +127,18 @@ def each(batch: Batch) -> float:
     return batch.store_seconds / len(batch.items)
 
 
+def fit_rates(
+    operations: Sequence[float], sizes: Sequence[float], seconds: Sequence[float]
+) -> tuple[float, float]:
+    """Seconds for an operation and for a byte, from those up to an early cut and to a late one."""
+    spread = operations[1] * sizes[0] - operations[0] * sizes[1]
+    by_byte = (
+        (operations[1] * seconds[0] - operations[0] * seconds[1]) / spread if spread > 0 else 0
+    )
+    by_byte = min(max(by_byte, 0), seconds[1] / sizes[1])
+    return (seconds[1] - by_byte * sizes[1]) / max(operations[1], 1), by_byte
+
+
 def measure_store(
     store: Store,
     model: dict[str, Any],
@@ -140,19 +152,25 @@ def measure_store(
     ids = [example.id for example in typical[: PROBE_SIZES[-1]]]
     preprocess, blocks = Preprocess.read(model["preprocess"]), model["blocks"]
 
-    original, pixels = store.batch(ids[:1], ORIGINALS), store.batch(ids[:2], PIXELS, model["key"])
+    original, pixels = store.batch(ids[:1], ORIGINALS), probe(store, model["key"], ids, PIXELS)
     start = time.perf_counter()
     decodes = preprocess.from_original(original.items[0].data) is not None
     decoding = time.perf_counter() - start if decodes else math.inf
 
     # After the last block come the features, which a store has already.
     computed = min(frozen, len(blocks) - 1)
-    front = probe(store, model["key"], ids, blocks[computed - 1]["name"])
-    largest = max((original, pixels, front), key=lambda batch: batch.size)
+    ends = (0, computed - 1)
+    fronts = [probe(store, model["key"], ids, blocks[index]["name"]) for index in ends]
+    largest = max((original, pixels, *fronts), key=lambda batch: batch.size)
     link = max(largest.size, 1) / max(largest.link_seconds, 1e-6)
-    store_decoding = min(each(pixels), each(front) * 0.9)
+    store_decoding = min(each(pixels), *(each(front) * 0.9 for front in fronts))
     operations = list(accumulate(block["operations"] for block in blocks))
-    pace = (each(front) - store_decoding) / max(operations[computed - 1], 1)
+    sizes = [2 * math.prod(block["shape"]) for block in blocks]
+    by_operation, by_byte = fit_rates(
+        [operations[index] for index in ends],
+        [sizes[index] for index in ends],
+        [each(front) - store_decoding for front in fronts],
+    )
 
     whole = sum(client.seconds) + client.training
     pixel_size = 3 * math.prod(preprocess.input)
@@ -168,13 +186,14 @@ def measure_store(
         Cut(PIXELS, pixel_size, store_decoding, store_decoding, whole, client.memories[0]),
     ]
     for index, block in enumerate(blocks[:frozen]):
-        size = 2 * math.prod(block["shape"])
-        seconds = store_decoding + pace * operations[index] if index < computed else 0
+        # A probe's time has neither the cache nor the sending, which handle each byte once more.
+        size, handling = sizes[index], by_byte * sizes[index]
+        making = store_decoding + by_operation * operations[index] + handling
+        making = making if index < computed else 0
         cached = min(block["cached"] / count, 1)
         kept = min(max(model["cache_bytes"] / (size * count), cached), 1)
         left = sum(client.seconds[index + 1 :]) + client.training
         memory = client.memories[index + 1] if index + 1 < frozen else 0
-        cuts.append(
-            Cut(block["name"], size, seconds * (1 - cached), seconds * (1 - kept), left, memory)
-        )
+        first, later = (handling + making * (1 - share) for share in (cached, kept))
+        cuts.append(Cut(block["name"], size, first, later, left, memory))
     return StoreFacts(store.url, count, link, cuts)
