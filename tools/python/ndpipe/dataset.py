@@ -15,7 +15,7 @@ import torch
 from .batches import ORIGINALS, PIXELS, Item
 from .errors import MismatchError, PhotoError
 from .examples import Example, list_examples
-from .heap import Trimmer
+from .heap import map_large_blocks
 from .pixels import Preprocess, activations_of
 from .store import Stores, list_stores, printable
 
@@ -51,6 +51,8 @@ class Dataset(torch.utils.data.IterableDataset):
     As with DistributedSampler, call `set_epoch` for a new order, and ranks get equal shares by
     repeating a few photos. A photo that cannot be had raises PhotoError, or with `errors="skip"`
     is left out with a warning. Up to `prefetch` photos are fetched ahead in each worker.
+
+    `lean` has glibc hand large blocks back as they are freed, in the whole process.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class Dataset(torch.utils.data.IterableDataset):
         rank: int | None = None,
         world_size: int | None = None,
         errors: Literal["raise", "skip"] = "raise",
+        lean: bool = True,
     ) -> None:
         form = form or ("activations" if after else "tensors")
         if form not in ("originals", "tensors", "activations"):
@@ -79,6 +82,8 @@ class Dataset(torch.utils.data.IterableDataset):
             raise ValueError("after= and the form 'activations' go together")
         if errors not in ("raise", "skip"):
             raise ValueError(f"errors takes 'raise' or 'skip', not {errors!r}")
+        if lean:
+            map_large_blocks()
         self.rank, self.world_size = find_rank(rank, world_size)
         self.stores = list_stores(stores, token)
         self.head, self.multi_label, self.transform = head, multi_label, transform
@@ -211,9 +216,7 @@ class Dataset(torch.utils.data.IterableDataset):
         return [convert(item) for _, item in arrivals]
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        trim = Trimmer()
         for chunk in self._arrivals():
-            trim()
             good = [(x, item) for x, item in chunk if self._accepts(self.examples[x], item)]
             photos = self._convert([(self.examples[index], item) for index, item in good])
             for (index, _), photo in zip(good, photos, strict=True):

@@ -1,28 +1,21 @@
 # SPDX-License-Identifier: MIT
-"""Handing freed memory back to the system.
+"""Keeping freed tensors from staying in the process.
 
-Photos that are fetched ahead lie among the tensors of a training step, and outlive them. glibc
-keeps the holes that this leaves, which grow to about as much as the step itself needs.
+glibc puts blocks of up to 32 MiB in its heap. There, photos that are fetched ahead lie among the
+tensors of a training step and outlive them, and the holes grow to as much as the step itself needs.
 """
 
 import ctypes
-import math
-import sys
-import time
+import os
+import platform
 
-# The pages have to be faulted in again, so it is not done for every batch of a quick loop.
-TRIM_SECONDS = 0.5
-
-malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+M_MMAP_THRESHOLD = -3
+MAPPED_BYTES = 1 << 20
 
 
-class Trimmer:
-    """Call it often. It does nothing where the C library is another."""
-
-    def __init__(self) -> None:
-        self._last = -math.inf
-
-    def __call__(self) -> None:
-        if malloc_trim and time.monotonic() - self._last >= TRIM_SECONDS:
-            malloc_trim(ctypes.c_size_t(0))
-            self._last = time.monotonic()
+def map_large_blocks() -> None:
+    """For the whole process, unless its environment has set the threshold."""
+    chosen = "MALLOC_MMAP_THRESHOLD_" in os.environ
+    chosen |= "mmap_threshold" in os.environ.get("GLIBC_TUNABLES", "")
+    if not chosen and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, MAPPED_BYTES)
