@@ -22,6 +22,9 @@
 #define LEAST_GAIN 0.01
 #define NEAR_LOSS 0.25
 
+/* Above this the loss flattens out, towards that between unrelated photos, and the slopes hold less far. */
+#define STRAIGHT_LOSS 0.04
+
 #define LEAST_LOSS 1e-7
 
 struct candidate {
@@ -39,6 +42,7 @@ struct search {
 	struct portion portion;
 	const char *choice;
 	struct candidate best;
+	double level; /* the loss at which choices are compared */
 	struct error *err;
 };
 
@@ -121,17 +125,16 @@ static double price(const struct search *search, const struct appraisal *apprais
 /* Returns whether @candidate is now the best. */
 static int challenge(struct search *search, struct candidate *candidate)
 {
-	const struct appraisal *best = &search->best.appraisal;
+	double near = NEAR_LOSS * fmin(STRAIGHT_LOSS / search->level, 1);
 	int ret = try(search, candidate);
-	double drift = log(candidate->appraisal.loss / best->loss);
+	double drift = log(candidate->appraisal.loss / search->level);
 
-	if (!ret && fabs(drift) > NEAR_LOSS &&
-	    price(search, &candidate->appraisal) < 5 * LEAST_GAIN) {
+	if (!ret && fabs(drift) > near && price(search, &candidate->appraisal) < 5 * LEAST_GAIN) {
 		sketch_coarsen(&candidate->sketch, exp(fmin(fmax(-drift / LOSS_SLOPE, -1), 1)));
 		ret = try(search, candidate);
-		drift = log(candidate->appraisal.loss / best->loss);
+		drift = log(candidate->appraisal.loss / search->level);
 	}
-	if (ret || drift > 2 * NEAR_LOSS || price(search, &candidate->appraisal) > -LEAST_GAIN)
+	if (ret || drift > 2 * near || price(search, &candidate->appraisal) > -LEAST_GAIN)
 		return ret;
 	search->best = *candidate;
 	return 1;
@@ -153,6 +156,7 @@ static int try_choices(struct search *search)
 {
 	int ret = 0;
 
+	search->level = search->best.appraisal.loss;
 	for (const struct sketch_choice *choice = sketch_choices; ret >= 0 && choice->name;
 	     choice++) {
 		search->choice = choice->name;
