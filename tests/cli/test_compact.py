@@ -84,6 +84,20 @@ def test_budgets_are_met_or_refused(ndpipe, photos):
     assert not ndpipe.state.exists()
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("budget", [("--agreement", 0.8), ("--bytes", "5K"), ("--bytes", "3K")])
+def test_a_small_budget_still_beats_ordinary_jpegs(ndpipe, data, budget):
+    """Near the agreement of unrelated photos, ever smaller copies seem to lose no more."""
+    ndpipe.model = "timm/resnet18.a1_in1k"
+    result = design(ndpipe, data / "flowers/train", "--dry-run", "--sample", 12, *budget)
+    ours = result.stats["design"]
+    assert ours["side"] > 100
+    assert ours["agreement"] > 0.75
+    for row in result.rows:
+        if row["kind"] == "ordinary":
+            assert row["bytes"] > ours["bytes"] or row["agreement"] < ours["agreement"]
+
+
 def test_a_budget_of_time_takes_a_smaller_input(ndpipe, tmp_path):
     ndpipe.model = write_model(tmp_path / "wide", resnet_tensors(width=64, features=64), side=224)
     write_grainy(tmp_path / "p", 2, size=(64, 48))
@@ -181,6 +195,14 @@ def test_a_choice_of_originals_is_kept(ndpipe, photos, other):
     assert ndpipe("label", photos).stats["copies_read"] == 0
     ndpipe("model", "use", "--copies", "always")
     assert ndpipe("label", photos).stats["copies_read"] == 20
+
+
+def test_a_change_to_copies_names_the_heads_that_it_leaves(ndpipe, tmp_path):
+    teach_striped(ndpipe, tmp_path / "striped", range(20))
+    ndpipe("train", "--force")
+    design_and_build(ndpipe, tmp_path / "striped")
+    assert "the head 'custom' belongs" in ndpipe("model", "use", "--copies", "always").err
+    assert "the head" not in ndpipe("model", "use", "--copies", "never").err
 
 
 def test_int8_is_calibrated_on_what_it_reads(ndpipe, photos):

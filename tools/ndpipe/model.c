@@ -120,8 +120,43 @@ int model_use_check(const struct options *options, struct error *err)
 		return usage_error(err, "--recalibrate goes with int8 only");
 	if (!options->arguments.count && !options->model && options->fit < 0 &&
 	    options->precision == PRECISION_DEFAULT && !options->recalibrate && !options->copies)
-		return usage_error(err, "model use needs a model, --fit, --precision or --copies");
+		return usage_error(
+			err,
+			"model use needs a model, --fit, --precision, or --copies always or never");
 	return 0;
+}
+
+static int say_heads_left(struct catalog *catalog, int64_t old, int64_t new, struct error *err)
+{
+	struct stored_head *heads;
+	size_t count;
+	int ret = heads_list(catalog, old, &heads, &count, err);
+
+	for (size_t i = 0; ret >= 0 && i < count; i++) {
+		struct stored_head successor = { 0 };
+
+		if (!heads[i].serving || head_is_base(&heads[i]))
+			continue;
+		ret = head_find(catalog, &successor, new, heads[i].name, 0, err);
+		stored_head_release(&successor);
+		if (!ret)
+			log_note(
+				"the head '%s' belongs to the old features: label all of its taught photos, and then train it again",
+				heads[i].name);
+	}
+	heads_free(heads, count);
+	return MIN(ret, 0);
+}
+
+static int adopt(struct run *run, struct error *err)
+{
+	struct backbone old;
+	int had, ret = run_open_catalog(run, CATALOG_CREATE, err);
+
+	had = ret ?: backbone_find_default(run->catalog, &old, err);
+	ret = MIN(had, 0) ?: labeller_enrol(run->labeller, run->catalog, true, err);
+	return ret || !had ? ret :
+			     say_heads_left(run->catalog, old.id, run->labeller->backbone.id, err);
 }
 
 int command_model_use(struct run *run, struct error *err)
@@ -134,9 +169,7 @@ int command_model_use(struct run *run, struct error *err)
 	ret = ret ?: run_adapt(run, &(struct word_list){ 0 }, err);
 	if (ret == ERROR_FEW_SPECIMENS)
 		return error_wrap(err, ret, "start with 'ndpipe label FOLDER --precision int8'");
-	if (!ret)
-		ret = run_open_catalog(run, CATALOG_CREATE, err) ?:
-			labeller_enrol(run->labeller, run->catalog, true, err);
+	ret = ret ?: adopt(run, err);
 	if (!ret)
 		log_note(
 			"the default is now %s (fit %s%s%s); each photo keeps its old labels until it has new ones",
