@@ -194,6 +194,7 @@ def test_choosing_photos_and_the_form_of_targets(farm):
 def test_wrong_use_is_named(farm, monkeypatch):
     model, stores, _ = farm
     monkeypatch.delenv("NDPIPE_TOKEN", raising=False)
+    secure = stores[0].url.replace("http:", "https:")
     for kind, message, call in (
         (ValueError, "NDPIPE_TOKEN", lambda: package.Dataset(stores[0].url)),
         (package.StoreError, "token", lambda: package.Dataset(stores[0].url, token="wrong")),
@@ -201,6 +202,8 @@ def test_wrong_use_is_named(farm, monkeypatch):
         (package.PhotoError, "head 'pets'", lambda: package.Dataset(stores, head="pets")),
         (ValueError, "classes= lacks", lambda: package.Dataset(stores, classes=["level"])),
         (ValueError, "nothing is frozen", lambda: package.offload(model.requires_grad_(), stores)),
+        (ValueError, "number of bytes", lambda: package.offload(model, stores, memory="1G")),
+        (package.StoreError, "speak TLS", lambda: package.Dataset(secure, token="any")),
         (TypeError, "not a Linear", lambda: package.offload(torch.nn.Linear(1, 1), stores)),
     ):
         with pytest.raises(kind, match=message):

@@ -62,9 +62,8 @@ class Plan:
             pace = f"{max(cut.store_first for cut in store.cuts) * 1e3:.1f} ms a photo at most"
             lines.append(f"{store.url}: {store.photos:,} photos, {rate}, {pace} under its load")
         if self.chosen:
-            lines.append(
-                f"{'seconds for':<20}{'all':>9}{'stores':>9}{'link':>9}{'client':>9}{'MB':>9}"
-            )
+            heading = "".join(f"{x:>9}" for x in ("all", "stores", "link", "client"))
+            lines.append(f"{'seconds for':<20}{heading}  MB of memory for the front")
             for name, row in (("the choice", self.chosen), *((x.cuts[0], x) for x in self.others)):
                 numbers = (row.seconds, row.stores, row.link, row.client, row.memory / 1e6)
                 lines.append(f"{name:<20}" + "".join(f"{x:>9.1f}" for x in numbers))
@@ -135,5 +134,5 @@ def choose_by_threshold(sizes: dict[str, float], last: str, threshold: float) ->
     """`sizes` has each store's mean original."""
     cuts = {url: last if size >= threshold else ORIGINALS for url, size in sizes.items()}
     means = ", ".join(f"{size:,.0f}" for size in sizes.values())
-    reason = f"originals of {threshold:,.0f} bytes or more stay where they are; the means: {means}"
+    reason = f"only originals of under {threshold:,.0f} bytes are sent, and the means are {means}"
     return Plan(cuts, reason)

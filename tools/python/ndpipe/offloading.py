@@ -174,6 +174,9 @@ def offload(
         raise ValueError(f"policy takes 'cost' or 'threshold', not {policy!r}")
     if epochs < 1:
         raise ValueError("epochs is at least 1")
+    for name, size in (("memory", memory), ("threshold", threshold)):
+        if size is not None and not (isinstance(size, int | float) and size >= 0):
+            raise ValueError(f"{name} takes a number of bytes, such as 1e9, not {size!r}")
     if threshold is not None and policy != "threshold":
         raise ValueError("threshold= goes with policy='threshold'")
     stages = divide(model)

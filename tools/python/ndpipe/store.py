@@ -86,6 +86,8 @@ class Store:
             except (ssl.SSLCertVerificationError, FileNotFoundError) as problem:
                 raise StoreError(f"{self.url}: {problem} (see ca_file=)") from None
             except (OSError, http.client.HTTPException) as problem:
+                if getattr(problem, "reason", None) == "WRONG_VERSION_NUMBER":
+                    raise StoreError(f"{self.url} does not speak TLS: try http://") from None
                 reason = printable(str(problem) or type(problem).__name__)
             else:
                 if status == 200:
