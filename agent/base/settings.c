@@ -113,7 +113,7 @@ int setting_fraction(void *field, const struct setting *setting, const char *tex
 	if (!setting_score(field, setting, text, err) &&
 	    (setting->least ? *value > 0 : *value >= 0))
 		return 0;
-	return error_set(err, -EINVAL, "--%s takes a number %s 1, such as 0.001, not '%s'",
+	return error_set(err, -EINVAL, "--%s takes a number %s 1, such as 0.95 or 1e-3, not '%s'",
 			 setting->name, setting->least ? "above 0 and up to" : "from 0 to", text);
 }
 

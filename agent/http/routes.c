@@ -89,8 +89,9 @@ static int check_papers(struct request *request, struct error *err)
 	request->reply.status = MHD_HTTP_UNAUTHORIZED;
 	if (flags & ROUTE_PAGE)
 		return route_sign_in_form(request, err);
-	return error_set(err, -EACCES,
-			 "this needs the agent's token, as 'Authorization: Bearer TOKEN'");
+	return error_set(
+		err, -EACCES,
+		"the agent's token is wrong or missing: give it as 'Authorization: Bearer TOKEN'");
 }
 
 struct reading {

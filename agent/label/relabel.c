@@ -81,7 +81,7 @@ static void put_tail_away(struct pass *pass)
 	relabelling->unreadable += refill->unreadable;
 	if (refill->unreadable)
 		log_warning(
-			"%s photo%s older labels of the head '%s' until 'ndpipe relabel' can read them, such as %s",
+			"%s photo%s older labels of the head '%s' until 'ndpipe relabel' can read them; one of them: %s",
 			text_number(refill->unreadable),
 			refill->unreadable == 1 ? " keeps" : "s keep", pass->trained.stored.name,
 			refill->problem.message);

@@ -22,7 +22,7 @@ static void remark_on_examples(const json_t *report)
 
 	if (lacking)
 		log_warning(
-			"left out %s taught photo%s without features from this model: run 'ndpipe label' on them",
+			"left out %s taught photo%s that this model has no features of, or cannot read: see 'ndpipe label'",
 			text_number(lacking), text_plural(lacking));
 	if (repeated)
 		log_note("%s taught photo%s also on another store, and counted once",

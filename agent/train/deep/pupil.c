@@ -161,7 +161,7 @@ int pupil_read(struct pupil *pupil, half *records, bool *present, const uint64_t
 		ret = refill_run(&pupil->refill, lacking, lacked, err) ?:
 			visit_cache(pupil, records, present, NULL, marks, count, err);
 	if (pupil->refill.unreadable && !pupil->has_warned)
-		log_warning("photos that cannot be read are left out, such as %s",
+		log_warning("photos that cannot be read are left out; one of them: %s",
 			    pupil->refill.problem.message);
 	pupil->has_warned = pupil->refill.unreadable;
 	pupil->share->computed += pupil->refill.computed;
