@@ -38,7 +38,11 @@ def test_the_weights_end_where_pytorchs_do(split, optimizer, rate, tmp_path, fig
 
     front, rest = recipes.divide(model, split)
     paths = sorted(tmp_path.glob("photos/*/*"))
-    activations = recipes.run_front(model, front, paths)
+    theirs = recipes.run_front(model, front, paths)
+    activations = recipes.cached_activations(ndpipe.state, theirs[paths[0]].shape)
+    # A few values round to the neighbouring fp16, which can switch a ReLU. So the fronts are
+    # compared by themselves, and both trainings start from the same activations.
+    torch.testing.assert_close(activations, theirs, rtol=2**-10, atol=1e-5)
     recipes.fine_tune(rest, activations, start, optimizer, rate, STEPS)
     ours, before, after = load_file(tmp_path / "ours"), base.state_dict(), model.state_dict()
     head = torch.nn.Linear(*ours["weight"].shape[::-1])

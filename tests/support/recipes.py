@@ -84,6 +84,20 @@ def run_front(model, front, paths):
     return dict(zip(paths, (row for rows in outputs for row in rows), strict=True))
 
 
+def cached_activations(state, shape):
+    """Ours by path, in PyTorch's `shape`, from the one segment of a first deep training."""
+    (segment,) = state.glob("features/2-*.seg")
+    records = np.fromfile(segment, [("header", "V16"), ("values", "<f2", shape.numel())], offset=64)
+    rows = torch.tensor(records["values"])
+    if len(shape) == 3:
+        rows = rows.view(-1, *shape[1:], shape[0]).movedim(-1, 1)
+    with closing(sqlite3.connect(state / "catalog.db")) as db:
+        slots = db.execute(
+            "SELECT path, slot FROM photos JOIN features USING (content) WHERE backbone = 2"
+        )
+        return {Path(path.decode()): rows[slot].reshape(shape) for path, slot in slots}
+
+
 def gather(activations, paths):
     inputs = torch.stack([activations[path] for path in paths]).float()
     return inputs.contiguous(memory_format=torch.channels_last) if inputs.ndim == 4 else inputs
