@@ -60,15 +60,21 @@ static u16 sniff(struct bio_vec *segment)
 /*
  * The file that @folio is being written back to, if that is a regular one on this device.
  * Writeback holds off truncation, so the folio keeps its mapping and the inode stays.
+ * @previous, the answer for the page before, is nearly always right and has passed the checks.
  */
-static struct inode *writeback_owner(const struct ndp_device *device, struct folio *folio)
+static struct inode *writeback_owner(const struct ndp_device *device, struct folio *folio,
+				     struct inode *previous)
 {
 	struct address_space *mapping;
 	struct inode *inode;
 
-	if (!folio_test_writeback(folio) || folio_test_anon(folio) || folio_test_swapbacked(folio))
+	if (!folio_test_writeback(folio))
 		return NULL;
 	mapping = READ_ONCE(folio->mapping);
+	if (likely(previous && mapping == &previous->i_data))
+		return previous;
+	if (folio_test_anon(folio) || folio_test_swapbacked(folio))
+		return NULL;
 	inode = mapping ? mapping->host : NULL;
 	return inode && S_ISREG(inode->i_mode) && inode->i_sb->s_bdev == device->bdev ? inode :
 											NULL;
@@ -108,16 +114,16 @@ static void apply_run(struct ndp_table *table, const struct run *run)
 
 static void tap_writeback(struct ndp_device *device, struct bio *bio, sector_t start)
 {
-	struct run run = { .start = start, .end = start };
+	struct run run = { .start = start };
 	struct bvec_iter iter;
 	struct bio_vec segment;
-	size_t done = 0;
 
 	bio_for_each_segment(segment, bio, iter) {
 		struct folio *folio = page_folio(segment.bv_page);
-		struct inode *inode = writeback_owner(device, folio);
+		struct inode *inode = writeback_owner(device, folio, run.inode);
 
 		if (inode != run.inode) {
+			run.end = start + ((bio->bi_iter.bi_size - iter.bi_size) >> SECTOR_SHIFT);
 			apply_run(&device->table, &run);
 			run = (struct run){ .inode = inode, .start = run.end };
 		}
@@ -126,9 +132,8 @@ static void tap_writeback(struct ndp_device *device, struct bio *bio, sector_t s
 			run.has_first_byte = true;
 			run.format = sniff(&segment);
 		}
-		done += segment.bv_len;
-		run.end = start + (done >> SECTOR_SHIFT);
 	}
+	run.end = start + bio_sectors(bio);
 	apply_run(&device->table, &run);
 }
 
