@@ -153,10 +153,15 @@ static int adopt(struct run *run, struct error *err)
 	struct backbone old;
 	int had, ret = run_open_catalog(run, CATALOG_CREATE, err);
 
-	had = ret ?: backbone_find_default(run->catalog, &old, err);
-	ret = MIN(had, 0) ?: labeller_enrol(run->labeller, run->catalog, true, err);
-	return ret || !had ? ret :
-			     say_heads_left(run->catalog, old.id, run->labeller->backbone.id, err);
+	if (ret)
+		return ret;
+	had = backbone_find_default(run->catalog, &old, err);
+	if (had < 0)
+		return had;
+	ret = labeller_enrol(run->labeller, run->catalog, true, err);
+	if (ret || !had)
+		return ret;
+	return say_heads_left(run->catalog, old.id, run->labeller->backbone.id, err);
 }
 
 int command_model_use(struct run *run, struct error *err)
