@@ -105,9 +105,10 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 		file_inherit_owner(database);
 		file_inherit_owner(lock);
 	}
-	return catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err) ?:
-		catalog_lock(catalog, LOCK_SETUP, F_WRLCK, true, err) ?:
-		open_database(catalog, database, err)		      ?:
+	/* In this order, so that those who wait their turn do not stand in the way of a migration. */
+	return catalog_lock(catalog, LOCK_SETUP, F_WRLCK, true, err)   ?:
+		catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err) ?:
+		open_database(catalog, database, err)		       ?:
 		catalog_lock(catalog, LOCK_SETUP, F_UNLCK, true, err);
 }
 

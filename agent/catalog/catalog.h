@@ -10,7 +10,7 @@
 
 #include "base/path.h"
 
-#define CATALOG_VERSION 1
+#define CATALOG_VERSION 2
 #define CATALOG_DATABASE "catalog.db"
 
 enum catalog_mode {

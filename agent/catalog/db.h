@@ -16,7 +16,7 @@
 
 /* The bytes of the file "lock". Where both are held, one is taken before any transaction. */
 enum catalog_lock {
-	LOCK_FORMAT, /* shared while open; a migration would need it alone */
+	LOCK_FORMAT, /* shared while open; exclusive during a migration */
 	LOCK_SETUP, /* exclusive while the database is checked or created */
 	LOCK_FEATURES, /* shared by snapshots; exclusive while features or copies move */
 	LOCK_BACKBONES = 16, /* plus an id: shared while features are being added to it */

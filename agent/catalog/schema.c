@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* The database's tables, and the check that a file is one of ours that this version can read. */
+/* The database's tables, and the migrations that bring an older catalog up to this version's format. */
+#include <fcntl.h>
 #include <inttypes.h>
 
 #include "catalog/db.h"
@@ -9,105 +10,139 @@
 #define QUOTE(text) #text
 #define STRING(macro) QUOTE(macro)
 
-static const char schema[] =
-	"BEGIN IMMEDIATE;"
+static const char format_1[] = "PRAGMA application_id = " STRING(
+	APPLICATION_ID) ";"
 
-	"CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
-	"INSERT INTO counters VALUES ('sequence', 0), ('epoch', 0);"
+			"CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
+			"INSERT INTO counters VALUES ('sequence', 0), ('epoch', 0);"
 
-	"CREATE TABLE contents ("
-	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-	" sha256 BLOB NOT NULL UNIQUE,"
-	" width INTEGER NOT NULL, height INTEGER NOT NULL, taken TEXT, warning TEXT,"
-	" error TEXT, error_pixel_limit INTEGER NOT NULL);"
+			"CREATE TABLE contents ("
+			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+			" sha256 BLOB NOT NULL UNIQUE,"
+			" width INTEGER NOT NULL, height INTEGER NOT NULL, taken TEXT, warning TEXT,"
+			" error TEXT, error_pixel_limit INTEGER NOT NULL);"
 
-	"CREATE TABLE photos ("
-	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-	" path BLOB UNIQUE, mount_length INTEGER NOT NULL,"
-	" size INTEGER, modified_ns INTEGER, changed_ns INTEGER, inode INTEGER,"
-	" content INTEGER REFERENCES contents ON DELETE SET NULL, error TEXT,"
-	" deleted INTEGER NOT NULL, sequence INTEGER NOT NULL);"
-	"CREATE INDEX photos_by_content ON photos (content, deleted);"
-	"CREATE INDEX photos_by_sequence ON photos (sequence);"
+			"CREATE TABLE photos ("
+			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+			" path BLOB UNIQUE, mount_length INTEGER NOT NULL,"
+			" size INTEGER, modified_ns INTEGER, changed_ns INTEGER, inode INTEGER,"
+			" content INTEGER REFERENCES contents ON DELETE SET NULL, error TEXT,"
+			" deleted INTEGER NOT NULL, sequence INTEGER NOT NULL);"
+			"CREATE INDEX photos_by_content ON photos (content, deleted);"
+			"CREATE INDEX photos_by_sequence ON photos (sequence);"
 
-	"CREATE TABLE backbones ("
-	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-	" key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, fit TEXT NOT NULL,"
-	" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER NOT NULL,"
-	" origin BLOB NOT NULL, design BLOB, input INTEGER NOT NULL);"
+			"CREATE TABLE backbones ("
+			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+			" key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, fit TEXT NOT NULL,"
+			" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER NOT NULL,"
+			" origin BLOB NOT NULL, design BLOB, input INTEGER NOT NULL);"
 
-	"CREATE TABLE calibrations ("
-	" backbone INTEGER PRIMARY KEY REFERENCES backbones ON DELETE CASCADE,"
-	" origin BLOB NOT NULL, data BLOB NOT NULL);"
+			"CREATE TABLE calibrations ("
+			" backbone INTEGER PRIMARY KEY REFERENCES backbones ON DELETE CASCADE,"
+			" origin BLOB NOT NULL, data BLOB NOT NULL);"
 
-	"CREATE TABLE features ("
-	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,"
-	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
-	" slot INTEGER NOT NULL,"
-	" PRIMARY KEY (content, backbone), UNIQUE (backbone, slot)) WITHOUT ROWID;"
+			"CREATE TABLE features ("
+			" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,"
+			" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
+			" slot INTEGER NOT NULL,"
+			" PRIMARY KEY (content, backbone), UNIQUE (backbone, slot)) WITHOUT ROWID;"
 
-	"CREATE TABLE designs ("
-	" id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL UNIQUE,"
-	" bar REAL NOT NULL, shrink REAL NOT NULL, chosen INTEGER NOT NULL, built INTEGER NOT NULL);"
-	"CREATE TABLE suitabilities ("
-	" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE,"
-	" origin BLOB NOT NULL, input INTEGER NOT NULL, agreement REAL NOT NULL, good INTEGER NOT NULL,"
-	" PRIMARY KEY (design, origin, input)) WITHOUT ROWID;"
-	"CREATE TABLE packs ("
-	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-	" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE, size INTEGER NOT NULL);"
-	"CREATE TABLE copies ("
-	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, design INTEGER NOT NULL,"
-	" pack INTEGER NOT NULL REFERENCES packs ON DELETE CASCADE,"
-	" start INTEGER NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (content, design)) WITHOUT ROWID;"
-	"CREATE INDEX copies_by_pack ON copies (pack, start);"
+			"CREATE TABLE designs ("
+			" id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL UNIQUE,"
+			" bar REAL NOT NULL, shrink REAL NOT NULL, chosen INTEGER NOT NULL, built INTEGER NOT NULL);"
+			"CREATE TABLE suitabilities ("
+			" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE,"
+			" origin BLOB NOT NULL, input INTEGER NOT NULL, agreement REAL NOT NULL, good INTEGER NOT NULL,"
+			" PRIMARY KEY (design, origin, input)) WITHOUT ROWID;"
+			"CREATE TABLE packs ("
+			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+			" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE, size INTEGER NOT NULL);"
+			"CREATE TABLE copies ("
+			" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, design INTEGER NOT NULL,"
+			" pack INTEGER NOT NULL REFERENCES packs ON DELETE CASCADE,"
+			" start INTEGER NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (content, design)) WITHOUT ROWID;"
+			"CREATE INDEX copies_by_pack ON copies (pack, start);"
 
-	"CREATE TABLE heads ("
-	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
-	" name TEXT NOT NULL, version INTEGER NOT NULL, kept INTEGER NOT NULL,"
-	" independent INTEGER NOT NULL, serving INTEGER NOT NULL, published INTEGER NOT NULL,"
-	" UNIQUE (backbone, name, version));"
-	"CREATE TABLE trainings ("
-	" head INTEGER PRIMARY KEY REFERENCES heads ON DELETE CASCADE,"
-	" time INTEGER NOT NULL, method TEXT NOT NULL, seed INTEGER NOT NULL,"
-	" examples INTEGER NOT NULL, held_out INTEGER NOT NULL,"
-	" accuracy REAL NOT NULL, recall REAL NOT NULL, sequence INTEGER NOT NULL,"
-	" changes INTEGER NOT NULL, last_content INTEGER NOT NULL, note TEXT NOT NULL,"
-	" tainted INTEGER NOT NULL);"
-	"CREATE TABLE parts ("
-	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, name TEXT NOT NULL,"
-	" checksum INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (head, name));"
-	"CREATE TABLE courses ("
-	" head TEXT PRIMARY KEY, last_version INTEGER NOT NULL, changes INTEGER NOT NULL) WITHOUT ROWID;"
+			"CREATE TABLE heads ("
+			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+			" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
+			" name TEXT NOT NULL, version INTEGER NOT NULL, kept INTEGER NOT NULL,"
+			" independent INTEGER NOT NULL, serving INTEGER NOT NULL, published INTEGER NOT NULL,"
+			" UNIQUE (backbone, name, version));"
+			"CREATE TABLE trainings ("
+			" head INTEGER PRIMARY KEY REFERENCES heads ON DELETE CASCADE,"
+			" time INTEGER NOT NULL, method TEXT NOT NULL, seed INTEGER NOT NULL,"
+			" examples INTEGER NOT NULL, held_out INTEGER NOT NULL,"
+			" accuracy REAL NOT NULL, recall REAL NOT NULL, sequence INTEGER NOT NULL,"
+			" changes INTEGER NOT NULL, last_content INTEGER NOT NULL, note TEXT NOT NULL,"
+			" tainted INTEGER NOT NULL);"
+			"CREATE TABLE parts ("
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, name TEXT NOT NULL,"
+			" checksum INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (head, name));"
+			"CREATE TABLE courses ("
+			" head TEXT PRIMARY KEY, last_version INTEGER NOT NULL, changes INTEGER NOT NULL) WITHOUT ROWID;"
 
-	"CREATE TABLE classes ("
-	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position INTEGER NOT NULL,"
-	" name TEXT NOT NULL, synonyms TEXT NOT NULL, synset INTEGER NOT NULL,"
-	" PRIMARY KEY (head, position)) WITHOUT ROWID;"
+			"CREATE TABLE classes ("
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position INTEGER NOT NULL,"
+			" name TEXT NOT NULL, synonyms TEXT NOT NULL, synset INTEGER NOT NULL,"
+			" PRIMARY KEY (head, position)) WITHOUT ROWID;"
 
-	"CREATE TABLE predictions ("
-	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
-	" records BLOB NOT NULL, UNIQUE (head, page));"
-	"CREATE TABLE peaks ("
-	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
-	" scores BLOB NOT NULL, PRIMARY KEY (head, page)) WITHOUT ROWID;"
+			"CREATE TABLE predictions ("
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
+			" records BLOB NOT NULL, UNIQUE (head, page));"
+			"CREATE TABLE peaks ("
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
+			" scores BLOB NOT NULL, PRIMARY KEY (head, page)) WITHOUT ROWID;"
 
-	"CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
+			"CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
 
-	/* No cascade here: only forgetting a photo may take its taught labels with it. */
-	"CREATE TABLE taught ("
-	" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL,"
-	" label TEXT NOT NULL COLLATE NOCASE, negative INTEGER NOT NULL, grouping TEXT,"
-	" mistaken INTEGER, doubted_since INTEGER, left_by INTEGER, sequence INTEGER NOT NULL,"
-	" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
-	"CREATE INDEX taught_by_label ON taught (head, label);"
+			/* No cascade here: only forgetting a photo may take its taught labels with it. */
+			"CREATE TABLE taught ("
+			" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL,"
+			" label TEXT NOT NULL COLLATE NOCASE, negative INTEGER NOT NULL, grouping TEXT,"
+			" mistaken INTEGER, doubted_since INTEGER, left_by INTEGER, sequence INTEGER NOT NULL,"
+			" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
+			"CREATE INDEX taught_by_label ON taught (head, label);";
 
-	/* clang-format off */
-	"PRAGMA application_id = " STRING(APPLICATION_ID) ";"
-	"PRAGMA user_version = " STRING(CATALOG_VERSION) ";"
-	"COMMIT;";
-/* clang-format on */
+static const char format_2[] = "";
+
+/*
+ * Entry N turns format N into N + 1. A new catalog goes through all of them, so it cannot differ
+ * from a migrated one. The entry of a released format never changes.
+ */
+static const char *const migrations[CATALOG_VERSION] = { format_1, format_2 };
+
+/* In one transaction, so a failure or a kill leaves the old format whole. */
+static int migrate(struct catalog *catalog, int64_t version, struct error *err)
+{
+	int ret;
+
+	ret = db_script(catalog, "BEGIN IMMEDIATE", err);
+	for (; !ret && version < CATALOG_VERSION; version++)
+		ret = db_script(catalog, migrations[version], err);
+	if (!ret)
+		ret = db_script(catalog, "PRAGMA user_version = " STRING(CATALOG_VERSION), err);
+	return catalog_end(catalog, ret, err);
+}
+
+/* Whoever else has the catalog open is an older program, which would go on writing the old format. */
+static int migrate_alone(struct catalog *catalog, int64_t version, struct error *err)
+{
+	int ret;
+
+	ret = catalog_lock(catalog, LOCK_FORMAT, F_WRLCK, false, err);
+	if (ret == -EAGAIN)
+		return error_set(
+			err, -EBUSY,
+			"the catalog in %s needs an upgrade to format %d, but an older NDPipe has it open: stop or restart that agent or command",
+			catalog->folder, CATALOG_VERSION);
+	if (ret)
+		return ret;
+	ret = migrate(catalog, version, err);
+	if (ret)
+		return ret;
+	return catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err);
+}
 
 /* Nothing is written until the file is known to be ours, and no newer than we are. */
 int schema_prepare(struct catalog *catalog, struct error *err)
@@ -120,7 +155,7 @@ int schema_prepare(struct catalog *catalog, struct error *err)
 		db_number(catalog, &tables, err, "SELECT count(*) FROM sqlite_schema");
 	if (ret)
 		return ret;
-	if (tables && application != APPLICATION_ID)
+	if (tables && (application != APPLICATION_ID || version < 1))
 		return error_set(err, -EINVAL, "%s/" CATALOG_DATABASE " is not an NDPipe catalog",
 				 catalog->folder);
 	if (version > CATALOG_VERSION)
@@ -134,8 +169,12 @@ int schema_prepare(struct catalog *catalog, struct error *err)
 		"PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
 		"PRAGMA journal_size_limit = 67108864",
 		err);
-	if (ret || tables)
+	if (ret || (tables && version == CATALOG_VERSION))
 		return ret;
+	if (tables)
+		return migrate_alone(catalog, version, err);
 	ret = db_script(catalog, "PRAGMA journal_mode = WAL", err);
-	return ret ?: db_script(catalog, schema, err);
+	if (ret)
+		return ret;
+	return migrate(catalog, 0, err);
 }
