@@ -316,8 +316,13 @@ int predictions_sum(struct catalog *catalog, const struct stored_head *head, con
 
 		if (!unpack(&prediction, head, page + i * record_size(head)))
 			continue;
-		for (size_t k = 0; k < prediction.count; k++)
-			sum += meant[prediction.labels[k].index] ? prediction.labels[k].score : 0;
+		for (size_t k = 0; k < prediction.count; k++) {
+			const struct label *label = &prediction.labels[k];
+
+			if (meant[label->index])
+				sum = head->independent ? MAX(sum, label->score) :
+							  sum + label->score;
+		}
 		if (sum > 0)
 			ret = visit(context, first + i, sum);
 	}

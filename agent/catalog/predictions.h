@@ -43,7 +43,10 @@ typedef int prediction_visitor(void *context, int64_t content, const struct pred
 int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 		      prediction_visitor *visit, void *context, struct error *err);
 
-/* For searches, which add up each content's scores for the @meant classes. Sums of 0 are left out. */
+/*
+ * For searches, which add up each content's scores for the @meant classes. Independent scores are
+ * not shares of one whole, so their highest stands for the sum. Sums of 0 are left out.
+ */
 typedef int sum_visitor(void *context, int64_t content, float sum);
 
 /* Visit the first content of each page, with a bound on the sums in that page. */

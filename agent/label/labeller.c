@@ -28,11 +28,13 @@ static int load_base_head(struct labeller *labeller, struct error *err)
 	labeller->base = (struct stored_head){
 		.name = BASE_HEAD,
 		.kept = MIN(model->config.class_count, LABELS_KEPT),
+		.independent = model->graph.multi_label,
 		.classes = model->config.classes,
 		.class_count = model->config.class_count,
 	};
 	labeller->head.feature_count = labeller->backbone.feature_count;
 	labeller->head.class_count = model->config.class_count;
+	labeller->head.independent = model->graph.multi_label;
 	ret = tensor_load(&classifier->parameters[PARAMETER_WEIGHT], &labeller->head.weights, err);
 	if (ret)
 		return ret;

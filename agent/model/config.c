@@ -50,7 +50,7 @@ static int check_types(json_t *object, struct error *err)
 	} rules[] = {
 		{ "@(crop_pct|resample|rescale_factor|layer_norm_eps|num_attention_heads|num_heads|width|height|shortest_edge)",
 		  "a number", 1 << JSON_INTEGER | 1 << JSON_REAL },
-		{ "@(interpolation|crop_mode|global_pool|hidden_act|image_processor_type|feature_extractor_type)",
+		{ "@(interpolation|crop_mode|global_pool|hidden_act|image_processor_type|feature_extractor_type|problem_type)",
 		  "text", 1 << JSON_STRING },
 		{ "@(do_*|downsample_in_*|use_swiglu_ffn)", "true or false",
 		  1 << JSON_TRUE | 1 << JSON_FALSE },
@@ -316,6 +316,25 @@ static int parse_transformers(struct model_config *config, json_t *root, struct 
 	return ret ?: read_classes(config, json_object_get(root, "id2label"), err);
 }
 
+static int parse_problem_type(struct model_config *config, json_t *root, struct error *err)
+{
+	const char *type = string_or(root, "problem_type", "single_label_classification");
+
+	if (fnmatch("@(@(single|multi)_label_classification|regression)", type, FNM_EXTMATCH))
+		return unsupported(err,
+				   "problem_type '%s' is none of single_label_classification, "
+				   "multi_label_classification and regression",
+				   type);
+	config->multi_label = !strcmp(type, "multi_label_classification");
+	return 0;
+}
+
+/* A softmax over one class would always give 1. */
+bool config_is_multi_label(const struct model_config *config, size_t class_count)
+{
+	return config->multi_label || class_count == 1;
+}
+
 static size_t byte_order_mark_size(const char *text, size_t size)
 {
 	return size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
@@ -355,6 +374,8 @@ int config_parse(struct model_config *config, const char *text, size_t size, str
 
 	*config = (struct model_config){ 0 };
 	ret = load_object(&root, text, size, err);
+	if (!ret)
+		ret = parse_problem_type(config, root, err);
 	if (!ret) {
 		config->timm = json_object_get(root, "architecture");
 		text_copy(config->name,
@@ -480,10 +501,10 @@ static int check_own_keys(struct model_config *config, json_t *root, struct erro
 		if (!fnmatch("@(input_size|crop_pct|crop_mode|interpolation|mean|std)", key,
 			     FNM_EXTMATCH))
 			config->describes_input = true;
-		else if (strcmp(key, "label_names") != 0)
+		else if (fnmatch("@(label_names|problem_type)", key, FNM_EXTMATCH))
 			return error_set(
 				err, -EINVAL,
-				"the key '%s' is none of input_size, crop_pct, crop_mode, interpolation, mean, std and label_names",
+				"the key '%s' is none of input_size, crop_pct, crop_mode, interpolation, mean, std, label_names and problem_type",
 				key);
 	}
 	return 0;
@@ -496,6 +517,9 @@ static int parse_companion(struct model_config *config, json_t *root, struct err
 	bool from_timm = settings != root || json_object_get(root, "architecture");
 	int ret;
 
+	ret = parse_problem_type(config, root, err);
+	if (ret)
+		return ret;
 	text_copy(config->name, string_or(root, "architecture", type ?: config->name));
 	if (type && !from_timm) {
 		/* This only chooses the image processor, should its own file not name one. */

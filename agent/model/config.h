@@ -29,6 +29,7 @@ struct model_config {
 	struct class_name *classes; /* NULL if the files name none */
 	size_t class_count;
 	bool listed; /* they come from a list of their own */
+	bool multi_label; /* by problem_type */
 };
 
 typedef int config_parser(struct model_config *config, const char *text, size_t size,
@@ -55,5 +56,8 @@ int config_check_preprocess(const struct preprocess *preprocess, struct error *e
 
 /* Make sure that there are names for a classifier's @count classes. */
 int config_name_classes(struct model_config *config, size_t count, struct error *err);
+
+/* Whether a classifier of @class_count classes gives each its own sigmoid. */
+bool config_is_multi_label(const struct model_config *config, size_t class_count);
 
 void config_release(struct model_config *config);

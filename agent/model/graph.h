@@ -73,6 +73,7 @@ struct graph {
 	int node_count, block_count;
 	float **owned; /* values that were computed, not read from a file */
 	int owned_count;
+	bool multi_label; /* each class of the classifier has its own sigmoid, and no softmax */
 };
 
 void graph_release(struct graph *graph);

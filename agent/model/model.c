@@ -185,6 +185,7 @@ static int load(struct model *model, enum fit fit, struct error *err)
 		config_release(&model->config);
 	else
 		ret = config_name_classes(&model->config, classifier->shape.channels, err);
+	model->graph.multi_label = config_is_multi_label(&model->config, model->config.class_count);
 	return ret ? error_wrap(err, ret, "%s", model->name) : compute_key(model, err);
 }
 
@@ -251,6 +252,7 @@ int model_shrink(struct graph *graph, struct preprocess *preprocess, const struc
 	ret = model->onnx ? onnx_import(graph, model->onnx,
 					(struct shape){ preprocess->height, width, 3 }, err) :
 			    import_graph(graph, model->weights, &config, err);
+	graph->multi_label = model->graph.multi_label;
 	if (!ret &&
 	    shape_size(graph_output_shape(graph, graph_backbone(graph))) !=
 		    model_feature_count(model))
