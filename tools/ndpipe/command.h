@@ -52,6 +52,7 @@ command_function command_plan, command_plan_across, command_train_across, comman
 command_function command_model_export_across;
 command_function command_model_use_across, command_model_pull_across, command_model_list_across;
 command_function command_compact_design, command_compact_build, command_compact_remove;
+command_function command_token_add, command_token_list, command_token_remove;
 command_function export_sidecars;
 command_function command_status, command_check, command_gc, command_backup, command_doctor;
 

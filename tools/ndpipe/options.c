@@ -141,6 +141,8 @@ const struct setting option_table[] = {
 	  "A host that is silent this long is gone (default 10)", 1, LEASE_SECONDS_LIMIT },
 	{ OPTIONS_ROLE, "role", "store|tuner|both|admin", setting_text, AT(role),
 	  "What the host may do; an admin only runs commands" },
+	{ OPTIONS_SCOPE, "scope", "SCOPE,...", setting_list, AT(scopes),
+	  "What it may do: metrics, label, view, teach, originals or admin" },
 
 	{ OPTIONS_DRY_RUN, "dry-run", NULL, setting_flag, AT(dry_run),
 	  "Show what would be done, and change nothing" },
@@ -225,6 +227,7 @@ void options_release(struct options *options)
 	free(options->filter.included.words);
 	free(options->hosts.words);
 	free(options->nats.words);
+	free(options->scopes.words);
 }
 
 int options_check_across(const struct options *options, const char *kept, struct error *err)

@@ -32,6 +32,7 @@ enum option_group {
 	OPTIONS_USE = 1 << 19,
 	OPTIONS_RECIPE = 1 << 20,
 	OPTIONS_DESIGN = 1 << 21,
+	OPTIONS_SCOPE = 1 << 22,
 };
 
 struct options {
@@ -73,6 +74,8 @@ struct options {
 	struct word_list nats;
 	int64_t lease;
 	const char *role;
+
+	struct word_list scopes;
 
 	struct word_list arguments; /* within argv */
 };
