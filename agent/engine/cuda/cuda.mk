@@ -6,11 +6,11 @@ NVCC ?= nvcc
 CUDA_ARCHITECTURES ?= 75 80 86 89 90
 CUDA_HOME ?= $(patsubst %/bin/,%,$(dir $(realpath $(shell command -v $(NVCC)))))
 
-# What "tools/setup cuda" fetched because the toolkit lacks it.
+# What "tools/setup cuda" fetched because the toolkit's is missing or too old.
 cuda_extras := $(shell tools/setup cuda-path)
-cuda_includes := $(addprefix -isystem ,$(CUDA_HOME)/include $(cuda_extras)/include)
+cuda_includes := $(addprefix -isystem ,$(cuda_extras)/include $(CUDA_HOME)/include)
 cuda_rpath := -Wl,-rpath,'$$ORIGIN:$(CUDA_HOME)/lib64'
-cuda_libraries := -L$(CUDA_HOME)/lib64 -L$(cuda_extras)/lib $(cuda_rpath) \
+cuda_libraries := -L$(cuda_extras)/lib -L$(CUDA_HOME)/lib64 $(cuda_rpath) \
 	-lcudnn -lcublasLt -lnvjpeg -lcudart_static -lstdc++ -lm
 has_cuda := $(and $(CUDA_HOME),$(shell $(CC) $(includes) $(cuda_includes) -E -include nvml.h \
 	agent/engine/cuda/plugin.h >/dev/null 2>&1 && echo yes))
