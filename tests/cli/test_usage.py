@@ -174,3 +174,18 @@ def test_results_never_overwrite_a_photo_or_a_catalog(ndpipe, library):
         for arguments in (("label", library, "--stats", path), ("export", "--features", path)):
             assert "would be overwritten" in ndpipe(*arguments, code=2).err
         assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "right"),
+    [
+        ("model export --head base", "x.onnx", "x.safetensors"),
+        ("model export --head base", "x.PT", "x.safetensors"),
+        ("export --features", "x.csv", "x.npy"),
+        ("compact design --chart", "x.png", "x.svg"),
+    ],
+)
+def test_no_result_gets_the_name_of_another_format(words, name, right, ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    assert f"name it {tmp_path / right}" in ndpipe(*words.split(), tmp_path / name, code=2).err
+    assert not (tmp_path / name).exists()

@@ -182,8 +182,7 @@ int command_model_export(struct run *run, struct error *err)
 {
 	const char *path = run->options.arguments.words[0], *head = run->options.head;
 	struct bytes file = { 0 };
-	int ret = check_output_file(path, err) ?:
-		(head && !strcmp(head, BASE_HEAD) ? pack_base : pack_trained)(&file, run, err);
+	int ret = (head && !strcmp(head, BASE_HEAD) ? pack_base : pack_trained)(&file, run, err);
 
 	ret = ret ?: write_file(path, &file, err);
 	bytes_release(&file);
@@ -197,9 +196,8 @@ int command_model_export_across(struct run *run, struct error *err)
 	struct parcel answer = { 0 };
 	struct backbone backbone;
 	struct version version;
-	int ret = check_output_file(path, err);
+	int ret = choose_version(run, &backbone, false, &version, err);
 
-	ret = ret ?: choose_version(run, &backbone, false, &version, err);
 	if (!ret)
 		ret = leader_ask(run,
 				 json_pack("{ss ss si}", "kind", "weights", "head", version.head,

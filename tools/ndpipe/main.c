@@ -204,6 +204,14 @@ static int run_without_command(int count, char **words)
 	return EXIT_DONE;
 }
 
+/* @path may be NULL. */
+static int check_result_file(const char *path, const char *format, struct error *err)
+{
+	if (path && (check_output_file(path, err) || options_check_file_name(path, format, err)))
+		return EXIT_USAGE;
+	return 0;
+}
+
 static int check_request(const struct command *command, const struct options *options,
 			 struct error *err)
 {
@@ -218,7 +226,11 @@ static int check_request(const struct command *command, const struct options *op
 		return usage_error(err, "--host goes with --cluster only");
 	if (options->cluster && options_check_across(options, command->kept ?: "", err))
 		return EXIT_USAGE;
-	return 0;
+	if (command->function == command_model_export)
+		return check_result_file(options->arguments.words[0], "safetensors", err);
+	if (options->features)
+		return check_result_file(options->features, "npy", err);
+	return check_result_file(options->chart, "svg", err);
 }
 
 /* The other commands compute little or nothing, but must refuse a device that is not there too. */

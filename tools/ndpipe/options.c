@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "options.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/log.h"
+#include "base/path.h"
 #include "image/picture.h"
 #include "label/device.h"
 #include "link/credentials.h"
@@ -199,9 +202,26 @@ static int settle_recipe(struct options *options, struct error *err)
 	return 0;
 }
 
+int options_check_file_name(const char *path, const char *format, struct error *err)
+{
+	static const char formats[] =
+		"@(safetensors|onnx|ort|pt|pt2|pth|bin|ckpt|pkl|pickle|gguf|h5|hdf5|keras|pb|tflite|"
+		"mlmodel|mlpackage|engine|npy|npz|mat|parquet|csv|tsv|txt|json|jsonl|xlsx|"
+		"svg|png|jpg|jpeg|gif|webp|pdf|html|zip|gz|xz|zst)";
+	const char *extension = path_extension(path);
+
+	if (!strcasecmp(extension, format) ||
+	    fnmatch(formats, extension, FNM_EXTMATCH | FNM_CASEFOLD))
+		return 0;
+	return error_set(err, -EINVAL, "%s would hold the format %s, not %s: name it %.*s%s", path,
+			 format, extension, (int)(extension - path), path, format);
+}
+
 int options_parse(struct options *options, unsigned int groups, int argc, char **argv,
 		  struct error *err)
 {
+	int ret;
+
 	*options = (struct options){
 		.device = "auto",
 		.fit = -1,
@@ -217,8 +237,11 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		.compression = -1,
 		.recipe = DEFAULT_RECIPE,
 	};
-	return settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options, argc, argv, &options->arguments, err) ?:
-		settle_recipe(options, err);
+	ret = settings_parse(option_table, groups | OPTIONS_COMMON | OPTIONS_CLUSTER, options, argc,
+			     argv, &options->arguments, err);
+	if (ret)
+		return ret;
+	return settle_recipe(options, err);
 }
 
 void options_release(struct options *options)
