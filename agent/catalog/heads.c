@@ -161,6 +161,17 @@ int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *he
 	return ret || !renamed ? ret : catalog_start_epoch(catalog, err);
 }
 
+int head_set_independent(struct catalog *catalog, const struct stored_head *head, bool independent,
+			 struct error *err)
+{
+	int ret = db_run(catalog, err, "UPDATE heads SET independent = ? WHERE id = ?",
+			 DB_INT(independent), DB_INT(head->id));
+
+	if (ret)
+		return ret;
+	return catalog_start_epoch(catalog, err);
+}
+
 int head_publish(struct catalog *catalog, const struct stored_head *head, struct error *err)
 {
 	return db_run(catalog, err,

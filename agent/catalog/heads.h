@@ -59,6 +59,10 @@ int heads_generation(struct catalog *catalog, int64_t *generation, struct error 
 int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *head,
 	       struct error *err);
 
+/* Record which activation its stored scores come from. Every row has changed. */
+int head_set_independent(struct catalog *catalog, const struct stored_head *head, bool independent,
+			 struct error *err);
+
 /* Make this the version of its name that serves. */
 int head_publish(struct catalog *catalog, const struct stored_head *head, struct error *err);
 

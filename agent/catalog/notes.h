@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Small values that a catalog keeps by name for the cluster that it belongs to. */
+/* Small values that a catalog keeps by name: its cluster's state, and its models' commits. */
 #pragma once
 
 #include "base/bytes.h"

@@ -7,8 +7,10 @@
 #include "base/text.h"
 #include "catalog/designs.h"
 #include "kernels/cpu/vector.h"
+#include "label/base_head.h"
 #include "label/deep/front.h"
 #include "label/deep/tails.h"
+#include "label/pin.h"
 
 struct extractor {
 	const struct labeller *labeller;
@@ -16,30 +18,6 @@ struct extractor {
 	struct runner *runner;
 	float *features;
 };
-
-static int load_base_head(struct labeller *labeller, struct error *err)
-{
-	const struct model *model = labeller->model;
-	const struct node *classifier = graph_classifier(&model->graph);
-	int ret;
-
-	if (!classifier)
-		return 0;
-	labeller->base = (struct stored_head){
-		.name = BASE_HEAD,
-		.kept = MIN(model->config.class_count, LABELS_KEPT),
-		.independent = model->graph.multi_label,
-		.classes = model->config.classes,
-		.class_count = model->config.class_count,
-	};
-	labeller->head.feature_count = labeller->backbone.feature_count;
-	labeller->head.class_count = model->config.class_count;
-	labeller->head.independent = model->graph.multi_label;
-	ret = tensor_load(&classifier->parameters[PARAMETER_WEIGHT], &labeller->head.weights, err);
-	if (ret)
-		return ret;
-	return tensor_load(&classifier->parameters[PARAMETER_BIAS], &labeller->head.bias, err);
-}
 
 int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err)
 {
@@ -119,8 +97,8 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 	if (ret < 0)
 		return ret;
 	backbone->fit = choice->fit || choice->exact ? choice->fit : usual.fit;
-	ret = model_open(&labeller->model, choice->model ?: usual.model, backbone->fit,
-			 choice->progress, err);
+	ret = pin_open_model(&labeller->model, catalog, choice->model ?: usual.model, backbone->fit,
+			     choice->progress, err);
 	if (ret && !choice->model && usual.id)
 		error_prefix(err, "the catalog's default model ('ndpipe model use' changes it)");
 	if (ret)
@@ -135,7 +113,7 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 		choice->calibration.size || (choice->int8 ? choice->int8 != INT8_OFF : usual.int8);
 	ret = choice->use ? take_copies(labeller, choice->use, err) :
 			    follow_kin(labeller, catalog, err);
-	ret = ret ?: load_base_head(labeller, err);
+	ret = ret ?: base_head_load(&labeller->base, &labeller->head, labeller->model, err);
 	if (!ret && backbone->int8)
 		ret = load_calibration(labeller, catalog, choice->calibration, err);
 	return ret ? error_wrap(err, ret, "%s", backbone->model) : 0;
@@ -247,6 +225,8 @@ static int store(struct labeller *labeller, struct catalog *catalog, bool adopt,
 	if (!ret || supersedes(backbone, &usual))
 		adopt = true;
 	ret = backbone_store(catalog, backbone, adopt, err);
+	if (!ret)
+		ret = pin_store_first(catalog, labeller->model, err);
 	if (!ret && backbone->int8)
 		ret = backbone_store_calibration(catalog, backbone, &labeller->model->key,
 						 bytes_slice(&labeller->packed_calibration), err);
@@ -284,7 +264,12 @@ int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adop
 				  catalog_begin_write(catalog, err) ?:
 					  store(labeller, catalog, adopt, err),
 				  err);
-	return ret || (found && !adopt) ? ret : say_what_is_stale(labeller, catalog, err);
+	if (!ret && found)
+		ret = base_head_rescore(catalog, &known, &labeller->head, err);
+	if (ret)
+		return ret;
+	base_heads_rescore_all(catalog, labeller->backbone.id);
+	return found && !adopt ? 0 : say_what_is_stale(labeller, catalog, err);
 }
 
 int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,

@@ -30,12 +30,14 @@ static int load(struct model_config *config, const char *path, bool optional, co
 }
 
 /* A file of the model's own name comes first, so that several models can share a folder. */
-static int load_files(struct model_config *config, const char *model, struct error *err)
+int companion_read_files(struct model_config *config, const char *model, struct shape fixed,
+			 struct error *err)
 {
 	int stem = (int)(path_extension(model) - model), folder = (int)(path_name(model) - model);
 	char path[PATH_MAX];
 	int ret;
 
+	config_assume(config, fixed.height ?: USUAL_SIDE, fixed.width ?: USUAL_SIDE);
 	ret = path_format(path, err, "%.*sjson", stem, model) ?:
 		load(config, path, true, config_parse_companion, err);
 	if (ret > 0)
@@ -60,8 +62,7 @@ int companion_load(struct model_config *config, const char *path, const struct h
 	bool hinted = false;
 	int ret;
 
-	config_assume(config, fixed.height ?: USUAL_SIDE, fixed.width ?: USUAL_SIDE);
-	ret = load_files(config, path, err);
+	ret = companion_read_files(config, path, fixed, err);
 	if (!ret && hints->texts[HINT_CLASS_NAMES])
 		ret = load(config, hints->texts[HINT_CLASS_NAMES], false, config_parse_names, err);
 	before = *input;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "model/hub.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
@@ -16,6 +17,7 @@
 #include "model/safetensors.h"
 
 #define FOLDER_PREFIX "models--"
+#define HEX_DIGITS "0123456789abcdef"
 
 struct repository {
 	const char *name;
@@ -56,13 +58,20 @@ bool hub_is_name(const char *name)
 			 FNM_EXTMATCH);
 }
 
-static int repository_locate(struct repository *repository, const char *name, struct error *err)
+bool hub_is_commit(const char *text)
+{
+	return *text && !text[strspn(text, HEX_DIGITS)];
+}
+
+static int repository_locate(struct repository *repository, const char *name, const char *commit,
+			     struct error *err)
 {
 	int owner = (int)strcspn(name, "/");
 	char cache[PATH_MAX];
 	int ret;
 
 	*repository = (struct repository){ .name = name };
+	text_copy(repository->commit, commit ?: "");
 	ret = cache_folder(cache, err) ?:
 		path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner,
 			    name, name + owner + 1);
@@ -97,22 +106,34 @@ static int read_needs(const char *folder, bool *preprocessor, struct error *err)
 	return ret;
 }
 
-int hub_find(char folder[PATH_MAX], const char *name, struct error *err)
+static int read_main(struct repository *repository, struct error *err)
 {
-	char path[PATH_MAX], *commit;
-	struct repository repository;
-	bool preprocessor;
+	char path[PATH_MAX], *text;
 	size_t size;
-	int ret;
+	int ret = path_format(path, err, "%s/refs/main", repository->folder);
 
-	ret = repository_locate(&repository, name, err)			  ?:
-		path_format(path, err, "%s/refs/main", repository.folder) ?:
-		file_load(path, KIB, &commit, &size, err);
 	if (ret)
 		return ret;
-	ret = path_format(folder, err, "%s/snapshots/%.*s", repository.folder,
-			  (int)strspn(commit, "0123456789abcdef"), commit);
-	free(commit);
+	ret = file_load(path, KIB, &text, &size, err);
+	if (ret)
+		return ret;
+	text[strspn(text, HEX_DIGITS)] = '\0';
+	text_copy(repository->commit, text);
+	free(text);
+	return 0;
+}
+
+int hub_find_commit(char folder[PATH_MAX], const char *name, const char *commit, struct error *err)
+{
+	struct repository repository;
+	bool preprocessor;
+	int ret = repository_locate(&repository, name, commit, err);
+
+	if (!ret && !commit)
+		ret = read_main(&repository, err);
+	if (ret)
+		return ret;
+	ret = path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit);
 	if (ret)
 		return ret;
 	/* A configuration that does not parse is for the loader to explain. */
@@ -121,6 +142,31 @@ int hub_find(char folder[PATH_MAX], const char *name, struct error *err)
 	    (preprocessor && !holds(folder, PREPROCESSOR_FILE)))
 		return error_set(err, -ENOENT, "%s is only partly downloaded", name);
 	return 0;
+}
+
+int hub_list_commits(struct word_list *commits, const char *name, struct error *err)
+{
+	struct repository repository;
+	const struct dirent *entry;
+	char path[PATH_MAX];
+	DIR *snapshots;
+	int ret = repository_locate(&repository, name, NULL, err);
+
+	if (ret)
+		return ret;
+	ret = path_format(path, err, "%s/snapshots", repository.folder);
+	if (ret)
+		return ret;
+	snapshots = opendir(path);
+	if (!snapshots)
+		return errno == ENOENT ? 0 : error_errno(err, "%s", path);
+	while (!ret && (entry = readdir(snapshots)))
+		if (hub_is_commit(entry->d_name) &&
+		    !hub_find_commit(path, name, entry->d_name, err))
+			ret = word_list_add_copy(commits, entry->d_name, err);
+	closedir(snapshots);
+	word_list_sort(commits);
+	return ret;
 }
 
 static bool file_matches(const char *path, const char *checksum)
@@ -265,8 +311,8 @@ static int set_main(const struct repository *repository, struct error *err)
 	return draft_commit(&draft, err);
 }
 
-int hub_pull(char folder[PATH_MAX], const char *name, download_progress *progress,
-	     struct error *err)
+int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
+	     download_progress *progress, struct error *err)
 {
 	struct repository repository;
 	bool preprocessor = false;
@@ -275,7 +321,7 @@ int hub_pull(char folder[PATH_MAX], const char *name, download_progress *progres
 	if (offline())
 		return error_set(err, -ENETDOWN,
 				 "it would have to be downloaded, and HF_HUB_OFFLINE is set");
-	ret = repository_locate(&repository, name, err);
+	ret = repository_locate(&repository, name, commit, err);
 	if (ret)
 		return ret;
 	repository.progress = progress;
@@ -291,7 +337,9 @@ int hub_pull(char folder[PATH_MAX], const char *name, download_progress *progres
 	if (ret == -ENOENT)
 		return error_wrap(err, ret,
 				  "only weights in one " WEIGHTS_FILE " file are supported");
-	return ret ?: set_main(&repository, err);
+	if (ret || commit)
+		return ret;
+	return set_main(&repository, err);
 }
 
 int hub_each(int (*visit)(void *context, const char *name, const char *folder), void *context,

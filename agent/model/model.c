@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "model/companion.h"
 #include "model/imagenet.h"
 #include "model/import.h"
@@ -41,18 +42,18 @@ int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err
 	return path_absolute(name, given, err);
 }
 
-static int load_config(struct model *model, const char *file, config_parser *parse,
-		       struct error *err)
+static int load_config(struct model_config *config, const char *folder, const char *file,
+		       config_parser *parse, struct error *err)
 {
 	char path[PATH_MAX], *text;
 	size_t size;
 	int ret;
 
-	ret = path_format(path, err, "%s/%s", model->folder, file) ?:
+	ret = path_format(path, err, "%s/%s", folder, file) ?:
 		file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
 	if (ret)
 		return ret;
-	ret = hub_verify(path, NULL, err) ?: parse(&model->config, text, size, err);
+	ret = hub_verify(path, NULL, err) ?: parse(config, text, size, err);
 	free(text);
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
@@ -121,10 +122,30 @@ static int load_files(struct model *model, struct error *err)
 
 	if (!ret && *path == '/' && onnx_find(file, path))
 		return load_onnx(model, file, &hints, err);
-	ret = ret ?: load_config(model, CONFIG_FILE, config_parse, err);
+	ret = ret ?: load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
 	if (!ret && !model->config.timm)
-		ret = load_config(model, PREPROCESSOR_FILE, config_parse_preprocessor, err);
+		ret = load_config(&model->config, model->folder, PREPROCESSOR_FILE,
+				  config_parse_preprocessor, err);
 	return ret ?: load_weights(model, err);
+}
+
+int model_read_config(struct model_config *config, const char *name, const char *commit,
+		      struct error *err)
+{
+	char path[PATH_MAX], file[PATH_MAX];
+	struct hints hints;
+	int ret;
+
+	*config = (struct model_config){ 0 };
+	if (*name == '/')
+		ret = hints_detach(&hints, path, name, err);
+	else
+		ret = hub_find_commit(path, name, commit, err);
+	if (ret)
+		return ret;
+	if (*name == '/' && onnx_find(file, path))
+		return companion_read_files(config, file, (struct shape){ 0 }, err);
+	return load_config(config, path, CONFIG_FILE, config_parse, err);
 }
 
 static void override_fit(struct preprocess *preprocess, enum fit fit)
@@ -159,16 +180,25 @@ static int compute_key(struct model *model, struct error *err)
 	return 0;
 }
 
-static int locate(struct model *model, download_progress *progress, struct error *err)
+static int locate(struct model *model, const char *commit, download_progress *progress,
+		  struct error *err)
 {
 	int ret;
 
 	if (*model->name == '/')
 		return path_format(model->folder, err, "%s", model->name);
-	ret = hub_find(model->folder, model->name, err);
+	ret = hub_find_commit(model->folder, model->name, commit, err);
 	if (ret == -ENOENT)
-		ret = hub_pull(model->folder, model->name, progress, err);
-	return ret ? error_wrap(err, ret, "cannot get the model %s", model->name) : 0;
+		ret = hub_pull(model->folder, model->name, commit, progress, err);
+	if (ret && commit)
+		return error_wrap(
+			err, ret,
+			"cannot get the model %s at the commit %s ('ndpipe model pull' changes to the newest)",
+			model->name, commit);
+	if (ret)
+		return error_wrap(err, ret, "cannot get the model %s", model->name);
+	text_copy(model->commit, path_name(model->folder));
+	return 0;
 }
 
 static int load(struct model *model, enum fit fit, struct error *err)
@@ -189,15 +219,16 @@ static int load(struct model *model, enum fit fit, struct error *err)
 	return ret ? error_wrap(err, ret, "%s", model->name) : compute_key(model, err);
 }
 
-int model_open(struct model **model, const char *given, enum fit fit, download_progress *progress,
-	       struct error *err)
+int model_open_commit(struct model **model, const char *given, const char *commit, enum fit fit,
+		      download_progress *progress, struct error *err)
 {
 	int ret;
 
 	*model = calloc(1, sizeof(**model));
 	if (!*model)
 		return error_memory(err);
-	ret = model_resolve_name((*model)->name, given, err) ?: locate(*model, progress, err);
+	ret = model_resolve_name((*model)->name, given, err) ?:
+							       locate(*model, commit, progress, err);
 	ret = ret ?: load(*model, fit, err);
 	if (ret) {
 		model_close(*model);

@@ -12,6 +12,7 @@
 struct model {
 	char name[PATH_MAX]; /* as model_resolve_name() gives it */
 	char folder[PATH_MAX];
+	char commit[DIGEST_HEX_SIZE]; /* empty unless it is from the hub */
 	struct model_config config;
 	struct graph graph;
 	struct safetensors *weights; /* it has either these */
@@ -27,10 +28,24 @@ struct model {
  */
 int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err);
 
-/* Load a model, after downloading it if it is not in the cache. @progress may be NULL. */
-int model_open(struct model **model, const char *given, enum fit fit, download_progress *progress,
-	       struct error *err);
+/*
+ * Load a model, after downloading it if it is not in the cache. @progress may be NULL. One from the
+ * hub is taken at @commit, or with NULL at the cache's main. For a catalog's model, see label/pin.h.
+ */
+int model_open_commit(struct model **model, const char *given, const char *commit, enum fit fit,
+		      download_progress *progress, struct error *err);
+
+static inline int model_open(struct model **model, const char *given, enum fit fit,
+			     download_progress *progress, struct error *err)
+{
+	return model_open_commit(model, given, NULL, fit, progress, err);
+}
+
 void model_close(struct model *model);
+
+/* Only the JSON that describes the model @name, with no download. Either way, release @config. */
+int model_read_config(struct model_config *config, const char *name, const char *commit,
+		      struct error *err);
 
 /* Smaller inputs have to be multiples of this wide. It is 0 if the model takes only its own size. */
 int model_input_step(const struct model *model);

@@ -5,7 +5,7 @@
 
 #include "catalog/backbones.h"
 #include "exchange/records.h"
-#include "model/model.h"
+#include "label/pin.h"
 
 int models_pull(json_t *list, const char *given, download_progress *progress, struct error *err)
 {
@@ -15,7 +15,7 @@ int models_pull(json_t *list, const char *given, download_progress *progress, st
 
 	ret = model_resolve_name(name, given, err);
 	if (!ret && *name != '/') {
-		ret = hub_pull(folder, name, progress, err);
+		ret = hub_pull(folder, name, NULL, progress, err);
 		/* Offline, a model that is here and sound is as pulled as it can be. */
 		if (ret == -ENETDOWN && !hub_find(folder, name, &(struct error){ 0 }))
 			ret = 0;
@@ -27,10 +27,33 @@ int models_pull(json_t *list, const char *given, download_progress *progress, st
 	if (ret)
 		return ret;
 	ret = json_array_append_new(list,
-				    json_pack("{so so}", "model", records_string(model->name),
-					      "folder", records_string(model->folder)));
+				    json_pack("{so so ss*}", "model", records_string(model->name),
+					      "folder", records_string(model->folder), "commit",
+					      *model->commit ? model->commit : NULL));
 	model_close(model);
 	return ret ? error_memory(err) : 0;
+}
+
+int models_pin(struct catalog *catalog, const json_t *pulled, struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && catalog_exists(catalog) && i < json_array_size(pulled); i++) {
+		const json_t *model = json_array_get(pulled, i);
+		const char *name = json_string_value(json_object_get(model, "model"));
+		const char *commit = json_string_value(json_object_get(model, "commit"));
+
+		if (!commit)
+			continue;
+		ret = catalog_begin_write(catalog, err);
+		if (!ret)
+			ret = pin_store(catalog, name, commit, err);
+		ret = catalog_end(catalog, ret, err);
+		if (ret)
+			error_prefix(err, "%s is downloaded, but the catalog keeps its commit",
+				     name);
+	}
+	return ret;
 }
 
 struct listing {

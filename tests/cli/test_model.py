@@ -1,11 +1,15 @@
 """Downloading models, and refusing those that are damaged or unsupported."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
 from support.hub import COMMIT
 from support.models import resnet_tensors, write_model
+from support.pictures import write_library
 
 NAME = "owner/tiny"
 
@@ -180,3 +184,120 @@ def test_inspect_gives_the_published_size_of_resnet_50(ndpipe):
 def test_a_value_of_the_wrong_type_is_not_replaced_by_the_default(key, value, ndpipe, tmp_path):
     model = write_model(tmp_path / "model", pretrained_cfg={"input_size": [3, 32, 32], key: value})
     assert f"{key} must be" in ndpipe("model", "inspect", model, code=1).err
+
+
+NEWER = "0" * 40  # which sorts before COMMIT
+
+
+def move_main(hub, folder):
+    """Another program downloads a newer revision into the shared cache."""
+    from huggingface_hub import hf_hub_download
+
+    hub.publish(folder, NEWER)
+    where = {"cache_dir": hub.env["HF_HOME"] / "hub", "endpoint": hub.env["HF_ENDPOINT"][:-1]}
+    for file in hub.files:
+        hf_hub_download(NAME, file, token=False, **where)
+    assert (weights_in(hub).parents[2] / "refs/main").read_text() == NEWER
+    hub.requests.clear()
+
+
+def drop_commits(ndpipe):
+    """Release 0.1.0 stored none."""
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as database, database:
+        database.execute("DELETE FROM notes")
+
+
+REVISIONS = {
+    "weights": lambda folder: write_model(folder, resnet_tensors(1)),
+    "names": lambda folder: write_model(folder, label_names=[f"new {n}" for n in range(1000)]),
+}
+
+
+@pytest.mark.parametrize("change", REVISIONS)
+@pytest.mark.parametrize("catalog", ["new", "from 0.1.0"])
+def test_only_pull_changes_the_commit(catalog, change, ndpipe, library, hub, tmp_path):
+    ndpipe.model = NAME
+    rows = ndpipe("label", library, env=hub.env).rows
+    if catalog != "new":
+        drop_commits(ndpipe)
+    move_main(hub, REVISIONS[change](tmp_path / "newer"))
+    assert ndpipe("model", "inspect", env=hub.env).rows[0]["folder"].endswith(COMMIT)
+    ndpipe("model", "use", NAME, env=hub.env)
+    again = ndpipe("label", library, env=hub.env)
+    assert (again.rows, again.stats["reused"], hub.requests) == (rows, 6, [])
+    assert ndpipe("model", "pull", env=hub.env).rows[0]["commit"] == NEWER
+    newer = ndpipe("label", library, env=hub.env).rows
+    assert newer[0]["labels"] != rows[0]["labels"]
+    (weights_in(hub).parents[2] / "refs/main").write_text(COMMIT)
+    assert ndpipe("label", library, env=hub.env).rows == newer
+
+
+def test_an_emptied_cache_gets_the_catalogs_commit_again(ndpipe, library, hub, tmp_path):
+    ndpipe.model = NAME
+    rows = ndpipe("label", library, env=hub.env).rows
+    move_main(hub, REVISIONS["weights"](tmp_path / "newer"))
+    shutil.rmtree(weights_in(hub).parent)
+    offline = ndpipe("label", library, code=1, env=hub.env | {"HF_HUB_OFFLINE": "1"})
+    assert f"at the commit {COMMIT}" in offline.err
+    assert ndpipe("label", library, env=hub.env).rows == rows
+    assert (weights_in(hub).parents[2] / "refs/main").read_text() == NEWER
+    drop_commits(ndpipe)
+    shutil.rmtree(weights_in(hub).parent)
+    assert f"'ndpipe model pull {NAME}'" in ndpipe("label", library, code=1, env=hub.env).err
+    ndpipe("model", "pull", env=hub.env)
+    assert ndpipe("label", library, env=hub.env).stats["computed"] == 6
+
+
+MULTI_LABEL = {"problem_type": "multi_label_classification"}
+
+
+def check_sigmoids(ndpipe, tensors, rows):
+    features = ndpipe.features()
+    assert rows
+    for row in rows:
+        logits = tensors["fc.weight"] @ features[row["path"]] + tensors["fc.bias"]
+        scores = np.sort(1 / (1 + np.exp(-logits)))[::-1][: len(row["labels"])]
+        assert row["labels"]
+        assert [label["score"] for label in row["labels"]] == pytest.approx(scores, abs=1e-4)
+
+
+@pytest.mark.parametrize(("classes", "config"), [(20, MULTI_LABEL), (1, {})])
+def test_independent_classes_each_get_a_sigmoid(classes, config, ndpipe, library, tmp_path):
+    from safetensors import safe_open
+
+    tensors = resnet_tensors(classes=classes)
+    ndpipe.model = write_model(tmp_path / "model", tensors, **config)
+    check_sigmoids(ndpipe, tensors, ndpipe("label", library).rows)
+    check_sigmoids(ndpipe, tensors, ndpipe("label", library, "--top", 15).rows)
+    ndpipe("model", "export", tmp_path / "head.safetensors", "--head", "base")
+    assert safe_open(tmp_path / "head.safetensors", "np").metadata()["activation"] == "sigmoid"
+
+
+@pytest.mark.parametrize("first", ["label"])
+def test_scores_stored_with_a_softmax_are_computed_again(first, ndpipe, tmp_path):
+    """Release 0.1.0 labelled as if the model had no problem_type."""
+    tensors = resnet_tensors(classes=20)
+    ndpipe.model = write_model(tmp_path / "model", tensors)
+    write_library(tmp_path / "photos", 260)
+    ndpipe("label", tmp_path / "photos")
+    cursor = ndpipe("export", "--labels").stats["cursor"]
+    write_model(ndpipe.model, tensors, **MULTI_LABEL)
+    done = ndpipe(first, tmp_path / "photos" if first == "label" else "--labels")
+    assert done.stats["computed"] == 0
+    check_sigmoids(ndpipe, tensors, done.rows)
+    changes = ndpipe("export", "--labels", "--since", cursor)
+    assert len(changes.rows) == 260 and "again" not in changes.err
+
+
+def test_a_search_does_not_add_up_independent_scores(ndpipe, library, tmp_path):
+    tensors = resnet_tensors()
+    tensors["fc.weight"][:], tensors["fc.bias"][:] = 0, -30
+    tensors["fc.bias"][[281, 282, 283]] = np.log([1 / 4, 1 / 9, 1 / 9])  # three kinds of cat
+    ndpipe.model = write_model(tmp_path / "model", tensors, **MULTI_LABEL)
+    ndpipe("label", library)
+    assert [row["match"] for row in ndpipe("search", "cat").rows] == pytest.approx([0.2] * 6)
+
+
+def test_an_unknown_problem_type_is_refused(ndpipe, tmp_path):
+    model = write_model(tmp_path / "model", problem_type="multilabel")
+    assert "problem_type 'multilabel' is none of" in ndpipe("model", "inspect", model, code=1).err

@@ -23,15 +23,19 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
         hub.requests.append((self.command, self.path, dict(self.headers)))
+        revision = self.path.split("/")[-2]
+        revision = revision if revision in hub.earlier else hub.commit
+        files = hub.earlier.get(revision, hub.files)
         if self.server is hub.storage:
-            return self.send_weights(hub, hub.files[name])
+            return self.send_weights(hub, files[name])
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             return self.reply(401)
-        if not self.path.startswith("/owner/tiny/resolve/") or name not in hub.files:
+        if not self.path.startswith("/owner/tiny/resolve/") or name not in files:
             return self.reply(404)
-        data, commit = hub.files[name], ("X-Repo-Commit", hub.commit)
+        data, commit = files[name], ("X-Repo-Commit", revision)
         if name.endswith(".safetensors"):
-            location = f"http://127.0.0.1:{hub.storage.server_port}/{name}"
+            folder = f"/{revision}" if revision in hub.earlier else ""
+            location = f"http://127.0.0.1:{hub.storage.server_port}{folder}/{name}"
             checksum = f'"{hashlib.sha256(data).hexdigest()}"'
             linked = [("X-Linked-ETag", checksum), ("X-Linked-Size", len(data))]
             return self.reply(302, [commit, ("Location", location), *linked])
@@ -53,7 +57,7 @@ class Hub:
 
     def __init__(self, folder, home):
         self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
-        self.requests = []
+        self.requests, self.earlier = [], {}
         self.commit, self.token, self.cut_at, self.corrupt, self.ranges = (
             COMMIT,
             None,
@@ -69,6 +73,14 @@ class Hub:
         for server in (self.front, self.storage):
             server.hub = self
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def publish(self, folder, commit):
+        """Make `folder` the newest revision."""
+        self.earlier[self.commit] = self.files
+        self.files, self.commit = (
+            {path.name: path.read_bytes() for path in folder.iterdir()},
+            commit,
+        )
 
     def close(self):
         for server in (self.front, self.storage):

@@ -14,15 +14,16 @@ int command_model_pull(struct run *run, struct error *err)
 	const struct options *options = &run->options;
 	struct backbone usual = { .model = DEFAULT_MODEL };
 	json_t *pulled = json_array();
-	int ret = 0;
+	int ret = run_open_catalog(run, CATALOG_PEEK, err);
 
-	if (!options->arguments.count && !options->model)
-		ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
-			backbone_find_default(run->catalog, &usual, err);
+	if (!ret && !options->arguments.count && !options->model)
+		ret = backbone_find_default(run->catalog, &usual, err);
 	if (ret >= 0 && !options->arguments.count)
 		ret = models_pull(pulled, options->model ?: usual.model, progress_download, err);
 	for (size_t i = 0; !ret && i < options->arguments.count; i++)
 		ret = models_pull(pulled, options->arguments.words[i], progress_download, err);
+	if (!ret)
+		ret = models_pin(run->catalog, pulled, err);
 	if (!ret)
 		return output_list(options->format, columns, pulled, err);
 	json_decref(pulled);

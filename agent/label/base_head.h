@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* A model's own classifier as a head, and keeping its stored scores true to the model's activation. */
+#pragma once
+
+#include "catalog/heads.h"
+#include "head/head.h"
+#include "model/model.h"
+
+/* Both stay empty if it has no classifier. @stored borrows the model's names; release @head. */
+int base_head_load(struct stored_head *stored, struct head *head, const struct model *model,
+		   struct error *err);
+
+/*
+ * If the catalog's scores for @backbone come from another activation than that of @head, compute
+ * them again from the features. One that is cut short starts again. No transaction may be open.
+ */
+int base_head_rescore(struct catalog *catalog, const struct backbone *backbone,
+		      const struct head *head, struct error *err);
+
+/*
+ * The same for each backbone that is or was the default, going by its model's configuration; but
+ * not for the one with the id @except. A failure is a warning.
+ */
+void base_heads_rescore_all(struct catalog *catalog, int64_t except);
