@@ -27,6 +27,7 @@ struct label_counts {
 	uint64_t copies_read, copies_written, bytes_written;
 	uint64_t other_files, excluded;
 	uint64_t deleted, unreachable; /* photos in the catalog that the scan did not find */
+	uint64_t replaced; /* paths that may hold other bytes than before */
 	uint64_t expected; /* an estimate of the final @photos, or 0 while there is none */
 };
 
@@ -56,6 +57,8 @@ struct label_options {
 	size_t root_count;
 	bool roots_changed; /* they come from events, so one that is gone was deleted */
 	bool reread; /* trust no stamp: read every photo to see whether it has changed */
+	bool revives; /* the user named the roots, so forgotten photos there come back */
+	bool complete; /* the roots are all of an agent's libraries */
 	struct filter filter;
 	int threads;
 	struct delegate *delegate; /* or NULL */

@@ -14,6 +14,7 @@ struct site {
 	size_t file_size_limit;
 	struct labeller *labeller; /* enrolled; a command may load it only in @label */
 	struct delegate *delegate; /* for an agent's @label, or NULL */
+	bool revives; /* @label brings forgotten photos back: for label and teach alone */
 	struct label_counts counts; /* of the last call of @label */
 
 	/* Run the pipeline on @roots, which are absolute. No transaction may be open. */
