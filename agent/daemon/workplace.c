@@ -96,6 +96,46 @@ static bool is_outdated(const struct shared_labeller *shared, struct catalog *ca
 		counts.photos >= shared->awaited_photos;
 }
 
+static bool chooses_own_model(const struct agent_config *config)
+{
+	return config->model || config->fit >= 0 || config->precision != PRECISION_DEFAULT ||
+		config->copies != COPIES_AUTO;
+}
+
+/*
+ * Searches see only backbones that are or have been the default, and training only the default.
+ * So one that the settings name becomes the default when the agent starts. If "model use" later
+ * combines with the settings into one that never was, that does too.
+ */
+static int enrol(struct workplace *workplace, struct labeller *labeller, struct catalog *catalog,
+		 bool adopt, struct error *err)
+{
+	struct backbone usual = { 0 }, known = { 0 };
+	bool differs, replaces;
+	int ret;
+
+	ret = backbone_find_default(catalog, &usual, err);
+	if (ret < 0)
+		return ret;
+	ret = backbone_find(catalog, &known, &labeller->backbone.key, err);
+	if (ret < 0)
+		return ret;
+	differs = usual.id && usual.id != known.id && chooses_own_model(workplace->config);
+	replaces = differs && (!workplace->current || !known.adopted);
+	ret = labeller_enrol(labeller, catalog, adopt || replaces, err);
+	if (ret)
+		return ret;
+	if (replaces)
+		log_note(
+			"the catalog's default is now %s (fit %s, %s), as the agent's settings ask",
+			labeller->backbone.model, fit_name(labeller->model->config.preprocess.fit),
+			labeller_precision(labeller));
+	else if (differs && !adopt)
+		log_warning("the catalog's default is %s, but the agent's settings keep it on %s",
+			    usual.model, labeller->backbone.model);
+	return 0;
+}
+
 static int load_model(struct workplace *workplace, struct catalog *catalog, bool stand_in_leads,
 		      struct error *err)
 {
@@ -108,7 +148,7 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, bool
 	shared->users = 1;
 	ret = open_labeller(shared, workplace, catalog, err) ?:
 		labeller_use_device(shared->labeller, &workplace->device, err) ?:
-		labeller_enrol(shared->labeller, catalog, stand_in_leads && shared->labeller->backbone.int8, err)	       ?:
+		enrol(workplace, shared->labeller, catalog, stand_in_leads && shared->labeller->backbone.int8, err)	       ?:
 		backbone_find_default(catalog, &usual, err);
 	if (ret < 0) {
 		let_go(shared);
