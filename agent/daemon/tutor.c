@@ -19,6 +19,7 @@ struct rounds {
 	struct catalog *catalog;
 	struct crew crew;
 	int64_t cursor, generation;
+	char waiting[HEAD_NAME_SIZE]; /* the head that was last said to wait for features */
 	struct error err;
 };
 
@@ -45,7 +46,14 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 		log_warning("version %d of the head '%s' is not published: %s",
 			    report.edition.stored.version, head, report.verdict.objection.message);
 	train_report_release(&report);
-	return ret == -ENODATA ? 0 : ret;
+	if (ret == -EAGAIN && !*rounds->waiting) {
+		log_note("the head '%s' is not trained yet: %s", head, rounds->err.message);
+		text_copy(rounds->waiting, head);
+	} else if (!ret && !strcmp(rounds->waiting, head)) {
+		*rounds->waiting = '\0';
+	}
+	/* New examples and new features both move the cursor, which starts another try. */
+	return ret == -ENODATA || ret == -EAGAIN ? 0 : ret;
 }
 
 static int train_if_due(struct rounds *rounds, const struct backbone *backbone,

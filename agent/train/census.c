@@ -126,11 +126,15 @@ static int compare_names(const void *a, const void *b)
 /* Spellings that teaching would not tell apart are one class. They end in the catalog's order. */
 static int take_labels(void *context, size_t share, struct parcel *answer, struct error *err)
 {
-	struct stored_head *head = &((struct schooling *)context)->examples.head;
+	struct schooling *schooling = context;
+	struct stored_head *head = &schooling->examples.head;
 	const json_t *labels = json_object_get(answer->fields, "labels");
+	json_t *expected = json_object_get(answer->fields, "expected");
 	size_t kept = 1;
 	int ret;
 
+	if (json_is_object(expected) && json_object_update(schooling->expected, expected))
+		return error_memory(err);
 	if (json_is_array(labels) && !json_array_size(labels))
 		return 0;
 	ret = classes_unpack(head, labels, err);
@@ -157,16 +161,20 @@ static int list_classes(struct schooling *schooling, bool fetch)
 
 	stored_head_release(head);
 	text_copy(head->name, schooling->options->head);
+	schooling->expected = schooling->expected ?: json_object();
+	if (!schooling->expected)
+		return error_memory(schooling->err);
 	if (fetch)
 		ret = schooling_ask(schooling,
 				    (struct question){ json_pack("{ss}", "kind", "fetch"),
 						       .in_any_order = true });
 	if (ret)
 		return ret;
-	return schooling_ask(schooling,
-			     (struct question){ json_pack("{ss}", "kind", "labels"),
-						.most = CLASS_LIMIT * (LABEL_LENGTH_LIMIT + 4UL),
-						take_labels });
+	return schooling_ask(
+		schooling,
+		(struct question){ json_pack("{ss}", "kind", "labels"),
+				   .most = 2 * CLASS_LIMIT * (LABEL_LENGTH_LIMIT + 8UL),
+				   take_labels });
 }
 
 static int take_counts(void *context, size_t share, struct parcel *answer, struct error *err)
@@ -269,5 +277,6 @@ int train_count_classes(size_t *count, struct circle *circle, struct error *err)
 
 	*count = schooling.examples.head.class_count;
 	stored_head_release(&schooling.examples.head);
+	json_decref(schooling.expected);
 	return ret;
 }

@@ -18,6 +18,7 @@ struct schooling {
 	struct examples examples;
 	size_t count, held_out;
 	uint64_t *strata, *share_counts;
+	json_t *expected; /* see train/coverage.h */
 
 	struct rival rival;
 	struct contest contest;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "exchange/records.h"
+#include "train/coverage.h"
 #include "train/deep/pupil.h"
 #include "train/gate.h"
 #include "train/learner.h"
@@ -27,6 +28,7 @@ int share_open(struct share *share, const char *head, struct error *err)
 void share_release(struct share *share)
 {
 	free(share->logits);
+	json_decref(share->expected);
 	pupil_destroy(share->pupil);
 	learner_destroy(share->learner);
 	receipt_release(&share->receipt);
@@ -72,12 +74,29 @@ static int drop_marked(struct share *share, const struct parcel *question, struc
 	return 0;
 }
 
+/* Once the examples that count on another share have been dropped. */
+static int list_expected(struct share *share, struct error *err)
+{
+	struct catalog *catalog = share->site->catalog;
+	int ret;
+
+	if (share->expected)
+		return 0;
+	ret = catalog_begin_read(catalog, err);
+	if (!ret)
+		ret = coverage_list_expected(&share->expected, &share->examples, catalog, err);
+	return catalog_end(catalog, ret, err);
+}
+
 static int fetch(struct share *share, const struct parcel *question, struct parcel *answer,
 		 struct error *err)
 {
 	struct catalog *catalog = share->site->catalog;
-	int ret = share_extract(share, NULL, NULL, err) ?: catalog_begin_read(catalog, err);
+	int ret = list_expected(share, err);
 
+	if (ret)
+		return ret;
+	ret = share_extract(share, NULL, NULL, err) ?: catalog_begin_read(catalog, err);
 	ret = ret ?: examples_fetch(&share->examples, catalog, share->backbone, share->memory, err);
 	share->fetched = true;
 	return catalog_end(catalog, ret, err);
@@ -88,18 +107,25 @@ static int list_labels(struct share *share, const struct parcel *question, struc
 		       struct error *err)
 {
 	const struct stored_head *head = &share->examples.head;
-	uint32_t *found = calloc(head->class_count + 1, sizeof(*found));
-	json_t *labels = json_array();
-	bool failed = !found;
+	int ret = list_expected(share, err);
+	uint32_t *found;
+	json_t *labels;
+	bool failed;
 
+	if (ret)
+		return ret;
+	found = calloc(head->class_count + 1, sizeof(*found));
+	labels = json_array();
+	failed = !found;
 	if (found)
 		examples_find_classes(&share->examples, found);
 	for (size_t i = 0; !failed && i < head->class_count; i++)
 		failed = found[i] &&
 			json_array_append_new(labels, records_string(head->classes[i].name));
 	free(found);
-	return parcel_add(answer, json_pack("{so}", "labels", labels), err) ?:
-		(failed ? error_memory(err) : 0);
+	ret = parcel_add(answer,
+			 json_pack("{so sO}", "labels", labels, "expected", share->expected), err);
+	return failed ? error_memory(err) : ret;
 }
 
 static int compare_class_words(const void *first, const void *second)

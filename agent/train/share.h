@@ -34,6 +34,7 @@ struct share {
 	enum share_stage stage;
 	bool fetched;
 	struct examples examples;
+	json_t *expected; /* see train/coverage.h */
 	struct receipt receipt;
 	struct learner *learner;
 	float *logits; /* of the held-out examples, from the trial */

@@ -9,6 +9,7 @@
 #include "catalog/caches.h"
 #include "exchange/records.h"
 #include "kernels/cpu/vector.h"
+#include "train/coverage.h"
 #include "train/deep/strategy.h"
 #include "train/prototypes.h"
 #include "train/schooling.h"
@@ -53,6 +54,14 @@ static int check_examples(const struct schooling *schooling)
 	return 0;
 }
 
+static int check_classes(const struct schooling *schooling)
+{
+	if (schooling->options->force)
+		return 0;
+	return coverage_check(schooling->expected, &schooling->examples, schooling->backbone->model,
+			      schooling->err);
+}
+
 /* Needs a snapshot. With force there is no contest, so a damaged version is no obstacle. */
 static int find_rival(struct schooling *schooling)
 {
@@ -71,6 +80,8 @@ static int prepare_edition(struct schooling *schooling)
 	size_t kept = 0;
 	int ret = check_examples(schooling);
 
+	if (!ret)
+		ret = check_classes(schooling);
 	if (!ret && rival->stored.version)
 		ret = rival_match(rival, head, schooling->err);
 	if (ret)
@@ -99,6 +110,9 @@ static int learn_here(struct schooling *schooling)
 		ret = options->recipe.split ?
 			tune_deeply(schooling) :
 			fit_examples(fit, examples, &schooling->sums, &options->crew, err);
+	/* Only now is it known which photos could be read. */
+	if (!ret && options->recipe.split)
+		ret = check_classes(schooling);
 	schooling->held_out = examples_held_out(examples);
 	ret = ret ?: prototypes_fit(report->edition.prototypes, examples, fit->logits, err);
 	ret = ret ?: gate_assess(&report->tally, examples, fit->logits, err);
@@ -191,6 +205,7 @@ static void schooling_release(struct schooling *schooling)
 	rival_release(&schooling->rival);
 	free(schooling->share_counts);
 	free(schooling->strata);
+	json_decref(schooling->expected);
 	examples_release(&schooling->examples);
 }
 
@@ -256,6 +271,8 @@ static int load_examples(struct schooling *schooling)
 	struct error *err = schooling->err;
 	int ret = examples_list(examples, catalog, backbone, schooling->options->head, err);
 
+	if (!ret)
+		ret = coverage_list_expected(&schooling->expected, examples, catalog, err);
 	ret = ret ?: examples_fetch(examples, catalog, backbone, schooling->options->memory, err);
 	ret = ret ?: examples_settle(examples, err);
 	if (!ret && examples->head.class_count == 1)

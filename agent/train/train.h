@@ -34,7 +34,7 @@ struct train_options {
 	const char *reason; /* for the history, or NULL */
 	uint64_t seed;
 	size_t memory; /* for features; any more are streamed from disk */
-	bool publish, force; /* the latter even if the gate objects */
+	bool publish, force; /* the latter even if the gate objects, or a taught class is absent */
 	bool patient; /* fail with -EAGAIN while over a tenth of the examples lack features */
 	struct crew crew;
 

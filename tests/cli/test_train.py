@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from support.agents import Agent, wait_for
-from support.pictures import write_library
+from support.models import resnet_tensors, write_model
+from support.pictures import write_library, write_tints
 from support.programs import BUILD, Ndpipe
+from support.tuning import teach_striped, write_staged
 from support.worlds import World
 
 THREE = {"cat": 30, "dog": 30, "fox": 30}
@@ -331,3 +333,51 @@ def test_one_example_claims_no_accuracy(world, ndpipe):
     assert (result.rows[0]["accuracy"], result.rows[0]["held_out"]) == (None, 0)
     assert "accuracy is unknown" in result.err
     assert "no head 'custon'" in ndpipe("suggest", "--head", "custon").err
+
+
+@pytest.fixture
+def half_labelled(ndpipe, tmp_path):
+    """After a change of model, only the two photos of the class red have no features."""
+    folder = tmp_path / "classes"
+    write_tints(folder, ("blue", "lime", "red"), 12)
+    for photo in sorted((folder / "red").iterdir())[2:]:
+        photo.unlink()
+    other = write_model(tmp_path / "other", resnet_tensors(seed=1))
+    ndpipe("teach", "--folders", folder, "--model", other)
+    ndpipe("model", "use", ndpipe.model)
+    ndpipe("label", folder / "blue", folder / "lime")
+    return folder
+
+
+@pytest.mark.parametrize("method", ["features", "statistics", "gradients"])
+def test_no_version_lacks_a_class_that_awaits_its_features(method, half_labelled, ndpipe):
+    result = ndpipe("train", "--method", method, code=1)
+    assert "would lack 1 taught class, such as 'red'" in result.err
+    assert standing(ndpipe)["latest"] is None
+    assert len(ndpipe("train", "--method", method, "--force", code=3).rows[0]["classes"]) == 2
+    ndpipe("label", half_labelled)
+    assert len(train(ndpipe, "--method", method)["classes"]) == 3
+
+
+def test_a_class_whose_photos_are_all_deleted_is_not_waited_for(half_labelled, ndpipe):
+    shutil.rmtree(half_labelled / "red")
+    ndpipe("label", half_labelled)
+    summary = ndpipe("train", code=3).rows[0]
+    assert (summary["published"], len(summary["classes"])) == (True, 2)
+
+
+def test_the_agent_waits_for_the_features_of_a_small_class(half_labelled, ndpipe):
+    with Agent(ndpipe, half_labelled / "blue") as agent:
+        wait_for(lambda: "the head 'custom'" in agent.log.read_text())
+        assert standing(ndpipe)["latest"] is None
+        ndpipe("label", half_labelled)
+        wait_for(lambda: standing(ndpipe)["version"])
+    assert (standing(ndpipe)["version"], standing(ndpipe)["classes"]) == (1, 3)
+
+
+def test_no_deep_version_lacks_a_class_that_cannot_be_read(ndpipe, tmp_path):
+    ndpipe.model = write_staged(tmp_path / "staged")
+    teach_striped(ndpipe, tmp_path / "taught", range(18))
+    (tmp_path / "taught/level").rename(tmp_path / "away")
+    assert "such as 'level'" in ndpipe("train", "--split", "layer4", "--steps", 2, code=1).err
+    assert standing(ndpipe)["latest"] is None

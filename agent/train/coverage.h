@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Whether a new version has every class that was taught. A label is expected as a class while any
+ * of its positive examples is still in a library, since that photo can yet get features. The
+ * expected labels are the keys of a JSON object.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "train/examples.h"
+
+/*
+ * Call it in a snapshot, before examples are dropped for want of features. On failure too, release
+ * *@expected.
+ */
+int coverage_list_expected(json_t **expected, const struct examples *examples,
+			   struct catalog *catalog, struct error *err);
+
+/* Fails with -EAGAIN if an @expected label is no class of @examples, or has no example left. */
+int coverage_check(json_t *expected, const struct examples *examples, const char *model,
+		   struct error *err);
