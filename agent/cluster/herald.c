@@ -34,7 +34,8 @@ int check_backbone(const struct site *site, const json_t *fields, struct error *
 
 static json_t *describe_standing(const struct standing *standing)
 {
-	return json_pack("{sI si si sb sb}", "pending", (json_int_t)standing->pending, "latest",
+	return json_pack("{sI sI si si sb sb}", "taught", (json_int_t)standing->counts.taught,
+			 "pending", (json_int_t)standing->pending, "latest",
 			 standing->latest.number, "last", standing->course.last_version, "errors",
 			 standing->error_drift, "shift", standing->feature_drift);
 }

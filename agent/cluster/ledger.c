@@ -251,6 +251,26 @@ json_t *ledger_version(const json_t *head, int version)
 	return NULL;
 }
 
+static bool has_name(const json_t *names, const char *name)
+{
+	for (size_t i = 0; i < json_array_size(names); i++)
+		if (!strcmp(json_string_value(json_array_get(names, i)) ?: "", name))
+			return true;
+	return false;
+}
+
+bool ledger_version_learned_from(const json_t *version, const char *store)
+{
+	const json_t *stores = json_object_get(version, "stores");
+
+	return !stores || has_name(stores, store);
+}
+
+bool ledger_version_missed(const json_t *version, const char *store)
+{
+	return has_name(json_object_get(version, "missing"), store);
+}
+
 int ledger_last_number(const json_t *value, const char *head)
 {
 	return (int)fields_number(json_object_get(value, "last"), head);
@@ -323,6 +343,13 @@ int ledger_add_version(json_t *value, const struct backbone *backbone, const cha
 	return json_array_append_new(
 		versions,
 		json_pack("{si ss}", "version", version, "digest", digest_to_hex(digest, hex)));
+}
+
+int ledger_set_stores(json_t *value, const struct backbone *backbone, const char *head, int version,
+		      json_t *learned, json_t *missing)
+{
+	return json_object_update_new(ledger_version(head_entry(value, backbone, head), version),
+				      json_pack("{sO sO}", "stores", learned, "missing", missing));
 }
 
 int ledger_set_serving(json_t *value, const struct backbone *backbone, const char *head,

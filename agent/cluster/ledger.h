@@ -57,6 +57,11 @@ int ledger_change(struct ledger *ledger, struct catalog *catalog, int64_t epoch,
 const char *ledger_leader(const json_t *value);
 json_t *ledger_heads(const json_t *value, const struct backbone *backbone);
 json_t *ledger_version(const json_t *head, int version);
+
+/* Of an entry that ledger_version() gave. One that names no stores may have learned from any. */
+bool ledger_version_learned_from(const json_t *version, const char *store);
+bool ledger_version_missed(const json_t *version, const char *store);
+
 int ledger_last_number(const json_t *value, const char *head);
 bool ledger_has_done(const json_t *value, const char *job);
 
@@ -65,6 +70,10 @@ int ledger_set_model(json_t *value, const struct backbone *backbone, const struc
 int ledger_set_last_number(json_t *value, const char *head, int number);
 int ledger_add_version(json_t *value, const struct backbone *backbone, const char *head,
 		       int version, const struct digest *digest);
+
+/* Arrays of names: the stores that a version learned from, and those that were missing. */
+int ledger_set_stores(json_t *value, const struct backbone *backbone, const char *head, int version,
+		      json_t *learned, json_t *missing);
 int ledger_set_serving(json_t *value, const struct backbone *backbone, const char *head,
 		       int version);
 int ledger_set_done(json_t *value, const char *job);

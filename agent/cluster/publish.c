@@ -26,6 +26,7 @@ struct release {
 	int version;
 	struct digest digest;
 	bool serves;
+	json_t *learned, *missing; /* the names of stores; NULL unless the version is new */
 };
 
 static int change_ledger(struct release *release, ledger_edit *edit, struct error *err)
@@ -58,6 +59,9 @@ static int enter_version(json_t *ledger, void *context)
 
 	return ledger_add_version(ledger, backbone, release->head, release->version,
 				  &release->digest) ||
+		(release->learned &&
+		 ledger_set_stores(ledger, backbone, release->head, release->version,
+				   release->learned, release->missing)) ||
 		(release->serves &&
 		 ledger_set_serving(ledger, backbone, release->head, release->version)) ||
 		ledger_set_done(ledger, release->job);
@@ -242,10 +246,11 @@ static int publish(struct release *release, json_t *result, struct error *err)
 /* What the stores announced may be out of date by now. */
 static int confirm_due(struct round *round, struct train_options *options, struct error *err)
 {
-	json_t *courses = json_array();
+	json_t *courses = json_object();
 
 	for (size_t i = 0; i < round->circle.count; i++)
-		json_array_append(courses, json_object_get(round->seats[i]->opening, "course"));
+		json_object_set(courses, round->seats[i]->name,
+				json_object_get(round->seats[i]->opening, "course"));
 	options->reason =
 		schedule_reason(round->node, site_backbone(round->site), options->head, courses);
 	json_decref(courses);
@@ -298,19 +303,50 @@ static int plan(struct round *round, struct train_options *options, bool planned
 }
 
 /* The gate compares on the examples that are there, and so cannot see what went with a store. */
-static void mind_missing_stores(const struct round *round, struct train_report *report)
+static void mind_missing_stores(const struct release *release, struct train_report *report)
 {
-	for (const struct participant *store = round->participants;
-	     report->dropped_classes && store < round->participants + round->count; store++) {
-		if (store->link || !(store->role & ROLE_STORE))
+	struct round *round = release->round;
+	json_t *ledger = ledger_value(&round->node->ledger);
+	const json_t *head =
+		json_object_get(ledger_heads(ledger, site_backbone(round->site)), release->head);
+	int serving = (int)fields_number(head, "serving");
+
+	for (size_t i = 0; serving && i < json_array_size(release->missing); i++) {
+		const char *store = json_string_value(json_array_get(release->missing, i));
+
+		if (!ledger_version_learned_from(ledger_version(head, serving), store))
 			continue;
-		error_format(&report->verdict.objection,
-			     "it lacks %s of version %d's classes, and %s is missing",
-			     text_number(report->dropped_classes), report->verdict.rival,
-			     store->name);
+		if (report->dropped_classes)
+			error_format(&report->verdict.objection,
+				     "it lacks %s of version %d's classes, and %s is missing",
+				     text_number(report->dropped_classes), serving, store);
+		else
+			error_format(&report->verdict.objection,
+				     "version %d learned from %s, which is missing", serving,
+				     store);
 		text_copy(report->edition.training.note, report->verdict.objection.message);
 		report->published = false;
 	}
+	json_decref(ledger);
+}
+
+static int list_stores(struct release *release, struct error *err)
+{
+	const struct round *round = release->round;
+
+	json_array_clear(release->learned);
+	json_array_clear(release->missing);
+	for (size_t i = 0; i < round->count; i++) {
+		const struct participant *store = &round->participants[i];
+
+		if (!(store->role & ROLE_STORE) ||
+		    (store->link && !fields_number(store->opening, "examples")))
+			continue;
+		if (json_array_append_new(store->link ? release->learned : release->missing,
+					  json_string(store->name)))
+			return error_memory(err);
+	}
+	return 0;
 }
 
 static int attempt(struct release *release, struct train_report *report,
@@ -333,7 +369,11 @@ static int attempt(struct release *release, struct train_report *report,
 	if (ret)
 		return ret;
 
-	mind_missing_stores(round, report);
+	ret = list_stores(release, err);
+	if (ret)
+		return ret;
+	if (!options.force)
+		mind_missing_stores(release, report);
 	release->serves = report->published;
 	report->edition.stored.version = release->version;
 	update_round(&report->edition);
@@ -382,6 +422,8 @@ int job_train(struct round *round, const char *job, const json_t *request, json_
 	if (planned < 0)
 		return planned;
 	text_copy(release.head, options.head);
+	release.learned = json_array();
+	release.missing = json_array();
 	do {
 		train_report_release(&report);
 		ret = attempt(&release, &report, options, planned, &why, err);
@@ -397,6 +439,8 @@ int job_train(struct round *round, const char *job, const json_t *request, json_
 	    checkpoints_remove(round->site->catalog, options.head, err))
 		log_warning("%s", err->message);
 	train_report_release(&report);
+	json_decref(release.learned);
+	json_decref(release.missing);
 	return ret;
 }
 

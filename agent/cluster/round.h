@@ -67,9 +67,9 @@ int round_describe(struct round *round, json_t *result);
 int round_measure(struct round *round, struct plan_facts *facts, int coding, bool thorough,
 		  struct error *err);
 
-/* schedule.c: why a head should be trained, going by the stores' @courses of it; or NULL. */
+/* schedule.c: why a head should be trained, going by its @courses, by store; or NULL. */
 const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,
-			    const char *head, const json_t *courses);
+			    const char *head, json_t *courses);
 
 /* The first head by name, after @after, that is due by what the stores announce. */
 bool schedule_find(struct cluster_node *node, const struct backbone *backbone,

@@ -17,27 +17,29 @@ static int newest_version(const json_t *head)
 }
 
 const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,
-			    const char *name, const json_t *courses)
+			    const char *name, json_t *courses)
 {
 	json_t *ledger = ledger_value(&node->ledger);
 	const json_t *head = json_object_get(ledger_heads(ledger, backbone), name);
 	struct standing standing = { .course.last_version = ledger_last_number(ledger, name),
 				     .serving.number = (int)fields_number(head, "serving"),
 				     .latest.number = newest_version(head) };
-	bool held_back = standing.latest.number &&
-		!json_object_get(ledger_version(head, standing.latest.number), "published");
-	const char *reason = NULL;
+	const json_t *newest = ledger_version(head, standing.latest.number);
+	bool held_back = newest && !json_object_get(newest, "published");
+	const char *reason = NULL, *store;
+	json_t *course;
 
-	for (size_t i = 0; i < json_array_size(courses); i++) {
-		const json_t *course = json_array_get(courses, i);
+	json_object_foreach(courses, store, course) {
 		int64_t latest = fields_number(course, "latest");
+		bool missed =
+			ledger_version_missed(newest, store) && fields_number(course, "taught");
 
 		standing.pending += MIN(MAX(fields_number(course, "pending"), 0), INT32_MAX);
 		standing.error_drift |= json_is_true(json_object_get(course, "errors"));
 		standing.feature_drift |= json_is_true(json_object_get(course, "shift"));
 		if (latest > standing.latest.number && latest <= standing.course.last_version)
 			reason = "a round that was cut short";
-		else if (latest < standing.latest.number && held_back)
+		else if (missed || (latest < standing.latest.number && held_back))
 			reason = "a store that has returned";
 	}
 	json_decref(ledger);
@@ -59,8 +61,8 @@ bool schedule_find(struct cluster_node *node, const struct backbone *backbone,
 			continue;
 		json_object_foreach(json_object_get(member->report, "courses"), name, course) {
 			if (!json_object_get(by_head, name))
-				json_object_set_new(by_head, name, json_array());
-			json_array_append(json_object_get(by_head, name), course);
+				json_object_set_new(by_head, name, json_object());
+			json_object_set(json_object_get(by_head, name), member->name, course);
 		}
 	}
 

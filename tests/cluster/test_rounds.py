@@ -7,6 +7,7 @@ from support.agents import wait_for
 from support.clusters import Cluster
 from support.models import resnet_tensors, write_model
 from support.networks import can_make_networks
+from support.pictures import write_photo
 from support.programs import BUILD, Ndpipe
 from support.spreads import (
     UNEVEN,
@@ -275,6 +276,46 @@ def test_classes_of_a_missing_store_are_not_dropped(cluster):
     result = cluster.ndpipe("train", code=4)
     assert "it lacks 1 of version 1's classes, and c is missing" in result.err
     assert serving(cluster["a"]) == 1
+
+
+def test_a_version_without_a_store_does_not_replace_one_with_it(cluster):
+    spread = Spread(cluster, spread=1)
+    for name in "ab":
+        spread.teach(cluster[name], {"ant": 20, "bee": 20})
+    cluster.start().ndpipe("train")
+    cluster["c"].stop()  # which had no examples
+    assert cluster.ndpipe("train", code=4).stats["published"]
+    cluster["b"].stop()
+    result = cluster.ndpipe("train", code=4)
+    assert "version 2 learned from b, which is missing" in result.err
+    assert serving(cluster["a"]) == 2
+
+
+def test_a_published_version_is_trained_again_when_a_store_returns(tmp_path, tiny):
+    with Cluster(tmp_path, tiny, options=("--retrain-after", 1000)) as cluster:
+        a, b = cluster.populate(2)
+        Spread(cluster, spread=1).teach_all([{"ant": 20, "bee": 20}] * 2)
+        cluster.start().ndpipe("train")
+        b.stop()
+        assert cluster.ndpipe("train", "--force", code=4).stats["examples"] == 40
+        b.start()
+        wait_for(lambda: serving(a) == 3, 20)
+        row = cluster.ndpipe("model", "history").rows[-1]
+        assert (row["examples"], row["note"]) == (80, "a store that has returned")
+
+
+def test_no_version_lacks_a_class_that_a_store_cannot_read(tmp_path, tiny):
+    with Cluster(tmp_path, tiny, options=("--no-auto-train", "--no-scan")) as cluster:
+        (store,) = cluster.populate(1)
+        teach_cold(cluster, 8)
+        write_photo(store.library / "rare.jpg", 99)
+        store.ndpipe("teach", "rare", store.library / "rare.jpg", "--model", tmp_path / "other")
+        elsewhere = write_photo(tmp_path / "outside/owl.jpg", 98)
+        store.ndpipe("teach", "owl", elsewhere, "--model", tmp_path / "other")
+        cluster.start()
+        for method in ("central", "features", "statistics"):
+            result = cluster.ndpipe("train", "--method", method, code=1)
+            assert "would lack 1 taught class, such as 'owl'" in result.err
 
 
 def test_versions_from_before_joining_keep_their_numbers_apart(cluster):
