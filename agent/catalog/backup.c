@@ -2,13 +2,21 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "catalog/care.h"
+#include "catalog/check.h"
+#include "catalog/connection.h"
+#include "catalog/cursors.h"
 #include "catalog/db.h"
 #include "catalog/pack.h"
 #include "catalog/segment.h"
+
+/* For its owner alone, whatever the folder that it goes to allows. */
+#define FILE_MODE 0600
+#define FOLDER_MODE 0700
 
 static bool is_leftover(const FTSENT *entry)
 {
@@ -18,6 +26,8 @@ static bool is_leftover(const FTSENT *entry)
 		return segment_parse_name(entry->fts_name, &backbone, &number) ||
 			pack_parse_name(entry->fts_name, &number);
 	return !strcmp(entry->fts_name, UNFINISHED_BACKUP) ||
+		!strcmp(entry->fts_name, UNFINISHED_BACKUP "-wal") ||
+		!strcmp(entry->fts_name, UNFINISHED_BACKUP "-journal") ||
 		!strcmp(entry->fts_name, FEATURES_FOLDER) ||
 		!strcmp(entry->fts_name, COPIES_FOLDER);
 }
@@ -40,11 +50,21 @@ static int clear_folder(char *folder, bool unfinished, struct error *err)
 		else if (!unfinished || !is_leftover(entry))
 			ret = error_set(err, -ENOTEMPTY, "%s is not empty: back up to a new folder",
 					folder);
-		else if (entry->fts_level == 2 && unlink(entry->fts_path))
+		else if (entry->fts_info != FTS_D &&
+			 strcmp(entry->fts_name, UNFINISHED_BACKUP) != 0 && remove(entry->fts_path))
 			ret = error_errno(err, "%s", entry->fts_path);
 	}
 	fts_close(tree);
 	return ret;
+}
+
+/* Dropped from the page cache too, so that it is the disk's copy that gets verified. */
+static int flush_to_disk(int fd)
+{
+	if (fsync(fd))
+		return negative_errno();
+	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+	return 0;
 }
 
 static int copy_bytes(int to, int from, off_t size)
@@ -57,7 +77,7 @@ static int copy_bytes(int to, int from, off_t size)
 
 		ret = file_read_at(from, chunk, length, at) ?: file_write_at(to, chunk, length, at);
 	}
-	return ret || !fsync(to) ? ret : negative_errno();
+	return ret ?: flush_to_disk(to);
 }
 
 /* Only the @known bytes, that the snapshot names. A file that is missing or short is copied as it is. */
@@ -68,7 +88,7 @@ static int copy_file(const char *to_path, const char *from_path, int64_t known, 
 
 	if (from < 0)
 		return from == -ENOENT ? 0 : from;
-	to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
 	ret = to < 0 ? negative_errno() : copy_bytes(to, from, MIN((off_t)size, known));
 	if (to >= 0)
 		close(to);
@@ -97,7 +117,7 @@ static int copy_packs(struct catalog *catalog, const char *folder, struct error 
 		db_numbers(catalog, &packs, &count, err, "SELECT id FROM packs");
 
 	if (!ret && count)
-		ret = file_make_folders(to_folder, 0777, err);
+		ret = file_make_folders(to_folder, FOLDER_MODE, err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		ret = pack_path(to, to_folder, packs[i], err)	    ?:
 			pack_path(from, from_folder, packs[i], err) ?:
@@ -118,7 +138,7 @@ static int copy_features(struct catalog *catalog, const char *folder, struct err
 
 	ret = path_format(to, err, "%s/" FEATURES_FOLDER, folder)	       ?:
 		path_format(from, err, "%s/" FEATURES_FOLDER, catalog->folder) ?:
-		file_make_folders(to, 0777, err)			       ?:
+		file_make_folders(to, FOLDER_MODE, err)			       ?:
 		backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
 		for (int64_t number = 0; !ret && number * SEGMENT_SLOTS < backbones[i].slots;
@@ -131,62 +151,143 @@ static int copy_features(struct catalog *catalog, const char *folder, struct err
 static int copy_database(struct catalog *catalog, const char *folder, const char *path,
 			 struct error *err)
 {
-	sqlite3_backup *backup = NULL;
-	sqlite3 *copy;
-	int ret = 0;
+	struct catalog *copy;
+	int ret;
 
-	/* The copy has no journal, since it counts for nothing until it is renamed. */
-	if (!sqlite3_open(path, &copy) &&
-	    !sqlite3_exec(copy, "PRAGMA journal_mode = OFF", NULL, NULL, NULL))
-		backup = sqlite3_backup_init(copy, "main", catalog->db, "main");
-	if (backup) {
-		int result = sqlite3_backup_step(backup, -1);
-
-		if (sqlite3_backup_finish(backup) || result != SQLITE_DONE)
-			backup = NULL;
-	}
-	if (!backup)
-		ret = db_failure(copy, folder, err);
-	sqlite3_close(copy);
+	ret = catalog_allocate(&copy, folder, err);
+	if (ret)
+		goto close;
+	ret = connection_open_unfinished(copy, path, err);
+	if (ret)
+		goto close;
+	ret = connection_copy(copy, catalog, err);
+	if (ret)
+		goto close;
+	ret = catalog_begin_unnumbered(copy, err);
+	if (!ret)
+		ret = cursor_mark_copy(copy, err);
+	ret = catalog_end(copy, ret, err);
+	if (ret)
+		goto close;
+	ret = connection_finish(copy, err);
+close:
+	catalog_close(copy);
 	return ret;
 }
 
 static int copy_snapshot(struct catalog *catalog, const char *folder, const char *unfinished,
 			 struct error *err)
 {
-	int ret, fd = open(unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	int ret;
 
+	ret = catalog_begin_read(catalog, err);
+	if (ret)
+		goto end;
+	ret = copy_features(catalog, folder, err);
+	if (ret)
+		goto end;
+	ret = copy_packs(catalog, folder, err);
+	if (ret)
+		goto end;
+	ret = copy_database(catalog, folder, unfinished, err);
+end:
+	return catalog_end(catalog, ret, err);
+}
+
+static int verify_copy(const char *folder, const char *unfinished, struct error *err)
+{
+	static const struct error remedy = { "run 'ndpipe check' on the catalog" };
+	struct check_report report;
+	struct catalog *copy;
+	int ret;
+
+	ret = catalog_allocate(&copy, folder, err);
+	if (ret)
+		goto close;
+	catalog_set_read_only(copy, &remedy);
+	ret = connection_open_unshared(copy, unfinished, err);
+	if (ret)
+		goto close;
+	ret = check_whole_database(copy, err);
+	if (ret)
+		goto close;
+	ret = check_files(copy, &report, err);
+close:
+	catalog_close(copy);
+	return ret;
+}
+
+/* Say whether the damage that the copy has is the catalog's own. */
+static int explain_damage(struct catalog *catalog, const char *folder, struct error *err)
+{
+	int ret = check_whole_database(catalog, err);
+
+	if (ret)
+		return ret;
+	return error_set(err, -EIO, "the catalog is sound, but its copy in %s came back damaged",
+			 folder);
+}
+
+static int write_backup(struct catalog *catalog, char *folder, struct error *err)
+{
+	char unfinished[PATH_MAX], finished[PATH_MAX];
+	int ret, fd;
+
+	ret = path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, folder);
+	if (ret)
+		return ret;
+	ret = path_format(finished, err, "%s/" CATALOG_DATABASE, folder);
+	if (ret)
+		return ret;
+	ret = clear_folder(folder, !access(unfinished, F_OK), err);
+	if (ret)
+		return ret;
+	fd = open(unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, FILE_MODE);
 	if (fd < 0)
 		return error_errno(err, "cannot write %s", unfinished);
-	ret = catalog_begin_read(catalog, err) ?: copy_features(catalog, folder, err);
-	ret = ret				 ?:
-		copy_packs(catalog, folder, err) ?:
-						   copy_database(catalog, folder, unfinished, err);
-	if (!ret && fsync(fd))
+	/* An earlier try may have left it. A filesystem without permissions refuses this. */
+	fchmod(fd, FILE_MODE);
+
+	ret = copy_snapshot(catalog, folder, unfinished, err);
+	if (!ret && flush_to_disk(fd))
 		ret = error_errno(err, "cannot write %s", unfinished);
 	close(fd);
-	return catalog_end(catalog, ret, err);
+	if (!ret)
+		ret = verify_copy(folder, unfinished, err);
+	if (ret == -EUCLEAN)
+		ret = explain_damage(catalog, folder, err);
+	if (ret)
+		return error_wrap(err, ret, "no backup was made in %s", folder);
+	if (rename(unfinished, finished))
+		return error_errno(err, "cannot write %s", finished);
+	return file_sync_folder(folder, err);
 }
 
 int catalog_backup(struct catalog *catalog, const char *given, struct error *err)
 {
-	char folder[PATH_MAX], unfinished[PATH_MAX], finished[PATH_MAX];
-	int ret;
+	char folder[PATH_MAX];
+	int ret, fd;
 
 	if (!catalog_exists(catalog))
 		return error_set(err, -ENOENT, "there is no catalog in %s to back up",
 				 catalog->folder);
 	ret = path_absolute(folder, given, err);
-	if (!ret && path_within(folder, catalog->folder))
+	if (ret)
+		return ret;
+	if (path_within(folder, catalog->folder))
 		return error_set(err, -EINVAL,
 				 "%s is inside the catalog: back up to somewhere else", folder);
-	if (!ret)
-		ret = path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, folder) ?:
-			path_format(finished, err, "%s/" CATALOG_DATABASE, folder)  ?:
-			file_make_folders(folder, 0700, err)			    ?:
-			clear_folder(folder, !access(unfinished, F_OK), err)	    ?:
-			copy_snapshot(catalog, folder, unfinished, err);
-	if (!ret && rename(unfinished, finished))
-		ret = error_errno(err, "cannot write %s", finished);
-	return ret ?: file_sync_folder(folder, err);
+	ret = file_make_folders(folder, FOLDER_MODE, err);
+	if (ret)
+		return ret;
+	fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return error_errno(err, "%s", folder);
+	/* Or it would take the files of a backup that is under way for leftovers. */
+	if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		ret = error_set(err, -EBUSY, "another backup to %s is under way", folder);
+	else
+		ret = write_backup(catalog, folder, err);
+	close(fd);
+	return ret;
 }

@@ -36,5 +36,5 @@ struct forget_visitor {
 int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_count, bool dry_run,
 		   const struct forget_visitor *visitor, struct error *err);
 
-/* Copy one snapshot to @folder, which must be new or empty, and which is a catalog only once whole. */
+/* Copy one snapshot to @folder, which must be new or empty. It is a catalog only once verified. */
 int catalog_backup(struct catalog *catalog, const char *folder, struct error *err);

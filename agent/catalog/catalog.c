@@ -3,17 +3,20 @@
 
 #include <fcntl.h>
 #include <fts.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
+#include "catalog/connection.h"
+#include "catalog/cursors.h"
 #include "catalog/db.h"
 #include "catalog/pack.h"
+#include "catalog/schema.h"
 #include "catalog/segment.h"
-
-/* Long enough for another program to rewrite the database of a very large catalog. */
-#define BUSY_MILLISECONDS (10 * 60 * 1000)
 
 #define SERVICE_STATE "/var/lib/ndpipe"
 
@@ -30,25 +33,47 @@ int catalog_locate(char folder[PATH_MAX], const char *given, struct error *err)
 		path_format(folder, err, "%s/ndpipe", base);
 }
 
-int catalog_lock(struct catalog *catalog, int64_t lock, short type, bool wait, struct error *err)
+int catalog_check_filesystem(const char *folder, struct error *err)
 {
-	struct flock range = { .l_type = type, .l_whence = SEEK_SET, .l_start = lock, .l_len = 1 };
+	char nearest[PATH_MAX];
+	struct statfs disk;
 
-	if (!catalog_exists(catalog))
+	text_copy(nearest, folder);
+	while (statfs(nearest, &disk))
+		if (!path_to_parent(nearest))
+			return error_errno(err, "%s", folder);
+	switch ((uint32_t)disk.f_type) {
+	case NFS_SUPER_MAGIC:
+	case SMB_SUPER_MAGIC:
+	case SMB2_SUPER_MAGIC:
+	case CIFS_SUPER_MAGIC:
+		return error_set(
+			err, -EREMOTE,
+			"%s is on a network filesystem (NFS or SMB), where SQLite is unsafe: choose a local disk with --state",
+			folder);
+	default:
 		return 0;
-	while (fcntl(catalog->lock_fd, wait ? F_OFD_SETLKW : F_OFD_SETLK, &range))
-		if (errno != EINTR)
-			return error_errno(err, "cannot lock the catalog in %s", catalog->folder);
-	return 0;
+	}
 }
 
-static int open_database(struct catalog *catalog, const char *path, struct error *err)
+/*
+ * The permissions for what is made in @folder. One that anybody may enter does not guard what it
+ * holds. In any other they are left to the umask, so that it can be shared with its group.
+ */
+static mode_t permissions_within(const char *folder)
 {
-	if (sqlite3_open_v2(path, &catalog->db,
-			    SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL))
-		return db_failure(catalog->db, catalog->folder, err);
-	sqlite3_busy_timeout(catalog->db, BUSY_MILLISECONDS);
-	return schema_prepare(catalog, err);
+	struct stat info;
+
+	return stat(folder, &info) || (info.st_mode & S_IXOTH) ? 0700 : 0770;
+}
+
+int catalog_make_subfolder(const char *path, struct error *err)
+{
+	char parent[PATH_MAX];
+
+	text_copy(parent, path);
+	path_to_parent(parent);
+	return file_make_folders(path, permissions_within(parent), err);
 }
 
 /* Features come only after the database is made, so with them it cannot be missing or empty. */
@@ -73,14 +98,74 @@ static int refuse_lost_database(const struct catalog *catalog, const char *datab
 	return 0;
 }
 
-static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct error *err)
+static int open_empty(struct catalog *catalog, struct error *err)
 {
-	char database[PATH_MAX], unfinished[PATH_MAX], lock[PATH_MAX];
 	int ret;
 
-	ret = path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder)      ?:
-		path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, catalog->folder) ?:
-		path_format(lock, err, "%s/lock", catalog->folder);
+	ret = connection_open_file(catalog, ":memory:", SQLITE_OPEN_READWRITE, err);
+	if (ret)
+		return ret;
+	ret = db_script(catalog, "PRAGMA foreign_keys = ON", err);
+	if (ret)
+		return ret;
+	return schema_migrate(catalog, 0, CATALOG_VERSION, err);
+}
+
+static int make_database(const struct catalog *catalog, const char *database, struct error *err)
+{
+	int ret;
+
+	ret = catalog_check_filesystem(catalog->folder, err);
+	if (ret)
+		return ret;
+	ret = file_make_folders(catalog->folder, 0700, err);
+	if (ret)
+		return ret;
+	/* Not open(), since closing the file would drop the locks of a thread that has it open. */
+	if (mknod(database, S_IFREG | (permissions_within(catalog->folder) & 0666), 0) &&
+	    errno != EEXIST)
+		return error_errno(err, "cannot open the catalog in %s for writing",
+				   catalog->folder);
+	file_inherit_owner(database);
+	return 0;
+}
+
+int catalog_open_lock_file(struct catalog *catalog, enum catalog_mode mode, struct error *err)
+{
+	char path[PATH_MAX];
+	bool is_new;
+	int ret;
+
+	ret = path_format(path, err, "%s/" LOCK_FILE, catalog->folder);
+	if (ret)
+		return ret;
+	is_new = access(path, F_OK);
+	catalog->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC,
+				permissions_within(catalog->folder) & 0666);
+	if (catalog->lock_fd >= 0) {
+		if (is_new)
+			file_inherit_owner(path);
+		return 0;
+	}
+	ret = error_errno(err, "cannot open the catalog in %s for writing", catalog->folder);
+	if (mode != CATALOG_PEEK)
+		return ret;
+	catalog_set_read_only(catalog, err);
+	catalog->lock_fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (catalog->lock_fd < 0 && errno != ENOENT)
+		return error_errno(err, "cannot open the catalog in %s", catalog->folder);
+	return 0;
+}
+
+static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct error *err)
+{
+	char database[PATH_MAX], unfinished[PATH_MAX];
+	int ret;
+
+	ret = path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder);
+	if (ret)
+		return ret;
+	ret = path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, catalog->folder);
 	if (ret)
 		return ret;
 	ret = refuse_lost_database(catalog, database, unfinished, err);
@@ -90,26 +175,26 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 		if (errno != ENOENT)
 			return error_errno(err, "cannot open the catalog in %s", catalog->folder);
 		if (mode == CATALOG_PEEK)
-			return open_database(catalog, ":memory:", err);
-		ret = file_make_folders(catalog->folder, 0700, err);
+			return open_empty(catalog, err);
+		ret = make_database(catalog, database, err);
 		if (ret)
 			return ret;
 	}
+	catalog->exists = true;
 
-	catalog->lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-	if (catalog->lock_fd < 0)
-		return error_errno(err, "cannot open the catalog in %s for writing",
-				   catalog->folder);
-	if (access(database, F_OK)) {
-		close(open(database, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-		file_inherit_owner(database);
-		file_inherit_owner(lock);
-	}
+	ret = catalog_open_lock_file(catalog, mode, err);
+	if (ret)
+		return ret;
 	/* In this order, so that those who wait their turn do not stand in the way of a migration. */
-	return catalog_lock(catalog, LOCK_SETUP, F_WRLCK, true, err)   ?:
-		catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err) ?:
-		open_database(catalog, database, err)		       ?:
-		catalog_lock(catalog, LOCK_SETUP, F_UNLCK, true, err);
+	ret = catalog_lock(catalog, LOCK_SETUP, catalog->read_only ? F_RDLCK : F_WRLCK, true, err);
+	if (ret)
+		return ret;
+	ret = catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err);
+	if (ret)
+		return ret;
+	ret = connection_open(catalog, mode, err);
+	catalog_unlock(catalog, LOCK_SETUP);
+	return ret;
 }
 
 static void note_locked_files(struct catalog *catalog)
@@ -131,22 +216,32 @@ bool catalog_locks_file(const struct catalog *catalog, const struct stat *info)
 	return false;
 }
 
+int catalog_allocate(struct catalog **catalog, const char *folder, struct error *err)
+{
+	*catalog = calloc(1, sizeof(**catalog));
+	if (!*catalog)
+		return error_memory(err);
+	(*catalog)->lock_fd = -1;
+	return path_absolute((*catalog)->folder, folder, err);
+}
+
 int catalog_open(struct catalog **catalog, const char *folder, enum catalog_mode mode,
 		 struct error *err)
 {
 	int ret;
 
-	*catalog = calloc(1, sizeof(**catalog));
-	if (!*catalog)
-		return error_memory(err);
-	(*catalog)->lock_fd = -1;
-	ret = path_absolute((*catalog)->folder, folder, err) ?: open_folder(*catalog, mode, err);
-	if (ret) {
-		catalog_close(*catalog);
-		*catalog = NULL;
-	} else {
-		note_locked_files(*catalog);
-	}
+	ret = catalog_allocate(catalog, folder, err);
+	if (ret)
+		goto close;
+	ret = open_folder(*catalog, mode, err);
+	if (ret)
+		goto close;
+	note_locked_files(*catalog);
+	return 0;
+
+close:
+	catalog_close(*catalog);
+	*catalog = NULL;
 	return ret;
 }
 
@@ -154,10 +249,7 @@ void catalog_close(struct catalog *catalog)
 {
 	if (!catalog)
 		return;
-	for (size_t i = 0; i < catalog->statement_count; i++)
-		sqlite3_finalize(catalog->statements[i].handle);
-	free(catalog->statements);
-	sqlite3_close(catalog->db);
+	connection_close(catalog);
 	segment_close(catalog->segment);
 	pack_close(catalog->pack);
 	if (catalog->lock_fd >= 0)
@@ -172,19 +264,66 @@ const char *catalog_folder(const struct catalog *catalog)
 
 bool catalog_exists(const struct catalog *catalog)
 {
-	return catalog->lock_fd >= 0;
+	return catalog->exists;
+}
+
+void catalog_set_read_only(struct catalog *catalog, const struct error *cause)
+{
+	if (!catalog->read_only)
+		catalog->read_only_cause = *cause;
+	catalog->read_only = true;
+}
+
+int catalog_check_writable(const struct catalog *catalog, struct error *err)
+{
+	if (!catalog->read_only)
+		return 0;
+	*err = catalog->read_only_cause;
+	return -EROFS;
+}
+
+static int try_to_begin(struct catalog *catalog, struct error *err)
+{
+	return db_run(catalog, err, "BEGIN IMMEDIATE");
+}
+
+int catalog_begin_unnumbered(struct catalog *catalog, struct error *err)
+{
+	catalog->sequence = 0;
+	return catalog_lock_for_writing(catalog, try_to_begin, LOCK_WRITER, err);
 }
 
 int catalog_begin_write(struct catalog *catalog, struct error *err)
 {
 	int ret;
 
-	ret = db_run(catalog, err, "BEGIN IMMEDIATE");
+	ret = catalog_begin_unnumbered(catalog, err);
 	if (ret)
 		return ret;
-	return db_number(
-		catalog, &catalog->sequence, err,
-		"UPDATE counters SET value = value + 1 WHERE name = 'sequence' RETURNING value");
+	return cursor_take_sequence(catalog, err);
+}
+
+static int try_to_vacuum(struct catalog *catalog, struct error *err)
+{
+	return db_script(catalog, "VACUUM", err);
+}
+
+/* Deleted rows are zeroed, but older copies of them may linger in pages that were split. */
+int catalog_rewrite_database(struct catalog *catalog, struct error *err)
+{
+	char damaged[PATH_MAX];
+	int ret;
+
+	ret = catalog_lock_for_writing(catalog, try_to_vacuum, LOCK_WRITER, err);
+	catalog_unlock_writing(catalog);
+	if (ret)
+		return ret;
+	ret = path_format(damaged, err, "%s/" DAMAGED_DATABASE, catalog->folder);
+	if (ret)
+		return ret;
+	if (unlink(damaged) && errno != ENOENT)
+		return error_errno(err, "cannot remove %s", damaged);
+	return connection_checkpoint(catalog, err);
 }
 
 int catalog_start_epoch(struct catalog *catalog, struct error *err)
@@ -195,7 +334,7 @@ int catalog_start_epoch(struct catalog *catalog, struct error *err)
 
 int catalog_begin_read(struct catalog *catalog, struct error *err)
 {
-	catalog->reading = true;
+	catalog->reading = !catalog->one_snapshot;
 	/* A snapshot starts at its first read, not at BEGIN. */
 	return catalog_lock(catalog, LOCK_FEATURES, F_RDLCK, true, err) ?:
 		db_run(catalog, err, "BEGIN")				?:
@@ -213,6 +352,8 @@ int catalog_end(struct catalog *catalog, int status, struct error *err)
 							       db_run(catalog, err, "COMMIT");
 	if (!sqlite3_get_autocommit(catalog->db))
 		db_run(catalog, &ignored, "ROLLBACK");
+	catalog->has_committed |= !status && catalog->writing && catalog->sequence;
+	catalog_unlock_writing(catalog);
 
 	/* Outside a transaction, another program may replace the file. */
 	segment_close(catalog->segment);
@@ -220,7 +361,7 @@ int catalog_end(struct catalog *catalog, int status, struct error *err)
 	pack_close(catalog->pack);
 	catalog->pack = NULL;
 	if (catalog->reading)
-		catalog_lock(catalog, LOCK_FEATURES, F_UNLCK, true, &ignored);
+		catalog_unlock(catalog, LOCK_FEATURES);
 	catalog->reading = false;
 	return status;
 }

@@ -15,7 +15,8 @@
 
 enum catalog_mode {
 	CATALOG_CREATE,
-	CATALOG_PEEK, /* a catalog that does not exist reads as empty, and is not made */
+	/* One that does not exist reads as empty, and one that cannot be written can still be read. */
+	CATALOG_PEEK,
 };
 
 struct catalog;
@@ -30,10 +31,22 @@ void catalog_close(struct catalog *catalog);
 const char *catalog_folder(const struct catalog *catalog);
 bool catalog_exists(const struct catalog *catalog);
 
+/* Fails with -EROFS, and the cause, for a catalog that could only be opened for reading. */
+int catalog_check_writable(const struct catalog *catalog, struct error *err);
+
+/* Fails with -EREMOTE if @folder is, or would be made, on NFS or SMB. */
+int catalog_check_filesystem(const char *folder, struct error *err);
+
+/*
+ * The process is stopping: from now on any wait for another holder of a catalog fails with
+ * -ECANCELED within two seconds. A signal handler may call this.
+ */
+void catalog_cancel_waits(void);
+
 /* Such a file must not be opened: closing it would drop all of this process's locks on the database. */
 bool catalog_locks_file(const struct catalog *catalog, const struct stat *info);
 
-/* Start the one transaction that may write, waiting for any other. It takes a sequence number. */
+/* Start the one transaction that may write, waiting for any other until a deadline. It takes a sequence number. */
 int catalog_begin_write(struct catalog *catalog, struct error *err);
 
 /* Start a snapshot. While it lasts no features move, so they may be read. */

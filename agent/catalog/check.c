@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include "catalog/check.h"
+
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -20,6 +22,55 @@ struct inspection {
 	struct error *err;
 };
 
+/* Such a page holds over 500 bytes of its row, and no sound value in these tables has 200 zeros. */
+int check_script_for_zeroed_rows(struct catalog *catalog, const char *verb, char **script,
+				 struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	*script = NULL;
+	ret = db_first(
+		catalog, &row, err,
+		"SELECT group_concat(printf('%s FROM \"%w\" WHERE instr(CAST(\"%w\" AS BLOB), zeroblob(200));',"
+		" ?, t.name, c.name), '') FROM sqlite_schema t, pragma_table_info(t.name) c"
+		" WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')"
+		" AND t.name NOT IN ('parts', 'calibrations', 'predictions', 'peaks')",
+		DB_TEXT(verb));
+	if (ret < 0)
+		return ret;
+	*script = sqlite3_mprintf("%s", db_text(row, 0));
+	db_stop(row);
+	return *script ? 0 : error_memory(err);
+}
+
+static int stop_at_first_row(void *context, int count, char **values, char **names)
+{
+	return 1;
+}
+
+static int check_long_values(struct catalog *catalog, struct error *err)
+{
+	char *script;
+	int ret, result;
+
+	ret = check_script_for_zeroed_rows(catalog, "SELECT 1", &script, err);
+	if (ret)
+		return ret;
+	result = sqlite3_exec(catalog->db, script, stop_at_first_row, NULL, NULL);
+	sqlite3_free(script);
+	if (result == SQLITE_ABORT)
+		return db_damaged(catalog->folder, "part of a row is zeroed", err);
+	return result ? db_failure(catalog->db, catalog->folder, err) : 0;
+}
+
+static const char *last_line(const char *text)
+{
+	const char *newline = strrchr(text, '\n');
+
+	return newline ? newline + 1 : text;
+}
+
 static int check_database(struct catalog *catalog, struct error *err)
 {
 	int64_t dangling = 0, overrun = 0;
@@ -31,7 +82,7 @@ static int check_database(struct catalog *catalog, struct error *err)
 		return ret;
 	ret = 0;
 	if (strcmp(db_text(row, 0), "ok") != 0)
-		ret = error_set(err, -EUCLEAN, "%s", db_text(row, 0));
+		ret = db_damaged(catalog->folder, last_line(db_text(row, 0)), err);
 	db_stop(row);
 	if (!ret)
 		ret = db_number(catalog, &dangling, err,
@@ -40,12 +91,12 @@ static int check_database(struct catalog *catalog, struct error *err)
 		ret = db_number(
 			catalog, &overrun, err,
 			"SELECT count(*) FROM features JOIN backbones b ON b.id = backbone WHERE slot < 0 OR slot >= slots");
-	if (!ret && (dangling || overrun))
-		ret = error_set(err, -EUCLEAN, "some rows refer to things that are not there");
-	if (ret == -EUCLEAN)
-		error_prefix(err, "the catalog in %s cannot be mended; restore it from a backup",
-			     catalog->folder);
-	return ret;
+	if (ret)
+		return ret;
+	if (dangling || overrun)
+		return db_damaged(catalog->folder, "some rows refer to things that are not there",
+				  err);
+	return check_long_values(catalog, err);
 }
 
 /* Features are stored along with the model's own labels, so one without the other is damage. */
@@ -143,18 +194,68 @@ static int check_calibration(struct catalog *catalog, const struct backbone *bac
 	return MIN(ret, 0);
 }
 
-int catalog_check(struct catalog *catalog, struct check_report *report, struct error *err)
+static int check_calibrations(struct catalog *catalog, struct error *err)
+{
+	struct backbone *backbones = NULL;
+	size_t count = 0;
+	int ret;
+
+	ret = backbones_list(catalog, &backbones, &count, err);
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = check_calibration(catalog, &backbones[i], err);
+	free(backbones);
+	return ret;
+}
+
+int check_whole_database(struct catalog *catalog, struct error *err)
+{
+	int64_t damaged;
+	int ret;
+
+	ret = check_database(catalog, err);
+	if (ret)
+		return ret;
+	ret = db_number(catalog, &damaged, err, "SELECT 1 FROM parts WHERE checksum != xxh3(data)");
+	if (ret)
+		return ret;
+	if (damaged)
+		return db_damaged(catalog->folder, "the weights of a version have changed", err);
+	ret = check_calibrations(catalog, err);
+	if (ret == -EBADMSG)
+		return db_damaged(catalog->folder, "an int8 calibration has changed", err);
+	return ret;
+}
+
+int check_files(struct catalog *catalog, struct check_report *report, struct error *err)
 {
 	struct backbone *backbones = NULL;
 	size_t count = 0;
 	int ret;
 
 	*report = (struct check_report){ 0 };
-	ret = check_database(catalog, err) ?: parts_verify(catalog, err);
-	ret = ret ?: backbones_list(catalog, &backbones, &count, err);
+	ret = backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = check_calibration(catalog, &backbones[i], err) ?:
-			check_backbone(catalog, &backbones[i], report, err);
+		ret = check_backbone(catalog, &backbones[i], report, err);
 	free(backbones);
-	return ret ?: copies_check(catalog, &report->copies, &report->damaged_copies, err);
+	if (!ret)
+		ret = copies_check(catalog, &report->copies, &report->damaged_copies, err);
+	if (ret == -EROFS)
+		error_prefix(err, "some features or copies are damaged");
+	return ret;
+}
+
+int catalog_check(struct catalog *catalog, struct check_report *report, struct error *err)
+{
+	int ret;
+
+	ret = check_database(catalog, err);
+	if (ret)
+		return ret;
+	ret = parts_verify(catalog, err);
+	if (ret)
+		return ret;
+	ret = check_calibrations(catalog, err);
+	if (ret)
+		return ret;
+	return check_files(catalog, report, err);
 }

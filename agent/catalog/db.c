@@ -6,6 +6,14 @@
 
 #include "base/array.h"
 
+int db_damaged(const char *folder, const char *symptom, struct error *err)
+{
+	return error_set(err, -EUCLEAN,
+			 "%s/" CATALOG_DATABASE
+			 " is damaged (%s): run 'ndpipe repair', or restore it from a backup",
+			 folder, symptom);
+}
+
 int db_failure(sqlite3 *db, const char *folder, struct error *err)
 {
 	int code = sqlite3_errcode(db) & 0xff, cause = sqlite3_system_errno(db);
@@ -19,10 +27,7 @@ int db_failure(sqlite3 *db, const char *folder, struct error *err)
 				 folder);
 	case SQLITE_CORRUPT:
 	case SQLITE_NOTADB:
-		return error_set(err, -EUCLEAN,
-				 "%s/" CATALOG_DATABASE
-				 " is damaged (%s): restore it from a backup",
-				 folder, sqlite3_errmsg(db));
+		return db_damaged(folder, sqlite3_errmsg(db), err);
 	case SQLITE_IOERR:
 	case SQLITE_CANTOPEN:
 		if (cause)

@@ -9,18 +9,13 @@
 #include "base/digest.h"
 #include "base/path.h"
 #include "catalog/catalog.h"
+#include "catalog/lock.h"
 
 #define FEATURES_FOLDER "features"
 #define COPIES_FOLDER "copies"
+#define LOCK_FILE "lock"
+#define DAMAGED_DATABASE CATALOG_DATABASE ".damaged"
 #define UNFINISHED_BACKUP CATALOG_DATABASE ".part"
-
-/* The bytes of the file "lock". Where both are held, one is taken before any transaction. */
-enum catalog_lock {
-	LOCK_FORMAT, /* shared while open; exclusive during a migration */
-	LOCK_SETUP, /* exclusive while the database is checked or created */
-	LOCK_FEATURES, /* shared by snapshots; exclusive while features or copies move */
-	LOCK_BACKBONES = 16, /* plus an id: shared while features are being added to it */
-};
 
 struct statement {
 	const char *sql;
@@ -30,23 +25,41 @@ struct statement {
 struct catalog {
 	char folder[PATH_MAX];
 	sqlite3 *db;
-	int lock_fd; /* -1 for a catalog that does not exist */
+	bool exists;
+	int lock_fd; /* -1 if it does not exist, or has no such file and cannot be given one */
 	struct stat locked[2]; /* the database and its shared memory */
-	bool reading;
-	int64_t sequence; /* of the write transaction */
+	bool read_only;
+	struct error read_only_cause;
+	bool one_snapshot; /* it sees no later change, and holds LOCK_FEATURES until it closes */
+	bool reading, writing; /* it holds LOCK_FEATURES; LOCK_WRITER */
+	bool has_committed; /* a transaction with a sequence number */
+	struct lock_wait busy_wait; /* for one of SQLite's own locks */
+	int64_t sequence; /* of the write transaction, or 0 */
 	struct statement *statements;
 	size_t statement_count;
+	struct photo_scope *scope; /* see photos_set_scope(); or NULL */
 	struct segment *segment; /* the one last used, or NULL */
 	struct pack *pack; /* the one that this transaction last wrote to, or NULL */
 };
 
-/* @type is F_RDLCK, F_WRLCK or F_UNLCK. Without @wait, -EAGAIN means that it is held. */
-int catalog_lock(struct catalog *catalog, int64_t lock, short type, bool wait, struct error *err);
+/* One with no connection and no lock yet. On failure too, call catalog_close(). */
+int catalog_allocate(struct catalog **catalog, const char *folder, struct error *err);
+int catalog_open_lock_file(struct catalog *catalog, enum catalog_mode mode, struct error *err);
+
+/* All later writes fail with @cause. The first cause stays. */
+void catalog_set_read_only(struct catalog *catalog, const struct error *cause);
+
+/* As catalog_begin_write(), for changes that no follower of the catalog sees. */
+int catalog_begin_unnumbered(struct catalog *catalog, struct error *err);
+
+/* Rewrite the database, so that no file holds a trace of the rows that were deleted. */
+int catalog_rewrite_database(struct catalog *catalog, struct error *err);
+
+/* Make one of the catalog's own folders, no more open to others than its database is. */
+int catalog_make_subfolder(const char *path, struct error *err);
 
 /* Within a write transaction: every row has changed at once. */
 int catalog_start_epoch(struct catalog *catalog, struct error *err);
-
-int schema_prepare(struct catalog *catalog, struct error *err);
 
 struct db_value {
 	int type; /* SQLITE_INTEGER, _FLOAT, _TEXT or _BLOB; a NULL pointer binds NULL */
@@ -106,6 +119,9 @@ int db_script(struct catalog *catalog, const char *sql, struct error *err);
 
 /* Describe the last failure of @db, whose file is in @folder. */
 int db_failure(sqlite3 *db, const char *folder, struct error *err);
+
+/* Returns -EUCLEAN. */
+int db_damaged(const char *folder, const char *symptom, struct error *err);
 
 /* Never NULL. */
 const char *db_text(sqlite3_stmt *row, int column);

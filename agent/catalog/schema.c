@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The database's tables, and the migrations that bring an older catalog up to this version's format. */
-#include <fcntl.h>
+#include "catalog/schema.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "catalog/db.h"
-
-#define APPLICATION_ID 0x4e445043 /* "NDPC" */
 
 #define QUOTE(text) #text
 #define STRING(macro) QUOTE(macro)
@@ -104,7 +103,20 @@ static const char format_1[] = "PRAGMA application_id = " STRING(
 			" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
 			"CREATE INDEX taught_by_label ON taught (head, label);";
 
-static const char format_2[] = "";
+static const char format_2[] =
+	"CREATE TABLE spans (first INTEGER PRIMARY KEY, last INTEGER);"
+	"INSERT INTO spans VALUES (0, NULL);"
+
+	/* The default matches no decoders, so every earlier failure is tried again. */
+	"ALTER TABLE contents ADD COLUMN error_codecs INTEGER NOT NULL DEFAULT 0;"
+
+	"CREATE TABLE forgotten (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, path_since INTEGER);"
+
+	/* Copies need an agreement of 0.99 for another model, unless the design was given one. */
+	"UPDATE suitabilities SET good = 0 WHERE agreement < 0.99 AND design IN"
+	" (SELECT id FROM designs JOIN suitabilities own ON own.design = id WHERE bar = own.agreement - 0.02)"
+	" AND agreement - 0.02 != (SELECT bar FROM designs WHERE id = design);"
+	"UPDATE designs SET bar = 0.99 WHERE bar IN (SELECT agreement - 0.02 FROM suitabilities WHERE design = id);";
 
 /*
  * Entry N turns format N into N + 1. A new catalog goes through all of them, so it cannot differ
@@ -112,69 +124,71 @@ static const char format_2[] = "";
  */
 static const char *const migrations[CATALOG_VERSION] = { format_1, format_2 };
 
-/* In one transaction, so a failure or a kill leaves the old format whole. */
-static int migrate(struct catalog *catalog, int64_t version, struct error *err)
+int schema_migrate(struct catalog *catalog, int from, int to, struct error *err)
 {
+	char stamp[48];
 	int ret;
 
-	ret = db_script(catalog, "BEGIN IMMEDIATE", err);
-	for (; !ret && version < CATALOG_VERSION; version++)
-		ret = db_script(catalog, migrations[version], err);
+	snprintf(stamp, sizeof(stamp), "PRAGMA user_version = %d", to);
+	ret = catalog_begin_unnumbered(catalog, err);
+	for (int format = from; !ret && format < to; format++)
+		ret = db_script(catalog, migrations[format], err);
 	if (!ret)
-		ret = db_script(catalog, "PRAGMA user_version = " STRING(CATALOG_VERSION), err);
+		ret = db_script(catalog, stamp, err);
 	return catalog_end(catalog, ret, err);
 }
 
-/* Whoever else has the catalog open is an older program, which would go on writing the old format. */
-static int migrate_alone(struct catalog *catalog, int64_t version, struct error *err)
+static int try_to_use_log(struct catalog *catalog, struct error *err)
 {
-	int ret;
-
-	ret = catalog_lock(catalog, LOCK_FORMAT, F_WRLCK, false, err);
-	if (ret == -EAGAIN)
-		return error_set(
-			err, -EBUSY,
-			"the catalog in %s needs an upgrade to format %d, but an older NDPipe has it open: stop or restart that agent or command",
-			catalog->folder, CATALOG_VERSION);
-	if (ret)
-		return ret;
-	ret = migrate(catalog, version, err);
-	if (ret)
-		return ret;
-	return catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err);
+	return db_script(catalog, "PRAGMA journal_mode = WAL", err);
 }
 
-/* Nothing is written until the file is known to be ours, and no newer than we are. */
-int schema_prepare(struct catalog *catalog, struct error *err)
+int schema_use_log(struct catalog *catalog, struct error *err)
 {
-	int64_t application = 0, version = 0, tables = 0;
-	int ret;
+	int ret = catalog_lock_for_writing(catalog, try_to_use_log, LOCK_WRITER, err);
 
-	ret = db_number(catalog, &application, err, "PRAGMA application_id") ?:
-		db_number(catalog, &version, err, "PRAGMA user_version")     ?:
-		db_number(catalog, &tables, err, "SELECT count(*) FROM sqlite_schema");
-	if (ret)
-		return ret;
-	if (tables && (application != APPLICATION_ID || version < 1))
+	catalog_unlock_writing(catalog);
+	return ret;
+}
+
+int schema_check_header(const struct catalog *catalog, int64_t application, int64_t format,
+			struct error *err)
+{
+	if (application != APPLICATION_ID || format < 1)
 		return error_set(err, -EINVAL, "%s/" CATALOG_DATABASE " is not an NDPipe catalog",
 				 catalog->folder);
-	if (version > CATALOG_VERSION)
+	if (format > CATALOG_VERSION)
 		return error_set(err, -ENOTSUP,
 				 "the catalog in %s has format %" PRId64
 				 ", newer than this program's %d: upgrade NDPipe",
-				 catalog->folder, version, CATALOG_VERSION);
+				 catalog->folder, format, CATALOG_VERSION);
+	return 0;
+}
 
-	ret = db_script(
+int schema_identify(struct catalog *catalog, int *format, struct error *err)
+{
+	int64_t application, version, tables;
+	sqlite3_stmt *row;
+	int ret;
+
+	ret = db_first(catalog, &row, err,
+		       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+		       " FROM pragma_application_id, pragma_user_version");
+	if (ret < 0)
+		return ret;
+	application = sqlite3_column_int64(row, 0);
+	version = sqlite3_column_int64(row, 1);
+	tables = sqlite3_column_int64(row, 2);
+	db_stop(row);
+	if (tables || version) {
+		ret = schema_check_header(catalog, application, version, err);
+		if (ret)
+			return ret;
+	}
+	*format = (int)version;
+	return db_script(
 		catalog,
 		"PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
 		"PRAGMA journal_size_limit = 67108864",
 		err);
-	if (ret || (tables && version == CATALOG_VERSION))
-		return ret;
-	if (tables)
-		return migrate_alone(catalog, version, err);
-	ret = db_script(catalog, "PRAGMA journal_mode = WAL", err);
-	if (ret)
-		return ret;
-	return migrate(catalog, 0, err);
 }

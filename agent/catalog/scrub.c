@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/log.h"
 #include "catalog/caches.h"
 #include "catalog/copies.h"
 #include "catalog/db.h"
@@ -208,20 +207,6 @@ static int trim_segments(struct catalog *catalog, struct error *err)
 	return catalog_end(catalog, ret, err);
 }
 
-/* Deleted rows are zeroed, but older copies of them may linger in pages that were split. */
-static int rewrite_database(struct catalog *catalog, struct error *err)
-{
-	int ret = db_script(catalog, "VACUUM", err), result = SQLITE_BUSY;
-
-	/* SQLite does not wait for another connection's checkpoint as it does for other locks. */
-	for (int tries = 0; !ret && result == SQLITE_BUSY && tries < 100; tries++) {
-		usleep(tries * 1000);
-		result = sqlite3_wal_checkpoint_v2(catalog->db, NULL, SQLITE_CHECKPOINT_TRUNCATE,
-						   NULL, NULL);
-	}
-	return ret || !result ? ret : db_failure(catalog->db, catalog->folder, err);
-}
-
 static int scrub_features(struct catalog *catalog, struct error *err)
 {
 	struct backbone *backbones;
@@ -237,14 +222,13 @@ static int scrub_features(struct catalog *catalog, struct error *err)
 static int run_alone(struct catalog *catalog, int (*scrub)(struct catalog *, struct error *),
 		     struct error *err)
 {
-	int ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, false, err);
+	int ret;
 
-	if (ret == -EAGAIN) {
-		log_note("waiting for other commands to finish reading the catalog");
-		ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, true, err);
-	}
-	ret = ret ?: scrub(catalog, err);
-	catalog_lock(catalog, LOCK_FEATURES, F_UNLCK, true, &(struct error){ "" });
+	ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, true, err);
+	if (ret)
+		return ret;
+	ret = scrub(catalog, err);
+	catalog_unlock(catalog, LOCK_FEATURES);
 	return ret;
 }
 
@@ -258,5 +242,5 @@ int scrub_files(struct catalog *catalog, struct error *err)
 	return checkpoints_remove(catalog, NULL, err)	?:
 		run_alone(catalog, scrub_features, err) ?:
 		scrub_copies(catalog, err)		?:
-							  rewrite_database(catalog, err);
+							  catalog_rewrite_database(catalog, err);
 }

@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "catalog/db.h"
 
 #define SEGMENT_VERSION 1
 #define READ_AHEAD_BYTES (256 * KIB)
@@ -134,7 +135,7 @@ int segment_open(struct segment **result, const char *folder, const struct backb
 
 	ret = segment_path(segment->path, folder, backbone->id, number, err);
 	if (!ret && writable && access(folder, F_OK)) {
-		ret = file_make_folders(folder, 0777, err);
+		ret = catalog_make_subfolder(folder, err);
 		file_inherit_owner(folder);
 	}
 	if (!ret)

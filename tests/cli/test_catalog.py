@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from support.models import resnet_tensors, write_model
 from support.pictures import write, write_library, write_photo
-from support.programs import Ndpipe
+from support.programs import Ndpipe, preload
 
 RELEASED = Path(__file__).parents[1] / "catalogs"
 
@@ -62,6 +62,61 @@ def test_a_cursor_gives_each_change_and_deletion(ndpipe, library):
     forgotten = {"deleted": True, "id": everything.by_name["0003.jpg"]["id"]}
     assert ndpipe("export", "--labels", "--since", changes.stats["cursor"]).rows == [forgotten]
     assert "ahead of this catalog" in ndpipe("export", "--labels", "--since", 10**9, code=1).err
+
+
+@pytest.mark.parametrize("kind", ["backup", "copy", "snapshot"])
+def test_a_restored_catalog_refuses_the_cursors_that_it_lost(kind, ndpipe, library, tmp_path):
+    def export(cursor, code=0):
+        return ndpipe("export", "--labels", "--since", cursor, code=code)
+
+    ndpipe("label", library)
+    early, saved = export(0).stats["cursor"], tmp_path / "saved"
+    if kind == "backup":
+        ndpipe("backup", saved)
+    else:
+        shutil.copytree(ndpipe.state, saved)
+    write_photo(library / "lost.jpg", 50)
+    ndpipe("label", library)
+    lost = export(early)
+    (library / "lost.jpg").unlink()
+
+    if kind == "copy":
+        ndpipe.state.rename(tmp_path / "abandoned")
+    shutil.copytree(saved, ndpipe.state, dirs_exist_ok=True)
+    for number in range(60, 64):
+        write_photo(library / f"{number}.jpg", number)
+        ndpipe("label", library)
+        assert "restored" in export(lost.stats["cursor"], code=1).err
+    later = export(early)
+    assert sorted(later.by_name) == ["60.jpg", "61.jpg", "62.jpg", "63.jpg"]
+    assert export(later.stats["cursor"]).rows == []
+    assert later.stats["cursor"] < 2**53
+    # A filesystem's snapshot comes back as the very same file.
+    if kind != "snapshot":
+        assert lost.by_name["lost.jpg"]["id"] not in [row["id"] for row in later.rows]
+
+
+def test_a_cursor_of_another_catalog_is_refused(ndpipe, library, tmp_path):
+    other = Ndpipe(tmp_path / "other", ndpipe.model)
+    ndpipe("label", library / "0000.jpg")
+    other("label", library / "0001.jpg")
+    ndpipe("label", library)
+    refused = ndpipe("export", "--labels", "--since", other.status()["cursor"], code=1)
+    assert "comes from another" in refused.err
+
+
+@pytest.mark.parametrize("magic", [0x6969, 0x517B, 0xFE534D42, 0xFF534D42], ids=hex)
+def test_no_catalog_is_started_on_nfs_or_smb(magic, ndpipe, library, tmp_path):
+    share = tmp_path / "share"
+    share.mkdir()
+    remote = preload("faults", FAULT_FOLDER=share, FAULT_FILESYSTEM=magic)
+    there = Ndpipe(share / "deep/state", ndpipe.model)
+    assert "network filesystem" in there("label", library, env=remote, code=1).err
+    assert list(share.iterdir()) == []
+
+    rows = ndpipe("label", library).rows
+    ndpipe("backup", there.state, env=remote)
+    assert there("export", "--labels", env=remote).rows == rows
 
 
 def flip(path, offset):

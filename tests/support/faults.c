@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
  * Preloaded to make storage fail. It counts the calls that change something below $FAULT_FOLDER,
- * lists them in $FAULT_LOG, and at call number $FAULT_AT does what $FAULT_MODE says:
+ * or that one file, lists them in $FAULT_LOG, and at call number $FAULT_AT does what $FAULT_MODE says:
  *
  *   once   fail that call       from   fail it and all later ones
  *   kill   write half of the data, and die
+ *   stop   pause before that call, as after Ctrl-Z
+ *
+ * With $FAULT_FILESYSTEM, a magic number, that folder seems to be on that kind of filesystem.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,6 +19,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #define real(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
@@ -26,14 +30,22 @@ enum fate {
 	KILL
 };
 
+static bool is_watched(const char *path)
+{
+	const char *folder = getenv("FAULT_FOLDER");
+	size_t length = folder ? strlen(folder) : 0;
+
+	return folder && !strncmp(path, folder, length) && (!path[length] || path[length] == '/');
+}
+
 static enum fate decide(const char *call, const char *path)
 {
-	const char *folder = getenv("FAULT_FOLDER"), *mode = getenv("FAULT_MODE") ?: "";
+	const char *mode = getenv("FAULT_MODE") ?: "";
 	long number, at = strtol(getenv("FAULT_AT") ?: "0", NULL, 10);
 	static atomic_long calls;
 	int log;
 
-	if (!folder || strncmp(path, folder, strlen(folder)) != 0)
+	if (!is_watched(path))
 		return PASS;
 	number = ++calls;
 	log = open(getenv("FAULT_LOG") ?: "/dev/null", O_WRONLY | O_CREAT | O_APPEND, 0666);
@@ -41,6 +53,10 @@ static enum fate decide(const char *call, const char *path)
 	close(log);
 	if (!at || number < at || (number > at && strcmp(mode, "from") != 0))
 		return PASS;
+	if (!strcmp(mode, "stop")) {
+		raise(SIGSTOP);
+		return PASS;
+	}
 	return strcmp(mode, "kill") ? FAIL : KILL;
 }
 
@@ -115,4 +131,14 @@ int unlinkat(int folder, const char *name, int flags)
 {
 	return fails(decide_open_file("unlink", folder), EIO) ? -1 :
 								real(unlinkat)(folder, name, flags);
+}
+
+int statfs64(const char *path, struct statfs64 *info)
+{
+	const char *magic = getenv("FAULT_FILESYSTEM");
+	int ret = real(statfs64)(path, info);
+
+	if (!ret && magic && is_watched(path))
+		info->f_type = strtol(magic, NULL, 0);
+	return ret;
 }

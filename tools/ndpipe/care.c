@@ -100,6 +100,7 @@ int command_backup(struct run *run, struct error *err)
 		run_open_catalog(run, CATALOG_PEEK, err) ?:
 		catalog_backup(run->catalog, run->paths[0], err);
 	if (!ret)
-		log_note("copied the catalog to %s, which works as --state", run->paths[0]);
+		log_note("copied the catalog to %s and verified the copy, which works as --state",
+			 run->paths[0]);
 	return ret;
 }

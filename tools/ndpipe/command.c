@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "image/format.h"
+#include "label/base_head.h"
 #include "label/compact/choice.h"
 #include "label/int8.h"
 #include "terminal.h"
@@ -17,7 +18,7 @@ int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 	char folder[PATH_MAX];
 
 	if (run->catalog && catalog_exists(run->catalog))
-		return 0;
+		return mode == CATALOG_PEEK ? 0 : catalog_check_writable(run->catalog, err);
 	catalog_close(run->catalog);
 	run->catalog = NULL;
 	return catalog_locate(folder, run->options.state, err) ?:
@@ -93,8 +94,10 @@ int run_open_view(struct run *run, struct error *err)
 	bool chosen;
 	int ret = open_choice(run, &chosen, err);
 
-	if (!ret)
-		ret = catalog_begin_read(run->catalog, err);
+	if (ret)
+		return ret;
+	base_heads_rescore_all(run->catalog, 0);
+	ret = catalog_begin_read(run->catalog, err);
 	if (!ret)
 		ret = view_open(&run->view, run->catalog,
 				chosen ? &run->labeller->backbone.key : NULL, run->options.head,

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "catalog/cursors.h"
 #include "cursor.h"
 #include "exchange/npy.h"
 #include "kernels/cpu/vector.h"
@@ -107,7 +108,7 @@ static int write_rows(struct exporting *exporting, int64_t since, struct error *
 	struct run *run = exporting->run;
 	struct export export = { &run->view, run->options.top, write_row, exporting };
 	size_t feature_count = run->view.layer_count ? run->view.layers->backbone.feature_count : 0;
-	int ret = run->options.labels ? export_check_cursor(since, run->cursor, err) :
+	int ret = run->options.labels ? cursor_check(run->catalog, since, err) :
 					open_matrix(exporting, feature_count, err);
 
 	if (!ret)
