@@ -4,12 +4,12 @@
 #include <netinet/in.h>
 #include <openssl/pem.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "http/tokens.h"
 
 #define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -62,17 +62,17 @@ static int load_token(struct door *door, const char *path, struct error *err)
 static int make_token(const char *path, struct error *err)
 {
 	char hex[DIGEST_HEX_SIZE];
-	struct digest chance;
 	struct draft draft;
 	int ret;
 
-	if (getrandom(&chance, sizeof(chance), 0) != sizeof(chance))
-		return error_errno(err, "cannot make a token");
+	ret = token_generate(hex, err);
+	if (ret)
+		return ret;
 	ret = draft_open(&draft, path, err);
 	if (!ret && fchmod(fileno(draft.stream), 0600))
 		ret = error_errno(err, "cannot write %s", path);
 	if (!ret) {
-		fprintf(draft.stream, "%s\n", digest_to_hex(&chance, hex));
+		fprintf(draft.stream, "%s\n", hex);
 		ret = draft_commit(&draft, err);
 	}
 	draft_abandon(&draft);

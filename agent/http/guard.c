@@ -2,55 +2,52 @@
 #include "http/guard.h"
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "http/sessions.h"
+#include "http/tokens.h"
 
 #define SCHEME "Bearer "
 
-bool guard_accepts_token(const struct digest *token, const char *given)
+int guard_hash_token(struct digest *hash, const char *given, struct error *err)
 {
-	struct digest digest;
 	size_t length;
 
 	given += strspn(given, " \t");
 	for (length = strlen(given); length && strchr(" \t", given[length - 1]);)
 		length--;
-	return !digest_memory(&digest, given, length) &&
-		!CRYPTO_memcmp(&digest, token, sizeof(digest));
+	return digest_memory(hash, given, length) ? error_memory(err) : 0;
 }
 
-void guard_make_session(char session[SESSION_SIZE], const struct digest *token, time_t end)
+int guard_token_scopes(const struct guard *guard, const struct digest *hash, struct error *err)
 {
-	int length = snprintf(session, SESSION_SIZE, "%lld.", (long long)MAX(end, 0));
-	struct digest signature;
+	struct token token;
+	int found;
 
-	if (HMAC(EVP_sha256(), token, sizeof(*token), (uint8_t *)session, length, signature.bytes,
-		 NULL))
-		digest_to_hex(&signature, session + length);
-	else
-		*session = '\0';
+	if (!CRYPTO_memcmp(hash, guard->admin, sizeof(*hash)))
+		return SCOPE_ADMIN;
+	found = tokens_find(&token, guard->state, hash, err);
+	return found > 0 ? (int)token.scopes : found;
 }
 
-static bool accepts_session(const struct digest *token, const char *given, time_t now)
-{
-	time_t end = strtoll(given, NULL, 10);
-	char expected[SESSION_SIZE];
-
-	guard_make_session(expected, token, end);
-	return end > now && strlen(given) == strlen(expected) &&
-		!CRYPTO_memcmp(given, expected, strlen(expected));
-}
-
-bool guard_admits(const struct digest *token, const struct papers *papers, time_t now)
+int guard_request_scopes(const struct guard *guard, const struct papers *papers, struct error *err)
 {
 	const char *header = papers->authorization;
+	struct session session;
+	struct digest hash;
 
 	/* Any other scheme is meant for a proxy in front. */
-	if (header && !strncasecmp(header, SCHEME, strlen(SCHEME)))
-		return guard_accepts_token(token, header + strlen(SCHEME));
-	return papers->session && accepts_session(token, papers->session, now);
+	if (header && !strncasecmp(header, SCHEME, strlen(SCHEME))) {
+		int ret = guard_hash_token(&hash, header + strlen(SCHEME), err);
+
+		if (ret)
+			return ret;
+		return guard_token_scopes(guard, &hash, err);
+	}
+	if (!papers->session || !session_parse(&session, papers->session) ||
+	    !session_is_valid(&session, guard->state))
+		return 0;
+	return guard_token_scopes(guard, &session.token, err);
 }
 
 /* Browsers send Sec-Fetch-Site only over TLS or loopback, but Origin with anything that changes something. */

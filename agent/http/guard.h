@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Who may ask: those who have the token, or a cookie that it was traded for, and not from another site. */
+/* Who may ask: those who have a token, or a cookie that one was traded for, and not from another site. */
 #pragma once
 
-#include <time.h>
-
 #include "base/digest.h"
-
-#define SESSION_SECONDS (30L * 86400)
-#define SESSION_SIZE (sizeof("9223372036854775807.") + DIGEST_HEX_SIZE)
+#include "base/error.h"
 
 /* A request's headers, each of which may be NULL. */
 struct papers {
@@ -15,13 +11,18 @@ struct papers {
 	const char *host, *origin, *fetch_site, *fetch_destination;
 };
 
-/* @token is the token's SHA-256, here and below. */
-bool guard_accepts_token(const struct digest *token, const char *given);
+/* The tokens that an agent accepts. */
+struct guard {
+	const struct digest *admin; /* the SHA-256 of the one in its token file */
+	const char *state; /* the folder with the named ones, and with the sessions */
+};
 
-/* A cookie's value: when it ends, signed with the token. So a new token ends them all. */
-void guard_make_session(char session[SESSION_SIZE], const struct digest *token, time_t end);
+/* The SHA-256 of a token as it was sent, without the blanks around it. */
+int guard_hash_token(struct digest *hash, const char *given, struct error *err);
 
-bool guard_admits(const struct digest *token, const struct papers *papers, time_t now);
+/* These two return a set of enum scope, which is empty for a stranger, or an error. */
+int guard_token_scopes(const struct guard *guard, const struct digest *hash, struct error *err);
+int guard_request_scopes(const struct guard *guard, const struct papers *papers, struct error *err);
 
 /* Whether a page of another origin is behind it. With @linkable, following a link does not count. */
 bool guard_is_foreign(const struct papers *papers, bool linkable);

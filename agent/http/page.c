@@ -2,12 +2,14 @@
 /* The files in page/, which are built into the program, and signing in and out. */
 #include <stdlib.h>
 
-#include "http/guard.h"
 #include "http/routes.h"
+#include "http/sessions.h"
 
 #define HTML "text/html; charset=utf-8"
-#define COOKIE "%s=%s; Max-Age=%ld; Path=/; HttpOnly; SameSite=Strict%s"
 #define TOKEN_FIELD "token="
+
+/* With no Path, a browser keeps it to the folder of the address that set it, which a proxy chose. */
+#define COOKIE "%s=%s; Max-Age=%ld; HttpOnly; SameSite=Strict%s"
 
 /* A string with the contents of some files, one after the other. */
 #define INCLUDE(file) ".incbin \"agent/http/page/" file "\"\n"
@@ -54,19 +56,19 @@ int route_sign_in_form(struct request *request, struct error *err)
 	return reply_text(request, HTML, sign_in_html, err);
 }
 
-/* The form's complaint is there all along, but hidden. */
-static int refuse_token(struct request *request, struct error *err)
+/* The form's complaints are there all along, but hidden. @mark is the start of the one to show. */
+static int refuse_token(struct request *request, unsigned int status, const char *mark,
+			struct error *err)
 {
-	static const char mark[] = " hidden>";
 	struct bytes *page = &request->reply.body;
 	char *at;
 	int ret;
 
-	request->reply.status = MHD_HTTP_UNAUTHORIZED;
+	request->reply.status = status;
 	ret = route_sign_in_form(request, err);
 	at = ret ? NULL : memmem(page->data, page->size, mark, strlen(mark));
 	if (at)
-		memset(at, ' ', strlen(mark) - 1);
+		memset(at, ' ', strlen("hidden"));
 	return ret;
 }
 
@@ -77,12 +79,12 @@ static void set_cookie(struct request *request, const char *value, long seconds)
 	request->reply.status = MHD_HTTP_SEE_OTHER;
 }
 
-int route_sign_in(struct request *request, struct error *err)
+/* A form without the field gives the hash of an empty token, which no token is. */
+static int hash_form(struct digest *hash, struct request *request, struct error *err)
 {
-	const struct digest *token = &request->front->door->token;
-	char session[SESSION_SIZE], *form;
 	struct slice body;
-	bool right;
+	bool has_field;
+	char *form;
 	int ret = body_read(&request->body, &body, err);
 
 	if (ret)
@@ -93,19 +95,58 @@ int route_sign_in(struct request *request, struct error *err)
 	for (char *plus = form; (plus = strchr(plus, '+'));)
 		*plus = ' ';
 	MHD_http_unescape(form);
-	right = !strncmp(form, TOKEN_FIELD, strlen(TOKEN_FIELD)) &&
-		guard_accepts_token(token, form + strlen(TOKEN_FIELD));
+	has_field = !strncmp(form, TOKEN_FIELD, strlen(TOKEN_FIELD));
+	ret = guard_hash_token(hash, has_field ? form + strlen(TOKEN_FIELD) : "", err);
 	free(form);
-	if (!right)
-		return refuse_token(request, err);
+	return ret;
+}
 
-	guard_make_session(session, token, time(NULL) + SESSION_SECONDS);
-	set_cookie(request, session, SESSION_SECONDS);
+/* That of the request's cookie, if it has one. */
+static int end_session(struct request *request, struct error *err)
+{
+	const char *cookie = request_cookie(request);
+	struct session session;
+
+	if (!cookie || !session_parse(&session, cookie))
+		return 0;
+	return session_end(&session, request->front->guard.state, err);
+}
+
+int route_sign_in(struct request *request, struct error *err)
+{
+	const struct guard *guard = &request->front->guard;
+	char cookie[SESSION_SIZE];
+	struct digest token;
+	int ret, scopes;
+
+	ret = hash_form(&token, request, err);
+	if (ret)
+		return ret;
+	scopes = guard_token_scopes(guard, &token, err);
+	if (scopes < 0)
+		return scopes;
+	if (!scopes)
+		return refuse_token(request, MHD_HTTP_UNAUTHORIZED, "hidden id=\"refusal\"", err);
+	if (!scopes_allow(scopes, SCOPE_VIEW))
+		return refuse_token(request, MHD_HTTP_FORBIDDEN, "hidden id=\"scope\"", err);
+
+	/* The new cookie replaces any that the browser has, which it could then never sign out. */
+	ret = end_session(request, err);
+	if (ret)
+		return ret;
+	ret = session_start(cookie, guard->state, &token, err);
+	if (ret)
+		return ret;
+	set_cookie(request, cookie, SESSION_SECONDS);
 	return 0;
 }
 
 int route_sign_out(struct request *request, struct error *err)
 {
+	int ret = end_session(request, err);
+
+	if (ret)
+		return ret;
 	set_cookie(request, "", 0);
 	return 0;
 }

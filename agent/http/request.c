@@ -99,6 +99,8 @@ enum MHD_Result reply_send(struct request *request)
 	const char *const headers[][2] = {
 		{ "Content-Type", reply->type },
 		{ "Cache-Control", reply->caching ?: "no-store" },
+		/* So that what a browser has kept is not shown once it has signed out. */
+		{ "Vary", reply->caching ? "Authorization, Cookie" : NULL },
 		{ "Content-Security-Policy", POLICY },
 		{ "Cross-Origin-Resource-Policy", "same-origin" },
 		{ "Referrer-Policy", "same-origin" },
@@ -120,6 +122,12 @@ enum MHD_Result reply_send(struct request *request)
 		MHD_destroy_response(response);
 	bytes_release(&request->reply.body);
 	return sound ? MHD_YES : MHD_NO;
+}
+
+const char *request_cookie(const struct request *request)
+{
+	return MHD_lookup_connection_value(request->connection, MHD_COOKIE_KIND,
+					   request->front->cookie_name);
 }
 
 int request_object(struct request *request, json_t **object, struct error *err)

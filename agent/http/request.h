@@ -5,6 +5,7 @@
 #include <microhttpd.h>
 
 #include "http/body.h"
+#include "http/guard.h"
 #include "http/query.h"
 #include "http/server.h"
 
@@ -12,6 +13,7 @@
 struct front {
 	struct http_agent *agent;
 	const struct door *door;
+	struct guard guard;
 	struct cluster *cluster; /* or NULL; set before @ready */
 	atomic_bool ready, training;
 	atomic_uint connections;
@@ -34,7 +36,8 @@ struct request {
 	const struct route *route; /* NULL if there is none */
 	struct MHD_Connection *connection; /* for the server's thread alone */
 	struct query query;
-	bool admitted, multipart, over_tls;
+	unsigned int scopes; /* that its token grants; 0 for a stranger */
+	bool multipart, over_tls;
 	struct body body;
 	struct reply reply;
 
@@ -72,6 +75,9 @@ void reply_error(struct request *request, int code, const struct error *err, con
 
 /* Hand the reply to libmicrohttpd. */
 enum MHD_Result reply_send(struct request *request);
+
+/* The value of our cookie, or NULL. For the server's thread alone. */
+const char *request_cookie(const struct request *request);
 
 /* The body as a JSON object, which the caller releases on failure too. */
 int request_object(struct request *request, json_t **object, struct error *err);

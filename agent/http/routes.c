@@ -1,44 +1,51 @@
 // SPDX-License-Identifier: MIT
 #include "http/routes.h"
 
-#include "http/guard.h"
-
 #define API "/api/v1"
 #define LISTING (QUERY_HEAD | QUERY_TOP | QUERY_PAGE)
 
+/* The routes for training elsewhere. A batch of the files themselves needs the second. */
+#define DATASET (SCOPE_VIEW | SCOPE_ORIGINALS)
+
 /* clang-format off */
 const struct route routes[] = {
-	{ "POST", API "/label", "label", route_label, POOL_UPLOADS,
+	{ "POST", API "/label", "label", SCOPE_LABEL, route_label, POOL_UPLOADS,
 	  QUERY_HEAD | QUERY_TOP, .body_limit = BODY_LIMIT },
-	{ "POST", API "/vision/labels", "vision", route_vision, POOL_UPLOADS,
+	{ "POST", API "/vision/labels", "vision", SCOPE_LABEL, route_vision, POOL_UPLOADS,
 	  QUERY_HEAD | QUERY_TOP, .body_limit = BODY_LIMIT },
-	{ "GET", API "/search", "search", route_search, POOL_QUERIES,
+	{ "GET", API "/search", "search", SCOPE_VIEW, route_search, POOL_QUERIES,
 	  LISTING | QUERY_SEARCH | QUERY_HOST },
-	{ "GET", API "/suggest", "suggest", route_suggest, POOL_QUERIES, LISTING },
-	{ "GET", API "/labels", "labels", route_labels, POOL_STATUS },
-	{ "GET", API "/photos/#", "photo", route_photo, POOL_QUERIES, QUERY_HOST | QUERY_TOP },
-	{ "GET", API "/photos/#/thumbnail", "thumbnail", route_thumbnail, POOL_THUMBNAILS,
-	  QUERY_HOST | QUERY_THUMBNAIL | QUERY_DIGEST },
-	{ "GET", API "/photos/#/copy", "copy", route_copy, POOL_THUMBNAILS, QUERY_HOST | QUERY_DIGEST },
-	{ "GET", API "/model", "model", route_model, POOL_STATUS },
-	{ "GET", API "/model/tensors", "tensors", route_tensors, POOL_BATCHES, QUERY_KEY },
-	{ "GET", API "/examples", "examples", route_examples, POOL_QUERIES, QUERY_HEAD | QUERY_CURSOR },
-	{ "GET", API "/batch", "batch", route_batch, POOL_BATCHES, QUERY_BATCH | QUERY_KEY },
-	{ "POST", API "/teach", "teach", route_teach, POOL_LESSONS, .body_limit = 4 * MIB },
-	{ "POST", API "/train", "train", route_train, POOL_TRAINING, .body_limit = 4 * KIB },
-	{ "GET", API "/versions", "versions", route_versions, POOL_STATUS, QUERY_HEAD },
-	{ "GET", API "/status", "status", route_status, POOL_STATUS },
-	{ "GET", API "/openapi.yaml", "openapi", route_openapi },
-	{ "GET", "/metrics", "metrics", route_metrics, POOL_STATUS, QUERY_ANY },
-	{ "GET", "/healthz", "health", route_health, POOL_NONE, QUERY_ANY, ROUTE_OPEN },
+	{ "GET", API "/suggest", "suggest", SCOPE_VIEW, route_suggest, POOL_QUERIES, LISTING },
+	{ "GET", API "/labels", "labels", SCOPE_VIEW, route_labels, POOL_STATUS },
+	{ "GET", API "/photos/#", "photo", SCOPE_VIEW, route_photo, POOL_QUERIES,
+	  QUERY_HOST | QUERY_TOP },
+	{ "GET", API "/photos/#/thumbnail", "thumbnail", SCOPE_VIEW, route_thumbnail,
+	  POOL_THUMBNAILS, QUERY_HOST | QUERY_THUMBNAIL | QUERY_DIGEST },
+	{ "GET", API "/photos/#/copy", "copy", SCOPE_VIEW, route_copy, POOL_THUMBNAILS,
+	  QUERY_HOST | QUERY_DIGEST },
+	{ "GET", API "/model", "model", DATASET, route_model, POOL_STATUS },
+	{ "GET", API "/model/tensors", "tensors", DATASET, route_tensors, POOL_BATCHES, QUERY_KEY },
+	{ "GET", API "/examples", "examples", DATASET, route_examples, POOL_QUERIES,
+	  QUERY_HEAD | QUERY_CURSOR },
+	{ "GET", API "/batch", "batch", DATASET, route_batch, POOL_BATCHES,
+	  QUERY_BATCH | QUERY_KEY },
+	{ "POST", API "/teach", "teach", SCOPE_TEACH, route_teach, POOL_LESSONS,
+	  .body_limit = 4 * MIB },
+	{ "POST", API "/train", "train", SCOPE_TEACH, route_train, POOL_TRAINING,
+	  .body_limit = 4 * KIB },
+	{ "GET", API "/versions", "versions", SCOPE_VIEW, route_versions, POOL_STATUS, QUERY_HEAD },
+	{ "GET", API "/status", "status", SCOPE_VIEW, route_status, POOL_STATUS },
+	{ "GET", API "/openapi.yaml", "openapi", SCOPE_ANY, route_openapi },
+	{ "GET", "/metrics", "metrics", SCOPE_METRICS, route_metrics, POOL_STATUS, QUERY_ANY },
+	{ "GET", "/healthz", "health", SCOPE_PUBLIC, route_health, POOL_NONE, QUERY_ANY },
 
-	{ "GET", "/", "page", route_page, POOL_NONE, QUERY_ANY, ROUTE_PAGE },
-	{ "GET", "/review.js", "script", route_script },
-	{ "GET", "/review.css", "style", route_style },
-	{ "GET", "/sign-in", "sign_in_form", route_sign_in_form, POOL_NONE,
-	  QUERY_ANY, ROUTE_OPEN | ROUTE_PAGE },
-	{ "POST", "/sign-in", "sign_in", route_sign_in, POOL_NONE, 0, ROUTE_OPEN, 4 * KIB },
-	{ "POST", "/sign-out", "sign_out", route_sign_out },
+	{ "GET", "/", "page", SCOPE_VIEW, route_page, POOL_NONE, QUERY_ANY, ROUTE_PAGE },
+	{ "GET", "/review.js", "script", SCOPE_VIEW, route_script },
+	{ "GET", "/review.css", "style", SCOPE_VIEW, route_style },
+	{ "GET", "/sign-in", "sign_in_form", SCOPE_PUBLIC, route_sign_in_form, POOL_NONE,
+	  QUERY_ANY, ROUTE_PAGE },
+	{ "POST", "/sign-in", "sign_in", SCOPE_PUBLIC, route_sign_in, .body_limit = 4 * KIB },
+	{ "POST", "/sign-out", "sign_out", SCOPE_ANY, route_sign_out },
 };
 /* clang-format on */
 
@@ -66,26 +73,43 @@ static void find_route(struct request *request, const char *method, const char *
 	}
 }
 
+static int check_scopes(struct request *request, unsigned int needed, struct error *err)
+{
+	char scopes[SCOPES_TEXT_SIZE];
+
+	if (scopes_allow(request->scopes, needed))
+		return 0;
+	/* The first is the one that grants least. */
+	return refuse(request, MHD_HTTP_FORBIDDEN, err,
+		      "this needs a token with the scope '%s': see 'ndpipe token add'",
+		      scopes_format(scopes, needed & -needed));
+}
+
 static int check_papers(struct request *request, struct error *err)
 {
-	const struct front *front = request->front;
+	unsigned int needed = request->route ? request->route->scopes : SCOPE_ANY;
 	unsigned int flags = request->route ? request->route->flags : 0;
 	struct papers papers = {
 		.authorization = header(request, "Authorization"),
-		.session = MHD_lookup_connection_value(request->connection, MHD_COOKIE_KIND,
-						       front->cookie_name),
+		.session = request_cookie(request),
 		.host = header(request, "Host"),
 		.origin = header(request, "Origin"),
 		.fetch_site = header(request, "Sec-Fetch-Site"),
 		.fetch_destination = header(request, "Sec-Fetch-Dest"),
 	};
+	int granted;
 
 	if (guard_is_foreign(&papers, flags & ROUTE_PAGE))
 		return refuse(request, MHD_HTTP_FORBIDDEN, err,
 			      "requests from other sites are refused");
-	request->admitted = guard_admits(&front->door->token, &papers, time(NULL));
-	if (request->admitted || (flags & ROUTE_OPEN))
+	granted = guard_request_scopes(&request->front->guard, &papers, err);
+	request->scopes = MAX(granted, 0);
+	if (needed == SCOPE_PUBLIC)
 		return 0;
+	if (granted < 0)
+		return granted;
+	if (granted)
+		return check_scopes(request, needed, err);
 	request->reply.status = MHD_HTTP_UNAUTHORIZED;
 	if (flags & ROUTE_PAGE)
 		return route_sign_in_form(request, err);
@@ -137,5 +161,9 @@ int routes_screen(struct request *request, const char *method, const char *path,
 		!strncmp(header(request, "Origin") ?: "", "https:", strlen("https:"));
 	MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, read_parameter,
 				    &reading);
-	return blame_client(request, reading.status);
+	if (reading.status)
+		return blame_client(request, reading.status);
+	if ((request->route->parameters & QUERY_BATCH) && request->query.form == SUPPLY_ORIGINALS)
+		return check_scopes(request, SCOPE_ORIGINALS, err);
+	return 0;
 }

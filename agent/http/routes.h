@@ -3,6 +3,7 @@
 #pragma once
 
 #include "http/request.h"
+#include "http/tokens.h"
 
 /* Each kind of work has its own threads and queue, so that none holds up another. */
 enum pool_kind {
@@ -18,14 +19,18 @@ enum pool_kind {
 };
 
 enum {
-	ROUTE_OPEN = 1 << 0, /* it needs no token */
-	ROUTE_PAGE =
-		1 << 1, /* other sites may link to it, and its refusal is the form to sign in */
+	/* Other sites may link to it, and its refusal is the form to sign in. */
+	ROUTE_PAGE = 1 << 0,
 };
+
+/* For a route that needs no token. It is a bit of its own, so that no route is open by omission. */
+#define SCOPE_PUBLIC (1U << SCOPE_COUNT)
+#define SCOPE_ANY (SCOPE_PUBLIC - 1)
 
 struct route {
 	const char *method, *path; /* '#' stands for a photo's id */
 	const char *name; /* in the metrics */
+	unsigned int scopes; /* a token needs one of these */
 	route_function *run;
 	enum pool_kind pool;
 	unsigned int parameters, flags;

@@ -82,7 +82,7 @@ static int check_room(struct server *server, struct request *request, size_t siz
 
 static size_t drain_limit(const struct request *request)
 {
-	return request->admitted ? DRAIN_LIMIT : STRANGER_DRAIN_LIMIT;
+	return request->scopes ? DRAIN_LIMIT : STRANGER_DRAIN_LIMIT;
 }
 
 static enum MHD_Result send_reply(struct request *request)
@@ -101,7 +101,7 @@ static enum MHD_Result take_headers(struct server *server, struct request *reque
 	struct error err;
 	int ret = routes_screen(request, method, path, &err);
 
-	if (request->admitted)
+	if (request->scopes)
 		crowd_befriend(&server->crowd, request->connection, false);
 	if (!ret && !request->reply.status)
 		ret = check_size(request, size, &err) ?: check_room(server, request, size, &err);
@@ -322,7 +322,12 @@ int server_start(struct server **result, struct door *door, struct http_agent *a
 	*result = server;
 	if (!server)
 		return error_memory(err);
-	server->front = (struct front){ agent, door, .traffic = traffic_create() };
+	server->front = (struct front){
+		.agent = agent,
+		.door = door,
+		.guard = { .admin = &door->token, .state = agent->state },
+		.traffic = traffic_create(),
+	};
 	snprintf(server->front.cookie_name, sizeof(server->front.cookie_name), "ndpipe-%hu",
 		 (unsigned short)endpoint_port(&door->endpoint));
 	server->outbox.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -110,8 +110,11 @@ static int teach(struct fleet *fleet, struct request *request, const struct revi
 	fleet_run(fleet, deliver, &delivery);
 
 	photos = json_array();
-	ret = fleet_merge(fleet, fleet_in_turn, take_row, photos, err) ?:
-		conclude(fleet, request, &delivery, photos, err);
+	ret = fleet_merge(fleet, fleet_in_turn, take_row, photos, err);
+	if (!scopes_allow(request->scopes, SCOPE_VIEW))
+		json_array_clear(photos);
+	if (!ret)
+		ret = conclude(fleet, request, &delivery, photos, err);
 	json_decref(photos);
 	return ret;
 }

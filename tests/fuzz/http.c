@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What the HTTP server reads: a JSON body, a token's file, and lines as a path, headers and parameters. */
+/* What the HTTP server reads: a JSON body, tokens' files, and lines as a path, headers and parameters. */
 #include "tests/fuzz/fuzz.h"
 
 #include "http/bodies.h"
@@ -7,6 +7,8 @@
 #include "http/door.h"
 #include "http/guard.h"
 #include "http/query.h"
+#include "http/sessions.h"
+#include "http/tokens.h"
 
 static void read_body(struct slice data)
 {
@@ -30,6 +32,8 @@ static void read_body(struct slice data)
 static void read_lines(char *text)
 {
 	const char *path = strsep(&text, "\n");
+	struct guard guard = { .admin = &(struct digest){ { 1 } }, .state = "/nonexistent" };
+	struct session session;
 	struct papers papers;
 	struct query query;
 	struct error err;
@@ -39,7 +43,9 @@ static void read_lines(char *text)
 	papers.host = strsep(&text, "\n");
 	papers.origin = strsep(&text, "\n");
 	papers.fetch_site = papers.fetch_destination = NULL;
-	require(!guard_admits(&(struct digest){ { 1 } }, &papers, 0));
+	require(!guard_request_scopes(&guard, &papers, &err));
+	if (papers.session && session_parse(&session, papers.session))
+		require(strlen(papers.session) < SESSION_SIZE && !strchr(papers.session, '/'));
 	if (papers.origin && !guard_is_foreign(&papers, false))
 		require(strcasestr(papers.origin, papers.host));
 
@@ -59,10 +65,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = memcpy(calloc(1, size + 1), data, size);
 	struct digest token;
+	struct token named;
 	struct error err;
 
 	read_body((struct slice){ data, size });
 	require(door_parse_token(&token, text, size, &err) <= TOKEN_LIMIT);
+	if (!token_parse(&named, (struct slice){ data, size }, &err))
+		require(*named.name && named.scopes < 1U << SCOPE_COUNT);
 	read_lines(text);
 	free(text);
 	return 0;

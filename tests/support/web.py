@@ -9,7 +9,11 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from .agents import Agent, wait_for
+from .programs import ROOT
 
+TABLE = (ROOT / "agent/http/routes.c").read_text().replace('API "', '"/api/v1')
+ROUTES = [(a, b.replace("#", "1")) for a, b in re.findall(r'{ "(GET|POST)", "(.*?)"', TABLE)]
+NO_TOKEN = {"Authorization": None}
 SCRIPT_NAME = "<script>document.title=1<img src=x onerror=alert(1)>\"'.jpg"
 
 
@@ -75,6 +79,15 @@ class Client:
         header = f"Host: x\r\nAuthorization: Bearer {self.token}\r\n"
         connection.sendall(start.replace("{token}", header).encode())
         return connection
+
+
+def sign_in(web, token=None, status=303):
+    form = urlencode({"token": token or web.token})
+    return web.post("/sign-in", form, headers=NO_TOKEN, status=status).headers["Set-Cookie"]
+
+
+def add_token(ndpipe, name, scopes):
+    return ndpipe("token", "add", name, "--scope", scopes).out.removesuffix("\n")
 
 
 @contextmanager

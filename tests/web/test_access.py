@@ -8,23 +8,14 @@ import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from urllib.parse import urlencode
 
 import pytest
 from support.agents import wait_for
 from support.pictures import encode, picture, write
-from support.programs import BUILD, ROOT
-from support.web import serving
+from support.programs import BUILD
+from support.web import NO_TOKEN, ROUTES, serving, sign_in
 
-TABLE = (ROOT / "agent/http/routes.c").read_text().replace('API "', '"/api/v1')
-ROUTES = [(a, b.replace("#", "1")) for a, b in re.findall(r'{ "(GET|POST)", "(.*?)"', TABLE)]
-NO_TOKEN = {"Authorization": None}
 UPLOAD = "POST /api/v1/label HTTP/1.1\r\n{token}"
-
-
-def sign_in(web, token=None, status=303):
-    form = urlencode({"token": token or web.token})
-    return web.post("/sign-in", form, headers=NO_TOKEN, status=status).headers["Set-Cookie"]
 
 
 def refusal(ndpipe, library, *options, code=2):
@@ -37,7 +28,7 @@ def refusal(ndpipe, library, *options, code=2):
 def test_with_no_token_only_health_and_signing_in_answer(web):
     assert len(ROUTES) >= 20
     cookie = sign_in(web).partition(";")[0]
-    forged = re.sub(r"=\d", "=9", cookie)
+    forged = re.sub(r"\.\d", ".9", cookie, count=1)
     strangers = [NO_TOKEN, NO_TOKEN | {"Cookie": forged}, NO_TOKEN | {"Cookie": cookie[:-1]}]
     strangers += [
         {"Authorization": f"Bearer {token}"} for token in ("", web.token[:-1], "x" * 9000)

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The browsers that are signed in. A cookie is "TOKEN.END.SECRET": the hash of the token that it
+ * was traded for, when it expires, and random bits. It is valid while the catalog's folder has an
+ * empty file of that name, with the secret's hash in place of the secret. So a session outlasts
+ * a restart, and those files let nobody in. For the server's thread alone.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "base/digest.h"
+#include "base/error.h"
+
+#define SESSION_SECONDS (30L * 86400)
+#define SESSION_SIZE (2 * DIGEST_HEX_SIZE + sizeof("9223372036854775807"))
+
+struct session {
+	struct digest token,
+		secret; /* the former is a hash, and a cookie has the latter as it is */
+	time_t end;
+};
+
+/* Returns whether @text is a cookie's value, or a file's name, in form. */
+bool session_parse(struct session *session, const char *text);
+
+/* Sign in the holder of the token whose hash is @token. */
+int session_start(char cookie[SESSION_SIZE], const char *state, const struct digest *token,
+		  struct error *err);
+
+/* The caller still has to check that its token exists. */
+bool session_is_valid(const struct session *session, const char *state);
+
+/* Durably. */
+int session_end(const struct session *session, const char *state, struct error *err);
