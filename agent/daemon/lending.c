@@ -15,6 +15,7 @@ static int label(struct site *site, const struct word_list *roots, row_report *r
 	struct label_options options = { .roots = roots->words,
 					 .root_count = roots->count,
 					 .delegate = site->delegate,
+					 .revives = site->revives,
 					 .report = report,
 					 .context = context };
 
