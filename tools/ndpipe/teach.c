@@ -90,8 +90,10 @@ int command_teach(struct run *run, struct error *err)
 	struct teach_options manner = choose_manner(&run->options);
 	struct lessons lessons = { 0 };
 	struct teach_counts counts;
-	int ret = check_usage(&run->options, err) ?: gather(run, &lessons, err);
+	int ret;
 
+	run->site.revives = !run->options.remove;
+	ret = check_usage(&run->options, err) ?: gather(run, &lessons, err);
 	ret = ret ?: teach_lessons(run_site(run), &lessons, &manner, &counts, err);
 	ret = ret ?: print_counts(run, &counts, lessons.refused, err);
 	lessons_release(&lessons);
