@@ -22,7 +22,7 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2) >&2)
 
 # Expanded on use, since "make run" installs the packages first.
 packages := liburing libjpeg lcms2 sqlite3 jansson libcurl libcrypto libxxhash libnl-genl-3.0 inih \
-	exempi-2.0 libssl libnats librdmacm libzstd libprotobuf-c libmicrohttpd libsystemd libutf8proc
+	exempi-2.0 libssl libnats librdmacm libzstd libprotobuf-c libmicrohttpd libsystemd libutf8proc zlib
 helper_packages := vips libraw_r libseccomp libjpeg lcms2
 package_includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(packages)))
 includes = -I. -Iagent -isystem $(BUILD)/generated \
