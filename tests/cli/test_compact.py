@@ -1,7 +1,10 @@
 """Compact copies: designing them, building them, and who then reads them."""
 
 import io
+import re
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -12,7 +15,7 @@ from support.agents import Agent, wait_for
 from support.copies import design_and_build, read_copies, write_grainy
 from support.models import resnet_tensors, write_model
 from support.pictures import encode, exif, picture, write
-from support.programs import BUILD, Ndpipe
+from support.programs import BUILD, ROOT, Ndpipe
 from support.tuning import teach_striped, write_staged, write_striped
 from support.worlds import World
 
@@ -186,6 +189,36 @@ def test_a_model_that_needs_more_reads_originals(ndpipe, photos, tmp_path):
     forced = ndpipe("label", photos, "--model", keen, "--copies", "always")
     assert "reads them all the same" in forced.err
     assert forced.stats["copies_read"] == 20
+
+
+def agreement_in(result):
+    return float(re.search(r"(?:originals to|agreement of) (\d\.\d+)", result.err)[1])
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_another_model_needs_099_unless_less_was_asked(asked, ndpipe, photos, tmp_path):
+    design_and_build(ndpipe, photos, *(("--agreement", 0.9) if asked else ()))
+    keen = write_model(tmp_path / "keen", resnet_tensors(1), side=224)
+    result = ndpipe("label", photos, "--model", keen)
+    assert 0.9 < agreement_in(result) < 0.99
+    assert result.stats["copies_read"] == (20 if asked else 0)
+
+
+@pytest.mark.parametrize(
+    "bar, agreement, good", [(None, 0.985, False), (None, 0.995, True), (0.97, 0.985, True)]
+)
+def test_verdicts_of_format_1_are_held_to_099(bar, agreement, good, tmp_path):
+    """Format 1 had, where no agreement was asked, a bar of 0.02 below the design's own."""
+    state = shutil.copytree(ROOT / "tests/catalogs/format-1/state", tmp_path / "state")
+    with closing(sqlite3.connect(state / "catalog.db")) as db, db:
+        db.execute("UPDATE suitabilities SET agreement = 0.987")
+        db.execute("UPDATE designs SET bar = ?", [bar or 0.987 - 0.02])
+        db.execute("INSERT INTO suitabilities VALUES (1, zeroblob(32), 32, ?, 1)", [agreement])
+    Ndpipe(state)("check")
+    with closing(sqlite3.connect(state / "catalog.db")) as db:
+        assert db.execute("SELECT bar FROM designs").fetchall() == [(bar or 0.99,)]
+        verdicts = dict(db.execute("SELECT agreement, good FROM suitabilities"))
+    assert verdicts == {0.987: True, agreement: good}
 
 
 def test_a_choice_of_originals_is_kept(ndpipe, photos, other):

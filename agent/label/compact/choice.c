@@ -8,8 +8,8 @@
 
 #define JUDGED_PHOTOS 48
 
-/* Another model may fall this far below the agreement that the user accepted for the design's own. */
-#define ALLOWANCE 0.02
+/* What another model needs, unless the user gave the design an agreement. */
+#define DEFAULT_BAR 0.99
 
 struct hearing {
 	const struct labeller *labeller;
@@ -29,7 +29,7 @@ int design_adopt(struct catalog *catalog, const struct labeller *labeller,
 		 const struct appraisal *appraisal, double bar, struct error *err)
 {
 	struct stored_design stored = { .design = appraisal->use.design,
-					.bar = bar ?: appraisal->agreement - ALLOWANCE,
+					.bar = bar ?: DEFAULT_BAR,
 					.shrink = (double)appraisal->use.input /
 						own_input(labeller) };
 	int ret = catalog_begin_write(catalog, err) ?: design_store(catalog, &stored, err);
