@@ -2,6 +2,7 @@
 /* The services that read a store's catalog: searching and exporting. */
 #include <stdlib.h>
 
+#include "catalog/cursors.h"
 #include "catalog/features.h"
 #include "cluster/services.h"
 #include "exchange/records.h"
@@ -279,7 +280,7 @@ static int export_here(struct reading *reading, const json_t *fields, struct err
 	int ret = fields_unpack(fields, err, "{sI sb}", "since", &since, "features", &features);
 
 	ret = ret ?: photos_cursor(reading->view.catalog, &cursor, err);
-	ret = ret ?: export_check_cursor(since, cursor, err);
+	ret = ret ?: cursor_check(reading->view.catalog, since, err);
 	if (!ret)
 		ret = features ? export_matching(reading, &export, err) :
 				 export_labels(&export, since, err);
