@@ -26,6 +26,7 @@ struct node_host {
 	size_t file_size_limit;
 	int64_t retrain_after; /* changes to a head's taught labels; 0 for never */
 	const _Atomic double *seconds_per_photo; /* as the backbone has lately run, or 0 */
+	const _Atomic uint64_t *work; /* grows with each photo read and each piece computed */
 	bool has_library;
 	struct showroom *showroom;
 };

@@ -249,6 +249,7 @@ static bool may_go_on(void *context)
 {
 	struct workplace *workplace = context;
 
+	workplace->work++;
 	pacer_wait(&workplace->pacer, 0);
 	return !workplace->stop;
 }
@@ -293,6 +294,7 @@ static void keep_pace(struct pace *pace, size_t bytes)
 	const struct paced_run *paced = container_of(pace, struct paced_run, pace);
 	struct workplace *workplace = paced->workplace;
 
+	workplace->work++;
 	pacer_wait(&workplace->pacer, bytes);
 	for (int i = 0; paced->on_gpu && workplace->uploads && i < GIVE_WAY_MILLISECONDS; i++)
 		usleep(1000);

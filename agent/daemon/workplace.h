@@ -27,6 +27,7 @@ struct workplace {
 	atomic_bool failing; /* there is a @last_error */
 	atomic_int uploads; /* being labelled */
 	_Atomic uint64_t computed, reused, deleted, bytes_read;
+	_Atomic uint64_t work; /* grows with each photo read and each piece computed */
 	_Atomic double seconds_per_photo; /* lately, or 0 */
 
 	pthread_mutex_t
