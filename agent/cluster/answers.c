@@ -5,7 +5,7 @@
 #include "kernels/cpu/vector.h"
 
 #define PART_SIZE (64 * KIB)
-#define COUNT_LIMIT ((json_int_t)1 << 50)
+#define COUNT_LIMIT ((json_int_t)1 << 53) /* a cursor starts at the time in microseconds */
 #define FEATURE_LIMIT 1000000
 
 /* clang-format off */
