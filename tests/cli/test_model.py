@@ -273,7 +273,7 @@ def test_independent_classes_each_get_a_sigmoid(classes, config, ndpipe, library
     assert safe_open(tmp_path / "head.safetensors", "np").metadata()["activation"] == "sigmoid"
 
 
-@pytest.mark.parametrize("first", ["label"])
+@pytest.mark.parametrize("first", ["label", "export"])
 def test_scores_stored_with_a_softmax_are_computed_again(first, ndpipe, tmp_path):
     """Release 0.1.0 labelled as if the model had no problem_type."""
     tensors = resnet_tensors(classes=20)

@@ -53,7 +53,7 @@ def test_wrong_usage(words, message, tmp_path):
 
 def test_help_and_the_manual_cover_every_command_and_option():
     manual = (ROOT / "Documentation/commands.md").read_text()
-    groups = ("model", "cluster", "compact")
+    groups = ("model", "cluster", "compact", "token")
     commands = [[word] for word in run("--complete").stdout.split() if word not in groups]
     commands += [[one, word] for one in groups for word in run("--complete", one).stdout.split()]
     assert len(commands) >= 13

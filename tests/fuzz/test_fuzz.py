@@ -213,6 +213,8 @@ def update_seeds():
 
 
 def http_seeds():
+    yield b'{"version": 1, "name": "a", "scopes": "view,teach", "created": 1}'
+    yield b"/\n\n" + b"0a" * 32 + b".99." + b"1b" * 32
     photos = [{"id": 1, "host": "a", "sha256": "0a" * 32}]
     for body in (
         {"label": " cat ", "photos": photos, "head": "pets", "replace": True},

@@ -54,7 +54,8 @@ command_function command_model_use_across, command_model_pull_across, command_mo
 command_function command_compact_design, command_compact_build, command_compact_remove;
 command_function command_token_add, command_token_list, command_token_remove;
 command_function export_sidecars;
-command_function command_status, command_check, command_gc, command_backup, command_doctor;
+command_function command_status, command_check, command_repair, command_gc, command_backup;
+command_function command_doctor;
 
 int model_use_check(const struct options *options, struct error *err);
 

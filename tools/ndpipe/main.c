@@ -97,6 +97,12 @@ static const struct command commands[] = {
 	  "Write the credentials for one more host" },
 	{ "cluster remove", command_cluster_remove, NULL, "DIR NAME", 2, 2, 0,
 	  "Revoke a host's credentials" },
+	{ "token add", command_token_add, NULL, "NAME --scope SCOPE[,SCOPE]", 1, 1, OPTIONS_SCOPE,
+	  "Make a token for HTTP that can do only some things" },
+	{ "token list", command_token_list, NULL, "", 0, 0, 0,
+	  "List those tokens" },
+	{ "token remove", command_token_remove, NULL, "NAME", 1, 1, 0,
+	  "Revoke one, and sign out whoever used it" },
 	{ "doctor", command_doctor, NULL, "[FOLDER]", 0, 1, 0,
 	  "Test this machine, and say what to fix" },
 };
@@ -196,6 +202,8 @@ static int run_without_command(int count, char **words)
 			log_error("'cluster' needs one of init, add and remove");
 		else if (count && !strcmp(words[0], "compact"))
 			log_error("'compact' needs one of design, build and remove");
+		else if (count && !strcmp(words[0], "token"))
+			log_error("'token' needs one of add, list and remove");
 		else if (count)
 			log_error("there is no command '%s'", words[0]);
 		print_overview(stderr);
