@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/photos.h"
 
+#include "base/array.h"
 #include "base/text.h"
 #include "catalog/db.h"
+#include "catalog/notes.h"
 
-#define CONTENT_COLUMNS "c.id, sha256, width, height, taken, warning, c.error, error_pixel_limit"
-#define CONTENT_COLUMN_COUNT 8
+#define CONTENT_COLUMNS \
+	"c.id, sha256, width, height, taken, warning, c.error, error_pixel_limit, error_codecs"
+#define CONTENT_COLUMN_COUNT 9
+#define PATH_COLUMN (CONTENT_COLUMN_COUNT + 1)
+
+#define SCOPE_NOTE "scope"
 
 #define SELECT_PHOTOS                                                                          \
 	"SELECT " CONTENT_COLUMNS ", p.id, path, mount_length, size, modified_ns, changed_ns," \
@@ -21,6 +27,7 @@ static void read_content(struct content *content, sqlite3_stmt *row)
 	text_copy(content->facts.warning, db_text(row, 5));
 	text_copy(content->error, db_text(row, 6));
 	content->error_pixel_limit = sqlite3_column_int64(row, 7);
+	content->error_codecs = sqlite3_column_int64(row, 8);
 }
 
 static void read_photo(struct photo *photo, sqlite3_stmt *row)
@@ -37,6 +44,54 @@ static void read_photo(struct photo *photo, sqlite3_stmt *row)
 	photo->stamp.inode = sqlite3_column_int64(row, column++);
 	photo->deleted = sqlite3_column_int(row, column++);
 	text_copy(photo->error, db_text(row, column));
+}
+
+void photos_set_scope(struct catalog *catalog, struct photo_scope *scope)
+{
+	catalog->scope = scope;
+}
+
+static bool in_scope(const struct catalog *catalog, sqlite3_stmt *row, int path_column)
+{
+	return !catalog->scope ||
+		catalog->scope->contains(catalog->scope, db_text(row, path_column));
+}
+
+/* Returns 1 or 0. */
+static int has_photo_out_of_scope(struct catalog *catalog, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret = db_first(catalog, &row, err, "SELECT path FROM photos WHERE NOT deleted");
+
+	while (ret > 0 && in_scope(catalog, row, 0))
+		ret = db_next(catalog, row, err);
+	if (ret > 0)
+		db_stop(row);
+	return ret;
+}
+
+/* Before the first note, nothing has been kept from anyone. */
+int photos_record_scope(struct catalog *catalog, const struct digest *settings, struct error *err)
+{
+	struct slice note = { .data = settings->bytes, .size = DIGEST_SIZE };
+	struct bytes earlier = { 0 };
+	int changed = note_load(catalog, SCOPE_NOTE, &earlier, err), ret;
+	bool same = earlier.size == note.size && !memcmp(earlier.data, note.data, note.size);
+
+	bytes_release(&earlier);
+	if (same)
+		return 0;
+	if (!changed)
+		changed = has_photo_out_of_scope(catalog, err);
+	if (changed < 0)
+		return changed;
+
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = note_store(catalog, SCOPE_NOTE, note, err);
+	if (!ret && changed)
+		ret = catalog_start_epoch(catalog, err);
+	return catalog_end(catalog, ret, err);
 }
 
 int content_find(struct catalog *catalog, struct content *content, const struct digest *digest,
@@ -58,7 +113,7 @@ int content_find(struct catalog *catalog, struct content *content, const struct 
 	DB_INT((content)->facts.width), DB_INT((content)->facts.height),            \
 		DB_TEXT((content)->facts.taken), DB_TEXT((content)->facts.warning), \
 		DB_TEXT((content)->error), DB_INT((content)->error_pixel_limit),    \
-		DB_DIGEST(&(content)->digest)
+		DB_INT((content)->error_codecs), DB_DIGEST(&(content)->digest)
 
 int content_store(struct catalog *catalog, struct content *content, struct error *err)
 {
@@ -67,20 +122,26 @@ int content_store(struct catalog *catalog, struct content *content, struct error
 
 	/* Not an upsert, which would use up an id each time and leave gaps among the predictions. */
 	ret = content_find(catalog, &known, &content->digest, err);
-	if (ret <= 0)
-		return ret ?:
-			     db_number(
-				     catalog, &content->id, err,
-				     "INSERT INTO contents (width, height, taken, warning, error, error_pixel_limit, sha256) "
-					  "VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?) RETURNING id",
-				     CONTENT_VALUES(content));
+	if (ret < 0)
+		return ret;
+	if (!ret)
+		return db_number(
+			catalog, &content->id, err,
+			"INSERT INTO contents (width, height, taken, warning, error,"
+			" error_pixel_limit, error_codecs, sha256) VALUES (?, ?, nullif(?, ''),"
+			" nullif(?, ''), nullif(?, ''), ?, ?, ?) RETURNING id",
+			CONTENT_VALUES(content));
 	content->id = known.id;
-	if (!*known.error || !strcmp(known.error, content->error))
+	if (!*known.error)
 		return 0;
-	return db_run(catalog, err,
-		      "UPDATE contents SET width = ?, height = ?, taken = nullif(?, ''), warning = nullif(?, ''),"
-		      " error = nullif(?, ''), error_pixel_limit = ? WHERE sha256 = ?",
-		      CONTENT_VALUES(content)) ?: content_touch(catalog, content->id, err);
+	ret = db_run(catalog, err,
+		     "UPDATE contents SET width = ?, height = ?, taken = nullif(?, ''),"
+		     " warning = nullif(?, ''), error = nullif(?, ''), error_pixel_limit = ?,"
+		     " error_codecs = ? WHERE sha256 = ?",
+		     CONTENT_VALUES(content));
+	if (ret || !strcmp(known.error, content->error))
+		return ret;
+	return content_touch(catalog, content->id, err);
 }
 
 int content_touch(struct catalog *catalog, int64_t content, struct error *err)
@@ -110,12 +171,15 @@ int photo_find_by_id(struct catalog *catalog, struct photo *photo, int64_t id, c
 	int ret = db_first(catalog, &row, err, SELECT_PHOTOS "WHERE p.id = ? AND path IS NOT NULL",
 			   DB_INT(id));
 
-	if (ret > 0) {
+	if (ret <= 0)
+		return ret;
+	ret = in_scope(catalog, row, PATH_COLUMN);
+	if (ret) {
 		read_photo(photo, row);
 		text_copy_sized(path, PATH_MAX, photo->path);
 		photo->path = path;
-		db_stop(row);
 	}
+	db_stop(row);
 	return ret;
 }
 
@@ -144,18 +208,42 @@ int photo_mark_deleted(struct catalog *catalog, int64_t id, struct error *err)
 		      DB_INT(catalog->sequence), DB_INT(id));
 }
 
-static int visit_rows(struct catalog *catalog, photo_visitor *visit, void *context,
-		      struct error *err, const char *sql, const struct db_value *values)
+/* What a visit does with the photos outside the scope. */
+enum hidden {
+	HIDDEN_SKIPPED,
+	HIDDEN_AS_FORGOTTEN,
+	HIDDEN_ALONE, /* it visits them, and no others */
+};
+
+struct visits {
+	photo_visitor *visit;
+	void *context;
+	enum hidden hidden;
+	bool limited;
+	int64_t left; /* if @limited */
+};
+
+static int visit_rows(struct catalog *catalog, struct visits *visits, struct error *err,
+		      const char *sql, const struct db_value *values)
 {
 	struct photo photo;
 	sqlite3_stmt *row;
 	int ret;
 
+	if (visits->limited && visits->left <= 0)
+		return 0;
 	for (ret = db_start(catalog, &row, err, sql, values); ret > 0;
 	     ret = db_next(catalog, row, err)) {
+		bool shown = in_scope(catalog, row, PATH_COLUMN);
+
+		if (visits->hidden == (shown ? HIDDEN_ALONE : HIDDEN_SKIPPED))
+			continue;
 		read_photo(&photo, row);
-		ret = visit(context, &photo);
-		if (ret) {
+		if (!shown && visits->hidden == HIDDEN_AS_FORGOTTEN)
+			photo = (struct photo){ .id = photo.id, .deleted = true };
+		visits->left--;
+		ret = visits->visit(visits->context, &photo);
+		if (ret || (visits->limited && !visits->left)) {
 			db_stop(row);
 			break;
 		}
@@ -166,15 +254,16 @@ static int visit_rows(struct catalog *catalog, photo_visitor *visit, void *conte
 int photos_visit_within(struct catalog *catalog, const char *root, photo_visitor *visit,
 			void *context, struct error *err)
 {
+	struct visits visits = { .visit = visit, .context = context };
 	struct path_range range;
 	int ret;
 
 	path_range_below(&range, root);
-	ret = visit_rows(catalog, visit, context, err,
-			 SELECT_PHOTOS "WHERE path = ? AND NOT deleted", DB_VALUES(DB_PATH(root)));
+	ret = visit_rows(catalog, &visits, err, SELECT_PHOTOS "WHERE path = ? AND NOT deleted",
+			 DB_VALUES(DB_PATH(root)));
 	if (ret)
 		return ret;
-	return visit_rows(catalog, visit, context, err,
+	return visit_rows(catalog, &visits, err,
 			  SELECT_PHOTOS
 			  "WHERE path >= ? AND path < ? AND NOT deleted ORDER BY path",
 			  DB_VALUES(DB_PATH(range.low), DB_PATH(range.high)));
@@ -193,60 +282,126 @@ int photos_count_within(struct catalog *catalog, const char *root, int64_t *coun
 		DB_PATH(root), DB_PATH(range.low), DB_PATH(range.high));
 }
 
+static int visit_holding(struct catalog *catalog, int64_t content, struct visits *visits,
+			 struct error *err)
+{
+	return visit_rows(catalog, visits, err,
+			  SELECT_PHOTOS "WHERE content = ? AND deleted = 0 ORDER BY p.id",
+			  DB_VALUES(DB_INT(content)));
+}
+
 int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit,
 			 photo_visitor *visit, void *context, struct error *err)
 {
-	return visit_rows(catalog, visit, context, err,
-			  SELECT_PHOTOS "WHERE content = ? AND deleted = 0 ORDER BY p.id LIMIT ?",
-			  DB_VALUES(DB_INT(content), DB_INT(limit)));
+	struct visits visits = {
+		.visit = visit, .context = context, .limited = true, .left = limit
+	};
+
+	return visit_holding(catalog, content, &visits, err);
+}
+
+/* Those within the scope come first, since the agent may be unable to open the others. */
+int photos_visit_sources(struct catalog *catalog, int64_t content, int64_t limit,
+			 photo_visitor *visit, void *context, struct error *err)
+{
+	struct visits visits = {
+		.visit = visit, .context = context, .limited = true, .left = limit
+	};
+	int ret = visit_holding(catalog, content, &visits, err);
+
+	if (ret || !catalog->scope)
+		return ret;
+	visits.hidden = HIDDEN_ALONE;
+	return visit_holding(catalog, content, &visits, err);
 }
 
 int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *context,
 			struct error *err)
 {
-	return visit_rows(catalog, visit, context, err,
+	struct visits visits = { .visit = visit, .context = context };
+
+	return visit_rows(catalog, &visits, err,
 			  SELECT_PHOTOS "WHERE NOT deleted ORDER BY p.id DESC", DB_VALUES());
 }
 
 int photos_visit_after(struct catalog *catalog, int64_t after, int64_t limit, const char *head,
 		       photo_visitor *visit, void *context, struct error *err)
 {
-	return visit_rows(catalog, visit, context, err,
+	struct visits visits = {
+		.visit = visit, .context = context, .limited = true, .left = limit
+	};
+
+	return visit_rows(catalog, &visits, err,
 			  SELECT_PHOTOS
-			  "WHERE p.id > ?1 AND NOT deleted AND (?3 IS NULL OR EXISTS"
-			  " (SELECT 1 FROM taught t WHERE t.content = c.id AND head = ?3))"
-			  " ORDER BY p.id LIMIT ?2",
-			  DB_VALUES(DB_INT(after), DB_INT(limit), DB_TEXT(head)));
+			  "WHERE p.id > ?1 AND NOT deleted AND (?2 IS NULL OR EXISTS"
+			  " (SELECT 1 FROM taught t WHERE t.content = c.id AND head = ?2))"
+			  " ORDER BY p.id",
+			  DB_VALUES(DB_INT(after), DB_TEXT(head)));
 }
 
 int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *count,
 			 struct error *err)
 {
-	return db_numbers(
-		catalog, contents, count, err,
-		"SELECT content FROM photos WHERE content > 0 AND deleted = 0 ORDER BY content");
+	sqlite3_stmt *row;
+	int ret;
+
+	*contents = NULL;
+	*count = 0;
+	/* Without a scope no path is read, and the index has all the rest. */
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT content, iif(?, path, NULL) FROM photos"
+			    " WHERE content > 0 AND deleted = 0 ORDER BY content",
+			    DB_INT(!!catalog->scope));
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		int64_t *content;
+
+		if (!in_scope(catalog, row, 1))
+			continue;
+		content = array_append(*contents, *count);
+		if (!content) {
+			db_stop(row);
+			return error_memory(err);
+		}
+		*content = sqlite3_column_int64(row, 0);
+	}
+	return ret;
+}
+
+int photos_list_changed_contents(struct catalog *catalog, int64_t cursor, int64_t **contents,
+				 size_t *count, struct error *err)
+{
+	return db_numbers(catalog, contents, count, err,
+			  "SELECT DISTINCT +content FROM photos"
+			  " WHERE sequence > ? AND +content AND NOT deleted",
+			  DB_INT(cursor));
 }
 
 int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor *visit,
 			  void *context, struct error *err)
 {
-	return visit_rows(catalog, visit, context, err,
-			  SELECT_PHOTOS "WHERE inode = ? AND NOT deleted",
+	struct visits visits = { .visit = visit, .context = context };
+
+	return visit_rows(catalog, &visits, err, SELECT_PHOTOS "WHERE inode = ? AND NOT deleted",
 			  DB_VALUES(DB_INT(inode)));
 }
 
 int photos_visit_changed(struct catalog *catalog, int64_t cursor, photo_visitor *visit,
 			 void *context, struct error *err)
 {
+	struct visits visits = { .visit = visit,
+				 .context = context,
+				 .hidden = HIDDEN_AS_FORGOTTEN };
 	int64_t epoch;
+	int ret;
 
+	ret = db_number(catalog, &epoch, err, "SELECT value FROM counters WHERE name = 'epoch'");
+	if (ret)
+		return ret;
 	/* At the epoch every row changed at once, so an older cursor gets all that are alive. */
-	return db_number(catalog, &epoch, err, "SELECT value FROM counters WHERE name = 'epoch'") ?:
-		visit_rows(
-			catalog, visit, context, err,
-			SELECT_PHOTOS
-			"WHERE sequence > ?1 AND (sequence > ?2 OR NOT deleted) ORDER BY sequence, p.id",
-			DB_VALUES(DB_INT(cursor < epoch ? 0 : cursor), DB_INT(cursor)));
+	return visit_rows(catalog, &visits, err,
+			  SELECT_PHOTOS "WHERE sequence > ?1 AND (sequence > ?2 OR NOT deleted)"
+					" ORDER BY sequence, p.id",
+			  DB_VALUES(DB_INT(cursor < epoch ? 0 : cursor), DB_INT(cursor)));
 }
 
 int photos_cursor(struct catalog *catalog, int64_t *cursor, struct error *err)

@@ -14,12 +14,16 @@
 
 #define PHOTO_ERROR_SIZE 256
 
+/* An error that is put down to the decoders of the next run that meets it. */
+#define CODECS_OF_NEXT_RUN (-1)
+
 struct content {
 	int64_t id; /* 0 if it is not in the catalog; never used twice */
 	struct digest digest;
 	struct photo_facts facts;
 	char error[PHOTO_ERROR_SIZE]; /* why it cannot be decoded, or empty */
 	uint64_t error_pixel_limit; /* if not 0, a higher limit than this may cure the error */
+	int64_t error_codecs; /* the version of the decoders that failed; another may cure it too */
 };
 
 struct photo {
@@ -29,6 +33,7 @@ struct photo {
 	struct stamp stamp;
 	bool deleted;
 	char error[PHOTO_ERROR_SIZE]; /* why its content is not known, or empty */
+	bool error_may_pass; /* it may well decode a little later; this is not stored */
 	struct content content;
 };
 
@@ -37,6 +42,23 @@ static inline const char *photo_problem(const struct photo *photo)
 {
 	return *photo->error ? photo->error : *photo->content.error ? photo->content.error : NULL;
 }
+
+/* The photos that an agent shows to others. It is called on the connection's thread. */
+struct photo_scope {
+	bool (*contains)(struct photo_scope *scope, const char *path);
+};
+
+/*
+ * From now on, this connection's visits, lists and look-ups by id pass over the photos outside
+ * @scope, which must outlive it. Nothing stored changes, and taught labels still count.
+ */
+void photos_set_scope(struct catalog *catalog, struct photo_scope *scope);
+
+/*
+ * If the scope's @settings are not those of the last call, make every older cursor get all rows
+ * again, so that its holder learns which photos have come and gone. No transaction may be open.
+ */
+int photos_record_scope(struct catalog *catalog, const struct digest *settings, struct error *err);
 
 int content_find(struct catalog *catalog, struct content *content, const struct digest *digest,
 		 struct error *err);
@@ -71,6 +93,10 @@ int photos_count_within(struct catalog *catalog, const char *root, int64_t *coun
 int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit,
 			 photo_visitor *visit, void *context, struct error *err);
 
+/* The same, followed by those outside the scope. These are to be read, and not to be shown. */
+int photos_visit_sources(struct catalog *catalog, int64_t content, int64_t limit,
+			 photo_visitor *visit, void *context, struct error *err);
+
 /* Those that are not deleted, the last to come into the catalog first. */
 int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *context,
 			struct error *err);
@@ -83,11 +109,18 @@ int photos_visit_after(struct catalog *catalog, int64_t after, int64_t limit, co
 int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *count,
 			 struct error *err);
 
+/* The contents of all photos that are not deleted and have changed after @cursor; likewise. */
+int photos_list_changed_contents(struct catalog *catalog, int64_t cursor, int64_t **contents,
+				 size_t *count, struct error *err);
+
 /* Those with this inode number, on whatever device. It reads every row. */
 int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor *visit,
 			  void *context, struct error *err);
 
-/* The photos whose rows have changed after @cursor, deleted ones too, oldest change first. */
+/*
+ * The photos whose rows have changed after @cursor, deleted ones too, oldest change first. One
+ * outside the scope comes as a forgotten one does, with its id alone.
+ */
 int photos_visit_changed(struct catalog *catalog, int64_t cursor, photo_visitor *visit,
 			 void *context, struct error *err);
 

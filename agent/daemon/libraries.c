@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "image/format.h"
+#include "source/patterns.h"
 
 /* The kinds of file handle that hold an inode number, of 32 or 64 bits, and then a generation. */
 enum {
@@ -46,6 +47,37 @@ static const char *find_library(const struct agent_config *config, const char *r
 	return NULL;
 }
 
+/* Whether @path lies in a library, but no walk with @filter leads to it. */
+static bool is_blocked(const struct agent_config *config, const struct filter *filter,
+		       const char *path)
+{
+	bool blocked = false;
+
+	for (size_t i = 0; i < config->libraries.count; i++) {
+		if (!path_within(path, config->libraries.words[i]))
+			continue;
+		blocked = filter_blocks(filter, config->libraries.words[i], path, false);
+		if (!blocked)
+			break;
+	}
+	return blocked;
+}
+
+/* Only the user's own exclusions count, since git-annex's links lead into a hidden folder. */
+static bool links_to_excluded(const struct agent_config *config, const char *path,
+			      const char *library, const char *rest)
+{
+	struct filter filter = config->filter;
+	char target[PATH_MAX];
+	struct error ignored;
+
+	filter.no_defaults = true;
+	if (path_format(target, &ignored, "%s%s", library[1] ? library : "", rest))
+		return true;
+	return strcmp(target, path) != 0 && is_blocked(config, &filter, target) &&
+		!is_blocked(config, &filter, path);
+}
+
 int libraries_open(const struct agent_config *config, const char *path)
 {
 	/* With no links allowed, nobody can swap one in between the check and the opening. */
@@ -53,12 +85,13 @@ int libraries_open(const struct agent_config *config, const char *path)
 				.resolve = RESOLVE_NO_SYMLINKS };
 	char real[PATH_MAX];
 	struct stat info;
-	const char *rest;
+	const char *library, *rest;
 	int fd;
 
 	if (!realpath(path, real) || stat(real, &info))
 		return negative_errno();
-	if (!find_library(config, real, &rest))
+	library = find_library(config, real, &rest);
+	if (!library || links_to_excluded(config, path, library, rest))
 		return -EXDEV;
 	if (!S_ISREG(info.st_mode))
 		return -EINVAL;
@@ -80,7 +113,7 @@ static bool is_catalogs(const struct agent_config *config, const char *real)
 		path_within(real, state);
 }
 
-int libraries_check(const struct agent_config *config, struct error *err)
+int libraries_check(struct agent_config *config, struct error *err)
 {
 	char *const *names = config->libraries.words;
 	char inner[PATH_MAX], outer[PATH_MAX];
@@ -100,7 +133,7 @@ int libraries_check(const struct agent_config *config, struct error *err)
 					"the library %s is %s again, or a part of it, by another name",
 					names[i], names[k]);
 	}
-	return 0;
+	return patterns_resolve(&config->filter, &config->libraries, err);
 }
 
 bool libraries_name(const struct agent_config *config, const char *real, char path[PATH_MAX])

@@ -9,13 +9,16 @@
 #include "base/path.h"
 #include "daemon/config.h"
 
-/* Warn of any that is missing, and refuse two names for one, since events would update only one. */
-int libraries_check(const struct agent_config *config, struct error *err);
+/*
+ * Warn of any that is missing, and refuse two names for one, since events would update only one.
+ * Then resolve the exclusions against them.
+ */
+int libraries_check(struct agent_config *config, struct error *err);
 
 /* Whether @path is absolute, has no "..", and lies in a library. */
 bool libraries_contain(const struct agent_config *config, const char *path);
 
-/* Open a file, unless links lead it out of the libraries: that is -EXDEV. */
+/* Open a file, unless links lead it out of the libraries or to an excluded one: that is -EXDEV. */
 int libraries_open(const struct agent_config *config, const char *path);
 
 /* The name that a library gives the file at the real path @real. False if it is not wanted. */

@@ -18,7 +18,7 @@ static int note_photo(void *context, const struct photo *photo)
 int original_find(struct original *original, struct catalog *catalog, int64_t content,
 		  const struct stored_design *design, struct error *err)
 {
-	int ret = photos_visit_holding(catalog, content, 1, note_photo, original, err);
+	int ret = photos_visit_sources(catalog, content, 1, note_photo, original, err);
 
 	if (ret <= 0)
 		return ret == -ENOMEM ? error_memory(err) : ret;

@@ -91,6 +91,23 @@ static int is_of_head(void *name, const struct taught *taught)
 	return !taught->flagged && !strcmp(taught->head, name);
 }
 
+static int stop_at_first(void *context, const struct photo *photo)
+{
+	return 1;
+}
+
+/* Returns 1 if some photo shows @content, and the head has not been taught it; or else 0. */
+static int can_be_taught(const struct choosing *choosing, int64_t content)
+{
+	struct catalog *catalog = choosing->search->view->catalog;
+	int taught = taught_visit_content(catalog, content, is_of_head, (void *)choosing->name,
+					  choosing->err);
+
+	if (taught)
+		return MIN(taught, 0);
+	return photos_visit_holding(catalog, content, 1, stop_at_first, NULL, choosing->err);
+}
+
 static int shorten(struct choosing *choosing)
 {
 	const struct view *view = choosing->search->view;
@@ -102,12 +119,11 @@ static int shorten(struct choosing *choosing)
 	for (size_t i = 0; kept < SHORTLIST && i < choosing->count; i++) {
 		int64_t content = choosing->entries[i].content;
 		float *row = choosing->features + kept * width, length;
-		int ret = taught_visit_content(view->catalog, content, is_of_head,
-					       (void *)choosing->name, choosing->err);
+		int ret = can_be_taught(choosing, content);
 
-		ret = ret ? MIN(ret, 0) :
-			    features_load(view->catalog, &view->layers->backbone, content, row,
-					  choosing->err);
+		if (ret > 0)
+			ret = features_load(view->catalog, &view->layers->backbone, content, row,
+					    choosing->err);
 		if (ret < 0 && ret != ERROR_DAMAGED_FEATURES)
 			return ret;
 		if (ret <= 0)

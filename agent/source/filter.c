@@ -2,8 +2,10 @@
 #include "source/filter.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -35,7 +37,41 @@ static const char *const default_folders[] = {
 /* A folder that holds one of these is a cache: by a common convention, and by PhotoPrism's. */
 static const char *const cache_markers[] = { "CACHEDIR.TAG", ".ppstorage" };
 
-static bool matches(const char *given, const char *path)
+static bool is_ascii(const char *text)
+{
+	while (*text && !(*text & 0x80))
+		text++;
+	return !*text;
+}
+
+/* A name such as "Trip [2019]" also matches itself. */
+static bool matches_bytes(const char *pattern, const char *name)
+{
+	return !fnmatch(pattern, name, FNM_CASEFOLD) || !strcasecmp(pattern, name);
+}
+
+/* NULL if it is not UTF-8. */
+static char *fold(const char *text)
+{
+	utf8proc_uint8_t *folded = NULL;
+
+	utf8proc_map((const utf8proc_uint8_t *)text, 0, &folded,
+		     UTF8PROC_NULLTERM | UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD);
+	return (char *)folded;
+}
+
+/* A Mac stores an accent apart from its letter, and a keyboard types the two as one. */
+static bool matches_folded(const char *pattern, const char *name)
+{
+	char *folded_pattern = fold(pattern), *folded_name = fold(name);
+	bool same = folded_pattern && folded_name && matches_bytes(folded_pattern, folded_name);
+
+	free(folded_name);
+	free(folded_pattern);
+	return same;
+}
+
+bool filter_matches(const char *given, const char *path)
 {
 	size_t length, start = strlen(path);
 	char pattern[PATH_MAX];
@@ -51,13 +87,16 @@ static bool matches(const char *given, const char *path)
 		names += *at == '/';
 	while (start && (path[start - 1] != '/' || --names))
 		start--;
-	return !fnmatch(pattern, *pattern == '/' ? path : path + start, FNM_CASEFOLD);
+	if (*pattern != '/')
+		path += start;
+	return matches_bytes(pattern, path) ||
+		(!is_ascii(pattern) && matches_folded(pattern, path));
 }
 
 static bool any_matches(const char *const *patterns, size_t count, const char *path)
 {
 	for (size_t i = 0; i < count; i++)
-		if (matches(patterns[i], path))
+		if (filter_matches(patterns[i], path))
 			return true;
 	return false;
 }
@@ -80,9 +119,12 @@ bool filter_excludes(const struct filter *filter, const char *path, bool folder)
 		return false;
 	if (any_matches((const char **)filter->excluded.words, filter->excluded.count, path))
 		return true;
+	if (filter->no_defaults)
+		return false;
 	if (!folder)
 		return any_matches(default_files, ARRAY_SIZE(default_files), path);
-	return any_matches(default_folders, ARRAY_SIZE(default_folders), path) || is_cache(path);
+	return any_matches(default_folders, ARRAY_SIZE(default_folders), path) ||
+		(!filter->by_name_only && is_cache(path));
 }
 
 bool filter_blocks(const struct filter *filter, const char *root, const char *path, bool folder)

@@ -10,7 +10,11 @@
  */
 struct filter {
 	struct word_list excluded, included; /* an inclusion wins over any exclusion */
+	bool no_defaults; /* only @excluded leaves anything out */
+	bool by_name_only; /* look for no cache's marker, and so touch no disk */
 };
+
+bool filter_matches(const char *pattern, const char *path);
 
 bool filter_excludes(const struct filter *filter, const char *path, bool folder);
 

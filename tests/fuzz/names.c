@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "exchange/rows.h"
-#include "source/filter.h"
+#include "source/patterns.h"
 
 static void check_output(const struct row *row, enum output_format format)
 {
@@ -30,6 +30,21 @@ static void check_output(const struct row *row, enum output_format format)
 	free(text);
 }
 
+/* Whatever else it is taken to mean, a pattern keeps its own meaning. No file is below this root. */
+static void check_resolving(char *text)
+{
+	struct word_list roots = { .words = (char *[]){ "/dev/null/[photos]" }, .count = 1 };
+	struct filter filter = { 0 };
+	struct error err;
+
+	if (*text && !setting_list(&filter.excluded, &(struct setting){ 0 }, text, &err)) {
+		require(!patterns_resolve(&filter, &roots, &err));
+		require(word_list_has(&filter.excluded, text));
+		filter_excludes(&filter, "/photos/Priv\xc3\xa9/a.jpg", false);
+	}
+	free(filter.excluded.words);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = strndup((const char *)data, size), path[PATH_MAX];
@@ -42,6 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check_output(&row, format);
 	require(text_same_words(text, text));
 	filter_excludes(&filter, "/photos/2019/a.jpg", false);
+	check_resolving(text);
 	if (!path_absolute(path, text, &err))
 		require(path[0] == '/' && !strstr(path, "/../") && !strstr(path, "//"));
 	free(text);

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The photos that the agent shows: those that a scan of its libraries would reach. The catalog may
+ * hold others, from commands or from earlier settings. One scope serves one connection.
+ */
+#pragma once
+
+#include "catalog/photos.h"
+#include "daemon/config.h"
+
+struct library_scope {
+	struct photo_scope scope;
+	const struct word_list *libraries;
+	struct filter filter;
+
+	/* Photos come folder by folder, so the answer for the last one is kept. */
+	char folder[PATH_MAX];
+	bool folder_is_reached;
+};
+
+/* Limit @catalog to @config's libraries. @scope must last as long as the connection. */
+void library_scope_apply(struct library_scope *scope, const struct agent_config *config,
+			 struct catalog *catalog);
+
+/* Tell those who follow the catalog if the libraries or exclusions have changed. */
+int library_scope_record(const struct agent_config *config, struct error *err);

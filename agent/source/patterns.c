@@ -1,0 +1,428 @@
+// SPDX-License-Identifier: MIT
+#include "source/patterns.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "source/listing.h"
+
+/* The search for matches goes breadth first, and this far at most, since the agent waits for it. */
+#define FOLDERS_SEARCHED 5000
+#define NAMES_SEARCHED 500000
+
+#define LIST_SEPARATORS ",;"
+
+static const char *const quotes[] = { "\"", "'", "`", "“", "”", "„", "‘", "’", "‚", "«", "»" };
+
+/* One pattern in each of its spellings, the first of which is as it was typed. */
+struct pattern {
+	struct word_list spellings;
+	bool matched;
+};
+
+struct exclusion {
+	struct pattern whole;
+	struct pattern *items; /* if it can be read as a list */
+	size_t item_count;
+	bool punctuated; /* its items are apart by more than spaces */
+};
+
+struct resolver {
+	struct word_list roots; /* those that are folders, or are missing */
+	struct exclusion *exclusions;
+	size_t count, unmatched;
+	bool cut_short; /* by the limits of the search */
+	bool unreadable; /* some folder */
+	struct error *err;
+};
+
+static size_t leading_quote(const char *text)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++)
+		if (!strncmp(text, quotes[i], strlen(quotes[i])))
+			return strlen(quotes[i]);
+	return 0;
+}
+
+static size_t trailing_quote(const char *text)
+{
+	size_t length = strlen(text);
+
+	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++)
+		if (length >= strlen(quotes[i]) &&
+		    !strcmp(text + length - strlen(quotes[i]), quotes[i]))
+			return strlen(quotes[i]);
+	return 0;
+}
+
+/* Cut off blanks, and quotes if they are a pair or @singly. Returns where the rest starts. */
+static char *unquote(char *text, bool singly)
+{
+	text = text_trim(text);
+	if (!singly && (!leading_quote(text) || !trailing_quote(text)))
+		return text;
+	text += leading_quote(text);
+	text[strlen(text) - trailing_quote(text)] = '\0';
+	return text_trim(text);
+}
+
+/* Windows's separators become slashes, each stands once, and "~/" and "../" go from the front. */
+static char *tidy_slashes(char *text)
+{
+	char *out = text;
+
+	for (const char *at = text; *at; at++) {
+		char byte = *at;
+
+		if (byte == '\\' && (!at[1] || isalnum((unsigned char)at[1])))
+			byte = '/';
+		if (byte != '/' || out == text || out[-1] != '/')
+			*out++ = byte;
+	}
+	*out = '\0';
+	while (!strncmp(text, "~/", 2) || !strncmp(text, "../", 3))
+		text = strchr(text, '/') + 1;
+	return text;
+}
+
+static int add_spelling(struct word_list *spellings, const char *text, struct error *err)
+{
+	if (!*text || word_list_has(spellings, text))
+		return 0;
+	return word_list_add_copy(spellings, text, err);
+}
+
+/* Add the pattern for @rest, which starts with a slash, directly below @root. */
+static int add_below(struct word_list *spellings, const char *root, const char *rest,
+		     struct error *err)
+{
+	char text[3 * PATH_MAX], *end = text;
+
+	for (; *root; root++) {
+		if (strchr("*?[\\", *root))
+			*end++ = '\\';
+		*end++ = *root;
+	}
+	text_copy_sized(end, PATH_MAX, rest);
+	return add_spelling(spellings, text, err);
+}
+
+/* A whole path that is in no root may reach one through a link, or be meant to start at one. */
+static int add_anchored(const struct resolver *resolver, struct word_list *spellings,
+			const char *text)
+{
+	const struct word_list *roots = &resolver->roots;
+	char real[PATH_MAX], real_root[PATH_MAX];
+	int ret = 0;
+
+	for (size_t i = 0; i < roots->count; i++)
+		if (path_within(text, roots->words[i]))
+			return 0;
+	for (size_t i = 0; !ret && i < roots->count; i++) {
+		const char *rest = text;
+
+		if (realpath(roots->words[i], real_root) && realpath(text, real) &&
+		    path_within(real, real_root))
+			rest = real + strlen(real_root);
+		ret = add_below(spellings, roots->words[i], rest, resolver->err);
+	}
+	return ret;
+}
+
+static int add_spellings(const struct resolver *resolver, struct word_list *spellings,
+			 const char *typed)
+{
+	char copy[PATH_MAX], *text;
+	int ret = add_spelling(spellings, typed, resolver->err);
+
+	if (ret)
+		return ret;
+	text_copy(copy, typed);
+	text = tidy_slashes(unquote(copy, false));
+	ret = add_spelling(spellings, text, resolver->err);
+	if (ret || *text != '/')
+		return ret;
+	return add_anchored(resolver, spellings, text);
+}
+
+/* The first of @separators that no backslash protects, or the end. */
+static char *find_separator(char *text, const char *separators)
+{
+	for (; *text && !strchr(separators, *text); text++)
+		if (*text == '\\' && text[1])
+			text++;
+	return text;
+}
+
+/* Each item of @list goes between @before and @after. */
+static int add_items(const struct resolver *resolver, struct exclusion *exclusion,
+		     const char *before, char *list, const char *after)
+{
+	const char *separators = exclusion->punctuated ? LIST_SEPARATORS : " \t";
+	char text[3 * PATH_MAX];
+	int ret = 0;
+
+	for (char *end; !ret && *list; list = end) {
+		struct pattern *item;
+
+		end = find_separator(list, separators);
+		if (*end)
+			*end++ = '\0';
+		list = unquote(list, true);
+		if (!*list)
+			continue;
+		item = array_append(exclusion->items, exclusion->item_count);
+		if (!item)
+			return error_memory(resolver->err);
+		snprintf(text, sizeof(text), "%s%s%s", before, list, after);
+		ret = add_spellings(resolver, &item->spellings, text);
+	}
+	return ret;
+}
+
+/* As in "a, b", "a b", ["a", "b"] and "*.{a,b}". */
+static int split_list(const struct resolver *resolver, struct exclusion *exclusion,
+		      const char *typed)
+{
+	char copy[PATH_MAX], *text, *open, *close;
+
+	text_copy(copy, typed);
+	text = unquote(copy, false);
+	exclusion->punctuated = *find_separator(text, LIST_SEPARATORS);
+	if (!exclusion->punctuated && !*find_separator(text, " \t"))
+		return 0;
+
+	open = strchr(text, '{');
+	close = strrchr(text, '}');
+	if (*text == '[' && text[strlen(text) - 1] == ']') {
+		open = text;
+		close = text + strlen(text) - 1;
+	}
+	if (!open || !close || close < open)
+		return add_items(resolver, exclusion, "", text, "");
+	*open = *close = '\0';
+	return add_items(resolver, exclusion, text, open + 1, close + 1);
+}
+
+static bool try_pattern(struct pattern *pattern, const char *path)
+{
+	for (size_t i = 0; !pattern->matched && i < pattern->spellings.count; i++)
+		pattern->matched = filter_matches(pattern->spellings.words[i], path);
+	return pattern->matched;
+}
+
+static void try_exclusions(struct resolver *resolver, const char *path)
+{
+	for (size_t i = 0; i < resolver->count; i++) {
+		struct exclusion *exclusion = &resolver->exclusions[i];
+
+		if (exclusion->whole.matched)
+			continue;
+		resolver->unmatched -= try_pattern(&exclusion->whole, path);
+		for (size_t k = 0; k < exclusion->item_count; k++)
+			try_pattern(&exclusion->items[k], path);
+	}
+}
+
+static bool is_folder(const char *path, unsigned char type)
+{
+	struct stat info;
+
+	if (type != DT_UNKNOWN && type != DT_LNK)
+		return type == DT_DIR;
+	return !stat(path, &info) && S_ISDIR(info.st_mode);
+}
+
+/* Try each name in @folder, and add its folders to @queue. */
+static int search_folder(struct resolver *resolver, const struct filter *filter, const char *folder,
+			 struct word_list *queue, size_t *names)
+{
+	struct listing *listing;
+	char path[PATH_MAX];
+	struct error ignored;
+	unsigned char type;
+	const char *name;
+	int ret = 0;
+
+	if (listing_open(&listing, folder)) {
+		resolver->unreadable = true;
+		return 0;
+	}
+	while (!ret && resolver->unmatched && listing_next(listing, &name, &type) > 0) {
+		++*names;
+		if (path_format(path, &ignored, "%s/%s", folder[1] ? folder : "", name))
+			continue;
+		try_exclusions(resolver, path);
+		if (is_folder(path, type) && !filter_excludes(filter, path, true))
+			ret = word_list_add_copy(queue, path, resolver->err);
+	}
+	listing_close(listing);
+	return ret;
+}
+
+/* It enters excluded folders too, since one exclusion may lie within another. */
+static int search_roots(struct resolver *resolver, const struct word_list *included)
+{
+	struct filter filter = { .included = *included, .by_name_only = true };
+	struct word_list queue = { 0 };
+	size_t names = 0;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < resolver->roots.count; i++)
+		ret = word_list_add_copy(&queue, resolver->roots.words[i], resolver->err);
+	for (size_t i = 0; !ret && resolver->unmatched && i < queue.count; i++) {
+		resolver->cut_short = i == FOLDERS_SEARCHED || names >= NAMES_SEARCHED;
+		if (resolver->cut_short)
+			break;
+		ret = search_folder(resolver, &filter, queue.words[i], &queue, &names);
+	}
+	word_list_release(&queue);
+	return ret;
+}
+
+/*
+ * Returns 1 if @exclusion is to be taken as a list, or 0. "Paris, 2019" may be one folder's name,
+ * and must then not leave out the whole of 2019.
+ */
+static int judge(const struct resolver *resolver, const struct exclusion *exclusion)
+{
+	const char *typed = exclusion->whole.spellings.words[0];
+	size_t matched = 0;
+	bool is_list;
+
+	if (exclusion->whole.matched)
+		return 0;
+	for (size_t i = 0; i < exclusion->item_count; i++)
+		matched += exclusion->items[i].matched;
+	is_list = exclusion->punctuated || (matched && matched == exclusion->item_count);
+	if (is_list && (resolver->cut_short || (matched && matched < exclusion->item_count)))
+		return error_set(
+			resolver->err, -EINVAL,
+			"cannot tell whether the exclusion '%s' is a list or one name: give each pattern an exclusion of its own, or put \\ before each comma, semicolon or space of a name",
+			typed);
+	if (is_list)
+		log_warning("taking the exclusion '%s' as a list of %zu", typed,
+			    exclusion->item_count);
+	if (!resolver->cut_short && !resolver->unreadable && !(is_list && matched))
+		log_warning("the exclusion '%s' matches no file or folder", typed);
+	return is_list;
+}
+
+static int add_all(struct word_list *list, const struct word_list *more, struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < more->count; i++)
+		ret = add_spelling(list, more->words[i], err);
+	return ret;
+}
+
+static int add_as_meant(const struct resolver *resolver, const struct exclusion *exclusion,
+			struct word_list *excluded)
+{
+	int is_list = judge(resolver, exclusion), ret;
+
+	if (is_list < 0)
+		return is_list;
+	ret = add_all(excluded, &exclusion->whole.spellings, resolver->err);
+	for (size_t i = 0; !ret && is_list && i < exclusion->item_count; i++)
+		ret = add_all(excluded, &exclusion->items[i].spellings, resolver->err);
+	return ret;
+}
+
+/* Make @list a copy of @words in one allocation. */
+static int replace_list(struct word_list *list, const struct word_list *words, struct error *err)
+{
+	size_t size = words->count * sizeof(char *);
+	char **block, *text;
+
+	if (!words->count)
+		return 0;
+	for (size_t i = 0; i < words->count; i++)
+		size += strlen(words->words[i]) + 1;
+	block = malloc(size);
+	if (!block)
+		return error_memory(err);
+	text = (char *)(block + words->count);
+	for (size_t i = 0; i < words->count; i++) {
+		block[i] = text;
+		text = stpcpy(text, words->words[i]) + 1;
+	}
+	free(list->words);
+	*list = (struct word_list){ .words = block, .count = words->count };
+	return 0;
+}
+
+static int read_exclusions(struct resolver *resolver, const struct word_list *typed)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < typed->count; i++) {
+		struct exclusion *exclusion = array_append(resolver->exclusions, resolver->count);
+
+		if (!exclusion)
+			return error_memory(resolver->err);
+		ret = add_spellings(resolver, &exclusion->whole.spellings, typed->words[i]);
+		if (!ret)
+			ret = split_list(resolver, exclusion, typed->words[i]);
+	}
+	resolver->unmatched = resolver->count;
+	return ret;
+}
+
+static int resolve(struct resolver *resolver, struct filter *filter)
+{
+	struct word_list excluded = { 0 }, included = { 0 };
+	int ret = read_exclusions(resolver, &filter->excluded);
+
+	for (size_t i = 0; !ret && i < filter->included.count; i++)
+		ret = add_spellings(resolver, &included, filter->included.words[i]);
+	if (!ret)
+		ret = search_roots(resolver, &included);
+	for (size_t i = 0; !ret && i < resolver->count; i++)
+		ret = add_as_meant(resolver, &resolver->exclusions[i], &excluded);
+	if (!ret)
+		ret = replace_list(&filter->excluded, &excluded, resolver->err);
+	if (!ret)
+		ret = replace_list(&filter->included, &included, resolver->err);
+	word_list_release(&included);
+	word_list_release(&excluded);
+	return ret;
+}
+
+static void release_exclusion(struct exclusion *exclusion)
+{
+	word_list_release(&exclusion->whole.spellings);
+	for (size_t i = 0; i < exclusion->item_count; i++)
+		word_list_release(&exclusion->items[i].spellings);
+	free(exclusion->items);
+}
+
+int patterns_resolve(struct filter *filter, const struct word_list *roots, struct error *err)
+{
+	struct resolver resolver = { .err = err };
+	struct stat info;
+	int ret = 0;
+
+	if (!filter->excluded.count && !filter->included.count)
+		return 0;
+	for (size_t i = 0; !ret && i < roots->count; i++)
+		if (stat(roots->words[i], &info) || S_ISDIR(info.st_mode))
+			ret = word_list_add_copy(&resolver.roots, roots->words[i], err);
+	/* A file that is named is never left out. */
+	if (!ret && resolver.roots.count)
+		ret = resolve(&resolver, filter);
+
+	for (size_t i = 0; i < resolver.count; i++)
+		release_exclusion(&resolver.exclusions[i]);
+	free(resolver.exclusions);
+	word_list_release(&resolver.roots);
+	return ret;
+}
