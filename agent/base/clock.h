@@ -4,10 +4,16 @@
 
 #include <time.h>
 
+/* Zero if there is no such clock. */
+static inline double clock_read(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 static inline double clock_seconds(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+	return clock_read(CLOCK_MONOTONIC);
 }

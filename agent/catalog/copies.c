@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/copies.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "catalog/db.h"
@@ -238,14 +239,21 @@ static int size_pack(struct catalog *catalog, const char *name, int64_t *size, v
 		1;
 }
 
+/* The packs that hold bytes of copies that have been dropped. */
+static int list_loose_packs(struct catalog *catalog, int64_t **packs, size_t *count,
+			    struct error *err)
+{
+	return db_numbers(catalog, packs, count, err,
+			  "SELECT id FROM packs p WHERE size != ? +"
+			  " (SELECT total(size + ?) FROM copies WHERE pack = p.id)",
+			  DB_INT(PACK_HEADER_SIZE), DB_INT(PACK_RECORD_OVERHEAD));
+}
+
 int copies_scrub(struct catalog *catalog, struct error *err)
 {
 	int64_t *packs;
 	size_t count;
-	int ret = db_numbers(catalog, &packs, &count, err,
-			     "SELECT id FROM packs p WHERE size != ? +"
-			     " (SELECT total(size + ?) FROM copies WHERE pack = p.id)",
-			     DB_INT(PACK_HEADER_SIZE), DB_INT(PACK_RECORD_OVERHEAD));
+	int ret = list_loose_packs(catalog, &packs, &count, err);
 
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = rewrite_pack(catalog, packs[i], err);
@@ -255,4 +263,66 @@ int copies_scrub(struct catalog *catalog, struct error *err)
 				 catalog_begin_write(catalog, err) ?:
 					 scrub_folder(catalog, COPIES_FOLDER, size_pack, NULL, err),
 				 err);
+}
+
+#define UNUSED_COPIES \
+	"copies WHERE NOT EXISTS (SELECT 1 FROM photos WHERE content = copies.content AND deleted = 0)"
+
+static int drop_unused(struct catalog *catalog, struct error *err)
+{
+	int64_t any = 0;
+	int ret = db_number(catalog, &any, err, "SELECT 1 FROM " UNUSED_COPIES " LIMIT 1");
+
+	if (ret || !any)
+		return ret;
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = db_run(catalog, err, "DELETE FROM " UNUSED_COPIES);
+	return catalog_end(catalog, ret, err);
+}
+
+/* Note in *@found a file that a rewrite, which was cut short, has left without its row. */
+static int find_stray_pack(struct catalog *catalog, const char *name, int64_t *size, void *found,
+			   struct error *err)
+{
+	int ret = size_pack(catalog, name, size, NULL, err);
+
+	*(bool *)found |= ret > 0 && !*size;
+	return MIN(ret, 0);
+}
+
+/* Returns 1 or 0. */
+static int needs_scrub(struct catalog *catalog, struct error *err)
+{
+	bool stray = false;
+	int64_t *packs;
+	size_t count;
+	int ret = list_loose_packs(catalog, &packs, &count, err);
+
+	free(packs);
+	if (ret || count)
+		return ret ?: 1;
+	ret = scrub_folder(catalog, COPIES_FOLDER, find_stray_pack, &stray, err);
+	return ret ?: stray;
+}
+
+int copies_erase_unused(struct catalog *catalog, bool wait, struct error *err)
+{
+	struct error ignored;
+	int ret;
+
+	ret = drop_unused(catalog, err);
+	if (ret)
+		return ret;
+	ret = needs_scrub(catalog, err);
+	if (ret <= 0)
+		return ret;
+	if (wait)
+		return scrub_copies(catalog, err);
+	ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, false, err);
+	if (ret)
+		return ret;
+	ret = copies_scrub(catalog, err);
+	catalog_lock(catalog, LOCK_FEATURES, F_UNLCK, true, &ignored);
+	return ret;
 }

@@ -30,6 +30,12 @@ int copies_count(struct catalog *catalog, struct copy_counts *counts, struct err
 /* Erase every design and copy. No transaction may be open. */
 int copies_remove(struct catalog *catalog, struct error *err);
 
+/*
+ * Erase the copies of photos that have been deleted or edited. No transaction may be open. Without
+ * @wait, -EAGAIN means that others are reading the catalog, and that it is to be called again.
+ */
+int copies_erase_unused(struct catalog *catalog, bool wait, struct error *err);
+
 /* The rest is for agent/catalog/ alone. */
 
 /* Drop the copies that do not read, and count both kinds. No transaction may be open. */

@@ -5,6 +5,8 @@
 #include "catalog/care.h"
 #include "catalog/crashes.h"
 #include "catalog/db.h"
+#include "catalog/features.h"
+#include "catalog/forgotten.h"
 #include "catalog/scrub.h"
 #include "catalog/versions.h"
 
@@ -26,6 +28,9 @@ static int choose_photos(struct catalog *catalog, char *const *roots, size_t roo
 			catalog, err,
 			"INSERT OR IGNORE INTO chosen SELECT id FROM photos WHERE path = ? OR (path >= ? AND path < ?)",
 			DB_PATH(roots[i]), DB_PATH(range.low), DB_PATH(range.high));
+		/* It may be a photo that the agent has yet to come to. */
+		if (!ret && !sqlite3_changes(catalog->db))
+			ret = forgotten_add_path(catalog, roots[i], err);
 	}
 	return ret;
 }
@@ -87,6 +92,47 @@ static int announce(struct catalog *catalog, const struct forget_visitor *visito
 	return ret;
 }
 
+static int mark_photo(struct catalog *catalog, const struct backbone *backbone, sqlite3_stmt *row,
+		      struct error *err)
+{
+	struct photo photo = { .path = db_text(row, 0), .deleted = sqlite3_column_int(row, 1) };
+	struct slice features = { 0 };
+	const half *stored;
+	int ret;
+
+	db_digest(row, 2, &photo.content.digest);
+	ret = features_read(catalog, backbone, sqlite3_column_int64(row, 3), &stored, err);
+	if (ret < 0 && ret != ERROR_DAMAGED_FEATURES)
+		return ret;
+	if (ret > 0)
+		features = (struct slice){ .data = (const uint8_t *)stored,
+					   .size = backbone->feature_count * sizeof(half) };
+	return forgotten_add_photo(catalog, &photo, features, sqlite3_column_int(row, 4), err);
+}
+
+/* All empty files have one content, so each is marked as a shared one is. */
+static int mark_photos(struct catalog *catalog, struct error *err)
+{
+	struct backbone backbone = { 0 };
+	sqlite3_stmt *row;
+	int ret = backbone_find_default(catalog, &backbone, err);
+
+	if (ret < 0)
+		return ret;
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT path, deleted, sha256, content, NOT size OR " SHARED
+			    " FROM photos p LEFT JOIN contents c ON c.id = content"
+			    " WHERE p.id IN chosen");
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		ret = mark_photo(catalog, &backbone, row, err);
+		if (ret) {
+			db_stop(row);
+			break;
+		}
+	}
+	return ret;
+}
+
 /*
  * A row stays as a bare id, so that those who follow the catalog learn to drop theirs. Every
  * content that no path holds goes, since any of them may be an earlier edit of these photos.
@@ -133,6 +179,7 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 		catalog_end(catalog, -ECANCELED, err);
 		return ret;
 	}
+	ret = ret ?: mark_photos(catalog, err);
 	/* The files are scrubbed even if nothing matched: an earlier run may have been cut short. */
 	return catalog_end(catalog, ret ?: erase(catalog, err), err) ?: scrub_files(catalog, err);
 }

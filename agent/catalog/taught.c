@@ -9,9 +9,6 @@
 #include "catalog/features.h"
 #include "kernels/cpu/vector.h"
 
-/* Between the CPU's features of one photo and a GPU's; different photos of one burst are below it. */
-#define SAME_PICTURE_COSINE 0.985
-
 int taught_check_label(const char *label, struct error *err)
 {
 	if (!*label)
@@ -135,6 +132,15 @@ int taught_visit_content(struct catalog *catalog, int64_t content, taught_visito
 			  "SELECT " TAUGHT_COLUMNS
 			  ", NULL, NULL FROM taught t WHERE content = ? ORDER BY head, label",
 			  DB_VALUES(DB_INT(content)));
+}
+
+int taught_exist(struct catalog *catalog, int64_t content, struct error *err)
+{
+	int64_t found = 0;
+	int ret = db_number(catalog, &found, err, "SELECT 1 FROM taught WHERE content = ? LIMIT 1",
+			    DB_INT(content));
+
+	return ret ?: (int)found;
 }
 
 int taught_find(struct catalog *catalog, const char *head, const char *label, bool negative,
@@ -277,10 +283,25 @@ static int pass_on(struct catalog *catalog, const struct backbone *backbone, int
 	return ret ?: content_touch(catalog, to, err);
 }
 
+/*
+ * The paths that @from had left become those of @to, so that the labels count once, and forgetting
+ * @to finds them. Without its inode, a file that comes back to one is read again. A path other
+ * than @leaving that still holds @from keeps them.
+ */
+static int pass_on_former_paths(struct catalog *catalog, int64_t from, int64_t to,
+				const char *leaving, struct error *err)
+{
+	return db_run(catalog, err,
+		      "UPDATE photos SET content = ?2, inode = NULL WHERE content = ?1 AND deleted"
+		      " AND NOT EXISTS (SELECT 1 FROM photos"
+		      " WHERE content = ?1 AND deleted = 0 AND path != ?3)",
+		      DB_INT(from), DB_INT(to), DB_PATH(leaving));
+}
+
 int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 		       const struct photo *photo, struct error *err)
 {
-	int64_t earlier, has_own = 0;
+	int64_t earlier;
 	int ret;
 
 	ret = db_number(
@@ -294,10 +315,62 @@ int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 		catalog, err,
 		"UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?) WHERE content = ?",
 		DB_PATH(photo->path), DB_INT(earlier));
+	if (ret || !photo->content.id)
+		return ret;
+	ret = taught_exist(catalog, photo->content.id, err);
 	if (!ret)
-		ret = db_number(catalog, &has_own, err, "SELECT 1 FROM taught WHERE content = ?",
-				DB_INT(photo->content.id));
-	return ret || has_own || !photo->content.id ?
-		ret :
-		pass_on(catalog, backbone, earlier, photo->content.id, err);
+		ret = pass_on(catalog, backbone, earlier, photo->content.id, err);
+	if (ret < 0)
+		return ret;
+	return pass_on_former_paths(catalog, earlier, photo->content.id, photo->path, err);
+}
+
+int taught_follow_move(struct catalog *catalog, const struct backbone *backbone, int64_t from,
+		       int64_t to, struct error *err)
+{
+	int ret;
+
+	ret = db_run(catalog, err,
+		     "UPDATE taught SET left_by = coalesce((SELECT min(id) FROM photos"
+		     " WHERE content = ?1), left_by) WHERE content = ?1",
+		     DB_INT(from));
+	if (ret)
+		return ret;
+	ret = pass_on(catalog, backbone, from, to, err);
+	if (ret)
+		return ret;
+	return pass_on_former_paths(catalog, from, to, "", err);
+}
+
+int taught_list_pictures(struct catalog *catalog, int64_t deleted_after,
+			 struct taught_picture **pictures, size_t *count, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	*pictures = NULL;
+	*count = 0;
+	for (ret = db_first(
+		     catalog, &row, err,
+		     "SELECT c.id, width * height AS area, t.sequence, width, taken FROM"
+		     " (SELECT content, max(sequence) AS sequence, count(left_by) AS left_labels"
+		     " FROM taught GROUP BY content) t JOIN contents c ON c.id = t.content WHERE iif("
+		     " EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0), ?1 < 0,"
+		     " NOT left_labels AND ?1 < (SELECT max(sequence) FROM photos WHERE content = c.id))"
+		     " ORDER BY area, c.id",
+		     DB_INT(deleted_after));
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		struct taught_picture *picture = array_append(*pictures, *count);
+
+		if (!picture) {
+			db_stop(row);
+			return error_memory(err);
+		}
+		picture->content = sqlite3_column_int64(row, 0);
+		picture->area = sqlite3_column_int64(row, 1);
+		picture->sequence = sqlite3_column_int64(row, 2);
+		picture->width = sqlite3_column_int(row, 3);
+		text_copy(picture->taken, db_text(row, 4));
+	}
+	return ret;
 }

@@ -9,6 +9,9 @@
 #include "catalog/heads.h"
 #include "catalog/photos.h"
 
+/* Between the CPU's features of one photo and a GPU's; different photos of one burst are below it. */
+#define SAME_PICTURE_COSINE 0.985
+
 struct taught {
 	int64_t content;
 	const char *head, *label;
@@ -44,6 +47,9 @@ int taught_visit(struct catalog *catalog, const char *head, taught_visitor *visi
 /* One content's, in order of head, without the digest and path. */
 int taught_visit_content(struct catalog *catalog, int64_t content, taught_visitor *visit,
 			 void *context, struct error *err);
+
+/* Returns 1 if @content has any, or 0. */
+int taught_exist(struct catalog *catalog, int64_t content, struct error *err);
 
 /* The contents that have a label, for the caller to free. */
 int taught_find(struct catalog *catalog, const char *head, const char *label, bool negative,
@@ -82,3 +88,22 @@ int course_count(struct catalog *catalog, const char *head, int64_t since,
  */
 int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 		       const struct photo *photo, struct error *err);
+
+/* A content that has taught labels, and what would tell it if its bytes changed. */
+struct taught_picture {
+	int64_t content, area;
+	int64_t sequence; /* when it was last taught */
+	int width;
+	char taken[TAKEN_SIZE];
+};
+
+/*
+ * Those whose labels have not passed to a later edit, in order of area, for the caller to free.
+ * Unless @deleted_after is -1, only those whose last path was found deleted after that cursor.
+ */
+int taught_list_pictures(struct catalog *catalog, int64_t deleted_after,
+			 struct taught_picture **pictures, size_t *count, struct error *err);
+
+/* @from has become @to at another path. Its labels pass on as they do at the same one. */
+int taught_follow_move(struct catalog *catalog, const struct backbone *backbone, int64_t from,
+		       int64_t to, struct error *err);

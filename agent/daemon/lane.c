@@ -6,18 +6,35 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "catalog/copies.h"
+#include "daemon/scope.h"
 
 #define WAITING_LIMIT 100000
 #define RETRY_SECONDS 5
 
+/* The wait before a failed photo's next try doubles up to this. After that it is left to scans. */
+#define LONGEST_RETRY_SECONDS 3600
+
 static int note_problem(void *context, const struct row *row, struct error *err)
 {
-	const struct lane *lane = context;
+	struct lane *lane = context;
 
 	/* A scan would repeat every old failure; and a path that has gone is no failure. */
 	if (!lane->scans && *row->photo->content.error)
 		log_warning("%s: %s", row->photo->path, row->photo->content.error);
-	return 0;
+	if (!row->photo->error_may_pass || lane->failed.count >= WAITING_LIMIT)
+		return 0;
+	if (!lane->failed.count)
+		lane->retry_time = clock_seconds() + lane->retry_delay;
+	return word_list_add_copy(&lane->failed, row->photo->path, err);
+}
+
+static bool has_all_libraries(const struct agent_config *config, const struct word_list *paths)
+{
+	for (size_t i = 0; i < config->libraries.count; i++)
+		if (!word_list_has(paths, config->libraries.words[i]))
+			return false;
+	return true;
 }
 
 static int label_batch(struct lane *lane, struct catalog *catalog, const struct word_list *paths,
@@ -30,6 +47,7 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 		.root_count = paths->count,
 		.roots_changed = !lane->scans,
 		.reread = reread,
+		.complete = lane->scans && has_all_libraries(workplace->config, paths),
 		.copying = COPYING_ALL,
 		.report = note_problem,
 		.context = lane,
@@ -38,6 +56,7 @@ static int label_batch(struct lane *lane, struct catalog *catalog, const struct 
 	int ret = workplace_label(workplace, catalog, shared->labeller, &options, &counts, err);
 
 	workplace_return_model(workplace, shared);
+	lane->has_unused_copies |= lane->scans || counts.deleted || counts.replaced;
 	pthread_mutex_lock(&workplace->lock);
 	workplace->last_error = ret ? *err : (struct error){ "" };
 	workplace->failing = ret;
@@ -82,27 +101,101 @@ static void work_through(struct lane *lane, struct word_list *paths, bool reread
 	word_list_release(paths);
 }
 
+static void retry_failed(struct lane *lane)
+{
+	struct word_list paths = lane->failed;
+
+	lane->failed = (struct word_list){ 0 };
+	lane->retry_delay *= 2;
+	work_through(lane, &paths, false);
+	if (lane->retry_delay > LONGEST_RETRY_SECONDS) {
+		word_list_release(&lane->failed);
+		lane->failed = (struct word_list){ 0 };
+	}
+	if (!lane->failed.count)
+		lane->retry_delay = RETRY_SECONDS;
+}
+
+/* It never waits for those who read the catalog, since new photos would wait too. */
+static int erase_copies(struct lane *lane, struct error *err)
+{
+	struct catalog *catalog;
+	int ret = catalog_open(&catalog, lane->workplace->state, CATALOG_CREATE, err);
+
+	if (ret)
+		return ret;
+	ret = copies_erase_unused(catalog, false, err);
+	catalog_close(catalog);
+	return ret;
+}
+
+/* Returns the seconds until there are more to do, or a negative number if there are none. */
+static double do_chores(struct lane *lane)
+{
+	struct error err;
+	int ret = 0;
+
+	if (lane->workplace->stop)
+		return -1;
+	if (lane->failed.count && clock_seconds() >= lane->retry_time)
+		retry_failed(lane);
+	if (lane->scans && !lane->scope_recorded) {
+		ret = library_scope_record(lane->workplace->config, &err);
+		lane->scope_recorded = !ret;
+	}
+	if (!ret && lane->has_unused_copies) {
+		ret = erase_copies(lane, &err);
+		lane->has_unused_copies = ret;
+	}
+	if (ret && ret != -EAGAIN && strcmp(err.message, lane->chore_error.message) != 0) {
+		log_error("%s; trying again every %d s", err.message, RETRY_SECONDS);
+		lane->chore_error = err;
+	}
+	if (ret)
+		return RETRY_SECONDS;
+	return lane->failed.count ? MAX(lane->retry_time - clock_seconds(), 0) : -1;
+}
+
+/* Take the paths that are waiting, once there are some or after @seconds, unless that is negative. */
+static void take_work(struct lane *lane, struct word_list taken[2], double seconds)
+{
+	struct timespec deadline = { .tv_sec = (time_t)(clock_seconds() + seconds) + 1 };
+	int ret = 0;
+
+	pthread_mutex_lock(&lane->lock);
+	while (!ret && !lane->waiting[false].count && !lane->waiting[true].count &&
+	       !lane->workplace->stop) {
+		lane->busy = false;
+		if (seconds < 0)
+			pthread_cond_wait(&lane->has_work, &lane->lock);
+		else
+			ret = pthread_cond_clockwait(&lane->has_work, &lane->lock, CLOCK_MONOTONIC,
+						     &deadline);
+	}
+	memcpy(taken, lane->waiting, sizeof(lane->waiting));
+	memset(lane->waiting, 0, sizeof(lane->waiting));
+	pthread_mutex_unlock(&lane->lock);
+}
+
 static void *run_lane(void *argument)
 {
 	struct lane *lane = argument;
+	double pause = do_chores(lane);
 
 	while (!lane->workplace->stop) {
 		struct word_list taken[2];
 		double start;
 
-		pthread_mutex_lock(&lane->lock);
-		while (!lane->waiting[false].count && !lane->waiting[true].count &&
-		       !lane->workplace->stop) {
-			lane->busy = false;
-			pthread_cond_wait(&lane->has_work, &lane->lock);
+		take_work(lane, taken, pause);
+		if (!taken[false].count && !taken[true].count) {
+			pause = do_chores(lane);
+			continue;
 		}
-		memcpy(taken, lane->waiting, sizeof(taken));
-		memset(lane->waiting, 0, sizeof(lane->waiting));
-		pthread_mutex_unlock(&lane->lock);
 
 		start = clock_seconds();
 		work_through(lane, &taken[true], true);
 		work_through(lane, &taken[false], false);
+		pause = do_chores(lane);
 		pthread_mutex_lock(&lane->lock);
 		lane->busy = lane->waiting[false].count || lane->waiting[true].count;
 		pthread_mutex_unlock(&lane->lock);
@@ -119,6 +212,7 @@ int lane_start(struct lane *lane, struct workplace *workplace, bool scans, struc
 	*lane = (struct lane){
 		.workplace = workplace,
 		.scans = scans,
+		.retry_delay = RETRY_SECONDS,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.has_work = PTHREAD_COND_INITIALIZER,
 	};
@@ -162,4 +256,5 @@ void lane_stop(struct lane *lane)
 	thread_join(&lane->thread);
 	word_list_release(&lane->waiting[false]);
 	word_list_release(&lane->waiting[true]);
+	word_list_release(&lane->failed);
 }

@@ -18,6 +18,12 @@ struct lane {
 	pthread_mutex_t lock; /* guards @waiting */
 	pthread_cond_t has_work;
 	struct word_list waiting[2]; /* paths, by whether they must be read whatever their stamps */
+
+	/* What its own thread has put off. */
+	struct word_list failed; /* paths whose errors may pass */
+	double retry_time, retry_delay;
+	bool has_unused_copies, scope_recorded;
+	struct error chore_error; /* the last that was logged */
 };
 
 int lane_start(struct lane *lane, struct workplace *workplace, bool scans, struct error *err);

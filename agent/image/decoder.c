@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "image/copy.h"
 #include "image/format.h"
 #include "image/helper_client.h"
@@ -35,6 +36,19 @@ void decoder_destroy(struct decoder *decoder)
 	free(decoder);
 }
 
+static int decode_jpeg(struct decoder *decoder, struct picture *picture,
+		       const struct decode_settings *settings, struct slice photo,
+		       struct error *err)
+{
+	double start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	int ret = jpeg_decode(picture, photo.data, photo.size, settings, &decoder->colour, err);
+
+	if (ret == -ETIME &&
+	    picture_used_its_time(settings, clock_read(CLOCK_THREAD_CPUTIME_ID) - start))
+		return ERROR_UNDECODABLE;
+	return ret;
+}
+
 static int decode(struct decoder *decoder, struct picture *picture,
 		  const struct decode_settings *settings, struct slice photo, struct error *err)
 {
@@ -49,8 +63,7 @@ static int decode(struct decoder *decoder, struct picture *picture,
 				 format_name(format));
 
 	if (format == FORMAT_JPEG)
-		return jpeg_decode(picture, photo.data, photo.size, settings, &decoder->colour,
-				   err);
+		return decode_jpeg(decoder, picture, settings, photo, err);
 	return helper_decode(&decoder->helper, picture, photo.data, photo.size, settings, err);
 }
 

@@ -110,8 +110,10 @@ int helper_start(struct helper *helper, struct error *err)
 	}
 
 	ret = receive_reply(helper, &reply, clock_seconds() + START_SECONDS);
-	if (!ret && !reply.status)
+	if (!ret && !reply.status) {
+		helper->codecs = reply.codecs;
 		return 0;
+	}
 	helper_stop(helper);
 	return error_set(err, -ECHILD, "cannot start %s: %s", program,
 			 ret ? "it did not answer (are libvips and LibRaw installed?)" :
@@ -133,13 +135,31 @@ int helper_stop(struct helper *helper)
 	return status;
 }
 
+static double cpu_seconds(const struct helper *helper)
+{
+	clockid_t clock;
+
+	return clock_getcpuclockid(helper->pid, &clock) ? 0 : clock_read(clock);
+}
+
+/* Libraries abort or exit when memory runs out, and some go on to use a null pointer. */
+static bool is_photos_fault(int signal)
+{
+	return (signal == SIGSEGV || signal == SIGFPE || signal == SIGILL) &&
+		!picture_memory_is_short();
+}
+
+/* The helper has spent @seconds of CPU time on the photo. */
 static int explain_loss(struct helper *helper, int cause, const struct decode_settings *settings,
-			struct error *err)
+			double seconds, struct error *err)
 {
 	int status = helper_stop(helper), signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 
-	if (cause == -ETIME)
-		return picture_refuse_time(settings, err);
+	if (cause == -ETIME || signal == SIGALRM) {
+		int ret = picture_refuse_time(settings, err);
+
+		return picture_used_its_time(settings, seconds) ? ERROR_UNDECODABLE : ret;
+	}
 	if (cause == -EPROTO)
 		return error_set(err, ERROR_UNDECODABLE,
 				 "the decoding helper gave a malformed answer");
@@ -147,8 +167,8 @@ static int explain_loss(struct helper *helper, int cause, const struct decode_se
 	if (signal == SIGKILL || signal == SIGTERM)
 		return error_set(err, -ECHILD, "the decoding helper was killed");
 	return error_set(
-		err, ERROR_UNDECODABLE,
-		"the decoding helper crashed (%s): the file is damaged, or needs more than the limit of %zu MiB of memory",
+		err, is_photos_fault(signal) ? ERROR_UNDECODABLE : -ECHILD,
+		"the decoding helper crashed (%s): the file is damaged, memory is short, or it needs more than the limit of %zu MiB of memory",
 		signal ? sigdescr_np(signal) : "it exited", DECODE_MEMORY_LIMIT / MIB);
 }
 
@@ -179,6 +199,7 @@ int helper_decode(struct helper *helper, struct picture *picture, const uint8_t 
 {
 	struct helper_request request = { .settings = *settings, .size = size };
 	struct helper_reply reply;
+	double start;
 	int ret;
 
 	/* An idle helper has nothing to say: if its socket is readable, it has died. */
@@ -194,13 +215,17 @@ int helper_decode(struct helper *helper, struct picture *picture, const uint8_t 
 		return error_set(err, -ENOMEM, "cannot pass the photo to the decoding helper: %s",
 				 strerrordesc_np(-ret));
 
+	start = cpu_seconds(helper);
 	ret = exchange(helper, &request, &reply, picture);
 	if (ret)
-		return explain_loss(helper, ret, settings, err);
+		return explain_loss(helper, ret, settings, cpu_seconds(helper) - start, err);
 	if (!reply.status)
 		return 0;
-	return error_set(err,
-			 reply.status == ERROR_TOO_MANY_PIXELS ? ERROR_TOO_MANY_PIXELS :
-								 ERROR_UNDECODABLE,
-			 "%s", reply.message);
+	error_format(err, "%s", reply.message);
+	if (reply.status == ERROR_TOO_MANY_PIXELS)
+		return ERROR_TOO_MANY_PIXELS;
+	if (reply.status != -ENOMEM)
+		return ERROR_UNDECODABLE;
+	helper_stop(helper); /* its libraries may have been left in any state */
+	return -ENOMEM;
 }

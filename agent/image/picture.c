@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "image/picture.h"
 
+#include <sys/mman.h>
+
 #include "base/text.h"
 #include "kernels/resample.h"
 
@@ -73,4 +75,21 @@ int picture_check_pixels(const struct decode_settings *settings, uint64_t width,
 			 "%s megapixels is over the limit of %s (see --max-pixels)",
 			 text_number(DIV_ROUND_UP(width * height, 1000000)),
 			 text_number(settings->pixel_limit / 1000000));
+}
+
+bool picture_used_its_time(const struct decode_settings *settings, double cpu_seconds)
+{
+	return cpu_seconds >= settings->seconds_limit / 2.0;
+}
+
+/* The pages are never touched, so only the limits and the kernel's accounting are asked. */
+bool picture_memory_is_short(void)
+{
+	size_t size = DECODE_MEMORY_LIMIT / 2;
+	void *probe = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (probe == MAP_FAILED)
+		return true;
+	munmap(probe, size);
+	return false;
 }

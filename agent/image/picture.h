@@ -65,10 +65,19 @@ void picture_to_input(float *input, const struct picture *picture,
 int picture_check_pixels(const struct decode_settings *settings, uint64_t width, uint64_t height,
 			 struct error *err);
 
+/*
+ * Whether a photo that ran out of time is at fault itself, having had @cpu_seconds of it. If not,
+ * the machine was frozen or busy.
+ */
+bool picture_used_its_time(const struct decode_settings *settings, double cpu_seconds);
+
+/* Whether this process could not have half of the memory that a photo may need. */
+bool picture_memory_is_short(void);
+
 #define picture_refuse_memory(err)                                              \
 	error_set(err, ERROR_UNDECODABLE,                                       \
 		  "decoding it needs more than the limit of %zu MiB of memory", \
 		  DECODE_MEMORY_LIMIT / MIB)
-#define picture_refuse_time(settings, err)                                                   \
-	error_set(err, ERROR_UNDECODABLE, "decoding it takes longer than the limit of %d s", \
+#define picture_refuse_time(settings, err)                                        \
+	error_set(err, -ETIME, "decoding it takes longer than the limit of %d s", \
 		  (settings)->seconds_limit)

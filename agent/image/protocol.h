@@ -22,5 +22,6 @@ struct helper_reply {
 	int status;
 	int width, height, orientation;
 	struct photo_facts facts;
+	uint64_t codecs; /* in the first reply: a hash of the program and its libraries */
 	char message[240];
 };

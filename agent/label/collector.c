@@ -5,8 +5,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/features.h"
+#include "catalog/forgotten.h"
 #include "catalog/pack.h"
 #include "catalog/taught.h"
+#include "label/moves.h"
 #include "label/stages.h"
 #include "label/trained.h"
 #include "module/tags.h"
@@ -20,6 +22,7 @@ struct collector {
 	struct catalog *catalog;
 	struct view view;
 	struct roster roster;
+	struct moves moves;
 	struct label_counts *counts;
 	struct error err;
 
@@ -63,13 +66,48 @@ static int store_computed(struct collector *collector, const struct job *job)
 				 &collector->err);
 }
 
+/* A forgotten photo has come to a new path, where it may have replaced another. */
+static int pass_over(struct collector *collector, struct job *job)
+{
+	struct photo replaced;
+	int ret = photo_find(collector->catalog, &replaced, job->photo.path, &collector->err);
+
+	if (ret > 0)
+		ret = photo_mark_deleted(collector->catalog, replaced.id, &collector->err);
+	if (ret)
+		return ret;
+	job->outcome = OUTCOME_CANCELLED;
+	collector->pipeline->forgotten++;
+	return forgotten_add_path(collector->catalog, job->photo.path, &collector->err);
+}
+
+/* Within the transaction, since the photo may have been forgotten while it was on its way. */
+static int apply_forgetting(struct collector *collector, struct job *job)
+{
+	const struct pipeline *pipeline = collector->pipeline;
+	struct slice features = { .data = (const uint8_t *)job->features };
+	int ret;
+
+	if (job->outcome == OUTCOME_COMPUTED && !job->was_labelled)
+		features.size = pipeline->labeller->backbone.feature_count * sizeof(half);
+	if (pipeline->options->revives)
+		return forgotten_remove_photo(collector->catalog, &job->photo, features,
+					      &collector->err);
+	ret = forgotten_find_photo(collector->catalog, &job->photo, features, &collector->err);
+	return ret > 0 ? pass_over(collector, job) : ret;
+}
+
 static int store(struct collector *collector, struct job *job)
 {
 	struct photo *photo = &job->photo;
-	int ret = *photo->error ?
-		0 :
-		content_store(collector->catalog, &photo->content, &collector->err);
+	int ret = 0;
 
+	/* The catalog keeps what it has, and with that the link to any taught labels. */
+	if (job->outcome == OUTCOME_CANCELLED || (photo->error_may_pass && job->was_labelled))
+		return 0;
+	collector->counts->replaced += job->was_labelled;
+	if (!*photo->error)
+		ret = content_store(collector->catalog, &photo->content, &collector->err);
 	if (!ret && job->outcome == OUTCOME_COMPUTED)
 		ret = store_computed(collector, job);
 	if (!ret && job->copy_is_new) {
@@ -81,6 +119,8 @@ static int store(struct collector *collector, struct job *job)
 	if (!ret && photo->content.id)
 		ret = sweep_former_paths(collector->pipeline->options, collector->catalog, photo,
 					 &collector->err);
+	if (!ret && job->outcome == OUTCOME_COMPUTED)
+		ret = moves_follow(&collector->moves, &photo->content, &collector->err);
 	if (!ret)
 		ret = taught_follow_path(collector->catalog,
 					 &collector->pipeline->labeller->backbone, photo,
@@ -113,6 +153,7 @@ static void release_twins(struct collector *collector, struct job *leader, struc
 		next = twin->next_twin;
 		twin->photo.content = leader->photo.content;
 		text_copy(twin->photo.error, leader->photo.error);
+		twin->photo.error_may_pass = leader->photo.error_may_pass;
 		twin->outcome =
 			leader->outcome == OUTCOME_COMPUTED ? OUTCOME_MATCHED : leader->outcome;
 		twin->next_twin = *twins;
@@ -166,14 +207,29 @@ static int fill_cache(struct collector *collector, const struct trained_head *tr
 	return ret;
 }
 
+static int store_jobs(struct collector *collector)
+{
+	int any_forgotten = forgotten_any(collector->catalog, &collector->err);
+	int ret = MIN(any_forgotten, 0);
+
+	for (size_t i = 0; !ret && i < collector->batch_size; i++) {
+		struct job *job = collector->batch[i];
+
+		if (any_forgotten && job->outcome != OUTCOME_CANCELLED)
+			ret = apply_forgetting(collector, job);
+		if (!ret)
+			ret = store(collector, job);
+	}
+	return ret;
+}
+
 static int store_batch(struct collector *collector)
 {
 	int ret =
 		catalog_begin_write(collector->catalog, &collector->err) ?: follow_heads(collector);
 
-	for (size_t i = 0; !ret && i < collector->batch_size; i++)
-		if (collector->batch[i]->outcome != OUTCOME_CANCELLED)
-			ret = store(collector, collector->batch[i]);
+	if (!ret)
+		ret = store_jobs(collector);
 	for (size_t i = 0; !ret && i < 2 * collector->roster.count; i++)
 		if (collector->roster.heads[i / 2].deep)
 			ret = fill_cache(collector, &collector->roster.heads[i / 2], i % 2);
@@ -306,7 +362,14 @@ static int prepare(struct collector *collector)
 /* Even after a failure it takes in every job, since the other stages wait for it to. */
 void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct label_counts *counts)
 {
-	struct collector collector = { .pipeline = pipeline, .catalog = catalog, .counts = counts };
+	struct collector collector = {
+		.pipeline = pipeline,
+		.catalog = catalog,
+		.moves = { .catalog = catalog,
+			   .backbone = &pipeline->labeller->backbone,
+			   .access = pipeline->options->access },
+		.counts = counts,
+	};
 	double idle_time = 0;
 	int ret = prepare(&collector);
 
@@ -335,4 +398,5 @@ void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct la
 	free(collector.features);
 	free(collector.ranked);
 	roster_release(&collector.roster);
+	moves_release(&collector.moves);
 }

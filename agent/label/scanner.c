@@ -6,6 +6,8 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "catalog/features.h"
+#include "catalog/forgotten.h"
+#include "image/codecs.h"
 #include "image/format.h"
 #include "label/stages.h"
 #include "source/walk.h"
@@ -17,21 +19,42 @@ struct scanner {
 	struct scanned_root root; /* the one being walked */
 	uint64_t photos;
 	struct bytes copy; /* the last that was loaded */
+
+	/* For a complete scan: the marks of forgotten paths, and which of them it has met. */
+	int64_t *marks;
+	bool *met;
+	size_t mark_count;
+	bool has_gaps; /* some of the libraries could not be seen */
+
 	struct error err;
 };
 
-int content_needs(const struct pipeline *pipeline, struct catalog *catalog,
-		  const struct content *content, int wants, struct error *err)
+int64_t pipeline_codecs(struct pipeline *pipeline)
+{
+	if (!pipeline->codecs)
+		pipeline->codecs = codecs_version();
+	return pipeline->codecs;
+}
+
+static bool deserves_retry(struct pipeline *pipeline, const struct content *failed)
 {
 	const struct label_options *options = pipeline->options;
+
+	if (options->retry)
+		return true;
+	if (failed->error_pixel_limit && failed->error_pixel_limit != options->limits.pixel_limit)
+		return true;
+	return failed->error_codecs != CODECS_OF_NEXT_RUN &&
+		failed->error_codecs != pipeline_codecs(pipeline);
+}
+
+int content_needs(struct pipeline *pipeline, struct catalog *catalog, const struct content *content,
+		  int wants, struct error *err)
+{
 	int has_features = 1, has_copy = 1;
 
 	if (*content->error)
-		return options->retry ||
-				(content->error_pixel_limit &&
-				 content->error_pixel_limit != options->limits.pixel_limit) ?
-			wants :
-			0;
+		return deserves_retry(pipeline, content) ? wants : 0;
 	if (wants & NEEDS_FEATURES)
 		has_features =
 			features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
@@ -118,6 +141,10 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 			photo->content = (struct content){ 0 };
 		return copied ? pipeline->to_compute : pipeline->to_read;
 	}
+	if (*photo->content.error && photo->content.error_codecs == CODECS_OF_NEXT_RUN) {
+		photo->content.error_codecs = pipeline_codecs(pipeline);
+		same_place = false;
+	}
 	job->outcome = *status < 0 ? OUTCOME_CANCELLED :
 		same_place	   ? OUTCOME_KNOWN :
 				     OUTCOME_MATCHED;
@@ -154,12 +181,44 @@ static int visit_failed_root(struct scanner *scanner, const struct walk_entry *e
 	return ret || (count && !known) ? ret : dispatch(scanner, entry, photo, known);
 }
 
+static int compare_marks(const void *a, const void *b)
+{
+	return ORDER(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+/* Returns 1 if @entry is at the path of a forgotten photo, or 0. */
+static int is_forgotten(struct scanner *scanner, const struct walk_entry *entry)
+{
+	const struct label_options *options = scanner->pipeline->options;
+	const int64_t *listed = NULL;
+	int64_t mark;
+	int ret;
+
+	if (options->revives || entry->folder)
+		return 0;
+	ret = forgotten_find_path(scanner->catalog, entry->path, &mark, &scanner->err);
+	if (ret <= 0)
+		return ret;
+	/* The file has been deleted, so the next one there is another photo, or has other marks. */
+	if (options->roots_changed && entry->problem &&
+	    options->access->presence(options->access, entry->path, 0) == PRESENCE_DELETED)
+		return forgotten_free_paths(scanner->catalog, &mark, 1, &scanner->err) ?: 1;
+
+	if (scanner->mark_count)
+		listed = bsearch(&mark, scanner->marks, scanner->mark_count, sizeof(mark),
+				 compare_marks);
+	if (listed)
+		scanner->met[listed - scanner->marks] = true;
+	scanner->pipeline->forgotten += !options->complete && !options->roots_changed;
+	return 1;
+}
+
 static int visit(struct walk *walk, const struct walk_entry *entry)
 {
 	struct scanner *scanner = container_of(walk, struct scanner, walk);
 	enum name_kind kind = format_judge_name(entry->path);
 	struct photo photo = { 0 };
-	int known = 0;
+	int known = 0, forgotten = 0;
 
 	if (scanner->pipeline->stopping)
 		return -ECANCELED;
@@ -169,6 +228,13 @@ static int visit(struct walk *walk, const struct walk_entry *entry)
 		known = photo_find(scanner->catalog, &photo, entry->path, &scanner->err);
 	if (known < 0)
 		return known;
+	if (kind != NAME_SIDECAR && (!known || photo.deleted))
+		forgotten = is_forgotten(scanner, entry);
+	if (forgotten) {
+		scanner->root.files += !entry->problem;
+		return MIN(forgotten, 0);
+	}
+	scanner->has_gaps |= entry->folder;
 	if (entry->named && entry->problem)
 		return visit_failed_root(scanner, entry, &photo, known);
 
@@ -191,6 +257,7 @@ static int finish_root(struct walk *walk, const char *path)
 		return error_memory(&scanner->err);
 	*root = scanner->root;
 	root->path = path;
+	scanner->has_gaps |= !root->files;
 	scanner->root = (struct scanned_root){ 0 };
 	return 0;
 }
@@ -207,6 +274,32 @@ static void scanner_init(struct scanner *scanner, struct pipeline *pipeline)
 	};
 }
 
+static int list_forgotten_paths(struct scanner *scanner)
+{
+	int64_t now;
+	int ret = photos_cursor(scanner->catalog, &now, &scanner->err);
+
+	if (ret)
+		return ret;
+	ret = forgotten_list_paths(scanner->catalog, now, &scanner->marks, &scanner->mark_count,
+				   &scanner->err);
+	if (ret)
+		return ret;
+	scanner->met = calloc(scanner->mark_count + 1, sizeof(*scanner->met));
+	return scanner->met ? 0 : error_memory(&scanner->err);
+}
+
+/* Without this, a camera that starts its numbers again would have its new photos left out. */
+static int free_vacant_paths(struct scanner *scanner)
+{
+	size_t vacant = 0;
+
+	for (size_t i = 0; !scanner->has_gaps && i < scanner->mark_count; i++)
+		if (!scanner->met[i])
+			scanner->marks[vacant++] = scanner->marks[i];
+	return forgotten_free_paths(scanner->catalog, scanner->marks, vacant, &scanner->err);
+}
+
 void *scanner_run(void *argument)
 {
 	struct pipeline *pipeline = argument;
@@ -217,14 +310,20 @@ void *scanner_run(void *argument)
 	scanner.walk.visit = visit;
 	scanner.walk.finish_root = finish_root;
 	ret = catalog_open(&scanner.catalog, pipeline->catalog_folder, CATALOG_PEEK, &scanner.err);
+	if (!ret && pipeline->options->complete)
+		ret = list_forgotten_paths(&scanner);
 	if (!ret)
 		ret = pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
 						      &scanner.err);
+	if (!ret)
+		ret = free_vacant_paths(&scanner);
 	if (ret)
 		pipeline_fail(pipeline, ret, &scanner.err);
 	pipeline->excluded = scanner.walk.excluded;
 	catalog_close(scanner.catalog);
 	bytes_release(&scanner.copy);
+	free(scanner.met);
+	free(scanner.marks);
 	queue_close(pipeline->to_read);
 	return NULL;
 }

@@ -77,6 +77,8 @@ struct pipeline {
 	struct error error; /* the first */
 
 	_Atomic uint64_t expected;
+	_Atomic int64_t codecs; /* see pipeline_codecs(); 0 until then */
+	_Atomic uint64_t forgotten; /* photos that were passed over, and are worth a note */
 
 	/* The scanner's, until it has been joined. */
 	struct scanned_root *scanned;
@@ -103,9 +105,12 @@ void *estimator_run(void *pipeline);
 void *worker_run(void *pipeline);
 void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct label_counts *counts);
 
+/* The version of the decoders, which is found out when it is first needed. */
+int64_t pipeline_codecs(struct pipeline *pipeline);
+
 /* Which of @wants a stored content still needs under this run's options, or an error. */
-int content_needs(const struct pipeline *pipeline, struct catalog *catalog,
-		  const struct content *content, int wants, struct error *err);
+int content_needs(struct pipeline *pipeline, struct catalog *catalog, const struct content *content,
+		  int wants, struct error *err);
 
 /* What the model's input is to be made from. */
 struct decodable job_source(const struct pipeline *pipeline, const struct job *job);
@@ -134,3 +139,6 @@ int sweep_former_paths(const struct label_options *options, struct catalog *cata
 /* After a whole scan: mark what was deleted below @root, and count what cannot be reached. */
 int sweep_root(const struct label_options *options, struct catalog *catalog,
 	       const struct scanned_root *root, struct label_counts *counts, struct error *err);
+
+/* After every root has been swept. */
+int sweep_finish(const struct pipeline *pipeline, struct catalog *catalog, struct error *err);

@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "label/moves.h"
 #include "label/stages.h"
 #include "source/mount.h"
 
@@ -93,4 +94,19 @@ int sweep_root(const struct label_options *options, struct catalog *catalog,
 			root->path, text_number(sweep.unreachable), text_plural(sweep.unreachable),
 			sweep.first_unreachable);
 	return 0;
+}
+
+int sweep_finish(const struct pipeline *pipeline, struct catalog *catalog, struct error *err)
+{
+	struct moves moves = { .catalog = catalog,
+			       .backbone = &pipeline->labeller->backbone,
+			       .access = pipeline->options->access };
+	uint64_t forgotten = pipeline->forgotten;
+	int ret = moves_follow_deleted(&moves, err);
+
+	moves_release(&moves);
+	if (forgotten)
+		log_note("passed over %s forgotten photo%s, which 'ndpipe label' would bring back",
+			 text_number(forgotten), text_plural(forgotten));
+	return ret;
 }

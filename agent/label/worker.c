@@ -61,10 +61,11 @@ void job_record_failure(struct worker *worker, struct job *job, int status)
 	job->outcome = OUTCOME_FAILED;
 	if (status == ERROR_TOO_MANY_PIXELS)
 		content->error_pixel_limit = worker->pipeline->options->limits.pixel_limit;
-	if (status == ERROR_TOO_MANY_PIXELS || status == ERROR_UNDECODABLE)
-		text_copy(content->error, worker->err.message);
-	else
+	job->photo.error_may_pass = status != ERROR_TOO_MANY_PIXELS && status != ERROR_UNDECODABLE;
+	if (job->photo.error_may_pass)
 		text_copy(job->photo.error, worker->err.message);
+	else
+		text_copy(content->error, worker->err.message);
 }
 
 static int compute_elsewhere(struct worker *worker, struct job *job)
@@ -76,8 +77,9 @@ static int compute_elsewhere(struct worker *worker, struct job *job)
 	int ret = delegate->compute(delegate, &job->photo.content.facts, job->features,
 				    job->read.data, job->read.size, &worker->err);
 
+	/* Another host's decoders and memory say nothing final about the photo. */
 	if (ret && ret != -EREMOTEIO)
-		job_record_failure(worker, job, ret);
+		job_record_failure(worker, job, -EAGAIN);
 	if (ret)
 		return ret == -EREMOTEIO ? ret : 0;
 
@@ -235,6 +237,8 @@ static void finish(struct worker *worker, struct job *job, int status)
 		pipeline_fail(pipeline, status, &worker->err);
 		job->outcome = OUTCOME_CANCELLED;
 	}
+	if (*job->photo.content.error)
+		job->photo.content.error_codecs = pipeline_codecs(pipeline);
 	reader_release(pipeline->reader, &job->read);
 	queue_push(pipeline->finished, job);
 }

@@ -52,7 +52,8 @@ def slow_first(tmp_path_factory):
     ("number", "cause", "remembered"),
     [
         (signal.SIGSEGV, "helper crashed (Segmentation fault)", True),
-        (signal.SIGSTOP, "longer than the limit of 2 s", True),
+        (signal.SIGSTOP, "longer than the limit of 2 s", False),
+        (signal.SIGABRT, "helper crashed (Aborted)", False),
         (signal.SIGKILL, "helper was killed", False),
     ],
 )

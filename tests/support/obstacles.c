@@ -5,17 +5,25 @@
  *   NO_IO_URING       io_uring is forbidden, as by a container's seccomp profile
  *   CRASH_AT_WIDTH    libjpeg crashes on pictures that wide
  *   SLOW_AT_WIDTH     libjpeg takes over a second to start on pictures that wide
+ *   BUSY_AT_WIDTH     the same, but it computes all that time
+ *   STOP_AT_WIDTH     the program stops at such a picture, until it gets SIGCONT
+ *   NO_MEMORY_AT_WIDTH  libjpeg has no memory for one, while the file NO_MEMORY_WHILE exists
  *   DECODE_LOG        a file that gets a line for each JPEG decoded
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <liburing.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 #include <jpeglib.h>
+
+#include <jerror.h>
 
 #define real(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
@@ -27,6 +35,14 @@ int io_uring_queue_init(unsigned int entries, struct io_uring *ring, unsigned in
 static bool is_width(const char *variable, j_decompress_ptr jpeg)
 {
 	return strtoul(getenv(variable) ?: "0", NULL, 10) == jpeg->image_width;
+}
+
+static void compute_for(double seconds)
+{
+	double end = clock_read(CLOCK_THREAD_CPUTIME_ID) + seconds;
+
+	while (clock_read(CLOCK_THREAD_CPUTIME_ID) < end)
+		continue;
 }
 
 boolean jpeg_start_decompress(j_decompress_ptr cinfo)
@@ -41,5 +57,11 @@ boolean jpeg_start_decompress(j_decompress_ptr cinfo)
 		*(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
 	if (is_width("SLOW_AT_WIDTH", cinfo))
 		usleep(1200000);
+	if (is_width("BUSY_AT_WIDTH", cinfo))
+		compute_for(1.1);
+	if (is_width("STOP_AT_WIDTH", cinfo))
+		raise(SIGSTOP);
+	if (is_width("NO_MEMORY_AT_WIDTH", cinfo) && !access(getenv("NO_MEMORY_WHILE") ?: "", F_OK))
+		ERREXIT1(cinfo, JERR_OUT_OF_MEMORY, 0);
 	return real(jpeg_start_decompress)(cinfo);
 }

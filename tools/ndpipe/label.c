@@ -81,6 +81,7 @@ int command_label(struct run *run, struct error *err)
 	double start = clock_seconds();
 	int ret;
 
+	run->site.revives = true;
 	ret = run_check_paths(run, err)		  ?:
 		run_open_labeller(run, NULL, err) ?:
 		check_head(run, err)		  ?:

@@ -5,7 +5,9 @@
 
 #include "base/clock.h"
 #include "base/energy.h"
+#include "catalog/copies.h"
 #include "catalog/crashes.h"
+#include "source/patterns.h"
 #include "command.h"
 #include "terminal.h"
 
@@ -84,13 +86,13 @@ static int prepare(struct run *run, const struct word_list *roots, struct error 
 int run_pipeline(struct run *run, const struct word_list *roots, row_report *report, void *context,
 		 struct error *err)
 {
-	const struct options *given = &run->options;
+	struct options *given = &run->options;
 	struct labelling labelling = { report, context };
 	struct label_options options = {
 		.access = &direct_access,
 		.roots = roots->words,
 		.root_count = roots->count,
-		.filter = given->filter,
+		.revives = run->site.revives,
 		.threads = run_threads(run),
 		.head = run->shown_head,
 		.top = given->top,
@@ -105,8 +107,12 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		.estimate = terminal_is_interactive(),
 	};
 	double start, gpu_start;
-	int ret = prepare(run, roots, err);
+	int ret = patterns_resolve(&given->filter, roots, err);
 
+	if (ret)
+		return ret == -EINVAL ? EXIT_USAGE : ret;
+	options.filter = given->filter;
+	ret = prepare(run, roots, err);
 	if (ret)
 		return ret;
 	if (run->copying != COPYING_ONLY)
@@ -122,7 +128,12 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 	handle_stop_signals(SIG_DFL);
 	run->signal = stop_signal;
 	progress_hide();
-	return ret;
+	if (ret)
+		return ret;
+	ret = output_flush(err);
+	if (ret)
+		return ret;
+	return copies_erase_unused(run->catalog, true, err);
 }
 
 /* The pipeline may have made the catalog, and loaded the model. */
@@ -144,6 +155,7 @@ struct site *run_site(struct run *run)
 		.limits = run_decode_limits(run),
 		.file_size_limit = run->options.max_file_size,
 		.labeller = run->labeller,
+		.revives = run->site.revives,
 		.counts = run->counts,
 		.label = label_at_site,
 	};

@@ -5,6 +5,9 @@
 #include "image/colour.h"
 #include "image/format.h"
 
+/* The picture's header shows that it needs more memory than is allowed. This has no message. */
+#define ERROR_OVER_MEMORY_LIMIT (-E2BIG)
+
 /* One photo on its way through the helper. */
 struct task {
 	const uint8_t *data;

@@ -183,7 +183,9 @@ static int check_limits(const struct task *task, VipsImage *image, enum image_fo
 	if (vips_image_get_typeof(image, "interlaced"))
 		held = MAX(held, VIPS_IMAGE_SIZEOF_PEL(image));
 	return picture_check_pixels(task->settings, image->Xsize, image->Ysize, err) ?:
-		(held * image->Xsize * image->Ysize > DECODE_MEMORY_LIMIT ? -ENOMEM : 0);
+		(held * image->Xsize * image->Ysize > DECODE_MEMORY_LIMIT ?
+			 ERROR_OVER_MEMORY_LIMIT :
+			 0);
 }
 
 static int attempt(struct task *task, enum image_format format, VipsFailOn strictness,
@@ -220,8 +222,12 @@ int loader_decode(struct task *task, enum image_format format, struct error *err
 	ret = attempt(task, format, VIPS_FAIL_ON_ERROR, err);
 	if (ret != ERROR_UNDECODABLE)
 		return ret;
-	if (attempt(task, format, VIPS_FAIL_ON_NONE, &ignored))
-		return error_wrap(err, ret, "cannot decode this %s", format_name(format));
+	ret = attempt(task, format, VIPS_FAIL_ON_NONE, &ignored);
+	if (ret == -ENOMEM)
+		return ret;
+	if (ret)
+		return error_wrap(err, ERROR_UNDECODABLE, "cannot decode this %s",
+				  format_name(format));
 	text_copy(task->picture.facts.warning, WARNING_DAMAGED);
 	return 0;
 }

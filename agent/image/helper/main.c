@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe-decode: answers one decoder's requests, as image/protocol.h describes, until it goes. */
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -24,6 +26,17 @@ static bool send_all(const void *data, size_t size)
 		done += sent;
 	}
 	return true;
+}
+
+/* The sizes and times of the loaded files stand for their versions, which few codecs tell. */
+static int hash_library(struct dl_phdr_info *library, size_t size, void *context)
+{
+	uint64_t *hash = context;
+	struct stat info;
+
+	if (!stat(*library->dlpi_name ? library->dlpi_name : "/proc/self/exe", &info))
+		*hash += (uint64_t)info.st_size * 1000003 + info.st_mtime;
+	return 0;
 }
 
 static bool send_reply(int status, const struct picture *picture, const struct error *err)
@@ -57,6 +70,21 @@ static int decode(struct task *task, struct error *err)
 	return loader_decode(task, format, err);
 }
 
+/* Codecs report an allocation that failed in many ways, and some of them as damage. */
+static int explain_memory(int status, const struct task *task, struct error *err)
+{
+	if (status == ERROR_OVER_MEMORY_LIMIT)
+		return picture_refuse_memory(err);
+	if (status == -ENOMEM)
+		return error_set(
+			err, -ENOMEM,
+			"memory is short, or decoding it needs more than the limit of %zu MiB of memory",
+			DECODE_MEMORY_LIMIT / MIB);
+	if (status && status != ERROR_TOO_MANY_PIXELS && picture_memory_is_short())
+		return -ENOMEM;
+	return status;
+}
+
 static bool serve(const struct helper_request *request, struct colour_converter *colour)
 {
 	const struct preprocess *preprocess = &request->settings.preprocess;
@@ -74,8 +102,7 @@ static bool serve(const struct helper_request *request, struct colour_converter 
 	alarm(request->settings.seconds_limit + ORPHAN_GRACE_SECONDS);
 	ret = task.data == MAP_FAILED || !task.picture.pixels ? -ENOMEM : decode(&task, &err);
 	alarm(0);
-	if (ret == -ENOMEM)
-		ret = picture_refuse_memory(&err);
+	ret = explain_memory(ret, &task, &err);
 	if (task.data != MAP_FAILED)
 		munmap((void *)task.data, task.size);
 	sent = send_reply(ret, &task.picture, &err);
@@ -86,6 +113,7 @@ static bool serve(const struct helper_request *request, struct colour_converter 
 int main(int argc, char **argv)
 {
 	struct colour_converter colour = { 0 };
+	struct helper_reply greeting = { 0 };
 	struct helper_request request;
 	struct error err;
 	int ret;
@@ -97,8 +125,15 @@ int main(int argc, char **argv)
 	if (strcmp(argv[1], NDPIPE_VERSION) != 0)
 		ret = error_set(&err, -EPROTO, "it belongs to version " NDPIPE_VERSION);
 	else
-		ret = loader_start(&err) ?: sandbox_enter(&err);
-	if (!send_reply(ret, &(struct picture){ 0 }, &err) || ret)
+		ret = loader_start(&err);
+	if (!ret) {
+		dl_iterate_phdr(hash_library, &greeting.codecs);
+		ret = sandbox_enter(&err);
+	}
+	greeting.status = ret;
+	if (ret)
+		text_copy(greeting.message, err.message);
+	if (!send_all(&greeting, sizeof(greeting)) || ret)
 		return 1;
 	while (recv(HELPER_SOCKET_FD, &request, sizeof(request), MSG_WAITALL) == sizeof(request))
 		if (!serve(&request, &colour))

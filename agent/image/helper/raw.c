@@ -10,8 +10,10 @@
 
 static int explain_failure(int code, struct error *err)
 {
-	if (code == LIBRAW_UNSUFFICIENT_MEMORY || code == LIBRAW_TOO_BIG)
+	if (code == LIBRAW_UNSUFFICIENT_MEMORY)
 		return -ENOMEM;
+	if (code == LIBRAW_TOO_BIG)
+		return ERROR_OVER_MEMORY_LIMIT;
 	return error_set(err, ERROR_UNDECODABLE, "cannot decode this RAW file: %s",
 			 libraw_strerror(code));
 }
@@ -83,7 +85,10 @@ static int decode_opened(struct task *task, libraw_data_t *raw, struct error *er
 	ret = picture_check_pixels(task->settings, width, height, err);
 	if (ret)
 		return ret;
-	if (use_preview(task, raw, &ignored))
+	ret = use_preview(task, raw, &ignored);
+	if (ret == -ENOMEM)
+		return ret;
+	if (ret)
 		ret = develop(task, raw, err);
 	else if (MIN(facts->width, facts->height) < task->settings->preprocess.width &&
 		 develop(task, raw, &ignored)) /* a mere thumbnail is better than nothing */
@@ -103,10 +108,12 @@ int raw_decode(struct task *task, struct error *err)
 	if (!raw)
 		return -ENOMEM;
 	code = libraw_open_buffer(raw, (void *)task->data, task->size);
-	if (code)
-		explain_failure(code, err);
-	else
+	if (!code)
 		ret = decode_opened(task, raw, err);
+	else if (code == LIBRAW_UNSUFFICIENT_MEMORY)
+		ret = -ENOMEM;
+	else
+		error_format(err, "cannot decode this RAW file: %s", libraw_strerror(code));
 	libraw_close(raw);
 	return ret;
 }

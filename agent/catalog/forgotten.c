@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: MIT
+#include "catalog/forgotten.h"
+
+#include "base/word_list.h"
+#include "catalog/db.h"
+
+/* What a mark is the hash of. The letter comes first in the hashed bytes. */
+enum mark_kind {
+	MARK_PATH = 'p',
+	MARK_CONTENT = 'c',
+	MARK_CONTENT_AT_PATH = 'a',
+	MARK_FEATURES = 'f', /* which an edit of the metadata leaves as they are */
+};
+
+static const enum mark_kind mark_kinds[] = { MARK_PATH, MARK_CONTENT, MARK_CONTENT_AT_PATH,
+					     MARK_FEATURES };
+
+/* As it is exported. */
+struct mark_record {
+	struct digest digest;
+	uint8_t is_path;
+};
+
+/* Returns 1, or 0 if the photo has nothing of that kind. */
+static int make_mark(struct digest *mark, enum mark_kind kind, const struct photo *photo,
+		     struct slice features, struct error *err)
+{
+	bool has_content = kind == MARK_CONTENT || kind == MARK_CONTENT_AT_PATH;
+	struct bytes text = { 0 };
+	uint8_t letter = kind;
+	int ret = 1;
+
+	if (kind == MARK_FEATURES && !features.size)
+		return 0;
+	if (has_content && digest_equal(&photo->content.digest, &(struct digest){ 0 }))
+		return 0;
+	bytes_add(&text, &letter, 1);
+	if (has_content)
+		bytes_add(&text, photo->content.digest.bytes, DIGEST_SIZE);
+	if (kind == MARK_PATH || kind == MARK_CONTENT_AT_PATH)
+		bytes_add(&text, photo->path, strlen(photo->path));
+	if (kind == MARK_FEATURES)
+		bytes_add(&text, features.data, features.size);
+	if (text.failed || digest_memory(mark, text.data, text.size))
+		ret = error_memory(err);
+	bytes_release(&text);
+	return ret;
+}
+
+/* Returns 1 with its *@id, or 0. */
+static int find_mark(struct catalog *catalog, enum mark_kind kind, const struct photo *photo,
+		     struct slice features, int64_t *id, struct error *err)
+{
+	struct digest mark;
+	int ret = make_mark(&mark, kind, photo, features, err);
+
+	if (ret <= 0)
+		return ret;
+	ret = db_number(catalog, id, err, "SELECT id FROM forgotten WHERE digest = ?",
+			DB_DIGEST(&mark));
+	return ret ?: *id != 0;
+}
+
+static int store_mark(struct catalog *catalog, const struct digest *mark, bool is_path,
+		      struct error *err)
+{
+	return db_run(catalog, err,
+		      "INSERT INTO forgotten (digest, path_since) VALUES (?, iif(?, ?, NULL))"
+		      " ON CONFLICT DO UPDATE SET path_since = excluded.path_since",
+		      DB_DIGEST(mark), DB_INT(is_path), DB_INT(catalog->sequence));
+}
+
+static int add_mark(struct catalog *catalog, enum mark_kind kind, const struct photo *photo,
+		    struct slice features, struct error *err)
+{
+	struct digest mark;
+	int ret = make_mark(&mark, kind, photo, features, err);
+
+	if (ret <= 0)
+		return ret;
+	return store_mark(catalog, &mark, kind == MARK_PATH, err);
+}
+
+static int remove_mark(struct catalog *catalog, int64_t id, struct error *err)
+{
+	return db_run(catalog, err, "DELETE FROM forgotten WHERE id = ?", DB_INT(id));
+}
+
+int forgotten_any(struct catalog *catalog, struct error *err)
+{
+	int64_t any = 0;
+	int ret = db_number(catalog, &any, err, "SELECT 1 FROM forgotten LIMIT 1");
+
+	return ret ?: (int)any;
+}
+
+int forgotten_find_path(struct catalog *catalog, const char *path, int64_t *mark, struct error *err)
+{
+	return find_mark(catalog, MARK_PATH, &(struct photo){ .path = path }, (struct slice){ 0 },
+			 mark, err);
+}
+
+int forgotten_find_photo(struct catalog *catalog, const struct photo *photo, struct slice features,
+			 struct error *err)
+{
+	int64_t id;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(mark_kinds); i++)
+		ret = find_mark(catalog, mark_kinds[i], photo, features, &id, err);
+	return ret;
+}
+
+int forgotten_add_path(struct catalog *catalog, const char *path, struct error *err)
+{
+	return add_mark(catalog, MARK_PATH, &(struct photo){ .path = path }, (struct slice){ 0 },
+			err);
+}
+
+/* A path that the photo has left is free for others, and for the photo itself if it is shared. */
+int forgotten_add_photo(struct catalog *catalog, const struct photo *photo, struct slice features,
+			bool shared, struct error *err)
+{
+	int ret;
+
+	if (!photo->deleted) {
+		ret = forgotten_add_path(catalog, photo->path, err);
+		if (ret)
+			return ret;
+	}
+	if (shared && photo->deleted)
+		return 0;
+	if (shared)
+		return add_mark(catalog, MARK_CONTENT_AT_PATH, photo, features, err);
+	ret = add_mark(catalog, MARK_CONTENT, photo, features, err);
+	if (ret)
+		return ret;
+	return add_mark(catalog, MARK_FEATURES, photo, features, err);
+}
+
+int forgotten_remove_photo(struct catalog *catalog, const struct photo *photo,
+			   struct slice features, struct error *err)
+{
+	int64_t id = 0;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(mark_kinds); i++) {
+		ret = find_mark(catalog, mark_kinds[i], photo, features, &id, err);
+		if (ret > 0)
+			ret = remove_mark(catalog, id, err);
+	}
+	return ret;
+}
+
+int forgotten_list_paths(struct catalog *catalog, int64_t until, int64_t **marks, size_t *count,
+			 struct error *err)
+{
+	return db_numbers(catalog, marks, count, err,
+			  "SELECT id FROM forgotten WHERE path_since <= ? ORDER BY id",
+			  DB_INT(until));
+}
+
+int forgotten_free_paths(struct catalog *catalog, const int64_t *marks, size_t count,
+			 struct error *err)
+{
+	int ret;
+
+	if (!count)
+		return 0;
+	ret = catalog_begin_write(catalog, err);
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = db_run(catalog, err,
+			     "DELETE FROM forgotten WHERE id = ? AND path_since NOTNULL",
+			     DB_INT(marks[i]));
+	return catalog_end(catalog, ret, err);
+}
+
+int forgotten_export(struct catalog *catalog, struct bytes *marks, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT digest, path_since NOTNULL FROM forgotten ORDER BY digest");
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		struct mark_record record = { .is_path = sqlite3_column_int(row, 1) };
+
+		db_digest(row, 0, &record.digest);
+		bytes_add(marks, &record, sizeof(record));
+	}
+	if (!ret && marks->failed)
+		return error_memory(err);
+	return ret;
+}
+
+static int store_records(struct catalog *catalog, struct slice marks, struct error *err)
+{
+	struct mark_record record;
+	int ret = catalog_begin_write(catalog, err);
+
+	while (!ret && slice_take(&marks, &record, sizeof(record)))
+		ret = store_mark(catalog, &record.digest, record.is_path, err);
+	return catalog_end(catalog, ret, err);
+}
+
+/* A path's mark says nothing of a photo that had left it. */
+static int is_marked(struct catalog *catalog, const struct photo *photo, struct error *err)
+{
+	struct slice none = { 0 };
+	int64_t id;
+
+	if (photo->deleted)
+		return find_mark(catalog, MARK_CONTENT, photo, none, &id, err);
+	return forgotten_find_photo(catalog, photo, none, err);
+}
+
+static int list_marked(struct catalog *catalog, struct word_list *paths, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret;
+
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT path, deleted, sha256 FROM photos"
+			    " LEFT JOIN contents c ON c.id = content WHERE path NOTNULL");
+	     ret > 0; ret = db_next(catalog, row, err)) {
+		struct photo photo = { .path = db_text(row, 0),
+				       .deleted = sqlite3_column_int(row, 1) };
+
+		db_digest(row, 2, &photo.content.digest);
+		ret = is_marked(catalog, &photo, err);
+		if (ret > 0)
+			ret = word_list_add_copy(paths, photo.path, err);
+		if (ret) {
+			db_stop(row);
+			break;
+		}
+	}
+	return ret;
+}
+
+int forgotten_import(struct catalog *catalog, struct slice marks,
+		     const struct forget_visitor *visitor, struct error *err)
+{
+	struct word_list paths = { 0 };
+	int ret;
+
+	if (marks.size % sizeof(struct mark_record))
+		return error_set(err, -EBADMSG, "the record of forgotten photos is cut short");
+	ret = store_records(catalog, marks, err);
+	if (!ret)
+		ret = list_marked(catalog, &paths, err);
+	if (!ret)
+		ret = catalog_forget(catalog, paths.words, paths.count, false, visitor, err);
+	word_list_release(&paths);
+	return ret;
+}

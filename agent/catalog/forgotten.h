@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What keeps forgotten photos out of the catalog: marks, which are one-way hashes of their paths,
+ * bytes and features. A mark recognises a photo that is met again, and gives nothing of it back.
+ * Functions that change something need a write transaction, unless they say otherwise.
+ */
+#pragma once
+
+#include "base/bytes.h"
+#include "catalog/care.h"
+#include "catalog/photos.h"
+
+/* These return 1 or 0. */
+int forgotten_any(struct catalog *catalog, struct error *err);
+int forgotten_find_path(struct catalog *catalog, const char *path, int64_t *mark,
+			struct error *err);
+
+/* Whether @photo has any mark. Its @features, as they are stored, may be empty. */
+int forgotten_find_photo(struct catalog *catalog, const struct photo *photo, struct slice features,
+			 struct error *err);
+
+int forgotten_add_path(struct catalog *catalog, const char *path, struct error *err);
+
+/* If another path keeps its content, @shared, it is recognised only at its own. */
+int forgotten_add_photo(struct catalog *catalog, const struct photo *photo, struct slice features,
+			bool shared, struct error *err);
+int forgotten_remove_photo(struct catalog *catalog, const struct photo *photo,
+			   struct slice features, struct error *err);
+
+/* The marks of paths that were made up to the cursor @until, in order, for the caller to free. */
+int forgotten_list_paths(struct catalog *catalog, int64_t until, int64_t **marks, size_t *count,
+			 struct error *err);
+
+/* Let other photos have those paths. No transaction may be open. */
+int forgotten_free_paths(struct catalog *catalog, const int64_t *marks, size_t count,
+			 struct error *err);
+
+/* Add every mark to @marks. The same set always gives the same bytes. */
+int forgotten_export(struct catalog *catalog, struct bytes *marks, struct error *err);
+
+/* Add @marks, and forget the photos that they match. No transaction may be open. */
+int forgotten_import(struct catalog *catalog, struct slice marks,
+		     const struct forget_visitor *visitor, struct error *err);
