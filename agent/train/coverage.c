@@ -22,7 +22,7 @@ static int expect_labels(json_t *expected, const struct examples *examples,
 
 		if (targets[i].negative || json_object_get(expected, label))
 			continue;
-		held = photos_visit_holding(catalog, example->content, 1, stop_at_photo, NULL, err);
+		held = photos_visit_sources(catalog, example->content, 1, stop_at_photo, NULL, err);
 		if (held <= 0)
 			return held;
 		if (json_object_set_new(expected, label, json_true()))

@@ -31,7 +31,7 @@ static int note_photo(void *context, const struct photo *photo)
 
 static int find_photo(const struct share *share, size_t index, struct finding *finding)
 {
-	return photos_visit_holding(share->site->catalog, share->examples.items[index].content, 1,
+	return photos_visit_sources(share->site->catalog, share->examples.items[index].content, 1,
 				    note_photo, finding, finding->err);
 }
 
