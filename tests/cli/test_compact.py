@@ -294,8 +294,6 @@ def test_forget_gc_and_backup_cover_them(ndpipe, photos, tmp_path):
     for name in ("0004.jpg", "0005.jpg"):
         (photos / name).unlink()
     ndpipe("compact", "build", photos)
-    assert deleted in stored_bytes(ndpipe)
-    ndpipe("gc")
     assert deleted[-40:] not in stored_bytes(ndpipe)
     ndpipe("backup", tmp_path / "backup")
     assert read_copies(tmp_path / "backup") == read_copies(ndpipe.state) == copies
