@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Looking after a catalog. Each of these may run while other programs use it. */
+/* Looking after a catalog. Each of these but a rebuild may run while other programs use it. */
 #pragma once
 
 #include "catalog/catalog.h"
@@ -38,3 +38,25 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 
 /* Copy one snapshot to @folder, which must be new or empty. It is a catalog only once verified. */
 int catalog_backup(struct catalog *catalog, const char *folder, struct error *err);
+
+struct repair_loss {
+	enum {
+		LOST_LABEL, /* a taught one: @label of the head @name, on the photo at @path */
+		LOST_VERSION, /* @version of the head @name */
+		LOST_ROWS, /* perhaps some of the table @name */
+	} kind;
+	const char *name, *label, *path;
+	int version;
+};
+
+struct repair_visitor {
+	int (*loss)(void *context, const struct repair_loss *loss, struct error *err);
+	void *context;
+};
+
+/*
+ * Returns 0 if the database of the catalog in @folder is sound. Otherwise it is rebuilt from all
+ * that can be read, which needs the catalog alone, and this returns 1. Follow it with catalog_check().
+ */
+int catalog_repair_database(const char *folder, const struct repair_visitor *visitor,
+			    struct error *err);

@@ -308,21 +308,32 @@ static int try_to_vacuum(struct catalog *catalog, struct error *err)
 	return db_script(catalog, "VACUUM", err);
 }
 
+static int remove_repair_files(const struct catalog *catalog, struct error *err)
+{
+	static const char *const names[] = { DAMAGED_DATABASE, REBUILT_DATABASE };
+	char path[PATH_MAX];
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(names); i++) {
+		ret = path_format(path, err, "%s/%s", catalog->folder, names[i]);
+		if (!ret)
+			ret = connection_remove_database(path, err);
+	}
+	return ret;
+}
+
 /* Deleted rows are zeroed, but older copies of them may linger in pages that were split. */
 int catalog_rewrite_database(struct catalog *catalog, struct error *err)
 {
-	char damaged[PATH_MAX];
 	int ret;
 
 	ret = catalog_lock_for_writing(catalog, try_to_vacuum, LOCK_WRITER, err);
 	catalog_unlock_writing(catalog);
 	if (ret)
 		return ret;
-	ret = path_format(damaged, err, "%s/" DAMAGED_DATABASE, catalog->folder);
+	ret = remove_repair_files(catalog, err);
 	if (ret)
 		return ret;
-	if (unlink(damaged) && errno != ENOENT)
-		return error_errno(err, "cannot remove %s", damaged);
 	return connection_checkpoint(catalog, err);
 }
 

@@ -182,8 +182,7 @@ static int check_backbone(struct catalog *catalog, const struct backbone *backbo
 	return ret;
 }
 
-static int check_calibration(struct catalog *catalog, const struct backbone *backbone,
-			     struct error *err)
+int check_calibration(struct catalog *catalog, const struct backbone *backbone, struct error *err)
 {
 	struct bytes calibration = { 0 };
 	int ret = backbone->int8 ?

@@ -2,10 +2,14 @@
 /* The parts of catalog_check() that backup and repair use. For agent/catalog/ alone. */
 #pragma once
 
+#include "catalog/backbones.h"
 #include "catalog/care.h"
 
 /* Fails with -EUCLEAN for any damage to the database, even to a version that does not serve. */
 int check_whole_database(struct catalog *catalog, struct error *err);
+
+/* Fails with -EBADMSG if it has one that is damaged. */
+int check_calibration(struct catalog *catalog, const struct backbone *backbone, struct error *err);
 
 /* Features and copies. In a catalog that is open only for reading, damage is -EROFS. */
 int check_files(struct catalog *catalog, struct check_report *report, struct error *err);

@@ -179,6 +179,39 @@ int connection_checkpoint(struct catalog *catalog, struct error *err)
 	return ret;
 }
 
+/* A read finds the log even if it then fails, and the last connection to close empties it. */
+int connection_absorb_log(struct catalog *catalog, const char *path, struct error *err)
+{
+	int ret;
+
+	ret = connection_open_file(catalog, path, SQLITE_OPEN_READWRITE, err);
+	if (!ret)
+		db_script(catalog, "PRAGMA user_version", err);
+	connection_close(catalog);
+	if (ret || log_size(path) < 0)
+		return ret;
+	return error_set(
+		err, -EBUSY,
+		"cannot move %s-wal into its database: another program has it open, or the disk is full or failing",
+		path);
+}
+
+int connection_remove_database(const char *path, struct error *err)
+{
+	static const char *const suffixes[] = { "-wal", "-journal", "" };
+	char file[PATH_MAX];
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		int ret = path_format(file, err, "%s%s", path, suffixes[i]);
+
+		if (ret)
+			return ret;
+		if (unlink(file) && errno != ENOENT)
+			return error_errno(err, "cannot remove %s", file);
+	}
+	return 0;
+}
+
 /* From here on the connection sees one state of the catalog, whose features must stay in place. */
 static int keep_one_snapshot(struct catalog *catalog, struct error *err)
 {

@@ -15,6 +15,7 @@
 #define COPIES_FOLDER "copies"
 #define LOCK_FILE "lock"
 #define DAMAGED_DATABASE CATALOG_DATABASE ".damaged"
+#define REBUILT_DATABASE CATALOG_DATABASE ".new"
 #define UNFINISHED_BACKUP CATALOG_DATABASE ".part"
 
 struct statement {

@@ -26,8 +26,6 @@
  */
 #define HOLDER_RANGE ((int64_t)1 << 32)
 
-#define HOLDER_TEXT_SIZE 160
-
 static atomic_bool cancelled;
 
 void catalog_cancel_waits(void)
@@ -69,18 +67,18 @@ static pid_t find_holder(const struct catalog *catalog, int64_t lock)
 	return offset < 0 ? 0 : (pid_t)(offset - holder_range(lock));
 }
 
-/* As "process 12 (ndpipe export)". Later arguments are left out, since they may name photos. */
-static void describe_process(char text[HOLDER_TEXT_SIZE], pid_t process)
+/* Later arguments are left out, since they may name photos. */
+static void describe_process(char text[LOCK_HOLDER_SIZE], pid_t process)
 {
 	char path[32], words[PATH_MAX] = "";
 	const char *command;
 	ssize_t length;
 	int fd;
 
-	snprintf(text, HOLDER_TEXT_SIZE, "another program");
+	snprintf(text, LOCK_HOLDER_SIZE, "another program");
 	if (!process)
 		return;
-	snprintf(text, HOLDER_TEXT_SIZE, "process %d", process);
+	snprintf(text, LOCK_HOLDER_SIZE, "process %d", process);
 	snprintf(path, sizeof(path), "/proc/%d/cmdline", process);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
@@ -92,8 +90,14 @@ static void describe_process(char text[HOLDER_TEXT_SIZE], pid_t process)
 	command = words + strlen(words) + 1;
 	if (*command == '-')
 		command = "";
-	snprintf(text, HOLDER_TEXT_SIZE, "process %d (%.40s%s%.40s)", process, path_name(words),
+	snprintf(text, LOCK_HOLDER_SIZE, "process %d (%.40s%s%.40s)", process, path_name(words),
 		 *command ? " " : "", command);
+}
+
+void catalog_describe_holder(char text[LOCK_HOLDER_SIZE], const struct catalog *catalog,
+			     int64_t lock)
+{
+	describe_process(text, find_holder(catalog, lock));
 }
 
 static double process_cpu_seconds(pid_t process)
@@ -115,7 +119,7 @@ static int review_wait(struct lock_wait *wait, const struct catalog *catalog, in
 	bool is_new = !wait->deadline || holder != wait->holder;
 	bool works =
 		cpu_seconds - wait->holder_cpu_seconds > WORKING_CPU_SHARE * IDLE_HOLDER_SECONDS;
-	char name[HOLDER_TEXT_SIZE];
+	char name[LOCK_HOLDER_SIZE];
 
 	describe_process(name, holder);
 	if (cancelled)

@@ -26,6 +26,12 @@ void catalog_unlock(struct catalog *catalog, int64_t lock);
 /* Whether another connection, in this process or another, holds it. */
 bool catalog_lock_is_held(const struct catalog *catalog, int64_t lock);
 
+#define LOCK_HOLDER_SIZE 160
+
+/* As "process 12 (ndpipe export)". */
+void catalog_describe_holder(char text[LOCK_HOLDER_SIZE], const struct catalog *catalog,
+			     int64_t lock);
+
 /* Starts zeroed. */
 struct lock_wait {
 	double start, deadline; /* by clock_seconds() */

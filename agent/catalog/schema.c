@@ -105,7 +105,7 @@ static const char format_1[] = "PRAGMA application_id = " STRING(
 
 static const char format_2[] =
 	"CREATE TABLE spans (first INTEGER PRIMARY KEY, last INTEGER);"
-	"INSERT INTO spans VALUES (0, NULL);"
+	"INSERT INTO spans SELECT 0, NULL FROM counters WHERE name = 'sequence' AND value > 0;"
 
 	/* The default matches no decoders, so every earlier failure is tried again. */
 	"ALTER TABLE contents ADD COLUMN error_codecs INTEGER NOT NULL DEFAULT 0;"
@@ -120,7 +120,8 @@ static const char format_2[] =
 
 /*
  * Entry N turns format N into N + 1. A new catalog goes through all of them, so it cannot differ
- * from a migrated one. The entry of a released format never changes.
+ * from a migrated one. The entry of a released format never changes. A column that is added needs a
+ * DEFAULT, by which salvage.c knows that older rows lack it.
  */
 static const char *const migrations[CATALOG_VERSION] = { format_1, format_2 };
 

@@ -26,15 +26,6 @@ static int report_photo(void *context, const struct photo *photo)
 		export->report(export->context, &row, exporting->features, exporting->err);
 }
 
-int export_check_cursor(int64_t since, int64_t cursor, struct error *err)
-{
-	if (since <= cursor)
-		return 0;
-	return error_set(
-		err, -ERANGE,
-		"the cursor is ahead of this catalog: it comes from another, or this one was restored (export again without --since)");
-}
-
 int export_labels(struct export *export, int64_t since, struct error *err)
 {
 	struct exporting exporting = { export, .err = err };

@@ -21,9 +21,6 @@ struct export
 	bool damaged;
 };
 
-/* Fails with -ERANGE if @since is ahead of @cursor, the catalog's own. */
-int export_check_cursor(int64_t since, int64_t cursor, struct error *err);
-
 /* Every row in order of path, or if @since is not -1, the changes after that cursor. */
 int export_labels(struct export *export, int64_t since, struct error *err);
 

@@ -1,0 +1,94 @@
+"""Catalogs that release 0.1.0 made, on their way to the present format."""
+
+import fcntl
+import json
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support.crashes import Scenario, fail_each_call
+from support.programs import Ndpipe
+
+KEPT = Path(__file__).parents[1] / "catalogs"
+
+
+@pytest.fixture
+def old(tmp_path):
+    return Ndpipe(shutil.copytree(KEPT / "format-1/state", tmp_path / "state"))
+
+
+def query(ndpipe, sql):
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as db:
+        return db.execute(sql).fetchall()
+
+
+def stored_format(ndpipe):
+    return query(ndpipe, "PRAGMA user_version")[0][0]
+
+
+def assert_whole(ndpipe, kept=KEPT / "format-1"):
+    for name, arguments in {
+        "changes": ("export", "--labels", "--since", 0, "--top", 10),
+        "taught": ("export", "--taught"),
+        "history": ("model", "history"),
+    }.items():
+        expected = [json.loads(line) for line in (kept / f"{name}.jsonl").read_text().splitlines()]
+        pairs = zip(ndpipe(*arguments).rows, expected, strict=True)
+        assert [{key: row[key] for key in old} for row, old in pairs] == expected
+
+
+def test_a_migrated_catalog_has_the_tables_of_a_new_one(old, ndpipe, library):
+    ndpipe("label", library)
+    old("status")
+    tables = "SELECT name, sql FROM sqlite_schema ORDER BY name"
+    assert query(old, tables) == query(ndpipe, tables)
+    assert stored_format(old) == stored_format(ndpipe) > 1
+
+
+def test_its_cursors_still_hold(old):
+    ((cursor,),) = query(old, "SELECT value FROM counters WHERE name = 'sequence'")
+    old("forget", "/srv/photos/dated.png")
+    assert [row["deleted"] for row in old("export", "--labels", "--since", cursor).rows] == [True]
+    old("export", "--labels", "--since", cursor + 1, code=1)
+
+
+def test_one_that_an_older_program_has_open_is_read_but_not_changed(old):
+    before = (old.state / "catalog.db").read_bytes()
+    with (old.state / "lock").open("w+") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_SH, 1)  # as every program of 0.1.0 does
+        assert_whole(old)
+        assert "an older NDPipe has it open" in old("gc", code=1).err
+        assert (old.state / "catalog.db").read_bytes() == before
+    old("gc")
+    assert stored_format(old) > 1
+
+
+def test_commands_that_start_at_once_all_get_the_new_format(old):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda _: old("compact", "remove"), range(6)))
+    assert_whole(old)
+
+
+def migrating(old, *arguments):
+    def survived(_):
+        assert query(old, "PRAGMA integrity_check") == [("ok",)]
+        assert_whole(old)
+
+    def finished():
+        assert stored_format(old) > 1
+
+    return Scenario(old, arguments, old.state, survived, finished)
+
+
+def test_a_kill_at_each_write_of_the_migration(old):
+    fail_each_call(migrating(old, "status"), "kill")
+
+
+@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.long)])
+@pytest.mark.parametrize("mode", ["once", "from"])
+def test_failing_each_write_of_the_migration(mode, stride, old):
+    """With a command that cannot make do with reading."""
+    fail_each_call(migrating(old, "model", "rollback", 2), mode, stride)
