@@ -137,7 +137,10 @@ def test_install_label_upgrade_remove_and_purge(system, packages, ndpipe):
     system(f"{APT} install /given/next/*.deb")
     assert system.rows("ndpipe export --labels") == rows
 
+    system("ndpipe teach dune /srv/photos/a.png")
     system(f"{APT} purge 'ndpipe*'; test -f /srv/photos/a.png")
+    assert "/srv/photos/a.png,dune," in system("cat /var/backups/ndpipe-taught-*.csv")
+    system("rm /var/backups/ndpipe-taught-*.csv")
     assert system.files() == []
 
 
