@@ -9,8 +9,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
+from support.copies import read_copies
 from support.crashes import Scenario, fail_each_call
 from support.programs import Ndpipe
+from support.tuning import furthest, tensors_of
 
 KEPT = Path(__file__).parents[1] / "catalogs"
 
@@ -48,6 +51,25 @@ def test_a_migrated_catalog_has_the_tables_of_a_new_one(old, ndpipe, library):
     assert stored_format(old) == stored_format(ndpipe) > 1
 
 
+@pytest.mark.parametrize("kept", sorted(KEPT.glob("deep-*")), ids=lambda path: path.name)
+def test_a_deep_version_and_copies_open_whole(kept, tmp_path):
+    ndpipe = Ndpipe(shutil.copytree(kept / "state", tmp_path / "state"), kept / "model")
+    copies = read_copies(ndpipe.state)
+    assert_whole(ndpipe, kept)
+    assert stored_format(ndpipe) == ndpipe.status()["format"] > 1
+    assert ndpipe("model", "history").rows[-1]["split"] == "layer3.0"
+    assert ndpipe("check").rows[0]["copies"] == 15
+    assert read_copies(ndpipe.state) == copies
+
+    ours = tensors_of(ndpipe, tmp_path / "ours.safetensors", "--model", ndpipe.model)
+    assert furthest(ours, load_file(kept / "version.safetensors")) == 0
+    expected = [json.loads(line) for line in (kept / "later.jsonl").read_text().splitlines()]
+    for row, old in zip(
+        ndpipe("label", kept / "later", "--head", "custom").rows, expected, strict=True
+    ):
+        assert row["labels"] == [pytest.approx(label, abs=2e-3) for label in old["labels"]]
+
+
 def test_its_cursors_still_hold(old):
     ((cursor,),) = query(old, "SELECT value FROM counters WHERE name = 'sequence'")
     old("forget", "/srv/photos/dated.png")
@@ -72,10 +94,10 @@ def test_commands_that_start_at_once_all_get_the_new_format(old):
     assert_whole(old)
 
 
-def migrating(old, *arguments):
+def migrating(old, *arguments, kept=KEPT / "format-1"):
     def survived(_):
         assert query(old, "PRAGMA integrity_check") == [("ok",)]
-        assert_whole(old)
+        assert_whole(old, kept)
 
     def finished():
         assert stored_format(old) > 1
@@ -83,8 +105,9 @@ def migrating(old, *arguments):
     return Scenario(old, arguments, old.state, survived, finished)
 
 
-def test_a_kill_at_each_write_of_the_migration(old):
-    fail_each_call(migrating(old, "status"), "kill")
+def test_a_kill_at_each_write_of_the_migration(tmp_path):
+    old = Ndpipe(shutil.copytree(KEPT / "deep-1/state", tmp_path / "state"))
+    fail_each_call(migrating(old, "status", kept=KEPT / "deep-1"), "kill")
 
 
 @pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.long)])
