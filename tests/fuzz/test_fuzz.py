@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import sqlite3
 import struct
 import subprocess
 from pathlib import Path
@@ -116,6 +117,17 @@ def xmp_seeds():
             text += f"<{name}><rdf:Bag>{items}</rdf:Bag></{name}>"
         text += "</rdf:Description></rdf:RDF>"
         yield from (text.encode(encoding) for encoding in ("utf-8", "utf-16"))
+
+
+def btree_seeds():
+    """Small pages, so that a short file has interior pages, overflow pages and every type."""
+    db = sqlite3.connect(":memory:")
+    db.executescript("PRAGMA page_size = 512; CREATE TABLE t (a, b); CREATE INDEX i ON t (a)")
+    rows = [(None, 0), (1, -70000), (1.5, 1 << 60), ("text" * 200, b"blob")]
+    db.executemany("INSERT INTO t VALUES (?, ?)", rows + [(f"{n:060}", n) for n in range(12)])
+    db.commit()
+    yield db.serialize()
+    db.close()
 
 
 def delta_seeds():
@@ -251,6 +263,7 @@ SEEDS = {
         b"store-1 [fe80::1%1]:7433 rdma",
         b"10.0.0.1:7433",
     ],
+    "btree": btree_seeds,
     "delta": delta_seeds,
     "lessons": lessons_seeds,
     "xmp": xmp_seeds,

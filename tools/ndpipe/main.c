@@ -87,6 +87,8 @@ static const struct command commands[] = {
 	  "Show the catalog at a glance" },
 	{ "check", command_check, NULL, "", 0, 0, 0,
 	  "Verify the catalog, and mend its features" },
+	{ "repair", command_repair, NULL, "", 0, 0, 0,
+	  "Rebuild a damaged catalog, keeping all that can be read" },
 	{ "gc", command_gc, NULL, "", 0, 0, 0,
 	  "Free the space of deleted photos and old models" },
 	{ "backup", command_backup, NULL, "DIR", 1, 1, 0,
