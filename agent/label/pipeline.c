@@ -183,6 +183,8 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 	counts->excluded = pipeline.excluded;
 	for (size_t i = 0; !ret && i < pipeline.scanned_count; i++)
 		ret = sweep_root(options, catalog, &pipeline.scanned[i], counts, err);
+	if (!ret)
+		ret = sweep_finish(&pipeline, catalog, err);
 	release(&pipeline);
 	return ret;
 }
