@@ -79,6 +79,7 @@ void lending_init(struct lending *lending, struct workplace *workplace, struct l
 		.crew = workplace_crew(workplace),
 		.stop = &workplace->stop,
 		.seconds_per_photo = &workplace->seconds_per_photo,
+		.work = &workplace->work,
 		.limits = { .pixel_limit = config->max_pixels,
 			    .seconds_limit = DECODE_SECONDS_LIMIT },
 		.file_size_limit = config->max_file_size,
