@@ -25,6 +25,7 @@ enum message_kind {
 	ASK_OPEN, /* answered with a descriptor and @version */
 	ASK_PRESENCE, /* @number is the mount's length */
 	ASK_WALK, /* answered with an ANSWER_ENTRY for each file, and then an ANSWER_DONE */
+	ASK_PING, /* answered with how many of these came since the listening thread last moved */
 
 	ANSWER_ENTRY, /* @number is the mount's length */
 	ANSWER_DONE,

@@ -35,6 +35,7 @@ void watcher_tell(struct watcher *watcher, enum message_kind kind, const char *p
 {
 	struct message message = { .kind = kind };
 
+	watcher->pings = 0;
 	text_copy(message.path, path);
 	if (kind != NEWS_SCAN || !watcher->config->no_scan)
 		channel_send(watcher->socket, &message, -1);
@@ -222,6 +223,7 @@ static void *listen_for_changes(void *argument)
 
 		poll(inputs, ARRAY_SIZE(inputs),
 		     (int)ceil(1000 * fmin(wait < 0 ? 3600 : wait, until_scan)));
+		watcher->pings = 0;
 		if (inputs[WAKE].revents)
 			eventfd_read(watcher->wake, &(eventfd_t){ 0 });
 		if (inputs[MOUNTS].revents || !until_scan)

@@ -1,11 +1,41 @@
 // SPDX-License-Identifier: MIT
 #include "daemon/remote.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "daemon/channel.h"
+
+#define STOP_CHECK_MILLISECONDS 1000
+
+static bool is_ready(int socket, short events, int milliseconds)
+{
+	return poll(&(struct pollfd){ .fd = socket, .events = events }, 1, milliseconds) > 0;
+}
+
+/* The watcher has one more interval after the stop, so that the photos in hand are finished. */
+static int await_socket(const struct remote *remote, int socket, short events)
+{
+	bool stopping;
+
+	do {
+		stopping = *remote->stop;
+		if (is_ready(socket, events, STOP_CHECK_MILLISECONDS))
+			return 0;
+	} while (!stopping);
+	return -ECANCELED;
+}
+
+static int receive(const struct remote *remote, int socket, struct message *answer, int *fd)
+{
+	int ret = await_socket(remote, socket, POLLIN);
+
+	if (ret)
+		return ret;
+	return channel_receive(socket, answer, fd);
+}
 
 /* Returns the socket on which the answer will come. */
 static int ask(struct remote *remote, enum message_kind kind, const char *path, int64_t number)
@@ -13,6 +43,9 @@ static int ask(struct remote *remote, enum message_kind kind, const char *path, 
 	struct message request = { .kind = kind, .number = number };
 	int sockets[2], ret;
 
+	ret = await_socket(remote, remote->socket, POLLOUT);
+	if (ret)
+		return ret;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
 		return negative_errno();
 	text_copy(request.path, path);
@@ -24,13 +57,13 @@ static int ask(struct remote *remote, enum message_kind kind, const char *path, 
 }
 
 /* Takes over @socket, which may be an error instead. Returns the answer's result. */
-static int hear(int socket, struct message *answer, int *fd)
+static int hear(const struct remote *remote, int socket, struct message *answer, int *fd)
 {
 	int ret;
 
 	if (socket < 0)
 		return socket;
-	ret = channel_receive(socket, answer, fd);
+	ret = receive(remote, socket, answer, fd);
 	close(socket);
 	return ret ?: (int)answer->number;
 }
@@ -41,7 +74,7 @@ static int open_remotely(struct access *access, const char *path, struct ndpipe_
 	struct message answer = { 0 };
 	int ret, fd = -1;
 
-	ret = hear(ask(remote, version ? ASK_OPEN : ASK_PEEK, path, 0), &answer, &fd);
+	ret = hear(remote, ask(remote, version ? ASK_OPEN : ASK_PEEK, path, 0), &answer, &fd);
 	if (version)
 		*version = answer.version;
 	return ret ?: (fd < 0 ? -EMFILE : fd);
@@ -51,7 +84,8 @@ static enum presence check_remotely(struct access *access, const char *path, siz
 {
 	struct remote *remote = container_of(access, struct remote, access);
 	struct message answer = { 0 };
-	int ret = hear(ask(remote, ASK_PRESENCE, path, (int64_t)mount_length), &answer, NULL);
+	int ret =
+		hear(remote, ask(remote, ASK_PRESENCE, path, (int64_t)mount_length), &answer, NULL);
 
 	return ret < 0 ? PRESENCE_UNREACHABLE : ret;
 }
@@ -59,11 +93,11 @@ static enum presence check_remotely(struct access *access, const char *path, siz
 static int walk_root(struct remote *remote, struct walk *walk, const char *root, struct error *err)
 {
 	int ret, socket = ask(remote, ASK_WALK, root, 0);
-	struct message answer;
+	struct message answer = { 0 };
 
 	if (socket < 0)
 		return error_code(err, socket, "cannot reach the watcher");
-	while (!(ret = channel_receive(socket, &answer, NULL)) && answer.kind == ANSWER_ENTRY) {
+	while (!(ret = receive(remote, socket, &answer, NULL)) && answer.kind == ANSWER_ENTRY) {
 		struct walk_entry entry = {
 			.path = answer.path,
 			.mount_length = answer.number,
@@ -99,8 +133,31 @@ static int walk_remotely(struct access *access, struct walk *walk, struct error 
 	return ret;
 }
 
-void remote_init(struct remote *remote, int socket, int module)
+void remote_init(struct remote *remote, int socket, int module, const atomic_bool *stop)
 {
-	*remote =
-		(struct remote){ { open_remotely, check_remotely, walk_remotely, module }, socket };
+	*remote = (struct remote){
+		.access = { .open = open_remotely,
+			    .presence = check_remotely,
+			    .walk = walk_remotely,
+			    .module = module },
+		.socket = socket,
+		.stop = stop,
+	};
+}
+
+int remote_ping_start(struct remote *remote)
+{
+	return is_ready(remote->socket, POLLOUT, 0) ? ask(remote, ASK_PING, "", 0) : -EAGAIN;
+}
+
+int remote_ping_finish(int socket)
+{
+	struct message answer;
+	int ret;
+
+	if (!is_ready(socket, POLLIN, 0))
+		return -EAGAIN;
+	ret = channel_receive(socket, &answer, NULL);
+	close(socket);
+	return ret ?: (int)answer.number;
 }

@@ -2,6 +2,7 @@
 /* The watcher's answers to the worker, which may see what is in the libraries and nothing else. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -145,7 +146,10 @@ static void answer(struct watcher *watcher, const struct message *request, int s
 	struct message done = { .kind = ANSWER_DONE };
 	int fd = -1;
 
-	if (!libraries_contain(watcher->config, request->path)) {
+	if (request->kind == ASK_PING) {
+		done.number = watcher->pings++;
+		eventfd_write(watcher->wake, 1);
+	} else if (!libraries_contain(watcher->config, request->path)) {
 		done.number = -EXDEV;
 	} else if (request->kind == ASK_PEEK || request->kind == ASK_OPEN) {
 		fd = open_file(watcher, request, &done.version);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "daemon/channel.h"
 #include "daemon/libraries.h"
@@ -14,6 +15,7 @@ struct watcher {
 	const struct agent_config *config;
 	int socket; /* to the worker */
 	int module; /* or -1 */
+	atomic_int pings; /* since the listening thread last moved */
 
 	/* The listening thread's. */
 	int fanotify; /* or -1 */

@@ -3,8 +3,6 @@
 
 #include <math.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +11,7 @@
 #include "daemon/channel.h"
 #include "daemon/lane.h"
 #include "daemon/lending.h"
+#include "daemon/monitor.h"
 #include "daemon/status.h"
 #include "daemon/tutor.h"
 #include "exchange/records.h"
@@ -20,6 +19,10 @@
 
 /* How soon "ndpipe model use" takes effect. */
 #define MODEL_CHECK_SECONDS 5
+
+/* How long the main thread may wait for each, before the agent counts as failing. */
+#define CATALOG_SECONDS 30
+#define MODEL_SECONDS 3600
 
 struct worker {
 	struct workplace workplace;
@@ -31,6 +34,7 @@ struct worker {
 	struct http_agent agent;
 	struct server *server;
 	struct supervisor supervisor;
+	struct monitor monitor;
 	struct error
 		model_error; /* under the workplace's lock: why the default model cannot be followed */
 	atomic_uint sources;
@@ -83,15 +87,17 @@ static json_t *describe(struct worker *worker)
 	struct workplace *workplace = &worker->workplace;
 	const struct gpu *gpu;
 	unsigned int sources = worker->sources;
-	const char *trouble;
+	struct error trouble = monitor_trouble(&worker->monitor);
 	json_t *error;
 
 	pthread_mutex_lock(&workplace->lock);
 	gpu = labeller_gpu(workplace->current->labeller);
-	trouble = *workplace->last_error.message ? workplace->last_error.message :
-						   worker->model_error.message;
-	error = *trouble ? records_string(trouble) : NULL;
+	if (!*trouble.message)
+		trouble = workplace->last_error;
+	if (!*trouble.message)
+		trouble = worker->model_error;
 	pthread_mutex_unlock(&workplace->lock);
+	error = *trouble.message ? records_string(trouble.message) : NULL;
 	return json_pack("{si ss ss sb sb sb sI sI sI sI sI so*}", "pid", getppid(), "device",
 			 gpu ? gpu->facts.name : "cpu", "watching", sources_text(sources), "module",
 			 sources & SOURCE_MODULE, "fanotify", sources & SOURCE_FANOTIFY, "busy",
@@ -107,12 +113,14 @@ static void follow_default_model(struct worker *worker)
 	struct error err = { "" };
 	int ret;
 
+	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
 	supervisor_ask_patience(&worker->supervisor, true);
 	ret = workplace_refresh(&worker->workplace, worker->catalog, &err);
 	supervisor_ask_patience(&worker->supervisor, false);
 	if (ret > 0)
 		lane_scan(&worker->scans);
-	if (ret < 0 && strcmp(err.message, worker->model_error.message) != 0)
+	if (ret < 0 && !worker->workplace.stop &&
+	    strcmp(err.message, worker->model_error.message) != 0)
 		log_error("keeping the present model: %s", err.message);
 	pthread_mutex_lock(&worker->workplace.lock);
 	worker->model_error = ret < 0 ? err : (struct error){ "" };
@@ -124,27 +132,26 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 	enum {
 		NEWS,
 		STATUS,
-		SIGNALS
+		STOP
 	};
+	struct monitor *monitor = &worker->monitor;
 	struct pollfd inputs[] = { [NEWS] = { socket, POLLIN },
 				   [STATUS] = { listener, POLLIN },
-				   [SIGNALS] = { -1, POLLIN } };
+				   [STOP] = { monitor->stop_event, POLLIN } };
 	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_sign = 0;
 	struct message news;
-	sigset_t signals;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGINT);
-	inputs[SIGNALS].fd = signalfd(-1, &signals, SFD_CLOEXEC);
-	if (inputs[SIGNALS].fd < 0)
-		return error_errno(err, "cannot wait for signals");
-	while (!inputs[SIGNALS].revents) {
+	while (!worker->workplace.stop) {
+		/* A restart may mend a stuck watcher, so systemd is not reassured meanwhile. */
+		if (!monitor_hears_watcher(monitor))
+			next_sign = next_check = clock_seconds() + MODEL_CHECK_SECONDS;
 		if (clock_seconds() >= next_sign)
 			next_sign = clock_seconds() +
 				supervisor_reassure(&worker->supervisor, MODEL_CHECK_SECONDS);
+		monitor_await(monitor, NULL, 0);
 		poll(inputs, ARRAY_SIZE(inputs),
 		     1 + (int)(1000 * fmax(fmin(next_sign, next_check) - clock_seconds(), 0)));
+		monitor_await(monitor, "the catalog", CATALOG_SECONDS);
 		if (worker->workplace.stranded)
 			return error_set(err, ERROR_GPU_LOST,
 					 "the GPU is lost: start the agent again");
@@ -154,7 +161,8 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 			return error_set(err, -EPIPE, "the watcher has gone");
 		if (inputs[NEWS].revents)
 			act_on(worker, &news);
-		if (clock_seconds() >= next_check) {
+		if (clock_seconds() >= next_check && monitor_hears_watcher(monitor)) {
+			monitor_probe_catalog(monitor);
 			follow_default_model(worker);
 			next_check = clock_seconds() + MODEL_CHECK_SECONDS;
 		}
@@ -181,7 +189,8 @@ static bool is_healthy(struct http_agent *agent)
 {
 	const struct workplace *workplace = &worker_of(agent)->workplace;
 
-	return !workplace->stop && !workplace->stranded && !workplace->failing;
+	return !workplace->stop && !workplace->stranded && !workplace->failing &&
+		monitor_is_healthy(&worker_of(agent)->monitor);
 }
 
 static int start_server(struct worker *worker, struct door *door, int module, struct error *err)
@@ -195,6 +204,7 @@ static int start_server(struct worker *worker, struct door *door, int module, st
 		.is_healthy = is_healthy,
 		.state = workplace->state,
 		.module = module,
+		.in_cluster = workplace->config->cluster,
 		.uploads_at_once = MAX(workplace_threads(workplace),
 				       device_gpu(&workplace->device) ? GPU_BATCH_LIMIT : 0),
 	};
@@ -208,13 +218,54 @@ static int start_background(struct worker *worker, struct error *err)
 	int ret;
 
 	thread_yield_to_others();
+	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
 	ret = workplace_refresh(workplace, worker->catalog, err);
 	ret = MIN(ret, 0) ?: lane_start(&worker->news, workplace, false, err);
 	ret = ret ?: lane_start(&worker->scans, workplace, true, err);
 	if (ret)
 		return ret;
+	monitor_await(&worker->monitor, "the cluster", MODEL_SECONDS);
 	return workplace->config->cluster ? lending_join(&worker->lending, &worker->node, err) :
 					    tutor_start(&worker->tutor, workplace, err);
+}
+
+/* Returns the socket for "ndpipe status". */
+static int open_catalog(struct worker *worker, struct error *err)
+{
+	const char *state = worker->workplace.state;
+	int listener, ret;
+
+	monitor_await(&worker->monitor, "the catalog", CATALOG_SECONDS);
+	ret = catalog_open(&worker->catalog, state, CATALOG_CREATE, err);
+	if (ret)
+		return ret;
+	listener = status_listen(state, err);
+	if (listener < 0)
+		return listener;
+	ret = monitor_note_database(&worker->monitor, err);
+	if (ret)
+		return ret;
+	ret = crashes_arm(worker->catalog, err);
+	monitor_await(&worker->monitor, NULL, 0);
+	return ret ?: listener;
+}
+
+static void stop_threads(struct worker *worker)
+{
+	struct monitor *monitor = &worker->monitor;
+
+	worker->workplace.stop = true;
+	catalog_cancel_waits();
+	monitor_await(monitor, "the HTTP requests in hand", INT_MAX);
+	server_stop(worker->server);
+	monitor_await(monitor, "the cluster's calls and jobs in hand", INT_MAX);
+	node_stop(worker->node);
+	monitor_await(monitor, "the photos in hand", INT_MAX);
+	lane_stop(&worker->news);
+	lane_stop(&worker->scans);
+	monitor_await(monitor, "the training in hand", INT_MAX);
+	tutor_stop(&worker->tutor);
+	monitor_await(monitor, "the model and the catalog to close", INT_MAX);
 }
 
 int worker_main(const struct agent_config *config, struct inheritance *inheritance,
@@ -230,12 +281,12 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 	struct workplace *workplace = &worker.workplace;
 	int listener, ret;
 
-	remote_init(&workplace->remote, inheritance->socket, inheritance->module);
+	remote_init(&workplace->remote, inheritance->socket, inheritance->module, &workplace->stop);
 	pacer_init(&workplace->pacer, config, &workplace->stop);
 	lending_init(&worker.lending, workplace, &worker.scans);
-	listener = catalog_open(&worker.catalog, config->state, CATALOG_CREATE, err) ?:
-		status_listen(config->state, err);
-	ret = MIN(listener, 0) ?: crashes_arm(worker.catalog, err);
+	ret = monitor_start(&worker.monitor, workplace, err);
+	listener = ret ?: open_catalog(&worker, err);
+	ret = MIN(listener, 0);
 	ret = ret ?: device_open(&workplace->device, config->device, config->precision, err);
 	ret = ret ?: start_server(&worker, &inheritance->door, inheritance->module, err);
 	ret = ret ?: start_background(&worker, err);
@@ -246,15 +297,15 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 		ret = serve(&worker, inheritance->socket, listener, err);
 	}
 
+	/* A signal has cut the start short. */
+	if (ret == -ECANCELED && workplace->stop)
+		ret = 0;
+
 	supervisor_say_stopping();
-	workplace->stop = true;
-	server_stop(worker.server);
-	node_stop(worker.node);
-	lane_stop(&worker.news);
-	lane_stop(&worker.scans);
-	tutor_stop(&worker.tutor);
+	stop_threads(&worker);
 	lending_release(&worker.lending);
 	workplace_release(workplace);
 	catalog_close(worker.catalog);
+	monitor_stop(&worker.monitor);
 	return ret;
 }

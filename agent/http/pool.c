@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "http/pool.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "http/routes.h"
 
 /* Of the bodies that one pool may be working on, which are then in memory. */
@@ -19,6 +21,12 @@ void pool_answer(struct request *request)
 	body_release(&request->body);
 }
 
+static void post(struct pool *pool, struct request *request)
+{
+	queue_push(pool->outbox->requests, request);
+	eventfd_write(pool->outbox->bell, 1);
+}
+
 static void *work(void *argument)
 {
 	struct pool *pool = argument;
@@ -30,31 +38,60 @@ static void *work(void *argument)
 				    NULL);
 		else
 			pool_answer(request);
-		queue_push(pool->outbox->requests, request);
-		eventfd_write(pool->outbox->bell, 1);
+		post(pool, request);
 	}
 	return NULL;
 }
 
-int pool_start(struct pool *pool, struct outbox *outbox, struct error *err)
+static size_t thread_count(const struct pool *pool)
+{
+	return pool->limits.width * MAX(pool->limits.stores, 1);
+}
+
+size_t pool_capacity(const struct pool_limits *limits)
+{
+	return limits->room * MAX(limits->stores, 1);
+}
+
+int pool_start(struct pool *pool, const struct pool_limits *limits, struct outbox *outbox,
+	       struct error *err)
 {
 	int ret = 0;
 
+	pool->limits = *limits;
 	pool->outbox = outbox;
-	pool->requests = queue_create(pool->room);
-	pool->threads = calloc(pool->thread_count, sizeof(*pool->threads));
+	TAILQ_INIT(&pool->waiting);
+	TAILQ_INIT(&pool->running);
+	pool->requests = queue_create(pool_capacity(limits));
+	pool->threads = calloc(thread_count(pool), sizeof(*pool->threads));
 	if (!pool->requests || !pool->threads)
 		return error_memory(err);
-	for (size_t i = 0; !ret && i < pool->thread_count; i++)
-		ret = thread_start(&pool->threads[i], pool->name, work, pool, err);
+	for (size_t i = 0; !ret && i < thread_count(pool); i++)
+		ret = thread_start(&pool->threads[i], limits->name, work, pool, err);
 	return ret;
+}
+
+static void move_to_running(struct pool *pool, struct request *request)
+{
+	TAILQ_REMOVE(&pool->waiting, request, place);
+	TAILQ_INSERT_TAIL(&pool->running, request, place);
+	pool->running_count++;
+	request->deadline = pool->limits.seconds_limit ?
+		clock_seconds() + pool->limits.seconds_limit :
+		INFINITY;
 }
 
 void pool_stop(struct pool *pool)
 {
+	struct request *request;
+
+	while ((request = TAILQ_FIRST(&pool->waiting))) {
+		move_to_running(pool, request);
+		queue_push(pool->requests, request);
+	}
 	if (pool->requests)
 		queue_close(pool->requests);
-	for (size_t i = 0; pool->threads && i < pool->thread_count; i++)
+	for (size_t i = 0; pool->threads && i < thread_count(pool); i++)
 		thread_join(&pool->threads[i]);
 	if (pool->requests)
 		queue_destroy(pool->requests);
@@ -63,20 +100,98 @@ void pool_stop(struct pool *pool)
 	pool->threads = NULL;
 }
 
-bool pool_has_room(const struct pool *pool, size_t body_size)
+static const char *store_of(const struct pool *pool, const struct request *request)
 {
-	return pool->requests && pool->count < pool->room && pool->bytes + body_size <= POOL_BYTES;
+	return pool->limits.stores && request->query.host ? request->query.host : "";
+}
+
+/* Those in @list that are for the same store as @request, or only the @overdue among them. */
+static size_t count_for_store(const struct pool *pool, const struct request_list *list,
+			      const struct request *request, bool overdue)
+{
+	size_t count = 0;
+
+	for (const struct request *other = TAILQ_FIRST(list); other;
+	     other = TAILQ_NEXT(other, place))
+		if (!strcmp(store_of(pool, other), store_of(pool, request)))
+			count += !overdue || other->overdue;
+	return count;
+}
+
+bool pool_has_room(const struct pool *pool, const struct request *request, size_t body_size)
+{
+	size_t count = count_for_store(pool, &pool->waiting, request, false) +
+		count_for_store(pool, &pool->running, request, false);
+
+	return pool->requests && count < pool->limits.room &&
+		pool->count < pool_capacity(&pool->limits) && pool->bytes + body_size <= POOL_BYTES;
 }
 
 void pool_take(struct pool *pool, struct request *request)
 {
 	pool->count++;
 	pool->bytes += request->received;
-	queue_push(pool->requests, request);
+	request->in_pool = true;
+	TAILQ_INSERT_TAIL(&pool->waiting, request, place);
 }
 
-void pool_give_back(struct pool *pool, const struct request *request)
+void pool_give_back(struct pool *pool, struct request *request)
 {
+	TAILQ_REMOVE(&pool->running, request, place);
+	request->in_pool = false;
+	pool->running_count--;
 	pool->count--;
 	pool->bytes -= request->received;
+}
+
+void pool_reply_overdue(const struct pool *pool, const struct request *request,
+			struct request *reply_to)
+{
+	const char *store = store_of(pool, request);
+	struct error err;
+
+	if (*store)
+		error_format(&err, "the store '%s' has not answered for %d s", store,
+			     pool->limits.seconds_limit);
+	else
+		error_format(&err, "%s has not answered for %d s", pool->limits.awaited,
+			     pool->limits.seconds_limit);
+	reply_error(reply_to, -ETIMEDOUT, &err, NULL);
+}
+
+static void dispatch(struct pool *pool, struct request *request)
+{
+	size_t width = pool->limits.width;
+
+	if (count_for_store(pool, &pool->running, request, false) < width) {
+		if (pool->running_count >= thread_count(pool))
+			return;
+		move_to_running(pool, request);
+		queue_push(pool->requests, request);
+	} else if (count_for_store(pool, &pool->running, request, true) >= width) {
+		move_to_running(pool, request);
+		pool_reply_overdue(pool, request, request);
+		post(pool, request);
+	}
+}
+
+double pool_advance(struct pool *pool, void (*resume)(struct request *request))
+{
+	double now = clock_seconds(), soonest = INFINITY;
+	struct request *request, *next;
+
+	for (request = TAILQ_FIRST(&pool->running); request; request = TAILQ_NEXT(request, place)) {
+		if (!request->overdue && request->deadline <= now) {
+			request->overdue = true;
+			resume(request);
+		}
+	}
+	for (request = TAILQ_FIRST(&pool->waiting); request; request = next) {
+		next = TAILQ_NEXT(request, place);
+		dispatch(pool, request);
+	}
+	for (request = TAILQ_FIRST(&pool->running); request; request = TAILQ_NEXT(request, place))
+		if (!request->overdue)
+			soonest = fmin(soonest, request->deadline);
+	return soonest;
 }

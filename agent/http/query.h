@@ -35,7 +35,7 @@ struct query {
 
 void query_init(struct query *query);
 
-/* @value, which may be NULL, has @size bytes and a NUL. Fails with -EINVAL. */
+/* @value may be NULL. It was sent with @size bytes, so a shorter one had a NUL. Fails with -EINVAL. */
 int query_set(struct query *query, unsigned int groups, const char *name, const char *value,
 	      size_t size, struct error *err);
 

@@ -66,6 +66,8 @@ static unsigned int status_of(int code)
 		return MHD_HTTP_UNPROCESSABLE_CONTENT;
 	case ERROR_NO_BOARD:
 	case -EHOSTDOWN:
+	case -ETIMEDOUT:
+	case -EBUSY:
 	case -ECANCELED:
 	case -ENOMEM:
 	case -ENOSPC:
@@ -143,5 +145,6 @@ void request_free(struct request *request)
 {
 	body_release(&request->body);
 	bytes_release(&request->reply.body);
+	word_list_release(&request->strings);
 	free(request);
 }

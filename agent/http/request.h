@@ -3,6 +3,7 @@
 #pragma once
 
 #include <microhttpd.h>
+#include <sys/queue.h>
 
 #include "http/body.h"
 #include "http/guard.h"
@@ -34,8 +35,10 @@ struct reply {
 struct request {
 	struct front *front;
 	const struct route *route; /* NULL if there is none */
-	struct MHD_Connection *connection; /* for the server's thread alone */
+	struct MHD_Connection
+		*connection; /* for the server's thread alone; NULL once it has ended */
 	struct query query;
+	struct word_list strings; /* that @query borrows, since it may outlast the connection */
 	unsigned int scopes; /* that its token grants; 0 for a stranger */
 	bool multipart, over_tls;
 	struct body body;
@@ -44,6 +47,9 @@ struct request {
 	/* For the server. */
 	double start;
 	size_t received, held; /* of the body: all that came, and what counts against the limits */
+	TAILQ_ENTRY(request) place; /* in its pool */
+	double deadline; /* once it runs there */
+	bool in_pool, overdue;
 };
 
 /* A route returns zero once it has set the reply, or an error, which becomes the reply. */

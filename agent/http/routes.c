@@ -129,9 +129,12 @@ static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, co
 {
 	struct reading *reading = context;
 	struct request *request = reading->request;
+	struct word_list *strings = &request->strings;
 
-	reading->status = query_set(&request->query, request->route->parameters, name, value, size,
-				    reading->err);
+	reading->status = word_list_add_copy(strings, value ?: "", reading->err);
+	if (!reading->status)
+		reading->status = query_set(&request->query, request->route->parameters, name,
+					    strings->words[strings->count - 1], size, reading->err);
 	return reading->status ? MHD_NO : MHD_YES;
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "http/server.h"
 
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -18,6 +19,9 @@
 #define CONNECTION_LIMIT 1024
 #define IDLE_SECONDS 30
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
+/* A tuner has threads for so many stores' thumbnails, so all but one of those may stall at once. */
+#define THUMBNAIL_STORES 6
 
 /* Of all the bodies that are arriving or waiting, which are on disk. */
 #define SPOOL_LIMIT (16 * BODY_LIMIT)
@@ -72,7 +76,7 @@ static int check_room(struct server *server, struct request *request, size_t siz
 	if (!server->front.ready || server->stopping)
 		return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, err, "the agent is %s",
 			      server->stopping ? "stopping" : "starting");
-	if (pool_has_room(&server->pools[kind], size))
+	if (pool_has_room(&server->pools[kind], request, size))
 		return 0;
 	if (kind == POOL_TRAINING)
 		return refuse(request, MHD_HTTP_CONFLICT, err, "a training is running already");
@@ -141,11 +145,25 @@ static enum MHD_Result take_body(struct server *server, struct request *request,
 	return MHD_YES;
 }
 
+/* Its own reply is still its pool's to write, so this sends another. */
+static enum MHD_Result send_overdue(const struct server *server, const struct request *request)
+{
+	struct request substitute = { .front = request->front,
+				      .route = request->route,
+				      .connection = request->connection,
+				      .start = request->start };
+
+	pool_reply_overdue(&server->pools[request->route->pool], request, &substitute);
+	return send_reply(&substitute);
+}
+
 static enum MHD_Result take_end(struct server *server, struct request *request)
 {
 	struct error err;
 	int ret;
 
+	if (request->overdue)
+		return send_overdue(server, request);
 	if (request->reply.status)
 		return send_reply(request);
 
@@ -190,11 +208,24 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 static void on_completion(void *server, struct MHD_Connection *connection, void **slot,
 			  enum MHD_RequestTerminationCode cause)
 {
-	if (!*slot)
+	struct request *request = *slot;
+
+	if (!request)
 		return;
-	drop_body(server, *slot);
-	request_free(*slot);
 	*slot = NULL;
+	request->connection = NULL;
+	if (request->in_pool)
+		return;
+	drop_body(server, request);
+	request_free(request);
+}
+
+static void resume(struct request *request)
+{
+	struct server *server = container_of(request->front, struct server, front);
+
+	crowd_befriend(&server->crowd, request->connection, false);
+	MHD_resume_connection(request->connection);
 }
 
 static void empty_outbox(struct server *server)
@@ -205,9 +236,25 @@ static void empty_outbox(struct server *server)
 	while ((request = queue_pop_until(server->outbox.requests, 0))) {
 		pool_give_back(&server->pools[request->route->pool], request);
 		drop_body(server, request);
-		crowd_befriend(&server->crowd, request->connection, false);
-		MHD_resume_connection(request->connection);
+		if (!request->overdue)
+			resume(request);
+		else if (!request->connection)
+			request_free(request);
 	}
+}
+
+/* Returns the milliseconds for which the server's thread may sleep, unless it is woken. */
+static int advance_pools(struct server *server)
+{
+	MHD_UNSIGNED_LONG_LONG milliseconds;
+	double soonest = INFINITY, wait;
+
+	for (int kind = POOL_NONE + 1; kind < POOL_COUNT; kind++)
+		soonest = fmin(soonest, pool_advance(&server->pools[kind], resume));
+	wait = fmax(ceil(1000 * (soonest - clock_seconds())), 0);
+	if (MHD_get_timeout(server->daemon, &milliseconds))
+		wait = fmin(wait, (double)milliseconds);
+	return (int)fmin(wait, INT_MAX);
 }
 
 static void stop_pools(struct server *server)
@@ -223,7 +270,6 @@ static void *run(void *argument)
 		{ MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN },
 		{ server->outbox.bell, POLLIN },
 	};
-	MHD_UNSIGNED_LONG_LONG milliseconds;
 	sigset_t signals;
 
 	sigemptyset(&signals);
@@ -231,9 +277,7 @@ static void *run(void *argument)
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
 	while (!server->stopping) {
-		bool timed = MHD_get_timeout(server->daemon, &milliseconds);
-
-		poll(inputs, ARRAY_SIZE(inputs), timed ? (int)MIN(milliseconds, INT_MAX) : -1);
+		poll(inputs, ARRAY_SIZE(inputs), advance_pools(server));
 		if (inputs[1].revents)
 			empty_outbox(server);
 		MHD_run(server->daemon);
@@ -250,26 +294,36 @@ static void *run(void *argument)
 
 static int start_pools(struct server *server, struct error *err)
 {
-	size_t cores = server->front.agent->host->crew.threads,
-	       uploads = server->front.agent->uploads_at_once, room = 0;
-	struct pool *pools = server->pools;
+	const struct http_agent *agent = server->front.agent;
+	size_t cores = agent->host->crew.threads, uploads = agent->uploads_at_once, room = 0;
+	/* clang-format off */
+	const struct pool_limits limits[POOL_COUNT] = {
+		[POOL_UPLOADS] = { .name = "uploads", .width = uploads, .room = MAX(4 * uploads, 64),
+				   .seconds_limit = 300, .awaited = "the decoder or the model" },
+		[POOL_THUMBNAILS] = { .name = "thumbnails", .width = MIN(MAX(cores, 4), 8), .room = 128,
+				      .stores = agent->in_cluster ? THUMBNAIL_STORES : 0,
+				      .seconds_limit = 30, .awaited = "the library or the decoder" },
+		[POOL_QUERIES] = { .name = "queries", .width = 4, .room = 64,
+				   .seconds_limit = 120, .awaited = "the catalog or a store" },
+		[POOL_STATUS] = { .name = "status", .width = 4, .room = 64,
+				  .seconds_limit = 120, .awaited = "the catalog or a store" },
+		/* Each batch has all the cores. */
+		[POOL_BATCHES] = { .name = "batches", .width = 1, .room = 64,
+				   .seconds_limit = 600, .awaited = "the library or the model" },
+		/* These two store something, so their clients have to hear the outcome. */
+		[POOL_LESSONS] = { .name = "lessons", .width = 1, .room = 64 },
+		[POOL_TRAINING] = { .name = "training", .width = 1, .room = 1 },
+	};
+	/* clang-format on */
 	int ret = 0;
 
-	pools[POOL_UPLOADS] = (struct pool){ "uploads", uploads, MAX(4 * uploads, 64) };
-	pools[POOL_THUMBNAILS] = (struct pool){ "thumbnails", MIN(MAX(cores, 4), 8), 128 };
-	pools[POOL_QUERIES] = (struct pool){ "queries", 4, 64 };
-	pools[POOL_LESSONS] = (struct pool){ "lessons", 1, 64 };
-	pools[POOL_STATUS] = (struct pool){ "status", 4, 64 };
-	pools[POOL_TRAINING] = (struct pool){ "training", 1, 1 };
-	pools[POOL_BATCHES] = (struct pool){ "batches", 1, 64 }; /* each has all the cores */
-
 	for (int kind = POOL_NONE + 1; kind < POOL_COUNT; kind++)
-		room += pools[kind].room;
+		room += pool_capacity(&limits[kind]);
 	server->outbox.requests = queue_create(room);
 	if (!server->outbox.requests)
 		return error_memory(err);
 	for (int kind = POOL_NONE + 1; !ret && kind < POOL_COUNT; kind++)
-		ret = pool_start(&pools[kind], &server->outbox, err);
+		ret = pool_start(&server->pools[kind], &limits[kind], &server->outbox, err);
 	return ret;
 }
 

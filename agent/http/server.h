@@ -17,6 +17,7 @@ struct http_agent {
 	bool (*is_healthy)(struct http_agent *agent); /* never waits */
 	const char *state;
 	int module; /* /dev/ndpipe, or -1 */
+	bool in_cluster;
 	int uploads_at_once; /* that keep its device busy */
 };
 

@@ -36,17 +36,62 @@ function describeLabel(label) {
 	return label.source === "taught" ? `${label.name} (taught)` : `${label.name} ${percent(label.score)}`;
 }
 
+// A browser makes six requests to us at a time, so a store that has stalled must not be given them all.
+const storeImages = {
+	AT_ONCE: 3,
+	stores: new Map(), // by host: how many images are loading, and those that wait
+	observer: new IntersectionObserver((entries) => {
+		for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+			storeImages.observer.unobserve(target);
+			storeImages.add(target);
+		}
+	}, { rootMargin: "100%" }),
+
+	add(image) {
+		const { host } = image.photo;
+
+		if (!this.stores.has(host))
+			this.stores.set(host, { loading: 0, waiting: [] });
+		this.stores.get(host).waiting.push(image);
+		this.advance(this.stores.get(host));
+	},
+
+	async advance(store) {
+		while (store.loading < this.AT_ONCE && store.waiting.length) {
+			const image = store.waiting.shift();
+
+			if (!image.isConnected)
+				continue;
+			store.loading++;
+			image.src = thumbnailAddress(image.photo);
+			await new Promise((resolve) => {
+				image.addEventListener("load", resolve);
+				image.addEventListener("error", resolve);
+			});
+			store.loading--;
+		}
+	},
+};
+
 function makeThumbnail(photo) {
-	const image = element("img", { loading: "lazy", decoding: "async", alt: "", draggable: false });
+	const loading = photo.host ? "eager" : "lazy";
+	const image = element("img", { loading, decoding: "async", alt: "", draggable: false, photo });
 	let tries = 0;
+
+	function load() {
+		if (photo.host)
+			storeImages.observer.observe(image);
+		else
+			image.src = thumbnailAddress(photo);
+	}
 
 	image.onerror = async () => {
 		if (++tries >= IMAGE_TRIES)
 			return image.replaceWith(element("span", { className: "absent" }, "No picture"));
 		await pause(1);
-		image.src = thumbnailAddress(photo);
+		load();
 	};
-	image.src = thumbnailAddress(photo);
+	load();
 	return image;
 }
 
@@ -89,6 +134,7 @@ const grid = {
 		this.cards.clear();
 		this.cursor = null;
 		this.list.replaceChildren();
+		storeImages.observer.disconnect();
 		this.select([...this.selected], false);
 		byId("missing").hidden = true;
 		return this.extend();
