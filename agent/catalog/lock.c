@@ -135,7 +135,7 @@ static int review_wait(struct lock_wait *wait, const struct catalog *catalog, in
 		log_note("waiting for %s, which holds the catalog in %s", name, catalog->folder);
 	wait->holder = holder;
 	wait->holder_cpu_seconds = cpu_seconds;
-	wait->deadline = MAX(wait->deadline, wait->start) + IDLE_HOLDER_SECONDS;
+	wait->deadline = now + IDLE_HOLDER_SECONDS;
 	return 0;
 }
 

@@ -137,6 +137,25 @@ def backing_up(ndpipe, library, tmp_path):
     )
 
 
+def repairing(ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    ndpipe("teach", "ours", *library.iterdir())
+    labels, taught = labels_of(ndpipe("export", "--labels")), taught_in(ndpipe)
+    database = ndpipe.state / "catalog.db"
+    damaged = bytes(4096) + database.read_bytes()[4096:]
+    database.write_bytes(damaged)
+
+    def finished():
+        assert_holds(ndpipe, labels)
+        assert taught_in(ndpipe) == taught
+
+    def survived(_):
+        if database.read_bytes() != damaged:
+            finished()
+
+    return Scenario(ndpipe, ("repair",), ndpipe.state, survived, finished)
+
+
 def replacing_a_file(ndpipe, command, tmp_path):
     ndpipe(*command, tmp_path / "whole")
     whole, file = (tmp_path / "whole").read_bytes(), write(tmp_path / "out/file", b"earlier")
@@ -318,6 +337,7 @@ SCENARIOS = {
     "forget": erasing("forget"),
     "check": mending,
     "backup": backing_up,
+    "repair": repairing,
     "export": exporting,
     "teach": teaching,
     "train": publishing("train"),

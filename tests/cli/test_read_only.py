@@ -70,6 +70,13 @@ def test_a_filesystem_that_takes_no_writes(make, obstacle, ndpipe, library, tmp_
     assert not cause or cause in reader("gc", wrapper=wrapper, code=1).err
 
 
+def test_search_by_likeness_on_a_read_only_filesystem(ndpipe, library, can_mount):
+    ndpipe("label", library)
+    search, state = ("search", "--like", library / "0002.jpg"), ndpipe.state
+    wrapper = in_mount_namespace(f"mount --bind {state} {state}; mount -o remount,bind,ro {state}")
+    assert ndpipe(*search, wrapper=wrapper).rows == ndpipe(*search).rows != []
+
+
 @pytest.fixture
 def group(ndpipe):
     """A folder as the package makes the service's, and how to run as a member of its group."""
