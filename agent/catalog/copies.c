@@ -308,7 +308,6 @@ static int needs_scrub(struct catalog *catalog, struct error *err)
 
 int copies_erase_unused(struct catalog *catalog, bool wait, struct error *err)
 {
-	struct error ignored;
 	int ret;
 
 	ret = drop_unused(catalog, err);
@@ -323,6 +322,6 @@ int copies_erase_unused(struct catalog *catalog, bool wait, struct error *err)
 	if (ret)
 		return ret;
 	ret = copies_scrub(catalog, err);
-	catalog_lock(catalog, LOCK_FEATURES, F_UNLCK, true, &ignored);
+	catalog_unlock(catalog, LOCK_FEATURES);
 	return ret;
 }

@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "catalog/db.h"
 
 #define PACK_VERSION 1
 
@@ -100,7 +101,7 @@ int pack_open(struct pack **result, const char *folder, int64_t number,
 
 	ret = pack_path(pack->path, folder, number, err);
 	if (!ret && writable && access(folder, F_OK)) {
-		ret = file_make_folders(folder, 0777, err);
+		ret = catalog_make_subfolder(folder, err);
 		file_inherit_owner(folder);
 	}
 	ret = ret ?: open_file(pack, writable, err);

@@ -132,14 +132,15 @@ int content_store(struct catalog *catalog, struct content *content, struct error
 			" nullif(?, ''), nullif(?, ''), ?, ?, ?) RETURNING id",
 			CONTENT_VALUES(content));
 	content->id = known.id;
-	if (!*known.error)
+	/* A row that was rebuilt by a repair has no facts. */
+	if (!*known.error && (known.facts.width || !content->facts.width || *content->error))
 		return 0;
 	ret = db_run(catalog, err,
 		     "UPDATE contents SET width = ?, height = ?, taken = nullif(?, ''),"
 		     " warning = nullif(?, ''), error = nullif(?, ''), error_pixel_limit = ?,"
 		     " error_codecs = ? WHERE sha256 = ?",
 		     CONTENT_VALUES(content));
-	if (ret || !strcmp(known.error, content->error))
+	if (ret || (*known.error && !strcmp(known.error, content->error)))
 		return ret;
 	return content_touch(catalog, content->id, err);
 }

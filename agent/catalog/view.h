@@ -22,12 +22,17 @@ struct row_label {
 	int64_t index; /* -1 for a taught label that is no class of the head yet */
 	float score;
 	bool taught;
+	uint32_t synset; /* as in struct class_name; 0 if it is unknown */
 };
 
 static inline struct row_label row_label_of(const struct stored_head *head, struct label label)
 {
-	return (struct row_label){ head->name, head->classes[label.index].name, head->version,
-				   label.index, label.score };
+	return (struct row_label){ .head = head->name,
+				   .name = head->classes[label.index].name,
+				   .version = head->version,
+				   .index = label.index,
+				   .score = label.score,
+				   .synset = head->classes[label.index].synset };
 }
 
 /* All that is shown about one path. */

@@ -49,9 +49,9 @@ class Server:
 
 
 @contextmanager
-def serve(state: Path, library: Path) -> Iterator[Server]:
+def serve(state: Path, library: Path, *options: str) -> Iterator[Server]:
     command = [str(BUILD / "bin/ndpiped"), "--no-module", "--no-auto-train", "--http", "0"]
-    command += ["--state", str(state), "--library", str(library), "--model", MODEL]
+    command += ["--state", str(state), "--library", str(library), "--model", MODEL, *options]
     log = state.with_suffix(".log")
     library.mkdir(exist_ok=True)
     with (
@@ -147,7 +147,7 @@ def run_million(work: Path, report: Report) -> None:
         "labels": "labels",
         "status": "status",
     }
-    with serve(state, work / "empty") as server:
+    with serve(state, work / "empty", "--library", "/generated") as server:
         for name, route in routes.items():
             times = [server.milliseconds(route.format(number)) for number in range(1, 11)]
             report.figure(f"{name}, first", times[0], "ms")

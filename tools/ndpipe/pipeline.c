@@ -26,6 +26,7 @@ static void on_stop_signal(int number)
 {
 	stop_signal = number;
 	stop = true;
+	catalog_cancel_waits();
 }
 
 /* With the handler, the first signal asks for a clean stop. A second one kills, which is safe too. */
