@@ -170,7 +170,17 @@ int file_sync_stored(int fd, const char *path, bool new_name, struct error *err)
 	return ret;
 }
 
-int draft_open(struct draft *draft, const char *path, struct error *err)
+static FILE *create_stream(const char *path, mode_t mode)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
+
+	if (fd >= 0 && !stream)
+		close(fd);
+	return stream;
+}
+
+static int open_draft(struct draft *draft, const char *path, mode_t mode, struct error *err)
 {
 	struct stat info;
 	int ret;
@@ -190,9 +200,19 @@ int draft_open(struct draft *draft, const char *path, struct error *err)
 		if (ret)
 			return ret;
 		unlink(draft->temporary);
-		draft->stream = fopen(draft->temporary, "wxe");
+		draft->stream = create_stream(draft->temporary, mode);
 	}
 	return draft->stream ? 0 : error_errno(err, "cannot write %s", path);
+}
+
+int draft_open(struct draft *draft, const char *path, struct error *err)
+{
+	return open_draft(draft, path, 0666, err);
+}
+
+int draft_open_private(struct draft *draft, const char *path, struct error *err)
+{
+	return open_draft(draft, path, 0600, err);
 }
 
 int draft_commit(struct draft *draft, struct error *err)

@@ -44,5 +44,7 @@ struct draft {
 };
 
 int draft_open(struct draft *draft, const char *path, struct error *err);
+/* The same, but only its owner may open it until the caller changes its mode. */
+int draft_open_private(struct draft *draft, const char *path, struct error *err);
 int draft_commit(struct draft *draft, struct error *err);
 void draft_abandon(struct draft *draft);

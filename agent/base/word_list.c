@@ -34,6 +34,21 @@ int word_list_add_copy(struct word_list *list, const char *word, struct error *e
 	return slot && *slot ? 0 : error_memory(err);
 }
 
+int word_list_move_to_end(struct word_list *list, const char *word, struct error *err)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		char *found = list->words[i];
+
+		if (strcmp(found, word) != 0)
+			continue;
+		memmove(&list->words[i], &list->words[i + 1],
+			(list->count - i - 1) * sizeof(found));
+		list->words[list->count - 1] = found;
+		return 0;
+	}
+	return word_list_add_copy(list, word, err);
+}
+
 void word_list_release(struct word_list *list)
 {
 	for (size_t i = 0; i < list->count; i++)

@@ -14,4 +14,6 @@ void word_list_sort(struct word_list *list);
 
 /* For a list that owns its strings. */
 int word_list_add_copy(struct word_list *list, const char *word, struct error *err);
+int word_list_move_to_end(struct word_list *list, const char *word,
+			  struct error *err); /* or add it */
 void word_list_release(struct word_list *list);

@@ -2,33 +2,12 @@
 #include "exchange/xmp.h"
 
 #include <exempi/xmp.h>
-#include <exempi/xmpconsts.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "base/array.h"
-#include "base/file.h"
 #include "base/text.h"
-
-#define ROOT "NDPipe"
-
-static const struct field {
-	const char *space, *prefix, *name;
-	char separator;
-	uint32_t kind;
-} fields[] = {
-	{ "http://purl.org/dc/elements/1.1/", "dc", "subject", '/', XMP_PROP_VALUE_IS_ARRAY },
-	{ "http://ns.adobe.com/lightroom/1.0/", "lr", "hierarchicalSubject", '|',
-	  XMP_PROP_VALUE_IS_ARRAY },
-	{ "http://www.digikam.org/ns/1.0/", "digiKam", "TagsList", '/',
-	  XMP_PROP_VALUE_IS_ARRAY | XMP_PROP_ARRAY_IS_ORDERED },
-};
-
-#define FIELDS ARRAY_SIZE(fields)
-#define FLAT 0 /* the field that has no hierarchy */
 
 /*
  * Exempi folds a property that has an alias, such as tiff:Artist, into the standard one, and drops
@@ -49,58 +28,180 @@ static const struct {
 	{ DISGUISE ADOBE "xmp/1.0/DynamicMedia/", DISGUISE "xmpDM" },
 };
 
-struct sidecar {
-	XmpPtr xmp;
-	struct word_list keywords[FIELDS];
+/* Our own properties, both lists. A copy is "FIELD SOURCE KEYWORD", such as "TagsList sidecar Pets/cat". */
+#define OWN_SPACE "urn:ndpipe:xmp/1.0/"
+#define COPIES "Copies"
+#define PREFIXES "Prefixes"
+
+static const char *const source_names[] = {
+	[SOURCE_SIDECAR] = "sidecar",
+	[SOURCE_OUTSIDE] = "outside",
 };
 
-int xmp_name_sidecar(char sidecar[PATH_MAX], const char *photo, int choice, struct error *err)
-{
-	int whole = (int)strlen(photo), extension = (int)strlen(path_extension(photo));
+/* Adds the keywords in one value of a property. */
+typedef int value_parser(struct keywords *list, enum keyword_field field, char *value,
+			 struct error *err);
 
-	return path_format(sidecar, err, "%.*s.%s",
-			   choice < 2 ? whole : whole - extension - !!extension, photo,
-			   choice % 2 ? "XMP" : "xmp");
+static value_parser add_whole, add_separated, add_categories;
+
+/* Those that we write come first, in the order of enum keyword_field. */
+/* clang-format off */
+static const struct property {
+	const char *space, *name;
+	enum keyword_field field;
+	value_parser *parse;
+	const char *prefix; /* of the namespace, for those that we write */
+} properties[] = {
+	{ "http://purl.org/dc/elements/1.1/", "subject", FIELD_SUBJECT, add_whole, "dc" },
+	{ ADOBE "lightroom/1.0/", "hierarchicalSubject", FIELD_LIGHTROOM, add_whole, "lr" },
+	{ "http://www.digikam.org/ns/1.0/", "TagsList", FIELD_DIGIKAM, add_whole, "digiKam" },
+	{ "http://ns.microsoft.com/photo/1.0/", "LastKeywordXMP", FIELD_OTHER_SLASHES, add_whole },
+	{ "http://ns.microsoft.com/photo/1.0", "LastKeywordXMP", FIELD_OTHER_SLASHES, add_whole },
+	{ "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets", FIELD_OTHER_BARS, add_whole },
+	{ "http://ns.microsoft.com/expressionmedia/1.0/", "CatalogSets", FIELD_OTHER_BARS, add_whole },
+	{ "http://ns.acdsee.com/iptc/1.0/", "categories", FIELD_OTHER_BARS, add_categories },
+	{ DISGUISE ADOBE "pdf/1.3/", "Keywords", FIELD_OTHER_FLAT, add_separated },
+};
+/* clang-format on */
+
+static int add_whole(struct keywords *list, enum keyword_field field, char *value,
+		     struct error *err)
+{
+	return keywords_add(list, field, value, SOURCE_NONE, err);
 }
 
-int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *err)
+static int add_separated(struct keywords *list, enum keyword_field field, char *value,
+			 struct error *err)
 {
-	for (int i = 0; i < XMP_SIDECAR_NAMES; i++) {
-		int ret = xmp_name_sidecar(sidecar, photo, i, err);
+	int ret = 0;
 
-		if (ret || !access(sidecar, F_OK))
-			return ret ?: 1;
-	}
-	return xmp_name_sidecar(sidecar, photo, 0, err);
-}
-
-static int add_keyword(struct word_list *list, XmpStringPtr item, struct error *err)
-{
-	char *text = strdup(xmp_string_cstr(item));
-	int ret = text ? word_list_add_copy(list, text_trim(text), err) : error_memory(err);
-
-	free(text);
+	while (!ret && value)
+		ret = add_whole(list, field, strsep(&value, ",;"), err);
 	return ret;
 }
 
-/* Some programs write a lone keyword as plain text instead of a list. */
-static int list_keywords(struct sidecar *sidecar, size_t index, XmpStringPtr item,
-			 struct error *err)
+/* ACDSee's tree: <Category Assigned="0">Pets<Category Assigned="1">cat</Category></Category> */
+static int add_categories(struct keywords *list, enum keyword_field field, char *value,
+			  struct error *err)
 {
-	const struct field *field = &fields[index];
-	struct word_list *list = &sidecar->keywords[index];
+	char *path = calloc(1, strlen(value) + 2); /* each level follows a bar */
+	int ret = path ? 0 : error_memory(err);
+
+	while (!ret && value) {
+		char *name = strsep(&value, "<"), *tag = strsep(&name, ">"),
+		     *last = strrchr(path, '|');
+
+		if (!strcmp(tag, "/Category") && last)
+			*last = '\0';
+		if (!name || strncmp(tag, "Category ", strlen("Category ")) != 0)
+			continue;
+		name[strcspn(name, "|")] = '\0';
+		stpcpy(stpcpy(path + strlen(path), "|"), name);
+		if (strstr(tag, "Assigned=\"1\""))
+			ret = add_whole(list, field, path + 1, err);
+	}
+	free(path);
+	return ret;
+}
+
+/* Some programs write a lone item as plain text instead of a list. */
+static int list_values(struct word_list *values, const struct xmp *xmp, const char *space,
+		       const char *name, struct error *err)
+{
+	XmpStringPtr value = xmp_string_new();
 	uint32_t kind;
 	int ret = 0;
 
-	if (!xmp_get_property(sidecar->xmp, field->space, field->name, item, &kind))
-		return 0;
+	if (!xmp_namespace_prefix(space, NULL) ||
+	    !xmp_get_property(xmp->document, space, name, value, &kind))
+		goto out;
 	if (!XMP_IS_PROP_ARRAY(kind))
-		return add_keyword(list, item, err);
-	while (!ret &&
-	       xmp_get_array_item(sidecar->xmp, field->space, field->name, (int32_t)list->count + 1,
-				  item, NULL))
-		ret = add_keyword(list, item, err);
+		ret = word_list_add_copy(values, xmp_string_cstr(value), err);
+	while (!ret && XMP_IS_PROP_ARRAY(kind) &&
+	       xmp_get_array_item(xmp->document, space, name, (int32_t)values->count + 1, value,
+				  NULL))
+		ret = word_list_add_copy(values, xmp_string_cstr(value), err);
+out:
+	xmp_string_free(value);
 	return ret;
+}
+
+static int read_property(struct xmp *xmp, const struct property *property, struct error *err)
+{
+	struct word_list values = { 0 };
+	int ret = list_values(&values, xmp, property->space, property->name, err);
+
+	for (size_t i = 0; !ret && i < values.count; i++)
+		ret = property->parse(&xmp->keywords, property->field, values.words[i], err);
+	word_list_release(&values);
+	return ret;
+}
+
+/* One that makes no sense is left out, so that its keyword counts as the user's own. */
+static int add_copy(struct keywords *copies, char *record, struct error *err)
+{
+	const char *name = strsep(&record, " "), *source = strsep(&record, " ");
+
+	for (enum keyword_field field = 0; record && field < FIELDS_WRITTEN; field++)
+		for (enum keyword_source i = SOURCE_SIDECAR; i <= SOURCE_OUTSIDE; i++)
+			if (!strcmp(name, properties[field].name) &&
+			    !strcmp(source, source_names[i]))
+				return keywords_add(copies, field, record, i, err);
+	return 0;
+}
+
+static int read_own_properties(struct xmp *xmp, struct error *err)
+{
+	struct word_list records = { 0 };
+	int ret = list_values(&xmp->prefixes, xmp, OWN_SPACE, PREFIXES, err);
+
+	for (size_t i = 0; !ret && i < xmp->prefixes.count; i++)
+		ret = keyword_check_prefix(xmp->prefixes.words[i], err);
+	if (ret)
+		return error_wrap(err, ret, "its ndpipe:" PREFIXES);
+	ret = list_values(&records, xmp, OWN_SPACE, COPIES, err);
+	for (size_t i = 0; !ret && i < records.count; i++)
+		ret = add_copy(&xmp->copies, records.words[i], err);
+	word_list_release(&records);
+	return ret;
+}
+
+static bool is_written_by_us(const char *space, const char *path)
+{
+	const char *colon = strchr(path, ':');
+
+	for (enum keyword_field field = 0; colon && field < FIELDS_WRITTEN; field++) {
+		size_t length = strlen(properties[field].name);
+
+		if (!strcmp(space, properties[field].space) &&
+		    !strncmp(colon + 1, properties[field].name, length) &&
+		    strchr("[", colon[1 + length]))
+			return true;
+	}
+	return !strcmp(space, OWN_SPACE);
+}
+
+bool xmp_is_untouched(const struct xmp *xmp)
+{
+	XmpIteratorPtr iterator =
+		xmp_iterator_new(xmp->document, NULL, NULL, XMP_ITER_JUSTLEAFNODES);
+	XmpStringPtr space = xmp_string_new(), path = xmp_string_new();
+	bool untouched = iterator;
+
+	while (untouched && xmp_iterator_next(iterator, space, path, NULL, NULL))
+		untouched = is_written_by_us(xmp_string_cstr(space), xmp_string_cstr(path));
+	if (iterator)
+		xmp_iterator_free(iterator);
+	xmp_string_free(path);
+	xmp_string_free(space);
+
+	for (size_t i = 0; untouched && i < xmp->keywords.count; i++)
+		untouched = xmp->keywords.items[i].owner == KEYWORD_OURS ||
+			xmp->keywords.items[i].source;
+	for (size_t i = 0; untouched && i < xmp->copies.count; i++)
+		untouched = keywords_find(&xmp->keywords, xmp->copies.items[i].field,
+					  xmp->copies.items[i].path);
+	return untouched;
 }
 
 static bool names_aliased(const char *at, const char *end)
@@ -132,238 +233,246 @@ static int parse_disguised(XmpPtr xmp, const char *data, size_t size, struct err
 	return good ? 0 : error_set(err, -EBADMSG, "it is not well-formed XMP");
 }
 
-static void write_undisguised(FILE *out, const char *text)
-{
-	for (const char *at; (at = strstr(text, DISGUISE)); text = at + strlen(DISGUISE))
-		fwrite(text, 1, at - text, out);
-	fputs(text, out);
-}
-
 /* Exempi takes any XML without RDF for empty XMP, which would then be written over. */
 static bool looks_like_xmp(const char *data, size_t size)
 {
 	return memmem(data, size, ":RDF", 4) || memmem(data, size, "R\0D\0F", 5);
 }
 
-/* On failure too, close it. */
-static int sidecar_open(struct sidecar *sidecar, const char *data, size_t size, struct error *err)
+static bool start_library(void)
 {
 	static bool started;
-	XmpStringPtr item;
+
+	if (started || !xmp_init())
+		return started;
+	for (enum keyword_field field = 0; field < FIELDS_WRITTEN; field++)
+		xmp_register_namespace(properties[field].space, properties[field].prefix, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(aliased); i++)
+		xmp_register_namespace(aliased[i].space, aliased[i].prefix, NULL);
+	xmp_register_namespace(OWN_SPACE, "ndpipe", NULL);
+	started = true;
+	return true;
+}
+
+int xmp_parse_text(struct xmp *xmp, struct slice text, struct error *err)
+{
+	const char *data = (const char *)text.data;
 	int ret = 0;
 
-	*sidecar = (struct sidecar){ 0 };
-	if (!started && !xmp_init())
+	*xmp = (struct xmp){ .utf8 = !text.size || !memchr(data, '\0', MIN(text.size, 4)) };
+	if (!start_library())
 		return error_set(err, -EIO, "the XMP library does not start");
-	for (size_t i = 0; !started && i < FIELDS; i++)
-		xmp_register_namespace(fields[i].space, fields[i].prefix, NULL);
-	for (size_t i = 0; !started && i < ARRAY_SIZE(aliased); i++)
-		xmp_register_namespace(aliased[i].space, aliased[i].prefix, NULL);
-	started = true;
-
-	sidecar->xmp = xmp_new_empty();
-	if (size && !looks_like_xmp(data, size))
+	xmp->document = xmp_new_empty();
+	if (text.size && !looks_like_xmp(data, text.size))
 		return error_set(err, -EBADMSG, "it is not XMP");
-	if (size)
-		ret = parse_disguised(sidecar->xmp, data, size, err);
-	item = xmp_string_new();
-	for (size_t i = 0; !ret && i < FIELDS; i++)
-		ret = list_keywords(sidecar, i, item, err);
-	xmp_string_free(item);
-	return ret;
-}
+	if (text.size)
+		ret = parse_disguised(xmp->document, data, text.size, err);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(properties); i++)
+		ret = read_property(xmp, &properties[i], err);
+	if (!ret)
+		ret = read_own_properties(xmp, err);
+	if (ret)
+		return ret;
 
-static void sidecar_close(struct sidecar *sidecar)
-{
-	for (size_t i = 0; i < FIELDS; i++)
-		word_list_release(&sidecar->keywords[i]);
-	if (sidecar->xmp)
-		xmp_free(sidecar->xmp);
-}
+	for (size_t i = 0; i < xmp->keywords.count; i++) {
+		struct keyword *keyword = &xmp->keywords.items[i];
+		const struct keyword *copy =
+			keywords_find(&xmp->copies, keyword->field, keyword->path);
 
-/* Programs that copy keywords from one field to another do not always change the separator. */
-static bool is_ours(const char *keyword)
-{
-	return !strncasecmp(keyword, ROOT, strlen(ROOT)) && strchr("/|", keyword[strlen(ROOT)]);
-}
-
-/* Whether @word is one or more whole parts of @keyword. */
-static bool is_part_of(const char *word, const char *keyword)
-{
-	size_t length = strlen(word);
-
-	for (const char *at = keyword; *at; at++)
-		if ((at == keyword || strchr("/|", at[-1])) && !strncasecmp(at, word, length) &&
-		    strchr("/|", at[length]))
-			return true;
-	return false;
-}
-
-/* Whether a field with a hierarchy has @word as a part of one of our keywords, or of the user's. */
-static bool hierarchy_has(const struct sidecar *sidecar, const char *word, bool ours)
-{
-	for (const struct word_list *list = sidecar->keywords + FLAT + 1;
-	     list < sidecar->keywords + FIELDS; list++)
-		for (size_t i = 0; i < list->count; i++)
-			if (is_ours(list->words[i]) == ours && is_part_of(word, list->words[i]))
-				return true;
-	return false;
-}
-
-/*
- * Whether a flat @word is a photo manager's copy of a part of our keyword. While the form that we
- * wrote is still in that field, and the bare root is not, nothing has flattened it, and the word is
- * the user's.
- */
-static bool is_flattened(const struct sidecar *sidecar, const char *word)
-{
-	const struct word_list *flat = &sidecar->keywords[FLAT];
-	bool has_root = word_list_has(flat, ROOT);
-
-	for (size_t i = 0; !has_root && i < flat->count; i++)
-		if (is_ours(flat->words[i]) && is_part_of(word, flat->words[i]))
-			return false;
-	return hierarchy_has(sidecar, word, true) && !hierarchy_has(sidecar, word, false);
-}
-
-static bool has_child(const struct word_list *list, const char *keyword, char separator)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (!strncmp(list->words[i], keyword, strlen(keyword)) &&
-		    list->words[i][strlen(keyword)] == separator)
-			return true;
-	return false;
-}
-
-/* Photo managers also put each part of a hierarchy in the flat field, ours included. */
-static bool is_users(const struct sidecar *sidecar, size_t index, const char *keyword)
-{
-	if (is_part_of(ROOT, keyword)) /* ours may have been filed under another */
-		return false;
-	return index == FLAT ?
-		!hierarchy_has(sidecar, keyword, false) && !is_flattened(sidecar, keyword) :
-		!has_child(&sidecar->keywords[index], keyword, fields[index].separator);
-}
-
-int xmp_visit_keywords(const char *data, size_t size,
-		       int (*visit)(void *context, const char *keyword), void *context,
-		       struct error *err)
-{
-	struct sidecar sidecar;
-	int ret = sidecar_open(&sidecar, data, size, err);
-
-	for (size_t index = 0; !ret && index < FIELDS; index++) {
-		for (size_t i = 0; !ret && i < sidecar.keywords[index].count; i++) {
-			const char *keyword = sidecar.keywords[index].words[i];
-			const char *last =
-				index == FLAT ? NULL : strrchr(keyword, fields[index].separator);
-			const char *leaf = last ? last + 1 : keyword;
-
-			if (*leaf && is_users(&sidecar, index, keyword))
-				ret = visit(context, leaf);
-		}
+		keyword->source = copy ? copy->source : SOURCE_NONE;
 	}
-	sidecar_close(&sidecar);
+	keywords_classify(&xmp->keywords, &xmp->prefixes);
+	return 0;
+}
+
+void xmp_release(struct xmp *xmp)
+{
+	keywords_release(&xmp->keywords);
+	keywords_release(&xmp->copies);
+	word_list_release(&xmp->prefixes);
+	if (xmp->document)
+		xmp_free(xmp->document);
+	*xmp = (struct xmp){ 0 };
+}
+
+bool xmp_mentions_keywords(const char *text)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(properties); i++)
+		if (strstr(text, properties[i].name))
+			return true;
+	return false;
+}
+
+int xmp_collect_prefixes(struct word_list *prefixes, const struct xmp *xmp, struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < xmp->prefixes.count; i++)
+		ret = word_list_move_to_end(prefixes, xmp->prefixes.words[i], err);
 	return ret;
 }
 
-/* A flattened copy makes way for our own form, beside which it would seem to be the user's. */
-static bool is_stale(const struct sidecar *sidecar, size_t index, const char *keyword,
-		     const struct word_list *labels)
+static bool append(struct xmp *xmp, const char *space, const char *name, bool ordered,
+		   const char *text)
 {
-	if (is_ours(keyword))
-		return keyword[strlen(ROOT)] ? !word_list_has(labels, keyword + strlen(ROOT) + 1) :
-					       index == FLAT;
-	return index == FLAT && is_flattened(sidecar, keyword);
+	uint32_t kind = XMP_PROP_VALUE_IS_ARRAY | (ordered ? XMP_PROP_ARRAY_IS_ORDERED : 0);
+
+	if (xmp_has_property(xmp->document, space, name))
+		kind = 0;
+	return xmp_append_array_item(xmp->document, space, name, kind, text, 0);
+}
+
+/* Returns whether the field changed. */
+static int edit_field(struct xmp *xmp, enum keyword_field field, const struct keyword_edit *edit,
+		      struct error *err)
+{
+	const struct property *property = &properties[field];
+	size_t position = 0, left = 0;
+	bool changed = false, good = true;
+	char item[64];
+
+	for (size_t i = 0; good && i < xmp->keywords.count; i++) {
+		if (xmp->keywords.items[i].field != field)
+			continue;
+		position++;
+		if (!edit->removed[i]) {
+			left++;
+			continue;
+		}
+		snprintf(item, sizeof(item), "%s[%zu]", property->name, left + 1);
+		good = xmp_delete_property(xmp->document, property->space, item);
+	}
+	changed = left != position;
+	for (size_t i = 0; good && i < edit->added.count; i++) {
+		if (edit->added.items[i].field != field)
+			continue;
+		good = append(xmp, property->space, property->name, field == FIELD_DIGIKAM,
+			      edit->added.items[i].text);
+		changed = true;
+		left++;
+	}
+	if (!good)
+		return error_set(err, -EBADMSG, "its %s:%s is not a list", property->prefix,
+				 property->name);
+	/* An empty list would still hide the fields that are read after it. */
+	if (!left && changed)
+		xmp_delete_property(xmp->document, property->space, property->name);
+	return changed;
+}
+
+static bool is_empty_list(const struct xmp *xmp, enum keyword_field field)
+{
+	for (size_t i = 0; i < xmp->keywords.count; i++)
+		if (xmp->keywords.items[i].field == field)
+			return false;
+	return xmp_has_property(xmp->document, properties[field].space, properties[field].name);
+}
+
+/* Release 0.1.0 left them behind when it took its last keyword out. Returns whether there were any. */
+static bool remove_empty_lists(struct xmp *xmp)
+{
+	if (!is_empty_list(xmp, FIELD_LIGHTROOM) || !is_empty_list(xmp, FIELD_DIGIKAM))
+		return false;
+	for (enum keyword_field field = 0; field < FIELDS_WRITTEN; field++)
+		if (is_empty_list(xmp, field))
+			xmp_delete_property(xmp->document, properties[field].space,
+					    properties[field].name);
+	return true;
 }
 
 /* Returns whether it changed. */
-static int update_field(struct sidecar *sidecar, size_t index, const struct word_list *labels,
-			struct error *err)
+static int set_own_property(struct xmp *xmp, const char *name, const struct word_list *values,
+			    struct error *err)
 {
-	const struct word_list *list = &sidecar->keywords[index];
-	const struct field *field = &fields[index];
-	bool changed = false, good = true;
-	char text[PATH_MAX];
+	struct word_list present = { 0 };
+	int ret = list_values(&present, xmp, OWN_SPACE, name, err);
+	bool same = present.count == values->count;
 
-	for (size_t i = list->count; i--;) {
-		if (!is_stale(sidecar, index, list->words[i], labels))
-			continue;
-		snprintf(text, sizeof(text), "%s[%zu]", field->name, i + 1);
-		good &= xmp_delete_property(sidecar->xmp, field->space, text);
-		changed = true;
-	}
-	for (size_t i = 0; i < labels->count; i++) {
-		snprintf(text, sizeof(text), ROOT "%c%s", field->separator, labels->words[i]);
-		if (word_list_has(list, text))
-			continue;
-		good &= xmp_append_array_item(
-			sidecar->xmp, field->space, field->name,
-			xmp_has_property(sidecar->xmp, field->space, field->name) ? 0 : field->kind,
-			text, 0);
-		changed = true;
-	}
-	return good ?
-		changed :
-		error_set(err, -EBADMSG, "its %s:%s is not a list", field->prefix, field->name);
+	for (size_t i = 0; !ret && same && i < values->count; i++)
+		same = !strcmp(present.words[i], values->words[i]);
+	word_list_release(&present);
+	if (ret || same)
+		return ret;
+	xmp_delete_property(xmp->document, OWN_SPACE, name);
+	for (size_t i = 0; i < values->count; i++)
+		if (!append(xmp, OWN_SPACE, name, true, values->words[i]))
+			return error_set(err, -EBADMSG, "its ndpipe:%s cannot be written", name);
+	return 1;
 }
 
-/* A link stays a link, and an existing file keeps its owner and mode. */
-static int save(const struct sidecar *sidecar, const char *path, struct error *err)
+static int record_copies(struct xmp *xmp, const struct keywords *copies, struct error *err)
 {
-	XmpStringPtr text = xmp_string_new();
-	struct draft draft = { 0 };
-	char real[PATH_MAX];
-	struct stat info;
-	bool exists = realpath(path, real) && !stat(real, &info);
+	struct word_list records = { 0 };
 	int ret = 0;
 
-	if (!xmp_serialize(sidecar->xmp, text, XMP_SERIAL_OMITPACKETWRAPPER, 0))
-		ret = error_set(err, -EBADMSG, "%s: its XMP cannot be written out again", path);
-	else if (exists && access(real, W_OK))
-		ret = error_errno(err, "cannot write %s", path);
-	ret = ret ?: draft_open(&draft, exists ? real : path, err);
-	if (!ret && !exists)
-		file_inherit_owner(draft.temporary);
-	if (!ret && exists &&
-	    (fchmod(fileno(draft.stream), info.st_mode & 0777) ||
-	     (fchown(fileno(draft.stream), info.st_uid, info.st_gid) && errno != EPERM)))
-		ret = error_errno(err, "cannot write %s", path);
-	if (!ret) {
-		write_undisguised(draft.stream, xmp_string_cstr(text));
-		ret = draft_commit(&draft, err);
+	for (size_t i = 0; !ret && i < copies->count; i++) {
+		const struct keyword *copy = &copies->items[i];
+		char *record;
+
+		if (asprintf(&record, "%s %s %s", properties[copy->field].name,
+			     source_names[copy->source], copy->text) < 0) {
+			ret = error_memory(err);
+			break;
+		}
+		ret = word_list_add_copy(&records, record, err);
+		free(record);
 	}
-	draft_abandon(&draft);
-	xmp_string_free(text);
+	word_list_sort(&records);
+	if (!ret)
+		ret = set_own_property(xmp, COPIES, &records, err);
+	word_list_release(&records);
 	return ret;
 }
 
-int xmp_write_labels(const char *path, const struct word_list *labels, bool dry_run,
-		     struct error *err)
+int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct word_list *prefixes,
+	      struct error *err)
 {
-	struct sidecar sidecar;
-	bool changed = false;
-	char *data = NULL;
-	size_t size = 0;
-	int ret = access(path, F_OK) && errno == ENOENT ?
-		0 :
-		file_load(path, XMP_SIZE_LIMIT, &data, &size, err);
+	bool changed;
+	int ret;
 
-	if (ret)
-		return ret;
-	ret = sidecar_open(&sidecar, data, size, err);
-	/* Its namespaces cannot be disguised. */
-	if (!ret && size && memchr(data, '\0', MIN(size, 4)))
-		ret = error_set(err, -EILSEQ, "it is not in UTF-8");
-	for (size_t i = 0; ret >= 0 && i < FIELDS; i++) {
-		ret = update_field(&sidecar, i, labels, err);
-		changed |= ret > 0;
+	if (!xmp->utf8) /* its namespaces cannot be disguised */
+		return error_set(err, -EILSEQ, "it is not in UTF-8");
+	changed = remove_empty_lists(xmp);
+	for (enum keyword_field field = 0; field < FIELDS_WRITTEN; field++) {
+		ret = edit_field(xmp, field, edit, err);
+		if (ret < 0)
+			return ret;
+		changed |= ret;
 	}
+	ret = record_copies(xmp, &edit->copies, err);
 	if (ret < 0)
-		error_prefix(err, "left %s alone", path);
-	else
-		ret = changed && !dry_run ? save(&sidecar, path, err) : 0;
-	sidecar_close(&sidecar);
-	free(data);
-	return ret ?: changed;
+		return ret;
+	changed |= ret;
+	/* A prefix alone is not worth a write. */
+	if (changed)
+		ret = set_own_property(xmp, PREFIXES, prefixes, err);
+	return ret < 0 ? ret : changed;
+}
+
+void xmp_copy_rating(struct xmp *xmp, const struct xmp *from)
+{
+	static const char *const names[] = { "Rating", "Label" };
+	static const char space[] = DISGUISE ADOBE "xap/1.0/";
+	XmpStringPtr value = xmp_string_new();
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (xmp_get_property(from->document, space, names[i], value, NULL) &&
+		    xmp_string_len(value) && strcmp(xmp_string_cstr(value), "0") != 0)
+			xmp_set_property(xmp->document, space, names[i], xmp_string_cstr(value), 0);
+	xmp_string_free(value);
+}
+
+int xmp_format(const struct xmp *xmp, struct bytes *text, struct error *err)
+{
+	XmpStringPtr disguised = xmp_string_new();
+	bool good = xmp_serialize(xmp->document, disguised, XMP_SERIAL_OMITPACKETWRAPPER, 0);
+	const char *rest = xmp_string_cstr(disguised);
+
+	for (const char *at; (at = strstr(rest, DISGUISE)); rest = at + strlen(DISGUISE))
+		bytes_add(text, rest, at - rest);
+	bytes_add(text, rest, strlen(rest));
+	xmp_string_free(disguised);
+	if (!good)
+		return error_set(err, -EBADMSG, "its XMP cannot be written out again");
+	return text->failed ? error_memory(err) : 0;
 }

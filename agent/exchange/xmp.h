@@ -1,28 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-/* Keywords in XMP sidecars. Ours lie under "NDPipe/", and never come back in. For one thread. */
+/* One XMP document and its keywords. Ours lie under a prefix, and never come back in. For one thread. */
 #pragma once
 
-#include "base/path.h"
-#include "base/word_list.h"
+#include "base/bytes.h"
+#include "exchange/keyword_edit.h"
 
-#define XMP_SIDECAR_NAMES 4
+struct xmp {
+	struct _Xmp *document;
+	struct keywords keywords; /* as parsed: within a field, in its order */
+	struct keywords copies; /* that we made, including any that the user has since removed */
+	struct word_list prefixes; /* that the user chose, the present one last */
+	bool utf8;
+};
 
-/* The names that a photo's sidecar may have, in order of preference. */
-int xmp_name_sidecar(char sidecar[PATH_MAX], const char *photo, int choice, struct error *err);
+/* No @text gives an empty one. On failure too, call xmp_release(). */
+int xmp_parse_text(struct xmp *xmp, struct slice text, struct error *err);
+void xmp_release(struct xmp *xmp);
 
-/* The photo's sidecar: 1 if it exists, or 0 and the name that a new one gets. */
-int xmp_find_sidecar(char sidecar[PATH_MAX], const char *photo, struct error *err);
+/* Whether @text, which need not parse, names any field for keywords. */
+bool xmp_mentions_keywords(const char *text);
 
-/* Visit the user's own keywords, by their last parts. A result other than zero ends the visits. */
-int xmp_visit_keywords(const char *data, size_t size,
-		       int (*visit)(void *context, const char *keyword), void *context,
-		       struct error *err);
+/* Add its prefixes to those of the photo's other sidecars, with which to call keywords_classify(). */
+int xmp_collect_prefixes(struct word_list *prefixes, const struct xmp *xmp, struct error *err);
 
-/*
- * Make @labels our keywords in @sidecar, keeping all else. The file is replaced whole or not at all.
- * Returns whether it changed, or with @dry_run would.
- */
-int xmp_write_labels(const char *sidecar, const struct word_list *labels, bool dry_run,
-		     struct error *err);
+/* Whether it holds nothing but what we wrote. */
+bool xmp_is_untouched(const struct xmp *xmp);
 
-#define XMP_SIZE_LIMIT (64 * MIB)
+/* Make @edit, which was planned for its keywords, keeping all else. Returns whether anything changed. */
+int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct word_list *prefixes,
+	      struct error *err);
+
+/* Take any stars and colour label from @from. */
+void xmp_copy_rating(struct xmp *xmp, const struct xmp *from);
+
+/* Add the document to @text. */
+int xmp_format(const struct xmp *xmp, struct bytes *text, struct error *err);

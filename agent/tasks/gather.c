@@ -9,14 +9,14 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "exchange/sidecar_file.h"
+#include "exchange/sidecars.h"
 #include "exchange/xmp.h"
 
 struct gathering {
 	struct site *site;
 	struct lessons *lessons;
 	const char *folder;
-	const char *photo; /* whose sidecar is being read */
-	size_t first_keyword; /* that photo's, among the lessons */
 	size_t loose, sidecars;
 	struct error *err;
 };
@@ -211,68 +211,84 @@ int gather_folders(struct site *site, struct lessons *lessons, const char *folde
 	return 0;
 }
 
-static int file_keyword(void *context, const char *keyword)
+/* The lessons from @first on are those of @photo. Most keywords are in several fields. */
+static int file_keywords(struct gathering *gathering, const char *photo, size_t first,
+			 const struct keywords *keywords)
 {
-	struct gathering *gathering = context;
 	struct lessons *lessons = gathering->lessons;
-	char *copy = strdup(keyword);
-	struct lesson lesson = { gathering->photo, copy ? text_trim(copy) : NULL };
-	bool is_new = true;
-	int ret = copy ? 0 : error_memory(gathering->err);
+	int ret = 0;
 
-	/* Most keywords are in several of a sidecar's fields. */
-	for (size_t i = gathering->first_keyword; !ret && i < lessons->count; i++)
-		is_new &= strcmp(lessons->items[i].label, lesson.label) != 0;
-	if (!ret && is_new)
-		ret = lessons_add(lessons, &lesson, gathering->err);
-	free(copy);
+	for (size_t i = 0; !ret && i < keywords->count; i++) {
+		struct lesson lesson = { .path = photo };
+		bool is_new = true;
+		char *name;
+
+		if (!keyword_is_teachable(keywords, &keywords->items[i]))
+			continue;
+		name = strdup(keyword_name(&keywords->items[i]));
+		if (!name)
+			return error_memory(gathering->err);
+		lesson.label = text_trim(name);
+		for (size_t k = first; k < lessons->count; k++)
+			is_new &= strcmp(lessons->items[k].label, lesson.label) != 0;
+		if (is_new)
+			ret = lessons_add(lessons, &lesson, gathering->err);
+		free(name);
+	}
 	return ret;
 }
 
-static bool find_sidecar(const struct site *site, char sidecar[PATH_MAX], const char *photo)
+/* @xmp starts zeroed, and stays so if there is no such sidecar, or if it is refused. */
+static int read_sidecar(struct gathering *gathering, struct xmp *xmp, const char *photo, int choice,
+			struct error *err)
 {
-	struct error ignored;
-
-	for (int i = 0; i < XMP_SIDECAR_NAMES; i++)
-		if (!xmp_name_sidecar(sidecar, photo, i, &ignored) &&
-		    exists(examine(site, sidecar)))
-			return true;
-	return false;
-}
-
-static int read_keywords(struct gathering *gathering, const char *data, size_t size,
-			 struct error *err)
-{
-	static pthread_mutex_t xmp_lock = PTHREAD_MUTEX_INITIALIZER;
-	int ret;
-
-	pthread_mutex_lock(&xmp_lock);
-	ret = xmp_visit_keywords(data, size, file_keyword, gathering, err);
-	pthread_mutex_unlock(&xmp_lock);
-	return ret;
-}
-
-static int file_by_sidecar(void *context, const struct row *row, struct error *err)
-{
-	struct gathering *gathering = context;
 	struct access *access = gathering->site->access;
 	char sidecar[PATH_MAX], *data = NULL;
 	size_t size;
 	int ret;
 
-	if (!find_sidecar(gathering->site, sidecar, row->photo->path))
+	if (sidecar_name(sidecar, photo, choice, err) || !exists(examine(gathering->site, sidecar)))
 		return 0;
 	gathering->sidecars++;
-	gathering->photo = row->photo->path;
-	gathering->first_keyword = gathering->lessons->count;
-	ret = file_load_opened(access->open(access, sidecar, NULL), sidecar, XMP_SIZE_LIMIT, &data,
-			       &size, err);
-	ret = ret ?: read_keywords(gathering, data, size, err);
+	ret = file_load_opened(access->open(access, sidecar, NULL), sidecar, SIDECAR_SIZE_LIMIT,
+			       &data, &size, err);
+	if (!ret)
+		ret = xmp_parse_text(xmp, (struct slice){ .data = (uint8_t *)data, .size = size },
+				     err);
+	if (ret)
+		xmp_release(xmp);
 	if (ret && ret != -ENOMEM)
 		lessons_refuse(gathering->lessons,
-			       &(struct lesson){ data ? sidecar : gathering->photo }, err->message);
+			       &(struct lesson){ .path = data ? sidecar : photo }, err->message);
 	free(data);
 	return ret == -ENOMEM ? error_memory(err) : 0;
+}
+
+static int file_by_sidecar(void *context, const struct row *row, struct error *err)
+{
+	static pthread_mutex_t xmp_lock = PTHREAD_MUTEX_INITIALIZER;
+	struct gathering *gathering = context;
+	size_t first = gathering->lessons->count;
+	struct xmp sidecars[SIDECAR_NAMES] = { 0 };
+	const char *photo = row->photo->path;
+	int ret = 0, names = *path_extension(photo) ? SIDECAR_NAMES : SIDECAR_NAMES / 2;
+	struct word_list prefixes = { 0 };
+
+	pthread_mutex_lock(&xmp_lock);
+	for (int i = 0; !ret && i < names; i++) {
+		ret = read_sidecar(gathering, &sidecars[i], photo, i, err);
+		if (!ret)
+			ret = xmp_collect_prefixes(&prefixes, &sidecars[i], err);
+	}
+	for (int i = 0; i < names; i++) {
+		keywords_classify(&sidecars[i].keywords, &prefixes);
+		if (!ret)
+			ret = file_keywords(gathering, photo, first, &sidecars[i].keywords);
+		xmp_release(&sidecars[i]);
+	}
+	pthread_mutex_unlock(&xmp_lock);
+	word_list_release(&prefixes);
+	return ret;
 }
 
 int gather_sidecars(struct site *site, struct lessons *lessons, const char *folder,

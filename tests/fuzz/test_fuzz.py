@@ -8,6 +8,7 @@ import re
 import sqlite3
 import struct
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -105,11 +106,19 @@ def xmp_seeds():
         "dc": "http://purl.org/dc/elements/1.1/",
         "lr": "http://ns.adobe.com/lightroom/1.0/",
         "digiKam": "http://www.digikam.org/ns/1.0/",
+        "acdsee": "http://ns.acdsee.com/iptc/1.0/",
+        "ndpipe": "urn:ndpipe:xmp/1.0/",
     }
     declared = " ".join(f'xmlns:{prefix}="{space}"' for prefix, space in spaces.items())
     for fields in (
         {"dc:subject": ["cat", "NDPipe/dog"], "digiKam:TagsList": ["Pets/cat", "NDPipe/dog"]},
         {"dc:subject": ["NDPipe", "owl"], "lr:hierarchicalSubject": ["NDPipe|owl", "a", "a|b"]},
+        {
+            "dc:subject": ["a", "AI/b"],
+            "ndpipe:Copies": ["subject outside a"],
+            "ndpipe:Prefixes": ["AI"],
+        },
+        {"acdsee:categories": ['&lt;Category Assigned="1">a&lt;/Category>']},
     ):
         text = f'<rdf:RDF {declared}><rdf:Description dc:format="image/jpeg">'
         for name, words in fields.items():
@@ -117,6 +126,35 @@ def xmp_seeds():
             text += f"<{name}><rdf:Bag>{items}</rdf:Bag></{name}>"
         text += "</rdf:Description></rdf:RDF>"
         yield from (text.encode(encoding) for encoding in ("utf-8", "utf-16"))
+
+
+def embedded_seeds():
+    def box(kind, data):
+        return struct.pack(">I", 8 + len(data)) + kind + data
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + bytes(4)
+
+    def segment(data):
+        return b"\xff\xe1" + struct.pack(">H", 2 + len(data)) + data
+
+    xmp, iptc = b"<x:xmpmeta>a</x:xmpmeta>", b"\x1c\x02\x19\x00\x04caf\xe9"
+    resources = b"8BIM\x04\x04\0\0" + struct.pack(">I", len(iptc)) + iptc
+    tiff = b"II*\0" + struct.pack("<IHHHI4sHHII", 8, 2, 40094, 1, 4, b"a\0;\0", 700, 1, 9, 34) + xmp
+    names = (b"http://ns.adobe.com/xap/1.0/\0", b"Exif\0\0", b"Photoshop 3.0\0")
+    jpeg = b"\xff\xd8" + b"".join(map(segment, map(bytes.__add__, names, (xmp, tiff, resources))))
+    profile = zlib.compress(b"\niptc\n9\n" + iptc.hex().encode())
+    item = box(b"infe", b"\2\0\0\0\0\1\0\0mime\0application/rdf+xml\0")
+    places = box(b"iloc", b"\1\0\0\0\x44\0" + struct.pack(">5HII", 1, 1, 1, 0, 1, 0, len(xmp)))
+    meta = bytes(4) + box(b"iinf", bytes(5) + b"\1" + item) + places + box(b"idat", xmp)
+    yield from (tiff, jpeg, b"GIF89a" + xmp, box(b"ftyp", b"heic") + box(b"meta", meta))
+    yield b"FUJIFILM".ljust(84) + struct.pack(">I", 88) + jpeg
+    yield b"RIFF\0\0\0\0WEBPXMP " + struct.pack("<I", len(xmp)) + xmp
+    yield (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"zTXt", b"Raw profile type iptc\0\0" + profile)
+        + chunk(b"iTXt", b"XML:com.adobe.xmp" + bytes(5) + xmp)
+    )
 
 
 def btree_seeds():
@@ -267,6 +305,7 @@ SEEDS = {
     "delta": delta_seeds,
     "lessons": lessons_seeds,
     "xmp": xmp_seeds,
+    "embedded": embedded_seeds,
     "jpeg": jpeg_seeds,
     "eighth": eighth_seeds,
     "exif": exif_seeds,

@@ -1,38 +1,79 @@
 // SPDX-License-Identifier: MIT
-/* Any bytes as a sidecar: once our labels are in it, it still reads, and they do not come back. */
+/*
+ * Any bytes as a sidecar: once our labels are in it, it still reads, it has all of the user's own
+ * keywords, the labels do not come back, and writing them again changes nothing.
+ */
 #include "tests/fuzz/fuzz.h"
 
 #include "base/file.h"
+#include "exchange/sidecar_file.h"
+#include "exchange/sidecars.h"
 #include "exchange/xmp.h"
 
 #define LABEL "a/b|c"
 
-static int count_keyword(void *count, const char *keyword)
+static int count_written(void *count, const char *photo, const char *sidecar,
+			 const struct word_list *labels)
 {
-	*(size_t *)count += !strcmp(keyword, LABEL);
+	++*(int *)count;
 	return 0;
+}
+
+static int pass_on(void *context, int status)
+{
+	return status;
+}
+
+static bool teaches_label(const struct keywords *keywords)
+{
+	for (size_t i = 0; i < keywords->count; i++)
+		if (keyword_is_teachable(keywords, &keywords->items[i]) &&
+		    !strcmp(keyword_name(&keywords->items[i]), LABEL))
+			return true;
+	return false;
+}
+
+static void compare(const struct keywords *before, const char *text, size_t size)
+{
+	struct error err;
+	struct xmp after;
+
+	require(!xmp_parse_text(&after, (struct slice){ (const uint8_t *)text, size }, &err));
+	require(teaches_label(before) || !teaches_label(&after.keywords));
+	for (const struct keyword *keyword = before->items;
+	     keyword && keyword < before->items + before->count; keyword++)
+		if (keyword->owner != KEYWORD_OURS && !keyword->source)
+			require(keywords_find(&after.keywords, keyword->field, keyword->path));
+	xmp_release(&after);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct word_list labels = { (char *[]){ LABEL }, 1 };
-	size_t before = 0, after = 0, new_size;
-	char folder[PATH_MAX], path[PATH_MAX], *text;
+	char folder[PATH_MAX], photo_path[PATH_MAX], path[PATH_MAX], *text;
+	struct sidecar_photo photo = { .path = photo_path, .labels = { (char *[]){ LABEL }, 1 } };
+	int ret, written = 0;
+	struct sidecar_options options = { .written = count_written,
+					   .failed = pass_on,
+					   .context = &written };
 	struct error err;
-	int ret;
+	struct xmp before;
+	size_t new_size;
 
-	if (xmp_visit_keywords((const char *)data, size, count_keyword, &before, &err))
-		return 0;
+	if (xmp_parse_text(&before, (struct slice){ data, size }, &err))
+		goto out;
 	scratch_folder(folder);
+	scratch_write(photo_path, folder, "a.jpg", "", 0);
 	scratch_write(path, folder, "a.jpg.xmp", data, size);
-	ret = xmp_write_labels(path, &labels, false, &err);
-	require(!file_load(path, XMP_SIZE_LIMIT, &text, &new_size, &err));
-	if (ret <= 0)
+	ret = sidecars_write(&photo, 1, &options, &err);
+	require(!file_load(path, SIDECAR_SIZE_LIMIT, &text, &new_size, &err));
+	if (!written)
 		require(new_size == size && !memcmp(text, data, size));
-	require(!xmp_visit_keywords(text, new_size, count_keyword, &after, &err));
-	require(after <= before);
-	require(ret < 0 || !xmp_write_labels(path, &labels, true, &err));
+	compare(&before.keywords, text, new_size);
+	written = 0;
+	require(ret || (!sidecars_write(&photo, 1, &options, &err) && !written));
 	free(text);
 	scratch_remove(folder);
+out:
+	xmp_release(&before);
 	return 0;
 }

@@ -9,6 +9,8 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "exchange/keywords.h"
+#include "exchange/sidecars.h"
 #include "image/picture.h"
 #include "label/device.h"
 #include "link/credentials.h"
@@ -52,6 +54,10 @@ const struct setting option_table[] = {
 	  "Write confident labels into XMP sidecars" },
 	{ OPTIONS_EXPORT, "min-score", "S", setting_score, AT(min_score),
 	  "The lowest score that --xmp writes (default 0.7)" },
+	{ OPTIONS_EXPORT, "sidecar-name", SIDECAR_NAMING_CHOICES, setting_choice, AT(sidecar_naming),
+	  "Default: the one that exists; else photo.xmp for RAW only" },
+	{ OPTIONS_EXPORT, "prefix", "WORD", setting_text, AT(prefix),
+	  "The keyword that labels go under (default NDPipe)" },
 
 	{ OPTIONS_TEACH, "folders", "DIR", setting_text, AT(folders),
 	  "Each subfolder is a class" },
@@ -241,6 +247,10 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 			     argv, &options->arguments, err);
 	if (ret)
 		return ret;
+	if ((options->prefix || options->sidecar_naming) && !options->sidecars)
+		return error_set(err, -EINVAL, "--sidecar-name and --prefix go with --xmp only");
+	if (options->prefix && keyword_check_prefix(options->prefix, err))
+		return error_wrap(err, -EINVAL, "--prefix");
 	return settle_recipe(options, err);
 }
 

@@ -53,7 +53,8 @@ struct options {
 	int64_t limit;
 
 	bool labels, taught, sidecars;
-	const char *features, *since;
+	const char *features, *since, *prefix;
+	int sidecar_naming;
 	bool dry_run;
 
 	const char *folders, *csv, *xmp, *group;

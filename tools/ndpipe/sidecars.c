@@ -8,56 +8,53 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "command.h"
-#include "exchange/xmp.h"
+#include "exchange/sidecars.h"
 
 #define CONFIDENT 0.7
 
 static const char *const columns[] = { "path", "sidecar", "keywords", "path_base64", NULL };
 
-/* What one photo wants in its sidecar. It owns all of it. */
-struct wish {
-	char *photo, *sidecar;
-	struct word_list keywords;
-};
-
 struct writing {
 	struct run *run;
-	struct wish *shared; /* for sidecars like a.xmp, which a.jpg and a.nef may both have */
-	size_t shared_count;
+	struct view all_heads; /* with --head only */
+	struct sidecar_photo *photos;
+	size_t photo_count;
 	uint64_t written;
 	struct error *err;
 };
 
-static void wish_release(struct wish *wish)
+static int report_written(void *context, const char *photo, const char *sidecar,
+			  const struct word_list *keywords)
 {
-	word_list_release(&wish->keywords);
-	free(wish->photo);
-	free(wish->sidecar);
-}
-
-static int add_keyword(struct word_list *keywords, const char *name, struct error *err)
-{
-	return word_list_has(keywords, name) ? 0 : word_list_add_copy(keywords, name, err);
-}
-
-static int report(const struct options *options, const char *photo, const char *sidecar,
-		  const struct word_list *keywords)
-{
+	struct writing *writing = context;
+	const struct options *options = &writing->run->options;
 	json_t *list = json_array(), *object = json_object();
 	int ret = records_set_path(object, photo, options->format == OUTPUT_CSV);
 
+	writing->written++;
 	for (size_t i = 0; !ret && i < keywords->count; i++)
 		ret = json_array_append_new(list, records_string(keywords->words[i]));
 	ret |= json_object_update_new(
 		object, json_pack("{so so}", "sidecar", records_string(sidecar), "keywords", list));
 	ret = ret ?: output_record(options->format, columns, object, sidecar);
 	json_decref(object);
-	return ret;
+	return ret ? error_memory(writing->err) : 0;
+}
+
+static int report_removed(void *context, const char *sidecar)
+{
+	const struct writing *writing = context;
+
+	log_note("%s %s, which held only NDPipe's keywords and hid the photo's other sidecar",
+		 writing->run->options.dry_run ? "would remove" : "removed", sidecar);
+	return 0;
 }
 
 /* A failure that concerns one photo is a warning; one that the rest would meet too is returned. */
-static int skip(struct writing *writing, int failure)
+static int skip(void *context, int failure)
 {
+	struct writing *writing = context;
+
 	if (failure == -ENOMEM || failure == -ENOSPC || failure == -EDQUOT || failure == -EIO)
 		return failure;
 	log_warning("%s", writing->err->message);
@@ -65,99 +62,114 @@ static int skip(struct writing *writing, int failure)
 	return 0;
 }
 
-static int write_sidecar(struct writing *writing, const struct wish *wish)
+static int add_confident(struct word_list *names, const struct row *row,
+			 const struct options *options, struct error *err)
 {
-	const struct options *options = &writing->run->options;
-	int ret = xmp_write_labels(wish->sidecar, &wish->keywords, options->dry_run, writing->err);
+	double least = isnan(options->min_score) ? CONFIDENT : options->min_score;
+	int ret = 0;
 
-	if (ret <= 0)
-		return ret ? skip(writing, ret) : 0;
-	writing->written++;
-	return report(options, wish->photo, wish->sidecar, &wish->keywords) ?
-		error_memory(writing->err) :
-		0;
-}
-
-static int postpone(struct writing *writing, struct wish *wish)
-{
-	struct wish *slot = array_append(writing->shared, writing->shared_count);
-
-	if (!slot)
-		return error_memory(writing->err);
-	*slot = *wish;
-	*wish = (struct wish){ 0 };
-	return 0;
+	for (size_t i = 0; !ret && i < row->label_count; i++)
+		if (row->labels[i].score >= (float)least)
+			ret = word_list_add_copy(names, row->labels[i].name, err);
+	return ret;
 }
 
 static int visit_photo(void *context, const struct photo *photo)
 {
 	struct writing *writing = context;
 	struct run *run = writing->run;
-	double least = isnan(run->options.min_score) ? CONFIDENT : run->options.min_score;
-	char sidecar[PATH_MAX];
-	struct wish wish;
+	struct sidecar_photo *slot;
 	struct row row;
 	int ret = view_row(&run->view, &row, photo, LABELS_KEPT, writing->err);
 
 	if (ret || !row.model)
 		return ret;
 	run->counts.photos++;
-	ret = access(photo->path, F_OK) ? error_errno(writing->err, "%s", photo->path) :
-					  xmp_find_sidecar(sidecar, photo->path, writing->err);
-	if (ret < 0)
-		return skip(writing, ret);
-	wish = (struct wish){ strdup(photo->path), strdup(sidecar) };
-	ret = wish.photo && wish.sidecar ? 0 : error_memory(writing->err);
-	for (size_t i = 0; !ret && i < row.label_count; i++)
-		if (row.labels[i].score >= (float)least)
-			ret = add_keyword(&wish.keywords, row.labels[i].name, writing->err);
-	if (!ret && strlen(sidecar) == strlen(photo->path) + strlen(".xmp"))
-		ret = write_sidecar(writing, &wish);
-	else if (!ret)
-		ret = postpone(writing, &wish);
-	wish_release(&wish);
+	if (access(photo->path, F_OK))
+		return skip(writing, error_errno(writing->err, "%s", photo->path));
+	slot = array_append(writing->photos, writing->photo_count);
+	if (!slot)
+		return error_memory(writing->err);
+	slot->path = strdup(photo->path);
+	if (!slot->path)
+		return error_memory(writing->err);
+	ret = add_confident(&slot->labels, &row, &run->options, writing->err);
+	if (ret || !run->options.head)
+		return ret;
+	ret = view_row(&writing->all_heads, &row, photo, LABELS_KEPT, writing->err);
+	if (ret)
+		return ret;
+	return add_confident(&slot->spared, &row, &run->options, writing->err);
+}
+
+static bool has_class(const struct view *view, const char *name)
+{
+	for (const struct view_layer *layer = view->layers;
+	     layer < view->layers + view->layer_count; layer++)
+		for (size_t i = 0; i < layer->head_count; i++)
+			if (head_find_class(&layer->heads[i], name) >= 0)
+				return true;
+	return false;
+}
+
+/*
+ * A keyword does not say which head wrote it. With --head, it stays if another head gives it to the
+ * photo now, or if it is a class of another head and not of this one.
+ */
+static int open_other_heads(struct writing *writing, struct word_list *classes)
+{
+	struct run *run = writing->run;
+	struct view *view = &writing->all_heads;
+	int ret = view_open(view, run->catalog, run->labeller ? &run->labeller->backbone.key : NULL,
+			    NULL, writing->err);
+
+	for (const struct view_layer *layer = view->layers;
+	     !ret && layer < view->layers + view->layer_count; layer++)
+		for (const struct stored_head *head = layer->heads;
+		     head < layer->heads + layer->head_count; head++)
+			for (size_t i = 0; !ret && i < head->class_count; i++)
+				if (strcmp(head->name, run->options.head) != 0 &&
+				    !has_class(&run->view, head->classes[i].name))
+					ret = word_list_add_copy(classes, head->classes[i].name,
+								 writing->err);
 	return ret;
 }
 
-static int compare_wishes(const void *first, const void *second)
+static void writing_release(struct writing *writing)
 {
-	const struct wish *a = first, *b = second;
-
-	return strcmp(a->sidecar, b->sidecar) ?: strcmp(a->photo, b->photo);
-}
-
-/* Each gets the keywords of all its photos, which would otherwise remove one another's. */
-static int write_shared(struct writing *writing)
-{
-	struct wish *all = writing->shared;
-	size_t count = writing->shared_count;
-	int ret = 0;
-
-	if (count)
-		qsort(all, count, sizeof(*all), compare_wishes);
-	for (size_t first = 0, end = 0; !ret && first < count; first = end) {
-		for (end++; end < count && !strcmp(all[end].sidecar, all[first].sidecar); end++)
-			for (size_t i = 0; !ret && i < all[end].keywords.count; i++)
-				ret = add_keyword(&all[first].keywords, all[end].keywords.words[i],
-						  writing->err);
-		ret = ret ?: write_sidecar(writing, &all[first]);
+	for (size_t i = 0; i < writing->photo_count; i++) {
+		word_list_release(&writing->photos[i].labels);
+		word_list_release(&writing->photos[i].spared);
+		free(writing->photos[i].path);
 	}
-	return ret;
+	free(writing->photos);
+	view_close(&writing->all_heads);
 }
 
 int export_sidecars(struct run *run, struct error *err)
 {
-	struct writing writing = { run, .err = err };
-	int ret;
+	struct writing writing = { .run = run, .err = err };
+	struct sidecar_options options = {
+		.naming = run->options.sidecar_naming,
+		.prefix = run->options.prefix,
+		.dry_run = run->options.dry_run,
+		.written = report_written,
+		.removed = report_removed,
+		.failed = skip,
+		.context = &writing,
+	};
+	int ret = run->options.head ? open_other_heads(&writing, &options.spared) : 0;
 
 	if (run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
-	ret = photos_visit_within(run->catalog, "/", visit_photo, &writing, err) ?:
-		write_shared(&writing);
-	ret = ret ?: output_flush(err);
-	for (size_t i = 0; i < writing.shared_count; i++)
-		wish_release(&writing.shared[i]);
-	free(writing.shared);
+	if (!ret)
+		ret = photos_visit_within(run->catalog, "/", visit_photo, &writing, err);
+	if (!ret)
+		ret = sidecars_write(writing.photos, writing.photo_count, &options, err);
+	if (!ret)
+		ret = output_flush(err);
+	word_list_release(&options.spared);
+	writing_release(&writing);
 	if (ret)
 		return ret;
 	log_note("%s %s sidecar%s for %s photo%s", run->options.dry_run ? "would write" : "wrote",

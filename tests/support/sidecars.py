@@ -1,0 +1,62 @@
+"""Writing and reading keywords with exiftool, and what photo managers would make of them."""
+
+import json
+import subprocess
+
+FIELDS = ("XMP-dc:Subject", "XMP-lr:HierarchicalSubject", "XMP-digiKam:TagsList")
+
+
+def exiftool(*words):
+    return subprocess.run(["exiftool", "-q", *words], capture_output=True, check=True).stdout
+
+
+def make(sidecar, *keywords, more=()):
+    """A new sidecar with a list of keywords for each of the first few FIELDS."""
+    sidecar.unlink(missing_ok=True)
+    pairs = zip(FIELDS, keywords, strict=False)
+    exiftool("-o", sidecar, *(f"-{key}={word}" for key, words in pairs for word in words), *more)
+    return sidecar
+
+
+def read(sidecar):
+    """The keywords of each of the FIELDS, and all else."""
+    (tags,) = json.loads(exiftool("-j", "-G1", "-struct", "-XMP:all", "-Warning", sidecar))
+    del tags["XMP-x:XMPToolkit"]
+    return [tags.pop(field, []) for field in FIELDS], tags
+
+
+def read_all(sidecars):
+    """The keywords of each of the FIELDS, by the sidecar's name."""
+    found = json.loads(exiftool("-j", "-G1", "-struct", *sidecars))
+    return {tags["System:FileName"]: [tags.get(field, []) for field in FIELDS] for tags in found}
+
+
+def ours(*labels):
+    return [[f"NDPipe{separator}{label}" for label in labels] for separator in "/|/"]
+
+
+def teach(ndpipe, photo, *options, code=0):
+    ndpipe("teach", "--xmp", photo.parent, *options, code=code)
+    return sorted(row["label"] for row in ndpipe("export", "--taught").rows)
+
+
+def seen_by_managers(photo):
+    """The user's keywords as paths, by the first field that exists, for each order of fields.
+
+    As in Immich, the first sidecar that exists replaces the photo's fields of the same name.
+    """
+    names = (photo.with_name(photo.name + ".xmp"), photo.with_suffix(".xmp"))
+    files = [photo, *[name for name in names if name.exists()][:1]]
+    tags = {}
+    for more in json.loads(exiftool("-j", "-struct", *files)):
+        tags |= more
+    separators = {"TagsList": "/", "HierarchicalSubject": "|", "Subject": "\0"}
+
+    def first(*fields):
+        field = next(field for field in fields if field in tags)
+        words = [word for word in tags[field] if not word.startswith("NDPipe")]
+        return sorted(">".join(word.split(separators[field])) for word in words)
+
+    by_digikam = first("TagsList", "HierarchicalSubject", "Subject")
+    assert first("HierarchicalSubject", "Subject") == by_digikam  # darktable
+    return by_digikam
