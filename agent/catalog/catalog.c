@@ -133,17 +133,16 @@ static int make_database(const struct catalog *catalog, const char *database, st
 int catalog_open_lock_file(struct catalog *catalog, enum catalog_mode mode, struct error *err)
 {
 	char path[PATH_MAX];
-	bool is_new;
 	int ret;
 
 	ret = path_format(path, err, "%s/" LOCK_FILE, catalog->folder);
 	if (ret)
 		return ret;
-	is_new = access(path, F_OK);
+	catalog->lock_is_new = access(path, F_OK);
 	catalog->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC,
 				permissions_within(catalog->folder) & 0666);
 	if (catalog->lock_fd >= 0) {
-		if (is_new)
+		if (catalog->lock_is_new)
 			file_inherit_owner(path);
 		return 0;
 	}

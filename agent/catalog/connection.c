@@ -12,6 +12,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "catalog/cursors.h"
 #include "catalog/db.h"
 #include "catalog/schema.h"
 
@@ -275,10 +276,10 @@ static int open_database(struct catalog *catalog, enum catalog_mode mode, int *f
 }
 
 /* The rest of the program knows the present format alone. */
-static int upgrade_in_memory(struct catalog *catalog, int format, struct error *err)
+static int upgrade_in_memory(struct catalog *catalog, struct error *err)
 {
 	struct catalog copy = { .lock_fd = -1 };
-	int ret;
+	int format = 0, ret;
 
 	memcpy(copy.folder, catalog->folder, sizeof(copy.folder));
 	ret = keep_one_snapshot(catalog, err);
@@ -288,6 +289,9 @@ static int upgrade_in_memory(struct catalog *catalog, int format, struct error *
 	if (ret)
 		goto close;
 	ret = connection_copy(&copy, catalog, err);
+	if (ret)
+		goto close;
+	ret = schema_identify(&copy, &format, err);
 	if (ret)
 		goto close;
 	ret = schema_migrate(&copy, format, CATALOG_VERSION, err);
@@ -328,7 +332,14 @@ static int upgrade_in_place(struct catalog *catalog, int format, struct error *e
 		return ret;
 	ret = schema_migrate(catalog, format, CATALOG_VERSION, err);
 	catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, false, &ignored);
-	return ret;
+	if (ret || !catalog->lock_is_new)
+		return ret;
+
+	/* Nothing else tells a backup of format 1 from its original. */
+	ret = catalog_begin_unnumbered(catalog, err);
+	if (!ret)
+		ret = cursor_mark_copy(catalog, err);
+	return catalog_end(catalog, ret, err);
 }
 
 int connection_open(struct catalog *catalog, enum catalog_mode mode, struct error *err)
@@ -344,5 +355,5 @@ int connection_open(struct catalog *catalog, enum catalog_mode mode, struct erro
 			return ret;
 		catalog_set_read_only(catalog, err);
 	}
-	return upgrade_in_memory(catalog, format, err);
+	return upgrade_in_memory(catalog, err);
 }

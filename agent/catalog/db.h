@@ -28,6 +28,7 @@ struct catalog {
 	sqlite3 *db;
 	bool exists;
 	int lock_fd; /* -1 if it does not exist, or has no such file and cannot be given one */
+	bool lock_is_new; /* the file was missing until this connection made it */
 	struct stat locked[2]; /* the database and its shared memory */
 	bool read_only;
 	struct error read_only_cause;

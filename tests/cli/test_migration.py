@@ -77,6 +77,15 @@ def test_its_cursors_still_hold(old):
     old("export", "--labels", "--since", cursor + 1, code=1)
 
 
+@pytest.mark.parametrize("is_backup", [False, True])
+def test_ids_go_on_from_where_they_were_unless_it_is_a_backup(is_backup, old, tiny, library):
+    ((last,),) = query(old, "SELECT seq FROM sqlite_sequence WHERE name = 'photos'")
+    if not is_backup:
+        (old.state / "lock").touch()
+    (row,) = old("label", library / "0005.jpg", "--model", tiny).rows
+    assert row["id"] > 2**40 if is_backup else row["id"] == last + 1
+
+
 def test_one_that_an_older_program_has_open_is_read_but_not_changed(old):
     before = (old.state / "catalog.db").read_bytes()
     with (old.state / "lock").open("w+") as lock:

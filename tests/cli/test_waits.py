@@ -7,7 +7,8 @@ import sqlite3
 from contextlib import closing, contextmanager
 
 import pytest
-from support.pictures import write_library
+from support.agents import Agent, wait_for
+from support.pictures import write_library, write_photo
 from support.programs import preload
 
 
@@ -65,6 +66,27 @@ def test_a_wait_for_a_paused_writer_ends(ndpipe, library):
     ):
         assert second.wait(90) == 1
         assert f"s of waiting for process {first.pid} (ndpipe teach)" in second.stderr.read()
+
+
+def test_the_agent_stops_while_it_waits(ndpipe, library):
+    with Agent(ndpipe, library, "--rescan", 1) as agent:
+        agent.expect(*os.listdir(library))
+        with closing(sqlite3.connect(ndpipe.state / "catalog.db", timeout=20)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            write_photo(library / "new.jpg", 50)
+            wait_for(lambda: "waiting for another program" in agent.log.read_text(), 20)
+            agent.process.terminate()
+            assert agent.process.wait(20) == 0
+
+
+def test_ctrl_c_ends_a_wait(ndpipe, library):
+    ndpipe("label", library / "0000.jpg")
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with running(ndpipe, "label", library) as command:
+            await_remark(command, "waiting for another program")
+            command.send_signal(signal.SIGINT)
+            assert command.wait(20) == -signal.SIGINT
 
 
 def test_an_unread_pipe_is_named_and_stalls_no_writer(ndpipe, tmp_path):
