@@ -393,7 +393,7 @@ def test_orders_are_applied_once_and_in_order_despite_a_kill(pair, tmp_path):
     with (b.ndpipe.state / "lock").open("rb") as lock:
         fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_RDLCK, 0, 2, 1, 0))
         come_back(pair, "b")
-        wait_for(lambda: b.logged("waiting for other commands"))
+        wait_for(lambda: b.logged("which holds the catalog"))
         b.kill()
     assert list(orders(pair)) == list(left)[2:] and b.logged("dropped order.b.") == 1
     come_back(pair, "b")
