@@ -38,7 +38,8 @@ static void read_version(struct version *version, sqlite3_stmt *row)
 	training->sequence = sqlite3_column_int64(row, column++);
 	training->changes = sqlite3_column_int64(row, column++);
 	training->last_content = sqlite3_column_int64(row, column++);
-	text_copy(training->note, db_text(row, column));
+	text_copy(training->note, db_text(row, column++));
+	version->tainted = sqlite3_column_int(row, column);
 }
 
 int versions_list(struct catalog *catalog, int64_t backbone, const char *head,
@@ -116,6 +117,11 @@ int version_find(struct catalog *catalog, int64_t backbone, const char *head, in
 int version_drop(struct catalog *catalog, int64_t id, struct error *err)
 {
 	return db_run(catalog, err, "DELETE FROM heads WHERE id = ?", DB_INT(id));
+}
+
+int version_taint(struct catalog *catalog, int64_t id, struct error *err)
+{
+	return db_run(catalog, err, "UPDATE trainings SET tainted = 1 WHERE head = ?", DB_INT(id));
 }
 
 int part_store(struct catalog *catalog, int64_t head, enum part part, const void *data, size_t size,
@@ -213,11 +219,9 @@ int versions_visit_pupils(struct catalog *catalog, const int64_t *contents, size
 		     at += sizeof(*contents))
 			found = bsearch(learned + at, contents, count, sizeof(*contents),
 					compare_ids);
-		ret = !found ?
-			0 :
+		ret = !found							    ? 0 :
 			visit(context, db_text(row, 2), sqlite3_column_int(row, 3)) ?:
-			db_run(catalog, err, "UPDATE trainings SET tainted = 1 WHERE head = ?",
-			       DB_INT(sqlite3_column_int64(row, 4)));
+			       version_taint(catalog, sqlite3_column_int64(row, 4), err);
 		ret = ret ?: db_next(catalog, row, err);
 	}
 	db_stop(row);

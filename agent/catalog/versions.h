@@ -24,6 +24,7 @@ struct version {
 	int number;
 	size_t class_count;
 	bool serving, published;
+	bool tainted; /* it learned from a photo that has been forgotten */
 	struct training training;
 };
 
@@ -41,6 +42,9 @@ int version_find(struct catalog *catalog, int64_t backbone, const char *head, in
 
 /* With all its labels. Needs a write transaction. */
 int version_drop(struct catalog *catalog, int64_t id, struct error *err);
+
+/* Needs a write transaction. */
+int version_taint(struct catalog *catalog, int64_t id, struct error *err);
 
 /* The arrays that a version has; Documentation/catalog.md describes them. */
 enum part {

@@ -106,5 +106,8 @@ void host_fail(struct host *host, int code, const struct error *err);
 /* A field of a sound host's result, or NULL. */
 json_t *host_result(const struct host *host, const char *key);
 
+/* Put the marks of what the host has forgotten on the board. It ignores @context. */
+errand host_save_mirror;
+
 /* Leave @request on the board. It may be incomplete for want of memory. */
 int host_order(struct host *host, const struct parcel *request, struct error *err);

@@ -6,8 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "catalog/taught.h"
-#include "cluster/orders.h"
-#include "cluster/roles.h"
+#include "cluster/round.h"
 #include "cluster/update.h"
 #include "label/trained.h"
 
@@ -111,7 +110,8 @@ static int follow_head(struct cluster_node *node, struct site *site, const char 
 		ret = obtain(node, site, name, ledger_version(head, serving), err) ?:
 			let_serve(site, name, serving, err);
 	for (size_t i = json_array_size(versions), left = VERSIONS_KEPT; all && i-- && left--;)
-		obtain(node, site, name, json_array_get(versions, i), &(struct error){ 0 });
+		if (!json_object_get(json_array_get(versions, i), "tainted"))
+			obtain(node, site, name, json_array_get(versions, i), &(struct error){ 0 });
 	return ret;
 }
 
@@ -147,6 +147,7 @@ int follower_follow_heads(struct cluster_node *node, struct site *site, struct e
 	all = node->role & ROLE_TUNER && ledger != node->fetched;
 	json_object_foreach(ledger_heads(ledger, site_backbone(site)), name, head)
 		ret = follow_head(node, site, name, head, all, err) ?: ret;
+	ret = taint_follow(site, ledger, err) ?: ret;
 	json_decref(node->fetched);
 	node->fetched = ledger;
 	ret = relabel_all(node, site, err) ?: ret;
@@ -154,18 +155,45 @@ int follower_follow_heads(struct cluster_node *node, struct site *site, struct e
 	return ret;
 }
 
-int follower_obey(struct cluster_node *node, struct error *err)
+/* A restored catalog forgets first, since a later order to teach may bring a photo back. */
+static int obey(struct cluster_node *node, enum order_queue queue, bool followed, struct error *err)
 {
 	struct site *site;
 	int ret = node->host->open_site(node->host, &site, err);
 
 	if (ret)
 		return ret;
-	pthread_mutex_lock(&node->obeying);
-	ret = orders_obey(node, node->cluster, site, err);
-	pthread_mutex_unlock(&node->obeying);
+	if (queue == QUEUE_PHOTOS && node->allowed & ROLE_STORE)
+		ret = mirror_sync(&node->mirror, node->cluster, site->catalog, err);
+	if (ret && node->mirror.behind)
+		ret = ERROR_ORDER_WAITS;
+	if (!ret)
+		ret = orders_obey(node, site, queue, followed, err);
 	node->host->close_site(site);
 	return ret;
+}
+
+int follower_obey(struct cluster_node *node, enum order_queue queue, bool followed,
+		  struct error *err)
+{
+	int ret;
+
+	pthread_mutex_lock(&node->obeying[queue]);
+	ret = obey(node, queue, followed, err);
+	pthread_mutex_lock(&node->lock);
+	node->obstacles[queue] = ret && ret != ERROR_NO_BOARD ? *err : (struct error){ 0 };
+	pthread_mutex_unlock(&node->lock);
+	pthread_mutex_unlock(&node->obeying[queue]);
+	return ret;
+}
+
+static int obey_all(struct cluster_node *node, struct error *err)
+{
+	int ret = follower_obey(node, QUEUE_PHOTOS, false, err);
+
+	if (ret == ERROR_NO_BOARD)
+		return ret;
+	return follower_obey(node, QUEUE_MODEL, false, err) ?: ret;
 }
 
 /* What the last look had caught up with. Keeping a new ledger changes the catalog too. */
@@ -193,7 +221,7 @@ static int catch_up(struct cluster_node *node, struct bookmark *mark, bool read_
 		    struct error *err)
 {
 	struct site *site;
-	int ret = read_board ? follower_obey(node, err) : 0;
+	int ret = read_board ? obey_all(node, err) : 0;
 	int opened = node->host->open_site(node->host, &site, err);
 
 	if (opened)
@@ -214,12 +242,16 @@ void *follower_run(void *argument)
 	struct error err, earlier = { "" };
 	struct bookmark mark = { 0 };
 	uint64_t heard = 0;
-	double next_read = 0;
+	double next_read = 0, next_check = 0;
 
 	while (!node_stopped(node)) {
 		bool read_board = clock_seconds() >= next_read;
 		int ret = catch_up(node, &mark, read_board, &err);
 
+		if (clock_seconds() >= next_check) {
+			round_drop_stalled(node);
+			next_check = clock_seconds() + node_lease(node);
+		}
 		if (read_board && !ret)
 			next_read = clock_seconds() + node_lease(node);
 		if (ret != ERROR_NO_BOARD) /* the herald says so */

@@ -56,6 +56,9 @@ int herald_describe_courses(json_t **described, struct site *site, struct error 
 		if (!ret &&
 		    json_object_set_new(*described, courses[i].head, describe_standing(&standing)))
 			ret = error_memory(err);
+		if (!ret)
+			ret = taint_describe(json_object_get(*described, courses[i].head), site,
+					     courses[i].head, err);
 	}
 	free(courses);
 	return catalog_end(site->catalog, ret, err);
@@ -133,15 +136,22 @@ int herald_update_report(struct cluster_node *node, struct site *site, struct er
 
 int herald_announce(struct cluster_node *node, struct error *err)
 {
-	json_t *report;
+	json_t *report, *obstacle = NULL, *state;
 	int ret;
 
 	pthread_mutex_lock(&node->lock);
 	report = json_deep_copy(node->report);
+	for (int i = 0; !obstacle && i < QUEUE_COUNT; i++)
+		if (*node->obstacles[i].message)
+			obstacle = records_string(node->obstacles[i].message);
 	pthread_mutex_unlock(&node->lock);
-	ret = json_object_set_new(report, "leader", json_boolean(node->epoch && node->has_lease)) ?
-		error_memory(err) :
-		cluster_announce(node->cluster, node->role, &node->endpoint, report, err);
+	state = json_pack("{sI sI sb sb so*}", "work", (json_int_t)*node->host->work, "forgotten",
+			  (json_int_t)node->mirror.serial, "leader", node->epoch && node->has_lease,
+			  "behind", (int)node->mirror.behind, "obstacle", obstacle);
+	if (json_object_update_new(report, state))
+		ret = error_memory(err);
+	else
+		ret = cluster_announce(node->cluster, node->role, &node->endpoint, report, err);
 	json_decref(report);
 	return ret;
 }

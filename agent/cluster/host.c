@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* One call at a time to one member of a fleet. */
 #include "cluster/fleet.h"
+#include "cluster/mirror.h"
 #include "cluster/orders.h"
 
 /* The largest answer in one piece is an exam's marks. */
@@ -70,7 +71,8 @@ static int stop_at_part(void *context, struct parcel *parcel, struct error *err)
 /* Such a host is as good as away, and so gets an order. */
 static bool will_pass(int code)
 {
-	return code == -ECANCELED || code == ERROR_ORDER_WAITS || code == ERROR_NO_BOARD;
+	return code == -ECANCELED || code == ERROR_ORDER_WAITS || code == ERROR_NO_BOARD ||
+		code == -ENOSPC || code == -EDQUOT || code == -EROFS;
 }
 
 /* Returns 1 with a part, or 0 with the result. */
@@ -127,6 +129,11 @@ int host_finish(struct host *host, struct error *err)
 json_t *host_result(const struct host *host, const char *key)
 {
 	return host->state || is_answering(host) ? NULL : json_object_get(host->parcel.fields, key);
+}
+
+int host_save_mirror(struct host *host, void *context, struct error *err)
+{
+	return mirror_save(host->fleet->cluster, host->member->name, err);
 }
 
 int host_order(struct host *host, const struct parcel *request, struct error *err)

@@ -94,6 +94,20 @@ static int check_call(const struct call *call, const struct service_entry *entry
 	return 0;
 }
 
+/* A catalog may have been restored, so it shows no photo until it has been checked against the mirror. */
+static int catch_up_for(struct call *call, const struct service_entry *entry, struct error *err)
+{
+	struct cluster_node *node = call->node;
+	int ret;
+
+	if (entry->changes)
+		return follower_obey(node, order_queue_of(entry->kind), true, err);
+	if (entry->answerers != ROLE_STORE || node->mirror.applied)
+		return 0;
+	ret = follower_obey(node, QUEUE_PHOTOS, false, err);
+	return node->mirror.applied ? 0 : ret;
+}
+
 /* A share keeps the site, and so the model, that it was opened with. */
 static int dispatch(struct call *call, struct error *err)
 {
@@ -102,8 +116,8 @@ static int dispatch(struct call *call, struct error *err)
 	struct node_host *host = call->node->host;
 	int ret = check_call(call, entry, err);
 
-	if (!ret && entry->changes)
-		ret = follower_obey(call->node, err);
+	if (!ret)
+		ret = catch_up_for(call, entry, err);
 	if (!ret && call->site && entry->changes && !call_session(call)->share.site) {
 		host->close_site(call->site);
 		call->site = NULL;
@@ -220,7 +234,10 @@ int node_start(struct cluster_node **node, struct node_host *host,
 	*node = malloc(sizeof(**node));
 	if (!*node)
 		return error_memory(err);
-	**node = (struct cluster_node){ host, .obeying = PTHREAD_MUTEX_INITIALIZER,
+	**node = (struct cluster_node){ host,
+					.obeying = { PTHREAD_MUTEX_INITIALIZER,
+						     PTHREAD_MUTEX_INITIALIZER },
+					.mirror.lock = PTHREAD_MUTEX_INITIALIZER,
 					.following = PTHREAD_MUTEX_INITIALIZER,
 					.announcing = PTHREAD_MUTEX_INITIALIZER,
 					.lock = PTHREAD_MUTEX_INITIALIZER };

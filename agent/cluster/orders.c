@@ -15,13 +15,59 @@
 /* An ID is a place in the queue and a random number, each as 16 hexadecimal digits. */
 #define KEY_SIZE (sizeof(PREFIX "..") + NODE_NAME_SIZE + 32)
 
-int orders_list(struct cluster *cluster, const char *name, struct word_list *keys,
-		struct error *err)
+static int list_keys(struct cluster *cluster, const char *name, struct word_list *keys,
+		     struct error *err)
 {
-	char prefix[KEY_SIZE];
+	char prefix[KEY_SIZE] = PREFIX;
 
-	snprintf(prefix, sizeof(prefix), PREFIX ".%s", name);
+	if (name)
+		snprintf(prefix, sizeof(prefix), PREFIX ".%s", name);
 	return board_list(cluster->board, SHELF_LASTING, prefix, keys, err);
+}
+
+int order_read(struct parcel *request, struct cluster *cluster, const char *key,
+	       struct identity *sender, struct error *err)
+{
+	json_t *sealed = NULL, *order = NULL;
+	const char *data;
+	int ret = board_get(cluster->board, SHELF_LASTING, key, &sealed, NULL, err);
+
+	if (ret <= 0)
+		return ret;
+	ret = cluster_unseal(cluster, key, sealed, ROLES_IN_CHARGE, &order, sender, err) ?:
+		fields_unpack(order, err, "{ss sO}", "data", &data, "fields", &request->fields);
+	if (!ret && !base64_decode(&request->data, data))
+		ret = request->data.failed ? error_memory(err) :
+					     error_malformed(err, "its data are not base64");
+	json_decref(order);
+	json_decref(sealed);
+	return ret ?: 1;
+}
+
+static int add_kind(json_t *kinds, struct cluster *cluster, const char *key, struct error *err)
+{
+	struct parcel request = { 0 };
+	struct identity sender;
+	int ret = order_read(&request, cluster, key, &sender, err);
+
+	if (ret && ret != ERROR_NO_BOARD && ret != -ENOMEM) {
+		json_t *kind = json_string(ret > 0 ? parcel_kind(&request) : "");
+
+		ret = json_object_set_new(kinds, key, kind) ? error_memory(err) : 0;
+	}
+	parcel_release(&request);
+	return ret;
+}
+
+int orders_list(struct cluster *cluster, const char *name, json_t *kinds, struct error *err)
+{
+	struct word_list keys = { 0 };
+	int ret = list_keys(cluster, name, &keys, err);
+
+	for (size_t i = 0; !ret && i < keys.count; i++)
+		ret = add_kind(kinds, cluster, keys.words[i], err);
+	word_list_release(&keys);
+	return ret;
 }
 
 /* The place is the time, or later if need be: senders' clocks differ. */
@@ -30,7 +76,7 @@ static int make_key(char key[KEY_SIZE], struct cluster *cluster, const char *nam
 {
 	uint64_t place = (uint64_t)time(NULL) << 20, salt;
 	struct word_list keys = { 0 };
-	int ret = orders_list(cluster, name, &keys, err);
+	int ret = list_keys(cluster, name, &keys, err);
 
 	for (size_t i = 0; !ret && i < keys.count; i++) {
 		char digits[17];
@@ -73,13 +119,18 @@ int orders_leave(struct cluster *cluster, const char *name, const struct parcel 
 	return ret;
 }
 
+bool order_is_for(const char *key, const char *name)
+{
+	const char *named = key + strlen(PREFIX ".");
+	size_t length = strcspn(named, ".");
+
+	return strlen(name) == length && !strncmp(name, named, length);
+}
+
 static bool is_for_any(const char *key, const struct member *members, size_t count)
 {
-	const char *name = key + strlen(PREFIX ".");
-	size_t length = strcspn(name, ".");
-
 	for (size_t i = 0; i < count; i++)
-		if (strlen(members[i].name) == length && !strncmp(members[i].name, name, length))
+		if (order_is_for(key, members[i].name))
 			return true;
 	return false;
 }
@@ -90,7 +141,7 @@ int orders_sweep(struct cluster *cluster, struct error *err)
 	struct word_list keys = { 0 };
 	struct member *members = NULL;
 	size_t count = 0;
-	int ret = board_list(cluster->board, SHELF_LASTING, PREFIX, &keys, err);
+	int ret = list_keys(cluster, NULL, &keys, err);
 
 	if (!ret && keys.count)
 		ret = cluster_list(cluster, ROLE_BOTH, &members, &count, err);

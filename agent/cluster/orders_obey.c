@@ -2,30 +2,8 @@
 /* The member's side of orders. */
 #include "base/log.h"
 #include "catalog/notes.h"
-#include "cluster/orders.h"
-#include "cluster/services.h"
-#include "link/base64.h"
+#include "cluster/roles.h"
 #include "tasks/gather.h"
-
-/* Returns 1, or 0 if it has gone. Either way, release @request. */
-static int read_order(struct parcel *request, struct cluster *cluster, const char *key,
-		      struct identity *sender, struct error *err)
-{
-	json_t *sealed = NULL, *order = NULL;
-	const char *data;
-	int ret = board_get(cluster->board, SHELF_LASTING, key, &sealed, NULL, err);
-
-	if (ret <= 0)
-		return ret;
-	ret = cluster_unseal(cluster, key, sealed, ROLES_IN_CHARGE, &order, sender, err) ?:
-		fields_unpack(order, err, "{ss sO}", "data", &data, "fields", &request->fields);
-	if (!ret && !base64_decode(&request->data, data))
-		ret = request->data.failed ? error_memory(err) :
-					     error_malformed(err, "its data are not base64");
-	json_decref(order);
-	json_decref(sealed);
-	return ret ?: 1;
-}
 
 static int apply(struct call *call, struct error *err)
 {
@@ -57,19 +35,22 @@ static int remember(struct catalog *catalog, const char *key, struct error *err)
 	return catalog_end(catalog, ret, err);
 }
 
-/* A kill before it is remembered has it applied again at once, which changes nothing more. */
-static int obey(struct call call, const char *key, struct error *err)
+/*
+ * It is remembered under @note_name. A kill before that has it applied again at once, which changes
+ * nothing more.
+ */
+static int obey(struct call call, const char *key, const char *note_name, struct error *err)
 {
 	struct parcel request = { 0 };
 	struct bytes note = { 0 };
 	struct identity sender;
 	bool genuine;
-	int ret = note_load(call.site->catalog, key, &note, err);
+	int ret = note_load(call.site->catalog, note_name, &note, err);
 
 	bytes_release(&note);
 	if (ret)
 		return MIN(ret, 0);
-	ret = read_order(&request, call.cluster, key, &sender, err);
+	ret = order_read(&request, call.cluster, key, &sender, err);
 	genuine = ret > 0;
 	call.request = &request;
 	if (genuine)
@@ -81,18 +62,84 @@ static int obey(struct call call, const char *key, struct error *err)
 		log_warning("dropped %s: %s", key, err->message);
 	else if (ret)
 		return error_wrap(err, ERROR_ORDER_WAITS, "cannot apply an earlier order yet");
-	return genuine ? remember(call.site->catalog, key, err) : 0;
+	return genuine ? remember(call.site->catalog, note_name, err) : 0;
 }
 
-int orders_obey(struct cluster_node *node, struct cluster *cluster, struct site *site,
+/*
+ * Forgetting does not wait behind other orders. It is done again in its turn, since those may bring the
+ * photos back.
+ */
+static void forget_early(struct call call, json_t *kinds, const char *waiting)
+{
+	const char *key;
+	json_t *kind;
+
+	json_object_foreach(kinds, key, kind) {
+		char note_name[256];
+
+		if (strcmp(key, waiting) <= 0 || strcmp(json_string_value(kind), "forget") != 0)
+			continue;
+		snprintf(note_name, sizeof(note_name), "early %s", key);
+		obey(call, key, note_name, &(struct error){ 0 });
+	}
+}
+
+static bool has_newer_model(json_t *kinds, const char *failed)
+{
+	const char *key;
+	json_t *kind;
+
+	json_object_foreach(kinds, key, kind)
+		if (strcmp(key, failed) > 0 &&
+		    order_queue_of(json_string_value(kind)) == QUEUE_MODEL)
+			return true;
+	return false;
+}
+
+/* Until the board has the marks that an order to forget has made, only that order outlasts a restore. */
+static int erase_order(struct call call, const char *key, const char *kind, struct error *err)
+{
+	struct mirror *mirror = &call.node->mirror;
+
+	if (!strcmp(kind, "forget")) {
+		int ret = mirror_sync(mirror, call.cluster, call.site->catalog, err);
+
+		if (ret || mirror->saved != mirror->serial)
+			return ret;
+	}
+	return board_erase(call.cluster->board, SHELF_LASTING, key, err);
+}
+
+int orders_obey(struct cluster_node *node, struct site *site, enum order_queue queue, bool followed,
 		struct error *err)
 {
-	struct word_list keys = { 0 };
-	int ret = orders_list(cluster, cluster->credentials->self.name, &keys, err);
+	struct cluster *cluster = node_cluster(node);
+	struct call call = {
+		.host = node_host(node), .node = node, .cluster = cluster, .site = site
+	};
+	json_t *kinds = json_object(), *kind;
+	const char *key;
+	int ret = orders_list(cluster, cluster->credentials->self.name, kinds, err);
 
-	for (size_t i = 0; !ret && i < keys.count; i++)
-		ret = obey((struct call){ node_host(node), node, cluster, site }, keys.words[i], err) ?:
-			board_erase(cluster->board, SHELF_LASTING, keys.words[i], err);
-	word_list_release(&keys);
+	if (ret)
+		goto out;
+	json_object_foreach(kinds, key, kind) {
+		if (order_queue_of(json_string_value(kind)) != queue)
+			continue;
+		ret = obey(call, key, key, err);
+		if (ret && queue == QUEUE_MODEL && (followed || has_newer_model(kinds, key))) {
+			log_warning("dropped %s for a newer choice of model: %s", key,
+				    err->message);
+			ret = remember(site->catalog, key, err);
+		}
+		if (ret && queue == QUEUE_PHOTOS)
+			forget_early(call, kinds, key);
+		if (!ret)
+			ret = erase_order(call, key, json_string_value(kind), err);
+		if (ret)
+			break;
+	}
+out:
+	json_decref(kinds);
 	return ret;
 }

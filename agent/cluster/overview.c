@@ -2,6 +2,7 @@
 #include "cluster/overview.h"
 
 #include "base/text.h"
+#include "cluster/orders.h"
 
 static const char *const count_names[] = { "photos",  "distinct", "stale", "skipped",
 					   "deleted", "taught",	  "bytes" };
@@ -97,16 +98,71 @@ static json_t *describe_heads(json_t *heads, bool for_people)
 	return *line ? json_string(line) : json_null();
 }
 
+/* The commands that leave orders, by the kind of those. */
+static const struct {
+	const char *kind, *command;
+} ordered[] = { { "forget", "forget" }, { "teach", "teach" }, { "use", "model use" } };
+
+static size_t count_pending(const struct member *member, json_t *orders, const char *wanted)
+{
+	size_t count = 0;
+	const char *key;
+	json_t *kind;
+
+	json_object_foreach(orders, key, kind)
+		count +=
+			order_is_for(key, member->name) && !strcmp(json_string_value(kind), wanted);
+	if (!strcmp(wanted, "forget") && json_is_true(json_object_get(member->report, "behind")))
+		count++;
+	return count;
+}
+
+/* People get "forget 1, teach 2". */
+static json_t *describe_pending(const struct member *member, json_t *orders, bool for_people)
+{
+	json_t *pending;
+	char line[200] = "";
+
+	if (!orders)
+		return json_null();
+	pending = json_object();
+	for (size_t i = 0; i < ARRAY_SIZE(ordered); i++) {
+		size_t count = count_pending(member, orders, ordered[i].kind),
+		       length = strlen(line);
+
+		if (!count)
+			continue;
+		snprintf(line + length, sizeof(line) - length, "%s%s %s", length ? ", " : "",
+			 ordered[i].command, text_number(count));
+		json_object_set_new(pending, ordered[i].command, json_integer((json_int_t)count));
+	}
+	if (!for_people)
+		return pending;
+	json_decref(pending);
+	return *line ? json_string(line) : json_null();
+}
+
+/* NULL if they are not known. */
+static json_t *list_orders(const struct fleet *fleet)
+{
+	json_t *orders = json_object();
+
+	if (!orders_list(fleet->cluster, NULL, orders, &(struct error){ 0 }))
+		return orders;
+	json_decref(orders);
+	return NULL;
+}
+
 static bool leads(const struct member *member)
 {
 	return (member->role & ROLE_TUNER) &&
 		json_is_true(json_object_get(member->report, "leader"));
 }
 
-static json_t *describe_node(const struct host *host, bool for_people)
+static json_t *describe_node(const struct host *host, json_t *orders, bool for_people)
 {
 	static const char *const details[] = { "leader",  "backbone", "problem", "distinct",
-					       "skipped", "deleted",  "bytes" };
+					       "skipped", "deleted",  "bytes",	 "obstacle" };
 	const struct member *member = host->member;
 	const json_t *summary = host_result(host, "summary"), *report = member->report;
 	json_t *node = json_pack(
@@ -123,6 +179,9 @@ static json_t *describe_node(const struct host *host, bool for_people)
 	failed |= json_object_set_new(node, "heads",
 				      describe_heads(json_object_get(report, "heads"), for_people));
 	failed |= json_object_set_new(node, "problem", text_in(report, "problem"));
+	failed |=
+		json_object_set_new(node, "pending", describe_pending(member, orders, for_people));
+	failed |= json_object_set_new(node, "obstacle", text_in(report, "obstacle"));
 	for (size_t i = 0; for_people && i < ARRAY_SIZE(details); i++)
 		json_object_del(node, details[i]);
 	if (failed)
@@ -133,14 +192,16 @@ static json_t *describe_node(const struct host *host, bool for_people)
 json_t *overview_make(const struct fleet *fleet, bool for_people)
 {
 	json_t *status = json_pack("{sn}", "leader"), *nodes = json_array();
+	json_t *orders = list_orders(fleet);
 	int failed = add_totals(status, fleet);
 
 	fleet_for_each(host, fleet) {
-		failed |= json_array_append_new(nodes, describe_node(host, for_people));
+		failed |= json_array_append_new(nodes, describe_node(host, orders, for_people));
 		if (leads(host->member))
 			failed |= json_object_set_new(status, "leader",
 						      json_string(host->member->name));
 	}
+	json_decref(orders);
 	failed |= json_object_set_new(status, "nodes", nodes);
 	if (failed)
 		json_decref(status);

@@ -4,6 +4,8 @@
 
 #include "base/thread.h"
 #include "cluster/ledger.h"
+#include "cluster/mirror.h"
+#include "cluster/orders.h"
 #include "cluster/services.h"
 #include "train/share.h"
 
@@ -19,7 +21,8 @@ struct cluster_node {
 	atomic_bool stopping, has_lease;
 	_Atomic int64_t epoch; /* while it leads, else 0 */
 
-	pthread_mutex_t obeying; /* held while orders are applied */
+	pthread_mutex_t obeying[QUEUE_COUNT]; /* held while orders are applied */
+	struct mirror mirror;
 
 	pthread_mutex_t
 		following; /* held while the catalog follows the ledger; guards these three */
@@ -31,6 +34,7 @@ struct cluster_node {
 
 	pthread_mutex_t lock; /* guards the rest */
 	json_t *report;
+	struct error obstacles[QUEUE_COUNT]; /* why a queue's oldest order waits, or empty */
 	struct round *round; /* that the tuner's thread is running, or NULL */
 	struct desk *desk;
 	struct site *desk_site;
@@ -90,10 +94,25 @@ int herald_describe_courses(json_t **courses, struct site *site, struct error *e
 
 /* follower.c: catching up. */
 void *follower_run(void *node);
-int follower_obey(struct cluster_node *node, struct error *err);
+
+/* As orders_obey(). Before the photos' queue, a store's mirror is brought up to date. */
+int follower_obey(struct cluster_node *node, enum order_queue queue, bool followed,
+		  struct error *err);
 
 /* Fetch the versions that the ledger names, let them serve, and relabel. */
 int follower_follow_heads(struct cluster_node *node, struct site *site, struct error *err);
+
+/* taint.c: telling every member which versions learned from photos that a store has forgotten. */
+
+/* Add "tainted", the numbers of the newest such versions here, to the @course of @head. */
+int taint_describe(json_t *course, struct site *site, const char *head, struct error *err);
+
+/* For the leader: mark in the ledger those that @members announce. */
+int taint_gather(struct cluster_node *node, struct site *site, const struct member *members,
+		 size_t count, struct error *err);
+
+/* Mark in the catalog those that the @ledger has marked. */
+int taint_follow(struct site *site, const json_t *ledger, struct error *err);
 
 /* tuner.c: jobs, and training unasked. */
 void *tuner_run(void *node);

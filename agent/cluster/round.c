@@ -14,6 +14,10 @@
 /* A link may fail by chance, so a store gets another try. */
 #define STRIKE_LIMIT 2
 
+/* Extracting can take hours, so only time in which a member neither answers nor works counts. */
+#define STALL_LEASES 60
+#define ERROR_STALLED (-ETIME)
+
 static struct round *round_of(struct circle *circle)
 {
 	return container_of(circle, struct round, circle);
@@ -69,6 +73,56 @@ void round_interrupt(struct cluster_node *node)
 		pthread_mutex_unlock(&node->round->lock);
 	}
 	pthread_mutex_unlock(&node->lock);
+}
+
+/* Under the round's lock. */
+static void check_progress(struct participant *participant, const json_t *report, double limit)
+{
+	int64_t work = fields_number(report, "work");
+	struct error cause;
+
+	if (work != participant->work || !participant->worked_at) {
+		participant->work = work;
+		participant->worked_at = clock_seconds();
+	}
+	if (!participant->link || link_waited(participant->link) < limit ||
+	    clock_seconds() - participant->worked_at < limit)
+		return;
+	error_format(&cause, "it has neither answered nor worked for %g s", limit);
+	link_give_up(participant->link, ERROR_STALLED, &cause);
+}
+
+/* Under the node's lock. */
+static void check_members(struct round *round, const struct member *members, size_t count)
+{
+	double limit = STALL_LEASES * node_lease(round->node);
+
+	pthread_mutex_lock(&round->lock);
+	for (size_t i = 0; i < round->count; i++)
+		for (size_t k = 0; k < count; k++)
+			if (!strcmp(round->participants[i].name, members[k].name))
+				check_progress(&round->participants[i], members[k].report, limit);
+	pthread_mutex_unlock(&round->lock);
+}
+
+void round_drop_stalled(struct cluster_node *node)
+{
+	struct member *members;
+	bool running;
+	size_t count;
+	int ret;
+
+	pthread_mutex_lock(&node->lock);
+	running = node->round;
+	pthread_mutex_unlock(&node->lock);
+	if (!running)
+		return;
+	ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, &(struct error){ 0 });
+	pthread_mutex_lock(&node->lock);
+	if (!ret && node->round)
+		check_members(node->round, members, count);
+	pthread_mutex_unlock(&node->lock);
+	members_free(members, count);
 }
 
 int round_init(struct round *round, struct cluster_node *node, struct site *site, struct error *err)
@@ -134,7 +188,9 @@ static void drop(struct round *round, struct participant *participant, int statu
 	participant->status = status;
 	participant->problem = *err;
 	participant->strikes +=
-		status == ERROR_MALFORMED || participant->refused ? STRIKE_LIMIT : 1;
+		status == ERROR_MALFORMED || status == ERROR_STALLED || participant->refused ?
+		STRIKE_LIMIT :
+		1;
 	if (participant->link)
 		link_abort(participant->link);
 	set_link(round, participant, NULL);

@@ -16,6 +16,9 @@ struct participant {
 	int strikes;
 	bool refused; /* its last answer was a failure of its own */
 
+	int64_t work; /* that it last announced; these two are under the round's lock */
+	double worked_at; /* when that was first seen */
+
 	enum transport transport;
 	uint64_t bytes, update_bytes, relabelled;
 };
@@ -54,6 +57,9 @@ void round_await(struct round *round, const struct participant *store, double se
 
 /* End the round that the node's tuner is running, if any. Any thread may call it. */
 void round_interrupt(struct cluster_node *node);
+
+/* Give up on the members that keep that round waiting while they do no work. For any other thread. */
+void round_drop_stalled(struct cluster_node *node);
 
 /* Run @visit for each participant that has a link, all at once. One that fails is dropped. */
 typedef int participant_visitor(struct round *round, struct participant *participant, void *context,

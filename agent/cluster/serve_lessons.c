@@ -73,8 +73,14 @@ typedef int lesson_task(struct call *call, struct request *request, struct error
 
 static int with_lessons(struct call *call, lesson_task *task, struct error *err)
 {
+	bool exam = json_is_true(json_object_get(call->request->fields, "exam"));
 	struct request request;
-	int ret = read_request(&request, call, err) ?: gather(call->site, &request, err);
+	int ret = read_request(&request, call, err);
+
+	call->site->revives = !exam && !request.options.remove;
+	if (!ret)
+		ret = gather(call->site, &request, err);
+	call->site->revives = false;
 
 	/* Nobody is there to repeat an order, so it waits for its mount. */
 	if (!call->link && call->site->counts.unreachable && (!ret || ret == ERROR_NOTHING_THERE))

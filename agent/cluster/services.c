@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "catalog/care.h"
+#include "cluster/roles.h"
 #include "tasks/models.h"
 #include "tasks/summary.h"
 
@@ -112,6 +113,11 @@ static int serve_forget(struct call *call, struct error *err)
 	return ret;
 }
 
+static int serve_mirror(struct call *call, struct error *err)
+{
+	return mirror_send(&call->node->mirror, call, err);
+}
+
 static int serve_pull(struct call *call, struct error *err)
 {
 	struct word_list names = { 0 };
@@ -123,6 +129,8 @@ static int serve_pull(struct call *call, struct error *err)
 		ret = models_pull(models, call->site->labeller->backbone.model, NULL, err);
 	for (size_t i = 0; !ret && i < names.count; i++)
 		ret = models_pull(models, names.words[i], NULL, err);
+	if (!ret)
+		ret = models_pin(call->site->catalog, models, err);
 	free(names.words);
 	return ret;
 }
@@ -149,6 +157,7 @@ const struct service_entry store_services[] = {
 	{ "teach", serve_teach, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "exam", serve_exam, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "forget", serve_forget, ROLES_IN_CHARGE, ROLE_STORE, true },
+	{ "mirror", serve_mirror, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "use", serve_use, ROLES_IN_CHARGE, ROLE_BOTH, true },
 	{ "calibrate", serve_calibrate, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "calibration", serve_calibration, ROLE_ADMIN | ROLE_BOTH, ROLE_BOTH },

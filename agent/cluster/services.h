@@ -17,6 +17,7 @@
  *   teach      head, group, folder, source, lessons                   taught, removed, unchanged, refused
  *   exam       as for teach                                           marks, refused
  *   forget     paths                                 path, shared     heads
+ *   mirror                                           see mirror.h
  *   use        model, fit
  *   pull       models                                                 models
  *   models                                                            models

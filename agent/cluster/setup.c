@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cluster/attendance.h"
 #include "cluster/revocations.h"
+#include "cluster/mirror.h"
 #include "cluster/setup_files.h"
 
 /* While this exists, the other files are those of an init that did not finish. */
@@ -256,6 +257,8 @@ static int erase_host(struct board *board, const char *name, struct error *err)
 	for (size_t i = 0; !ret && i < orders.count; i++)
 		ret = board_erase(board, SHELF_LASTING, orders.words[i], err);
 	word_list_release(&orders);
+	if (!ret)
+		ret = mirror_erase(board, name, err);
 	board_ring(board);
 	return ret;
 }

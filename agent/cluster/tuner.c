@@ -19,7 +19,7 @@ struct reign {
 	struct site *site;
 	double next_survey;
 	char last_head[HEAD_NAME_SIZE]; /* that was trained unasked; they take turns */
-	struct error err, earlier_failure;
+	struct error err, earlier_failure, earlier_mirror_failure;
 };
 
 static int ask_for_ledger(struct reign *reign, const char *member)
@@ -110,6 +110,19 @@ static void show_round(struct cluster_node *node, struct round *round)
 		round_interrupt(node);
 }
 
+/* A round may follow "forget" at once, and "gc" the round. */
+static int gather_taints(struct reign *reign)
+{
+	struct member *members;
+	size_t count;
+	int ret = cluster_list(reign->node->cluster, ROLE_STORE, &members, &count, &reign->err);
+
+	if (!ret)
+		ret = taint_gather(reign->node, reign->site, members, count, &reign->err);
+	members_free(members, count);
+	return ret;
+}
+
 /* The gate needs the version that serves, but one that is lost for good must not bar all others. */
 static int run_round(struct reign *reign, job_function *run, const char *job, const json_t *request)
 {
@@ -118,6 +131,8 @@ static int run_round(struct reign *reign, job_function *run, const char *job, co
 	struct round round;
 	int ret = round_init(&round, node, reign->site, &reign->err) ?: uphold_ledger(reign, true);
 
+	if (!ret)
+		ret = gather_taints(reign);
 	if (!ret && follower_follow_heads(node, reign->site, &reign->err))
 		log_warning("%s", reign->err.message);
 	show_round(node, &round);
@@ -196,6 +211,24 @@ static int train_unasked(struct reign *reign, const char *head)
 	return 0;
 }
 
+/* One store's trouble does not hold up the others. */
+static void save_mirrors(struct reign *reign, const struct member *members, size_t count)
+{
+	struct cluster *cluster = reign->node->cluster;
+	struct error err;
+	int failure = 0;
+
+	for (const struct member *member = members; member < members + count; member++) {
+		int64_t serial = fields_number(member->report, "forgotten"), saved = 0;
+		int ret = serial ? mirror_find_serial(cluster, member->name, &saved, &err) : 0;
+
+		if (!ret && saved < serial)
+			ret = mirror_save(cluster, member->name, &err);
+		failure = ret ?: failure;
+	}
+	node_complain(reign->node, failure, &err, &reign->earlier_mirror_failure);
+}
+
 static int survey(struct reign *reign)
 {
 	const struct backbone *backbone = site_backbone(reign->site);
@@ -206,8 +239,11 @@ static int survey(struct reign *reign)
 	int ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, &reign->err);
 
 	reign->next_survey = clock_seconds() + node_lease(node) / LOOKS_PER_LEASE;
-	if (!ret)
+	if (!ret) {
 		recover_ledger(reign, members, count);
+		save_mirrors(reign, members, count);
+		ret = taint_gather(node, reign->site, members, count, &reign->err);
+	}
 	if (!ret && node->host->retrain_after &&
 	    !schedule_find(node, backbone, members, count, reign->last_head, head))
 		schedule_find(node, backbone, members, count, "", head);

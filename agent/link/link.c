@@ -135,7 +135,7 @@ void link_fail(struct link *link, int code, const struct error *cause)
 	pthread_mutex_unlock(&link->lock);
 }
 
-static void give_up(struct link *link, int code, const struct error *cause)
+void link_give_up(struct link *link, int code, const struct error *cause)
 {
 	link_fail(link, code, cause);
 	link->wire.aborted = true;
@@ -146,7 +146,22 @@ void link_abort(struct link *link)
 {
 	struct error cause;
 
-	give_up(link, error_aborted(&cause), &cause);
+	link_give_up(link, error_aborted(&cause), &cause);
+}
+
+double link_waited(const struct link *link)
+{
+	double since = link->waiting_since;
+
+	return since ? clock_seconds() - since : 0;
+}
+
+/* With the lock held. */
+static void await_peer(struct link *link, pthread_cond_t *condition, double since)
+{
+	link->waiting_since = since;
+	pthread_cond_wait(condition, &link->lock);
+	link->waiting_since = 0;
 }
 
 const struct identity *link_peer(const struct link *link)
@@ -180,8 +195,9 @@ static int send_frame(struct link *link, struct slice *parts, size_t size, struc
 	int ret;
 
 	pthread_mutex_lock(&link->lock);
-	while (!link->failure && link->outgoing.size >= LINK_QUEUE_SIZE)
-		pthread_cond_wait(&link->has_room, &link->lock);
+	for (double since = clock_seconds();
+	     !link->failure && link->outgoing.size >= LINK_QUEUE_SIZE;)
+		await_peer(link, &link->has_room, since);
 	ret = report_failure(link, err);
 	frame = ret ? NULL : bytes_extend(&link->outgoing, sizeof(header) + size);
 	if (frame)
@@ -226,8 +242,8 @@ static int take_incoming(struct link *link, struct error *err)
 	if (link->unread.size && !link->wire.aborted)
 		return 0;
 	pthread_mutex_lock(&link->lock);
-	while (!link->failure && !link->incoming.size)
-		pthread_cond_wait(&link->has_data, &link->lock);
+	for (double since = clock_seconds(); !link->failure && !link->incoming.size;)
+		await_peer(link, &link->has_data, since);
 	if (!link->incoming.size || link->wire.aborted)
 		ret = report_failure(link, err);
 	was_full = link->incoming.size >= LINK_QUEUE_SIZE;
@@ -248,7 +264,7 @@ int link_receive(struct link *link, struct parcel *parcel, size_t most, struct e
 	while (!(ret = take_incoming(link, err))) {
 		ret = parcel_parse(&parser, &link->unread, most, parcel, err);
 		if (ret < 0)
-			give_up(link, ret, err);
+			link_give_up(link, ret, err);
 		if (ret)
 			break;
 	}

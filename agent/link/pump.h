@@ -27,6 +27,8 @@ struct link {
 	int failure;
 	struct error cause;
 
+	_Atomic double waiting_since; /* for the peer to send or to take something; or 0 */
+
 	pthread_mutex_t sending; /* held for a whole parcel */
 
 	/* The receiving thread's own. */

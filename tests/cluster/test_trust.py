@@ -5,6 +5,7 @@ import socket
 import ssl
 import struct
 import threading
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -130,6 +131,31 @@ def test_a_tuner_that_does_not_lead_gets_no_examples(cluster):
     Across(standby)("status")
     answer = answer_to(cluster, standby, {"kind": "open", "head": "custom"})
     assert "standby does not lead the cluster: tuner does" in answer["text"]
+
+
+@pytest.mark.long
+def test_a_store_that_beats_and_never_answers_is_left_out(tmp_path, tiny):
+    def beat(listener):
+        with suppress(OSError), Peer.accept(cluster["b"].credentials, listener) as tuner:
+            while True:
+                tuner.beat()
+                time.sleep(0.2)
+
+    with (
+        Cluster(tmp_path, tiny, lease=2) as cluster,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
+        cluster.populate(2)
+        Spread(cluster, spread=1).teach_all([{"ant": 30, "bee": 30}] * 2)
+        threading.Thread(target=beat, args=(listener,), daemon=True).start()
+        cluster["tuner"].start("--peer", f"b 127.0.0.1:{listener.getsockname()[1]} tcp")
+        process = cluster.start().ndpipe.start("train")
+        try:
+            out, err = process.communicate(timeout=200)
+        finally:
+            process.kill()
+        assert (process.returncode, json.loads(out)["examples"]) == (4, 60)
+        assert "b is missing: it has neither answered nor worked for 120 s" in err
 
 
 def test_a_forged_ledger_is_ignored_and_replaced(cluster):

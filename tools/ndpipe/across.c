@@ -38,7 +38,7 @@ static int conclude(const struct fleet *fleet, int status, struct error *err)
 		if (host->spared || !host->state)
 			continue;
 		missing++;
-		refusals += host->state == HOST_REFUSED;
+		refusals += host->state == HOST_REFUSED && !host->ordered;
 		log_warning("%s is missing: %s%s", host->member->name, host->reason.message,
 			    host->ordered ? "; this is left as an order for it" : "");
 		if (!ret && json_array_append_new(names, json_string(host->member->name)))

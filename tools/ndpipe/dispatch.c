@@ -67,9 +67,9 @@ static json_t *make_fields(const struct dispatch *dispatch, const char *kind,
 {
 	const struct teach_options *options = &dispatch->options;
 
-	return json_pack("{ss si sb sb sb}", "kind", kind, "origin", origin, "replace",
-			 options->replace, "negative", options->negative, "remove",
-			 options->remove);
+	return json_pack("{ss sb si sb sb sb}", "kind", kind, "exam", dispatch->exam, "origin",
+			 origin, "replace", options->replace, "negative", options->negative,
+			 "remove", options->remove);
 }
 
 /* A store that is away may have a copy of what another holds, and then learns the same. */

@@ -136,7 +136,11 @@ static int leave_orders(struct fleet *fleet, struct error *err)
 	int ret = 0;
 
 	fleet_for_each(host, fleet) {
-		if (host->state != HOST_AWAY || host->ordered || run_of(fleet)->options.dry_run)
+		/* Whatever kept a store from it, such as a full disk, it has to forget later. */
+		bool owed = host->state == HOST_AWAY ||
+			(host->state && fleet->cluster->credentials->self.role != ROLE_STORE);
+
+		if (!owed || host->ordered || run_of(fleet)->options.dry_run)
 			continue;
 		for (char **paths = run_of(fleet)->paths; !ret && *paths;) {
 			struct parcel request = { 0 };
@@ -187,7 +191,12 @@ static int forget_across(struct forgetting *forgetting, struct fleet *fleet, str
 	parcel_release(&request);
 	if (!ret && run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, hosted_columns);
-	ret = ret ?: fleet_drain(fleet, take_path, forgetting, err) ?: leave_orders(fleet, err);
+	if (!ret)
+		ret = fleet_drain(fleet, take_path, forgetting, err);
+	if (!ret && !run->options.dry_run)
+		fleet_run(fleet, host_save_mirror, NULL);
+	if (!ret)
+		ret = leave_orders(fleet, err);
 	fleet_for_each(host, fleet) {
 		ret = ret ?: take_pupils(forgetting, host_result(host, "heads"));
 		forgetting->someone_missing |= host->state;

@@ -23,7 +23,10 @@ int command_status_across(struct run *run, struct error *err)
 	fleet_for_each(host, &fleet) {
 		const char *problem =
 			json_string_value(json_object_get(host->member->report, "problem"));
+		const char *obstacle = fields_text(host->member->report, "obstacle");
 
+		if (*obstacle)
+			log_warning("%s: %s", host->member->name, obstacle);
 		if (problem)
 			log_warning("%s: %s", host->member->name, problem);
 		/* The totals are whole without a tuner. */
