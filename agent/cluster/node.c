@@ -108,6 +108,19 @@ static int catch_up_for(struct call *call, const struct service_entry *entry, st
 	return node->mirror.applied ? 0 : ret;
 }
 
+/* On a site of its own, since the call's may have the model that it has just replaced. */
+static void announce_change(struct cluster_node *node)
+{
+	struct error ignored;
+	struct site *site;
+
+	if (node->host->open_site(node->host, &site, &ignored))
+		return;
+	if (!herald_update_report(node, site, &ignored))
+		herald_announce(node, &ignored);
+	node->host->close_site(site);
+}
+
 /* A share keeps the site, and so the model, that it was opened with. */
 static int dispatch(struct call *call, struct error *err)
 {
@@ -130,9 +143,8 @@ static int dispatch(struct call *call, struct error *err)
 		log_divert(NULL, NULL);
 		log_warning("refused %s: %s", link_peer(call->link)->name, err->message);
 	}
-	if (!ret && entry->changes && !call_session(call)->share.site &&
-	    !herald_update_report(call->node, call->site, &(struct error){ 0 }))
-		herald_announce(call->node, &(struct error){ 0 });
+	if (!ret && entry->changes && !call_session(call)->share.site)
+		announce_change(call->node);
 	return ret;
 }
 
