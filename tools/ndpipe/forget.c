@@ -16,6 +16,7 @@ struct forgetting {
 	struct run *run;
 	json_t *pupils;
 	const char *const *columns;
+	struct bytes erased; /* on one machine: each path, and whether it is shared */
 	const char *host; /* of the present path, in a cluster */
 	struct error *err;
 	bool someone_missing;
@@ -55,6 +56,29 @@ static int report(void *context, const char *path, bool shared)
 	json_decref(object);
 	forgetting->run->counts.photos++;
 	return ret ? error_memory(forgetting->err) : 0;
+}
+
+/* Printing waits for its reader, which must not happen while the catalog is held. */
+static int collect(void *context, const char *path, bool shared)
+{
+	struct forgetting *forgetting = context;
+
+	cargo_put_text(&forgetting->erased, path);
+	cargo_put_number(&forgetting->erased, shared);
+	return forgetting->erased.failed ? error_memory(forgetting->err) : 0;
+}
+
+static int report_collected(struct forgetting *forgetting)
+{
+	struct cargo cargo = { .rest = bytes_slice(&forgetting->erased) };
+	int ret = 0;
+
+	while (!ret && !forgetting->erased.failed && cargo_more(&cargo)) {
+		const char *path = cargo_take_text(&cargo);
+
+		ret = report(forgetting, path, cargo_take_number(&cargo, false, true));
+	}
+	return ret;
 }
 
 static void name_pupils(const json_t *pupils)
@@ -107,7 +131,8 @@ static void summarise(const struct forgetting *forgetting)
 int command_forget(struct run *run, struct error *err)
 {
 	struct forgetting forgetting = { run, json_array(), plain_columns, .err = err };
-	struct forget_visitor visitor = { note_pupil, report, &forgetting };
+	struct forget_visitor visitor = { note_pupil, collect, &forgetting };
+	int printed;
 	int ret = prepare(&forgetting) ?: run_open_catalog(run, CATALOG_PEEK, err);
 
 	if (ret)
@@ -116,8 +141,12 @@ int command_forget(struct run *run, struct error *err)
 		records_write_csv_header(stdout, plain_columns);
 	ret = catalog_forget(run->catalog, run->paths, run->options.arguments.count,
 			     run->options.dry_run, &visitor, err);
+	printed = report_collected(&forgetting);
+	bytes_release(&forgetting.erased);
 	if (ret)
 		return error_wrap(err, ret, "not everything is erased yet, so run this again");
+	if (printed)
+		return printed;
 	summarise(&forgetting);
 	return EXIT_DONE;
 }
