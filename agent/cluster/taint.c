@@ -9,7 +9,7 @@
 #include "cluster/roles.h"
 
 /* The ledger lists no more, and "gc" drops any older anyway. */
-#define ANNOUNCED_VERSIONS (2 * VERSIONS_KEPT)
+#define ANNOUNCED_VERSIONS (2UL * VERSIONS_KEPT)
 
 int taint_describe(json_t *course, struct site *site, const char *head, struct error *err)
 {

@@ -173,7 +173,7 @@ static int list_classes(struct schooling *schooling, bool fetch)
 	return schooling_ask(
 		schooling,
 		(struct question){ json_pack("{ss}", "kind", "labels"),
-				   .most = 2 * CLASS_LIMIT * (LABEL_LENGTH_LIMIT + 8UL),
+				   .most = 2UL * CLASS_LIMIT * (LABEL_LENGTH_LIMIT + 8),
 				   take_labels });
 }
 
