@@ -281,6 +281,8 @@ def test_one_path_on_several_stores(pair, tmp_path):
     across, twin = pair.ndpipe, tmp_path / "twin.jpg"
     for seed, store in enumerate(pair.stores, 90):
         store.ndpipe("label", write_photo(twin, seed))
+    itself, *like_bs = pair["b"].ndpipe("search", "--like", twin).rows
+    assert itself["path"] == str(twin) and len(like_bs) == 5
     twin.unlink()
     assert across("teach", "cat", pair.shared).rows[0]["taught"] == 2
     table = write(tmp_path / "rows.csv", f"path,label\n{pair.shared},cat".encode())
@@ -289,7 +291,10 @@ def test_one_path_on_several_stores(pair, tmp_path):
     assert "a and b have different photos" in across("teach", "dog", twin, code=3).err
     assert "a and b have different photos" in across("search", "--like", twin, code=1).err
     assert "no such photo" in across("search", "--like", tmp_path / "none.jpg", code=1).err
-    assert across("search", "--like", twin, "--host", "b").paths[0] == str(twin)
+    like = across("search", "--like", twin, "--host", "b").rows
+    assert [(row["path"], row["match"]) for row in like if row["path"] != str(twin)] == [
+        (row["path"], row["match"]) for row in like_bs
+    ]
     across("teach", "dog", twin, "--host", "b")
     write(table, f"Host,path,label\na,{twin},owl\nnobody,{twin},fox".encode())
     assert "line 3" in across("teach", "--csv", table, code=3).err
@@ -424,7 +429,7 @@ def test_large_orders_keep_a_photos_labels_together(pair, tmp_path):
     wait_for(lambda: not orders(pair))
     pair.settle()
     assert len(across("export", "--taught").rows) == len(rows)
-    assert across("export", "--labels").paths[: len(paths)] == paths
+    assert b.ndpipe("export", "--labels").paths[: len(paths)] == paths
 
     b.stop()
     across("forget", b.library, code=4)

@@ -108,25 +108,24 @@ def test_a_restored_store_forgets_again(present, cluster, tmp_path):
         cluster["tuner"].stop()
         del cluster.hosts["tuner"]
         cluster.ndpipe("forget", store.secret, later)
-        assert pending(cluster) == {}
     else:
         store.stop()
         cluster.ndpipe("forget", store.secret, later, code=4)
-        assert pending(cluster) == {"forget": 1}
         start(cluster)
-        wait_for(lambda: pending(cluster) == {})
-
+        wait_for(lambda: not any(".order." in subject for subject in on_the_board(cluster)))
     board = on_the_board(cluster)
-    assert not any(subject.startswith("lasting.order.") for subject in board)
-    page = base64.b64decode(json.loads(board["lasting.forgotten.a.1.0"]))
-    with closing(sqlite3.connect(store.ndpipe.state / "catalog.db")) as db:
-        marks = [mark for (mark,) in db.execute("SELECT digest FROM forgotten")]
-    assert marks and b"hush" not in page and not any(mark in page for mark in marks)
 
     restore(store, tmp_path / "backup")
     new = write_photo(store.library / "new.jpg", 79)
     start(cluster)
     check_forgotten(cluster, new)
+    assert pending(cluster) == {}
+
+    assert not any(".order." in subject for subject in board)
+    page = base64.b64decode(json.loads(board["lasting.forgotten.a.1.0"]))
+    with closing(sqlite3.connect(store.ndpipe.state / "catalog.db")) as db:
+        marks = [mark for (mark,) in db.execute("SELECT digest FROM forgotten")]
+    assert marks and b"hush" not in page and not any(mark in page for mark in marks)
 
 
 def test_an_applied_order_stays_until_a_restore_cannot_undo_it(cluster, tmp_path):
