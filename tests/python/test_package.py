@@ -18,7 +18,7 @@ from PIL import Image
 from support.pictures import encode, exif, picture, write
 from support.programs import ROOT, Ndpipe
 from support.tuning import KINDS, write_striped
-from support.web import serving
+from support.web import add_token, serving
 from torch.utils.data import DataLoader
 
 SIDE = 32
@@ -179,6 +179,55 @@ def test_ranks_get_equal_shares_that_cover_all(farm, monkeypatch):
     assert sorted(seen.values()) == [1] * 40 + [2]
 
 
+def train_as_rank(rank, dataset, folder):
+    """As under Lightning or mp.spawn. Rank 1 is an epoch ahead before rank 0 starts."""
+    address = f"file://{folder}/group"
+    torch.distributed.init_process_group("gloo", address, rank=rank, world_size=2)
+    dataset.set_epoch(1)
+    torch.distributed.barrier()
+    if rank == 0:
+        torch.distributed.barrier()
+    # Only one has a worker that is not forked, since each takes seconds to start.
+    workers = {"num_workers": 1, "multiprocessing_context": "fork" if rank else "spawn"}
+    share = [target for _, target in DataLoader(dataset, None, **workers)]
+    if rank == 1:
+        dataset.set_epoch(2)
+        torch.distributed.barrier()
+    torch.save((len(dataset), share), folder / str(rank))
+    torch.distributed.destroy_process_group()
+
+
+def test_a_dataset_that_is_made_before_the_ranks_gives_each_its_share(farm, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dataset = package.Dataset(farm[1], head=None)
+    torch.multiprocessing.start_processes(
+        train_as_rank, (dataset, tmp_path), nprocs=2, start_method="fork"
+    )
+    for rank in range(2):
+        expected = package.Dataset(farm[1], "originals", head=None, rank=rank, world_size=2)
+        expected.set_epoch(1)
+        assert torch.load(tmp_path / str(rank)) == (21, [target for _, target in expected])
+
+
+def test_the_environments_rank_is_read_at_each_epoch(farm, monkeypatch):
+    dataset = package.Dataset(farm[1], "originals", head=None, shuffle=False)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.warns(UserWarning, match="no process group and no .RANK"):
+        list(dataset)
+    monkeypatch.setenv("RANK", "1")
+    assert [target for _, target in dataset] == [*range(1, 41, 2), 0]
+
+
+def test_a_token_that_may_only_view_trains_but_gets_no_files(farm, tmp_path):
+    token = add_token(Ndpipe(farm[2] / "a/state"), "training", "view")
+    stores = [package.Store(farm[1][0].url, token), farm[1][1]]
+    dataset, _ = package.offload(freeze_before(resnet(tmp_path / "model"), "layer4"), stores)
+    assert len(list(dataset)) == 41
+    assert dataset.plan.others[0].cuts == ("pixels", "pixels")
+    with pytest.raises(package.ScopeError, match="scope 'originals'"):
+        list(package.Dataset(stores, "originals"))
+
+
 def test_choosing_photos_and_the_form_of_targets(farm):
     dataset = package.Dataset(
         farm[1],
@@ -332,8 +381,9 @@ def test_it_installs_from_a_wheel_and_from_git_and_the_readmes_example_runs(tmp_
     assert f"VERSION := {wheel.name.split('-')[1]}\n" in (ROOT / "Makefile").read_text()
 
     (example,) = re.findall(r"```python\n(.*?)```", (source / "README.md").read_text(), re.DOTALL)
-    with store_of(tmp_path, "timm/resnet18.a1_in1k", range(12)) as (store, _):
-        env = {"NDPIPE_STORES": store.url.removeprefix("http://"), "NDPIPE_TOKEN": store.token}
+    with store_of(tmp_path, "timm/resnet18.a1_in1k", range(12)) as (store, web):
+        token = add_token(web.agent.ndpipe, "training", "view")
+        env = {"NDPIPE_STORES": store.url.removeprefix("http://"), "NDPIPE_TOKEN": token}
         env |= {"PYTHONPATH": str(tmp_path / "from-wheel")}
         command = [sys.executable, "-c", example]
         done = subprocess.run(

@@ -3,7 +3,7 @@
 
 from .costs import Plan
 from .dataset import Dataset
-from .errors import Error, MismatchError, PhotoError, StoreError
+from .errors import Error, MismatchError, PhotoError, ScopeError, StoreError
 from .examples import Example
 from .offloading import Offloaded, offload
 from .pixels import open_image
@@ -17,6 +17,7 @@ __all__ = [
     "Offloaded",
     "PhotoError",
     "Plan",
+    "ScopeError",
     "Store",
     "StoreError",
     "offload",

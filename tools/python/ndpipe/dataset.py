@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The stores' photos as a PyTorch dataset."""
 
-import os
 import random
 import warnings
 from collections import deque
@@ -17,6 +16,7 @@ from .errors import MismatchError, PhotoError
 from .examples import Example, list_examples
 from .heap import map_large_blocks
 from .pixels import Preprocess, activations_of
+from .ranks import Ranks
 from .store import Stores, list_stores, printable
 
 CHUNK = 16
@@ -24,18 +24,6 @@ PREFETCH_BYTES = 64 << 20
 REQUESTS_EACH = 3  # so that a store computes one while another is on its way
 
 Arrival = tuple[Example, Item]
-
-
-def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    if (rank is None) != (world_size is None):
-        raise ValueError("rank and world_size go together")
-    if rank is None or world_size is None:
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            return torch.distributed.get_rank(), torch.distributed.get_world_size()
-        rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if not 0 <= rank < world_size:
-        raise ValueError(f"rank {rank} is not one of a world of {world_size}")
-    return rank, world_size
 
 
 class Dataset(torch.utils.data.IterableDataset):
@@ -49,8 +37,9 @@ class Dataset(torch.utils.data.IterableDataset):
     photos, and `transform` is applied to each as it is yielded.
 
     As with DistributedSampler, call `set_epoch` for a new order, and ranks get equal shares by
-    repeating a few photos. A photo that cannot be had raises PhotoError, or with `errors="skip"`
-    is left out with a warning. Up to `prefetch` photos are fetched ahead in each worker.
+    repeating a few photos. The rank is looked up at each epoch, so the dataset may be made before
+    the processes are. A photo that cannot be had raises PhotoError, or with `errors="skip"` is left
+    out with a warning. Up to `prefetch` photos are fetched ahead in each worker.
 
     `lean` has glibc hand large blocks back as they are freed, in the whole process.
     """
@@ -84,7 +73,7 @@ class Dataset(torch.utils.data.IterableDataset):
             raise ValueError(f"errors takes 'raise' or 'skip', not {errors!r}")
         if lean:
             map_large_blocks()
-        self.rank, self.world_size = find_rank(rank, world_size)
+        self._ranks = Ranks(rank, world_size)
         self.stores = list_stores(stores, token)
         self.head, self.multi_label, self.transform = head, multi_label, transform
         self.shuffle, self.seed, self.prefetch, self.errors = shuffle, seed, prefetch, errors
@@ -99,8 +88,6 @@ class Dataset(torch.utils.data.IterableDataset):
         self.classes = list(found if classes is None else classes)
         self._positions = {name.lower(): index for index, name in enumerate(self.classes)}
         self._check_examples(where is not None)
-        # Shared, so that it reaches a DataLoader's persistent workers too.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 
     def _check_models(self) -> None:
         first = self._models[0]
@@ -140,17 +127,26 @@ class Dataset(torch.utils.data.IterableDataset):
     def _preprocess(self) -> Preprocess:
         return Preprocess.read(self._models[0]["preprocess"])
 
+    @property
+    def rank(self) -> int:
+        return self._ranks.find().rank
+
+    @property
+    def world_size(self) -> int:
+        return self._ranks.find().world_size
+
     def set_epoch(self, epoch: int) -> None:
-        self._epoch.fill_(epoch)
+        self._ranks.set_epoch(epoch)
 
     def __len__(self) -> int:
         return -(-len(self.examples) // self.world_size)
 
     def _share(self) -> list[int]:
+        rank, world_size = self._ranks.find_for_epoch()
         order = list(range(len(self.examples)))
         if self.shuffle:
-            random.Random(f"{self.seed} {int(self._epoch)}").shuffle(order)
-        places = range(self.rank, len(self) * self.world_size, self.world_size)
+            random.Random(f"{self.seed} {self._ranks.epoch(rank)}").shuffle(order)
+        places = range(rank, len(self) * world_size, world_size)
         if worker := torch.utils.data.get_worker_info():
             places = places[worker.id :: worker.num_workers]
         return [order[place % len(order)] for place in places]

@@ -10,6 +10,10 @@ class StoreError(Error):
     """A store refused a request, or could not be reached even after retries."""
 
 
+class ScopeError(StoreError):
+    """A store's token lacks the scope that a request needs."""
+
+
 class PhotoError(Error):
     """One photo is gone, has changed or cannot be decoded."""
 

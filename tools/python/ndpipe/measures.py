@@ -14,6 +14,7 @@ from torch import nn
 
 from .batches import ORIGINALS, PIXELS, Batch
 from .costs import Cut, StoreFacts
+from .errors import ScopeError
 from .examples import Example
 from .pixels import Preprocess
 from .stages import Stages
@@ -123,6 +124,14 @@ def probe(store: Store, key: str, ids: list[int], cut: str) -> Batch:
     return batch
 
 
+def fetch_original(store: Store, photo: int) -> Batch | None:
+    """None if the store's token may not download files."""
+    try:
+        return store.batch([photo], ORIGINALS)
+    except ScopeError:
+        return None
+
+
 def each(batch: Batch) -> float:
     return batch.store_seconds / len(batch.items)
 
@@ -152,16 +161,16 @@ def measure_store(
     ids = [example.id for example in typical[: PROBE_SIZES[-1]]]
     preprocess, blocks = Preprocess.read(model["preprocess"]), model["blocks"]
 
-    original, pixels = store.batch(ids[:1], ORIGINALS), probe(store, model["key"], ids, PIXELS)
+    original, pixels = fetch_original(store, ids[0]), probe(store, model["key"], ids, PIXELS)
     start = time.perf_counter()
-    decodes = preprocess.from_original(original.items[0].data) is not None
+    decodes = original and preprocess.from_original(original.items[0].data) is not None
     decoding = time.perf_counter() - start if decodes else math.inf
 
     # After the last block come the features, which a store has already.
     computed = min(frozen, len(blocks) - 1)
     ends = (0, computed - 1)
     fronts = [probe(store, model["key"], ids, blocks[index]["name"]) for index in ends]
-    largest = max((original, pixels, *fronts), key=lambda batch: batch.size)
+    largest = max((original or pixels, pixels, *fronts), key=lambda batch: batch.size)
     link = max(largest.size, 1) / max(largest.link_seconds, 1e-6)
     store_decoding = min(each(pixels), *(each(front) * 0.9 for front in fronts))
     operations = list(accumulate(block["operations"] for block in blocks))
@@ -174,17 +183,11 @@ def measure_store(
 
     whole = sum(client.seconds) + client.training
     pixel_size = 3 * math.prod(preprocess.input)
-    cuts = [
-        Cut(
-            ORIGINALS,
-            mean_size,
-            each(original),
-            each(original),
-            whole + min(decoding, 1e3),
-            client.memories[0],
-        ),
-        Cut(PIXELS, pixel_size, store_decoding, store_decoding, whole, client.memories[0]),
-    ]
+    cuts = []
+    if original:
+        reading, rest = each(original), whole + min(decoding, 1e3)
+        cuts.append(Cut(ORIGINALS, mean_size, reading, reading, rest, client.memories[0]))
+    cuts.append(Cut(PIXELS, pixel_size, store_decoding, store_decoding, whole, client.memories[0]))
     for index, block in enumerate(blocks[:frozen]):
         # A probe's time has neither the cache nor the sending, which handle each byte once more.
         size, handling = sizes[index], by_byte * sizes[index]

@@ -5,6 +5,7 @@ import copy
 import math
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -118,6 +119,9 @@ class Offloaded(Dataset):
             measure_store(self.stores[store], self._models[store], examples, client)
             for store, examples in self._by_store().items()
         ]
+        # If one store's token may not download originals, that cut is left out for all.
+        fewest = min(len(store.cuts) for store in facts)
+        facts = [replace(store, cuts=store.cuts[-fewest:]) for store in facts]
         return choose_by_cost(facts, epochs, self.world_size, memory)
 
     def _plan_by_threshold(self, threshold: float | None) -> Plan:

@@ -14,11 +14,12 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from .batches import ORIGINALS, PIXELS, Batch, Item, parse_batch
-from .errors import MismatchError, StoreError
+from .errors import MismatchError, ScopeError, StoreError
 
 DEFAULT_PORT = 7434
 BATCH_LIMIT = 256
 PASSING = {429, 502, 503, 504}
+REFUSALS = {403: ScopeError, 409: MismatchError}
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 
 
@@ -54,8 +55,8 @@ class Store:
         token = (os.environ.get("NDPIPE_TOKEN", "") if token is None else token).strip()
         if not (token and token.isascii() and token.isprintable()):
             raise ValueError(
-                f"{url} needs its token: give token=, or set NDPIPE_TOKEN to the one line of"
-                " http-token in the agent's catalog"
+                f"{url} needs its token: give token=, or set NDPIPE_TOKEN;"
+                " 'ndpipe token add NAME --scope view' makes one"
             )
         object.__setattr__(self, "url", url)
         object.__setattr__(self, "token", token)
@@ -94,7 +95,7 @@ class Store:
                     return body, seconds
                 reason = explain_refusal(status, body)
                 if status not in PASSING:
-                    raise (MismatchError if status == 409 else StoreError)(f"{self.url}: {reason}")
+                    raise REFUSALS.get(status, StoreError)(f"{self.url}: {reason}")
             deadline = deadline or time.monotonic() + self.patience
             if time.monotonic() + pause > deadline:
                 raise StoreError(f"{self.url}: {reason}; gave up after {self.patience:g} s")
