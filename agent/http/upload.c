@@ -9,6 +9,7 @@
 #include "http/routes.h"
 #include "link/base64.h"
 #include "search/search.h"
+#include "search/words.h"
 
 static int label(struct request *request, struct slice photo, row_report *report, void *context,
 		 struct error *err)
@@ -44,6 +45,7 @@ struct sightings {
 	struct sighting {
 		char *name;
 		float score;
+		uint32_t synset;
 	} * items;
 	size_t count;
 	json_t *model;
@@ -57,7 +59,11 @@ static int add_sighting(struct sightings *sightings, const struct row_label *lab
 
 	for (size_t i = 0; i < sightings->count; i++) {
 		if (!strcasecmp(sightings->items[i].name, label->name)) {
-			sightings->items[i].score = MAX(sightings->items[i].score, label->score);
+			sighting = &sightings->items[i];
+			/* Two classes may share a name, as the bird and the machine "crane" do. */
+			if (label->synset && (label->score > sighting->score || !sighting->synset))
+				sighting->synset = label->synset;
+			sighting->score = MAX(sighting->score, label->score);
 			return 0;
 		}
 	}
@@ -67,7 +73,8 @@ static int add_sighting(struct sightings *sightings, const struct row_label *lab
 		free(name);
 		return error_memory(err);
 	}
-	*sighting = (struct sighting){ name, label->score };
+	*sighting =
+		(struct sighting){ .name = name, .score = label->score, .synset = label->synset };
 	return 0;
 }
 
@@ -89,24 +96,37 @@ static int best_first(const void *first, const void *second)
 	return ORDER(b->score, a->score) ?: strcmp(a->name, b->name);
 }
 
-/* PhotoPrism takes an empty list for a failure, so the best is always there; and a confidence of 0 for 80%. */
+static json_t *describe_sighting(const struct sighting *sighting, const struct wordnet *wordnet)
+{
+	const char *names[CATEGORY_LIMIT];
+	size_t count = words_categories(wordnet, sighting->synset, names);
+	json_t *categories = json_array();
+
+	for (size_t i = 0; i < count; i++) {
+		if (json_array_append_new(categories, json_string(names[i]))) {
+			json_decref(categories);
+			return NULL;
+		}
+	}
+	return json_pack("{so ss sf so}", "name", records_string(sighting->name), "source", "image",
+			 "confidence", (double)sighting->score, "categories", categories);
+}
+
+/* PhotoPrism applies its threshold, also 0.1 by default, only to the models that it runs itself. */
 static json_t *describe_sightings(struct sightings *sightings, const char *id)
 {
 	json_t *labels = json_array();
+	struct wordnet wordnet;
 	int failed = 0;
 
 	if (sightings->count)
 		qsort(sightings->items, sightings->count, sizeof(*sightings->items), best_first);
-	for (size_t i = 0; i < sightings->count; i++) {
-		const struct sighting *sighting = &sightings->items[i];
-
-		if (i ? sighting->score >= DEFAULT_MIN_SCORE : sighting->score > 0)
-			failed |= json_array_append_new(labels,
-							json_pack("{so ss sf}", "name",
-								  records_string(sighting->name),
-								  "source", "image", "confidence",
-								  (double)sighting->score));
-	}
+	wordnet_open(&wordnet);
+	for (size_t i = 0; i < sightings->count; i++)
+		if (sightings->items[i].score >= DEFAULT_MIN_SCORE)
+			failed |= json_array_append_new(
+				labels, describe_sighting(&sightings->items[i], &wordnet));
+	wordnet_close(&wordnet);
 	if (failed)
 		json_decref(labels);
 	return json_pack("{ss si s{ss sO} s{so}}", "id", id ?: "", "code", MHD_HTTP_OK, "model",

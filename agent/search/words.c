@@ -43,6 +43,90 @@ static void trace(struct lineage *lineage, const struct wordnet *wordnet, uint32
 	}
 }
 
+/* Most of a class's ancestors, such as "placental" or "instrumentality", are no use to anybody. */
+static const struct category {
+	uint32_t synset;
+	const char *name;
+} categories[] = {
+	{ 15388, "animal" },
+	{ 2084071, "dog" },
+	{ 2121620, "cat" },
+	{ 1503061, "bird" },
+	{ 2512053, "fish" },
+	{ 1661091, "reptile" },
+	{ 1726692, "snake" },
+	{ 1674464, "lizard" },
+	{ 1662784, "turtle" },
+	{ 1627424, "amphibian" },
+	{ 2159955, "insect" },
+	{ 2164464, "beetle" },
+	{ 2274259, "butterfly" },
+	{ 1772222, "spider" },
+	{ 2484322, "monkey" },
+	{ 2470325, "ape" },
+	{ 2131653, "bear" },
+	{ 2114100, "wolf" },
+	{ 2118333, "fox" },
+	{ 2374451, "horse" },
+	{ 2324045, "rabbit" },
+	{ 2329401, "rodent" },
+	{ 17222, "plant" },
+	{ 11669921, "flower" },
+	{ 12992868, "mushroom" },
+	{ 7555863, "food" },
+	{ 21265, "food" },
+	{ 7705931, "fruit" },
+	{ 7707451, "vegetable" },
+	{ 7881800, "beverage" },
+	{ 4524313, "vehicle" },
+	{ 2958343, "car" },
+	{ 4490091, "truck" },
+	{ 2834778, "bicycle" },
+	{ 4468005, "train" },
+	{ 4530566, "boat" },
+	{ 2686568, "aircraft" },
+	{ 2913152, "building" },
+	{ 4202417, "shop" },
+	{ 3405725, "furniture" },
+	{ 3051540, "clothing" },
+	{ 3800933, "musical instrument" },
+	{ 4285146, "sports equipment" },
+	{ 3082979, "computer" },
+	{ 2729837, "appliance" },
+	{ 4451818, "tool" },
+	{ 3964744, "toy" },
+	{ 9287968, "landscape" },
+	{ 9359803, "mountain" },
+	{ 7846, "people" },
+};
+
+static const char *find_category(uint32_t synset)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(categories); i++)
+		if (categories[i].synset == synset)
+			return categories[i].name;
+	return NULL;
+}
+
+size_t words_categories(const struct wordnet *wordnet, uint32_t synset,
+			const char *names[CATEGORY_LIMIT])
+{
+	struct lineage lineage;
+	size_t count = 0;
+
+	trace(&lineage, wordnet, synset);
+	for (size_t up = 1; up < lineage.count && count < CATEGORY_LIMIT; up++) {
+		const char *name = find_category(lineage.synsets[up]);
+		bool is_new = name;
+
+		for (size_t i = 0; is_new && i < count; i++)
+			is_new = strcmp(names[i], name) != 0;
+		if (is_new)
+			names[count++] = name;
+	}
+	return count;
+}
+
 /* Take the next name off a list with commas. */
 static bool next_synonym(const char **list, char synonym[LONGEST_SYNONYM])
 {

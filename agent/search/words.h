@@ -17,6 +17,12 @@ bool words_name_class(const char *word, const struct class_name *class);
 size_t words_match(const struct wordnet *wordnet, const char *word,
 		   const struct class_name *classes, size_t class_count, bool *meant);
 
+#define CATEGORY_LIMIT 8
+
+/* The everyday things that a class with this @synset is a kind of, nearest first. Returns how many. */
+size_t words_categories(const struct wordnet *wordnet, uint32_t synset,
+			const char *names[CATEGORY_LIMIT]);
+
 /* Starts zeroed. */
 struct suggestions {
 	struct suggestion {

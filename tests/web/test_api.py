@@ -9,12 +9,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
 import yaml
 from PIL import Image, ImageOps
 from support.agents import wait_for
+from support.models import resnet_tensors, write_model, write_opinionated
 from support.pictures import SAMPLES, encode, exif, picture, upright_srgb, write, write_photo
 from support.programs import ROOT
 from support.web import serving
@@ -93,21 +95,49 @@ def test_a_wrong_request_is_told_why(web, method, path, body, status, cause):
     assert cause in reply["error"]
 
 
-def test_photoprisms_request(web):
+def test_photoprisms_request(ndpipe, library, tmp_path):
+    tensors = resnet_tensors()
+    tensors["fc.weight"] *= 3  # so that some scores are over the threshold, and some under
+    ndpipe.model = write_model(tmp_path / "model", tensors)
     crops = [encode(picture(seed, (224, 224))) for seed in (1, 2, 3)]
     request = {"id": "3487da77", "model": "ndpipe", "images": [*map(data_url, crops)]}
-    reply = web.post("vision/labels", request, head="base").json()
     best = {}
-    for crop in crops:
-        for label in web.post("label", crop, head="base").json()["labels"]:
-            best[label["name"]] = max(best.get(label["name"], 0), label["score"])
+    with serving(ndpipe, library, flavour="asan") as web:
+        reply = web.post("vision/labels", request, head="base").json()
+        for crop in crops:
+            for label in web.post("label", crop, head="base").json()["labels"]:
+                best[label["name"]] = max(best.get(label["name"], 0), label["score"])
     wanted = sorted(best.items(), key=lambda pair: -pair[1])
     assert (reply["id"], reply["code"], reply["model"]["type"]) == ("3487da77", 200, "labels")
     assert reply["result"]["labels"] == [
-        {"name": name, "source": "image", "confidence": score}
-        for rank, (name, score) in enumerate(wanted)
-        if score >= 0.1 or not rank
+        {"name": name, "source": "image", "confidence": score, "categories": ANY}
+        for name, score in wanted
+        if score >= 0.1
     ]
+    assert 0 < len(reply["result"]["labels"]) < len(wanted)
+
+
+def test_photoprism_gets_categories_and_no_guesses(ndpipe, library, tmp_path):
+    def labels(name, scores):
+        model = write_opinionated(tmp_path / name, scores)
+        with serving(replace(ndpipe, state=model / "state", model=model), library) as web:
+            reply = web.post("vision/labels", {"images": [data_url(encode(picture()))]}).json()
+        return [(label["name"], label.get("categories")) for label in reply["result"]["labels"]]
+
+    assert labels("unsure", dict.fromkeys(range(111), 0.009)) == []
+    assert labels("sure", {162: 0.4, 281: 0.25, 817: 0.15, 134: 0.11, 517: 0.09}) == [
+        ("beagle", ["dog", "animal"]),
+        ("tabby", ["cat", "animal"]),
+        ("sports car", ["car", "vehicle"]),
+        ("crane", ["bird", "animal"]),
+    ]
+
+
+def test_the_manuals_vision_yml_keeps_photoprisms_other_models():
+    manual = (ROOT / "Documentation/http.md").read_text().partition("\n## PhotoPrism")[2]
+    models = yaml.safe_load(manual.partition("```yaml")[2].partition("```")[0])["Models"]
+    kept = {model["Type"] for model in models if model.get("Default")}
+    assert kept == {"face", "nsfw", "caption"}
 
 
 def test_no_url_is_fetched(web):
