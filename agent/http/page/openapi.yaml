@@ -17,6 +17,7 @@ paths:
   /api/v1/label:
     post:
       operationId: label
+      x-scopes: [label]
       summary: Label a photo that is sent along
       description: It goes ahead of the libraries' photos, and nothing of it is stored.
       parameters:
@@ -36,7 +37,7 @@ paths:
               schema: { $ref: "#/components/schemas/Picture" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "415": { $ref: "#/components/responses/Wrong" }
@@ -47,6 +48,7 @@ paths:
   /api/v1/vision/labels:
     post:
       operationId: visionLabels
+      x-scopes: [label]
       summary: Label a photo for PhotoPrism
       description: |
         The images count as crops of one photo: each name has its best score in any of them. The
@@ -76,7 +78,7 @@ paths:
                 - data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC
       responses:
         "200":
-          description: The best label, and all others that score 0.1 or more.
+          description: The labels that score 0.1 or more, best first. There may be none.
           content:
             application/json:
               schema:
@@ -99,14 +101,18 @@ paths:
                         type: array
                         items:
                           type: object
-                          required: [name, source, confidence]
+                          required: [name, source, confidence, categories]
                           properties:
                             name: { type: string }
                             source: { type: string, enum: [image] }
                             confidence: { type: number, minimum: 0, maximum: 1 }
+                            categories:
+                              type: array
+                              description: What an ImageNet class is a kind of, nearest first, such as `cat` and `animal`.
+                              items: { type: string }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "422": { $ref: "#/components/responses/Undecodable" }
@@ -116,6 +122,7 @@ paths:
   /api/v1/search:
     get:
       operationId: search
+      x-scopes: [view]
       summary: Photos with a label, photos like another, or else the newest
       parameters:
         - name: label
@@ -139,7 +146,7 @@ paths:
         "200": { $ref: "#/components/responses/Listing" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -147,6 +154,7 @@ paths:
   /api/v1/suggest:
     get:
       operationId: suggest
+      x-scopes: [view]
       summary: The photos that a head would learn the most from
       description: At most 500 in all. A photo's `match` is the head's doubt.
       parameters:
@@ -160,13 +168,14 @@ paths:
         "200": { $ref: "#/components/responses/Listing" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/labels:
     get:
       operationId: labels
+      x-scopes: [view]
       summary: The labels that photos have, and how many have each
       description: |
         A photo counts under its taught labels, or else under its predicted ones. In a large catalog
@@ -194,13 +203,14 @@ paths:
                   missing: { $ref: "#/components/schemas/Missing" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/photos/{id}:
     get:
       operationId: photo
+      x-scopes: [view]
       summary: One photo's row
       parameters:
         - $ref: "#/components/parameters/id"
@@ -214,7 +224,7 @@ paths:
               schema: { $ref: "#/components/schemas/Photo" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -222,6 +232,7 @@ paths:
   /api/v1/photos/{id}/thumbnail:
     get:
       operationId: thumbnail
+      x-scopes: [view]
       summary: A small copy of a photo, made by the store that holds it
       parameters:
         - $ref: "#/components/parameters/id"
@@ -242,7 +253,7 @@ paths:
               schema: { type: string, format: binary }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "422": { $ref: "#/components/responses/Undecodable" }
         "429": { $ref: "#/components/responses/Busy" }
@@ -251,6 +262,7 @@ paths:
   /api/v1/photos/{id}/copy:
     get:
       operationId: copy
+      x-scopes: [view]
       summary: A photo's compact copy, as it is stored
       parameters:
         - $ref: "#/components/parameters/id"
@@ -267,7 +279,7 @@ paths:
               schema: { type: string, format: binary }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -275,6 +287,7 @@ paths:
   /api/v1/model:
     get:
       operationId: model
+      x-scopes: [view, originals]
       summary: This agent's model, as a client needs to know it to run the rest
       responses:
         "200":
@@ -313,13 +326,14 @@ paths:
                         cached: { type: integer, description: About how many photos' outputs it has. }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/model/tensors:
     get:
       operationId: tensors
+      x-scopes: [view, originals]
       summary: The SHA-256 of each of that model's tensors, in little-endian fp32
       parameters:
         - $ref: "#/components/parameters/key"
@@ -349,7 +363,7 @@ paths:
                               sha256: { $ref: "#/components/schemas/Digest" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "409": { $ref: "#/components/responses/OtherModel" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -357,6 +371,7 @@ paths:
   /api/v1/examples:
     get:
       operationId: examples
+      x-scopes: [view, originals]
       summary: The photos in this agent's own libraries, by id
       parameters:
         - name: head
@@ -392,13 +407,14 @@ paths:
                         path_base64: { type: string }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/batch:
     get:
       operationId: batch
+      x-scopes: [view, originals]
       summary: Some of those photos, or what the model makes of them
       parameters:
         - name: ids
@@ -407,7 +423,7 @@ paths:
           schema: { type: string, pattern: "^[0-9]+(,[0-9]+){0,255}$", example: "1,2" }
         - name: form
           in: query
-          description: The files; the model's input in rows of RGB bytes, before any padding; or fp16.
+          description: The files, which need the scope `originals`; the model's input in rows of RGB bytes, before any padding; or fp16.
           schema: { type: string, enum: [originals, pixels, activations], default: originals }
         - name: after
           in: query
@@ -429,7 +445,7 @@ paths:
               schema: { type: string, format: binary }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "409": { $ref: "#/components/responses/OtherModel" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -437,8 +453,11 @@ paths:
   /api/v1/teach:
     post:
       operationId: teach
+      x-scopes: [teach]
       summary: Teach some photos one label
-      description: Each store takes its photos in one transaction, which is on disk before the reply.
+      description: |
+        Each store takes its photos in one transaction, which is on disk before the reply. The reply's
+        `photos` is empty unless the token also has the scope `view`.
       requestBody:
         required: true
         content:
@@ -495,7 +514,7 @@ paths:
                   missing: { $ref: "#/components/schemas/Missing" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "429": { $ref: "#/components/responses/Busy" }
@@ -504,6 +523,7 @@ paths:
   /api/v1/train:
     post:
       operationId: train
+      x-scopes: [teach]
       summary: Train a new version of a head, and relabel
       description: The reply comes when both are done. The training goes on if the client leaves.
       requestBody:
@@ -559,7 +579,7 @@ paths:
                   missing: { $ref: "#/components/schemas/Missing" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "409":
           description: A training is running, there is too little to learn from, or the agent is only a store.
           content:
@@ -571,6 +591,7 @@ paths:
   /api/v1/versions:
     get:
       operationId: versions
+      x-scopes: [view]
       summary: The versions of the heads
       parameters:
         - $ref: "#/components/parameters/head"
@@ -604,13 +625,14 @@ paths:
                         split: { type: string, description: "The first block that was trained, or head" }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/status:
     get:
       operationId: status
+      x-scopes: [view]
       summary: The catalog, the agent and the cluster at a glance
       description: In a large catalog that is changing, the counts may be some seconds old.
       responses:
@@ -632,13 +654,14 @@ paths:
                   training: { type: boolean, description: Whether a request to train is running. }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/openapi.yaml:
     get:
       operationId: openapi
+      x-scopes: [metrics, label, view, teach, originals]
       summary: This description
       responses:
         "200":
@@ -647,11 +670,12 @@ paths:
             application/yaml: {}
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
 
   /metrics:
     get:
       operationId: metrics
+      x-scopes: [metrics]
       summary: This agent's metrics
       responses:
         "200":
@@ -660,7 +684,7 @@ paths:
             text/plain:
               schema: { type: string }
         "401": { $ref: "#/components/responses/NoToken" }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
@@ -675,9 +699,9 @@ paths:
           content:
             text/plain:
               schema: { type: string }
-        "403": { $ref: "#/components/responses/Foreign" }
+        "403": { $ref: "#/components/responses/Forbidden" }
         "503":
-          description: It says `starting`, or `failing` while it cannot label its libraries.
+          description: It says `starting`, or `failing` while it cannot reach its catalog or label its libraries.
           content:
             text/plain:
               schema: { type: string }
@@ -687,6 +711,11 @@ components:
     token:
       type: http
       scheme: bearer
+      description: |
+        `ndpipe token add NAME --scope SCOPE[,SCOPE]` makes one. An operation needs any one of its
+        `x-scopes`, or `admin`, which is the scope of the agent's file `http-token`. Give each program
+        the least that it needs: Prometheus `metrics`; PhotoPrism `label`; the Python package `view`,
+        or `originals` if it is to download the files; a person who reviews labels `view,teach`.
 
   parameters:
     id:
@@ -802,10 +831,10 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/Error" }
     NoToken: { description: The token is missing or wrong., content: *error }
-    Foreign: { description: The request comes from another site's page., content: *error }
+    Forbidden: { description: "The token lacks the scope, or the request comes from another site's page.", content: *error }
     Absent: { description: "There is no such photo, store or head.", content: *error }
     OtherModel: { description: The agent has another model by now., content: *error }
     TooLarge: { description: The body is too large., content: *error }
     Undecodable: { description: The photo cannot be decoded., content: *error }
     Busy: { description: Too many such requests are waiting. Try again., content: *error }
-    Unavailable: { description: "The agent is starting, stopping or short of room, or a store is away.", content: *error }
+    Unavailable: { description: "The agent is starting, stopping or short of room, a store is away, or the answer is overdue.", content: *error }
