@@ -3,10 +3,13 @@
 
 #include <stdlib.h>
 
+#include "daemon/scope.h"
+
 struct lent_site {
 	struct site site;
 	struct workplace *workplace;
 	struct shared_labeller *shared;
+	struct library_scope scope;
 };
 
 static int label(struct site *site, const struct word_list *roots, row_report *report,
@@ -46,11 +49,13 @@ static int open_site(struct node_host *host, struct site **site, struct error *e
 	lent->site = workplace_site(workplace, NULL, lent->shared);
 	lent->site.label = label;
 	ret = catalog_open(&lent->site.catalog, workplace->state, CATALOG_CREATE, err);
-	if (ret)
+	if (ret) {
 		close_site(&lent->site);
-	else
-		*site = &lent->site;
-	return ret;
+		return ret;
+	}
+	library_scope_apply(&lent->scope, workplace->config, lent->site.catalog);
+	*site = &lent->site;
+	return 0;
 }
 
 static int follow_model(struct node_host *host, struct error *err)

@@ -229,9 +229,9 @@ def test_thumbnails_of_real_formats(ndpipe, data, tmp_path):
 
 def test_only_photos_in_the_libraries_are_shown(ndpipe, library, tmp_path):
     outside = write_photo(tmp_path / "elsewhere/a.jpg", 50)
-    ndpipe("label", library, outside)
+    ids = {name: row["id"] for name, row in ndpipe("label", library, outside).by_name.items()}
     with serving(ndpipe, library, "--no-fanotify") as web:
-        ids = {Path(photo["path"]).name: photo["id"] for photo in web.photos()}
+        assert {Path(photo["path"]).name for photo in web.photos()} == set(ids) - {"a.jpg"}
         (library / "0000.jpg").unlink()
         (library / "0000.jpg").symlink_to(outside)
         for name in ("a.jpg", "0000.jpg"):
@@ -245,7 +245,7 @@ def test_a_large_catalog_is_searched_by_sketches(ndpipe, library, figure):
     features = np.float16(np.concatenate([world.draw(f"kind{n}", 600) for n in range(100)]))
     paths = np.array(world.store(features))
     directions = features / np.linalg.norm(np.float32(features), axis=1, keepdims=True)
-    with serving(ndpipe, library) as web:
+    with serving(ndpipe, library, "--library", "/generated") as web:
         found = 0
         for number in range(1, 60000, 6000):
             quick = web.photos(like=number)

@@ -109,7 +109,7 @@ def test_a_correction_hides_what_a_single_label_head_predicts(browser, ndpipe, l
 
 def test_more_photos_come_as_one_scrolls(browser, ndpipe, library):
     World(ndpipe).add("any", 150)
-    with serving(ndpipe, library) as web:
+    with serving(ndpipe, library, "--library", "/generated") as web:
         browser.sign_in(web)
         assert len(browser.cards()) == 60
         wait_for(lambda: browser.run("scrollTo(0, 1e6)") or browser.texts("#end") == ["156 photos"])
