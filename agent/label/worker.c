@@ -223,6 +223,7 @@ static void record_read_failure(struct worker *worker, struct job *job)
 
 	reader_explain(worker->pipeline->reader, &job->read, &worker->err);
 	text_copy(job->photo.error, worker->err.message);
+	job->photo.error_may_pass = status == -ENOMEM;
 	if (status == -ETXTBSY || status == -ENOENT || (job->was_labelled && status != -EFBIG))
 		job->outcome = OUTCOME_UNREADABLE;
 	else

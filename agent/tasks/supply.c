@@ -11,14 +11,6 @@
 #include "label/deep/refill.h"
 #include "tasks/blueprint.h"
 
-static bool is_supplied(const struct site *site, const struct photo *photo)
-{
-	for (size_t i = 0; site->libraries && i < site->libraries->count; i++)
-		if (path_within(photo->path, site->libraries->words[i]))
-			return !photo->deleted;
-	return !site->libraries && !photo->deleted;
-}
-
 struct listing {
 	const struct site *site;
 	const char *head;
@@ -46,7 +38,7 @@ static int add_example(void *context, const struct photo *photo)
 
 	listing->last = photo->id;
 	listing->seen++;
-	if (!is_supplied(listing->site, photo) || photo_problem(photo))
+	if (photo_problem(photo))
 		return 0;
 	example = json_pack("{sI ss sI s[]}", "id", (json_int_t)photo->id, "sha256",
 			    digest_to_hex(&photo->content.digest, hex), "size",
@@ -100,7 +92,7 @@ static int64_t find_item(struct making *making, struct item *item, int64_t id,
 	struct photo photo;
 	int ret = photo_find_by_id(catalog, &photo, id, path, err);
 
-	if (ret <= 0 || !is_supplied(making->site, &photo) || photo_problem(&photo)) {
+	if (ret <= 0 || photo.deleted || photo_problem(&photo)) {
 		error_format(&item->problem, "the agent's libraries have no photo %" PRId64, id);
 		return MIN(ret, 0);
 	}

@@ -30,9 +30,13 @@ def leave_room(helper, megabytes):
     subprocess.run([*(() if os.geteuid() else AS_NOBODY), *command], check=True)
 
 
-@pytest.mark.parametrize("kind", MAKERS)
+QUICK = [("webp", 8), ("gif", 24), ("tiff", 16), ("dng", 8)]
+ALL = [(kind, room) for kind in MAKERS for room in (0, 1, 2, 4, 8, 12, 16, 20, 24, 32, 48)]
+
+
 @pytest.mark.parametrize(
-    "room", [8, *(pytest.param(n, marks=pytest.mark.long) for n in (0, 1, 2, 4, 16, 24, 32, 48))]
+    ("kind", "room"),
+    [*QUICK, *(pytest.param(*case, marks=pytest.mark.long) for case in ALL if case not in QUICK)],
 )
 def test_a_shortage_of_memory_is_not_held_against_a_photo(kind, room, ndpipe, tmp_path):
     """The first photo starts the helper, and holds the run up until the limit is lowered."""

@@ -84,6 +84,32 @@ static int prepare(struct run *run, const struct word_list *roots, struct error 
 		crashes_arm(run->catalog, err);
 }
 
+static bool has_folder(const struct word_list *roots)
+{
+	struct stat info;
+
+	for (size_t i = 0; i < roots->count; i++)
+		if (!stat(roots->words[i], &info) && S_ISDIR(info.st_mode))
+			return true;
+	return false;
+}
+
+/* It looks at every copy. A folder's scan always does so, to finish what a kill may have left. */
+static int erase_unused_copies(struct run *run, const struct word_list *roots, struct error *err)
+{
+	int ret;
+
+	if (!run->counts.deleted && !run->counts.replaced && !has_folder(roots))
+		return 0;
+	ret = output_flush(err);
+	if (ret)
+		return ret;
+	ret = copies_erase_unused(run->catalog, true, err);
+	if (ret)
+		error_prefix(err, "the copies of deleted photos are not erased yet");
+	return ret;
+}
+
 int run_pipeline(struct run *run, const struct word_list *roots, row_report *report, void *context,
 		 struct error *err)
 {
@@ -129,12 +155,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 	handle_stop_signals(SIG_DFL);
 	run->signal = stop_signal;
 	progress_hide();
-	if (ret)
-		return ret;
-	ret = output_flush(err);
-	if (ret)
-		return ret;
-	return copies_erase_unused(run->catalog, true, err);
+	return ret ?: erase_unused_copies(run, roots, err);
 }
 
 /* The pipeline may have made the catalog, and loaded the model. */

@@ -132,6 +132,9 @@ static int scale(struct task *task, VipsImage *image, struct colour_source *colo
 	y.size = image->Ysize;
 	if (!ret)
 		ret = scaler_start(&scaler, x, y, err) ?: feed_rows(&scaler, image, err);
+	/* libvips can lose rows for want of memory, and still report success. */
+	if (!ret && strstr(vips_error_buffer(), "out of memory"))
+		ret = -ENOMEM;
 	if (!ret) {
 		colour->model = image->Bands == 4 ? COLOUR_CMYK :
 			image->Bands == 1	  ? COLOUR_GREY :
@@ -147,9 +150,11 @@ static int scale(struct task *task, VipsImage *image, struct colour_source *colo
 int loader_scale_bitmap(struct task *task, const void *pixels, size_t size, int width, int height,
 			int channels, struct error *err)
 {
-	VipsImage *image = vips_image_new_from_memory(pixels, size, width, height, channels,
-						      VIPS_FORMAT_UCHAR);
+	VipsImage *image;
 
+	vips_error_clear();
+	image = vips_image_new_from_memory(pixels, size, width, height, channels,
+					   VIPS_FORMAT_UCHAR);
 	return image ? scale(task, image, &(struct colour_source){ 0 }, err) : explain_failure(err);
 }
 

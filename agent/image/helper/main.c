@@ -73,15 +73,16 @@ static int decode(struct task *task, struct error *err)
 /* Codecs report an allocation that failed in many ways, and some of them as damage. */
 static int explain_memory(int status, const struct task *task, struct error *err)
 {
+	bool seems_damaged =
+		status ? status != ERROR_TOO_MANY_PIXELS : *task->picture.facts.warning;
+
 	if (status == ERROR_OVER_MEMORY_LIMIT)
 		return picture_refuse_memory(err);
-	if (status == -ENOMEM)
+	if (status == -ENOMEM || (seems_damaged && picture_memory_is_short()))
 		return error_set(
 			err, -ENOMEM,
 			"memory is short, or decoding it needs more than the limit of %zu MiB of memory",
 			DECODE_MEMORY_LIMIT / MIB);
-	if (status && status != ERROR_TOO_MANY_PIXELS && picture_memory_is_short())
-		return -ENOMEM;
 	return status;
 }
 

@@ -92,7 +92,7 @@ static int decode_opened(struct task *task, libraw_data_t *raw, struct error *er
 		ret = develop(task, raw, err);
 	else if (MIN(facts->width, facts->height) < task->settings->preprocess.width &&
 		 develop(task, raw, &ignored)) /* a mere thumbnail is better than nothing */
-		ret = use_preview(task, raw, err);
+		ret = picture_memory_is_short() ? -ENOMEM : use_preview(task, raw, err);
 
 	facts->width = transposed ? height : width;
 	facts->height = transposed ? width : height;

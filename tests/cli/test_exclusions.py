@@ -1,0 +1,165 @@
+"""What is excluded, or outside the libraries, stays out of all that an agent shows."""
+
+import json
+import os
+import subprocess
+import unicodedata
+from pathlib import Path
+
+import pytest
+from support.agents import Agent, wait_for
+from support.clusters import Cluster
+from support.pictures import write, write_photo, write_tints
+from support.programs import BUILD
+from support.web import serving
+
+
+def names(rows, folder):
+    return sorted(os.path.relpath(row["path"], folder) for row in rows)
+
+
+def test_no_route_shows_what_is_excluded_or_outside(ndpipe, tmp_path):
+    library, outside = tmp_path / "photos", tmp_path / "outside"
+    write_tints(library, ("red", "blue"), 4)
+    write_tints(library / "private", ("lime",), 4, first=10)
+    write_tints(outside, ("yellow",), 4, first=20)
+    write_photo(library / "red/secret.jpg", 30)
+    write_photo(library / "@eaDir/small.jpg", 31)
+    write(library / "private/twin.jpg", (library / "red/0.jpg").read_bytes())
+    rows = ndpipe("label", library, outside, "--include", "@eaDir").rows
+    for label, folder in (("lime", library / "private/lime"), ("yellow", outside / "yellow")):
+        ndpipe("teach", label, *sorted(folder.iterdir())[:3])
+    ndpipe("teach", "red", *[library / f"red/{n}.jpg" for n in range(3)])
+    taught = ndpipe("export", "--taught").rows
+    shown = [f"{colour}/{n}.jpg" for colour in ("blue", "red") for n in range(4)]
+    hidden = [row for row in rows if os.path.relpath(row["path"], library) not in shown]
+    assert len(hidden) == 11
+
+    with serving(ndpipe, library, "--exclude", "private", "--exclude", "secret.*") as web:
+        late = ndpipe("label", write_photo(outside / "late.jpg", 32)).rows
+        assert names(web.photos(), library) == shown
+        assert names(web.photos(like=web.photos()[0]["id"], min_score=0), library) == shown
+        assert web.photos(label="lime") == web.photos(label="yellow") == []
+        assert names(web.photos("suggest", limit=5), library) == [*shown[:4], "red/3.jpg"]
+        page = web.get("examples", limit=8).json()
+        assert names(page["examples"], library) == shown
+        for number in (row["id"] for row in hidden + late):
+            for route in ("", "/thumbnail", "/copy"):
+                web.get(f"photos/{number}{route}", status=404)
+            web.get("search", like=number, status=404)
+            body = web.get("batch", ids=number).body
+            header = json.loads(body[8:])  # nothing follows it
+            assert "no photo" in header["items"][0]["error"]
+            assert web.teach("found", [{"id": number}])["taught"] == 0
+
+        # Their labels are kept, and still count.
+        assert web.post("train").json()["examples"] == 9
+    ndpipe("gc")
+    assert ndpipe("export", "--taught").rows == taught
+    assert len(ndpipe("export", "--labels").rows) == 20
+    with serving(ndpipe, library) as web:
+        assert len(web.photos(label="lime")) >= 3
+        assert web.agent.status()["computed"] == 0
+
+
+def test_a_link_does_not_lead_to_an_excluded_photo(ndpipe, library):
+    (library / "link.jpg").symlink_to(write_photo(library / "private/a.jpg", 10))
+    (library / "annexed.jpg").symlink_to(write_photo(library / ".git/annex/a.jpg", 11))
+    rows = ndpipe("label", library).by_name
+    with serving(ndpipe, library, "--exclude", "private") as web:
+        web.get(f"photos/{rows['link.jpg']['id']}/thumbnail", status=404)
+        web.get(f"photos/{rows['annexed.jpg']['id']}/thumbnail")
+
+
+def test_a_store_leaves_them_out_and_tells_its_followers(tmp_path, tiny):
+    with Cluster(tmp_path, tiny) as cluster:
+        store = cluster.add("a")
+        public = write_photo(store.library / "public.jpg", 1)
+        private = write_photo(store.library / "private/a.jpg", 2)
+        number = store.ndpipe("label", store.library).by_name["a.jpg"]["id"]
+        store.ndpipe("teach", "secret", private)
+
+        def changes(cursor):
+            return cluster.ndpipe("export", "--labels", "--since", cursor)
+
+        cluster.start()
+        cursor = cluster.ndpipe("export", "--labels").stats["cursor"]
+        store.stop()
+        store.ndpipe("label", write_photo(tmp_path / "outside.jpg", 3))
+        cluster.start("--exclude", "private")
+        assert cluster.ndpipe("export", "--labels").paths == [str(public)]
+        assert cluster.ndpipe("search", "secret").rows == []
+        assert cluster.ndpipe("search", "--like", public, "--min-score", 0).paths == [str(public)]
+        assert cluster.ndpipe("export", "--taught").paths == [str(private)]
+        wait_for(lambda: {"deleted": True, "id": number, "host": "a"} in changes(cursor).rows)
+        last = changes(cursor)
+        assert "private" not in last.out and "outside" not in last.out
+
+        store.stop()
+        cluster.start()
+        wait_for(lambda: str(private) in changes(last.stats["cursor"]).out)
+
+
+FOLDERS = ["private", "scans", "Trip [2019]", "Paris, 2019", "Paris", "2019/private", "Old Work"]
+FOLDERS += [unicodedata.normalize("NFD", "Privé")]
+PRIVATE = ["private", "2019/private"]
+
+
+@pytest.fixture(scope="module")
+def albums(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("albums") / "photos [all]"
+    for seed, name in enumerate(FOLDERS):
+        write_photo(folder / name / "a.jpg", seed)
+    folder.with_name("link").symlink_to(folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("pattern", "meant"),
+    [
+        ("private, scans", [*PRIVATE, "scans"]),
+        ("private;scans", [*PRIVATE, "scans"]),
+        ("private scans", [*PRIVATE, "scans"]),
+        ('["private", "scans"]', [*PRIVATE, "scans"]),
+        ("{private,scans}", [*PRIVATE, "scans"]),
+        ("\u201cprivate\u201d", PRIVATE),
+        ("\u2018Old Work\u2019", ["Old Work"]),
+        ("private\u00a0", PRIVATE),
+        ("/private", ["private"]),
+        ("/private/, /scans/", ["private", "scans"]),
+        ("2019\\private", ["2019/private"]),
+        ("~/2019//private", ["2019/private"]),
+        ("ABOVE/link/private", ["private"]),
+        ("Trip [2019]", ["Trip [2019]"]),
+        ("PRIVÉ", FOLDERS[-1:]),
+        ("Paris, 2019", ["Paris, 2019"]),
+        ("Paris\\, 2019", ["Paris, 2019"]),
+    ],
+)
+def test_an_exclusion_is_taken_as_meant(pattern, meant, ndpipe, albums):
+    result = ndpipe("label", albums, "--exclude", pattern.replace("ABOVE", str(albums.parent)))
+    found = {os.path.relpath(Path(path).parent, albums) for path in result.paths}
+    assert found == set(FOLDERS) - set(meant)
+    assert "matches no" not in result.err
+
+
+def test_an_exclusion_that_is_unclear_is_refused_and_one_without_a_match_named(ndpipe, albums):
+    refusal = "cannot tell whether the exclusion 'Rome, 2019' is a list"
+    assert refusal in ndpipe("label", albums, "--exclude", "Rome, 2019", code=2).err
+    command = [BUILD / "bin/ndpiped", "--no-module", "--no-http", "--state", ndpipe.state]
+    command += ["--library", albums, "--exclude", "Rome, 2019"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, refusal in done.stderr) == (2, True)
+    assert not ndpipe.state.exists()
+    result = ndpipe("label", albums, "--exclude", "privat")
+    assert "the exclusion 'privat' matches no file or folder" in result.err
+
+
+def test_the_agent_takes_exclusions_as_meant_for_folders_yet_to_come(ndpipe, library, tmp_path):
+    text = 'exclude = "private", "scans"\nexclude = \u201cwork\u201d\nexclude = /old\n'
+    config = write(tmp_path / "ndpiped.conf", text.encode())
+    with Agent(ndpipe, library, "--config", config, "--rescan", 1) as agent:
+        for seed, name in enumerate(["private", "scans", "work", "old", "x/old"]):
+            write_photo(library / name / "a.jpg", 10 + seed)
+        wait_for(lambda: "x/old/a.jpg" in agent.rows())
+        assert [name for name in agent.rows() if "/" in name] == ["x/old/a.jpg"]
