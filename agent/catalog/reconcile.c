@@ -30,6 +30,9 @@ static const char restore_photos[] =
 	"INSERT OR IGNORE INTO features (content, backbone, slot)"
 	" SELECT content, backbone, slot FROM found_sqlite_autoindex_features_2;"
 
+	/* The index lacks the date, so such a path stays forgotten until a command names it. */
+	"INSERT OR IGNORE INTO forgotten (id, digest) SELECT row, digest FROM found_sqlite_autoindex_forgotten_1;"
+
 	/* So that the next scan reads and decodes these photos, which gives their sizes and dates. */
 	"UPDATE photos SET size = NULL, modified_ns = NULL, changed_ns = NULL, inode = NULL"
 	" WHERE content IN restored OR content NOT IN (SELECT id FROM contents);"

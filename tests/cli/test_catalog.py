@@ -1,7 +1,6 @@
 """export, status, check, gc, backup and forget, and catalogs shared or made by other versions."""
 
 import hashlib
-import json
 import os
 import shutil
 import sqlite3
@@ -11,11 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.catalogs import KEPT, assert_whole
 from support.models import resnet_tensors, write_model
 from support.pictures import write, write_library, write_photo
 from support.programs import Ndpipe, preload
-
-RELEASED = Path(__file__).parents[1] / "catalogs"
 
 
 def stored_bytes(ndpipe):
@@ -333,17 +331,10 @@ def test_a_newer_or_foreign_catalog_is_refused_untouched(change, refusal, ndpipe
     assert hashlib.sha256(stored_bytes(ndpipe)).digest() == before
 
 
-@pytest.mark.parametrize("kept", sorted(RELEASED.glob("format-*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("kept", sorted(KEPT.glob("format-*")), ids=lambda path: path.name)
 def test_a_catalog_of_each_format_opens_whole(kept, tmp_path):
     ndpipe = Ndpipe(shutil.copytree(kept / "state", tmp_path / "state"))
-    for name, arguments in {
-        "changes": ("export", "--labels", "--since", 0, "--top", 10),
-        "taught": ("export", "--taught"),
-        "history": ("model", "history"),
-    }.items():
-        expected = [json.loads(line) for line in (kept / f"{name}.jsonl").read_text().splitlines()]
-        pairs = zip(ndpipe(*arguments).rows, expected, strict=True)
-        assert [{key: row[key] for key in old} for row, old in pairs] == expected
+    assert_whole(ndpipe, kept)
     ndpipe("model", "rollback", 1)
     assert np.array_equal(list(ndpipe.features().values()), np.load(kept / "features.npy"))
     assert ndpipe("check").rows[0]["ok"]
@@ -360,7 +351,7 @@ def test_a_catalog_of_each_format_opens_whole(kept, tmp_path):
 
 
 def test_the_current_format_has_a_kept_catalog(ndpipe):
-    assert (RELEASED / f"format-{ndpipe.status()['format']}").is_dir()
+    assert (KEPT / f"format-{ndpipe.status()['format']}").is_dir()
 
 
 @pytest.mark.parametrize(

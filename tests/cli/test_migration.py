@@ -1,21 +1,18 @@
 """Catalogs that release 0.1.0 made, on their way to the present format."""
 
 import fcntl
-import json
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file
+from support.catalogs import KEPT, assert_whole, read_rows
 from support.copies import read_copies
 from support.crashes import Scenario, fail_each_call
 from support.programs import Ndpipe
 from support.tuning import furthest, tensors_of
-
-KEPT = Path(__file__).parents[1] / "catalogs"
 
 
 @pytest.fixture
@@ -30,17 +27,6 @@ def query(ndpipe, sql):
 
 def stored_format(ndpipe):
     return query(ndpipe, "PRAGMA user_version")[0][0]
-
-
-def assert_whole(ndpipe, kept=KEPT / "format-1"):
-    for name, arguments in {
-        "changes": ("export", "--labels", "--since", 0, "--top", 10),
-        "taught": ("export", "--taught"),
-        "history": ("model", "history"),
-    }.items():
-        expected = [json.loads(line) for line in (kept / f"{name}.jsonl").read_text().splitlines()]
-        pairs = zip(ndpipe(*arguments).rows, expected, strict=True)
-        assert [{key: row[key] for key in old} for row, old in pairs] == expected
 
 
 def test_a_migrated_catalog_has_the_tables_of_a_new_one(old, ndpipe, library):
@@ -63,7 +49,7 @@ def test_a_deep_version_and_copies_open_whole(kept, tmp_path):
 
     ours = tensors_of(ndpipe, tmp_path / "ours.safetensors", "--model", ndpipe.model)
     assert furthest(ours, load_file(kept / "version.safetensors")) == 0
-    expected = [json.loads(line) for line in (kept / "later.jsonl").read_text().splitlines()]
+    expected = read_rows(kept / "later.jsonl")
     for row, old in zip(
         ndpipe("label", kept / "later", "--head", "custom").rows, expected, strict=True
     ):

@@ -10,10 +10,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support.catalogs import KEPT
 from support.pictures import write_library
 from support.programs import Ndpipe, in_mount_namespace
 
-RELEASED = Path(__file__).parents[1] / "catalogs"
 READS = [("export", "--taught"), ("search", "ours", "--min-score", 0), ("export", "--labels")]
 GROUP = 4242
 
@@ -25,7 +25,7 @@ def present_format(ndpipe, library, tmp_path):
 
 
 def format_1(ndpipe, library, tmp_path):
-    return shutil.copytree(RELEASED / "format-1/state", tmp_path / "old")
+    return shutil.copytree(KEPT / "format-1/state", tmp_path / "old")
 
 
 def after_a_crash(ndpipe, library, tmp_path):

@@ -6,15 +6,14 @@ import shutil
 import sqlite3
 import stat
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+from support.catalogs import KEPT
 from support.copies import design_and_build
 from support.pictures import write_library
 from support.programs import Ndpipe
 
 PAGE = 4096
-RELEASED = Path(__file__).parents[1] / "catalogs"
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +157,7 @@ def test_a_rebuild_changes_no_intact_row(sound, tmp_path):
 
 @pytest.mark.parametrize("tree", ["sqlite_schema", "photos", "contents"])
 def test_a_damaged_catalog_of_format_1(tree, tmp_path):
-    old = Ndpipe(RELEASED / "format-1/state")
+    old = Ndpipe(KEPT / "format-1/state")
     whole = Ndpipe(shutil.copytree(old.state, tmp_path / "whole"))
     page = min(page for page, kind in pages_of(old).items() if kind[0] == tree)
     ndpipe = damage(old, tmp_path / "damaged", page)
@@ -177,6 +176,13 @@ def test_labels_that_a_crash_left_in_the_log_are_kept(sound, tmp_path):
     assert (ndpipe.state / "catalog.db-wal").stat().st_size
     ndpipe("repair")
     assert taught(ndpipe) == everything
+
+
+def test_forgotten_photos_stay_forgotten(sound, tmp_path):
+    page = next(page for page, kind in pages_of(sound).items() if kind[0] == "forgotten")
+    ndpipe, marks = damage(sound, tmp_path / "damaged", page), "SELECT digest FROM forgotten"
+    ndpipe("repair")
+    assert query(ndpipe, marks) == query(sound, marks) != []
 
 
 def test_a_lost_version_is_named(sound, tmp_path):
