@@ -142,7 +142,7 @@ int pin_open_model(struct model **model, struct catalog *catalog, const char *gi
 		   download_progress *progress, struct error *err)
 {
 	char name[PATH_MAX], commit[DIGEST_HEX_SIZE];
-	struct backbone backbone;
+	struct backbone backbone = { 0 };
 	int ret;
 
 	*model = NULL;

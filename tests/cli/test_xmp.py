@@ -252,6 +252,31 @@ def test_fields_that_we_make_carry_the_keywords_inside_the_photo(ndpipe, sure_of
     assert found["windows.jpg.xmp"][2] == ["sea", "café", "NDPipe/tabby"]
 
 
+def test_keywords_inside_big_tiff_cr3_and_raf_are_carried(ndpipe, photo, sidecar):
+    """Bare containers, which exiftool reads alike, take the place of a labelled photo."""
+    packet = make(photo.parent.with_name("packet.xmp"), ["cat"]).read_bytes()
+    edit(photo, "-XMP-dc:Subject=cat")
+    jpeg, uuid = photo.read_bytes(), bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
+    for content in (
+        b"II+\0" + struct.pack("<HHQQHHQQQ", 8, 0, 16, 1, 700, 1, len(packet), 52, 0) + packet,
+        b"\0\0\0\x10ftypcrx \0\0\0\1"
+        + struct.pack(">I4s", 24 + len(packet), b"uuid")
+        + uuid
+        + packet,
+        b"FUJIFILMCCD-RAW ".ljust(84, b"\0")
+        + struct.pack(">II", 148, len(jpeg))
+        + bytes(56)
+        + jpeg,
+    ):
+        assert (
+            exiftool("-m", "-s3", "-Subject", write(photo.with_name("bare"), content)) == b"cat\n"
+        )
+        photo.write_bytes(content)
+        sidecar.unlink(missing_ok=True)
+        ndpipe("export", "--xmp")
+        assert sidecar.read_text().count("<rdf:li>cat<") == 3
+
+
 def test_keywords_inside_real_photos_are_carried(ndpipe, sure_of_tabby, data, tmp_path):
     (tmp_path / "photos").mkdir()
     names = ("iphone_grid.heic", "irot.avif", "motion_trailer.jpg", "animated.webp", "photo.tiff")
@@ -459,6 +484,14 @@ def test_a_rewrite_keeps_attributes_acls_and_links(linked, ndpipe, photo, sideca
         assert read(other)[0][0] == words and other.samefile(sidecar)
         assert (attributes(sidecar), sidecar.stat()[0], sidecar.stat()[3:6]) == before
     assert names_beside(photo) == ["a.jpg", "a.jpg.xmp"]
+
+
+def test_a_rewrite_by_another_user_keeps_the_owner(ndpipe, photo, sidecar):
+    if os.geteuid():
+        pytest.skip("only root can give a file away")
+    os.chown(make(sidecar, ["mine"]), 1000, 1001)
+    ndpipe("export", "--xmp", wrapper=("setpriv", "--bounding-set=-chown"))
+    assert sidecar.stat()[4:6] == (1000, 1001) and "NDPipe/tabby" in read(sidecar)[0][0]
 
 
 def test_a_new_sidecar_is_as_private_as_its_photo(ndpipe, photo):
