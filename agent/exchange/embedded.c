@@ -206,7 +206,9 @@ static void parse_iptc(struct reader *reader, struct slice records)
 	}
 }
 
-/* Photoshop's image resources, of which one holds IPTC. Names and values are padded to even sizes. */
+/*
+ * Photoshop's image resources, of which one holds IPTC. Names and values are padded to even sizes.
+ */
 static void parse_resources(struct reader *reader, struct slice resources)
 {
 	while (take_prefix(&resources, "8BIM", 4)) {
@@ -236,7 +238,9 @@ static void parse_windows_keywords(struct reader *reader, struct slice value)
 	bytes_release(&text);
 }
 
-/* The first directory of the TIFF structure at @start: a TIFF or RAW file, or EXIF inside another. */
+/*
+ * The first directory of the TIFF structure at @start: a TIFF or RAW file, or EXIF inside another.
+ */
 static void read_tiff(struct reader *reader, uint64_t start)
 {
 	static const struct {
@@ -328,7 +332,10 @@ static void decompress(struct reader *reader, struct bytes *out, struct slice da
 	inflateEnd(&stream);
 }
 
-/* ImageMagick's form, which others adopted: a name and a size on lines of their own, then hexadecimal. */
+/*
+ * ImageMagick's form, which others adopted: a name and a size on lines of their own, then
+ * hexadecimal.
+ */
 static void decode_profile(struct reader *reader, struct bytes *out, struct slice text)
 {
 	char pair[3] = "";
@@ -457,7 +464,9 @@ static struct slice take_box(struct slice *boxes, const char *type)
 	return (struct slice){ 0 };
 }
 
-/* Add the item @id to @out, by the "iloc" box in @meta. Returns where in the file it starts, or 0. */
+/*
+ * Add the item @id to @out, by the "iloc" box in @meta. Returns where in the file it starts, or 0.
+ */
 static uint64_t load_item(struct reader *reader, struct bytes *out, struct slice meta, uint64_t id)
 {
 	struct slice rest = meta, inline_data = take_box(&rest, "idat"),

@@ -106,8 +106,8 @@ static bool is_stale(const struct keyword_edit *edit, const struct keyword_reque
 	if (!keyword->source || keywords_find(&edit->copies, keyword->field, keyword->path))
 		return false;
 	/*
-	 * Its original is gone. But once another program has saved the sidecar, that may be where the
-	 * user keeps the keyword, and the photo may merely have been stripped.
+	 * Its original is gone. But once another program has saved the sidecar, that may be where
+	 * the user keeps the keyword, and the photo may merely have been stripped.
 	 */
 	return keyword->source == SOURCE_SIDECAR || request->untouched;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Deciding how a sidecar's keywords change. Photo managers read only the first keyword field that
- * exists, so a field that exists for our labels also gets copies of the user's keywords. The copies are
- * recorded: they then follow their originals, and one that the user has removed is not made again.
+ * exists, so a field that exists for our labels also gets copies of the user's keywords. The copies
+ * are recorded: they then follow their originals, and one that the user has removed is not made
+ * again.
  */
 #pragma once
 

@@ -212,7 +212,10 @@ static enum keyword_owner owner_by_prefix(const char *text, const struct word_li
 static bool is_level_of(const struct keywords *list, const struct keyword *word,
 			enum keyword_owner owner)
 {
-	/* We cannot take ours out of the fields that we only read, so those may be long out of date. */
+	/*
+	 * We cannot take ours out of the fields that we only read, so those may be long out of
+	 * date.
+	 */
 	enum keyword_field end = owner == KEYWORD_USERS ? FIELD_COUNT : FIELDS_WRITTEN;
 	const char *separators =
 		owner == KEYWORD_USERS ? KEYWORD_LEVEL : KEYWORD_LEVEL ANY_SEPARATOR;
@@ -228,8 +231,8 @@ static bool is_level_of(const struct keywords *list, const struct keyword *word,
 }
 
 /*
- * Photo managers put the levels of each hierarchy in the flat fields, ours included. While a keyword
- * in the form that we write is still there, and our bare prefix is not, none has done so.
+ * Photo managers put the levels of each hierarchy in the flat fields, ours included. While a
+ * keyword in the form that we write is still there, and our bare prefix is not, none has done so.
  */
 static bool may_be_flattened(const struct keywords *list)
 {

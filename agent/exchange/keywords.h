@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The keywords of one sidecar or photo, across all the fields that hold some, and whose each one is.
- * A list owns its strings.
+ * The keywords of one sidecar or photo, across all the fields that hold some, and whose each one
+ * is. A list owns its strings.
  */
 #pragma once
 

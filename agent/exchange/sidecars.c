@@ -277,8 +277,9 @@ static int target_named(struct group *group, struct member *member, bool with_ex
 }
 
 /*
- * The user's sidecars all get the labels, and one of ours beside them would only hide them. If there
- * is none, ours takes the name under which the user's programs would later find and extend it.
+ * The user's sidecars all get the labels, and one of ours beside them would only hide them. If
+ * there is none, ours takes the name under which the user's programs would later find and extend
+ * it.
  */
 static int choose_targets(struct group *group, struct member *member, bool group_has_raw,
 			  struct error *err)

@@ -28,7 +28,10 @@ static const struct {
 	{ DISGUISE ADOBE "xmp/1.0/DynamicMedia/", DISGUISE "xmpDM" },
 };
 
-/* Our own properties, both lists. A copy is "FIELD SOURCE KEYWORD", such as "TagsList sidecar Pets/cat". */
+/*
+ * Our own properties, both lists. A copy is "FIELD SOURCE KEYWORD", such as "TagsList sidecar
+ * Pets/cat".
+ */
 #define OWN_SPACE "urn:ndpipe:xmp/1.0/"
 #define COPIES "Copies"
 #define PREFIXES "Prefixes"
@@ -368,7 +371,9 @@ static bool is_empty_list(const struct xmp *xmp, enum keyword_field field)
 	return xmp_has_property(xmp->document, properties[field].space, properties[field].name);
 }
 
-/* Release 0.1.0 left them behind when it took its last keyword out. Returns whether there were any. */
+/*
+ * Release 0.1.0 left them behind when it took its last keyword out. Returns whether there were any.
+ */
 static bool remove_empty_lists(struct xmp *xmp)
 {
 	if (!is_empty_list(xmp, FIELD_LIGHTROOM) || !is_empty_list(xmp, FIELD_DIGIKAM))

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* One XMP document and its keywords. Ours lie under a prefix, and never come back in. For one thread. */
+/*
+ * One XMP document and its keywords. Ours lie under a prefix, and never come back in. For one
+ * thread.
+ */
 #pragma once
 
 #include "base/bytes.h"
@@ -20,13 +23,18 @@ void xmp_release(struct xmp *xmp);
 /* Whether @text, which need not parse, names any field for keywords. */
 bool xmp_mentions_keywords(const char *text);
 
-/* Add its prefixes to those of the photo's other sidecars, with which to call keywords_classify(). */
+/*
+ * Add its prefixes to those of the photo's other sidecars, with which to call keywords_classify().
+ */
 int xmp_collect_prefixes(struct word_list *prefixes, const struct xmp *xmp, struct error *err);
 
 /* Whether it holds nothing but what we wrote. */
 bool xmp_is_untouched(const struct xmp *xmp);
 
-/* Make @edit, which was planned for its keywords, keeping all else. Returns whether anything changed. */
+/*
+ * Make @edit, which was planned for its keywords, keeping all else. Returns whether anything
+ * changed.
+ */
 int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct word_list *prefixes,
 	      struct error *err);
 

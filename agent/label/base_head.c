@@ -34,7 +34,9 @@ int base_head_load(struct stored_head *stored, struct head *head, const struct m
 	return tensor_load(&classifier->parameters[PARAMETER_BIAS], &head->bias, err);
 }
 
-/* Rescore the contents that follow *@last, and move it on. After the last of all, it is INT64_MAX. */
+/*
+ * Rescore the contents that follow *@last, and move it on. After the last of all, it is INT64_MAX.
+ */
 static int rescore_chunk(struct catalog *catalog, const struct backbone *backbone,
 			 const struct stored_head *stored, const struct head *head, int64_t *last,
 			 struct error *err)

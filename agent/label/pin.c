@@ -85,7 +85,10 @@ static bool names_same_classes(const struct model_config *config, const struct s
 	return true;
 }
 
-/* Whether the model at @commit, or with NULL at main, is the one that gave @backbone. Returns 1 or 0. */
+/*
+ * Whether the model at @commit, or with NULL at main, is the one that gave @backbone. Returns 1 or
+ * 0.
+ */
 static int try_commit(char found[DIGEST_HEX_SIZE], const char *commit,
 		      const struct backbone *backbone, const struct stored_head *base,
 		      download_progress *progress, struct error *err)
