@@ -15,6 +15,7 @@ from support.nats import Raw
 from support.pictures import write_library, write_photo
 from support.programs import in_mount_namespace
 from support.spreads import Spread, converge
+from support.worlds import World
 
 
 @pytest.fixture
@@ -211,3 +212,20 @@ def test_gc_on_any_member_drops_weights_that_learned_from_a_forgotten_photo(tmp_
         assert [kept(host) for host in cluster.hosts.values()] == [[2, 3]] * 3
         cluster.ndpipe("train", "--force")
         assert 1 not in kept(cluster["tuner"])
+
+
+def test_many_forgotten_photos_outlast_the_loss_of_nats_and_then_a_restore(cluster, tmp_path):
+    store = cluster["a"]
+    World(store.ndpipe).add("cat", 17000)  # their hashes fill more than one value
+    store.ndpipe("backup", tmp_path / "backup")
+    start(cluster)
+    cluster.ndpipe("forget", "/generated", store.secret)
+    assert "lasting.forgotten.a.1.1" in on_the_board(cluster)
+    cluster.nats.kill()
+    cluster.nats.restart(wipe=True)
+    cluster.settle()
+    wait_for(lambda: "lasting.forgotten.a" in on_the_board(cluster))
+    restore(store, tmp_path / "backup")
+    start(cluster)
+    check_forgotten(cluster)
+    assert not holds(store.ndpipe.state, b"/generated/")
