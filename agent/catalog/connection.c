@@ -310,7 +310,9 @@ close:
 	return ret;
 }
 
-/* Whoever else has an old catalog open is an older program, which would go on writing its format. */
+/*
+ * Whoever else has an old catalog open is an older program, which would go on writing its format.
+ */
 static int upgrade_in_place(struct catalog *catalog, int format, struct error *err)
 {
 	struct error ignored;

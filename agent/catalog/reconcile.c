@@ -18,7 +18,9 @@ static const char restore_photos[] =
 	" SELECT row, sha256, 0, 0, 0 FROM found_sqlite_autoindex_contents_1"
 	" WHERE row IN restored AND length(sha256) = 32;"
 
-	/* Without even the hash, the next scan sees an edit, and passes the labels on as flagged. */
+	/*
+	 * Without even the hash, the next scan sees an edit, and passes the labels on as flagged.
+	 */
 	"INSERT OR IGNORE INTO restored SELECT content FROM taught WHERE content NOT IN (SELECT id FROM contents);"
 	"INSERT OR IGNORE INTO contents (id, sha256, width, height, error_pixel_limit)"
 	" SELECT id, randomblob(32), 0, 0, 0 FROM restored WHERE id IN (SELECT content FROM taught);"
@@ -33,7 +35,9 @@ static const char restore_photos[] =
 	/* The index lacks the date, so such a path stays forgotten until a command names it. */
 	"INSERT OR IGNORE INTO forgotten (id, digest) SELECT row, digest FROM found_sqlite_autoindex_forgotten_1;"
 
-	/* So that the next scan reads and decodes these photos, which gives their sizes and dates. */
+	/*
+	 * So that the next scan reads and decodes these photos, which gives their sizes and dates.
+	 */
 	"UPDATE photos SET size = NULL, modified_ns = NULL, changed_ns = NULL, inode = NULL"
 	" WHERE content IN restored OR content NOT IN (SELECT id FROM contents);"
 	"DELETE FROM features WHERE content IN restored"

@@ -130,3 +130,12 @@ def test_nothing_is_written_during_a_checkpoint(ndpipe, library):
                 first.send_signal(signal.SIGCONT)
                 assert (first.wait(), second.wait()) == (0, 0)
     assert taught(ndpipe) == ["first", "second"]
+
+
+def test_forget_holds_nothing_while_its_rows_wait_to_be_read(ndpipe, tmp_path):
+    photos = write_library(tmp_path / "p", 120)
+    ndpipe("label", tmp_path / "p")
+    with running(ndpipe, "forget", "--dry-run", tmp_path / "p", pipesize=4096) as forgetter:
+        assert select.select([forgetter.stdout], [], [], 20)[0]
+        assert "waiting" not in ndpipe("teach", "meanwhile", photos[0]).err
+        assert len(forgetter.stdout.readlines()) == 120

@@ -7,7 +7,9 @@
 #include "catalog/care.h"
 #include "command.h"
 
-/* What a user must do about a table that lost rows, where labelling again does not bring them back. */
+/*
+ * What a user must do about a table that lost rows, where labelling again does not bring them back.
+ */
 static const struct {
 	const char *table, *advice;
 } advices[] = {
