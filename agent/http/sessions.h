@@ -13,7 +13,7 @@
 #include "base/error.h"
 
 #define SESSION_SECONDS (30L * 86400)
-#define SESSION_SIZE (2 * DIGEST_HEX_SIZE + sizeof("9223372036854775807"))
+#define SESSION_SIZE (2 * (size_t)DIGEST_HEX_SIZE + sizeof("9223372036854775807"))
 
 struct session {
 	struct digest token,
