@@ -115,7 +115,10 @@ static int count_path(void *context, const char *path, bool shared)
 	return 0;
 }
 
-/* @note becomes that of the board's marks. If those are lost it has no digest, so they are replaced. */
+/*
+ * @note becomes that of the board's marks. If those are lost it has no digest, so they are
+ * replaced.
+ */
 static int apply(struct note *note, const struct header *header, struct cluster *cluster,
 		 struct catalog *catalog, struct error *err)
 {
@@ -147,7 +150,9 @@ out:
 	return ret;
 }
 
-/* Give @note the next serial number if the catalog's marks are no longer those that it stands for. */
+/*
+ * Give @note the next serial number if the catalog's marks are no longer those that it stands for.
+ */
 static int number_marks(struct note *note, struct catalog *catalog, struct error *err)
 {
 	struct bytes marks = { 0 };

@@ -94,7 +94,10 @@ static int check_call(const struct call *call, const struct service_entry *entry
 	return 0;
 }
 
-/* A catalog may have been restored, so it shows no photo until it has been checked against the mirror. */
+/*
+ * A catalog may have been restored, so it shows no photo until it has been checked against the
+ * mirror.
+ */
 static int catch_up_for(struct call *call, const struct service_entry *entry, struct error *err)
 {
 	struct cluster_node *node = call->node;

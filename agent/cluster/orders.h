@@ -32,7 +32,10 @@ bool order_is_for(const char *key, const char *name);
 int order_read(struct parcel *request, struct cluster *cluster, const char *key,
 	       struct identity *sender, struct error *err);
 
-/* Changes of model and changes to photos do not depend on each other, so neither waits for the other. */
+/*
+ * Changes of model and changes to photos do not depend on each other, so neither waits for the
+ * other.
+ */
 enum order_queue {
 	QUEUE_PHOTOS,
 	QUEUE_MODEL,
@@ -45,10 +48,11 @@ static inline enum order_queue order_queue_of(const char *kind)
 }
 
 /*
- * Apply and erase this member's orders in @queue, oldest first. One that can never apply is logged and
- * dropped. So is a change of model that fails while a newer one follows it, there or as a call, which
- * @followed says. An order to forget stays, applied, until the store's mirror is saved. An error means that one is kept, with those after it. One thread at a time may be in
- * here for each queue.
+ * Apply and erase this member's orders in @queue, oldest first. One that can never apply is logged
+ * and dropped. So is a change of model that fails while a newer one follows it, there or as a call,
+ * which @followed says. An order to forget stays, applied, until the store's mirror is saved. An
+ * error means that one is kept, with those after it. One thread at a time may be in here for each
+ * queue.
  */
 int orders_obey(struct cluster_node *node, struct site *site, enum order_queue queue, bool followed,
 		struct error *err);

@@ -66,8 +66,8 @@ static int obey(struct call call, const char *key, const char *note_name, struct
 }
 
 /*
- * Forgetting does not wait behind other orders. It is done again in its turn, since those may bring the
- * photos back.
+ * Forgetting does not wait behind other orders. It is done again in its turn, since those may bring
+ * the photos back.
  */
 static void forget_early(struct call call, json_t *kinds, const char *waiting)
 {
@@ -96,7 +96,10 @@ static bool has_newer_model(json_t *kinds, const char *failed)
 	return false;
 }
 
-/* Until the board has the marks that an order to forget has made, only that order outlasts a restore. */
+/*
+ * Until the board has the marks that an order to forget has made, only that order outlasts a
+ * restore.
+ */
 static int erase_order(struct call call, const char *key, const char *kind, struct error *err)
 {
 	struct mirror *mirror = &call.node->mirror;

@@ -58,7 +58,9 @@ void round_await(struct round *round, const struct participant *store, double se
 /* End the round that the node's tuner is running, if any. Any thread may call it. */
 void round_interrupt(struct cluster_node *node);
 
-/* Give up on the members that keep that round waiting while they do no work. For any other thread. */
+/*
+ * Give up on the members that keep that round waiting while they do no work. For any other thread.
+ */
 void round_drop_stalled(struct cluster_node *node);
 
 /* Run @visit for each participant that has a link, all at once. One that fails is dropped. */

@@ -146,10 +146,14 @@ static int load_model(struct workplace *workplace, struct catalog *catalog, bool
 	if (!shared)
 		return error_memory(err);
 	shared->users = 1;
-	ret = open_labeller(shared, workplace, catalog, err) ?:
-		labeller_use_device(shared->labeller, &workplace->device, err) ?:
-		enrol(workplace, shared->labeller, catalog, stand_in_leads && shared->labeller->backbone.int8, err)	       ?:
-		backbone_find_default(catalog, &usual, err);
+	ret = open_labeller(shared, workplace, catalog, err);
+	if (!ret)
+		ret = labeller_use_device(shared->labeller, &workplace->device, err);
+	if (!ret)
+		ret = enrol(workplace, shared->labeller, catalog,
+			    stand_in_leads && shared->labeller->backbone.int8, err);
+	if (!ret)
+		ret = backbone_find_default(catalog, &usual, err);
 	if (ret < 0) {
 		let_go(shared);
 		return ret;

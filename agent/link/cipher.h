@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Bytes that a host keeps where others can read and write, encrypted so that only it can use them. */
+/*
+ * Bytes that a host keeps where others can read and write, encrypted so that only it can use them.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -27,7 +27,10 @@ void link_abort(struct link *link);
 /* The same, with this error. */
 void link_give_up(struct link *link, int code, const struct error *cause);
 
-/* For how many seconds a thread has been waiting for the peer, heartbeats aside. Any thread may ask. */
+/*
+ * For how many seconds a thread has been waiting for the peer, heartbeats aside. Any thread may
+ * ask.
+ */
 double link_waited(const struct link *link);
 
 const struct identity *link_peer(const struct link *link);

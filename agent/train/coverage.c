@@ -49,7 +49,9 @@ static int compare_labels(const void *a, const void *b)
 	return text_compare_words(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* Returns how many @names got. With no items, as when they stay on the stores, all classes count. */
+/*
+ * Returns how many @names got. With no items, as when they stay on the stores, all classes count.
+ */
 static size_t list_learned(const char **names, uint32_t *found, const struct examples *examples)
 {
 	size_t count = 0;

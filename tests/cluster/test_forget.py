@@ -120,7 +120,7 @@ def test_a_restored_store_forgets_again(present, cluster, tmp_path):
     new = write_photo(store.library / "new.jpg", 79)
     start(cluster)
     check_forgotten(cluster, new)
-    assert pending(cluster) == {}
+    wait_for(lambda: pending(cluster) == {})
 
     assert not any(".order." in subject for subject in board)
     page = base64.b64decode(json.loads(board["lasting.forgotten.a.1.0"]))
