@@ -354,9 +354,10 @@ int taught_list_pictures(struct catalog *catalog, int64_t deleted_after,
 		     catalog, &row, err,
 		     "SELECT c.id, width * height AS area, t.sequence, width, taken FROM"
 		     " (SELECT content, max(sequence) AS sequence, count(left_by) AS left_labels"
-		     " FROM taught GROUP BY content) t JOIN contents c ON c.id = t.content WHERE iif("
-		     " EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0), ?1 < 0,"
-		     " NOT left_labels AND ?1 < (SELECT max(sequence) FROM photos WHERE content = c.id))"
+		     " FROM taught GROUP BY content) t JOIN contents c ON c.id = t.content"
+		     " WHERE iif(EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0),"
+		     " ?1 < 0, NOT left_labels AND"
+		     " ?1 < (SELECT max(sequence) FROM photos WHERE content = c.id))"
 		     " ORDER BY area, c.id",
 		     DB_INT(deleted_after));
 	     ret > 0; ret = db_next(catalog, row, err)) {

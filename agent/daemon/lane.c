@@ -129,8 +129,8 @@ static int erase_copies(struct lane *lane, struct error *err)
 	return ret;
 }
 
-/* Returns the seconds until there are more to do, or a negative number if there are none. */
-static double do_chores(struct lane *lane)
+/* Returns the seconds until there is more to do, or a negative number if there is nothing. */
+static double do_deferred(struct lane *lane)
 {
 	struct error err;
 	int ret = 0;
@@ -147,16 +147,16 @@ static double do_chores(struct lane *lane)
 		ret = erase_copies(lane, &err);
 		lane->has_unused_copies = ret;
 	}
-	if (ret && ret != -EAGAIN && strcmp(err.message, lane->chore_error.message) != 0) {
+	if (ret && ret != -EAGAIN && strcmp(err.message, lane->deferred_error.message) != 0) {
 		log_error("%s; trying again every %d s", err.message, RETRY_SECONDS);
-		lane->chore_error = err;
+		lane->deferred_error = err;
 	}
 	if (ret)
 		return RETRY_SECONDS;
 	return lane->failed.count ? MAX(lane->retry_time - clock_seconds(), 0) : -1;
 }
 
-/* Take the paths that are waiting, once there are some or after @seconds, unless that is negative. */
+/* Take the waiting paths, once there are some or after @seconds, unless that is negative. */
 static void take_work(struct lane *lane, struct word_list taken[2], double seconds)
 {
 	struct timespec deadline = { .tv_sec = (time_t)(clock_seconds() + seconds) + 1 };
@@ -180,7 +180,7 @@ static void take_work(struct lane *lane, struct word_list taken[2], double secon
 static void *run_lane(void *argument)
 {
 	struct lane *lane = argument;
-	double pause = do_chores(lane);
+	double pause = do_deferred(lane);
 
 	while (!lane->workplace->stop) {
 		struct word_list taken[2];
@@ -188,14 +188,14 @@ static void *run_lane(void *argument)
 
 		take_work(lane, taken, pause);
 		if (!taken[false].count && !taken[true].count) {
-			pause = do_chores(lane);
+			pause = do_deferred(lane);
 			continue;
 		}
 
 		start = clock_seconds();
 		work_through(lane, &taken[true], true);
 		work_through(lane, &taken[false], false);
-		pause = do_chores(lane);
+		pause = do_deferred(lane);
 		pthread_mutex_lock(&lane->lock);
 		lane->busy = lane->waiting[false].count || lane->waiting[true].count;
 		pthread_mutex_unlock(&lane->lock);

@@ -23,7 +23,7 @@ struct lane {
 	struct word_list failed; /* paths whose errors may pass */
 	double retry_time, retry_delay;
 	bool has_unused_copies, scope_recorded;
-	struct error chore_error; /* the last that was logged */
+	struct error deferred_error; /* the last that was logged */
 };
 
 int lane_start(struct lane *lane, struct workplace *workplace, bool scans, struct error *err);
