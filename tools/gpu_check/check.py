@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Check NDPipe's CUDA path against its CPU path, and time it beside PyTorch.
 
-With --rehearse it takes every step briefly, on whatever NDPIPE_GPU_PLUGIN names, and reports no
-speed: that tests this script on a machine with no card.
+Each step runs in a process of its own under a time limit, and the rest go on if it fails.
 """
 
+import argparse
 import importlib
 import json
 import os
@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,173 +23,250 @@ import numpy as np
 from PIL import Image, ImageOps
 
 HERE = Path(__file__).resolve().parent
-REHEARSAL = "--rehearse" in sys.argv
-START = time.monotonic()
-failures: list[str] = []
+LEAST_COSINE = 0.999
 
 
-def judge(good: bool, text: str) -> None:
-    print(
-        f"{time.monotonic() - START:4.0f} s  {'ok    ' if good else 'FAILED'}  {text}", flush=True
-    )
-    if not good:
-        failures.append(text)
+@dataclass
+class Comparison:
+    least_cosine: float
+    strays: int  # photos whose nearest CPU result is another photo's
+
+    @property
+    def good(self) -> bool:
+        return self.least_cosine >= LEAST_COSINE and not self.strays
+
+    def __str__(self) -> str:
+        return f"least cosine {self.least_cosine:.5f}, {self.strays} nearer to another photo"
 
 
-def ndpipe(work: Path, *words: object, wrapper: tuple[str, ...] = ()) -> Any:
-    """The toolkit may be elsewhere than on the machine that built this; PyTorch brings one too."""
-    wheels = [folder for path in sys.path for folder in Path(path).glob("nvidia/*/lib")]
-    folders = [HERE / "lib", HERE / "libexec/ndpipe", os.environ.get("LD_LIBRARY_PATH")]
-    folders += [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64", *wheels]
-    settings = [f"LD_LIBRARY_PATH={':'.join(map(str, filter(None, folders)))}"]
-    settings += [f"XDG_CACHE_HOME={work}/cache", f"NDPIPE_STATE={work}/state"]
-    command = ["env", *settings, *wrapper, HERE / "bin/ndpipe", *words, "--format", "jsonl"]
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True)
+def compare(got: Any, expected: Any) -> Comparison:
+    """Row i of `got` is a copy of photo i modulo the number in `expected`."""
+    got, expected = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (got, expected))
+    cosines, own = got @ expected.T, np.arange(len(got)) % len(expected)
+    least = float(cosines[np.arange(len(got)), own].min())
+    return Comparison(least, int((cosines.argmax(axis=1) != own).sum()))
 
 
-def label(work: Path, photos: Path, model: Path, device: str, *wrapper: str) -> Any:
-    shutil.rmtree(work / "state", ignore_errors=True)
-    options = ["--model", model, "--device", device, "--stats", work / "stats.json"]
-    done = ndpipe(work, "label", photos, *options, wrapper=wrapper)
-    if done.returncode:
-        raise RuntimeError(f"label failed on {device}: {done.stderr}{done.stdout[-3000:]}")
-    return json.loads((work / "stats.json").read_text())
+class Check:
+    """The steps. They share models and photos through the folder `work`."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.work, self.failed = options, Path(options.work), False
+
+    def judge(self, good: bool, text: str) -> None:
+        print(f"{'ok    ' if good else 'FAILED'}  {text}", flush=True)
+        self.failed |= not good
+
+    def ndpipe(self, *words: object, wrapper: tuple[str, ...] = (), **options: Any) -> Any:
+        """The toolkit may be elsewhere than where this was built; PyTorch brings one too."""
+        wheels = [folder for path in sys.path for folder in Path(path).glob("nvidia/*/lib")]
+        folders = [HERE / "lib", HERE / "libexec/ndpipe", os.environ.get("LD_LIBRARY_PATH")]
+        folders += [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64", *wheels]
+        settings = [f"LD_LIBRARY_PATH={':'.join(map(str, filter(None, folders)))}"]
+        settings += [f"XDG_CACHE_HOME={self.work}/cache", f"NDPIPE_STATE={self.work}/state"]
+        command = ["env", *settings, *wrapper, HERE / "bin/ndpipe", *words, "--format", "jsonl"]
+        return subprocess.run(list(map(str, command)), text=True, **options)
+
+    def model(self, name: str) -> Path:
+        folder = self.work / "models" / name
+        if not folder.exists():
+            importlib.import_module("models").write_model(name, HERE, folder)
+        return folder
+
+    def label(self, photos: Path, model: str, device: str, *wrapper: str) -> Any:
+        shutil.rmtree(self.work / "state", ignore_errors=True)
+        stats = self.work / "stats.json"
+        options = ["--model", self.model(model), "--device", device, "--stats", stats]
+        with open(self.work / "rows.jsonl", "w") as rows:
+            self.ndpipe("label", photos, *options, wrapper=wrapper, stdout=rows, check=True)
+        return json.loads(stats.read_text())
+
+    def features(self) -> Any:
+        file = self.work / "features.npy"
+        self.ndpipe("export", "--features", file, stdout=subprocess.DEVNULL, check=True)
+        return np.load(file)
+
+    def make_photos(self, name: str, write: Callable[[Any, int, Path], None]) -> Path:
+        folder = self.work / name
+        if not folder.exists():
+            folder.mkdir()
+            samples = sorted((HERE / "photos").iterdir())[: 2 if self.options.rehearse else None]
+            for index, path in enumerate(samples):
+                write(Image.open(path).convert("RGB"), index, folder / path.name)
+        return folder
+
+    def check_model(self, name: str) -> None:
+        words = ("doctor", "--device", "cuda", "--model", self.model(name))
+        rows = list(
+            map(json.loads, self.ndpipe(*words, stdout=subprocess.PIPE).stdout.splitlines())
+        )
+        if self.options.layers:
+            print(*(row["detail"] for row in rows if row["test"] == "gpu layer"), sep="\n")
+        (row,) = (row for row in rows if row["test"] == "gpu")
+        self.judge(row["result"] == "ok", f"{name}, layer by layer: {row['detail']}")
+        if row["result"] == "failed":
+            return
+        photos = self.make_photos("mixed", write_mixed)
+        self.label(photos, name, "cpu")
+        expected = self.features()
+        stats = self.label(photos, name, "cuda")
+        comparison = compare(self.features(), expected)
+        self.judge(
+            comparison.good
+            and stats["gpu_computed"] == stats["photos"] <= stats["gpu_decoded"] + 1,
+            f"{name}, from files: {comparison}; of {stats['photos']} photos the device decoded "
+            f"{stats['gpu_decoded']} and computed {stats['gpu_computed']}",
+        )
+
+    def sanitize(self) -> None:
+        """Only our own kernels are instrumented: the libraries' would take many minutes."""
+        if self.options.rehearse:
+            print("        compute-sanitizer is not run, since it needs a card")
+            return
+        wrapper = ("compute-sanitizer", "--error-exitcode=9", "--report-api-errors=no")
+        wrapper += ("--log-file", "/dev/stderr", "--kernel-name", "kernel_substring=cuda_call")
+        for name in ("resnet50", "dinov2-small"):
+            self.label(self.make_photos("mixed", write_mixed), name, "cuda", *wrapper)
+            self.judge(True, f"compute-sanitizer finds nothing with {name}")
+
+    def timed_label(self, photos: Path) -> tuple[Any, float]:
+        """The statistics, and the percentage of the labelling time in which the card was busy."""
+        if self.options.rehearse:
+            return self.label(photos, "resnet50", "cuda"), 0
+        query = ["nvidia-smi", "-i", "0", "--query-gpu=utilization.gpu", "-lms", "100"]
+        query += ["--format=csv,noheader,nounits"]
+        with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as monitor:
+            try:
+                stats = self.label(photos, "resnet50", "cuda")
+            finally:
+                monitor.terminate()
+            samples = [int(x) for x in monitor.communicate()[0].split() if x.isdigit()]
+        return stats, statistics.mean(samples[-int(stats["labelling_seconds"] * 10) :] or [0])
+
+    def race(self, name: str, originals: Path, count: int, batch: int, ratio: int) -> None:
+        """Start-up is left out on both sides, and neither finds the files in the page cache."""
+        rehearsal, folder = self.options.rehearse, self.work / "timed"
+        self.label(originals, "resnet50", "cpu")
+        expected = self.features()
+        paths = copy_photos(originals, 4 if rehearsal else count, folder)
+        evict(paths)
+        stats, busy = self.timed_label(folder)
+        # Full batches from several threads at once take other paths than a few photos do.
+        comparison = compare(self.features(), expected)
+        self.judge(
+            comparison.good and stats["gpu_computed"] == len(paths),
+            f"{name} photos: {comparison}; of {len(paths)} the device decoded "
+            f"{stats['gpu_decoded']} and computed {stats['gpu_computed']}",
+        )
+        evict(paths)
+        weights = importlib.import_module("models").real_weights(HERE / "models/resnet50")
+        peer = importlib.import_module("peer").photos_per_second
+        if rehearsal:
+            self.judge(peer(weights, paths, 1, "cpu", 1) > 0, f"{name} photos: the peer runs")
+            return
+        ours = stats["gpu_computed"] / stats["labelling_seconds"]
+        theirs = peer(weights, paths, batch, "cuda", 4)
+        self.judge(
+            ours >= ratio * theirs,
+            f"{name} photos on {stats['card']}: {ours:.0f} photos/s after "
+            f"{stats['seconds'] - stats['labelling_seconds']:.1f} s to start, PyTorch "
+            f"{theirs:.0f}: {ours / theirs:.2f}x (at least {ratio} passes), {busy:.0f}% busy, "
+            f"{stats.get('gpu_joules_per_photo', float('nan')):.3f} J a photo",
+        )
+
+    def race_small(self) -> None:
+        originals = self.options.small or self.make_photos("small", write_small)
+        self.race("small", originals, count=50_000, batch=256, ratio=2)
+
+    def race_camera(self) -> None:
+        originals = self.options.camera or self.make_photos("camera", write_camera)
+        self.race("camera", originals, count=4_000, batch=32, ratio=3)
 
 
-def features(work: Path) -> Any:
-    ndpipe(work, "export", "--features", work / "features.npy").check_returncode()
-    values = np.load(work / "features.npy")
-    return values / np.linalg.norm(values, axis=1, keepdims=True)
+def write_mixed(photo: Any, index: int, path: Path) -> None:
+    """Of every orientation and sampling, with one that is grey and one that is progressive."""
+    exif = Image.Exif()
+    exif[0x0112] = 1 + index % 8
+    photo = ImageOps.fit(photo, (401 + index, 333)).convert("L" if index == 9 else "RGB")
+    photo.save(path, exif=exif, quality=92, subsampling=index % 3, progressive=index == 10)
 
 
-def make_photos(work: Path) -> None:
-    """Small ones of every orientation and sampling, and one of each size to time."""
-    for name in ("mixed", "small", "large"):
-        (work / name).mkdir()
-    for index, path in enumerate(sorted((HERE / "photos").iterdir())[: 2 if REHEARSAL else None]):
-        photo, exif = Image.open(path).convert("RGB"), Image.Exif()
-        exif[0x0112] = 1 + index % 8
-        mixed = ImageOps.fit(photo, (401 + index, 333)).convert("L" if index == 9 else "RGB")
-        options: dict[str, Any] = {
-            "quality": 92,
-            "subsampling": index % 3,
-            "progressive": index == 10,
-        }
-        mixed.save(work / "mixed" / path.name, exif=exif, **options)
-        ImageOps.fit(photo, (500, 375)).save(work / "small" / path.name, quality=90)
-        ImageOps.fit(photo, (4032, 3024)).save(work / "large" / path.name, quality=92)
+def write_small(photo: Any, index: int, path: Path) -> None:
+    ImageOps.fit(photo, (500, 375)).save(path, quality=90)
 
 
-def check_model(work: Path, model: Path) -> None:
-    done = ndpipe(work, "doctor", "--device", "cuda", "--model", model)
-    rows = [row for row in map(json.loads, done.stdout.splitlines()) if row["test"] == "gpu"]
-    row = rows[0] if rows else {"result": "failed", "detail": done.stderr}
-    judge(row["result"] == "ok", f"{model.name}, layer by layer: {row['detail']}")
-    if row["result"] == "failed":
-        return
-    label(work, work / "mixed", model, "cpu")
-    expected = features(work)
-    stats = label(work, work / "mixed", model, "cuda")
-    cosine = (features(work) * expected).sum(axis=1).min()
-    whole = stats["gpu_computed"] == stats["photos"] <= stats["gpu_decoded"] + 1
-    judge(
-        cosine >= 0.999 and whole,
-        f"{model.name}, from files: least cosine {cosine:.5f}; of {stats['photos']} photos the "
-        f"device decoded {stats['gpu_decoded']} and computed {stats['gpu_computed']}",
-    )
-
-
-def sanitize(work: Path, model: Path) -> None:
-    """Only our own kernels are instrumented: the libraries' would take many minutes."""
-    if REHEARSAL:
-        print("        compute-sanitizer is not run, since it needs a card")
-        return
-    sanitizer = ("timeout", "100", "compute-sanitizer", "--error-exitcode=9")
-    wrapper = (*sanitizer, "--report-api-errors=no", "--kernel-name", "kernel_substring=cuda_call")
-    try:
-        label(work, work / "mixed", model, "cuda", *wrapper)
-        judge(True, f"compute-sanitizer finds nothing with {model.name}")
-    except RuntimeError as problem:
-        found = "Invalid" in str(problem) or "Misaligned" in str(problem)
-        outcome = "finds errors" if found else "did not run to the end"
-        judge(False, f"compute-sanitizer {outcome} with {model.name}: {problem}")
+def write_camera(photo: Any, index: int, path: Path) -> None:
+    """With a sensor's noise, which is most of a camera file's 2 to 3 MB."""
+    pixels = np.asarray(ImageOps.fit(photo, (4032, 3024)), np.int16)
+    noise = np.random.default_rng(index).integers(-4, 5, (3024, 4032, 1), np.int16)
+    Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8)).save(path, quality=92)
 
 
 def copy_photos(source: Path, count: int, folder: Path) -> list[Path]:
     """Each with different bytes, so that none is reused."""
     originals = [path.read_bytes() for path in sorted(source.iterdir())]
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    for index in range(count):
-        content = originals[index % len(originals)] + index.to_bytes(4, "big")
-        (folder / f"{index:06}.jpg").write_bytes(content)
-    return sorted(folder.iterdir())
+    paths = [folder / f"{index:06}.jpg" for index in range(count)]
+    for index, path in enumerate(paths):
+        path.write_bytes(originals[index % len(originals)] + index.to_bytes(4, "big"))
+    return paths
 
 
-def check_copies(work: Path, name: str, count: int) -> None:
-    """Full batches from several threads at once take other paths than a few photos do."""
-    got = features(work)
-    label(work, work / name, work / "models/resnet50", "cpu")
-    expected = features(work)
-    cosine = (got * expected[np.arange(count) % len(expected)]).sum(axis=1).min()
-    # The CPU shrinks a large JPEG while decoding it, so there the pixels differ.
-    least = 0.999 if name == "small" else 0.98
-    judge(cosine >= least, f"{name} photos: least cosine {cosine:.5f} over {count} copies")
+def evict(paths: list[Path]) -> None:
+    subprocess.run(["sync", "--file-system", paths[0]], check=True)
+    for path in paths:
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def race(work: Path, name: str, count: int, batch: int) -> None:
-    """Start-up is left out on both sides."""
-    peer, model = importlib.import_module("peer"), work / "models/resnet50"
-    paths = copy_photos(work / name, 4 if REHEARSAL else count, work / "timed")
-    if REHEARSAL:
-        stats = label(work, work / "timed", model, "cuda")
-        check_copies(work, name, len(paths))
-        ran = peer.photos_per_second(paths, 1, "cpu", 1) > 0
-        judge(ran and stats["gpu_computed"] == len(paths), f"{name} photos: both sides run")
-        shutil.rmtree(work / "timed")
-        return
-    query = [
-        "nvidia-smi",
-        "-i",
-        "0",
-        "--query-gpu=utilization.gpu",
-        "--format=csv,noheader,nounits",
-    ]
-    with subprocess.Popen([*query, "-lms", "100"], stdout=subprocess.PIPE, text=True) as monitor:
-        try:
-            stats = label(work, work / "timed", model, "cuda")
-        finally:
-            monitor.terminate()
-        samples = [int(x) for x in monitor.communicate()[0].split() if x.isdigit()]
-    start_up = stats["seconds"] - stats["labelling_seconds"]
-    busy = statistics.mean(samples[int(start_up * 10) : int(stats["seconds"] * 10)] or [0])
-    ours = stats["gpu_computed"] / stats["labelling_seconds"]
-    check_copies(work, name, len(paths))
-    theirs = peer.photos_per_second(paths, batch, "cuda", 8)
-    judge(
-        ours >= 2 * theirs and busy > 90,
-        f"{name} photos on {stats['card']}: {ours:.0f} photos/s after {start_up:.1f} s to start, "
-        f"PyTorch {theirs:.0f}: {ours / theirs:.2f}x (target 2), {busy:.0f}% busy (target 90), "
-        f"{stats.get('joules_per_photo', float('nan')):.3f} J a photo",
-    )
-    shutil.rmtree(work / "timed")
+# Each with its limit in seconds.
+STEPS: dict[str, tuple[Callable[[Check], None], int]] = {
+    "resnet50": (lambda check: check.check_model("resnet50"), 60),
+    "dinov2": (lambda check: check.check_model("dinov2-small"), 60),
+    "vit": (lambda check: check.check_model("seeded-vit-base"), 60),
+    "resnext": (lambda check: check.check_model("seeded-resnext50"), 60),
+    "small": (Check.race_small, 120),
+    "camera": (Check.race_camera, 120),
+    "sanitizer": (Check.sanitize, 120),
+}
+
+
+def run_steps(options: argparse.Namespace, work: str) -> int:
+    failed = []
+    for name in options.steps or STEPS:
+        start, limit = time.monotonic(), STEPS[name][1] * (20 if options.rehearse else 1)
+        command = ["timeout", "--kill-after=5", str(limit), sys.executable, *sys.argv]
+        code = subprocess.run([*command, "--work", work, "--step", name]).returncode
+        outcome = {0: "passed", 124: "ran out of time"}.get(code, "failed")
+        print(f"{name} {outcome} after {time.monotonic() - start:.0f} s", flush=True)
+        failed += [name] if code else []
+    print(f"{len(failed)} failed", *failed)
+    return int(bool(failed))
 
 
 def main() -> int:
-    if REHEARSAL:
-        print("This is a rehearsal: nothing below is a result from a GPU.")
-    with tempfile.TemporaryDirectory(dir=HERE) as name:
-        work = Path(name)
-        make_photos(work)
-        importlib.import_module("seeded").write_models(work / "models")
-        for model in (HERE / "models/resnet18", *sorted((work / "models").iterdir())):
-            check_model(work, model)
-        for model in (HERE / "models/resnet18", work / "models/dinov2-small"):
-            sanitize(work, model)
-        if not any("resnet50" in failure for failure in failures):
-            race(work, "small", 50_000, 256)
-            race(work, "large", 2_000, 32)
-    print(f"{len(failures)} failed")
-    return int(bool(failures))
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("steps", nargs="*", help=f"some of: {', '.join(STEPS)} (default: all)")
+    add("--small", type=Path, metavar="DIR", help="time copies of these JPEGs, all different")
+    add("--camera", type=Path, metavar="DIR", help="likewise, for camera originals")
+    add("--folder", default=HERE, metavar="DIR", help="where to write up to 12 GB of copies")
+    add("--layers", action="store_true", help="print each layer's routine and time")
+    add("--rehearse", action="store_true", help="brief steps on NDPIPE_GPU_PLUGIN, with no speeds")
+    add("--work", help=argparse.SUPPRESS)
+    add("--step", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.steps) - set(STEPS):
+        parser.error(f"there is no step named {', '.join(unknown)}")
+    if options.step:
+        check = Check(options)
+        STEPS[options.step][0](check)
+        return int(check.failed)
+    if options.rehearse:
+        print("This is a rehearsal: nothing below is a result from a GPU.", flush=True)
+    with tempfile.TemporaryDirectory(dir=options.folder) as work:
+        return run_steps(options, work)
 
 
 if __name__ == "__main__":

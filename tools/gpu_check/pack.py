@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Pack the programs, the libraries that they need, a real model and real photos."""
+"""Pack the programs, the libraries that they need, real models and real photos."""
 
 import json
 import re
@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 from bench.common import BUILD, SAMPLES
-from safetensors.numpy import load_file, save_file
+from PIL import Image
+from safetensors.numpy import load_file
 
-LIMIT = 60e6
-MODEL = "timm/resnet18.a1_in1k"
+LIMIT = 55e6
+# Each with the largest integer that a weight is rounded to, so that the bundle is small enough.
+MODELS = {"resnet50": ("timm/resnet50.a1_in1k", 47), "dinov2-small": ("facebook/dinov2-small", 23)}
 # The other machine's own must be used, since its driver and cuDNN were built against those.
 ITS_OWN = re.compile(r"lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so")
 
@@ -26,15 +28,30 @@ def copy_libraries(program: Path, folder: Path) -> None:
             shutil.copy(path, folder / name)
 
 
-def copy_model(folder: Path) -> None:
-    """In fp16, to fit."""
-    command = [str(BUILD / "bin/ndpipe"), "model", "pull", MODEL, "--format", "jsonl"]
+def copy_model(name: str, levels: int, folder: Path) -> None:
+    """Each row of a filter becomes bytes and a scale, which models.py multiplies out again."""
+    command = [str(BUILD / "bin/ndpipe"), "model", "pull", name, "--format", "jsonl"]
     source = Path(json.loads(subprocess.check_output(command))["folder"])
     folder.mkdir(parents=True)
-    shutil.copy(source / "config.json", folder)
-    tensors = load_file(source / "model.safetensors")
-    halved = {name: x.astype(np.float16) for name, x in tensors.items() if x.dtype == np.float32}
-    save_file(halved, folder / "model.safetensors")
+    for path in source.glob("*config.json"):
+        shutil.copy(path, folder)
+    tensors = {}
+    for key, values in load_file(source / "model.safetensors").items():
+        tensors[key] = values
+        if values.ndim > 1 and values.size > 10_000:
+            rows = values.reshape(-1, values.shape[-1] if values.ndim == 3 else values[0].size)
+            scales = np.abs(rows).max(axis=1, keepdims=True).clip(1e-12) / levels
+            tensors[key] = np.rint(rows / scales).astype(np.int8).reshape(values.shape)
+            tensors[f"{key}.scales"] = scales
+    np.savez(folder / "rounded.npz", **tensors)
+
+
+def copy_photos(folder: Path) -> None:
+    folder.mkdir()
+    for path in SAMPLES.iterdir():
+        photo = Image.open(path)
+        photo.thumbnail((1280, 1280))
+        photo.save(folder / path.name, quality=88)
 
 
 def main() -> int:
@@ -51,10 +68,12 @@ def main() -> int:
     listing = subprocess.check_output(["ldd", BUILD / "libexec/ndpipe/ndpipe-cuda.so"], text=True)
     for name, path in re.findall(r"(libnvjpeg\S+) => (/\S+)", listing):
         shutil.copy(path, folder / "libexec/ndpipe" / name)
-    copy_model(folder / "models/resnet18")
-    shutil.copytree(SAMPLES, folder / "photos")
+    subprocess.run(["strip", "-g", folder / "bin/ndpipe"], check=True)
+    for name, (model, levels) in MODELS.items():
+        copy_model(model, levels, folder / "models" / name)
+    copy_photos(folder / "photos")
     shutil.copy("/usr/share/doc/mate-backgrounds/copyright", folder / "photos-copyright")
-    for name in ("check.py", "seeded.py", "peer.py"):
+    for name in ("check.py", "models.py", "peer.py"):
         shutil.copy(Path(__file__).with_name(name), folder)
     subprocess.run(["tar", "-I", "xz -3 -T0", "-cf", archive, folder.name], cwd=BUILD, check=True)
     size = archive.stat().st_size
