@@ -112,7 +112,7 @@ c_sources := $(call sources,agent kernels tools tests) $(wildcard kernels/cuda/*
 tidy_sources := $(filter-out $(if $(has_cuda),,$(plugin_sources) tests/gpu/descriptors.c),$(c_sources))
 c_headers := $(shell find agent kernels tools tests -name '*.h')
 shell_scripts := .ci/run tools/setup tools/check-layers tools/man-pages tools/ndpipe/completion.bash \
-	debian/ndpipe.prerm debian/ndpipe.postrm tests/vm/fetch-kernels tests/vm/init
+	debian/ndpipe.postinst debian/ndpipe.prerm debian/ndpipe.postrm tests/vm/fetch-kernels tests/vm/init
 
 build/tidy/%.ok: % $(c_headers) $(onnx_reader).h .clang-tidy
 	$(call say,TIDY,$<)

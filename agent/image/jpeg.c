@@ -332,11 +332,23 @@ int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
 	return ret;
 }
 
+/* Just past the first end marker, or NULL. memmem() takes nine times as long. */
+static const uint8_t *find_end(const uint8_t *at, size_t size)
+{
+	const uint8_t *end = at + size;
+
+	while (end - at > 1 && (at = memchr(at, 0xff, end - at - 1)))
+		if (*++at == JPEG_EOI)
+			return at + 1;
+	return NULL;
+}
+
 static bool trace(struct decoding *decoding, struct jpeg_outline *outline, const uint8_t *data,
-		  size_t size)
+		  size_t size, unsigned int flags)
 {
 	struct jpeg_decompress_struct *jpeg = &decoding->jpeg;
 	const uint8_t *end;
+	int shrink;
 
 	if (setjmp(decoding->escape))
 		return false;
@@ -344,24 +356,30 @@ static bool trace(struct decoding *decoding, struct jpeg_outline *outline, const
 	    jpeg_has_multiple_scans(jpeg) || jpeg->arith_code ||
 	    (jpeg->jpeg_color_space != JCS_YCbCr && jpeg->jpeg_color_space != JCS_GRAYSCALE))
 		return false;
-	end = memmem(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer, "\xff\xd9", 2);
-	outline->size = end ? end + 2 - data : 0;
-	outline->width = (int)jpeg->image_width;
-	outline->height = (int)jpeg->image_height;
-	return end &&
-		scaler_make_taps(&decoding->scaler, (struct shrunk_axis){ outline->width, 1 },
-				 (struct shrunk_axis){ outline->height, 1 });
+	shrink = choose_shrink(&decoding->scaler);
+	if (shrink == DCTSIZE && !(flags & OUTLINE_LARGE))
+		return false;
+	end = find_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer);
+	if (!end)
+		return false;
+	outline->size = end - data;
+	outline->shrink = flags & OUTLINE_SHRINKS ? shrink : 1;
+	outline->width = DIV_ROUND_UP((int)jpeg->image_width, outline->shrink);
+	outline->height = DIV_ROUND_UP((int)jpeg->image_height, outline->shrink);
+	return scaler_make_taps(&decoding->scaler,
+				(struct shrunk_axis){ outline->width, outline->shrink },
+				(struct shrunk_axis){ outline->height, outline->shrink });
 }
 
 bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size,
-		  const struct decode_settings *settings)
+		  const struct decode_settings *settings, unsigned int flags)
 {
 	struct decoding decoding;
 	struct error ignored;
 
 	*outline = (struct jpeg_outline){ 0 };
 	start(&decoding, settings, &ignored);
-	outline->data = trace(&decoding, outline, data, size) ? data : NULL;
+	outline->data = trace(&decoding, outline, data, size, flags) ? data : NULL;
 	outline->scaler = decoding.scaler;
 	outline->colour = decoding.colour;
 	outline->colour.profile = decoding.profile;

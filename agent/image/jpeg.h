@@ -10,14 +10,22 @@ int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
 		const struct decode_settings *settings, struct colour_converter *colour,
 		struct error *err);
 
-/* What another decoder needs to make the same picture from a JPEG, at its full size. */
+/* What another decoder needs to make the same picture from a JPEG. */
 struct jpeg_outline {
 	const uint8_t *data;
 	size_t size; /* up to its end marker */
-	int width, height; /* as stored */
+	int shrink; /* stored pixels to a decoded one, each way: 1, 2, 4 or 8 */
+	int width, height; /* as decoded */
 	struct picture picture; /* with no pixels */
 	struct scaler scaler;
 	struct colour_source colour;
+};
+
+/* What to leave to the other decoder. */
+enum {
+	OUTLINE_SHRINKS = 1 << 0, /* it shrinks a picture as jpeg_decode() would */
+	OUTLINE_LARGE =
+		1 << 1, /* also those that jpeg_decode() shrinks by 8, which it does quickly */
 };
 
 /*
@@ -25,5 +33,5 @@ struct jpeg_outline {
  * scan, grey or YCbCr, and within the limits. Either way, release @outline.
  */
 bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size,
-		  const struct decode_settings *settings);
+		  const struct decode_settings *settings, unsigned int flags);
 void jpeg_outline_release(struct jpeg_outline *outline);

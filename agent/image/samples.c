@@ -50,30 +50,32 @@ static void escape(j_common_ptr jpeg)
 }
 
 /* The detail is in the brightness, since decoders may differ in how they enlarge the colour. */
-static void write_waves(struct jpeg_compress_struct *jpeg, int number)
+static void write_waves(struct jpeg_compress_struct *jpeg, int number, int zoom)
 {
 	JSAMPARRAY row =
 		jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 3 * jpeg->image_width, 1);
 
-	while (jpeg->next_scanline < jpeg->image_height) {
-		double y = jpeg->next_scanline;
+	for (int y = 0; jpeg->next_scanline < jpeg->image_height; y++) {
+		JSAMPROW out = row[0];
 
-		for (JDIMENSION x = 0; x < jpeg->image_width; x++) {
+		for (int x = 0; x < (int)jpeg->image_width / zoom; x++) {
 			double detail =
-				sin(x * x / (400.0 + 300 * number) + y / 3) * cos(y * y / 900);
+				sin(x * x / (400.0 + 300 * number) + y / 3.0) * cos(y * y / 900.0);
 
-			for (int c = 0; c < 3; c++)
-				row[0][3 * x + c] =
-					(JSAMPLE)(128 + 70 * detail +
-						  50 *
-							  sin(x / 60.0 + y / 90 * (c - number) +
-							      2 * c));
+			for (int c = 0; c < 3; c++) {
+				double tint = sin(x / 60.0 + y / 90.0 * (c - number) + 2 * c);
+
+				*out++ = (JSAMPLE)(128 + 70 * detail + 50 * tint);
+			}
+			for (int i = 3; i < 3 * zoom; i++, out++)
+				*out = out[-3];
 		}
-		jpeg_write_scanlines(jpeg, row, 1);
+		for (int i = 0; i < zoom; i++)
+			jpeg_write_scanlines(jpeg, row, 1);
 	}
 }
 
-uint8_t *sample_make_jpeg(size_t *size, int width, int height, int number)
+uint8_t *sample_make_jpeg(size_t *size, int width, int height, int number, int zoom)
 {
 	struct jpeg_error_mgr errors;
 	jmp_buf failed;
@@ -89,13 +91,13 @@ uint8_t *sample_make_jpeg(size_t *size, int width, int height, int number)
 	jpeg_create_compress(&jpeg);
 	*size = 0;
 	jpeg_mem_dest(&jpeg, &data, size);
-	jpeg.image_width = width;
-	jpeg.image_height = height;
+	jpeg.image_width = width * zoom;
+	jpeg.image_height = height * zoom;
 	jpeg.input_components = 3;
 	jpeg.in_color_space = JCS_RGB;
 	jpeg_set_defaults(&jpeg);
 	jpeg_start_compress(&jpeg, TRUE);
-	write_waves(&jpeg, number);
+	write_waves(&jpeg, number, zoom);
 	jpeg_finish_compress(&jpeg);
 	jpeg_destroy_compress(&jpeg);
 	return data;

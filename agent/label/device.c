@@ -49,48 +49,77 @@ int device_give_up(struct device *device, int status, struct error *err)
 	return 0;
 }
 
-/* An empty file in the cache, named for all that a pass depends on. */
-static int find_pass(char path[PATH_MAX], const struct gpu *gpu, const struct gpu_engine *engine,
-		     const struct model *model, struct error *err)
+/* A file in the cache, named for all else that a pass depends on, holds the choices that passed. */
+static int find_pass(char path[PATH_MAX], const struct gpu *gpu, const struct model *model,
+		     struct error *err)
 {
 	char text[PATH_MAX], cache[PATH_MAX], hex[DIGEST_HEX_SIZE];
 	struct digest digest;
 	int ret;
 
-	ret = path_format(text, err, NDPIPE_VERSION "\n%s\n%s\n%s\n%zu", digest_to_hex(&model->key, hex),
-			  gpu->facts.card, gpu->facts.software, gpu_engine_batch(engine)) ?:
-	      digest_memory(&digest, text, strlen(text)) ?:
-	      path_from_environment(cache, "XDG_CACHE_HOME", ".cache", err) ?:
-	      path_format(text, err, "%s/ndpipe/gpu-checked", cache) ?: file_make_folders(text, 0755, err);
-	return ret ?: path_format(path, err, "%s/%s", text, digest_to_hex(&digest, hex));
+	ret = path_format(text, err, NDPIPE_VERSION "\n%s\n%s\n%s", digest_to_hex(&model->key, hex),
+			  gpu->facts.card, gpu->facts.software);
+	if (!ret)
+		ret = digest_memory(&digest, text, strlen(text));
+	if (!ret)
+		ret = path_from_environment(cache, "XDG_CACHE_HOME", ".cache", err);
+	if (!ret)
+		ret = path_format(text, err, "%s/ndpipe/gpu-checked", cache);
+	if (!ret)
+		ret = file_make_folders(text, 0755, err);
+	if (ret)
+		return ret;
+	return path_format(path, err, "%s/%s", text, digest_to_hex(&digest, hex));
+}
+
+/* A pass that is lost or cut short only has the guard run again. */
+static void keep_pass(const char *path, struct slice choices)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+
+	if (fd < 0)
+		return;
+	file_write_at(fd, choices.data, choices.size, 0);
+	close(fd);
 }
 
 int device_load(const struct device *device, struct gpu_engine **engine, const struct model *model,
 		struct guard_report *report, struct error *err)
 {
+	char pass[PATH_MAX], *passed = NULL;
+	struct bytes choices = { 0 };
 	struct guard_report unwanted;
-	char pass[PATH_MAX];
-	bool remembers;
+	size_t size = 0;
 	int ret;
 
-	ret = gpu_engine_create(engine, device->gpu, &model->graph, &model->config.preprocess, err);
-	if (ret)
-		return error_wrap(err, ret, "cannot load %s", model->name);
-	remembers = !find_pass(pass, device->gpu, *engine, model, err);
-	if (!report && remembers && !access(pass, F_OK))
-		return 0;
+	if (find_pass(pass, device->gpu, model, err))
+		pass[0] = '\0';
+	if (report || file_load(pass, MIB, &passed, &size, err))
+		size = 0;
+	ret = gpu_engine_create(engine, device->gpu, &model->graph, &model->config.preprocess,
+				(struct slice){ (const uint8_t *)passed, size }, err);
+	if (ret) {
+		error_prefix(err, "cannot load %s", model->name);
+		goto out;
+	}
+	gpu_engine_save_choices(*engine, &choices);
+	if (size && size == choices.size && !memcmp(passed, choices.data, size))
+		goto out;
 
 	log_note("comparing %s on this GPU with the CPU", model->name);
 	ret = guard_check(*engine, report ?: &unwanted, err);
-	if (remembers && !ret)
-		close(open(pass, O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
-	if (!ret)
-		return 0;
-	if (remembers)
-		unlink(pass);
+	if (!ret) {
+		keep_pass(pass, bytes_slice(&choices));
+		goto out;
+	}
+	unlink(pass);
 	gpu_engine_destroy(*engine);
 	*engine = NULL;
-	return error_wrap(err, ret, "%s fails its check", model->name);
+	error_prefix(err, "%s fails its check", model->name);
+out:
+	bytes_release(&choices);
+	free(passed);
+	return ret;
 }
 
 void device_announce(const struct device *device, const char *model, int threads)

@@ -19,6 +19,7 @@ struct device {
 	struct gpu *gpu; /* or NULL */
 	bool required; /* the CPU may not stand in for the GPU */
 	atomic_bool abandoned; /* the GPU has failed, and the CPU does */
+	atomic_int host_decoders; /* workers that are decoding a batch's large photos on the CPU */
 	struct error reason; /* why there is no GPU; empty if the CPU was asked for */
 };
 
@@ -37,8 +38,8 @@ static inline struct gpu *device_gpu(const struct device *device)
 int device_give_up(struct device *device, int status, struct error *err);
 
 /*
- * Put @model on the GPU, and have the guard check it unless this very combination of model, card
- * and software has passed before. With @report, it is checked in any case.
+ * Put @model on the GPU, and have the guard check it unless this very combination of model, card,
+ * software and routines has passed before. With @report, it is checked in any case.
  */
 int device_load(const struct device *device, struct gpu_engine **engine, const struct model *model,
 		struct guard_report *report, struct error *err);

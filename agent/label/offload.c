@@ -35,7 +35,8 @@ static bool decode_on_host(struct worker *worker, struct passenger *passenger)
 	return !ret;
 }
 
-static bool board(struct worker *worker, struct passenger *passenger)
+/* Returns whether the photo is ready for the device. @flags are for jpeg_outline(). */
+static bool prepare(struct worker *worker, struct passenger *passenger, unsigned int flags)
 {
 	struct decode_settings settings = pipeline_decode_settings(worker->pipeline);
 	const struct read_request *read = &passenger->job->read;
@@ -44,9 +45,31 @@ static bool board(struct worker *worker, struct passenger *passenger)
 		arena_holds(reader_arena(worker->pipeline->reader), read->data);
 
 	crashes_suspect(&passenger->job->photo.content.digest);
-	plain = plain && jpeg_outline(&passenger->photo.jpeg, read->data, read->size, &settings);
+	plain = plain &&
+		jpeg_outline(&passenger->photo.jpeg, read->data, read->size, &settings, flags);
 	crashes_suspect(NULL);
 	return plain || decode_on_host(worker, passenger);
+}
+
+/*
+ * A core shrinks a large photo faster than a card's decoder does, so the card gets those only from
+ * the workers for which no core is free.
+ */
+static size_t prepare_batch(struct worker *worker, struct gpu_photo **photos,
+			    struct passenger *passengers, size_t count)
+{
+	struct device *device = worker->pipeline->labeller->device;
+	bool shrinks = device->gpu->facts.shrinks;
+	bool has_core = ++device->host_decoders <= worker->pipeline->options->threads || !shrinks;
+	unsigned int flags = (shrinks ? OUTLINE_SHRINKS : 0) | (has_core ? 0 : OUTLINE_LARGE);
+	size_t ready = 0;
+
+	device->host_decoders -= !has_core;
+	for (size_t i = 0; i < count; i++)
+		if (prepare(worker, &passengers[i], flags))
+			photos[ready++] = &passengers[i].photo;
+	device->host_decoders -= has_core;
+	return ready;
 }
 
 /* Leaves in @photos those that the host has now decoded, for another run. */
@@ -80,7 +103,7 @@ int offload_batch(struct worker *worker, struct job **jobs, size_t count)
 {
 	struct passenger *passengers = calloc(count, sizeof(*passengers));
 	struct gpu_photo *photos[GPU_BATCH_LIMIT];
-	size_t waiting = 0;
+	size_t waiting;
 	int ret = 0;
 
 	if (!passengers)
@@ -89,9 +112,8 @@ int offload_batch(struct worker *worker, struct job **jobs, size_t count)
 		passengers[i].job = jobs[i];
 		passengers[i].photo.features = jobs[i]->features;
 		passengers[i].photo.labels = jobs[i]->prediction.labels;
-		if (board(worker, &passengers[i]))
-			photos[waiting++] = &passengers[i].photo;
 	}
+	waiting = prepare_batch(worker, photos, passengers, count);
 	while (!ret && waiting)
 		ret = run(worker, photos, &waiting);
 	for (size_t i = 0; i < count; i++) {

@@ -10,6 +10,8 @@
 #define SMALLEST_ARENA (16 * MIB)
 /* For a GPU, a worker holds several at once. */
 #define GPU_APPETITE 4
+/* Workers beyond the cores, which mostly wait for the card's decoder. */
+#define GPU_DECODER_WORKERS 4
 
 /* The threads of a run: these, and then the workers. */
 enum {
@@ -121,13 +123,22 @@ static void release(struct pipeline *pipeline)
 	pthread_mutex_destroy(&pipeline->lock);
 }
 
+static int worker_count(const struct pipeline *pipeline)
+{
+	const struct labeller *labeller = pipeline->labeller;
+	bool shrinks = labeller_on_gpu(labeller) && labeller->device->gpu->facts.shrinks;
+
+	return pipeline->options->threads + (shrinks ? GPU_DECODER_WORKERS : 0);
+}
+
 /* Last stage first, so that no job exists until all that it needs is running. */
-static int start_stages(struct pipeline *pipeline, struct thread *threads, struct error *err)
+static int start_stages(struct pipeline *pipeline, struct thread *threads, int workers,
+			struct error *err)
 {
 	int ret = 0;
 
-	pipeline->working = pipeline->options->threads;
-	for (int i = 0; !ret && i < pipeline->options->threads; i++)
+	pipeline->working = workers;
+	for (int i = 0; !ret && i < workers; i++)
 		ret = thread_start(&threads[FIRST_WORKER + i], "worker", worker_run, pipeline, err);
 	if (!ret && pipeline->options->estimate)
 		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
@@ -140,12 +151,12 @@ static int start_stages(struct pipeline *pipeline, struct thread *threads, struc
 static int run_stages(struct pipeline *pipeline, struct catalog *catalog,
 		      struct label_counts *counts, struct error *err)
 {
-	int ret, thread_count = FIRST_WORKER + pipeline->options->threads;
+	int ret, thread_count = FIRST_WORKER + worker_count(pipeline);
 	struct thread *threads = calloc(thread_count, sizeof(*threads));
 
 	if (!threads)
 		return error_memory(err);
-	ret = start_stages(pipeline, threads, err);
+	ret = start_stages(pipeline, threads, thread_count - FIRST_WORKER, err);
 	if (!ret)
 		collector_run(pipeline, catalog, counts);
 

@@ -35,9 +35,10 @@ enum cuda_kernel {
 	CUDA_SOFTMAX, /* of rows of fp32; both have @in_shape, and @shape's channels are used */
 	CUDA_TOP, /* of fp32 logits plus @bias: the best @kept classes, as struct cuda_label */
 
-	/* For trying out a library's filter. */
+	/* For trying out a library's routine. */
 	CUDA_FILL, /* @out, with noise if @accumulates and else with NaN */
 	CUDA_SPOT_CHECK, /* set *(int *)@out if @other is not the filter's result from those two */
+	CUDA_SPOT_CHECK_ATTENTION, /* the same, with the keys as @weight and the values as @bias */
 };
 
 enum cuda_activation {
@@ -78,7 +79,10 @@ struct cuda_call {
 	struct window window;
 	enum curve curve;
 	int groups, first_channel, kept;
+	unsigned int seed; /* of the noise */
 	bool averages, accumulates;
+	bool independent; /* each class has a sigmoid of its own, and there is no softmax */
+	bool wide; /* the result that is checked is fp32 */
 	float epsilon;
 	struct cuda_picture *pictures;
 	float mean[3], deviation[3];

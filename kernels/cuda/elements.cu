@@ -3,44 +3,6 @@
 #include "kernels/cuda/common.h"
 
 #define BLOCK 256
-#define PACK 8
-
-/* What one instruction loads. */
-struct __attribute__((aligned(16), may_alias)) pack {
-	half values[PACK];
-};
-
-/* The channels that a thread takes. */
-static inline __host__ __device__ unsigned int span_of(const struct cuda_call *call)
-{
-	return call->shape.channels % PACK ? 1 : PACK;
-}
-
-/* An absent tensor holds @otherwise everywhere. */
-HELPER void load(float *values, const half *tensor, unsigned int at, unsigned int span,
-		 float otherwise)
-{
-	struct pack pack = { { 0 } };
-
-	if (tensor && span == PACK)
-		pack = *(const struct pack *)(tensor + at);
-	else if (tensor)
-		pack.values[0] = tensor[at];
-	for (int i = 0; i < PACK; i++)
-		values[i] = tensor ? widen(pack.values[i]) : otherwise;
-}
-
-HELPER void store(void *tensor, unsigned int at, unsigned int span, const float *values)
-{
-	struct pack pack;
-
-	for (int i = 0; i < PACK; i++)
-		pack.values[i] = narrow(values[i]);
-	if (span == PACK)
-		*(struct pack *)((half *)tensor + at) = pack;
-	else
-		((half *)tensor)[at] = pack.values[0];
-}
 
 static __global__ void pointwise(struct cuda_call call)
 {

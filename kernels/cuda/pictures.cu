@@ -124,8 +124,8 @@ HELPER void pad(const struct cuda_call *call, struct frame frame, int x, int y)
 			input_pixel(call, x, y)[c] = 0;
 }
 
-HELPER void store(const struct cuda_call *call, const struct cuda_picture *picture,
-		  const int32_t *sums, int x, int y)
+HELPER void store_pixel(const struct cuda_call *call, const struct cuda_picture *picture,
+			const int32_t *sums, int x, int y)
 {
 	struct frame frame = frame_of(picture, call->shape);
 	int column = picture->reverses_columns ? picture->x.count - 1 - x : x;
@@ -178,7 +178,7 @@ static __global__ void resize(struct cuda_call call)
 		__syncthreads();
 	}
 	if (inside)
-		store(&call, picture, sums, x, y);
+		store_pixel(&call, picture, sums, x, y);
 }
 
 void cuda_launch_pictures(const struct cuda_call *call, void *stream)

@@ -29,26 +29,36 @@ HELPER float warp_max(float value)
 	return value;
 }
 
+/* The second and third passes find the row in the first-level cache. */
 static __global__ void layer_norm(struct cuda_call call)
 {
-	int count = call.shape.channels, lane = (int)threadIdx.x;
-	float mean = 0, variance = 0, gain;
+	unsigned int count = call.shape.channels, span = span_of(&call), first = threadIdx.x * span;
+	float mean = 0, variance = 0, gain, x[PACK], weight[PACK], bias[PACK];
 	const half *in;
-	half *out;
 
 	if (this_row() >= rows_of(&call))
 		return;
 	in = (const half *)call.in + this_row() * count;
-	out = (half *)call.out + this_row() * count;
-	for (int i = lane; i < count; i += WARP)
-		mean += widen(in[i]);
+	for (unsigned int at = first; at < count; at += WARP * span) {
+		load(x, in, at, span, 0);
+		for (int i = 0; i < PACK; i++)
+			mean += x[i];
+	}
 	mean = warp_sum(mean) / (float)count;
-	for (int i = lane; i < count; i += WARP)
-		variance += (widen(in[i]) - mean) * (widen(in[i]) - mean);
+	for (unsigned int at = first; at < count; at += WARP * span) {
+		load(x, in, at, span, 0);
+		for (unsigned int i = 0; i < PACK; i++)
+			variance += i < span ? (x[i] - mean) * (x[i] - mean) : 0;
+	}
 	gain = 1 / sqrtf(warp_sum(variance) / (float)count + call.epsilon);
-	for (int i = lane; i < count; i += WARP)
-		out[i] = narrow((widen(in[i]) - mean) * gain * widen(call.weight[i]) +
-				widen(call.bias[i]));
+	for (unsigned int at = first; at < count; at += WARP * span) {
+		load(x, in, at, span, 0);
+		load(weight, call.weight, at, span, 1);
+		load(bias, call.bias, at, span, 0);
+		for (int i = 0; i < PACK; i++)
+			x[i] = (x[i] - mean) * gain * weight[i] + bias[i];
+		store((half *)call.out + this_row() * count, at, span, x);
+	}
 }
 
 HELPER float logit(const struct cuda_call *call, int index)
@@ -110,7 +120,8 @@ static __global__ void top(struct cuda_call call)
 		previous_index = (int)-warp_max(best == previous ? -(float)index : -0x1p24f);
 		if (!threadIdx.x) {
 			label->index = previous_index;
-			label->score = expf(previous - shift);
+			label->score = call.independent ? 1 / (1 + expf(-previous)) :
+							  expf(previous - shift);
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Checking a library's filter: fill its operands, let it run, and work out some results again. */
+/* Checking a library's routine: fill its operands, let it run, and work out some results again. */
 #include "kernels/cuda/common.h"
 
 #define BLOCK 256
@@ -9,9 +9,9 @@
 #define TOLERANCE 0.005f
 
 /* From -1 to 1, and exact in fp16. */
-HELPER float noise(unsigned int index)
+HELPER float noise(unsigned int index, unsigned int seed)
 {
-	return (float)(scramble(index) >> 22) / 512 - 1;
+	return (float)(scramble(index + seed * 0x55555555U) >> 22) / 512 - 1;
 }
 
 static __global__ void fill(struct cuda_call call)
@@ -19,19 +19,34 @@ static __global__ void fill(struct cuda_call call)
 	unsigned int at = thread_number();
 
 	if (at < count_of(&call))
-		((half *)call.out)[at] = call.accumulates ? narrow(noise(at)) : HALF_NAN;
+		((half *)call.out)[at] = call.accumulates ? narrow(noise(at, call.seed)) : HALF_NAN;
+}
+
+/* The first result, the last, and others all over. */
+HELPER unsigned int spot_of(const struct cuda_call *call)
+{
+	unsigned int count = count_of(call), spot = thread_number();
+
+	return spot < 2 ? spot * (count - 1) : scramble(spot) % count;
+}
+
+HELPER void judge(const struct cuda_call *call, unsigned int at, float expected, float size)
+{
+	float got = call->wide ? ((const float *)call->other)[at] : widen(call->other[at]);
+
+	if (!(fabsf(got - expected) <= TOLERANCE * size))
+		*(int *)call->out = 1;
 }
 
 /* Weights are [output channel][y][x][input channel of the group]. */
 static __global__ void spot_check(struct cuda_call call)
 {
-	unsigned int count = count_of(&call), spot = thread_number();
-	unsigned int at = spot < 2 ? spot * (count - 1) : scramble(spot) % count;
+	unsigned int at = spot_of(&call);
 	int channel = (int)(at % call.shape.channels),
 	    inputs = call.in_shape.channels / call.groups;
 	int first = channel / (call.shape.channels / call.groups) * inputs;
 	int taps = call.window.height * call.window.width;
-	float bias = widen(call.bias[channel]), sum = 0, squares = 0, size;
+	float bias = call.bias ? widen(call.bias[channel]) : 0, sum = 0, squares = 0, size;
 
 	for (int tap = 0; tap < taps; tap++) {
 		int position = under_window(&call, at / call.shape.channels,
@@ -48,18 +63,42 @@ static __global__ void spot_check(struct cuda_call call)
 		}
 	}
 	size = sqrtf(squares) + fabsf(sum) + fabsf(bias) + (call.accumulates ? 1 : 0.2f);
-	sum = activate(call.activation, sum + bias + (call.accumulates ? noise(at) : 0));
-	if (!(fabsf(widen(call.other[at]) - sum) <= TOLERANCE * size))
-		*(int *)call.out = 1;
+	sum = activate(call.activation, sum + bias + (call.accumulates ? noise(at, 0) : 0));
+	judge(&call, at, sum, size);
+}
+
+/* The noise keeps scores small, so the softmax needs no shift. */
+static __global__ void spot_check_attention(struct cuda_call call)
+{
+	unsigned int at = spot_of(&call), channels = call.shape.channels;
+	unsigned int size = count_of(&call) / call.batch, depth = channels / call.groups;
+	const half *query = (const half *)call.in + at - at % depth;
+	float total = 0, sum = 0, squares = 0;
+
+	for (unsigned int row = 0; row < size; row += channels) {
+		unsigned int value = at - at % size + row + at % channels;
+		float score = 0, term;
+
+		for (unsigned int d = 0; d < depth; d++)
+			score += widen(query[d]) * widen(call.weight[value - at % depth + d]);
+		score = expf(score / sqrtf((float)depth));
+		term = score * widen(call.bias[value]);
+		total += score;
+		sum += term;
+		squares += term * term;
+	}
+	judge(&call, at, sum / total, (sqrtf(squares) + fabsf(sum)) / total);
 }
 
 void cuda_launch_trials(const struct cuda_call *call, void *stream)
 {
 	dim3 all = { blocks_for(count_of(call), BLOCK), 1, 1 }, block = { BLOCK, 1, 1 };
-	dim3 some = { all.x < SPOTS / BLOCK ? all.x : SPOTS / BLOCK, 1, 1 };
+	dim3 some = { all.x < SPOTS / BLOCK ? all.x : SPOTS / BLOCK, 1, 1 }, few = { 1, 1, 1 };
 
 	if (call->kernel == CUDA_FILL)
 		LAUNCH(fill, all, block, stream, call);
-	else
+	else if (call->kernel == CUDA_SPOT_CHECK)
 		LAUNCH(spot_check, some, block, stream, call);
+	else
+		LAUNCH(spot_check_attention, few, block, stream, call);
 }

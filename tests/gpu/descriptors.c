@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * descriptors MODEL: has the real cuDNN and cuBLASLt validate everything that the plug-in would
- * describe to them for a model, which needs no card. Prints how many convolutions and products.
+ * describe to them for a model, which needs no card. Prints how many convolutions, products and
+ * attentions.
  */
 #include <stdio.h>
 
@@ -9,37 +10,34 @@
 #include "engine/gpu/network.h"
 #include "model/model.h"
 
-static int counts[2];
+static int counts[3];
 
 static int describe(const struct gpu_task *task, struct error *err)
 {
-	struct convolution convolution = { 0 };
+	struct dnn_graph graph = { 0 };
 	struct product product = { 0 };
-	int ret = task->kind == GPU_CONVOLUTION ? convolution_describe(&convolution, task, err) :
-						  product_describe(&product, task, err);
+	int ret = task->kind == GPU_PRODUCT ? product_describe(&product, task, err) :
+					      dnn_describe(&graph, task, err);
 
-	convolution_release(&convolution);
+	dnn_release(&graph);
 	product_release(&product);
 	counts[task->kind] += !ret;
 	return ret;
 }
 
-static int describe_step(const struct step *step, int batch, struct error *err)
+static int describe_method(struct method *method, struct error *err)
 {
-	struct gpu_task tasks[2];
-	int ret = 0, count = step_tasks(tasks, step, batch);
+	int ret = 0;
 
-	for (int i = 0; !ret && i < count; i++)
-		ret = describe(&tasks[i], err);
-	if (ret || !step_is_filter(step))
-		return ret;
-	tasks[0].fused = false;
-	ret = describe(&tasks[0], err);
-	if (ret || tasks[0].kind != GPU_CONVOLUTION)
+	for (int i = 0; !ret && i < method->task_count; i++)
+		ret = describe(&method->tasks[i], err);
+	if (ret || method->tasks[0].kind != GPU_CONVOLUTION || method->tasks[0].fused)
 		return ret;
 	/* To show that it does look. */
-	tasks[0].shape.width++;
-	return describe(&tasks[0], err) ? 0 : error_set(err, -EDOM, "cuDNN accepts a wrong shape");
+	method->tasks[0].shape.width++;
+	return describe(&method->tasks[0], err) ?
+		0 :
+		error_set(err, -EDOM, "cuDNN accepts a wrong shape");
 }
 
 int main(int argc, char **argv)
@@ -54,20 +52,27 @@ int main(int argc, char **argv)
 	ret = model_open(&model, argv[1], FIT_DEFAULT, NULL, &err) ?:
 		plan_make(&plan, &model->graph, graph_backbone(&model->graph), true, &err);
 	for (int batch = 1; !ret && batch <= 128; batch *= 2) {
-		struct network network = { .feature_count = model_feature_count(model),
-					   .class_count = model->config.class_count };
-		struct gpu_task classifier = classifier_task(&network, batch);
+		struct network network = {
+			.plan = plan,
+			.feature_count = model_feature_count(model),
+			.class_count =
+				graph_classifier(&model->graph) ? model->config.class_count : 0,
+		};
 
-		for (int i = 0; !ret && i < plan.step_count; i++)
-			ret = describe_step(&plan.steps[i], batch, &err);
-		if (!ret && graph_classifier(&model->graph))
-			ret = describe(&classifier, &err);
+		for (int i = 0; !ret && i < layer_count(&network); i++) {
+			struct method methods[METHOD_LIMIT];
+			int count = step_methods(methods, &network, i, batch);
+
+			for (int k = 0; !ret && k < count; k++)
+				ret = describe_method(&methods[k], &err);
+		}
 	}
 	plan_release(&plan);
 	model_close(model);
 	if (ret)
 		fprintf(stderr, "%s\n", err.message);
 	else
-		printf("%d %d\n", counts[GPU_CONVOLUTION], counts[GPU_PRODUCT]);
+		printf("%d %d %d\n", counts[GPU_CONVOLUTION], counts[GPU_PRODUCT],
+		       counts[GPU_ATTENTION]);
 	return !!ret;
 }

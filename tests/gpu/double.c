@@ -113,6 +113,7 @@ static int open_card(struct gpu_device **device, int index, struct gpu_facts *fa
 	*facts = (struct gpu_facts){ "double", "a test double, not a GPU" };
 	snprintf(facts->software, sizeof(facts->software), "version %ld",
 		 double_setting("VERSION"));
+	facts->shrinks = double_setting("SHRINKS");
 	card.log = log ? fopen(log, "w") : NULL;
 	return 0;
 }
@@ -306,7 +307,9 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 		return error_set(err, -ENOENT, "no further choice");
 	*routine = make_object(sizeof(**routine));
 	(*routine)->task = *task;
-	(*routine)->wrong = wrong == WRONG_FILTERS || (wrong == WRONG_FIRST_CHOICE && !rank);
+	(*routine)->wrong = wrong == WRONG_FILTERS || (wrong == WRONG_FIRST_CHOICE && !rank) ||
+		(wrong == WRONG_ATTENTION && task->kind == GPU_ATTENTION) ||
+		(wrong == WRONG_CLASSIFIER && task->wide);
 	note("%s\n", task->fused ? "fused" : "unfused");
 	return 0;
 }
@@ -336,6 +339,23 @@ static void discard(struct gpu_routine *routine)
 		free(work);
 	}
 	drop_object(routine);
+}
+
+static const char *name_of(const struct gpu_routine *routine)
+{
+	return "the double's";
+}
+
+/* Nothing is run. Each part takes a microsecond, so that the fewest parts win. */
+static int time_recording(struct gpu_queue *queue, const struct gpu_routine *recording,
+			  double *seconds, struct error *err)
+{
+	assert(recording->recorded);
+	note("time\n");
+	*seconds = 0;
+	for (const struct work *part = recording->first; part; part = part->next)
+		*seconds += 1e-6;
+	return wait_for(queue, err);
 }
 
 static int copy(struct gpu_queue *queue, void *to, const void *from, size_t size, struct error *err)
@@ -389,9 +409,27 @@ static int follow(struct gpu_queue *queue, struct gpu_queue *leader, struct erro
 }
 
 __attribute__((visibility("default"))) const struct gpu_operations ndpipe_gpu_operations = {
-	NDPIPE_VERSION, open_card, close_card, free_memory,	joules,
-	allocate,	release,   pin,	       unpin,		queue_create,
-	queue_destroy,	wait_for,  prepare,    start_recording, end_recording,
-	discard,	copy,	   launch,     perform,		decode,
-	follow,
+	.version = NDPIPE_VERSION,
+	.open = open_card,
+	.close = close_card,
+	.free_memory = free_memory,
+	.joules = joules,
+	.allocate = allocate,
+	.release = release,
+	.pin = pin,
+	.unpin = unpin,
+	.queue_create = queue_create,
+	.queue_destroy = queue_destroy,
+	.wait = wait_for,
+	.prepare = prepare,
+	.start_recording = start_recording,
+	.end_recording = end_recording,
+	.discard = discard,
+	.name = name_of,
+	.time = time_recording,
+	.copy = copy,
+	.launch = launch,
+	.perform = perform,
+	.decode = decode,
+	.follow = follow,
 };

@@ -12,9 +12,11 @@
  *   DOUBLE_REFUSED_WIDTH            a JPEG of this width fails its whole batch
  *   DOUBLE_SKIPPED_WIDTH            one of this width is left out, with no error
  *   DOUBLE_OVERFLOW_WIDTH           one of this width gets infinite inputs
+ *   DOUBLE_SHRINKS                  its decoder can shrink
  *   DOUBLE_UNFUSED                  it has no fused routines
  *   DOUBLE_WRONG                    1: the first choice for each filter is wrong; 2: every choice;
- *                                   3: pooling; 4: decoding; 5: ranking; 6: a fused ReLU drops NaN
+ *                                   3: pooling; 4: decoding; 5: ranking; 6: a fused ReLU drops NaN;
+ *                                   7: decoding of large photos; 8: attention; 9: the classifier
  */
 #pragma once
 
@@ -27,6 +29,9 @@ enum wrong {
 	WRONG_DECODING,
 	WRONG_RANKING,
 	WRONG_NAN,
+	WRONG_LARGE,
+	WRONG_ATTENTION,
+	WRONG_CLASSIFIER,
 };
 
 /* 0 if it is not set. */

@@ -145,10 +145,45 @@ static void multiply(const struct gpu_task *task, const struct gpu_operands *ope
 	free(weights);
 }
 
+static void attend(const struct gpu_task *task, const struct gpu_operands *operands, float gain)
+{
+	size_t tokens = shape_positions(task->shape), channels = task->shape.channels;
+	size_t count = task->batch * tokens * channels, depth = channels / task->groups;
+	float *queries = malloc((3 * count + tokens) * sizeof(float));
+	float *keys = queries + count, *values = keys + count, *scores = values + count;
+
+	cpu_from_half(queries, operands->in, count);
+	cpu_from_half(keys, operands->weights, count);
+	cpu_from_half(values, operands->values, count);
+	for (size_t at = 0; at < count; at += depth) {
+		size_t first = at - at % (tokens * channels) + at % channels;
+		float largest = -INFINITY, total = 0;
+
+		for (size_t t = 0; t < tokens; t++) {
+			scores[t] = gain * task->gain *
+				cpu_dot(queries + at, keys + first + t * channels, depth);
+			largest = fmaxf(largest, scores[t]);
+		}
+		for (size_t t = 0; t < tokens; t++) {
+			scores[t] = expf(scores[t] - largest);
+			total += scores[t];
+		}
+		for (size_t d = 0; d < depth; d++) {
+			float sum = 0;
+
+			for (size_t t = 0; t < tokens; t++)
+				sum += scores[t] * values[first + t * channels + d];
+			((half *)operands->out)[at + d] = __float2half_rn(sum / total);
+		}
+	}
+	free(queries);
+}
+
 void double_run_task(const struct gpu_task *task, struct gpu_operands given, bool wrongly)
 {
 	struct gpu_operands operands = { double_reach(given.out), double_reach(given.in),
-					 double_reach(given.weights), double_reach(given.bias) };
+					 double_reach(given.weights), double_reach(given.bias),
+					 .values = double_reach(given.values) };
 
 	assert(((uintptr_t)given.out | (uintptr_t)given.in | (uintptr_t)given.weights) %
 		       task->alignment ==
@@ -157,6 +192,8 @@ void double_run_task(const struct gpu_task *task, struct gpu_operands given, boo
 	((char *)double_reach(given.workspace))[task->workspace_size - 1] = 0;
 	if (task->kind == GPU_CONVOLUTION)
 		convolve(task, &operands, wrongly ? 1.1f : 1);
+	if (task->kind == GPU_ATTENTION)
+		attend(task, &operands, wrongly ? 1.1f : 1);
 	for (int item = 0; task->kind == GPU_PRODUCT && item < task->batch; item++)
 		multiply(task, &operands, item, wrongly ? 1.1f : 1);
 }
@@ -165,6 +202,7 @@ void double_run_decoder(const struct gpu_jpeg *given)
 {
 	struct jpeg_error_mgr errors;
 	struct jpeg_decompress_struct jpeg = { .err = jpeg_std_error(&errors) };
+	long wrong = double_setting("WRONG");
 
 	if (given->width == double_setting("SKIPPED_WIDTH"))
 		return;
@@ -172,9 +210,13 @@ void double_run_decoder(const struct gpu_jpeg *given)
 	jpeg_mem_src(&jpeg, given->data, given->size);
 	jpeg_read_header(&jpeg, TRUE);
 	assert(!jpeg.progressive_mode && !jpeg.arith_code && jpeg.num_components < 4);
-	assert((int)jpeg.image_width == given->width && (int)jpeg.image_height == given->height);
-	jpeg.out_color_space = double_setting("WRONG") == WRONG_DECODING ? JCS_EXT_BGR : JCS_RGB;
+	assert(given->shrink == 1 || double_setting("SHRINKS"));
+	jpeg.scale_denom = given->shrink;
+	jpeg.out_color_space = JCS_RGB;
+	if (wrong == WRONG_DECODING || (wrong == WRONG_LARGE && jpeg.image_width > 150))
+		jpeg.out_color_space = JCS_EXT_BGR;
 	jpeg_start_decompress(&jpeg);
+	assert((int)jpeg.output_width == given->width && (int)jpeg.output_height == given->height);
 	for (int y = 0; y < given->height; y++)
 		jpeg_read_scanlines(
 			&jpeg, &(JSAMPROW){ double_reach(given->pixels + y * given->pitch) }, 1);

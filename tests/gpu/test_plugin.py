@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from oracles.test_models import MODELS
 from support.programs import BUILD, ROOT
@@ -30,8 +31,8 @@ def test_every_kernel_compiles_for_each_architecture_with_no_spills(figure):
 def test_the_libraries_accept_every_descriptor(name, figure):
     done = subprocess.run([BUILD / "tests/descriptors", name], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    convolutions, products = map(int, done.stdout.split())
-    assert convolutions and products
+    convolutions, products, attentions = map(int, done.stdout.split())
+    assert convolutions and products and bool(attentions) == ("resne" not in name)
     figure(f"{name}: cuDNN accepts {convolutions} convolutions, cuBLASLt {products} products")
 
 
@@ -44,12 +45,25 @@ def test_it_loads_and_says_why_it_cannot_run(ndpipe, library):
         assert not re.search("cuda|cudnn|cublas|nvjpeg", needed)
 
 
+def test_the_bundle_catches_two_swapped_photos(monkeypatch):
+    """Even with a model that gives all photos much the same features."""
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    from gpu_check.check import compare
+
+    expected = 1 + np.random.default_rng(0).normal(0, 0.01, (12, 2048))
+    got = np.tile(expected, (3, 1)).astype(np.float16).astype(np.float32)
+    assert compare(got, expected).good
+    got[[14, 15]] = got[[15, 14]]
+    swapped = compare(got, expected)
+    assert swapped.least_cosine > 0.999 and swapped.strays == 2 and not swapped.good
+
+
 @pytest.mark.long
 def test_the_bundle_runs_by_itself(can_mount, tmp_path, figure):
     """With no network and no checkout, and the double in place of a card."""
     subprocess.run([sys.executable, "-m", "gpu_check.pack"], cwd=ROOT / "tools", check=True)
     bundle = BUILD / "gpu-check.tar.xz"
-    assert bundle.stat().st_size < 60e6
+    assert bundle.stat().st_size < 55e6
     subprocess.run(["tar", "-xf", bundle], cwd=tmp_path, check=True)
     double = shutil.copy(BUILD / "tests/gpu-double.so", tmp_path)
     script = f'mount -t tmpfs none {ROOT}; exec "$@"'

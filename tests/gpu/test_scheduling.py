@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from oracles.test_models import MODELS
 from support.copies import design_and_build, write_grainy
+from support.models import write_model
 from support.pictures import PROFILES, encode, exif, picture, write, write_library, write_photo
 from support.programs import BUILD, Ndpipe
 
@@ -81,6 +82,7 @@ def test_what_the_device_cannot_decode_falls_back_alone(flavour, fit, double, ma
         "cut.jpg": whole[:-100],
         "narrow.jpg": encode(picture(57, (2, 40))),
         "large.jpg": encode(picture(58, (1200, 900))),
+        "panorama.jpg": encode(picture(60, (6000, 120))),
         "other.png": encode(picture(59), "PNG"),
     }
     bad = {"empty.jpg": b"", "12-bit.jpg": whole.replace(b"\xc0\x00\x11\x08", b"\xc1\x00\x11\x0c")}
@@ -116,6 +118,54 @@ def test_a_photo_that_the_device_fails_is_done_on_the_host(fault, double, many):
     double.assert_agrees(result, many)
 
 
+def test_a_refused_photo_is_found_by_halving_its_group(double, many):
+    double.pass_the_guard()
+    assert double("label", many, refused_width=61).stats["gpu_decoded"] == 40
+    assert max(double.log("decode")) > 2 and double.log("decode").count(1) <= 6
+
+
+@pytest.mark.parametrize("shrinks", [0, 1])
+def test_large_photos_are_shrunk_as_on_the_cpu(shrinks, double, tmp_path):
+    """The input is 32 pixels a side. One batch finds a core free, so the host takes its largest."""
+    for seed, size in enumerate([(101, 75), (203, 141), (403, 301)]):
+        write(tmp_path / f"photos/{seed}.jpg", encode(picture(seed, size), exif=exif(6)))
+    result = double("label", tmp_path / "photos", shrinks=shrinks, flavour="asan")
+    assert (result.stats["gpu_decoded"], result.stats["gpu_computed"]) == (2, 3)
+    double.assert_agrees(result, tmp_path / "photos")
+
+
+def test_the_choices_of_routines_are_kept(double, library):
+    double("label", library)
+    searched = len(double.log("time"))
+    assert "comparing" not in double("label", library).err
+    assert 0 < len(double.log("time")) <= searched / 2
+
+    (kept,) = (double.folder / "cache/ndpipe/gpu-checked").iterdir()
+    whole = kept.read_bytes()
+    for damaged in (b"", whole[:5], whole[:1] + b"\xff" * len(whole), whole[:1] + b"\x08" * 99):
+        kept.write_bytes(damaged)
+        assert "comparing" in double("label", library).err
+        assert kept.read_bytes() == whole
+    assert "comparing" in double("label", library, wrong=1).err
+
+
+def test_doctor_tells_each_layers_choice_and_rejections(double):
+    rows = double("doctor", "--model", double.ndpipe.model, code=None, wrong=1).rows
+    layers = [row["detail"] for row in rows if row["test"] == "gpu layer"]
+    assert layers[0].startswith("stem, convolution 1: 1 x 1 us as fused convolution")
+    assert "it gives wrong results" in layers[0]
+    assert layers[1] == "stem, max pooling 1: 1 x 1 us in a kernel of ours"
+    assert layers[-1].startswith("head: ")
+
+
+def test_a_multi_label_model_gets_no_softmax(tmp_path, library):
+    model = write_model(tmp_path / "model", problem_type="multi_label_classification")
+    double = Double(tmp_path, model)
+    result = double("label", library)
+    assert all(sum(label["score"] for label in row["labels"]) > 1.5 for row in result.rows)
+    double.assert_agrees(result, library)
+
+
 def test_the_batch_fits_the_memory_and_shrinks_when_that_runs_out(double, many):
     def batch(**faults):
         rows = double("doctor", "--model", double.ndpipe.model, code=None, **faults).rows
@@ -147,6 +197,8 @@ def test_a_missing_or_wrong_routine_is_passed_over(faults, double, library):
         (3, "stem, max pooling 1: it differs from the CPU's"),
         (4, "JPEG decoding: it differs"),
         (5, "head: its labels differ"),
+        (7, "4 times the input's size: JPEG decoding: it differs"),
+        (9, "the libraries have no routine for it that gives right results (product"),
     ],
 )
 def test_the_guard_names_the_first_layer_that_differs(wrong, blamed, double, library):

@@ -112,7 +112,7 @@ static void every_operator_passes_the_guard_on_the_double(void **state)
 	setenv("NDPIPE_GPU_PLUGIN", path, true);
 	setenv("DOUBLE_MEMORY", "24000000", true);
 	ok(gpu_open(&gpu, 0, &err));
-	for (uint16_t seed = 0; seed < 2; seed++) {
+	for (uint16_t seed = 0; seed < 3; seed++) {
 		struct preprocess preprocess = { .fit = FIT_SQUASH, .deviation = { 1, 1, 1 } };
 		struct guard_report report;
 		struct gpu_engine *engine;
@@ -121,8 +121,9 @@ static void every_operator_passes_the_guard_on_the_double(void **state)
 		ok(selftest_graph(&graph, seed, &err));
 		preprocess.width = preprocess.resize_width = graph.nodes[0].shape.width;
 		preprocess.height = preprocess.resize_height = graph.nodes[0].shape.height;
-		setenv("DOUBLE_UNFUSED", seed ? "1" : "0", true);
-		ok(gpu_engine_create(&engine, gpu, &graph, &preprocess, &err));
+		setenv("DOUBLE_UNFUSED", seed == 1 ? "1" : "0", true);
+		setenv("DOUBLE_WRONG", seed == 2 ? "8" : "0", true); /* fused attention */
+		ok(gpu_engine_create(&engine, gpu, &graph, &preprocess, (struct slice){ 0 }, &err));
 		ok(guard_check(engine, &report, &err));
 		assert_true(gpu_engine_batch(engine) > 1 && report.decodes &&
 			    report.worst_error < 0.005);

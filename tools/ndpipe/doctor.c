@@ -3,16 +3,17 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/vfs.h>
-#include <linux/magic.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "base/thread.h"
 #include "command.h"
+#include "engine/gpu/profile.h"
 #include "engine/selftest.h"
 #include "image/decoder.h"
 #include "image/format.h"
 #include "image/samples.h"
+#include "label/pin.h"
 #include "model/imagenet.h"
 #include "module/control.h"
 #include "search/wordnet.h"
@@ -32,6 +33,7 @@ struct doctor {
 	char sample[PATH_MAX]; /* a file to read */
 	struct reader_obstacles obstacles;
 	struct model *model; /* if it loads */
+	struct gpu_engine *engine; /* likewise */
 };
 
 /* A test leaves its finding in @note, whatever the verdict. */
@@ -187,12 +189,8 @@ static enum verdict test_catalog(struct doctor *doctor, struct error *note)
 	if (access(folder, W_OK))
 		return finding(FAILED, note,
 			       "%s is not writable: choose another folder with --state", folder);
-	if (disk.f_type == NFS_SUPER_MAGIC || disk.f_type == CIFS_SUPER_MAGIC ||
-	    disk.f_type == SMB2_SUPER_MAGIC)
-		return finding(
-			WARNING, note,
-			"%s is on a network filesystem, where SQLite is unsafe: choose a local disk with --state",
-			folder);
+	if (catalog_check_filesystem(folder, note))
+		return catalog_exists(run->catalog) ? VERDICT_WARNING : VERDICT_FAILED;
 	return error_set(note,
 			 disk.f_bavail * disk.f_bsize < 100 * MIB ? VERDICT_WARNING : VERDICT_OK,
 			 "%s%s, %s free", catalog_folder(run->catalog),
@@ -203,16 +201,19 @@ static enum verdict test_catalog(struct doctor *doctor, struct error *note)
 static enum verdict test_model(struct doctor *doctor, struct error *note)
 {
 	struct backbone usual = { .model = DEFAULT_MODEL };
-	char name[PATH_MAX], folder[PATH_MAX];
+	char name[PATH_MAX], folder[PATH_MAX], commit[DIGEST_HEX_SIZE] = "";
 	struct run *run = doctor->run;
 
 	if ((run->catalog && backbone_find_default(run->catalog, &usual, note) < 0) ||
 	    model_resolve_name(name, run->options.model ?: usual.model, note))
 		return VERDICT_FAILED;
-	if (*name != '/' && hub_find(folder, name, note))
+	if (run->catalog && pin_load(run->catalog, name, commit, note))
+		return VERDICT_FAILED;
+	if (*name != '/' && hub_find_commit(folder, name, *commit ? commit : NULL, note))
 		return finding(WARNING, note, "%s is not downloaded yet: run 'ndpipe model pull'",
 			       name);
-	if (model_open(&doctor->model, name, run->options.fit + 1, NULL, note))
+	if (model_open_commit(&doctor->model, name, *commit ? commit : NULL, run->options.fit + 1,
+			      NULL, note))
 		return VERDICT_FAILED;
 	return finding(OK, note, "%s loads", name);
 }
@@ -221,8 +222,7 @@ static enum verdict test_gpu(struct doctor *doctor, struct error *note)
 {
 	const struct device *device = &doctor->run->device;
 	struct guard_report report;
-	struct gpu_engine *engine;
-	size_t batch;
+	double seconds;
 
 	if (!device->gpu)
 		return finding(OK, note, "not used, as %s",
@@ -231,15 +231,16 @@ static enum verdict test_gpu(struct doctor *doctor, struct error *note)
 	if (!doctor->model)
 		return finding(WARNING, note, "%s is not tested, for want of a model",
 			       device->gpu->facts.card);
-	if (device_load(device, &engine, doctor->model, &report, note))
+	if (device_load(device, &doctor->engine, doctor->model, &report, note))
 		return VERDICT_FAILED;
-	batch = gpu_engine_batch(engine);
-	gpu_engine_destroy(engine);
+	if (profile_pass(doctor->engine, &seconds, note))
+		return VERDICT_FAILED;
 	return error_set(
 		note, report.decodes ? VERDICT_OK : VERDICT_WARNING,
-		"%s, %s: in batches of %zu, %d layers are within %.2f%% of the CPU's, and features have a cosine of %.5f%s",
-		device->gpu->facts.card, device->gpu->facts.software, batch, report.layers,
-		100 * report.worst_error, report.worst_cosine,
+		"%s, %s: in batches of %zu, which take %.2f ms, %d layers are within %.2f%% of the CPU's, large photos' pixels within %.2f%%, and features have a cosine of %.5f%s",
+		device->gpu->facts.card, device->gpu->facts.software,
+		gpu_engine_batch(doctor->engine), 1e3 * seconds, report.layers,
+		100 * report.worst_error, 100 * report.large_error, report.worst_cosine,
 		report.decodes ? "" : "; it decodes no JPEG, so the CPU will");
 }
 
@@ -281,6 +282,34 @@ static enum verdict test_wordnet(struct doctor *doctor, struct error *note)
 	return finding(OK, note, "searches know parent classes");
 }
 
+/* Returns whether that fails the command. */
+static bool add_finding(json_t *findings, const char *test, enum verdict verdict,
+			const char *detail)
+{
+	static const char *const verdicts[] = { "ok", "warning", "failed" };
+	json_t *row = json_pack("{ss ss so}", "test", test, "result", verdicts[verdict], "detail",
+				records_string(detail));
+
+	return json_array_append_new(findings, row) || verdict == VERDICT_FAILED;
+}
+
+static bool add_gpu_layers(json_t *findings, struct gpu_engine *engine)
+{
+	bool failed = false;
+
+	for (int i = 0; !failed; i++) {
+		struct error text;
+		int ret = profile_layer(engine, i, &text);
+
+		if (ret == -ENOENT)
+			break;
+		if (ret)
+			failed = add_finding(findings, "gpu layer",
+					     ret < 0 ? VERDICT_FAILED : VERDICT_OK, text.message);
+	}
+	return failed;
+}
+
 int command_doctor(struct run *run, struct error *err)
 {
 	static const struct {
@@ -295,7 +324,6 @@ int command_doctor(struct run *run, struct error *err)
 		{ "wordnet", test_wordnet },	  { "module", test_module },
 	};
 	static const char *const columns[] = { "test", "result", "detail", NULL };
-	static const char *const verdicts[] = { "ok", "warning", "failed" };
 	struct doctor doctor = { .run = run };
 	json_t *findings;
 	bool failed = false;
@@ -310,12 +338,11 @@ int command_doctor(struct run *run, struct error *err)
 		struct error note;
 		enum verdict verdict = tests[i].test(&doctor, &note);
 
-		failed |= verdict == VERDICT_FAILED;
-		failed |= !!json_array_append_new(findings,
-						  json_pack("{ss ss so}", "test", tests[i].name,
-							    "result", verdicts[verdict], "detail",
-							    records_string(note.message)));
+		failed |= add_finding(findings, tests[i].name, verdict, note.message);
 	}
+	if (doctor.engine && run->device.required)
+		failed |= add_gpu_layers(findings, doctor.engine);
+	gpu_engine_destroy(doctor.engine);
 	model_close(doctor.model);
 	terminal_start();
 	return output_list(run->options.format, columns, findings, err) ?:

@@ -12,9 +12,10 @@
 
 /* The photos for one kind of decoder. */
 struct group {
-	const unsigned char **data;
-	size_t *sizes;
-	nvjpegImage_t *images;
+	const unsigned char *data[GPU_BATCH_LIMIT];
+	size_t sizes[GPU_BATCH_LIMIT];
+	nvjpegImage_t images[GPU_BATCH_LIMIT];
+	nvjpegDecodeParams_t parameters[GPU_BATCH_LIMIT];
 	int count;
 };
 
@@ -25,9 +26,13 @@ void decoders_open(struct gpu_device *device)
 		[DECODER_GENERAL] = NVJPEG_BACKEND_GPU_HYBRID,
 	};
 
+	const char *refused = secure_getenv("NDPIPE_NO_HARDWARE_JPEG");
+
 	for (int kind = 0; kind < DECODER_KINDS; kind++) {
 		nvjpegHandle_t handle;
 
+		if (kind == DECODER_HARDWARE && refused && *refused)
+			continue;
 		if (!nvjpegCreateEx(backends[kind], NULL, NULL, FLAGS, &handle) ||
 		    !nvjpegCreateEx(backends[kind], NULL, NULL, NVJPEG_FLAGS_BITSTREAM_STRICT,
 				    &handle))
@@ -62,6 +67,9 @@ static void release_lone(struct lone_decoder *lone)
 void decoders_release(struct gpu_queue *queue)
 {
 	release_lone(&queue->lone);
+	for (size_t i = 0; i < ARRAY_SIZE(queue->shrinking); i++)
+		if (queue->shrinking[i])
+			nvjpegDecodeParamsDestroy(queue->shrinking[i]);
 	if (queue->header)
 		nvjpegJpegStreamDestroy(queue->header);
 	for (int kind = 0; kind < DECODER_KINDS; kind++)
@@ -76,32 +84,52 @@ static int check(nvjpegStatus_t status, struct error *err)
 	return status ? runtime_blame(-EBADMSG, "nvJPEG", "it cannot decode this", err) : 0;
 }
 
-/* The destination was sized by libjpeg's reading of the header, so nvJPEG has to agree with that. */
-static nvjpegStatus_t choose(struct gpu_queue *queue, const struct gpu_jpeg *jpeg,
-			     enum decoder_kind *kind)
+/* The hardware's parameters for a JPEG, or NULL. */
+static nvjpegDecodeParams_t shrinking_for(struct gpu_queue *queue, const struct gpu_jpeg *jpeg)
+{
+	nvjpegHandle_t hardware = queue->device->decoders[DECODER_HARDWARE];
+	nvjpegScaleFactor_t factor = __builtin_ctz(jpeg->shrink);
+	nvjpegDecodeParams_t parameters;
+
+	if (queue->shrinking[factor] || !hardware ||
+	    nvjpegDecodeParamsCreate(hardware, &parameters))
+		return queue->shrinking[factor];
+	if (nvjpegDecodeParamsSetOutputFormat(parameters, NVJPEG_OUTPUT_RGBI) ||
+	    nvjpegDecodeParamsSetScaleFactor(parameters, factor))
+		nvjpegDecodeParamsDestroy(parameters);
+	else
+		queue->shrinking[factor] = parameters;
+	return queue->shrinking[factor];
+}
+
+/* The kind of decoder that takes a JPEG, or DECODER_KINDS if none does. */
+static enum decoder_kind choose(struct gpu_queue *queue, const struct gpu_jpeg *jpeg)
 {
 	nvjpegHandle_t hardware = queue->device->decoders[DECODER_HARDWARE];
 	nvjpegHandle_t handle = hardware ?: queue->device->decoders[DECODER_GENERAL];
-	nvjpegStatus_t status = handle ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_NOT_INITIALIZED;
+	nvjpegDecodeParams_t parameters = shrinking_for(queue, jpeg);
 	unsigned int width = 0, height = 0;
 	int unsupported = 1; /* it sets this to zero for a file that it supports */
 
-	if (!status && !queue->header)
-		status = nvjpegJpegStreamCreate(handle, &queue->header);
-	if (!status)
-		status = nvjpegJpegStreamParseHeader(handle, jpeg->data, jpeg->size, queue->header);
-	status = status ?: nvjpegJpegStreamGetFrameDimensions(queue->header, &width, &height);
-	if (status || (int)width != jpeg->width || (int)height != jpeg->height)
-		return status ?: NVJPEG_STATUS_BAD_JPEG;
-	if (hardware && nvjpegDecodeBatchedSupported(hardware, queue->header, &unsupported))
-		unsupported = 1;
-	*kind = unsupported ? DECODER_GENERAL : DECODER_HARDWARE;
-	return NVJPEG_STATUS_SUCCESS;
+	if (!handle || (!queue->header && nvjpegJpegStreamCreate(handle, &queue->header)))
+		return DECODER_KINDS;
+	if (nvjpegJpegStreamParseHeader(handle, jpeg->data, jpeg->size, queue->header) ||
+	    nvjpegJpegStreamGetFrameDimensions(queue->header, &width, &height))
+		return DECODER_KINDS;
+	/* The destination was sized by libjpeg's reading of the header, so nvJPEG has to agree. */
+	if (DIV_ROUND_UP((int)width, jpeg->shrink) != jpeg->width ||
+	    DIV_ROUND_UP((int)height, jpeg->shrink) != jpeg->height)
+		return DECODER_KINDS;
+	if (parameters &&
+	    !nvjpegDecodeBatchedSupportedEx(hardware, queue->header, parameters, &unsupported) &&
+	    !unsupported)
+		return DECODER_HARDWARE;
+	return jpeg->shrink == 1 ? DECODER_GENERAL : DECODER_KINDS;
 }
 
 /* Initialising again sets the batch's size, and clears up after a batch that failed. */
 static nvjpegStatus_t decode_group(struct gpu_queue *queue, enum decoder_kind kind,
-				   const struct group *group)
+				   struct group *group)
 {
 	nvjpegHandle_t handle = queue->device->decoders[kind];
 	nvjpegStatus_t status = handle ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_NOT_INITIALIZED;
@@ -113,9 +141,13 @@ static nvjpegStatus_t decode_group(struct gpu_queue *queue, enum decoder_kind ki
 	if (!status)
 		status = nvjpegDecodeBatchedInitialize(handle, queue->states[kind], group->count, 1,
 						       NVJPEG_OUTPUT_RGBI);
-	return status ?:
-			nvjpegDecodeBatched(handle, queue->states[kind], group->data, group->sizes,
-					    group->images, queue->stream);
+	if (status)
+		return status;
+	if (kind == DECODER_HARDWARE)
+		return nvjpegDecodeBatchedEx(handle, queue->states[kind], group->data, group->sizes,
+					     group->images, group->parameters, queue->stream);
+	return nvjpegDecodeBatched(handle, queue->states[kind], group->data, group->sizes,
+				   group->images, queue->stream);
 }
 
 static nvjpegStatus_t start_lone(struct lone_decoder *lone, nvjpegHandle_t handle)
@@ -163,18 +195,19 @@ static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *group
 				    const struct gpu_jpeg *jpegs, size_t count)
 {
 	for (const struct gpu_jpeg *jpeg = jpegs; jpeg < jpegs + count; jpeg++) {
-		enum decoder_kind kind = DECODER_GENERAL;
-		nvjpegStatus_t status = choose(queue, jpeg, &kind);
-		bool alone = kind == DECODER_GENERAL &&
-			(int64_t)jpeg->width * jpeg->height > LARGE_PIXELS;
+		enum decoder_kind kind = choose(queue, jpeg);
 		struct group *group = &groups[kind];
 
-		if (!status && alone)
-			status = decode_alone(queue, jpeg);
-		if (status)
-			return status;
-		if (alone)
+		if (kind == DECODER_KINDS)
 			continue;
+		if (kind == DECODER_GENERAL && (int64_t)jpeg->width * jpeg->height > LARGE_PIXELS) {
+			nvjpegStatus_t status = decode_alone(queue, jpeg);
+
+			if (status)
+				return status;
+			continue;
+		}
+		group->parameters[group->count] = shrinking_for(queue, jpeg);
 		group->data[group->count] = jpeg->data;
 		group->sizes[group->count] = jpeg->size;
 		group->images[group->count++] =
@@ -187,25 +220,10 @@ static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *group
 int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t count,
 		    struct error *err)
 {
-	const unsigned char **data = calloc(DECODER_KINDS * count, sizeof(*data));
-	nvjpegImage_t *images = calloc(DECODER_KINDS * count, sizeof(*images));
-	size_t *sizes = calloc(DECODER_KINDS * count, sizeof(*sizes));
-	int ret;
+	struct group groups[DECODER_KINDS] = { 0 };
+	nvjpegStatus_t status = decode_groups(queue, groups, jpegs, count);
 
-	if (data && images && sizes) {
-		struct group groups[DECODER_KINDS] = {
-			{ data, sizes, images }, { data + count, sizes + count, images + count }
-		};
-		nvjpegStatus_t status = decode_groups(queue, groups, jpegs, count);
-
-		/* Its manual does not say when it has finished with the arrays. */
-		ret = runtime_check(cudaStreamSynchronize(queue->stream), "decoding", err) ?:
-			check(status, err);
-	} else {
-		ret = error_memory(err);
-	}
-	free(sizes);
-	free(images);
-	free(data);
-	return ret;
+	/* Its manual does not say when it has finished with the arrays. */
+	return runtime_check(cudaStreamSynchronize(queue->stream), "decoding", err) ?:
+		check(status, err);
 }

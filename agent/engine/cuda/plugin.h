@@ -40,11 +40,12 @@ struct lone_decoder {
 struct gpu_queue {
 	struct gpu_device *device;
 	cudaStream_t stream;
-	cudaEvent_t event;
+	cudaEvent_t event, timers[2];
 	cudnnHandle_t cudnn;
 	cublasLtHandle_t cublas;
 	nvjpegJpegState_t states[DECODER_KINDS];
 	nvjpegJpegStream_t header;
+	nvjpegDecodeParams_t shrinking[4]; /* by nvjpegScaleFactor_t */
 	struct lone_decoder lone;
 };
 
@@ -52,12 +53,14 @@ struct gpu_queue {
 #define DESCRIPTOR_LIMIT 64
 
 /* cuDNN's descriptors may refer to earlier ones, so all are kept until the plan goes. */
-struct convolution {
+struct dnn_graph {
 	cudnnBackendDescriptor_t held[DESCRIPTOR_LIMIT];
 	int held_count;
 	cudnnStatus_t status; /* the first failure sticks */
 	cudnnBackendDescriptor_t operations[4], plan;
 	int operation_count;
+	int64_t operands[5]; /* the ids of the tensors that need an address */
+	int operand_count;
 };
 
 struct product {
@@ -70,7 +73,8 @@ struct gpu_routine {
 	struct gpu_device *device;
 	cudaGraphExec_t recording; /* or else it performs @task */
 	struct gpu_task task;
-	struct convolution convolution;
+	char name[48];
+	struct dnn_graph graph;
 	struct product product;
 };
 
@@ -81,13 +85,11 @@ int runtime_check(cudaError_t status, const char *doing, struct error *err);
 int runtime_blame(int code, const char *library, const char *cause, struct error *err);
 
 /* Describing needs no device. After a failure too, release. */
-int convolution_describe(struct convolution *convolution, const struct gpu_task *task,
-			 struct error *err);
-int convolution_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank,
-			struct error *err);
-int convolution_perform(struct gpu_queue *queue, const struct gpu_routine *routine,
-			const struct gpu_operands *operands, struct error *err);
-void convolution_release(struct convolution *convolution);
+int dnn_describe(struct dnn_graph *graph, const struct gpu_task *task, struct error *err);
+int dnn_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank, struct error *err);
+int dnn_perform(struct gpu_queue *queue, const struct gpu_routine *routine,
+		const struct gpu_operands *operands, struct error *err);
+void dnn_release(struct dnn_graph *graph);
 
 int product_describe(struct product *product, const struct gpu_task *task, struct error *err);
 int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank,

@@ -3,6 +3,8 @@
  * Matrix products through cuBLASLt. Its matrices are column-major, so it sees the transpose of
  * each of ours, and is asked for out' = weights' * in'. Its bias then runs along our columns.
  */
+#include <stdio.h>
+
 #include "engine/cuda/plugin.h"
 
 #define ALGORITHMS 8
@@ -85,6 +87,16 @@ static cublasStatus_t state_preferences(cublasLtMatmulPreference_t preference,
 		set_preference(preference, MIN_ALIGNMENT_D_BYTES, uint32_t, out_alignment);
 }
 
+static int32_t setting_of(const cublasLtMatmulAlgo_t *algorithm,
+			  cublasLtMatmulAlgoConfigAttributes_t setting)
+{
+	int32_t value = 0;
+	size_t written;
+
+	cublasLtMatmulAlgoConfigGetAttribute(algorithm, setting, &value, sizeof(value), &written);
+	return value;
+}
+
 int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank,
 		    struct error *err)
 {
@@ -92,7 +104,7 @@ int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int ra
 	struct product *product = &routine->product;
 	cublasLtMatmulPreference_t preference;
 	cublasStatus_t status;
-	int ret, count = 0;
+	int ret, split, count = 0;
 
 	ret = check(queue->cublas ? CUBLAS_STATUS_SUCCESS : cublasLtCreate(&queue->cublas), err) ?:
 		product_describe(product, &routine->task, err) ?:
@@ -109,6 +121,12 @@ int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int ra
 	if (status || rank >= count || results[rank].state)
 		return error_set(err, -ENOENT, "cuBLASLt: no further algorithm can run it");
 	product->algorithm = results[rank].algo;
+	snprintf(routine->name, sizeof(routine->name), "cuBLASLt algorithm %d",
+		 setting_of(&product->algorithm, CUBLASLT_ALGO_CONFIG_ID));
+	/* From 12.6.3 until CUDA 13.4 Update 1, such an algorithm can be wrong on sm_90. */
+	split = setting_of(&product->algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
+	if (split > 1 && routine->task.depth % split)
+		return error_set(err, -ENOTSUP, "%s: it splits the sums unevenly", routine->name);
 	return 0;
 }
 

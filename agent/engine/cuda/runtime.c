@@ -52,6 +52,7 @@ static void describe(struct gpu_device *device, const struct cudaDeviceProp *car
 		 "driver %s (%d), CUDA %d, cuDNN %zu, cuBLASLt %zu, nvJPEG %d.%d.%d %s hardware",
 		 driver, interface, runtime, cudnnGetVersion(), cublasLtGetVersion(), jpeg[0],
 		 jpeg[1], jpeg[2], device->decoders[DECODER_HARDWARE] ? "with" : "without");
+	facts->shrinks = device->decoders[DECODER_HARDWARE];
 }
 
 static int open_device(struct gpu_device **device, int index, struct gpu_facts *facts,
@@ -125,6 +126,9 @@ static void queue_destroy(struct gpu_queue *queue)
 		cudnnDestroy(queue->cudnn);
 	if (queue->event)
 		cudaEventDestroy(queue->event);
+	for (size_t i = 0; i < ARRAY_SIZE(queue->timers); i++)
+		if (queue->timers[i])
+			cudaEventDestroy(queue->timers[i]);
 	if (queue->stream)
 		cudaStreamDestroy(queue->stream);
 	free(queue);
@@ -145,6 +149,8 @@ static int queue_create(struct gpu_device *device, struct gpu_queue **result, st
 	if (!ret)
 		ret = runtime_check(cudaEventCreateWithFlags(&queue->event, cudaEventDisableTiming),
 				    "making an event", err);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(queue->timers); i++)
+		ret = runtime_check(cudaEventCreate(&queue->timers[i]), "making an event", err);
 	if (ret)
 		queue_destroy(queue);
 	else
@@ -165,7 +171,7 @@ static void discard(struct gpu_routine *routine)
 	cudaSetDevice(routine->device->index);
 	if (routine->recording)
 		cudaGraphExecDestroy(routine->recording);
-	convolution_release(&routine->convolution);
+	dnn_release(&routine->graph);
 	product_release(&routine->product);
 	free(routine);
 }
@@ -195,9 +201,8 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 
 	if (!ret) {
 		(*routine)->task = *task;
-		ret = task->kind == GPU_CONVOLUTION ?
-			convolution_prepare(queue, *routine, rank, err) :
-			product_prepare(queue, *routine, rank, err);
+		ret = task->kind == GPU_PRODUCT ? product_prepare(queue, *routine, rank, err) :
+						  dnn_prepare(queue, *routine, rank, err);
 	}
 	return finish_routine(routine, ret);
 }
@@ -254,9 +259,33 @@ static int perform(struct gpu_queue *queue, const struct gpu_routine *routine,
 	if (routine->recording)
 		return runtime_check(cudaGraphLaunch(routine->recording, queue->stream),
 				     "launching a graph", err);
-	return routine->task.kind == GPU_CONVOLUTION ?
-		convolution_perform(queue, routine, operands, err) :
-		product_perform(queue, routine, operands, err);
+	return routine->task.kind == GPU_PRODUCT ? product_perform(queue, routine, operands, err) :
+						   dnn_perform(queue, routine, operands, err);
+}
+
+static int time_recording(struct gpu_queue *queue, const struct gpu_routine *recording,
+			  double *seconds, struct error *err)
+{
+	cudaError_t status = cudaSetDevice(queue->device->index);
+	float milliseconds = 0;
+
+	/* The first launch uploads it, and keeps the card busy while the rest is queued. */
+	for (int i = 0; !status && i < 2; i++) {
+		status = cudaGraphLaunch(recording->recording, queue->stream);
+		if (!status)
+			status = cudaEventRecord(queue->timers[i], queue->stream);
+	}
+	if (!status)
+		status = cudaEventSynchronize(queue->timers[1]);
+	if (!status)
+		status = cudaEventElapsedTime(&milliseconds, queue->timers[0], queue->timers[1]);
+	*seconds = milliseconds / 1e3;
+	return runtime_check(status, "timing", err);
+}
+
+static const char *name_of(const struct gpu_routine *routine)
+{
+	return routine->name;
 }
 
 /* nvJPEG's states may not be used again, nor its hardware started, while the stream has work. */
@@ -296,6 +325,8 @@ __attribute__((visibility("default"))) const struct gpu_operations ndpipe_gpu_op
 	.start_recording = start_recording,
 	.end_recording = end_recording,
 	.discard = discard,
+	.name = name_of,
+	.time = time_recording,
 	.copy = copy,
 	.launch = launch,
 	.perform = perform,

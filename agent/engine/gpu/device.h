@@ -14,6 +14,9 @@
 
 #define GPU_OPERATIONS_SYMBOL "ndpipe_gpu_operations"
 
+/* The most photos that are decoded or computed at once. */
+#define GPU_BATCH_LIMIT 128
+
 /* Nothing more will work. After any other error the device is still sound. */
 #define ERROR_GPU_LOST (-ENOTRECOVERABLE)
 
@@ -25,13 +28,15 @@ struct gpu_facts {
 	char name[32]; /* as in --device and --stats */
 	char card[128];
 	char software[256]; /* every version on which results depend */
+	bool shrinks; /* its decoder can shrink a JPEG */
 };
 
 /* Decoded to three bytes a pixel. */
 struct gpu_jpeg {
 	const uint8_t *data; /* on the host */
 	size_t size;
-	int width, height;
+	int shrink; /* by 1, 2, 4 or 8 */
+	int width, height; /* after that, rounded up */
 	uint8_t *pixels;
 	size_t pitch;
 };
@@ -47,6 +52,7 @@ struct gpu_task {
 	enum {
 		GPU_CONVOLUTION, /* weights are [output channel][y][x][input channel of the group] */
 		GPU_PRODUCT, /* out[rows][columns] = gain * in[rows][depth] * weights */
+		GPU_ATTENTION, /* of @shape, in @groups heads; the input is the queries, and the weights the keys */
 	} kind;
 	int batch;
 	bool accumulates; /* adds to what the output holds */
@@ -70,6 +76,7 @@ struct gpu_operands {
 	void *out;
 	const half *in, *weights, *bias;
 	void *workspace;
+	const half *values; /* of attention */
 };
 
 struct gpu_operations {
@@ -92,7 +99,10 @@ struct gpu_operations {
 	void (*queue_destroy)(struct gpu_queue *queue); /* after its routines, and a wait */
 	int (*wait)(struct gpu_queue *queue, struct error *err);
 
-	/* The library's choice number @rank for @task, for use on @queue; -ENOENT past the last. */
+	/*
+	 * The library's choice number @rank for @task, for use on @queue. -ENOENT past the last,
+	 * and -ENOTSUP for one that is not to be used.
+	 */
 	int (*prepare)(struct gpu_queue *queue, struct gpu_routine **routine,
 		       const struct gpu_task *task, int rank, struct error *err);
 	/* Between these two, launches and routines are not queued but become one new routine. */
@@ -101,6 +111,10 @@ struct gpu_operations {
 			     struct error *err);
 	void (*discard)(
 		struct gpu_routine *routine); /* may be NULL, as these leave it on failure */
+	const char *(*name)(const struct gpu_routine *routine); /* of a library's, for people */
+	/* Perform @recording, perhaps more than once, and wait. The device's clock times one pass. */
+	int (*time)(struct gpu_queue *queue, const struct gpu_routine *recording, double *seconds,
+		    struct error *err);
 
 	/* The rest queue work. Their structures and arrays are not needed once they return. */
 	int (*copy)(struct gpu_queue *queue, void *to, const void *from, size_t size,
@@ -109,7 +123,7 @@ struct gpu_operations {
 	/* A recording takes no operands. */
 	int (*perform)(struct gpu_queue *queue, const struct gpu_routine *routine,
 		       const struct gpu_operands *operands, struct error *err);
-	/* One status serves all, and success does not prove that each picture was written. */
+	/* One status serves all. Even with success, it may leave out any JPEG that it cannot take. */
 	int (*decode)(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t count,
 		      struct error *err);
 	/* What @queue gets from now on waits for what @leader has now. The caller holds both. */

@@ -24,7 +24,7 @@ static int fitting_batch(const struct gpu_engine *engine, size_t free_memory)
 	return batch;
 }
 
-static int start(struct gpu_engine *engine, struct error *err)
+static int start(struct gpu_engine *engine, struct slice choices, struct error *err)
 {
 	size_t free_memory = engine->gpu->operations->free_memory(engine->gpu->device);
 	int ret;
@@ -32,7 +32,7 @@ static int start(struct gpu_engine *engine, struct error *err)
 	engine->batch = fitting_batch(engine, free_memory);
 	engine->decoded_size = MIN(MAX(free_memory / DECODED_SHARE, MIB), MOST_DECODED);
 	for (;;) {
-		ret = network_resize(&engine->network, engine->batch, err) ?:
+		ret = network_resize(&engine->network, engine->batch, choices, err) ?:
 			feeder_create(&engine->idle[0], engine, err);
 		if (ret != -ENOMEM || engine->batch == 1)
 			break;
@@ -46,7 +46,7 @@ static int start(struct gpu_engine *engine, struct error *err)
 }
 
 int gpu_engine_create(struct gpu_engine **result, const struct gpu *gpu, const struct graph *graph,
-		      const struct preprocess *preprocess, struct error *err)
+		      const struct preprocess *preprocess, struct slice choices, struct error *err)
 {
 	struct gpu_engine *engine = malloc(sizeof(*engine));
 	int ret;
@@ -62,7 +62,7 @@ int gpu_engine_create(struct gpu_engine **result, const struct gpu *gpu, const s
 		.has_idle = PTHREAD_COND_INITIALIZER,
 		.feeder_limit = FEEDER_LIMIT,
 	};
-	ret = network_load(&engine->network, gpu, graph, err) ?: start(engine, err);
+	ret = network_load(&engine->network, gpu, graph, err) ?: start(engine, choices, err);
 	if (ret)
 		gpu_engine_destroy(engine);
 	else
@@ -87,6 +87,11 @@ void gpu_engine_destroy(struct gpu_engine *engine)
 size_t gpu_engine_batch(const struct gpu_engine *engine)
 {
 	return engine->batch;
+}
+
+void gpu_engine_save_choices(const struct gpu_engine *engine, struct bytes *out)
+{
+	network_save_choices(&engine->network, out);
 }
 
 size_t gpu_engine_kept(const struct gpu_engine *engine)

@@ -6,11 +6,10 @@
  */
 #pragma once
 
+#include "base/bytes.h"
 #include "engine/gpu/gpu.h"
 #include "image/jpeg.h"
 #include "model/graph.h"
-
-#define GPU_BATCH_LIMIT 128
 
 enum gpu_result {
 	GPU_DONE,
@@ -28,10 +27,14 @@ struct gpu_photo {
 
 struct gpu_engine;
 
-/* Both @gpu and @graph must outlive it. The batch size fits the device's free memory. */
+/*
+ * Both @gpu and @graph must outlive it. The batch size fits the device's free memory. An earlier
+ * engine's @choices of routines are checked and taken, and any that are missing or fail are made anew.
+ */
 int gpu_engine_create(struct gpu_engine **engine, const struct gpu *gpu, const struct graph *graph,
-		      const struct preprocess *preprocess, struct error *err);
+		      const struct preprocess *preprocess, struct slice choices, struct error *err);
 void gpu_engine_destroy(struct gpu_engine *engine);
+void gpu_engine_save_choices(const struct gpu_engine *engine, struct bytes *out);
 
 size_t gpu_engine_batch(const struct gpu_engine *engine);
 size_t gpu_engine_kept(const struct gpu_engine *engine);

@@ -233,10 +233,15 @@ static int decode_together(struct feeder *feeder, struct gpu_photo *const *photo
 		const struct cuda_picture *picture = &feeder->pictures[i];
 
 		if (picture->marked)
-			jpegs[count++] =
-				(struct gpu_jpeg){ photos[i]->jpeg.data, photos[i]->jpeg.size,
-						   picture->width,	 picture->height,
-						   picture->pixels,	 picture->pitch };
+			jpegs[count++] = (struct gpu_jpeg){
+				.data = photos[i]->jpeg.data,
+				.size = photos[i]->jpeg.size,
+				.shrink = photos[i]->jpeg.shrink,
+				.width = picture->width,
+				.height = picture->height,
+				.pixels = picture->pixels,
+				.pitch = picture->pitch,
+			};
 	}
 	if (!count)
 		return 0;
@@ -247,21 +252,27 @@ static int decode_together(struct feeder *feeder, struct gpu_photo *const *photo
 	return ret;
 }
 
-/* A group has one status, so after a failure only decoding each alone tells which was at fault. */
+/* A group has one status, so after a failure it is halved until the JPEG at fault is alone. */
 static int decode(struct feeder *feeder, struct gpu_photo *const *photos, size_t first, size_t end,
 		  struct error *err)
 {
-	int ret = decode_together(feeder, photos, first, end, err);
+	size_t count = end - first;
 
-	for (size_t i = first; ret && ret != ERROR_GPU_LOST && i < end; i++) {
-		int alone = end - first > 1 ? decode_together(feeder, photos, i, i + 1, err) : ret;
+	while (first < end) {
+		int ret = decode_together(feeder, photos, first, first + count, err);
 
-		if (alone == ERROR_GPU_LOST)
-			return alone;
-		if (alone)
-			photos[i]->result = GPU_UNDECODED;
+		if (ret == ERROR_GPU_LOST)
+			return ret;
+		if (ret && count > 1) {
+			count /= 2;
+			continue;
+		}
+		if (ret && feeder->pictures[first].marked)
+			photos[first]->result = GPU_UNDECODED;
+		first += count;
+		count = MIN(end - first, ret ? (size_t)feeder->engine->decode_batch : count);
 	}
-	return ret == ERROR_GPU_LOST ? ret : 0;
+	return 0;
 }
 
 int feeder_load(struct feeder *feeder, struct gpu_photo *const *photos, size_t count,

@@ -14,7 +14,10 @@
 #include "kernels/cpu/vector.h"
 
 #define PHOTOS 2
+#define LARGE_PHOTOS 3
 #define SCORE_TOLERANCE 0.05
+/* A right decoder that does not shrink as the CPU does is about 3% away. */
+#define LARGE_TOLERANCE 0.08
 
 struct subject {
 	uint8_t *jpeg;
@@ -22,7 +25,7 @@ struct subject {
 	struct gpu_photo decoded, encoded; /* by the host; for the device to decode */
 	float *input, *scores;
 	const float *expected; /* from the latest step */
-	struct runner *runner;
+	struct runner *runner; /* NULL for a large one */
 };
 
 struct guard {
@@ -30,25 +33,28 @@ struct guard {
 	const struct network *network;
 	struct engine *cpu, *classifier;
 	struct subject subjects[PHOTOS];
+	struct subject large[LARGE_PHOTOS]; /* for the decoder alone, to shrink by 2, 4 and 8 */
 	half *narrow; /* these two have room for any layer's output */
 	float *got;
 	struct guard_report *report;
 	struct error *err;
 };
 
-static int make_subject(struct guard *guard, struct subject *subject, int number)
+static int make_subject(struct guard *guard, struct subject *subject, int number, int zoom)
 {
 	const struct preprocess *preprocess = &guard->engine->preprocess;
 	struct decode_settings settings = { *preprocess, DEFAULT_PIXEL_LIMIT,
 					    DECODE_SECONDS_LIMIT };
 	size_t pixels = (size_t)preprocess->width * preprocess->height;
 	struct picture *picture = &subject->decoded.jpeg.picture;
+	unsigned int flags =
+		OUTLINE_LARGE | (guard->engine->gpu->facts.shrinks ? OUTLINE_SHRINKS : 0);
 	struct colour_converter colour = { 0 };
 	int ret;
 
-	/* Too small for libjpeg to shrink, so that both decoders should give the same pixels. */
+	/* The CPU shrinks it by just @zoom, so that both decoders should give the same pixels. */
 	subject->jpeg = sample_make_jpeg(&subject->jpeg_size, preprocess->resize_width * 3 / 2 + 3,
-					 preprocess->resize_height * 5 / 4 + 1, number);
+					 preprocess->resize_height * 5 / 4 + 1, number, zoom);
 	picture->pixels = malloc(pixels * PIXEL_BYTES);
 	subject->input = calloc(3 * pixels, sizeof(float));
 	subject->scores = calloc(guard->network->class_count + 1, sizeof(float));
@@ -56,14 +62,15 @@ static int make_subject(struct guard *guard, struct subject *subject, int number
 	subject->decoded.labels = calloc(GPU_LABELS, sizeof(struct label));
 	if (!subject->jpeg || !picture->pixels || !subject->input || !subject->scores ||
 	    !subject->decoded.features || !subject->decoded.labels ||
-	    !jpeg_outline(&subject->encoded.jpeg, subject->jpeg, subject->jpeg_size, &settings))
+	    !jpeg_outline(&subject->encoded.jpeg, subject->jpeg, subject->jpeg_size, &settings,
+			  flags))
 		return error_memory(guard->err);
 	ret = jpeg_decode(picture, subject->jpeg, subject->jpeg_size, &settings, &colour,
 			  guard->err);
 	if (ret)
 		return ret;
 	picture_to_input(subject->input, picture, preprocess);
-	return runner_create(&subject->runner, guard->cpu, guard->err);
+	return zoom > 1 ? 0 : runner_create(&subject->runner, guard->cpu, guard->err);
 }
 
 static void release_subject(struct subject *subject)
@@ -78,8 +85,9 @@ static void release_subject(struct subject *subject)
 	free(subject->jpeg);
 }
 
-static int judge(struct guard *guard, const float *expected, size_t count)
+static int judge(struct guard *guard, const float *expected, size_t count, bool large)
 {
+	double *worst = large ? &guard->report->large_error : &guard->report->worst_error;
 	double error = 0, length = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -87,11 +95,11 @@ static int judge(struct guard *guard, const float *expected, size_t count)
 		length += pow(expected[i], 2);
 	}
 	error = sqrt(error / fmax(length, 1e-12));
-	guard->report->worst_error = fmax(guard->report->worst_error, error);
+	*worst = fmax(*worst, error);
 	if (!isfinite(error))
 		return error_set(guard->err, -EDOM,
 				 "its values are not finite, as when fp16 overflows");
-	return error <= GUARD_TOLERANCE ?
+	return error <= (large ? LARGE_TOLERANCE : GUARD_TOLERANCE) ?
 		0 :
 		error_set(guard->err, -EDOM, "it differs from the CPU's by %.0f%%", 100 * error);
 }
@@ -116,27 +124,53 @@ static int check_input(struct guard *guard, const struct subject *subject, size_
 	for (size_t i = 0; !ret && i < count; i++)
 		if (i % CUDA_INPUT_CHANNELS < 3)
 			guard->got[kept++] = guard->got[i];
-	return ret ?: judge(guard, subject->input, kept);
+	if (ret)
+		return ret;
+	return judge(guard, subject->input, kept, !subject->runner);
 }
 
-/* A decoder may work in one way for a single JPEG and in another for many. */
-static int check_decoder(struct guard *guard, size_t batch)
+/* A batch of @subjects in turn. */
+static int check_decoder(struct guard *guard, struct subject *subjects, size_t count, size_t batch)
 {
 	struct feeder *feeder = guard->engine->idle[0];
 	struct gpu_photo *photos[GPU_BATCH_LIMIT] = { 0 };
 	int ret;
 
 	for (size_t i = 0; i < batch; i++)
-		photos[i] = &guard->subjects[i % PHOTOS].encoded;
+		photos[i] = &subjects[i % count].encoded;
 	ret = feeder_load(feeder, photos, batch, guard->err) ?:
 		guard->engine->gpu->operations->wait(feeder->queue, guard->err);
 	for (size_t i = 0; !ret && i < batch; i++) {
 		if (photos[i]->result != GPU_DONE || feeder->pictures[i].skipped)
 			continue;
 		guard->report->decodes = true;
-		ret = check_input(guard, &guard->subjects[i % PHOTOS], i);
+		ret = check_input(guard, &subjects[i % count], i);
 	}
-	return ret ? error_wrap(guard->err, ret, "JPEG decoding") : 0;
+	if (ret)
+		error_prefix(guard->err, "JPEG decoding");
+	if (ret == -EDOM && guard->engine->gpu->facts.shrinks)
+		error_prefix(guard->err,
+			     "with the hardware decoder (NDPIPE_NO_HARDWARE_JPEG=1 turns it off)");
+	return ret;
+}
+
+/* A decoder may have one way for a single JPEG, another for many, and more for large ones. */
+static int check_decoders(struct guard *guard)
+{
+	int ret = check_decoder(guard, guard->subjects, PHOTOS, 1);
+
+	if (!ret)
+		ret = check_decoder(guard, guard->subjects, PHOTOS, guard->engine->batch);
+	for (int i = 0; !ret && i < LARGE_PHOTOS; i++) {
+		if (2 << i == 8 && !guard->engine->gpu->facts.shrinks)
+			break; /* the CPU decodes all of those */
+		ret = make_subject(guard, &guard->large[i], i % PHOTOS, 2 << i);
+		if (!ret)
+			ret = check_decoder(guard, &guard->large[i], 1, 1);
+		if (ret)
+			error_prefix(guard->err, "a photo of %d times the input's size", 2 << i);
+	}
+	return ret;
 }
 
 /* The second photo goes in the last place, and the first in all the others. */
@@ -170,7 +204,7 @@ static int check_step(struct guard *guard, const struct program *program, int in
 
 		ret = runner_step(subject->runner, index, &subject->expected, guard->err) ?:
 			fetch(guard, network->queue, out + count * i * (program->batch - 1), count);
-		ret = ret ?: judge(guard, subject->expected, count);
+		ret = ret ?: judge(guard, subject->expected, count, false);
 	}
 	if (ret)
 		step_blame(network->graph, step, guard->err);
@@ -183,14 +217,17 @@ static int check_labels(struct guard *guard, const struct subject *subject)
 	const struct label *labels = subject->decoded.labels;
 	size_t count = guard->network->class_count;
 	struct runner *runner;
-	bool agrees = true;
+	bool agrees = true, independent = guard->network->graph->multi_label;
 	int ret = runner_create(&runner, guard->classifier, guard->err) ?:
 		runner_run(runner, subject->scores, guard->got, 1, guard->err);
 
 	runner_destroy(runner);
 	if (ret)
 		return ret;
-	cpu_softmax(subject->scores, count);
+	for (size_t i = 0; independent && i < count; i++)
+		subject->scores[i] = 1 / (1 + expf(-subject->scores[i]));
+	if (!independent)
+		cpu_softmax(subject->scores, count);
 	for (int i = 0; i < guard->network->kept; i++)
 		agrees &= fabsf(labels[i].score - subject->scores[labels[i].index]) <=
 			SCORE_TOLERANCE * labels[i].score + 1e-6;
@@ -207,7 +244,7 @@ static int check_result(struct guard *guard, const struct subject *subject)
 	int ret;
 
 	cpu_from_half(got, subject->decoded.features, count);
-	ret = judge(guard, expected, count);
+	ret = judge(guard, expected, count, false);
 	if (ret)
 		return error_wrap(guard->err, ret, "the recorded pass");
 	if (subject->decoded.result != GPU_DONE)
@@ -249,7 +286,7 @@ static int prepare(struct guard *guard)
 				    (struct block_range){ backbone.end, backbone.end + 1 },
 				    guard->err);
 	for (int i = 0; !ret && i < PHOTOS; i++)
-		ret = make_subject(guard, &guard->subjects[i], i);
+		ret = make_subject(guard, &guard->subjects[i], i, 1);
 	return ret;
 }
 
@@ -259,7 +296,7 @@ int guard_check(struct gpu_engine *engine, struct guard_report *report, struct e
 	int ret;
 
 	*report = (struct guard_report){ engine->network.plan.step_count, .worst_cosine = 1 };
-	ret = prepare(&guard) ?: check_decoder(&guard, 1) ?: check_decoder(&guard, engine->batch);
+	ret = prepare(&guard) ?: check_decoders(&guard);
 	for (int i = 0; !ret && i < engine->network.program_count; i++)
 		ret = check_program(&guard, &engine->network.programs[i]);
 
@@ -267,6 +304,8 @@ int guard_check(struct gpu_engine *engine, struct guard_report *report, struct e
 	engine->gpu->operations->wait(engine->idle[0]->queue, &(struct error){ "" });
 	for (int i = 0; i < PHOTOS; i++)
 		release_subject(&guard.subjects[i]);
+	for (int i = 0; i < LARGE_PHOTOS; i++)
+		release_subject(&guard.large[i]);
 	engine_destroy(guard.classifier);
 	engine_destroy(guard.cpu);
 	free(guard.got);

@@ -10,6 +10,7 @@
 struct guard_report {
 	int layers; /* that were compared, at each batch size */
 	double worst_error, worst_cosine; /* of any layer; of the features */
+	double large_error; /* of large photos' pixels, which each decoder shrinks in its own way */
 	bool decodes; /* the device decoded the JPEGs itself */
 };
 

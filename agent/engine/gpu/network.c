@@ -7,11 +7,6 @@
 #define PROGRAM_RATIO 4
 #define WORKSPACE_PER_PHOTO MIB
 
-static int layer_count(const struct network *network)
-{
-	return network->plan.step_count + !!network->class_count;
-}
-
 /* The input has a spare channel, which only an ordinary convolution can be made to ignore. */
 static int check_input_readers(const struct graph *graph, struct error *err)
 {
@@ -75,23 +70,26 @@ size_t network_photo_size(const struct network *network)
 		WORKSPACE_PER_PHOTO;
 }
 
-static int record(const struct network *network, struct program *program, struct error *err)
+int network_record(const struct network *network, const struct program *program,
+		   struct gpu_routine **recording, int first, int end, struct error *err)
 {
 	const struct gpu_operations *operations = network->gpu->operations;
 	struct error later;
 	int ret = operations->start_recording(network->queue, err);
 
+	*recording = NULL;
 	if (ret)
 		return ret;
-	for (int i = 0; !ret && i < layer_count(network); i++)
+	for (int i = first; !ret && i < end; i++)
 		ret = step_queue(network, program, i, err);
 	if (!ret)
-		return operations->end_recording(network->queue, &program->recording, err);
-	operations->end_recording(network->queue, &program->recording, &later);
+		return operations->end_recording(network->queue, recording, err);
+	operations->end_recording(network->queue, recording, &later);
 	return ret;
 }
 
-static int make_program(const struct network *network, struct program *program, struct error *err)
+static int make_program(const struct network *network, struct program *program,
+			struct slice *earlier, struct error *err)
 {
 	int ret = 0;
 
@@ -99,14 +97,21 @@ static int make_program(const struct network *network, struct program *program, 
 	if (!program->choices)
 		return error_memory(err);
 	for (int i = 0; i < layer_count(network); i++) {
+		uint8_t candidate = 0;
+
+		slice_take(earlier, &candidate, 1);
 		/* Once outside a recording, since libraries set some things up at their first use. */
-		ret = step_choose(network, program, i, err) ?: step_queue(network, program, i, err);
+		ret = step_choose(network, program, i, candidate, err) ?:
+			step_queue(network, program, i, err);
 		if (ret && i < network->plan.step_count)
 			step_blame(network->graph, &network->plan.steps[i], err);
 		if (ret)
 			return ret;
 	}
-	return network->gpu->operations->wait(network->queue, err) ?: record(network, program, err);
+	ret = network->gpu->operations->wait(network->queue, err);
+	if (ret)
+		return ret;
+	return network_record(network, program, &program->recording, 0, layer_count(network), err);
 }
 
 static void drop_programs(struct network *network)
@@ -131,7 +136,7 @@ static void drop_programs(struct network *network)
 	}
 }
 
-int network_resize(struct network *network, int batch, struct error *err)
+int network_resize(struct network *network, int batch, struct slice earlier, struct error *err)
 {
 	const struct {
 		void **memory;
@@ -144,8 +149,12 @@ int network_resize(struct network *network, int batch, struct error *err)
 		{ &network->workspace, WORKSPACE_PER_PHOTO },
 		{ &network->flag, sizeof(int) },
 	};
+	uint8_t earlier_batch = 0;
 	int ret = 0;
 
+	slice_take(&earlier, &earlier_batch, 1);
+	if (earlier_batch != batch)
+		earlier.size = 0;
 	drop_programs(network);
 	network->workspace_size = batch * WORKSPACE_PER_PHOTO;
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(buffers); i++)
@@ -155,9 +164,17 @@ int network_resize(struct network *network, int batch, struct error *err)
 		struct program *program = &network->programs[network->program_count++];
 
 		*program = (struct program){ .batch = batch };
-		ret = make_program(network, program, err);
+		ret = make_program(network, program, &earlier, err);
 	}
 	return ret;
+}
+
+void network_save_choices(const struct network *network, struct bytes *out)
+{
+	bytes_add(out, &(uint8_t){ network->programs[0].batch }, 1);
+	for (int p = 0; p < network->program_count; p++)
+		for (int i = 0; i < layer_count(network); i++)
+			bytes_add(out, &network->programs[p].choices[i].candidate, 1);
 }
 
 void network_release(struct network *network)

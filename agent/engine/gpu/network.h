@@ -5,20 +5,32 @@
  */
 #pragma once
 
+#include "base/bytes.h"
 #include "engine/gpu/gpu.h"
 #include "engine/plan.h"
 
 #define NETWORK_PROGRAMS 3
+#define METHOD_LIMIT 4
 
 struct layer {
 	half *weight, *bias; /* on the device */
 };
 
-/* What the libraries do for one step. Layers with the same task share the first one's routines. */
+/* One way for the libraries to do a step. Our kernels do whatever its tasks leave. */
+struct method {
+	const char *name;
+	struct gpu_task tasks[2];
+	int task_count;
+};
+
+/* What the libraries do for one step. Steps of the same shape share the first one's routines. */
 struct choice {
-	struct gpu_task task; /* of a filter; it says whether the routine is fused */
-	struct gpu_routine *routines[2];
+	struct method method;
+	struct gpu_routine *routines[2]; /* by task */
+	uint8_t candidate; /* names the method and the rank, for step_choose(); 0 for none */
 	bool borrowed;
+	double seconds;
+	char trials[900]; /* how each candidate fared, for people */
 };
 
 /* The network at one batch size. */
@@ -52,8 +64,11 @@ void network_release(struct network *network);
 /* The device memory that each photo of a batch takes. */
 size_t network_photo_size(const struct network *network);
 
-/* Make the programs for batches of up to @batch, in place of any. */
-int network_resize(struct network *network, int batch, struct error *err);
+/* Make the programs for batches of up to @batch, in place of any. @earlier is from the next. */
+int network_resize(struct network *network, int batch, struct slice earlier, struct error *err);
+
+/* A byte for the batch size, and then one for the choice of each layer of each program. */
+void network_save_choices(const struct network *network, struct bytes *out);
 
 /* Where a value of the plan lies, for the whole of a batch. */
 static inline half *network_value(const struct network *network, const struct program *program,
@@ -64,21 +79,50 @@ static inline half *network_value(const struct network *network, const struct pr
 
 /* For the network's own files and the guard. */
 
+/* The steps, and then any classifier. */
+static inline int layer_count(const struct network *network)
+{
+	return network->plan.step_count + !!network->class_count;
+}
+
+/* Make one routine of the steps from @first up to @end. After a failure too, discard it. */
+int network_record(const struct network *network, const struct program *program,
+		   struct gpu_routine **recording, int first, int end, struct error *err);
+
 /* weights.c: fill in the layer of step @index, which may be one past the last. */
 int layer_load(struct network *network, int index, struct error *err);
 
-/* steps.c: what the libraries are asked for a step, at most two tasks. Returns how many. */
-int step_tasks(struct gpu_task tasks[2], const struct step *step, int batch);
-struct gpu_task classifier_task(const struct network *network, int batch);
+/* methods.c: the ways to do step @index. Returns how many; with none, a kernel of ours does it. */
+int step_methods(struct method methods[METHOD_LIMIT], const struct network *network, int index,
+		 int batch);
+/* Of the scores of one head of one photo, when attention is not fused. */
+struct shape attention_scores(const struct node *node);
+
+/* steps.c */
 size_t step_scratch_size(const struct step *step);
 const half *step_input(const struct network *network, const struct program *program,
 		       const struct step *step);
 int step_queue(const struct network *network, const struct program *program, int index,
 	       struct error *err);
 
-/* tuning.c: fill in the choice of step @index. */
-int step_choose(const struct network *network, const struct program *program, int index,
+/* trial.c: -EDOM if the present choice of step @index gives wrong results, or hides an overflow. */
+int trial_check(const struct network *network, const struct program *program, int index,
 		struct error *err);
+int trial_time(const struct network *network, const struct program *program, int index,
+	       double *seconds, struct error *err);
+
+/* tuning.c */
+bool step_same_work(const struct step *a, const struct step *b);
+/* Fill in the choice of step @index. No other is tried if candidate @earlier passes its trial. */
+int step_choose(const struct network *network, const struct program *program, int index,
+		uint8_t earlier, struct error *err);
+
+static inline enum cuda_activation activation_of(const struct node *node)
+{
+	if (node && node->op == OP_RELU)
+		return CUDA_RELU;
+	return node && node->op == OP_GELU ? CUDA_GELU : CUDA_IDENTITY;
+}
 
 static inline bool step_is_filter(const struct step *step)
 {

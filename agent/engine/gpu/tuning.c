@@ -1,188 +1,139 @@
 // SPDX-License-Identifier: MIT
-/*
- * Choosing among a library's routines for a filter. Each is checked as well as timed, since the
- * libraries' C interfaces also offer routines that are known to give wrong results.
- */
+/* Choosing the quickest of the libraries' routines that pass a step's trial. */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "engine/gpu/network.h"
 
+/* Of each method, the first few sound routines are timed, among the library's first RANKS. */
 #define CANDIDATES 2
 #define RANKS 8
-#define TIMED_RUNS 4
 
-/* Returns 0 if the step's present choice gives the right results, and -EDOM if not. */
-static int check(const struct network *network, const struct program *program, int index,
-		 struct error *err)
+/* The choice that is being tried is in the program, and the best so far in @best. */
+struct tuning {
+	const struct network *network;
+	const struct program *program;
+	int index;
+	struct method methods[METHOD_LIMIT];
+	struct choice best;
+	char trials[sizeof(((struct choice *)0)->trials)];
+};
+
+static void discard_routines(const struct network *network, struct choice *choice)
 {
+	for (size_t i = 0; i < ARRAY_SIZE(choice->routines); i++) {
+		network->gpu->operations->discard(choice->routines[i]);
+		choice->routines[i] = NULL;
+	}
+}
+
+static void note_trial(struct tuning *tuning, const struct choice *choice, const char *outcome)
+{
+	const struct gpu_routine *routine = choice->routines[0];
+	size_t used = strlen(tuning->trials);
+
+	snprintf(tuning->trials + used, sizeof(tuning->trials) - used, "%s%s, %s%s%s",
+		 used ? "; " : "", choice->method.name,
+		 routine ? tuning->network->gpu->operations->name(routine) : "",
+		 routine ? ": " : "", outcome);
+}
+
+static int try_routine(struct tuning *tuning, int number, int rank, struct error *err)
+{
+	const struct network *network = tuning->network;
 	const struct gpu_operations *operations = network->gpu->operations;
-	const struct gpu_task *task = &program->choices[index].task;
-	const struct step *step = &network->plan.steps[index];
-	struct cuda_call in = {
-		.kernel = CUDA_FILL,
-		.batch = program->batch,
-		.shape = task->in_shape,
-		.out = (void *)step_input(network, program, step),
-		.accumulates = true,
-	};
-	struct cuda_call out = {
-		.kernel = CUDA_FILL,
-		.batch = program->batch,
-		.shape = task->shape,
-		.out = network_value(network, program, step->out),
-		.accumulates = task->accumulates,
-	};
-	struct cuda_call spots = {
-		.kernel = CUDA_SPOT_CHECK,
-		.batch = program->batch,
-		.shape = task->shape,
-		.in_shape = task->in_shape,
-		.out = network->flag,
-		.in = in.out,
-		.other = out.out,
-		.weight = network->layers[index].weight,
-		.bias = network->layers[index].bias,
-		.activation = task->activation,
-		.window = task->window,
-		.groups = task->groups,
-		.accumulates = task->accumulates,
-	};
-	static const int zero;
-	int ret, wrong = 0;
-
-	ret = operations->copy(network->queue, network->flag, &zero, sizeof(zero), err) ?:
-		operations->launch(network->queue, &in, err)				?:
-		operations->launch(network->queue, &out, err)				?:
-		step_queue(network, program, index, err)				?:
-		operations->launch(network->queue, &spots, err)				?:
-		gpu_download(network->gpu, network->queue, &wrong, network->flag, sizeof(wrong),
-			     err);
-	return ret || !wrong ? ret : error_set(err, -EDOM, "it gives wrong results");
-}
-
-/* The host learns of an overflow in fp16 only if the NaN that follows it reaches the features. */
-static int check_nan_survives(const struct network *network, const struct program *program,
-			      int index, struct error *err)
-{
-	const struct step *step = &network->plan.steps[index];
-	static const half nan = HALF_NAN;
-	half result = 0;
-	int ret;
-
-	ret = network->gpu->operations->copy(
-		network->queue, (void *)step_input(network, program, step), &nan, sizeof(nan), err);
-	if (!ret)
-		ret = step_queue(network, program, index, err) ?:
-			gpu_download(network->gpu, network->queue, &result,
-				     network_value(network, program, step->out), sizeof(result),
-				     err);
-	return ret || !half_is_finite(result) ? ret : error_set(err, -EDOM, "it hides overflows");
-}
-
-static int measure(const struct network *network, const struct program *program, int index,
-		   double *seconds, struct error *err)
-{
-	double start = clock_seconds();
+	struct choice *choice = &tuning->program->choices[tuning->index];
+	const struct method *method = &tuning->methods[number];
+	char time[32];
 	int ret = 0;
 
-	for (int i = 0; !ret && i < TIMED_RUNS; i++)
-		ret = step_queue(network, program, index, err);
+	*choice = (struct choice){ .method = *method, .candidate = 1 + number * RANKS + rank };
+	for (int i = 0; !ret && i < method->task_count; i++) {
+		choice->method.tasks[i].workspace_size = network->workspace_size;
+		ret = operations->prepare(network->queue, &choice->routines[i],
+					  &choice->method.tasks[i], rank, err);
+	}
 	if (!ret)
-		ret = network->gpu->operations->wait(network->queue, err);
-	*seconds = clock_seconds() - start;
-	return ret;
+		ret = trial_check(network, tuning->program, tuning->index, err);
+	if (!ret)
+		ret = trial_time(network, tuning->program, tuning->index, &choice->seconds, err);
+	snprintf(time, sizeof(time), "%.0f us", 1e6 * choice->seconds);
+	if (ret != -ENOENT || !rank)
+		note_trial(tuning, choice, ret ? err->message : time);
+
+	/* A failure may have left the routine in the queue. */
+	ret = operations->wait(network->queue, err) ?: ret;
+	if (ret || choice->seconds >= tuning->best.seconds) {
+		discard_routines(network, choice);
+		return ret;
+	}
+	discard_routines(network, &tuning->best);
+	tuning->best = *choice;
+	return 0;
 }
 
-/* Tries routines for the choice's task against @best. Fails only if nothing can go on. */
-static int compete(const struct network *network, const struct program *program, int index,
-		   struct choice *best, double *best_seconds, struct error *err)
+/* Fails only if nothing can go on. */
+static int try_method(struct tuning *tuning, int number, struct error *err)
 {
-	const struct gpu_operations *operations = network->gpu->operations;
-	struct choice *choice = &program->choices[index];
-	int sound = 0;
+	const struct method *method = &tuning->methods[number];
+	/* Fused attention is compiled on the spot, and two products are too slow to be worth it. */
+	bool filter = method->tasks[0].kind != GPU_ATTENTION && method->task_count == 1;
+	int wanted = filter ? CANDIDATES : 1;
 
-	for (int rank = 0; rank < RANKS && sound < CANDIDATES; rank++) {
-		int ret = operations->prepare(network->queue, &choice->routines[0], &choice->task,
-					      rank, err);
-		struct gpu_routine *loser = choice->routines[0];
-		double seconds = 0;
+	for (int rank = 0; rank < RANKS && wanted; rank++) {
+		int ret = try_routine(tuning, number, rank, err);
 
-		if (ret == -ENOENT)
-			break;
-		if (!ret)
-			ret = check(network, program, index, err)		?:
-				measure(network, program, index, &seconds, err) ?:
-				check_nan_survives(network, program, index, err);
-		sound += !ret;
-		if (!ret && seconds < *best_seconds) {
-			loser = best->routines[0];
-			*best = *choice;
-			*best_seconds = seconds;
-		}
-		/* A failure may have left the routine in the queue. */
-		ret = operations->wait(network->queue, err) ?: ret;
-		operations->discard(loser);
 		if (ret == ERROR_GPU_LOST || ret == -ENOMEM)
 			return ret;
+		if (ret == -ENOENT)
+			break;
+		wanted -= !ret;
 	}
 	return 0;
 }
 
-static bool same_filter(const struct gpu_task *a, const struct gpu_task *b)
+bool step_same_work(const struct step *a, const struct step *b)
 {
-	return a->kind == b->kind && a->accumulates == b->accumulates &&
-		a->activation == b->activation && a->groups == b->groups &&
-		!memcmp(&a->shape, &b->shape, sizeof(a->shape)) &&
+	return a->node->op == b->node->op && a->node->groups == b->node->groups &&
+		!a->node->inputs[0] == !b->node->inputs[0] && a->accumulates == b->accumulates &&
+		activation_of(a->activation) == activation_of(b->activation) &&
+		!memcmp(&a->node->shape, &b->node->shape, sizeof(a->node->shape)) &&
 		!memcmp(&a->in_shape, &b->in_shape, sizeof(a->in_shape)) &&
-		!memcmp(&a->window, &b->window, sizeof(a->window));
+		!memcmp(&a->node->window, &b->node->window, sizeof(a->node->window));
 }
 
-static int choose_filter(const struct network *network, const struct program *program, int index,
-			 struct error *err)
+int step_choose(const struct network *network, const struct program *program, int index,
+		uint8_t earlier, struct error *err)
 {
-	struct choice *choice = &program->choices[index], best = { 0 };
-	double seconds = INFINITY;
-	int ret;
+	struct tuning tuning = {
+		.network = network,
+		.program = program,
+		.index = index,
+		.best.seconds = INFINITY,
+	};
+	struct choice *choice = &program->choices[index];
+	int ret = 0, count = step_methods(tuning.methods, network, index, program->batch);
 
-	for (int i = 0; i < index; i++) {
-		if (same_filter(&program->choices[i].task, &choice->task)) {
+	if (!count)
+		return 0;
+	for (int i = 0; index < network->plan.step_count && i < index; i++) {
+		if (step_same_work(&network->plan.steps[i], &network->plan.steps[index])) {
 			*choice = program->choices[i];
 			choice->borrowed = true;
 			return 0;
 		}
 	}
-	/* Unfused too, since the only fused routine may be a slow one of last resort. */
-	ret = compete(network, program, index, &best, &seconds, err);
-	choice->task.fused = false;
-	if (!ret)
-		ret = compete(network, program, index, &best, &seconds, err);
-	*choice = best;
+	if (earlier && earlier <= count * RANKS &&
+	    !try_routine(&tuning, (earlier - 1) / RANKS, (earlier - 1) % RANKS, err))
+		count = 0;
+	for (int i = 0; !ret && i < count; i++)
+		ret = try_method(&tuning, i, err);
+	*choice = tuning.best;
+	memcpy(choice->trials, tuning.trials, sizeof(choice->trials));
 	if (ret || choice->routines[0])
 		return ret;
 	return error_set(err, -ENOTSUP,
-			 "the libraries have no routine for it that gives right results");
-}
-
-int step_choose(const struct network *network, const struct program *program, int index,
-		struct error *err)
-{
-	bool classifier = index == network->plan.step_count;
-	const struct step *step = &network->plan.steps[index];
-	struct choice *choice = &program->choices[index];
-	struct gpu_task tasks[2] = { classifier_task(network, program->batch) };
-	int ret = 0, count = classifier ? 1 : step_tasks(tasks, step, program->batch);
-
-	for (int i = 0; !ret && i < count; i++) {
-		tasks[i].workspace_size = network->workspace_size;
-		if (!classifier && step_is_filter(step)) {
-			choice->task = tasks[i];
-			ret = choose_filter(network, program, index, err);
-		} else {
-			ret = network->gpu->operations->prepare(
-				network->queue, &choice->routines[i], &tasks[i], 0, err);
-		}
-	}
-	return ret;
+			 "the libraries have no routine for it that gives right results (%s)",
+			 choice->trials);
 }
