@@ -302,6 +302,29 @@ def changing_copies(command):
     return prepare
 
 
+def following_a_move(ndpipe, library, tmp_path):
+    """A taught photo is edited and renamed. Its label is held once, and its old copy goes."""
+    old, new = library / "0000.jpg", library / "edited.jpg"
+    ndpipe("label", library)
+    ndpipe("teach", "cat", old)
+    design_and_build(ndpipe, library)
+    copies = read_copies(ndpipe.state)
+    erased = copies.pop(str(old))
+    new.write_bytes(old.read_bytes() + b"edited")
+    old.unlink()
+
+    def survived(_):
+        ndpipe("check")
+        assert ndpipe("export", "--taught").paths in ([str(old)], [str(new)])
+        assert copies.items() <= read_copies(ndpipe.state).items()
+
+    def finished():
+        assert ndpipe("export", "--taught").paths == [str(new)]
+        assert not any(erased in path.read_bytes() for path in ndpipe.state.rglob("*.pack"))
+
+    return Scenario(ndpipe, ("label", library), ndpipe.state, survived, finished)
+
+
 def writing_sidecars(ndpipe, library, tmp_path):
     ndpipe("label", library)
     ndpipe("teach", "earlier", *library.iterdir())
@@ -348,6 +371,7 @@ SCENARIOS = {
     "compact build": changing_copies("build"),
     "compact remove": changing_copies("remove"),
     "forget a copy": changing_copies("forget"),
+    "label a moved photo": following_a_move,
     "model export": exporting_a_head,
     "sidecar export": writing_sidecars,
 }

@@ -271,7 +271,7 @@ def test_every_command_under_the_sanitizers(flavour, ndpipe, many, library, tmp_
         (("model", "list", "--format", "table"), 0),
         (("model", "inspect", "--format", "table"), 0),
         (("forget", library), 0),
-        (("export", "--labels", "--since", 1), 0),
+        (("export", "--labels", "--since", 0), 0),
         (("gc",), 0),
         (("backup", tmp_path / "backup"), 0),
         (("check",), 0),
