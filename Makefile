@@ -117,7 +117,7 @@ completions := share/bash-completion/completions
 install: all ## Install under PREFIX, within DESTDIR
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix $(BUILD)/bin/,$(commands))
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/ndpipe" $(helper) $(cuda_files)
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md Documentation/* LICENSES/*
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/ndpipe" README.md CHANGELOG.md Documentation/* LICENSES/*
 	install -m 644 udev/ndpiped.conf agent/http/page/openapi.yaml "$(DESTDIR)$(PREFIX)/share/doc/ndpipe"
 	for name in $(commands); do \
 		install -D -m 644 tools/ndpipe/completion.bash "$(DESTDIR)$(PREFIX)/$(completions)/$$name" || exit; done
