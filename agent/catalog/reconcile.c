@@ -143,7 +143,10 @@ static int drop_dangling_rows(struct catalog *catalog, struct error *err)
 	return ret;
 }
 
-/* The index of labels names the lost ones, but does not say whether they were given or denied. */
+/*
+ * The index of labels names the lost ones, but does not say whether they were given or denied.
+ * Those of a photo's earlier edits do not count, here as elsewhere.
+ */
 static int report_losses(struct catalog *catalog, const struct repair_visitor *visitor,
 			 struct error *err)
 {
@@ -152,9 +155,10 @@ static int report_losses(struct catalog *catalog, const struct repair_visitor *v
 
 	for (ret = db_first(
 		     catalog, &row, err,
-		     "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = f.content ORDER BY deleted, id), 0"
-		     " FROM found_taught_by_label f WHERE NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
-		     " (SELECT 1 FROM taught WHERE content = f.content AND head = f.head AND label = f.label)"
+		     "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = t.content ORDER BY deleted, id), 0"
+		     " FROM found_taught_by_label t WHERE " TAUGHT_AWAKE
+		     " AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
+		     " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head AND label = t.label)"
 		     " UNION ALL SELECT DISTINCT ?2, name, NULL, NULL, version FROM found_sqlite_autoindex_heads_1"
 		     " WHERE name != '" BASE_HEAD "' AND row NOT IN (SELECT id FROM heads)"
 		     " UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",

@@ -36,10 +36,11 @@ int base_head_load(struct stored_head *stored, struct head *head, const struct m
 
 /*
  * Rescore the contents that follow *@last, and move it on. After the last of all, it is INT64_MAX.
+ * With @only_missing, those that have labels keep them.
  */
 static int rescore_chunk(struct catalog *catalog, const struct backbone *backbone,
-			 const struct stored_head *stored, const struct head *head, int64_t *last,
-			 struct error *err)
+			 const struct stored_head *stored, const struct head *head,
+			 bool only_missing, int64_t *last, struct error *err)
 {
 	float *features = calloc(head->feature_count + head->class_count, sizeof(float));
 	struct prediction predictions[CHUNK] = { 0 };
@@ -50,6 +51,11 @@ static int rescore_chunk(struct catalog *catalog, const struct backbone *backbon
 	if (!features)
 		return error_memory(err);
 	ret = features_list(catalog, backbone->id, *last, CHUNK, &contents, &count, err);
+	if (ret)
+		goto out;
+	*last = count == CHUNK ? contents[CHUNK - 1] : INT64_MAX;
+	if (only_missing)
+		ret = predictions_keep_missing(catalog, stored, contents, &count, err);
 	if (ret)
 		goto out;
 	for (size_t i = 0; i < count; i++) {
@@ -65,12 +71,27 @@ static int rescore_chunk(struct catalog *catalog, const struct backbone *backbon
 			head_rank(predictions[i].labels, LABELS_KEPT, scores, head->class_count);
 	}
 	ret = predictions_store(catalog, stored, contents, predictions, count, err);
-	*last = count == CHUNK ? contents[CHUNK - 1] : INT64_MAX;
-	if (!ret && *last == INT64_MAX)
+	if (!ret && !only_missing && *last == INT64_MAX)
 		ret = head_set_independent(catalog, stored, head->independent, err);
 out:
 	free(contents);
 	free(features);
+	return ret;
+}
+
+static int rescore_chunks(struct catalog *catalog, const struct backbone *backbone,
+			  const struct stored_head *stored, const struct head *head,
+			  bool only_missing, struct error *err)
+{
+	int ret = 0;
+
+	for (int64_t last = 0; !ret && last != INT64_MAX;) {
+		ret = catalog_begin_write(catalog, err);
+		if (!ret)
+			ret = rescore_chunk(catalog, backbone, stored, head, only_missing, &last,
+					    err);
+		ret = catalog_end(catalog, ret, err);
+	}
 	return ret;
 }
 
@@ -84,12 +105,7 @@ int base_head_rescore(struct catalog *catalog, const struct backbone *backbone,
 		goto out;
 	log_note("%s needs %s: computing its scores again from the stored features",
 		 backbone->model, head->independent ? "a sigmoid for each class" : "a softmax");
-	for (int64_t last = 0; ret >= 0 && last != INT64_MAX;) {
-		ret = catalog_begin_write(catalog, err);
-		if (!ret)
-			ret = rescore_chunk(catalog, backbone, &stored, head, &last, err);
-		ret = catalog_end(catalog, ret, err);
-	}
+	ret = rescore_chunks(catalog, backbone, &stored, head, false, err);
 out:
 	stored_head_release(&stored);
 	return MIN(ret, 0);
@@ -157,5 +173,67 @@ void base_heads_rescore_all(struct catalog *catalog, int64_t except)
 			log_warning("the stored scores of %s may be wrong: %s", backbones[i].model,
 				    err.message);
 	}
+	free(backbones);
+}
+
+static int restore_with_model(struct catalog *catalog, const struct backbone *backbone,
+			      struct error *err)
+{
+	struct stored_head stored;
+	struct head head = { 0 };
+	struct model *model;
+	int ret = pin_open_model(&model, catalog, backbone->model, backbone->fit, NULL, err);
+
+	if (ret)
+		return ret;
+	if (!digest_equal(&model->origin, &backbone->origin))
+		ret = error_set(err, -ESTALE, "its weights have changed");
+	if (!ret)
+		ret = base_head_load(&stored, &head, model, err);
+	if (ret || !head.class_count)
+		goto out;
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = head_store(catalog, backbone->id, &stored, err);
+	if (!ret)
+		ret = heads_touch_all(catalog, err);
+	ret = catalog_end(catalog, ret, err);
+	if (!ret)
+		ret = rescore_chunks(catalog, backbone, &stored, &head, true, err);
+out:
+	head_release(&head);
+	model_close(model);
+	return ret;
+}
+
+static int restore(struct catalog *catalog, const struct backbone *backbone, bool classes_lost,
+		   struct error *err)
+{
+	struct stored_head stored;
+	int64_t missing;
+	int ret = head_find(catalog, &stored, backbone->id, BASE_HEAD, 0, err);
+
+	if (ret <= 0)
+		goto out;
+	ret = predictions_count_missing(catalog, backbone->id, &stored, &missing, err);
+	if (!ret && (missing || classes_lost))
+		ret = restore_with_model(catalog, backbone, err);
+out:
+	stored_head_release(&stored);
+	return ret;
+}
+
+void base_heads_restore_all(struct catalog *catalog, bool classes_lost)
+{
+	struct backbone *backbones;
+	struct error err;
+	size_t count;
+
+	if (backbones_list(catalog, &backbones, &count, &err))
+		log_warning("%s", err.message);
+	for (size_t i = 0; i < count; i++)
+		if (restore(catalog, &backbones[i], classes_lost, &err))
+			log_warning("cannot compute the lost labels of %s from its features: %s",
+				    backbones[i].model, err.message);
 	free(backbones);
 }

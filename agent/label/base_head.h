@@ -24,3 +24,9 @@ int base_head_rescore(struct catalog *catalog, const struct backbone *backbone,
  * not for the one with the id @except. A failure is a warning.
  */
 void base_heads_rescore_all(struct catalog *catalog, int64_t except);
+
+/*
+ * Store each model's classes again, and compute from the features any of its labels that were lost.
+ * Unless @classes_lost, a model is opened only if it lacks labels. A failure is a warning.
+ */
+void base_heads_restore_all(struct catalog *catalog, bool classes_lost);

@@ -73,7 +73,10 @@ def assert_survives_losing(page, sound, everything, tmp_path):
     assert not (backup.state / "catalog.db").exists()
 
     lost = labels_on(sound, page)
-    (report,) = ndpipe("repair", code=3 if lost else 0).rows
+    done = ndpipe("repair", code=None)
+    (report,) = done.rows
+    versions = "SELECT count(*) FROM heads WHERE name != 'base'"
+    assert done.code == (3 if lost or query(ndpipe, versions) != query(sound, versions) else 0)
     kept = taught(ndpipe)
     assert kept <= everything
     assert len(kept) == len(everything) - lost
@@ -187,8 +190,31 @@ def test_forgotten_photos_stay_forgotten(sound, tmp_path):
 
 def test_a_lost_version_is_named(sound, tmp_path):
     page = max(page for page, kind in pages_of(sound).items() if kind == ["parts", "leaf"])
-    (report,) = damage(sound, tmp_path / "damaged", page)("repair").rows
+    (report,) = damage(sound, tmp_path / "damaged", page)("repair", code=3).rows
     assert report["lost_versions"] == [{"head": "custom", "version": 1}]
+
+
+@pytest.mark.parametrize("tree", ["classes", "predictions"])
+def test_a_models_own_labels_are_made_again_from_the_features(tree, sound, tmp_path):
+    page = min(page for page, kind in pages_of(sound).items() if kind == [tree, "leaf"])
+    ndpipe = damage(sound, tmp_path / "damaged", page)
+    (report,) = ndpipe("repair").rows
+    assert (report["damaged_tables"], report["damaged"]) == ([tree], 0)
+    for table in ("features", "classes"):
+        assert query(ndpipe, f"SELECT * FROM {table}") == query(sound, f"SELECT * FROM {table}")
+    assert base_labels(ndpipe) == base_labels(sound)
+
+
+def test_labels_of_earlier_edits_are_not_counted_as_lost(ndpipe, tmp_path):
+    (photo,) = write_library(tmp_path / "photos", 1)
+    ndpipe("teach", "ours", photo)
+    photo.write_bytes(photo.read_bytes() + b"edited")
+    ndpipe("label", photo)
+    assert query(ndpipe, "SELECT count(*) FROM taught") == [(2,)]
+    page = next(page for page, kind in pages_of(ndpipe).items() if kind[0] == "taught")
+    done = damage(ndpipe, tmp_path / "damaged", page)("repair", code=3)
+    assert done.rows[0]["lost_labels"] == [{"path": str(photo), "label": "ours", "head": "custom"}]
+    assert "lost 1 taught label\n" in done.err
 
 
 def test_repair_leaves_alone_what_it_need_not_or_cannot_rebuild(sound, tmp_path):

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "catalog/care.h"
 #include "command.h"
+#include "label/base_head.h"
 
 /*
  * What a user must do about a table that lost rows, where labelling again does not bring them back.
@@ -100,6 +101,8 @@ static int repair_catalog(struct run *run, struct losses *losses, struct error *
 	ret = run_open_catalog(run, CATALOG_PEEK, err);
 	if (ret)
 		return ret;
+	/* First, since the check drops features that lack their labels. */
+	base_heads_restore_all(run->catalog, lost_rows_of(losses, "classes"));
 	ret = catalog_check(run->catalog, &report, err);
 	if (ret)
 		return ret;
@@ -127,7 +130,7 @@ int command_repair(struct run *run, struct error *err)
 				 .tables = json_array() };
 	int ret = repair_catalog(run, &losses, err);
 
-	if (!ret && json_array_size(losses.labels))
+	if (!ret && (json_array_size(losses.labels) || json_array_size(losses.versions)))
 		ret = EXIT_SKIPPED;
 	json_decref(losses.labels);
 	json_decref(losses.versions);
