@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "exchange/keyword_edit.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#include "base/path.h"
 
 static bool is_original(const struct keyword *keyword)
 {
@@ -19,6 +23,77 @@ int keywords_add_originals(struct keywords *list, const struct keywords *from,
 			ret = keywords_add(list, from->items[i].field, from->items[i].text, source,
 					   err);
 	return ret;
+}
+
+int keyword_origins_add(struct keywords *origins, const char *photo, const struct keyword *keyword,
+			struct error *err)
+{
+	char *text;
+	int ret;
+
+	if (asprintf(&text, "%s/%s", path_extension(photo), keyword_name(keyword)) < 0)
+		return error_memory(err);
+	ret = keywords_add(origins, FIELD_OTHER_FLAT, text, SOURCE_NONE, err);
+	free(text);
+	return ret;
+}
+
+int keyword_origins_have(const struct keywords *origins, const char *photo,
+			 const struct keyword *keyword, struct error *err)
+{
+	struct keywords wanted = { 0 };
+	int ret = keyword_origins_add(&wanted, photo, keyword, err);
+
+	if (!ret)
+		ret = !!keywords_find(origins, FIELD_OTHER_FLAT, wanted.items[0].path);
+	keywords_release(&wanted);
+	return ret;
+}
+
+/* Add to @list those of @from that are about @name. Returns whether there are any. */
+static int add_origins_of(struct keywords *list, const struct keywords *from, const char *name,
+			  struct error *err)
+{
+	bool found = false;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < from->count; i++) {
+		const struct keyword *origin = &from->items[i];
+		const char *slash = strchr(origin->path, '/');
+
+		if (!slash || strcasecmp(slash + 1, name) != 0)
+			continue;
+		found = true;
+		if (!keywords_find(list, origin->field, origin->path))
+			ret = keywords_add(list, origin->field, origin->text, SOURCE_NONE, err);
+	}
+	return ret ?: found;
+}
+
+/* A copy that outlives its original stays on record here, or it would pass for every photo's. */
+static int plan_origins(struct keyword_edit *edit, const struct keyword_request *request,
+			struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < request->present->count; i++) {
+		const struct keyword *kept = &request->present->items[i];
+
+		if (kept->source == SOURCE_OUTSIDE && !edit->removed[i] &&
+		    !keywords_find(&edit->copies, kept->field, kept->path))
+			ret = keywords_add(&edit->copies, kept->field, kept->text, kept->source,
+					   err);
+	}
+	for (size_t i = 0; ret >= 0 && i < edit->copies.count; i++) {
+		const char *name = keyword_name(&edit->copies.items[i]);
+
+		if (edit->copies.items[i].source != SOURCE_OUTSIDE)
+			continue;
+		ret = add_origins_of(&edit->origins, request->origins, name, err);
+		if (!ret)
+			ret = add_origins_of(&edit->origins, request->recorded_origins, name, err);
+	}
+	return MIN(ret, 0);
 }
 
 /* A field that the user's own programs keep is read with or without us, and gets no copies. */
@@ -105,6 +180,9 @@ static bool is_stale(const struct keyword_edit *edit, const struct keyword_reque
 			!request->labels->count;
 	if (!keyword->source || keywords_find(&edit->copies, keyword->field, keyword->path))
 		return false;
+	for (size_t i = 0; i < request->withheld->count; i++)
+		if (!strcasecmp(keyword_name(&request->withheld->items[i]), keyword_name(keyword)))
+			return true;
 	/*
 	 * Its original is gone. But once another program has saved the sidecar, that may be where
 	 * the user keeps the keyword, and the photo may merely have been stripped.
@@ -132,6 +210,8 @@ int keyword_edit_plan(struct keyword_edit *edit, const struct keyword_request *r
 		edit->removed[i] = is_stale(edit, request, &present->items[i]);
 	for (enum keyword_field field = 0; !ret && field < FIELDS_WRITTEN; field++)
 		ret = plan_labels(edit, request, field, err);
+	if (!ret && request->origins)
+		ret = plan_origins(edit, request, err);
 	keywords_release(&originals);
 	return ret;
 }
@@ -141,4 +221,5 @@ void keyword_edit_release(struct keyword_edit *edit)
 	free(edit->removed);
 	keywords_release(&edit->added);
 	keywords_release(&edit->copies);
+	keywords_release(&edit->origins);
 }

@@ -75,18 +75,35 @@ int sidecar_file_create(const char *path, const char *photo, struct slice text, 
 	return draft_commit(&draft, err);
 }
 
+bool sidecar_file_has_more_readers(const char *path, const char *photo)
+{
+	static char own_acl[XATTR_SIZE_MAX], photo_acl[XATTR_SIZE_MAX];
+	ssize_t own_size = MAX(getxattr(path, ACL, own_acl, sizeof(own_acl)), 0);
+	ssize_t photo_size = MAX(getxattr(photo, ACL, photo_acl, sizeof(photo_acl)), 0);
+	bool same_acl = own_size == photo_size && !memcmp(own_acl, photo_acl, own_size);
+	struct stat own, wanted;
+	bool group_reads;
+
+	if (stat(path, &own) || stat(photo, &wanted))
+		return true;
+	if (wanted.st_mode & S_IROTH)
+		return false;
+	group_reads = (wanted.st_mode & S_IRGRP) && own.st_gid == wanted.st_gid && same_acl;
+	if ((own.st_mode & S_IROTH) || ((own.st_mode & S_IRGRP) && !group_reads))
+		return true;
+	/* A file's owner is taken to be in its group. */
+	return own.st_uid != wanted.st_uid && own.st_uid != 0 && !group_reads;
+}
+
 int sidecar_file_restrict(const char *path, const char *photo, struct error *err)
 {
-	struct stat own, wanted;
-	mode_t readers = S_IRGRP | S_IROTH;
+	struct stat wanted;
 	int fd;
 
-	if (stat(path, &own))
-		return error_errno(err, "%s", path);
 	if (stat(photo, &wanted))
 		return error_errno(err, "%s", photo);
 	/* An ACL says that somebody chose who may read it. */
-	if (!(own.st_mode & ~wanted.st_mode & readers) || getxattr(path, ACL, NULL, 0) > 0)
+	if (!sidecar_file_has_more_readers(path, photo) || getxattr(path, ACL, NULL, 0) > 0)
 		return 0;
 	fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd < 0)

@@ -22,5 +22,11 @@ int sidecar_file_rewrite(const char *path, struct slice old, struct slice text, 
 /* Finish an overwriting that was cut short, if there is one. Call it before reading @path. */
 int sidecar_file_recover(const char *path, struct error *err);
 
+/*
+ * Whether somebody may be able to read @path but not @photo, going by their owners, modes and ACLs.
+ * It is also true if that cannot be told.
+ */
+bool sidecar_file_has_more_readers(const char *path, const char *photo);
+
 /* If more people may read @path than @photo, give it the photo's owner and permissions. */
 int sidecar_file_restrict(const char *path, const char *photo, struct error *err);

@@ -22,12 +22,12 @@ struct sidecar {
 	size_t size;
 	struct xmp xmp;
 	bool is_ours; /* it has nothing of the user's, and no other name */
-	bool is_target; /* of any photo */
+	bool is_target; /* of any photo; or it is the user's, and so stays */
+	bool is_short; /* one of its names lacks the photo's extension */
 };
 
 struct member {
 	const struct sidecar_photo *photo;
-	struct stat info;
 	struct keywords inside;
 	struct xmp packet; /* the first inside it */
 	struct {
@@ -95,15 +95,22 @@ static int load_sidecar(struct sidecar *sidecar, bool dry_run, struct error *err
 	return ret ? error_wrap(err, ret, "left %s alone", sidecar->path) : 0;
 }
 
+static bool uses(const struct member *member, const struct sidecar *sidecar)
+{
+	for (size_t i = 0; i < member->use_count; i++)
+		if (member->uses[i].sidecar == sidecar)
+			return true;
+	return false;
+}
+
 static void add_use(struct member *member, struct sidecar *sidecar, bool with_extension)
 {
 	struct sidecar **first = with_extension ? &member->own : &member->shared;
 
 	*first = *first ?: sidecar;
-	for (size_t i = 0; i < member->use_count; i++)
-		if (member->uses[i].sidecar == sidecar)
-			return;
-	member->uses[member->use_count++].sidecar = sidecar;
+	sidecar->is_short |= !with_extension;
+	if (!uses(member, sidecar))
+		member->uses[member->use_count++].sidecar = sidecar;
 }
 
 /* Links, and filesystems that ignore case, give one file several names. */
@@ -155,8 +162,6 @@ static int read_photo(struct member *member, struct error *err)
 	struct embedded embedded = { 0 };
 	int ret;
 
-	if (stat(path, &member->info))
-		return error_errno(err, "%s", path);
 	ret = embedded_read(&embedded, path, err);
 	if (ret)
 		goto out;
@@ -235,6 +240,29 @@ static int load_group(struct group *group, struct error *err)
 	return classify(group, err);
 }
 
+/*
+ * Whether @sidecar is another photo's too, and would show this one's keywords to people who may not
+ * read it. NULL stands for a new photo.xmp. That, or one of ours, gets the permissions of its most
+ * private photo, which is enough unless each of two photos has readers that the other lacks.
+ */
+static bool would_expose(const struct group *group, const struct member *member,
+			 const struct sidecar *sidecar)
+{
+	const char *photo = member->photo->path;
+
+	for (const struct member *other = group->members;
+	     other < group->members + group->member_count; other++) {
+		if (other == member || (sidecar && !uses(other, sidecar)))
+			continue;
+		if (sidecar && !sidecar->is_ours)
+			return sidecar_file_has_more_readers(sidecar->path, photo);
+		if (sidecar_file_has_more_readers(other->photo->path, photo) &&
+		    sidecar_file_has_more_readers(photo, other->photo->path))
+			return true;
+	}
+	return false;
+}
+
 static void set_target(struct member *member, struct sidecar *sidecar)
 {
 	for (size_t i = 0; i < member->use_count; i++)
@@ -252,9 +280,14 @@ static int target_named(struct group *group, struct member *member, bool with_ex
 
 	if (!*path_extension(photo)) /* its two names are one */
 		with_extension = false;
-	else if (!has_short_name(photo))
+	else if (!has_short_name(photo) || would_expose(group, member, member->shared))
 		with_extension = true;
 	sidecar = with_extension ? member->own : member->shared;
+	if (sidecar && would_expose(group, member, sidecar))
+		return error_set(
+			err, -EACCES,
+			"left %s alone: it is another photo's too, and has more readers than %s",
+			sidecar->path, photo);
 	if (sidecar) {
 		set_target(member, sidecar);
 		return 0;
@@ -289,8 +322,13 @@ static int choose_targets(struct group *group, struct member *member, bool group
 	bool found = false;
 
 	for (size_t i = 0; i < member->use_count; i++) {
-		if (!member->uses[i].sidecar->is_ours) {
-			set_target(member, member->uses[i].sidecar);
+		struct sidecar *sidecar = member->uses[i].sidecar;
+
+		if (sidecar->is_ours)
+			continue;
+		sidecar->is_target = true;
+		if (!would_expose(group, member, sidecar)) {
+			set_target(member, sidecar);
 			found = true;
 		}
 	}
@@ -298,9 +336,10 @@ static int choose_targets(struct group *group, struct member *member, bool group
 		return target_named(group, member, naming == SIDECAR_WITH_EXTENSION, err);
 	if (found)
 		return 0;
-	if (member->shared && (is_raw(photo) || (!member->own && !group_has_raw)))
+	if (member->shared && (is_raw(photo) || (!member->own && !group_has_raw)) &&
+	    !would_expose(group, member, member->shared))
 		set_target(member, member->shared);
-	else if (member->own)
+	else if (member->own && !would_expose(group, member, member->own))
 		set_target(member, member->own);
 	else if (member->photo->labels.count)
 		return target_named(group, member, !is_raw(photo), err);
@@ -337,21 +376,32 @@ static int add_spared(struct word_list *labels, const struct group *group,
 	return ret;
 }
 
-/* What @member wants in @target. */
-static int gather(struct word_list *labels, struct keywords *outside, const struct group *group,
-		  const struct member *member, const struct sidecar *target, struct error *err)
+/* Add the user's keywords that @member has elsewhere than in @target. */
+static int add_outside(struct keywords *outside, const struct member *member,
+		       const struct sidecar *target, struct error *err)
 {
 	int ret = keywords_add_originals(outside, &member->inside, SOURCE_NONE, err);
+
+	for (size_t i = 0; !ret && i < member->use_count; i++)
+		if (member->uses[i].sidecar != target)
+			ret = keywords_add_originals(
+				outside, &member->uses[i].sidecar->xmp.keywords, SOURCE_NONE, err);
+	return ret;
+}
+
+/* Add the labels that @member wants in @target. */
+static int add_labels(struct word_list *labels, const struct group *group,
+		      const struct member *member, const struct sidecar *target, struct error *err)
+{
+	int ret = 0;
 
 	for (size_t i = 0; !ret && i < member->photo->labels.count; i++)
 		ret = add_label(labels, member->photo->labels.words[i], err);
 	for (size_t i = 0; !ret && i < member->use_count; i++) {
 		const struct sidecar *sidecar = member->uses[i].sidecar;
 
-		if (sidecar != target)
-			ret = keywords_add_originals(outside, &sidecar->xmp.keywords, SOURCE_NONE,
-						     err);
-		if (!ret && (sidecar == target || !sidecar->is_target))
+		if (sidecar == target || !sidecar->is_target ||
+		    would_expose(group, member, sidecar))
 			ret = add_spared(labels, group, member, &sidecar->xmp.keywords, err);
 	}
 	return ret;
@@ -363,20 +413,35 @@ static int edit_sidecar(struct bytes *text, struct word_list *labels, const stru
 {
 	const struct word_list *prefixes = &group->prefixes;
 	struct keyword_edit edit = { 0 };
-	struct keywords outside = { 0 };
+	struct keywords outside = { 0 }, withheld = { 0 }, origins = { 0 };
 	struct keyword_request request = {
 		.present = &sidecar->xmp.keywords,
 		.copies = &sidecar->xmp.copies,
 		.untouched = xmp_is_untouched(&sidecar->xmp),
 		.outside = &outside,
+		.withheld = &withheld,
+		.origins = sidecar->is_short ? &origins : NULL,
+		.recorded_origins = &sidecar->xmp.origins,
 		.prefix = prefixes->count ? prefixes->words[prefixes->count - 1] : DEFAULT_PREFIX,
 		.labels = labels,
 	};
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < group->member_count; i++)
-		if (targets(&group->members[i], sidecar))
-			ret = gather(labels, &outside, group, &group->members[i], sidecar, err);
+	for (const struct member *member = group->members;
+	     !ret && member < group->members + group->member_count; member++) {
+		size_t first = outside.count;
+
+		if (targets(member, sidecar)) {
+			ret = add_labels(labels, group, member, sidecar, err);
+			if (!ret)
+				ret = add_outside(&outside, member, sidecar, err);
+		} else if (would_expose(group, member, sidecar)) {
+			ret = add_outside(&withheld, member, sidecar, err);
+		}
+		for (size_t i = first; !ret && i < outside.count; i++)
+			ret = keyword_origins_add(&origins, member->photo->path, &outside.items[i],
+						  err);
+	}
 	if (!ret)
 		ret = keyword_edit_plan(&edit, &request, err);
 	if (!ret)
@@ -385,6 +450,8 @@ static int edit_sidecar(struct bytes *text, struct word_list *labels, const stru
 		ret = xmp_format(&sidecar->xmp, text, err) ?: 1;
 	keyword_edit_release(&edit);
 	keywords_release(&outside);
+	keywords_release(&withheld);
+	keywords_release(&origins);
 	return ret < 0 ? error_wrap(err, ret, "left %s alone", sidecar->path) : ret;
 }
 
@@ -399,9 +466,9 @@ static const char *photo_of(const struct group *group, const struct sidecar *sid
 		if (targets(member, sidecar) &&
 		    (!found ||
 		     (most_private &&
-		      (found->info.st_mode & ~member->info.st_mode & (S_IRGRP | S_IROTH)))))
+		      sidecar_file_has_more_readers(found->photo->path, member->photo->path))))
 			found = member;
-	return found ? found->photo->path : "";
+	return (found ?: group->members)->photo->path;
 }
 
 static int save_sidecar(const struct group *group, const struct sidecar *sidecar, struct slice text,

@@ -29,11 +29,12 @@ static const struct {
 };
 
 /*
- * Our own properties, both lists. A copy is "FIELD SOURCE KEYWORD", such as "TagsList sidecar
+ * Our own properties, all lists. A copy is "FIELD SOURCE KEYWORD", such as "TagsList sidecar
  * Pets/cat".
  */
 #define OWN_SPACE "urn:ndpipe:xmp/1.0/"
 #define COPIES "Copies"
+#define ORIGINS "Origins"
 #define PREFIXES "Prefixes"
 
 static const char *const source_names[] = {
@@ -155,7 +156,7 @@ static int add_copy(struct keywords *copies, char *record, struct error *err)
 
 static int read_own_properties(struct xmp *xmp, struct error *err)
 {
-	struct word_list records = { 0 };
+	struct word_list records = { 0 }, origins = { 0 };
 	int ret = list_values(&xmp->prefixes, xmp, OWN_SPACE, PREFIXES, err);
 
 	for (size_t i = 0; !ret && i < xmp->prefixes.count; i++)
@@ -166,6 +167,12 @@ static int read_own_properties(struct xmp *xmp, struct error *err)
 	for (size_t i = 0; !ret && i < records.count; i++)
 		ret = add_copy(&xmp->copies, records.words[i], err);
 	word_list_release(&records);
+	if (ret)
+		return ret;
+	ret = list_values(&origins, xmp, OWN_SPACE, ORIGINS, err);
+	for (size_t i = 0; !ret && i < origins.count; i++)
+		ret = add_whole(&xmp->origins, FIELD_OTHER_FLAT, origins.words[i], err);
+	word_list_release(&origins);
 	return ret;
 }
 
@@ -292,6 +299,7 @@ void xmp_release(struct xmp *xmp)
 {
 	keywords_release(&xmp->keywords);
 	keywords_release(&xmp->copies);
+	keywords_release(&xmp->origins);
 	word_list_release(&xmp->prefixes);
 	if (xmp->document)
 		xmp_free(xmp->document);
@@ -429,6 +437,20 @@ static int record_copies(struct xmp *xmp, const struct keywords *copies, struct 
 	return ret;
 }
 
+static int record_origins(struct xmp *xmp, const struct keywords *origins, struct error *err)
+{
+	struct word_list records = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < origins->count; i++)
+		ret = word_list_add_copy(&records, origins->items[i].text, err);
+	word_list_sort(&records);
+	if (!ret)
+		ret = set_own_property(xmp, ORIGINS, &records, err);
+	word_list_release(&records);
+	return ret;
+}
+
 int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct word_list *prefixes,
 	      struct error *err)
 {
@@ -445,6 +467,10 @@ int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct wor
 		changed |= ret;
 	}
 	ret = record_copies(xmp, &edit->copies, err);
+	if (ret < 0)
+		return ret;
+	changed |= ret;
+	ret = record_origins(xmp, &edit->origins, err);
 	if (ret < 0)
 		return ret;
 	changed |= ret;

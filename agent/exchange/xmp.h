@@ -12,6 +12,7 @@ struct xmp {
 	struct _Xmp *document;
 	struct keywords keywords; /* as parsed: within a field, in its order */
 	struct keywords copies; /* that we made, including any that the user has since removed */
+	struct keywords origins; /* of those copies: see keyword_edit.h */
 	struct word_list prefixes; /* that the user chose, the present one last */
 	bool utf8;
 };

@@ -211,9 +211,12 @@ int gather_folders(struct site *site, struct lessons *lessons, const char *folde
 	return 0;
 }
 
-/* The lessons from @first on are those of @photo. Most keywords are in several fields. */
+/*
+ * The lessons from @first on are those of @photo. Most keywords are in several fields. A sidecar
+ * that other photos may share comes with the @origins of its copies.
+ */
 static int file_keywords(struct gathering *gathering, const char *photo, size_t first,
-			 const struct keywords *keywords)
+			 const struct keywords *keywords, const struct keywords *origins)
 {
 	struct lessons *lessons = gathering->lessons;
 	int ret = 0;
@@ -225,6 +228,15 @@ static int file_keywords(struct gathering *gathering, const char *photo, size_t 
 
 		if (!keyword_is_teachable(keywords, &keywords->items[i]))
 			continue;
+		if (origins && keywords->items[i].source == SOURCE_OUTSIDE) {
+			int is_own = keyword_origins_have(origins, photo, &keywords->items[i],
+							  gathering->err);
+
+			if (is_own < 0)
+				return is_own;
+			if (!is_own)
+				continue;
+		}
 		name = strdup(keyword_name(&keywords->items[i]));
 		if (!name)
 			return error_memory(gathering->err);
@@ -281,9 +293,12 @@ static int file_by_sidecar(void *context, const struct row *row, struct error *e
 			ret = xmp_collect_prefixes(&prefixes, &sidecars[i], err);
 	}
 	for (int i = 0; i < names; i++) {
+		bool is_short = i >= SIDECAR_NAMES / 2 || !*path_extension(photo);
+
 		keywords_classify(&sidecars[i].keywords, &prefixes);
 		if (!ret)
-			ret = file_keywords(gathering, photo, first, &sidecars[i].keywords);
+			ret = file_keywords(gathering, photo, first, &sidecars[i].keywords,
+					    is_short ? &sidecars[i].origins : NULL);
 		xmp_release(&sidecars[i]);
 	}
 	pthread_mutex_unlock(&xmp_lock);

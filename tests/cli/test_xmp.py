@@ -410,7 +410,7 @@ def test_the_user_chooses_the_prefix(ndpipe, photo, sidecar):
     assert (
         "keyword 'people' of its own" in ndpipe("export", "--xmp", "--prefix", "people", code=3).err
     )
-    assert sidecar.read_bytes() == before
+    assert ndpipe("export", "--xmp").rows == [] and sidecar.read_bytes() == before
     export(ndpipe, "--prefix", "Künstlich")
     assert ndpipe("export", "--xmp").rows == []
     assert read(sidecar)[0][2] == ["People/Ann", "Künstlich/tabby"]
@@ -420,6 +420,22 @@ def test_the_user_chooses_the_prefix(ndpipe, photo, sidecar):
     assert read(sidecar)[0][2] == ["People/Ann", "NDPipe/tabby"]
     for prefix in ("", "a/b", "a|b", " a", "a\nb", b"\xff"):
         assert "error: --prefix" in ndpipe("export", "--xmp", "--prefix", prefix, code=2).err
+
+
+def test_the_catalog_remembers_the_prefix_and_the_name(ndpipe, photo):
+    def export_another(stem):
+        ndpipe("label", write_photo(photo.with_stem(stem), ord(stem)))
+        ndpipe("export", "--xmp")
+        (file,) = photo.parent.glob(f"{stem}*.xmp")
+        return file.name, read(file)[0][2]
+
+    ndpipe("export", "--xmp", "--prefix", "Auto", "--sidecar-name", "photo.xmp")
+    ndpipe("export", "--xmp", "--prefix", "Tried", "--sidecar-name", "auto", "--dry-run")
+    assert export_another("b") == ("b.xmp", ["Auto/tabby"])
+    ndpipe("export", "--xmp", "--sidecar-name", "auto")
+    assert export_another("c") == ("c.jpg.xmp", ["Auto/tabby"])
+    ndpipe("export", "--xmp", "--prefix", "NDPipe")
+    assert export_another("d") == ("d.jpg.xmp", ["NDPipe/tabby"])
 
 
 def test_one_head_leaves_the_others_keywords(ndpipe, photo, sidecar):
@@ -509,6 +525,56 @@ def test_a_new_sidecar_is_as_private_as_its_photo(ndpipe, photo):
         assert (file.stat().st_mode & 0o777, attributes(file).get(ACL)) == (expected, None)
     file = photo.with_name("a.jpg.xmp")
     assert (attributes(file)[ACL], file.stat()[4:6]) == (acl(1234), photo.stat()[4:6])
+
+
+@pytest.fixture
+def sibling(ndpipe, photo):
+    """Another picture that shares a.xmp with `photo`, with a keyword inside and a taught label."""
+    file = write(photo.with_name("a.png"), encode(picture(1), "PNG"))
+    edit(file, "-XMP-dc:Subject=inside")
+    ndpipe("teach", "secret", file)
+    make(photo.with_name("a.xmp"), ["mine"]).chmod(0o644)
+    photo.chmod(0o644)
+    file.chmod(0o644)
+    return file
+
+
+def taught_from_sidecars(ndpipe, folder):
+    ndpipe("teach", "--xmp", folder, "--head", "read", "--replace")
+    rows = ndpipe("export", "--taught", "--head", "read").rows
+    return sorted((row["path"][-3:], row["label"]) for row in rows)
+
+
+EACH_ITS_OWN = [("jpg", "mine"), ("png", "inside"), ("png", "mine")]
+
+
+@pytest.mark.parametrize("case", ["mode", "later", "named", "acl", "both"])
+def test_a_private_photo_stays_out_of_a_shared_sidecar(case, ndpipe, photo, sibling):
+    shared, own = photo.with_name("a.xmp"), photo.with_name("a.png.xmp")
+    if case == "later":
+        export(ndpipe)
+        assert "secret" in shared.read_text() and "inside" in shared.read_text()
+    sibling.chmod(0o600)
+    if case == "acl":
+        shared.chmod(0o640)
+        set_attribute(sibling, ACL, acl(1234))
+    if case == "both":
+        photo.chmod(0o600)
+    export(ndpipe, *["--sidecar-name", "photo.xmp"] * (case == "named"))
+    assert "secret" not in shared.read_text() and "inside" not in shared.read_text()
+    assert read(shared)[0][0] == ["mine", "NDPipe/tabby"][: 1 if case == "both" else 2]
+    assert sorted(read(own)[0][0]) == ["NDPipe/secret", "NDPipe/tabby", "inside", "mine"]
+    assert own.stat().st_mode == sibling.stat().st_mode
+    assert taught_from_sidecars(ndpipe, photo.parent) == EACH_ITS_OWN
+
+
+def test_copies_in_a_shared_sidecar_are_taught_only_to_their_photo(ndpipe, photo, sibling):
+    export(ndpipe)
+    assert "inside" in read(photo.with_name("a.xmp"))[0][2]
+    assert taught_from_sidecars(ndpipe, photo.parent) == EACH_ITS_OWN
+    edit(sibling, "-all=")
+    export(ndpipe, "--head", "base")
+    assert taught_from_sidecars(ndpipe, photo.parent) == EACH_ITS_OWN
 
 
 @pytest.mark.parametrize("mode", ["once", "from", "kill"])

@@ -55,9 +55,9 @@ const struct setting option_table[] = {
 	{ OPTIONS_EXPORT, "min-score", "S", setting_score, AT(min_score),
 	  "The lowest score that --xmp writes (default 0.7)" },
 	{ OPTIONS_EXPORT, "sidecar-name", SIDECAR_NAMING_CHOICES, setting_choice, AT(sidecar_naming),
-	  "Default: the one that exists; else photo.xmp for RAW only" },
+	  "Remembered; auto is the one that exists, else photo.xmp for RAW" },
 	{ OPTIONS_EXPORT, "prefix", "WORD", setting_text, AT(prefix),
-	  "The keyword that labels go under (default NDPipe)" },
+	  "The keyword that labels go under; remembered (at first NDPipe)" },
 
 	{ OPTIONS_TEACH, "folders", "DIR", setting_text, AT(folders),
 	  "Each subfolder is a class" },
@@ -239,6 +239,7 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		.min_score = NAN,
 		.limit = 50,
 		.sample = DEFAULT_SAMPLE,
+		.sidecar_naming = -1,
 		.method = -1,
 		.compression = -1,
 		.recipe = DEFAULT_RECIPE,
@@ -247,7 +248,7 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 			     argv, &options->arguments, err);
 	if (ret)
 		return ret;
-	if ((options->prefix || options->sidecar_naming) && !options->sidecars)
+	if ((options->prefix || options->sidecar_naming >= 0) && !options->sidecars)
 		return error_set(err, -EINVAL, "--sidecar-name and --prefix go with --xmp only");
 	if (options->prefix && keyword_check_prefix(options->prefix, err))
 		return error_wrap(err, -EINVAL, "--prefix");

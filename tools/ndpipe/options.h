@@ -54,7 +54,7 @@ struct options {
 
 	bool labels, taught, sidecars;
 	const char *features, *since, *prefix;
-	int sidecar_naming;
+	int sidecar_naming; /* -1 if it was not given */
 	bool dry_run;
 
 	const char *folders, *csv, *xmp, *group;

@@ -7,10 +7,16 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/notes.h"
 #include "command.h"
+#include "exchange/keywords.h"
 #include "exchange/sidecars.h"
 
 #define CONFIDENT 0.7
+
+/* The prefix as text, and an enum sidecar_naming as one byte. */
+#define PREFIX_NOTE "xmp prefix"
+#define NAMING_NOTE "xmp naming"
 
 static const char *const columns[] = { "path", "sidecar", "keywords", "path_base64", NULL };
 
@@ -20,6 +26,7 @@ struct writing {
 	struct sidecar_photo *photos;
 	size_t photo_count;
 	uint64_t written;
+	struct bytes stored_prefix;
 	struct error *err;
 };
 
@@ -143,14 +150,65 @@ static void writing_release(struct writing *writing)
 		free(writing->photos[i].path);
 	}
 	free(writing->photos);
+	bytes_release(&writing->stored_prefix);
 	view_close(&writing->all_heads);
+}
+
+/* What was not given is as an earlier export left it, so that the library keeps to one scheme. */
+static int load_choices(struct writing *writing, struct sidecar_options *options)
+{
+	struct bytes *prefix = &writing->stored_prefix, naming = { 0 };
+	const struct run *run = writing->run;
+	int ret = note_load(run->catalog, NAMING_NOTE, &naming, writing->err);
+
+	if (run->options.sidecar_naming >= 0)
+		options->naming = run->options.sidecar_naming;
+	else if (ret > 0 && naming.size && naming.data[0] <= SIDECAR_WITHOUT_EXTENSION)
+		options->naming = naming.data[0];
+	bytes_release(&naming);
+	if (ret < 0 || options->prefix)
+		return MIN(ret, 0);
+	ret = note_load(run->catalog, PREFIX_NOTE, prefix, writing->err);
+	if (ret <= 0)
+		return ret;
+	bytes_add(prefix, "", 1);
+	if (prefix->failed)
+		return error_memory(writing->err);
+	options->prefix = (const char *)prefix->data;
+	ret = keyword_check_prefix(options->prefix, writing->err);
+	return ret ?
+		error_wrap(writing->err, ret, "the stored prefix is damaged, so give --prefix") :
+		0;
+}
+
+/* This ends the run's snapshot. Those who may only read the catalog can export all the same. */
+static void store_choices(const struct run *run, struct error *err)
+{
+	const char *prefix = run->options.prefix;
+	uint8_t naming = run->options.sidecar_naming;
+	int ret;
+
+	if (!prefix && run->options.sidecar_naming < 0)
+		return;
+	ret = catalog_end(run->catalog, 0, err);
+	if (!ret)
+		ret = catalog_begin_write(run->catalog, err);
+	if (!ret && prefix)
+		ret = note_store(
+			run->catalog, PREFIX_NOTE,
+			(struct slice){ .data = (const uint8_t *)prefix, .size = strlen(prefix) },
+			err);
+	if (!ret && run->options.sidecar_naming >= 0)
+		ret = note_store(run->catalog, NAMING_NOTE,
+				 (struct slice){ .data = &naming, .size = sizeof(naming) }, err);
+	if (catalog_end(run->catalog, ret, err))
+		log_warning("give --prefix or --sidecar-name again next time: %s", err->message);
 }
 
 int export_sidecars(struct run *run, struct error *err)
 {
 	struct writing writing = { .run = run, .err = err };
 	struct sidecar_options options = {
-		.naming = run->options.sidecar_naming,
 		.prefix = run->options.prefix,
 		.dry_run = run->options.dry_run,
 		.written = report_written,
@@ -158,8 +216,10 @@ int export_sidecars(struct run *run, struct error *err)
 		.failed = skip,
 		.context = &writing,
 	};
-	int ret = run->options.head ? open_other_heads(&writing, &options.spared) : 0;
+	int ret = load_choices(&writing, &options);
 
+	if (!ret && run->options.head)
+		ret = open_other_heads(&writing, &options.spared);
 	if (run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
 	if (!ret)
@@ -172,6 +232,10 @@ int export_sidecars(struct run *run, struct error *err)
 	writing_release(&writing);
 	if (ret)
 		return ret;
+	/* A prefix that was refused wherever it was tried is not remembered. */
+	if (!run->options.dry_run &&
+	    (writing.written || (run->counts.photos && !run->counts.skipped)))
+		store_choices(run, err);
 	log_note("%s %s sidecar%s for %s photo%s", run->options.dry_run ? "would write" : "wrote",
 		 text_number(writing.written), text_plural(writing.written),
 		 text_number(run->counts.photos), text_plural(run->counts.photos));
