@@ -162,13 +162,15 @@ static int check_decoders(struct guard *guard)
 	if (!ret)
 		ret = check_decoder(guard, guard->subjects, PHOTOS, guard->engine->batch);
 	for (int i = 0; !ret && i < LARGE_PHOTOS; i++) {
-		if (2 << i == 8 && !guard->engine->gpu->facts.shrinks)
+		int zoom = 2 << i;
+
+		if (zoom == 8 && !guard->engine->gpu->facts.shrinks)
 			break; /* the CPU decodes all of those */
-		ret = make_subject(guard, &guard->large[i], i % PHOTOS, 2 << i);
+		ret = make_subject(guard, &guard->large[i], i % PHOTOS, zoom);
 		if (!ret)
 			ret = check_decoder(guard, &guard->large[i], 1, 1);
 		if (ret)
-			error_prefix(guard->err, "a photo of %d times the input's size", 2 << i);
+			error_prefix(guard->err, "a photo of %d times the input's size", zoom);
 	}
 	return ret;
 }

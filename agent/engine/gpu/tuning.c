@@ -6,9 +6,12 @@
 
 #include "engine/gpu/network.h"
 
-/* Of each method, the first few sound routines are timed, among the library's first RANKS. */
+/* Of a method's first RANKS routines, up to TRIALS are tried, until CANDIDATES have been timed. */
+#define RANKS 48
+#define TRIALS 8
 #define CANDIDATES 2
-#define RANKS 8
+
+_Static_assert(RANKS <= UINT8_MAX / METHOD_LIMIT, "a byte names a method and a rank");
 
 /* The choice that is being tried is in the program, and the best so far in @best. */
 struct tuning {
@@ -77,17 +80,18 @@ static int try_routine(struct tuning *tuning, int number, int rank, struct error
 static int try_method(struct tuning *tuning, int number, struct error *err)
 {
 	const struct method *method = &tuning->methods[number];
-	/* Fused attention is compiled on the spot, and two products are too slow to be worth it. */
+	/* One routine for attention is enough, since cuDNN takes about a second to compile each. */
 	bool filter = method->tasks[0].kind != GPU_ATTENTION && method->task_count == 1;
-	int wanted = filter ? CANDIDATES : 1;
+	int wanted = filter ? CANDIDATES : 1, trials = 0;
 
-	for (int rank = 0; rank < RANKS && wanted; rank++) {
+	for (int rank = 0; rank < RANKS && trials < TRIALS && wanted; rank++) {
 		int ret = try_routine(tuning, number, rank, err);
 
 		if (ret == ERROR_GPU_LOST || ret == -ENOMEM)
 			return ret;
 		if (ret == -ENOENT)
 			break;
+		trials += ret != -ENOTSUP;
 		wanted -= !ret;
 	}
 	return 0;
