@@ -595,7 +595,8 @@ int sidecars_write(struct sidecar_photo *photos, size_t count,
 
 	if (count)
 		qsort(photos, count, sizeof(*photos), compare_photos);
-	for (size_t first = 0, end = 0; !ret && first < count; first = end) {
+	for (size_t first = 0, end; !ret && first < count; first = end) {
+		end = first + 1;
 		while (end < count && !compare_stems(&photos[first], &photos[end]))
 			end++;
 		ret = write_photos(photos + first, end - first, options, err);

@@ -133,25 +133,32 @@ out:
 	return ret;
 }
 
+/* Returns 1, or 0 if the model now has other weights, which say nothing of the stored scores. */
+static int open_base_head(struct model **model, struct stored_head *stored, struct head *head,
+			  struct catalog *catalog, const struct backbone *backbone,
+			  struct error *err)
+{
+	int ret = pin_open_model(model, catalog, backbone->model, backbone->fit, NULL, err);
+
+	if (ret || !digest_equal(&(*model)->origin, &backbone->origin))
+		return ret;
+	ret = base_head_load(stored, head, *model, err);
+	return ret ?: 1;
+}
+
 static int rescore_with_model(struct catalog *catalog, const struct backbone *backbone,
 			      struct error *err)
 {
 	struct stored_head stored;
 	struct head head = { 0 };
 	struct model *model;
-	int ret = pin_open_model(&model, catalog, backbone->model, backbone->fit, NULL, err);
+	int ret = open_base_head(&model, &stored, &head, catalog, backbone, err);
 
-	if (ret)
-		return ret;
-	if (!digest_equal(&model->origin, &backbone->origin))
-		goto out; /* these are other weights, and say nothing of the stored scores */
-	ret = base_head_load(&stored, &head, model, err);
-	if (!ret && head.class_count)
+	if (ret > 0 && head.class_count)
 		ret = base_head_rescore(catalog, backbone, &head, err);
-out:
 	head_release(&head);
 	model_close(model);
-	return ret;
+	return MIN(ret, 0);
 }
 
 void base_heads_rescore_all(struct catalog *catalog, int64_t except)
@@ -182,15 +189,11 @@ static int restore_with_model(struct catalog *catalog, const struct backbone *ba
 	struct stored_head stored;
 	struct head head = { 0 };
 	struct model *model;
-	int ret = pin_open_model(&model, catalog, backbone->model, backbone->fit, NULL, err);
+	int ret = open_base_head(&model, &stored, &head, catalog, backbone, err);
 
-	if (ret)
-		return ret;
-	if (!digest_equal(&model->origin, &backbone->origin))
-		ret = error_set(err, -ESTALE, "its weights have changed");
 	if (!ret)
-		ret = base_head_load(&stored, &head, model, err);
-	if (ret || !head.class_count)
+		ret = error_set(err, -ESTALE, "its weights have changed");
+	if (ret < 0 || !head.class_count)
 		goto out;
 	ret = catalog_begin_write(catalog, err);
 	if (!ret)
@@ -203,7 +206,7 @@ static int restore_with_model(struct catalog *catalog, const struct backbone *ba
 out:
 	head_release(&head);
 	model_close(model);
-	return ret;
+	return MIN(ret, 0);
 }
 
 static int restore(struct catalog *catalog, const struct backbone *backbone, bool classes_lost,
