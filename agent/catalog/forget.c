@@ -96,7 +96,7 @@ static int mark_photo(struct catalog *catalog, const struct backbone *backbone, 
 		      struct error *err)
 {
 	struct photo photo = { .path = db_text(row, 0), .deleted = sqlite3_column_int(row, 1) };
-	struct slice features = { 0 };
+	struct picture_traits picture = { .fingerprint = sqlite3_column_int64(row, 5) };
 	const half *stored;
 	int ret;
 
@@ -105,12 +105,15 @@ static int mark_photo(struct catalog *catalog, const struct backbone *backbone, 
 	if (ret < 0 && ret != ERROR_DAMAGED_FEATURES)
 		return ret;
 	if (ret > 0)
-		features = (struct slice){ .data = (const uint8_t *)stored,
-					   .size = backbone->feature_count * sizeof(half) };
-	return forgotten_add_photo(catalog, &photo, features, sqlite3_column_int(row, 4), err);
+		picture.features = (struct slice){ .data = (const uint8_t *)stored,
+						   .size = backbone->feature_count * sizeof(half) };
+	return forgotten_add_photo(catalog, &photo, &picture, sqlite3_column_int(row, 4), err);
 }
 
-/* All empty files have one content, so each is marked as a shared one is. */
+/*
+ * All empty files have one content, so each is marked as a shared one is. A fingerprint that a kept
+ * photo has too is not marked, since it would hide that photo's later edits.
+ */
 static int mark_photos(struct catalog *catalog, struct error *err)
 {
 	struct backbone backbone = { 0 };
@@ -121,6 +124,9 @@ static int mark_photos(struct catalog *catalog, struct error *err)
 		return ret;
 	for (ret = db_first(catalog, &row, err,
 			    "SELECT path, deleted, sha256, content, NOT size OR " SHARED
+			    ", iif(fingerprint IN (SELECT fingerprint FROM photos k"
+			    " JOIN contents ON contents.id = k.content"
+			    " WHERE NOT k.deleted AND k.id NOT IN chosen), 0, fingerprint)"
 			    " FROM photos p LEFT JOIN contents c ON c.id = content"
 			    " WHERE p.id IN chosen");
 	     ret > 0; ret = db_next(catalog, row, err)) {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/forgotten.h"
 
+#include <endian.h>
+
 #include "base/word_list.h"
 #include "catalog/db.h"
 
@@ -9,11 +11,14 @@ enum mark_kind {
 	MARK_PATH = 'p',
 	MARK_CONTENT = 'c',
 	MARK_CONTENT_AT_PATH = 'a',
-	MARK_FEATURES = 'f', /* which an edit of the metadata leaves as they are */
+	MARK_FINGERPRINT = 'i',
+	MARK_FEATURES = 'f', /* for the photos whose fingerprint is unknown, or covers metadata */
 };
 
 static const enum mark_kind mark_kinds[] = { MARK_PATH, MARK_CONTENT, MARK_CONTENT_AT_PATH,
-					     MARK_FEATURES };
+					     MARK_FINGERPRINT, MARK_FEATURES };
+
+static const struct picture_traits no_picture;
 
 /* As it is exported. */
 struct mark_record {
@@ -23,14 +28,17 @@ struct mark_record {
 
 /* Returns 1, or 0 if the photo has nothing of that kind. */
 static int make_mark(struct digest *mark, enum mark_kind kind, const struct photo *photo,
-		     struct slice features, struct error *err)
+		     const struct picture_traits *picture, struct error *err)
 {
 	bool has_content = kind == MARK_CONTENT || kind == MARK_CONTENT_AT_PATH;
 	struct bytes text = { 0 };
+	uint64_t fingerprint = htole64(picture->fingerprint);
 	uint8_t letter = kind;
 	int ret = 1;
 
-	if (kind == MARK_FEATURES && !features.size)
+	if (kind == MARK_FEATURES && !picture->features.size)
+		return 0;
+	if (kind == MARK_FINGERPRINT && !fingerprint)
 		return 0;
 	if (has_content && digest_equal(&photo->content.digest, &(struct digest){ 0 }))
 		return 0;
@@ -39,8 +47,10 @@ static int make_mark(struct digest *mark, enum mark_kind kind, const struct phot
 		bytes_add(&text, photo->content.digest.bytes, DIGEST_SIZE);
 	if (kind == MARK_PATH || kind == MARK_CONTENT_AT_PATH)
 		bytes_add(&text, photo->path, strlen(photo->path));
+	if (kind == MARK_FINGERPRINT)
+		bytes_add(&text, &fingerprint, sizeof(fingerprint));
 	if (kind == MARK_FEATURES)
-		bytes_add(&text, features.data, features.size);
+		bytes_add(&text, picture->features.data, picture->features.size);
 	if (text.failed || digest_memory(mark, text.data, text.size))
 		ret = error_memory(err);
 	bytes_release(&text);
@@ -49,10 +59,10 @@ static int make_mark(struct digest *mark, enum mark_kind kind, const struct phot
 
 /* Returns 1 with its *@id, or 0. */
 static int find_mark(struct catalog *catalog, enum mark_kind kind, const struct photo *photo,
-		     struct slice features, int64_t *id, struct error *err)
+		     const struct picture_traits *picture, int64_t *id, struct error *err)
 {
 	struct digest mark;
-	int ret = make_mark(&mark, kind, photo, features, err);
+	int ret = make_mark(&mark, kind, photo, picture, err);
 
 	if (ret <= 0)
 		return ret;
@@ -71,10 +81,10 @@ static int store_mark(struct catalog *catalog, const struct digest *mark, bool i
 }
 
 static int add_mark(struct catalog *catalog, enum mark_kind kind, const struct photo *photo,
-		    struct slice features, struct error *err)
+		    const struct picture_traits *picture, struct error *err)
 {
 	struct digest mark;
-	int ret = make_mark(&mark, kind, photo, features, err);
+	int ret = make_mark(&mark, kind, photo, picture, err);
 
 	if (ret <= 0)
 		return ret;
@@ -96,30 +106,29 @@ int forgotten_any(struct catalog *catalog, struct error *err)
 
 int forgotten_find_path(struct catalog *catalog, const char *path, int64_t *mark, struct error *err)
 {
-	return find_mark(catalog, MARK_PATH, &(struct photo){ .path = path }, (struct slice){ 0 },
-			 mark, err);
+	return find_mark(catalog, MARK_PATH, &(struct photo){ .path = path }, &no_picture, mark,
+			 err);
 }
 
-int forgotten_find_photo(struct catalog *catalog, const struct photo *photo, struct slice features,
-			 struct error *err)
+int forgotten_find_photo(struct catalog *catalog, const struct photo *photo,
+			 const struct picture_traits *picture, struct error *err)
 {
 	int64_t id;
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(mark_kinds); i++)
-		ret = find_mark(catalog, mark_kinds[i], photo, features, &id, err);
+		ret = find_mark(catalog, mark_kinds[i], photo, picture, &id, err);
 	return ret;
 }
 
 int forgotten_add_path(struct catalog *catalog, const char *path, struct error *err)
 {
-	return add_mark(catalog, MARK_PATH, &(struct photo){ .path = path }, (struct slice){ 0 },
-			err);
+	return add_mark(catalog, MARK_PATH, &(struct photo){ .path = path }, &no_picture, err);
 }
 
 /* A path that the photo has left is free for others, and for the photo itself if it is shared. */
-int forgotten_add_photo(struct catalog *catalog, const struct photo *photo, struct slice features,
-			bool shared, struct error *err)
+int forgotten_add_photo(struct catalog *catalog, const struct photo *photo,
+			const struct picture_traits *picture, bool shared, struct error *err)
 {
 	int ret;
 
@@ -131,25 +140,30 @@ int forgotten_add_photo(struct catalog *catalog, const struct photo *photo, stru
 	if (shared && photo->deleted)
 		return 0;
 	if (shared)
-		return add_mark(catalog, MARK_CONTENT_AT_PATH, photo, features, err);
-	ret = add_mark(catalog, MARK_CONTENT, photo, features, err);
+		return add_mark(catalog, MARK_CONTENT_AT_PATH, photo, picture, err);
+	ret = add_mark(catalog, MARK_CONTENT, photo, picture, err);
 	if (ret)
 		return ret;
-	return add_mark(catalog, MARK_FEATURES, photo, features, err);
+	ret = add_mark(catalog, MARK_FINGERPRINT, photo, picture, err);
+	if (ret)
+		return ret;
+	return add_mark(catalog, MARK_FEATURES, photo, picture, err);
 }
 
 int forgotten_remove_photo(struct catalog *catalog, const struct photo *photo,
-			   struct slice features, struct error *err)
+			   const struct picture_traits *picture, struct error *err)
 {
+	bool found = false;
 	int64_t id = 0;
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(mark_kinds); i++) {
-		ret = find_mark(catalog, mark_kinds[i], photo, features, &id, err);
+		ret = find_mark(catalog, mark_kinds[i], photo, picture, &id, err);
+		found |= ret > 0;
 		if (ret > 0)
 			ret = remove_mark(catalog, id, err);
 	}
-	return ret;
+	return ret ?: found;
 }
 
 int forgotten_list_paths(struct catalog *catalog, int64_t until, int64_t **marks, size_t *count,
@@ -206,12 +220,11 @@ static int store_records(struct catalog *catalog, struct slice marks, struct err
 /* A path's mark says nothing of a photo that had left it. */
 static int is_marked(struct catalog *catalog, const struct photo *photo, struct error *err)
 {
-	struct slice none = { 0 };
 	int64_t id;
 
 	if (photo->deleted)
-		return find_mark(catalog, MARK_CONTENT, photo, none, &id, err);
-	return forgotten_find_photo(catalog, photo, none, err);
+		return find_mark(catalog, MARK_CONTENT, photo, &no_picture, &id, err);
+	return forgotten_find_photo(catalog, photo, &no_picture, err);
 }
 
 static int list_marked(struct catalog *catalog, struct word_list *paths, struct error *err)

@@ -6,9 +6,10 @@
 #include "catalog/db.h"
 #include "catalog/notes.h"
 
-#define CONTENT_COLUMNS \
-	"c.id, sha256, width, height, taken, warning, c.error, error_pixel_limit, error_codecs"
-#define CONTENT_COLUMN_COUNT 9
+#define CONTENT_COLUMNS                                                            \
+	"c.id, sha256, width, height, taken, warning, c.error, error_pixel_limit," \
+	" error_codecs, fingerprint"
+#define CONTENT_COLUMN_COUNT 10
 #define PATH_COLUMN (CONTENT_COLUMN_COUNT + 1)
 
 #define SCOPE_NOTE "scope"
@@ -28,6 +29,7 @@ static void read_content(struct content *content, sqlite3_stmt *row)
 	text_copy(content->error, db_text(row, 6));
 	content->error_pixel_limit = sqlite3_column_int64(row, 7);
 	content->error_codecs = sqlite3_column_int64(row, 8);
+	content->fingerprint = sqlite3_column_int64(row, 9);
 }
 
 static void read_photo(struct photo *photo, sqlite3_stmt *row)
@@ -128,10 +130,17 @@ int content_store(struct catalog *catalog, struct content *content, struct error
 		return db_number(
 			catalog, &content->id, err,
 			"INSERT INTO contents (width, height, taken, warning, error,"
-			" error_pixel_limit, error_codecs, sha256) VALUES (?, ?, nullif(?, ''),"
-			" nullif(?, ''), nullif(?, ''), ?, ?, ?) RETURNING id",
-			CONTENT_VALUES(content));
+			" error_pixel_limit, error_codecs, sha256, fingerprint)"
+			" VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, ''), ?, ?, ?, ?)"
+			" RETURNING id",
+			CONTENT_VALUES(content), DB_INT(content->fingerprint));
 	content->id = known.id;
+	if (!known.fingerprint && content->fingerprint) {
+		ret = db_run(catalog, err, "UPDATE contents SET fingerprint = ? WHERE id = ?",
+			     DB_INT(content->fingerprint), DB_INT(content->id));
+		if (ret)
+			return ret;
+	}
 	/* A row that was rebuilt by a repair has no facts. */
 	if (!*known.error && (known.facts.width || !content->facts.width || *content->error))
 		return 0;

@@ -20,6 +20,7 @@
 struct content {
 	int64_t id; /* 0 if it is not in the catalog; never used twice */
 	struct digest digest;
+	int64_t fingerprint; /* of its picture data; 0 if it was last read for a format 1 catalog */
 	struct photo_facts facts;
 	char error[PHOTO_ERROR_SIZE]; /* why it cannot be decoded, or empty */
 	uint64_t error_pixel_limit; /* if not 0, a higher limit than this may cure the error */

@@ -110,6 +110,8 @@ static const char format_2[] =
 	/* The default matches no decoders, so every earlier failure is tried again. */
 	"ALTER TABLE contents ADD COLUMN error_codecs INTEGER NOT NULL DEFAULT 0;"
 
+	"ALTER TABLE contents ADD COLUMN fingerprint INTEGER NOT NULL DEFAULT 0;"
+
 	"CREATE TABLE forgotten (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, path_since INTEGER);"
 
 	/* Copies need an agreement of 0.99 for another model, unless the design was given one. */

@@ -86,6 +86,7 @@ int taught_remove(struct catalog *catalog, int64_t content, const char *head, co
 }
 
 #define TAUGHT_COLUMNS "t.content, head, label, grouping, negative, doubted_since NOTNULL"
+#define TAUGHT_DELETED "NOT EXISTS (SELECT 1 FROM photos WHERE content = t.content AND deleted = 0)"
 
 static int visit_rows(struct catalog *catalog, taught_visitor *visit, void *context,
 		      struct error *err, const char *sql, const struct db_value *values)
@@ -102,6 +103,7 @@ static int visit_rows(struct catalog *catalog, taught_visitor *visit, void *cont
 			.negative = sqlite3_column_int(row, 4),
 			.flagged = sqlite3_column_int(row, 5),
 			.path = db_text(row, 7),
+			.deleted = sqlite3_column_int(row, 8),
 		};
 
 		db_digest(row, 6, &taught.digest);
@@ -119,7 +121,7 @@ int taught_visit(struct catalog *catalog, const char *head, taught_visitor *visi
 	return visit_rows(
 		catalog, visit, context, err,
 		"SELECT " TAUGHT_COLUMNS ", sha256,"
-		" (SELECT path FROM photos WHERE content = t.content ORDER BY deleted, id) AS path"
+		" (SELECT path FROM photos WHERE content = t.content ORDER BY deleted, id) AS path, " TAUGHT_DELETED
 		" FROM taught t JOIN contents c ON c.id = t.content"
 		" WHERE head = coalesce(?, head) AND path NOTNULL ORDER BY t.content, head, label",
 		DB_VALUES(DB_TEXT(head)));
@@ -130,7 +132,7 @@ int taught_visit_content(struct catalog *catalog, int64_t content, taught_visito
 {
 	return visit_rows(catalog, visit, context, err,
 			  "SELECT " TAUGHT_COLUMNS
-			  ", NULL, NULL FROM taught t WHERE content = ? ORDER BY head, label",
+			  ", NULL, NULL, 0 FROM taught t WHERE content = ? ORDER BY head, label",
 			  DB_VALUES(DB_INT(content)));
 }
 
@@ -228,22 +230,27 @@ int course_count(struct catalog *catalog, const char *head, int64_t since,
 	int ret = db_first(
 		catalog, &row, err,
 		"SELECT count(*), count(doubted_since), count(mistaken) FILTER (WHERE sequence > ?2),"
-		" count(*) FILTER (WHERE sequence > ?2 AND mistaken) FROM taught t WHERE +head = ?1 AND " TAUGHT_AWAKE,
+		" count(*) FILTER (WHERE sequence > ?2 AND mistaken),"
+		" count(*) FILTER (WHERE " TAUGHT_DELETED ")"
+		" FROM taught t WHERE +head = ?1 AND " TAUGHT_AWAKE,
 		DB_TEXT(head), DB_INT(since));
 
 	if (ret < 0)
 		return ret;
-	*counts =
-		(struct course_counts){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-					sqlite3_column_int64(row, 2),
-					sqlite3_column_int64(row, 3) };
+	*counts = (struct course_counts){
+		.taught = sqlite3_column_int64(row, 0),
+		.flagged = sqlite3_column_int64(row, 1),
+		.tested = sqlite3_column_int64(row, 2),
+		.mistaken = sqlite3_column_int64(row, 3),
+		.deleted = sqlite3_column_int64(row, 4),
+	};
 	db_stop(row);
 	return 0;
 }
 
 /* Returns 1 or 0; the latter also if either has no sound features. */
-static int is_same_picture(struct catalog *catalog, const struct backbone *backbone, int64_t first,
-			   int64_t second, struct error *err)
+static int have_same_features(struct catalog *catalog, const struct backbone *backbone,
+			      int64_t first, int64_t second, struct error *err)
 {
 	size_t count = backbone->feature_count;
 	float *a = calloc(2 * count, sizeof(*a)), *b = a + count;
@@ -256,6 +263,21 @@ static int is_same_picture(struct catalog *catalog, const struct backbone *backb
 			SAME_PICTURE_COSINE * cpu_length(a, count) * cpu_length(b, count);
 	free(a);
 	return ret == ERROR_DAMAGED_FEATURES ? 0 : ret;
+}
+
+/* Returns 1 or 0. */
+static int is_same_picture(struct catalog *catalog, const struct backbone *backbone, int64_t first,
+			   int64_t second, struct error *err)
+{
+	int64_t same = 0;
+	int ret = db_number(catalog, &same, err,
+			    "SELECT 1 FROM contents a JOIN contents b USING (fingerprint)"
+			    " WHERE a.id = ? AND b.id = ? AND fingerprint != 0",
+			    DB_INT(first), DB_INT(second));
+
+	if (ret)
+		return ret;
+	return same ? 1 : have_same_features(catalog, backbone, first, second, err);
 }
 
 /* Flagged labels remember the content that they were given to, which a later edit may match again. */
@@ -352,7 +374,7 @@ int taught_list_pictures(struct catalog *catalog, int64_t deleted_after,
 	*count = 0;
 	for (ret = db_first(
 		     catalog, &row, err,
-		     "SELECT c.id, width * height AS area, t.sequence, width, taken FROM"
+		     "SELECT c.id, width * height AS area, t.sequence, width, taken, fingerprint FROM"
 		     " (SELECT content, max(sequence) AS sequence, count(left_by) AS left_labels"
 		     " FROM taught GROUP BY content) t JOIN contents c ON c.id = t.content"
 		     " WHERE iif(EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0),"
@@ -372,6 +394,7 @@ int taught_list_pictures(struct catalog *catalog, int64_t deleted_after,
 		picture->sequence = sqlite3_column_int64(row, 2);
 		picture->width = sqlite3_column_int(row, 3);
 		text_copy(picture->taken, db_text(row, 4));
+		picture->fingerprint = sqlite3_column_int64(row, 5);
 	}
 	return ret;
 }

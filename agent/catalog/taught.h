@@ -22,6 +22,7 @@ struct taught {
 	/* Set by the visits alone. */
 	struct digest digest;
 	const char *path; /* one that holds the content, or held it */
+	bool deleted; /* no path holds it any more */
 };
 
 int taught_check_label(const char *label, struct error *err);
@@ -44,7 +45,7 @@ typedef int taught_visitor(void *context, const struct taught *taught);
 int taught_visit(struct catalog *catalog, const char *head, taught_visitor *visit, void *context,
 		 struct error *err);
 
-/* One content's, in order of head, without the digest and path. */
+/* One content's, in order of head, without the digest, path and @deleted. */
 int taught_visit_content(struct catalog *catalog, int64_t content, taught_visitor *visit,
 			 void *context, struct error *err);
 
@@ -75,6 +76,7 @@ int course_find(struct catalog *catalog, struct course *course, const char *head
 
 struct course_counts {
 	int64_t taught, flagged;
+	int64_t deleted; /* of photos that no path holds any more */
 	int64_t tested,
 		mistaken; /* since the sequence number given, of photos that the head had labelled */
 };
@@ -84,14 +86,14 @@ int course_count(struct catalog *catalog, const char *head, int64_t since,
 
 /*
  * Call before storing @photo. If its path held other bytes with taught labels, they pass to the
- * new ones: flagged, unless @backbone's features say that it is still the same picture.
+ * new ones: flagged, unless the fingerprint or @backbone's features say it is the same picture.
  */
 int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 		       const struct photo *photo, struct error *err);
 
 /* A content that has taught labels, and what would tell it if its bytes changed. */
 struct taught_picture {
-	int64_t content, area;
+	int64_t content, area, fingerprint;
 	int64_t sequence; /* when it was last taught */
 	int width;
 	char taken[TAKEN_SIZE];

@@ -9,6 +9,7 @@ struct lesson {
 	const char *path, *label;
 	const char *group, *head, *host; /* or NULL */
 	bool negative, flagged;
+	bool deleted; /* in an export: no file holds the photo any more */
 	struct digest digest; /* if not zero, names the photo in case its path is gone */
 	bool pinned; /* it is only about the photo with @digest, and passed over if @path has none such */
 	size_t line; /* of a CSV, or 0 */

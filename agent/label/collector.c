@@ -84,16 +84,22 @@ static int pass_over(struct collector *collector, struct job *job)
 /* Within the transaction, since the photo may have been forgotten while it was on its way. */
 static int apply_forgetting(struct collector *collector, struct job *job)
 {
-	const struct pipeline *pipeline = collector->pipeline;
-	struct slice features = { .data = (const uint8_t *)job->features };
+	struct pipeline *pipeline = collector->pipeline;
+	struct picture_traits picture = { 0 };
 	int ret;
 
-	if (job->outcome == OUTCOME_COMPUTED && !job->was_labelled)
-		features.size = pipeline->labeller->backbone.feature_count * sizeof(half);
-	if (pipeline->options->revives)
-		return forgotten_remove_photo(collector->catalog, &job->photo, features,
-					      &collector->err);
-	ret = forgotten_find_photo(collector->catalog, &job->photo, features, &collector->err);
+	if (job->outcome == OUTCOME_COMPUTED && !job->was_labelled) {
+		picture.fingerprint = job->photo.content.fingerprint;
+		picture.features.data = (const uint8_t *)job->features;
+		picture.features.size = pipeline->labeller->backbone.feature_count * sizeof(half);
+	}
+	if (pipeline->options->revives) {
+		ret = forgotten_remove_photo(collector->catalog, &job->photo, &picture,
+					     &collector->err);
+		pipeline->revived += ret > 0;
+		return MIN(ret, 0);
+	}
+	ret = forgotten_find_photo(collector->catalog, &job->photo, &picture, &collector->err);
 	return ret > 0 ? pass_over(collector, job) : ret;
 }
 

@@ -9,6 +9,9 @@
 #include "catalog/notes.h"
 #include "kernels/cpu/vector.h"
 
+/* The same picture data outranks any likeness of features. */
+#define SAME_FINGERPRINT_COSINE 2.0f
+
 /* The same pixels on the same device. Screenshots and scans that differ come very near to this. */
 #define SAME_PIXELS_COSINE 0.999998f
 
@@ -190,8 +193,11 @@ static int find_origin(struct moves *moves, const struct content *content, size_
 
 		if (!picture->content || picture->content >= content->id)
 			continue;
-		ret = measure_cosine(moves, i, &wanted, &cosine, err);
-		if (ret || (*origin && cosine < best) ||
+		if (picture->fingerprint && picture->fingerprint == content->fingerprint)
+			cosine = SAME_FINGERPRINT_COSINE;
+		else
+			ret = measure_cosine(moves, i, &wanted, &cosine, err);
+		if (ret < 0 || (*origin && cosine < best) ||
 		    !is_same_photo(picture, &content->facts, cosine))
 			continue;
 		ret = photos_visit_sources(moves->catalog, picture->content, INT64_MAX,

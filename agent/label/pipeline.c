@@ -193,7 +193,7 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 	counts->other_files = pipeline.other_files;
 	counts->excluded = pipeline.excluded;
 	for (size_t i = 0; !ret && i < pipeline.scanned_count; i++)
-		ret = sweep_root(options, catalog, &pipeline.scanned[i], counts, err);
+		ret = sweep_root(&pipeline, catalog, &pipeline.scanned[i], counts, err);
 	if (!ret)
 		ret = sweep_finish(&pipeline, catalog, err);
 	release(&pipeline);

@@ -23,6 +23,7 @@ enum outcome {
 enum {
 	NEEDS_FEATURES = 1 << 0,
 	NEEDS_COPY = 1 << 1,
+	NEEDS_FINGERPRINT = 1 << 2,
 };
 
 /* One photo. It belongs to the stage that last took it from a queue. */
@@ -51,7 +52,7 @@ struct job {
 /* What the scan saw below one root. */
 struct scanned_root {
 	const char *path;
-	uint64_t files, cataloged; /* @cataloged of them are sure to be in the catalog afterwards */
+	uint64_t files, cataloged; /* @cataloged of them go into the catalog, unless forgotten */
 };
 
 struct pipeline {
@@ -79,6 +80,7 @@ struct pipeline {
 	_Atomic uint64_t expected;
 	_Atomic int64_t codecs; /* see pipeline_codecs(); 0 until then */
 	_Atomic uint64_t forgotten; /* photos that were passed over, and are worth a note */
+	uint64_t revived; /* the collector's: forgotten photos that have come back */
 
 	/* The scanner's, until it has been joined. */
 	struct scanned_root *scanned;
@@ -137,7 +139,7 @@ int sweep_former_paths(const struct label_options *options, struct catalog *cata
 		       const struct photo *photo, struct error *err);
 
 /* After a whole scan: mark what was deleted below @root, and count what cannot be reached. */
-int sweep_root(const struct label_options *options, struct catalog *catalog,
+int sweep_root(const struct pipeline *pipeline, struct catalog *catalog,
 	       const struct scanned_root *root, struct label_counts *counts, struct error *err);
 
 /* After every root has been swept. */

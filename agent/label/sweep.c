@@ -66,16 +66,19 @@ int sweep_former_paths(const struct label_options *options, struct catalog *cata
 	return ret;
 }
 
-int sweep_root(const struct label_options *options, struct catalog *catalog,
+int sweep_root(const struct pipeline *pipeline, struct catalog *catalog,
 	       const struct scanned_root *root, struct label_counts *counts, struct error *err)
 {
-	struct sweep sweep = { .options = options, .root = root, .err = err };
+	struct sweep sweep = { .options = pipeline->options, .root = root, .err = err };
 	int64_t count;
 	int ret;
 
-	/* Usually the scan met every photo that the catalog has here, and there is nothing to find. */
+	/*
+	 * Usually the scan met every photo that the catalog has here, and there is nothing to find.
+	 * But its count includes any photo that was then recognised as a forgotten one.
+	 */
 	ret = photos_count_within(catalog, root->path, &count, err);
-	if (ret || (uint64_t)count == root->cataloged)
+	if (ret || ((uint64_t)count == root->cataloged && !pipeline->forgotten))
 		return ret;
 	ret = photos_visit_within(catalog, root->path, check_photo, &sweep, err);
 	if (!ret && sweep.deleted_count)
@@ -108,5 +111,8 @@ int sweep_finish(const struct pipeline *pipeline, struct catalog *catalog, struc
 	if (forgotten)
 		log_note("passed over %s forgotten photo%s, which 'ndpipe label' would bring back",
 			 text_number(forgotten), text_plural(forgotten));
+	if (pipeline->revived)
+		log_note("brought back %s forgotten photo%s", text_number(pipeline->revived),
+			 text_plural(pipeline->revived));
 	return ret;
 }

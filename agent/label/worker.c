@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/crashes.h"
+#include "image/fingerprint.h"
 #include "kernels/cpu/vector.h"
 #include "label/deep/tails.h"
 #include "label/stages.h"
@@ -205,6 +206,11 @@ static int look_up(struct worker *worker, struct job *job)
 			OUTCOME_CANCELLED; /* only copies were wanted, and the design has gone */
 	if (ret)
 		job->photo.content.facts = known.facts;
+	if (!known.fingerprint && !job->from_copy)
+		job->photo.content.fingerprint = image_fingerprint(
+			(struct slice){ .data = job->read.data, .size = job->read.size });
+	else
+		job->photo.content.fingerprint = known.fingerprint;
 	if (!needs) {
 		job->photo.content.error_pixel_limit = known.error_pixel_limit;
 		text_copy(job->photo.content.error, known.error);

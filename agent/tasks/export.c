@@ -87,6 +87,7 @@ static int report_taught(void *context, const struct taught *taught)
 		.head = taught->head,
 		.negative = taught->negative,
 		.flagged = taught->flagged,
+		.deleted = taught->deleted,
 		.digest = taught->digest,
 	};
 

@@ -29,14 +29,15 @@ static json_t *describe_standing(const struct standing *standing, int64_t stale)
 	double accuracy = serving->number ? serving->training.accuracy : -1;
 
 	return json_pack(
-		"{ss so? so? sI so sI sI sI sI ss sf}", "head", standing->course.head, "version",
+		"{ss so? so? sI so sI sI sI sI sI ss sf}", "head", standing->course.head, "version",
 		serving->number ? json_integer(serving->number) : NULL, "latest",
 		standing->latest.number ? json_integer(standing->latest.number) : NULL, "classes",
 		(json_int_t)serving->class_count, "accuracy",
 		accuracy < 0 ? json_null() : json_real(accuracy), "taught",
 		(json_int_t)standing->counts.taught, "pending", (json_int_t)standing->pending,
-		"flagged", (json_int_t)standing->counts.flagged, "stale", (json_int_t)stale,
-		"drift", drifts[standing->error_drift + 2 * standing->feature_drift], "shift",
+		"flagged", (json_int_t)standing->counts.flagged, "deleted",
+		(json_int_t)standing->counts.deleted, "stale", (json_int_t)stale, "drift",
+		drifts[standing->error_drift + 2 * standing->feature_drift], "shift",
 		standing->shift);
 }
 

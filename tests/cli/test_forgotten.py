@@ -63,6 +63,28 @@ def test_a_forgotten_photo_stays_out_until_a_command_names_it(ndpipe, library, t
     assert {"secret/0011.jpg", "secret/0013.jpg", "secret/twin.jpg"} < set(scanned(ndpipe, library))
 
 
+def test_it_stays_out_after_a_turn_and_a_change_of_fit(ndpipe, library):
+    def turn(source, target):
+        subprocess.run(["exiftool", "-q", "-Orientation#=6", "-o", target, source], check=True)
+        source.unlink()
+
+    rated = library / "rated.jpg"
+    subprocess.run(["exiftool", "-q", "-Rating=5", "-o", rated, library / SIX[1]], check=True)
+    ndpipe("label", library)
+    ndpipe("forget", library / SIX[0], library / SIX[1])
+    ndpipe("model", "use", ndpipe.model, "--fit", "pad")
+    turn(library / SIX[0], library / "secret.jpg")
+    turn(rated, library / "kept.jpg")
+    assert scanned(ndpipe, library) == [*SIX[2:], "kept.jpg"]
+
+
+def test_a_command_says_how_many_it_brought_back(ndpipe, library):
+    ndpipe("label", library)
+    ndpipe("forget", library / SIX[0], library / SIX[1])
+    assert "brought back 2 forgotten photos" in ndpipe("teach", "--xmp", library, code=None).err
+    assert "brought back" not in ndpipe("label", library).err
+
+
 @pytest.mark.parametrize("options", [(), SCANS], ids=["events", "scans"])
 def test_a_new_photo_may_take_a_forgotten_ones_name(options, ndpipe, library):
     if not options and os.geteuid():

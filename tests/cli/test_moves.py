@@ -1,12 +1,14 @@
 """Taught labels follow a photo whose metadata and name change together."""
 
+import csv
+import shutil
 import subprocess
 
 import numpy as np
 import pytest
 from PIL import Image
 from support.agents import Agent, wait_for
-from support.pictures import encode, exif, write, write_library, write_photo, write_tints
+from support.pictures import encode, exif, picture, write, write_library, write_photo, write_tints
 
 
 def taught(ndpipe, folder):
@@ -67,12 +69,40 @@ def test_photos_may_swap_names(ndpipe, library, pets):
     assert taught(ndpipe, library) == [("0000.jpg", "Fido", False), ("0001.jpg", "cat", False)]
 
 
-def test_a_turned_photo_gets_them_flagged(ndpipe, library):
+def test_they_follow_a_turn_under_another_fit(ndpipe, library):
+    kinds = {"jpg": "JPEG", "png": "PNG", "webp": "WEBP", "tif": "TIFF", "avif": "AVIF"}
+    for seed, (suffix, kind) in enumerate(kinds.items(), 20):
+        write(library / f"old/{kind}/a.{suffix}", encode(picture(seed), kind))
+    ndpipe("teach", "--folders", library / "old")
+    ndpipe("model", "use", ndpipe.model, "--fit", "pad")
+    turn = ["exiftool", "-q", "-r", "-Orientation#=3", "-o", library / "b.%e", library / "old"]
+    subprocess.run(turn, check=True)
+    shutil.rmtree(library / "old")
+    ndpipe("label", library)
+    assert taught(ndpipe, library) == sorted((f"b.{x}", kinds[x], False) for x in kinds)
+
+
+def test_labels_that_have_lost_their_photo_are_marked(ndpipe, library, pets, tmp_path):
+    pets[0].unlink()
+    ndpipe("label", library)
+    rows = ndpipe("export", "--taught").rows
+    assert {x["label"]: x.get("deleted") for x in rows} == {"cat": True, "Fido": None}
+    assert ndpipe.status()["heads"][0]["deleted"] == 1
+    table = ndpipe("export", "--taught", "--format", "csv").out
+    assert [x["label"] for x in csv.DictReader(table.splitlines()) if x["deleted"]] == ["cat"]
+    write_photo(pets[0], 0)
+    ndpipe("label", library)
+    assert ndpipe.status()["heads"][0]["deleted"] == 0
+
+
+def test_a_photo_whose_pixels_were_turned_gets_them_flagged(ndpipe, library):
     stripes = Image.fromarray(np.uint8(np.indices((48, 64))[0] // 3 % 2 * 255))
     dated = write(library / "a.jpg", encode(stripes, exif=exif(taken="2024:04:27 09:30:00")))
     ndpipe("label", library)
     ndpipe("teach", "cat", dated)
-    edit(dated, library / "turned.jpg", "-Orientation#=6")
+    turned = stripes.transpose(Image.Transpose.ROTATE_90)
+    write(library / "turned.jpg", encode(turned, exif=exif(taken="2024:04:27 09:30:00")))
+    dated.unlink()
     assert "the picture has changed" in ndpipe("label", library).by_name["turned.jpg"]["warning"]
     assert taught(ndpipe, library) == [("turned.jpg", "cat", True)]
 

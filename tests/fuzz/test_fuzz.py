@@ -40,6 +40,12 @@ def jpeg_seeds():
     yield encode(picture(), icc_profile=profile)
 
 
+def fingerprint_seeds():
+    yield encode(picture(), progressive=True, exif=next(exif_seeds()))
+    for kind in ("PNG", "WEBP", "TIFF", "AVIF"):
+        yield encode(picture(size=(16, 12)), kind, exif=exif(6))
+
+
 def eighth_seeds():
     """Five bytes after each file choose a part of the picture."""
     samplings = ("-sample 1x1", "-sample 2x1", "-sample 1x2", "-sample 2x2", "-grayscale")
@@ -190,7 +196,7 @@ def cargo_seeds():
     photo = put(7, False, path, False, digest, 64, 48, b"2024-04-27T09:30:00", b"cut")
     label = put(b"custom", b"cat", 3, -1, 0.5, True)
     yield photo + put(b"model", True, True, 0.9, 2) + 2 * label
-    yield put(path, b"cat", b"burst", b"pets", True, False, False, digest, 2)
+    yield put(path, b"cat", b"burst", b"pets", True, False, False, True, digest, 2)
     yield put(9, digest, b"model", 1, 2, digest, bytearray(4))
     cell = {"name": "cat", "photos": 2, "hits": 1}
     lists = {"classes": [cell], "confusions": [cell | {"taken_for": "dog"}]}
@@ -309,6 +315,7 @@ SEEDS = {
     "jpeg": jpeg_seeds,
     "eighth": eighth_seeds,
     "exif": exif_seeds,
+    "fingerprint": fingerprint_seeds,
     "safetensors": safetensors_seeds,
     "onnx": onnx_seeds,
     "config": config_seeds,

@@ -70,8 +70,8 @@ static int write_row(void *context, const struct row *row, const half *features,
 
 static const char *const *taught_columns(const struct options *options)
 {
-	static const char *const plain[] = { TAUGHT_COLUMNS, NULL };
-	static const char *const hosted[] = { TAUGHT_COLUMNS, "host", NULL };
+	static const char *const plain[] = { TAUGHT_COLUMNS, "deleted", NULL };
+	static const char *const hosted[] = { TAUGHT_COLUMNS, "host", "deleted", NULL };
 
 	return options->cluster ? hosted : plain;
 }
@@ -90,10 +90,11 @@ static int write_taught(void *context, const struct lesson *lesson, struct error
 	char hex[DIGEST_HEX_SIZE];
 	json_t *object = json_object();
 	json_t *rest =
-		json_pack("{so so* ss* sb sb ss ss*}", "label", records_string(lesson->label),
+		json_pack("{so so* ss* sb sb ss ss* so*}", "label", records_string(lesson->label),
 			  "group", lesson->group ? records_string(lesson->group) : NULL, "head",
 			  lesson->head, "negative", lesson->negative, "flagged", lesson->flagged,
-			  "sha256", digest_to_hex(&lesson->digest, hex), "host", exporting->host);
+			  "sha256", digest_to_hex(&lesson->digest, hex), "host", exporting->host,
+			  "deleted", lesson->deleted ? json_true() : NULL);
 	int ret = records_set_path(object, lesson->path, format == OUTPUT_CSV);
 
 	ret |= json_object_update_new(object, rest);
