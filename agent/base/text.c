@@ -160,3 +160,25 @@ void text_copy_sized(char *buffer, size_t size, const char *text)
 	memcpy(buffer, text ?: "", length);
 	buffer[length] = '\0';
 }
+
+size_t text_edit_distance(const char *a, const char *b)
+{
+	size_t rows[3][TEXT_EDIT_SIZE] = { 0 }, a_length = strlen(a), b_length = strlen(b);
+
+	for (size_t i = 0; i <= a_length; i++) {
+		size_t *row = rows[i % 3], *above = rows[(i + 2) % 3],
+		       *two_above = rows[(i + 1) % 3];
+
+		for (size_t j = 0; j <= b_length; j++) {
+			if (!i || !j) {
+				row[j] = i + j;
+				continue;
+			}
+			row[j] = MIN(MIN(row[j - 1], above[j]) + 1,
+				     above[j - 1] + (a[i - 1] != b[j - 1]));
+			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+				row[j] = MIN(row[j], two_above[j - 2] + 1);
+		}
+	}
+	return rows[a_length % 3][b_length];
+}

@@ -33,6 +33,10 @@ static inline bool text_same_words(const char *a, const char *b)
 	return !text_compare_words(a, b);
 }
 
+/* Insertions, deletions, changes and swaps of neighbours. Both are shorter than TEXT_EDIT_SIZE. */
+#define TEXT_EDIT_SIZE 128
+size_t text_edit_distance(const char *a, const char *b);
+
 /* Cut the blanks off both ends, no-break spaces among them. Returns where the rest starts. */
 char *text_trim(char *text);
 

@@ -20,6 +20,9 @@ struct node_host {
 	/* Take up the catalog's default model now, if that has changed. */
 	int (*follow_model)(struct node_host *host, struct error *err);
 
+	/* Have the status say that @head is not trained because of @cause. With NULL, none waits. */
+	void (*note_wait)(struct node_host *host, const char *head, const struct error *cause);
+
 	struct crew crew;
 	const atomic_bool *stop;
 	struct decode_settings limits;

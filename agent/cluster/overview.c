@@ -45,7 +45,7 @@ static int add_head(json_t *heads, const json_t *head)
 	    json_object_set_new(sums, "version", count_in(head, "version")))
 		return -1;
 	return add_count(sums, head, "taught") | add_count(sums, head, "flagged") |
-		add_count(sums, head, "stale");
+		add_count(sums, head, "deleted") | add_count(sums, head, "stale");
 }
 
 /* Over the stores alone: a tuner's catalog holds no photos of its own. */

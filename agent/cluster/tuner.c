@@ -195,11 +195,13 @@ static int train_unasked(struct reign *reign, const char *head)
 		&(struct train_options){ head, .compression = DEFAULT_COMPRESSION,
 					 .memory = DEFAULT_TRAINING_MEMORY, .publish = true },
 		true);
+	struct node_host *host = reign->node->host;
 	double start = clock_seconds();
 	int ret = run_round(reign, job_train, NULL, request);
 
 	json_decref(request);
 	text_copy(reign->last_head, head);
+	host->note_wait(host, ret == -EAGAIN ? head : NULL, &reign->err);
 	if (is_passing(ret))
 		return ret;
 	node_complain(reign->node, ret == -EALREADY || ret == -ENODATA ? 0 : ret, &reign->err,
@@ -248,6 +250,8 @@ static int survey(struct reign *reign)
 	    !schedule_find(node, backbone, members, count, reign->last_head, head))
 		schedule_find(node, backbone, members, count, "", head);
 	members_free(members, count);
+	if (!ret && !*head)
+		node->host->note_wait(node->host, NULL, NULL);
 	ret = ret ?: uphold_ledger(reign, true);
 	return ret || !*head ? ret : train_unasked(reign, head);
 }
@@ -296,6 +300,7 @@ void *tuner_run(void *argument)
 			log_warning("%s no longer leads the cluster, and stands by",
 				    node_name(node));
 			node->epoch = 0;
+			node->host->note_wait(node->host, NULL, NULL);
 		}
 		if (ret <= 0 && !node_stopped(node))
 			board_wait(node->cluster->board, &heard,

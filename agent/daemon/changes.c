@@ -116,6 +116,8 @@ static void release(struct watcher *watcher, const struct change *change)
 {
 	int fd = libraries_open(watcher->config, change->path);
 
+	if (fd == -EXDEV)
+		watcher_tell(watcher, NEWS_HIDDEN, "");
 	if (fd < 0) { /* gone, or a folder: the worker will see which */
 		watcher_tell(watcher, NEWS_CHANGED, change->path);
 		return;

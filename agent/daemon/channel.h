@@ -18,6 +18,7 @@ enum message_kind {
 	NEWS_REWRITTEN, /* @path was written, whatever its times say */
 	NEWS_INODE, /* likewise, but all that is known of it is @version */
 	NEWS_SCAN,
+	NEWS_HIDDEN, /* the answer to ASK_HIDDEN may have changed */
 	NEWS_SOURCES, /* @number is a set of enum news_source */
 
 	/* Requests. The answer's @number is the result. */
@@ -25,6 +26,7 @@ enum message_kind {
 	ASK_OPEN, /* answered with a descriptor and @version */
 	ASK_PRESENCE, /* @number is the mount's length */
 	ASK_WALK, /* answered with an ANSWER_ENTRY for each file, and then an ANSWER_DONE */
+	ASK_HIDDEN, /* likewise, for each path that hidden.h describes */
 	ASK_PING, /* answered with how many of these came since the listening thread last moved */
 
 	ANSWER_ENTRY, /* @number is the mount's length */

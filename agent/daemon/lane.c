@@ -129,6 +129,32 @@ static int erase_copies(struct lane *lane, struct error *err)
 	return ret;
 }
 
+static int update_scope(struct lane *lane, struct error *err)
+{
+	struct workplace *workplace = lane->workplace;
+	const struct word_list *libraries = &workplace->config->libraries;
+	struct word_list paths = { 0 };
+	int ret = 0;
+
+	if (atomic_exchange(&lane->hidden_outdated, false)) {
+		for (size_t i = 0; !ret && i < libraries->count; i++)
+			ret = remote_list_hidden(&workplace->remote, libraries->words[i], &paths,
+						 err);
+		lane->listing_failed = ret;
+		if (ret) {
+			word_list_release(&paths);
+			lane->hidden_outdated = true;
+			return ret;
+		}
+		hidden_paths_replace(&workplace->hidden, &paths);
+		lane->scope_recorded = false;
+	}
+	if (!lane->scope_recorded)
+		ret = library_scope_record(workplace, err);
+	lane->scope_recorded = !ret;
+	return ret;
+}
+
 /* Returns the seconds until there is more to do, or a negative number if there is nothing. */
 static double do_deferred(struct lane *lane)
 {
@@ -139,15 +165,14 @@ static double do_deferred(struct lane *lane)
 		return -1;
 	if (lane->failed.count && clock_seconds() >= lane->retry_time)
 		retry_failed(lane);
-	if (lane->scans && !lane->scope_recorded) {
-		ret = library_scope_record(lane->workplace->config, &err);
-		lane->scope_recorded = !ret;
-	}
+	if (lane->scans)
+		ret = update_scope(lane, &err);
 	if (!ret && lane->has_unused_copies) {
 		ret = erase_copies(lane, &err);
 		lane->has_unused_copies = ret;
 	}
-	if (ret && ret != -EAGAIN && strcmp(err.message, lane->deferred_error.message) != 0) {
+	if (ret && ret != -EAGAIN && !lane->workplace->stop &&
+	    strcmp(err.message, lane->deferred_error.message) != 0) {
 		log_error("%s; trying again every %d s", err.message, RETRY_SECONDS);
 		lane->deferred_error = err;
 	}
@@ -164,7 +189,7 @@ static void take_work(struct lane *lane, struct word_list taken[2], double secon
 
 	pthread_mutex_lock(&lane->lock);
 	while (!ret && !lane->waiting[false].count && !lane->waiting[true].count &&
-	       !lane->workplace->stop) {
+	       !lane->workplace->stop && !(lane->hidden_outdated && !lane->listing_failed)) {
 		lane->busy = false;
 		if (seconds < 0)
 			pthread_cond_wait(&lane->has_work, &lane->lock);
@@ -193,6 +218,10 @@ static void *run_lane(void *argument)
 		}
 
 		start = clock_seconds();
+		if (lane->scans) {
+			lane->hidden_outdated = true;
+			do_deferred(lane);
+		}
 		work_through(lane, &taken[true], true);
 		work_through(lane, &taken[false], false);
 		pause = do_deferred(lane);
@@ -212,6 +241,7 @@ int lane_start(struct lane *lane, struct workplace *workplace, bool scans, struc
 	*lane = (struct lane){
 		.workplace = workplace,
 		.scans = scans,
+		.hidden_outdated = scans,
 		.retry_delay = RETRY_SECONDS,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.has_work = PTHREAD_COND_INITIALIZER,
@@ -244,6 +274,14 @@ void lane_scan(struct lane *lane)
 
 	for (size_t i = 0; !config->no_scan && i < config->libraries.count; i++)
 		lane_add(lane, config->libraries.words[i], false);
+}
+
+void lane_list_hidden(struct lane *lane)
+{
+	pthread_mutex_lock(&lane->lock);
+	lane->hidden_outdated = true;
+	pthread_cond_signal(&lane->has_work);
+	pthread_mutex_unlock(&lane->lock);
 }
 
 void lane_stop(struct lane *lane)

@@ -14,6 +14,7 @@ struct lane {
 	struct thread thread;
 	_Atomic uint64_t batches; /* finished */
 	atomic_bool busy;
+	atomic_bool hidden_outdated; /* the hidden paths must be listed again */
 
 	pthread_mutex_t lock; /* guards @waiting */
 	pthread_cond_t has_work;
@@ -22,7 +23,7 @@ struct lane {
 	/* What its own thread has put off. */
 	struct word_list failed; /* paths whose errors may pass */
 	double retry_time, retry_delay;
-	bool has_unused_copies, scope_recorded;
+	bool has_unused_copies, scope_recorded, listing_failed;
 	struct error deferred_error; /* the last that was logged */
 };
 
@@ -33,6 +34,9 @@ bool lane_add(struct lane *lane, const char *path, bool reread);
 
 /* Have it scan every library. */
 void lane_scan(struct lane *lane);
+
+/* Have it list the hidden paths again, as it does before each scan. */
+void lane_list_hidden(struct lane *lane);
 
 /* After the workplace's stop is set. */
 void lane_stop(struct lane *lane);

@@ -53,7 +53,7 @@ static int open_site(struct node_host *host, struct site **site, struct error *e
 		close_site(&lent->site);
 		return ret;
 	}
-	library_scope_apply(&lent->scope, workplace->config, lent->site.catalog);
+	library_scope_apply(&lent->scope, workplace, lent->site.catalog);
 	*site = &lent->site;
 	return 0;
 }
@@ -71,6 +71,11 @@ static int follow_model(struct node_host *host, struct error *err)
 	return MIN(ret, 0);
 }
 
+static void note_wait(struct node_host *host, const char *head, const struct error *cause)
+{
+	workplace_note_wait(container_of(host, struct lending, host)->workplace, head, cause);
+}
+
 void lending_init(struct lending *lending, struct workplace *workplace, struct lane *scans)
 {
 	const struct agent_config *config = workplace->config;
@@ -81,6 +86,7 @@ void lending_init(struct lending *lending, struct workplace *workplace, struct l
 		.open_site = open_site,
 		.close_site = close_site,
 		.follow_model = follow_model,
+		.note_wait = note_wait,
 		.crew = workplace_crew(workplace),
 		.stop = &workplace->stop,
 		.seconds_per_photo = &workplace->seconds_per_photo,

@@ -64,18 +64,25 @@ static bool is_blocked(const struct agent_config *config, const struct filter *f
 }
 
 /* Only the user's own exclusions count, since git-annex's links lead into a hidden folder. */
-static bool links_to_excluded(const struct agent_config *config, const char *path,
-			      const char *library, const char *rest)
+static bool leads_elsewhere(const struct agent_config *config, const char *path, const char *real)
 {
+	const char *rest, *library = find_library(config, real, &rest);
 	struct filter filter = config->filter;
 	char target[PATH_MAX];
 	struct error ignored;
 
 	filter.no_defaults = true;
-	if (path_format(target, &ignored, "%s%s", library[1] ? library : "", rest))
+	if (!library || path_format(target, &ignored, "%s%s", library[1] ? library : "", rest))
 		return true;
 	return strcmp(target, path) != 0 && is_blocked(config, &filter, target) &&
 		!is_blocked(config, &filter, path);
+}
+
+bool libraries_refuse_link(const struct agent_config *config, const char *path)
+{
+	char real[PATH_MAX];
+
+	return realpath(path, real) && leads_elsewhere(config, path, real);
 }
 
 int libraries_open(const struct agent_config *config, const char *path)
@@ -85,13 +92,11 @@ int libraries_open(const struct agent_config *config, const char *path)
 				.resolve = RESOLVE_NO_SYMLINKS };
 	char real[PATH_MAX];
 	struct stat info;
-	const char *library, *rest;
 	int fd;
 
 	if (!realpath(path, real) || stat(real, &info))
 		return negative_errno();
-	library = find_library(config, real, &rest);
-	if (!library || links_to_excluded(config, path, library, rest))
+	if (leads_elsewhere(config, path, real))
 		return -EXDEV;
 	if (!S_ISREG(info.st_mode))
 		return -EINVAL;
@@ -146,6 +151,15 @@ bool libraries_name(const struct agent_config *config, const char *real, char pa
 		!path_format(path, &ignored, "%s%s", library[1] ? library : "", rest) &&
 		!filter_blocks(&config->filter, library, path,
 			       !lstat(real, &info) && S_ISDIR(info.st_mode));
+}
+
+bool libraries_reach_by_name(const struct agent_config *config, const char *real)
+{
+	struct agent_config by_name = *config;
+	char path[PATH_MAX];
+
+	by_name.filter.by_name_only = true;
+	return libraries_name(&by_name, real, path);
 }
 
 static int add_volume(struct volume **volumes, size_t *count, const char *path)

@@ -21,8 +21,14 @@ bool libraries_contain(const struct agent_config *config, const char *path);
 /* Open a file, unless links lead it out of the libraries or to an excluded one: that is -EXDEV. */
 int libraries_open(const struct agent_config *config, const char *path);
 
+/* Whether links lead @path out of the libraries, or to what is excluded. */
+bool libraries_refuse_link(const struct agent_config *config, const char *path);
+
 /* The name that a library gives the file at the real path @real. False if it is not wanted. */
 bool libraries_name(const struct agent_config *config, const char *real, char path[PATH_MAX]);
+
+/* Whether a scan would reach the folder at the real path @real, if no folder were a cache. */
+bool libraries_reach_by_name(const struct agent_config *config, const char *real);
 
 /* A filesystem that holds some of a library. No descriptor is kept: that would pin the mount. */
 struct volume {

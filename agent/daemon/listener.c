@@ -163,9 +163,16 @@ static void hear_of_entry(struct watcher *watcher, struct fanotify_event_info_fi
 	if (format_judge_name(name) == NAME_SIDECAR)
 		return;
 	for (size_t i = 0; i < watcher->volume_count; i++) {
-		if (!memcmp(&watcher->volumes[i].info.f_fsid, &about->fsid, sizeof(about->fsid)) &&
-		    !volume_resolve(&watcher->volumes[i], folder, parent) &&
-		    !path_format(real, &ignored, "%s/%s", parent[1] ? parent : "", name) &&
+		if (memcmp(&watcher->volumes[i].info.f_fsid, &about->fsid, sizeof(about->fsid)) !=
+			    0 ||
+		    volume_resolve(&watcher->volumes[i], folder, parent))
+			continue;
+		if (filter_is_cache_marker(name) &&
+		    libraries_reach_by_name(watcher->config, parent)) {
+			watcher_tell(watcher, NEWS_HIDDEN, "");
+			return;
+		}
+		if (!path_format(real, &ignored, "%s/%s", parent[1] ? parent : "", name) &&
 		    libraries_name(watcher->config, real, path)) {
 			changes_add(watcher, path, GATHER_SECONDS, false);
 			return;

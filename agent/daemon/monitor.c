@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "catalog/backbones.h"
+#include "catalog/features.h"
 
 #define WATCHER_SECONDS 10
 #define LISTENER_SECONDS 60 /* it may have a great many changed files to open */
@@ -182,9 +182,28 @@ int monitor_note_database(struct monitor *monitor, struct error *err)
 	return 0;
 }
 
-void monitor_probe_catalog(struct monitor *monitor)
+/* The oldest, since new photos' features are written afresh after the files have been deleted. */
+static int read_oldest_features(struct catalog *catalog, struct error *err)
 {
 	struct backbone backbone = { 0 };
+	int64_t *contents = NULL;
+	const half *features;
+	size_t count = 0;
+	int ret;
+
+	ret = catalog_begin_read(catalog, err);
+	if (!ret)
+		ret = backbone_find_default(catalog, &backbone, err);
+	if (ret > 0 && backbone.slots)
+		ret = features_list(catalog, backbone.id, 0, 1, &contents, &count, err);
+	if (!ret && count)
+		ret = features_read(catalog, &backbone, contents[0], &features, err);
+	free(contents);
+	return catalog_end(catalog, MIN(ret, 0), err);
+}
+
+void monitor_probe_catalog(struct monitor *monitor)
+{
 	struct catalog *catalog;
 	struct error err;
 	int ret;
@@ -196,7 +215,7 @@ void monitor_probe_catalog(struct monitor *monitor)
 	if (!ret)
 		ret = catalog_check_writable(catalog, &err);
 	if (!ret)
-		ret = backbone_find_default(catalog, &backbone, &err);
+		ret = read_oldest_features(catalog, &err);
 	catalog_close(catalog);
 
 	pthread_mutex_lock(&monitor->lock);

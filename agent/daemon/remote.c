@@ -90,9 +90,10 @@ static enum presence check_remotely(struct access *access, const char *path, siz
 	return ret < 0 ? PRESENCE_UNREACHABLE : ret;
 }
 
-static int walk_root(struct remote *remote, struct walk *walk, const char *root, struct error *err)
+static int walk_root(struct remote *remote, enum message_kind kind, struct walk *walk,
+		     const char *root, struct error *err)
 {
-	int ret, socket = ask(remote, ASK_WALK, root, 0);
+	int ret, socket = ask(remote, kind, root, 0);
 	struct message answer = { 0 };
 
 	if (socket < 0)
@@ -128,9 +129,32 @@ static int walk_remotely(struct access *access, struct walk *walk, struct error 
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < walk->root_count; i++)
-		ret = walk_root(container_of(access, struct remote, access), walk, walk->roots[i],
-				err);
+		ret = walk_root(container_of(access, struct remote, access), ASK_WALK, walk,
+				walk->roots[i], err);
 	return ret;
+}
+
+struct path_collector {
+	struct walk walk;
+	struct word_list *paths;
+	struct error *err;
+};
+
+static int collect_path(struct walk *walk, const struct walk_entry *entry)
+{
+	struct path_collector *collector = container_of(walk, struct path_collector, walk);
+
+	return word_list_add_copy(collector->paths, entry->path, collector->err);
+}
+
+int remote_list_hidden(struct remote *remote, const char *library, struct word_list *paths,
+		       struct error *err)
+{
+	struct path_collector collector = { .walk.visit = collect_path,
+					    .paths = paths,
+					    .err = err };
+
+	return walk_root(remote, ASK_HIDDEN, &collector.walk, library, err);
 }
 
 void remote_init(struct remote *remote, int socket, int module, const atomic_bool *stop)

@@ -17,6 +17,10 @@ struct remote {
 
 void remote_init(struct remote *remote, int socket, int module, const atomic_bool *stop);
 
+/* Add to @paths those below @library that hidden.h describes. */
+int remote_list_hidden(struct remote *remote, const char *library, struct word_list *paths,
+		       struct error *err);
+
 /*
  * Neither waits. The first returns a socket or an error. The second returns -EAGAIN until the answer to
  * ASK_PING is there, and then closes the socket.

@@ -12,7 +12,8 @@ static bool reaches_folder(const struct library_scope *scope, const char *folder
 		const char *library = scope->libraries->words[i];
 
 		if (path_within(folder, library) &&
-		    !filter_blocks(&scope->filter, library, folder, true))
+		    !filter_blocks(&scope->filter, library, folder, true) &&
+		    !hidden_paths_cover(scope->hidden, library, folder))
 			return true;
 	}
 	return false;
@@ -30,58 +31,79 @@ static bool contains(struct photo_scope *base, const char *path)
 		text_copy(scope->folder, folder);
 		scope->folder_is_reached = reaches_folder(scope, folder);
 	}
-	if (scope->folder_is_reached && !filter_excludes(&scope->filter, path, false))
+	if (scope->folder_is_reached && !filter_excludes(&scope->filter, path, false) &&
+	    !hidden_paths_cover(scope->hidden, folder, path))
 		return true;
 	return word_list_has(scope->libraries, path);
 }
 
-void library_scope_apply(struct library_scope *scope, const struct agent_config *config,
+void library_scope_apply(struct library_scope *scope, struct workplace *workplace,
 			 struct catalog *catalog)
 {
+	const struct agent_config *config = workplace->config;
+
 	*scope = (struct library_scope){
 		.scope.contains = contains,
 		.libraries = &config->libraries,
 		.filter = config->filter,
+		.hidden = &workplace->hidden,
 	};
 	scope->filter.by_name_only = true;
 	photos_set_scope(catalog, &scope->scope);
 }
 
-/* A hash, since the settings name folders that may have to be forgotten. */
-static int hash_settings(struct digest *digest, const struct agent_config *config,
-			 struct error *err)
+/* A hidden path counts only if the catalog has photos there. */
+static int add_hidden(struct bytes *text, const struct word_list *paths, struct catalog *catalog,
+		      struct error *err)
 {
+	for (size_t i = 0; i < paths->count; i++) {
+		int64_t count;
+		int ret = photos_count_within(catalog, paths->words[i], &count, err);
+
+		if (ret)
+			return ret;
+		if (count)
+			bytes_add(text, paths->words[i], strlen(paths->words[i]) + 1);
+	}
+	return 0;
+}
+
+/* A hash, since the settings name folders that may have to be forgotten. */
+static int hash_scope(struct digest *digest, const struct workplace *workplace,
+		      struct catalog *catalog, struct error *err)
+{
+	const struct agent_config *config = workplace->config;
 	const struct word_list *lists[] = { &config->libraries, &config->filter.excluded,
 					    &config->filter.included };
 	struct bytes text = { 0 };
-	int ret = 0;
+	int ret;
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		for (size_t k = 0; k < lists[i]->count; k++)
 			bytes_add(&text, lists[i]->words[k], strlen(lists[i]->words[k]) + 1);
 		bytes_add(&text, "", 1);
 	}
-	if (text.failed || digest_memory(digest, text.data, text.size))
+	ret = add_hidden(&text, &workplace->hidden.paths, catalog, err);
+	if (!ret && (text.failed || digest_memory(digest, text.data, text.size)))
 		ret = error_memory(err);
 	bytes_release(&text);
 	return ret;
 }
 
-int library_scope_record(const struct agent_config *config, struct error *err)
+int library_scope_record(struct workplace *workplace, struct error *err)
 {
 	struct library_scope scope;
 	struct catalog *catalog;
 	struct digest digest;
 	int ret;
 
-	ret = hash_settings(&digest, config, err);
+	ret = catalog_open(&catalog, workplace->state, CATALOG_CREATE, err);
 	if (ret)
 		return ret;
-	ret = catalog_open(&catalog, config->state, CATALOG_CREATE, err);
-	if (ret)
-		return ret;
-	library_scope_apply(&scope, config, catalog);
-	ret = photos_record_scope(catalog, &digest, err);
+	library_scope_apply(&scope, workplace, catalog);
+	ret = hash_scope(&digest, workplace, catalog, err);
+	if (!ret)
+		ret = photos_record_scope(catalog, &digest, err);
 	catalog_close(catalog);
 	return ret;
 }

@@ -6,21 +6,22 @@
 #pragma once
 
 #include "catalog/photos.h"
-#include "daemon/config.h"
+#include "daemon/workplace.h"
 
 struct library_scope {
 	struct photo_scope scope;
 	const struct word_list *libraries;
 	struct filter filter;
+	struct hidden_paths *hidden;
 
 	/* Photos come folder by folder, so the answer for the last one is kept. */
 	char folder[PATH_MAX];
 	bool folder_is_reached;
 };
 
-/* Limit @catalog to @config's libraries. @scope must last as long as the connection. */
-void library_scope_apply(struct library_scope *scope, const struct agent_config *config,
+/* Limit @catalog to the agent's libraries. @scope must last as long as the connection. */
+void library_scope_apply(struct library_scope *scope, struct workplace *workplace,
 			 struct catalog *catalog);
 
-/* Tell those who follow the catalog if the libraries or exclusions have changed. */
-int library_scope_record(const struct agent_config *config, struct error *err);
+/* Tell those who follow the catalog if the scope has changed. Call it on the thread that lists hidden paths. */
+int library_scope_record(struct workplace *workplace, struct error *err);

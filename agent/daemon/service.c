@@ -19,6 +19,7 @@ struct guided_walk {
 	struct watcher *watcher;
 	char path[PATH_MAX];
 	int socket;
+	bool lists_hidden;
 };
 
 /* Have the module watch the file's extents. @version's sequence stays 0 if it cannot. */
@@ -90,6 +91,25 @@ static int send_entry(struct walk *walk, const struct walk_entry *entry)
 	return channel_send(guided->socket, &answer, -1);
 }
 
+static int pass_over(struct walk *walk, const struct walk_entry *entry)
+{
+	return 0;
+}
+
+static int send_if_hidden(struct walk *walk, const char *path, bool excluded)
+{
+	struct guided_walk *guided = container_of(walk, struct guided_walk, walk);
+	struct message answer = { .kind = ANSWER_ENTRY };
+	struct filter by_name = *walk->filter;
+
+	by_name.by_name_only = true;
+	if (excluded ? filter_excludes(&by_name, path, true) :
+		       !libraries_refuse_link(guided->watcher->config, path))
+		return 0;
+	text_copy(answer.path, path);
+	return channel_send(guided->socket, &answer, -1);
+}
+
 static void *run_walk(void *argument)
 {
 	struct guided_walk *guided = argument;
@@ -103,6 +123,11 @@ static void *run_walk(void *argument)
 		.plain_folders = true,
 		.visit = send_entry,
 	};
+	if (guided->lists_hidden) {
+		guided->walk.names_only = true;
+		guided->walk.visit = pass_over;
+		guided->walk.notice = send_if_hidden;
+	}
 	done.number = walk_run(&guided->walk, &ignored);
 	channel_send(guided->socket, &done, -1);
 	close(guided->socket);
@@ -121,8 +146,9 @@ static bool is_own_name(const struct agent_config *config, const char *path)
 }
 
 /* On success the walk's thread takes over @socket. */
-static int start_walk(struct watcher *watcher, const char *path, int socket)
+static int start_walk(struct watcher *watcher, const struct message *request, int socket)
 {
+	const char *path = request->path;
 	struct guided_walk *guided = malloc(sizeof(*guided));
 	struct stat info;
 	struct error ignored;
@@ -130,7 +156,9 @@ static int start_walk(struct watcher *watcher, const char *path, int socket)
 
 	if (!guided)
 		return -ENOMEM;
-	*guided = (struct guided_walk){ .watcher = watcher, .socket = socket };
+	*guided = (struct guided_walk){ .watcher = watcher,
+					.socket = socket,
+					.lists_hidden = request->kind == ASK_HIDDEN };
 	text_copy(guided->path, path);
 
 	/* Through a link, a folder would be listed twice, or be outside the libraries. */
@@ -158,8 +186,8 @@ static void answer(struct watcher *watcher, const struct message *request, int s
 		done.number = mount_check_presence(
 			request->path, MIN((size_t)request->number, strlen(request->path)));
 	} else {
-		done.number = request->kind == ASK_WALK ?
-			start_walk(watcher, request->path, socket) :
+		done.number = request->kind == ASK_WALK || request->kind == ASK_HIDDEN ?
+			start_walk(watcher, request, socket) :
 			-EPROTO;
 		if (!done.number)
 			return;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "daemon/scope.h"
 #include "label/trained.h"
 #include "train/drift.h"
 #include "train/train.h"
@@ -17,9 +18,10 @@
 struct rounds {
 	struct tutor *tutor;
 	struct catalog *catalog;
+	struct library_scope scope;
 	struct crew crew;
 	int64_t cursor, generation;
-	char waiting[HEAD_NAME_SIZE]; /* the head that was last said to wait for features */
+	bool waits, waited; /* for some head's features, in this round and in the last */
 	struct error err;
 };
 
@@ -46,11 +48,13 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 		log_warning("version %d of the head '%s' is not published: %s",
 			    report.edition.stored.version, head, report.verdict.objection.message);
 	train_report_release(&report);
-	if (ret == -EAGAIN && !*rounds->waiting) {
-		log_note("the head '%s' is not trained yet: %s", head, rounds->err.message);
-		text_copy(rounds->waiting, head);
-	} else if (!ret && !strcmp(rounds->waiting, head)) {
-		*rounds->waiting = '\0';
+	if (ret == -EAGAIN && !rounds->waits) {
+		rounds->waits = true;
+		workplace_note_wait(rounds->tutor->workplace, head, &rounds->err);
+		if (!rounds->waited)
+			log_note(
+				"the head '%s' waits for the features of taught photos: see 'ndpipe status'",
+				head);
 	}
 	/* New examples and new features both move the cursor, which starts another try. */
 	return ret == -ENODATA || ret == -EAGAIN ? 0 : ret;
@@ -95,8 +99,12 @@ static int visit_heads(struct rounds *rounds, const struct backbone *backbone)
 	size_t count;
 	int ret = courses_list(rounds->catalog, &courses, &count, &rounds->err), relabelled;
 
+	rounds->waited = rounds->waits;
+	rounds->waits = false;
 	for (size_t i = 0; i < count; i++)
 		ret = train_if_due(rounds, backbone, &courses[i]) ?: ret;
+	if (!rounds->waits)
+		workplace_note_wait(rounds->tutor->workplace, NULL, NULL);
 	relabelled = heads_generation(rounds->catalog, &generation, &rounds->err);
 	for (size_t i = 0; generation != rounds->generation && i < count; i++)
 		relabelled = relabel_head(rounds, backbone, courses[i].head) ?: relabelled;
@@ -108,16 +116,19 @@ static int visit_heads(struct rounds *rounds, const struct backbone *backbone)
 
 static int make_round(struct rounds *rounds)
 {
+	struct workplace *workplace = rounds->tutor->workplace;
 	struct backbone backbone;
 	int64_t cursor = 0;
 	int ret = 0;
 
 	if (!rounds->catalog)
-		ret = catalog_open(&rounds->catalog, rounds->tutor->workplace->state,
-				   CATALOG_CREATE, &rounds->err);
+		ret = catalog_open(&rounds->catalog, workplace->state, CATALOG_CREATE,
+				   &rounds->err);
 	ret = ret ?: photos_cursor(rounds->catalog, &cursor, &rounds->err);
 	if (ret || cursor == rounds->cursor)
 		return ret;
+	/* Training must not wait for photos that the agent will never read. */
+	library_scope_apply(&rounds->scope, workplace, rounds->catalog);
 	rounds->tutor->busy = true;
 	ret = backbone_find_default(rounds->catalog, &backbone, &rounds->err);
 	if (ret > 0)

@@ -24,6 +24,9 @@
 #define CATALOG_SECONDS 30
 #define MODEL_SECONDS 3600
 
+/* How long the start waits to learn which links and caches must not be shown. */
+#define LISTING_SECONDS 30
+
 struct worker {
 	struct workplace workplace;
 	struct catalog *catalog;
@@ -76,9 +79,13 @@ static void act_on(struct worker *worker, const struct message *news)
 				      worker, &ignored);
 		if (!worker->found)
 			lane_scan(&worker->scans);
+	} else if (news->kind == NEWS_HIDDEN) {
+		lane_list_hidden(&worker->scans);
 	} else if (news->kind == NEWS_SCAN ||
 		   !lane_add(&worker->news, news->path, news->kind == NEWS_REWRITTEN)) {
 		lane_scan(&worker->scans);
+	} else if (hidden_paths_cover(&worker->workplace.hidden, "", news->path)) {
+		lane_list_hidden(&worker->scans); /* a link or a cache may have gone */
 	}
 }
 
@@ -88,7 +95,7 @@ static json_t *describe(struct worker *worker)
 	const struct gpu *gpu;
 	unsigned int sources = worker->sources;
 	struct error trouble = monitor_trouble(&worker->monitor);
-	json_t *error;
+	json_t *error, *waiting = NULL;
 
 	pthread_mutex_lock(&workplace->lock);
 	gpu = labeller_gpu(workplace->current->labeller);
@@ -96,16 +103,18 @@ static json_t *describe(struct worker *worker)
 		trouble = workplace->last_error;
 	if (!*trouble.message)
 		trouble = worker->model_error;
+	if (*workplace->training_wait.message)
+		waiting = records_string(workplace->training_wait.message);
 	pthread_mutex_unlock(&workplace->lock);
 	error = *trouble.message ? records_string(trouble.message) : NULL;
-	return json_pack("{si ss ss sb sb sb sI sI sI sI sI so*}", "pid", getppid(), "device",
+	return json_pack("{si ss ss sb sb sb sI sI sI sI sI so* so*}", "pid", getppid(), "device",
 			 gpu ? gpu->facts.name : "cpu", "watching", sources_text(sources), "module",
 			 sources & SOURCE_MODULE, "fanotify", sources & SOURCE_FANOTIFY, "busy",
 			 worker->news.busy || worker->scans.busy || worker->tutor.busy, "scans",
 			 (json_int_t)worker->scans.batches, "computed",
 			 (json_int_t)workplace->computed, "reused", (json_int_t)workplace->reused,
 			 "deleted", (json_int_t)workplace->deleted, "bytes_read",
-			 (json_int_t)workplace->bytes_read, "error", error);
+			 (json_int_t)workplace->bytes_read, "error", error, "waiting", waiting);
 }
 
 static void follow_default_model(struct worker *worker)
@@ -211,6 +220,14 @@ static int start_server(struct worker *worker, struct door *door, int module, st
 	return door->socket < 0 ? 0 : server_start(&worker->server, door, &worker->agent, err);
 }
 
+static void await_hidden_paths(const struct workplace *workplace)
+{
+	double end = clock_seconds() + LISTING_SECONDS;
+
+	while (!workplace->hidden.listed && !workplace->stop && clock_seconds() < end)
+		workplace_rest(workplace, 0.01);
+}
+
 /* The server's threads were started before this, and so stay ahead of all that it starts. */
 static int start_background(struct worker *worker, struct error *err)
 {
@@ -224,6 +241,7 @@ static int start_background(struct worker *worker, struct error *err)
 	ret = ret ?: lane_start(&worker->scans, workplace, true, err);
 	if (ret)
 		return ret;
+	await_hidden_paths(workplace);
 	monitor_await(&worker->monitor, "the cluster", MODEL_SECONDS);
 	return workplace->config->cluster ? lending_join(&worker->lending, &worker->node, err) :
 					    tutor_start(&worker->tutor, workplace, err);
@@ -274,6 +292,7 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 	struct worker worker = {
 		.workplace = { .config = config,
 			       .state = config->state,
+			       .hidden.lock = PTHREAD_MUTEX_INITIALIZER,
 			       .loading = PTHREAD_MUTEX_INITIALIZER,
 			       .lock = PTHREAD_MUTEX_INITIALIZER },
 		.supervisor = inheritance->supervisor,
@@ -305,6 +324,7 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 	stop_threads(&worker);
 	lending_release(&worker.lending);
 	workplace_release(workplace);
+	hidden_paths_release(&workplace->hidden);
 	catalog_close(worker.catalog);
 	monitor_stop(&worker.monitor);
 	return ret;

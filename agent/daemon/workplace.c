@@ -27,6 +27,17 @@ static void let_go(struct shared_labeller *shared)
 	free(shared);
 }
 
+void workplace_note_wait(struct workplace *workplace, const char *head, const struct error *cause)
+{
+	struct error wait = { "" };
+
+	if (head)
+		error_format(&wait, "to train the head '%s': %s", head, cause->message);
+	pthread_mutex_lock(&workplace->lock);
+	workplace->training_wait = wait;
+	pthread_mutex_unlock(&workplace->lock);
+}
+
 int workplace_threads(const struct workplace *workplace)
 {
 	return (int)workplace->config->threads ?: thread_cpu_count();
@@ -102,6 +113,20 @@ static bool chooses_own_model(const struct agent_config *config)
 		config->copies != COPIES_AUTO;
 }
 
+static void warn_of_other_default(const struct backbone *usual, const struct labeller *labeller)
+{
+	const struct backbone *own = &labeller->backbone;
+	bool same_otherwise = !strcmp(usual->model, own->model) && usual->fit == own->fit &&
+		usual->int8 == own->int8;
+
+	log_warning("the catalog's default is %s (fit %s, %s), but the agent's settings keep the "
+		    "agent on %s (fit %s, %s)%s",
+		    usual->model, usual->fit == FIT_DEFAULT ? "default" : fit_name(usual->fit),
+		    usual->int8 ? "int8" : "fp32", own->model,
+		    fit_name(labeller->model->config.preprocess.fit), own->int8 ? "int8" : "fp32",
+		    same_otherwise ? ", with other weights, preprocessing or copies" : "");
+}
+
 /*
  * Searches see only backbones that are or have been the default, and training only the default.
  * So one that the settings name becomes the default when the agent starts. If "model use" later
@@ -131,8 +156,7 @@ static int enrol(struct workplace *workplace, struct labeller *labeller, struct 
 			labeller->backbone.model, fit_name(labeller->model->config.preprocess.fit),
 			labeller_precision(labeller));
 	else if (differs && !adopt)
-		log_warning("the catalog's default is %s, but the agent's settings keep it on %s",
-			    usual.model, labeller->backbone.model);
+		warn_of_other_default(&usual, labeller);
 	return 0;
 }
 

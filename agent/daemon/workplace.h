@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/crew.h"
+#include "daemon/hidden.h"
 #include "daemon/pacer.h"
 #include "daemon/remote.h"
 #include "label/uploads.h"
@@ -21,6 +22,7 @@ struct workplace {
 	struct device device;
 	struct remote remote;
 	struct pacer pacer;
+	struct hidden_paths hidden;
 	const char *state;
 	atomic_bool stop;
 	atomic_bool stranded; /* the GPU is lost, and only a new process can have it again */
@@ -32,14 +34,18 @@ struct workplace {
 
 	pthread_mutex_t
 		loading; /* held while a model loads, which holds up nobody who uses the last */
-	pthread_mutex_t lock; /* guards the two below; changing @current takes both */
+	pthread_mutex_t lock; /* guards the three below; changing @current takes both */
 	struct shared_labeller *current;
 	struct error last_error; /* empty once a batch has succeeded */
+	struct error training_wait; /* what automatic training waits for, or empty */
 };
 
 /* Load the model that the settings and the catalog lead to. Returns 1 if that is a new one. */
 int workplace_refresh(struct workplace *workplace, struct catalog *catalog, struct error *err);
 void workplace_release(struct workplace *workplace);
+
+/* Have the status say that @head is not trained because of @cause. With NULL, none waits. */
+void workplace_note_wait(struct workplace *workplace, const char *head, const struct error *cause);
 
 int workplace_threads(const struct workplace *workplace);
 

@@ -70,8 +70,8 @@ static int run_training(struct request *request, json_t *object, struct error *e
 		ret = train_here(&report, front->agent->host, &options, err);
 	front->training = false;
 
-	/* There is too little to learn from, or the leader has its reasons. */
-	if (ret == -ENODATA || ret == -E2BIG || ret == -EREMOTEIO)
+	/* There is too little to learn from as yet, or the leader has its reasons. */
+	if (ret == -ENODATA || ret == -EAGAIN || ret == -E2BIG || ret == -EREMOTEIO)
 		request->reply.status = MHD_HTTP_CONFLICT;
 	ret = ret ?: reply_json(request, describe_outcome(report), err);
 	json_decref(report);

@@ -215,29 +215,6 @@ size_t words_match(const struct wordnet *wordnet, const char *word,
 	return found;
 }
 
-/* Insertions, deletions, changes and swaps of neighbours. Both are shorter than WORD_SIZE. */
-static size_t edit_distance(const char *a, const char *b)
-{
-	size_t rows[3][WORD_SIZE] = { 0 }, a_length = strlen(a), b_length = strlen(b);
-
-	for (size_t i = 0; i <= a_length; i++) {
-		size_t *row = rows[i % 3], *above = rows[(i + 2) % 3],
-		       *two_above = rows[(i + 1) % 3];
-
-		for (size_t j = 0; j <= b_length; j++) {
-			if (!i || !j) {
-				row[j] = i + j;
-				continue;
-			}
-			row[j] = MIN(MIN(row[j - 1], above[j]) + 1,
-				     above[j - 1] + (a[i - 1] != b[j - 1]));
-			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-				row[j] = MIN(row[j], two_above[j - 2] + 1);
-		}
-	}
-	return rows[a_length % 3][b_length];
-}
-
 static void fold(char folded[WORD_SIZE], const char *word)
 {
 	text_copy_sized(folded, WORD_SIZE, word);
@@ -276,7 +253,7 @@ static void consider(struct suggestions *suggestions, const char *typed, const c
 	char folded[WORD_SIZE];
 
 	fold(folded, candidate);
-	edits = edit_distance(typed, folded);
+	edits = text_edit_distance(typed, folded);
 	if (edits && edits <= 1 + length / 5)
 		offer(suggestions, folded, edits * ONE_EDIT);
 	else if (edits && length >= 3 && strstr(folded, typed))

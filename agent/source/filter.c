@@ -51,19 +51,20 @@ static bool matches_bytes(const char *pattern, const char *name)
 }
 
 /* NULL if it is not UTF-8. */
-static char *fold(const char *text)
+static char *fold(const char *text, utf8proc_option_t more)
 {
 	utf8proc_uint8_t *folded = NULL;
 
 	utf8proc_map((const utf8proc_uint8_t *)text, 0, &folded,
-		     UTF8PROC_NULLTERM | UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD);
+		     UTF8PROC_NULLTERM | UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD |
+			     more);
 	return (char *)folded;
 }
 
 /* A Mac stores an accent apart from its letter, and a keyboard types the two as one. */
 static bool matches_folded(const char *pattern, const char *name)
 {
-	char *folded_pattern = fold(pattern), *folded_name = fold(name);
+	char *folded_pattern = fold(pattern, 0), *folded_name = fold(name, 0);
 	bool same = folded_pattern && folded_name && matches_bytes(folded_pattern, folded_name);
 
 	free(folded_name);
@@ -71,10 +72,10 @@ static bool matches_folded(const char *pattern, const char *name)
 	return same;
 }
 
-bool filter_matches(const char *given, const char *path)
+/* Tidy @given into @pattern, and return the part of @path that it is compared with. */
+static const char *align(char pattern[PATH_MAX], const char *given, const char *path)
 {
 	size_t length, start = strlen(path);
-	char pattern[PATH_MAX];
 	int names = 1;
 
 	given += strncmp(given, "./", 2) ? 0 : 2;
@@ -82,21 +83,78 @@ bool filter_matches(const char *given, const char *path)
 
 	while (length > 1 && given[length - 1] == '/')
 		length--;
-	text_copy_sized(pattern, MIN(length + 1, sizeof(pattern)), given);
+	text_copy_sized(pattern, MIN(length + 1, PATH_MAX), given);
 	for (const char *at = pattern; *at; at++)
 		names += *at == '/';
 	while (start && (path[start - 1] != '/' || --names))
 		start--;
-	if (*pattern != '/')
-		path += start;
+	return *pattern == '/' ? path : path + start;
+}
+
+bool filter_matches(const char *given, const char *path)
+{
+	char pattern[PATH_MAX];
+
+	path = align(pattern, given, path);
 	return matches_bytes(pattern, path) ||
 		(!is_ascii(pattern) && matches_folded(pattern, path));
+}
+
+/* Take the backslashes out of @pattern. Returns false if it has a wildcard. */
+static bool make_literal(char *pattern)
+{
+	char *out = pattern;
+
+	for (const char *at = pattern; *at; at++) {
+		if (strchr(FILTER_WILDCARDS, *at))
+			return false;
+		at += *at == '\\' && at[1];
+		*out++ = *at;
+	}
+	*out = '\0';
+	return true;
+}
+
+/* Short names are often alike by chance, as "tmp" and "bmp" are. */
+static bool is_misspelling(const char *typed, const char *path)
+{
+	size_t length = MAX(strlen(path_name(typed)), strlen(path_name(path)));
+	size_t allowed = (length >= 4) + (length >= 8);
+
+	for (; *typed && *typed == *path; typed++)
+		path++;
+	return strlen(typed) < TEXT_EDIT_SIZE && strlen(path) < TEXT_EDIT_SIZE &&
+		text_edit_distance(typed, path) <= allowed;
+}
+
+bool filter_nearly_matches(const char *given, const char *path)
+{
+	char pattern[PATH_MAX], *folded_pattern, *folded_path;
+	bool near;
+
+	path = align(pattern, given, path);
+	if (!make_literal(pattern))
+		return false;
+	folded_pattern = fold(pattern, UTF8PROC_STRIPMARK);
+	folded_path = fold(path, UTF8PROC_STRIPMARK);
+	near = is_misspelling(folded_pattern ?: pattern, folded_path ?: path);
+	free(folded_path);
+	free(folded_pattern);
+	return near;
 }
 
 static bool any_matches(const char *const *patterns, size_t count, const char *path)
 {
 	for (size_t i = 0; i < count; i++)
 		if (filter_matches(patterns[i], path))
+			return true;
+	return false;
+}
+
+bool filter_is_cache_marker(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(cache_markers); i++)
+		if (!strcmp(name, cache_markers[i]))
 			return true;
 	return false;
 }

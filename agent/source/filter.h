@@ -14,7 +14,15 @@ struct filter {
 	bool by_name_only; /* look for no cache's marker, and so touch no disk */
 };
 
+#define FILTER_WILDCARDS "*?["
+
 bool filter_matches(const char *pattern, const char *path);
+
+/* Whether @pattern has no wildcard, and would match but for accents and a typing error or two. */
+bool filter_nearly_matches(const char *pattern, const char *path);
+
+/* Whether a file of this name makes its folder a cache. */
+bool filter_is_cache_marker(const char *name);
 
 bool filter_excludes(const struct filter *filter, const char *path, bool folder);
 

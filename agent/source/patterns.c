@@ -17,7 +17,7 @@
 #define FOLDERS_SEARCHED 5000
 #define NAMES_SEARCHED 500000
 
-#define LIST_SEPARATORS ",;"
+#define LIST_SEPARATORS ",;|"
 
 static const char *const quotes[] = { "\"", "'", "`", "“", "”", "„", "‘", "’", "‚", "«", "»" };
 
@@ -25,6 +25,7 @@ static const char *const quotes[] = { "\"", "'", "`", "“", "”", "„", "‘"
 struct pattern {
 	struct word_list spellings;
 	bool matched;
+	char *near_miss; /* the first path that it nearly matches, or NULL */
 };
 
 struct exclusion {
@@ -187,7 +188,7 @@ static int add_items(const struct resolver *resolver, struct exclusion *exclusio
 	return ret;
 }
 
-/* As in "a, b", "a b", ["a", "b"] and "*.{a,b}". */
+/* As in "a, b", "a b", "(a|b)", ["a", "b"] and "*.{a,b}". */
 static int split_list(const struct resolver *resolver, struct exclusion *exclusion,
 		      const char *typed)
 {
@@ -201,7 +202,8 @@ static int split_list(const struct resolver *resolver, struct exclusion *exclusi
 
 	open = strchr(text, '{');
 	close = strrchr(text, '}');
-	if (*text == '[' && text[strlen(text) - 1] == ']') {
+	if ((*text == '[' && text[strlen(text) - 1] == ']') ||
+	    (*text == '(' && text[strlen(text) - 1] == ')')) {
 		open = text;
 		close = text + strlen(text) - 1;
 	}
@@ -211,24 +213,59 @@ static int split_list(const struct resolver *resolver, struct exclusion *exclusi
 	return add_items(resolver, exclusion, text, open + 1, close + 1);
 }
 
-static bool try_pattern(struct pattern *pattern, const char *path)
+static bool matches(const struct pattern *pattern, const char *path)
 {
-	for (size_t i = 0; !pattern->matched && i < pattern->spellings.count; i++)
-		pattern->matched = filter_matches(pattern->spellings.words[i], path);
-	return pattern->matched;
+	for (size_t i = 0; i < pattern->spellings.count; i++)
+		if (filter_matches(pattern->spellings.words[i], path))
+			return true;
+	return false;
 }
 
-static void try_exclusions(struct resolver *resolver, const char *path)
+static bool is_excluded(const struct resolver *resolver, const char *path)
 {
 	for (size_t i = 0; i < resolver->count; i++) {
+		const struct exclusion *exclusion = &resolver->exclusions[i];
+
+		if (matches(&exclusion->whole, path))
+			return true;
+		for (size_t k = 0; exclusion->punctuated && k < exclusion->item_count; k++)
+			if (matches(&exclusion->items[k], path))
+				return true;
+	}
+	return false;
+}
+
+/* What another exclusion leaves out is no near miss, as with "temp" beside "tmp". */
+static int try_pattern(const struct resolver *resolver, struct pattern *pattern, const char *path)
+{
+	pattern->matched = pattern->matched || matches(pattern, path);
+	if (pattern->matched || pattern->near_miss)
+		return 0;
+	for (size_t i = 0; i < pattern->spellings.count; i++) {
+		if (!filter_nearly_matches(pattern->spellings.words[i], path) ||
+		    is_excluded(resolver, path))
+			continue;
+		pattern->near_miss = strdup(path);
+		return pattern->near_miss ? 0 : error_memory(resolver->err);
+	}
+	return 0;
+}
+
+static int try_exclusions(struct resolver *resolver, const char *path)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < resolver->count; i++) {
 		struct exclusion *exclusion = &resolver->exclusions[i];
 
 		if (exclusion->whole.matched)
 			continue;
-		resolver->unmatched -= try_pattern(&exclusion->whole, path);
-		for (size_t k = 0; k < exclusion->item_count; k++)
-			try_pattern(&exclusion->items[k], path);
+		ret = try_pattern(resolver, &exclusion->whole, path);
+		resolver->unmatched -= exclusion->whole.matched;
+		for (size_t k = 0; !ret && k < exclusion->item_count; k++)
+			ret = try_pattern(resolver, &exclusion->items[k], path);
 	}
+	return ret;
 }
 
 static bool is_folder(const char *path, unsigned char type)
@@ -259,8 +296,8 @@ static int search_folder(struct resolver *resolver, const struct filter *filter,
 		++*names;
 		if (path_format(path, &ignored, "%s/%s", folder[1] ? folder : "", name))
 			continue;
-		try_exclusions(resolver, path);
-		if (is_folder(path, type) && !filter_excludes(filter, path, true))
+		ret = try_exclusions(resolver, path);
+		if (!ret && is_folder(path, type) && !filter_excludes(filter, path, true))
 			ret = word_list_add_copy(queue, path, resolver->err);
 	}
 	listing_close(listing);
@@ -287,6 +324,33 @@ static int search_roots(struct resolver *resolver, const struct word_list *inclu
 	return ret;
 }
 
+static int refuse_near_miss(const struct pattern *pattern, struct error *err)
+{
+	if (pattern->matched || !pattern->near_miss)
+		return 0;
+	return error_set(
+		err, -EINVAL,
+		"found no match for the exclusion '%s', but %s is spelled almost the same: correct it, or to insist put one of its letters in brackets, as in 'tm[p]'",
+		pattern->spellings.words[0], pattern->near_miss);
+}
+
+/* Spaces also stand within one pattern, and "Copy of *.jpg" must not leave out every JPEG file. */
+static bool looks_like_list(const struct exclusion *exclusion)
+{
+	size_t wild = 0;
+	bool named = false;
+
+	for (size_t i = 0; i < exclusion->item_count; i++) {
+		if (strpbrk(exclusion->items[i].spellings.words[0], FILTER_WILDCARDS))
+			wild++;
+		else
+			named |= exclusion->items[i].matched;
+	}
+	if (exclusion->punctuated)
+		return true;
+	return exclusion->item_count && (!wild || wild == exclusion->item_count || named);
+}
+
 /*
  * Returns 1 if @exclusion is to be taken as a list, or 0. "Paris, 2019" may be one folder's name,
  * and must then not leave out the whole of 2019.
@@ -294,23 +358,29 @@ static int search_roots(struct resolver *resolver, const struct word_list *inclu
 static int judge(const struct resolver *resolver, const struct exclusion *exclusion)
 {
 	const char *typed = exclusion->whole.spellings.words[0];
+	bool is_list = looks_like_list(exclusion);
 	size_t matched = 0;
-	bool is_list;
+	int ret;
 
 	if (exclusion->whole.matched)
 		return 0;
-	for (size_t i = 0; i < exclusion->item_count; i++)
+	ret = refuse_near_miss(&exclusion->whole, resolver->err);
+	for (size_t i = 0; !ret && is_list && i < exclusion->item_count; i++) {
 		matched += exclusion->items[i].matched;
-	is_list = exclusion->punctuated || (matched && matched == exclusion->item_count);
-	if (is_list && (resolver->cut_short || (matched && matched < exclusion->item_count)))
+		ret = refuse_near_miss(&exclusion->items[i], resolver->err);
+	}
+	if (ret)
+		return ret;
+	if ((resolver->cut_short && (exclusion->punctuated || matched)) ||
+	    (matched && matched < exclusion->item_count))
 		return error_set(
 			resolver->err, -EINVAL,
-			"cannot tell whether the exclusion '%s' is a list or one name: give each pattern an exclusion of its own, or put \\ before each comma, semicolon or space of a name",
+			"cannot tell whether the exclusion '%s' is a list or one name: give each pattern an exclusion of its own, or put \\ before each comma, semicolon, bar or space of a name",
 			typed);
 	if (is_list)
 		log_warning("taking the exclusion '%s' as a list of %zu", typed,
 			    exclusion->item_count);
-	if (!resolver->cut_short && !resolver->unreadable && !(is_list && matched))
+	if (!resolver->cut_short && !resolver->unreadable && !matched)
 		log_warning("the exclusion '%s' matches no file or folder", typed);
 	return is_list;
 }
@@ -397,11 +467,17 @@ static int resolve(struct resolver *resolver, struct filter *filter)
 	return ret;
 }
 
+static void release_pattern(struct pattern *pattern)
+{
+	word_list_release(&pattern->spellings);
+	free(pattern->near_miss);
+}
+
 static void release_exclusion(struct exclusion *exclusion)
 {
-	word_list_release(&exclusion->whole.spellings);
+	release_pattern(&exclusion->whole);
 	for (size_t i = 0; i < exclusion->item_count; i++)
-		word_list_release(&exclusion->items[i].spellings);
+		release_pattern(&exclusion->items[i]);
 	free(exclusion->items);
 }
 

@@ -9,7 +9,8 @@
 
 /*
  * Add to @filter the other spellings of its patterns, and the items of an exclusion that is really
- * a list. Warn of one that matches nothing below @roots, and return -EINVAL if one is ambiguous.
+ * a list. Warn of one that matches nothing below @roots, and return -EINVAL if one is ambiguous
+ * or seems misspelled.
  * Each list's array is replaced by one that holds its strings too, and is freed in the same way.
  */
 int patterns_resolve(struct filter *filter, const struct word_list *roots, struct error *err);

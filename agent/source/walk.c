@@ -152,10 +152,11 @@ static int examine(struct walker *walker, unsigned char type, size_t mount_lengt
 	struct walk_entry entry = { .path = walker->path,
 				    .mount_length = mount_length,
 				    .named = !walker->depth };
-	bool link = false;
+	struct walk *walk = walker->walk;
+	bool link = false, excluded;
 	int failure = 0;
 
-	if (type == DT_REG && walker->walk->names_only) {
+	if (type == DT_REG && walk->names_only) {
 		entry.info.st_mode = S_IFREG;
 	} else if (lstat(walker->path, &entry.info)) {
 		failure = errno;
@@ -167,8 +168,15 @@ static int examine(struct walker *walker, unsigned char type, size_t mount_lengt
 		return 0;
 
 	entry.folder = failure ? type == DT_DIR : S_ISDIR(entry.info.st_mode);
-	if (!entry.named && filter_excludes(walker->walk->filter, walker->path, entry.folder)) {
-		walker->walk->excluded++;
+	excluded = !entry.named && filter_excludes(walk->filter, walker->path, entry.folder);
+	if (walk->notice && (excluded ? entry.folder : link)) {
+		int ret = walk->notice(walk, walker->path, excluded);
+
+		if (ret)
+			return ret;
+	}
+	if (excluded) {
+		walk->excluded++;
 		return 0;
 	}
 	if (failure)

@@ -31,6 +31,9 @@ struct walk {
 	int (*visit)(struct walk *walk, const struct walk_entry *entry);
 	int (*finish_root)(struct walk *walk, const char *root); /* may be NULL */
 
+	/* For each link that is not left out, and each folder that is. It may be NULL. */
+	int (*notice)(struct walk *walk, const char *path, bool excluded);
+
 	uint64_t excluded; /* files and folders that the filter left out */
 };
 

@@ -182,9 +182,9 @@ static int take_counts(void *context, size_t share, struct parcel *answer, struc
 	struct schooling *schooling = context;
 	struct examples *examples = &schooling->examples;
 	const uint64_t *strata = (const uint64_t *)answer->data.data;
-	uint64_t count = 0, taught, several, lacking;
-	int ret = fields_unpack(answer->fields, err, "{sI sI sI}", "taught", &taught, "several",
-				&several, "lacking", &lacking);
+	uint64_t count = 0, taught, several, lacking, absent = 0;
+	int ret = fields_unpack(answer->fields, err, "{sI sI sI s?I}", "taught", &taught, "several",
+				&several, "lacking", &lacking, "absent", &absent);
 
 	if (ret || answer->data.size != 2 * examples->head.class_count * sizeof(*strata))
 		return error_malformed(err, "the examples are not counted");
@@ -193,7 +193,7 @@ static int take_counts(void *context, size_t share, struct parcel *answer, struc
 		schooling->strata[i] += strata[i];
 	}
 	if (count >= EXAMPLE_LIMIT || taught > count || several > taught ||
-	    lacking >= EXAMPLE_LIMIT)
+	    lacking >= EXAMPLE_LIMIT || absent > lacking)
 		return error_malformed(err, "the counts of examples do not add up");
 
 	schooling->share_counts[share] = count;
@@ -201,6 +201,7 @@ static int take_counts(void *context, size_t share, struct parcel *answer, struc
 	examples->taught += taught;
 	examples->several += several;
 	examples->lacking += lacking;
+	examples->absent += absent;
 	return 0;
 }
 

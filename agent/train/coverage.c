@@ -11,6 +11,11 @@ static int stop_at_photo(void *context, const struct photo *photo)
 	return 1;
 }
 
+int coverage_awaits(struct catalog *catalog, int64_t content, struct error *err)
+{
+	return photos_visit_holding(catalog, content, 1, stop_at_photo, NULL, err);
+}
+
 static int expect_labels(json_t *expected, const struct examples *examples,
 			 const struct example *example, struct catalog *catalog, struct error *err)
 {
@@ -22,7 +27,7 @@ static int expect_labels(json_t *expected, const struct examples *examples,
 
 		if (targets[i].negative || json_object_get(expected, label))
 			continue;
-		held = photos_visit_sources(catalog, example->content, 1, stop_at_photo, NULL, err);
+		held = coverage_awaits(catalog, example->content, err);
 		if (held <= 0)
 			return held;
 		if (json_object_set_new(expected, label, json_true()))

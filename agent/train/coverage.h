@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Whether a new version has every class that was taught. A label is expected as a class while any
- * of its positive examples is still in a library, since that photo can yet get features. The
- * expected labels are the keys of a JSON object.
+ * of its positive examples can yet get features. The expected labels are the keys of a JSON object.
  */
 #pragma once
 
 #include <jansson.h>
 
 #include "train/examples.h"
+
+/* Returns 1 if @content can yet get features: a photo in @catalog's scope holds it. Or 0. */
+int coverage_awaits(struct catalog *catalog, int64_t content, struct error *err);
 
 /*
  * Call it in a snapshot, before examples are dropped for want of features. On failure too, release

@@ -58,6 +58,7 @@ struct examples {
 
 	size_t taught; /* the rest are untaught photos, which a single class needs as a contrast */
 	size_t lacking; /* taught photos that were left out for want of features */
+	size_t absent; /* those of them that will get none: see coverage_awaits() */
 	size_t several; /* photos with more than one label */
 
 	half *features; /* or else they are in the nameless file @spill */

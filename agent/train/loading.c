@@ -9,7 +9,7 @@
 #include "catalog/features.h"
 #include "catalog/taught.h"
 #include "kernels/cpu/vector.h"
-#include "train/examples.h"
+#include "train/coverage.h"
 
 #define CONTRAST_PHOTOS 1000
 
@@ -76,8 +76,14 @@ static int copy_features(struct loading *loading, size_t first)
 		int ret = features_read(loading->catalog, loading->backbone,
 					examples->items[i].content, &features, loading->err);
 
-		if (!ret || ret == ERROR_DAMAGED_FEATURES)
+		if (!ret || ret == ERROR_DAMAGED_FEATURES) {
+			ret = coverage_awaits(loading->catalog, examples->items[i].content,
+					      loading->err);
+			if (ret < 0)
+				return ret;
+			examples->absent += !ret && i < examples->taught;
 			continue;
+		}
 		examples->items[kept] = examples->items[i];
 		if (ret > 0)
 			ret = examples_keep_features(examples, kept++, features, loading->err);
@@ -95,6 +101,7 @@ int examples_fetch(struct examples *examples, struct catalog *catalog,
 	int ret = examples_reserve(examples, listed + CONTRAST_PHOTOS, memory,
 				   catalog_folder(catalog), err);
 
+	examples->absent = 0;
 	ret = ret ?: copy_features(&(struct loading){ examples, catalog, backbone, err }, 0);
 	examples->taught = examples->count;
 	examples->lacking = listed - examples->count;

@@ -198,9 +198,10 @@ static int take_classes(struct share *share, const struct parcel *question, stru
 	if (strata)
 		examples_count_strata(examples, memset(strata, 0, answer->data.size));
 	return parcel_add(answer,
-			  json_pack("{sI sI sI}", "taught", (json_int_t)examples->taught, "several",
-				    (json_int_t)examples->several, "lacking",
-				    (json_int_t)examples->lacking),
+			  json_pack("{sI sI sI sI}", "taught", (json_int_t)examples->taught,
+				    "several", (json_int_t)examples->several, "lacking",
+				    (json_int_t)examples->lacking, "absent",
+				    (json_int_t)examples->absent),
 			  err);
 }
 

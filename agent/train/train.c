@@ -39,14 +39,20 @@ int train_check_method(enum method method, const struct recipe *recipe, struct e
 static int check_examples(const struct schooling *schooling)
 {
 	const struct examples *examples = &schooling->examples;
+	size_t awaited = examples->lacking - examples->absent;
 
-	if (examples->lacking &&
-	    (!schooling->count ||
-	     (schooling->options->patient && 9 * examples->lacking > examples->taught)))
+	if (awaited &&
+	    (!schooling->count || (schooling->options->patient && 9 * awaited > examples->taught)))
 		return error_set(
 			schooling->err, -EAGAIN,
 			"%s taught photos have no features from %s yet: run 'ndpipe label' on them",
-			text_number(examples->lacking), schooling->backbone->model);
+			text_number(awaited), schooling->backbone->model);
+	if (!schooling->count && examples->absent)
+		return error_set(
+			schooling->err, -ENODATA,
+			"the head '%s' has no examples with features from %.300s: its photos "
+			"are deleted, excluded or outside the libraries",
+			schooling->options->head, schooling->backbone->model);
 	if (!schooling->count)
 		return error_set(schooling->err, -ENODATA,
 				 "the head '%s' has no examples: give it some with 'ndpipe teach'",

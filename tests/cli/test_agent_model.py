@@ -47,3 +47,11 @@ def test_a_setting_combines_with_a_later_model_use(ndpipe, library, other):
         ndpipe("model", "use", other, "--fit", "crop")
         wait_for(lambda: agent.status()["computed"] == 6 and not agent.status()["busy"])
         assert {row["model"] for row in agent.rows().values()} == {str(other)}
+
+
+def test_the_log_says_how_its_settings_differ_from_a_later_model_use(ndpipe, library):
+    with Agent(ndpipe, library, "--fit", "pad") as agent:
+        ndpipe("model", "use", ndpipe.model, "--fit", "crop")
+        wait_for(lambda: "settings keep" in agent.log.read_text())
+    assert "(fit crop, fp32), but" in agent.log.read_text()
+    assert f"keep the agent on {ndpipe.model} (fit pad, fp32)\n" in agent.log.read_text()

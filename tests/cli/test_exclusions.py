@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import unicodedata
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from support.agents import Agent, wait_for
 from support.clusters import Cluster
 from support.pictures import write, write_photo, write_tints
 from support.programs import BUILD
-from support.web import serving
+from support.web import Client, serving
 
 
 def names(rows, folder):
@@ -71,6 +72,74 @@ def test_a_link_does_not_lead_to_an_excluded_photo(ndpipe, library):
         web.get(f"photos/{rows['annexed.jpg']['id']}/thumbnail")
 
 
+def test_links_to_what_is_excluded_and_caches_are_not_listed(ndpipe, tmp_path):
+    library = tmp_path / "photos"
+    for seed, name in enumerate(["a/public.jpg", "cache/deep/a.jpg", "later/a.jpg"]):
+        write_photo(library / name, seed)
+    (library / "a/link.jpg").symlink_to(write_photo(library / "private/p.jpg", 10))
+    (library / "a/out.jpg").symlink_to(write_photo(tmp_path / "outside.jpg", 11))
+    (library / "a/folder").symlink_to("../private")
+    (library / "a/twin.jpg").symlink_to("public.jpg")
+    rows = ndpipe("label", library / "a", library / "cache", library / "later").by_name
+    assert "p.jpg" in rows
+    ndpipe("teach", "secret", library / "a/link.jpg", library / "cache/deep/a.jpg")
+    taught = ndpipe("export", "--taught").rows
+    write(library / "cache/CACHEDIR.TAG", b"")
+    shown = ["a/public.jpg", "a/twin.jpg"]
+
+    with serving(ndpipe, library, "--exclude", "private", "--rescan", 1) as web:
+        assert names(web.photos(), library) == [*shown, "later/a.jpg"]
+        web.get(f"photos/{rows['link.jpg']['id']}", status=404)
+        marker = write(library / "later/CACHEDIR.TAG", b"")
+        wait_for(lambda: names(web.photos(), library) == shown, 20)
+        marker.unlink()
+        wait_for(lambda: len(web.photos()) == 3, 20)
+    assert ndpipe("export", "--taught").rows == taught
+
+
+@pytest.fixture
+def refitted(ndpipe, tmp_path):
+    """Four taught classes, none of which has features since the model changed."""
+    library = tmp_path / "photos"
+    write_tints(library, ("red", "blue", "lime"), 6)
+    write_tints(tmp_path / "outside", ("yellow",), 6, first=20)
+    ndpipe("teach", "--folders", library)
+    ndpipe("teach", "yellow", *(tmp_path / "outside/yellow").iterdir())
+    ndpipe("train")
+    ndpipe("model", "use", ndpipe.model, "--fit", "pad")
+    return library
+
+
+@contextmanager
+def serving_and_training(ndpipe, library, *options):
+    with Agent(ndpipe, library, "--http", "0", *options, model=False) as agent:
+        web = Client(agent.log, ndpipe.state / "http-token", None)
+        web.agent = agent
+        wait_for(lambda: web.get("/healthz", status=None).status == 200)
+        yield web
+
+
+def test_training_does_not_wait_for_what_the_agent_will_not_read(ndpipe, refitted):
+    with serving_and_training(ndpipe, refitted, "--exclude", "lime") as web:
+        wait_for(lambda: "published version 2" in web.agent.log.read_text(), 20)
+        wait_for(lambda: "waiting" not in web.agent.status())
+        assert web.post("train").json()["examples"] == 12
+    assert len(ndpipe("export", "--taught").rows) == 24
+
+
+def test_the_status_says_what_training_waits_for(ndpipe, refitted):
+    def waits_for(count):
+        wait_for(lambda: f"'custom': {count} taught" in web.agent.status().get("waiting", ""), 20)
+
+    with serving_and_training(ndpipe, refitted, "--no-scan") as web:
+        waits_for(18)
+        assert "have no features" in web.post("train", status=409).json()["error"]
+        ndpipe("label", refitted / "red")
+        waits_for(12)
+        ndpipe("label", refitted)
+        wait_for(lambda: "waiting" not in web.agent.status(), 20)
+
+
 def test_a_store_leaves_them_out_and_tells_its_followers(tmp_path, tiny):
     with Cluster(tmp_path, tiny) as cluster:
         store = cluster.add("a")
@@ -119,6 +188,8 @@ def albums(tmp_path_factory):
     [
         ("private, scans", [*PRIVATE, "scans"]),
         ("private;scans", [*PRIVATE, "scans"]),
+        ("private|scans", [*PRIVATE, "scans"]),
+        ("(private|scans)", [*PRIVATE, "scans"]),
         ("private scans", [*PRIVATE, "scans"]),
         ('["private", "scans"]', [*PRIVATE, "scans"]),
         ("{private,scans}", [*PRIVATE, "scans"]),
@@ -151,15 +222,43 @@ def test_an_exclusion_that_is_unclear_is_refused_and_one_without_a_match_named(n
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, refusal in done.stderr) == (2, True)
     assert not ndpipe.state.exists()
-    result = ndpipe("label", albums, "--exclude", "privat")
-    assert "the exclusion 'privat' matches no file or folder" in result.err
+    for pattern in ("private tmp", "private *.png"):
+        assert "cannot tell" in ndpipe("label", albums, "--exclude", pattern, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("scnas", "scans"),
+        ("/Privates", "private"),
+        ("2019/privat", "2019/private"),
+        ("prive", FOLDERS[-1]),
+        ("OldWork", "Old Work"),
+        ("tmp, scan", "scans"),
+    ],
+)
+def test_a_misspelled_exclusion_is_refused(pattern, name, ndpipe, albums):
+    error = ndpipe("label", albums, "--exclude", pattern, code=2).err
+    assert f"{albums / name} is spelled almost the same" in error and "to insist" in error
+
+
+def test_an_exclusion_for_what_does_not_exist_yet_is_kept(ndpipe, albums):
+    patterns = ["*.png", "tmp", "priva[t]", "Copy of *.jpg", "scan"]
+    options = [word for pattern in [*patterns, "scans"] for word in ("--exclude", pattern)]
+    result = ndpipe("label", albums, *options)
+    assert len(result.paths) == len(FOLDERS) - 1
+    for pattern in patterns:
+        assert f"the exclusion '{pattern}' matches no file or folder" in result.err
 
 
 def test_the_agent_takes_exclusions_as_meant_for_folders_yet_to_come(ndpipe, library, tmp_path):
     text = 'exclude = "private", "scans"\nexclude = \u201cwork\u201d\nexclude = /old\n'
+    text += "exclude = letters bills\n"
     config = write(tmp_path / "ndpiped.conf", text.encode())
     with Agent(ndpipe, library, "--config", config, "--rescan", 1) as agent:
-        for seed, name in enumerate(["private", "scans", "work", "old", "x/old"]):
+        for seed, name in enumerate(
+            ["private", "scans", "work", "old", "letters", "bills", "x/old"]
+        ):
             write_photo(library / name / "a.jpg", 10 + seed)
         wait_for(lambda: "x/old/a.jpg" in agent.rows())
         assert [name for name in agent.rows() if "/" in name] == ["x/old/a.jpg"]

@@ -367,7 +367,7 @@ def test_a_class_whose_photos_are_all_deleted_is_not_waited_for(half_labelled, n
 
 
 def test_the_agent_waits_for_the_features_of_a_small_class(half_labelled, ndpipe):
-    with Agent(ndpipe, half_labelled / "blue") as agent:
+    with Agent(ndpipe, half_labelled, "--no-scan") as agent:
         wait_for(lambda: "the head 'custom'" in agent.log.read_text())
         assert standing(ndpipe)["latest"] is None
         ndpipe("label", half_labelled)

@@ -1,6 +1,7 @@
 """A part that has stalled is named, and holds up no other."""
 
 import os
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -41,6 +42,14 @@ def test_it_is_not_healthy_without_its_database(ndpipe, library, tmp_path):
         web.get("/healthz", status=503)
         aside.rename(database)
         await_health(web, 200)
+
+
+def test_it_is_not_healthy_without_its_features(ndpipe, library):
+    ndpipe("label", library)
+    with serving(ndpipe, library) as web:
+        shutil.rmtree(ndpipe.state / "features")
+        await_health(web, 503)
+        assert f"{ndpipe.state}/features/" in web.agent.status()["error"]
 
 
 def test_it_is_not_healthy_with_a_catalog_that_it_cannot_write(ndpipe, library):
