@@ -8,6 +8,7 @@
 #include "catalog/features.h"
 #include "catalog/forgotten.h"
 #include "image/codecs.h"
+#include "catalog/taught.h"
 #include "image/format.h"
 #include "label/stages.h"
 #include "source/walk.h"
@@ -51,7 +52,7 @@ static bool deserves_retry(struct pipeline *pipeline, const struct content *fail
 int content_needs(struct pipeline *pipeline, struct catalog *catalog, const struct content *content,
 		  int wants, struct error *err)
 {
-	int has_features = 1, has_copy = 1;
+	int has_features = 1, has_copy = 1, needs_fingerprint = 0;
 
 	if (*content->error)
 		return deserves_retry(pipeline, content) ? wants : 0;
@@ -62,7 +63,13 @@ int content_needs(struct pipeline *pipeline, struct catalog *catalog, const stru
 		has_copy = copy_exists(catalog, &pipeline->kept, content->id, err);
 	if (has_features < 0 || has_copy < 0)
 		return MIN(has_features, has_copy);
-	return (has_features ? 0 : NEEDS_FEATURES) | (has_copy ? 0 : NEEDS_COPY);
+	/* Only a file that is still there can give what will recognise it after an edit. */
+	if (!content->fingerprint)
+		needs_fingerprint = taught_exist(catalog, content->id, err);
+	if (needs_fingerprint < 0)
+		return needs_fingerprint;
+	return (has_features ? 0 : NEEDS_FEATURES) | (has_copy ? 0 : NEEDS_COPY) |
+		(needs_fingerprint ? NEEDS_FINGERPRINT : 0);
 }
 
 /* Only features tell whether an edited photo keeps its taught labels, so it always gets them. */
