@@ -1,5 +1,7 @@
 """Training across a tuner and three stores, each in a network namespace."""
 
+import os
+
 import numpy as np
 import pytest
 from gpu.test_scheduling import Double
@@ -310,12 +312,20 @@ def test_no_version_lacks_a_class_that_a_store_cannot_read(tmp_path, tiny):
         teach_cold(cluster, 8)
         write_photo(store.library / "rare.jpg", 99)
         store.ndpipe("teach", "rare", store.library / "rare.jpg", "--model", tmp_path / "other")
-        elsewhere = write_photo(tmp_path / "outside/owl.jpg", 98)
-        store.ndpipe("teach", "owl", elsewhere, "--model", tmp_path / "other")
-        cluster.start()
-        for method in ("central", "features", "statistics"):
+        elsewhere = write_photo(tmp_path / "outside/bat.jpg", 98)
+        store.ndpipe("teach", "bat", elsewhere, "--model", tmp_path / "other")
+        cluster.start("--no-fanotify")
+        for seed, method in enumerate(("central", "features", "statistics")):
+            owl = write_photo(store.library / f"owl-{seed}.jpg", 90 + seed)
+            store.ndpipe("teach", "owl", owl, "--model", tmp_path / "other")
+            owl.unlink()
+            os.mkfifo(owl)
             result = cluster.ndpipe("train", "--method", method, code=1)
             assert "would lack 1 taught class, such as 'owl'" in result.err
+        # A photo outside the libraries is not waited for.
+        store.ndpipe("forget", *store.library.glob("owl-*"))
+        classes = cluster.ndpipe("train", code=3).rows[0]["classes"]
+        assert [row["name"] for row in classes] == ["even", "odd", "rare"]
 
 
 def test_versions_from_before_joining_keep_their_numbers_apart(cluster):
