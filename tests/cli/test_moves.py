@@ -2,7 +2,9 @@
 
 import csv
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -80,6 +82,17 @@ def test_they_follow_a_turn_under_another_fit(ndpipe, library):
     shutil.rmtree(library / "old")
     ndpipe("label", library)
     assert taught(ndpipe, library) == sorted((f"b.{x}", kinds[x], False) for x in kinds)
+
+
+def test_a_photo_taught_in_format_1_is_read_again_for_its_fingerprint(ndpipe, library, pets):
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as db, db:
+        db.execute("UPDATE contents SET fingerprint = 0")  # as the migration leaves it
+    assert ndpipe("label", library).stats["bytes_read"] == sum(x.stat().st_size for x in pets)
+    assert ndpipe("label", library).stats["bytes_read"] == 0
+    ndpipe("model", "use", ndpipe.model, "--fit", "pad")
+    edit(pets[0], library / "cat.jpg", "-Orientation#=6")
+    ndpipe("label", library)
+    assert taught(ndpipe, library) == [("0001.jpg", "Fido", False), ("cat.jpg", "cat", False)]
 
 
 def test_labels_that_have_lost_their_photo_are_marked(ndpipe, library, pets, tmp_path):
