@@ -299,7 +299,7 @@ int serve_export(struct call *call, struct error *err)
 
 static int send_lesson(void *parts, const struct lesson *lesson, struct error *err)
 {
-	cargo_put_lesson(&((struct parts *)parts)->records, lesson);
+	cargo_put_taught(&((struct parts *)parts)->records, lesson);
 	return parts_advance(parts, err);
 }
 

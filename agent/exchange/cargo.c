@@ -115,7 +115,6 @@ void cargo_put_lesson(struct bytes *out, const struct lesson *lesson)
 	put_flag(out, lesson->negative);
 	put_flag(out, lesson->flagged);
 	put_flag(out, lesson->pinned);
-	put_flag(out, lesson->deleted);
 	cargo_put_digest(out, &lesson->digest);
 	cargo_put_number(out, (int64_t)lesson->line);
 }
@@ -129,9 +128,20 @@ void cargo_take_lesson(struct cargo *cargo, struct lesson *lesson)
 	lesson->negative = take_flag(cargo);
 	lesson->flagged = take_flag(cargo);
 	lesson->pinned = take_flag(cargo);
-	lesson->deleted = take_flag(cargo);
 	cargo_take_bytes(cargo, &lesson->digest, sizeof(lesson->digest));
 	lesson->line = cargo_take_number(cargo, 0, INT64_MAX);
+}
+
+void cargo_put_taught(struct bytes *out, const struct lesson *lesson)
+{
+	cargo_put_lesson(out, lesson);
+	put_flag(out, lesson->deleted);
+}
+
+void cargo_take_taught(struct cargo *cargo, struct lesson *lesson)
+{
+	cargo_take_lesson(cargo, lesson);
+	lesson->deleted = take_flag(cargo);
 }
 
 static void put_photo(struct bytes *out, const struct photo *photo)

@@ -13,7 +13,11 @@ void cargo_put_number(struct bytes *out, int64_t number);
 void cargo_put_text(struct bytes *out, const char *text); /* which may be NULL */
 void cargo_put_digest(struct bytes *out, const struct digest *digest);
 void cargo_put_row(struct bytes *out, const struct row *row);
-void cargo_put_lesson(struct bytes *out, const struct lesson *lesson); /* but for its host */
+
+/* A label to teach, but for its host. Waiting orders store these bytes, so they may not change. */
+void cargo_put_lesson(struct bytes *out, const struct lesson *lesson);
+/* A label that a store exports: the same, and whether its photo is deleted. */
+void cargo_put_taught(struct bytes *out, const struct lesson *lesson);
 
 /*
  * Reads from the front of @rest, which the strings that it gives lie in. After anything wrong it stays
@@ -42,6 +46,7 @@ const char *cargo_take_head(struct cargo *cargo);
 
 /* Its path and label are never NULL; whether the label is fit to be taught is not checked. */
 void cargo_take_lesson(struct cargo *cargo, struct lesson *lesson);
+void cargo_take_taught(struct cargo *cargo, struct lesson *lesson);
 
 /* Starts zeroed, and may be used again. Its owner frees @labels. */
 struct cargo_row {

@@ -8,8 +8,8 @@
 
 #include "base/parcel.h"
 
-#define LINK_VERSION_OLDEST 1
-#define LINK_VERSION_NEWEST 1
+#define LINK_VERSION_OLDEST 2
+#define LINK_VERSION_NEWEST 2
 
 enum frame_type {
 	FRAME_HELLO = 1,

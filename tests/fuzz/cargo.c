@@ -57,7 +57,7 @@ static void take_lessons(struct cargo cargo)
 	struct lesson lesson;
 
 	while (cargo_more(&cargo)) {
-		cargo_take_lesson(&cargo, &lesson);
+		cargo_take_taught(&cargo, &lesson);
 		require(cargo.spoilt || (*lesson.path == '/' && strlen(lesson.path) < PATH_MAX));
 		require(lesson.label);
 	}

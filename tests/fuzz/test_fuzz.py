@@ -196,7 +196,7 @@ def cargo_seeds():
     photo = put(7, False, path, False, digest, 64, 48, b"2024-04-27T09:30:00", b"cut")
     label = put(b"custom", b"cat", 3, -1, 0.5, True)
     yield photo + put(b"model", True, True, 0.9, 2) + 2 * label
-    yield put(path, b"cat", b"burst", b"pets", True, False, False, True, digest, 2)
+    yield put(path, b"cat", b"burst", b"pets", True, False, False, digest, 2, True)
     yield put(9, digest, b"model", 1, 2, digest, bytearray(4))
     cell = {"name": "cat", "photos": 2, "hits": 1}
     lists = {"classes": [cell], "confusions": [cell | {"taken_for": "dog"}]}

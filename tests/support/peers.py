@@ -33,7 +33,7 @@ def parcel(fields, data=b""):
 
 
 class Peer:
-    def __init__(self, connection, versions=(1, 1)):
+    def __init__(self, connection, versions=(2, 2)):
         """With `versions` of None, the hellos are left to the caller."""
         self.socket, self.bodies = connection, bytearray()
         if versions:

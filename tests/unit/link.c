@@ -397,7 +397,7 @@ static void versions_must_overlap(void **state)
 
 	hello.oldest = 7;
 	ok(wire_greet(&wire, tuner, &hello));
-	expect_warning("versions 7 to 9 of the link protocol, and this host 1 to 1: upgrade this");
+	expect_warning("versions 7 to 9 of the link protocol, and this host 2 to 2: upgrade this");
 	wire_release(&wire);
 
 	hello.header.type = FRAME_DATA;

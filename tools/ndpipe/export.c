@@ -174,7 +174,7 @@ static int take_lesson(struct host *host, void *context, struct error *err)
 	struct exporting *exporting = context;
 	struct lesson lesson;
 
-	cargo_take_lesson(&host->cargo, &lesson);
+	cargo_take_taught(&host->cargo, &lesson);
 	exporting->host = host->member->name;
 	return cargo_check(&host->cargo, err) ?: write_taught(exporting, &lesson, err);
 }
