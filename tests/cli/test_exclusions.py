@@ -103,7 +103,7 @@ def refitted(ndpipe, tmp_path):
     library = tmp_path / "photos"
     write_tints(library, ("red", "blue", "lime"), 6)
     write_tints(tmp_path / "outside", ("yellow",), 6, first=20)
-    ndpipe("teach", "--folders", library)
+    ndpipe("teach", "--folders", library, "--model", ndpipe.model)
     ndpipe("teach", "yellow", *(tmp_path / "outside/yellow").iterdir())
     ndpipe("train")
     ndpipe("model", "use", ndpipe.model, "--fit", "pad")
