@@ -84,9 +84,11 @@ static void act_on(struct worker *worker, const struct message *news)
 	} else if (news->kind == NEWS_SCAN ||
 		   !lane_add(&worker->news, news->path, news->kind == NEWS_REWRITTEN)) {
 		lane_scan(&worker->scans);
-	} else if (hidden_paths_cover(&worker->workplace.hidden, "", news->path)) {
-		lane_list_hidden(&worker->scans); /* a link or a cache may have gone */
 	}
+	/* A hidden link may have given way to a photo. */
+	if (news->kind == NEWS_CHANGED &&
+	    hidden_paths_cover(&worker->workplace.hidden, "", news->path))
+		lane_list_hidden(&worker->scans);
 }
 
 static json_t *describe(struct worker *worker)
