@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.agents import Agent, wait_for
-from support.pictures import encode, exif, picture, write, write_library, write_photo, write_tints
+from support.pictures import (
+    encode,
+    exif,
+    make_dng,
+    picture,
+    write,
+    write_library,
+    write_photo,
+    write_tints,
+)
 
 
 def taught(ndpipe, folder):
@@ -75,6 +84,8 @@ def test_they_follow_a_turn_under_another_fit(ndpipe, library):
     kinds = {"jpg": "JPEG", "png": "PNG", "webp": "WEBP", "tif": "TIFF", "avif": "AVIF"}
     for seed, (suffix, kind) in enumerate(kinds.items(), 20):
         write(library / f"old/{kind}/a.{suffix}", encode(picture(seed), kind))
+    kinds["dng"] = "DNG"
+    write(library / "old/DNG/a.dng", make_dng(picture(30, (640, 480)), picture(30, (640, 480))))
     ndpipe("teach", "--folders", library / "old")
     ndpipe("model", "use", ndpipe.model, "--fit", "pad")
     turn = ["exiftool", "-q", "-r", "-Orientation#=3", "-o", library / "b.%e", library / "old"]
