@@ -376,12 +376,11 @@ SCENARIOS = {
     "sidecar export": writing_sidecars,
 }
 
-# Later labelling and exports are tried at every call; the rest at every fifth, or all when long.
-MATRIX = [
-    (name, mode, 1 if name.endswith(("later label", "export")) else 5)
-    for name in SCENARIOS
-    for mode in MODES
-]
+# The quick run tries every fifth call, every eleventh of the longest commands, and all of an
+# export. The long run tries every call of each.
+STRIDES = dict.fromkeys(["first label", "later label", "gc", "forget", "deep train"], 11)
+STRIDES |= {name: 1 for name in SCENARIOS if name.endswith("export")}
+MATRIX = [(name, mode, STRIDES.get(name, 5)) for name in SCENARIOS for mode in MODES]
 MATRIX += [
     pytest.param(name, mode, 1, marks=pytest.mark.long)
     for name, mode, stride in MATRIX

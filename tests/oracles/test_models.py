@@ -128,10 +128,9 @@ def label_both_ways(reference, folder, tmp_path, prepare):
     return rows, cosines(np.stack([ours[row["path"]] for row in rows]), features), logits
 
 
-# 400 photos take a minute or more, so the quick run has the default model and the smallest.
+# 400 photos take a minute or more, so the quick run has only the smallest model.
 ON_SCENES = [
-    pytest.param(name, marks=[] if name in (MODELS[0], MODELS[2]) else [pytest.mark.long])
-    for name in MODELS
+    pytest.param(name, marks=[] if name == MODELS[2] else [pytest.mark.long]) for name in MODELS
 ]
 
 
