@@ -115,7 +115,7 @@ char *keyword_spell(const struct keyword *keyword, enum keyword_field field)
 
 char *keyword_spell_label(const char *prefix, const char *label, enum keyword_field field)
 {
-	char separator = separator_of(field) ?: '/', *name = clean(label);
+	char separator = (char)(separator_of(field) ?: '/'), *name = clean(label);
 	struct bytes out = { 0 };
 
 	if (!name)
