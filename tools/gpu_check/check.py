@@ -123,8 +123,8 @@ class Check:
         if self.options.rehearse:
             print("        compute-sanitizer is not run, since it needs a card")
             return
-        wrapper = ("compute-sanitizer", "--error-exitcode=9", "--report-api-errors=no")
-        wrapper += ("--log-file", "/dev/stderr", "--kernel-name", "kernel_substring=cuda_call")
+        wrapper = ["compute-sanitizer", "--error-exitcode=9", "--report-api-errors=no"]
+        wrapper += ["--log-file", "/dev/stderr", "--kernel-name", "kernel_substring=cuda_call"]
         for name in ("resnet50", "dinov2-small"):
             self.label(self.make_photos("mixed", write_mixed), name, "cuda", *wrapper)
             self.judge(True, f"compute-sanitizer finds nothing with {name}")

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from bench.common import BUILD, SAMPLES
@@ -35,7 +36,7 @@ def copy_model(name: str, levels: int, folder: Path) -> None:
     folder.mkdir(parents=True)
     for path in source.glob("*config.json"):
         shutil.copy(path, folder)
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for key, values in load_file(source / "model.safetensors").items():
         tensors[key] = values
         if values.ndim > 1 and values.size > 10_000:
