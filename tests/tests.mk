@@ -10,7 +10,7 @@ fuzzers := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 test_support := $(call objects,tests/support/scratch.c)
 
 .PHONY: test test-long fuzz bench lint test-programs fuzz-programs all-flavours lint-all
-.PHONY: gpu-check test-vm test-cluster guest-programs module-6.1 module-6.12 lint-module
+.PHONY: update-golden gpu-check test-vm test-cluster guest-programs module-6.1 module-6.12 lint-module
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
@@ -85,6 +85,9 @@ all-flavours: guest-programs
 
 test: all-flavours ## Install what is missing, build, and run the tests (T= passes pytest options)
 	$(Q)$(python) -m pytest -m 'not long' --numprocesses=2 --dist=loadfile $(T)
+
+update-golden: all ## Rewrite tests/golden/expected from what the programs print now
+	$(Q)NDPIPE_UPDATE_GOLDEN=1 $(python) -m pytest tests/golden $(T)
 
 test-vm: guest-programs ## Only the tests that run in QEMU guests
 	$(Q)$(python) -m pytest -m 'not long' tests/vm $(T)
