@@ -25,7 +25,7 @@ struct backbone {
 	int64_t adopted; /* the sequence number at which it became the default, or 0 */
 };
 
-/* See catalog/caches.h. */
+/* See catalog/activation_caches.h. */
 static inline bool backbone_is_cache(const struct backbone *backbone)
 {
 	return !*backbone->model;

@@ -14,9 +14,9 @@
 #include "catalog/connection.h"
 #include "catalog/cursors.h"
 #include "catalog/db.h"
-#include "catalog/pack.h"
+#include "catalog/files/copy_pack.h"
 #include "catalog/schema.h"
-#include "catalog/segment.h"
+#include "catalog/files/feature_segment.h"
 
 #define SERVICE_STATE "/var/lib/ndpipe"
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "catalog/db.h"
-#include "catalog/pack.h"
-#include "catalog/scrub.h"
+#include "catalog/files/copy_pack.h"
+#include "catalog/maintenance/erase.h"
 
 /* A pack that has passed this size takes no more. Forgetting one photo rewrites its pack. */
 #define PACK_BYTES (64 * MIB)

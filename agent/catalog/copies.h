@@ -4,7 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/word_list.h"
-#include "catalog/designs.h"
+#include "catalog/copy_designs.h"
 
 /* These two return 1 or 0, and need no transaction. A design whose id is 0 has no copies. */
 int copy_exists(struct catalog *catalog, const struct stored_design *design, int64_t content,

@@ -2,7 +2,7 @@
 /* The features of each content under each backbone. Reading them needs a transaction. */
 #pragma once
 
-#include "catalog/segment.h"
+#include "catalog/files/feature_segment.h"
 
 /* Returns 1 or 0. This alone needs no transaction. */
 int features_exist(struct catalog *catalog, int64_t backbone, int64_t content, struct error *err);

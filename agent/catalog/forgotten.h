@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "catalog/care.h"
+#include "catalog/maintenance/maintenance.h"
 #include "catalog/photos.h"
 
 /* What recognises a photo after its metadata is edited. Either may be zeroed. */

@@ -4,7 +4,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "catalog/db.h"
-#include "catalog/notes.h"
+#include "catalog/properties.h"
 
 #define CONTENT_COLUMNS                                                            \
 	"c.id, sha256, width, height, taken, warning, c.error, error_pixel_limit," \
@@ -77,7 +77,7 @@ int photos_record_scope(struct catalog *catalog, const struct digest *settings, 
 {
 	struct slice note = { .data = settings->bytes, .size = DIGEST_SIZE };
 	struct bytes earlier = { 0 };
-	int changed = note_load(catalog, SCOPE_NOTE, &earlier, err), ret;
+	int changed = property_load(catalog, SCOPE_NOTE, &earlier, err), ret;
 	bool same = earlier.size == note.size && !memcmp(earlier.data, note.data, note.size);
 
 	bytes_release(&earlier);
@@ -90,7 +90,7 @@ int photos_record_scope(struct catalog *catalog, const struct digest *settings, 
 
 	ret = catalog_begin_write(catalog, err);
 	if (!ret)
-		ret = note_store(catalog, SCOPE_NOTE, note, err);
+		ret = property_store(catalog, SCOPE_NOTE, note, err);
 	if (!ret && changed)
 		ret = catalog_start_epoch(catalog, err);
 	return catalog_end(catalog, ret, err);

@@ -30,7 +30,7 @@ int call_answer(struct call *call, service *serve, struct error *err)
 {
 	int ret;
 
-	call->result = (struct parcel){ json_object() };
+	call->result = (struct message){ json_object() };
 	log_divert(pass_remark, call);
 	ret = call->result.fields ? serve(call, err) : error_memory(err);
 	log_divert(NULL, NULL);
@@ -47,15 +47,15 @@ int call_answer(struct call *call, service *serve, struct error *err)
 	else
 		ret = call_send(call, json_incref(call->result.fields),
 				bytes_slice(&call->result.data), err);
-	parcel_release(&call->result);
+	message_release(&call->result);
 	return ret;
 }
 
-static int repeat_remark(struct link *link, const struct parcel *parcel, struct error *err)
+static int repeat_remark(struct link *link, const struct message *message, struct error *err)
 {
 	const char *text;
 	int warning,
-		ret = fields_unpack(parcel->fields, err, "{sb ss}", "warning", &warning, "text",
+		ret = fields_unpack(message->fields, err, "{sb ss}", "warning", &warning, "text",
 				    &text);
 
 	if (!ret)
@@ -64,10 +64,11 @@ static int repeat_remark(struct link *link, const struct parcel *parcel, struct 
 	return ret;
 }
 
-static int read_failure(const struct parcel *parcel, bool *refused, struct error *err)
+static int read_failure(const struct message *message, bool *refused, struct error *err)
 {
 	const char *text;
-	int code, ret = fields_unpack(parcel->fields, err, "{si ss}", "code", &code, "text", &text);
+	int code,
+		ret = fields_unpack(message->fields, err, "{si ss}", "code", &code, "text", &text);
 
 	if (ret)
 		return ret;
@@ -77,13 +78,13 @@ static int read_failure(const struct parcel *parcel, bool *refused, struct error
 }
 
 int call_hear(struct link *link, size_t most, answer_visitor *visit, void *context,
-	      struct parcel *result, bool *refused, struct error *err)
+	      struct message *result, bool *refused, struct error *err)
 {
 	if (refused)
 		*refused = false;
-	for (;; parcel_release(result)) {
+	for (;; message_release(result)) {
 		int ret = link_receive(link, result, MAX(most, MIB), err);
-		const char *kind = ret ? "" : parcel_kind(result);
+		const char *kind = ret ? "" : message_kind(result);
 
 		if (ret || !strcmp(kind, "done"))
 			return ret;
@@ -99,11 +100,11 @@ int call_hear(struct link *link, size_t most, answer_visitor *visit, void *conte
 	}
 }
 
-int call_make(struct link *link, json_t *fields, struct slice data, struct parcel *result,
+int call_make(struct link *link, json_t *fields, struct slice data, struct message *result,
 	      struct error *err)
 {
 	int ret = link_send(link, fields, data, err);
 
-	*result = (struct parcel){ 0 };
+	*result = (struct message){ 0 };
 	return ret ?: call_hear(link, LINK_FRAME_LIMIT, NULL, NULL, result, NULL, err);
 }

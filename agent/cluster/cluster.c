@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: MIT
 #include "cluster/cluster.h"
 
-#include "cluster/attendance.h"
-#include "cluster/revocations.h"
-#include "link/seal.h"
+#include "cluster/nats/presence.h"
+#include "cluster/nats/revocations.h"
+#include "rpc/crypto/signed_json.h"
 
 static int start(struct cluster *cluster, const struct cluster_options *options, struct error *err)
 {
 	int ret = credentials_load(&cluster->credentials, options->folder, err);
 
 	ret = ret ?: peers_open(&cluster->peers, options->peers, options->module, err);
-	ret = ret ?: board_open(&cluster->board, cluster->credentials, options->agent, err);
+	ret = ret ?: kv_open(&cluster->kv, cluster->credentials, options->agent, err);
 	if (ret)
 		return ret;
-	cluster->revocations = revocations_create(cluster->credentials, cluster->board);
+	cluster->revocations = revocations_create(cluster->credentials, cluster->kv);
 	if (!cluster->revocations)
 		return error_memory(err);
-	return attendance_open(cluster, !options->agent, err);
+	return presence_open(cluster, !options->agent, err);
 }
 
 int cluster_open(struct cluster **cluster, const struct cluster_options *options, struct error *err)
@@ -36,9 +36,9 @@ void cluster_close(struct cluster *cluster)
 {
 	if (!cluster)
 		return;
-	attendance_close(cluster);
+	presence_close(cluster);
 	revocations_free(cluster->revocations);
-	board_close(cluster->board);
+	kv_close(cluster->kv);
 	peers_close(cluster->peers);
 	credentials_free(cluster->credentials);
 	free(cluster);

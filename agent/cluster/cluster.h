@@ -7,16 +7,16 @@
 
 #include <stdatomic.h>
 
-#include "cluster/board.h"
-#include "cluster/peers.h"
-#include "link/link.h"
+#include "cluster/nats/kv_store.h"
+#include "cluster/peer_addresses.h"
+#include "rpc/link/link.h"
 
 struct cluster {
 	struct credentials *credentials;
-	struct board *board;
+	struct kv_store *kv;
 	struct peers *peers;
 	struct revocations *revocations;
-	struct attendance *attendance;
+	struct presence *presence;
 	const atomic_bool *stop; /* ends the wait for a job; or NULL */
 };
 
@@ -64,8 +64,8 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
 		 struct error *err);
 
 /*
- * Whether a caller is a member now: it is on the board under that very certificate, which has not
- * been revoked. Fails with -EKEYREVOKED if not, or with ERROR_NO_BOARD if there is no telling.
+ * Whether a caller is a member now: it is in the key-value store under that very certificate, which has not
+ * been revoked. Fails with -EKEYREVOKED if not, or with ERROR_NO_KV if there is no telling.
  */
 int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err);
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* What the board says of other hosts. An entry that makes no sense counts as none. */
+/* What the key-value store says of other hosts. An entry that makes no sense counts as none. */
 #include <string.h>
 
 #include "base/array.h"
 #include "base/text.h"
-#include "cluster/attendance.h"
-#include "cluster/revocations.h"
+#include "cluster/nats/presence.h"
+#include "cluster/nats/revocations.h"
 
 static bool read_role(struct cluster *cluster, const json_t *entry, struct member *member)
 {
@@ -18,8 +18,8 @@ static bool read_role(struct cluster *cluster, const json_t *entry, struct membe
 static int read_presence(struct cluster *cluster, struct member *member, struct error *err)
 {
 	json_t *entry, *report;
-	int ret = board_get(cluster->board, SHELF_FLEETING, host_key(PRESENT_KEY, member->name),
-			    &entry, NULL, err);
+	int ret = kv_get(cluster->kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, member->name), &entry,
+			 NULL, err);
 
 	member->present = ret > 0 && read_role(cluster, entry, member) &&
 		!endpoint_parse_numeric(&member->endpoint, fields_text(entry, "address"), err) &&
@@ -39,8 +39,8 @@ static int read_member(struct cluster *cluster, struct member *member, struct er
 
 	if (ret)
 		return ret;
-	ret = board_get(cluster->board, SHELF_LASTING, host_key(MEMBER_KEY, member->name), &entry,
-			NULL, err);
+	ret = kv_get(cluster->kv, BUCKET_DURABLE, host_key(MEMBER_KEY, member->name), &entry, NULL,
+		     err);
 	if (ret > 0)
 		ret = read_role(cluster, entry, member);
 	json_decref(entry);
@@ -74,7 +74,7 @@ int cluster_list(struct cluster *cluster, enum role roles, struct member **membe
 
 	*members = NULL;
 	*count = 0;
-	ret = ret ?: board_list(cluster->board, SHELF_LASTING, MEMBER_KEY, &keys, err);
+	ret = ret ?: kv_list(cluster->kv, BUCKET_DURABLE, MEMBER_KEY, &keys, err);
 	for (size_t i = 0; !ret && i < keys.count; i++)
 		ret = list_member(cluster, keys.words[i] + strlen(MEMBER_KEY "."), roles, members,
 				  count, err);
@@ -121,7 +121,7 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
 	int ret = node_name_check(name, err) ?: revocations_refresh(cluster->revocations, err);
 
 	*link = NULL;
-	ret = ret ?: attendance_ensure(cluster, err);
+	ret = ret ?: presence_ensure(cluster, err);
 	ret = ret ?: find_endpoint(cluster, name, &endpoint, err);
 	ret = ret ?: link_dial(link, cluster->credentials, name, &endpoint, err);
 	if (ret)
@@ -138,12 +138,12 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
 	return ret;
 }
 
-static int is_on_board(struct cluster *cluster, const char *kind, const struct identity *host,
-		       struct error *err)
+static int is_in_kv(struct cluster *cluster, const char *kind, const struct identity *host,
+		    struct error *err)
 {
 	json_t *entry;
-	int ret = board_get(cluster->board, SHELF_FLEETING, host_key(kind, host->name), &entry,
-			    NULL, err);
+	int ret =
+		kv_get(cluster->kv, BUCKET_EXPIRING, host_key(kind, host->name), &entry, NULL, err);
 
 	if (ret > 0)
 		ret = !strcmp(fields_text(entry, "serial"), host->serial);
@@ -156,8 +156,8 @@ int cluster_admit(struct cluster *cluster, const struct identity *caller, struct
 	int ret = revocations_refresh(cluster->revocations, err);
 
 	ret = check_revocation(cluster, caller, err) ?: ret;
-	ret = ret ?: is_on_board(cluster, PRESENT_KEY, caller, err);
-	ret = ret ?: is_on_board(cluster, GUEST_KEY, caller, err);
+	ret = ret ?: is_in_kv(cluster, PRESENT_KEY, caller, err);
+	ret = ret ?: is_in_kv(cluster, GUEST_KEY, caller, err);
 	if (!ret)
 		return error_set(err, -EKEYREVOKED, "NATS does not know it as a member");
 	return MIN(ret, 0);

@@ -2,7 +2,7 @@
 #include "cluster/overview.h"
 
 #include "base/text.h"
-#include "cluster/orders.h"
+#include "cluster/deferred_requests.h"
 
 static const char *const count_names[] = { "photos",  "distinct", "stale", "skipped",
 					   "deleted", "taught",	  "bytes" };
@@ -49,7 +49,7 @@ static int add_head(json_t *heads, const json_t *head)
 }
 
 /* Over the stores alone: a tuner's catalog holds no photos of its own. */
-static int add_totals(json_t *status, const struct fleet *fleet)
+static int add_totals(json_t *status, const struct peer_group *peer_group)
 {
 	json_t *heads = json_object(), *list = json_array(), *head;
 	const char *name;
@@ -57,7 +57,7 @@ static int add_totals(json_t *status, const struct fleet *fleet)
 
 	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
 		failed |= add_count(status, NULL, count_names[i]);
-	fleet_for_each(host, fleet) {
+	peer_group_for_each(host, peer_group) {
 		const json_t *summary =
 			host->member->role & ROLE_STORE ? host_result(host, "summary") : NULL;
 		const json_t *own = json_object_get(summary, "heads");
@@ -98,7 +98,7 @@ static json_t *describe_heads(json_t *heads, bool for_people)
 	return *line ? json_string(line) : json_null();
 }
 
-/* The commands that leave orders, by the kind of those. */
+/* The commands that leave deferred requests, by the kind of those. */
 static const struct {
 	const char *kind, *command;
 } ordered[] = { { "forget", "forget" }, { "teach", "teach" }, { "use", "model use" } };
@@ -110,8 +110,8 @@ static size_t count_pending(const struct member *member, json_t *orders, const c
 	json_t *kind;
 
 	json_object_foreach(orders, key, kind)
-		count +=
-			order_is_for(key, member->name) && !strcmp(json_string_value(kind), wanted);
+		count += deferred_is_for(key, member->name) &&
+			!strcmp(json_string_value(kind), wanted);
 	if (!strcmp(wanted, "forget") && json_is_true(json_object_get(member->report, "behind")))
 		count++;
 	return count;
@@ -143,11 +143,11 @@ static json_t *describe_pending(const struct member *member, json_t *orders, boo
 }
 
 /* NULL if they are not known. */
-static json_t *list_orders(const struct fleet *fleet)
+static json_t *list_deferred(const struct peer_group *peer_group)
 {
 	json_t *orders = json_object();
 
-	if (!orders_list(fleet->cluster, NULL, orders, &(struct error){ 0 }))
+	if (!deferred_list(peer_group->cluster, NULL, orders, &(struct error){ 0 }))
 		return orders;
 	json_decref(orders);
 	return NULL;
@@ -189,13 +189,13 @@ static json_t *describe_node(const struct host *host, json_t *orders, bool for_p
 	return failed ? NULL : node;
 }
 
-json_t *overview_make(const struct fleet *fleet, bool for_people)
+json_t *overview_make(const struct peer_group *peer_group, bool for_people)
 {
 	json_t *status = json_pack("{sn}", "leader"), *nodes = json_array();
-	json_t *orders = list_orders(fleet);
-	int failed = add_totals(status, fleet);
+	json_t *orders = list_deferred(peer_group);
+	int failed = add_totals(status, peer_group);
 
-	fleet_for_each(host, fleet) {
+	peer_group_for_each(host, peer_group) {
 		failed |= json_array_append_new(nodes, describe_node(host, orders, for_people));
 		if (leads(host->member))
 			failed |= json_object_set_new(status, "leader",

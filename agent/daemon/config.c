@@ -10,9 +10,9 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cluster/peers.h"
+#include "cluster/peer_addresses.h"
 #include "image/picture.h"
-#include "label/labeller.h"
+#include "ingest/labeller.h"
 #include "source/reader.h"
 
 enum {

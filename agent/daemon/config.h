@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/settings.h"
-#include "http/door.h"
+#include "http/listener.h"
 #include "model/hints.h"
 #include "source/filter.h"
 
@@ -18,7 +18,7 @@ struct agent_config {
 	int role; /* one less than an enum role */
 	struct word_list peers;
 
-	struct door_options http;
+	struct http_listener_options http;
 
 	const char *model, *device;
 	struct hints hints;

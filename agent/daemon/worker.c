@@ -7,13 +7,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "catalog/crashes.h"
-#include "daemon/channel.h"
-#include "daemon/lane.h"
-#include "daemon/lending.h"
-#include "daemon/monitor.h"
-#include "daemon/status.h"
-#include "daemon/tutor.h"
+#include "catalog/crash_notes.h"
+#include "daemon/watcher_channel.h"
+#include "daemon/labelling_thread.h"
+#include "daemon/node_host.h"
+#include "daemon/health.h"
+#include "daemon/status_socket.h"
+#include "daemon/auto_train.h"
 #include "exchange/records.h"
 #include "http/server.h"
 
@@ -28,18 +28,18 @@
 #define LISTING_SECONDS 30
 
 struct worker {
-	struct workplace workplace;
+	struct agent_state agent_state;
 	struct catalog *catalog;
 	struct lane news, scans;
-	struct tutor tutor; /* on its own; in a cluster, the node does that work */
-	struct lending lending;
+	struct auto_train auto_train; /* on its own; in a cluster, the node does that work */
+	struct agent_host agent_host;
 	struct cluster_node *node;
 	struct http_agent agent;
 	struct server *server;
 	struct supervisor supervisor;
 	struct monitor monitor;
 	struct error
-		model_error; /* under the workplace's lock: why the default model cannot be followed */
+		model_error; /* under the agent state's lock: why the default model cannot be followed */
 	atomic_uint sources;
 	bool found; /* a photo with the inode that was asked about */
 };
@@ -47,7 +47,7 @@ struct worker {
 static int reread_photo(void *context, const struct photo *photo)
 {
 	struct worker *worker = context;
-	const struct word_list *libraries = &worker->workplace.config->libraries;
+	const struct word_list *libraries = &worker->agent_state.config->libraries;
 
 	for (size_t i = 0; i < libraries->count; i++)
 		if (path_within(photo->path, libraries->words[i]))
@@ -65,7 +65,7 @@ static const char *sources_text(unsigned int sources)
 	return names[sources % ARRAY_SIZE(names)];
 }
 
-static void act_on(struct worker *worker, const struct message *news)
+static void act_on(struct worker *worker, const struct watcher_message *news)
 {
 	struct error ignored;
 
@@ -87,36 +87,37 @@ static void act_on(struct worker *worker, const struct message *news)
 	}
 	/* A hidden link may have given way to a photo. */
 	if (news->kind == NEWS_CHANGED &&
-	    hidden_paths_cover(&worker->workplace.hidden, "", news->path))
+	    hidden_paths_cover(&worker->agent_state.hidden, "", news->path))
 		lane_list_hidden(&worker->scans);
 }
 
 static json_t *describe(struct worker *worker)
 {
-	struct workplace *workplace = &worker->workplace;
+	struct agent_state *agent_state = &worker->agent_state;
 	const struct gpu *gpu;
 	unsigned int sources = worker->sources;
 	struct error trouble = monitor_trouble(&worker->monitor);
 	json_t *error, *waiting = NULL;
 
-	pthread_mutex_lock(&workplace->lock);
-	gpu = labeller_gpu(workplace->current->labeller);
+	pthread_mutex_lock(&agent_state->lock);
+	gpu = labeller_gpu(agent_state->current->labeller);
 	if (!*trouble.message)
-		trouble = workplace->last_error;
+		trouble = agent_state->last_error;
 	if (!*trouble.message)
 		trouble = worker->model_error;
-	if (*workplace->training_wait.message)
-		waiting = records_string(workplace->training_wait.message);
-	pthread_mutex_unlock(&workplace->lock);
+	if (*agent_state->training_wait.message)
+		waiting = records_string(agent_state->training_wait.message);
+	pthread_mutex_unlock(&agent_state->lock);
 	error = *trouble.message ? records_string(trouble.message) : NULL;
 	return json_pack("{si ss ss sb sb sb sI sI sI sI sI so* so*}", "pid", getppid(), "device",
 			 gpu ? gpu->facts.name : "cpu", "watching", sources_text(sources), "module",
 			 sources & SOURCE_MODULE, "fanotify", sources & SOURCE_FANOTIFY, "busy",
-			 worker->news.busy || worker->scans.busy || worker->tutor.busy, "scans",
-			 (json_int_t)worker->scans.batches, "computed",
-			 (json_int_t)workplace->computed, "reused", (json_int_t)workplace->reused,
-			 "deleted", (json_int_t)workplace->deleted, "bytes_read",
-			 (json_int_t)workplace->bytes_read, "error", error, "waiting", waiting);
+			 worker->news.busy || worker->scans.busy || worker->auto_train.busy,
+			 "scans", (json_int_t)worker->scans.batches, "computed",
+			 (json_int_t)agent_state->computed, "reused",
+			 (json_int_t)agent_state->reused, "deleted",
+			 (json_int_t)agent_state->deleted, "bytes_read",
+			 (json_int_t)agent_state->bytes_read, "error", error, "waiting", waiting);
 }
 
 static void follow_default_model(struct worker *worker)
@@ -126,16 +127,16 @@ static void follow_default_model(struct worker *worker)
 
 	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
 	supervisor_ask_patience(&worker->supervisor, true);
-	ret = workplace_refresh(&worker->workplace, worker->catalog, &err);
+	ret = agent_state_refresh(&worker->agent_state, worker->catalog, &err);
 	supervisor_ask_patience(&worker->supervisor, false);
 	if (ret > 0)
 		lane_scan(&worker->scans);
-	if (ret < 0 && !worker->workplace.stop &&
+	if (ret < 0 && !worker->agent_state.stop &&
 	    strcmp(err.message, worker->model_error.message) != 0)
 		log_error("keeping the present model: %s", err.message);
-	pthread_mutex_lock(&worker->workplace.lock);
+	pthread_mutex_lock(&worker->agent_state.lock);
 	worker->model_error = ret < 0 ? err : (struct error){ "" };
-	pthread_mutex_unlock(&worker->workplace.lock);
+	pthread_mutex_unlock(&worker->agent_state.lock);
 }
 
 static int serve(struct worker *worker, int socket, int listener, struct error *err)
@@ -150,9 +151,9 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 				   [STATUS] = { listener, POLLIN },
 				   [STOP] = { monitor->stop_event, POLLIN } };
 	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_sign = 0;
-	struct message news;
+	struct watcher_message news;
 
-	while (!worker->workplace.stop) {
+	while (!worker->agent_state.stop) {
 		/* A restart may mend a stuck watcher, so systemd is not reassured meanwhile. */
 		if (!monitor_hears_watcher(monitor))
 			next_sign = next_check = clock_seconds() + MODEL_CHECK_SECONDS;
@@ -163,7 +164,7 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 		poll(inputs, ARRAY_SIZE(inputs),
 		     1 + (int)(1000 * fmax(fmin(next_sign, next_check) - clock_seconds(), 0)));
 		monitor_await(monitor, "the catalog", CATALOG_SECONDS);
-		if (worker->workplace.stranded)
+		if (worker->agent_state.stranded)
 			return error_set(err, ERROR_GPU_LOST,
 					 "the GPU is lost: start the agent again");
 		if (inputs[STATUS].revents)
@@ -188,7 +189,7 @@ static struct worker *worker_of(struct http_agent *agent)
 
 static int label_upload(struct http_agent *agent, const struct upload *upload, struct error *err)
 {
-	return workplace_label_upload(&worker_of(agent)->workplace, upload, err);
+	return agent_state_label_upload(&worker_of(agent)->agent_state, upload, err);
 }
 
 static json_t *describe_agent(struct http_agent *agent)
@@ -198,61 +199,65 @@ static json_t *describe_agent(struct http_agent *agent)
 
 static bool is_healthy(struct http_agent *agent)
 {
-	const struct workplace *workplace = &worker_of(agent)->workplace;
+	const struct agent_state *agent_state = &worker_of(agent)->agent_state;
 
-	return !workplace->stop && !workplace->stranded && !workplace->failing &&
+	return !agent_state->stop && !agent_state->stranded && !agent_state->failing &&
 		monitor_is_healthy(&worker_of(agent)->monitor);
 }
 
-static int start_server(struct worker *worker, struct door *door, int module, struct error *err)
+static int start_server(struct worker *worker, struct http_listener *http_listener, int module,
+			struct error *err)
 {
-	struct workplace *workplace = &worker->workplace;
+	struct agent_state *agent_state = &worker->agent_state;
 
 	worker->agent = (struct http_agent){
-		.host = &worker->lending.host,
+		.host = &worker->agent_host.host,
 		.label = label_upload,
 		.describe = describe_agent,
 		.is_healthy = is_healthy,
-		.state = workplace->state,
+		.state = agent_state->state,
 		.module = module,
-		.in_cluster = workplace->config->cluster,
-		.uploads_at_once = MAX(workplace_threads(workplace),
-				       device_gpu(&workplace->device) ? GPU_BATCH_LIMIT : 0),
+		.in_cluster = agent_state->config->cluster,
+		.uploads_at_once = MAX(agent_state_threads(agent_state),
+				       device_gpu(&agent_state->device) ? GPU_BATCH_LIMIT : 0),
 	};
-	return door->socket < 0 ? 0 : server_start(&worker->server, door, &worker->agent, err);
+	return http_listener->socket < 0 ?
+		0 :
+		server_start(&worker->server, http_listener, &worker->agent, err);
 }
 
-static void await_hidden_paths(const struct workplace *workplace)
+static void await_hidden_paths(const struct agent_state *agent_state)
 {
 	double end = clock_seconds() + LISTING_SECONDS;
 
-	while (!workplace->hidden.listed && !workplace->stop && clock_seconds() < end)
-		workplace_rest(workplace, 0.01);
+	while (!agent_state->hidden.listed && !agent_state->stop && clock_seconds() < end)
+		agent_state_rest(agent_state, 0.01);
 }
 
 /* The server's threads were started before this, and so stay ahead of all that it starts. */
 static int start_background(struct worker *worker, struct error *err)
 {
-	struct workplace *workplace = &worker->workplace;
+	struct agent_state *agent_state = &worker->agent_state;
 	int ret;
 
 	thread_yield_to_others();
 	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
-	ret = workplace_refresh(workplace, worker->catalog, err);
-	ret = MIN(ret, 0) ?: lane_start(&worker->news, workplace, false, err);
-	ret = ret ?: lane_start(&worker->scans, workplace, true, err);
+	ret = agent_state_refresh(agent_state, worker->catalog, err);
+	ret = MIN(ret, 0) ?: lane_start(&worker->news, agent_state, false, err);
+	ret = ret ?: lane_start(&worker->scans, agent_state, true, err);
 	if (ret)
 		return ret;
-	await_hidden_paths(workplace);
+	await_hidden_paths(agent_state);
 	monitor_await(&worker->monitor, "the cluster", MODEL_SECONDS);
-	return workplace->config->cluster ? lending_join(&worker->lending, &worker->node, err) :
-					    tutor_start(&worker->tutor, workplace, err);
+	return agent_state->config->cluster ?
+		agent_host_join(&worker->agent_host, &worker->node, err) :
+		auto_train_start(&worker->auto_train, agent_state, err);
 }
 
 /* Returns the socket for "ndpipe status". */
 static int open_catalog(struct worker *worker, struct error *err)
 {
-	const char *state = worker->workplace.state;
+	const char *state = worker->agent_state.state;
 	int listener, ret;
 
 	monitor_await(&worker->monitor, "the catalog", CATALOG_SECONDS);
@@ -274,7 +279,7 @@ static void stop_threads(struct worker *worker)
 {
 	struct monitor *monitor = &worker->monitor;
 
-	worker->workplace.stop = true;
+	worker->agent_state.stop = true;
 	catalog_cancel_waits();
 	monitor_await(monitor, "the HTTP requests in hand", INT_MAX);
 	server_stop(worker->server);
@@ -284,7 +289,7 @@ static void stop_threads(struct worker *worker)
 	lane_stop(&worker->news);
 	lane_stop(&worker->scans);
 	monitor_await(monitor, "the training in hand", INT_MAX);
-	tutor_stop(&worker->tutor);
+	auto_train_stop(&worker->auto_train);
 	monitor_await(monitor, "the model and the catalog to close", INT_MAX);
 }
 
@@ -292,24 +297,25 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 		struct error *err)
 {
 	struct worker worker = {
-		.workplace = { .config = config,
-			       .state = config->state,
-			       .hidden.lock = PTHREAD_MUTEX_INITIALIZER,
-			       .loading = PTHREAD_MUTEX_INITIALIZER,
-			       .lock = PTHREAD_MUTEX_INITIALIZER },
+		.agent_state = { .config = config,
+				 .state = config->state,
+				 .hidden.lock = PTHREAD_MUTEX_INITIALIZER,
+				 .loading = PTHREAD_MUTEX_INITIALIZER,
+				 .lock = PTHREAD_MUTEX_INITIALIZER },
 		.supervisor = inheritance->supervisor,
 	};
-	struct workplace *workplace = &worker.workplace;
+	struct agent_state *agent_state = &worker.agent_state;
 	int listener, ret;
 
-	remote_init(&workplace->remote, inheritance->socket, inheritance->module, &workplace->stop);
-	pacer_init(&workplace->pacer, config, &workplace->stop);
-	lending_init(&worker.lending, workplace, &worker.scans);
-	ret = monitor_start(&worker.monitor, workplace, err);
+	remote_init(&agent_state->remote, inheritance->socket, inheritance->module,
+		    &agent_state->stop);
+	pacer_init(&agent_state->pacer, config, &agent_state->stop);
+	agent_host_init(&worker.agent_host, agent_state, &worker.scans);
+	ret = monitor_start(&worker.monitor, agent_state, err);
 	listener = ret ?: open_catalog(&worker, err);
 	ret = MIN(listener, 0);
-	ret = ret ?: device_open(&workplace->device, config->device, config->precision, err);
-	ret = ret ?: start_server(&worker, &inheritance->door, inheritance->module, err);
+	ret = ret ?: device_open(&agent_state->device, config->device, config->precision, err);
+	ret = ret ?: start_server(&worker, &inheritance->http_listener, inheritance->module, err);
 	ret = ret ?: start_background(&worker, err);
 	if (!ret) {
 		if (worker.server)
@@ -319,14 +325,14 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 	}
 
 	/* A signal has cut the start short. */
-	if (ret == -ECANCELED && workplace->stop)
+	if (ret == -ECANCELED && agent_state->stop)
 		ret = 0;
 
 	supervisor_say_stopping();
 	stop_threads(&worker);
-	lending_release(&worker.lending);
-	workplace_release(workplace);
-	hidden_paths_release(&workplace->hidden);
+	agent_host_release(&worker.agent_host);
+	agent_state_release(agent_state);
+	hidden_paths_release(&agent_state->hidden);
 	catalog_close(worker.catalog);
 	monitor_stop(&worker.monitor);
 	return ret;

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "daemon/config.h"
-#include "daemon/supervisor.h"
+#include "daemon/systemd.h"
 
 /* What the worker gets from the time when it had privileges. */
 struct inheritance {
 	int socket; /* to the watcher */
 	int module; /* or -1 */
-	struct door door;
+	struct http_listener http_listener;
 	struct supervisor supervisor;
 };
 

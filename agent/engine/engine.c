@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "engine/backend.h"
-#include "engine/demand.h"
-#include "engine/int8/marks.h"
+#include "engine/needed_outputs.h"
+#include "engine/int8/assign_steps.h"
 
 static const struct backend *const backends[] = {
 	[ENGINE_CPU] = &cpu_backend,

@@ -2,7 +2,7 @@
 /* The rows that label, search and export print: one a path. Functions return zero or -ENOMEM. */
 #pragma once
 
-#include "catalog/view.h"
+#include "catalog/label_view.h"
 #include "exchange/records.h"
 
 enum output_format {

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "exchange/embedded.h"
+#include "exchange/embedded_metadata.h"
 #include "exchange/sidecar_file.h"
 #include "exchange/xmp.h"
 

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/packing.h"
+#include "base/byte_compression.h"
 
 /* Those of the powers of two that a float can hold. */
 #define LEAST_EXPONENT (FLT_MIN_EXP - FLT_MANT_DIG)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "http/routes.h"
-#include "http/sessions.h"
+#include "http/auth/sessions.h"
 
 #define HTML "text/html; charset=utf-8"
 #define TOKEN_FIELD "token="
@@ -74,8 +74,8 @@ static int refuse_token(struct request *request, unsigned int status, const char
 
 static void set_cookie(struct request *request, const char *value, long seconds)
 {
-	reply_header(request, "Set-Cookie", COOKIE, request->front->cookie_name, value, seconds,
-		     request->over_tls ? "; Secure" : "");
+	reply_header(request, "Set-Cookie", COOKIE, request->server_state->cookie_name, value,
+		     seconds, request->over_tls ? "; Secure" : "");
 	request->reply.status = MHD_HTTP_SEE_OTHER;
 }
 
@@ -109,12 +109,12 @@ static int end_session(struct request *request, struct error *err)
 
 	if (!cookie || !session_parse(&session, cookie))
 		return 0;
-	return session_end(&session, request->front->guard.state, err);
+	return session_end(&session, request->server_state->guard.state, err);
 }
 
 int route_sign_in(struct request *request, struct error *err)
 {
-	const struct guard *guard = &request->front->guard;
+	const struct guard *guard = &request->server_state->guard;
 	char cookie[SESSION_SIZE];
 	struct digest token;
 	int ret, scopes;

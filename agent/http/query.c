@@ -8,7 +8,7 @@
 
 #include "catalog/heads.h"
 #include "image/thumbnail.h"
-#include "link/credentials.h"
+#include "rpc/crypto/credentials.h"
 
 struct known_parameter {
 	unsigned int group;

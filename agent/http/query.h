@@ -2,7 +2,7 @@
 /* The parameters in a request's address. */
 #pragma once
 
-#include "tasks/supply.h"
+#include "ops/dataset.h"
 
 /* The deepest that a list of photos can be paged. */
 #define ROW_LIMIT 10000

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "cluster/services.h"
+#include "cluster/services/services.h"
 #include "exchange/records.h"
 
 /* The page runs its own script and nothing else, and no other page may frame it. */
@@ -64,7 +64,7 @@ static unsigned int status_of(int code)
 	case ERROR_UNDECODABLE:
 	case ERROR_TOO_MANY_PIXELS:
 		return MHD_HTTP_UNPROCESSABLE_CONTENT;
-	case ERROR_NO_BOARD:
+	case ERROR_NO_KV:
 	case -EHOSTDOWN:
 	case -ETIMEDOUT:
 	case -EBUSY:
@@ -129,7 +129,7 @@ enum MHD_Result reply_send(struct request *request)
 const char *request_cookie(const struct request *request)
 {
 	return MHD_lookup_connection_value(request->connection, MHD_COOKIE_KIND,
-					   request->front->cookie_name);
+					   request->server_state->cookie_name);
 }
 
 int request_object(struct request *request, json_t **object, struct error *err)

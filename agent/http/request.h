@@ -5,15 +5,15 @@
 #include <microhttpd.h>
 #include <sys/queue.h>
 
-#include "http/body.h"
-#include "http/guard.h"
+#include "http/request_body.h"
+#include "http/auth/authenticate.h"
 #include "http/query.h"
 #include "http/server.h"
 
 /* What all requests share. */
-struct front {
+struct server_state {
 	struct http_agent *agent;
-	const struct door *door;
+	const struct http_listener *http_listener;
 	struct guard guard;
 	struct cluster *cluster; /* or NULL; set before @ready */
 	atomic_bool ready, training;
@@ -33,7 +33,7 @@ struct reply {
 
 /* It is the server's thread's, but for the time that it is with a pool. */
 struct request {
-	struct front *front;
+	struct server_state *server_state;
 	const struct route *route; /* NULL if there is none */
 	struct MHD_Connection
 		*connection; /* for the server's thread alone; NULL once it has ended */

@@ -29,7 +29,7 @@ const struct route routes[] = {
 	  QUERY_HEAD | QUERY_CURSOR },
 	{ "GET", API "/batch", "batch", DATASET, route_batch, POOL_BATCHES,
 	  QUERY_BATCH | QUERY_KEY },
-	{ "POST", API "/teach", "teach", SCOPE_TEACH, route_teach, POOL_LESSONS,
+	{ "POST", API "/teach", "teach", SCOPE_TEACH, route_teach, POOL_LABEL_ITEMS,
 	  .body_limit = 4 * MIB },
 	{ "POST", API "/train", "train", SCOPE_TEACH, route_train, POOL_TRAINING,
 	  .body_limit = 4 * KIB },
@@ -85,24 +85,24 @@ static int check_scopes(struct request *request, unsigned int needed, struct err
 		      scopes_format(scopes, needed & -needed));
 }
 
-static int check_papers(struct request *request, struct error *err)
+static int check_authorisation(struct request *request, struct error *err)
 {
 	unsigned int needed = request->route ? request->route->scopes : SCOPE_ANY;
 	unsigned int flags = request->route ? request->route->flags : 0;
-	struct papers papers = {
+	struct auth_headers auth_headers = {
 		.authorization = header(request, "Authorization"),
 		.session = request_cookie(request),
 		.host = header(request, "Host"),
 		.origin = header(request, "Origin"),
-		.fetch_site = header(request, "Sec-Fetch-Site"),
+		.fetch_context = header(request, "Sec-Fetch-Site"),
 		.fetch_destination = header(request, "Sec-Fetch-Dest"),
 	};
 	int granted;
 
-	if (guard_is_foreign(&papers, flags & ROUTE_PAGE))
+	if (guard_is_foreign(&auth_headers, flags & ROUTE_PAGE))
 		return refuse(request, MHD_HTTP_FORBIDDEN, err,
 			      "requests from other sites are refused");
-	granted = guard_request_scopes(&request->front->guard, &papers, err);
+	granted = guard_request_scopes(&request->server_state->guard, &auth_headers, err);
 	request->scopes = MAX(granted, 0);
 	if (needed == SCOPE_PUBLIC)
 		return 0;
@@ -146,7 +146,7 @@ int routes_screen(struct request *request, const char *method, const char *path,
 
 	query_init(&request->query);
 	find_route(request, method, path, allowed);
-	ret = check_papers(request, err);
+	ret = check_authorisation(request, err);
 	if (ret || request->reply.status)
 		return ret;
 	if (!*allowed)
@@ -160,7 +160,7 @@ int routes_screen(struct request *request, const char *method, const char *path,
 
 	request->multipart = !strncasecmp(header(request, "Content-Type") ?: "", "multipart/",
 					  strlen("multipart/"));
-	request->over_tls = request->front->door->key ||
+	request->over_tls = request->server_state->http_listener->key ||
 		!strncmp(header(request, "Origin") ?: "", "https:", strlen("https:"));
 	MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, read_parameter,
 				    &reading);

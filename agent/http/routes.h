@@ -3,7 +3,7 @@
 #pragma once
 
 #include "http/request.h"
-#include "http/tokens.h"
+#include "http/auth/tokens.h"
 
 /* Each kind of work has its own threads and queue, so that none holds up another. */
 enum pool_kind {
@@ -11,7 +11,7 @@ enum pool_kind {
 	POOL_UPLOADS,
 	POOL_THUMBNAILS,
 	POOL_QUERIES,
-	POOL_LESSONS,
+	POOL_LABEL_ITEMS,
 	POOL_STATUS,
 	POOL_TRAINING,
 	POOL_BATCHES,
@@ -19,7 +19,7 @@ enum pool_kind {
 };
 
 enum {
-	/* Other sites may link to it, and its refusal is the form to sign in. */
+	/* Other contexts may link to it, and its refusal is the form to sign in. */
 	ROUTE_PAGE = 1 << 0,
 };
 

@@ -11,10 +11,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "http/crowd.h"
-#include "http/pool.h"
+#include "http/connections.h"
+#include "http/request_pool.h"
 #include "http/routes.h"
-#include "http/traffic.h"
+#include "http/request_stats.h"
 
 #define CONNECTION_LIMIT 1024
 #define IDLE_SECONDS 30
@@ -34,7 +34,7 @@
 #define STRANGER_DRAIN_LIMIT (16 * MIB)
 
 struct server {
-	struct front front;
+	struct server_state server_state;
 	struct MHD_Daemon *daemon;
 	struct thread thread;
 	atomic_bool stopping;
@@ -73,7 +73,7 @@ static int check_room(struct server *server, struct request *request, size_t siz
 
 	if (kind == POOL_NONE)
 		return 0;
-	if (!server->front.ready || server->stopping)
+	if (!server->server_state.ready || server->stopping)
 		return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, err, "the agent is %s",
 			      server->stopping ? "stopping" : "starting");
 	if (pool_has_room(&server->pools[kind], request, size))
@@ -91,7 +91,7 @@ static size_t drain_limit(const struct request *request)
 
 static enum MHD_Result send_reply(struct request *request)
 {
-	traffic_count(request->front->traffic, request->route, request->reply.status,
+	traffic_count(request->server_state->traffic, request->route, request->reply.status,
 		      clock_seconds() - request->start);
 	return reply_send(request);
 }
@@ -135,7 +135,7 @@ static enum MHD_Result take_body(struct server *server, struct request *request,
 	if (!ret && server->spooled + size > SPOOL_LIMIT && request->route->pool == POOL_UPLOADS)
 		ret = refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, &err,
 			     "the agent holds too many uploads: try again shortly");
-	ret = ret ?: body_add(&request->body, server->front.agent->state, data, size, &err);
+	ret = ret ?: body_add(&request->body, server->server_state.agent->state, data, size, &err);
 	request->held += size;
 	server->spooled += size;
 	if (ret) {
@@ -148,7 +148,7 @@ static enum MHD_Result take_body(struct server *server, struct request *request,
 /* Its own reply is still its pool's to write, so this sends another. */
 static enum MHD_Result send_overdue(const struct server *server, const struct request *request)
 {
-	struct request substitute = { .front = request->front,
+	struct request substitute = { .server_state = request->server_state,
 				      .route = request->route,
 				      .connection = request->connection,
 				      .start = request->start };
@@ -200,7 +200,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	*slot = request = malloc(sizeof(*request));
 	if (!request)
 		return MHD_NO;
-	*request = (struct request){ &server->front, .connection = connection,
+	*request = (struct request){ &server->server_state, .connection = connection,
 				     .start = clock_seconds() };
 	return take_headers(server, request, method, path);
 }
@@ -222,7 +222,7 @@ static void on_completion(void *server, struct MHD_Connection *connection, void 
 
 static void resume(struct request *request)
 {
-	struct server *server = container_of(request->front, struct server, front);
+	struct server *server = container_of(request->server_state, struct server, server_state);
 
 	crowd_befriend(&server->crowd, request->connection, false);
 	MHD_resume_connection(request->connection);
@@ -281,7 +281,7 @@ static void *run(void *argument)
 		if (inputs[1].revents)
 			empty_outbox(server);
 		MHD_run(server->daemon);
-		server->front.connections = server->crowd.count;
+		server->server_state.connections = server->crowd.count;
 	}
 
 	/* The last replies take a turn to be queued, one for their headers and one for their bodies. */
@@ -294,8 +294,8 @@ static void *run(void *argument)
 
 static int start_pools(struct server *server, struct error *err)
 {
-	const struct http_agent *agent = server->front.agent;
-	size_t cores = agent->host->crew.threads, uploads = agent->uploads_at_once, room = 0;
+	const struct http_agent *agent = server->server_state.agent;
+	size_t cores = agent->host->pool.threads, uploads = agent->uploads_at_once, room = 0;
 	/* clang-format off */
 	const struct pool_limits limits[POOL_COUNT] = {
 		[POOL_UPLOADS] = { .name = "uploads", .width = uploads, .room = MAX(4 * uploads, 64),
@@ -311,7 +311,7 @@ static int start_pools(struct server *server, struct error *err)
 		[POOL_BATCHES] = { .name = "batches", .width = 1, .room = 64,
 				   .seconds_limit = 600, .awaited = "the library or the model" },
 		/* These two store something, so their clients have to hear the outcome. */
-		[POOL_LESSONS] = { .name = "lessons", .width = 1, .room = 64 },
+		[POOL_LABEL_ITEMS] = { .name = "lessons", .width = 1, .room = 64 },
 		[POOL_TRAINING] = { .name = "training", .width = 1, .room = 1 },
 	};
 	/* clang-format on */
@@ -338,12 +338,14 @@ static unsigned int make_room_for_connections(void)
 	return MIN(MAX(limit.rlim_cur / 4, 16), CONNECTION_LIMIT);
 }
 
-static int start_daemon(struct server *server, struct door *door, struct error *err)
+static int start_daemon(struct server *server, struct http_listener *http_listener,
+			struct error *err)
 {
 	unsigned int connections = make_room_for_connections();
 	struct MHD_OptionItem tls[] = {
-		{ door->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, door->key },
-		{ MHD_OPTION_HTTPS_MEM_CERT, 0, door->certificate },
+		{ http_listener->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0,
+		  http_listener->key },
+		{ MHD_OPTION_HTTPS_MEM_CERT, 0, http_listener->certificate },
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
 		{ MHD_OPTION_END },
 	};
@@ -351,9 +353,9 @@ static int start_daemon(struct server *server, struct door *door, struct error *
 	crowd_init(&server->crowd, connections - connections / 8);
 	/* clang-format off */
 	server->daemon = MHD_start_daemon(
-		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (door->key ? MHD_USE_TLS : 0),
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (http_listener->key ? MHD_USE_TLS : 0),
 		0, NULL, NULL, on_request, server,
-		MHD_OPTION_LISTEN_SOCKET, door->socket,
+		MHD_OPTION_LISTEN_SOCKET, http_listener->socket,
 		MHD_OPTION_CONNECTION_LIMIT, connections,
 		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
 		MHD_OPTION_NOTIFY_CONNECTION, crowd_notice, &server->crowd,
@@ -361,14 +363,15 @@ static int start_daemon(struct server *server, struct door *door, struct error *
 		MHD_OPTION_ARRAY, tls,
 		MHD_OPTION_END);
 	/* clang-format on */
-	door->socket = -1;
-	return server->daemon ? 0 :
-				error_set(err, -EIO, "libmicrohttpd cannot start%s",
-					  door->key ? " with this certificate and key" : "");
+	http_listener->socket = -1;
+	return server->daemon ?
+		0 :
+		error_set(err, -EIO, "libmicrohttpd cannot start%s",
+			  http_listener->key ? " with this certificate and key" : "");
 }
 
-int server_start(struct server **result, struct door *door, struct http_agent *agent,
-		 struct error *err)
+int server_start(struct server **result, struct http_listener *http_listener,
+		 struct http_agent *agent, struct error *err)
 {
 	struct server *server = calloc(1, sizeof(*server));
 	int ret;
@@ -376,31 +379,33 @@ int server_start(struct server **result, struct door *door, struct http_agent *a
 	*result = server;
 	if (!server)
 		return error_memory(err);
-	server->front = (struct front){
+	server->server_state = (struct server_state){
 		.agent = agent,
-		.door = door,
-		.guard = { .admin = &door->token, .state = agent->state },
+		.http_listener = http_listener,
+		.guard = { .admin = &http_listener->token, .state = agent->state },
 		.traffic = traffic_create(),
 	};
-	snprintf(server->front.cookie_name, sizeof(server->front.cookie_name), "ndpipe-%hu",
-		 (unsigned short)endpoint_port(&door->endpoint));
+	snprintf(server->server_state.cookie_name, sizeof(server->server_state.cookie_name),
+		 "ndpipe-%hu", (unsigned short)endpoint_port(&http_listener->endpoint));
 	server->outbox.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (server->outbox.bell < 0 || !server->front.traffic)
+	if (server->outbox.bell < 0 || !server->server_state.traffic)
 		return error_errno(err, "cannot start the HTTP server");
 
-	ret = door_find_token(door, agent->state, err) ?: start_daemon(server, door, err);
+	ret = http_listener_find_token(http_listener, agent->state, err) ?:
+		start_daemon(server, http_listener, err);
 	ret = ret ?: start_pools(server, err);
 	ret = ret ?: thread_start(&server->thread, "http", run, server, err);
 	if (!ret)
 		log_note("the review page and the API are at %s://%s/",
-			 door->key ? "https" : "http", endpoint_text(&door->endpoint));
+			 http_listener->key ? "https" : "http",
+			 endpoint_text(&http_listener->endpoint));
 	return ret;
 }
 
 void server_admit(struct server *server, struct cluster *cluster)
 {
-	server->front.cluster = cluster;
-	server->front.ready = true;
+	server->server_state.cluster = cluster;
+	server->server_state.ready = true;
 }
 
 void server_stop(struct server *server)
@@ -416,6 +421,6 @@ void server_stop(struct server *server)
 	if (server->outbox.requests)
 		queue_destroy(server->outbox.requests);
 	close(server->outbox.bell);
-	free(server->front.traffic);
+	free(server->server_state.traffic);
 	free(server);
 }

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "cluster/node.h"
-#include "http/door.h"
-#include "label/uploads.h"
+#include "cluster/node/node.h"
+#include "http/listener.h"
+#include "ingest/uploads.h"
 
 /* What the agent lends its server. Any threads may call these. */
 struct http_agent {
@@ -25,10 +25,10 @@ struct server;
 
 /*
  * It answers 503 until server_admit(). Its threads keep the priority that the caller has now. @door's socket
- * becomes its own, and the rest of @door must outlive it. On failure too, call server_stop().
+ * becomes its own, and the rest of @http_listener must outlive it. On failure too, call server_stop().
  */
-int server_start(struct server **server, struct door *door, struct http_agent *agent,
-		 struct error *err);
+int server_start(struct server **server, struct http_listener *http_listener,
+		 struct http_agent *agent, struct error *err);
 
 /* The agent is ready. @cluster is the one that it has joined, or NULL. */
 void server_admit(struct server *server, struct cluster *cluster);

@@ -8,46 +8,46 @@
 
 #define QUALITY 85
 
-static struct decoder *borrow_decoder(struct darkroom *darkroom, int side)
+static struct decoder *borrow_decoder(struct thumbnailer *thumbnailer, int side)
 {
-	struct decode_settings settings = darkroom->limits;
+	struct decode_settings settings = thumbnailer->limits;
 	struct decoder *decoder = NULL;
 
-	pthread_mutex_lock(&darkroom->lock);
-	for (size_t i = 0; !decoder && i < ARRAY_SIZE(darkroom->idle); i++) {
-		if (darkroom->idle[i].side == side) {
-			decoder = darkroom->idle[i].decoder;
-			darkroom->idle[i].decoder = NULL;
-			darkroom->next = i;
+	pthread_mutex_lock(&thumbnailer->lock);
+	for (size_t i = 0; !decoder && i < ARRAY_SIZE(thumbnailer->idle); i++) {
+		if (thumbnailer->idle[i].side == side) {
+			decoder = thumbnailer->idle[i].decoder;
+			thumbnailer->idle[i].decoder = NULL;
+			thumbnailer->next = i;
 		}
 	}
-	pthread_mutex_unlock(&darkroom->lock);
+	pthread_mutex_unlock(&thumbnailer->lock);
 	settings.preprocess =
 		(struct preprocess){ side, side, side, side, FIT_PAD, INTERPOLATION_BICUBIC };
 	return decoder ?: decoder_create(&settings);
 }
 
-static void return_decoder(struct darkroom *darkroom, struct decoder *decoder, int side)
+static void return_decoder(struct thumbnailer *thumbnailer, struct decoder *decoder, int side)
 {
-	size_t room = ARRAY_SIZE(darkroom->idle), at;
+	size_t room = ARRAY_SIZE(thumbnailer->idle), at;
 	struct decoder *old;
 
-	pthread_mutex_lock(&darkroom->lock);
-	at = darkroom->next;
-	for (size_t tried = 0; tried < room && darkroom->idle[at].decoder; tried++)
+	pthread_mutex_lock(&thumbnailer->lock);
+	at = thumbnailer->next;
+	for (size_t tried = 0; tried < room && thumbnailer->idle[at].decoder; tried++)
 		at = (at + 1) % room;
-	old = darkroom->idle[at].decoder;
-	darkroom->idle[at].decoder = decoder;
-	darkroom->idle[at].side = side;
-	darkroom->next = (at + 1) % room;
-	pthread_mutex_unlock(&darkroom->lock);
+	old = thumbnailer->idle[at].decoder;
+	thumbnailer->idle[at].decoder = decoder;
+	thumbnailer->idle[at].side = side;
+	thumbnailer->next = (at + 1) % room;
+	pthread_mutex_unlock(&thumbnailer->lock);
 	decoder_destroy(old);
 }
 
-void darkroom_release(struct darkroom *darkroom)
+void thumbnailer_release(struct thumbnailer *thumbnailer)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(darkroom->idle); i++)
-		decoder_destroy(darkroom->idle[i].decoder);
+	for (size_t i = 0; i < ARRAY_SIZE(thumbnailer->idle); i++)
+		decoder_destroy(thumbnailer->idle[i].decoder);
 }
 
 static void give_rows(struct jpeg_compress_struct *jpeg, void *context)
@@ -73,16 +73,16 @@ static int encode(struct bytes *out, const struct picture *picture, struct error
 	return encoder_run(out, upright.width, upright.height, give_rows, &upright, err);
 }
 
-int thumbnail_make(struct darkroom *darkroom, struct bytes *out, struct slice photo, int side,
+int thumbnail_make(struct thumbnailer *thumbnailer, struct bytes *out, struct slice photo, int side,
 		   struct error *err)
 {
 	struct picture picture = { .pixels = malloc((size_t)PIXEL_BYTES * side * side) };
-	struct decoder *decoder = borrow_decoder(darkroom, side);
+	struct decoder *decoder = borrow_decoder(thumbnailer, side);
 	int ret = picture.pixels && decoder ?
 		decoder_make_picture(decoder, &picture, (struct decodable){ photo }, err) :
 		error_memory(err);
 
-	return_decoder(darkroom, decoder, side);
+	return_decoder(thumbnailer, decoder, side);
 	ret = ret ?: encode(out, &picture, err);
 	free(picture.pixels);
 	return ret;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Small upright JPEGs of photos in any format, with none of their metadata. Any threads may share a darkroom. */
+/* Small upright JPEGs of photos in any format, with none of their metadata. Any threads may share a thumbnailer. */
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +12,7 @@
 #define THUMBNAIL_MOST 2048
 
 /* It keeps a few decoders, since their helpers are slow to start. Starts zeroed, but for the first two. */
-struct darkroom {
+struct thumbnailer {
 	struct decode_settings limits;
 	pthread_mutex_t lock; /* guards the rest */
 	struct {
@@ -22,8 +22,8 @@ struct darkroom {
 	size_t next; /* to be replaced */
 };
 
-void darkroom_release(struct darkroom *darkroom);
+void thumbnailer_release(struct thumbnailer *thumbnailer);
 
 /* Add a JPEG whose longer side is @side to @out. Messages give the cause alone. */
-int thumbnail_make(struct darkroom *darkroom, struct bytes *out, struct slice photo, int side,
+int thumbnail_make(struct thumbnailer *thumbnailer, struct bytes *out, struct slice photo, int side,
 		   struct error *err);

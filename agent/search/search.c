@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "catalog/features.h"
-#include "catalog/taught.h"
+#include "catalog/taught_labels.h"
 #include "kernels/cpu/vector.h"
 
 #define LIMIT_REACHED 1

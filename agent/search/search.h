@@ -2,8 +2,8 @@
 /* Finding photos by label or by likeness, best first. These need a snapshot of the catalog. */
 #pragma once
 
-#include "catalog/view.h"
-#include "search/sketches.h"
+#include "catalog/label_view.h"
+#include "search/likeness_codes.h"
 #include "search/words.h"
 
 /* Of a search by label. */

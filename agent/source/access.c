@@ -13,7 +13,7 @@ static int open_directly(struct access *access, const char *path, struct ndpipe_
 	return fd < 0 ? negative_errno() : fd;
 }
 
-static enum presence check_directly(struct access *access, const char *path, size_t mount_length)
+static enum mount_state check_directly(struct access *access, const char *path, size_t mount_length)
 {
 	return mount_check_presence(path, mount_length);
 }

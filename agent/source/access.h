@@ -16,7 +16,7 @@ struct access {
 	 * had better wait.
 	 */
 	int (*open)(struct access *access, const char *path, struct ndpipe_version *version);
-	enum presence (*presence)(struct access *access, const char *path, size_t mount_length);
+	enum mount_state (*presence)(struct access *access, const char *path, size_t mount_length);
 	int (*walk)(struct access *access, struct walk *walk, struct error *err);
 
 	int module; /* /dev/ndpipe, or -1 */

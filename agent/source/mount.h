@@ -9,11 +9,11 @@ bool mount_is_root(const char *path);
 /* The length of the start of @path that names the root of its mount; 0 for "/". */
 size_t mount_prefix_length(const char *path);
 
-enum presence {
+enum mount_state {
 	PRESENCE_THERE,
 	PRESENCE_DELETED,
 	PRESENCE_UNREACHABLE, /* nobody can tell */
 };
 
 /* @mount_length is what mount_prefix_length() gave while the file was there. */
-enum presence mount_check_presence(const char *path, size_t mount_length);
+enum mount_state mount_check_presence(const char *path, size_t mount_length);

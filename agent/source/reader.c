@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "base/text.h"
 #include "module/tags.h"
 

@@ -5,36 +5,37 @@
 #include <string.h>
 
 #include "kernels/cpu/vector.h"
-#include "train/loss.h"
-#include "train/prototypes.h"
-#include "train/schooling.h"
-#include "train/transit.h"
+#include "train/linear/loss.h"
+#include "train/linear/prototypes.h"
+#include "train/training_run.h"
+#include "train/shard_codec.h"
 
 struct assessment {
-	struct schooling *schooling;
+	struct training_run *training_run;
 	struct head
 		head; /* its prototypes: of the examples that are not held out, then of those that are */
 	struct bytes lowest; /* likenesses */
 	size_t compared;
 };
 
-static int send_trial(struct schooling *schooling)
+static int send_trial(struct training_run *training_run)
 {
 	struct bytes out = { 0 };
 	int ret;
 
-	transit_round(schooling->fit.trial, schooling_size(schooling), WEIGHT_PRECISION);
-	ret = delta_pack(&out, schooling->fit.trial, NULL, schooling_size(schooling),
-			 schooling->err);
+	round_for_sending(training_run->fit.trial, training_run_size(training_run),
+			  WEIGHT_PRECISION);
+	ret = delta_pack(&out, training_run->fit.trial, NULL, training_run_size(training_run),
+			 training_run->err);
 	if (!ret)
-		ret = schooling_ask(
-			schooling,
+		ret = training_run_ask(
+			training_run,
 			(struct question){ json_pack("{ss}", "kind", "trial"), bytes_slice(&out) });
 	bytes_release(&out);
 	return ret;
 }
 
-static int take_loss(void *context, size_t share, struct parcel *answer, struct error *err)
+static int take_loss(void *context, size_t shard, struct message *answer, struct error *err)
 {
 	struct weighted *sum = context, more;
 
@@ -48,20 +49,20 @@ static int take_loss(void *context, size_t share, struct parcel *answer, struct 
 
 static int measure(void *context, struct calibration *calibration, struct error *err)
 {
-	struct schooling *schooling = context;
-	double doubt = calibration_doubt(schooling->held_out, schooling->examples.taught);
+	struct training_run *training_run = context;
+	double doubt = calibration_doubt(training_run->held_out, training_run->examples.taught);
 	json_t *fields =
 		json_pack("{ss sf sf sf}", "kind", "loss", "gain", (double)calibration->gain,
 			  "centre", (double)calibration->centre, "doubt", doubt);
 	struct weighted sum = { 0 };
-	int ret = schooling_ask(schooling,
-				(struct question){ fields, .take = take_loss, .context = &sum });
+	int ret = training_run_ask(training_run,
+				   (struct question){ fields, .take = take_loss, .context = &sum });
 
 	calibration->loss = sum.loss / sum.weight;
 	return ret;
 }
 
-static int take_directions(void *context, size_t share, struct parcel *answer, struct error *err)
+static int take_directions(void *context, size_t shard, struct message *answer, struct error *err)
 {
 	const struct head *head = context;
 
@@ -71,36 +72,36 @@ static int take_directions(void *context, size_t share, struct parcel *answer, s
 
 static int make_prototypes(struct assessment *assessment)
 {
-	struct schooling *schooling = assessment->schooling;
+	struct training_run *training_run = assessment->training_run;
 	struct head *rest = &assessment->head, all = *rest;
 	size_t size = rest->class_count * rest->feature_count;
-	int ret = schooling_ask(schooling,
-				(struct question){ json_pack("{ss}", "kind", "directions"),
-						   .most = 12 * size, take_directions,
-						   .context = rest });
+	int ret = training_run_ask(training_run,
+				   (struct question){ json_pack("{ss}", "kind", "directions"),
+						      .most = 12 * size, take_directions,
+						      .context = rest });
 
-	all.prototypes = schooling->report->edition.prototypes;
+	all.prototypes = training_run->report->head_version.prototypes;
 	cpu_add_scaled(all.prototypes, rest->prototypes, 1, size);
 	cpu_add_scaled(all.prototypes, rest->prototypes + size, 1, size);
 	prototypes_normalise(&all);
 	prototypes_normalise(rest);
-	transit_round(rest->prototypes, size, PROTOTYPE_PRECISION);
+	round_for_sending(rest->prototypes, size, PROTOTYPE_PRECISION);
 	return ret;
 }
 
-static int take_judgement(void *context, size_t share, struct parcel *answer, struct error *err)
+static int take_judgement(void *context, size_t shard, struct message *answer, struct error *err)
 {
 	struct assessment *assessment = context;
-	struct schooling *schooling = assessment->schooling;
+	struct training_run *training_run = assessment->training_run;
 	struct slice in = bytes_slice(&answer->data);
 	uint64_t compared;
 	int ret = fields_unpack(answer->fields, err, "{sI}", "compared", &compared);
 
-	ret = ret ?: tally_add_packed(&schooling->report->tally, &in, err);
-	ret = ret ?: contest_add_packed(&schooling->contest, &in, err);
+	ret = ret ?: tally_add_packed(&training_run->report->tally, &in, err);
+	ret = ret ?: contest_add_packed(&training_run->contest, &in, err);
 	if (ret)
 		return ret;
-	if (compared > schooling->share_counts[share] || in.size % sizeof(float) ||
+	if (compared > training_run->shard_counts[shard] || in.size % sizeof(float) ||
 	    !cpu_all_finite((const float *)in.data, in.size / sizeof(float)))
 		return error_malformed(err, "a likeness is NaN or infinite");
 	assessment->compared += compared;
@@ -110,51 +111,52 @@ static int take_judgement(void *context, size_t share, struct parcel *answer, st
 
 static int judge(struct assessment *assessment, struct calibration calibration)
 {
-	struct schooling *schooling = assessment->schooling;
+	struct training_run *training_run = assessment->training_run;
 	size_t classes = assessment->head.class_count,
 	       size = classes * assessment->head.feature_count;
-	size_t lowest = prototypes_floor_rank(schooling->held_out) + 1;
+	size_t lowest = prototypes_floor_rank(training_run->held_out) + 1;
 	struct question question = { .most = 128 * classes + lowest * sizeof(float),
 				     take_judgement,
 				     .context = assessment };
-	struct error *err = schooling->err;
+	struct error *err = training_run->err;
 	struct bytes out = { 0 };
 	int ret;
 
-	ret = tally_start(&schooling->report->tally, classes, err) ?:
-		contest_start(&schooling->contest, classes, err);
-	ret = ret ?: rival_pack(&out, &schooling->rival, classes, err);
+	ret = tally_start(&training_run->report->tally, classes, err) ?:
+		contest_start(&training_run->contest, classes, err);
+	ret = ret ?: serving_version_pack(&out, &training_run->serving_version, classes, err);
 	ret = ret ?: delta_pack(&out, assessment->head.prototypes, NULL, size, err);
 	if (!ret) {
 		question.fields = json_pack("{ss sf sf si}", "kind", "judge", "gain",
 					    (double)calibration.gain, "centre",
 					    (double)calibration.centre, "lowest", (int)lowest);
 		question.data = bytes_slice(&out);
-		ret = schooling_ask(schooling, question);
+		ret = training_run_ask(training_run, question);
 	}
 	bytes_release(&out);
-	tally_finish(&schooling->report->tally);
-	schooling->report->edition.prototypes[size] =
+	tally_finish(&training_run->report->tally);
+	training_run->report->head_version.prototypes[size] =
 		prototypes_floor((float *)assessment->lowest.data,
 				 assessment->lowest.size / sizeof(float), assessment->compared);
 	return ret;
 }
 
-int assess_in_circle(struct schooling *schooling, struct calibration calibration)
+int assess_in_session(struct training_run *training_run, struct calibration calibration)
 {
-	const struct examples *examples = &schooling->examples;
+	const struct examples *examples = &training_run->examples;
 	size_t classes = examples->head.class_count, width = examples->feature_count;
-	struct assessment assessment = { schooling, { width, classes } };
+	struct assessment assessment = { training_run, { width, classes } };
 	int ret;
 
 	assessment.head.prototypes = calloc(2 * classes * width, sizeof(float));
-	ret = assessment.head.prototypes ? send_trial(schooling) : error_memory(schooling->err);
-	if (!ret && schooling->held_out)
+	ret = assessment.head.prototypes ? send_trial(training_run) :
+					   error_memory(training_run->err);
+	if (!ret && training_run->held_out)
 		ret = calibration_search(&calibration, examples->head.independent, measure,
-					 schooling, schooling->err);
+					 training_run, training_run->err);
 	ret = ret ?: make_prototypes(&assessment) ?: judge(&assessment, calibration);
-	calibration_apply(schooling->fit.weights, classes, width + 1, calibration);
-	calibration_apply(schooling->fit.trial, classes, width + 1, calibration);
+	calibration_apply(training_run->fit.weights, classes, width + 1, calibration);
+	calibration_apply(training_run->fit.trial, classes, width + 1, calibration);
 	bytes_release(&assessment.lowest);
 	head_release(&assessment.head);
 	return ret;

@@ -95,23 +95,24 @@ static bool errs_more(const struct standing *standing)
 }
 
 int standing_survey(struct standing *standing, struct catalog *catalog,
-		    const struct backbone *backbone, const struct course *course, struct error *err)
+		    const struct backbone *backbone, const struct head_state *head_state,
+		    struct error *err)
 {
 	struct version *versions;
 	size_t count;
-	int ret = versions_list(catalog, backbone->id, course->head, &versions, &count, err);
+	int ret = versions_list(catalog, backbone->id, head_state->head, &versions, &count, err);
 
-	*standing = (struct standing){ *course };
+	*standing = (struct standing){ *head_state };
 	for (size_t i = 0; i < count; i++) {
 		standing->latest = versions[i];
 		if (versions[i].serving)
 			standing->serving = versions[i];
 	}
 	free(versions);
-	standing->pending = course->changes - standing->latest.training.changes;
+	standing->pending = head_state->changes - standing->latest.training.changes;
 	if (!ret)
-		ret = course_count(catalog, course->head, standing->serving.training.sequence,
-				   &standing->counts, err);
+		ret = head_state_count(catalog, head_state->head,
+				       standing->serving.training.sequence, &standing->counts, err);
 	if (ret || !standing->serving.number)
 		return ret;
 	standing->error_drift = errs_more(standing);
@@ -125,7 +126,7 @@ const char *standing_reason(const struct standing *standing, int64_t enough)
 		return NULL;
 	if (standing->pending >= enough)
 		return "new taught labels";
-	if (!standing->latest.number && standing->course.last_version)
+	if (!standing->latest.number && standing->head_state.last_version)
 		return "a new model";
 	if (standing->error_drift && standing->latest.number == standing->serving.number)
 		return "a rising error on corrections";

@@ -2,12 +2,12 @@
 /* How a head stands: what has been taught since it was trained, and whether the photos have drifted. */
 #pragma once
 
-#include "catalog/taught.h"
-#include "catalog/versions.h"
+#include "catalog/taught_labels.h"
+#include "catalog/head_versions.h"
 
 struct standing {
-	struct course course;
-	struct course_counts counts; /* since the serving version was trained */
+	struct head_state head_state;
+	struct head_state_counts counts; /* since the serving version was trained */
 	struct version serving, latest; /* a number of 0 means none */
 	int64_t pending; /* changes since the latest was trained */
 	bool error_drift, feature_drift;
@@ -16,7 +16,7 @@ struct standing {
 
 /* Needs a snapshot. */
 int standing_survey(struct standing *standing, struct catalog *catalog,
-		    const struct backbone *backbone, const struct course *course,
+		    const struct backbone *backbone, const struct head_state *head_state,
 		    struct error *err);
 
 /* Why the head should be trained again, or NULL. */

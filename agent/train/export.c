@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "exchange/weights.h"
-#include "label/deep/tail.h"
+#include "ingest/deep/tuned_suffix.h"
 
 struct listing {
 	struct named_tensor *tensors;
@@ -39,14 +39,15 @@ static json_t *name_tensor(const struct tensor *tensor, const struct split *spli
 		json_sprintf("%s+%zu", split_name(split), place);
 }
 
-static void list_blocks(struct listing *listing, const struct tail *tail)
+static void list_blocks(struct listing *listing, const struct tuned_suffix *suffix)
 {
-	const struct split *split = &tail->split;
-	const float *values = tail->weights;
+	const struct split *split = &suffix->split;
+	const float *values = suffix->weights;
 	const struct tensor *tensor;
 	int cursor = 0;
 
-	while ((tensor = graph_next_parameter(&split->model->graph, split_tail(split), &cursor))) {
+	while ((tensor =
+			graph_next_parameter(&split->model->graph, split_suffix(split), &cursor))) {
 		struct named_tensor named = { .rank = MAX(tensor->rank, 1),
 					      { tensor->count },
 					      values };
@@ -76,17 +77,17 @@ static void list_bottleneck(struct listing *listing, const struct coding *coding
 	}
 }
 
-static int pack_deep(struct bytes *out, struct weights weights, const struct tail *tail,
+static int pack_deep(struct bytes *out, struct weights weights, const struct tuned_suffix *suffix,
 		     struct error *err)
 {
-	const struct coding *coding = &tail->split.coding;
+	const struct coding *coding = &suffix->split.coding;
 	struct listing listing = { .names = json_array() };
 	int ret;
 
-	list_blocks(&listing, tail);
+	list_blocks(&listing, suffix);
 	if (coding->kind == CODING_BOTTLENECK)
 		list_bottleneck(&listing, coding);
-	weights.split = split_name(&tail->split);
+	weights.split = split_name(&suffix->split);
 	weights.activations = coding_name(coding->kind);
 	weights.tensors = listing.tensors;
 	weights.tensor_count = listing.count;
@@ -96,20 +97,21 @@ static int pack_deep(struct bytes *out, struct weights weights, const struct tai
 	return ret;
 }
 
-int edition_export(struct bytes *out, const struct edition *edition, const char *model_name,
-		   const struct model *model, struct error *err)
+int head_version_export(struct bytes *out, const struct head_version *head_version,
+			const char *model_name, const struct model *model, struct error *err)
 {
-	struct head head = { edition->feature_count, edition->stored.class_count, edition->weights,
-			     edition->weights + edition_size(edition),
-			     edition->stored.independent };
-	struct weights weights = { &head, &edition->stored, model_name };
-	struct tail tail = { 0 };
+	struct head head = { head_version->feature_count, head_version->stored.class_count,
+			     head_version->weights,
+			     head_version->weights + head_version_size(head_version),
+			     head_version->stored.independent };
+	struct weights weights = { &head, &head_version->stored, model_name };
+	struct tuned_suffix suffix = { 0 };
 	int ret;
 
-	if (!edition->tail.size)
+	if (!head_version->suffix.size)
 		return weights_pack(out, &weights, err);
-	ret = tail_unpack(&tail, model, bytes_slice(&edition->tail), err) ?:
-		pack_deep(out, weights, &tail, err);
-	tail_release(&tail);
+	ret = suffix_unpack(&suffix, model, bytes_slice(&head_version->suffix), err) ?:
+		pack_deep(out, weights, &suffix, err);
+	suffix_release(&suffix);
 	return ret;
 }

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "model/model.h"
-#include "train/edition.h"
+#include "train/head_version.h"
 
 /* @model may be NULL unless the version has a split. */
-int edition_export(struct bytes *out, const struct edition *edition, const char *model_name,
-		   const struct model *model, struct error *err);
+int head_version_export(struct bytes *out, const struct head_version *head_version,
+			const char *model_name, const struct model *model, struct error *err);

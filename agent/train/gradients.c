@@ -1,57 +1,58 @@
 // SPDX-License-Identifier: MIT
-/* Descent in steps, with the examples left where they are: the stepper's exchanges, over a circle. */
+/* Descent in steps, with the examples left where they are: the SGD coordinator's exchanges, over a training session. */
 #include <string.h>
 
-#include "train/schooling.h"
-#include "train/stepper.h"
+#include "train/training_run.h"
+#include "train/linear/sgd_coordinator.h"
 
-static int take_gradient(void *stepper, size_t share, struct parcel *answer, struct error *err)
+static int take_gradient(void *coordinator, size_t shard, struct message *answer, struct error *err)
 {
-	return stepper_hear(stepper, bytes_slice(&answer->data), err);
+	return sgd_coordinator_receive(coordinator, bytes_slice(&answer->data), err);
 }
 
-static int run_steps(struct schooling *schooling, struct stepper *stepper, size_t most)
+static int run_steps(struct training_run *training_run, struct sgd_coordinator *coordinator,
+		     size_t most)
 {
 	struct bytes message = { 0 };
 	int ret;
 
-	while ((ret = stepper_speak(stepper, &message, schooling->err)) > 0) {
-		ret = schooling_ask(schooling,
-				    (struct question){ json_pack("{ss}", "kind", "step"),
-						       bytes_slice(&message), most, take_gradient,
-						       .context = stepper });
+	while ((ret = sgd_coordinator_send(coordinator, &message, training_run->err)) > 0) {
+		ret = training_run_ask(training_run,
+				       (struct question){ json_pack("{ss}", "kind", "step"),
+							  bytes_slice(&message), most,
+							  take_gradient, .context = coordinator });
 		if (ret)
 			break;
-		schooling->report->steps++;
+		training_run->report->steps++;
 		message.size = 0;
 	}
 	bytes_release(&message);
 	return ret;
 }
 
-int solve_by_gradients(struct schooling *schooling)
+int solve_by_gradients(struct training_run *training_run)
 {
-	const struct examples *examples = &schooling->examples;
-	struct stepper_settings settings = {
+	const struct examples *examples = &training_run->examples;
+	struct sgd_coordinator_settings settings = {
 		.class_count = examples->head.class_count,
 		.feature_count = examples->feature_count,
 		.independent = examples->head.independent,
-		.examples = schooling->count,
-		.held_out = schooling->held_out,
-		.compression = schooling->options->compression,
-		.seed = schooling->options->seed,
+		.examples = training_run->count,
+		.held_out = training_run->held_out,
+		.compression = training_run->options->compression,
+		.seed = training_run->options->seed,
 	};
-	struct stepper_forecast forecast = stepper_predict(&settings);
-	size_t size = schooling_size(schooling) * sizeof(float);
-	struct stepper *stepper = NULL;
-	int ret = stepper_create(&stepper, &settings, schooling->err) ?:
-		run_steps(schooling, stepper, MAX(forecast.up, forecast.set_up_up));
+	struct sgd_coordinator_forecast forecast = sgd_coordinator_predict(&settings);
+	size_t size = training_run_size(training_run) * sizeof(float);
+	struct sgd_coordinator *coordinator = NULL;
+	int ret = sgd_coordinator_create(&coordinator, &settings, training_run->err) ?:
+		run_steps(training_run, coordinator, MAX(forecast.up, forecast.set_up_up));
 
 	if (!ret) {
-		memcpy(schooling->fit.trial, stepper_trial(stepper), size);
-		memcpy(schooling->fit.weights, stepper_weights(stepper), size);
-		schooling->report->payload = stepper_payload(stepper);
+		memcpy(training_run->fit.trial, sgd_coordinator_trial(coordinator), size);
+		memcpy(training_run->fit.weights, sgd_coordinator_weights(coordinator), size);
+		training_run->report->payload = sgd_coordinator_payload(coordinator);
 	}
-	stepper_destroy(stepper);
+	sgd_coordinator_destroy(coordinator);
 	return ret;
 }

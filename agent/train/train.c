@@ -6,16 +6,16 @@
 #include <time.h>
 
 #include "base/text.h"
-#include "catalog/caches.h"
+#include "catalog/activation_caches.h"
 #include "exchange/records.h"
 #include "kernels/cpu/vector.h"
-#include "train/coverage.h"
-#include "train/deep/strategy.h"
-#include "train/prototypes.h"
-#include "train/schooling.h"
-#include "train/scores.h"
-#include "train/share.h"
-#include "train/transit.h"
+#include "train/data/coverage.h"
+#include "train/plan/finetune_planner.h"
+#include "train/linear/prototypes.h"
+#include "train/training_run.h"
+#include "train/eval/scores.h"
+#include "train/shard.h"
+#include "train/shard_codec.h"
 
 const char *method_name(enum method method)
 {
@@ -36,123 +36,128 @@ int train_check_method(enum method method, const struct recipe *recipe, struct e
 	return 0;
 }
 
-static int check_examples(const struct schooling *schooling)
+static int check_examples(const struct training_run *training_run)
 {
-	const struct examples *examples = &schooling->examples;
+	const struct examples *examples = &training_run->examples;
 	size_t awaited = examples->lacking - examples->absent;
 
 	if (awaited &&
-	    (!schooling->count || (schooling->options->patient && 9 * awaited > examples->taught)))
+	    (!training_run->count ||
+	     (training_run->options->patient && 9 * awaited > examples->taught)))
 		return error_set(
-			schooling->err, -EAGAIN,
+			training_run->err, -EAGAIN,
 			"%s taught photos have no features from %s yet: run 'ndpipe label' on them",
-			text_number(awaited), schooling->backbone->model);
-	if (!schooling->count && examples->absent)
+			text_number(awaited), training_run->backbone->model);
+	if (!training_run->count && examples->absent)
 		return error_set(
-			schooling->err, -ENODATA,
+			training_run->err, -ENODATA,
 			"the head '%s' has no examples with features from %.300s: its photos "
 			"are deleted, excluded or outside the libraries",
-			schooling->options->head, schooling->backbone->model);
-	if (!schooling->count)
-		return error_set(schooling->err, -ENODATA,
+			training_run->options->head, training_run->backbone->model);
+	if (!training_run->count)
+		return error_set(training_run->err, -ENODATA,
 				 "the head '%s' has no examples: give it some with 'ndpipe teach'",
-				 schooling->options->head);
+				 training_run->options->head);
 	return 0;
 }
 
-static int check_classes(const struct schooling *schooling)
+static int check_classes(const struct training_run *training_run)
 {
-	if (schooling->options->force)
+	if (training_run->options->force)
 		return 0;
-	return coverage_check(schooling->expected, &schooling->examples, schooling->backbone->model,
-			      schooling->err);
+	return coverage_check(training_run->expected, &training_run->examples,
+			      training_run->backbone->model, training_run->err);
 }
 
 /* Needs a snapshot. With force there is no contest, so a damaged version is no obstacle. */
-static int find_rival(struct schooling *schooling)
+static int find_serving_version(struct training_run *training_run)
 {
-	if (schooling->options->force)
+	if (training_run->options->force)
 		return 0;
-	return rival_load(&schooling->rival, schooling->catalog, schooling->backbone,
-			  schooling->options->head, schooling->err);
+	return serving_version_load(&training_run->serving_version, training_run->catalog,
+				    training_run->backbone, training_run->options->head,
+				    training_run->err);
 }
 
 /* Once the classes are final. */
-static int prepare_edition(struct schooling *schooling)
+static int prepare_head_version(struct training_run *training_run)
 {
-	struct edition *edition = &schooling->report->edition;
-	const struct stored_head *head = &schooling->examples.head;
-	struct rival *rival = &schooling->rival;
+	struct head_version *head_version = &training_run->report->head_version;
+	const struct stored_head *head = &training_run->examples.head;
+	struct serving_version *serving_version = &training_run->serving_version;
 	size_t kept = 0;
-	int ret = check_examples(schooling);
+	int ret = check_examples(training_run);
 
 	if (!ret)
-		ret = check_classes(schooling);
-	if (!ret && rival->stored.version)
-		ret = rival_match(rival, head, schooling->err);
+		ret = check_classes(training_run);
+	if (!ret && serving_version->stored.version)
+		ret = serving_version_match(serving_version, head, training_run->err);
 	if (ret)
 		return ret;
-	for (size_t i = 0; rival->places && i < head->class_count; i++)
-		kept += rival->places[i] >= 0;
-	schooling->report->dropped_classes = rival->stored.class_count - kept;
+	for (size_t i = 0; serving_version->places && i < head->class_count; i++)
+		kept += serving_version->places[i] >= 0;
+	training_run->report->dropped_classes = serving_version->stored.class_count - kept;
 
-	edition->feature_count = schooling->examples.feature_count;
-	edition->stored.class_count = head->class_count;
-	ret = edition_allocate(edition, true, schooling->err);
-	edition->stored.class_count = 0; /* until it has their names */
+	head_version->feature_count = training_run->examples.feature_count;
+	head_version->stored.class_count = head->class_count;
+	ret = head_version_allocate(head_version, true, training_run->err);
+	head_version->stored.class_count = 0; /* until it has their names */
 	return ret;
 }
 
-static int learn_here(struct schooling *schooling)
+static int learn_here(struct training_run *training_run)
 {
-	const struct train_options *options = schooling->options;
-	struct train_report *report = schooling->report;
-	struct examples *examples = &schooling->examples;
-	struct fitted *fit = &schooling->fit;
-	struct error *err = schooling->err;
-	int ret = prepare_edition(schooling) ?: examples_divide(examples, options->seed, err);
+	const struct train_options *options = training_run->options;
+	struct train_report *report = training_run->report;
+	struct examples *examples = &training_run->examples;
+	struct fitted *fit = &training_run->fit;
+	struct error *err = training_run->err;
+	int ret =
+		prepare_head_version(training_run) ?: examples_divide(examples, options->seed, err);
 
 	if (!ret)
 		ret = options->recipe.split ?
-			tune_deeply(schooling) :
-			fit_examples(fit, examples, &schooling->sums, &options->crew, err);
+			tune_deeply(training_run) :
+			fit_examples(fit, examples, &training_run->sums, &options->pool, err);
 	/* Only now is it known which photos could be read. */
 	if (!ret && options->recipe.split)
-		ret = check_classes(schooling);
-	schooling->held_out = examples_held_out(examples);
-	ret = ret ?: prototypes_fit(report->edition.prototypes, examples, fit->logits, err);
+		ret = check_classes(training_run);
+	training_run->held_out = examples_held_out(examples);
+	ret = ret ?: prototypes_fit(report->head_version.prototypes, examples, fit->logits, err);
 	ret = ret ?: gate_assess(&report->tally, examples, fit->logits, err);
 	return ret ?:
-		     gate_compete(&schooling->contest, examples, fit->logits, &schooling->rival, err);
+		     gate_compete(&training_run->contest, examples, fit->logits,
+				  &training_run->serving_version, err);
 }
 
-static int learn_in_place(struct schooling *schooling)
+static int learn_in_place(struct training_run *training_run)
 {
-	bool ridge = schooling->options->method == METHOD_STATISTICS;
-	size_t size = schooling_size(schooling);
-	struct fitted *fit = &schooling->fit;
-	int ret = prepare_edition(schooling) ?: census_divide(schooling);
+	bool ridge = training_run->options->method == METHOD_STATISTICS;
+	size_t size = training_run_size(training_run);
+	struct fitted *fit = &training_run->fit;
+	int ret = prepare_head_version(training_run) ?: census_divide(training_run);
 
 	if (ret)
 		return ret;
 	fit->weights = calloc(size, sizeof(float));
 	fit->trial = calloc(size, sizeof(float));
 	if (!fit->weights || !fit->trial)
-		return error_memory(schooling->err);
-	ret = (ridge ? solve_from_statistics : solve_by_gradients)(schooling);
+		return error_memory(training_run->err);
+	ret = (ridge ? solve_from_statistics : solve_by_gradients)(training_run);
 	if (!ret && !(cpu_all_finite(fit->weights, size) && cpu_all_finite(fit->trial, size)))
-		ret = error_set(schooling->err, -EDOM, "the weights came out as no numbers");
+		ret = error_set(training_run->err, -EDOM, "the weights came out as no numbers");
 	return ret ?:
-		assess_in_circle(schooling, ridge ? RIDGE_CALIBRATION : (struct calibration){ 1 });
+		     assess_in_session(training_run,
+				       ridge ? RIDGE_CALIBRATION : (struct calibration){ 1 });
 }
 
 static void describe_depth(struct train_report *report, const struct train_options *options)
 {
-	const struct block *blocks = options->site->labeller->model->graph.blocks;
+	const struct block *blocks = options->ctx->labeller->model->graph.blocks;
 	const struct layout *layout = &options->layout;
 	json_t *stages = json_array();
 
-	text_copy(report->edition.training.split, blocks[layout->block].name);
+	text_copy(report->head_version.training.split, blocks[layout->block].name);
 	for (int i = 0; i < layout->stage_count; i++)
 		json_array_append_new(
 			stages,
@@ -163,30 +168,30 @@ static void describe_depth(struct train_report *report, const struct train_optio
 		layout->micro_batch, "steps", (json_int_t)report->steps, "resumed_steps",
 		(json_int_t)report->resumed, "stepping_seconds", report->stepping_seconds,
 		"activation_bytes", (json_int_t)report->activation_bytes, "tail_bytes",
-		(json_int_t)report->edition.tail.size);
+		(json_int_t)report->head_version.suffix.size);
 }
 
-static void describe(struct schooling *schooling)
+static void describe(struct training_run *training_run)
 {
-	const struct train_options *options = schooling->options;
-	struct examples *examples = &schooling->examples;
-	struct train_report *report = schooling->report;
-	struct edition *edition = &report->edition;
-	struct training *training = &edition->training;
+	const struct train_options *options = training_run->options;
+	struct examples *examples = &training_run->examples;
+	struct train_report *report = training_run->report;
+	struct head_version *head_version = &report->head_version;
+	struct training *training = &head_version->training;
 	const char *objection = report->verdict.objection.message;
 
-	edition->stored = examples->head;
+	head_version->stored = examples->head;
 	examples->head = (struct stored_head){ 0 };
-	edition_set_weights(edition, edition->weights, schooling->fit.weights);
-	edition_set_weights(edition, edition->trial, schooling->fit.trial);
+	head_version_set_weights(head_version, head_version->weights, training_run->fit.weights);
+	head_version_set_weights(head_version, head_version->trial, training_run->fit.trial);
 
-	report->verdict.rival = schooling->rival.stored.version;
-	if (report->verdict.rival)
-		gate_conclude(&report->verdict, &schooling->contest);
+	report->verdict.serving_version = training_run->serving_version.stored.version;
+	if (report->verdict.serving_version)
+		gate_conclude(&report->verdict, &training_run->contest);
 	report->published = options->publish && !*objection;
 	report->lacking = examples->lacking;
 	report->several = examples->several;
-	report->contrast = schooling->count - examples->taught;
+	report->contrast = training_run->count - examples->taught;
 
 	*training = (struct training){ time(NULL), .seed = (int64_t)options->seed,
 				       (int64_t)examples->taught, .accuracy = -1, .recall = -1 };
@@ -198,26 +203,26 @@ static void describe(struct schooling *schooling)
 	/* A contrast alone says nothing of whether the class is found. */
 	if (report->contrast && !report->tally.cells[0].photos)
 		return;
-	training->held_out = (int64_t)schooling->held_out;
+	training->held_out = (int64_t)training_run->held_out;
 	training->accuracy = tally_share(report->tally.overall);
 	training->recall = tally_mean_recall(&report->tally);
 }
 
-static void schooling_release(struct schooling *schooling)
+static void training_run_release(struct training_run *training_run)
 {
-	fitted_release(&schooling->fit);
-	sums_release(&schooling->sums);
-	contest_release(&schooling->contest);
-	rival_release(&schooling->rival);
-	free(schooling->share_counts);
-	free(schooling->strata);
-	json_decref(schooling->expected);
-	examples_release(&schooling->examples);
+	fitted_release(&training_run->fit);
+	sums_release(&training_run->sums);
+	contest_release(&training_run->contest);
+	serving_version_release(&training_run->serving_version);
+	free(training_run->shard_counts);
+	free(training_run->strata);
+	json_decref(training_run->expected);
+	examples_release(&training_run->examples);
 }
 
-static int take_counts(void *context, size_t share, struct parcel *answer, struct error *err)
+static int take_counts(void *context, size_t shard, struct message *answer, struct error *err)
 {
-	struct train_report *report = ((struct schooling *)context)->report;
+	struct train_report *report = ((struct training_run *)context)->report;
 
 	report->computed += (uint32_t)fields_number(answer->fields, "computed");
 	report->bytes_read +=
@@ -225,106 +230,111 @@ static int take_counts(void *context, size_t share, struct parcel *answer, struc
 	return 0;
 }
 
-static int finish_shares(struct schooling *schooling)
+static int finish_shards(struct training_run *training_run)
 {
-	const struct examples *examples = &schooling->examples;
+	const struct examples *examples = &training_run->examples;
 	size_t count = examples->folds[0].end;
 	uint64_t *marks = calloc(count + 1, sizeof(*marks));
 	int ret;
 
 	if (!marks)
-		return error_memory(schooling->err);
+		return error_memory(training_run->err);
 	for (size_t i = 0; i < count; i++)
 		marks[i] = examples->items[i].mark;
 	qsort(marks, count, sizeof(*marks), compare_marks);
-	ret = schooling_ask(schooling,
-			    (struct question){ json_pack("{ss}", "kind", "finish"),
-					       { (uint8_t *)marks, count * sizeof(*marks) },
-					       .take = take_counts });
+	ret = training_run_ask(training_run,
+			       (struct question){ json_pack("{ss}", "kind", "finish"),
+						  { (uint8_t *)marks, count * sizeof(*marks) },
+						  .take = take_counts });
 	free(marks);
 	return ret;
 }
 
-int train_circle(struct train_report *report, struct circle *circle, struct catalog *catalog,
-		 const struct backbone *backbone, const struct train_options *options,
-		 struct error *err)
+int train_session(struct train_report *report, struct training_session *session,
+		  struct catalog *catalog, const struct backbone *backbone,
+		  const struct train_options *options, struct error *err)
 {
-	struct schooling schooling = { circle, catalog, backbone, options, report, err };
+	struct training_run training_run = { session, catalog, backbone, options, report, err };
 	int ret;
 
 	*report = (struct train_report){ 0 };
-	examples_init(&schooling.examples, backbone->feature_count);
-	ret = catalog_end(catalog, catalog_begin_read(catalog, err) ?: find_rival(&schooling), err);
-	ret = ret ?: census_take(&schooling) ?: check_examples(&schooling);
+	examples_init(&training_run.examples, backbone->feature_count);
+	ret = catalog_end(catalog,
+			  catalog_begin_read(catalog, err) ?: find_serving_version(&training_run),
+			  err);
+	ret = ret ?: census_take(&training_run) ?: check_examples(&training_run);
 	if (!ret && leaves_examples_in_place(options))
-		ret = learn_in_place(&schooling);
+		ret = learn_in_place(&training_run);
 	else if (!ret)
-		ret = collect_examples(&schooling) ?: learn_here(&schooling);
-	ret = ret ?: finish_shares(&schooling);
+		ret = collect_examples(&training_run) ?: learn_here(&training_run);
+	ret = ret ?: finish_shards(&training_run);
 	if (!ret)
-		describe(&schooling);
-	schooling_release(&schooling);
+		describe(&training_run);
+	training_run_release(&training_run);
 	return ret;
 }
 
 /* Needs a snapshot. */
-static int load_examples(struct schooling *schooling)
+static int load_examples(struct training_run *training_run)
 {
-	const struct backbone *backbone = schooling->backbone;
-	struct examples *examples = &schooling->examples;
-	const struct rival *rival = &schooling->rival;
-	struct catalog *catalog = schooling->catalog;
-	struct error *err = schooling->err;
-	int ret = examples_list(examples, catalog, backbone, schooling->options->head, err);
+	const struct backbone *backbone = training_run->backbone;
+	struct examples *examples = &training_run->examples;
+	const struct serving_version *serving_version = &training_run->serving_version;
+	struct catalog *catalog = training_run->catalog;
+	struct error *err = training_run->err;
+	int ret = examples_list(examples, catalog, backbone, training_run->options->head, err);
 
 	if (!ret)
-		ret = coverage_list_expected(&schooling->expected, examples, catalog, err);
-	ret = ret ?: examples_fetch(examples, catalog, backbone, schooling->options->memory, err);
+		ret = coverage_list_expected(&training_run->expected, examples, catalog, err);
+	ret = ret ?:
+		    examples_fetch(examples, catalog, backbone, training_run->options->memory, err);
 	ret = ret ?: examples_settle(examples, err);
 	if (!ret && examples->head.class_count == 1)
 		ret = examples_add_contrast(examples, catalog, backbone, err);
-	schooling->count = examples->count;
-	ret = ret ?: find_rival(schooling);
+	training_run->count = examples->count;
+	ret = ret ?: find_serving_version(training_run);
 	if (ret)
 		return ret;
-	return gate_acquaint(examples, catalog, backbone, rival->stored.version, rival->has_trial,
-			     err);
+	return gate_acquaint(examples, catalog, backbone, serving_version->stored.version,
+			     serving_version->has_trial, err);
 }
 
 static int train_directly(struct train_report *report, struct receipt *receipt,
 			  struct catalog *catalog, const struct backbone *backbone,
 			  const struct train_options *options, struct error *err)
 {
-	struct schooling schooling = { NULL, catalog, backbone, options, report, err };
+	struct training_run training_run = { NULL, catalog, backbone, options, report, err };
 	int ret = catalog_begin_read(catalog, err) ?:
 		receipt_start(receipt, catalog, options->head, err);
 
-	examples_init(&schooling.examples, backbone->feature_count);
-	ret = catalog_end(catalog, ret ?: load_examples(&schooling), err);
-	ret = ret ?: learn_here(&schooling) ?: receipt_list(receipt, &schooling.examples, err);
+	examples_init(&training_run.examples, backbone->feature_count);
+	ret = catalog_end(catalog, ret ?: load_examples(&training_run), err);
+	ret = ret			  ?:
+		learn_here(&training_run) ?:
+					    receipt_list(receipt, &training_run.examples, err);
 	if (!ret)
-		describe(&schooling);
-	schooling_release(&schooling);
+		describe(&training_run);
+	training_run_release(&training_run);
 	return ret;
 }
 
-static int lay_out_alone(struct train_options *options, struct share *share, struct error *err)
+static int lay_out_alone(struct train_options *options, struct shard *shard, struct error *err)
 {
 	struct plan_store store;
 	struct plan_facts facts = { &store,
 				    1,
-				    MAX(share->examples.head.class_count, 1),
-				    share->backbone->feature_count,
-				    .threads = options->crew.threads,
+				    MAX(shard->examples.head.class_count, 1),
+				    shard->backbone->feature_count,
+				    .threads = options->pool.threads,
 				    INFINITY,
 				    .compression = options->compression };
-	struct strategy strategy = { options->site->labeller->model,
+	struct strategy strategy = { options->ctx->labeller->model,
 				     &options->recipe,
 				     &facts,
-				     &options->crew,
+				     &options->pool,
 				     options->method,
 				     .alone = true };
-	int ret = planner_survey(&store, share, options->recipe.coding, 0, err);
+	int ret = planner_survey(&store, shard, options->recipe.coding, 0, err);
 
 	facts.speed = store.speed;
 	ret = ret ?: strategy_choose(&strategy, err);
@@ -334,43 +344,45 @@ static int lay_out_alone(struct train_options *options, struct share *share, str
 	return ret;
 }
 
-static int train_alone(struct train_report *report, struct lone_circle *lone,
+static int train_alone(struct train_report *report, struct local_session *lone,
 		       struct train_options options, struct error *err)
 {
-	struct share *share = &lone->share;
-	int ret = share_open(share, options.head, err);
+	struct shard *shard = &lone->shard;
+	int ret = shard_open(shard, options.head, err);
 
 	if (!ret && options.recipe.split)
-		ret = lay_out_alone(&options, share, err);
+		ret = lay_out_alone(&options, shard, err);
 	return ret ?:
-		     train_circle(report, circle_of_one(lone), share->site->catalog, share->backbone,
-				  &options, err);
+		     train_session(report, session_of_one(lone), shard->ctx->catalog, shard->backbone,
+				   &options, err);
 }
 
 int train(struct train_report *report, struct catalog *catalog, const struct backbone *backbone,
 	  const struct train_options *options, struct error *err)
 {
-	struct site site = options->site ? *options->site : (struct site){ catalog };
-	struct lone_circle lone = { { &site, backbone, &options->crew, options->memory } };
-	struct share *share = &lone.share;
+	struct catalog_context ctx =
+		options->ctx ? *options->ctx : (struct catalog_context){ catalog };
+	struct local_session lone = { { &ctx, backbone, &options->pool, options->memory } };
+	struct shard *shard = &lone.shard;
 	int ret;
 
 	*report = (struct train_report){ 0 };
-	site.label = NULL;
-	examples_init(&share->examples, 0);
+	ctx.label = NULL;
+	examples_init(&shard->examples, 0);
 	if (leaves_examples_in_place(options) || options->recipe.split)
 		ret = train_alone(report, &lone, *options, err);
 	else
-		ret = train_directly(report, &share->receipt, catalog, backbone, options, err);
+		ret = train_directly(report, &shard->receipt, catalog, backbone, options, err);
 
 	if (!ret) {
 		ret = catalog_begin_write(catalog, err) ?:
-			edition_store(&report->edition, catalog, backbone, &share->receipt, err);
+			head_version_store(&report->head_version, catalog, backbone,
+					   &shard->receipt, err);
 		if (!ret && report->published)
-			ret = head_publish(catalog, &report->edition.stored, err);
+			ret = head_publish(catalog, &report->head_version.stored, err);
 		ret = catalog_end(catalog, ret, err);
 	}
-	share_release(share);
+	shard_release(shard);
 	return ret || !options->recipe.split ? ret :
 					       checkpoints_remove(catalog, options->head, err);
 }
@@ -378,14 +390,14 @@ int train(struct train_report *report, struct catalog *catalog, const struct bac
 void train_report_release(struct train_report *report)
 {
 	json_decref(report->deep);
-	edition_release(&report->edition);
+	head_version_release(&report->head_version);
 	tally_release(&report->tally);
 }
 
 json_t *train_report_describe(const struct train_report *report)
 {
-	const struct training *training = &report->edition.training;
-	const struct stored_head *head = &report->edition.stored;
+	const struct training *training = &report->head_version.training;
+	const struct stored_head *head = &report->head_version.stored;
 	json_t *summary = json_pack("{ss si sb ss sI sI so so so so}", "head", head->name,
 				    "version", head->version, "published", report->published,
 				    "activation", head->independent ? "sigmoid" : "softmax",

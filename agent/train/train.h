@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Training a new version of a head, on one catalog's examples or on those of a circle of shares. */
+/* Training a new version of a head, on one catalog's examples or on those of a training session of shards. */
 #pragma once
 
-#include "base/crew.h"
-#include "train/circle.h"
-#include "train/compress.h"
-#include "train/deep/layout.h"
-#include "train/edition.h"
-#include "train/gate.h"
+#include "base/thread_pool.h"
+#include "train/session.h"
+#include "train/compression/compress.h"
+#include "train/finetune/layout.h"
+#include "train/head_version.h"
+#include "train/eval/gate.h"
 
 #define DEFAULT_TRAINING_MEMORY (1024 * MIB)
 
@@ -29,20 +29,20 @@ struct train_options {
 	const char *head;
 	enum method method;
 	enum compression compression; /* for gradients */
-	int slices; /* for features, in a circle; with one, stores send nothing until they have all */
-	struct desk *desk; /* for central, in a circle */
+	int slices; /* for features, in a training session; with one, stores send nothing until they have all */
+	struct inference_queue *inference_queue; /* for central, in a training session */
 	const char *reason; /* for the history, or NULL */
 	uint64_t seed;
 	size_t memory; /* for features; any more are streamed from disk */
 	bool publish, force; /* the latter even if the gate objects, or a taught class is absent */
 	bool patient; /* fail with -EAGAIN while over a tenth of the examples lack features */
-	struct crew crew;
+	struct thread_pool pool;
 
 	/* These count only if the recipe has a split. */
 	struct recipe recipe;
-	const struct site *site; /* with its labeller enrolled */
+	const struct catalog_context *ctx; /* with its labeller enrolled */
 	struct copy_design copies; /* as in struct split */
-	struct layout layout; /* for a circle; see train/deep/strategy.h */
+	struct layout layout; /* for a training session; see train/plan/finetune_planner.h */
 	const char *job; /* or NULL; its checkpoint holds even if the examples change */
 };
 
@@ -50,7 +50,7 @@ struct train_options {
 int train_check_method(enum method method, const struct recipe *recipe, struct error *err);
 
 struct train_report {
-	struct edition edition;
+	struct head_version head_version;
 	struct tally tally; /* of the held-out examples */
 	struct verdict verdict;
 	bool published;
@@ -58,12 +58,12 @@ struct train_report {
 	size_t repeated; /* photos that were taught on several stores, and counted once */
 	size_t dropped_classes; /* that the serving version has */
 	size_t steps; /* of gradients */
-	size_t payload; /* the bytes of one share's gradient */
+	size_t payload; /* the bytes of one shard's gradient */
 
 	/* With a split. */
 	json_t *deep; /* how it was laid out, and all of the rest */
 	uint64_t resumed; /* steps that a checkpoint had */
-	uint64_t activation_bytes; /* that the shares sent */
+	uint64_t activation_bytes; /* that the shards sent */
 	uint64_t computed, bytes_read; /* of the photos that they needed */
 	double learning_rate, stepping_seconds;
 };
@@ -73,17 +73,17 @@ int train(struct train_report *report, struct catalog *catalog, const struct bac
 	  const struct train_options *options, struct error *err);
 
 /*
- * The same with the examples of shares that have just been opened, and against the version that serves in
- * @catalog. It stores nothing. Once it has succeeded, every share is finished.
+ * The same with the examples of shards that have just been opened, and against the version that serves in
+ * @catalog. It stores nothing. Once it has succeeded, every shard is finished.
  */
-int train_circle(struct train_report *report, struct circle *circle, struct catalog *catalog,
-		 const struct backbone *backbone, const struct train_options *options,
-		 struct error *err);
+int train_session(struct train_report *report, struct training_session *session,
+		  struct catalog *catalog, const struct backbone *backbone,
+		  const struct train_options *options, struct error *err);
 
 void train_report_release(struct train_report *report);
 
 /* All but the weights; what a user is shown is under "summary". NULL for want of memory. */
 json_t *train_report_describe(const struct train_report *report);
 
-/* How many classes a training would have, of shares that have just been opened. */
-int train_count_classes(size_t *count, struct circle *circle, struct error *err);
+/* How many classes a training would have, of shards that have just been opened. */
+int train_count_classes(size_t *count, struct training_session *session, struct error *err);

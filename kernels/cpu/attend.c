@@ -5,15 +5,15 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "kernels/cpu/slopes.h"
+#include "kernels/cpu/backward.h"
 #include "kernels/cpu/vector.h"
-#include "kernels/cpu/wide.h"
+#include "kernels/cpu/f32.h"
 
 #define QUERY_BLOCK ((size_t)102)
 
 /* One head, and a block of its queries. */
 struct head {
-	const struct wide_kernels *wide;
+	const struct f32_kernels *f32;
 	size_t tokens, channels, depth, queries;
 	size_t padded; /* the tokens, in whole vectors */
 	float gain;
@@ -23,17 +23,17 @@ struct head {
 
 size_t cpu_attend_scratch_size(struct shape shape, int heads)
 {
-	return roundup(shape_positions(shape), WIDE_CHANNELS) * 2 *
+	return roundup(shape_positions(shape), F32_CHANNELS) * 2 *
 		(shape.channels / heads + QUERY_BLOCK);
 }
 
 static struct head head_start(const struct attending *attending)
 {
-	struct head head = { attending->wide, shape_positions(attending->shape),
+	struct head head = { attending->f32, shape_positions(attending->shape),
 			     attending->shape.channels,
 			     attending->shape.channels / attending->heads };
 
-	head.padded = roundup(head.tokens, WIDE_CHANNELS);
+	head.padded = roundup(head.tokens, F32_CHANNELS);
 	head.gain = 1 / sqrtf((float)head.depth);
 	head.keys = attending->scratch;
 	head.values = head.keys + head.depth * head.padded;
@@ -59,7 +59,7 @@ static void head_compare(const struct head *head, float *out, const float *rows,
 		.right_stride = head->padded,
 	};
 
-	cpu_multiply(head->wide, &product);
+	cpu_multiply(head->f32, &product);
 }
 
 /* Add to each query's row of @out a mix of the tokens' @rows, or with @transposed the reverse. */
@@ -80,7 +80,7 @@ static void head_mix(const struct head *head, float *out, const float *weights, 
 		.accumulates = true,
 	};
 
-	cpu_multiply(head->wide, &product);
+	cpu_multiply(head->f32, &product);
 }
 
 static void head_transpose(const struct head *head, float *out, const float *in, float gain)

@@ -12,7 +12,7 @@ enum {
 };
 
 struct attending {
-	const struct wide_kernels *wide; /* or NULL */
+	const struct f32_kernels *f32; /* or NULL */
 	struct shape shape;
 	int heads;
 	const float *const *in; /* ATTEND_INPUTS of them */

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "kernels/cpu/simd.h"
-#include "kernels/cpu/wide.h"
+#include "kernels/cpu/f32.h"
 
 /* The sums of a patch fit in eight registers of four floats. */
 #define PATCH_ROWS ((size_t)4)
@@ -56,14 +56,14 @@ static void multiply_portably(const struct multiplication *product, size_t colum
 	}
 }
 
-void cpu_multiply(const struct wide_kernels *wide, const struct multiplication *product)
+void cpu_multiply(const struct f32_kernels *f32, const struct multiplication *product)
 {
-	multiply_portably(product, wide ? wide->multiply(product) : 0);
+	multiply_portably(product, f32 ? f32->multiply(product) : 0);
 }
 
-size_t panels_width(const struct wide_kernels *wide)
+size_t panels_width(const struct f32_kernels *f32)
 {
-	return wide ? wide->panel_width : PATCH_COLUMNS;
+	return f32 ? f32->panel_width : PATCH_COLUMNS;
 }
 
 void panels_put_rows(struct panels panels, size_t first, const float *rows, size_t count,
@@ -87,7 +87,7 @@ void panels_put_columns(struct panels panels, size_t first, const float *rows, s
 	}
 }
 
-void cpu_multiply_panels(const struct wide_kernels *wide, struct multiplication product,
+void cpu_multiply_panels(const struct f32_kernels *f32, struct multiplication product,
 			 struct panels right, size_t row, size_t column)
 {
 	const float *after = product.next;
@@ -99,7 +99,7 @@ void cpu_multiply_panels(const struct wide_kernels *wide, struct multiplication 
 		product.next = column + right.width < end ?
 			panels_at(right, row, column + right.width) :
 			after;
-		cpu_multiply(wide, &product);
+		cpu_multiply(f32, &product);
 		product.out += product.columns;
 		product.bias = product.bias ? product.bias + product.columns : NULL;
 		product.cold = false;

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Matrix products of any shape, on any processor, with no memory of their own. In each function
- * @wide may be NULL, which is slower. A result's bits depend on the instruction set alone.
+ * @f32 may be NULL, which is slower. A result's bits depend on the instruction set alone.
  */
 #pragma once
 
 #include "kernels/shapes.h"
 
-struct wide_kernels;
+struct f32_kernels;
 
 /* @out = @left * @right. Strides are the floats from one row to the next. */
 struct multiplication {
@@ -25,7 +25,7 @@ struct multiplication {
 	const float *next; /* a panel to fetch meanwhile, or NULL */
 };
 
-void cpu_multiply(const struct wide_kernels *wide, const struct multiplication *product);
+void cpu_multiply(const struct f32_kernels *f32, const struct multiplication *product);
 
 /* A matrix as panels of @width columns, one after another, each of them row by row. */
 struct panels {
@@ -34,7 +34,7 @@ struct panels {
 };
 
 /* The width that is quickest to multiply by. It divides PANELS_WIDEST. */
-size_t panels_width(const struct wide_kernels *wide);
+size_t panels_width(const struct f32_kernels *f32);
 #define PANELS_WIDEST ((size_t)64)
 
 static inline float *panels_at(struct panels panels, size_t row, size_t column)
@@ -49,7 +49,7 @@ void panels_put_rows(struct panels panels, size_t first, const float *rows, size
 void panels_put_columns(struct panels panels, size_t first, const float *rows, size_t count);
 
 /* With the part of @right from @row and @column on. That column starts a panel. */
-void cpu_multiply_panels(const struct wide_kernels *wide, struct multiplication product,
+void cpu_multiply_panels(const struct f32_kernels *f32, struct multiplication product,
 			 struct panels right, size_t row, size_t column);
 
 /* @out[i][j] = @gain * @in[j][i], where @in has @rows and @columns. */

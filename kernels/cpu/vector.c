@@ -7,7 +7,7 @@
 #include <immintrin.h>
 #endif
 
-#include "kernels/cpu/curves.h"
+#include "kernels/cpu/activations.h"
 #include "kernels/reference/half.h"
 
 SIMD_KERNEL float cpu_dot(const float *a, const float *b, size_t count)

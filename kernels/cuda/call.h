@@ -82,7 +82,7 @@ struct cuda_call {
 	unsigned int seed; /* of the noise */
 	bool averages, accumulates;
 	bool independent; /* each class has a sigmoid of its own, and there is no softmax */
-	bool wide; /* the result that is checked is fp32 */
+	bool f32_output; /* the result that is checked is fp32 */
 	float epsilon;
 	struct cuda_picture *pictures;
 	float mean[3], deviation[3];

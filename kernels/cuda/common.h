@@ -35,7 +35,7 @@ HELPER float widen(half value)
 }
 
 /* What does not fit becomes infinite, so that the host finds out. */
-HELPER half narrow(float value)
+HELPER half halves(float value)
 {
 	return __half_as_ushort(__float2half_rn(value));
 }
@@ -72,7 +72,7 @@ HELPER void store(void *tensor, unsigned int at, unsigned int span, const float 
 	struct pack pack;
 
 	for (int i = 0; i < PACK; i++)
-		pack.values[i] = narrow(values[i]);
+		pack.values[i] = halves(values[i]);
 	if (span == PACK)
 		*(struct pack *)((half *)tensor + at) = pack;
 	else

@@ -139,7 +139,7 @@ HELPER void store_pixel(const struct cuda_call *call, const struct cuda_picture 
 	if (picture->colours)
 		convert_colour(levels, picture->colours);
 	for (int c = 0; c < 3; c++)
-		out[c] = narrow((levels[c] / 255 - call->mean[c]) / call->deviation[c]);
+		out[c] = halves((levels[c] / 255 - call->mean[c]) / call->deviation[c]);
 	out[3] = 0;
 }
 

@@ -89,7 +89,7 @@ static __global__ void softmax(struct cuda_call call)
 	shift = log_total(&call);
 	for (int i = (int)threadIdx.x; i < call.in_shape.channels; i += WARP)
 		((half *)call.out)[this_row() * call.in_shape.channels + i] =
-			narrow(i < call.shape.channels ? expf(logit(&call, i) - shift) : 0);
+			halves(i < call.shape.channels ? expf(logit(&call, i) - shift) : 0);
 }
 
 /* Each round finds the best class after the last round's. Of equals, the first comes first. */

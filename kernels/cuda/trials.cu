@@ -19,7 +19,7 @@ static __global__ void fill(struct cuda_call call)
 	unsigned int at = thread_number();
 
 	if (at < count_of(&call))
-		((half *)call.out)[at] = call.accumulates ? narrow(noise(at, call.seed)) : HALF_NAN;
+		((half *)call.out)[at] = call.accumulates ? halves(noise(at, call.seed)) : HALF_NAN;
 }
 
 /* The first result, the last, and others all over. */
@@ -32,7 +32,7 @@ HELPER unsigned int spot_of(const struct cuda_call *call)
 
 HELPER void judge(const struct cuda_call *call, unsigned int at, float expected, float size)
 {
-	float got = call->wide ? ((const float *)call->other)[at] : widen(call->other[at]);
+	float got = call->f32_output ? ((const float *)call->other)[at] : widen(call->other[at]);
 
 	if (!(fabsf(got - expected) <= TOLERANCE * size))
 		*(int *)call->out = 1;

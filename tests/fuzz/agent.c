@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/channel.h"
+#include "daemon/watcher_channel.h"
 #include "daemon/config.h"
 
 static void parse_settings(const uint8_t *data, size_t size)
@@ -29,7 +29,7 @@ static void parse_settings(const uint8_t *data, size_t size)
 
 static void receive_message(const uint8_t *data, size_t size)
 {
-	struct message message;
+	struct watcher_message message;
 	int sockets[2], fd;
 
 	memset(&message, 'x', sizeof(message));

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "catalog/btree.h"
+#include "catalog/maintenance/sqlite_pages.h"
 
 static void require_within_payload(const struct btree_record *record)
 {

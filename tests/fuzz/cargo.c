@@ -3,9 +3,9 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/text.h"
-#include "cluster/services.h"
+#include "cluster/services/services.h"
 #include "exchange/rows.h"
-#include "tasks/marks.h"
+#include "ops/metrics.h"
 
 static void check_output(const struct row *row, enum output_format format)
 {
@@ -27,24 +27,24 @@ static void check_output(const struct row *row, enum output_format format)
 static void check_round_trip(const struct row *row)
 {
 	struct bytes first = { 0 }, second = { 0 };
-	struct cargo_row again = { 0 };
+	struct codec_row again = { 0 };
 	struct error err;
 
-	cargo_put_row(&first, row);
-	require(!cargo_take_row(&(struct cargo){ bytes_slice(&first) }, &again, &err));
-	cargo_put_row(&second, &again.row);
+	codec_put_row(&first, row);
+	require(!codec_take_row(&(struct codec_reader){ bytes_slice(&first) }, &again, &err));
+	codec_put_row(&second, &again.row);
 	require(first.size == second.size && !memcmp(first.data, second.data, first.size));
 	bytes_release(&first);
 	bytes_release(&second);
 	free(again.labels);
 }
 
-static void take_rows(struct cargo cargo)
+static void take_rows(struct codec_reader payload)
 {
-	struct cargo_row taken = { 0 };
+	struct codec_row taken = { 0 };
 	struct error err;
 
-	while (cargo_more(&cargo) && !cargo_take_row(&cargo, &taken, &err)) {
+	while (codec_more(&payload) && !codec_take_row(&payload, &taken, &err)) {
 		for (enum output_format format = OUTPUT_TABLE; format <= OUTPUT_CSV; format++)
 			check_output(&taken.row, format);
 		check_round_trip(&taken.row);
@@ -52,23 +52,24 @@ static void take_rows(struct cargo cargo)
 	free(taken.labels);
 }
 
-static void take_lessons(struct cargo cargo)
+static void take_label_items(struct codec_reader payload)
 {
-	struct lesson lesson;
+	struct label_item label_item;
 
-	while (cargo_more(&cargo)) {
-		cargo_take_taught(&cargo, &lesson);
-		require(cargo.spoilt || (*lesson.path == '/' && strlen(lesson.path) < PATH_MAX));
-		require(lesson.label);
+	while (codec_more(&payload)) {
+		codec_take_taught(&payload, &label_item);
+		require(payload.malformed ||
+			(*label_item.path == '/' && strlen(label_item.path) < PATH_MAX));
+		require(label_item.label);
 	}
 }
 
-static void take_offer(struct cargo cargo)
+static void take_offer(struct codec_reader payload)
 {
 	struct offer offer;
 	struct error err;
 
-	if (!offer_take(&offer, &cargo, &err) && offer.features.size)
+	if (!offer_take(&offer, &payload, &err) && offer.features.size)
 		require(offer.features.size == offer.feature_count * sizeof(half));
 }
 
@@ -76,26 +77,26 @@ static void take_marks(struct slice text)
 {
 	json_t *described = json_loadb((const char *)text.data, text.size, 0, NULL);
 	json_t *twice = json_pack("[OO]", described, described);
-	struct marks marks = { 0 };
+	struct metrics metrics = { 0 };
 	struct error err;
 
-	if (twice && !marks_check(described, &err)) {
-		require(!marks_merge(&marks, twice, &err));
-		require(marks.tally.overall.hits <= marks.tally.overall.photos);
-		json_decref(marks_describe(&marks));
+	if (twice && !metrics_check(described, &err)) {
+		require(!metrics_merge(&metrics, twice, &err));
+		require(metrics.tally.overall.hits <= metrics.tally.overall.photos);
+		json_decref(metrics_describe(&metrics));
 	}
-	marks_release(&marks);
+	metrics_release(&metrics);
 	json_decref(twice);
 	json_decref(described);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct cargo cargo = { { data, size } };
+	struct codec_reader payload = { { data, size } };
 
-	take_rows(cargo);
-	take_lessons(cargo);
-	take_offer(cargo);
-	take_marks(cargo.rest);
+	take_rows(payload);
+	take_label_items(payload);
+	take_offer(payload);
+	take_marks(payload.rest);
 	return 0;
 }

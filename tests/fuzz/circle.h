@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* A whole training, in which one parcel between the solver and the share is spoilt. */
+/* A whole training, in which one message between the solver and the shard is spoilt. */
 #pragma once
 
 #include "tests/fuzz/fuzz.h"
 
 #include "catalog/features.h"
-#include "catalog/taught.h"
+#include "catalog/taught_labels.h"
 #include "kernels/cpu/vector.h"
-#include "train/share.h"
+#include "train/shard.h"
 #include "train/train.h"
 
 #define FEATURES 3
 #define PHOTOS 24
 
 static struct backbone backbone = { .feature_count = FEATURES };
-static const struct crew crew = { 1 };
+static const struct thread_pool pool = { 1 };
 static struct catalog *catalog;
 static char folder[PATH_MAX];
 static struct error err;
@@ -22,9 +22,9 @@ static struct error err;
 static struct {
 	int countdown, how;
 	struct slice with;
-	struct share share;
-	struct parcel question;
-	circle_listener *listen;
+	struct shard shard;
+	struct message question;
+	session_listener *listen;
 	void *context;
 } trial;
 
@@ -58,7 +58,7 @@ static void clean_up(void)
 /* With a version that serves, so that there is a contest. */
 static void prepare(void)
 {
-	struct train_options options = { "h", .memory = MIB, .publish = true, .crew = crew };
+	struct train_options options = { "h", .memory = MIB, .publish = true, .pool = pool };
 	struct train_report report;
 
 	scratch_folder(folder);
@@ -73,7 +73,7 @@ static void prepare(void)
 }
 
 /* Its fields are overlaid, or its data is replaced, or has bits flipped from some place on. */
-static void spoil(struct parcel *parcel)
+static void spoil(struct message *message)
 {
 	struct slice with = trial.with;
 	uint16_t place = 0;
@@ -81,53 +81,55 @@ static void spoil(struct parcel *parcel)
 	if (trial.countdown--)
 		return;
 	if (trial.how % 3 == 0) {
-		json_object_update_new(parcel->fields,
+		json_object_update_new(message->fields,
 				       json_loadb((char *)with.data, with.size, 0, NULL));
 	} else if (trial.how % 3 == 1) {
-		bytes_release(&parcel->data);
-		bytes_add(&parcel->data, with.data, with.size);
-	} else if (slice_take(&with, &place, sizeof(place)) && parcel->data.size) {
+		bytes_release(&message->data);
+		bytes_add(&message->data, with.data, with.size);
+	} else if (slice_take(&with, &place, sizeof(place)) && message->data.size) {
 		for (size_t i = 0; i < with.size; i++)
-			parcel->data.data[(place + i) % parcel->data.size] ^= with.data[i];
+			message->data.data[(place + i) % message->data.size] ^= with.data[i];
 	}
 }
 
-static int send_early(struct share *share, json_t *fields, struct slice data, struct error *problem)
+static int send_early(struct shard *shard, json_t *fields, struct slice data, struct error *problem)
 {
-	struct parcel parcel = { fields };
+	struct message message = { fields };
 	int ret;
 
-	bytes_add(&parcel.data, data.data, data.size);
-	spoil(&parcel);
-	ret = trial.listen(trial.context, &parcel, problem);
-	parcel_release(&parcel);
+	bytes_add(&message.data, data.data, data.size);
+	spoil(&message);
+	ret = trial.listen(trial.context, &message, problem);
+	message_release(&message);
 	return ret;
 }
 
-static int tell(struct circle *circle, size_t share, const json_t *fields, struct slice data,
-		struct error *problem)
+static int tell(struct training_session *session, size_t shard, const json_t *fields,
+		struct slice data, struct error *problem)
 {
-	parcel_release(&trial.question);
+	message_release(&trial.question);
 	trial.question.fields = json_deep_copy(fields);
 	bytes_add(&trial.question.data, data.data, data.size);
 	spoil(&trial.question);
 	return 0;
 }
 
-static int hear(struct circle *circle, size_t share, size_t most, circle_listener *listen,
-		void *context, struct parcel *answer, struct error *problem)
+static int hear(struct training_session *session, size_t shard, size_t most,
+		session_listener *listen, void *context, struct message *answer,
+		struct error *problem)
 {
 	int ret;
 
 	trial.listen = listen;
 	trial.context = context;
 	answer->fields = json_object();
-	ret = share_answer(&trial.share, &trial.question, answer, problem);
+	ret = shard_answer(&trial.shard, &trial.question, answer, problem);
 	spoil(answer);
 	return ret;
 }
 
-static void blame(struct circle *circle, size_t share, int status, const struct error *problem)
+static void blame(struct training_session *session, size_t shard, int status,
+		  const struct error *problem)
 {
 	require(status < 0);
 }
@@ -137,28 +139,32 @@ static int refuse_file(struct access *access, const char *path, struct ndpipe_ve
 	return -ENOENT;
 }
 
-/* The first byte of @in picks the parcel, and the second how the rest spoils it. */
+/* The first byte of @in picks the message, and the second how the rest spoils it. */
 static void train_spoilt(struct train_options *options, struct labeller *labeller, struct slice in)
 {
-	struct site site = { catalog, &(struct access){ refuse_file }, .labeller = labeller };
-	struct circle circle = { 1, tell, hear, blame };
+	struct catalog_context ctx = { catalog, &(struct access){ refuse_file },
+				       .labeller = labeller };
+	struct training_session session = { 1, tell, hear, blame };
 	struct train_report report;
 	int ret;
 
-	options->site = &site;
+	options->ctx = &ctx;
 	trial.countdown = in.data[0];
 	trial.how = in.data[1];
 	trial.with = (struct slice){ in.data + 2, in.size - 2 };
-	trial.share = (struct share){ &site, &backbone, &crew, MIB, MIB, send_early };
+	trial.shard = (struct shard){ &ctx, &backbone, &pool, MIB, MIB, send_early };
 
-	require(!share_open(&trial.share, "h", &err));
-	ret = train_circle(&report, &circle, catalog, &backbone, options, &err);
+	require(!shard_open(&trial.shard, "h", &err));
+	ret = train_session(&report, &session, catalog, &backbone, options, &err);
 	require(!ret || trial.countdown < 0);
-	require(ret || cpu_all_finite(report.edition.weights, edition_size(&report.edition)));
 	require(ret ||
-		cpu_all_finite(report.edition.prototypes, edition_size(&report.edition) + 1));
+		cpu_all_finite(report.head_version.weights,
+			       head_version_size(&report.head_version)));
+	require(ret ||
+		cpu_all_finite(report.head_version.prototypes,
+			       head_version_size(&report.head_version) + 1));
 	train_report_release(&report);
-	share_release(&trial.share);
-	parcel_release(&trial.question);
-	options->site = NULL;
+	shard_release(&trial.shard);
+	message_release(&trial.question);
+	options->ctx = NULL;
 }

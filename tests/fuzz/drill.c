@@ -2,7 +2,7 @@
 /* A deep training. The first byte picks the placement and the coding. */
 #include "tests/fuzz/circle.h"
 
-#include "label/deep/tail.h"
+#include "ingest/deep/tuned_suffix.h"
 #include "tests/fuzz/model.h"
 
 static struct model model;
@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					 .compression = COMPRESSION_POWER_SGD,
 					 .slices = 1,
 					 .memory = MIB,
-					 .crew = crew,
+					 .pool = pool,
 					 .recipe = DEFAULT_RECIPE,
 					 .layout = { 1, 4, 1, { { 0, 4 }, { 0, 4 } } } };
 

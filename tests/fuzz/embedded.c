@@ -2,7 +2,7 @@
 /* Any bytes as a photo: the search for its metadata ends, and fails only at the limit on size. */
 #include "tests/fuzz/fuzz.h"
 
-#include "exchange/embedded.h"
+#include "exchange/embedded_metadata.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

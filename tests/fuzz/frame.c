@@ -2,43 +2,43 @@
 /* What a peer sends within TLS. The outcome may not depend on how it is cut into portions. */
 #include "tests/fuzz/fuzz.h"
 
-#include "link/frame.h"
+#include "rpc/link/frame.h"
 
 #define MOST (1ULL << 40)
 
 struct outcome {
-	size_t parcels, data_bytes;
-	int frame_error, parcel_error;
+	size_t messages, data_bytes;
+	int frame_error, message_error;
 };
 
-static void parse_parcels(struct slice bodies, size_t step, struct outcome *outcome)
+static void parse_messages(struct slice bodies, size_t step, struct outcome *outcome)
 {
 	size_t total = bodies.size;
 	struct error err;
 	int ret = 1;
 
 	while (ret > 0) {
-		struct parcel_parser parser = { 0 };
-		struct parcel parcel = { 0 };
+		struct message_parser parser = { 0 };
+		struct message message = { 0 };
 
 		for (ret = 0; !ret && bodies.size;) {
 			struct slice portion = { bodies.data, MIN(step, bodies.size) };
 
-			ret = parcel_parse(&parser, &portion, MOST, &parcel, &err);
+			ret = message_parse(&parser, &portion, MOST, &message, &err);
 			require(ret || !portion.size);
 			slice_take(&bodies, NULL, portion.data - bodies.data);
 		}
-		require(parcel.data.room + parser.text.room <= 2 * total + 256);
+		require(message.data.room + parser.text.room <= 2 * total + 256);
 		if (ret > 0) {
-			require(json_is_object(parcel.fields));
-			require(parcel.data.size == parser.header.data_size);
-			outcome->parcels++;
-			outcome->data_bytes += parcel.data.size;
+			require(json_is_object(message.fields));
+			require(message.data.size == parser.header.data_size);
+			outcome->messages++;
+			outcome->data_bytes += message.data.size;
 		}
 		bytes_release(&parser.text);
-		parcel_release(&parcel);
+		message_release(&message);
 	}
-	outcome->parcel_error = ret;
+	outcome->message_error = ret;
 }
 
 static struct outcome parse(struct slice input, size_t step)
@@ -54,7 +54,7 @@ static struct outcome parse(struct slice input, size_t step)
 		outcome.frame_error = frame_parse(&parser, portion, &bodies, &err);
 		slice_take(&input, NULL, portion.size);
 	}
-	parse_parcels(bytes_slice(&bodies), step, &outcome);
+	parse_messages(bytes_slice(&bodies), step, &outcome);
 	bytes_release(&bodies);
 	return outcome;
 }
@@ -72,6 +72,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	cut = parse(input, 1 + size % 13);
 	require(!memcmp(&whole, &cut, sizeof(cut)));
 	require(!whole.frame_error || whole.frame_error == ERROR_MALFORMED);
-	require(!whole.parcel_error || whole.parcel_error == ERROR_MALFORMED);
+	require(!whole.message_error || whole.message_error == ERROR_MALFORMED);
 	return 0;
 }

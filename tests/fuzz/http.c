@@ -2,13 +2,13 @@
 /* What the HTTP server reads: a JSON body, tokens' files, and lines as a path, headers and parameters. */
 #include "tests/fuzz/fuzz.h"
 
-#include "http/bodies.h"
-#include "http/body.h"
-#include "http/door.h"
-#include "http/guard.h"
+#include "http/routes/json_bodies.h"
+#include "http/request_body.h"
+#include "http/listener.h"
+#include "http/auth/authenticate.h"
 #include "http/query.h"
-#include "http/sessions.h"
-#include "http/tokens.h"
+#include "http/auth/sessions.h"
+#include "http/auth/tokens.h"
 
 static void read_body(struct slice data)
 {
@@ -34,20 +34,21 @@ static void read_lines(char *text)
 	const char *path = strsep(&text, "\n");
 	struct guard guard = { .admin = &(struct digest){ { 1 } }, .state = "/nonexistent" };
 	struct session session;
-	struct papers papers;
+	struct auth_headers auth_headers;
 	struct query query;
 	struct error err;
 
-	papers.authorization = strsep(&text, "\n");
-	papers.session = strsep(&text, "\n");
-	papers.host = strsep(&text, "\n");
-	papers.origin = strsep(&text, "\n");
-	papers.fetch_site = papers.fetch_destination = NULL;
-	require(!guard_request_scopes(&guard, &papers, &err));
-	if (papers.session && session_parse(&session, papers.session))
-		require(strlen(papers.session) < SESSION_SIZE && !strchr(papers.session, '/'));
-	if (papers.origin && !guard_is_foreign(&papers, false))
-		require(strcasestr(papers.origin, papers.host));
+	auth_headers.authorization = strsep(&text, "\n");
+	auth_headers.session = strsep(&text, "\n");
+	auth_headers.host = strsep(&text, "\n");
+	auth_headers.origin = strsep(&text, "\n");
+	auth_headers.fetch_context = auth_headers.fetch_destination = NULL;
+	require(!guard_request_scopes(&guard, &auth_headers, &err));
+	if (auth_headers.session && session_parse(&session, auth_headers.session))
+		require(strlen(auth_headers.session) < SESSION_SIZE &&
+			!strchr(auth_headers.session, '/'));
+	if (auth_headers.origin && !guard_is_foreign(&auth_headers, false))
+		require(strcasestr(auth_headers.origin, auth_headers.host));
 
 	query_init(&query);
 	if (query_match_path(&query, "/photos/#/thumbnail", path))
@@ -69,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct error err;
 
 	read_body((struct slice){ data, size });
-	require(door_parse_token(&token, text, size, &err) <= TOKEN_LIMIT);
+	require(http_listener_parse_token(&token, text, size, &err) <= TOKEN_LIMIT);
 	if (!token_parse(&named, (struct slice){ data, size }, &err))
 		require(*named.name && named.scopes < 1U << SCOPE_COUNT);
 	read_lines(text);

@@ -14,7 +14,7 @@ static void prepare(void)
 {
 	struct int8_calibration calibration;
 	struct builder builder;
-	float exact[16], narrow[16];
+	float exact[16], quantised[16];
 	struct error err;
 	int x;
 
@@ -28,8 +28,8 @@ static void prepare(void)
 	input = make_values(shape_size(graph.nodes->shape), 1);
 	require(!builder.status &&
 		!int8_calibrate(&calibration, &graph,
-				&(struct int8_sample){ input, 1, 0, 1, exact, narrow },
-				&(struct crew){ 1 }, &err));
+				&(struct int8_sample){ input, 1, 0, 1, exact, quantised },
+				&(struct thread_pool){ 1 }, &err));
 	int8_calibration_pack(&sound, &calibration);
 	int8_calibration_release(&calibration);
 }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "catalog/pack.h"
+#include "catalog/files/copy_pack.h"
 
 #define RECORDS 5
 

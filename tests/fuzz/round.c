@@ -4,7 +4,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct train_options options = { "h", .slices = 2, .memory = MIB, .crew = crew };
+	struct train_options options = { "h", .slices = 2, .memory = MIB, .pool = pool };
 
 	if (size < 3)
 		return 0;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "catalog/segment.h"
+#include "catalog/files/feature_segment.h"
 
 #define RECORDS 6
 #define FEATURES 7

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
- * As a checkpoint, with its checksum put right; and as changes to a sound tail, each a place and a byte.
- * A tail that is accepted must also run, and export.
+ * As a checkpoint, with its checksum put right; and as changes to a sound tuned suffix, each a place and a byte.
+ * A tuned suffix that is accepted must also run, and export.
  */
 #include "tests/fuzz/fuzz.h"
 
 #include <xxhash.h>
 
-#include "label/deep/tail.h"
+#include "ingest/deep/tuned_suffix.h"
 #include "tests/fuzz/model.h"
-#include "train/deep/checkpoint.h"
+#include "train/finetune/checkpoint.h"
 #include "train/export.h"
 
 static struct model model;
@@ -24,50 +24,50 @@ static void pack(struct bytes *out, enum coding_kind kind)
 
 	split.coding.ranks[0] = split.coding.ranks[2] = kind == CODING_BOTTLENECK ? 2 : 0;
 	split.coding.values = make_values(coding_value_count(&split.coding) + 1, 1);
-	require(!tail_pack_split(out, &split, &err));
-	while ((tensor = graph_next_parameter(&model.graph, split_tail(&split), &cursor))) {
+	require(!suffix_pack_split(out, &split, &err));
+	while ((tensor = graph_next_parameter(&model.graph, split_suffix(&split), &cursor))) {
 		float *weights = make_values(tensor->count, 1);
 
-		require(!tail_pack_tensor(out, tensor, weights, &err));
+		require(!suffix_pack_tensor(out, tensor, weights, &err));
 		free(weights);
 	}
 	split_release(&split);
 }
 
-static void use_tail(struct tail *tail, const struct bytes *packed)
+static void use_suffix(struct tuned_suffix *suffix, const struct bytes *packed)
 {
-	struct edition edition = { .feature_count = 3,
-				   .weights = (float[1]){ 0 },
-				   .tail = *packed };
+	struct head_version head_version = { .feature_count = 3,
+					     .weights = (float[1]){ 0 },
+					     .suffix = *packed };
 	half record[64] = { 0x3c00 }, features[3];
 	struct bytes file = { 0 };
 	struct runner *runner;
 	int ret;
 
-	require(!edition_export(&file, &edition, "m", &model, &err));
-	require(!tail_start(tail, &err) && !runner_create(&runner, tail->engine, &err));
-	ret = tail_run(tail, runner, features, record, &err);
+	require(!head_version_export(&file, &head_version, "m", &model, &err));
+	require(!suffix_start(suffix, &err) && !runner_create(&runner, suffix->engine, &err));
+	ret = suffix_run(suffix, runner, features, record, &err);
 	require(!ret || ret == -ERANGE);
 	runner_destroy(runner);
 	bytes_release(&file);
 }
 
-static void read_tail(const uint8_t *data, size_t size)
+static void read_suffix(const uint8_t *data, size_t size)
 {
 	const struct bytes *start = &sound[data[0] % CODING_COUNT];
 	struct bytes changed = { 0 };
-	struct tail tail = { 0 };
+	struct tuned_suffix suffix = { 0 };
 
 	bytes_add(&changed, start->data, start->size);
 	for (size_t i = 1; i + 3 <= size; i += 3)
 		changed.data[(data[i] | data[i + 1] << 8) % changed.size] ^= data[i + 2];
 	if (size % 3 == 2)
 		changed.size -= data[size - 1] % changed.size;
-	if (!tail_unpack(&tail, &model, bytes_slice(&changed), &err))
-		use_tail(&tail, &changed);
+	if (!suffix_unpack(&suffix, &model, bytes_slice(&changed), &err))
+		use_suffix(&suffix, &changed);
 	else
 		require(size > 1);
-	tail_release(&tail);
+	suffix_release(&suffix);
 	bytes_release(&changed);
 }
 
@@ -94,7 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			pack(&sound[kind], kind);
 	}
 	if (size)
-		read_tail(data, size);
+		read_suffix(data, size);
 	if (size > sizeof(uint64_t))
 		read_checkpoint(data, size);
 	return 0;

@@ -309,7 +309,7 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 	(*routine)->task = *task;
 	(*routine)->wrong = wrong == WRONG_FILTERS || (wrong == WRONG_FIRST_CHOICE && !rank) ||
 		(wrong == WRONG_ATTENTION && task->kind == GPU_ATTENTION) ||
-		(wrong == WRONG_CLASSIFIER && task->wide);
+		(wrong == WRONG_CLASSIFIER && task->f32_output);
 	note("%s\n", task->fused ? "fused" : "unfused");
 	return 0;
 }

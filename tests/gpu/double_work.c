@@ -68,7 +68,7 @@ static void put(const struct gpu_task *task, const struct gpu_operands *operands
 		sum = 0;
 	if (task->fused && task->activation == CUDA_GELU)
 		sum *= 0.5f * (1 + tanhf(0.7978846f * (sum + 0.044715f * sum * sum * sum)));
-	if (task->wide)
+	if (task->f32_output)
 		((float *)operands->out)[at] = sum;
 	else
 		((half *)operands->out)[at] = __float2half_rn(sum);

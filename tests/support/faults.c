@@ -24,7 +24,7 @@
 
 #define real(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
-enum fate {
+enum retention {
 	PASS,
 	FAIL,
 	KILL
@@ -38,7 +38,7 @@ static bool is_watched(const char *path)
 	return folder && !strncmp(path, folder, length) && (!path[length] || path[length] == '/');
 }
 
-static enum fate decide(const char *call, const char *path)
+static enum retention decide(const char *call, const char *path)
 {
 	const char *mode = getenv("FAULT_MODE") ?: "";
 	long number, at = strtol(getenv("FAULT_AT") ?: "0", NULL, 10);
@@ -60,7 +60,7 @@ static enum fate decide(const char *call, const char *path)
 	return strcmp(mode, "kill") ? FAIL : KILL;
 }
 
-static enum fate decide_open_file(const char *call, int fd)
+static enum retention decide_open_file(const char *call, int fd)
 {
 	char link[64], path[PATH_MAX] = "";
 
@@ -68,22 +68,22 @@ static enum fate decide_open_file(const char *call, int fd)
 	return readlink(link, path, sizeof(path) - 1) < 0 ? PASS : decide(call, path);
 }
 
-static bool fails(enum fate fate, int cause)
+static bool fails(enum retention retention, int cause)
 {
-	if (fate == KILL)
+	if (retention == KILL)
 		kill(getpid(), SIGKILL);
-	if (fate == FAIL)
+	if (retention == FAIL)
 		errno = cause;
-	return fate != PASS;
+	return retention != PASS;
 }
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
 {
-	enum fate fate = decide_open_file("write", fd);
+	enum retention retention = decide_open_file("write", fd);
 
-	if (fate == KILL)
+	if (retention == KILL)
 		real(pwrite64)(fd, data, size / 2, offset);
-	return fails(fate, ENOSPC) ? -1 : real(pwrite64)(fd, data, size, offset);
+	return fails(retention, ENOSPC) ? -1 : real(pwrite64)(fd, data, size, offset);
 }
 
 ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)

@@ -155,7 +155,7 @@ static int find_block(const struct graph *graph, const char *name)
 int main(int argc, char **argv)
 {
 	bool timed = argc >= 8 && !strcmp(argv[1], "steps");
-	struct crew crew = { timed ? atoi(argv[6]) : 2 };
+	struct thread_pool pool = { timed ? atoi(argv[6]) : 2 };
 	struct trial trial = { 0 };
 	struct model *model;
 	struct error err;
@@ -172,7 +172,7 @@ int main(int argc, char **argv)
 			.batch = atoi(argv[5]),
 			.slots = 1,
 			.folder = timed ? argv[8] : NULL,
-			.crew = &crew,
+			.pool = &pool,
 		};
 		ret = timed ? run_steps(&trial, atof(argv[7]), &err) : run_pass(&trial, &err);
 	}

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "catalog/copies.h"
 #include "catalog/photos.h"
-#include "label/labeller.h"
+#include "ingest/labeller.h"
 
 #define RUNS 7
 

@@ -13,10 +13,10 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cluster/cluster.h"
-#include "link/seal.h"
+#include "rpc/crypto/signed_json.h"
 
 static struct cluster *cluster;
-static struct switchboard *switchboard;
+static struct acceptor *acceptor;
 static struct endpoint listening;
 static uint64_t heard;
 static json_t *request, *result;
@@ -31,16 +31,16 @@ static const char *text(const char *name)
 	return json_string_value(field(name)) ?: "";
 }
 
-static enum shelf shelf(void)
+static enum bucket bucket(void)
 {
-	return json_is_true(field("fleeting")) ? SHELF_FLEETING : SHELF_LASTING;
+	return json_is_true(field("fleeting")) ? BUCKET_EXPIRING : BUCKET_DURABLE;
 }
 
 static int get(struct error *err)
 {
 	uint64_t revision;
 	json_t *value;
-	int ret = board_get(cluster->board, shelf(), text("key"), &value, &revision, err);
+	int ret = kv_get(cluster->kv, bucket(), text("key"), &value, &revision, err);
 
 	result = json_pack("[o? I]", value, (json_int_t)revision);
 	return ret;
@@ -48,13 +48,13 @@ static int get(struct error *err)
 
 static int put(struct error *err)
 {
-	return board_put(cluster->board, shelf(), text("key"), field("value"), err);
+	return kv_put(cluster->kv, bucket(), text("key"), field("value"), err);
 }
 
 static int swap(struct error *err)
 {
 	uint64_t revision = json_integer_value(field("revision"));
-	int ret = board_swap(cluster->board, shelf(), text("key"), field("value"), &revision, err);
+	int ret = kv_swap(cluster->kv, bucket(), text("key"), field("value"), &revision, err);
 
 	result = json_integer((json_int_t)revision);
 	return ret;
@@ -62,13 +62,13 @@ static int swap(struct error *err)
 
 static int erase(struct error *err)
 {
-	return board_erase(cluster->board, shelf(), text("key"), err);
+	return kv_erase(cluster->kv, bucket(), text("key"), err);
 }
 
 static int list(struct error *err)
 {
 	struct word_list keys;
-	int ret = board_list(cluster->board, shelf(), text("key"), &keys, err);
+	int ret = kv_list(cluster->kv, bucket(), text("key"), &keys, err);
 
 	result = json_array();
 	for (size_t i = 0; i < keys.count; i++)
@@ -79,29 +79,28 @@ static int list(struct error *err)
 
 static int ring(struct error *err)
 {
-	board_ring(cluster->board);
+	kv_notify(cluster->kv);
 	return 0;
 }
 
 static int wait_for_ring(struct error *err)
 {
-	result = json_boolean(
-		board_wait(cluster->board, &heard, json_number_value(field("seconds"))));
+	result = json_boolean(kv_wait(cluster->kv, &heard, json_number_value(field("seconds"))));
 	return 0;
 }
 
 static void echo(void *context, struct link *link)
 {
-	struct parcel parcel = { 0 };
+	struct message message = { 0 };
 	struct error err;
 	int ret = cluster_admit(cluster, link_peer(link), &err);
 
 	while (!ret) {
-		ret = link_receive(link, &parcel, LINK_FRAME_LIMIT, &err);
+		ret = link_receive(link, &message, LINK_FRAME_LIMIT, &err);
 		ret = ret ?:
-			    link_send(link, json_incref(parcel.fields), bytes_slice(&parcel.data),
+			    link_send(link, json_incref(message.fields), bytes_slice(&message.data),
 				      &err);
-		parcel_release(&parcel);
+		message_release(&message);
 	}
 	if (ret != -EPIPE)
 		log_warning("%s: %s", link_peer(link)->name, err.message);
@@ -112,8 +111,7 @@ static int start_listening(struct error *err)
 	int ret = endpoint_parse(&listening, text("address"), err);
 
 	if (!ret)
-		ret = switchboard_open(&switchboard, cluster->credentials, &listening, echo, NULL,
-				       err);
+		ret = acceptor_open(&acceptor, cluster->credentials, &listening, echo, NULL, err);
 	result = json_integer(endpoint_port(&listening));
 	return ret;
 }
@@ -146,7 +144,7 @@ static int list_members(struct error *err)
 
 static int bounce(struct link *link, struct slice data, struct error *err)
 {
-	struct parcel back = { 0 };
+	struct message back = { 0 };
 	int ret = link_send(link, json_pack("{ss}", "kind", "echo"), data, err);
 
 	ret = ret ?: link_receive(link, &back, LINK_FRAME_LIMIT, err);
@@ -154,7 +152,7 @@ static int bounce(struct link *link, struct slice data, struct error *err)
 	    (back.data.size != data.size ||
 	     (data.size && memcmp(back.data.data, data.data, data.size) != 0)))
 		ret = error_set(err, -EIO, "other bytes came back");
-	parcel_release(&back);
+	message_release(&back);
 	return ret;
 }
 
@@ -287,7 +285,7 @@ int main(int argc, char **argv)
 		json_decref(request);
 	}
 	free(line);
-	switchboard_close(switchboard);
+	acceptor_close(acceptor);
 	cluster_close(cluster);
 	return 0;
 }

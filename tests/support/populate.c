@@ -8,7 +8,7 @@
 
 #include "catalog/features.h"
 #include "catalog/photos.h"
-#include "label/labeller.h"
+#include "ingest/labeller.h"
 #include "tests/support/scratch.h"
 
 #define BATCH 50000

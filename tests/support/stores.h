@@ -9,8 +9,8 @@
 
 #include "kernels/cpu/vector.h"
 #include "tests/support/scratch.h"
-#include "train/learner.h"
-#include "train/stepper.h"
+#include "train/linear/sgd_worker.h"
+#include "train/linear/sgd_coordinator.h"
 
 /* Each kind has a point, around which its features are drawn. A single class is kind 0 of two. */
 struct landscape {
@@ -80,11 +80,11 @@ static inline void free_examples(struct examples *examples)
 	free(examples->features);
 }
 
-/* A stepper and one learner, with a message on its way in each direction. */
+/* An SGD coordinator and one SGD worker, with a message on its way in each direction. */
 struct pair {
 	struct examples examples;
-	struct stepper *stepper;
-	struct learner *learner;
+	struct sgd_coordinator *coordinator;
+	struct sgd_worker *sgd_worker;
 	struct bytes message, answer;
 	struct error err;
 };
@@ -92,19 +92,19 @@ struct pair {
 /* The low two bits of @choice are the compression, and the next is the kind of head. */
 static inline void pair_start(struct pair *pair, unsigned choice)
 {
-	static const struct crew crew = { 1 };
+	static const struct thread_pool pool = { 1 };
 	struct landscape landscape = { 12, 23, choice & 4, 1, 1 };
-	struct stepper_settings settings = { 12, 23, choice & 4, 16, 4, choice & 3 };
+	struct sgd_coordinator_settings settings = { 12, 23, choice & 4, 16, 4, choice & 3 };
 
 	*pair = (struct pair){ draw_examples(&landscape, (struct span){ 0, 12 }, 16, 4, 1) };
-	require(!stepper_create(&pair->stepper, &settings, &pair->err));
-	require(!learner_create(&pair->learner, &pair->examples, &crew, &pair->err));
+	require(!sgd_coordinator_create(&pair->coordinator, &settings, &pair->err));
+	require(!sgd_worker_create(&pair->sgd_worker, &pair->examples, &pool, &pair->err));
 }
 
 static inline void pair_release(struct pair *pair)
 {
-	learner_destroy(pair->learner);
-	stepper_destroy(pair->stepper);
+	sgd_worker_destroy(pair->sgd_worker);
+	sgd_coordinator_destroy(pair->coordinator);
 	free_examples(&pair->examples);
 	bytes_release(&pair->message);
 	bytes_release(&pair->answer);
@@ -113,19 +113,19 @@ static inline void pair_release(struct pair *pair)
 static inline int pair_speak(struct pair *pair)
 {
 	pair->message.size = 0;
-	return stepper_speak(pair->stepper, &pair->message, &pair->err);
+	return sgd_coordinator_send(pair->coordinator, &pair->message, &pair->err);
 }
 
 static inline int pair_answer(struct pair *pair)
 {
 	pair->answer.size = 0;
-	return learner_answer(pair->learner, bytes_slice(&pair->message), &pair->answer,
-			      &pair->err);
+	return sgd_worker_answer(pair->sgd_worker, bytes_slice(&pair->message), &pair->answer,
+				 &pair->err);
 }
 
 static inline int pair_hear(struct pair *pair)
 {
-	return stepper_hear(pair->stepper, bytes_slice(&pair->answer), &pair->err);
+	return sgd_coordinator_receive(pair->coordinator, bytes_slice(&pair->answer), &pair->err);
 }
 
 /* Stops with a message spoken and not yet answered. */

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "module/tags.h"
 #include "tests/support/scratch.h"
 

@@ -12,10 +12,10 @@
 
 #define SLOTS 3
 
-static const struct crew alone = { 1 };
+static const struct thread_pool alone = { 1 };
 
 /* A graph with seeded examples, and the settings that it is trained with. */
-struct lesson {
+struct label_item {
 	struct graph graph;
 	struct backprop_settings settings;
 	size_t in_size, out_size, weight_count; /* the first two for one example */
@@ -28,37 +28,37 @@ struct results {
 	size_t size;
 };
 
-static void lesson_start(struct lesson *lesson, int batch)
+static void label_item_start(struct label_item *label_item, int batch)
 {
-	struct block_range all = { 0, lesson->graph.block_count };
+	struct block_range all = { 0, label_item->graph.block_count };
 
-	lesson->settings = (struct backprop_settings){ all, batch, 1, true, .crew = &alone };
-	lesson->in_size = shape_size(graph_input_shape(&lesson->graph, all));
-	lesson->out_size = shape_size(graph_output_shape(&lesson->graph, all));
-	lesson->weight_count = graph_parameter_count(&lesson->graph, all);
-	lesson->in = make_values(batch * lesson->in_size, 1);
-	lesson->out_gradient = make_values(batch * lesson->out_size, 1);
-	lesson->weights = make_values(lesson->weight_count, 0);
-	ok(graph_load_parameters(&lesson->graph, all, lesson->weights, &err));
+	label_item->settings = (struct backprop_settings){ all, batch, 1, true, .pool = &alone };
+	label_item->in_size = shape_size(graph_input_shape(&label_item->graph, all));
+	label_item->out_size = shape_size(graph_output_shape(&label_item->graph, all));
+	label_item->weight_count = graph_parameter_count(&label_item->graph, all);
+	label_item->in = make_values(batch * label_item->in_size, 1);
+	label_item->out_gradient = make_values(batch * label_item->out_size, 1);
+	label_item->weights = make_values(label_item->weight_count, 0);
+	ok(graph_load_parameters(&label_item->graph, all, label_item->weights, &err));
 }
 
-static void lesson_release(struct lesson *lesson)
+static void label_item_release(struct label_item *label_item)
 {
-	graph_release(&lesson->graph);
-	free(lesson->in);
-	free(lesson->out_gradient);
-	free(lesson->weights);
+	graph_release(&label_item->graph);
+	free(label_item->in);
+	free(label_item->out_gradient);
+	free(label_item->weights);
 }
 
-static void start_every_layer(struct lesson *lesson, uint16_t seed, int batch)
+static void start_every_layer(struct label_item *label_item, uint16_t seed, int batch)
 {
 	srand48(seed);
-	ok(selftest_graph(&lesson->graph, seed, &err));
-	lesson_start(lesson, batch);
+	ok(selftest_graph(&label_item->graph, seed, &err));
+	label_item_start(label_item, batch);
 }
 
 /* Residual blocks that Winograd's method suits. Without @rectifies it is smooth. */
-static void start_residual(struct lesson *lesson, struct shape shape, int inner, int blocks,
+static void start_residual(struct label_item *label_item, struct shape shape, int inner, int blocks,
 			   bool rectifies, int batch)
 {
 	enum operator_kind activation = rectifies ? OP_RELU : OP_GELU;
@@ -66,7 +66,7 @@ static void start_residual(struct lesson *lesson, struct shape shape, int inner,
 	int x = 0;
 
 	srand48(1);
-	builder_start(&builder, &lesson->graph, shape, &err);
+	builder_start(&builder, &label_item->graph, shape, &err);
 	for (int i = 0; i < blocks; i++) {
 		int y;
 
@@ -76,47 +76,49 @@ static void start_residual(struct lesson *lesson, struct shape shape, int inner,
 		x = builder_activation(&builder, activation, builder_add(&builder, y, x));
 	}
 	ok(builder.status);
-	lesson_start(lesson, batch);
+	label_item_start(label_item, batch);
 }
 
-static struct results make_results(const struct lesson *lesson)
+static struct results make_results(const struct label_item *label_item)
 {
-	size_t outputs = lesson->settings.batch * lesson->out_size;
-	size_t inputs = lesson->settings.batch * lesson->in_size;
-	size_t count = outputs + inputs + lesson->weight_count;
+	size_t outputs = label_item->settings.batch * label_item->out_size;
+	size_t inputs = label_item->settings.batch * label_item->in_size;
+	size_t count = outputs + inputs + label_item->weight_count;
 	float *all = calloc(count + 1, sizeof(*all));
 
 	return (struct results){ all, all + outputs, all + outputs + inputs, count * sizeof(*all) };
 }
 
-static struct backprop *create(const struct lesson *lesson)
+static struct backprop *create(const struct label_item *label_item)
 {
 	struct backprop *backprop;
 
-	ok(backprop_create(&backprop, &lesson->graph, &lesson->settings, &err));
-	ok(backprop_set_weights(backprop, lesson->weights, &err));
+	ok(backprop_create(&backprop, &label_item->graph, &label_item->settings, &err));
+	ok(backprop_set_weights(backprop, label_item->weights, &err));
 	return backprop;
 }
 
-static struct results step(const struct lesson *lesson, struct backprop_budget *budget)
+static struct results step(const struct label_item *label_item, struct backprop_budget *budget)
 {
-	struct backprop *backprop = create(lesson);
-	struct results results = make_results(lesson);
+	struct backprop *backprop = create(label_item);
+	struct results results = make_results(label_item);
 
-	ok(backprop_forward(backprop, 0, results.out, lesson->in, lesson->settings.batch, &err));
+	ok(backprop_forward(backprop, 0, results.out, label_item->in, label_item->settings.batch,
+			    &err));
 	ok(backprop_backward(backprop, 0, results.gradients,
-			     lesson->settings.input_gradient ? results.in_gradient : NULL,
-			     lesson->out_gradient, &err));
+			     label_item->settings.input_gradient ? results.in_gradient : NULL,
+			     label_item->out_gradient, &err));
 	if (budget)
 		*budget = backprop_budget(backprop);
 	backprop_destroy(backprop);
 	return results;
 }
 
-static struct backprop_budget expect_same(const struct lesson *lesson, struct results expected)
+static struct backprop_budget expect_same(const struct label_item *label_item,
+					  struct results expected)
 {
 	struct backprop_budget budget;
-	struct results results = step(lesson, &budget);
+	struct results results = step(label_item, &budget);
 
 	assert_int_equal(memcmp(results.out, expected.out, expected.size), 0);
 	free(results.out);
@@ -139,39 +141,39 @@ static void outputs_match_the_reference(void **state)
 {
 	for (uint16_t seed = 0; seed < 3; seed++) {
 		struct results results, expected;
-		struct lesson lesson;
+		struct label_item label_item;
 		struct engine *engine;
 		struct runner *runner;
 
-		start_every_layer(&lesson, seed, 2);
-		results = step(&lesson, NULL);
-		expected = make_results(&lesson);
-		ok(engine_create(&engine, ENGINE_REFERENCE, &lesson.graph, lesson.settings.range,
-				 &err));
+		start_every_layer(&label_item, seed, 2);
+		results = step(&label_item, NULL);
+		expected = make_results(&label_item);
+		ok(engine_create(&engine, ENGINE_REFERENCE, &label_item.graph,
+				 label_item.settings.range, &err));
 		ok(runner_create(&runner, engine, &err));
-		ok(runner_run(runner, expected.out, lesson.in, 2, &err));
-		expect_close(results.out, expected.out, 2 * lesson.out_size);
+		ok(runner_run(runner, expected.out, label_item.in, 2, &err));
+		expect_close(results.out, expected.out, 2 * label_item.out_size);
 		runner_destroy(runner);
 		engine_destroy(engine);
 		free(results.out);
 		free(expected.out);
-		lesson_release(&lesson);
+		label_item_release(&label_item);
 	}
 }
 
-static double loss_of(const struct lesson *lesson, struct backprop *backprop, float *out)
+static double loss_of(const struct label_item *label_item, struct backprop *backprop, float *out)
 {
 	double loss = 0;
 
-	ok(backprop_set_weights(backprop, lesson->weights, &err));
-	ok(backprop_forward(backprop, 0, out, lesson->in, lesson->settings.batch, &err));
-	for (size_t i = 0; i < lesson->settings.batch * lesson->out_size; i++)
-		loss += (double)out[i] * lesson->out_gradient[i];
+	ok(backprop_set_weights(backprop, label_item->weights, &err));
+	ok(backprop_forward(backprop, 0, out, label_item->in, label_item->settings.batch, &err));
+	for (size_t i = 0; i < label_item->settings.batch * label_item->out_size; i++)
+		loss += (double)out[i] * label_item->out_gradient[i];
 	return loss;
 }
 
 /* A short step along @gradient must change the loss by the step times the gradient's length. */
-static void expect_slope(const struct lesson *lesson, struct backprop *backprop, float *out,
+static void expect_slope(const struct label_item *label_item, struct backprop *backprop, float *out,
 			 float *values, const float *gradient, size_t count)
 {
 	const double distance = 0.01;
@@ -184,7 +186,7 @@ static void expect_slope(const struct lesson *lesson, struct backprop *backprop,
 			values[i] +=
 				(float)((move == 1 ? -2 : 1) * distance * gradient[i] / length);
 		if (move < 2)
-			losses[move] = loss_of(lesson, backprop, out);
+			losses[move] = loss_of(label_item, backprop, out);
 		else
 			assert_float_equal((losses[0] - losses[1]) / (2 * distance), length,
 					   (0.03 * length + 0.001));
@@ -196,25 +198,26 @@ static void gradients_are_the_slopes_of_the_loss(void **state)
 	const struct tensor *tensor;
 	struct backprop *backprop;
 	struct results results;
-	struct lesson lesson;
+	struct label_item label_item;
 	size_t at = 0;
 	int cursor = 0;
 
-	start_every_layer(&lesson, 1, 2);
-	results = step(&lesson, NULL);
-	backprop = create(&lesson);
-	expect_slope(&lesson, backprop, results.out, lesson.in, results.in_gradient,
-		     2 * lesson.in_size);
-	while ((tensor = graph_next_parameter(&lesson.graph, lesson.settings.range, &cursor))) {
+	start_every_layer(&label_item, 1, 2);
+	results = step(&label_item, NULL);
+	backprop = create(&label_item);
+	expect_slope(&label_item, backprop, results.out, label_item.in, results.in_gradient,
+		     2 * label_item.in_size);
+	while ((tensor = graph_next_parameter(&label_item.graph, label_item.settings.range,
+					      &cursor))) {
 		assert_true(results.gradients[at] != 0 || results.gradients[at + 1] != 0);
-		expect_slope(&lesson, backprop, results.out, lesson.weights + at,
+		expect_slope(&label_item, backprop, results.out, label_item.weights + at,
 			     results.gradients + at, tensor->count);
 		at += tensor->count;
 	}
-	assert_int_equal(at, lesson.weight_count);
+	assert_int_equal(at, label_item.weight_count);
 	backprop_destroy(backprop);
 	free(results.out);
-	lesson_release(&lesson);
+	label_item_release(&label_item);
 }
 
 /* The portable kernels multiply directly, and the others by Winograd's method. */
@@ -231,51 +234,55 @@ static void instruction_sets_agree(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct results expected;
-		struct lesson lesson;
+		struct label_item label_item;
 
-		start_residual(&lesson, cases[i].shape, cases[i].inner, 1, false, cases[i].batch);
+		start_residual(&label_item, cases[i].shape, cases[i].inner, 1, false,
+			       cases[i].batch);
 		setenv("NDPIPE_CPU_ISA", "sse4.1", true);
-		expected = step(&lesson, NULL);
+		expected = step(&label_item, NULL);
 		for (size_t k = 0; k < ARRAY_SIZE(limits); k++) {
 			struct results results;
 
 			setenv("NDPIPE_CPU_ISA", limits[k], true);
-			results = step(&lesson, NULL);
-			expect_close(results.out, expected.out, cases[i].batch * lesson.out_size);
+			results = step(&label_item, NULL);
+			expect_close(results.out, expected.out,
+				     cases[i].batch * label_item.out_size);
 			expect_close(results.in_gradient, expected.in_gradient,
-				     cases[i].batch * lesson.in_size);
-			expect_close(results.gradients, expected.gradients, lesson.weight_count);
+				     cases[i].batch * label_item.in_size);
+			expect_close(results.gradients, expected.gradients,
+				     label_item.weight_count);
 			free(results.out);
 		}
 		free(expected.out);
-		lesson_release(&lesson);
+		label_item_release(&label_item);
 	}
 }
 
 /* Ends with the budget of the least memory. */
-static struct backprop_budget tighten(struct lesson *lesson, struct results expected)
+static struct backprop_budget tighten(struct label_item *label_item, struct results expected)
 {
-	size_t least = backprop_least_memory(&lesson->graph, &lesson->settings), most;
+	size_t least = backprop_least_memory(&label_item->graph, &label_item->settings), most;
 	struct backprop_budget budget, all;
 	struct backprop *backprop;
 
-	lesson->settings.memory = 0;
-	all = expect_same(lesson, expected);
+	label_item->settings.memory = 0;
+	all = expect_same(label_item, expected);
 	assert_int_equal(all.recomputed + all.spilled + all.disk_bytes, 0);
 	most = all.activation_bytes + all.other_bytes;
 	assert_true(least < most);
 	for (int quarters = 4; quarters >= 0; quarters--) {
-		lesson->settings.memory = least + (most - least) * quarters / 4;
-		budget = expect_same(lesson, expected);
+		label_item->settings.memory = least + (most - least) * quarters / 4;
+		budget = expect_same(label_item, expected);
 		assert_true(budget.activation_bytes + budget.other_bytes <=
-			    lesson->settings.memory);
+			    label_item->settings.memory);
 		assert_int_equal(budget.kept + budget.recomputed + budget.spilled, all.kept);
 		assert_int_equal(budget.kept == all.kept, quarters == 4);
 	}
 
-	lesson->settings.memory = least - 1;
-	assert_int_equal(backprop_create(&backprop, &lesson->graph, &lesson->settings, &err),
-			 ERROR_OVER_BUDGET);
+	label_item->settings.memory = least - 1;
+	assert_int_equal(
+		backprop_create(&backprop, &label_item->graph, &label_item->settings, &err),
+		ERROR_OVER_BUDGET);
 	assert_null(backprop);
 	assert_int_equal(atoi(strstr(err.message, "at least ") + strlen("at least ")),
 			 DIV_ROUND_UP(least, MIB));
@@ -290,21 +297,21 @@ static void budgets_give_the_same_bits(void **state)
 	for (int i = 0; i < 2; i++) {
 		struct backprop_budget without, with;
 		struct results expected;
-		struct lesson lesson;
+		struct label_item label_item;
 
 		if (i)
-			start_residual(&lesson, (struct shape){ 8, 8, 32 }, 16, 12, true, 3);
+			start_residual(&label_item, (struct shape){ 8, 8, 32 }, 16, 12, true, 3);
 		else
-			start_every_layer(&lesson, 2, 3);
-		expected = step(&lesson, NULL);
-		without = tighten(&lesson, expected);
+			start_every_layer(&label_item, 2, 3);
+		expected = step(&label_item, NULL);
+		without = tighten(&label_item, expected);
 		assert_true(without.recomputed && !without.spilled && !without.disk_bytes);
-		lesson.settings.folder = folder;
-		with = tighten(&lesson, expected);
+		label_item.settings.folder = folder;
+		with = tighten(&label_item, expected);
 		assert_true(with.spilled && with.disk_bytes);
 		assert_true(with.activation_bytes < without.activation_bytes);
 		free(expected.out);
-		lesson_release(&lesson);
+		label_item_release(&label_item);
 	}
 	assert_int_equal(rmdir(folder), 0);
 }
@@ -313,36 +320,37 @@ static void threads_give_the_same_bits(void **state)
 {
 	for (int i = 0; i < 2; i++) {
 		struct results expected;
-		struct lesson lesson;
+		struct label_item label_item;
 
 		if (i)
-			start_residual(&lesson, (struct shape){ 16, 16, 16 }, 80, 1, true, 9);
+			start_residual(&label_item, (struct shape){ 16, 16, 16 }, 80, 1, true, 9);
 		else
-			start_every_layer(&lesson, 1, 5);
-		expected = step(&lesson, NULL);
-		lesson.settings.crew = &(struct crew){ 3 };
-		expect_same(&lesson, expected);
+			start_every_layer(&label_item, 1, 5);
+		expected = step(&label_item, NULL);
+		label_item.settings.pool = &(struct thread_pool){ 3 };
+		expect_same(&label_item, expected);
 		free(expected.out);
-		lesson_release(&lesson);
+		label_item_release(&label_item);
 	}
 }
 
 /* Slot i takes i + 1 examples, from the i-th on. With @overlap, all go forward first. */
-static struct results fill_slots(const struct lesson *lesson, bool overlap)
+static struct results fill_slots(const struct label_item *label_item, bool overlap)
 {
-	struct results results = make_results(lesson);
-	struct backprop *backprop = create(lesson);
+	struct results results = make_results(label_item);
+	struct backprop *backprop = create(label_item);
 
 	for (size_t i = 0; overlap && i < SLOTS; i++)
-		ok(backprop_forward(backprop, (int)i, results.out, lesson->in + i * lesson->in_size,
-				    (int)i + 1, &err));
+		ok(backprop_forward(backprop, (int)i, results.out,
+				    label_item->in + i * label_item->in_size, (int)i + 1, &err));
 	for (size_t i = 0; i < SLOTS; i++) {
 		if (!overlap)
 			ok(backprop_forward(backprop, 0, results.out,
-					    lesson->in + i * lesson->in_size, (int)i + 1, &err));
+					    label_item->in + i * label_item->in_size, (int)i + 1,
+					    &err));
 		ok(backprop_backward(backprop, overlap ? (int)i : 0, results.gradients,
-				     results.in_gradient + i * lesson->in_size,
-				     lesson->out_gradient, &err));
+				     results.in_gradient + i * label_item->in_size,
+				     label_item->out_gradient, &err));
 	}
 	backprop_destroy(backprop);
 	return results;
@@ -352,25 +360,25 @@ static void slots_keep_passes_apart(void **state)
 {
 	struct results expected;
 	char folder[PATH_MAX];
-	struct lesson lesson;
+	struct label_item label_item;
 
 	scratch_folder(folder);
-	start_every_layer(&lesson, 1, 2 * SLOTS);
-	expected = fill_slots(&lesson, false);
-	lesson.settings.slots = SLOTS;
+	start_every_layer(&label_item, 1, 2 * SLOTS);
+	expected = fill_slots(&label_item, false);
+	label_item.settings.slots = SLOTS;
 	for (int i = 0; i < 3; i++) {
 		struct results results;
 
-		lesson.settings.folder = i == 2 ? folder : NULL;
+		label_item.settings.folder = i == 2 ? folder : NULL;
 		if (i)
-			lesson.settings.memory =
-				backprop_least_memory(&lesson.graph, &lesson.settings);
-		results = fill_slots(&lesson, true);
+			label_item.settings.memory =
+				backprop_least_memory(&label_item.graph, &label_item.settings);
+		results = fill_slots(&label_item, true);
 		assert_int_equal(memcmp(results.out, expected.out, expected.size), 0);
 		free(results.out);
 	}
 	free(expected.out);
-	lesson_release(&lesson);
+	label_item_release(&label_item);
 	scratch_remove(folder);
 }
 
@@ -378,31 +386,32 @@ static void either_gradient_can_be_left_out_and_weights_gradients_add_up(void **
 {
 	struct results expected, results;
 	struct backprop *backprop;
-	struct lesson lesson;
+	struct label_item label_item;
 
-	start_every_layer(&lesson, 1, 2);
-	expected = step(&lesson, NULL);
-	results = make_results(&lesson);
-	backprop = create(&lesson);
-	ok(backprop_forward(backprop, 0, results.out, lesson.in, 2, &err));
-	ok(backprop_backward(backprop, 0, NULL, results.in_gradient, lesson.out_gradient, &err));
+	start_every_layer(&label_item, 1, 2);
+	expected = step(&label_item, NULL);
+	results = make_results(&label_item);
+	backprop = create(&label_item);
+	ok(backprop_forward(backprop, 0, results.out, label_item.in, 2, &err));
+	ok(backprop_backward(backprop, 0, NULL, results.in_gradient, label_item.out_gradient,
+			     &err));
 	assert_memory_equal(results.in_gradient, expected.in_gradient,
-			    2 * lesson.in_size * sizeof(float));
+			    2 * label_item.in_size * sizeof(float));
 	backprop_destroy(backprop);
 
-	lesson.settings.input_gradient = false;
-	backprop = create(&lesson);
+	label_item.settings.input_gradient = false;
+	backprop = create(&label_item);
 	for (size_t i = 0; i < 2; i++) {
-		ok(backprop_forward(backprop, 0, results.out, lesson.in + i * lesson.in_size, 1,
-				    &err));
+		ok(backprop_forward(backprop, 0, results.out,
+				    label_item.in + i * label_item.in_size, 1, &err));
 		ok(backprop_backward(backprop, 0, results.gradients, NULL,
-				     lesson.out_gradient + i * lesson.out_size, &err));
+				     label_item.out_gradient + i * label_item.out_size, &err));
 	}
-	expect_close(results.gradients, expected.gradients, lesson.weight_count);
+	expect_close(results.gradients, expected.gradients, label_item.weight_count);
 	backprop_destroy(backprop);
 	free(results.out);
 	free(expected.out);
-	lesson_release(&lesson);
+	label_item_release(&label_item);
 }
 
 static void expect_error(int result, int code, const char *words)
@@ -420,18 +429,18 @@ static bool is_allowed(void *allowed)
 static void misuse_and_interruptions_are_errors(void **state)
 {
 	struct backprop *backprop;
-	struct lesson lesson;
+	struct label_item label_item;
 	bool allowed = true;
 	float *out, *in;
 
-	start_residual(&lesson, (struct shape){ 4, 4, 4 }, 4, 1, true, 2);
-	out = lesson.out_gradient;
-	in = lesson.in;
-	lesson.settings.input_gradient = false;
-	lesson.settings.crew = &(struct crew){ 1, is_allowed, &allowed };
-	ok(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err));
+	start_residual(&label_item, (struct shape){ 4, 4, 4 }, 4, 1, true, 2);
+	out = label_item.out_gradient;
+	in = label_item.in;
+	label_item.settings.input_gradient = false;
+	label_item.settings.pool = &(struct thread_pool){ 1, is_allowed, &allowed };
+	ok(backprop_create(&backprop, &label_item.graph, &label_item.settings, &err));
 	expect_error(backprop_forward(backprop, 0, out, in, 1, &err), -EINVAL, "weights");
-	ok(backprop_set_weights(backprop, lesson.weights, &err));
+	ok(backprop_set_weights(backprop, label_item.weights, &err));
 	expect_error(backprop_forward(backprop, 1, out, in, 1, &err), -EINVAL, "no slot 1");
 	expect_error(backprop_forward(backprop, 0, out, in, 3, &err), -EINVAL, "1 to 2 examples");
 	expect_error(backprop_backward(backprop, 0, NULL, NULL, out, &err), -EINVAL, "no forward");
@@ -443,17 +452,17 @@ static void misuse_and_interruptions_are_errors(void **state)
 	expect_error(backprop_backward(backprop, 0, NULL, NULL, out, &err), -EINVAL, "no forward");
 	backprop_destroy(backprop);
 
-	lesson.graph.nodes[2].op = OP_INPUT;
-	expect_error(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err), -EOPNOTSUPP,
-		     "block0, input 1: it cannot be trained");
-	lesson.settings.range.end++;
-	expect_error(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err), -ERANGE,
-		     "not a range");
-	lesson.settings.slots = 0;
-	expect_error(backprop_create(&backprop, &lesson.graph, &lesson.settings, &err), -EINVAL,
-		     "one slot");
+	label_item.graph.nodes[2].op = OP_INPUT;
+	expect_error(backprop_create(&backprop, &label_item.graph, &label_item.settings, &err),
+		     -EOPNOTSUPP, "block0, input 1: it cannot be trained");
+	label_item.settings.range.end++;
+	expect_error(backprop_create(&backprop, &label_item.graph, &label_item.settings, &err),
+		     -ERANGE, "not a range");
+	label_item.settings.slots = 0;
+	expect_error(backprop_create(&backprop, &label_item.graph, &label_item.settings, &err),
+		     -EINVAL, "one slot");
 	assert_null(backprop);
-	lesson_release(&lesson);
+	label_item_release(&label_item);
 }
 
 static void a_disk_without_room_is_an_error(void **state)
@@ -461,29 +470,29 @@ static void a_disk_without_room_is_an_error(void **state)
 	struct backprop *backprop, *refused;
 	struct rlimit before;
 	char folder[PATH_MAX];
-	struct lesson lesson;
+	struct label_item label_item;
 	int created, written;
 
 	scratch_folder(folder);
-	start_residual(&lesson, (struct shape){ 8, 8, 16 }, 16, 8, true, 2);
-	lesson.settings.folder = folder;
-	lesson.settings.memory = backprop_least_memory(&lesson.graph, &lesson.settings);
-	backprop = create(&lesson);
+	start_residual(&label_item, (struct shape){ 8, 8, 16 }, 16, 8, true, 2);
+	label_item.settings.folder = folder;
+	label_item.settings.memory = backprop_least_memory(&label_item.graph, &label_item.settings);
+	backprop = create(&label_item);
 
 	signal(SIGXFSZ, SIG_IGN);
 	require(!getrlimit(RLIMIT_FSIZE, &before));
 	require(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 1, before.rlim_max }));
-	created = backprop_create(&refused, &lesson.graph, &lesson.settings, &err);
-	written = backprop_forward(backprop, 0, lesson.out_gradient, lesson.in, 2, &err);
+	created = backprop_create(&refused, &label_item.graph, &label_item.settings, &err);
+	written = backprop_forward(backprop, 0, label_item.out_gradient, label_item.in, 2, &err);
 	require(!setrlimit(RLIMIT_FSIZE, &before));
 	assert_int_equal(created, -EFBIG);
 	expect_error(written, -EFBIG, "cannot write activations");
 	backprop_destroy(backprop);
 
 	scratch_remove(folder);
-	expect_error(backprop_create(&refused, &lesson.graph, &lesson.settings, &err), -ENOENT,
-		     folder);
-	lesson_release(&lesson);
+	expect_error(backprop_create(&refused, &label_item.graph, &label_item.settings, &err),
+		     -ENOENT, folder);
+	label_item_release(&label_item);
 }
 
 RUN_TESTS(cmocka_unit_test(outputs_match_the_reference),

@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "catalog/care.h"
+#include "catalog/maintenance/maintenance.h"
 #include "catalog/features.h"
-#include "catalog/view.h"
+#include "catalog/label_view.h"
 #include "kernels/cpu/vector.h"
 
 #define PATHS 24

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "kernels/cpu/vector.h"
-#include "train/compress.h"
+#include "train/compression/compress.h"
 
 /* Each round adds the same lopsided matrix. Returns the share of the total that is still owed. */
 static double send_rounds(struct compress_format format, float scale, int rounds)

@@ -13,8 +13,8 @@
 /* The same values both ways. Each has just its own size, so that ASan sees any overrun. */
 struct values {
 	size_t count;
-	float *wide;
-	half *narrow;
+	float *f32_output;
+	half *halves;
 };
 
 static void *made[256];
@@ -37,8 +37,8 @@ static struct values noise(size_t count)
 	struct values values = { count, take(count * sizeof(float)), take(count * sizeof(half)) };
 
 	for (size_t i = 0; i < count; i++) {
-		values.narrow[i] = reference_to_half((float)(4 * drand48() - 2));
-		values.wide[i] = reference_from_half(values.narrow[i]);
+		values.halves[i] = reference_to_half((float)(4 * drand48() - 2));
+		values.f32_output[i] = reference_from_half(values.halves[i]);
 	}
 	return values;
 }
@@ -47,7 +47,7 @@ static struct values noise(size_t count)
 static void assert_agrees(struct values values)
 {
 	for (size_t i = 0; i < values.count; i++) {
-		float got = reference_from_half(values.narrow[i]), expected = values.wide[i];
+		float got = reference_from_half(values.halves[i]), expected = values.f32_output[i];
 
 		if (!(fabsf(got - expected) <= 6e-4f * fabsf(expected) + 1e-5f))
 			fail_msg("value %zu is %g, not %g", i, got, expected);
@@ -73,21 +73,22 @@ static void pointwise_matches(void **state)
 		struct values weight = noise(shape.channels), bias = noise(shape.channels);
 		struct cuda_call call = {
 			CUDA_POINTWISE,	   BATCH,	    shape,
-			.out = out.narrow, .in = in.narrow, .activation = seed % 3
+			.out = out.halves, .in = in.halves, .activation = seed % 3
 		};
 
-		memcpy(out.wide, in.wide, in.count * sizeof(float));
+		memcpy(out.f32_output, in.f32_output, in.count * sizeof(float));
 		if (seed >= 6) {
-			call.weight = weight.narrow;
-			call.bias = bias.narrow;
-			call.other = other.narrow;
+			call.weight = weight.halves;
+			call.bias = bias.halves;
+			call.other = other.halves;
 			for (size_t i = 0; i < in.count; i++)
-				out.wide[i] = in.wide[i] * weight.wide[i % weight.count] +
-					bias.wide[i % bias.count] + other.wide[i];
+				out.f32_output[i] =
+					in.f32_output[i] * weight.f32_output[i % weight.count] +
+					bias.f32_output[i % bias.count] + other.f32_output[i];
 		}
 		if (call.activation)
 			(call.activation == CUDA_RELU ? reference_relu : reference_gelu)(
-				out.wide, out.wide, out.count);
+				out.f32_output, out.f32_output, out.count);
 		cuda_launch(&call, NULL);
 		assert_agrees(out);
 	}
@@ -108,14 +109,14 @@ static void pooling_matches(void **state)
 					  BATCH,
 					  to,
 					  from,
-					  out.narrow,
-					  in.narrow,
+					  out.halves,
+					  in.halves,
 					  .window = windows[seed % 3],
 					  .averages = seed >= 6 };
 
 		for (int i = 0; i < BATCH; i++)
-			reference_pool(out.wide + i * shape_size(to), to,
-				       in.wide + i * shape_size(from), from, call.window,
+			reference_pool(out.f32_output + i * shape_size(to), to,
+				       in.f32_output + i * shape_size(from), from, call.window,
 				       call.averages);
 		cuda_launch(&call, NULL);
 		assert_agrees(out);
@@ -132,20 +133,20 @@ static void embedding_and_layer_norm_match(void **state)
 		struct values weight = noise(to.channels), bias = noise(shape_size(to)),
 			      normal = noise(in.count);
 
-		cuda_launch(&(struct cuda_call){ CUDA_EMBED, BATCH, to, from, out.narrow, in.narrow,
-						 NULL, weight.narrow, bias.narrow },
+		cuda_launch(&(struct cuda_call){ CUDA_EMBED, BATCH, to, from, out.halves, in.halves,
+						 NULL, weight.halves, bias.halves },
 			    NULL);
-		cuda_launch(&(struct cuda_call){ CUDA_LAYER_NORM, BATCH, from, from, normal.narrow,
-						 in.narrow, NULL, weight.narrow, bias.narrow,
+		cuda_launch(&(struct cuda_call){ CUDA_LAYER_NORM, BATCH, from, from, normal.halves,
+						 in.halves, NULL, weight.halves, bias.halves,
 						 .epsilon = 1e-5f },
 			    NULL);
 		for (int i = 0; i < BATCH; i++) {
 			size_t at = i * shape_size(from);
 
-			reference_embed(out.wide + i * shape_size(to), to, in.wide + at,
-					weight.wide, bias.wide);
-			reference_layer_norm(normal.wide + at, in.wide + at, from, weight.wide,
-					     bias.wide, 1e-5f);
+			reference_embed(out.f32_output + i * shape_size(to), to, in.f32_output + at,
+					weight.f32_output, bias.f32_output);
+			reference_layer_norm(normal.f32_output + at, in.f32_output + at, from,
+					     weight.f32_output, bias.f32_output, 1e-5f);
 		}
 		assert_agrees(out);
 		assert_agrees(normal);
@@ -163,23 +164,25 @@ static void softmax_and_top_match(void **state)
 		struct cuda_label *labels = take(sizeof(*labels) * rows * kept);
 
 		for (size_t i = 0; i < in.count; i++)
-			in.wide[i] = 8 * (seed % 4 ? in.wide[i] : roundf(in.wide[i])); /* ties */
-		cuda_launch(&(struct cuda_call){ CUDA_SOFTMAX, rows, row, padded, out.narrow,
-						 in.wide, .bias = seed % 4 ? bias.narrow : NULL },
+			in.f32_output[i] = 8 *
+				(seed % 4 ? in.f32_output[i] : roundf(in.f32_output[i])); /* ties */
+		cuda_launch(&(struct cuda_call){ CUDA_SOFTMAX, rows, row, padded, out.halves,
+						 in.f32_output,
+						 .bias = seed % 4 ? bias.halves : NULL },
 			    NULL);
-		cuda_launch(&(struct cuda_call){ CUDA_TOP, rows, row, padded, labels, in.wide,
-						 .bias = seed % 4 ? bias.narrow : NULL,
+		cuda_launch(&(struct cuda_call){ CUDA_TOP, rows, row, padded, labels, in.f32_output,
+						 .bias = seed % 4 ? bias.halves : NULL,
 						 .kept = kept },
 			    NULL);
 		for (size_t at = 0; at < in.count; at += padded.channels, labels += kept) {
 			struct label best[10];
 
 			for (int c = 0; c < padded.channels; c++)
-				out.wide[at + c] = c < row.channels ?
-					in.wide[at + c] + (seed % 4 ? bias.wide[c] : 0) :
-					0;
-			reference_softmax(out.wide + at, row.channels);
-			head_rank(best, kept, out.wide + at, row.channels);
+				out.f32_output[at + c] = c < row.channels ? in.f32_output[at + c] +
+						(seed % 4 ? bias.f32_output[c] : 0) :
+									    0;
+			reference_softmax(out.f32_output + at, row.channels);
+			head_rank(best, kept, out.f32_output + at, row.channels);
 			for (int i = 0; i < kept; i++) {
 				assert_int_equal(labels[i].index, best[i].index);
 				assert_true(fabsf(labels[i].score - best[i].score) <=
@@ -225,16 +228,17 @@ static void check_resize(const struct preprocess *preprocess, int orientation, i
 				       orientation_reverses_rows(orientation),
 				       orientation_transposes(orientation) };
 	struct values out = noise(shape_size(shape));
-	struct cuda_call call = { CUDA_RESIZE, 1, shape, .out = out.narrow, .pictures = &source };
+	struct cuda_call call = { CUDA_RESIZE, 1, shape, .out = out.halves, .pictures = &source };
 	float *expected = take(3 * shape_positions(shape) * sizeof(float));
-	uint8_t *wide = take(PIXEL_BYTES * width * height);
+	uint8_t *f32_output = take(PIXEL_BYTES * width * height);
 	struct scaler scaler;
 
 	source.pixels = take(source.pitch * height - 7);
 	for (int i = 0; i < width * height; i++)
 		for (int c = 0; c < 3; c++)
 			source.pixels[i / width * source.pitch + (size_t)3 * (i % width) + c] =
-				wide[i * PIXEL_BYTES + (swaps ? 2 - c : c)] = random_below(256);
+				f32_output[i * PIXEL_BYTES + (swaps ? 2 - c : c)] =
+					random_below(256);
 	scaler_plan(&scaler, &picture, width, height, preprocess);
 	require(scaler_make_taps(&scaler, (struct shrunk_axis){ width, 1 },
 				 (struct shrunk_axis){ height, 1 }));
@@ -244,10 +248,10 @@ static void check_resize(const struct preprocess *preprocess, int orientation, i
 	memcpy(call.deviation, preprocess->deviation, sizeof(call.deviation));
 	cuda_launch(&call, NULL);
 
-	reference_resize(picture.pixels, wide, &scaler.x, &scaler.y);
+	reference_resize(picture.pixels, f32_output, &scaler.x, &scaler.y);
 	picture_to_input(expected, &picture, preprocess);
 	for (size_t i = 0; i < out.count; i++)
-		out.wide[i] = i % CUDA_INPUT_CHANNELS < 3 ? *expected++ : 0;
+		out.f32_output[i] = i % CUDA_INPUT_CHANNELS < 3 ? *expected++ : 0;
 	assert_agrees(out);
 	scaler_release(&scaler);
 }
@@ -311,31 +315,31 @@ static void a_spot_check_tells_right_from_wrong(void **state)
 					  to,
 					  from,
 					  &wrong,
-					  in.narrow,
-					  out.narrow,
-					  weight.narrow,
-					  bias.narrow,
+					  in.halves,
+					  out.halves,
+					  weight.halves,
+					  bias.halves,
 					  .window = { 3, 3, 2, 1, 1 },
 					  .groups = 2,
 					  .accumulates = seed % 2 };
 
 		for (size_t i = 0; i < weight.count; i++) /* to PyTorch's order */
-			weight.wide[i / 27 * 27 + i % 3 * 9 + i % 27 / 3] =
-				reference_from_half(weight.narrow[i]);
-		cuda_launch(&(struct cuda_call){ CUDA_FILL, 1, to, .out = out.narrow,
+			weight.f32_output[i / 27 * 27 + i % 3 * 9 + i % 27 / 3] =
+				reference_from_half(weight.halves[i]);
+		cuda_launch(&(struct cuda_call){ CUDA_FILL, 1, to, .out = out.halves,
 						 .accumulates = call.accumulates },
 			    NULL);
-		assert_true(!isnan(reference_from_half(out.narrow[out.count - 1])) ==
+		assert_true(!isnan(reference_from_half(out.halves[out.count - 1])) ==
 			    call.accumulates);
-		reference_convolution(sums, to, in.wide, from, weight.wide, bias.wide, call.window,
-				      2);
+		reference_convolution(sums, to, in.f32_output, from, weight.f32_output,
+				      bias.f32_output, call.window, 2);
 		for (size_t i = 0; i < out.count; i++)
-			out.narrow[i] = reference_to_half(
+			out.halves[i] = reference_to_half(
 				sums[i] +
-				(call.accumulates ? reference_from_half(out.narrow[i]) : 0));
+				(call.accumulates ? reference_from_half(out.halves[i]) : 0));
 		cuda_launch(&call, NULL);
 		assert_false(wrong);
-		out.narrow[out.count - 1] =
+		out.halves[out.count - 1] =
 			__float2half_rn(seed < 4 ? NAN : sums[out.count - 1] + 2);
 		cuda_launch(&call, NULL);
 		assert_true(wrong);

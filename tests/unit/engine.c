@@ -2,7 +2,7 @@
 #include "tests/support/unit.h"
 
 #include "base/thread.h"
-#include "engine/gpu/guard.h"
+#include "engine/gpu/cpu_check.h"
 #include "engine/plan.h"
 #include "engine/selftest.h"
 #include "model/builder.h"

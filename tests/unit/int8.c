@@ -4,10 +4,10 @@
 #include "engine/engine.h"
 #include "engine/int8/calibrate.h"
 #include "engine/plan.h"
-#include "kernels/cpu/narrow.h"
+#include "kernels/cpu/int8.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/reference/layers.h"
-#include "kernels/reference/narrow.h"
+#include "kernels/reference/int8.h"
 #include "tests/support/layers.h"
 
 #define ROUNDS 150
@@ -25,11 +25,11 @@ static uint8_t *make_bytes(size_t count, int least, int most)
 
 static void *make_activations(struct shape shape, bool coded)
 {
-	return coded ? make_bytes(shape_size(shape), 0, NARROW_CODE_LIMIT) :
+	return coded ? make_bytes(shape_size(shape), 0, INT8_CODE_LIMIT) :
 		       (void *)make_values(shape_size(shape), 3);
 }
 
-static void run_filter(const struct narrow_kernels *kernels, struct narrow_filter filter, void *out,
+static void run_filter(const struct int8_kernels *kernels, struct int8_filter filter, void *out,
 		       const void *in, const int8_t *weights)
 {
 	size_t depth = (size_t)filter.window.height * filter.window.width * filter.in.channels;
@@ -44,12 +44,12 @@ static void run_filter(const struct narrow_kernels *kernels, struct narrow_filte
 	free(scratch);
 }
 
-static struct narrow_filter make_filter(bool deep)
+static struct int8_filter make_filter(bool deep)
 {
 	struct window window = { between(1, 4), between(1, 4), between(1, 3) };
-	struct narrow_filter filter = { .coded_in = random_below(2),
-					.coded_out = random_below(2),
-					.activation = random_below(3) };
+	struct int8_filter filter = { .coded_in = random_below(2),
+				      .coded_out = random_below(2),
+				      .activation = random_below(3) };
 
 	window.pad_y = random_below(window.height + 1);
 	window.pad_x = random_below(window.width + 1);
@@ -60,27 +60,27 @@ static struct narrow_filter make_filter(bool deep)
 	filter.out = (struct shape){
 		(filter.in.height + 2 * window.pad_y - window.height) / window.stride + 1,
 		(filter.in.width + 2 * window.pad_x - window.width) / window.stride + 1,
-		NARROW_CHANNELS * between(1, 9)
+		INT8_CHANNELS * between(1, 9)
 	};
 	return filter;
 }
 
-static struct narrow_coding make_coding(float *room, size_t channels)
+static struct int8_scaling make_coding(float *room, size_t channels)
 {
-	size_t period = narrow_period(channels);
+	size_t period = int8_period(channels);
 
 	for (size_t i = 0; i < period; i++) {
 		room[i] = i < channels ? (float)between(20, 90) : room[i - channels];
 		room[period + i] =
 			i < channels ? (float)between(0, 200) : room[period + i - channels];
 	}
-	return (struct narrow_coding){ room, room + period };
+	return (struct int8_scaling){ room, room + period };
 }
 
 /* They are equal, but that the GELUs differ in their last digits. */
-static void assert_same(const struct narrow_filter *filter, const void *got, const void *expected)
+static void assert_same(const struct int8_filter *filter, const void *got, const void *expected)
 {
-	bool exact = filter->activation != NARROW_GELU;
+	bool exact = filter->activation != INT8_GELU;
 
 	for (size_t i = 0; i < shape_size(filter->out); i++) {
 		float a = filter->coded_out ? (float)((const uint8_t *)got)[i] :
@@ -93,32 +93,32 @@ static void assert_same(const struct narrow_filter *filter, const void *got, con
 	}
 }
 
-static void check_filter(const struct narrow_kernels *kernels, struct narrow_filter filter)
+static void check_filter(const struct int8_kernels *kernels, struct int8_filter filter)
 {
 	size_t outputs = filter.out.channels,
 	       depth = (size_t)filter.window.height * filter.window.width * filter.in.channels;
 	size_t size = shape_size(filter.out) * (filter.coded_out ? 1 : sizeof(float));
 	int8_t *weights =
-		(int8_t *)make_bytes(depth * outputs, -NARROW_WEIGHT_LIMIT, NARROW_WEIGHT_LIMIT);
-	float *scale = make_values(
-		outputs,
-		(filter.coded_out && filter.activation != NARROW_GELU ? 0.05f : 0.001f) /
-			sqrtf((float)depth));
-	float *tables = make_values(4 * outputs + 2 * narrow_period(filter.in.channels), 1);
+		(int8_t *)make_bytes(depth * outputs, -INT8_WEIGHT_LIMIT, INT8_WEIGHT_LIMIT);
+	float *scale =
+		make_values(outputs,
+			    (filter.coded_out && filter.activation != INT8_GELU ? 0.05f : 0.001f) /
+				    sqrtf((float)depth));
+	float *tables = make_values(4 * outputs + 2 * int8_period(filter.in.channels), 1);
 	void *in = make_activations(filter.in, filter.coded_in),
 	     *got = make_activations(filter.out, filter.coded_out);
 	void *expected = memcpy(make_bytes(size, 0, 0), got, size),
-	     *padding = make_bytes(filter.in.channels, 0, NARROW_CODE_LIMIT);
+	     *padding = make_bytes(filter.in.channels, 0, INT8_CODE_LIMIT);
 	void *all[] = { weights, scale, tables, in, got, expected, padding };
 
 	filter.padding = padding;
 	filter.scale = scale;
 	filter.bias = tables;
 	filter.old_scale =
-		filter.activation != NARROW_GELU && random_below(2) ? tables + outputs : NULL;
+		filter.activation != INT8_GELU && random_below(2) ? tables + outputs : NULL;
 	filter.gelu_coding = make_coding(tables + 2 * outputs, outputs);
 	filter.in_coding = make_coding(tables + 4 * outputs, filter.in.channels);
-	run_filter(&reference_narrow, filter, expected, in, weights);
+	run_filter(&reference_int8, filter, expected, in, weights);
 	run_filter(kernels, filter, got, in, weights);
 	assert_same(&filter, got, expected);
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
@@ -127,7 +127,7 @@ static void check_filter(const struct narrow_kernels *kernels, struct narrow_fil
 
 static void filters_match_the_reference(void **state)
 {
-	const struct narrow_kernels *sets[] = { narrow_avx2(), narrow_avx512(), narrow_vnni() };
+	const struct int8_kernels *sets[] = { int8_avx2(), int8_avx512(), int8_vnni() };
 
 	srand48(1);
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
@@ -137,29 +137,29 @@ static void filters_match_the_reference(void **state)
 
 static void the_largest_products_do_not_saturate(void **state)
 {
-	const struct narrow_kernels *sets[] = { narrow_avx2(), narrow_avx512(), narrow_vnni(),
-						&reference_narrow };
+	const struct int8_kernels *sets[] = { int8_avx2(), int8_avx512(), int8_vnni(),
+					      &reference_int8 };
 	enum {
 		DEPTH = 1024
 	};
-	float scale[NARROW_CHANNELS], bias[NARROW_CHANNELS] = { 0 }, out[NARROW_CHANNELS];
-	struct narrow_filter filter = { { 1, 1, DEPTH }, { 1, 1, NARROW_CHANNELS },
-					{ 1, 1, 1 },	 true,
-					.scale = scale,	 .bias = bias };
-	int8_t weights[NARROW_CHANNELS][DEPTH];
+	float scale[INT8_CHANNELS], bias[INT8_CHANNELS] = { 0 }, out[INT8_CHANNELS];
+	struct int8_filter filter = { { 1, 1, DEPTH }, { 1, 1, INT8_CHANNELS },
+				      { 1, 1, 1 },     true,
+				      .scale = scale,  .bias = bias };
+	int8_t weights[INT8_CHANNELS][DEPTH];
 	uint8_t in[DEPTH];
 
-	memset(in, NARROW_CODE_LIMIT, sizeof(in));
-	for (int c = 0; c < NARROW_CHANNELS; c++) {
-		memset(weights[c], c % 2 ? NARROW_WEIGHT_LIMIT : -NARROW_WEIGHT_LIMIT, DEPTH);
+	memset(in, INT8_CODE_LIMIT, sizeof(in));
+	for (int c = 0; c < INT8_CHANNELS; c++) {
+		memset(weights[c], c % 2 ? INT8_WEIGHT_LIMIT : -INT8_WEIGHT_LIMIT, DEPTH);
 		scale[c] = c % 2 ? 1 : -1;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
 		if (!sets[i])
 			continue;
 		run_filter(sets[i], filter, out, in, (int8_t *)weights);
-		for (int c = 0; c < NARROW_CHANNELS; c++)
-			assert_int_equal(out[c], DEPTH * NARROW_CODE_LIMIT * NARROW_WEIGHT_LIMIT);
+		for (int c = 0; c < INT8_CHANNELS; c++)
+			assert_int_equal(out[c], DEPTH * INT8_CODE_LIMIT * INT8_WEIGHT_LIMIT);
 	}
 }
 
@@ -176,9 +176,9 @@ static void rounded_weights_stay_within_the_limit(void **state)
 			errors[i] = weights[i];
 			steps[i] = 2;
 		}
-		unit = narrow_round(rounded, errors, steps, count, taps);
+		unit = int8_round(rounded, errors, steps, count, taps);
 		for (size_t i = 0; i < count; i++) {
-			assert_in_range(abs(rounded[i]), 0, NARROW_WEIGHT_LIMIT);
+			assert_in_range(abs(rounded[i]), 0, INT8_WEIGHT_LIMIT);
 			assert_true(fabsf(errors[i]) <= 1.001f * unit);
 			assert_true(fabsf((float)rounded[i] * unit + errors[i] - 2 * weights[i]) <
 				    1e-5f);
@@ -211,7 +211,7 @@ static void calibrate(struct trial *trial, int threads)
 					      make_values(PHOTOS * trial->width, 0),
 					      make_values(PHOTOS * trial->width, 0) };
 	ok(int8_calibrate(&trial->calibration, &trial->graph, &trial->sample,
-			  &(struct crew){ threads }, &err));
+			  &(struct thread_pool){ threads }, &err));
 	int8_calibration_pack(&trial->packed, &trial->calibration);
 }
 
@@ -221,7 +221,7 @@ static void end_trial(struct trial *trial)
 	bytes_release(&trial->packed);
 	free((void *)trial->sample.inputs);
 	free(trial->sample.exact);
-	free(trial->sample.narrow);
+	free(trial->sample.quantised);
 	graph_release(&trial->graph);
 }
 
@@ -238,7 +238,7 @@ static void a_stored_calibration_gives_the_features_that_were_measured(void **st
 	calibrate(&again, 3);
 	assert_int_equal(trial.packed.size, again.packed.size);
 	assert_memory_equal(trial.packed.data, again.packed.data, trial.packed.size);
-	assert_int_equal(trial.calibration.agreement.narrow_filters,
+	assert_int_equal(trial.calibration.agreement.int8_filters,
 			 trial.calibration.agreement.filters);
 	assert_true(trial.calibration.agreement.cosine > 0.995);
 
@@ -255,7 +255,7 @@ static void a_stored_calibration_gives_the_features_that_were_measured(void **st
 		ok(runner_run(runner, features, trial.sample.inputs + PHOTOS * trial.input_size, 1,
 			      &err));
 		if (!i)
-			assert_memory_equal(features, trial.sample.narrow, sizeof(features));
+			assert_memory_equal(features, trial.sample.quantised, sizeof(features));
 		assert_true(cpu_dot(features, trial.sample.exact, 16) >
 			    0.99 * cpu_length(features, 16) * cpu_length(trial.sample.exact, 16));
 		runner_destroy(runner);
@@ -297,8 +297,8 @@ static void a_sensitive_filter_stays_in_fp32(void **state)
 	ok(builder.status);
 
 	calibrate(&trial, 2);
-	assert_false(trial.calibration.nodes[fragile].narrow);
-	assert_true(trial.calibration.nodes[1].narrow && trial.calibration.nodes[x].narrow);
+	assert_false(trial.calibration.nodes[fragile].quantised);
+	assert_true(trial.calibration.nodes[1].quantised && trial.calibration.nodes[x].quantised);
 	assert_true(trial.calibration.agreement.cosine >= INT8_LEAST_COSINE);
 	end_trial(&trial);
 }

@@ -54,17 +54,17 @@ static void layer_norm_matches_the_reference(void **state)
 static void every_half_survives_a_round_trip(void **state)
 {
 	static half all[65536];
-	static float wide[65536];
+	static float f32[65536];
 
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		all[i] = i;
-	cpu_from_half(wide, all, ARRAY_SIZE(all));
+	cpu_from_half(f32, all, ARRAY_SIZE(all));
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
-		assert_int_equal(cpu_all_finite(&wide[i], 1), (i >> 10 & 31) != 31);
-		if (!isfinite(wide[i]))
+		assert_int_equal(cpu_all_finite(&f32[i], 1), (i >> 10 & 31) != 31);
+		if (!isfinite(f32[i]))
 			continue;
-		assert_true(wide[i] == reference_from_half(i));
-		assert_int_equal(reference_to_half(wide[i]), i);
+		assert_true(f32[i] == reference_from_half(i));
+		assert_int_equal(reference_to_half(f32[i]), i);
 	}
 }
 

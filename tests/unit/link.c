@@ -8,10 +8,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/queue.h"
-#include "cluster/setup.h"
-#include "link/frame.h"
-#include "link/pump.h"
-#include "link/seal.h"
+#include "cluster/setup/setup.h"
+#include "rpc/link/frame.h"
+#include "rpc/link/io_thread.h"
+#include "rpc/crypto/signed_json.h"
 
 #define SHORT_LEASE 1
 #define LONG_LEASE 60 /* for tests in which nothing is to time out */
@@ -19,7 +19,7 @@
 
 static char folder[PATH_MAX];
 static struct credentials *store, *tuner, *alien;
-static struct switchboard *switchboard;
+static struct acceptor *acceptor;
 static struct endpoint endpoint;
 
 /* The handler lends each link to the test, until that gives it back. */
@@ -64,13 +64,13 @@ static void start(int lease)
 	alien = enrol("theirs", "store", ROLE_BOTH, lease);
 	ok(endpoint_parse(&endpoint, "127.0.0.1:0", &err));
 	endpoint.transport = TRANSPORT_TCP;
-	ok(switchboard_open(&switchboard, store, &endpoint, lend, NULL, &err));
+	ok(acceptor_open(&acceptor, store, &endpoint, lend, NULL, &err));
 }
 
 static void finish(void)
 {
 	queue_close(returns);
-	switchboard_close(switchboard);
+	acceptor_close(acceptor);
 	assert_null(queue_pop_until(calls, 0));
 	for (char *warning; (warning = queue_pop_until(warnings, 0));)
 		free(warning);
@@ -127,22 +127,22 @@ static int send_bytes(struct link *link, const void *data, size_t size, struct e
 
 static void expect_bytes(struct link *link, const void *data, size_t size)
 {
-	struct parcel parcel;
+	struct message message;
 
-	ok(link_receive(link, &parcel, MAX(size, KIB), &err));
-	assert_string_equal(parcel_kind(&parcel), "test");
-	assert_int_equal(parcel.data.size, size);
-	assert_true(!size || !memcmp(parcel.data.data, data, size));
-	parcel_release(&parcel);
+	ok(link_receive(link, &message, MAX(size, KIB), &err));
+	assert_string_equal(message_kind(&message), "test");
+	assert_int_equal(message.data.size, size);
+	assert_true(!size || !memcmp(message.data.data, data, size));
+	message_release(&message);
 }
 
 static int receive_and_drop(struct link *link, size_t most)
 {
-	struct parcel parcel;
-	int ret = link_receive(link, &parcel, most, &err);
+	struct message message;
+	int ret = link_receive(link, &message, most, &err);
 
-	assert_true(parcel.data.room < MIB);
-	parcel_release(&parcel);
+	assert_true(message.data.room < MIB);
+	message_release(&message);
 	return ret;
 }
 
@@ -170,7 +170,7 @@ static int wire_greet(struct wire *wire, const struct credentials *as, const str
 	return ret;
 }
 
-/* Sends @count parcels of @size bytes, and then closes the link if it is to. */
+/* Sends @count messages of @size bytes, and then closes the link if it is to. */
 struct sender {
 	struct link *link;
 	const uint8_t *data;
@@ -208,7 +208,7 @@ static uint8_t *pattern(size_t size)
 	return (uint8_t *)words;
 }
 
-static void threads_exchange_parcels_of_any_size(void **state)
+static void threads_exchange_messages_of_any_size(void **state)
 {
 	uint8_t *data = pattern(LINK_FRAME_LIMIT + MIB);
 	struct link *near, *far;
@@ -329,23 +329,22 @@ static void flood(void *data, struct link *link)
 	send_all(&(struct sender){ link, data, MIB, SIZE_MAX });
 }
 
-static void threads_end_when_the_switchboard_closes(void **state)
+static void threads_end_when_the_acceptor_closes(void **state)
 {
 	uint8_t *data = pattern(MIB);
 	struct wire stranger;
 	struct link *near;
 
 	start(LONG_LEASE);
-	switchboard_close(switchboard);
-	ok(switchboard_open(&switchboard, store, &endpoint, flood, data, &err));
-	assert_fails(
-		switchboard_open(&(struct switchboard *){ 0 }, store, &endpoint, flood, data, &err),
-		-EADDRINUSE, "cannot listen at 127.0.0.1:");
+	acceptor_close(acceptor);
+	ok(acceptor_open(&acceptor, store, &endpoint, flood, data, &err));
+	assert_fails(acceptor_open(&(struct acceptor *){ 0 }, store, &endpoint, flood, data, &err),
+		     -EADDRINUSE, "cannot listen at 127.0.0.1:");
 	wire_open(&stranger);
 	near = dial();
 	expect_bytes(near, data, MIB);
-	switchboard_close(switchboard);
-	switchboard = NULL;
+	acceptor_close(acceptor);
+	acceptor = NULL;
 	link_close(near);
 	assert_fails(link_dial(&near, tuner, "store", &endpoint, &err), -ECONNREFUSED, "over TCP");
 	wire_release(&stranger);
@@ -412,7 +411,7 @@ static void bad_frames_are_refused(void **state)
 	static const struct {
 		struct {
 			struct frame_header frame;
-			struct parcel_header parcel;
+			struct message_header message;
 			char text[8];
 		} bytes;
 		size_t most;
@@ -469,8 +468,8 @@ static void a_callee_that_never_answers_is_given_up(void **state)
 	int listener;
 
 	start(SHORT_LEASE);
-	switchboard_close(switchboard);
-	switchboard = NULL;
+	acceptor_close(acceptor);
+	acceptor = NULL;
 	listener = ok(sockets_listen(&tcp_sockets, &endpoint, &err));
 	assert_fails(link_dial(&link, tuner, "store", &endpoint, &err), -ETIMEDOUT, "handshake");
 	close(listener);
@@ -558,11 +557,11 @@ static void endpoints_are_read_and_written(void **state)
 	assert_int_equal(endpoint_parse_numeric(&endpoint, "localhost:1", &err), -EHOSTUNREACH);
 }
 
-RUN_TESTS(cmocka_unit_test(threads_exchange_parcels_of_any_size),
+RUN_TESTS(cmocka_unit_test(threads_exchange_messages_of_any_size),
 	  cmocka_unit_test(threads_wait_for_a_reader_that_lags_for_leases),
 	  cmocka_unit_test(threads_keep_an_idle_link_and_drop_a_silent_one),
 	  cmocka_unit_test(threads_that_wait_are_freed_by_an_abort),
-	  cmocka_unit_test(threads_end_when_the_switchboard_closes),
+	  cmocka_unit_test(threads_end_when_the_acceptor_closes),
 	  cmocka_unit_test(threads_refuse_callers_from_outside),
 	  cmocka_unit_test(threads_for_idle_strangers_are_few_and_keep_no_member_out),
 	  cmocka_unit_test(versions_must_overlap), cmocka_unit_test(bad_frames_are_refused),

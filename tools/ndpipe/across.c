@@ -2,38 +2,40 @@
 #include "across.h"
 
 #include "base/log.h"
-#include "tasks/gather.h"
+#include "ops/locate_photos.h"
 
-int fleet_open(struct fleet *fleet, struct run *run, enum role roles, struct error *err)
+int peer_group_open(struct peer_group *peer_group, struct run *run, enum role roles,
+		    struct error *err)
 {
 	const struct word_list *named = &run->options.hosts;
 	int ret;
 
-	*fleet = (struct fleet){ run };
+	*peer_group = (struct peer_group){ run };
 	if (run->options.head && strcmp(run->options.head, BASE_HEAD) != 0 &&
 	    head_check_name(run->options.head, err))
 		return EXIT_USAGE;
-	ret = run_open_cluster(run, err) ?: fleet_muster(fleet, run->cluster, roles, named, err);
+	ret = run_open_cluster(run, err) ?:
+		peer_group_select(peer_group, run->cluster, roles, named, err);
 	if (ret)
 		return ret;
-	if (!fleet->member_count)
+	if (!peer_group->member_count)
 		log_note("no store has joined the cluster yet: start 'ndpiped --cluster DIR'");
 	for (size_t i = 0; i < named->count; i++)
-		if (!fleet_has_member(fleet, named->words[i]))
+		if (!peer_group_has_member(peer_group, named->words[i]))
 			return usage_error(err, "the cluster has no %s named '%s'",
 					   roles == ROLE_STORE ? "store" : "member",
 					   named->words[i]);
 	return 0;
 }
 
-static int conclude(const struct fleet *fleet, int status, struct error *err)
+static int conclude(const struct peer_group *peer_group, int status, struct error *err)
 {
 	size_t asked = 0, missing = 0, refusals = 0;
 	json_t *names = json_array();
-	int ret = run_add_stats(run_of(fleet), json_pack("{so}", "missing", names), err);
+	int ret = run_add_stats(run_of(peer_group), json_pack("{so}", "missing", names), err);
 
 	fflush(stdout);
-	fleet_for_each(host, fleet) {
+	peer_group_for_each(host, peer_group) {
 		asked += !host->spared;
 		if (host->spared || !host->state)
 			continue;
@@ -49,7 +51,7 @@ static int conclude(const struct fleet *fleet, int status, struct error *err)
 	if (refusals == asked) {
 		log_error(
 			"every host that was asked has refused%s",
-			fleet->cluster->credentials->self.role == ROLE_STORE ?
+			peer_group->cluster->credentials->self.role == ROLE_STORE ?
 				": these credentials are a store's, and most commands take an admin's or a tuner's" :
 				"");
 		return EXIT_FAILED;
@@ -59,17 +61,17 @@ static int conclude(const struct fleet *fleet, int status, struct error *err)
 	return EXIT_INCOMPLETE;
 }
 
-int fleet_close(struct fleet *fleet, int status, struct error *err)
+int peer_group_close(struct peer_group *peer_group, int status, struct error *err)
 {
-	if (status != EXIT_USAGE && fleet->hosts)
-		status = conclude(fleet, status, err);
-	fleet_release(fleet);
+	if (status != EXIT_USAGE && peer_group->hosts)
+		status = conclude(peer_group, status, err);
+	peer_group_release(peer_group);
 	return status;
 }
 
 int host_print_row(struct host *host, struct error *err)
 {
-	struct run *run = run_of(host->fleet);
+	struct run *run = run_of(host->peer_group);
 
 	run->counts.photos++;
 	run->counts.reused += !!host->row.row.model;

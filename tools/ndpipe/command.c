@@ -8,9 +8,9 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "image/format.h"
-#include "label/base_head.h"
-#include "label/compact/choice.h"
-#include "label/int8.h"
+#include "ingest/base_head.h"
+#include "compact/suitability.h"
+#include "ingest/int8_calibration.h"
 #include "terminal.h"
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
@@ -47,20 +47,20 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 		labeller_open(&run->labeller, run->catalog, &choice, err);
 }
 
-struct specimen_source run_specimens(const struct run *run, const struct word_list *roots)
+struct sample_source run_samples(const struct run *run, const struct word_list *roots)
 {
-	return (struct specimen_source){ &direct_access,
-					 *roots,
-					 run->catalog,
-					 run->options.filter,
-					 run->options.max_file_size,
-					 run_decode_limits(run),
-					 { run_threads(run) } };
+	return (struct sample_source){ &direct_access,
+				       *roots,
+				       run->catalog,
+				       run->options.filter,
+				       run->options.max_file_size,
+				       run_decode_limits(run),
+				       { run_threads(run) } };
 }
 
 int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 {
-	struct specimen_source source = run_specimens(run, roots);
+	struct sample_source source = run_samples(run, roots);
 	int ret = run->copying == COPYING_ONLY ?
 		0 :
 		labeller_choose_copies(run->labeller, &source, err);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cluster/cluster.h"
-#include "label/query.h"
-#include "label/site.h"
+#include "ingest/query_features.h"
+#include "ingest/context.h"
 #include "options.h"
 #include "output.h"
 
@@ -23,7 +23,7 @@ struct run {
 	struct catalog *catalog;
 	struct cluster *cluster;
 	struct labeller *labeller;
-	struct site site;
+	struct catalog_context ctx;
 	struct view view;
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
 	enum copying copying; /* by the pipeline */
@@ -70,7 +70,7 @@ int run_open_cluster(struct run *run, struct error *err);
 int run_open_labeller(struct run *run, const char *model, struct error *err);
 
 /* The photos at @roots and in the catalog. */
-struct specimen_source run_specimens(const struct run *run, const struct word_list *roots);
+struct sample_source run_samples(const struct run *run, const struct word_list *roots);
 
 /* On those, judge whether a new model should read copies, and make any int8 calibration that it lacks. */
 int run_adapt(struct run *run, const struct word_list *roots, struct error *err);
@@ -95,9 +95,9 @@ int run_relabel(struct run *run, const struct backbone *backbone, const char *he
 		struct error *err);
 
 /* Once the catalog is open. Its label() is run_pipeline(). */
-struct site *run_site(struct run *run);
+struct catalog_context *run_context(struct run *run);
 
-/* The exit code for lessons that were @refused, and for photos that could not be reached. */
+/* The exit code for labels that were @refused, and for photos that could not be reached. */
 int run_outcome(const struct run *run, size_t refused);
 
 int run_threads(const struct run *run);

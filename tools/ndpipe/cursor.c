@@ -35,7 +35,7 @@ int cursor_parse(json_t *cursor, const char *text, struct error *err)
 	return 0;
 }
 
-int cursor_advance(struct fleet *fleet, json_t *cursor, struct error *err)
+int cursor_advance(struct peer_group *peer_group, json_t *cursor, struct error *err)
 {
 	char part[NODE_NAME_SIZE + TEXT_NUMBER_SIZE];
 	struct bytes text = { 0 };
@@ -43,11 +43,12 @@ int cursor_advance(struct fleet *fleet, json_t *cursor, struct error *err)
 	json_t *number;
 	int ret;
 
-	fleet_for_each(host, fleet)
+	peer_group_for_each(host, peer_group)
 		if (host_result(host, "cursor"))
-			text.failed |= json_object_set_new(cursor, host->member->name,
-							   json_integer((json_int_t)fields_count(
-								   host->parcel.fields, "cursor")));
+			text.failed |=
+				json_object_set_new(cursor, host->member->name,
+						    json_integer((json_int_t)fields_count(
+							    host->message.fields, "cursor")));
 	json_object_foreach(cursor, name, number)
 		bytes_add(&text, part,
 			  snprintf(part, sizeof(part), "%s%s:%lld", text.size ? "," : "", name,
@@ -55,7 +56,7 @@ int cursor_advance(struct fleet *fleet, json_t *cursor, struct error *err)
 	if (!text.size)
 		bytes_add(&text, "0", 1);
 	ret = text.failed ? error_memory(err) :
-			    run_add_stats(run_of(fleet),
+			    run_add_stats(run_of(peer_group),
 					  json_pack("{ss%}", "cursor", text.data, text.size), err);
 	bytes_release(&text);
 	return ret;

@@ -9,4 +9,4 @@ int cursor_parse_number(int64_t *number, const char *text, struct error *err);
 int cursor_parse(json_t *cursor, const char *text, struct error *err);
 
 /* Put the next one in --stats. A store that is missing, or was not asked, keeps its part. */
-int cursor_advance(struct fleet *fleet, json_t *cursor, struct error *err);
+int cursor_advance(struct peer_group *peer_group, json_t *cursor, struct error *err);

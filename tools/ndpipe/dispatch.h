@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* Bringing lessons to the stores that hold their photos, for teach and eval. */
+/* Bringing labels to the stores that hold their photos, for teach and eval. */
 #pragma once
 
 #include "across.h"
-#include "tasks/teach.h"
+#include "ops/teach.h"
 
 struct dispatch {
-	struct fleet *fleet;
-	bool exam; /* each lesson goes to one store only, and nothing is left for those that are away */
+	struct peer_group *peer_group;
+	bool evaluation; /* each label goes to one store only, and nothing is left for those that are away */
 	struct teach_options options;
-	enum lesson_origin origin; /* not LESSONS_LOCATED */
+	enum label_item_origin origin; /* not LABEL_ITEMS_LOCATED */
 	char folder[PATH_MAX]; /* unless they are listed */
-	struct lessons lessons; /* those that no store takes count as refused here */
+	struct label_list label_list; /* those that no store takes count as refused here */
 
 	/* May be NULL. Any thread calls it for each result, and an error discards that. */
 	int (*check)(const json_t *result, struct error *err);

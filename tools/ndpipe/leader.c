@@ -5,13 +5,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/jobs.h"
+#include "cluster/job_queue.h"
 
-int leader_ask(struct run *run, json_t *request, struct parcel *answer, struct error *err)
+int leader_ask(struct run *run, json_t *request, struct message *answer, struct error *err)
 {
 	int ret = run_open_cluster(run, err);
 
-	*answer = (struct parcel){ 0 };
+	*answer = (struct message){ 0 };
 	if (!ret)
 		return jobs_ask_leader(run->cluster, request, answer, err);
 	json_decref(request);

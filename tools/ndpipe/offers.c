@@ -6,26 +6,26 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "tasks/gather.h"
+#include "ops/locate_photos.h"
 
 /* By host; those of missing hosts are zeroed. They last until the next call. Free them on failure too. */
-static int collect(struct offer **offers, struct fleet *fleet, bool fullest, const char *path,
-		   const struct digest *digest, struct error *err)
+static int collect(struct offer **offers, struct peer_group *peer_group, bool fullest,
+		   const char *path, const struct digest *digest, struct error *err)
 {
-	struct parcel request = { json_pack("{ss sb}", "kind", "backbone", "fullest", fullest) };
+	struct message request = { json_pack("{ss sb}", "kind", "backbone", "fullest", fullest) };
 	int ret;
 
-	cargo_put_text(&request.data, path);
-	cargo_put_digest(&request.data, digest);
-	ret = fleet_ask(fleet, &request, true, err);
-	parcel_release(&request);
-	*offers = calloc(fleet->count + 1, sizeof(**offers));
+	codec_put_text(&request.data, path);
+	codec_put_digest(&request.data, digest);
+	ret = peer_group_ask(peer_group, &request, true, err);
+	message_release(&request);
+	*offers = calloc(peer_group->count + 1, sizeof(**offers));
 	if (ret || !*offers)
 		return ret ?: error_memory(err);
-	for (size_t i = 0; i < fleet->count; i++) {
-		struct host *host = &fleet->hosts[i];
+	for (size_t i = 0; i < peer_group->count; i++) {
+		struct host *host = &peer_group->hosts[i];
 
-		if (host->state || !offer_take(&(*offers)[i], &host->cargo, err))
+		if (host->state || !offer_take(&(*offers)[i], &host->payload, err))
 			continue;
 		(*offers)[i] = (struct offer){ 0 };
 		host_fail(host, ERROR_MALFORMED, err);
@@ -62,31 +62,32 @@ static const struct offer *choose(struct backbone *backbone, const struct offer 
 	return best;
 }
 
-int offers_choose_default(struct fleet *fleet, struct backbone *backbone, struct error *err)
+int offers_choose_default(struct peer_group *peer_group, struct backbone *backbone,
+			  struct error *err)
 {
 	struct offer *offers;
-	int ret = collect(&offers, fleet, false, NULL, &(struct digest){ 0 }, err);
+	int ret = collect(&offers, peer_group, false, NULL, &(struct digest){ 0 }, err);
 
 	if (!ret)
-		choose(backbone, offers, fleet->count, false);
+		choose(backbone, offers, peer_group->count, false);
 	free(offers);
 	return ret;
 }
 
-static int check_one_photo(const struct fleet *fleet, const struct offer *offers,
+static int check_one_photo(const struct peer_group *peer_group, const struct offer *offers,
 			   const struct offer *chosen, const char *path, struct error *err)
 {
 	if (!chosen)
 		return error_set(err, ERROR_NOTHING_THERE,
 				 "%s: there is no such photo here, or on any store that answered",
 				 path);
-	for (size_t i = 0; i < fleet->count; i++)
+	for (size_t i = 0; i < peer_group->count; i++)
 		if (offers[i].features.size && !digest_equal(&offers[i].photo, &chosen->photo))
 			return error_set(
 				err, -ENOTUNIQ,
 				"%s: %s and %s have different photos there: copy the one that you mean to this machine, or choose with --host",
-				path, fleet->hosts[chosen - offers].member->name,
-				fleet->hosts[i].member->name);
+				path, peer_group->hosts[chosen - offers].member->name,
+				peer_group->hosts[i].member->name);
 	return 0;
 }
 
@@ -124,10 +125,10 @@ static int compute(const struct run *run, struct backbone backbone, struct slice
 	return ret;
 }
 
-int offers_choose_example(struct fleet *fleet, struct backbone *backbone, float **features,
-			  struct error *err)
+int offers_choose_example(struct peer_group *peer_group, struct backbone *backbone,
+			  float **features, struct error *err)
 {
-	const struct options *options = &run_of(fleet)->options;
+	const struct options *options = &run_of(peer_group)->options;
 	bool here = !access(options->like, R_OK);
 	const struct offer *chosen = NULL;
 	struct offer *offers = NULL;
@@ -137,20 +138,20 @@ int offers_choose_example(struct fleet *fleet, struct backbone *backbone, float 
 			 path_absolute(path, options->like, err);
 
 	*features = NULL;
-	ret = ret ?: collect(&offers, fleet, true, here ? NULL : path, &digest, err);
+	ret = ret ?: collect(&offers, peer_group, true, here ? NULL : path, &digest, err);
 	if (!ret)
-		chosen = choose(backbone, offers, fleet->count, !here);
+		chosen = choose(backbone, offers, peer_group->count, !here);
 	if (!ret && !here)
-		ret = check_one_photo(fleet, offers, chosen, path, err);
+		ret = check_one_photo(peer_group, offers, chosen, path, err);
 	if (!ret && chosen) {
 		*features = calloc(chosen->feature_count, sizeof(**features));
 		if (!*features)
 			ret = error_memory(err);
 		else if (chosen->features.size)
-			features_take(&(struct cargo){ chosen->features }, *features,
+			features_take(&(struct codec_reader){ chosen->features }, *features,
 				      chosen->feature_count);
 		else
-			ret = compute(run_of(fleet), *backbone, chosen->calibration, *features,
+			ret = compute(run_of(peer_group), *backbone, chosen->calibration, *features,
 				      err);
 	}
 	free(offers);

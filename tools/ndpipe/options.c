@@ -12,10 +12,10 @@
 #include "exchange/keywords.h"
 #include "exchange/sidecars.h"
 #include "image/picture.h"
-#include "label/device.h"
-#include "link/credentials.h"
+#include "ingest/device.h"
+#include "rpc/crypto/credentials.h"
 #include "source/reader.h"
-#include "train/stepper.h"
+#include "train/linear/sgd_coordinator.h"
 #include "train/train.h"
 
 #define AT(member) offsetof(struct options, member)

@@ -2,11 +2,11 @@
 /* The options of ndpipe's commands. */
 #pragma once
 
-#include "label/compact/search.h"
+#include "compact/search.h"
 #include "model/hints.h"
 #include "source/filter.h"
-#include "train/deep/recipe.h"
-#include "train/supposition.h"
+#include "train/finetune/recipe.h"
+#include "train/plan/assumed_cluster.h"
 
 /* Which commands take an option. Every command takes those of OPTIONS_COMMON. */
 enum option_group {

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/energy.h"
 #include "catalog/copies.h"
-#include "catalog/crashes.h"
+#include "catalog/crash_notes.h"
 #include "source/patterns.h"
 #include "command.h"
 #include "terminal.h"
@@ -119,7 +119,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		.access = &direct_access,
 		.roots = roots->words,
 		.root_count = roots->count,
-		.revives = run->site.revives,
+		.revives = run->ctx.revives,
 		.threads = run_threads(run),
 		.head = run->shown_head,
 		.top = given->top,
@@ -159,27 +159,27 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 }
 
 /* The pipeline may have made the catalog, and loaded the model. */
-static int label_at_site(struct site *site, const struct word_list *roots, row_report *report,
-			 void *context, struct error *err)
+static int label_in_context(struct catalog_context *ctx, const struct word_list *roots,
+			    row_report *report, void *context, struct error *err)
 {
-	struct run *run = container_of(site, struct run, site);
+	struct run *run = container_of(ctx, struct run, ctx);
 	int ret = run_pipeline(run, roots, report, context, err);
 
-	run_site(run);
+	run_context(run);
 	return ret;
 }
 
-struct site *run_site(struct run *run)
+struct catalog_context *run_context(struct run *run)
 {
-	run->site = (struct site){
+	run->ctx = (struct catalog_context){
 		.catalog = run->catalog,
 		.access = &direct_access,
 		.limits = run_decode_limits(run),
 		.file_size_limit = run->options.max_file_size,
 		.labeller = run->labeller,
-		.revives = run->site.revives,
+		.revives = run->ctx.revives,
 		.counts = run->counts,
-		.label = label_at_site,
+		.label = label_in_context,
 	};
-	return &run->site;
+	return &run->ctx;
 }

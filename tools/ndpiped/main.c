@@ -18,7 +18,7 @@
 #include "catalog/catalog.h"
 #include "daemon/watcher.h"
 #include "daemon/worker.h"
-#include "label/pipeline.h"
+#include "ingest/pipeline.h"
 
 enum {
 	EXIT_USAGE = 2
@@ -176,7 +176,7 @@ static int run(struct agent_config *config, struct error *err)
 
 	ret = complete_config(config, err) ?: libraries_check(config, err);
 	ret = ret ?: choose_account(config, &account, err);
-	ret = ret ?: door_open(&inheritance.door, &config->http, err);
+	ret = ret ?: http_listener_open(&inheritance.http_listener, &config->http, err);
 	if (ret) {
 		log_error("%s", err->message);
 		return ret == -EADDRINUSE || ret == -EADDRNOTAVAIL ? EXIT_FAILURE : EXIT_USAGE;
@@ -202,7 +202,7 @@ static int run(struct agent_config *config, struct error *err)
 	if (!worker)
 		return become_worker(&watcher, account, &inheritance, err);
 
-	door_close(&inheritance.door);
+	http_listener_close(&inheritance.http_listener);
 	watcher.socket = sockets[0];
 	return watcher_start(&watcher, err) ?: supervise(worker, &signals);
 }

@@ -6,15 +6,15 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "base/text.h"
-#include "engine/backward/fates.h"
+#include "engine/backward/rematerialisation.h"
 
 struct backprop {
 	struct backprop_settings settings;
-	struct stages stages;
+	struct fused_layers fused_layers;
 	struct schedule schedule;
-	struct stage_needs needs; /* of all stages */
+	struct fused_needs needs; /* of all fused layers */
 	struct workshop workshop;
 
 	float *memory; /* forms, scratch, and then the activations */
@@ -32,36 +32,36 @@ struct pass {
 	float *given, *gradients;
 };
 
-static size_t statistics_size(const struct stage *stage)
+static size_t statistics_size(const struct fused_layer *fused)
 {
-	return stage->norm ? stage_aligned(stage->shape.channels) : 0;
+	return fused->norm ? fused_aligned(fused->shape.channels) : 0;
 }
 
-static size_t forms_size(const struct stage *stage, size_t batch)
+static size_t forms_size(const struct fused_layer *fused, size_t batch)
 {
-	return stage_aligned(stage->kind->needs(stage, batch).forms);
+	return fused_aligned(fused->kind->needs(fused, batch).forms);
 }
 
 static void add_up_needs(struct backprop *backprop)
 {
-	struct stage_needs *total = &backprop->needs;
+	struct fused_needs *total = &backprop->needs;
 	size_t batch = backprop->settings.batch;
 
-	for (int i = 1; i < backprop->stages.count; i++) {
-		const struct stage *stage = &backprop->stages.all[i];
-		struct stage_needs needs = stage->kind->needs(stage, batch);
+	for (int i = 1; i < backprop->fused_layers.count; i++) {
+		const struct fused_layer *fused = &backprop->fused_layers.all[i];
+		struct fused_needs needs = fused->kind->needs(fused, batch);
 
-		total->forms += forms_size(stage, batch) + 2 * statistics_size(stage);
-		total->shared = MAX(total->shared, stage_aligned(needs.shared));
-		total->own = MAX(total->own, stage_aligned(needs.own));
+		total->forms += forms_size(fused, batch) + 2 * statistics_size(fused);
+		total->shared = MAX(total->shared, fused_aligned(needs.shared));
+		total->own = MAX(total->own, fused_aligned(needs.own));
 	}
 }
 
 static size_t other_size(const struct backprop *backprop)
 {
-	const struct stage_needs *needs = &backprop->needs;
+	const struct fused_needs *needs = &backprop->needs;
 
-	return needs->forms + needs->shared + MAX(backprop->settings.crew->threads, 1) * needs->own;
+	return needs->forms + needs->shared + MAX(backprop->settings.pool->threads, 1) * needs->own;
 }
 
 static size_t total_bytes(const struct backprop *backprop)
@@ -86,14 +86,14 @@ static int design(struct backprop **result, const struct graph *graph,
 	*result = backprop;
 	backprop->settings = *settings;
 	backprop->file = -1;
-	ret = stages_make(&backprop->stages, graph, settings->range, settings->input_gradient, err) ?:
-		schedule_init(&backprop->schedule, &backprop->stages, settings->batch,
+	ret = fused_layers_make(&backprop->fused_layers, graph, settings->range, settings->input_gradient, err) ?:
+		schedule_init(&backprop->schedule, &backprop->fused_layers, settings->batch,
 			      settings->slots, err);
 	if (ret)
 		return ret;
 	add_up_needs(backprop);
-	return fates_choose(&backprop->schedule, limit - MIN(limit, other_size(backprop)),
-			    settings->folder, err);
+	return retentions_choose(&backprop->schedule, limit - MIN(limit, other_size(backprop)),
+				 settings->folder, err);
 }
 
 size_t backprop_least_memory(const struct graph *graph, const struct backprop_settings *settings)
@@ -133,18 +133,18 @@ static int furnish(struct backprop *backprop, struct error *err)
 				 text_number(DIV_ROUND_UP(total_bytes(backprop), MIB)));
 	backprop->memory = next;
 	backprop->activations = next + other_size(backprop);
-	for (int i = 1; !ret && i < backprop->stages.count; i++) {
-		struct stage *stage = &backprop->stages.all[i];
+	for (int i = 1; !ret && i < backprop->fused_layers.count; i++) {
+		struct fused_layer *fused = &backprop->fused_layers.all[i];
 
-		stage->mean = next;
-		stage->inverse_deviation = stage->mean + statistics_size(stage);
-		stage->forms = stage->inverse_deviation + statistics_size(stage);
-		next = stage->forms + forms_size(stage, backprop->settings.batch);
-		if (stage->norm)
-			ret = stage_load_statistics(stage, err);
+		fused->mean = next;
+		fused->inverse_deviation = fused->mean + statistics_size(fused);
+		fused->forms = fused->inverse_deviation + statistics_size(fused);
+		next = fused->forms + forms_size(fused, backprop->settings.batch);
+		if (fused->norm)
+			ret = fused_load_statistics(fused, err);
 	}
 	backprop->workshop =
-		(struct workshop){ backprop->settings.crew, next, next + backprop->needs.shared,
+		(struct workshop){ backprop->settings.pool, next, next + backprop->needs.shared,
 				   backprop->needs.own };
 	return ret;
 }
@@ -194,21 +194,21 @@ void backprop_destroy(struct backprop *backprop)
 		close(backprop->file);
 	pages_unmap(backprop->memory, total_bytes(backprop));
 	schedule_release(&backprop->schedule);
-	stages_release(&backprop->stages);
+	fused_layers_release(&backprop->fused_layers);
 	free(backprop);
 }
 
 struct backprop_budget backprop_budget(const struct backprop *backprop)
 {
 	const struct schedule *schedule = &backprop->schedule;
-	int counts[FATE_COUNT] = { 0 };
+	int counts[RETENTION_COUNT] = { 0 };
 
-	for (int i = 0; i < backprop->stages.count; i++)
-		counts[schedule->activations[i].fate] += schedule->activations[i].needed;
+	for (int i = 0; i < backprop->fused_layers.count; i++)
+		counts[schedule->activations[i].retention] += schedule->activations[i].needed;
 	return (struct backprop_budget){
-		.kept = counts[FATE_KEPT],
-		.recomputed = counts[FATE_RECOMPUTED],
-		.spilled = counts[FATE_SPILLED],
+		.kept = counts[RETENTION_KEPT],
+		.recomputed = counts[RETENTION_RECOMPUTED],
+		.spilled = counts[RETENTION_SPILLED],
 		.activation_bytes = schedule->memory_size * sizeof(float),
 		.other_bytes = other_size(backprop) * sizeof(float),
 		.disk_bytes = disk_bytes(backprop),
@@ -221,12 +221,12 @@ int backprop_set_weights(struct backprop *backprop, const float *weights, struct
 
 	for (int i = 0; i < backprop->settings.slots; i++)
 		backprop->counts[i] = 0;
-	for (int i = 1; !ret && i < backprop->stages.count; i++) {
-		struct stage *stage = &backprop->stages.all[i];
+	for (int i = 1; !ret && i < backprop->fused_layers.count; i++) {
+		struct fused_layer *fused = &backprop->fused_layers.all[i];
 
-		stage->weights = weights + stage->first_weight;
-		if (stage->kind->prepare)
-			ret = stage->kind->prepare(&(struct call){ stage, &backprop->workshop, 1 },
+		fused->weights = weights + fused->first_weight;
+		if (fused->kind->prepare)
+			ret = fused->kind->prepare(&(struct call){ fused, &backprop->workshop, 1 },
 						   err);
 	}
 	backprop->has_weights = !ret;
@@ -245,7 +245,7 @@ static float *locate(const struct backprop *backprop, int slot, int buffer)
 static struct call call_of(const struct backprop *backprop, const struct pass *pass,
 			   const struct action *action)
 {
-	struct call call = { &backprop->stages.all[action->stage], &backprop->workshop,
+	struct call call = { &backprop->fused_layers.all[action->fused], &backprop->workshop,
 			     pass->count };
 
 	call.out = locate(backprop, pass->slot, action->out);
@@ -256,7 +256,7 @@ static struct call call_of(const struct backprop *backprop, const struct pass *p
 		call.adds[i] = action->adds[i];
 	}
 	if (pass->gradients)
-		call.weight_gradients = pass->gradients + call.stage->first_weight;
+		call.weight_gradients = pass->gradients + call.fused->first_weight;
 	return call;
 }
 
@@ -264,7 +264,7 @@ static int transfer(const struct backprop *backprop, int slot, const struct acti
 		    float *values, size_t count, struct error *err)
 {
 	const struct schedule *schedule = &backprop->schedule;
-	size_t at = slot * schedule->disk_size + schedule->activations[action->stage].disk_offset;
+	size_t at = slot * schedule->disk_size + schedule->activations[action->fused].disk_offset;
 	off_t offset = (off_t)(at * sizeof(*values));
 	bool stores = action->kind == ACTION_STORE;
 	int ret = stores ? file_write_at(backprop->file, values, count * sizeof(*values), offset) :
@@ -280,7 +280,7 @@ static int act(const struct backprop *backprop, const struct pass *pass,
 	       const struct action *action, struct error *err)
 {
 	struct call call = call_of(backprop, pass, action);
-	size_t size = pass->count * shape_size(call.stage->shape);
+	size_t size = pass->count * shape_size(call.fused->shape);
 
 	switch (action->kind) {
 	case ACTION_TAKE:
@@ -288,9 +288,9 @@ static int act(const struct backprop *backprop, const struct pass *pass,
 	case ACTION_GIVE:
 		return pass->given ? call_copy(&call, pass->given, call.out, size, err) : 0;
 	case ACTION_FORWARD:
-		return call.stage->kind->forward(&call, err);
+		return call.fused->kind->forward(&call, err);
 	case ACTION_BACKWARD:
-		return call.stage->kind->backward(&call, err);
+		return call.fused->kind->backward(&call, err);
 	case ACTION_STORE:
 	case ACTION_LOAD:
 		break;

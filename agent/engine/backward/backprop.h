@@ -2,14 +2,14 @@
 /*
  * Forward and backward passes through a range of a graph's blocks, on the CPU. Batch norm keeps its
  * statistics, so examples do not affect each other. One thread at a time may call it, and the work is
- * shared among a crew.
+ * shared among a thread pool.
  *
  * Weights and their gradients are flat arrays of graph_parameter_count() values: node after node,
  * each one's weight and then its bias, in the order in which tensor_load() gives them.
  */
 #pragma once
 
-#include "base/crew.h"
+#include "base/thread_pool.h"
 #include "model/graph.h"
 
 /* No choice of what to keep fits the budget. */
@@ -22,7 +22,7 @@ struct backprop_settings {
 	bool input_gradient; /* backprop_backward() will be asked for it */
 	size_t memory; /* bytes, for all that it allocates; 0 for no limit */
 	const char *folder; /* for a nameless file of activations; NULL if none may go to disk */
-	const struct crew *crew;
+	const struct thread_pool *pool;
 };
 
 /* What becomes of the activations that a backward pass needs. */
@@ -38,7 +38,7 @@ struct backprop;
 /* The smallest @memory that it would accept with these settings. It is quick, and loads no weights. */
 size_t backprop_least_memory(const struct graph *graph, const struct backprop_settings *settings);
 
-/* @graph, the crew and the folder must outlive it. *@backprop is NULL after a failure. */
+/* @graph, the thread pool and the folder must outlive it. *@backprop is NULL after a failure. */
 int backprop_create(struct backprop **backprop, const struct graph *graph,
 		    const struct backprop_settings *settings, struct error *err);
 /* Takes NULL. */

@@ -61,7 +61,7 @@ static void forward_group(const struct filter *filter, struct span rows, size_t 
 
 		product.cold = slices == 1 && is_pointwise(filter);
 		product.left_stride =
-			product.cold ? (size_t)windows->in.channels : stage_stride(slice.count);
+			product.cold ? (size_t)windows->in.channels : fused_stride(slice.count);
 		product.left = product.cold ? in + rows.first * product.left_stride : scratch;
 		if (!product.cold)
 			cpu_gather(windows, scratch, in,
@@ -69,9 +69,9 @@ static void forward_group(const struct filter *filter, struct span rows, size_t 
 							 slice.count, product.left_stride });
 		product.depth = slice.count;
 		product.bias = i ? NULL : filter->shifts + group * filter->outputs;
-		product.accumulates = i || call->in[STAGE_RESIDUAL];
-		product.rectifies = i == slices - 1 && call->stage->rectifies;
-		cpu_multiply_panels(filter->wide, product, weights, slice.first, 0);
+		product.accumulates = i || call->in[FUSED_RESIDUAL];
+		product.rectifies = i == slices - 1 && call->fused->rectifies;
+		cpu_multiply_panels(filter->f32, product, weights, slice.first, 0);
 	}
 }
 
@@ -82,8 +82,8 @@ static void forward_piece(const void *context, size_t index, float *scratch)
 	struct span rows = span_of(filter->rows, block_count(filter), index);
 	size_t channels = filter->windows.out.channels, at = rows.first * channels;
 
-	if (call->in[STAGE_RESIDUAL])
-		memcpy(call->out + at, call->in[STAGE_RESIDUAL] + at,
+	if (call->in[FUSED_RESIDUAL])
+		memcpy(call->out + at, call->in[FUSED_RESIDUAL] + at,
 		       rows.count * channels * sizeof(float));
 	for (size_t group = 0; group < filter->groups; group++)
 		forward_group(filter, rows, group, scratch);
@@ -116,7 +116,7 @@ static void window_gradient(const struct filter *filter, float *out, struct matr
 		product.left = gradient + slice.first;
 		product.depth = slice.count;
 		product.accumulates = i || adds;
-		cpu_multiply_panels(filter->wide, product, weights, slice.first, part.column);
+		cpu_multiply_panels(filter->f32, product, weights, slice.first, part.column);
 	}
 }
 
@@ -137,7 +137,7 @@ static void scatter_block(const struct filter *filter, size_t row, size_t rows, 
 			  float *scratch)
 {
 	float *out = filter->call->in_gradients[0] + group * filter->windows.channels;
-	struct matrix_part part = { row, rows, .stride = stage_stride(BAND) };
+	struct matrix_part part = { row, rows, .stride = fused_stride(BAND) };
 
 	for (; part.column < filter->depth; part.column += BAND) {
 		part.columns = MIN(BAND, filter->depth - part.column);
@@ -204,17 +204,17 @@ static void weight_gradient_piece(const void *context, size_t index, float *scra
 	struct span rows = span_of(filter->rows, filter->shards, shard);
 	size_t channel = group * filter->outputs + outputs.first;
 	size_t batches = DIV_ROUND_UP(rows.count, PATCH_ROWS);
-	float *inputs = scratch, *gradients = scratch + PATCH_ROWS * stage_stride(PATCH);
+	float *inputs = scratch, *gradients = scratch + PATCH_ROWS * fused_stride(PATCH);
 	/* Whole vectors are quicker, and the columns past the last are never read. */
 	struct multiplication product = {
 		.out = filter_sums(filter, shard, channel) + columns.first,
 		.left = gradients,
 		.right = inputs,
 		.rows = outputs.count,
-		.columns = stage_aligned(columns.count),
+		.columns = fused_aligned(columns.count),
 		.out_stride = filter->sums_stride,
-		.left_stride = stage_stride(outputs.count),
-		.right_stride = stage_stride(columns.count),
+		.left_stride = fused_stride(outputs.count),
+		.right_stride = fused_stride(columns.count),
 		.transposed = true,
 	};
 
@@ -233,7 +233,7 @@ static void weight_gradient_piece(const void *context, size_t index, float *scra
 			       outputs.count * sizeof(*from));
 		product.depth = batch.count;
 		product.accumulates = i;
-		cpu_multiply(filter->wide, &product);
+		cpu_multiply(filter->f32, &product);
 	}
 }
 
@@ -248,10 +248,10 @@ static double share(const struct filter *filter)
 	return 1;
 }
 
-static struct stage_needs needs(const struct filter *filter)
+static struct fused_needs needs(const struct filter *filter)
 {
-	return (struct stage_needs){ .own = MAX(BLOCK_ROWS * stage_stride(SLICE),
-						2 * PATCH_ROWS * stage_stride(PATCH)) };
+	return (struct fused_needs){ .own = MAX(BLOCK_ROWS * fused_stride(SLICE),
+						2 * PATCH_ROWS * fused_stride(PATCH)) };
 }
 
 const struct filter_method direct_method = {

@@ -8,26 +8,26 @@
 
 #include <string.h>
 
-#include "kernels/cpu/slopes.h"
+#include "kernels/cpu/backward.h"
 #include "kernels/cpu/vector.h"
 
 #define CHANNEL_PIECE ((size_t)16)
 #define ROW_SHARDS ((size_t)32)
 #define SHARD_ROWS ((size_t)64) /* at least */
 
-/* Offsets among the stage's weights. One that it lacks is 0. */
+/* Offsets among the fused layer's weights. One that it lacks is 0. */
 struct offsets {
 	size_t bias, norm_weight, norm_bias;
 };
 
-static struct offsets offsets_of(const struct stage *stage)
+static struct offsets offsets_of(const struct fused_layer *fused)
 {
-	const struct tensor *own = stage->node->parameters;
+	const struct tensor *own = fused->node->parameters;
 	size_t bias = own[PARAMETER_WEIGHT].count, norm = bias + own[PARAMETER_BIAS].count;
-	size_t norm_bias = norm + stage->shape.channels;
+	size_t norm_bias = norm + fused->shape.channels;
 
-	return (struct offsets){ norm > bias ? bias : 0, stage->norm ? norm : 0,
-				 norm_bias < stage->weight_count ? norm_bias : 0 };
+	return (struct offsets){ norm > bias ? bias : 0, fused->norm ? norm : 0,
+				 norm_bias < fused->weight_count ? norm_bias : 0 };
 }
 
 static size_t channels_of(const struct filter *filter)
@@ -46,26 +46,26 @@ static const struct filter_method *method_of(const struct filter *filter)
 }
 
 /* All but its places in memory. */
-static struct filter outline(const struct stage *stage, size_t count)
+static struct filter outline(const struct fused_layer *fused, size_t count)
 {
-	const struct node *node = stage->node;
-	size_t width = panels_width(stage->wide);
+	const struct node *node = fused->node;
+	size_t width = panels_width(fused->f32);
 	struct filter filter = {
-		.wide = stage->wide,
-		.windows = { stage->in_shape, stage->shape, node->window,
-			     stage->in_shape.channels / node->groups },
+		.f32 = fused->f32,
+		.windows = { fused->in_shape, fused->shape, node->window,
+			     fused->in_shape.channels / node->groups },
 		.groups = node->groups,
-		.outputs = stage->shape.channels / node->groups,
-		.depth = node->parameters[PARAMETER_WEIGHT].count / stage->shape.channels,
-		.rows = count * shape_positions(stage->shape),
+		.outputs = fused->shape.channels / node->groups,
+		.depth = node->parameters[PARAMETER_WEIGHT].count / fused->shape.channels,
+		.rows = count * shape_positions(fused->shape),
 	};
 
 	filter.forward = (struct panels){ NULL, filter.depth, width };
 	filter.backward = (struct panels){ NULL, filter.outputs, width };
 	filter.forward_size = filter.depth * ROUND_UP(filter.outputs, width);
-	if (stage->input_wanted)
+	if (fused->input_wanted)
 		filter.backward_size = filter.outputs * ROUND_UP(filter.depth, width);
-	filter.sums_stride = stage_stride(filter.depth);
+	filter.sums_stride = fused_stride(filter.depth);
 	filter.shards = method_of(&filter)->shards(&filter);
 	return filter;
 }
@@ -78,38 +78,38 @@ static size_t sums_size(const struct filter *filter)
 /* The shared scratch holds the shards of the shifts' gradient, the sums, and the method's own. */
 static struct filter filter_of(const struct call *call)
 {
-	struct filter filter = outline(call->stage, call->count);
-	size_t channels = stage_aligned(channels_of(&filter));
+	struct filter filter = outline(call->fused, call->count);
+	size_t channels = fused_aligned(channels_of(&filter));
 
 	filter.call = call;
-	filter.gains = call->stage->forms;
+	filter.gains = call->fused->forms;
 	filter.shifts = filter.gains + channels;
 	filter.zeros = filter.shifts + channels;
-	filter.forward.values = filter.zeros + stage_aligned(filter.windows.in.channels);
+	filter.forward.values = filter.zeros + fused_aligned(filter.windows.in.channels);
 	filter.backward.values = filter.forward.values + filter.groups * filter.forward_size;
 	filter.sums = call->workshop->shared + ROW_SHARDS * channels;
 	filter.shared = filter.sums + sums_size(&filter);
 	return filter;
 }
 
-static void describe(struct stage *stage)
+static void describe(struct fused_layer *fused)
 {
-	struct filter filter = outline(stage, 1);
+	struct filter filter = outline(fused, 1);
 
-	stage->reads[0] = true;
-	stage->reads_output = stage->rectifies;
-	stage->hands_on = stage->input_count > STAGE_RESIDUAL;
-	stage->cost = 2.0 * (double)(shape_size(stage->shape) * filter.depth) *
+	fused->reads[0] = true;
+	fused->reads_output = fused->rectifies;
+	fused->hands_on = fused->input_count > FUSED_RESIDUAL;
+	fused->cost = 2.0 * (double)(shape_size(fused->shape) * filter.depth) *
 		method_of(&filter)->share(&filter);
 }
 
-static struct stage_needs needs(const struct stage *stage, size_t batch)
+static struct fused_needs needs(const struct fused_layer *fused, size_t batch)
 {
-	struct filter filter = outline(stage, batch);
-	struct stage_needs needs = method_of(&filter)->needs(&filter);
-	size_t channels = stage_aligned(channels_of(&filter));
+	struct filter filter = outline(fused, batch);
+	struct fused_needs needs = method_of(&filter)->needs(&filter);
+	size_t channels = fused_aligned(channels_of(&filter));
 
-	needs.forms = 2 * channels + stage_aligned(stage->in_shape.channels) +
+	needs.forms = 2 * channels + fused_aligned(fused->in_shape.channels) +
 		filter.groups * (filter.forward_size + filter.backward_size);
 	needs.shared += ROW_SHARDS * channels + sums_size(&filter);
 	needs.own = MAX(needs.own, MIN(CHANNEL_PIECE, filter.outputs) * filter.depth);
@@ -118,15 +118,15 @@ static struct stage_needs needs(const struct stage *stage, size_t batch)
 
 static void fold_channel(const struct filter *filter, float *row, size_t c)
 {
-	const struct stage *stage = filter->call->stage;
-	const struct offsets at = offsets_of(stage);
-	const float *weights = stage->weights;
+	const struct fused_layer *fused = filter->call->fused;
+	const struct offsets at = offsets_of(fused);
+	const float *weights = fused->weights;
 	size_t inputs = filter->windows.channels, taps = taps_of(filter);
 	float gain = 1, shift = at.bias ? weights[at.bias + c] : 0;
 
-	if (stage->norm) {
-		gain = weights[at.norm_weight + c] * stage->inverse_deviation[c];
-		shift = (shift - stage->mean[c]) * gain +
+	if (fused->norm) {
+		gain = weights[at.norm_weight + c] * fused->inverse_deviation[c];
+		shift = (shift - fused->mean[c]) * gain +
 			(at.norm_bias ? weights[at.norm_bias + c] : 0);
 	}
 	filter->gains[c] = gain;
@@ -172,7 +172,7 @@ static size_t row_shards(const struct filter *filter)
 
 static float *shift_sums(const struct filter *filter, size_t shard)
 {
-	return filter->call->workshop->shared + shard * stage_aligned(channels_of(filter));
+	return filter->call->workshop->shared + shard * fused_aligned(channels_of(filter));
 }
 
 /* Take the gradient back through the ReLU and the sum, and add it up for the shifts. */
@@ -181,25 +181,25 @@ static void unrectify_piece(const void *context, size_t index, float *scratch)
 	const struct filter *filter = context;
 	const struct call *call = filter->call;
 	struct span rows = span_of(filter->rows, row_shards(filter), index);
-	float *sums = shift_sums(filter, index), *residual = call->in_gradients[STAGE_RESIDUAL];
+	float *sums = shift_sums(filter, index), *residual = call->in_gradients[FUSED_RESIDUAL];
 	size_t channels = channels_of(filter);
 
 	memset(sums, 0, channels * sizeof(*sums));
 	for (size_t row = rows.first; row < rows.first + rows.count; row++) {
 		float *gradient = call->gradient + row * channels;
 
-		if (call->stage->rectifies)
+		if (call->fused->rectifies)
 			cpu_relu_backward(gradient, call->out + row * channels, channels);
 		cpu_add_scaled(sums, gradient, 1, channels);
-		if (call->adds[STAGE_RESIDUAL])
+		if (call->adds[FUSED_RESIDUAL])
 			cpu_add_scaled(residual + row * channels, gradient, 1, channels);
 	}
 }
 
 static void unfold_channel(const struct filter *filter, size_t c, float *scratch)
 {
-	const struct stage *stage = filter->call->stage;
-	const struct offsets at = offsets_of(stage);
+	const struct fused_layer *fused = filter->call->fused;
+	const struct offsets at = offsets_of(fused);
 	float *gradients = filter->call->weight_gradients, *sums = filter_sums(filter, 0, c);
 	size_t inputs = filter->windows.channels, taps = taps_of(filter), depth = filter->depth;
 	double shift = 0, centre;
@@ -217,11 +217,11 @@ static void unfold_channel(const struct filter *filter, size_t c, float *scratch
 		gradients[at.bias + c] += (float)(filter->gains[c] * shift);
 	if (at.norm_bias)
 		gradients[at.norm_bias + c] += (float)shift;
-	if (!stage->norm)
+	if (!fused->norm)
 		return;
-	centre = (at.bias ? stage->weights[at.bias + c] : 0) - stage->mean[c];
-	gradients[at.norm_weight + c] += stage->inverse_deviation[c] *
-		(float)(cpu_dot(stage->weights + c * depth, sums, depth) + centre * shift);
+	centre = (at.bias ? fused->weights[at.bias + c] : 0) - fused->mean[c];
+	gradients[at.norm_weight + c] += fused->inverse_deviation[c] *
+		(float)(cpu_dot(fused->weights + c * depth, sums, depth) + centre * shift);
 }
 
 static void unfold_piece(const void *context, size_t index, float *scratch)
@@ -247,4 +247,4 @@ static int backward(const struct call *call, struct error *err)
 			   &filter, err);
 }
 
-const struct stage_kind filter_kind = { describe, needs, prepare, forward, backward };
+const struct fused_kind filter_kind = { describe, needs, prepare, forward, backward };

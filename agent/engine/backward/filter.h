@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "engine/backward/stage.h"
+#include "engine/backward/fused_layer.h"
 #include "kernels/cpu/windows.h"
 
 struct filter {
 	const struct call *call;
-	const struct wide_kernels *wide;
+	const struct f32_kernels *f32;
 	struct windows windows;
 	size_t groups, outputs, depth; /* the last two are the rows and columns of one group */
 	size_t rows; /* the output positions of all examples */
@@ -36,7 +36,7 @@ struct filter_method {
 	double (*share)(const struct filter *filter);
 	/* Neither of these may fall as the number of examples rises. */
 	size_t (*shards)(const struct filter *filter);
-	struct stage_needs (*needs)(const struct filter *filter);
+	struct fused_needs (*needs)(const struct filter *filter);
 	filter_pass *forward, *input_gradient, *weight_gradient;
 };
 

@@ -2,9 +2,9 @@
 /* Every operator but the filters, one example at a time. */
 #include <string.h>
 
-#include "engine/backward/stage.h"
+#include "engine/backward/fused_layer.h"
 #include "kernels/cpu/attend.h"
-#include "kernels/cpu/slopes.h"
+#include "kernels/cpu/backward.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/cpu/windows.h"
 #include "kernels/reference/layers.h"
@@ -14,7 +14,7 @@
 
 /* Going backward, a layer adds to each gradient. */
 struct example {
-	const struct stage *stage;
+	const struct fused_layer *fused;
 	struct shape shape;
 	size_t size; /* of the output */
 	const float *in[NODE_INPUTS];
@@ -22,27 +22,27 @@ struct example {
 	float *gradient, *in_gradients[NODE_INPUTS], *weight_gradients;
 };
 
-static void norm_gains(const struct stage *stage, float *gains)
+static void norm_gains(const struct fused_layer *fused, float *gains)
 {
-	for (int c = 0; c < stage->shape.channels; c++)
-		gains[c] = stage->weights[c] * stage->inverse_deviation[c];
+	for (int c = 0; c < fused->shape.channels; c++)
+		gains[c] = fused->weights[c] * fused->inverse_deviation[c];
 }
 
-static bool has_bias(const struct stage *stage)
+static bool has_bias(const struct fused_layer *fused)
 {
-	return stage->node->parameters[PARAMETER_BIAS].count;
+	return fused->node->parameters[PARAMETER_BIAS].count;
 }
 
 static void norm_forward(const struct example *x)
 {
-	const struct stage *stage = x->stage;
+	const struct fused_layer *fused = x->fused;
 	size_t channels = x->shape.channels;
 	float *gains = x->scratch, *shifts = gains + channels;
 
-	norm_gains(stage, gains);
+	norm_gains(fused, gains);
 	for (size_t c = 0; c < channels; c++)
-		shifts[c] = (has_bias(stage) ? stage->weights[channels + c] : 0) -
-			stage->mean[c] * gains[c];
+		shifts[c] = (has_bias(fused) ? fused->weights[channels + c] : 0) -
+			fused->mean[c] * gains[c];
 	for (size_t row = 0; row < x->size; row += channels)
 		memcpy(x->out + row, shifts, channels * sizeof(*shifts));
 	cpu_add_gated(x->out, x->in[0], gains, x->shape);
@@ -50,7 +50,7 @@ static void norm_forward(const struct example *x)
 
 static void norm_backward(const struct example *x)
 {
-	const struct stage *stage = x->stage;
+	const struct fused_layer *fused = x->fused;
 	size_t channels = x->shape.channels;
 	float *products = x->scratch, *sums = products + channels;
 
@@ -59,27 +59,27 @@ static void norm_backward(const struct example *x)
 	cpu_add_positions(sums, x->gradient, x->shape);
 	for (size_t c = 0; c < channels; c++)
 		x->weight_gradients[c] +=
-			(products[c] - stage->mean[c] * sums[c]) * stage->inverse_deviation[c];
-	if (has_bias(stage))
+			(products[c] - fused->mean[c] * sums[c]) * fused->inverse_deviation[c];
+	if (has_bias(fused))
 		cpu_add_scaled(x->weight_gradients + channels, sums, 1, channels);
 	if (!x->in_gradients[0])
 		return;
-	norm_gains(stage, x->scratch);
+	norm_gains(fused, x->scratch);
 	cpu_add_gated(x->in_gradients[0], x->gradient, x->scratch, x->shape);
 }
 
 static void layer_norm_forward(const struct example *x)
 {
-	const float *weights = x->stage->weights;
+	const float *weights = x->fused->weights;
 
 	cpu_layer_norm(x->out, x->in[0], x->shape, weights, weights + x->shape.channels,
-		       x->stage->node->epsilon);
+		       x->fused->node->epsilon);
 }
 
 static void layer_norm_backward(const struct example *x)
 {
 	cpu_layer_norm_backward(x->in_gradients[0], x->weight_gradients, x->gradient, x->in[0],
-				x->shape, x->stage->weights, x->stage->node->epsilon);
+				x->shape, x->fused->weights, x->fused->node->epsilon);
 	cpu_add_positions(x->weight_gradients + x->shape.channels, x->gradient, x->shape);
 }
 
@@ -113,13 +113,13 @@ static void gelu_backward(const struct example *x)
 
 static void curve_forward(const struct example *x)
 {
-	cpu_curve(x->out, x->in[0], x->size, x->stage->node->curve);
+	cpu_curve(x->out, x->in[0], x->size, x->fused->node->curve);
 }
 
 static void curve_backward(const struct example *x)
 {
 	cpu_curve_backward(x->in_gradients[0], x->gradient, x->in[0], x->size,
-			   x->stage->node->curve);
+			   x->fused->node->curve);
 }
 
 static void add_forward(const struct example *x)
@@ -129,7 +129,7 @@ static void add_forward(const struct example *x)
 
 static struct windows pool_of(const struct example *x)
 {
-	return (struct windows){ x->stage->in_shape, x->shape, x->stage->node->window,
+	return (struct windows){ x->fused->in_shape, x->shape, x->fused->node->window,
 				 x->shape.channels };
 }
 
@@ -137,7 +137,7 @@ static void pool_forward(const struct example *x)
 {
 	struct windows pool = pool_of(x);
 
-	if (x->stage->node->op == OP_MAX_POOL)
+	if (x->fused->node->op == OP_MAX_POOL)
 		cpu_max_pool(&pool, x->out, x->in[0]);
 	else
 		cpu_average_pool(&pool, x->out, x->in[0]);
@@ -147,7 +147,7 @@ static void pool_backward(const struct example *x)
 {
 	struct windows pool = pool_of(x);
 
-	if (x->stage->node->op == OP_MAX_POOL)
+	if (x->fused->node->op == OP_MAX_POOL)
 		cpu_max_pool_backward(&pool, x->in_gradients[0], x->gradient, x->in[0], x->scratch);
 	else
 		cpu_average_pool_backward(&pool, x->in_gradients[0], x->gradient);
@@ -155,7 +155,7 @@ static void pool_backward(const struct example *x)
 
 static void embed_forward(const struct example *x)
 {
-	const float *weights = x->stage->weights;
+	const float *weights = x->fused->weights;
 
 	reference_embed(x->out, x->shape, x->in[0], weights, weights + x->shape.channels);
 }
@@ -172,7 +172,7 @@ static void embed_backward(const struct example *x)
 
 static struct attending attending_of(const struct example *x)
 {
-	return (struct attending){ x->stage->wide, x->shape, x->stage->node->groups, x->in,
+	return (struct attending){ x->fused->f32, x->shape, x->fused->node->groups, x->in,
 				   x->scratch };
 }
 
@@ -210,12 +210,12 @@ static void gate_backward(const struct example *x)
 
 static void concatenate_forward(const struct example *x)
 {
-	reference_concatenate(x->out, x->shape, x->in[0], x->stage->in_shape.channels, x->in[1]);
+	reference_concatenate(x->out, x->shape, x->in[0], x->fused->in_shape.channels, x->in[1]);
 }
 
 static void concatenate_backward(const struct example *x)
 {
-	size_t first = x->stage->in_shape.channels, widths[] = { first, x->shape.channels - first };
+	size_t first = x->fused->in_shape.channels, widths[] = { first, x->shape.channels - first };
 
 	for (size_t i = 0; i < ARRAY_SIZE(widths); i++)
 		for (size_t at = 0; x->in_gradients[i] && at < shape_positions(x->shape); at++)
@@ -226,22 +226,22 @@ static void concatenate_backward(const struct example *x)
 
 static void slice_forward(const struct example *x)
 {
-	reference_slice(x->out, x->shape, x->in[0], x->stage->in_shape.channels,
-			x->stage->node->first_channel);
+	reference_slice(x->out, x->shape, x->in[0], x->fused->in_shape.channels,
+			x->fused->node->first_channel);
 }
 
 static void slice_backward(const struct example *x)
 {
-	float *out = x->in_gradients[0] + x->stage->node->first_channel;
+	float *out = x->in_gradients[0] + x->fused->node->first_channel;
 
 	for (size_t at = 0; at < shape_positions(x->shape); at++)
-		cpu_add_scaled(out + at * x->stage->in_shape.channels,
+		cpu_add_scaled(out + at * x->fused->in_shape.channels,
 			       x->gradient + at * x->shape.channels, 1, x->shape.channels);
 }
 
 static void shuffle_forward(const struct example *x)
 {
-	reference_shuffle(x->out, x->in[0], x->shape, x->stage->node->groups);
+	reference_shuffle(x->out, x->in[0], x->shape, x->fused->node->groups);
 }
 
 static void shuffle_backward(const struct example *x)
@@ -250,7 +250,7 @@ static void shuffle_backward(const struct example *x)
 
 	for (size_t row = 0; row < x->size; row += channels) {
 		reference_shuffle(x->scratch, x->gradient + row, (struct shape){ 1, 1, channels },
-				  channels / x->stage->node->groups);
+				  channels / x->fused->node->groups);
 		cpu_add_scaled(x->in_gradients[0] + row, x->scratch, 1, channels);
 	}
 }
@@ -287,47 +287,47 @@ bool layer_exists(enum operator_kind op)
 	return layers[op].backward;
 }
 
-static void describe(struct stage *stage)
+static void describe(struct fused_layer *fused)
 {
-	const struct layer *layer = &layers[stage->node->op];
-	size_t values = MAX(shape_size(stage->in_shape), shape_size(stage->shape));
+	const struct layer *layer = &layers[fused->node->op];
+	size_t values = MAX(shape_size(fused->in_shape), shape_size(fused->shape));
 
-	for (int i = 0; i < stage->input_count; i++)
-		stage->reads[i] = layer->reads == READS_INPUTS;
-	stage->reads_output = layer->reads == READS_OUTPUT;
-	stage->cost = VALUE_COST * (double)values;
-	if (stage->node->op == OP_ATTENTION)
-		stage->cost += 4.0 * (double)(shape_positions(stage->shape) * values);
+	for (int i = 0; i < fused->input_count; i++)
+		fused->reads[i] = layer->reads == READS_INPUTS;
+	fused->reads_output = layer->reads == READS_OUTPUT;
+	fused->cost = VALUE_COST * (double)values;
+	if (fused->node->op == OP_ATTENTION)
+		fused->cost += 4.0 * (double)(shape_positions(fused->shape) * values);
 }
 
-static struct stage_needs needs(const struct stage *stage, size_t batch)
+static struct fused_needs needs(const struct fused_layer *fused, size_t batch)
 {
-	return (struct stage_needs){
-		.shared = MIN(batch, WEIGHT_SHARDS) * stage_aligned(stage->weight_count),
-		.own = stage->node->op == OP_ATTENTION ?
-			cpu_attend_scratch_size(stage->shape, stage->node->groups) :
-			2 * (size_t)stage->shape.channels,
+	return (struct fused_needs){
+		.shared = MIN(batch, WEIGHT_SHARDS) * fused_aligned(fused->weight_count),
+		.own = fused->node->op == OP_ATTENTION ?
+			cpu_attend_scratch_size(fused->shape, fused->node->groups) :
+			2 * (size_t)fused->shape.channels,
 	};
 }
 
-static size_t input_size(const struct stage *stage, int input)
+static size_t input_size(const struct fused_layer *fused, int input)
 {
-	if (input && stage->node->op == OP_GATE)
-		return stage->shape.channels;
-	if (input && stage->node->op == OP_CONCATENATE)
-		return shape_size(stage->shape) - shape_size(stage->in_shape);
-	return shape_size(stage->in_shape);
+	if (input && fused->node->op == OP_GATE)
+		return fused->shape.channels;
+	if (input && fused->node->op == OP_CONCATENATE)
+		return shape_size(fused->shape) - shape_size(fused->in_shape);
+	return shape_size(fused->in_shape);
 }
 
 static struct example example_of(const struct call *call, size_t index, float *scratch)
 {
-	const struct stage *stage = call->stage;
-	struct example x = { stage, stage->shape, shape_size(stage->shape), .scratch = scratch };
+	const struct fused_layer *fused = call->fused;
+	struct example x = { fused, fused->shape, shape_size(fused->shape), .scratch = scratch };
 
 	x.out = call->out ? call->out + index * x.size : NULL;
 	x.gradient = call->gradient ? call->gradient + index * x.size : NULL;
-	for (int i = 0; i < stage->input_count; i++) {
-		size_t at = index * input_size(stage, i);
+	for (int i = 0; i < fused->input_count; i++) {
+		size_t at = index * input_size(fused, i);
 
 		x.in[i] = call->in[i] ? call->in[i] + at : NULL;
 		x.in_gradients[i] = call->in_gradients[i] ? call->in_gradients[i] + at : NULL;
@@ -339,7 +339,7 @@ static void forward_piece(const void *context, size_t index, float *scratch)
 {
 	struct example x = example_of(context, index, scratch);
 
-	layers[x.stage->node->op].forward(&x);
+	layers[x.fused->node->op].forward(&x);
 }
 
 static int forward(const struct call *call, struct error *err)
@@ -349,29 +349,29 @@ static int forward(const struct call *call, struct error *err)
 
 static size_t shard_count(const struct call *call)
 {
-	return call->stage->weight_count ? MIN(call->count, WEIGHT_SHARDS) : call->count;
+	return call->fused->weight_count ? MIN(call->count, WEIGHT_SHARDS) : call->count;
 }
 
 static float *shard_gradients(const struct call *call, size_t shard)
 {
-	return call->workshop->shared + shard * stage_aligned(call->stage->weight_count);
+	return call->workshop->shared + shard * fused_aligned(call->fused->weight_count);
 }
 
 static void backward_piece(const void *context, size_t index, float *scratch)
 {
 	const struct call *call = context;
-	const struct stage *stage = call->stage;
+	const struct fused_layer *fused = call->fused;
 	struct span examples = span_of(call->count, shard_count(call), index);
 
-	memset(shard_gradients(call, index), 0, stage->weight_count * sizeof(float));
+	memset(shard_gradients(call, index), 0, fused->weight_count * sizeof(float));
 	for (size_t i = examples.first; i < examples.first + examples.count; i++) {
 		struct example x = example_of(call, i, scratch);
 
 		x.weight_gradients = shard_gradients(call, index);
-		for (int k = 0; k < stage->input_count; k++)
+		for (int k = 0; k < fused->input_count; k++)
 			if (x.in_gradients[k] && !call->adds[k])
-				memset(x.in_gradients[k], 0, input_size(stage, k) * sizeof(float));
-		layers[stage->node->op].backward(&x);
+				memset(x.in_gradients[k], 0, input_size(fused, k) * sizeof(float));
+		layers[fused->node->op].backward(&x);
 	}
 }
 
@@ -381,8 +381,8 @@ static int backward(const struct call *call, struct error *err)
 
 	for (size_t i = 0; !ret && call->weight_gradients && i < shard_count(call); i++)
 		cpu_add_scaled(call->weight_gradients, shard_gradients(call, i), 1,
-			       call->stage->weight_count);
+			       call->fused->weight_count);
 	return ret;
 }
 
-const struct stage_kind layer_kind = { describe, needs, NULL, forward, backward };
+const struct fused_kind layer_kind = { describe, needs, NULL, forward, backward };

@@ -7,26 +7,27 @@
 /* Operations in the time that a float takes to or from disk: 100 billion against 1 GB a second. */
 #define DISK_COST 400
 
-static struct action *add_action(struct schedule *schedule, enum action_kind kind, int stage)
+static struct action *add_action(struct schedule *schedule, enum action_kind kind, int fused)
 {
 	struct action *action = &schedule->actions[schedule->action_count++];
 
-	*action = (struct action){ kind, stage };
+	*action = (struct action){ kind, fused };
 	return action;
 }
 
-static size_t size_of(const struct schedule *schedule, int stage)
+static size_t size_of(const struct schedule *schedule, int fused)
 {
-	return stage_aligned(schedule->batch * shape_size(schedule->stages->all[stage].shape));
+	return fused_aligned(schedule->batch *
+			     shape_size(schedule->fused_layers->all[fused].shape));
 }
 
 /* These two are for the latest action. */
-static int add_buffer(struct schedule *schedule, int stage)
+static int add_buffer(struct schedule *schedule, int fused)
 {
 	int now = schedule->action_count - 1;
 
 	schedule->buffers[schedule->buffer_count] =
-		(struct buffer){ size_of(schedule, stage), 0, now, now };
+		(struct buffer){ size_of(schedule, fused), 0, now, now };
 	return schedule->buffer_count++;
 }
 
@@ -38,31 +39,31 @@ static int use(struct schedule *schedule, int buffer)
 
 static void produce(struct schedule *schedule, enum action_kind kind, int index)
 {
-	const struct stage *stage = &schedule->stages->all[index];
+	const struct fused_layer *fused = &schedule->fused_layers->all[index];
 	struct action *action = add_action(schedule, kind, index);
 
-	for (int i = 0; kind == ACTION_FORWARD && i < stage->input_count; i++)
-		action->in[i] = use(schedule, schedule->activations[stage->inputs[i]].buffer);
+	for (int i = 0; kind == ACTION_FORWARD && i < fused->input_count; i++)
+		action->in[i] = use(schedule, schedule->activations[fused->inputs[i]].buffer);
 	action->out = add_buffer(schedule, index);
 	schedule->activations[index].buffer = action->out;
 }
 
-static void act_on(struct schedule *schedule, enum action_kind kind, int stage, int buffer)
+static void act_on(struct schedule *schedule, enum action_kind kind, int fused, int buffer)
 {
-	struct action *action = add_action(schedule, kind, stage);
+	struct action *action = add_action(schedule, kind, fused);
 
 	action->out = use(schedule, buffer);
 }
 
 static void write_forward(struct schedule *schedule)
 {
-	int last = schedule->stages->count - 1;
+	int last = schedule->fused_layers->count - 1;
 
 	for (int i = 0; i <= last; i++) {
 		struct activation *activation = &schedule->activations[i];
 
 		produce(schedule, i ? ACTION_FORWARD : ACTION_TAKE, i);
-		if (activation->fate != FATE_SPILLED)
+		if (activation->retention != RETENTION_SPILLED)
 			continue;
 		act_on(schedule, ACTION_STORE, i, activation->buffer);
 		activation->disk_offset = schedule->disk_size;
@@ -73,7 +74,7 @@ static void write_forward(struct schedule *schedule)
 	for (int i = 0; i <= last; i++) {
 		struct activation *activation = &schedule->activations[i];
 
-		if (activation->fate != FATE_KEPT)
+		if (activation->retention != RETENTION_KEPT)
 			activation->buffer = 0;
 		activation->gradient = 0;
 	}
@@ -87,55 +88,56 @@ static void restore(struct schedule *schedule, int wanted)
 
 	activations[wanted].missing = !activations[wanted].buffer;
 	for (int i = wanted; i >= earliest; i--) {
-		const struct stage *stage = &schedule->stages->all[i];
+		const struct fused_layer *fused = &schedule->fused_layers->all[i];
 
-		if (!activations[i].missing || activations[i].fate == FATE_SPILLED)
+		if (!activations[i].missing || activations[i].retention == RETENTION_SPILLED)
 			continue;
-		for (int k = 0; k < stage->input_count; k++) {
-			int input = stage->inputs[k];
+		for (int k = 0; k < fused->input_count; k++) {
+			int input = fused->inputs[k];
 
 			activations[input].missing = !activations[input].buffer;
 			earliest = MIN(earliest, input);
 		}
-		schedule->cost += stage->cost * (double)schedule->batch;
+		schedule->cost += fused->cost * (double)schedule->batch;
 	}
 	for (int i = earliest; i <= wanted; i++) {
 		if (activations[i].missing)
 			produce(schedule,
-				activations[i].fate == FATE_SPILLED ? ACTION_LOAD : ACTION_FORWARD,
+				activations[i].retention == RETENTION_SPILLED ? ACTION_LOAD :
+										ACTION_FORWARD,
 				i);
 		activations[i].missing = false;
 	}
 }
 
-static void write_stage_backward(struct schedule *schedule, int index)
+static void write_fused_backward(struct schedule *schedule, int index)
 {
-	const struct stage *stage = &schedule->stages->all[index];
+	const struct fused_layer *fused = &schedule->fused_layers->all[index];
 	struct activation *own = &schedule->activations[index];
 	struct action *action;
 
-	for (int i = 0; i < stage->input_count; i++)
-		if (stage->reads[i])
-			restore(schedule, stage->inputs[i]);
-	if (stage->reads_output)
+	for (int i = 0; i < fused->input_count; i++)
+		if (fused->reads[i])
+			restore(schedule, fused->inputs[i]);
+	if (fused->reads_output)
 		restore(schedule, index);
 
 	action = add_action(schedule, ACTION_BACKWARD, index);
 	action->gradient = use(schedule, own->gradient);
-	action->out = stage->reads_output ? use(schedule, own->buffer) : 0;
-	own->needed |= stage->reads_output;
-	for (int i = 0; i < stage->input_count; i++) {
-		struct activation *input = &schedule->activations[stage->inputs[i]];
+	action->out = fused->reads_output ? use(schedule, own->buffer) : 0;
+	own->needed |= fused->reads_output;
+	for (int i = 0; i < fused->input_count; i++) {
+		struct activation *input = &schedule->activations[fused->inputs[i]];
 
-		action->in[i] = stage->reads[i] ? use(schedule, input->buffer) : 0;
-		input->needed |= stage->reads[i];
-		if (!schedule->stages->all[stage->inputs[i]].wanted)
+		action->in[i] = fused->reads[i] ? use(schedule, input->buffer) : 0;
+		input->needed |= fused->reads[i];
+		if (!schedule->fused_layers->all[fused->inputs[i]].wanted)
 			continue;
 		action->adds[i] = input->gradient;
 		if (!input->gradient)
-			input->gradient = stage->hands_on && i == STAGE_RESIDUAL ?
+			input->gradient = fused->hands_on && i == FUSED_RESIDUAL ?
 				own->gradient :
-				add_buffer(schedule, stage->inputs[i]);
+				add_buffer(schedule, fused->inputs[i]);
 		action->in_gradients[i] = use(schedule, input->gradient);
 	}
 }
@@ -143,14 +145,14 @@ static void write_stage_backward(struct schedule *schedule, int index)
 static void write_backward(struct schedule *schedule)
 {
 	struct activation *activations = schedule->activations;
-	int last = schedule->stages->count - 1;
+	int last = schedule->fused_layers->count - 1;
 	struct action *take = add_action(schedule, ACTION_TAKE, last);
 
 	take->out = add_buffer(schedule, last);
 	activations[last].gradient = take->out;
 	for (int i = last; i > 0; i--)
-		if (activations[i].gradient && schedule->stages->all[i].wanted)
-			write_stage_backward(schedule, i);
+		if (activations[i].gradient && schedule->fused_layers->all[i].wanted)
+			write_fused_backward(schedule, i);
 	if (activations[0].gradient)
 		act_on(schedule, ACTION_GIVE, 0, activations[0].gradient);
 }
@@ -200,14 +202,15 @@ void schedule_write(struct schedule *schedule)
 	measure(schedule);
 }
 
-int schedule_init(struct schedule *schedule, const struct stages *stages, size_t batch,
+int schedule_init(struct schedule *schedule, const struct fused_layers *fused_layers, size_t batch,
 		  size_t slots, struct error *err)
 {
-	/* A stage is computed, stored, restored and differentiated; it has three buffers at most. */
-	size_t actions = 4 * (size_t)stages->count + 4, buffers = 3 * (size_t)stages->count + 1;
+	/* A fused layer is computed, stored, restored and differentiated; it has three buffers at most. */
+	size_t actions = 4 * (size_t)fused_layers->count + 4,
+	       buffers = 3 * (size_t)fused_layers->count + 1;
 
-	*schedule = (struct schedule){ stages, batch, slots };
-	schedule->activations = calloc(stages->count, sizeof(*schedule->activations));
+	*schedule = (struct schedule){ fused_layers, batch, slots };
+	schedule->activations = calloc(fused_layers->count, sizeof(*schedule->activations));
 	schedule->actions = calloc(actions, sizeof(*schedule->actions));
 	schedule->changes = calloc(actions, sizeof(*schedule->changes));
 	schedule->buffers = calloc(buffers, sizeof(*schedule->buffers));
@@ -216,9 +219,9 @@ int schedule_init(struct schedule *schedule, const struct stages *stages, size_t
 	    !schedule->buffers || !schedule->order)
 		return error_memory(err);
 	schedule_write(schedule);
-	for (int i = 1; i < stages->count; i++)
+	for (int i = 1; i < fused_layers->count; i++)
 		if (!schedule->activations[i].needed)
-			schedule->activations[i].fate = FATE_RECOMPUTED;
+			schedule->activations[i].retention = RETENTION_RECOMPUTED;
 	return 0;
 }
 

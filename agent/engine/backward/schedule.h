@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The actions of a forward and a backward pass, given the fate of each activation, and the buffers
+ * The actions of a forward and a backward pass, given the retention of each activation, and the buffers
  * that they use. Sizes and offsets count floats, for a whole batch.
  */
 #pragma once
 
-#include "engine/backward/stage.h"
+#include "engine/backward/fused_layer.h"
 
 /* Between the passes. Once it is back in memory, it stays until its last use. */
-enum fate {
-	FATE_KEPT,
-	FATE_RECOMPUTED,
-	FATE_SPILLED,
-	FATE_COUNT
+enum retention {
+	RETENTION_KEPT,
+	RETENTION_RECOMPUTED,
+	RETENTION_SPILLED,
+	RETENTION_COUNT
 };
 
 enum action_kind {
@@ -27,7 +27,7 @@ enum action_kind {
 /* As struct call, but with the indices of buffers, of which 0 means none. */
 struct action {
 	enum action_kind kind;
-	int stage;
+	int fused;
 	int in[NODE_INPUTS], out, gradient, in_gradients[NODE_INPUTS];
 	bool adds[NODE_INPUTS];
 };
@@ -37,9 +37,9 @@ struct buffer {
 	int first, last; /* the actions that use it */
 };
 
-/* By stage. */
+/* By fused layer. */
 struct activation {
-	enum fate fate;
+	enum retention retention;
 	bool needed; /* by the backward pass itself */
 	size_t disk_offset;
 	int buffer, gradient; /* where they are, while the schedule is written */
@@ -47,7 +47,7 @@ struct activation {
 };
 
 struct schedule {
-	const struct stages *stages;
+	const struct fused_layers *fused_layers;
 	size_t batch, slots;
 	struct activation *activations;
 
@@ -59,7 +59,7 @@ struct schedule {
 	double cost; /* of all but what any schedule does, in arithmetic operations */
 	size_t kept_size, disk_size; /* in one slot */
 	size_t peak; /* of what is in use at once, in all slots */
-	double strain; /* falls if less is in use at any stage, and the more the nearer the peak */
+	double strain; /* falls if less is in use at any fused layer, and the more the nearer the peak */
 
 	/* Each slot has its own offsets below @slot_size, and they share the rest. */
 	size_t slot_size, memory_size;
@@ -69,11 +69,11 @@ struct schedule {
 };
 
 /* It starts by keeping all that is needed. Release it after a failure too. */
-int schedule_init(struct schedule *schedule, const struct stages *stages, size_t batch,
+int schedule_init(struct schedule *schedule, const struct fused_layers *fused_layers, size_t batch,
 		  size_t slots, struct error *err);
 void schedule_release(struct schedule *schedule);
 
-/* After a change of fates. */
+/* After a change of retentions. */
 void schedule_write(struct schedule *schedule);
 
 /* Give each buffer its offset. Returns @memory_size, which is at least @peak. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * A 3x3 filter's three passes by Winograd's method, over the tiles of all examples. In each round
- * the crew transforms some blocks of tiles, and then shares out their products. Weights are
+ * the thread pool transforms some blocks of tiles, and then shares out their products. Weights are
  * transformed where they are used: they change at every step, and would grow fourfold.
  */
 #include "engine/backward/filter.h"
@@ -22,7 +22,7 @@ struct points {
 
 struct round {
 	const struct filter *filter;
-	struct wide_filter pass; /* the filter, or the one that gives its input's gradient */
+	struct f32_filter pass; /* the filter, or the one that gives its input's gradient */
 	bool reversed;
 	const float *in;
 	float *out;
@@ -48,9 +48,9 @@ bool winograd_suits(const struct filter *filter)
 {
 	const struct window window = filter->windows.window;
 
-	return filter->wide && filter->groups == 1 && window.height == 3 && window.width == 3 &&
-		window.stride == 1 && !(filter->windows.channels % WIDE_CHANNELS) &&
-		!(filter->outputs % WIDE_CHANNELS) && share(filter) < 0.7;
+	return filter->f32 && filter->groups == 1 && window.height == 3 && window.width == 3 &&
+		window.stride == 1 && !(filter->windows.channels % F32_CHANNELS) &&
+		!(filter->outputs % F32_CHANNELS) && share(filter) < 0.7;
 }
 
 static size_t widest(const struct filter *filter)
@@ -77,7 +77,7 @@ static size_t shard_count(const struct filter *filter)
 
 static struct points points_at(float *values, size_t tiles, size_t channels)
 {
-	size_t tile = stage_stride(channels), point = stage_stride(MIN(tiles, BLOCK_TILES) * tile);
+	size_t tile = fused_stride(channels), point = fused_stride(MIN(tiles, BLOCK_TILES) * tile);
 
 	return (struct points){ values, tile, point, WINOGRAD_POINTS * point };
 }
@@ -89,7 +89,7 @@ static size_t points_size(const struct filter *filter, struct shape tiled, size_
 	return round_blocks(filter, tiles) * points_at(NULL, tiles, channels).block;
 }
 
-static struct stage_needs needs(const struct filter *filter)
+static struct fused_needs needs(const struct filter *filter)
 {
 	const struct shape in = filter->windows.in, out = filter->windows.out;
 	size_t both =
@@ -98,11 +98,11 @@ static struct stage_needs needs(const struct filter *filter)
 	size_t tiles = MAX(tile_count(filter, in), tile_count(filter, out));
 	size_t rows = MAX(MIN(tiles, BLOCK_TILES), BAND);
 
-	return (struct stage_needs){
+	return (struct fused_needs){
 		.shared = MAX(both, reversed),
 		.own = WINOGRAD_POINTS *
-			(stage_stride(widest(filter) * panels_width(filter->wide)) +
-			 stage_stride(rows * BAND)),
+			(fused_stride(widest(filter) * panels_width(filter->f32)) +
+			 fused_stride(rows * BAND)),
 	};
 }
 
@@ -114,7 +114,7 @@ static struct span block_tiles(const struct round *round, size_t block)
 static void transform_piece(const void *context, size_t index, float *scratch)
 {
 	const struct round *round = context;
-	const struct wide_tiles *steps = &round->filter->wide->tiles;
+	const struct f32_tiles *steps = &round->filter->f32->tiles;
 	const struct points inputs = round->inputs, gradients = round->gradients;
 	size_t pieces = BLOCK_TILES / TILE_PIECE, block = index / pieces;
 	struct span tiles = block_tiles(round, block);
@@ -142,7 +142,7 @@ static void transform_weights(const struct round *round, float *points, size_t p
 {
 	const struct filter *filter = round->filter;
 	size_t inputs = filter->windows.channels, width = filter->forward.width;
-	size_t part = round->reversed && inputs % width ? WIDE_CHANNELS : columns;
+	size_t part = round->reversed && inputs % width ? F32_CHANNELS : columns;
 
 	for (size_t done = 0; done < columns; done += part) {
 		const float *taps[TAPS];
@@ -152,8 +152,8 @@ static void transform_weights(const struct round *round, float *points, size_t p
 				panels_at(filter->backward, 0,
 					  (TAPS - 1 - i) * inputs + column + done) :
 				panels_at(filter->forward, i * inputs, column + done);
-		filter->wide->tiles.from_weights(points + done, point, taps,
-						 round->pass.in.channels, part);
+		filter->f32->tiles.from_weights(points + done, point, taps, round->pass.in.channels,
+						part);
 	}
 }
 
@@ -161,13 +161,12 @@ static void transform_weights(const struct round *round, float *points, size_t p
 static void convolve_piece(const void *context, size_t index, float *scratch)
 {
 	const struct round *round = context;
-	const struct wide_kernels *wide = round->filter->wide;
+	const struct f32_kernels *f32 = round->filter->f32;
 	size_t block = index % round->count, first = index / round->count * BAND;
-	size_t end = MIN(first + BAND, (size_t)round->pass.out.channels),
-	       width = panels_width(wide);
+	size_t end = MIN(first + BAND, (size_t)round->pass.out.channels), width = panels_width(f32);
 	struct span tiles = block_tiles(round, block);
-	size_t weight_point = stage_stride(round->pass.in.channels * width);
-	size_t sum_point = stage_stride(tiles.count * BAND);
+	size_t weight_point = fused_stride(round->pass.in.channels * width);
+	size_t sum_point = fused_stride(tiles.count * BAND);
 	float *weights = scratch, *sums = scratch + WINOGRAD_POINTS * weight_point;
 	struct multiplication product = { .rows = tiles.count,
 					  .depth = round->pass.in.channels,
@@ -185,13 +184,13 @@ static void convolve_piece(const void *context, size_t index, float *scratch)
 				point * round->inputs.point;
 			product.right = weights + point * weight_point;
 			product.next = product.right + weight_point;
-			cpu_multiply(wide, &product);
+			cpu_multiply(f32, &product);
 		}
 	}
 	for (size_t i = 0; i < tiles.count; i++) {
 		size_t example = (tiles.first + i) / round->each;
 
-		wide->tiles.to_outputs(
+		f32->tiles.to_outputs(
 			&round->pass, round->out + example * shape_size(round->pass.out),
 			sums + i * BAND, sum_point, (tiles.first + i) % round->each, first, end);
 	}
@@ -210,7 +209,7 @@ static void correlate_piece(const void *context, size_t index, float *sums)
 	const struct points inputs = round->inputs, gradients = round->gradients;
 	size_t across = band_count(round->pass.in), down = band_count(round->pass.out);
 	size_t input = index % across * BAND, output = index / across % down * BAND;
-	size_t block = index / across / down, sum_point = stage_stride(BAND * BAND);
+	size_t block = index / across / down, sum_point = fused_stride(BAND * BAND);
 	struct multiplication product = { .rows = MIN(BAND, filter->outputs - output),
 					  .depth = block_tiles(round, block).count,
 					  .columns = MIN(BAND, filter->windows.channels - input),
@@ -224,15 +223,15 @@ static void correlate_piece(const void *context, size_t index, float *sums)
 		product.left = gradients.values + block * gradients.block +
 			point * gradients.point + output;
 		product.right = inputs.values + block * inputs.block + point * inputs.point + input;
-		cpu_multiply(filter->wide, &product);
+		cpu_multiply(filter->f32, &product);
 	}
 	for (size_t i = 0; i < product.rows; i++)
-		filter->wide->tiles.to_weights(filter_sums(filter, block, output + i) + input,
-					       filter->windows.channels, sums + i * BAND, sum_point,
-					       product.columns, round->first);
+		filter->f32->tiles.to_weights(filter_sums(filter, block, output + i) + input,
+					      filter->windows.channels, sums + i * BAND, sum_point,
+					      product.columns, round->first);
 }
 
-static struct round round_start(const struct filter *filter, struct wide_filter pass,
+static struct round round_start(const struct filter *filter, struct f32_filter pass,
 				const float *in, float *out)
 {
 	struct round round = { filter, pass, .in = in, .out = out, .each = tiles_in(pass.out) };
@@ -258,15 +257,15 @@ static int run_rounds(struct round *round, call_piece *piece, size_t pieces, str
 	return ret;
 }
 
-static struct wide_filter forward_pass(const struct filter *filter)
+static struct f32_filter forward_pass(const struct filter *filter)
 {
-	return (struct wide_filter){
+	return (struct f32_filter){
 		.in = filter->windows.in,
 		.out = filter->windows.out,
 		.window = filter->windows.window,
 		.bias = filter->shifts,
-		.accumulates = filter->call->in[STAGE_RESIDUAL],
-		.activation = filter->call->stage->rectifies ? WIDE_RELU : WIDE_IDENTITY,
+		.accumulates = filter->call->in[FUSED_RESIDUAL],
+		.activation = filter->call->fused->rectifies ? F32_RELU : F32_IDENTITY,
 	};
 }
 
@@ -276,7 +275,7 @@ static int forward(const struct filter *filter, struct error *err)
 	struct round round = round_start(filter, forward_pass(filter), call->in[0], call->out);
 	size_t residual = round.pass.accumulates ? filter->rows * filter->outputs : 0;
 
-	return call_copy(call, call->out, call->in[STAGE_RESIDUAL], residual, err) ?:
+	return call_copy(call, call->out, call->in[FUSED_RESIDUAL], residual, err) ?:
 		run_rounds(&round, convolve_piece, band_count(round.pass.out), err);
 }
 
@@ -285,7 +284,7 @@ static int input_gradient(const struct filter *filter, struct error *err)
 {
 	const struct call *call = filter->call;
 	const struct windows *windows = &filter->windows;
-	const struct wide_filter pass = {
+	const struct f32_filter pass = {
 		.in = windows->out,
 		.out = windows->in,
 		.window = { 3, 3, 1, 2 - windows->window.pad_y, 2 - windows->window.pad_x },

@@ -23,9 +23,9 @@ int instructions_limit(struct error *err)
 			 name);
 }
 
-const struct wide_kernels *instructions_wide(enum instructions limit)
+const struct f32_kernels *instructions_f32(enum instructions limit)
 {
-	if (limit > INSTRUCTIONS_AVX2 && wide_avx512())
-		return wide_avx512();
-	return limit >= INSTRUCTIONS_AVX2 ? wide_avx2() : NULL;
+	if (limit > INSTRUCTIONS_AVX2 && f32_avx512())
+		return f32_avx512();
+	return limit >= INSTRUCTIONS_AVX2 ? f32_avx2() : NULL;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "kernels/cpu/wide.h"
+#include "kernels/cpu/f32.h"
 
 enum instructions {
 	INSTRUCTIONS_SSE41,
@@ -15,4 +15,4 @@ enum instructions {
 int instructions_limit(struct error *err);
 
 /* The widest kernels within @limit that this processor can run, or NULL. */
-const struct wide_kernels *instructions_wide(enum instructions limit);
+const struct f32_kernels *instructions_f32(enum instructions limit);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "engine/cpu/instructions.h"
 
 /* From libgomp, which oneDNN runs on. Declared here because clang has no omp.h for that. */

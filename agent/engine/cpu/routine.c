@@ -4,35 +4,35 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "engine/cpu/instructions.h"
-#include "kernels/cpu/wide.h"
+#include "kernels/cpu/f32.h"
 
 struct routine {
-	const struct wide_kernels *kernels;
+	const struct f32_kernels *kernels;
 	const struct rule *rule;
-	struct wide_filter filter;
+	struct f32_filter filter;
 	float *weights, *bias;
 	size_t weights_size;
 };
 
 struct rule {
-	bool (*suits)(const struct step *step, const struct wide_kernels *kernels);
+	bool (*suits)(const struct step *step, const struct f32_kernels *kernels);
 	int (*prepare)(struct routine *routine, size_t *scratch_size, const struct step *step,
 		       struct error *err);
 	int (*run)(const struct routine *routine, const struct step *step,
 		   const struct operands *operands);
-	enum wide_method_kind method; /* of a filter */
+	enum f32_method_kind method; /* of a filter */
 };
 
 /* Negative for one that the kernels lack. */
 static int activation_of(const struct step *step)
 {
 	if (!step->activation)
-		return WIDE_IDENTITY;
+		return F32_IDENTITY;
 	if (step->activation->op == OP_RELU)
-		return WIDE_RELU;
-	return step->activation->op == OP_GELU ? WIDE_GELU : -1;
+		return F32_RELU;
+	return step->activation->op == OP_GELU ? F32_GELU : -1;
 }
 
 static int tiles_of(const struct step *step)
@@ -41,15 +41,15 @@ static int tiles_of(const struct step *step)
 		DIV_ROUND_UP(step->node->shape.width, WINOGRAD_TILE);
 }
 
-static bool suits_product(const struct step *step, const struct wide_kernels *kernels)
+static bool suits_product(const struct step *step, const struct f32_kernels *kernels)
 {
 	const struct node *node = step->node;
 
 	return (node->op == OP_CONVOLUTION || node->op == OP_LINEAR) && node->groups == 1 &&
-		node->shape.channels % WIDE_CHANNELS == 0 && activation_of(step) >= 0;
+		node->shape.channels % F32_CHANNELS == 0 && activation_of(step) >= 0;
 }
 
-static bool suits_stem(const struct step *step, const struct wide_kernels *kernels)
+static bool suits_stem(const struct step *step, const struct f32_kernels *kernels)
 {
 	const struct window *window = &step->node->window;
 
@@ -57,31 +57,31 @@ static bool suits_stem(const struct step *step, const struct wide_kernels *kerne
 		window->stride < window->width;
 }
 
-static bool may_skip_zeros(const struct step *step, const struct wide_kernels *kernels)
+static bool may_skip_zeros(const struct step *step, const struct f32_kernels *kernels)
 {
-	return step->rectified && activation_of(step) != WIDE_GELU &&
+	return step->rectified && activation_of(step) != F32_GELU &&
 		sysconf(_SC_LEVEL1_DCACHE_SIZE) >= (long)kernels->sparse_cache;
 }
 
 /* With fewer channels or tiles, the transforms cost more than they save, or than skipping zeros does. */
-static bool suits_winograd(const struct step *step, const struct wide_kernels *kernels)
+static bool suits_winograd(const struct step *step, const struct f32_kernels *kernels)
 {
 	const struct window *window = &step->node->window;
 
-	return suits_product(step, kernels) && activation_of(step) != WIDE_GELU &&
+	return suits_product(step, kernels) && activation_of(step) != F32_GELU &&
 		window->height == 3 && window->width == 3 && window->stride == 1 &&
-		step->in_shape.channels % WIDE_CHANNELS == 0 &&
+		step->in_shape.channels % F32_CHANNELS == 0 &&
 		tiles_of(step) >= (may_skip_zeros(step, kernels) ? 5 : 4);
 }
 
 /* The faster the arithmetic, the more tiles it takes to hide the reading of larger weights. */
-static bool suits_lean_winograd(const struct step *step, const struct wide_kernels *kernels)
+static bool suits_small_winograd(const struct step *step, const struct f32_kernels *kernels)
 {
 	return suits_winograd(step, kernels) && tiles_of(step) <= (kernels->lanes > 8 ? 16 : 4);
 }
 
 /* It takes more memory, so only the largest layers get it. */
-static bool suits_strassen(const struct step *step, const struct wide_kernels *kernels)
+static bool suits_strassen(const struct step *step, const struct f32_kernels *kernels)
 {
 	const struct node *node = step->node;
 
@@ -92,27 +92,27 @@ static bool suits_strassen(const struct step *step, const struct wide_kernels *k
 		node->parameters[PARAMETER_WEIGHT].count >= 512 * KIB;
 }
 
-static bool suits_attention(const struct step *step, const struct wide_kernels *kernels)
+static bool suits_attention(const struct step *step, const struct f32_kernels *kernels)
 {
 	const struct node *node = step->node;
 
-	return node->op == OP_ATTENTION && node->shape.channels / node->groups % WIDE_CHANNELS == 0;
+	return node->op == OP_ATTENTION && node->shape.channels / node->groups % F32_CHANNELS == 0;
 }
 
 static int prepare_filter(struct routine *routine, size_t *scratch_size, const struct step *step,
 			  struct error *err)
 {
-	const struct wide_method *method = &routine->kernels->methods[routine->rule->method];
-	struct wide_filter *filter = &routine->filter;
+	const struct f32_method *method = &routine->kernels->methods[routine->rule->method];
+	struct f32_filter *filter = &routine->filter;
 	float *weights;
 	int ret;
 
-	*filter = (struct wide_filter){ step->in_shape,
-					step->node->shape,
-					step->node->window,
-					.accumulates = step->accumulates,
-					.activation = activation_of(step),
-					.skips_zeros = may_skip_zeros(step, routine->kernels) };
+	*filter = (struct f32_filter){ step->in_shape,
+				       step->node->shape,
+				       step->node->window,
+				       .accumulates = step->accumulates,
+				       .activation = activation_of(step),
+				       .skips_zeros = may_skip_zeros(step, routine->kernels) };
 	*scratch_size = method->scratch_size(filter) * sizeof(float);
 	routine->weights_size = method->packed_size(filter) * sizeof(float);
 	routine->weights = pages_map(routine->weights_size);
@@ -130,8 +130,8 @@ static int prepare_filter(struct routine *routine, size_t *scratch_size, const s
 static int run_filter(const struct routine *routine, const struct step *step,
 		      const struct operands *operands)
 {
-	const struct wide_method *method = &routine->kernels->methods[routine->rule->method];
-	struct wide_filter filter = routine->filter;
+	const struct f32_method *method = &routine->kernels->methods[routine->rule->method];
+	struct f32_filter filter = routine->filter;
 
 	if (operands->first_only && step->node->op == OP_LINEAR)
 		filter.out.height = filter.out.width = 1;
@@ -142,14 +142,14 @@ static int run_filter(const struct routine *routine, const struct step *step,
 static int run_stem(const struct routine *routine, const struct step *step,
 		    const struct operands *operands)
 {
-	struct wide_filter filter = routine->filter;
+	struct f32_filter filter = routine->filter;
 
 	if (!operands->pooled)
 		return run_filter(routine, step, operands);
 	filter.pool = step->pool->node->window;
 	filter.pooled = step->pool->node->shape;
-	routine->kernels->methods[WIDE_STEM].run(&filter, operands->pooled, operands->in[0],
-						 operands->scratch);
+	routine->kernels->methods[F32_STEM].run(&filter, operands->pooled, operands->in[0],
+						operands->scratch);
 	return 1;
 }
 
@@ -175,24 +175,24 @@ static int run_attention(const struct routine *routine, const struct step *step,
 
 /* The first that suits a step takes it. */
 static const struct rule rules[] = {
-	{ suits_lean_winograd, prepare_filter, run_filter, WIDE_LEAN_WINOGRAD },
-	{ suits_winograd, prepare_filter, run_filter, WIDE_WINOGRAD },
-	{ suits_stem, prepare_filter, run_stem, WIDE_STEM },
-	{ suits_strassen, prepare_filter, run_filter, WIDE_STRASSEN },
-	{ suits_product, prepare_filter, run_filter, WIDE_PRODUCT },
+	{ suits_small_winograd, prepare_filter, run_filter, F32_SMALL_WINOGRAD },
+	{ suits_winograd, prepare_filter, run_filter, F32_WINOGRAD },
+	{ suits_stem, prepare_filter, run_stem, F32_STEM },
+	{ suits_strassen, prepare_filter, run_filter, F32_STRASSEN },
+	{ suits_product, prepare_filter, run_filter, F32_PRODUCT },
 	{ suits_attention, prepare_attention, run_attention },
 };
 
 int routine_create(struct routine **result, size_t *scratch_size, const struct step *step,
 		   struct error *err)
 {
-	const struct wide_kernels *kernels;
+	const struct f32_kernels *kernels;
 	int limit = instructions_limit(err);
 
 	*result = NULL;
 	if (limit < 0)
 		return limit;
-	kernels = instructions_wide(limit);
+	kernels = instructions_f32(limit);
 	for (size_t i = 0; kernels && i < ARRAY_SIZE(rules); i++) {
 		if (!rules[i].suits(step, kernels))
 			continue;

@@ -63,8 +63,8 @@ int product_describe(struct product *product, const struct gpu_task *task, struc
 		status = lay_out(&product->in, CUDA_R_16F, task->rows, task->depth, task->in,
 				 task->batch);
 	if (!status)
-		status = lay_out(&product->out, task->wide ? CUDA_R_32F : CUDA_R_16F, task->rows,
-				 task->columns, task->out, task->batch);
+		status = lay_out(&product->out, task->f32_output ? CUDA_R_32F : CUDA_R_16F,
+				 task->rows, task->columns, task->out, task->batch);
 	return status ? error_set(err, -EINVAL, "cuBLASLt: %s", cublasLtGetStatusString(status)) :
 			0;
 }
@@ -73,7 +73,7 @@ int product_describe(struct product *product, const struct gpu_task *task, struc
 static cublasStatus_t state_preferences(cublasLtMatmulPreference_t preference,
 					const struct gpu_task *task)
 {
-	uint32_t out_alignment = task->wide ? 16 : task->alignment;
+	uint32_t out_alignment = task->f32_output ? 16 : task->alignment;
 	cublasStatus_t status;
 
 	status = set_preference(preference, MAX_WORKSPACE_BYTES, uint64_t, task->workspace_size) ?:

@@ -67,7 +67,7 @@ struct gpu_task {
 	int rows, columns, depth;
 	struct gpu_matrix in, weights, out;
 	bool transposed; /* weights are [columns][depth] */
-	bool wide; /* the output is fp32 */
+	bool f32_output; /* the output is fp32 */
 	float gain;
 	int alignment; /* in bytes, of every operand; 16 for a convolution */
 };

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/pages.h"
+#include "base/huge_pages.h"
 
 #define DECODED_PIXEL_BYTES 3
 #define ALIGNMENT ((size_t)256)

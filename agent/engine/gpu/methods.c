@@ -97,7 +97,7 @@ static int attention_methods(struct method *methods, const struct node *node, in
 		.weights = heads,
 		.out = scores,
 		.transposed = true,
-		.wide = true,
+		.f32_output = true,
 		.gain = fused.gain,
 		.alignment = depth % ROW_GRAIN ? sizeof(half) : 16,
 	};
@@ -129,7 +129,7 @@ static int classifier_methods(struct method *methods, const struct network *netw
 		.in_shape = { 1, 1, (int)network->feature_count },
 		.window = { .height = 1, .width = 1, .stride = 1 },
 		.groups = 1,
-		.wide = true,
+		.f32_output = true,
 		.alignment = 16,
 	};
 

@@ -27,7 +27,7 @@ static struct cuda_call spot_check_for(const struct network *network, const stru
 	if (index == network->plan.step_count) {
 		call.in = network_value(network, program, network->plan.out);
 		call.other = network->scratch;
-		call.wide = true;
+		call.f32_output = true;
 		return call;
 	}
 	call.in = step_input(network, program, step);
@@ -60,7 +60,7 @@ static int fill_operands(const struct network *network, const struct cuda_call *
 	};
 	int ret;
 
-	fill.shape.channels *= spots->wide ? 2 : 1;
+	fill.shape.channels *= spots->f32_output ? 2 : 1;
 	ret = operations->launch(network->queue, &fill, err);
 	fill.shape = spots->in_shape;
 	fill.accumulates = true;
@@ -115,7 +115,7 @@ int trial_check(const struct network *network, const struct program *program, in
 	if (wrong)
 		return error_set(err, -EDOM, "it gives wrong results");
 	/* The classifier comes after the features, and its sums stay in fp32. */
-	return spots.wide ? 0 : check_nan_survives(network, program, index, &spots, err);
+	return spots.f32_output ? 0 : check_nan_survives(network, program, index, &spots, err);
 }
 
 /* As a recording, or a small batch's time would be that of the host's calls. */

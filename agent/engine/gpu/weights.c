@@ -10,7 +10,7 @@
 static int upload(const struct network *network, half **device, const float *values, size_t count,
 		  struct error *err)
 {
-	half *narrow;
+	half *halves;
 	int ret;
 
 	if (!values)
@@ -18,13 +18,13 @@ static int upload(const struct network *network, half **device, const float *val
 	for (size_t i = 0; i < count; i++)
 		if (fabsf(values[i]) > HALF_MAX)
 			return error_set(err, -ERANGE, "the model has weights too large for fp16");
-	narrow = malloc((count + 1) * sizeof(*narrow));
-	if (!narrow)
+	halves = malloc((count + 1) * sizeof(*halves));
+	if (!halves)
 		return error_memory(err);
-	cpu_to_half(narrow, values, count);
-	ret = gpu_upload(network->gpu, network->queue, (void **)device, narrow,
-			 count * sizeof(*narrow), err);
-	free(narrow);
+	cpu_to_half(halves, values, count);
+	ret = gpu_upload(network->gpu, network->queue, (void **)device, halves,
+			 count * sizeof(*halves), err);
+	free(halves);
 	return ret;
 }
 

@@ -5,17 +5,17 @@
 #include <stdlib.h>
 
 #include "base/macros.h"
-#include "base/pages.h"
+#include "base/huge_pages.h"
 #include "engine/cpu/instructions.h"
 #include "engine/int8/calibration.h"
-#include "kernels/cpu/narrow.h"
+#include "kernels/cpu/int8.h"
 #include "kernels/cpu/vector.h"
-#include "kernels/reference/narrow.h"
+#include "kernels/reference/int8.h"
 
 struct kernel {
 	void *in_floats; /* the CPU backend's, or NULL */
-	const struct narrow_kernels *kernels; /* NULL for a pool */
-	struct narrow_filter filter;
+	const struct int8_kernels *kernels; /* NULL for a pool */
+	struct int8_filter filter;
 	int8_t *weights;
 	size_t weights_size;
 	float *tables; /* those of the filter's that hold floats */
@@ -27,26 +27,26 @@ struct tables {
 	float *scale, *bias, *old_scale;
 };
 
-static const struct narrow_kernels *kernels_within(enum instructions limit)
+static const struct int8_kernels *kernels_within(enum instructions limit)
 {
-	const struct narrow_kernels *best =
-		limit > INSTRUCTIONS_AVX2 ? narrow_vnni() ?: narrow_avx512() : NULL;
+	const struct int8_kernels *best =
+		limit > INSTRUCTIONS_AVX2 ? int8_vnni() ?: int8_avx512() : NULL;
 
 	if (!best && limit >= INSTRUCTIONS_AVX2)
-		best = narrow_avx2();
-	return best ?: &reference_narrow;
+		best = int8_avx2();
+	return best ?: &reference_int8;
 }
 
-static struct narrow_coding expand_coding(float *room, const struct int8_coding *coding,
-					  size_t channels)
+static struct int8_scaling expand_coding(float *room, const struct int8_coding *coding,
+					 size_t channels)
 {
-	size_t period = narrow_period(channels);
+	size_t period = int8_period(channels);
 
 	for (size_t i = 0; i < period; i++) {
 		room[i] = 1 / coding->step[i % channels];
 		room[period + i] = coding->zero[i % channels];
 	}
-	return (struct narrow_coding){ room, room + period };
+	return (struct int8_scaling){ room, room + period };
 }
 
 /* The input's steps become part of the weights. The bias then makes up for their rounding, on a mean input. */
@@ -76,7 +76,7 @@ static int round_weights(struct kernel *kernel, struct tables tables, const stru
 		float *row = weights + c * depth;
 
 		tables.bias[c] = bias[c] - cpu_dot(row, zeros, depth);
-		tables.scale[c] = narrow_round(rounded, row, steps, depth, taps);
+		tables.scale[c] = int8_round(rounded, row, steps, depth, taps);
 		tables.bias[c] += cpu_dot(row, means, depth);
 		kernel->kernels->pack(&kernel->filter, kernel->weights, rounded, c);
 	}
@@ -101,33 +101,33 @@ static void fold_codings(struct tables tables, const struct step *step, bool in_
 	}
 }
 
-static enum narrow_activation activation_of(const struct step *step)
+static enum int8_activation activation_of(const struct step *step)
 {
 	if (!step->activation)
-		return NARROW_IDENTITY;
-	return step->activation->op == OP_GELU ? NARROW_GELU : NARROW_RELU;
+		return INT8_IDENTITY;
+	return step->activation->op == OP_GELU ? INT8_GELU : INT8_RELU;
 }
 
 static int prepare_filter(struct kernel *kernel, size_t *scratch_size, const struct step *step,
 			  struct error *err)
 {
 	size_t inputs = step->in_shape.channels, outputs = step->node->shape.channels;
-	struct narrow_filter *filter = &kernel->filter;
+	struct int8_filter *filter = &kernel->filter;
 	int ret, limit = instructions_limit(err);
 	struct tables tables;
 
 	if (limit < 0)
 		return limit;
-	*filter = (struct narrow_filter){ step->in_shape,     step->node->shape,
-					  step->node->window, step->int8.coded_in,
-					  step->int8.out,     .activation = activation_of(step) };
+	*filter = (struct int8_filter){ step->in_shape,	    step->node->shape,
+					step->node->window, step->int8.coded_in,
+					step->int8.out,	    .activation = activation_of(step) };
 	kernel->kernels = kernels_within(limit);
 	*scratch_size = kernel->kernels->scratch_size(filter);
 	kernel->weights_size = kernel->kernels->packed_size(filter);
 	filter->weights = kernel->weights = pages_map(kernel->weights_size);
 	filter->padding = kernel->padding = malloc(inputs);
 	kernel->tables = aligned_alloc(PLAN_ALIGNMENT,
-				       (5 * outputs + 2 * narrow_period(inputs)) * sizeof(float));
+				       (5 * outputs + 2 * int8_period(inputs)) * sizeof(float));
 	if (!kernel->weights || !kernel->padding || !kernel->tables)
 		return error_memory(err);
 
@@ -144,7 +144,7 @@ static int prepare_filter(struct kernel *kernel, size_t *scratch_size, const str
 		kernel->padding[c] = (uint8_t)step->int8.in->zero[c];
 	ret = round_weights(kernel, tables, step, err);
 	if (!ret)
-		fold_codings(tables, step, filter->coded_out && filter->activation != NARROW_GELU);
+		fold_codings(tables, step, filter->coded_out && filter->activation != INT8_GELU);
 	return ret;
 }
 
@@ -165,7 +165,7 @@ static int run(const void *opaque, const struct step *step, const struct operand
 	       struct error *err)
 {
 	const struct kernel *kernel = opaque;
-	struct narrow_filter filter = kernel->filter;
+	struct int8_filter filter = kernel->filter;
 
 	if (kernel->in_floats)
 		return cpu_backend.run(kernel->in_floats, step, operands, err);
@@ -174,9 +174,8 @@ static int run(const void *opaque, const struct step *step, const struct operand
 	if (kernel->kernels)
 		kernel->kernels->run(&filter, operands->out, operands->in[0], operands->scratch);
 	else
-		narrow_max_pool((uint8_t *)operands->out, step->node->shape,
-				(const uint8_t *)operands->in[0], step->in_shape,
-				step->node->window);
+		int8_max_pool((uint8_t *)operands->out, step->node->shape,
+			      (const uint8_t *)operands->in[0], step->in_shape, step->node->window);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/macros.h"
-#include "engine/int8/marks.h"
+#include "engine/int8/assign_steps.h"
 #include "engine/int8/observe.h"
 #include "kernels/cpu/vector.h"
 
@@ -22,11 +22,11 @@ struct candidate {
 struct fitting {
 	struct int8_calibration *calibration;
 	const struct int8_sample *sample;
-	const struct crew *crew;
+	const struct thread_pool *pool;
 	struct block_range range;
 	size_t input_size, feature_count;
 	struct engine *exact; /* made while nothing runs in int8 yet */
-	struct engine *narrow;
+	struct engine *quantised;
 	struct candidate *candidates; /* at first in the order of their steps */
 	size_t count, kept; /* the first @kept stay in fp32 */
 };
@@ -47,16 +47,16 @@ static float loss_of(const struct fitting *fitting, const float *features, size_
 	return cosine >= -1 ? fmaxf(1 - cosine, 0) : 2;
 }
 
-/* For the engine in @narrow if there is one, else for the exact one. */
+/* For the engine in @quantised if there is one, else for the exact one. */
 static int compute_share(void *context, size_t share, int thread, struct error *err)
 {
 	const struct fitting *fitting = context;
-	float *features = fitting->narrow ? fitting->sample->narrow : fitting->sample->exact;
-	const struct crew *crew = fitting->crew;
+	float *features = fitting->quantised ? fitting->sample->quantised : fitting->sample->exact;
+	const struct thread_pool *pool = fitting->pool;
 	struct runner *runner;
-	int ret = runner_create(&runner, fitting->narrow ?: fitting->exact, err);
+	int ret = runner_create(&runner, fitting->quantised ?: fitting->exact, err);
 
-	for (size_t i = share; !ret && i < fitting->sample->compared; i += crew->threads)
+	for (size_t i = share; !ret && i < fitting->sample->compared; i += pool->threads)
 		ret = runner_run(runner, features + i * fitting->feature_count,
 				 compared_input(fitting, i), 1, err);
 	runner_destroy(runner);
@@ -69,16 +69,16 @@ static int measure(struct fitting *fitting, double *loss, struct error *err)
 	int ret;
 
 	for (size_t i = 0; i < fitting->count; i++)
-		fitting->calibration->nodes[fitting->candidates[i].node].narrow =
+		fitting->calibration->nodes[fitting->candidates[i].node].quantised =
 			i >= fitting->kept;
-	ret = engine_create_int8(&fitting->narrow, fitting->calibration, fitting->range, false, err) ?:
-		crew_run(fitting->crew, fitting->crew->threads, compute_share, fitting, err);
-	engine_destroy(fitting->narrow);
+	ret = engine_create_int8(&fitting->quantised, fitting->calibration, fitting->range, false, err) ?:
+		thread_pool_run(fitting->pool, fitting->pool->threads, compute_share, fitting, err);
+	engine_destroy(fitting->quantised);
 	*loss = 0;
 	for (size_t i = 0; !ret && i < sample->compared; i++)
-		*loss += loss_of(fitting, sample->narrow + i * fitting->feature_count, i) /
+		*loss += loss_of(fitting, sample->quantised + i * fitting->feature_count, i) /
 			(double)sample->compared;
-	fitting->narrow = NULL;
+	fitting->quantised = NULL;
 	return ret;
 }
 
@@ -86,12 +86,12 @@ static int measure(struct fitting *fitting, double *loss, struct error *err)
 static int try_candidate(const struct fitting *fitting, struct runner *runners[3], int step,
 			 const float **features, struct error *err)
 {
-	struct runner *before = runners[0], *narrow = runners[1], *after = runners[2];
+	struct runner *before = runners[0], *quantised = runners[1], *after = runners[2];
 	int ret;
 
-	runner_copy(narrow, before);
-	ret = runner_step(narrow, step, features, err);
-	runner_copy(after, narrow);
+	runner_copy(quantised, before);
+	ret = runner_step(quantised, step, features, err);
+	runner_copy(after, quantised);
 	while (!ret && ++step < engine_plan(fitting->exact)->step_count)
 		ret = runner_step(after, step, features, err);
 	return ret;
@@ -106,7 +106,7 @@ static int try_photo(void *context, size_t index, int thread, struct error *err)
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(runners); i++)
-		ret = runner_create(&runners[i], i == 1 ? fitting->narrow : fitting->exact, err);
+		ret = runner_create(&runners[i], i == 1 ? fitting->quantised : fitting->exact, err);
 	if (!ret)
 		runner_load(runners[0], compared_input(fitting, index));
 	for (int step = 0; !ret && candidate < fitting->candidates + fitting->count; step++) {
@@ -131,12 +131,12 @@ static int most_harm_for_its_time_first(const void *first, const void *second)
 static int rank_candidates(struct fitting *fitting, struct error *err)
 {
 	int ret =
-		engine_create_int8(&fitting->narrow, fitting->calibration, fitting->range, true, err) ?:
-		crew_run(fitting->crew, MIN(fitting->sample->compared, TRIAL_PHOTOS), try_photo,
-			 fitting, err);
+		engine_create_int8(&fitting->quantised, fitting->calibration, fitting->range, true, err) ?:
+		thread_pool_run(fitting->pool, MIN(fitting->sample->compared, TRIAL_PHOTOS),
+				try_photo, fitting, err);
 
-	engine_destroy(fitting->narrow);
-	fitting->narrow = NULL;
+	engine_destroy(fitting->quantised);
+	fitting->quantised = NULL;
 	for (size_t i = 0; i < fitting->count; i++)
 		for (size_t k = 0; k < TRIAL_PHOTOS; k++)
 			fitting->candidates[i].loss += fitting->candidates[i].losses[k];
@@ -217,18 +217,19 @@ static int fit(struct fitting *fitting, struct error *err)
 	}
 	agreement->observed = fitting->sample->observed;
 	agreement->compared = fitting->sample->compared;
-	agreement->narrow_filters = fitting->count - fitting->kept;
+	agreement->int8_filters = fitting->count - fitting->kept;
 	agreement->cosine = (float)(1 - loss);
 	return ret ?: drop_unused_codings(fitting, err);
 }
 
 int int8_calibrate(struct int8_calibration *calibration, const struct graph *graph,
-		   const struct int8_sample *sample, const struct crew *crew, struct error *err)
+		   const struct int8_sample *sample, const struct thread_pool *pool,
+		   struct error *err)
 {
 	struct block_range range = graph_backbone(graph);
 	struct fitting fitting = { calibration,
 				   sample,
-				   crew,
+				   pool,
 				   range,
 				   shape_size(graph_input_shape(graph, range)),
 				   shape_size(graph_output_shape(graph, range)) };
@@ -236,9 +237,9 @@ int int8_calibrate(struct int8_calibration *calibration, const struct graph *gra
 		engine_create_int8(&fitting.exact, calibration, range, true, err);
 
 	ret = ret ?:
-		    int8_observe(calibration, fitting.exact, sample->inputs, sample->observed, crew,
+		    int8_observe(calibration, fitting.exact, sample->inputs, sample->observed, pool,
 				 err);
-	ret = ret ?: crew_run(crew, crew->threads, compute_share, &fitting, err);
+	ret = ret ?: thread_pool_run(pool, pool->threads, compute_share, &fitting, err);
 	ret = ret ?: fit(&fitting, err);
 	engine_destroy(fitting.exact);
 	free(fitting.candidates);

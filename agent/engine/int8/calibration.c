@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "kernels/narrow.h"
+#include "kernels/int8.h"
 
 #define MAGIC "NDPINT8"
 #define FORMAT 1
 
 enum {
-	FLAG_NARROW = 1 << 0,
+	FLAG_INT8 = 1 << 0,
 	FLAG_CODING = 1 << 1,
 };
 
@@ -89,7 +89,7 @@ void int8_calibration_pack(struct bytes *out, const struct int8_calibration *cal
 	bytes_add(out, &header, sizeof(header));
 	for (int i = 0; i < graph->node_count; i++) {
 		const struct int8_coding *coding = &calibration->nodes[i].coding;
-		uint8_t flags = (calibration->nodes[i].narrow ? FLAG_NARROW : 0) |
+		uint8_t flags = (calibration->nodes[i].quantised ? FLAG_INT8 : 0) |
 			(coding->step ? FLAG_CODING : 0);
 
 		bytes_add(out, &flags, sizeof(flags));
@@ -122,7 +122,7 @@ static int unpack_coding(struct int8_coding *coding, size_t channels, struct sli
 		coding->mean[c] = lengthen(stored.mean);
 		coding->zero[c] = stored.zero;
 		if (!(coding->step[c] > 1e-20f && coding->step[c] < 1e20f && coding->mean[c] >= 0 &&
-		      coding->mean[c] <= NARROW_CODE_LIMIT))
+		      coding->mean[c] <= INT8_CODE_LIMIT))
 			return refuse(err);
 	}
 	return ret;
@@ -158,9 +158,9 @@ int int8_calibration_unpack(struct int8_calibration *calibration, const struct g
 		uint8_t flags;
 
 		if (!slice_take(&packed, &flags, sizeof(flags)) ||
-		    flags > (FLAG_NARROW | FLAG_CODING))
+		    flags > (FLAG_INT8 | FLAG_CODING))
 			return refuse(err);
-		calibration->nodes[i].narrow = flags & FLAG_NARROW;
+		calibration->nodes[i].quantised = flags & FLAG_INT8;
 		if (flags & FLAG_CODING)
 			ret = unpack_coding(&calibration->nodes[i].coding,
 					    graph->nodes[i].shape.channels, &packed, err);

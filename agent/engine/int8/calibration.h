@@ -16,14 +16,14 @@ struct int8_coding {
 };
 
 struct int8_node {
-	bool narrow; /* it is a filter, and runs in int8 */
+	bool quantised; /* it is a filter, and runs in int8 */
 	struct int8_coding coding; /* all NULL if it has none */
 };
 
 /* How it did beside fp32. */
 struct int8_agreement {
 	uint32_t observed, compared; /* photos; the latter are others, if there were enough */
-	uint32_t filters, narrow_filters;
+	uint32_t filters, int8_filters;
 	float cosine; /* the mean, between features */
 	float top1; /* the share of photos whose best class is the same; negative if there are no classes */
 };

@@ -7,7 +7,7 @@
 
 #include "base/macros.h"
 #include "engine/plan.h"
-#include "kernels/narrow.h"
+#include "kernels/int8.h"
 
 /* Of one channel. Zero is always within it, since padding is. */
 struct range {
@@ -102,8 +102,8 @@ static void choose_steps(struct int8_coding *coding, const struct range *ranges,
 		float width = MAX(ranges[c].high - ranges[c].low, widest / QUIETEST);
 		float below = ranges[c].low ? -ranges[c].low / (ranges[c].high - ranges[c].low) : 0;
 
-		coding->step[c] = int8_storable(sqrtf(width * widest) / NARROW_CODE_LIMIT);
-		coding->zero[c] = rintf(below * NARROW_CODE_LIMIT);
+		coding->step[c] = int8_storable(sqrtf(width * widest) / INT8_CODE_LIMIT);
+		coding->zero[c] = rintf(below * INT8_CODE_LIMIT);
 	}
 }
 
@@ -132,7 +132,7 @@ static int make_coding(struct int8_coding *coding, const struct int8_coding *lik
 		float mean = (float)ranges[c].sum / FIXED_POINT / (float)photos / coding->step[c] +
 			coding->zero[c];
 
-		coding->mean[c] = int8_storable(fminf(fmaxf(mean, 0), NARROW_CODE_LIMIT));
+		coding->mean[c] = int8_storable(fminf(fmaxf(mean, 0), INT8_CODE_LIMIT));
 	}
 	return 0;
 }
@@ -159,27 +159,28 @@ static int make_codings(struct int8_calibration *calibration, const struct obser
 }
 
 int int8_observe(struct int8_calibration *calibration, const struct engine *exact,
-		 const float *inputs, size_t count, const struct crew *crew, struct error *err)
+		 const float *inputs, size_t count, const struct thread_pool *pool,
+		 struct error *err)
 {
 	const struct graph *graph = calibration->graph;
 	struct observer observer = { graph, exact, inputs,
 				     calloc(graph->node_count, sizeof(size_t)),
-				     .runners = calloc(crew->threads, sizeof(struct runner *)) };
+				     .runners = calloc(pool->threads, sizeof(struct runner *)) };
 	int ret;
 
 	for (int i = 0; observer.places && i < graph->node_count; i++) {
 		observer.places[i] = observer.total;
 		observer.total += graph->nodes[i].shape.channels;
 	}
-	observer.ranges = calloc(crew->threads * observer.total + 1, sizeof(*observer.ranges));
+	observer.ranges = calloc(pool->threads * observer.total + 1, sizeof(*observer.ranges));
 	ret = observer.places && observer.runners && observer.ranges ?
-		crew_run(crew, count, observe_photo, &observer, err) :
+		thread_pool_run(pool, count, observe_photo, &observer, err) :
 		error_memory(err);
 	if (!ret) {
-		merge_threads(&observer, crew->threads);
+		merge_threads(&observer, pool->threads);
 		ret = make_codings(calibration, &observer, count, err);
 	}
-	for (int i = 0; observer.runners && i < crew->threads; i++)
+	for (int i = 0; observer.runners && i < pool->threads; i++)
 		runner_destroy(observer.runners[i]);
 	free(observer.runners);
 	free(observer.ranges);

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MIT
+#include "catalog/activation_caches.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "catalog/db.h"
+#include "catalog/heads.h"
+
+/* No head's name has a '+', so no name's pattern matches another's files. */
+#define CHECKPOINT_SUFFIX "+checkpoint"
+
+/* So a cache takes at most a fifth of the space that would be free without it. */
+#define FREE_SPACE_FACTOR 4
+
+int cache_open(struct catalog *catalog, struct backbone *cache, const struct digest *key,
+	       size_t size, struct error *err)
+{
+	int ret;
+
+	*cache = (struct backbone){ .key = *key, .feature_count = size };
+	ret = backbone_store(catalog, cache, false, err) ?: backbone_find(catalog, cache, key, err);
+	if (ret > 0 && cache->feature_count != size)
+		return error_set(err, -EUCLEAN, "a cache in %s is damaged: run 'ndpipe gc'",
+				 catalog->folder);
+	return MIN(ret, 0);
+}
+
+int cache_read(struct catalog *catalog, const struct backbone *cache, int64_t content,
+	       const half **record, struct error *err)
+{
+	int ret = features_read(catalog, cache, content, record, err);
+
+	return ret == ERROR_DAMAGED_FEATURES ? 0 : ret;
+}
+
+int cache_store(struct catalog *catalog, const struct backbone *cache, int64_t content,
+		const half *record, struct error *err)
+{
+	int ret = db_run(catalog, err, "DELETE FROM features WHERE content = ? AND backbone = ?",
+			 DB_INT(content), DB_INT(cache->id));
+
+	ret = ret ?: features_store(catalog, cache, content, record, err);
+	return MIN(ret, 0);
+}
+
+static uint64_t free_bytes(const struct catalog *catalog)
+{
+	struct statvfs disk;
+
+	return statvfs(catalog->folder, &disk) ? 0 : disk.f_bavail * disk.f_frsize;
+}
+
+uint64_t cache_room(const struct catalog *catalog)
+{
+	return free_bytes(catalog) / (FREE_SPACE_FACTOR + 1);
+}
+
+bool cache_has_room(const struct catalog *catalog, const struct backbone *cache)
+{
+	return free_bytes(catalog) / FREE_SPACE_FACTOR >
+		(uint64_t)segment_size(cache, cache->slots + 1);
+}
+
+int checkpoint_path(char path[PATH_MAX], const struct catalog *catalog, const char *head,
+		    struct error *err)
+{
+	return path_format(path, err, "%s/%s" CHECKPOINT_SUFFIX, catalog->folder, head);
+}
+
+int checkpoints_remove(const struct catalog *catalog, const char *head, struct error *err)
+{
+	char pattern[HEAD_NAME_SIZE + sizeof(CHECKPOINT_SUFFIX "*")];
+	DIR *folder = opendir(catalog->folder);
+	const struct dirent *entry;
+	bool removed = false;
+	int ret = 0;
+
+	if (!folder)
+		return error_errno(err, "%s", catalog->folder);
+	snprintf(pattern, sizeof(pattern), "%s" CHECKPOINT_SUFFIX "*", head ?: "*");
+	while (!ret && (entry = readdir(folder))) {
+		if (fnmatch(pattern, entry->d_name, 0))
+			continue;
+		removed = true;
+		if (unlinkat(dirfd(folder), entry->d_name, 0) && errno != ENOENT)
+			ret = error_errno(err, "cannot remove %s/%s", catalog->folder,
+					  entry->d_name);
+	}
+	closedir(folder);
+	return ret || !removed ? ret : file_sync_folder(catalog->folder, err);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A cache holds what deep heads need of each photo: its activations at a split, or its features after a
+ * tuned suffix. It is a backbone that no model names, so catalog/features.h reads it, and "forget" erases it.
+ */
+#pragma once
+
+#include "catalog/features.h"
+
+/* The keys of a deep version's caches, which "gc" keeps while that version serves. */
+struct cache_keys {
+	struct digest activations, features;
+};
+
+/* Records of @size halves. It is made if need be, and safe from "gc" while this connection is open. */
+int cache_open(struct catalog *catalog, struct backbone *cache, const struct digest *key,
+	       size_t size, struct error *err);
+
+/* As features_read(), but a damaged record counts as absent. So do all of a cache whose id is 0. */
+int cache_read(struct catalog *catalog, const struct backbone *cache, int64_t content,
+	       const half **record, struct error *err);
+
+/* In place of any that it has. This and cache_open() need a write transaction. */
+int cache_store(struct catalog *catalog, const struct backbone *cache, int64_t content,
+		const half *record, struct error *err);
+
+/* The bytes that a new cache may grow to. */
+uint64_t cache_room(const struct catalog *catalog);
+
+/* Whether it may take records that would only save time. */
+bool cache_has_room(const struct catalog *catalog, const struct backbone *cache);
+
+/* Where a deep training of @head keeps its checkpoint. */
+int checkpoint_path(char path[PATH_MAX], const struct catalog *catalog, const char *head,
+		    struct error *err);
+
+/* That of @head, or all if that is NULL, with whatever a kill has left half written. */
+int checkpoints_remove(const struct catalog *catalog, const char *head, struct error *err);

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "catalog/activation_caches.h"
+#include "catalog/maintenance/maintenance.h"
+#include "catalog/db.h"
+#include "catalog/copy_designs.h"
+#include "catalog/maintenance/erase.h"
+#include "catalog/head_versions.h"
+
+/* The rows of deleted photos stay, so that "export --since" can still report them. */
+static int drop_contents(struct catalog *catalog, struct gc_report *report, struct error *err)
+{
+	int64_t *contents;
+	size_t count;
+	int ret;
+
+	ret = db_numbers(
+		catalog, &contents, &count, err,
+		"SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
+		" AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)");
+	ret = ret ?: scrub_contents(catalog, contents, count, err);
+	report->contents = (int64_t)count;
+	free(contents);
+	return ret;
+}
+
+/*
+ * An earlier default is needed while it has a photo or a head that no later one has, and a cache while
+ * a version that serves names it.
+ */
+static int drop_if_unneeded(struct catalog *catalog, const struct backbone *backbone,
+			    struct gc_report *report, struct error *err)
+{
+	int64_t serving = 0;
+	int ret;
+
+	ret = catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_WRLCK, false, err);
+	if (ret)
+		return ret == -EAGAIN ? 0 : ret;
+	if (backbone_is_cache(backbone))
+		ret = db_number(
+			catalog, &serving, err,
+			"SELECT 1 FROM parts p JOIN heads ON id = head WHERE serving AND p.name = 'caches' AND instr(data, ?)",
+			DB_DIGEST(&backbone->key));
+	if (backbone->adopted)
+		ret = db_number(
+			catalog, &serving, err,
+			"SELECT 1 FROM features old WHERE backbone = ? AND"
+			" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND deleted = 0) AND NOT EXISTS"
+			" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
+			" WHERE content = old.content AND adopted > ?) LIMIT 1",
+			DB_INT(backbone->id), DB_INT(backbone->adopted));
+	if (!ret && !serving && backbone->adopted)
+		ret = db_number(
+			catalog, &serving, err,
+			"SELECT 1 FROM heads old WHERE backbone = ? AND serving AND name != '" BASE_HEAD
+			"' AND NOT EXISTS"
+			" (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone WHERE name = old.name AND serving AND adopted > ?)",
+			DB_INT(backbone->id), DB_INT(backbone->adopted));
+	if (!ret && !serving) {
+		ret = db_run(catalog, err, "DELETE FROM backbones WHERE id = ?",
+			     DB_INT(backbone->id));
+		report->backbones += !backbone_is_cache(backbone);
+	}
+	return ret ?: catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_UNLCK, true, err);
+}
+
+int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *err)
+{
+	struct backbone *backbones = NULL;
+	size_t count = 0;
+	int ret;
+
+	*report = (struct gc_report){ 0 };
+	if (!catalog_exists(catalog))
+		return 0;
+	ret = catalog_begin_write(catalog, err)	    ?:
+		drop_contents(catalog, report, err) ?:
+		versions_drop_old(catalog, err)	    ?:
+		backbones_list(catalog, &backbones, &count, err);
+	for (size_t i = 1; !ret && i < count; i++) /* the first is the default */
+		ret = drop_if_unneeded(catalog, &backbones[i], report, err);
+	free(backbones);
+	ret = ret ?: designs_drop_unneeded(catalog, err);
+	return catalog_end(catalog, ret, err) ?: scrub_files(catalog, err);
+}

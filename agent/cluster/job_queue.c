@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/job_queue.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cluster/call.h"
+#include "cluster/head_update.h"
+#include "exchange/records.h"
+#include "rpc/crypto/signed_json.h"
+
+#define JOB "job"
+#define RESULT "result"
+#define KEY(prefix, id) make_key((char[64]){ 0 }, prefix, id)
+
+/* How many leases a command waits for a leader: at first, and then for a successor or for NATS. */
+#define FIRST_PATIENCE 2
+#define LATER_PATIENCE 6
+
+#define RESULT_SECONDS 86400
+
+static char *make_key(char key[64], const char *prefix, const char *id)
+{
+	snprintf(key, 64, "%s.%s", prefix, id);
+	return key;
+}
+
+/* They sort by time. */
+static void make_id(char id[JOB_ID_SIZE], int64_t seconds_ago)
+{
+	struct timespec now;
+	uint32_t chance = 0;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (getrandom(&chance, sizeof(chance), 0) < 0)
+		chance = now.tv_nsec;
+	snprintf(id, JOB_ID_SIZE, "%016" PRIx64 "%08" PRIx32,
+		 (uint64_t)(now.tv_sec - seconds_ago) * 1000000000 + now.tv_nsec, chance);
+}
+
+/* The seal covers the ID, so that a value cannot be passed off under another key. */
+static int put_sealed(struct cluster *cluster, const char *key, const json_t *value,
+		      struct error *err)
+{
+	json_t *sealed = value ? seal_make(cluster->credentials, key, value) : NULL;
+	int ret =
+		sealed ? kv_put(cluster->kv, BUCKET_DURABLE, key, sealed, err) : error_memory(err);
+
+	json_decref(sealed);
+	return ret;
+}
+
+static int get_sealed(struct cluster *cluster, const char *key, enum role roles, json_t **value,
+		      struct error *err)
+{
+	json_t *sealed;
+	int ret = kv_get(cluster->kv, BUCKET_DURABLE, key, &sealed, NULL, err);
+
+	*value = NULL;
+	if (ret > 0)
+		ret = cluster_unseal(cluster, key, sealed, roles, value, NULL, err) ?: 1;
+	json_decref(sealed);
+	return ret;
+}
+
+json_t *job_describe_training(const struct train_options *options, bool planned)
+{
+	json_t *recipe = options->recipe.split ? recipe_pack(&options->recipe) : NULL;
+
+	if (options->recipe.split && !recipe)
+		return NULL;
+	return json_pack("{ss ss si sb si si sI sI sb sb so*}", "kind", "train", "head",
+			 options->head, "method", options->method, "planned", planned,
+			 "compression", options->compression, "slices", options->slices, "seed",
+			 (json_int_t)options->seed, "memory", (json_int_t)options->memory,
+			 "publish", options->publish, "force", options->force, "recipe", recipe);
+}
+
+int job_read_training(struct train_options *options, const json_t *request, struct error *err)
+{
+	const json_t *recipe = json_object_get(request, "recipe");
+	int planned, publish, force;
+	int ret = fields_unpack(request, err, "{ss si sb si si sI sI sb sb}", "head",
+				&options->head, "method", &options->method, "planned", &planned,
+				"compression", &options->compression, "slices", &options->slices,
+				"seed", &options->seed, "memory", &options->memory, "publish",
+				&publish, "force", &force);
+
+	if (!ret && recipe)
+		ret = recipe_unpack(&options->recipe, recipe, err);
+	if (ret)
+		return ret;
+	if (options->method >= METHOD_COUNT || options->compression >= COMPRESSION_COUNT)
+		return error_set(err, -EOPNOTSUPP,
+				 "the tuner does not know that method: upgrade it");
+	options->publish = publish;
+	options->force = force;
+	ret = train_check_method(options->method, &options->recipe, err);
+	return ret ?: head_check_name(options->head, err) ?: planned;
+}
+
+/* Returns whether any tuner is present; @name stays empty unless one leads. */
+static int look_for_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct error *err)
+{
+	struct member *tuners;
+	bool present = false;
+	int64_t epoch = -1;
+	size_t count;
+	int ret = cluster_list(cluster, ROLE_TUNER, &tuners, &count, err);
+
+	*name = '\0';
+	for (const struct member *tuner = tuners; !ret && tuner < tuners + count; tuner++) {
+		present |= tuner->present;
+		if (json_is_true(json_object_get(tuner->report, "leader")) &&
+		    fields_number(tuner->report, "epoch") > epoch) {
+			epoch = fields_number(tuner->report, "epoch");
+			text_copy_sized(name, NODE_NAME_SIZE, tuner->name);
+		}
+	}
+	members_free(tuners, count);
+	return ret ?: present;
+}
+
+/* The leader's name, if one is present or turns up within a lease or two. */
+static int find_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct error *err)
+{
+	double lease = cluster->credentials->lease_seconds, start = clock_seconds();
+	uint64_t heard = 0;
+	int ret;
+
+	/* One that is just starting is not even present. */
+	while ((ret = look_for_leader(cluster, name, err)) >= 0 && !*name &&
+	       clock_seconds() < start + lease * (ret ? FIRST_PATIENCE : 0.5))
+		kv_wait(cluster->kv, &heard, lease / 8);
+	if (ret < 0 || *name)
+		return MIN(ret, 0);
+	return error_set(
+		err, -EHOSTDOWN,
+		"no tuner is running: start 'ndpiped --cluster DIR' on a host that was added with --role tuner");
+}
+
+int jobs_ask_leader(struct cluster *cluster, json_t *request, struct message *answer,
+		    struct error *err)
+{
+	char name[NODE_NAME_SIZE] = "";
+	struct link *link = NULL;
+	int ret = find_leader(cluster, name, err) ?:
+		cluster_dial(cluster, name, ROLE_TUNER, &link, err);
+
+	*answer = (struct message){ 0 };
+	ret = ret ?: link_send(link, json_incref(request), (struct slice){ 0 }, err);
+	ret = ret ?: call_hear(link, UPDATE_LIMIT, NULL, NULL, answer, NULL, err);
+	link_close(link);
+	json_decref(request);
+	return ret && *name ? error_wrap(err, ret, "%s", name) : ret;
+}
+
+/* Returns 1 once the job is done. If the key-value store has lost it, it is queued again. */
+static int look_at_job(struct cluster *cluster, const char *id, const json_t *request,
+		       json_t **result, struct error *err)
+{
+	json_t *queued;
+	int ret = kv_get(cluster->kv, BUCKET_DURABLE, KEY(JOB, id), &queued, NULL, err);
+
+	json_decref(queued);
+	if (ret)
+		return MIN(ret, 0);
+	ret = get_sealed(cluster, KEY(RESULT, id), ROLE_TUNER, result, err);
+	if (!ret)
+		ret = put_sealed(cluster, KEY(JOB, id), request, err);
+	if (!ret)
+		kv_notify(cluster->kv);
+	return ret;
+}
+
+static int await(struct cluster *cluster, const char *id, const json_t *request, json_t **result,
+		 struct error *err)
+{
+	double lease = cluster->credentials->lease_seconds, led = clock_seconds();
+	char leader[NODE_NAME_SIZE];
+	uint64_t heard = 0;
+	int ret;
+
+	while (!(ret = look_at_job(cluster, id, request, result, err)) || ret == ERROR_NO_KV) {
+		if (cluster->stop && *cluster->stop)
+			return error_set(err, -ECANCELED,
+					 "the agent is stopping; the job stays in the queue");
+		if (!ret && clock_seconds() > led + lease) {
+			ret = look_for_leader(cluster, leader, err);
+			led = *leader ? clock_seconds() : led;
+		}
+		if (clock_seconds() < led + LATER_PATIENCE * lease) {
+			kv_wait(cluster->kv, &heard, lease / 2);
+			continue;
+		}
+		if (ret < 0)
+			return error_wrap(err, ret, "the job may still be done once NATS is back");
+		kv_erase(cluster->kv, BUCKET_DURABLE, KEY(JOB, id), err);
+		return error_set(
+			err, -EHOSTDOWN,
+			"the tuner has gone, and no other has taken over: the job is withdrawn");
+	}
+	return MIN(ret, 0);
+}
+
+int job_run(struct cluster *cluster, json_t *request, json_t **result, struct error *err)
+{
+	const struct credentials *credentials = cluster->credentials;
+	char id[JOB_ID_SIZE], leader[NODE_NAME_SIZE];
+	int ret = 0;
+
+	*result = NULL;
+	make_id(id, 0);
+	if (credentials->self.role == ROLE_STORE)
+		ret = error_set(
+			err, -EACCES,
+			"the credentials in %s are a store's: this takes an admin's or a tuner's",
+			credentials->folder);
+	ret = ret ?: find_leader(cluster, leader, err) ?: await(cluster, id, request, result, err);
+	json_decref(request);
+	if (ret)
+		return ret;
+	kv_erase(cluster->kv, BUCKET_DURABLE, KEY(RESULT, id), err);
+	return json_object_get(*result, "failure") ?
+		error_set(err, -EREMOTEIO, "%s", fields_text(*result, "failure")) :
+		0;
+}
+
+int job_next(struct cluster *cluster, char id[JOB_ID_SIZE], json_t **request, struct error *err)
+{
+	struct word_list keys = { 0 };
+	int ret = kv_list(cluster->kv, BUCKET_DURABLE, JOB, &keys, err);
+
+	*request = NULL;
+	for (size_t i = 0; !ret && i < keys.count; i++) {
+		text_copy_sized(id, JOB_ID_SIZE, keys.words[i] + sizeof(JOB));
+		ret = get_sealed(cluster, KEY(JOB, id), ROLE_ADMIN | ROLE_TUNER, request, err);
+		if (ret < 0 && ret != ERROR_NO_KV)
+			log_warning("refused the job %s: %s", id, err->message);
+		if (ret <= 0 && ret != ERROR_NO_KV)
+			ret = kv_erase(cluster->kv, BUCKET_DURABLE, keys.words[i], err);
+	}
+	word_list_release(&keys);
+	return ret;
+}
+
+int job_set_result(struct cluster *cluster, const char *id, const json_t *result, struct error *err)
+{
+	return put_sealed(cluster, KEY(RESULT, id), result, err);
+}
+
+int job_set_failure(struct cluster *cluster, const char *id, struct error *err)
+{
+	json_t *result = json_pack("{so}", "failure", records_string(err->message));
+	int ret = job_set_result(cluster, id, result, err);
+
+	json_decref(result);
+	return ret;
+}
+
+int job_remove(struct cluster *cluster, const char *id, struct error *err)
+{
+	int ret = kv_erase(cluster->kv, BUCKET_DURABLE, KEY(JOB, id), err);
+
+	kv_notify(cluster->kv);
+	return ret;
+}
+
+int job_close(struct cluster *cluster, const char *id, struct error *err)
+{
+	json_t *result;
+	int ret = kv_get(cluster->kv, BUCKET_DURABLE, KEY(RESULT, id), &result, NULL, err);
+
+	json_decref(result);
+	if (!ret) {
+		error_format(
+			err,
+			"the job was done before and its result is lost, or this host's clock is behind: see 'ndpipe model history'");
+		ret = job_set_failure(cluster, id, err);
+	}
+	return MIN(ret, 0) ?: job_remove(cluster, id, err);
+}
+
+int jobs_sweep(struct cluster *cluster, struct error *err)
+{
+	struct word_list keys = { 0 };
+	char oldest[JOB_ID_SIZE];
+	int ret = kv_list(cluster->kv, BUCKET_DURABLE, RESULT, &keys, err);
+
+	make_id(oldest, RESULT_SECONDS);
+	for (size_t i = 0; !ret && i < keys.count && strcmp(keys.words[i], KEY(RESULT, oldest)) < 0;
+	     i++)
+		ret = kv_erase(cluster->kv, BUCKET_DURABLE, keys.words[i], err);
+	word_list_release(&keys);
+	return ret;
+}

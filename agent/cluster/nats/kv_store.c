@@ -1,0 +1,445 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A bucket is a JetStream stream that keeps one message for each subject. It is no key-value bucket,
+ * because any replica may answer a bucket's reads, and any writer may empty one with a roll-up.
+ *
+ * NATS grants rights by subject alone, so whoever may delete a message may delete all. A store
+ * therefore erases by writing a blank, which reads as no value, and which a tuner sweeps away.
+ */
+#include "cluster/nats/kv_store.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cluster/nats/presence.h"
+#include "cluster/nats/connection.h"
+#include "rpc/crypto/base64.h"
+
+#define CALL_TIMEOUT 0.75 /* of a lease */
+#define RETRY_SECONDS 0.05
+#define SUBJECT_SIZE 256
+#define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
+
+/* JetStream's own codes. */
+enum {
+	CLUSTER_NOT_READY = 10008,
+	NO_SUCH_MESSAGE = 10037,
+	NO_SUCH_SEQUENCE = 10043,
+	DELETION_FAILED = 10057,
+	NO_SUCH_STREAM = 10059,
+	WRONG_LAST_SEQUENCE = 10071,
+};
+
+struct kv_store {
+	const struct credentials *credentials;
+	struct broker *broker;
+	_Atomic uint64_t tried[2]; /* by bucket: the connection on which it last took a write */
+};
+
+/* One call's subject, and the time by which all of its requests must be done. */
+struct place {
+	struct kv_store *kv;
+	enum bucket bucket;
+	char subject[SUBJECT_SIZE];
+	double deadline;
+};
+
+static const char *const streams[] = { FLEETING_STREAM, LASTING_STREAM };
+
+static bool key_valid(const char *key)
+{
+	size_t length = strspn(key, KEY_CHARACTERS);
+
+	return length && length < SUBJECT_SIZE - 16 && !key[length] && *key != '.' &&
+		key[length - 1] != '.' && !strstr(key, "..");
+}
+
+static int locate(struct place *place, struct kv_store *kv, enum bucket bucket, const char *key,
+		  struct error *err)
+{
+	*place = (struct place){ kv, bucket };
+	place->deadline = clock_seconds() + CALL_TIMEOUT * kv->credentials->lease_seconds;
+	snprintf(place->subject, sizeof(place->subject), "%s.%s", streams[bucket], key);
+	return key_valid(key) ? 0 : error_set(err, -EINVAL, "'%s' cannot be a key", key);
+}
+
+static int reply_code(const json_t *reply)
+{
+	const json_t *problem = json_object_get(reply, "error");
+
+	return problem ? (int)json_integer_value(json_object_get(problem, "err_code")) ?: -1 : 0;
+}
+
+static int refusal(const json_t *reply, struct error *err)
+{
+	const json_t *text = json_object_get(json_object_get(reply, "error"), "description");
+
+	return error_set(err, ERROR_NO_KV, "NATS: %s",
+			 json_string_value(text) ?: "JetStream is not ready");
+}
+
+/* Returns NATS's answer, if any. Should another host be making it too, both succeed. */
+static json_t *make_bucket(const struct place *place)
+{
+	const struct credentials *credentials = place->kv->credentials;
+	const char *stream = streams[place->bucket];
+	double age = place->bucket == BUCKET_EXPIRING ? credentials->lease_seconds : 0;
+	char subject[SUBJECT_SIZE], body[512];
+	json_t *reply;
+
+	snprintf(subject, sizeof(subject), "$JS.API.STREAM.CREATE.%s", stream);
+	snprintf(body, sizeof(body),
+		 "{\"name\":\"%s\",\"subjects\":[\"%s.>\"],\"storage\":\"file\","
+		 "\"max_msgs_per_subject\":1,\"max_age\":%" PRId64 ",\"num_replicas\":%zu}",
+		 stream, stream, (int64_t)(age * 1e9), credentials->server_count);
+	broker_ask(place->kv->broker, &(struct broker_request){ subject, body }, place->deadline,
+		   &reply, &(struct error){ 0 });
+	return reply;
+}
+
+/* Returns -EAGAIN if it may be sent again: NATS did nothing, or doing it twice does no harm. */
+static int ask_once(const struct place *place, const struct broker_request *request, json_t **reply,
+		    struct error *err)
+{
+	int ret = broker_ask(place->kv->broker, request, place->deadline, reply, err);
+
+	if (ret == -ECONNRESET)
+		return request->only_once ? ERROR_NO_KV : -EAGAIN;
+	if (ret < 0)
+		return ret;
+	ret = ret ? reply_code(*reply) : NO_SUCH_STREAM;
+	if (ret == NO_SUCH_STREAM) {
+		json_decref(*reply);
+		*reply = make_bucket(place);
+	} else if (ret != CLUSTER_NOT_READY) {
+		return ret < 0 ? refusal(*reply, err) : ret;
+	}
+	refusal(*reply, err);
+	return -EAGAIN;
+}
+
+/* Returns JetStream's code for the outcome. Either way, the caller releases *@reply. */
+static int ask(const struct place *place, const struct broker_request *request, json_t **reply,
+	       struct error *err)
+{
+	int ret;
+
+	while ((ret = ask_once(place, request, reply, err)) == -EAGAIN &&
+	       clock_seconds() + 2 * RETRY_SECONDS < place->deadline) {
+		json_decref(*reply);
+		usleep(RETRY_SECONDS * 1e6);
+	}
+	if (ret != -EAGAIN && ret != ERROR_NO_KV)
+		return ret;
+	broker_distrust(place->kv->broker);
+	return ERROR_NO_KV;
+}
+
+/*
+ * A lone server of NATS 2.9 crashes if a stream is read while another host is making it. A write
+ * finds no taker until the stream is whole, so each connection first tries one that must fail.
+ */
+static int await_bucket(const struct place *place, struct error *err)
+{
+	struct kv_store *kv = place->kv;
+	uint64_t connection = broker_connection_number(kv->broker);
+	char subject[SUBJECT_SIZE];
+	struct broker_request request = { subject, "", { { "Nats-Expected-Stream", "none" } } };
+	json_t *reply;
+	int ret;
+
+	if (kv->credentials->server_count > 1 || kv->tried[place->bucket] == connection)
+		return 0;
+	snprintf(subject, sizeof(subject), "%s.%s.%s", streams[place->bucket],
+		 place->bucket == BUCKET_EXPIRING ? GUEST_KEY : MEMBER_KEY,
+		 kv->credentials->self.name);
+	ret = ask(place, &request, &reply, err);
+	json_decref(reply);
+	if (ret >= 0)
+		kv->tried[place->bucket] = connection;
+	return MIN(ret, 0);
+}
+
+/* Only the stream's leader answers these. It takes over @body. */
+static int ask_stream(const struct place *place, const char *operation, json_t *body,
+		      json_t **reply, struct error *err)
+{
+	char subject[SUBJECT_SIZE], *text = json_dumps(body, JSON_COMPACT);
+	int ret;
+
+	*reply = NULL;
+	json_decref(body);
+	snprintf(subject, sizeof(subject), "$JS.API.STREAM.%s.%s", operation,
+		 streams[place->bucket]);
+	ret = text ? await_bucket(place, err) : error_memory(err);
+	ret = ret ?: ask(place, &(struct broker_request){ subject, text }, reply, err);
+	free(text);
+	return ret;
+}
+
+static json_t *decode_value(const char *encoded)
+{
+	struct bytes text = { 0 };
+	json_t *value = NULL;
+
+	if (base64_decode(&text, encoded))
+		value = json_loadb((char *)text.data, text.size, JSON_DECODE_ANY, NULL);
+	bytes_release(&text);
+	return value ?: json_null();
+}
+
+/* Returns whether there is a value. A blank is none, but has a *@sequence. @value may be NULL. */
+static int fetch(const struct place *place, json_t **value, uint64_t *sequence, struct error *err)
+{
+	const char *encoded = "";
+	json_int_t number = 0;
+	json_t *reply;
+	int ret = ask_stream(place, "MSG.GET", json_pack("{ss}", "last_by_subj", place->subject),
+			     &reply, err);
+
+	if (ret == NO_SUCH_MESSAGE)
+		ret = 0;
+	else if (ret >= 0 &&
+		 json_unpack(reply, "{s{sI s?s}}", "message", "seq", &number, "data", &encoded))
+		ret = refusal(reply, err);
+	else if (ret >= 0)
+		ret = !!*encoded;
+	if (ret > 0 && value)
+		*value = decode_value(encoded);
+	*sequence = number;
+	json_decref(reply);
+	return ret;
+}
+
+/*
+ * With a @sequence, only if the subject's message has that number. Three servers of NATS 2.9 check
+ * that before they agree on the order of writes, so two rivals can both pass. Their identical IDs
+ * are checked after, and stop the second.
+ */
+static int store(const struct place *place, const char *text, uint64_t *sequence, struct error *err)
+{
+	struct broker_request request = { place->subject, text, .only_once = sequence };
+	char expected[TEXT_NUMBER_SIZE];
+	json_t *reply;
+	int ret;
+
+	if (sequence) {
+		snprintf(expected, sizeof(expected), "%" PRIu64, *sequence);
+		request.headers[0][0] = "Nats-Expected-Last-Subject-Sequence";
+		request.headers[1][0] = *sequence ? "Nats-Msg-Id" : NULL;
+		request.headers[0][1] = request.headers[1][1] = expected;
+	}
+	ret = ask(place, &request, &reply, err);
+	if (ret == WRONG_LAST_SEQUENCE || json_is_true(json_object_get(reply, "duplicate")))
+		ret = error_set(err, -ESTALE, "another host changed %s meanwhile", place->subject);
+	else if (ret > 0)
+		ret = refusal(reply, err);
+	else if (!ret && sequence)
+		*sequence = json_integer_value(json_object_get(reply, "seq"));
+	json_decref(reply);
+	return ret;
+}
+
+static int delete_message(const struct place *place, uint64_t sequence, struct error *err)
+{
+	json_t *reply, *body = json_pack("{sI sb}", "seq", (json_int_t)sequence, "no_erase", true);
+	int ret = ask_stream(place, "MSG.DELETE", body, &reply, err);
+
+	/* Each of these can mean that it has gone meanwhile. */
+	if (ret == NO_SUCH_SEQUENCE || ret == DELETION_FAILED)
+		ret = fetch(place, NULL, &(uint64_t){ 0 }, err) ? refusal(reply, err) : 0;
+	else if (ret > 0)
+		ret = refusal(reply, err);
+	json_decref(reply);
+	return ret;
+}
+
+static void sweep(void *kv, const char *key)
+{
+	struct place place;
+	uint64_t sequence;
+	struct error err;
+
+	if (!locate(&place, kv, BUCKET_DURABLE, key, &err) &&
+	    !fetch(&place, NULL, &sequence, &err) && sequence)
+		delete_message(&place, sequence, &err);
+}
+
+int kv_open(struct kv_store **kv, const struct credentials *credentials, bool patient,
+	    struct error *err)
+{
+	int ret;
+
+	*kv = calloc(1, sizeof(**kv));
+	if (!*kv)
+		return error_memory(err);
+	(*kv)->credentials = credentials;
+	ret = broker_open(&(*kv)->broker, credentials, patient, sweep, *kv, err);
+	if (ret) {
+		kv_close(*kv);
+		*kv = NULL;
+	}
+	return ret;
+}
+
+void kv_close(struct kv_store *kv)
+{
+	if (kv)
+		broker_close(kv->broker);
+	free(kv);
+}
+
+int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **value,
+	   uint64_t *revision, struct error *err)
+{
+	uint64_t sequence = 0;
+	struct place place;
+	int ret;
+
+	*value = NULL;
+	ret = locate(&place, kv, bucket, key, err) ?: fetch(&place, value, &sequence, err);
+	if (revision)
+		*revision = ret > 0 ? sequence : 0;
+	return ret;
+}
+
+static int store_over_blank(const struct place *place, const char *text, uint64_t *revision,
+			    struct error *err)
+{
+	uint64_t sequence;
+	int ret = fetch(place, NULL, &sequence, err);
+
+	if (ret)
+		return ret < 0 ? ret : -ESTALE;
+	ret = store(place, text, &sequence, err);
+	if (!ret)
+		*revision = sequence;
+	return ret;
+}
+
+int kv_swap(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
+	    uint64_t *revision, struct error *err)
+{
+	char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+	struct place place;
+	int ret = text ? locate(&place, kv, bucket, key, err) : error_memory(err);
+
+	if (!ret && strlen(text) > KV_VALUE_LIMIT)
+		ret = error_set(err, -EMSGSIZE, "%s: %s bytes is over the board's limit of %zu MiB",
+				key, text_number(strlen(text)), KV_VALUE_LIMIT / MIB);
+	ret = ret ?: store(&place, text, revision, err);
+	if (ret == -ESTALE && revision && !*revision)
+		ret = store_over_blank(&place, text, revision, err);
+	free(text);
+	return ret;
+}
+
+int kv_put(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
+	   struct error *err)
+{
+	return kv_swap(kv, bucket, key, value, NULL, err);
+}
+
+/* Blanks on the fleeting bucket go by themselves. */
+static void ask_for_sweep(struct kv_store *kv, enum bucket bucket, const char *key)
+{
+	if (bucket == BUCKET_DURABLE)
+		broker_tell(kv->broker, SWEEP_SUBJECT, key);
+}
+
+int kv_erase(struct kv_store *kv, enum bucket bucket, const char *key, struct error *err)
+{
+	uint64_t sequence = 0;
+	struct place place;
+	int ret = locate(&place, kv, bucket, key, err) ?: fetch(&place, NULL, &sequence, err);
+
+	if (ret < 0 || !sequence)
+		return ret;
+	if (kv->credentials->self.role != ROLE_STORE)
+		return delete_message(&place, sequence, err);
+	ret = ret ? store(&place, "", NULL, err) : 0;
+	ask_for_sweep(kv, bucket, key);
+	return ret;
+}
+
+static int list_key(struct kv_store *kv, enum bucket bucket, const char *key,
+		    struct word_list *keys, struct error *err)
+{
+	bool may_be_blank = bucket == BUCKET_EXPIRING || !strncmp(key, "order.", strlen("order."));
+	struct place place;
+	int ret;
+
+	if (locate(&place, kv, bucket, key, err))
+		return 0;
+	ret = may_be_blank ? fetch(&place, NULL, &(uint64_t){ 0 }, err) : 1;
+	if (!ret)
+		ask_for_sweep(kv, bucket, key);
+	return ret > 0 ? word_list_add_copy(keys, key, err) : ret;
+}
+
+/* Returns how many subjects the page had, or 0 if it was the last. */
+static int list_page(const struct place *place, int offset, struct word_list *keys,
+		     struct error *err)
+{
+	json_t *body =
+		json_pack("{ss+ si}", "subjects_filter", place->subject, ".>", "offset", offset);
+	size_t skip = strlen(streams[place->bucket]) + 1;
+	json_t *reply, *subjects, *count, *group;
+	const char *subject;
+	int ret = ask_stream(place, "INFO", body, &reply, err);
+
+	/* While a stream has no leader, a replica that may lag answers this one request. */
+	group = json_object_get(reply, "cluster");
+	if (ret > 0 || (!ret && group && !json_object_get(group, "leader")))
+		ret = refusal(reply, err);
+	subjects = json_object_get(json_object_get(reply, "state"), "subjects");
+	json_object_foreach(subjects, subject, count)
+		if (!ret && strlen(subject) > skip)
+			ret = list_key(place->kv, place->bucket, subject + skip, keys, err);
+	if (!ret &&
+	    offset + (json_int_t)json_object_size(subjects) <
+		    json_integer_value(json_object_get(reply, "total")))
+		ret = (int)json_object_size(subjects);
+	json_decref(reply);
+	return ret;
+}
+
+int kv_list(struct kv_store *kv, enum bucket bucket, const char *prefix, struct word_list *keys,
+	    struct error *err)
+{
+	struct place place;
+	int ret, offset = 0;
+
+	*keys = (struct word_list){ 0 };
+	do {
+		ret = locate(&place, kv, bucket, prefix, err) ?:
+								list_page(&place, offset, keys, err);
+		offset += ret;
+	} while (ret > 0);
+	if (!ret)
+		word_list_sort(keys);
+	return ret;
+}
+
+void kv_notify(struct kv_store *kv)
+{
+	broker_tell(kv->broker, RING_SUBJECT, "");
+}
+
+bool kv_wait(struct kv_store *kv, uint64_t *heard, double seconds)
+{
+	return broker_wait(kv->broker, heard, seconds);
+}
+
+void kv_wake(struct kv_store *kv)
+{
+	broker_stir(kv->broker);
+}
+
+int kv_local_address(struct kv_store *kv, struct endpoint *endpoint, struct error *err)
+{
+	return broker_local_address(kv->broker, endpoint, err);
+}

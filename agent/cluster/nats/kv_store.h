@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The key-value store: the JSON values that a cluster keeps in NATS JetStream, by key. Any member can tamper
+ * with it, so whatever commands something is signed. Any threads may share one.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/word_list.h"
+#include "rpc/crypto/credentials.h"
+#include "rpc/link/endpoint.h"
+
+/* NATS cannot be reached just now. A change that fails so may have been made all the same. */
+#define ERROR_NO_KV (-ENOTCONN)
+
+/* Of one value, as JSON. */
+#define KV_VALUE_LIMIT (2 * MIB)
+
+enum bucket {
+	BUCKET_EXPIRING, /* a value is gone once it has not been written for the lease's time */
+	BUCKET_DURABLE,
+};
+
+struct kv_store;
+
+/*
+ * A @patient one opens even while NATS is down. Both reconnect for ever, and make missing buckets.
+ */
+int kv_open(struct kv_store **kv, const struct credentials *credentials, bool patient,
+	    struct error *err);
+void kv_close(struct kv_store *kv);
+
+/*
+ * Returns 1, or 0 with a NULL *@value and a *@revision of 0. @revision may be NULL. What is not
+ * JSON reads as null. A key is words of A-Z, a-z, 0-9, '_' and '-', with dots between.
+ */
+int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **value,
+	   uint64_t *revision, struct error *err);
+int kv_put(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
+	   struct error *err);
+
+/* Only if the key is at *@revision, which is 0 for none, and is updated. Else -ESTALE. */
+int kv_swap(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
+	    uint64_t *revision, struct error *err);
+
+/* Leaves nothing of the value. A key that does not exist is no error. */
+int kv_erase(struct kv_store *kv, enum bucket bucket, const char *key, struct error *err);
+
+/* The keys that start with @prefix and a dot, sorted. On failure too, call word_list_release(). */
+int kv_list(struct kv_store *kv, enum bucket bucket, const char *prefix, struct word_list *keys,
+	    struct error *err);
+
+/* Tell every host to look at the key-value store now. It is a hint, and may be lost. */
+void kv_notify(struct kv_store *kv);
+
+/*
+ * Wait for at most @seconds, until the key-value store has been rung, or NATS has come back, since *@heard
+ * was last updated here. It starts as 0. Returns whether either has happened.
+ */
+bool kv_wait(struct kv_store *kv, uint64_t *heard, double seconds);
+
+/* End the waits of this process alone, as a ring would. */
+void kv_wake(struct kv_store *kv);
+
+/* The address that this host reaches NATS from, with port 0. */
+int kv_local_address(struct kv_store *kv, struct endpoint *endpoint, struct error *err);

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/nats/presence.h"
+
+#include <stdatomic.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "base/thread.h"
+#include "cluster/nats/revocations.h"
+#include "rpc/link/sockets.h"
+
+#define RENEWALS_PER_LEASE 3
+
+/* When something was last written, and how often the key-value store had been rung by then. */
+struct renewal {
+	_Atomic uint64_t heard;
+	_Atomic double at;
+};
+
+struct presence {
+	struct renewal fleeting, lasting;
+	atomic_int role; /* as announced, or 0 */
+	uint32_t instance; /* tells this agent from another with the same credentials */
+	atomic_bool has_twin;
+	struct thread thread; /* a guest's */
+	atomic_bool closing;
+};
+
+/* @share is of a lease. */
+static bool is_due(struct cluster *cluster, struct renewal *renewal, double share)
+{
+	return kv_wait(cluster->kv, &(uint64_t){ renewal->heard }, 0) || !renewal->at ||
+		clock_seconds() >= renewal->at + share * cluster->credentials->lease_seconds;
+}
+
+/* It takes over @value. */
+static int renew(struct cluster *cluster, enum bucket bucket, const char *kind, json_t *value,
+		 struct error *err)
+{
+	struct presence *presence = cluster->presence;
+	struct renewal *renewal =
+		bucket == BUCKET_DURABLE ? &presence->lasting : &presence->fleeting;
+	const char *key = host_key(kind, cluster->credentials->self.name);
+	double now = clock_seconds();
+	uint64_t heard = 0;
+	int ret;
+
+	kv_wait(cluster->kv, &heard, 0);
+	ret = kv_put(cluster->kv, bucket, key, value, err);
+	json_decref(value);
+	if (!ret) {
+		renewal->heard = heard;
+		renewal->at = now;
+	}
+	return ret;
+}
+
+static int check_standing(struct cluster *cluster, struct error *err)
+{
+	const struct identity *self = &cluster->credentials->self;
+	int ret = revocations_refresh(cluster->revocations, err);
+
+	if (cluster_revoked(cluster, self))
+		return error_set(err, -EKEYREVOKED, "%s was removed from the cluster", self->name);
+	return ret;
+}
+
+static int visit(struct cluster *cluster, struct error *err)
+{
+	const char *serial = cluster->credentials->self.serial;
+
+	return check_standing(cluster, err) ?:
+		renew(cluster, BUCKET_EXPIRING, GUEST_KEY, json_pack("{ss}", "serial", serial),
+		      err);
+}
+
+int presence_ensure(struct cluster *cluster, struct error *err)
+{
+	return is_due(cluster, &cluster->presence->fleeting, 0.5) ? visit(cluster, err) : 0;
+}
+
+static void *keep_visiting(void *argument)
+{
+	struct cluster *cluster = argument;
+	double pause = cluster->credentials->lease_seconds / RENEWALS_PER_LEASE;
+	uint64_t heard = cluster->presence->fleeting.heard;
+	struct error err;
+
+	while (!cluster->presence->closing) {
+		kv_wait(cluster->kv, &heard, pause);
+		if (!cluster->presence->closing)
+			visit(cluster, &err);
+	}
+	return NULL;
+}
+
+int presence_open(struct cluster *cluster, bool guest, struct error *err)
+{
+	cluster->presence = calloc(1, sizeof(*cluster->presence));
+	if (!cluster->presence)
+		return error_memory(err);
+	if (!guest)
+		return getrandom(&cluster->presence->instance, sizeof(uint32_t), 0) < 0 ?
+			error_set(err, -EIO, "the kernel gives no random numbers") :
+			0;
+	return visit(cluster, err) ?:
+		thread_start(&cluster->presence->thread, "guest", keep_visiting, cluster, err);
+}
+
+/* A guest's key is left to lapse, since other commands may be relying on it. */
+void presence_close(struct cluster *cluster)
+{
+	struct presence *presence = cluster->presence;
+	struct error err;
+
+	if (!presence)
+		return;
+	presence->closing = true;
+	kv_wake(cluster->kv);
+	thread_join(&presence->thread);
+	if (presence->role)
+		kv_erase(cluster->kv, BUCKET_EXPIRING,
+			 host_key(PRESENT_KEY, cluster->credentials->self.name), &err);
+	free(presence);
+}
+
+/* Saying that there is no RDMA here spares callers the wait for an answer over it. */
+static int choose_endpoint(struct cluster *cluster, const struct endpoint *listening,
+			   struct endpoint *announced, struct error *err)
+{
+	int ret = 0;
+
+	*announced = *listening;
+	if (endpoint_is_wildcard(listening))
+		ret = kv_local_address(cluster->kv, announced, err);
+	endpoint_set_port(announced, endpoint_port(listening));
+	announced->transport = listening->transport;
+	if (announced->transport == TRANSPORT_AUTO && sockets_check_rdma(&(struct error){ 0 }))
+		announced->transport = TRANSPORT_TCP;
+	return ret;
+}
+
+/* After our own first announcement, anything else under our name comes from a live agent. */
+static void look_for_twin(struct cluster *cluster)
+{
+	struct presence *presence = cluster->presence;
+	const char *name = cluster->credentials->self.name;
+	struct error ignored;
+	json_t *entry;
+
+	if (kv_get(cluster->kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), &entry, NULL,
+		   &ignored) > 0 &&
+	    fields_number(entry, "instance") != presence->instance &&
+	    !atomic_exchange(&presence->has_twin, true))
+		log_warning(
+			"another agent, at %.60s, also runs as %s, and calls reach only one of the two: give each host its own credentials with 'ndpipe cluster add'",
+			fields_text(entry, "address"), name);
+	json_decref(entry);
+}
+
+int cluster_announce(struct cluster *cluster, enum role role, const struct endpoint *endpoint,
+		     const json_t *report, struct error *err)
+{
+	const char *serial = cluster->credentials->self.serial;
+	struct presence *presence = cluster->presence;
+	struct endpoint announced;
+	int ret;
+
+	ret = check_standing(cluster, err) ?: choose_endpoint(cluster, endpoint, &announced, err);
+	if (!ret && (presence->role != (int)role || is_due(cluster, &presence->lasting, 1))) {
+		if (presence->fleeting.at)
+			look_for_twin(cluster);
+		ret = renew(cluster, BUCKET_DURABLE, MEMBER_KEY,
+			    json_pack("{ss ss}", "serial", serial, "role", role_name(role)), err);
+	}
+	if (ret)
+		return ret;
+	presence->role = role;
+	return renew(cluster, BUCKET_EXPIRING, PRESENT_KEY,
+		     json_pack("{ss ss sI ss ss sO*}", "serial", serial, "role", role_name(role),
+			       "instance", (json_int_t)presence->instance, "address",
+			       endpoint_text(&announced), "transport",
+			       transport_name(announced.transport), "report", report),
+		     err);
+}

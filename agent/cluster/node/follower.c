@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: MIT
+/* Bringing a catalog up to what the cluster has decided, whether or not its agent was there at the time. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "catalog/taught_labels.h"
+#include "cluster/node/remote_session.h"
+#include "cluster/head_update.h"
+#include "ingest/trained_heads.h"
+
+#define LOOKS_PER_LEASE 4
+
+struct wanted {
+	const char *head;
+	int version;
+	struct digest digest;
+};
+
+static int fetch_from(struct cluster_node *node, struct catalog_context *ctx, const char *member,
+		      const struct wanted *wanted, struct error *err)
+{
+	const struct backbone *backbone = context_backbone(ctx);
+	char hex[DIGEST_HEX_SIZE];
+	struct digest digest = { 0 };
+	struct message update = { 0 };
+	struct link *link = NULL;
+	int base = 0, ret = update_find(ctx->catalog, backbone, wanted->head, &base, &digest, err);
+	json_t *request =
+		json_pack("{ss ss si si ss sb}", "kind", "update", "head", wanted->head, "version",
+			  wanted->version, "base", ret > 0 ? base : 0, "base_digest",
+			  digest_to_hex(&digest, hex), "trial", node->role & ROLE_TUNER);
+
+	ret = MIN(ret, 0) ?: cluster_dial(node->cluster, member, ROLE_BOTH, &link, err);
+	ret = ret ?: link_send(link, json_incref(request), (struct slice){ 0 }, err);
+	ret = ret ?: call_hear(link, UPDATE_LIMIT, NULL, NULL, &update, NULL, err);
+	link_close(link);
+	ret = ret ?: update_install(ctx->catalog, backbone, &update, &wanted->digest, NULL, err);
+	message_release(&update);
+	json_decref(request);
+	if (ret == ERROR_MALFORMED)
+		log_warning("refused %s: %s", member, err->message);
+	return ret ? error_wrap(err, ret, "%s", member) : 0;
+}
+
+/* Tuners are asked first, since they have every version and its trial. */
+static int fetch(struct cluster_node *node, struct catalog_context *ctx,
+		 const struct wanted *wanted, struct error *err)
+{
+	struct member *members;
+	size_t count;
+	int listed = cluster_list(node->cluster, ROLE_BOTH, &members, &count, err);
+	int ret = listed ?: error_set(err, -ENOENT, "no other member is present");
+
+	for (size_t i = 0; !listed && ret && !node_stopped(node) && i < 2 * count; i++) {
+		const struct member *member = &members[i % count];
+
+		if (member->present && !(member->role & ROLE_TUNER) == (i >= count) &&
+		    strcmp(member->name, node_name(node)) != 0)
+			ret = fetch_from(node, ctx, member->name, wanted, err);
+	}
+	members_free(members, count);
+	return ret ? error_wrap(err, ret, "cannot get version %d of the head '%s' yet",
+				wanted->version, wanted->head) :
+		     0;
+}
+
+static int obtain(struct cluster_node *node, struct catalog_context *ctx, const char *head,
+		  const json_t *entry, struct error *err)
+{
+	struct wanted wanted = { head, (int)fields_number(entry, "version") };
+	struct digest digest;
+	int ret;
+
+	if (wanted.version < 1 || !digest_from_hex(&wanted.digest, fields_text(entry, "digest")))
+		return error_malformed(err, "the ledger names a version without its digest");
+	ret = update_find(ctx->catalog, context_backbone(ctx), head, &wanted.version, &digest, err);
+	if (ret < 0 || (ret && digest_equal(&digest, &wanted.digest)))
+		return MIN(ret, 0);
+	return fetch(node, ctx, &wanted, err);
+}
+
+static int let_serve(struct catalog_context *ctx, const char *name, int version, struct error *err)
+{
+	int64_t backbone = context_backbone(ctx)->id;
+	struct stored_head head = { 0 };
+	int serving = 0, ret = version_find(ctx->catalog, backbone, name, &serving, &head.id, err);
+
+	if (ret < 0 || serving == version)
+		return MIN(ret, 0);
+	ret = catalog_begin_write(ctx->catalog, err) ?:
+		version_find(ctx->catalog, backbone, name, &version, &head.id, err);
+	if (ret > 0)
+		ret = head_publish(ctx->catalog, &head, err);
+	ret = catalog_end(ctx->catalog, ret, err);
+	if (!ret)
+		log_note("version %d of the head '%s' now serves", version, name);
+	return ret;
+}
+
+/* A tuner keeps the others too, for its history; but they may be gone everywhere, so it tries once. */
+static int follow_head(struct cluster_node *node, struct catalog_context *ctx, const char *name,
+		       const json_t *head, bool all, struct error *err)
+{
+	const json_t *versions = json_object_get(head, "versions");
+	int serving = (int)fields_number(head, "serving"), ret = 0;
+
+	if (serving)
+		ret = obtain(node, ctx, name, registry_version(head, serving), err) ?:
+			let_serve(ctx, name, serving, err);
+	for (size_t i = json_array_size(versions), left = VERSIONS_KEPT; all && i-- && left--;)
+		if (!json_object_get(json_array_get(versions, i), "tainted"))
+			obtain(node, ctx, name, json_array_get(versions, i), &(struct error){ 0 });
+	return ret;
+}
+
+static int relabel_all(struct cluster_node *node, struct catalog_context *ctx, struct error *err)
+{
+	struct relabelling relabelling = { node->host->pool };
+	struct head_state *head_states = NULL;
+	int64_t generation;
+	size_t count = 0;
+	int ret = heads_generation(ctx->catalog, &generation, err);
+
+	if (!ret && generation != node->generation)
+		ret = head_states_list(ctx->catalog, &head_states, &count, err);
+	for (size_t i = 0; i < count; i++)
+		ret = relabel(ctx, context_backbone(ctx), head_states[i].head, &relabelling, err) ?:
+			ret;
+	free(head_states);
+	node->relabelled += relabelling.relabelled;
+	if (!ret)
+		node->generation = generation;
+	return ret;
+}
+
+/* One head's trouble does not hold up the others. */
+int follower_follow_heads(struct cluster_node *node, struct catalog_context *ctx, struct error *err)
+{
+	json_t *registry, *head;
+	const char *name;
+	int ret = 0;
+	bool all;
+
+	pthread_mutex_lock(&node->following);
+	registry = registry_value(&node->registry);
+	all = node->role & ROLE_TUNER && registry != node->fetched;
+	json_object_foreach(registry_heads(registry, context_backbone(ctx)), name, head)
+		ret = follow_head(node, ctx, name, head, all, err) ?: ret;
+	ret = taint_follow(ctx, registry, err) ?: ret;
+	json_decref(node->fetched);
+	node->fetched = registry;
+	ret = relabel_all(node, ctx, err) ?: ret;
+	pthread_mutex_unlock(&node->following);
+	return ret;
+}
+
+/* A restored catalog forgets first, since a later order to teach may bring a photo back. */
+static int obey(struct cluster_node *node, enum deferred_queue queue, bool followed,
+		struct error *err)
+{
+	struct catalog_context *ctx;
+	int ret = node->host->open_context(node->host, &ctx, err);
+
+	if (ret)
+		return ret;
+	if (queue == QUEUE_PHOTOS && node->allowed & ROLE_STORE)
+		ret = mirror_sync(&node->mirror, node->cluster, ctx->catalog, err);
+	if (ret && node->mirror.behind)
+		ret = ERROR_REQUEST_WAITS;
+	if (!ret)
+		ret = deferred_apply(node, ctx, queue, followed, err);
+	node->host->close_context(ctx);
+	return ret;
+}
+
+int follower_apply_deferred(struct cluster_node *node, enum deferred_queue queue, bool followed,
+			    struct error *err)
+{
+	int ret;
+
+	pthread_mutex_lock(&node->applying[queue]);
+	ret = obey(node, queue, followed, err);
+	pthread_mutex_lock(&node->lock);
+	node->obstacles[queue] = ret && ret != ERROR_NO_KV ? *err : (struct error){ 0 };
+	pthread_mutex_unlock(&node->lock);
+	pthread_mutex_unlock(&node->applying[queue]);
+	return ret;
+}
+
+static int obey_all(struct cluster_node *node, struct error *err)
+{
+	int ret = follower_apply_deferred(node, QUEUE_PHOTOS, false, err);
+
+	if (ret == ERROR_NO_KV)
+		return ret;
+	return follower_apply_deferred(node, QUEUE_MODEL, false, err) ?: ret;
+}
+
+/* What the last look had caught up with. Keeping a new version registry changes the catalog too. */
+struct bookmark {
+	int64_t cursor, backbone;
+	struct digest cluster_backbone;
+};
+
+static int follow_catalog(struct cluster_node *node, struct catalog_context *ctx,
+			  struct bookmark *mark, struct error *err)
+{
+	struct bookmark now = { 0, context_backbone(ctx)->id, mark->cluster_backbone };
+	int ret = photos_cursor(ctx->catalog, &now.cursor, err);
+
+	if (ret || (now.cursor == mark->cursor && now.backbone == mark->backbone))
+		return ret;
+	ret = follower_follow_heads(node, ctx, err);
+	ret = heartbeat_update_report(node, ctx, err) ?: ret;
+	if (!ret)
+		*mark = now;
+	return ret;
+}
+
+static int catch_up(struct cluster_node *node, struct bookmark *mark, bool read_kv,
+		    struct error *err)
+{
+	struct catalog_context *ctx;
+	int ret = read_kv ? obey_all(node, err) : 0;
+	int opened = node->host->open_context(node->host, &ctx, err);
+
+	if (opened)
+		return opened;
+	if (read_kv && ret != ERROR_NO_KV)
+		ret = registry_follow(&node->registry, ctx->catalog, err) ?: ret;
+	ret = follow_catalog(node, ctx, mark, err) ?: ret;
+	if (read_kv && !ret)
+		ret = follow_calibration(node, ctx, &mark->cluster_backbone, err);
+	node->host->close_context(ctx);
+	return ret;
+}
+
+/* The key-value store is read when it is rung, and once a lease in case that was lost. */
+void *follower_run(void *argument)
+{
+	struct cluster_node *node = argument;
+	struct error err, earlier = { "" };
+	struct bookmark mark = { 0 };
+	uint64_t heard = 0;
+	double next_read = 0, next_check = 0;
+
+	while (!node_stopped(node)) {
+		bool read_kv = clock_seconds() >= next_read;
+		int ret = catch_up(node, &mark, read_kv, &err);
+
+		if (clock_seconds() >= next_check) {
+			remote_session_drop_stalled(node);
+			next_check = clock_seconds() + node_lease(node);
+		}
+		if (read_kv && !ret)
+			next_read = clock_seconds() + node_lease(node);
+		if (ret != ERROR_NO_KV) /* the heartbeat thread says so */
+			node_complain(node, ret, &err, &earlier);
+		if (!node_stopped(node) &&
+		    kv_wait(node->cluster->kv, &heard, node_lease(node) / LOOKS_PER_LEASE))
+			next_read = 0;
+	}
+	return NULL;
+}

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/peer_group.h"
+
+#include <stdlib.h>
+
+#include "base/thread_pool.h"
+#include "base/text.h"
+#include "ops/locate_photos.h"
+
+#define THREAD_LIMIT 1024
+#define REASONS_QUOTED 4
+
+bool peer_group_has_member(const struct peer_group *peer_group, const char *name)
+{
+	for (size_t i = 0; i < peer_group->member_count; i++)
+		if (!strcmp(peer_group->members[i].name, name))
+			return true;
+	return false;
+}
+
+int peer_group_select(struct peer_group *peer_group, struct cluster *cluster, enum role roles,
+		      const struct word_list *named, struct error *err)
+{
+	int ret =
+		cluster_list(cluster, roles, &peer_group->members, &peer_group->member_count, err);
+
+	if (ret)
+		return ret;
+	peer_group->cluster = cluster;
+	peer_group->hosts = calloc(peer_group->member_count + 1, sizeof(*peer_group->hosts));
+	if (!peer_group->hosts)
+		return error_memory(err);
+	for (size_t i = 0; i < peer_group->member_count; i++) {
+		struct host host = { peer_group, &peer_group->members[i] };
+
+		if (!host.member->present)
+			host.state = error_set(&host.reason, HOST_AWAY, "it is away");
+		if (!named->count || word_list_has(named, host.member->name))
+			peer_group->hosts[peer_group->count++] = host;
+	}
+	return 0;
+}
+
+int peer_group_of_self(struct peer_group *peer_group, struct node_host *home, const char *name,
+		       struct error *err)
+{
+	peer_group->members = calloc(1, sizeof(*peer_group->members));
+	peer_group->hosts = calloc(1, sizeof(*peer_group->hosts));
+	if (!peer_group->members || !peer_group->hosts)
+		return error_memory(err);
+	*peer_group->members = (struct member){ .role = ROLE_STORE, .present = true };
+	text_copy(peer_group->members->name, name);
+	*peer_group->hosts = (struct host){ peer_group, peer_group->members };
+	peer_group->home = home;
+	peer_group->member_count = peer_group->count = 1;
+	return 0;
+}
+
+struct peer_job {
+	struct peer_group *peer_group;
+	peer_task *run;
+	void *context;
+};
+
+static int run_peer_task(void *context, size_t index, int thread, struct error *err)
+{
+	const struct peer_job *peer_job = context;
+	struct host *host = &peer_job->peer_group->hosts[index];
+	int ret = host->state || host->spared ? 0 : peer_job->run(host, peer_job->context, err);
+
+	if (ret < 0)
+		host_fail(host, ret, err);
+	return 0;
+}
+
+void peer_group_run(struct peer_group *peer_group, peer_task *run, void *context)
+{
+	thread_pool_run(&(struct thread_pool){ THREAD_LIMIT }, peer_group->count, run_peer_task,
+			&(struct peer_job){ peer_group, run, context }, &(struct error){ 0 });
+}
+
+/* Hearing the start of the answer here has the waits for silent hosts overlap. */
+static int send_request(struct host *host, void *context, struct error *err)
+{
+	const struct message *request = context;
+
+	return host_ask(host, json_deep_copy(request->fields), bytes_slice(&request->data), err) ?:
+		host_next(host, err);
+}
+
+static int await_result(struct host *host, void *context, struct error *err)
+{
+	return host_finish(host, err);
+}
+
+int peer_group_ask(struct peer_group *peer_group, const struct message *request, bool finish,
+		   struct error *err)
+{
+	int ret = request->fields && !request->data.failed ? 0 : error_memory(err);
+
+	if (!ret)
+		peer_group_run(peer_group, send_request, (void *)request);
+	if (!ret && finish)
+		peer_group_run(peer_group, await_result, NULL);
+	return ret;
+}
+
+static bool has_record(struct host *host)
+{
+	struct error err;
+	int ret = host_next(host, &err);
+
+	if (ret < 0)
+		host_fail(host, ret, &err);
+	return ret > 0;
+}
+
+static int take_record(struct host *host, peer_task *take, void *context, struct error *err)
+{
+	int ret = take(host, context, err);
+
+	if (ret != ERROR_MALFORMED)
+		return ret;
+	host_fail(host, ret, err);
+	return 0;
+}
+
+int peer_group_drain(struct peer_group *peer_group, peer_task *take, void *context,
+		     struct error *err)
+{
+	int ret = 0;
+
+	peer_group_for_each(host, peer_group)
+		while (!ret && has_record(host))
+			ret = take_record(host, take, context, err);
+	return ret;
+}
+
+static int read_row(struct host *host, void *context, struct error *err)
+{
+	host->has_row = true;
+	host->rows++;
+	return codec_take_row(&host->payload, &host->row, err);
+}
+
+static int advance(struct host *host, struct error *err)
+{
+	host->has_row = false;
+	return has_record(host) ? take_record(host, read_row, NULL, err) : 0;
+}
+
+int peer_group_best_first(const struct row *a, const struct row *b)
+{
+	return ORDER(b->match, a->match);
+}
+
+int peer_group_in_turn(const struct row *a, const struct row *b)
+{
+	return ORDER(container_of(a, struct host, row.row)->rows,
+		     container_of(b, struct host, row.row)->rows);
+}
+
+int peer_group_merge(struct peer_group *peer_group, row_order *order, peer_task *take,
+		     void *context, struct error *err)
+{
+	int ret = 0;
+
+	peer_group_for_each(host, peer_group)
+		ret = ret ?: advance(host, err);
+	while (!ret) {
+		struct host *first = NULL;
+
+		peer_group_for_each(host, peer_group)
+			if (host->has_row && (!first || order(&host->row.row, &first->row.row) < 0))
+				first = host;
+		if (!first)
+			break;
+		ret = take_record(first, take, context, err) ?: advance(first, err);
+	}
+	return ret;
+}
+
+int peer_group_check_present(const struct peer_group *peer_group, struct error *err)
+{
+	peer_group_for_each(host, peer_group)
+		if (host->state || !host->absent)
+			return 0;
+	if (!peer_group->count)
+		return 0;
+	error_format(err, "no store has anything for this");
+	peer_group_for_each(host, peer_group) {
+		size_t length = strlen(err->message);
+
+		if (host < peer_group->hosts + REASONS_QUOTED)
+			snprintf(err->message + length, sizeof(err->message) - length,
+				 "; %s says: %.200s", host->member->name, host->reason.message);
+	}
+	return ERROR_NOTHING_THERE;
+}
+
+bool peer_group_answered(const struct peer_group *peer_group)
+{
+	peer_group_for_each(host, peer_group)
+		if (!host->state)
+			return true;
+	return false;
+}
+
+uint64_t peer_group_sum(const struct peer_group *peer_group, const char *key)
+{
+	uint64_t sum = 0;
+
+	peer_group_for_each(host, peer_group)
+		if (host_result(host, key))
+			sum += fields_count(host->message.fields, key);
+	return sum;
+}
+
+void peer_group_release(struct peer_group *peer_group)
+{
+	peer_group_for_each(host, peer_group) {
+		host_hang_up(host);
+		message_release(&host->message);
+		free(host->row.labels);
+	}
+	free(peer_group->hosts);
+	members_free(peer_group->members, peer_group->member_count);
+}

@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: MIT
+#include "cluster/setup/setup.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cluster/nats/presence.h"
+#include "cluster/nats/revocations.h"
+#include "cluster/forgotten_mirror.h"
+#include "cluster/setup/files.h"
+
+/* While this exists, the other files are those of an init that did not finish. */
+#define UNFINISHED_FILE SETTINGS_FILE ".new"
+
+struct setup {
+	char folder[PATH_MAX];
+	int lock; /* the folder, or -1 */
+	struct keypair authority;
+	struct credentials *credentials;
+	json_t *hosts, *revoked; /* within the settings */
+};
+
+static int setup_lock(struct setup *setup, struct error *err)
+{
+	setup->lock = open(setup->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (setup->lock < 0 || flock(setup->lock, LOCK_EX))
+		return error_errno(err, "%s", setup->folder);
+	return 0;
+}
+
+static void setup_release(struct setup *setup)
+{
+	credentials_free(setup->credentials);
+	keypair_release(&setup->authority);
+	if (setup->lock >= 0)
+		close(setup->lock);
+}
+
+static bool has_file(const struct setup *setup, const char *name)
+{
+	return !faccessat(setup->lock, name, F_OK, AT_SYMLINK_NOFOLLOW);
+}
+
+static int write_settings(const char *folder, const char *name, const json_t *settings,
+			  struct error *err)
+{
+	char *text = json_dumps(settings, JSON_INDENT(2)), *line = NULL;
+	int ret;
+
+	if (text && asprintf(&line, "%s\n", text) < 0)
+		line = NULL;
+	ret = setup_write(folder, name, line, 0644, err) ?: file_sync_folder(folder, err);
+	free(line);
+	free(text);
+	return ret;
+}
+
+static int write_keypair(const char *folder, const struct keypair *pair,
+			 const char *certificate_name, const char *key_name, struct error *err)
+{
+	char *certificate, *key;
+	int ret = keypair_format(pair, &certificate, &key, err);
+
+	ret = ret ?: setup_write(folder, key_name, key, 0600, err);
+	ret = ret ?: setup_write(folder, certificate_name, certificate, 0644, err);
+	free(certificate);
+	free(key);
+	return ret;
+}
+
+/* Write a new certificate and key into @folder, and enter them among the hosts. */
+static int enrol(struct setup *setup, const char *folder, const char *name, enum role role,
+		 struct error *err)
+{
+	struct identity identity = { .role = role };
+	struct keypair pair = { 0 };
+	int ret;
+
+	text_copy(identity.name, name);
+	ret = keypair_make_host(&pair, &setup->authority, &identity, err);
+	ret = ret ?: write_keypair(folder, &pair, CERTIFICATE_FILE, KEY_FILE, err);
+	keypair_release(&pair);
+	if (!ret &&
+	    json_object_set_new(
+		    setup->hosts, name,
+		    json_pack("{ss ss}", "role", role_name(role), "serial", identity.serial)))
+		return error_memory(err);
+	return ret;
+}
+
+int setup_check_servers(const struct word_list *servers, struct error *err)
+{
+	int highest = UINT16_MAX - (servers->count > 1 ? ROUTE_PORT_OFFSET : 0);
+	char hosts[NATS_SERVER_LIMIT][NI_MAXHOST];
+	int ports[NATS_SERVER_LIMIT];
+
+	if (servers->count != 1 && servers->count != NATS_SERVER_LIMIT)
+		return error_set(err, -EINVAL, "NATS needs one server or three, not %zu",
+				 servers->count);
+	for (size_t i = 0; i < servers->count; i++) {
+		ports[i] = endpoint_split(hosts[i], servers->words[i], err);
+		if (ports[i] < 0)
+			return ports[i];
+		if (!ports[i] || ports[i] > highest)
+			return error_set(err, -EINVAL, "%s: the port must be from 1 to %d",
+					 servers->words[i], highest);
+		for (size_t j = 0; j < i; j++)
+			if (!strcasecmp(hosts[i], hosts[j]) &&
+			    (ports[i] == ports[j] || abs(ports[i] - ports[j]) == ROUTE_PORT_OFFSET))
+				return error_set(
+					err, -EINVAL,
+					"%s and %s clash: each takes its port, and that plus %d",
+					servers->words[j], servers->words[i], ROUTE_PORT_OFFSET);
+	}
+	return 0;
+}
+
+static int check_unused(const struct setup *setup, struct error *err)
+{
+	static const char *const names[] = {
+		AUTHORITY_KEY_FILE,   AUTHORITY_FILE,	    KEY_FILE,
+		CERTIFICATE_FILE,     NATS_KEY_FILE,	    NATS_CERTIFICATE_FILE,
+		USERS_FILE,	      "nats-server.conf",   "nats-server-1.conf",
+		"nats-server-2.conf", "nats-server-3.conf",
+	};
+
+	if (has_file(setup, SETTINGS_FILE))
+		return error_set(err, -EEXIST, "%s already holds a cluster: choose another folder",
+				 setup->folder);
+	for (size_t i = 0; !has_file(setup, UNFINISHED_FILE) && i < ARRAY_SIZE(names); i++)
+		if (has_file(setup, names[i]))
+			return error_set(err, -EEXIST, "%s/%s is in the way: choose another folder",
+					 setup->folder, names[i]);
+	return 0;
+}
+
+static int write_cluster(struct setup *setup, const struct word_list *servers, json_t *settings,
+			 struct error *err)
+{
+	const char *folder = setup->folder;
+	char from[PATH_MAX], to[PATH_MAX];
+	struct keypair nats = { 0 };
+	int ret = path_format(from, err, "%s/" UNFINISHED_FILE, folder);
+
+	ret = ret ?: path_format(to, err, "%s/" SETTINGS_FILE, folder);
+	ret = ret ?: keypair_make_root(&setup->authority, "NDPipe authority", NULL, err);
+	ret = ret ?: nats_make_keypair(&nats, servers, err);
+	ret = ret ?: write_settings(folder, UNFINISHED_FILE, settings, err);
+	if (!ret)
+		ret = write_keypair(folder, &setup->authority, AUTHORITY_FILE, AUTHORITY_KEY_FILE,
+				    err);
+	ret = ret ?: write_keypair(folder, &nats, NATS_CERTIFICATE_FILE, NATS_KEY_FILE, err);
+	ret = ret ?: enrol(setup, folder, AUTHORITY_NAME, ROLE_ADMIN, err);
+	ret = ret ?: nats_write_users(folder, setup->hosts, err);
+	ret = ret ?: nats_write_servers(folder, servers, err);
+	ret = ret ?: write_settings(folder, UNFINISHED_FILE, settings, err);
+	keypair_release(&nats);
+	if (!ret && rename(from, to))
+		return error_errno(err, "cannot write %s", to);
+	return ret ?: file_sync_folder(folder, err);
+}
+
+int setup_init(const char *folder, const struct word_list *servers, int lease_seconds,
+	       struct error *err)
+{
+	json_t *settings = json_pack("{si s[] si s{} s{}}", "format", CREDENTIALS_FORMAT, "nats",
+				     "lease_seconds", lease_seconds, "hosts", "revoked");
+	struct setup setup = { .lock = -1, .hosts = json_object_get(settings, "hosts") };
+	int ret = setup_check_servers(servers, err);
+
+	for (size_t i = 0; !ret && i < servers->count; i++)
+		if (json_array_append_new(json_object_get(settings, "nats"),
+					  json_string(servers->words[i])))
+			ret = error_memory(err);
+	ret = ret ?: path_absolute(setup.folder, folder, err);
+	ret = ret ?: file_make_folders(setup.folder, 0700, err);
+	ret = ret ?: setup_lock(&setup, err);
+	ret = ret ?: check_unused(&setup, err);
+	ret = ret ?: write_cluster(&setup, servers, settings, err);
+	for (size_t i = 0; !ret && i < servers->count; i++)
+		log_note("start NATS on %s: nats-server -c %s/%s.conf", servers->words[i],
+			 setup.folder, nats_file_stem(i, servers->count));
+	setup_release(&setup);
+	json_decref(settings);
+	return ret;
+}
+
+/* They are printed into NATS's configuration. */
+static bool hosts_valid(json_t *hosts)
+{
+	const char *name, *role, *serial;
+	json_t *host;
+
+	json_object_foreach(hosts, name, host)
+		if (json_unpack(host, "{ss ss}", "role", &role, "serial", &serial) ||
+		    !node_name_valid(name) || !role_from_name(role) || !node_name_valid(serial))
+			return false;
+	return json_object_get(hosts, AUTHORITY_NAME);
+}
+
+static int setup_open(struct setup *setup, const char *folder, const char *name, struct error *err)
+{
+	char path[PATH_MAX], *key;
+	size_t size;
+	int ret = node_name_check(name, err) ?: path_absolute(setup->folder, folder, err);
+
+	if (!ret && !strcmp(name, AUTHORITY_NAME))
+		return error_set(err, -EINVAL, "'%s' is the name of the folder's own certificate",
+				 name);
+	ret = ret ?: setup_lock(setup, err);
+	ret = ret ?: credentials_load(&setup->credentials, folder, err);
+	if (ret)
+		return ret;
+	if (!has_file(setup, AUTHORITY_KEY_FILE))
+		return error_set(err, -ENOKEY,
+				 "%s has no " AUTHORITY_KEY_FILE
+				 ": name the folder that 'ndpipe cluster init' wrote",
+				 setup->folder);
+	setup->hosts = json_object_get(setup->credentials->settings, "hosts");
+	setup->revoked = json_object_get(setup->credentials->settings, "revoked");
+	if (!hosts_valid(setup->hosts) || !json_is_object(setup->revoked))
+		return error_set(err, -EINVAL, "%s/" SETTINGS_FILE ": its list of hosts is damaged",
+				 setup->folder);
+	ret = path_format(path, err, "%s/" AUTHORITY_KEY_FILE, setup->folder);
+	ret = ret ?: file_load(path, MIB, &key, &size, err);
+	if (ret)
+		return ret;
+	ret = keypair_parse(&setup->authority, setup->credentials->authority_pem, key, err);
+	free(key);
+	return ret ? error_wrap(err, ret, "%s", path) : 0;
+}
+
+static bool was_removed(const struct setup *setup, const char *name)
+{
+	const char *serial;
+	json_t *holder;
+
+	json_object_foreach(setup->revoked, serial, holder)
+		if (!strcmp(json_string_value(holder) ?: "", name))
+			return true;
+	return false;
+}
+
+static int erase_host(struct kv_store *kv, const char *name, struct error *err)
+{
+	struct word_list orders = { 0 };
+	int ret = kv_erase(kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), err);
+
+	ret = ret ?: kv_erase(kv, BUCKET_EXPIRING, host_key(GUEST_KEY, name), err);
+	ret = ret ?: kv_erase(kv, BUCKET_DURABLE, host_key(MEMBER_KEY, name), err);
+	ret = ret ?: kv_list(kv, BUCKET_DURABLE, host_key("order", name), &orders, err);
+	for (size_t i = 0; !ret && i < orders.count; i++)
+		ret = kv_erase(kv, BUCKET_DURABLE, orders.words[i], err);
+	word_list_release(&orders);
+	if (!ret)
+		ret = mirror_erase(kv, name, err);
+	kv_notify(kv);
+	return ret;
+}
+
+/* Opening the cluster with its own folder is what puts the revocations in the key-value store. */
+static int tell_cluster(const struct setup *setup, const char *removed, struct error *err)
+{
+	struct cluster *cluster;
+	int ret = cluster_open(&cluster, &(struct cluster_options){ setup->folder }, err);
+
+	ret = ret ?: erase_host(cluster->kv, removed, err);
+	cluster_close(cluster);
+	return ret;
+}
+
+static int update_users(const struct setup *setup, struct error *err)
+{
+	int ret = nats_write_users(setup->folder, setup->hosts, err);
+
+	if (!ret)
+		nats_reload(setup->folder, setup->credentials->server_count);
+	return ret;
+}
+
+static int write_host(struct setup *setup, const char *name, enum role role, struct error *err)
+{
+	const struct credentials *own = setup->credentials;
+	json_t *settings = json_copy(own->settings);
+	char folder[PATH_MAX];
+	int ret = path_format(folder, err, "%s/" AUTHORITY_KEY_FILE, name);
+
+	if (!ret && has_file(setup, folder))
+		ret = error_set(err, -EEXIST, "%s/%s holds another cluster", setup->folder, name);
+	json_object_del(settings, "hosts");
+	json_object_del(settings, "revoked");
+	ret = ret ?: path_format(folder, err, "%s/%s", setup->folder, name);
+	ret = ret ?: file_make_folders(folder, 0700, err);
+	ret = ret ?: enrol(setup, folder, name, role, err);
+	ret = ret ?: setup_write(folder, AUTHORITY_FILE, own->authority_pem, 0644, err);
+	ret = ret ?: setup_write(folder, NATS_CERTIFICATE_FILE, own->nats_pem, 0644, err);
+	ret = ret ?: write_settings(folder, SETTINGS_FILE, settings, err);
+	json_decref(settings);
+	return ret;
+}
+
+int setup_add(const char *folder, const char *name, enum role role, struct error *err)
+{
+	struct setup setup = { .lock = -1 };
+	int ret = setup_open(&setup, folder, name, err);
+
+	if (!ret && json_object_get(setup.hosts, name))
+		ret = error_set(
+			err, -EEXIST,
+			"%s is already a host of %s: choose another name, or remove it first", name,
+			setup.folder);
+	/* Its removal may not have reached the key-value store, and from now on cannot be run again. */
+	if (!ret && was_removed(&setup, name))
+		tell_cluster(&setup, name, err);
+	ret = ret ?: write_host(&setup, name, role, err);
+	ret = ret ?: update_users(&setup, err);
+	ret = ret ?: write_settings(setup.folder, SETTINGS_FILE, setup.credentials->settings, err);
+	setup_release(&setup);
+	return ret;
+}
+
+static int revoke_host(struct setup *setup, const char *name, struct error *err)
+{
+	const json_t *serial = json_object_get(json_object_get(setup->hosts, name), "serial");
+
+	if (!serial && !was_removed(setup, name))
+		return error_set(err, -ENOENT, "%s has no host named %s", setup->folder, name);
+	if (serial &&
+	    json_object_set_new(setup->revoked, json_string_value(serial), json_string(name)))
+		return error_memory(err);
+	json_object_del(setup->hosts, name);
+	return write_settings(setup->folder, SETTINGS_FILE, setup->credentials->settings, err);
+}
+
+int setup_remove(const char *folder, const char *name, struct error *err)
+{
+	struct setup setup = { .lock = -1 };
+	int ret = setup_open(&setup, folder, name, err) ?: revoke_host(&setup, name, err);
+
+	ret = ret ?: update_users(&setup, err);
+	ret = ret ?: file_sync_folder(setup.folder, err);
+	ret = ret ?: tell_cluster(&setup, name, err);
+	setup_release(&setup);
+	return ret;
+}

@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: MIT
+#include "compact/evaluation.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "kernels/cpu/vector.h"
+#include "ingest/int8_calibration.h"
+
+/* Enough of a picture to know that it decodes. */
+#define GLIMPSE_SIDE 8
+
+/* What one of the thread pool's threads has for the present input, from when it first needs it. */
+struct hand {
+	struct decoder *decoder;
+	struct runner *runner;
+	float *input;
+};
+
+struct subject {
+	struct picture picture; /* to be copied, if it has pixels */
+	float *exact, *anchor, *features; /* each of length 1 */
+	uint32_t exact_class, class;
+	double bytes, seconds;
+	struct copy_losses losses;
+};
+
+struct trial {
+	const struct labeller *labeller;
+	const struct sample_source *source;
+	struct word_list paths;
+	struct subject *subjects;
+	float *features;
+	struct appraisal baseline;
+
+	/* For the last input and side. */
+	struct graph graph;
+	struct engine *engine;
+	struct decode_settings settings;
+	int side;
+
+	const struct copy_design *design; /* these two are of one run */
+	struct portion portion;
+
+	struct hand hands[];
+};
+
+static double core_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void drop_network(struct trial *trial)
+{
+	for (struct hand *hand = trial->hands; hand < trial->hands + trial->source->pool.threads;
+	     hand++) {
+		decoder_destroy(hand->decoder);
+		runner_destroy(hand->runner);
+		free(hand->input);
+		*hand = (struct hand){ 0 };
+	}
+	engine_destroy(trial->engine);
+	trial->engine = NULL;
+	graph_release(&trial->graph);
+}
+
+static void drop_pictures(struct trial *trial)
+{
+	for (size_t i = 0; trial->subjects && i < trial->paths.count; i++) {
+		free(trial->subjects[i].picture.pixels);
+		trial->subjects[i].picture.pixels = NULL;
+	}
+}
+
+static int prepare(struct trial *trial, const struct copy_use *use, struct error *err)
+{
+	if (use->design.side && use->design.side != trial->side) {
+		drop_pictures(trial);
+		trial->side = use->design.side;
+	}
+	if (trial->engine && trial->settings.preprocess.width == use->input)
+		return 0;
+	drop_network(trial);
+	return model_shrink(&trial->graph, &trial->settings.preprocess, trial->labeller->model, use->input, err) ?:
+		engine_create(&trial->engine, ENGINE_CPU, &trial->graph,
+			      graph_backbone(&trial->graph), err);
+}
+
+static int equip(const struct trial *trial, struct hand *hand, float *scratch, struct error *err)
+{
+	if (hand->runner)
+		return 0;
+	hand->decoder = decoder_create(&trial->settings);
+	hand->input = calloc(shape_size(trial->graph.nodes[0].shape), sizeof(*hand->input));
+	if (!hand->decoder || !hand->input)
+		return error_memory(err);
+	/* A runner's first photo is slow, and must not be timed. */
+	return runner_create(&hand->runner, trial->engine, err) ?:
+		runner_run(hand->runner, scratch, hand->input, 1, err);
+}
+
+static int read_photo(const struct trial *trial, const char *path, struct bytes *photo,
+		      struct error *err)
+{
+	struct access *access = trial->source->access;
+	char *data = NULL;
+	int ret = file_load_opened(access->open(access, path, NULL), path,
+				   trial->source->file_size_limit, &data, &photo->size, err);
+
+	photo->data = (uint8_t *)data;
+	return ret;
+}
+
+static int make_copy(const struct trial *trial, const struct hand *hand, size_t index,
+		     struct bytes *copy, struct error *err)
+{
+	struct subject *subject = &trial->subjects[index];
+	struct bytes photo = { 0 };
+	int ret = 0;
+
+	if (!subject->picture.pixels)
+		ret = read_photo(trial, trial->paths.words[index], &photo, err) ?:
+			decoder_frame(hand->decoder, &subject->picture, trial->design,
+				      bytes_slice(&photo), err);
+	bytes_release(&photo);
+	return ret ?: copy_encode(copy, &subject->picture, trial->design, &subject->losses, err);
+}
+
+static int conclude(const struct trial *trial, struct subject *subject, struct error *err)
+{
+	size_t count = trial->labeller->backbone.feature_count;
+	float length = sqrtf(cpu_dot(subject->features, subject->features, count));
+	struct label best = { 0 };
+	int ret = labeller_classify(trial->labeller, &best, 1, subject->features, err);
+
+	if (!isfinite(length))
+		return error_set(err, -ERANGE,
+				 "%s gives features that are not finite: its weights are damaged",
+				 trial->labeller->model->name);
+	subject->class = best.index;
+	for (size_t i = 0; i < count; i++)
+		subject->features[i] =
+			length ? subject->features[i] / length : 1 / sqrtf((float)count);
+	return MIN(ret, 0);
+}
+
+static int try_photo(void *context, size_t place, int thread, struct error *err)
+{
+	struct trial *trial = context;
+	size_t index = trial->portion.first + place;
+	struct subject *subject = &trial->subjects[index];
+	struct hand *hand = &trial->hands[thread];
+	bool copied = trial->design->side;
+	struct bytes bytes = { 0 };
+	double start;
+	int ret = equip(trial, hand, subject->features, err);
+
+	if (!ret)
+		ret = copied ? make_copy(trial, hand, index, &bytes, err) :
+			       read_photo(trial, trial->paths.words[index], &bytes, err);
+	start = core_seconds();
+	ret = ret ?:
+		    decoder_decode(hand->decoder, hand->input, &(struct photo_facts){ 0 },
+				   (struct decodable){ bytes_slice(&bytes), .is_copy = copied }, err);
+	ret = ret ?: runner_run(hand->runner, subject->features, hand->input, 1, err);
+	subject->seconds = core_seconds() - start;
+	subject->bytes = (double)bytes.size;
+	bytes_release(&bytes);
+	return ret ?: conclude(trial, subject, err);
+}
+
+/* The lower quartile, since whatever else the machine does only ever adds. */
+static double typical_seconds(const struct subject *subjects, size_t count)
+{
+	double quartile = INFINITY;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t no_slower = 0;
+
+		for (size_t j = 0; j < count; j++)
+			no_slower += subjects[j].seconds <= subjects[i].seconds;
+		if (4 * no_slower >= count)
+			quartile = fmin(quartile, subjects[i].seconds);
+	}
+	return quartile;
+}
+
+static void sum_up(const struct trial *trial, struct appraisal *appraisal, struct portion portion)
+{
+	const struct subject *subjects = trial->subjects + portion.first;
+	size_t width = trial->labeller->backbone.feature_count, same = 0;
+	double share = 1 / (double)portion.count;
+
+	*appraisal = (struct appraisal){ appraisal->use,
+					 .seconds = typical_seconds(subjects, portion.count) };
+	for (const struct subject *subject = subjects; subject < subjects + portion.count;
+	     subject++) {
+		appraisal->bytes += share * subject->bytes;
+		appraisal->agreement += share * cpu_dot(subject->features, subject->exact, width);
+		appraisal->loss += share * (1 - cpu_dot(subject->features, subject->anchor, width));
+		same += subject->class == subject->exact_class;
+		for (int table = 0; table < TABLE_COUNT; table++)
+			for (int i = 0; i < FREQUENCY_COUNT; i++)
+				appraisal->losses.errors[table][i] +=
+					share * subject->losses.errors[table][i];
+	}
+	appraisal->agreement = fmin(appraisal->agreement, 1);
+	appraisal->top1 =
+		trial->labeller->head.class_count ? (double)same / (double)portion.count : -1;
+}
+
+int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion,
+	      struct error *err)
+{
+	int ret;
+
+	trial->design = &appraisal->use.design;
+	trial->portion = portion;
+	ret = prepare(trial, &appraisal->use, err) ?:
+		thread_pool_run(&trial->source->pool, portion.count, try_photo, trial, err);
+	if (!ret)
+		sum_up(trial, appraisal, portion);
+	return ret;
+}
+
+int trial_anchor(struct trial *trial, int input, struct error *err)
+{
+	size_t size = trial->labeller->backbone.feature_count * sizeof(float);
+	int ret = trial_run(trial, &(struct appraisal){ .use.input = input },
+			    (struct portion){ 0, trial->paths.count }, err);
+
+	for (size_t i = 0; i < trial->paths.count; i++)
+		memcpy(trial->subjects[i].anchor, trial->subjects[i].features, size);
+	return ret;
+}
+
+static int draw(struct trial *trial, size_t wanted, struct error *err)
+{
+	struct preprocess glimpse = { GLIMPSE_SIDE, GLIMPSE_SIDE, GLIMPSE_SIDE,
+				      GLIMPSE_SIDE, FIT_CROP,	  .deviation = { 1, 1, 1 } };
+	size_t width = trial->labeller->backbone.feature_count, count;
+	float *inputs;
+	int ret =
+		samples_load(&inputs, &trial->paths, &count, wanted, trial->source, &glimpse, err);
+
+	free(inputs);
+	if (ret || !count)
+		return ret ?:
+			     error_set(
+				     err, ERROR_FEW_SAMPLES,
+				     "compact copies are tried on your photos, and there are none that can be read");
+	trial->subjects = calloc(count, sizeof(*trial->subjects));
+	trial->features = calloc(3 * count * width, sizeof(float));
+	if (!trial->subjects || !trial->features)
+		return error_memory(err);
+	for (size_t i = 0; i < count; i++) {
+		trial->subjects[i].exact = trial->features + 3 * i * width;
+		trial->subjects[i].anchor = trial->subjects[i].exact + width;
+		trial->subjects[i].features = trial->subjects[i].anchor + width;
+	}
+	return 0;
+}
+
+int trial_open(struct trial **result, const struct labeller *labeller,
+	       const struct sample_source *source, size_t wanted, struct error *err)
+{
+	struct trial *trial =
+		calloc(1, sizeof(*trial) + source->pool.threads * sizeof(*trial->hands));
+	int ret;
+
+	*result = trial;
+	if (!trial)
+		return error_memory(err);
+	trial->labeller = labeller;
+	trial->source = source;
+	trial->settings = source->limits;
+	trial->baseline.use.input = labeller->model->config.preprocess.width;
+	ret = draw(trial, wanted, err) ?: trial_anchor(trial, trial->baseline.use.input, err);
+	if (ret)
+		return ret;
+	for (struct subject *subject = trial->subjects;
+	     subject < trial->subjects + trial->paths.count; subject++) {
+		memcpy(subject->exact, subject->anchor,
+		       labeller->backbone.feature_count * sizeof(float));
+		subject->exact_class = subject->class;
+	}
+	sum_up(trial, &trial->baseline, (struct portion){ 0, trial->paths.count });
+	trial->baseline.agreement = 1;
+	return 0;
+}
+
+void trial_close(struct trial *trial)
+{
+	if (!trial)
+		return;
+	drop_network(trial);
+	drop_pictures(trial);
+	word_list_release(&trial->paths);
+	free(trial->subjects);
+	free(trial->features);
+	free(trial);
+}
+
+size_t trial_count(const struct trial *trial)
+{
+	return trial->paths.count;
+}
+
+const struct appraisal *trial_baseline(const struct trial *trial)
+{
+	return &trial->baseline;
+}

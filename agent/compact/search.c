@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: MIT
+#include "compact/search.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "catalog/files/copy_pack.h"
+#include "compact/design_parameters.h"
+
+#define TIMED_PHOTOS ((size_t)12)
+#define TIMED_QUALITY 75
+
+/* How the logarithms of the bytes and of the loss usually follow that of the coarseness. */
+#define BYTES_SLOPE (-0.64)
+#define LOSS_SLOPE 1.45
+
+/* Tuning ends this far within the budget, as a logarithm. */
+#define TOLERANCE 0.03
+#define TUNING_LIMIT 8
+
+/* A choice must save this share of the bytes to count. One that moves the loss further is tried again. */
+#define LEAST_GAIN 0.01
+#define NEAR_LOSS 0.25
+
+/* Above this the loss flattens out, towards that between unrelated photos, and the slopes hold less far. */
+#define STRAIGHT_LOSS 0.04
+
+#define LEAST_LOSS 1e-7
+
+struct candidate {
+	struct sketch sketch;
+	struct appraisal appraisal;
+};
+
+struct search {
+	struct trial *trial;
+	const struct model *model;
+	const struct compact_budget *budget;
+	struct search_watcher *watcher;
+	struct trade_off *trade_off;
+	struct sensitivity sensitivity;
+	struct portion portion;
+	const char *choice;
+	struct candidate best;
+	double level; /* the loss at which choices are compared */
+	struct error *err;
+};
+
+static int run(struct search *search, struct appraisal *appraisal, struct portion portion)
+{
+	int ret;
+
+	search->watcher->tell(search->watcher, search->choice, search->trade_off->tried++);
+	ret = trial_run(search->trial, appraisal, portion, search->err);
+	appraisal->loss = fmax(appraisal->loss, LEAST_LOSS);
+	return ret;
+}
+
+static int try(struct search *search, struct candidate *candidate)
+{
+	candidate->appraisal.use = sketch_draw(&candidate->sketch, &search->sensitivity);
+	return run(search, &candidate->appraisal, search->portion);
+}
+
+static bool aims_at_bytes(const struct search *search)
+{
+	return search->budget->bytes && !search->budget->agreement;
+}
+
+/* The logarithm of what it takes over what it may. With time alone, the smaller input's own loss is free. */
+static double excess(const struct search *search, const struct appraisal *appraisal)
+{
+	const struct compact_budget *budget = search->budget;
+
+	if (aims_at_bytes(search))
+		return log(appraisal->bytes / (double)budget->bytes);
+	if (budget->agreement)
+		return log(fmax(1 - appraisal->agreement, LEAST_LOSS) /
+			   fmax(1 - budget->agreement, LEAST_LOSS / 2));
+	return log(appraisal->loss / (1 - DEFAULT_AGREEMENT));
+}
+
+static bool is_nearer(double new, double old)
+{
+	return new <= 0 && old <= 0 ? new > old : new < old;
+}
+
+/* Find the coarseness that just meets the budget, or comes nearest to it, by secants. */
+static int tune(struct search *search)
+{
+	double usual = aims_at_bytes(search) ? BYTES_SLOPE : LOSS_SLOPE, slope = usual;
+	struct candidate next = search->best;
+	int ret = try(search, &next);
+
+	search->best = next;
+	for (int turn = 1; !ret && turn < TUNING_LIMIT; turn++) {
+		double before = excess(search, &next.appraisal), from = next.sketch.coarseness;
+		double move = fmin(fmax(-(before + TOLERANCE / 2) / slope, -1.5), 1.5);
+
+		if (before <= 0 && (before > -TOLERANCE || turn > TUNING_LIMIT / 2))
+			break;
+		sketch_coarsen(&next.sketch, exp(move));
+		if (next.sketch.coarseness == from)
+			break;
+		ret = try(search, &next);
+		slope = (excess(search, &next.appraisal) - before) /
+			log(next.sketch.coarseness / from);
+		slope = usual * fmin(fmax(slope / usual, 0.2), 2);
+		if (is_nearer(excess(search, &next.appraisal),
+			      excess(search, &search->best.appraisal)))
+			search->best = next;
+	}
+	return ret;
+}
+
+/* The logarithm of its bytes over the best's, were it tuned to the same loss. */
+static double price(const struct search *search, const struct appraisal *appraisal)
+{
+	const struct appraisal *best = &search->best.appraisal;
+
+	return log(appraisal->bytes / best->bytes) -
+		log(appraisal->loss / best->loss) * BYTES_SLOPE / LOSS_SLOPE;
+}
+
+/* Returns whether @candidate is now the best. */
+static int challenge(struct search *search, struct candidate *candidate)
+{
+	double near = NEAR_LOSS * fmin(STRAIGHT_LOSS / search->level, 1);
+	int ret = try(search, candidate);
+	double drift = log(candidate->appraisal.loss / search->level);
+
+	if (!ret && fabs(drift) > near && price(search, &candidate->appraisal) < 5 * LEAST_GAIN) {
+		sketch_coarsen(&candidate->sketch, exp(fmin(fmax(-drift / LOSS_SLOPE, -1), 1)));
+		ret = try(search, candidate);
+		drift = log(candidate->appraisal.loss / search->level);
+	}
+	if (ret || drift > 2 * near || price(search, &candidate->appraisal) > -LEAST_GAIN)
+		return ret;
+	search->best = *candidate;
+	return 1;
+}
+
+/* Go on in one direction while that pays. Returns whether it did at all. */
+static int follow(struct search *search, const struct sketch_choice *choice, int direction)
+{
+	for (int gained = 0;; gained = 1) {
+		struct candidate next = search->best;
+		int ret = choice->change(&next.sketch, direction) ? challenge(search, &next) : 0;
+
+		if (ret <= 0)
+			return ret ?: gained;
+	}
+}
+
+static int try_choices(struct search *search)
+{
+	int ret = 0;
+
+	search->level = search->best.appraisal.loss;
+	for (const struct sketch_choice *choice = sketch_choices; ret >= 0 && choice->name;
+	     choice++) {
+		search->choice = choice->name;
+		ret = follow(search, choice, 1) ?: follow(search, choice, -1);
+	}
+	return MIN(ret, 0);
+}
+
+/* Take the largest input that is quick enough. */
+static int meet_time(struct search *search)
+{
+	const struct appraisal *baseline = trial_baseline(search->trial);
+	struct portion portion = { 0, MIN(search->portion.count, TIMED_PHOTOS) };
+	struct sketch *sketch = &search->best.sketch;
+	struct appraisal appraisal;
+	int ret;
+
+	search->choice = "input";
+	do {
+		appraisal.use = sketch_outline(sketch);
+		ret = copy_design_ordinary(&appraisal.use.design, TIMED_QUALITY, search->err) ?:
+			run(search, &appraisal, portion);
+		if (ret || appraisal.seconds <= search->budget->time * baseline->seconds)
+			return ret ?: trial_anchor(search->trial, sketch->input, search->err);
+	} while (sketch_shrink_input(sketch, 1));
+	return error_set(
+		search->err, -ERANGE,
+		"no design is that quick: %s takes no input smaller than %d, with which copies take %.2f of the time",
+		search->model->name, sketch->input, appraisal.seconds / baseline->seconds);
+}
+
+/* Even the coarsest tables leave something of each block. */
+static int meet_budget(struct search *search)
+{
+	int ret;
+
+	search->choice = "fineness";
+	do
+		ret = tune(search);
+	while (!ret && aims_at_bytes(search) && excess(search, &search->best.appraisal) > 0 &&
+	       sketch_shrink_side(&search->best.sketch, 2));
+	return ret;
+}
+
+static int keep_to_share(struct search *search)
+{
+	const struct compact_budget *given = search->budget;
+	struct compact_budget share = { (int64_t)(DEFAULT_SHARE *
+						  trial_baseline(search->trial)->bytes) -
+					PACK_RECORD_OVERHEAD };
+	struct candidate fine = search->best;
+	double over = fine.appraisal.bytes / (double)MAX(share.bytes, 1);
+	int ret;
+
+	search->trade_off->held_to_share = false;
+	if (given->bytes || given->time || given->agreement || over <= 1 ||
+	    fine.appraisal.loss * pow(over, -LOSS_SLOPE / BYTES_SLOPE) >
+		    2 * (1 - DEFAULT_LEAST_AGREEMENT))
+		return 0;
+	search->budget = &share;
+	ret = tune(search);
+	search->trade_off->held_to_share = excess(search, &search->best.appraisal) <= 0 &&
+		search->best.appraisal.agreement >= DEFAULT_LEAST_AGREEMENT;
+	search->budget = given;
+	if (!search->trade_off->held_to_share)
+		search->best = fine;
+	return ret;
+}
+
+static int check_budget(const struct search *search)
+{
+	const struct compact_budget *budget = search->budget;
+	const struct appraisal *best = &search->best.appraisal;
+
+	if ((!budget->bytes || best->bytes <= (double)budget->bytes) &&
+	    best->agreement >= budget->agreement)
+		return 0;
+	return error_set(
+		search->err, -ERANGE,
+		"no design is within that budget: the nearest takes %s bytes a photo, with an input of %d and an agreement of %.4f",
+		text_number((uint64_t)ceil(best->bytes)), best->use.input, best->agreement);
+}
+
+static int chart_ours(struct search *search)
+{
+	static const double factors[] = { 0.5, M_SQRT1_2, 1, M_SQRT2, 2, 3 };
+	struct trade_off *trade_off = search->trade_off;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(factors); i++) {
+		struct candidate other = search->best;
+
+		sketch_coarsen(&other.sketch, factors[i]);
+		if (factors[i] == 1)
+			trade_off->chosen = trade_off->count;
+		else if (other.sketch.coarseness == search->best.sketch.coarseness)
+			continue;
+		else
+			ret = try(search, &other);
+		trade_off->points[trade_off->count++].appraisal = other.appraisal;
+	}
+	return ret;
+}
+
+/* For the same input: at the size that the model resizes to, in both samplings, and a smaller one. */
+static int chart_ordinary(struct search *search)
+{
+	static const struct {
+		int chroma_shrink, side_steps, qualities[6];
+	} kinds[] = {
+		{ 1, 0, { 95, 90, 75 } },
+		{ 2, 0, { 95, 90, 75, 50, 25 } },
+		{ 2, 2, { 90, 75, 50 } },
+	};
+	struct trade_off *trade_off = search->trade_off;
+	int ret = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		struct sketch sketch = search->best.sketch;
+
+		sketch.chroma_shrink = kinds[i].chroma_shrink;
+		sketch.side_steps = 0;
+		if (!sketch_shrink_side(&sketch, kinds[i].side_steps))
+			continue;
+		for (const int *quality = kinds[i].qualities; !ret && *quality; quality++) {
+			struct trade_off_point *point = &trade_off->points[trade_off->count++];
+
+			*point = (struct trade_off_point){ { sketch_outline(&sketch) }, *quality };
+			ret = copy_design_ordinary(&point->appraisal.use.design, *quality, search->err) ?:
+				run(search, &point->appraisal, search->portion);
+		}
+	}
+	return ret;
+}
+
+int compact_search(struct trade_off *trade_off, struct trial *trial, const struct model *model,
+		   const struct compact_budget *budget, struct search_watcher *watcher,
+		   struct error *err)
+{
+	size_t count = trial_count(trial), first = count < COMPACT_ENOUGH_PHOTOS ? 0 : count / 2;
+	struct search search = { trial,	    model,     budget,
+				 watcher,   trade_off, .portion = { 0, first ?: count },
+				 .err = err };
+	int ret;
+
+	*trade_off =
+		(struct trade_off){ .searched = search.portion.count, .judged = count - first };
+	search.best.sketch = sketch_start(model);
+	ret = budget->time ? meet_time(&search) : 0;
+
+	watcher->tell(watcher, "frequencies", trade_off->tried);
+	ret = ret ?:
+		sensitivity_measure(&search.sensitivity, trial, sketch_outline(&search.best.sketch),
+				    search.portion, err);
+	ret = ret ?: meet_budget(&search) ?: keep_to_share(&search);
+	ret = ret ?: try_choices(&search);
+
+	search.portion = (struct portion){ first, count - first };
+	ret = ret ?: meet_budget(&search) ?: keep_to_share(&search);
+	ret = ret ?: check_budget(&search);
+	search.choice = "trade-off";
+	return ret ?: chart_ours(&search) ?: chart_ordinary(&search);
+}

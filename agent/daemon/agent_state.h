@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/* What the worker's threads share: the settings, the device, the model and the counters. */
+#pragma once
+
+#include "base/thread_pool.h"
+#include "daemon/hidden_paths.h"
+#include "daemon/rate_limiter.h"
+#include "daemon/watcher_client.h"
+#include "ingest/uploads.h"
+
+/* A batch keeps the model that it started with, while a later one may have moved on. */
+struct shared_labeller {
+	struct labeller *labeller;
+	struct uploads *uploads; /* made for the first */
+	int64_t adopted; /* of the catalog's default when it was loaded */
+	int64_t awaited_photos; /* it stands in for int8 until the catalog has so many; or 0 */
+	int users;
+};
+
+struct agent_state {
+	const struct agent_config *config;
+	struct device device;
+	struct remote remote;
+	struct pacer pacer;
+	struct hidden_paths hidden;
+	const char *state;
+	atomic_bool stop;
+	atomic_bool stranded; /* the GPU is lost, and only a new process can have it again */
+	atomic_bool failing; /* there is a @last_error */
+	atomic_int uploads; /* being labelled */
+	_Atomic uint64_t computed, reused, deleted, bytes_read;
+	_Atomic uint64_t work; /* grows with each photo read and each piece computed */
+	_Atomic double seconds_per_photo; /* lately, or 0 */
+
+	pthread_mutex_t
+		loading; /* held while a model loads, which holds up nobody who uses the last */
+	pthread_mutex_t lock; /* guards the three below; changing @current takes both */
+	struct shared_labeller *current;
+	struct error last_error; /* empty once a batch has succeeded */
+	struct error training_wait; /* what automatic training waits for, or empty */
+};
+
+/* Load the model that the settings and the catalog lead to. Returns 1 if that is a new one. */
+int agent_state_refresh(struct agent_state *agent_state, struct catalog *catalog,
+			struct error *err);
+void agent_state_release(struct agent_state *agent_state);
+
+/* Have the status say that @head is not trained because of @cause. With NULL, none waits. */
+void agent_state_note_wait(struct agent_state *agent_state, const char *head,
+			   const struct error *cause);
+
+int agent_state_threads(const struct agent_state *agent_state);
+
+/* Sleep, unless it is stopped. */
+void agent_state_rest(const struct agent_state *agent_state, double seconds);
+
+/* The model that is in use, which stays loaded until it is returned. */
+struct shared_labeller *agent_state_borrow_model(struct agent_state *agent_state);
+void agent_state_return_model(struct agent_state *agent_state, struct shared_labeller *shared);
+
+/* One that can read photos, but not label them. */
+struct catalog_context agent_state_context(struct agent_state *agent_state, struct catalog *catalog,
+					   const struct shared_labeller *shared);
+
+/* At the calling thread's priority, and outside the agent's limits. */
+int agent_state_label_upload(struct agent_state *agent_state, const struct upload *upload,
+			     struct error *err);
+
+/* Within the agent's limits, and ended by its stop. */
+struct thread_pool agent_state_thread_pool(struct agent_state *agent_state);
+
+/* As label_run(), with the agent's access, threads and limits in place of those in @options. */
+int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
+		      struct labeller *labeller, const struct label_options *options,
+		      struct label_counts *counts, struct error *err);

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: MIT
+#include "daemon/auto_train.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/visible_photos.h"
+#include "ingest/trained_heads.h"
+#include "train/drift.h"
+#include "train/train.h"
+
+#define CHECK_SECONDS 1
+#define RETRY_SECONDS 30
+
+/* What the automatic training has caught up with. */
+struct rounds {
+	struct auto_train *auto_train;
+	struct catalog *catalog;
+	struct library_scope scope;
+	struct thread_pool pool;
+	int64_t cursor, generation;
+	bool waits, waited; /* for some head's features, in this round and in the last */
+	struct error err;
+};
+
+static int retrain(struct rounds *rounds, const struct backbone *backbone, const char *head,
+		   const char *reason)
+{
+	struct train_options options = {
+		.head = head,
+		.reason = reason,
+		.memory = DEFAULT_TRAINING_MEMORY,
+		.publish = true,
+		.patient = true,
+		.pool = rounds->pool,
+	};
+	struct train_report report;
+	int ret = train(&report, rounds->catalog, backbone, &options, &rounds->err);
+
+	if (!ret && report.published)
+		log_note("published version %d of the head '%s', trained on %s example%s for %s",
+			 report.head_version.stored.version, head,
+			 text_number(report.head_version.training.examples),
+			 text_plural(report.head_version.training.examples), reason);
+	else if (!ret)
+		log_warning("version %d of the head '%s' is not published: %s",
+			    report.head_version.stored.version, head,
+			    report.verdict.objection.message);
+	train_report_release(&report);
+	if (ret == -EAGAIN && !rounds->waits) {
+		rounds->waits = true;
+		agent_state_note_wait(rounds->auto_train->agent_state, head, &rounds->err);
+		if (!rounds->waited)
+			log_note(
+				"the head '%s' waits for the features of taught photos: see 'ndpipe status'",
+				head);
+	}
+	/* New examples and new features both move the cursor, which starts another try. */
+	return ret == -ENODATA || ret == -EAGAIN ? 0 : ret;
+}
+
+static int train_if_due(struct rounds *rounds, const struct backbone *backbone,
+			const struct head_state *head_state)
+{
+	const struct agent_config *config = rounds->auto_train->agent_state->config;
+	struct standing standing;
+	const char *reason;
+	int ret;
+
+	if (config->no_auto_train)
+		return 0;
+	ret = catalog_end(rounds->catalog,
+			  catalog_begin_read(rounds->catalog, &rounds->err) ?:
+				  standing_survey(&standing, rounds->catalog, backbone, head_state,
+						  &rounds->err),
+			  &rounds->err);
+	reason = ret ? NULL : standing_reason(&standing, config->retrain_after);
+	return reason ? retrain(rounds, backbone, head_state->head, reason) : ret;
+}
+
+static int relabel_head(struct rounds *rounds, const struct backbone *backbone, const char *head)
+{
+	struct agent_state *agent_state = rounds->auto_train->agent_state;
+	struct shared_labeller *shared = agent_state_borrow_model(agent_state);
+	struct catalog_context ctx = agent_state_context(agent_state, rounds->catalog, shared);
+	int ret =
+		relabel(&ctx, backbone, head, &(struct relabelling){ rounds->pool }, &rounds->err);
+
+	agent_state_return_model(agent_state, shared);
+	return ret == ERROR_NEEDS_MODEL ? -EAGAIN : ret;
+}
+
+/* One head's trouble does not hold up the others. */
+static int visit_heads(struct rounds *rounds, const struct backbone *backbone)
+{
+	int64_t generation = 0;
+	struct head_state *head_states;
+	size_t count;
+	int ret = head_states_list(rounds->catalog, &head_states, &count, &rounds->err), relabelled;
+
+	rounds->waited = rounds->waits;
+	rounds->waits = false;
+	for (size_t i = 0; i < count; i++)
+		ret = train_if_due(rounds, backbone, &head_states[i]) ?: ret;
+	if (!rounds->waits)
+		agent_state_note_wait(rounds->auto_train->agent_state, NULL, NULL);
+	relabelled = heads_generation(rounds->catalog, &generation, &rounds->err);
+	for (size_t i = 0; generation != rounds->generation && i < count; i++)
+		relabelled = relabel_head(rounds, backbone, head_states[i].head) ?: relabelled;
+	if (!relabelled)
+		rounds->generation = generation;
+	free(head_states);
+	return relabelled ?: ret;
+}
+
+static int make_round(struct rounds *rounds)
+{
+	struct agent_state *agent_state = rounds->auto_train->agent_state;
+	struct backbone backbone;
+	int64_t cursor = 0;
+	int ret = 0;
+
+	if (!rounds->catalog)
+		ret = catalog_open(&rounds->catalog, agent_state->state, CATALOG_CREATE,
+				   &rounds->err);
+	ret = ret ?: photos_cursor(rounds->catalog, &cursor, &rounds->err);
+	if (ret || cursor == rounds->cursor)
+		return ret;
+	/* Training must not wait for photos that the agent will never read. */
+	library_scope_apply(&rounds->scope, agent_state, rounds->catalog);
+	rounds->auto_train->busy = true;
+	ret = backbone_find_default(rounds->catalog, &backbone, &rounds->err);
+	if (ret > 0)
+		ret = visit_heads(rounds, &backbone);
+	rounds->auto_train->busy = false;
+	if (!ret)
+		rounds->cursor = cursor;
+	return ret;
+}
+
+static void *run(void *argument)
+{
+	struct auto_train *auto_train = argument;
+	struct agent_state *agent_state = auto_train->agent_state;
+	struct rounds rounds = { auto_train, .pool = agent_state_thread_pool(agent_state) };
+	struct error earlier = { "" };
+
+	while (!agent_state->stop) {
+		double start = clock_seconds();
+		int ret = make_round(&rounds);
+		bool fails = ret && ret != -EAGAIN && !agent_state->stop;
+
+		if (fails && strcmp(rounds.err.message, earlier.message) != 0)
+			log_error("%s; trying again every %d s", rounds.err.message, RETRY_SECONDS);
+		earlier = fails ? rounds.err : (struct error){ "" };
+		/* However fast labels are taught, training takes at most half of the time. */
+		agent_state_rest(agent_state,
+				 fails ? RETRY_SECONDS : CHECK_SECONDS + clock_seconds() - start);
+	}
+	catalog_close(rounds.catalog);
+	return NULL;
+}
+
+int auto_train_start(struct auto_train *auto_train, struct agent_state *agent_state,
+		     struct error *err)
+{
+	auto_train->agent_state = agent_state;
+	return thread_start(&auto_train->thread, "tutor", run, auto_train, err);
+}
+
+void auto_train_stop(struct auto_train *auto_train)
+{
+	thread_join(&auto_train->thread);
+}

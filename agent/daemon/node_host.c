@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+#include "daemon/node_host.h"
+
+#include <stdlib.h>
+
+#include "daemon/visible_photos.h"
+
+struct agent_context {
+	struct catalog_context ctx;
+	struct agent_state *agent_state;
+	struct shared_labeller *shared;
+	struct library_scope scope;
+};
+
+static int label(struct catalog_context *ctx, const struct word_list *roots, row_report *report,
+		 void *context, struct error *err)
+{
+	struct label_options options = { .roots = roots->words,
+					 .root_count = roots->count,
+					 .delegate = ctx->delegate,
+					 .revives = ctx->revives,
+					 .report = report,
+					 .context = context };
+
+	return agent_state_label(container_of(ctx, struct agent_context, ctx)->agent_state,
+				 ctx->catalog, ctx->labeller, &options, &ctx->counts, err);
+}
+
+static void close_context(struct catalog_context *ctx)
+{
+	struct agent_context *agent_ctx = container_of(ctx, struct agent_context, ctx);
+
+	catalog_close(ctx->catalog);
+	agent_state_return_model(agent_ctx->agent_state, agent_ctx->shared);
+	free(agent_ctx);
+}
+
+static int open_context(struct node_host *host, struct catalog_context **ctx, struct error *err)
+{
+	struct agent_state *agent_state = container_of(host, struct agent_host, host)->agent_state;
+	struct agent_context *agent_ctx = calloc(1, sizeof(*agent_ctx));
+	int ret;
+
+	*ctx = NULL;
+	if (!agent_ctx)
+		return error_memory(err);
+	agent_ctx->agent_state = agent_state;
+	agent_ctx->shared = agent_state_borrow_model(agent_state);
+	agent_ctx->ctx = agent_state_context(agent_state, NULL, agent_ctx->shared);
+	agent_ctx->ctx.label = label;
+	ret = catalog_open(&agent_ctx->ctx.catalog, agent_state->state, CATALOG_CREATE, err);
+	if (ret) {
+		close_context(&agent_ctx->ctx);
+		return ret;
+	}
+	library_scope_apply(&agent_ctx->scope, agent_state, agent_ctx->ctx.catalog);
+	*ctx = &agent_ctx->ctx;
+	return 0;
+}
+
+static int follow_model(struct node_host *host, struct error *err)
+{
+	struct agent_host *agent_host = container_of(host, struct agent_host, host);
+	struct catalog *catalog;
+	int ret = catalog_open(&catalog, agent_host->agent_state->state, CATALOG_CREATE, err);
+
+	ret = ret ?: agent_state_refresh(agent_host->agent_state, catalog, err);
+	catalog_close(catalog);
+	if (ret > 0)
+		lane_scan(agent_host->scans);
+	return MIN(ret, 0);
+}
+
+static void note_wait(struct node_host *host, const char *head, const struct error *cause)
+{
+	agent_state_note_wait(container_of(host, struct agent_host, host)->agent_state, head,
+			      cause);
+}
+
+void agent_host_init(struct agent_host *agent_host, struct agent_state *agent_state,
+		     struct lane *scans)
+{
+	const struct agent_config *config = agent_state->config;
+
+	agent_host->agent_state = agent_state;
+	agent_host->scans = scans;
+	agent_host->host = (struct node_host){
+		.open_context = open_context,
+		.close_context = close_context,
+		.follow_model = follow_model,
+		.note_wait = note_wait,
+		.pool = agent_state_thread_pool(agent_state),
+		.stop = &agent_state->stop,
+		.seconds_per_photo = &agent_state->seconds_per_photo,
+		.work = &agent_state->work,
+		.limits = { .pixel_limit = config->max_pixels,
+			    .seconds_limit = DECODE_SECONDS_LIMIT },
+		.file_size_limit = config->max_file_size,
+		.retrain_after = config->no_auto_train ? 0 : config->retrain_after,
+		.has_library = config->libraries.count,
+		.query_cache = &agent_host->query_cache,
+	};
+	query_cache_init(&agent_host->query_cache, &agent_host->host.limits);
+}
+
+void agent_host_release(struct agent_host *agent_host)
+{
+	query_cache_release(&agent_host->query_cache);
+}
+
+int agent_host_join(struct agent_host *agent_host, struct cluster_node **node, struct error *err)
+{
+	const struct agent_config *config = agent_host->agent_state->config;
+	struct node_options options = {
+		.cluster = { config->cluster, true, !config->no_module, &config->peers },
+		.role = config->role + 1,
+		.listen = config->listen,
+	};
+
+	return node_start(node, &agent_host->host, &options, err);
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT
+#include "daemon/rate_limiter.h"
+
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* How much unused allowance may be saved up. */
+#define BURST_SECONDS 1.0
+
+#define PAUSE_MICROSECONDS 50000
+
+/* Helpers count once they have exited, which they do at the end of each batch. */
+static double cpu_seconds_used(void)
+{
+	struct rusage own, helpers;
+	struct timeval total;
+
+	getrusage(RUSAGE_SELF, &own);
+	getrusage(RUSAGE_CHILDREN, &helpers);
+	timeradd(&own.ru_utime, &own.ru_stime, &total);
+	timeradd(&total, &helpers.ru_utime, &total);
+	timeradd(&total, &helpers.ru_stime, &total);
+	return (double)total.tv_sec + (double)total.tv_usec * 1e-6;
+}
+
+/* Each use is paid for in time, at the rate that the limit allows. Returns when all is paid. */
+static double charge(struct pacer *pacer, size_t bytes)
+{
+	const struct agent_config *config = pacer->config;
+	double floor = clock_seconds() - BURST_SECONDS, used, until;
+
+	pthread_mutex_lock(&pacer->lock);
+	if (config->cpu_limit) {
+		used = cpu_seconds_used() - pacer->cpu_seconds;
+		pacer->cpu_seconds += used;
+		pacer->cpu_paid_until =
+			MAX(pacer->cpu_paid_until, floor) + used * 100 / (double)config->cpu_limit;
+	}
+	if (config->read_limit)
+		pacer->read_paid_until = MAX(pacer->read_paid_until, floor) +
+			(double)bytes / (double)config->read_limit;
+	until = MAX(pacer->cpu_paid_until, pacer->read_paid_until);
+	pthread_mutex_unlock(&pacer->lock);
+	return until;
+}
+
+void pacer_wait(struct pacer *pacer, size_t bytes)
+{
+	for (double until = charge(pacer, bytes); clock_seconds() < until && !*pacer->stop;)
+		usleep(PAUSE_MICROSECONDS);
+}
+
+void pacer_init(struct pacer *pacer, const struct agent_config *config, const atomic_bool *stop)
+{
+	*pacer = (struct pacer){
+		.config = config,
+		.stop = stop,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.cpu_seconds = cpu_seconds_used(),
+	};
+}

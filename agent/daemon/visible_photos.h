@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The photos that the agent shows: those that a scan of its libraries would reach. The catalog may
+ * hold others, from commands or from earlier settings. One scope serves one connection.
+ */
+#pragma once
+
+#include "catalog/photos.h"
+#include "daemon/agent_state.h"
+
+struct library_scope {
+	struct photo_scope scope;
+	const struct word_list *libraries;
+	struct filter filter;
+	struct hidden_paths *hidden;
+
+	/* Photos come folder by folder, so the answer for the last one is kept. */
+	char folder[PATH_MAX];
+	bool folder_is_reached;
+};
+
+/* Limit @catalog to the agent's libraries. @scope must last as long as the connection. */
+void library_scope_apply(struct library_scope *scope, struct agent_state *agent_state,
+			 struct catalog *catalog);
+
+/* Tell those who follow the catalog if the scope has changed. Call it on the thread that lists hidden paths. */
+int library_scope_record(struct agent_state *agent_state, struct error *err);

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+#include "engine/backward/fused_layer.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/cpu/instructions.h"
+#include "engine/plan.h"
+
+#define COPY_PIECE ((size_t)1 << 18)
+
+struct maker {
+	struct fused_layers *fused_layers;
+	const struct node *nodes;
+	const struct f32_kernels *f32;
+	int *by_node; /* the fused layer that gives its output */
+	size_t weight_count;
+};
+
+static size_t node_weight_count(const struct node *node)
+{
+	return node->parameters[PARAMETER_WEIGHT].count + node->parameters[PARAMETER_BIAS].count;
+}
+
+static struct fused_layer *start_fused(struct maker *maker, const struct node *node)
+{
+	struct fused_layer *fused = &maker->fused_layers->all[maker->fused_layers->count++];
+
+	*fused = (struct fused_layer){
+		.kind = node->op == OP_CONVOLUTION || node->op == OP_LINEAR ? &filter_kind :
+									      &layer_kind,
+		.f32 = maker->f32,
+		.node = node,
+		.norm = node->op == OP_BATCH_NORM || node->op == OP_SCALE ? node : NULL,
+		.in_shape = maker->nodes[node->inputs[0]].shape,
+		.shape = node->shape,
+		.input_count = operator_input_count(node->op),
+		.first_weight = maker->weight_count,
+		.weight_count = node_weight_count(node),
+	};
+	for (int i = 0; i < fused->input_count; i++)
+		fused->inputs[i] = maker->by_node[node->inputs[i]];
+	return fused;
+}
+
+static void finish_fused(struct maker *maker, struct fused_layer *fused, int result)
+{
+	const struct fused_layer *all = maker->fused_layers->all;
+
+	maker->by_node[result] = (int)(fused - all);
+	maker->weight_count += fused->weight_count;
+	fused->input_wanted = all[fused->inputs[0]].wanted;
+	fused->wanted = fused->weight_count;
+	for (int i = 0; i < fused->input_count; i++)
+		fused->wanted |= all[fused->inputs[i]].wanted;
+	fused->kind->describe(fused);
+}
+
+static int add_step(struct maker *maker, const struct step *step, struct error *err)
+{
+	struct fused_layer *fused = start_fused(maker, step->node);
+	/* A GELU's slope takes its input, so that has to be an activation of its own. */
+	bool splits = step->activation && step->activation->op != OP_RELU;
+
+	if (fused->kind == &layer_kind && !layer_exists(step->node->op))
+		return error_set(err, -EOPNOTSUPP,
+				 "it cannot be trained: split the model after it");
+	if (step->folded) {
+		fused->norm = step->folded;
+		fused->weight_count += node_weight_count(step->folded);
+	}
+	if (step->accumulates)
+		fused->inputs[fused->input_count++] = maker->by_node[step->residual];
+	fused->rectifies = step->activation && !splits;
+	finish_fused(maker, fused, step->result - splits);
+	if (splits)
+		finish_fused(maker, start_fused(maker, step->activation), step->result);
+	return 0;
+}
+
+int fused_layers_make(struct fused_layers *fused_layers, const struct graph *graph,
+		      struct block_range range, bool input_gradient, struct error *err)
+{
+	struct maker maker = { fused_layers, graph->nodes };
+	int limit = instructions_limit(err), ret;
+	struct plan plan;
+
+	*fused_layers = (struct fused_layers){ 0 };
+	if (limit < 0)
+		return limit;
+	maker.f32 = instructions_f32(limit);
+	maker.by_node = calloc(graph->node_count, sizeof(*maker.by_node));
+	fused_layers->all = calloc(graph->node_count, sizeof(*fused_layers->all));
+	ret = plan_make(&plan, graph, range, true, err);
+	if (!ret && !(maker.by_node && fused_layers->all))
+		ret = error_memory(err);
+	if (!ret)
+		fused_layers->all[fused_layers->count++] =
+			(struct fused_layer){ .shape = graph_input_shape(graph, range),
+					      .wanted = input_gradient };
+	for (int i = 0; !ret && i < plan.step_count; i++) {
+		ret = add_step(&maker, &plan.steps[i], err);
+		if (ret)
+			step_blame(graph, &plan.steps[i], err);
+	}
+	plan_release(&plan);
+	free(maker.by_node);
+	return ret;
+}
+
+void fused_layers_release(struct fused_layers *fused_layers)
+{
+	free(fused_layers->all);
+	*fused_layers = (struct fused_layers){ 0 };
+}
+
+int fused_load_statistics(const struct fused_layer *fused, struct error *err)
+{
+	float *mean = NULL, *variance = NULL;
+	int ret = tensor_load(&fused->norm->parameters[PARAMETER_MEAN], &mean, err) ?:
+		tensor_load(&fused->norm->parameters[PARAMETER_VARIANCE], &variance, err);
+
+	for (int c = 0; !ret && c < fused->shape.channels; c++) {
+		fused->mean[c] = mean ? mean[c] : 0;
+		fused->inverse_deviation[c] = variance ?
+			(float)(1 / sqrt((double)variance[c] + fused->norm->epsilon)) :
+			1;
+	}
+	free(variance);
+	free(mean);
+	return ret;
+}
+
+struct sharing {
+	const struct workshop *workshop;
+	call_piece *piece;
+	const void *context;
+};
+
+static int run_piece(void *context, size_t index, int thread, struct error *err)
+{
+	const struct sharing *sharing = context;
+
+	sharing->piece(sharing->context, index,
+		       sharing->workshop->own + thread * sharing->workshop->own_size);
+	return 0;
+}
+
+int call_share(const struct call *call, size_t count, call_piece *piece, const void *context,
+	       struct error *err)
+{
+	struct sharing sharing = { call->workshop, piece, context };
+
+	return thread_pool_run(call->workshop->pool, count, run_piece, &sharing, err);
+}
+
+struct copying {
+	float *out;
+	const float *in;
+	size_t count;
+};
+
+static void copy_piece(const void *context, size_t index, float *scratch)
+{
+	const struct copying *copying = context;
+	size_t first = index * COPY_PIECE;
+
+	memcpy(copying->out + first, copying->in + first,
+	       MIN(COPY_PIECE, copying->count - first) * sizeof(float));
+}
+
+int call_copy(const struct call *call, float *out, const float *in, size_t count, struct error *err)
+{
+	return call_share(call, DIV_ROUND_UP(count, COPY_PIECE), copy_piece,
+			  &(struct copying){ out, in, count }, err);
+}

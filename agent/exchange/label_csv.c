@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: MIT
+/* The header is the first row that has both "path" and "label", with any of the separators. */
+#include <csv.h>
+#include <iconv.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "exchange/label_list.h"
+#include "exchange/records.h"
+
+#define SEPARATORS ",;\t|"
+#define HEADER_LINES 100
+
+enum column {
+	PATH,
+	LABEL,
+	GROUP,
+	HEAD,
+	NEGATIVE,
+	FLAGGED,
+	PATH_BASE64,
+	SHA256,
+	HOST,
+	COLUMNS
+};
+
+static const char *const column_names[COLUMNS] = {
+	"path", "label", "group", "head", "negative", "flagged", "path_base64", "sha256", "host",
+};
+
+struct reading {
+	struct label_list *label_list;
+	const char *folder;
+	size_t places[COLUMNS], width; /* from 1; both are 0 until the header is found */
+	size_t header_cells; /* those without a name too */
+	size_t line, first_line; /* the latter: of the present row */
+	size_t place, last_filled;
+	char *cells[COLUMNS];
+	bool has_nul;
+	int repeated; /* a column that the header has twice, from 1 */
+	int status;
+	struct error *err;
+};
+
+static void on_cell(void *data, size_t size, void *context)
+{
+	struct reading *reading = context;
+	const char *text = size ? data : "";
+	char name[32];
+
+	text_copy(name, text);
+	reading->place++;
+	if (size > strlen(name) || *text_trim(name))
+		reading->last_filled = reading->place;
+	for (int i = 0; i < (reading->label_list->hosts ? COLUMNS : HOST); i++) {
+		bool names = !reading->width && text_same_words(text_trim(name), column_names[i]);
+
+		if (names && reading->places[i])
+			reading->repeated = i + 1;
+		else if (names)
+			reading->places[i] = reading->place;
+		if (!reading->width || reading->places[i] != reading->place)
+			continue;
+		reading->has_nul |= strlen(text) != size;
+		reading->cells[i] = strdup(text);
+		if (!reading->cells[i])
+			reading->status = error_memory(reading->err);
+	}
+}
+
+/* Trimmed, and without the apostrophe that keeps a spreadsheet from running it. NULL if empty. */
+static const char *cell_text(const struct reading *reading, enum column column)
+{
+	const char *text = reading->cells[column] ? text_trim(reading->cells[column]) : "";
+
+	text += *text == '\'' && records_is_formula(text);
+	return *text ? text : NULL;
+}
+
+static int cell_flag(const struct reading *reading, enum column column, bool *flag,
+		     struct error *problem)
+{
+	static const char *const words[] = { "false", "true", "no", "yes", "0", "1" };
+	const char *text = cell_text(reading, column) ?: "false";
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		*flag = i % 2;
+		if (!strcasecmp(text, words[i]))
+			return 0;
+	}
+	return error_set(problem, -EINVAL, "'%s' takes true or false, not '%.80s'",
+			 column_names[column], text);
+}
+
+static int cell_path(const struct reading *reading, char path[PATH_MAX], struct error *problem)
+{
+	const char *encoded = cell_text(reading, PATH_BASE64), *given = reading->cells[PATH] ?: "";
+	char joined[PATH_MAX], exact[PATH_MAX] = "";
+
+	if (encoded &&
+	    (strlen(encoded) / 4 * 3 >= PATH_MAX ||
+	     EVP_DecodeBlock((unsigned char *)exact, (const unsigned char *)encoded,
+			     (int)strlen(encoded)) <= 0))
+		return error_set(problem, -EINVAL, "its path_base64 is not base64");
+	given = encoded ? exact : given;
+	if (!*given)
+		return error_set(problem, -EINVAL, "it has no path");
+	return path_format(joined, problem, "%s/%s", *given == '/' ? "" : reading->folder, given) ?:
+		path_absolute(path, joined, problem);
+}
+
+static int take_row(struct reading *reading)
+{
+	struct label_item label_item = { .label = cell_text(reading, LABEL) ?: "",
+					 .group = cell_text(reading, GROUP),
+					 .head = cell_text(reading, HEAD),
+					 .host = cell_text(reading, HOST),
+					 .line = reading->first_line };
+	char path[PATH_MAX];
+	struct error problem;
+	int ret = cell_path(reading, path, &problem);
+
+	label_item.path = ret ? NULL : path;
+	if (reading->has_nul)
+		ret = error_set(&problem, -EINVAL, "it has a NUL byte");
+	else if (reading->last_filled > reading->width && reading->place > reading->header_cells)
+		ret = error_set(
+			&problem, -EINVAL,
+			"it has more cells than the header: put quotes around a cell that holds the separator");
+	if (ret || cell_flag(reading, NEGATIVE, &label_item.negative, &problem) ||
+	    cell_flag(reading, FLAGGED, &label_item.flagged, &problem)) {
+		label_list_refuse(reading->label_list, &label_item, problem.message);
+		return 0;
+	}
+	if (!digest_from_hex(&label_item.digest, cell_text(reading, SHA256) ?: ""))
+		label_item.digest = (struct digest){ 0 };
+	return label_list_add(reading->label_list, &label_item, reading->err);
+}
+
+static void on_row(int end, void *context)
+{
+	struct reading *reading = context;
+	bool is_header = !reading->width && reading->places[PATH] && reading->places[LABEL];
+
+	if (reading->width && reading->last_filled && !reading->status)
+		reading->status = take_row(reading);
+	if (is_header && reading->repeated)
+		reading->status =
+			error_set(reading->err, -EINVAL, "line %zu has the column '%s' twice",
+				  reading->line, column_names[reading->repeated - 1]);
+	if (is_header) {
+		reading->width = reading->last_filled;
+		reading->header_cells = reading->place;
+	}
+	for (int i = 0; i < COLUMNS; i++) {
+		free(reading->cells[i]);
+		reading->cells[i] = NULL;
+		reading->places[i] *= !!reading->width;
+	}
+	reading->place = 0;
+	reading->last_filled = 0;
+	reading->has_nul = false;
+	reading->repeated = 0;
+	reading->first_line = reading->line + 1;
+}
+
+static size_t line_length(const char *at, const char *end)
+{
+	const char *stop = at;
+
+	while (stop < end && *stop != '\n' && *stop != '\r')
+		stop++;
+	stop += stop + 1 < end && stop[0] == '\r' && stop[1] == '\n';
+	return stop - at + (stop < end);
+}
+
+static int is_blank(unsigned char character)
+{
+	return character == ' ';
+}
+
+/* Until the header, each line is parsed alone, so that a stray quote in a title swallows nothing. */
+static int read_with(struct reading *reading, char separator, const char *at, const char *end)
+{
+	struct csv_parser parser;
+
+	csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
+	csv_set_delim(&parser, separator);
+	csv_set_space_func(&parser, is_blank);
+	for (size_t size;
+	     !reading->status && at < end && (reading->width || reading->line < HEADER_LINES);
+	     at += size) {
+		size = line_length(at, end);
+		reading->line++;
+		if (csv_parse(&parser, at, size, on_cell, on_row, reading) != size)
+			reading->status = error_memory(reading->err);
+		if (!reading->width)
+			csv_fini(&parser, on_cell, on_row, reading);
+	}
+	/* A last line with no end gets one, and only an open quote then keeps its row from ending. */
+	csv_parse(&parser, "\n", 1, on_cell, on_row, reading);
+	if (!reading->status && reading->width && reading->first_line <= reading->line)
+		reading->status =
+			error_set(reading->err, -EINVAL, "a quote on line %zu is never closed",
+				  reading->first_line);
+	csv_fini(&parser, on_cell, on_row, reading);
+	csv_free(&parser);
+	return reading->status;
+}
+
+static int read_text(struct label_list *label_list, const char *text, size_t size,
+		     const char *folder, struct error *err)
+{
+	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
+
+	for (const char *separator = SEPARATORS; *separator; separator++) {
+		struct reading reading = { label_list, folder, .err = err };
+		int ret = read_with(&reading, *separator, text + mark, text + size);
+
+		if (ret || reading.width)
+			return ret;
+	}
+	return error_set(
+		err, -EINVAL,
+		"no row names the columns 'path' and 'label'; the file must be CSV, in UTF-8 or UTF-16");
+}
+
+int label_list_parse_csv(struct label_list *label_list, const char *data, size_t size,
+			 const char *folder, struct error *err)
+{
+	size_t room = 2 * size;
+	char *text, *out, *in = (char *)data;
+	iconv_t converter;
+	int ret;
+
+	if (size < 2 || (memcmp(data, "\xff\xfe", 2) != 0 && memcmp(data, "\xfe\xff", 2) != 0))
+		return read_text(label_list, data, size, folder, err);
+	converter = iconv_open("UTF-8", "UTF-16");
+	if ((intptr_t)converter == -1)
+		return error_errno(err, "cannot convert from UTF-16");
+	text = malloc(room);
+	out = text;
+	if (!text)
+		ret = error_memory(err);
+	else if (iconv(converter, &in, &size, &out, &room) == (size_t)-1)
+		ret = error_set(err, -EILSEQ, "it starts as UTF-16, but byte %zu is not",
+				(size_t)(in - data) + 1);
+	else
+		ret = read_text(label_list, text, out - text, folder, err);
+	iconv_close(converter);
+	free(text);
+	return ret;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Labels on their way in from a user, before they are tied to photos in the catalog. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/error.h"
+
+struct label_item {
+	const char *path, *label;
+	const char *group, *head, *host; /* or NULL */
+	bool negative, flagged;
+	bool deleted; /* in an export: no file holds the photo any more */
+	struct digest digest; /* if not zero, names the photo in case its path is gone */
+	bool pinned; /* it is only about the photo with @digest, and passed over if @path has none such */
+	size_t line; /* of a CSV, or 0 */
+	char *text; /* holds the strings */
+};
+
+/* Starts zeroed, but for the first two. */
+struct label_list {
+	const char *source; /* the CSV's name, or NULL */
+	bool hosts; /* read the CSV's column of that name */
+	struct label_item *items;
+	size_t count, refused;
+};
+
+/* Copies @lesson's strings. One with a bad label or head is refused, which is no error. */
+int label_list_add(struct label_list *label_list, const struct label_item *label_item,
+		   struct error *err);
+
+/* Count it, and warn with its line or its path. */
+void label_list_refuse(struct label_list *label_list, const struct label_item *label_item,
+		       const char *reason);
+
+void label_list_release(struct label_list *label_list);
+
+/* Add the rows of a CSV as people save it. Relative paths start from @folder. */
+int label_list_parse_csv(struct label_list *label_list, const char *data, size_t size,
+			 const char *folder, struct error *err);
+
+/* The same from @file, which becomes their source. */
+int label_list_load_csv(struct label_list *label_list, const char *file, struct error *err);

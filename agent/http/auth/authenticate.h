@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* Who may ask: those who have a token, or a cookie that one was traded for, and not from another context. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/error.h"
+
+/* A request's headers, each of which may be NULL. */
+struct auth_headers {
+	const char *authorization, *session;
+	const char *host, *origin, *fetch_context, *fetch_destination;
+};
+
+/* The tokens that an agent accepts. */
+struct guard {
+	const struct digest *admin; /* the SHA-256 of the one in its token file */
+	const char *state; /* the folder with the named ones, and with the sessions */
+};
+
+/* The SHA-256 of a token as it was sent, without the blanks around it. */
+int guard_hash_token(struct digest *hash, const char *given, struct error *err);
+
+/* These two return a set of enum scope, which is empty for a stranger, or an error. */
+int guard_token_scopes(const struct guard *guard, const struct digest *hash, struct error *err);
+int guard_request_scopes(const struct guard *guard, const struct auth_headers *auth_headers,
+			 struct error *err);
+
+/* Whether a page of another origin is behind it. With @linkable, following a link does not count. */
+bool guard_is_foreign(const struct auth_headers *auth_headers, bool linkable);

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: MIT
+#include "http/routes/json_bodies.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "catalog/taught_labels.h"
+#include "train/linear/sgd_coordinator.h"
+
+#define DATA_SCHEME "data:"
+#define BASE64_MARK ";base64"
+
+struct field {
+	const char *name;
+	json_type type; /* JSON_TRUE stands for either truth value */
+	bool required;
+};
+
+static int check_field(const json_t *object, const struct field *field, struct error *err)
+{
+	static const char *const types[] = { [JSON_ARRAY] = "a list",
+					     [JSON_STRING] = "a string",
+					     [JSON_INTEGER] = "a whole number",
+					     [JSON_TRUE] = "true or false" };
+	const json_t *value = json_object_get(object, field->name);
+
+	if (!value)
+		return field->required ? error_set(err, -EINVAL, "'%s' is missing", field->name) :
+					 0;
+	if (field->type == JSON_TRUE ? json_is_boolean(value) : json_typeof(value) == field->type)
+		return 0;
+	return error_set(err, -EINVAL, "'%s' must be %s", field->name, types[field->type]);
+}
+
+/* @fields ends with one that has no name. With @closed, there may be no others. */
+static int check_fields(json_t *object, const struct field *fields, bool closed, struct error *err)
+{
+	const char *name;
+	json_t *value;
+	int ret = 0;
+
+	json_object_foreach(object, name, value) {
+		const struct field *field = fields;
+
+		while (field->name && strcmp(field->name, name) != 0)
+			field++;
+		if (closed && !field->name)
+			return error_set(err, -EINVAL, "this route has no field '%.80s'", name);
+	}
+	for (; !ret && fields->name; fields++)
+		ret = check_field(object, fields, err);
+	return ret;
+}
+
+static const char *text_or_null(const json_t *object, const char *name)
+{
+	return json_string_value(json_object_get(object, name));
+}
+
+static bool is_set(const json_t *object, const char *name)
+{
+	return json_is_true(json_object_get(object, name));
+}
+
+/* It may have other fields, so that a row from a search can be handed back as it is. */
+static int read_photo(struct reviewed *photo, json_t *object, struct error *err)
+{
+	static const struct field fields[] = { { "id", JSON_INTEGER, true },
+					       { "host", JSON_STRING },
+					       { "sha256", JSON_STRING },
+					       { 0 } };
+	const char *hex = text_or_null(object, "sha256");
+
+	*photo = (struct reviewed){ fields_number(object, "id"), text_or_null(object, "host") };
+	if (!json_is_object(object))
+		return error_set(err, -EINVAL, "a photo is an object, such as {\"id\": 7}");
+	if (check_fields(object, fields, false, err))
+		return -EINVAL;
+	if (photo->id < 1)
+		return error_set(err, -EINVAL, "'id' must be 1 or more");
+	if (hex && !digest_from_hex(&photo->sha256, hex))
+		return error_set(err, -EINVAL, "'sha256' takes 64 hexadecimal digits");
+	return 0;
+}
+
+static int read_label(struct review *review, const char *text, struct error *err)
+{
+	char *copy = strdup(text);
+	const char *label = copy ? text_trim(copy) : NULL;
+	int ret = label ? taught_check_label(label, err) : error_memory(err);
+
+	if (!ret)
+		text_copy(review->label, label);
+	free(copy);
+	return ret;
+}
+
+int bodies_read_review(struct review *review, json_t *object, struct error *err)
+{
+	static const struct field fields[] = {
+		{ "label", JSON_STRING, true },
+		{ "photos", JSON_ARRAY, true },
+		{ "head", JSON_STRING },
+		{ "replace", JSON_TRUE },
+		{ "negative", JSON_TRUE },
+		{ "remove", JSON_TRUE },
+		{ 0 },
+	};
+	const json_t *photos = json_object_get(object, "photos");
+	struct teach_options *options = &review->options;
+	int ret = check_fields(object, fields, true, err) ?:
+		read_label(review, fields_text(object, "label"), err);
+
+	*options = (struct teach_options){
+		.head = text_or_null(object, "head") ?: DEFAULT_HEAD,
+		.replace = is_set(object, "replace"),
+		.negative = is_set(object, "negative"),
+		.remove = is_set(object, "remove"),
+	};
+	review->count = json_array_size(photos);
+	ret = ret ?: head_check_name(options->head, err);
+	if (ret)
+		return ret;
+	if (options->remove && (options->replace || options->negative))
+		return error_set(err, -EINVAL,
+				 "'remove' goes with neither 'replace' nor 'negative'");
+	if (!review->count || review->count > REVIEW_LIMIT)
+		return error_set(err, -EINVAL, "'photos' takes 1 to %s photos",
+				 text_number(REVIEW_LIMIT));
+	for (size_t i = 0; i < review->count; i++)
+		if (read_photo(&review->photos[i], json_array_get(photos, i), err))
+			return error_wrap(err, -EINVAL, "photos[%zu]", i);
+	return 0;
+}
+
+int bodies_read_training(struct train_options *options, json_t *object, struct error *err)
+{
+	static const struct field fields[] = {
+		{ "head", JSON_STRING },  { "method", JSON_STRING }, { "seed", JSON_INTEGER },
+		{ "publish", JSON_TRUE }, { "force", JSON_TRUE },    { 0 },
+	};
+	const char *method = text_or_null(object, "method");
+	int ret;
+
+	*options = (struct train_options){
+		.head = text_or_null(object, "head") ?: DEFAULT_HEAD,
+		.compression = DEFAULT_COMPRESSION,
+		.seed = fields_number(object, "seed"),
+		.memory = DEFAULT_TRAINING_MEMORY,
+		.publish = !json_is_false(json_object_get(object, "publish")),
+		.force = is_set(object, "force"),
+	};
+	ret = check_fields(object, fields, true, err) ?: head_check_name(options->head, err);
+	if (!ret && fields_number(object, "seed") < 0)
+		return error_set(err, -EINVAL, "'seed' must be 0 or more");
+	if (ret || !method)
+		return ret ?: true;
+	for (; options->method < METHOD_PIPELINE; options->method++)
+		if (!strcmp(method, method_name(options->method)))
+			return false;
+	return error_set(err, -EINVAL, "'method' is one of " HEAD_METHOD_CHOICES);
+}
+
+static int read_data_url(const char **base64, const char *url, struct error *err)
+{
+	const char *comma = url ? strchr(url, ',') : NULL;
+
+	if (!url || strncasecmp(url, DATA_SCHEME, strlen(DATA_SCHEME)) != 0)
+		return error_set(
+			err, -EINVAL,
+			"the agent fetches nothing, so this must be a data: URL (in PhotoPrism, set 'FileScheme: data')");
+	if (!comma || (size_t)(comma - url) < strlen(DATA_SCHEME BASE64_MARK) ||
+	    strncasecmp(comma - strlen(BASE64_MARK), BASE64_MARK, strlen(BASE64_MARK)) != 0)
+		return error_set(err, -EINVAL, "it must have the form data:image/jpeg;base64,...");
+	*base64 = comma + 1;
+	return 0;
+}
+
+int bodies_read_vision(struct vision *vision, json_t *object, struct error *err)
+{
+	static const struct field fields[] = { { "id", JSON_STRING },
+					       { "images", JSON_ARRAY, true },
+					       { 0 } };
+	const json_t *images = json_object_get(object, "images");
+
+	*vision = (struct vision){ text_or_null(object, "id"), json_array_size(images) };
+	if (!images && json_object_get(object, "url"))
+		return error_set(
+			err, -EINVAL,
+			"the agent fetches nothing: put data: URLs in 'images' (in PhotoPrism, set 'RequestFormat: vision')");
+	if (check_fields(object, fields, false, err))
+		return -EINVAL;
+	if (!vision->count || vision->count > VISION_IMAGE_LIMIT)
+		return error_set(err, -EINVAL, "'images' takes 1 to %d images", VISION_IMAGE_LIMIT);
+	for (size_t i = 0; i < vision->count; i++)
+		if (read_data_url(&vision->images[i], json_string_value(json_array_get(images, i)),
+				  err))
+			return error_wrap(err, -EINVAL, "images[%zu]", i);
+	return 0;
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+#include "http/routes/stores.h"
+
+#include "exchange/records.h"
+#include "exchange/rows.h"
+
+struct cluster *stores_cluster(const struct request *request)
+{
+	struct cluster *cluster = request->server_state->cluster;
+
+	return cluster && (cluster->credentials->self.role & ROLE_TUNER) ? cluster : NULL;
+}
+
+int stores_open(struct peer_group *peer_group, struct request *request, enum role roles,
+		struct error *err)
+{
+	const struct server_state *server_state = request->server_state;
+	int ret;
+
+	if (!stores_cluster(request))
+		return peer_group_of_self(
+			peer_group, server_state->agent->host,
+			server_state->cluster ? server_state->cluster->credentials->self.name : "",
+			err);
+	ret = peer_group_select(peer_group, server_state->cluster, roles, &(struct word_list){ 0 },
+				err);
+	if (ret)
+		request->reply.status = MHD_HTTP_SERVICE_UNAVAILABLE;
+	return ret;
+}
+
+int stores_find(struct host **found, struct peer_group *peer_group, struct request *request,
+		const char *named, struct error *err)
+{
+	*found = NULL;
+	peer_group_for_each(host, peer_group)
+		if (named ? !strcmp(named, host->member->name) : peer_group->count == 1)
+			*found = host;
+	if (*found)
+		return 0;
+	if (named)
+		return refuse(request, MHD_HTTP_NOT_FOUND, err,
+			      "this agent knows no store named '%.80s'", named);
+	return refuse(request, MHD_HTTP_BAD_REQUEST, err,
+		      "each store has its own ids: give the photo's 'host' too");
+}
+
+int stores_ask(struct peer_group *peer_group, json_t *fields, struct bytes *data, bool finish,
+	       struct error *err)
+{
+	struct message request = { fields, data ? *data : (struct bytes){ 0 } };
+	int ret = peer_group_ask(peer_group, &request, finish, err);
+
+	message_release(&request);
+	return ret;
+}
+
+int stores_failure(const struct host *host, struct request *request, struct error *err)
+{
+	if (!host->state)
+		return 0;
+	*err = host->reason;
+	if (host->peer_group->home)
+		return host->code;
+	if (host->state == HOST_AWAY)
+		request->reply.status = MHD_HTTP_SERVICE_UNAVAILABLE;
+	return error_wrap(err, host->code ?: -EHOSTDOWN, "%s", host->member->name);
+}
+
+json_t *stores_describe_row(const struct host *host)
+{
+	return rows_describe(&host->row.row, host->peer_group->home ? NULL : host->member->name);
+}
+
+int stores_reply(const struct peer_group *peer_group, struct request *request, json_t *fields,
+		 struct error *err)
+{
+	json_t *missing = json_array();
+	int failed = json_object_set_new(fields, "missing", missing);
+	const struct host *lost = NULL;
+	bool answered = false;
+
+	peer_group_for_each(host, peer_group) {
+		if (host->spared)
+			continue;
+		answered |= !host->state;
+		lost = host->state ? host : lost;
+		if (host->state && !failed)
+			failed = json_array_append_new(
+				missing,
+				json_pack("{ss so}", "name", host->member->name, "reason",
+					  records_string(host->reason.message)));
+	}
+	if (!failed && (answered || !lost))
+		return reply_json(request, fields, err);
+	json_decref(fields);
+	return failed ? error_memory(err) : stores_failure(lost, request, err);
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+/* The routes that label photos which are sent along: our own, and PhotoPrism's. */
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "exchange/records.h"
+#include "exchange/rows.h"
+#include "http/routes/json_bodies.h"
+#include "http/routes.h"
+#include "rpc/crypto/base64.h"
+#include "search/search.h"
+#include "search/words.h"
+
+static int label(struct request *request, struct slice photo, row_report *report, void *context,
+		 struct error *err)
+{
+	struct upload upload = { photo, request->query.head, request->query.top, report, context };
+	struct http_agent *agent = request->server_state->agent;
+	int ret = agent->label(agent, &upload, err);
+
+	if (ret == -ENOENT && upload.head)
+		request->reply.status = MHD_HTTP_NOT_FOUND;
+	return ret;
+}
+
+static int reply_with_row(void *request, const struct row *row, struct error *err)
+{
+	return reply_json(request, rows_describe(row, NULL), err);
+}
+
+int route_label(struct request *request, struct error *err)
+{
+	struct slice photo;
+
+	if (request->multipart)
+		return refuse(
+			request, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, err,
+			"send the photo as the whole body, as 'curl --data-binary @FILE' does");
+	return body_read(&request->body, &photo, err) ?:
+		label(request, photo, reply_with_row, request, err);
+}
+
+/* A request's images are crops of one photo, so each name keeps its best score in any of them. */
+struct sightings {
+	struct sighting {
+		char *name;
+		float score;
+		uint32_t synset;
+	} * items;
+	size_t count;
+	json_t *model;
+};
+
+static int add_sighting(struct sightings *sightings, const struct row_label *label,
+			struct error *err)
+{
+	struct sighting *sighting;
+	char *name;
+
+	for (size_t i = 0; i < sightings->count; i++) {
+		if (!strcasecmp(sightings->items[i].name, label->name)) {
+			sighting = &sightings->items[i];
+			/* Two classes may share a name, as the bird and the machine "crane" do. */
+			if (label->synset && (label->score > sighting->score || !sighting->synset))
+				sighting->synset = label->synset;
+			sighting->score = MAX(sighting->score, label->score);
+			return 0;
+		}
+	}
+	name = strdup(label->name);
+	sighting = name ? array_append(sightings->items, sightings->count) : NULL;
+	if (!sighting) {
+		free(name);
+		return error_memory(err);
+	}
+	*sighting =
+		(struct sighting){ .name = name, .score = label->score, .synset = label->synset };
+	return 0;
+}
+
+static int add_sightings(void *context, const struct row *row, struct error *err)
+{
+	struct sightings *sightings = context;
+	int ret = 0;
+
+	sightings->model = sightings->model ?: records_string(row->model);
+	for (size_t i = 0; !ret && i < row->label_count; i++)
+		ret = add_sighting(sightings, &row->labels[i], err);
+	return ret;
+}
+
+static int best_first(const void *first, const void *second)
+{
+	const struct sighting *a = first, *b = second;
+
+	return ORDER(b->score, a->score) ?: strcmp(a->name, b->name);
+}
+
+static json_t *describe_sighting(const struct sighting *sighting, const struct wordnet *wordnet)
+{
+	const char *names[CATEGORY_LIMIT];
+	size_t count = words_categories(wordnet, sighting->synset, names);
+	json_t *categories = json_array();
+
+	for (size_t i = 0; i < count; i++) {
+		if (json_array_append_new(categories, json_string(names[i]))) {
+			json_decref(categories);
+			return NULL;
+		}
+	}
+	return json_pack("{so ss sf so}", "name", records_string(sighting->name), "source", "image",
+			 "confidence", (double)sighting->score, "categories", categories);
+}
+
+/* PhotoPrism applies its threshold, also 0.1 by default, only to the models that it runs itself. */
+static json_t *describe_sightings(struct sightings *sightings, const char *id)
+{
+	json_t *labels = json_array();
+	struct wordnet wordnet;
+	int failed = 0;
+
+	if (sightings->count)
+		qsort(sightings->items, sightings->count, sizeof(*sightings->items), best_first);
+	wordnet_open(&wordnet);
+	for (size_t i = 0; i < sightings->count; i++)
+		if (sightings->items[i].score >= DEFAULT_MIN_SCORE)
+			failed |= json_array_append_new(
+				labels, describe_sighting(&sightings->items[i], &wordnet));
+	wordnet_close(&wordnet);
+	if (failed)
+		json_decref(labels);
+	return json_pack("{ss si s{ss sO} s{so}}", "id", id ?: "", "code", MHD_HTTP_OK, "model",
+			 "type", "labels", "name", sightings->model, "result", "labels",
+			 failed ? NULL : labels);
+}
+
+static int label_image(struct request *request, const char *base64, struct sightings *sightings,
+		       struct error *err)
+{
+	struct bytes photo = { 0 };
+	int ret;
+
+	if (base64_decode(&photo, base64))
+		ret = label(request, bytes_slice(&photo), add_sightings, sightings, err);
+	else
+		ret = photo.failed ?
+			error_memory(err) :
+			refuse(request, MHD_HTTP_BAD_REQUEST, err, "it is not in base64");
+	bytes_release(&photo);
+	return ret;
+}
+
+int route_vision(struct request *request, struct error *err)
+{
+	struct sightings sightings = { 0 };
+	struct vision vision = { 0 };
+	json_t *object;
+	int ret = request_object(request, &object, err) ?:
+		blame_client(request, bodies_read_vision(&vision, object, err));
+
+	body_release(&request->body);
+	for (size_t i = 0; !ret && i < vision.count; i++) {
+		ret = label_image(request, vision.images[i], &sightings, err);
+		if (ret)
+			error_prefix(err, "images[%zu]", i);
+	}
+	ret = ret ?: reply_json(request, describe_sightings(&sightings, vision.id), err);
+	if (ret)
+		reply_error(request, ret, err, vision.id);
+
+	for (size_t i = 0; i < sightings.count; i++)
+		free(sightings.items[i].name);
+	free(sightings.items);
+	json_decref(sightings.model);
+	json_decref(object);
+	return 0;
+}

@@ -1,0 +1,409 @@
+// SPDX-License-Identifier: MIT
+/* The last stage: commit finished jobs in batches, then report them in the order of the scan. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "catalog/features.h"
+#include "catalog/forgotten.h"
+#include "catalog/files/copy_pack.h"
+#include "catalog/taught_labels.h"
+#include "ingest/moved_photos.h"
+#include "ingest/pipeline_internal.h"
+#include "ingest/trained_heads.h"
+#include "module/tags.h"
+
+/* The most work that a kill can lose, at the price of two syncs each time. */
+#define COMMIT_SECONDS 0.5
+#define IDLE_SECONDS 0.1
+
+struct collector {
+	struct pipeline *pipeline;
+	struct catalog *catalog;
+	struct view view;
+	struct roster roster;
+	struct moves moves;
+	struct label_counts *counts;
+	struct error err;
+
+	struct job *batch[WINDOW_JOBS]; /* finished, but not yet committed */
+	size_t batch_size;
+	double commit_time;
+	bool settled[WINDOW_JOBS]; /* by job: needs nothing but its turn */
+	size_t next; /* the job whose turn it is */
+	size_t held; /* jobs that have finished and are not yet reported */
+	bool broken; /* the catalog or the output has failed */
+
+	/* For more labels than the catalog keeps. */
+	size_t ranked_count;
+	float *features;
+	struct label *ranked;
+};
+
+static void fail(struct collector *collector, int status)
+{
+	collector->broken = true;
+	pipeline_fail(collector->pipeline, status, &collector->err);
+}
+
+static int store_computed(struct collector *collector, const struct job *job)
+{
+	const struct labeller *labeller = collector->pipeline->labeller;
+	int64_t content = job->photo.content.id;
+	int ret;
+
+	/* Another program may have got there first. */
+	ret = features_store(collector->catalog, &labeller->backbone, content, job->features,
+			     &collector->err);
+	if (ret <= 0)
+		return ret;
+	ret = content_touch(collector->catalog, content, &collector->err) ?:
+		roster_label(&collector->roster, collector->catalog, content, job->features,
+			     job->suffix_output, &collector->err);
+	if (ret || !labeller->base.class_count)
+		return ret;
+	return predictions_store(collector->catalog, &labeller->base, &content, &job->prediction, 1,
+				 &collector->err);
+}
+
+/* A forgotten photo has come to a new path, where it may have replaced another. */
+static int pass_over(struct collector *collector, struct job *job)
+{
+	struct photo replaced;
+	int ret = photo_find(collector->catalog, &replaced, job->photo.path, &collector->err);
+
+	if (ret > 0)
+		ret = photo_mark_deleted(collector->catalog, replaced.id, &collector->err);
+	if (ret)
+		return ret;
+	job->outcome = OUTCOME_CANCELLED;
+	collector->pipeline->forgotten++;
+	return forgotten_add_path(collector->catalog, job->photo.path, &collector->err);
+}
+
+/* Within the transaction, since the photo may have been forgotten while it was on its way. */
+static int apply_forgetting(struct collector *collector, struct job *job)
+{
+	struct pipeline *pipeline = collector->pipeline;
+	struct picture_traits picture = { 0 };
+	int ret;
+
+	if (job->outcome == OUTCOME_COMPUTED && !job->was_labelled) {
+		picture.fingerprint = job->photo.content.fingerprint;
+		picture.features.data = (const uint8_t *)job->features;
+		picture.features.size = pipeline->labeller->backbone.feature_count * sizeof(half);
+	}
+	if (pipeline->options->revives) {
+		ret = forgotten_remove_photo(collector->catalog, &job->photo, &picture,
+					     &collector->err);
+		pipeline->revived += ret > 0;
+		return MIN(ret, 0);
+	}
+	ret = forgotten_find_photo(collector->catalog, &job->photo, &picture, &collector->err);
+	return ret > 0 ? pass_over(collector, job) : ret;
+}
+
+static int store(struct collector *collector, struct job *job)
+{
+	struct photo *photo = &job->photo;
+	int ret = 0;
+
+	/* The catalog keeps what it has, and with that the link to any taught labels. */
+	if (job->outcome == OUTCOME_CANCELLED || (photo->error_may_pass && job->was_labelled))
+		return 0;
+	collector->counts->replaced += job->was_labelled;
+	if (!*photo->error)
+		ret = content_store(collector->catalog, &photo->content, &collector->err);
+	if (!ret && job->outcome == OUTCOME_COMPUTED)
+		ret = store_computed(collector, job);
+	if (!ret && job->copy_is_new) {
+		ret = copy_store(collector->catalog, &collector->pipeline->kept, photo->content.id,
+				 bytes_slice(&job->copy), &collector->err);
+		job->copy_is_new = ret > 0;
+		ret = MIN(ret, 0);
+	}
+	if (!ret && photo->content.id)
+		ret = sweep_former_paths(collector->pipeline->options, collector->catalog, photo,
+					 &collector->err);
+	if (!ret && job->outcome == OUTCOME_COMPUTED)
+		ret = moves_follow(&collector->moves, &photo->content, &collector->err);
+	if (!ret)
+		ret = taught_follow_path(collector->catalog,
+					 &collector->pipeline->labeller->backbone, photo,
+					 &collector->err);
+	return ret ?: photo_store(collector->catalog, photo, &collector->err);
+}
+
+static void settle(struct collector *collector, const struct job *job)
+{
+	collector->settled[job - collector->pipeline->jobs] = true;
+}
+
+static void receive(struct collector *collector, struct job *job)
+{
+	collector->held++;
+	if (job->outcome == OUTCOME_KNOWN || job->outcome == OUTCOME_UNREADABLE) {
+		settle(collector, job);
+		return;
+	}
+	if (!collector->batch_size)
+		collector->commit_time = clock_seconds() + COMMIT_SECONDS;
+	collector->batch[collector->batch_size++] = job;
+}
+
+/* Twins share their leader's retention, and go into the next batch. */
+static void release_twins(struct collector *collector, struct job *leader, struct job **twins)
+{
+	for (struct job *twin = job_step_down(collector->pipeline, leader), *next; twin;
+	     twin = next) {
+		next = twin->next_twin;
+		twin->photo.content = leader->photo.content;
+		text_copy(twin->photo.error, leader->photo.error);
+		twin->photo.error_may_pass = leader->photo.error_may_pass;
+		twin->outcome =
+			leader->outcome == OUTCOME_COMPUTED ? OUTCOME_MATCHED : leader->outcome;
+		twin->next_twin = *twins;
+		*twins = twin;
+	}
+}
+
+static int open_view(struct collector *collector)
+{
+	const struct pipeline *pipeline = collector->pipeline;
+
+	view_close(&collector->view);
+	return view_open(&collector->view, collector->catalog, &pipeline->labeller->backbone.key,
+			 pipeline->options->head, &collector->err);
+}
+
+/* Within the transaction, so that a head is either published before it or finds these photos. */
+static int follow_heads(struct collector *collector)
+{
+	int64_t earlier = collector->roster.generation;
+	int ret = roster_refresh(&collector->roster, collector->catalog,
+				 &collector->pipeline->labeller->backbone, &collector->err);
+
+	return ret || collector->roster.generation == earlier ? ret : open_view(collector);
+}
+
+/* A cache at a time, since each change from one file of features to another costs a sync. */
+static int fill_cache(struct collector *collector, const struct trained_head *trained,
+		      bool features)
+{
+	const struct digest *key = features ? &trained->keys.features : &trained->keys.activations;
+	struct catalog *catalog = collector->catalog;
+	struct backbone cache = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < collector->batch_size; i++) {
+		const struct job *job = collector->batch[i];
+		const struct suffix_output *made =
+			suffix_output_find(job->suffix_output, &trained->keys);
+
+		if (!made || job->outcome != OUTCOME_COMPUTED)
+			continue;
+		if (!cache.id)
+			ret = cache_open(catalog, &cache, key,
+					 features ? trained->head.feature_count : made->record_size,
+					 &collector->err);
+		if (!ret && (features || cache_has_room(catalog, &cache)))
+			ret = cache_store(catalog, &cache, job->photo.content.id,
+					  features ? made->features : made->record,
+					  &collector->err);
+	}
+	return ret;
+}
+
+static int store_jobs(struct collector *collector)
+{
+	int any_forgotten = forgotten_any(collector->catalog, &collector->err);
+	int ret = MIN(any_forgotten, 0);
+
+	for (size_t i = 0; !ret && i < collector->batch_size; i++) {
+		struct job *job = collector->batch[i];
+
+		if (any_forgotten && job->outcome != OUTCOME_CANCELLED)
+			ret = apply_forgetting(collector, job);
+		if (!ret)
+			ret = store(collector, job);
+	}
+	return ret;
+}
+
+static int store_batch(struct collector *collector)
+{
+	int ret =
+		catalog_begin_write(collector->catalog, &collector->err) ?: follow_heads(collector);
+
+	if (!ret)
+		ret = store_jobs(collector);
+	for (size_t i = 0; !ret && i < 2 * collector->roster.count; i++)
+		if (collector->roster.heads[i / 2].deep)
+			ret = fill_cache(collector, &collector->roster.heads[i / 2], i % 2);
+	return catalog_end(collector->catalog, ret, &collector->err);
+}
+
+static void commit(struct collector *collector)
+{
+	struct job *twins = NULL;
+	int ret = collector->broken ? 0 : store_batch(collector);
+
+	if (ret)
+		fail(collector, ret);
+	for (size_t i = 0; i < collector->batch_size; i++) {
+		release_twins(collector, collector->batch[i], &twins);
+		settle(collector, collector->batch[i]);
+	}
+	collector->batch_size = 0;
+	for (; twins; twins = twins->next_twin)
+		receive(collector, twins);
+	collector->commit_time = 0; /* they have waited their share already */
+}
+
+/* If the features have gone bad, the stored labels have to do. */
+static int rank_from_features(struct collector *collector, struct row *row)
+{
+	const struct labeller *labeller = collector->pipeline->labeller;
+	int found = 0, ret;
+
+	ret = catalog_begin_read(collector->catalog, &collector->err);
+	if (!ret)
+		found = features_load(collector->catalog, &labeller->backbone,
+				      row->photo->content.id, collector->features, &collector->err);
+	ret = catalog_end(collector->catalog, ret ?: MIN(found, 0), &collector->err);
+	if (ret || !found)
+		return ret;
+	ret = labeller_classify(labeller, collector->ranked, collector->ranked_count,
+				collector->features, &collector->err);
+	return ret < 0 ? ret :
+			 view_replace_base(&collector->view, row, &labeller->base,
+					   collector->ranked, ret, &collector->err);
+}
+
+static int report(struct collector *collector, const struct job *job)
+{
+	const struct label_options *options = collector->pipeline->options;
+	struct label_counts *counts = collector->counts;
+	struct row row;
+	int ret;
+
+	/* Only now, so that a crash before the commit leaves the tag stale. */
+	if (job->read.version.sequence && !*job->photo.error)
+		tags_acknowledge(options->access->module, &job->read.version);
+
+	counts->photos++;
+	counts->bytes_read += job->read.done;
+	counts->copies_read += job->from_copy;
+	counts->copies_written += job->copy_is_new;
+	counts->bytes_written += job->copy_is_new ? job->copy.size + PACK_RECORD_OVERHEAD : 0;
+	if (photo_problem(&job->photo))
+		counts->skipped++;
+	else if (job->outcome == OUTCOME_COMPUTED)
+		counts->computed++;
+	else
+		counts->reused++;
+
+	ret = view_row(&collector->view, &row, &job->photo, options->top, &collector->err);
+	if (!ret && row.model && collector->ranked_count)
+		ret = rank_from_features(collector, &row);
+	if (row.model) /* the same weights may be in the catalog under another name */
+		row.model = collector->pipeline->labeller->backbone.model;
+	return ret ?: options->report(options->context, &row, &collector->err);
+}
+
+static void report_in_turn(struct collector *collector)
+{
+	struct pipeline *pipeline = collector->pipeline;
+
+	while (collector->settled[collector->next]) {
+		struct job *job = &pipeline->jobs[collector->next];
+		int ret = collector->broken || job->outcome == OUTCOME_CANCELLED ?
+			0 :
+			report(collector, job);
+
+		if (ret)
+			fail(collector, ret);
+		collector->settled[collector->next] = false;
+		collector->next = (collector->next + 1) % WINDOW_JOBS;
+		collector->held--;
+		free((char *)job->photo.path);
+		free(job->features);
+		free(job->suffix_output);
+		bytes_release(&job->copy);
+		queue_push(pipeline->free_jobs, job);
+	}
+}
+
+static void idle(struct collector *collector)
+{
+	struct pipeline *pipeline = collector->pipeline;
+	const struct label_options *options = pipeline->options;
+	int ret = 0;
+
+	collector->counts->expected = pipeline->expected;
+	if (!collector->broken && options->idle)
+		ret = options->idle(options->context, collector->counts, &collector->err);
+	if (ret)
+		fail(collector, ret);
+	if (options->stop && *options->stop)
+		pipeline_fail(pipeline, error_set(&collector->err, -ECANCELED, "interrupted"),
+			      &collector->err);
+}
+
+static int prepare(struct collector *collector)
+{
+	const struct labeller *labeller = collector->pipeline->labeller;
+	size_t top = MIN(collector->pipeline->options->top, labeller->base.class_count);
+
+	if (top > LABELS_KEPT) {
+		collector->ranked_count = top;
+		collector->features =
+			calloc(labeller->backbone.feature_count, sizeof(*collector->features));
+		collector->ranked = calloc(top, sizeof(*collector->ranked));
+		if (!collector->features || !collector->ranked)
+			return error_memory(&collector->err);
+	}
+	return open_view(collector);
+}
+
+/* Even after a failure it takes in every job, since the other stages wait for it to. */
+void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct label_counts *counts)
+{
+	struct collector collector = {
+		.pipeline = pipeline,
+		.catalog = catalog,
+		.moves = { .catalog = catalog,
+			   .backbone = &pipeline->labeller->backbone,
+			   .access = pipeline->options->access },
+		.counts = counts,
+	};
+	double idle_time = 0;
+	int ret = prepare(&collector);
+
+	if (ret)
+		fail(&collector, ret);
+	for (bool last = false; !last || collector.batch_size;) {
+		struct job *job = queue_pop_until(
+			pipeline->finished,
+			collector.batch_size ? MIN(idle_time, collector.commit_time) : idle_time);
+		double now = clock_seconds();
+
+		if (job)
+			receive(&collector, job);
+		else
+			last = queue_finished(pipeline->finished);
+		if (collector.batch_size &&
+		    (last || now >= collector.commit_time || collector.held >= WINDOW_JOBS / 2))
+			commit(&collector);
+		report_in_turn(&collector);
+		if (now >= idle_time) {
+			idle(&collector);
+			idle_time = now + IDLE_SECONDS;
+		}
+	}
+	view_close(&collector.view);
+	free(collector.features);
+	free(collector.ranked);
+	roster_release(&collector.roster);
+	moves_release(&collector.moves);
+}

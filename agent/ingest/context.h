@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* A catalog together with the means to bring photos into it, as a command or an agent has them. For one thread. */
+#pragma once
+
+#include "ingest/pipeline.h"
+
+typedef int row_report(void *context, const struct row *row, struct error *err);
+
+struct catalog_context {
+	struct catalog *catalog;
+	struct access *access;
+	const struct word_list *libraries; /* all that @access can reach, or NULL for anything */
+	struct decode_settings limits;
+	size_t file_size_limit;
+	struct labeller *labeller; /* enrolled; a command may load it only in @label */
+	struct delegate *delegate; /* for an agent's @label, or NULL */
+	bool revives; /* @label brings forgotten photos back: for label and teach alone */
+	struct label_counts counts; /* of the last call of @label */
+
+	/* Run the pipeline on @roots, which are absolute. No transaction may be open. */
+	int (*label)(struct catalog_context *ctx, const struct word_list *roots, row_report *report,
+		     void *context, struct error *err);
+};

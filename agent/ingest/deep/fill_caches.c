@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: MIT
+#include "ingest/deep/fill_caches.h"
+
+#include <stdlib.h>
+
+#define CHUNK_BYTES (32 * MIB)
+#define CHUNK_LIMIT ((size_t)128)
+
+enum source {
+	SOURCE_NONE,
+	SOURCE_RECORD,
+	SOURCE_FP16,
+	SOURCE_PHOTO,
+};
+
+struct item {
+	int64_t content;
+	enum source source;
+	struct frozen_prefix_photo photo;
+	half *record, *features;
+};
+
+struct chunk {
+	struct refill *refill;
+	struct digest key, plain_key; /* of the split, and of the same in fp16 */
+	struct stored_design design;
+	size_t plain_size, record_size, feature_count;
+	struct item items[CHUNK_LIMIT];
+	size_t count, capacity;
+	half *room;
+	struct runner **runners; /* by thread */
+	struct error *err;
+};
+
+static int copy_record(struct chunk *chunk, const struct backbone *cache, int64_t content, half *to)
+{
+	const half *record;
+	int ret = chunk->refill->afresh ?
+		0 :
+		cache_read(chunk->refill->ctx->catalog, cache, content, &record, chunk->err);
+
+	if (ret > 0)
+		memcpy(to, record, cache->feature_count * sizeof(*to));
+	return ret;
+}
+
+/* It leaves SOURCE_NONE if there is nothing to do, or nothing to do it with. */
+static int find_source(struct chunk *chunk, struct item *item, const struct backbone *plain)
+{
+	const struct refill *refill = chunk->refill;
+	int ret = 0;
+
+	if (refill->suffix)
+		ret = copy_record(chunk, &refill->features, item->content, item->features);
+	if (ret)
+		return MIN(ret, 0);
+	ret = copy_record(chunk, &refill->activations, item->content, item->record);
+	if (ret > 0 && (refill->suffix || refill->deliver))
+		item->source = SOURCE_RECORD;
+	if (ret)
+		return MIN(ret, 0);
+	ret = copy_record(chunk, plain, item->content, item->photo.activations);
+	if (ret > 0)
+		item->source = SOURCE_FP16;
+	if (ret)
+		return MIN(ret, 0);
+	ret = original_find(&item->photo.original, refill->ctx->catalog, item->content,
+			    &chunk->design, chunk->err);
+	if (ret > 0)
+		item->source = SOURCE_PHOTO;
+	return MIN(ret, 0);
+}
+
+/* Needs a snapshot. */
+static int gather(struct chunk *chunk, const int64_t *contents, size_t count, size_t *next)
+{
+	size_t stride = chunk->plain_size + chunk->record_size + chunk->feature_count;
+	struct backbone plain = { 0 };
+	int ret = backbone_find(chunk->refill->ctx->catalog, &plain, &chunk->plain_key, chunk->err);
+
+	for (ret = MIN(ret, 0); !ret && *next < count && chunk->count < chunk->capacity; ++*next) {
+		struct item *item = &chunk->items[chunk->count];
+		half *room = chunk->room + chunk->count * stride;
+
+		*item = (struct item){ contents[*next], .photo.activations = room,
+				       .record = room + chunk->plain_size,
+				       room + chunk->plain_size + chunk->record_size };
+		ret = find_source(chunk, item, &plain);
+		chunk->count += item->source != SOURCE_NONE;
+	}
+	return ret;
+}
+
+static int read_photos(struct chunk *chunk)
+{
+	struct frozen_prefix_photo *photos[CHUNK_LIMIT];
+	struct refill *refill = chunk->refill;
+	size_t count = 0;
+	int ret = 0;
+
+	for (struct item *item = chunk->items; item < chunk->items + chunk->count; item++)
+		if (item->source == SOURCE_PHOTO)
+			photos[count++] = &item->photo;
+	if (!count)
+		return 0;
+	if (!refill->prefix)
+		ret = frozen_prefix_open(&refill->prefix, refill->ctx, refill->split, refill->pool,
+					 chunk->err);
+	ret = ret ?: frozen_prefix_run(refill->prefix, photos, count, chunk->err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		refill->computed += photos[i]->done;
+		refill->bytes_read += photos[i]->original.bytes_read;
+		if (photos[i]->done)
+			continue;
+		container_of(photos[i], struct item, photo)->source = SOURCE_NONE;
+		if (!refill->unreadable++)
+			refill->problem = photos[i]->problem;
+	}
+	return ret;
+}
+
+static int compute(void *context, size_t index, int thread, struct error *err)
+{
+	struct chunk *chunk = context;
+	const struct tuned_suffix *suffix = chunk->refill->suffix;
+	struct runner **runner = &chunk->runners[thread];
+	struct item *item = &chunk->items[index];
+	int ret = 0;
+
+	if (item->source > SOURCE_RECORD)
+		ret = coding_encode(&chunk->refill->split->coding, item->record,
+				    item->photo.activations, err);
+	if (ret || !suffix || item->source == SOURCE_NONE)
+		return ret;
+	ret = *runner ? 0 : runner_create(runner, suffix->engine, err);
+	return ret ?: suffix_run(suffix, *runner, item->features, item->record, err);
+}
+
+/* A photo may have been forgotten since the snapshot. */
+static int store_all(struct chunk *chunk, bool features)
+{
+	const struct refill *refill = chunk->refill;
+	const struct backbone *cache = features ? &refill->features : &refill->activations;
+	struct catalog *catalog = refill->ctx->catalog;
+	int ret = 0;
+
+	for (struct item *item = chunk->items; !ret && item < chunk->items + chunk->count; item++) {
+		if (item->source < (features ? SOURCE_RECORD : SOURCE_FP16))
+			continue;
+		ret = features_exist(catalog, refill->ctx->labeller->backbone.id, item->content,
+				     chunk->err);
+		if (ret > 0)
+			ret = cache_store(catalog, cache, item->content,
+					  features ? item->features : item->record, chunk->err);
+	}
+	return ret;
+}
+
+/* With an empty chunk, it only opens the caches. */
+static int commit(struct chunk *chunk)
+{
+	struct refill *refill = chunk->refill;
+	struct catalog *catalog = refill->ctx->catalog;
+	int ret = catalog_begin_write(catalog, chunk->err) ?:
+		cache_open(catalog, &refill->activations, &chunk->key, chunk->record_size,
+			   chunk->err);
+
+	if (!ret &&
+	    (!(refill->suffix || refill->deliver) || cache_has_room(catalog, &refill->activations)))
+		ret = store_all(chunk, false);
+	if (!ret && refill->suffix)
+		ret = cache_open(catalog, &refill->features, &refill->suffix->keys.features, chunk->feature_count, chunk->err) ?:
+			store_all(chunk, true);
+	return catalog_end(catalog, ret, chunk->err);
+}
+
+/* Returns whether any of it is new. */
+static bool deliver(const struct chunk *chunk)
+{
+	struct refill *refill = chunk->refill;
+	bool computed = false;
+
+	for (const struct item *item = chunk->items; item < chunk->items + chunk->count; item++) {
+		if (item->source != SOURCE_NONE)
+			refill->deliver(refill, item->content, item->record);
+		computed |= item->source > SOURCE_RECORD;
+	}
+	return computed && !refill->afresh;
+}
+
+/* A delivery from the cache alone writes nothing. */
+static int open_caches(struct chunk *chunk)
+{
+	struct refill *refill = chunk->refill;
+	int ret;
+
+	if (!refill->deliver)
+		return refill->activations.id ? 0 : commit(chunk);
+	ret = backbone_find(refill->ctx->catalog, &refill->activations, &chunk->key, chunk->err);
+	if (ret > 0 && refill->activations.feature_count != chunk->record_size)
+		refill->activations.id = 0;
+	return MIN(ret, 0);
+}
+
+static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count)
+{
+	const struct refill *refill = chunk->refill;
+	struct catalog *catalog = refill->ctx->catalog;
+	int ret = design_find(catalog, &chunk->design, split_design(refill->split), chunk->err);
+
+	ret = MIN(ret, 0) ?: open_caches(chunk);
+	for (size_t next = 0; !ret && next < count;) {
+		ret = catalog_begin_read(catalog, chunk->err) ?:
+								gather(chunk, contents, count, &next);
+		ret = catalog_end(catalog, ret, chunk->err) ?: read_photos(chunk);
+		ret = ret ?:
+			    thread_pool_run(refill->pool, chunk->count, compute, chunk, chunk->err);
+		if (!ret && (refill->deliver ? deliver(chunk) : chunk->count))
+			ret = commit(chunk);
+		while (chunk->count)
+			original_release(&chunk->items[--chunk->count].photo.original);
+	}
+	return ret;
+}
+
+int refill_run(struct refill *refill, const int64_t *contents, size_t count, struct error *err)
+{
+	const struct split *split = refill->split;
+	struct split plain = split_make(split->model, split->block, CODING_FP16);
+	struct chunk *chunk = calloc(1, sizeof(*chunk));
+	size_t size;
+	int ret;
+
+	if (!chunk)
+		return error_memory(err);
+	plain.copies = split->copies;
+	chunk->refill = refill;
+	chunk->err = err;
+	chunk->plain_size = coding_record_size(&plain.coding);
+	chunk->record_size = coding_record_size(&split->coding);
+	chunk->feature_count = model_feature_count(split->model);
+	size = (chunk->plain_size + chunk->record_size + chunk->feature_count) * sizeof(half);
+	chunk->capacity = MIN(MAX(CHUNK_BYTES / size, 4UL * refill->pool->threads), CHUNK_LIMIT);
+	chunk->room = malloc(chunk->capacity * size);
+	chunk->runners = calloc(refill->pool->threads, sizeof(struct runner *));
+	ret = chunk->room && chunk->runners ? split_key(&chunk->key, split, err) :
+					      error_memory(err);
+	ret = ret ?: split_key(&chunk->plain_key, &plain, err);
+	ret = ret ?: run_chunks(chunk, contents, count);
+
+	for (int i = 0; chunk->runners && i < refill->pool->threads; i++)
+		runner_destroy(chunk->runners[i]);
+	free(chunk->runners);
+	free(chunk->room);
+	free(chunk);
+	return ret;
+}
+
+void refill_release(struct refill *refill)
+{
+	frozen_prefix_close(refill->prefix);
+	refill->prefix = NULL;
+}

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: MIT
+/* Noticing that photos have gone, without mistaking a missing mount for that. */
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "ingest/moved_photos.h"
+#include "ingest/pipeline_internal.h"
+#include "source/mount.h"
+
+/* Bounds the cost for a photo with very many copies. Moving them all still retires them all. */
+#define FORMER_PATHS_CHECKED 4
+
+struct sweep {
+	const struct label_options *options;
+	const struct scanned_root *root; /* NULL when looking for former paths */
+	int64_t *deleted;
+	size_t deleted_count;
+	uint64_t unreachable;
+	char first_unreachable[PATH_MAX];
+	struct error *err;
+};
+
+static int check_photo(void *context, const struct photo *photo)
+{
+	struct sweep *sweep = context;
+	struct access *access = sweep->options->access;
+	enum mount_state presence = access->presence(access, photo->path, photo->mount_length);
+	int64_t *id;
+
+	/* A whole library gone at once is far more likely to be a mount than a deletion. */
+	if (presence == PRESENCE_DELETED && sweep->root && !sweep->root->files &&
+	    !sweep->options->roots_changed && strcmp(photo->path, sweep->root->path) != 0)
+		presence = PRESENCE_UNREACHABLE;
+	if (presence == PRESENCE_UNREACHABLE && !sweep->unreachable++)
+		text_copy(sweep->first_unreachable, photo->path);
+	if (presence != PRESENCE_DELETED)
+		return 0;
+	id = array_append(sweep->deleted, sweep->deleted_count);
+	if (!id)
+		return error_memory(sweep->err);
+	*id = photo->id;
+	return 0;
+}
+
+static int mark_deleted(struct catalog *catalog, const struct sweep *sweep)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < sweep->deleted_count; i++)
+		ret = photo_mark_deleted(catalog, sweep->deleted[i], sweep->err);
+	return ret;
+}
+
+int sweep_former_paths(const struct label_options *options, struct catalog *catalog,
+		       const struct photo *photo, struct error *err)
+{
+	struct sweep sweep = { .options = options, .err = err };
+	int ret;
+
+	ret = photos_visit_holding(catalog, photo->content.id, FORMER_PATHS_CHECKED, check_photo,
+				   &sweep, err);
+	ret = ret ?: mark_deleted(catalog, &sweep);
+	free(sweep.deleted);
+	return ret;
+}
+
+int sweep_root(const struct pipeline *pipeline, struct catalog *catalog,
+	       const struct scanned_root *root, struct label_counts *counts, struct error *err)
+{
+	struct sweep sweep = { .options = pipeline->options, .root = root, .err = err };
+	int64_t count;
+	int ret;
+
+	/*
+	 * Usually the scan met every photo that the catalog has here, and there is nothing to find.
+	 * But its count includes any photo that was then recognised as a forgotten one.
+	 */
+	ret = photos_count_within(catalog, root->path, &count, err);
+	if (ret || ((uint64_t)count == root->cataloged && !pipeline->forgotten))
+		return ret;
+	ret = photos_visit_within(catalog, root->path, check_photo, &sweep, err);
+	if (!ret && sweep.deleted_count)
+		ret = catalog_end(
+			catalog, catalog_begin_write(catalog, err) ?: mark_deleted(catalog, &sweep),
+			err);
+	free(sweep.deleted);
+	if (ret)
+		return ret;
+
+	counts->deleted += sweep.deleted_count;
+	counts->unreachable += sweep.unreachable;
+	if (sweep.unreachable)
+		log_warning(
+			"%s: cannot reach %s photo%s, such as %s. Is a mount missing? The catalog keeps them; 'ndpipe forget' drops those that are gone for good",
+			root->path, text_number(sweep.unreachable), text_plural(sweep.unreachable),
+			sweep.first_unreachable);
+	return 0;
+}
+
+int sweep_finish(const struct pipeline *pipeline, struct catalog *catalog, struct error *err)
+{
+	struct moves moves = { .catalog = catalog,
+			       .backbone = &pipeline->labeller->backbone,
+			       .access = pipeline->options->access };
+	uint64_t forgotten = pipeline->forgotten;
+	int ret = moves_follow_deleted(&moves, err);
+
+	moves_release(&moves);
+	if (forgotten)
+		log_note("passed over %s forgotten photo%s, which 'ndpipe label' would bring back",
+			 text_number(forgotten), text_plural(forgotten));
+	if (pipeline->revived)
+		log_note("brought back %s forgotten photo%s", text_number(pipeline->revived),
+			 text_plural(pipeline->revived));
+	return ret;
+}

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A model at work for a catalog. One labeller is shared by all threads; each thread that computes
+ * makes its own extractor from it.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "catalog/predictions.h"
+#include "engine/engine.h"
+#include "engine/int8/calibration.h"
+#include "head/head.h"
+#include "image/decoder.h"
+#include "ingest/device.h"
+
+enum int8_choice {
+	INT8_AS_USUAL,
+	INT8_OFF,
+	INT8_ON,
+	INT8_ANEW, /* with no calibration that the catalog has */
+};
+
+static inline enum int8_choice int8_choice_of(enum precision precision)
+{
+	if (precision == PRECISION_DEFAULT)
+		return INT8_AS_USUAL;
+	return precision == PRECISION_INT8 ? INT8_ON : INT8_OFF;
+}
+
+enum copies_choice {
+	COPIES_AUTO, /* as the catalog has this model; a new one reads them if they are good enough */
+	COPIES_ALWAYS,
+	COPIES_NEVER,
+};
+
+#define COPIES_CHOICES "auto|always|never"
+
+/* What the user asked for. Whatever is left out comes from the catalog's default. */
+struct model_choice {
+	const char *model; /* or NULL */
+	enum fit fit;
+	bool exact; /* FIT_DEFAULT means the model's own fit, not the catalog's */
+	download_progress *progress;
+	enum int8_choice int8;
+	struct slice calibration; /* if it is not empty, int8 with this one */
+	enum copies_choice copies;
+	const struct copy_use *use; /* if it is not NULL, exactly this */
+};
+
+struct frozen_prefix;
+struct suffix_output;
+struct serving_suffixes;
+
+struct labeller {
+	struct model *model;
+	struct backbone backbone; /* its id is set by labeller_enrol() */
+	struct stored_head base; /* has no classes if the model gives features only */
+	struct head head;
+	struct int8_calibration calibration; /* these two stay empty unless it runs in int8 */
+	struct bytes packed_calibration;
+	enum int8_choice int8; /* these two as they were asked for */
+	enum copies_choice copies;
+
+	pthread_mutex_t lock; /* guards the making of these three, which a run may never need */
+	struct engine *engine;
+	struct serving_suffixes *suffixes;
+	struct frozen_prefix *prefix; /* the last that was closed, which saves making it again */
+
+	struct device *device; /* these two are set by labeller_use_device() */
+	struct gpu_engine *gpu_engine;
+};
+
+/* Load the chosen model. This only reads the catalog. */
+int labeller_open(struct labeller **labeller, struct catalog *catalog,
+		  const struct model_choice *choice, struct error *err);
+void labeller_close(struct labeller *labeller);
+
+/* Until it has one, its key is nobody's, and it cannot be enrolled. See also ingest/int8_calibration.h. */
+static inline bool labeller_lacks_calibration(const struct labeller *labeller)
+{
+	return labeller->backbone.int8 && !labeller->packed_calibration.size;
+}
+
+int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err);
+
+static inline bool labeller_reads_copies(const struct labeller *labeller)
+{
+	return labeller->backbone.copies.design.side;
+}
+
+/* For one that reads originals, and has no device and no id yet. See also compact/suitability.h. */
+int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
+			const struct copy_use *use, struct error *err);
+
+/*
+ * Enter the model in the catalog. It becomes the default if @adopt, if there is none yet, or if
+ * it is the default's own name and fit, with new weights or in place of a way of reading that was never used.
+ */
+int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adopt,
+		   struct error *err);
+
+/* Have the pipeline compute on @device, which must outlive the labeller. The default is the CPU. */
+int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err);
+
+static inline bool labeller_on_gpu(const struct labeller *labeller)
+{
+	return labeller->gpu_engine && device_gpu(labeller->device);
+}
+
+/* NULL on the CPU. */
+static inline const struct gpu *labeller_gpu(const struct labeller *labeller)
+{
+	return labeller->gpu_engine ? device_gpu(labeller->device) : NULL;
+}
+
+/* "fp32", "fp16" or "int8". */
+const char *labeller_precision(const struct labeller *labeller);
+
+/* Say what runs the model, and why. */
+void labeller_announce(const struct labeller *labeller, int threads);
+
+/* The best @wanted labels for @features. Returns how many there are. */
+int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,
+		      const float *features, struct error *err);
+
+struct extractor;
+
+/* @limits gives the limits alone: the preprocessing is the model's. */
+int extractor_create(struct extractor **extractor, struct labeller *labeller,
+		     const struct decode_settings *limits, struct error *err);
+void extractor_destroy(struct extractor *extractor);
+
+/* The two halves are apart so that the photo's bytes can be released between them, if there are no tuned suffixes. */
+int extractor_decode(struct extractor *extractor, struct photo_facts *facts, struct decodable photo,
+		     struct error *err);
+
+/* Labels come from the features as stored, so computing them again always gives the same. */
+int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,
+		      const struct serving_suffixes *suffixes, struct suffix_output **suffix_output,
+		      struct error *err);
+
+/* Only the part of that for @suffixes, which there may be NULL. See ingest/deep/serving_suffixes.h. */
+int extractor_tailor(struct extractor *extractor, const struct serving_suffixes *suffixes,
+		     struct suffix_output **suffix_output, struct error *err);

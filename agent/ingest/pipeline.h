@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Labelling, from paths to the catalog:
+ *
+ *   scanner -> reader -> workers (hash, decode, network) -> collector (commit, report)
+ *     \ \__ copies __/                                        /
+ *      \_______________ photos that the catalog has _________/
+ *
+ * The stages overlap, the queues between them are bounded, and the collector runs on the
+ * calling thread. A row is reported only once it is durable, and rows come in the scan's order.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "catalog/label_view.h"
+#include "ingest/labeller.h"
+#include "source/access.h"
+
+#define LARGEST_ARENA (256 * MIB)
+
+struct label_counts {
+	uint64_t photos; /* the sum of the next three */
+	uint64_t computed, reused, skipped;
+	uint64_t gpu_computed, gpu_decoded; /* among the computed */
+	uint64_t bytes_read;
+	uint64_t copies_read, copies_written, bytes_written;
+	uint64_t other_files, excluded;
+	uint64_t deleted, unreachable; /* photos in the catalog that the scan did not find */
+	uint64_t replaced; /* paths that may hold other bytes than before */
+	uint64_t expected; /* an estimate of the final @photos, or 0 while there is none */
+};
+
+/* Computes photos somewhere else, in place of the labeller. Any of a run's workers call it. */
+struct delegate {
+	/* As extractor_decode() and then extractor_compute(); -EREMOTEIO ends the run. */
+	int (*compute)(struct delegate *delegate, struct photo_facts *facts, half *features,
+		       const uint8_t *data, size_t size, struct error *err);
+	int threads; /* that it can keep busy */
+};
+
+/* Slows a run down. A worker calls it for each photo that was read. */
+struct pace {
+	void (*wait)(struct pace *pace, size_t bytes);
+};
+
+/* Copies that the model reads are stored in any case, as they come to be made. */
+enum copying {
+	COPYING_AS_NEEDED,
+	COPYING_ALL, /* each photo gets one of the newest design, if there is one */
+	COPYING_ONLY, /* the same, and no labels */
+};
+
+struct label_options {
+	struct access *access;
+	char *const *roots; /* absolute paths */
+	size_t root_count;
+	bool roots_changed; /* they come from events, so one that is gone was deleted */
+	bool reread; /* trust no stamp: read every photo to see whether it has changed */
+	bool revives; /* the user named the roots, so forgotten photos there come back */
+	bool complete; /* the roots are all of an agent's libraries */
+	struct filter filter;
+	int threads;
+	struct delegate *delegate; /* or NULL */
+	struct pace *pace; /* or NULL */
+	const char *head; /* the only one whose labels are reported, or NULL */
+	size_t top;
+	enum copying copying;
+	bool retry; /* decode again what has failed before */
+	size_t file_size_limit;
+	struct decode_settings limits;
+	const atomic_bool *stop; /* once set, the run keeps what is done and returns -ECANCELED */
+
+	/* These are called on the calling thread; the second often, unless it is NULL. */
+	int (*report)(void *context, const struct row *row, struct error *err);
+	int (*idle)(void *context, const struct label_counts *counts, struct error *err);
+	void *context;
+	bool estimate; /* count the photos on the side, for @expected */
+};
+
+/* @labeller must be enrolled in @catalog. @counts is filled on failure too. */
+int label_run(struct catalog *catalog, struct labeller *labeller,
+	      const struct label_options *options, struct label_counts *counts, struct error *err);
+
+/* The bytes of locked memory that a run on the CPU would like to have. */
+size_t label_arena_size(int threads);

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: MIT */
+/* What the stages of the pipeline share. For agent/label/ alone. */
+#pragma once
+
+#include "catalog/copies.h"
+#include "ingest/pipeline.h"
+#include "source/reader.h"
+
+/* How far the scan may run ahead of the oldest photo that is not yet reported. */
+#define WINDOW_JOBS 2048
+
+enum outcome {
+	OUTCOME_KNOWN, /* as the catalog has it, labelled or failed; nothing to store */
+	OUTCOME_UNREADABLE, /* to report, while the catalog keeps what it has */
+	OUTCOME_MATCHED, /* the path is to be stored, and its content needs no computing */
+	OUTCOME_COMPUTED,
+	OUTCOME_FAILED, /* to be stored with its error */
+	OUTCOME_CANCELLED,
+	OUTCOME_PENDING, /* still to be computed; never leaves a worker */
+};
+
+/* What a content lacks. */
+enum {
+	NEEDS_FEATURES = 1 << 0,
+	NEEDS_COPY = 1 << 1,
+	NEEDS_FINGERPRINT = 1 << 2,
+};
+
+/* One photo. It belongs to the stage that last took it from a queue. */
+struct job {
+	struct read_request read;
+	struct photo photo; /* owns its path */
+	bool was_labelled; /* the catalog has a content for this path */
+	int wants; /* what it would need, were its content new */
+	bool from_copy; /* @read holds its stored copy, and the photo is not read */
+	struct bytes copy; /* otherwise any copy, of the design that the pipeline keeps */
+	bool copy_is_new;
+	enum outcome outcome;
+	half *features;
+	struct prediction prediction;
+	const struct serving_suffixes *suffixes; /* while it is computed; or NULL */
+	struct suffix_output *suffix_output; /* what those made of it */
+
+	/*
+	 * The first job with some bytes leads, until it is committed. Others with the same bytes
+	 * wait on its list of twins. All three fields are under the pipeline's lock.
+	 */
+	bool leads;
+	struct job *twins, *next_twin;
+};
+
+/* What the scan saw below one root. */
+struct scanned_root {
+	const char *path;
+	uint64_t files, cataloged; /* @cataloged of them go into the catalog, unless forgotten */
+};
+
+struct pipeline {
+	const struct label_options *options;
+	struct labeller *labeller;
+	const char *catalog_folder;
+	struct reader *reader; /* NULL for an inference queue */
+	struct stored_design kept,
+		readable; /* whose copies it stores, and the model's; ids may be 0 */
+
+	/* Jobs go round in order. The queues hold pointers to them, or to their @read. */
+	struct job *jobs;
+	struct queue *free_jobs, *to_read, *to_compute, *finished;
+	atomic_int working; /* workers that may yet add to @finished */
+	atomic_bool stopping;
+	pthread_mutex_t gathering; /* held while a worker takes jobs from @to_compute */
+	_Atomic uint64_t gpu_computed, gpu_decoded;
+	bool pinned; /* the arena, for the GPU */
+
+	pthread_mutex_t lock; /* guards these three */
+	void *leaders; /* jobs by digest, for tsearch() */
+	int status;
+	struct error error; /* the first */
+
+	_Atomic uint64_t expected;
+	_Atomic int64_t codecs; /* see pipeline_codecs(); 0 until then */
+	_Atomic uint64_t forgotten; /* photos that were passed over, and are worth a note */
+	uint64_t revived; /* the collector's: forgotten photos that have come back */
+
+	/* The scanner's, until it has been joined. */
+	struct scanned_root *scanned;
+	size_t scanned_count;
+	uint64_t other_files, excluded;
+};
+
+/* One of the threads that compute. What it holds is made when first needed. */
+struct worker {
+	struct pipeline *pipeline;
+	struct catalog *catalog;
+	struct extractor *extractor;
+	struct serving_suffixes *suffixes;
+	struct decoder *decoder; /* of copies, and of pictures for the GPU */
+	struct error err;
+};
+
+/* Stop every stage. The first error is the one that the run returns. */
+void pipeline_fail(struct pipeline *pipeline, int status, const struct error *err);
+
+/* The threads. */
+void *scanner_run(void *pipeline);
+void *estimator_run(void *pipeline);
+void *worker_run(void *pipeline);
+void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct label_counts *counts);
+
+/* The version of the decoders, which is found out when it is first needed. */
+int64_t pipeline_codecs(struct pipeline *pipeline);
+
+/* Which of @wants a stored content still needs under this run's options, or an error. */
+int content_needs(struct pipeline *pipeline, struct catalog *catalog, const struct content *content,
+		  int wants, struct error *err);
+
+/* What the model's input is to be made from. */
+struct decodable job_source(const struct pipeline *pipeline, const struct job *job);
+
+/* NULL for want of memory. */
+struct decoder *worker_decoder(struct worker *worker);
+struct decode_settings pipeline_decode_settings(const struct pipeline *pipeline);
+
+/* Compute pending jobs. After an error, some are still pending. */
+int worker_compute(struct worker *worker, struct job **jobs, size_t count);
+void worker_release(struct worker *worker);
+
+/* Compute pending jobs on the GPU. Those that it leaves pending are for the CPU. */
+int offload_batch(struct worker *worker, struct job **jobs, size_t count);
+
+/* Decoding failed with @status and the worker's message. */
+void job_record_failure(struct worker *worker, struct job *job, int status);
+
+/* End @job's lead, if it has one, and return its twins. */
+struct job *job_step_down(struct pipeline *pipeline, struct job *job);
+
+/* Within a write transaction: mark the paths that @photo has just moved away from. */
+int sweep_former_paths(const struct label_options *options, struct catalog *catalog,
+		       const struct photo *photo, struct error *err);
+
+/* After a whole scan: mark what was deleted below @root, and count what cannot be reached. */
+int sweep_root(const struct pipeline *pipeline, struct catalog *catalog,
+	       const struct scanned_root *root, struct label_counts *counts, struct error *err);
+
+/* After every root has been swept. */
+int sweep_finish(const struct pipeline *pipeline, struct catalog *catalog, struct error *err);

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: MIT
+/* Relabelling goes by chunks: read in a snapshot, compute with no lock held, and write at once. */
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "catalog/photos.h"
+#include "engine/matrix.h"
+#include "kernels/cpu/vector.h"
+#include "ingest/deep/fill_caches.h"
+#include "ingest/trained_heads.h"
+
+#define CHUNK_BYTES (32 * MIB)
+#define CHUNK_LIMIT 32768
+#define DEEP_CHUNK 256 /* each may take as long as labelling a photo does */
+#define PIECE 128
+/* Up to this many photos are marked as changed one by one, and more all at once. */
+#define FEW 500
+
+struct pass {
+	const struct catalog_context *ctx;
+	struct catalog *catalog;
+	const struct backbone *backbone;
+	struct relabelling *relabelling;
+	struct trained_head trained;
+	struct tuned_suffix suffix; /* these two are for a deep head, once a photo needs them */
+	struct refill refill;
+	int64_t first, last; /* the chunk is the contents above the one and up to the other */
+	size_t capacity, count;
+	int64_t *contents;
+	half *features;
+	struct prediction *predictions;
+	struct error *err;
+};
+
+/* Returns whether the chunk had any contents, stale or not. */
+static int list_chunk(struct pass *pass)
+{
+	size_t listed;
+	int ret;
+
+	free(pass->contents);
+	pass->first = pass->last;
+	pass->count = 0;
+	ret = features_list(pass->catalog, pass->backbone->id, pass->first, pass->capacity,
+			    &pass->contents, &listed, pass->err);
+	if (ret || !listed)
+		return ret;
+	pass->last = pass->contents[listed - 1];
+	pass->count = listed;
+	return predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents, &pass->count, pass->err) ?:
+		1;
+}
+
+static int run_suffix(struct pass *pass)
+{
+	const struct labeller *labeller = pass->ctx->labeller;
+	struct tuned_suffix *suffix = &pass->suffix;
+	int ret = 0;
+
+	if (!labeller || labeller->backbone.id != pass->backbone->id)
+		return error_set(pass->err, ERROR_NEEDS_MODEL,
+				 "the head '%s' has trained blocks of %s, which is not loaded",
+				 pass->trained.stored.name, pass->backbone->model);
+	if (!suffix->engine) {
+		pass->refill = (struct refill){ pass->ctx, &pass->relabelling->pool, &suffix->split,
+						suffix };
+		ret = suffix_load(suffix, labeller->model, pass->catalog, pass->trained.stored.id, pass->err) ?:
+			suffix_start(suffix, pass->err);
+	}
+	return ret ?: refill_run(&pass->refill, pass->contents, pass->count, pass->err);
+}
+
+static void put_suffix_away(struct pass *pass)
+{
+	struct relabelling *relabelling = pass->relabelling;
+	struct refill *refill = &pass->refill;
+
+	relabelling->computed += refill->computed;
+	relabelling->bytes_read += refill->bytes_read;
+	relabelling->unreadable += refill->unreadable;
+	if (refill->unreadable)
+		log_warning(
+			"%s photo%s older labels of the head '%s' until 'ndpipe relabel' can read them; one of them: %s",
+			text_number(refill->unreadable),
+			refill->unreadable == 1 ? " keeps" : "s keep", pass->trained.stored.name,
+			refill->problem.message);
+	refill_release(refill);
+	*refill = (struct refill){ 0 };
+	suffix_release(&pass->suffix);
+}
+
+static int read_chunk(struct pass *pass)
+{
+	size_t width = pass->backbone->feature_count, listed = pass->count;
+	struct backbone source = *pass->backbone;
+	int ret = trained_find_features(&pass->trained, pass->catalog, &source, pass->err);
+
+	pass->count = 0;
+	for (size_t i = 0; ret >= 0 && i < listed; i++) {
+		const half *features;
+
+		ret = features_read(pass->catalog, &source, pass->contents[i], &features,
+				    pass->err);
+		if (ret > 0) {
+			memcpy(pass->features + pass->count * width, features,
+			       width * sizeof(*features));
+			pass->contents[pass->count++] = pass->contents[i];
+		} else if (ret == ERROR_DAMAGED_FEATURES) {
+			pass->relabelling->damaged++;
+			ret = 0;
+		}
+	}
+	return MIN(ret, 0);
+}
+
+static int predict_piece(void *context, size_t index, int thread, struct error *err)
+{
+	struct pass *pass = context;
+	const struct head *head = &pass->trained.head;
+	size_t width = head->feature_count, classes = head->class_count, first = index * PIECE;
+	size_t rows = MIN(pass->count - first, PIECE);
+	float *features = malloc(rows * (width + classes) * sizeof(float)),
+	      *scores = features + rows * width;
+	int ret;
+
+	if (!features)
+		return error_memory(err);
+	cpu_from_half(features, pass->features + first * width, rows * width);
+	ret = matrix_multiply(
+		scores, (int)classes, false, 1,
+		(struct matrix){ features, (int)rows, (int)width, (int)width },
+		(struct matrix){ head->weights, (int)width, (int)classes, (int)width, true }, err);
+	for (size_t i = 0; !ret && i < rows; i++, scores += classes) {
+		struct prediction *prediction = &pass->predictions[first + i];
+
+		head_finish_scores(head, scores);
+		prediction->count = head_choose(head, prediction->labels, pass->trained.stored.kept,
+						scores, features + i * width);
+	}
+	free(features);
+	return ret;
+}
+
+/* A photo may have been forgotten since the snapshot. */
+static int drop_vanished(struct pass *pass)
+{
+	size_t count, kept = 0;
+	int64_t *present;
+	int ret = features_list(pass->catalog, pass->backbone->id, pass->first, pass->capacity,
+				&present, &count, pass->err);
+
+	for (size_t i = 0, at = 0; !ret && i < pass->count; i++) {
+		while (at < count && present[at] < pass->contents[i])
+			at++;
+		if (at == count || present[at] != pass->contents[i])
+			continue;
+		pass->predictions[kept] = pass->predictions[i];
+		pass->contents[kept++] = pass->contents[i];
+	}
+	pass->count = kept;
+	free(present);
+	return ret;
+}
+
+static int write_chunk(struct pass *pass, int64_t generation)
+{
+	int64_t now;
+	int ret = heads_generation(pass->catalog, &now, pass->err);
+
+	if (ret || now != generation)
+		return ret ?: -ERESTART;
+	ret = drop_vanished(pass) ?:
+		predictions_replace(pass->catalog, &pass->trained.stored, pass->contents,
+				    pass->predictions, pass->count, pass->err);
+	if (!ret && pass->count > FEW)
+		return heads_touch_all(pass->catalog, pass->err);
+	for (size_t i = 0; !ret && i < pass->count; i++)
+		ret = content_touch(pass->catalog, pass->contents[i], pass->err);
+	return ret;
+}
+
+static int run_chunks(struct pass *pass, int64_t generation)
+{
+	struct relabelling *relabelling = pass->relabelling;
+	struct catalog *catalog = pass->catalog;
+
+	for (uint64_t seen = 0;; seen += pass->capacity) {
+		int more = catalog_begin_read(catalog, pass->err) ?: list_chunk(pass);
+		int ret = catalog_end(catalog, MIN(more, 0), pass->err);
+
+		if (ret || !more)
+			return ret;
+		if (relabelling->progress)
+			relabelling->progress(relabelling->pool.context, seen,
+					      pass->backbone->slots);
+		if (!pass->count)
+			continue;
+		ret = pass->trained.deep ? run_suffix(pass) : 0;
+		if (!ret)
+			ret = catalog_end(
+				catalog, catalog_begin_read(catalog, pass->err) ?: read_chunk(pass),
+				pass->err);
+		if (!ret)
+			ret = thread_pool_run(&relabelling->pool, DIV_ROUND_UP(pass->count, PIECE),
+					      predict_piece, pass, pass->err);
+		if (!ret && pass->count)
+			ret = catalog_end(catalog,
+					  catalog_begin_write(catalog, pass->err) ?:
+						  write_chunk(pass, generation),
+					  pass->err);
+		if (ret)
+			return ret;
+		relabelling->relabelled += pass->count;
+	}
+}
+
+int relabel(const struct catalog_context *ctx, const struct backbone *backbone, const char *name,
+	    struct relabelling *relabelling, struct error *err)
+{
+	size_t record = backbone->feature_count * sizeof(half);
+	size_t capacity = MIN(DIV_ROUND_UP(CHUNK_BYTES, record), CHUNK_LIMIT);
+	struct catalog *catalog = ctx->catalog;
+	struct pass pass = { ctx, catalog, backbone, relabelling, .err = err };
+	int64_t generation;
+	int ret;
+
+	pass.features = malloc(capacity * record);
+	pass.predictions = malloc(capacity * sizeof(*pass.predictions));
+	ret = pass.features && pass.predictions ? -ERESTART : error_memory(err);
+	while (ret == -ERESTART) {
+		pass.last = 0;
+		ret = heads_generation(catalog, &generation, err) ?:
+			trained_load(&pass.trained, catalog, backbone, name, 0, err);
+		pass.capacity = pass.trained.deep ? MIN(capacity, DEEP_CHUNK) : capacity;
+		if (ret > 0)
+			ret = run_chunks(&pass, generation);
+		put_suffix_away(&pass);
+		trained_release(&pass.trained);
+	}
+	free(pass.contents);
+	free(pass.predictions);
+	free(pass.features);
+	return ret;
+}

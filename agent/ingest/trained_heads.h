@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* Trained heads with their weights, at work on stored features. */
+#pragma once
+
+#include "base/thread_pool.h"
+#include "catalog/predictions.h"
+#include "catalog/head_versions.h"
+#include "head/head.h"
+#include "ingest/deep/serving_suffixes.h"
+#include "ingest/context.h"
+
+struct trained_head {
+	struct stored_head stored;
+	struct head head;
+	bool deep; /* it reads the features of its own tuned suffix, and not the backbone's */
+	struct cache_keys keys; /* if so */
+};
+
+/* A @version of 0 is the serving one. Returns 1, or 0 if there is none. Either way, release it. */
+int trained_load(struct trained_head *trained, struct catalog *catalog,
+		 const struct backbone *backbone, const char *name, int version, struct error *err);
+void trained_release(struct trained_head *trained);
+
+/* Fill in @head's weights and bias from PART_WEIGHTS or PART_TRIAL. Its sizes are set already. */
+int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id, enum part part,
+			 struct error *err);
+
+/* Change @backbone to the one that holds the features that it reads. Its id is 0 if there are none. */
+int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
+			  struct backbone *backbone, struct error *err);
+
+/* Returns 1, or 0 if it is deep and @suffix_output has nothing of its tuned suffix. */
+int trained_predict(const struct trained_head *trained, const half *features,
+		    const struct suffix_output *suffix_output, struct prediction *prediction,
+		    struct error *err);
+
+/* The heads that serve for one backbone. It starts zeroed. */
+struct roster {
+	struct trained_head *heads;
+	size_t count;
+	int64_t generation;
+};
+
+/* Within a transaction: load them again if any has changed. */
+int roster_refresh(struct roster *roster, struct catalog *catalog, const struct backbone *backbone,
+		   struct error *err);
+void roster_release(struct roster *roster);
+
+/* Within a write transaction: store each head's labels for a content. */
+int roster_label(const struct roster *roster, struct catalog *catalog, int64_t content,
+		 const half *features, const struct suffix_output *suffix_output,
+		 struct error *err);
+
+struct relabelling {
+	struct thread_pool pool;
+	void (*progress)(void *context, uint64_t done,
+			 uint64_t total); /* or NULL; gets the thread pool's context */
+
+	/* Results, which add up over calls. The last three are of the photos that deep heads needed. */
+	uint64_t relabelled, damaged;
+	uint64_t computed, bytes_read, unreadable;
+};
+
+/*
+ * Give the serving version's labels to every photo that lacks them, committing as it goes. If another
+ * version begins to serve meanwhile, it starts again with that. Only a deep head needs more of @ctx than
+ * its catalog, and without a labeller fails with ERROR_NEEDS_MODEL.
+ */
+#define ERROR_NEEDS_MODEL (-ENOPKG)
+int relabel(const struct catalog_context *ctx, const struct backbone *backbone, const char *name,
+	    struct relabelling *relabelling, struct error *err);

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: MIT
+#include "train/compression/compress.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cpu/vector.h"
+#include "train/compression/method.h"
+
+const char *const compression_names[] = { "none", "sign", "topk", "powersgd", NULL };
+
+static struct codec_layout plain_lay_out(struct compress_format format)
+{
+	size_t count = format.rows * format.columns;
+
+	return (struct codec_layout){ .floats = count,
+				      .encode_work = 60 * (double)count,
+				      .add_work = 60 * (double)count };
+}
+
+static int plain_encode(struct compressor *compressor, float *floats, uint8_t *bytes,
+			struct error *err)
+{
+	memcpy(floats, compressor->owed, compress_size(compressor->format));
+	return 0;
+}
+
+static int plain_add(float *sum, float gain, struct compress_format format, const float *floats,
+		     const uint8_t *bytes, struct error *err)
+{
+	cpu_add_scaled(sum, floats, gain, format.rows * format.columns);
+	return 0;
+}
+
+static const struct codec plain_codec = { plain_lay_out, plain_encode, plain_add };
+
+static const struct codec *const codecs[COMPRESSION_COUNT] = {
+	[COMPRESSION_NONE] = &plain_codec,
+	[COMPRESSION_SIGN] = &sign_codec,
+	[COMPRESSION_TOP_K] = &top_k_codec,
+	[COMPRESSION_POWER_SGD] = &power_sgd_codec,
+};
+
+static struct codec_layout lay_out(struct compress_format format)
+{
+	return codecs[format.compression]->lay_out(format);
+}
+
+size_t compress_size(struct compress_format format)
+{
+	return lay_out(format).floats * sizeof(float) + lay_out(format).bytes;
+}
+
+double compress_send_work(struct compress_format format)
+{
+	return lay_out(format).encode_work + lay_out(format).add_work;
+}
+
+double compress_add_work(struct compress_format format)
+{
+	return lay_out(format).add_work;
+}
+
+int compressor_init(struct compressor *compressor, struct compress_format format, uint64_t seed,
+		    struct error *err)
+{
+	size_t count = format.rows * format.columns;
+
+	*compressor = (struct compressor){ format, .seed = seed };
+	compressor->owed = calloc(count + lay_out(format).state, sizeof(float));
+	if (!compressor->owed)
+		return error_memory(err);
+	compressor->axes = compressor->owed + count;
+	return 0;
+}
+
+void compressor_release(struct compressor *compressor)
+{
+	free(compressor->owed);
+	*compressor = (struct compressor){ 0 };
+}
+
+static bool within_limit(const float *values, size_t count)
+{
+	int beyond = 0;
+
+#pragma omp simd reduction(| : beyond)
+	for (size_t i = 0; i < count; i++)
+		beyond |= !(fabsf(values[i]) <= COMPRESS_LIMIT);
+	return !beyond;
+}
+
+int compressor_send(struct compressor *compressor, struct bytes *out, struct error *err)
+{
+	struct compress_format format = compressor->format;
+	const struct codec *codec = codecs[format.compression];
+	size_t size = compress_size(format), count = lay_out(format).floats;
+	bool sound = within_limit(compressor->owed, format.rows * format.columns);
+	float *floats = calloc(DIV_ROUND_UP(size, sizeof(float)), sizeof(float));
+	int ret;
+
+	if (!floats)
+		return error_memory(err);
+	compressor->seed++;
+	ret = sound ? codec->encode(compressor, floats, (uint8_t *)(floats + count), err) : 0;
+	if (!ret && !(sound && within_limit(floats, count)))
+		ret = error_set(err, -ERANGE, "the numbers to be sent are absurdly large");
+	if (!ret)
+		ret = codec->add(compressor->owed, -1, format, floats, (uint8_t *)(floats + count),
+				 err);
+	if (!ret)
+		bytes_add(out, floats, size);
+	free(floats);
+	return ret ?: out->failed ? error_memory(err) : 0;
+}
+
+int compress_add(float *sum, struct compress_format format, struct slice message, struct error *err)
+{
+	size_t count = lay_out(format).floats;
+	float *floats;
+	int ret;
+
+	if (message.size != compress_size(format))
+		return error_malformed(err, "a compressed matrix has the wrong size");
+	floats = malloc(count * sizeof(float));
+	if (!floats)
+		return error_memory(err);
+	slice_take(&message, floats, count * sizeof(float));
+	if (within_limit(floats, count))
+		ret = codecs[format.compression]->add(sum, 1, format, floats, message.data, err);
+	else
+		ret = error_malformed(err, "a number is NaN, infinite or absurdly large");
+	free(floats);
+	return ret;
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Lossy compression of a stream of matrices, with error feedback: what one message leaves out is
+ * owed to the next, so the receiver's sum follows the sender's. A receiver keeps no state.
+ */
+#pragma once
+
+#include "base/message.h"
+
+/* No number in a message may be larger. */
+#define COMPRESS_LIMIT 1e6f
+
+enum compression {
+	COMPRESSION_NONE,
+	COMPRESSION_SIGN, /* a bit a value: 31 times smaller */
+	COMPRESSION_TOP_K, /* the largest value in 32, or 256 if that is more: 102 times */
+	COMPRESSION_POWER_SGD, /* factors of low rank, in bytes: 21 times, given six rows or more */
+};
+
+#define COMPRESSION_COUNT 4
+
+/* "none", "sign", "topk" and "powersgd", and then NULL. */
+extern const char *const compression_names[COMPRESSION_COUNT + 1];
+
+/* What both ends must agree on. Neither side of the matrix is 0. */
+struct compress_format {
+	enum compression compression;
+	size_t rows, columns;
+	size_t ratio; /* that PowerSGD aims at, or 0 for a head's */
+};
+
+/* Every message has this many bytes. */
+size_t compress_size(struct compress_format format);
+
+/* Roughly, in operations at a matrix product's pace: one send, and one compress_add(). */
+double compress_send_work(struct compress_format format);
+double compress_add_work(struct compress_format format);
+
+struct compressor {
+	struct compress_format format;
+	float *owed; /* [row][column]; the caller adds to it what it wants sent */
+	float *axes; /* where PowerSGD's iteration stands */
+	uint64_t seed;
+};
+
+/* On failure too, release. */
+int compressor_init(struct compressor *compressor, struct compress_format format, uint64_t seed,
+		    struct error *err);
+void compressor_release(struct compressor *compressor);
+
+/* Append a message, and take it off what is owed. -ERANGE if that is absurd, or no numbers. */
+int compressor_send(struct compressor *compressor, struct bytes *out, struct error *err);
+
+/* Add @message to @sum; or fail with ERROR_MALFORMED, and leave @sum as it was. */
+int compress_add(float *sum, struct compress_format format, struct slice message,
+		 struct error *err);

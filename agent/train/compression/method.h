@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* What compress.c asks of each kind of compression. A message is some floats, and then bytes. */
+#pragma once
+
+#include "train/compression/compress.h"
+
+struct codec_layout {
+	size_t floats, bytes;
+	size_t state; /* floats in the compressor's @axes */
+	double encode_work, add_work;
+};
+
+struct codec {
+	struct codec_layout (*lay_out)(struct compress_format format);
+	/* Both arrays start zeroed. */
+	int (*encode)(struct compressor *compressor, float *floats, uint8_t *bytes,
+		      struct error *err);
+	/* @sum += @gain * the message, whose size and floats have been checked. */
+	int (*add)(float *sum, float gain, struct compress_format format, const float *floats,
+		   const uint8_t *bytes, struct error *err);
+};
+
+extern const struct codec sign_codec, top_k_codec, power_sgd_codec;

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: MIT
+/*
+ * PowerSGD: one step of power iteration a message, which starts where the last one ended. Each
+ * sender iterates by itself, so a step takes one exchange and not two. The floats are a scale for
+ * each component; the bytes are its left factors, [rank][row], and its right, [rank][column].
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "engine/matrix.h"
+#include "train/linear/axes.h"
+#include "train/compression/method.h"
+
+#define RATIO 21
+/* Less would save less than a packet's headers, and hold a small head back. */
+#define LEAST_BUDGET 512
+
+static size_t rank_of(struct compress_format format)
+{
+	size_t budget = MAX(format.rows * format.columns * sizeof(float) / (format.ratio ?: RATIO),
+			    LEAST_BUDGET);
+	size_t rank = budget / (format.rows + format.columns + sizeof(float));
+
+	return MIN(MIN(MAX(rank, 1), AXIS_LIMIT), MIN(format.rows, format.columns));
+}
+
+static struct codec_layout power_lay_out(struct compress_format format)
+{
+	size_t rank = rank_of(format), factors = rank * (format.rows + format.columns);
+	double product = 2 * (double)(rank * format.rows * format.columns);
+
+	return (struct codec_layout){ rank, factors, factors, 2 * product + 600 * (double)factors,
+				      product + 100 * (double)factors };
+}
+
+/* Returns the magnitude that INT8_MAX stands for. */
+static float quantise(uint8_t *out, const float *values, size_t count)
+{
+	float largest = 0;
+	double gain;
+
+	for (size_t i = 0; i < count; i++)
+		largest = MAX(largest, fabsf(values[i]));
+	gain = largest ? (double)INT8_MAX / largest : 0;
+	for (size_t i = 0; i < count; i++)
+		out[i] = (uint8_t)lrint(values[i] * gain);
+	return largest;
+}
+
+static int power_encode(struct compressor *compressor, float *scales, uint8_t *bytes,
+			struct error *err)
+{
+	size_t rank = rank_of(compressor->format);
+	int rows = (int)compressor->format.rows, columns = (int)compressor->format.columns, ret;
+	float *left = compressor->axes, *right = left + rank * rows;
+
+	axes_revive(right, rank, columns, compressor->seed);
+	ret = matrix_multiply(
+		left, rows, false, 1, (struct matrix){ right, (int)rank, columns, columns },
+		(struct matrix){ compressor->owed, columns, rows, columns, true }, err);
+	if (ret)
+		return ret;
+	axes_straighten(left, scales, rank, rows);
+	ret = matrix_multiply(right, columns, false, 1,
+			      (struct matrix){ left, (int)rank, rows, rows },
+			      (struct matrix){ compressor->owed, rows, columns, columns }, err);
+	for (size_t i = 0; !ret && i < rank; i++)
+		scales[i] = quantise(bytes + i * rows, left + i * rows, rows) *
+			quantise(bytes + rank * rows + i * columns, right + i * columns, columns);
+	return ret;
+}
+
+static int power_add(float *sum, float gain, struct compress_format format, const float *scales,
+		     const uint8_t *bytes, struct error *err)
+{
+	size_t rank = rank_of(format), lefts = rank * format.rows;
+	size_t count = lefts + rank * format.columns;
+	int rows = (int)format.rows, columns = (int)format.columns, ret;
+	float *factors = malloc(count * sizeof(float));
+
+	if (!factors)
+		return error_memory(err);
+#pragma omp simd
+	for (size_t i = 0; i < count; i++)
+		factors[i] = (float)(int8_t)bytes[i] * (1.0f / INT8_MAX);
+	for (size_t i = 0; i < lefts; i++)
+		factors[i] *= scales[i / format.rows];
+	ret = matrix_multiply(sum, columns, true, gain,
+			      (struct matrix){ factors, rows, (int)rank, rows, true },
+			      (struct matrix){ factors + lefts, (int)rank, columns, columns }, err);
+	free(factors);
+	return ret;
+}
+
+const struct codec power_sgd_codec = { power_lay_out, power_encode, power_add };

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a head learns from: a copy of its taught labels and their features, divided into folds.
+ * Nothing about them depends on the order in which they were taught. Once loaded they are
+ * read-only, and any threads may share them.
+ */
+#pragma once
+
+#include "catalog/heads.h"
+#include "kernels/shapes.h"
+
+#define FOLD_LIMIT 5
+
+struct target {
+	uint32_t class;
+	bool negative;
+};
+
+/* What the version that serves had to do with an example. */
+enum acquaintance {
+	UNSEEN,
+	LEARNED,
+	HELD_OUT,
+};
+
+struct example {
+	int64_t content;
+	uint64_t mark; /* from its photo's digest, and so the same on every host */
+	enum acquaintance acquaintance;
+	size_t slot; /* of its features */
+	uint64_t fingerprint; /* of its features */
+	uint64_t unit; /* examples with the same one are held out together; 0 until it is known */
+	int fold;
+	float weight;
+	size_t first_target;
+	uint32_t target_count, positives;
+	size_t first_told,
+		told_count; /* what the version that serves says, if its features differ */
+};
+
+/* Examples from @first up to, but not including, @end. */
+struct span {
+	size_t first, end;
+};
+
+struct examples {
+	struct stored_head head; /* its name, classes and kind */
+	size_t feature_count;
+	struct example *items; /* by fold; those that are never held out come last */
+	size_t count;
+	struct target *targets;
+	size_t target_count;
+	struct label *told;
+	size_t told_count;
+	struct span folds[FOLD_LIMIT];
+	int fold_count;
+	bool plentiful; /* so many that holding some out for good costs next to nothing */
+
+	size_t taught; /* the rest are untaught photos, which a single class needs as a contrast */
+	size_t lacking; /* taught photos that were left out for want of features */
+	size_t absent; /* those of them that will get none: see coverage_awaits() */
+	size_t several; /* photos with more than one label */
+
+	half *features; /* or else they are in the nameless file @spill */
+	size_t room, slots;
+	int spill;
+	const char *spill_folder;
+};
+
+static inline void examples_init(struct examples *examples, size_t feature_count)
+{
+	*examples = (struct examples){ .feature_count = feature_count, .spill = -1 };
+}
+
+void examples_release(struct examples *examples);
+
+/* These three need a snapshot. First the labels alone, in order of content; on failure too, release. */
+int examples_list(struct examples *examples, struct catalog *catalog,
+		  const struct backbone *backbone, const char *head, struct error *err);
+
+/* Then their features, of which any beyond @memory bytes stay on disk. Those with none are dropped. */
+int examples_fetch(struct examples *examples, struct catalog *catalog,
+		   const struct backbone *backbone, size_t memory, struct error *err);
+
+/* And last, for a single class, untaught photos that are unlike it. */
+int examples_add_contrast(struct examples *examples, struct catalog *catalog,
+			  const struct backbone *backbone, struct error *err);
+
+/* Or one by one. Targets go to the last example, in order of class. @folder is borrowed. */
+int examples_reserve(struct examples *examples, size_t count, size_t memory, const char *folder,
+		     struct error *err);
+int examples_append(struct examples *examples, const struct example *example, struct error *err);
+int examples_add_target(struct examples *examples, struct target target, struct error *err);
+int examples_keep_features(struct examples *examples, size_t index, const half *features,
+			   struct error *err);
+int examples_replace_features(struct examples *examples, size_t index, const half *features,
+			      struct error *err);
+
+/* One example's labels must be told one after another. */
+int examples_tell(struct examples *examples, struct example *example, struct label label,
+		  struct error *err);
+
+/* The rest count as lacking. There must be no fold but the first. */
+void examples_keep_only(struct examples *examples, const bool *wanted);
+
+/* Set the entry in @found of each class that has a positive example. */
+void examples_find_classes(const struct examples *examples, uint32_t *found);
+
+/* Give each class its entry in @numbers. Examples that are left with no target are dropped. */
+#define NO_CLASS UINT32_MAX
+void examples_renumber(struct examples *examples, const uint32_t *numbers);
+
+/* Drop the labels with no positive example, which are no classes, and choose the kind of head. */
+int examples_settle(struct examples *examples, struct error *err);
+int head_choose_kind(struct stored_head *head, size_t examples, size_t several, struct error *err);
+
+/* Sort them into folds, and weigh them so that each class counts the same. */
+int examples_divide(struct examples *examples, uint64_t seed, struct error *err);
+
+/*
+ * Hold out one fold by chance alone, as a part of @total examples, or none if that is 0. Each
+ * example's retention is then the same on whatever host it is, and whatever others are beside it.
+ */
+void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total);
+
+/* Make those with the @marks, which are in order, the only fold. */
+void examples_hold_out(struct examples *examples, const uint64_t *marks, size_t count);
+
+/* About how many of so many are not in the first fold. */
+size_t examples_trained_on(double count);
+
+/* Weights come from how many examples each stratum has. There are two strata for each class. */
+void examples_count_strata(const struct examples *examples, uint64_t *strata);
+void examples_weigh(struct examples *examples, struct span span, const uint64_t *strata);
+
+/* A row is an example's features and then a 1, so that a bias is one more weight. */
+static inline size_t examples_width(const struct examples *examples)
+{
+	return examples->feature_count + 1;
+}
+
+int examples_read(const struct examples *examples, float *rows, struct span span,
+		  struct error *err);
+
+/* Those in any fold, which come first. */
+static inline size_t examples_held_out(const struct examples *examples)
+{
+	return examples->fold_count ? examples->folds[examples->fold_count - 1].end : 0;
+}
+
+static inline const struct target *example_targets(const struct examples *examples,
+						   const struct example *example)
+{
+	return examples->targets + example->first_target;
+}

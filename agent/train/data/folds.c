@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Dividing examples into folds. Within each class, units go in order of a seeded hash, so that the
+ * first fold keeps nearly all of its members as more are taught, and two versions can be compared
+ * on examples that neither's trial has seen.
+ */
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "train/shard_codec.h"
+
+/* The first fold has at most about the one number, and folds are added until they have the other. */
+#define MOST_IN_FOLD 5000
+#define ENOUGH_HELD_OUT 1000
+#define MIXED UINT32_MAX
+
+/* Examples that are held out together. */
+struct unit {
+	uint32_t stratum;
+	uint64_t rank;
+	struct span span;
+};
+
+static int compare_fingerprints(const void *first, const void *second)
+{
+	const struct example *a = first, *b = second;
+
+	return ORDER(a->fingerprint, b->fingerprint) ?: ORDER(b->unit, a->unit);
+}
+
+static int compare_places(const void *first, const void *second)
+{
+	const struct example *a = first, *b = second;
+	int ret;
+
+	ret = ORDER(a->fold, b->fold) ?: ORDER(a->unit, b->unit);
+	ret = ret ?: ORDER(a->fingerprint, b->fingerprint);
+	return ret ?: ORDER(a->content, b->content);
+}
+
+static int compare_units(const void *first, const void *second)
+{
+	const struct unit *a = first, *b = second;
+
+	return ORDER(a->stratum, b->stratum) ?: ORDER(a->rank, b->rank);
+}
+
+/* Copies of one picture, such as those with other metadata, join whatever group one of them has. */
+static void join_duplicates(struct examples *examples)
+{
+	struct example *items = examples->items;
+
+	qsort(items, examples->count, sizeof(*items), compare_fingerprints);
+	for (size_t i = 0; i < examples->count; i++) {
+		if (i && items[i].fingerprint == items[i - 1].fingerprint)
+			items[i].unit = items[i - 1].unit;
+		else if (!items[i].unit)
+			items[i].unit = items[i].fingerprint;
+	}
+	qsort(items, examples->count, sizeof(*items), compare_places);
+}
+
+/* Its first label; or, after the classes, the first that it is not. */
+static uint32_t stratum_of(const struct examples *examples, const struct example *example)
+{
+	const struct target *target = example_targets(examples, example);
+
+	while (example->positives && target->negative)
+		target++;
+	return target->class + (target->negative ? examples->head.class_count : 0);
+}
+
+static uint64_t rank_of(const struct example *example, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(&example->unit, sizeof(example->unit), seed);
+}
+
+static size_t list_units(const struct examples *examples, struct unit *units, uint64_t seed)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < examples->count; i++) {
+		const struct example *example = &examples->items[i];
+		uint32_t stratum = stratum_of(examples, example);
+
+		if (!i || example->unit != example[-1].unit)
+			units[count++] = (struct unit){ stratum, rank_of(example, seed), { i } };
+		if (units[count - 1].stratum != stratum)
+			units[count - 1].stratum = MIXED;
+		units[count - 1].span.end = i + 1;
+	}
+	qsort(units, count, sizeof(*units), compare_units);
+	return count;
+}
+
+/* A stratum's only unit is never held out, since nothing would be left to learn it from. */
+static void deal(struct examples *examples, const struct unit *units, size_t count, size_t shards,
+		 size_t used)
+{
+	size_t total = 0, before = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += units[i].span.end - units[i].span.first;
+	for (const struct unit *unit = units; unit < units + count; unit++) {
+		size_t fold = before * shards / total;
+
+		fold = count == 1 ? used : MIN(MAX(fold, unit == units + count - 1), used);
+		for (size_t i = unit->span.first; i < unit->span.end; i++, before++)
+			examples->items[i].fold = (int)fold;
+	}
+}
+
+void examples_count_strata(const struct examples *examples, uint64_t *strata)
+{
+	for (size_t i = 0; i < examples->count; i++)
+		strata[stratum_of(examples, &examples->items[i])]++;
+}
+
+void examples_weigh(struct examples *examples, struct span span, const uint64_t *strata)
+{
+	size_t classes = examples->head.class_count, total = 0, used = 0;
+
+	for (size_t i = 0; i < 2 * classes; i++) {
+		total += strata[i];
+		used += !!strata[i];
+	}
+	for (struct example *example = examples->items + span.first;
+	     example < examples->items + span.end; example++) {
+		bool balanced = classes == 1 || (!examples->head.independent && example->positives);
+		size_t alike = used * strata[stratum_of(examples, example)];
+
+		example->weight = balanced && alike ? (float)total / (float)alike : 1;
+	}
+}
+
+static int weigh(struct examples *examples, struct error *err)
+{
+	uint64_t *strata = calloc(2 * examples->head.class_count, sizeof(*strata));
+
+	if (!strata)
+		return error_memory(err);
+	examples_count_strata(examples, strata);
+	examples_weigh(examples, (struct span){ 0, examples->count }, strata);
+	free(strata);
+	return 0;
+}
+
+/* The first fold is one in so many. */
+static size_t shard_count(size_t examples)
+{
+	return MAX(examples / MOST_IN_FOLD, FOLD_LIMIT);
+}
+
+size_t examples_trained_on(double count)
+{
+	return (size_t)(count - count / (double)shard_count((size_t)count));
+}
+
+void examples_hold_out(struct examples *examples, const uint64_t *marks, size_t count)
+{
+	size_t held = 0;
+
+	for (size_t i = 0; count && i < examples->count; i++) {
+		struct example example = examples->items[i];
+
+		if (!bsearch(&example.mark, marks, count, sizeof(*marks), compare_marks))
+			continue;
+		examples->items[i] = examples->items[held];
+		examples->items[held++] = example;
+	}
+	examples->folds[0] = (struct span){ 0, held };
+	examples->fold_count = !!held;
+}
+
+void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total)
+{
+	size_t held = 0;
+
+	if (!examples->count)
+		return;
+	for (size_t i = 0; i < examples->count; i++)
+		examples->items[i].fold = 0;
+	join_duplicates(examples);
+	for (struct example *example = examples->items; example < examples->items + examples->count;
+	     example++) {
+		example->fold = !total || rank_of(example, seed) > UINT64_MAX / shard_count(total);
+		held += !example->fold;
+	}
+	qsort(examples->items, examples->count, sizeof(*examples->items), compare_places);
+	examples->folds[0] = (struct span){ 0, held };
+	examples->fold_count = !!held;
+}
+
+int examples_divide(struct examples *examples, uint64_t seed, struct error *err)
+{
+	size_t shards = shard_count(examples->count), count;
+	size_t used = MIN(DIV_ROUND_UP(ENOUGH_HELD_OUT * shards, examples->count), FOLD_LIMIT);
+	struct unit *units = calloc(examples->count, sizeof(*units));
+
+	if (!units)
+		return error_memory(err);
+	join_duplicates(examples);
+	count = list_units(examples, units, seed);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && units[end].stratum == units[first].stratum)
+			end++;
+		deal(examples, units + first, end - first, shards, used);
+	}
+	free(units);
+
+	qsort(examples->items, examples->count, sizeof(*examples->items), compare_places);
+	for (size_t i = 0; i < examples->count && examples->items[i].fold < (int)used; i++) {
+		if (!i || examples->items[i].fold != examples->items[i - 1].fold)
+			examples->folds[examples->fold_count++].first = i;
+		examples->folds[examples->fold_count - 1].end = i + 1;
+	}
+	examples->plentiful = shards > FOLD_LIMIT && examples->fold_count;
+	return weigh(examples, err);
+}

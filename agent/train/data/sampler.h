@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Minibatches. Examples are drawn in proportion to their weights, so rare classes are in most. */
+#pragma once
+
+#include "train/data/examples.h"
+
+struct sampler {
+	const struct examples *all;
+	double *before; /* for each example and the end, the weight of those before it */
+	uint64_t draws;
+
+	/* The latest draw, which borrows from @all. It weighs what it stands for: @weight. */
+	struct examples drawn;
+	double weight;
+};
+
+/* On failure too, release. */
+int sampler_init(struct sampler *sampler, const struct examples *all, struct error *err);
+void sampler_release(struct sampler *sampler);
+
+/* Of the examples from @first on, draw about @shard for each unit of weight, or else all. */
+void sampler_draw(struct sampler *sampler, size_t first, double shard, uint64_t seed);

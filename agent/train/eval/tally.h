@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* Counting how often a head is right, overall and by class. */
+#pragma once
+
+#include "base/message.h"
+
+struct tally_cell {
+	uint64_t photos, hits;
+};
+
+struct confusion {
+	uint32_t actual, predicted;
+	uint64_t photos;
+};
+
+struct tally {
+	size_t class_count;
+	struct tally_cell overall;
+	struct tally_cell
+		*cells; /* for each class the photos that have it; then those known to lack it */
+	struct confusion *confusions;
+	size_t confusion_count;
+};
+
+int tally_start(struct tally *tally, size_t class_count, struct error *err);
+void tally_release(struct tally *tally);
+
+static inline void tally_count(struct tally_cell *cell, bool hit)
+{
+	cell->photos++;
+	cell->hits += hit;
+}
+
+/* -1 for a cell with no photos. */
+static inline double tally_share(struct tally_cell cell)
+{
+	return cell.photos ? (double)cell.hits / (double)cell.photos : -1;
+}
+
+int tally_confuse(struct tally *tally, uint32_t actual, uint32_t predicted, struct error *err);
+
+/* As it travels, with its commonest confusions alone. Adding needs a tally of as many classes. */
+void tally_pack(struct bytes *out, const struct tally *tally);
+int tally_add_packed(struct tally *tally, struct slice *in, struct error *err);
+
+/* Merge equal confusions, and put the commonest first. */
+void tally_finish(struct tally *tally);
+
+/* The mean share of hits over the cells that have photos, or -1. */
+double tally_mean_recall(const struct tally *tally);

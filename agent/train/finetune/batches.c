@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: MIT
+#include "train/finetune/batches.h"
+
+#include <stdlib.h>
+
+/* The finaliser of SplitMix64. */
+static uint64_t scramble(uint64_t value)
+{
+	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+	value = (value ^ value >> 27) * 0x94d049bb133111eb;
+	return value ^ value >> 31;
+}
+
+static int compare_places(const void *a, const void *b, void *context)
+{
+	const struct batches *batches = context;
+	const struct example *items = batches->examples->items;
+	uint64_t salt = scramble(scramble(batches->seed) + batches->epoch);
+
+	return ORDER(scramble(items[*(const size_t *)a].mark ^ salt),
+		     scramble(items[*(const size_t *)b].mark ^ salt));
+}
+
+int batches_init(struct batches *batches, const struct examples *examples,
+		 const struct hyperparameters *hyperparameters, struct error *err)
+{
+	size_t first = examples->folds[0].end;
+
+	*batches = (struct batches){ examples,
+				     examples->count - first,
+				     hyperparameters->batch,
+				     hyperparameters->seed,
+				     UINT64_MAX,
+				     calloc(examples->count, sizeof(*batches->order)) };
+	if (!batches->order)
+		return error_memory(err);
+	for (size_t i = 0; i < batches->count; i++)
+		batches->order[i] = first + i;
+	return 0;
+}
+
+size_t batches_get(struct batches *batches, uint64_t step, const size_t **indices)
+{
+	size_t first = step % batches_per_epoch(batches) * batches->size;
+
+	if (batches->epoch != step / batches_per_epoch(batches)) {
+		batches->epoch = step / batches_per_epoch(batches);
+		qsort_r(batches->order, batches->count, sizeof(*batches->order), compare_places,
+			batches);
+	}
+	*indices = batches->order + first;
+	return MIN(batches->size, batches->count - first);
+}

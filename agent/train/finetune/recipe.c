@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT
+#include "train/finetune/recipe.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/photo.h"
+#include "base/thread.h"
+#include "kernels/cpu/vector.h"
+
+#define SGD_RATE 1e-3
+#define ADAMW_RATE (1.0 / 200) /* of the weights' size, which differs tenfold between models */
+
+#define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): &recipe must give the addresses of its members */
+#define RECIPE_FIELDS(at)                                                                 \
+	"split", at->split, "coding", at->coding, "optimizer", at->optimizer, "schedule", \
+		at->schedule, "epochs", at->epochs, "batch", at->batch, "weight_decay",   \
+		at->weight_decay, "learning_rate", at->learning_rate, "steps", at->steps, \
+		"micro_batch", at->micro_batch, "stages", at->stages, "checkpoint_steps", \
+		at->checkpoint_steps, "memory", at->memory
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+json_t *recipe_pack(const struct recipe *recipe)
+{
+	return json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe));
+}
+
+static bool is_within(double value, double least, double most)
+{
+	return value >= least && value <= most;
+}
+
+int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err)
+{
+	int ret = fields_unpack(packed, err, RECIPE_FORMAT("F"), RECIPE_FIELDS(&recipe));
+	const struct {
+		int64_t value, least, most;
+	} ranges[] = {
+		{ recipe->coding, 0, CODING_COUNT - 1 },
+		{ recipe->optimizer, 0, OPTIMIZER_COUNT - 1 },
+		{ recipe->schedule, 0, SCHEDULE_COUNT - 1 },
+		{ recipe->epochs, 1, EPOCH_LIMIT },
+		{ recipe->batch, 1, BATCH_LIMIT },
+		{ recipe->steps, 0, STEP_LIMIT },
+		{ recipe->micro_batch, 0, BATCH_LIMIT },
+		{ recipe->stages, 0, STAGE_LIMIT },
+		{ recipe->checkpoint_steps, 0, STEP_LIMIT },
+		{ recipe->memory, 0, INT64_MAX },
+	};
+	bool sound =
+		is_within(recipe->learning_rate, 0, 1) && is_within(recipe->weight_decay, 0, 1);
+
+	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
+		sound &= ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most;
+	return ret || sound ? ret : error_malformed(err, "the recipe is out of range");
+}
+
+struct hyperparameters recipe_hyperparameters(const struct recipe *recipe, size_t class_count,
+					      size_t examples)
+{
+	return (struct hyperparameters){
+		.class_count = class_count,
+		.optimizer = recipe->optimizer,
+		.batch = recipe->batch,
+		.learning_rate = recipe->learning_rate,
+		.weight_decay = recipe->weight_decay,
+		.steps = (uint64_t)recipe->steps ?:
+			recipe->epochs * DIV_ROUND_UP(MAX(examples, 1), recipe->batch),
+	};
+}
+
+/* To one digit, so that it is easy to state again. */
+int hyperparameters_choose_rate(struct hyperparameters *hyperparameters, const struct graph *graph,
+				struct block_range range, struct error *err)
+{
+	double squares = 0, count = 0, rate;
+	const struct tensor *tensor;
+	int cursor = 0, ret = 0;
+	char digits[32];
+
+	while (!ret && (tensor = graph_next_parameter(graph, range, &cursor))) {
+		float *values;
+
+		ret = tensor_load(tensor, &values, err);
+		squares += ret ? 0 : pow(cpu_length(values, tensor->count), 2);
+		count += (double)tensor->count;
+		free(values);
+	}
+	rate = hyperparameters->optimizer == OPTIMIZER_SGD ? SGD_RATE :
+							     ADAMW_RATE * sqrt(squares / count);
+	snprintf(digits, sizeof(digits), "%.0e", fmin(fmax(rate, 1e-5), 1e-2));
+	hyperparameters->learning_rate = strtod(digits, NULL);
+	return ret;
+}
+
+bool hyperparameters_is_sound(const struct hyperparameters *hyperparameters)
+{
+	return is_within(hyperparameters->class_count, 1, CLASS_LIMIT) &&
+		hyperparameters->independent <= 1 && hyperparameters->optimizer < OPTIMIZER_COUNT &&
+		is_within(hyperparameters->batch, 1, BATCH_LIMIT) &&
+		is_within(hyperparameters->learning_rate, 0, 1) &&
+		is_within(hyperparameters->weight_decay, 0, 1) && hyperparameters->steps &&
+		hyperparameters->steps <= STEP_LIMIT;
+}
+
+double hyperparameters_rate(const struct hyperparameters *hyperparameters, uint64_t step)
+{
+	uint64_t rising = hyperparameters->steps / 10;
+
+	if (step < rising)
+		return hyperparameters->learning_rate * (double)(step + 1) / (double)rising;
+	return hyperparameters->learning_rate / 2 *
+		(1 +
+		 cos(M_PI * (double)(step - rising) / (double)(hyperparameters->steps - rising)));
+}
+
+size_t recipe_memory(int64_t wanted)
+{
+	return (size_t)wanted ?: thread_memory_size() / 2;
+}

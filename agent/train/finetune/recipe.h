@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+/* How blocks before the head are to be trained: as a user asks for it, and as every host is told. */
+#pragma once
+
+#include "base/message.h"
+#include "ingest/deep/activation_coding.h"
+#include "model/graph.h"
+
+#define BATCH_LIMIT 4096
+#define STAGE_LIMIT 8
+#define STEP_LIMIT ((int64_t)1 << 40)
+#define EPOCH_LIMIT 1000
+
+#define SPLIT_AUTO "auto"
+
+enum optimizer {
+	OPTIMIZER_ADAMW,
+	OPTIMIZER_SGD,
+	OPTIMIZER_COUNT
+};
+
+enum schedule {
+	SCHEDULE_1F1B, /* one forward, one backward */
+	SCHEDULE_GPIPE, /* all forwards first */
+	SCHEDULE_COUNT
+};
+
+#define OPTIMIZER_CHOICES "adamw|sgd"
+#define SCHEDULE_CHOICES "1f1b|gpipe"
+
+struct recipe {
+	const char *split; /* a block, or SPLIT_AUTO; NULL for the head alone */
+	int coding, optimizer, schedule;
+	int64_t epochs, batch;
+	double weight_decay;
+
+	/* For each of these, 0 leaves the choice to NDPipe. */
+	double learning_rate;
+	int64_t steps, micro_batch, stages, checkpoint_steps;
+	int64_t memory; /* on each host */
+};
+
+#define DEFAULT_RECIPE ((struct recipe){ .epochs = 3, .batch = 32, .weight_decay = 0.01 })
+
+/* NULL for want of memory. Unpacking borrows from @packed, and trusts nothing. */
+json_t *recipe_pack(const struct recipe *recipe);
+int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err);
+
+/* What decides the weights, beside the split and the examples. It travels as it is. */
+struct hyperparameters {
+	uint32_t class_count, independent, optimizer, batch;
+	uint64_t seed;
+	double learning_rate, weight_decay;
+	uint64_t steps;
+};
+
+/* But for the head's kind and the seed. */
+struct hyperparameters recipe_hyperparameters(const struct recipe *recipe, size_t class_count,
+					      size_t examples);
+
+/* Give it the learning rate that suits the blocks in @range. */
+int hyperparameters_choose_rate(struct hyperparameters *hyperparameters, const struct graph *graph,
+				struct block_range range, struct error *err);
+bool hyperparameters_is_sound(const struct hyperparameters *hyperparameters);
+
+/* It rises in a line for a tenth of the steps, and then falls as a cosine does. */
+double hyperparameters_rate(const struct hyperparameters *hyperparameters, uint64_t step);
+
+/* The weights, and the one or two moments that the optimizer keeps of each. */
+static inline int hyperparameters_array_count(const struct hyperparameters *hyperparameters)
+{
+	return hyperparameters->optimizer == OPTIMIZER_ADAMW ? 3 : 2;
+}
+
+/* A host's budget: @wanted, or if that is 0, half of its memory. */
+size_t recipe_memory(int64_t wanted);

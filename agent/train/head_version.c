@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: MIT
+#include "train/head_version.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "ingest/deep/tuned_suffix.h"
+#include "train/drift.h"
+
+static size_t weights_size(const struct head_version *head_version)
+{
+	return (head_version_size(head_version) + head_version->stored.class_count) * sizeof(float);
+}
+
+static size_t prototypes_size(const struct head_version *head_version)
+{
+	return (head_version_size(head_version) + 1) * sizeof(float);
+}
+
+int head_version_allocate(struct head_version *head_version, bool with_trial, struct error *err)
+{
+	head_version->weights = calloc(1, weights_size(head_version));
+	head_version->trial = with_trial ? calloc(1, weights_size(head_version)) : NULL;
+	head_version->prototypes = calloc(1, prototypes_size(head_version));
+	return head_version->weights && head_version->prototypes &&
+			(head_version->trial || !with_trial) ?
+		0 :
+		error_memory(err);
+}
+
+void head_version_release(struct head_version *head_version)
+{
+	stored_head_release(&head_version->stored);
+	free(head_version->weights);
+	free(head_version->trial);
+	free(head_version->prototypes);
+	bytes_release(&head_version->suffix);
+	*head_version = (struct head_version){ 0 };
+}
+
+void head_version_set_weights(const struct head_version *head_version, float *weights,
+			      const float *rows)
+{
+	size_t width = head_version->feature_count;
+
+	for (size_t c = 0; c < head_version->stored.class_count; c++, rows += width + 1) {
+		memcpy(weights + c * width, rows, width * sizeof(*rows));
+		weights[head_version_size(head_version) + c] = rows[width];
+	}
+}
+
+int receipt_start(struct receipt *receipt, struct catalog *catalog, const char *head,
+		  struct error *err)
+{
+	struct head_state head_state;
+	int ret = head_state_find(catalog, &head_state, head, err);
+
+	receipt->changes = head_state.changes;
+	return ret ?: photos_cursor(catalog, &receipt->sequence, err);
+}
+
+static int list_contents(struct bytes *list, const struct examples *examples, size_t count,
+			 struct error *err)
+{
+	int64_t *contents;
+
+	list->size = 0;
+	contents = bytes_extend(list, count * sizeof(*contents));
+	if (!contents)
+		return error_memory(err);
+	for (size_t i = 0; i < count; i++)
+		contents[i] = examples->items[i].content;
+	qsort(contents, count, sizeof(*contents), compare_ids);
+	return 0;
+}
+
+int receipt_list(struct receipt *receipt, const struct examples *examples, struct error *err)
+{
+	return list_contents(&receipt->learned, examples, examples->count, err) ?:
+		list_contents(&receipt->held_out, examples, examples->folds[0].end, err);
+}
+
+void receipt_release(struct receipt *receipt)
+{
+	bytes_release(&receipt->learned);
+	bytes_release(&receipt->held_out);
+}
+
+static int store_parts(const struct head_version *head_version, struct catalog *catalog,
+		       const struct receipt *receipt, const float *baseline, struct error *err)
+{
+	const struct {
+		const void *data;
+		size_t size;
+	} parts[] = {
+		[PART_WEIGHTS] = { head_version->weights, weights_size(head_version) },
+		[PART_PROTOTYPES] = { head_version->prototypes, prototypes_size(head_version) },
+		[PART_TRIAL] = { head_version->trial, weights_size(head_version) },
+		[PART_BASELINE] = { baseline, (head_version->feature_count + 1) * sizeof(float) },
+		[PART_LEARNED] = { receipt->learned.data, receipt->learned.size },
+		[PART_HELD_OUT] = { receipt->held_out.data, receipt->held_out.size },
+	};
+	int ret = 0;
+
+	for (enum part part = 0; !ret && part < ARRAY_SIZE(parts); part++)
+		if (part != PART_TRIAL || head_version->trial)
+			ret = part_store(catalog, head_version->stored.id, part, parts[part].data,
+					 parts[part].size, err);
+	return ret;
+}
+
+static int store_suffix(const struct head_version *head_version, struct catalog *catalog,
+			struct error *err)
+{
+	struct cache_keys keys;
+	int ret = suffix_read_keys(&keys, bytes_slice(&head_version->suffix), err) ?:
+		part_store(catalog, head_version->stored.id, PART_CACHES, &keys, sizeof(keys), err);
+
+	return ret ?:
+		part_store(catalog, head_version->stored.id, PART_SUFFIX, head_version->suffix.data,
+			   head_version->suffix.size, err);
+}
+
+int head_version_store(struct head_version *head_version, struct catalog *catalog,
+		       const struct backbone *backbone, const struct receipt *receipt,
+		       struct error *err)
+{
+	struct training *training = &head_version->training;
+	float *baseline;
+	int ret = drift_baseline(&baseline, &training->last_content, catalog, backbone, err);
+
+	training->changes = receipt->changes;
+	training->sequence = receipt->sequence;
+	if (!ret)
+		ret = version_add(catalog, backbone->id, &head_version->stored, training, err) ?:
+			store_parts(head_version, catalog, receipt, baseline, err);
+	free(baseline);
+	return ret || !*training->split ? ret : store_suffix(head_version, catalog, err);
+}
+
+static int load_part(const struct head_version *head_version, struct catalog *catalog,
+		     enum part part, float **values, struct error *err)
+{
+	size_t size = part == PART_PROTOTYPES ? prototypes_size(head_version) :
+						weights_size(head_version);
+
+	return part_load(catalog, head_version->stored.id, part, (void **)values, &size, err);
+}
+
+int head_version_load(struct head_version *head_version, struct catalog *catalog,
+		      const struct backbone *backbone, const char *name, int version,
+		      struct error *err)
+{
+	int ret = head_find(catalog, &head_version->stored, backbone->id, name, version, err);
+	struct version *versions;
+	size_t count;
+
+	if (ret <= 0)
+		return ret;
+	head_version->feature_count = backbone->feature_count;
+	ret = versions_list(catalog, backbone->id, name, &versions, &count, err);
+	for (size_t i = 0; i < count; i++)
+		if (versions[i].id == head_version->stored.id)
+			head_version->training = versions[i].training;
+	free(versions);
+
+	if (!ret)
+		ret = load_part(head_version, catalog, PART_WEIGHTS, &head_version->weights, err) ?:
+			load_part(head_version, catalog, PART_PROTOTYPES, &head_version->prototypes,
+				  err);
+	if (!ret && *head_version->training.split)
+		ret = part_load(catalog, head_version->stored.id, PART_SUFFIX,
+				(void **)&head_version->suffix.data, &head_version->suffix.size,
+				err);
+	if (ret)
+		return ret;
+	ret = load_part(head_version, catalog, PART_TRIAL, &head_version->trial, err);
+	return ret && ret != -ENOENT ? ret : 1;
+}

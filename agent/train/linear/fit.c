@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: MIT
+#include "train/linear/fit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "kernels/cpu/vector.h"
+#include "train/linear/calibration.h"
+#include "train/linear/lbfgs.h"
+#include "train/linear/loss.h"
+
+/* In the units of RIDGE_PENALTY. */
+#define LOGISTIC_PENALTY 0.02
+
+/* The shards by which a loss has to fall for more work to be worthwhile. */
+#define WORTH_SEARCHING 0.005
+#define WORTH_STEPPING 0.002
+/* And by which a held-out loss has to rise for more work to be hopeless. */
+#define OVERFITTING 0.01
+#define MOST_STEPS 40
+
+/* One model for each fold, which has learned from all the others. */
+struct candidate {
+	double penalty;
+	float *weights, *logits;
+	struct calibration calibration;
+};
+
+struct fitting {
+	const struct examples *examples;
+	const struct thread_pool *pool;
+	size_t size; /* of one set of weights */
+	struct sums all, folds[FOLD_LIMIT], scratch;
+	struct candidate best, next;
+	struct error *err;
+};
+
+static size_t logit_count(const struct examples *examples)
+{
+	return examples_held_out(examples) * examples->head.class_count;
+}
+
+static int prepare(struct fitting *fitting, struct fitted *fit)
+{
+	const struct examples *examples = fitting->examples;
+	float **arrays[] = { &fit->weights,	     &fit->trial,	    &fitting->best.weights,
+			     &fitting->next.weights, &fitting->best.logits, &fitting->next.logits };
+	size_t width = examples_width(examples), classes = examples->head.class_count;
+	struct span rest = { examples_held_out(examples), examples->count };
+	bool summed = fitting->all.values;
+	int ret;
+
+	for (size_t i = 0; i < ARRAY_SIZE(arrays); i++) {
+		*arrays[i] = calloc(1 +
+					    (i < 2	   ? fitting->size :
+						     i < 4 ? fitting->size * examples->fold_count :
+							     logit_count(examples)),
+				    sizeof(float));
+		if (!*arrays[i])
+			return error_memory(fitting->err);
+	}
+	ret = sums_init(&fitting->scratch, width, classes, fitting->err);
+	if (!ret && !summed)
+		ret = sums_init(&fitting->all, width, classes, fitting->err) ?:
+			sums_add_examples(&fitting->all, examples, rest, fitting->pool,
+					  fitting->err);
+	for (int i = 0; !ret && i < examples->fold_count; i++) {
+		ret = sums_init(&fitting->folds[i], width, classes, fitting->err) ?:
+			sums_add_examples(&fitting->folds[i], examples, examples->folds[i],
+					  fitting->pool, fitting->err);
+		if (!ret && !summed)
+			sums_add(&fitting->all, &fitting->folds[i]);
+	}
+	return ret;
+}
+
+static int judge(struct fitting *fitting, struct candidate *candidate)
+{
+	const struct examples *examples = fitting->examples;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < examples->fold_count; i++)
+		ret = loss_logits(
+			candidate->logits + examples->folds[i].first * examples->head.class_count,
+			examples, examples->folds[i], candidate->weights + i * fitting->size,
+			fitting->pool, fitting->err);
+	if (ret)
+		return ret;
+	return calibration_fit(&candidate->calibration, examples, candidate->logits, fitting->err);
+}
+
+/* Keeps the next candidate if it is better. Returns the shard by which it is. */
+static double compare(struct fitting *fitting)
+{
+	struct candidate earlier = fitting->best;
+	double gain = 1 - fitting->next.calibration.loss / earlier.calibration.loss;
+
+	if (gain > 0) {
+		fitting->best = fitting->next;
+		fitting->next = earlier;
+	}
+	return gain;
+}
+
+static int try_ridge(struct fitting *fitting)
+{
+	int ret = 0;
+
+	for (int i = 0; !ret && i < fitting->examples->fold_count; i++)
+		ret = ridge_solve(fitting->next.weights + i * fitting->size, &fitting->scratch,
+				  &fitting->all, &fitting->folds[i], fitting->next.penalty,
+				  fitting->pool, fitting->err);
+	return ret;
+}
+
+static int descend(struct fitting *fitting, float *weights, struct span skipped, double penalty)
+{
+	struct descent descent = { fitting->examples, skipped, &fitting->scratch,
+				   fitting->pool,     penalty, weights };
+	int ret = descent_start(&descent, fitting->err), slow = 0;
+
+	for (int i = 0; !ret && slow < 2 && i < MOST_STEPS; i++) {
+		double gain;
+
+		ret = descent_step(&descent, &gain, fitting->err);
+		slow = gain < WORTH_STEPPING ? slow + 1 : 0;
+	}
+	descent_release(&descent);
+	return ret;
+}
+
+static int try_logistic(struct fitting *fitting)
+{
+	const struct examples *examples = fitting->examples;
+	int ret = 0;
+
+	memcpy(fitting->next.weights, fitting->best.weights,
+	       examples->fold_count * fitting->size * sizeof(float));
+	for (int i = 0; !ret && i < examples->fold_count; i++)
+		ret = descend(fitting, fitting->next.weights + i * fitting->size,
+			      examples->folds[i], fitting->next.penalty);
+	return ret;
+}
+
+static int try_penalty(struct fitting *fitting, int (*attempt)(struct fitting *), double penalty,
+		       double *gain)
+{
+	int ret;
+
+	fitting->next.penalty = penalty;
+	fitting->next.calibration = fitting->best.calibration;
+	ret = attempt(fitting) ?: judge(fitting, &fitting->next);
+	*gain = ret ? 0 : compare(fitting);
+	return ret == -EDOM && isfinite(fitting->best.calibration.loss) ? 0 : ret;
+}
+
+/* Raise the penalty while that helps; or if it never did, lower it. */
+static int search(struct fitting *fitting, int (*attempt)(struct fitting *), double start)
+{
+	double factor = SEARCH_FACTOR, gain;
+	int ret;
+
+	fitting->best.calibration.loss = INFINITY;
+	ret = try_penalty(fitting, attempt, start, &gain);
+	for (int i = 0; !ret && i < SEARCH_STEPS; i++) {
+		ret = try_penalty(fitting, attempt, fitting->best.penalty * factor, &gain);
+		if (gain <= 0 && !i)
+			factor = 1 / factor;
+		else if (gain < WORTH_SEARCHING)
+			break;
+	}
+	return ret;
+}
+
+/* With this many examples the penalty hardly matters: stopping early regularises for less work. */
+static int descend_while_it_helps(struct fitting *fitting, double penalty)
+{
+	size_t bytes = fitting->size * sizeof(float);
+	struct descent descent = { fitting->examples, fitting->examples->folds[0],
+				   &fitting->scratch, fitting->pool,
+				   penalty,	      malloc(bytes) };
+	int ret = descent.weights ? 0 : error_memory(fitting->err), slow = 0;
+
+	if (ret)
+		return ret;
+	memcpy(descent.weights, fitting->best.weights, bytes);
+	ret = descent_start(&descent, fitting->err);
+	for (int i = 0; !ret && slow < 2 && i < MOST_STEPS; i++) {
+		double gain;
+
+		ret = descent_step(&descent, &gain, fitting->err);
+		memcpy(fitting->next.weights, descent.weights, bytes);
+		fitting->next.calibration = fitting->best.calibration;
+		ret = ret ?: judge(fitting, &fitting->next);
+		gain = ret ? 0 : compare(fitting);
+		slow = gain < WORTH_SEARCHING ? slow + 1 : 0;
+		if (i && gain < -OVERFITTING)
+			break;
+	}
+	descent_release(&descent);
+	free(descent.weights);
+	return ret;
+}
+
+/* Fold the best candidate's calibration into it and into the final weights. */
+static void settle(struct fitting *fitting, struct fitted *fit)
+{
+	const struct examples *examples = fitting->examples;
+	struct candidate *best = &fitting->best;
+	size_t classes = examples->head.class_count, width = examples_width(examples);
+
+	calibration_apply(fit->weights, classes, width, best->calibration);
+	calibration_apply(best->weights, classes * examples->fold_count, width, best->calibration);
+	calibration_apply(best->logits, logit_count(examples), 1, best->calibration);
+	best->calibration = (struct calibration){ 1, 0, best->calibration.loss };
+}
+
+/* The final weights start from their own ridge solution, moved as the first fold's was. */
+static int refine_all(struct fitting *fitting, struct fitted *fit, double penalty)
+{
+	const struct examples *examples = fitting->examples;
+	int ret;
+
+	if (!examples->fold_count)
+		return descend(fitting, fit->weights, (struct span){ 0 }, penalty);
+	cpu_add_scaled(fit->weights, fitting->best.weights, -1, fitting->size);
+	ret = examples->plentiful ? descend_while_it_helps(fitting, penalty) :
+				    search(fitting, try_logistic, penalty);
+	cpu_add_scaled(fit->weights, fitting->best.weights, 1, fitting->size);
+	if (!ret && !examples->plentiful)
+		ret = descend(fitting, fit->weights, (struct span){ 0 }, fitting->best.penalty);
+	settle(fitting, fit);
+	return ret;
+}
+
+static int run(struct fitting *fitting, struct fitted *fit)
+{
+	const struct examples *examples = fitting->examples;
+	double unit = sums_variance(&fitting->all) / (double)examples->count;
+	bool contrasts = examples->head.class_count > 1;
+	int ret;
+
+	for (size_t i = 0; i < examples->count; i++)
+		contrasts |= !examples->items[i].positives;
+	fitting->best.penalty = RIDGE_PENALTY * unit;
+	fitting->best.calibration = RIDGE_CALIBRATION;
+	ret = examples->fold_count ? search(fitting, try_ridge, RIDGE_PENALTY * unit) : 0;
+	if (!ret)
+		ret = ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
+				  fitting->best.penalty, fitting->pool, fitting->err);
+	settle(fitting, fit);
+	if (!ret && contrasts)
+		ret = refine_all(fitting, fit, LOGISTIC_PENALTY * unit);
+	if (!ret && !cpu_all_finite(fit->weights, fitting->size))
+		ret = error_set(fitting->err, -EDOM, "the weights came out as no numbers");
+	memcpy(fit->trial, examples->fold_count ? fitting->best.weights : fit->weights,
+	       fitting->size * sizeof(float));
+	return ret;
+}
+
+int fit_examples(struct fitted *fit, const struct examples *examples, struct sums *all,
+		 const struct thread_pool *pool, struct error *err)
+{
+	struct fitting fitting = { examples, pool,
+				   examples->head.class_count * examples_width(examples),
+				   .err = err };
+	int ret;
+
+	*fit = (struct fitted){ 0 };
+	fitting.all = *all;
+	all->values = NULL;
+	ret = prepare(&fitting, fit) ?: run(&fitting, fit);
+	fit->logits = fitting.best.logits;
+	free(fitting.best.weights);
+	free(fitting.next.weights);
+	free(fitting.next.logits);
+	for (int i = 0; i < FOLD_LIMIT; i++)
+		sums_release(&fitting.folds[i]);
+	sums_release(&fitting.scratch);
+	sums_release(&fitting.all);
+	return ret;
+}
+
+void fitted_release(struct fitted *fit)
+{
+	free(fit->weights);
+	free(fit->trial);
+	free(fit->logits);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Lowering the penalised cross-entropy by L-BFGS. Ridge regression's matrix stands in for the
+ * curvature, which takes away the correlations between features that make descent slow.
+ */
+#pragma once
+
+#include "train/linear/ridge.h"
+
+#define DESCENT_MEMORY 8
+
+struct descent {
+	const struct examples *examples;
+	struct span skipped;
+	struct sums *curvature; /* as ridge_solve() left it */
+	const struct thread_pool *pool;
+	double penalty; /* on half the squared weights, bias aside */
+
+	float *weights; /* the caller's, improved in place */
+	double loss;
+	float *vectors; /* the rest of the state */
+	int steps;
+};
+
+/* Once the fields down to @weights are set. On failure too, release. */
+int descent_start(struct descent *descent, struct error *err);
+void descent_release(struct descent *descent);
+
+/* *@gain gets the shard by which the loss fell, which is 0 once it can fall no further. */
+int descent_step(struct descent *descent, double *gain, struct error *err);

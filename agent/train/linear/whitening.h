@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The coordinates in which hosts take gradient steps. Features are centred, scaled, and shrunk
+ * along the few axes where they vary most, until their total variance is 1. One step size then
+ * suits any backbone, and compression does not spend its bits on those few axes.
+ */
+#pragma once
+
+#include "base/message.h"
+#include "train/linear/axes.h"
+
+/* No feature in fp16 is larger. */
+#define FEATURE_MOST 65504.0f
+
+struct whitening {
+	size_t class_count, feature_count, rank;
+	float offset; /* every bias starts here */
+	float *mean, *scale; /* [feature] */
+	float *shrink; /* [rank]: the shard that is taken off along each axis */
+	float *axes; /* [rank][feature], of the scaled features */
+	float *scratch;
+	/* Only the tuner has these rough variances of the raw features. */
+	double bulk; /* in all, less the shard that is shrunk away */
+	double faint; /* along the least axis, or on average beyond the axes */
+};
+
+/* How many axes such a head is worth. */
+size_t whitening_rank(size_t class_count, size_t feature_count);
+
+/* On failure too, release. */
+int whitening_init(struct whitening *whitening, size_t class_count, size_t feature_count,
+		   bool independent, struct error *err);
+void whitening_release(struct whitening *whitening);
+
+/* First the features' moments, which also leave random axes. */
+void whitening_standardise(struct whitening *whitening, const double *mean, const double *variance,
+			   uint64_t seed);
+
+/*
+ * Then, a few times, @sketch: the axes times the covariance of the scaled features, whose trace is
+ * @total. The @last time settles the rest, for so many examples.
+ */
+void whitening_iterate(struct whitening *whitening, const float *sketch, double total, bool last,
+		       uint64_t examples);
+
+/* Packing rounds the axes, so that both ends have the same. */
+int whitening_pack(struct whitening *whitening, struct bytes *out, struct error *err);
+int whitening_unpack(struct whitening *whitening, struct slice in, struct error *err);
+
+/* Axes or a sketch, none larger than 1, in fp16. They are the rest of @in. */
+int sketch_pack(struct bytes *out, float *values, size_t count, struct error *err);
+int sketch_unpack(struct slice in, float *values, size_t count, struct error *err);
+
+/* Weights for whitened features become those for raw ones. Both are [class][feature_count + 1]. */
+int whitening_weights(struct whitening *whitening, float *raw, const float *weights,
+		      struct error *err);
+/* And a gradient goes the other way, in place. */
+int whitening_gradient(struct whitening *whitening, float *gradient, struct error *err);

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+#include "kernels/cpu/int8.h"
+
+#ifdef __x86_64__
+#define TARGET "avx512f,avx512bw,avx512vnni,fma"
+#define LANES 16
+#define INTRINSIC(name) _mm512_##name
+#define HAS_VNNI 1
+#include "kernels/cpu/int8/filter.h"
+#endif
+
+const struct int8_kernels *int8_vnni(void)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni"))
+		return &table;
+#endif
+	return NULL;
+}

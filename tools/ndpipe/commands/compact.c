@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: MIT
+/* ndpipe compact design, build and remove */
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "catalog/copies.h"
+#include "tools/ndpipe/command.h"
+#include "exchange/chart.h"
+#include "compact/suitability.h"
+#include "tools/ndpipe/terminal.h"
+
+#define CHART_FILE "compact.svg"
+#define PATHS_AT_ONCE 10000
+
+struct watching {
+	struct search_watcher watcher;
+	struct progress progress;
+};
+
+static void show_progress(struct search_watcher *watcher, const char *choice, size_t tried)
+{
+	progress_show(&container_of(watcher, struct watching, watcher)->progress, choice, tried, 0,
+		      "designs");
+}
+
+static const char *sampling_name(const struct copy_design *design)
+{
+	return design->chroma_shrink == 1 ? "4:4:4" : "4:2:0";
+}
+
+static json_t *describe_tables(const struct copy_design *design, int *kept)
+{
+	json_t *tables = json_pack("[[][]]");
+
+	for (int table = 0; table < TABLE_COUNT; table++) {
+		for (int i = 0; i < FREQUENCY_COUNT; i++) {
+			json_array_append_new(json_array_get(tables, table),
+					      json_integer(design->steps[table][i]));
+			kept[table] += !!design->steps[table][i];
+		}
+	}
+	return tables;
+}
+
+static json_t *describe(const struct appraisal *appraisal, int quality, bool chosen,
+			const struct appraisal *baseline)
+{
+	const struct copy_design *design = &appraisal->use.design;
+	int kept[TABLE_COUNT] = { 0 };
+	json_t *tables = design->side ? describe_tables(design, kept) : NULL;
+	const char *kind = !design->side ? "original" : quality ? "ordinary" : "designed";
+
+	return json_pack("{ss so? si ss? so? so? sI sf so? sf sb so?}", "kind", kind, "side",
+			 design->side ? json_integer(design->side) : NULL, "input",
+			 appraisal->use.input, "chroma",
+			 design->side ? sampling_name(design) : NULL, "quality",
+			 quality ? json_integer(quality) : NULL, "frequencies",
+			 design->side ? json_sprintf("%d, %d", kept[0], kept[1]) : NULL, "bytes",
+			 (json_int_t)llround(appraisal->bytes), "agreement", appraisal->agreement,
+			 "top1", appraisal->top1 < 0 ? NULL : json_real(appraisal->top1), "time",
+			 round(100 * appraisal->seconds / fmax(baseline->seconds, 1e-9)) / 100,
+			 "chosen", chosen, "tables", tables);
+}
+
+static int show(struct run *run, const struct trade_off *trade_off,
+		const struct appraisal *baseline, struct error *err)
+{
+	static const char *const columns[] = { "kind",	  "side",	 "input",  "chroma",
+					       "quality", "frequencies", "bytes",  "agreement",
+					       "top1",	  "time",	 "chosen", NULL };
+	json_t *rows = json_pack("[o]", describe(baseline, 0, false, baseline));
+
+	for (size_t i = 0; i < trade_off->count; i++)
+		json_array_append_new(rows,
+				      describe(&trade_off->points[i].appraisal,
+					       trade_off->points[i].quality, i == trade_off->chosen,
+					       baseline));
+	return output_list(run->options.format, columns, rows, err) ?: output_flush(err);
+}
+
+static int draw(struct draft *draft, const struct trade_off *trade_off, const char *model,
+		struct error *err)
+{
+	struct chart_point points[TRADE_OFF_LIMIT];
+	char title[128];
+
+	snprintf(title, sizeof(title), "Compact copies for %.60s, on %zu photos",
+		 *model == '/' ? path_name(model) : model, trade_off->judged);
+	for (size_t i = 0; i < trade_off->count; i++) {
+		const struct appraisal *appraisal = &trade_off->points[i].appraisal;
+
+		points[i] = (struct chart_point){ .x = appraisal->bytes / 1000,
+						  appraisal->agreement,
+						  i == trade_off->chosen ? "chosen" : NULL };
+		snprintf(points[i].line, sizeof(points[i].line), "%s, %d px, %s",
+			 trade_off->points[i].quality ? "Ordinary" : "Designed",
+			 appraisal->use.design.side, sampling_name(&appraisal->use.design));
+	}
+	chart_write(draft->stream,
+		    &(struct chart){ title, "KB a photo", "Agreement with the originals", points,
+				     trade_off->count });
+	log_note("the chart is in %s", draft->path);
+	return draft_commit(draft, err);
+}
+
+static int keep(struct run *run, const struct trade_off *trade_off, struct draft *chart,
+		struct error *err)
+{
+	struct backbone usual;
+	char path[PATH_MAX];
+	int ret = run_open_catalog(run, CATALOG_CREATE, err) ?:
+		backbone_find_default(run->catalog, &usual, err);
+
+	/* As any first run does, it sets the default; int8 has to wait for one that calibrates. */
+	if (!ret && !run->labeller->backbone.int8)
+		ret = labeller_enrol(run->labeller, run->catalog, false, err);
+	ret = MIN(ret, 0) ?:
+			    design_adopt(run->catalog, run->labeller,
+					 &trade_off->points[trade_off->chosen].appraisal,
+					 run->options.budget.agreement, err);
+	if (!ret && !chart->stream)
+		ret = path_format(path, err, "%s/" CHART_FILE, catalog_folder(run->catalog)) ?:
+			draft_open(chart, path, err);
+	return ret;
+}
+
+static int conclude(struct run *run, const struct trade_off *trade_off,
+		    const struct appraisal *baseline, struct error *err)
+{
+	const struct appraisal *chosen = &trade_off->points[trade_off->chosen].appraisal;
+
+	log_note(
+		"the design takes %s a photo, %.2g%% of the originals, with an agreement of %.3f on %zu %sphoto%s",
+		bytes_text(chosen->bytes), 100 * chosen->bytes / baseline->bytes, chosen->agreement,
+		trade_off->judged, run->counts.photos < COMPACT_ENOUGH_PHOTOS ? "" : "other ",
+		text_plural(trade_off->judged));
+	if (trade_off->held_to_share)
+		log_note(
+			"it keeps to %g%% of their bytes: --agreement %g makes larger copies that change fewer labels",
+			100 * DEFAULT_SHARE, DEFAULT_AGREEMENT);
+	if (run->counts.photos < COMPACT_ENOUGH_PHOTOS)
+		log_warning("so few photos may not stand for others");
+	if (!run->options.dry_run)
+		log_note("'ndpipe compact build' or the agent makes the copies");
+	return run_add_stats(run, json_pack("{so}", "design", describe(chosen, 0, true, baseline)),
+			     err);
+}
+
+int command_compact_design(struct run *run, struct error *err)
+{
+	struct options *options = &run->options;
+	struct watching watching = { { show_progress } };
+	struct sample_source source;
+	struct trade_off trade_off;
+	struct trial *trial = NULL;
+	struct draft chart = { 0 };
+	int ret = 0;
+
+	options->copies = COPIES_NEVER;
+	if (options->chart)
+		ret = check_output_file(options->chart, err) ?:
+			draft_open(&chart, options->chart, err);
+	ret = ret ?: run_check_paths(run, err) ?: run_open_labeller(run, NULL, err);
+	source = run_samples(run, &(struct word_list){ run->paths, options->arguments.count });
+	ret = ret ?: trial_open(&trial, run->labeller, &source, options->sample, err);
+	if (!ret) {
+		run->counts.photos = trial_count(trial);
+		run->counts.computed = run->counts.photos;
+		log_note("designing copies for %s on %zu photo%s", run->labeller->model->name,
+			 trial_count(trial), text_plural(trial_count(trial)));
+		ret = compact_search(&trade_off, trial, run->labeller->model, &options->budget,
+				     &watching.watcher, err);
+		progress_hide();
+	}
+	ret = ret || options->dry_run ? ret : keep(run, &trade_off, &chart, err);
+	ret = ret ?: show(run, &trade_off, trial_baseline(trial), err);
+	if (!ret && chart.stream)
+		ret = draw(&chart, &trade_off, run->labeller->model->name, err);
+	ret = ret ?: conclude(run, &trade_off, trial_baseline(trial), err);
+	draft_abandon(&chart);
+	trial_close(trial);
+	return ret;
+}
+
+static int report_problem(void *context, const struct row *row, struct error *err)
+{
+	if (photo_problem(row->photo))
+		log_warning("%s: %s", row->photo->path, photo_problem(row->photo));
+	return 0;
+}
+
+static int build(struct run *run, const struct word_list *roots, struct label_counts *total,
+		 struct error *err)
+{
+	const struct label_counts *counts = &run->counts;
+	int ret = run_pipeline(run, roots, report_problem, NULL, err);
+
+	total->photos += counts->photos;
+	total->skipped += counts->skipped;
+	total->unreachable += counts->unreachable;
+	total->deleted += counts->deleted;
+	total->bytes_read += counts->bytes_read;
+	total->copies_written += counts->copies_written;
+	total->bytes_written += counts->bytes_written;
+	total->computed += counts->computed;
+	total->reused += counts->reused;
+	return ret;
+}
+
+static int build_lacking(struct run *run, const struct stored_design *design,
+			 struct label_counts *total, struct error *err)
+{
+	int ret = 0;
+
+	for (int64_t after = 0, before = -1; !ret && after > before;) {
+		struct word_list paths = { 0 };
+
+		before = after;
+		ret = copies_list_lacking(run->catalog, design, &after, PATHS_AT_ONCE, &paths, err);
+		if (!ret && paths.count)
+			ret = build(run, &paths, total, err);
+		word_list_release(&paths);
+	}
+	return ret;
+}
+
+int command_compact_build(struct run *run, struct error *err)
+{
+	size_t count = run->options.arguments.count;
+	struct label_counts total = { 0 };
+	double start = clock_seconds();
+	struct stored_design design = { 0 };
+	int ret =
+		run_check_paths(run, err) ?: design_find_newest(run->catalog, &design, false, err);
+
+	if (ret <= 0)
+		return ret ?:
+			     error_set(
+				     err, -ENOENT,
+				     "the catalog in %s has no design: run 'ndpipe compact design' first",
+				     catalog_folder(run->catalog));
+	run->copying = COPYING_ONLY;
+	ret = count ? build(run, &(struct word_list){ run->paths, count }, &total, err) :
+		      build_lacking(run, &design, &total, err);
+	run->counts = total;
+	if (ret)
+		return ret;
+	if (!count && !total.photos && !design.built)
+		log_note(
+			"the catalog has no photos: name their folder, as in 'ndpipe compact build FOLDER'");
+	log_note("wrote %s cop%s in %.1f s", text_number(total.copies_written),
+		 total.copies_written == 1 ? "y" : "ies", clock_seconds() - start);
+	ret = output_object(run->options.format,
+			    json_pack("{sI sI sI sI sI}", "photos", (json_int_t)total.photos,
+				      "copies_written", (json_int_t)total.copies_written, "skipped",
+				      (json_int_t)total.skipped, "bytes_read",
+				      (json_int_t)total.bytes_read, "bytes_written",
+				      (json_int_t)total.bytes_written),
+			    err);
+	return ret		  ?:
+		total.unreachable ? EXIT_INCOMPLETE :
+		total.skipped	  ? EXIT_SKIPPED :
+				    EXIT_DONE;
+}
+
+int command_compact_remove(struct run *run, struct error *err)
+{
+	struct copy_counts counts = { 0 };
+	int ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
+							     copies_count(run->catalog, &counts, err);
+
+	ret = ret ?: copies_remove(run->catalog, err);
+	return ret ?:
+		     output_object(run->options.format,
+				   json_pack("{sI sI}", "copies_removed", (json_int_t)counts.copies,
+					     "bytes_freed", (json_int_t)counts.bytes),
+				   err);
+}

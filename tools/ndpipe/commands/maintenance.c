@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: MIT
+/* ndpipe status, check, gc and backup */
+#include "catalog/maintenance/maintenance.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "tools/ndpipe/command.h"
+#include "daemon/status_socket.h"
+#include "ops/summary.h"
+
+static int open_catalog(struct run *run, struct error *err)
+{
+	int ret = run_open_catalog(run, CATALOG_PEEK, err);
+
+	if (!ret && !catalog_exists(run->catalog))
+		log_note("there is no catalog in %s yet", catalog_folder(run->catalog));
+	return ret;
+}
+
+static int open_and_count(struct run *run, struct catalog_counts *counts, struct error *err)
+{
+	int ret = open_catalog(run, err) ?: catalog_count(run->catalog, counts, err);
+
+	if (!ret)
+		run->counts.photos = counts->photos;
+	return ret;
+}
+
+int command_status(struct run *run, struct error *err)
+{
+	json_t *summary;
+	int ret = open_catalog(run, err) ?: summary_make(&summary, run->catalog, err);
+
+	if (ret)
+		return ret;
+	run->counts.photos = json_integer_value(json_object_get(summary, "photos"));
+	json_object_set_new(summary, "agent",
+			    status_ask(catalog_folder(run->catalog)) ?: json_null());
+	return output_object(run->options.format, summary, err);
+}
+
+int command_check(struct run *run, struct error *err)
+{
+	struct catalog_counts counts = { 0 };
+	struct check_report report;
+	bool sound;
+	int ret;
+
+	ret = open_and_count(run, &counts, err) ?: catalog_check(run->catalog, &report, err);
+	if (ret)
+		return ret;
+	if (access(catalog_folder(run->catalog), F_OK))
+		return error_errno(err, "%s", catalog_folder(run->catalog));
+	sound = !report.damaged && !report.mended_headers && !report.damaged_copies;
+	ret = output_object(run->options.format,
+			    json_pack("{sb sI sI sI sI sI}", "ok", sound, "photos", (json_int_t)counts.photos,
+				      "features", (json_int_t)report.features, "damaged", (json_int_t)report.damaged, "copies", (json_int_t)report.copies, "damaged_copies", (json_int_t)report.damaged_copies),
+			    err) ?: output_flush(err);
+	if (report.mended_headers)
+		log_warning("mended the damaged header of %s file%s of features",
+			    text_number(report.mended_headers), text_plural(report.mended_headers));
+	if (report.damaged)
+		log_warning(
+			"dropped the damaged features of %s photo%s: the next 'ndpipe label' computes them again",
+			text_number(report.damaged), text_plural(report.damaged));
+	if (report.damaged_copies)
+		log_warning(
+			"dropped the damaged copies of %s photo%s: 'ndpipe compact build' makes them again",
+			text_number(report.damaged_copies), text_plural(report.damaged_copies));
+	return ret ?: (sound ? EXIT_DONE : EXIT_FAILED);
+}
+
+int command_gc(struct run *run, struct error *err)
+{
+	struct catalog_counts before, after;
+	struct gc_report report;
+	int ret;
+
+	ret = open_and_count(run, &before, err) ?: catalog_gc(run->catalog, &report, err);
+	ret = ret ?: catalog_count(run->catalog, &after, err);
+	if (ret)
+		return ret;
+	return output_object(run->options.format,
+			     json_pack("{sI sI sI sI}", "photos_removed",
+				       (json_int_t)report.contents, "models_removed",
+				       (json_int_t)report.backbones, "bytes_freed",
+				       (json_int_t)MAX(before.bytes - after.bytes, 0), "bytes",
+				       (json_int_t)after.bytes),
+			     err);
+}
+
+int command_backup(struct run *run, struct error *err)
+{
+	int ret;
+
+	ret = run_resolve_paths(run, err)		 ?:
+		run_open_catalog(run, CATALOG_PEEK, err) ?:
+		catalog_backup(run->catalog, run->paths[0], err);
+	if (!ret)
+		log_note("copied the catalog to %s and verified the copy, which works as --state",
+			 run->paths[0]);
+	return ret;
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: MIT
+/* ndpipe train */
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cluster/job_queue.h"
+#include "cluster/version_registry.h"
+#include "ingest/deep/split.h"
+#include "compact/suitability.h"
+#include "tools/ndpipe/leader.h"
+
+#define FEW_COMPARED 50
+
+static void remark_on_examples(const json_t *report)
+{
+	const json_t *summary = json_object_get(report, "summary");
+	uint64_t lacking = fields_number(report, "lacking"),
+		 several = fields_number(report, "several");
+	uint64_t contrast = fields_number(report, "contrast"),
+		 repeated = fields_number(report, "repeated");
+
+	if (lacking)
+		log_warning(
+			"left out %s taught photo%s that this model has no features of, or cannot read: see 'ndpipe label'",
+			text_number(lacking), text_plural(lacking));
+	if (repeated)
+		log_note("%s taught photo%s also on another store, and counted once",
+			 text_number(repeated), repeated == 1 ? " is" : "s are");
+	if (several)
+		log_note("%s photo%s several labels, %s", text_number(several),
+			 several == 1 ? " has" : "s have",
+			 strcmp(fields_text(summary, "activation"), "sigmoid") ?
+				 "too few to score each label on its own" :
+				 "so each label is scored on its own");
+	if (contrast)
+		log_note("there is one class, so %s untaught photos unlike it serve as a contrast",
+			 text_number(contrast));
+	if (!fields_number(summary, "held_out"))
+		log_warning(
+			"no example could be held out, so the accuracy is unknown: teach at least two of each class, in different groups");
+}
+
+static void remark(const json_t *report, const struct options *options)
+{
+	const json_t *summary = json_object_get(report, "summary");
+	const char *objection = fields_text(report, "objection");
+	int version = (int)fields_number(summary, "version");
+
+	if (*fields_text(report, "chosen"))
+		log_note("the planner chose %s%s%s: %s", fields_text(report, "method"),
+			 options->recipe.split ? " from " : "",
+			 options->recipe.split ? fields_text(report, "split") : "",
+			 fields_text(report, "chosen"));
+	remark_on_examples(report);
+	if (*objection)
+		log_warning("version %d is not published: %s. %s, or use --force", version,
+			    objection,
+			    json_array_size(json_object_get(report, "missing")) ?
+				    "Wait for every store" :
+				    fields_number(report, "compared") < FEW_COMPARED ?
+				    "So few can differ by chance: teach more" :
+				    "Look for wrong labels");
+	else if (options->no_publish)
+		log_note("'ndpipe model rollback %d --head %s' makes this version serve", version,
+			 fields_text(summary, "head"));
+}
+
+/* @report is as train_report_describe() makes it. */
+static int show(struct run *run, const json_t *report, struct error *err)
+{
+	json_t *summary = json_object_get(report, "summary");
+	json_t *stats = json_pack("{ss ss sO sO sO si}", "method", fields_text(report, "method"),
+				  "split", fields_text(report, "split"), "version",
+				  json_object_get(summary, "version"), "published",
+				  json_object_get(summary, "published"), "examples",
+				  json_object_get(summary, "examples"), "network_bytes", 0);
+	int ret = run_add_stats(run, stats, err);
+
+	if (!ret && json_object_get(report, "deep"))
+		ret = run_add_stats(run, json_incref(json_object_get(report, "deep")), err);
+	if (!ret && fields_number(report, "gradient_bytes"))
+		ret = run_add_stats(run,
+				    json_pack("{ss sO sO}", "compression",
+					      compression_names[run->options.compression], "steps",
+					      json_object_get(report, "steps"), "gradient_bytes",
+					      json_object_get(report, "gradient_bytes")),
+				    err);
+	run->counts.computed += fields_number(report, "computed");
+	run->counts.bytes_read += fields_number(report, "bytes_read");
+	run->counts.skipped = fields_number(report, "lacking");
+	ret = ret							      ?:
+		output_object(run->options.format, json_incref(summary), err) ?:
+										output_flush(err);
+	remark(report, &run->options);
+	return ret;
+}
+
+static int read_options(struct train_options *options, const struct run *run, struct error *err)
+{
+	const struct options *given = &run->options;
+
+	*options = (struct train_options){
+		.head = given->head ?: DEFAULT_HEAD,
+		.method = MAX(given->method, METHOD_FEATURES),
+		.compression = given->compression,
+		.slices = (int)given->slices,
+		.seed = given->seed,
+		.memory = (size_t)given->recipe.memory ?: DEFAULT_TRAINING_MEMORY,
+		.publish = !given->no_publish,
+		.force = given->force,
+		.pool = { run_threads(run) },
+		.recipe = given->recipe,
+	};
+	if (given->method == METHOD_PIPELINE && given->recipe.split && !given->cluster)
+		return usage_error(err, "a pipeline needs several hosts: add --cluster DIR");
+	if (given->recipe.stages && given->method != METHOD_PIPELINE)
+		return usage_error(err, "--stages goes with --method pipeline only");
+	if (train_check_method(options->method, &options->recipe, err))
+		return EXIT_USAGE;
+	return head_check_name(options->head, err) ? EXIT_USAGE : 0;
+}
+
+int run_check_split(const struct run *run, struct error *err)
+{
+	const char *split = run->options.recipe.split;
+
+	if (!split || !strcmp(split, SPLIT_AUTO))
+		return 0;
+	return split_find_block(run->labeller->model, split, err) < 0 ? EXIT_USAGE : 0;
+}
+
+static int warn_member(struct catalog *catalog, struct error *err)
+{
+	int ret = registry_is_kept(catalog, err);
+
+	if (ret > 0)
+		log_warning(
+			"this catalog has been in a cluster, whose versions replace those trained here alone: to train for all stores, add --cluster DIR");
+	return MIN(ret, 0);
+}
+
+int command_train(struct run *run, struct error *err)
+{
+	struct train_report report = { 0 };
+	struct train_options options;
+	struct sample_source source;
+	struct backbone backbone;
+	json_t *described = NULL;
+	int ret = read_options(&options, run, err) ?: run_find_backbone(run, &backbone, err);
+
+	ret = ret ?: warn_member(run->catalog, err);
+	if (!ret && options.recipe.split) {
+		ret = run_enrol_labeller(run, err) ?: run_check_split(run, err);
+		options.ctx = run_context(run);
+		source = run_samples(run, &(struct word_list){ 0 });
+		ret = ret ?:
+			    frozen_prefix_choose_copies(&options.copies, run->labeller, &source, err);
+	}
+	ret = ret ?: train(&report, run->catalog, &backbone, &options, err);
+	if (!ret) {
+		described = train_report_describe(&report);
+		ret = show(run, described, err);
+	}
+	if (!ret && report.published)
+		ret = run_relabel(run, &backbone, options.head, err);
+	json_decref(described);
+	train_report_release(&report);
+	return ret ?: (run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE);
+}
+
+int command_train_across(struct run *run, struct error *err)
+{
+	struct train_options options;
+	json_t *result = NULL;
+	int ret = read_options(&options, run, err) ?:
+		leader_run_job(run, job_describe_training(&options, run->options.method < 0),
+			       &result, err);
+
+	ret = ret ?: show(run, result, err) ?: leader_conclude(run, result, err);
+	json_decref(result);
+	return ret ?: (run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE);
+}
