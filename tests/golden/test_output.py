@@ -4,9 +4,8 @@ from collections import defaultdict
 
 import pytest
 from support.copies import write_grainy
-from support.golden import COLOURS, assert_golden, describe
+from support.golden import COLOURS, FORMS, assert_golden, command_of, describe, write_sure
 from support.hub import Hub
-from support.models import write_opinionated
 from support.pictures import write, write_photo, write_tints
 from support.programs import Ndpipe
 
@@ -70,17 +69,12 @@ STEPS = """status
 MEASURED = ("plan", "compact-design", "doctor")
 
 
-def command_of(step):
-    words = step.split()
-    return "-".join(words[: 2 if words[0] in ("model", "compact", "cluster", "token") else 1])
-
-
 def run_steps(folder, form):
     write_tints(folder / "photos", COLOURS, 12)
     write_grainy(folder / "grainy", 8)
     write_photo(folder / "new.jpg")
     write(folder / "broken/empty.jpg", b"")
-    model = write_opinionated(folder / "model", {1: 0.8, 2: 0.1, 3: 0.05, 4: 0.03, 5: 0.02})
+    model = write_sure(folder / "model")
     ndpipe, hub = Ndpipe(folder / "state", model), Hub(model, folder / "cache")
     try:
         return [
@@ -93,12 +87,11 @@ def run_steps(folder, form):
 
 @pytest.fixture(scope="module")
 def described(tmp_path_factory):
-    forms = ("jsonl", "csv", "table")
-    results = {form: run_steps(tmp_path_factory.mktemp(form), form) for form in forms}
+    results = {form: run_steps(tmp_path_factory.mktemp(form), form) for form in FORMS}
     texts = defaultdict(list)
     for index, step in enumerate(STEPS):
         measured = command_of(step) in MEASURED
-        parts = (describe(form, results[form][index], measured) for form in forms)
+        parts = (describe(form, results[form][index], measured) for form in FORMS)
         texts[command_of(step)].append(f"$ ndpipe {step.strip()}\n{''.join(parts)}")
     return texts
 

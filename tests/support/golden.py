@@ -7,9 +7,11 @@ import re
 
 import pytest
 
+from .models import write_opinionated
 from .programs import ROOT
 
 EXPECTED = ROOT / "tests/golden/expected"
+FORMS = ("jsonl", "csv", "table")
 COLOURS = ("blue", "lime", "red")
 JSON_TYPES = {type(None): "null", bool: "boolean", int: "number", float: "number", str: "string"}
 NUMBER = r"-?\d+(,\d{3})*(\.\d+)?(e[-+]\d+)?( ?([kKMGT]i?B|B|bytes?|ms|µs|us|s|min|h)\b)?"
@@ -28,6 +30,16 @@ def assert_golden(name, text):
         )
         remedy = "If users are meant to see this change, run 'make update-golden'."
         pytest.fail("\n".join([*lines, remedy]), pytrace=False)
+
+
+def write_sure(folder):
+    """A model whose five best labels are the same for every photo, on every processor."""
+    return write_opinionated(folder, {1: 0.8, 2: 0.1, 3: 0.05, 4: 0.03, 5: 0.02})
+
+
+def command_of(step):
+    words = step.split()
+    return "-".join(words[: 2 if words[0] in ("model", "compact", "cluster", "token") else 1])
 
 
 def fields(values, indent="  "):
