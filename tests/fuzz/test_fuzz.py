@@ -300,6 +300,7 @@ SEEDS = {
     "stepper": steps_seeds,
     "learner": steps_seeds,
     "cargo": cargo_seeds,
+    "codec": lambda: [bytes(300), bytes(2) + b"\x01"],
     "frame": frame_seeds,
     "credentials": lambda: [
         b'{"format": 1, "nats": ["a:1", "[::1]:2"], "lease_seconds": 2.5}',
