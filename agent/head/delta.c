@@ -108,7 +108,8 @@ static uint32_t guess(const float *base, size_t index, float gain, double steps)
 int delta_pack(struct bytes *out, const float *values, const float *base, size_t count,
 	       struct error *err)
 {
-	struct coding coding = { find_lattice(values, count), find_gain(values, base, count) };
+	struct coding coding = { .exponent = find_lattice(values, count),
+				 .gain = find_gain(values, base, count) };
 	double steps = steps_in_one(coding);
 	uint8_t *planes = malloc(4 * count + 1);
 	int ret = 0;
@@ -195,8 +196,11 @@ int halves_pack(struct bytes *out, const half *values, size_t count, struct erro
 		low[lows] = faint[i - lows] = (uint8_t)value;
 		lows += value > UINT8_MAX;
 	}
-	ret = packing_add(out, high, count, err) ?: packing_add(out, low, lows, err);
-	ret = ret ?: packing_add(out, faint, count - lows, err);
+	ret = packing_add(out, high, count, err);
+	if (!ret)
+		ret = packing_add(out, low, lows, err);
+	if (!ret)
+		ret = packing_add(out, faint, count - lows, err);
 	free(high);
 	return ret;
 }
@@ -216,8 +220,10 @@ int halves_unpack(struct slice *in, half *values, size_t count, struct error *er
 		lows += high[i] != 0;
 		finite &= half_is_finite(high[i] << 8);
 	}
-	ret = ret ?: packing_take(in, low, lows, err);
-	ret = ret ?: packing_take(in, low + lows, count - lows, err);
+	if (!ret)
+		ret = packing_take(in, low, lows, err);
+	if (!ret)
+		ret = packing_take(in, low + lows, count - lows, err);
 	for (size_t i = 0, taken = 0; !ret && i < count; i++) {
 		/* A branch here would be mispredicted half the time. */
 		size_t loud = high[i] != 0, mask = -loud;

@@ -55,7 +55,7 @@ size_t head_rank(struct label *labels, size_t wanted, const float *scores, size_
 		held = MIN(held + 1, wanted);
 		for (at = held - 1; at && labels[at - 1].score < scores[i]; at--)
 			labels[at] = labels[at - 1];
-		labels[at] = (struct label){ (uint32_t)i, scores[i] };
+		labels[at] = (struct label){ .index = (uint32_t)i, .score = scores[i] };
 	}
 	return held;
 }

@@ -29,9 +29,10 @@ size_t cpu_attend_scratch_size(struct shape shape, int heads)
 
 static struct head head_start(const struct attending *attending)
 {
-	struct head head = { attending->f32, shape_positions(attending->shape),
-			     attending->shape.channels,
-			     attending->shape.channels / attending->heads };
+	struct head head = { .f32 = attending->f32,
+			     .tokens = shape_positions(attending->shape),
+			     .channels = attending->shape.channels,
+			     .depth = attending->shape.channels / attending->heads };
 
 	head.padded = roundup(head.tokens, F32_CHANNELS);
 	head.gain = 1 / sqrtf((float)head.depth);

@@ -86,9 +86,11 @@ static int design(struct backprop **result, const struct graph *graph,
 	*result = backprop;
 	backprop->settings = *settings;
 	backprop->file = -1;
-	ret = fused_layers_make(&backprop->fused_layers, graph, settings->range, settings->input_gradient, err) ?:
-		schedule_init(&backprop->schedule, &backprop->fused_layers, settings->batch,
-			      settings->slots, err);
+	ret = fused_layers_make(&backprop->fused_layers, graph, settings->range,
+				settings->input_gradient, err);
+	if (!ret)
+		ret = schedule_init(&backprop->schedule, &backprop->fused_layers, settings->batch,
+				    settings->slots, err);
 	if (ret)
 		return ret;
 	add_up_needs(backprop);
@@ -143,9 +145,10 @@ static int furnish(struct backprop *backprop, struct error *err)
 		if (fused->norm)
 			ret = fused_load_statistics(fused, err);
 	}
-	backprop->workshop =
-		(struct workshop){ backprop->settings.pool, next, next + backprop->needs.shared,
-				   backprop->needs.own };
+	backprop->workshop = (struct workshop){ .pool = backprop->settings.pool,
+						.shared = next,
+						.own = next + backprop->needs.shared,
+						.own_size = backprop->needs.own };
 	return ret;
 }
 
@@ -174,15 +177,23 @@ static int open_file(struct backprop *backprop, struct error *err)
 int backprop_create(struct backprop **backprop, const struct graph *graph,
 		    const struct backprop_settings *settings, struct error *err)
 {
-	int ret = design(backprop, graph, settings, err) ?:
-		check_budget(*backprop, err)		 ?:
-		open_file(*backprop, err)		 ?:
-							   furnish(*backprop, err);
+	int ret = design(backprop, graph, settings, err);
 
-	if (ret) {
-		backprop_destroy(*backprop);
-		*backprop = NULL;
-	}
+	if (ret)
+		goto fail;
+	ret = check_budget(*backprop, err);
+	if (ret)
+		goto fail;
+	ret = open_file(*backprop, err);
+	if (ret)
+		goto fail;
+	ret = furnish(*backprop, err);
+	if (ret)
+		goto fail;
+	return 0;
+fail:
+	backprop_destroy(*backprop);
+	*backprop = NULL;
 	return ret;
 }
 
@@ -226,7 +237,9 @@ int backprop_set_weights(struct backprop *backprop, const float *weights, struct
 
 		fused->weights = weights + fused->first_weight;
 		if (fused->kind->prepare)
-			ret = fused->kind->prepare(&(struct call){ fused, &backprop->workshop, 1 },
+			ret = fused->kind->prepare(&(struct call){ .fused = fused,
+								   .workshop = &backprop->workshop,
+								   .count = 1 },
 						   err);
 	}
 	backprop->has_weights = !ret;
@@ -245,8 +258,9 @@ static float *locate(const struct backprop *backprop, int slot, int buffer)
 static struct call call_of(const struct backprop *backprop, const struct pass *pass,
 			   const struct action *action)
 {
-	struct call call = { &backprop->fused_layers.all[action->fused], &backprop->workshop,
-			     pass->count };
+	struct call call = { .fused = &backprop->fused_layers.all[action->fused],
+			     .workshop = &backprop->workshop,
+			     .count = pass->count };
 
 	call.out = locate(backprop, pass->slot, action->out);
 	call.gradient = locate(backprop, pass->slot, action->gradient);
@@ -321,8 +335,9 @@ int backprop_forward(struct backprop *backprop, int slot, float *out, const floa
 				 settings->batch, count);
 	if (!backprop->has_weights)
 		return error_set(err, -EINVAL, "the weights have not been set");
-	ret = run(backprop, &(struct pass){ slot, count, in, out }, 0, backprop->schedule.turn,
-		  err);
+	ret = run(backprop,
+		  &(struct pass){ .slot = slot, .count = count, .taken = in, .given = out }, 0,
+		  backprop->schedule.turn, err);
 	backprop->counts[slot] = ret ? 0 : count;
 	return ret;
 }
@@ -330,7 +345,11 @@ int backprop_forward(struct backprop *backprop, int slot, float *out, const floa
 int backprop_backward(struct backprop *backprop, int slot, float *gradients, float *in_gradient,
 		      const float *out_gradient, struct error *err)
 {
-	struct pass pass = { slot, 0, out_gradient, in_gradient, gradients };
+	struct pass pass = { .slot = slot,
+			     .count = 0,
+			     .taken = out_gradient,
+			     .given = in_gradient,
+			     .gradients = gradients };
 
 	if (slot < 0 || slot >= backprop->settings.slots || !backprop->counts[slot])
 		return error_set(err, -EINVAL, "slot %d holds no forward pass", slot);

@@ -65,8 +65,11 @@ static void forward_group(const struct filter *filter, struct span rows, size_t 
 		product.left = product.cold ? in + rows.first * product.left_stride : scratch;
 		if (!product.cold)
 			cpu_gather(windows, scratch, in,
-				   (struct matrix_part){ rows.first, rows.count, slice.first,
-							 slice.count, product.left_stride });
+				   (struct matrix_part){ .row = rows.first,
+							 .rows = rows.count,
+							 .column = slice.first,
+							 .columns = slice.count,
+							 .stride = product.left_stride });
 		product.depth = slice.count;
 		product.bias = i ? NULL : filter->shifts + group * filter->outputs;
 		product.accumulates = i || call->in[FUSED_RESIDUAL];
@@ -124,8 +127,11 @@ static void pointwise_gradient_piece(const void *context, size_t index, float *s
 {
 	const struct filter *filter = context;
 	struct span rows = span_of(filter->rows, block_count(filter), index);
-	struct matrix_part part = { rows.first, rows.count, 0, filter->depth,
-				    filter->windows.in.channels };
+	struct matrix_part part = { .row = rows.first,
+				    .rows = rows.count,
+				    .column = 0,
+				    .columns = filter->depth,
+				    .stride = filter->windows.in.channels };
 	float *out = filter->call->in_gradients[0] + rows.first * part.stride;
 
 	for (size_t group = 0; group < filter->groups; group++)
@@ -137,7 +143,7 @@ static void scatter_block(const struct filter *filter, size_t row, size_t rows, 
 			  float *scratch)
 {
 	float *out = filter->call->in_gradients[0] + group * filter->windows.channels;
-	struct matrix_part part = { row, rows, .stride = fused_stride(BAND) };
+	struct matrix_part part = { .row = row, .rows = rows, .stride = fused_stride(BAND) };
 
 	for (; part.column < filter->depth; part.column += BAND) {
 		part.columns = MIN(BAND, filter->depth - part.column);
@@ -226,8 +232,11 @@ static void weight_gradient_piece(const void *context, size_t index, float *scra
 		const float *from = filter->call->gradient + row * windows->out.channels + channel;
 
 		cpu_gather(windows, inputs, filter->call->in[0] + group * windows->channels,
-			   (struct matrix_part){ row, batch.count, columns.first, columns.count,
-						 product.right_stride });
+			   (struct matrix_part){ .row = row,
+						 .rows = batch.count,
+						 .column = columns.first,
+						 .columns = columns.count,
+						 .stride = product.right_stride });
 		for (size_t r = 0; r < batch.count; r++, from += windows->out.channels)
 			memcpy(gradients + r * product.left_stride, from,
 			       outputs.count * sizeof(*from));

@@ -26,8 +26,9 @@ static struct offsets offsets_of(const struct fused_layer *fused)
 	size_t bias = own[PARAMETER_WEIGHT].count, norm = bias + own[PARAMETER_BIAS].count;
 	size_t norm_bias = norm + fused->shape.channels;
 
-	return (struct offsets){ norm > bias ? bias : 0, fused->norm ? norm : 0,
-				 norm_bias < fused->weight_count ? norm_bias : 0 };
+	return (struct offsets){ .bias = norm > bias ? bias : 0,
+				 .norm_weight = fused->norm ? norm : 0,
+				 .norm_bias = norm_bias < fused->weight_count ? norm_bias : 0 };
 }
 
 static size_t channels_of(const struct filter *filter)
@@ -52,16 +53,18 @@ static struct filter outline(const struct fused_layer *fused, size_t count)
 	size_t width = panels_width(fused->f32);
 	struct filter filter = {
 		.f32 = fused->f32,
-		.windows = { fused->in_shape, fused->shape, node->window,
-			     fused->in_shape.channels / node->groups },
+		.windows = { .in = fused->in_shape,
+			     .out = fused->shape,
+			     .window = node->window,
+			     .channels = fused->in_shape.channels / node->groups },
 		.groups = node->groups,
 		.outputs = fused->shape.channels / node->groups,
 		.depth = node->parameters[PARAMETER_WEIGHT].count / fused->shape.channels,
 		.rows = count * shape_positions(fused->shape),
 	};
 
-	filter.forward = (struct panels){ NULL, filter.depth, width };
-	filter.backward = (struct panels){ NULL, filter.outputs, width };
+	filter.forward = (struct panels){ .values = NULL, .rows = filter.depth, .width = width };
+	filter.backward = (struct panels){ .values = NULL, .rows = filter.outputs, .width = width };
 	filter.forward_size = filter.depth * ROUND_UP(filter.outputs, width);
 	if (fused->input_wanted)
 		filter.backward_size = filter.outputs * ROUND_UP(filter.depth, width);
@@ -242,9 +245,15 @@ static int backward(const struct call *call, struct error *err)
 		ret = method->input_gradient(&filter, err);
 	if (ret || !call->weight_gradients)
 		return ret;
-	return method->weight_gradient(&filter, err) ?:
-		call_share(call, DIV_ROUND_UP(channels_of(&filter), CHANNEL_PIECE), unfold_piece,
-			   &filter, err);
+	ret = method->weight_gradient(&filter, err);
+	if (ret)
+		return ret;
+	return call_share(call, DIV_ROUND_UP(channels_of(&filter), CHANNEL_PIECE), unfold_piece,
+			  &filter, err);
 }
 
-const struct fused_kind filter_kind = { describe, needs, prepare, forward, backward };
+const struct fused_kind filter_kind = { .describe = describe,
+					.needs = needs,
+					.prepare = prepare,
+					.forward = forward,
+					.backward = backward };

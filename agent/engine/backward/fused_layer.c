@@ -82,7 +82,7 @@ static int add_step(struct maker *maker, const struct step *step, struct error *
 int fused_layers_make(struct fused_layers *fused_layers, const struct graph *graph,
 		      struct block_range range, bool input_gradient, struct error *err)
 {
-	struct maker maker = { fused_layers, graph->nodes };
+	struct maker maker = { .fused_layers = fused_layers, .nodes = graph->nodes };
 	int limit = instructions_limit(err), ret;
 	struct plan plan;
 
@@ -118,9 +118,10 @@ void fused_layers_release(struct fused_layers *fused_layers)
 int fused_load_statistics(const struct fused_layer *fused, struct error *err)
 {
 	float *mean = NULL, *variance = NULL;
-	int ret = tensor_load(&fused->norm->parameters[PARAMETER_MEAN], &mean, err) ?:
-		tensor_load(&fused->norm->parameters[PARAMETER_VARIANCE], &variance, err);
+	int ret = tensor_load(&fused->norm->parameters[PARAMETER_MEAN], &mean, err);
 
+	if (!ret)
+		ret = tensor_load(&fused->norm->parameters[PARAMETER_VARIANCE], &variance, err);
 	for (int c = 0; !ret && c < fused->shape.channels; c++) {
 		fused->mean[c] = mean ? mean[c] : 0;
 		fused->inverse_deviation[c] = variance ?
@@ -150,7 +151,7 @@ static int run_piece(void *context, size_t index, int thread, struct error *err)
 int call_share(const struct call *call, size_t count, call_piece *piece, const void *context,
 	       struct error *err)
 {
-	struct sharing sharing = { call->workshop, piece, context };
+	struct sharing sharing = { .workshop = call->workshop, .piece = piece, .context = context };
 
 	return thread_pool_run(call->workshop->pool, count, run_piece, &sharing, err);
 }
@@ -173,5 +174,5 @@ static void copy_piece(const void *context, size_t index, float *scratch)
 int call_copy(const struct call *call, float *out, const float *in, size_t count, struct error *err)
 {
 	return call_share(call, DIV_ROUND_UP(count, COPY_PIECE), copy_piece,
-			  &(struct copying){ out, in, count }, err);
+			  &(struct copying){ .out = out, .in = in, .count = count }, err);
 }

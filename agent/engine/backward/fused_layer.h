@@ -109,7 +109,7 @@ static inline struct span span_of(size_t total, size_t parts, size_t index)
 {
 	size_t first = total * index / parts;
 
-	return (struct span){ first, total * (index + 1) / parts - first };
+	return (struct span){ .first = first, .count = total * (index + 1) / parts - first };
 }
 
 /*

@@ -129,8 +129,10 @@ static void add_forward(const struct example *x)
 
 static struct windows pool_of(const struct example *x)
 {
-	return (struct windows){ x->fused->in_shape, x->shape, x->fused->node->window,
-				 x->shape.channels };
+	return (struct windows){ .in = x->fused->in_shape,
+				 .out = x->shape,
+				 .window = x->fused->node->window,
+				 .channels = x->shape.channels };
 }
 
 static void pool_forward(const struct example *x)
@@ -172,8 +174,11 @@ static void embed_backward(const struct example *x)
 
 static struct attending attending_of(const struct example *x)
 {
-	return (struct attending){ x->fused->f32, x->shape, x->fused->node->groups, x->in,
-				   x->scratch };
+	return (struct attending){ .f32 = x->fused->f32,
+				   .shape = x->shape,
+				   .heads = x->fused->node->groups,
+				   .in = x->in,
+				   .scratch = x->scratch };
 }
 
 static void attention_forward(const struct example *x)
@@ -249,7 +254,8 @@ static void shuffle_backward(const struct example *x)
 	int channels = x->shape.channels;
 
 	for (size_t row = 0; row < x->size; row += channels) {
-		reference_shuffle(x->scratch, x->gradient + row, (struct shape){ 1, 1, channels },
+		reference_shuffle(x->scratch, x->gradient + row,
+				  (struct shape){ .height = 1, .width = 1, .channels = channels },
 				  channels / x->fused->node->groups);
 		cpu_add_scaled(x->in_gradients[0] + row, x->scratch, 1, channels);
 	}
@@ -264,22 +270,32 @@ static const struct layer {
 		READS_OUTPUT
 	} reads; /* going backward */
 } layers[OP_COUNT] = {
-	[OP_BATCH_NORM] = { norm_forward, norm_backward, READS_INPUTS },
-	[OP_LAYER_NORM] = { layer_norm_forward, layer_norm_backward, READS_INPUTS },
-	[OP_SCALE] = { norm_forward, norm_backward, READS_INPUTS },
-	[OP_RELU] = { relu_forward, relu_backward, READS_OUTPUT },
-	[OP_GELU] = { gelu_forward, gelu_backward, READS_INPUTS },
-	[OP_ADD] = { add_forward, pass_on },
-	[OP_MAX_POOL] = { pool_forward, pool_backward, READS_INPUTS },
-	[OP_AVERAGE_POOL] = { pool_forward, pool_backward },
-	[OP_EMBED] = { embed_forward, embed_backward },
-	[OP_ATTENTION] = { attention_forward, attention_backward, READS_INPUTS },
-	[OP_FIRST_TOKEN] = { first_token_forward, pass_on },
-	[OP_CURVE] = { curve_forward, curve_backward, READS_INPUTS },
-	[OP_GATE] = { gate_forward, gate_backward, READS_INPUTS },
-	[OP_CONCATENATE] = { concatenate_forward, concatenate_backward },
-	[OP_SLICE] = { slice_forward, slice_backward },
-	[OP_SHUFFLE] = { shuffle_forward, shuffle_backward },
+	[OP_BATCH_NORM] = { .forward = norm_forward,
+			    .backward = norm_backward,
+			    .reads = READS_INPUTS },
+	[OP_LAYER_NORM] = { .forward = layer_norm_forward,
+			    .backward = layer_norm_backward,
+			    .reads = READS_INPUTS },
+	[OP_SCALE] = { .forward = norm_forward, .backward = norm_backward, .reads = READS_INPUTS },
+	[OP_RELU] = { .forward = relu_forward, .backward = relu_backward, .reads = READS_OUTPUT },
+	[OP_GELU] = { .forward = gelu_forward, .backward = gelu_backward, .reads = READS_INPUTS },
+	[OP_ADD] = { .forward = add_forward, .backward = pass_on },
+	[OP_MAX_POOL] = { .forward = pool_forward,
+			  .backward = pool_backward,
+			  .reads = READS_INPUTS },
+	[OP_AVERAGE_POOL] = { .forward = pool_forward, .backward = pool_backward },
+	[OP_EMBED] = { .forward = embed_forward, .backward = embed_backward },
+	[OP_ATTENTION] = { .forward = attention_forward,
+			   .backward = attention_backward,
+			   .reads = READS_INPUTS },
+	[OP_FIRST_TOKEN] = { .forward = first_token_forward, .backward = pass_on },
+	[OP_CURVE] = { .forward = curve_forward,
+		       .backward = curve_backward,
+		       .reads = READS_INPUTS },
+	[OP_GATE] = { .forward = gate_forward, .backward = gate_backward, .reads = READS_INPUTS },
+	[OP_CONCATENATE] = { .forward = concatenate_forward, .backward = concatenate_backward },
+	[OP_SLICE] = { .forward = slice_forward, .backward = slice_backward },
+	[OP_SHUFFLE] = { .forward = shuffle_forward, .backward = shuffle_backward },
 };
 
 bool layer_exists(enum operator_kind op)
@@ -322,7 +338,10 @@ static size_t input_size(const struct fused_layer *fused, int input)
 static struct example example_of(const struct call *call, size_t index, float *scratch)
 {
 	const struct fused_layer *fused = call->fused;
-	struct example x = { fused, fused->shape, shape_size(fused->shape), .scratch = scratch };
+	struct example x = { .fused = fused,
+			     .shape = fused->shape,
+			     .size = shape_size(fused->shape),
+			     .scratch = scratch };
 
 	x.out = call->out ? call->out + index * x.size : NULL;
 	x.gradient = call->gradient ? call->gradient + index * x.size : NULL;
@@ -385,4 +404,8 @@ static int backward(const struct call *call, struct error *err)
 	return ret;
 }
 
-const struct fused_kind layer_kind = { describe, needs, NULL, forward, backward };
+const struct fused_kind layer_kind = { .describe = describe,
+				       .needs = needs,
+				       .prepare = NULL,
+				       .forward = forward,
+				       .backward = backward };

@@ -117,7 +117,8 @@ static void take_back(struct search *search, size_t limit)
 
 int retentions_choose(struct schedule *schedule, size_t limit, bool may_spill, struct error *err)
 {
-	struct search search = { schedule, may_spill,
+	struct search search = { .schedule = schedule,
+				 .may_spill = may_spill,
 				 .move_count = schedule->fused_layers->count * RETENTION_COUNT };
 	int ret = 0;
 

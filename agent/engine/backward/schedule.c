@@ -11,7 +11,7 @@ static struct action *add_action(struct schedule *schedule, enum action_kind kin
 {
 	struct action *action = &schedule->actions[schedule->action_count++];
 
-	*action = (struct action){ kind, fused };
+	*action = (struct action){ .kind = kind, .fused = fused };
 	return action;
 }
 
@@ -26,8 +26,9 @@ static int add_buffer(struct schedule *schedule, int fused)
 {
 	int now = schedule->action_count - 1;
 
-	schedule->buffers[schedule->buffer_count] =
-		(struct buffer){ size_of(schedule, fused), 0, now, now };
+	schedule->buffers[schedule->buffer_count] = (struct buffer){
+		.size = size_of(schedule, fused), .offset = 0, .first = now, .last = now
+	};
 	return schedule->buffer_count++;
 }
 
@@ -209,7 +210,8 @@ int schedule_init(struct schedule *schedule, const struct fused_layers *fused_la
 	size_t actions = 4 * (size_t)fused_layers->count + 4,
 	       buffers = 3 * (size_t)fused_layers->count + 1;
 
-	*schedule = (struct schedule){ fused_layers, batch, slots };
+	*schedule =
+		(struct schedule){ .fused_layers = fused_layers, .batch = batch, .slots = slots };
 	schedule->activations = calloc(fused_layers->count, sizeof(*schedule->activations));
 	schedule->actions = calloc(actions, sizeof(*schedule->actions));
 	schedule->changes = calloc(actions, sizeof(*schedule->changes));

@@ -79,7 +79,9 @@ static struct points points_at(float *values, size_t tiles, size_t channels)
 {
 	size_t tile = fused_stride(channels), point = fused_stride(MIN(tiles, BLOCK_TILES) * tile);
 
-	return (struct points){ values, tile, point, WINOGRAD_POINTS * point };
+	return (struct points){
+		.values = values, .tile = tile, .point = point, .block = WINOGRAD_POINTS * point
+	};
 }
 
 static size_t points_size(const struct filter *filter, struct shape tiled, size_t channels)
@@ -234,7 +236,9 @@ static void correlate_piece(const void *context, size_t index, float *sums)
 static struct round round_start(const struct filter *filter, struct f32_filter pass,
 				const float *in, float *out)
 {
-	struct round round = { filter, pass, .in = in, .out = out, .each = tiles_in(pass.out) };
+	struct round round = {
+		.filter = filter, .pass = pass, .in = in, .out = out, .each = tiles_in(pass.out)
+	};
 
 	round.tiles = tile_count(filter, pass.out);
 	round.blocks = DIV_ROUND_UP(round.tiles, BLOCK_TILES);
@@ -251,8 +255,10 @@ static int run_rounds(struct round *round, call_piece *piece, size_t pieces, str
 
 	for (; !ret && round->first < round->blocks; round->first += most) {
 		round->count = MIN(most, round->blocks - round->first);
-		ret = call_share(call, round->count * (BLOCK_TILES / TILE_PIECE), transform_piece, round, err) ?:
-			call_share(call, round->count * pieces, piece, round, err);
+		ret = call_share(call, round->count * (BLOCK_TILES / TILE_PIECE), transform_piece,
+				 round, err);
+		if (!ret)
+			ret = call_share(call, round->count * pieces, piece, round, err);
 	}
 	return ret;
 }
@@ -274,9 +280,12 @@ static int forward(const struct filter *filter, struct error *err)
 	const struct call *call = filter->call;
 	struct round round = round_start(filter, forward_pass(filter), call->in[0], call->out);
 	size_t residual = round.pass.accumulates ? filter->rows * filter->outputs : 0;
+	int ret;
 
-	return call_copy(call, call->out, call->in[FUSED_RESIDUAL], residual, err) ?:
-		run_rounds(&round, convolve_piece, band_count(round.pass.out), err);
+	ret = call_copy(call, call->out, call->in[FUSED_RESIDUAL], residual, err);
+	if (ret)
+		return ret;
+	return run_rounds(&round, convolve_piece, band_count(round.pass.out), err);
 }
 
 /* It is the output's gradient under the filter turned half way round. */
@@ -287,7 +296,11 @@ static int input_gradient(const struct filter *filter, struct error *err)
 	const struct f32_filter pass = {
 		.in = windows->out,
 		.out = windows->in,
-		.window = { 3, 3, 1, 2 - windows->window.pad_y, 2 - windows->window.pad_x },
+		.window = { .height = 3,
+			    .width = 3,
+			    .stride = 1,
+			    .pad_y = 2 - windows->window.pad_y,
+			    .pad_x = 2 - windows->window.pad_x },
 		.bias = filter->zeros,
 		.accumulates = call->adds[0],
 	};

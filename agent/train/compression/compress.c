@@ -33,7 +33,9 @@ static int plain_add(float *sum, float gain, struct compress_format format, cons
 	return 0;
 }
 
-static const struct codec plain_codec = { plain_lay_out, plain_encode, plain_add };
+static const struct codec plain_codec = { .lay_out = plain_lay_out,
+					  .encode = plain_encode,
+					  .add = plain_add };
 
 static const struct codec *const codecs[COMPRESSION_COUNT] = {
 	[COMPRESSION_NONE] = &plain_codec,
@@ -67,7 +69,7 @@ int compressor_init(struct compressor *compressor, struct compress_format format
 {
 	size_t count = format.rows * format.columns;
 
-	*compressor = (struct compressor){ format, .seed = seed };
+	*compressor = (struct compressor){ .format = format, .seed = seed };
 	compressor->owed = calloc(count + lay_out(format).state, sizeof(float));
 	if (!compressor->owed)
 		return error_memory(err);
@@ -112,7 +114,9 @@ int compressor_send(struct compressor *compressor, struct bytes *out, struct err
 	if (!ret)
 		bytes_add(out, floats, size);
 	free(floats);
-	return ret ?: out->failed ? error_memory(err) : 0;
+	if (ret)
+		return ret;
+	return out->failed ? error_memory(err) : 0;
 }
 
 int compress_add(float *sum, struct compress_format format, struct slice message, struct error *err)

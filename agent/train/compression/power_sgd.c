@@ -29,8 +29,11 @@ static struct codec_layout power_lay_out(struct compress_format format)
 	size_t rank = rank_of(format), factors = rank * (format.rows + format.columns);
 	double product = 2 * (double)(rank * format.rows * format.columns);
 
-	return (struct codec_layout){ rank, factors, factors, 2 * product + 600 * (double)factors,
-				      product + 100 * (double)factors };
+	return (struct codec_layout){ .floats = rank,
+				      .bytes = factors,
+				      .state = factors,
+				      .encode_work = 2 * product + 600 * (double)factors,
+				      .add_work = product + 100 * (double)factors };
 }
 
 /* Returns the magnitude that INT8_MAX stands for. */
@@ -56,14 +59,27 @@ static int power_encode(struct compressor *compressor, float *scales, uint8_t *b
 
 	axes_revive(right, rank, columns, compressor->seed);
 	ret = matrix_multiply(
-		left, rows, false, 1, (struct matrix){ right, (int)rank, columns, columns },
-		(struct matrix){ compressor->owed, columns, rows, columns, true }, err);
+		left, rows, false, 1,
+		(struct matrix){
+			.values = right, .rows = (int)rank, .columns = columns, .stride = columns },
+		(struct matrix){ .values = compressor->owed,
+				 .rows = columns,
+				 .columns = rows,
+				 .stride = columns,
+				 .transposed = true },
+		err);
 	if (ret)
 		return ret;
 	axes_straighten(left, scales, rank, rows);
-	ret = matrix_multiply(right, columns, false, 1,
-			      (struct matrix){ left, (int)rank, rows, rows },
-			      (struct matrix){ compressor->owed, rows, columns, columns }, err);
+	ret = matrix_multiply(
+		right, columns, false, 1,
+		(struct matrix){
+			.values = left, .rows = (int)rank, .columns = rows, .stride = rows },
+		(struct matrix){ .values = compressor->owed,
+				 .rows = rows,
+				 .columns = columns,
+				 .stride = columns },
+		err);
 	for (size_t i = 0; !ret && i < rank; i++)
 		scales[i] = quantise(bytes + i * rows, left + i * rows, rows) *
 			quantise(bytes + rank * rows + i * columns, right + i * columns, columns);
@@ -86,10 +102,20 @@ static int power_add(float *sum, float gain, struct compress_format format, cons
 	for (size_t i = 0; i < lefts; i++)
 		factors[i] *= scales[i / format.rows];
 	ret = matrix_multiply(sum, columns, true, gain,
-			      (struct matrix){ factors, rows, (int)rank, rows, true },
-			      (struct matrix){ factors + lefts, (int)rank, columns, columns }, err);
+			      (struct matrix){ .values = factors,
+					       .rows = rows,
+					       .columns = (int)rank,
+					       .stride = rows,
+					       .transposed = true },
+			      (struct matrix){ .values = factors + lefts,
+					       .rows = (int)rank,
+					       .columns = columns,
+					       .stride = columns },
+			      err);
 	free(factors);
 	return ret;
 }
 
-const struct codec power_sgd_codec = { power_lay_out, power_encode, power_add };
+const struct codec power_sgd_codec = { .lay_out = power_lay_out,
+				       .encode = power_encode,
+				       .add = power_add };

@@ -28,7 +28,8 @@ static struct codec_layout sign_lay_out(struct compress_format format)
 	size_t count = format.rows * format.columns, chunks = DIV_ROUND_UP(count, CHUNK);
 	size_t whole = (chunks - 1) * CHUNK;
 
-	return (struct codec_layout){ chunks, SEED_SIZE + (whole + padded(count - whole)) / 8,
+	return (struct codec_layout){ .floats = chunks,
+				      .bytes = SEED_SIZE + (whole + padded(count - whole)) / 8,
 				      .encode_work = 300 * (double)count,
 				      .add_work = 300 * (double)count };
 }
@@ -114,4 +115,4 @@ static int sign_add(float *sum, float gain, struct compress_format format, const
 	return 0;
 }
 
-const struct codec sign_codec = { sign_lay_out, sign_encode, sign_add };
+const struct codec sign_codec = { .lay_out = sign_lay_out, .encode = sign_encode, .add = sign_add };

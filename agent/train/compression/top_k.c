@@ -33,7 +33,8 @@ static struct codec_layout top_k_lay_out(struct compress_format format)
 {
 	size_t count = format.rows * format.columns;
 
-	return (struct codec_layout){ LEVELS, kept_of(count) + bitmap_size(count),
+	return (struct codec_layout){ .floats = LEVELS,
+				      .bytes = kept_of(count) + bitmap_size(count),
 				      .encode_work = 150 * (double)count,
 				      .add_work = 30 * (double)count };
 }
@@ -107,7 +108,7 @@ static int top_k_encode(struct compressor *compressor, float *levels, uint8_t *e
 	size_t count = compressor->format.rows * compressor->format.columns;
 	size_t ties = kept_of(count), kept = 0;
 	const float *values = compressor->owed;
-	struct shortlist list = { values, malloc(count * sizeof(uint32_t)) };
+	struct shortlist list = { .values = values, .places = malloc(count * sizeof(uint32_t)) };
 	double sums[LEVELS] = { 0 }, members[LEVELS] = { 0 };
 	uint8_t *bitmap = entries + kept_of(count);
 	float threshold, largest = 0, ratio;
@@ -175,4 +176,6 @@ static int top_k_add(float *sum, float gain, struct compress_format format, cons
 	return 0;
 }
 
-const struct codec top_k_codec = { top_k_lay_out, top_k_encode, top_k_add };
+const struct codec top_k_codec = { .lay_out = top_k_lay_out,
+				   .encode = top_k_encode,
+				   .add = top_k_add };

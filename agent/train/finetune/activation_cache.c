@@ -134,14 +134,15 @@ int activation_cache_open(struct activation_cache **result, struct finetune_run 
 	if (!activation_cache)
 		return error_memory(err);
 	*activation_cache = (struct activation_cache){
-		finetune_run,
-		&finetune_run->split.coding,
-		coding_record_size(&finetune_run->split.coding) * sizeof(half),
-		-1,
-		calloc(training_run->examples.count, 1),
+		.finetune_run = finetune_run,
+		.coding = &finetune_run->split.coding,
+		.record_bytes = coding_record_size(&finetune_run->split.coding) * sizeof(half),
+		.file = -1,
+		.stocks = calloc(training_run->examples.count, 1),
 		.next = finetune_run->step,
-		calloc(fetched_at_once(finetune_run) + finetune_run->hyperparameters.batch,
-		       sizeof(size_t)),
+		.wanted =
+			calloc(fetched_at_once(finetune_run) + finetune_run->hyperparameters.batch,
+			       sizeof(size_t)),
 	};
 	if (!activation_cache->stocks || !activation_cache->wanted)
 		return error_memory(err);
@@ -191,7 +192,9 @@ int activation_cache_prepare(struct activation_cache *activation_cache, size_t *
 	for (size_t i = 0; !ret && i < count; i++)
 		if (activation_cache->stocks[indices[i]] == STOCKED)
 			indices[kept++] = indices[i];
-	return ret ?: kept;
+	if (ret)
+		return ret;
+	return kept;
 }
 
 static int read_record(struct activation_cache *activation_cache, half *record, size_t index,
@@ -221,11 +224,14 @@ int activation_cache_read(struct activation_cache *activation_cache, float *inpu
 	half *record = malloc(activation_cache->record_bytes);
 	int ret = record ? 0 : error_memory(err);
 
-	for (size_t i = 0; !ret && i < count; i++)
-		ret = read_record(activation_cache, record, indices[i], err) ?:
-			coding_decode(activation_cache->coding,
-				      inputs + i * shape_size(activation_cache->coding->shape),
-				      record, err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		ret = read_record(activation_cache, record, indices[i], err);
+		if (!ret)
+			ret = coding_decode(activation_cache->coding,
+					    inputs +
+						    i * shape_size(activation_cache->coding->shape),
+					    record, err);
+	}
 	free(record);
 	return ret;
 }

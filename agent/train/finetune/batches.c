@@ -26,12 +26,12 @@ int batches_init(struct batches *batches, const struct examples *examples,
 {
 	size_t first = examples->folds[0].end;
 
-	*batches = (struct batches){ examples,
-				     examples->count - first,
-				     hyperparameters->batch,
-				     hyperparameters->seed,
-				     UINT64_MAX,
-				     calloc(examples->count, sizeof(*batches->order)) };
+	*batches = (struct batches){ .examples = examples,
+				     .count = examples->count - first,
+				     .size = hyperparameters->batch,
+				     .seed = hyperparameters->seed,
+				     .epoch = UINT64_MAX,
+				     .order = calloc(examples->count, sizeof(*batches->order)) };
 	if (!batches->order)
 		return error_memory(err);
 	for (size_t i = 0; i < batches->count; i++)

@@ -88,10 +88,17 @@ static int fit_band(void *context, size_t index, int thread, struct error *err)
 	axes_revive(band->encoder, rank, channels, index);
 	for (int i = 0; !ret && i <= ITERATIONS; i++) {
 		decorrelate(band, rank, channels);
-		ret = matrix_multiply(
-			i < ITERATIONS ? band->encoder : band->covariance, channels, false, 1,
-			(struct matrix){ band->decoder, rank, channels, channels },
-			(struct matrix){ band->metric, channels, channels, channels }, err);
+		ret = matrix_multiply(i < ITERATIONS ? band->encoder : band->covariance, channels,
+				      false, 1,
+				      (struct matrix){ .values = band->decoder,
+						       .rows = rank,
+						       .columns = channels,
+						       .stride = channels },
+				      (struct matrix){ .values = band->metric,
+						       .rows = channels,
+						       .columns = channels,
+						       .stride = channels },
+				      err);
 	}
 	for (size_t i = 0; i < fitting->most; i++)
 		band->worths[i] = sqrtf(fmaxf(cpu_dot(band->covariance + i * channels,
@@ -158,8 +165,9 @@ int bottleneck_fit(struct coding *coding, struct observations *observations,
 		   const struct thread_pool *pool, struct error *err)
 {
 	size_t channels = coding->shape.channels, count = coding_band_count(coding->shape);
-	struct fitting fitting = { channels,
-				   MIN(MAX(coding_rank_budget(coding->shape), 1), channels) };
+	struct fitting fitting = { .channels = channels,
+				   .most = MIN(MAX(coding_rank_budget(coding->shape), 1),
+					       channels) };
 	size_t each = fitting.most * (2 * channels + 1);
 	float *room = calloc(count * each, sizeof(*room));
 	int ret;
@@ -170,17 +178,18 @@ int bottleneck_fit(struct coding *coding, struct observations *observations,
 		float *sums = observations->sums + i * (1 + 2 * channels) * channels;
 		float *encoder = room + i * each;
 
-		fitting.bands[i] = (struct band){ sums,
-						  sums + channels,
-						  sums + (1 + channels) * channels,
-						  encoder,
-						  encoder + fitting.most * channels,
-						  encoder + 2 * fitting.most * channels };
+		fitting.bands[i] = (struct band){ .mean = sums,
+						  .covariance = sums + channels,
+						  .metric = sums + (1 + channels) * channels,
+						  .encoder = encoder,
+						  .decoder = encoder + fitting.most * channels,
+						  .worths = encoder + 2 * fitting.most * channels };
 		prepare_band(&fitting.bands[i], channels,
 			     (float)(observations->count * coding_cell_count(coding->shape)));
 	}
-	ret = thread_pool_run(pool, count, fit_band, &fitting, err) ?:
-		write_values(coding, &fitting, err);
+	ret = thread_pool_run(pool, count, fit_band, &fitting, err);
+	if (!ret)
+		ret = write_values(coding, &fitting, err);
 	free(room);
 	return ret;
 }

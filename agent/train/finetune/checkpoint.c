@@ -36,9 +36,10 @@ int checkpoint_parse(struct checkpoint *checkpoint, struct error *err)
 		return error_set(err, ERROR_MALFORMED, "it has the wrong size");
 	checkpoint->held_out = (const uint64_t *)in.data;
 	checkpoint->arrays = (const float *)(checkpoint->held_out + header->held_out);
-	checkpoint->split = (struct slice){ (const uint8_t *)(checkpoint->arrays +
-							      header->array_count * header->size),
-					    header->split_bytes };
+	checkpoint->split = (struct slice){
+		.data = (const uint8_t *)(checkpoint->arrays + header->array_count * header->size),
+		.size = header->split_bytes
+	};
 	memcpy(&sum, in.data + in.size - sizeof(sum), sizeof(sum));
 	if (sum != XXH3_64bits(checkpoint->file.data, checkpoint->file.size - sizeof(sum)) ||
 	    !cpu_all_finite(checkpoint->arrays, header->array_count * header->size))
@@ -76,8 +77,10 @@ int checkpoint_identify(struct checkpoint_header *identity, const struct finetun
 	struct bytes recipe = { 0 };
 	bool failed;
 
-	*identity = (struct checkpoint_header){ MAGIC, FORMAT,
-						hyperparameters_array_count(&hyperparameters) };
+	*identity = (struct checkpoint_header){ .magic = MAGIC,
+						.format = FORMAT,
+						.array_count = hyperparameters_array_count(
+							&hyperparameters) };
 	text_copy(identity->job, training_run->options->job ?: "");
 	hyperparameters.steps = finetune_run->recipe->steps;
 	bytes_add(&recipe, &training_run->backbone->key, sizeof(training_run->backbone->key));
@@ -101,7 +104,7 @@ static int map_file(struct slice *file, const char *path, struct error *err)
 	if (data == MAP_FAILED)
 		ret = error_errno(err, "cannot read it");
 	else if (data)
-		*file = (struct slice){ data, size };
+		*file = (struct slice){ .data = data, .size = size };
 	if (fd >= 0)
 		close(fd);
 	return ret;
@@ -119,8 +122,9 @@ int checkpoint_find(struct checkpoint *checkpoint, const struct checkpoint_heade
 
 	if (ret)
 		return ret;
-	ret = map_file(&checkpoint->file, path, finetune_run->err) ?:
-		checkpoint_parse(checkpoint, finetune_run->err);
+	ret = map_file(&checkpoint->file, path, finetune_run->err);
+	if (!ret)
+		ret = checkpoint_parse(checkpoint, finetune_run->err);
 	if (ret && ret != -ENOENT)
 		log_warning("starting afresh, and not from %s: %s", path,
 			    finetune_run->err->message);
@@ -190,7 +194,9 @@ static int write_all(struct writer *writer, const struct checkpoint_header *head
 	write_out(writer, &sum, sizeof(sum));
 	if (ret)
 		draft_abandon(&writer->draft);
-	return ret ?: draft_commit(&writer->draft, finetune_run->err);
+	if (ret)
+		return ret;
+	return draft_commit(&writer->draft, finetune_run->err);
 }
 
 int checkpoint_write(const struct checkpoint_header *identity, struct finetune_run *finetune_run)
@@ -201,10 +207,11 @@ int checkpoint_write(const struct checkpoint_header *identity, struct finetune_r
 	struct bytes split = { 0 };
 	char path[PATH_MAX];
 	void *room;
-	int ret = split_pack(&split, &finetune_run->split, finetune_run->err) ?:
-		checkpoint_path(path, training_run->catalog, training_run->options->head,
-				finetune_run->err);
+	int ret = split_pack(&split, &finetune_run->split, finetune_run->err);
 
+	if (!ret)
+		ret = checkpoint_path(path, training_run->catalog, training_run->options->head,
+				      finetune_run->err);
 	header.step = finetune_run->step;
 	header.steps = finetune_run->hyperparameters.steps;
 	header.held_out = training_run->examples.folds[0].end;
@@ -214,7 +221,8 @@ int checkpoint_write(const struct checkpoint_header *identity, struct finetune_r
 	if (!ret)
 		ret = room && writer.sum ? draft_open(&writer.draft, path, finetune_run->err) :
 					   error_memory(finetune_run->err);
-	ret = ret ?: write_all(&writer, &header, room, bytes_slice(&split), finetune_run);
+	if (!ret)
+		ret = write_all(&writer, &header, room, bytes_slice(&split), finetune_run);
 	free(room);
 	XXH3_freeState(writer.sum);
 	bytes_release(&split);

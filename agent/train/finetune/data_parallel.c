@@ -15,11 +15,12 @@ struct gathering {
 static int start(struct finetune_run *finetune_run)
 {
 	const struct train_options *options = finetune_run->training_run->options;
-	int ret =
-		finetune_run_add_post(finetune_run, THE_SOLVER, finetune_run_settings(finetune_run, STAGE_FOLLOWS)) ?:
-		gradient_codec_create(&finetune_run->gradient_codec, finetune_run->own,
-				      options->compression, options->seed, finetune_run->err);
+	int ret = finetune_run_add_post(finetune_run, THE_SOLVER,
+					finetune_run_settings(finetune_run, STAGE_FOLLOWS));
 
+	if (!ret)
+		ret = gradient_codec_create(&finetune_run->gradient_codec, finetune_run->own,
+					    options->compression, options->seed, finetune_run->err);
 	if (ret)
 		return ret;
 	finetune_run->training_run->report->payload =
@@ -40,9 +41,9 @@ static int take_gradients(void *context, size_t shard, struct message *answer, s
 /* The shards hear of each sum with the next batch. They are heard in turn, so that sums come out the same. */
 static int step(struct finetune_run *finetune_run, double *loss)
 {
-	struct gathering gathering = { finetune_run->gradient_codec };
+	struct gathering gathering = { .gradient_codec = finetune_run->gradient_codec };
 	struct question question = { .most = gradient_codec_size(finetune_run->gradient_codec),
-				     take_gradients,
+				     .take = take_gradients,
 				     .context = &gathering };
 	struct bytes *sum = &finetune_run->sum;
 	struct error *err = finetune_run->err;
@@ -61,11 +62,14 @@ static int step(struct finetune_run *finetune_run, double *loss)
 	*loss += gathering.loss;
 
 	sum->size = 0;
-	ret = ret ?: gradient_codec_send(finetune_run->gradient_codec, sum, err);
-	ret = ret ?:
-		    gradient_codec_add(finetune_run->gradient_codec,
-				       (struct slice[]){ bytes_slice(sum) }, err);
-	return ret ?: stage_apply(finetune_run->own, finetune_run->step, err);
+	if (!ret)
+		ret = gradient_codec_send(finetune_run->gradient_codec, sum, err);
+	if (!ret)
+		ret = gradient_codec_add(finetune_run->gradient_codec,
+					 (struct slice[]){ bytes_slice(sum) }, err);
+	if (ret)
+		return ret;
+	return stage_apply(finetune_run->own, finetune_run->step, err);
 }
 
-const struct placement copies_placement = { start, step };
+const struct placement copies_placement = { .start = start, .step = step };

@@ -64,16 +64,18 @@ static int take_observations(void *observations, size_t shard, struct message *a
 static int observe(struct finetune_run *finetune_run, struct observations *observations)
 {
 	struct question question = { .most = observations_packed_size(observations->shape),
-				     take_observations,
+				     .take = take_observations,
 				     .context = observations,
-				     true };
+				     .in_any_order = true };
 	struct bytes minibatch = { 0 };
 	const size_t *indices;
-	int ret = finetune_run_enrol(finetune_run) ?:
-						     finetune_run_add_post(finetune_run, EVERY_SHARD,
-									   finetune_run_settings(finetune_run, STAGE_OBSERVES));
+	int ret = finetune_run_enrol(finetune_run);
 
-	ret = ret ?: move_head(finetune_run, false);
+	if (!ret)
+		ret = finetune_run_add_post(finetune_run, EVERY_SHARD,
+					    finetune_run_settings(finetune_run, STAGE_OBSERVES));
+	if (!ret)
+		ret = move_head(finetune_run, false);
 	finetune_run_leave_posts(finetune_run);
 	batches_get(&finetune_run->batches, 0, &indices);
 	minibatch_pack(&minibatch, &finetune_run->training_run->examples, indices,
@@ -101,13 +103,14 @@ static int fit_bottleneck(struct finetune_run *finetune_run)
 	int ret = observations_init(&observations, coding->shape, finetune_run->err);
 
 	coding->kind = CODING_FP16;
-	ret = ret ?: observe(finetune_run, &observations);
+	if (!ret)
+		ret = observe(finetune_run, &observations);
 	coding->kind = CODING_BOTTLENECK;
 	if (!ret && !observations.count)
 		ret = refuse_unreadable(finetune_run);
-	ret = ret ?:
-		    bottleneck_fit(coding, &observations, &finetune_run->training_run->options->pool,
-				   finetune_run->err);
+	if (!ret)
+		ret = bottleneck_fit(coding, &observations,
+				     &finetune_run->training_run->options->pool, finetune_run->err);
 	if (!ret)
 		split_round(&finetune_run->split);
 	free(observations.sums);
@@ -127,7 +130,8 @@ static int reuse_bottleneck(struct finetune_run *finetune_run)
 		!part_load(training_run->catalog, serving_version->stored.id, PART_SUFFIX, &packed,
 			   &size, finetune_run->err) &&
 		!suffix_unpack_split(&split, finetune_run->split.model,
-				     &(struct slice){ packed, size }, finetune_run->err) &&
+				     &(struct slice){ .data = packed, .size = size },
+				     finetune_run->err) &&
 		copy_design_equal(&split.copies, &finetune_run->split.copies) &&
 		split.block == finetune_run->split.block && split.coding.kind == CODING_BOTTLENECK;
 
@@ -147,9 +151,9 @@ static int begin(struct finetune_run *finetune_run)
 			       &training_run->options->pool, finetune_run->err);
 
 	examples->fold_count = MIN(examples->fold_count, 1);
-	ret = ret ?:
-		    batches_init(&finetune_run->batches, examples, &finetune_run->hyperparameters,
-				 finetune_run->err);
+	if (!ret)
+		ret = batches_init(&finetune_run->batches, examples, &finetune_run->hyperparameters,
+				   finetune_run->err);
 	if (!ret && finetune_run->recipe->coding == CODING_BOTTLENECK &&
 	    !reuse_bottleneck(finetune_run))
 		ret = fit_bottleneck(finetune_run);
@@ -164,6 +168,7 @@ static int resume(struct finetune_run *finetune_run, const struct checkpoint *ch
 	struct examples *examples = &training_run->examples;
 	struct fitted *fit = &training_run->fit;
 	struct slice split = checkpoint->split;
+	int ret;
 
 	examples_hold_out(examples, checkpoint->held_out, header->held_out);
 	if (examples->folds[0].end == examples->count)
@@ -179,22 +184,29 @@ static int resume(struct finetune_run *finetune_run, const struct checkpoint *ch
 		calloc(examples->folds[0].end * examples->head.class_count + 1, sizeof(float));
 	if (!fit->weights || !fit->trial || !fit->logits)
 		return error_memory(finetune_run->err);
-	return split_unpack(&finetune_run->split, finetune_run->split.model, &split, finetune_run->err) ?:
-		batches_init(&finetune_run->batches, examples, &finetune_run->hyperparameters,
-			     finetune_run->err);
+	ret = split_unpack(&finetune_run->split, finetune_run->split.model, &split,
+			   finetune_run->err);
+	if (ret)
+		return ret;
+	return batches_init(&finetune_run->batches, examples, &finetune_run->hyperparameters,
+			    finetune_run->err);
 }
 
 static int set_up(struct finetune_run *finetune_run, const struct placement *placement,
 		  struct checkpoint_header *identity)
 {
 	struct checkpoint checkpoint = { 0 };
-	int ret = checkpoint_identify(identity, finetune_run) ?:
-		checkpoint_find(&checkpoint, identity, finetune_run);
+	int ret = checkpoint_identify(identity, finetune_run);
 	bool resumes = ret > 0;
 
+	if (!ret)
+		ret = checkpoint_find(&checkpoint, identity, finetune_run);
 	if (ret >= 0)
 		ret = resumes ? resume(finetune_run, &checkpoint) : begin(finetune_run);
-	ret = ret ?: finetune_run_enrol(finetune_run) ?: placement->start(finetune_run);
+	if (!ret)
+		ret = finetune_run_enrol(finetune_run);
+	if (!ret)
+		ret = placement->start(finetune_run);
 	if (!ret)
 		ret = resumes ? checkpoint_restore(&checkpoint, finetune_run) :
 				move_head(finetune_run, false);
@@ -249,7 +261,8 @@ static int pack_suffix(struct finetune_run *finetune_run, struct bytes *out)
 
 		ret = weights ? finetune_run_get(finetune_run, 0, at, weights, tensor->count) :
 				error_memory(finetune_run->err);
-		ret = ret ?: suffix_pack_tensor(out, tensor, weights, finetune_run->err);
+		if (!ret)
+			ret = suffix_pack_tensor(out, tensor, weights, finetune_run->err);
 		free(weights);
 	}
 	return ret;
@@ -280,34 +293,38 @@ static int renew(void *context, size_t index, const half *features, struct error
 static int renew_features(struct finetune_run *finetune_run, struct slice suffix)
 {
 	struct examples *examples = &finetune_run->training_run->examples;
-	struct coding coding = { CODING_FP16, { 1, 1, (int)examples->feature_count } };
-	struct renewal renewal = { examples, calloc(examples->count, sizeof(bool)) };
+	struct coding coding = {
+		.kind = CODING_FP16,
+		.shape = { .height = 1, .width = 1, .channels = (int)examples->feature_count }
+	};
+	struct renewal renewal = { .examples = examples,
+				   .renewed = calloc(examples->count, sizeof(bool)) };
 	size_t *indices = calloc(examples->count, sizeof(*indices));
 	int ret = indices && renewal.renewed ? 0 : error_memory(finetune_run->err);
 
 	for (size_t i = 0; !ret && i < examples->count; i++)
 		indices[i] = i;
-	ret = ret ?:
-		    finetune_run_ask(finetune_run, EVERY_SHARD, json_pack("{ss}", "kind", "tail"),
-				     suffix, 0, NULL, finetune_run->err);
-	ret = ret ?:
-		    finetune_run_fetch(finetune_run, "features", &coding, indices, examples->count,
-				       renew, &renewal, finetune_run->err);
+	if (!ret)
+		ret = finetune_run_ask(finetune_run, EVERY_SHARD, json_pack("{ss}", "kind", "tail"),
+				       suffix, 0, NULL, finetune_run->err);
+	if (!ret)
+		ret = finetune_run_fetch(finetune_run, "features", &coding, indices,
+					 examples->count, renew, &renewal, finetune_run->err);
 	if (!ret)
 		examples_keep_only(examples, renewal.renewed);
 	finetune_run->training_run->count = examples->count;
 	free(renewal.renewed);
 	free(indices);
-	return ret					 ?:
-		examples->count > examples->folds[0].end ? 0 :
-							   refuse_unreadable(finetune_run);
+	if (ret)
+		return ret;
+	return examples->count > examples->folds[0].end ? 0 : refuse_unreadable(finetune_run);
 }
 
 static int calibrate(struct training_run *training_run)
 {
 	const struct examples *examples = &training_run->examples;
 	size_t classes = examples->head.class_count;
-	struct calibration calibration = { 1 };
+	struct calibration calibration = { .gain = 1 };
 	struct fitted *fit = &training_run->fit;
 	int ret = loss_logits(fit->logits, examples, examples->folds[0], fit->trial,
 			      &training_run->options->pool, training_run->err);
@@ -325,8 +342,10 @@ int tune_deeply(struct training_run *training_run)
 	const struct train_options *options = training_run->options;
 	const struct placement *placement =
 		options->method == METHOD_GRADIENTS ? &copies_placement : &pipeline_placement;
-	struct finetune_run finetune_run = { training_run, &options->recipe, &options->layout,
-					     training_run->err };
+	struct finetune_run finetune_run = { .training_run = training_run,
+					     .recipe = &options->recipe,
+					     .layout = &options->layout,
+					     .err = training_run->err };
 	struct head_version *head_version = &training_run->report->head_version;
 	struct examples *examples = &training_run->examples;
 	struct checkpoint_header identity;
@@ -352,19 +371,22 @@ int tune_deeply(struct training_run *training_run)
 			split_suffix(&finetune_run.split), finetune_run.err);
 	training_run->report->learning_rate = finetune_run.hyperparameters.learning_rate;
 
-	ret = ret					    ?:
-		set_up(&finetune_run, placement, &identity) ?:
-		take_steps(&finetune_run, placement, &identity);
-	ret = ret			       ?:
-		move_head(&finetune_run, true) ?:
-						 pack_suffix(&finetune_run, &head_version->suffix);
+	if (!ret)
+		ret = set_up(&finetune_run, placement, &identity);
+	if (!ret)
+		ret = take_steps(&finetune_run, placement, &identity);
+	if (!ret)
+		ret = move_head(&finetune_run, true);
+	if (!ret)
+		ret = pack_suffix(&finetune_run, &head_version->suffix);
 	end_steps(&finetune_run);
-	ret = ret ?:
-		    gate_hear_serving_version(examples, &training_run->serving_version,
-					      training_run->err);
-	ret = ret								  ?:
-		renew_features(&finetune_run, bytes_slice(&head_version->suffix)) ?:
-		calibrate(training_run);
+	if (!ret)
+		ret = gate_hear_serving_version(examples, &training_run->serving_version,
+						training_run->err);
+	if (!ret)
+		ret = renew_features(&finetune_run, bytes_slice(&head_version->suffix));
+	if (!ret)
+		ret = calibrate(training_run);
 	free(finetune_run.batches.order);
 	split_release(&finetune_run.split);
 	return ret;

@@ -12,15 +12,16 @@
 struct stage_settings finetune_run_settings(const struct finetune_run *finetune_run,
 					    enum stage_duty duty)
 {
-	return (struct stage_settings){ &finetune_run->split.model->graph,
-					finetune_run->hyperparameters,
-					duty,
-					split_suffix(&finetune_run->split),
+	return (struct stage_settings){ .graph = &finetune_run->split.model->graph,
+					.hyperparameters = finetune_run->hyperparameters,
+					.duty = duty,
+					.range = split_suffix(&finetune_run->split),
 					.micro_batch = finetune_run->layout->micro_batch,
 					.slots = 1,
-					recipe_memory(finetune_run->recipe->memory),
-					catalog_folder(finetune_run->training_run->catalog),
-					&finetune_run->training_run->options->pool };
+					.memory = recipe_memory(finetune_run->recipe->memory),
+					.folder =
+						catalog_folder(finetune_run->training_run->catalog),
+					.pool = &finetune_run->training_run->options->pool };
 }
 
 struct hearing {
@@ -45,9 +46,16 @@ static int take_answer(void *context, size_t shard, struct message *answer, stru
 int finetune_run_ask(struct finetune_run *finetune_run, size_t holder, json_t *fields,
 		     struct slice data, size_t size, struct message *answer, struct error *err)
 {
-	struct hearing hearing = { size, answer };
-	struct question question = { fields, data, size, take_answer, .context = &hearing, true };
-	struct message own = { fields, { (uint8_t *)data.data, data.size } }, result = { 0 };
+	struct hearing hearing = { .size = size, .answer = answer };
+	struct question question = { .fields = fields,
+				     .data = data,
+				     .most = size,
+				     .take = take_answer,
+				     .context = &hearing,
+				     .in_any_order = true };
+	struct message own = { .fields = fields,
+			       .data = { .data = (uint8_t *)data.data, .size = data.size } },
+		       result = { 0 };
 	int ret;
 
 	if (holder == EVERY_SHARD)
@@ -85,8 +93,10 @@ int finetune_run_add_post(struct finetune_run *finetune_run, size_t holder,
 	struct post *post = &finetune_run->posts[finetune_run->post_count++];
 
 	settings.follows_another = settings.range.first > finetune_run->split.block;
-	*post = (struct post){ holder, settings.follows_another ? finetune_run->size : 0,
-			       stage_size(&settings), settings };
+	*post = (struct post){ .holder = holder,
+			       .first = settings.follows_another ? finetune_run->size : 0,
+			       .size = stage_size(&settings),
+			       .settings = settings };
 	finetune_run->size = post->first + post->size;
 	if (holder == THE_SOLVER)
 		return stage_create(&finetune_run->own, &settings, finetune_run->err);
@@ -111,12 +121,12 @@ static int move_piece(struct finetune_run *finetune_run, const struct post *post
 {
 	size_t size = count * sizeof(*values);
 	struct message answer = { 0 };
-	int ret = finetune_run_ask(finetune_run, post->holder,
-				   json_pack("{ss si sI sI}", "kind", gets ? "get" : "put", "array",
-					     array, "first", (json_int_t)(first - post->first),
-					     "count", (json_int_t)count),
-				   (struct slice){ (uint8_t *)values, gets ? 0 : size },
-				   gets ? size : 0, gets ? &answer : NULL, finetune_run->err);
+	int ret = finetune_run_ask(
+		finetune_run, post->holder,
+		json_pack("{ss si sI sI}", "kind", gets ? "get" : "put", "array", array, "first",
+			  (json_int_t)(first - post->first), "count", (json_int_t)count),
+		(struct slice){ .data = (uint8_t *)values, .size = gets ? 0 : size },
+		gets ? size : 0, gets ? &answer : NULL, finetune_run->err);
 
 	if (!ret && gets)
 		memcpy(values, answer.data.data, size);
@@ -196,21 +206,28 @@ int finetune_run_fetch(struct finetune_run *finetune_run, const char *kind,
 {
 	size_t size = coding_record_size(coding),
 	       most = MIN(finetune_worker_marks_at_once(size), count);
-	struct delivery delivery = { coding, indices, 0, malloc(most * size * sizeof(half) + 1),
-				     keep,   context };
+	struct delivery delivery = { .coding = coding,
+				     .indices = indices,
+				     .count = 0,
+				     .records = malloc(most * size * sizeof(half) + 1),
+				     .keep = keep,
+				     .context = context };
 	struct training_run *training_run = finetune_run->training_run;
 	uint64_t marks[MARK_LIMIT];
 	int ret = delivery.records ? 0 : error_memory(err);
 
 	for (; !ret && count; count -= delivery.count, delivery.indices += delivery.count) {
-		struct question question = { json_pack("{ss}", "kind", kind),
-					     .most = most * (size * sizeof(half) + 1), take_records,
-					     .context = &delivery, true };
+		struct question question = { .fields = json_pack("{ss}", "kind", kind),
+					     .most = most * (size * sizeof(half) + 1),
+					     .take = take_records,
+					     .context = &delivery,
+					     .in_any_order = true };
 
 		delivery.count = MIN(count, most);
 		for (size_t i = 0; i < delivery.count; i++)
 			marks[i] = training_run->examples.items[delivery.indices[i]].mark;
-		question.data = (struct slice){ (uint8_t *)marks, delivery.count * sizeof(*marks) };
+		question.data = (struct slice){ .data = (uint8_t *)marks,
+						.size = delivery.count * sizeof(*marks) };
 		ret = session_ask(training_run->session, &question, err);
 	}
 	if (coding == &finetune_run->split.coding)

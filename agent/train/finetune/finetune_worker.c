@@ -69,14 +69,16 @@ static int enrol(struct shard *shard, const struct message *question, struct err
 		return error_memory(err);
 	finetune_worker->shard = shard;
 	finetune_worker->memory = recipe_memory(fields_number(question->fields, "memory"));
-	finetune_worker->refill =
-		(struct refill){ shard->ctx, shard->pool, &finetune_worker->split };
+	finetune_worker->refill = (struct refill){ .ctx = shard->ctx,
+						   .pool = shard->pool,
+						   .split = &finetune_worker->split };
 	finetune_worker->entries = calloc(examples->count + 1, sizeof(*finetune_worker->entries));
 	if (!finetune_worker->entries)
 		return error_memory(err);
 	for (size_t i = 0; i < examples->count; i++)
 		finetune_worker->entries[i] =
-			(struct entry){ examples->items[i].mark, examples->items[i].content };
+			(struct entry){ .mark = examples->items[i].mark,
+					.content = examples->items[i].content };
 	qsort(finetune_worker->entries, examples->count, sizeof(*finetune_worker->entries),
 	      compare_marks);
 
@@ -106,11 +108,12 @@ static bool may_hold(const struct finetune_worker *finetune_worker,
 static int take_stage(struct finetune_worker *finetune_worker, const struct message *question,
 		      struct message *answer, struct error *err)
 {
-	struct stage_settings settings = { &finetune_worker->split.model->graph,
-					   finetune_worker->hyperparameters,
+	struct stage_settings settings = { .graph = &finetune_worker->split.model->graph,
+					   .hyperparameters = finetune_worker->hyperparameters,
 					   .memory = finetune_worker->memory,
-					   catalog_folder(finetune_worker->shard->ctx->catalog),
-					   finetune_worker->shard->pool };
+					   .folder = catalog_folder(
+						   finetune_worker->shard->ctx->catalog),
+					   .pool = finetune_worker->shard->pool };
 	unsigned int compression;
 	int ret = fields_unpack(question->fields, err, "{si si si si si si}", "duty",
 				&settings.duty, "first", &settings.range.first, "end",
@@ -165,9 +168,12 @@ int finetune_worker_read(struct finetune_worker *finetune_worker, half *records,
 
 	while (!ret && lacking[lacked])
 		lacked++;
-	if (lacked)
-		ret = refill_run(&finetune_worker->refill, lacking, lacked, err) ?:
-			visit_cache(finetune_worker, records, present, NULL, marks, count, err);
+	if (lacked) {
+		ret = refill_run(&finetune_worker->refill, lacking, lacked, err);
+		if (!ret)
+			ret = visit_cache(finetune_worker, records, present, NULL, marks, count,
+					  err);
+	}
 	if (finetune_worker->refill.unreadable && !finetune_worker->has_warned)
 		log_warning("photos that cannot be read are left out; one of them: %s",
 			    finetune_worker->refill.problem.message);
@@ -182,8 +188,12 @@ int finetune_worker_read(struct finetune_worker *finetune_worker, half *records,
 static int send_records(struct finetune_worker *finetune_worker, const struct message *question,
 			struct message *answer, struct error *err)
 {
-	struct coding features = { CODING_FP16,
-				   { 1, 1, (int)finetune_worker->shard->backbone->feature_count } };
+	struct coding features = {
+		.kind = CODING_FP16,
+		.shape = { .height = 1,
+			   .width = 1,
+			   .channels = (int)finetune_worker->shard->backbone->feature_count }
+	};
 	const struct coding *coding =
 		finetune_worker->refill.suffix ? &features : &finetune_worker->split.coding;
 	size_t count = question->data.size / sizeof(uint64_t), size = coding_record_size(coding);
@@ -229,13 +239,14 @@ static int make_pass(struct practice *practice, const struct examples *some, str
 	for (size_t i = 0; !ret && i < some->count; i++)
 		ret = coding_decode(coding, practice->inputs + i * size,
 				    practice->records + i * coding_record_size(coding), err);
-	ret = ret ?:
-		    stage_forward(stage, 0, practice->features, practice->inputs, (int)some->count,
-				  err);
-	ret = ret ?: stage_score(stage, practice->features, some, &practice->loss, err);
-	ret = ret ?:
-		    stage_backward(stage, 0, practice->observations ? practice->gradients : NULL,
-				   practice->features, err);
+	if (!ret)
+		ret = stage_forward(stage, 0, practice->features, practice->inputs,
+				    (int)some->count, err);
+	if (!ret)
+		ret = stage_score(stage, practice->features, some, &practice->loss, err);
+	if (!ret)
+		ret = stage_backward(stage, 0, practice->observations ? practice->gradients : NULL,
+				     practice->features, err);
 	for (size_t i = 0; !ret && practice->observations && i < some->count; i++)
 		ret = observations_add(practice->observations, practice->inputs + i * size,
 				       practice->gradients + i * size, err);
@@ -288,7 +299,8 @@ static int practise(struct practice *practice, struct slice in, struct error *er
 		practice->gradients = practice->inputs + inputs;
 		practice->features = practice->gradients + inputs;
 	} else {
-		ret = ret ?: error_memory(err);
+		if (!ret)
+			ret = error_memory(err);
 	}
 	keep_own(&practice->minibatch, finetune_worker);
 	for (size_t first = 0; !ret && first < practice->minibatch.count; first += most)
@@ -313,11 +325,14 @@ static int observe(struct finetune_worker *finetune_worker, const struct message
 		   struct message *answer, struct error *err)
 {
 	struct observations observations = { 0 };
-	struct practice practice = { finetune_worker, .observations = &observations };
-	int ret = check_duty(finetune_worker, STAGE_OBSERVES, err) ?:
-		observations_init(&observations, finetune_worker->split.coding.shape, err);
+	struct practice practice = { .finetune_worker = finetune_worker,
+				     .observations = &observations };
+	int ret = check_duty(finetune_worker, STAGE_OBSERVES, err);
 
-	ret = ret ?: practise(&practice, bytes_slice(&question->data), err);
+	if (!ret)
+		ret = observations_init(&observations, finetune_worker->split.coding.shape, err);
+	if (!ret)
+		ret = practise(&practice, bytes_slice(&question->data), err);
 	if (!ret && observations.count)
 		ret = observations_pack(&answer->data, &observations, err);
 	free(observations.sums);
@@ -329,19 +344,23 @@ static int learn(struct finetune_worker *finetune_worker, const struct message *
 {
 	uint64_t step = fields_number(question->fields, "step");
 	struct slice in = bytes_slice(&question->data);
-	struct practice practice = { finetune_worker };
+	struct practice practice = { .finetune_worker = finetune_worker };
 	int ret = check_duty(finetune_worker, STAGE_COPIES, err);
 
 	if (!ret && json_is_true(json_object_get(question->fields, "stepped"))) {
 		if (!step || step > finetune_worker->hyperparameters.steps)
 			return error_malformed(err, "a step is out of turn");
-		ret = gradient_codec_add(finetune_worker->gradient_codec, &in, err) ?:
-			stage_apply(finetune_worker->stage, step - 1, err);
+		ret = gradient_codec_add(finetune_worker->gradient_codec, &in, err);
+		if (!ret)
+			ret = stage_apply(finetune_worker->stage, step - 1, err);
 	}
-	ret = ret			     ?:
-		practise(&practice, in, err) ?:
-		gradient_codec_send(finetune_worker->gradient_codec, &answer->data, err);
-	return ret ?: message_add(answer, json_pack("{sf}", "loss", practice.loss), err);
+	if (!ret)
+		ret = practise(&practice, in, err);
+	if (!ret)
+		ret = gradient_codec_send(finetune_worker->gradient_codec, &answer->data, err);
+	if (ret)
+		return ret;
+	return message_add(answer, json_pack("{sf}", "loss", practice.loss), err);
 }
 
 static int take_suffix(struct finetune_worker *finetune_worker, const struct message *question,
@@ -354,16 +373,19 @@ static int take_suffix(struct finetune_worker *finetune_worker, const struct mes
 		return error_malformed(err, "there is a tail already");
 	leave_stage(finetune_worker);
 	refill_release(&finetune_worker->refill);
-	finetune_worker->refill =
-		(struct refill){ finetune_worker->shard->ctx, finetune_worker->shard->pool,
-				 &suffix->split, suffix,
-				 .unreadable = finetune_worker->has_warned };
+	finetune_worker->refill = (struct refill){ .ctx = finetune_worker->shard->ctx,
+						   .pool = finetune_worker->shard->pool,
+						   .split = &suffix->split,
+						   .suffix = suffix,
+						   .unreadable = finetune_worker->has_warned };
 	bytes_add(&finetune_worker->packed_suffix, question->data.data, question->data.size);
 	if (finetune_worker->packed_suffix.failed)
 		return error_memory(err);
 	ret = suffix_unpack(suffix, finetune_worker->split.model, bytes_slice(&question->data),
 			    err);
-	return ret ?: suffix_start(suffix, err);
+	if (ret)
+		return ret;
+	return suffix_start(suffix, err);
 }
 
 struct slice finetune_worker_suffix(const struct finetune_worker *finetune_worker)
@@ -401,8 +423,9 @@ int finetune_worker_survey(struct shard *shard, int coding, uint32_t *cached, st
 		struct backbone cache = { 0 };
 		struct digest key;
 
-		ret = split_key(&key, &split, err) ?:
-			backbone_find(shard->ctx->catalog, &cache, &key, err);
+		ret = split_key(&key, &split, err);
+		if (!ret)
+			ret = backbone_find(shard->ctx->catalog, &cache, &key, err);
 		if (ret > 0 && 2 * (size_t)cache.slots > shard->examples.count)
 			*cached |= 1U << back;
 	}

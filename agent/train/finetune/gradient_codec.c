@@ -22,9 +22,12 @@ struct gradient_codec {
 struct compress_format gradient_codec_format(const struct parameter_group *parameter_group,
 					     enum compression compression)
 {
-	return (struct compress_format){ parameter_group->is_matrix ? compression :
-								      COMPRESSION_NONE,
-					 parameter_group->rows, parameter_group->columns, RATIO };
+	return (struct compress_format){ .compression = parameter_group->is_matrix ?
+						 compression :
+						 COMPRESSION_NONE,
+					 .rows = parameter_group->rows,
+					 .columns = parameter_group->columns,
+					 .ratio = RATIO };
 }
 
 int gradient_codec_create(struct gradient_codec **result, struct stage *stage,
@@ -100,8 +103,8 @@ static int add_parameter_group(void *context, size_t index, int thread, struct e
 {
 	const struct gradient_codec *gradient_codec = context;
 	struct compress_format format = gradient_codec->parts[index].compressor.format;
-	struct slice part = { gradient_codec->message + gradient_codec->parts[index].offset,
-			      compress_size(format) };
+	struct slice part = { .data = gradient_codec->message + gradient_codec->parts[index].offset,
+			      .size = compress_size(format) };
 
 	return compress_add(gradient_codec->stage->gradients +
 				    gradient_codec->stage->parameter_groups[index].at,

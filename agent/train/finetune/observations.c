@@ -19,7 +19,7 @@ static size_t band_size(struct shape shape)
 
 int observations_init(struct observations *observations, struct shape shape, struct error *err)
 {
-	*observations = (struct observations){ shape };
+	*observations = (struct observations){ .shape = shape };
 	observations->sums = calloc(coding_band_count(shape) * band_size(shape), sizeof(float));
 	return observations->sums ? 0 : error_memory(err);
 }
@@ -29,9 +29,16 @@ static int add_products(float *sums, const float *band, struct shape shape, floa
 {
 	int cells = (int)coding_cell_count(shape), channels = shape.channels;
 
-	return matrix_multiply(sums, channels, true, gain,
-			       (struct matrix){ band, channels, cells, channels, true },
-			       (struct matrix){ band, cells, channels, channels }, err);
+	return matrix_multiply(
+		sums, channels, true, gain,
+		(struct matrix){ .values = band,
+				 .rows = channels,
+				 .columns = cells,
+				 .stride = channels,
+				 .transposed = true },
+		(struct matrix){
+			.values = band, .rows = cells, .columns = channels, .stride = channels },
+		err);
 }
 
 /* Each example's gradient counts the same, or the few that the head gets wrong would decide alone. */
@@ -54,8 +61,10 @@ int observations_add(struct observations *observations, const float *activations
 	for (float *band = bands; !ret && band < bands + size; band += each) {
 		for (size_t row = 0; row < each; row += channels)
 			cpu_add_scaled(sums, band + row, 1, channels);
-		ret = add_products(sums + channels, band, shape, 1, err) ?:
-			add_products(sums + (1 + channels) * channels, band + size, shape, 1, err);
+		ret = add_products(sums + channels, band, shape, 1, err);
+		if (!ret)
+			ret = add_products(sums + (1 + channels) * channels, band + size, shape, 1,
+					   err);
 		sums += band_size(shape);
 	}
 	observations->count++;

@@ -104,9 +104,9 @@ static int go_forward(struct escort *escort, int micro_batch, struct error *err)
 	if (!ret && stage_has_head(settings))
 		minibatch_pack(load, &finetune_run->training_run->examples, indices, count,
 			       flight->batch);
-	ret = ret ?:
-		    deliver(escort, micro_batch, "forward",
-			    graph_output_shape(settings->graph, settings->range), err);
+	if (!ret)
+		ret = deliver(escort, micro_batch, "forward",
+			      graph_output_shape(settings->graph, settings->range), err);
 	if (!ret)
 		queue_push(stage_has_head(settings) ? escort->gradients : escort[1].inputs, load);
 	return ret;
@@ -118,9 +118,10 @@ static int go_backward(struct escort *escort, int micro_batch, struct error *err
 	struct shape result = settings->follows_another ?
 		graph_input_shape(settings->graph, settings->range) :
 		(struct shape){ 0 };
-	int ret = await(escort->gradients, err) ?:
-		deliver(escort, micro_batch, "backward", result, err);
+	int ret = await(escort->gradients, err);
 
+	if (!ret)
+		ret = deliver(escort, micro_batch, "backward", result, err);
 	if (!ret && settings->follows_another)
 		queue_push(escort[-1].gradients, &escort->flight->loads[micro_batch]);
 	return ret;
@@ -171,9 +172,10 @@ static int fly(struct flight *flight)
 	struct error err;
 
 	for (struct escort *escort = flight->escorts; escort < end; escort++) {
-		*escort = (struct escort){ flight, &finetune_run->posts[escort - flight->escorts],
+		*escort = (struct escort){ .flight = flight,
+					   .post = &finetune_run->posts[escort - flight->escorts],
 					   .inputs = queue_create(flight->micro_batches + 1),
-					   queue_create(flight->micro_batches + 1) };
+					   .gradients = queue_create(flight->micro_batches + 1) };
 		ready &= escort->inputs && escort->gradients;
 	}
 	for (struct escort *escort = flight->escorts + 1; ready && escort < end; escort++) {
@@ -195,7 +197,7 @@ static int fly(struct flight *flight)
 
 static int step(struct finetune_run *finetune_run, double *loss)
 {
-	struct flight flight = { finetune_run };
+	struct flight flight = { .finetune_run = finetune_run };
 	const size_t *indices;
 	int ret = finetune_run->activation_cache ?
 		0 :
@@ -204,9 +206,9 @@ static int step(struct finetune_run *finetune_run, double *loss)
 
 	flight.batch = batches_get(&finetune_run->batches, finetune_run->step, &indices);
 	memcpy(flight.indices, indices, flight.batch * sizeof(*indices));
-	ret = ret ?:
-		    activation_cache_prepare(finetune_run->activation_cache, flight.indices,
-					     flight.batch);
+	if (!ret)
+		ret = activation_cache_prepare(finetune_run->activation_cache, flight.indices,
+					       flight.batch);
 	if (ret < 0)
 		return ret;
 	flight.count = ret;
@@ -220,4 +222,4 @@ static int step(struct finetune_run *finetune_run, double *loss)
 	return ret;
 }
 
-const struct placement pipeline_placement = { start, step };
+const struct placement pipeline_placement = { .start = start, .step = step };

@@ -80,8 +80,10 @@ static void list_parameter_group(struct listing *listing, size_t size, size_t ro
 		size ? array_append(listing->parameter_groups, listing->count) : NULL;
 
 	if (parameter_group)
-		*parameter_group = (struct parameter_group){ listing->at, rows ?: 1,
-							     size / (rows ?: 1), rows };
+		*parameter_group = (struct parameter_group){ .at = listing->at,
+							     .rows = rows ?: 1,
+							     .columns = size / (rows ?: 1),
+							     .is_matrix = rows };
 	listing->failed |= size && !parameter_group;
 	listing->at += size;
 }
@@ -139,18 +141,24 @@ int stage_create(struct stage **result, const struct stage_settings *settings, s
 	*result = stage;
 	if (!stage)
 		return error_memory(err);
-	*stage = (struct stage){ *settings, shape_size(graph_input_shape(graph, settings->range)),
-				 output_size(settings), stage_size(settings), .changed = true };
+	*stage =
+		(struct stage){ .settings = *settings,
+				.input_size = shape_size(graph_input_shape(graph, settings->range)),
+				.output_size = output_size(settings),
+				.size = stage_size(settings),
+				.changed = true };
 	if (least > settings->memory)
 		return error_set(err, ERROR_OVER_BUDGET,
 				 "the blocks from %s to %s need %zuM, and --memory allows %zuM",
 				 graph->blocks[settings->range.first].name,
 				 graph->blocks[settings->range.end - 1].name,
 				 DIV_ROUND_UP(least, MIB), settings->memory / MIB);
-	ret = allocate(stage, err) ?:
-				     stage_list_parameter_groups(settings, &stage->parameter_groups,
-								 &stage->parameter_group_count, err);
-	ret = ret ?: graph_load_parameters(graph, settings->range, stage->arrays[0], err);
+	ret = allocate(stage, err);
+	if (!ret)
+		ret = stage_list_parameter_groups(settings, &stage->parameter_groups,
+						  &stage->parameter_group_count, err);
+	if (!ret)
+		ret = graph_load_parameters(graph, settings->range, stage->arrays[0], err);
 	if (ret || settings->duty == STAGE_FOLLOWS)
 		return ret;
 	return backprop_create(&stage->backprop, graph, &passes, err);
@@ -175,7 +183,8 @@ int stage_forward(struct stage *stage, int slot, float *out, const float *in, in
 	int ret = stage->changed ? backprop_set_weights(stage->backprop, stage->arrays[0], err) : 0;
 
 	stage->changed = ret;
-	ret = ret ?: backprop_forward(stage->backprop, slot, out, in, count, err);
+	if (!ret)
+		ret = backprop_forward(stage->backprop, slot, out, in, count, err);
 	if (ret)
 		return ret;
 	stage->counts[slot] = count;
@@ -207,25 +216,43 @@ int stage_score(struct stage *stage, float *features, const struct examples *min
 	float *errors = malloc(minibatch->count * classes * sizeof(*errors));
 	const float *weights = stage->arrays[0] + at;
 	int count = (int)minibatch->count, ret;
-	struct matrix rows = { features, count, width, width };
+	struct matrix rows = {
+		.values = features, .rows = count, .columns = width, .stride = width
+	};
 
 	if (!errors)
 		return error_memory(err);
 	ret = matrix_multiply(errors, classes, false, 1, rows,
-			      (struct matrix){ weights, width, classes, width, true }, err);
+			      (struct matrix){ .values = weights,
+					       .rows = width,
+					       .columns = classes,
+					       .stride = width,
+					       .transposed = true },
+			      err);
 	if (!ret)
 		*loss += lose(errors, minibatch, stage->arrays[0] + biases);
 	if (!ret && stage->gradients) {
 		for (size_t i = 0; i < minibatch->count; i++)
 			cpu_add_scaled(stage->gradients + biases, errors + i * classes, 1, classes);
 		ret = matrix_multiply(stage->gradients + at, width, true, 1,
-				      (struct matrix){ errors, classes, count, classes, true },
+				      (struct matrix){ .values = errors,
+						       .rows = classes,
+						       .columns = count,
+						       .stride = classes,
+						       .transposed = true },
 				      rows, err);
 	}
 	if (!ret)
 		ret = matrix_multiply(features, width, false, 1,
-				      (struct matrix){ errors, count, classes, classes },
-				      (struct matrix){ weights, classes, width, width }, err);
+				      (struct matrix){ .values = errors,
+						       .rows = count,
+						       .columns = classes,
+						       .stride = classes },
+				      (struct matrix){ .values = weights,
+						       .rows = classes,
+						       .columns = width,
+						       .stride = width },
+				      err);
 	free(errors);
 	if (!ret && !(isfinite(*loss) && cpu_all_finite(features, minibatch->count * width)))
 		return error_diverged(err);
@@ -285,5 +312,6 @@ int stage_apply(struct stage *stage, uint64_t step, struct error *err)
 {
 	stage->changed = true;
 	return thread_pool_run(stage->settings.pool, DIV_ROUND_UP(stage->size, APPLIED_AT_ONCE),
-			       apply_piece, &(struct application){ stage, step }, err);
+			       apply_piece, &(struct application){ .stage = stage, .step = step },
+			       err);
 }

@@ -49,8 +49,11 @@ static int put(struct stage *stage, const struct message *question, struct messa
 	size_t count;
 	int ret = find_values(stage, question, &values, &count, err);
 
-	if (ret || !take_floats(&in, count))
-		return ret ?: error_malformed(err, "the weights are cut short, or no numbers");
+	if (ret || !take_floats(&in, count)) {
+		if (ret)
+			return ret;
+		return error_malformed(err, "the weights are cut short, or no numbers");
+	}
 	memcpy(values, question->data.data, count * sizeof(*values));
 	stage->changed = true;
 	return 0;
@@ -86,9 +89,12 @@ static int score(struct stage *stage, struct slice in, size_t count, struct mess
 
 	if (!ret && minibatch.count != count)
 		ret = error_malformed(err, "a pass has not one example for each input");
-	ret = ret ?: stage_score(stage, (float *)answer->data.data, &minibatch, &loss, err);
+	if (!ret)
+		ret = stage_score(stage, (float *)answer->data.data, &minibatch, &loss, err);
 	minibatch_release(&minibatch);
-	return ret ?: message_add(answer, json_pack("{sf}", "loss", loss), err);
+	if (ret)
+		return ret;
+	return message_add(answer, json_pack("{sf}", "loss", loss), err);
 }
 
 static int forward(struct stage *stage, const struct message *question, struct message *answer,
@@ -100,8 +106,11 @@ static int forward(struct stage *stage, const struct message *question, struct m
 	float *out;
 
 	if (ret || count < 1 || count > stage->settings.micro_batch ||
-	    !take_floats(&in, count * stage->input_size))
-		return ret ?: error_malformed(err, "the inputs of a pass are not as agreed");
+	    !take_floats(&in, count * stage->input_size)) {
+		if (ret)
+			return ret;
+		return error_malformed(err, "the inputs of a pass are not as agreed");
+	}
 	out = bytes_extend(&answer->data, count * stage->output_size * sizeof(*out));
 	if (!out)
 		return error_memory(err);
@@ -117,8 +126,11 @@ static int backward(struct stage *stage, const struct message *question, struct 
 	int slot, ret = find_slot(stage, question, true, &slot, err);
 	float *out = NULL;
 
-	if (ret || !take_floats(&in, stage->counts[slot] * stage->output_size))
-		return ret ?: error_malformed(err, "the gradients of a pass are not as agreed");
+	if (ret || !take_floats(&in, stage->counts[slot] * stage->output_size)) {
+		if (ret)
+			return ret;
+		return error_malformed(err, "the gradients of a pass are not as agreed");
+	}
 	if (stage->settings.follows_another)
 		out = bytes_extend(&answer->data,
 				   stage->counts[slot] * stage->input_size * sizeof(*out));

@@ -56,7 +56,7 @@ int calibration_fit(struct calibration *best, const struct examples *examples, c
 		    struct error *err)
 {
 	return calibration_search(best, examples->head.independent, measure_here,
-				  &(struct scored){ examples, logits }, err);
+				  &(struct scored){ .examples = examples, .logits = logits }, err);
 }
 
 void calibration_apply(float *weights, size_t count, size_t width, struct calibration calibration)

@@ -46,7 +46,7 @@ static int prepare(struct fitting *fitting, struct fitted *fit)
 	float **arrays[] = { &fit->weights,	     &fit->trial,	    &fitting->best.weights,
 			     &fitting->next.weights, &fitting->best.logits, &fitting->next.logits };
 	size_t width = examples_width(examples), classes = examples->head.class_count;
-	struct span rest = { examples_held_out(examples), examples->count };
+	struct span rest = { .first = examples_held_out(examples), .end = examples->count };
 	bool summed = fitting->all.values;
 	int ret;
 
@@ -60,14 +60,17 @@ static int prepare(struct fitting *fitting, struct fitted *fit)
 			return error_memory(fitting->err);
 	}
 	ret = sums_init(&fitting->scratch, width, classes, fitting->err);
-	if (!ret && !summed)
-		ret = sums_init(&fitting->all, width, classes, fitting->err) ?:
-			sums_add_examples(&fitting->all, examples, rest, fitting->pool,
-					  fitting->err);
+	if (!ret && !summed) {
+		ret = sums_init(&fitting->all, width, classes, fitting->err);
+		if (!ret)
+			ret = sums_add_examples(&fitting->all, examples, rest, fitting->pool,
+						fitting->err);
+	}
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
-		ret = sums_init(&fitting->folds[i], width, classes, fitting->err) ?:
-			sums_add_examples(&fitting->folds[i], examples, examples->folds[i],
-					  fitting->pool, fitting->err);
+		ret = sums_init(&fitting->folds[i], width, classes, fitting->err);
+		if (!ret)
+			ret = sums_add_examples(&fitting->folds[i], examples, examples->folds[i],
+						fitting->pool, fitting->err);
 		if (!ret && !summed)
 			sums_add(&fitting->all, &fitting->folds[i]);
 	}
@@ -115,8 +118,12 @@ static int try_ridge(struct fitting *fitting)
 
 static int descend(struct fitting *fitting, float *weights, struct span skipped, double penalty)
 {
-	struct descent descent = { fitting->examples, skipped, &fitting->scratch,
-				   fitting->pool,     penalty, weights };
+	struct descent descent = { .examples = fitting->examples,
+				   .skipped = skipped,
+				   .curvature = &fitting->scratch,
+				   .pool = fitting->pool,
+				   .penalty = penalty,
+				   .weights = weights };
 	int ret = descent_start(&descent, fitting->err), slow = 0;
 
 	for (int i = 0; !ret && slow < 2 && i < MOST_STEPS; i++) {
@@ -149,7 +156,9 @@ static int try_penalty(struct fitting *fitting, int (*attempt)(struct fitting *)
 
 	fitting->next.penalty = penalty;
 	fitting->next.calibration = fitting->best.calibration;
-	ret = attempt(fitting) ?: judge(fitting, &fitting->next);
+	ret = attempt(fitting);
+	if (!ret)
+		ret = judge(fitting, &fitting->next);
 	*gain = ret ? 0 : compare(fitting);
 	return ret == -EDOM && isfinite(fitting->best.calibration.loss) ? 0 : ret;
 }
@@ -176,9 +185,12 @@ static int search(struct fitting *fitting, int (*attempt)(struct fitting *), dou
 static int descend_while_it_helps(struct fitting *fitting, double penalty)
 {
 	size_t bytes = fitting->size * sizeof(float);
-	struct descent descent = { fitting->examples, fitting->examples->folds[0],
-				   &fitting->scratch, fitting->pool,
-				   penalty,	      malloc(bytes) };
+	struct descent descent = { .examples = fitting->examples,
+				   .skipped = fitting->examples->folds[0],
+				   .curvature = &fitting->scratch,
+				   .pool = fitting->pool,
+				   .penalty = penalty,
+				   .weights = malloc(bytes) };
 	int ret = descent.weights ? 0 : error_memory(fitting->err), slow = 0;
 
 	if (ret)
@@ -191,7 +203,8 @@ static int descend_while_it_helps(struct fitting *fitting, double penalty)
 		ret = descent_step(&descent, &gain, fitting->err);
 		memcpy(fitting->next.weights, descent.weights, bytes);
 		fitting->next.calibration = fitting->best.calibration;
-		ret = ret ?: judge(fitting, &fitting->next);
+		if (!ret)
+			ret = judge(fitting, &fitting->next);
 		gain = ret ? 0 : compare(fitting);
 		slow = gain < WORTH_SEARCHING ? slow + 1 : 0;
 		if (i && gain < -OVERFITTING)
@@ -212,7 +225,8 @@ static void settle(struct fitting *fitting, struct fitted *fit)
 	calibration_apply(fit->weights, classes, width, best->calibration);
 	calibration_apply(best->weights, classes * examples->fold_count, width, best->calibration);
 	calibration_apply(best->logits, logit_count(examples), 1, best->calibration);
-	best->calibration = (struct calibration){ 1, 0, best->calibration.loss };
+	best->calibration =
+		(struct calibration){ .gain = 1, .centre = 0, .loss = best->calibration.loss };
 }
 
 /* The final weights start from their own ridge solution, moved as the first fold's was. */
@@ -261,15 +275,18 @@ static int run(struct fitting *fitting, struct fitted *fit)
 int fit_examples(struct fitted *fit, const struct examples *examples, struct sums *all,
 		 const struct thread_pool *pool, struct error *err)
 {
-	struct fitting fitting = { examples, pool,
-				   examples->head.class_count * examples_width(examples),
+	struct fitting fitting = { .examples = examples,
+				   .pool = pool,
+				   .size = examples->head.class_count * examples_width(examples),
 				   .err = err };
 	int ret;
 
 	*fit = (struct fitted){ 0 };
 	fitting.all = *all;
 	all->values = NULL;
-	ret = prepare(&fitting, fit) ?: run(&fitting, fit);
+	ret = prepare(&fitting, fit);
+	if (!ret)
+		ret = run(&fitting, fit);
 	fit->logits = fitting.best.logits;
 	free(fitting.best.weights);
 	free(fitting.next.weights);

@@ -67,7 +67,9 @@ int descent_start(struct descent *descent, struct error *err)
 	if (!descent->vectors)
 		return error_memory(err);
 	ret = evaluate(descent, &descent->loss, vector(descent, GRADIENT), descent->weights, err);
-	return ret ?: divide_gradient(descent, err);
+	if (ret)
+		return ret;
+	return divide_gradient(descent, err);
 }
 
 void descent_release(struct descent *descent)

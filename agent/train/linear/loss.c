@@ -102,12 +102,22 @@ static int score(const struct sweep *sweep, float *logits, float *rows, struct s
 {
 	int width = (int)examples_width(sweep->examples),
 	    classes = (int)sweep->examples->head.class_count;
+	int ret;
 
-	return examples_read(sweep->examples, rows, span, err) ?:
-		matrix_multiply(logits, classes, false, 1,
-				(struct matrix){ rows, (int)(span.end - span.first), width, width },
-				(struct matrix){ sweep->weights, width, classes, width, true },
-				err);
+	ret = examples_read(sweep->examples, rows, span, err);
+	if (ret)
+		return ret;
+	return matrix_multiply(logits, classes, false, 1,
+			       (struct matrix){ .values = rows,
+						.rows = (int)(span.end - span.first),
+						.columns = width,
+						.stride = width },
+			       (struct matrix){ .values = sweep->weights,
+						.rows = width,
+						.columns = classes,
+						.stride = width,
+						.transposed = true },
+			       err);
 }
 
 static int score_piece(void *context, size_t index, int thread, struct error *err)
@@ -117,7 +127,8 @@ static int score_piece(void *context, size_t index, int thread, struct error *er
 	float *rows = malloc(PIECE * examples_width(sweep->examples) * sizeof(*rows));
 	int ret = rows ?
 		score(sweep, sweep->out + index * PIECE * sweep->examples->head.class_count, rows,
-		      (struct span){ first, MIN(first + PIECE, sweep->span.end) }, err) :
+		      (struct span){ .first = first, .end = MIN(first + PIECE, sweep->span.end) },
+		      err) :
 		error_memory(err);
 
 	free(rows);
@@ -127,8 +138,11 @@ static int score_piece(void *context, size_t index, int thread, struct error *er
 int loss_logits(float *logits, const struct examples *examples, struct span span,
 		const float *weights, const struct thread_pool *pool, struct error *err)
 {
-	return thread_pool_run(pool, DIV_ROUND_UP(span.end - span.first, PIECE), score_piece,
-			       &(struct sweep){ examples, weights, span, logits }, err);
+	return thread_pool_run(
+		pool, DIV_ROUND_UP(span.end - span.first, PIECE), score_piece,
+		&(struct sweep){
+			.examples = examples, .weights = weights, .span = span, .out = logits },
+		err);
 }
 
 static int add_span(struct sweep *sweep, size_t shard, float *rows, struct span span,
@@ -151,8 +165,16 @@ static int add_span(struct sweep *sweep, size_t shard, float *rows, struct span 
 	if (ret)
 		return ret;
 	return matrix_multiply(sweep->out + shard * classes * width, (int)width, true, 1,
-			       (struct matrix){ errors, (int)classes, count, (int)classes, true },
-			       (struct matrix){ rows, count, (int)width, (int)width }, err);
+			       (struct matrix){ .values = errors,
+						.rows = (int)classes,
+						.columns = count,
+						.stride = (int)classes,
+						.transposed = true },
+			       (struct matrix){ .values = rows,
+						.rows = count,
+						.columns = (int)width,
+						.stride = (int)width },
+			       err);
 }
 
 static int add_shard(void *context, size_t shard, int thread, struct error *err)
@@ -170,8 +192,10 @@ static int add_shard(void *context, size_t shard, int thread, struct error *err)
 		bool before = at < sweep->span.first;
 		size_t stop = MIN(MIN(at + PIECE, end), before ? sweep->span.first : end);
 
-		ret = add_span(sweep, shard, rows,
-			       (struct span){ at + !before * gap, stop + !before * gap }, err);
+		ret = add_span(
+			sweep, shard, rows,
+			(struct span){ .first = at + !before * gap, .end = stop + !before * gap },
+			err);
 		at = stop;
 	}
 	free(rows);
@@ -183,7 +207,7 @@ int loss_gradient(double *loss, float *gradient, const struct examples *examples
 		  struct error *err)
 {
 	size_t size = examples->head.class_count * examples_width(examples);
-	struct sweep sweep = { examples, weights, skipped };
+	struct sweep sweep = { .examples = examples, .weights = weights, .span = skipped };
 	double total = 0;
 	int ret;
 

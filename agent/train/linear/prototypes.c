@@ -23,7 +23,7 @@ int prototypes_add(float *sums, const struct examples *examples, struct span spa
 	for (size_t i = span.first; !ret && i < span.end; i++) {
 		const struct target *targets = example_targets(examples, &examples->items[i]);
 
-		ret = examples_read(examples, row, (struct span){ i, i + 1 }, err);
+		ret = examples_read(examples, row, (struct span){ .first = i, .end = i + 1 }, err);
 		for (uint32_t k = 0; k < examples->items[i].target_count; k++)
 			if (!targets[k].negative)
 				cpu_add_scaled(sums + targets[k].class * width, row,
@@ -62,7 +62,7 @@ int prototypes_compare(float *likenesses, size_t *count, const struct head *head
 		struct label best;
 
 		head_rank(&best, 1, logits + i * head->class_count, head->class_count);
-		ret = examples_read(examples, row, (struct span){ i, i + 1 }, err);
+		ret = examples_read(examples, row, (struct span){ .first = i, .end = i + 1 }, err);
 		likenesses[*count] = head_likeness(head, row, best.index);
 		*count += examples->items[i].positives && likenesses[*count] != 0;
 	}
@@ -91,7 +91,8 @@ float prototypes_floor(float *lowest, size_t count, size_t total)
 int prototypes_fit(float *prototypes, const struct examples *examples, const float *logits,
 		   struct error *err)
 {
-	struct head head = { examples->feature_count, examples->head.class_count };
+	struct head head = { .feature_count = examples->feature_count,
+			     .class_count = examples->head.class_count };
 	size_t size = head.class_count * head.feature_count, count = 0;
 	float *without = calloc(size + examples_held_out(examples), sizeof(float));
 	int ret;
@@ -99,7 +100,8 @@ int prototypes_fit(float *prototypes, const struct examples *examples, const flo
 	if (!without)
 		return error_memory(err);
 	head.prototypes = without;
-	ret = prototypes_add(prototypes, examples, (struct span){ 0, examples->count }, 1, err);
+	ret = prototypes_add(prototypes, examples,
+			     (struct span){ .first = 0, .end = examples->count }, 1, err);
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
 		memcpy(without, prototypes, size * sizeof(float));
 		ret = prototypes_add(without, examples, examples->folds[i], -1, err);

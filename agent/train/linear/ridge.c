@@ -27,7 +27,7 @@ static double *right_side(const struct sums *sums)
 
 int sums_init(struct sums *sums, size_t width, size_t class_count, struct error *err)
 {
-	*sums = (struct sums){ width, class_count };
+	*sums = (struct sums){ .width = width, .class_count = class_count };
 	sums->values = pages_map(value_count(sums) * sizeof(double));
 	return sums->values ? 0 : error_memory(err);
 }
@@ -56,7 +56,7 @@ static int read_piece(void *context, size_t index, int thread, struct error *err
 {
 	struct summing *summing = context;
 	size_t first = summing->chunk.first + index * READ_PIECE, width = summing->sums->width;
-	struct span span = { first, MIN(first + READ_PIECE, summing->chunk.end) };
+	struct span span = { .first = first, .end = MIN(first + READ_PIECE, summing->chunk.end) };
 	float *row = summing->rows + index * READ_PIECE * width;
 	int ret = examples_read(summing->examples, row, span, err);
 
@@ -108,9 +108,16 @@ static int multiply_piece(void *context, size_t index, int thread, struct error 
 		return 0;
 	}
 	ret = matrix_multiply(strip, (int)end, false, 1,
-			      (struct matrix){ summing->rows + first, (int)(end - first), count,
-					       (int)width, true },
-			      (struct matrix){ summing->rows, count, (int)end, (int)width }, err);
+			      (struct matrix){ .values = summing->rows + first,
+					       .rows = (int)(end - first),
+					       .columns = count,
+					       .stride = (int)width,
+					       .transposed = true },
+			      (struct matrix){ .values = summing->rows,
+					       .rows = count,
+					       .columns = (int)end,
+					       .stride = (int)width },
+			      err);
 	for (size_t row = first; !ret && row < end; row++, strip += end) {
 		double *sum = summing->sums->values + row * width;
 
@@ -125,11 +132,12 @@ int sums_add_examples(struct sums *sums, const struct examples *examples, struct
 		      const struct thread_pool *pool, struct error *err)
 {
 	size_t size = (CHUNK + pool->threads * STRIP) * sums->width * sizeof(float);
-	struct summing summing = { sums, examples, .rows = pages_map(size) };
+	struct summing summing = { .sums = sums, .examples = examples, .rows = pages_map(size) };
 	int ret = summing.rows ? 0 : error_memory(err);
 
 	for (size_t first = span.first; !ret && first < span.end; first += CHUNK) {
-		summing.chunk = (struct span){ first, MIN(first + CHUNK, span.end) };
+		summing.chunk =
+			(struct span){ .first = first, .end = MIN(first + CHUNK, span.end) };
 		summing.strips = summing.rows + CHUNK * sums->width;
 		ret = thread_pool_run(pool, DIV_ROUND_UP(summing.chunk.end - first, READ_PIECE),
 				      read_piece, &summing, err);
@@ -252,7 +260,8 @@ static int factor(struct sums *scratch, const struct thread_pool *pool, struct e
 				err, -EDOM,
 				"the examples' features are too nearly alike to solve for");
 		ret = thread_pool_run(pool, DIV_ROUND_UP(size - stop, FACTOR_PIECE), factor_piece,
-				      &(struct factoring){ scratch, column }, err);
+				      &(struct factoring){ .scratch = scratch, .column = column },
+				      err);
 	}
 	return ret;
 }
@@ -272,7 +281,7 @@ static int solve_piece(void *context, size_t index, int thread, struct error *er
 static int solve(float *solutions, struct sums *scratch, const struct thread_pool *pool,
 		 struct error *err)
 {
-	struct factoring factoring = { scratch,
+	struct factoring factoring = { .scratch = scratch,
 				       .step = DIV_ROUND_UP(scratch->class_count, pool->threads) };
 	int ret = thread_pool_run(pool, DIV_ROUND_UP(scratch->class_count, factoring.step),
 				  solve_piece, &factoring, err);
@@ -288,6 +297,7 @@ int ridge_solve(float *weights, struct sums *scratch, const struct sums *all,
 {
 	size_t width = all->width, corner = width * width - 1;
 	double gain = 1 / fmax(all->values[corner] - (without ? without->values[corner] : 0), 1e-9);
+	int ret;
 
 	for (size_t row = 0; row < width + all->class_count; row++) {
 		size_t first = row * width, end = first + row_length(all, row);
@@ -298,7 +308,10 @@ int ridge_solve(float *weights, struct sums *scratch, const struct sums *all,
 		if (row < width)
 			scratch->values[first + row] += row + 1 < width ? penalty : 1e-6;
 	}
-	return factor(scratch, pool, err) ?: solve(weights, scratch, pool, err);
+	ret = factor(scratch, pool, err);
+	if (ret)
+		return ret;
+	return solve(weights, scratch, pool, err);
 }
 
 int ridge_divide(float *vectors, struct sums *scratch, const struct thread_pool *pool,

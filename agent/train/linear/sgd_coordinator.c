@@ -70,14 +70,18 @@ static struct schedule plan(const struct sgd_coordinator_settings *settings)
 	uint64_t batch = MAX(settings->examples / steps * LEAST_PASSES,
 			     MAX(4 * settings->class_count, LEAST_BATCH));
 
-	return (struct schedule){ steps, settings->held_out ? steps / 3 : 0, RATE * growth,
-				  batch < settings->examples ? MIN(batch, UINT32_MAX) : 0 };
+	return (struct schedule){ .trial_steps = steps,
+				  .final_steps = settings->held_out ? steps / 3 : 0,
+				  .rate = RATE * growth,
+				  .batch =
+					  batch < settings->examples ? MIN(batch, UINT32_MAX) : 0 };
 }
 
 static struct compress_format format_of(const struct sgd_coordinator_settings *settings)
 {
-	return (struct compress_format){ settings->compression, settings->class_count,
-					 settings->feature_count + 1 };
+	return (struct compress_format){ .compression = settings->compression,
+					 .rows = settings->class_count,
+					 .columns = settings->feature_count + 1 };
 }
 
 static int prepare(struct sgd_coordinator *coordinator, struct error *err)
@@ -85,6 +89,7 @@ static int prepare(struct sgd_coordinator *coordinator, struct error *err)
 	const struct sgd_coordinator_settings *settings = &coordinator->settings;
 	size_t classes = settings->class_count, count = settings->feature_count;
 	size_t size = classes * (count + 1), sketch = whitening_rank(classes, count) * count;
+	int ret;
 
 	coordinator->size = size;
 	coordinator->mean = calloc(2 * count + classes, sizeof(double));
@@ -98,9 +103,10 @@ static int prepare(struct sgd_coordinator *coordinator, struct error *err)
 	coordinator->trial = coordinator->momentum + size;
 	coordinator->weights = coordinator->trial + size;
 	coordinator->sketch = coordinator->weights + size;
-	return whitening_init(&coordinator->whitening, classes, count, settings->independent, err) ?:
-		compressor_init(&coordinator->compressor, format_of(settings), ~settings->seed,
-				err);
+	ret = whitening_init(&coordinator->whitening, classes, count, settings->independent, err);
+	if (ret)
+		return ret;
+	return compressor_init(&coordinator->compressor, format_of(settings), ~settings->seed, err);
 }
 
 int sgd_coordinator_create(struct sgd_coordinator **coordinator,
@@ -115,7 +121,8 @@ int sgd_coordinator_create(struct sgd_coordinator **coordinator,
 	*coordinator = malloc(sizeof(**coordinator));
 	if (!*coordinator)
 		return error_memory(err);
-	**coordinator = (struct sgd_coordinator){ *settings, plan(settings) };
+	**coordinator =
+		(struct sgd_coordinator){ .settings = *settings, .schedule = plan(settings) };
 	ret = prepare(*coordinator, err);
 	if (ret) {
 		sgd_coordinator_destroy(*coordinator);
@@ -237,7 +244,8 @@ static int add_penalty(struct sgd_coordinator *coordinator, struct error *err)
 		pull[i] *= (float)penalty;
 	for (size_t i = width; i <= coordinator->size; i += width)
 		pull[i - 1] = 0;
-	ret = ret ?: whitening_gradient(&coordinator->whitening, pull, err);
+	if (!ret)
+		ret = whitening_gradient(&coordinator->whitening, pull, err);
 	cpu_add_scaled(coordinator->gradient, pull, 1, coordinator->size);
 	return ret;
 }
@@ -274,7 +282,8 @@ static void move(struct sgd_coordinator *coordinator, size_t step)
 
 static void add_order(struct bytes *out, enum order_kind kind, uint32_t batch)
 {
-	bytes_add(out, &(struct sgd_command){ kind, batch }, sizeof(struct sgd_command));
+	bytes_add(out, &(struct sgd_command){ .kind = kind, .batch = batch },
+		  sizeof(struct sgd_command));
 }
 
 static int take_step(struct sgd_coordinator *coordinator, size_t step, struct bytes *out,
@@ -330,8 +339,11 @@ static int set_up(struct sgd_coordinator *coordinator, struct bytes *out, struct
 int sgd_coordinator_send(struct sgd_coordinator *coordinator, struct bytes *out, struct error *err)
 {
 	const struct sgd_coordinator_settings *settings = &coordinator->settings;
-	struct opening opening = { settings->class_count, settings->feature_count,
-				   settings->independent, settings->compression, settings->seed };
+	struct opening opening = { .class_count = settings->class_count,
+				   .feature_count = settings->feature_count,
+				   .independent = settings->independent,
+				   .compression = settings->compression,
+				   .seed = settings->seed };
 	int ret = 0;
 
 	if (!coordinator->spoken) {

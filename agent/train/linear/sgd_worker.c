@@ -44,7 +44,9 @@ int sgd_worker_create(struct sgd_worker **created, const struct examples *exampl
 	sgd_worker = malloc(sizeof(*sgd_worker));
 	if (!sgd_worker)
 		return error_memory(err);
-	*sgd_worker = (struct sgd_worker){ examples, pool, 1 << SGD_OPEN, .size = size };
+	*sgd_worker = (struct sgd_worker){
+		.examples = examples, .pool = pool, .expected = 1 << SGD_OPEN, .size = size
+	};
 	sgd_worker->shadow = calloc(3 * size, sizeof(float));
 	ret = sgd_worker->shadow ? sampler_init(&sgd_worker->sampler, examples, err) :
 				   error_memory(err);
@@ -92,9 +94,11 @@ static int survey_run(struct survey *survey, thread_pool_piece *piece,
 
 	survey->rows = rows;
 	for (size_t first = 0; !ret && first < examples->count; first += PIECE) {
-		survey->span = (struct span){ first, MIN(first + PIECE, examples->count) };
+		survey->span =
+			(struct span){ .first = first, .end = MIN(first + PIECE, examples->count) };
 		ret = examples_read(examples, rows, survey->span, err);
-		ret = ret ?: thread_pool_run(pool, 1, piece, survey, err);
+		if (!ret)
+			ret = thread_pool_run(pool, 1, piece, survey, err);
 	}
 	free(rows);
 	return ret;
@@ -128,8 +132,8 @@ static int send_moments(struct sgd_worker *sgd_worker, struct bytes *out, struct
 
 	if (!moments)
 		return error_memory(err);
-	ret = survey_run(&(struct survey){ sgd_worker->examples, .moments = moments }, add_moments,
-			 sgd_worker->pool, err);
+	ret = survey_run(&(struct survey){ .examples = sgd_worker->examples, .moments = moments },
+			 add_moments, sgd_worker->pool, err);
 	for (double *mean = moments + 1; moments[0] && mean <= moments + count; mean++) {
 		*mean = fmin(fmax(*mean / moments[0], -FEATURE_MOST), FEATURE_MOST);
 		mean[count] = fmax(mean[count] / moments[0] - *mean * *mean, 0);
@@ -146,6 +150,7 @@ static int open_round(struct sgd_worker *sgd_worker, struct slice in, struct byt
 	struct compress_format format = { .rows = examples->head.class_count,
 					  .columns = examples_width(examples) };
 	struct opening opening;
+	int ret;
 
 	if (!slice_take(&in, &opening, sizeof(opening)) || in.size ||
 	    opening.compression >= COMPRESSION_COUNT)
@@ -156,8 +161,10 @@ static int open_round(struct sgd_worker *sgd_worker, struct slice in, struct byt
 		return error_malformed(err, "the settings for training are for another head");
 	format.compression = opening.compression;
 	sgd_worker->seed = opening.seed;
-	return compressor_init(&sgd_worker->compressor, format, opening.seed, err) ?:
-		send_moments(sgd_worker, out, err);
+	ret = compressor_init(&sgd_worker->compressor, format, opening.seed, err);
+	if (ret)
+		return ret;
+	return send_moments(sgd_worker, out, err);
 }
 
 static int take_whitening(struct sgd_worker *sgd_worker, struct slice in, struct error *err)
@@ -185,8 +192,10 @@ static int add_sketch(void *context, size_t index, int thread, struct error *err
 	struct survey *survey = context;
 	const struct whitening *whitening = survey->whitening;
 	int count = (int)whitening->feature_count, rank = (int)whitening->rank, ret;
-	struct matrix rows = { survey->rows, (int)(survey->span.end - survey->span.first), count,
-			       count + 1 };
+	struct matrix rows = { .values = survey->rows,
+			       .rows = (int)(survey->span.end - survey->span.first),
+			       .columns = count,
+			       .stride = count + 1 };
 	float *row = survey->rows, *along = row + PIECE * rows.stride;
 
 	for (size_t k = survey->span.first; k < survey->span.end; k++, row += rows.stride) {
@@ -198,18 +207,29 @@ static int add_sketch(void *context, size_t index, int thread, struct error *err
 		survey->trace += cpu_dot(row, row, count);
 	}
 	ret = matrix_multiply(along, rank, false, 1, rows,
-			      (struct matrix){ whitening->axes, count, rank, count, true }, err);
+			      (struct matrix){ .values = whitening->axes,
+					       .rows = count,
+					       .columns = rank,
+					       .stride = count,
+					       .transposed = true },
+			      err);
 	if (ret)
 		return ret;
 	return matrix_multiply(survey->sketch, count, true, 1,
-			       (struct matrix){ along, rank, rows.rows, rank, true }, rows, err);
+			       (struct matrix){ .values = along,
+						.rows = rank,
+						.columns = rows.rows,
+						.stride = rank,
+						.transposed = true },
+			       rows, err);
 }
 
 static int send_sketch(struct sgd_worker *sgd_worker, struct bytes *out, struct error *err)
 {
 	size_t count = sgd_worker->whitening.rank * sgd_worker->whitening.feature_count;
 	float *sketch = calloc(count, sizeof(float));
-	struct survey survey = { &sgd_worker->sampler.drawn, &sgd_worker->whitening,
+	struct survey survey = { .examples = &sgd_worker->sampler.drawn,
+				 .whitening = &sgd_worker->whitening,
 				 .sketch = sketch };
 	int ret =
 		sketch ? survey_run(&survey, add_sketch, sgd_worker->pool, err) : error_memory(err);
@@ -220,7 +240,8 @@ static int send_sketch(struct sgd_worker *sgd_worker, struct bytes *out, struct 
 	for (size_t i = 0; !ret && trace && i < count; i++)
 		sketch[i] = (float)(sketch[i] / survey.trace);
 	bytes_add(out, &trace, sizeof(trace));
-	ret = ret ?: sketch_pack(out, sketch, count, err);
+	if (!ret)
+		ret = sketch_pack(out, sketch, count, err);
 	free(sketch);
 	return ret;
 }
@@ -236,12 +257,14 @@ static int send_gradient(struct sgd_worker *sgd_worker, struct bytes *out, struc
 	if (!ret && sgd_worker->sampler.drawn.count) {
 		ret = loss_gradient(&loss, sgd_worker->gradient, &sgd_worker->sampler.drawn,
 				    (struct span){ 0 }, sgd_worker->raw, sgd_worker->pool, err);
-		ret = ret ?: whitening_gradient(&sgd_worker->whitening, sgd_worker->gradient, err);
+		if (!ret)
+			ret = whitening_gradient(&sgd_worker->whitening, sgd_worker->gradient, err);
 		cpu_add_scaled(sgd_worker->compressor.owed, sgd_worker->gradient,
 			       (float)(sgd_worker->sampler.weight / sgd_worker->weight),
 			       sgd_worker->size);
 	}
-	ret = ret ?: compressor_send(&sgd_worker->compressor, out, err);
+	if (!ret)
+		ret = compressor_send(&sgd_worker->compressor, out, err);
 	return ret == -ERANGE ? error_malformed(err, "the weights are absurdly large") : ret;
 }
 

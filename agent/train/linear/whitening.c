@@ -29,8 +29,10 @@ int whitening_init(struct whitening *whitening, size_t class_count, size_t featu
 {
 	size_t rank = whitening_rank(class_count, feature_count);
 
-	*whitening = (struct whitening){ class_count, feature_count, rank,
-					 independent ? -logf((float)class_count) : 0 };
+	*whitening = (struct whitening){ .class_count = class_count,
+					 .feature_count = feature_count,
+					 .rank = rank,
+					 .offset = independent ? -logf((float)class_count) : 0 };
 	whitening->mean =
 		calloc((2 + rank) * feature_count + (1 + class_count) * rank, sizeof(float));
 	if (!whitening->mean)
@@ -173,16 +175,29 @@ static int shrink(struct whitening *whitening, float *rows, struct error *err)
 	int rank = (int)whitening->rank, ret;
 	float *along = whitening->scratch;
 
-	ret = matrix_multiply(along, rank, false, 1,
-			      (struct matrix){ rows, classes, count, count + 1 },
-			      (struct matrix){ whitening->axes, count, rank, count, true }, err);
+	ret = matrix_multiply(
+		along, rank, false, 1,
+		(struct matrix){
+			.values = rows, .rows = classes, .columns = count, .stride = count + 1 },
+		(struct matrix){ .values = whitening->axes,
+				 .rows = count,
+				 .columns = rank,
+				 .stride = count,
+				 .transposed = true },
+		err);
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < whitening->class_count * rank; i++)
 		along[i] *= whitening->shrink[i % rank];
-	return matrix_multiply(rows, count + 1, true, -1,
-			       (struct matrix){ along, classes, rank, rank },
-			       (struct matrix){ whitening->axes, rank, count, count }, err);
+	return matrix_multiply(
+		rows, count + 1, true, -1,
+		(struct matrix){
+			.values = along, .rows = classes, .columns = rank, .stride = rank },
+		(struct matrix){ .values = whitening->axes,
+				 .rows = rank,
+				 .columns = count,
+				 .stride = count },
+		err);
 }
 
 int whitening_weights(struct whitening *whitening, float *raw, const float *weights,

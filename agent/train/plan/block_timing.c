@@ -29,9 +29,10 @@ static double take_lap(struct trial *trial)
 
 static int time_pass(struct trial *trial, int count, double *seconds, struct error *err)
 {
-	int ret = stage_forward(trial->stage, 0, trial->out, trial->in, count, err) ?:
-		stage_backward(trial->stage, 0, trial->in_gradient, trial->out, err);
+	int ret = stage_forward(trial->stage, 0, trial->out, trial->in, count, err);
 
+	if (!ret)
+		ret = stage_backward(trial->stage, 0, trial->in_gradient, trial->out, err);
 	*seconds = take_lap(trial);
 	return ret;
 }
@@ -43,11 +44,12 @@ static int time_step(struct trial *trial, struct block_cost *cost, struct error 
 
 	cost->send = take_lap(trial);
 	cost->message_bytes = (double)message.size;
-	ret = ret ?:
-		gradient_codec_add(trial->gradient_codec, (struct slice[]){ bytes_slice(&message) },
-				   err);
+	if (!ret)
+		ret = gradient_codec_add(trial->gradient_codec,
+					 (struct slice[]){ bytes_slice(&message) }, err);
 	cost->add = take_lap(trial);
-	ret = ret ?: stage_apply(trial->stage, 0, err);
+	if (!ret)
+		ret = stage_apply(trial->stage, 0, err);
 	cost->step = take_lap(trial);
 	bytes_release(&message);
 	return ret;
@@ -59,9 +61,15 @@ static int run(struct trial *trial, struct block_cost *cost, struct error *err)
 	int count = trial->stage->settings.micro_batch, ret = 0;
 	double fresh = 0, one = 0, many = 0;
 
-	for (int i = 0; !ret && i < 2; i++)
-		ret = time_pass(trial, count, &many, err) ?: time_step(trial, cost, err);
-	ret = ret ?: time_pass(trial, 1, &fresh, err) ?: time_pass(trial, 1, &one, err);
+	for (int i = 0; !ret && i < 2; i++) {
+		ret = time_pass(trial, count, &many, err);
+		if (!ret)
+			ret = time_step(trial, cost, err);
+	}
+	if (!ret)
+		ret = time_pass(trial, 1, &fresh, err);
+	if (!ret)
+		ret = time_pass(trial, 1, &one, err);
 	many -= fmax(fresh - one, 0);
 	cost->step += fmax(fresh - one, 0);
 	cost->example = fmin(fmax((many - one) / (count - 1), many / count / 4), many / count);
@@ -86,8 +94,10 @@ int timing_measure(struct block_cost *cost, struct stage_settings settings,
 	settings.micro_batch = (int)fmax(fmin(TIMED_OPERATIONS / (operations + 1), MOST_TIMED), 2);
 	settings.slots = 1;
 	settings.memory = SIZE_MAX / 2;
-	ret = stage_create(&trial.stage, &settings, err) ?:
-		gradient_codec_create(&trial.gradient_codec, trial.stage, compression, 0, err);
+	ret = stage_create(&trial.stage, &settings, err);
+	if (!ret)
+		ret = gradient_codec_create(&trial.gradient_codec, trial.stage, compression, 0,
+					    err);
 	if (!ret) {
 		size = settings.micro_batch * trial.stage->input_size;
 		trial.in = calloc(2 * size + settings.micro_batch * trial.stage->output_size,

@@ -74,8 +74,9 @@ static struct forecast predict_features(const struct work *work)
 	double first = work->visited / work->batch * step;
 
 	if (work->strategy->alone)
-		return (struct forecast){ 0, prefix + work->steps * step };
-	return (struct forecast){ bytes, work->steps * step + fmax(arriving - first, 0) };
+		return (struct forecast){ .bytes = 0, .seconds = prefix + work->steps * step };
+	return (struct forecast){ .bytes = bytes,
+				  .seconds = work->steps * step + fmax(arriving - first, 0) };
 }
 
 /* Each step waits for the store that chance has given the most of the batch. */
@@ -100,8 +101,8 @@ static struct forecast predict_gradients(const struct work *work)
 	}
 	tuner = (work->stores + 1) * cost.add + cost.send + cost.step / 2 +
 		message_seconds(work->strategy, bytes);
-	return (struct forecast){ work->strategy->alone ? 0 : work->steps * bytes,
-				  work->steps * (slowest + tuner) +
+	return (struct forecast){ .bytes = work->strategy->alone ? 0 : work->steps * bytes,
+				  .seconds = work->steps * (slowest + tuner) +
 					  most * work->prefix * work->visited / work->examples };
 }
 
@@ -148,7 +149,7 @@ static struct forecast predict_pipeline(const struct work *work)
 	for (int i = 0; i < layout->stage_count; i++) {
 		double seconds;
 
-		range = (struct block_range){ range.end, layout->stages[i].end };
+		range = (struct block_range){ .first = range.end, .end = layout->stages[i].end };
 		seconds = forecast_stage(strategy, layout, i, range);
 		all += seconds;
 		slowest = fmax(slowest, seconds);
@@ -161,12 +162,12 @@ static struct forecast predict_pipeline(const struct work *work)
 	step = fmax(all + (ceil(work->batch / layout->micro_batch) - 1) * slowest,
 		    link_seconds(work->facts, bytes) / 2);
 	weights *= sizeof(float);
-	return (struct forecast){
-		work->steps * bytes + records + weights,
-		work->steps * (step + stepping) + work->prefix * work->visited / work->examples +
-			link_seconds(work->facts, records + weights) +
-			records * (1 + 1 / work->stores) / PACKED_BYTES_PER_SECOND
-	};
+	return (struct forecast){ .bytes = work->steps * bytes + records + weights,
+				  .seconds = work->steps * (step + stepping) +
+					  work->prefix * work->visited / work->examples +
+					  link_seconds(work->facts, records + weights) +
+					  records * (1 + 1 / work->stores) /
+						  PACKED_BYTES_PER_SECOND };
 }
 
 struct forecast forecast_candidate(const struct strategy *strategy,
@@ -175,12 +176,12 @@ struct forecast forecast_candidate(const struct strategy *strategy,
 	struct split split =
 		split_make(strategy->model, candidate->layout.block, strategy->recipe->coding);
 	struct hyperparameters hyperparameters = strategy_hyperparameters(strategy);
-	struct work work = { strategy,
-			     strategy->facts,
-			     &candidate->layout,
-			     split_suffix(&split),
+	struct work work = { .strategy = strategy,
+			     .facts = strategy->facts,
+			     .layout = &candidate->layout,
+			     .suffix = split_suffix(&split),
 			     .batch = hyperparameters.batch,
-			     (double)hyperparameters.steps };
+			     .steps = (double)hyperparameters.steps };
 	struct forecast head = planner_predict(strategy->facts, METHOD_FEATURES), forecast;
 	double bytes;
 

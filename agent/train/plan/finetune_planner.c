@@ -41,13 +41,14 @@ struct block_cost strategy_cost(const struct strategy *strategy, struct block_ra
 
 static int time_from(struct strategy *strategy, int block, struct error *err)
 {
-	struct stage_settings settings = { &strategy->model->graph,
-					   strategy_hyperparameters(strategy),
+	struct stage_settings settings = { .graph = &strategy->model->graph,
+					   .hyperparameters = strategy_hyperparameters(strategy),
 					   .pool = strategy->pool };
 	int ret = 0;
 
 	for (; !ret && strategy->timed > block; strategy->timed--) {
-		settings.range = (struct block_range){ strategy->timed - 1, strategy->timed };
+		settings.range = (struct block_range){ .first = strategy->timed - 1,
+						       .end = strategy->timed };
 		ret = timing_measure(&strategy->costs[settings.range.first], settings,
 				     strategy->facts->compression, err);
 	}
@@ -71,15 +72,15 @@ static double strain(const struct strategy *strategy, const struct layout *layou
 		     struct block_range range, enum stage_duty duty, const struct plan_store *store,
 		     size_t *need)
 {
-	struct stage_settings settings = { &strategy->model->graph,
-					   strategy_hyperparameters(strategy),
-					   duty,
-					   range,
-					   stage,
-					   layout->micro_batch,
-					   layout_slots(layout, strategy->recipe, stage),
+	struct stage_settings settings = { .graph = &strategy->model->graph,
+					   .hyperparameters = strategy_hyperparameters(strategy),
+					   .duty = duty,
+					   .range = range,
+					   .follows_another = stage,
+					   .micro_batch = layout->micro_batch,
+					   .slots = layout_slots(layout, strategy->recipe, stage),
 					   .folder = "",
-					   strategy->pool };
+					   .pool = strategy->pool };
 
 	*need = stage_least_memory(&settings);
 	return (double)*need / (double)budget_of(strategy, store);
@@ -96,7 +97,7 @@ static void check_memory(const struct strategy *strategy, struct candidate_plan 
 	const struct layout *layout = &candidate->layout;
 	bool copies = candidate->method == METHOD_GRADIENTS;
 	size_t hosts = copies ? strategy->facts->store_count : (size_t)layout->stage_count, need;
-	struct block_range range = { layout->block, layout->stages[0].end };
+	struct block_range range = { .first = layout->block, .end = layout->stages[0].end };
 	double worst = copies ?
 		strain(strategy, layout, 0, range, STAGE_FOLLOWS, NULL, &candidate->memory) :
 		0;
@@ -105,7 +106,8 @@ static void check_memory(const struct strategy *strategy, struct candidate_plan 
 		double ratio;
 
 		if (!copies && i)
-			range = (struct block_range){ range.end, layout->stages[i].end };
+			range = (struct block_range){ .first = range.end,
+						      .end = layout->stages[i].end };
 		ratio = copies ? strain(strategy, layout, 0, range, STAGE_COPIES,
 					store_at(strategy, i), &need) :
 				 strain(strategy, layout, (int)i, range, STAGE_LEARNS,
@@ -155,9 +157,10 @@ static int balance(const struct strategy *strategy, struct layout *layout, struc
 					worst = fmax(
 						worst,
 						stage_badness(strategy, layout, stage,
-							      (struct block_range){ first, stop }));
+							      (struct block_range){ .first = first,
+										    .end = stop }));
 				if (worst < best->worst)
-					*best = (struct way){ worst, first };
+					*best = (struct way){ .worst = worst, .first = first };
 			}
 		}
 	}
@@ -224,7 +227,8 @@ static bool is_better(const struct candidate_plan *a, const struct candidate_pla
 
 static int consider(struct strategy *strategy, int block, enum method method, struct error *err)
 {
-	struct candidate_plan next = { method, { block } }, best = { 0 }, *added;
+	struct candidate_plan next = { .method = method, .layout = { .block = block } },
+			      best = { 0 }, *added;
 	int hosts = method == METHOD_PIPELINE ? choose_hosts(strategy, &next.layout) : 1;
 	int wanted = method == METHOD_PIPELINE ? (int)strategy->recipe->stages : 1, ret = 0;
 

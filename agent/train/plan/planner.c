@@ -113,8 +113,10 @@ static struct forecast predict_features(const struct plan_facts *facts, const st
 	double fitting = fit_work(sizes) / facts->speed;
 	double sending = sizes->extraction + sizes->heaviest * sizes->width * VALUE_OPERATIONS;
 
-	return (struct forecast){ bytes, fmax(sending, arriving) + fitting, sending,
-				  arriving + fitting };
+	return (struct forecast){ .bytes = bytes,
+				  .seconds = fmax(sending, arriving) + fitting,
+				  .store_seconds = sending,
+				  .tuner_seconds = arriving + fitting };
 }
 
 static struct forecast predict_statistics(const struct plan_facts *facts, const struct sizes *sizes)
@@ -127,15 +129,20 @@ static struct forecast predict_statistics(const struct plan_facts *facts, const 
 	double tuner = link_seconds(facts, bytes) +
 		(solving + sizes->stores * values * VALUE_OPERATIONS) / facts->speed;
 
-	return (struct forecast){ bytes, stores + tuner, stores, tuner };
+	return (struct forecast){ .bytes = bytes,
+				  .seconds = stores + tuner,
+				  .store_seconds = stores,
+				  .tuner_seconds = tuner };
 }
 
 static struct forecast predict_gradients(const struct plan_facts *facts, const struct sizes *sizes)
 {
-	struct sgd_coordinator_settings settings = {
-		facts->class_count, facts->feature_count, .examples = (uint64_t)sizes->examples,
-		(uint64_t)fmin(sizes->examples / FOLD_LIMIT, 5000), facts->compression
-	};
+	struct sgd_coordinator_settings settings = { .class_count = facts->class_count,
+						     .feature_count = facts->feature_count,
+						     .examples = (uint64_t)sizes->examples,
+						     .held_out = (uint64_t)fmin(
+							     sizes->examples / FOLD_LIMIT, 5000),
+						     .compression = facts->compression };
 	struct sgd_coordinator_forecast cost = sgd_coordinator_predict(&settings);
 	double steps = (double)cost.steps;
 	double each =
@@ -152,7 +159,10 @@ static struct forecast predict_gradients(const struct plan_facts *facts, const s
 		STEP_SLOWNESS * stepping * facts->threads / facts->speed +
 		steps * facts->round_trip;
 
-	return (struct forecast){ bytes, stores + tuner, stores, tuner };
+	return (struct forecast){ .bytes = bytes,
+				  .seconds = stores + tuner,
+				  .store_seconds = stores,
+				  .tuner_seconds = tuner };
 }
 
 static struct forecast predict_central(const struct plan_facts *facts, const struct sizes *sizes)
@@ -161,7 +171,10 @@ static struct forecast predict_central(const struct plan_facts *facts, const str
 			    sizes->examples * facts->seconds_per_photo) +
 		(sizes->examples * sum_work(sizes) + fit_work(sizes)) / facts->speed;
 
-	return (struct forecast){ sizes->photo_bytes, tuner, 0, tuner };
+	return (struct forecast){ .bytes = sizes->photo_bytes,
+				  .seconds = tuner,
+				  .store_seconds = 0,
+				  .tuner_seconds = tuner };
 }
 
 struct forecast planner_predict(const struct plan_facts *facts, enum method method)
@@ -183,7 +196,7 @@ struct forecast planner_predict(const struct plan_facts *facts, enum method meth
 
 struct plan_store planner_mean_store(const struct plan_facts *facts)
 {
-	struct plan_store mean = { add_up(facts).stores };
+	struct plan_store mean = { .copies = add_up(facts).stores };
 
 	for (const struct plan_store *store = facts->stores;
 	     store < facts->stores + facts->store_count; store++) {
@@ -266,7 +279,9 @@ struct timing {
 static int multiply_a_while(void *context, size_t index, int thread, struct error *err)
 {
 	float *values = calloc(2UL * TIMED_SIDE * TIMED_SIDE, sizeof(*values));
-	struct matrix matrix = { values, TIMED_SIDE, TIMED_SIDE, TIMED_SIDE };
+	struct matrix matrix = {
+		.values = values, .rows = TIMED_SIDE, .columns = TIMED_SIDE, .stride = TIMED_SIDE
+	};
 	struct timing *timing = context;
 	int ret = values ? 0 : error_memory(err);
 
@@ -287,7 +302,7 @@ int planner_measure_speed(double *speed, const struct thread_pool *pool, struct 
 	*speed = 0;
 	for (int i = 0; !ret && i < TIMED_RUNS; i++) {
 		double start = clock_seconds();
-		struct timing timing = { start + TIMED_SECONDS };
+		struct timing timing = { .deadline = start + TIMED_SECONDS };
 
 		ret = thread_pool_run(pool, pool->threads, multiply_a_while, &timing, err);
 		*speed = fmax(*speed,
@@ -310,13 +325,17 @@ int planner_survey(struct plan_store *store, struct shard *shard, int coding,
 	size_t lacking = 0;
 	int ret;
 
-	*store = (struct plan_store){ 1, (double)shard->examples.count,
+	*store = (struct plan_store){ .copies = 1,
+				      .examples = (double)shard->examples.count,
 				      .memory = (double)recipe_memory(0) };
-	ret = planner_measure_speed(&store->speed, shard->pool, err) ?:
-		shard_survey(shard, &lacking, &store->photo_bytes, err);
+	ret = planner_measure_speed(&store->speed, shard->pool, err);
+	if (!ret)
+		ret = shard_survey(shard, &lacking, &store->photo_bytes, err);
 	store->lacking = (double)lacking;
 	store->seconds_per_photo = seconds_per_photo ?:
 		planner_photo_seconds((double)graph_operation_count(graph, graph_backbone(graph)),
 				      store->photo_bytes, store->speed, shard->pool->threads);
-	return ret ?: finetune_worker_survey(shard, coding, &store->cached, err);
+	if (ret)
+		return ret;
+	return finetune_worker_survey(shard, coding, &store->cached, err);
 }
