@@ -7,10 +7,15 @@
 
 static int start(struct cluster *cluster, const struct cluster_options *options, struct error *err)
 {
-	int ret = credentials_load(&cluster->credentials, options->folder, err);
+	int ret;
 
-	ret = ret ?: peers_open(&cluster->peers, options->peers, options->module, err);
-	ret = ret ?: kv_open(&cluster->kv, cluster->credentials, options->agent, err);
+	ret = credentials_load(&cluster->credentials, options->folder, err);
+	if (ret)
+		return ret;
+	ret = peers_open(&cluster->peers, options->peers, options->module, err);
+	if (ret)
+		return ret;
+	ret = kv_open(&cluster->kv, cluster->credentials, options->agent, err);
 	if (ret)
 		return ret;
 	cluster->revocations = revocations_create(cluster->credentials, cluster->kv);

@@ -116,8 +116,8 @@ static int count_path(void *context, const char *path, bool shared)
 }
 
 /*
- * @note becomes that of the key-value store's marks. If those are lost it has no digest, so they are
- * replaced.
+ * @note becomes that of the key-value store's marks. If those are lost it has no digest, so they
+ * are replaced.
  */
 static int apply(struct note *note, const struct header *header, struct cluster *cluster,
 		 struct catalog *catalog, struct error *err)
@@ -333,5 +333,7 @@ int mirror_erase(struct kv_store *kv, const char *store, struct error *err)
 {
 	int ret = kv_erase(kv, BUCKET_DURABLE, host_key(FORGOTTEN, store), err);
 
-	return ret ?: erase_pages_before(kv, store, INT64_MAX, err);
+	if (ret)
+		return ret;
+	return erase_pages_before(kv, store, INT64_MAX, err);
 }

@@ -69,12 +69,15 @@ static int list_member(struct cluster *cluster, const char *name, enum role role
 int cluster_list(struct cluster *cluster, enum role roles, struct member **members, size_t *count,
 		 struct error *err)
 {
-	struct word_list keys = { 0 };
-	int ret = revocations_refresh(cluster->revocations, err);
+	struct word_list keys;
+	int ret;
 
 	*members = NULL;
 	*count = 0;
-	ret = ret ?: kv_list(cluster->kv, BUCKET_DURABLE, MEMBER_KEY, &keys, err);
+	ret = revocations_refresh(cluster->revocations, err);
+	if (ret)
+		return ret;
+	ret = kv_list(cluster->kv, BUCKET_DURABLE, MEMBER_KEY, &keys, err);
 	for (size_t i = 0; !ret && i < keys.count; i++)
 		ret = list_member(cluster, keys.words[i] + strlen(MEMBER_KEY "."), roles, members,
 				  count, err);
@@ -98,8 +101,10 @@ static int find_endpoint(struct cluster *cluster, const char *name, struct endpo
 	text_copy(member.name, name);
 	ret = read_presence(cluster, &member, err);
 	json_decref(member.report);
-	if (ret <= 0)
-		return ret ?: error_set(err, -EHOSTDOWN, "it is away");
+	if (ret < 0)
+		return ret;
+	if (!ret)
+		return error_set(err, -EHOSTDOWN, "it is away");
 	*endpoint = member.endpoint;
 	ret = peers_find(cluster->peers, name, endpoint, err);
 	if (endpoint->transport == TRANSPORT_AUTO && member.endpoint.transport == TRANSPORT_TCP)
@@ -118,12 +123,22 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
 		 struct error *err)
 {
 	struct endpoint endpoint;
-	int ret = node_name_check(name, err) ?: revocations_refresh(cluster->revocations, err);
+	int ret;
 
 	*link = NULL;
-	ret = ret ?: presence_ensure(cluster, err);
-	ret = ret ?: find_endpoint(cluster, name, &endpoint, err);
-	ret = ret ?: link_dial(link, cluster->credentials, name, &endpoint, err);
+	ret = node_name_check(name, err);
+	if (ret)
+		return ret;
+	ret = revocations_refresh(cluster->revocations, err);
+	if (ret)
+		return ret;
+	ret = presence_ensure(cluster, err);
+	if (ret)
+		return ret;
+	ret = find_endpoint(cluster, name, &endpoint, err);
+	if (ret)
+		return ret;
+	ret = link_dial(link, cluster->credentials, name, &endpoint, err);
 	if (ret)
 		return ret;
 	ret = check_revocation(cluster, link_peer(*link), err);
@@ -155,9 +170,14 @@ int cluster_admit(struct cluster *cluster, const struct identity *caller, struct
 {
 	int ret = revocations_refresh(cluster->revocations, err);
 
-	ret = check_revocation(cluster, caller, err) ?: ret;
-	ret = ret ?: is_in_kv(cluster, PRESENT_KEY, caller, err);
-	ret = ret ?: is_in_kv(cluster, GUEST_KEY, caller, err);
+	/* A revocation that is known already holds even while NATS is down. */
+	if (check_revocation(cluster, caller, err))
+		return -EKEYREVOKED;
+	if (ret)
+		return ret;
+	ret = is_in_kv(cluster, PRESENT_KEY, caller, err);
+	if (!ret)
+		ret = is_in_kv(cluster, GUEST_KEY, caller, err);
 	if (!ret)
 		return error_set(err, -EKEYREVOKED, "NATS does not know it as a member");
 	return MIN(ret, 0);

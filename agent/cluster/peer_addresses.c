@@ -27,7 +27,7 @@ struct peers {
 static int parse(struct peer *peer, const char *text, struct error *err)
 {
 	char copy[sizeof(peer->address)], host[NI_MAXHOST], *rest, *words[4];
-	int port;
+	int port, ret;
 
 	text_copy(copy, text);
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
@@ -35,9 +35,14 @@ static int parse(struct peer *peer, const char *text, struct error *err)
 	if (!words[1] || words[3] || strlen(text) >= sizeof(copy))
 		return error_set(err, -EINVAL,
 				 "a peer is NAME ADDRESS:PORT [auto|tcp|rdma], not '%s'", text);
-	port = node_name_check(words[0], err) ?: endpoint_split(host, words[1], err);
-	if (port <= 0)
-		return port ?: error_set(err, -EINVAL, "a peer's port cannot be 0");
+	ret = node_name_check(words[0], err);
+	if (ret)
+		return ret;
+	port = endpoint_split(host, words[1], err);
+	if (port < 0)
+		return port;
+	if (!port)
+		return error_set(err, -EINVAL, "a peer's port cannot be 0");
 	if (!transport_from_name(&peer->transport, words[2] ?: "auto"))
 		return error_set(err, -EINVAL, "a transport is auto, tcp or rdma, not '%s'",
 				 words[2]);
@@ -87,7 +92,7 @@ static int match(void *context, const struct control_message *peer)
 
 	if (strcmp(peer->name, search->name) != 0 || transport > TRANSPORT_RDMA)
 		return 0;
-	search->found = (struct endpoint){ peer->address, transport };
+	search->found = (struct endpoint){ .address = peer->address, .transport = transport };
 	return 1;
 }
 
@@ -95,7 +100,7 @@ static int match(void *context, const struct control_message *peer)
 static int ask_module(const char *name, struct endpoint *endpoint, struct error *err)
 {
 	struct control_message request = { .command = NDPIPE_CMD_GET_PEERS };
-	struct search search = { name };
+	struct search search = { .name = name };
 	int ret = -EAGAIN;
 
 	for (int tries = 0; ret == -EAGAIN && tries < DUMP_TRIES; tries++) {
@@ -116,13 +121,18 @@ int peers_find(const struct peers *peers, const char *name, struct endpoint *end
 {
 	int ret = peers->module ? ask_module(name, endpoint, err) : 0;
 
-	for (size_t i = peers->count; !ret && i--;) {
+	if (ret)
+		return ret;
+	for (size_t i = peers->count; i--;) {
 		if (strcmp(peers->list[i].name, name) != 0)
 			continue;
-		ret = endpoint_parse(endpoint, peers->list[i].address, err) ?: 1;
+		ret = endpoint_parse(endpoint, peers->list[i].address, err);
+		if (ret)
+			return ret;
 		endpoint->transport = peers->list[i].transport;
+		return 1;
 	}
-	return ret;
+	return 0;
 }
 
 static int read_role(void *role, const struct control_message *node)

@@ -34,10 +34,10 @@ int http_listener_parse_token(struct digest *token, const char *text, size_t siz
 	while (text[length] > ' ' && text[length] <= '~')
 		length++;
 	if (text[length + strspn(text + length, BLANKS)] || length > TOKEN_LIMIT)
-		return error_set(
-			err, -EINVAL,
-			"a token is one word of up to %d letters, digits and other ASCII signs, with nothing else in its file",
-			TOKEN_LIMIT);
+		return error_set(err, -EINVAL,
+				 "a token is one word of up to %d letters, digits and other ASCII "
+				 "signs, with nothing else in its file",
+				 TOKEN_LIMIT);
 	return digest_memory(token, text, length) ? error_memory(err) : (int)length;
 }
 
@@ -54,9 +54,9 @@ static int load_token(struct http_listener *http_listener, const char *path, str
 	if (ret < 0)
 		return error_wrap(err, ret, "%s", path);
 	if (ret < SHORT_TOKEN)
-		log_warning(
-			"the token in %s is short enough to be guessed: 'openssl rand -hex 32' makes a good one",
-			path);
+		log_warning("the token in %s is short enough to be guessed: "
+			    "'openssl rand -hex 32' makes a good one",
+			    path);
 	return 0;
 }
 
@@ -91,7 +91,9 @@ int http_listener_find_token(struct http_listener *http_listener, const char *st
 	ret = path_format(path, err, "%s/" TOKEN_FILE, state);
 	if (!ret && access(path, F_OK))
 		ret = make_token(path, err);
-	ret = ret ?: load_token(http_listener, path, err);
+	if (ret)
+		return ret;
+	ret = load_token(http_listener, path, err);
 	if (!ret)
 		log_note("the token for HTTP is in %s", path);
 	return ret;
@@ -128,14 +130,19 @@ static int load_pair(struct http_listener *http_listener,
 		     const struct http_listener_options *options, struct error *err)
 {
 	size_t size;
+	int ret;
 
 	if (!options->certificate != !options->key)
 		return error_set(err, -EINVAL, "--tls-cert and --tls-key go together");
 	if (!options->key)
 		return 0;
-	return file_load(options->certificate, MIB, &http_listener->certificate, &size, err) ?:
-		file_load(options->key, MIB, &http_listener->key, &size, err)		     ?:
-		check_pair(http_listener, options, err);
+	ret = file_load(options->certificate, MIB, &http_listener->certificate, &size, err);
+	if (ret)
+		return ret;
+	ret = file_load(options->key, MIB, &http_listener->key, &size, err);
+	if (ret)
+		return ret;
+	return check_pair(http_listener, options, err);
 }
 
 static int parse_address(struct endpoint *endpoint, const char *text, struct error *err)
@@ -185,8 +192,11 @@ int http_listener_open(struct http_listener *http_listener,
 	*http_listener = (struct http_listener){ .socket = -1 };
 	if (options->shut)
 		return 0;
-	ret = parse_address(&http_listener->endpoint, options->address ?: DEFAULT_HTTP_ADDRESS, err) ?:
-		load_pair(http_listener, options, err);
+	ret = parse_address(&http_listener->endpoint, options->address ?: DEFAULT_HTTP_ADDRESS,
+			    err);
+	if (ret)
+		return ret;
+	ret = load_pair(http_listener, options, err);
 	if (!ret && options->token_file)
 		ret = load_token(http_listener, options->token_file, err);
 	if (ret)
@@ -198,8 +208,8 @@ int http_listener_open(struct http_listener *http_listener,
 		return 0;
 	}
 	if (!ret && !http_listener->key && !is_loopback(&http_listener->endpoint))
-		log_warning(
-			"without --tls-cert, the token and the photos cross the network unencrypted");
+		log_warning("without --tls-cert, the token and the photos "
+			    "cross the network unencrypted");
 	return ret;
 }
 

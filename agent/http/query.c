@@ -117,7 +117,7 @@ static int parse_form(void *field, const struct known_parameter *parameter, cons
 static const struct known_parameter parameters[] = {
 	{ QUERY_HEAD,	   "head",	parse_head,   AT(head) },
 	{ QUERY_TOP,	   "top",	parse_number, AT(top), 1, LABELS_KEPT },
-	{ QUERY_PAGE | QUERY_CURSOR, "limit",	parse_number, AT(limit), 1, 1000 },
+	{ QUERY_PAGE | QUERY_CURSOR, "limit", parse_number, AT(limit), 1, 1000 },
 	{ QUERY_PAGE,	   "offset",	parse_number, AT(offset), 0, ROW_LIMIT - 1 },
 	{ QUERY_SEARCH,	   "label",	parse_text,   AT(label), 1, LABEL_LENGTH_LIMIT },
 	{ QUERY_SEARCH,	   "like",	parse_number, AT(id), 1, INT64_MAX },

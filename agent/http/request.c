@@ -9,9 +9,10 @@
 #include "exchange/records.h"
 
 /* The page runs its own script and nothing else, and no other page may frame it. */
-#define POLICY                                                                                            \
-	"default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; " \
-	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+#define POLICY                                                                            \
+	"default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "       \
+	"img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; " \
+	"frame-ancestors 'none'"
 
 int reply_bytes(struct request *request, const char *type, const void *data, size_t size,
 		struct error *err)
@@ -90,7 +91,7 @@ void reply_error(struct request *request, int code, const struct error *err, con
 	reply_json(request,
 		   json_pack("{ss* si so}", "id", id, "code", reply->status, "error",
 			     records_string(err->message)),
-		   &(struct error){ "" });
+		   &(struct error){ 0 });
 }
 
 enum MHD_Result reply_send(struct request *request)
@@ -135,10 +136,13 @@ const char *request_cookie(const struct request *request)
 int request_object(struct request *request, json_t **object, struct error *err)
 {
 	struct slice data;
+	int ret;
 
 	*object = NULL;
-	return body_read(&request->body, &data, err) ?:
-		blame_client(request, body_parse_object(object, data, err));
+	ret = body_read(&request->body, &data, err);
+	if (ret)
+		return ret;
+	return blame_client(request, body_parse_object(object, data, err));
 }
 
 void request_free(struct request *request)

@@ -38,7 +38,8 @@ int body_add(struct body *body, const char *folder, const void *data, size_t siz
 		ret = body->bytes.failed ? -ENOMEM : 0;
 	} else {
 		ret = body->spooled ? 0 : start_spool(body, folder);
-		ret = ret ?: file_write_at(body->file, data, size, (off_t)body->size);
+		if (!ret)
+			ret = file_write_at(body->file, data, size, (off_t)body->size);
 	}
 	body->size += size;
 	return ret ? error_code(err, ret, "cannot hold the request's body in %s", folder) : 0;
@@ -48,14 +49,15 @@ int body_read(struct body *body, struct slice *data, struct error *err)
 {
 	void *mapping;
 
-	*data = body->size ? bytes_slice(&body->bytes) : (struct slice){ (const uint8_t *)"" };
+	*data = body->size ? bytes_slice(&body->bytes) :
+			     (struct slice){ .data = (const uint8_t *)"" };
 	if (!body->spooled)
 		return 0;
 	mapping = mmap(NULL, body->size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, body->file, 0);
 	if (mapping == MAP_FAILED)
 		return error_errno(err, "cannot read the request's body");
 	body->mapping = mapping;
-	*data = (struct slice){ mapping, body->size };
+	*data = (struct slice){ .data = mapping, .size = body->size };
 	return 0;
 }
 
@@ -85,6 +87,7 @@ int body_parse_object(json_t **object, struct slice data, struct error *err)
 	if (!*object)
 		return error_set(err, -EINVAL, "the body is not JSON: %s, at byte %d", problem.text,
 				 problem.position);
-	return json_is_object(*object) ? 0 :
-					 error_set(err, -EINVAL, "the body must be a JSON object");
+	if (!json_is_object(*object))
+		return error_set(err, -EINVAL, "the body must be a JSON object");
+	return 0;
 }

@@ -34,8 +34,8 @@ static void *work(void *argument)
 
 	while ((request = queue_pop(pool->requests))) {
 		if (*request->server_state->agent->host->stop)
-			reply_error(request, -ECANCELED, &(struct error){ "the agent is stopping" },
-				    NULL);
+			reply_error(request, -ECANCELED,
+				    &(struct error){ .message = "the agent is stopping" }, NULL);
 		else
 			pool_answer(request);
 		post(pool, request);

@@ -27,8 +27,8 @@
 #define SPOOL_LIMIT (16 * BODY_LIMIT)
 
 /*
- * Closing a connection that is still sending resets it, and many clients then miss the reply. So a body
- * that is refused is read and dropped, up to so many bytes.
+ * Closing a connection that is still sending resets it, and many clients then miss the reply. So a
+ * body that is refused is read and dropped, up to so many bytes.
  */
 #define DRAIN_LIMIT (2 * BODY_LIMIT)
 #define STRANGER_DRAIN_LIMIT (16 * MIB)
@@ -108,7 +108,9 @@ static enum MHD_Result take_headers(struct server *server, struct request *reque
 	if (request->scopes)
 		crowd_befriend(&server->crowd, request->connection, false);
 	if (!ret && !request->reply.status)
-		ret = check_size(request, size, &err) ?: check_room(server, request, size, &err);
+		ret = check_size(request, size, &err);
+	if (!ret && !request->reply.status)
+		ret = check_room(server, request, size, &err);
 	if (ret)
 		reply_error(request, ret, &err, NULL);
 
@@ -135,7 +137,8 @@ static enum MHD_Result take_body(struct server *server, struct request *request,
 	if (!ret && server->spooled + size > SPOOL_LIMIT && request->route->pool == POOL_UPLOADS)
 		ret = refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, &err,
 			     "the agent holds too many uploads: try again shortly");
-	ret = ret ?: body_add(&request->body, server->server_state.agent->state, data, size, &err);
+	if (!ret)
+		ret = body_add(&request->body, server->server_state.agent->state, data, size, &err);
 	request->held += size;
 	server->spooled += size;
 	if (ret) {
@@ -184,7 +187,10 @@ static enum MHD_Result take_end(struct server *server, struct request *request)
 	return send_reply(request);
 }
 
-/* This is called for the headers, for each piece of the body, at its end, and again once a pool has answered. */
+/*
+ * This is called for the headers, for each piece of the body, at its end, and again once a pool has
+ * answered.
+ */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
 				  const char *path, const char *method, const char *version,
 				  const char *data, size_t *size, void **slot)
@@ -200,7 +206,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	*slot = request = malloc(sizeof(*request));
 	if (!request)
 		return MHD_NO;
-	*request = (struct request){ &server->server_state, .connection = connection,
+	*request = (struct request){ .server_state = &server->server_state,
+				     .connection = connection,
 				     .start = clock_seconds() };
 	return take_headers(server, request, method, path);
 }
@@ -267,8 +274,9 @@ static void *run(void *argument)
 {
 	struct server *server = argument;
 	struct pollfd inputs[] = {
-		{ MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN },
-		{ server->outbox.bell, POLLIN },
+		{ .fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+		  .events = POLLIN },
+		{ .fd = server->outbox.bell, .events = POLLIN },
 	};
 	sigset_t signals;
 
@@ -284,7 +292,10 @@ static void *run(void *argument)
 		server->server_state.connections = server->crowd.count;
 	}
 
-	/* The last replies take a turn to be queued, one for their headers and one for their bodies. */
+	/*
+	 * The last replies take a turn to be queued, one for their headers and one for their
+	 * bodies.
+	 */
 	stop_pools(server);
 	empty_outbox(server);
 	for (int turn = 0; turn < 3; turn++)
@@ -298,11 +309,14 @@ static int start_pools(struct server *server, struct error *err)
 	size_t cores = agent->host->pool.threads, uploads = agent->uploads_at_once, room = 0;
 	/* clang-format off */
 	const struct pool_limits limits[POOL_COUNT] = {
-		[POOL_UPLOADS] = { .name = "uploads", .width = uploads, .room = MAX(4 * uploads, 64),
+		[POOL_UPLOADS] = { .name = "uploads", .width = uploads,
+				   .room = MAX(4 * uploads, 64),
 				   .seconds_limit = 300, .awaited = "the decoder or the model" },
-		[POOL_THUMBNAILS] = { .name = "thumbnails", .width = MIN(MAX(cores, 4), 8), .room = 128,
+		[POOL_THUMBNAILS] = { .name = "thumbnails", .width = MIN(MAX(cores, 4), 8),
+				      .room = 128,
 				      .stores = agent->in_cluster ? THUMBNAIL_STORES : 0,
-				      .seconds_limit = 30, .awaited = "the library or the decoder" },
+				      .seconds_limit = 30,
+				      .awaited = "the library or the decoder" },
 		[POOL_QUERIES] = { .name = "queries", .width = 4, .room = 64,
 				   .seconds_limit = 120, .awaited = "the catalog or a store" },
 		[POOL_STATUS] = { .name = "status", .width = 4, .room = 64,
@@ -343,11 +357,11 @@ static int start_daemon(struct server *server, struct http_listener *http_listen
 {
 	unsigned int connections = make_room_for_connections();
 	struct MHD_OptionItem tls[] = {
-		{ http_listener->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0,
-		  http_listener->key },
-		{ MHD_OPTION_HTTPS_MEM_CERT, 0, http_listener->certificate },
-		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
-		{ MHD_OPTION_END },
+		{ .option = http_listener->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END,
+		  .ptr_value = http_listener->key },
+		{ .option = MHD_OPTION_HTTPS_MEM_CERT, .ptr_value = http_listener->certificate },
+		{ .option = MHD_OPTION_HTTPS_PRIORITIES, .ptr_value = TLS_PRIORITIES },
+		{ .option = MHD_OPTION_END },
 	};
 
 	crowd_init(&server->crowd, connections - connections / 8);
@@ -364,10 +378,10 @@ static int start_daemon(struct server *server, struct http_listener *http_listen
 		MHD_OPTION_END);
 	/* clang-format on */
 	http_listener->socket = -1;
-	return server->daemon ?
-		0 :
-		error_set(err, -EIO, "libmicrohttpd cannot start%s",
-			  http_listener->key ? " with this certificate and key" : "");
+	if (!server->daemon)
+		return error_set(err, -EIO, "libmicrohttpd cannot start%s",
+				 http_listener->key ? " with this certificate and key" : "");
+	return 0;
 }
 
 int server_start(struct server **result, struct http_listener *http_listener,
@@ -391,10 +405,16 @@ int server_start(struct server **result, struct http_listener *http_listener,
 	if (server->outbox.bell < 0 || !server->server_state.traffic)
 		return error_errno(err, "cannot start the HTTP server");
 
-	ret = http_listener_find_token(http_listener, agent->state, err) ?:
-		start_daemon(server, http_listener, err);
-	ret = ret ?: start_pools(server, err);
-	ret = ret ?: thread_start(&server->thread, "http", run, server, err);
+	ret = http_listener_find_token(http_listener, agent->state, err);
+	if (ret)
+		return ret;
+	ret = start_daemon(server, http_listener, err);
+	if (ret)
+		return ret;
+	ret = start_pools(server, err);
+	if (ret)
+		return ret;
+	ret = thread_start(&server->thread, "http", run, server, err);
 	if (!ret)
 		log_note("the review page and the API are at %s://%s/",
 			 http_listener->key ? "https" : "http",

@@ -54,8 +54,8 @@ const struct setting option_table[] = {
 	  "Write confident labels into XMP sidecars" },
 	{ OPTIONS_EXPORT, "min-score", "S", setting_score, AT(min_score),
 	  "The lowest score that --xmp writes (default 0.7)" },
-	{ OPTIONS_EXPORT, "sidecar-name", SIDECAR_NAMING_CHOICES, setting_choice, AT(sidecar_naming),
-	  "Remembered; auto is the one that exists, else photo.xmp for RAW" },
+	{ OPTIONS_EXPORT, "sidecar-name", SIDECAR_NAMING_CHOICES, setting_choice,
+	  AT(sidecar_naming), "Remembered; auto is the one that exists, else photo.xmp for RAW" },
 	{ OPTIONS_EXPORT, "prefix", "WORD", setting_text, AT(prefix),
 	  "The keyword that labels go under; remembered (at first NDPipe)" },
 
@@ -202,17 +202,17 @@ static int settle_recipe(struct options *options, struct error *err)
 	     recipe->steps || recipe->micro_batch || recipe->stages || recipe->checkpoint_steps ||
 	     recipe->epochs != usual->epochs || recipe->batch != usual->batch ||
 	     recipe->weight_decay != usual->weight_decay))
-		return error_set(
-			err, -EINVAL,
-			"the head alone is solved, and has no recipe: --epochs and the options after it go with --split BLOCK");
+		return error_set(err, -EINVAL,
+				 "the head alone is solved, and has no recipe: "
+				 "--epochs and the options after it go with --split BLOCK");
 	return 0;
 }
 
 int options_check_file_name(const char *path, const char *format, struct error *err)
 {
 	static const char formats[] =
-		"@(safetensors|onnx|ort|pt|pt2|pth|bin|ckpt|pkl|pickle|gguf|h5|hdf5|keras|pb|tflite|"
-		"mlmodel|mlpackage|engine|npy|npz|mat|parquet|csv|tsv|txt|json|jsonl|xlsx|"
+		"@(safetensors|onnx|ort|pt|pt2|pth|bin|ckpt|pkl|pickle|gguf|h5|hdf5|keras|pb|"
+		"tflite|mlmodel|mlpackage|engine|npy|npz|mat|parquet|csv|tsv|txt|json|jsonl|xlsx|"
 		"svg|png|jpg|jpeg|gif|webp|pdf|html|zip|gz|xz|zst)";
 	const char *extension = path_extension(path);
 
@@ -270,19 +270,25 @@ int options_check_across(const struct options *options, const char *kept, struct
 		const char *name;
 		bool given, refused; /* the latter if it is not one that every command takes */
 	} local[] = {
-		{ "--state", options->state },
-		{ "--model", options->model },
-		{ "--fit", options->fit >= 0 },
-		{ "--copies", options->copies },
-		{ "--threads", options->threads },
-		{ "--device", strcmp(options->device, "auto") != 0 },
-		{ "--precision", options->precision != PRECISION_DEFAULT },
-		{ "--exclude", options->filter.excluded.count, true },
-		{ "--include", options->filter.included.count, true },
-		{ "--retry", options->retry, true },
-		{ "--max-file-size", options->max_file_size != DEFAULT_FILE_SIZE_LIMIT, true },
-		{ "--max-pixels", options->max_pixels != DEFAULT_PIXEL_LIMIT, true },
-		{ "--max-seconds", options->max_seconds != DECODE_SECONDS_LIMIT, true },
+		{ .name = "--state", .given = options->state },
+		{ .name = "--model", .given = options->model },
+		{ .name = "--fit", .given = options->fit >= 0 },
+		{ .name = "--copies", .given = options->copies },
+		{ .name = "--threads", .given = options->threads },
+		{ .name = "--device", .given = strcmp(options->device, "auto") != 0 },
+		{ .name = "--precision", .given = options->precision != PRECISION_DEFAULT },
+		{ .name = "--exclude", .given = options->filter.excluded.count, .refused = true },
+		{ .name = "--include", .given = options->filter.included.count, .refused = true },
+		{ .name = "--retry", .given = options->retry, .refused = true },
+		{ .name = "--max-file-size",
+		  .given = options->max_file_size != DEFAULT_FILE_SIZE_LIMIT,
+		  .refused = true },
+		{ .name = "--max-pixels",
+		  .given = options->max_pixels != DEFAULT_PIXEL_LIMIT,
+		  .refused = true },
+		{ .name = "--max-seconds",
+		  .given = options->max_seconds != DECODE_SECONDS_LIMIT,
+		  .refused = true },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(local); i++) {

@@ -49,7 +49,8 @@ static int64_t milliseconds(double seconds)
 /* With the lock held. Returns false once @deadline has passed. */
 static bool await_change(struct broker *broker, double deadline)
 {
-	struct timespec when = { (time_t)deadline, (long)(fmod(deadline, 1) * 999999999) };
+	struct timespec when = { .tv_sec = (time_t)deadline,
+				 .tv_nsec = (long)(fmod(deadline, 1) * 999999999) };
 
 	return !pthread_cond_timedwait(&broker->changed, &broker->lock, &when);
 }
@@ -60,34 +61,65 @@ static void ignore_error(natsConnection *nats, natsSubscription *subscription, n
 {
 }
 
-static natsStatus configure(natsOptions *options, const struct credentials *credentials)
+static natsStatus configure_security(natsOptions *options, const struct credentials *credentials)
 {
 	char inbox[sizeof(INBOX_PREFIX) + NODE_NAME_SIZE];
-	double lease = credentials->lease_seconds;
-	natsStatus status;
+	natsStatus ret;
 
+	ret = natsOptions_SetSecure(options, true);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetCATrustedCertificates(options, credentials->nats_pem);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetExpectedHostname(options, BROKER_HOST_NAME);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetCertificatesChain(options, credentials->certificate_pem,
+					       credentials->key_pem);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetName(options, credentials->self.name);
+	if (ret)
+		return ret;
 	snprintf(inbox, sizeof(inbox), INBOX_PREFIX "%s", credentials->self.name);
-	status = natsOptions_SetServers(options, (const char **)credentials->servers,
-					(int)credentials->server_count);
-	status = status ?: natsOptions_SetSecure(options, true);
-	status = status ?: natsOptions_SetCATrustedCertificates(options, credentials->nats_pem);
-	status = status ?: natsOptions_SetExpectedHostname(options, BROKER_HOST_NAME);
-	if (!status)
-		status = natsOptions_SetCertificatesChain(options, credentials->certificate_pem,
-							  credentials->key_pem);
-	status = status ?: natsOptions_SetName(options, credentials->self.name);
-	status = status ?: natsOptions_SetCustomInboxPrefix(options, inbox);
-	status = status ?: natsOptions_SetAllowReconnect(options, false);
-	status = status ?: natsOptions_SetIgnoreDiscoveredServers(options, true);
-	status = status ?: natsOptions_SetSendAsap(options, true);
-	status = status ?: natsOptions_SetErrorHandler(options, ignore_error, NULL);
-	status = status ?: natsOptions_SetMaxPingsOut(options, 2);
-	status =
-		status ?: natsOptions_SetPingInterval(options, milliseconds(PING_INTERVAL * lease));
-	lease *= CONNECT_TIMEOUT;
-	status = status ?: natsOptions_SetWriteDeadline(options, milliseconds(lease));
-	lease /= (double)credentials->server_count;
-	return status ?: natsOptions_SetTimeout(options, milliseconds(lease));
+	return natsOptions_SetCustomInboxPrefix(options, inbox);
+}
+
+static natsStatus configure(natsOptions *options, const struct credentials *credentials)
+{
+	double lease = credentials->lease_seconds, timeout = CONNECT_TIMEOUT * lease;
+	int servers = (int)credentials->server_count;
+	natsStatus ret;
+
+	ret = natsOptions_SetServers(options, (const char **)credentials->servers, servers);
+	if (ret)
+		return ret;
+	ret = configure_security(options, credentials);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetAllowReconnect(options, false);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetIgnoreDiscoveredServers(options, true);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetSendAsap(options, true);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetErrorHandler(options, ignore_error, NULL);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetMaxPingsOut(options, 2);
+	if (ret)
+		return ret;
+	ret = natsOptions_SetPingInterval(options, milliseconds(PING_INTERVAL * lease));
+	if (ret)
+		return ret;
+	ret = natsOptions_SetWriteDeadline(options, milliseconds(timeout));
+	if (ret)
+		return ret;
+	return natsOptions_SetTimeout(options, milliseconds(timeout / servers));
 }
 
 static int explain(const struct credentials *credentials, natsStatus status, struct error *err)
@@ -133,9 +165,17 @@ static int connect_once(struct broker *broker, struct connection **connection, s
 	*connection = NULL;
 	if (!new)
 		return error_memory(err);
-	status = natsOptions_Create(&options) ?: configure(options, credentials);
-	status = status ?: natsConnection_Connect(&new->nats, options);
-	status = status ?: natsConnection_SubscribeSync(&new->hints, new->nats, hints);
+	status = natsOptions_Create(&options);
+	if (status)
+		goto out;
+	status = configure(options, credentials);
+	if (status)
+		goto out;
+	status = natsConnection_Connect(&new->nats, options);
+	if (status)
+		goto out;
+	status = natsConnection_SubscribeSync(&new->hints, new->nats, hints);
+out:
 	ret = status ? explain(credentials, status, err) : 0;
 	natsOptions_Destroy(options);
 	new->users = 1;
@@ -253,7 +293,7 @@ int broker_open(struct broker **broker, const struct credentials *credentials, b
 
 	if (!new)
 		return error_memory(err);
-	*new = (struct broker){ credentials, sweep, context };
+	*new = (struct broker){ .credentials = credentials, .sweep = sweep, .context = context };
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
 	pthread_mutex_init(&new->lock, NULL);

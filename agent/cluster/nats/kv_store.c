@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * A bucket is a JetStream stream that keeps one message for each subject. It is no key-value bucket,
- * because any replica may answer a bucket's reads, and any writer may empty one with a roll-up.
+ * A bucket is a JetStream stream that keeps one message for each subject. It is no key-value
+ * bucket, because any replica may answer a bucket's reads, and any writer may empty one with a
+ * roll-up.
  *
  * NATS grants rights by subject alone, so whoever may delete a message may delete all. A store
  * therefore erases by writing a blank, which reads as no value, and which a tuner sweeps away.
@@ -60,7 +61,7 @@ static bool key_valid(const char *key)
 static int locate(struct place *place, struct kv_store *kv, enum bucket bucket, const char *key,
 		  struct error *err)
 {
-	*place = (struct place){ kv, bucket };
+	*place = (struct place){ .kv = kv, .bucket = bucket };
 	place->deadline = clock_seconds() + CALL_TIMEOUT * kv->credentials->lease_seconds;
 	snprintf(place->subject, sizeof(place->subject), "%s.%s", streams[bucket], key);
 	return key_valid(key) ? 0 : error_set(err, -EINVAL, "'%s' cannot be a key", key);
@@ -70,7 +71,9 @@ static int reply_code(const json_t *reply)
 {
 	const json_t *problem = json_object_get(reply, "error");
 
-	return problem ? (int)json_integer_value(json_object_get(problem, "err_code")) ?: -1 : 0;
+	if (!problem)
+		return 0;
+	return (int)json_integer_value(json_object_get(problem, "err_code")) ?: -1;
 }
 
 static int refusal(const json_t *reply, struct error *err)
@@ -95,8 +98,8 @@ static json_t *make_bucket(const struct place *place)
 		 "{\"name\":\"%s\",\"subjects\":[\"%s.>\"],\"storage\":\"file\","
 		 "\"max_msgs_per_subject\":1,\"max_age\":%" PRId64 ",\"num_replicas\":%zu}",
 		 stream, stream, (int64_t)(age * 1e9), credentials->server_count);
-	broker_ask(place->kv->broker, &(struct broker_request){ subject, body }, place->deadline,
-		   &reply, &(struct error){ 0 });
+	broker_ask(place->kv->broker, &(struct broker_request){ .subject = subject, .body = body },
+		   place->deadline, &reply, &(struct error){ 0 });
 	return reply;
 }
 
@@ -147,7 +150,11 @@ static int await_bucket(const struct place *place, struct error *err)
 	struct kv_store *kv = place->kv;
 	uint64_t connection = broker_connection_number(kv->broker);
 	char subject[SUBJECT_SIZE];
-	struct broker_request request = { subject, "", { { "Nats-Expected-Stream", "none" } } };
+	struct broker_request request = {
+		.subject = subject,
+		.body = "",
+		.headers = { { "Nats-Expected-Stream", "none" } },
+	};
 	json_t *reply;
 	int ret;
 
@@ -174,8 +181,12 @@ static int ask_stream(const struct place *place, const char *operation, json_t *
 	json_decref(body);
 	snprintf(subject, sizeof(subject), "$JS.API.STREAM.%s.%s", operation,
 		 streams[place->bucket]);
-	ret = text ? await_bucket(place, err) : error_memory(err);
-	ret = ret ?: ask(place, &(struct broker_request){ subject, text }, reply, err);
+	if (!text)
+		return error_memory(err);
+	ret = await_bucket(place, err);
+	if (!ret)
+		ret = ask(place, &(struct broker_request){ .subject = subject, .body = text },
+			  reply, err);
 	free(text);
 	return ret;
 }
@@ -221,7 +232,11 @@ static int fetch(const struct place *place, json_t **value, uint64_t *sequence, 
  */
 static int store(const struct place *place, const char *text, uint64_t *sequence, struct error *err)
 {
-	struct broker_request request = { place->subject, text, .only_once = sequence };
+	struct broker_request request = {
+		.subject = place->subject,
+		.body = text,
+		.only_once = sequence,
+	};
 	char expected[TEXT_NUMBER_SIZE];
 	json_t *reply;
 	int ret;
@@ -300,7 +315,9 @@ int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **va
 	int ret;
 
 	*value = NULL;
-	ret = locate(&place, kv, bucket, key, err) ?: fetch(&place, value, &sequence, err);
+	ret = locate(&place, kv, bucket, key, err);
+	if (!ret)
+		ret = fetch(&place, value, &sequence, err);
 	if (revision)
 		*revision = ret > 0 ? sequence : 0;
 	return ret;
@@ -323,14 +340,21 @@ static int store_over_blank(const struct place *place, const char *text, uint64_
 int kv_swap(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
 	    uint64_t *revision, struct error *err)
 {
-	char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
 	struct place place;
-	int ret = text ? locate(&place, kv, bucket, key, err) : error_memory(err);
+	char *text;
+	int ret;
 
-	if (!ret && strlen(text) > KV_VALUE_LIMIT)
+	ret = locate(&place, kv, bucket, key, err);
+	if (ret)
+		return ret;
+	text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+	if (!text)
+		return error_memory(err);
+	if (strlen(text) > KV_VALUE_LIMIT)
 		ret = error_set(err, -EMSGSIZE, "%s: %s bytes is over the board's limit of %zu MiB",
 				key, text_number(strlen(text)), KV_VALUE_LIMIT / MIB);
-	ret = ret ?: store(&place, text, revision, err);
+	else
+		ret = store(&place, text, revision, err);
 	if (ret == -ESTALE && revision && !*revision)
 		ret = store_over_blank(&place, text, revision, err);
 	free(text);
@@ -354,8 +378,12 @@ int kv_erase(struct kv_store *kv, enum bucket bucket, const char *key, struct er
 {
 	uint64_t sequence = 0;
 	struct place place;
-	int ret = locate(&place, kv, bucket, key, err) ?: fetch(&place, NULL, &sequence, err);
+	int ret;
 
+	ret = locate(&place, kv, bucket, key, err);
+	if (ret)
+		return ret;
+	ret = fetch(&place, NULL, &sequence, err);
 	if (ret < 0 || !sequence)
 		return ret;
 	if (kv->credentials->self.role != ROLE_STORE)
@@ -415,8 +443,11 @@ int kv_list(struct kv_store *kv, enum bucket bucket, const char *prefix, struct 
 
 	*keys = (struct word_list){ 0 };
 	do {
-		ret = locate(&place, kv, bucket, prefix, err) ?:
-								list_page(&place, offset, keys, err);
+		/* Each page gets a deadline of its own. */
+		ret = locate(&place, kv, bucket, prefix, err);
+		if (ret)
+			return ret;
+		ret = list_page(&place, offset, keys, err);
 		offset += ret;
 	} while (ret > 0);
 	if (!ret)

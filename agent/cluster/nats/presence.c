@@ -70,10 +70,12 @@ static int check_standing(struct cluster *cluster, struct error *err)
 static int visit(struct cluster *cluster, struct error *err)
 {
 	const char *serial = cluster->credentials->self.serial;
+	int ret;
 
-	return check_standing(cluster, err) ?:
-		renew(cluster, BUCKET_EXPIRING, GUEST_KEY, json_pack("{ss}", "serial", serial),
-		      err);
+	ret = check_standing(cluster, err);
+	if (ret)
+		return ret;
+	return renew(cluster, BUCKET_EXPIRING, GUEST_KEY, json_pack("{ss}", "serial", serial), err);
 }
 
 int presence_ensure(struct cluster *cluster, struct error *err)
@@ -98,15 +100,20 @@ static void *keep_visiting(void *argument)
 
 int presence_open(struct cluster *cluster, bool guest, struct error *err)
 {
+	int ret;
+
 	cluster->presence = calloc(1, sizeof(*cluster->presence));
 	if (!cluster->presence)
 		return error_memory(err);
-	if (!guest)
-		return getrandom(&cluster->presence->instance, sizeof(uint32_t), 0) < 0 ?
-			error_set(err, -EIO, "the kernel gives no random numbers") :
-			0;
-	return visit(cluster, err) ?:
-		thread_start(&cluster->presence->thread, "guest", keep_visiting, cluster, err);
+	if (!guest) {
+		if (getrandom(&cluster->presence->instance, sizeof(uint32_t), 0) < 0)
+			return error_set(err, -EIO, "the kernel gives no random numbers");
+		return 0;
+	}
+	ret = visit(cluster, err);
+	if (ret)
+		return ret;
+	return thread_start(&cluster->presence->thread, "guest", keep_visiting, cluster, err);
 }
 
 /* A guest's key is left to lapse, since other commands may be relying on it. */
@@ -154,9 +161,9 @@ static void look_for_twin(struct cluster *cluster)
 		   &ignored) > 0 &&
 	    fields_number(entry, "instance") != presence->instance &&
 	    !atomic_exchange(&presence->has_twin, true))
-		log_warning(
-			"another agent, at %.60s, also runs as %s, and calls reach only one of the two: give each host its own credentials with 'ndpipe cluster add'",
-			fields_text(entry, "address"), name);
+		log_warning("another agent, at %.60s, also runs as %s, and calls reach only one of "
+			    "the two: give each host its own credentials with 'ndpipe cluster add'",
+			    fields_text(entry, "address"), name);
 	json_decref(entry);
 }
 
@@ -168,15 +175,20 @@ int cluster_announce(struct cluster *cluster, enum role role, const struct endpo
 	struct endpoint announced;
 	int ret;
 
-	ret = check_standing(cluster, err) ?: choose_endpoint(cluster, endpoint, &announced, err);
-	if (!ret && (presence->role != (int)role || is_due(cluster, &presence->lasting, 1))) {
+	ret = check_standing(cluster, err);
+	if (ret)
+		return ret;
+	ret = choose_endpoint(cluster, endpoint, &announced, err);
+	if (ret)
+		return ret;
+	if (presence->role != (int)role || is_due(cluster, &presence->lasting, 1)) {
 		if (presence->fleeting.at)
 			look_for_twin(cluster);
 		ret = renew(cluster, BUCKET_DURABLE, MEMBER_KEY,
 			    json_pack("{ss ss}", "serial", serial, "role", role_name(role)), err);
+		if (ret)
+			return ret;
 	}
-	if (ret)
-		return ret;
 	presence->role = role;
 	return renew(cluster, BUCKET_EXPIRING, PRESENT_KEY,
 		     json_pack("{ss ss sI ss ss sO*}", "serial", serial, "role", role_name(role),

@@ -52,7 +52,7 @@ struct revocations *revocations_create(const struct credentials *credentials, st
 
 	if (!revocations)
 		return NULL;
-	*revocations = (struct revocations){ credentials, kv };
+	*revocations = (struct revocations){ .credentials = credentials, .kv = kv };
 	pthread_mutex_init(&revocations->lock, NULL);
 	if (!serials)
 		return revocations;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Keeping a node in the key-value store: its report, and a tuner's lease. Nothing slow may hold this thread up. */
+/*
+ * Keeping a node in the key-value store: its report, and a tuner's lease. Nothing slow may hold
+ * this thread up.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,14 +25,14 @@ int check_backbone(const struct catalog_context *ctx, const json_t *fields, stru
 
 	if (!strcmp(digest_to_hex(&backbone->key, hex), fields_text(fields, "backbone")))
 		return 0;
-	return error_set(
-		err, -EMEDIUMTYPE,
-		"its backbone is %.300s (fit %s, key %.12s), and the tuner's is %.300s (key %.12s)%s: see 'ndpipe model use --cluster'",
-		backbone->model, fit_name(backbone->fit), hex, model,
-		fields_text(fields, "backbone"),
-		strcmp(model, backbone->model) ?
-			"" :
-			", with other weights, another fit or another use of int8");
+	return error_set(err, -EMEDIUMTYPE,
+			 "its backbone is %.300s (fit %s, key %.12s), and the tuner's is "
+			 "%.300s (key %.12s)%s: see 'ndpipe model use --cluster'",
+			 backbone->model, fit_name(backbone->fit), hex, model,
+			 fields_text(fields, "backbone"),
+			 strcmp(model, backbone->model) ?
+				 "" :
+				 ", with other weights, another fit or another use of int8");
 }
 
 static json_t *describe_standing(const struct standing *standing)
@@ -45,8 +48,10 @@ int heartbeat_describe_head_states(json_t **described, struct catalog_context *c
 {
 	struct head_state *head_states = NULL;
 	size_t count = 0;
-	int ret = catalog_begin_read(ctx->catalog, err) ?:
-		head_states_list(ctx->catalog, &head_states, &count, err);
+	int ret = catalog_begin_read(ctx->catalog, err);
+
+	if (!ret)
+		ret = head_states_list(ctx->catalog, &head_states, &count, err);
 
 	*described = json_object();
 	for (size_t i = 0; !ret && i < count; i++) {
@@ -116,26 +121,34 @@ int heartbeat_update_report(struct cluster_node *node, struct catalog_context *c
 			    struct error *err)
 {
 	json_t *head_states, *heads = json_object(), *report;
+	const char *problem;
 	int ret;
 
 	pthread_mutex_lock(&node->announcing);
-	ret = heartbeat_describe_head_states(&head_states, ctx, err) ?:
-		describe_heads(heads, head_states, ctx, err);
-	report = ret ? NULL : make_report(node, ctx, head_states, heads);
-	if (report) {
-		const char *problem = fields_text(report, "problem");
-
-		pthread_mutex_lock(&node->lock);
-		if (*problem && strcmp(problem, fields_text(node->report, "problem")) != 0)
-			log_warning("%s is refused by the tuner: %s", node_name(node), problem);
-		json_decref(node->report);
-		node->report = report;
-		pthread_mutex_unlock(&node->lock);
+	ret = heartbeat_describe_head_states(&head_states, ctx, err);
+	if (ret)
+		goto out;
+	ret = describe_heads(heads, head_states, ctx, err);
+	if (ret)
+		goto out;
+	report = make_report(node, ctx, head_states, heads);
+	if (!report) {
+		ret = error_memory(err);
+		goto out;
 	}
+	problem = fields_text(report, "problem");
+
+	pthread_mutex_lock(&node->lock);
+	if (*problem && strcmp(problem, fields_text(node->report, "problem")) != 0)
+		log_warning("%s is refused by the tuner: %s", node_name(node), problem);
+	json_decref(node->report);
+	node->report = report;
+	pthread_mutex_unlock(&node->lock);
+out:
 	pthread_mutex_unlock(&node->announcing);
 	json_decref(head_states);
 	json_decref(heads);
-	return ret || report ? ret : error_memory(err);
+	return ret;
 }
 
 int heartbeat_announce(struct cluster_node *node, struct error *err)
@@ -166,17 +179,18 @@ static int try_lease(struct cluster_node *node, struct error *err)
 	struct kv_store *kv = node->cluster->kv;
 	uint64_t revision;
 	int ret = kv_get(kv, BUCKET_EXPIRING, LEASE_KEY, &holder, &revision, err);
+	bool available = !ret || json_equal(holder, own);
 
-	if (!ret || json_equal(holder, own))
-		ret = kv_swap(kv, BUCKET_EXPIRING, LEASE_KEY, own, &revision, err) ?: 1;
-	else
-		ret = MIN(ret, 0);
+	if (available)
+		ret = kv_swap(kv, BUCKET_EXPIRING, LEASE_KEY, own, &revision, err);
 	json_decref(holder);
 	json_decref(own);
-	return ret;
+	return ret < 0 ? ret : available;
 }
 
-/* While NATS is down nobody else can take the lease, nor can the holder publish; so it carries on. */
+/*
+ * While NATS is down nobody else can take the lease, nor can the holder publish; so it carries on.
+ */
 int heartbeat_hold_lease(struct cluster_node *node, struct error *err)
 {
 	int ret = node->role & ROLE_TUNER ? try_lease(node, err) : 0;
@@ -219,7 +233,7 @@ void *heartbeat_run(void *argument)
 {
 	struct cluster_node *node = argument;
 	struct kv_store *kv = node->cluster->kv;
-	struct error err, earlier = { "" };
+	struct error err, earlier = { 0 };
 	uint64_t heard = 0;
 
 	while (!node_stopped(node)) {
@@ -228,7 +242,8 @@ void *heartbeat_run(void *argument)
 
 		follow_role(node);
 		ret = heartbeat_hold_lease(node, &err);
-		ret = MIN(ret, 0) ?: heartbeat_announce(node, &err);
+		if (ret >= 0)
+			ret = heartbeat_announce(node, &err);
 		if (ret >= 0 && *earlier.message)
 			log_note("NATS answers again");
 		node_complain(node, ret, &err, &earlier);

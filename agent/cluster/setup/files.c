@@ -258,6 +258,7 @@ static bool reload(const char *folder, const char *stem)
 
 void nats_reload(const char *folder, size_t count)
 {
+	const char *which = count > 1 ? "each" : "the";
 	size_t reloaded = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -265,8 +266,5 @@ void nats_reload(const char *folder, size_t count)
 	if (reloaded < count)
 		log_note("if NATS is running, give %s server %s/" USERS_FILE
 			 " and reload it: nats-server --signal reload",
-			 reloaded	   ? "each other" :
-				 count > 1 ? "each" :
-					     "the",
-			 folder);
+			 reloaded ? "each other" : which, folder);
 }

@@ -54,20 +54,28 @@ static int write_settings(const char *folder, const char *name, const json_t *se
 
 	if (text && asprintf(&line, "%s\n", text) < 0)
 		line = NULL;
-	ret = setup_write(folder, name, line, 0644, err) ?: file_sync_folder(folder, err);
+	ret = setup_write(folder, name, line, 0644, err);
 	free(line);
 	free(text);
-	return ret;
+	if (ret)
+		return ret;
+	return file_sync_folder(folder, err);
 }
 
 static int write_keypair(const char *folder, const struct keypair *pair,
 			 const char *certificate_name, const char *key_name, struct error *err)
 {
 	char *certificate, *key;
-	int ret = keypair_format(pair, &certificate, &key, err);
+	int ret;
 
-	ret = ret ?: setup_write(folder, key_name, key, 0600, err);
-	ret = ret ?: setup_write(folder, certificate_name, certificate, 0644, err);
+	ret = keypair_format(pair, &certificate, &key, err);
+	if (ret)
+		goto out;
+	ret = setup_write(folder, key_name, key, 0600, err);
+	if (ret)
+		goto out;
+	ret = setup_write(folder, certificate_name, certificate, 0644, err);
+out:
 	free(certificate);
 	free(key);
 	return ret;
@@ -83,7 +91,8 @@ static int enrol(struct setup *setup, const char *folder, const char *name, enum
 
 	text_copy(identity.name, name);
 	ret = keypair_make_host(&pair, &setup->authority, &identity, err);
-	ret = ret ?: write_keypair(folder, &pair, CERTIFICATE_FILE, KEY_FILE, err);
+	if (!ret)
+		ret = write_keypair(folder, &pair, CERTIFICATE_FILE, KEY_FILE, err);
 	keypair_release(&pair);
 	if (!ret &&
 	    json_object_set_new(
@@ -139,30 +148,61 @@ static int check_unused(const struct setup *setup, struct error *err)
 	return 0;
 }
 
+/* The authority's own keys, those of the NATS servers, and the folder's certificate as an admin. */
+static int write_keys(struct setup *setup, const struct word_list *servers, struct error *err)
+{
+	const char *folder = setup->folder;
+	struct keypair nats = { 0 };
+	int ret;
+
+	ret = keypair_make_root(&setup->authority, "NDPipe authority", NULL, err);
+	if (ret)
+		return ret;
+	ret = write_keypair(folder, &setup->authority, AUTHORITY_FILE, AUTHORITY_KEY_FILE, err);
+	if (ret)
+		return ret;
+	ret = nats_make_keypair(&nats, servers, err);
+	if (!ret)
+		ret = write_keypair(folder, &nats, NATS_CERTIFICATE_FILE, NATS_KEY_FILE, err);
+	keypair_release(&nats);
+	if (ret)
+		return ret;
+	return enrol(setup, folder, AUTHORITY_NAME, ROLE_ADMIN, err);
+}
+
 static int write_cluster(struct setup *setup, const struct word_list *servers, json_t *settings,
 			 struct error *err)
 {
 	const char *folder = setup->folder;
 	char from[PATH_MAX], to[PATH_MAX];
-	struct keypair nats = { 0 };
-	int ret = path_format(from, err, "%s/" UNFINISHED_FILE, folder);
+	int ret;
 
-	ret = ret ?: path_format(to, err, "%s/" SETTINGS_FILE, folder);
-	ret = ret ?: keypair_make_root(&setup->authority, "NDPipe authority", NULL, err);
-	ret = ret ?: nats_make_keypair(&nats, servers, err);
-	ret = ret ?: write_settings(folder, UNFINISHED_FILE, settings, err);
-	if (!ret)
-		ret = write_keypair(folder, &setup->authority, AUTHORITY_FILE, AUTHORITY_KEY_FILE,
-				    err);
-	ret = ret ?: write_keypair(folder, &nats, NATS_CERTIFICATE_FILE, NATS_KEY_FILE, err);
-	ret = ret ?: enrol(setup, folder, AUTHORITY_NAME, ROLE_ADMIN, err);
-	ret = ret ?: nats_write_users(folder, setup->hosts, err);
-	ret = ret ?: nats_write_servers(folder, servers, err);
-	ret = ret ?: write_settings(folder, UNFINISHED_FILE, settings, err);
-	keypair_release(&nats);
-	if (!ret && rename(from, to))
+	ret = path_format(from, err, "%s/" UNFINISHED_FILE, folder);
+	if (ret)
+		return ret;
+	ret = path_format(to, err, "%s/" SETTINGS_FILE, folder);
+	if (ret)
+		return ret;
+	ret = write_settings(folder, UNFINISHED_FILE, settings, err);
+	if (ret)
+		return ret;
+	ret = write_keys(setup, servers, err);
+	if (ret)
+		return ret;
+	ret = nats_write_users(folder, setup->hosts, err);
+	if (ret)
+		return ret;
+	ret = nats_write_servers(folder, servers, err);
+	if (ret)
+		return ret;
+
+	/* The settings now have the first host. */
+	ret = write_settings(folder, UNFINISHED_FILE, settings, err);
+	if (ret)
+		return ret;
+	if (rename(from, to))
 		return error_errno(err, "cannot write %s", to);
-	return ret ?: file_sync_folder(folder, err);
+	return file_sync_folder(folder, err);
 }
 
 int setup_init(const char *folder, const struct word_list *servers, int lease_seconds,
@@ -177,14 +217,27 @@ int setup_init(const char *folder, const struct word_list *servers, int lease_se
 		if (json_array_append_new(json_object_get(settings, "nats"),
 					  json_string(servers->words[i])))
 			ret = error_memory(err);
-	ret = ret ?: path_absolute(setup.folder, folder, err);
-	ret = ret ?: file_make_folders(setup.folder, 0700, err);
-	ret = ret ?: setup_lock(&setup, err);
-	ret = ret ?: check_unused(&setup, err);
-	ret = ret ?: write_cluster(&setup, servers, settings, err);
-	for (size_t i = 0; !ret && i < servers->count; i++)
+	if (ret)
+		goto out;
+	ret = path_absolute(setup.folder, folder, err);
+	if (ret)
+		goto out;
+	ret = file_make_folders(setup.folder, 0700, err);
+	if (ret)
+		goto out;
+	ret = setup_lock(&setup, err);
+	if (ret)
+		goto out;
+	ret = check_unused(&setup, err);
+	if (ret)
+		goto out;
+	ret = write_cluster(&setup, servers, settings, err);
+	if (ret)
+		goto out;
+	for (size_t i = 0; i < servers->count; i++)
 		log_note("start NATS on %s: nats-server -c %s/%s.conf", servers->words[i],
 			 setup.folder, nats_file_stem(i, servers->count));
+out:
 	setup_release(&setup);
 	json_decref(settings);
 	return ret;
@@ -207,13 +260,21 @@ static int setup_open(struct setup *setup, const char *folder, const char *name,
 {
 	char path[PATH_MAX], *key;
 	size_t size;
-	int ret = node_name_check(name, err) ?: path_absolute(setup->folder, folder, err);
+	int ret;
 
-	if (!ret && !strcmp(name, AUTHORITY_NAME))
+	ret = node_name_check(name, err);
+	if (ret)
+		return ret;
+	ret = path_absolute(setup->folder, folder, err);
+	if (ret)
+		return ret;
+	if (!strcmp(name, AUTHORITY_NAME))
 		return error_set(err, -EINVAL, "'%s' is the name of the folder's own certificate",
 				 name);
-	ret = ret ?: setup_lock(setup, err);
-	ret = ret ?: credentials_load(&setup->credentials, folder, err);
+	ret = setup_lock(setup, err);
+	if (ret)
+		return ret;
+	ret = credentials_load(&setup->credentials, folder, err);
 	if (ret)
 		return ret;
 	if (!has_file(setup, AUTHORITY_KEY_FILE))
@@ -227,7 +288,9 @@ static int setup_open(struct setup *setup, const char *folder, const char *name,
 		return error_set(err, -EINVAL, "%s/" SETTINGS_FILE ": its list of hosts is damaged",
 				 setup->folder);
 	ret = path_format(path, err, "%s/" AUTHORITY_KEY_FILE, setup->folder);
-	ret = ret ?: file_load(path, MIB, &key, &size, err);
+	if (ret)
+		return ret;
+	ret = file_load(path, MIB, &key, &size, err);
 	if (ret)
 		return ret;
 	ret = keypair_parse(&setup->authority, setup->credentials->authority_pem, key, err);
@@ -248,17 +311,25 @@ static bool was_removed(const struct setup *setup, const char *name)
 
 static int erase_host(struct kv_store *kv, const char *name, struct error *err)
 {
-	struct word_list orders = { 0 };
-	int ret = kv_erase(kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), err);
+	struct word_list deferred = { 0 };
+	int ret;
 
-	ret = ret ?: kv_erase(kv, BUCKET_EXPIRING, host_key(GUEST_KEY, name), err);
-	ret = ret ?: kv_erase(kv, BUCKET_DURABLE, host_key(MEMBER_KEY, name), err);
-	ret = ret ?: kv_list(kv, BUCKET_DURABLE, host_key("order", name), &orders, err);
-	for (size_t i = 0; !ret && i < orders.count; i++)
-		ret = kv_erase(kv, BUCKET_DURABLE, orders.words[i], err);
-	word_list_release(&orders);
+	ret = kv_erase(kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), err);
+	if (ret)
+		goto out;
+	ret = kv_erase(kv, BUCKET_EXPIRING, host_key(GUEST_KEY, name), err);
+	if (ret)
+		goto out;
+	ret = kv_erase(kv, BUCKET_DURABLE, host_key(MEMBER_KEY, name), err);
+	if (ret)
+		goto out;
+	ret = kv_list(kv, BUCKET_DURABLE, host_key("order", name), &deferred, err);
+	for (size_t i = 0; !ret && i < deferred.count; i++)
+		ret = kv_erase(kv, BUCKET_DURABLE, deferred.words[i], err);
 	if (!ret)
 		ret = mirror_erase(kv, name, err);
+out:
+	word_list_release(&deferred);
 	kv_notify(kv);
 	return ret;
 }
@@ -267,9 +338,11 @@ static int erase_host(struct kv_store *kv, const char *name, struct error *err)
 static int tell_cluster(const struct setup *setup, const char *removed, struct error *err)
 {
 	struct cluster *cluster;
-	int ret = cluster_open(&cluster, &(struct cluster_options){ setup->folder }, err);
+	int ret = cluster_open(&cluster, &(struct cluster_options){ .folder = setup->folder }, err);
 
-	ret = ret ?: erase_host(cluster->kv, removed, err);
+	if (ret)
+		return ret;
+	ret = erase_host(cluster->kv, removed, err);
 	cluster_close(cluster);
 	return ret;
 }
@@ -286,20 +359,35 @@ static int update_users(const struct setup *setup, struct error *err)
 static int write_host(struct setup *setup, const char *name, enum role role, struct error *err)
 {
 	const struct credentials *own = setup->credentials;
-	json_t *settings = json_copy(own->settings);
 	char folder[PATH_MAX];
-	int ret = path_format(folder, err, "%s/" AUTHORITY_KEY_FILE, name);
+	json_t *settings;
+	int ret;
 
-	if (!ret && has_file(setup, folder))
-		ret = error_set(err, -EEXIST, "%s/%s holds another cluster", setup->folder, name);
+	ret = path_format(folder, err, "%s/" AUTHORITY_KEY_FILE, name);
+	if (ret)
+		return ret;
+	if (has_file(setup, folder))
+		return error_set(err, -EEXIST, "%s/%s holds another cluster", setup->folder, name);
+	ret = path_format(folder, err, "%s/%s", setup->folder, name);
+	if (ret)
+		return ret;
+	ret = file_make_folders(folder, 0700, err);
+	if (ret)
+		return ret;
+	ret = enrol(setup, folder, name, role, err);
+	if (ret)
+		return ret;
+	ret = setup_write(folder, AUTHORITY_FILE, own->authority_pem, 0644, err);
+	if (ret)
+		return ret;
+	ret = setup_write(folder, NATS_CERTIFICATE_FILE, own->nats_pem, 0644, err);
+	if (ret)
+		return ret;
+
+	settings = json_copy(own->settings);
 	json_object_del(settings, "hosts");
 	json_object_del(settings, "revoked");
-	ret = ret ?: path_format(folder, err, "%s/%s", setup->folder, name);
-	ret = ret ?: file_make_folders(folder, 0700, err);
-	ret = ret ?: enrol(setup, folder, name, role, err);
-	ret = ret ?: setup_write(folder, AUTHORITY_FILE, own->authority_pem, 0644, err);
-	ret = ret ?: setup_write(folder, NATS_CERTIFICATE_FILE, own->nats_pem, 0644, err);
-	ret = ret ?: write_settings(folder, SETTINGS_FILE, settings, err);
+	ret = write_settings(folder, SETTINGS_FILE, settings, err);
 	json_decref(settings);
 	return ret;
 }
@@ -307,19 +395,29 @@ static int write_host(struct setup *setup, const char *name, enum role role, str
 int setup_add(const char *folder, const char *name, enum role role, struct error *err)
 {
 	struct setup setup = { .lock = -1 };
-	int ret = setup_open(&setup, folder, name, err);
+	int ret;
 
-	if (!ret && json_object_get(setup.hosts, name))
+	ret = setup_open(&setup, folder, name, err);
+	if (ret)
+		goto out;
+	if (json_object_get(setup.hosts, name)) {
 		ret = error_set(
 			err, -EEXIST,
 			"%s is already a host of %s: choose another name, or remove it first", name,
 			setup.folder);
-	/* Its removal may not have reached the key-value store, and from now on cannot be run again. */
-	if (!ret && was_removed(&setup, name))
+		goto out;
+	}
+	/* Its removal may not have reached NATS, and from now on cannot be run again. */
+	if (was_removed(&setup, name))
 		tell_cluster(&setup, name, err);
-	ret = ret ?: write_host(&setup, name, role, err);
-	ret = ret ?: update_users(&setup, err);
-	ret = ret ?: write_settings(setup.folder, SETTINGS_FILE, setup.credentials->settings, err);
+	ret = write_host(&setup, name, role, err);
+	if (ret)
+		goto out;
+	ret = update_users(&setup, err);
+	if (ret)
+		goto out;
+	ret = write_settings(setup.folder, SETTINGS_FILE, setup.credentials->settings, err);
+out:
 	setup_release(&setup);
 	return ret;
 }
@@ -340,11 +438,22 @@ static int revoke_host(struct setup *setup, const char *name, struct error *err)
 int setup_remove(const char *folder, const char *name, struct error *err)
 {
 	struct setup setup = { .lock = -1 };
-	int ret = setup_open(&setup, folder, name, err) ?: revoke_host(&setup, name, err);
+	int ret;
 
-	ret = ret ?: update_users(&setup, err);
-	ret = ret ?: file_sync_folder(setup.folder, err);
-	ret = ret ?: tell_cluster(&setup, name, err);
+	ret = setup_open(&setup, folder, name, err);
+	if (ret)
+		goto out;
+	ret = revoke_host(&setup, name, err);
+	if (ret)
+		goto out;
+	ret = update_users(&setup, err);
+	if (ret)
+		goto out;
+	ret = file_sync_folder(setup.folder, err);
+	if (ret)
+		goto out;
+	ret = tell_cluster(&setup, name, err);
+out:
 	setup_release(&setup);
 	return ret;
 }

@@ -24,9 +24,10 @@ static int check_field(const json_t *object, const struct field *field, struct e
 					     [JSON_TRUE] = "true or false" };
 	const json_t *value = json_object_get(object, field->name);
 
+	if (!value && field->required)
+		return error_set(err, -EINVAL, "'%s' is missing", field->name);
 	if (!value)
-		return field->required ? error_set(err, -EINVAL, "'%s' is missing", field->name) :
-					 0;
+		return 0;
 	if (field->type == JSON_TRUE ? json_is_boolean(value) : json_typeof(value) == field->type)
 		return 0;
 	return error_set(err, -EINVAL, "'%s' must be %s", field->name, types[field->type]);
@@ -65,13 +66,16 @@ static bool is_set(const json_t *object, const char *name)
 /* It may have other fields, so that a row from a search can be handed back as it is. */
 static int read_photo(struct reviewed *photo, json_t *object, struct error *err)
 {
-	static const struct field fields[] = { { "id", JSON_INTEGER, true },
-					       { "host", JSON_STRING },
-					       { "sha256", JSON_STRING },
-					       { 0 } };
+	static const struct field fields[] = {
+		{ .name = "id", .type = JSON_INTEGER, .required = true },
+		{ .name = "host", .type = JSON_STRING },
+		{ .name = "sha256", .type = JSON_STRING },
+		{ 0 },
+	};
 	const char *hex = text_or_null(object, "sha256");
 
-	*photo = (struct reviewed){ fields_number(object, "id"), text_or_null(object, "host") };
+	*photo = (struct reviewed){ .id = fields_number(object, "id"),
+				    .host = text_or_null(object, "host") };
 	if (!json_is_object(object))
 		return error_set(err, -EINVAL, "a photo is an object, such as {\"id\": 7}");
 	if (check_fields(object, fields, false, err))
@@ -98,18 +102,24 @@ static int read_label(struct review *review, const char *text, struct error *err
 int bodies_read_review(struct review *review, json_t *object, struct error *err)
 {
 	static const struct field fields[] = {
-		{ "label", JSON_STRING, true },
-		{ "photos", JSON_ARRAY, true },
-		{ "head", JSON_STRING },
-		{ "replace", JSON_TRUE },
-		{ "negative", JSON_TRUE },
-		{ "remove", JSON_TRUE },
+		{ .name = "label", .type = JSON_STRING, .required = true },
+		{ .name = "photos", .type = JSON_ARRAY, .required = true },
+		{ .name = "head", .type = JSON_STRING },
+		{ .name = "replace", .type = JSON_TRUE },
+		{ .name = "negative", .type = JSON_TRUE },
+		{ .name = "remove", .type = JSON_TRUE },
 		{ 0 },
 	};
 	const json_t *photos = json_object_get(object, "photos");
 	struct teach_options *options = &review->options;
-	int ret = check_fields(object, fields, true, err) ?:
-		read_label(review, fields_text(object, "label"), err);
+	int ret;
+
+	ret = check_fields(object, fields, true, err);
+	if (ret)
+		return ret;
+	ret = read_label(review, fields_text(object, "label"), err);
+	if (ret)
+		return ret;
 
 	*options = (struct teach_options){
 		.head = text_or_null(object, "head") ?: DEFAULT_HEAD,
@@ -118,7 +128,7 @@ int bodies_read_review(struct review *review, json_t *object, struct error *err)
 		.remove = is_set(object, "remove"),
 	};
 	review->count = json_array_size(photos);
-	ret = ret ?: head_check_name(options->head, err);
+	ret = head_check_name(options->head, err);
 	if (ret)
 		return ret;
 	if (options->remove && (options->replace || options->negative))
@@ -136,8 +146,9 @@ int bodies_read_review(struct review *review, json_t *object, struct error *err)
 int bodies_read_training(struct train_options *options, json_t *object, struct error *err)
 {
 	static const struct field fields[] = {
-		{ "head", JSON_STRING },  { "method", JSON_STRING }, { "seed", JSON_INTEGER },
-		{ "publish", JSON_TRUE }, { "force", JSON_TRUE },    { 0 },
+		{ .name = "head", .type = JSON_STRING },  { .name = "method", .type = JSON_STRING },
+		{ .name = "seed", .type = JSON_INTEGER }, { .name = "publish", .type = JSON_TRUE },
+		{ .name = "force", .type = JSON_TRUE },	  { 0 },
 	};
 	const char *method = text_or_null(object, "method");
 	int ret;
@@ -150,11 +161,16 @@ int bodies_read_training(struct train_options *options, json_t *object, struct e
 		.publish = !json_is_false(json_object_get(object, "publish")),
 		.force = is_set(object, "force"),
 	};
-	ret = check_fields(object, fields, true, err) ?: head_check_name(options->head, err);
-	if (!ret && fields_number(object, "seed") < 0)
+	ret = check_fields(object, fields, true, err);
+	if (ret)
+		return ret;
+	ret = head_check_name(options->head, err);
+	if (ret)
+		return ret;
+	if (fields_number(object, "seed") < 0)
 		return error_set(err, -EINVAL, "'seed' must be 0 or more");
-	if (ret || !method)
-		return ret ?: true;
+	if (!method)
+		return true;
 	for (; options->method < METHOD_PIPELINE; options->method++)
 		if (!strcmp(method, method_name(options->method)))
 			return false;
@@ -166,9 +182,9 @@ static int read_data_url(const char **base64, const char *url, struct error *err
 	const char *comma = url ? strchr(url, ',') : NULL;
 
 	if (!url || strncasecmp(url, DATA_SCHEME, strlen(DATA_SCHEME)) != 0)
-		return error_set(
-			err, -EINVAL,
-			"the agent fetches nothing, so this must be a data: URL (in PhotoPrism, set 'FileScheme: data')");
+		return error_set(err, -EINVAL,
+				 "the agent fetches nothing, so this must be a data: URL "
+				 "(in PhotoPrism, set 'FileScheme: data')");
 	if (!comma || (size_t)(comma - url) < strlen(DATA_SCHEME BASE64_MARK) ||
 	    strncasecmp(comma - strlen(BASE64_MARK), BASE64_MARK, strlen(BASE64_MARK)) != 0)
 		return error_set(err, -EINVAL, "it must have the form data:image/jpeg;base64,...");
@@ -178,16 +194,19 @@ static int read_data_url(const char **base64, const char *url, struct error *err
 
 int bodies_read_vision(struct vision *vision, json_t *object, struct error *err)
 {
-	static const struct field fields[] = { { "id", JSON_STRING },
-					       { "images", JSON_ARRAY, true },
-					       { 0 } };
+	static const struct field fields[] = {
+		{ .name = "id", .type = JSON_STRING },
+		{ .name = "images", .type = JSON_ARRAY, .required = true },
+		{ 0 },
+	};
 	const json_t *images = json_object_get(object, "images");
 
-	*vision = (struct vision){ text_or_null(object, "id"), json_array_size(images) };
+	*vision = (struct vision){ .id = text_or_null(object, "id"),
+				   .count = json_array_size(images) };
 	if (!images && json_object_get(object, "url"))
-		return error_set(
-			err, -EINVAL,
-			"the agent fetches nothing: put data: URLs in 'images' (in PhotoPrism, set 'RequestFormat: vision')");
+		return error_set(err, -EINVAL,
+				 "the agent fetches nothing: put data: URLs in 'images' "
+				 "(in PhotoPrism, set 'RequestFormat: vision')");
 	if (check_fields(object, fields, false, err))
 		return -EINVAL;
 	if (!vision->count || vision->count > VISION_IMAGE_LIMIT)

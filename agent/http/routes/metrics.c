@@ -37,8 +37,10 @@ static const struct metric catalog_metrics[] = {
 }, agent_metrics[] = {
 	{ "busy", "busy", "Whether the agent is labelling or training." },
 	{ "scans", "scans_total", "Scans of the libraries that have ended." },
-	{ "computed", "photos_computed_total", "Photos in the libraries that ran through the model." },
-	{ "reused", "photos_reused_total", "Photos that were met, and were in the catalog already." },
+	{ "computed", "photos_computed_total",
+	  "Photos in the libraries that ran through the model." },
+	{ "reused", "photos_reused_total",
+	  "Photos that were met, and were in the catalog already." },
 	{ "deleted", "photos_deleted_total", "Photos that were found to be gone." },
 	{ "bytes_read", "read_bytes_total", "Bytes of photos that were read for labelling." },
 	{ 0 },
@@ -123,7 +125,8 @@ static void write_module(FILE *out, int module)
 		write_value(out, module_metrics[i].name, module_metrics[i].help, (double)values[i]);
 	if (module >= 0 && !control_open(&control, &ignored)) {
 		start_family(out, "module_tags", "Photos that the module has tagged, by device.");
-		control_request(control, &(struct control_message){ NDPIPE_CMD_GET_DEVICES },
+		control_request(control,
+				&(struct control_message){ .command = NDPIPE_CMD_GET_DEVICES },
 				write_device, out, &ignored);
 	}
 	control_close(control);
@@ -133,7 +136,7 @@ static void write_cluster(FILE *out, struct cluster *cluster)
 {
 	struct member *members;
 	size_t count;
-	bool reached = !cluster_list(cluster, ROLE_BOTH, &members, &count, &(struct error){ "" });
+	bool reached = !cluster_list(cluster, ROLE_BOTH, &members, &count, &(struct error){ 0 });
 
 	write_value(out, "cluster_connected", "Whether NATS answers.", reached);
 	start_family(out, "cluster_member_present", "Whether a member is running.");
@@ -182,7 +185,10 @@ static void write_all(FILE *out, struct server_state *server_state, const json_t
 	json_decref(described);
 }
 
-/* A catalog that cannot be read is when the rest is wanted most, so it only leaves its own part out. */
+/*
+ * A catalog that cannot be read is when the rest is wanted most, so it only leaves its own part
+ * out.
+ */
 int route_metrics(struct request *request, struct error *err)
 {
 	struct peer_group peer_group = { 0 };
@@ -200,8 +206,9 @@ int route_metrics(struct request *request, struct error *err)
 		write_all(out, request->server_state, host_result(peer_group.hosts, "summary"));
 	if (out && fclose(out))
 		ret = error_memory(err);
-	ret = ret ?:
-		    reply_bytes(request, "text/plain; version=0.0.4; charset=utf-8", text, size, err);
+	if (!ret)
+		ret = reply_bytes(request, "text/plain; version=0.0.4; charset=utf-8", text, size,
+				  err);
 	free(text);
 	peer_group_release(&peer_group);
 	return ret;
@@ -211,7 +218,8 @@ int route_health(struct request *request, struct error *err)
 {
 	struct http_agent *agent = request->server_state->agent;
 	bool ready = request->server_state->ready, healthy = ready && agent->is_healthy(agent);
-	const char *word = healthy ? "ok\n" : ready ? "failing\n" : "starting\n";
+	const char *problem = ready ? "failing\n" : "starting\n";
+	const char *word = healthy ? "ok\n" : problem;
 
 	request->reply.status = healthy ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
 	return reply_bytes(request, "text/plain; charset=utf-8", word, strlen(word), err);

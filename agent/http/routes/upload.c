@@ -14,7 +14,13 @@
 static int label(struct request *request, struct slice photo, row_report *report, void *context,
 		 struct error *err)
 {
-	struct upload upload = { photo, request->query.head, request->query.top, report, context };
+	struct upload upload = {
+		.photo = photo,
+		.head = request->query.head,
+		.top = request->query.top,
+		.report = report,
+		.context = context,
+	};
 	struct http_agent *agent = request->server_state->agent;
 	int ret = agent->label(agent, &upload, err);
 
@@ -31,13 +37,16 @@ static int reply_with_row(void *request, const struct row *row, struct error *er
 int route_label(struct request *request, struct error *err)
 {
 	struct slice photo;
+	int ret;
 
 	if (request->multipart)
 		return refuse(
 			request, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, err,
 			"send the photo as the whole body, as 'curl --data-binary @FILE' does");
-	return body_read(&request->body, &photo, err) ?:
-		label(request, photo, reply_with_row, request, err);
+	ret = body_read(&request->body, &photo, err);
+	if (ret)
+		return ret;
+	return label(request, photo, reply_with_row, request, err);
 }
 
 /* A request's images are crops of one photo, so each name keeps its best score in any of them. */
@@ -93,7 +102,9 @@ static int best_first(const void *first, const void *second)
 {
 	const struct sighting *a = first, *b = second;
 
-	return ORDER(b->score, a->score) ?: strcmp(a->name, b->name);
+	if (a->score != b->score)
+		return ORDER(b->score, a->score);
+	return strcmp(a->name, b->name);
 }
 
 static json_t *describe_sighting(const struct sighting *sighting, const struct wordnet *wordnet)
@@ -142,10 +153,10 @@ static int label_image(struct request *request, const char *base64, struct sight
 
 	if (base64_decode(&photo, base64))
 		ret = label(request, bytes_slice(&photo), add_sightings, sightings, err);
+	else if (photo.failed)
+		ret = error_memory(err);
 	else
-		ret = photo.failed ?
-			error_memory(err) :
-			refuse(request, MHD_HTTP_BAD_REQUEST, err, "it is not in base64");
+		ret = refuse(request, MHD_HTTP_BAD_REQUEST, err, "it is not in base64");
 	bytes_release(&photo);
 	return ret;
 }
@@ -155,16 +166,18 @@ int route_vision(struct request *request, struct error *err)
 	struct sightings sightings = { 0 };
 	struct vision vision = { 0 };
 	json_t *object;
-	int ret = request_object(request, &object, err) ?:
-		blame_client(request, bodies_read_vision(&vision, object, err));
+	int ret = request_object(request, &object, err);
 
+	if (!ret)
+		ret = blame_client(request, bodies_read_vision(&vision, object, err));
 	body_release(&request->body);
 	for (size_t i = 0; !ret && i < vision.count; i++) {
 		ret = label_image(request, vision.images[i], &sightings, err);
 		if (ret)
 			error_prefix(err, "images[%zu]", i);
 	}
-	ret = ret ?: reply_json(request, describe_sightings(&sightings, vision.id), err);
+	if (!ret)
+		ret = reply_json(request, describe_sightings(&sightings, vision.id), err);
 	if (ret)
 		reply_error(request, ret, err, vision.id);
 

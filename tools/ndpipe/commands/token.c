@@ -28,7 +28,7 @@ static int print_token(const char *secret, const char *state, const char *name, 
 	puts(secret);
 	ret = output_flush(err);
 	if (ret)
-		tokens_remove(state, name, &(struct error){ "" });
+		tokens_remove(state, name, &(struct error){ 0 });
 	return ret;
 }
 
