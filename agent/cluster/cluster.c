@@ -1,39 +1,39 @@
 // SPDX-License-Identifier: MIT
 #include "cluster/cluster.h"
 
-#include "cluster/nats/presence.h"
+#include "cluster/presence.h"
 #include "cluster/nats/revocations.h"
 #include "rpc/crypto/signed_json.h"
 
-static int start(struct cluster *cluster, const struct cluster_options *options, struct error *err)
+int cluster_open(struct cluster **result, const struct cluster_options *options, struct error *err)
 {
+	struct cluster *cluster = calloc(1, sizeof(*cluster));
 	int ret;
 
+	*result = NULL;
+	if (!cluster)
+		return error_memory(err);
 	ret = credentials_load(&cluster->credentials, options->folder, err);
 	if (ret)
-		return ret;
+		goto fail;
 	ret = peers_open(&cluster->peers, options->peers, options->module, err);
 	if (ret)
-		return ret;
+		goto fail;
 	ret = kv_open(&cluster->kv, cluster->credentials, options->agent, err);
 	if (ret)
-		return ret;
+		goto fail;
 	cluster->revocations = revocations_create(cluster->credentials, cluster->kv);
-	if (!cluster->revocations)
-		return error_memory(err);
-	return presence_open(cluster, !options->agent, err);
-}
-
-int cluster_open(struct cluster **cluster, const struct cluster_options *options, struct error *err)
-{
-	int ret;
-
-	*cluster = calloc(1, sizeof(**cluster));
-	ret = *cluster ? start(*cluster, options, err) : error_memory(err);
-	if (ret) {
-		cluster_close(*cluster);
-		*cluster = NULL;
+	if (!cluster->revocations) {
+		ret = error_memory(err);
+		goto fail;
 	}
+	ret = presence_open(cluster, !options->agent, err);
+	if (ret)
+		goto fail;
+	*result = cluster;
+	return 0;
+fail:
+	cluster_close(cluster);
 	return ret;
 }
 

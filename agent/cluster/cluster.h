@@ -46,12 +46,12 @@ struct member {
 	enum role role;
 	bool present;
 
-	/* While it is present. */
+	/* These are set only while it is present. */
 	struct endpoint endpoint;
 	json_t *report;
 };
 
-/* Those with any of @roles, by name. On failure too, call members_free(). */
+/* List the members with any of @roles, in order of name. On failure too, call members_free(). */
 int cluster_list(struct cluster *cluster, enum role roles, struct member **members, size_t *count,
 		 struct error *err);
 void members_free(struct member *members, size_t count);
@@ -64,12 +64,12 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
 		 struct error *err);
 
 /*
- * Whether a caller is a member now: it is in the key-value store under that very certificate, which has not
- * been revoked. Fails with -EKEYREVOKED if not, or with ERROR_NO_KV if there is no telling.
+ * Whether a caller is a member now: it is in the key-value store under that very certificate, which
+ * has not been revoked. Fails with -EKEYREVOKED if not, or with ERROR_NO_KV if there is no telling.
  */
 int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err);
 
-/* Going by the list of revocations that was last seen; it is quick, and works without NATS. */
+/* This uses the list of revocations that was last read, so it is quick and works without NATS. */
 bool cluster_revoked(struct cluster *cluster, const struct identity *identity);
 
 /* As seal_open(), but a revoked signer is -EKEYREVOKED. @signer may be NULL. */

@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "catalog/forgotten.h"
 #include "catalog/properties.h"
-#include "cluster/nats/presence.h"
+#include "cluster/nats/keys.h"
 #include "rpc/crypto/cipher.h"
 
 /* The first word of its keys in the key-value store, and the name of its note in a catalog. */

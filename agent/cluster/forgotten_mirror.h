@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The key-value store has a mirror of each store's marks of forgotten photos (catalog/forgotten.h), so that a
- * catalog that is restored from an older backup forgets those photos again. Only that store's key
- * decrypts it. NATS does not let a store write there, so a tuner or an admin saves it.
+ * The key-value store has a mirror of each store's marks of forgotten photos (catalog/forgotten.h),
+ * so that a catalog that is restored from an older backup forgets those photos again. Only that
+ * store's key decrypts it. NATS does not let a store write there, so a tuner or an admin saves it.
  */
 #pragma once
 
@@ -13,17 +13,17 @@
 /* A store's side. It starts zeroed, with @lock initialised. Any threads may share one. */
 struct mirror {
 	_Atomic int64_t serial; /* counts the changes to the catalog's marks */
-	_Atomic int64_t
-		saved; /* the serial number that the key-value store was last seen to have */
-	atomic_bool
-		applied; /* the catalog has been seen to have all that the key-value store has */
-	atomic_bool behind; /* it has been seen not to */
+	_Atomic int64_t saved; /* the serial number that was last read from NATS */
+	atomic_bool applied; /* at some sync, the catalog had every mark that is in NATS */
+	atomic_bool behind; /* at the last sync, it still lacked some */
 
 	pthread_mutex_t lock; /* held throughout mirror_sync(); guards the rest */
 	int64_t cursor; /* of the catalog, when its marks were last looked at */
 };
 
-/* Apply the key-value store's marks if they are newer than @catalog, and bring @mirror up to date. */
+/*
+ * Apply the key-value store's marks if they are newer than @catalog, and bring @mirror up to date.
+ */
 int mirror_sync(struct mirror *mirror, struct cluster *cluster, struct catalog *catalog,
 		struct error *err);
 

@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "base/text.h"
-#include "cluster/nats/presence.h"
+#include "cluster/presence.h"
 #include "cluster/nats/revocations.h"
 
 static bool read_role(struct cluster *cluster, const json_t *entry, struct member *member)
@@ -177,7 +177,7 @@ int cluster_admit(struct cluster *cluster, const struct identity *caller, struct
 		return ret;
 	ret = is_in_kv(cluster, PRESENT_KEY, caller, err);
 	if (!ret)
-		ret = is_in_kv(cluster, GUEST_KEY, caller, err);
+		ret = is_in_kv(cluster, COMMAND_KEY, caller, err);
 	if (!ret)
 		return error_set(err, -EKEYREVOKED, "NATS does not know it as a member");
 	return MIN(ret, 0);

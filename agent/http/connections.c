@@ -3,77 +3,78 @@
 
 #include <stdlib.h>
 
-struct guest {
-	TAILQ_ENTRY(guest) place;
-	struct guests *list; /* NULL while it is served, and once it has been sent away */
-	bool sent_away;
+struct client {
+	TAILQ_ENTRY(client) place;
+	struct client_list *list; /* NULL while it is served, and once it is closed */
+	bool closed;
 	int socket;
 };
 
-void crowd_init(struct crowd *crowd, unsigned int most)
+void connections_init(struct connections *connections, unsigned int most)
 {
-	*crowd = (struct crowd){ .most = most };
-	TAILQ_INIT(&crowd->strangers);
-	TAILQ_INIT(&crowd->friends);
+	*connections = (struct connections){ .most = most };
+	TAILQ_INIT(&connections->anonymous);
+	TAILQ_INIT(&connections->authenticated);
 }
 
-static void move(struct guest *guest, struct guests *list)
+static void move(struct client *client, struct client_list *list)
 {
-	if (guest->list)
-		TAILQ_REMOVE(guest->list, guest, place);
-	guest->list = list;
+	if (client->list)
+		TAILQ_REMOVE(client->list, client, place);
+	client->list = list;
 	if (list)
-		TAILQ_INSERT_TAIL(list, guest, place);
+		TAILQ_INSERT_TAIL(list, client, place);
 }
 
-/* A few strangers are always borne with, since every friend starts as one. */
-static void make_room(struct crowd *crowd)
+/* A quarter may always be anonymous, since every connection starts so. */
+static void make_room(struct connections *connections)
 {
-	struct guest *guest = TAILQ_FIRST(&crowd->strangers);
-	unsigned int strangers = 0;
+	struct client *client = TAILQ_FIRST(&connections->anonymous);
+	unsigned int anonymous = 0;
 
-	for (const struct guest *other = guest; other; other = TAILQ_NEXT(other, place))
-		strangers++;
-	if (strangers < crowd->most / 4 && !TAILQ_EMPTY(&crowd->friends))
-		guest = TAILQ_FIRST(&crowd->friends);
-	if (!guest)
+	for (const struct client *other = client; other; other = TAILQ_NEXT(other, place))
+		anonymous++;
+	if (anonymous < connections->most / 4 && !TAILQ_EMPTY(&connections->authenticated))
+		client = TAILQ_FIRST(&connections->authenticated);
+	if (!client)
 		return;
-	shutdown(guest->socket, SHUT_RDWR);
-	move(guest, NULL);
-	guest->sent_away = true;
-	crowd->count--;
+	shutdown(client->socket, SHUT_RDWR);
+	move(client, NULL);
+	client->closed = true;
+	connections->count--;
 }
 
-void crowd_notice(void *context, struct MHD_Connection *connection, void **slot,
-		  enum MHD_ConnectionNotificationCode event)
+void connections_notify(void *context, struct MHD_Connection *connection, void **slot,
+			enum MHD_ConnectionNotificationCode event)
 {
-	struct crowd *crowd = context;
-	struct guest *guest = *slot;
+	struct connections *connections = context;
+	struct client *client = *slot;
 
 	if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-		if (crowd->count >= crowd->most)
-			make_room(crowd);
-		*slot = guest = calloc(1, sizeof(*guest));
-		if (!guest)
+		if (connections->count >= connections->most)
+			make_room(connections);
+		*slot = client = calloc(1, sizeof(*client));
+		if (!client)
 			return;
-		guest->socket =
+		client->socket =
 			MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 				->connect_fd;
-		move(guest, &crowd->strangers);
-		crowd->count++;
-	} else if (guest) {
-		move(guest, NULL);
-		crowd->count -= !guest->sent_away;
-		free(guest);
+		move(client, &connections->anonymous);
+		connections->count++;
+	} else if (client) {
+		move(client, NULL);
+		connections->count -= !client->closed;
+		free(client);
 	}
 }
 
-void crowd_befriend(struct crowd *crowd, struct MHD_Connection *connection, bool served)
+void connections_mark_authenticated(struct connections *connections,
+				    struct MHD_Connection *connection, bool served)
 {
-	struct guest *guest =
+	struct client *client =
 		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 			->socket_context;
 
-	if (guest && !guest->sent_away)
-		move(guest, served ? NULL : &crowd->friends);
+	if (client && !client->closed)
+		move(client, served ? NULL : &connections->authenticated);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The open connections. When they are nearly as many as there may be, the one that has gone longest without
- * starting a request makes room, strangers first. So clients who say nothing, or say it slowly, keep nobody out.
- * For the server's thread alone.
+ * The open connections. When they are nearly as many as there may be, the one that has gone longest
+ * without starting a request is closed, anonymous ones first. So clients who say nothing, or say it
+ * slowly, keep nobody out. For the server's thread alone.
  */
 #pragma once
 
@@ -11,18 +11,19 @@
 
 #include "base/macros.h"
 
-TAILQ_HEAD(guests, guest);
+TAILQ_HEAD(client_list, client);
 
-struct crowd {
-	struct guests strangers, friends; /* the latter have shown the token; longest quiet first */
+struct connections {
+	struct client_list anonymous, authenticated; /* in each, the longest idle is first */
 	unsigned int count, most;
 };
 
-void crowd_init(struct crowd *crowd, unsigned int most);
+void connections_init(struct connections *connections, unsigned int most);
 
-/* A callback for libmicrohttpd, whose context is the crowd. */
-void crowd_notice(void *crowd, struct MHD_Connection *connection, void **guest,
-		  enum MHD_ConnectionNotificationCode event);
+/* A callback for libmicrohttpd, whose context is the connections. */
+void connections_notify(void *connections, struct MHD_Connection *connection, void **client,
+			enum MHD_ConnectionNotificationCode event);
 
-/* A request has been admitted on @connection. While it is @served, the connection stays. */
-void crowd_befriend(struct crowd *crowd, struct MHD_Connection *connection, bool served);
+/* A request has been admitted on @connection. While it is being @served, it is never closed. */
+void connections_mark_authenticated(struct connections *connections,
+				    struct MHD_Connection *connection, bool served);

@@ -41,7 +41,7 @@ int http_listener_parse_token(struct digest *token, const char *text, size_t siz
 	return digest_memory(token, text, length) ? error_memory(err) : (int)length;
 }
 
-static int load_token(struct http_listener *http_listener, const char *path, struct error *err)
+static int load_token(struct http_listener *listener, const char *path, struct error *err)
 {
 	size_t size;
 	char *text;
@@ -49,7 +49,7 @@ static int load_token(struct http_listener *http_listener, const char *path, str
 
 	if (ret)
 		return ret;
-	ret = http_listener_parse_token(&http_listener->token, text, size, err);
+	ret = http_listener_parse_token(&listener->token, text, size, err);
 	free(text);
 	if (ret < 0)
 		return error_wrap(err, ret, "%s", path);
@@ -80,31 +80,30 @@ static int make_token(const char *path, struct error *err)
 	return ret;
 }
 
-int http_listener_find_token(struct http_listener *http_listener, const char *state,
-			     struct error *err)
+int http_listener_find_token(struct http_listener *listener, const char *state, struct error *err)
 {
 	char path[PATH_MAX];
 	int ret;
 
-	if (!digest_equal(&http_listener->token, &(struct digest){ 0 }))
+	if (!digest_equal(&listener->token, &(struct digest){ 0 }))
 		return 0;
 	ret = path_format(path, err, "%s/" TOKEN_FILE, state);
 	if (!ret && access(path, F_OK))
 		ret = make_token(path, err);
 	if (ret)
 		return ret;
-	ret = load_token(http_listener, path, err);
+	ret = load_token(listener, path, err);
 	if (!ret)
 		log_note("the token for HTTP is in %s", path);
 	return ret;
 }
 
 /* libmicrohttpd would only say that it cannot start. */
-static int check_pair(const struct http_listener *http_listener,
+static int check_pair(const struct http_listener *listener,
 		      const struct http_listener_options *options, struct error *err)
 {
-	BIO *certificate_text = BIO_new_mem_buf(http_listener->certificate, -1),
-	    *key_text = BIO_new_mem_buf(http_listener->key, -1);
+	BIO *certificate_text = BIO_new_mem_buf(listener->certificate, -1),
+	    *key_text = BIO_new_mem_buf(listener->key, -1);
 	X509 *certificate = PEM_read_bio_X509(certificate_text, NULL, NULL, "");
 	EVP_PKEY *key = PEM_read_bio_PrivateKey(key_text, NULL, NULL, "");
 	int ret = 0;
@@ -126,8 +125,8 @@ static int check_pair(const struct http_listener *http_listener,
 	return ret;
 }
 
-static int load_pair(struct http_listener *http_listener,
-		     const struct http_listener_options *options, struct error *err)
+static int load_pair(struct http_listener *listener, const struct http_listener_options *options,
+		     struct error *err)
 {
 	size_t size;
 	int ret;
@@ -136,13 +135,13 @@ static int load_pair(struct http_listener *http_listener,
 		return error_set(err, -EINVAL, "--tls-cert and --tls-key go together");
 	if (!options->key)
 		return 0;
-	ret = file_load(options->certificate, MIB, &http_listener->certificate, &size, err);
+	ret = file_load(options->certificate, MIB, &listener->certificate, &size, err);
 	if (ret)
 		return ret;
-	ret = file_load(options->key, MIB, &http_listener->key, &size, err);
+	ret = file_load(options->key, MIB, &listener->key, &size, err);
 	if (ret)
 		return ret;
-	return check_pair(http_listener, options, err);
+	return check_pair(listener, options, err);
 }
 
 static int parse_address(struct endpoint *endpoint, const char *text, struct error *err)
@@ -166,58 +165,56 @@ static bool is_loopback(const struct endpoint *endpoint)
 	return ntohl(four->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-static int start_listening(struct http_listener *http_listener, struct error *err)
+static int start_listening(struct http_listener *listener, struct error *err)
 {
-	struct sockaddr *address = (struct sockaddr *)&http_listener->endpoint.address;
+	struct sockaddr *address = (struct sockaddr *)&listener->endpoint.address;
 	int ret, fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	socklen_t size = endpoint_size(&http_listener->endpoint);
+	socklen_t size = endpoint_size(&listener->endpoint);
 
 	if (fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) &&
 	    !bind(fd, address, size) && !listen(fd, BACKLOG) && !getsockname(fd, address, &size)) {
-		http_listener->socket = fd;
+		listener->socket = fd;
 		return 0;
 	}
-	ret = error_errno(err, "cannot listen for HTTP on %s",
-			  endpoint_text(&http_listener->endpoint));
+	ret = error_errno(err, "cannot listen for HTTP on %s", endpoint_text(&listener->endpoint));
 	if (fd >= 0)
 		close(fd);
 	return ret;
 }
 
-int http_listener_open(struct http_listener *http_listener,
-		       const struct http_listener_options *options, struct error *err)
+int http_listener_open(struct http_listener *listener, const struct http_listener_options *options,
+		       struct error *err)
 {
 	int ret;
 
-	*http_listener = (struct http_listener){ .socket = -1 };
+	*listener = (struct http_listener){ .socket = -1 };
 	if (options->shut)
 		return 0;
-	ret = parse_address(&http_listener->endpoint, options->address ?: DEFAULT_HTTP_ADDRESS,
-			    err);
+	ret = parse_address(&listener->endpoint, options->address ?: DEFAULT_HTTP_ADDRESS, err);
 	if (ret)
 		return ret;
-	ret = load_pair(http_listener, options, err);
+	ret = load_pair(listener, options, err);
 	if (!ret && options->token_file)
-		ret = load_token(http_listener, options->token_file, err);
+		ret = load_token(listener, options->token_file, err);
 	if (ret)
 		return ret;
 
-	ret = start_listening(http_listener, err);
+	ret = start_listening(listener, err);
 	if (ret && !options->address) {
 		log_warning("%s; going on without (see --http and --no-http)", err->message);
 		return 0;
 	}
-	if (!ret && !http_listener->key && !is_loopback(&http_listener->endpoint))
+	if (!ret && !listener->key && !is_loopback(&listener->endpoint))
 		log_warning("without --tls-cert, the token and the photos "
 			    "cross the network unencrypted");
 	return ret;
 }
 
-void http_listener_close(struct http_listener *http_listener)
+void http_listener_close(struct http_listener *listener)
 {
-	if (http_listener->socket >= 0)
-		close(http_listener->socket);
-	free(http_listener->certificate);
-	free(http_listener->key);
-	*http_listener = (struct http_listener){ .socket = -1 };
+	if (listener->socket >= 0)
+		close(listener->socket);
+	free(listener->certificate);
+	free(listener->key);
+	*listener = (struct http_listener){ .socket = -1 };
 }

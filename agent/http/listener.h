@@ -23,15 +23,17 @@ struct http_listener {
 	char *certificate, *key; /* in PEM, or NULL */
 };
 
-/* A default address that is taken is only worth a warning. On failure too, call http_listener_close(). */
-int http_listener_open(struct http_listener *http_listener,
-		       const struct http_listener_options *options, struct error *err);
+/*
+ * A default address that is taken is only worth a warning. On failure too, call
+ * http_listener_close().
+ */
+int http_listener_open(struct http_listener *listener, const struct http_listener_options *options,
+		       struct error *err);
 
 /* Unless it has a token, take the one in @state, which is made if it is missing. */
-int http_listener_find_token(struct http_listener *http_listener, const char *state,
-			     struct error *err);
+int http_listener_find_token(struct http_listener *listener, const char *state, struct error *err);
 
-void http_listener_close(struct http_listener *http_listener);
+void http_listener_close(struct http_listener *listener);
 
 /* From the text of a token's file, as editors save it. Returns the token's length. */
 int http_listener_parse_token(struct digest *token, const char *text, size_t size,

@@ -8,7 +8,9 @@
 #define HTML "text/html; charset=utf-8"
 #define TOKEN_FIELD "token="
 
-/* With no Path, a browser keeps it to the folder of the address that set it, which a proxy chose. */
+/*
+ * With no Path, a browser keeps it to the folder of the address that set it, which a proxy chose.
+ */
 #define COOKIE "%s=%s; Max-Age=%ld; HttpOnly; SameSite=Strict%s"
 
 /* A string with the contents of some files, one after the other. */
@@ -101,7 +103,7 @@ static int hash_form(struct digest *hash, struct request *request, struct error 
 	return ret;
 }
 
-/* That of the request's cookie, if it has one. */
+/* End the session of the request's cookie, if it has one. */
 static int end_session(struct request *request, struct error *err)
 {
 	const char *cookie = request_cookie(request);

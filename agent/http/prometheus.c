@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-void exposition_family(FILE *out, const char *name, const char *type, const char *help)
+void prometheus_family(FILE *out, const char *name, const char *type, const char *help)
 {
 	fprintf(out, "# HELP ndpipe_%s %s\n# TYPE ndpipe_%s %s\n", name, help, name, type);
 }
@@ -25,7 +25,7 @@ static void write_quoted(FILE *out, const char *text)
 	free(clean);
 }
 
-void exposition_sample(FILE *out, const char *name, double value, ...)
+void prometheus_sample(FILE *out, const char *name, double value, ...)
 {
 	const char *label;
 	va_list labels;

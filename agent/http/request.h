@@ -18,9 +18,9 @@ struct server_state {
 	struct cluster *cluster; /* or NULL; set before @ready */
 	atomic_bool ready, training;
 	atomic_uint connections;
-	char cookie_name[sizeof(
-		"ndpipe-65535")]; /* since all of a host's ports share their cookies */
-	struct traffic *traffic;
+	/* It has the port in it, since all of a host's ports share their cookies. */
+	char cookie_name[sizeof("ndpipe-65535")];
+	struct request_stats *stats;
 };
 
 struct reply {
@@ -31,15 +31,14 @@ struct reply {
 	char header_value[256];
 };
 
-/* It is the server's thread's, but for the time that it is with a pool. */
+/* The server's thread owns it, except while a pool is running its route. */
 struct request {
 	struct server_state *server_state;
 	const struct route *route; /* NULL if there is none */
-	struct MHD_Connection
-		*connection; /* for the server's thread alone; NULL once it has ended */
+	struct MHD_Connection *connection; /* for the server's thread alone; NULL once ended */
 	struct query query;
 	struct word_list strings; /* that @query borrows, since it may outlast the connection */
-	unsigned int scopes; /* that its token grants; 0 for a stranger */
+	unsigned int scopes; /* that its token grants; 0 without a valid one */
 	bool multipart, over_tls;
 	struct body body;
 	struct reply reply;

@@ -24,7 +24,7 @@ void pool_answer(struct request *request)
 static void post(struct pool *pool, struct request *request)
 {
 	queue_push(pool->outbox->requests, request);
-	eventfd_write(pool->outbox->bell, 1);
+	eventfd_write(pool->outbox->event_fd, 1);
 }
 
 static void *work(void *argument)

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Threads that run the routes of some requests. All but those threads' own work is on the server's thread.
+ * Threads that run the routes of some requests. All but those threads' own work is on the server's
+ * thread.
  *
- * A request waits in its pool until fewer than @width others for the same store are running, so a store
- * that has stalled takes only so many threads. One that has run for @seconds_limit is overdue: its client
- * gets 503, and what its thread makes of it later is dropped. While all that run for a store are overdue,
- * any others for that store get the same reply at once.
+ * A request waits in its pool until fewer than @width others for the same store are running, so a
+ * store that has stalled takes only so many threads. One that has run for @seconds_limit is
+ * overdue: its client gets 503, and what its thread makes of it later is dropped. While all that
+ * run for a store are overdue, any others for that store get the same reply at once.
  */
 #pragma once
 
@@ -16,13 +17,13 @@
 /* Where requests go once they have their replies. */
 struct outbox {
 	struct queue *requests;
-	int bell; /* an eventfd */
+	int event_fd; /* an eventfd */
 };
 
 struct pool_limits {
 	const char *name;
 	size_t width, room; /* for each store: requests that run, and those that run or wait */
-	size_t stores; /* how many may use all of that at once; 0 if requests are not told apart so */
+	size_t stores; /* how many may use all of that at once; 0 to count requests together */
 	int seconds_limit; /* or 0 for none */
 	const char *awaited; /* what an overdue request most likely waits for */
 };
@@ -56,8 +57,8 @@ void pool_take(struct pool *pool, struct request *request);
 void pool_give_back(struct pool *pool, struct request *request);
 
 /*
- * Start those that may run now, and pass to @resume each that has just become overdue. Returns when to
- * call it again at the latest, by clock_seconds().
+ * Start those that may run now, and pass to @resume each that has just become overdue. Returns when
+ * to call it again at the latest, by clock_seconds().
  */
 double pool_advance(struct pool *pool, void (*resume)(struct request *request));
 

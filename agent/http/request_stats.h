@@ -5,13 +5,13 @@
 #include <stdio.h>
 
 struct route;
-struct traffic;
+struct request_stats;
 
 /* For the caller to free(). */
-struct traffic *traffic_create(void);
+struct request_stats *request_stats_create(void);
 
 /* @route may be NULL. */
-void traffic_count(struct traffic *traffic, const struct route *route, unsigned int status,
-		   double seconds);
+void request_stats_count(struct request_stats *stats, const struct route *route,
+			 unsigned int status, double seconds);
 
-void traffic_write(FILE *out, const struct traffic *traffic);
+void request_stats_write(FILE *out, const struct request_stats *stats);

@@ -29,7 +29,7 @@ const struct route routes[] = {
 	  QUERY_HEAD | QUERY_CURSOR },
 	{ "GET", API "/batch", "batch", DATASET, route_batch, POOL_BATCHES,
 	  QUERY_BATCH | QUERY_KEY },
-	{ "POST", API "/teach", "teach", SCOPE_TEACH, route_teach, POOL_LABEL_ITEMS,
+	{ "POST", API "/teach", "teach", SCOPE_TEACH, route_teach, POOL_TEACHING,
 	  .body_limit = 4 * MIB },
 	{ "POST", API "/train", "train", SCOPE_TEACH, route_train, POOL_TRAINING,
 	  .body_limit = 4 * KIB },
@@ -94,7 +94,7 @@ static int check_authorisation(struct request *request, struct error *err)
 		.session = request_cookie(request),
 		.host = header(request, "Host"),
 		.origin = header(request, "Origin"),
-		.fetch_context = header(request, "Sec-Fetch-Site"),
+		.fetch_site = header(request, "Sec-Fetch-Site"),
 		.fetch_destination = header(request, "Sec-Fetch-Dest"),
 	};
 	int granted;

@@ -11,7 +11,7 @@ enum pool_kind {
 	POOL_UPLOADS,
 	POOL_THUMBNAILS,
 	POOL_QUERIES,
-	POOL_LABEL_ITEMS,
+	POOL_TEACHING,
 	POOL_STATUS,
 	POOL_TRAINING,
 	POOL_BATCHES,
@@ -19,7 +19,7 @@ enum pool_kind {
 };
 
 enum {
-	/* Other contexts may link to it, and its refusal is the form to sign in. */
+	/* Other sites may link to it, and its refusal is the form to sign in. */
 	ROUTE_PAGE = 1 << 0,
 };
 

@@ -31,7 +31,7 @@
  * body that is refused is read and dropped, up to so many bytes.
  */
 #define DRAIN_LIMIT (2 * BODY_LIMIT)
-#define STRANGER_DRAIN_LIMIT (16 * MIB)
+#define ANONYMOUS_DRAIN_LIMIT (16 * MIB)
 
 struct server {
 	struct server_state server_state;
@@ -40,8 +40,8 @@ struct server {
 	atomic_bool stopping;
 	struct outbox outbox;
 
-	/* Its thread's. */
-	struct crowd crowd;
+	/* Only the server's thread uses these. */
+	struct connections connections;
 	struct pool pools[POOL_COUNT];
 	size_t spooled;
 };
@@ -86,13 +86,13 @@ static int check_room(struct server *server, struct request *request, size_t siz
 
 static size_t drain_limit(const struct request *request)
 {
-	return request->scopes ? DRAIN_LIMIT : STRANGER_DRAIN_LIMIT;
+	return request->scopes ? DRAIN_LIMIT : ANONYMOUS_DRAIN_LIMIT;
 }
 
 static enum MHD_Result send_reply(struct request *request)
 {
-	traffic_count(request->server_state->traffic, request->route, request->reply.status,
-		      clock_seconds() - request->start);
+	request_stats_count(request->server_state->stats, request->route, request->reply.status,
+			    clock_seconds() - request->start);
 	return reply_send(request);
 }
 
@@ -106,7 +106,7 @@ static enum MHD_Result take_headers(struct server *server, struct request *reque
 	int ret = routes_screen(request, method, path, &err);
 
 	if (request->scopes)
-		crowd_befriend(&server->crowd, request->connection, false);
+		connections_mark_authenticated(&server->connections, request->connection, false);
 	if (!ret && !request->reply.status)
 		ret = check_size(request, size, &err);
 	if (!ret && !request->reply.status)
@@ -148,7 +148,7 @@ static enum MHD_Result take_body(struct server *server, struct request *request,
 	return MHD_YES;
 }
 
-/* Its own reply is still its pool's to write, so this sends another. */
+/* The pool may still be writing the request's own reply, so this sends a separate one. */
 static enum MHD_Result send_overdue(const struct server *server, const struct request *request)
 {
 	struct request substitute = { .server_state = request->server_state,
@@ -174,7 +174,7 @@ static enum MHD_Result take_end(struct server *server, struct request *request)
 	request->start = clock_seconds();
 	ret = check_room(server, request, request->received, &err);
 	if (!ret && request->route->pool != POOL_NONE) {
-		crowd_befriend(&server->crowd, request->connection, true);
+		connections_mark_authenticated(&server->connections, request->connection, true);
 		MHD_suspend_connection(request->connection);
 		pool_take(&server->pools[request->route->pool], request);
 		return MHD_YES;
@@ -231,7 +231,7 @@ static void resume(struct request *request)
 {
 	struct server *server = container_of(request->server_state, struct server, server_state);
 
-	crowd_befriend(&server->crowd, request->connection, false);
+	connections_mark_authenticated(&server->connections, request->connection, false);
 	MHD_resume_connection(request->connection);
 }
 
@@ -239,7 +239,7 @@ static void empty_outbox(struct server *server)
 {
 	struct request *request;
 
-	eventfd_read(server->outbox.bell, &(eventfd_t){ 0 });
+	eventfd_read(server->outbox.event_fd, &(eventfd_t){ 0 });
 	while ((request = queue_pop_until(server->outbox.requests, 0))) {
 		pool_give_back(&server->pools[request->route->pool], request);
 		drop_body(server, request);
@@ -276,7 +276,7 @@ static void *run(void *argument)
 	struct pollfd inputs[] = {
 		{ .fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
 		  .events = POLLIN },
-		{ .fd = server->outbox.bell, .events = POLLIN },
+		{ .fd = server->outbox.event_fd, .events = POLLIN },
 	};
 	sigset_t signals;
 
@@ -289,7 +289,7 @@ static void *run(void *argument)
 		if (inputs[1].revents)
 			empty_outbox(server);
 		MHD_run(server->daemon);
-		server->server_state.connections = server->crowd.count;
+		server->server_state.connections = server->connections.count;
 	}
 
 	/*
@@ -325,7 +325,7 @@ static int start_pools(struct server *server, struct error *err)
 		[POOL_BATCHES] = { .name = "batches", .width = 1, .room = 64,
 				   .seconds_limit = 600, .awaited = "the library or the model" },
 		/* These two store something, so their clients have to hear the outcome. */
-		[POOL_LABEL_ITEMS] = { .name = "lessons", .width = 1, .room = 64 },
+		[POOL_TEACHING] = { .name = "teaching", .width = 1, .room = 64 },
 		[POOL_TRAINING] = { .name = "training", .width = 1, .room = 1 },
 	};
 	/* clang-format on */
@@ -352,40 +352,39 @@ static unsigned int make_room_for_connections(void)
 	return MIN(MAX(limit.rlim_cur / 4, 16), CONNECTION_LIMIT);
 }
 
-static int start_daemon(struct server *server, struct http_listener *http_listener,
-			struct error *err)
+static int start_daemon(struct server *server, struct http_listener *listener, struct error *err)
 {
 	unsigned int connections = make_room_for_connections();
 	struct MHD_OptionItem tls[] = {
-		{ .option = http_listener->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END,
-		  .ptr_value = http_listener->key },
-		{ .option = MHD_OPTION_HTTPS_MEM_CERT, .ptr_value = http_listener->certificate },
+		{ .option = listener->key ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END,
+		  .ptr_value = listener->key },
+		{ .option = MHD_OPTION_HTTPS_MEM_CERT, .ptr_value = listener->certificate },
 		{ .option = MHD_OPTION_HTTPS_PRIORITIES, .ptr_value = TLS_PRIORITIES },
 		{ .option = MHD_OPTION_END },
 	};
 
-	crowd_init(&server->crowd, connections - connections / 8);
+	connections_init(&server->connections, connections - connections / 8);
 	/* clang-format off */
 	server->daemon = MHD_start_daemon(
-		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (http_listener->key ? MHD_USE_TLS : 0),
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (listener->key ? MHD_USE_TLS : 0),
 		0, NULL, NULL, on_request, server,
-		MHD_OPTION_LISTEN_SOCKET, http_listener->socket,
+		MHD_OPTION_LISTEN_SOCKET, listener->socket,
 		MHD_OPTION_CONNECTION_LIMIT, connections,
 		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-		MHD_OPTION_NOTIFY_CONNECTION, crowd_notice, &server->crowd,
+		MHD_OPTION_NOTIFY_CONNECTION, connections_notify, &server->connections,
 		MHD_OPTION_NOTIFY_COMPLETED, on_completion, server,
 		MHD_OPTION_ARRAY, tls,
 		MHD_OPTION_END);
 	/* clang-format on */
-	http_listener->socket = -1;
+	listener->socket = -1;
 	if (!server->daemon)
 		return error_set(err, -EIO, "libmicrohttpd cannot start%s",
-				 http_listener->key ? " with this certificate and key" : "");
+				 listener->key ? " with this certificate and key" : "");
 	return 0;
 }
 
-int server_start(struct server **result, struct http_listener *http_listener,
-		 struct http_agent *agent, struct error *err)
+int server_start(struct server **result, struct http_listener *listener, struct http_agent *agent,
+		 struct error *err)
 {
 	struct server *server = calloc(1, sizeof(*server));
 	int ret;
@@ -395,20 +394,20 @@ int server_start(struct server **result, struct http_listener *http_listener,
 		return error_memory(err);
 	server->server_state = (struct server_state){
 		.agent = agent,
-		.http_listener = http_listener,
-		.guard = { .admin = &http_listener->token, .state = agent->state },
-		.traffic = traffic_create(),
+		.http_listener = listener,
+		.guard = { .admin = &listener->token, .state = agent->state },
+		.stats = request_stats_create(),
 	};
 	snprintf(server->server_state.cookie_name, sizeof(server->server_state.cookie_name),
-		 "ndpipe-%hu", (unsigned short)endpoint_port(&http_listener->endpoint));
-	server->outbox.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (server->outbox.bell < 0 || !server->server_state.traffic)
+		 "ndpipe-%hu", (unsigned short)endpoint_port(&listener->endpoint));
+	server->outbox.event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (server->outbox.event_fd < 0 || !server->server_state.stats)
 		return error_errno(err, "cannot start the HTTP server");
 
-	ret = http_listener_find_token(http_listener, agent->state, err);
+	ret = http_listener_find_token(listener, agent->state, err);
 	if (ret)
 		return ret;
-	ret = start_daemon(server, http_listener, err);
+	ret = start_daemon(server, listener, err);
 	if (ret)
 		return ret;
 	ret = start_pools(server, err);
@@ -417,8 +416,7 @@ int server_start(struct server **result, struct http_listener *http_listener,
 	ret = thread_start(&server->thread, "http", run, server, err);
 	if (!ret)
 		log_note("the review page and the API are at %s://%s/",
-			 http_listener->key ? "https" : "http",
-			 endpoint_text(&http_listener->endpoint));
+			 listener->key ? "https" : "http", endpoint_text(&listener->endpoint));
 	return ret;
 }
 
@@ -433,14 +431,14 @@ void server_stop(struct server *server)
 	if (!server)
 		return;
 	server->stopping = true;
-	eventfd_write(server->outbox.bell, 1);
+	eventfd_write(server->outbox.event_fd, 1);
 	thread_join(&server->thread);
 	stop_pools(server);
 	if (server->daemon)
 		MHD_stop_daemon(server->daemon);
 	if (server->outbox.requests)
 		queue_destroy(server->outbox.requests);
-	close(server->outbox.bell);
-	free(server->server_state.traffic);
+	close(server->outbox.event_fd);
+	free(server->server_state.stats);
 	free(server);
 }

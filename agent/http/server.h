@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The agent's HTTP server. One thread minds every connection and never waits for any. Pools of others do
- * the work, each with a short queue, past which requests are refused.
+ * The agent's HTTP server. One thread handles every connection and never waits for any. Pools of
+ * others do the work, each with a short queue, past which requests are refused.
  */
 #pragma once
 
@@ -24,11 +24,12 @@ struct http_agent {
 struct server;
 
 /*
- * It answers 503 until server_admit(). Its threads keep the priority that the caller has now. @door's socket
- * becomes its own, and the rest of @http_listener must outlive it. On failure too, call server_stop().
+ * It answers 503 until server_admit(). Its threads keep the priority that the caller has now.
+ * @listener's socket becomes its own, and the rest of @listener must outlive it. On failure too,
+ * call server_stop().
  */
-int server_start(struct server **server, struct http_listener *http_listener,
-		 struct http_agent *agent, struct error *err);
+int server_start(struct server **server, struct http_listener *listener, struct http_agent *agent,
+		 struct error *err);
 
 /* The agent is ready. @cluster is the one that it has joined, or NULL. */
 void server_admit(struct server *server, struct cluster *cluster);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* What the HTTP server reads: a JSON body, tokens' files, and lines as a path, headers and parameters. */
+/*
+ * What the HTTP server reads: a JSON body, tokens' files, and lines as a path, headers and
+ * parameters.
+ */
 #include "tests/fuzz/fuzz.h"
 
 #include "http/routes/json_bodies.h"
@@ -42,7 +45,7 @@ static void read_lines(char *text)
 	auth_headers.session = strsep(&text, "\n");
 	auth_headers.host = strsep(&text, "\n");
 	auth_headers.origin = strsep(&text, "\n");
-	auth_headers.fetch_context = auth_headers.fetch_destination = NULL;
+	auth_headers.fetch_site = auth_headers.fetch_destination = NULL;
 	require(!guard_request_scopes(&guard, &auth_headers, &err));
 	if (auth_headers.session && session_parse(&session, auth_headers.session))
 		require(strlen(auth_headers.session) < SESSION_SIZE &&

@@ -188,7 +188,7 @@ const struct setting option_table[] = {
 };
 /* clang-format on */
 
-static int settle_recipe(struct options *options, struct error *err)
+static int check_recipe(struct options *options, struct error *err)
 {
 	struct recipe *recipe = &options->recipe;
 	const struct recipe *usual = &DEFAULT_RECIPE;
@@ -252,7 +252,7 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		return error_set(err, -EINVAL, "--sidecar-name and --prefix go with --xmp only");
 	if (options->prefix && keyword_check_prefix(options->prefix, err))
 		return error_wrap(err, -EINVAL, "--prefix");
-	return settle_recipe(options, err);
+	return check_recipe(options, err);
 }
 
 void options_release(struct options *options)
@@ -268,7 +268,8 @@ int options_check_across(const struct options *options, const char *kept, struct
 {
 	const struct {
 		const char *name;
-		bool given, refused; /* the latter if it is not one that every command takes */
+		bool given;
+		bool refused; /* every command takes the others, so they only get a warning */
 	} local[] = {
 		{ .name = "--state", .given = options->state },
 		{ .name = "--model", .given = options->model },

@@ -10,13 +10,13 @@
 #include "base/text.h"
 #include "base/thread.h"
 
-/* Parts of a lease. */
+/* These three are fractions of the lease's time. */
 #define CONNECT_TIMEOUT 0.5
 #define RETRY_PAUSE 0.1
 #define PING_INTERVAL 0.4
 
 /* A host that was added a moment ago may be ahead of the server's reload. */
-#define REFUSALS_TO_BELIEVE 5
+#define REFUSAL_LIMIT 5
 #define REFUSAL_PAUSE_SECONDS 0.1
 
 struct connection {
@@ -37,7 +37,8 @@ struct broker {
 	struct connection *current; /* or NULL */
 	int failure; /* why there is none, or 0 during the first try at a new one */
 	struct error cause;
-	uint64_t rings, changes; /* the latter of @current */
+	uint64_t notifications; /* a new connection counts as one, since it may have missed some */
+	uint64_t changes; /* of @current */
 	bool closing;
 };
 
@@ -122,7 +123,8 @@ static natsStatus configure(natsOptions *options, const struct credentials *cred
 	return natsOptions_SetTimeout(options, milliseconds(timeout / servers));
 }
 
-static int explain(const struct credentials *credentials, natsStatus status, struct error *err)
+static int describe_failure(const struct credentials *credentials, natsStatus status,
+			    struct error *err)
 {
 	const char *detail = nats_GetLastError(NULL) ?: "";
 	const char *others = credentials->server_count > 1 ? " or the others" : "";
@@ -156,7 +158,7 @@ static void release(struct broker *broker, struct connection *connection)
 static int connect_once(struct broker *broker, struct connection **connection, struct error *err)
 {
 	const struct credentials *credentials = broker->credentials;
-	const char *hints = credentials->self.role == ROLE_STORE ? RING_SUBJECT : HINT_PREFIX "*";
+	const char *hints = credentials->self.role == ROLE_STORE ? NOTIFY_SUBJECT : HINT_PREFIX "*";
 	struct connection *new = calloc(1, sizeof(*new));
 	natsOptions *options = NULL;
 	natsStatus status;
@@ -176,7 +178,7 @@ static int connect_once(struct broker *broker, struct connection **connection, s
 		goto out;
 	status = natsConnection_SubscribeSync(&new->hints, new->nats, hints);
 out:
-	ret = status ? explain(credentials, status, err) : 0;
+	ret = status ? describe_failure(credentials, status, err) : 0;
 	natsOptions_Destroy(options);
 	new->users = 1;
 	new->made_at = clock_seconds();
@@ -195,7 +197,7 @@ static bool set_state(struct broker *broker, struct connection *connection, int 
 
 	pthread_mutex_lock(&broker->lock);
 	broker->current = connection;
-	broker->rings += !!connection;
+	broker->notifications += !!connection;
 	broker->changes++;
 	broker->failure = failure;
 	if (failure)
@@ -219,7 +221,7 @@ static bool pause_for(struct broker *broker, double seconds)
 	return !closing;
 }
 
-/* Until the connection is closed, by either side. */
+/* Returns when either side closes the connection. */
 static void follow_hints(struct broker *broker, struct connection *connection)
 {
 	for (;;) {
@@ -231,7 +233,7 @@ static void follow_hints(struct broker *broker, struct connection *connection)
 		if (hint && !strcmp(natsMsg_GetSubject(hint), SWEEP_SUBJECT))
 			broker->sweep(broker->context, natsMsg_GetData(hint) ?: "");
 		else
-			broker_stir(broker);
+			broker_wake(broker);
 		natsMsg_Destroy(hint);
 	}
 }
@@ -247,9 +249,9 @@ static void *stay_connected(void *argument)
 		struct error err;
 		int ret = connect_once(broker, &connection, &err);
 
-		refusals = ret == -EKEYREJECTED ? MIN(refusals + 1, REFUSALS_TO_BELIEVE) : 0;
+		refusals = ret == -EKEYREJECTED ? MIN(refusals + 1, REFUSAL_LIMIT) : 0;
 		pause = usual_pause;
-		if (refusals && refusals < REFUSALS_TO_BELIEVE)
+		if (refusals && refusals < REFUSAL_LIMIT)
 			pause = REFUSAL_PAUSE_SECONDS;
 		else if (set_state(broker, connection, ret, &err) && connection)
 			follow_hints(broker, connection);
@@ -278,12 +280,12 @@ static int acquire(struct broker *broker, double deadline, struct connection **c
 	else if (broker->failure)
 		ret = error_set(err, broker->failure, "%s", broker->cause.message);
 	else
-		ret = explain(broker->credentials, NATS_TIMEOUT, err);
+		ret = describe_failure(broker->credentials, NATS_TIMEOUT, err);
 	pthread_mutex_unlock(&broker->lock);
 	return *connection ? 0 : ret;
 }
 
-int broker_open(struct broker **broker, const struct credentials *credentials, bool patient,
+int broker_open(struct broker **broker, const struct credentials *credentials, bool may_be_down,
 		sweep_handler *sweep, void *context, struct error *err)
 {
 	struct broker *new = *broker = malloc(sizeof(*new));
@@ -301,7 +303,7 @@ int broker_open(struct broker **broker, const struct credentials *credentials, b
 	pthread_condattr_destroy(&monotonic);
 
 	ret = thread_start(&new->thread, "nats", stay_connected, new, err);
-	if (ret || patient)
+	if (ret || may_be_down)
 		return ret;
 	ret = acquire(new, clock_seconds() + credentials->lease_seconds, &connection, err);
 	if (!ret)
@@ -309,8 +311,8 @@ int broker_open(struct broker **broker, const struct credentials *credentials, b
 	return ret;
 }
 
-/* Only if the connection is older than @least_age. */
-static void hang_up(struct broker *broker, double least_age)
+/* Close the connection, if it is older than @least_age seconds. */
+static void disconnect(struct broker *broker, double least_age)
 {
 	struct connection *connection;
 
@@ -329,17 +331,17 @@ void broker_close(struct broker *broker)
 	broker->closing = true;
 	pthread_cond_broadcast(&broker->changed);
 	pthread_mutex_unlock(&broker->lock);
-	hang_up(broker, 0);
+	disconnect(broker, 0);
 	thread_join(&broker->thread);
 	pthread_cond_destroy(&broker->changed);
 	pthread_mutex_destroy(&broker->lock);
 	free(broker);
 }
 
-void broker_distrust(struct broker *broker)
+void broker_switch_server(struct broker *broker)
 {
 	if (broker->credentials->server_count > 1)
-		hang_up(broker, CONNECT_TIMEOUT * broker->credentials->lease_seconds);
+		disconnect(broker, CONNECT_TIMEOUT * broker->credentials->lease_seconds);
 }
 
 static natsStatus exchange(natsConnection *nats, const struct broker_request *request,
@@ -360,19 +362,19 @@ static natsStatus exchange(natsConnection *nats, const struct broker_request *re
 	return status;
 }
 
-/* The server does not answer a request that it forbids, but complains on the side. */
+/* The server does not answer a request that it forbids, but reports an error separately. */
 static bool was_forbidden(natsConnection *nats, const char *subject)
 {
-	const char *complaint = NULL;
+	const char *message = NULL;
 
-	if (natsConnection_GetLastError(nats, &complaint) != NATS_NOT_PERMITTED || !complaint)
+	if (natsConnection_GetLastError(nats, &message) != NATS_NOT_PERMITTED || !message)
 		return false;
-	complaint = strstr(complaint, subject);
-	return complaint && complaint[strlen(subject)] == '"';
+	message = strstr(message, subject);
+	return message && message[strlen(subject)] == '"';
 }
 
-int broker_ask(struct broker *broker, const struct broker_request *request, double deadline,
-	       json_t **reply, struct error *err)
+int broker_send_request(struct broker *broker, const struct broker_request *request,
+			double deadline, json_t **reply, struct error *err)
 {
 	struct connection *connection;
 	natsMsg *message = NULL;
@@ -387,7 +389,9 @@ int broker_ask(struct broker *broker, const struct broker_request *request, doub
 		ret = error_set(err, -EACCES, "NATS does not let %s write %s",
 				broker->credentials->self.name, request->subject);
 	} else if (status) {
-		ret = status == NATS_NO_RESPONDERS ? 0 : explain(broker->credentials, status, err);
+		ret = status == NATS_NO_RESPONDERS ?
+			0 :
+			describe_failure(broker->credentials, status, err);
 		if (ret && natsConnection_IsClosed(connection->nats))
 			ret = -ECONNRESET;
 	} else {
@@ -400,7 +404,7 @@ int broker_ask(struct broker *broker, const struct broker_request *request, doub
 	return ret;
 }
 
-void broker_tell(struct broker *broker, const char *subject, const char *text)
+void broker_publish(struct broker *broker, const char *subject, const char *text)
 {
 	struct connection *connection;
 
@@ -410,18 +414,18 @@ void broker_tell(struct broker *broker, const char *subject, const char *text)
 	release(broker, connection);
 }
 
-bool broker_wait(struct broker *broker, uint64_t *heard, double seconds)
+bool broker_wait(struct broker *broker, uint64_t *seen, double seconds)
 {
 	double deadline = clock_seconds() + fmin(fmax(seconds, 0), INT32_MAX);
-	bool rung;
+	bool notified;
 
 	pthread_mutex_lock(&broker->lock);
-	while (*heard == broker->rings && seconds > 0 && await_change(broker, deadline))
+	while (*seen == broker->notifications && seconds > 0 && await_change(broker, deadline))
 		;
-	rung = *heard != broker->rings;
-	*heard = broker->rings;
+	notified = *seen != broker->notifications;
+	*seen = broker->notifications;
 	pthread_mutex_unlock(&broker->lock);
-	return rung;
+	return notified;
 }
 
 uint64_t broker_connection_number(struct broker *broker)
@@ -434,10 +438,10 @@ uint64_t broker_connection_number(struct broker *broker)
 	return number;
 }
 
-void broker_stir(struct broker *broker)
+void broker_wake(struct broker *broker)
 {
 	pthread_mutex_lock(&broker->lock);
-	broker->rings++;
+	broker->notifications++;
 	pthread_cond_broadcast(&broker->changed);
 	pthread_mutex_unlock(&broker->lock);
 }
@@ -455,7 +459,7 @@ int broker_local_address(struct broker *broker, struct endpoint *endpoint, struc
 	status = natsConnection_GetLocalIPAndPort(connection->nats, &host, &port);
 	release(broker, connection);
 	if (status)
-		return explain(broker->credentials, status, err);
+		return describe_failure(broker->credentials, status, err);
 	snprintf(text, sizeof(text), "[%s]:0", host);
 	free(host);
 	return endpoint_parse_numeric(endpoint, text, err);

@@ -15,7 +15,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cluster/nats/presence.h"
+#include "cluster/nats/keys.h"
 #include "cluster/nats/connection.h"
 #include "rpc/crypto/base64.h"
 
@@ -41,14 +41,14 @@ struct kv_store {
 };
 
 /* One call's subject, and the time by which all of its requests must be done. */
-struct place {
+struct kv_call {
 	struct kv_store *kv;
 	enum bucket bucket;
 	char subject[SUBJECT_SIZE];
 	double deadline;
 };
 
-static const char *const streams[] = { FLEETING_STREAM, LASTING_STREAM };
+static const char *const streams[] = { EXPIRING_STREAM, DURABLE_STREAM };
 
 static bool key_valid(const char *key)
 {
@@ -58,12 +58,12 @@ static bool key_valid(const char *key)
 		key[length - 1] != '.' && !strstr(key, "..");
 }
 
-static int locate(struct place *place, struct kv_store *kv, enum bucket bucket, const char *key,
-		  struct error *err)
+static int start_call(struct kv_call *call, struct kv_store *kv, enum bucket bucket,
+		      const char *key, struct error *err)
 {
-	*place = (struct place){ .kv = kv, .bucket = bucket };
-	place->deadline = clock_seconds() + CALL_TIMEOUT * kv->credentials->lease_seconds;
-	snprintf(place->subject, sizeof(place->subject), "%s.%s", streams[bucket], key);
+	*call = (struct kv_call){ .kv = kv, .bucket = bucket };
+	call->deadline = clock_seconds() + CALL_TIMEOUT * kv->credentials->lease_seconds;
+	snprintf(call->subject, sizeof(call->subject), "%s.%s", streams[bucket], key);
 	return key_valid(key) ? 0 : error_set(err, -EINVAL, "'%s' cannot be a key", key);
 }
 
@@ -85,11 +85,11 @@ static int refusal(const json_t *reply, struct error *err)
 }
 
 /* Returns NATS's answer, if any. Should another host be making it too, both succeed. */
-static json_t *make_bucket(const struct place *place)
+static json_t *make_bucket(const struct kv_call *call)
 {
-	const struct credentials *credentials = place->kv->credentials;
-	const char *stream = streams[place->bucket];
-	double age = place->bucket == BUCKET_EXPIRING ? credentials->lease_seconds : 0;
+	const struct credentials *credentials = call->kv->credentials;
+	const char *stream = streams[call->bucket];
+	double age = call->bucket == BUCKET_EXPIRING ? credentials->lease_seconds : 0;
 	char subject[SUBJECT_SIZE], body[512];
 	json_t *reply;
 
@@ -98,16 +98,17 @@ static json_t *make_bucket(const struct place *place)
 		 "{\"name\":\"%s\",\"subjects\":[\"%s.>\"],\"storage\":\"file\","
 		 "\"max_msgs_per_subject\":1,\"max_age\":%" PRId64 ",\"num_replicas\":%zu}",
 		 stream, stream, (int64_t)(age * 1e9), credentials->server_count);
-	broker_ask(place->kv->broker, &(struct broker_request){ .subject = subject, .body = body },
-		   place->deadline, &reply, &(struct error){ 0 });
+	broker_send_request(call->kv->broker,
+			    &(struct broker_request){ .subject = subject, .body = body },
+			    call->deadline, &reply, &(struct error){ 0 });
 	return reply;
 }
 
 /* Returns -EAGAIN if it may be sent again: NATS did nothing, or doing it twice does no harm. */
-static int ask_once(const struct place *place, const struct broker_request *request, json_t **reply,
-		    struct error *err)
+static int ask_once(const struct kv_call *call, const struct broker_request *request,
+		    json_t **reply, struct error *err)
 {
-	int ret = broker_ask(place->kv->broker, request, place->deadline, reply, err);
+	int ret = broker_send_request(call->kv->broker, request, call->deadline, reply, err);
 
 	if (ret == -ECONNRESET)
 		return request->only_once ? ERROR_NO_KV : -EAGAIN;
@@ -116,7 +117,7 @@ static int ask_once(const struct place *place, const struct broker_request *requ
 	ret = ret ? reply_code(*reply) : NO_SUCH_STREAM;
 	if (ret == NO_SUCH_STREAM) {
 		json_decref(*reply);
-		*reply = make_bucket(place);
+		*reply = make_bucket(call);
 	} else if (ret != CLUSTER_NOT_READY) {
 		return ret < 0 ? refusal(*reply, err) : ret;
 	}
@@ -125,29 +126,29 @@ static int ask_once(const struct place *place, const struct broker_request *requ
 }
 
 /* Returns JetStream's code for the outcome. Either way, the caller releases *@reply. */
-static int ask(const struct place *place, const struct broker_request *request, json_t **reply,
+static int ask(const struct kv_call *call, const struct broker_request *request, json_t **reply,
 	       struct error *err)
 {
 	int ret;
 
-	while ((ret = ask_once(place, request, reply, err)) == -EAGAIN &&
-	       clock_seconds() + 2 * RETRY_SECONDS < place->deadline) {
+	while ((ret = ask_once(call, request, reply, err)) == -EAGAIN &&
+	       clock_seconds() + 2 * RETRY_SECONDS < call->deadline) {
 		json_decref(*reply);
 		usleep(RETRY_SECONDS * 1e6);
 	}
 	if (ret != -EAGAIN && ret != ERROR_NO_KV)
 		return ret;
-	broker_distrust(place->kv->broker);
+	broker_switch_server(call->kv->broker);
 	return ERROR_NO_KV;
 }
 
 /*
  * A lone server of NATS 2.9 crashes if a stream is read while another host is making it. A write
- * finds no taker until the stream is whole, so each connection first tries one that must fail.
+ * has no responder until the stream is whole, so each connection first tries one that must fail.
  */
-static int await_bucket(const struct place *place, struct error *err)
+static int await_bucket(const struct kv_call *call, struct error *err)
 {
-	struct kv_store *kv = place->kv;
+	struct kv_store *kv = call->kv;
 	uint64_t connection = broker_connection_number(kv->broker);
 	char subject[SUBJECT_SIZE];
 	struct broker_request request = {
@@ -158,20 +159,20 @@ static int await_bucket(const struct place *place, struct error *err)
 	json_t *reply;
 	int ret;
 
-	if (kv->credentials->server_count > 1 || kv->tried[place->bucket] == connection)
+	if (kv->credentials->server_count > 1 || kv->tried[call->bucket] == connection)
 		return 0;
-	snprintf(subject, sizeof(subject), "%s.%s.%s", streams[place->bucket],
-		 place->bucket == BUCKET_EXPIRING ? GUEST_KEY : MEMBER_KEY,
+	snprintf(subject, sizeof(subject), "%s.%s.%s", streams[call->bucket],
+		 call->bucket == BUCKET_EXPIRING ? COMMAND_KEY : MEMBER_KEY,
 		 kv->credentials->self.name);
-	ret = ask(place, &request, &reply, err);
+	ret = ask(call, &request, &reply, err);
 	json_decref(reply);
 	if (ret >= 0)
-		kv->tried[place->bucket] = connection;
+		kv->tried[call->bucket] = connection;
 	return MIN(ret, 0);
 }
 
 /* Only the stream's leader answers these. It takes over @body. */
-static int ask_stream(const struct place *place, const char *operation, json_t *body,
+static int ask_stream(const struct kv_call *call, const char *operation, json_t *body,
 		      json_t **reply, struct error *err)
 {
 	char subject[SUBJECT_SIZE], *text = json_dumps(body, JSON_COMPACT);
@@ -180,13 +181,13 @@ static int ask_stream(const struct place *place, const char *operation, json_t *
 	*reply = NULL;
 	json_decref(body);
 	snprintf(subject, sizeof(subject), "$JS.API.STREAM.%s.%s", operation,
-		 streams[place->bucket]);
+		 streams[call->bucket]);
 	if (!text)
 		return error_memory(err);
-	ret = await_bucket(place, err);
+	ret = await_bucket(call, err);
 	if (!ret)
-		ret = ask(place, &(struct broker_request){ .subject = subject, .body = text },
-			  reply, err);
+		ret = ask(call, &(struct broker_request){ .subject = subject, .body = text }, reply,
+			  err);
 	free(text);
 	return ret;
 }
@@ -203,12 +204,12 @@ static json_t *decode_value(const char *encoded)
 }
 
 /* Returns whether there is a value. A blank is none, but has a *@sequence. @value may be NULL. */
-static int fetch(const struct place *place, json_t **value, uint64_t *sequence, struct error *err)
+static int fetch(const struct kv_call *call, json_t **value, uint64_t *sequence, struct error *err)
 {
 	const char *encoded = "";
 	json_int_t number = 0;
 	json_t *reply;
-	int ret = ask_stream(place, "MSG.GET", json_pack("{ss}", "last_by_subj", place->subject),
+	int ret = ask_stream(call, "MSG.GET", json_pack("{ss}", "last_by_subj", call->subject),
 			     &reply, err);
 
 	if (ret == NO_SUCH_MESSAGE)
@@ -227,13 +228,14 @@ static int fetch(const struct place *place, json_t **value, uint64_t *sequence, 
 
 /*
  * With a @sequence, only if the subject's message has that number. Three servers of NATS 2.9 check
- * that before they agree on the order of writes, so two rivals can both pass. Their identical IDs
+ * that before they agree on the order of writes, so two writers can both pass. Their identical IDs
  * are checked after, and stop the second.
  */
-static int store(const struct place *place, const char *text, uint64_t *sequence, struct error *err)
+static int store(const struct kv_call *call, const char *text, uint64_t *sequence,
+		 struct error *err)
 {
 	struct broker_request request = {
-		.subject = place->subject,
+		.subject = call->subject,
 		.body = text,
 		.only_once = sequence,
 	};
@@ -247,9 +249,9 @@ static int store(const struct place *place, const char *text, uint64_t *sequence
 		request.headers[1][0] = *sequence ? "Nats-Msg-Id" : NULL;
 		request.headers[0][1] = request.headers[1][1] = expected;
 	}
-	ret = ask(place, &request, &reply, err);
+	ret = ask(call, &request, &reply, err);
 	if (ret == WRONG_LAST_SEQUENCE || json_is_true(json_object_get(reply, "duplicate")))
-		ret = error_set(err, -ESTALE, "another host changed %s meanwhile", place->subject);
+		ret = error_set(err, -ESTALE, "another host changed %s meanwhile", call->subject);
 	else if (ret > 0)
 		ret = refusal(reply, err);
 	else if (!ret && sequence)
@@ -258,14 +260,14 @@ static int store(const struct place *place, const char *text, uint64_t *sequence
 	return ret;
 }
 
-static int delete_message(const struct place *place, uint64_t sequence, struct error *err)
+static int delete_message(const struct kv_call *call, uint64_t sequence, struct error *err)
 {
 	json_t *reply, *body = json_pack("{sI sb}", "seq", (json_int_t)sequence, "no_erase", true);
-	int ret = ask_stream(place, "MSG.DELETE", body, &reply, err);
+	int ret = ask_stream(call, "MSG.DELETE", body, &reply, err);
 
 	/* Each of these can mean that it has gone meanwhile. */
 	if (ret == NO_SUCH_SEQUENCE || ret == DELETION_FAILED)
-		ret = fetch(place, NULL, &(uint64_t){ 0 }, err) ? refusal(reply, err) : 0;
+		ret = fetch(call, NULL, &(uint64_t){ 0 }, err) ? refusal(reply, err) : 0;
 	else if (ret > 0)
 		ret = refusal(reply, err);
 	json_decref(reply);
@@ -274,16 +276,16 @@ static int delete_message(const struct place *place, uint64_t sequence, struct e
 
 static void sweep(void *kv, const char *key)
 {
-	struct place place;
+	struct kv_call call;
 	uint64_t sequence;
 	struct error err;
 
-	if (!locate(&place, kv, BUCKET_DURABLE, key, &err) &&
-	    !fetch(&place, NULL, &sequence, &err) && sequence)
-		delete_message(&place, sequence, &err);
+	if (!start_call(&call, kv, BUCKET_DURABLE, key, &err) &&
+	    !fetch(&call, NULL, &sequence, &err) && sequence)
+		delete_message(&call, sequence, &err);
 }
 
-int kv_open(struct kv_store **kv, const struct credentials *credentials, bool patient,
+int kv_open(struct kv_store **kv, const struct credentials *credentials, bool may_be_down,
 	    struct error *err)
 {
 	int ret;
@@ -292,7 +294,7 @@ int kv_open(struct kv_store **kv, const struct credentials *credentials, bool pa
 	if (!*kv)
 		return error_memory(err);
 	(*kv)->credentials = credentials;
-	ret = broker_open(&(*kv)->broker, credentials, patient, sweep, *kv, err);
+	ret = broker_open(&(*kv)->broker, credentials, may_be_down, sweep, *kv, err);
 	if (ret) {
 		kv_close(*kv);
 		*kv = NULL;
@@ -311,27 +313,28 @@ int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **va
 	   uint64_t *revision, struct error *err)
 {
 	uint64_t sequence = 0;
-	struct place place;
+	struct kv_call call;
 	int ret;
 
 	*value = NULL;
-	ret = locate(&place, kv, bucket, key, err);
+	ret = start_call(&call, kv, bucket, key, err);
 	if (!ret)
-		ret = fetch(&place, value, &sequence, err);
+		ret = fetch(&call, value, &sequence, err);
 	if (revision)
 		*revision = ret > 0 ? sequence : 0;
 	return ret;
 }
 
-static int store_over_blank(const struct place *place, const char *text, uint64_t *revision,
+/* A key that a store has erased has no value, but its blank has a sequence number to swap from. */
+static int store_over_blank(const struct kv_call *call, const char *text, uint64_t *revision,
 			    struct error *err)
 {
 	uint64_t sequence;
-	int ret = fetch(place, NULL, &sequence, err);
+	int ret = fetch(call, NULL, &sequence, err);
 
 	if (ret)
 		return ret < 0 ? ret : -ESTALE;
-	ret = store(place, text, &sequence, err);
+	ret = store(call, text, &sequence, err);
 	if (!ret)
 		*revision = sequence;
 	return ret;
@@ -340,23 +343,23 @@ static int store_over_blank(const struct place *place, const char *text, uint64_
 int kv_swap(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
 	    uint64_t *revision, struct error *err)
 {
-	struct place place;
+	struct kv_call call;
 	char *text;
 	int ret;
 
-	ret = locate(&place, kv, bucket, key, err);
+	ret = start_call(&call, kv, bucket, key, err);
 	if (ret)
 		return ret;
 	text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
 	if (!text)
 		return error_memory(err);
 	if (strlen(text) > KV_VALUE_LIMIT)
-		ret = error_set(err, -EMSGSIZE, "%s: %s bytes is over the board's limit of %zu MiB",
-				key, text_number(strlen(text)), KV_VALUE_LIMIT / MIB);
+		ret = error_set(err, -EMSGSIZE, "%s: %s bytes is over NATS's limit of %zu MiB", key,
+				text_number(strlen(text)), KV_VALUE_LIMIT / MIB);
 	else
-		ret = store(&place, text, revision, err);
+		ret = store(&call, text, revision, err);
 	if (ret == -ESTALE && revision && !*revision)
-		ret = store_over_blank(&place, text, revision, err);
+		ret = store_over_blank(&call, text, revision, err);
 	free(text);
 	return ret;
 }
@@ -367,28 +370,28 @@ int kv_put(struct kv_store *kv, enum bucket bucket, const char *key, const json_
 	return kv_swap(kv, bucket, key, value, NULL, err);
 }
 
-/* Blanks on the fleeting bucket go by themselves. */
+/* Blanks on the expiring bucket go by themselves. */
 static void ask_for_sweep(struct kv_store *kv, enum bucket bucket, const char *key)
 {
 	if (bucket == BUCKET_DURABLE)
-		broker_tell(kv->broker, SWEEP_SUBJECT, key);
+		broker_publish(kv->broker, SWEEP_SUBJECT, key);
 }
 
 int kv_erase(struct kv_store *kv, enum bucket bucket, const char *key, struct error *err)
 {
 	uint64_t sequence = 0;
-	struct place place;
+	struct kv_call call;
 	int ret;
 
-	ret = locate(&place, kv, bucket, key, err);
+	ret = start_call(&call, kv, bucket, key, err);
 	if (ret)
 		return ret;
-	ret = fetch(&place, NULL, &sequence, err);
+	ret = fetch(&call, NULL, &sequence, err);
 	if (ret < 0 || !sequence)
 		return ret;
 	if (kv->credentials->self.role != ROLE_STORE)
-		return delete_message(&place, sequence, err);
-	ret = ret ? store(&place, "", NULL, err) : 0;
+		return delete_message(&call, sequence, err);
+	ret = ret ? store(&call, "", NULL, err) : 0;
 	ask_for_sweep(kv, bucket, key);
 	return ret;
 }
@@ -396,28 +399,29 @@ int kv_erase(struct kv_store *kv, enum bucket bucket, const char *key, struct er
 static int list_key(struct kv_store *kv, enum bucket bucket, const char *key,
 		    struct word_list *keys, struct error *err)
 {
-	bool may_be_blank = bucket == BUCKET_EXPIRING || !strncmp(key, "order.", strlen("order."));
-	struct place place;
+	bool may_be_blank = bucket == BUCKET_EXPIRING ||
+		!strncmp(key, DEFERRED_KEY ".", strlen(DEFERRED_KEY "."));
+	struct kv_call call;
 	int ret;
 
-	if (locate(&place, kv, bucket, key, err))
+	if (start_call(&call, kv, bucket, key, err))
 		return 0;
-	ret = may_be_blank ? fetch(&place, NULL, &(uint64_t){ 0 }, err) : 1;
+	ret = may_be_blank ? fetch(&call, NULL, &(uint64_t){ 0 }, err) : 1;
 	if (!ret)
 		ask_for_sweep(kv, bucket, key);
 	return ret > 0 ? word_list_add_copy(keys, key, err) : ret;
 }
 
 /* Returns how many subjects the page had, or 0 if it was the last. */
-static int list_page(const struct place *place, int offset, struct word_list *keys,
+static int list_page(const struct kv_call *call, int offset, struct word_list *keys,
 		     struct error *err)
 {
 	json_t *body =
-		json_pack("{ss+ si}", "subjects_filter", place->subject, ".>", "offset", offset);
-	size_t skip = strlen(streams[place->bucket]) + 1;
+		json_pack("{ss+ si}", "subjects_filter", call->subject, ".>", "offset", offset);
+	size_t skip = strlen(streams[call->bucket]) + 1;
 	json_t *reply, *subjects, *count, *group;
 	const char *subject;
-	int ret = ask_stream(place, "INFO", body, &reply, err);
+	int ret = ask_stream(call, "INFO", body, &reply, err);
 
 	/* While a stream has no leader, a replica that may lag answers this one request. */
 	group = json_object_get(reply, "cluster");
@@ -426,7 +430,7 @@ static int list_page(const struct place *place, int offset, struct word_list *ke
 	subjects = json_object_get(json_object_get(reply, "state"), "subjects");
 	json_object_foreach(subjects, subject, count)
 		if (!ret && strlen(subject) > skip)
-			ret = list_key(place->kv, place->bucket, subject + skip, keys, err);
+			ret = list_key(call->kv, call->bucket, subject + skip, keys, err);
 	if (!ret &&
 	    offset + (json_int_t)json_object_size(subjects) <
 		    json_integer_value(json_object_get(reply, "total")))
@@ -438,16 +442,16 @@ static int list_page(const struct place *place, int offset, struct word_list *ke
 int kv_list(struct kv_store *kv, enum bucket bucket, const char *prefix, struct word_list *keys,
 	    struct error *err)
 {
-	struct place place;
+	struct kv_call call;
 	int ret, offset = 0;
 
 	*keys = (struct word_list){ 0 };
 	do {
 		/* Each page gets a deadline of its own. */
-		ret = locate(&place, kv, bucket, prefix, err);
+		ret = start_call(&call, kv, bucket, prefix, err);
 		if (ret)
 			return ret;
-		ret = list_page(&place, offset, keys, err);
+		ret = list_page(&call, offset, keys, err);
 		offset += ret;
 	} while (ret > 0);
 	if (!ret)
@@ -457,17 +461,17 @@ int kv_list(struct kv_store *kv, enum bucket bucket, const char *prefix, struct 
 
 void kv_notify(struct kv_store *kv)
 {
-	broker_tell(kv->broker, RING_SUBJECT, "");
+	broker_publish(kv->broker, NOTIFY_SUBJECT, "");
 }
 
-bool kv_wait(struct kv_store *kv, uint64_t *heard, double seconds)
+bool kv_wait(struct kv_store *kv, uint64_t *seen, double seconds)
 {
-	return broker_wait(kv->broker, heard, seconds);
+	return broker_wait(kv->broker, seen, seconds);
 }
 
 void kv_wake(struct kv_store *kv)
 {
-	broker_stir(kv->broker);
+	broker_wake(kv->broker);
 }
 
 int kv_local_address(struct kv_store *kv, struct endpoint *endpoint, struct error *err)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The key-value store: the JSON values that a cluster keeps in NATS JetStream, by key. Any member can tamper
- * with it, so whatever commands something is signed. Any threads may share one.
+ * The key-value store: the JSON values that a cluster keeps in NATS JetStream, by key. Any member
+ * can tamper with it, so whatever commands something is signed. Any threads may share one.
  */
 #pragma once
 
@@ -25,9 +25,9 @@ enum bucket {
 struct kv_store;
 
 /*
- * A @patient one opens even while NATS is down. Both reconnect for ever, and make missing buckets.
+ * It fails without NATS, unless that @may_be_down. It reconnects for ever, and makes the buckets.
  */
-int kv_open(struct kv_store **kv, const struct credentials *credentials, bool patient,
+int kv_open(struct kv_store **kv, const struct credentials *credentials, bool may_be_down,
 	    struct error *err);
 void kv_close(struct kv_store *kv);
 
@@ -40,7 +40,10 @@ int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **va
 int kv_put(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
 	   struct error *err);
 
-/* Only if the key is at *@revision, which is 0 for none, and is updated. Else -ESTALE. */
+/*
+ * Compare and swap: write only if the key is at *@revision, where 0 means that it has no value, and
+ * then update *@revision. Otherwise this fails with -ESTALE.
+ */
 int kv_swap(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
 	    uint64_t *revision, struct error *err);
 
@@ -55,12 +58,12 @@ int kv_list(struct kv_store *kv, enum bucket bucket, const char *prefix, struct 
 void kv_notify(struct kv_store *kv);
 
 /*
- * Wait for at most @seconds, until the key-value store has been rung, or NATS has come back, since *@heard
- * was last updated here. It starts as 0. Returns whether either has happened.
+ * Wait for at most @seconds, until there has been a notification or a new connection since this
+ * last updated *@seen, which starts as 0. Returns whether there has.
  */
-bool kv_wait(struct kv_store *kv, uint64_t *heard, double seconds);
+bool kv_wait(struct kv_store *kv, uint64_t *seen, double seconds);
 
-/* End the waits of this process alone, as a ring would. */
+/* End the waits of this process alone, as a notification would. */
 void kv_wake(struct kv_store *kv);
 
 /* The address that this host reaches NATS from, with port 0. */

@@ -16,7 +16,7 @@ struct revocations {
 	pthread_mutex_t lock; /* guards everything below */
 	json_t *serials; /* an object, with the name that each had; or NULL */
 	json_t *sealed;
-	uint64_t heard;
+	uint64_t seen;
 	double due_at;
 };
 
@@ -105,13 +105,13 @@ static int compare_with_kv(struct revocations *revocations, struct error *err)
 int revocations_refresh(struct revocations *revocations, struct error *err)
 {
 	double now = clock_seconds();
-	uint64_t heard;
+	uint64_t seen;
 	bool due;
 	int ret;
 
 	pthread_mutex_lock(&revocations->lock);
-	heard = revocations->heard;
-	due = kv_wait(revocations->kv, &heard, 0) || now >= revocations->due_at;
+	seen = revocations->seen;
+	due = kv_wait(revocations->kv, &seen, 0) || now >= revocations->due_at;
 	pthread_mutex_unlock(&revocations->lock);
 	if (!due)
 		return 0;
@@ -121,7 +121,7 @@ int revocations_refresh(struct revocations *revocations, struct error *err)
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&revocations->lock);
-	revocations->heard = heard;
+	revocations->seen = seen;
 	revocations->due_at = now + revocations->credentials->lease_seconds;
 	pthread_mutex_unlock(&revocations->lock);
 	return 0;

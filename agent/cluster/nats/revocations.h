@@ -18,8 +18,8 @@ struct revocations *revocations_create(const struct credentials *credentials, st
 void revocations_free(struct revocations *revocations);
 
 /*
- * Read the key-value store's list, if the key-value store was rung or a lease has passed since the last time. A host
- * that knows a longer one puts that back, if it may.
+ * Read the list from NATS, if a notification has come or a lease has passed since the last time. A
+ * tuner or an admin that knows a longer list writes that back.
  */
 int revocations_refresh(struct revocations *revocations, struct error *err);
 

@@ -195,7 +195,7 @@ int heartbeat_hold_lease(struct cluster_node *node, struct error *err)
 {
 	int ret = node->role & ROLE_TUNER ? try_lease(node, err) : 0;
 
-	if (ret == -ESTALE) /* to a serving version, or to our own other thread */
+	if (ret == -ESTALE) /* another tuner, or our own other thread, wrote first */
 		ret = try_lease(node, err);
 	if (ret < 0)
 		return ret == -ESTALE ? node->has_lease : ret;

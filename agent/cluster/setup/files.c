@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/nats/connection.h"
-#include "cluster/nats/presence.h"
+#include "cluster/nats/keys.h"
 
 #define HEADING "# Written by 'ndpipe cluster', in format %d."
 
@@ -36,24 +36,25 @@ int setup_write(const char *folder, const char *name, const char *text, mode_t m
 }
 
 /* Text that is printed into memory. */
-struct page {
+struct text_stream {
 	FILE *stream;
 	char *text;
 	size_t size;
 };
 
-static int page_open(struct page *page, struct error *err)
+static int text_stream_open(struct text_stream *file, struct error *err)
 {
-	*page = (struct page){ 0 };
-	page->stream = open_memstream(&page->text, &page->size);
-	return page->stream ? 0 : error_memory(err);
+	*file = (struct text_stream){ 0 };
+	file->stream = open_memstream(&file->text, &file->size);
+	return file->stream ? 0 : error_memory(err);
 }
 
-static int page_save(struct page *page, const char *folder, const char *name, struct error *err)
+static int text_stream_save(struct text_stream *file, const char *folder, const char *name,
+			    struct error *err)
 {
-	int ret = setup_write(folder, name, fclose(page->stream) ? NULL : page->text, 0644, err);
+	int ret = setup_write(folder, name, fclose(file->stream) ? NULL : file->text, 0644, err);
 
-	free(page->text);
+	free(file->text);
 	return ret;
 }
 
@@ -154,15 +155,15 @@ int nats_write_servers(const char *folder, const struct word_list *servers, stru
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < servers->count; i++) {
-		struct page page;
+		struct text_stream file;
 		char name[32];
 
-		ret = page_open(&page, err);
+		ret = text_stream_open(&file, err);
 		if (ret)
 			break;
-		print_server(page.stream, folder, servers, i);
+		print_server(file.stream, folder, servers, i);
 		snprintf(name, sizeof(name), "%s.conf", nats_file_stem(i, servers->count));
-		ret = page_save(&page, folder, name, err);
+		ret = text_stream_save(&file, folder, name, err);
 	}
 	return ret;
 }
@@ -172,18 +173,18 @@ static void print_user(FILE *out, const char *name, const char *serial, enum rol
 	fprintf(out, "\t{user: \"%s@%s\", permissions: {\n", name, serial);
 	fprintf(out, "\t\tsubscribe: [\"" INBOX_PREFIX "%s.>\", \"" HINT_PREFIX "*\"]\n", name);
 	fputs("\t\tpublish: [\"" HINT_PREFIX "*\", \"$JS.API.STREAM.MSG.GET.*\", "
-	      "\"$JS.API.STREAM.INFO.*\",\n\t\t\t\"$JS.API.STREAM.CREATE." FLEETING_STREAM
-	      "\", \"$JS.API.STREAM.CREATE." LASTING_STREAM "\",\n\t\t\t",
+	      "\"$JS.API.STREAM.INFO.*\",\n\t\t\t\"$JS.API.STREAM.CREATE." EXPIRING_STREAM
+	      "\", \"$JS.API.STREAM.CREATE." DURABLE_STREAM "\",\n\t\t\t",
 	      out);
 	if (role == ROLE_STORE)
 		fprintf(out,
-			"\"" FLEETING_STREAM "." PRESENT_KEY ".%s\", \"" FLEETING_STREAM
-			"." GUEST_KEY ".%s\", \"" LASTING_STREAM "." MEMBER_KEY
-			".%s\", \"" LASTING_STREAM ".order.%s.*\"",
+			"\"" EXPIRING_STREAM "." PRESENT_KEY ".%s\", \"" EXPIRING_STREAM
+			"." COMMAND_KEY ".%s\", \"" DURABLE_STREAM "." MEMBER_KEY
+			".%s\", \"" DURABLE_STREAM "." DEFERRED_KEY ".%s.*\"",
 			name, name, name, name);
 	else
-		fputs("\"$JS.API.STREAM.MSG.DELETE.*\", \"" FLEETING_STREAM
-		      ".>\", \"" LASTING_STREAM ".>\"",
+		fputs("\"$JS.API.STREAM.MSG.DELETE.*\", \"" EXPIRING_STREAM
+		      ".>\", \"" DURABLE_STREAM ".>\"",
 		      out);
 	fputs("]\n\t}}\n", out);
 }
@@ -191,18 +192,18 @@ static void print_user(FILE *out, const char *name, const char *serial, enum rol
 int nats_write_users(const char *folder, const json_t *hosts, struct error *err)
 {
 	const char *name, *role, *serial;
-	struct page page;
+	struct text_stream file;
 	json_t *host;
 
-	if (page_open(&page, err))
+	if (text_stream_open(&file, err))
 		return -ENOMEM;
-	fprintf(page.stream, HEADING " 'add' and 'remove' replace it.\n", CREDENTIALS_FORMAT);
-	fputs("authorization {\ntimeout: 10\nusers: [\n", page.stream);
+	fprintf(file.stream, HEADING " 'add' and 'remove' replace it.\n", CREDENTIALS_FORMAT);
+	fputs("authorization {\ntimeout: 10\nusers: [\n", file.stream);
 	json_object_foreach((json_t *)hosts, name, host)
 		if (!json_unpack(host, "{ss ss}", "role", &role, "serial", &serial))
-			print_user(page.stream, name, serial, role_from_name(role));
-	fputs("]\n}\n", page.stream);
-	return page_save(&page, folder, USERS_FILE, err);
+			print_user(file.stream, name, serial, role_from_name(role));
+	fputs("]\n}\n", file.stream);
+	return text_stream_save(&file, folder, USERS_FILE, err);
 }
 
 /* Whether @word, an argument of process @pid, names the file @wanted. */

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/nats/presence.h"
+#include "cluster/nats/keys.h"
 #include "cluster/nats/revocations.h"
 #include "cluster/forgotten_mirror.h"
 #include "cluster/setup/files.h"
@@ -243,7 +243,7 @@ out:
 	return ret;
 }
 
-/* They are printed into NATS's configuration. */
+/* Names and serial numbers are printed into NATS's configuration, so they must be plain words. */
 static bool hosts_valid(json_t *hosts)
 {
 	const char *name, *role, *serial;
@@ -317,13 +317,13 @@ static int erase_host(struct kv_store *kv, const char *name, struct error *err)
 	ret = kv_erase(kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), err);
 	if (ret)
 		goto out;
-	ret = kv_erase(kv, BUCKET_EXPIRING, host_key(GUEST_KEY, name), err);
+	ret = kv_erase(kv, BUCKET_EXPIRING, host_key(COMMAND_KEY, name), err);
 	if (ret)
 		goto out;
 	ret = kv_erase(kv, BUCKET_DURABLE, host_key(MEMBER_KEY, name), err);
 	if (ret)
 		goto out;
-	ret = kv_list(kv, BUCKET_DURABLE, host_key("order", name), &deferred, err);
+	ret = kv_list(kv, BUCKET_DURABLE, host_key(DEFERRED_KEY, name), &deferred, err);
 	for (size_t i = 0; !ret && i < deferred.count; i++)
 		ret = kv_erase(kv, BUCKET_DURABLE, deferred.words[i], err);
 	if (!ret)

@@ -30,10 +30,10 @@ int guard_token_scopes(const struct guard *guard, const struct digest *hash, str
 	return found > 0 ? (int)token.scopes : found;
 }
 
-int guard_request_scopes(const struct guard *guard, const struct auth_headers *auth_headers,
+int guard_request_scopes(const struct guard *guard, const struct auth_headers *headers,
 			 struct error *err)
 {
-	const char *header = auth_headers->authorization;
+	const char *header = headers->authorization;
 	struct session session;
 	struct digest hash;
 
@@ -45,24 +45,27 @@ int guard_request_scopes(const struct guard *guard, const struct auth_headers *a
 			return ret;
 		return guard_token_scopes(guard, &hash, err);
 	}
-	if (!auth_headers->session || !session_parse(&session, auth_headers->session) ||
+	if (!headers->session || !session_parse(&session, headers->session) ||
 	    !session_is_valid(&session, guard->state))
 		return 0;
 	return guard_token_scopes(guard, &session.token, err);
 }
 
-/* Browsers send Sec-Fetch-Context only over TLS or loopback, but Origin with anything that changes something. */
-bool guard_is_foreign(const struct auth_headers *auth_headers, bool linkable)
+/*
+ * Browsers send Sec-Fetch-Site only over TLS or loopback, but Origin with anything that changes
+ * something.
+ */
+bool guard_is_foreign(const struct auth_headers *headers, bool linkable)
 {
-	const char *ctx = auth_headers->fetch_context, *authority;
+	const char *site = headers->fetch_site, *authority;
 
-	if (ctx && linkable && !strcmp(auth_headers->fetch_destination ?: "", "document"))
+	if (site && linkable && !strcmp(headers->fetch_destination ?: "", "document"))
 		return false;
-	if (ctx)
-		return strcmp(ctx, "same-origin") != 0 && strcmp(ctx, "none") != 0;
-	if (!auth_headers->origin)
+	if (site)
+		return strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
+	if (!headers->origin)
 		return false;
-	authority = strstr(auth_headers->origin, "://");
-	return !authority || !auth_headers->host ||
-		strcasecmp(authority + strlen("://"), auth_headers->host) != 0;
+	authority = strstr(headers->origin, "://");
+	return !authority || !headers->host ||
+		strcasecmp(authority + strlen("://"), headers->host) != 0;
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Who may ask: those who have a token, or a cookie that one was traded for, and not from another context. */
+/*
+ * A request needs a token, or a cookie from signing in with one, and may not come from another
+ * site.
+ */
 #pragma once
 
 #include "base/digest.h"
@@ -8,7 +11,7 @@
 /* A request's headers, each of which may be NULL. */
 struct auth_headers {
 	const char *authorization, *session;
-	const char *host, *origin, *fetch_context, *fetch_destination;
+	const char *host, *origin, *fetch_site, *fetch_destination;
 };
 
 /* The tokens that an agent accepts. */
@@ -20,10 +23,12 @@ struct guard {
 /* The SHA-256 of a token as it was sent, without the blanks around it. */
 int guard_hash_token(struct digest *hash, const char *given, struct error *err);
 
-/* These two return a set of enum scope, which is empty for a stranger, or an error. */
+/* These two return a set of enum scope, which is empty without a valid token, or an error. */
 int guard_token_scopes(const struct guard *guard, const struct digest *hash, struct error *err);
-int guard_request_scopes(const struct guard *guard, const struct auth_headers *auth_headers,
+int guard_request_scopes(const struct guard *guard, const struct auth_headers *headers,
 			 struct error *err);
 
-/* Whether a page of another origin is behind it. With @linkable, following a link does not count. */
-bool guard_is_foreign(const struct auth_headers *auth_headers, bool linkable);
+/*
+ * Whether a page of another origin is behind it. With @linkable, following a link does not count.
+ */
+bool guard_is_foreign(const struct auth_headers *headers, bool linkable);

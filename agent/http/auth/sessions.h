@@ -16,8 +16,8 @@
 #define SESSION_SIZE (2 * (size_t)DIGEST_HEX_SIZE + sizeof("9223372036854775807"))
 
 struct session {
-	struct digest token,
-		secret; /* the former is a hash, and a cookie has the latter as it is */
+	struct digest token; /* its SHA-256 */
+	struct digest secret; /* as it is in a cookie; its SHA-256 in a file's name */
 	time_t end;
 };
 
@@ -31,5 +31,5 @@ int session_start(char cookie[SESSION_SIZE], const char *state, const struct dig
 /* The caller still has to check that its token exists. */
 bool session_is_valid(const struct session *session, const char *state);
 
-/* Durably. */
+/* Sign out. This outlasts a crash. */
 int session_end(const struct session *session, const char *state, struct error *err);

@@ -34,7 +34,7 @@ struct token {
 /* Add to *@scopes those that @text names, with commas or spaces between them. */
 int scopes_parse(unsigned int *scopes, const char *text, struct error *err);
 
-/* With commas between them. Returns @text. */
+/* Write their names with commas between them. Returns @text. */
 char *scopes_format(char text[SCOPES_TEXT_SIZE], unsigned int scopes);
 
 /* Whether @granted has any of @needed. */
@@ -59,8 +59,8 @@ int tokens_add(char secret[DIGEST_HEX_SIZE], const char *state, const char *name
 int tokens_find(struct token *token, const char *state, const struct digest *hash,
 		struct error *err);
 
-/* By name. A damaged file is left out with a warning. On failure too, free *@tokens. */
+/* List them by name. A damaged file is left out with a warning. On failure too, free *@tokens. */
 int tokens_list(struct token **tokens, size_t *count, const char *state, struct error *err);
 
-/* Durably. Fails with -ENOENT if there is none of that name. */
+/* Revoke a token durably. Fails with -ENOENT if there is none of that name. */
 int tokens_remove(const char *state, const char *name, struct error *err);

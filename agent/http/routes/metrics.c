@@ -66,13 +66,13 @@ static const struct metric catalog_metrics[] = {
 
 static void start_family(FILE *out, const char *name, const char *help)
 {
-	exposition_family(out, name, strstr(name, "_total") ? "counter" : "gauge", help);
+	prometheus_family(out, name, strstr(name, "_total") ? "counter" : "gauge", help);
 }
 
 static void write_value(FILE *out, const char *name, const char *help, double value)
 {
 	start_family(out, name, help);
-	exposition_sample(out, name, value, NULL);
+	prometheus_sample(out, name, value, NULL);
 }
 
 static void write_fields(FILE *out, const struct metric *metric, const json_t *fields)
@@ -95,7 +95,7 @@ static void write_heads(FILE *out, const json_t *heads)
 				     *value = json_object_get(head, metric->key);
 
 			if (json_is_number(value))
-				exposition_sample(out, metric->name, json_number_value(value),
+				prometheus_sample(out, metric->name, json_number_value(value),
 						  "head", fields_text(head, "head"), NULL);
 		}
 	}
@@ -106,9 +106,9 @@ static int write_device(void *out, const struct control_message *device)
 	uint32_t tags = device->numbers[NDPIPE_A_TAGS],
 		 stale = device->numbers[NDPIPE_A_STALE_TAGS];
 
-	exposition_sample(out, "module_tags", tags - MIN(stale, tags), "device", device->name,
+	prometheus_sample(out, "module_tags", tags - MIN(stale, tags), "device", device->name,
 			  "state", "fresh", NULL);
-	exposition_sample(out, "module_tags", stale, "device", device->name, "state", "stale",
+	prometheus_sample(out, "module_tags", stale, "device", device->name, "state", "stale",
 			  NULL);
 	return 0;
 }
@@ -141,7 +141,7 @@ static void write_cluster(FILE *out, struct cluster *cluster)
 	write_value(out, "cluster_connected", "Whether NATS answers.", reached);
 	start_family(out, "cluster_member_present", "Whether a member is running.");
 	for (size_t i = 0; reached && i < count; i++)
-		exposition_sample(out, "cluster_member_present", members[i].present, "member",
+		prometheus_sample(out, "cluster_member_present", members[i].present, "member",
 				  members[i].name, "role", role_name(members[i].role), NULL);
 	members_free(members, count);
 }
@@ -169,7 +169,7 @@ static void write_all(FILE *out, struct server_state *server_state, const json_t
 	json_t *described = agent->describe(agent);
 
 	start_family(out, "info", "The agent's version, model and device.");
-	exposition_sample(out, "info", 1, "version", NDPIPE_VERSION, "model",
+	prometheus_sample(out, "info", 1, "version", NDPIPE_VERSION, "model",
 			  fields_text(summary, "model"), "device", fields_text(described, "device"),
 			  NULL);
 	write_value(out, "healthy", "Whether /healthz answers 200.", agent->is_healthy(agent));
@@ -181,7 +181,7 @@ static void write_all(FILE *out, struct server_state *server_state, const json_t
 	if (server_state->cluster)
 		write_cluster(out, server_state->cluster);
 	write_value(out, "http_connections", "Open connections.", server_state->connections);
-	traffic_write(out, server_state->traffic);
+	request_stats_write(out, server_state->stats);
 	json_decref(described);
 }
 

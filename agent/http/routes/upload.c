@@ -50,8 +50,8 @@ int route_label(struct request *request, struct error *err)
 }
 
 /* A request's images are crops of one photo, so each name keeps its best score in any of them. */
-struct sightings {
-	struct sighting {
+struct vision_labels {
+	struct vision_label {
 		char *name;
 		float score;
 		uint32_t synset;
@@ -60,57 +60,57 @@ struct sightings {
 	json_t *model;
 };
 
-static int add_sighting(struct sightings *sightings, const struct row_label *label,
-			struct error *err)
+static int add_label(struct vision_labels *found, const struct row_label *label, struct error *err)
 {
-	struct sighting *sighting;
+	struct vision_label *item;
 	char *name;
 
-	for (size_t i = 0; i < sightings->count; i++) {
-		if (!strcasecmp(sightings->items[i].name, label->name)) {
-			sighting = &sightings->items[i];
+	for (size_t i = 0; i < found->count; i++) {
+		if (!strcasecmp(found->items[i].name, label->name)) {
+			item = &found->items[i];
 			/* Two classes may share a name, as the bird and the machine "crane" do. */
-			if (label->synset && (label->score > sighting->score || !sighting->synset))
-				sighting->synset = label->synset;
-			sighting->score = MAX(sighting->score, label->score);
+			if (label->synset && (label->score > item->score || !item->synset))
+				item->synset = label->synset;
+			item->score = MAX(item->score, label->score);
 			return 0;
 		}
 	}
 	name = strdup(label->name);
-	sighting = name ? array_append(sightings->items, sightings->count) : NULL;
-	if (!sighting) {
+	item = name ? array_append(found->items, found->count) : NULL;
+	if (!item) {
 		free(name);
 		return error_memory(err);
 	}
-	*sighting =
-		(struct sighting){ .name = name, .score = label->score, .synset = label->synset };
+	*item = (struct vision_label){ .name = name,
+				       .score = label->score,
+				       .synset = label->synset };
 	return 0;
 }
 
-static int add_sightings(void *context, const struct row *row, struct error *err)
+static int add_row(void *context, const struct row *row, struct error *err)
 {
-	struct sightings *sightings = context;
+	struct vision_labels *found = context;
 	int ret = 0;
 
-	sightings->model = sightings->model ?: records_string(row->model);
+	found->model = found->model ?: records_string(row->model);
 	for (size_t i = 0; !ret && i < row->label_count; i++)
-		ret = add_sighting(sightings, &row->labels[i], err);
+		ret = add_label(found, &row->labels[i], err);
 	return ret;
 }
 
 static int best_first(const void *first, const void *second)
 {
-	const struct sighting *a = first, *b = second;
+	const struct vision_label *a = first, *b = second;
 
 	if (a->score != b->score)
 		return ORDER(b->score, a->score);
 	return strcmp(a->name, b->name);
 }
 
-static json_t *describe_sighting(const struct sighting *sighting, const struct wordnet *wordnet)
+static json_t *describe_label(const struct vision_label *item, const struct wordnet *wordnet)
 {
 	const char *names[CATEGORY_LIMIT];
-	size_t count = words_categories(wordnet, sighting->synset, names);
+	size_t count = words_categories(wordnet, item->synset, names);
 	json_t *categories = json_array();
 
 	for (size_t i = 0; i < count; i++) {
@@ -119,40 +119,40 @@ static json_t *describe_sighting(const struct sighting *sighting, const struct w
 			return NULL;
 		}
 	}
-	return json_pack("{so ss sf so}", "name", records_string(sighting->name), "source", "image",
-			 "confidence", (double)sighting->score, "categories", categories);
+	return json_pack("{so ss sf so}", "name", records_string(item->name), "source", "image",
+			 "confidence", (double)item->score, "categories", categories);
 }
 
 /* PhotoPrism applies its threshold, also 0.1 by default, only to the models that it runs itself. */
-static json_t *describe_sightings(struct sightings *sightings, const char *id)
+static json_t *describe_reply(struct vision_labels *found, const char *id)
 {
 	json_t *labels = json_array();
 	struct wordnet wordnet;
 	int failed = 0;
 
-	if (sightings->count)
-		qsort(sightings->items, sightings->count, sizeof(*sightings->items), best_first);
+	if (found->count)
+		qsort(found->items, found->count, sizeof(*found->items), best_first);
 	wordnet_open(&wordnet);
-	for (size_t i = 0; i < sightings->count; i++)
-		if (sightings->items[i].score >= DEFAULT_MIN_SCORE)
-			failed |= json_array_append_new(
-				labels, describe_sighting(&sightings->items[i], &wordnet));
+	for (size_t i = 0; i < found->count; i++)
+		if (found->items[i].score >= DEFAULT_MIN_SCORE)
+			failed |= json_array_append_new(labels,
+							describe_label(&found->items[i], &wordnet));
 	wordnet_close(&wordnet);
 	if (failed)
 		json_decref(labels);
 	return json_pack("{ss si s{ss sO} s{so}}", "id", id ?: "", "code", MHD_HTTP_OK, "model",
-			 "type", "labels", "name", sightings->model, "result", "labels",
+			 "type", "labels", "name", found->model, "result", "labels",
 			 failed ? NULL : labels);
 }
 
-static int label_image(struct request *request, const char *base64, struct sightings *sightings,
+static int label_image(struct request *request, const char *base64, struct vision_labels *found,
 		       struct error *err)
 {
 	struct bytes photo = { 0 };
 	int ret;
 
 	if (base64_decode(&photo, base64))
-		ret = label(request, bytes_slice(&photo), add_sightings, sightings, err);
+		ret = label(request, bytes_slice(&photo), add_row, found, err);
 	else if (photo.failed)
 		ret = error_memory(err);
 	else
@@ -163,7 +163,7 @@ static int label_image(struct request *request, const char *base64, struct sight
 
 int route_vision(struct request *request, struct error *err)
 {
-	struct sightings sightings = { 0 };
+	struct vision_labels found = { 0 };
 	struct vision vision = { 0 };
 	json_t *object;
 	int ret = request_object(request, &object, err);
@@ -172,19 +172,19 @@ int route_vision(struct request *request, struct error *err)
 		ret = blame_client(request, bodies_read_vision(&vision, object, err));
 	body_release(&request->body);
 	for (size_t i = 0; !ret && i < vision.count; i++) {
-		ret = label_image(request, vision.images[i], &sightings, err);
+		ret = label_image(request, vision.images[i], &found, err);
 		if (ret)
 			error_prefix(err, "images[%zu]", i);
 	}
 	if (!ret)
-		ret = reply_json(request, describe_sightings(&sightings, vision.id), err);
+		ret = reply_json(request, describe_reply(&found, vision.id), err);
 	if (ret)
 		reply_error(request, ret, err, vision.id);
 
-	for (size_t i = 0; i < sightings.count; i++)
-		free(sightings.items[i].name);
-	free(sightings.items);
-	json_decref(sightings.model);
+	for (size_t i = 0; i < found.count; i++)
+		free(found.items[i].name);
+	free(found.items);
+	json_decref(found.model);
 	json_decref(object);
 	return 0;
 }

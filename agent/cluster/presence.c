@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cluster/nats/presence.h"
+#include "cluster/presence.h"
 
 #include <stdatomic.h>
 #include <sys/random.h>
@@ -13,25 +13,25 @@
 
 #define RENEWALS_PER_LEASE 3
 
-/* When something was last written, and how often the key-value store had been rung by then. */
+/* When a key was last written, and how many notifications had come by then. */
 struct renewal {
-	_Atomic uint64_t heard;
+	_Atomic uint64_t seen;
 	_Atomic double at;
 };
 
 struct presence {
-	struct renewal fleeting, lasting;
+	struct renewal expiring, durable;
 	atomic_int role; /* as announced, or 0 */
 	uint32_t instance; /* tells this agent from another with the same credentials */
-	atomic_bool has_twin;
-	struct thread thread; /* a guest's */
+	atomic_bool warned_of_duplicate;
+	struct thread thread; /* only for a command */
 	atomic_bool closing;
 };
 
-/* @share is of a lease. */
+/* A key is written again after a notification, or once it is older than @share of a lease. */
 static bool is_due(struct cluster *cluster, struct renewal *renewal, double share)
 {
-	return kv_wait(cluster->kv, &(uint64_t){ renewal->heard }, 0) || !renewal->at ||
+	return kv_wait(cluster->kv, &(uint64_t){ renewal->seen }, 0) || !renewal->at ||
 		clock_seconds() >= renewal->at + share * cluster->credentials->lease_seconds;
 }
 
@@ -41,23 +41,23 @@ static int renew(struct cluster *cluster, enum bucket bucket, const char *kind, 
 {
 	struct presence *presence = cluster->presence;
 	struct renewal *renewal =
-		bucket == BUCKET_DURABLE ? &presence->lasting : &presence->fleeting;
+		bucket == BUCKET_DURABLE ? &presence->durable : &presence->expiring;
 	const char *key = host_key(kind, cluster->credentials->self.name);
 	double now = clock_seconds();
-	uint64_t heard = 0;
+	uint64_t seen = 0;
 	int ret;
 
-	kv_wait(cluster->kv, &heard, 0);
+	kv_wait(cluster->kv, &seen, 0);
 	ret = kv_put(cluster->kv, bucket, key, value, err);
 	json_decref(value);
 	if (!ret) {
-		renewal->heard = heard;
+		renewal->seen = seen;
 		renewal->at = now;
 	}
 	return ret;
 }
 
-static int check_standing(struct cluster *cluster, struct error *err)
+static int check_not_revoked(struct cluster *cluster, struct error *err)
 {
 	const struct identity *self = &cluster->credentials->self;
 	int ret = revocations_refresh(cluster->revocations, err);
@@ -67,56 +67,59 @@ static int check_standing(struct cluster *cluster, struct error *err)
 	return ret;
 }
 
-static int visit(struct cluster *cluster, struct error *err)
+static int announce_command(struct cluster *cluster, struct error *err)
 {
 	const char *serial = cluster->credentials->self.serial;
 	int ret;
 
-	ret = check_standing(cluster, err);
+	ret = check_not_revoked(cluster, err);
 	if (ret)
 		return ret;
-	return renew(cluster, BUCKET_EXPIRING, GUEST_KEY, json_pack("{ss}", "serial", serial), err);
+	return renew(cluster, BUCKET_EXPIRING, COMMAND_KEY, json_pack("{ss}", "serial", serial),
+		     err);
 }
 
 int presence_ensure(struct cluster *cluster, struct error *err)
 {
-	return is_due(cluster, &cluster->presence->fleeting, 0.5) ? visit(cluster, err) : 0;
+	return is_due(cluster, &cluster->presence->expiring, 0.5) ? announce_command(cluster, err) :
+								    0;
 }
 
-static void *keep_visiting(void *argument)
+static void *keep_command_present(void *argument)
 {
 	struct cluster *cluster = argument;
 	double pause = cluster->credentials->lease_seconds / RENEWALS_PER_LEASE;
-	uint64_t heard = cluster->presence->fleeting.heard;
+	uint64_t seen = cluster->presence->expiring.seen;
 	struct error err;
 
 	while (!cluster->presence->closing) {
-		kv_wait(cluster->kv, &heard, pause);
+		kv_wait(cluster->kv, &seen, pause);
 		if (!cluster->presence->closing)
-			visit(cluster, &err);
+			announce_command(cluster, &err);
 	}
 	return NULL;
 }
 
-int presence_open(struct cluster *cluster, bool guest, struct error *err)
+int presence_open(struct cluster *cluster, bool is_command, struct error *err)
 {
 	int ret;
 
 	cluster->presence = calloc(1, sizeof(*cluster->presence));
 	if (!cluster->presence)
 		return error_memory(err);
-	if (!guest) {
+	if (!is_command) {
 		if (getrandom(&cluster->presence->instance, sizeof(uint32_t), 0) < 0)
 			return error_set(err, -EIO, "the kernel gives no random numbers");
 		return 0;
 	}
-	ret = visit(cluster, err);
+	ret = announce_command(cluster, err);
 	if (ret)
 		return ret;
-	return thread_start(&cluster->presence->thread, "guest", keep_visiting, cluster, err);
+	return thread_start(&cluster->presence->thread, "presence", keep_command_present, cluster,
+			    err);
 }
 
-/* A guest's key is left to lapse, since other commands may be relying on it. */
+/* A command's key is left to lapse, since other commands may be relying on it. */
 void presence_close(struct cluster *cluster)
 {
 	struct presence *presence = cluster->presence;
@@ -150,7 +153,7 @@ static int choose_endpoint(struct cluster *cluster, const struct endpoint *liste
 }
 
 /* After our own first announcement, anything else under our name comes from a live agent. */
-static void look_for_twin(struct cluster *cluster)
+static void warn_of_duplicate(struct cluster *cluster)
 {
 	struct presence *presence = cluster->presence;
 	const char *name = cluster->credentials->self.name;
@@ -160,7 +163,7 @@ static void look_for_twin(struct cluster *cluster)
 	if (kv_get(cluster->kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), &entry, NULL,
 		   &ignored) > 0 &&
 	    fields_number(entry, "instance") != presence->instance &&
-	    !atomic_exchange(&presence->has_twin, true))
+	    !atomic_exchange(&presence->warned_of_duplicate, true))
 		log_warning("another agent, at %.60s, also runs as %s, and calls reach only one of "
 			    "the two: give each host its own credentials with 'ndpipe cluster add'",
 			    fields_text(entry, "address"), name);
@@ -175,15 +178,15 @@ int cluster_announce(struct cluster *cluster, enum role role, const struct endpo
 	struct endpoint announced;
 	int ret;
 
-	ret = check_standing(cluster, err);
+	ret = check_not_revoked(cluster, err);
 	if (ret)
 		return ret;
 	ret = choose_endpoint(cluster, endpoint, &announced, err);
 	if (ret)
 		return ret;
-	if (presence->role != (int)role || is_due(cluster, &presence->lasting, 1)) {
-		if (presence->fleeting.at)
-			look_for_twin(cluster);
+	if (presence->role != (int)role || is_due(cluster, &presence->durable, 1)) {
+		if (presence->expiring.at)
+			warn_of_duplicate(cluster);
 		ret = renew(cluster, BUCKET_DURABLE, MEMBER_KEY,
 			    json_pack("{ss ss}", "serial", serial, "role", role_name(role)), err);
 		if (ret)
