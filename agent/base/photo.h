@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "base/macros.h"
+#include "base/digest.h"
 
 /* What a file looked like from outside. While it stays the same, so do the bytes. */
 struct stamp {
@@ -43,6 +43,19 @@ struct photo_facts {
 struct label {
 	uint32_t index;
 	float score;
+};
+
+/* How many labels of each photo the catalog holds; more come from its features. */
+#define LABELS_KEPT 10
+
+struct prediction {
+	size_t count; /* 0 if the head abstains */
+	struct label labels[LABELS_KEPT]; /* best first */
+};
+
+/* The keys of a deep version's caches, which "gc" keeps while that version serves. */
+struct cache_keys {
+	struct digest activations, features;
 };
 
 #define CLASS_LIMIT 100000

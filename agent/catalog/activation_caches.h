@@ -1,18 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A cache holds what deep heads need of each photo: its activations at a split, or its features after a
- * tuned suffix. It is a backbone that no model names, so catalog/features.h reads it, and "forget" erases it.
+ * A cache holds what deep heads need of each photo: its activations at a split, or its features
+ * after a tuned suffix. It is a backbone that no model names, so catalog/features.h reads it, and
+ * "forget" erases it.
  */
 #pragma once
 
 #include "catalog/features.h"
 
-/* The keys of a deep version's caches, which "gc" keeps while that version serves. */
-struct cache_keys {
-	struct digest activations, features;
-};
-
-/* Records of @size halves. It is made if need be, and safe from "gc" while this connection is open. */
+/*
+ * Records of @size halves. It is made if need be, and safe from "gc" while this connection is open.
+ */
 int cache_open(struct catalog *catalog, struct backbone *cache, const struct digest *key,
 	       size_t size, struct error *err);
 

@@ -12,9 +12,6 @@
 #define DEFAULT_HEAD "custom"
 #define HEAD_NAME_SIZE 64
 
-/* How many labels of each photo the catalog holds; more come from its features. */
-#define LABELS_KEPT 10
-
 struct stored_head {
 	int64_t id;
 	char name[HEAD_NAME_SIZE];

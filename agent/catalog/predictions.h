@@ -7,11 +7,6 @@
 
 #include "catalog/heads.h"
 
-struct prediction {
-	size_t count; /* 0 if the head abstains */
-	struct label labels[LABELS_KEPT]; /* best first */
-};
-
 /* Returns 1, or 0 if the head has not seen the content. */
 int prediction_load(struct catalog *catalog, const struct stored_head *head, int64_t content,
 		    struct prediction *prediction, struct error *err);

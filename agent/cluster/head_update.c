@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "exchange/records.h"
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 #include "train/shard_codec.h"
 
 #define FEATURE_LIMIT 65536

@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/file.h"
 #include "kernels/cpu/vector.h"
-#include "ingest/int8_calibration.h"
 
 /* Enough of a picture to know that it decodes. */
 #define GLIMPSE_SIDE 8
@@ -28,8 +26,8 @@ struct subject {
 };
 
 struct trial {
-	const struct labeller *labeller;
-	const struct sample_source *source;
+	const struct loaded_model *loaded;
+	const struct sampler *sampler;
 	struct word_list paths;
 	struct subject *subjects;
 	float *features;
@@ -57,7 +55,7 @@ static double core_seconds(void)
 
 static void drop_network(struct trial *trial)
 {
-	for (struct hand *hand = trial->hands; hand < trial->hands + trial->source->pool.threads;
+	for (struct hand *hand = trial->hands; hand < trial->hands + trial->sampler->pool.threads;
 	     hand++) {
 		decoder_destroy(hand->decoder);
 		runner_destroy(hand->runner);
@@ -86,7 +84,7 @@ static int prepare(struct trial *trial, const struct copy_use *use, struct error
 	if (trial->engine && trial->settings.preprocess.width == use->input)
 		return 0;
 	drop_network(trial);
-	return model_shrink(&trial->graph, &trial->settings.preprocess, trial->labeller->model, use->input, err) ?:
+	return model_shrink(&trial->graph, &trial->settings.preprocess, trial->loaded->model, use->input, err) ?:
 		engine_create(&trial->engine, ENGINE_CPU, &trial->graph,
 			      graph_backbone(&trial->graph), err);
 }
@@ -104,18 +102,6 @@ static int equip(const struct trial *trial, struct hand *hand, float *scratch, s
 		runner_run(hand->runner, scratch, hand->input, 1, err);
 }
 
-static int read_photo(const struct trial *trial, const char *path, struct bytes *photo,
-		      struct error *err)
-{
-	struct access *access = trial->source->access;
-	char *data = NULL;
-	int ret = file_load_opened(access->open(access, path, NULL), path,
-				   trial->source->file_size_limit, &data, &photo->size, err);
-
-	photo->data = (uint8_t *)data;
-	return ret;
-}
-
 static int make_copy(const struct trial *trial, const struct hand *hand, size_t index,
 		     struct bytes *copy, struct error *err)
 {
@@ -124,7 +110,7 @@ static int make_copy(const struct trial *trial, const struct hand *hand, size_t 
 	int ret = 0;
 
 	if (!subject->picture.pixels)
-		ret = read_photo(trial, trial->paths.words[index], &photo, err) ?:
+		ret = trial->sampler->read(trial->sampler, trial->paths.words[index], &photo, err) ?:
 			decoder_frame(hand->decoder, &subject->picture, trial->design,
 				      bytes_slice(&photo), err);
 	bytes_release(&photo);
@@ -133,15 +119,15 @@ static int make_copy(const struct trial *trial, const struct hand *hand, size_t 
 
 static int conclude(const struct trial *trial, struct subject *subject, struct error *err)
 {
-	size_t count = trial->labeller->backbone.feature_count;
+	size_t count = model_feature_count(trial->loaded->model);
 	float length = sqrtf(cpu_dot(subject->features, subject->features, count));
 	struct label best = { 0 };
-	int ret = labeller_classify(trial->labeller, &best, 1, subject->features, err);
+	int ret = loaded_model_classify(trial->loaded, &best, 1, subject->features, err);
 
 	if (!isfinite(length))
 		return error_set(err, -ERANGE,
 				 "%s gives features that are not finite: its weights are damaged",
-				 trial->labeller->model->name);
+				 trial->loaded->model->name);
 	subject->class = best.index;
 	for (size_t i = 0; i < count; i++)
 		subject->features[i] =
@@ -162,7 +148,8 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 
 	if (!ret)
 		ret = copied ? make_copy(trial, hand, index, &bytes, err) :
-			       read_photo(trial, trial->paths.words[index], &bytes, err);
+			       trial->sampler->read(trial->sampler, trial->paths.words[index],
+						    &bytes, err);
 	start = core_seconds();
 	ret = ret ?:
 		    decoder_decode(hand->decoder, hand->input, &(struct photo_facts){ 0 },
@@ -193,7 +180,7 @@ static double typical_seconds(const struct subject *subjects, size_t count)
 static void sum_up(const struct trial *trial, struct appraisal *appraisal, struct portion portion)
 {
 	const struct subject *subjects = trial->subjects + portion.first;
-	size_t width = trial->labeller->backbone.feature_count, same = 0;
+	size_t width = model_feature_count(trial->loaded->model), same = 0;
 	double share = 1 / (double)portion.count;
 
 	*appraisal = (struct appraisal){ appraisal->use,
@@ -211,7 +198,7 @@ static void sum_up(const struct trial *trial, struct appraisal *appraisal, struc
 	}
 	appraisal->agreement = fmin(appraisal->agreement, 1);
 	appraisal->top1 =
-		trial->labeller->head.class_count ? (double)same / (double)portion.count : -1;
+		trial->loaded->head.class_count ? (double)same / (double)portion.count : -1;
 }
 
 int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion,
@@ -222,7 +209,7 @@ int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion p
 	trial->design = &appraisal->use.design;
 	trial->portion = portion;
 	ret = prepare(trial, &appraisal->use, err) ?:
-		thread_pool_run(&trial->source->pool, portion.count, try_photo, trial, err);
+		thread_pool_run(&trial->sampler->pool, portion.count, try_photo, trial, err);
 	if (!ret)
 		sum_up(trial, appraisal, portion);
 	return ret;
@@ -230,7 +217,7 @@ int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion p
 
 int trial_anchor(struct trial *trial, int input, struct error *err)
 {
-	size_t size = trial->labeller->backbone.feature_count * sizeof(float);
+	size_t size = model_feature_count(trial->loaded->model) * sizeof(float);
 	int ret = trial_run(trial, &(struct appraisal){ .use.input = input },
 			    (struct portion){ 0, trial->paths.count }, err);
 
@@ -243,17 +230,17 @@ static int draw(struct trial *trial, size_t wanted, struct error *err)
 {
 	struct preprocess glimpse = { GLIMPSE_SIDE, GLIMPSE_SIDE, GLIMPSE_SIDE,
 				      GLIMPSE_SIDE, FIT_CROP,	  .deviation = { 1, 1, 1 } };
-	size_t width = trial->labeller->backbone.feature_count, count;
+	size_t width = model_feature_count(trial->loaded->model), count;
 	float *inputs;
 	int ret =
-		samples_load(&inputs, &trial->paths, &count, wanted, trial->source, &glimpse, err);
+		samples_load(&inputs, &trial->paths, &count, wanted, trial->sampler, &glimpse, err);
 
 	free(inputs);
 	if (ret || !count)
 		return ret ?:
-			     error_set(
-				     err, ERROR_FEW_SAMPLES,
-				     "compact copies are tried on your photos, and there are none that can be read");
+			     error_set(err, ERROR_FEW_SAMPLES,
+				       "compact copies are tried on your photos, and there are none "
+					    "that can be read");
 	trial->subjects = calloc(count, sizeof(*trial->subjects));
 	trial->features = calloc(3 * count * width, sizeof(float));
 	if (!trial->subjects || !trial->features)
@@ -266,27 +253,27 @@ static int draw(struct trial *trial, size_t wanted, struct error *err)
 	return 0;
 }
 
-int trial_open(struct trial **result, const struct labeller *labeller,
-	       const struct sample_source *source, size_t wanted, struct error *err)
+int trial_open(struct trial **result, const struct loaded_model *loaded,
+	       const struct sampler *sampler, size_t wanted, struct error *err)
 {
 	struct trial *trial =
-		calloc(1, sizeof(*trial) + source->pool.threads * sizeof(*trial->hands));
+		calloc(1, sizeof(*trial) + sampler->pool.threads * sizeof(*trial->hands));
 	int ret;
 
 	*result = trial;
 	if (!trial)
 		return error_memory(err);
-	trial->labeller = labeller;
-	trial->source = source;
-	trial->settings = source->limits;
-	trial->baseline.use.input = labeller->model->config.preprocess.width;
+	trial->loaded = loaded;
+	trial->sampler = sampler;
+	trial->settings = sampler->limits;
+	trial->baseline.use.input = loaded->model->config.preprocess.width;
 	ret = draw(trial, wanted, err) ?: trial_anchor(trial, trial->baseline.use.input, err);
 	if (ret)
 		return ret;
 	for (struct subject *subject = trial->subjects;
 	     subject < trial->subjects + trial->paths.count; subject++) {
 		memcpy(subject->exact, subject->anchor,
-		       labeller->backbone.feature_count * sizeof(float));
+		       model_feature_count(loaded->model) * sizeof(float));
 		subject->exact_class = subject->class;
 	}
 	sum_up(trial, &trial->baseline, (struct portion){ 0, trial->paths.count });

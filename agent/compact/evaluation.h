@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* A sample of a user's photos, on which designs are tried with a model. It computes on the CPU, in fp32. */
+/*
+ * A sample of a user's photos, on which designs are tried with a model. It computes on the CPU, in
+ * fp32.
+ */
 #pragma once
 
 #include "image/copy.h"
-#include "ingest/labeller.h"
-#include "ingest/photo_sample.h"
+#include "infer/loaded_model.h"
+#include "infer/sample.h"
 
 /* Some of the sample's photos. */
 struct portion {
@@ -25,11 +28,11 @@ struct appraisal {
 struct trial;
 
 /*
- * Up to @wanted photos, or ERROR_FEW_SAMPLES if there are none. @labeller reads originals, and it and
- * @source outlive the trial. On failure too, close it.
+ * Up to @wanted photos, or ERROR_FEW_SAMPLES if there are none. @loaded reads originals, and it and
+ * @sampler outlive the trial. On failure too, close it.
  */
-int trial_open(struct trial **trial, const struct labeller *labeller,
-	       const struct sample_source *source, size_t wanted, struct error *err);
+int trial_open(struct trial **trial, const struct loaded_model *loaded,
+	       const struct sampler *sampler, size_t wanted, struct error *err);
 void trial_close(struct trial *trial);
 
 size_t trial_count(const struct trial *trial);
@@ -40,6 +43,9 @@ const struct appraisal *trial_baseline(const struct trial *trial);
 /* Have losses count from the originals at this input. At first that is the model's own. */
 int trial_anchor(struct trial *trial, int input, struct error *err);
 
-/* Fill in @appraisal, whose use is set. It is quickest if the side and the input are as the last time. */
+/*
+ * Fill in @appraisal, whose use is set. It is quickest if the side and the input are as the last
+ * time.
+ */
 int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion,
 	      struct error *err);

@@ -9,7 +9,7 @@
 #include "base/thread.h"
 #include "catalog/maintenance/maintenance.h"
 #include "compact/suitability.h"
-#include "ingest/int8_calibration.h"
+#include "ingest/photo_sample.h"
 
 /* Fewer photos than this say more about starting up than about speed. */
 #define FEWEST_TIMED 16
@@ -50,26 +50,33 @@ static struct decode_settings decode_limits(const struct agent_config *config)
 					 .seconds_limit = DECODE_SECONDS_LIMIT };
 }
 
-/* A cluster's members read alike and have one calibration, which is no single member's to choose. */
-static int adapt(struct agent_state *agent_state, struct labeller *labeller,
+/*
+ * A cluster's members read alike and have one calibration, which is no single member's to choose.
+ */
+static int adapt(struct agent_state *agent_state, const struct shared_labeller *shared,
 		 struct catalog *catalog, struct error *err)
 {
 	const struct agent_config *config = agent_state->config;
-	struct sample_source source = { &agent_state->remote.access,
-					config->libraries,
-					catalog,
-					config->filter,
-					config->max_file_size,
-					decode_limits(config),
-					agent_state_thread_pool(agent_state) };
-	int ret = config->cluster ? 0 : labeller_choose_copies(labeller, &source, err);
+	struct catalog_context ctx = agent_state_context(agent_state, catalog, shared);
+	struct sample_source source =
+		sample_source_make(&ctx, agent_state_thread_pool(agent_state));
+	struct labeller *labeller = shared->labeller;
+	struct copy_use use;
+	int ret = 0;
 
+	source.roots = config->libraries;
+	source.filter = config->filter;
+	if (!config->cluster)
+		ret = copies_choose_for_model(&use, catalog, &labeller->loaded, labeller->copies,
+					      &source.sampler, err);
+	if (ret > 0)
+		ret = labeller_use_copies(labeller, catalog, &use, err);
 	if (ret)
 		return ret;
 	if (config->cluster && labeller_lacks_calibration(labeller))
-		return error_set(
-			err, ERROR_FEW_SAMPLES,
-			"the cluster has no int8 calibration here yet: see 'ndpipe model use --precision int8 --cluster DIR'");
+		return error_set(err, ERROR_FEW_SAMPLES,
+				 "the cluster has no int8 calibration here yet: see 'ndpipe model "
+				 "use --precision int8 --cluster DIR'");
 	return labeller_calibrate(labeller, &source, INT8_ENOUGH_PHOTOS, err);
 }
 
@@ -83,7 +90,7 @@ static int open_labeller(struct shared_labeller *shared, struct agent_state *age
 				       .copies = config->copies };
 	struct catalog_counts counts;
 	int ret = labeller_open(&shared->labeller, catalog, &choice, err) ?:
-		adapt(agent_state, shared->labeller, catalog, err);
+		adapt(agent_state, shared, catalog, err);
 
 	if (ret != ERROR_FEW_SAMPLES)
 		return ret;
@@ -148,7 +155,7 @@ static int enrol(struct agent_state *agent_state, struct labeller *labeller,
 		return ret;
 	differs = usual.id && usual.id != known.id && chooses_own_model(agent_state->config);
 	replaces = differs && (!agent_state->current || !known.adopted);
-	ret = labeller_enrol(labeller, catalog, adopt || replaces, err);
+	ret = labeller_register(labeller, catalog, adopt || replaces, err);
 	if (ret)
 		return ret;
 	if (replaces)
@@ -243,7 +250,7 @@ struct catalog_context agent_state_context(struct agent_state *agent_state, stru
 					   const struct shared_labeller *shared)
 {
 	return (struct catalog_context){ .catalog = catalog,
-					 .access = &agent_state->remote.access,
+					 .source = &agent_state->remote.files.source,
 					 .libraries = &agent_state->config->libraries,
 					 .limits = decode_limits(agent_state->config),
 					 .file_size_limit = agent_state->config->max_file_size,
@@ -340,9 +347,9 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 	double start = clock_seconds();
 	int ret;
 
-	options.access = &agent_state->remote.access;
-	options.threads =
-		given->delegate ? given->delegate->threads : agent_state_threads(agent_state);
+	options.source = &agent_state->remote.files.source;
+	options.threads = given->remote_encoder ? given->remote_encoder->threads :
+						  agent_state_threads(agent_state);
 	options.pace = &paced.pace;
 	options.file_size_limit = config->max_file_size;
 	options.limits = decode_limits(config);
@@ -353,7 +360,7 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 	ret = label_run(catalog, labeller, &options, counts, err);
 
 	count_progress(&paced, counts, err);
-	if (!given->delegate && counts->computed >= MAX(FEWEST_TIMED, counts->photos / 2))
+	if (!given->remote_encoder && counts->computed >= MAX(FEWEST_TIMED, counts->photos / 2))
 		agent_state->seconds_per_photo =
 			(clock_seconds() - start) / (double)counts->computed;
 	if (ret == ERROR_GPU_LOST)

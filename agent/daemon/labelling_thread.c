@@ -17,7 +17,7 @@
 
 static int note_problem(void *context, const struct row *row, struct error *err)
 {
-	struct lane *lane = context;
+	struct labelling_thread *lane = context;
 
 	/* A scan would repeat every old failure; and a path that has gone is no failure. */
 	if (!lane->scans && *row->photo->content.error)
@@ -37,8 +37,8 @@ static bool has_all_libraries(const struct agent_config *config, const struct wo
 	return true;
 }
 
-static int label_batch(struct lane *lane, struct catalog *catalog, const struct word_list *paths,
-		       bool reread, struct error *err)
+static int label_batch(struct labelling_thread *lane, struct catalog *catalog,
+		       const struct word_list *paths, bool reread, struct error *err)
 {
 	struct agent_state *agent_state = lane->agent_state;
 	struct shared_labeller *shared = agent_state_borrow_model(agent_state);
@@ -79,7 +79,7 @@ static void drop_repeats(struct word_list *paths)
 }
 
 /* A full disk or a locked catalog may pass, so a batch is tried until it succeeds. */
-static void work_through(struct lane *lane, struct word_list *paths, bool reread)
+static void work_through(struct labelling_thread *lane, struct word_list *paths, bool reread)
 {
 	struct error err, earlier = { "" };
 
@@ -101,7 +101,7 @@ static void work_through(struct lane *lane, struct word_list *paths, bool reread
 	word_list_release(paths);
 }
 
-static void retry_failed(struct lane *lane)
+static void retry_failed(struct labelling_thread *lane)
 {
 	struct word_list paths = lane->failed;
 
@@ -117,7 +117,7 @@ static void retry_failed(struct lane *lane)
 }
 
 /* It never waits for those who read the catalog, since new photos would wait too. */
-static int erase_copies(struct lane *lane, struct error *err)
+static int erase_copies(struct labelling_thread *lane, struct error *err)
 {
 	struct catalog *catalog;
 	int ret = catalog_open(&catalog, lane->agent_state->state, CATALOG_CREATE, err);
@@ -129,7 +129,7 @@ static int erase_copies(struct lane *lane, struct error *err)
 	return ret;
 }
 
-static int update_scope(struct lane *lane, struct error *err)
+static int update_scope(struct labelling_thread *lane, struct error *err)
 {
 	struct agent_state *agent_state = lane->agent_state;
 	const struct word_list *libraries = &agent_state->config->libraries;
@@ -156,7 +156,7 @@ static int update_scope(struct lane *lane, struct error *err)
 }
 
 /* Returns the seconds until there is more to do, or a negative number if there is nothing. */
-static double do_deferred(struct lane *lane)
+static double do_deferred(struct labelling_thread *lane)
 {
 	struct error err;
 	int ret = 0;
@@ -182,7 +182,7 @@ static double do_deferred(struct lane *lane)
 }
 
 /* Take the waiting paths, once there are some or after @seconds, unless that is negative. */
-static void take_work(struct lane *lane, struct word_list taken[2], double seconds)
+static void take_work(struct labelling_thread *lane, struct word_list taken[2], double seconds)
 {
 	struct timespec deadline = { .tv_sec = (time_t)(clock_seconds() + seconds) + 1 };
 	int ret = 0;
@@ -204,7 +204,7 @@ static void take_work(struct lane *lane, struct word_list taken[2], double secon
 
 static void *run_lane(void *argument)
 {
-	struct lane *lane = argument;
+	struct labelling_thread *lane = argument;
 	double pause = do_deferred(lane);
 
 	while (!lane->agent_state->stop) {
@@ -236,9 +236,10 @@ static void *run_lane(void *argument)
 	return NULL;
 }
 
-int lane_start(struct lane *lane, struct agent_state *agent_state, bool scans, struct error *err)
+int labelling_thread_start(struct labelling_thread *lane, struct agent_state *agent_state,
+			   bool scans, struct error *err)
 {
-	*lane = (struct lane){
+	*lane = (struct labelling_thread){
 		.agent_state = agent_state,
 		.scans = scans,
 		.hidden_outdated = scans,
@@ -249,7 +250,7 @@ int lane_start(struct lane *lane, struct agent_state *agent_state, bool scans, s
 	return thread_start(&lane->thread, scans ? "scans" : "news", run_lane, lane, err);
 }
 
-bool lane_add(struct lane *lane, const char *path, bool reread)
+bool labelling_thread_add(struct labelling_thread *lane, const char *path, bool reread)
 {
 	struct word_list *list = &lane->waiting[reread];
 	char *copy = strdup(path), **slot = NULL;
@@ -268,15 +269,15 @@ bool lane_add(struct lane *lane, const char *path, bool reread)
 	return slot;
 }
 
-void lane_scan(struct lane *lane)
+void labelling_thread_scan(struct labelling_thread *lane)
 {
 	const struct agent_config *config = lane->agent_state->config;
 
 	for (size_t i = 0; !config->no_scan && i < config->libraries.count; i++)
-		lane_add(lane, config->libraries.words[i], false);
+		labelling_thread_add(lane, config->libraries.words[i], false);
 }
 
-void lane_list_hidden(struct lane *lane)
+void labelling_thread_list_hidden(struct labelling_thread *lane)
 {
 	pthread_mutex_lock(&lane->lock);
 	lane->hidden_outdated = true;
@@ -284,7 +285,7 @@ void lane_list_hidden(struct lane *lane)
 	pthread_mutex_unlock(&lane->lock);
 }
 
-void lane_stop(struct lane *lane)
+void labelling_thread_stop(struct labelling_thread *lane)
 {
 	if (!lane->thread.started)
 		return;

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 #include "daemon/agent_state.h"
 
-struct lane {
+struct labelling_thread {
 	struct agent_state *agent_state;
 	bool scans;
 	struct thread thread;
@@ -27,16 +27,17 @@ struct lane {
 	struct error deferred_error; /* the last that was logged */
 };
 
-int lane_start(struct lane *lane, struct agent_state *agent_state, bool scans, struct error *err);
+int labelling_thread_start(struct labelling_thread *lane, struct agent_state *agent_state,
+			   bool scans, struct error *err);
 
 /* Returns false if the lane is too far behind to take it. */
-bool lane_add(struct lane *lane, const char *path, bool reread);
+bool labelling_thread_add(struct labelling_thread *lane, const char *path, bool reread);
 
 /* Have it scan every library. */
-void lane_scan(struct lane *lane);
+void labelling_thread_scan(struct labelling_thread *lane);
 
 /* Have it list the hidden paths again, as it does before each scan. */
-void lane_list_hidden(struct lane *lane);
+void labelling_thread_list_hidden(struct labelling_thread *lane);
 
 /* After the agent state's stop is set. */
-void lane_stop(struct lane *lane);
+void labelling_thread_stop(struct labelling_thread *lane);

@@ -14,7 +14,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "image/format.h"
-#include "source/patterns.h"
+#include "source/file/patterns.h"
 
 /* The kinds of file handle that hold an inode number, of 32 or 64 bits, and then a generation. */
 enum {
@@ -133,10 +133,10 @@ int libraries_check(struct agent_config *config, struct error *err)
 		for (size_t k = 0; k < config->libraries.count; k++)
 			if (realpath(names[k], outer) && path_within(inner, outer) &&
 			    !path_within(names[i], names[k]))
-				return error_set(
-					err, -EINVAL,
-					"the library %s is %s again, or a part of it, by another name",
-					names[i], names[k]);
+				return error_set(err, -EINVAL,
+						 "the library %s is %s again, or a part of it, by "
+						 "another name",
+						 names[i], names[k]);
 	}
 	return patterns_resolve(&config->filter, &config->libraries, err);
 }

@@ -17,7 +17,7 @@ static int label(struct catalog_context *ctx, const struct word_list *roots, row
 {
 	struct label_options options = { .roots = roots->words,
 					 .root_count = roots->count,
-					 .delegate = ctx->delegate,
+					 .remote_encoder = ctx->remote_encoder,
 					 .revives = ctx->revives,
 					 .report = report,
 					 .context = context };
@@ -67,7 +67,7 @@ static int follow_model(struct node_host *host, struct error *err)
 	ret = ret ?: agent_state_refresh(agent_host->agent_state, catalog, err);
 	catalog_close(catalog);
 	if (ret > 0)
-		lane_scan(agent_host->scans);
+		labelling_thread_scan(agent_host->scans);
 	return MIN(ret, 0);
 }
 
@@ -78,7 +78,7 @@ static void note_wait(struct node_host *host, const char *head, const struct err
 }
 
 void agent_host_init(struct agent_host *agent_host, struct agent_state *agent_state,
-		     struct lane *scans)
+		     struct labelling_thread *scans)
 {
 	const struct agent_config *config = agent_state->config;
 

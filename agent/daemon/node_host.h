@@ -8,12 +8,12 @@
 struct agent_host {
 	struct node_host host;
 	struct agent_state *agent_state;
-	struct lane *scans;
+	struct labelling_thread *scans;
 	struct query_cache query_cache;
 };
 
 void agent_host_init(struct agent_host *agent_host, struct agent_state *agent_state,
-		     struct lane *scans);
+		     struct labelling_thread *scans);
 void agent_host_release(struct agent_host *agent_host);
 
 /* Join the cluster that the settings name. */

@@ -68,9 +68,10 @@ static int hear(const struct remote *remote, int socket, struct watcher_message 
 	return ret ?: (int)answer->number;
 }
 
-static int open_remotely(struct access *access, const char *path, struct ndpipe_version *version)
+static int open_remotely(struct file_source *files, const char *path,
+			 struct ndpipe_version *version)
 {
-	struct remote *remote = container_of(access, struct remote, access);
+	struct remote *remote = container_of(files, struct remote, files);
 	struct watcher_message answer = { 0 };
 	int ret, fd = -1;
 
@@ -80,14 +81,30 @@ static int open_remotely(struct access *access, const char *path, struct ndpipe_
 	return ret ?: (fd < 0 ? -EMFILE : fd);
 }
 
-static enum mount_state check_remotely(struct access *access, const char *path, size_t mount_length)
+static enum object_presence check_remotely(struct source *source, const char *path,
+					   size_t mount_length)
 {
-	struct remote *remote = container_of(access, struct remote, access);
+	struct remote *remote = container_of(source, struct remote, files.source);
 	struct watcher_message answer = { 0 };
 	int ret =
 		hear(remote, ask(remote, ASK_PRESENCE, path, (int64_t)mount_length), &answer, NULL);
 
 	return ret < 0 ? PRESENCE_UNREACHABLE : ret;
+}
+
+static int stat_remotely(struct source *source, const char *path, struct stamp *stamp)
+{
+	int ret = 0, fd = open_remotely(file_source_of(source), path, NULL);
+	struct stat info;
+
+	if (fd < 0)
+		return fd == -EINVAL ? -EISDIR : fd;
+	if (fstat(fd, &info))
+		ret = negative_errno();
+	else
+		*stamp = stamp_from_stat(&info);
+	close(fd);
+	return ret;
 }
 
 static int walk_root(struct remote *remote, enum message_kind kind, struct walk *walk,
@@ -124,12 +141,12 @@ static int walk_root(struct remote *remote, enum message_kind kind, struct walk 
 	return walk->finish_root ? walk->finish_root(walk, root) : 0;
 }
 
-static int walk_remotely(struct access *access, struct walk *walk, struct error *err)
+static int walk_remotely(struct source *source, struct walk *walk, struct error *err)
 {
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < walk->root_count; i++)
-		ret = walk_root(container_of(access, struct remote, access), ASK_WALK, walk,
+		ret = walk_root(container_of(source, struct remote, files.source), ASK_WALK, walk,
 				walk->roots[i], err);
 	return ret;
 }
@@ -159,11 +176,18 @@ int remote_list_hidden(struct remote *remote, const char *library, struct word_l
 
 void remote_init(struct remote *remote, int socket, int module, const atomic_bool *stop)
 {
+	static const struct source_operations operations = {
+		.list = walk_remotely,
+		.presence = check_remotely,
+		.stat = stat_remotely,
+		.read = file_source_read,
+		.read_start = file_source_read_start,
+	};
+
 	*remote = (struct remote){
-		.access = { .open = open_remotely,
-			    .presence = check_remotely,
-			    .walk = walk_remotely,
-			    .module = module },
+		.files = { .source.operations = &operations,
+			   .open = open_remotely,
+			   .module = module },
 		.socket = socket,
 		.stop = stop,
 	};

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The worker's access to the libraries: it asks the watcher. Giving up on a slow answer would have a
- * sound photo recorded as unreadable, so these wait until the agent stops, and the monitor reports it.
+ * The worker's access to the libraries: it asks the watcher. Giving up on a slow answer would have
+ * a sound photo recorded as unreadable, so these wait until the agent stops, and the monitor
+ * reports it.
  */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "source/access.h"
+#include "source/file/file_source.h"
 
 struct remote {
-	struct access access;
+	struct file_source files;
 	int socket;
 	const atomic_bool *stop;
 };
@@ -22,8 +23,8 @@ int remote_list_hidden(struct remote *remote, const char *library, struct word_l
 		       struct error *err);
 
 /*
- * Neither waits. The first returns a socket or an error. The second returns -EAGAIN until the answer to
- * ASK_PING is there, and then closes the socket.
+ * Neither waits. The first returns a socket or an error. The second returns -EAGAIN until the
+ * answer to ASK_PING is there, and then closes the socket.
  */
 int remote_ping_start(struct remote *remote);
 int remote_ping_finish(int socket);

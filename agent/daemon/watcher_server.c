@@ -10,8 +10,8 @@
 #include "daemon/watcher.h"
 #include "image/format.h"
 #include "module/tags.h"
-#include "source/mount.h"
-#include "source/walk.h"
+#include "source/file/mount.h"
+#include "source/file/walk.h"
 
 /* A walk has a thread of its own, since it goes only as fast as the worker labels. */
 struct guided_walk {

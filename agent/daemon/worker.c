@@ -30,7 +30,7 @@
 struct worker {
 	struct agent_state agent_state;
 	struct catalog *catalog;
-	struct lane news, scans;
+	struct labelling_thread news, scans;
 	struct auto_train auto_train; /* on its own; in a cluster, the node does that work */
 	struct agent_host agent_host;
 	struct cluster_node *node;
@@ -51,7 +51,7 @@ static int reread_photo(void *context, const struct photo *photo)
 
 	for (size_t i = 0; i < libraries->count; i++)
 		if (path_within(photo->path, libraries->words[i]))
-			worker->found |= lane_add(&worker->news, photo->path, true);
+			worker->found |= labelling_thread_add(&worker->news, photo->path, true);
 	return 0;
 }
 
@@ -78,17 +78,17 @@ static void act_on(struct worker *worker, const struct watcher_message *news)
 		photos_visit_by_inode(worker->catalog, (int64_t)news->version.inode, reread_photo,
 				      worker, &ignored);
 		if (!worker->found)
-			lane_scan(&worker->scans);
+			labelling_thread_scan(&worker->scans);
 	} else if (news->kind == NEWS_HIDDEN) {
-		lane_list_hidden(&worker->scans);
+		labelling_thread_list_hidden(&worker->scans);
 	} else if (news->kind == NEWS_SCAN ||
-		   !lane_add(&worker->news, news->path, news->kind == NEWS_REWRITTEN)) {
-		lane_scan(&worker->scans);
+		   !labelling_thread_add(&worker->news, news->path, news->kind == NEWS_REWRITTEN)) {
+		labelling_thread_scan(&worker->scans);
 	}
 	/* A hidden link may have given way to a photo. */
 	if (news->kind == NEWS_CHANGED &&
 	    hidden_paths_cover(&worker->agent_state.hidden, "", news->path))
-		lane_list_hidden(&worker->scans);
+		labelling_thread_list_hidden(&worker->scans);
 }
 
 static json_t *describe(struct worker *worker)
@@ -130,7 +130,7 @@ static void follow_default_model(struct worker *worker)
 	ret = agent_state_refresh(&worker->agent_state, worker->catalog, &err);
 	supervisor_ask_patience(&worker->supervisor, false);
 	if (ret > 0)
-		lane_scan(&worker->scans);
+		labelling_thread_scan(&worker->scans);
 	if (ret < 0 && !worker->agent_state.stop &&
 	    strcmp(err.message, worker->model_error.message) != 0)
 		log_error("keeping the present model: %s", err.message);
@@ -243,8 +243,8 @@ static int start_background(struct worker *worker, struct error *err)
 	thread_yield_to_others();
 	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
 	ret = agent_state_refresh(agent_state, worker->catalog, err);
-	ret = MIN(ret, 0) ?: lane_start(&worker->news, agent_state, false, err);
-	ret = ret ?: lane_start(&worker->scans, agent_state, true, err);
+	ret = MIN(ret, 0) ?: labelling_thread_start(&worker->news, agent_state, false, err);
+	ret = ret ?: labelling_thread_start(&worker->scans, agent_state, true, err);
 	if (ret)
 		return ret;
 	await_hidden_paths(agent_state);
@@ -286,8 +286,8 @@ static void stop_threads(struct worker *worker)
 	monitor_await(monitor, "the cluster's calls and jobs in hand", INT_MAX);
 	node_stop(worker->node);
 	monitor_await(monitor, "the photos in hand", INT_MAX);
-	lane_stop(&worker->news);
-	lane_stop(&worker->scans);
+	labelling_thread_stop(&worker->news);
+	labelling_thread_stop(&worker->scans);
 	monitor_await(monitor, "the training in hand", INT_MAX);
 	auto_train_stop(&worker->auto_train);
 	monitor_await(monitor, "the model and the catalog to close", INT_MAX);

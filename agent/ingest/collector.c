@@ -273,8 +273,8 @@ static int rank_from_features(struct collector *collector, struct row *row)
 	ret = catalog_end(collector->catalog, ret ?: MIN(found, 0), &collector->err);
 	if (ret || !found)
 		return ret;
-	ret = labeller_classify(labeller, collector->ranked, collector->ranked_count,
-				collector->features, &collector->err);
+	ret = loaded_model_classify(&labeller->loaded, collector->ranked, collector->ranked_count,
+				    collector->features, &collector->err);
 	return ret < 0 ? ret :
 			 view_replace_base(&collector->view, row, &labeller->base,
 					   collector->ranked, ret, &collector->err);
@@ -289,7 +289,7 @@ static int report(struct collector *collector, const struct job *job)
 
 	/* Only now, so that a crash before the commit leaves the tag stale. */
 	if (job->read.version.sequence && !*job->photo.error)
-		tags_acknowledge(options->access->module, &job->read.version);
+		tags_acknowledge(file_source_of(options->source)->module, &job->read.version);
 
 	counts->photos++;
 	counts->bytes_read += job->read.done;
@@ -374,7 +374,7 @@ void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct la
 		.catalog = catalog,
 		.moves = { .catalog = catalog,
 			   .backbone = &pipeline->labeller->backbone,
-			   .access = pipeline->options->access },
+			   .source = pipeline->options->source },
 		.counts = counts,
 	};
 	double idle_time = 0;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A catalog together with the means to bring photos into it, as a command or an agent has them. For one thread. */
+/*
+ * A catalog together with the means to bring photos into it, as a command or an agent has them. For
+ * one thread.
+ */
 #pragma once
 
 #include "ingest/pipeline.h"
@@ -8,12 +11,12 @@ typedef int row_report(void *context, const struct row *row, struct error *err);
 
 struct catalog_context {
 	struct catalog *catalog;
-	struct access *access;
+	struct source *source;
 	const struct word_list *libraries; /* all that @access can reach, or NULL for anything */
 	struct decode_settings limits;
 	size_t file_size_limit;
 	struct labeller *labeller; /* enrolled; a command may load it only in @label */
-	struct delegate *delegate; /* for an agent's @label, or NULL */
+	struct remote_encoder *remote_encoder; /* for an agent's @label, or NULL */
 	bool revives; /* @label brings forgotten photos back: for label and teach alone */
 	struct label_counts counts; /* of the last call of @label */
 

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "ingest/moved_photos.h"
 #include "ingest/pipeline_internal.h"
-#include "source/mount.h"
 
 /* Bounds the cost for a photo with very many copies. Moving them all still retires them all. */
 #define FORMER_PATHS_CHECKED 4
@@ -25,8 +24,8 @@ struct sweep {
 static int check_photo(void *context, const struct photo *photo)
 {
 	struct sweep *sweep = context;
-	struct access *access = sweep->options->access;
-	enum mount_state presence = access->presence(access, photo->path, photo->mount_length);
+	struct source *source = sweep->options->source;
+	enum object_presence presence = source_presence(source, photo->path, photo->mount_length);
 	int64_t *id;
 
 	/* A whole library gone at once is far more likely to be a mount than a deletion. */
@@ -93,7 +92,8 @@ int sweep_root(const struct pipeline *pipeline, struct catalog *catalog,
 	counts->unreachable += sweep.unreachable;
 	if (sweep.unreachable)
 		log_warning(
-			"%s: cannot reach %s photo%s, such as %s. Is a mount missing? The catalog keeps them; 'ndpipe forget' drops those that are gone for good",
+			"%s: cannot reach %s photo%s, such as %s. Is a mount missing? The catalog "
+			"keeps them; 'ndpipe forget' drops those that are gone for good",
 			root->path, text_number(sweep.unreachable), text_plural(sweep.unreachable),
 			sweep.first_unreachable);
 	return 0;
@@ -103,7 +103,7 @@ int sweep_finish(const struct pipeline *pipeline, struct catalog *catalog, struc
 {
 	struct moves moves = { .catalog = catalog,
 			       .backbone = &pipeline->labeller->backbone,
-			       .access = pipeline->options->access };
+			       .source = pipeline->options->source };
 	uint64_t forgotten = pipeline->forgotten;
 	int ret = moves_follow_deleted(&moves, err);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/inference_queue.h"
+#include "infer/inference_queue.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -23,7 +23,7 @@ struct inference_queue {
 
 static size_t batch_size(const struct labeller *labeller)
 {
-	return labeller_on_gpu(labeller) ? gpu_engine_batch(labeller->gpu_engine) : 1;
+	return labeller_on_gpu(labeller) ? gpu_engine_batch(labeller->loaded.gpu_engine) : 1;
 }
 
 static void hand_back(struct inference_request *inference_request, const struct job *job,
@@ -76,9 +76,10 @@ static void *run_clerk(void *argument)
 	return NULL;
 }
 
-int inference_queue_open(struct inference_queue **result, struct labeller *labeller,
+int inference_queue_open(struct inference_queue **result, struct loaded_model *loaded,
 			 const struct decode_settings *limits, int threads, struct error *err)
 {
+	struct labeller *labeller = container_of(loaded, struct labeller, loaded);
 	struct inference_queue *inference_queue =
 		calloc(1, sizeof(*inference_queue) + threads * sizeof(*inference_queue->clerks));
 	int ret;

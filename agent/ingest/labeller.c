@@ -8,8 +8,8 @@
 #include "catalog/copy_designs.h"
 #include "kernels/cpu/vector.h"
 #include "ingest/base_head.h"
-#include "ingest/deep/frozen_prefix.h"
-#include "ingest/deep/serving_suffixes.h"
+#include "infer/frozen_prefix.h"
+#include "infer/serving_suffixes.h"
 #include "ingest/model_commits.h"
 
 struct extractor {
@@ -21,13 +21,13 @@ struct extractor {
 
 int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err)
 {
-	int ret = int8_calibration_unpack(&labeller->calibration, &labeller->model->graph, packed,
-					  err);
+	int ret = int8_calibration_unpack(&labeller->loaded.calibration, &labeller->model->graph,
+					  packed, err);
 
 	if (ret)
 		return ret;
-	bytes_add(&labeller->packed_calibration, packed.data, packed.size);
-	if (labeller->packed_calibration.failed ||
+	bytes_add(&labeller->loaded.packed_calibration, packed.data, packed.size);
+	if (labeller->loaded.packed_calibration.failed ||
 	    backbone_int8_key(&labeller->backbone.key, &labeller->model->key, packed))
 		return error_memory(err);
 	return 0;
@@ -64,8 +64,8 @@ int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
 {
 	int ret;
 
-	int8_calibration_release(&labeller->calibration);
-	bytes_release(&labeller->packed_calibration);
+	int8_calibration_release(&labeller->loaded.calibration);
+	bytes_release(&labeller->loaded.packed_calibration);
 	ret = take_copies(labeller, use, err);
 	return ret || !labeller->backbone.int8 ?
 		ret :
@@ -103,6 +103,7 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 		error_prefix(err, "the catalog's default model ('ndpipe model use' changes it)");
 	if (ret)
 		return ret;
+	labeller->loaded.model = labeller->model;
 	labeller->int8 = choice->int8;
 	labeller->copies = choice->copies;
 	backbone->key = labeller->model->key;
@@ -113,7 +114,7 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 		choice->calibration.size || (choice->int8 ? choice->int8 != INT8_OFF : usual.int8);
 	ret = choice->use ? take_copies(labeller, choice->use, err) :
 			    follow_kin(labeller, catalog, err);
-	ret = ret ?: base_head_load(&labeller->base, &labeller->head, labeller->model, err);
+	ret = ret ?: base_head_load(&labeller->base, &labeller->loaded.head, labeller->model, err);
 	if (!ret && backbone->int8)
 		ret = load_calibration(labeller, catalog, choice->calibration, err);
 	return ret ? error_wrap(err, ret, "%s", backbone->model) : 0;
@@ -142,11 +143,11 @@ void labeller_close(struct labeller *labeller)
 		return;
 	frozen_prefix_destroy(labeller->prefix);
 	suffixes_return(labeller->suffixes);
-	gpu_engine_destroy(labeller->gpu_engine);
+	gpu_engine_destroy(labeller->loaded.gpu_engine);
 	engine_destroy(labeller->engine);
-	int8_calibration_release(&labeller->calibration);
-	bytes_release(&labeller->packed_calibration);
-	head_release(&labeller->head);
+	int8_calibration_release(&labeller->loaded.calibration);
+	bytes_release(&labeller->loaded.packed_calibration);
+	head_release(&labeller->loaded.head);
 	model_close(labeller->model);
 	pthread_mutex_destroy(&labeller->lock);
 	free(labeller);
@@ -155,14 +156,14 @@ void labeller_close(struct labeller *labeller)
 int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err)
 {
 	int ret = device_gpu(device) && !labeller->backbone.int8 ?
-		device_load(device, &labeller->gpu_engine, labeller->model, NULL, err) :
+		device_load(device, &labeller->loaded.gpu_engine, labeller->model, NULL, err) :
 		0;
 
-	labeller->device = device;
+	labeller->loaded.device = device;
 	if (labeller->backbone.int8 && device->required)
-		return error_set(
-			err, -ENOTSUP,
-			"the catalog's default is int8, which runs on the CPU only: add --precision fp16");
+		return error_set(err, -ENOTSUP,
+				 "the catalog's default is int8, which runs on the CPU only: add "
+				 "--precision fp16");
 	return ret ? device_give_up(device, ret, err) : 0;
 }
 
@@ -179,11 +180,11 @@ void labeller_announce(const struct labeller *labeller, int threads)
 		log_note("running %s in int8, on the CPU with %d thread%s",
 			 labeller->backbone.model, threads, text_plural(threads));
 	else
-		device_announce(labeller->device, labeller->backbone.model, threads);
+		device_announce(labeller->loaded.device, labeller->backbone.model, threads);
 	if (labeller_reads_copies(labeller))
-		log_note(
-			"it reads compact copies, %d pixels on the shorter side, into an input of %d",
-			labeller->backbone.copies.design.side, labeller->backbone.copies.input);
+		log_note("it reads compact copies, %d pixels on the shorter side, into an input of "
+			 "%d",
+			 labeller->backbone.copies.design.side, labeller->backbone.copies.input);
 }
 
 static int start_engine(struct labeller *labeller, struct error *err)
@@ -195,7 +196,7 @@ static int start_engine(struct labeller *labeller, struct error *err)
 	if (labeller_lacks_calibration(labeller))
 		ret = error_set(err, -ENODATA, "it has no int8 calibration");
 	else if (!labeller->engine && labeller->backbone.int8)
-		ret = engine_create_int8(&labeller->engine, &labeller->calibration,
+		ret = engine_create_int8(&labeller->engine, &labeller->loaded.calibration,
 					 graph_backbone(graph), false, err);
 	else if (!labeller->engine)
 		ret = engine_create(&labeller->engine, ENGINE_CPU, graph, graph_backbone(graph),
@@ -229,7 +230,8 @@ static int store(struct labeller *labeller, struct catalog *catalog, bool adopt,
 		ret = pin_store_first(catalog, labeller->model, err);
 	if (!ret && backbone->int8)
 		ret = backbone_store_calibration(catalog, backbone, &labeller->model->key,
-						 bytes_slice(&labeller->packed_calibration), err);
+						 bytes_slice(&labeller->loaded.packed_calibration),
+						 err);
 	return ret || !labeller->base.class_count ?
 		ret :
 		head_store(catalog, backbone->id, &labeller->base, err);
@@ -242,16 +244,16 @@ static int say_what_is_stale(const struct labeller *labeller, struct catalog *ca
 	int ret = backbone_coverage(catalog, labeller->backbone.id, &covered, &stale, err);
 
 	if (!ret && stale)
-		log_note(
-			"the catalog has %s photo%s without features from this version of %s (fit %s%s): 'ndpipe label' or the agent will recompute each one that it meets",
-			text_number(stale), text_plural(stale), labeller->backbone.model,
-			fit_name(labeller->model->config.preprocess.fit),
-			labeller->backbone.int8 ? ", int8" : "");
+		log_note("the catalog has %s photo%s without features from this version of %s (fit "
+			 "%s%s): 'ndpipe label' or the agent will recompute each one that it meets",
+			 text_number(stale), text_plural(stale), labeller->backbone.model,
+			 fit_name(labeller->model->config.preprocess.fit),
+			 labeller->backbone.int8 ? ", int8" : "");
 	return ret;
 }
 
-int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adopt,
-		   struct error *err)
+int labeller_register(struct labeller *labeller, struct catalog *catalog, bool adopt,
+		      struct error *err)
 {
 	struct backbone known;
 	int found, ret;
@@ -265,28 +267,11 @@ int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adop
 					  store(labeller, catalog, adopt, err),
 				  err);
 	if (!ret && found)
-		ret = base_head_rescore(catalog, &known, &labeller->head, err);
+		ret = base_head_rescore(catalog, &known, &labeller->loaded.head, err);
 	if (ret)
 		return ret;
 	base_heads_rescore_all(catalog, labeller->backbone.id);
 	return found && !adopt ? 0 : say_what_is_stale(labeller, catalog, err);
-}
-
-int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,
-		      const float *features, struct error *err)
-{
-	const struct head *head = &labeller->head;
-	float *scores;
-
-	if (!head->class_count)
-		return 0;
-	scores = malloc(head->class_count * sizeof(*scores));
-	if (!scores)
-		return error_memory(err);
-	head_score(head, scores, features);
-	wanted = head_rank(labels, wanted, scores, head->class_count);
-	free(scores);
-	return (int)wanted;
 }
 
 int extractor_create(struct extractor **result, struct labeller *labeller,
@@ -367,8 +352,8 @@ int extractor_compute(struct extractor *extractor, half *features, struct predic
 				 labeller->model->name);
 	cpu_to_half(features, extractor->features, count);
 	cpu_from_half(extractor->features, features, count);
-	ret = labeller_classify(labeller, prediction->labels, LABELS_KEPT, extractor->features,
-				err);
+	ret = loaded_model_classify(&labeller->loaded, prediction->labels, LABELS_KEPT,
+				    extractor->features, err);
 	prediction->count = MAX(ret, 0);
 	return MIN(ret, 0);
 }

@@ -8,11 +8,7 @@
 #include <pthread.h>
 
 #include "catalog/predictions.h"
-#include "engine/engine.h"
-#include "engine/int8/calibration.h"
-#include "head/head.h"
-#include "image/decoder.h"
-#include "ingest/device.h"
+#include "infer/loaded_model.h"
 
 enum int8_choice {
 	INT8_AS_USUAL,
@@ -27,14 +23,6 @@ static inline enum int8_choice int8_choice_of(enum precision precision)
 		return INT8_AS_USUAL;
 	return precision == PRECISION_INT8 ? INT8_ON : INT8_OFF;
 }
-
-enum copies_choice {
-	COPIES_AUTO, /* as the catalog has this model; a new one reads them if they are good enough */
-	COPIES_ALWAYS,
-	COPIES_NEVER,
-};
-
-#define COPIES_CHOICES "auto|always|never"
 
 /* What the user asked for. Whatever is left out comes from the catalog's default. */
 struct model_choice {
@@ -54,11 +42,9 @@ struct serving_suffixes;
 
 struct labeller {
 	struct model *model;
-	struct backbone backbone; /* its id is set by labeller_enrol() */
+	struct backbone backbone; /* its id is set by labeller_register() */
 	struct stored_head base; /* has no classes if the model gives features only */
-	struct head head;
-	struct int8_calibration calibration; /* these two stay empty unless it runs in int8 */
-	struct bytes packed_calibration;
+	struct loaded_model loaded;
 	enum int8_choice int8; /* these two as they were asked for */
 	enum copies_choice copies;
 
@@ -66,9 +52,6 @@ struct labeller {
 	struct engine *engine;
 	struct serving_suffixes *suffixes;
 	struct frozen_prefix *prefix; /* the last that was closed, which saves making it again */
-
-	struct device *device; /* these two are set by labeller_use_device() */
-	struct gpu_engine *gpu_engine;
 };
 
 /* Load the chosen model. This only reads the catalog. */
@@ -76,10 +59,13 @@ int labeller_open(struct labeller **labeller, struct catalog *catalog,
 		  const struct model_choice *choice, struct error *err);
 void labeller_close(struct labeller *labeller);
 
-/* Until it has one, its key is nobody's, and it cannot be enrolled. See also ingest/int8_calibration.h. */
+/*
+ * Until it has one, its key is nobody's, and it cannot be enrolled. See also
+ * ingest/int8_calibration.h.
+ */
 static inline bool labeller_lacks_calibration(const struct labeller *labeller)
 {
-	return labeller->backbone.int8 && !labeller->packed_calibration.size;
+	return labeller->backbone.int8 && !labeller->loaded.packed_calibration.size;
 }
 
 int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err);
@@ -94,24 +80,25 @@ int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
 			const struct copy_use *use, struct error *err);
 
 /*
- * Enter the model in the catalog. It becomes the default if @adopt, if there is none yet, or if
- * it is the default's own name and fit, with new weights or in place of a way of reading that was never used.
+ * Enter the model in the catalog. It becomes the default if @adopt, if there is none yet, or if it
+ * is the default's own name and fit, with new weights or in place of a way of reading that was
+ * never used.
  */
-int labeller_enrol(struct labeller *labeller, struct catalog *catalog, bool adopt,
-		   struct error *err);
+int labeller_register(struct labeller *labeller, struct catalog *catalog, bool adopt,
+		      struct error *err);
 
 /* Have the pipeline compute on @device, which must outlive the labeller. The default is the CPU. */
 int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err);
 
 static inline bool labeller_on_gpu(const struct labeller *labeller)
 {
-	return labeller->gpu_engine && device_gpu(labeller->device);
+	return labeller->loaded.gpu_engine && device_gpu(labeller->loaded.device);
 }
 
 /* NULL on the CPU. */
 static inline const struct gpu *labeller_gpu(const struct labeller *labeller)
 {
-	return labeller->gpu_engine ? device_gpu(labeller->device) : NULL;
+	return labeller->loaded.gpu_engine ? device_gpu(labeller->loaded.device) : NULL;
 }
 
 /* "fp32", "fp16" or "int8". */
@@ -120,10 +107,6 @@ const char *labeller_precision(const struct labeller *labeller);
 /* Say what runs the model, and why. */
 void labeller_announce(const struct labeller *labeller, int threads);
 
-/* The best @wanted labels for @features. Returns how many there are. */
-int labeller_classify(const struct labeller *labeller, struct label *labels, size_t wanted,
-		      const float *features, struct error *err);
-
 struct extractor;
 
 /* @limits gives the limits alone: the preprocessing is the model's. */
@@ -131,7 +114,10 @@ int extractor_create(struct extractor **extractor, struct labeller *labeller,
 		     const struct decode_settings *limits, struct error *err);
 void extractor_destroy(struct extractor *extractor);
 
-/* The two halves are apart so that the photo's bytes can be released between them, if there are no tuned suffixes. */
+/*
+ * The two halves are apart so that the photo's bytes can be released between them, if there are no
+ * tuned suffixes.
+ */
 int extractor_decode(struct extractor *extractor, struct photo_facts *facts, struct decodable photo,
 		     struct error *err);
 
@@ -140,6 +126,6 @@ int extractor_compute(struct extractor *extractor, half *features, struct predic
 		      const struct serving_suffixes *suffixes, struct suffix_output **suffix_output,
 		      struct error *err);
 
-/* Only the part of that for @suffixes, which there may be NULL. See ingest/deep/serving_suffixes.h. */
+/* Only the part of that for @suffixes, which there may be NULL. See infer/serving_suffixes.h. */
 int extractor_tailor(struct extractor *extractor, const struct serving_suffixes *suffixes,
 		     struct suffix_output **suffix_output, struct error *err);

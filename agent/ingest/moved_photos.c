@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "catalog/features.h"
 #include "catalog/properties.h"
@@ -91,29 +90,22 @@ static bool is_same_photo(const struct taught_picture *old, const struct photo_f
 	return turned || cosine >= SAME_PICTURE_COSINE;
 }
 
-static enum mount_state presence_of(const struct moves *moves, const struct photo *photo)
+static enum object_presence presence_of(const struct moves *moves, const struct photo *photo)
 {
-	return moves->access->presence(moves->access, photo->path, photo->mount_length);
+	return source_presence(moves->source, photo->path, photo->mount_length);
 }
 
 /* Returns 0 only if the file is known to be gone or to have changed. */
 static int is_still_there(void *context, const struct photo *photo)
 {
 	struct moves *moves = context;
-	struct stat info;
-	bool changed;
-	int fd;
+	struct stamp now;
 
 	if (presence_of(moves, photo) == PRESENCE_DELETED)
 		return 0;
-	fd = moves->access->open(moves->access, photo->path, NULL);
-	if (fd < 0)
+	if (source_stat(moves->source, photo->path, &now))
 		return 1;
-	changed = !fstat(fd, &info) &&
-		(info.st_size != photo->stamp.size ||
-		 stamp_from_stat(&info).modified_ns != photo->stamp.modified_ns);
-	close(fd);
-	return !changed;
+	return now.size == photo->stamp.size && now.modified_ns == photo->stamp.modified_ns;
 }
 
 struct deleted_search {

@@ -6,13 +6,13 @@
 #pragma once
 
 #include "catalog/taught_labels.h"
-#include "source/access.h"
+#include "source/source.h"
 
 /* The caller sets the first three fields, and zeroes the rest. */
 struct moves {
 	struct catalog *catalog;
 	const struct backbone *backbone;
-	struct access *access;
+	struct source *source;
 
 	bool listed;
 	struct taught_picture *pictures; /* in order of area */

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* A worker's batch on the GPU. Whatever the device cannot do for a photo, the host does for it alone. */
+/*
+ * A worker's batch on the GPU. Whatever the device cannot do for a photo, the host does for it
+ * alone.
+ */
 #include <stdlib.h>
 
 #include "catalog/crash_notes.h"
@@ -58,7 +61,7 @@ static bool prepare(struct worker *worker, struct passenger *passenger, unsigned
 static size_t prepare_batch(struct worker *worker, struct gpu_photo **photos,
 			    struct passenger *passengers, size_t count)
 {
-	struct device *device = worker->pipeline->labeller->device;
+	struct device *device = worker->pipeline->labeller->loaded.device;
 	bool shrinks = device->gpu->facts.shrinks;
 	bool has_core = ++device->host_decoders <= worker->pipeline->options->threads || !shrinks;
 	unsigned int flags = (shrinks ? OUTLINE_SHRINKS : 0) | (has_core ? 0 : OUTLINE_LARGE);
@@ -76,7 +79,7 @@ static size_t prepare_batch(struct worker *worker, struct gpu_photo **photos,
 static int run(struct worker *worker, struct gpu_photo **photos, size_t *count)
 {
 	struct pipeline *pipeline = worker->pipeline;
-	struct gpu_engine *engine = pipeline->labeller->gpu_engine;
+	struct gpu_engine *engine = pipeline->labeller->loaded.gpu_engine;
 	size_t again = 0;
 	int ret = gpu_engine_run(engine, photos, *count, &worker->err);
 
@@ -121,5 +124,6 @@ int offload_batch(struct worker *worker, struct job **jobs, size_t count)
 		jpeg_outline_release(&passengers[i].photo.jpeg);
 	}
 	free(passengers);
-	return ret ? device_give_up(worker->pipeline->labeller->device, ret, &worker->err) : 0;
+	return ret ? device_give_up(worker->pipeline->labeller->loaded.device, ret, &worker->err) :
+		     0;
 }

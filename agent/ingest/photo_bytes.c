@@ -3,8 +3,36 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "catalog/crash_notes.h"
+
+static int explain(int status, const char *path, struct error *err)
+{
+	if (status == -EXDEV)
+		error_format(err, "%s is in none of the agent's libraries", path);
+	return status;
+}
+
+int photo_read(struct bytes *bytes, const struct catalog_context *ctx, const char *path,
+	       const struct digest *digest, struct error *err)
+{
+	struct digest found;
+	int ret = source_read(ctx->source, path, ctx->file_size_limit, bytes, err);
+
+	if (ret || !digest)
+		return explain(ret, path, err);
+	if (!digest_memory(&found, bytes->data, bytes->size) && digest_equal(&found, digest))
+		return 0;
+	bytes_release(bytes);
+	return error_set(err, -ESTALE, "%s has changed since it was labelled", path);
+}
+
+int photo_check_readable(const struct catalog_context *ctx, const char *path, struct error *err)
+{
+	struct stamp stamp;
+	int ret = source_stat(ctx->source, path, &stamp);
+
+	return ret ? explain(error_code(err, ret, "%s", path), path, err) : 0;
+}
 
 static int note_photo(void *context, const struct photo *photo)
 {
@@ -36,42 +64,23 @@ void original_release(struct original *original)
 	*original = (struct original){ 0 };
 }
 
-int original_read(struct original *original, char **data, const struct catalog_context *ctx,
-		  struct error *err)
-{
-	struct digest digest;
-	int ret;
-
-	*data = NULL;
-	ret = file_load_opened(ctx->access->open(ctx->access, original->path, NULL), original->path,
-			       ctx->file_size_limit, data, &original->bytes_read, err);
-	if (ret == -EXDEV)
-		error_format(err, "%s is in none of the agent's libraries", original->path);
-	if (!ret &&
-	    (digest_memory(&digest, *data, original->bytes_read) ||
-	     !digest_equal(&digest, &original->digest)))
-		ret = error_set(err, -ESTALE, "%s has changed since it was labelled",
-				original->path);
-	return ret;
-}
-
 int original_decode(struct original *original, struct picture *picture,
 		    const struct catalog_context *ctx, struct decoder *decoder,
 		    const struct copy_design *design, struct error *err)
 {
 	struct decodable photo = { bytes_slice(&original->copy), design, original->copy.size };
-	char *data = NULL;
+	struct bytes file = { 0 };
 	int ret = 0;
 
-	original->bytes_read = original->copy.size;
 	if (!photo.is_copy) {
-		ret = original_read(original, &data, ctx, err);
-		photo.bytes = (struct slice){ (uint8_t *)data, original->bytes_read };
+		ret = photo_read(&file, ctx, original->path, &original->digest, err);
+		photo.bytes = bytes_slice(&file);
 	}
+	original->bytes_read = photo.bytes.size;
 	crashes_suspect(&original->digest);
 	if (!ret && decoder_make_picture(decoder, picture, photo, err))
 		ret = error_wrap(err, ERROR_UNDECODABLE, "%s", original->path);
 	crashes_suspect(NULL);
-	free(data);
+	bytes_release(&file);
 	return ret;
 }

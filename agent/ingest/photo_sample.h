@@ -1,27 +1,19 @@
 /* SPDX-License-Identifier: MIT */
-/* Some of a user's photos as a model's inputs, spread over the library and the same each time. */
+/* Samples that are drawn from a catalog's photos and from folders, and int8 calibrated on them. */
 #pragma once
 
-#include "base/thread_pool.h"
-#include "catalog/catalog.h"
-#include "image/picture.h"
-#include "source/access.h"
-#include "source/walk.h"
+#include "infer/int8_calibration.h"
+#include "ingest/context.h"
 
 struct sample_source {
-	struct access *access;
-	struct word_list roots; /* absolute paths, or none */
-	struct catalog *catalog; /* its photos count too */
-	struct filter filter;
-	size_t file_size_limit;
-	struct decode_settings limits;
-	struct thread_pool pool;
+	struct sampler sampler;
+	struct catalog_context ctx;
+	struct word_list roots; /* absolute paths of folders that count too; at first, none */
+	struct filter filter; /* for those */
 };
 
-/*
- * Up to @wanted, each of other bytes; those that do not decode are passed over. The caller frees *@inputs,
- * and releases their @paths unless that is NULL.
- */
-int samples_load(float **inputs, struct word_list *paths, size_t *count, size_t wanted,
-		 const struct sample_source *source, const struct preprocess *preprocess,
-		 struct error *err);
+struct sample_source sample_source_make(const struct catalog_context *ctx, struct thread_pool pool);
+
+/* If it is to run in int8 and lacks a calibration, make one from at least @fewest photos. */
+int labeller_calibrate(struct labeller *labeller, const struct sample_source *source, size_t fewest,
+		       struct error *err);

@@ -51,7 +51,7 @@ static void pin_arena(struct pipeline *pipeline)
 {
 	const struct arena *arena = reader_arena(pipeline->reader);
 	const struct gpu *gpu =
-		labeller_on_gpu(pipeline->labeller) ? pipeline->labeller->device->gpu : NULL;
+		labeller_on_gpu(pipeline->labeller) ? pipeline->labeller->loaded.device->gpu : NULL;
 	struct error err;
 
 	pipeline->pinned = gpu &&
@@ -82,7 +82,7 @@ struct decode_settings pipeline_decode_settings(const struct pipeline *pipeline)
 static int allocate(struct pipeline *pipeline, struct error *err)
 {
 	struct reader_settings reading = {
-		.access = pipeline->options->access,
+		.source = pipeline->options->source,
 		.arena_size =
 			label_arena_size(pipeline->options->threads *
 					 (labeller_on_gpu(pipeline->labeller) ? GPU_APPETITE : 1)),
@@ -109,7 +109,7 @@ static int allocate(struct pipeline *pipeline, struct error *err)
 static void release(struct pipeline *pipeline)
 {
 	if (pipeline->pinned) {
-		const struct gpu *gpu = pipeline->labeller->device->gpu;
+		const struct gpu *gpu = pipeline->labeller->loaded.device->gpu;
 
 		gpu->operations->unpin(gpu->device, arena_base(reader_arena(pipeline->reader)));
 	}
@@ -126,7 +126,7 @@ static void release(struct pipeline *pipeline)
 static int worker_count(const struct pipeline *pipeline)
 {
 	const struct labeller *labeller = pipeline->labeller;
-	bool shrinks = labeller_on_gpu(labeller) && labeller->device->gpu->facts.shrinks;
+	bool shrinks = labeller_on_gpu(labeller) && labeller->loaded.device->gpu->facts.shrinks;
 
 	return pipeline->options->threads + (shrinks ? GPU_DECODER_WORKERS : 0);
 }

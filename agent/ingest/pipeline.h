@@ -15,7 +15,7 @@
 
 #include "catalog/label_view.h"
 #include "ingest/labeller.h"
-#include "source/access.h"
+#include "source/source.h"
 
 #define LARGEST_ARENA (256 * MIB)
 
@@ -32,10 +32,10 @@ struct label_counts {
 };
 
 /* Computes photos somewhere else, in place of the labeller. Any of a run's workers call it. */
-struct delegate {
+struct remote_encoder {
 	/* As extractor_decode() and then extractor_compute(); -EREMOTEIO ends the run. */
-	int (*compute)(struct delegate *delegate, struct photo_facts *facts, half *features,
-		       const uint8_t *data, size_t size, struct error *err);
+	int (*compute)(struct remote_encoder *remote_encoder, struct photo_facts *facts,
+		       half *features, const uint8_t *data, size_t size, struct error *err);
 	int threads; /* that it can keep busy */
 };
 
@@ -52,7 +52,7 @@ enum copying {
 };
 
 struct label_options {
-	struct access *access;
+	struct source *source;
 	char *const *roots; /* absolute paths */
 	size_t root_count;
 	bool roots_changed; /* they come from events, so one that is gone was deleted */
@@ -61,7 +61,7 @@ struct label_options {
 	bool complete; /* the roots are all of an agent's libraries */
 	struct filter filter;
 	int threads;
-	struct delegate *delegate; /* or NULL */
+	struct remote_encoder *remote_encoder; /* or NULL */
 	struct pace *pace; /* or NULL */
 	const char *head; /* the only one whose labels are reported, or NULL */
 	size_t top;

@@ -7,7 +7,7 @@
 #include "catalog/photos.h"
 #include "engine/matrix.h"
 #include "kernels/cpu/vector.h"
-#include "ingest/deep/fill_caches.h"
+#include "ingest/cache_fill.h"
 #include "ingest/trained_heads.h"
 
 #define CHUNK_BYTES (32 * MIB)
@@ -24,7 +24,7 @@ struct pass {
 	struct relabelling *relabelling;
 	struct trained_head trained;
 	struct tuned_suffix suffix; /* these two are for a deep head, once a photo needs them */
-	struct refill refill;
+	struct cache_fill refill;
 	int64_t first, last; /* the chunk is the contents above the one and up to the other */
 	size_t capacity, count;
 	int64_t *contents;
@@ -63,30 +63,30 @@ static int run_suffix(struct pass *pass)
 				 "the head '%s' has trained blocks of %s, which is not loaded",
 				 pass->trained.stored.name, pass->backbone->model);
 	if (!suffix->engine) {
-		pass->refill = (struct refill){ pass->ctx, &pass->relabelling->pool, &suffix->split,
-						suffix };
+		pass->refill = (struct cache_fill){ pass->ctx, &pass->relabelling->pool,
+						    &suffix->split, suffix };
 		ret = suffix_load(suffix, labeller->model, pass->catalog, pass->trained.stored.id, pass->err) ?:
 			suffix_start(suffix, pass->err);
 	}
-	return ret ?: refill_run(&pass->refill, pass->contents, pass->count, pass->err);
+	return ret ?: cache_fill_run(&pass->refill, pass->contents, pass->count, pass->err);
 }
 
 static void put_suffix_away(struct pass *pass)
 {
 	struct relabelling *relabelling = pass->relabelling;
-	struct refill *refill = &pass->refill;
+	struct cache_fill *refill = &pass->refill;
 
 	relabelling->computed += refill->computed;
 	relabelling->bytes_read += refill->bytes_read;
 	relabelling->unreadable += refill->unreadable;
 	if (refill->unreadable)
-		log_warning(
-			"%s photo%s older labels of the head '%s' until 'ndpipe relabel' can read them; one of them: %s",
-			text_number(refill->unreadable),
-			refill->unreadable == 1 ? " keeps" : "s keep", pass->trained.stored.name,
-			refill->problem.message);
-	refill_release(refill);
-	*refill = (struct refill){ 0 };
+		log_warning("%s photo%s older labels of the head '%s' until 'ndpipe relabel' can "
+			    "read them; one of them: %s",
+			    text_number(refill->unreadable),
+			    refill->unreadable == 1 ? " keeps" : "s keep",
+			    pass->trained.stored.name, refill->problem.message);
+	cache_fill_release(refill);
+	*refill = (struct cache_fill){ 0 };
 	suffix_release(&pass->suffix);
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The first stage: find the photos, and tell from the outside which ones need reading. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/text.h"
@@ -11,7 +10,6 @@
 #include "catalog/taught_labels.h"
 #include "image/format.h"
 #include "ingest/pipeline_internal.h"
-#include "source/walk.h"
 
 struct scanner {
 	struct walk walk;
@@ -87,13 +85,16 @@ static int find_wants(struct scanner *scanner, const struct job *job, bool uncha
 	return (features ? NEEDS_FEATURES : 0) | (copying && pipeline->kept.id ? NEEDS_COPY : 0);
 }
 
-/* A copy that does not load leaves the job to the reader, as does any trouble that others will meet too. */
+/*
+ * A copy that does not load leaves the job to the reader, as does any trouble that others will meet
+ * too.
+ */
 static bool take_copy(struct scanner *scanner, struct job *job)
 {
 	struct pipeline *pipeline = scanner->pipeline;
 
 	scanner->copy.size = 0;
-	job->from_copy = pipeline->readable.id && !pipeline->options->delegate &&
+	job->from_copy = pipeline->readable.id && !pipeline->options->remote_encoder &&
 		copy_load(scanner->catalog, &pipeline->readable, job->photo.content.id,
 			  &scanner->copy, &scanner->err) > 0 &&
 		!reader_lodge(pipeline->reader, &job->read, scanner->copy.data, scanner->copy.size);
@@ -101,16 +102,12 @@ static bool take_copy(struct scanner *scanner, struct job *job)
 	return job->from_copy;
 }
 
-static bool starts_like_photo(struct access *access, const char *path)
+static bool starts_like_photo(struct source *source, const char *path)
 {
-	int fd = access->open(access, path, NULL);
-	bool photo;
+	uint8_t start[FORMAT_SNIFF_SIZE];
+	ssize_t size = source_read_start(source, path, start, sizeof(start));
 
-	if (fd < 0)
-		return false;
-	photo = format_sniff_file(fd) != FORMAT_NONE;
-	close(fd);
-	return photo;
+	return size > 0 && format_sniff(start, size) != FORMAT_NONE;
 }
 
 /* Returns the queue that the job goes to. */
@@ -208,7 +205,7 @@ static int is_forgotten(struct scanner *scanner, const struct walk_entry *entry)
 		return ret;
 	/* The file has been deleted, so the next one there is another photo, or has other marks. */
 	if (options->roots_changed && entry->problem &&
-	    options->access->presence(options->access, entry->path, 0) == PRESENCE_DELETED)
+	    source_presence(options->source, entry->path, 0) == PRESENCE_DELETED)
 		return forgotten_free_paths(scanner->catalog, &mark, 1, &scanner->err) ?: 1;
 
 	if (scanner->mark_count)
@@ -248,7 +245,7 @@ static int visit(struct walk *walk, const struct walk_entry *entry)
 	scanner->root.files++;
 	if (kind == NAME_PHOTO || entry->folder || (known && !photo.deleted) ||
 	    (kind == NAME_UNKNOWN && !entry->problem &&
-	     starts_like_photo(scanner->pipeline->options->access, entry->path)))
+	     starts_like_photo(scanner->pipeline->options->source, entry->path)))
 		return dispatch(scanner, entry, &photo, known);
 	scanner->pipeline->other_files++;
 	return 0;
@@ -320,8 +317,7 @@ void *scanner_run(void *argument)
 	if (!ret && pipeline->options->complete)
 		ret = list_forgotten_paths(&scanner);
 	if (!ret)
-		ret = pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
-						      &scanner.err);
+		ret = source_list(pipeline->options->source, &scanner.walk, &scanner.err);
 	if (!ret)
 		ret = free_vacant_paths(&scanner);
 	if (ret)
@@ -352,8 +348,7 @@ void *estimator_run(void *argument)
 	scanner_init(&scanner, pipeline);
 	scanner.walk.visit = count_by_name;
 	scanner.walk.names_only = true;
-	if (!pipeline->options->access->walk(pipeline->options->access, &scanner.walk,
-					     &scanner.err))
+	if (!source_list(pipeline->options->source, &scanner.walk, &scanner.err))
 		pipeline->expected = scanner.photos;
 	return NULL;
 }

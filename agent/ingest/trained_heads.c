@@ -153,3 +153,15 @@ int roster_label(const struct roster *roster, struct catalog *catalog, int64_t c
 	}
 	return ret;
 }
+
+int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct catalog *catalog,
+		int64_t id, struct error *err)
+{
+	size_t size = 0;
+	void *packed;
+	int ret = part_load(catalog, id, PART_SUFFIX, &packed, &size, err) ?:
+		suffix_unpack(suffix, model, (struct slice){ packed, size }, err);
+
+	free(packed);
+	return ret;
+}

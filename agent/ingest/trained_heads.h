@@ -6,7 +6,8 @@
 #include "catalog/predictions.h"
 #include "catalog/head_versions.h"
 #include "head/head.h"
-#include "ingest/deep/serving_suffixes.h"
+#include "infer/serving_suffixes.h"
+#include "infer/tuned_suffix.h"
 #include "ingest/context.h"
 
 struct trained_head {
@@ -25,7 +26,13 @@ void trained_release(struct trained_head *trained);
 int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id, enum part part,
 			 struct error *err);
 
-/* Change @backbone to the one that holds the features that it reads. Its id is 0 if there are none. */
+/* As suffix_unpack(), for the version @id of a head in @catalog. */
+int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct catalog *catalog,
+		int64_t id, struct error *err);
+
+/*
+ * Change @backbone to the one that holds the features that it reads. Its id is 0 if there are none.
+ */
 int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
 			  struct backbone *backbone, struct error *err);
 
@@ -56,15 +63,18 @@ struct relabelling {
 	void (*progress)(void *context, uint64_t done,
 			 uint64_t total); /* or NULL; gets the thread pool's context */
 
-	/* Results, which add up over calls. The last three are of the photos that deep heads needed. */
+	/*
+	 * Results, which add up over calls. The last three are of the photos that deep heads
+	 * needed.
+	 */
 	uint64_t relabelled, damaged;
 	uint64_t computed, bytes_read, unreadable;
 };
 
 /*
- * Give the serving version's labels to every photo that lacks them, committing as it goes. If another
- * version begins to serve meanwhile, it starts again with that. Only a deep head needs more of @ctx than
- * its catalog, and without a labeller fails with ERROR_NEEDS_MODEL.
+ * Give the serving version's labels to every photo that lacks them, committing as it goes. If
+ * another version begins to serve meanwhile, it starts again with that. Only a deep head needs more
+ * of @ctx than its catalog, and without a labeller fails with ERROR_NEEDS_MODEL.
  */
 #define ERROR_NEEDS_MODEL (-ENOPKG)
 int relabel(const struct catalog_context *ctx, const struct backbone *backbone, const char *name,

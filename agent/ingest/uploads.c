@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "ingest/inference_queue.h"
+#include "infer/inference_queue.h"
 #include "ingest/trained_heads.h"
 
 struct uploads {
@@ -22,7 +22,8 @@ int uploads_open(struct uploads **uploads, struct labeller *labeller,
 	if (!*uploads)
 		return error_memory(err);
 	**uploads = (struct uploads){ labeller, .lock = PTHREAD_MUTEX_INITIALIZER };
-	ret = inference_queue_open(&(*uploads)->inference_queue, labeller, limits, threads, err);
+	ret = inference_queue_open(&(*uploads)->inference_queue, &labeller->loaded, limits, threads,
+				   err);
 	if (ret) {
 		free(*uploads);
 		*uploads = NULL;

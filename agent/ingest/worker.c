@@ -8,7 +8,7 @@
 #include "catalog/crash_notes.h"
 #include "image/fingerprint.h"
 #include "kernels/cpu/vector.h"
-#include "ingest/deep/serving_suffixes.h"
+#include "infer/serving_suffixes.h"
 #include "ingest/pipeline_internal.h"
 
 /* The longest that a photo waits for others to fill its batch. */
@@ -72,11 +72,11 @@ void job_record_failure(struct worker *worker, struct job *job, int status)
 static int compute_elsewhere(struct worker *worker, struct job *job)
 {
 	const struct labeller *labeller = worker->pipeline->labeller;
-	struct delegate *delegate = worker->pipeline->options->delegate;
+	struct remote_encoder *remote_encoder = worker->pipeline->options->remote_encoder;
 	size_t count = labeller->backbone.feature_count;
 	float *features;
-	int ret = delegate->compute(delegate, &job->photo.content.facts, job->features,
-				    job->read.data, job->read.size, &worker->err);
+	int ret = remote_encoder->compute(remote_encoder, &job->photo.content.facts, job->features,
+					  job->read.data, job->read.size, &worker->err);
 
 	/* Another host's decoders and memory say nothing final about the photo. */
 	if (ret && ret != -EREMOTEIO)
@@ -88,8 +88,8 @@ static int compute_elsewhere(struct worker *worker, struct job *job)
 	if (!features)
 		return error_memory(&worker->err);
 	cpu_from_half(features, job->features, count);
-	ret = labeller_classify(labeller, job->prediction.labels, LABELS_KEPT, features,
-				&worker->err);
+	ret = loaded_model_classify(&labeller->loaded, job->prediction.labels, LABELS_KEPT,
+				    features, &worker->err);
 	free(features);
 	if (ret >= 0)
 		job->outcome = OUTCOME_COMPUTED;
@@ -279,11 +279,13 @@ static bool screen(struct worker *worker, struct job *job)
 	return false;
 }
 
-/* One worker gathers at a time, so that batches are full. None takes over its share of the arena. */
+/*
+ * One worker gathers at a time, so that batches are full. None takes over its share of the arena.
+ */
 static size_t gather(struct pipeline *pipeline, struct job **jobs)
 {
 	const struct labeller *labeller = pipeline->labeller;
-	size_t most = labeller_on_gpu(labeller) ? gpu_engine_batch(labeller->gpu_engine) : 1;
+	size_t most = labeller_on_gpu(labeller) ? gpu_engine_batch(labeller->loaded.gpu_engine) : 1;
 	size_t share = arena_size(reader_arena(pipeline->reader)) / pipeline->options->threads;
 	size_t count = 0, bytes = 0;
 	struct read_request *request;
@@ -306,7 +308,7 @@ static size_t gather(struct pipeline *pipeline, struct job **jobs)
 int worker_compute(struct worker *worker, struct job **jobs, size_t count)
 {
 	const struct pipeline *pipeline = worker->pipeline;
-	bool delegates = pipeline->options->delegate;
+	bool delegates = pipeline->options->remote_encoder;
 	int ret = 0;
 
 	if (count && !delegates && labeller_on_gpu(pipeline->labeller))

@@ -8,7 +8,7 @@
 #include "catalog/taught_labels.h"
 #include "exchange/records.h"
 #include "kernels/resample.h"
-#include "ingest/deep/fill_caches.h"
+#include "ingest/cache_fill.h"
 #include "ops/model_description.h"
 
 struct listing {
@@ -79,7 +79,7 @@ struct making {
 	struct item items[SUPPLY_LIMIT];
 	size_t count;
 	size_t size; /* of each item at most, but for originals */
-	struct refill refill;
+	struct cache_fill refill;
 	struct decoder *decoders[]; /* by thread */
 };
 
@@ -129,12 +129,10 @@ static int read_original(void *context, size_t index, int thread, struct error *
 {
 	struct making *making = context;
 	struct item *item = &making->items[index];
-	char *data = NULL;
 
-	if (item->content && !original_read(&item->original, &data, making->ctx, &item->problem))
-		item->data = (struct bytes){ (uint8_t *)data, item->original.bytes_read };
-	else
-		free(data);
+	if (item->content)
+		photo_read(&item->data, making->ctx, item->original.path, &item->original.digest,
+			   &item->problem);
 	return 0;
 }
 
@@ -170,7 +168,7 @@ static int make_pixels(void *context, size_t index, int thread, struct error *er
 	return equipped ? 0 : error_memory(err);
 }
 
-static void take_record(struct refill *refill, int64_t content, const half *record)
+static void take_record(struct cache_fill *refill, int64_t content, const half *record)
 {
 	struct making *making = container_of(refill, struct making, refill);
 
@@ -207,11 +205,11 @@ static int make_activations(struct making *making, struct error *err)
 	for (size_t i = 0; i < making->count; i++)
 		if (making->items[i].content)
 			contents[count++] = making->items[i].content;
-	making->refill = (struct refill){ making->ctx, making->pool, &split,
-					  NULL,	       take_record,  making->order->afresh };
+	making->refill = (struct cache_fill){ making->ctx, making->pool, &split,
+					      NULL,	   take_record,	 making->order->afresh };
 	ret = last ? read_features(making, contents, count, err) :
-		     refill_run(&making->refill, contents, count, err);
-	refill_release(&making->refill);
+		     cache_fill_run(&making->refill, contents, count, err);
+	cache_fill_release(&making->refill);
 	making->refill.split = NULL;
 
 	for (struct item *item = making->items; item < making->items + making->count; item++) {

@@ -41,8 +41,8 @@ int evaluation_open(struct evaluation **result, struct catalog_context *ctx, con
 	*result = evaluation;
 	if (!evaluation)
 		return error_memory(err);
-	*evaluation =
-		(struct evaluation){ ctx, .stored = &labeller->base, .head = &labeller->head };
+	*evaluation = (struct evaluation){ ctx, .stored = &labeller->base,
+					   .head = &labeller->loaded.head };
 	if (!strcmp(head, BASE_HEAD) && evaluation->head->class_count)
 		return 0;
 	evaluation->stored = &evaluation->trained.stored;

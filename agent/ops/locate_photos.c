@@ -32,21 +32,14 @@ static bool in_libraries(const struct catalog_context *ctx, const char *path)
 /* Zero for a file, -EISDIR for a folder, or why there is neither. */
 static int examine(const struct catalog_context *ctx, const char *path)
 {
-	struct access *access = ctx->access;
-	struct stat info;
-	int fd;
+	struct stamp stamp;
 
 	if (!in_libraries(ctx, path))
 		return -EXDEV;
-	if (access == &direct_access)
-		return stat(path, &info) ? negative_errno() : S_ISDIR(info.st_mode) ? -EISDIR : 0;
-	/* No file is opened, since it might be one that the catalog holds locks on. */
-	if (access->presence(access, path, 0) == PRESENCE_THERE)
+	/* An agent's source opens the file, which might be one that the catalog holds locks on. */
+	if (ctx->libraries && source_presence(ctx->source, path, 0) == PRESENCE_THERE)
 		return 0;
-	fd = access->open(access, path, NULL);
-	if (fd >= 0)
-		close(fd);
-	return fd == -EINVAL ? -EISDIR : MIN(fd, 0);
+	return source_stat(ctx->source, path, &stamp);
 }
 
 static bool exists(int examined)
@@ -95,7 +88,9 @@ int gather_listed(struct catalog_context *ctx, const struct label_list *label_li
 	return ret;
 }
 
-/* A part of a library that has gone with its photos is walked too, so that they count as missing. */
+/*
+ * A part of a library that has gone with its photos is walked too, so that they count as missing.
+ */
 static int add_root(struct gathering *gathering, struct word_list *roots, const char *path)
 {
 	struct catalog_context *ctx = gathering->ctx;
@@ -255,26 +250,23 @@ static int file_keywords(struct gathering *gathering, const char *photo, size_t 
 static int read_sidecar(struct gathering *gathering, struct xmp *xmp, const char *photo, int choice,
 			struct error *err)
 {
-	struct access *access = gathering->ctx->access;
-	char sidecar[PATH_MAX], *data = NULL;
-	size_t size;
+	struct bytes text = { 0 };
+	char sidecar[PATH_MAX];
 	int ret;
 
 	if (sidecar_name(sidecar, photo, choice, err) || !exists(examine(gathering->ctx, sidecar)))
 		return 0;
 	gathering->sidecars++;
-	ret = file_load_opened(access->open(access, sidecar, NULL), sidecar, SIDECAR_SIZE_LIMIT,
-			       &data, &size, err);
+	ret = source_read(gathering->ctx->source, sidecar, SIDECAR_SIZE_LIMIT, &text, err);
 	if (!ret)
-		ret = xmp_parse_text(xmp, (struct slice){ .data = (uint8_t *)data, .size = size },
-				     err);
+		ret = xmp_parse_text(xmp, bytes_slice(&text), err);
 	if (ret)
 		xmp_release(xmp);
 	if (ret && ret != -ENOMEM)
 		label_list_refuse(gathering->label_list,
-				  &(struct label_item){ .path = data ? sidecar : photo },
+				  &(struct label_item){ .path = text.data ? sidecar : photo },
 				  err->message);
-	free(data);
+	bytes_release(&text);
 	return ret == -ENOMEM ? error_memory(err) : 0;
 }
 
@@ -364,8 +356,9 @@ int gather_content(struct catalog_context *ctx, struct label_list *label_list,
 	}
 	*content = photo.content.id;
 	if (found != FOUND_DIGEST && !digest_equal(&label_item->digest, &(struct digest){ 0 }))
-		log_warning(
-			"%s, line %zu: %s has another sha256 now: check that the label '%s' still fits",
-			label_list->source, label_item->line, label_item->path, label_item->label);
+		log_warning("%s, line %zu: %s has another sha256 now: check that the label '%s' "
+			    "still fits",
+			    label_list->source, label_item->line, label_item->path,
+			    label_item->label);
 	return 0;
 }

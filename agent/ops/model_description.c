@@ -5,7 +5,7 @@
 
 #include "catalog/activation_caches.h"
 #include "exchange/records.h"
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 
 int blueprint_find_block(const struct model *model, const char *name, struct error *err)
 {

@@ -73,9 +73,9 @@ static void start_ring(struct reader *reader)
 		note_once("io_uring is not available (%s): using plain reads",
 			  strerrordesc_np(-obstacles->io_uring));
 	else if (obstacles->registration)
-		note_once(
-			"the locked-memory limit (ulimit -l) has no room for the %zu MiB arena: reading into unregistered memory",
-			whole.iov_len / MIB);
+		note_once("the locked-memory limit (ulimit -l) has no room for the %zu MiB arena: "
+			  "reading into unregistered memory",
+			  whole.iov_len / MIB);
 }
 
 static void give_up_direct(struct reader *reader, struct read_request *request)
@@ -88,14 +88,14 @@ static void give_up_direct(struct reader *reader, struct read_request *request)
 
 static int open_file(struct reader *reader, struct read_request *request)
 {
-	struct access *access = reader->settings.access;
+	struct file_source *files = file_source_of(reader->settings.source);
 	struct stat info;
 
 	request->fd = -1;
 	request->done = 0;
 	if (reader->settings.stop && *reader->settings.stop)
 		return -ECANCELED;
-	request->fd = access->open(access, request->path, &request->version);
+	request->fd = files->open(files, request->path, &request->version);
 	if (request->fd < 0)
 		return request->fd;
 	if (fstat(request->fd, &info))
@@ -167,7 +167,8 @@ static bool tag_has_changed(const struct reader *reader, const struct read_reque
 {
 	struct ndpipe_version now = request->version;
 
-	return now.sequence && tags_query(reader->settings.access->module, &now) >= 0 &&
+	return now.sequence &&
+		tags_query(file_source_of(reader->settings.source)->module, &now) >= 0 &&
 		now.sequence != request->version.sequence;
 }
 
@@ -183,7 +184,9 @@ static bool advance(struct reader *reader, struct read_request *request, ssize_t
 		if (result == -ESTALE) {
 			struct ndpipe_version tag = request->version;
 
-			request->evicted = tags_query(reader->settings.access->module, &tag) < 0;
+			request->evicted =
+				tags_query(file_source_of(reader->settings.source)->module, &tag) <
+				0;
 			request->status = -EINPROGRESS;
 			return false;
 		}
@@ -222,8 +225,8 @@ static void prepare_read(const struct reader *reader, struct read_request *reque
 		request->through_module = (struct ndpipe_read){ .fd = request->fd,
 								.length = size,
 								.address = (uintptr_t)to };
-		tags_prepare_reads(sqe, reader->settings.access->module, &request->through_module,
-				   1);
+		tags_prepare_reads(sqe, file_source_of(reader->settings.source)->module,
+				   &request->through_module, 1);
 	} else {
 		io_uring_prep_read_fixed(sqe, request->fd, to, size, request->done, 0);
 	}

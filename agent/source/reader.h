@@ -12,8 +12,8 @@
 #include "base/error.h"
 #include "base/photo.h"
 #include "base/queue.h"
-#include "source/access.h"
 #include "source/arena.h"
+#include "source/file/file_source.h"
 
 #define DEFAULT_FILE_SIZE_LIMIT (512 * MIB)
 
@@ -34,7 +34,7 @@ struct read_request {
 };
 
 struct reader_settings {
-	struct access *access;
+	struct source *source;
 	size_t arena_size, file_size_limit;
 	const atomic_bool *stop; /* once set, requests fail with -ECANCELED; may be NULL */
 };
@@ -55,7 +55,10 @@ void reader_run(struct reader *reader, struct queue *requests, struct queue *fin
 /* Serve one request, on the calling thread. */
 void reader_read(struct reader *reader, struct read_request *request);
 
-/* Have a request hold bytes from elsewhere as if they had been read, waiting for room. Any thread may. */
+/*
+ * Have a request hold bytes from elsewhere as if they had been read, waiting for room. Any thread
+ * may.
+ */
 int reader_lodge(struct reader *reader, struct read_request *request, const void *data,
 		 size_t size);
 

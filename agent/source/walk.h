@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Visits each file in some files and folders, once and in order of name. Links are followed,
- * but not to a folder that the walk reaches anyway or that would make it loop.
- */
+/* What a listing of a source is asked for, and what it gives. */
 #pragma once
 
 #include <sys/stat.h>
@@ -36,5 +33,3 @@ struct walk {
 
 	uint64_t excluded; /* files and folders that the filter left out */
 };
-
-int walk_run(struct walk *walk, struct error *err);

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * The methods that bring the examples to the solver: as features, or as photos. Ridge regression's sums
- * are made from each slice as it arrives, while the shards extract the next.
+ * The methods that bring the examples to the solver: as features, or as photos. Ridge regression's
+ * sums are made from each slice as it arrives, while the shards extract the next.
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "image/picture.h"
-#include "ingest/inference_queue.h"
+#include "infer/inference_queue.h"
 #include "train/training_run.h"
 #include "train/shard_codec.h"
 

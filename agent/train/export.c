@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "exchange/weights.h"
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 
 struct listing {
 	struct named_tensor *tensors;
@@ -29,7 +29,9 @@ static void list(struct listing *listing, json_t *name, struct named_tensor tens
 	listing->failed |= !added;
 }
 
-/* One that was computed on loading, or whose name is the head's or no text, is named for its place. */
+/*
+ * One that was computed on loading, or whose name is the head's or no text, is named for its place.
+ */
 static json_t *name_tensor(const struct tensor *tensor, const struct split *split, size_t place)
 {
 	bool usable = tensor->rank && tensor->name && strcmp(tensor->name, "weight") != 0 &&

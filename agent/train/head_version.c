@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 #include "train/drift.h"
 
 static size_t weights_size(const struct head_version *head_version)

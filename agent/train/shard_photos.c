@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* The answers for which a shard goes back to its photos: extracting features, and sending examples. */
+/*
+ * The answers for which a shard goes back to its photos: extracting features, and sending examples.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -7,6 +9,7 @@
 
 #include "base/file.h"
 #include "catalog/features.h"
+#include "ingest/photo_bytes.h"
 #include "train/shard.h"
 #include "train/shard_codec.h"
 
@@ -209,21 +212,15 @@ int shard_send_examples(struct shard *shard, const struct message *question, str
 static bool add_photo(struct bytes *out, const struct shard *shard, const struct example *example,
 		      const char *path)
 {
-	struct access *access = shard->ctx->access;
-	int fd = access->open(access, path, NULL);
+	struct bytes photo = { 0 };
+	struct error ignored;
 	struct digest digest;
-	struct stat info;
-	bool good;
-	void *data;
+	bool good = !photo_read(&photo, shard->ctx, path, NULL, &ignored) &&
+		!digest_memory(&digest, photo.data, photo.size);
 
-	if (fd < 0)
-		return false;
-	good = !fstat(fd, &info) && (size_t)info.st_size <= shard->file_size_limit &&
-		(data = bytes_extend(out, info.st_size)) &&
-		!file_read_at(fd, data, info.st_size, 0) &&
-		!digest_memory(&digest, data, info.st_size);
-	close(fd);
-	return good &&
+	bytes_add(out, photo.data, photo.size);
+	bytes_release(&photo);
+	return good && !out->failed &&
 		(!example->positives || !memcmp(&digest, &example->mark, sizeof(example->mark)));
 }
 

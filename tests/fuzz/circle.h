@@ -134,15 +134,18 @@ static void blame(struct training_session *session, size_t shard, int status,
 	require(status < 0);
 }
 
-static int refuse_file(struct access *access, const char *path, struct ndpipe_version *version)
+static int refuse_file(struct source *source, const char *path, size_t limit, struct bytes *bytes,
+		       struct error *problem)
 {
-	return -ENOENT;
+	return error_set(problem, -ENOENT, "there are no files");
 }
 
 /* The first byte of @in picks the message, and the second how the rest spoils it. */
 static void train_spoilt(struct train_options *options, struct labeller *labeller, struct slice in)
 {
-	struct catalog_context ctx = { catalog, &(struct access){ refuse_file },
+	struct source source = { .operations = &(struct source_operations){ .read = refuse_file } };
+	struct catalog_context ctx = { .catalog = catalog,
+				       .source = &source,
 				       .labeller = labeller };
 	struct training_session session = { 1, tell, hear, blame };
 	struct train_report report;

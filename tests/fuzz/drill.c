@@ -2,7 +2,7 @@
 /* A deep training. The first byte picks the placement and the coding. */
 #include "tests/fuzz/circle.h"
 
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 #include "tests/fuzz/model.h"
 
 static struct model model;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "exchange/rows.h"
-#include "source/patterns.h"
+#include "source/file/patterns.h"
 
 static void check_output(const struct row *row, enum output_format format)
 {
@@ -30,7 +30,9 @@ static void check_output(const struct row *row, enum output_format format)
 	free(text);
 }
 
-/* Whatever else it is taken to mean, a pattern keeps its own meaning. No file is below this root. */
+/*
+ * Whatever else it is taken to mean, a pattern keeps its own meaning. No file is below this root.
+ */
 static void check_resolving(char *text)
 {
 	struct word_list roots = { .words = (char *[]){ "/dev/null/[photos]" }, .count = 1 };

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * As a checkpoint, with its checksum put right; and as changes to a sound tuned suffix, each a place and a byte.
- * A tuned suffix that is accepted must also run, and export.
+ * As a checkpoint, with its checksum put right; and as changes to a sound tuned suffix, each a
+ * place and a byte. A tuned suffix that is accepted must also run, and export.
  */
 #include "tests/fuzz/fuzz.h"
 
 #include <xxhash.h>
 
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 #include "tests/fuzz/model.h"
 #include "train/finetune/checkpoint.h"
 #include "train/export.h"

@@ -50,7 +50,7 @@ int main(int argc, char **argv)
 	number = strtol(argv[3], NULL, 10);
 	ret = catalog_open(&catalog, argv[1], CATALOG_CREATE, &err)			   ?:
 		labeller_open(&labeller, catalog, &(struct model_choice){ argv[2] }, &err) ?:
-		labeller_enrol(labeller, catalog, true, &err);
+		labeller_register(labeller, catalog, true, &err);
 	if (!ret)
 		features = calloc(labeller->backbone.feature_count, sizeof(*features));
 	while (!ret && features && !feof(stdin) && !ferror(stdin)) {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "source/file/file_source.h"
 #include "tests/support/unit.h"
 
 #include <fcntl.h>
@@ -8,7 +9,7 @@
 #include "base/thread.h"
 #include "source/arena.h"
 #include "source/filter.h"
-#include "source/listing.h"
+#include "source/file/listing.h"
 #include "source/reader.h"
 
 #define FILES 60
@@ -31,7 +32,7 @@ static void *read_all(void *argument)
 /* Far more bytes than the arena holds, with some files larger than all of it. */
 static void the_reader_returns_every_byte(void **state)
 {
-	struct reader_settings settings = { .access = &direct_access,
+	struct reader_settings settings = { .source = local_source(),
 					    .arena_size = SMALL_ARENA,
 					    .file_size_limit = MIB };
 	struct reading reading = { reader_create(&settings), queue_create(FILES),
@@ -77,7 +78,7 @@ static void the_reader_returns_every_byte(void **state)
 static void the_reader_says_why_it_cannot(void **state)
 {
 	struct reader *reader = reader_create(&(struct reader_settings){
-		.access = &direct_access, .arena_size = MIB, .file_size_limit = 3 });
+		.source = local_source(), .arena_size = MIB, .file_size_limit = 3 });
 	char folder[PATH_MAX], path[PATH_MAX];
 	struct read_request request = { .path = path };
 

@@ -10,7 +10,8 @@
 #include "image/format.h"
 #include "ingest/base_head.h"
 #include "compact/suitability.h"
-#include "ingest/int8_calibration.h"
+#include "ingest/photo_sample.h"
+#include "source/file/file_source.h"
 #include "terminal.h"
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
@@ -49,21 +50,30 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 
 struct sample_source run_samples(const struct run *run, const struct word_list *roots)
 {
-	return (struct sample_source){ &direct_access,
-				       *roots,
-				       run->catalog,
-				       run->options.filter,
-				       run->options.max_file_size,
-				       run_decode_limits(run),
-				       { run_threads(run) } };
+	struct catalog_context ctx = { .catalog = run->catalog,
+				       .source = local_source(),
+				       .limits = run_decode_limits(run),
+				       .file_size_limit = run->options.max_file_size };
+	struct sample_source source =
+		sample_source_make(&ctx, (struct thread_pool){ .threads = run_threads(run) });
+
+	source.roots = *roots;
+	source.filter = run->options.filter;
+	return source;
 }
 
 int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 {
 	struct sample_source source = run_samples(run, roots);
-	int ret = run->copying == COPYING_ONLY ?
-		0 :
-		labeller_choose_copies(run->labeller, &source, err);
+	struct labeller *labeller = run->labeller;
+	struct copy_use use;
+	int ret = 0;
+
+	if (run->copying != COPYING_ONLY && !labeller->backbone.id)
+		ret = copies_choose_for_model(&use, run->catalog, &labeller->loaded,
+					      labeller->copies, &source.sampler, err);
+	if (ret > 0)
+		ret = labeller_use_copies(labeller, run->catalog, &use, err);
 
 	ret = ret ?: labeller_calibrate(run->labeller, &source, 1, err);
 	if (ret || !run->labeller->backbone.int8)
@@ -71,11 +81,13 @@ int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 	return run_add_stats(
 		run,
 		json_pack("{so}", "int8",
-			  int8_agreement_describe(&run->labeller->calibration.agreement)),
+			  int8_agreement_describe(&run->labeller->loaded.calibration.agreement)),
 		err);
 }
 
-/* Open the catalog, and the labeller too if the options lead to other features than its default's. */
+/*
+ * Open the catalog, and the labeller too if the options lead to other features than its default's.
+ */
 static int open_choice(struct run *run, bool *chosen, struct error *err)
 {
 	enum int8_choice int8 = int8_choice_of(run->options.precision);
@@ -105,9 +117,9 @@ int run_open_view(struct run *run, struct error *err)
 	if (ret || run->view.layer_count)
 		return ret;
 	if (chosen)
-		log_note(
-			"the catalog has nothing from %s with this fit and precision: run 'ndpipe label' with the same options",
-			run->labeller->backbone.model);
+		log_note("the catalog has nothing from %s with this fit and precision: run 'ndpipe "
+			 "label' with the same options",
+			 run->labeller->backbone.model);
 	else
 		log_note("the catalog in %s is empty: run 'ndpipe label FOLDER' first",
 			 catalog_folder(run->catalog));
@@ -123,13 +135,12 @@ int run_find_backbone(struct run *run, struct backbone *backbone, struct error *
 		ret = chosen ?
 			backbone_find(run->catalog, backbone, &run->labeller->backbone.key, err) :
 			backbone_find_default(run->catalog, backbone, err);
-	return ret ?
-		MIN(ret, 0) :
-		error_set(
-			err, -ENOENT,
-			"the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe label' first",
-			catalog_folder(run->catalog),
-			chosen ? " from that model, fit and precision" : "");
+	return ret ? MIN(ret, 0) :
+		     error_set(err, -ENOENT,
+			       "the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe "
+			       "label' first",
+			       catalog_folder(run->catalog),
+			       chosen ? " from that model, fit and precision" : "");
 }
 
 int run_threads(const struct run *run)

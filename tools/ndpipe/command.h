@@ -72,7 +72,10 @@ int run_open_labeller(struct run *run, const char *model, struct error *err);
 /* The photos at @roots and in the catalog. */
 struct sample_source run_samples(const struct run *run, const struct word_list *roots);
 
-/* On those, judge whether a new model should read copies, and make any int8 calibration that it lacks. */
+/*
+ * On those, judge whether a new model should read copies, and make any int8 calibration that it
+ * lacks.
+ */
 int run_adapt(struct run *run, const struct word_list *roots, struct error *err);
 
 /* Open the catalog, start a snapshot, and open the view that the options ask for. */
@@ -86,7 +89,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		 struct error *err);
 
 /* Load the model for the catalog that is open, unless that is done, and have it use the device. */
-int run_enrol_labeller(struct run *run, struct error *err);
+int run_register_labeller(struct run *run, struct error *err);
 
 /* With the labeller open: refuse a --split that the model does not have. */
 int run_check_split(const struct run *run, struct error *err);
@@ -107,7 +110,10 @@ int check_output_file(const char *path, struct error *err);
 
 int run_resolve_paths(struct run *run, struct error *err);
 
-/* The same, with the catalog opened. A mistyped path fails at once, not after a model is downloaded. */
+/*
+ * The same, with the catalog opened. A mistyped path fails at once, not after a model is
+ * downloaded.
+ */
 int run_check_paths(struct run *run, struct error *err);
 
 struct decode_settings run_decode_limits(const struct run *run);

@@ -12,7 +12,7 @@
 #include "exchange/keywords.h"
 #include "exchange/sidecars.h"
 #include "image/picture.h"
-#include "ingest/device.h"
+#include "infer/device.h"
 #include "rpc/crypto/credentials.h"
 #include "source/reader.h"
 #include "train/linear/sgd_coordinator.h"

@@ -7,7 +7,8 @@
 #include "base/energy.h"
 #include "catalog/copies.h"
 #include "catalog/crash_notes.h"
-#include "source/patterns.h"
+#include "source/file/file_source.h"
+#include "source/file/patterns.h"
 #include "command.h"
 #include "terminal.h"
 
@@ -29,7 +30,9 @@ static void on_stop_signal(int number)
 	catalog_cancel_waits();
 }
 
-/* With the handler, the first signal asks for a clean stop. A second one kills, which is safe too. */
+/*
+ * With the handler, the first signal asks for a clean stop. A second one kills, which is safe too.
+ */
 static void handle_stop_signals(sighandler_t handler)
 {
 	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESETHAND | SA_RESTART },
@@ -65,22 +68,22 @@ static double gpu_joules(const struct run *run)
 	return gpu ? gpu->operations->joules(gpu->device) : NAN;
 }
 
-int run_enrol_labeller(struct run *run, struct error *err)
+int run_register_labeller(struct run *run, struct error *err)
 {
-	if (run->labeller && run->labeller->backbone.id && run->labeller->device)
+	if (run->labeller && run->labeller->backbone.id && run->labeller->loaded.device)
 		return 0;
 	return (run->labeller ? 0 : run_open_labeller(run, NULL, err)) ?:
 		labeller_use_device(run->labeller, &run->device, err)  ?:
-		labeller_enrol(run->labeller, run->catalog, false, err);
+		labeller_register(run->labeller, run->catalog, false, err);
 }
 
 static int prepare(struct run *run, const struct word_list *roots, struct error *err)
 {
 	return (run->labeller ? 0 : run_open_labeller(run, NULL, err)) ?:
 		run_adapt(run, roots, err)			       ?:
-		(run->labeller->device ? 0 : labeller_use_device(run->labeller, &run->device, err)) ?:
-		run_open_catalog(run, CATALOG_CREATE, err)		?:
-		labeller_enrol(run->labeller, run->catalog, false, err) ?:
+		(run->labeller->loaded.device ? 0 : labeller_use_device(run->labeller, &run->device, err)) ?:
+		run_open_catalog(run, CATALOG_CREATE, err)		   ?:
+		labeller_register(run->labeller, run->catalog, false, err) ?:
 		crashes_arm(run->catalog, err);
 }
 
@@ -116,7 +119,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 	struct options *given = &run->options;
 	struct labelling labelling = { report, context };
 	struct label_options options = {
-		.access = &direct_access,
+		.source = local_source(),
 		.roots = roots->words,
 		.root_count = roots->count,
 		.revives = run->ctx.revives,
@@ -173,7 +176,7 @@ struct catalog_context *run_context(struct run *run)
 {
 	run->ctx = (struct catalog_context){
 		.catalog = run->catalog,
-		.access = &direct_access,
+		.source = local_source(),
 		.limits = run_decode_limits(run),
 		.file_size_limit = run->options.max_file_size,
 		.labeller = run->labeller,

@@ -8,7 +8,7 @@
 #include "cluster/node/internal.h"
 #include "cluster/node/remote_session.h"
 #include "cluster/head_update.h"
-#include "ingest/inference_queue.h"
+#include "infer/inference_queue.h"
 
 /* Of a request from a store, which has no cause to send more than a photo. */
 #define STORE_REQUEST_LIMIT (1024 * MIB)
@@ -42,8 +42,8 @@ int node_borrow_inference_queue(struct cluster_node *node, struct inference_queu
 		ret = host->open_context(host, &node->inference_queue_context, err);
 	if (!ret && !node->inference_queue)
 		ret = inference_queue_open(&node->inference_queue,
-					   node->inference_queue_context->labeller, &host->limits,
-					   host->pool.threads, err);
+					   &node->inference_queue_context->labeller->loaded,
+					   &host->limits, host->pool.threads, err);
 	node->inference_queue_users += !ret;
 	*inference_queue = node->inference_queue;
 	pthread_mutex_unlock(&node->lock);
@@ -189,10 +189,11 @@ static int choose_role(struct cluster_node *node, enum role wanted, struct error
 
 	node->role = wanted ?: allowed;
 	if (allowed == ROLE_ADMIN || node->role & ~allowed)
-		return error_set(
-			err, -EPERM,
-			"the credentials in %s are for the role %s: name the folder that 'ndpipe cluster add DIR NAME --role %s' writes, DIR/NAME",
-			credentials->folder, role_name(allowed), role_name(wanted ?: ROLE_STORE));
+		return error_set(err, -EPERM,
+				 "the credentials in %s are for the role %s: name the folder that "
+				 "'ndpipe cluster add DIR NAME --role %s' writes, DIR/NAME",
+				 credentials->folder, role_name(allowed),
+				 role_name(wanted ?: ROLE_STORE));
 	if (node->role & ROLE_STORE && !node->host->has_library)
 		return error_set(err, -EINVAL, "a store needs a library to watch: give --library");
 	node->allowed = node->role;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Relabelling a store: every photo gets features from the backbone that is in use, and labels from the
- * versions that serve. As a baseline, the tuner can compute the features, from photos that the store sends it.
+ * Relabelling a store: every photo gets features from the backbone that is in use, and labels from
+ * the versions that serve. As a baseline, the tuner can compute the features, from photos that the
+ * store sends it.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 #include "exchange/records.h"
 #include "head/delta.h"
 #include "image/picture.h"
-#include "ingest/inference_queue.h"
+#include "infer/inference_queue.h"
 #include "ingest/trained_heads.h"
 
 /* Each has a link of its own. */
@@ -45,7 +46,7 @@ int serve_compute(struct call *call, struct error *err)
 }
 
 struct shipper {
-	struct delegate delegate;
+	struct remote_encoder remote_encoder;
 	const struct backbone *backbone;
 	struct link *links[PHOTOS_IN_FLIGHT];
 	struct queue *idle; /* links */
@@ -61,10 +62,10 @@ static int read_computed(const struct message *answer, struct photo_facts *facts
 	return halves_unpack((struct slice[]){ bytes_slice(&answer->data) }, features, count, err);
 }
 
-static int ship_photo(struct delegate *delegate, struct photo_facts *facts, half *features,
-		      const uint8_t *data, size_t size, struct error *err)
+static int ship_photo(struct remote_encoder *remote_encoder, struct photo_facts *facts,
+		      half *features, const uint8_t *data, size_t size, struct error *err)
 {
-	struct shipper *shipper = container_of(delegate, struct shipper, delegate);
+	struct shipper *shipper = container_of(remote_encoder, struct shipper, remote_encoder);
 	const struct backbone *backbone = shipper->backbone;
 	struct link *link = queue_pop(shipper->idle);
 	char hex[DIGEST_HEX_SIZE];
@@ -117,9 +118,9 @@ static int64_t label_libraries(struct call *call, bool central, struct error *er
 	int ret = central ? shipper_open(&shipper, call, err) : 0;
 	int64_t bytes = 0;
 
-	ctx->delegate = central ? &shipper.delegate : NULL;
+	ctx->remote_encoder = central ? &shipper.remote_encoder : NULL;
 	ret = ret ?: ctx->label(ctx, ctx->libraries, pass_over, NULL, err);
-	ctx->delegate = NULL;
+	ctx->remote_encoder = NULL;
 	for (size_t i = 0; i < PHOTOS_IN_FLIGHT && shipper.links[i]; i++) {
 		bytes += (int64_t)link_bytes(shipper.links[i]);
 		link_close(shipper.links[i]);

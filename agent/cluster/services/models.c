@@ -7,7 +7,7 @@
 #include "cluster/node/internal.h"
 #include "cluster/services/services.h"
 #include "cluster/head_update.h"
-#include "ingest/int8_calibration.h"
+#include "ingest/photo_sample.h"
 
 /* The rest of the request is a calibration, or nothing. */
 static int open_model(struct labeller **labeller, struct call *call, struct error *err)
@@ -25,7 +25,7 @@ static int open_model(struct labeller **labeller, struct call *call, struct erro
 static int adopt_model(struct labeller **labeller, struct call *call, struct error *err)
 {
 	int ret = open_model(labeller, call, err) ?:
-		labeller_enrol(*labeller, call->ctx->catalog, true, err);
+		labeller_register(*labeller, call->ctx->catalog, true, err);
 
 	switch (ret) {
 	case 0:
@@ -55,10 +55,10 @@ static int follow_model(struct node_host *host, const struct labeller *wanted, s
 			 fit_name(wanted->model->config.preprocess.fit),
 			 used->int8 ? ", int8" : "");
 	else
-		log_warning(
-			"the agent was started with its own --model, --fit or --precision, and keeps %s (fit %s, %s) until it is started without",
-			used->model, fit_name(ctx->labeller->model->config.preprocess.fit),
-			labeller_precision(ctx->labeller));
+		log_warning("the agent was started with its own --model, --fit or --precision, and "
+			    "keeps %s (fit %s, %s) until it is started without",
+			    used->model, fit_name(ctx->labeller->model->config.preprocess.fit),
+			    labeller_precision(ctx->labeller));
 	host->close_context(ctx);
 	return 0;
 }
@@ -73,27 +73,28 @@ int serve_use(struct call *call, struct error *err)
 	return ret;
 }
 
-/* What "use" should carry, were it sent this request: the calibration that is here, or a new one, or none. */
+/*
+ * What "use" should carry, were it sent this request: the calibration that is here, or a new one,
+ * or none.
+ */
 int serve_calibrate(struct call *call, struct error *err)
 {
 	const struct node_host *host = node_host(call->node);
 	const struct catalog_context *ctx = call->ctx;
-	struct sample_source source = { ctx->access, .catalog = ctx->catalog,
-					.file_size_limit = host->file_size_limit,
-					.limits = host->limits, .pool = host->pool };
+	struct sample_source source = sample_source_make(ctx, host->pool);
 	struct labeller *labeller = NULL;
 	int ret = open_model(&labeller, call, err) ?: labeller_calibrate(labeller, &source, 1, err);
 
 	if (!ret)
-		bytes_add(&call->result.data, labeller->packed_calibration.data,
-			  labeller->packed_calibration.size);
+		bytes_add(&call->result.data, labeller->loaded.packed_calibration.data,
+			  labeller->loaded.packed_calibration.size);
 	labeller_close(labeller);
 	return ret;
 }
 
 int serve_calibration(struct call *call, struct error *err)
 {
-	const struct bytes *packed = &call->ctx->labeller->packed_calibration;
+	const struct bytes *packed = &call->ctx->labeller->loaded.packed_calibration;
 
 	bytes_add(&call->result.data, packed->data, packed->size);
 	return 0;
@@ -125,7 +126,7 @@ static int adopt_calibration(struct cluster_node *node, struct catalog_context *
 	ret = ret ?: labeller_open(&labeller, ctx->catalog, &choice, err);
 	if (!ret && !digest_equal(&labeller->backbone.key, key))
 		ret = error_set(err, -ESTALE, "the tuner has another by now");
-	ret = ret ?: labeller_enrol(labeller, ctx->catalog, true, err);
+	ret = ret ?: labeller_register(labeller, ctx->catalog, true, err);
 	ret = ret ?: follow_model(node->host, labeller, err);
 	labeller_close(labeller);
 	message_release(&answer);

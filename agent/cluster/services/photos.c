@@ -9,6 +9,7 @@
 #include "catalog/crash_notes.h"
 #include "cluster/services/services.h"
 #include "exchange/records.h"
+#include "ingest/photo_bytes.h"
 #include "ops/teach.h"
 
 struct named_photo {
@@ -106,23 +107,18 @@ static int load_copy(struct bytes *copy, struct catalog *catalog, const struct c
 static int load_picture(struct bytes *picture, struct call *call, const struct photo *photo,
 			int64_t side, struct error *err)
 {
-	struct access *access = call->ctx->access;
-	int fd = access->open(access, photo->path, NULL);
-	int ret = fd < 0 ? 0 : load_copy(picture, call->ctx->catalog, &photo->content, side, err);
-	char *data = NULL;
+	int ret = photo_check_readable(call->ctx, photo->path, err);
 
-	if (ret || (fd >= 0 && !side)) {
-		close(fd);
-		return ret ?
-			MIN(ret, 0) :
-			error_set(err, ERROR_NO_SUCH_PHOTO, "%s has no compact copy", photo->path);
+	if (!ret) {
+		ret = load_copy(picture, call->ctx->catalog, &photo->content, side, err);
+		if (ret)
+			return MIN(ret, 0);
+		if (!side)
+			return error_set(err, ERROR_NO_SUCH_PHOTO, "%s has no compact copy",
+					 photo->path);
+		bytes_release(picture);
+		ret = photo_read(picture, call->ctx, photo->path, NULL, err);
 	}
-	bytes_release(picture);
-	ret = file_load_opened(fd, photo->path, call->host->file_size_limit, &data, &picture->size,
-			       err);
-	picture->data = (uint8_t *)data;
-	if (ret == -EXDEV)
-		error_format(err, "%s is in none of the agent's libraries", photo->path);
 	if (ret == -EXDEV || ret == -ENOENT || ret == -ENOTDIR || ret == -EACCES)
 		return ERROR_NO_SUCH_PHOTO;
 	return ret;

@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Fitting a bottleneck to a task. Of each band it keeps the directions in which the activations vary and
- * the loss minds that they do: the leading eigenvectors of the activations' covariance times their
- * gradients'. No linear encoder of that width does better, to second order in the loss.
+ * Fitting a bottleneck to a task. Of each band it keeps the directions in which the activations
+ * vary and the loss minds that they do: the leading eigenvectors of the activations' covariance
+ * times their gradients'. No linear encoder of that width does better, to second order in the loss.
  */
 #pragma once
 
 #include "base/thread_pool.h"
-#include "ingest/deep/activation_coding.h"
+#include "infer/activation_coding.h"
 
 /* Those of several hosts add up. */
 struct observations {
 	struct shape shape;
 	size_t count; /* of examples */
-	float *sums; /* for each band: of its cells, of their outer products, and of their gradients' */
+	/* For each band: of its cells, of their outer products, and of their gradients'. */
+	float *sums;
 };
 
 /* On failure too, free its sums. */
@@ -27,6 +28,8 @@ int observations_pack(struct bytes *out, const struct observations *observations
 		      struct error *err);
 int observations_add_packed(struct observations *observations, struct slice in, struct error *err);
 
-/* Give @coding, which has its shape, its ranks and values. It spoils @observations, which has some. */
+/*
+ * Give @coding, which has its shape, its ranks and values. It spoils @observations, which has some.
+ */
 int bottleneck_fit(struct coding *coding, struct observations *observations,
 		   const struct thread_pool *pool, struct error *err);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * A deep training from start to end. Its trial is also its result: the first fold is never learned from,
- * since training once more with it would take as long again.
+ * A deep training from start to end. Its trial is also its result: the first fold is never learned
+ * from, since training once more with it would take as long again.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 #include "train/finetune/bottleneck.h"
 #include "train/finetune/checkpoint.h"
 #include "train/finetune/gradient_codec.h"
@@ -20,7 +20,10 @@
 
 #define OBSERVED_EXAMPLES ((size_t)256)
 
-/* Unless the user has said how often: no oftener than this, and for at most a twentieth of the time. */
+/*
+ * Unless the user has said how often: no oftener than this, and for at most a twentieth of the
+ * time.
+ */
 #define CHECKPOINT_SECONDS 60
 #define CHECKPOINT_SPACING 20
 
@@ -289,7 +292,10 @@ static int renew(void *context, size_t index, const half *features, struct error
 	return examples_replace_features(renewal->examples, index, features, err);
 }
 
-/* The version is judged as it will serve: from the packed tuned suffix, and on each store's own records. */
+/*
+ * The version is judged as it will serve: from the packed tuned suffix, and on each store's own
+ * records.
+ */
 static int renew_features(struct finetune_run *finetune_run, struct slice suffix)
 {
 	struct examples *examples = &finetune_run->training_run->examples;

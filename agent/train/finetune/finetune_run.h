@@ -2,7 +2,7 @@
 /* The solver's side of a deep training. For agent/train/deep/ alone. */
 #pragma once
 
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 #include "train/finetune/batches.h"
 #include "train/finetune/stage.h"
 #include "train/training_run.h"
@@ -55,12 +55,16 @@ struct stage_settings finetune_run_settings(const struct finetune_run *finetune_
 /* Tell the shards the hyperparameters and the split. They give up any stage. */
 int finetune_run_enrol(struct finetune_run *finetune_run);
 
-/* Have @holder make a stage, whose weights follow the last one's unless it has the split's block. */
+/*
+ * Have @holder make a stage, whose weights follow the last one's unless it has the split's block.
+ */
 int finetune_run_add_post(struct finetune_run *finetune_run, size_t holder,
 			  struct stage_settings settings);
 void finetune_run_leave_posts(struct finetune_run *finetune_run);
 
-/* This takes over @fields. @answer, if it is wanted, must have @size bytes; either way, release it. */
+/*
+ * This takes over @fields. @answer, if it is wanted, must have @size bytes; either way, release it.
+ */
 int finetune_run_ask(struct finetune_run *finetune_run, size_t holder, json_t *fields,
 		     struct slice data, size_t size, struct message *answer, struct error *err);
 
@@ -71,8 +75,8 @@ int finetune_run_put(struct finetune_run *finetune_run, int array, size_t first,
 		     const float *values, size_t count);
 
 /*
- * Ask the shards for the "records" or the "features" of the examples at @indices. @keep gets each that
- * any has.
+ * Ask the shards for the "records" or the "features" of the examples at @indices. @keep gets each
+ * that any has.
  */
 typedef int record_keeper(void *context, size_t index, const half *record, struct error *err);
 int finetune_run_fetch(struct finetune_run *finetune_run, const char *kind,

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "ingest/deep/fill_caches.h"
+#include "ingest/cache_fill.h"
 #include "train/finetune/bottleneck.h"
 #include "train/finetune/gradient_codec.h"
 #include "train/finetune/minibatch.h"
@@ -22,7 +22,7 @@ struct finetune_worker {
 	struct hyperparameters hyperparameters;
 	size_t memory;
 	struct split split;
-	struct refill refill;
+	struct cache_fill refill;
 	bool has_warned;
 
 	struct stage *stage;
@@ -49,7 +49,7 @@ void finetune_worker_destroy(struct finetune_worker *finetune_worker)
 	if (!finetune_worker)
 		return;
 	leave_stage(finetune_worker);
-	refill_release(&finetune_worker->refill);
+	cache_fill_release(&finetune_worker->refill);
 	suffix_release(&finetune_worker->suffix);
 	bytes_release(&finetune_worker->packed_suffix);
 	split_release(&finetune_worker->split);
@@ -69,9 +69,9 @@ static int enrol(struct shard *shard, const struct message *question, struct err
 		return error_memory(err);
 	finetune_worker->shard = shard;
 	finetune_worker->memory = recipe_memory(fields_number(question->fields, "memory"));
-	finetune_worker->refill = (struct refill){ .ctx = shard->ctx,
-						   .pool = shard->pool,
-						   .split = &finetune_worker->split };
+	finetune_worker->refill = (struct cache_fill){ .ctx = shard->ctx,
+						       .pool = shard->pool,
+						       .split = &finetune_worker->split };
 	finetune_worker->entries = calloc(examples->count + 1, sizeof(*finetune_worker->entries));
 	if (!finetune_worker->entries)
 		return error_memory(err);
@@ -135,7 +135,7 @@ static int take_stage(struct finetune_worker *finetune_worker, const struct mess
 static int visit_cache(struct finetune_worker *finetune_worker, half *records, bool *present,
 		       int64_t *contents, const uint64_t *marks, size_t count, struct error *err)
 {
-	const struct refill *refill = &finetune_worker->refill;
+	const struct cache_fill *refill = &finetune_worker->refill;
 	const struct backbone *cache = refill->suffix ? &refill->features : &refill->activations;
 	struct catalog *catalog = finetune_worker->shard->ctx->catalog;
 	int ret = catalog_begin_read(catalog, err), done = 0;
@@ -169,7 +169,7 @@ int finetune_worker_read(struct finetune_worker *finetune_worker, half *records,
 	while (!ret && lacking[lacked])
 		lacked++;
 	if (lacked) {
-		ret = refill_run(&finetune_worker->refill, lacking, lacked, err);
+		ret = cache_fill_run(&finetune_worker->refill, lacking, lacked, err);
 		if (!ret)
 			ret = visit_cache(finetune_worker, records, present, NULL, marks, count,
 					  err);
@@ -219,7 +219,10 @@ static int send_records(struct finetune_worker *finetune_worker, const struct me
 	return ret;
 }
 
-/* A pass through the whole stage and back, for each micro-batch of a minibatch's examples that are here. */
+/*
+ * A pass through the whole stage and back, for each micro-batch of a minibatch's examples that are
+ * here.
+ */
 struct practice {
 	struct finetune_worker *finetune_worker;
 	struct examples minibatch;
@@ -372,12 +375,12 @@ static int take_suffix(struct finetune_worker *finetune_worker, const struct mes
 	if (finetune_worker->refill.suffix)
 		return error_malformed(err, "there is a tail already");
 	leave_stage(finetune_worker);
-	refill_release(&finetune_worker->refill);
-	finetune_worker->refill = (struct refill){ .ctx = finetune_worker->shard->ctx,
-						   .pool = finetune_worker->shard->pool,
-						   .split = &suffix->split,
-						   .suffix = suffix,
-						   .unreadable = finetune_worker->has_warned };
+	cache_fill_release(&finetune_worker->refill);
+	finetune_worker->refill = (struct cache_fill){ .ctx = finetune_worker->shard->ctx,
+						       .pool = finetune_worker->shard->pool,
+						       .split = &suffix->split,
+						       .suffix = suffix,
+						       .unreadable = finetune_worker->has_warned };
 	bytes_add(&finetune_worker->packed_suffix, question->data.data, question->data.size);
 	if (finetune_worker->packed_suffix.failed)
 		return error_memory(err);

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* How blocks before the head are to be trained: as a user asks for it, and as every host is told. */
+/*
+ * How blocks before the head are to be trained: as a user asks for it, and as every host is told.
+ */
 #pragma once
 
 #include "base/message.h"
-#include "ingest/deep/activation_coding.h"
+#include "infer/activation_coding.h"
 #include "model/graph.h"
 
 #define BATCH_LIMIT 4096

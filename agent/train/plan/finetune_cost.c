@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* What a deep training would cost. Blocks are timed on the tuner, and scaled by each store's speed. */
+/*
+ * What a deep training would cost. Blocks are timed on the tuner, and scaled by each store's speed.
+ */
 #include <math.h>
 
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 #include "train/plan/finetune_planner.h"
 
 /* What packing leaves of a record, by its coding; and of the tuned suffix, in bytes a weight. */
@@ -197,7 +199,10 @@ struct forecast forecast_candidate(const struct strategy *strategy,
 		forecast = (candidate->method == METHOD_PIPELINE ? predict_pipeline :
 								   predict_gradients)(&work);
 
-	/* Before it the head is fitted; after it each store runs the tuned suffix on all of its examples. */
+	/*
+	 * Before it the head is fitted; after it each store runs the tuned suffix on all of its
+	 * examples.
+	 */
 	bytes = work.stores * SUFFIX_BYTES *
 		(double)graph_parameter_count(&strategy->model->graph, work.suffix);
 	forecast.seconds += head.seconds + message_seconds(strategy, bytes + head.bytes) +

@@ -6,9 +6,12 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 
-/* Splits are tried from the last backwards, until one's best placement takes so many times the best. */
+/*
+ * Splits are tried from the last backwards, until one's best placement takes so many times the
+ * best.
+ */
 #define HOPELESS 1.25
 
 /* Of a pipeline: fewer would leave its stages waiting for each other. */
@@ -67,7 +70,10 @@ static size_t budget_of(const struct strategy *strategy, const struct plan_store
 						    recipe_memory(strategy->recipe->memory);
 }
 
-/* Of @store, or of the tuner if that is NULL. Returns how far the need is over the budget, as a ratio. */
+/*
+ * Of @store, or of the tuner if that is NULL. Returns how far the need is over the budget, as a
+ * ratio.
+ */
 static double strain(const struct strategy *strategy, const struct layout *layout, int stage,
 		     struct block_range range, enum stage_duty duty, const struct plan_store *store,
 		     size_t *need)
@@ -309,15 +315,16 @@ static int explain_none(const struct strategy *strategy, struct error *err)
 	const struct candidate_plan *least = find_best(strategy, 0);
 
 	if (!least)
-		return error_set(
-			err, -EINVAL,
-			"there are too few hosts, or too few blocks from the split on, for %d stages",
-			(int)strategy->recipe->stages ?: 2);
-	return error_set(
-		err, ERROR_OVER_BUDGET,
-		"training from %s by %s needs %zuM on a host, which is over its budget: raise --memory, choose a later --split, or divide the blocks among more hosts with --method pipeline",
-		strategy->model->graph.blocks[least->layout.block].name, method_name(least->method),
-		DIV_ROUND_UP(least->memory, MIB));
+		return error_set(err, -EINVAL,
+				 "there are too few hosts, or too few blocks from the split on, "
+				 "for %d stages",
+				 (int)strategy->recipe->stages ?: 2);
+	return error_set(err, ERROR_OVER_BUDGET,
+			 "training from %s by %s needs %zuM on a host, which is over its budget: "
+			 "raise --memory, choose a later --split, or divide the blocks among more "
+			 "hosts with --method pipeline",
+			 strategy->model->graph.blocks[least->layout.block].name,
+			 method_name(least->method), DIV_ROUND_UP(least->memory, MIB));
 }
 
 int strategy_choose(struct strategy *strategy, struct error *err)

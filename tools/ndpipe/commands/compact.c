@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "catalog/copies.h"
+#include "ingest/photo_sample.h"
 #include "tools/ndpipe/command.h"
 #include "exchange/chart.h"
 #include "compact/suitability.h"
@@ -115,9 +116,9 @@ static int keep(struct run *run, const struct trade_off *trade_off, struct draft
 
 	/* As any first run does, it sets the default; int8 has to wait for one that calibrates. */
 	if (!ret && !run->labeller->backbone.int8)
-		ret = labeller_enrol(run->labeller, run->catalog, false, err);
+		ret = labeller_register(run->labeller, run->catalog, false, err);
 	ret = MIN(ret, 0) ?:
-			    design_adopt(run->catalog, run->labeller,
+			    design_adopt(run->catalog, &run->labeller->loaded,
 					 &trade_off->points[trade_off->chosen].appraisal,
 					 run->options.budget.agreement, err);
 	if (!ret && !chart->stream)
@@ -131,15 +132,16 @@ static int conclude(struct run *run, const struct trade_off *trade_off,
 {
 	const struct appraisal *chosen = &trade_off->points[trade_off->chosen].appraisal;
 
-	log_note(
-		"the design takes %s a photo, %.2g%% of the originals, with an agreement of %.3f on %zu %sphoto%s",
-		bytes_text(chosen->bytes), 100 * chosen->bytes / baseline->bytes, chosen->agreement,
-		trade_off->judged, run->counts.photos < COMPACT_ENOUGH_PHOTOS ? "" : "other ",
-		text_plural(trade_off->judged));
+	log_note("the design takes %s a photo, %.2g%% of the originals, with an agreement of %.3f "
+		 "on %zu %sphoto%s",
+		 bytes_text(chosen->bytes), 100 * chosen->bytes / baseline->bytes,
+		 chosen->agreement, trade_off->judged,
+		 run->counts.photos < COMPACT_ENOUGH_PHOTOS ? "" : "other ",
+		 text_plural(trade_off->judged));
 	if (trade_off->held_to_share)
-		log_note(
-			"it keeps to %g%% of their bytes: --agreement %g makes larger copies that change fewer labels",
-			100 * DEFAULT_SHARE, DEFAULT_AGREEMENT);
+		log_note("it keeps to %g%% of their bytes: --agreement %g makes larger copies that "
+			 "change fewer labels",
+			 100 * DEFAULT_SHARE, DEFAULT_AGREEMENT);
 	if (run->counts.photos < COMPACT_ENOUGH_PHOTOS)
 		log_warning("so few photos may not stand for others");
 	if (!run->options.dry_run)
@@ -164,7 +166,8 @@ int command_compact_design(struct run *run, struct error *err)
 			draft_open(&chart, options->chart, err);
 	ret = ret ?: run_check_paths(run, err) ?: run_open_labeller(run, NULL, err);
 	source = run_samples(run, &(struct word_list){ run->paths, options->arguments.count });
-	ret = ret ?: trial_open(&trial, run->labeller, &source, options->sample, err);
+	ret = ret ?:
+		    trial_open(&trial, &run->labeller->loaded, &source.sampler, options->sample, err);
 	if (!ret) {
 		run->counts.photos = trial_count(trial);
 		run->counts.computed = run->counts.photos;
@@ -237,10 +240,10 @@ int command_compact_build(struct run *run, struct error *err)
 
 	if (ret <= 0)
 		return ret ?:
-			     error_set(
-				     err, -ENOENT,
-				     "the catalog in %s has no design: run 'ndpipe compact design' first",
-				     catalog_folder(run->catalog));
+			     error_set(err, -ENOENT,
+				       "the catalog in %s has no design: run 'ndpipe compact design' "
+					    "first",
+				       catalog_folder(run->catalog));
 	run->copying = COPYING_ONLY;
 	ret = count ? build(run, &(struct word_list){ run->paths, count }, &total, err) :
 		      build_lacking(run, &design, &total, err);
@@ -248,8 +251,8 @@ int command_compact_build(struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	if (!count && !total.photos && !design.built)
-		log_note(
-			"the catalog has no photos: name their folder, as in 'ndpipe compact build FOLDER'");
+		log_note("the catalog has no photos: name their folder, as in 'ndpipe compact "
+			 "build FOLDER'");
 	log_note("wrote %s cop%s in %.1f s", text_number(total.copies_written),
 		 total.copies_written == 1 ? "y" : "ies", clock_seconds() - start);
 	ret = output_object(run->options.format,

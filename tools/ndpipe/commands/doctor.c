@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "source/file/file_source.h"
 #include "tools/ndpipe/command.h"
 #include "engine/gpu/profile.h"
 #include "engine/selftest.h"
@@ -18,7 +19,7 @@
 #include "module/control.h"
 #include "search/wordnet.h"
 #include "source/reader.h"
-#include "source/walk.h"
+#include "source/file/walk.h"
 #include "tools/ndpipe/terminal.h"
 
 enum verdict {
@@ -114,7 +115,7 @@ static int choose_sample(struct doctor *doctor, struct error *note)
 static enum verdict test_reading(struct doctor *doctor, struct error *note)
 {
 	struct reader_settings settings = {
-		.access = &direct_access,
+		.source = local_source(),
 		.arena_size = label_arena_size(thread_cpu_count()),
 		.file_size_limit = DEFAULT_FILE_SIZE_LIMIT,
 	};
@@ -150,20 +151,20 @@ static enum verdict judge_path(int obstacle, const char *success, const char *re
 
 static enum verdict test_io_uring(struct doctor *doctor, struct error *note)
 {
-	return judge_path(
-		doctor->obstacles.io_uring, "reads overlap",
-		"using plain reads; check the kernel.io_uring_disabled sysctl, or the container's seccomp profile",
-		note);
+	return judge_path(doctor->obstacles.io_uring, "reads overlap",
+			  "using plain reads; check the kernel.io_uring_disabled sysctl, or the "
+			  "container's seccomp profile",
+			  note);
 }
 
 static enum verdict test_arena(struct doctor *doctor, struct error *note)
 {
 	struct error remedy;
 
-	error_format(
-		&remedy,
-		"it works unregistered; to register it, allow io_uring and set 'ulimit -l' to %zu or more",
-		(label_arena_size(thread_cpu_count()) + MIB) / KIB);
+	error_format(&remedy,
+		     "it works unregistered; to register it, allow io_uring and set 'ulimit -l' to "
+		     "%zu or more",
+		     (label_arena_size(thread_cpu_count()) + MIB) / KIB);
 	return judge_path(doctor->obstacles.registration, "registered with io_uring",
 			  remedy.message, note);
 }
@@ -237,7 +238,8 @@ static enum verdict test_gpu(struct doctor *doctor, struct error *note)
 		return VERDICT_FAILED;
 	return error_set(
 		note, report.decodes ? VERDICT_OK : VERDICT_WARNING,
-		"%s, %s: in batches of %zu, which take %.2f ms, %d layers are within %.2f%% of the CPU's, large photos' pixels within %.2f%%, and features have a cosine of %.5f%s",
+		"%s, %s: in batches of %zu, which take %.2f ms, %d layers are within %.2f%% of the "
+		"CPU's, large photos' pixels within %.2f%%, and features have a cosine of %.5f%s",
 		device->gpu->facts.card, device->gpu->facts.software,
 		gpu_engine_batch(doctor->engine), 1e3 * seconds, report.layers,
 		100 * report.worst_error, 100 * report.large_error, report.worst_cosine,

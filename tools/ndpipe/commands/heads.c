@@ -36,16 +36,19 @@ int command_model_history(struct run *run, struct error *err)
 
 	free(history.versions);
 	if (!ret && !history.count)
-		log_note(
-			"no such head has been trained on %s with this fit: see 'ndpipe teach' and 'ndpipe train'",
-			history.backbone.model);
+		log_note("no such head has been trained on %s with this fit: see 'ndpipe teach' "
+			 "and 'ndpipe train'",
+			 history.backbone.model);
 	if (!ret)
 		return output_list(run->options.format, columns, list, err);
 	json_decref(list);
 	return ret;
 }
 
-/* The head that was named, or the only one; and with @earlier, the last published before the serving one. */
+/*
+ * The head that was named, or the only one; and with @earlier, the last published before the
+ * serving one.
+ */
 static int choose_version(struct run *run, struct backbone *backbone, bool earlier,
 			  struct version *chosen, struct error *err)
 {
@@ -68,10 +71,10 @@ static int choose_version(struct run *run, struct backbone *backbone, bool earli
 			*chosen = versions[i];
 	free(versions);
 	if (!ret && earlier && !chosen->number)
-		return error_set(
-			err, -ENOENT,
-			"the head '%s' has no earlier version that was published: see 'ndpipe model history'",
-			chosen->head);
+		return error_set(err, -ENOENT,
+				 "the head '%s' has no earlier version that was published: see "
+				 "'ndpipe model history'",
+				 chosen->head);
 	return ret;
 }
 
@@ -149,10 +152,10 @@ static int pack_base(struct bytes *file, struct run *run, struct error *err)
 	if (!labeller->base.class_count)
 		return error_set(err, -ENOENT, "%s has no head of its own",
 				 labeller->backbone.model);
-	return weights_pack(
-		file,
-		&(struct weights){ &labeller->head, &labeller->base, labeller->backbone.model },
-		err);
+	return weights_pack(file,
+			    &(struct weights){ &labeller->loaded.head, &labeller->base,
+					       labeller->backbone.model },
+			    err);
 }
 
 static int pack_trained(struct bytes *file, struct run *run, struct error *err)

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "tools/ndpipe/command.h"
-#include "ingest/int8_calibration.h"
+#include "ingest/photo_sample.h"
 #include "ops/models.h"
 #include "tools/ndpipe/terminal.h"
 
@@ -108,8 +108,9 @@ int command_model_inspect(struct run *run, struct error *err)
 			(json_int_t)model->config.class_count, "parameters",
 			(json_int_t)graph_parameter_count(&model->graph, whole), "operations",
 			(json_int_t)graph_operation_count(&model->graph, whole), "int8",
-			run->labeller->packed_calibration.size ?
-				int8_agreement_describe(&run->labeller->calibration.agreement) :
+			run->labeller->loaded.packed_calibration.size ?
+				int8_agreement_describe(
+					&run->labeller->loaded.calibration.agreement) :
 				NULL,
 			"blocks", describe_blocks(&model->graph)),
 		err);
@@ -141,9 +142,9 @@ static int say_heads_left(struct catalog *catalog, int64_t old, int64_t new, str
 		ret = head_find(catalog, &successor, new, heads[i].name, 0, err);
 		stored_head_release(&successor);
 		if (!ret)
-			log_note(
-				"the head '%s' belongs to the old features: label all of its taught photos, and then train it again",
-				heads[i].name);
+			log_note("the head '%s' belongs to the old features: label all of its "
+				 "taught photos, and then train it again",
+				 heads[i].name);
 	}
 	heads_free(heads, count);
 	return MIN(ret, 0);
@@ -159,7 +160,7 @@ static int adopt(struct run *run, struct error *err)
 	had = backbone_find_default(run->catalog, &old, err);
 	if (had < 0)
 		return had;
-	ret = labeller_enrol(run->labeller, run->catalog, true, err);
+	ret = labeller_register(run->labeller, run->catalog, true, err);
 	if (ret || !had)
 		return ret;
 	return say_heads_left(run->catalog, old.id, run->labeller->backbone.id, err);
@@ -177,11 +178,11 @@ int command_model_use(struct run *run, struct error *err)
 		return error_wrap(err, ret, "start with 'ndpipe label FOLDER --precision int8'");
 	ret = ret ?: adopt(run, err);
 	if (!ret)
-		log_note(
-			"the default is now %s (fit %s%s%s); each photo keeps its old labels until it has new ones",
-			run->labeller->backbone.model,
-			fit_name(run->labeller->model->config.preprocess.fit),
-			run->labeller->backbone.int8 ? ", int8" : "",
-			labeller_reads_copies(run->labeller) ? ", from compact copies" : "");
+		log_note("the default is now %s (fit %s%s%s); each photo keeps its old labels "
+			 "until it has new ones",
+			 run->labeller->backbone.model,
+			 fit_name(run->labeller->model->config.preprocess.fit),
+			 run->labeller->backbone.int8 ? ", int8" : "",
+			 labeller_reads_copies(run->labeller) ? ", from compact copies" : "");
 	return ret;
 }

@@ -26,7 +26,7 @@ int run_relabel(struct run *run, const struct backbone *backbone, const char *he
 	int ret = relabel(run_context(run), backbone, head, &relabelling, err);
 
 	if (ret == ERROR_NEEDS_MODEL)
-		ret = run_enrol_labeller(run, err) ?:
+		ret = run_register_labeller(run, err) ?:
 			relabel(run_context(run), backbone, head, &relabelling, err);
 	if (ret)
 		return error_wrap(err, ret,

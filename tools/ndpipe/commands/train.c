@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "cluster/job_queue.h"
 #include "cluster/version_registry.h"
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 #include "compact/suitability.h"
+#include "ingest/photo_sample.h"
 #include "tools/ndpipe/leader.h"
 
 #define FEW_COMPARED 50
@@ -21,9 +22,9 @@ static void remark_on_examples(const json_t *report)
 		 repeated = fields_number(report, "repeated");
 
 	if (lacking)
-		log_warning(
-			"left out %s taught photo%s that this model has no features of, or cannot read: see 'ndpipe label'",
-			text_number(lacking), text_plural(lacking));
+		log_warning("left out %s taught photo%s that this model has no features of, or "
+			    "cannot read: see 'ndpipe label'",
+			    text_number(lacking), text_plural(lacking));
 	if (repeated)
 		log_note("%s taught photo%s also on another store, and counted once",
 			 text_number(repeated), repeated == 1 ? " is" : "s are");
@@ -37,8 +38,8 @@ static void remark_on_examples(const json_t *report)
 		log_note("there is one class, so %s untaught photos unlike it serve as a contrast",
 			 text_number(contrast));
 	if (!fields_number(summary, "held_out"))
-		log_warning(
-			"no example could be held out, so the accuracy is unknown: teach at least two of each class, in different groups");
+		log_warning("no example could be held out, so the accuracy is unknown: teach at "
+			    "least two of each class, in different groups");
 }
 
 static void remark(const json_t *report, const struct options *options)
@@ -135,8 +136,8 @@ static int warn_member(struct catalog *catalog, struct error *err)
 	int ret = registry_is_kept(catalog, err);
 
 	if (ret > 0)
-		log_warning(
-			"this catalog has been in a cluster, whose versions replace those trained here alone: to train for all stores, add --cluster DIR");
+		log_warning("this catalog has been in a cluster, whose versions replace those "
+			    "trained here alone: to train for all stores, add --cluster DIR");
 	return MIN(ret, 0);
 }
 
@@ -151,11 +152,13 @@ int command_train(struct run *run, struct error *err)
 
 	ret = ret ?: warn_member(run->catalog, err);
 	if (!ret && options.recipe.split) {
-		ret = run_enrol_labeller(run, err) ?: run_check_split(run, err);
+		ret = run_register_labeller(run, err) ?: run_check_split(run, err);
 		options.ctx = run_context(run);
 		source = run_samples(run, &(struct word_list){ 0 });
 		ret = ret ?:
-			    frozen_prefix_choose_copies(&options.copies, run->labeller, &source, err);
+			    copies_choose_for_prefix(&options.copies, run->catalog,
+						     &run->labeller->loaded, run->labeller->copies,
+						     &source.sampler, err);
 	}
 	ret = ret ?: train(&report, run->catalog, &backbone, &options, err);
 	if (!ret) {

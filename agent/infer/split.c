@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,10 +34,10 @@ int split_find_block(const struct model *model, const char *name, struct error *
 		return block;
 	while (last > 0 && !has_weights_from(graph, last))
 		last--;
-	return error_set(
-		err, -EINVAL,
-		"%s has no block '%.40s' with weights to train: --split takes head, auto, or one from %s to %s (see 'ndpipe model inspect')",
-		model->name, name, graph->blocks[0].name, graph->blocks[last].name);
+	return error_set(err, -EINVAL,
+			 "%s has no block '%.40s' with weights to train: --split takes head, auto, "
+			 "or one from %s to %s (see 'ndpipe model inspect')",
+			 model->name, name, graph->blocks[0].name, graph->blocks[last].name);
 }
 
 struct split split_make(const struct model *model, int block, enum coding_kind kind)

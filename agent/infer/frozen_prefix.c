@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/deep/frozen_prefix.h"
+#include "infer/frozen_prefix.h"
 
 #include <stdlib.h>
 
@@ -47,8 +47,8 @@ static int start_gpu(struct frozen_prefix *prefix, int block, struct error *err)
 		return error_memory(err);
 	graph->block_count = block;
 	graph->node_count = graph->blocks[block].first;
-	ret = device_load(labeller->device, &prefix->gpu_engine, &prefix->cut, NULL, err);
-	return ret ? device_give_up(labeller->device, ret, err) : 0;
+	ret = device_load(labeller->loaded.device, &prefix->gpu_engine, &prefix->cut, NULL, err);
+	return ret ? device_give_up(labeller->loaded.device, ret, err) : 0;
 }
 
 static int prepare(struct frozen_prefix *prefix, struct error *err)
@@ -65,7 +65,7 @@ static int prepare(struct frozen_prefix *prefix, struct error *err)
 	if (prefix->block)
 		ret = engine_create(&prefix->engine, ENGINE_CPU, graph,
 				    (struct block_range){ 0, prefix->block }, err);
-	if (!ret && prefix->block && device_gpu(labeller->device))
+	if (!ret && prefix->block && device_gpu(labeller->loaded.device))
 		ret = start_gpu(prefix, prefix->block, err);
 	prefix->ready = !ret;
 	return ret;
@@ -160,7 +160,7 @@ static int run_batch(struct frozen_prefix *prefix, size_t *next, size_t count, s
 	ret = size ? gpu_engine_run(prefix->gpu_engine, batch, size, err) : 0;
 	for (size_t i = 0; !ret && i < size; i++)
 		prefix->photos[batch[i] - prefix->pictures]->done = batch[i]->result == GPU_DONE;
-	return ret ? device_give_up(prefix->ctx->labeller->device, ret, err) : 0;
+	return ret ? device_give_up(prefix->ctx->labeller->loaded.device, ret, err) : 0;
 }
 
 static int run_on_cpu(void *context, size_t index, int thread, struct error *err)
@@ -197,7 +197,7 @@ static int run_on_cpu(void *context, size_t index, int thread, struct error *err
 int frozen_prefix_run(struct frozen_prefix *prefix, struct frozen_prefix_photo *const *photos,
 		      size_t count, struct error *err)
 {
-	const struct device *device = prefix->ctx->labeller->device;
+	const struct device *device = prefix->ctx->labeller->loaded.device;
 	int ret;
 
 	prefix->photos = photos;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "source/mount.h"
+#include "source/file/mount.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -33,7 +33,7 @@ size_t mount_prefix_length(const char *path)
 	return at[1] ? strlen(at) : 0;
 }
 
-enum mount_state mount_check_presence(const char *path, size_t mount_length)
+enum object_presence mount_check_presence(const char *path, size_t mount_length)
 {
 	char at[PATH_MAX];
 	struct stat info;

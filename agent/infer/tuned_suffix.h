@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A tuned suffix is a deep head's own copy of the blocks from its split on. It is stored and sent in one form:
- * the split, and then how far each tensor has moved from the model's. Documentation/catalog.md has it.
+ * A tuned suffix is a deep head's own copy of the blocks from its split on. It is stored and sent
+ * in one form: the split, and then how far each tensor has moved from the model's.
+ * Documentation/catalog.md has it.
  */
 #pragma once
 
-#include "catalog/activation_caches.h"
+#include "base/photo.h"
 #include "engine/engine.h"
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 
 /* Starts zeroed. Any threads may share one. */
 struct tuned_suffix {
@@ -18,7 +19,10 @@ struct tuned_suffix {
 	struct engine *engine;
 };
 
-/* Packing: this first, and then each of graph_next_parameter()'s tensors, whose @weights are spoilt. */
+/*
+ * Packing: this first, and then each of graph_next_parameter()'s tensors, whose @weights are
+ * spoilt.
+ */
 int suffix_pack_split(struct bytes *out, const struct split *split, struct error *err);
 int suffix_pack_tensor(struct bytes *out, const struct tensor *tensor, float *weights,
 		       struct error *err);
@@ -30,9 +34,6 @@ int suffix_unpack_split(struct split *split, const struct model *model, struct s
 int suffix_unpack(struct tuned_suffix *suffix, const struct model *model, struct slice packed,
 		  struct error *err);
 
-/* The same for the version @id of a head in @catalog. */
-int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct catalog *catalog,
-		int64_t id, struct error *err);
 void suffix_release(struct tuned_suffix *suffix);
 
 /* Make it ready to run. */

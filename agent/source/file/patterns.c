@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "source/patterns.h"
+#include "source/file/patterns.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "source/listing.h"
+#include "source/file/listing.h"
 
 /* The search for matches goes breadth first, and this far at most, since the agent waits for it. */
 #define FOLDERS_SEARCHED 5000
@@ -330,7 +330,8 @@ static int refuse_near_miss(const struct pattern *pattern, struct error *err)
 		return 0;
 	return error_set(
 		err, -EINVAL,
-		"found no match for the exclusion '%s', but %s is spelled almost the same: correct it, or to insist put one of its letters in brackets, as in 'tm[p]'",
+		"found no match for the exclusion '%s', but %s is spelled almost the same: correct "
+		"it, or to insist put one of its letters in brackets, as in 'tm[p]'",
 		pattern->spellings.words[0], pattern->near_miss);
 }
 
@@ -373,10 +374,11 @@ static int judge(const struct resolver *resolver, const struct exclusion *exclus
 		return ret;
 	if ((resolver->cut_short && (exclusion->punctuated || matched)) ||
 	    (matched && matched < exclusion->item_count))
-		return error_set(
-			resolver->err, -EINVAL,
-			"cannot tell whether the exclusion '%s' is a list or one name: give each pattern an exclusion of its own, or put \\ before each comma, semicolon, bar or space of a name",
-			typed);
+		return error_set(resolver->err, -EINVAL,
+				 "cannot tell whether the exclusion '%s' is a list or one name: "
+				 "give each pattern an exclusion of its own, or put \\ before each "
+				 "comma, semicolon, bar or space of a name",
+				 typed);
 	if (is_list)
 		log_warning("taking the exclusion '%s' as a list of %zu", typed,
 			    exclusion->item_count);

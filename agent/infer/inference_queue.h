@@ -6,11 +6,14 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "ingest/labeller.h"
+#include "infer/loaded_model.h"
 
 struct inference_queue;
 
-/* The inference queue's from inference_queue_submit() until it calls @done, which it does on a thread of its own. */
+/*
+ * The inference queue's from inference_queue_submit() until it calls @done, which it does on a
+ * thread of its own.
+ */
 struct inference_request {
 	struct slice photo;
 	half *features; /* room for them */
@@ -24,8 +27,8 @@ struct inference_request {
 	struct suffix_output *suffix_output; /* for the caller to free */
 };
 
-/* @labeller must outlive the inference queue. */
-int inference_queue_open(struct inference_queue **inference_queue, struct labeller *labeller,
+/* @loaded must outlive the inference queue. */
+int inference_queue_open(struct inference_queue **inference_queue, struct loaded_model *loaded,
 			 const struct decode_settings *limits, int threads, struct error *err);
 
 /* Finishes the tickets that it has. @inference_queue may be NULL. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/deep/activation_coding.h"
+#include "infer/activation_coding.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/device.h"
+#include "infer/device.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -19,9 +19,9 @@ int device_open(struct device *device, const char *name, enum precision precisio
 	*device = (struct device){ .required = cuda || precision == PRECISION_FP16 };
 	if ((cpu && precision == PRECISION_FP16) ||
 	    (cuda && (precision == PRECISION_FP32 || precision == PRECISION_INT8)))
-		return error_set(
-			err, -ENOTSUP,
-			"the CPU computes in fp32 or int8, and a GPU in fp16 only (see --precision)");
+		return error_set(err, -ENOTSUP,
+				 "the CPU computes in fp32 or int8, and a GPU in fp16 only (see "
+				 "--precision)");
 	if (cpu || precision == PRECISION_INT8)
 		return 0;
 	if (precision == PRECISION_FP32)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "source/walk.h"
+#include "source/file/walk.h"
 
 #include <dirent.h>
 #include <search.h>
@@ -9,8 +9,8 @@
 #include "base/array.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "source/listing.h"
-#include "source/mount.h"
+#include "source/file/listing.h"
+#include "source/file/mount.h"
 
 /* A folder that the walk is inside. */
 struct level {
@@ -31,7 +31,8 @@ struct walker {
 	/* Sets of paths, for tsearch(). */
 	void *named; /* the roots as given */
 	void *walked; /* those of them that have had their turn */
-	void *claimed; /* the real paths of the roots, and of the links' targets, that are folders */
+	/* The real paths of the roots, and of the links' targets, that are folders. */
+	void *claimed;
 };
 
 static int compare_paths(const void *a, const void *b)

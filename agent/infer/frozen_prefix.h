@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The frozen blocks before a split, run on photos' files or copies: on the labeller's GPU, if it has one. */
+/*
+ * The frozen blocks before a split, run on photos' files or copies: on the labeller's GPU, if it
+ * has one.
+ */
 #pragma once
 
 #include "base/thread_pool.h"
-#include "ingest/deep/split.h"
+#include "infer/split.h"
 #include "ingest/photo_bytes.h"
 
 struct frozen_prefix_photo {

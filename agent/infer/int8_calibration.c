@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/int8_calibration.h"
+#include "infer/int8_calibration.h"
 
 #include <stdlib.h>
 
@@ -9,19 +9,19 @@
 
 #define SAMPLES 128
 
-static int measure_top1(float *share, const struct labeller *labeller,
+static int measure_top1(float *share, const struct loaded_model *loaded,
 			const struct int8_sample *sample, struct error *err)
 {
-	size_t width = labeller->backbone.feature_count, same = 0;
+	size_t width = model_feature_count(loaded->model), same = 0;
 
 	*share = -1;
 	for (size_t i = 0; i < sample->compared; i++) {
 		struct label exact, narrow;
-		int ret = labeller_classify(labeller, &exact, 1, sample->exact + i * width, err);
+		int ret = loaded_model_classify(loaded, &exact, 1, sample->exact + i * width, err);
 
 		if (ret > 0)
-			ret = labeller_classify(labeller, &narrow, 1, sample->quantised + i * width,
-						err);
+			ret = loaded_model_classify(loaded, &narrow, 1,
+						    sample->quantised + i * width, err);
 		if (ret <= 0)
 			return ret;
 		same += exact.index == narrow.index;
@@ -37,68 +37,62 @@ static void report(const struct int8_agreement *agreement, size_t photos)
 	if (agreement->top1 >= 0)
 		snprintf(classes, sizeof(classes), ", and %.1f%% have the same best class",
 			 100.0 * agreement->top1);
-	log_note(
-		"int8 runs %u of %u layers. Beside fp32, the features of %u %sphoto%s have a mean cosine of %.4f%s",
-		agreement->int8_filters, agreement->filters, agreement->compared,
-		photos < INT8_ENOUGH_PHOTOS ? "" : "other ", text_plural(agreement->compared),
-		agreement->cosine, classes);
+	log_note("int8 runs %u of %u layers. Beside fp32, the features of %u %sphoto%s have a mean "
+		 "cosine of %.4f%s",
+		 agreement->int8_filters, agreement->filters, agreement->compared,
+		 photos < INT8_ENOUGH_PHOTOS ? "" : "other ", text_plural(agreement->compared),
+		 agreement->cosine, classes);
 	if (photos < INT8_ENOUGH_PHOTOS)
-		log_warning(
-			"so few photos may not stand for others: when the catalog has more, run 'ndpipe model use --precision int8 --recalibrate'");
+		log_warning("so few photos may not stand for others: when the catalog has more, "
+			    "run 'ndpipe model use --precision int8 --recalibrate'");
 }
 
-static int calibrate(struct labeller *labeller, const float *inputs, size_t count,
-		     const struct thread_pool *pool, struct error *err)
+static int calibrate(struct bytes *packed, const struct loaded_model *loaded, const float *inputs,
+		     size_t count, const struct thread_pool *pool, struct error *err)
 {
 	size_t split = count < INT8_ENOUGH_PHOTOS ? 0 : count / 2,
-	       width = labeller->backbone.feature_count;
+	       width = model_feature_count(loaded->model);
 	struct int8_sample sample = { inputs, split ?: count, split, count - split,
 				      calloc(2 * count * width, sizeof(float)) };
 	struct int8_calibration calibration;
-	struct bytes packed = { 0 };
 	int ret;
 
 	if (!sample.exact)
 		return error_memory(err);
 	sample.quantised = sample.exact + count * width;
-	log_note("calibrating %s for int8 on %zu photo%s", labeller->model->name, sample.observed,
+	log_note("calibrating %s for int8 on %zu photo%s", loaded->model->name, sample.observed,
 		 text_plural(sample.observed));
-	ret = int8_calibrate(&calibration, &labeller->model->graph, &sample, pool, err) ?:
-		measure_top1(&calibration.agreement.top1, labeller, &sample, err);
+	ret = int8_calibrate(&calibration, &loaded->model->graph, &sample, pool, err) ?:
+		measure_top1(&calibration.agreement.top1, loaded, &sample, err);
 	if (!ret) {
-		int8_calibration_pack(&packed, &calibration);
-		ret = packed.failed ?
-			error_memory(err) :
-			labeller_take_calibration(labeller, bytes_slice(&packed), err);
+		int8_calibration_pack(packed, &calibration);
+		ret = packed->failed ? error_memory(err) : 0;
 	}
 	if (!ret)
 		report(&calibration.agreement, count);
-	bytes_release(&packed);
 	int8_calibration_release(&calibration);
 	free(sample.exact);
 	return ret;
 }
 
-int labeller_calibrate(struct labeller *labeller, const struct sample_source *source, size_t fewest,
-		       struct error *err)
+int int8_calibration_make(struct bytes *packed, const struct loaded_model *loaded,
+			  const struct sampler *sampler, size_t fewest, struct error *err)
 {
 	float *inputs;
 	size_t count;
 	int ret;
 
-	if (!labeller_lacks_calibration(labeller))
-		return 0;
-	ret = samples_load(&inputs, NULL, &count, SAMPLES, source,
-			   &labeller->model->config.preprocess, err);
+	ret = samples_load(&inputs, NULL, &count, SAMPLES, sampler,
+			   &loaded->model->config.preprocess, err);
 	if (!ret && count < fewest)
 		ret = count ?
 			error_set(err, ERROR_FEW_SAMPLES,
 				  "int8 is calibrated on your photos, and there are fewer than %zu",
 				  fewest) :
-			error_set(
-				err, ERROR_FEW_SAMPLES,
-				"int8 is calibrated on your photos, and there are none that can be read");
-	ret = ret ?: calibrate(labeller, inputs, count, &source->pool, err);
+			error_set(err, ERROR_FEW_SAMPLES,
+				  "int8 is calibrated on your photos, and there are none that can "
+				  "be read");
+	ret = ret ?: calibrate(packed, loaded, inputs, count, &sampler->pool, err);
 	free(inputs);
 	return ret;
 }

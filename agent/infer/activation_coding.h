@@ -22,14 +22,16 @@ const char *coding_name(enum coding_kind kind);
 #define BAND_LIMIT 4
 
 /*
- * A bottleneck takes each 2x2 cell of positions apart into its sum and three differences, the bands,
- * and keeps a few rounded projections of each band's channels. Tokens have one band, and a cell each.
+ * A bottleneck takes each 2x2 cell of positions apart into its sum and three differences, the
+ * bands, and keeps a few rounded projections of each band's channels. Tokens have one band, and a
+ * cell each.
  */
 struct coding {
 	enum coding_kind kind;
 	struct shape shape;
 	uint32_t ranks[BAND_LIMIT];
-	float *values; /* for each band: its mean, @rank rows that encode, and as many that decode */
+	/* For each band: its mean, @rank rows that encode, and as many that decode. */
+	float *values;
 };
 
 int coding_band_count(struct shape shape);

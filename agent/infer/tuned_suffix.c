@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "catalog/head_versions.h"
 #include "head/delta.h"
 #include "kernels/cpu/vector.h"
 
@@ -109,18 +108,6 @@ int suffix_unpack(struct tuned_suffix *suffix, const struct model *model, struct
 	for (size_t at = 0; !ret && (tensor = graph_next_parameter(graph, range, &cursor));
 	     at += tensor->count)
 		ret = add_change(suffix->weights + at, tensor->count, &packed, err);
-	return ret;
-}
-
-int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct catalog *catalog,
-		int64_t id, struct error *err)
-{
-	size_t size = 0;
-	void *packed;
-	int ret = part_load(catalog, id, PART_SUFFIX, &packed, &size, err) ?:
-		suffix_unpack(suffix, model, (struct slice){ packed, size }, err);
-
-	free(packed);
 	return ret;
 }
 

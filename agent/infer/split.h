@@ -2,7 +2,7 @@
 /* Where a model's frozen front ends, and the form that its activations take there. */
 #pragma once
 
-#include "ingest/deep/activation_coding.h"
+#include "infer/activation_coding.h"
 #include "model/model.h"
 
 /* Starts zeroed. Any threads may share one. */
@@ -14,7 +14,10 @@ struct split {
 		copies; /* if it has a side, the front reads those, though the model does not */
 };
 
-/* The block called @name. Fails with the choices unless it is before the head, with weights after it. */
+/*
+ * The block called @name. Fails with the choices unless it is before the head, with weights after
+ * it.
+ */
 int split_find_block(const struct model *model, const char *name, struct error *err);
 
 /* A bottleneck still has to be fitted. */

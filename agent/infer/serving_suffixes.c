@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/deep/serving_suffixes.h"
+#include "infer/serving_suffixes.h"
 
 #include <stdlib.h>
 
 #include "base/log.h"
 #include "engine/plan.h"
 #include "kernels/cpu/vector.h"
-#include "ingest/deep/tuned_suffix.h"
+#include "infer/tuned_suffix.h"
 #include "ingest/trained_heads.h"
 
 struct serving_suffixes {

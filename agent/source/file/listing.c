@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "source/listing.h"
+#include "source/file/listing.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/deep/fill_caches.h"
+#include "ingest/cache_fill.h"
 
 #include <stdlib.h>
 
 #define CHUNK_BYTES (32 * MIB)
 #define CHUNK_LIMIT ((size_t)128)
 
-enum source {
+enum item_source {
 	SOURCE_NONE,
 	SOURCE_RECORD,
 	SOURCE_FP16,
@@ -15,13 +15,13 @@ enum source {
 
 struct item {
 	int64_t content;
-	enum source source;
+	enum item_source source;
 	struct frozen_prefix_photo photo;
 	half *record, *features;
 };
 
 struct chunk {
-	struct refill *refill;
+	struct cache_fill *refill;
 	struct digest key, plain_key; /* of the split, and of the same in fp16 */
 	struct stored_design design;
 	size_t plain_size, record_size, feature_count;
@@ -47,7 +47,7 @@ static int copy_record(struct chunk *chunk, const struct backbone *cache, int64_
 /* It leaves SOURCE_NONE if there is nothing to do, or nothing to do it with. */
 static int find_source(struct chunk *chunk, struct item *item, const struct backbone *plain)
 {
-	const struct refill *refill = chunk->refill;
+	const struct cache_fill *refill = chunk->refill;
 	int ret = 0;
 
 	if (refill->suffix)
@@ -94,7 +94,7 @@ static int gather(struct chunk *chunk, const int64_t *contents, size_t count, si
 static int read_photos(struct chunk *chunk)
 {
 	struct frozen_prefix_photo *photos[CHUNK_LIMIT];
-	struct refill *refill = chunk->refill;
+	struct cache_fill *refill = chunk->refill;
 	size_t count = 0;
 	int ret = 0;
 
@@ -139,7 +139,7 @@ static int compute(void *context, size_t index, int thread, struct error *err)
 /* A photo may have been forgotten since the snapshot. */
 static int store_all(struct chunk *chunk, bool features)
 {
-	const struct refill *refill = chunk->refill;
+	const struct cache_fill *refill = chunk->refill;
 	const struct backbone *cache = features ? &refill->features : &refill->activations;
 	struct catalog *catalog = refill->ctx->catalog;
 	int ret = 0;
@@ -159,7 +159,7 @@ static int store_all(struct chunk *chunk, bool features)
 /* With an empty chunk, it only opens the caches. */
 static int commit(struct chunk *chunk)
 {
-	struct refill *refill = chunk->refill;
+	struct cache_fill *refill = chunk->refill;
 	struct catalog *catalog = refill->ctx->catalog;
 	int ret = catalog_begin_write(catalog, chunk->err) ?:
 		cache_open(catalog, &refill->activations, &chunk->key, chunk->record_size,
@@ -177,7 +177,7 @@ static int commit(struct chunk *chunk)
 /* Returns whether any of it is new. */
 static bool deliver(const struct chunk *chunk)
 {
-	struct refill *refill = chunk->refill;
+	struct cache_fill *refill = chunk->refill;
 	bool computed = false;
 
 	for (const struct item *item = chunk->items; item < chunk->items + chunk->count; item++) {
@@ -191,7 +191,7 @@ static bool deliver(const struct chunk *chunk)
 /* A delivery from the cache alone writes nothing. */
 static int open_caches(struct chunk *chunk)
 {
-	struct refill *refill = chunk->refill;
+	struct cache_fill *refill = chunk->refill;
 	int ret;
 
 	if (!refill->deliver)
@@ -204,7 +204,7 @@ static int open_caches(struct chunk *chunk)
 
 static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count)
 {
-	const struct refill *refill = chunk->refill;
+	const struct cache_fill *refill = chunk->refill;
 	struct catalog *catalog = refill->ctx->catalog;
 	int ret = design_find(catalog, &chunk->design, split_design(refill->split), chunk->err);
 
@@ -223,7 +223,8 @@ static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count
 	return ret;
 }
 
-int refill_run(struct refill *refill, const int64_t *contents, size_t count, struct error *err)
+int cache_fill_run(struct cache_fill *refill, const int64_t *contents, size_t count,
+		   struct error *err)
 {
 	const struct split *split = refill->split;
 	struct split plain = split_make(split->model, split->block, CODING_FP16);
@@ -256,7 +257,7 @@ int refill_run(struct refill *refill, const int64_t *contents, size_t count, str
 	return ret;
 }
 
-void refill_release(struct refill *refill)
+void cache_fill_release(struct cache_fill *refill)
 {
 	frozen_prefix_close(refill->prefix);
 	refill->prefix = NULL;
