@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A deep training. The first byte picks the placement and the coding. */
+#include "catalog/activation_caches.h"
 #include "tests/fuzz/circle.h"
 
 #include "infer/tuned_suffix.h"
