@@ -16,7 +16,7 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $(filter %.o,$^) $(library) $(libraries) -lcmocka -o $@
 
-$(addprefix $(BUILD)/tests/,probe stream populate member eighth peak gradients inputs): $(BUILD)/tests/%: \
+$(addprefix $(BUILD)/tests/,probe stream populate member fast_jpeg peak gradients inputs): $(BUILD)/tests/%: \
 		$(BUILD)/obj/tests/support/%.o $(test_support) $(library)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
@@ -57,7 +57,7 @@ $(fuzzers): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(test_support) $(library)
 test-programs: $(unit_tests) $(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped $(BUILD)/tests/gpu-double.so
 test-programs: $(BUILD)/tests/member
 ifeq ($(FLAVOUR),release)
-test-programs: all $(addprefix $(BUILD)/tests/,probe stream populate eighth gradients escape faults.so obstacles.so)
+test-programs: all $(addprefix $(BUILD)/tests/,probe stream populate fast_jpeg gradients escape faults.so obstacles.so)
 test-programs: $(if $(has_cuda),$(BUILD)/tests/descriptors)
 else
 test-programs: # The sanitizers' shadow memory does not fit the helper's sandbox.
@@ -103,7 +103,7 @@ fuzz: all-flavours ## Run each fuzzer for FUZZ_SECONDS
 
 bench: ## Measure against the peers (B= picks some; see Documentation/performance.md)
 	$(Q)tools/setup test
-	$(Q)$(MAKE) all $(addprefix $(BUILD)/tests/,populate eighth peak gradients inputs)
+	$(Q)$(MAKE) all $(addprefix $(BUILD)/tests/,populate fast_jpeg peak gradients inputs)
 	$(Q)cd tools && $(python) -m bench $(B)
 
 gpu-check: ## Pack build/gpu-check.tar.xz, to be run on a machine with an NVIDIA card

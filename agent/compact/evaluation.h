@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "image/copy.h"
+#include "image/compact_copy.h"
 #include "infer/loaded_model.h"
 #include "infer/sample.h"
 

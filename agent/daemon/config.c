@@ -41,7 +41,7 @@ const struct setting agent_settings[] = {
 	{ ANYWHERE, "include", "PATTERN", setting_list, AT(filter.included),
 	  "Take in what would be left out" },
 	{ ANYWHERE, "model", "M", setting_text, AT(model), "Default: the catalog's" },
-	HINT_SETTINGS(ANYWHERE, AT(hints)),
+	ONNX_OPTION_SETTINGS(ANYWHERE, AT(onnx_options)),
 	{ ANYWHERE, "fit", "crop|pad|squash", setting_choice, AT(fit), "Default: the catalog's" },
 	{ ANYWHERE, "copies", COPIES_CHOICES, setting_choice, AT(copies),
 	  "Whether the model reads compact copies (default auto)" },

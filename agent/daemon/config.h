@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 #include "http/listener.h"
-#include "model/hints.h"
+#include "model/onnx/options.h"
 #include "source/filter.h"
 
 #define DEFAULT_CONFIG "/etc/ndpipe/ndpiped.conf"
@@ -21,7 +21,7 @@ struct agent_config {
 	struct http_listener_options http;
 
 	const char *model, *device;
-	struct hints hints;
+	struct onnx_options onnx_options;
 	int copies;
 	int fit; /* one less than an enum fit */
 	int precision; /* an enum precision */

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/huge_pages.h"
-#include "engine/backend.h"
-#include "engine/needed_outputs.h"
+#include "engine/plan/backend.h"
+#include "engine/plan/needed_outputs.h"
 #include "engine/int8/assign_steps.h"
 
 static const struct backend *const backends[] = {
@@ -58,7 +58,7 @@ static int complete(struct engine **result, struct engine draft, int status,
 		return error_memory(err);
 	}
 	*engine = draft;
-	ret = status ?: demand_mark(&engine->plan, graph, range, err);
+	ret = status ?: plan_mark_needed_outputs(&engine->plan, graph, range, err);
 	ret = ret ?: prepare_steps(engine, err);
 	if (ret) {
 		engine_destroy(engine);

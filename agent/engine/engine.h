@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 enum engine_kind {
 	ENGINE_CPU,
@@ -23,7 +23,9 @@ int engine_create(struct engine **engine, enum engine_kind kind, const struct gr
 		  struct block_range range, struct error *err);
 void engine_destroy(struct engine *engine);
 
-/* On the CPU. @calibration must outlive it. With @floats it is slower, and each step gives floats. */
+/*
+ * On the CPU. @calibration must outlive it. With @floats it is slower, and each step gives floats.
+ */
 int engine_create_int8(struct engine **engine, const struct int8_calibration *calibration,
 		       struct block_range range, bool floats, struct error *err);
 
@@ -42,5 +44,7 @@ int runner_run(struct runner *runner, float *out, const float *in, size_t count,
 void runner_load(struct runner *runner, const float *in);
 int runner_step(struct runner *runner, int index, const float **out, struct error *err);
 
-/* Take over every value of a runner whose engine has the same range, and fuses as this one's does. */
+/*
+ * Take over every value of a runner whose engine has the same range, and fuses as this one's does.
+ */
 void runner_copy(struct runner *runner, const struct runner *other);

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "model/builder.h"
+#include "model/graph/builder.h"
 
 struct maker {
 	struct builder builder;

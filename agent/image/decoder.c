@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "image/copy.h"
+#include "image/compact_copy.h"
 #include "image/format.h"
 #include "image/helper_client.h"
 #include "image/jpeg.h"

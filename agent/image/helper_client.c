@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "image/protocol.h"
+#include "image/helper_protocol.h"
 #include "kernels/resample.h"
 
 #define START_SECONDS 30
@@ -166,10 +166,10 @@ static int explain_loss(struct helper *helper, int cause, const struct decode_se
 	/* Somebody else's doing, so the photo deserves another try. */
 	if (signal == SIGKILL || signal == SIGTERM)
 		return error_set(err, -ECHILD, "the decoding helper was killed");
-	return error_set(
-		err, is_photos_fault(signal) ? ERROR_UNDECODABLE : -ECHILD,
-		"the decoding helper crashed (%s): the file is damaged, memory is short, or it needs more than the limit of %zu MiB of memory",
-		signal ? sigdescr_np(signal) : "it exited", DECODE_MEMORY_LIMIT / MIB);
+	return error_set(err, is_photos_fault(signal) ? ERROR_UNDECODABLE : -ECHILD,
+			 "the decoding helper crashed (%s): the file is damaged, memory is short, "
+			 "or it needs more than the limit of %zu MiB of memory",
+			 signal ? sigdescr_np(signal) : "it exited", DECODE_MEMORY_LIMIT / MIB);
 }
 
 static int exchange(struct helper *helper, const struct helper_request *request,

@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "image/eighth/eighth.h"
+#include "image/fast_jpeg/decode.h"
 #include "image/exif.h"
-#include "image/jpeg_dc.h"
+#include "image/jpeg_dc_only.h"
 #include "image/scaler.h"
 
 #include <jerror.h>
@@ -197,7 +197,7 @@ static void push_row(void *context, int y, const uint8_t *row)
 static bool read_rows_quickly(struct decoding *decoding, bool to_the_end)
 {
 	struct scaler *scaler = &decoding->scaler;
-	struct eighth_request request = {
+	struct fast_jpeg_request request = {
 		.left = scaler->left,
 		.right = scaler->right,
 		.top = scaler->top,
@@ -209,7 +209,7 @@ static bool read_rows_quickly(struct decoding *decoding, bool to_the_end)
 	};
 
 	return decoding->jpeg.scale_denom == DCTSIZE && !decoding->ran_out && !decoding->dc_scans &&
-		eighth_decode(&decoding->jpeg, &request);
+		fast_jpeg_decode(&decoding->jpeg, &request);
 }
 
 /* A missing end marker alone is harmless. Huffman decoding reports a cut within a scan itself. */

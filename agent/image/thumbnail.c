@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "image/encoder.h"
+#include "image/jpeg_encoder.h"
 #include "kernels/resample.h"
 
 #define QUALITY 85

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/byte_compression.h"
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "head/delta.h"
 #include "kernels/cpu/vector.h"
 

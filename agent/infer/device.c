@@ -84,11 +84,11 @@ static void keep_pass(const char *path, struct slice choices)
 }
 
 int device_load(const struct device *device, struct gpu_engine **engine, const struct model *model,
-		struct guard_report *report, struct error *err)
+		struct cpu_check_report *report, struct error *err)
 {
 	char pass[PATH_MAX], *passed = NULL;
 	struct bytes choices = { 0 };
-	struct guard_report unwanted;
+	struct cpu_check_report unwanted;
 	size_t size = 0;
 	int ret;
 
@@ -107,7 +107,7 @@ int device_load(const struct device *device, struct gpu_engine **engine, const s
 		goto out;
 
 	log_note("comparing %s on this GPU with the CPU", model->name);
-	ret = guard_check(*engine, report ?: &unwanted, err);
+	ret = cpu_check_run(*engine, report ?: &unwanted, err);
 	if (!ret) {
 		keep_pass(pass, bytes_slice(&choices));
 		goto out;

@@ -42,7 +42,7 @@ int device_give_up(struct device *device, int status, struct error *err);
  * software and routines has passed before. With @report, it is checked in any case.
  */
 int device_load(const struct device *device, struct gpu_engine **engine, const struct model *model,
-		struct guard_report *report, struct error *err);
+		struct cpu_check_report *report, struct error *err);
 
 /* Say what runs @model, and why. */
 void device_announce(const struct device *device, const char *model, int threads);

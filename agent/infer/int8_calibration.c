@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "engine/int8/calibrate.h"
+#include "engine/calibrate/calibrate.h"
 
 #define SAMPLES 128
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 #include "kernels/cpu/vector.h"
 #include "infer/tuned_suffix.h"
 #include "ingest/trained_heads.h"

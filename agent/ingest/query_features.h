@@ -4,7 +4,7 @@
 
 #include "catalog/backbones.h"
 #include "image/picture.h"
-#include "model/download.h"
+#include "model/hub/download.h"
 
 struct query_photo {
 	const char *path;

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/photos.h"
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "kernels/cpu/vector.h"
 #include "ingest/cache_fill.h"
 #include "ingest/trained_heads.h"

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "catalog/features.h"
 #include "catalog/forgotten.h"
-#include "image/codecs.h"
+#include "image/codecs_version.h"
 #include "catalog/taught_labels.h"
 #include "image/format.h"
 #include "ingest/pipeline_internal.h"

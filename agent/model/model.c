@@ -8,9 +8,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "model/companion.h"
-#include "model/imagenet.h"
-#include "model/import.h"
+#include "model/onnx/sidecar_files.h"
+#include "model/config/imagenet.h"
+#include "model/safetensors/import.h"
 #include "model/onnx/onnx.h"
 
 #define USUAL_INPUT_STEP 16
@@ -18,21 +18,21 @@
 int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err)
 {
 	char path[PATH_MAX], file[PATH_MAX];
-	struct hints hints;
+	struct onnx_options options;
 	struct stat info;
-	int ret = hints_detach(&hints, path, given, err);
+	int ret = onnx_options_detach(&options, path, given, err);
 
 	if (ret)
 		return ret;
 	if (onnx_find(file, path))
-		return path_absolute(name, file, err) ?: hints_append(name, &hints, err);
+		return path_absolute(name, file, err) ?: onnx_options_append(name, &options, err);
 	if (stat(given, &info)) {
 		if (hub_is_name(given))
 			return path_format(name, err, "%s", given);
-		return error_set(
-			err, -ENOENT,
-			"the model %s is neither a folder nor a Hugging Face name such as " DEFAULT_MODEL,
-			given);
+		return error_set(err, -ENOENT,
+				 "the model %s is neither a folder nor a Hugging Face name such "
+				 "as " DEFAULT_MODEL,
+				 given);
 	}
 	if (!S_ISDIR(info.st_mode))
 		return error_set(err, -ENOTSUP,
@@ -81,7 +81,7 @@ static int load_weights(struct model *model, struct error *err)
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
 
-static int load_onnx(struct model *model, const char *path, const struct hints *hints,
+static int load_onnx(struct model *model, const char *path, const struct onnx_options *options,
 		     struct error *err)
 {
 	const struct preprocess *preprocess = &model->config.preprocess;
@@ -95,7 +95,7 @@ static int load_onnx(struct model *model, const char *path, const struct hints *
 	ret = onnx_open(&model->onnx, fd, path, err) ?: onnx_input(model->onnx, &input, err);
 	if (ret)
 		return error_wrap(err, ret, "%s", path);
-	ret = companion_load(&model->config, path, hints, input, err) ?:
+	ret = sidecar_load(&model->config, path, options, input, err) ?:
 		path_format(model->folder, err, "%s", path);
 	if (ret)
 		return ret;
@@ -117,11 +117,11 @@ static int load_onnx(struct model *model, const char *path, const struct hints *
 static int load_files(struct model *model, struct error *err)
 {
 	char path[PATH_MAX], file[PATH_MAX];
-	struct hints hints;
-	int ret = hints_detach(&hints, path, model->name, err);
+	struct onnx_options options;
+	int ret = onnx_options_detach(&options, path, model->name, err);
 
 	if (!ret && *path == '/' && onnx_find(file, path))
-		return load_onnx(model, file, &hints, err);
+		return load_onnx(model, file, &options, err);
 	ret = ret ?: load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
 	if (!ret && !model->config.timm)
 		ret = load_config(&model->config, model->folder, PREPROCESSOR_FILE,
@@ -133,18 +133,18 @@ int model_read_config(struct model_config *config, const char *name, const char 
 		      struct error *err)
 {
 	char path[PATH_MAX], file[PATH_MAX];
-	struct hints hints;
+	struct onnx_options options;
 	int ret;
 
 	*config = (struct model_config){ 0 };
 	if (*name == '/')
-		ret = hints_detach(&hints, path, name, err);
+		ret = onnx_options_detach(&options, path, name, err);
 	else
 		ret = hub_find_commit(path, name, commit, err);
 	if (ret)
 		return ret;
 	if (*name == '/' && onnx_find(file, path))
-		return companion_read_files(config, file, (struct shape){ 0 }, err);
+		return sidecar_read_files(config, file, (struct shape){ 0 }, err);
 	return load_config(config, path, CONFIG_FILE, config_parse, err);
 }
 
@@ -191,10 +191,10 @@ static int locate(struct model *model, const char *commit, download_progress *pr
 	if (ret == -ENOENT)
 		ret = hub_pull(model->folder, model->name, commit, progress, err);
 	if (ret && commit)
-		return error_wrap(
-			err, ret,
-			"cannot get the model %s at the commit %s ('ndpipe model pull' changes to the newest)",
-			model->name, commit);
+		return error_wrap(err, ret,
+				  "cannot get the model %s at the commit %s ('ndpipe model pull' "
+				  "changes to the newest)",
+				  model->name, commit);
 	if (ret)
 		return error_wrap(err, ret, "cannot get the model %s", model->name);
 	text_copy(model->commit, path_name(model->folder));

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/digest.h"
-#include "model/config.h"
-#include "model/graph.h"
-#include "model/hub.h"
+#include "model/config/config.h"
+#include "model/graph/graph.h"
+#include "model/hub/cache.h"
 
 #define DEFAULT_MODEL "microsoft/resnet-50"
 
@@ -23,7 +23,7 @@ struct model {
 };
 
 /*
- * The absolute path of an ONNX file, with any hints, or of a folder that exists; else the Hugging
+ * The absolute path of an ONNX file, with any options, or of a folder that exists; else the Hugging
  * Face name that @given must be.
  */
 int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err);
@@ -48,7 +48,9 @@ void model_close(struct model *model);
 int model_read_config(struct model_config *config, const char *name, const char *commit,
 		      struct error *err);
 
-/* Smaller inputs have to be multiples of this wide. It is 0 if the model takes only its own size. */
+/*
+ * Smaller inputs have to be multiples of this wide. It is 0 if the model takes only its own size.
+ */
 int model_input_step(const struct model *model);
 
 /* The same network for an input that is @width wide. The caller releases @graph, on failure too. */

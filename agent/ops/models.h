@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "catalog/catalog.h"
-#include "model/download.h"
+#include "model/hub/download.h"
 
 /* Download, update or repair the model @given. @progress may be NULL. */
 int models_pull(json_t *list, const char *given, download_progress *progress, struct error *err);

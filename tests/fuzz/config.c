@@ -3,22 +3,22 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "image/scaler.h"
-#include "model/hints.h"
+#include "model/onnx/options.h"
 
 static void try_for_onnx(const char *text, size_t size)
 {
 	char *name = strndup(text, size), path[PATH_MAX];
 	struct model_config config;
-	struct hints hints;
+	struct onnx_options options;
 	struct error err;
 
 	config_assume(&config, 8, 8);
-	if (!config_parse_companion(&config, text, size, &err))
+	if (!config_parse_sidecar(&config, text, size, &err))
 		require(!config_check_preprocess(&config.preprocess, &err));
 	if (!config_parse_names(&config, text, size, &err))
 		require(config.class_count && config.classes[0].name);
-	if (!hints_detach(&hints, path, name, &err))
-		hints_append(path, &hints, &err);
+	if (!onnx_options_detach(&options, path, name, &err))
+		onnx_options_append(path, &options, &err);
 	config_release(&config);
 	free(name);
 }

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Any design that counts as sound, and any picture, must give a JPEG that decodes with no complaint. */
+/*
+ * Any design that counts as sound, and any picture, must give a JPEG that decodes with no
+ * complaint.
+ */
 #include "tests/fuzz/fuzz.h"
 
-#include "image/copy.h"
+#include "image/compact_copy.h"
 #include "image/decoder.h"
 #include "kernels/resample.h"
 

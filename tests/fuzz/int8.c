@@ -3,7 +3,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "engine/engine.h"
-#include "engine/int8/calibrate.h"
+#include "engine/calibrate/calibrate.h"
 #include "tests/support/layers.h"
 
 static struct graph graph;

@@ -4,7 +4,7 @@
 
 #include "image/format.h"
 #include "image/jpeg.h"
-#include "image/jpeg_dc.h"
+#include "image/jpeg_dc_only.h"
 
 #define SIDE 16
 

@@ -3,7 +3,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "engine/engine.h"
-#include "model/import.h"
+#include "model/safetensors/import.h"
 
 #define SIDE 8
 #define MOST_OPERATIONS 1000000

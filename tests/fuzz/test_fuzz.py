@@ -46,7 +46,7 @@ def fingerprint_seeds():
         yield encode(picture(size=(16, 12)), kind, exif=exif(6))
 
 
-def eighth_seeds():
+def fast_jpeg_seeds():
     """Five bytes after each file choose a part of the picture."""
     samplings = ("-sample 1x1", "-sample 2x1", "-sample 1x2", "-sample 2x2", "-grayscale")
     codings = ("-quality 98", "-optimize -restart 2B", "-progressive", "-progressive -restart 1")
@@ -314,7 +314,7 @@ SEEDS = {
     "xmp": xmp_seeds,
     "embedded": embedded_seeds,
     "jpeg": jpeg_seeds,
-    "eighth": eighth_seeds,
+    "fast_jpeg": fast_jpeg_seeds,
     "exif": exif_seeds,
     "fingerprint": fingerprint_seeds,
     "safetensors": safetensors_seeds,

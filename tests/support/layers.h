@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/builder.h"
+#include "model/graph/builder.h"
 #include "tests/support/scratch.h"
 
 static inline int between(int least, int most)

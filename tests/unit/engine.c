@@ -3,9 +3,9 @@
 
 #include "base/thread.h"
 #include "engine/gpu/cpu_check.h"
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 #include "engine/selftest.h"
-#include "model/builder.h"
+#include "model/graph/builder.h"
 
 static void every_range_matches_the_reference(void **state)
 {
@@ -114,7 +114,7 @@ static void every_operator_passes_the_guard_on_the_double(void **state)
 	ok(gpu_open(&gpu, 0, &err));
 	for (uint16_t seed = 0; seed < 3; seed++) {
 		struct preprocess preprocess = { .fit = FIT_SQUASH, .deviation = { 1, 1, 1 } };
-		struct guard_report report;
+		struct cpu_check_report report;
 		struct gpu_engine *engine;
 		struct graph graph;
 
@@ -124,7 +124,7 @@ static void every_operator_passes_the_guard_on_the_double(void **state)
 		setenv("DOUBLE_UNFUSED", seed == 1 ? "1" : "0", true);
 		setenv("DOUBLE_WRONG", seed == 2 ? "8" : "0", true); /* fused attention */
 		ok(gpu_engine_create(&engine, gpu, &graph, &preprocess, (struct slice){ 0 }, &err));
-		ok(guard_check(engine, &report, &err));
+		ok(cpu_check_run(engine, &report, &err));
 		assert_true(gpu_engine_batch(engine) > 1 && report.decodes &&
 			    report.worst_error < 0.005);
 		gpu_engine_destroy(engine);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "engine/needed_outputs.h"
+#include "engine/plan/needed_outputs.h"
 #include "engine/selftest.h"
 #include "kernels/cpu/f32.h"
 #include "kernels/reference/layers.h"
@@ -240,7 +240,7 @@ static int count_first_only(const struct graph *graph, struct block_range range)
 	int count = 0;
 
 	ok(plan_make(&plan, graph, range, true, &err));
-	ok(demand_mark(&plan, graph, range, &err));
+	ok(plan_mark_needed_outputs(&plan, graph, range, &err));
 	assert_ptr_equal(plan.steps[0].pool, &plan.steps[1]);
 	for (int i = 0; i < plan.step_count; i++)
 		count += plan.steps[i].first_only;

@@ -2,8 +2,8 @@
 #include "tests/support/unit.h"
 
 #include "engine/engine.h"
-#include "engine/int8/calibrate.h"
-#include "engine/plan.h"
+#include "engine/calibrate/calibrate.h"
+#include "engine/plan/plan.h"
 #include "kernels/cpu/int8.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/reference/layers.h"

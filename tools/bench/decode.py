@@ -10,7 +10,7 @@ TARGET = 2
 
 
 def drive(command: str, photos: list[Path]) -> list[list[str]]:
-    output = subprocess.check_output([BUILD / "tests/eighth", command, *photos], text=True)
+    output = subprocess.check_output([BUILD / "tests/fast_jpeg", command, *photos], text=True)
     return [line.split() for line in output.splitlines()]
 
 

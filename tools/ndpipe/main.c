@@ -198,8 +198,8 @@ static int run_without_command(int count, char **words)
 		if (count && words[0][0] == '-')
 			log_error("options go after the command");
 		else if (count && !strcmp(words[0], "model"))
-			log_error(
-				"'model' needs one of pull, list, inspect, use, history, rollback and export");
+			log_error("'model' needs one of pull, list, inspect, use, history, "
+				  "rollback and export");
 		else if (count && !strcmp(words[0], "cluster"))
 			log_error("'cluster' needs one of init, add and remove");
 		else if (count && !strcmp(words[0], "compact"))
@@ -337,9 +337,9 @@ static int attach_hints(const struct command *command, struct options *options, 
 	bool is_argument = options->arguments.count &&
 		(!strcmp(command->name, "model use") || !strcmp(command->name, "model inspect"));
 
-	return hints_attach(&options->hints,
-			    is_argument ? (const char **)options->arguments.words : &options->model,
-			    err);
+	return onnx_options_attach(
+		&options->onnx_options,
+		is_argument ? (const char **)options->arguments.words : &options->model, err);
 }
 
 int main(int argc, char **argv)

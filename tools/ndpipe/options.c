@@ -165,7 +165,7 @@ const struct setting option_table[] = {
 	  "The catalog's folder (default ~/.local/state/ndpipe)" },
 	{ OPTIONS_COMMON, "model", "M", setting_text, AT(model),
 	  "A Hugging Face name, folder or .onnx (default: the catalog's)" },
-	HINT_SETTINGS(OPTIONS_COMMON, AT(hints)),
+	ONNX_OPTION_SETTINGS(OPTIONS_COMMON, AT(onnx_options)),
 	{ OPTIONS_COMMON, "fit", "crop|pad|squash", setting_choice, AT(fit),
 	  "How a photo becomes the input (default: the model's way)" },
 	{ OPTIONS_COMMON, "copies", COPIES_CHOICES, setting_choice, AT(copies),

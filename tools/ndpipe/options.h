@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compact/search.h"
-#include "model/hints.h"
+#include "model/onnx/options.h"
 #include "source/filter.h"
 #include "train/finetune/recipe.h"
 #include "train/plan/assumed_cluster.h"
@@ -40,7 +40,7 @@ struct options {
 	int fit; /* one less than an enum fit */
 	int precision, format, copies;
 	int64_t threads, top;
-	struct hints hints;
+	struct onnx_options onnx_options;
 	struct word_list hosts;
 	bool help;
 
@@ -91,5 +91,8 @@ void options_release(struct options *options);
 /* Refuse to write a file in @format, such as "npy", under a name that promises another format. */
 int options_check_file_name(const char *path, const char *format, struct error *err);
 
-/* With --cluster, refuse or warn of what each agent sets for itself, but for the options that @kept names. */
+/*
+ * With --cluster, refuse or warn of what each agent sets for itself, but for the options that @kept
+ * names.
+ */
 int options_check_across(const struct options *options, const char *kept, struct error *err);

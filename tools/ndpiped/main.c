@@ -226,13 +226,13 @@ int main(int argc, char **argv)
 		settings_print_help(agent_settings, ~0U, stdout);
 		return 0;
 	}
-	ret = ret ?: hints_attach(&config.hints, &config.model, &err);
+	ret = ret ?: onnx_options_attach(&config.onnx_options, &config.model, &err);
 	if (!ret && !config.cluster && (config.role >= 0 || config.listen || config.peers.count))
 		ret = error_set(&err, -EINVAL, "--role, --listen and --peer need --cluster");
 	if (!ret && !config.libraries.count && !config.cluster)
-		ret = error_set(
-			&err, -EINVAL,
-			"there is no library to watch: give --library, or set one in " DEFAULT_CONFIG);
+		ret = error_set(&err, -EINVAL,
+				"there is no library to watch: give --library, or set one "
+				"in " DEFAULT_CONFIG);
 	if (ret) {
 		log_error("%s", err.message);
 		return EXIT_USAGE;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Forward and backward passes through a range of a graph's blocks, on the CPU. Batch norm keeps its
- * statistics, so examples do not affect each other. One thread at a time may call it, and the work is
- * shared among a thread pool.
+ * statistics, so examples do not affect each other. One thread at a time may call it, and the work
+ * is shared among a thread pool.
  *
  * Weights and their gradients are flat arrays of graph_parameter_count() values: node after node,
  * each one's weight and then its bias, in the order in which tensor_load() gives them.
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 /* No choice of what to keep fits the budget. */
 #define ERROR_OVER_BUDGET (-EDQUOT)
@@ -35,7 +35,9 @@ struct backprop_budget {
 
 struct backprop;
 
-/* The smallest @memory that it would accept with these settings. It is quick, and loads no weights. */
+/*
+ * The smallest @memory that it would accept with these settings. It is quick, and loads no weights.
+ */
 size_t backprop_least_memory(const struct graph *graph, const struct backprop_settings *settings);
 
 /* @graph, the thread pool and the folder must outlive it. *@backprop is NULL after a failure. */

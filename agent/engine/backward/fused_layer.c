@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/cpu/instructions.h"
-#include "engine/plan.h"
+#include "engine/cpu/instruction_set.h"
+#include "engine/plan/plan.h"
 
 #define COPY_PIECE ((size_t)1 << 18)
 

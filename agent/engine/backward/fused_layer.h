@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A range of a graph as fused layers, each of which gives one activation. Fused layer 0 stands for the range's
- * input. A filter takes on the batch norm or scale, the sum and the ReLU that follow it.
+ * A range of a graph as fused layers, each of which gives one activation. Fused layer 0 stands for
+ * the range's input. A filter takes on the batch norm or scale, the sum and the ReLU that follow
+ * it.
  */
 #pragma once
 
 #include "base/thread_pool.h"
 #include "kernels/cpu/f32.h"
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 #define FUSED_ALIGNMENT ((size_t)16) /* floats in a line of the cache */
 #define FUSED_RESIDUAL 1 /* among a filter's inputs */
@@ -113,8 +114,8 @@ static inline struct span span_of(size_t total, size_t parts, size_t index)
 }
 
 /*
- * Share @count pieces among the thread pool. Pieces must depend on shapes alone, and never on the number
- * of threads, since they set the order of sums.
+ * Share @count pieces among the thread pool. Pieces must depend on shapes alone, and never on the
+ * number of threads, since they set the order of sums.
  */
 typedef void call_piece(const void *context, size_t index, float *scratch);
 int call_share(const struct call *call, size_t count, call_piece *piece, const void *context,

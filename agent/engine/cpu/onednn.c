@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "base/huge_pages.h"
-#include "engine/cpu/instructions.h"
+#include "engine/cpu/instruction_set.h"
 
 /* From libgomp, which oneDNN runs on. Declared here because clang has no omp.h for that. */
 void omp_set_num_threads(int count);

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "engine/backend.h"
-#include "engine/matrix.h"
+#include "engine/plan/backend.h"
+#include "engine/cpu/matrix.h"
 
 struct primitive;
 

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Attention as one of cuDNN's operations, which keeps the scores out of the device's memory. */
-#include "engine/cuda/dnn.h"
+#include "engine/cuda/cudnn_graph.h"
 
 #if CUDNN_VERSION >= 91300
 
-/* cuDNN orders dimensions as photo, head, token and depth. Ours lie as photo, token, head, depth. */
+/*
+ * cuDNN orders dimensions as photo, head, token and depth. Ours lie as photo, token, head, depth.
+ */
 static cudnnBackendDescriptor_t tensor(struct dnn_graph *graph, enum tensor_id id,
 				       const struct gpu_task *task)
 {

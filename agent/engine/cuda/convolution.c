@@ -4,7 +4,7 @@
  * engines: convolve, add a scaled residual, add the bias, and perhaps rectify. With no residual its
  * scale is zero.
  */
-#include "engine/cuda/dnn.h"
+#include "engine/cuda/cudnn_graph.h"
 
 /* cuDNN orders dimensions as NCHW, and tells channels-last from the strides. */
 static cudnnBackendDescriptor_t tensor(struct dnn_graph *graph, enum tensor_id id, int count,

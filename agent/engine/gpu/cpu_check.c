@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "engine/engine.h"
-#include "engine/gpu/feeder.h"
+#include "engine/gpu/batch_loader.h"
 #include "image/test_pictures.h"
 #include "kernels/cpu/vector.h"
 
@@ -36,7 +36,7 @@ struct guard {
 	struct subject large[LARGE_PHOTOS]; /* for the decoder alone, to shrink by 2, 4 and 8 */
 	half *halves; /* these two have room for any layer's output */
 	float *got;
-	struct guard_report *report;
+	struct cpu_check_report *report;
 	struct error *err;
 };
 
@@ -99,7 +99,7 @@ static int judge(struct guard *guard, const float *expected, size_t count, bool 
 	if (!isfinite(error))
 		return error_set(guard->err, -EDOM,
 				 "its values are not finite, as when fp16 overflows");
-	return error <= (large ? LARGE_TOLERANCE : GUARD_TOLERANCE) ?
+	return error <= (large ? LARGE_TOLERANCE : CPU_CHECK_TOLERANCE) ?
 		0 :
 		error_set(guard->err, -EDOM, "it differs from the CPU's by %.0f%%", 100 * error);
 }
@@ -292,12 +292,12 @@ static int prepare(struct guard *guard)
 	return ret;
 }
 
-int guard_check(struct gpu_engine *engine, struct guard_report *report, struct error *err)
+int cpu_check_run(struct gpu_engine *engine, struct cpu_check_report *report, struct error *err)
 {
 	struct guard guard = { engine, &engine->network, .report = report, .err = err };
 	int ret;
 
-	*report = (struct guard_report){ engine->network.plan.step_count, .worst_cosine = 1 };
+	*report = (struct cpu_check_report){ engine->network.plan.step_count, .worst_cosine = 1 };
 	ret = prepare(&guard) ?: check_decoders(&guard);
 	for (int i = 0; !ret && i < engine->network.program_count; i++)
 		ret = check_program(&guard, &engine->network.programs[i]);

@@ -5,9 +5,9 @@
 #include "engine/gpu/engine.h"
 
 /* The length of the error over that of the result. It makes for a cosine of at least 0.999. */
-#define GUARD_TOLERANCE 0.04
+#define CPU_CHECK_TOLERANCE 0.04
 
-struct guard_report {
+struct cpu_check_report {
 	int layers; /* that were compared, at each batch size */
 	double worst_error, worst_cosine; /* of any layer; of the features */
 	double large_error; /* of large photos' pixels, which each decoder shrinks in its own way */
@@ -15,4 +15,4 @@ struct guard_report {
 };
 
 /* Nothing else may be using @engine. A failure names the first layer that differs. */
-int guard_check(struct gpu_engine *engine, struct guard_report *report, struct error *err);
+int cpu_check_run(struct gpu_engine *engine, struct cpu_check_report *report, struct error *err);

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "engine/gpu/feeder.h"
+#include "engine/gpu/batch_loader.h"
 
 /* A feeder's share of the free memory for decoded pictures. nvJPEG takes about twice as much. */
 #define DECODED_SHARE ((size_t)8 * FEEDER_LIMIT)

@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "engine/gpu/gpu.h"
 #include "image/jpeg.h"
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 enum gpu_result {
 	GPU_DONE,
@@ -18,7 +18,9 @@ enum gpu_result {
 };
 
 struct gpu_photo {
-	/* With @jpeg.data, for the device to decode. Else @jpeg.picture alone is set, with pixels. */
+	/*
+	 * With @jpeg.data, for the device to decode. Else @jpeg.picture alone is set, with pixels.
+	 */
 	struct jpeg_outline jpeg;
 	half *features;
 	struct label *labels; /* room for gpu_engine_kept() */
@@ -29,7 +31,8 @@ struct gpu_engine;
 
 /*
  * Both @gpu and @graph must outlive it. The batch size fits the device's free memory. An earlier
- * engine's @choices of routines are checked and taken, and any that are missing or fail are made anew.
+ * engine's @choices of routines are checked and taken, and any that are missing or fail are made
+ * anew.
  */
 int gpu_engine_create(struct gpu_engine **engine, const struct gpu *gpu, const struct graph *graph,
 		      const struct preprocess *preprocess, struct slice choices, struct error *err);

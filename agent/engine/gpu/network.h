@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 #include "engine/gpu/gpu.h"
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 
 #define NETWORK_PROGRAMS 3
 #define METHOD_LIMIT 4

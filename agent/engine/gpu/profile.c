@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "engine/gpu/profile.h"
 
-#include "engine/gpu/feeder.h"
+#include "engine/gpu/batch_loader.h"
 
 int profile_pass(struct gpu_engine *engine, double *seconds, struct error *err)
 {

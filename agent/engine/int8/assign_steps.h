@@ -3,11 +3,13 @@
 #pragma once
 
 #include "engine/int8/calibration.h"
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 
 /* Whether it is a filter that the 8-bit kernels can do. */
 bool int8_suits(const struct step *step);
 
-/* Set each step's @int8, which points into @calibration. With @floats, every value stays a float. */
+/*
+ * Set each step's @int8, which points into @calibration. With @floats, every value stays a float.
+ */
 int int8_mark(struct plan *plan, const struct int8_calibration *calibration, bool floats,
 	      struct error *err);

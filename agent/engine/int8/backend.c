@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* The backend for a plan that int8_mark() has been over. Steps without marks go to the CPU's. */
-#include "engine/backend.h"
+#include "engine/plan/backend.h"
 
 #include <stdlib.h>
 
 #include "base/macros.h"
 #include "base/huge_pages.h"
-#include "engine/cpu/instructions.h"
+#include "engine/cpu/instruction_set.h"
 #include "engine/int8/calibration.h"
 #include "kernels/cpu/int8.h"
 #include "kernels/cpu/vector.h"
@@ -49,7 +49,10 @@ static struct int8_scaling expand_coding(float *room, const struct int8_coding *
 	return (struct int8_scaling){ room, room + period };
 }
 
-/* The input's steps become part of the weights. The bias then makes up for their rounding, on a mean input. */
+/*
+ * The input's steps become part of the weights. The bias then makes up for their rounding, on a
+ * mean input.
+ */
 static int round_weights(struct kernel *kernel, struct tables tables, const struct step *step,
 			 struct error *err)
 {

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What it takes to run one graph in int8: which filters do, and how the values that they meet are kept
- * in bytes. Features depend on every bit of it. Documentation/int8.md gives the stored form.
+ * What it takes to run one graph in int8: which filters do, and how the values that they meet are
+ * kept in bytes. Features depend on every bit of it. Documentation/int8.md gives the stored form.
  * Once made it is read-only, and any threads may share it.
  */
 #pragma once
 
 #include "base/bytes.h"
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 /* By channel, for one node's output: a value is (code - zero) * step. */
 struct int8_coding {
@@ -25,7 +25,8 @@ struct int8_agreement {
 	uint32_t observed, compared; /* photos; the latter are others, if there were enough */
 	uint32_t filters, int8_filters;
 	float cosine; /* the mean, between features */
-	float top1; /* the share of photos whose best class is the same; negative if there are no classes */
+	/* The share of photos whose best class is the same; negative if there are no classes. */
+	float top1;
 };
 
 struct int8_calibration {

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 #include "image/helper/helper.h"
-#include "image/protocol.h"
+#include "image/helper_protocol.h"
 #include "kernels/resample.h"
 
 /* The decoder enforces the time limit. This ends a helper that hangs after its decoder died. */
@@ -79,10 +79,10 @@ static int explain_memory(int status, const struct task *task, struct error *err
 	if (status == ERROR_OVER_MEMORY_LIMIT)
 		return picture_refuse_memory(err);
 	if (status == -ENOMEM || (seems_damaged && picture_memory_is_short()))
-		return error_set(
-			err, -ENOMEM,
-			"memory is short, or decoding it needs more than the limit of %zu MiB of memory",
-			DECODE_MEMORY_LIMIT / MIB);
+		return error_set(err, -ENOMEM,
+				 "memory is short, or decoding it needs more than the limit of %zu "
+				 "MiB of memory",
+				 DECODE_MEMORY_LIMIT / MIB);
 	return status;
 }
 

@@ -8,8 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "model/config.h"
-#include "model/hub.h"
+#include "model/config/config.h"
 
 bool onnx_find(char path[PATH_MAX], const char *given)
 {
@@ -40,7 +39,7 @@ int onnx_open(struct onnx **result, int fd, const char *path, struct error *err)
 		return error_errno(err, "cannot read it");
 	onnx->parts[0].size = info.st_size;
 	text_copy(onnx->path, path);
-	ret = outline_read(&onnx->model, fd, info.st_size, err);
+	ret = onnx_read_protobuf(&onnx->model, fd, info.st_size, err);
 	if (!ret && onnx->model->graph->n_node > GRAPH_NODE_LIMIT)
 		return error_set(err, -EFBIG, "the graph is over the limit of %s nodes",
 				 text_number(GRAPH_NODE_LIMIT));
@@ -95,10 +94,10 @@ int onnx_input(const struct onnx *onnx, struct shape *shape, struct error *err)
 		    ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE)
 			dims[i] = MAX(type->shape->dim[i]->dim_value, 0);
 	if (dims[0] > 1)
-		return error_set(
-			err, -ENOTSUP,
-			"the batch is fixed at %lld: export it with a batch of one, or a dynamic one",
-			(long long)dims[0]);
+		return error_set(err, -ENOTSUP,
+				 "the batch is fixed at %lld: export it with a batch of one, or a "
+				 "dynamic one",
+				 (long long)dims[0]);
 	if (dims[1] && dims[1] != 3)
 		return error_set(
 			err, -ENOTSUP,

@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "model/onnx/onnx.h"
-#include "model/onnx/outline.h"
+#include "model/onnx/protobuf.h"
 
 #define ONNX_FILE_LIMIT 512
 

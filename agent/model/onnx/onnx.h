@@ -7,7 +7,7 @@
 
 #include "base/digest.h"
 #include "base/path.h"
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 #define ONNX_FILE "model.onnx"
 

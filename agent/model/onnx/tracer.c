@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "model/safetensors.h"
+#include "model/config/config.h"
 
 /* A small file can ask for vast constants, so this bounds the importer's time as well. */
 bool trace_spend(struct tracer *tracer, size_t size)

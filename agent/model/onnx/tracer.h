@@ -11,7 +11,7 @@
 
 #include <math.h>
 
-#include "model/builder.h"
+#include "model/graph/builder.h"
 #include "model/onnx/file.h"
 #include "model/onnx/view.h"
 

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "train/linear/axes.h"
 #include "train/compression/method.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "head/delta.h"
 #include "kernels/cpu/vector.h"
 #include "train/finetune/bottleneck.h"
@@ -41,7 +41,9 @@ static int add_products(float *sums, const float *band, struct shape shape, floa
 		err);
 }
 
-/* Each example's gradient counts the same, or the few that the head gets wrong would decide alone. */
+/*
+ * Each example's gradient counts the same, or the few that the head gets wrong would decide alone.
+ */
 int observations_add(struct observations *observations, const float *activations,
 		     const float *gradients, struct error *err)
 {

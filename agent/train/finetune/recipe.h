@@ -6,7 +6,7 @@
 
 #include "base/message.h"
 #include "infer/activation_coding.h"
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 #define BATCH_LIMIT 4096
 #define STAGE_LIMIT 8

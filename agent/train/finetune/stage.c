@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "base/huge_pages.h"
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "kernels/cpu/optimizers.h"
 #include "kernels/cpu/vector.h"
 #include "train/linear/loss.h"

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "kernels/cpu/vector.h"
 
 #define PIECE ((size_t)256)
@@ -58,7 +58,10 @@ static double softmax_loss(const struct examples *examples, const struct example
 	return -logf(rest);
 }
 
-/* A photo with a label lacks those that it was not given. Of one with none, only that much is known. */
+/*
+ * A photo with a label lacks those that it was not given. Of one with none, only that much is
+ * known.
+ */
 static double sigmoid_loss(const struct examples *examples, const struct example *example,
 			   float *values, float doubt)
 {

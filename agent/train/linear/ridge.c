@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/huge_pages.h"
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "kernels/cpu/cholesky.h"
 #include "kernels/cpu/vector.h"
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "kernels/cpu/vector.h"
 #include "train/compression/compress.h"
 #include "train/linear/loss.h"

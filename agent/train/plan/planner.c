@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Each solver's work is counted in operations of a matrix product, whose speed is measured on every host.
- * The constants say how much slower other kinds of work are, and how often searches usually go round.
+ * Each solver's work is counted in operations of a matrix product, whose speed is measured on every
+ * host. The constants say how much slower other kinds of work are, and how often searches usually
+ * go round.
  */
 #include "train/plan/planner.h"
 
@@ -9,7 +10,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "engine/matrix.h"
+#include "engine/cpu/matrix.h"
 #include "train/finetune/finetune_worker.h"
 #include "train/linear/sgd_coordinator.h"
 
@@ -30,7 +31,9 @@
 #define DECODED_BYTES_PER_SECOND 1e8 /* by one thread */
 #define NETWORK_EFFICIENCY 0.85
 
-/* With fewer examples only features, which tests on every one of them, can tell how good a head is. */
+/*
+ * With fewer examples only features, which tests on every one of them, can tell how good a head is.
+ */
 #define FEWEST_FOR_ONE_FOLD 200
 
 #define SLICE_EXAMPLES 64

@@ -15,7 +15,7 @@
 #include "image/format.h"
 #include "image/test_pictures.h"
 #include "ingest/model_commits.h"
-#include "model/imagenet.h"
+#include "model/config/imagenet.h"
 #include "module/control.h"
 #include "search/wordnet.h"
 #include "source/reader.h"
@@ -222,7 +222,7 @@ static enum verdict test_model(struct doctor *doctor, struct error *note)
 static enum verdict test_gpu(struct doctor *doctor, struct error *note)
 {
 	const struct device *device = &doctor->run->device;
-	struct guard_report report;
+	struct cpu_check_report report;
 	double seconds;
 
 	if (!device->gpu)

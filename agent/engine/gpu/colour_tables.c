@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: MIT
+/* Phones give nearly every photo a colour profile, so the device has to be able to apply one. */
+#include <stdlib.h>
+
+#include "engine/gpu/batch_loader.h"
+
+#define SIDE CUDA_COLOUR_SIDE
+#define ENTRIES ((size_t)SIDE * SIDE * SIDE)
+
+static int make(struct feeder *feeder, struct palette *palette, const struct colour_source *source,
+		struct error *err)
+{
+	struct picture colours = { calloc(ENTRIES, PIXEL_BYTES), SIDE * SIDE, SIDE };
+	const struct gpu *gpu = feeder->engine->gpu;
+	int ret;
+
+	if (!colours.pixels)
+		return error_memory(err);
+	for (size_t i = 0; i < ENTRIES; i++) {
+		colours.pixels[i * PIXEL_BYTES] = i / SIDE / SIDE * CUDA_COLOUR_STEP;
+		colours.pixels[i * PIXEL_BYTES + 1] = i / SIDE % SIDE * CUDA_COLOUR_STEP;
+		colours.pixels[i * PIXEL_BYTES + 2] = i % SIDE * CUDA_COLOUR_STEP;
+	}
+	colour_convert(&palette->converter, &colours, source);
+	ret = gpu_upload(gpu, feeder->queue, (void **)&palette->table, colours.pixels,
+			 ENTRIES * PIXEL_BYTES, err);
+	free(colours.pixels);
+	if (ret) {
+		colour_converter_release(&palette->converter);
+		gpu->operations->release(gpu->device, palette->table);
+		palette->table = NULL;
+	}
+	return ret;
+}
+
+int palette_find(struct feeder *feeder, const uint8_t **table, const struct colour_source *source,
+		 struct error *err)
+{
+	struct gpu_engine *engine = feeder->engine;
+	int ret = 0, at = 0;
+
+	*table = NULL;
+	if (!source->profile && !source->adobe_rgb)
+		return 0;
+	pthread_mutex_lock(&engine->lock);
+	while (at < engine->palette_count &&
+	       !colour_converter_serves(&engine->palettes[at].converter, source))
+		at++;
+	if (at == engine->palette_count) {
+		ret = at < PALETTE_LIMIT ? make(feeder, &engine->palettes[at], source, err) :
+					   -ENOSPC;
+		engine->palette_count += !ret;
+	}
+	if (!ret)
+		*table = engine->palettes[at].table;
+	pthread_mutex_unlock(&engine->lock);
+	return ret;
+}

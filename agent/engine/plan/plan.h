@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A plan turns a range of a graph into steps, with layers fused, and gives every value a place
+ * in one piece of memory, reusing the places of values that are no longer needed.
+ */
+#pragma once
+
+#include "model/graph/graph.h"
+
+#define PLAN_ALIGNMENT ((size_t)64)
+
+struct int8_coding;
+
+/* From int8_mark(). A value that has a coding here lies as bytes at the start of its place. */
+struct int8_marks {
+	const struct int8_coding
+		*in; /* set for a filter in int8, whose input may still be floats */
+	bool coded_in;
+	const struct int8_coding *old, *out; /* of the residual, and of the result */
+};
+
+struct step {
+	const struct node *node;
+	struct shape in_shape;
+	bool rectified; /* its first input comes from a ReLU */
+
+	/* What a convolution or linear layer has taken on, in the order that it happens. */
+	const struct node *folded; /* a batch norm or scale, or NULL */
+	bool accumulates; /* adds its result to what its output's place already holds */
+	const struct node *activation; /* or NULL */
+
+	/* From plan_mark_needed_outputs(). */
+	bool first_only; /* nothing reads past the first position of its output */
+	const struct step *pool; /* the next step, if only that max pool reads its output */
+
+	struct int8_marks int8;
+	bool frugal; /* memory counts for more than the last tenth of its speed */
+	int residual, result; /* the nodes whose values its output holds before and after */
+	size_t in[NODE_INPUTS], out; /* offsets in bytes */
+};
+
+struct plan {
+	struct step *steps;
+	int step_count;
+	size_t in, out; /* the offsets of the range's input and output */
+	size_t memory_size;
+};
+
+int plan_make(struct plan *plan, const struct graph *graph, struct block_range range, bool fuse,
+	      struct error *err);
+void plan_release(struct plan *plan);
+
+/* The weights and bias of a filter, with the step's batch norm or scale folded in, to be freed. */
+int step_load_filter(const struct step *step, float **weights, float **bias, struct error *err);
+
+/* Read every parameter of @node. On failure too, the caller frees each one. */
+int node_load_parameters(const struct node *node, float *values[NODE_PARAMETERS],
+			 struct error *err);
+
+/* Put the step's block and kind of layer in front of the message in @err. */
+void step_blame(const struct graph *graph, const struct step *step, struct error *err);

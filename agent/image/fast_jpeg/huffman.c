@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+#include "image/fast_jpeg/huffman.h"
+
+#include <string.h>
+
+static void add_code(struct huffman *huffman, unsigned int pattern, int length, uint8_t value)
+{
+	struct symbol symbol = { length + value % 16, length, value / 16, value % 16 };
+	bool is_short = length <= SHORT_BITS;
+	struct symbol *entries = is_short ?
+		&huffman->short_codes[pattern >> (LONGEST_BITS - SHORT_BITS)] :
+		&huffman->long_codes[pattern - huffman->first_long];
+
+	for (int i = 0; i < 1 << ((is_short ? SHORT_BITS : LONGEST_BITS) - length); i++)
+		entries[i] = symbol;
+}
+
+bool huffman_build(struct huffman *huffman, const JHUFF_TBL *table, bool is_dc)
+{
+	unsigned int pattern = 0, count = 0;
+
+	if (!table)
+		return false;
+	memset(huffman->long_codes, 0, sizeof(huffman->long_codes));
+	for (int length = 1; length <= LONGEST_BITS; length++) {
+		for (int i = 0; i < table->bits[length]; i++) {
+			unsigned int next = pattern + (1U << (LONGEST_BITS - length));
+
+			/* No code may be all ones. */
+			if (count == ARRAY_SIZE(table->huffval) || next >= 1U << LONGEST_BITS ||
+			    (is_dc && table->huffval[count] > 15))
+				return false;
+			add_code(huffman, pattern, length, table->huffval[count++]);
+			pattern = next;
+		}
+		if (length == SHORT_BITS)
+			huffman->first_long = pattern;
+	}
+	return true;
+}
+
+/* Lengthen @leap by the AC symbols that follow it in @bits. */
+static struct leap lengthen(struct leap leap, const struct huffman *ac, uint64_t bits)
+{
+	for (;;) {
+		struct symbol symbol = huffman_look_up(ac, bits << leap.bits);
+
+		if (!symbol.length || leap.bits + symbol.length > LEAP_BITS ||
+		    leap.terms + symbol.run + 1 >= DCTSIZE2)
+			return leap.bits ? leap : (struct leap){ 0, LEAP_STUCK };
+		leap.bits += symbol.bits;
+		if (symbol_ends_block(symbol))
+			return (struct leap){ leap.bits, leap.terms + LEAP_ENDS_BLOCK };
+		leap.terms += symbol.run + 1;
+	}
+}
+
+void huffman_build_leaps(struct leaps *leaps, const struct huffman *dc, const struct huffman *ac)
+{
+	for (uint64_t i = 0; i < 1 << LEAP_BITS; i++) {
+		uint64_t bits = i << (64 - LEAP_BITS);
+		struct symbol first = huffman_look_up(dc, bits);
+
+		leaps->from_ac[i] = lengthen((struct leap){ 0, 0 }, ac, bits);
+		leaps->from_dc[i] = first.length && first.length <= LEAP_BITS ?
+			lengthen((struct leap){ first.bits, 1 }, ac, bits) :
+			(struct leap){ 0, LEAP_STUCK };
+	}
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* What a model's JSON files say about it, in the dialects of timm and of transformers. */
+#pragma once
+
+#include "base/error.h"
+#include "base/photo.h"
+#include "base/preprocess.h"
+
+#define CONFIG_FILE "config.json"
+#define PREPROCESSOR_FILE "preprocessor_config.json"
+#define WEIGHTS_FILE "model.safetensors"
+
+/* The most bytes that a model may take apart from its weights: its JSON, index or graph. */
+#define MODEL_HEADER_LIMIT (100 * MIB)
+#define INPUT_SIDE_LIMIT 4096
+
+enum architecture {
+	ARCHITECTURE_RESNET,
+	ARCHITECTURE_VIT,
+	ARCHITECTURE_DINOV2,
+};
+
+struct model_config {
+	enum architecture architecture;
+	bool timm; /* else transformers; this decides the tensors' names */
+	char name[64]; /* of the architecture */
+	struct preprocess preprocess;
+	bool describes_input; /* whether a file gave that */
+
+	/* What the tensors' shapes do not tell. */
+	bool stride_first_stage, stride_first_layer;
+	int attention_heads; /* 0: one for each 64 channels */
+	float norm_epsilon;
+
+	struct class_name *classes; /* NULL if the files name none */
+	size_t class_count;
+	bool listed; /* they come from a list of their own */
+	bool multi_label; /* by problem_type */
+};
+
+typedef int config_parser(struct model_config *config, const char *text, size_t size,
+			  struct error *err);
+
+/* Parse config.json. On failure too, the caller releases @config. */
+int config_parse(struct model_config *config, const char *text, size_t size, struct error *err);
+
+/* Add preprocessor_config.json, which every transformers model needs. */
+int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,
+			      struct error *err);
+
+/* Start the configuration of an ONNX model, with ImageNet's usual preprocessing for that size. */
+void config_assume(struct model_config *config, int height, int width);
+
+/* Add the JSON file beside it: timm's or transformers', of any architecture, or a user's own. */
+config_parser config_parse_sidecar;
+
+/* Replace the classes with a list of names: one a line, or in JSON. */
+config_parser config_parse_names;
+
+int config_set_interpolation(struct preprocess *preprocess, const char *name, struct error *err);
+int config_check_preprocess(const struct preprocess *preprocess, struct error *err);
+
+/* Make sure that there are names for a classifier's @count classes. */
+int config_name_classes(struct model_config *config, size_t count, struct error *err);
+
+/* Whether a classifier of @class_count classes gives each its own sigmoid. */
+bool config_is_multi_label(const struct model_config *config, size_t class_count);
+
+void config_release(struct model_config *config);

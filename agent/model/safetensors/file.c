@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: MIT
+/* The format: a 64-bit little-endian length, that much JSON, and then the tensors' bytes. */
+#include "model/safetensors/file.h"
+
+#include <endian.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "model/config/config.h"
+
+#define damaged(err, ...) \
+	(error_format(err, __VA_ARGS__), error_wrap(err, -EINVAL, "the file is damaged"))
+
+struct entry {
+	struct tensor tensor;
+	bool taken;
+};
+
+struct safetensors {
+	int fd;
+	json_t *header; /* owns the names */
+	off_t data_start, data_size;
+	struct entry *entries; /* sorted by name */
+	size_t count;
+};
+
+static int read_header(struct safetensors *file, struct error *err)
+{
+	json_error_t problem;
+	struct stat info;
+	uint64_t length;
+	char *text;
+	int ret;
+
+	if (fstat(file->fd, &info) || file_read_at(file->fd, &length, sizeof(length), 0))
+		return damaged(err, "it is too short to hold a header");
+	if (!memcmp(&length, "version ", sizeof(length)))
+		return error_set(err, -EINVAL, "this is a Git LFS pointer: run 'git lfs pull'");
+	length = le64toh(length);
+	if (length > MODEL_HEADER_LIMIT)
+		return damaged(err, "its header is over the limit of %zu MiB",
+			       MODEL_HEADER_LIMIT / MIB);
+	file->data_start = (off_t)(sizeof(length) + length);
+	file->data_size = info.st_size - file->data_start;
+	if (file->data_size < 0)
+		return damaged(err, "it ends inside its header");
+
+	text = malloc(length + 1);
+	if (!text)
+		return error_memory(err);
+	ret = file_read_at(file->fd, text, length, sizeof(length));
+	if (!ret)
+		file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
+	free(text);
+	if (ret)
+		return error_code(err, ret, "cannot read the header");
+	if (!json_is_object(file->header))
+		return damaged(err, "its header is not a JSON object");
+	return 0;
+}
+
+static enum tensor_type parse_type(const char *name)
+{
+	static const char *const names[] = {
+		[TENSOR_F32] = "F32",
+		[TENSOR_F16] = "F16",
+		[TENSOR_BF16] = "BF16",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (!strcmp(name, names[i]))
+			return i;
+	return TENSOR_OTHER;
+}
+
+static int parse_entry(const struct safetensors *file, struct tensor *tensor, json_t *entry,
+		       struct error *err)
+{
+	json_int_t start, end;
+	json_t *shape, *dim;
+	const char *type;
+	size_t i;
+
+	if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &shape,
+			"data_offsets", &start, &end) ||
+	    !json_is_array(shape) || start < 0 || end < start)
+		return damaged(err, "the entry for %s is malformed", tensor->name);
+	if (end > file->data_size)
+		return damaged(err, "it ends before the tensor %s does", tensor->name);
+
+	tensor->fd = file->fd;
+	tensor->offset = file->data_start + start;
+	tensor->type = json_array_size(shape) > TENSOR_MAX_RANK ? TENSOR_OTHER : parse_type(type);
+	if (tensor->type == TENSOR_OTHER)
+		return 0;
+
+	tensor->count = 1;
+	json_array_foreach(shape, i, dim) {
+		json_int_t size = json_integer_value(dim);
+
+		if (!json_is_integer(dim) || size < 0 || size > INT_MAX ||
+		    __builtin_mul_overflow(tensor->count, size, &tensor->count))
+			return damaged(err, "the shape of %s is malformed", tensor->name);
+		tensor->dims[tensor->rank++] = (int)size;
+	}
+	if (tensor->count > (size_t)file->data_size ||
+	    tensor->count * tensor_type_size(tensor->type) != (size_t)(end - start))
+		return damaged(err, "the size of %s does not match its shape", tensor->name);
+	return 0;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+	return strcmp(((const struct entry *)a)->tensor.name,
+		      ((const struct entry *)b)->tensor.name);
+}
+
+static int read_index(struct safetensors *file, struct error *err)
+{
+	const char *name;
+	json_t *entry;
+	int ret;
+
+	ret = read_header(file, err);
+	if (ret)
+		return ret;
+	json_object_del(file->header, "__metadata__");
+	file->entries = calloc(json_object_size(file->header) + 1, sizeof(*file->entries));
+	if (!file->entries)
+		return error_memory(err);
+	json_object_foreach(file->header, name, entry) {
+		struct tensor *tensor = &file->entries[file->count++].tensor;
+
+		tensor->name = name;
+		ret = parse_entry(file, tensor, entry, err);
+		if (ret)
+			return ret;
+	}
+	qsort(file->entries, file->count, sizeof(*file->entries), compare_entries);
+	return 0;
+}
+
+int safetensors_open(struct safetensors **file, int fd, struct error *err)
+{
+	int ret;
+
+	*file = calloc(1, sizeof(**file));
+	if (!*file) {
+		close(fd);
+		return error_memory(err);
+	}
+	(*file)->fd = fd;
+	ret = read_index(*file, err);
+	if (ret) {
+		safetensors_close(*file);
+		*file = NULL;
+	}
+	return ret;
+}
+
+void safetensors_close(struct safetensors *file)
+{
+	if (!file)
+		return;
+	close(file->fd);
+	json_decref(file->header);
+	free(file->entries);
+	free(file);
+}
+
+static struct entry *find_entry(const struct safetensors *file, const char *name)
+{
+	struct entry key = { .tensor.name = name };
+
+	return bsearch(&key, file->entries, file->count, sizeof(key), compare_entries);
+}
+
+const struct tensor *safetensors_find(const struct safetensors *file, const char *name)
+{
+	const struct entry *entry = find_entry(file, name);
+
+	return entry ? &entry->tensor : NULL;
+}
+
+const struct tensor *safetensors_take(struct safetensors *file, const char *name)
+{
+	struct entry *entry = find_entry(file, name);
+
+	if (!entry)
+		return NULL;
+	entry->taken = true;
+	return &entry->tensor;
+}
+
+const struct tensor *safetensors_next_untaken(const struct safetensors *file, size_t *cursor)
+{
+	while (*cursor < file->count)
+		if (!file->entries[(*cursor)++].taken)
+			return &file->entries[*cursor - 1].tensor;
+	return NULL;
+}

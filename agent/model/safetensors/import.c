@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: MIT
+#include "model/safetensors/import.h"
+
+#include <fnmatch.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define NAME_SIZE 256
+
+void import_scope(struct importer *importer, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(importer->scope, sizeof(importer->scope), format, args);
+	va_end(args);
+}
+
+static const char *full_name(char name[NAME_SIZE], const struct importer *importer,
+			     const char *layer, const char *suffix)
+{
+	snprintf(name, NAME_SIZE, "%s%s%s", importer->scope, layer, suffix);
+	return name;
+}
+
+const struct tensor *import_peek(const struct importer *importer, const char *layer,
+				 const char *suffix)
+{
+	char name[NAME_SIZE];
+
+	if (importer->builder.status)
+		return NULL;
+	return safetensors_find(importer->weights, full_name(name, importer, layer, suffix));
+}
+
+struct tensor import_tensor(struct importer *importer, const char *layer, const char *suffix)
+{
+	char name[NAME_SIZE];
+	const struct tensor *tensor =
+		safetensors_take(importer->weights, full_name(name, importer, layer, suffix));
+
+	if (!tensor)
+		builder_fail(&importer->builder, "the tensor %s is missing", name);
+	else if (tensor->type == TENSOR_OTHER)
+		builder_fail(&importer->builder,
+			     "the tensor %s is not of a supported type (F32, F16 or BF16)", name);
+	return importer->builder.status || !tensor ? (struct tensor){ 0 } : *tensor;
+}
+
+struct tensor import_bias(struct importer *importer, const char *layer)
+{
+	if (!import_peek(importer, layer, ".bias"))
+		return (struct tensor){ 0 };
+	return import_tensor(importer, layer, ".bias");
+}
+
+int import_linear(struct importer *importer, int input, const char *layer)
+{
+	struct tensor weight = import_tensor(importer, layer, ".weight");
+
+	return builder_linear(&importer->builder, input, weight, import_bias(importer, layer));
+}
+
+int import_norm(struct importer *importer, enum operator_kind op, int input, const char *layer)
+{
+	static const char *const suffixes[] = { ".weight", ".bias", ".running_mean",
+						".running_var" };
+	struct tensor parameters[NODE_PARAMETERS] = { 0 };
+
+	for (int i = 0; i <= (op == OP_BATCH_NORM ? PARAMETER_VARIANCE : PARAMETER_BIAS); i++)
+		parameters[i] = import_tensor(importer, layer, suffixes[i]);
+	return builder_by_channel(&importer->builder, op, input, parameters,
+				  importer->config->norm_epsilon);
+}
+
+static void import_classifier(struct importer *importer, int features)
+{
+	static const char *const names[] = { "fc", "head", "classifier", "classifier.1" };
+
+	import_scope(importer, "%s", "");
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const struct tensor *weight = import_peek(importer, names[i], ".weight");
+
+		if (!weight)
+			continue;
+		if (weight->dims[1] == 2 * builder_shape(&importer->builder, features).channels)
+			builder_fail(&importer->builder,
+				     "a classifier that also reads the mean of the patches is not "
+				     "supported");
+		builder_block(&importer->builder, "head");
+		import_linear(importer, features, names[i]);
+		return;
+	}
+}
+
+/* A tensor left over means a layer that we do not know, and so results that would be wrong. */
+static void refuse_leftovers(struct importer *importer)
+{
+	static const char unused[] = "@(*.num_batches_tracked|*mask_token|?(vit.)pooler.*)";
+	const struct tensor *tensor;
+	size_t cursor = 0;
+
+	while ((tensor = safetensors_next_untaken(importer->weights, &cursor)))
+		if (fnmatch(unused, tensor->name, FNM_EXTMATCH))
+			builder_fail(&importer->builder,
+				     "the layer of the tensor %s is not supported", tensor->name);
+}
+
+int import_graph(struct graph *graph, struct safetensors *weights,
+		 const struct model_config *config, struct error *err)
+{
+	struct shape input = { config->preprocess.height, config->preprocess.width, 3 };
+	struct importer importer = { .weights = weights, .config = config };
+	int features;
+
+	builder_start(&importer.builder, graph, input, err);
+	if (config->architecture == ARCHITECTURE_RESNET)
+		features = import_resnet(&importer);
+	else
+		features = import_vit(&importer);
+	import_classifier(&importer, features);
+	refuse_leftovers(&importer);
+	return importer.builder.status;
+}
