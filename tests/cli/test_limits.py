@@ -8,6 +8,7 @@ import pytest
 from support.models import resnet_tensors, write_model
 from support.pictures import encode, picture, write, write_photo
 from support.programs import preload
+from support.worlds import World
 
 CAPPED = ["prlimit", f"--data={256 << 20}"]
 
@@ -125,3 +126,9 @@ def test_graph_nodes(ndpipe, tmp_path):
         "model", "inspect", tmp_path / "model", code=1, wrapper=["prlimit", f"--data={512 << 20}"]
     ).err
     assert "over the limit of 100,000 nodes" in error
+
+
+def test_training_without_room_for_openblas_is_refused_and_does_not_hang(ndpipe):
+    World(ndpipe).teach({"cat": 5, "dog": 5})
+    assert "ulimit -v" in ndpipe("train", "--threads", 1, code=1, wrapper=CAPPED).err
+    assert ndpipe("train").rows[0]["version"] == 1

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "engine/cpu/matrix.h"
-#include "train/linear/axes.h"
+#include "train/algebra/axes.h"
 #include "train/compression/method.h"
 
 #define RATIO 21
@@ -57,7 +57,7 @@ static int power_encode(struct compressor *compressor, float *scales, uint8_t *b
 	int rows = (int)compressor->format.rows, columns = (int)compressor->format.columns, ret;
 	float *left = compressor->axes, *right = left + rank * rows;
 
-	axes_revive(right, rank, columns, compressor->seed);
+	axes_normalise(right, rank, columns, compressor->seed);
 	ret = matrix_multiply(
 		left, rows, false, 1,
 		(struct matrix){
@@ -70,7 +70,9 @@ static int power_encode(struct compressor *compressor, float *scales, uint8_t *b
 		err);
 	if (ret)
 		return ret;
-	axes_straighten(left, scales, rank, rows);
+	ret = axes_orthogonalise(left, scales, rank, rows, err);
+	if (ret)
+		return ret;
 	ret = matrix_multiply(
 		right, columns, false, 1,
 		(struct matrix){

@@ -7,146 +7,139 @@
 
 #include "engine/cpu/matrix.h"
 #include "kernels/cpu/vector.h"
-#include "train/linear/axes.h"
+#include "train/algebra/lapack.h"
 
-#define ITERATIONS 8
-
-/* As shares of the mean variance. Training comes to mind what the model's own blocks do not. */
+/*
+ * Added to the diagonals, as fractions of their means. The second is large because training makes
+ * the loss depend on directions that the model's own blocks ignore.
+ */
 #define ACTIVATION_FLOOR 1e-3f
 #define GRADIENT_FLOOR 0.1f
 
-/* A code spans so many deviations each way, at least. */
+/* A code spans at least this many standard deviations each way. */
 #define DEVIATIONS 8
 
+/* The importance of a direction whose variance rounding has made zero or negative. */
+#define NO_IMPORTANCE 1e-15f
+
 struct band {
-	float *mean, *covariance, *metric;
+	float *mean, *covariance, *metric; /* the last is the gradients' covariance */
 	/* [rank][channel]. The codes have a variance of 1, and are uncorrelated. */
 	float *encoder, *decoder;
-	float *worths; /* the deviation of each direction, as the loss sees it */
+	float *importances; /* each direction's standard deviation, as the loss weighs it */
 };
 
-struct fitting {
-	size_t channels, most;
+struct bottleneck {
+	size_t channels, rank; /* the most directions that one band may keep */
+	float cells; /* of all examples */
 	struct band bands[BAND_LIMIT];
 };
 
-static float mean_diagonal(const float *matrix, size_t size)
+static void raise_diagonal(float *matrix, size_t size, float fraction)
 {
 	float sum = 0;
 
 	for (size_t i = 0; i < size; i++)
 		sum += fabsf(matrix[i * size + i]);
-	return sum / (float)size;
+	for (size_t i = 0; i < size; i++)
+		matrix[i * size + i] += fraction * sum / (float)size + 1e-8f;
 }
 
-/* Turn the sums into means, and the first products into a covariance. */
-static void prepare_band(struct band *band, size_t channels, float cells)
+static int fit_band(void *context, size_t index, int thread, struct error *err)
 {
-	float least_variance, least_weight;
+	const struct bottleneck *bottleneck = context;
+	const struct band *band = &bottleneck->bands[index];
+	size_t channels = bottleneck->channels, square = channels * channels;
+	float *copy = malloc((square + channels) * sizeof(*copy)), *eigenvalues;
+	int width = (int)channels, ret;
+	struct matrix metric = {
+		.values = band->metric, .rows = width, .columns = width, .stride = width
+	};
+	struct matrix directions = metric;
 
-	for (size_t i = 0; i < (1 + channels) * channels; i++)
-		band->mean[i] /= cells;
+	if (!copy)
+		return error_memory(err);
+
+	/* Turn the sums into means, and the activations' products into a covariance. */
+	for (size_t i = 0; i < channels + square; i++)
+		band->mean[i] /= bottleneck->cells;
 	for (size_t row = 0; row < channels; row++)
 		cpu_add_scaled(band->covariance + row * channels, band->mean, -band->mean[row],
 			       channels);
-	least_variance = ACTIVATION_FLOOR * mean_diagonal(band->covariance, channels) + 1e-8f;
-	least_weight = GRADIENT_FLOOR * mean_diagonal(band->metric, channels) + 1e-8f;
-	for (size_t i = 0; i < channels; i++) {
-		band->covariance[i * channels + i] += least_variance;
-		band->metric[i * channels + i] += least_weight;
-	}
-}
+	raise_diagonal(band->covariance, channels, ACTIVATION_FLOOR);
+	raise_diagonal(band->metric, channels, GRADIENT_FLOOR);
 
-/* Gram and Schmidt's process under the covariance, which the decoder is the encoder times. */
-static void decorrelate(struct band *band, size_t rank, size_t channels)
-{
-	for (size_t i = 0; i < rank * channels; i += channels) {
-		float *encoder = band->encoder + i, *decoder = band->decoder + i, variance;
+	memcpy(copy, band->metric, square * sizeof(*copy));
+	eigenvalues = copy + square;
+	ret = lapack_eigenvectors(band->covariance, copy, eigenvalues, channels, err);
+	if (ret)
+		goto out;
 
-		for (size_t k = 0; k < i; k += channels)
-			cpu_add_scaled(encoder, band->encoder + k,
-				       -cpu_dot(encoder, band->decoder + k, channels), channels);
+	/* The decoder is the leading eigenvectors, and the encoder is those times the metric. */
+	for (size_t i = 0; i < bottleneck->rank; i++) {
+		size_t from = channels - 1 - i;
+		float importance = sqrtf(fmaxf(eigenvalues[from], 0));
+
+		band->importances[i] = fmaxf(importance, NO_IMPORTANCE);
+		cpu_add_scaled(band->decoder + i * channels, band->covariance + from * channels,
+			       importance, channels);
 		for (size_t c = 0; c < channels; c++)
-			decoder[c] = cpu_dot(encoder, band->covariance + c * channels, channels);
-		variance = cpu_dot(encoder, decoder, channels);
-		for (size_t c = 0; c < channels; c++) {
-			bool sound = isnormal(variance) && variance > 0;
-
-			encoder[c] = sound ? encoder[c] / sqrtf(variance) : 0;
-			decoder[c] = sound ? decoder[c] / sqrtf(variance) : 0;
-		}
+			copy[i * channels + c] =
+				importance ? band->covariance[from * channels + c] / importance : 0;
 	}
-}
-
-/* Orthogonal iteration, which leaves the directions roughly in order. */
-static int fit_band(void *context, size_t index, int thread, struct error *err)
-{
-	struct fitting *fitting = context;
-	struct band *band = &fitting->bands[index];
-	int rank = (int)fitting->most, channels = (int)fitting->channels, ret = 0;
-
-	axes_revive(band->encoder, rank, channels, index);
-	for (int i = 0; !ret && i <= ITERATIONS; i++) {
-		decorrelate(band, rank, channels);
-		ret = matrix_multiply(i < ITERATIONS ? band->encoder : band->covariance, channels,
-				      false, 1,
-				      (struct matrix){ .values = band->decoder,
-						       .rows = rank,
-						       .columns = channels,
-						       .stride = channels },
-				      (struct matrix){ .values = band->metric,
-						       .rows = channels,
-						       .columns = channels,
-						       .stride = channels },
-				      err);
-	}
-	for (size_t i = 0; i < fitting->most; i++)
-		band->worths[i] = sqrtf(fmaxf(cpu_dot(band->covariance + i * channels,
-						      band->decoder + i * channels, channels),
-					      1e-30f));
+	directions.values = copy;
+	directions.rows = (int)bottleneck->rank;
+	ret = matrix_multiply(band->encoder, width, false, 1, directions, metric, err);
+out:
+	free(copy);
 	return ret;
 }
 
-/* The bands compete for the width. Returns the worth of the last direction to get in. */
-static float choose_ranks(struct coding *coding, const struct fitting *fitting)
+/* The bands compete for the width. Returns the importance of the last direction that is kept. */
+static float choose_ranks(struct coding *coding, const struct bottleneck *bottleneck)
 {
-	float worth = 0;
+	float highest = 0;
 
 	for (size_t i = 0; i < MAX(coding_rank_budget(coding->shape), 1); i++) {
 		int best = 0;
 
-		worth = 0;
+		highest = 0;
 		for (int band = 0; band < coding_band_count(coding->shape); band++) {
+			const float *importances = bottleneck->bands[band].importances;
 			uint32_t next = coding->ranks[band];
 
-			if (next < fitting->most && fitting->bands[band].worths[next] > worth) {
-				worth = fitting->bands[band].worths[next];
+			if (next < bottleneck->rank && importances[next] > highest) {
+				highest = importances[next];
 				best = band;
 			}
 		}
 		coding->ranks[best]++;
 	}
-	return worth;
+	return highest;
 }
 
-/* Rounding costs the loss the same in every direction, and less than leaving out the last would. */
-static int write_values(struct coding *coding, const struct fitting *fitting, struct error *err)
+/*
+ * Scale each code so that rounding it to an integer costs the loss the same in every direction,
+ * and less than dropping the last direction would.
+ */
+static int write_values(struct coding *coding, const struct bottleneck *bottleneck,
+			struct error *err)
 {
-	float last_worth = choose_ranks(coding, fitting), *values;
-	size_t channels = fitting->channels;
+	float lowest = choose_ranks(coding, bottleneck), *values;
+	size_t channels = bottleneck->channels;
 
 	values = coding->values = calloc(coding_value_count(coding), sizeof(*values));
 	if (!values)
 		return error_memory(err);
 	for (int i = 0; i < coding_band_count(coding->shape); i++) {
-		const struct band *band = &fitting->bands[i];
+		const struct band *band = &bottleneck->bands[i];
 		size_t rank = coding->ranks[i];
 
 		memcpy(values, band->mean, channels * sizeof(*values));
 		values += channels;
 		for (size_t k = 0; k < rank; k++) {
 			float gain =
-				fminf(band->worths[k] / last_worth, (float)INT8_MAX / DEVIATIONS);
+				fminf(band->importances[k] / lowest, (float)INT8_MAX / DEVIATIONS);
 
 			gain = fmaxf(gain, 1);
 			cpu_add_scaled(values + k * channels, band->encoder + k * channels, gain,
@@ -165,31 +158,30 @@ int bottleneck_fit(struct coding *coding, struct observations *observations,
 		   const struct thread_pool *pool, struct error *err)
 {
 	size_t channels = coding->shape.channels, count = coding_band_count(coding->shape);
-	struct fitting fitting = { .channels = channels,
-				   .most = MIN(MAX(coding_rank_budget(coding->shape), 1),
-					       channels) };
-	size_t each = fitting.most * (2 * channels + 1);
-	float *room = calloc(count * each, sizeof(*room));
+	struct bottleneck bottleneck = {
+		.channels = channels,
+		.rank = MIN(MAX(coding_rank_budget(coding->shape), 1), channels),
+		.cells = (float)(observations->count * coding_cell_count(coding->shape)),
+	};
+	size_t each = bottleneck.rank * (2 * channels + 1);
+	float *memory = calloc(count * each, sizeof(*memory));
 	int ret;
 
-	if (!room)
+	if (!memory)
 		return error_memory(err);
 	for (size_t i = 0; i < count; i++) {
-		float *sums = observations->sums + i * (1 + 2 * channels) * channels;
-		float *encoder = room + i * each;
+		struct band *band = &bottleneck.bands[i];
 
-		fitting.bands[i] = (struct band){ .mean = sums,
-						  .covariance = sums + channels,
-						  .metric = sums + (1 + channels) * channels,
-						  .encoder = encoder,
-						  .decoder = encoder + fitting.most * channels,
-						  .worths = encoder + 2 * fitting.most * channels };
-		prepare_band(&fitting.bands[i], channels,
-			     (float)(observations->count * coding_cell_count(coding->shape)));
+		band->mean = observations->sums + i * (1 + 2 * channels) * channels;
+		band->covariance = band->mean + channels;
+		band->metric = band->covariance + channels * channels;
+		band->encoder = memory + i * each;
+		band->decoder = band->encoder + bottleneck.rank * channels;
+		band->importances = band->decoder + bottleneck.rank * channels;
 	}
-	ret = thread_pool_run(pool, count, fit_band, &fitting, err);
+	ret = thread_pool_run(pool, count, fit_band, &bottleneck, err);
 	if (!ret)
-		ret = write_values(coding, &fitting, err);
-	free(room);
+		ret = write_values(coding, &bottleneck, err);
+	free(memory);
 	return ret;
 }

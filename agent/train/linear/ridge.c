@@ -6,14 +6,13 @@
 
 #include "base/huge_pages.h"
 #include "engine/cpu/matrix.h"
-#include "kernels/cpu/cholesky.h"
 #include "kernels/cpu/vector.h"
+#include "train/algebra/lapack.h"
 
 /* This many examples are summed in single precision, and those sums in double. */
 #define CHUNK ((size_t)2048)
 #define READ_PIECE ((size_t)128)
 #define STRIP ((size_t)192)
-#define FACTOR_PIECE ((size_t)64)
 
 static size_t value_count(const struct sums *sums)
 {
@@ -231,60 +230,11 @@ double sums_variance(const struct sums *sums)
 	return fmax(variance, 1e-3 * power) + 1e-12;
 }
 
-struct factoring {
-	struct sums *scratch;
-	size_t column, step; /* the latter: right sides in a piece */
-};
-
-static int factor_piece(void *context, size_t index, int thread, struct error *err)
-{
-	struct factoring *factoring = context;
-	size_t size = factoring->scratch->width,
-	       first = factoring->column + CHOLESKY_BLOCK + index * FACTOR_PIECE;
-
-	cpu_cholesky_rows(factoring->scratch->values, size, factoring->column, first,
-			  MIN(first + FACTOR_PIECE, size));
-	return 0;
-}
-
-static int factor(struct sums *scratch, const struct thread_pool *pool, struct error *err)
-{
-	size_t size = scratch->width;
-	int ret = 0;
-
-	for (size_t column = 0; !ret && column < size; column += CHOLESKY_BLOCK) {
-		size_t stop = MIN(column + CHOLESKY_BLOCK, size);
-
-		if (!cpu_cholesky_rows(scratch->values, size, column, column, stop))
-			return error_set(
-				err, -EDOM,
-				"the examples' features are too nearly alike to solve for");
-		ret = thread_pool_run(pool, DIV_ROUND_UP(size - stop, FACTOR_PIECE), factor_piece,
-				      &(struct factoring){ .scratch = scratch, .column = column },
-				      err);
-	}
-	return ret;
-}
-
-static int solve_piece(void *context, size_t index, int thread, struct error *err)
-{
-	struct factoring *factoring = context;
-	const struct sums *scratch = factoring->scratch;
-	size_t first = index * factoring->step;
-
-	cpu_cholesky_solve(scratch->values, scratch->width,
-			   right_side(scratch) + first * scratch->width,
-			   MIN(factoring->step, scratch->class_count - first));
-	return 0;
-}
-
 static int solve(float *solutions, struct sums *scratch, const struct thread_pool *pool,
 		 struct error *err)
 {
-	struct factoring factoring = { .scratch = scratch,
-				       .step = DIV_ROUND_UP(scratch->class_count, pool->threads) };
-	int ret = thread_pool_run(pool, DIV_ROUND_UP(scratch->class_count, factoring.step),
-				  solve_piece, &factoring, err);
+	int ret = lapack_solve(scratch->values, scratch->width, right_side(scratch),
+			       scratch->class_count, pool, err);
 
 	for (size_t i = 0; i < scratch->class_count * scratch->width; i++)
 		solutions[i] = (float)right_side(scratch)[i];
@@ -308,7 +258,7 @@ int ridge_solve(float *weights, struct sums *scratch, const struct sums *all,
 		if (row < width)
 			scratch->values[first + row] += row + 1 < width ? penalty : 1e-6;
 	}
-	ret = factor(scratch, pool, err);
+	ret = lapack_factor(scratch->values, width, pool, err);
 	if (ret)
 		return ret;
 	return solve(weights, scratch, pool, err);

@@ -317,15 +317,18 @@ static int set_up(struct sgd_coordinator *coordinator, struct bytes *out, struct
 	const struct sgd_coordinator_settings *settings = &coordinator->settings;
 	struct whitening *whitening = &coordinator->whitening;
 	bool last = coordinator->spoken == SET_UPS;
+	int ret;
 
 	if (!coordinator->weight)
 		return error_set(err, -ENODATA, "no store has any examples");
 	if (coordinator->spoken == 1)
-		whitening_standardise(whitening, coordinator->mean, coordinator->variance,
-				      settings->seed);
+		ret = whitening_standardise(whitening, coordinator->mean, coordinator->variance,
+					    settings->seed, err);
 	else
-		whitening_iterate(whitening, coordinator->sketch, coordinator->trace, last,
-				  settings->examples);
+		ret = whitening_iterate(whitening, coordinator->sketch, coordinator->trace, last,
+					settings->examples, err);
+	if (ret)
+		return ret;
 	coordinator->trace = 0;
 	memset(coordinator->sketch, 0, whitening->rank * settings->feature_count * sizeof(float));
 	if (last)

@@ -57,8 +57,8 @@ static void rescale(struct whitening *whitening, double variance)
 }
 
 /* Features go only half way to equal variance, since the faint ones are mostly noise. */
-void whitening_standardise(struct whitening *whitening, const double *mean, const double *variance,
-			   uint64_t seed)
+int whitening_standardise(struct whitening *whitening, const double *mean, const double *variance,
+			  uint64_t seed, struct error *err)
 {
 	size_t count = whitening->feature_count;
 	double total = 0, scaled = 0;
@@ -75,23 +75,25 @@ void whitening_standardise(struct whitening *whitening, const double *mean, cons
 		scaled += variance[i] * scale * scale;
 	}
 	rescale(whitening, scaled);
-	axes_revive(whitening->axes, whitening->rank, count, seed);
-	axes_straighten(whitening->axes, sizes, whitening->rank, count);
+	axes_normalise(whitening->axes, whitening->rank, count, seed);
 	whitening->bulk = total;
+	return axes_orthogonalise(whitening->axes, sizes, whitening->rank, count, err);
 }
 
 /* Each axis is shrunk to the variance of the least, or to what so few examples can make out. */
-void whitening_iterate(struct whitening *whitening, const float *sketch, double total, bool last,
-		       uint64_t examples)
+int whitening_iterate(struct whitening *whitening, const float *sketch, double total, bool last,
+		      uint64_t examples, struct error *err)
 {
 	size_t beyond = whitening->feature_count - whitening->rank;
 	double least = total, floor, along = 0, left = 0;
 	float variances[AXIS_LIMIT];
+	int ret;
 
 	memcpy(whitening->axes, sketch, whitening->rank * whitening->feature_count * sizeof(float));
-	axes_straighten(whitening->axes, variances, whitening->rank, whitening->feature_count);
-	if (!last || !total)
-		return;
+	ret = axes_orthogonalise(whitening->axes, variances, whitening->rank,
+				 whitening->feature_count, err);
+	if (ret || !last || !total)
+		return ret;
 	for (size_t i = 0; i < whitening->rank; i++)
 		least = fmin(least, variances[i]);
 	floor = fmax(least, total * fmax(1 / (double)examples, LEAST_FLOOR));
@@ -106,6 +108,7 @@ void whitening_iterate(struct whitening *whitening, const float *sketch, double 
 	least = beyond ? fmax(total - along, 0) / (double)beyond : least;
 	whitening->faint = whitening->bulk * least / total;
 	whitening->bulk *= left / total;
+	return 0;
 }
 
 int sketch_pack(struct bytes *out, float *values, size_t count, struct error *err)

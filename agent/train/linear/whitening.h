@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/message.h"
-#include "train/linear/axes.h"
+#include "train/algebra/axes.h"
 
 /* No feature in fp16 is larger. */
 #define FEATURE_MOST 65504.0f
@@ -33,15 +33,15 @@ int whitening_init(struct whitening *whitening, size_t class_count, size_t featu
 void whitening_release(struct whitening *whitening);
 
 /* First the features' moments, which also leave random axes. */
-void whitening_standardise(struct whitening *whitening, const double *mean, const double *variance,
-			   uint64_t seed);
+int whitening_standardise(struct whitening *whitening, const double *mean, const double *variance,
+			  uint64_t seed, struct error *err);
 
 /*
  * Then, a few times, @sketch: the axes times the covariance of the scaled features, whose trace is
  * @total. The @last time settles the rest, for so many examples.
  */
-void whitening_iterate(struct whitening *whitening, const float *sketch, double total, bool last,
-		       uint64_t examples);
+int whitening_iterate(struct whitening *whitening, const float *sketch, double total, bool last,
+		      uint64_t examples, struct error *err);
 
 /* Packing rounds the axes, so that both ends have the same. */
 int whitening_pack(struct whitening *whitening, struct bytes *out, struct error *err);

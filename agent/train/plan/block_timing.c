@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "train/linear/axes.h"
+#include "train/algebra/axes.h"
 #include "train/finetune/gradient_codec.h"
 
 /* In the forward pass that is timed: enough to tell an example's cost from a pass's. */
@@ -107,7 +107,7 @@ int timing_measure(struct block_cost *cost, struct stage_settings settings,
 	if (!ret) {
 		trial.in_gradient = settings.follows_another ? trial.in + size : NULL;
 		trial.out = trial.in + 2 * size;
-		axes_revive(trial.in, 1, size, 0);
+		axes_normalise(trial.in, 1, size, 0);
 		ret = run(&trial, cost, err);
 	}
 	free(trial.in);

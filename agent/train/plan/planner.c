@@ -14,8 +14,8 @@
 #include "train/finetune/finetune_worker.h"
 #include "train/linear/sgd_coordinator.h"
 
-#define FACTOR_SLOWNESS 13.0
-#define SOLVE_SLOWNESS 11.0
+#define LAPACK_SLOWNESS 2.7
+#define ERROR_SLOWNESS 11.0 /* of sums_error() */
 #define STEP_SLOWNESS 2.2 /* of a minibatch's thin products, on threads that have just woken */
 #define VALUE_OPERATIONS 250.0 /* to allocate, convert, pack and encrypt one number */
 #define RIDGE_TRIES 3.3
@@ -72,12 +72,12 @@ static struct sizes add_up(const struct plan_facts *facts)
 
 static double solve_work(const struct sizes *sizes)
 {
-	return SOLVE_SLOWNESS * 2 * sizes->weights * sizes->width;
+	return LAPACK_SLOWNESS * 2 * sizes->weights * sizes->width;
 }
 
 static double ridge_work(const struct sizes *sizes)
 {
-	return FACTOR_SLOWNESS * pow(sizes->width, 3) / 3 + solve_work(sizes);
+	return LAPACK_SLOWNESS * pow(sizes->width, 3) / 3 + solve_work(sizes);
 }
 
 static double sum_work(const struct sizes *sizes)
@@ -128,7 +128,8 @@ static struct forecast predict_statistics(const struct plan_facts *facts, const 
 	double bytes = sizes->stores * values * sizeof(float) + assessment_bytes(sizes);
 	double stores = sizes->extraction + sizes->heaviest * sum_work(sizes) +
 		values * VALUE_OPERATIONS / sizes->slowest;
-	double solving = (RIDGE_TRIES + 1) * (ridge_work(sizes) + solve_work(sizes));
+	double solving = (RIDGE_TRIES + 1) *
+		(ridge_work(sizes) + ERROR_SLOWNESS * 2 * sizes->weights * sizes->width);
 	double tuner = link_seconds(facts, bytes) +
 		(solving + sizes->stores * values * VALUE_OPERATIONS) / facts->speed;
 
