@@ -6,8 +6,8 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "base/encoding/base64.h"
 #include "cluster/services/services.h"
-#include "rpc/crypto/base64.h"
 #include "rpc/crypto/signed_json.h"
 
 #define PREFIX "order"

@@ -2,11 +2,11 @@
 /* The header is the first row that has both "path" and "label", with any of the separators. */
 #include <csv.h>
 #include <iconv.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/encoding/base64.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "exchange/label_list.h"
@@ -100,17 +100,22 @@ static int cell_path(const struct reading *reading, char path[PATH_MAX], struct 
 {
 	const char *encoded = cell_text(reading, PATH_BASE64), *given = reading->cells[PATH] ?: "";
 	char joined[PATH_MAX], exact[PATH_MAX] = "";
+	struct bytes bytes = { 0 };
+	bool valid = !encoded || (base64_decode(&bytes, encoded) && bytes.size < PATH_MAX);
+	int ret;
 
-	if (encoded &&
-	    (strlen(encoded) / 4 * 3 >= PATH_MAX ||
-	     EVP_DecodeBlock((unsigned char *)exact, (const unsigned char *)encoded,
-			     (int)strlen(encoded)) <= 0))
+	if (valid && bytes.size)
+		memcpy(exact, bytes.data, bytes.size);
+	bytes_release(&bytes);
+	if (!valid)
 		return error_set(problem, -EINVAL, "its path_base64 is not base64");
 	given = encoded ? exact : given;
 	if (!*given)
 		return error_set(problem, -EINVAL, "it has no path");
-	return path_format(joined, problem, "%s/%s", *given == '/' ? "" : reading->folder, given) ?:
-		path_absolute(path, joined, problem);
+	ret = path_format(joined, problem, "%s/%s", *given == '/' ? "" : reading->folder, given);
+	if (ret)
+		return ret;
+	return path_absolute(path, joined, problem);
 }
 
 static int take_row(struct reading *reading)
@@ -128,9 +133,9 @@ static int take_row(struct reading *reading)
 	if (reading->has_nul)
 		ret = error_set(&problem, -EINVAL, "it has a NUL byte");
 	else if (reading->last_filled > reading->width && reading->place > reading->header_cells)
-		ret = error_set(
-			&problem, -EINVAL,
-			"it has more cells than the header: put quotes around a cell that holds the separator");
+		ret = error_set(&problem, -EINVAL,
+				"it has more cells than the header: put quotes around a cell that "
+				"holds the separator");
 	if (ret || cell_flag(reading, NEGATIVE, &label_item.negative, &problem) ||
 	    cell_flag(reading, FLAGGED, &label_item.flagged, &problem)) {
 		label_list_refuse(reading->label_list, &label_item, problem.message);
@@ -183,7 +188,9 @@ static int is_blank(unsigned char character)
 	return character == ' ';
 }
 
-/* Until the header, each line is parsed alone, so that a stray quote in a title swallows nothing. */
+/*
+ * Until the header, each line is parsed alone, so that a stray quote in a title swallows nothing.
+ */
 static int read_with(struct reading *reading, char separator, const char *at, const char *end)
 {
 	struct csv_parser parser;
@@ -201,7 +208,9 @@ static int read_with(struct reading *reading, char separator, const char *at, co
 		if (!reading->width)
 			csv_fini(&parser, on_cell, on_row, reading);
 	}
-	/* A last line with no end gets one, and only an open quote then keeps its row from ending. */
+	/*
+	 * A last line with no end gets one, and only an open quote then keeps its row from ending.
+	 */
 	csv_parse(&parser, "\n", 1, on_cell, on_row, reading);
 	if (!reading->status && reading->width && reading->first_line <= reading->line)
 		reading->status =
@@ -224,9 +233,9 @@ static int read_text(struct label_list *label_list, const char *text, size_t siz
 		if (ret || reading.width)
 			return ret;
 	}
-	return error_set(
-		err, -EINVAL,
-		"no row names the columns 'path' and 'label'; the file must be CSV, in UTF-8 or UTF-16");
+	return error_set(err, -EINVAL,
+			 "no row names the columns 'path' and 'label'; the file must be CSV, in "
+			 "UTF-8 or UTF-16");
 }
 
 int label_list_parse_csv(struct label_list *label_list, const char *data, size_t size,

@@ -2,10 +2,10 @@
 #include "exchange/records.h"
 
 #include <errno.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding/base64.h"
 #include "base/text.h"
 
 #define JSON_FLAGS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(6))
@@ -19,26 +19,14 @@ json_t *records_string(const char *text)
 	return string;
 }
 
-static json_t *base64_string(const char *bytes)
-{
-	size_t size = strlen(bytes);
-	char *text = malloc(4 * DIV_ROUND_UP(size, 3) + 1);
-	json_t *string;
-
-	if (text)
-		EVP_EncodeBlock((unsigned char *)text, (const unsigned char *)bytes, (int)size);
-	string = json_string_nocheck(text);
-	free(text);
-	return string;
-}
-
 int records_set_path(json_t *object, const char *path, bool in_cell)
 {
 	char *shown = text_clean(path, in_cell ? TEXT_CELL : TEXT_UTF8);
 	int failed = json_object_set_new(object, "path", json_string_nocheck(shown));
 
 	if (!failed && strcmp(shown, path) != 0)
-		failed = json_object_set_new(object, "path_base64", base64_string(path));
+		failed = json_object_set_new(object, "path_base64",
+					     base64_encode(path, strlen(path)));
 	free(shown);
 	return failed ? -ENOMEM : 0;
 }

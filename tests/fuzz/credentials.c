@@ -2,9 +2,9 @@
 /* The text of a cluster: a peer's line, an address, base64, a seal, and a folder's settings. */
 #include "tests/fuzz/fuzz.h"
 
+#include "base/encoding/base64.h"
 #include "cluster/peer_addresses.h"
 #include "cluster/setup/setup.h"
-#include "rpc/crypto/base64.h"
 #include "rpc/crypto/signed_json.h"
 
 static char folder[PATH_MAX];

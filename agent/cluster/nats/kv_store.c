@@ -14,10 +14,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/encoding/base64.h"
 #include "base/text.h"
-#include "cluster/nats/keys.h"
 #include "cluster/nats/connection.h"
-#include "rpc/crypto/base64.h"
+#include "cluster/nats/keys.h"
 
 #define CALL_TIMEOUT 0.75 /* of a lease */
 #define RETRY_SECONDS 0.05

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/encoding/base64.h"
 #include "exchange/records.h"
 #include "exchange/rows.h"
-#include "http/routes/json_bodies.h"
 #include "http/routes.h"
-#include "rpc/crypto/base64.h"
+#include "http/routes/json_bodies.h"
 #include "search/search.h"
 #include "search/words.h"
 

@@ -8,7 +8,7 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
-#include "rpc/crypto/base64.h"
+#include "base/encoding/base64.h"
 
 #define KEY_BYTES 32
 #define NONCE_BYTES 12

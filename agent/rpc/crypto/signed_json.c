@@ -6,7 +6,7 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
-#include "rpc/crypto/base64.h"
+#include "base/encoding/base64.h"
 #include "rpc/crypto/certificate.h"
 
 #define SIGNATURE_SIZE 64

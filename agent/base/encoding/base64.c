@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "rpc/crypto/base64.h"
+#include "base/encoding/base64.h"
 
 #include <limits.h>
 #include <openssl/evp.h>
