@@ -93,14 +93,14 @@ static int apply_forgetting(struct collector *collector, struct job *job)
 		picture.features.data = (const uint8_t *)job->features;
 		picture.features.size = pipeline->labeller->backbone.feature_count * sizeof(half);
 	}
-	if (pipeline->options->revives) {
-		ret = forgotten_remove_photo(collector->catalog, &job->photo, &picture,
-					     &collector->err);
-		pipeline->revived += ret > 0;
-		return MIN(ret, 0);
-	}
 	ret = forgotten_find_photo(collector->catalog, &job->photo, &picture, &collector->err);
-	return ret > 0 ? pass_over(collector, job) : ret;
+	if (ret <= 0)
+		return ret;
+	if (!revival_covers(pipeline->options->revives, job->photo.path))
+		return pass_over(collector, job);
+	pipeline->revived++;
+	ret = forgotten_remove_photo(collector->catalog, &job->photo, &picture, &collector->err);
+	return MIN(ret, 0);
 }
 
 static int store(struct collector *collector, struct job *job)

@@ -17,7 +17,7 @@ struct catalog_context {
 	size_t file_size_limit;
 	struct labeller *labeller; /* enrolled; a command may load it only in @label */
 	struct remote_encoder *remote_encoder; /* for an agent's @label, or NULL */
-	bool revives; /* @label brings forgotten photos back: for label and teach alone */
+	const struct revival *revives; /* for @label; NULL except in label and teach */
 	struct label_counts counts; /* of the last call of @label */
 
 	/* Run the pipeline on @roots, which are absolute. No transaction may be open. */

@@ -51,13 +51,24 @@ enum copying {
 	COPYING_ONLY, /* the same, and no labels */
 };
 
+/* Which forgotten photos a run brings back, since the user has named them. */
+struct revival {
+	/* NULL for all of them. Any thread may call it, and it may not use the catalog. */
+	bool (*only)(const struct revival *revival, const char *path);
+};
+
+static inline bool revival_covers(const struct revival *revival, const char *path)
+{
+	return revival && (!revival->only || revival->only(revival, path));
+}
+
 struct label_options {
 	struct source *source;
 	char *const *roots; /* absolute paths */
 	size_t root_count;
 	bool roots_changed; /* they come from events, so one that is gone was deleted */
 	bool reread; /* trust no stamp: read every photo to see whether it has changed */
-	bool revives; /* the user named the roots, so forgotten photos there come back */
+	const struct revival *revives; /* or NULL: forgotten photos stay out */
 	bool complete; /* the roots are all of an agent's libraries */
 	struct filter filter;
 	int threads;

@@ -198,11 +198,13 @@ static int is_forgotten(struct scanner *scanner, const struct walk_entry *entry)
 	int64_t mark;
 	int ret;
 
-	if (options->revives || entry->folder)
+	if (entry->folder)
 		return 0;
 	ret = forgotten_find_path(scanner->catalog, entry->path, &mark, &scanner->err);
 	if (ret <= 0)
 		return ret;
+	if (revival_covers(options->revives, entry->path))
+		return 0;
 	/* The file has been deleted, so the next one there is another photo, or has other marks. */
 	if (options->roots_changed && entry->problem &&
 	    source_presence(options->source, entry->path, 0) == PRESENCE_DELETED)

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/taught_labels.h"
 #include "exchange/sidecar_file.h"
 #include "exchange/sidecars.h"
 #include "exchange/xmp.h"
@@ -17,9 +18,39 @@ struct gathering {
 	struct catalog_context *ctx;
 	struct label_list *label_list;
 	const char *folder;
+	row_report *add_labels;
+	struct revival revival;
 	size_t loose, sidecars;
+	bool probing; /* it only finds out whether a photo @has_label, and logs nothing */
+	bool has_label;
 	struct error *err;
 };
+
+static int add_label(struct gathering *gathering, const struct label_item *item)
+{
+	if (!gathering->probing)
+		return label_list_add(gathering->label_list, item, gathering->err);
+	gathering->has_label |= !taught_check_label(item->label, gathering->err);
+	return 0;
+}
+
+/* Walking a folder brings back only those forgotten photos that get a label from it. */
+static bool would_get_label(const struct revival *revival, const char *path)
+{
+	const struct gathering *gathering = container_of(revival, struct gathering, revival);
+	struct row row = { .photo = &(struct photo){ .path = path } };
+	struct error ignored;
+	struct gathering probe = {
+		.ctx = gathering->ctx,
+		.label_list = &(struct label_list){ 0 },
+		.folder = gathering->folder,
+		.probing = true,
+		.err = &ignored,
+	};
+
+	gathering->add_labels(&probe, &row, &ignored);
+	return probe.has_label;
+}
 
 static bool in_libraries(const struct catalog_context *ctx, const char *path)
 {
@@ -117,6 +148,7 @@ static int walk_folder(struct gathering *gathering, row_report *report)
 {
 	struct catalog_context *ctx = gathering->ctx;
 	const struct word_list *libraries = ctx->libraries;
+	const struct revival *revives = ctx->revives;
 	struct word_list roots = { 0 };
 	int ret = add_root(gathering, &roots, gathering->folder);
 	bool outside = !in_libraries(ctx, gathering->folder);
@@ -125,8 +157,12 @@ static int walk_folder(struct gathering *gathering, row_report *report)
 		if ((!ret || ret == ERROR_NOTHING_THERE) && is_outermost(libraries, i) &&
 		    path_within(libraries->words[i], gathering->folder))
 			ret = add_root(gathering, &roots, libraries->words[i]);
+	gathering->add_labels = report;
+	gathering->revival.only = would_get_label;
+	ctx->revives = revives ? &gathering->revival : NULL;
 	if (roots.count && (!ret || ret == ERROR_NOTHING_THERE))
 		ret = ctx->label(ctx, &roots, report, gathering, gathering->err);
+	ctx->revives = revives;
 	word_list_release(&roots);
 	return ret;
 }
@@ -152,7 +188,7 @@ static int file_by_folder(void *context, const struct row *row, struct error *er
 	*end = '\0';
 	label_item.label = text_trim(label);
 	if (!photo_problem(row->photo))
-		return label_list_add(gathering->label_list, &label_item, err);
+		return add_label(gathering, &label_item);
 	label_list_refuse(gathering->label_list, &label_item, photo_problem(row->photo));
 	return 0;
 }
@@ -240,7 +276,7 @@ static int file_keywords(struct gathering *gathering, const char *photo, size_t 
 		for (size_t k = first; k < label_list->count; k++)
 			is_new &= strcmp(label_list->items[k].label, label_item.label) != 0;
 		if (is_new)
-			ret = label_list_add(label_list, &label_item, gathering->err);
+			ret = add_label(gathering, &label_item);
 		free(name);
 	}
 	return ret;
@@ -262,7 +298,7 @@ static int read_sidecar(struct gathering *gathering, struct xmp *xmp, const char
 		ret = xmp_parse_text(xmp, bytes_slice(&text), err);
 	if (ret)
 		xmp_release(xmp);
-	if (ret && ret != -ENOMEM)
+	if (ret && ret != -ENOMEM && !gathering->probing)
 		label_list_refuse(gathering->label_list,
 				  &(struct label_item){ .path = text.data ? sidecar : photo },
 				  err->message);

@@ -81,8 +81,23 @@ def test_it_stays_out_after_a_turn_and_a_change_of_fit(ndpipe, library):
 def test_a_command_says_how_many_it_brought_back(ndpipe, library):
     ndpipe("label", library)
     ndpipe("forget", library / SIX[0], library / SIX[1])
-    assert "brought back 2 forgotten photos" in ndpipe("teach", "--xmp", library, code=None).err
+    assert "brought back 2 forgotten photos" in ndpipe("label", library).err
     assert "brought back" not in ndpipe("label", library).err
+
+
+def test_teaching_a_folder_brings_back_only_photos_that_get_a_label(ndpipe, library):
+    cats = write_library(library / "cat", 2, first=10)
+    ndpipe("label", library)
+    ndpipe("forget", library)
+    assert "brought back" not in ndpipe("teach", "--xmp", library).err
+    assert ndpipe("export", "--labels").paths == []
+
+    keyword, empty = (library / name for name in SIX[:2])
+    for photo, tag in ((keyword, "-XMP:Subject=owl"), (empty, "-XMP:Rating=5")):
+        subprocess.run(["exiftool", "-q", tag, "-o", f"{photo}.xmp", photo], check=True)
+    assert "brought back 1 forgotten photo" in ndpipe("teach", "--xmp", library).err
+    assert "brought back 2 forgotten photos" in ndpipe("teach", "--folders", library).err
+    assert ndpipe("export", "--labels").paths == list(map(str, [keyword, *cats]))
 
 
 @pytest.mark.parametrize("options", [(), SCANS], ids=["events", "scans"])

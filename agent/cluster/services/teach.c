@@ -78,10 +78,11 @@ static int with_label_items(struct call *call, label_item_task *task, struct err
 	struct request request;
 	int ret = read_request(&request, call, err);
 
-	call->ctx->revives = !evaluation && !request.options.remove;
+	call->ctx->revives =
+		evaluation || request.options.remove ? NULL : &(struct revival){ .only = NULL };
 	if (!ret)
 		ret = gather(call->ctx, &request, err);
-	call->ctx->revives = false;
+	call->ctx->revives = NULL;
 
 	/* Nobody is there to repeat a deferred request, so it waits for its mount. */
 	if (!call->link && call->ctx->counts.unreachable && (!ret || ret == ERROR_NOTHING_THERE))

@@ -48,9 +48,9 @@ static int check_head(struct run *run, struct error *err)
 	if (!ret && !found)
 		return error_set(err, -ENOENT, "%s has no head named '%s'", model, head);
 	if (!has_base && !count)
-		log_note(
-			"%s gives features but no labels: use 'teach', 'search --like' or 'export --features'",
-			model);
+		log_note("%s gives features but no labels: use 'teach', 'search --like' or 'export "
+			 "--features'",
+			 model);
 	run->shown_head = head;
 	return ret;
 }
@@ -81,7 +81,7 @@ int command_label(struct run *run, struct error *err)
 	double start = clock_seconds();
 	int ret;
 
-	run->ctx.revives = true;
+	run->ctx.revives = &(struct revival){ .only = NULL };
 	ret = run_check_paths(run, err)		  ?:
 		run_open_labeller(run, NULL, err) ?:
 		check_head(run, err)		  ?:

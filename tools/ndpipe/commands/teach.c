@@ -17,9 +17,9 @@ static int check_usage(const struct options *options, struct error *err)
 		!!options->folders + !!options->csv + !!options->xmp + !!options->arguments.count;
 
 	if (sources != 1 || options->arguments.count == 1)
-		return usage_error(
-			err,
-			"teach needs one of LABEL PHOTO..., --folders DIR, --csv FILE and --xmp DIR");
+		return usage_error(err,
+				   "teach needs one of LABEL PHOTO..., --folders DIR, --csv FILE "
+				   "and --xmp DIR");
 	if (options->remove && (options->replace || options->negative))
 		return usage_error(err, "--remove goes with neither --replace nor --not");
 	if (options->arguments.count &&
@@ -94,7 +94,7 @@ int command_teach(struct run *run, struct error *err)
 	struct teach_counts counts;
 	int ret;
 
-	run->ctx.revives = !run->options.remove;
+	run->ctx.revives = run->options.remove ? NULL : &(struct revival){ .only = NULL };
 	ret = check_usage(&run->options, err) ?: gather(run, &label_list, err);
 	ret = ret ?: teach_label_items(run_context(run), &label_list, &manner, &counts, err);
 	ret = ret ?: print_counts(run, &counts, label_list.refused, err);
@@ -158,9 +158,9 @@ int command_suggest(struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	if (!is_trained(&run->view, head))
-		log_note(
-			"no head '%s' is trained on this model and fit, so these are only a varied sample",
-			head);
+		log_note("no head '%s' is trained on this model and fit, so these are only a "
+			 "varied sample",
+			 head);
 	rows_begin(stdout, options->format);
 	return run->view.layer_count ? search_worth_teaching(&search, head, err) : 0;
 }
