@@ -18,15 +18,16 @@ int cursor_check(struct catalog *catalog, int64_t cursor, struct error *err)
 			"SELECT value FROM counters WHERE name = 'sequence'");
 	if (ret)
 		return ret;
-	ret = db_number(
-		catalog, &known, err,
-		"SELECT ?1 <= coalesce(last, ?2) FROM spans WHERE first <= ?1 ORDER BY first DESC LIMIT 1",
-		DB_INT(cursor), DB_INT(sequence));
+	ret = db_number(catalog, &known, err,
+			"SELECT ?1 <= coalesce(last, ?2) FROM spans WHERE first <= ?1 ORDER BY "
+			"first DESC LIMIT 1",
+			DB_INT(cursor), DB_INT(sequence));
 	if (ret || known)
 		return ret;
 	return error_set(
 		err, -ERANGE,
-		"the cursor is ahead of this catalog: it comes from another, or this one was restored or repaired (drop what you hold, and export again with --since 0)");
+		"the cursor is ahead of this catalog: it comes from another, or this one was "
+		"restored or repaired (drop what you hold, and export again with --since 0)");
 }
 
 /* Transactions are far slower than these, and JSON's readers can hold 2^53 of them. */
@@ -54,6 +55,32 @@ static int identify_file(const struct catalog *catalog, int64_t *identity, struc
 	return 0;
 }
 
+int cursor_was_restored(struct catalog *catalog, struct error *err)
+{
+	int64_t identity = 0, restored;
+	int ret;
+
+	ret = identify_file(catalog, &identity, err);
+	if (ret)
+		return ret;
+	ret = db_number(catalog, &restored, err,
+			"SELECT count(*) FROM counters"
+			" WHERE name = 'restored' OR (name = 'file' AND value != ?)",
+			DB_INT(identity));
+	if (ret)
+		return ret;
+	return restored > 0;
+}
+
+int cursor_clear_restored(struct catalog *catalog, struct error *err)
+{
+	int ret = catalog_begin_write(catalog, err);
+
+	if (!ret)
+		ret = db_run(catalog, err, "DELETE FROM counters WHERE name = 'restored'");
+	return catalog_end(catalog, ret, err);
+}
+
 int cursor_mark_copy(struct catalog *catalog, struct error *err)
 {
 	return db_run(catalog, err, "REPLACE INTO counters VALUES ('file', -1)");
@@ -73,6 +100,9 @@ static int skip_ids_if_copied(struct catalog *catalog, struct error *err)
 		return ret;
 	ret = db_run(catalog, err, "REPLACE INTO counters VALUES ('file', ?)", DB_INT(identity));
 	if (ret || !stored)
+		return ret;
+	ret = db_run(catalog, err, "REPLACE INTO counters VALUES ('restored', 1)");
+	if (ret)
 		return ret;
 	ret = db_run(catalog, err, "DELETE FROM sqlite_sequence WHERE name = 'photos'");
 	if (ret)
@@ -98,10 +128,10 @@ int cursor_take_sequence(struct catalog *catalog, struct error *err)
 	if (ret || catalog->has_committed)
 		return ret;
 
-	ret = db_run(
-		catalog, err,
-		"UPDATE spans SET last = ? WHERE first = (SELECT max(first) FROM spans) AND last ISNULL",
-		DB_INT(earlier));
+	ret = db_run(catalog, err,
+		     "UPDATE spans SET last = ? WHERE first = (SELECT max(first) FROM spans) AND "
+		     "last ISNULL",
+		     DB_INT(earlier));
 	if (ret)
 		return ret;
 	ret = db_run(catalog, err, "INSERT INTO spans VALUES (?, NULL)", DB_INT(catalog->sequence));

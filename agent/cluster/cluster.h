@@ -18,6 +18,9 @@ struct cluster {
 	struct revocations *revocations;
 	struct presence *presence;
 	const atomic_bool *stop; /* ends the wait for a job; or NULL */
+
+	/* In an agent: its catalog is not suspected of having photos that were forgotten. */
+	atomic_bool may_show_photos;
 };
 
 struct cluster_options {

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A deferred request is a request for a member that is away. It waits in the key-value store as "order.NAME.ID", sealed for
- * that very key. It is applied at least once, and never again once another change has followed it.
+ * A deferred request is a request for a member that is away. It waits in the key-value store as
+ * "order.NAME.ID", sealed for that very key. It is applied at least once, and never again once
+ * another change has followed it.
  */
 #pragma once
 
@@ -9,10 +10,15 @@
 
 #include "cluster/call.h"
 
-/* Of a deferred request's data. As base64 and under its seal, that fits a value of the key-value store. */
+/*
+ * Of a deferred request's data. As base64 and under its seal, that fits a value of the key-value
+ * store.
+ */
 #define DEFERRED_DATA_LIMIT (KV_VALUE_LIMIT / 2)
 
-/* A deferred request is kept for later, and every newer change in its queue has to wait behind it. */
+/*
+ * A deferred request is kept for later, and every newer change in its queue has to wait behind it.
+ */
 #define ERROR_REQUEST_WAITS (-EINPROGRESS)
 
 /* After any that are waiting for @name. */
@@ -46,16 +52,6 @@ static inline enum deferred_queue deferred_queue_of(const char *kind)
 {
 	return strcmp(kind, "use") ? QUEUE_PHOTOS : QUEUE_MODEL;
 }
-
-/*
- * Apply and erase this member's deferred requests in @queue, oldest first. One that can never apply is logged
- * and dropped. So is a change of model that fails while a newer one follows it, there or as a call,
- * which @followed says. A deferred request to forget stays, applied, until the store's mirror is saved. An
- * error means that one is kept, with those after it. One thread at a time may be in here for each
- * queue.
- */
-int deferred_apply(struct cluster_node *node, struct catalog_context *ctx,
-		   enum deferred_queue queue, bool followed, struct error *err);
 
 /* Erase those for hosts that have been removed, since they name photos. */
 int deferred_sweep(struct cluster *cluster, struct error *err);

@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/cursors.h"
 #include "catalog/forgotten.h"
 #include "catalog/properties.h"
 #include "cluster/nats/keys.h"
@@ -190,7 +191,7 @@ static int sync_locked(struct mirror *mirror, struct cluster *cluster, struct ca
 			return ret;
 	}
 	mirror->behind = false;
-	mirror->applied = true;
+	mirror->applied = !mirror->restored;
 
 	ret = photos_cursor(catalog, &cursor, err);
 	if (!ret && (cursor != mirror->cursor || note.serial != noted))
@@ -204,15 +205,38 @@ static int sync_locked(struct mirror *mirror, struct cluster *cluster, struct ca
 	return 0;
 }
 
+/* A catalog that was not restored has no cause to wait for NATS, so it is served without it. */
 int mirror_sync(struct mirror *mirror, struct cluster *cluster, struct catalog *catalog,
 		struct error *err)
 {
-	int ret;
+	int ret = 0;
 
 	pthread_mutex_lock(&mirror->lock);
-	ret = sync_locked(mirror, cluster, catalog, err);
+	if (!mirror->applied) {
+		ret = cursor_was_restored(catalog, err);
+		if (ret > 0 && !mirror->restored)
+			log_note("the catalog was restored or moved, so no photo is shown until "
+				 "NATS has said which were forgotten");
+		mirror->restored = ret != 0;
+	}
+	if (ret >= 0)
+		ret = sync_locked(mirror, cluster, catalog, err);
+	cluster->may_show_photos = !mirror->restored && !mirror->behind;
 	pthread_mutex_unlock(&mirror->lock);
 	return ret;
+}
+
+/* If the mark cannot be cleared, as on a full disk, the next start only checks again. */
+void mirror_finish_restore(struct mirror *mirror, struct cluster *cluster, struct catalog *catalog)
+{
+	pthread_mutex_lock(&mirror->lock);
+	if (mirror->restored) {
+		cursor_clear_restored(catalog, &(struct error){ 0 });
+		mirror->restored = false;
+		mirror->applied = true;
+		cluster->may_show_photos = !mirror->behind;
+	}
+	pthread_mutex_unlock(&mirror->lock);
 }
 
 static int send_page(struct call *call, int64_t serial, int64_t page, struct slice marks,

@@ -14,11 +14,12 @@
 struct mirror {
 	_Atomic int64_t serial; /* counts the changes to the catalog's marks */
 	_Atomic int64_t saved; /* the serial number that was last read from NATS */
-	atomic_bool applied; /* at some sync, the catalog had every mark that is in NATS */
+	atomic_bool applied; /* the catalog is known to have forgotten all that it should */
 	atomic_bool behind; /* at the last sync, it still lacked some */
 
 	pthread_mutex_t lock; /* held throughout mirror_sync(); guards the rest */
 	int64_t cursor; /* of the catalog, when its marks were last looked at */
+	bool restored; /* from a backup, and not @applied yet */
 };
 
 /*
@@ -26,6 +27,12 @@ struct mirror {
  */
 int mirror_sync(struct mirror *mirror, struct cluster *cluster, struct catalog *catalog,
 		struct error *err);
+
+/*
+ * After a sync, the deferred requests have been applied too. A restored catalog needs both before
+ * it may show photos, since a request to forget may be all that records those photos.
+ */
+void mirror_finish_restore(struct mirror *mirror, struct cluster *cluster, struct catalog *catalog);
 
 /* The store's answer to mirror_save(). */
 int mirror_send(struct mirror *mirror, struct call *call, struct error *err);

@@ -23,6 +23,12 @@ struct server_state {
 	struct request_stats *stats;
 };
 
+/* A store's catalog may have been restored, and has yet to be checked for forgotten photos. */
+static inline bool server_withholds_photos(const struct server_state *state)
+{
+	return state->cluster && !state->cluster->may_show_photos;
+}
+
 struct reply {
 	unsigned int status; /* 0 until there is a reply */
 	const char *type, *caching; /* or NULL */

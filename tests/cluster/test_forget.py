@@ -15,6 +15,7 @@ from support.nats import Raw
 from support.pictures import write_library, write_photo
 from support.programs import in_mount_namespace
 from support.spreads import Spread, converge
+from support.web import Client
 from support.worlds import World
 
 
@@ -127,6 +128,39 @@ def test_a_restored_store_forgets_again(present, cluster, tmp_path):
     with closing(sqlite3.connect(store.ndpipe.state / "catalog.db")) as db:
         marks = [mark for (mark,) in db.execute("SELECT digest FROM forgotten")]
     assert marks and b"hush" not in page and not any(mark in page for mark in marks)
+
+
+def test_a_restored_store_shows_nothing_until_it_knows_what_was_forgotten(cluster, tmp_path):
+    def serve(health):
+        store.log.write_text("")
+        store.start("--http", "0", model=False)
+        wait_for(lambda: store.logged("cannot reach NATS"))
+        web = Client(store.log, store.ndpipe.state / "http-token", wait=False)
+        wait_for(lambda: web.get("status", status=None).status == 200)
+        wait_for(lambda: web.get("/healthz", status=None).status == health)
+        return web
+
+    store = cluster["a"]
+    store.ndpipe("backup", tmp_path / "backup")
+    start(cluster)
+    cluster.ndpipe("forget", store.secret)
+    store.stop()
+    cluster.nats.kill()
+    assert len(serve(200).photos()) == 4
+
+    restore(store, tmp_path / "backup")
+    serve(503)
+    store.stop()  # A restart does not make it forget that it was restored.
+    web = serve(503)
+    for route in ("search", "photos/5", "photos/5/thumbnail", "examples"):
+        web.get(route, status=503)
+    cluster.nats.start()
+    wait_for(lambda: web.get("search", status=None).status == 200)
+    assert sorted(row["path"] for row in web.photos()) == list(map(str, store.photos))
+
+    store.stop()
+    cluster.nats.kill()
+    assert len(serve(200).photos()) == 4
 
 
 def test_an_applied_order_stays_until_a_restore_cannot_undo_it(cluster, tmp_path):

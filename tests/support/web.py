@@ -30,11 +30,11 @@ class Reply:
 class Client:
     """For the agent whose log is `log`. Paths that do not start with a slash are the API's."""
 
-    def __init__(self, log, token_file, tls=None):
+    def __init__(self, log, token_file, tls=None, wait=True):
         said = wait_for(lambda: re.findall(r"API are at (\S+:(\d+))/", log.read_text()))
         self.url, self.port, self.tls = said[-1][0], int(said[-1][1]), tls
         self.token = token_file.read_text("utf-8-sig").strip()
-        wait_for(lambda: self.get("/healthz", status=None).status == 200)
+        wait_for(lambda: not wait or self.get("/healthz", status=None).status == 200)
 
     def request(self, method, path, body=None, headers=(), status=200, **query):
         """A header whose value is None is left out."""

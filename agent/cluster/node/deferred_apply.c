@@ -20,7 +20,10 @@ static int apply(struct call *call, struct error *err)
 	return ret;
 }
 
-/* In doubt a deferred request is kept: one to forget must outlast a full disk, or a damaged catalog. */
+/*
+ * In doubt a deferred request is kept: one to forget must outlast a full disk, or a damaged
+ * catalog.
+ */
 static bool is_hopeless(int code)
 {
 	return code == ERROR_MALFORMED || code == -EKEYREJECTED || code == -EKEYREVOKED ||
@@ -61,14 +64,16 @@ static int obey(struct call call, const char *key, const char *note_name, struct
 	message_release(&request);
 	if (is_hopeless(ret))
 		log_warning("dropped %s: %s", key, err->message);
+	else if (ret == ERROR_NO_KV)
+		return ret;
 	else if (ret)
 		return error_wrap(err, ERROR_REQUEST_WAITS, "cannot apply an earlier order yet");
 	return genuine ? remember(call.ctx->catalog, note_name, err) : 0;
 }
 
 /*
- * Forgetting does not wait behind other deferred requests. It is done again in its turn, since those may bring
- * the photos back.
+ * Forgetting does not wait behind other deferred requests. It is done again in its turn, since
+ * those may bring the photos back.
  */
 static void forget_early(struct call call, json_t *kinds, const char *waiting)
 {
@@ -98,8 +103,8 @@ static bool has_newer_model(json_t *kinds, const char *failed)
 }
 
 /*
- * Until the key-value store has the marks that a deferred request to forget has made, only that order outlasts a
- * restore.
+ * Until the key-value store has the marks that a deferred request to forget has made, only that
+ * order outlasts a restore.
  */
 static int erase_deferred(struct call call, const char *key, const char *kind, struct error *err)
 {
@@ -114,8 +119,8 @@ static int erase_deferred(struct call call, const char *key, const char *kind, s
 	return kv_erase(call.cluster->kv, BUCKET_DURABLE, key, err);
 }
 
-int deferred_apply(struct cluster_node *node, struct catalog_context *ctx,
-		   enum deferred_queue queue, bool followed, struct error *err)
+static int apply_queue(struct cluster_node *node, struct catalog_context *ctx,
+		       enum deferred_queue queue, bool followed, struct error *err)
 {
 	struct cluster *cluster = node_cluster(node);
 	struct call call = {
@@ -145,5 +150,44 @@ int deferred_apply(struct cluster_node *node, struct catalog_context *ctx,
 	}
 out:
 	json_decref(kinds);
+	return ret;
+}
+
+/* A restored catalog forgets first, since a later request to teach may bring a photo back. */
+static int catch_up(struct cluster_node *node, struct catalog_context *ctx,
+		    enum deferred_queue queue, bool followed, struct error *err)
+{
+	bool is_store = node->allowed & ROLE_STORE;
+	int ret;
+
+	if (!is_store)
+		node->cluster->may_show_photos = true;
+	if (!is_store || queue != QUEUE_PHOTOS)
+		return apply_queue(node, ctx, queue, followed, err);
+	ret = mirror_sync(&node->mirror, node->cluster, ctx->catalog, err);
+	if (ret)
+		return node->mirror.behind ? ERROR_REQUEST_WAITS : ret;
+	ret = apply_queue(node, ctx, queue, followed, err);
+	if (!ret || ret == ERROR_REQUEST_WAITS)
+		mirror_finish_restore(&node->mirror, node->cluster, ctx->catalog);
+	return ret;
+}
+
+int deferred_apply(struct cluster_node *node, enum deferred_queue queue, bool followed,
+		   struct error *err)
+{
+	struct catalog_context *ctx;
+	int ret;
+
+	pthread_mutex_lock(&node->applying[queue]);
+	ret = node->host->open_context(node->host, &ctx, err);
+	if (!ret) {
+		ret = catch_up(node, ctx, queue, followed, err);
+		node->host->close_context(ctx);
+	}
+	pthread_mutex_lock(&node->lock);
+	node->obstacles[queue] = ret && ret != ERROR_NO_KV ? *err : (struct error){ 0 };
+	pthread_mutex_unlock(&node->lock);
+	pthread_mutex_unlock(&node->applying[queue]);
 	return ret;
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Bringing a catalog up to what the cluster has decided, whether or not its agent was there at the time. */
+/*
+ * Bringing a catalog up to what the cluster has decided, whether or not its agent was there at the
+ * time.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -99,7 +102,9 @@ static int let_serve(struct catalog_context *ctx, const char *name, int version,
 	return ret;
 }
 
-/* A tuner keeps the others too, for its history; but they may be gone everywhere, so it tries once. */
+/*
+ * A tuner keeps the others too, for its history; but they may be gone everywhere, so it tries once.
+ */
 static int follow_head(struct cluster_node *node, struct catalog_context *ctx, const char *name,
 		       const json_t *head, bool all, struct error *err)
 {
@@ -156,46 +161,13 @@ int follower_follow_heads(struct cluster_node *node, struct catalog_context *ctx
 	return ret;
 }
 
-/* A restored catalog forgets first, since a later order to teach may bring a photo back. */
-static int obey(struct cluster_node *node, enum deferred_queue queue, bool followed,
-		struct error *err)
-{
-	struct catalog_context *ctx;
-	int ret = node->host->open_context(node->host, &ctx, err);
-
-	if (ret)
-		return ret;
-	if (queue == QUEUE_PHOTOS && node->allowed & ROLE_STORE)
-		ret = mirror_sync(&node->mirror, node->cluster, ctx->catalog, err);
-	if (ret && node->mirror.behind)
-		ret = ERROR_REQUEST_WAITS;
-	if (!ret)
-		ret = deferred_apply(node, ctx, queue, followed, err);
-	node->host->close_context(ctx);
-	return ret;
-}
-
-int follower_apply_deferred(struct cluster_node *node, enum deferred_queue queue, bool followed,
-			    struct error *err)
-{
-	int ret;
-
-	pthread_mutex_lock(&node->applying[queue]);
-	ret = obey(node, queue, followed, err);
-	pthread_mutex_lock(&node->lock);
-	node->obstacles[queue] = ret && ret != ERROR_NO_KV ? *err : (struct error){ 0 };
-	pthread_mutex_unlock(&node->lock);
-	pthread_mutex_unlock(&node->applying[queue]);
-	return ret;
-}
-
 static int obey_all(struct cluster_node *node, struct error *err)
 {
-	int ret = follower_apply_deferred(node, QUEUE_PHOTOS, false, err);
+	int ret = deferred_apply(node, QUEUE_PHOTOS, false, err);
 
 	if (ret == ERROR_NO_KV)
 		return ret;
-	return follower_apply_deferred(node, QUEUE_MODEL, false, err) ?: ret;
+	return deferred_apply(node, QUEUE_MODEL, false, err) ?: ret;
 }
 
 /* What the last look had caught up with. Keeping a new version registry changes the catalog too. */

@@ -99,15 +99,23 @@ int heartbeat_describe_head_states(json_t **head_states, struct catalog_context 
 /* follower.c: catching up. */
 void *follower_run(void *node);
 
-/* As deferred_apply(). Before the photos' queue, a store's mirror is brought up to date. */
-int follower_apply_deferred(struct cluster_node *node, enum deferred_queue queue, bool followed,
-			    struct error *err);
+/*
+ * Apply and erase this member's deferred requests in @queue, oldest first. One that can never apply
+ * is logged and dropped. So is a change of model that fails while a newer one follows it, in the
+ * queue or as a call, which @followed says. One to forget stays, applied, until the store's mirror
+ * is saved. An error means that a request is kept, with those after it.
+ */
+int deferred_apply(struct cluster_node *node, enum deferred_queue queue, bool followed,
+		   struct error *err);
 
 /* Fetch the versions that the version registry names, let them serve, and relabel. */
 int follower_follow_heads(struct cluster_node *node, struct catalog_context *ctx,
 			  struct error *err);
 
-/* tainted_versions.c: telling every member which versions learned from photos that a store has forgotten. */
+/*
+ * tainted_versions.c: telling every member which versions learned from photos that a store has
+ * forgotten.
+ */
 
 /* Add "tainted", the numbers of the newest such versions here, to the @head_state of @head. */
 int taint_describe(json_t *head_state, struct catalog_context *ctx, const char *head,
@@ -131,8 +139,8 @@ service serve_shard, serve_relabel, serve_compute, serve_facts;
 int check_backbone(const struct catalog_context *ctx, const json_t *fields, struct error *err);
 
 /*
- * A member with the leader's model takes up its int8 calibration, once for each backbone that the version registry
- * names. @followed is the last of those.
+ * A member with the leader's model takes up its int8 calibration, once for each backbone that the
+ * version registry names. @followed is the last of those.
  */
 int follow_calibration(struct cluster_node *node, struct catalog_context *ctx,
 		       struct digest *followed, struct error *err);

@@ -107,10 +107,10 @@ static int catch_up_for(struct call *call, const struct service_entry *entry, st
 	int ret;
 
 	if (entry->changes)
-		return follower_apply_deferred(node, deferred_queue_of(entry->kind), true, err);
+		return deferred_apply(node, deferred_queue_of(entry->kind), true, err);
 	if (entry->answerers != ROLE_STORE || node->mirror.applied)
 		return 0;
-	ret = follower_apply_deferred(node, QUEUE_PHOTOS, false, err);
+	ret = deferred_apply(node, QUEUE_PHOTOS, false, err);
 	return node->mirror.applied ? 0 : ret;
 }
 

@@ -217,7 +217,9 @@ int route_metrics(struct request *request, struct error *err)
 int route_health(struct request *request, struct error *err)
 {
 	struct http_agent *agent = request->server_state->agent;
-	bool ready = request->server_state->ready, healthy = ready && agent->is_healthy(agent);
+	bool ready =
+		request->server_state->ready && !server_withholds_photos(request->server_state);
+	bool healthy = ready && agent->is_healthy(agent);
 	const char *problem = ready ? "failing\n" : "starting\n";
 	const char *word = healthy ? "ok\n" : problem;
 
