@@ -21,7 +21,6 @@ void hidden_paths_replace(struct hidden_paths *hidden, struct word_list *paths)
 	hidden->paths = *paths;
 	pthread_mutex_unlock(&hidden->lock);
 	*paths = (struct word_list){ 0 };
-	hidden->listed = true;
 }
 
 void hidden_paths_release(struct hidden_paths *hidden)

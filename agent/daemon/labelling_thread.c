@@ -132,21 +132,15 @@ static int erase_copies(struct labelling_thread *lane, struct error *err)
 static int update_scope(struct labelling_thread *lane, struct error *err)
 {
 	struct agent_state *agent_state = lane->agent_state;
-	const struct word_list *libraries = &agent_state->config->libraries;
-	struct word_list paths = { 0 };
 	int ret = 0;
 
 	if (atomic_exchange(&lane->hidden_outdated, false)) {
-		for (size_t i = 0; !ret && i < libraries->count; i++)
-			ret = remote_list_hidden(&agent_state->remote, libraries->words[i], &paths,
-						 err);
+		ret = library_scope_list_hidden(agent_state, err);
 		lane->listing_failed = ret;
 		if (ret) {
-			word_list_release(&paths);
 			lane->hidden_outdated = true;
 			return ret;
 		}
-		hidden_paths_replace(&agent_state->hidden, &paths);
 		lane->scope_recorded = false;
 	}
 	if (!lane->scope_recorded)

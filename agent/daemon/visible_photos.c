@@ -5,6 +5,18 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "catalog/properties.h"
+
+/*
+ * The hidden paths outlast the agent in this property: the hash of the settings, and then an entry
+ * for each photo within one. It holds no name, so a photo that is forgotten leaves none behind.
+ */
+#define HIDDEN_PROPERTY "hidden"
+
+struct hidden_photo {
+	int64_t id;
+	uint64_t path_length; /* so much of the photo's path is the hidden one */
+};
 
 static bool reaches_folder(const struct library_scope *scope, const char *folder)
 {
@@ -52,58 +64,205 @@ void library_scope_apply(struct library_scope *scope, struct agent_state *agent_
 	photos_set_scope(catalog, &scope->scope);
 }
 
-/* A hidden path counts only if the catalog has photos there. */
-static int add_hidden(struct bytes *text, const struct word_list *paths, struct catalog *catalog,
-		      struct error *err)
+/* The settings, as text to be hashed: they name folders that may have to be forgotten. */
+static void describe_settings(struct bytes *text, const struct agent_config *config)
 {
-	for (size_t i = 0; i < paths->count; i++) {
-		int64_t count;
-		int ret = photos_count_within(catalog, paths->words[i], &count, err);
-
-		if (ret)
-			return ret;
-		if (count)
-			bytes_add(text, paths->words[i], strlen(paths->words[i]) + 1);
-	}
-	return 0;
-}
-
-/* A hash, since the settings name folders that may have to be forgotten. */
-static int hash_scope(struct digest *digest, const struct agent_state *agent_state,
-		      struct catalog *catalog, struct error *err)
-{
-	const struct agent_config *config = agent_state->config;
 	const struct word_list *lists[] = { &config->libraries, &config->filter.excluded,
 					    &config->filter.included };
-	struct bytes text = { 0 };
-	int ret;
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		for (size_t k = 0; k < lists[i]->count; k++)
-			bytes_add(&text, lists[i]->words[k], strlen(lists[i]->words[k]) + 1);
-		bytes_add(&text, "", 1);
+			bytes_add(text, lists[i]->words[k], strlen(lists[i]->words[k]) + 1);
+		bytes_add(text, "", 1);
 	}
-	ret = add_hidden(&text, &agent_state->hidden.paths, catalog, err);
-	if (!ret && (text.failed || digest_memory(digest, text.data, text.size)))
-		ret = error_memory(err);
-	bytes_release(&text);
-	return ret;
+}
+
+static int hash_text(struct digest *digest, const struct bytes *text, struct error *err)
+{
+	return text->failed || digest_memory(digest, text->data, text->size) ? error_memory(err) :
+									       0;
+}
+
+struct hidden_record {
+	struct bytes bytes;
+	size_t path_length; /* of the hidden path whose photos are being added */
+};
+
+static int add_hidden_photo(void *context, const struct photo *photo)
+{
+	struct hidden_record *record = context;
+	struct hidden_photo entry = { .id = photo->id, .path_length = record->path_length };
+
+	bytes_add(&record->bytes, &entry, sizeof(entry));
+	return 0;
+}
+
+static int store_if_changed(struct catalog *catalog, const struct bytes *record, struct error *err)
+{
+	struct bytes earlier = { 0 };
+	int ret = record->failed ? error_memory(err) :
+				   property_load(catalog, HIDDEN_PROPERTY, &earlier, err);
+	bool same = ret > 0 && earlier.size == record->size &&
+		!memcmp(earlier.data, record->data, record->size);
+
+	bytes_release(&earlier);
+	if (ret < 0 || same)
+		return MIN(ret, 0);
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = property_store(catalog, HIDDEN_PROPERTY, bytes_slice(record), err);
+	return catalog_end(catalog, ret, err);
 }
 
 int library_scope_record(struct agent_state *agent_state, struct error *err)
 {
+	const struct word_list *hidden = &agent_state->hidden.paths;
+	struct hidden_record record = { 0 };
+	struct catalog *catalog = NULL;
 	struct library_scope scope;
-	struct catalog *catalog;
+	struct bytes text = { 0 };
 	struct digest digest;
 	int ret;
 
-	ret = catalog_open(&catalog, agent_state->state, CATALOG_CREATE, err);
+	describe_settings(&text, agent_state->config);
+	ret = hash_text(&digest, &text, err);
 	if (ret)
-		return ret;
-	library_scope_apply(&scope, agent_state, catalog);
-	ret = hash_scope(&digest, agent_state, catalog, err);
+		goto out;
+	bytes_add(&record.bytes, &digest, sizeof(digest));
+	ret = catalog_open(&catalog, agent_state->state, CATALOG_CREATE, err);
+
+	/* A hidden path counts only if the catalog has photos there. */
+	for (size_t i = 0; !ret && i < hidden->count; i++) {
+		size_t before = record.bytes.size;
+
+		record.path_length = strlen(hidden->words[i]);
+		ret = photos_visit_within(catalog, hidden->words[i], add_hidden_photo, &record,
+					  err);
+		if (record.bytes.size > before)
+			bytes_add(&text, hidden->words[i], record.path_length + 1);
+	}
 	if (!ret)
-		ret = photos_record_scope(catalog, &digest, err);
+		ret = store_if_changed(catalog, &record.bytes, err);
+	if (!ret)
+		ret = hash_text(&digest, &text, err);
+	if (ret)
+		goto out;
+	library_scope_apply(&scope, agent_state, catalog);
+	ret = photos_record_scope(catalog, &digest, err);
+out:
 	catalog_close(catalog);
+	bytes_release(&record.bytes);
+	bytes_release(&text);
+	return ret;
+}
+
+static int read_hidden_paths(struct word_list *paths, struct slice entries, struct catalog *catalog,
+			     struct error *err)
+{
+	struct hidden_photo entry;
+	int ret = 0;
+
+	while (ret >= 0 && slice_take(&entries, &entry, sizeof(entry))) {
+		char path[PATH_MAX];
+		struct photo photo;
+
+		ret = photo_find_by_id(catalog, &photo, entry.id, path, err);
+		if (ret <= 0 || entry.path_length > strlen(path))
+			continue;
+		path[entry.path_length] = '\0';
+		if (!paths->count || strcmp(path, paths->words[paths->count - 1]) != 0)
+			ret = word_list_add_copy(paths, path, err);
+	}
+	return MIN(ret, 0);
+}
+
+int library_scope_restore(struct agent_state *agent_state, struct catalog *catalog,
+			  struct error *err)
+{
+	struct bytes record = { 0 }, text = { 0 };
+	struct digest settings, recorded = { 0 };
+	struct word_list paths = { 0 };
+	struct slice entries;
+	int64_t photos = 0;
+	int ret;
+
+	describe_settings(&text, agent_state->config);
+	ret = hash_text(&settings, &text, err);
+	if (!ret)
+		ret = property_load(catalog, HIDDEN_PROPERTY, &record, err);
+	if (ret < 0)
+		goto out;
+	entries = bytes_slice(&record);
+	slice_take(&entries, &recorded, sizeof(recorded));
+	ret = read_hidden_paths(&paths, entries, catalog, err);
+	if (ret)
+		goto out;
+	hidden_paths_replace(&agent_state->hidden, &paths);
+	if (!digest_equal(&recorded, &settings))
+		ret = photos_count_within(catalog, "/", &photos, err);
+	if (!ret)
+		ret = !photos;
+out:
+	word_list_release(&paths);
+	bytes_release(&record);
+	bytes_release(&text);
+	return ret;
+}
+
+/* Returns 1 if the photo's mount is missing, and 2 if it is not, to end the visits either way. */
+static int check_mount(void *source, const struct photo *photo)
+{
+	return source_presence(source, photo->path, photo->mount_length) == PRESENCE_UNREACHABLE ?
+		1 :
+		2;
+}
+
+/*
+ * Returns 1 if a path that the latest listing lacks must stay hidden, or 0. Without its mount, or
+ * its link's target, the listing could not tell.
+ */
+static int stays_hidden(struct source *source, struct catalog *catalog, const char *path,
+			struct error *err)
+{
+	struct stamp stamp;
+	int found, ret = photos_visit_within(catalog, path, check_mount, source, err);
+
+	if (ret <= 1)
+		return ret;
+	found = source_stat(source, path, &stamp);
+	return found && found != -EISDIR;
+}
+
+int library_scope_list_hidden(struct agent_state *agent_state, struct error *err)
+{
+	const struct word_list *libraries = &agent_state->config->libraries;
+	const struct word_list *earlier = &agent_state->hidden.paths;
+	struct hidden_paths listed = { .lock = PTHREAD_MUTEX_INITIALIZER };
+	struct word_list paths = { 0 };
+	struct catalog *catalog = NULL;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < libraries->count; i++)
+		ret = remote_list_hidden(&agent_state->remote, libraries->words[i], &paths, err);
+	hidden_paths_replace(&listed, &paths);
+	if (!ret && earlier->count)
+		ret = catalog_open(&catalog, agent_state->state, CATALOG_PEEK, err);
+	for (size_t i = 0; !ret && i < earlier->count; i++) {
+		if (hidden_paths_cover(&listed, "", earlier->words[i]))
+			continue;
+		ret = stays_hidden(&agent_state->remote.files.source, catalog, earlier->words[i],
+				   err);
+		if (ret > 0)
+			ret = word_list_add_copy(&paths, earlier->words[i], err);
+	}
+	for (size_t i = 0; !ret && i < listed.paths.count; i++)
+		ret = word_list_add_copy(&paths, listed.paths.words[i], err);
+	if (!ret) {
+		hidden_paths_replace(&agent_state->hidden, &paths);
+		agent_state->hidden.listed = true;
+	}
+	catalog_close(catalog);
+	hidden_paths_release(&listed);
+	word_list_release(&paths);
 	return ret;
 }

@@ -23,5 +23,15 @@ struct library_scope {
 void library_scope_apply(struct library_scope *scope, struct agent_state *agent_state,
 			 struct catalog *catalog);
 
-/* Tell those who follow the catalog if the scope has changed. Call it on the thread that lists hidden paths. */
+/*
+ * Take up the hidden paths that the catalog last recorded. Returns 1 if they can serve until the
+ * libraries have been listed, and 0 if they are of other settings.
+ */
+int library_scope_restore(struct agent_state *agent_state, struct catalog *catalog,
+			  struct error *err);
+
+/* List the hidden paths again. One thread calls this and the next function. */
+int library_scope_list_hidden(struct agent_state *agent_state, struct error *err);
+
+/* Record the hidden paths, and tell those who follow the catalog if the scope has changed. */
 int library_scope_record(struct agent_state *agent_state, struct error *err);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "catalog/crash_notes.h"
+#include "daemon/visible_photos.h"
 #include "daemon/watcher_channel.h"
 #include "daemon/labelling_thread.h"
 #include "daemon/node_host.h"
@@ -24,7 +25,10 @@
 #define CATALOG_SECONDS 30
 #define MODEL_SECONDS 3600
 
-/* How long the start waits to learn which links and caches must not be shown. */
+/*
+ * How long the start waits to learn which links and caches must not be shown, if it knows those of
+ * the last run.
+ */
 #define LISTING_SECONDS 30
 
 struct worker {
@@ -226,9 +230,9 @@ static int start_server(struct worker *worker, struct http_listener *http_listen
 		server_start(&worker->server, http_listener, &worker->agent, err);
 }
 
-static void await_hidden_paths(const struct agent_state *agent_state)
+static void await_hidden_paths(const struct agent_state *agent_state, bool restored)
 {
-	double end = clock_seconds() + LISTING_SECONDS;
+	double end = restored ? clock_seconds() + LISTING_SECONDS : INFINITY;
 
 	while (!agent_state->hidden.listed && !agent_state->stop && clock_seconds() < end)
 		agent_state_rest(agent_state, 0.01);
@@ -238,8 +242,10 @@ static void await_hidden_paths(const struct agent_state *agent_state)
 static int start_background(struct worker *worker, struct error *err)
 {
 	struct agent_state *agent_state = &worker->agent_state;
-	int ret;
+	int ret, restored = library_scope_restore(agent_state, worker->catalog, err);
 
+	if (restored < 0)
+		return restored;
 	thread_yield_to_others();
 	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
 	ret = agent_state_refresh(agent_state, worker->catalog, err);
@@ -247,7 +253,10 @@ static int start_background(struct worker *worker, struct error *err)
 	ret = ret ?: labelling_thread_start(&worker->scans, agent_state, true, err);
 	if (ret)
 		return ret;
-	await_hidden_paths(agent_state);
+	monitor_await(&worker->monitor, "the first listing of the libraries", MODEL_SECONDS);
+	await_hidden_paths(agent_state, restored);
+	if (!agent_state->hidden.listed && !restored)
+		return error_set(err, -ECANCELED, "stopped");
 	monitor_await(&worker->monitor, "the cluster", MODEL_SECONDS);
 	return agent_state->config->cluster ?
 		agent_host_join(&worker->agent_host, &worker->node, err) :

@@ -130,9 +130,16 @@ static bool is_misspelling(const char *typed, const char *path)
 bool filter_nearly_matches(const char *given, const char *path)
 {
 	char pattern[PATH_MAX], *folded_pattern, *folded_path;
+	size_t length;
 	bool near;
 
 	path = align(pattern, given, path);
+	length = strlen(pattern);
+	if (length > 2 &&
+	    !strcmp(pattern + length - 2, ".*")) { /* meant as a regular expression? */
+		pattern[length - 2] = '\0';
+		return make_literal(pattern) && matches_bytes(pattern, path);
+	}
 	if (!make_literal(pattern))
 		return false;
 	folded_pattern = fold(pattern, UTF8PROC_STRIPMARK);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Which files and folders a walk leaves out: thumbnails, snapshots, bins, and the user's choices. */
+/*
+ * Which files and folders a walk leaves out: thumbnails, snapshots, bins, and the user's choices.
+ */
 #pragma once
 
 #include "base/settings.h"
@@ -18,7 +20,10 @@ struct filter {
 
 bool filter_matches(const char *pattern, const char *path);
 
-/* Whether @pattern has no wildcard, and would match but for accents and a typing error or two. */
+/*
+ * Whether @pattern has no wildcard, and would match but for accents and a typing error or two; or
+ * is the very name with ".*" after it.
+ */
 bool filter_nearly_matches(const char *pattern, const char *path);
 
 /* Whether a file of this name makes its folder a cache. */

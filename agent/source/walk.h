@@ -21,7 +21,7 @@ struct walk {
 	char *const *roots; /* absolute paths */
 	size_t root_count;
 	const struct filter *filter;
-	bool plain_folders; /* follow no link to a folder, unless it is a root */
+	bool plain_folders; /* follow no link to a folder but a root; judge no link by its target */
 	bool names_only; /* leave out @info where that saves a system call */
 
 	/* A result other than zero ends the walk, and is returned. */

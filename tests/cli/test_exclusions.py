@@ -1,14 +1,19 @@
 """What is excluded, or outside the libraries, stays out of all that an agent shows."""
 
+import http.client
 import json
 import os
+import re
+import signal
+import sqlite3
 import subprocess
+import time
 import unicodedata
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from support.agents import Agent, wait_for
+from support.agents import Agent, children, wait_for
 from support.clusters import Cluster
 from support.pictures import write, write_photo, write_tints
 from support.programs import BUILD
@@ -95,6 +100,93 @@ def test_links_to_what_is_excluded_and_caches_are_not_listed(ndpipe, tmp_path):
         marker.unlink()
         wait_for(lambda: len(web.photos()) == 3, 20)
     assert ndpipe("export", "--taught").rows == taught
+
+
+def test_a_command_follows_no_link_to_what_is_excluded(ndpipe, tmp_path):
+    library = tmp_path / "private/photos"
+    public = write_photo(library / "pub/a.jpg", 0)
+    write_photo(library / "private/x.jpg", 1)
+    write_photo(library / "2019/scans/y.jpg", 2)
+    write_photo(library / "2019/z.jpg", 3)
+    (library / "private/annexed.jpg").symlink_to(write_photo(library / ".git/b.jpg", 4))
+    links = {"folder": "../private", "x.jpg": "../private/x.jpg", "year": "../2019"}
+    links |= {"twice.jpg": "../private/annexed.jpg", "annexed.jpg": "../.git/b.jpg"}
+    for name, target in (links | {"twin.jpg": public}).items():
+        (library / "pub" / name).symlink_to(target)
+    options = ["--exclude", "private", "--exclude", "2019/scans"]
+    shown = ["pub/a.jpg", "pub/annexed.jpg", "pub/twin.jpg"]
+
+    assert names(ndpipe("label", library, *options).rows, library) == ["2019/z.jpg", *shown]
+    rows = ndpipe("label", library / "pub", *options).rows
+    assert names(rows, library) == [*shown, "pub/year/z.jpg"]
+    (tmp_path / "alias").symlink_to(library)
+    rows = ndpipe("label", tmp_path / "alias", "--exclude", "/private", "--exclude", "/2019").rows
+    assert names(rows, tmp_path / "alias") == shown
+    ndpipe("teach", "--folders", library, *options)
+    taught = names(ndpipe("export", "--taught").rows, library)
+    assert "2019/z.jpg" in taught and not any("x.jpg" in name for name in taught)
+
+
+@pytest.fixture
+def with_hidden(ndpipe, tmp_path):
+    """A library whose catalog also has a photo in a cache, and one behind a link that leads out."""
+    library = tmp_path / "photos"
+    write_photo(library / "public.jpg", 0)
+    write_photo(library / "cache/a.jpg", 1)
+    (library / "out.jpg").symlink_to(write_photo(tmp_path / "outside/a.jpg", 2))
+    ndpipe("label", library)
+    write(library / "cache/CACHEDIR.TAG", b"")
+    return library
+
+
+def test_what_is_hidden_stays_so_while_it_cannot_be_seen(ndpipe, with_hidden, tmp_path):
+    library = with_hidden
+
+    def after_a_scan(web):
+        scans = web.agent.status()["scans"]
+        wait_for(lambda: web.agent.status()["scans"] >= scans + 2)
+        return names(web.photos(), library)
+
+    with serving(ndpipe, library, "--rescan", 1) as web:
+        (tmp_path / "outside").rename(tmp_path / "unplugged")
+        assert after_a_scan(web) == ["public.jpg"]
+    library.rename(tmp_path / "away")
+    library.mkdir()
+    with serving(ndpipe, library, "--rescan", 1, "--no-fanotify") as web:
+        assert after_a_scan(web) == ["public.jpg"]
+        (tmp_path / "away/cache/CACHEDIR.TAG").unlink()
+        (tmp_path / "away").rename(library)
+        assert after_a_scan(web) == ["cache/a.jpg", "public.jpg"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("listed_before", [False, True])
+def test_a_slow_first_listing_shows_nothing_that_is_hidden(listed_before, ndpipe, with_hidden):
+    if listed_before:
+        with serving(ndpipe, with_hidden):
+            pass
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as database:
+        database.execute("BEGIN IMMEDIATE")  # the worker waits for this before it lists
+        agent = Agent(ndpipe, with_hidden, "--http", "0", "--no-auto-train")
+        wait_for(lambda: children(agent.process.pid))
+        agent.process.send_signal(signal.SIGSTOP)
+    try:
+        time.sleep(35)
+        port = re.findall(r"API are at \S+:(\d+)/", agent.log.read_text())[-1]
+        token = (ndpipe.state / "http-token").read_text().strip()
+        with closing(http.client.HTTPConnection("127.0.0.1", int(port))) as connection:
+            connection.request("GET", "/api/v1/search", None, {"Authorization": f"Bearer {token}"})
+            reply = connection.getresponse()
+            body = reply.read().decode()
+        assert (reply.status, "public.jpg" in body) == (
+            (200, True) if listed_before else (503, False)
+        )
+        assert "out.jpg" not in body and "cache/" not in body
+    finally:
+        agent.process.send_signal(signal.SIGCONT)
+        with agent:
+            web = Client(agent.log, ndpipe.state / "http-token", None)
+            assert names(web.photos(), with_hidden) == ["public.jpg"]
 
 
 @pytest.fixture
@@ -189,6 +281,12 @@ def albums(tmp_path_factory):
         ("private, scans", [*PRIVATE, "scans"]),
         ("private;scans", [*PRIVATE, "scans"]),
         ("private|scans", [*PRIVATE, "scans"]),
+        ("private:scans", [*PRIVATE, "scans"]),
+        ("private/.", PRIVATE),
+        ("./2019/./private/", ["2019/private"]),
+        ("Old%20Work", ["Old Work"]),
+        ("file://ABOVE/photos%20%5Ball%5D/private", ["private"]),
+        ("[[:digit:]]*", ["2019/private"]),
         ("(private|scans)", [*PRIVATE, "scans"]),
         ("private scans", [*PRIVATE, "scans"]),
         ('["private", "scans"]', [*PRIVATE, "scans"]),
@@ -242,8 +340,32 @@ def test_a_misspelled_exclusion_is_refused(pattern, name, ndpipe, albums):
     assert f"{albums / name} is spelled almost the same" in error and "to insist" in error
 
 
+@pytest.mark.parametrize(
+    ("pattern", "complaint"),
+    [
+        *((text, "regular expression") for text in (".*private.*", "^private$", r".*\.jpg$")),
+        *((text, "regular expression") for text in ("private/.*", "tmp, .*(private|scans)")),
+        *((text, "another machine") for text in ("smb://nas/private", r"\\nas\private", r"P:\x")),
+        ("$HOME/photos/private", "variable"),
+        ("private.*", "spelled almost the same"),
+    ],
+)
+def test_an_exclusion_that_is_no_shell_pattern_is_refused(pattern, complaint, ndpipe, albums):
+    assert complaint in ndpipe("label", albums, "--exclude", pattern, code=2).err
+
+
 def test_an_exclusion_for_what_does_not_exist_yet_is_kept(ndpipe, albums):
-    patterns = ["*.png", "tmp", "priva[t]", "Copy of *.jpg", "scan"]
+    patterns = [
+        "*.png",
+        "tmp",
+        "priva[t]",
+        "Copy of *.jpg",
+        "scan",
+        ".*",
+        ".*.swp",
+        "[.]*rc",
+        "secret.*",
+    ]
     options = [word for pattern in [*patterns, "scans"] for word in ("--exclude", pattern)]
     result = ndpipe("label", albums, *options)
     assert len(result.paths) == len(FOLDERS) - 1

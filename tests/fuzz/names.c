@@ -40,7 +40,8 @@ static void check_resolving(char *text)
 	struct error err;
 
 	if (*text && !setting_list(&filter.excluded, &(struct setting){ 0 }, text, &err)) {
-		require(!patterns_resolve(&filter, &roots, &err));
+		if (patterns_resolve(&filter, &roots, &err))
+			require(strstr(err.message, "cannot use an exclusion: ") == err.message);
 		require(word_list_has(&filter.excluded, text));
 		filter_excludes(&filter, "/photos/Priv\xc3\xa9/a.jpg", false);
 	}

@@ -2,7 +2,9 @@
 #include "source/file/patterns.h"
 
 #include <ctype.h>
+#include <curl/curl.h>
 #include <dirent.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,7 +19,22 @@
 #define FOLDERS_SEARCHED 5000
 #define NAMES_SEARCHED 500000
 
-#define LIST_SEPARATORS ",;|"
+#define LIST_SEPARATORS ":,;|"
+
+/* What people write that is no shell pattern, and would never match. */
+static const struct {
+	const char *sign; /* a regular expression that finds it */
+	const char *complaint;
+} mistakes[] = {
+	{ "^\\^|^\\(\\?|\\.\\+|\\\\[dw][+{]|\\\\\\..*\\$$|^\\.\\*([^./~]|/.)|[[:alnum:]]/\\.\\*$",
+	  "is a regular expression: write a shell pattern such as '*private*', or to insist put "
+	  "its first sign in brackets, as in '[.]*rc'" },
+	{ "^[[:alpha:]]+://|^[[:alpha:]]:[\\/]|^\\\\\\\\[[:alnum:]]",
+	  "is a URL or another machine's path: give the folder's name, or its path on this "
+	  "machine" },
+	{ "^\\$\\{?[[:upper:]_]+\\}?/|^%[[:upper:]_]+%",
+	  "starts with a variable, which is not expanded: write the path out" },
+};
 
 static const char *const quotes[] = { "\"", "'", "`", "“", "”", "„", "‘", "’", "‚", "«", "»" };
 
@@ -74,7 +91,7 @@ static char *unquote(char *text, bool singly)
 	return text_trim(text);
 }
 
-/* Windows's separators become slashes, each stands once, and "~/" and "../" go from the front. */
+/* Windows's separators become slashes. Doubled slashes, "/." and a leading "~/" or "../" go. */
 static char *tidy_slashes(char *text)
 {
 	char *out = text;
@@ -84,6 +101,8 @@ static char *tidy_slashes(char *text)
 
 		if (byte == '\\' && (!at[1] || isalnum((unsigned char)at[1])))
 			byte = '/';
+		if (byte == '.' && out > text && out[-1] == '/' && (!at[1] || at[1] == '/'))
+			continue;
 		if (byte != '/' || out == text || out[-1] != '/')
 			*out++ = byte;
 	}
@@ -137,20 +156,38 @@ static int add_anchored(const struct resolver *resolver, struct word_list *spell
 	return ret;
 }
 
+/* The path in a URL such as file:///srv/photos, or else @text itself. */
+static char *skip_file_scheme(char *text)
+{
+	char *path = strncasecmp(text, "file://", 7) ? NULL : strchr(text + 7, '/');
+
+	return path ?: text;
+}
+
 static int add_spellings(const struct resolver *resolver, struct word_list *spellings,
 			 const char *typed)
 {
-	char copy[PATH_MAX], *text;
+	char copy[PATH_MAX], *forms[2];
 	int ret = add_spelling(spellings, typed, resolver->err);
 
-	if (ret)
-		return ret;
 	text_copy(copy, typed);
-	text = tidy_slashes(unquote(copy, false));
-	ret = add_spelling(spellings, text, resolver->err);
-	if (ret || *text != '/')
-		return ret;
-	return add_anchored(resolver, spellings, text);
+	forms[0] = tidy_slashes(skip_file_scheme(unquote(copy, false)));
+	forms[1] = curl_easy_unescape(NULL, forms[0], 0, NULL); /* "My%20Stuff" */
+	if (!forms[1])
+		return error_memory(resolver->err);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(forms); i++) {
+		ret = add_spelling(spellings, forms[i], resolver->err);
+		if (!ret && *forms[i] == '/')
+			ret = add_anchored(resolver, spellings, forms[i]);
+	}
+	curl_free(forms[1]);
+	return ret;
+}
+
+/* The colons of a URL and of a class such as [[:digit:]] separate nothing. */
+static const char *list_separators(const char *text)
+{
+	return strstr(text, "://") || strstr(text, "[:") ? &LIST_SEPARATORS[1] : LIST_SEPARATORS;
 }
 
 /* The first of @separators that no backslash protects, or the end. */
@@ -166,7 +203,7 @@ static char *find_separator(char *text, const char *separators)
 static int add_items(const struct resolver *resolver, struct exclusion *exclusion,
 		     const char *before, char *list, const char *after)
 {
-	const char *separators = exclusion->punctuated ? LIST_SEPARATORS : " \t";
+	const char *separators = exclusion->punctuated ? list_separators(list) : " \t";
 	char text[3 * PATH_MAX];
 	int ret = 0;
 
@@ -196,7 +233,7 @@ static int split_list(const struct resolver *resolver, struct exclusion *exclusi
 
 	text_copy(copy, typed);
 	text = unquote(copy, false);
-	exclusion->punctuated = *find_separator(text, LIST_SEPARATORS);
+	exclusion->punctuated = *find_separator(text, list_separators(text));
 	if (!exclusion->punctuated && !*find_separator(text, " \t"))
 		return 0;
 
@@ -335,6 +372,28 @@ static int refuse_near_miss(const struct pattern *pattern, struct error *err)
 		pattern->spellings.words[0], pattern->near_miss);
 }
 
+static int refuse_mistake(const struct pattern *pattern, struct error *err)
+{
+	const char *typed = pattern->spellings.words[0], *text;
+	char copy[PATH_MAX];
+
+	text_copy(copy, typed);
+	text = skip_file_scheme(unquote(copy, false));
+	for (size_t i = 0; !pattern->matched && i < ARRAY_SIZE(mistakes); i++) {
+		regex_t sign;
+		bool found;
+
+		if (regcomp(&sign, mistakes[i].sign, REG_EXTENDED | REG_NOSUB))
+			return error_memory(err);
+		found = !regexec(&sign, text, 0, NULL, 0);
+		regfree(&sign);
+		if (found)
+			return error_set(err, -EINVAL, "cannot use an exclusion: '%s' %s", typed,
+					 mistakes[i].complaint);
+	}
+	return refuse_near_miss(pattern, err);
+}
+
 /* Spaces also stand within one pattern, and "Copy of *.jpg" must not leave out every JPEG file. */
 static bool looks_like_list(const struct exclusion *exclusion)
 {
@@ -365,10 +424,10 @@ static int judge(const struct resolver *resolver, const struct exclusion *exclus
 
 	if (exclusion->whole.matched)
 		return 0;
-	ret = refuse_near_miss(&exclusion->whole, resolver->err);
+	ret = refuse_mistake(&exclusion->whole, resolver->err);
 	for (size_t i = 0; !ret && is_list && i < exclusion->item_count; i++) {
 		matched += exclusion->items[i].matched;
-		ret = refuse_near_miss(&exclusion->items[i], resolver->err);
+		ret = refuse_mistake(&exclusion->items[i], resolver->err);
 	}
 	if (ret)
 		return ret;

@@ -5,12 +5,15 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "source/file/listing.h"
 #include "source/file/mount.h"
+
+#define LINK_HOPS 40 /* as many as the kernel follows */
 
 /* A folder that the walk is inside. */
 struct level {
@@ -27,6 +30,8 @@ struct walker {
 	char path[PATH_MAX + NAME_MAX + 2];
 	struct level *levels;
 	size_t depth;
+	const char *root; /* that is being walked */
+	struct word_list folder_roots; /* each root that is a folder, and then its real path */
 
 	/* Sets of paths, for tsearch(). */
 	void *named; /* the roots as given */
@@ -147,6 +152,69 @@ static int enter_folder(struct walker *walker, struct walk_entry *entry, bool li
 	return 0;
 }
 
+/*
+ * Whether the user's exclusions cover @target, which a link leads to. The defaults do not count,
+ * since git-annex's links lead into a hidden folder.
+ */
+static bool is_excluded_target(const struct walker *walker, const char *target)
+{
+	const struct word_list *roots = &walker->folder_roots;
+	struct filter filter = *walker->walk->filter;
+	char path[PATH_MAX];
+	struct error ignored;
+	bool in_a_root = false;
+
+	filter.no_defaults = true;
+	for (size_t i = 0; i < roots->count; i += 2) {
+		const char *name = roots->words[i], *real = roots->words[i + 1];
+
+		if (!path_within(target, real) ||
+		    path_format(path, &ignored, "%s%s", name[1] ? name : "",
+				target + (real[1] ? strlen(real) : 0)))
+			continue;
+		if (!filter_blocks(&filter, name, path, false))
+			return false;
+		in_a_root = true;
+	}
+	if (in_a_root || !realpath(walker->root, path))
+		return in_a_root;
+
+	/* The folders that hold the root were the user's own choice, whatever their names. */
+	while (!path_within(target, path))
+		path_to_parent(path);
+	return filter_blocks(&filter, path, target, false);
+}
+
+/* Replace the link at @path with what it names, which may be a link too. False if it is none. */
+static bool follow_link_once(char path[PATH_MAX])
+{
+	char text[PATH_MAX] = "", folder[PATH_MAX] = "";
+	struct error ignored;
+
+	if (readlink(path, text, sizeof(text) - 1) < 0)
+		return false;
+	path_to_parent(path);
+	if (*text != '/' && !realpath(path, folder))
+		return false;
+	return !path_format(path, &ignored, "%s/%s", folder, text) &&
+		!path_absolute(text, path, &ignored) && !path_format(path, &ignored, "%s", text);
+}
+
+/* Whether links lead walker->path to or through something that the user has excluded. */
+static bool leads_to_excluded(const struct walker *walker, bool link)
+{
+	char target[PATH_MAX];
+
+	if (walker->walk->plain_folders || !walker->walk->filter->excluded.count ||
+	    !(link || walker->levels[walker->depth - 1].through_link))
+		return false;
+	text_copy(target, walker->path);
+	for (int hops = 0; link && hops < LINK_HOPS && follow_link_once(target); hops++)
+		if (is_excluded_target(walker, target))
+			return true;
+	return realpath(walker->path, target) && is_excluded_target(walker, target);
+}
+
 /* Deal with whatever is at walker->path. @type is what its folder said that it is. */
 static int examine(struct walker *walker, unsigned char type, size_t mount_length)
 {
@@ -169,7 +237,9 @@ static int examine(struct walker *walker, unsigned char type, size_t mount_lengt
 		return 0;
 
 	entry.folder = failure ? type == DT_DIR : S_ISDIR(entry.info.st_mode);
-	excluded = !entry.named && filter_excludes(walk->filter, walker->path, entry.folder);
+	excluded = !entry.named &&
+		(filter_excludes(walk->filter, walker->path, entry.folder) ||
+		 leads_to_excluded(walker, link));
 	if (walk->notice && (excluded ? entry.folder : link)) {
 		int ret = walk->notice(walk, walker->path, excluded);
 
@@ -234,6 +304,7 @@ static int walk_root(struct walker *walker, const char *root)
 	if (set_has(&walker->walked, root) || within_other_root(walker, root))
 		return 0;
 	text_copy(walker->path, root);
+	walker->root = root;
 	ret = set_add(&walker->walked, root, walker->err) ?:
 		examine(walker, DT_UNKNOWN, mount_prefix_length(root));
 	while (!ret && walker->depth)
@@ -249,10 +320,17 @@ static int claim_roots(struct walker *walker)
 
 	for (size_t i = 0; !ret && i < walk->root_count; i++)
 		ret = set_add(&walker->named, walk->roots[i], walker->err);
-	for (size_t i = 0; !ret && i < walk->root_count; i++)
-		if (is_folder(walk->roots[i]) && !within_other_root(walker, walk->roots[i]) &&
-		    realpath(walk->roots[i], real))
-			ret = set_add(&walker->claimed, real, walker->err);
+	for (size_t i = 0; !ret && i < walk->root_count; i++) {
+		const char *root = walk->roots[i];
+
+		if (!is_folder(root) || within_other_root(walker, root) || !realpath(root, real))
+			continue;
+		ret = set_add(&walker->claimed, real, walker->err);
+		if (!ret)
+			ret = word_list_add_copy(&walker->folder_roots, root, walker->err);
+		if (!ret)
+			ret = word_list_add_copy(&walker->folder_roots, real, walker->err);
+	}
 	return ret;
 }
 
@@ -266,6 +344,7 @@ int walk_run(struct walk *walk, struct error *err)
 	while (walker.depth)
 		listing_close(walker.levels[--walker.depth].listing);
 	free(walker.levels);
+	word_list_release(&walker.folder_roots);
 	tdestroy(walker.named, free);
 	tdestroy(walker.walked, free);
 	tdestroy(walker.claimed, free);
