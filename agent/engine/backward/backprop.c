@@ -117,12 +117,12 @@ static int check_budget(const struct backprop *backprop, struct error *err)
 
 	if (!settings->memory || total_bytes(backprop) <= settings->memory)
 		return 0;
-	return error_set(
-		err, ERROR_OVER_BUDGET,
-		"training these blocks on %d example%s at a time takes at least %s MiB, and the budget is %s MiB",
-		settings->batch, text_plural(settings->batch),
-		text_number(DIV_ROUND_UP(total_bytes(backprop), MIB)),
-		text_number(settings->memory / MIB));
+	return error_set(err, ERROR_OVER_BUDGET,
+			 "training these blocks on %d example%s at a time takes at least %s MiB, "
+			 "and the budget is %s MiB",
+			 settings->batch, text_plural(settings->batch),
+			 text_number(DIV_ROUND_UP(total_bytes(backprop), MIB)),
+			 text_number(settings->memory / MIB));
 }
 
 static int furnish(struct backprop *backprop, struct error *err)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * The best choice is NP-hard. So change one retention at a time, always the one that takes away most
- * strain for its cost. That order does not depend on the limit, so any limit is met that is no
+ * The best choice is NP-hard. So change one retention at a time, always the one that takes away
+ * most strain for its cost. That order does not depend on the limit, so any limit is met that is no
  * lower than one that was.
  */
 #include "engine/backward/rematerialisation.h"
@@ -13,7 +13,8 @@ struct search {
 	bool may_spill;
 	double strain, cost; /* with the present retentions */
 	int move_count;
-	double *worths; /* of each move, fused layer * RETENTION_COUNT + retention, when it was last weighed */
+	/* Of each move, fused layer * RETENTION_COUNT + retention, when it was last weighed. */
+	double *worths;
 	enum retention *best; /* the retentions that took least memory */
 };
 

@@ -206,7 +206,10 @@ void schedule_write(struct schedule *schedule)
 int schedule_init(struct schedule *schedule, const struct fused_layers *fused_layers, size_t batch,
 		  size_t slots, struct error *err)
 {
-	/* A fused layer is computed, stored, restored and differentiated; it has three buffers at most. */
+	/*
+	 * A fused layer is computed, stored, restored and differentiated; it has three buffers at
+	 * most.
+	 */
 	size_t actions = 4 * (size_t)fused_layers->count + 4,
 	       buffers = 3 * (size_t)fused_layers->count + 1;
 

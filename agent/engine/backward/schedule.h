@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The actions of a forward and a backward pass, given the retention of each activation, and the buffers
- * that they use. Sizes and offsets count floats, for a whole batch.
+ * The actions of a forward and a backward pass, given the retention of each activation, and the
+ * buffers that they use. Sizes and offsets count floats, for a whole batch.
  */
 #pragma once
 
@@ -59,7 +59,8 @@ struct schedule {
 	double cost; /* of all but what any schedule does, in arithmetic operations */
 	size_t kept_size, disk_size; /* in one slot */
 	size_t peak; /* of what is in use at once, in all slots */
-	double strain; /* falls if less is in use at any fused layer, and the more the nearer the peak */
+	/* Falls if less is in use at any fused layer, and the more the nearer the peak. */
+	double strain;
 
 	/* Each slot has its own offsets below @slot_size, and they share the rest. */
 	size_t slot_size, memory_size;

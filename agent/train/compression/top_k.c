@@ -55,7 +55,10 @@ struct shortlist {
 	size_t count;
 };
 
-/* The least of the *@wanted largest magnitudes, found 11 bits at a time. *@wanted then counts its ties. */
+/*
+ * The least of the *@wanted largest magnitudes, found 11 bits at a time. *@wanted then counts its
+ * ties.
+ */
 static float find_threshold(const struct shortlist *list, size_t *wanted)
 {
 	uint32_t found = 0;

@@ -128,7 +128,10 @@ static int accept(struct descent *descent, struct error *err)
 	memcpy(vector(descent, GRADIENT), vector(descent, NEXT_GRADIENT), size * sizeof(float));
 	ret = divide_gradient(descent, err);
 	cpu_add_scaled(divided, vector(descent, DIVIDED), 1, size);
-	/* Negative examples make the loss bend the wrong way in places, and the memory is then no use. */
+	/*
+	 * Negative examples make the loss bend the wrong way in places, and the memory is then no
+	 * use.
+	 */
 	descent->steps = cpu_dot(move, change, size) > 0 ? descent->steps + 1 : 0;
 	return ret;
 }

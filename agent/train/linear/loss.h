@@ -5,7 +5,10 @@
 #include "base/thread_pool.h"
 #include "train/data/examples.h"
 
-/* Returns its weighted loss, and turns its logits into their gradient, unweighted. See loss_held_out(). */
+/*
+ * Returns its weighted loss, and turns its logits into their gradient, unweighted. See
+ * loss_held_out().
+ */
 double loss_of_example(const struct examples *examples, const struct example *example,
 		       float *values, float doubt);
 
@@ -13,7 +16,10 @@ double loss_of_example(const struct examples *examples, const struct example *ex
 int loss_logits(float *logits, const struct examples *examples, struct span span,
 		const float *weights, const struct thread_pool *pool, struct error *err);
 
-/* The weighted mean over all examples but @skipped, and its gradient. Any number of threads give the same. */
+/*
+ * The weighted mean over all examples but @skipped, and its gradient. Any number of threads give
+ * the same.
+ */
 int loss_gradient(double *loss, float *gradient, const struct examples *examples,
 		  struct span skipped, const float *weights, const struct thread_pool *pool,
 		  struct error *err);

@@ -7,7 +7,10 @@
 
 #include "kernels/cpu/vector.h"
 
-/* Any lower, and the floor rests on so few examples that it swings with how they were dealt into folds. */
+/*
+ * Any lower, and the floor rests on so few examples that it swings with how they were dealt into
+ * folds.
+ */
 #define SHARE_BELOW_FLOOR 0.025
 
 /* For when no example can be held out. */

@@ -9,7 +9,10 @@
 #include "base/message.h"
 #include "train/data/examples.h"
 
-/* Searches for a penalty start here, in units of the features' variance over the number of examples. */
+/*
+ * Searches for a penalty start here, in units of the features' variance over the number of
+ * examples.
+ */
 #define RIDGE_PENALTY 2.0
 #define SEARCH_FACTOR 4.0
 #define SEARCH_STEPS 4
@@ -38,13 +41,15 @@ double sums_error(const struct sums *sums, const float *weights);
 double sums_variance(const struct sums *sums);
 
 /*
- * Solve for @all, less @without unless that is NULL. @penalty is on the squared weights, bias aside,
- * beside the mean squared error. @scratch, like the sums, is left with the matrix's factor.
+ * Solve for @all, less @without unless that is NULL. @penalty is on the squared weights, bias
+ * aside, beside the mean squared error. @scratch, like the sums, is left with the matrix's factor.
  */
 int ridge_solve(float *weights, struct sums *scratch, const struct sums *all,
 		const struct sums *without, double penalty, const struct thread_pool *pool,
 		struct error *err);
 
-/* Multiply @vectors, shaped like weights, by the inverse of the matrix that @scratch has factored. */
+/*
+ * Multiply @vectors, shaped like weights, by the inverse of the matrix that @scratch has factored.
+ */
 int ridge_divide(float *vectors, struct sums *scratch, const struct thread_pool *pool,
 		 struct error *err);

@@ -40,8 +40,9 @@ int sgd_coordinator_receive(struct sgd_coordinator *coordinator, struct slice in
 			    struct error *err);
 
 /*
- * For raw features, as [class][feature_count + 1] with the bias last; they last as long as the
- * SGD coordinator. The trial has not learned from held-out examples. If there are none, the two are equal.
+ * For raw features, as [class][feature_count + 1] with the bias last; they last as long as the SGD
+ * coordinator. The trial has not learned from held-out examples. If there are none, the two are
+ * equal.
  */
 const float *sgd_coordinator_trial(const struct sgd_coordinator *coordinator);
 const float *sgd_coordinator_weights(const struct sgd_coordinator *coordinator);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What an SGD coordinator and its SGD workers say. Each of the SGD coordinator's messages starts with a struct order:
+ * What an SGD coordinator and its SGD workers say. Each of the SGD coordinator's messages starts
+ * with a struct order:
  *
  *   Order    Then                  The answer
  *   OPEN     struct opening        doubles: the total weight, each feature's mean, each variance

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A store's side of the "gradients" method; see sgd_coordinator.h. One thread at a time may call it. */
+/*
+ * A store's side of the "gradients" method; see sgd_coordinator.h. One thread at a time may call
+ * it.
+ */
 #pragma once
 
 #include "base/thread_pool.h"
@@ -18,8 +21,8 @@ int sgd_worker_create(struct sgd_worker **sgd_worker, const struct examples *exa
 void sgd_worker_destroy(struct sgd_worker *sgd_worker);
 
 /*
- * Append the answer to the SGD coordinator's next message, which may be ERROR_MALFORMED. After any failure
- * it can only be destroyed.
+ * Append the answer to the SGD coordinator's next message, which may be ERROR_MALFORMED. After any
+ * failure it can only be destroyed.
  */
 int sgd_worker_answer(struct sgd_worker *sgd_worker, struct slice in, struct bytes *out,
 		      struct error *err);
