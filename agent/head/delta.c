@@ -12,14 +12,14 @@
 
 #include "base/byte_compression.h"
 
-/* Those of the powers of two that a float can hold. */
+/* The exponents of the powers of two that a float can hold. */
 #define LEAST_EXPONENT (FLT_MIN_EXP - FLT_MANT_DIG)
 #define MOST_EXPONENT (FLT_MAX_EXP - 1)
-#define NO_LATTICE INT32_MAX
+#define NO_STEP INT32_MAX
 #define MOST_STEPS 0x1p30
 
-struct coding {
-	int32_t exponent; /* of the step that codes count; with NO_LATTICE they are floats' bits */
+struct delta_header {
+	int32_t exponent; /* of the step that codes count; with NO_STEP they are floats' bits */
 	float gain; /* the guess is the base times this */
 };
 
@@ -36,7 +36,7 @@ void delta_round(float *values, size_t count, double precision)
 
 		if (fabs(rounded) > FLT_MAX)
 			rounded -= copysign(step, rounded);
-		/* The lattice has no negative zero. */
+		/* A count of steps cannot stand for negative zero. */
 		values[i] = rounded ? (float)rounded : 0;
 	}
 }
@@ -49,8 +49,8 @@ static uint32_t bits_of(float value)
 	return bits;
 }
 
-/* The coarsest that holds all the values. */
-static int32_t find_lattice(const float *values, size_t count)
+/* Of the largest power of two of which all the values are multiples. */
+static int32_t find_step_exponent(const float *values, size_t count)
 {
 	int exponent = MOST_EXPONENT;
 	float largest = 0;
@@ -64,10 +64,10 @@ static int32_t find_lattice(const float *values, size_t count)
 				       LEAST_EXPONENT + MAX(biased, 1) - 1 +
 					       __builtin_ctz(bits | 1 << 23));
 		else if (bits)
-			return NO_LATTICE;
+			return NO_STEP;
 		largest = MAX(largest, fabsf(values[i]));
 	}
-	return largest <= ldexp(MOST_STEPS, exponent) ? exponent : NO_LATTICE;
+	return largest <= ldexp(MOST_STEPS, exponent) ? exponent : NO_STEP;
 }
 
 /* By least squares, so that a base which is no help is ignored. */
@@ -82,10 +82,10 @@ static float find_gain(const float *values, const float *base, size_t count)
 	return fabs(along) < squares * FLT_MAX ? (float)(along / squares) : 0;
 }
 
-/* 0 without a lattice. */
-static double steps_in_one(struct coding coding)
+/* 0 if the codes are the bits of floats. */
+static double steps_in_one(struct delta_header header)
 {
-	return coding.exponent == NO_LATTICE ? 0 : ldexp(1, -coding.exponent);
+	return header.exponent == NO_STEP ? 0 : ldexp(1, -header.exponent);
 }
 
 /*
@@ -108,22 +108,22 @@ static uint32_t guess(const float *base, size_t index, float gain, double steps)
 int delta_pack(struct bytes *out, const float *values, const float *base, size_t count,
 	       struct error *err)
 {
-	struct coding coding = { .exponent = find_lattice(values, count),
-				 .gain = find_gain(values, base, count) };
-	double steps = steps_in_one(coding);
+	struct delta_header header = { .exponent = find_step_exponent(values, count),
+				       .gain = find_gain(values, base, count) };
+	double steps = steps_in_one(header);
 	uint8_t *planes = malloc(4 * count + 1);
 	int ret = 0;
 
 	if (!planes)
 		return error_memory(err);
 	for (size_t i = 0; i < count; i++) {
-		uint32_t code = encode(values[i], steps) - guess(base, i, coding.gain, steps);
+		uint32_t code = encode(values[i], steps) - guess(base, i, header.gain, steps);
 
 		code = code << 1 ^ -(code >> 31);
 		for (size_t plane = 0; plane < 4; plane++)
 			planes[plane * count + i] = code >> 8 * plane;
 	}
-	bytes_add(out, &coding, sizeof(coding));
+	bytes_add(out, &header, sizeof(header));
 	for (size_t plane = 0; !ret && plane < 4; plane++)
 		ret = packing_add(out, planes + plane * count, count, err);
 	free(planes);
@@ -131,16 +131,16 @@ int delta_pack(struct bytes *out, const float *values, const float *base, size_t
 }
 
 static int decode(float *values, const uint8_t *planes, const float *base, size_t count,
-		  struct coding coding, struct error *err)
+		  struct delta_header header, struct error *err)
 {
-	double steps = steps_in_one(coding);
+	double steps = steps_in_one(header);
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t code = 0;
 
 		for (size_t plane = 0; plane < 4; plane++)
 			code |= (uint32_t)planes[plane * count + i] << 8 * plane;
-		code = (code >> 1 ^ -(code & 1)) + guess(base, i, coding.gain, steps);
+		code = (code >> 1 ^ -(code & 1)) + guess(base, i, header.gain, steps);
 		if (steps)
 			values[i] = (float)((int32_t)code / steps);
 		else
@@ -154,15 +154,15 @@ static int decode(float *values, const uint8_t *planes, const float *base, size_
 int delta_unpack(struct slice *in, float *values, const float *base, size_t count,
 		 struct error *err)
 {
-	struct coding coding;
+	struct delta_header header;
 	uint8_t *planes;
 	int ret = 0;
 
-	if (!slice_take(in, &coding, sizeof(coding)) || !isfinite(coding.gain) ||
-	    coding.exponent < LEAST_EXPONENT ||
-	    (coding.exponent > MOST_EXPONENT && coding.exponent != NO_LATTICE))
+	if (!slice_take(in, &header, sizeof(header)) || !isfinite(header.gain) ||
+	    header.exponent < LEAST_EXPONENT ||
+	    (header.exponent > MOST_EXPONENT && header.exponent != NO_STEP))
 		return error_malformed(err, "packed weights are damaged");
-	if (coding.gain && !base)
+	if (header.gain && !base)
 		return error_malformed(err, "weights are packed against a base that is not here");
 	planes = malloc(4 * count + 1);
 	if (!planes)
@@ -170,7 +170,7 @@ int delta_unpack(struct slice *in, float *values, const float *base, size_t coun
 	for (size_t plane = 0; !ret && plane < 4; plane++)
 		ret = packing_take(in, planes + plane * count, count, err);
 	if (!ret)
-		ret = decode(values, planes, base, count, coding, err);
+		ret = decode(values, planes, base, count, header, err);
 	free(planes);
 	return ret;
 }
@@ -181,26 +181,26 @@ int delta_unpack(struct slice *in, float *values, const float *base, size_t coun
  */
 int halves_pack(struct bytes *out, const half *values, size_t count, struct error *err)
 {
-	uint8_t *high = malloc(3 * count + 1), *low, *faint;
+	uint8_t *high = malloc(3 * count + 1), *low, *small;
 	size_t lows = 0;
 	int ret;
 
 	if (!high)
 		return error_memory(err);
 	low = high + count;
-	faint = low + count;
+	small = low + count;
 	for (size_t i = 0; i < count; i++) {
 		half value = values[i];
 
 		high[i] = value >> 8;
-		low[lows] = faint[i - lows] = (uint8_t)value;
+		low[lows] = small[i - lows] = (uint8_t)value;
 		lows += value > UINT8_MAX;
 	}
 	ret = packing_add(out, high, count, err);
 	if (!ret)
 		ret = packing_add(out, low, lows, err);
 	if (!ret)
-		ret = packing_add(out, faint, count - lows, err);
+		ret = packing_add(out, small, count - lows, err);
 	free(high);
 	return ret;
 }
@@ -226,10 +226,10 @@ int halves_unpack(struct slice *in, half *values, size_t count, struct error *er
 		ret = packing_take(in, low + lows, count - lows, err);
 	for (size_t i = 0, taken = 0; !ret && i < count; i++) {
 		/* A branch here would be mispredicted half the time. */
-		size_t loud = high[i] != 0, mask = -loud;
+		size_t large = high[i] != 0, mask = -large;
 
 		values[i] = high[i] << 8 | low[(taken & mask) | ((lows + i - taken) & ~mask)];
-		taken += loud;
+		taken += large;
 	}
 	free(high);
 	return ret || finite ? ret : error_malformed(err, "a feature is NaN or infinite");

@@ -37,10 +37,10 @@ size_t head_choose(const struct head *head, struct label *labels, size_t wanted,
 {
 	size_t count = head_rank(labels, wanted, scores, head->class_count);
 
-	return count && head->prototypes &&
-			head_likeness(head, features, labels[0].index) < head->floor ?
-		0 :
-		count;
+	if (count && head->prototypes &&
+	    head_likeness(head, features, labels[0].index) < head->floor)
+		return 0;
+	return count;
 }
 
 size_t head_rank(struct label *labels, size_t wanted, const float *scores, size_t count)

@@ -18,7 +18,7 @@ struct head {
 	size_t padded; /* the tokens, in whole vectors */
 	float gain;
 	float *keys, *values; /* transposed */
-	float *weights, *slopes; /* of each token for each query, and their gradient */
+	float *weights, *score_gradients; /* [query][token] */
 };
 
 size_t cpu_attend_scratch_size(struct shape shape, int heads)
@@ -27,19 +27,19 @@ size_t cpu_attend_scratch_size(struct shape shape, int heads)
 		(shape.channels / heads + QUERY_BLOCK);
 }
 
-static struct head head_start(const struct attending *attending)
+static struct head head_start(const struct attention_inputs *attention)
 {
-	struct head head = { .f32 = attending->f32,
-			     .tokens = shape_positions(attending->shape),
-			     .channels = attending->shape.channels,
-			     .depth = attending->shape.channels / attending->heads };
+	struct head head = { .f32 = attention->f32,
+			     .tokens = shape_positions(attention->shape),
+			     .channels = attention->shape.channels,
+			     .depth = attention->shape.channels / attention->heads };
 
 	head.padded = roundup(head.tokens, F32_CHANNELS);
 	head.gain = 1 / sqrtf((float)head.depth);
-	head.keys = attending->scratch;
+	head.keys = attention->scratch;
 	head.values = head.keys + head.depth * head.padded;
 	head.weights = head.values + head.depth * head.padded;
-	head.slopes = head.weights + QUERY_BLOCK * head.padded;
+	head.score_gradients = head.weights + QUERY_BLOCK * head.padded;
 	memset(head.keys, 0, 2 * head.depth * head.padded * sizeof(float));
 	return head;
 }
@@ -97,12 +97,12 @@ static void head_weigh(const struct head *head, const float *queries)
 	cpu_flush_tiny(head->weights, head->queries * head->padded);
 }
 
-void cpu_attend(const struct attending *attending, float *out)
+void cpu_attend(const struct attention_inputs *attention, float *out)
 {
-	const float *const *in = attending->in;
-	struct head head = head_start(attending);
+	const float *const *in = attention->in;
+	struct head head = head_start(attention);
 
-	memset(out, 0, shape_size(attending->shape) * sizeof(*out));
+	memset(out, 0, shape_size(attention->shape) * sizeof(*out));
 	for (size_t c = 0; c < head.channels; c += head.depth) {
 		head_transpose(&head, head.keys, in[ATTEND_KEYS] + c, head.gain);
 		for (size_t first = 0; first < head.tokens; first += QUERY_BLOCK) {
@@ -115,11 +115,11 @@ void cpu_attend(const struct attending *attending, float *out)
 	}
 }
 
-void cpu_attend_backward(const struct attending *attending,
+void cpu_attend_backward(const struct attention_inputs *attention,
 			 float *const in_gradients[ATTEND_INPUTS], const float *gradient)
 {
-	const float *const *in = attending->in;
-	struct head head = head_start(attending);
+	const float *const *in = attention->in;
+	struct head head = head_start(attention);
 
 	for (size_t c = 0; c < head.channels; c += head.depth) {
 		head_transpose(&head, head.keys, in[ATTEND_KEYS] + c, head.gain);
@@ -129,15 +129,15 @@ void cpu_attend_backward(const struct attending *attending,
 
 			head.queries = MIN(QUERY_BLOCK, head.tokens - first);
 			head_weigh(&head, in[ATTEND_QUERIES] + at);
-			head_compare(&head, head.slopes, gradient + at, head.values);
+			head_compare(&head, head.score_gradients, gradient + at, head.values);
 			for (size_t i = 0; i < head.queries * head.padded; i += head.padded)
-				cpu_softmax_backward(head.slopes + i, head.weights + i, head.tokens,
-						     head.gain);
+				cpu_softmax_backward(head.score_gradients + i, head.weights + i,
+						     head.tokens, head.gain);
 			if (in_gradients[ATTEND_QUERIES])
-				head_mix(&head, in_gradients[ATTEND_QUERIES] + at, head.slopes,
-					 in[ATTEND_KEYS] + c, false);
+				head_mix(&head, in_gradients[ATTEND_QUERIES] + at,
+					 head.score_gradients, in[ATTEND_KEYS] + c, false);
 			if (in_gradients[ATTEND_KEYS])
-				head_mix(&head, in_gradients[ATTEND_KEYS] + c, head.slopes,
+				head_mix(&head, in_gradients[ATTEND_KEYS] + c, head.score_gradients,
 					 in[ATTEND_QUERIES] + at, true);
 			if (in_gradients[ATTEND_VALUES])
 				head_mix(&head, in_gradients[ATTEND_VALUES] + c, head.weights,

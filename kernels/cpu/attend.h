@@ -11,7 +11,7 @@ enum {
 	ATTEND_INPUTS
 };
 
-struct attending {
+struct attention_inputs {
 	const struct f32_kernels *f32; /* or NULL */
 	struct shape shape;
 	int heads;
@@ -21,7 +21,7 @@ struct attending {
 
 /* In floats. */
 size_t cpu_attend_scratch_size(struct shape shape, int heads);
-void cpu_attend(const struct attending *attending, float *out);
+void cpu_attend(const struct attention_inputs *attention, float *out);
 /* Adds to those of @in_gradients that are not NULL. */
-void cpu_attend_backward(const struct attending *attending,
+void cpu_attend_backward(const struct attention_inputs *attention,
 			 float *const in_gradients[ATTEND_INPUTS], const float *gradient);

@@ -20,14 +20,14 @@ static double send_rounds(struct compress_format format, float scale, int rounds
 	total = (double)rounds * cpu_length(matrix, count);
 	ok(compressor_init(&compressor, format, 1, &err));
 	for (int round = 0; round < rounds; round++) {
-		cpu_add_scaled(compressor.owed, matrix, 1, count);
+		cpu_add_scaled(compressor.pending, matrix, 1, count);
 		message.size = 0;
 		ok(compressor_send(&compressor, &message, &err));
 		assert_int_equal(message.size, compress_size(format));
 		ok(compress_add(sum, format, bytes_slice(&message), &err));
 	}
-	owed = scale ? cpu_length(compressor.owed, count) : 0;
-	cpu_add_scaled(sum, compressor.owed, 1, count);
+	owed = scale ? cpu_length(compressor.pending, count) : 0;
+	cpu_add_scaled(sum, compressor.pending, 1, count);
 	cpu_add_scaled(sum, matrix, (float)-rounds, count);
 	assert_true(cpu_length(sum, count) <= (scale ? 1e-4 * total : total));
 	compressor_release(&compressor);
@@ -87,7 +87,7 @@ static void bad_messages_change_nothing(void **state)
 
 		ok(compressor_init(&compressor, format, 1, &err));
 		for (int i = 0; i < 400; i++)
-			compressor.owed[i] = (float)i;
+			compressor.pending[i] = (float)i;
 		ok(compressor_send(&compressor, &message, &err));
 		bytes_add(&message, "", 1);
 		refuse(format, message.data, size - 1);
@@ -105,7 +105,7 @@ static void bad_messages_change_nothing(void **state)
 		for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 			memcpy(message.data, &bad[i], sizeof(float));
 			refuse(format, message.data, size);
-			compressor.owed[7] = bad[i];
+			compressor.pending[7] = bad[i];
 			assert_int_equal(compressor_send(&compressor, &message, &err), -ERANGE);
 		}
 		compressor_release(&compressor);

@@ -14,22 +14,24 @@ struct backprop {
 	struct backprop_settings settings;
 	struct fused_layers fused_layers;
 	struct schedule schedule;
-	struct fused_needs needs; /* of all fused layers */
-	struct workshop workshop;
+	struct fused_memory needs; /* of all fused layers */
+	struct workspace workspace;
 
-	float *memory; /* forms, scratch, and then the activations */
+	float *memory; /* prepared weights, scratch, and then the activations */
 	float *activations;
 	int file; /* or -1 */
 	bool has_weights;
 	int counts[]; /* the examples in each slot */
 };
 
-/* What the caller gave for one pass. */
+/*
+ * The caller's arguments. Going backward, @in and @out are the gradients that come in and go out.
+ */
 struct pass {
 	int slot;
 	size_t count;
-	const float *taken;
-	float *given, *gradients;
+	const float *in;
+	float *out, *gradients;
 };
 
 static size_t statistics_size(const struct fused_layer *fused)
@@ -37,31 +39,12 @@ static size_t statistics_size(const struct fused_layer *fused)
 	return fused->norm ? fused_aligned(fused->shape.channels) : 0;
 }
 
-static size_t forms_size(const struct fused_layer *fused, size_t batch)
-{
-	return fused_aligned(fused->kind->needs(fused, batch).forms);
-}
-
-static void add_up_needs(struct backprop *backprop)
-{
-	struct fused_needs *total = &backprop->needs;
-	size_t batch = backprop->settings.batch;
-
-	for (int i = 1; i < backprop->fused_layers.count; i++) {
-		const struct fused_layer *fused = &backprop->fused_layers.all[i];
-		struct fused_needs needs = fused->kind->needs(fused, batch);
-
-		total->forms += forms_size(fused, batch) + 2 * statistics_size(fused);
-		total->shared = MAX(total->shared, fused_aligned(needs.shared));
-		total->own = MAX(total->own, fused_aligned(needs.own));
-	}
-}
-
 static size_t other_size(const struct backprop *backprop)
 {
-	const struct fused_needs *needs = &backprop->needs;
+	const struct fused_memory *needs = &backprop->needs;
 
-	return needs->forms + needs->shared + MAX(backprop->settings.pool->threads, 1) * needs->own;
+	return needs->prepared + needs->shared +
+		MAX(backprop->settings.pool->threads, 1) * needs->own;
 }
 
 static size_t total_bytes(const struct backprop *backprop)
@@ -69,9 +52,9 @@ static size_t total_bytes(const struct backprop *backprop)
 	return (other_size(backprop) + backprop->schedule.memory_size) * sizeof(float);
 }
 
-/* All that takes neither weights nor much memory. The schedule may be over the budget. */
-static int design(struct backprop **result, const struct graph *graph,
-		  const struct backprop_settings *settings, struct error *err)
+/* Fuse the layers and schedule them, without loading weights. The result may be over the budget. */
+static int plan_memory(struct backprop **result, const struct graph *graph,
+		       const struct backprop_settings *settings, struct error *err)
 {
 	size_t limit = (settings->memory ?: SIZE_MAX) / sizeof(float);
 	struct backprop *backprop;
@@ -93,7 +76,15 @@ static int design(struct backprop **result, const struct graph *graph,
 				    settings->slots, err);
 	if (ret)
 		return ret;
-	add_up_needs(backprop);
+	for (int i = 1; i < backprop->fused_layers.count; i++) {
+		const struct fused_layer *fused = &backprop->fused_layers.all[i];
+		struct fused_memory needs = fused->kind->needs(fused, settings->batch),
+				    *total = &backprop->needs;
+
+		total->prepared += fused_aligned(needs.prepared) + 2 * statistics_size(fused);
+		total->shared = MAX(total->shared, fused_aligned(needs.shared));
+		total->own = MAX(total->own, fused_aligned(needs.own));
+	}
 	return retentions_choose(&backprop->schedule, limit - MIN(limit, other_size(backprop)),
 				 settings->folder, err);
 }
@@ -106,26 +97,12 @@ size_t backprop_least_memory(const struct graph *graph, const struct backprop_se
 	size_t bytes;
 
 	tightest.memory = 1;
-	bytes = design(&backprop, graph, &tightest, &ignored) ? 0 : total_bytes(backprop);
+	bytes = plan_memory(&backprop, graph, &tightest, &ignored) ? 0 : total_bytes(backprop);
 	backprop_destroy(backprop);
 	return bytes;
 }
 
-static int check_budget(const struct backprop *backprop, struct error *err)
-{
-	const struct backprop_settings *settings = &backprop->settings;
-
-	if (!settings->memory || total_bytes(backprop) <= settings->memory)
-		return 0;
-	return error_set(err, ERROR_OVER_BUDGET,
-			 "training these blocks on %d example%s at a time takes at least %s MiB, "
-			 "and the budget is %s MiB",
-			 settings->batch, text_plural(settings->batch),
-			 text_number(DIV_ROUND_UP(total_bytes(backprop), MIB)),
-			 text_number(settings->memory / MIB));
-}
-
-static int furnish(struct backprop *backprop, struct error *err)
+static int allocate(struct backprop *backprop, struct error *err)
 {
 	float *next = pages_map(total_bytes(backprop));
 	int ret = 0;
@@ -140,15 +117,16 @@ static int furnish(struct backprop *backprop, struct error *err)
 
 		fused->mean = next;
 		fused->inverse_deviation = fused->mean + statistics_size(fused);
-		fused->forms = fused->inverse_deviation + statistics_size(fused);
-		next = fused->forms + forms_size(fused, backprop->settings.batch);
+		fused->prepared = fused->inverse_deviation + statistics_size(fused);
+		next = fused->prepared +
+			fused_aligned(fused->kind->needs(fused, backprop->settings.batch).prepared);
 		if (fused->norm)
 			ret = fused_load_statistics(fused, err);
 	}
-	backprop->workshop = (struct workshop){ .pool = backprop->settings.pool,
-						.shared = next,
-						.own = next + backprop->needs.shared,
-						.own_size = backprop->needs.own };
+	backprop->workspace = (struct workspace){ .pool = backprop->settings.pool,
+						  .shared = next,
+						  .own = next + backprop->needs.shared,
+						  .own_size = backprop->needs.own };
 	return ret;
 }
 
@@ -177,17 +155,23 @@ static int open_file(struct backprop *backprop, struct error *err)
 int backprop_create(struct backprop **backprop, const struct graph *graph,
 		    const struct backprop_settings *settings, struct error *err)
 {
-	int ret = design(backprop, graph, settings, err);
+	int ret = plan_memory(backprop, graph, settings, err);
 
 	if (ret)
 		goto fail;
-	ret = check_budget(*backprop, err);
-	if (ret)
+	if (settings->memory && total_bytes(*backprop) > settings->memory) {
+		ret = error_set(err, ERROR_OVER_BUDGET,
+				"training these blocks on %d example%s at a time takes at least "
+				"%s MiB, and the budget is %s MiB",
+				settings->batch, text_plural(settings->batch),
+				text_number(DIV_ROUND_UP(total_bytes(*backprop), MIB)),
+				text_number(settings->memory / MIB));
 		goto fail;
+	}
 	ret = open_file(*backprop, err);
 	if (ret)
 		goto fail;
-	ret = furnish(*backprop, err);
+	ret = allocate(*backprop, err);
 	if (ret)
 		goto fail;
 	return 0;
@@ -237,10 +221,11 @@ int backprop_set_weights(struct backprop *backprop, const float *weights, struct
 
 		fused->weights = weights + fused->first_weight;
 		if (fused->kind->prepare)
-			ret = fused->kind->prepare(&(struct call){ .fused = fused,
-								   .workshop = &backprop->workshop,
-								   .count = 1 },
-						   err);
+			ret = fused->kind->prepare(
+				&(struct layer_call){ .fused = fused,
+						      .workspace = &backprop->workspace,
+						      .count = 1 },
+				err);
 	}
 	backprop->has_weights = !ret;
 	return ret;
@@ -253,25 +238,6 @@ static float *locate(const struct backprop *backprop, int slot, int buffer)
 	size_t before = offset < schedule->slot_size ? (size_t)slot : schedule->slots - 1;
 
 	return buffer ? backprop->activations + before * schedule->slot_size + offset : NULL;
-}
-
-static struct call call_of(const struct backprop *backprop, const struct pass *pass,
-			   const struct action *action)
-{
-	struct call call = { .fused = &backprop->fused_layers.all[action->fused],
-			     .workshop = &backprop->workshop,
-			     .count = pass->count };
-
-	call.out = locate(backprop, pass->slot, action->out);
-	call.gradient = locate(backprop, pass->slot, action->gradient);
-	for (int i = 0; i < NODE_INPUTS; i++) {
-		call.in[i] = locate(backprop, pass->slot, action->in[i]);
-		call.in_gradients[i] = locate(backprop, pass->slot, action->in_gradients[i]);
-		call.adds[i] = action->adds[i];
-	}
-	if (pass->gradients)
-		call.weight_gradients = pass->gradients + call.fused->first_weight;
-	return call;
 }
 
 static int transfer(const struct backprop *backprop, int slot, const struct action *action,
@@ -290,21 +256,34 @@ static int transfer(const struct backprop *backprop, int slot, const struct acti
 	return 0;
 }
 
-static int act(const struct backprop *backprop, const struct pass *pass,
-	       const struct action *action, struct error *err)
+static int run_action(const struct backprop *backprop, const struct pass *pass,
+		      const struct action *action, struct error *err)
 {
-	struct call call = call_of(backprop, pass, action);
-	size_t size = pass->count * shape_size(call.fused->shape);
+	const struct fused_layer *fused = &backprop->fused_layers.all[action->fused];
+	size_t size = pass->count * shape_size(fused->shape);
+	struct layer_call call = { .fused = fused,
+				   .workspace = &backprop->workspace,
+				   .count = pass->count };
+
+	call.out = locate(backprop, pass->slot, action->out);
+	call.gradient = locate(backprop, pass->slot, action->gradient);
+	for (int i = 0; i < NODE_INPUTS; i++) {
+		call.in[i] = locate(backprop, pass->slot, action->in[i]);
+		call.in_gradients[i] = locate(backprop, pass->slot, action->in_gradients[i]);
+		call.adds[i] = action->adds[i];
+	}
+	if (pass->gradients)
+		call.weight_gradients = pass->gradients + fused->first_weight;
 
 	switch (action->kind) {
-	case ACTION_TAKE:
-		return call_copy(&call, call.out, pass->taken, size, err);
-	case ACTION_GIVE:
-		return pass->given ? call_copy(&call, pass->given, call.out, size, err) : 0;
+	case ACTION_COPY_IN:
+		return call_copy(&call, call.out, pass->in, size, err);
+	case ACTION_COPY_OUT:
+		return pass->out ? call_copy(&call, pass->out, call.out, size, err) : 0;
 	case ACTION_FORWARD:
-		return call.fused->kind->forward(&call, err);
+		return fused->kind->forward(&call, err);
 	case ACTION_BACKWARD:
-		return call.fused->kind->backward(&call, err);
+		return fused->kind->backward(&call, err);
 	case ACTION_STORE:
 	case ACTION_LOAD:
 		break;
@@ -312,13 +291,13 @@ static int act(const struct backprop *backprop, const struct pass *pass,
 	return transfer(backprop, pass->slot, action, call.out, size, err);
 }
 
-static int run(const struct backprop *backprop, const struct pass *pass, int first, int end,
-	       struct error *err)
+static int run_actions(const struct backprop *backprop, const struct pass *pass, int first, int end,
+		       struct error *err)
 {
 	int ret = 0;
 
 	for (int i = first; !ret && i < end; i++)
-		ret = act(backprop, pass, &backprop->schedule.actions[i], err);
+		ret = run_action(backprop, pass, &backprop->schedule.actions[i], err);
 	return ret;
 }
 
@@ -335,9 +314,9 @@ int backprop_forward(struct backprop *backprop, int slot, float *out, const floa
 				 settings->batch, count);
 	if (!backprop->has_weights)
 		return error_set(err, -EINVAL, "the weights have not been set");
-	ret = run(backprop,
-		  &(struct pass){ .slot = slot, .count = count, .taken = in, .given = out }, 0,
-		  backprop->schedule.turn, err);
+	ret = run_actions(backprop,
+			  &(struct pass){ .slot = slot, .count = count, .in = in, .out = out }, 0,
+			  backprop->schedule.first_backward, err);
 	backprop->counts[slot] = ret ? 0 : count;
 	return ret;
 }
@@ -345,11 +324,9 @@ int backprop_forward(struct backprop *backprop, int slot, float *out, const floa
 int backprop_backward(struct backprop *backprop, int slot, float *gradients, float *in_gradient,
 		      const float *out_gradient, struct error *err)
 {
-	struct pass pass = { .slot = slot,
-			     .count = 0,
-			     .taken = out_gradient,
-			     .given = in_gradient,
-			     .gradients = gradients };
+	struct pass pass = {
+		.slot = slot, .in = out_gradient, .out = in_gradient, .gradients = gradients
+	};
 
 	if (slot < 0 || slot >= backprop->settings.slots || !backprop->counts[slot])
 		return error_set(err, -EINVAL, "slot %d holds no forward pass", slot);
@@ -357,5 +334,6 @@ int backprop_backward(struct backprop *backprop, int slot, float *gradients, flo
 		return error_set(err, -EINVAL, "the input's gradient was not planned for");
 	pass.count = backprop->counts[slot];
 	backprop->counts[slot] = 0;
-	return run(backprop, &pass, backprop->schedule.turn, backprop->schedule.action_count, err);
+	return run_actions(backprop, &pass, backprop->schedule.first_backward,
+			   backprop->schedule.action_count, err);
 }

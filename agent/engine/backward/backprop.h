@@ -29,7 +29,7 @@ struct backprop_settings {
 struct backprop_budget {
 	int kept, recomputed, spilled; /* how many of them */
 	size_t activation_bytes; /* at the peak, in all slots, with their gradients */
-	size_t other_bytes; /* its own forms of the weights, and scratch */
+	size_t other_bytes; /* its prepared copies of the weights, and scratch */
 	size_t disk_bytes;
 };
 
@@ -48,10 +48,12 @@ void backprop_destroy(struct backprop *backprop);
 
 struct backprop_budget backprop_budget(const struct backprop *backprop);
 
-/* Before the first pass, and after each change. They are borrowed, and no pass may be under way. */
+/*
+ * Call this before the first pass and after each change, with no pass under way. It borrows them.
+ */
 int backprop_set_weights(struct backprop *backprop, const float *weights, struct error *err);
 
-/* @count examples, one after another. Nothing of @in is borrowed. */
+/* @in and @out hold @count examples, one after another. @in is not needed afterwards. */
 int backprop_forward(struct backprop *backprop, int slot, float *out, const float *in, int count,
 		     struct error *err);
 

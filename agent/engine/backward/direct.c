@@ -13,7 +13,7 @@
 #define PATCH ((size_t)256)
 #define PATCH_ROWS ((size_t)112)
 #define ENOUGH_PIECES ((size_t)16)
-#define SHARD_ROWS ((size_t)1024)
+#define PARTIAL_ROWS ((size_t)1024)
 
 /* Whether the input already is the matrix of windows. */
 static bool is_pointwise(const struct filter *filter)
@@ -34,7 +34,7 @@ static size_t block_count(const struct filter *filter)
 /* Part @index of @parts of @total, cut only between the widest panels. */
 static struct span panel_span(size_t total, size_t parts, size_t index)
 {
-	struct span span = span_of(DIV_ROUND_UP(total, PANELS_WIDEST), parts, index);
+	struct span span = span_part(DIV_ROUND_UP(total, PANELS_WIDEST), parts, index);
 
 	span.first *= PANELS_WIDEST;
 	span.count = MIN(span.count * PANELS_WIDEST, total - span.first);
@@ -44,7 +44,7 @@ static struct span panel_span(size_t total, size_t parts, size_t index)
 static void forward_group(const struct filter *filter, struct span rows, size_t group,
 			  float *scratch)
 {
-	const struct call *call = filter->call;
+	const struct layer_call *call = filter->call;
 	const struct windows *windows = &filter->windows;
 	const struct panels weights = filter_group(filter->forward, filter->forward_size, group);
 	const float *in = call->in[0] + group * windows->channels;
@@ -81,8 +81,8 @@ static void forward_group(const struct filter *filter, struct span rows, size_t 
 static void forward_piece(const void *context, size_t index, float *scratch)
 {
 	const struct filter *filter = context;
-	const struct call *call = filter->call;
-	struct span rows = span_of(filter->rows, block_count(filter), index);
+	const struct layer_call *call = filter->call;
+	struct span rows = span_part(filter->rows, block_count(filter), index);
 	size_t channels = filter->windows.out.channels, at = rows.first * channels;
 
 	if (call->in[FUSED_RESIDUAL])
@@ -94,7 +94,7 @@ static void forward_piece(const void *context, size_t index, float *scratch)
 
 static int forward(const struct filter *filter, struct error *err)
 {
-	return call_share(filter->call, block_count(filter), forward_piece, filter, err);
+	return call_in_parallel(filter->call, block_count(filter), forward_piece, filter, err);
 }
 
 /* The gradient of @part of the matrix of windows. */
@@ -126,7 +126,7 @@ static void window_gradient(const struct filter *filter, float *out, struct matr
 static void pointwise_gradient_piece(const void *context, size_t index, float *scratch)
 {
 	const struct filter *filter = context;
-	struct span rows = span_of(filter->rows, block_count(filter), index);
+	struct span rows = span_part(filter->rows, block_count(filter), index);
 	struct matrix_part part = { .row = rows.first,
 				    .rows = rows.count,
 				    .column = 0,
@@ -161,8 +161,8 @@ static size_t scatter_count(const struct filter *filter)
 static void scatter_piece(const void *context, size_t index, float *scratch)
 {
 	const struct filter *filter = context;
-	const struct call *call = filter->call;
-	struct span examples = span_of(call->count, scatter_count(filter), index);
+	const struct layer_call *call = filter->call;
+	struct span examples = span_part(call->count, scatter_count(filter), index);
 	size_t size = shape_size(filter->windows.in), each = shape_positions(filter->windows.out);
 	size_t blocks = DIV_ROUND_UP(examples.count * each, BLOCK_ROWS);
 
@@ -170,7 +170,7 @@ static void scatter_piece(const void *context, size_t index, float *scratch)
 		memset(call->in_gradients[0] + examples.first * size, 0,
 		       examples.count * size * sizeof(float));
 	for (size_t block = 0; block < blocks; block++) {
-		struct span rows = span_of(examples.count * each, blocks, block);
+		struct span rows = span_part(examples.count * each, blocks, block);
 
 		for (size_t group = 0; group < filter->groups; group++)
 			scatter_block(filter, examples.first * each + rows.first, rows.count, group,
@@ -181,9 +181,9 @@ static void scatter_piece(const void *context, size_t index, float *scratch)
 static int input_gradient(const struct filter *filter, struct error *err)
 {
 	if (is_pointwise(filter))
-		return call_share(filter->call, block_count(filter), pointwise_gradient_piece,
-				  filter, err);
-	return call_share(filter->call, scatter_count(filter), scatter_piece, filter, err);
+		return call_in_parallel(filter->call, block_count(filter), pointwise_gradient_piece,
+					filter, err);
+	return call_in_parallel(filter->call, scatter_count(filter), scatter_piece, filter, err);
 }
 
 static size_t patch_count(const struct filter *filter)
@@ -192,10 +192,10 @@ static size_t patch_count(const struct filter *filter)
 		DIV_ROUND_UP(filter->depth, PATCH);
 }
 
-static size_t shard_count(const struct filter *filter)
+static size_t partial_count(const struct filter *filter)
 {
 	return MIN(DIV_ROUND_UP(ENOUGH_PIECES, patch_count(filter)),
-		   DIV_ROUND_UP(filter->rows, SHARD_ROWS));
+		   DIV_ROUND_UP(filter->rows, PARTIAL_ROWS));
 }
 
 static void weight_gradient_piece(const void *context, size_t index, float *scratch)
@@ -204,16 +204,17 @@ static void weight_gradient_piece(const void *context, size_t index, float *scra
 	const struct windows *windows = &filter->windows;
 	size_t across = DIV_ROUND_UP(filter->depth, PATCH),
 	       down = DIV_ROUND_UP(filter->outputs, PATCH);
-	size_t shard = index / patch_count(filter), group = index / across / down % filter->groups;
+	size_t partial = index / patch_count(filter),
+	       group = index / across / down % filter->groups;
 	struct span columns = panel_span(filter->depth, across, index % across);
 	struct span outputs = panel_span(filter->outputs, down, index / across % down);
-	struct span rows = span_of(filter->rows, filter->shards, shard);
+	struct span rows = span_part(filter->rows, filter->partials, partial);
 	size_t channel = group * filter->outputs + outputs.first;
 	size_t batches = DIV_ROUND_UP(rows.count, PATCH_ROWS);
 	float *inputs = scratch, *gradients = scratch + PATCH_ROWS * fused_stride(PATCH);
 	/* Whole vectors are quicker, and the columns past the last are never read. */
 	struct multiplication product = {
-		.out = filter_sums(filter, shard, channel) + columns.first,
+		.out = filter_sums(filter, partial, channel) + columns.first,
 		.left = gradients,
 		.right = inputs,
 		.rows = outputs.count,
@@ -227,7 +228,7 @@ static void weight_gradient_piece(const void *context, size_t index, float *scra
 	if (product.columns > columns.count)
 		memset(inputs, 0, PATCH_ROWS * product.right_stride * sizeof(*inputs));
 	for (size_t i = 0; i < batches; i++) {
-		struct span batch = span_of(rows.count, batches, i);
+		struct span batch = span_part(rows.count, batches, i);
 		size_t row = rows.first + batch.first;
 		const float *from = filter->call->gradient + row * windows->out.channels + channel;
 
@@ -248,24 +249,24 @@ static void weight_gradient_piece(const void *context, size_t index, float *scra
 
 static int weight_gradient(const struct filter *filter, struct error *err)
 {
-	return call_share(filter->call, filter->shards * patch_count(filter), weight_gradient_piece,
-			  filter, err);
+	return call_in_parallel(filter->call, filter->partials * patch_count(filter),
+				weight_gradient_piece, filter, err);
 }
 
-static double share(const struct filter *filter)
+static double work_fraction(const struct filter *filter)
 {
 	return 1;
 }
 
-static struct fused_needs needs(const struct filter *filter)
+static struct fused_memory needs(const struct filter *filter)
 {
-	return (struct fused_needs){ .own = MAX(BLOCK_ROWS * fused_stride(SLICE),
-						2 * PATCH_ROWS * fused_stride(PATCH)) };
+	return (struct fused_memory){ .own = MAX(BLOCK_ROWS * fused_stride(SLICE),
+						 2 * PATCH_ROWS * fused_stride(PATCH)) };
 }
 
 const struct filter_method direct_method = {
-	.share = share,
-	.shards = shard_count,
+	.work_fraction = work_fraction,
+	.partials = partial_count,
 	.needs = needs,
 	.forward = forward,
 	.input_gradient = input_gradient,

@@ -12,8 +12,8 @@
 #include "kernels/cpu/vector.h"
 
 #define CHANNEL_PIECE ((size_t)16)
-#define ROW_SHARDS ((size_t)32)
-#define SHARD_ROWS ((size_t)64) /* at least */
+#define SHIFT_PARTIALS ((size_t)32)
+#define PARTIAL_ROWS ((size_t)64) /* at least */
 
 /* Offsets among the fused layer's weights. One that it lacks is 0. */
 struct offsets {
@@ -46,8 +46,8 @@ static const struct filter_method *method_of(const struct filter *filter)
 	return winograd_suits(filter) ? &winograd_method : &direct_method;
 }
 
-/* All but its places in memory. */
-static struct filter outline(const struct fused_layer *fused, size_t count)
+/* Its shapes and sizes, without the pointers that filter_of() adds. */
+static struct filter filter_shapes(const struct fused_layer *fused, size_t count)
 {
 	const struct node *node = fused->node;
 	size_t width = panels_width(fused->f32);
@@ -63,58 +63,61 @@ static struct filter outline(const struct fused_layer *fused, size_t count)
 		.rows = count * shape_positions(fused->shape),
 	};
 
-	filter.forward = (struct panels){ .values = NULL, .rows = filter.depth, .width = width };
-	filter.backward = (struct panels){ .values = NULL, .rows = filter.outputs, .width = width };
+	filter.forward = (struct panels){ .rows = filter.depth, .width = width };
+	filter.backward = (struct panels){ .rows = filter.outputs, .width = width };
 	filter.forward_size = filter.depth * ROUND_UP(filter.outputs, width);
-	if (fused->input_wanted)
+	if (fused->input_has_gradient)
 		filter.backward_size = filter.outputs * ROUND_UP(filter.depth, width);
 	filter.sums_stride = fused_stride(filter.depth);
-	filter.shards = method_of(&filter)->shards(&filter);
+	filter.partials = method_of(&filter)->partials(&filter);
 	return filter;
 }
 
 static size_t sums_size(const struct filter *filter)
 {
-	return filter->shards * channels_of(filter) * filter->sums_stride;
+	return filter->partials * channels_of(filter) * filter->sums_stride;
 }
 
-/* The shared scratch holds the shards of the shifts' gradient, the sums, and the method's own. */
-static struct filter filter_of(const struct call *call)
+/*
+ * The shared scratch holds the partial sums of the shifts' gradient, the sums, and the method's
+ * own.
+ */
+static struct filter filter_of(const struct layer_call *call)
 {
-	struct filter filter = outline(call->fused, call->count);
+	struct filter filter = filter_shapes(call->fused, call->count);
 	size_t channels = fused_aligned(channels_of(&filter));
 
 	filter.call = call;
-	filter.gains = call->fused->forms;
+	filter.gains = call->fused->prepared;
 	filter.shifts = filter.gains + channels;
 	filter.zeros = filter.shifts + channels;
 	filter.forward.values = filter.zeros + fused_aligned(filter.windows.in.channels);
 	filter.backward.values = filter.forward.values + filter.groups * filter.forward_size;
-	filter.sums = call->workshop->shared + ROW_SHARDS * channels;
+	filter.sums = call->workspace->shared + SHIFT_PARTIALS * channels;
 	filter.shared = filter.sums + sums_size(&filter);
 	return filter;
 }
 
 static void describe(struct fused_layer *fused)
 {
-	struct filter filter = outline(fused, 1);
+	struct filter filter = filter_shapes(fused, 1);
 
 	fused->reads[0] = true;
 	fused->reads_output = fused->rectifies;
-	fused->hands_on = fused->input_count > FUSED_RESIDUAL;
+	fused->shares_gradient = fused->input_count > FUSED_RESIDUAL;
 	fused->cost = 2.0 * (double)(shape_size(fused->shape) * filter.depth) *
-		method_of(&filter)->share(&filter);
+		method_of(&filter)->work_fraction(&filter);
 }
 
-static struct fused_needs needs(const struct fused_layer *fused, size_t batch)
+static struct fused_memory needs(const struct fused_layer *fused, size_t batch)
 {
-	struct filter filter = outline(fused, batch);
-	struct fused_needs needs = method_of(&filter)->needs(&filter);
+	struct filter filter = filter_shapes(fused, batch);
+	struct fused_memory needs = method_of(&filter)->needs(&filter);
 	size_t channels = fused_aligned(channels_of(&filter));
 
-	needs.forms = 2 * channels + fused_aligned(fused->in_shape.channels) +
+	needs.prepared = 2 * channels + fused_aligned(fused->in_shape.channels) +
 		filter.groups * (filter.forward_size + filter.backward_size);
-	needs.shared += ROW_SHARDS * channels + sums_size(&filter);
+	needs.shared += SHIFT_PARTIALS * channels + sums_size(&filter);
 	needs.own = MAX(needs.own, MIN(CHANNEL_PIECE, filter.outputs) * filter.depth);
 	return needs;
 }
@@ -153,37 +156,37 @@ static void fold_piece(const void *context, size_t index, float *rows)
 				rows, count, filter->depth);
 }
 
-static int prepare(const struct call *call, struct error *err)
+static int prepare(const struct layer_call *call, struct error *err)
 {
 	struct filter filter = filter_of(call);
 
-	return call_share(call, filter.groups * DIV_ROUND_UP(filter.outputs, CHANNEL_PIECE),
-			  fold_piece, &filter, err);
+	return call_in_parallel(call, filter.groups * DIV_ROUND_UP(filter.outputs, CHANNEL_PIECE),
+				fold_piece, &filter, err);
 }
 
-static int forward(const struct call *call, struct error *err)
+static int forward(const struct layer_call *call, struct error *err)
 {
 	struct filter filter = filter_of(call);
 
 	return method_of(&filter)->forward(&filter, err);
 }
 
-static size_t row_shards(const struct filter *filter)
+static size_t shift_partials(const struct filter *filter)
 {
-	return MIN(ROW_SHARDS, DIV_ROUND_UP(filter->rows, SHARD_ROWS));
+	return MIN(SHIFT_PARTIALS, DIV_ROUND_UP(filter->rows, PARTIAL_ROWS));
 }
 
-static float *shift_sums(const struct filter *filter, size_t shard)
+static float *shift_sums(const struct filter *filter, size_t partial)
 {
-	return filter->call->workshop->shared + shard * fused_aligned(channels_of(filter));
+	return filter->call->workspace->shared + partial * fused_aligned(channels_of(filter));
 }
 
 /* Take the gradient back through the ReLU and the sum, and add it up for the shifts. */
-static void unrectify_piece(const void *context, size_t index, float *scratch)
+static void relu_backward_piece(const void *context, size_t index, float *scratch)
 {
 	const struct filter *filter = context;
-	const struct call *call = filter->call;
-	struct span rows = span_of(filter->rows, row_shards(filter), index);
+	const struct layer_call *call = filter->call;
+	struct span rows = span_part(filter->rows, shift_partials(filter), index);
 	float *sums = shift_sums(filter, index), *residual = call->in_gradients[FUSED_RESIDUAL];
 	size_t channels = channels_of(filter);
 
@@ -207,10 +210,10 @@ static void unfold_channel(const struct filter *filter, size_t c, float *scratch
 	size_t inputs = filter->windows.channels, taps = taps_of(filter), depth = filter->depth;
 	double shift = 0, centre;
 
-	for (size_t shard = 0; shard < row_shards(filter); shard++)
-		shift += shift_sums(filter, shard)[c];
-	for (size_t shard = 1; shard < filter->shards; shard++)
-		cpu_add_scaled(sums, filter_sums(filter, shard, c), 1, depth);
+	for (size_t partial = 0; partial < shift_partials(filter); partial++)
+		shift += shift_sums(filter, partial)[c];
+	for (size_t partial = 1; partial < filter->partials; partial++)
+		cpu_add_scaled(sums, filter_sums(filter, partial, c), 1, depth);
 	if (taps > 1) {
 		cpu_transpose(scratch, taps, sums, inputs, taps, inputs, 1);
 		sums = scratch;
@@ -235,11 +238,12 @@ static void unfold_piece(const void *context, size_t index, float *scratch)
 		unfold_channel(context, c, scratch);
 }
 
-static int backward(const struct call *call, struct error *err)
+static int backward(const struct layer_call *call, struct error *err)
 {
 	struct filter filter = filter_of(call);
 	const struct filter_method *method = method_of(&filter);
-	int ret = call_share(call, row_shards(&filter), unrectify_piece, &filter, err);
+	int ret =
+		call_in_parallel(call, shift_partials(&filter), relu_backward_piece, &filter, err);
 
 	if (!ret && call->in_gradients[0])
 		ret = method->input_gradient(&filter, err);
@@ -248,8 +252,8 @@ static int backward(const struct call *call, struct error *err)
 	ret = method->weight_gradient(&filter, err);
 	if (ret)
 		return ret;
-	return call_share(call, DIV_ROUND_UP(channels_of(&filter), CHANNEL_PIECE), unfold_piece,
-			  &filter, err);
+	return call_in_parallel(call, DIV_ROUND_UP(channels_of(&filter), CHANNEL_PIECE),
+				unfold_piece, &filter, err);
 }
 
 const struct fused_kind filter_kind = { .describe = describe,

@@ -9,34 +9,34 @@
 #include "kernels/cpu/windows.h"
 
 struct filter {
-	const struct call *call;
+	const struct layer_call *call;
 	const struct f32_kernels *f32;
 	struct windows windows;
 	size_t groups, outputs, depth; /* the last two are the rows and columns of one group */
 	size_t rows; /* the output positions of all examples */
 
-	/* Its forms. */
+	/* These lie in the fused layer's prepared weights. */
 	float *gains, *shifts, *zeros; /* by output channel; as many zeros as inputs */
 	struct panels forward, backward; /* the first group's matrix, transposed and as it is */
 	size_t forward_size, backward_size; /* from one group to the next */
 
 	/*
-	 * The gradient of the folded weights, in @shards that are yet to be added up. Each is a
-	 * matrix with rows that are @sums_stride apart.
+	 * The gradient of the folded weights, as @partials partial sums that are yet to be added
+	 * up. Each is a matrix with rows that are @sums_stride apart.
 	 */
 	float *sums;
-	size_t shards, sums_stride;
+	size_t partials, sums_stride;
 	float *shared; /* the method's scratch */
 };
 
 typedef int filter_pass(const struct filter *filter, struct error *err);
 
 struct filter_method {
-	/* Of the arithmetic that the definition takes. */
-	double (*share)(const struct filter *filter);
+	/* Its arithmetic, as a fraction of a direct convolution's. */
+	double (*work_fraction)(const struct filter *filter);
 	/* Neither of these may fall as the number of examples rises. */
-	size_t (*shards)(const struct filter *filter);
-	struct fused_needs (*needs)(const struct filter *filter);
+	size_t (*partials)(const struct filter *filter);
+	struct fused_memory (*needs)(const struct filter *filter);
 	filter_pass *forward, *input_gradient, *weight_gradient;
 };
 
@@ -50,8 +50,8 @@ static inline struct panels filter_group(struct panels first, size_t size, size_
 	return first;
 }
 
-static inline float *filter_sums(const struct filter *filter, size_t shard, size_t channel)
+static inline float *filter_sums(const struct filter *filter, size_t partial, size_t channel)
 {
 	return filter->sums +
-		(shard * filter->groups * filter->outputs + channel) * filter->sums_stride;
+		(partial * filter->groups * filter->outputs + channel) * filter->sums_stride;
 }

@@ -10,7 +10,7 @@
 
 #define COPY_PIECE ((size_t)1 << 18)
 
-struct maker {
+struct builder {
 	struct fused_layers *fused_layers;
 	const struct node *nodes;
 	const struct f32_kernels *f32;
@@ -23,44 +23,46 @@ static size_t node_weight_count(const struct node *node)
 	return node->parameters[PARAMETER_WEIGHT].count + node->parameters[PARAMETER_BIAS].count;
 }
 
-static struct fused_layer *start_fused(struct maker *maker, const struct node *node)
+static struct fused_layer *start_fused(struct builder *builder, const struct node *node)
 {
-	struct fused_layer *fused = &maker->fused_layers->all[maker->fused_layers->count++];
+	struct fused_layer *fused = &builder->fused_layers->all[builder->fused_layers->count++];
 
 	*fused = (struct fused_layer){
 		.kind = node->op == OP_CONVOLUTION || node->op == OP_LINEAR ? &filter_kind :
 									      &layer_kind,
-		.f32 = maker->f32,
+		.f32 = builder->f32,
 		.node = node,
 		.norm = node->op == OP_BATCH_NORM || node->op == OP_SCALE ? node : NULL,
-		.in_shape = maker->nodes[node->inputs[0]].shape,
+		.in_shape = builder->nodes[node->inputs[0]].shape,
 		.shape = node->shape,
 		.input_count = operator_input_count(node->op),
-		.first_weight = maker->weight_count,
+		.first_weight = builder->weight_count,
 		.weight_count = node_weight_count(node),
 	};
 	for (int i = 0; i < fused->input_count; i++)
-		fused->inputs[i] = maker->by_node[node->inputs[i]];
+		fused->inputs[i] = builder->by_node[node->inputs[i]];
 	return fused;
 }
 
-static void finish_fused(struct maker *maker, struct fused_layer *fused, int result)
+static void finish_fused(struct builder *builder, struct fused_layer *fused, int result)
 {
-	const struct fused_layer *all = maker->fused_layers->all;
+	const struct fused_layer *all = builder->fused_layers->all;
 
-	maker->by_node[result] = (int)(fused - all);
-	maker->weight_count += fused->weight_count;
-	fused->input_wanted = all[fused->inputs[0]].wanted;
-	fused->wanted = fused->weight_count;
+	builder->by_node[result] = (int)(fused - all);
+	builder->weight_count += fused->weight_count;
+	fused->input_has_gradient = all[fused->inputs[0]].has_gradient;
+	fused->has_gradient = fused->weight_count;
 	for (int i = 0; i < fused->input_count; i++)
-		fused->wanted |= all[fused->inputs[i]].wanted;
+		fused->has_gradient |= all[fused->inputs[i]].has_gradient;
 	fused->kind->describe(fused);
 }
 
-static int add_step(struct maker *maker, const struct step *step, struct error *err)
+static int add_step(struct builder *builder, const struct step *step, struct error *err)
 {
-	struct fused_layer *fused = start_fused(maker, step->node);
-	/* A GELU's slope takes its input, so that has to be an activation of its own. */
+	struct fused_layer *fused = start_fused(builder, step->node);
+	/*
+	 * A GELU's backward pass reads its input, which must therefore be an activation of its own.
+	 */
 	bool splits = step->activation && step->activation->op != OP_RELU;
 
 	if (fused->kind == &layer_kind && !layer_exists(step->node->op))
@@ -71,41 +73,41 @@ static int add_step(struct maker *maker, const struct step *step, struct error *
 		fused->weight_count += node_weight_count(step->folded);
 	}
 	if (step->accumulates)
-		fused->inputs[fused->input_count++] = maker->by_node[step->residual];
+		fused->inputs[fused->input_count++] = builder->by_node[step->residual];
 	fused->rectifies = step->activation && !splits;
-	finish_fused(maker, fused, step->result - splits);
+	finish_fused(builder, fused, step->result - splits);
 	if (splits)
-		finish_fused(maker, start_fused(maker, step->activation), step->result);
+		finish_fused(builder, start_fused(builder, step->activation), step->result);
 	return 0;
 }
 
 int fused_layers_make(struct fused_layers *fused_layers, const struct graph *graph,
 		      struct block_range range, bool input_gradient, struct error *err)
 {
-	struct maker maker = { .fused_layers = fused_layers, .nodes = graph->nodes };
+	struct builder builder = { .fused_layers = fused_layers, .nodes = graph->nodes };
 	int limit = instructions_limit(err), ret;
 	struct plan plan;
 
 	*fused_layers = (struct fused_layers){ 0 };
 	if (limit < 0)
 		return limit;
-	maker.f32 = instructions_f32(limit);
-	maker.by_node = calloc(graph->node_count, sizeof(*maker.by_node));
+	builder.f32 = instructions_f32(limit);
+	builder.by_node = calloc(graph->node_count, sizeof(*builder.by_node));
 	fused_layers->all = calloc(graph->node_count, sizeof(*fused_layers->all));
 	ret = plan_make(&plan, graph, range, true, err);
-	if (!ret && !(maker.by_node && fused_layers->all))
+	if (!ret && !(builder.by_node && fused_layers->all))
 		ret = error_memory(err);
 	if (!ret)
 		fused_layers->all[fused_layers->count++] =
 			(struct fused_layer){ .shape = graph_input_shape(graph, range),
-					      .wanted = input_gradient };
+					      .has_gradient = input_gradient };
 	for (int i = 0; !ret && i < plan.step_count; i++) {
-		ret = add_step(&maker, &plan.steps[i], err);
+		ret = add_step(&builder, &plan.steps[i], err);
 		if (ret)
 			step_blame(graph, &plan.steps[i], err);
 	}
 	plan_release(&plan);
-	free(maker.by_node);
+	free(builder.by_node);
 	return ret;
 }
 
@@ -133,30 +135,33 @@ int fused_load_statistics(const struct fused_layer *fused, struct error *err)
 	return ret;
 }
 
-struct sharing {
-	const struct workshop *workshop;
+struct parallel_call {
+	const struct workspace *workspace;
 	call_piece *piece;
 	const void *context;
 };
 
 static int run_piece(void *context, size_t index, int thread, struct error *err)
 {
-	const struct sharing *sharing = context;
+	const struct parallel_call *parallel_call = context;
 
-	sharing->piece(sharing->context, index,
-		       sharing->workshop->own + thread * sharing->workshop->own_size);
+	parallel_call->piece(parallel_call->context, index,
+			     parallel_call->workspace->own +
+				     thread * parallel_call->workspace->own_size);
 	return 0;
 }
 
-int call_share(const struct call *call, size_t count, call_piece *piece, const void *context,
-	       struct error *err)
+int call_in_parallel(const struct layer_call *call, size_t count, call_piece *piece,
+		     const void *context, struct error *err)
 {
-	struct sharing sharing = { .workshop = call->workshop, .piece = piece, .context = context };
+	struct parallel_call parallel_call = { .workspace = call->workspace,
+					       .piece = piece,
+					       .context = context };
 
-	return thread_pool_run(call->workshop->pool, count, run_piece, &sharing, err);
+	return thread_pool_run(call->workspace->pool, count, run_piece, &parallel_call, err);
 }
 
-struct copying {
+struct copy {
 	float *out;
 	const float *in;
 	size_t count;
@@ -164,15 +169,16 @@ struct copying {
 
 static void copy_piece(const void *context, size_t index, float *scratch)
 {
-	const struct copying *copying = context;
+	const struct copy *copy = context;
 	size_t first = index * COPY_PIECE;
 
-	memcpy(copying->out + first, copying->in + first,
-	       MIN(COPY_PIECE, copying->count - first) * sizeof(float));
+	memcpy(copy->out + first, copy->in + first,
+	       MIN(COPY_PIECE, copy->count - first) * sizeof(float));
 }
 
-int call_copy(const struct call *call, float *out, const float *in, size_t count, struct error *err)
+int call_copy(const struct layer_call *call, float *out, const float *in, size_t count,
+	      struct error *err)
 {
-	return call_share(call, DIV_ROUND_UP(count, COPY_PIECE), copy_piece,
-			  &(struct copying){ .out = out, .in = in, .count = count }, err);
+	return call_in_parallel(call, DIV_ROUND_UP(count, COPY_PIECE), copy_piece,
+				&(struct copy){ .out = out, .in = in, .count = count }, err);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A range of a graph as fused layers, each of which gives one activation. Fused layer 0 stands for
- * the range's input. A filter takes on the batch norm or scale, the sum and the ReLU that follow
- * it.
+ * the range's input. A filter (a convolution or linear layer) includes the batch norm or scale, the
+ * residual sum and the ReLU that follow it.
  */
 #pragma once
 
@@ -16,39 +16,38 @@
 struct fused_layer;
 
 /* Counts of floats. */
-struct fused_needs {
-	size_t forms; /* of its weights, which last from one change of them to the next */
+struct fused_memory {
+	size_t prepared; /* its weights as the kernels want them, kept until they next change */
 	size_t shared, own; /* scratch: for the whole thread pool, and for each thread */
 };
 
-struct workshop {
+struct workspace {
 	const struct thread_pool *pool;
 	float *shared, *own;
 	size_t own_size;
 };
 
 /* One fused layer's pass over @count examples. */
-struct call {
+struct layer_call {
 	const struct fused_layer *fused;
-	const struct workshop *workshop;
+	const struct workspace *workspace;
 	size_t count;
-	const float
-		*in[NODE_INPUTS]; /* going backward, only those that the fused layer reads then */
+	const float *in[NODE_INPUTS]; /* going backward, only those that it @reads */
 	float *out;
 
 	float *gradient; /* of @out; it may be overwritten */
 	float *in_gradients[NODE_INPUTS]; /* NULL where none is wanted */
-	bool adds[NODE_INPUTS]; /* that gradient holds a term already, and not rubbish */
+	bool adds[NODE_INPUTS]; /* add to that gradient; otherwise it is uninitialised */
 	float *weight_gradients; /* the fused layer's own, or NULL */
 };
 
-typedef int fused_pass(const struct call *call, struct error *err);
+typedef int fused_pass(const struct layer_call *call, struct error *err);
 
 struct fused_kind {
 	/* Fill in what the fused layer reads going backward, and its cost. */
 	void (*describe)(struct fused_layer *fused);
-	struct fused_needs (*needs)(const struct fused_layer *fused, size_t batch);
-	fused_pass *prepare; /* make its forms from its weights; may be NULL */
+	struct fused_memory (*needs)(const struct fused_layer *fused, size_t batch);
+	fused_pass *prepare; /* fill @prepared from its weights; may be NULL */
 	fused_pass *forward, *backward;
 };
 
@@ -56,19 +55,19 @@ struct fused_layer {
 	const struct fused_kind *kind;
 	const struct f32_kernels *f32; /* or NULL */
 	const struct node *node;
-	const struct node *norm; /* the batch norm or scale that it is or has taken on, or NULL */
-	bool rectifies;
+	const struct node *norm; /* the batch norm or scale that it is or includes, or NULL */
+	bool rectifies; /* it ends with a ReLU */
 	struct shape in_shape, shape;
 	int inputs[NODE_INPUTS], input_count; /* earlier fused layers */
 
-	bool wanted, input_wanted; /* the gradients of its output, and of its first input */
+	bool has_gradient, input_has_gradient; /* is it needed, of its output and first input? */
 	bool reads[NODE_INPUTS], reads_output; /* going backward */
-	bool hands_on; /* @gradient ends up as the residual's, so they can be one buffer */
+	bool shares_gradient; /* with its residual input, in one buffer */
 	double cost; /* of a forward pass over one example, in arithmetic operations */
 
 	size_t first_weight, weight_count;
 	const float *weights;
-	float *forms;
+	float *prepared;
 	float *mean, *inverse_deviation; /* of @norm's channels: 0 and 1 for a scale */
 };
 
@@ -106,7 +105,7 @@ struct span {
 };
 
 /* Part @index of @parts nearly equal parts of @total. */
-static inline struct span span_of(size_t total, size_t parts, size_t index)
+static inline struct span span_part(size_t total, size_t parts, size_t index)
 {
 	size_t first = total * index / parts;
 
@@ -118,7 +117,7 @@ static inline struct span span_of(size_t total, size_t parts, size_t index)
  * number of threads, since they set the order of sums.
  */
 typedef void call_piece(const void *context, size_t index, float *scratch);
-int call_share(const struct call *call, size_t count, call_piece *piece, const void *context,
-	       struct error *err);
-int call_copy(const struct call *call, float *out, const float *in, size_t count,
+int call_in_parallel(const struct layer_call *call, size_t count, call_piece *piece,
+		     const void *context, struct error *err);
+int call_copy(const struct layer_call *call, float *out, const float *in, size_t count,
 	      struct error *err);

@@ -9,10 +9,10 @@
 #include "kernels/cpu/windows.h"
 #include "kernels/reference/layers.h"
 
-#define WEIGHT_SHARDS ((size_t)16)
+#define WEIGHT_PARTIALS ((size_t)16)
 #define VALUE_COST 32 /* operations that take as long as one value does to read and write */
 
-/* Going backward, a layer adds to each gradient. */
+/* One example's part of a call. Going backward, a layer adds to each gradient. */
 struct example {
 	const struct fused_layer *fused;
 	struct shape shape;
@@ -83,7 +83,7 @@ static void layer_norm_backward(const struct example *x)
 	cpu_add_positions(x->weight_gradients + x->shape.channels, x->gradient, x->shape);
 }
 
-static void pass_on(const struct example *x)
+static void identity_backward(const struct example *x)
 {
 	for (int i = 0; i < NODE_INPUTS; i++)
 		if (x->in_gradients[i])
@@ -98,7 +98,7 @@ static void relu_forward(const struct example *x)
 static void relu_backward(const struct example *x)
 {
 	cpu_relu_backward(x->gradient, x->out, x->size);
-	pass_on(x);
+	identity_backward(x);
 }
 
 static void gelu_forward(const struct example *x)
@@ -172,27 +172,27 @@ static void embed_backward(const struct example *x)
 		cpu_add_scaled(x->in_gradients[0], x->gradient + channels, 1, x->size - channels);
 }
 
-static struct attending attending_of(const struct example *x)
+static struct attention_inputs attention_of(const struct example *x)
 {
-	return (struct attending){ .f32 = x->fused->f32,
-				   .shape = x->shape,
-				   .heads = x->fused->node->groups,
-				   .in = x->in,
-				   .scratch = x->scratch };
+	return (struct attention_inputs){ .f32 = x->fused->f32,
+					  .shape = x->shape,
+					  .heads = x->fused->node->groups,
+					  .in = x->in,
+					  .scratch = x->scratch };
 }
 
 static void attention_forward(const struct example *x)
 {
-	struct attending attending = attending_of(x);
+	struct attention_inputs attention = attention_of(x);
 
-	cpu_attend(&attending, x->out);
+	cpu_attend(&attention, x->out);
 }
 
 static void attention_backward(const struct example *x)
 {
-	struct attending attending = attending_of(x);
+	struct attention_inputs attention = attention_of(x);
 
-	cpu_attend_backward(&attending, x->in_gradients, x->gradient);
+	cpu_attend_backward(&attention, x->in_gradients, x->gradient);
 }
 
 static void first_token_forward(const struct example *x)
@@ -279,7 +279,7 @@ static const struct layer {
 	[OP_SCALE] = { .forward = norm_forward, .backward = norm_backward, .reads = READS_INPUTS },
 	[OP_RELU] = { .forward = relu_forward, .backward = relu_backward, .reads = READS_OUTPUT },
 	[OP_GELU] = { .forward = gelu_forward, .backward = gelu_backward, .reads = READS_INPUTS },
-	[OP_ADD] = { .forward = add_forward, .backward = pass_on },
+	[OP_ADD] = { .forward = add_forward, .backward = identity_backward },
 	[OP_MAX_POOL] = { .forward = pool_forward,
 			  .backward = pool_backward,
 			  .reads = READS_INPUTS },
@@ -288,7 +288,7 @@ static const struct layer {
 	[OP_ATTENTION] = { .forward = attention_forward,
 			   .backward = attention_backward,
 			   .reads = READS_INPUTS },
-	[OP_FIRST_TOKEN] = { .forward = first_token_forward, .backward = pass_on },
+	[OP_FIRST_TOKEN] = { .forward = first_token_forward, .backward = identity_backward },
 	[OP_CURVE] = { .forward = curve_forward,
 		       .backward = curve_backward,
 		       .reads = READS_INPUTS },
@@ -316,10 +316,10 @@ static void describe(struct fused_layer *fused)
 		fused->cost += 4.0 * (double)(shape_positions(fused->shape) * values);
 }
 
-static struct fused_needs needs(const struct fused_layer *fused, size_t batch)
+static struct fused_memory needs(const struct fused_layer *fused, size_t batch)
 {
-	return (struct fused_needs){
-		.shared = MIN(batch, WEIGHT_SHARDS) * fused_aligned(fused->weight_count),
+	return (struct fused_memory){
+		.shared = MIN(batch, WEIGHT_PARTIALS) * fused_aligned(fused->weight_count),
 		.own = fused->node->op == OP_ATTENTION ?
 			cpu_attend_scratch_size(fused->shape, fused->node->groups) :
 			2 * (size_t)fused->shape.channels,
@@ -335,7 +335,7 @@ static size_t input_size(const struct fused_layer *fused, int input)
 	return shape_size(fused->in_shape);
 }
 
-static struct example example_of(const struct call *call, size_t index, float *scratch)
+static struct example example_of(const struct layer_call *call, size_t index, float *scratch)
 {
 	const struct fused_layer *fused = call->fused;
 	struct example x = { .fused = fused,
@@ -361,32 +361,32 @@ static void forward_piece(const void *context, size_t index, float *scratch)
 	layers[x.fused->node->op].forward(&x);
 }
 
-static int forward(const struct call *call, struct error *err)
+static int forward(const struct layer_call *call, struct error *err)
 {
-	return call_share(call, call->count, forward_piece, call, err);
+	return call_in_parallel(call, call->count, forward_piece, call, err);
 }
 
-static size_t shard_count(const struct call *call)
+static size_t partial_count(const struct layer_call *call)
 {
-	return call->fused->weight_count ? MIN(call->count, WEIGHT_SHARDS) : call->count;
+	return call->fused->weight_count ? MIN(call->count, WEIGHT_PARTIALS) : call->count;
 }
 
-static float *shard_gradients(const struct call *call, size_t shard)
+static float *partial_gradients(const struct layer_call *call, size_t partial)
 {
-	return call->workshop->shared + shard * fused_aligned(call->fused->weight_count);
+	return call->workspace->shared + partial * fused_aligned(call->fused->weight_count);
 }
 
 static void backward_piece(const void *context, size_t index, float *scratch)
 {
-	const struct call *call = context;
+	const struct layer_call *call = context;
 	const struct fused_layer *fused = call->fused;
-	struct span examples = span_of(call->count, shard_count(call), index);
+	struct span examples = span_part(call->count, partial_count(call), index);
 
-	memset(shard_gradients(call, index), 0, fused->weight_count * sizeof(float));
+	memset(partial_gradients(call, index), 0, fused->weight_count * sizeof(float));
 	for (size_t i = examples.first; i < examples.first + examples.count; i++) {
 		struct example x = example_of(call, i, scratch);
 
-		x.weight_gradients = shard_gradients(call, index);
+		x.weight_gradients = partial_gradients(call, index);
 		for (int k = 0; k < fused->input_count; k++)
 			if (x.in_gradients[k] && !call->adds[k])
 				memset(x.in_gradients[k], 0, input_size(fused, k) * sizeof(float));
@@ -394,18 +394,16 @@ static void backward_piece(const void *context, size_t index, float *scratch)
 	}
 }
 
-static int backward(const struct call *call, struct error *err)
+static int backward(const struct layer_call *call, struct error *err)
 {
-	int ret = call_share(call, shard_count(call), backward_piece, call, err);
+	int ret = call_in_parallel(call, partial_count(call), backward_piece, call, err);
 
-	for (size_t i = 0; !ret && call->weight_gradients && i < shard_count(call); i++)
-		cpu_add_scaled(call->weight_gradients, shard_gradients(call, i), 1,
+	for (size_t i = 0; !ret && call->weight_gradients && i < partial_count(call); i++)
+		cpu_add_scaled(call->weight_gradients, partial_gradients(call, i), 1,
 			       call->fused->weight_count);
 	return ret;
 }
 
-const struct fused_kind layer_kind = { .describe = describe,
-				       .needs = needs,
-				       .prepare = NULL,
-				       .forward = forward,
-				       .backward = backward };
+const struct fused_kind layer_kind = {
+	.describe = describe, .needs = needs, .forward = forward, .backward = backward
+};

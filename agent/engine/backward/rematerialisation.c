@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The best choice is NP-hard. So change one retention at a time, always the one that takes away
- * most strain for its cost. That order does not depend on the limit, so any limit is met that is no
- * lower than one that was.
+ * The best choice is NP-hard. So the search is greedy: each move changes the one retention that
+ * removes most memory pressure for its cost. The order of moves does not depend on the limit, so if
+ * one limit can be met, every higher one can.
  */
 #include "engine/backward/rematerialisation.h"
 
@@ -11,66 +11,69 @@
 struct search {
 	struct schedule *schedule;
 	bool may_spill;
-	double strain, cost; /* with the present retentions */
+	double pressure, cost; /* with the present retentions */
 	int move_count;
-	/* Of each move, fused layer * RETENTION_COUNT + retention, when it was last weighed. */
-	double *worths;
+	/*
+	 * Pressure removed for its cost, at fused layer * RETENTION_COUNT + retention. May be
+	 * stale.
+	 */
+	double *benefits;
 	enum retention *best; /* the retentions that took least memory */
 };
 
-static void settle(struct search *search)
+static void refresh(struct search *search)
 {
 	schedule_write(search->schedule);
-	search->strain = search->schedule->strain;
+	search->pressure = search->schedule->pressure;
 	search->cost = search->schedule->cost;
 }
 
-static void weigh(struct search *search, int move)
+static void evaluate(struct search *search, int move)
 {
 	struct schedule *schedule = search->schedule;
 	struct activation *activation = &schedule->activations[move / RETENTION_COUNT];
 	enum retention before = activation->retention, retention = move % RETENTION_COUNT;
 	bool is_input = activation == schedule->activations;
 
-	search->worths[move] = 0;
+	search->benefits[move] = 0;
 	if (retention == before || (retention == RETENTION_SPILLED && !search->may_spill) ||
 	    (retention == RETENTION_RECOMPUTED && is_input))
 		return;
 	activation->retention = retention;
 	schedule_write(schedule);
 	activation->retention = before;
-	search->worths[move] =
-		(search->strain - schedule->strain) / MAX(schedule->cost - search->cost, 1);
+	search->benefits[move] =
+		(search->pressure - schedule->pressure) / MAX(schedule->cost - search->cost, 1);
 }
 
-static int worthiest(const struct search *search)
+static int best_move(const struct search *search)
 {
 	int best = 0;
 
 	for (int move = 1; move < search->move_count; move++)
-		if (search->worths[move] > search->worths[best])
+		if (search->benefits[move] > search->benefits[best])
 			best = move;
 	return best;
 }
 
 /*
- * A move's worth mostly falls as others are made, so only the leader is weighed again, until it
- * stays in the lead. Returns -1 if no move is worth anything.
+ * A move's benefit mostly falls as others are made, so only the best is evaluated again, until it
+ * stays the best. Returns -1 if no move has any benefit.
  */
 static int find_move(struct search *search)
 {
-	int move, weighed = -1;
+	int move, evaluated = -1;
 
-	while (search->worths[move = worthiest(search)] > 0) {
-		if (move == weighed)
+	while (search->benefits[move = best_move(search)] > 0) {
+		if (move == evaluated)
 			return move;
-		weigh(search, move);
-		weighed = move;
+		evaluate(search, move);
+		evaluated = move;
 	}
 	for (move = 0; move < search->move_count; move++)
-		weigh(search, move);
-	move = worthiest(search);
-	return search->worths[move] > 0 ? move : -1;
+		evaluate(search, move);
+	move = best_move(search);
+	return search->benefits[move] > 0 ? move : -1;
 }
 
 static void descend(struct search *search, size_t limit)
@@ -81,7 +84,7 @@ static void descend(struct search *search, size_t limit)
 	for (;;) {
 		int move;
 
-		settle(search);
+		refresh(search);
 		if (schedule->peak < least && schedule_place(schedule) < least) {
 			least = schedule->memory_size;
 			for (int i = 0; i < schedule->fused_layers->count; i++)
@@ -94,11 +97,11 @@ static void descend(struct search *search, size_t limit)
 	}
 	for (int i = 0; i < schedule->fused_layers->count; i++)
 		schedule->activations[i].retention = search->best[i];
-	settle(search);
+	refresh(search);
 }
 
 /* Later moves may have made room for what an earlier one gave up. */
-static void take_back(struct search *search, size_t limit)
+static void undo_needless_moves(struct search *search, size_t limit)
 {
 	struct schedule *schedule = search->schedule;
 
@@ -113,7 +116,7 @@ static void take_back(struct search *search, size_t limit)
 		else
 			schedule->activations[i].retention = before;
 	}
-	settle(search);
+	refresh(search);
 }
 
 int retentions_choose(struct schedule *schedule, size_t limit, bool may_spill, struct error *err)
@@ -123,17 +126,17 @@ int retentions_choose(struct schedule *schedule, size_t limit, bool may_spill, s
 				 .move_count = schedule->fused_layers->count * RETENTION_COUNT };
 	int ret = 0;
 
-	search.worths = calloc(search.move_count, sizeof(*search.worths));
+	search.benefits = calloc(search.move_count, sizeof(*search.benefits));
 	search.best = calloc(schedule->fused_layers->count, sizeof(*search.best));
-	if (search.worths && search.best) {
+	if (search.benefits && search.best) {
 		descend(&search, limit);
 		if (search.cost > 0 && schedule_place(schedule) <= limit)
-			take_back(&search, limit);
+			undo_needless_moves(&search, limit);
 		schedule_place(schedule);
 	} else {
 		ret = error_memory(err);
 	}
 	free(search.best);
-	free(search.worths);
+	free(search.benefits);
 	return ret;
 }

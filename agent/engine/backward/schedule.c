@@ -21,14 +21,13 @@ static size_t size_of(const struct schedule *schedule, int fused)
 			     shape_size(schedule->fused_layers->all[fused].shape));
 }
 
-/* These two are for the latest action. */
+/* This and use() record that the latest action needs a buffer. */
 static int add_buffer(struct schedule *schedule, int fused)
 {
 	int now = schedule->action_count - 1;
 
-	schedule->buffers[schedule->buffer_count] = (struct buffer){
-		.size = size_of(schedule, fused), .offset = 0, .first = now, .last = now
-	};
+	schedule->buffers[schedule->buffer_count] =
+		(struct buffer){ .size = size_of(schedule, fused), .first = now, .last = now };
 	return schedule->buffer_count++;
 }
 
@@ -63,7 +62,7 @@ static void write_forward(struct schedule *schedule)
 	for (int i = 0; i <= last; i++) {
 		struct activation *activation = &schedule->activations[i];
 
-		produce(schedule, i ? ACTION_FORWARD : ACTION_TAKE, i);
+		produce(schedule, i ? ACTION_FORWARD : ACTION_COPY_IN, i);
 		if (activation->retention != RETENTION_SPILLED)
 			continue;
 		act_on(schedule, ACTION_STORE, i, activation->buffer);
@@ -71,7 +70,7 @@ static void write_forward(struct schedule *schedule)
 		schedule->disk_size += size_of(schedule, i);
 		schedule->cost += 2.0 * DISK_COST * (double)size_of(schedule, i);
 	}
-	act_on(schedule, ACTION_GIVE, last, schedule->activations[last].buffer);
+	act_on(schedule, ACTION_COPY_OUT, last, schedule->activations[last].buffer);
 	for (int i = 0; i <= last; i++) {
 		struct activation *activation = &schedule->activations[i];
 
@@ -132,11 +131,11 @@ static void write_fused_backward(struct schedule *schedule, int index)
 
 		action->in[i] = fused->reads[i] ? use(schedule, input->buffer) : 0;
 		input->needed |= fused->reads[i];
-		if (!schedule->fused_layers->all[fused->inputs[i]].wanted)
+		if (!schedule->fused_layers->all[fused->inputs[i]].has_gradient)
 			continue;
 		action->adds[i] = input->gradient;
 		if (!input->gradient)
-			input->gradient = fused->hands_on && i == FUSED_RESIDUAL ?
+			input->gradient = fused->shares_gradient && i == FUSED_RESIDUAL ?
 				own->gradient :
 				add_buffer(schedule, fused->inputs[i]);
 		action->in_gradients[i] = use(schedule, input->gradient);
@@ -147,15 +146,15 @@ static void write_backward(struct schedule *schedule)
 {
 	struct activation *activations = schedule->activations;
 	int last = schedule->fused_layers->count - 1;
-	struct action *take = add_action(schedule, ACTION_TAKE, last);
+	struct action *take = add_action(schedule, ACTION_COPY_IN, last);
 
 	take->out = add_buffer(schedule, last);
 	activations[last].gradient = take->out;
 	for (int i = last; i > 0; i--)
-		if (activations[i].gradient && schedule->fused_layers->all[i].wanted)
+		if (activations[i].gradient && schedule->fused_layers->all[i].has_gradient)
 			write_fused_backward(schedule, i);
 	if (activations[0].gradient)
-		act_on(schedule, ACTION_GIVE, 0, activations[0].gradient);
+		act_on(schedule, ACTION_COPY_OUT, 0, activations[0].gradient);
 }
 
 static void measure(struct schedule *schedule)
@@ -174,7 +173,7 @@ static void measure(struct schedule *schedule)
 	}
 	used = (schedule->slots - 1) * schedule->kept_size;
 	schedule->peak = 0;
-	schedule->strain = 0;
+	schedule->pressure = 0;
 	for (int i = 0; i < schedule->action_count; i++) {
 		enum action_kind kind = schedule->actions[i].kind;
 
@@ -182,10 +181,10 @@ static void measure(struct schedule *schedule)
 		highest = MAX(highest, used);
 		schedule->peak = MAX(schedule->peak, used);
 		/* One term for each action that every schedule has. */
-		if (kind == (i < schedule->turn ? ACTION_FORWARD : ACTION_BACKWARD)) {
+		if (kind == (i < schedule->first_backward ? ACTION_FORWARD : ACTION_BACKWARD)) {
 			double square = (double)highest * (double)highest;
 
-			schedule->strain += square * square * square;
+			schedule->pressure += square * square * square;
 			highest = 0;
 		}
 	}
@@ -198,7 +197,7 @@ void schedule_write(struct schedule *schedule)
 	schedule->cost = 0;
 	schedule->disk_size = 0;
 	write_forward(schedule);
-	schedule->turn = schedule->action_count;
+	schedule->first_backward = schedule->action_count;
 	write_backward(schedule);
 	measure(schedule);
 }
@@ -244,7 +243,7 @@ static int largest_first(const void *a, const void *b)
 {
 	const struct buffer *x = *(struct buffer *const *)a, *y = *(struct buffer *const *)b;
 
-	return ORDER(y->size, x->size) ?: ORDER(x, y);
+	return x->size != y->size ? ORDER(y->size, x->size) : ORDER(x, y);
 }
 
 /* The lowest offset that is free for all of @buffer's life. @placed are in order of offset. */
@@ -263,7 +262,7 @@ static size_t find_gap(const struct schedule *schedule, const struct buffer *buf
 	}
 }
 
-/* What is kept is stacked, as it is freed in the reverse order. The rest fills the gaps. */
+/* Kept buffers are stacked, since they are freed in reverse order. The rest fill the gaps. */
 size_t schedule_place(struct schedule *schedule)
 {
 	struct buffer **placed = schedule->order, **waiting = placed + schedule->buffer_count;

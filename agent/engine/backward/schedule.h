@@ -7,7 +7,7 @@
 
 #include "engine/backward/fused_layer.h"
 
-/* Between the passes. Once it is back in memory, it stays until its last use. */
+/* What happens to an activation between the passes. Once restored, it stays until its last use. */
 enum retention {
 	RETENTION_KEPT,
 	RETENTION_RECOMPUTED,
@@ -16,15 +16,15 @@ enum retention {
 };
 
 enum action_kind {
-	ACTION_TAKE, /* copy the caller's input, or output gradient, to @out */
-	ACTION_GIVE, /* copy @out to the caller's output, or input gradient */
+	ACTION_COPY_IN, /* copy the caller's input, or output gradient, to @out */
+	ACTION_COPY_OUT, /* copy @out to the caller's output, or input gradient */
 	ACTION_FORWARD,
 	ACTION_BACKWARD,
 	ACTION_STORE, /* @out to disk */
 	ACTION_LOAD,
 };
 
-/* As struct call, but with the indices of buffers, of which 0 means none. */
+/* As struct layer_call, but with the indices of buffers, of which 0 means none. */
 struct action {
 	enum action_kind kind;
 	int fused;
@@ -52,21 +52,21 @@ struct schedule {
 	struct activation *activations;
 
 	struct action *actions;
-	int action_count, turn; /* the backward pass starts with action @turn */
+	int action_count, first_backward;
 	struct buffer *buffers;
 	int buffer_count;
 
-	double cost; /* of all but what any schedule does, in arithmetic operations */
+	double cost; /* of recomputing and spilling, in arithmetic operations */
 	size_t kept_size, disk_size; /* in one slot */
 	size_t peak; /* of what is in use at once, in all slots */
-	/* Falls if less is in use at any fused layer, and the more the nearer the peak. */
-	double strain;
+	/* A smooth stand-in for @peak, which also falls when a layer near the peak uses less. */
+	double pressure;
 
 	/* Each slot has its own offsets below @slot_size, and they share the rest. */
 	size_t slot_size, memory_size;
 
 	size_t *changes; /* scratch, by action */
-	struct buffer **order; /* and twice by buffer */
+	struct buffer **order; /* scratch, two for each buffer */
 };
 
 /* It starts by keeping all that is needed. Release it after a failure too. */
@@ -74,7 +74,7 @@ int schedule_init(struct schedule *schedule, const struct fused_layers *fused_la
 		  size_t slots, struct error *err);
 void schedule_release(struct schedule *schedule);
 
-/* After a change of retentions. */
+/* Write the actions and buffers afresh, after a change of retentions. */
 void schedule_write(struct schedule *schedule);
 
 /* Give each buffer its offset. Returns @memory_size, which is at least @peak. */
@@ -82,5 +82,5 @@ size_t schedule_place(struct schedule *schedule);
 
 static inline bool schedule_keeps(const struct schedule *schedule, const struct buffer *buffer)
 {
-	return buffer->first < schedule->turn && buffer->last >= schedule->turn;
+	return buffer->first < schedule->first_backward && buffer->last >= schedule->first_backward;
 }

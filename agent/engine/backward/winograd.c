@@ -38,7 +38,7 @@ static size_t tiles_in(struct shape shape)
 		DIV_ROUND_UP(shape.width, WINOGRAD_TILE);
 }
 
-static double share(const struct filter *filter)
+static double work_fraction(const struct filter *filter)
 {
 	return (double)(WINOGRAD_POINTS * tiles_in(filter->windows.out)) /
 		(double)(TAPS * shape_positions(filter->windows.out));
@@ -50,7 +50,7 @@ bool winograd_suits(const struct filter *filter)
 
 	return filter->f32 && filter->groups == 1 && window.height == 3 && window.width == 3 &&
 		window.stride == 1 && !(filter->windows.channels % F32_CHANNELS) &&
-		!(filter->outputs % F32_CHANNELS) && share(filter) < 0.7;
+		!(filter->outputs % F32_CHANNELS) && work_fraction(filter) < 0.7;
 }
 
 static size_t widest(const struct filter *filter)
@@ -70,7 +70,7 @@ static size_t round_blocks(const struct filter *filter, size_t tiles)
 	return MIN(most, DIV_ROUND_UP(tiles, BLOCK_TILES));
 }
 
-static size_t shard_count(const struct filter *filter)
+static size_t partial_count(const struct filter *filter)
 {
 	return round_blocks(filter, tile_count(filter, filter->windows.out));
 }
@@ -91,7 +91,7 @@ static size_t points_size(const struct filter *filter, struct shape tiled, size_
 	return round_blocks(filter, tiles) * points_at(NULL, tiles, channels).block;
 }
 
-static struct fused_needs needs(const struct filter *filter)
+static struct fused_memory needs(const struct filter *filter)
 {
 	const struct shape in = filter->windows.in, out = filter->windows.out;
 	size_t both =
@@ -100,7 +100,7 @@ static struct fused_needs needs(const struct filter *filter)
 	size_t tiles = MAX(tile_count(filter, in), tile_count(filter, out));
 	size_t rows = MAX(MIN(tiles, BLOCK_TILES), BAND);
 
-	return (struct fused_needs){
+	return (struct fused_memory){
 		.shared = MAX(both, reversed),
 		.own = WINOGRAD_POINTS *
 			(fused_stride(widest(filter) * panels_width(filter->f32)) +
@@ -110,7 +110,7 @@ static struct fused_needs needs(const struct filter *filter)
 
 static struct span block_tiles(const struct round *round, size_t block)
 {
-	return span_of(round->tiles, round->blocks, round->first + block);
+	return span_part(round->tiles, round->blocks, round->first + block);
 }
 
 static void transform_piece(const void *context, size_t index, float *scratch)
@@ -120,7 +120,7 @@ static void transform_piece(const void *context, size_t index, float *scratch)
 	const struct points inputs = round->inputs, gradients = round->gradients;
 	size_t pieces = BLOCK_TILES / TILE_PIECE, block = index / pieces;
 	struct span tiles = block_tiles(round, block);
-	struct span part = span_of(tiles.count, pieces, index % pieces);
+	struct span part = span_part(tiles.count, pieces, index % pieces);
 
 	for (size_t i = part.first; i < part.first + part.count; i++) {
 		size_t example = (tiles.first + i) / round->each;
@@ -249,16 +249,16 @@ static struct round round_start(const struct filter *filter, struct f32_filter p
 /* @pieces is for one block. */
 static int run_rounds(struct round *round, call_piece *piece, size_t pieces, struct error *err)
 {
-	const struct call *call = round->filter->call;
+	const struct layer_call *call = round->filter->call;
 	size_t most = round_blocks(round->filter, round->tiles);
 	int ret = 0;
 
 	for (; !ret && round->first < round->blocks; round->first += most) {
 		round->count = MIN(most, round->blocks - round->first);
-		ret = call_share(call, round->count * (BLOCK_TILES / TILE_PIECE), transform_piece,
-				 round, err);
+		ret = call_in_parallel(call, round->count * (BLOCK_TILES / TILE_PIECE),
+				       transform_piece, round, err);
 		if (!ret)
-			ret = call_share(call, round->count * pieces, piece, round, err);
+			ret = call_in_parallel(call, round->count * pieces, piece, round, err);
 	}
 	return ret;
 }
@@ -277,7 +277,7 @@ static struct f32_filter forward_pass(const struct filter *filter)
 
 static int forward(const struct filter *filter, struct error *err)
 {
-	const struct call *call = filter->call;
+	const struct layer_call *call = filter->call;
 	struct round round = round_start(filter, forward_pass(filter), call->in[0], call->out);
 	size_t residual = round.pass.accumulates ? filter->rows * filter->outputs : 0;
 	int ret;
@@ -291,7 +291,7 @@ static int forward(const struct filter *filter, struct error *err)
 /* It is the output's gradient under the filter turned half way round. */
 static int input_gradient(const struct filter *filter, struct error *err)
 {
-	const struct call *call = filter->call;
+	const struct layer_call *call = filter->call;
 	const struct windows *windows = &filter->windows;
 	const struct f32_filter pass = {
 		.in = windows->out,
@@ -312,7 +312,7 @@ static int input_gradient(const struct filter *filter, struct error *err)
 
 static int weight_gradient(const struct filter *filter, struct error *err)
 {
-	const struct call *call = filter->call;
+	const struct layer_call *call = filter->call;
 	const struct shape in = filter->windows.in, out = filter->windows.out;
 	struct round round = round_start(filter, forward_pass(filter), call->in[0], call->gradient);
 
@@ -322,8 +322,8 @@ static int weight_gradient(const struct filter *filter, struct error *err)
 }
 
 const struct filter_method winograd_method = {
-	.share = share,
-	.shards = shard_count,
+	.work_fraction = work_fraction,
+	.partials = partial_count,
 	.needs = needs,
 	.forward = forward,
 	.input_gradient = input_gradient,

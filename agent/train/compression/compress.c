@@ -10,19 +10,19 @@
 
 const char *const compression_names[] = { "none", "sign", "topk", "powersgd", NULL };
 
-static struct codec_layout plain_lay_out(struct compress_format format)
+static struct message_layout plain_lay_out(struct compress_format format)
 {
 	size_t count = format.rows * format.columns;
 
-	return (struct codec_layout){ .floats = count,
-				      .encode_work = 60 * (double)count,
-				      .add_work = 60 * (double)count };
+	return (struct message_layout){ .floats = count,
+					.encode_work = 60 * (double)count,
+					.add_work = 60 * (double)count };
 }
 
 static int plain_encode(struct compressor *compressor, float *floats, uint8_t *bytes,
 			struct error *err)
 {
-	memcpy(floats, compressor->owed, compress_size(compressor->format));
+	memcpy(floats, compressor->pending, compress_size(compressor->format));
 	return 0;
 }
 
@@ -33,20 +33,20 @@ static int plain_add(float *sum, float gain, struct compress_format format, cons
 	return 0;
 }
 
-static const struct codec plain_codec = { .lay_out = plain_lay_out,
-					  .encode = plain_encode,
-					  .add = plain_add };
+static const struct compress_method plain_method = { .lay_out = plain_lay_out,
+						     .encode = plain_encode,
+						     .add = plain_add };
 
-static const struct codec *const codecs[COMPRESSION_COUNT] = {
-	[COMPRESSION_NONE] = &plain_codec,
-	[COMPRESSION_SIGN] = &sign_codec,
-	[COMPRESSION_TOP_K] = &top_k_codec,
-	[COMPRESSION_POWER_SGD] = &power_sgd_codec,
+static const struct compress_method *const methods[COMPRESSION_COUNT] = {
+	[COMPRESSION_NONE] = &plain_method,
+	[COMPRESSION_SIGN] = &sign_method,
+	[COMPRESSION_TOP_K] = &top_k_method,
+	[COMPRESSION_POWER_SGD] = &power_sgd_method,
 };
 
-static struct codec_layout lay_out(struct compress_format format)
+static struct message_layout lay_out(struct compress_format format)
 {
-	return codecs[format.compression]->lay_out(format);
+	return methods[format.compression]->lay_out(format);
 }
 
 size_t compress_size(struct compress_format format)
@@ -70,16 +70,16 @@ int compressor_init(struct compressor *compressor, struct compress_format format
 	size_t count = format.rows * format.columns;
 
 	*compressor = (struct compressor){ .format = format, .seed = seed };
-	compressor->owed = calloc(count + lay_out(format).state, sizeof(float));
-	if (!compressor->owed)
+	compressor->pending = calloc(count + lay_out(format).state, sizeof(float));
+	if (!compressor->pending)
 		return error_memory(err);
-	compressor->axes = compressor->owed + count;
+	compressor->axes = compressor->pending + count;
 	return 0;
 }
 
 void compressor_release(struct compressor *compressor)
 {
-	free(compressor->owed);
+	free(compressor->pending);
 	*compressor = (struct compressor){ 0 };
 }
 
@@ -96,27 +96,32 @@ static bool within_limit(const float *values, size_t count)
 int compressor_send(struct compressor *compressor, struct bytes *out, struct error *err)
 {
 	struct compress_format format = compressor->format;
-	const struct codec *codec = codecs[format.compression];
+	const struct compress_method *method = methods[format.compression];
 	size_t size = compress_size(format), count = lay_out(format).floats;
-	bool sound = within_limit(compressor->owed, format.rows * format.columns);
+	bool in_range = within_limit(compressor->pending, format.rows * format.columns);
 	float *floats = calloc(DIV_ROUND_UP(size, sizeof(float)), sizeof(float));
-	int ret;
+	int ret = 0;
 
 	if (!floats)
 		return error_memory(err);
 	compressor->seed++;
-	ret = sound ? codec->encode(compressor, floats, (uint8_t *)(floats + count), err) : 0;
-	if (!ret && !(sound && within_limit(floats, count)))
-		ret = error_set(err, -ERANGE, "the numbers to be sent are absurdly large");
-	if (!ret)
-		ret = codec->add(compressor->owed, -1, format, floats, (uint8_t *)(floats + count),
-				 err);
-	if (!ret)
-		bytes_add(out, floats, size);
-	free(floats);
+	if (in_range)
+		ret = method->encode(compressor, floats, (uint8_t *)(floats + count), err);
 	if (ret)
-		return ret;
-	return out->failed ? error_memory(err) : 0;
+		goto out;
+	if (!in_range || !within_limit(floats, count)) {
+		ret = error_set(err, -ERANGE, "the numbers to be sent are absurdly large");
+		goto out;
+	}
+	bytes_add(out, floats, size);
+	if (out->failed)
+		ret = error_memory(err);
+	else
+		ret = method->add(compressor->pending, -1, format, floats,
+				  (uint8_t *)(floats + count), err);
+out:
+	free(floats);
+	return ret;
 }
 
 int compress_add(float *sum, struct compress_format format, struct slice message, struct error *err)
@@ -132,7 +137,7 @@ int compress_add(float *sum, struct compress_format format, struct slice message
 		return error_memory(err);
 	slice_take(&message, floats, count * sizeof(float));
 	if (within_limit(floats, count))
-		ret = codecs[format.compression]->add(sum, 1, format, floats, message.data, err);
+		ret = methods[format.compression]->add(sum, 1, format, floats, message.data, err);
 	else
 		ret = error_malformed(err, "a number is NaN, infinite or absurdly large");
 	free(floats);

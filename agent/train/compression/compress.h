@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Lossy compression of a stream of matrices, with error feedback: what one message leaves out is
- * owed to the next, so the receiver's sum follows the sender's. A receiver keeps no state.
+ * carried to the next, so the receiver's sum follows the sender's. A receiver keeps no state.
  */
 #pragma once
 
@@ -32,14 +32,14 @@ struct compress_format {
 /* Every message has this many bytes. */
 size_t compress_size(struct compress_format format);
 
-/* Roughly, in operations at a matrix product's pace: one send, and one compress_add(). */
+/* For the planner: the time of one send or one add, in operations of a matrix product. */
 double compress_send_work(struct compress_format format);
 double compress_add_work(struct compress_format format);
 
 struct compressor {
 	struct compress_format format;
-	float *owed; /* [row][column]; the caller adds to it what it wants sent */
-	float *axes; /* where PowerSGD's iteration stands */
+	float *pending; /* [row][column]; the caller adds to it what it wants sent */
+	float *axes; /* PowerSGD's factors, from which its next iteration starts */
 	uint64_t seed;
 };
 
@@ -48,7 +48,7 @@ int compressor_init(struct compressor *compressor, struct compress_format format
 		    struct error *err);
 void compressor_release(struct compressor *compressor);
 
-/* Append a message, and take it off what is owed. -ERANGE if that is absurd, or no numbers. */
+/* Append a message, and subtract it from @pending. -ERANGE if a value is NaN or over the limit. */
 int compressor_send(struct compressor *compressor, struct bytes *out, struct error *err);
 
 /* Add @message to @sum; or fail with ERROR_MALFORMED, and leave @sum as it was. */

@@ -4,14 +4,14 @@
 
 #include "train/compression/compress.h"
 
-struct codec_layout {
+struct message_layout {
 	size_t floats, bytes;
 	size_t state; /* floats in the compressor's @axes */
 	double encode_work, add_work;
 };
 
-struct codec {
-	struct codec_layout (*lay_out)(struct compress_format format);
+struct compress_method {
+	struct message_layout (*lay_out)(struct compress_format format);
 	/* Both arrays start zeroed. */
 	int (*encode)(struct compressor *compressor, float *floats, uint8_t *bytes,
 		      struct error *err);
@@ -20,4 +20,4 @@ struct codec {
 		   const uint8_t *bytes, struct error *err);
 };
 
-extern const struct codec sign_codec, top_k_codec, power_sgd_codec;
+extern const struct compress_method sign_method, top_k_method, power_sgd_method;

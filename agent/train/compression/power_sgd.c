@@ -24,16 +24,16 @@ static size_t rank_of(struct compress_format format)
 	return MIN(MIN(MAX(rank, 1), AXIS_LIMIT), MIN(format.rows, format.columns));
 }
 
-static struct codec_layout power_lay_out(struct compress_format format)
+static struct message_layout power_lay_out(struct compress_format format)
 {
 	size_t rank = rank_of(format), factors = rank * (format.rows + format.columns);
 	double product = 2 * (double)(rank * format.rows * format.columns);
 
-	return (struct codec_layout){ .floats = rank,
-				      .bytes = factors,
-				      .state = factors,
-				      .encode_work = 2 * product + 600 * (double)factors,
-				      .add_work = product + 100 * (double)factors };
+	return (struct message_layout){ .floats = rank,
+					.bytes = factors,
+					.state = factors,
+					.encode_work = 2 * product + 600 * (double)factors,
+					.add_work = product + 100 * (double)factors };
 }
 
 /* Returns the magnitude that INT8_MAX stands for. */
@@ -62,7 +62,7 @@ static int power_encode(struct compressor *compressor, float *scales, uint8_t *b
 		left, rows, false, 1,
 		(struct matrix){
 			.values = right, .rows = (int)rank, .columns = columns, .stride = columns },
-		(struct matrix){ .values = compressor->owed,
+		(struct matrix){ .values = compressor->pending,
 				 .rows = columns,
 				 .columns = rows,
 				 .stride = columns,
@@ -77,7 +77,7 @@ static int power_encode(struct compressor *compressor, float *scales, uint8_t *b
 		right, columns, false, 1,
 		(struct matrix){
 			.values = left, .rows = (int)rank, .columns = rows, .stride = rows },
-		(struct matrix){ .values = compressor->owed,
+		(struct matrix){ .values = compressor->pending,
 				 .rows = rows,
 				 .columns = columns,
 				 .stride = columns },
@@ -118,6 +118,6 @@ static int power_add(float *sum, float gain, struct compress_format format, cons
 	return ret;
 }
 
-const struct codec power_sgd_codec = { .lay_out = power_lay_out,
-				       .encode = power_encode,
-				       .add = power_add };
+const struct compress_method power_sgd_method = { .lay_out = power_lay_out,
+						  .encode = power_encode,
+						  .add = power_add };

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * Signs, with a scale for each chunk. A gradient's weight lies in a few values, which equal steps
- * would take ages to pay off, so each chunk is first rotated at random, which spreads it evenly.
- * The floats are the scales; the bytes are the rotation's seed and then the signs.
+ * Signs, with a scale for each chunk. Most of a gradient's length lies in a few values, which steps
+ * of one size would take many messages to send. So each chunk is first rotated at random, which
+ * evens its values out. The floats are the scales; the bytes are the rotation's seed and then the
+ * signs.
  */
 #include <math.h>
 #include <string.h>
@@ -23,15 +24,15 @@ static size_t padded(size_t count)
 	return size;
 }
 
-static struct codec_layout sign_lay_out(struct compress_format format)
+static struct message_layout sign_lay_out(struct compress_format format)
 {
 	size_t count = format.rows * format.columns, chunks = DIV_ROUND_UP(count, CHUNK);
 	size_t whole = (chunks - 1) * CHUNK;
 
-	return (struct codec_layout){ .floats = chunks,
-				      .bytes = SEED_SIZE + (whole + padded(count - whole)) / 8,
-				      .encode_work = 300 * (double)count,
-				      .add_work = 300 * (double)count };
+	return (struct message_layout){ .floats = chunks,
+					.bytes = SEED_SIZE + (whole + padded(count - whole)) / 8,
+					.encode_work = 300 * (double)count,
+					.add_work = 300 * (double)count };
 }
 
 static float sign_at(const uint8_t *bits, size_t index)
@@ -50,7 +51,7 @@ static void choose_flips(float *flips, size_t count, const uint8_t *seed)
 }
 
 /* Hadamard's transform. Done twice, it multiplies by @size. */
-static void mix(float *values, size_t size)
+static void hadamard(float *values, size_t size)
 {
 	float other[CHUNK], *from = values, *to = other;
 
@@ -83,8 +84,8 @@ static int sign_encode(struct compressor *compressor, float *scales, uint8_t *by
 
 #pragma omp simd
 		for (size_t i = 0; i < used; i++)
-			values[i] = compressor->owed[first + i] * flips[i];
-		mix(values, size);
+			values[i] = compressor->pending[first + i] * flips[i];
+		hadamard(values, size);
 		for (size_t i = 0; i < size; i++) {
 			total += fabsf(values[i]);
 			bits[i / 8] |= (values[i] < 0) << i % 8;
@@ -107,7 +108,7 @@ static int sign_add(float *sum, float gain, struct compress_format format, const
 
 		for (size_t i = 0; i < size; i++)
 			values[i] = sign_at(bytes + SEED_SIZE + first / 8, i);
-		mix(values, size);
+		hadamard(values, size);
 #pragma omp simd
 		for (size_t i = 0; i < used; i++)
 			sum[first + i] += scale * flips[i] * values[i];
@@ -115,4 +116,6 @@ static int sign_add(float *sum, float gain, struct compress_format format, const
 	return 0;
 }
 
-const struct codec sign_codec = { .lay_out = sign_lay_out, .encode = sign_encode, .add = sign_add };
+const struct compress_method sign_method = { .lay_out = sign_lay_out,
+					     .encode = sign_encode,
+					     .add = sign_add };

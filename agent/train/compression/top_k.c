@@ -29,14 +29,14 @@ static size_t bitmap_size(size_t count)
 	return DIV_ROUND_UP(kept_of(count) + count / BLOCK, 8);
 }
 
-static struct codec_layout top_k_lay_out(struct compress_format format)
+static struct message_layout top_k_lay_out(struct compress_format format)
 {
 	size_t count = format.rows * format.columns;
 
-	return (struct codec_layout){ .floats = LEVELS,
-				      .bytes = kept_of(count) + bitmap_size(count),
-				      .encode_work = 150 * (double)count,
-				      .add_work = 30 * (double)count };
+	return (struct message_layout){ .floats = LEVELS,
+					.bytes = kept_of(count) + bitmap_size(count),
+					.encode_work = 150 * (double)count,
+					.add_work = 30 * (double)count };
 }
 
 /* These sort as the magnitudes do. */
@@ -49,7 +49,7 @@ static uint32_t magnitude_bits(float value)
 }
 
 /* Some of a message's values, by rising place. */
-struct shortlist {
+struct candidates {
 	const float *values;
 	uint32_t *places;
 	size_t count;
@@ -59,7 +59,7 @@ struct shortlist {
  * The least of the *@wanted largest magnitudes, found 11 bits at a time. *@wanted then counts its
  * ties.
  */
-static float find_threshold(const struct shortlist *list, size_t *wanted)
+static float find_threshold(const struct candidates *list, size_t *wanted)
 {
 	uint32_t found = 0;
 	float threshold;
@@ -82,7 +82,7 @@ static float find_threshold(const struct shortlist *list, size_t *wanted)
 	return threshold;
 }
 
-static void list_from(struct shortlist *list, size_t count, float floor)
+static void list_from(struct candidates *list, size_t count, float floor)
 {
 	size_t listed = 0;
 
@@ -94,7 +94,7 @@ static void list_from(struct shortlist *list, size_t count, float floor)
 }
 
 /* A sample gives a floor that nearly always admits enough values, and few more. */
-static void list_candidates(struct shortlist *list, size_t count)
+static void list_candidates(struct candidates *list, size_t count)
 {
 	size_t wanted = kept_of(count) / SAMPLE_STEP * 3 / 2 + 8;
 
@@ -110,8 +110,8 @@ static int top_k_encode(struct compressor *compressor, float *levels, uint8_t *e
 {
 	size_t count = compressor->format.rows * compressor->format.columns;
 	size_t ties = kept_of(count), kept = 0;
-	const float *values = compressor->owed;
-	struct shortlist list = { .values = values, .places = malloc(count * sizeof(uint32_t)) };
+	const float *values = compressor->pending;
+	struct candidates list = { .values = values, .places = malloc(count * sizeof(uint32_t)) };
 	double sums[LEVELS] = { 0 }, members[LEVELS] = { 0 };
 	uint8_t *bitmap = entries + kept_of(count);
 	float threshold, largest = 0, ratio;
@@ -179,6 +179,6 @@ static int top_k_add(float *sum, float gain, struct compress_format format, cons
 	return 0;
 }
 
-const struct codec top_k_codec = { .lay_out = top_k_lay_out,
-				   .encode = top_k_encode,
-				   .add = top_k_add };
+const struct compress_method top_k_method = { .lay_out = top_k_lay_out,
+					      .encode = top_k_encode,
+					      .add = top_k_add };

@@ -77,7 +77,7 @@ static int send_parameter_group(void *context, size_t index, int thread, struct 
 	struct bytes part = { 0 };
 	int ret;
 
-	cpu_add_scaled(compressor->owed, gradients, 1,
+	cpu_add_scaled(compressor->pending, gradients, 1,
 		       parameter_group->rows * parameter_group->columns);
 	memset(gradients, 0, parameter_group->rows * parameter_group->columns * sizeof(*gradients));
 	ret = compressor_send(compressor, &part, err);

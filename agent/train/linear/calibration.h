@@ -13,7 +13,9 @@ struct calibration {
 /* About right for weights from ridge regression. */
 #define RIDGE_CALIBRATION ((struct calibration){ .gain = 8, .centre = 0.5f })
 
-/* Platt's doubt keeps a few examples, all of them right, from making every score 0 or 1. */
+/*
+ * Platt's label smoothing keeps a few examples, all of them right, from making every score 0 or 1.
+ */
 static inline float calibration_doubt(size_t held_out, size_t taught)
 {
 	return 1 / (float)(MIN(held_out, taught) + 2);

@@ -12,7 +12,7 @@
 /* In the units of RIDGE_PENALTY. */
 #define LOGISTIC_PENALTY 0.02
 
-/* The shards by which a loss has to fall for more work to be worthwhile. */
+/* The fractions by which a loss has to fall for more work to be worthwhile. */
 #define WORTH_SEARCHING 0.005
 #define WORTH_STEPPING 0.002
 /* And by which a held-out loss has to rise for more work to be hopeless. */
@@ -40,44 +40,48 @@ static size_t logit_count(const struct examples *examples)
 	return examples_held_out(examples) * examples->head.class_count;
 }
 
+static int sum_span(struct fitting *fitting, struct sums *sums, struct span span)
+{
+	int ret =
+		sums_init(sums, fitting->scratch.width, fitting->scratch.class_count, fitting->err);
+
+	if (ret)
+		return ret;
+	return sums_add_examples(sums, fitting->examples, span, fitting->pool, fitting->err);
+}
+
 static int prepare(struct fitting *fitting, struct fitted *fit)
 {
 	const struct examples *examples = fitting->examples;
-	float **arrays[] = { &fit->weights,	     &fit->trial,	    &fitting->best.weights,
-			     &fitting->next.weights, &fitting->best.logits, &fitting->next.logits };
 	size_t width = examples_width(examples), classes = examples->head.class_count;
 	struct span rest = { .first = examples_held_out(examples), .end = examples->count };
 	bool summed = fitting->all.values;
+	size_t size = fitting->size * examples->fold_count;
+	size_t logits = logit_count(examples);
 	int ret;
 
-	for (size_t i = 0; i < ARRAY_SIZE(arrays); i++) {
-		*arrays[i] = calloc(1 +
-					    (i < 2	   ? fitting->size :
-						     i < 4 ? fitting->size * examples->fold_count :
-							     logit_count(examples)),
-				    sizeof(float));
-		if (!*arrays[i])
-			return error_memory(fitting->err);
-	}
+	fit->weights = calloc(fitting->size + 1, sizeof(float));
+	fit->trial = calloc(fitting->size + 1, sizeof(float));
+	fitting->best.weights = calloc(size + 1, sizeof(float));
+	fitting->next.weights = calloc(size + 1, sizeof(float));
+	fitting->best.logits = calloc(logits + 1, sizeof(float));
+	fitting->next.logits = calloc(logits + 1, sizeof(float));
+	if (!fit->weights || !fit->trial || !fitting->best.weights || !fitting->next.weights ||
+	    !fitting->best.logits || !fitting->next.logits)
+		return error_memory(fitting->err);
+
 	ret = sums_init(&fitting->scratch, width, classes, fitting->err);
-	if (!ret && !summed) {
-		ret = sums_init(&fitting->all, width, classes, fitting->err);
-		if (!ret)
-			ret = sums_add_examples(&fitting->all, examples, rest, fitting->pool,
-						fitting->err);
-	}
+	if (!ret && !summed)
+		ret = sum_span(fitting, &fitting->all, rest);
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
-		ret = sums_init(&fitting->folds[i], width, classes, fitting->err);
-		if (!ret)
-			ret = sums_add_examples(&fitting->folds[i], examples, examples->folds[i],
-						fitting->pool, fitting->err);
+		ret = sum_span(fitting, &fitting->folds[i], examples->folds[i]);
 		if (!ret && !summed)
 			sums_add(&fitting->all, &fitting->folds[i]);
 	}
 	return ret;
 }
 
-static int judge(struct fitting *fitting, struct candidate *candidate)
+static int validate(struct fitting *fitting, struct candidate *candidate)
 {
 	const struct examples *examples = fitting->examples;
 	int ret = 0;
@@ -92,8 +96,8 @@ static int judge(struct fitting *fitting, struct candidate *candidate)
 	return calibration_fit(&candidate->calibration, examples, candidate->logits, fitting->err);
 }
 
-/* Keeps the next candidate if it is better. Returns the shard by which it is. */
-static double compare(struct fitting *fitting)
+/* Keeps the next candidate if it is better. Returns the fraction by which it is. */
+static double keep_better(struct fitting *fitting)
 {
 	struct candidate earlier = fitting->best;
 	double gain = 1 - fitting->next.calibration.loss / earlier.calibration.loss;
@@ -158,8 +162,8 @@ static int try_penalty(struct fitting *fitting, int (*attempt)(struct fitting *)
 	fitting->next.calibration = fitting->best.calibration;
 	ret = attempt(fitting);
 	if (!ret)
-		ret = judge(fitting, &fitting->next);
-	*gain = ret ? 0 : compare(fitting);
+		ret = validate(fitting, &fitting->next);
+	*gain = ret ? 0 : keep_better(fitting);
 	return ret == -EDOM && isfinite(fitting->best.calibration.loss) ? 0 : ret;
 }
 
@@ -191,10 +195,10 @@ static int descend_while_it_helps(struct fitting *fitting, double penalty)
 				   .pool = fitting->pool,
 				   .penalty = penalty,
 				   .weights = malloc(bytes) };
-	int ret = descent.weights ? 0 : error_memory(fitting->err), slow = 0;
+	int slow = 0, ret;
 
-	if (ret)
-		return ret;
+	if (!descent.weights)
+		return error_memory(fitting->err);
 	memcpy(descent.weights, fitting->best.weights, bytes);
 	ret = descent_start(&descent, fitting->err);
 	for (int i = 0; !ret && slow < 2 && i < MOST_STEPS; i++) {
@@ -204,8 +208,8 @@ static int descend_while_it_helps(struct fitting *fitting, double penalty)
 		memcpy(fitting->next.weights, descent.weights, bytes);
 		fitting->next.calibration = fitting->best.calibration;
 		if (!ret)
-			ret = judge(fitting, &fitting->next);
-		gain = ret ? 0 : compare(fitting);
+			ret = validate(fitting, &fitting->next);
+		gain = ret ? 0 : keep_better(fitting);
 		slow = gain < WORTH_SEARCHING ? slow + 1 : 0;
 		if (i && gain < -OVERFITTING)
 			break;
@@ -216,7 +220,7 @@ static int descend_while_it_helps(struct fitting *fitting, double penalty)
 }
 
 /* Fold the best candidate's calibration into it and into the final weights. */
-static void settle(struct fitting *fitting, struct fitted *fit)
+static void apply_calibration(struct fitting *fitting, struct fitted *fit)
 {
 	const struct examples *examples = fitting->examples;
 	struct candidate *best = &fitting->best;
@@ -230,7 +234,7 @@ static void settle(struct fitting *fitting, struct fitted *fit)
 }
 
 /* The final weights start from their own ridge solution, moved as the first fold's was. */
-static int refine_all(struct fitting *fitting, struct fitted *fit, double penalty)
+static int refine(struct fitting *fitting, struct fitted *fit, double penalty)
 {
 	const struct examples *examples = fitting->examples;
 	int ret;
@@ -243,28 +247,28 @@ static int refine_all(struct fitting *fitting, struct fitted *fit, double penalt
 	cpu_add_scaled(fit->weights, fitting->best.weights, 1, fitting->size);
 	if (!ret && !examples->plentiful)
 		ret = descend(fitting, fit->weights, (struct span){ 0 }, fitting->best.penalty);
-	settle(fitting, fit);
+	apply_calibration(fitting, fit);
 	return ret;
 }
 
-static int run(struct fitting *fitting, struct fitted *fit)
+static int fit_all(struct fitting *fitting, struct fitted *fit)
 {
 	const struct examples *examples = fitting->examples;
 	double unit = sums_variance(&fitting->all) / (double)examples->count;
-	bool contrasts = examples->head.class_count > 1;
+	bool has_contrast = examples->head.class_count > 1;
 	int ret;
 
 	for (size_t i = 0; i < examples->count; i++)
-		contrasts |= !examples->items[i].positives;
+		has_contrast |= !examples->items[i].positives;
 	fitting->best.penalty = RIDGE_PENALTY * unit;
 	fitting->best.calibration = RIDGE_CALIBRATION;
 	ret = examples->fold_count ? search(fitting, try_ridge, RIDGE_PENALTY * unit) : 0;
 	if (!ret)
 		ret = ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
 				  fitting->best.penalty, fitting->pool, fitting->err);
-	settle(fitting, fit);
-	if (!ret && contrasts)
-		ret = refine_all(fitting, fit, LOGISTIC_PENALTY * unit);
+	apply_calibration(fitting, fit);
+	if (!ret && has_contrast)
+		ret = refine(fitting, fit, LOGISTIC_PENALTY * unit);
 	if (!ret && !cpu_all_finite(fit->weights, fitting->size))
 		ret = error_set(fitting->err, -EDOM, "the weights came out as no numbers");
 	memcpy(fit->trial, examples->fold_count ? fitting->best.weights : fit->weights,
@@ -286,7 +290,7 @@ int fit_examples(struct fitted *fit, const struct examples *examples, struct sum
 	all->values = NULL;
 	ret = prepare(&fitting, fit);
 	if (!ret)
-		ret = run(&fitting, fit);
+		ret = fit_all(&fitting, fit);
 	fit->logits = fitting.best.logits;
 	free(fitting.best.weights);
 	free(fitting.next.weights);

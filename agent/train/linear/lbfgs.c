@@ -10,7 +10,10 @@
 #define BACKTRACKS 8
 #define FIRST_STEP 2
 
-/* The vectors. "Divided" is by the curvature. Each remembered step has the last three. */
+/*
+ * The vectors. DIVIDED is the gradient times the inverse of the curvature. Each remembered step has
+ * its own copy of the last three.
+ */
 enum {
 	GRADIENT,
 	DIVIDED,
@@ -82,7 +85,7 @@ void descent_release(struct descent *descent)
 static void find_direction(const struct descent *descent)
 {
 	float *rest = vector(descent, CANDIDATE), *direction = vector(descent, DIRECTION);
-	float shards[DESCENT_MEMORY], curvatures[DESCENT_MEMORY], scale = FIRST_STEP;
+	float alphas[DESCENT_MEMORY], curvatures[DESCENT_MEMORY], scale = FIRST_STEP;
 	int last = descent->steps - 1, first = MAX(descent->steps - DESCENT_MEMORY, 0);
 	size_t size = size_of(descent);
 
@@ -94,9 +97,9 @@ static void find_direction(const struct descent *descent)
 		const float *divided = remembered(descent, DIVIDED_CHANGE, step);
 
 		curvatures[step - first] = cpu_dot(move, change, size);
-		shards[step - first] = cpu_dot(move, rest, size) / curvatures[step - first];
-		cpu_add_scaled(rest, change, -shards[step - first], size);
-		cpu_add_scaled(direction, divided, -shards[step - first], size);
+		alphas[step - first] = cpu_dot(move, rest, size) / curvatures[step - first];
+		cpu_add_scaled(rest, change, -alphas[step - first], size);
+		cpu_add_scaled(direction, divided, -alphas[step - first], size);
 		if (step == last)
 			scale = curvatures[step - first] / cpu_dot(change, divided, size);
 	}
@@ -107,7 +110,7 @@ static void find_direction(const struct descent *descent)
 			curvatures[step - first];
 
 		cpu_add_scaled(direction, remembered(descent, MOVE, step),
-			       shards[step - first] - back, size);
+			       alphas[step - first] - back, size);
 	}
 }
 

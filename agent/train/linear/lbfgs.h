@@ -26,5 +26,5 @@ struct descent {
 int descent_start(struct descent *descent, struct error *err);
 void descent_release(struct descent *descent);
 
-/* *@gain gets the shard by which the loss fell, which is 0 once it can fall no further. */
+/* *@gain gets the fraction by which the loss fell, which is 0 once it can fall no further. */
 int descent_step(struct descent *descent, double *gain, struct error *err);

@@ -8,17 +8,17 @@
 #include "kernels/cpu/vector.h"
 
 #define PIECE ((size_t)256)
-/* Each shard has a gradient of its own, and they are added up in order. */
-#define SHARDS ((size_t)16)
-#define SHARDS_BYTES (256 * MIB)
+/* The gradient is made of partial sums, added in order so that threads change no bit. */
+#define PARTIALS ((size_t)16)
+#define PARTIALS_BYTES (256 * MIB)
 #define TINY 1e-30f
 
 /*
- * These two turn an example's logits into their gradient, and return its loss. A share @doubt of
- * each target is spread over the other outcomes.
+ * These two turn an example's logits into their gradient, and return its loss. A fraction
+ * @smoothing of each target is spread over the other outcomes.
  */
 static double softmax_loss(const struct examples *examples, const struct example *example,
-			   float *values, float doubt)
+			   float *values, float smoothing)
 {
 	const struct target *targets = example_targets(examples, example);
 	size_t classes = examples->head.class_count;
@@ -32,12 +32,12 @@ static double softmax_loss(const struct examples *examples, const struct example
 	if (example->positives) {
 		float share = 1 / (float)example->positives;
 
-		loss = doubt * (first - mean - logf(values[targets->class] + TINY));
+		loss = smoothing * (first - mean - logf(values[targets->class] + TINY));
 		for (const struct target *target = targets;
 		     target < targets + example->target_count; target++) {
 			if (target->negative)
 				continue;
-			loss -= (1 - doubt) * share * logf(values[target->class] + TINY);
+			loss -= (1 - smoothing) * share * logf(values[target->class] + TINY);
 			values[target->class] -= share;
 		}
 		return loss;
@@ -59,11 +59,11 @@ static double softmax_loss(const struct examples *examples, const struct example
 }
 
 /*
- * A photo with a label lacks those that it was not given. Of one with none, only that much is
- * known.
+ * A photo with a positive label counts against all its other classes. One with none counts only
+ * against those that it names.
  */
 static double sigmoid_loss(const struct examples *examples, const struct example *example,
-			   float *values, float doubt)
+			   float *values, float smoothing)
 {
 	const struct target *target = example_targets(examples, example),
 			    *end = target + example->target_count;
@@ -71,7 +71,8 @@ static double sigmoid_loss(const struct examples *examples, const struct example
 
 	for (uint32_t c = 0; c < examples->head.class_count; c++) {
 		bool named = target < end && target->class == c;
-		float logit = values[c], wanted = named && !target->negative ? 1 - doubt : doubt;
+		float logit = values[c],
+		      wanted = named && !target->negative ? 1 - smoothing : smoothing;
 
 		target += named;
 		values[c] = 0;
@@ -84,30 +85,30 @@ static double sigmoid_loss(const struct examples *examples, const struct example
 }
 
 double loss_of_example(const struct examples *examples, const struct example *example,
-		       float *values, float doubt)
+		       float *values, float smoothing)
 {
 	return example->weight *
 		(examples->head.independent ? sigmoid_loss : softmax_loss)(examples, example,
-									   values, doubt);
+									   values, smoothing);
 }
 
-struct sweep {
+struct pass {
 	const struct examples *examples;
 	const float *weights;
 	struct span span; /* to score, or to skip */
 	float *out;
-	size_t shard_count;
-	double losses[SHARDS], totals[SHARDS];
+	size_t partial_count;
+	double losses[PARTIALS], totals[PARTIALS];
 };
 
-static int score(const struct sweep *sweep, float *logits, float *rows, struct span span,
+static int score(const struct pass *pass, float *logits, float *rows, struct span span,
 		 struct error *err)
 {
-	int width = (int)examples_width(sweep->examples),
-	    classes = (int)sweep->examples->head.class_count;
+	int width = (int)examples_width(pass->examples),
+	    classes = (int)pass->examples->head.class_count;
 	int ret;
 
-	ret = examples_read(sweep->examples, rows, span, err);
+	ret = examples_read(pass->examples, rows, span, err);
 	if (ret)
 		return ret;
 	return matrix_multiply(logits, classes, false, 1,
@@ -115,7 +116,7 @@ static int score(const struct sweep *sweep, float *logits, float *rows, struct s
 						.rows = (int)(span.end - span.first),
 						.columns = width,
 						.stride = width },
-			       (struct matrix){ .values = sweep->weights,
+			       (struct matrix){ .values = pass->weights,
 						.rows = width,
 						.columns = classes,
 						.stride = width,
@@ -125,12 +126,12 @@ static int score(const struct sweep *sweep, float *logits, float *rows, struct s
 
 static int score_piece(void *context, size_t index, int thread, struct error *err)
 {
-	struct sweep *sweep = context;
-	size_t first = sweep->span.first + index * PIECE;
-	float *rows = malloc(PIECE * examples_width(sweep->examples) * sizeof(*rows));
+	struct pass *pass = context;
+	size_t first = pass->span.first + index * PIECE;
+	float *rows = malloc(PIECE * examples_width(pass->examples) * sizeof(*rows));
 	int ret = rows ?
-		score(sweep, sweep->out + index * PIECE * sweep->examples->head.class_count, rows,
-		      (struct span){ .first = first, .end = MIN(first + PIECE, sweep->span.end) },
+		score(pass, pass->out + index * PIECE * pass->examples->head.class_count, rows,
+		      (struct span){ .first = first, .end = MIN(first + PIECE, pass->span.end) },
 		      err) :
 		error_memory(err);
 
@@ -143,31 +144,31 @@ int loss_logits(float *logits, const struct examples *examples, struct span span
 {
 	return thread_pool_run(
 		pool, DIV_ROUND_UP(span.end - span.first, PIECE), score_piece,
-		&(struct sweep){
+		&(struct pass){
 			.examples = examples, .weights = weights, .span = span, .out = logits },
 		err);
 }
 
-static int add_span(struct sweep *sweep, size_t shard, float *rows, struct span span,
+static int add_span(struct pass *pass, size_t partial, float *rows, struct span span,
 		    struct error *err)
 {
-	const struct examples *examples = sweep->examples;
+	const struct examples *examples = pass->examples;
 	size_t width = examples_width(examples), classes = examples->head.class_count;
 	float *errors = rows + PIECE * width, *values = errors;
-	int count = (int)(span.end - span.first), ret = score(sweep, errors, rows, span, err);
+	int count = (int)(span.end - span.first), ret = score(pass, errors, rows, span, err);
 
 	for (size_t i = span.first; !ret && i < span.end; i++, values += classes) {
 		const struct example *example = &examples->items[i];
 
-		sweep->losses[shard] += loss_of_example(examples, example, values, 0);
-		sweep->totals[shard] += example->weight;
+		pass->losses[partial] += loss_of_example(examples, example, values, 0);
+		pass->totals[partial] += example->weight;
 		/* Products with denormal numbers are very slow. */
 		for (size_t c = 0; c < classes; c++)
 			values[c] = fabsf(values[c]) < 1e-12f ? 0 : values[c] * example->weight;
 	}
 	if (ret)
 		return ret;
-	return matrix_multiply(sweep->out + shard * classes * width, (int)width, true, 1,
+	return matrix_multiply(pass->out + partial * classes * width, (int)width, true, 1,
 			       (struct matrix){ .values = errors,
 						.rows = (int)classes,
 						.columns = count,
@@ -180,23 +181,23 @@ static int add_span(struct sweep *sweep, size_t shard, float *rows, struct span 
 			       err);
 }
 
-static int add_shard(void *context, size_t shard, int thread, struct error *err)
+static int add_partial(void *context, size_t partial, int thread, struct error *err)
 {
-	struct sweep *sweep = context;
-	const struct examples *examples = sweep->examples;
-	size_t gap = sweep->span.end - sweep->span.first, count = examples->count - gap;
-	size_t at = count * shard / sweep->shard_count,
-	       end = count * (shard + 1) / sweep->shard_count;
+	struct pass *pass = context;
+	const struct examples *examples = pass->examples;
+	size_t gap = pass->span.end - pass->span.first, count = examples->count - gap;
+	size_t at = count * partial / pass->partial_count,
+	       end = count * (partial + 1) / pass->partial_count;
 	float *rows = malloc(PIECE * (examples_width(examples) + examples->head.class_count) *
 			     sizeof(*rows));
 	int ret = rows ? 0 : error_memory(err);
 
 	while (!ret && at < end) {
-		bool before = at < sweep->span.first;
-		size_t stop = MIN(MIN(at + PIECE, end), before ? sweep->span.first : end);
+		bool before = at < pass->span.first;
+		size_t stop = MIN(MIN(at + PIECE, end), before ? pass->span.first : end);
 
 		ret = add_span(
-			sweep, shard, rows,
+			pass, partial, rows,
 			(struct span){ .first = at + !before * gap, .end = stop + !before * gap },
 			err);
 		at = stop;
@@ -210,29 +211,29 @@ int loss_gradient(double *loss, float *gradient, const struct examples *examples
 		  struct error *err)
 {
 	size_t size = examples->head.class_count * examples_width(examples);
-	struct sweep sweep = { .examples = examples, .weights = weights, .span = skipped };
+	struct pass pass = { .examples = examples, .weights = weights, .span = skipped };
 	double total = 0;
 	int ret;
 
-	sweep.shard_count = MIN(MIN(DIV_ROUND_UP(examples->count, PIECE), SHARDS),
-				DIV_ROUND_UP(SHARDS_BYTES, size * sizeof(float)));
-	sweep.out = calloc(sweep.shard_count * size, sizeof(float));
-	ret = sweep.out ? thread_pool_run(pool, sweep.shard_count, add_shard, &sweep, err) :
-			  error_memory(err);
-	for (size_t i = 0; i < sweep.shard_count; i++)
-		total += sweep.totals[i];
+	pass.partial_count = MIN(MIN(DIV_ROUND_UP(examples->count, PIECE), PARTIALS),
+				 DIV_ROUND_UP(PARTIALS_BYTES, size * sizeof(float)));
+	pass.out = calloc(pass.partial_count * size, sizeof(float));
+	ret = pass.out ? thread_pool_run(pool, pass.partial_count, add_partial, &pass, err) :
+			 error_memory(err);
+	for (size_t i = 0; i < pass.partial_count; i++)
+		total += pass.totals[i];
 	*loss = 0;
 	memset(gradient, 0, size * sizeof(*gradient));
-	for (size_t i = 0; !ret && total && i < sweep.shard_count; i++) {
-		*loss += sweep.losses[i] / total;
-		cpu_add_scaled(gradient, sweep.out + i * size, (float)(1 / total), size);
+	for (size_t i = 0; !ret && total && i < pass.partial_count; i++) {
+		*loss += pass.losses[i] / total;
+		cpu_add_scaled(gradient, pass.out + i * size, (float)(1 / total), size);
 	}
-	free(sweep.out);
+	free(pass.out);
 	return ret;
 }
 
 int loss_held_out(struct weighted *sum, const struct examples *examples, const float *logits,
-		  float gain, float centre, float doubt, struct error *err)
+		  float gain, float centre, float smoothing, struct error *err)
 {
 	size_t classes = examples->head.class_count;
 	float *values = malloc(classes * sizeof(*values));
@@ -244,7 +245,7 @@ int loss_held_out(struct weighted *sum, const struct examples *examples, const f
 #pragma omp simd
 		for (size_t c = 0; c < classes; c++)
 			values[c] = gain * (logits[c] - centre);
-		sum->loss += loss_of_example(examples, &examples->items[i], values, doubt);
+		sum->loss += loss_of_example(examples, &examples->items[i], values, smoothing);
 		sum->weight += examples->items[i].weight;
 	}
 	free(values);

@@ -6,11 +6,11 @@
 #include "train/data/examples.h"
 
 /*
- * Returns its weighted loss, and turns its logits into their gradient, unweighted. See
- * loss_held_out().
+ * Returns the weighted loss, and turns the logits in @values into their unweighted gradient. A
+ * fraction @smoothing of each target is spread over the other outcomes.
  */
 double loss_of_example(const struct examples *examples, const struct example *example,
-		       float *values, float doubt);
+		       float *values, float smoothing);
 
 /* The logits of some examples, as [example][class]. */
 int loss_logits(float *logits, const struct examples *examples, struct span span,
@@ -28,6 +28,6 @@ struct weighted {
 	double loss, weight;
 };
 
-/* Summed over the held-out examples, for gain * (logit - centre), with @doubt in each target. */
+/* Summed over the held-out examples, for gain * (logit - centre), with label smoothing. */
 int loss_held_out(struct weighted *sum, const struct examples *examples, const float *logits,
-		  float gain, float centre, float doubt, struct error *err);
+		  float gain, float centre, float smoothing, struct error *err);

@@ -11,10 +11,10 @@
  * Any lower, and the floor rests on so few examples that it swings with how they were dealt into
  * folds.
  */
-#define SHARE_BELOW_FLOOR 0.025
+#define FRACTION_BELOW_FLOOR 0.025
 
 /* For when no example can be held out. */
-#define BLIND_FLOOR 0.5f
+#define DEFAULT_FLOOR 0.5f
 
 int prototypes_add(float *sums, const struct examples *examples, struct span span, float gain,
 		   struct error *err)
@@ -76,19 +76,22 @@ int prototypes_compare(float *likenesses, size_t *count, const struct head *head
 
 size_t prototypes_floor_rank(size_t total)
 {
-	return (size_t)((double)total * SHARE_BELOW_FLOOR);
+	return (size_t)((double)total * FRACTION_BELOW_FLOOR);
 }
 
-/* The least of a few is far above the true low quantile, so a wider margin stands in for more. */
+/*
+ * The least of a few is far above the true low quantile, so with few examples the floor is set
+ * lower.
+ */
 float prototypes_floor(float *lowest, size_t count, size_t total)
 {
-	double wanting = 1 - (double)total * SHARE_BELOW_FLOOR;
+	double shortfall = 1 - (double)total * FRACTION_BELOW_FLOOR;
 
 	if (!count)
-		return BLIND_FLOOR;
+		return DEFAULT_FLOOR;
 	qsort(lowest, count, sizeof(*lowest), compare_floats);
 	return lowest[MIN(prototypes_floor_rank(total), count - 1)] *
-		(float)(1 - 0.15 * fmax(wanting, 0));
+		(float)(1 - 0.15 * fmax(shortfall, 0));
 }
 
 int prototypes_fit(float *prototypes, const struct examples *examples, const float *logits,

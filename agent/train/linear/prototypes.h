@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * When a head abstains. A class's prototype is the mean direction of its examples, and the floor is
- * a likeness that nearly all held-out examples reach, to prototypes made without them.
+ * a likeness (a cosine) that nearly all held-out examples reach, to prototypes made without them.
  */
 #pragma once
 

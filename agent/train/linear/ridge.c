@@ -93,7 +93,7 @@ static void add_targets(const struct summing *summing)
 	}
 }
 
-/* Strips of rows of the triangle, the longest first; and last of all the targets. */
+/* Each piece adds a strip of X'X's rows, the longest first. The last piece adds Y'X. */
 static int multiply_piece(void *context, size_t index, int thread, struct error *err)
 {
 	struct summing *summing = context;

@@ -275,7 +275,7 @@ static void move(struct sgd_coordinator *coordinator, size_t step)
 		float gain = (float)(-rate_at(coordinator->schedule, step) / size);
 
 		cpu_add_scaled(coordinator->whitened + c * width, gradient, gain, width);
-		cpu_add_scaled(coordinator->compressor.owed + c * width, gradient, gain, width);
+		cpu_add_scaled(coordinator->compressor.pending + c * width, gradient, gain, width);
 	}
 	memset(coordinator->gradient, 0, coordinator->size * sizeof(float));
 }

@@ -259,7 +259,7 @@ static int send_gradient(struct sgd_worker *sgd_worker, struct bytes *out, struc
 				    (struct span){ 0 }, sgd_worker->raw, sgd_worker->pool, err);
 		if (!ret)
 			ret = whitening_gradient(&sgd_worker->whitening, sgd_worker->gradient, err);
-		cpu_add_scaled(sgd_worker->compressor.owed, sgd_worker->gradient,
+		cpu_add_scaled(sgd_worker->compressor.pending, sgd_worker->gradient,
 			       (float)(sgd_worker->sampler.weight / sgd_worker->weight),
 			       sgd_worker->size);
 	}

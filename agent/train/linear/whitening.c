@@ -11,7 +11,7 @@
 
 /* The whitened feature that a bias is the weight of. */
 #define BIAS_FEATURE 0.15f
-/* A feature whose deviation is a smaller share of its mean is a constant, and rounding. */
+/* A feature whose deviation is a smaller fraction of its mean is constant, but for rounding. */
 #define CONSTANT 1e-5
 #define MOST_SCALE 1e15f
 /* No axis is shrunk to a smaller share of the variance, which fp16 could not resolve. */

@@ -16,11 +16,11 @@ struct whitening {
 	size_t class_count, feature_count, rank;
 	float offset; /* every bias starts here */
 	float *mean, *scale; /* [feature] */
-	float *shrink; /* [rank]: the shard that is taken off along each axis */
+	float *shrink; /* [rank]: the fraction that is taken off along each axis */
 	float *axes; /* [rank][feature], of the scaled features */
 	float *scratch;
 	/* Only the tuner has these rough variances of the raw features. */
-	double bulk; /* in all, less the shard that is shrunk away */
+	double bulk; /* in all, less the part that is shrunk away */
 	double faint; /* along the least axis, or on average beyond the axes */
 };
 
