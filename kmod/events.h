@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The ring of events. Producers may be in any context; readers share it, each event going to one. */
+/* The ring of events. Producers may be in any context. Each event goes to just one reader. */
 #ifndef _NDPIPE_EVENTS_H
 #define _NDPIPE_EVENTS_H
 

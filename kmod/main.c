@@ -27,7 +27,10 @@ static int __init ndp_init(void)
 	if (ret)
 		goto err_tap;
 
-	/* Last, since udev attaches devices when it appears, and an open one cannot be taken back. */
+	/*
+	 * This comes last: udev attaches devices as soon as the character device appears, and it
+	 * cannot be taken back once somebody has opened it.
+	 */
 	ret = ndp_chardev_init();
 	if (ret)
 		goto err_netlink;

@@ -216,6 +216,9 @@ static int remove_peer(struct sk_buff *skb, struct genl_info *info)
 	return ret;
 }
 
+#define NAME_RULE \
+	"a name is 1 to 63 letters, digits, '-', '_' and '.', and starts with a letter or digit"
+
 static int validate_name(const struct nlattr *attribute, struct netlink_ext_ack *extack)
 {
 	const char *name = nla_data(attribute);
@@ -226,9 +229,7 @@ static int validate_name(const struct nlattr *attribute, struct netlink_ext_ack 
 		good = isascii(name[i]) && (isalnum(name[i]) || strnchr("-_.", 3, name[i]));
 	if (good)
 		return 0;
-	NL_SET_ERR_MSG_ATTR(
-		extack, attribute,
-		"a name is 1 to 63 letters, digits, '-', '_' and '.', and starts with a letter or digit");
+	NL_SET_ERR_MSG_ATTR(extack, attribute, NAME_RULE);
 	return -EINVAL;
 }
 

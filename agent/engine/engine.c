@@ -58,8 +58,11 @@ static int complete(struct engine **result, struct engine draft, int status,
 		return error_memory(err);
 	}
 	*engine = draft;
-	ret = status ?: plan_mark_needed_outputs(&engine->plan, graph, range, err);
-	ret = ret ?: prepare_steps(engine, err);
+	ret = status;
+	if (!ret)
+		ret = plan_mark_needed_outputs(&engine->plan, graph, range, err);
+	if (!ret)
+		ret = prepare_steps(engine, err);
 	if (ret) {
 		engine_destroy(engine);
 		return ret;
@@ -73,7 +76,7 @@ static int complete(struct engine **result, struct engine draft, int status,
 int engine_create(struct engine **engine, enum engine_kind kind, const struct graph *graph,
 		  struct block_range range, struct error *err)
 {
-	struct engine draft = { backends[kind] };
+	struct engine draft = { .backend = backends[kind] };
 	int ret = plan_make(&draft.plan, graph, range, draft.backend->fuses, err);
 
 	return complete(engine, draft, ret, graph, range, err);
@@ -82,10 +85,11 @@ int engine_create(struct engine **engine, enum engine_kind kind, const struct gr
 int engine_create_int8(struct engine **engine, const struct int8_calibration *calibration,
 		       struct block_range range, bool floats, struct error *err)
 {
-	struct engine draft = { &int8_backend };
-	int ret = plan_make(&draft.plan, calibration->graph, range, true, err) ?:
-		int8_mark(&draft.plan, calibration, floats, err);
+	struct engine draft = { .backend = &int8_backend };
+	int ret = plan_make(&draft.plan, calibration->graph, range, true, err);
 
+	if (!ret)
+		ret = int8_mark(&draft.plan, calibration, floats, err);
 	return complete(engine, draft, ret, calibration->graph, range, err);
 }
 

@@ -72,7 +72,10 @@ static int add_convolutions(struct maker *maker)
 	builder_block(builder, "stem");
 	x = add_norm(maker, OP_BATCH_NORM, add_filter(maker, 0, width, 7, 2, 1));
 	x = builder_activation(builder, OP_RELU, x);
-	x = builder_pool(builder, OP_MAX_POOL, x, (struct window){ 3, 3, 2, 1, 1 }, false);
+	x = builder_pool(
+		builder, OP_MAX_POOL, x,
+		(struct window){ .height = 3, .width = 3, .stride = 2, .pad_y = 1, .pad_x = 1 },
+		false);
 
 	builder_block(builder, "residual");
 	y = builder_activation(builder, OP_RELU, add_filter(maker, x, width, 3, 1, groups));
@@ -86,7 +89,8 @@ static int add_convolutions(struct maker *maker)
 	x = builder_activation(builder, OP_GELU, add_norm(maker, OP_SCALE, x));
 
 	builder_block(builder, "shrink");
-	y = builder_pool(builder, OP_AVERAGE_POOL, x, (struct window){ 2, 2, 2 }, true);
+	y = builder_pool(builder, OP_AVERAGE_POOL, x,
+			 (struct window){ .height = 2, .width = 2, .stride = 2 }, true);
 	return builder_add(builder, add_filter(maker, x, width, 1, 2, 1), y);
 }
 
@@ -138,8 +142,10 @@ static int run_once(enum engine_kind kind, const struct graph *graph, struct blo
 	int ret;
 
 	ret = engine_create(&engine, kind, graph, range, err);
-	ret = ret ?: runner_create(&runner, engine, err);
-	ret = ret ?: runner_run(runner, out, in, 1, err);
+	if (!ret)
+		ret = runner_create(&runner, engine, err);
+	if (!ret)
+		ret = runner_run(runner, out, in, 1, err);
 	runner_destroy(runner);
 	engine_destroy(engine);
 	return ret;
@@ -159,8 +165,9 @@ int engine_compare(enum engine_kind kind, const struct graph *graph, struct bloc
 	expected = in + in_count;
 	got = expected + count;
 	fill(in, in_count, -2, 2, (unsigned short[]){ 1, 2, 3 });
-	ret = run_once(ENGINE_REFERENCE, graph, range, expected, in, err) ?:
-		run_once(kind, graph, range, got, in, err);
+	ret = run_once(ENGINE_REFERENCE, graph, range, expected, in, err);
+	if (!ret)
+		ret = run_once(kind, graph, range, got, in, err);
 	for (size_t i = 0; i < count; i++) {
 		error += pow(got[i] - expected[i], 2);
 		length += pow(expected[i], 2);
@@ -179,7 +186,8 @@ int engine_selftest(enum engine_kind kind, struct error *err)
 	int ret = selftest_graph(&graph, 0, err);
 
 	for (int i = 0; !ret && i < graph.block_count; i++)
-		ret = engine_compare(kind, &graph, (struct block_range){ i, i + 1 }, err);
+		ret = engine_compare(kind, &graph, (struct block_range){ .first = i, .end = i + 1 },
+				     err);
 	graph_release(&graph);
 	return ret;
 }

@@ -31,7 +31,12 @@ struct preprocess copy_framing(const struct copy_design *design)
 {
 	int side = design->side, longest = COPY_ASPECT_LIMIT * side;
 
-	return (struct preprocess){ longest, longest, side, side, FIT_CROP, design->interpolation };
+	return (struct preprocess){ .width = longest,
+				    .height = longest,
+				    .resize_width = side,
+				    .resize_height = side,
+				    .fit = FIT_CROP,
+				    .interpolation = design->interpolation };
 }
 
 /* The mean of @shrink by @shrink pixels. Past the picture's edge, its last ones repeat. */
@@ -188,7 +193,9 @@ static void give_levels(struct jpeg_compress_struct *jpeg, void *context)
 int copy_encode(struct bytes *out, const struct picture *picture, const struct copy_design *design,
 		struct copy_losses *losses, struct error *err)
 {
-	struct copying copying = { picture_upright(picture), *design, losses };
+	struct copying copying = { .upright = picture_upright(picture),
+				   .design = *design,
+				   .losses = losses };
 
 	for (int x = 0; x < BLOCK_SIDE; x++)
 		for (int u = 0; u < BLOCK_SIDE; u++)
@@ -227,9 +234,11 @@ int copy_design_ordinary(struct copy_design *design, int quality, struct error *
 	struct bytes dot = { 0 };
 	int ret;
 
-	*design =
-		(struct copy_design){ design->side, design->interpolation, design->chroma_shrink };
-	ret = encoder_run(&dot, 1, 1, take_tables, &(struct ordering){ design, quality }, err);
+	*design = (struct copy_design){ .side = design->side,
+					.interpolation = design->interpolation,
+					.chroma_shrink = design->chroma_shrink };
+	ret = encoder_run(&dot, 1, 1, take_tables,
+			  &(struct ordering){ .design = design, .quality = quality }, err);
 	bytes_release(&dot);
 	return ret;
 }

@@ -73,19 +73,22 @@ int decoder_frame(struct decoder *decoder, struct picture *picture,
 	struct decode_settings settings = decoder->settings;
 
 	settings.preprocess = copy_framing(design);
-	*picture = (struct picture){ malloc(PIXEL_BYTES * COPY_ASPECT_LIMIT * design->side *
-					    COPY_ASPECT_LIMIT * design->side) };
-	return picture->pixels ? decode(decoder, picture, &settings, photo, err) :
-				 error_memory(err);
+	*picture =
+		(struct picture){ .pixels = malloc(PIXEL_BYTES * COPY_ASPECT_LIMIT * design->side *
+						   COPY_ASPECT_LIMIT * design->side) };
+	if (!picture->pixels)
+		return error_memory(err);
+	return decode(decoder, picture, &settings, photo, err);
 }
 
 int decoder_make_copy(struct decoder *decoder, struct bytes *out, struct photo_facts *facts,
 		      const struct copy_design *design, struct slice photo, struct error *err)
 {
 	struct picture picture;
-	int ret = decoder_frame(decoder, &picture, design, photo, err) ?:
-		copy_encode(out, &picture, design, NULL, err);
+	int ret = decoder_frame(decoder, &picture, design, photo, err);
 
+	if (!ret)
+		ret = copy_encode(out, &picture, design, NULL, err);
 	if (!ret)
 		*facts = picture.facts;
 	free(picture.pixels);
@@ -114,8 +117,9 @@ int decoder_make_picture(struct decoder *decoder, struct picture *picture, struc
 		return decode_copy(decoder, picture, photo.bytes, err);
 	if (!design->side)
 		return decode(decoder, picture, &decoder->settings, photo.bytes, err);
-	ret = decoder_make_copy(decoder, &copy, &facts, design, photo.bytes, err) ?:
-		decode_copy(decoder, picture, bytes_slice(&copy), err);
+	ret = decoder_make_copy(decoder, &copy, &facts, design, photo.bytes, err);
+	if (!ret)
+		ret = decode_copy(decoder, picture, bytes_slice(&copy), err);
 	picture->facts = facts;
 	bytes_release(&copy);
 	return ret;

@@ -57,9 +57,10 @@ static uint32_t number_of(const struct tiff *tiff, size_t directory, uint32_t ta
 {
 	size_t entry = find_entry(tiff, directory, tag);
 
-	return entry ?
-		number_at(tiff, entry + 8, number_at(tiff, entry + 2, 2) == TYPE_SHORT ? 2 : 4) :
-		0;
+	if (entry)
+		return number_at(tiff, entry + 8,
+				 number_at(tiff, entry + 2, 2) == TYPE_SHORT ? 2 : 4);
+	return 0;
 }
 
 static void text_of(const struct tiff *tiff, size_t directory, uint32_t tag, char *text,
@@ -108,7 +109,9 @@ void exif_parse(struct exif *exif, const uint8_t *data, size_t size)
 	*exif = (struct exif){ .orientation = 1 };
 	if (size < skip + 8 || (data[skip] != 'I' && data[skip] != 'M'))
 		return;
-	tiff = (struct tiff){ data + skip, size - skip, data[skip] == 'M' };
+	tiff = (struct tiff){ .data = data + skip,
+			      .size = size - skip,
+			      .big_endian = data[skip] == 'M' };
 
 	first = number_at(&tiff, 4, 4);
 	orientation = number_of(&tiff, first, TAG_ORIENTATION);

@@ -113,7 +113,8 @@ enum name_kind format_judge_name(const char *path)
 {
 	static const char photos[] =
 		"jpg jpeg jpe jfif mpo png webp heic heif hif avif gif tif tiff bmp jxl jp2 "
-		"dng cr2 cr3 crw nef nrw arw srf sr2 raf orf rw2 rwl pef srw mrw x3f 3fr iiq erf kdc dcr ";
+		"dng cr2 cr3 crw nef nrw arw srf sr2 raf orf rw2 rwl pef srw mrw x3f 3fr iiq erf "
+		"kdc dcr ";
 	/* A THM file is a JPEG, but only the thumbnail of the video beside it. */
 	static const char sidecars[] = "xmp aae json pp3 dop thm ";
 	const char *extension = path_extension(path);

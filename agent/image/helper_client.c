@@ -44,10 +44,13 @@ static int spawn(struct helper *helper, const char *program, int socket)
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
 	posix_spawn_file_actions_init(&actions);
-	ret = posix_spawn_file_actions_adddup2(&actions, helper->photo, spare)	     ?:
-		posix_spawn_file_actions_adddup2(&actions, socket, HELPER_SOCKET_FD) ?:
-		posix_spawn_file_actions_adddup2(&actions, spare, HELPER_PHOTO_FD)   ?:
-		posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_PHOTO_FD + 1);
+	ret = posix_spawn_file_actions_adddup2(&actions, helper->photo, spare);
+	if (!ret)
+		ret = posix_spawn_file_actions_adddup2(&actions, socket, HELPER_SOCKET_FD);
+	if (!ret)
+		ret = posix_spawn_file_actions_adddup2(&actions, spare, HELPER_PHOTO_FD);
+	if (!ret)
+		ret = posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_PHOTO_FD + 1);
 	for (int fd = 0; !ret && fd <= STDERR_FILENO; fd++)
 		ret = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
 	if (!ret)
@@ -209,8 +212,10 @@ int helper_decode(struct helper *helper, struct picture *picture, const uint8_t 
 	ret = helper->pid ? 0 : helper_start(helper, err);
 	if (ret)
 		return ret;
-	ret = ftruncate(helper->photo, (off_t)size) ? negative_errno() :
-						      file_write_at(helper->photo, data, size, 0);
+	if (ftruncate(helper->photo, (off_t)size))
+		ret = negative_errno();
+	else
+		ret = file_write_at(helper->photo, data, size, 0);
 	if (ret)
 		return error_set(err, -ENOMEM, "cannot pass the photo to the decoding helper: %s",
 				 strerrordesc_np(-ret));

@@ -159,9 +159,9 @@ static int bound_memory(struct decoding *decoding, const uint8_t *data, size_t s
 		}
 		jpeg_dc_keep_only(jpeg);
 	}
-	return needed > DECODE_MEMORY_LIMIT - WORKING_MEMORY ?
-		picture_refuse_memory(decoding->err) :
-		0;
+	if (needed > DECODE_MEMORY_LIMIT - WORKING_MEMORY)
+		return picture_refuse_memory(decoding->err);
+	return 0;
 }
 
 static void read_rows(struct decoding *decoding, bool to_the_end)
@@ -276,9 +276,11 @@ static int decode(struct decoding *decoding, struct picture *picture, const uint
 	jpeg->scale_denom = shrink;
 	jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_EXT_RGBX;
 	jpeg_calc_output_dimensions(jpeg);
-	ret = scaler_start(&decoding->scaler,
-			   (struct shrunk_axis){ (int)jpeg->output_width, shrink },
-			   (struct shrunk_axis){ (int)jpeg->output_height, shrink }, decoding->err);
+	ret = scaler_start(
+		&decoding->scaler,
+		(struct shrunk_axis){ .size = (int)jpeg->output_width, .factor = shrink },
+		(struct shrunk_axis){ .size = (int)jpeg->output_height, .factor = shrink },
+		decoding->err);
 	if (ret)
 		return ret;
 
@@ -366,9 +368,10 @@ static bool trace(struct decoding *decoding, struct jpeg_outline *outline, const
 	outline->shrink = flags & OUTLINE_SHRINKS ? shrink : 1;
 	outline->width = DIV_ROUND_UP((int)jpeg->image_width, outline->shrink);
 	outline->height = DIV_ROUND_UP((int)jpeg->image_height, outline->shrink);
-	return scaler_make_taps(&decoding->scaler,
-				(struct shrunk_axis){ outline->width, outline->shrink },
-				(struct shrunk_axis){ outline->height, outline->shrink });
+	return scaler_make_taps(
+		&decoding->scaler,
+		(struct shrunk_axis){ .size = outline->width, .factor = outline->shrink },
+		(struct shrunk_axis){ .size = outline->height, .factor = outline->shrink });
 }
 
 bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size,

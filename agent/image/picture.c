@@ -29,9 +29,16 @@ struct upright picture_upright(const struct picture *picture)
 		next_row = -next_row;
 	}
 	if (orientation_transposes(picture->orientation))
-		return (struct upright){ corner, picture->height, picture->width, next_row,
-					 next_column };
-	return (struct upright){ corner, picture->width, picture->height, next_column, next_row };
+		return (struct upright){ .corner = corner,
+					 .width = picture->height,
+					 .height = picture->width,
+					 .right = next_row,
+					 .down = next_column };
+	return (struct upright){ .corner = corner,
+				 .width = picture->width,
+				 .height = picture->height,
+				 .right = next_column,
+				 .down = next_row };
 }
 
 void picture_to_input(float *input, const struct picture *picture,

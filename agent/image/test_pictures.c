@@ -41,8 +41,8 @@ static const uint8_t tiny_png[] = {
 	0x00, 0x00, 0x00, 0x00, 0x49, 0x45, 0x4e, 0x44, 0xae, 0x42, 0x60, 0x82,
 };
 
-const struct sample sample_jpeg = { tiny_jpeg, sizeof(tiny_jpeg) };
-const struct sample sample_png = { tiny_png, sizeof(tiny_png) };
+const struct sample sample_jpeg = { .data = tiny_jpeg, .size = sizeof(tiny_jpeg) };
+const struct sample sample_png = { .data = tiny_png, .size = sizeof(tiny_png) };
 
 static void escape(j_common_ptr jpeg)
 {

@@ -22,8 +22,12 @@ static struct decoder *borrow_decoder(struct thumbnailer *thumbnailer, int side)
 		}
 	}
 	pthread_mutex_unlock(&thumbnailer->lock);
-	settings.preprocess =
-		(struct preprocess){ side, side, side, side, FIT_PAD, INTERPOLATION_BICUBIC };
+	settings.preprocess = (struct preprocess){ .width = side,
+						   .height = side,
+						   .resize_width = side,
+						   .resize_height = side,
+						   .fit = FIT_PAD,
+						   .interpolation = INTERPOLATION_BICUBIC };
 	return decoder ?: decoder_create(&settings);
 }
 
@@ -79,11 +83,12 @@ int thumbnail_make(struct thumbnailer *thumbnailer, struct bytes *out, struct sl
 	struct picture picture = { .pixels = malloc((size_t)PIXEL_BYTES * side * side) };
 	struct decoder *decoder = borrow_decoder(thumbnailer, side);
 	int ret = picture.pixels && decoder ?
-		decoder_make_picture(decoder, &picture, (struct decodable){ photo }, err) :
+		decoder_make_picture(decoder, &picture, (struct decodable){ .bytes = photo }, err) :
 		error_memory(err);
 
 	return_decoder(thumbnailer, decoder, side);
-	ret = ret ?: encode(out, &picture, err);
+	if (!ret)
+		ret = encode(out, &picture, err);
 	free(picture.pixels);
 	return ret;
 }

@@ -84,7 +84,9 @@ static struct stop find_stop(const struct quantiser *quantiser, const struct sto
 			float cost = stops[i].cost + price * (float)bits - gain;
 
 			if (cost < best.cost)
-				best = (struct stop){ place, level, i, cost };
+				best = (struct stop){
+					.place = place, .level = level, .previous = i, .cost = cost
+				};
 		}
 	}
 	return best;

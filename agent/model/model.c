@@ -24,8 +24,12 @@ int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err
 
 	if (ret)
 		return ret;
-	if (onnx_find(file, path))
-		return path_absolute(name, file, err) ?: onnx_options_append(name, &options, err);
+	if (onnx_find(file, path)) {
+		ret = path_absolute(name, file, err);
+		if (ret)
+			return ret;
+		return onnx_options_append(name, &options, err);
+	}
 	if (stat(given, &info)) {
 		if (hub_is_name(given))
 			return path_format(name, err, "%s", given);
@@ -49,11 +53,15 @@ static int load_config(struct model_config *config, const char *folder, const ch
 	size_t size;
 	int ret;
 
-	ret = path_format(path, err, "%s/%s", folder, file) ?:
-		file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
+	ret = path_format(path, err, "%s/%s", folder, file);
 	if (ret)
 		return ret;
-	ret = hub_verify(path, NULL, err) ?: parse(config, text, size, err);
+	ret = file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
+	if (ret)
+		return ret;
+	ret = hub_verify(path, NULL, err);
+	if (!ret)
+		ret = parse(config, text, size, err);
 	free(text);
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
@@ -65,7 +73,9 @@ static int load_weights(struct model *model, struct error *err)
 	int fd, ret;
 
 	ret = path_format(path, err, "%s/" WEIGHTS_FILE, model->folder);
-	fd = ret ?: file_open_regular(path, &size, err);
+	if (ret)
+		return ret;
+	fd = file_open_regular(path, &size, err);
 	if (fd < 0)
 		return fd;
 	ret = safetensors_open(&model->weights, fd, err);
@@ -76,8 +86,9 @@ static int load_weights(struct model *model, struct error *err)
 	ret = digest_file(&model->weights_digest, fd);
 	if (ret)
 		return error_code(err, ret, "%s", path);
-	ret = hub_verify(path, &model->weights_digest, err) ?:
-		import_graph(&model->graph, model->weights, &model->config, err);
+	ret = hub_verify(path, &model->weights_digest, err);
+	if (!ret)
+		ret = import_graph(&model->graph, model->weights, &model->config, err);
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
 
@@ -92,17 +103,26 @@ static int load_onnx(struct model *model, const char *path, const struct onnx_op
 
 	if (fd < 0)
 		return fd;
-	ret = onnx_open(&model->onnx, fd, path, err) ?: onnx_input(model->onnx, &input, err);
+	ret = onnx_open(&model->onnx, fd, path, err);
 	if (ret)
 		return error_wrap(err, ret, "%s", path);
-	ret = sidecar_load(&model->config, path, options, input, err) ?:
-		path_format(model->folder, err, "%s", path);
+	ret = onnx_input(model->onnx, &input, err);
+	if (ret)
+		return error_wrap(err, ret, "%s", path);
+	ret = sidecar_load(&model->config, path, options, input, err);
+	if (ret)
+		return ret;
+	ret = path_format(model->folder, err, "%s", path);
 	if (ret)
 		return ret;
 	path_to_parent(model->folder);
-	input = (struct shape){ preprocess->height, preprocess->width, 3 };
-	ret = onnx_import(&model->graph, model->onnx, input, err) ?:
-		onnx_digest(model->onnx, &model->weights_digest, err);
+	input = (struct shape){ .height = preprocess->height,
+				.width = preprocess->width,
+				.channels = 3 };
+	ret = onnx_import(&model->graph, model->onnx, input, err);
+	if (ret)
+		return error_wrap(err, ret, "%s", path);
+	ret = onnx_digest(model->onnx, &model->weights_digest, err);
 	if (ret)
 		return error_wrap(err, ret, "%s", path);
 
@@ -122,11 +142,14 @@ static int load_files(struct model *model, struct error *err)
 
 	if (!ret && *path == '/' && onnx_find(file, path))
 		return load_onnx(model, file, &options, err);
-	ret = ret ?: load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
+	if (!ret)
+		ret = load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
 	if (!ret && !model->config.timm)
 		ret = load_config(&model->config, model->folder, PREPROCESSOR_FILE,
 				  config_parse_preprocessor, err);
-	return ret ?: load_weights(model, err);
+	if (ret)
+		return ret;
+	return load_weights(model, err);
 }
 
 int model_read_config(struct model_config *config, const char *name, const char *commit,
@@ -227,9 +250,11 @@ int model_open_commit(struct model **model, const char *given, const char *commi
 	*model = calloc(1, sizeof(**model));
 	if (!*model)
 		return error_memory(err);
-	ret = model_resolve_name((*model)->name, given, err) ?:
-							       locate(*model, commit, progress, err);
-	ret = ret ?: load(*model, fit, err);
+	ret = model_resolve_name((*model)->name, given, err);
+	if (!ret)
+		ret = locate(*model, commit, progress, err);
+	if (!ret)
+		ret = load(*model, fit, err);
 	if (ret) {
 		model_close(*model);
 		*model = NULL;
@@ -255,8 +280,8 @@ int model_input_step(const struct model *model)
 	struct shape fixed = { 0 };
 
 	if (preprocess->width != preprocess->height ||
-	    (model->onnx && onnx_input(model->onnx, &fixed, &(struct error){ "" })) ||
-	    fixed.width || fixed.height)
+	    (model->onnx && onnx_input(model->onnx, &fixed, &(struct error){ 0 })) || fixed.width ||
+	    fixed.height)
 		return 0;
 	if (first->op == OP_CONVOLUTION && first->window.stride == first->window.width &&
 	    first->window.stride >= USUAL_INPUT_STEP / 2)
@@ -280,9 +305,14 @@ int model_shrink(struct graph *graph, struct preprocess *preprocess, const struc
 	preprocess->resize_width = preprocess->resize_width * width / own;
 	preprocess->resize_height = preprocess->resize_height * width / own;
 	config.preprocess = *preprocess;
-	ret = model->onnx ? onnx_import(graph, model->onnx,
-					(struct shape){ preprocess->height, width, 3 }, err) :
-			    import_graph(graph, model->weights, &config, err);
+	if (model->onnx)
+		ret = onnx_import(graph, model->onnx,
+				  (struct shape){ .height = preprocess->height,
+						  .width = width,
+						  .channels = 3 },
+				  err);
+	else
+		ret = import_graph(graph, model->weights, &config, err);
 	graph->multi_label = model->graph.multi_label;
 	if (!ret &&
 	    shape_size(graph_output_shape(graph, graph_backbone(graph))) !=
@@ -296,7 +326,7 @@ bool model_takes_input(const struct model *model, int width)
 {
 	struct preprocess preprocess;
 	struct graph graph;
-	int ret = model_shrink(&graph, &preprocess, model, width, &(struct error){ "" });
+	int ret = model_shrink(&graph, &preprocess, model, width, &(struct error){ 0 });
 
 	graph_release(&graph);
 	return !ret;

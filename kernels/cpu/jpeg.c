@@ -9,9 +9,12 @@ static const int32_t half_mean[8] = { 32768, 29692, 0, -10426, 0, 6967, 0, -5906
 static struct jpeg_term plan_term(int row, int column, int step)
 {
 	if (!step || !half_mean[row] || !half_mean[column])
-		return (struct jpeg_term){ 0, INT16_MAX, 2 * JPEG_COLUMNS };
-	return (struct jpeg_term){ half_mean[row] * step, (int16_t)(JPEG_TERM_LIMIT / step),
-				   (row ? JPEG_COLUMNS : 0) + (column + 1) / 2 };
+		return (struct jpeg_term){ .weight = 0,
+					   .limit = INT16_MAX,
+					   .sum = 2 * JPEG_COLUMNS };
+	return (struct jpeg_term){ .weight = half_mean[row] * step,
+				   .limit = (int16_t)(JPEG_TERM_LIMIT / step),
+				   .sum = (row ? JPEG_COLUMNS : 0) + (column + 1) / 2 };
 }
 
 void cpu_jpeg_plan_terms(struct jpeg_term terms[64], const uint16_t steps[64])

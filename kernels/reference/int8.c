@@ -97,4 +97,6 @@ static void run(const struct int8_filter *filter, void *out, const void *in, voi
 	}
 }
 
-const struct int8_kernels reference_int8 = { packed_size, depth_of, pack, run };
+const struct int8_kernels reference_int8 = {
+	.packed_size = packed_size, .scratch_size = depth_of, .pack = pack, .run = run
+};

@@ -14,9 +14,15 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static uint8_t pixels[PIXEL_BYTES * SIDE * SIDE], room[sizeof(pixels)];
-	struct decode_settings settings = { { SIDE, SIDE, SIDE, SIDE, FIT_PAD }, 1, 60 };
-	struct picture picture = { pixels }, decoded = { room };
-	struct slice in = { data, size };
+	struct decode_settings settings = { .preprocess = { .width = SIDE,
+							    .height = SIDE,
+							    .resize_width = SIDE,
+							    .resize_height = SIDE,
+							    .fit = FIT_PAD },
+					    .pixel_limit = 1,
+					    .seconds_limit = 60 };
+	struct picture picture = { .pixels = pixels }, decoded = { room };
+	struct slice in = { .data = data, .size = size };
 	struct copy_design design;
 	struct bytes copy = { 0 };
 	struct decoder *decoder;
@@ -36,9 +42,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	decoder = decoder_create(&settings);
 	require(!copy_encode(&copy, &picture, &design, &(struct copy_losses){ 0 }, &err));
-	require(!decoder_make_picture(decoder, &decoded,
-				      (struct decodable){ bytes_slice(&copy), .is_copy = true },
-				      &err));
+	require(!decoder_make_picture(
+		decoder, &decoded,
+		(struct decodable){ .bytes = bytes_slice(&copy), .is_copy = true }, &err));
 	require(decoded.facts.width == upright.width && decoded.facts.height == upright.height &&
 		!*decoded.facts.warning);
 	decoder_destroy(decoder);

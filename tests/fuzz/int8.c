@@ -18,18 +18,25 @@ static void prepare(void)
 	struct error err;
 	int x;
 
-	builder_start(&builder, &graph, (struct shape){ 4, 4, 3 }, &err);
+	builder_start(&builder, &graph, (struct shape){ .height = 4, .width = 4, .channels = 3 },
+		      &err);
 	builder_block(&builder, "all");
 	x = builder_activation(&builder, OP_RELU, add_filter(&builder, 0, 16, 3, 1));
-	x = builder_pool(&builder, OP_MAX_POOL, x, (struct window){ 2, 2, 2 }, false);
+	x = builder_pool(&builder, OP_MAX_POOL, x,
+			 (struct window){ .height = 2, .width = 2, .stride = 2 }, false);
 	x = builder_add(&builder, add_filter(&builder, add_filter(&builder, x, 16, 1, 1), 16, 3, 1),
 			x);
 	add_filter(&builder, x, 16, 1, 2);
 	input = make_values(shape_size(graph.nodes->shape), 1);
 	require(!builder.status &&
 		!int8_calibrate(&calibration, &graph,
-				&(struct int8_sample){ input, 1, 0, 1, exact, quantised },
-				&(struct thread_pool){ 1 }, &err));
+				&(struct int8_sample){ .inputs = input,
+						       .observed = 1,
+						       .first_compared = 0,
+						       .compared = 1,
+						       .exact = exact,
+						       .quantised = quantised },
+				&(struct thread_pool){ .threads = 1 }, &err));
 	int8_calibration_pack(&sound, &calibration);
 	int8_calibration_release(&calibration);
 }
@@ -72,8 +79,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	bytes_add(&changed, sound.data, sound.size);
 	for (size_t i = 0; i + 3 <= size; i += 3)
 		changed.data[(data[i] | data[i + 1] << 8) % changed.size] ^= data[i + 2];
-	check((struct slice){ changed.data, changed.size - (size % 3 == 2 ? data[size - 1] : 0) });
-	check((struct slice){ data, size });
+	check((struct slice){ .data = changed.data,
+			      .size = changed.size - (size % 3 == 2 ? data[size - 1] : 0) });
+	check((struct slice){ .data = data, .size = size });
 	bytes_release(&changed);
 	return 0;
 }

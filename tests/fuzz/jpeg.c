@@ -11,7 +11,12 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct decode_settings settings = {
-		.preprocess = { SIDE, SIDE, SIDE, SIDE, FIT_CROP + size % 3, size / 3 % 3,
+		.preprocess = { .width = SIDE,
+				.height = SIDE,
+				.resize_width = SIDE,
+				.resize_height = SIDE,
+				.fit = FIT_CROP + size % 3,
+				.interpolation = size / 3 % 3,
 				.deviation = { 1, 1, 1 } },
 		.pixel_limit = 4000000,
 		.seconds_limit = 2,

@@ -12,7 +12,8 @@ static void build_model(struct model *model)
 	struct error problem;
 	int x = 0;
 
-	builder_start(&builder, &model->graph, (struct shape){ 3, 3, 3 }, &problem);
+	builder_start(&builder, &model->graph,
+		      (struct shape){ .height = 3, .width = 3, .channels = 3 }, &problem);
 	for (int i = 0; i < 3; i++) {
 		builder_block(&builder, "layer%d", i);
 		x = builder_activation(&builder, OP_GELU,

@@ -10,7 +10,7 @@
 
 static bool is_small(const struct graph *graph)
 {
-	struct block_range whole = { 0, graph->block_count };
+	struct block_range whole = { .first = 0, .end = graph->block_count };
 	double work = (double)graph_operation_count(graph, whole);
 
 	for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count;
@@ -53,10 +53,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!onnx_open(&onnx, scratch_memory_file(data, size), "/nonexistent/a.onnx", &err) &&
 	    !onnx_input(onnx, &input, &err)) {
-		input = (struct shape){ input.height ?: SIDE, input.width ?: SIDE, 3 };
+		input.height = input.height ?: SIDE;
+		input.width = input.width ?: SIDE;
 		if (!onnx_import(&graph, onnx, input, &err) && is_small(&graph))
 			for (int i = 0; i < graph.block_count; i++)
-				run(&graph, (struct block_range){ i, i + 1 });
+				run(&graph, (struct block_range){ .first = i, .end = i + 1 });
 	}
 	graph_release(&graph);
 	onnx_close(onnx);

@@ -11,7 +11,7 @@
 /* Under the address sanitizer, the plain kernels find any shape that the builder let through. */
 static void run(const struct graph *graph)
 {
-	struct block_range whole = { 0, graph->block_count };
+	struct block_range whole = { .first = 0, .end = graph->block_count };
 	float *out, in[3 * SIDE * SIDE] = { 0 };
 	struct runner *runner = NULL;
 	struct engine *engine;
@@ -30,7 +30,7 @@ static void run(const struct graph *graph)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct model_config config = { .preprocess = { SIDE, SIDE },
+	struct model_config config = { .preprocess = { .width = SIDE, .height = SIDE },
 				       .attention_heads = 2,
 				       .norm_epsilon = 1e-5f };
 	struct safetensors *weights;

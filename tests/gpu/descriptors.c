@@ -35,9 +35,9 @@ static int describe_method(struct method *method, struct error *err)
 		return ret;
 	/* To show that it does look. */
 	method->tasks[0].shape.width++;
-	return describe(&method->tasks[0], err) ?
-		0 :
-		error_set(err, -EDOM, "cuDNN accepts a wrong shape");
+	if (describe(&method->tasks[0], err))
+		return 0;
+	return error_set(err, -EDOM, "cuDNN accepts a wrong shape");
 }
 
 int main(int argc, char **argv)
@@ -49,8 +49,9 @@ int main(int argc, char **argv)
 
 	if (argc != 2)
 		return 2;
-	ret = model_open(&model, argv[1], FIT_DEFAULT, NULL, &err) ?:
-		plan_make(&plan, &model->graph, graph_backbone(&model->graph), true, &err);
+	ret = model_open(&model, argv[1], FIT_DEFAULT, NULL, &err);
+	if (!ret)
+		ret = plan_make(&plan, &model->graph, graph_backbone(&model->graph), true, &err);
 	for (int batch = 1; !ret && batch <= 128; batch *= 2) {
 		struct network network = {
 			.plan = plan,

@@ -110,7 +110,7 @@ static int open_card(struct gpu_device **device, int index, struct gpu_facts *fa
 	if (index)
 		return error_set(err, -ENODEV, "there is no card %d", index);
 	*device = &card;
-	*facts = (struct gpu_facts){ "double", "a test double, not a GPU" };
+	*facts = (struct gpu_facts){ .name = "double", .card = "a test double, not a GPU" };
 	snprintf(facts->software, sizeof(facts->software), "version %ld",
 		 double_setting("VERSION"));
 	facts->shrinks = double_setting("SHRINKS");
@@ -326,7 +326,9 @@ static int end_recording(struct gpu_queue *queue, struct gpu_routine **routine, 
 	*routine = make_object(sizeof(**routine));
 	(*routine)->recorded = true;
 	(*routine)->first = queue->first;
-	*queue = (struct gpu_queue){ NULL, &queue->first, queue->queued, queue->done };
+	*queue = (struct gpu_queue){
+		.first = NULL, .last = &queue->first, .queued = queue->queued, .done = queue->done
+	};
 	return 0;
 }
 
@@ -394,9 +396,10 @@ static int decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t 
 				     .jpeg = *jpeg,
 				     .hash = XXH3_64bits(jpeg->data, jpeg->size) };
 
-		ret = jpeg->width == double_setting("REFUSED_WIDTH") ?
-			error_set(err, -EBADMSG, "refused") :
-			add(queue, &work, err);
+		if (jpeg->width == double_setting("REFUSED_WIDTH"))
+			ret = error_set(err, -EBADMSG, "refused");
+		else
+			ret = add(queue, &work, err);
 	}
 	return ret;
 }

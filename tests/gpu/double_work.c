@@ -13,8 +13,11 @@
 
 static struct cuda_axis reach_axis(struct cuda_axis axis)
 {
-	return (struct cuda_axis){ axis.count, axis.stride, double_reach(axis.first),
-				   double_reach(axis.taps), double_reach(axis.weights) };
+	return (struct cuda_axis){ .count = axis.count,
+				   .stride = axis.stride,
+				   .first = double_reach(axis.first),
+				   .taps = double_reach(axis.taps),
+				   .weights = double_reach(axis.weights) };
 }
 
 static void run_on_pictures(struct cuda_call call)
@@ -181,8 +184,10 @@ static void attend(const struct gpu_task *task, const struct gpu_operands *opera
 
 void double_run_task(const struct gpu_task *task, struct gpu_operands given, bool wrongly)
 {
-	struct gpu_operands operands = { double_reach(given.out), double_reach(given.in),
-					 double_reach(given.weights), double_reach(given.bias),
+	struct gpu_operands operands = { .out = double_reach(given.out),
+					 .in = double_reach(given.in),
+					 .weights = double_reach(given.weights),
+					 .bias = double_reach(given.bias),
 					 .values = double_reach(given.values) };
 
 	assert(((uintptr_t)given.out | (uintptr_t)given.in | (uintptr_t)given.weights) %

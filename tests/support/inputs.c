@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* inputs STATE: for each photo that has a copy, the milliseconds to the model's input from its file and from that. */
+/*
+ * inputs STATE: for each photo that has a copy, the milliseconds to the model's input from its file
+ * and from that.
+ */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,9 +34,10 @@ static double time_once(struct timing *timing, const struct photo *photo, bool c
 
 	bytes.data = bytes.data ?: (uint8_t *)data;
 	loaded = loaded &&
-		!decoder_decode(timing->decoder, timing->input, &(struct photo_facts){ 0 },
-				(struct decodable){ bytes_slice(&bytes), .is_copy = copied },
-				&timing->err);
+		!decoder_decode(
+			 timing->decoder, timing->input, &(struct photo_facts){ 0 },
+			 (struct decodable){ .bytes = bytes_slice(&bytes), .is_copy = copied },
+			 &timing->err);
 	bytes_release(&bytes);
 	return loaded ? (clock_seconds() - start) * 1e3 : INFINITY;
 }
@@ -59,9 +63,10 @@ int main(int argc, char **argv)
 
 	if (argc != 2)
 		return 2;
-	ret = catalog_open(&timing.catalog, argv[1], CATALOG_PEEK, &timing.err) ?:
-		labeller_open(&labeller, timing.catalog,
-			      &(struct model_choice){ .copies = COPIES_NEVER }, &timing.err);
+	ret = catalog_open(&timing.catalog, argv[1], CATALOG_PEEK, &timing.err);
+	if (!ret)
+		ret = labeller_open(&labeller, timing.catalog,
+				    &(struct model_choice){ .copies = COPIES_NEVER }, &timing.err);
 	if (!ret) {
 		settings.preprocess = labeller->model->config.preprocess;
 		timing.decoder = decoder_create(&settings);

@@ -58,10 +58,14 @@ static inline struct block_range make_network(struct graph *graph)
 	int x, y, parts[3];
 
 	srand48(2);
-	builder_start(&builder, graph, (struct shape){ 77, 85, 3 }, &problem);
+	builder_start(&builder, graph, (struct shape){ .height = 77, .width = 85, .channels = 3 },
+		      &problem);
 	builder_block(&builder, "stem");
 	x = builder_activation(&builder, OP_RELU, add_filter(&builder, 0, 48, 7, 2));
-	x = builder_pool(&builder, OP_MAX_POOL, x, (struct window){ 3, 3, 2, 1, 1 }, false);
+	x = builder_pool(
+		&builder, OP_MAX_POOL, x,
+		(struct window){ .height = 3, .width = 3, .stride = 2, .pad_y = 1, .pad_x = 1 },
+		false);
 	x = add_filter(&builder, x, 16, 1, 1);
 	for (int stage = 0; stage < 3; stage++) {
 		builder_block(&builder, "stage%d", stage);
@@ -78,5 +82,5 @@ static inline struct block_range make_network(struct graph *graph)
 	builder_block(&builder, "token");
 	builder_first_token(&builder, x);
 	require(!builder.status);
-	return (struct block_range){ 0, graph->block_count };
+	return (struct block_range){ .first = 0, .end = graph->block_count };
 }

@@ -16,8 +16,9 @@
 
 static int write_pixels(const struct model *model, const char *path, struct error *err)
 {
-	struct decode_settings settings = { model->config.preprocess, DEFAULT_PIXEL_LIMIT,
-					    DECODE_SECONDS_LIMIT };
+	struct decode_settings settings = { .preprocess = model->config.preprocess,
+					    .pixel_limit = DEFAULT_PIXEL_LIMIT,
+					    .seconds_limit = DECODE_SECONDS_LIMIT };
 	size_t size, count = shape_size(model->graph.nodes[0].shape);
 	struct decoder *decoder = decoder_create(&settings);
 	float *input = calloc(count, sizeof(*input));
@@ -25,9 +26,12 @@ static int write_pixels(const struct model *model, const char *path, struct erro
 	char *data;
 	int ret;
 
-	ret = file_load(path, SIZE_MAX, &data, &size, err) ?:
-							     decoder_decode(decoder, input, &facts,
-									    (struct decodable){ { (uint8_t *)data, size } }, err);
+	ret = file_load(path, SIZE_MAX, &data, &size, err);
+	if (!ret)
+		ret = decoder_decode(
+			decoder, input, &facts,
+			(struct decodable){ .bytes = { .data = (uint8_t *)data, .size = size } },
+			err);
 	if (!ret)
 		fwrite(input, sizeof(*input), count, stdout);
 	decoder_destroy(decoder);
@@ -54,7 +58,8 @@ static int run_blocks(const struct graph *graph, enum engine_kind kind, struct b
 	int ret;
 
 	ret = engine_create(&engine, kind, graph, range, err);
-	ret = ret ?: runner_create(&runner, engine, err);
+	if (!ret)
+		ret = runner_create(&runner, engine, err);
 	while (!ret && fread(in, sizeof(*in), in_count, stdin) == in_count) {
 		ret = runner_run(runner, in + in_count, in, 1, err);
 		fwrite(in + in_count, sizeof(*in), out_count, stdout);
@@ -79,8 +84,8 @@ int main(int argc, char **argv)
 	else if (!ret)
 		ret = run_blocks(&model->graph,
 				 strcmp(argv[1], "cpu") ? ENGINE_REFERENCE : ENGINE_CPU,
-				 (struct block_range){ find_block(&model->graph, argv[3]),
-						       find_block(&model->graph, argv[4]) },
+				 (struct block_range){ .first = find_block(&model->graph, argv[3]),
+						       .end = find_block(&model->graph, argv[4]) },
 				 &err);
 	model_close(model);
 	if (ret)

@@ -34,7 +34,9 @@ static void free_all(void)
 
 static struct values noise(size_t count)
 {
-	struct values values = { count, take(count * sizeof(float)), take(count * sizeof(half)) };
+	struct values values = { .count = count,
+				 .f32_output = take(count * sizeof(float)),
+				 .halves = take(count * sizeof(half)) };
 
 	for (size_t i = 0; i < count; i++) {
 		values.halves[i] = reference_to_half((float)(4 * drand48() - 2));
@@ -59,8 +61,10 @@ static struct shape odd_shape(int seed)
 {
 	free_all();
 	srand48(seed);
-	return (struct shape){ 3 + random_below(7), 3 + random_below(7),
-			       seed % 2 ? 1 + 2 * random_below(35) : 8 + 8 * random_below(9) };
+	return (struct shape){ .height = 3 + random_below(7),
+			       .width = 3 + random_below(7),
+			       .channels = seed % 2 ? 1 + 2 * random_below(35) :
+						      8 + 8 * random_below(9) };
 }
 
 static void pointwise_matches(void **state)
@@ -71,10 +75,12 @@ static void pointwise_matches(void **state)
 		struct values in = noise(shape_size(all)), other = noise(in.count),
 			      out = noise(in.count);
 		struct values weight = noise(shape.channels), bias = noise(shape.channels);
-		struct cuda_call call = {
-			CUDA_POINTWISE,	   BATCH,	    shape,
-			.out = out.halves, .in = in.halves, .activation = seed % 3
-		};
+		struct cuda_call call = { .kernel = CUDA_POINTWISE,
+					  .batch = BATCH,
+					  .shape = shape,
+					  .out = out.halves,
+					  .in = in.halves,
+					  .activation = seed % 3 };
 
 		memcpy(out.f32_output, in.f32_output, in.count * sizeof(float));
 		if (seed >= 6) {
@@ -101,16 +107,17 @@ static void pooling_matches(void **state)
 		const struct window windows[] = { { 3, 3, 2, 1, 1 },
 						  { 2, 2, 2 },
 						  { from.height, from.width, 1 } };
-		struct shape to = { seed % 3 == 2 ? 1 : (from.height + 1) / 2,
-				    seed % 3 == 2 ? 1 : (from.width + 1) / 2, from.channels };
+		struct shape to = { .height = seed % 3 == 2 ? 1 : (from.height + 1) / 2,
+				    .width = seed % 3 == 2 ? 1 : (from.width + 1) / 2,
+				    .channels = from.channels };
 		struct values in = noise(BATCH * shape_size(from)),
 			      out = noise(BATCH * shape_size(to));
-		struct cuda_call call = { CUDA_POOL,
-					  BATCH,
-					  to,
-					  from,
-					  out.halves,
-					  in.halves,
+		struct cuda_call call = { .kernel = CUDA_POOL,
+					  .batch = BATCH,
+					  .shape = to,
+					  .in_shape = from,
+					  .out = out.halves,
+					  .in = in.halves,
 					  .window = windows[seed % 3],
 					  .averages = seed >= 6 };
 
@@ -133,11 +140,25 @@ static void embedding_and_layer_norm_match(void **state)
 		struct values weight = noise(to.channels), bias = noise(shape_size(to)),
 			      normal = noise(in.count);
 
-		cuda_launch(&(struct cuda_call){ CUDA_EMBED, BATCH, to, from, out.halves, in.halves,
-						 NULL, weight.halves, bias.halves },
+		cuda_launch(&(struct cuda_call){ .kernel = CUDA_EMBED,
+						 .batch = BATCH,
+						 .shape = to,
+						 .in_shape = from,
+						 .out = out.halves,
+						 .in = in.halves,
+						 .other = NULL,
+						 .weight = weight.halves,
+						 .bias = bias.halves },
 			    NULL);
-		cuda_launch(&(struct cuda_call){ CUDA_LAYER_NORM, BATCH, from, from, normal.halves,
-						 in.halves, NULL, weight.halves, bias.halves,
+		cuda_launch(&(struct cuda_call){ .kernel = CUDA_LAYER_NORM,
+						 .batch = BATCH,
+						 .shape = from,
+						 .in_shape = from,
+						 .out = normal.halves,
+						 .in = in.halves,
+						 .other = NULL,
+						 .weight = weight.halves,
+						 .bias = bias.halves,
 						 .epsilon = 1e-5f },
 			    NULL);
 		for (int i = 0; i < BATCH; i++) {
@@ -156,7 +177,9 @@ static void embedding_and_layer_norm_match(void **state)
 static void softmax_and_top_match(void **state)
 {
 	for (int seed = 0; seed < 8; seed++) {
-		struct shape row = { 1, 1, seed ? odd_shape(seed).channels : 3 },
+		struct shape row = { .height = 1,
+				     .width = 1,
+				     .channels = seed ? odd_shape(seed).channels : 3 },
 			     padded = { 1, 1, row.channels + 5 };
 		int rows = 5, kept = MIN(row.channels, 10);
 		struct values in = noise(rows * shape_size(padded)), out = noise(in.count),
@@ -166,11 +189,20 @@ static void softmax_and_top_match(void **state)
 		for (size_t i = 0; i < in.count; i++)
 			in.f32_output[i] = 8 *
 				(seed % 4 ? in.f32_output[i] : roundf(in.f32_output[i])); /* ties */
-		cuda_launch(&(struct cuda_call){ CUDA_SOFTMAX, rows, row, padded, out.halves,
-						 in.f32_output,
+		cuda_launch(&(struct cuda_call){ .kernel = CUDA_SOFTMAX,
+						 .batch = rows,
+						 .shape = row,
+						 .in_shape = padded,
+						 .out = out.halves,
+						 .in = in.f32_output,
 						 .bias = seed % 4 ? bias.halves : NULL },
 			    NULL);
-		cuda_launch(&(struct cuda_call){ CUDA_TOP, rows, row, padded, labels, in.f32_output,
+		cuda_launch(&(struct cuda_call){ .kernel = CUDA_TOP,
+						 .batch = rows,
+						 .shape = row,
+						 .in_shape = padded,
+						 .out = labels,
+						 .in = in.f32_output,
 						 .bias = seed % 4 ? bias.halves : NULL,
 						 .kept = kept },
 			    NULL);
@@ -195,8 +227,11 @@ static void softmax_and_top_match(void **state)
 
 static struct cuda_axis axis_of(const struct resample_axis *axis)
 {
-	return (struct cuda_axis){ axis->count, (int)resample_axis_stride(axis), axis->first,
-				   axis->taps, axis->weights };
+	return (struct cuda_axis){ .count = axis->count,
+				   .stride = (int)resample_axis_stride(axis),
+				   .first = axis->first,
+				   .taps = axis->taps,
+				   .weights = axis->weights };
 }
 
 /* Swaps red and blue, which blending between entries gives exactly. */
@@ -216,19 +251,26 @@ static uint8_t *swapping_table(void)
 static void check_resize(const struct preprocess *preprocess, int orientation, int width,
 			 int height, bool swaps)
 {
-	struct shape shape = { preprocess->height, preprocess->width, CUDA_INPUT_CHANNELS };
-	struct picture picture = { take(shape_size(shape)), .orientation = orientation };
-	struct cuda_picture source = { NULL,
-				       (size_t)3 * width + 7,
-				       width,
-				       height,
-				       3,
+	struct shape shape = { .height = preprocess->height,
+			       .width = preprocess->width,
+			       .channels = CUDA_INPUT_CHANNELS };
+	struct picture picture = { .pixels = take(shape_size(shape)), .orientation = orientation };
+	struct cuda_picture source = { .pixels = NULL,
+				       .pitch = (size_t)3 * width + 7,
+				       .width = width,
+				       .height = height,
+				       .pixel_bytes = 3,
 				       .colours = swaps ? swapping_table() : NULL,
-				       orientation_reverses_columns(orientation),
-				       orientation_reverses_rows(orientation),
-				       orientation_transposes(orientation) };
+				       .reverses_columns =
+					       orientation_reverses_columns(orientation),
+				       .reverses_rows = orientation_reverses_rows(orientation),
+				       .transposes = orientation_transposes(orientation) };
 	struct values out = noise(shape_size(shape));
-	struct cuda_call call = { CUDA_RESIZE, 1, shape, .out = out.halves, .pictures = &source };
+	struct cuda_call call = { .kernel = CUDA_RESIZE,
+				  .batch = 1,
+				  .shape = shape,
+				  .out = out.halves,
+				  .pictures = &source };
 	float *expected = take(3 * shape_positions(shape) * sizeof(float));
 	uint8_t *f32_output = take(PIXEL_BYTES * width * height);
 	struct scaler scaler;
@@ -240,8 +282,8 @@ static void check_resize(const struct preprocess *preprocess, int orientation, i
 				f32_output[i * PIXEL_BYTES + (swaps ? 2 - c : c)] =
 					random_below(256);
 	scaler_plan(&scaler, &picture, width, height, preprocess);
-	require(scaler_make_taps(&scaler, (struct shrunk_axis){ width, 1 },
-				 (struct shrunk_axis){ height, 1 }));
+	require(scaler_make_taps(&scaler, (struct shrunk_axis){ .size = width, .factor = 1 },
+				 (struct shrunk_axis){ .size = height, .factor = 1 }));
 	source.x = axis_of(&scaler.x);
 	source.y = axis_of(&scaler.y);
 	memcpy(call.mean, preprocess->mean, sizeof(call.mean));
@@ -259,15 +301,15 @@ static void check_resize(const struct preprocess *preprocess, int orientation, i
 static void resizing_matches_in_every_orientation(void **state)
 {
 	for (int seed = 0; seed < 8 * 3 * 2; seed++) {
-		struct preprocess preprocess = { 41,
-						 19,
-						 41,
-						 19,
-						 FIT_CROP + seed / 8 % 3,
-						 seed % 3,
-						 seed % 2,
-						 { 0.4f, 0.5f, 0.6f },
-						 { 0.2f, 0.3f, 0.25f } };
+		struct preprocess preprocess = { .width = 41,
+						 .height = 19,
+						 .resize_width = 41,
+						 .resize_height = 19,
+						 .fit = FIT_CROP + seed / 8 % 3,
+						 .interpolation = seed % 3,
+						 .centre_to_even = seed % 2,
+						 .mean = { 0.4f, 0.5f, 0.6f },
+						 .deviation = { 0.2f, 0.3f, 0.25f } };
 
 		free_all();
 		srand48(seed);
@@ -282,15 +324,18 @@ static void marks_show_what_was_not_decoded(void **state)
 {
 	for (int seed = 0; seed < 24; seed++) {
 		struct cuda_picture pictures[3];
-		struct cuda_call call = { CUDA_MARK, 3, .pictures = pictures };
+		struct cuda_call call = { .kernel = CUDA_MARK, .batch = 3, .pictures = pictures };
 		int width = 4 + random_below(50), height = 1 + random_below(50);
 		size_t pitch = (size_t)3 * width;
 
 		free_all();
 		for (int i = 0; i < 3; i++)
-			pictures[i] = (struct cuda_picture){
-				take(pitch * height), pitch, width, height, 3, .marked = i < 2
-			};
+			pictures[i] = (struct cuda_picture){ .pixels = take(pitch * height),
+							     .pitch = pitch,
+							     .width = width,
+							     .height = height,
+							     .pixel_bytes = 3,
+							     .marked = i < 2 };
 		cuda_launch(&call, NULL);
 		memset(pictures[0].pixels, seed, pitch * height);
 		memset(pictures[1].pixels, seed, seed % 2 * pitch * (height - 1));
@@ -310,23 +355,28 @@ static void a_spot_check_tells_right_from_wrong(void **state)
 		struct values weight = noise((size_t)to.channels * 27);
 		float *sums = take(out.count * sizeof(float));
 		int wrong = 0;
-		struct cuda_call call = { CUDA_SPOT_CHECK,
-					  1,
-					  to,
-					  from,
-					  &wrong,
-					  in.halves,
-					  out.halves,
-					  weight.halves,
-					  bias.halves,
-					  .window = { 3, 3, 2, 1, 1 },
-					  .groups = 2,
-					  .accumulates = seed % 2 };
+		struct cuda_call call = {
+			.kernel = CUDA_SPOT_CHECK,
+			.batch = 1,
+			.shape = to,
+			.in_shape = from,
+			.out = &wrong,
+			.in = in.halves,
+			.other = out.halves,
+			.weight = weight.halves,
+			.bias = bias.halves,
+			.window = { .height = 3, .width = 3, .stride = 2, .pad_y = 1, .pad_x = 1 },
+			.groups = 2,
+			.accumulates = seed % 2
+		};
 
 		for (size_t i = 0; i < weight.count; i++) /* to PyTorch's order */
 			weight.f32_output[i / 27 * 27 + i % 3 * 9 + i % 27 / 3] =
 				reference_from_half(weight.halves[i]);
-		cuda_launch(&(struct cuda_call){ CUDA_FILL, 1, to, .out = out.halves,
+		cuda_launch(&(struct cuda_call){ .kernel = CUDA_FILL,
+						 .batch = 1,
+						 .shape = to,
+						 .out = out.halves,
 						 .accumulates = call.accumulates },
 			    NULL);
 		assert_true(!isnan(reference_from_half(out.halves[out.count - 1])) ==

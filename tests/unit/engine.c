@@ -15,8 +15,9 @@ static void every_range_matches_the_reference(void **state)
 		ok(selftest_graph(&graph, seed, &err));
 		for (int first = 0; first < graph.block_count; first++)
 			for (int end = first + 1; end <= graph.block_count; end++)
-				ok(engine_compare(ENGINE_CPU, &graph,
-						  (struct block_range){ first, end }, &err));
+				ok(engine_compare(
+					ENGINE_CPU, &graph,
+					(struct block_range){ .first = first, .end = end }, &err));
 		graph_release(&graph);
 	}
 }
@@ -37,7 +38,7 @@ static void the_plan_fuses_layers_and_reuses_memory(void **state)
 	assert_int_equal(plan.out, plan.in);
 	plan_release(&plan);
 
-	whole = (struct block_range){ 0, graph.block_count };
+	whole = (struct block_range){ .first = 0, .end = graph.block_count };
 	ok(plan_make(&plan, &graph, whole, true, &err));
 	for (int i = 0; i < graph.node_count; i++)
 		unplanned += shape_size(graph.nodes[i].shape) * sizeof(float);
@@ -80,7 +81,7 @@ static void threads_share_one_engine(void **state)
 	float *in;
 
 	ok(selftest_graph(&graph, 2, &err));
-	whole = (struct block_range){ 0, graph.block_count };
+	whole = (struct block_range){ .first = 0, .end = graph.block_count };
 	in_count = BATCH * shape_size(graph_input_shape(&graph, whole));
 	out_count = BATCH * shape_size(graph_output_shape(&graph, whole));
 	in = calloc(in_count + ARRAY_SIZE(shares) * out_count, sizeof(*in));
@@ -89,7 +90,9 @@ static void threads_share_one_engine(void **state)
 	ok(engine_create(&engine, ENGINE_CPU, &graph, whole, &err));
 
 	for (size_t i = 0; i < ARRAY_SIZE(shares); i++)
-		shares[i] = (struct share){ engine, in, in + in_count + i * out_count };
+		shares[i] = (struct share){ .engine = engine,
+					    .in = in,
+					    .out = in + in_count + i * out_count };
 	run_share(&shares[0]);
 	for (size_t i = 1; i < ARRAY_SIZE(shares); i++)
 		ok(thread_start(&shares[i].thread, "runner", run_share, &shares[i], &err));
@@ -139,7 +142,8 @@ static void a_graph_has_a_limit(void **state)
 	struct graph graph;
 	int x = 0;
 
-	builder_start(&builder, &graph, (struct shape){ 1, 1, 1 }, &err);
+	builder_start(&builder, &graph, (struct shape){ .height = 1, .width = 1, .channels = 1 },
+		      &err);
 	builder_block(&builder, "stem");
 	for (int i = 1; i < GRAPH_NODE_LIMIT; i++)
 		x = builder_activation(&builder, OP_RELU, x);

@@ -77,10 +77,13 @@ static struct f32_filter make_filter(struct window window, int side, int inputs,
 static void check_products(const struct f32_kernels *kernels)
 {
 	const struct f32_method *method = &kernels->methods[F32_PRODUCT];
-	const struct window point = { 1, 1, 1 }, square = { 3, 3, 2, 1, 1 };
+	const struct window point = { .height = 1, .width = 1, .stride = 1 },
+			    square = { 3, 3, 2, 1, 1 };
 
 	for (int round = 0; round < ROUNDS; round++) {
-		struct window window = { between(1, 7), between(1, 7), between(1, 3) };
+		struct window window = { .height = between(1, 7),
+					 .width = between(1, 7),
+					 .stride = between(1, 3) };
 
 		window.pad_y = random_below(window.height + 1);
 		window.pad_x = random_below(window.width + 1);
@@ -97,8 +100,13 @@ static void check_products(const struct f32_kernels *kernels)
 static void check_sparse_products(const struct f32_kernels *kernels)
 {
 	for (int round = 0; round < ROUNDS; round++) {
-		struct window window = round % 3 ? (struct window){ 1, 1, between(1, 2) } :
-						   (struct window){ 3, 3, between(1, 2), 1, 1 };
+		struct window window = round % 3 ?
+			(struct window){ .height = 1, .width = 1, .stride = between(1, 2) } :
+			(struct window){ .height = 3,
+					 .width = 3,
+					 .stride = between(1, 2),
+					 .pad_y = 1,
+					 .pad_x = 1 };
 		struct f32_filter filter =
 			make_filter(window, 8, 8 * between(1, window.width > 1 ? 20 : 150), 2);
 
@@ -111,8 +119,9 @@ static void check_sparse_products(const struct f32_kernels *kernels)
 static void check_strassen(const struct f32_kernels *kernels)
 {
 	for (int round = 0; round < ROUNDS / 2; round++) {
-		struct f32_filter filter = make_filter((struct window){ 1, 1, 1 }, 6,
-						       STRASSEN_CHANNELS * between(1, 14), 3);
+		struct f32_filter filter =
+			make_filter((struct window){ .height = 1, .width = 1, .stride = 1 }, 6,
+				    STRASSEN_CHANNELS * between(1, 14), 3);
 
 		filter.out.channels = STRASSEN_CHANNELS * between(1, 2);
 		check_filter(&kernels->methods[F32_STRASSEN], filter, 2e-5f);
@@ -122,9 +131,14 @@ static void check_strassen(const struct f32_kernels *kernels)
 static void check_stems(const struct f32_kernels *kernels)
 {
 	for (int round = 0; round < 2 * ROUNDS; round++) {
-		struct window window = { between(1, 7), between(1, 7), between(1, 3) };
-		struct window pool = { between(2, 3), between(2, 3), between(1, 3), random_below(2),
-				       random_below(2) };
+		struct window window = { .height = between(1, 7),
+					 .width = between(1, 7),
+					 .stride = between(1, 3) };
+		struct window pool = { .height = between(2, 3),
+				       .width = between(2, 3),
+				       .stride = between(1, 3),
+				       .pad_y = random_below(2),
+				       .pad_x = random_below(2) };
 		struct f32_filter filter;
 
 		window.pad_y = random_below(window.height + 1);
@@ -133,9 +147,10 @@ static void check_stems(const struct f32_kernels *kernels)
 		if (round % 2) {
 			filter.accumulates = false;
 			filter.pool = pool;
-			filter.pooled = (struct shape){ (filter.out.height - 1) / pool.stride + 1,
-							(filter.out.width - 1) / pool.stride + 1,
-							filter.out.channels };
+			filter.pooled =
+				(struct shape){ .height = (filter.out.height - 1) / pool.stride + 1,
+						.width = (filter.out.width - 1) / pool.stride + 1,
+						.channels = filter.out.channels };
 		}
 		check_filter(&kernels->methods[F32_STEM], filter, 1e-5f);
 	}
@@ -144,7 +159,11 @@ static void check_stems(const struct f32_kernels *kernels)
 static void check_winograd(const struct f32_kernels *kernels)
 {
 	for (int round = 0; round < ROUNDS; round++) {
-		struct window window = { 3, 3, 1, random_below(3), random_below(3) };
+		struct window window = { .height = 3,
+					 .width = 3,
+					 .stride = 1,
+					 .pad_y = random_below(3),
+					 .pad_x = random_below(3) };
 		int side = round % 4 ? 9 : 30,
 		    inputs = F32_CHANNELS * between(1, round % 4 ? 7 : 2);
 		struct f32_filter filter = make_filter(window, side, inputs, 2);
@@ -158,7 +177,9 @@ static void check_attention(const struct f32_kernels *kernels)
 {
 	for (int round = 0; round < ROUNDS; round++) {
 		int heads = between(1, 3), tokens = between(1, 140), wanted = between(1, tokens);
-		struct shape shape = { 1, tokens, heads * F32_CHANNELS * between(1, 5) };
+		struct shape shape = { .height = 1,
+				       .width = tokens,
+				       .channels = heads * F32_CHANNELS * between(1, 5) };
 		size_t count = shape_size(shape);
 		float *in = make_values(3 * count, round % 2 ? 1 : 6),
 		      *out = make_values(2 * count, 0);
@@ -224,8 +245,8 @@ static void the_engine_matches_the_reference_under_each_limit(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
 		setenv("NDPIPE_CPU_ISA", limits[i], 1);
 		for (int end = 1; end <= whole.end; end++)
-			ok(engine_compare(ENGINE_CPU, &graph, (struct block_range){ 0, end },
-					  &err));
+			ok(engine_compare(ENGINE_CPU, &graph,
+					  (struct block_range){ .first = 0, .end = end }, &err));
 	}
 	setenv("NDPIPE_CPU_ISA", "mmx", 1);
 	assert_int_equal(engine_compare(ENGINE_CPU, &graph, whole, &err), -EINVAL);

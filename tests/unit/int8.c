@@ -25,8 +25,9 @@ static uint8_t *make_bytes(size_t count, int least, int most)
 
 static void *make_activations(struct shape shape, bool coded)
 {
-	return coded ? make_bytes(shape_size(shape), 0, INT8_CODE_LIMIT) :
-		       (void *)make_values(shape_size(shape), 3);
+	if (coded)
+		return make_bytes(shape_size(shape), 0, INT8_CODE_LIMIT);
+	return (void *)make_values(shape_size(shape), 3);
 }
 
 static void run_filter(const struct int8_kernels *kernels, struct int8_filter filter, void *out,
@@ -46,21 +47,25 @@ static void run_filter(const struct int8_kernels *kernels, struct int8_filter fi
 
 static struct int8_filter make_filter(bool deep)
 {
-	struct window window = { between(1, 4), between(1, 4), between(1, 3) };
+	struct window window = { .height = between(1, 4),
+				 .width = between(1, 4),
+				 .stride = between(1, 3) };
 	struct int8_filter filter = { .coded_in = random_below(2),
 				      .coded_out = random_below(2),
 				      .activation = random_below(3) };
 
 	window.pad_y = random_below(window.height + 1);
 	window.pad_x = random_below(window.width + 1);
-	filter.window = window = random_below(3) ? window : (struct window){ 1, 1, between(1, 2) };
-	filter.in =
-		(struct shape){ window.height + random_below(18), window.width + random_below(18),
-				deep ? 16 * between(1, 16) : between(1, 20) };
+	filter.window = window = random_below(3) ?
+		window :
+		(struct window){ .height = 1, .width = 1, .stride = between(1, 2) };
+	filter.in = (struct shape){ .height = window.height + random_below(18),
+				    .width = window.width + random_below(18),
+				    .channels = deep ? 16 * between(1, 16) : between(1, 20) };
 	filter.out = (struct shape){
-		(filter.in.height + 2 * window.pad_y - window.height) / window.stride + 1,
-		(filter.in.width + 2 * window.pad_x - window.width) / window.stride + 1,
-		INT8_CHANNELS * between(1, 9)
+		.height = (filter.in.height + 2 * window.pad_y - window.height) / window.stride + 1,
+		.width = (filter.in.width + 2 * window.pad_x - window.width) / window.stride + 1,
+		.channels = INT8_CHANNELS * between(1, 9)
 	};
 	return filter;
 }
@@ -74,7 +79,7 @@ static struct int8_scaling make_coding(float *room, size_t channels)
 		room[period + i] =
 			i < channels ? (float)between(0, 200) : room[period + i - channels];
 	}
-	return (struct int8_scaling){ room, room + period };
+	return (struct int8_scaling){ .gain = room, .zero = room + period };
 }
 
 /* They are equal, but that the GELUs differ in their last digits. */
@@ -143,9 +148,12 @@ static void the_largest_products_do_not_saturate(void **state)
 		DEPTH = 1024
 	};
 	float scale[INT8_CHANNELS], bias[INT8_CHANNELS] = { 0 }, out[INT8_CHANNELS];
-	struct int8_filter filter = { { 1, 1, DEPTH }, { 1, 1, INT8_CHANNELS },
-				      { 1, 1, 1 },     true,
-				      .scale = scale,  .bias = bias };
+	struct int8_filter filter = { .in = { .height = 1, .width = 1, .channels = DEPTH },
+				      .out = { .height = 1, .width = 1, .channels = INT8_CHANNELS },
+				      .window = { .height = 1, .width = 1, .stride = 1 },
+				      .coded_in = true,
+				      .scale = scale,
+				      .bias = bias };
 	int8_t weights[INT8_CHANNELS][DEPTH];
 	uint8_t in[DEPTH];
 
@@ -204,14 +212,15 @@ static void calibrate(struct trial *trial, int threads)
 
 	trial->input_size = shape_size(graph_input_shape(&trial->graph, range));
 	trial->width = shape_size(graph_output_shape(&trial->graph, range));
-	trial->sample = (struct int8_sample){ make_values(2 * PHOTOS * trial->input_size, 1),
-					      PHOTOS,
-					      PHOTOS,
-					      PHOTOS,
-					      make_values(PHOTOS * trial->width, 0),
-					      make_values(PHOTOS * trial->width, 0) };
+	trial->sample =
+		(struct int8_sample){ .inputs = make_values(2 * PHOTOS * trial->input_size, 1),
+				      .observed = PHOTOS,
+				      .first_compared = PHOTOS,
+				      .compared = PHOTOS,
+				      .exact = make_values(PHOTOS * trial->width, 0),
+				      .quantised = make_values(PHOTOS * trial->width, 0) };
 	ok(int8_calibrate(&trial->calibration, &trial->graph, &trial->sample,
-			  &(struct thread_pool){ threads }, &err));
+			  &(struct thread_pool){ .threads = threads }, &err));
 	int8_calibration_pack(&trial->packed, &trial->calibration);
 }
 
@@ -277,7 +286,8 @@ static void a_sensitive_filter_stays_in_fp32(void **state)
 	int x, fragile;
 
 	srand48(4);
-	builder_start(&builder, &trial.graph, (struct shape){ 6, 6, 3 }, &err);
+	builder_start(&builder, &trial.graph,
+		      (struct shape){ .height = 6, .width = 6, .channels = 3 }, &err);
 	builder_block(&builder, "all");
 	x = add_filter(&builder, 0, 16, 3, 1);
 	first = builder_own(&builder, (size_t)32 * 16, &twins);

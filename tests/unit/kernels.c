@@ -40,7 +40,7 @@ static void layer_norm_matches_the_reference(void **state)
 
 	srand48(2);
 	for (int channels = 1; channels <= LONGEST / 3; channels++) {
-		struct shape shape = { 1, 3, channels };
+		struct shape shape = { .height = 1, .width = 3, .channels = channels };
 
 		fill(in, LONGEST, 10);
 		fill(scale, LONGEST, 2);

@@ -45,8 +45,8 @@ static void scale(struct scaler *scaler, struct picture *picture, const struct t
 {
 	scaler_plan(scaler, picture, trial->width, trial->height, &trial->preprocess);
 	assert_true(picture_fits(picture, &trial->preprocess));
-	ok(scaler_start(scaler, (struct shrunk_axis){ trial->width, 1 },
-			(struct shrunk_axis){ trial->height, 1 }, &err));
+	ok(scaler_start(scaler, (struct shrunk_axis){ .size = trial->width, .factor = 1 },
+			(struct shrunk_axis){ .size = trial->height, .factor = 1 }, &err));
 	for (int y = scaler->top; y < scaler->bottom; y++)
 		scaler_push(scaler, y,
 			    trial->pixels + PIXEL_BYTES * (y * trial->width + scaler->left),
@@ -129,7 +129,10 @@ static void every_orientation_gives_the_upright_picture(void **state)
 
 	for (int seed = 0; seed < TRIALS; seed++) {
 		make_trial(&upright, seed);
-		/* Kept from the ends of the range, where the order of the passes changes what is clipped. */
+		/*
+		 * Kept from the ends of the range, where the order of the passes changes what is
+		 * clipped.
+		 */
 		for (size_t i = 0; i < sizeof(upright.pixels); i++)
 			upright.pixels[i] = 64 + upright.pixels[i] / 2;
 		to_input(expected, &upright, 1);

@@ -92,20 +92,24 @@ static int resolve(struct sockaddr_storage *address, const char *text, struct er
 	if (ret)
 		return ret == -EINVAL ? EXIT_USAGE : ret;
 	*address = endpoint.address;
-	return endpoint_port(&endpoint) ? 0 :
-					  error_set(err, EXIT_USAGE, "a peer's port cannot be 0");
+	if (endpoint_port(&endpoint))
+		return 0;
+	return error_set(err, EXIT_USAGE, "a peer's port cannot be 0");
 }
 
 static int describe_peer(struct control_message *request, const struct options *options,
 			 struct error *err)
 {
+	int ret;
+
 	control_set_number(request, NDPIPE_A_TRANSPORT, options->transport);
 	request->present |= 1U << NDPIPE_A_ADDRESS;
-	return name_peer(request, options, err) ?:
-		resolve(&request->address, options->arguments.words[1], err);
+	ret = name_peer(request, options, err);
+	if (ret)
+		return ret;
+	return resolve(&request->address, options->arguments.words[1], err);
 }
 
-/* clang-format off */
 static const struct command {
 	const char *words[2], *arguments;
 	size_t argument_count;
@@ -116,20 +120,46 @@ static const struct command {
 	int (*describe)(struct control_message *, const struct options *, struct error *);
 	int (*show)(struct control *control, bool json, struct error *err);
 } commands[] = {
-	{ { "status" }, "", 0, 0, "Show the node, devices and peers; the default",
+	{ .words = { "status" },
+	  .arguments = "",
+	  .summary = "Show the node, devices and peers; the default",
 	  .show = show_status },
-	{ { "attach" }, "DEVICE", 1, 0, "Tag the photos written to a block device",
-	  NDPIPE_CMD_ATTACH, name_device },
-	{ { "detach" }, "DEVICE", 1, 0, "Stop that, and drop its tags",
-	  NDPIPE_CMD_DETACH, name_device },
-	{ { "set" }, "", 0, FOR_NODE, "Set this node's name or role",
-	  NDPIPE_CMD_SET_NODE, describe_node },
-	{ { "peer", "add" }, "NAME HOST:PORT", 2, FOR_PEER, "Add a peer, or change one",
-	  NDPIPE_CMD_ADD_PEER, describe_peer },
-	{ { "peer", "remove" }, "NAME", 1, 0, "Remove a peer", NDPIPE_CMD_REMOVE_PEER, name_peer },
-	{ { "monitor" }, "", 0, 0, "Show changes as they are made", .show = show_changes },
+	{ .words = { "attach" },
+	  .arguments = "DEVICE",
+	  .argument_count = 1,
+	  .summary = "Tag the photos written to a block device",
+	  .change = NDPIPE_CMD_ATTACH,
+	  .describe = name_device },
+	{ .words = { "detach" },
+	  .arguments = "DEVICE",
+	  .argument_count = 1,
+	  .summary = "Stop that, and drop its tags",
+	  .change = NDPIPE_CMD_DETACH,
+	  .describe = name_device },
+	{ .words = { "set" },
+	  .arguments = "",
+	  .options = FOR_NODE,
+	  .summary = "Set this node's name or role",
+	  .change = NDPIPE_CMD_SET_NODE,
+	  .describe = describe_node },
+	{ .words = { "peer", "add" },
+	  .arguments = "NAME HOST:PORT",
+	  .argument_count = 2,
+	  .options = FOR_PEER,
+	  .summary = "Add a peer, or change one",
+	  .change = NDPIPE_CMD_ADD_PEER,
+	  .describe = describe_peer },
+	{ .words = { "peer", "remove" },
+	  .arguments = "NAME",
+	  .argument_count = 1,
+	  .summary = "Remove a peer",
+	  .change = NDPIPE_CMD_REMOVE_PEER,
+	  .describe = name_peer },
+	{ .words = { "monitor" },
+	  .arguments = "",
+	  .summary = "Show changes as they are made",
+	  .show = show_changes },
 };
-/* clang-format on */
 
 static void print_help(FILE *out)
 {
@@ -188,16 +218,20 @@ static int execute(const struct command *command, const struct options *options,
 		return error_set(err, EXIT_USAGE, "%s takes %s",
 				 command->words[!!command->words[1]],
 				 *command->arguments ? command->arguments : "no arguments");
-	ret = (command->describe ? command->describe(&request, options, err) : 0) ?:
-		control_open(&control, err);
+	ret = command->describe ? command->describe(&request, options, err) : 0;
 	if (ret)
 		return ret;
-	ret = command->show ? command->show(control, options->format, err) :
-			      control_request(control, &request, NULL, NULL, err);
+	ret = control_open(&control, err);
+	if (ret)
+		return ret;
+	if (command->show)
+		ret = command->show(control, options->format, err);
+	else
+		ret = control_request(control, &request, NULL, NULL, err);
 	control_close(control);
-	return ret && options->arguments.count ?
-		error_wrap(err, ret, "%s", options->arguments.words[0]) :
-		ret;
+	if (ret && options->arguments.count)
+		return error_wrap(err, ret, "%s", options->arguments.words[0]);
+	return ret;
 }
 
 int main(int argc, char **argv)

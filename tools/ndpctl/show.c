@@ -25,8 +25,8 @@ static json_t *describe(const struct control_message *message)
 				 (json_int_t)numbers[NDPIPE_A_TABLE_KIB]);
 	if (message->present >> NDPIPE_A_ADDRESS & 1)
 		return json_pack("{so ss ss}", "name", name, "address",
-				 endpoint_text(&(struct endpoint){ message->address }), "transport",
-				 name_of(transports, numbers[NDPIPE_A_TRANSPORT]));
+				 endpoint_text(&(struct endpoint){ .address = message->address }),
+				 "transport", name_of(transports, numbers[NDPIPE_A_TRANSPORT]));
 	return json_pack("{so ss}", "name", name, "role", name_of(roles, numbers[NDPIPE_A_ROLE]));
 }
 
@@ -67,8 +67,8 @@ int show_status(struct control *control, bool json, struct error *err)
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(questions); i++) {
-		ret = control_request(control, &(struct control_message){ questions[i] }, collect,
-				      answers[i], err);
+		ret = control_request(control, &(struct control_message){ .command = questions[i] },
+				      collect, answers[i], err);
 		for (size_t k = 0; !ret && !json && k < json_array_size(answers[i]); k++)
 			print_line(titles[i], json_array_get(answers[i], k));
 	}
@@ -80,7 +80,9 @@ int show_status(struct control *control, bool json, struct error *err)
 		ret = records_write_json(stdout, status);
 	json_decref(answers[0]);
 	json_decref(status);
-	return ret == -ENOMEM ? error_memory(err) : ret ?: flush(err);
+	if (ret)
+		return ret == -ENOMEM ? error_memory(err) : ret;
+	return flush(err);
 }
 
 static int print_change(void *json, const struct control_message *message)
@@ -112,7 +114,10 @@ int show_changes(struct control *control, bool json, struct error *err)
 
 	if (!ret)
 		fputs("ndpctl: listening for changes\n", stderr);
-	while (!ret)
-		ret = control_receive(control, print_change, &json, err) ?: flush(err);
+	while (!ret) {
+		ret = control_receive(control, print_change, &json, err);
+		if (!ret)
+			ret = flush(err);
+	}
 	return ret == -ENOMEM ? error_memory(err) : ret;
 }

@@ -74,8 +74,11 @@ static int measure(struct fitting *fitting, double *loss, struct error *err)
 	for (size_t i = 0; i < fitting->count; i++)
 		fitting->calibration->nodes[fitting->candidates[i].node].quantised =
 			i >= fitting->kept;
-	ret = engine_create_int8(&fitting->quantised, fitting->calibration, fitting->range, false, err) ?:
-		thread_pool_run(fitting->pool, fitting->pool->threads, compute_share, fitting, err);
+	ret = engine_create_int8(&fitting->quantised, fitting->calibration, fitting->range, false,
+				 err);
+	if (!ret)
+		ret = thread_pool_run(fitting->pool, fitting->pool->threads, compute_share, fitting,
+				      err);
 	engine_destroy(fitting->quantised);
 	*loss = 0;
 	for (size_t i = 0; !ret && i < sample->compared; i++)
@@ -117,7 +120,8 @@ static int try_photo(void *context, size_t index, int thread, struct error *err)
 			ret = try_candidate(fitting, runners, step, &values, err);
 			candidate++->losses[index] = ret ? 0 : loss_of(fitting, values, index);
 		}
-		ret = ret ?: runner_step(runners[0], step, &values, err);
+		if (!ret)
+			ret = runner_step(runners[0], step, &values, err);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(runners); i++)
 		runner_destroy(runners[i]);
@@ -127,17 +131,19 @@ static int try_photo(void *context, size_t index, int thread, struct error *err)
 static int most_harm_for_its_time_first(const void *first, const void *second)
 {
 	const struct candidate *a = first, *b = second;
+	int order = ORDER(b->loss / b->operations, a->loss / a->operations);
 
-	return ORDER(b->loss / b->operations, a->loss / a->operations) ?: ORDER(a->step, b->step);
+	return order ?: ORDER(a->step, b->step);
 }
 
 static int rank_candidates(struct fitting *fitting, struct error *err)
 {
-	int ret =
-		engine_create_int8(&fitting->quantised, fitting->calibration, fitting->range, true, err) ?:
-		thread_pool_run(fitting->pool, MIN(fitting->sample->compared, TRIAL_PHOTOS),
-				try_photo, fitting, err);
+	int ret = engine_create_int8(&fitting->quantised, fitting->calibration, fitting->range,
+				     true, err);
 
+	if (!ret)
+		ret = thread_pool_run(fitting->pool, MIN(fitting->sample->compared, TRIAL_PHOTOS),
+				      try_photo, fitting, err);
 	engine_destroy(fitting->quantised);
 	fitting->quantised = NULL;
 	for (size_t i = 0; i < fitting->count; i++)
@@ -179,8 +185,9 @@ static int list_candidates(struct fitting *fitting, struct error *err)
 			node->op == OP_CONVOLUTION || node->op == OP_LINEAR;
 		if (int8_suits(&plan->steps[i]) && calibration->nodes[node->inputs[0]].coding.step)
 			fitting->candidates[fitting->count++] = (struct candidate){
-				i, (int)(node - calibration->graph->nodes),
-				(double)node->parameters[PARAMETER_WEIGHT].count *
+				.step = i,
+				.node = (int)(node - calibration->graph->nodes),
+				.operations = (double)node->parameters[PARAMETER_WEIGHT].count *
 					(double)shape_positions(node->shape)
 			};
 	}
@@ -195,7 +202,8 @@ static int drop_unused_codings(struct fitting *fitting, struct error *err)
 	int ret = used ? plan_make(&plan, calibration->graph, fitting->range, true, err) :
 			 error_memory(err);
 
-	ret = ret ?: int8_mark(&plan, calibration, false, err);
+	if (!ret)
+		ret = int8_mark(&plan, calibration, false, err);
 	for (int i = 0; !ret && i < plan.step_count; i++) {
 		used[plan.steps[i].node->inputs[0]] |= !!plan.steps[i].int8.in;
 		used[plan.steps[i].result] |= !!plan.steps[i].int8.out;
@@ -213,8 +221,10 @@ static int fit(struct fitting *fitting, struct error *err)
 	struct int8_agreement *agreement = &fitting->calibration->agreement;
 	const double most = 1 - INT8_LEAST_COSINE;
 	double loss = 0;
-	int ret = list_candidates(fitting, err) ?: measure(fitting, &loss, err);
+	int ret = list_candidates(fitting, err);
 
+	if (!ret)
+		ret = measure(fitting, &loss, err);
 	if (!ret && loss > most)
 		ret = rank_candidates(fitting, err);
 	while (!ret && loss > most && fitting->kept < fitting->count) {
@@ -225,7 +235,9 @@ static int fit(struct fitting *fitting, struct error *err)
 	agreement->compared = fitting->sample->compared;
 	agreement->int8_filters = fitting->count - fitting->kept;
 	agreement->cosine = (float)(1 - loss);
-	return ret ?: drop_unused_codings(fitting, err);
+	if (ret)
+		return ret;
+	return drop_unused_codings(fitting, err);
 }
 
 int int8_calibrate(struct int8_calibration *calibration, const struct graph *graph,
@@ -233,20 +245,23 @@ int int8_calibrate(struct int8_calibration *calibration, const struct graph *gra
 		   struct error *err)
 {
 	struct block_range range = graph_backbone(graph);
-	struct fitting fitting = { calibration,
-				   sample,
-				   pool,
-				   range,
-				   shape_size(graph_input_shape(graph, range)),
-				   shape_size(graph_output_shape(graph, range)) };
-	int ret = int8_calibration_init(calibration, graph, err) ?:
-		engine_create_int8(&fitting.exact, calibration, range, true, err);
+	struct fitting fitting = { .calibration = calibration,
+				   .sample = sample,
+				   .pool = pool,
+				   .range = range,
+				   .input_size = shape_size(graph_input_shape(graph, range)),
+				   .feature_count = shape_size(graph_output_shape(graph, range)) };
+	int ret = int8_calibration_init(calibration, graph, err);
 
-	ret = ret ?:
-		    int8_observe(calibration, fitting.exact, sample->inputs, sample->observed, pool,
-				 err);
-	ret = ret ?: thread_pool_run(pool, pool->threads, compute_share, &fitting, err);
-	ret = ret ?: fit(&fitting, err);
+	if (!ret)
+		ret = engine_create_int8(&fitting.exact, calibration, range, true, err);
+	if (!ret)
+		ret = int8_observe(calibration, fitting.exact, sample->inputs, sample->observed,
+				   pool, err);
+	if (!ret)
+		ret = thread_pool_run(pool, pool->threads, compute_share, &fitting, err);
+	if (!ret)
+		ret = fit(&fitting, err);
 	engine_destroy(fitting.exact);
 	free(fitting.candidates);
 	return ret;

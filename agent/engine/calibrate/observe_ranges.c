@@ -69,14 +69,16 @@ static int observe_photo(void *context, size_t index, int thread, struct error *
 	struct runner **runner = &observer->runners[thread];
 	int ret = *runner ? 0 : runner_create(runner, observer->engine, err);
 
-	ret = ret ?: note(ranges, values, nodes->shape, err);
+	if (!ret)
+		ret = note(ranges, values, nodes->shape, err);
 	if (!ret)
 		runner_load(*runner, values);
 	for (int i = 0; !ret && i < plan->step_count; i++) {
 		int node = plan->steps[i].result;
 
-		ret = runner_step(*runner, i, &values, err) ?:
-			note(ranges + observer->places[node], values, nodes[node].shape, err);
+		ret = runner_step(*runner, i, &values, err);
+		if (!ret)
+			ret = note(ranges + observer->places[node], values, nodes[node].shape, err);
 	}
 	return ret;
 }
@@ -87,8 +89,9 @@ static void merge_threads(const struct observer *observer, int threads)
 		struct range *all = &observer->ranges[i % observer->total],
 			     *own = &observer->ranges[i];
 
-		*all = (struct range){ MIN(all->low, own->low), MAX(all->high, own->high),
-				       all->sum + own->sum };
+		*all = (struct range){ .low = MIN(all->low, own->low),
+				       .high = MAX(all->high, own->high),
+				       .sum = all->sum + own->sum };
 	}
 }
 
@@ -165,8 +168,10 @@ int int8_observe(struct int8_calibration *calibration, const struct engine *exac
 		 struct error *err)
 {
 	const struct graph *graph = calibration->graph;
-	struct observer observer = { graph, exact, inputs,
-				     calloc(graph->node_count, sizeof(size_t)),
+	struct observer observer = { .graph = graph,
+				     .engine = exact,
+				     .inputs = inputs,
+				     .places = calloc(graph->node_count, sizeof(size_t)),
 				     .runners = calloc(pool->threads, sizeof(struct runner *)) };
 	int ret;
 
@@ -175,9 +180,10 @@ int int8_observe(struct int8_calibration *calibration, const struct engine *exac
 		observer.total += graph->nodes[i].shape.channels;
 	}
 	observer.ranges = calloc(pool->threads * observer.total + 1, sizeof(*observer.ranges));
-	ret = observer.places && observer.runners && observer.ranges ?
-		thread_pool_run(pool, count, observe_photo, &observer, err) :
-		error_memory(err);
+	if (observer.places && observer.runners && observer.ranges)
+		ret = thread_pool_run(pool, count, observe_photo, &observer, err);
+	else
+		ret = error_memory(err);
 	if (!ret) {
 		merge_threads(&observer, pool->threads);
 		ret = make_codings(calibration, &observer, count, err);

@@ -81,11 +81,22 @@ static int run_attention(const struct kernel *kernel, const struct step *step,
 	float *scores = operands->scratch;
 
 	for (int at = 0; !ret && at < channels; at += depth) {
-		struct matrix queries = { operands->in[0] + at, tokens, depth, channels };
-		struct matrix keys = { operands->in[1] + at, depth, tokens, channels,
+		struct matrix queries = { .values = operands->in[0] + at,
+					  .rows = tokens,
+					  .columns = depth,
+					  .stride = channels };
+		struct matrix keys = { .values = operands->in[1] + at,
+				       .rows = depth,
+				       .columns = tokens,
+				       .stride = channels,
 				       .transposed = true };
-		struct matrix values = { operands->in[2] + at, tokens, depth, channels };
-		struct matrix weights = { scores, tokens, tokens, tokens };
+		struct matrix values = { .values = operands->in[2] + at,
+					 .rows = tokens,
+					 .columns = depth,
+					 .stride = channels };
+		struct matrix weights = {
+			.values = scores, .rows = tokens, .columns = tokens, .stride = tokens
+		};
 
 		ret = matrix_multiply(scores, tokens, false, 1 / sqrtf((float)depth), queries, keys,
 				      err);
@@ -122,7 +133,7 @@ static const struct method methods[OP_COUNT] = {
 };
 
 /* The other operators are nearly always fused into a filter, or take no time to speak of. */
-static const struct method plain = { prepare_plain, run_plain };
+static const struct method plain = { .prepare = prepare_plain, .run = run_plain };
 
 static int prepare(void **result, size_t *scratch_size, const struct step *step, struct error *err)
 {

@@ -34,11 +34,14 @@ typedef const dnnl_memory_desc_t *layout_view;
 #define layout_release(layout) (void)(layout)
 #define append_sum(ops) dnnl_post_ops_append_sum(ops, 1)
 #define append_activation(ops, kind) dnnl_post_ops_append_eltwise(ops, 1, kind, 0, 0)
-#define describe(type, init, result, attributes, ...)                                              \
-	({                                                                                         \
-		type operation;                                                                    \
-		init(&operation, __VA_ARGS__) ?:                                                   \
-			dnnl_primitive_desc_create(result, &operation, attributes, machine, NULL); \
+#define describe(type, init, result, attributes, ...)                                        \
+	({                                                                                   \
+		type operation;                                                              \
+		dnnl_status_t status_ = init(&operation, __VA_ARGS__);                       \
+		if (!status_)                                                                \
+			status_ = dnnl_primitive_desc_create(result, &operation, attributes, \
+							     machine, NULL);                 \
+		status_;                                                                     \
 	})
 #define describe_convolution(...) \
 	describe(dnnl_convolution_desc_t, dnnl_dilated_convolution_forward_desc_init, __VA_ARGS__)
@@ -67,7 +70,7 @@ static char machine_description[64];
 static void start_machine(void)
 {
 	const dnnl_version_t *version = dnnl_version();
-	int limit = instructions_limit(&(struct error){ "" });
+	int limit = instructions_limit(&(struct error){ 0 });
 
 	if (limit == INSTRUCTIONS_SSE41 || limit == INSTRUCTIONS_AVX2)
 		dnnl_set_max_cpu_isa(limit == INSTRUCTIONS_AVX2 ? dnnl_cpu_isa_avx2 :
@@ -117,8 +120,9 @@ static dnnl_status_t execute(const_dnnl_primitive_t code, const struct binding *
 		made += !status;
 	}
 	if (!status)
-		status = dnnl_primitive_execute(code, stream, count, arguments) ?:
-			dnnl_stream_wait(stream);
+		status = dnnl_primitive_execute(code, stream, count, arguments);
+	if (!status)
+		status = dnnl_stream_wait(stream);
 	while (made--)
 		dnnl_memory_destroy(arguments[made].memory);
 	dnnl_stream_destroy(stream);
@@ -156,9 +160,12 @@ static dnnl_status_t make_attributes(dnnl_primitive_attr_t *attributes, const st
 	dnnl_post_ops_t after = NULL;
 	dnnl_status_t status;
 
-	status = dnnl_primitive_attr_create(attributes)						?:
-		dnnl_primitive_attr_set_scratchpad_mode(*attributes, dnnl_scratchpad_mode_user) ?:
-		dnnl_post_ops_create(&after);
+	status = dnnl_primitive_attr_create(attributes);
+	if (!status)
+		status = dnnl_primitive_attr_set_scratchpad_mode(*attributes,
+								 dnnl_scratchpad_mode_user);
+	if (!status)
+		status = dnnl_post_ops_create(&after);
 	if (!status && step->accumulates)
 		status = append_sum(after);
 	if (!status && step->activation)
@@ -181,8 +188,9 @@ static dnnl_alg_kind_t pooling_of(const struct node *node)
 {
 	if (node->op == OP_MAX_POOL)
 		return dnnl_pooling_max;
-	return node->window.counts_padding ? dnnl_pooling_avg_include_padding :
-					     dnnl_pooling_avg_exclude_padding;
+	if (node->window.counts_padding)
+		return dnnl_pooling_avg_include_padding;
+	return dnnl_pooling_avg_exclude_padding;
 }
 
 /* A linear layer goes as a 1x1 convolution, for which oneDNN 2 has much faster code. */
@@ -203,16 +211,20 @@ static dnnl_status_t describe_step(dnnl_primitive_desc_t *result, const struct s
 	dnnl_primitive_attr_t attributes = NULL;
 	dnnl_status_t status;
 
-	status = make_attributes(&attributes, step) ?: activation_layout(&in, step->in_shape);
-	status = status ?: activation_layout(&out, node->shape);
+	status = make_attributes(&attributes, step);
+	if (!status)
+		status = activation_layout(&in, step->in_shape);
+	if (!status)
+		status = activation_layout(&out, node->shape);
 	if (!status && (node->op == OP_MAX_POOL || node->op == OP_AVERAGE_POOL)) {
 		status = describe_pooling(result, attributes, dnnl_forward_inference,
 					  pooling_of(node), view(in), view(out), strides, size,
 					  no_dilation, near, far);
 	} else if (!status) {
-		status = weights_layout(&weights, step, false) ?:
-			layout_init(&bias, 1, (dnnl_dims_t){ node->shape.channels }, dnnl_f32,
-				    dnnl_a);
+		status = weights_layout(&weights, step, false);
+		if (!status)
+			status = layout_init(&bias, 1, (dnnl_dims_t){ node->shape.channels },
+					     dnnl_f32, dnnl_a);
 		if (!status)
 			status = describe_convolution(result, attributes, dnnl_forward_inference,
 						      dnnl_convolution_direct, view(in),
@@ -240,14 +252,16 @@ static dnnl_status_t pack_weights(struct primitive *primitive, const struct step
 	primitive->weights = pages_map(primitive->weights_size);
 	if (!primitive->weights)
 		return dnnl_out_of_memory;
-	status = weights_layout(&stored, step, true) ?:
-		dnnl_reorder_primitive_desc_create(&description, view(stored), machine, packed,
-						   machine, NULL);
-	status = status ?: dnnl_primitive_create(&reorder, description);
+	status = weights_layout(&stored, step, true);
+	if (!status)
+		status = dnnl_reorder_primitive_desc_create(&description, view(stored), machine,
+							    packed, machine, NULL);
+	if (!status)
+		status = dnnl_primitive_create(&reorder, description);
 	if (!status) {
 		const struct binding bindings[] = {
-			{ DNNL_ARG_FROM, view(stored), values },
-			{ DNNL_ARG_TO, packed, primitive->weights },
+			{ .role = DNNL_ARG_FROM, .layout = view(stored), .data = values },
+			{ .role = DNNL_ARG_TO, .layout = packed, .data = primitive->weights },
 		};
 
 		status = execute(reorder, bindings, ARRAY_SIZE(bindings));
@@ -270,16 +284,18 @@ int primitive_create(struct primitive **result, size_t *scratch_size, const stru
 	enter();
 	if (!primitive || !machine)
 		return error_memory(err);
-	ret = check(describe_step(&primitive->description, step) ?:
-			    dnnl_primitive_create(&primitive->code, primitive->description),
-		    what, err);
+	ret = check(describe_step(&primitive->description, step), what, err);
+	if (ret)
+		return ret;
+	ret = check(dnnl_primitive_create(&primitive->code, primitive->description), what, err);
 	if (ret)
 		return ret;
 	*scratch_size = dnnl_memory_desc_get_size(layout_of(primitive, DNNL_ARG_SCRATCHPAD));
 	if (!step->node->parameters[PARAMETER_WEIGHT].count)
 		return 0;
-	ret = step_load_filter(step, &weights, &primitive->bias, err) ?:
-		check(pack_weights(primitive, step, weights), what, err);
+	ret = step_load_filter(step, &weights, &primitive->bias, err);
+	if (!ret)
+		ret = check(pack_weights(primitive, step, weights), what, err);
 	free(weights);
 	return ret;
 }
@@ -288,11 +304,11 @@ int primitive_run(const struct primitive *primitive, const struct operands *oper
 		  struct error *err)
 {
 	struct binding bindings[] = {
-		{ DNNL_ARG_SRC, .data = operands->in[0] },
-		{ DNNL_ARG_DST, .data = operands->out },
-		{ DNNL_ARG_SCRATCHPAD, .data = operands->scratch },
-		{ DNNL_ARG_WEIGHTS, .data = primitive->weights },
-		{ DNNL_ARG_BIAS, .data = primitive->bias },
+		{ .role = DNNL_ARG_SRC, .data = operands->in[0] },
+		{ .role = DNNL_ARG_DST, .data = operands->out },
+		{ .role = DNNL_ARG_SCRATCHPAD, .data = operands->scratch },
+		{ .role = DNNL_ARG_WEIGHTS, .data = primitive->weights },
+		{ .role = DNNL_ARG_BIAS, .data = primitive->bias },
 	};
 	int count = primitive->weights ? 5 : 3;
 

@@ -110,9 +110,9 @@ static int prepare_filter(struct routine *routine, size_t *scratch_size, const s
 	float *weights;
 	int ret;
 
-	*filter = (struct f32_filter){ step->in_shape,
-				       step->node->shape,
-				       step->node->window,
+	*filter = (struct f32_filter){ .in = step->in_shape,
+				       .out = step->node->shape,
+				       .window = step->node->window,
 				       .accumulates = step->accumulates,
 				       .activation = activation_of(step),
 				       .skips_zeros = may_skip_zeros(step, routine->kernels) };
@@ -178,12 +178,24 @@ static int run_attention(const struct routine *routine, const struct step *step,
 
 /* The first that suits a step takes it. */
 static const struct rule rules[] = {
-	{ suits_small_winograd, prepare_filter, run_filter, F32_SMALL_WINOGRAD },
-	{ suits_winograd, prepare_filter, run_filter, F32_WINOGRAD },
-	{ suits_stem, prepare_filter, run_stem, F32_STEM },
-	{ suits_strassen, prepare_filter, run_filter, F32_STRASSEN },
-	{ suits_product, prepare_filter, run_filter, F32_PRODUCT },
-	{ suits_attention, prepare_attention, run_attention },
+	{ .suits = suits_small_winograd,
+	  .prepare = prepare_filter,
+	  .run = run_filter,
+	  .method = F32_SMALL_WINOGRAD },
+	{ .suits = suits_winograd,
+	  .prepare = prepare_filter,
+	  .run = run_filter,
+	  .method = F32_WINOGRAD },
+	{ .suits = suits_stem, .prepare = prepare_filter, .run = run_stem, .method = F32_STEM },
+	{ .suits = suits_strassen,
+	  .prepare = prepare_filter,
+	  .run = run_filter,
+	  .method = F32_STRASSEN },
+	{ .suits = suits_product,
+	  .prepare = prepare_filter,
+	  .run = run_filter,
+	  .method = F32_PRODUCT },
+	{ .suits = suits_attention, .prepare = prepare_attention, .run = run_attention },
 };
 
 int routine_create(struct routine **result, size_t *scratch_size, const struct step *step,
@@ -202,7 +214,7 @@ int routine_create(struct routine **result, size_t *scratch_size, const struct s
 		*result = malloc(sizeof(**result));
 		if (!*result)
 			return error_memory(err);
-		**result = (struct routine){ kernels, &rules[i] };
+		**result = (struct routine){ .kernels = kernels, .rule = &rules[i] };
 		return rules[i].prepare(*result, scratch_size, step, err);
 	}
 	return 0;

@@ -22,8 +22,9 @@ static void add_convolution(struct dnn_graph *graph, const struct gpu_task *task
 			    cudnnBackendDescriptor_t out)
 {
 	const struct window *window = &task->window;
-	struct shape filter = { window->height, window->width,
-				task->in_shape.channels / task->groups };
+	struct shape filter = { .height = window->height,
+				.width = window->width,
+				.channels = task->in_shape.channels / task->groups };
 	const struct attribute geometry[] = {
 		ONE(CONVOLUTION_COMP_TYPE, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT),
 		ONE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, cudnnConvolutionMode_t,
@@ -92,7 +93,9 @@ static void add_fused(struct dnn_graph *graph, const struct gpu_task *task,
 	add_pointwise(graph, summed, convolved, task->accumulates,
 		      tensor(graph, TENSOR_RESIDUAL, task->batch, task->shape));
 	add_pointwise(graph, biased, summed, 1,
-		      tensor(graph, TENSOR_BIAS, 1, (struct shape){ 1, 1, task->shape.channels }));
+		      tensor(graph, TENSOR_BIAS, 1,
+			     (struct shape){
+				     .height = 1, .width = 1, .channels = task->shape.channels }));
 	if (task->activation)
 		add_pointwise(graph, out, biased, 0, NULL);
 }

@@ -57,9 +57,10 @@ static int check(cudnnStatus_t status, struct error *err)
 {
 	bool full = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
 
-	return status ?
-		runtime_blame(full ? -ENOMEM : -EIO, "cuDNN", cudnnGetErrorString(status), err) :
-		0;
+	if (status)
+		return runtime_blame(full ? -ENOMEM : -EIO, "cuDNN", cudnnGetErrorString(status),
+				     err);
+	return 0;
 }
 
 int dnn_describe(struct dnn_graph *graph, const struct gpu_task *task, struct error *err)
@@ -187,22 +188,36 @@ static int start_cudnn(struct gpu_queue *queue, struct error *err)
 	return ret;
 }
 
-int dnn_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank, struct error *err)
+/* Describe the routine's task, and join its operations into one descriptor. */
+static int describe_operations(struct gpu_queue *queue, struct gpu_routine *routine,
+			       cudnnBackendDescriptor_t *operations, struct error *err)
 {
 	struct dnn_graph *graph = &routine->graph;
-	int ret = start_cudnn(queue, err) ?: dnn_describe(graph, &routine->task, err);
+	int ret = dnn_describe(graph, &routine->task, err);
 	const struct attribute attributes[] = {
 		ONE(OPERATIONGRAPH_HANDLE, HANDLE, cudnnHandle_t, queue->cudnn),
 		{ CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
 		  graph->operation_count, graph->operations },
 	};
-	cudnnBackendDescriptor_t operations;
 
 	if (ret)
 		return ret;
-	operations = dnn_make(graph, OPERATIONGRAPH, attributes);
+	*operations = dnn_make(graph, OPERATIONGRAPH, attributes);
 	if (graph->status)
 		return runtime_blame(-ENOENT, "cuDNN", cudnnGetErrorString(graph->status), err);
+	return 0;
+}
+
+int dnn_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank, struct error *err)
+{
+	cudnnBackendDescriptor_t operations = NULL;
+	int ret = start_cudnn(queue, err);
+
+	if (ret)
+		return ret;
+	ret = describe_operations(queue, routine, &operations, err);
+	if (ret)
+		return ret;
 	ret = search(queue, routine, operations, CUDNN_HEUR_MODE_A, &rank);
 	if (ret == -ENOENT)
 		ret = search(queue, routine, operations, CUDNN_HEUR_MODE_FALLBACK, &rank);
@@ -237,7 +252,9 @@ int dnn_perform(struct gpu_queue *queue, const struct gpu_routine *routine,
 	for (int i = 0; i < graph->operand_count; i++)
 		addresses[i] = by_id[graph->operands[i]];
 	pack = dnn_make(&call, VARIANT_PACK, attributes);
-	status = call.status ?: cudnnBackendExecute(queue->cudnn, graph->plan, pack);
+	status = call.status;
+	if (!status)
+		status = cudnnBackendExecute(queue->cudnn, graph->plan, pack);
 	dnn_release(&call);
 	return check(status, err);
 }

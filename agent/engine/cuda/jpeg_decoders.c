@@ -160,15 +160,23 @@ static nvjpegStatus_t start_lone(struct lone_decoder *lone, nvjpegHandle_t handl
 	if (lone->ready || !handle)
 		return handle ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_NOT_INITIALIZED;
 	release_lone(lone);
-	status = nvjpegDecoderCreate(handle, NVJPEG_BACKEND_GPU_HYBRID, &lone->decoder) ?:
-		nvjpegDecoderStateCreate(handle, lone->decoder, &lone->state)		?:
-		nvjpegBufferPinnedCreate(handle, NULL, &lone->pinned)			?:
-		nvjpegBufferDeviceCreate(handle, NULL, &lone->memory)			?:
-		nvjpegDecodeParamsCreate(handle, &lone->parameters)			?:
-		nvjpegJpegStreamCreate(handle, &lone->file)				?:
-		nvjpegDecodeParamsSetOutputFormat(lone->parameters, NVJPEG_OUTPUT_RGBI) ?:
-		nvjpegStateAttachPinnedBuffer(lone->state, lone->pinned)		?:
-		nvjpegStateAttachDeviceBuffer(lone->state, lone->memory);
+	status = nvjpegDecoderCreate(handle, NVJPEG_BACKEND_GPU_HYBRID, &lone->decoder);
+	if (!status)
+		status = nvjpegDecoderStateCreate(handle, lone->decoder, &lone->state);
+	if (!status)
+		status = nvjpegBufferPinnedCreate(handle, NULL, &lone->pinned);
+	if (!status)
+		status = nvjpegBufferDeviceCreate(handle, NULL, &lone->memory);
+	if (!status)
+		status = nvjpegDecodeParamsCreate(handle, &lone->parameters);
+	if (!status)
+		status = nvjpegJpegStreamCreate(handle, &lone->file);
+	if (!status)
+		status = nvjpegDecodeParamsSetOutputFormat(lone->parameters, NVJPEG_OUTPUT_RGBI);
+	if (!status)
+		status = nvjpegStateAttachPinnedBuffer(lone->state, lone->pinned);
+	if (!status)
+		status = nvjpegStateAttachDeviceBuffer(lone->state, lone->memory);
 	lone->ready = !status;
 	return status;
 }
@@ -176,14 +184,16 @@ static nvjpegStatus_t start_lone(struct lone_decoder *lone, nvjpegHandle_t handl
 static nvjpegStatus_t decode_alone(struct gpu_queue *queue, const struct gpu_jpeg *jpeg)
 {
 	nvjpegHandle_t handle = queue->device->decoders[DECODER_GENERAL];
-	nvjpegImage_t image = { { jpeg->pixels }, { jpeg->pitch } };
+	nvjpegImage_t image = { .channel = { jpeg->pixels }, .pitch = { jpeg->pitch } };
 	struct lone_decoder *lone = &queue->lone;
 	nvjpegStatus_t status;
 
-	status = start_lone(lone, handle)						?:
-		nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, lone->file) ?:
-		nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters,
-				     lone->file);
+	status = start_lone(lone, handle);
+	if (!status)
+		status = nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, lone->file);
+	if (!status)
+		status = nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters,
+					      lone->file);
 	if (!status)
 		status = nvjpegDecodeJpegTransferToDevice(handle, lone->decoder, lone->state,
 							  lone->file, queue->stream);
@@ -197,6 +207,8 @@ static nvjpegStatus_t decode_alone(struct gpu_queue *queue, const struct gpu_jpe
 static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *groups,
 				    const struct gpu_jpeg *jpegs, size_t count)
 {
+	nvjpegStatus_t status;
+
 	for (const struct gpu_jpeg *jpeg = jpegs; jpeg < jpegs + count; jpeg++) {
 		enum decoder_kind kind = choose(queue, jpeg);
 		struct group *group = &groups[kind];
@@ -204,8 +216,7 @@ static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *group
 		if (kind == DECODER_KINDS)
 			continue;
 		if (kind == DECODER_GENERAL && (int64_t)jpeg->width * jpeg->height > LARGE_PIXELS) {
-			nvjpegStatus_t status = decode_alone(queue, jpeg);
-
+			status = decode_alone(queue, jpeg);
 			if (status)
 				return status;
 			continue;
@@ -214,10 +225,12 @@ static nvjpegStatus_t decode_groups(struct gpu_queue *queue, struct group *group
 		group->data[group->count] = jpeg->data;
 		group->sizes[group->count] = jpeg->size;
 		group->images[group->count++] =
-			(nvjpegImage_t){ { jpeg->pixels }, { jpeg->pitch } };
+			(nvjpegImage_t){ .channel = { jpeg->pixels }, .pitch = { jpeg->pitch } };
 	}
-	return decode_group(queue, DECODER_HARDWARE, &groups[DECODER_HARDWARE]) ?:
-		decode_group(queue, DECODER_GENERAL, &groups[DECODER_GENERAL]);
+	status = decode_group(queue, DECODER_HARDWARE, &groups[DECODER_HARDWARE]);
+	if (status)
+		return status;
+	return decode_group(queue, DECODER_GENERAL, &groups[DECODER_GENERAL]);
 }
 
 int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t count,
@@ -225,8 +238,11 @@ int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_
 {
 	struct group groups[DECODER_KINDS] = { 0 };
 	nvjpegStatus_t status = decode_groups(queue, groups, jpegs, count);
+	int ret;
 
 	/* Its manual does not say when it has finished with the arrays. */
-	return runtime_check(cudaStreamSynchronize(queue->stream), "decoding", err) ?:
-		check(status, err);
+	ret = runtime_check(cudaStreamSynchronize(queue->stream), "decoding", err);
+	if (ret)
+		return ret;
+	return check(status, err);
 }

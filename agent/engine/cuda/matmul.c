@@ -21,22 +21,25 @@
 
 static int check(cublasStatus_t status, struct error *err)
 {
-	return status ? runtime_blame(status == CUBLAS_STATUS_ALLOC_FAILED ? -ENOMEM : -EIO,
-				      "cuBLASLt", cublasLtGetStatusString(status), err) :
-			0;
+	if (status)
+		return runtime_blame(status == CUBLAS_STATUS_ALLOC_FAILED ? -ENOMEM : -EIO,
+				     "cuBLASLt", cublasLtGetStatusString(status), err);
+	return 0;
 }
 
 /* @rows and @columns are ours. */
 static cublasStatus_t lay_out(cublasLtMatrixLayout_t *layout, cudaDataType type, int rows,
 			      int columns, struct gpu_matrix matrix, int batch)
 {
-	cublasStatus_t status =
-		cublasLtMatrixLayoutCreate(layout, type, columns, rows, matrix.row_stride);
+	cublasStatus_t status;
 
+	status = cublasLtMatrixLayoutCreate(layout, type, columns, rows, matrix.row_stride);
 	if (status || batch == 1)
 		return status;
-	return set_layout(*layout, BATCH_COUNT, int32_t, batch) ?:
-		set_layout(*layout, STRIDED_BATCH_OFFSET, int64_t, matrix.item_stride);
+	status = set_layout(*layout, BATCH_COUNT, int32_t, batch);
+	if (status)
+		return status;
+	return set_layout(*layout, STRIDED_BATCH_OFFSET, int64_t, matrix.item_stride);
 }
 
 int product_describe(struct product *product, const struct gpu_task *task, struct error *err)
@@ -65,8 +68,9 @@ int product_describe(struct product *product, const struct gpu_task *task, struc
 	if (!status)
 		status = lay_out(&product->out, task->f32_output ? CUDA_R_32F : CUDA_R_16F,
 				 task->rows, task->columns, task->out, task->batch);
-	return status ? error_set(err, -EINVAL, "cuBLASLt: %s", cublasLtGetStatusString(status)) :
-			0;
+	if (status)
+		return error_set(err, -EINVAL, "cuBLASLt: %s", cublasLtGetStatusString(status));
+	return 0;
 }
 
 /* Left alone, it would count on 256-byte alignment, and might add partial sums in fp16. */
@@ -76,15 +80,23 @@ static cublasStatus_t state_preferences(cublasLtMatmulPreference_t preference,
 	uint32_t out_alignment = task->f32_output ? 16 : task->alignment;
 	cublasStatus_t status;
 
-	status = set_preference(preference, MAX_WORKSPACE_BYTES, uint64_t, task->workspace_size) ?:
-		set_preference(preference, REDUCTION_SCHEME_MASK, uint32_t,
-			       CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+	status = set_preference(preference, MAX_WORKSPACE_BYTES, uint64_t, task->workspace_size);
 	if (status)
 		return status;
-	return set_preference(preference, MIN_ALIGNMENT_A_BYTES, uint32_t, task->alignment)  ?:
-		set_preference(preference, MIN_ALIGNMENT_B_BYTES, uint32_t, task->alignment) ?:
-		set_preference(preference, MIN_ALIGNMENT_C_BYTES, uint32_t, out_alignment)   ?:
-		set_preference(preference, MIN_ALIGNMENT_D_BYTES, uint32_t, out_alignment);
+	status = set_preference(preference, REDUCTION_SCHEME_MASK, uint32_t,
+				CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+	if (status)
+		return status;
+	status = set_preference(preference, MIN_ALIGNMENT_A_BYTES, uint32_t, task->alignment);
+	if (status)
+		return status;
+	status = set_preference(preference, MIN_ALIGNMENT_B_BYTES, uint32_t, task->alignment);
+	if (status)
+		return status;
+	status = set_preference(preference, MIN_ALIGNMENT_C_BYTES, uint32_t, out_alignment);
+	if (status)
+		return status;
+	return set_preference(preference, MIN_ALIGNMENT_D_BYTES, uint32_t, out_alignment);
 }
 
 static int32_t setting_of(const cublasLtMatmulAlgo_t *algorithm,
@@ -106,15 +118,20 @@ int product_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int ra
 	cublasStatus_t status;
 	int ret, split, count = 0;
 
-	ret = check(queue->cublas ? CUBLAS_STATUS_SUCCESS : cublasLtCreate(&queue->cublas), err) ?:
-		product_describe(product, &routine->task, err) ?:
-		check(cublasLtMatmulPreferenceCreate(&preference), err);
+	ret = check(queue->cublas ? CUBLAS_STATUS_SUCCESS : cublasLtCreate(&queue->cublas), err);
 	if (ret)
 		return ret;
-	status = state_preferences(preference, &routine->task) ?:
-		cublasLtMatmulAlgoGetHeuristic(queue->cublas, product->operation, product->weights,
-					       product->in, product->out, product->out, preference,
-					       ALGORITHMS, results, &count);
+	ret = product_describe(product, &routine->task, err);
+	if (ret)
+		return ret;
+	ret = check(cublasLtMatmulPreferenceCreate(&preference), err);
+	if (ret)
+		return ret;
+	status = state_preferences(preference, &routine->task);
+	if (!status)
+		status = cublasLtMatmulAlgoGetHeuristic(
+			queue->cublas, product->operation, product->weights, product->in,
+			product->out, product->out, preference, ALGORITHMS, results, &count);
 	cublasLtMatmulPreferenceDestroy(preference);
 	if (status && status != CUBLAS_STATUS_NOT_SUPPORTED)
 		return check(status, err);

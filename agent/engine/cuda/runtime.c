@@ -29,9 +29,10 @@ static int find_card(int index, struct cudaDeviceProp *card, struct error *err)
 		return error_set(err, -ENODEV, "the %s is older than a T4", card->name);
 	/* Waiting threads sleep, and leave the cores to those that decode. */
 	status = cudaInitDevice(index, cudaDeviceScheduleBlockingSync, cudaInitDeviceFlagsAreValid);
-	return status == cudaSuccess ? 0 :
-				       error_set(err, -ENODEV, "the %s does not start: %s",
-						 card->name, cudaGetErrorString(status));
+	if (status == cudaSuccess)
+		return 0;
+	return error_set(err, -ENODEV, "the %s does not start: %s", card->name,
+			 cudaGetErrorString(status));
 }
 
 static void describe(struct gpu_device *device, const struct cudaDeviceProp *card,
@@ -59,8 +60,10 @@ static int open_device(struct gpu_device **device, int index, struct gpu_facts *
 		       struct error *err)
 {
 	struct cudaDeviceProp card;
-	int ret = find_card(index, &card, err) ?: select_device(&(struct gpu_device){ index }, err);
-
+	int ret = find_card(index, &card, err);
+	if (ret)
+		return ret;
+	ret = select_device(&(struct gpu_device){ .index = index }, err);
 	if (ret)
 		return ret;
 	*device = calloc(1, sizeof(**device));
@@ -89,9 +92,10 @@ static size_t free_memory(struct gpu_device *device)
 
 static int allocate(struct gpu_device *device, void **memory, size_t size, struct error *err)
 {
-	int ret = select_device(device, err) ?:
-		runtime_check(cudaMalloc(memory, size), "allocating", err);
+	int ret = select_device(device, err);
 
+	if (!ret)
+		ret = runtime_check(cudaMalloc(memory, size), "allocating", err);
 	if (ret)
 		*memory = NULL;
 	return ret;
@@ -105,9 +109,13 @@ static void release(struct gpu_device *device, void *memory)
 
 static int pin(struct gpu_device *device, void *pages, size_t size, struct error *err)
 {
-	return select_device(device, err) ?:
-		runtime_check(cudaHostRegister(pages, size, cudaHostRegisterDefault),
-			      "pinning memory", err);
+	int ret;
+
+	ret = select_device(device, err);
+	if (ret)
+		return ret;
+	return runtime_check(cudaHostRegister(pages, size, cudaHostRegisterDefault),
+			     "pinning memory", err);
 }
 
 static void unpin(struct gpu_device *device, void *pages)
@@ -143,9 +151,11 @@ static int queue_create(struct gpu_device *device, struct gpu_queue **result, st
 	if (!queue)
 		return error_memory(err);
 	queue->device = device;
-	ret = select_device(device, err) ?:
-		runtime_check(cudaStreamCreateWithFlags(&queue->stream, cudaStreamNonBlocking),
-			      "making a stream", err);
+	ret = select_device(device, err);
+	if (!ret)
+		ret = runtime_check(
+			cudaStreamCreateWithFlags(&queue->stream, cudaStreamNonBlocking),
+			"making a stream", err);
 	if (!ret)
 		ret = runtime_check(cudaEventCreateWithFlags(&queue->event, cudaEventDisableTiming),
 				    "making an event", err);
@@ -160,8 +170,12 @@ static int queue_create(struct gpu_device *device, struct gpu_queue **result, st
 
 static int wait_for(struct gpu_queue *queue, struct error *err)
 {
-	return select_device(queue->device, err) ?:
-		runtime_check(cudaStreamSynchronize(queue->stream), "computing", err);
+	int ret;
+
+	ret = select_device(queue->device, err);
+	if (ret)
+		return ret;
+	return runtime_check(cudaStreamSynchronize(queue->stream), "computing", err);
 }
 
 static void discard(struct gpu_routine *routine)
@@ -201,8 +215,10 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 
 	if (!ret) {
 		(*routine)->task = *task;
-		ret = task->kind == GPU_PRODUCT ? product_prepare(queue, *routine, rank, err) :
-						  dnn_prepare(queue, *routine, rank, err);
+		if (task->kind == GPU_PRODUCT)
+			ret = product_prepare(queue, *routine, rank, err);
+		else
+			ret = dnn_prepare(queue, *routine, rank, err);
 	}
 	return finish_routine(routine, ret);
 }
@@ -210,9 +226,13 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 /* Relaxed, since other threads go on allocating for the model that this one is to replace. */
 static int start_recording(struct gpu_queue *queue, struct error *err)
 {
-	return select_device(queue->device, err) ?:
-		runtime_check(cudaStreamBeginCapture(queue->stream, cudaStreamCaptureModeRelaxed),
-			      "recording", err);
+	int ret;
+
+	ret = select_device(queue->device, err);
+	if (ret)
+		return ret;
+	return runtime_check(cudaStreamBeginCapture(queue->stream, cudaStreamCaptureModeRelaxed),
+			     "recording", err);
 }
 
 static int end_recording(struct gpu_queue *queue, struct gpu_routine **routine, struct error *err)
@@ -221,8 +241,9 @@ static int end_recording(struct gpu_queue *queue, struct gpu_routine **routine, 
 	int ret;
 
 	*routine = NULL;
-	ret = runtime_check(cudaStreamEndCapture(queue->stream, &graph), "recording", err) ?:
-		start_routine(queue, routine, err);
+	ret = runtime_check(cudaStreamEndCapture(queue->stream, &graph), "recording", err);
+	if (!ret)
+		ret = start_routine(queue, routine, err);
 	if (!ret)
 		ret = runtime_check(cudaGraphInstantiateWithFlags(&(*routine)->recording, graph, 0),
 				    "making a graph", err);
@@ -233,9 +254,13 @@ static int end_recording(struct gpu_queue *queue, struct gpu_routine **routine, 
 
 static int copy(struct gpu_queue *queue, void *to, const void *from, size_t size, struct error *err)
 {
-	return select_device(queue->device, err) ?:
-		runtime_check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, queue->stream),
-			      "copying", err);
+	int ret;
+
+	ret = select_device(queue->device, err);
+	if (ret)
+		return ret;
+	return runtime_check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, queue->stream),
+			     "copying", err);
 }
 
 static int launch(struct gpu_queue *queue, const struct cuda_call *call, struct error *err)
@@ -259,8 +284,9 @@ static int perform(struct gpu_queue *queue, const struct gpu_routine *routine,
 	if (routine->recording)
 		return runtime_check(cudaGraphLaunch(routine->recording, queue->stream),
 				     "launching a graph", err);
-	return routine->task.kind == GPU_PRODUCT ? product_perform(queue, routine, operands, err) :
-						   dnn_perform(queue, routine, operands, err);
+	if (routine->task.kind == GPU_PRODUCT)
+		return product_perform(queue, routine, operands, err);
+	return dnn_perform(queue, routine, operands, err);
 }
 
 static int time_recording(struct gpu_queue *queue, const struct gpu_routine *recording,
@@ -292,16 +318,22 @@ static const char *name_of(const struct gpu_routine *routine)
 static int decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t count,
 		  struct error *err)
 {
-	return wait_for(queue, err) ?: decoders_decode(queue, jpegs, count, err);
+	int ret;
+
+	ret = wait_for(queue, err);
+	if (ret)
+		return ret;
+	return decoders_decode(queue, jpegs, count, err);
 }
 
 static int follow(struct gpu_queue *queue, struct gpu_queue *leader, struct error *err)
 {
 	int ret;
 
-	ret = select_device(queue->device, err) ?:
-		runtime_check(cudaEventRecord(queue->event, leader->stream), "ordering streams",
-			      err);
+	ret = select_device(queue->device, err);
+	if (ret)
+		return ret;
+	ret = runtime_check(cudaEventRecord(queue->event, leader->stream), "ordering streams", err);
 	if (ret)
 		return ret;
 	return runtime_check(cudaStreamWaitEvent(queue->stream, queue->event, 0),

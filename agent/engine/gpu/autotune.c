@@ -49,7 +49,7 @@ static int try_routine(struct tuning *tuning, int number, int rank, struct error
 	struct choice *choice = &tuning->program->choices[tuning->index];
 	const struct method *method = &tuning->methods[number];
 	char time[32];
-	int ret = 0;
+	int waited, ret = 0;
 
 	*choice = (struct choice){ .method = *method, .candidate = 1 + number * RANKS + rank };
 	for (int i = 0; !ret && i < method->task_count; i++) {
@@ -66,7 +66,9 @@ static int try_routine(struct tuning *tuning, int number, int rank, struct error
 		note_trial(tuning, choice, ret ? err->message : time);
 
 	/* A failure may have left the routine in the queue. */
-	ret = operations->wait(network->queue, err) ?: ret;
+	waited = operations->wait(network->queue, err);
+	if (waited)
+		ret = waited;
 	if (ret || choice->seconds >= tuning->best.seconds) {
 		discard_routines(network, choice);
 		return ret;

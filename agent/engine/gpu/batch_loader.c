@@ -51,9 +51,13 @@ static int allocate(struct feeder *feeder, struct error *err)
 		return ret;
 	}
 	feeder->staging = staging;
-	ret = operations->queue_create(device, &feeder->queue, err)				  ?:
-		operations->allocate(device, (void **)&feeder->mirror, feeder->staging_size, err) ?:
-		operations->allocate(device, (void **)&feeder->decoded, engine->decoded_size, err);
+	ret = operations->queue_create(device, &feeder->queue, err);
+	if (ret)
+		return ret;
+	ret = operations->allocate(device, (void **)&feeder->mirror, feeder->staging_size, err);
+	if (ret)
+		return ret;
+	ret = operations->allocate(device, (void **)&feeder->decoded, engine->decoded_size, err);
 	if (ret)
 		return ret;
 	return operations->allocate(device, (void **)&feeder->input,
@@ -101,7 +105,7 @@ static void *stage(struct feeder *feeder, const void *data, size_t size)
 static struct cuda_axis stage_axis(struct feeder *feeder, const struct resample_axis *axis)
 {
 	size_t stride = resample_axis_stride(axis), size = axis->count * sizeof(int32_t);
-	struct cuda_axis staged = { axis->count, (int)stride };
+	struct cuda_axis staged = { .count = axis->count, .stride = (int)stride };
 
 	staged.first = stage(feeder, axis->first, size);
 	staged.taps = stage(feeder, axis->taps, size);
@@ -120,8 +124,11 @@ static struct cuda_axis stage_identity(struct feeder *feeder, int count)
 		taps[i] = 1;
 		weights[i] = 1 << RESAMPLE_BITS;
 	}
-	return (struct cuda_axis){ count, 1, mirrored(feeder, first), mirrored(feeder, taps),
-				   mirrored(feeder, weights) };
+	return (struct cuda_axis){ .count = count,
+				   .stride = 1,
+				   .first = mirrored(feeder, first),
+				   .taps = mirrored(feeder, taps),
+				   .weights = mirrored(feeder, weights) };
 }
 
 static void stage_pixels(struct feeder *feeder, struct cuda_picture *staged,
@@ -169,8 +176,10 @@ static int stage_photo(struct feeder *feeder, struct cuda_picture *staged, struc
 		stage_pixels(feeder, staged, &jpeg->picture);
 		return 0;
 	}
-	ret = fits(feeder, jpeg) ? palette_find(feeder, &staged->colours, &jpeg->colour, err) :
-				   -EFBIG;
+	if (fits(feeder, jpeg))
+		ret = palette_find(feeder, &staged->colours, &jpeg->colour, err);
+	else
+		ret = -EFBIG;
 	if (ret) {
 		photo->result = GPU_UNDECODED;
 		return ret == ERROR_GPU_LOST ? ret : 0;
@@ -211,8 +220,9 @@ static int launch(struct feeder *feeder, enum cuda_kernel kernel, size_t first, 
 	struct cuda_call call = {
 		.kernel = kernel,
 		.batch = (int)(end - first),
-		.shape = { engine->preprocess.height, engine->preprocess.width,
-			   CUDA_INPUT_CHANNELS },
+		.shape = { .height = engine->preprocess.height,
+			   .width = engine->preprocess.width,
+			   .channels = CUDA_INPUT_CHANNELS },
 		.out = feeder->input + first * engine->network.input_size,
 		.pictures = mirrored(feeder, &feeder->pictures[first]),
 	};
@@ -245,8 +255,9 @@ static int decode_together(struct feeder *feeder, struct gpu_photo *const *photo
 	}
 	if (!count)
 		return 0;
-	ret = launch(feeder, CUDA_MARK, first, end, err) ?:
-		engine->gpu->operations->decode(feeder->queue, jpegs, count, err);
+	ret = launch(feeder, CUDA_MARK, first, end, err);
+	if (!ret)
+		ret = engine->gpu->operations->decode(feeder->queue, jpegs, count, err);
 	if (ret == -ENOMEM && count > 1)
 		engine->decode_batch = MIN(engine->decode_batch, count / 2);
 	return ret;
@@ -296,10 +307,13 @@ int feeder_load(struct feeder *feeder, struct gpu_photo *const *photos, size_t c
 
 	ret = operations->copy(feeder->queue, mirrored(feeder, feeder->pictures), feeder->pictures,
 			       feeder->staging + feeder->staged - (char *)feeder->pictures, err);
-	for (size_t i = 0, first = 0; !ret && i < groups; first = ends[i++])
-		ret = decode(feeder, photos, first, ends[i], err)	     ?:
-			launch(feeder, CUDA_FIND_MARKS, first, ends[i], err) ?:
-			launch(feeder, CUDA_RESIZE, first, ends[i], err);
+	for (size_t i = 0, first = 0; !ret && i < groups; first = ends[i++]) {
+		ret = decode(feeder, photos, first, ends[i], err);
+		if (!ret)
+			ret = launch(feeder, CUDA_FIND_MARKS, first, ends[i], err);
+		if (!ret)
+			ret = launch(feeder, CUDA_RESIZE, first, ends[i], err);
+	}
 	if (ret)
 		return ret;
 	return operations->copy(feeder->queue, feeder->pictures, mirrored(feeder, feeder->pictures),

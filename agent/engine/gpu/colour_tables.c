@@ -10,7 +10,9 @@
 static int make(struct feeder *feeder, struct palette *palette, const struct colour_source *source,
 		struct error *err)
 {
-	struct picture colours = { calloc(ENTRIES, PIXEL_BYTES), SIDE * SIDE, SIDE };
+	struct picture colours = { .pixels = calloc(ENTRIES, PIXEL_BYTES),
+				   .width = SIDE * SIDE,
+				   .height = SIDE };
 	const struct gpu *gpu = feeder->engine->gpu;
 	int ret;
 
@@ -47,8 +49,10 @@ int palette_find(struct feeder *feeder, const uint8_t **table, const struct colo
 	       !colour_converter_serves(&engine->palettes[at].converter, source))
 		at++;
 	if (at == engine->palette_count) {
-		ret = at < PALETTE_LIMIT ? make(feeder, &engine->palettes[at], source, err) :
-					   -ENOSPC;
+		if (at < PALETTE_LIMIT)
+			ret = make(feeder, &engine->palettes[at], source, err);
+		else
+			ret = -ENOSPC;
 		engine->palette_count += !ret;
 	}
 	if (!ret)

@@ -43,8 +43,9 @@ struct guard {
 static int make_subject(struct guard *guard, struct subject *subject, int number, int zoom)
 {
 	const struct preprocess *preprocess = &guard->engine->preprocess;
-	struct decode_settings settings = { *preprocess, DEFAULT_PIXEL_LIMIT,
-					    DECODE_SECONDS_LIMIT };
+	struct decode_settings settings = { .preprocess = *preprocess,
+					    .pixel_limit = DEFAULT_PIXEL_LIMIT,
+					    .seconds_limit = DECODE_SECONDS_LIMIT };
 	size_t pixels = (size_t)preprocess->width * preprocess->height;
 	struct picture *picture = &subject->decoded.jpeg.picture;
 	unsigned int flags =
@@ -99,9 +100,9 @@ static int judge(struct guard *guard, const float *expected, size_t count, bool 
 	if (!isfinite(error))
 		return error_set(guard->err, -EDOM,
 				 "its values are not finite, as when fp16 overflows");
-	return error <= (large ? LARGE_TOLERANCE : CPU_CHECK_TOLERANCE) ?
-		0 :
-		error_set(guard->err, -EDOM, "it differs from the CPU's by %.0f%%", 100 * error);
+	if (error <= (large ? LARGE_TOLERANCE : CPU_CHECK_TOLERANCE))
+		return 0;
+	return error_set(guard->err, -EDOM, "it differs from the CPU's by %.0f%%", 100 * error);
 }
 
 static int fetch(struct guard *guard, struct gpu_queue *queue, const void *values, size_t count)
@@ -138,8 +139,9 @@ static int check_decoder(struct guard *guard, struct subject *subjects, size_t c
 
 	for (size_t i = 0; i < batch; i++)
 		photos[i] = &subjects[i % count].encoded;
-	ret = feeder_load(feeder, photos, batch, guard->err) ?:
-		guard->engine->gpu->operations->wait(feeder->queue, guard->err);
+	ret = feeder_load(feeder, photos, batch, guard->err);
+	if (!ret)
+		ret = guard->engine->gpu->operations->wait(feeder->queue, guard->err);
 	for (size_t i = 0; !ret && i < batch; i++) {
 		if (photos[i]->result != GPU_DONE || feeder->pictures[i].skipped)
 			continue;
@@ -187,10 +189,14 @@ static int load_batch(struct guard *guard, int batch, struct gpu_photo **photos)
 		photos[i] = &guard->subjects[i == batch - 1].decoded;
 	for (int i = 0; i < PHOTOS; i++)
 		runner_load(guard->subjects[i].runner, guard->subjects[i].input);
-	ret = feeder_load(feeder, photos, batch, guard->err) ?:
-		operations->copy(feeder->queue, network->input, feeder->input,
-				 batch * network->input_size, guard->err);
-	return ret ?: operations->wait(feeder->queue, guard->err);
+	ret = feeder_load(feeder, photos, batch, guard->err);
+	if (ret)
+		return ret;
+	ret = operations->copy(feeder->queue, network->input, feeder->input,
+			       batch * network->input_size, guard->err);
+	if (ret)
+		return ret;
+	return operations->wait(feeder->queue, guard->err);
 }
 
 static int check_step(struct guard *guard, const struct program *program, int index)
@@ -204,9 +210,12 @@ static int check_step(struct guard *guard, const struct program *program, int in
 	for (int i = program->batch == 1; !ret && i < PHOTOS; i++) {
 		struct subject *subject = &guard->subjects[i];
 
-		ret = runner_step(subject->runner, index, &subject->expected, guard->err) ?:
-			fetch(guard, network->queue, out + count * i * (program->batch - 1), count);
-		ret = ret ?: judge(guard, subject->expected, count, false);
+		ret = runner_step(subject->runner, index, &subject->expected, guard->err);
+		if (!ret)
+			ret = fetch(guard, network->queue, out + count * i * (program->batch - 1),
+				    count);
+		if (!ret)
+			ret = judge(guard, subject->expected, count, false);
 	}
 	if (ret)
 		step_blame(network->graph, step, guard->err);
@@ -220,9 +229,10 @@ static int check_labels(struct guard *guard, const struct subject *subject)
 	size_t count = guard->network->class_count;
 	struct runner *runner;
 	bool agrees = true, independent = guard->network->graph->multi_label;
-	int ret = runner_create(&runner, guard->classifier, guard->err) ?:
-		runner_run(runner, subject->scores, guard->got, 1, guard->err);
+	int ret = runner_create(&runner, guard->classifier, guard->err);
 
+	if (!ret)
+		ret = runner_run(runner, subject->scores, guard->got, 1, guard->err);
 	runner_destroy(runner);
 	if (ret)
 		return ret;
@@ -284,9 +294,10 @@ static int prepare(struct guard *guard)
 		return error_memory(guard->err);
 	ret = engine_create(&guard->cpu, ENGINE_CPU, network->graph, backbone, guard->err);
 	if (!ret && network->class_count)
-		ret = engine_create(&guard->classifier, ENGINE_CPU, network->graph,
-				    (struct block_range){ backbone.end, backbone.end + 1 },
-				    guard->err);
+		ret = engine_create(
+			&guard->classifier, ENGINE_CPU, network->graph,
+			(struct block_range){ .first = backbone.end, .end = backbone.end + 1 },
+			guard->err);
 	for (int i = 0; !ret && i < PHOTOS; i++)
 		ret = make_subject(guard, &guard->subjects[i], i, 1);
 	return ret;
@@ -294,16 +305,21 @@ static int prepare(struct guard *guard)
 
 int cpu_check_run(struct gpu_engine *engine, struct cpu_check_report *report, struct error *err)
 {
-	struct guard guard = { engine, &engine->network, .report = report, .err = err };
+	struct guard guard = {
+		.engine = engine, .network = &engine->network, .report = report, .err = err
+	};
 	int ret;
 
-	*report = (struct cpu_check_report){ engine->network.plan.step_count, .worst_cosine = 1 };
-	ret = prepare(&guard) ?: check_decoders(&guard);
+	*report = (struct cpu_check_report){ .layers = engine->network.plan.step_count,
+					     .worst_cosine = 1 };
+	ret = prepare(&guard);
+	if (!ret)
+		ret = check_decoders(&guard);
 	for (int i = 0; !ret && i < engine->network.program_count; i++)
 		ret = check_program(&guard, &engine->network.programs[i]);
 
 	/* After a failure, queued work may still refer to the subjects. */
-	engine->gpu->operations->wait(engine->idle[0]->queue, &(struct error){ "" });
+	engine->gpu->operations->wait(engine->idle[0]->queue, &(struct error){ 0 });
 	for (int i = 0; i < PHOTOS; i++)
 		release_subject(&guard.subjects[i]);
 	for (int i = 0; i < LARGE_PHOTOS; i++)

@@ -32,8 +32,9 @@ static int start(struct gpu_engine *engine, struct slice choices, struct error *
 	engine->batch = fitting_batch(engine, free_memory);
 	engine->decoded_size = MIN(MAX(free_memory / DECODED_SHARE, MIB), MOST_DECODED);
 	for (;;) {
-		ret = network_resize(&engine->network, engine->batch, choices, err) ?:
-			feeder_create(&engine->idle[0], engine, err);
+		ret = network_resize(&engine->network, engine->batch, choices, err);
+		if (!ret)
+			ret = feeder_create(&engine->idle[0], engine, err);
 		if (ret != -ENOMEM || engine->batch == 1)
 			break;
 		engine->batch /= 2;
@@ -62,7 +63,9 @@ int gpu_engine_create(struct gpu_engine **result, const struct gpu *gpu, const s
 		.has_idle = PTHREAD_COND_INITIALIZER,
 		.feeder_limit = FEEDER_LIMIT,
 	};
-	ret = network_load(&engine->network, gpu, graph, err) ?: start(engine, choices, err);
+	ret = network_load(&engine->network, gpu, graph, err);
+	if (!ret)
+		ret = start(engine, choices, err);
 	if (ret)
 		gpu_engine_destroy(engine);
 	else
@@ -106,7 +109,7 @@ static struct feeder *take_feeder(struct gpu_engine *engine)
 
 	pthread_mutex_lock(&engine->lock);
 	if (!engine->idle_count && engine->feeder_count < engine->feeder_limit) {
-		if (feeder_create(&feeder, engine, &(struct error){ "" }))
+		if (feeder_create(&feeder, engine, &(struct error){ 0 }))
 			engine->feeder_limit = engine->feeder_count;
 		else
 			engine->feeder_count++;
@@ -152,11 +155,12 @@ static int queue_network(struct feeder *feeder, size_t count, struct error *err)
 				       feeder->input + first * network->input_size,
 				       part * network->input_size, err);
 		if (!ret)
-			ret = operations->perform(queue, program->recording, NULL, err) ?:
-				operations->copy(queue,
-						 feeder->features + first * network->feature_count,
-						 network_value(network, program, network->plan.out),
-						 part * network->feature_count * sizeof(half), err);
+			ret = operations->perform(queue, program->recording, NULL, err);
+		if (!ret)
+			ret = operations->copy(queue,
+					       feeder->features + first * network->feature_count,
+					       network_value(network, program, network->plan.out),
+					       part * network->feature_count * sizeof(half), err);
 		if (!ret && network->kept)
 			ret = operations->copy(queue, feeder->labels + first * network->kept,
 					       network->labels,
@@ -165,7 +169,7 @@ static int queue_network(struct feeder *feeder, size_t count, struct error *err)
 	if (!ret)
 		ret = operations->follow(feeder->queue, queue, err);
 	if (ret)
-		operations->wait(queue, &(struct error){ "" });
+		operations->wait(queue, &(struct error){ 0 });
 	return ret;
 }
 
@@ -197,14 +201,16 @@ int gpu_engine_run(struct gpu_engine *engine, struct gpu_photo *const *photos, s
 	int ret;
 
 	/* Waiting here keeps a batch that is slow to decode from holding up the network's queue. */
-	ret = feeder_load(feeder, photos, count, err) ?: operations->wait(feeder->queue, err);
+	ret = feeder_load(feeder, photos, count, err);
+	if (!ret)
+		ret = operations->wait(feeder->queue, err);
 	if (!ret) {
 		pthread_mutex_lock(&engine->network_lock);
 		ret = queue_network(feeder, count, err);
 		pthread_mutex_unlock(&engine->network_lock);
 	}
 	if (ret)
-		operations->wait(feeder->queue, &(struct error){ "" });
+		operations->wait(feeder->queue, &(struct error){ 0 });
 	else
 		ret = operations->wait(feeder->queue, err);
 	for (size_t i = 0; !ret && i < count; i++)

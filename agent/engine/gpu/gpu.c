@@ -47,7 +47,9 @@ int gpu_open(struct gpu **result, int index, struct error *err)
 	*result = NULL;
 	if (!gpu)
 		return error_memory(err);
-	ret = find_plug_in(path, err) ?: load_plug_in(gpu, path, err);
+	ret = find_plug_in(path, err);
+	if (!ret)
+		ret = load_plug_in(gpu, path, err);
 	if (!ret)
 		ret = gpu->operations->open(&gpu->device, index, &gpu->facts, err);
 	if (ret)
@@ -68,15 +70,21 @@ int gpu_upload(const struct gpu *gpu, struct gpu_queue *queue, void **device, co
 	       size_t size, struct error *err)
 {
 	int ret = gpu->operations->allocate(gpu->device, device, size, err);
-
-	if (!ret)
-		ret = gpu->operations->copy(queue, *device, host, size, err);
-	return ret ?: gpu->operations->wait(queue, err);
+	if (ret)
+		return ret;
+	ret = gpu->operations->copy(queue, *device, host, size, err);
+	if (ret)
+		return ret;
+	return gpu->operations->wait(queue, err);
 }
 
 int gpu_download(const struct gpu *gpu, struct gpu_queue *queue, void *host, const void *device,
 		 size_t size, struct error *err)
 {
-	return gpu->operations->copy(queue, host, device, size, err) ?:
-		gpu->operations->wait(queue, err);
+	int ret;
+
+	ret = gpu->operations->copy(queue, host, device, size, err);
+	if (ret)
+		return ret;
+	return gpu->operations->wait(queue, err);
 }

@@ -75,9 +75,10 @@ struct shape attention_scores(const struct node *node)
 static int attention_methods(struct method *methods, const struct node *node, int batch)
 {
 	int tokens = (int)shape_positions(node->shape), depth = node->shape.channels / node->groups;
-	struct gpu_matrix heads = { node->shape.channels, (int64_t)shape_size(node->shape) };
-	struct gpu_matrix scores = { attention_scores(node).channels,
-				     (int64_t)shape_size(attention_scores(node)) };
+	struct gpu_matrix heads = { .row_stride = node->shape.channels,
+				    .item_stride = (int64_t)shape_size(node->shape) };
+	struct gpu_matrix scores = { .row_stride = attention_scores(node).channels,
+				     .item_stride = (int64_t)shape_size(attention_scores(node)) };
 	struct gpu_task fused = {
 		.kind = GPU_ATTENTION,
 		.batch = batch,
@@ -125,8 +126,8 @@ static int classifier_methods(struct method *methods, const struct network *netw
 {
 	struct gpu_task task = {
 		.batch = batch,
-		.shape = { 1, 1, (int)network->class_count },
-		.in_shape = { 1, 1, (int)network->feature_count },
+		.shape = { .height = 1, .width = 1, .channels = (int)network->class_count },
+		.in_shape = { .height = 1, .width = 1, .channels = (int)network->feature_count },
 		.window = { .height = 1, .width = 1, .stride = 1 },
 		.groups = 1,
 		.f32_output = true,

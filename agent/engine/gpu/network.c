@@ -37,9 +37,13 @@ int network_load(struct network *network, const struct gpu *gpu, const struct gr
 		.class_count = classifier ? classifier->shape.channels : 0,
 	};
 	network->kept = (int)MIN(network->class_count, GPU_LABELS);
-	ret = check_input_readers(graph, err)			      ?:
-		plan_make(&network->plan, graph, backbone, true, err) ?:
-		gpu->operations->queue_create(gpu->device, &network->queue, err);
+	ret = check_input_readers(graph, err);
+	if (ret)
+		return ret;
+	ret = plan_make(&network->plan, graph, backbone, true, err);
+	if (ret)
+		return ret;
+	ret = gpu->operations->queue_create(gpu->device, &network->queue, err);
 	if (ret)
 		return ret;
 	network->layers = calloc(layer_count(network), sizeof(*network->layers));
@@ -100,9 +104,12 @@ static int make_program(const struct network *network, struct program *program,
 		uint8_t candidate = 0;
 
 		slice_take(earlier, &candidate, 1);
-		/* Once outside a recording, since libraries set some things up at their first use. */
-		ret = step_choose(network, program, i, candidate, err) ?:
-			step_queue(network, program, i, err);
+		/*
+		 * Once outside a recording, since libraries set some things up at their first use.
+		 */
+		ret = step_choose(network, program, i, candidate, err);
+		if (!ret)
+			ret = step_queue(network, program, i, err);
 		if (ret && i < network->plan.step_count)
 			step_blame(network->graph, &network->plan.steps[i], err);
 		if (ret)
@@ -120,7 +127,7 @@ static void drop_programs(struct network *network)
 	void **buffers[] = { &network->input,  &network->activations, &network->scratch,
 			     &network->labels, &network->workspace,   &network->flag };
 
-	operations->wait(network->queue, &(struct error){ "" });
+	operations->wait(network->queue, &(struct error){ 0 });
 	while (network->program_count) {
 		struct program *program = &network->programs[--network->program_count];
 

@@ -4,16 +4,17 @@
 
 size_t step_scratch_size(const struct step *step)
 {
-	return step->node->op == OP_ATTENTION ?
-		shape_size(attention_scores(step->node)) * (sizeof(float) + sizeof(half)) :
-		0;
+	if (step->node->op != OP_ATTENTION)
+		return 0;
+	return shape_size(attention_scores(step->node)) * (sizeof(float) + sizeof(half));
 }
 
 const half *step_input(const struct network *network, const struct program *program,
 		       const struct step *step)
 {
-	return step->node->inputs[0] ? network_value(network, program, step->in[0]) :
-				       network->input;
+	if (step->node->inputs[0])
+		return network_value(network, program, step->in[0]);
+	return network->input;
 }
 
 static int queue_fused_attention(const struct network *network, const struct program *program,
@@ -43,7 +44,7 @@ static int queue_attention(const struct network *network, const struct program *
 	struct cuda_call softmax = {
 		.kernel = CUDA_SOFTMAX,
 		.batch = program->batch,
-		.shape = { 1, tokens, tokens },
+		.shape = { .height = 1, .width = tokens, .channels = tokens },
 		.in_shape = attention_scores(step->node),
 		.out = scores + program->batch * shape_size(attention_scores(step->node)),
 		.in = scores,
@@ -64,9 +65,11 @@ static int queue_attention(const struct network *network, const struct program *
 			.workspace = network->workspace,
 		};
 
-		ret = operations->perform(network->queue, routines[0], &compare, err) ?:
-			operations->launch(network->queue, &softmax, err)	      ?:
-			operations->perform(network->queue, routines[1], &blend, err);
+		ret = operations->perform(network->queue, routines[0], &compare, err);
+		if (!ret)
+			ret = operations->launch(network->queue, &softmax, err);
+		if (!ret)
+			ret = operations->perform(network->queue, routines[1], &blend, err);
 	}
 	return ret;
 }
@@ -75,7 +78,11 @@ static int queue_routine(const struct network *network, const struct program *pr
 			 void *out, const half *in, struct error *err)
 {
 	const struct layer *layer = &network->layers[index];
-	struct gpu_operands operands = { out, in, layer->weight, layer->bias, network->workspace };
+	struct gpu_operands operands = { .out = out,
+					 .in = in,
+					 .weights = layer->weight,
+					 .bias = layer->bias,
+					 .workspace = network->workspace };
 
 	return network->gpu->operations->perform(
 		network->queue, program->choices[index].routines[0], &operands, err);
@@ -85,7 +92,7 @@ static int queue_classifier(const struct network *network, const struct program 
 			    struct error *err)
 {
 	int index = network->plan.step_count;
-	struct shape classes = { 1, 1, (int)network->class_count };
+	struct shape classes = { .height = 1, .width = 1, .channels = (int)network->class_count };
 	struct cuda_call top = {
 		.kernel = CUDA_TOP,
 		.batch = program->batch,
@@ -97,10 +104,13 @@ static int queue_classifier(const struct network *network, const struct program 
 		.kept = network->kept,
 		.independent = network->graph->multi_label,
 	};
+	int ret;
 
-	return queue_routine(network, program, index, network->scratch,
-			     network_value(network, program, network->plan.out), err) ?:
-	       network->gpu->operations->launch(network->queue, &top, err);
+	ret = queue_routine(network, program, index, network->scratch,
+			    network_value(network, program, network->plan.out), err);
+	if (ret)
+		return ret;
+	return network->gpu->operations->launch(network->queue, &top, err);
 }
 
 static struct cuda_call call_for(const struct network *network, const struct program *program,
@@ -134,7 +144,9 @@ static struct cuda_call call_for(const struct network *network, const struct pro
 		.weight = network->layers[index].weight,
 		.bias = network->layers[index].bias,
 		.activation = activation_of(step->activation ?: node),
-		.window = node->op == OP_FIRST_TOKEN ? (struct window){ 1, 1, 1 } : node->window,
+		.window = node->op == OP_FIRST_TOKEN ?
+			(struct window){ .height = 1, .width = 1, .stride = 1 } :
+			node->window,
 		.curve = node->curve,
 		.groups = MAX(node->groups, 1),
 		.first_channel = node->first_channel,

@@ -101,15 +101,18 @@ int trial_check(const struct network *network, const struct program *program, in
 	int ret, wrong = 0;
 
 	ret = operations->copy(network->queue, network->flag, &zero, sizeof(zero), err);
-	if (!ret)
-		ret = fill_operands(network, &spots, err);
-	if (!ret)
-		ret = step_queue(network, program, index, err);
-	if (!ret)
-		ret = operations->launch(network->queue, &spots, err);
-	if (!ret)
-		ret = gpu_download(network->gpu, network->queue, &wrong, network->flag,
-				   sizeof(wrong), err);
+	if (ret)
+		return ret;
+	ret = fill_operands(network, &spots, err);
+	if (ret)
+		return ret;
+	ret = step_queue(network, program, index, err);
+	if (ret)
+		return ret;
+	ret = operations->launch(network->queue, &spots, err);
+	if (ret)
+		return ret;
+	ret = gpu_download(network->gpu, network->queue, &wrong, network->flag, sizeof(wrong), err);
 	if (ret)
 		return ret;
 	if (wrong)

@@ -98,6 +98,7 @@ int layer_load(struct network *network, int index, struct error *err)
 
 	if (index == network->plan.step_count)
 		return load_other(network, layer, graph_classifier(network->graph), err);
-	return step_is_filter(step) ? load_filter(network, layer, step, err) :
-				      load_other(network, layer, step->node, err);
+	if (step_is_filter(step))
+		return load_filter(network, layer, step, err);
+	return load_other(network, layer, step->node, err);
 }

@@ -29,12 +29,13 @@ struct tables {
 
 static const struct int8_kernels *kernels_within(enum instructions limit)
 {
-	const struct int8_kernels *best =
-		limit > INSTRUCTIONS_AVX2 ? int8_vnni() ?: int8_avx512() : NULL;
-
-	if (!best && limit >= INSTRUCTIONS_AVX2)
-		best = int8_avx2();
-	return best ?: &reference_int8;
+	if (limit > INSTRUCTIONS_AVX2 && int8_vnni())
+		return int8_vnni();
+	if (limit > INSTRUCTIONS_AVX2 && int8_avx512())
+		return int8_avx512();
+	if (limit >= INSTRUCTIONS_AVX2 && int8_avx2())
+		return int8_avx2();
+	return &reference_int8;
 }
 
 static struct int8_scaling expand_coding(float *room, const struct int8_coding *coding,
@@ -46,7 +47,7 @@ static struct int8_scaling expand_coding(float *room, const struct int8_coding *
 		room[i] = 1 / coding->step[i % channels];
 		room[period + i] = coding->zero[i % channels];
 	}
-	return (struct int8_scaling){ room, room + period };
+	return (struct int8_scaling){ .gain = room, .zero = room + period };
 }
 
 /*
@@ -121,9 +122,12 @@ static int prepare_filter(struct kernel *kernel, size_t *scratch_size, const str
 
 	if (limit < 0)
 		return limit;
-	*filter = (struct int8_filter){ step->in_shape,	    step->node->shape,
-					step->node->window, step->int8.coded_in,
-					step->int8.out,	    .activation = activation_of(step) };
+	*filter = (struct int8_filter){ .in = step->in_shape,
+					.out = step->node->shape,
+					.window = step->node->window,
+					.coded_in = step->int8.coded_in,
+					.coded_out = step->int8.out,
+					.activation = activation_of(step) };
 	kernel->kernels = kernels_within(limit);
 	*scratch_size = kernel->kernels->scratch_size(filter);
 	kernel->weights_size = kernel->kernels->packed_size(filter);
@@ -134,8 +138,9 @@ static int prepare_filter(struct kernel *kernel, size_t *scratch_size, const str
 	if (!kernel->weights || !kernel->padding || !kernel->tables)
 		return error_memory(err);
 
-	tables = (struct tables){ kernel->tables, kernel->tables + outputs,
-				  kernel->tables + 2 * outputs };
+	tables = (struct tables){ .scale = kernel->tables,
+				  .bias = kernel->tables + outputs,
+				  .old_scale = kernel->tables + 2 * outputs };
 	filter->scale = tables.scale;
 	filter->bias = tables.bias;
 	filter->old_scale = step->accumulates ? tables.old_scale : NULL;
@@ -160,8 +165,9 @@ static int prepare(void **result, size_t *scratch_size, const struct step *step,
 		return error_memory(err);
 	if (step->int8.in)
 		return prepare_filter(kernel, scratch_size, step, err);
-	return step->int8.out ? 0 :
-				cpu_backend.prepare(&kernel->in_floats, scratch_size, step, err);
+	if (step->int8.out)
+		return 0;
+	return cpu_backend.prepare(&kernel->in_floats, scratch_size, step, err);
 }
 
 static int run(const void *opaque, const struct step *step, const struct operands *operands,

@@ -54,7 +54,9 @@ int int8_coding_create(struct int8_coding *coding, size_t channels, struct error
 
 	if (!values)
 		return error_memory(err);
-	*coding = (struct int8_coding){ values, values + channels, values + 2 * channels };
+	*coding = (struct int8_coding){ .step = values,
+					.zero = values + channels,
+					.mean = values + 2 * channels };
 	return 0;
 }
 
@@ -67,9 +69,9 @@ void int8_coding_release(struct int8_coding *coding)
 int int8_calibration_init(struct int8_calibration *calibration, const struct graph *graph,
 			  struct error *err)
 {
-	*calibration =
-		(struct int8_calibration){ graph,
-					   calloc(graph->node_count, sizeof(struct int8_node)) };
+	*calibration = (struct int8_calibration){
+		.graph = graph, .nodes = calloc(graph->node_count, sizeof(struct int8_node))
+	};
 	return calibration->nodes ? 0 : error_memory(err);
 }
 
@@ -84,7 +86,10 @@ void int8_calibration_release(struct int8_calibration *calibration)
 void int8_calibration_pack(struct bytes *out, const struct int8_calibration *calibration)
 {
 	const struct graph *graph = calibration->graph;
-	struct header header = { MAGIC, FORMAT, graph->node_count, calibration->agreement };
+	struct header header = { .magic = MAGIC,
+				 .format = FORMAT,
+				 .node_count = graph->node_count,
+				 .agreement = calibration->agreement };
 
 	bytes_add(out, &header, sizeof(header));
 	for (int i = 0; i < graph->node_count; i++) {
@@ -94,9 +99,9 @@ void int8_calibration_pack(struct bytes *out, const struct int8_calibration *cal
 
 		bytes_add(out, &flags, sizeof(flags));
 		for (int c = 0; coding->step && c < graph->nodes[i].shape.channels; c++) {
-			struct stored_channel stored = { shorten(coding->step[c]),
-							 shorten(coding->mean[c]),
-							 (uint8_t)coding->zero[c] };
+			struct stored_channel stored = { .step = shorten(coding->step[c]),
+							 .mean = shorten(coding->mean[c]),
+							 .zero = (uint8_t)coding->zero[c] };
 
 			bytes_add(out, &stored, sizeof(stored));
 		}
@@ -146,10 +151,10 @@ int int8_calibration_unpack(struct int8_calibration *calibration, const struct g
 	    memcmp(header.magic, MAGIC, sizeof(MAGIC)) != 0)
 		return refuse(err);
 	if (header.format > FORMAT)
-		return error_set(
-			err, -ENOTSUP,
-			"the int8 calibration has format %u, newer than this program's %d: upgrade NDPipe",
-			header.format, FORMAT);
+		return error_set(err, -ENOTSUP,
+				 "the int8 calibration has format %u, newer than this program's "
+				 "%d: upgrade NDPipe",
+				 header.format, FORMAT);
 	if (header.format != FORMAT || header.node_count != (uint32_t)graph->node_count ||
 	    !makes_sense(&header.agreement))
 		return refuse(err);
@@ -165,5 +170,7 @@ int int8_calibration_unpack(struct int8_calibration *calibration, const struct g
 			ret = unpack_coding(&calibration->nodes[i].coding,
 					    graph->nodes[i].shape.channels, &packed, err);
 	}
-	return ret ?: packed.size ? refuse(err) : 0;
+	if (ret)
+		return ret;
+	return packed.size ? refuse(err) : 0;
 }

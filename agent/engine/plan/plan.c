@@ -198,8 +198,9 @@ int step_load_filter(const struct step *step, float **weights, float **bias, str
 	int ret;
 
 	*bias = NULL;
-	ret = tensor_load(&parameters[PARAMETER_WEIGHT], weights, err) ?:
-		tensor_load(&parameters[PARAMETER_BIAS], bias, err);
+	ret = tensor_load(&parameters[PARAMETER_WEIGHT], weights, err);
+	if (!ret)
+		ret = tensor_load(&parameters[PARAMETER_BIAS], bias, err);
 	if (!ret && !*bias)
 		*bias = calloc(step->node->shape.channels, sizeof(float));
 	if (!ret && !*bias)

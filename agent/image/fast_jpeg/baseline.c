@@ -184,9 +184,10 @@ static bool list_blocks(struct baseline *baseline)
 		for (int y = 0; y < plane->down; y++)
 			for (int x = 0; x < plane->across; x++)
 				*baseline->blocks_end++ =
-					(struct block){ codes, plane,
-							plane->dc + y * plane->width + x,
-							&baseline->predictions[i] };
+					(struct block){ .codes = codes,
+							.plane = plane,
+							.dc = plane->dc + y * plane->width + x,
+							.prediction = &baseline->predictions[i] };
 	}
 	return true;
 }

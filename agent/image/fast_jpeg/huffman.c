@@ -5,7 +5,9 @@
 
 static void add_code(struct huffman *huffman, unsigned int pattern, int length, uint8_t value)
 {
-	struct symbol symbol = { length + value % 16, length, value / 16, value % 16 };
+	struct symbol symbol = {
+		.bits = length + value % 16, .length = length, .run = value / 16, .size = value % 16
+	};
 	bool is_short = length <= SHORT_BITS;
 	struct symbol *entries = is_short ?
 		&huffman->short_codes[pattern >> (LONGEST_BITS - SHORT_BITS)] :
@@ -47,10 +49,11 @@ static struct leap lengthen(struct leap leap, const struct huffman *ac, uint64_t
 
 		if (!symbol.length || leap.bits + symbol.length > LEAP_BITS ||
 		    leap.terms + symbol.run + 1 >= DCTSIZE2)
-			return leap.bits ? leap : (struct leap){ 0, LEAP_STUCK };
+			return leap.bits ? leap : (struct leap){ .bits = 0, .terms = LEAP_STUCK };
 		leap.bits += symbol.bits;
 		if (symbol_ends_block(symbol))
-			return (struct leap){ leap.bits, leap.terms + LEAP_ENDS_BLOCK };
+			return (struct leap){ .bits = leap.bits,
+					      .terms = leap.terms + LEAP_ENDS_BLOCK };
 		leap.terms += symbol.run + 1;
 	}
 }
@@ -61,9 +64,9 @@ void huffman_build_leaps(struct leaps *leaps, const struct huffman *dc, const st
 		uint64_t bits = i << (64 - LEAP_BITS);
 		struct symbol first = huffman_look_up(dc, bits);
 
-		leaps->from_ac[i] = lengthen((struct leap){ 0, 0 }, ac, bits);
+		leaps->from_ac[i] = lengthen((struct leap){ .bits = 0, .terms = 0 }, ac, bits);
 		leaps->from_dc[i] = first.length && first.length <= LEAP_BITS ?
-			lengthen((struct leap){ first.bits, 1 }, ac, bits) :
-			(struct leap){ 0, LEAP_STUCK };
+			lengthen((struct leap){ .bits = first.bits, .terms = 1 }, ac, bits) :
+			(struct leap){ .bits = 0, .terms = LEAP_STUCK };
 	}
 }

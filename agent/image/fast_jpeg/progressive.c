@@ -123,7 +123,7 @@ static bool read_segment(struct progressive *file, int marker)
 
 	if (length < 2 || length > file->end - file->at)
 		return false;
-	segment = (struct slice){ file->at + 2, length - 2 };
+	segment = (struct slice){ .data = file->at + 2, .size = length - 2 };
 	file->at += length;
 	if (marker == MARKER_DRI && segment.size == 2) {
 		file->interval = segment.data[0] << 8 | segment.data[1];

@@ -50,7 +50,9 @@ static int develop(struct task *task, libraw_data_t *raw, struct error *err)
 
 	raw->params.half_size = 1;
 	raw->params.use_camera_wb = 1;
-	code = libraw_unpack(raw) ?: libraw_dcraw_process(raw);
+	code = libraw_unpack(raw);
+	if (!code)
+		code = libraw_dcraw_process(raw);
 	if (!code)
 		image = libraw_dcraw_make_mem_image(raw, &code);
 	if (!image)

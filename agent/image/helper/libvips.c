@@ -15,9 +15,11 @@ static const struct loader {
 	const char *operation;
 	int held_bytes; /* for each pixel, if the codec needs the whole picture in memory */
 } loaders[] = {
-	[FORMAT_PNG] = { "pngload_buffer" },	  [FORMAT_WEBP] = { "webpload_buffer", 8 },
-	[FORMAT_HEIF] = { "heifload_buffer", 5 }, [FORMAT_GIF] = { "gifload_buffer", 4 },
-	[FORMAT_TIFF] = { "tiffload_buffer" },
+	[FORMAT_PNG] = { .operation = "pngload_buffer" },
+	[FORMAT_WEBP] = { .operation = "webpload_buffer", .held_bytes = 8 },
+	[FORMAT_HEIF] = { .operation = "heifload_buffer", .held_bytes = 5 },
+	[FORMAT_GIF] = { .operation = "gifload_buffer", .held_bytes = 4 },
+	[FORMAT_TIFF] = { .operation = "tiffload_buffer" },
 };
 
 int loader_start(struct error *err)
@@ -134,7 +136,9 @@ static int scale(struct task *task, VipsImage *image, struct colour_source *colo
 	x.size = image->Xsize;
 	y.size = image->Ysize;
 	if (!ret)
-		ret = scaler_start(&scaler, x, y, err) ?: feed_rows(&scaler, image, err);
+		ret = scaler_start(&scaler, x, y, err);
+	if (!ret)
+		ret = feed_rows(&scaler, image, err);
 	/* libvips can lose rows for want of memory, and still report success. */
 	if (!ret && strstr(vips_error_buffer(), "out of memory"))
 		ret = -ENOMEM;
@@ -187,13 +191,16 @@ static int check_limits(const struct task *task, VipsImage *image, enum image_fo
 			struct error *err)
 {
 	uint64_t held = loaders[format].held_bytes;
+	int ret;
 
 	if (vips_image_get_typeof(image, "interlaced"))
 		held = MAX(held, VIPS_IMAGE_SIZEOF_PEL(image));
-	return picture_check_pixels(task->settings, image->Xsize, image->Ysize, err) ?:
-		(held * image->Xsize * image->Ysize > DECODE_MEMORY_LIMIT ?
-			 ERROR_OVER_MEMORY_LIMIT :
-			 0);
+	ret = picture_check_pixels(task->settings, image->Xsize, image->Ysize, err);
+	if (ret)
+		return ret;
+	if (held * image->Xsize * image->Ysize > DECODE_MEMORY_LIMIT)
+		return ERROR_OVER_MEMORY_LIMIT;
+	return 0;
 }
 
 static int attempt(struct task *task, enum image_format format, VipsFailOn strictness,

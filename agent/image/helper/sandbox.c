@@ -50,6 +50,8 @@ static const int allowed_calls[] = {
 
 static int limit_memory(struct error *err)
 {
+	const struct rlimit memory = { .rlim_cur = DECODE_MEMORY_LIMIT,
+				       .rlim_max = DECODE_MEMORY_LIMIT };
 	pthread_attr_t attributes;
 
 	mallopt(M_ARENA_MAX, 1);
@@ -59,12 +61,11 @@ static int limit_memory(struct error *err)
 	pthread_attr_destroy(&attributes);
 
 	/* EPERM means that we were started under a lower limit still. */
-	if (setrlimit(RLIMIT_DATA, &(struct rlimit){ DECODE_MEMORY_LIMIT, DECODE_MEMORY_LIMIT }) &&
-	    errno != EPERM)
+	if (setrlimit(RLIMIT_DATA, &memory) && errno != EPERM)
 		return error_errno(err, "cannot limit its memory");
-	return setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }) ?
-		error_errno(err, "cannot forbid core dumps") :
-		0;
+	if (setrlimit(RLIMIT_CORE, &(struct rlimit){ .rlim_cur = 0, .rlim_max = 0 }))
+		return error_errno(err, "cannot forbid core dumps");
+	return 0;
 }
 
 static int add_rules(scmp_filter_ctx filter)
@@ -73,18 +74,23 @@ static int add_rules(scmp_filter_ctx filter)
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(allowed_calls); i++)
 		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_calls[i], 0);
+	if (ret)
+		return ret;
 
 	/* A filter cannot see clone3()'s flags; on ENOSYS the C library falls back to clone(). */
-	if (!ret)
-		ret = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) ?:
-			seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
-					 SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
-	if (!ret)
-		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
-				       SCMP_A0(SCMP_CMP_EQ, getpid()));
-	if (!ret)
-		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
-				       SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+	ret = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+	if (ret)
+		return ret;
+	ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
+			       SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
+	if (ret)
+		return ret;
+	ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
+			       SCMP_A0(SCMP_CMP_EQ, getpid()));
+	if (ret)
+		return ret;
+	ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
+			       SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
 	if (ret)
 		return ret;
 	return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1,
@@ -99,13 +105,24 @@ static int filter_calls(struct error *err)
 
 	if (!filter)
 		return error_memory(err);
-	ret = seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) ?: add_rules(filter);
-	ret = ret ?: seccomp_load(filter);
+	ret = seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1);
+	if (!ret)
+		ret = add_rules(filter);
+	if (!ret)
+		ret = seccomp_load(filter);
 	seccomp_release(filter);
 	return ret ? error_code(err, ret, "cannot install its seccomp filter") : 0;
 }
 
 int sandbox_enter(struct error *err)
 {
-	return limit_memory(err) ?: privileges_drop(NOBODY, NOBODY, err) ?: filter_calls(err);
+	int ret;
+
+	ret = limit_memory(err);
+	if (ret)
+		return ret;
+	ret = privileges_drop(NOBODY, NOBODY, err);
+	if (ret)
+		return ret;
+	return filter_calls(err);
 }

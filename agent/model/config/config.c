@@ -225,7 +225,9 @@ static int parse_timm_preprocess(struct preprocess *preprocess, json_t *settings
 	read_colours(preprocess->deviation, json_object_get(settings, "std"), imagenet_deviation);
 	ret = config_set_interpolation(preprocess, string_or(settings, "interpolation", filter),
 				       err);
-	return ret ?: config_check_preprocess(preprocess, err);
+	if (ret)
+		return ret;
+	return config_check_preprocess(preprocess, err);
 }
 
 /* Variants that differ only in ways that no tensor shows are left out of this list. */
@@ -278,10 +280,16 @@ static int parse_timm(struct model_config *config, json_t *root, struct error *e
 	config->attention_heads = timm_architectures[i].heads;
 	config->norm_epsilon = config->architecture == ARCHITECTURE_RESNET ? 1e-5f : 1e-6f;
 	pooling = config->architecture == ARCHITECTURE_RESNET ? "avg" : "token";
-	ret = expect_string(root, "global_pool", pooling, err)	      ?:
-		expect_string(arguments, "global_pool", pooling, err) ?:
-		parse_timm_arguments(config, arguments, err)	      ?:
-		parse_timm_preprocess(&config->preprocess, settings, "bicubic", err);
+	ret = expect_string(root, "global_pool", pooling, err);
+	if (ret)
+		return ret;
+	ret = expect_string(arguments, "global_pool", pooling, err);
+	if (ret)
+		return ret;
+	ret = parse_timm_arguments(config, arguments, err);
+	if (ret)
+		return ret;
+	ret = parse_timm_preprocess(&config->preprocess, settings, "bicubic", err);
 	if (ret)
 		return ret;
 	return read_classes(config,
@@ -315,7 +323,9 @@ static int parse_transformers(struct model_config *config, json_t *root, struct 
 	config->norm_epsilon = (float)epsilon;
 	ret = expect_string(root, "hidden_act",
 			    config->architecture == ARCHITECTURE_RESNET ? "relu" : "gelu", err);
-	return ret ?: read_classes(config, json_object_get(root, "id2label"), err);
+	if (ret)
+		return ret;
+	return read_classes(config, json_object_get(root, "id2label"), err);
 }
 
 static int parse_problem_type(struct model_config *config, json_t *root, struct error *err)
@@ -362,11 +372,19 @@ static int load_object(json_t **root, const char *text, size_t size, struct erro
 		return ret;
 	if (!json_is_object(*root))
 		return error_set(err, -EINVAL, "not a JSON object");
-	return check_types(*root, err)					   ?:
-		check_types(json_object_get(*root, "pretrained_cfg"), err) ?:
-		check_types(json_object_get(*root, "model_args"), err)	   ?:
-		check_types(json_object_get(*root, "size"), err)	   ?:
-		check_types(json_object_get(*root, "crop_size"), err);
+	ret = check_types(*root, err);
+	if (ret)
+		return ret;
+	ret = check_types(json_object_get(*root, "pretrained_cfg"), err);
+	if (ret)
+		return ret;
+	ret = check_types(json_object_get(*root, "model_args"), err);
+	if (ret)
+		return ret;
+	ret = check_types(json_object_get(*root, "size"), err);
+	if (ret)
+		return ret;
+	return check_types(json_object_get(*root, "crop_size"), err);
 }
 
 int config_parse(struct model_config *config, const char *text, size_t size, struct error *err)
@@ -464,15 +482,19 @@ static int parse_preprocessor(struct model_config *config, json_t *root, struct 
 		return ret;
 	config->describes_input = true;
 	ret = parse_geometry(preprocess, root, processor, err);
-	return ret ?: config_check_preprocess(preprocess, err);
+	if (ret)
+		return ret;
+	return config_check_preprocess(preprocess, err);
 }
 
 int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,
 			      struct error *err)
 {
 	json_t *root;
-	int ret = load_object(&root, text, size, err) ?: parse_preprocessor(config, root, err);
+	int ret = load_object(&root, text, size, err);
 
+	if (!ret)
+		ret = parse_preprocessor(config, root, err);
 	json_decref(root);
 	return ret;
 }
@@ -482,12 +504,12 @@ void config_assume(struct model_config *config, int height, int width)
 	struct preprocess *preprocess = &config->preprocess;
 
 	*config = (struct model_config){ .timm = true, .name = "onnx" };
-	*preprocess = (struct preprocess){ width,
-					   height,
-					   width * 8 / 7,
-					   height * 8 / 7,
-					   FIT_CROP,
-					   INTERPOLATION_BILINEAR,
+	*preprocess = (struct preprocess){ .width = width,
+					   .height = height,
+					   .resize_width = width * 8 / 7,
+					   .resize_height = height * 8 / 7,
+					   .fit = FIT_CROP,
+					   .interpolation = INTERPOLATION_BILINEAR,
 					   .centre_to_even = true };
 	memcpy(preprocess->mean, imagenet_mean, sizeof(imagenet_mean));
 	memcpy(preprocess->deviation, imagenet_deviation, sizeof(imagenet_deviation));
@@ -532,22 +554,26 @@ static int parse_companion(struct model_config *config, json_t *root, struct err
 	}
 	config->describes_input = from_timm;
 	ret = from_timm ? 0 : check_own_keys(config, root, err);
-	ret = ret ?:
-		    parse_timm_preprocess(&config->preprocess, settings,
-					  from_timm ? "bicubic" : "bilinear", err);
-	return ret ?:
-		     read_classes(config,
-				  json_object_get(root, "label_names") ?:
-					  json_object_get(settings, "label_names"),
-				  err);
+	if (ret)
+		return ret;
+	ret = parse_timm_preprocess(&config->preprocess, settings,
+				    from_timm ? "bicubic" : "bilinear", err);
+	if (ret)
+		return ret;
+	return read_classes(config,
+			    json_object_get(root, "label_names") ?:
+				    json_object_get(settings, "label_names"),
+			    err);
 }
 
 int config_parse_sidecar(struct model_config *config, const char *text, size_t size,
 			 struct error *err)
 {
 	json_t *root;
-	int ret = load_object(&root, text, size, err) ?: parse_companion(config, root, err);
+	int ret = load_object(&root, text, size, err);
 
+	if (!ret)
+		ret = parse_companion(config, root, err);
 	json_decref(root);
 	return ret;
 }
@@ -592,7 +618,8 @@ int config_parse_names(struct model_config *config, const char *text, size_t siz
 	}
 	if (!ret && !json_array_size(names) && !json_object_size(names))
 		ret = error_set(err, -EINVAL, "it names no classes");
-	ret = ret ?: read_classes(config, names, err);
+	if (!ret)
+		ret = read_classes(config, names, err);
 	config->listed = true;
 	json_decref(names);
 	free(copy);

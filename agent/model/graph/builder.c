@@ -79,7 +79,9 @@ void builder_block(struct builder *builder, const char *format, ...)
 
 struct shape builder_shape(const struct builder *builder, int node)
 {
-	return builder->status ? (struct shape){ 1, 1, 1 } : builder->graph->nodes[node].shape;
+	if (builder->status)
+		return (struct shape){ .height = 1, .width = 1, .channels = 1 };
+	return builder->graph->nodes[node].shape;
 }
 
 struct tensor builder_own(struct builder *builder, size_t count, float **values)
@@ -107,8 +109,9 @@ static int slide(int size, int window, int stride, int padding, bool round_up)
 {
 	int room = size + 2 * padding - window;
 
-	return room < 0 && !round_up ? 0 :
-				       (MAX(room, 0) + (round_up ? stride - 1 : 0)) / stride + 1;
+	if (room < 0 && !round_up)
+		return 0;
+	return (MAX(room, 0) + (round_up ? stride - 1 : 0)) / stride + 1;
 }
 
 static struct shape slide_shape(struct shape in, struct window window, bool round_up)
@@ -155,7 +158,11 @@ int builder_filter(struct builder *builder, int input, struct tensor weight, str
 int builder_convolution(struct builder *builder, int input, struct tensor weight,
 			struct tensor bias, int stride, int padding)
 {
-	struct window window = { weight.dims[2], weight.dims[3], stride, padding, padding };
+	struct window window = { .height = weight.dims[2],
+				 .width = weight.dims[3],
+				 .stride = stride,
+				 .pad_y = padding,
+				 .pad_x = padding };
 
 	return builder_filter(builder, input, weight, bias, window);
 }

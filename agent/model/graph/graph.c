@@ -65,7 +65,8 @@ int graph_find_block(const struct graph *graph, const char *name)
 
 struct block_range graph_backbone(const struct graph *graph)
 {
-	return (struct block_range){ 0, graph->block_count - !!graph_classifier(graph) };
+	return (struct block_range){ .first = 0,
+				     .end = graph->block_count - !!graph_classifier(graph) };
 }
 
 const struct node *graph_classifier(const struct graph *graph)

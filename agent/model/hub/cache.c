@@ -41,13 +41,16 @@ static bool offline(void)
 static int cache_folder(char cache[PATH_MAX], struct error *err)
 {
 	char base[PATH_MAX];
+	int ret;
 
 	if (setting("HF_HUB_CACHE"))
 		return path_format(cache, err, "%s", setting("HF_HUB_CACHE"));
 	if (setting("HF_HOME"))
 		return path_format(cache, err, "%s/hub", setting("HF_HOME"));
-	return path_from_environment(base, "XDG_CACHE_HOME", ".cache", err) ?:
-		path_format(cache, err, "%s/huggingface/hub", base);
+	ret = path_from_environment(base, "XDG_CACHE_HOME", ".cache", err);
+	if (ret)
+		return ret;
+	return path_format(cache, err, "%s/huggingface/hub", base);
 }
 
 bool hub_is_name(const char *name)
@@ -71,9 +74,11 @@ static int repository_locate(struct repository *repository, const char *name, co
 
 	*repository = (struct repository){ .name = name };
 	text_copy(repository->commit, commit ?: "");
-	ret = cache_folder(cache, err) ?:
-		path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner,
-			    name, name + owner + 1);
+	ret = cache_folder(cache, err);
+	if (ret)
+		return ret;
+	ret = path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner,
+			  name, name + owner + 1);
 	if (ret)
 		return ret;
 	return path_format(repository->locks, err, "%s/.locks/%s", cache,
@@ -96,9 +101,11 @@ static int read_needs(const char *folder, bool *preprocessor, struct error *err)
 	size_t size;
 	int ret;
 
-	ret = path_format(path, err, "%s/" CONFIG_FILE, folder)	       ?:
-		file_load(path, MODEL_HEADER_LIMIT, &text, &size, err) ?:
-		config_parse(&config, text, size, err);
+	ret = path_format(path, err, "%s/" CONFIG_FILE, folder);
+	if (!ret)
+		ret = file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
+	if (!ret)
+		ret = config_parse(&config, text, size, err);
 	*preprocessor = !ret && !config.timm;
 	config_release(&config);
 	free(text);
@@ -264,19 +271,30 @@ static int pull_file(struct repository *repository, const char *file, struct err
 	ret = path_format(url, err, "%.*s/%s/resolve/%s/%s", length - (endpoint[length - 1] == '/'),
 			  endpoint, repository->name,
 			  *repository->commit ? repository->commit : "main", file);
-	ret = ret ?: download_describe(&remote, url, err);
+	if (ret)
+		return ret;
+	ret = download_describe(&remote, url, err);
 	if (ret)
 		return ret;
 	if (!*repository->commit)
 		text_copy(repository->commit, remote.commit);
-	ret = path_format(blob, err, "%s/blobs/%s", repository->folder, remote.checksum) ?:
-		path_format(link, err, "%s/snapshots/%s/%s", repository->folder, repository->commit,
-			    file);
-	if (!ret)
-		ret = path_format(lock, err, "%s/%s.lock", repository->locks, remote.checksum) ?:
-			make_parent(blob, err)						       ?:
-			make_parent(link, err)						       ?:
-			make_parent(lock, err);
+	ret = path_format(blob, err, "%s/blobs/%s", repository->folder, remote.checksum);
+	if (ret)
+		return ret;
+	ret = path_format(link, err, "%s/snapshots/%s/%s", repository->folder, repository->commit,
+			  file);
+	if (ret)
+		return ret;
+	ret = path_format(lock, err, "%s/%s.lock", repository->locks, remote.checksum);
+	if (ret)
+		return ret;
+	ret = make_parent(blob, err);
+	if (ret)
+		return ret;
+	ret = make_parent(link, err);
+	if (ret)
+		return ret;
+	ret = make_parent(lock, err);
 	if (ret)
 		return ret;
 
@@ -301,9 +319,13 @@ static int set_main(const struct repository *repository, struct error *err)
 	struct draft draft;
 	int ret;
 
-	ret = path_format(path, err, "%s/refs/main", repository->folder) ?:
-		make_parent(path, err)					 ?:
-		draft_open(&draft, path, err);
+	ret = path_format(path, err, "%s/refs/main", repository->folder);
+	if (ret)
+		return ret;
+	ret = make_parent(path, err);
+	if (ret)
+		return ret;
+	ret = draft_open(&draft, path, err);
 	if (ret)
 		return ret;
 	fputs(repository->commit, draft.stream);
@@ -325,9 +347,13 @@ int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 		return ret;
 	repository.progress = progress;
 
-	ret = pull_file(&repository, CONFIG_FILE, err)						  ?:
-		path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit) ?:
-		read_needs(folder, &preprocessor, err);
+	ret = pull_file(&repository, CONFIG_FILE, err);
+	if (ret)
+		return ret;
+	ret = path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit);
+	if (ret)
+		return ret;
+	ret = read_needs(folder, &preprocessor, err);
 	if (!ret && preprocessor)
 		ret = pull_file(&repository, PREPROCESSOR_FILE, err);
 	if (ret)
@@ -349,7 +375,8 @@ int hub_each(int (*visit)(void *context, const char *name, const char *folder), 
 	int ret;
 
 	ret = cache_folder(cache, err);
-	ret = ret ?: path_format(pattern, err, "%s/" FOLDER_PREFIX "*--*", cache);
+	if (!ret)
+		ret = path_format(pattern, err, "%s/" FOLDER_PREFIX "*--*", cache);
 	if (ret || glob(pattern, 0, NULL, &found))
 		return ret;
 	for (size_t i = 0; !ret && i < found.gl_pathc; i++) {

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* Values that do not depend on the picture. Weights stay in their file unless they are computed on. */
+/*
+ * Values that do not depend on the picture. Weights stay in their file unless they are computed on.
+ */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,9 +86,17 @@ static void read_listed(double *numbers, size_t count, const Onnx__TensorProto *
 	}
 }
 
+/* How many values the tensor lists in its message, as opposed to raw bytes in a file. */
+static size_t count_listed(const Onnx__TensorProto *proto)
+{
+	if (proto->n_int64_data)
+		return proto->n_int64_data;
+	return proto->n_double_data ?: proto->n_int32_data;
+}
+
 struct value constant_read(struct tracer *tracer, const Onnx__TensorProto *proto)
 {
-	size_t listed = proto->n_int64_data ?: proto->n_double_data ?: proto->n_int32_data;
+	size_t listed = count_listed(proto);
 	const struct type *type = find_type(tracer, proto->data_type);
 	struct tensor place = { .name = proto->name ?: "of a constant", .type = type->weights };
 	int rank = (int)MIN(proto->n_dims, VIEW_RANK + 1), dims[VIEW_RANK + 1];

@@ -59,8 +59,10 @@ void onnx_close(struct onnx *onnx)
 /* Older files list their weights as inputs too, after the real ones. */
 static bool is_weight(const Onnx__GraphProto *graph, size_t input)
 {
+	const char *name = graph->input[input]->name ?: "";
+
 	for (size_t i = 0; i < graph->n_initializer; i++)
-		if (!strcmp(graph->initializer[i]->name ?: "", graph->input[input]->name ?: ""))
+		if (!strcmp(graph->initializer[i]->name ?: "", name))
 			return true;
 	return false;
 }
@@ -106,7 +108,7 @@ int onnx_input(const struct onnx *onnx, struct shape *shape, struct error *err)
 	if (dims[2] > INPUT_SIDE_LIMIT || dims[3] > INPUT_SIDE_LIMIT)
 		return error_set(err, -EFBIG, "the input size must be from 1 to %d",
 				 INPUT_SIDE_LIMIT);
-	*shape = (struct shape){ (int)dims[2], (int)dims[3], 3 };
+	*shape = (struct shape){ .height = (int)dims[2], .width = (int)dims[3], .channels = 3 };
 	return 0;
 }
 
@@ -139,7 +141,7 @@ static bool leads_away(const struct onnx *onnx, const char *path)
 static int open_part(struct onnx *onnx, const char *name, struct error *err)
 {
 	int folder_length = (int)(path_name(onnx->path) - onnx->path), ret;
-	struct onnx_part part = { name };
+	struct onnx_part part = { .name = name };
 	char path[PATH_MAX];
 
 	for (int i = 1; i < onnx->part_count; i++)
@@ -202,8 +204,9 @@ int onnx_digest(const struct onnx *onnx, struct digest *digest, struct error *er
 	for (int i = 1; !ret && i < onnx->part_count; i++) {
 		struct digest pair[2] = { *digest };
 
-		ret = digest_file(&pair[1], onnx->parts[i].fd) ?:
-			digest_memory(digest, pair, sizeof(pair));
+		ret = digest_file(&pair[1], onnx->parts[i].fd);
+		if (!ret)
+			ret = digest_memory(digest, pair, sizeof(pair));
 	}
 	return ret ? error_code(err, ret, "cannot read its weights") : 0;
 }

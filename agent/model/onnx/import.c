@@ -180,15 +180,26 @@ static int finish(struct tracer *tracer, struct error *err)
 int onnx_import(struct graph *graph, struct onnx *onnx, struct shape input, struct error *err)
 {
 	const Onnx__NodeProto **origins = calloc(GRAPH_NODE_LIMIT, sizeof(Onnx__NodeProto *));
-	struct tracer tracer = { .onnx = onnx, .nothing = { "" } };
+	struct tracer tracer = { .onnx = onnx, .nothing = { .name = "" } };
 	int ret;
 
 	builder_start(&tracer.builder, graph, input, err);
 	ret = origins ? tracer.builder.status : error_memory(err);
-	ret = ret ?: check_operators(onnx->model->graph, err) ?: start(&tracer, err);
-	ret = ret ?: trace_nodes(&tracer, origins, err) ?: finish(&tracer, err);
+	if (ret)
+		goto out;
+	ret = check_operators(onnx->model->graph, err);
+	if (ret)
+		goto out;
+	ret = start(&tracer, err);
+	if (ret)
+		goto out;
+	ret = trace_nodes(&tracer, origins, err);
+	if (ret)
+		goto out;
+	ret = finish(&tracer, err);
 	if (ret > 0)
 		ret = blocks_divide(graph, ret, origins, err);
+out:
 	trace_release(&tracer);
 	free(origins);
 	return ret;

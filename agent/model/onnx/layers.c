@@ -48,8 +48,12 @@ static struct window read_window(struct tracer *tracer, int height, int width)
 			  within(height, 1) && within(width, 1) && within(strides[0], 1) &&
 				  within(pads[0], 0) && within(pads[1], 0),
 			  "its window is impossible"))
-		return (struct window){ 1, 1, 1 };
-	return (struct window){ height, width, strides[0], pads[0], pads[1] };
+		return (struct window){ .height = 1, .width = 1, .stride = 1 };
+	return (struct window){ .height = height,
+				.width = width,
+				.stride = strides[0],
+				.pad_y = pads[0],
+				.pad_x = pads[1] };
 }
 
 /* The input of a convolution or an average, with the zeros of a Pad moved into @window. */

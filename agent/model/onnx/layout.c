@@ -13,10 +13,10 @@ static struct value movable(struct tracer *tracer)
 
 static void finish(struct tracer *tracer, const struct value *value, bool possible)
 {
-	if (trace_expect(
-		    tracer, possible,
-		    "it does not fit the shape of '%s', or rearranges it in a way that is not supported",
-		    value->name))
+	if (trace_expect(tracer, possible,
+			 "it does not fit the shape of '%s', or rearranges it in a way that is not "
+			 "supported",
+			 value->name))
 		trace_output(tracer, *value);
 }
 

@@ -64,11 +64,12 @@ static int read_colours(float colours[3], enum onnx_option option, const char *t
 		good = option == ONNX_MEAN ? fabs(number) <= 1 : number > 1e-6 && number <= 1;
 		colours[i] = good ? (float)number : 0;
 	}
-	return good ? 0 :
-		      error_set(err, -EINVAL,
-				"--%s takes one number or three, for pixels that run from 0 to 1, "
-				"such as 0.5,0.4,0.3; not '%s'",
-				names[option], text);
+	if (good)
+		return 0;
+	return error_set(err, -EINVAL,
+			 "--%s takes one number or three, for pixels that run from 0 to 1, "
+			 "such as 0.5,0.4,0.3; not '%s'",
+			 names[option], text);
 }
 
 static int apply(struct preprocess *to, enum onnx_option option, const char *text,
@@ -114,8 +115,12 @@ static enum onnx_option find_option(const char *name)
 int setting_onnx_option(void *field, const struct setting *setting, const char *text,
 			struct error *err)
 {
-	return setting_text(field, setting, text, err) ?:
-		apply(&(struct preprocess){ 0 }, find_option(setting->name), text, err);
+	int ret;
+
+	ret = setting_text(field, setting, text, err);
+	if (ret)
+		return ret;
+	return apply(&(struct preprocess){ 0 }, find_option(setting->name), text, err);
 }
 
 static int spell(char text[PATH_MAX], enum onnx_option option, const struct onnx_options *options,
@@ -131,8 +136,9 @@ static int spell(char text[PATH_MAX], enum onnx_option option, const struct onnx
 		return path_format(text, err, "%s", options->texts[option]);
 	if (option == ONNX_MEAN || option == ONNX_DEVIATION)
 		return path_format(text, err, "%g,%g,%g", colours[0], colours[1], colours[2]);
-	return height == width ? path_format(text, err, "%d", height) :
-				 path_format(text, err, "%dx%d", height, width);
+	if (height == width)
+		return path_format(text, err, "%d", height);
+	return path_format(text, err, "%dx%d", height, width);
 }
 
 int onnx_options_append(char name[PATH_MAX], const struct onnx_options *options, struct error *err)
@@ -145,8 +151,10 @@ int onnx_options_append(char name[PATH_MAX], const struct onnx_options *options,
 		if (!options->texts[option])
 			continue;
 		text_copy(before, name);
-		ret = spell(text, option, options, &given, err) ?:
-			path_format(name, err, "%s%c%s=%s", before, separator, names[option], text);
+		ret = spell(text, option, options, &given, err);
+		if (!ret)
+			ret = path_format(name, err, "%s%c%s=%s", before, separator, names[option],
+					  text);
 		separator = '&';
 	}
 	return ret;

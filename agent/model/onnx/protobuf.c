@@ -185,7 +185,8 @@ static int copy_inner(struct copier *copier, const ProtobufCMessageDescriptor *k
 	int ret = put_field(copier, field->number, "", 0);
 	size_t content = copier->size;
 
-	ret = ret ?: copy_message(copier, kind, field->end, depth + 1);
+	if (!ret)
+		ret = copy_message(copier, kind, field->end, depth + 1);
 	if (!ret)
 		put_padded_varint(copier->copy + content - LENGTH_BYTES, copier->size - content);
 	return ret;
@@ -194,9 +195,10 @@ static int copy_inner(struct copier *copier, const ProtobufCMessageDescriptor *k
 static int copy_plain(struct copier *copier, const ProtobufCMessageDescriptor *kind,
 		      const ProtobufCFieldDescriptor *known, const struct field *field)
 {
-	struct extent extent = { field->content, field->end - field->content };
+	struct extent extent = { .offset = field->content, .size = field->end - field->content };
 	bool is_text =
 		known->type == PROTOBUF_C_TYPE_STRING || known->type == PROTOBUF_C_TYPE_BYTES;
+	int ret;
 
 	if (kind == &onnx__tensor_proto__descriptor &&
 	    (field->number == TENSOR_RAW_DATA || field->number == TENSOR_FLOAT_DATA))
@@ -204,8 +206,10 @@ static int copy_plain(struct copier *copier, const ProtobufCMessageDescriptor *k
 	if (!strcmp(known->name, "doc_string"))
 		return 0;
 	/* Each byte of a packed list may become a number of eight. */
-	return spend(copier, is_text ? 0 : 7 * extent.size) ?:
-		copy_bytes(copier, field->start, field->end);
+	ret = spend(copier, is_text ? 0 : 7 * extent.size);
+	if (ret)
+		return ret;
+	return copy_bytes(copier, field->start, field->end);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -222,7 +226,9 @@ static int copy_message(struct copier *copier, const ProtobufCMessageDescriptor 
 		const ProtobufCFieldDescriptor *known;
 		struct field field;
 
-		ret = read_field(copier, end, &field) ?: spend(copier, FIELD_COST);
+		ret = read_field(copier, end, &field);
+		if (!ret)
+			ret = spend(copier, FIELD_COST);
 		if (ret)
 			break;
 		known = protobuf_c_message_descriptor_get_field(kind, field.number);

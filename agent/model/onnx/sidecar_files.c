@@ -35,15 +35,22 @@ int sidecar_read_files(struct model_config *config, const char *model, struct sh
 	char path[PATH_MAX];
 	int ret;
 
-	config_assume(config, fixed.height ?: USUAL_SIDE, fixed.width ?: USUAL_SIDE);
-	ret = path_format(path, err, "%.*sjson", stem, model) ?:
-		load(config, path, true, config_parse_sidecar, err);
-	if (ret > 0)
-		ret = path_format(path, err, "%.*s" CONFIG_FILE, folder, model) ?:
-			load(config, path, true, config_parse_sidecar, err);
-	if (ret >= 0 && !config->describes_input)
-		ret = path_format(path, err, "%.*s" PREPROCESSOR_FILE, folder, model) ?:
-			load(config, path, true, config_parse_preprocessor, err);
+	fixed.height = fixed.height ?: USUAL_SIDE;
+	fixed.width = fixed.width ?: USUAL_SIDE;
+	config_assume(config, fixed.height, fixed.width);
+	ret = path_format(path, err, "%.*sjson", stem, model);
+	if (!ret)
+		ret = load(config, path, true, config_parse_sidecar, err);
+	if (ret > 0) {
+		ret = path_format(path, err, "%.*s" CONFIG_FILE, folder, model);
+		if (!ret)
+			ret = load(config, path, true, config_parse_sidecar, err);
+	}
+	if (ret >= 0 && !config->describes_input) {
+		ret = path_format(path, err, "%.*s" PREPROCESSOR_FILE, folder, model);
+		if (!ret)
+			ret = load(config, path, true, config_parse_preprocessor, err);
+	}
 	return MIN(ret, 0);
 }
 
@@ -65,7 +72,9 @@ int sidecar_load(struct model_config *config, const char *path, const struct onn
 		ret = load(config, options->texts[ONNX_CLASS_NAMES], false, config_parse_names,
 			   err);
 	before = *input;
-	ret = ret ?: onnx_options_apply(options, input, err);
+	if (ret)
+		return ret;
+	ret = onnx_options_apply(options, input, err);
 	if (ret)
 		return ret;
 	if (!options->texts[ONNX_RESIZE]) {

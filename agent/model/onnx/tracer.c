@@ -62,7 +62,8 @@ void trace_define(struct tracer *tracer, const char *name, const struct value *v
 
 struct value *trace_find(struct tracer *tracer, const char *name)
 {
-	struct value **slot = tfind(&(struct value){ name }, &tracer->values, compare_names);
+	struct value **slot =
+		tfind(&(struct value){ .name = name }, &tracer->values, compare_names);
 
 	if (slot)
 		return *slot;

@@ -26,7 +26,9 @@ struct value value_of_image(struct tracer *tracer, int node)
 {
 	struct shape shape = builder_shape(&tracer->builder, node);
 
-	return value_of(tracer, node, &(struct view){ 4, { 1, 1, shape.height, shape.width } }, 1);
+	return value_of(tracer, node,
+			&(struct view){ .rank = 4, .dims = { 1, 1, shape.height, shape.width } },
+			1);
 }
 
 /* Whether @axis is some neighbouring channels, and the rest every position or only the first. */
@@ -79,10 +81,10 @@ int value_node(struct tracer *tracer, struct value *value, int axis)
 
 	if (!trace_expect(tracer, value->form != FORM_CONSTANT,
 			  "a constant is not supported as this input") ||
-	    !trace_expect(
-		    tracer, value->form == FORM_PLAIN,
-		    "'%s' is supported only as part of a layer norm, GELU, attention, padded window or final softmax",
-		    name) ||
+	    !trace_expect(tracer, value->form == FORM_PLAIN,
+			  "'%s' is supported only as part of a layer norm, GELU, attention, padded "
+			  "window or final softmax",
+			  name) ||
 	    !trace_expect(tracer, axis >= 0 && has_channels_at(tracer, value, axis),
 			  "'%s' is laid out in a way that is not supported", name))
 		return 0;
@@ -121,9 +123,9 @@ void value_settle_shuffle(struct tracer *tracer, struct value *value)
 	    view.offset || !view_move_axis(&view, 1, 3) || view.loop_count < 2)
 		return;
 	groups = view.loops[view.loop_count - 1].size;
-	loops[0] = (struct loop){ (int)shape_positions(shape), shape.channels };
-	loops[1] = (struct loop){ shape.channels / groups, 1 };
-	loops[2] = (struct loop){ groups, shape.channels / groups };
+	loops[0] = (struct loop){ .size = (int)shape_positions(shape), .stride = shape.channels };
+	loops[1] = (struct loop){ .size = shape.channels / groups, .stride = 1 };
+	loops[2] = (struct loop){ .size = groups, .stride = shape.channels / groups };
 	if (groups < shape.channels && view_walks(&view, loops, 3))
 		*value = value_of(tracer, builder_shuffle(&tracer->builder, value->node, groups),
 				  &value->view, 1);

@@ -18,7 +18,7 @@ static void add_loop(struct view *view, struct loop loop)
 	if (loop.size < 2)
 		return;
 	if (last && last->stride == (int64_t)loop.size * loop.stride)
-		*last = (struct loop){ last->size * loop.size, loop.stride };
+		*last = (struct loop){ .size = last->size * loop.size, .stride = loop.stride };
 	else
 		view->loops[view->loop_count++] = loop;
 }
@@ -31,7 +31,7 @@ static void add_axis(struct view *view, const struct axes *axes, int axis)
 
 static bool find_axes(struct axes *axes, const struct view *view)
 {
-	struct loop rest = { 1 };
+	struct loop rest = { .size = 1 };
 	int count = 0, next = 0;
 
 	if (!view_count(view))
@@ -45,7 +45,8 @@ static bool find_axes(struct axes *axes, const struct view *view)
 			if (size < 2 || left % size || rest.size % size)
 				return false;
 			rest.size /= size;
-			axes->loops[count++] = (struct loop){ size, rest.size * rest.stride };
+			axes->loops[count++] =
+				(struct loop){ .size = size, .stride = rest.size * rest.stride };
 		}
 	}
 	axes->first[view->rank] = count;
@@ -65,7 +66,7 @@ bool view_dense(struct view *view, int rank, const int *dims)
 			return false;
 		dense.dims[i] = dims[i];
 	}
-	add_loop(&dense, (struct loop){ view_count(&dense), 1 });
+	add_loop(&dense, (struct loop){ .size = view_count(&dense), .stride = 1 });
 	*view = dense;
 	return true;
 }
@@ -100,7 +101,7 @@ bool view_walks(const struct view *view, const struct loop *loops, int count)
 
 bool view_is_dense(const struct view *view)
 {
-	return view_walks(view, &(struct loop){ view_count(view), 1 }, 1);
+	return view_walks(view, &(struct loop){ .size = view_count(view), .stride = 1 }, 1);
 }
 
 bool view_same_dims(const struct view *a, const struct view *b)
@@ -202,7 +203,7 @@ bool view_broadcast(struct view *view, const struct view *other)
 		if (axis >= 0 && view->dims[axis] > 1)
 			add_axis(&result, &axes, axis);
 		else
-			add_loop(&result, (struct loop){ dims[i], 0 });
+			add_loop(&result, (struct loop){ .size = dims[i], .stride = 0 });
 	}
 	*view = result;
 	return true;

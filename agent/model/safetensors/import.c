@@ -109,7 +109,9 @@ static void refuse_leftovers(struct importer *importer)
 int import_graph(struct graph *graph, struct safetensors *weights,
 		 const struct model_config *config, struct error *err)
 {
-	struct shape input = { config->preprocess.height, config->preprocess.width, 3 };
+	struct shape input = { .height = config->preprocess.height,
+			       .width = config->preprocess.width,
+			       .channels = 3 };
 	struct importer importer = { .weights = weights, .config = config };
 	int features;
 

@@ -12,17 +12,18 @@ struct resnet_names {
 };
 
 static const struct resnet_names timm_names = {
-	.stem = { "conv1", "bn1" },
+	.stem = { .convolution = "conv1", .norm = "bn1" },
 	.layers = { { "conv1", "bn1" }, { "conv2", "bn2" }, { "conv3", "bn3" } },
-	.shortcut = { "downsample.0", "downsample.1" },
+	.shortcut = { .convolution = "downsample.0", .norm = "downsample.1" },
 };
 
 static const struct resnet_names transformers_names = {
-	.stem = { "embedder.embedder.convolution", "embedder.embedder.normalization" },
+	.stem = { .convolution = "embedder.embedder.convolution",
+		  .norm = "embedder.embedder.normalization" },
 	.layers = { { "layer.0.convolution", "layer.0.normalization" },
 		    { "layer.1.convolution", "layer.1.normalization" },
 		    { "layer.2.convolution", "layer.2.normalization" } },
-	.shortcut = { "shortcut.convolution", "shortcut.normalization" },
+	.shortcut = { .convolution = "shortcut.convolution", .norm = "shortcut.normalization" },
 };
 
 /* The ResNet-D changes of "Bag of Tricks" (He et al., 2019), as timm names them. */
@@ -31,7 +32,8 @@ static const struct unit deep_stem[] = {
 	{ "conv1.3", "conv1.4" },
 	{ "conv1.6", "bn1" },
 };
-static const struct unit pooled_shortcut = { "downsample.1", "downsample.2" };
+static const struct unit pooled_shortcut = { .convolution = "downsample.1",
+					     .norm = "downsample.2" };
 
 static bool has_unit(const struct importer *importer, const struct unit *unit)
 {

@@ -88,7 +88,9 @@ F32 void attention_answer(const struct attention *head, float *out, const float 
 F32 void attention_run(float *out, const float *queries, const float *keys, const float *values,
 		       struct shape shape, int heads, int wanted, float *scratch)
 {
-	struct attention head = { shape_positions(shape), shape.channels, shape.channels / heads };
+	struct attention head = { .tokens = shape_positions(shape),
+				  .channels = shape.channels,
+				  .depth = shape.channels / heads };
 	size_t packed = whole(head.tokens, PANEL) * whole(head.depth, PANEL);
 
 	head.padded = whole(head.tokens, LANES);

@@ -131,7 +131,9 @@ F32 void panel_multiply(const struct panel_product *product)
 		strip_functions + (product->columns / LANES - 1) * STRIP_ROWS;
 	size_t strips = parts_of(product->rows, STRIP_ROWS), pairs = product->depth / 2 ?: 1;
 	size_t height = product->rows / strips, taller = product->rows % strips;
-	struct strip strip = { product->out, product->in, { product->next ?: product->panel } };
+	struct strip strip = { .out = product->out,
+			       .in = product->in,
+			       .next = { .at = product->next ?: product->panel } };
 
 	strip.next.step = least(LINE, parts_of(product->next_size, strips * pairs));
 	strip.below.step = product->cold ? 2 * STRIP_ROWS : 0;

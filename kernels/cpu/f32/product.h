@@ -23,8 +23,9 @@ static size_t product_slice(const struct f32_filter *filter)
 {
 	size_t depth = product_depth(filter);
 
-	return depth <= SLICE_LIMIT ? depth :
-				      whole(even_part(depth, SLICE_LIMIT * 3 / 4), PARAMETER_GROUP);
+	if (depth <= SLICE_LIMIT)
+		return depth;
+	return whole(even_part(depth, SLICE_LIMIT * 3 / 4), PARAMETER_GROUP);
 }
 
 static size_t product_packed_size(const struct f32_filter *filter)

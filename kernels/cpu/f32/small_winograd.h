@@ -210,9 +210,12 @@ F32 void small_winograd_run(const struct f32_filter *filter, float *out, const f
 	for (size_t first = 0; first < tiles; first += SMALL_WINOGRAD_BLOCK) {
 		size_t count = least(SMALL_WINOGRAD_BLOCK, tiles - first),
 		       padded = whole(count, GROUP);
-		struct spacing before = { padded * TILE_ROW, LANES,
-					  SPAN * padded * TILE_ROW + LINE };
-		struct spacing after = { padded * SPAN * BAND, BAND, LANES };
+		struct spacing before = { .row = padded * TILE_ROW,
+					  .column = LANES,
+					  .channels = SPAN * padded * TILE_ROW + LINE };
+		struct spacing after = { .row = padded * SPAN * BAND,
+					 .column = BAND,
+					 .channels = LANES };
 
 		/* The last tile fills up its group, so that no sum is made of stale values. */
 		for (size_t i = 0; i < padded; i++)

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The same product as panel.h's, on the same panels, for rows that a ReLU has left mostly zero. Each of
- * a row's other values is multiplied with a band of several panels. That loads a weight for every
- * product, so the band is taken in parameter groups that stay in the first-level cache while all rows go by.
+ * The same product as panel.h's, on the same panels, for rows that a ReLU has left mostly zero.
+ * Each of a row's other values is multiplied with a band of several panels. That loads a weight for
+ * every product, so the band is taken in parameter groups that stay in the first-level cache while
+ * all rows go by.
  */
 #pragma once
 
@@ -76,7 +77,10 @@ F32_INLINE void sparse_add(vector sums[BAND_SUMS], const float *in, uint64_t mas
 	}
 }
 
-/* The parameter group that starts at @first, of the band that starts at @column. The next is fetched meanwhile. */
+/*
+ * The parameter group that starts at @first, of the band that starts at @column. The next is
+ * fetched meanwhile.
+ */
 F32 __attribute__((noinline)) void sparse_parameter_group(const struct sparse_product *sparse,
 							  size_t column, size_t first)
 {
@@ -127,9 +131,10 @@ F32 __attribute__((noinline)) void sparse_parameter_group(const struct sparse_pr
 /* Returns false, with nothing done, if the dense product is quicker. It knows no GELU. */
 F32 bool sparse_multiply(const struct panel_product *product, float *scratch)
 {
-	struct sparse_product sparse = { *product,
-					 (uint64_t *)(scratch + product->rows * SPARSE_BAND),
-					 scratch };
+	struct sparse_product sparse = { .dense = *product,
+					 .masks = (uint64_t *)(scratch +
+							       product->rows * SPARSE_BAND),
+					 .sums = scratch };
 
 	if (product->columns % SPARSE_BAND || product->depth % LANES || !sparse_survey(&sparse))
 		return false;

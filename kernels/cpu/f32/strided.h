@@ -58,9 +58,9 @@ F32 void strided_panel(const struct panel_product *product, const struct strides
 
 F32 size_t strided_multiply(const struct multiplication *given)
 {
-	const struct strides strides = { given->transposed ? 1 : given->left_stride,
-					 given->transposed ? given->left_stride : 1,
-					 given->right_stride };
+	const struct strides strides = { .down = given->transposed ? 1 : given->left_stride,
+					 .along = given->transposed ? given->left_stride : 1,
+					 .right = given->right_stride };
 	size_t columns = given->columns / LANES * LANES;
 	struct panel_product product = {
 		.in = given->left,

@@ -9,7 +9,7 @@
 
 static struct spacing tiles_spacing(size_t point)
 {
-	return (struct spacing){ SPAN * point, point, LANES };
+	return (struct spacing){ .row = SPAN * point, .column = point, .channels = LANES };
 }
 
 F32 void tiles_from_inputs(const struct f32_filter *filter, float *points, size_t point,

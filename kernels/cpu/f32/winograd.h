@@ -27,7 +27,7 @@ static struct spacing winograd_spacing(const struct f32_filter *filter, size_t c
 {
 	size_t point = winograd_block(filter) * channels + LINE;
 
-	return (struct spacing){ SPAN * point, point, LANES };
+	return (struct spacing){ .row = SPAN * point, .column = point, .channels = LANES };
 }
 
 static size_t winograd_scratch_size(const struct f32_filter *filter)

@@ -31,9 +31,9 @@ static struct shape staged_shape(const struct int8_filter *filter)
 {
 	const struct window *window = &filter->window;
 
-	return (struct shape){ (filter->out.height - 1) * window->stride + window->height,
-			       (filter->out.width - 1) * window->stride + window->width,
-			       filter->in.channels };
+	return (struct shape){ .height = (filter->out.height - 1) * window->stride + window->height,
+			       .width = (filter->out.width - 1) * window->stride + window->width,
+			       .channels = filter->in.channels };
 }
 
 static bool needs_staging(const struct int8_filter *filter)
@@ -127,7 +127,10 @@ F32 void run_gelu_strip(const struct int8_filter *filter, struct strip strip, vo
 	}
 }
 
-/* @strip has the block's windows and the panel. One core gets little from memory unless it asks ahead. */
+/*
+ * @strip has the block's windows and the panel. One core gets little from memory unless it asks
+ * ahead.
+ */
 F32 void run_panel(const struct int8_filter *filter, struct strip strip, void *out,
 		   struct tile tile, bool cold)
 {
@@ -160,10 +163,10 @@ F32 void run(const struct int8_filter *filter, void *out, const void *in, void *
 	size_t step = (size_t)filter->window.stride * filter->in.channels, x = 0;
 	size_t width = staged ? staged_shape(filter).width : filter->in.width;
 	const uint8_t *windows[BLOCK_ROWS], *line = staged ? scratch : in;
-	struct strip strip = { windows,
-			       filter->window.height,
-			       run_size(filter),
-			       width * filter->in.channels,
+	struct strip strip = { .windows = windows,
+			       .runs = filter->window.height,
+			       .run_size = run_size(filter),
+			       .run_stride = width * filter->in.channels,
 			       .out_stride = outputs,
 			       .coded = filter->coded_out,
 			       .floor = filter->activation == INT8_RELU ? 0 : -INFINITY };
@@ -189,4 +192,6 @@ F32 void run(const struct int8_filter *filter, void *out, const void *in, void *
 	}
 }
 
-static const struct int8_kernels table = { packed_size, scratch_size, pack, run };
+static const struct int8_kernels table = {
+	.packed_size = packed_size, .scratch_size = scratch_size, .pack = pack, .run = run
+};
