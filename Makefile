@@ -44,6 +44,8 @@ helper_sources := $(call sources,agent/image/helper)
 plugin_sources := $(call sources,agent/engine/cuda)
 library_sources := $(filter-out $(helper_sources) $(plugin_sources),$(call sources,agent kernels))
 library := $(BUILD)/libndpipe.a
+# A program finds operations by name, so the linker would not take them from the library.
+operations := $(call objects,$(call sources,agent/ops))
 helper := $(BUILD)/libexec/ndpipe/ndpipe-decode
 commands := ndpipe ndpiped ndpctl
 programs := $(addprefix $(BUILD)/bin/,$(commands)) $(helper)
@@ -84,7 +86,9 @@ $(library): $(call objects,$(library_sources) $(onnx_reader).c)
 .SECONDEXPANSION:
 $(BUILD)/bin/%: $$(call objects,$$(call sources,tools/$$*)) $(library)
 	$(call say,LD,$@)
-	$(Q)mkdir -p $(@D) && $(link) $^ $(libraries) -o $@
+	$(Q)mkdir -p $(@D) && $(link) $(filter %.o,$^) $(library) $(libraries) -o $@
+
+$(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped: $(operations)
 
 $(helper): $(call objects,$(helper_sources)) $(library)
 	$(call say,LD,$@)

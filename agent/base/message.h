@@ -4,11 +4,7 @@
 
 #include <jansson.h>
 
-#include "base/bytes.h"
-#include "base/error.h"
-
-/* A peer has broken the protocol, which trying again will not mend. */
-#define ERROR_MALFORMED (-EPROTO)
+#include "base/struct_type.h"
 
 /* Starts zeroed. Numbers in @data are little-endian, and @data is aligned as malloc() aligns. */
 struct message {
@@ -37,5 +33,3 @@ static inline const char *fields_text(const json_t *fields, const char *key)
 {
 	return json_string_value(json_object_get(fields, key)) ?: "";
 }
-
-#define error_malformed(err, what) error_set(err, ERROR_MALFORMED, "a malformed message: %s", what)

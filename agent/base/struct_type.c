@@ -42,7 +42,55 @@ void field_set_pointer(const struct struct_field *field, void *value, const void
 	memcpy(field_member(field, value), &pointer, sizeof(pointer));
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): no struct contains itself. */
+/* NOLINTBEGIN(misc-no-recursion): the depth is that of the tables. */
+
+/* The member of @to points to the same as that of @from, until this gives it a copy. */
+static void copy_field(const struct struct_field *field, void *to, const void *from,
+		       struct memory_pool *pool)
+{
+	struct word_list *words = field_member(field, to);
+	struct slice *slice = field_member(field, to);
+	size_t count = field->item_size ? *field_count(field, from) : 1;
+	const char *source;
+	char *copy;
+
+	if (field->kind == FIELD_KIND_STRUCT)
+		struct_copy(field->type, field_member(field, to), field_member(field, from), pool);
+	if (field->kind == FIELD_KIND_BYTES)
+		slice->data = pool_copy(pool, slice->data, slice->size);
+	if (field->kind == FIELD_KIND_WORDS) {
+		words->words = pool_copy(pool, words->words, words->count * sizeof(char *));
+		for (size_t i = 0; words->words && i < words->count; i++)
+			words->words[i] = pool_copy_text(pool, words->words[i]);
+	}
+	if (field->kind == FIELD_KIND_TEXT && !field->is_char_array)
+		field_set_pointer(field, to, pool_copy_text(pool, field_get_pointer(field, from)));
+	if (field->kind == FIELD_KIND_JSON && field_get_pointer(field, from))
+		field_set_pointer(
+			field, to,
+			pool_adopt_json(pool, json_deep_copy(field_get_pointer(field, from))));
+	if (field_is_plain_array(field))
+		field_set_pointer(
+			field, to,
+			pool_copy(pool, field_get_pointer(field, from), count * field->item_size));
+	if (field->kind != FIELD_KIND_POINTER && field->kind != FIELD_KIND_LIST)
+		return;
+
+	source = field_get_pointer(field, from);
+	copy = source ? pool_calloc(pool, count, field->type->size) : NULL;
+	field_set_pointer(field, to, copy);
+	for (size_t at = 0; copy && at < count * field->type->size; at += field->type->size)
+		struct_copy(field->type, copy + at, source + at, pool);
+}
+
+void struct_copy(const struct struct_type *type, void *to, const void *from,
+		 struct memory_pool *pool)
+{
+	memcpy(to, from, type->size);
+	for (size_t i = 0; i < type->field_count; i++)
+		copy_field(&type->fields[i], to, from, pool);
+}
+
 void struct_add_counts(const struct struct_type *type, void *total, const void *part)
 {
 	for (size_t i = 0; i < type->field_count; i++) {
@@ -58,3 +106,5 @@ void struct_add_counts(const struct struct_type *type, void *total, const void *
 		field_set_integer(field, total, MIN(sum, FIELD_COUNT_LIMIT));
 	}
 }
+
+/* NOLINTEND(misc-no-recursion) */

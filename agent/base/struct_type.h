@@ -15,6 +15,7 @@
 #include "base/bytes.h"
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/memory_pool.h"
 #include "base/word_list.h"
 
 /* A peer has broken the protocol, which trying again will not mend. */
@@ -157,6 +158,21 @@ double field_get_float(const struct struct_field *field, const void *value);
 /* What a pointer member points to. For an array of char, that is the array itself. */
 void *field_get_pointer(const struct struct_field *field, const void *value);
 void field_set_pointer(const struct struct_field *field, void *value, const void *pointer);
+
+static inline bool field_is_plain_array(const struct struct_field *field)
+{
+	return field->kind == FIELD_KIND_ARRAY || field->kind == FIELD_KIND_FLOATS ||
+		field->kind == FIELD_KIND_HALVES;
+}
+
+static inline void *field_item(const struct struct_field *field, const void *value, size_t index)
+{
+	return (char *)field_get_pointer(field, value) + index * field->item_size;
+}
+
+/* Copy @from and all that its fields point to. A want of memory shows in @pool. */
+void struct_copy(const struct struct_type *type, void *to, const void *from,
+		 struct memory_pool *pool);
 
 /* Add each count in @part to the same in @total, in nested structs too. Other fields stay. */
 void struct_add_counts(const struct struct_type *type, void *total, const void *part);

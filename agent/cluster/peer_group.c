@@ -5,7 +5,7 @@
 
 #include "base/thread_pool.h"
 #include "base/text.h"
-#include "ops/locate_photos.h"
+#include "ops/common_types.h"
 
 #define THREAD_LIMIT 1024
 #define REASONS_QUOTED 4
@@ -216,13 +216,24 @@ uint64_t peer_group_sum(const struct peer_group *peer_group, const char *key)
 	return sum;
 }
 
+struct label_counts peer_group_counts(const struct peer_group *peer_group)
+{
+	struct label_counts counts = { 0 };
+
+	peer_group_for_each(host, peer_group)
+		struct_add_counts(&label_counts_type, &counts, &host->counts);
+	return counts;
+}
+
 void peer_group_release(struct peer_group *peer_group)
 {
 	peer_group_for_each(host, peer_group) {
 		host_hang_up(host);
 		message_release(&host->message);
 		free(host->row.labels);
+		pool_release(&host->pool);
 	}
+	pool_release(&peer_group->pool);
 	free(peer_group->hosts);
 	members_free(peer_group->members, peer_group->member_count);
 }

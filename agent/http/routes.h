@@ -35,6 +35,7 @@ struct route {
 	enum pool_kind pool;
 	unsigned int parameters, flags;
 	size_t body_limit;
+	const char *operation; /* its name, for route_operation() */
 };
 
 extern const struct route routes[];
@@ -43,8 +44,11 @@ extern const size_t route_count;
 /* Find a request's route, and check all but its body. An error is to become its reply. */
 int routes_screen(struct request *request, const char *method, const char *path, struct error *err);
 
+/* Run an operation that takes a struct view_request, and reply with the fields of its result. */
+route_function route_operation;
+
 route_function route_label, route_vision;
-route_function route_search, route_suggest, route_labels, route_photo, route_thumbnail, route_copy;
+route_function route_search, route_suggest, route_photo, route_thumbnail, route_copy;
 route_function route_model, route_tensors, route_examples, route_batch;
 route_function route_teach, route_train, route_versions, route_status;
 route_function route_metrics, route_health;

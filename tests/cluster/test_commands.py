@@ -159,6 +159,21 @@ def test_search_is_merged_under_one_limit(cluster, alone, tmp_path):
     assert "no head named" in cluster.ndpipe("search", "cat", "--head", "none", code=1).err
 
 
+def test_labels_list_adds_up_the_stores(cluster, alone):
+    photos = [cluster["a"].library / "0000.jpg", cluster["c"].library / "0040.jpg"]
+    for ndpipe in (cluster.ndpipe, alone):
+        ndpipe("teach", "Owl", photos[0], "--head", "listed")
+        ndpipe("teach", "owl", photos[1], "--head", "listed")
+    for head in ("base", "listed"):
+        across, own = (n("labels", "list", "--head", head).rows for n in (cluster.ndpipe, alone))
+        assert sorted(across, key=str) == sorted(own, key=str)
+    assert across == [{"head": "listed", "name": "Owl", "photos": 2, "taught": 2}]
+    narrowed = cluster.ndpipe("labels", "list", "--head", "listed", "--host", "c").rows
+    assert [(row["name"], row["photos"]) for row in narrowed] == [("owl", 1)]
+    assert "no head named" in cluster.ndpipe("labels", "list", "--head", "none", code=1).err
+    assert "may not call" in cluster["a"].across("labels", "list", code=1).err
+
+
 def test_hostile_names_travel_both_ways(cluster, alone, tmp_path):
     photos = [cluster["b"].library / "odd" / name for name in ODD_NAMES]
     for ndpipe in (cluster.ndpipe, alone):

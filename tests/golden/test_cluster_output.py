@@ -29,6 +29,7 @@ STEPS = """status
     train --force --method central
     status
     search red
+    labels list
     eval a/photos
     relabel
     relabel --method central
@@ -82,7 +83,7 @@ def described(tmp_path_factory):
         fill(cluster)
         cluster.start(model=False, env=hub.env)
         for step in STEPS:
-            if command_of(step) in ("status", "search", "eval", "export"):
+            if command_of(step) in ("status", "search", "eval", "export", "labels-list"):
                 catch_up(cluster)
             text = f"$ ndpipe {step.strip()} --cluster DIR\n"
             for n, form in enumerate(FORMS, 1):

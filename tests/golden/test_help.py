@@ -7,7 +7,7 @@ import pytest
 from support.golden import assert_golden
 from support.programs import BUILD
 
-GROUPS = ("model", "compact", "cluster", "token")
+GROUPS = ("model", "compact", "cluster", "token", "labels")
 WRONG = {
     "ndpipe": """frobnicate; lable; model; model frobnicate; compact; cluster; token
         --state x status; label; label . --top 0; label . --top 3x; label . --threads -1
@@ -22,7 +22,7 @@ WRONG = {
         model rollback x; model inspect a b; compact design --agreement 2; compact remove extra
         check extra; repair extra; gc extra; backup; cluster init; cluster init x; cluster add x
         cluster add x a; cluster add x a --role king; cluster remove x; token add; token add a
-        token add a --scope everything; token remove; doctor a b""",
+        token add a --scope everything; token remove; doctor a b; labels; labels list extra""",
     "ndpiped": "--bogus; extra; --threads x; --role king; --library; --fit stretch",
     "ndpctl": "frobnicate; --bogus; attach; detach; peer; peer add a; set --role king",
 }

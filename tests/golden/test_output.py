@@ -29,6 +29,7 @@ STEPS = """status
     train --no-publish --seed 2
     label photos/red --head custom
     search red
+    labels list
     eval photos
     label new.jpg
     suggest

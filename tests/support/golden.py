@@ -39,7 +39,8 @@ def write_sure(folder):
 
 def command_of(step):
     words = step.split()
-    return "-".join(words[: 2 if words[0] in ("model", "compact", "cluster", "token") else 1])
+    groups = ("model", "compact", "cluster", "token", "labels")
+    return "-".join(words[: 2 if words[0] in groups else 1])
 
 
 def fields(values, indent="  "):

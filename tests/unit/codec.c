@@ -39,6 +39,24 @@ static void every_kind_of_field_arrives_as_it_was_sent(void **state)
 	pool_release(&pool);
 }
 
+static void a_copy_shares_no_memory_with_its_source(void **state)
+{
+	struct sample sent = sample_make(&pool), copy;
+	struct bytes before = { 0 }, after = { 0 };
+	struct memory_pool own = { 0 };
+
+	codec_encode(&before, &sample_type, &sent);
+	assert_int_equal(send_as(&sample_type, &sent), 0);
+	struct_copy(&sample_type, &copy, &received, &own);
+	pool_release(&pool);
+	codec_encode(&after, &sample_type, &copy);
+	assert_int_equal(after.size, before.size);
+	assert_memory_equal(after.data, before.data, before.size);
+	bytes_release(&before);
+	bytes_release(&after);
+	pool_release(&own);
+}
+
 #define assert_refused(change, named)                                            \
 	do {                                                                     \
 		struct sample sent = sample_make(&pool);                         \
@@ -109,6 +127,7 @@ static void a_message_of_any_other_length_is_refused(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(every_kind_of_field_arrives_as_it_was_sent),
+	  cmocka_unit_test(a_copy_shares_no_memory_with_its_source),
 	  cmocka_unit_test(a_value_out_of_range_is_refused_by_name),
 	  cmocka_unit_test(a_missing_extra_or_mistyped_field_is_refused),
 	  cmocka_unit_test(a_message_of_any_other_length_is_refused))

@@ -186,6 +186,7 @@ def test_teach_and_train(web):
     history = web.agent.ndpipe("model", "history", "--head", "tints").rows
     assert web.get("versions", head="tints").json()["versions"] == history
     inventory = web.get("labels").json()
+    assert inventory["labels"] == web.agent.ndpipe("labels", "list").rows
     for label in inventory["labels"]:
         found = web.photos(
             label=label["name"], head=label["head"], min_score=inventory["min_score"]

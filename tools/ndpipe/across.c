@@ -2,7 +2,21 @@
 #include "across.h"
 
 #include "base/log.h"
-#include "ops/locate_photos.h"
+#include "ops/common_types.h"
+
+static int open_context(struct node_host *host, struct catalog_context **ctx, struct error *err)
+{
+	struct run *run = container_of(host, struct run, host);
+	int ret = run_open_catalog(run, CATALOG_PEEK, err);
+
+	*ctx = run_context(run);
+	return ret;
+}
+
+/* The run keeps its catalog until it ends. */
+static void close_context(struct catalog_context *ctx)
+{
+}
 
 int peer_group_open(struct peer_group *peer_group, struct run *run, enum role roles,
 		    struct error *err)
@@ -10,7 +24,13 @@ int peer_group_open(struct peer_group *peer_group, struct run *run, enum role ro
 	const struct word_list *named = &run->options.hosts;
 	int ret;
 
-	*peer_group = (struct peer_group){ run };
+	*peer_group = (struct peer_group){ .context = run };
+	if (!run->options.cluster) {
+		run->host = (struct node_host){ .open_context = open_context,
+						.close_context = close_context,
+						.pool.threads = run_threads(run) };
+		return peer_group_of_self(peer_group, &run->host, "", err);
+	}
 	if (run->options.head && strcmp(run->options.head, BASE_HEAD) != 0 &&
 	    head_check_name(run->options.head, err))
 		return EXIT_USAGE;
@@ -49,11 +69,11 @@ static int conclude(const struct peer_group *peer_group, int status, struct erro
 	if (ret || !missing || (status < 0 && status != ERROR_NOTHING_THERE))
 		return ret ?: status;
 	if (refusals == asked) {
-		log_error(
-			"every host that was asked has refused%s",
-			peer_group->cluster->credentials->self.role == ROLE_STORE ?
-				": these credentials are a store's, and most commands take an admin's or a tuner's" :
-				"");
+		log_error("every host that was asked has refused%s",
+			  peer_group->cluster->credentials->self.role == ROLE_STORE ?
+				  ": these credentials are a store's, and most commands take an "
+				  "admin's or a tuner's" :
+				  "");
 		return EXIT_FAILED;
 	}
 	if (status < 0)
@@ -63,8 +83,12 @@ static int conclude(const struct peer_group *peer_group, int status, struct erro
 
 int peer_group_close(struct peer_group *peer_group, int status, struct error *err)
 {
-	if (status != EXIT_USAGE && peer_group->hosts)
+	if (peer_group->home && peer_group->hosts->state) {
+		*err = peer_group->hosts->reason;
+		status = peer_group->hosts->code;
+	} else if (peer_group->cluster && peer_group->hosts && status != EXIT_USAGE) {
 		status = conclude(peer_group, status, err);
+	}
 	peer_group_release(peer_group);
 	return status;
 }
@@ -78,4 +102,23 @@ int host_print_row(struct host *host, struct error *err)
 	if (rows_write_hosted(stdout, run->options.format, &host->row.row, host->member->name))
 		return error_memory(err);
 	return ferror(stdout) ? error_errno(err, "cannot write the results") : 0;
+}
+
+int command_operation(struct run *run, struct error *err)
+{
+	const struct operation *operation = operation_find(run->command);
+	struct peer_group peer_group = { 0 };
+	struct view_request request;
+	struct peer_request call = { .operation = operation, .request = &request };
+	int ret = run_choose_view(run, &request, err);
+
+	if (!ret)
+		ret = peer_group_open(&peer_group, run, operation->answerers, err);
+	if (!ret) {
+		call.result = pool_calloc(&peer_group.pool, 1, operation->result->size);
+		ret = call.result ? peer_group_call(&peer_group, &call, err) : error_memory(err);
+	}
+	if (!ret)
+		ret = output_struct(run->options.format, operation->result, call.result, err);
+	return peer_group_close(&peer_group, ret, err);
 }

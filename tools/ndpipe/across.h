@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A command's peer group: the members that --cluster and --host lead to. */
+/* A command's peer group: the members that --cluster and --host lead to, or this process alone. */
 #pragma once
 
 #include "cluster/peer_group.h"
@@ -15,8 +15,9 @@ int peer_group_open(struct peer_group *peer_group, struct run *run, enum role ro
 		    struct error *err);
 
 /*
- * Name those that are missing, and add to --stats. Returns @status, a command's result, as their absence
- * changes it: with some away, ERROR_NOTHING_THERE is only incomplete, and if all refuse it has failed.
+ * Name those that are missing, and add to --stats. Returns @status, a command's result, as their
+ * absence changes it: with some away, ERROR_NOTHING_THERE is only incomplete, and if all refuse it
+ * has failed.
  */
 int peer_group_close(struct peer_group *peer_group, int status, struct error *err);
 

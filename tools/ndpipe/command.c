@@ -12,6 +12,7 @@
 #include "compact/suitability.h"
 #include "ingest/photo_sample.h"
 #include "source/file/file_source.h"
+#include "ops/common_types.h"
 #include "terminal.h"
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
@@ -101,29 +102,54 @@ static int open_choice(struct run *run, bool *chosen, struct error *err)
 	return ret < 0 || !*chosen ? MIN(ret, 0) : run_open_labeller(run, NULL, err);
 }
 
-int run_open_view(struct run *run, struct error *err)
+int run_choose_view(struct run *run, struct view_request *request, struct error *err)
 {
+	struct catalog_counts counts;
+	struct backbone backbone;
 	bool chosen;
-	int ret = open_choice(run, &chosen, err);
+	int ret;
 
+	*request = (struct view_request){ .head = run->options.head };
+	if (run->options.cluster)
+		return 0;
+	ret = open_choice(run, &chosen, err);
 	if (ret)
 		return ret;
 	base_heads_rescore_all(run->catalog, 0);
-	ret = catalog_begin_read(run->catalog, err);
-	if (!ret)
-		ret = view_open(&run->view, run->catalog,
-				chosen ? &run->labeller->backbone.key : NULL, run->options.head,
-				err);
-	if (ret || run->view.layer_count)
-		return ret;
-	if (chosen)
-		log_note("the catalog has nothing from %s with this fit and precision: run 'ndpipe "
-			 "label' with the same options",
+	if (chosen) {
+		request->backbone = run->labeller->backbone.key;
+		ret = backbone_find(run->catalog, &backbone, &request->backbone, err);
+	} else {
+		ret = backbone_find_default(run->catalog, &backbone, err);
+	}
+	if (ret)
+		return MIN(ret, 0);
+	if (chosen) {
+		log_note("the catalog has nothing from %s with this fit and precision: "
+			 "run 'ndpipe label' with the same options",
 			 run->labeller->backbone.model);
-	else
-		log_note("the catalog in %s is empty: run 'ndpipe label FOLDER' first",
-			 catalog_folder(run->catalog));
-	return 0;
+		return 0;
+	}
+	ret = catalog_count(run->catalog, &counts, err);
+	if (!ret)
+		log_note("the catalog in %s %s: run 'ndpipe label FOLDER' first",
+			 catalog_folder(run->catalog), counts.photos ? "has no model" : "is empty");
+	return ret;
+}
+
+int run_open_view(struct run *run, struct error *err)
+{
+	struct view_request request;
+	int ret = run_choose_view(run, &request, err);
+
+	if (ret)
+		return ret;
+	ret = catalog_begin_read(run->catalog, err);
+	if (ret)
+		return ret;
+	return view_open(&run->view, run->catalog,
+			 digest_is_zero(&request.backbone) ? NULL : &request.backbone, request.head,
+			 err);
 }
 
 int run_find_backbone(struct run *run, struct backbone *backbone, struct error *err)

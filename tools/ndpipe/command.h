@@ -5,6 +5,7 @@
 #include "cluster/cluster.h"
 #include "ingest/query_features.h"
 #include "ingest/context.h"
+#include "ops/operation.h"
 #include "options.h"
 #include "output.h"
 
@@ -18,12 +19,14 @@ enum exit_code {
 
 /* One run of the program. main() releases whatever a command opened in it. */
 struct run {
+	const char *command; /* its name */
 	struct options options;
 	struct device device;
 	struct catalog *catalog;
 	struct cluster *cluster;
 	struct labeller *labeller;
 	struct catalog_context ctx;
+	struct node_host host; /* for operations that run in this process */
 	struct view view;
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
 	enum copying copying; /* by the pipeline */
@@ -40,6 +43,12 @@ struct run {
 
 /* A command returns an exit code, or a negative errno. EXIT_USAGE comes with a message too. */
 typedef int command_function(struct run *run, struct error *err);
+
+/*
+ * Run the operation that has the command's name and takes a struct view_request, here or on every
+ * store, and print its result with output_struct().
+ */
+command_function command_operation;
 
 command_function command_label, command_search, command_export, command_forget;
 command_function command_model_pull, command_model_list, command_model_inspect, command_model_use;
@@ -77,6 +86,9 @@ struct sample_source run_samples(const struct run *run, const struct word_list *
  * lacks.
  */
 int run_adapt(struct run *run, const struct word_list *roots, struct error *err);
+
+/* Say which head and backbone the options ask for. Without --cluster, this opens the catalog. */
+int run_choose_view(struct run *run, struct view_request *request, struct error *err);
 
 /* Open the catalog, start a snapshot, and open the view that the options ask for. */
 int run_open_view(struct run *run, struct error *err);

@@ -35,6 +35,8 @@ static const struct command commands[] = {
 	  "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
 	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST,
 	  "Record your own labels" },
+	{ "labels list", command_operation, command_operation, "", 0, 0, OPTIONS_HOST,
+	  "List each head's labels, and how many photos have them" },
 	{ "train", command_train, command_train_across, "", 0, 0,
 	  OPTIONS_TRAIN | OPTIONS_COMPRESS | OPTIONS_RECIPE,
 	  "Train a head on them, and relabel every photo" },
@@ -182,6 +184,28 @@ static bool asks_for_help(const char *word)
 	return !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
 }
 
+/* @word is no command, or only the first word of some. */
+static void refuse_word(const char *word)
+{
+	const char *verbs[ARRAY_SIZE(commands)];
+	char list[256] = "";
+	size_t count = 0;
+
+	for (const struct command *command = commands; command < commands_end; command++)
+		if (after_word(command, word))
+			verbs[count++] = after_word(command, word);
+	for (size_t i = 0; i < count; i++) {
+		const char *separator = i + 1 < count ? ", " : " and ";
+
+		snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s%s",
+			 i ? separator : "", verbs[i]);
+	}
+	if (count)
+		log_error("'%s' needs %s%s", word, count > 1 ? "one of " : "", list);
+	else
+		log_error("there is no command '%s'", word);
+}
+
 static int run_without_command(int count, char **words)
 {
 	const struct command *topic = count ? find_command(count - 1, words + 1) : NULL;
@@ -197,17 +221,8 @@ static int run_without_command(int count, char **words)
 	} else {
 		if (count && words[0][0] == '-')
 			log_error("options go after the command");
-		else if (count && !strcmp(words[0], "model"))
-			log_error("'model' needs one of pull, list, inspect, use, history, "
-				  "rollback and export");
-		else if (count && !strcmp(words[0], "cluster"))
-			log_error("'cluster' needs one of init, add and remove");
-		else if (count && !strcmp(words[0], "compact"))
-			log_error("'compact' needs one of design, build and remove");
-		else if (count && !strcmp(words[0], "token"))
-			log_error("'token' needs one of add, list and remove");
 		else if (count)
-			log_error("there is no command '%s'", words[0]);
+			refuse_word(words[0]);
 		print_overview(stderr);
 		return EXIT_USAGE;
 	}
@@ -354,6 +369,7 @@ int main(int argc, char **argv)
 	if (!command)
 		return run_without_command(argc - 1, argv + 1);
 
+	run.command = command->name;
 	words = strchr(command->name, ' ') ? 2 : 1;
 	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err) ?:
 		attach_hints(command, &run.options, &err);

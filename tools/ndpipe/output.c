@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "ops/common_types.h"
 #include "terminal.h"
 
 #define MOST_COLUMNS 32
@@ -145,6 +146,22 @@ int output_object(enum output_format format, json_t *object, struct error *err)
 		ret = print_field(keys[i], json_object_get(object, keys[i]), width);
 	json_decref(object);
 	return ret ? error_memory(err) : 0;
+}
+
+int output_struct(enum output_format format, const struct struct_type *type, const void *value,
+		  struct error *err)
+{
+	const char *columns[MOST_COLUMNS] = { NULL };
+	const struct struct_field *first = type->fields;
+	json_t *object = struct_to_json(type, value), *list;
+
+	if (first->kind != FIELD_KIND_LIST)
+		return output_object(format, object, err);
+	for (size_t i = 0; i < MIN(first->type->field_count, MOST_COLUMNS - 1); i++)
+		columns[i] = first->type->fields[i].name;
+	list = json_incref(json_object_get(object, first->name));
+	json_decref(object);
+	return output_list(format, columns, list, err);
 }
 
 int output_record(enum output_format format, const char *const *columns, const json_t *object,

@@ -2,7 +2,7 @@
 /* Results other than photos' rows, in the format that the user chose. */
 #pragma once
 
-#include "base/error.h"
+#include "base/struct_type.h"
 #include "exchange/rows.h"
 
 /*
@@ -14,6 +14,10 @@ int output_list(enum output_format format, const char *const *columns, json_t *o
 
 /* One object, which a table shows as a field a line. */
 int output_object(enum output_format format, json_t *object, struct error *err);
+
+/* If its first field is a list, that list alone. Otherwise the struct as one object. */
+int output_struct(enum output_format format, const struct struct_type *type, const void *value,
+		  struct error *err);
 
 /* One of many, after any header; a table shows @line alone. Returns zero or -ENOMEM. */
 int output_record(enum output_format format, const char *const *columns, const json_t *object,

@@ -63,18 +63,26 @@ void node_return_inference_queue(struct cluster_node *node, struct inference_que
 	pthread_mutex_unlock(&node->lock);
 }
 
-static const struct service_entry *find_service(const struct link_state *link_state,
-						const char *kind)
+/* It has no callers if there is no such call. */
+static struct service_entry find_service(const struct link_state *link_state, const char *kind)
 {
 	static const struct service_entry question = { "", serve_shard, ROLE_TUNER, ROLE_STORE };
 	static const struct service_entry *const tables[] = { training_services, head_services,
 							      store_services };
+	struct service_entry found = { .operation = operation_find(kind) };
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		for (const struct service_entry *entry = tables[i]; entry->kind; entry++)
-			if (!strcmp(entry->kind, kind))
-				return entry;
-	return link_state->shard.ctx ? &question : NULL;
+		for (const struct service_entry *row = tables[i]; row->kind || row->operation;
+		     row++)
+			if (!strcmp(row->kind ?: row->operation->name, kind))
+				found = *row;
+	if (found.operation) {
+		found.kind = found.operation->name;
+		found.callers = found.operation->callers;
+		found.answerers = found.operation->answerers;
+		found.changes = found.operation->changes;
+	}
+	return !found.kind && link_state->shard.ctx ? question : found;
 }
 
 static int check_call(const struct call *call, const struct service_entry *entry, struct error *err)
@@ -85,7 +93,7 @@ static int check_call(const struct call *call, const struct service_entry *entry
 	if (cluster_revoked(call->cluster, caller))
 		return error_set(err, -EKEYREVOKED, "%s has been removed from the cluster",
 				 caller->name);
-	if (!entry)
+	if (!entry->callers)
 		return error_set(err, -EOPNOTSUPP,
 				 "this version of NDPipe does not know the call '%.40s'", kind);
 	if (!(caller->role & entry->callers))
@@ -130,8 +138,9 @@ static void announce_change(struct cluster_node *node)
 /* A shard keeps the context, and so the model, that it was opened with. */
 static int dispatch(struct call *call, struct error *err)
 {
-	const struct service_entry *entry =
+	const struct service_entry found =
 		find_service(call_link_state(call), message_kind(call->request));
+	const struct service_entry *entry = &found;
 	struct node_host *host = call->node->host;
 	int ret = check_call(call, entry, err);
 
@@ -143,7 +152,10 @@ static int dispatch(struct call *call, struct error *err)
 	}
 	if (!ret && !call->ctx)
 		ret = host->open_context(host, &call->ctx, err);
-	ret = ret ?: entry->serve(call, err);
+	if (!ret && entry->operation)
+		ret = call_serve_operation(call, entry->operation, entry->run, err);
+	else if (!ret)
+		ret = entry->serve(call, err);
 
 	if (ret == -EACCES || ret == -EKEYREVOKED || ret == ERROR_MALFORMED) {
 		log_divert(NULL, NULL);

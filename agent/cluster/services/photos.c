@@ -45,14 +45,6 @@ static int take_photo(struct named_photo *named, struct codec_reader *payload,
 	return 0;
 }
 
-int serve_inventory(struct call *call, struct error *err)
-{
-	json_t *labels;
-
-	return cached_query_get(&call->host->query_cache->inventory, call->ctx->catalog, &labels, err) ?:
-		call_return(call, json_pack("{so}", "labels", labels), err);
-}
-
 /* The row of each photo in @payload that is there. With @all, each must be. */
 static int send_rows(struct call *call, struct codec_reader payload, bool all, struct error *err)
 {

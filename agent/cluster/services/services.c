@@ -149,7 +149,6 @@ const struct service_entry store_services[] = {
 	{ "status", serve_status, ROLE_ADMIN | ROLE_BOTH, ROLE_BOTH },
 	{ "backbone", serve_backbone, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "search", serve_search, ROLES_IN_CHARGE, ROLE_STORE },
-	{ "inventory", serve_inventory, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "row", serve_row, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "thumbnail", serve_thumbnail, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "review", serve_review, ROLES_IN_CHARGE, ROLE_STORE, true },

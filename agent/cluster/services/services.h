@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What an agent does for the everyday commands. A request has its numbers and flags as fields, and
- * users' text as payload. A long answer comes as messages of the kind "part", each with whole records.
+ * users' text as payload. A long answer comes as messages of the kind "part", each with whole
+ * records.
  *
  *   kind       payload of the request                  record           result
  *   status                                                            summary
  *   backbone   path, digest                                           payload: an offer
  *   search     head, label or else key and features  row              matched, more, skipped, hints
- *   inventory                                                         labels
  *   row        id, digest                            row
  *   thumbnail  id, digest                                             payload: a JPEG
  *   review     head, label, ids and digests          row              as for teach; refusals
@@ -22,8 +22,9 @@
  *   pull       models                                                 models
  *   models                                                            models
  *
- * A search has the field "order" to list photos with neither label nor features. With the field "quick",
- * a search or a status may come from the query cache. The backbone's example may be the field "id".
+ * A search has the field "order" to list photos with neither label nor features. With the field
+ * "quick", a search or a status may come from the query cache. The backbone's example may be the
+ * field "id".
  *
  * Any result may have "counts" from labelling, and "absent": why the store has nothing to say.
  */
@@ -31,8 +32,6 @@
 
 #include "cluster/node/node.h"
 #include "exchange/codec.h"
-
-#define ROLES_IN_CHARGE (ROLE_ADMIN | ROLE_TUNER)
 
 /* A model cannot be loaded, and waiting will not change that. */
 #define ERROR_UNUSABLE_MODEL (-ENOEXEC)
@@ -49,7 +48,8 @@ int services_answer_here(struct node_host *host, const struct message *request,
 /* Where the labels of a request come from. */
 enum label_item_origin {
 	LABEL_ITEMS_LISTED,
-	LABEL_ITEMS_LOCATED, /* listed, and "locate" has just brought their photos into the catalog */
+	/* Listed, and "locate" has just brought their photos into the catalog. */
+	LABEL_ITEMS_LOCATED,
 	LABEL_ITEMS_IN_FOLDERS,
 	LABEL_ITEMS_IN_SIDECARS,
 };
@@ -82,7 +82,7 @@ uint64_t fields_count(const json_t *fields, const char *key);
 
 service serve_backbone, serve_search, serve_export, serve_taught;
 service serve_use, serve_calibrate, serve_calibration;
-service serve_inventory, serve_row, serve_thumbnail, serve_review;
+service serve_row, serve_thumbnail, serve_review;
 service serve_locate, serve_teach, serve_evaluation;
 
 static inline struct codec_reader call_payload(const struct call *call)

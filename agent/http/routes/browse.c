@@ -6,7 +6,6 @@
 #include "http/routes.h"
 #include "http/routes/stores.h"
 #include "search/search.h"
-#include "ops/label_counts.h"
 
 /* A search for the photos most worth teaching takes time in proportion to the rows. */
 #define SUGGESTION_LIMIT 500
@@ -82,7 +81,10 @@ static int list(struct peer_group *peer_group, struct request *request, json_t *
 	return ret;
 }
 
-/* Call the store that holds the request's photo, and hear the start of its answer. Takes over @fields and @data. */
+/*
+ * Call the store that holds the request's photo, and hear the start of its answer. Takes over
+ * @fields and @data.
+ */
 static int ask_holder(struct host **holder, struct peer_group *peer_group, struct request *request,
 		      json_t *fields, struct bytes *data, struct error *err)
 {
@@ -171,27 +173,6 @@ int route_suggest(struct request *request, struct error *err)
 			   json_pack("{ss ss}", "order", "worth", "pupil", head), &data,
 			   SUGGESTION_LIMIT, err);
 	}
-	peer_group_release(&peer_group);
-	return ret;
-}
-
-int route_labels(struct request *request, struct error *err)
-{
-	json_t *sums = json_object();
-	struct peer_group peer_group = { 0 };
-	int ret = stores_open(&peer_group, request, ROLE_STORE, err);
-
-	ret = ret ?:
-		    stores_ask(&peer_group, json_pack("{ss}", "kind", "inventory"), NULL, true, err);
-	peer_group_for_each(host, &peer_group)
-		if (!ret && inventory_add(sums, host_result(host, "labels")))
-			ret = error_memory(err);
-	if (!ret)
-		ret = stores_reply(&peer_group, request,
-				   json_pack("{so sf}", "labels", inventory_list(json_incref(sums)),
-					     "min_score", INVENTORY_MIN_SCORE),
-				   err);
-	json_decref(sums);
 	peer_group_release(&peer_group);
 	return ret;
 }

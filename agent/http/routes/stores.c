@@ -3,6 +3,8 @@
 
 #include "exchange/records.h"
 #include "exchange/rows.h"
+#include "http/routes.h"
+#include "ops/common_types.h"
 
 struct cluster *stores_cluster(const struct request *request)
 {
@@ -95,4 +97,25 @@ int stores_reply(const struct peer_group *peer_group, struct request *request, j
 		return reply_json(request, fields, err);
 	json_decref(fields);
 	return failed ? error_memory(err) : stores_failure(lost, request, err);
+}
+
+int route_operation(struct request *request, struct error *err)
+{
+	const struct operation *operation = operation_find(request->route->operation);
+	struct view_request view = { .head = request->query.head, .quick = true };
+	struct peer_request call = { .operation = operation, .request = &view };
+	struct peer_group peer_group = { 0 };
+	int ret = stores_open(&peer_group, request, operation->answerers, err);
+
+	if (!ret) {
+		call.result = pool_calloc(&peer_group.pool, 1, operation->result->size);
+		ret = call.result ? peer_group_call(&peer_group, &call, err) : error_memory(err);
+	}
+	if (ret == ERROR_NOTHING_THERE)
+		request->reply.status = MHD_HTTP_NOT_FOUND;
+	if (!ret)
+		ret = stores_reply(&peer_group, request,
+				   struct_to_json(operation->result, call.result), err);
+	peer_group_release(&peer_group);
+	return ret;
 }

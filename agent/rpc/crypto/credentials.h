@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "base/path.h"
+#include "base/role.h"
 
 #define NODE_NAME_SIZE 64
 #define SERIAL_SIZE 33
@@ -24,14 +25,6 @@
 #define NATS_CERTIFICATE_FILE "nats.pem"
 #define CERTIFICATE_FILE "host.pem"
 #define KEY_FILE "host.key"
-
-/* A certificate has one of these bits, or ROLE_BOTH. */
-enum role {
-	ROLE_STORE = 1 << 0,
-	ROLE_TUNER = 1 << 1,
-	ROLE_BOTH = ROLE_STORE | ROLE_TUNER,
-	ROLE_ADMIN = 1 << 2,
-};
 
 const char *role_name(enum role role);
 
@@ -53,7 +46,10 @@ struct credentials {
 	char folder[PATH_MAX];
 	struct identity self;
 
-	/* How long a host may be silent before it counts as gone: on a link, or in the key-value store. */
+	/*
+	 * How long a host may be silent before it counts as gone: on a link, or in the key-value
+	 * store.
+	 */
 	double lease_seconds;
 
 	const char *servers[NATS_SERVER_LIMIT]; /* HOST:PORT, within @settings */

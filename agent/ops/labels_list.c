@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: MIT
+/* "labels list": which labels the photos have, and how many photos have each. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "catalog/taught_labels.h"
+#include "ops/common_types.h"
+#include "ops/operation.h"
+
+/* A predicted label counts from this score up. */
+#define MIN_SCORE 0.3
+
+struct label_count {
+	const char *head, *name;
+	uint64_t photos;
+	uint64_t taught; /* among the photos; the others were predicted */
+};
+
+struct labels_result {
+	struct label_count *labels;
+	size_t label_count;
+	double min_score;
+};
+
+static const struct struct_field label_count_fields[] = {
+	FIELD_HEAD(struct label_count, head),
+	FIELD_TEXT(struct label_count, name),
+	FIELD_COUNT(struct label_count, photos),
+	FIELD_COUNT(struct label_count, taught),
+};
+static const struct struct_type label_count_type =
+	STRUCT_TYPE(struct label_count, label_count_fields);
+
+static const struct struct_field result_fields[] = {
+	FIELD_LIST(struct labels_result, labels, label_count, &label_count_type),
+	FIELD_FLOAT(struct labels_result, min_score, 0, 1),
+};
+static const struct struct_type result_type = STRUCT_TYPE(struct labels_result, result_fields);
+
+/* A result that is being added up. */
+struct sums {
+	struct labels_result *result;
+	json_t *places; /* in the result's list, by head and name in lower case */
+	struct memory_pool *pool;
+};
+
+static struct sums sums_start(struct labels_result *result, struct memory_pool *pool)
+{
+	result->min_score = MIN_SCORE;
+	return (struct sums){
+		.result = result,
+		.places = pool_adopt_json(pool, json_object()),
+		.pool = pool,
+	};
+}
+
+/* Labels are the same whatever their letter case. */
+static int sums_add(struct sums *sums, struct label_count count, struct error *err)
+{
+	struct labels_result *result = sums->result;
+	char key[HEAD_NAME_SIZE + LABEL_LENGTH_LIMIT + 1];
+	json_t *place;
+
+	snprintf(key, sizeof(key), "%s/%s", count.head, count.name);
+	for (char *at = strchrnul(key, '/'); *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	place = json_object_get(sums->places, key);
+	if (place) {
+		struct_add_counts(&label_count_type, &result->labels[json_integer_value(place)],
+				  &count);
+		return 0;
+	}
+	place = json_integer((json_int_t)result->label_count);
+	if (json_object_set_new_nocheck(sums->places, key, place) ||
+	    !pool_append(sums->pool, result->labels, result->label_count))
+		return error_memory(err);
+	count.head = pool_copy_text(sums->pool, count.head);
+	count.name = pool_copy_text(sums->pool, count.name);
+	result->labels[result->label_count - 1] = count;
+	return sums->pool->failed ? error_memory(err) : 0;
+}
+
+struct counting {
+	struct sums sums;
+	size_t room; /* of the next two, which go by content */
+	uint32_t *paths; /* that hold it, and so the rows that a search gives */
+	bool *overruled; /* it has a taught label in this head */
+	uint64_t *photos; /* by class */
+	struct error *err;
+};
+
+static uint32_t count_paths(const struct counting *counting, int64_t content)
+{
+	return (uint64_t)content < counting->room ? counting->paths[content] : 0;
+}
+
+static int count_taught(void *context, const struct taught *taught)
+{
+	struct counting *counting = context;
+	uint32_t paths = count_paths(counting, taught->content);
+	struct label_count count = {
+		.head = taught->head, .name = taught->label, .photos = paths, .taught = paths
+	};
+
+	if (!paths || taught->negative || taught->flagged)
+		return 0;
+	counting->overruled[taught->content] = true;
+	return sums_add(&counting->sums, count, counting->err);
+}
+
+static int count_predicted(void *context, int64_t content, const struct prediction *prediction)
+{
+	struct counting *counting = context;
+	uint32_t paths = count_paths(counting, content);
+
+	for (size_t i = 0; paths && !counting->overruled[content] && i < prediction->count; i++)
+		if (prediction->labels[i].score >= (float)MIN_SCORE)
+			counting->photos[prediction->labels[i].index] += paths;
+	return 0;
+}
+
+static int count_version(struct counting *counting, struct catalog *catalog,
+			 const struct stored_head *head, struct error *err)
+{
+	int ret;
+
+	counting->photos = calloc(head->class_count + 1, sizeof(*counting->photos));
+	if (!counting->photos)
+		return error_memory(err);
+	ret = predictions_visit(catalog, head, count_predicted, counting, err);
+	for (size_t i = 0; !ret && i < head->class_count; i++) {
+		struct label_count count = { .head = head->name,
+					     .name = head->classes[i].name,
+					     .photos = counting->photos[i] };
+
+		if (count.photos)
+			ret = sums_add(&counting->sums, count, err);
+	}
+	free(counting->photos);
+	return ret;
+}
+
+static int count_view(struct counting *counting, const struct view *view, struct error *err)
+{
+	size_t count, head_count = view->layer_count ? view->layers->head_count : 0;
+	int64_t *contents;
+	int ret = photos_list_contents(view->catalog, &contents, &count, err);
+
+	counting->room = 1 + (count ? contents[count - 1] : 0);
+	counting->paths = calloc(counting->room, sizeof(*counting->paths));
+	counting->overruled = calloc(counting->room, sizeof(*counting->overruled));
+	if (!counting->paths || !counting->overruled)
+		ret = error_memory(err);
+	for (size_t i = 0; !ret && i < count; i++)
+		counting->paths[contents[i]]++;
+	free(contents);
+
+	for (size_t i = 0; !ret && i < view->name_count; i++) {
+		memset(counting->overruled, 0, counting->room);
+		ret = taught_visit(view->catalog, view->names[i], count_taught, counting, err);
+		for (size_t k = 0; !ret && k < head_count; k++)
+			if (!strcmp(view->layers->heads[k].name, view->names[i]))
+				ret = count_version(counting, view->catalog,
+						    &view->layers->heads[k], err);
+	}
+	free(counting->paths);
+	free(counting->overruled);
+	return ret;
+}
+
+static int count_labels(struct operation_call *call, const void *request, void *result,
+			struct error *err)
+{
+	struct counting counting = { .sums = sums_start(result, call->pool), .err = err };
+	struct view view;
+	int ret = operation_open_view(call, &view, request, err);
+
+	if (!ret)
+		ret = count_view(&counting, &view, err);
+	return operation_close_view(call, &view, ret, err);
+}
+
+static int merge(void *total, const struct merge_input *input, struct error *err)
+{
+	struct sums sums = sums_start(total, input->pool);
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < input->count; i++) {
+		const struct labels_result *part = input->results[i];
+
+		for (size_t k = 0; !ret && k < part->label_count; k++)
+			ret = sums_add(&sums, part->labels[k], err);
+	}
+	return ret;
+}
+
+static const struct operation labels_list = {
+	.name = "labels list",
+	.callers = ROLES_IN_CHARGE,
+	.answerers = ROLE_STORE,
+	.is_cached = true,
+	.request = &view_request_type,
+	.result = &result_type,
+	.run = count_labels,
+	.merge = merge,
+};
+OPERATION_REGISTER(labels_list);
