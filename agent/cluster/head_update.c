@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "exchange/records.h"
 #include "infer/tuned_suffix.h"
-#include "train/shard_codec.h"
 
 #define FEATURE_LIMIT 65536
 
@@ -48,13 +47,26 @@ int update_read_training(struct training *training, const json_t *described, str
 	return ret;
 }
 
+static json_t *describe_classes(const struct stored_head *head)
+{
+	json_t *names = json_array();
+
+	for (size_t i = 0; i < head->class_count; i++) {
+		if (json_array_append_new(names, records_string(head->classes[i].name))) {
+			json_decref(names);
+			return NULL;
+		}
+	}
+	return names;
+}
+
 static json_t *describe(const struct head_version *head_version)
 {
 	const struct stored_head *head = &head_version->stored;
 
 	return json_pack("{ss si sb sI so so}", "head", head->name, "version", head->version,
 			 "independent", head->independent, "features",
-			 (json_int_t)head_version->feature_count, "classes", classes_pack(head),
+			 (json_int_t)head_version->feature_count, "classes", describe_classes(head),
 			 "training", update_describe_training(&head_version->training));
 }
 
@@ -75,12 +87,6 @@ int update_digest(struct digest *digest, const struct head_version *head_version
 	return failed ? error_memory(err) : 0;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcasecmp(((const struct class_name *)a)->name,
-			  ((const struct class_name *)b)->name);
-}
-
 /* Fill @rows, which are zeroed, with those of @base's classes of the same names. */
 static void align(float *rows, const struct head_version *head_version,
 		  const struct head_version *base, const float *base_rows)
@@ -91,7 +97,7 @@ static void align(float *rows, const struct head_version *head_version,
 	for (size_t i = 0; i < head_version->stored.class_count; i++) {
 		const struct class_name *same =
 			bsearch(&head_version->stored.classes[i], from->classes, from->class_count,
-				sizeof(*same), compare_names);
+				sizeof(*same), compare_class_names);
 
 		if (same)
 			memcpy(rows + i * width, base_rows + (same - from->classes) * width,
@@ -165,8 +171,14 @@ static int read_description(struct head_version *head_version, const json_t *des
 	head->independent = independent;
 	head->kept = MIN(json_array_size(classes), LABELS_KEPT);
 	head_version->feature_count = features;
-	return classes_unpack(head, classes, err) ?:
-		update_read_training(&head_version->training, training, err);
+	if (!json_array_size(classes) || json_array_size(classes) > CLASS_LIMIT)
+		return error_malformed(err, "there are no classes, or too many");
+	for (size_t i = 0; !ret && i < json_array_size(classes); i++) {
+		char *class = (char *)(json_string_value(json_array_get(classes, i)) ?: "");
+
+		ret = classes_append(head, &(struct word_list){ .words = &class, .count = 1 }, err);
+	}
+	return ret ?: update_read_training(&head_version->training, training, err);
 }
 
 int update_unpack(struct head_version *head_version, const struct message *update,
@@ -222,10 +234,10 @@ int update_find(struct catalog *catalog, const struct backbone *backbone, const 
 }
 
 /* A deep training may have learned from a store, lost it, and gone on from its checkpoint. */
-static int store_unreceipted(struct head_version *head_version, struct catalog *catalog,
-			     const struct backbone *backbone, struct error *err)
+static int store_without_provenance(struct head_version *head_version, struct catalog *catalog,
+				    const struct backbone *backbone, struct error *err)
 {
-	struct receipt receipt = { 0 };
+	struct provenance provenance = { 0 };
 	struct examples examples;
 	int ret = 0;
 
@@ -233,9 +245,9 @@ static int store_unreceipted(struct head_version *head_version, struct catalog *
 	if (head_version->suffix.size)
 		ret = examples_list(&examples, catalog, backbone, head_version->stored.name, err);
 	if (!ret && examples.count)
-		ret = receipt_list(&receipt, &examples, err);
-	ret = ret ?: head_version_store(head_version, catalog, backbone, &receipt, err);
-	receipt_release(&receipt);
+		ret = provenance_list(&provenance, &examples, err);
+	ret = ret ?: head_version_store(head_version, catalog, backbone, &provenance, err);
+	provenance_release(&provenance);
 	examples_release(&examples);
 	return ret;
 }
@@ -243,7 +255,7 @@ static int store_unreceipted(struct head_version *head_version, struct catalog *
 /* A catalog may have trained that number by itself, before it joined. Its taught labels stay. */
 static int store(struct head_version *head_version, struct catalog *catalog,
 		 const struct backbone *backbone, const struct digest *digest,
-		 const struct receipt *receipt, struct error *err)
+		 const struct provenance *provenance, struct error *err)
 {
 	struct stored_head *head = &head_version->stored;
 	struct digest present = { 0 };
@@ -260,14 +272,15 @@ static int store(struct head_version *head_version, struct catalog *catalog,
 		ret = version_drop(catalog, id, err);
 	}
 	if (!ret)
-		ret = receipt ? head_version_store(head_version, catalog, backbone, receipt, err) :
-				store_unreceipted(head_version, catalog, backbone, err);
+		ret = provenance ?
+			head_version_store(head_version, catalog, backbone, provenance, err) :
+			store_without_provenance(head_version, catalog, backbone, err);
 	return ret ?: part_store(catalog, head->id, PART_DIGEST, digest, sizeof(*digest), err);
 }
 
 int update_install(struct catalog *catalog, const struct backbone *backbone,
 		   const struct message *update, const struct digest *digest,
-		   const struct receipt *receipt, struct error *err)
+		   const struct provenance *provenance, struct error *err)
 {
 	const char *head = fields_text(json_object_get(update->fields, "update"), "head");
 	struct head_version head_version = { 0 }, base = { 0 };
@@ -287,7 +300,8 @@ int update_install(struct catalog *catalog, const struct backbone *backbone,
 		ret = catalog_begin_write(catalog, err);
 		ret = catalog_end(
 			catalog,
-			ret ?: store(&head_version, catalog, backbone, digest, receipt, err), err);
+			ret ?: store(&head_version, catalog, backbone, digest, provenance, err),
+			err);
 	}
 	head_version_release(&base);
 	head_version_release(&head_version);

@@ -46,16 +46,15 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 			 text_plural(report.head_version.training.examples), reason);
 	else if (!ret)
 		log_warning("version %d of the head '%s' is not published: %s",
-			    report.head_version.stored.version, head,
-			    report.verdict.objection.message);
+			    report.head_version.stored.version, head, report.objection.message);
 	train_report_release(&report);
 	if (ret == -EAGAIN && !rounds->waits) {
 		rounds->waits = true;
 		agent_state_note_wait(rounds->auto_train->agent_state, head, &rounds->err);
 		if (!rounds->waited)
-			log_note(
-				"the head '%s' waits for the features of taught photos: see 'ndpipe status'",
-				head);
+			log_note("the head '%s' waits for the features of taught photos: see "
+				 "'ndpipe status'",
+				 head);
 	}
 	/* New examples and new features both move the cursor, which starts another try. */
 	return ret == -ENODATA || ret == -EAGAIN ? 0 : ret;

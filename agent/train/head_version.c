@@ -49,45 +49,9 @@ void head_version_set_weights(const struct head_version *head_version, float *we
 	}
 }
 
-int receipt_start(struct receipt *receipt, struct catalog *catalog, const char *head,
-		  struct error *err)
-{
-	struct head_state head_state;
-	int ret = head_state_find(catalog, &head_state, head, err);
-
-	receipt->changes = head_state.changes;
-	return ret ?: photos_cursor(catalog, &receipt->sequence, err);
-}
-
-static int list_contents(struct bytes *list, const struct examples *examples, size_t count,
-			 struct error *err)
-{
-	int64_t *contents;
-
-	list->size = 0;
-	contents = bytes_extend(list, count * sizeof(*contents));
-	if (!contents)
-		return error_memory(err);
-	for (size_t i = 0; i < count; i++)
-		contents[i] = examples->items[i].content;
-	qsort(contents, count, sizeof(*contents), compare_ids);
-	return 0;
-}
-
-int receipt_list(struct receipt *receipt, const struct examples *examples, struct error *err)
-{
-	return list_contents(&receipt->learned, examples, examples->count, err) ?:
-		list_contents(&receipt->held_out, examples, examples->folds[0].end, err);
-}
-
-void receipt_release(struct receipt *receipt)
-{
-	bytes_release(&receipt->learned);
-	bytes_release(&receipt->held_out);
-}
-
 static int store_parts(const struct head_version *head_version, struct catalog *catalog,
-		       const struct receipt *receipt, const float *baseline, struct error *err)
+		       const struct provenance *provenance, const float *baseline,
+		       struct error *err)
 {
 	const struct {
 		const void *data;
@@ -97,8 +61,8 @@ static int store_parts(const struct head_version *head_version, struct catalog *
 		[PART_PROTOTYPES] = { head_version->prototypes, prototypes_size(head_version) },
 		[PART_TRIAL] = { head_version->trial, weights_size(head_version) },
 		[PART_BASELINE] = { baseline, (head_version->feature_count + 1) * sizeof(float) },
-		[PART_LEARNED] = { receipt->learned.data, receipt->learned.size },
-		[PART_HELD_OUT] = { receipt->held_out.data, receipt->held_out.size },
+		[PART_LEARNED] = { provenance->learned.data, provenance->learned.size },
+		[PART_HELD_OUT] = { provenance->held_out.data, provenance->held_out.size },
 	};
 	int ret = 0;
 
@@ -122,18 +86,18 @@ static int store_suffix(const struct head_version *head_version, struct catalog 
 }
 
 int head_version_store(struct head_version *head_version, struct catalog *catalog,
-		       const struct backbone *backbone, const struct receipt *receipt,
+		       const struct backbone *backbone, const struct provenance *provenance,
 		       struct error *err)
 {
 	struct training *training = &head_version->training;
 	float *baseline;
 	int ret = drift_baseline(&baseline, &training->last_content, catalog, backbone, err);
 
-	training->changes = receipt->changes;
-	training->sequence = receipt->sequence;
+	training->changes = provenance->changes;
+	training->sequence = provenance->sequence;
 	if (!ret)
 		ret = version_add(catalog, backbone->id, &head_version->stored, training, err) ?:
-			store_parts(head_version, catalog, receipt, baseline, err);
+			store_parts(head_version, catalog, provenance, baseline, err);
 	free(baseline);
 	return ret || !*training->split ? ret : store_suffix(head_version, catalog, err);
 }

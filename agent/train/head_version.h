@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* One version of a trained head, whole and in memory: as training makes it, and a catalog keeps it. */
+/*
+ * One version of a trained head, whole and in memory: as training makes it, and a catalog keeps it.
+ */
 #pragma once
 
 #include "base/bytes.h"
 #include "catalog/head_versions.h"
-#include "train/data/examples.h"
+#include "head/delta.h"
+#include "train/data/shard.h"
 
 /* Starts zeroed. */
 struct head_version {
@@ -22,6 +25,12 @@ static inline size_t head_version_size(const struct head_version *head_version)
 	return head_version->stored.class_count * head_version->feature_count;
 }
 
+/* Round @count values so that they pack well. Small heads cost little, and keep their precision. */
+static inline void round_for_sending(float *values, size_t count, double precision)
+{
+	delta_round(values, count, count < 32768 ? 1e-5 : precision);
+}
+
 /* Make room for the arrays, zeroed, once the classes and the number of features are set. */
 int head_version_allocate(struct head_version *head_version, bool with_trial, struct error *err);
 void head_version_release(struct head_version *head_version);
@@ -30,28 +39,16 @@ void head_version_release(struct head_version *head_version);
 void head_version_set_weights(const struct head_version *head_version, float *weights,
 			      const float *rows);
 
-/* What one catalog put into a training. It starts zeroed. */
-struct receipt {
-	int64_t changes, sequence; /* of the head's head state, and of the catalog */
-	struct bytes learned, held_out; /* contents, in order */
-};
-
-/* The first two fields. Needs a snapshot. */
-int receipt_start(struct receipt *receipt, struct catalog *catalog, const char *head,
-		  struct error *err);
-int receipt_list(struct receipt *receipt, const struct examples *examples, struct error *err);
-void receipt_release(struct receipt *receipt);
-
 /* It gets its id, and a number if it has none. It does not serve yet. Needs a write transaction. */
 int head_version_store(struct head_version *head_version, struct catalog *catalog,
-		       const struct backbone *backbone, const struct receipt *receipt,
+		       const struct backbone *backbone, const struct provenance *provenance,
 		       struct error *err);
 
-#define error_no_version(err, head)                                                                      \
-	error_set(                                                                                       \
-		err, -ENOENT,                                                                            \
-		"the head '%.80s' has no such version, or none that serves: see 'ndpipe model history'", \
-		head)
+#define error_no_version(err, head)                                                               \
+	error_set(err, -ENOENT,                                                                   \
+		  "the head '%.80s' has no such version, or none that serves: see 'ndpipe model " \
+		  "history'",                                                                     \
+		  head)
 
 /* A @version of 0 is the serving one. Returns 1 or 0. Needs a snapshot. Either way, release it. */
 int head_version_load(struct head_version *head_version, struct catalog *catalog,

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Training a new version of a head, on one catalog's examples or on those of a training session of shards. */
+/*
+ * Training a new version of a head, on one catalog's examples or on those of a training session of
+ * shards.
+ */
 #pragma once
 
 #include "base/thread_pool.h"
-#include "train/session.h"
+#include "train/data/session.h"
 #include "train/compression/compress.h"
 #include "train/finetune/layout.h"
 #include "train/head_version.h"
@@ -29,7 +32,10 @@ struct train_options {
 	const char *head;
 	enum method method;
 	enum compression compression; /* for gradients */
-	int slices; /* for features, in a training session; with one, stores send nothing until they have all */
+	/*
+	 * For features, in a training session; with one, stores send nothing until they have all.
+	 */
+	int slices;
 	struct inference_queue *inference_queue; /* for central, in a training session */
 	const char *reason; /* for the history, or NULL */
 	uint64_t seed;
@@ -51,8 +57,8 @@ int train_check_method(enum method method, const struct recipe *recipe, struct e
 
 struct train_report {
 	struct head_version head_version;
-	struct tally tally; /* of the held-out examples */
-	struct verdict verdict;
+	struct gate_counts counts; /* of the held-out examples */
+	struct error objection; /* why it should not serve; empty if it may */
 	bool published;
 	size_t lacking, several, contrast; /* as in struct examples */
 	size_t repeated; /* photos that were taught on several stores, and counted once */
@@ -73,8 +79,8 @@ int train(struct train_report *report, struct catalog *catalog, const struct bac
 	  const struct train_options *options, struct error *err);
 
 /*
- * The same with the examples of shards that have just been opened, and against the version that serves in
- * @catalog. It stores nothing. Once it has succeeded, every shard is finished.
+ * The same with the examples of shards that have just been opened, and against the version that
+ * serves in @catalog. It stores nothing. Once it has succeeded, every shard is finished.
  */
 int train_session(struct train_report *report, struct training_session *session,
 		  struct catalog *catalog, const struct backbone *backbone,

@@ -1,41 +1,41 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of one training, and its steps in a training session. For agent/train/ alone. */
+/* The state of one training, and the steps that train.c takes in turn. For agent/train/ alone. */
 #pragma once
 
 #include "train/linear/calibration.h"
 #include "train/linear/fit.h"
+#include "train/question.h"
 #include "train/train.h"
 
 struct training_run {
-	struct training_session *session; /* NULL if the examples are all here */
-	struct catalog *catalog;
+	struct training_session *session;
+	struct catalog *catalog; /* the solver's, which has the serving version */
 	const struct backbone *backbone;
 	const struct train_options *options;
 	struct train_report *report;
 	struct error *err;
 
-	/* With statistics and gradients it has the classes and the counts, and no items. */
+	/* Until they are gathered, if ever, this has only the classes and the counts. */
 	struct examples examples;
-	size_t count, held_out;
-	uint64_t *strata, *shard_counts;
-	json_t *expected; /* see train/data/coverage.h */
+	size_t count, held_out; /* in all shards */
+	uint64_t *strata; /* see examples_count_strata() */
+	uint64_t *shard_counts; /* the most examples that each shard may yet report or send */
+	struct word_list expected; /* see train/data/coverage.h */
 
 	struct serving_version serving_version;
-	struct contest contest;
-	struct sums sums; /* of all examples, if they could be made as those arrived */
+	struct sums sums; /* of all examples, if they could be summed as they arrived */
 	struct fitted fit;
 };
 
-static inline size_t training_run_size(const struct training_run *training_run)
+/* The number of weights, with the biases. */
+static inline size_t training_run_size(const struct training_run *run)
 {
-	return training_run->examples.head.class_count * examples_width(&training_run->examples);
+	return run->examples.head.class_count * examples_width(&run->examples);
 }
 
-/* Ask a question whose takers have the training run for their context. */
-static inline int training_run_ask(struct training_run *training_run, struct question question)
+static inline int training_run_ask(struct training_run *run, struct question question)
 {
-	question.context = question.context ?: training_run;
-	return session_ask(training_run->session, &question, training_run->err);
+	return session_ask(run->session, &question, run->err);
 }
 
 static inline bool leaves_examples_in_place(const struct train_options *options)
@@ -44,21 +44,38 @@ static inline bool leaves_examples_in_place(const struct train_options *options)
 		(options->method == METHOD_STATISTICS || options->method == METHOD_GRADIENTS);
 }
 
+/* Whether the solver works on the local shard's own examples, which saves a copy of them. */
+static inline bool borrows_examples(const struct training_run *run)
+{
+	return run->session->local && !run->options->recipe.split &&
+		!leaves_examples_in_place(run->options);
+}
+
 /* Have each photo count once, agree on the classes, and count the examples. */
-int census_take(struct training_run *training_run);
+int survey_examples(struct training_run *run);
 
-/* Have the shards hold out a fold of their own. */
-int census_divide(struct training_run *training_run);
+/*
+ * Bring the examples to the solver, as features or as photos. Then give back any that it borrowed.
+ */
+int gather_examples(struct training_run *run);
+void return_examples(struct training_run *run);
 
-/* Bring the examples here, as features or as photos. */
-int collect_examples(struct training_run *training_run);
+/* Choose the examples that the validation weights do not learn from. */
+int hold_out_examples(struct training_run *run);
 
-/* Each fills the fit's weights and trial, which are allocated, and leaves them uncalibrated. */
-int solve_from_statistics(struct training_run *training_run);
-int solve_by_gradients(struct training_run *training_run);
+/* For examples left in place. Each fills the fit's two sets of weights, uncalibrated. */
+int solve_from_statistics(struct training_run *run);
+int solve_by_gradients(struct training_run *run);
 
-/* Once the examples are here and divided: fill the fit and the head version's tuned suffix, and renew their features. */
-int tune_deeply(struct training_run *training_run);
+/* For gathered examples: fill the fit and the tuned suffix, and compute the features anew. */
+int tune_deeply(struct training_run *run);
 
-/* On the shards' held-out examples: calibrate the fit from @start, and fill the tally, contest and prototypes. */
-int assess_in_session(struct training_run *training_run, struct calibration start);
+/* Fill the report's counts and prototypes. Weights from examples in place are calibrated too. */
+int evaluate_held_out(struct training_run *run);
+
+/* Have each shard record which of its examples were learned from, and which were held out. */
+int finish_shards(struct training_run *run);
+
+extern const struct shard_op list_hashes_op, drop_examples_op, fetch_features_op, list_labels_op,
+	set_classes_op, send_features_op, send_photos_op, hold_out_op, sum_examples_op, sgd_step_op,
+	score_held_out_op, measure_loss_op, sum_directions_op, evaluate_op, finish_op;

@@ -17,6 +17,7 @@ from support.peers import DATA, FRAME_LIMIT, Peer, frame, parcel, tls_context
 from support.spreads import Spread, converge
 
 NAN = struct.pack("<f", np.nan)
+END = bytes(2)  # of a struct in the codec
 
 
 class Tamperer:
@@ -179,40 +180,75 @@ def instead(question, raw):
     return lambda kind, fields, data: kind == question and raw
 
 
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number // 128)
+
+
+def take_field(data, at=0):
+    """A field of the codec that starts with a number: its tag, that number, and where it ends."""
+    end = next(i for i in range(at + 2, len(data)) if data[i] < 128) + 1
+    number = sum(byte % 128 << 7 * i for i, byte in enumerate(data[at + 2 : end]))
+    return data[at : at + 2], number, end
+
+
+def with_bulk(edit, item_size=1):
+    """For a result whose only field is an array or a run of bytes."""
+
+    def spoil(fields, data):
+        tag, _, start = take_field(data)
+        bulk = edit(data[start:-2])
+        return fields, tag + varint(len(bulk) // item_size) + bulk + END
+
+    return spoil
+
+
 def nan_features(fields, data):
     """The examples as they were, and then their features in planes of bytes that are not packed."""
-    values = fields["count"] * 32
-    return fields, data[: 28 * fields["count"]] + (b"\0" + b"\x7e" * values) * 2 + b"\0"
+    _, twice_count, at = take_field(data)
+    _, size, at = take_field(data, at)
+    planes = (b"\0" + b"\x7e" * (twice_count * 16)) * 2 + b"\0"
+    return fields, data[: at + size + 2] + varint(len(planes)) + planes + END
 
 
-def nan_gradient(fields, data):
+def more_examples(fields, data):
+    tag, _, at = take_field(data)
+    return fields, tag + varint(2 * 99) + data[at:]
+
+
+def nan_gradient(data):
     """The exchanges that come before the gradients have other sizes."""
-    return fields, data[:-4] + NAN if len(data) == 2 * 33 * 4 else data
+    return data[:-4] + NAN if len(data) == 2 * 33 * 4 else data
 
 
 # By what the refusal says.
 MISDEEDS = {
-    "the sums hold NaN": ("statistics", change("sums", lambda f, d: (f, d[:-4] + NAN))),
-    "the sums are cut short": ("statistics", change("sums", lambda f, d: (f, d[:-4]))),
-    "the loss is NaN": ("statistics", change("loss", lambda f, d: (f, b"\xff" * 16))),
-    "a number is NaN": ("gradients", change("step", nan_gradient)),
-    "moments": ("gradients", change("step", lambda f, d: (f, NAN * (len(d) // 4)))),
-    "a feature is NaN": ("features", change("examples", nan_features, "slice")),
-    "more examples": (
-        "features",
-        change("examples", lambda f, d: ({**f, "count": 99}, d), "slice"),
+    "the sums hold NaN": (
+        "statistics",
+        change("sum_examples", with_bulk(lambda d: d[:-4] + NAN, 4)),
     ),
+    "the sums are cut short": (
+        "statistics",
+        change("sum_examples", with_bulk(lambda d: d[:-4], 4)),
+    ),
+    "the field 'loss'": (
+        "statistics",
+        change("measure_loss", lambda f, d: (f, d[:2] + b"\xff" * 8 + d[10:])),
+    ),
+    "a number is NaN": ("gradients", change("sgd_step", with_bulk(nan_gradient))),
+    "moments": ("gradients", change("sgd_step", with_bulk(lambda d: NAN * (len(d) // 4)))),
+    "a feature is NaN": ("features", change("send_features", nan_features, "part")),
+    "more examples": ("features", change("send_features", more_examples, "part")),
     "control character": (
         "features",
-        change("labels", lambda f, d: ({**f, "labels": ["\x1b"]}, d)),
+        change("list_shard_labels", lambda f, d: (f, d.replace(b"ant", b"an\x1b", 1))),
     ),
-    "oversized frame": ("features", instead("classes", frame(DATA, size=FRAME_LIMIT + 1))),
+    "oversized frame": ("features", instead("set_classes", frame(DATA, size=FRAME_LIMIT + 1))),
     "oversized message": (
         "features",
-        instead("classes", frame(DATA, struct.pack("<QQ", 2, 2**40))),
+        instead("set_classes", frame(DATA, struct.pack("<QQ", 2, 2**40))),
     ),
-    "malformed": ("features", instead("classes", frame(77, b"?"))),
-    "expected near": ("features", instead("classes", frame(DATA, parcel(b"{{{")))),
+    "malformed": ("features", instead("set_classes", frame(77, b"?"))),
+    "expected near": ("features", instead("set_classes", frame(DATA, parcel(b"{{{")))),
 }
 
 

@@ -7,7 +7,8 @@
 #include "catalog/features.h"
 #include "catalog/taught_labels.h"
 #include "kernels/cpu/vector.h"
-#include "train/shard.h"
+#include "rpc/codec.h"
+#include "train/shard_table.h"
 #include "train/train.h"
 
 #define FEATURES 3
@@ -23,9 +24,6 @@ static struct {
 	int countdown, how;
 	struct slice with;
 	struct shard shard;
-	struct message question;
-	session_listener *listen;
-	void *context;
 } trial;
 
 static void add_photo(int number)
@@ -72,66 +70,76 @@ static void prepare(void)
 	train_report_release(&report);
 }
 
-/* Its fields are overlaid, or its data is replaced, or has bits flipped from some place on. */
-static void spoil(struct message *message)
+/* Its bytes are overwritten from some place on, or replaced, or have bits flipped. */
+static void spoil(struct bytes *data)
 {
 	struct slice with = trial.with;
 	uint16_t place = 0;
 
 	if (trial.countdown--)
 		return;
-	if (trial.how % 3 == 0) {
-		json_object_update_new(message->fields,
-				       json_loadb((char *)with.data, with.size, 0, NULL));
-	} else if (trial.how % 3 == 1) {
-		bytes_release(&message->data);
-		bytes_add(&message->data, with.data, with.size);
-	} else if (slice_take(&with, &place, sizeof(place)) && message->data.size) {
-		for (size_t i = 0; i < with.size; i++)
-			message->data.data[(place + i) % message->data.size] ^= with.data[i];
+	if (trial.how % 3 == 1) {
+		data->size = 0;
+		bytes_add(data, with.data, with.size);
+		return;
+	}
+	slice_take(&with, &place, sizeof(place));
+	for (size_t i = 0; i < with.size; i++) {
+		uint8_t *byte = &data->data[(place + i) % data->size];
+
+		*byte = trial.how % 3 ? *byte ^ with.data[i] : with.data[i];
 	}
 }
 
-static int send_early(struct shard *shard, json_t *fields, struct slice data, struct error *problem)
+/* Pass a value through the codec, as between hosts. */
+static int transmit(const struct struct_type *type, const void *value, void **copy,
+		    struct memory_pool *memory, struct error *problem)
 {
-	struct message message = { fields };
-	int ret;
+	struct bytes data = { 0 };
 
-	bytes_add(&message.data, data.data, data.size);
-	spoil(&message);
-	ret = trial.listen(trial.context, &message, problem);
-	message_release(&message);
+	codec_encode(&data, type, value);
+	spoil(&data);
+	*copy = pool_calloc(memory, 1, type ? type->size : 0);
+	require(*copy && pool_adopt(memory, data.data));
+	return codec_decode(bytes_slice(&data), type, *copy, memory, problem);
+}
+
+static int deliver(const struct shard_call *call, const struct struct_type *type, shard_taker *take,
+		   const void *value, struct error *problem)
+{
+	struct memory_pool memory = { 0 };
+	void *copy;
+	int ret = transmit(type, value, &copy, &memory, problem);
+
+	if (!ret && take)
+		ret = take(call->context, 0, copy, problem);
+	pool_release(&memory);
 	return ret;
 }
 
-static int tell(struct training_session *session, size_t shard, const json_t *fields,
-		struct slice data, struct error *problem)
+static int send_part(void *context, const void *part, struct error *problem)
 {
-	message_release(&trial.question);
-	trial.question.fields = json_deep_copy(fields);
-	bytes_add(&trial.question.data, data.data, data.size);
-	spoil(&trial.question);
-	return 0;
+	const struct shard_call *call = context;
+
+	return part ? deliver(call, call->op->part, call->take_part, part, problem) : 0;
 }
 
-static int hear(struct training_session *session, size_t shard, size_t most,
-		session_listener *listen, void *context, struct message *answer,
-		struct error *problem)
+static int call_shard(struct training_session *session, size_t first, size_t count,
+		      const struct shard_call *call, struct error *problem)
 {
-	int ret;
+	struct memory_pool memory = { 0 };
+	void *request, *result;
+	int ret = transmit(call->op->request, call->request, &request, &memory, problem);
 
-	trial.listen = listen;
-	trial.context = context;
-	answer->fields = json_object();
-	ret = shard_answer(&trial.shard, &trial.question, answer, problem);
-	spoil(answer);
+	require(shard_find_op(call->op->name) == call->op);
+	trial.shard.send_part = send_part;
+	trial.shard.part_context = (void *)call;
+	if (!ret)
+		ret = shard_run(&trial.shard, call->op, request, &result, problem);
+	if (!ret)
+		ret = deliver(call, call->op->result, call->take, result, problem);
+	pool_release(&memory);
 	return ret;
-}
-
-static void blame(struct training_session *session, size_t shard, int status,
-		  const struct error *problem)
-{
-	require(status < 0);
 }
 
 static int refuse_file(struct source *source, const char *path, size_t limit, struct bytes *bytes,
@@ -147,7 +155,7 @@ static void train_spoilt(struct train_options *options, struct labeller *labelle
 	struct catalog_context ctx = { .catalog = catalog,
 				       .source = &source,
 				       .labeller = labeller };
-	struct training_session session = { 1, tell, hear, blame };
+	struct training_session session = { .count = 1, .call = call_shard };
 	struct train_report report;
 	int ret;
 
@@ -155,7 +163,8 @@ static void train_spoilt(struct train_options *options, struct labeller *labelle
 	trial.countdown = in.data[0];
 	trial.how = in.data[1];
 	trial.with = (struct slice){ in.data + 2, in.size - 2 };
-	trial.shard = (struct shard){ &ctx, &backbone, &pool, MIB, MIB, send_early };
+	trial.shard =
+		(struct shard){ .ctx = &ctx, .backbone = &backbone, .pool = &pool, .memory = MIB };
 
 	require(!shard_open(&trial.shard, "h", &err));
 	ret = train_session(&report, &session, catalog, &backbone, options, &err);
@@ -168,6 +177,5 @@ static void train_spoilt(struct train_options *options, struct labeller *labelle
 			       head_version_size(&report.head_version) + 1));
 	train_report_release(&report);
 	shard_release(&trial.shard);
-	message_release(&trial.question);
 	options->ctx = NULL;
 }

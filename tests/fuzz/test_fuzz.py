@@ -217,23 +217,23 @@ def frame_seeds():
     yield hello + frame(DATA, parcels[:9]) + frame(HEARTBEAT) + frame(DATA, parcels[9:])
 
 
+# Bytes to overwrite a message's first value with, to replace the message with, and to flip in it.
+SPOILERS = (b"\x02\x00\x06", bytes(48), bytes(8) + b"\x01")
+
+
 def round_seeds():
-    """The method, the parcel, the way to spoil it, and what with."""
-    fields = (
-        b'{"count": 3, "total": 1, "gain": 1e30, "classes": ["a"], "labels": ["A"], "rival": 2}'
-    )
-    for method, parcel_number in itertools.product(range(2), [*range(16), 30, 34, 38, 42, 46]):
-        for how, rest in enumerate((fields, bytes(48), bytes(8) + b"\x01")):
-            yield bytes([method, parcel_number, how]) + rest
+    """The method, the message, the way to spoil it, and what with."""
+    for method, message in itertools.product(range(2), [*range(16), 30, 34, 38, 42, 46]):
+        for how, rest in enumerate(SPOILERS):
+            yield bytes([method, message, how]) + rest
 
 
 def drill_seeds():
     """As for a round, with the coding in the first byte too."""
-    fields = b'{"count": 1, "slot": 0, "first": 2, "step": 1, "array": 1, "micro_batch": 1}'
-    for choice, parcel_number in itertools.product((0, 2, 4, 6, 8), range(8, 72, 3)):
-        for how, rest in enumerate((fields, bytes(48), bytes(8) + b"\x01")):
-            if (parcel_number + choice) % 4 == how:
-                yield bytes([choice, parcel_number, how]) + rest
+    for choice, message in itertools.product((0, 2, 4, 6, 8), range(8, 72, 3)):
+        for how, rest in enumerate(SPOILERS):
+            if (message + choice) % 4 == how:
+                yield bytes([choice, message, how]) + rest
 
 
 def tail_seeds():

@@ -83,7 +83,7 @@ static double accuracy_on_one_machine(const struct landscape *landscape, struct 
 	for (size_t i = 0; i < all.count; i++)
 		all.items[i].fingerprint = i + 1;
 	all.taught = all.count;
-	ok(examples_divide(&all, 0, &err));
+	ok(examples_make_folds(&all, 0, &err));
 	ok(fit_examples(&fit, &all, &(struct sums){ 0 }, &alone, &err));
 	result = accuracy(landscape, fit.weights);
 	fitted_release(&fit);

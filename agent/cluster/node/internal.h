@@ -7,7 +7,7 @@
 #include "cluster/forgotten_mirror.h"
 #include "cluster/deferred_requests.h"
 #include "cluster/services/services.h"
-#include "train/shard.h"
+#include "train/shard_table.h"
 
 struct cluster_node {
 	struct node_host *host;

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "cluster/node/remote_session.h"
 #include "train/plan/finetune_planner.h"
+#include "train/question.h"
 
 /* Probes grow until one takes this long, which outlasts bursts and TCP's slow start. */
 #define PROBE_SECONDS 0.05

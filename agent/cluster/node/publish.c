@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The leader's jobs, which end with a version serving. A version enters the version registry only once every store that
- * it learned from, and so a second host, has stored it. Until then a failure leaves nothing that serves.
+ * The leader's jobs, which end with a version serving. A version enters the version registry only
+ * once every store that it learned from, and so a second host, has stored it. Until then a failure
+ * leaves nothing that serves.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,10 @@
 #include "cluster/head_update.h"
 #include "train/plan/finetune_planner.h"
 
-/* For NATS to return, before a finished training is thrown away; and for a deep training's lost store. */
+/*
+ * For NATS to return, before a finished training is thrown away; and for a deep training's lost
+ * store.
+ */
 #define PATIENT_LEASES 3
 
 struct release {
@@ -140,9 +144,9 @@ static int check_holders(struct remote_session *remote_session, struct error *er
 	for (size_t i = 0; i < remote_session->session.count; i++) {
 		if (remote_session->seats[i]->link)
 			continue;
-		remote_session->session.blame(&remote_session->session, i,
-					      remote_session->seats[i]->status,
-					      &remote_session->seats[i]->problem);
+		remote_session_blame(remote_session, remote_session->seats[i],
+				     remote_session->seats[i]->status,
+				     &remote_session->seats[i]->problem);
 		return error_set(err, -EIO, "%s has not stored the new version",
 				 remote_session->seats[i]->name);
 	}
@@ -175,7 +179,10 @@ static int load_base(struct offering *offering, struct head_version *base,
 	return MIN(ret, 0);
 }
 
-/* If the tuner is also a store that took part, it has its own copy by the time that it comes to keep one. */
+/*
+ * If the tuner is also a store that took part, it has its own copy by the time that it comes to
+ * keep one.
+ */
 static int distribute(struct release *release, const struct head_version *head_version,
 		      struct error *err)
 {
@@ -229,8 +236,8 @@ static int record_result(struct release *release, json_t *result, struct error *
 }
 
 /*
- * The result goes first, so that it is there if this tuner dies after the version registry has changed. A store that
- * fails from then on catches up by itself.
+ * The result goes first, so that it is there if this tuner dies after the version registry has
+ * changed. A store that fails from then on catches up by itself.
  */
 static int publish(struct release *release, json_t *result, struct error *err)
 {
@@ -330,14 +337,14 @@ static void mind_missing_stores(const struct release *release, struct train_repo
 		if (!registry_version_learned_from(registry_version(head, serving), store))
 			continue;
 		if (report->dropped_classes)
-			error_format(&report->verdict.objection,
+			error_format(&report->objection,
 				     "it lacks %s of version %d's classes, and %s is missing",
 				     text_number(report->dropped_classes), serving, store);
 		else
-			error_format(&report->verdict.objection,
+			error_format(&report->objection,
 				     "version %d learned from %s, which is missing", serving,
 				     store);
-		text_copy(report->head_version.training.note, report->verdict.objection.message);
+		text_copy(report->head_version.training.note, report->objection.message);
 		report->published = false;
 	}
 	json_decref(registry);
@@ -405,10 +412,10 @@ static void announce(const struct train_report *report)
 			 head_version->training.method,
 			 text_number(head_version->training.examples),
 			 *head_version->training.note ? " for " : "", head_version->training.note);
-	else if (*report->verdict.objection.message)
+	else if (*report->objection.message)
 		log_warning("version %d of the head '%s' is not published: %s",
 			    head_version->stored.version, head_version->stored.name,
-			    report->verdict.objection.message);
+			    report->objection.message);
 }
 
 /* A store may hold a stage that no other has room for, so it is worth waiting for. */
@@ -475,10 +482,10 @@ int job_roll_back(struct remote_session *remote_session, const char *job, const 
 			  release.head, &release.version, &release.digest, err);
 	if (ret <= 0)
 		return ret ?:
-			     error_set(
-				     err, -ENOENT,
-				     "the tuner does not have version %d of the head '%s': see 'ndpipe model history'",
-				     release.version, release.head);
+			     error_set(err, -ENOENT,
+				       "the tuner does not have version %d of the head '%s': see "
+					    "'ndpipe model history'",
+				       release.version, release.head);
 
 	*result = json_pack("{si}", "version", release.version);
 	return remote_session_convene(remote_session, NULL, 0, err) ?:

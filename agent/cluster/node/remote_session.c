@@ -8,8 +8,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "exchange/records.h"
+#include "rpc/codec.h"
 
 #define DIALLED_AT_ONCE 64
+#define RECEIVED_AT_ONCE 256
+#define MEMORY_FOR_RESULTS (512 * MIB)
+#define SMALL_FIELDS_SIZE (64 * KIB)
 
 /* A link may fail by chance, so a store gets another try. */
 #define STRIKE_LIMIT 2
@@ -17,27 +21,6 @@
 /* Extracting can take hours, so only time in which a member neither answers nor works counts. */
 #define STALL_LEASES 60
 #define ERROR_STALLED (-ETIME)
-
-static struct remote_session *remote_session_of(struct training_session *session)
-{
-	return container_of(session, struct remote_session, session);
-}
-
-static int tell(struct training_session *session, size_t shard, const json_t *fields,
-		struct slice data, struct error *err)
-{
-	return link_send(remote_session_of(session)->seats[shard]->link,
-			 json_incref((json_t *)fields), data, err);
-}
-
-static int hear(struct training_session *session, size_t shard, size_t most,
-		session_listener *listen, void *context, struct message *answer, struct error *err)
-{
-	struct participant *participant = remote_session_of(session)->seats[shard];
-
-	return call_hear(participant->link, most, listen, context, answer, &participant->refused,
-			 err);
-}
 
 /* Under the round's lock. */
 static void abort_links(struct remote_session *remote_session)
@@ -48,21 +31,117 @@ static void abort_links(struct remote_session *remote_session)
 	remote_session->broken = true;
 }
 
-/* The failures that follow the first are its doing. */
-static void blame(struct training_session *session, size_t shard, int status,
-		  const struct error *err)
+void remote_session_blame(struct remote_session *remote_session, struct participant *culprit,
+			  int status, const struct error *err)
 {
-	struct remote_session *remote_session = remote_session_of(session);
-
 	pthread_mutex_lock(&remote_session->lock);
 	if (!remote_session->broken) {
-		remote_session->culprit =
-			shard < session->count ? remote_session->seats[shard] : NULL;
+		remote_session->culprit = culprit;
 		remote_session->status = status;
 		remote_session->cause = *err;
 		abort_links(remote_session);
 	}
 	pthread_mutex_unlock(&remote_session->lock);
+}
+
+struct gathering {
+	struct remote_session *remote_session;
+	const struct shard_call *call;
+	size_t first;
+	pthread_mutex_t lock; /* held by the takers */
+};
+
+struct receiver {
+	struct gathering *gathering;
+	size_t shard;
+	bool own_fault; /* the taker failed, and not because of what the shard sent */
+};
+
+static int deliver(struct receiver *receiver, const struct struct_type *type, shard_taker *take,
+		   const struct message *message, struct error *err)
+{
+	struct gathering *gathering = receiver->gathering;
+	struct memory_pool pool = { 0 };
+	void *value = pool_calloc(&pool, 1, type ? type->size : 0);
+	int ret = value ? codec_decode(bytes_slice(&message->data), type, value, &pool, err) :
+			  error_memory(err);
+
+	if (!ret && take) {
+		pthread_mutex_lock(&gathering->lock);
+		ret = take(gathering->call->context, receiver->shard, value, err);
+		pthread_mutex_unlock(&gathering->lock);
+	}
+	receiver->own_fault = ret && ret != ERROR_MALFORMED;
+	pool_release(&pool);
+	return ret;
+}
+
+static int deliver_part(void *context, struct message *message, struct error *err)
+{
+	struct receiver *receiver = context;
+	const struct shard_call *call = receiver->gathering->call;
+
+	if (!message->data.size) /* the shard is checking that the tuner is there */
+		return 0;
+	if (!call->op->part)
+		return error_malformed(err, "it was not asked for");
+	return deliver(receiver, call->op->part, call->take_part, message, err);
+}
+
+static int receive_result(void *context, size_t index, int thread, struct error *err)
+{
+	struct gathering *gathering = context;
+	const struct shard_call *call = gathering->call;
+	struct receiver receiver = { .gathering = gathering, .shard = gathering->first + index };
+	struct participant *store = gathering->remote_session->seats[receiver.shard];
+	struct message result = { 0 };
+	int ret = call_hear(store->link, call->most + SMALL_FIELDS_SIZE, deliver_part, &receiver,
+			    &result, &store->refused, err);
+
+	if (!ret)
+		ret = deliver(&receiver, call->op->result, call->take, &result, err);
+	message_release(&result);
+	if (ret)
+		remote_session_blame(gathering->remote_session, receiver.own_fault ? NULL : store,
+				     ret, err);
+	return ret;
+}
+
+/* Every store has the request before any result is awaited, so they all work at once. */
+static int call_shards(struct training_session *session, size_t first, size_t count,
+		       const struct shard_call *call, struct error *err)
+{
+	struct gathering gathering = {
+		.remote_session = container_of(session, struct remote_session, session),
+		.call = call,
+		.first = first,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	struct thread_pool pool = { .threads = 1 };
+	struct bytes request = { 0 };
+	int ret;
+
+	codec_encode(&request, call->op->request, call->request);
+	ret = request.failed ? error_memory(err) : 0;
+	for (size_t shard = first; !ret && shard < first + count; shard++) {
+		struct participant *store = gathering.remote_session->seats[shard];
+
+		ret = link_send(store->link, json_pack("{ss}", "kind", call->op->name),
+				bytes_slice(&request), err);
+		if (ret)
+			remote_session_blame(gathering.remote_session, store, ret, err);
+	}
+	bytes_release(&request);
+	if (ret)
+		return ret;
+
+	/* Parts are seldom near their limit, so only whole results are held to the memory's. */
+	if (call->in_any_order && call->op->part)
+		pool.threads = RECEIVED_AT_ONCE;
+	else if (call->in_any_order)
+		pool.threads =
+			(int)MIN(1 + MEMORY_FOR_RESULTS / (call->most + 1), RECEIVED_AT_ONCE);
+	return thread_pool_run(&pool, count, receive_result, &gathering, err);
 }
 
 void remote_session_interrupt(struct cluster_node *node)
@@ -137,7 +216,7 @@ int remote_session_init(struct remote_session *remote_session, struct cluster_no
 	int ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, err);
 
 	*remote_session =
-		(struct remote_session){ { 0, tell, hear, blame },
+		(struct remote_session){ { .call = call_shards },
 					 node,
 					 ctx,
 					 calloc(count + 1, sizeof(*remote_session->participants)),

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* A round: the leading tuner's links to the other members, for one job. For agent/cluster/ alone. */
+/*
+ * A round: the leading tuner's links to the other members, for one job. For agent/cluster/ alone.
+ */
 #pragma once
 
 #include "cluster/node/internal.h"
@@ -44,13 +46,20 @@ int remote_session_init(struct remote_session *remote_session, struct cluster_no
 void remote_session_release(struct remote_session *remote_session);
 
 /*
- * Link up afresh with every member that has not been shut out. With a @head, open each store's share
- * of it, and fail if there is none.
+ * Link up afresh with every member that has not been shut out. With a @head, open each store's
+ * share of it, and fail if there is none.
  */
 int remote_session_convene(struct remote_session *remote_session, const char *head, size_t memory,
 			   struct error *err);
 
-/* After a failure: if a store was to blame, say so and return true, since the others can start again. */
+/* Abort every link. A @culprit of NULL is the tuner itself. Only the first failure is recorded. */
+void remote_session_blame(struct remote_session *remote_session, struct participant *culprit,
+			  int status, const struct error *err);
+
+/*
+ * After a failure: if a store was to blame, say so and return true, since the others can start
+ * again.
+ */
 bool remote_session_excuse(struct remote_session *remote_session);
 
 /* Wait at most @seconds for an excused store to be reachable again. */
@@ -74,7 +83,10 @@ int remote_session_visit(struct remote_session *remote_session, participant_visi
 /* Add the stores, those that are missing, and the bytes to @result. Returns zero or -1. */
 int remote_session_describe(struct remote_session *remote_session, json_t *result);
 
-/* planner_facts.c: measure the convened stores, and the link unless that could not change the choice. Free @stores. */
+/*
+ * planner_facts.c: measure the convened stores, and the link unless that could not change the
+ * choice. Free @stores.
+ */
 int remote_session_measure(struct remote_session *remote_session, struct plan_facts *facts,
 			   int coding, bool thorough, struct error *err);
 

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
  * Only the store that had a photo knows which versions learned from it, but every member holds
- * their weights. So the store announces them, the leader marks them in the version registry, and each member
- * marks them in its catalog, where "gc" drops them.
+ * their weights. So the store announces them, the leader marks them in the version registry, and
+ * each member marks them in its catalog, where "gc" drops them.
  */
 #include <stdlib.h>
 
+#include "catalog/head_versions.h"
 #include "cluster/node/internal.h"
 
 /* The version registry lists no more, and "gc" drops any older anyway. */

@@ -3,12 +3,10 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "cluster/node/planner_facts.h"
 #include "cluster/node/internal.h"
 #include "cluster/head_update.h"
+#include "rpc/codec.h"
 #include "train/finetune/finetune_worker.h"
-
-#define PROBE_LIMIT (16 * MIB)
 
 /* The request brings the version registry along, so a round needs nothing of NATS. */
 static int check_leader(struct call *call, struct error *err)
@@ -26,11 +24,6 @@ static int check_leader(struct call *call, struct error *err)
 	ret = ret ?: check_backbone(call->ctx, value, err);
 	json_decref(value);
 	return ret;
-}
-
-static int send_early(struct shard *shard, json_t *fields, struct slice data, struct error *err)
-{
-	return call_send(&container_of(shard, struct link_state, shard)->call, fields, data, err);
 }
 
 /* A store that lacks the serving version takes part all the same, and gets the next one whole. */
@@ -52,12 +45,13 @@ static int serve_open(struct call *call, struct error *err)
 		return ret;
 	follower_follow_heads(call->node, ctx, &(struct error){ 0 });
 
-	*shard = (struct shard){ ctx,
-				 context_backbone(ctx),
-				 &host->pool,
-				 fields_number(call->request->fields, "memory"),
-				 host->file_size_limit,
-				 send_early };
+	*shard = (struct shard){
+		.ctx = ctx,
+		.backbone = context_backbone(ctx),
+		.pool = &host->pool,
+		.memory = fields_number(call->request->fields, "memory"),
+		.seconds_per_photo = *host->seconds_per_photo,
+	};
 	ret = shard_open(shard, head, err) ?:
 					     heartbeat_describe_head_states(&head_states, ctx, err);
 	ret = ret ?: update_find(ctx->catalog, shard->backbone, head, &serving, &digest, err);
@@ -72,42 +66,59 @@ static int serve_open(struct call *call, struct error *err)
 	return ret;
 }
 
-/* After a failure the shard is in no state to answer more. */
-int serve_shard(struct call *call, struct error *err)
-{
-	struct shard *shard = &call_link_state(call)->shard;
-	int ret = shard_answer(shard, call->request, &call->result, err);
+struct shard_reply {
+	struct call *call;
+	const struct shard_op *op;
+};
 
-	if (ret) {
-		shard_release(shard);
-		*shard = (struct shard){ 0 };
-	}
+static int send_part(void *context, const void *part, struct error *err)
+{
+	const struct shard_reply *reply = context;
+	struct bytes data = { 0 };
+	int ret;
+
+	if (part)
+		codec_encode(&data, reply->op->part, part);
+	if (data.failed)
+		ret = error_memory(err);
+	else
+		ret = call_send(reply->call, json_pack("{ss}", "kind", "part"), bytes_slice(&data),
+				err);
+	bytes_release(&data);
 	return ret;
 }
 
-static int serve_measure(struct call *call, struct error *err)
+/* After a failure the shard is in no state to run more, so it is released. */
+int serve_shard(struct call *call, struct error *err)
 {
-	uint64_t coding = fields_number(call->request->fields, "coding");
+	const struct shard_op *op = shard_find_op(message_kind(call->request));
 	struct shard *shard = &call_link_state(call)->shard;
-	struct plan_store store;
+	struct memory_pool pool = { 0 };
+	void *request, *result;
+	int ret;
 
-	if (!shard->ctx || coding >= CODING_COUNT)
-		return error_malformed(err, "no round is open, or the coding is unknown");
-	return planner_survey(&store, shard, (int)coding, *call->node->host->seconds_per_photo, err) ?:
-		call_return(call, facts_pack_store(&store), err);
+	if (!op)
+		return error_malformed(err, "a shard has no such operation");
+	shard->send_part = send_part;
+	shard->part_context = &(struct shard_reply){ .call = call, .op = op };
+	request = pool_calloc(&pool, 1, op->request ? op->request->size : 0);
+	if (!request)
+		return error_memory(err);
+	ret = codec_decode(bytes_slice(&call->request->data), op->request, request, &pool, err);
+	if (!ret)
+		ret = shard_run(shard, op, request, &result, err);
+	if (!ret)
+		codec_encode(&call->result.data, op->result, result);
+	else
+		shard_release(shard);
+	pool_release(&pool);
+	return ret;
 }
 
-static int serve_probe(struct call *call, struct error *err)
-{
-	size_t size = MIN((size_t)fields_number(call->request->fields, "size"), PROBE_LIMIT);
-	void *filler = bytes_extend(&call->result.data, size);
-
-	if (filler)
-		memset(filler, 0, size);
-	return 0;
-}
-
-/* It is stored, and serves only once the version registry says so. A shard that has the tuned suffix is not sent it again. */
+/*
+ * It is stored, and serves only once the version registry says so. A shard that has the tuned
+ * suffix is not sent it again.
+ */
 static int serve_offer(struct call *call, struct error *err)
 {
 	const struct shard *shard = &call_link_state(call)->shard;
@@ -122,9 +133,9 @@ static int serve_offer(struct call *call, struct error *err)
 	bytes_add(&update.data, suffix.data, suffix.size);
 	ret = update.data.failed ? error_memory(err) : check_leader(call, err);
 	if (!ret)
-		ret = update_install(call->ctx->catalog, context_backbone(call->ctx), &update,
-				     &digest,
-				     shard->stage == SHARD_FINISHED ? &shard->receipt : NULL, err);
+		ret = update_install(
+			call->ctx->catalog, context_backbone(call->ctx), &update, &digest,
+			shard->state == SHARD_FINISHED ? &shard->provenance : NULL, err);
 	bytes_release(&update.data);
 	return ret;
 }
@@ -150,8 +161,6 @@ static int serve_settle(struct call *call, struct error *err)
 /* clang-format off */
 const struct service_entry training_services[] = {
 	{ "open",	serve_open,	ROLE_TUNER,		ROLE_STORE, true },
-	{ "measure",	serve_measure,	ROLE_TUNER,		ROLE_STORE },
-	{ "probe",	serve_probe,	ROLE_TUNER,		ROLE_STORE },
 	{ "offer",	serve_offer,	ROLE_TUNER,		ROLE_BOTH },
 	{ "settle",	serve_settle,	ROLE_TUNER,		ROLE_BOTH },
 	{ "facts",	serve_facts,	ROLES_IN_CHARGE,	ROLE_TUNER },

@@ -16,36 +16,29 @@ int coverage_awaits(struct catalog *catalog, int64_t content, struct error *err)
 	return photos_visit_holding(catalog, content, 1, stop_at_photo, NULL, err);
 }
 
-static int expect_labels(json_t *expected, const struct examples *examples,
-			 const struct example *example, struct catalog *catalog, struct error *err)
-{
-	const struct target *targets = example_targets(examples, example);
-
-	for (uint32_t i = 0; i < example->target_count; i++) {
-		const char *label = examples->head.classes[targets[i].class].name;
-		int held;
-
-		if (targets[i].negative || json_object_get(expected, label))
-			continue;
-		held = coverage_awaits(catalog, example->content, err);
-		if (held <= 0)
-			return held;
-		if (json_object_set_new(expected, label, json_true()))
-			return error_memory(err);
-	}
-	return 0;
-}
-
-int coverage_list_expected(json_t **expected, const struct examples *examples,
+int coverage_list_expected(struct word_list *expected, const struct examples *examples,
 			   struct catalog *catalog, struct error *err)
 {
-	int ret = 0;
+	bool *listed = calloc(examples->head.class_count + 1, sizeof(*listed));
+	int ret = listed ? 0 : error_memory(err);
 
-	*expected = json_object();
-	if (!*expected)
-		return error_memory(err);
-	for (size_t i = 0; !ret && i < examples->count; i++)
-		ret = expect_labels(*expected, examples, &examples->items[i], catalog, err);
+	for (size_t i = 0; !ret && i < examples->count; i++) {
+		const struct example *example = &examples->items[i];
+		const struct target *targets = example_targets(examples, example);
+
+		for (uint32_t k = 0; !ret && k < example->target_count; k++) {
+			uint32_t class = targets[k].class;
+
+			if (targets[k].negative || listed[class])
+				continue;
+			ret = coverage_awaits(catalog, example->content, err);
+			listed[class] = ret > 0;
+			if (listed[class])
+				ret = word_list_add_copy(expected,
+							 examples->head.classes[class].name, err);
+		}
+	}
+	free(listed);
 	return ret;
 }
 
@@ -54,51 +47,43 @@ static int compare_labels(const void *a, const void *b)
 	return text_compare_words(*(const char *const *)a, *(const char *const *)b);
 }
 
-/*
- * Returns how many @names got. With no items, as when they stay on the stores, all classes count.
- */
-static size_t list_learned(const char **names, uint32_t *found, const struct examples *examples)
+int coverage_check(const struct word_list *expected, const struct examples *examples,
+		   const char *model, struct error *err)
 {
-	size_t count = 0;
-
-	if (examples->count)
-		examples_find_classes(examples, found);
-	for (size_t i = 0; i < examples->head.class_count; i++)
-		if (found[i] || !examples->count)
-			names[count++] = examples->head.classes[i].name;
-	qsort(names, count, sizeof(*names), compare_labels);
-	return count;
-}
-
-int coverage_check(json_t *expected, const struct examples *examples, const char *model,
-		   struct error *err)
-{
-	const char **names = calloc(examples->head.class_count + 1, sizeof(*names));
-	uint32_t *found = calloc(examples->head.class_count + 1, sizeof(*found));
-	const char *label, *first = NULL;
-	size_t count, absent = 0;
-	json_t *value;
+	size_t classes = examples->head.class_count, count = 0, absent = 0, distinct = 0;
+	const char **learned = calloc(classes + expected->count + 1, sizeof(*learned));
+	uint32_t *found = calloc(classes + 1, sizeof(*found));
+	const char **missing, *first;
 	int ret = 0;
 
-	if (!names || !found) {
+	if (!learned || !found) {
 		ret = error_memory(err);
 		goto out;
 	}
-	count = list_learned(names, found, examples);
-	json_object_foreach(expected, label, value) {
-		if (bsearch(&label, names, count, sizeof(*names), compare_labels))
-			continue;
-		first = first ?: label;
-		absent++;
-	}
-	if (absent)
+	/* With no items, as when they stay on the stores, all classes count. */
+	if (examples->count)
+		examples_find_classes(examples, found);
+	for (size_t i = 0; i < classes; i++)
+		if (found[i] || !examples->count)
+			learned[count++] = examples->head.classes[i].name;
+	qsort(learned, count, sizeof(*learned), compare_labels);
+
+	missing = learned + classes;
+	for (size_t i = 0; i < expected->count; i++)
+		if (!bsearch(&expected->words[i], learned, count, sizeof(*learned), compare_labels))
+			missing[absent++] = expected->words[i];
+	first = missing[0];
+	qsort(missing, absent, sizeof(*missing), compare_labels);
+	for (size_t i = 0; i < absent; i++)
+		distinct += !i || compare_labels(&missing[i - 1], &missing[i]);
+	if (distinct)
 		ret = error_set(err, -EAGAIN,
 				"the head would lack %s taught class%s, such as '%.100s', whose "
 				"photos have no features from %.300s yet or cannot be read: run "
 				"'ndpipe label' on them, or use --force to do without",
-				text_number(absent), absent == 1 ? "" : "es", first, model);
+				text_number(distinct), distinct == 1 ? "" : "es", first, model);
 out:
 	free(found);
-	free(names);
+	free(learned);
 	return ret;
 }

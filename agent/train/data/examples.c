@@ -2,17 +2,32 @@
 #include "train/data/examples.h"
 
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/array.h"
 #include "base/file.h"
 #include "base/huge_pages.h"
+#include "base/struct_type.h"
 #include "base/text.h"
+#include "catalog/taught_labels.h"
 #include "kernels/cpu/vector.h"
 
 /* Photos "commonly" have several labels if a fifth do, and no fewer than this. */
 #define FEWEST_WITH_SEVERAL 5
+
+#define NO_CLASS UINT32_MAX
+
+int compare_hashes(const void *a, const void *b)
+{
+	return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+bool hashes_contain(const uint64_t *hashes, size_t count, uint64_t hash)
+{
+	return count && bsearch(&hash, hashes, count, sizeof(hash), compare_hashes);
+}
 
 int examples_append(struct examples *examples, const struct example *example, struct error *err)
 {
@@ -39,16 +54,16 @@ int examples_add_target(struct examples *examples, struct target target, struct 
 	return 0;
 }
 
-int examples_tell(struct examples *examples, struct example *example, struct label label,
-		  struct error *err)
+int examples_add_serving_label(struct examples *examples, struct example *example,
+			       struct label label, struct error *err)
 {
-	struct label *added = array_append(examples->told, examples->told_count);
+	struct label *added = array_append(examples->serving_labels, examples->serving_label_count);
 
 	if (!added)
 		return error_memory(err);
 	*added = label;
-	if (!example->told_count++)
-		example->first_told = examples->told_count - 1;
+	if (!example->serving_label_count++)
+		example->first_serving_label = examples->serving_label_count - 1;
 	return 0;
 }
 
@@ -76,7 +91,7 @@ int examples_keep_features(struct examples *examples, size_t index, const half *
 
 	example->slot = examples->slots++;
 	example->fingerprint = XXH3_64bits(features, record_size(examples));
-	example->mark = example->mark ?: example->fingerprint;
+	example->hash = example->hash ?: example->fingerprint;
 	return examples_replace_features(examples, index, features, err);
 }
 
@@ -122,7 +137,8 @@ static void renumber_example(struct example *example, struct target *targets,
 	}
 }
 
-void examples_renumber(struct examples *examples, const uint32_t *numbers)
+/* Give each class its entry in @numbers. */
+static void renumber(struct examples *examples, const uint32_t *numbers)
 {
 	size_t count = 0, taught = 0;
 
@@ -138,6 +154,84 @@ void examples_renumber(struct examples *examples, const uint32_t *numbers)
 	}
 	examples->count = count;
 	examples->taught = taught;
+}
+
+int compare_class_names(const void *a, const void *b)
+{
+	return strcasecmp(((const struct class_name *)a)->name,
+			  ((const struct class_name *)b)->name);
+}
+
+int classes_append(struct stored_head *head, const struct word_list *names, struct error *err)
+{
+	for (size_t i = 0; i < names->count; i++) {
+		struct class_name *class;
+
+		if (taught_check_label(names->words[i], err))
+			return error_wrap(err, ERROR_MALFORMED, "a malformed message");
+		class = array_append(head->classes, head->class_count);
+		if (!class)
+			return error_memory(err);
+		class->name = strdup(names->words[i]);
+		class->synonyms = strdup(names->words[i]);
+		if (!class->name || !class->synonyms)
+			return error_memory(err);
+	}
+	return 0;
+}
+
+int classes_list(struct word_list *names, const struct stored_head *head, struct error *err)
+{
+	names->words = calloc(head->class_count + 1, sizeof(*names->words));
+	if (!names->words)
+		return error_memory(err);
+	for (names->count = 0; names->count < head->class_count; names->count++)
+		names->words[names->count] = head->classes[names->count].name;
+	return 0;
+}
+
+struct numbered_name {
+	const char *name;
+	uint32_t number;
+};
+
+static int compare_words(const void *first, const void *second)
+{
+	const struct numbered_name *a = first, *b = second;
+
+	return text_compare_words(a->name, b->name);
+}
+
+int examples_set_classes(struct examples *examples, const struct word_list *names,
+			 struct error *err)
+{
+	struct stored_head *head = &examples->head;
+	struct numbered_name *sorted = calloc(names->count + 1, sizeof(*sorted));
+	uint32_t *numbers = calloc(head->class_count + 1, sizeof(*numbers));
+	int ret;
+
+	if (!sorted || !numbers) {
+		ret = error_memory(err);
+		goto out;
+	}
+	for (uint32_t i = 0; i < names->count; i++)
+		sorted[i] = (struct numbered_name){ .name = names->words[i], .number = i };
+	qsort(sorted, names->count, sizeof(*sorted), compare_words);
+	for (size_t i = 0; i < head->class_count; i++) {
+		struct numbered_name own = { .name = head->classes[i].name }, *found;
+
+		found = bsearch(&own, sorted, names->count, sizeof(*sorted), compare_words);
+		numbers[i] = found ? found->number : NO_CLASS;
+	}
+	renumber(examples, numbers);
+	class_names_free(head->classes, head->class_count);
+	head->classes = NULL;
+	head->class_count = 0;
+	ret = classes_append(head, names, err);
+out:
+	free(numbers);
+	free(sorted);
+	return ret;
 }
 
 void examples_keep_only(struct examples *examples, const bool *wanted)
@@ -177,7 +271,7 @@ int head_choose_kind(struct stored_head *head, size_t examples, size_t several, 
 	return 0;
 }
 
-int examples_settle(struct examples *examples, struct error *err)
+int examples_drop_empty_classes(struct examples *examples, struct error *err)
 {
 	struct stored_head *head = &examples->head;
 	uint32_t *numbers = calloc(head->class_count + 1, sizeof(*numbers)), kept = 0;
@@ -195,7 +289,7 @@ int examples_settle(struct examples *examples, struct error *err)
 		}
 	}
 	head->class_count = kept;
-	examples_renumber(examples, numbers);
+	renumber(examples, numbers);
 	free(numbers);
 	return head_choose_kind(head, examples->count, examples->several, err);
 }
@@ -205,7 +299,7 @@ void examples_release(struct examples *examples)
 	if (examples->spill >= 0)
 		close(examples->spill);
 	pages_unmap(examples->features, examples->room);
-	free(examples->told);
+	free(examples->serving_labels);
 	free(examples->targets);
 	free(examples->items);
 	stored_head_release(&examples->head);

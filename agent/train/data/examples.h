@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/word_list.h"
 #include "catalog/heads.h"
 #include "kernels/shapes.h"
 
@@ -16,8 +17,8 @@ struct target {
 	bool negative;
 };
 
-/* What the version that serves had to do with an example. */
-enum acquaintance {
+/* How the serving version's training used an example. */
+enum earlier_use {
 	UNSEEN,
 	LEARNED,
 	HELD_OUT,
@@ -25,23 +26,35 @@ enum acquaintance {
 
 struct example {
 	int64_t content;
-	uint64_t mark; /* from its photo's digest, and so the same on every host */
-	enum acquaintance acquaintance;
+	uint64_t hash; /* from its photo's digest, and so the same on every host */
+	enum earlier_use earlier_use;
 	size_t slot; /* of its features */
 	uint64_t fingerprint; /* of its features */
-	uint64_t unit; /* examples with the same one are held out together; 0 until it is known */
+	uint64_t group; /* examples with the same one are held out together; 0 until it is known */
 	int fold;
 	float weight;
 	size_t first_target;
 	uint32_t target_count, positives;
-	size_t first_told,
-		told_count; /* what the version that serves says, if its features differ */
+
+	/* The serving version's labels, if that version reads other features than these. */
+	size_t first_serving_label, serving_label_count;
 };
+
+/* Orders uint64_t. */
+int compare_hashes(const void *a, const void *b);
+
+/* @hashes are in order. */
+bool hashes_contain(const uint64_t *hashes, size_t count, uint64_t hash);
 
 /* Examples from @first up to, but not including, @end. */
 struct span {
 	size_t first, end;
 };
+
+static inline struct span span_of_one(size_t index)
+{
+	return (struct span){ .first = index, .end = index + 1 };
+}
 
 struct examples {
 	struct stored_head head; /* its name, classes and kind */
@@ -50,8 +63,8 @@ struct examples {
 	size_t count;
 	struct target *targets;
 	size_t target_count;
-	struct label *told;
-	size_t told_count;
+	struct label *serving_labels;
+	size_t serving_label_count;
 	struct span folds[FOLD_LIMIT];
 	int fold_count;
 	bool plentiful; /* so many that holding some out for good costs next to nothing */
@@ -74,11 +87,16 @@ static inline void examples_init(struct examples *examples, size_t feature_count
 
 void examples_release(struct examples *examples);
 
-/* These three need a snapshot. First the labels alone, in order of content; on failure too, release. */
+/*
+ * These three need a snapshot. First the labels alone, in order of content; on failure too,
+ * release.
+ */
 int examples_list(struct examples *examples, struct catalog *catalog,
 		  const struct backbone *backbone, const char *head, struct error *err);
 
-/* Then their features, of which any beyond @memory bytes stay on disk. Those with none are dropped. */
+/*
+ * Then their features, of which any beyond @memory bytes stay on disk. Those with none are dropped.
+ */
 int examples_fetch(struct examples *examples, struct catalog *catalog,
 		   const struct backbone *backbone, size_t memory, struct error *err);
 
@@ -96,9 +114,9 @@ int examples_keep_features(struct examples *examples, size_t index, const half *
 int examples_replace_features(struct examples *examples, size_t index, const half *features,
 			      struct error *err);
 
-/* One example's labels must be told one after another. */
-int examples_tell(struct examples *examples, struct example *example, struct label label,
-		  struct error *err);
+/* One example's serving labels must be added one after another. */
+int examples_add_serving_label(struct examples *examples, struct example *example,
+			       struct label label, struct error *err);
 
 /* The rest count as lacking. There must be no fold but the first. */
 void examples_keep_only(struct examples *examples, const bool *wanted);
@@ -106,25 +124,37 @@ void examples_keep_only(struct examples *examples, const bool *wanted);
 /* Set the entry in @found of each class that has a positive example. */
 void examples_find_classes(const struct examples *examples, uint32_t *found);
 
-/* Give each class its entry in @numbers. Examples that are left with no target are dropped. */
-#define NO_CLASS UINT32_MAX
-void examples_renumber(struct examples *examples, const uint32_t *numbers);
+/*
+ * Make @names the classes, matching them as teaching does. Examples that are left with no target
+ * are dropped.
+ */
+int examples_set_classes(struct examples *examples, const struct word_list *names,
+			 struct error *err);
+
+/* Add classes whose @names are not trusted. On failure too, release @head. */
+int classes_append(struct stored_head *head, const struct word_list *names, struct error *err);
+
+/* @names borrows its strings from @head. The caller frees its array. */
+int classes_list(struct word_list *names, const struct stored_head *head, struct error *err);
+
+/* Orders struct class_name as a catalog does. */
+int compare_class_names(const void *a, const void *b);
 
 /* Drop the labels with no positive example, which are no classes, and choose the kind of head. */
-int examples_settle(struct examples *examples, struct error *err);
+int examples_drop_empty_classes(struct examples *examples, struct error *err);
 int head_choose_kind(struct stored_head *head, size_t examples, size_t several, struct error *err);
 
 /* Sort them into folds, and weigh them so that each class counts the same. */
-int examples_divide(struct examples *examples, uint64_t seed, struct error *err);
+int examples_make_folds(struct examples *examples, uint64_t seed, struct error *err);
 
 /*
- * Hold out one fold by chance alone, as a part of @total examples, or none if that is 0. Each
- * example's retention is then the same on whatever host it is, and whatever others are beside it.
+ * Hold out one fold by chance alone, as a part of @total examples, or none if that is 0. Whether
+ * an example is held out then depends neither on its host nor on the others there.
  */
-void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total);
+void examples_hold_out_by_chance(struct examples *examples, uint64_t seed, size_t total);
 
-/* Make those with the @marks, which are in order, the only fold. */
-void examples_hold_out(struct examples *examples, const uint64_t *marks, size_t count);
+/* Make those with the @hashes, which are in order, the only fold. */
+void examples_hold_out(struct examples *examples, const uint64_t *hashes, size_t count);
 
 /* About how many of so many are not in the first fold. */
 size_t examples_trained_on(double count);
@@ -146,6 +176,14 @@ int examples_read(const struct examples *examples, float *rows, struct span span
 static inline size_t examples_held_out(const struct examples *examples)
 {
 	return examples->fold_count ? examples->folds[examples->fold_count - 1].end : 0;
+}
+
+/* The first fold, or all the rest. */
+static inline struct span examples_side(const struct examples *examples, bool held_out)
+{
+	struct span rest = { .first = examples->folds[0].end, .end = examples->count };
+
+	return held_out ? examples->folds[0] : rest;
 }
 
 static inline const struct target *example_targets(const struct examples *examples,

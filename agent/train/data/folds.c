@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: MIT
 /*
- * Dividing examples into folds. Within each class, units go in order of a seeded hash, so that the
+ * Dividing examples into folds. Within each class, groups go in order of a seeded hash, so that the
  * first fold keeps nearly all of its members as more are taught, and two versions can be compared
- * on examples that neither's trial has seen.
+ * on examples that neither's validation weights have seen.
  */
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "train/shard_codec.h"
+#include "train/data/examples.h"
 
-/* The first fold has at most about the one number, and folds are added until they have the other. */
+/*
+ * The first fold has at most about the one number, and folds are added until they have the other.
+ */
 #define MOST_IN_FOLD 5000
 #define ENOUGH_HELD_OUT 1000
 #define MIXED UINT32_MAX
 
 /* Examples that are held out together. */
-struct unit {
+struct group {
 	uint32_t stratum;
 	uint64_t rank;
 	struct span span;
@@ -25,7 +27,7 @@ static int compare_fingerprints(const void *first, const void *second)
 {
 	const struct example *a = first, *b = second;
 
-	return ORDER(a->fingerprint, b->fingerprint) ?: ORDER(b->unit, a->unit);
+	return ORDER(a->fingerprint, b->fingerprint) ?: ORDER(b->group, a->group);
 }
 
 static int compare_places(const void *first, const void *second)
@@ -33,14 +35,14 @@ static int compare_places(const void *first, const void *second)
 	const struct example *a = first, *b = second;
 	int ret;
 
-	ret = ORDER(a->fold, b->fold) ?: ORDER(a->unit, b->unit);
+	ret = ORDER(a->fold, b->fold) ?: ORDER(a->group, b->group);
 	ret = ret ?: ORDER(a->fingerprint, b->fingerprint);
 	return ret ?: ORDER(a->content, b->content);
 }
 
-static int compare_units(const void *first, const void *second)
+static int compare_groups(const void *first, const void *second)
 {
-	const struct unit *a = first, *b = second;
+	const struct group *a = first, *b = second;
 
 	return ORDER(a->stratum, b->stratum) ?: ORDER(a->rank, b->rank);
 }
@@ -53,9 +55,9 @@ static void join_duplicates(struct examples *examples)
 	qsort(items, examples->count, sizeof(*items), compare_fingerprints);
 	for (size_t i = 0; i < examples->count; i++) {
 		if (i && items[i].fingerprint == items[i - 1].fingerprint)
-			items[i].unit = items[i - 1].unit;
-		else if (!items[i].unit)
-			items[i].unit = items[i].fingerprint;
+			items[i].group = items[i - 1].group;
+		else if (!items[i].group)
+			items[i].group = items[i].fingerprint;
 	}
 	qsort(items, examples->count, sizeof(*items), compare_places);
 }
@@ -72,10 +74,10 @@ static uint32_t stratum_of(const struct examples *examples, const struct example
 
 static uint64_t rank_of(const struct example *example, uint64_t seed)
 {
-	return XXH3_64bits_withSeed(&example->unit, sizeof(example->unit), seed);
+	return XXH3_64bits_withSeed(&example->group, sizeof(example->group), seed);
 }
 
-static size_t list_units(const struct examples *examples, struct unit *units, uint64_t seed)
+static size_t list_groups(const struct examples *examples, struct group *groups, uint64_t seed)
 {
 	size_t count = 0;
 
@@ -83,29 +85,29 @@ static size_t list_units(const struct examples *examples, struct unit *units, ui
 		const struct example *example = &examples->items[i];
 		uint32_t stratum = stratum_of(examples, example);
 
-		if (!i || example->unit != example[-1].unit)
-			units[count++] = (struct unit){ stratum, rank_of(example, seed), { i } };
-		if (units[count - 1].stratum != stratum)
-			units[count - 1].stratum = MIXED;
-		units[count - 1].span.end = i + 1;
+		if (!i || example->group != example[-1].group)
+			groups[count++] = (struct group){ stratum, rank_of(example, seed), { i } };
+		if (groups[count - 1].stratum != stratum)
+			groups[count - 1].stratum = MIXED;
+		groups[count - 1].span.end = i + 1;
 	}
-	qsort(units, count, sizeof(*units), compare_units);
+	qsort(groups, count, sizeof(*groups), compare_groups);
 	return count;
 }
 
-/* A stratum's only unit is never held out, since nothing would be left to learn it from. */
-static void deal(struct examples *examples, const struct unit *units, size_t count, size_t shards,
+/* A stratum's only group is never held out, since nothing would be left to learn it from. */
+static void deal(struct examples *examples, const struct group *groups, size_t count, size_t ratio,
 		 size_t used)
 {
 	size_t total = 0, before = 0;
 
 	for (size_t i = 0; i < count; i++)
-		total += units[i].span.end - units[i].span.first;
-	for (const struct unit *unit = units; unit < units + count; unit++) {
-		size_t fold = before * shards / total;
+		total += groups[i].span.end - groups[i].span.first;
+	for (const struct group *group = groups; group < groups + count; group++) {
+		size_t fold = before * ratio / total;
 
-		fold = count == 1 ? used : MIN(MAX(fold, unit == units + count - 1), used);
-		for (size_t i = unit->span.first; i < unit->span.end; i++, before++)
+		fold = count == 1 ? used : MIN(MAX(fold, group == groups + count - 1), used);
+		for (size_t i = group->span.first; i < group->span.end; i++, before++)
 			examples->items[i].fold = (int)fold;
 	}
 }
@@ -146,24 +148,24 @@ static int weigh(struct examples *examples, struct error *err)
 }
 
 /* The first fold is one in so many. */
-static size_t shard_count(size_t examples)
+static size_t fold_ratio(size_t examples)
 {
 	return MAX(examples / MOST_IN_FOLD, FOLD_LIMIT);
 }
 
 size_t examples_trained_on(double count)
 {
-	return (size_t)(count - count / (double)shard_count((size_t)count));
+	return (size_t)(count - count / (double)fold_ratio((size_t)count));
 }
 
-void examples_hold_out(struct examples *examples, const uint64_t *marks, size_t count)
+void examples_hold_out(struct examples *examples, const uint64_t *hashes, size_t count)
 {
 	size_t held = 0;
 
 	for (size_t i = 0; count && i < examples->count; i++) {
 		struct example example = examples->items[i];
 
-		if (!bsearch(&example.mark, marks, count, sizeof(*marks), compare_marks))
+		if (!hashes_contain(hashes, count, example.hash))
 			continue;
 		examples->items[i] = examples->items[held];
 		examples->items[held++] = example;
@@ -172,7 +174,7 @@ void examples_hold_out(struct examples *examples, const uint64_t *marks, size_t 
 	examples->fold_count = !!held;
 }
 
-void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t total)
+void examples_hold_out_by_chance(struct examples *examples, uint64_t seed, size_t total)
 {
 	size_t held = 0;
 
@@ -183,7 +185,7 @@ void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t to
 	join_duplicates(examples);
 	for (struct example *example = examples->items; example < examples->items + examples->count;
 	     example++) {
-		example->fold = !total || rank_of(example, seed) > UINT64_MAX / shard_count(total);
+		example->fold = !total || rank_of(example, seed) > UINT64_MAX / fold_ratio(total);
 		held += !example->fold;
 	}
 	qsort(examples->items, examples->count, sizeof(*examples->items), compare_places);
@@ -191,22 +193,22 @@ void examples_divide_blindly(struct examples *examples, uint64_t seed, size_t to
 	examples->fold_count = !!held;
 }
 
-int examples_divide(struct examples *examples, uint64_t seed, struct error *err)
+int examples_make_folds(struct examples *examples, uint64_t seed, struct error *err)
 {
-	size_t shards = shard_count(examples->count), count;
-	size_t used = MIN(DIV_ROUND_UP(ENOUGH_HELD_OUT * shards, examples->count), FOLD_LIMIT);
-	struct unit *units = calloc(examples->count, sizeof(*units));
+	size_t ratio = fold_ratio(examples->count), count;
+	size_t used = MIN(DIV_ROUND_UP(ENOUGH_HELD_OUT * ratio, examples->count), FOLD_LIMIT);
+	struct group *groups = calloc(examples->count, sizeof(*groups));
 
-	if (!units)
+	if (!groups)
 		return error_memory(err);
 	join_duplicates(examples);
-	count = list_units(examples, units, seed);
+	count = list_groups(examples, groups, seed);
 	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && units[end].stratum == units[first].stratum)
+		while (end < count && groups[end].stratum == groups[first].stratum)
 			end++;
-		deal(examples, units + first, end - first, shards, used);
+		deal(examples, groups + first, end - first, ratio, used);
 	}
-	free(units);
+	free(groups);
 
 	qsort(examples->items, examples->count, sizeof(*examples->items), compare_places);
 	for (size_t i = 0; i < examples->count && examples->items[i].fold < (int)used; i++) {
@@ -214,6 +216,6 @@ int examples_divide(struct examples *examples, uint64_t seed, struct error *err)
 			examples->folds[examples->fold_count++].first = i;
 		examples->folds[examples->fold_count - 1].end = i + 1;
 	}
-	examples->plentiful = shards > FOLD_LIMIT && examples->fold_count;
+	examples->plentiful = ratio > FOLD_LIMIT && examples->fold_count;
 	return weigh(examples, err);
 }

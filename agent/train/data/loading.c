@@ -38,15 +38,15 @@ static int add_taught(void *context, const struct taught *taught)
 
 	if (taught->flagged || !class)
 		return 0;
-	memcpy(&example.mark, taught->digest.bytes, sizeof(example.mark));
+	memcpy(&example.hash, taught->digest.bytes, sizeof(example.hash));
 	if (!examples->count || examples->items[examples->count - 1].content != taught->content)
 		ret = examples_append(examples, &example, loading->err);
 	if (ret)
 		return ret;
 
 	last = &examples->items[examples->count - 1];
-	if (taught->group && !last->unit)
-		last->unit = XXH3_64bits(taught->group, strlen(taught->group));
+	if (taught->group && !last->group)
+		last->group = XXH3_64bits(taught->group, strlen(taught->group));
 	return examples_add_target(
 		examples, (struct target){ class - head->classes, taught->negative }, loading->err);
 }

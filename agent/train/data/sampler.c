@@ -61,7 +61,7 @@ static void draw_strata(struct sampler *sampler, size_t first, size_t strata, ui
 	}
 }
 
-void sampler_draw(struct sampler *sampler, size_t first, double shard, uint64_t seed)
+void sampler_draw(struct sampler *sampler, size_t first, double rate, uint64_t seed)
 {
 	const struct examples *all = sampler->all;
 	double wanted;
@@ -69,7 +69,7 @@ void sampler_draw(struct sampler *sampler, size_t first, double shard, uint64_t 
 	sampler->weight = sampler->before[all->count] - sampler->before[first];
 	sampler->drawn.count = 0;
 	sampler->draws++;
-	wanted = ceil(shard * sampler->weight);
+	wanted = ceil(rate * sampler->weight);
 	if (wanted < (double)(all->count - first))
 		draw_strata(sampler, first, (size_t)wanted, seed);
 	else

@@ -18,5 +18,5 @@ struct sampler {
 int sampler_init(struct sampler *sampler, const struct examples *all, struct error *err);
 void sampler_release(struct sampler *sampler);
 
-/* Of the examples from @first on, draw about @shard for each unit of weight, or else all. */
-void sampler_draw(struct sampler *sampler, size_t first, double shard, uint64_t seed);
+/* Of the examples from @first on, draw about @rate for each unit of weight, or else all. */
+void sampler_draw(struct sampler *sampler, size_t first, double rate, uint64_t seed);

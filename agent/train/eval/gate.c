@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * A version's final weights have learned from every example, so two versions are compared through
- * their trials, on examples that neither of those has seen.
+ * A version's final weights have learned from every example. So two versions are compared through
+ * their validation weights, on examples that neither of those has seen.
  */
 #include "train/eval/gate.h"
 
@@ -13,9 +13,145 @@
 /* Chance alone makes one sound version in 40 lose significantly, so the loss must also matter. */
 #define HARMFUL_SHARE 0.02
 
-/* With a softmax, a photo is right if its best class is one of its labels. Returns whether it is. */
-static bool mark_best(struct tally *tally, const struct examples *examples,
-		      const struct example *example, uint32_t best)
+int serving_version_load(struct serving_version *serving, struct catalog *catalog,
+			 const struct backbone *backbone, const char *name, struct error *err)
+{
+	const struct stored_head *stored = &serving->stored;
+	int ret = head_find(catalog, &serving->stored, backbone->id, name, 0, err);
+
+	if (ret <= 0)
+		return ret;
+	serving->head = (struct head){
+		.feature_count = backbone->feature_count,
+		.class_count = stored->class_count,
+		.independent = stored->independent,
+	};
+	ret = trained_load_weights(&serving->head, catalog, stored->id, PART_TRIAL, err);
+	serving->has_validation = ret != -ENOENT;
+	if (!serving->has_validation)
+		ret = trained_load_weights(&serving->head, catalog, stored->id, PART_WEIGHTS, err);
+	return ret;
+}
+
+int serving_version_match(struct serving_version *serving, const struct stored_head *head,
+			  struct error *err)
+{
+	serving->places = calloc(head->class_count, sizeof(*serving->places));
+	if (!serving->places)
+		return error_memory(err);
+	for (size_t i = 0; i < head->class_count; i++)
+		serving->places[i] = head_find_class(&serving->stored, head->classes[i].name);
+	return 0;
+}
+
+void serving_version_release(struct serving_version *serving)
+{
+	free(serving->places);
+	head_release(&serving->head);
+	stored_head_release(&serving->stored);
+	*serving = (struct serving_version){ 0 };
+}
+
+static int note_use(struct examples *examples, struct catalog *catalog, int64_t version_id,
+		    enum earlier_use use, struct error *err)
+{
+	size_t size = 0;
+	void *contents;
+	int ret = part_load(catalog, version_id, use == LEARNED ? PART_LEARNED : PART_HELD_OUT,
+			    &contents, &size, err);
+
+	for (size_t i = 0; !ret && i < examples->count; i++)
+		if (bsearch(&examples->items[i].content, contents, size / sizeof(int64_t),
+			    sizeof(int64_t), compare_ids))
+			examples->items[i].earlier_use = use;
+	free(contents);
+	return ret;
+}
+
+/*
+ * The best label, and any other that @head would give. @row has room for scores after the features.
+ */
+static int record_labels(struct examples *examples, struct example *example,
+			 const struct head *head, float *row, struct error *err)
+{
+	struct label labels[LABELS_KEPT];
+	float *scores = row + head->feature_count;
+	size_t count;
+	int ret = 0;
+
+	head_score(head, scores, row);
+	count = head_rank(labels, LABELS_KEPT, scores, head->class_count);
+	for (size_t i = 0; !ret && i < count && (!i || labels[i].score > 0.5f); i++)
+		ret = examples_add_serving_label(examples, example, labels[i], err);
+	return ret;
+}
+
+int gate_record_serving_labels(struct examples *examples, const struct serving_version *serving,
+			       struct error *err)
+{
+	float *row = calloc(examples_width(examples) + serving->head.class_count, sizeof(*row));
+	int ret = row ? 0 : error_memory(err);
+
+	for (size_t i = 0; !ret && serving->places && i < examples->folds[0].end; i++) {
+		if (examples->items[i].serving_label_count)
+			continue;
+		ret = examples_read(examples, row, span_of_one(i), err);
+		if (!ret)
+			ret = record_labels(examples, &examples->items[i], &serving->head, row,
+					    err);
+	}
+	free(row);
+	return ret;
+}
+
+/* A photo that the tuned suffix has not yet seen is not compared, like one that it learned from. */
+static int record_deep_labels(struct examples *examples, const struct trained_head *serving,
+			      struct catalog *catalog, struct backbone cache, struct error *err)
+{
+	float *row = calloc(serving->head.feature_count + serving->head.class_count, sizeof(*row));
+	int ret = row ? trained_find_features(serving, catalog, &cache, err) : error_memory(err);
+
+	for (size_t i = 0; !ret && i < examples->count; i++) {
+		struct example *example = &examples->items[i];
+
+		if (example->earlier_use == LEARNED)
+			continue;
+		ret = features_load(catalog, &cache, example->content, row, err);
+		if (ret == ERROR_DAMAGED_FEATURES)
+			ret = 0;
+		if (ret > 0)
+			ret = record_labels(examples, example, &serving->head, row, err);
+		else
+			example->earlier_use = LEARNED;
+	}
+	free(row);
+	return ret;
+}
+
+int gate_note_earlier_use(struct examples *examples, struct catalog *catalog,
+			  const struct backbone *backbone, int version, bool has_validation,
+			  struct error *err)
+{
+	struct trained_head serving = { 0 };
+	int ret = trained_load(&serving, catalog, backbone, examples->head.name, version, err);
+
+	if (ret <= 0)
+		goto out;
+	ret = note_use(examples, catalog, serving.stored.id, LEARNED, err);
+	if (!ret && has_validation)
+		ret = note_use(examples, catalog, serving.stored.id, HELD_OUT, err);
+	if (!ret && serving.deep)
+		ret = record_deep_labels(examples, &serving, catalog, *backbone, err);
+out:
+	trained_release(&serving);
+	return ret;
+}
+
+/* These count one example in @tally, and return whether it is right. */
+
+/* With a softmax, it is right if the @best class is one of its labels. */
+static bool count_best(struct tally *tally, const struct examples *examples,
+		       const struct example *example, uint32_t best)
 {
 	const struct target *targets = example_targets(examples, example);
 	bool named = false, right;
@@ -23,20 +159,23 @@ static bool mark_best(struct tally *tally, const struct examples *examples,
 	for (uint32_t i = 0; i < example->target_count; i++)
 		named |= targets[i].class == best && targets[i].negative == !example->positives;
 	right = named == !!example->positives;
-	for (uint32_t i = 0; i < example->target_count; i++)
+	for (uint32_t i = 0; i < example->target_count; i++) {
+		size_t cell = targets[i].class + targets[i].negative * tally->class_count;
+
 		if (targets[i].negative == !example->positives)
-			tally_count(&tally->cells[targets[i].class +
-						  targets[i].negative * tally->class_count],
-				    right);
+			tally_count(&tally->cells[cell], right);
+	}
 	return right;
 }
 
-/* With sigmoids, lacking a label counts too: a head that said yes to all would have every recall. */
-static bool mark_each(struct tally *tally, const struct examples *examples,
-		      const struct example *example, const float *logits)
+/*
+ * With sigmoids, lacking a label counts too: a head that said yes to all would have every recall.
+ */
+static bool count_each(struct tally *tally, const struct examples *examples,
+		       const struct example *example, const float *logits)
 {
-	const struct target *target = example_targets(examples, example),
-			    *end = target + example->target_count;
+	const struct target *target = example_targets(examples, example);
+	const struct target *end = target + example->target_count;
 	bool right = true;
 
 	for (uint32_t c = 0; c < tally->class_count; c++) {
@@ -59,287 +198,174 @@ static uint32_t best_of(const float *logits, size_t count)
 	return best.index;
 }
 
-static bool mark(struct tally *tally, const struct examples *examples,
-		 const struct example *example, const float *logits)
+static bool count_example(struct tally *tally, const struct examples *examples,
+			  const struct example *example, const float *logits)
 {
 	bool right = examples->head.independent ?
-		mark_each(tally, examples, example, logits) :
-		mark_best(tally, examples, example, best_of(logits, tally->class_count));
+		count_each(tally, examples, example, logits) :
+		count_best(tally, examples, example, best_of(logits, tally->class_count));
 
 	tally_count(&tally->overall, right);
 	return right;
 }
 
-int gate_assess(struct tally *tally, const struct examples *examples, const float *logits,
-		struct error *err)
+/* @row has the example's features, and after them room for both versions' classes. */
+static bool count_serving(struct tally *tally, const struct examples *examples,
+			  const struct example *example, const struct serving_version *serving,
+			  float *row)
 {
-	size_t classes = examples->head.class_count;
-	int ret = tally_start(tally, classes, err);
-
-	for (size_t i = 0; !ret && i < examples_held_out(examples); i++, logits += classes) {
-		const struct example *example = &examples->items[i];
-		const struct target *target = example_targets(examples, example);
-		uint32_t best = best_of(logits, classes);
-
-		if (!mark(tally, examples, example, logits) && example->target_count == 1 &&
-		    !target->negative && best != target->class)
-			ret = tally_confuse(tally, target->class, best, err);
-	}
-	tally_finish(tally);
-	return ret;
-}
-
-int serving_version_load(struct serving_version *serving_version, struct catalog *catalog,
-			 const struct backbone *backbone, const char *name, struct error *err)
-{
-	const struct stored_head *stored = &serving_version->stored;
-	int ret = head_find(catalog, &serving_version->stored, backbone->id, name, 0, err);
-
-	if (ret <= 0)
-		return ret;
-	serving_version->head = (struct head){ backbone->feature_count, stored->class_count,
-					       .independent = stored->independent };
-	ret = trained_load_weights(&serving_version->head, catalog, stored->id, PART_TRIAL, err);
-	serving_version->has_trial = ret != -ENOENT;
-	if (!serving_version->has_trial)
-		ret = trained_load_weights(&serving_version->head, catalog, stored->id,
-					   PART_WEIGHTS, err);
-	return ret;
-}
-
-int serving_version_match(struct serving_version *serving_version, const struct stored_head *head,
-			  struct error *err)
-{
-	free(serving_version->places);
-	serving_version->places = calloc(head->class_count, sizeof(*serving_version->places));
-	if (!serving_version->places)
-		return error_memory(err);
-	for (size_t i = 0; i < head->class_count; i++)
-		serving_version->places[i] =
-			head_find_class(&serving_version->stored, head->classes[i].name);
-	return 0;
-}
-
-void serving_version_release(struct serving_version *serving_version)
-{
-	free(serving_version->places);
-	head_release(&serving_version->head);
-	stored_head_release(&serving_version->stored);
-	*serving_version = (struct serving_version){ 0 };
-}
-
-static int acquaint(struct examples *examples, struct catalog *catalog, int64_t head,
-		    enum acquaintance acquaintance, struct error *err)
-{
-	size_t size = 0;
-	void *contents;
-	int ret = part_load(catalog, head, acquaintance == LEARNED ? PART_LEARNED : PART_HELD_OUT,
-			    &contents, &size, err);
-
-	for (size_t i = 0; !ret && i < examples->count; i++)
-		if (bsearch(&examples->items[i].content, contents, size / sizeof(int64_t),
-			    sizeof(int64_t), compare_ids))
-			examples->items[i].acquaintance = acquaintance;
-	free(contents);
-	return ret;
-}
-
-/* Its best label, and any other that it would give. @row has room for the scores after the features. */
-static int tell(struct examples *examples, struct example *example, const struct head *head,
-		float *row, struct error *err)
-{
-	struct label labels[LABELS_KEPT];
-	float *scores = row + head->feature_count;
-	size_t count;
-	int ret = 0;
-
-	head_score(head, scores, row);
-	count = head_rank(labels, LABELS_KEPT, scores, head->class_count);
-	for (size_t i = 0; !ret && i < count && (!i || labels[i].score > 0.5f); i++)
-		ret = examples_tell(examples, example, labels[i], err);
-	return ret;
-}
-
-int gate_hear_serving_version(struct examples *examples,
-			      const struct serving_version *serving_version, struct error *err)
-{
-	float *row =
-		calloc(examples_width(examples) + serving_version->head.class_count, sizeof(*row));
-	int ret = row ? 0 : error_memory(err);
-
-	for (size_t i = 0; !ret && serving_version->places && i < examples->folds[0].end; i++)
-		if (!examples->items[i].told_count)
-			ret = examples_read(examples, row, (struct span){ i, i + 1 }, err) ?:
-				tell(examples, &examples->items[i], &serving_version->head, row,
-				     err);
-	free(row);
-	return ret;
-}
-
-/* A photo that its tuned suffix has not yet seen is left out of the contest, as one that it learned from is. */
-static int hear_deep_serving_version(struct examples *examples,
-				     const struct trained_head *serving_version,
-				     struct catalog *catalog, struct backbone cache,
-				     struct error *err)
-{
-	float *row = calloc(serving_version->head.feature_count + serving_version->head.class_count,
-			    sizeof(*row));
-	int ret = row ? trained_find_features(serving_version, catalog, &cache, err) :
-			error_memory(err);
-
-	for (struct example *example = examples->items;
-	     !ret && example < examples->items + examples->count; example++) {
-		if (example->acquaintance == LEARNED)
-			continue;
-		ret = features_load(catalog, &cache, example->content, row, err);
-		if (ret <= 0)
-			example->acquaintance = LEARNED;
-		ret = ret > 0 ? tell(examples, example, &serving_version->head, row, err) :
-			ret == ERROR_DAMAGED_FEATURES ? 0 :
-							ret;
-	}
-	free(row);
-	return ret;
-}
-
-int gate_acquaint(struct examples *examples, struct catalog *catalog,
-		  const struct backbone *backbone, int version, bool has_trial, struct error *err)
-{
-	struct trained_head serving_version = { 0 };
-	int ret = version ? trained_load(&serving_version, catalog, backbone, examples->head.name,
-					 version, err) :
-			    0;
-
-	if (ret > 0)
-		ret = acquaint(examples, catalog, serving_version.stored.id, LEARNED, err);
-	if (!ret && serving_version.stored.id && has_trial)
-		ret = acquaint(examples, catalog, serving_version.stored.id, HELD_OUT, err);
-	if (!ret && serving_version.deep)
-		ret = hear_deep_serving_version(examples, &serving_version, catalog, *backbone,
-						err);
-	trained_release(&serving_version);
-	return ret;
-}
-
-int contest_start(struct contest *contest, size_t class_count, struct error *err)
-{
-	return tally_start(&contest->ours, class_count, err) ?:
-		tally_start(&contest->theirs, class_count, err);
-}
-
-void contest_release(struct contest *contest)
-{
-	tally_release(&contest->ours);
-	tally_release(&contest->theirs);
-	*contest = (struct contest){ 0 };
-}
-
-struct bout {
-	struct contest *contest;
-	const struct examples *examples;
-	const struct serving_version *serving_version;
-	float *row, *scores, *logits;
-	struct tally spare;
-};
-
-static void score_serving_version(struct bout *bout, const struct example *example)
-{
-	const struct head *head = &bout->serving_version->head;
-
-	if (!example->told_count) {
-		head_score(head, bout->scores, bout->row);
-		return;
-	}
-	memset(bout->scores, 0, head->class_count * sizeof(*bout->scores));
-	for (size_t i = 0; i < example->told_count; i++) {
-		struct label label = bout->examples->told[example->first_told + i];
-
-		if (label.index < head->class_count)
-			bout->scores[label.index] = label.score;
-	}
-}
-
-/* Its scores less one half have the order and the signs of logits. */
-static bool mark_serving_version(struct bout *bout, const struct example *example)
-{
-	size_t classes = bout->examples->head.class_count;
-	const int64_t *places = bout->serving_version->places;
+	size_t classes = examples->head.class_count, serving_classes = serving->head.class_count;
+	float *logits = row + examples_width(examples), *scores = logits + classes;
 	uint32_t best;
 
-	score_serving_version(bout, example);
+	if (example->serving_label_count)
+		memset(scores, 0, serving_classes * sizeof(*scores));
+	else
+		head_score(&serving->head, scores, row);
+	for (size_t i = 0; i < example->serving_label_count; i++) {
+		struct label label = examples->serving_labels[example->first_serving_label + i];
+
+		if (label.index < serving_classes)
+			scores[label.index] = label.score;
+	}
+
+	/* Scores less one half have the order and the signs of logits. */
 	for (size_t c = 0; c < classes; c++)
-		bout->logits[c] = places[c] < 0 ? -1 : bout->scores[places[c]] - 0.5f;
-	if (bout->examples->head.independent)
-		return mark_each(&bout->contest->theirs, bout->examples, example, bout->logits);
+		logits[c] = serving->places[c] < 0 ? -1 : scores[serving->places[c]] - 0.5f;
+	if (examples->head.independent)
+		return count_each(tally, examples, example, logits);
 
-	best = best_of(bout->logits, classes);
 	/* Its best class may be one that is no longer taught. */
-	if (places[best] != best_of(bout->scores, bout->serving_version->head.class_count))
+	best = best_of(logits, classes);
+	if (serving->places[best] != best_of(scores, serving_classes))
 		best = UINT32_MAX;
-	return mark_best(&bout->contest->theirs, bout->examples, example, best);
+	return count_best(tally, examples, example, best);
 }
 
-static int compete(struct bout *bout, size_t index, const float *logits, struct error *err)
-{
-	const struct examples *examples = bout->examples;
-	const struct example *example = &examples->items[index];
-	int ret = examples_read(examples, bout->row, (struct span){ index, index + 1 }, err);
-	bool ours, theirs = mark_serving_version(bout, example);
-
-	mark(&bout->contest->ours, examples, example, logits);
-
-	/* New classes are bound to take some photos from the old, which is no sign of wrong labels. */
-	for (size_t c = 0; c < examples->head.class_count; c++)
-		bout->logits[c] =
-			bout->serving_version->places[c] < 0 && !examples->head.independent ?
-			-INFINITY :
-			logits[c];
-	ours = mark(&bout->spare, examples, example, bout->logits);
-	bout->contest->retested += example->acquaintance == HELD_OUT;
-	bout->contest->lost += example->acquaintance == HELD_OUT && theirs && !ours;
-	bout->contest->gained += example->acquaintance == HELD_OUT && ours && !theirs;
-	return ret;
-}
-
-int gate_compete(struct contest *contest, const struct examples *examples, const float *logits,
-		 const struct serving_version *serving_version, struct error *err)
+static int compare_versions(struct gate_counts *counts, const struct examples *examples,
+			    const float *logits, const struct serving_version *serving,
+			    struct error *err)
 {
 	size_t classes = examples->head.class_count, width = examples_width(examples);
-	struct bout bout = { contest, examples, serving_version,
-			     calloc(width + serving_version->head.class_count + classes,
-				    sizeof(float)) };
-	int ret;
+	float *row = calloc(width + classes + serving->head.class_count, sizeof(*row));
+	struct tally unused = { 0 };
+	int ret = row ? tally_start(&unused, classes, err) : error_memory(err);
 
-	if (!bout.row)
-		return error_memory(err);
-	bout.scores = bout.row + width;
-	bout.logits = bout.scores + serving_version->head.class_count;
-	ret = contest_start(contest, classes, err) ?: tally_start(&bout.spare, classes, err);
-	for (size_t i = 0; !ret && serving_version->places && i < examples->folds[0].end; i++)
-		if (examples->items[i].acquaintance != LEARNED)
-			ret = compete(&bout, i, logits + i * classes, err);
-	tally_release(&bout.spare);
-	free(bout.row);
+	for (size_t i = 0; !ret && i < examples->folds[0].end; i++, logits += classes) {
+		const struct example *example = &examples->items[i];
+		float *shared = row + width;
+		bool ours, theirs;
+
+		if (example->earlier_use == LEARNED)
+			continue;
+		ret = examples_read(examples, row, span_of_one(i), err);
+		theirs = count_serving(&counts->theirs, examples, example, serving, row);
+		count_example(&counts->ours, examples, example, logits);
+		if (example->earlier_use != HELD_OUT)
+			continue;
+
+		/* New classes are bound to take some photos from the old, which is no fault. */
+		for (size_t c = 0; c < classes; c++) {
+			bool is_new = serving->places[c] < 0 && !examples->head.independent;
+
+			shared[c] = is_new ? -INFINITY : logits[c];
+		}
+		ours = count_example(&unused, examples, example, shared);
+		counts->retested++;
+		counts->lost += theirs && !ours;
+		counts->gained += ours && !theirs;
+	}
+	tally_release(&unused);
+	free(row);
 	return ret;
 }
 
-/* Wrong labels can vouch for each other among the new examples, but not among the earlier ones. */
-void gate_conclude(struct verdict *verdict, const struct contest *contest)
+int gate_count(struct gate_counts *counts, const struct examples *examples, const float *logits,
+	       const struct serving_version *serving, struct error *err)
 {
-	double lost = (double)contest->lost, gained = (double)contest->gained;
+	size_t classes = examples->head.class_count;
+	int ret = gate_counts_start(counts, classes, err);
 
-	verdict->compared = contest->ours.overall.photos;
-	verdict->recall = tally_mean_recall(&contest->ours);
-	verdict->serving_version_recall = tally_mean_recall(&contest->theirs);
-	if (verdict->recall < verdict->serving_version_recall - 1e-9)
-		error_format(
-			&verdict->objection,
-			"its mean recall on the %ju held-out examples that neither version learned from is %.1f%%, and version %d's is %.1f%%",
-			(uintmax_t)verdict->compared, 100 * verdict->recall,
-			verdict->serving_version, 100 * verdict->serving_version_recall);
-	else if (lost - gained >
-		 fmax(2 * sqrt(lost + gained), HARMFUL_SHARE * (double)contest->retested))
-		error_format(&verdict->objection,
+	for (size_t i = 0; !ret && i < examples_held_out(examples); i++) {
+		const struct example *example = &examples->items[i];
+		const struct target *target = example_targets(examples, example);
+		uint32_t best = best_of(logits + i * classes, classes);
+		bool right = count_example(&counts->all, examples, example, logits + i * classes);
+
+		if (!right && example->target_count == 1 && !target->negative &&
+		    best != target->class)
+			ret = tally_confuse(&counts->all, target->class, best, err);
+	}
+	tally_finish(&counts->all);
+	if (ret || !serving->places)
+		return ret;
+	return compare_versions(counts, examples, logits, serving, err);
+}
+
+static const struct struct_field counts_fields[] = {
+	FIELD_STRUCT(struct gate_counts, all, &tally_type),
+	FIELD_STRUCT(struct gate_counts, ours, &tally_type),
+	FIELD_STRUCT(struct gate_counts, theirs, &tally_type),
+	FIELD_INT(struct gate_counts, retested, 0, UINT32_MAX),
+	FIELD_INT(struct gate_counts, lost, 0, UINT32_MAX),
+	FIELD_INT(struct gate_counts, gained, 0, UINT32_MAX),
+};
+const struct struct_type gate_counts_type = STRUCT_TYPE(struct gate_counts, counts_fields);
+
+int gate_counts_start(struct gate_counts *counts, size_t class_count, struct error *err)
+{
+	if (tally_start(&counts->all, class_count, err) ||
+	    tally_start(&counts->ours, class_count, err))
+		return -ENOMEM;
+	return tally_start(&counts->theirs, class_count, err);
+}
+
+int gate_counts_add(struct gate_counts *counts, const struct gate_counts *part, struct error *err)
+{
+	int ret = tally_add(&counts->all, &part->all, err);
+
+	if (!ret)
+		ret = tally_add(&counts->ours, &part->ours, err);
+	if (!ret)
+		ret = tally_add(&counts->theirs, &part->theirs, err);
+	counts->retested += part->retested;
+	counts->lost += part->lost;
+	counts->gained += part->gained;
+	return ret;
+}
+
+void gate_counts_lend(struct gate_counts *counts, struct memory_pool *pool)
+{
+	counts->all.confusion_count = MIN(counts->all.confusion_count, CONFUSIONS_SENT);
+	if (counts->all.confusions)
+		pool_adopt(pool, counts->all.confusions);
+	pool_adopt(pool, counts->all.cells);
+	pool_adopt(pool, counts->ours.cells);
+	pool_adopt(pool, counts->theirs.cells);
+}
+
+void gate_counts_release(struct gate_counts *counts)
+{
+	tally_release(&counts->all);
+	tally_release(&counts->ours);
+	tally_release(&counts->theirs);
+}
+
+/* Wrong labels can agree with each other among the new examples, but not among the earlier ones. */
+void gate_decide(struct error *objection, const struct gate_counts *counts, int serving_version)
+{
+	double ours = tally_mean_recall(&counts->ours), theirs = tally_mean_recall(&counts->theirs);
+	double lost = (double)counts->lost, gained = (double)counts->gained;
+	double tolerated = fmax(2 * sqrt(lost + gained), HARMFUL_SHARE * (double)counts->retested);
+
+	if (ours < theirs - 1e-9)
+		error_format(objection,
+			     "its mean recall on the %ju held-out examples that neither version "
+			     "learned from is %.1f%%, and version %d's is %.1f%%",
+			     (uintmax_t)counts->ours.overall.photos, 100 * ours, serving_version,
+			     100 * theirs);
+	else if (lost - gained > tolerated)
+		error_format(objection,
 			     "of the examples that version %d held out, it gets %.0f more wrong",
-			     verdict->serving_version, lost - gained);
+			     serving_version, lost - gained);
 }

@@ -1,58 +1,67 @@
 /* SPDX-License-Identifier: MIT */
-/* Judging a new version on held-out examples, by itself and against the one that serves. */
+/*
+ * The gate judges a new version on held-out examples, by itself and against the one that serves.
+ * Counting may happen on many hosts, and the counts add up. The decision is made once, from those.
+ */
 #pragma once
 
+#include "base/memory_pool.h"
 #include "head/head.h"
 #include "train/data/examples.h"
 #include "train/eval/tally.h"
 
-/* Count every held-out example, from its @logits. On failure too, release @tally. */
-int gate_assess(struct tally *tally, const struct examples *examples, const float *logits,
-		struct error *err);
-
-/* The version that serves. It starts zeroed, and its number stays 0 if there is none. */
+/* It starts zeroed, and its number stays 0 if no version serves. */
 struct serving_version {
 	struct stored_head stored;
-	struct head head; /* its trial's weights; or without @has_trial, its final ones */
-	bool has_trial;
+	struct head head; /* its validation weights if it has any, or else its final ones */
+	bool has_validation;
 	int64_t *places; /* for each class of the new version, its own of that name, or -1 */
 };
 
 /* Needs a snapshot. On failure too, release. */
-int serving_version_load(struct serving_version *serving_version, struct catalog *catalog,
+int serving_version_load(struct serving_version *serving, struct catalog *catalog,
 			 const struct backbone *backbone, const char *name, struct error *err);
-int serving_version_match(struct serving_version *serving_version, const struct stored_head *head,
+
+/* Set its places among the classes of @head. */
+int serving_version_match(struct serving_version *serving, const struct stored_head *head,
 			  struct error *err);
-void serving_version_release(struct serving_version *serving_version);
+void serving_version_release(struct serving_version *serving);
 
-/* Set each example's acquaintance with @version, which may be 0; and what that says, if it is deep. Needs a snapshot. */
-int gate_acquaint(struct examples *examples, struct catalog *catalog,
-		  const struct backbone *backbone, int version, bool has_trial, struct error *err);
+/*
+ * Set how the serving @version used each example. A deep version reads other features, so its
+ * labels for them are recorded too. Needs a snapshot.
+ */
+int gate_note_earlier_use(struct examples *examples, struct catalog *catalog,
+			  const struct backbone *backbone, int version, bool has_validation,
+			  struct error *err);
 
-/* Have the held-out examples remember what it says, before their features are replaced. */
-int gate_hear_serving_version(struct examples *examples,
-			      const struct serving_version *serving_version, struct error *err);
+/* Record the serving version's labels for the held-out examples, before their features change. */
+int gate_record_serving_labels(struct examples *examples, const struct serving_version *serving,
+			       struct error *err);
 
-/* Both versions on the same examples. It starts zeroed, and those of several hosts add up. */
-struct contest {
-	struct tally ours, theirs;
-	uint64_t retested; /* those that the serving version held out */
-	uint64_t lost, gained; /* among them */
+/* All that the decision rests on. It starts zeroed. */
+struct gate_counts {
+	struct tally all; /* the new version, on every held-out example */
+	struct tally ours, theirs; /* both versions, on those that neither learned from */
+	uint64_t retested; /* those of the latter that the serving version held out */
+	uint64_t lost, gained; /* among the retested: right only before, and right only now */
 };
 
-int contest_start(struct contest *contest, size_t class_count, struct error *err);
-void contest_release(struct contest *contest);
+extern const struct struct_type gate_counts_type;
 
-/* Starts @contest, which stays empty if the serving version has no places. */
-int gate_compete(struct contest *contest, const struct examples *examples, const float *logits,
-		 const struct serving_version *serving_version, struct error *err);
+/* Start @counts, and count the held-out examples from their @logits. On failure too, release. */
+int gate_count(struct gate_counts *counts, const struct examples *examples, const float *logits,
+	       const struct serving_version *serving, struct error *err);
 
-struct verdict {
-	int serving_version; /* the serving version's number, or 0 */
-	uint64_t compared;
-	double recall, serving_version_recall; /* means over the classes */
-	struct error objection; /* empty if it may be published */
-};
+/* Or add up those of several shards, which are not trusted. */
+int gate_counts_start(struct gate_counts *counts, size_t class_count, struct error *err);
+int gate_counts_add(struct gate_counts *counts, const struct gate_counts *part, struct error *err);
+void gate_counts_release(struct gate_counts *counts);
 
-/* Once @verdict has its serving version. */
-void gate_conclude(struct verdict *verdict, const struct contest *contest);
+/* In place of releasing them: keep only the commonest confusions, and let @pool free the rest. */
+void gate_counts_lend(struct gate_counts *counts, struct memory_pool *pool);
+
+/*
+ * Describe in @objection why the new version should not replace @serving_version, if it should not.
+ */
+void gate_decide(struct error *objection, const struct gate_counts *counts, int serving_version);

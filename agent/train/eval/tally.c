@@ -5,12 +5,13 @@
 
 #include "base/array.h"
 
-#define CONFUSIONS_PACKED 32
-
 int tally_start(struct tally *tally, size_t class_count, struct error *err)
 {
-	*tally = (struct tally){ class_count,
-				 .cells = calloc(2 * class_count + 1, sizeof(*tally->cells)) };
+	*tally = (struct tally){
+		.class_count = class_count,
+		.cells = calloc(2 * class_count + 1, sizeof(*tally->cells)),
+		.cell_count = 2 * class_count,
+	};
 	return tally->cells ? 0 : error_memory(err);
 }
 
@@ -27,58 +28,55 @@ int tally_confuse(struct tally *tally, uint32_t actual, uint32_t predicted, stru
 
 	if (!confusion)
 		return error_memory(err);
-	*confusion = (struct confusion){ actual, predicted, 1 };
+	*confusion = (struct confusion){ .actual = actual, .predicted = predicted, .photos = 1 };
 	return 0;
 }
 
-void tally_pack(struct bytes *out, const struct tally *tally)
+static const struct struct_field tally_fields[] = {
+	FIELD_RAW(struct tally, overall),
+	FIELD_ARRAY(struct tally, cells, cell_count),
+	FIELD_ARRAY(struct tally, confusions, confusion_count, .most = CONFUSIONS_SENT),
+};
+const struct struct_type tally_type = STRUCT_TYPE(struct tally, tally_fields);
+
+static bool add_cell(struct tally_cell *cell, struct tally_cell more)
 {
-	uint64_t count = MIN(tally->confusion_count, CONFUSIONS_PACKED);
-
-	bytes_add(out, &tally->overall, sizeof(tally->overall));
-	bytes_add(out, tally->cells, 2 * tally->class_count * sizeof(*tally->cells));
-	bytes_add(out, &count, sizeof(count));
-	bytes_add(out, tally->confusions, count * sizeof(*tally->confusions));
-}
-
-static bool add_cell(struct tally_cell *cell, struct slice *in)
-{
-	struct tally_cell more;
-
-	if (!slice_take(in, &more, sizeof(more)) || more.hits > more.photos ||
-	    more.photos > UINT32_MAX)
-		return false;
 	cell->photos += more.photos;
 	cell->hits += more.hits;
-	return true;
+	return more.hits <= more.photos && more.photos <= UINT32_MAX;
 }
 
-int tally_add_packed(struct tally *tally, struct slice *in, struct error *err)
+int tally_add(struct tally *tally, const struct tally *part, struct error *err)
 {
-	bool sound = add_cell(&tally->overall, in);
-	uint64_t count = 0;
+	bool sound =
+		part->cell_count == tally->cell_count && add_cell(&tally->overall, part->overall);
 
-	for (size_t i = 0; sound && i < 2 * tally->class_count; i++)
-		sound = add_cell(&tally->cells[i], in);
-	sound = sound && slice_take(in, &count, sizeof(count)) && count <= CONFUSIONS_PACKED;
-	while (sound && count--) {
+	for (size_t i = 0; sound && i < tally->cell_count; i++)
+		sound = add_cell(&tally->cells[i], part->cells[i]);
+	for (size_t i = 0; sound && i < part->confusion_count; i++) {
 		struct confusion *added = array_append(tally->confusions, tally->confusion_count);
 
 		if (!added)
 			return error_memory(err);
-		sound = slice_take(in, added, sizeof(*added)) && added->photos <= UINT32_MAX &&
+		*added = part->confusions[i];
+		sound = added->photos <= UINT32_MAX &&
 			MAX(added->actual, added->predicted) < tally->class_count;
 	}
 	return sound ? 0 : error_malformed(err, "a tally does not add up");
 }
 
-static int compare_confusions(const void *first, const void *second)
+static int compare_pairs(const void *first, const void *second)
 {
 	const struct confusion *a = first, *b = second;
-	int ret;
 
-	ret = ORDER(b->photos, a->photos) ?: ORDER(a->actual, b->actual);
-	return ret ?: ORDER(a->predicted, b->predicted);
+	return ORDER(a->actual, b->actual) ?: ORDER(a->predicted, b->predicted);
+}
+
+static int compare_commonest(const void *first, const void *second)
+{
+	const struct confusion *a = first, *b = second;
+
+	return ORDER(b->photos, a->photos) ?: compare_pairs(a, b);
 }
 
 void tally_finish(struct tally *tally)
@@ -88,16 +86,15 @@ void tally_finish(struct tally *tally)
 
 	if (!tally->confusion_count)
 		return;
-	qsort(list, tally->confusion_count, sizeof(*list), compare_confusions);
+	qsort(list, tally->confusion_count, sizeof(*list), compare_pairs);
 	for (size_t i = 1; i < tally->confusion_count; i++) {
-		if (list[i].actual == list[kept - 1].actual &&
-		    list[i].predicted == list[kept - 1].predicted)
-			list[kept - 1].photos++;
+		if (!compare_pairs(&list[i], &list[kept - 1]))
+			list[kept - 1].photos += list[i].photos;
 		else
 			list[kept++] = list[i];
 	}
 	tally->confusion_count = kept;
-	qsort(list, kept, sizeof(*list), compare_confusions);
+	qsort(list, kept, sizeof(*list), compare_commonest);
 }
 
 double tally_mean_recall(const struct tally *tally)

@@ -2,7 +2,10 @@
 /* Counting how often a head is right, overall and by class. */
 #pragma once
 
-#include "base/message.h"
+#include "base/struct_type.h"
+
+/* A shard sends only its commonest confusions. */
+#define CONFUSIONS_SENT 32
 
 struct tally_cell {
 	uint64_t photos, hits;
@@ -16,8 +19,11 @@ struct confusion {
 struct tally {
 	size_t class_count;
 	struct tally_cell overall;
-	struct tally_cell
-		*cells; /* for each class the photos that have it; then those known to lack it */
+
+	/* For each class the photos that have it; then for each, those known to lack it. */
+	struct tally_cell *cells;
+	size_t cell_count;
+
 	struct confusion *confusions;
 	size_t confusion_count;
 };
@@ -39,9 +45,10 @@ static inline double tally_share(struct tally_cell cell)
 
 int tally_confuse(struct tally *tally, uint32_t actual, uint32_t predicted, struct error *err);
 
-/* As it travels, with its commonest confusions alone. Adding needs a tally of as many classes. */
-void tally_pack(struct bytes *out, const struct tally *tally);
-int tally_add_packed(struct tally *tally, struct slice *in, struct error *err);
+extern const struct struct_type tally_type;
+
+/* @part is not trusted, and must have as many cells. */
+int tally_add(struct tally *tally, const struct tally *part, struct error *err);
 
 /* Merge equal confusions, and put the commonest first. */
 void tally_finish(struct tally *tally);

@@ -9,7 +9,9 @@
 #include "base/thread.h"
 #include "train/finetune/finetune_worker.h"
 
-/* For each shard: enough to even out their parts, and few enough that the first step starts soon. */
+/*
+ * For each shard: enough to even out their parts, and few enough that the first step starts soon.
+ */
 #define FETCHED_AT_ONCE 32
 
 enum stock {
@@ -38,7 +40,7 @@ struct activation_cache {
 
 static struct shard *own_shard(const struct activation_cache *activation_cache)
 {
-	return activation_cache->finetune_run->training_run->session->own;
+	return activation_cache->finetune_run->training_run->session->local;
 }
 
 static int keep(void *context, size_t index, const half *record, struct error *err)
@@ -66,7 +68,7 @@ static int fetch_from_own(struct activation_cache *activation_cache, size_t coun
 	if (!marks)
 		return error_memory(err);
 	for (size_t i = 0; i < count; i++)
-		marks[i] = items[activation_cache->wanted[i]].mark;
+		marks[i] = items[activation_cache->wanted[i]].hash;
 	ret = finetune_worker_read(own_shard(activation_cache)->finetune_worker, NULL, present,
 				   marks, count, err);
 	for (size_t i = 0; i < count; i++)
@@ -207,7 +209,7 @@ static int read_record(struct activation_cache *activation_cache, half *record, 
 
 	if (own_shard(activation_cache)) {
 		ret = finetune_worker_read(own_shard(activation_cache)->finetune_worker, record,
-					   &present, &example->mark, 1, err);
+					   &present, &example->hash, 1, err);
 		return ret || present ?
 			ret :
 			error_set(err, -ESTALE,

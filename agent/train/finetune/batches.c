@@ -17,8 +17,8 @@ static int compare_places(const void *a, const void *b, void *context)
 	const struct example *items = batches->examples->items;
 	uint64_t salt = scramble(scramble(batches->seed) + batches->epoch);
 
-	return ORDER(scramble(items[*(const size_t *)a].mark ^ salt),
-		     scramble(items[*(const size_t *)b].mark ^ salt));
+	return ORDER(scramble(items[*(const size_t *)a].hash ^ salt),
+		     scramble(items[*(const size_t *)b].hash ^ salt));
 }
 
 int batches_init(struct batches *batches, const struct examples *examples,

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "catalog/activation_caches.h"
 #include "kernels/cpu/vector.h"
-#include "train/shard_codec.h"
+#include "train/data/example_codec.h"
 
 #define MAGIC "NDPCKPT"
 #define FORMAT 1
@@ -56,8 +56,8 @@ static int digest_examples(struct digest *digest, const struct examples *example
 	for (size_t i = 0; i < examples->count; i++) {
 		struct example example = examples->items[i];
 
-		example.acquaintance = UNSEEN;
-		example.told_count = 0;
+		example.earlier_use = UNSEEN;
+		example.serving_label_count = 0;
 		packed.size = 0;
 		example_pack(&packed, examples, &example);
 		sum += XXH3_64bits(packed.data, packed.size);
@@ -178,8 +178,8 @@ static int write_all(struct writer *writer, const struct checkpoint_header *head
 	XXH3_64bits_reset(writer->sum);
 	write_out(writer, header, sizeof(*header));
 	for (size_t i = 0; i < header->held_out; i++)
-		marks[i] = finetune_run->training_run->examples.items[i].mark;
-	qsort(marks, header->held_out, sizeof(*marks), compare_marks);
+		marks[i] = finetune_run->training_run->examples.items[i].hash;
+	qsort(marks, header->held_out, sizeof(*marks), compare_hashes);
 	write_out(writer, marks, header->held_out * sizeof(*marks));
 	for (int array = 0; array < (int)header->array_count; array++) {
 		for (size_t at = 0; !ret && at < finetune_run->size; at += WRITTEN_AT_ONCE) {

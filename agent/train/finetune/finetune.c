@@ -16,7 +16,7 @@
 #include "train/finetune/minibatch.h"
 #include "train/finetune/activation_cache.h"
 #include "train/linear/loss.h"
-#include "train/shard_codec.h"
+#include "train/data/example_codec.h"
 
 #define OBSERVED_EXAMPLES ((size_t)256)
 
@@ -365,7 +365,7 @@ int tune_deeply(struct training_run *training_run)
 				       examples->count - examples->folds[0].end);
 	finetune_run.hyperparameters.independent = examples->head.independent;
 	finetune_run.hyperparameters.seed = options->seed;
-	if (!finetune_run.split.block && !training_run->session->own &&
+	if (!finetune_run.split.block && !training_run->session->local &&
 	    options->method != METHOD_GRADIENTS)
 		log_warning(
 			"nothing is frozen before %s, so the taught photos' pixels go to the tuner",
@@ -387,8 +387,8 @@ int tune_deeply(struct training_run *training_run)
 		ret = pack_suffix(&finetune_run, &head_version->suffix);
 	end_steps(&finetune_run);
 	if (!ret)
-		ret = gate_hear_serving_version(examples, &training_run->serving_version,
-						training_run->err);
+		ret = gate_record_serving_labels(examples, &training_run->serving_version,
+						 training_run->err);
 	if (!ret)
 		ret = renew_features(&finetune_run, bytes_slice(&head_version->suffix));
 	if (!ret)

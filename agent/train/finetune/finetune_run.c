@@ -225,7 +225,7 @@ int finetune_run_fetch(struct finetune_run *finetune_run, const char *kind,
 
 		delivery.count = MIN(count, most);
 		for (size_t i = 0; i < delivery.count; i++)
-			marks[i] = training_run->examples.items[delivery.indices[i]].mark;
+			marks[i] = training_run->examples.items[delivery.indices[i]].hash;
 		question.data = (struct slice){ .data = (uint8_t *)marks,
 						.size = delivery.count * sizeof(*marks) };
 		ret = session_ask(training_run->session, &question, err);

@@ -9,10 +9,10 @@
 #include "train/finetune/bottleneck.h"
 #include "train/finetune/gradient_codec.h"
 #include "train/finetune/minibatch.h"
-#include "train/shard_codec.h"
+#include "train/data/example_codec.h"
 
 struct entry {
-	uint64_t mark;
+	uint64_t hash;
 	int64_t content;
 };
 
@@ -77,10 +77,10 @@ static int enrol(struct shard *shard, const struct message *question, struct err
 		return error_memory(err);
 	for (size_t i = 0; i < examples->count; i++)
 		finetune_worker->entries[i] =
-			(struct entry){ .mark = examples->items[i].mark,
+			(struct entry){ .hash = examples->items[i].hash,
 					.content = examples->items[i].content };
 	qsort(finetune_worker->entries, examples->count, sizeof(*finetune_worker->entries),
-	      compare_marks);
+	      compare_hashes);
 
 	if (!shard->ctx->labeller ||
 	    !slice_take(&in, &finetune_worker->hyperparameters,
@@ -128,7 +128,7 @@ static int take_stage(struct finetune_worker *finetune_worker, const struct mess
 	if (ret || settings.duty != STAGE_COPIES)
 		return ret;
 	return gradient_codec_create(&finetune_worker->gradient_codec, finetune_worker->stage,
-				     compression, finetune_worker->entries->mark, err);
+				     compression, finetune_worker->entries->hash, err);
 }
 
 /* Unless @contents is NULL, it gets those of this share that the cache lacks. */
@@ -143,7 +143,7 @@ static int visit_cache(struct finetune_worker *finetune_worker, half *records, b
 	for (size_t i = 0; ret >= 0 && i < count; i++) {
 		const struct entry *entry = bsearch(&marks[i], finetune_worker->entries,
 						    finetune_worker->shard->examples.count,
-						    sizeof(*entry), compare_marks);
+						    sizeof(*entry), compare_hashes);
 		const half *record;
 
 		ret = entry ? cache_read(catalog, cache, entry->content, &record, err) : 0;
@@ -262,9 +262,9 @@ static void keep_own(struct examples *minibatch, const struct finetune_worker *f
 
 	minibatch->count = 0;
 	for (size_t i = 0; i < count; i++)
-		if (bsearch(&minibatch->items[i].mark, finetune_worker->entries,
+		if (bsearch(&minibatch->items[i].hash, finetune_worker->entries,
 			    finetune_worker->shard->examples.count,
-			    sizeof(*finetune_worker->entries), compare_marks))
+			    sizeof(*finetune_worker->entries), compare_hashes))
 			minibatch->items[minibatch->count++] = minibatch->items[i];
 }
 
@@ -278,7 +278,7 @@ static int practise_some(struct practice *practice, size_t first, size_t count, 
 	some.items += first;
 	some.count = 0;
 	for (size_t i = 0; i < count; i++)
-		marks[i] = some.items[i].mark;
+		marks[i] = some.items[i].hash;
 	ret = finetune_worker_read(practice->finetune_worker, practice->records, present, marks,
 				   count, err);
 	for (size_t i = 0; !ret && i < count; i++)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A shard's part in training blocks before the head: it runs the frozen front on its photos, and may hold
- * a stage. Nothing that the solver says is trusted. Beside those of stage_answer(), its questions are:
+ * A shard's part in training blocks before the head: it runs the frozen front on its photos, and
+ * may hold a stage. Nothing that the solver says is trusted. Beside those of stage_answer(), its
+ * questions are:
  *
  *   kind       fields                 data                            answer
  *   enrol      memory                 the hyperparameters, the split
@@ -14,7 +15,7 @@
  */
 #pragma once
 
-#include "train/shard.h"
+#include "train/question.h"
 
 /* In one question. */
 #define MARK_LIMIT ((size_t)4096)
@@ -32,7 +33,9 @@ shard_function finetune_worker_answer;
 /* Takes NULL. */
 void finetune_worker_destroy(struct finetune_worker *finetune_worker);
 
-/* For a solver in this process: the record of each mark that is @present, unless @records is NULL. */
+/*
+ * For a solver in this process: the record of each mark that is @present, unless @records is NULL.
+ */
 int finetune_worker_read(struct finetune_worker *finetune_worker, half *records, bool *present,
 			 const uint64_t *marks, size_t count, struct error *err);
 

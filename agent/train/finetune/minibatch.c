@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "train/finetune/minibatch.h"
 
-#include "train/shard_codec.h"
+#include "train/data/example_codec.h"
 
 #define WEIGHT_LIMIT 1e9f
 
@@ -12,7 +12,7 @@ void minibatch_pack(struct bytes *out, const struct examples *examples, const si
 		struct example example = examples->items[indices[i]];
 		float weight = example.weight / (float)batch;
 
-		example.told_count = 0;
+		example.serving_label_count = 0;
 		example_pack(out, examples, &example);
 		bytes_add(out, &weight, sizeof(weight));
 	}

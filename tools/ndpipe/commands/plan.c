@@ -9,6 +9,7 @@
 #include "tools/ndpipe/leader.h"
 #include "train/finetune/finetune_worker.h"
 #include "train/plan/finetune_planner.h"
+#include "train/shard_table.h"
 
 /* Of a cluster that is described, where the options and the catalog say nothing. */
 #define USUAL_EXAMPLES 10000
@@ -23,11 +24,11 @@ static int conclude(struct run *run, const struct plan_facts *facts, json_t *cho
 	bool described = supposition_is_given(&run->options.supposition);
 
 	if (described)
-		log_note(
-			"this is a prediction, for %s store%s with %s examples each, %s classes and a link of %.3g Mbit/s",
-			text_number(facts->stores->copies), text_plural(facts->stores->copies),
-			text_number(facts->stores->examples), text_number(facts->class_count),
-			facts->link_rate * 8e-6);
+		log_note("this is a prediction, for %s store%s with %s examples each, %s classes "
+			 "and a link of %.3g Mbit/s",
+			 text_number(facts->stores->copies), text_plural(facts->stores->copies),
+			 text_number(facts->stores->examples), text_number(facts->class_count),
+			 facts->link_rate * 8e-6);
 	return run_add_stats(run, choice, err) ?:
 						 run_add_stats(
 							 run,
@@ -111,10 +112,10 @@ static int show(struct run *run, const struct plan_facts *facts, bool alone, str
 
 static int refuse_empty(const struct run *run, struct error *err)
 {
-	return error_set(
-		err, -ENODATA,
-		"the head '%s' has no examples: teach it, or describe a cluster with --stores, --examples and --classes",
-		run->options.head ?: DEFAULT_HEAD);
+	return error_set(err, -ENODATA,
+			 "the head '%s' has no examples: teach it, or describe a cluster with "
+			 "--stores, --examples and --classes",
+			 run->options.head ?: DEFAULT_HEAD);
 }
 
 static int count_examples(struct run *run, struct plan_facts *facts, struct error *err)
