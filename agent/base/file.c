@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -144,6 +146,41 @@ void file_inherit_owner(const char *path)
 		log_warning("cannot give %s to the owner of its folder", path);
 }
 
+void file_copy_access(int fd, const char *model)
+{
+	struct stat own, wanted;
+	mode_t mode;
+
+	if (fstat(fd, &own) || stat(model, &wanted))
+		return;
+	mode = wanted.st_mode & DEFFILEMODE;
+	if (!geteuid() && wanted.st_uid && fchown(fd, wanted.st_uid, -1))
+		log_warning("cannot give a new file to the owner of %s", model);
+	/* Another group than the model's gets only what everyone gets. */
+	if (own.st_gid != wanted.st_gid && fchown(fd, -1, wanted.st_gid))
+		mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
+	/* Whoever may read a folder may enter it. */
+	if (S_ISDIR(own.st_mode))
+		mode |= (mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
+	fchmod(fd, mode);
+}
+
+int file_list_folder(struct word_list *names, const char *folder, const char *pattern,
+		     struct error *err)
+{
+	DIR *listing = opendir(folder);
+	const struct dirent *entry;
+	int ret = 0;
+
+	if (!listing)
+		return errno == ENOENT ? 0 : error_errno(err, "%s", folder);
+	while (!ret && (entry = readdir(listing)))
+		if (!fnmatch(pattern, entry->d_name, 0))
+			ret = word_list_add_copy(names, entry->d_name, err);
+	closedir(listing);
+	return ret;
+}
+
 int file_sync_folder(const char *path, struct error *err)
 {
 	int ret = 0, fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -154,19 +191,6 @@ int file_sync_folder(const char *path, struct error *err)
 	if (fsync(fd) && errno != EINVAL)
 		ret = error_errno(err, "cannot sync %s", path);
 	close(fd);
-	return ret;
-}
-
-int file_sync_stored(int fd, const char *path, bool new_name, struct error *err)
-{
-	char folder[PATH_MAX];
-	int ret;
-
-	if (fdatasync(fd))
-		return error_errno(err, "cannot write %s", path);
-	ret = path_format(folder, err, "%s", path);
-	for (int up = 0; !ret && new_name && up < 2 && path_to_parent(folder); up++)
-		ret = file_sync_folder(folder, err);
 	return ret;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/path.h"
+#include "base/word_list.h"
 
 /* These return a negative errno and no message, since they do not know the file's name. */
 int file_read_at(int fd, void *data, size_t size, off_t offset); /* -ENODATA at the end */
@@ -30,11 +31,18 @@ int file_make_folders(const char *path, mode_t mode, struct error *err);
 /* If we are root, give @path to the owner of its folder, who may have to write it later. */
 void file_inherit_owner(const char *path);
 
+/*
+ * Give the new file or folder @fd the owner, group and permissions of @model, whatever the umask,
+ * as far as we may set them. It stays as it is if there is no @model.
+ */
+void file_copy_access(int fd, const char *model);
+
+/* Add the names in @folder that match the shell's @pattern. A missing folder has none. */
+int file_list_folder(struct word_list *names, const char *folder, const char *pattern,
+		     struct error *err);
+
 /* Make a folder's entries durable. */
 int file_sync_folder(const char *path, struct error *err);
-
-/* Make a file's data durable; with @new_name, also its name and that of its folder. */
-int file_sync_stored(int fd, const char *path, bool new_name, struct error *err);
 
 /* A file being written under another name. Either commit or abandon it. */
 struct draft {

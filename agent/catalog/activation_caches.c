@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/activation_caches.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -63,7 +61,7 @@ uint64_t cache_room(const struct catalog *catalog)
 bool cache_has_room(const struct catalog *catalog, const struct backbone *cache)
 {
 	return free_bytes(catalog) / FREE_SPACE_FACTOR >
-		(uint64_t)segment_size(cache, cache->slots + 1);
+		(uint64_t)segment_size(cache->feature_count, cache->slots + 1);
 }
 
 int checkpoint_path(char path[PATH_MAX], const struct catalog *catalog, const char *head,
@@ -74,23 +72,19 @@ int checkpoint_path(char path[PATH_MAX], const struct catalog *catalog, const ch
 
 int checkpoints_remove(const struct catalog *catalog, const char *head, struct error *err)
 {
-	char pattern[HEAD_NAME_SIZE + sizeof(CHECKPOINT_SUFFIX "*")];
-	DIR *folder = opendir(catalog->folder);
-	const struct dirent *entry;
-	bool removed = false;
-	int ret = 0;
+	char pattern[HEAD_NAME_SIZE + sizeof(CHECKPOINT_SUFFIX "*")], path[PATH_MAX];
+	struct word_list names = { 0 };
+	int ret;
 
-	if (!folder)
-		return error_errno(err, "%s", catalog->folder);
 	snprintf(pattern, sizeof(pattern), "%s" CHECKPOINT_SUFFIX "*", head ?: "*");
-	while (!ret && (entry = readdir(folder))) {
-		if (fnmatch(pattern, entry->d_name, 0))
-			continue;
-		removed = true;
-		if (unlinkat(dirfd(folder), entry->d_name, 0) && errno != ENOENT)
-			ret = error_errno(err, "cannot remove %s/%s", catalog->folder,
-					  entry->d_name);
+	ret = file_list_folder(&names, catalog->folder, pattern, err);
+	for (size_t i = 0; !ret && i < names.count; i++) {
+		ret = path_format(path, err, "%s/%s", catalog->folder, names.words[i]);
+		if (!ret && unlink(path) && errno != ENOENT)
+			ret = error_errno(err, "cannot remove %s", path);
 	}
-	closedir(folder);
-	return ret || !removed ? ret : file_sync_folder(catalog->folder, err);
+	if (!ret && names.count)
+		ret = file_sync_folder(catalog->folder, err);
+	word_list_release(&names);
+	return ret;
 }

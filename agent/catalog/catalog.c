@@ -47,55 +47,105 @@ int catalog_check_filesystem(const char *folder, struct error *err)
 	case SMB_SUPER_MAGIC:
 	case SMB2_SUPER_MAGIC:
 	case CIFS_SUPER_MAGIC:
-		return error_set(
-			err, -EREMOTE,
-			"%s is on a network filesystem (NFS or SMB), where SQLite is unsafe: choose a local disk with --state",
-			folder);
+		return error_set(err, -EREMOTE,
+				 "%s is on a network filesystem (NFS or SMB), where SQLite is "
+				 "unsafe: choose a local disk with --state",
+				 folder);
 	default:
 		return 0;
 	}
 }
 
 /*
- * The permissions for what is made in @folder. One that anybody may enter does not guard what it
- * holds. In any other they are left to the umask, so that it can be shared with its group.
+ * The permissions for a new database or lock in @folder. A folder that anybody may enter does not
+ * guard what it holds. In any other the umask decides, so that it can be shared with its group.
  */
 static mode_t permissions_within(const char *folder)
 {
 	struct stat info;
 
-	return stat(folder, &info) || (info.st_mode & S_IXOTH) ? 0700 : 0770;
+	return stat(folder, &info) || (info.st_mode & S_IXOTH) ? 0600 : 0660;
 }
 
-int catalog_make_subfolder(const char *path, struct error *err)
+static void copy_database_access(const struct catalog *catalog, int fd)
 {
-	char parent[PATH_MAX];
+	char database[PATH_MAX + sizeof(CATALOG_DATABASE)];
 
-	text_copy(parent, path);
-	path_to_parent(parent);
-	return file_make_folders(path, permissions_within(parent), err);
+	snprintf(database, sizeof(database), "%s/" CATALOG_DATABASE, catalog->folder);
+	file_copy_access(fd, database);
 }
 
-/* Features come only after the database is made, so with them it cannot be missing or empty. */
-static int refuse_lost_database(const struct catalog *catalog, const char *database,
-				const char *unfinished, struct error *err)
+int catalog_subfolder(const struct catalog *catalog, char path[PATH_MAX], const char *name,
+		      bool make, struct error *err)
 {
-	char features[PATH_MAX];
-	struct stat info;
-	bool has_features = !path_format(features, err, "%s/" FEATURES_FOLDER, catalog->folder) &&
-		!access(features, F_OK);
+	int ret, fd;
 
-	if (stat(database, &info) ? errno != ENOENT : info.st_size > 0)
-		return 0;
-	if (!access(unfinished, F_OK))
-		return error_set(err, -EUCLEAN, "%s holds a backup that was never finished",
-				 catalog->folder);
-	if (has_features)
-		return error_set(
-			err, -EUCLEAN,
-			"%s is missing or empty: restore the catalog from a backup, or remove its folder to start again",
-			database);
+	ret = path_format(path, err, "%s/%s", catalog->folder, name);
+	if (ret || !make || !access(path, F_OK))
+		return ret;
+	ret = file_make_folders(path, 0700, err);
+	if (ret)
+		return ret;
+	fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return error_errno(err, "%s", path);
+	copy_database_access(catalog, fd);
+	close(fd);
 	return 0;
+}
+
+int catalog_open_draft(const struct catalog *catalog, struct draft *draft, const char *path,
+		       struct error *err)
+{
+	int ret = draft_open_private(draft, path, err);
+
+	if (!ret && *draft->temporary)
+		copy_database_access(catalog, fileno(draft->stream));
+	return ret;
+}
+
+/*
+ * Features are stored, and the lock is taken, only after the database is made. So with either of
+ * them, a missing database is a lost one and not a new catalog.
+ */
+static int refuse_lost_database(struct catalog *catalog, const char *database, struct error *err)
+{
+	int folder = open(catalog->folder, O_PATH | O_DIRECTORY | O_CLOEXEC), ret = 0;
+	char holder[LOCK_HOLDER_SIZE];
+	bool has_features, in_use, missing;
+	struct stat info;
+
+	if (folder < 0)
+		return 0;
+	has_features = !faccessat(folder, FEATURES_FOLDER, F_OK, 0);
+	catalog->lock_fd = openat(folder, LOCK_FILE, O_RDONLY | O_CLOEXEC);
+	in_use = catalog_lock_is_held(catalog, LOCK_FORMAT);
+	missing = stat(database, &info);
+	if (missing ? errno != ENOENT : info.st_size > 0)
+		goto close;
+
+	if (missing && in_use) {
+		catalog_describe_holder(holder, catalog, LOCK_FORMAT);
+		ret = error_set(
+			err, -EUCLEAN,
+			"%s is missing or empty, though %s has it open: stop that, and then "
+			"restore the catalog from a backup, or remove its folder to start again",
+			database, holder);
+	} else if (!faccessat(folder, UNFINISHED_BACKUP, F_OK, 0)) {
+		ret = error_set(err, -EUCLEAN, "%s holds a backup that was never finished",
+				catalog->folder);
+	} else if (has_features) {
+		ret = error_set(err, -EUCLEAN,
+				"%s is missing or empty: restore the catalog from a backup, or "
+				"remove its folder to start again",
+				database);
+	}
+close:
+	if (catalog->lock_fd >= 0)
+		close(catalog->lock_fd);
+	catalog->lock_fd = -1;
+	close(folder);
+	return ret;
 }
 
 static int open_empty(struct catalog *catalog, struct error *err)
@@ -122,8 +172,7 @@ static int make_database(const struct catalog *catalog, const char *database, st
 	if (ret)
 		return ret;
 	/* Not open(), since closing the file would drop the locks of a thread that has it open. */
-	if (mknod(database, S_IFREG | (permissions_within(catalog->folder) & 0666), 0) &&
-	    errno != EEXIST)
+	if (mknod(database, S_IFREG | permissions_within(catalog->folder), 0) && errno != EEXIST)
 		return error_errno(err, "cannot open the catalog in %s for writing",
 				   catalog->folder);
 	file_inherit_owner(database);
@@ -133,16 +182,17 @@ static int make_database(const struct catalog *catalog, const char *database, st
 int catalog_open_lock_file(struct catalog *catalog, enum catalog_mode mode, struct error *err)
 {
 	char path[PATH_MAX];
+	bool is_new;
 	int ret;
 
 	ret = path_format(path, err, "%s/" LOCK_FILE, catalog->folder);
 	if (ret)
 		return ret;
-	catalog->lock_is_new = access(path, F_OK);
-	catalog->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC,
-				permissions_within(catalog->folder) & 0666);
+	is_new = access(path, F_OK);
+	catalog->lock_fd =
+		open(path, O_RDWR | O_CREAT | O_CLOEXEC, permissions_within(catalog->folder));
 	if (catalog->lock_fd >= 0) {
-		if (catalog->lock_is_new)
+		if (is_new)
 			file_inherit_owner(path);
 		return 0;
 	}
@@ -158,16 +208,13 @@ int catalog_open_lock_file(struct catalog *catalog, enum catalog_mode mode, stru
 
 static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct error *err)
 {
-	char database[PATH_MAX], unfinished[PATH_MAX];
+	char database[PATH_MAX];
 	int ret;
 
 	ret = path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder);
 	if (ret)
 		return ret;
-	ret = path_format(unfinished, err, "%s/" UNFINISHED_BACKUP, catalog->folder);
-	if (ret)
-		return ret;
-	ret = refuse_lost_database(catalog, database, unfinished, err);
+	ret = refuse_lost_database(catalog, database, err);
 	if (ret)
 		return ret;
 	if (access(database, F_OK)) {
@@ -184,26 +231,7 @@ static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct e
 	ret = catalog_open_lock_file(catalog, mode, err);
 	if (ret)
 		return ret;
-	/* In this order, so that those who wait their turn do not stand in the way of a migration. */
-	ret = catalog_lock(catalog, LOCK_SETUP, catalog->read_only ? F_RDLCK : F_WRLCK, true, err);
-	if (ret)
-		return ret;
-	ret = catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err);
-	if (ret)
-		return ret;
-	ret = connection_open(catalog, mode, err);
-	catalog_unlock(catalog, LOCK_SETUP);
-	return ret;
-}
-
-static void note_locked_files(struct catalog *catalog)
-{
-	static const char *const names[] = { CATALOG_DATABASE, CATALOG_DATABASE "-shm" };
-	char path[PATH_MAX];
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (!path_format(path, &(struct error){ "" }, "%s/%s", catalog->folder, names[i]))
-			stat(path, &catalog->locked[i]);
+	return connection_open(catalog, mode, mode == CATALOG_CREATE, err);
 }
 
 bool catalog_locks_file(const struct catalog *catalog, const struct stat *info)
@@ -227,20 +255,14 @@ int catalog_allocate(struct catalog **catalog, const char *folder, struct error 
 int catalog_open(struct catalog **catalog, const char *folder, enum catalog_mode mode,
 		 struct error *err)
 {
-	int ret;
+	int ret = catalog_allocate(catalog, folder, err);
 
-	ret = catalog_allocate(catalog, folder, err);
-	if (ret)
-		goto close;
-	ret = open_folder(*catalog, mode, err);
-	if (ret)
-		goto close;
-	note_locked_files(*catalog);
-	return 0;
-
-close:
-	catalog_close(*catalog);
-	*catalog = NULL;
+	if (!ret)
+		ret = open_folder(*catalog, mode, err);
+	if (ret) {
+		catalog_close(*catalog);
+		*catalog = NULL;
+	}
 	return ret;
 }
 
@@ -273,8 +295,16 @@ void catalog_set_read_only(struct catalog *catalog, const struct error *cause)
 	catalog->read_only = true;
 }
 
-int catalog_check_writable(const struct catalog *catalog, struct error *err)
+int catalog_check_writable(struct catalog *catalog, struct error *err)
 {
+	if (catalog->upgrade_deferred && sqlite3_get_autocommit(catalog->db)) {
+		catalog->upgrade_deferred = false;
+		catalog->one_snapshot = false;
+		connection_close(catalog);
+		catalog_unlock(catalog, LOCK_FEATURES);
+		if (connection_open(catalog, CATALOG_PEEK, true, err))
+			catalog_set_read_only(catalog, err);
+	}
 	if (!catalog->read_only)
 		return 0;
 	*err = catalog->read_only_cause;
@@ -360,7 +390,7 @@ int catalog_end(struct catalog *catalog, int status, struct error *err)
 		status = segment_sync(catalog->segment, err) ?:
 			pack_sync(catalog->pack, err)	     ?:
 							       db_run(catalog, err, "COMMIT");
-	if (!sqlite3_get_autocommit(catalog->db))
+	if (catalog->db && !sqlite3_get_autocommit(catalog->db))
 		db_run(catalog, &ignored, "ROLLBACK");
 	catalog->has_committed |= !status && catalog->writing && catalog->sequence;
 	catalog_unlock_writing(catalog);
@@ -403,8 +433,8 @@ int catalog_count(struct catalog *catalog, struct catalog_counts *counts, struct
 		catalog, &row, err,
 		"SELECT count(*) FILTER (WHERE good), count(DISTINCT content) FILTER (WHERE good),"
 		" count(*) FILTER (WHERE NOT good AND NOT deleted),"
-		" count(path) FILTER (WHERE deleted), (SELECT count(*) FROM taught t WHERE " TAUGHT_AWAKE
-		"),"
+		" count(path) FILTER (WHERE deleted), (SELECT count(*) FROM taught t "
+		"WHERE " TAUGHT_AWAKE "),"
 		" (SELECT value FROM counters WHERE name = 'sequence') "
 		"FROM (SELECT *, NOT deleted AND content IS NOT NULL AND c.error IS NULL AS good"
 		" FROM photos LEFT JOIN contents c ON c.id = content)");

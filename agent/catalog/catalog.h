@@ -15,11 +15,15 @@
 
 enum catalog_mode {
 	CATALOG_CREATE,
-	/* One that does not exist reads as empty, and one that cannot be written can still be read. */
+	/*
+	 * One that does not exist reads as empty, and one that cannot be written can still be read.
+	 * One of an older format is migrated only before the first write.
+	 */
 	CATALOG_PEEK,
 };
 
 struct catalog;
+struct draft;
 
 /* @given if that is not NULL, else the default folder. */
 int catalog_locate(char folder[PATH_MAX], const char *given, struct error *err);
@@ -31,8 +35,15 @@ void catalog_close(struct catalog *catalog);
 const char *catalog_folder(const struct catalog *catalog);
 bool catalog_exists(const struct catalog *catalog);
 
-/* Fails with -EROFS, and the cause, for a catalog that could only be opened for reading. */
-int catalog_check_writable(const struct catalog *catalog, struct error *err);
+/*
+ * Fails with -EROFS, and the cause, for a catalog that could only be opened for reading. Outside a
+ * snapshot, this also does a migration that CATALOG_PEEK has put off.
+ */
+int catalog_check_writable(struct catalog *catalog, struct error *err);
+
+/* As draft_open(), for a file in the catalog's folder. It gets the database's permissions. */
+int catalog_open_draft(const struct catalog *catalog, struct draft *draft, const char *path,
+		       struct error *err);
 
 /* Fails with -EREMOTE if @folder is, or would be made, on NFS or SMB. */
 int catalog_check_filesystem(const char *folder, struct error *err);
@@ -43,10 +54,16 @@ int catalog_check_filesystem(const char *folder, struct error *err);
  */
 void catalog_cancel_waits(void);
 
-/* Such a file must not be opened: closing it would drop all of this process's locks on the database. */
+/*
+ * Such a file must not be opened: closing it would drop all of this process's locks on the
+ * database.
+ */
 bool catalog_locks_file(const struct catalog *catalog, const struct stat *info);
 
-/* Start the one transaction that may write, waiting for any other until a deadline. It takes a sequence number. */
+/*
+ * Start the one transaction that may write, waiting for any other until a deadline. It takes a
+ * sequence number.
+ */
 int catalog_begin_write(struct catalog *catalog, struct error *err);
 
 /* Start a snapshot. While it lasts no features move, so they may be read. */

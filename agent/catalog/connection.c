@@ -12,7 +12,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "catalog/cursors.h"
 #include "catalog/db.h"
 #include "catalog/schema.h"
 
@@ -191,10 +190,10 @@ int connection_absorb_log(struct catalog *catalog, const char *path, struct erro
 	connection_close(catalog);
 	if (ret || log_size(path) < 0)
 		return ret;
-	return error_set(
-		err, -EBUSY,
-		"cannot move %s-wal into its database: another program has it open, or the disk is full or failing",
-		path);
+	return error_set(err, -EBUSY,
+			 "cannot move %s-wal into its database: another program has it open, or "
+			 "the disk is full or failing",
+			 path);
 }
 
 int connection_remove_database(const char *path, struct error *err)
@@ -326,36 +325,55 @@ static int upgrade_in_place(struct catalog *catalog, int format, struct error *e
 	}
 	ret = catalog_lock(catalog, LOCK_FORMAT, F_WRLCK, false, err);
 	if (ret == -EAGAIN)
-		return error_set(
-			err, -EBUSY,
-			"the catalog in %s needs an upgrade to format %d, but an older NDPipe has it open: stop or restart that agent or command",
-			catalog->folder, CATALOG_VERSION);
+		return error_set(err, -EBUSY,
+				 "the catalog in %s needs an upgrade to format %d, but an older "
+				 "NDPipe has it open: stop or restart that agent or command",
+				 catalog->folder, CATALOG_VERSION);
 	if (ret)
 		return ret;
 	ret = schema_migrate(catalog, format, CATALOG_VERSION, err);
 	catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, false, &ignored);
-	if (ret || !catalog->lock_is_new)
-		return ret;
-
-	/* Nothing else tells a backup of format 1 from its original. */
-	ret = catalog_begin_unnumbered(catalog, err);
-	if (!ret)
-		ret = cursor_mark_copy(catalog, err);
-	return catalog_end(catalog, ret, err);
+	return ret;
 }
 
-int connection_open(struct catalog *catalog, enum catalog_mode mode, struct error *err)
+static int open_present_format(struct catalog *catalog, enum catalog_mode mode, bool upgrade,
+			       struct error *err)
 {
 	int format = 0, ret;
 
 	ret = open_database(catalog, mode, &format, err);
 	if (ret || format == CATALOG_VERSION)
 		return ret;
-	if (!catalog->read_only) {
+	if (!catalog->read_only && (upgrade || !format)) {
 		ret = upgrade_in_place(catalog, format, err);
 		if (!ret || ret == -EUCLEAN || mode != CATALOG_PEEK)
 			return ret;
 		catalog_set_read_only(catalog, err);
 	}
-	return upgrade_in_memory(catalog, err);
+	ret = upgrade_in_memory(catalog, err);
+	catalog->upgrade_deferred = !ret && !catalog->read_only;
+	return ret;
+}
+
+int connection_open(struct catalog *catalog, enum catalog_mode mode, bool upgrade,
+		    struct error *err)
+{
+	static const char *const locked_files[] = { CATALOG_DATABASE, CATALOG_DATABASE "-shm" };
+	char path[PATH_MAX];
+	struct error ignored;
+	int ret;
+
+	/* In this order, so that those who wait their turn do not block a migration. */
+	ret = catalog_lock(catalog, LOCK_SETUP, catalog->read_only ? F_RDLCK : F_WRLCK, true, err);
+	if (ret)
+		return ret;
+	ret = catalog_lock(catalog, LOCK_FORMAT, F_RDLCK, true, err);
+	if (!ret)
+		ret = open_present_format(catalog, mode, upgrade, err);
+	catalog_unlock(catalog, LOCK_SETUP);
+
+	for (size_t i = 0; i < ARRAY_SIZE(locked_files); i++)
+		if (!path_format(path, &ignored, "%s/%s", catalog->folder, locked_files[i]))
+			stat(path, &catalog->locked[i]);
+	return ret;
 }

@@ -5,10 +5,11 @@
 #include "catalog/catalog.h"
 
 /*
- * With LOCK_SETUP held. If the catalog cannot be written or upgraded, CATALOG_PEEK makes do with
- * reading it.
+ * If the catalog cannot be written or upgraded, CATALOG_PEEK makes do with reading it. Without
+ * @upgrade, an older format stays as it is on disk, since it may be a backup.
  */
-int connection_open(struct catalog *catalog, enum catalog_mode mode, struct error *err);
+int connection_open(struct catalog *catalog, enum catalog_mode mode, bool upgrade,
+		    struct error *err);
 
 /* Without looking at what @name holds, which is a path or SQLite's ":memory:". */
 int connection_open_file(struct catalog *catalog, const char *name, int flags, struct error *err);

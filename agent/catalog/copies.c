@@ -4,9 +4,10 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "catalog/db.h"
 #include "catalog/files/copy_pack.h"
-#include "catalog/maintenance/erase.h"
+#include "catalog/files/record_file.h"
 
 /* A pack that has passed this size takes no more. Forgetting one photo rewrites its pack. */
 #define PACK_BYTES (64 * MIB)
@@ -15,9 +16,11 @@ static int open_pack(struct pack **pack, const struct catalog *catalog, int64_t 
 		     const struct copy_design *design, bool writable, struct error *err)
 {
 	char folder[PATH_MAX];
+	int ret = catalog_subfolder(catalog, folder, COPIES_FOLDER, writable, err);
 
-	return path_format(folder, err, "%s/" COPIES_FOLDER, catalog->folder) ?:
-		pack_open(pack, folder, number, design, writable, err);
+	if (ret)
+		return ret;
+	return pack_open(pack, folder, number, design, writable, err);
 }
 
 int copy_exists(struct catalog *catalog, const struct stored_design *design, int64_t content,
@@ -56,10 +59,10 @@ int copy_load(struct catalog *catalog, const struct stored_design *design, int64
 static int add_pack(struct catalog *catalog, int64_t design, int64_t *number, struct error *err)
 {
 	return db_run(catalog, err, "UPDATE designs SET built = ? WHERE id = ? AND NOT built", DB_INT(catalog->sequence), DB_INT(design)) ?:
-		db_number(
-			catalog, number, err,
-			"INSERT INTO packs (design, size) SELECT id, ? FROM designs WHERE id = ? RETURNING id",
-			DB_INT(PACK_HEADER_SIZE), DB_INT(design));
+		db_number(catalog, number, err,
+			  "INSERT INTO packs (design, size) SELECT id, ? FROM designs WHERE id = ? "
+			  "RETURNING id",
+			  DB_INT(PACK_HEADER_SIZE), DB_INT(design));
 }
 
 /* Only bytes past a pack's committed size are written, so a crash harms no copy. */
@@ -103,12 +106,12 @@ int copies_list_lacking(struct catalog *catalog, const struct stored_design *des
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(
-		     catalog, &row, err,
-		     "SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
-		     " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS"
-		     " (SELECT 1 FROM copies WHERE content = c.id AND design = ?) ORDER BY p.id LIMIT ?",
-		     DB_INT(*after), DB_INT(design->id), DB_INT(most));
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
+			    " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS"
+			    " (SELECT 1 FROM copies WHERE content = c.id AND design = ?) ORDER BY "
+			    "p.id LIMIT ?",
+			    DB_INT(*after), DB_INT(design->id), DB_INT(most));
 	     ret > 0; ret = db_next(catalog, row, err)) {
 		*after = sqlite3_column_int64(row, 0);
 		ret = word_list_add_copy(paths, db_text(row, 1), err);
@@ -128,13 +131,23 @@ int copies_count(struct catalog *catalog, struct copy_counts *counts, struct err
 
 int copies_remove(struct catalog *catalog, struct error *err)
 {
+	int ret;
+
 	if (!catalog_exists(catalog))
 		return 0;
-	return catalog_end(catalog, catalog_begin_write(catalog, err) ?: db_run(catalog, err, "DELETE FROM designs"), err) ?:
-		scrub_copies(catalog, err);
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = db_run(catalog, err, "DELETE FROM designs");
+	ret = catalog_end(catalog, ret, err);
+	if (ret)
+		return ret;
+	return copies_scrub(catalog, true, err);
 }
 
-/* Within a transaction: read each copy of a pack, and then drop it if it is damaged or else pass it on. */
+/*
+ * Within a transaction: read each copy of a pack, and then drop it if it is damaged or else pass it
+ * on.
+ */
 struct tour {
 	int64_t pack;
 	int64_t target; /* the pack that gets them, or 0 */
@@ -228,15 +241,15 @@ static int rewrite_pack(struct catalog *catalog, int64_t number, struct error *e
 	return catalog_end(catalog, ret, err);
 }
 
-static int size_pack(struct catalog *catalog, const char *name, int64_t *size, void *context,
-		     struct error *err)
+int copies_committed_size(void *catalog, const char *name, int64_t *size, struct error *err)
 {
 	int64_t number;
+	int ret;
 
 	if (!pack_parse_name(name, &number))
 		return 0;
-	return db_number(catalog, size, err, "SELECT size FROM packs WHERE id = ?", DB_INT(number)) ?:
-		1;
+	ret = db_number(catalog, size, err, "SELECT size FROM packs WHERE id = ?", DB_INT(number));
+	return ret ?: 1;
 }
 
 /* The packs that hold bytes of copies that have been dropped. */
@@ -249,79 +262,76 @@ static int list_loose_packs(struct catalog *catalog, int64_t **packs, size_t *co
 			  DB_INT(PACK_HEADER_SIZE), DB_INT(PACK_RECORD_OVERHEAD));
 }
 
-int copies_scrub(struct catalog *catalog, struct error *err)
+int copies_scrub(struct catalog *catalog, bool wait, struct error *err)
 {
+	char folder[PATH_MAX];
 	int64_t *packs;
 	size_t count;
-	int ret = list_loose_packs(catalog, &packs, &count, err);
+	int ret;
 
+	ret = catalog_subfolder(catalog, folder, COPIES_FOLDER, false, err);
+	if (ret)
+		return ret;
+	ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, wait, err);
+	if (ret)
+		return ret;
+	ret = list_loose_packs(catalog, &packs, &count, err);
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = rewrite_pack(catalog, packs[i], err);
 	free(packs);
-	return ret ?:
-		     catalog_end(catalog,
-				 catalog_begin_write(catalog, err) ?:
-					 scrub_folder(catalog, COPIES_FOLDER, size_pack, NULL, err),
-				 err);
-}
-
-#define UNUSED_COPIES \
-	"copies WHERE NOT EXISTS (SELECT 1 FROM photos WHERE content = copies.content AND deleted = 0)"
-
-static int drop_unused(struct catalog *catalog, struct error *err)
-{
-	int64_t any = 0;
-	int ret = db_number(catalog, &any, err, "SELECT 1 FROM " UNUSED_COPIES " LIMIT 1");
-
-	if (ret || !any)
-		return ret;
+	if (ret)
+		goto unlock;
 	ret = catalog_begin_write(catalog, err);
 	if (!ret)
-		ret = db_run(catalog, err, "DELETE FROM " UNUSED_COPIES);
-	return catalog_end(catalog, ret, err);
+		ret = record_files_trim(folder, copies_committed_size, catalog, err);
+	ret = catalog_end(catalog, ret, err);
+unlock:
+	catalog_unlock(catalog, LOCK_FEATURES);
+	return ret;
 }
 
-/* Note in *@found a file that a rewrite, which was cut short, has left without its row. */
-static int find_stray_pack(struct catalog *catalog, const char *name, int64_t *size, void *found,
-			   struct error *err)
-{
-	int ret = size_pack(catalog, name, size, NULL, err);
+#define UNUSED_COPIES                                                                       \
+	"copies WHERE NOT EXISTS (SELECT 1 FROM photos WHERE content = copies.content AND " \
+	"deleted = 0)"
 
-	*(bool *)found |= ret > 0 && !*size;
-	return MIN(ret, 0);
-}
-
-/* Returns 1 or 0. */
+/* Returns 1 if a pack is loose, or if a rewrite that was cut short left one without its row. */
 static int needs_scrub(struct catalog *catalog, struct error *err)
 {
-	bool stray = false;
-	int64_t *packs;
+	struct word_list names = { 0 };
+	char folder[PATH_MAX];
+	int64_t *packs, size;
 	size_t count;
 	int ret = list_loose_packs(catalog, &packs, &count, err);
 
 	free(packs);
 	if (ret || count)
 		return ret ?: 1;
-	ret = scrub_folder(catalog, COPIES_FOLDER, find_stray_pack, &stray, err);
-	return ret ?: stray;
+	ret = catalog_subfolder(catalog, folder, COPIES_FOLDER, false, err);
+	if (!ret)
+		ret = file_list_folder(&names, folder, "*", err);
+	for (size_t i = 0; !ret && i < names.count; i++) {
+		ret = copies_committed_size(catalog, names.words[i], &size, err);
+		if (ret > 0)
+			ret = !size;
+	}
+	word_list_release(&names);
+	return ret;
 }
 
 int copies_erase_unused(struct catalog *catalog, bool wait, struct error *err)
 {
-	int ret;
+	int64_t any = 0;
+	int ret = db_number(catalog, &any, err, "SELECT 1 FROM " UNUSED_COPIES " LIMIT 1");
 
-	ret = drop_unused(catalog, err);
-	if (ret)
-		return ret;
-	ret = needs_scrub(catalog, err);
+	if (!ret && any) {
+		ret = catalog_begin_write(catalog, err);
+		if (!ret)
+			ret = db_run(catalog, err, "DELETE FROM " UNUSED_COPIES);
+		ret = catalog_end(catalog, ret, err);
+	}
+	if (!ret)
+		ret = needs_scrub(catalog, err);
 	if (ret <= 0)
 		return ret;
-	if (wait)
-		return scrub_copies(catalog, err);
-	ret = catalog_lock(catalog, LOCK_FEATURES, F_WRLCK, false, err);
-	if (ret)
-		return ret;
-	ret = copies_scrub(catalog, err);
-	catalog_unlock(catalog, LOCK_FEATURES);
-	return ret;
+	return copies_scrub(catalog, wait, err);
 }

@@ -12,11 +12,15 @@ int copy_exists(struct catalog *catalog, const struct stored_design *design, int
 int copy_load(struct catalog *catalog, const struct stored_design *design, int64_t content,
 	      struct bytes *out, struct error *err);
 
-/* In place of any that it has. Returns 1, or 0 if the design has gone. Needs a write transaction. */
+/*
+ * In place of any that it has. Returns 1, or 0 if the design has gone. Needs a write transaction.
+ */
 int copy_store(struct catalog *catalog, const struct stored_design *design, int64_t content,
 	       struct slice copy, struct error *err);
 
-/* Add the paths of up to @most photos that lack copies and have ids above *@after, which moves on. */
+/*
+ * Add the paths of up to @most photos that lack copies and have ids above *@after, which moves on.
+ */
 int copies_list_lacking(struct catalog *catalog, const struct stored_design *design, int64_t *after,
 			size_t most, struct word_list *paths, struct error *err);
 
@@ -41,5 +45,11 @@ int copies_erase_unused(struct catalog *catalog, bool wait, struct error *err);
 /* Drop the copies that do not read, and count both kinds. No transaction may be open. */
 int copies_check(struct catalog *catalog, int64_t *checked, int64_t *damaged, struct error *err);
 
-/* As scrub_files(), whose lock it needs. */
-int copies_scrub(struct catalog *catalog, struct error *err);
+/*
+ * Rewrite the packs until they hold no byte of a dropped copy. Without @wait, -EAGAIN means that
+ * others are reading the catalog. No transaction may be open.
+ */
+int copies_scrub(struct catalog *catalog, bool wait, struct error *err);
+
+/* A record_file_sizer for the folder of copies. */
+int copies_committed_size(void *catalog, const char *name, int64_t *size, struct error *err);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/crash_notes.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "catalog/db.h"
 #include "catalog/photos.h"
@@ -31,18 +31,20 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context)
 {
 	/* A signal from another process is not the photo's fault. */
 	if (note[0] && (info->si_code > 0 || info->si_pid == getpid()))
-		close(openat(folder_fd, note, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+		close(openat(folder_fd, note, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
 	sigaction(number, &earlier_actions[number], NULL);
 	raise(number);
 }
 
-static int record(struct catalog *catalog, struct content *content, struct error *err)
+static int record_crash(struct catalog *catalog, struct content *content, struct error *err)
 {
 	int ret;
 
 	text_copy(content->error,
 		  "decoding it crashed the program, so it is not tried again (see --retry)");
-	/* Here the error does override a success under another model, which it would crash again. */
+	/*
+	 * Here the error does override a success under another model, which it would crash again.
+	 */
 	ret = catalog_begin_write(catalog, err) ?: content_store(catalog, content, err);
 	if (!ret)
 		ret = db_run(catalog, err,
@@ -54,23 +56,20 @@ static int record(struct catalog *catalog, struct content *content, struct error
 
 int crashes_collect(struct catalog *catalog, struct error *err)
 {
-	DIR *folder = opendir(catalog->folder);
-	const struct dirent *entry;
-	int ret = 0;
+	struct word_list notes = { 0 };
+	char path[PATH_MAX];
+	int ret = file_list_folder(&notes, catalog->folder, NOTE_PREFIX "*", err);
 
-	if (!folder)
-		return error_errno(err, "%s", catalog->folder);
-	while (!ret && (entry = readdir(folder))) {
+	for (size_t i = 0; !ret && i < notes.count; i++) {
 		struct content content = { 0 };
 
-		if (strncmp(entry->d_name, NOTE_PREFIX, PREFIX_LENGTH) != 0 ||
-		    !digest_from_hex(&content.digest, entry->d_name + PREFIX_LENGTH))
+		if (!digest_from_hex(&content.digest, notes.words[i] + PREFIX_LENGTH))
 			continue;
-		ret = record(catalog, &content, err);
-		if (!ret)
-			unlinkat(dirfd(folder), entry->d_name, 0);
+		ret = record_crash(catalog, &content, err);
+		if (!ret && !path_format(path, err, "%s/%s", catalog->folder, notes.words[i]))
+			unlink(path);
 	}
-	closedir(folder);
+	word_list_release(&notes);
 	return ret;
 }
 

@@ -28,7 +28,7 @@ struct catalog {
 	sqlite3 *db;
 	bool exists;
 	int lock_fd; /* -1 if it does not exist, or has no such file and cannot be given one */
-	bool lock_is_new; /* the file was missing until this connection made it */
+	bool upgrade_deferred; /* it reads a migrated copy, in memory, of an older format */
 	struct stat locked[2]; /* the database and its shared memory */
 	bool read_only;
 	struct error read_only_cause;
@@ -57,8 +57,9 @@ int catalog_begin_unnumbered(struct catalog *catalog, struct error *err);
 /* Rewrite the database, so that no file holds a trace of the rows that were deleted. */
 int catalog_rewrite_database(struct catalog *catalog, struct error *err);
 
-/* Make one of the catalog's own folders, no more open to others than its database is. */
-int catalog_make_subfolder(const char *path, struct error *err);
+/* The path of the subfolder @name. With @make it is made, with the database's permissions. */
+int catalog_subfolder(const struct catalog *catalog, char path[PATH_MAX], const char *name,
+		      bool make, struct error *err);
 
 /* Within a write transaction: every row has changed at once. */
 int catalog_start_epoch(struct catalog *catalog, struct error *err);

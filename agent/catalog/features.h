@@ -2,6 +2,7 @@
 /* The features of each content under each backbone. Reading them needs a transaction. */
 #pragma once
 
+#include "catalog/backbones.h"
 #include "catalog/files/feature_segment.h"
 
 /* Returns 1 or 0. This alone needs no transaction. */
@@ -23,7 +24,10 @@ int features_list(struct catalog *catalog, int64_t backbone, int64_t after, size
 int features_list_newest(struct catalog *catalog, int64_t backbone, int64_t after, size_t most,
 			 int64_t **contents, size_t *count, struct error *err);
 
-/* A fair sample, always the same, of the photos; leaving out those taught to a head, unless that is NULL. */
+/*
+ * A fair sample, always the same, of the photos; leaving out those taught to a head, unless that is
+ * NULL.
+ */
 int features_sample(struct catalog *catalog, int64_t backbone, const char *untaught_in, size_t most,
 		    int64_t **contents, size_t *count, struct error *err);
 
@@ -38,7 +42,17 @@ typedef int features_visitor(void *context, int64_t content, const half *feature
 int features_visit(struct catalog *catalog, const struct backbone *backbone,
 		   features_visitor *visit, void *context, struct error *err);
 
-/* For agent/catalog/: the open segment that holds @slot, which the catalog owns. */
+/* The rest is for agent/catalog/ alone. */
+
+/* The open segment that holds @slot, which the catalog owns. */
 int features_segment(struct catalog *catalog, struct segment **segment,
 		     const struct backbone *backbone, int64_t slot, bool writable,
 		     struct error *err);
+
+int features_read_slot(struct catalog *catalog, const struct backbone *backbone, int64_t slot,
+		       int64_t content, const half **features, struct error *err);
+int features_write_slot(struct catalog *catalog, const struct backbone *backbone, int64_t slot,
+			int64_t content, const half *features, struct error *err);
+
+/* A record_file_sizer for the folder of features. */
+int features_committed_size(void *catalog, const char *name, int64_t *size, struct error *err);

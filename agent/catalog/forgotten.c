@@ -3,7 +3,6 @@
 
 #include <endian.h>
 
-#include "base/word_list.h"
 #include "catalog/db.h"
 
 /* What a mark is the hash of. The letter comes first in the hashed bytes. */
@@ -207,63 +206,40 @@ int forgotten_export(struct catalog *catalog, struct bytes *marks, struct error 
 	return ret;
 }
 
-static int store_records(struct catalog *catalog, struct slice marks, struct error *err)
+int forgotten_merge(struct catalog *catalog, struct slice marks, struct word_list *paths,
+		    struct error *err)
 {
 	struct mark_record record;
-	int ret = catalog_begin_write(catalog, err);
-
-	while (!ret && slice_take(&marks, &record, sizeof(record)))
-		ret = store_mark(catalog, &record.digest, record.is_path, err);
-	return catalog_end(catalog, ret, err);
-}
-
-/* A path's mark says nothing of a photo that had left it. */
-static int is_marked(struct catalog *catalog, const struct photo *photo, struct error *err)
-{
-	int64_t id;
-
-	if (photo->deleted)
-		return find_mark(catalog, MARK_CONTENT, photo, &no_picture, &id, err);
-	return forgotten_find_photo(catalog, photo, &no_picture, err);
-}
-
-static int list_marked(struct catalog *catalog, struct word_list *paths, struct error *err)
-{
 	sqlite3_stmt *row;
 	int ret;
+
+	if (marks.size % sizeof(record))
+		return error_set(err, -EBADMSG, "the record of forgotten photos is cut short");
+	ret = catalog_begin_write(catalog, err);
+	while (!ret && slice_take(&marks, &record, sizeof(record)))
+		ret = store_mark(catalog, &record.digest, record.is_path, err);
+	ret = catalog_end(catalog, ret, err);
+	if (ret)
+		return ret;
 
 	for (ret = db_first(catalog, &row, err,
 			    "SELECT path, deleted, sha256 FROM photos"
 			    " LEFT JOIN contents c ON c.id = content WHERE path NOTNULL");
 	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct photo photo = { .path = db_text(row, 0),
-				       .deleted = sqlite3_column_int(row, 1) };
+		struct photo photo = { .path = db_text(row, 0) };
+		int64_t id;
 
 		db_digest(row, 2, &photo.content.digest);
-		ret = is_marked(catalog, &photo, err);
+		/* A path's mark says nothing of a photo that had left it. */
+		if (sqlite3_column_int(row, 1))
+			ret = find_mark(catalog, MARK_CONTENT, &photo, &no_picture, &id, err);
+		else
+			ret = forgotten_find_photo(catalog, &photo, &no_picture, err);
 		if (ret > 0)
 			ret = word_list_add_copy(paths, photo.path, err);
-		if (ret) {
-			db_stop(row);
+		if (ret)
 			break;
-		}
 	}
-	return ret;
-}
-
-int forgotten_import(struct catalog *catalog, struct slice marks,
-		     const struct forget_visitor *visitor, struct error *err)
-{
-	struct word_list paths = { 0 };
-	int ret;
-
-	if (marks.size % sizeof(struct mark_record))
-		return error_set(err, -EBADMSG, "the record of forgotten photos is cut short");
-	ret = store_records(catalog, marks, err);
-	if (!ret)
-		ret = list_marked(catalog, &paths, err);
-	if (!ret)
-		ret = catalog_forget(catalog, paths.words, paths.count, false, visitor, err);
-	word_list_release(&paths);
+	db_stop(row);
 	return ret;
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "catalog/maintenance/maintenance.h"
+#include "base/word_list.h"
 #include "catalog/photos.h"
 
 /* What recognises a photo after its metadata is edited. Either may be zeroed. */
@@ -46,6 +46,6 @@ int forgotten_free_paths(struct catalog *catalog, const int64_t *marks, size_t c
 /* Add every mark to @marks. The same set always gives the same bytes. */
 int forgotten_export(struct catalog *catalog, struct bytes *marks, struct error *err);
 
-/* Add @marks, and forget the photos that they match. No transaction may be open. */
-int forgotten_import(struct catalog *catalog, struct slice marks,
-		     const struct forget_visitor *visitor, struct error *err);
+/* Add @marks, and to @paths the photos that have any mark. No transaction may be open. */
+int forgotten_merge(struct catalog *catalog, struct slice marks, struct word_list *paths,
+		    struct error *err);

@@ -52,7 +52,8 @@ int versions_list(struct catalog *catalog, int64_t backbone, const char *head,
 	*count = 0;
 	for (ret = db_first(
 		     catalog, &row, err,
-		     "SELECT name, version, serving, published, (SELECT count(*) FROM classes WHERE head = id),"
+		     "SELECT name, version, serving, published, (SELECT count(*) FROM classes "
+		     "WHERE head = id),"
 		     " t.* FROM heads JOIN trainings t ON head = id"
 		     " WHERE backbone = ? AND name = coalesce(?, name) ORDER BY name, version",
 		     DB_INT(backbone), DB_TEXT(head));
@@ -74,11 +75,11 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 {
 	char method[sizeof(training->method) + sizeof(training->split)];
 	int64_t number;
-	int ret = db_number(
-		catalog, &number, err,
-		"INSERT INTO courses VALUES (?1, max(?2, 1), 0) ON CONFLICT DO UPDATE"
-		" SET last_version = iif(?2, max(last_version, ?2), last_version + 1) RETURNING last_version",
-		DB_TEXT(head->name), DB_INT(head->version));
+	int ret = db_number(catalog, &number, err,
+			    "INSERT INTO courses VALUES (?1, max(?2, 1), 0) ON CONFLICT DO UPDATE"
+			    " SET last_version = iif(?2, max(last_version, ?2), last_version + 1) "
+			    "RETURNING last_version",
+			    DB_TEXT(head->name), DB_INT(head->version));
 
 	head->version = head->version ?: (int)number;
 	if (ret)
@@ -101,10 +102,10 @@ int version_find(struct catalog *catalog, int64_t backbone, const char *head, in
 		 int64_t *id, struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(
-		catalog, &row, err,
-		"SELECT id, version FROM heads WHERE backbone = ? AND name = ? AND iif(?3, version = ?3, serving)",
-		DB_INT(backbone), DB_TEXT(head), DB_INT(*number));
+	int ret = db_first(catalog, &row, err,
+			   "SELECT id, version FROM heads WHERE backbone = ? AND name = ? AND "
+			   "iif(?3, version = ?3, serving)",
+			   DB_INT(backbone), DB_TEXT(head), DB_INT(*number));
 
 	if (ret <= 0)
 		return ret;
@@ -144,10 +145,10 @@ static int check_part(const struct catalog *catalog, sqlite3_stmt *row, size_t w
 	if ((!wanted || size == wanted) &&
 	    (int64_t)XXH3_64bits(data, size) == sqlite3_column_int64(row, 0))
 		return 0;
-	return error_set(
-		err, -EUCLEAN,
-		"version %d of the head '%s' in %s is damaged: use 'ndpipe train --force', or a backup",
-		sqlite3_column_int(row, 3), db_text(row, 2), catalog->folder);
+	return error_set(err, -EUCLEAN,
+			 "version %d of the head '%s' in %s is damaged: use 'ndpipe train "
+			 "--force', or a backup",
+			 sqlite3_column_int(row, 3), db_text(row, 2), catalog->folder);
 }
 
 int part_load(struct catalog *catalog, int64_t head, enum part part, void **data, size_t *size,
@@ -183,11 +184,12 @@ int parts_verify(struct catalog *catalog, struct error *err)
 
 int versions_drop_old(struct catalog *catalog, struct error *err)
 {
-	return db_run(
-		catalog, err,
-		"DELETE FROM parts WHERE head IN (SELECT id FROM heads old JOIN trainings ON head = id WHERE NOT serving AND"
-		" (tainted OR (SELECT count(*) FROM heads WHERE name = old.name AND version > old.version) >= ?))",
-		DB_INT(VERSIONS_KEPT));
+	return db_run(catalog, err,
+		      "DELETE FROM parts WHERE head IN (SELECT id FROM heads old JOIN trainings ON "
+		      "head = id WHERE NOT serving AND"
+		      " (tainted OR (SELECT count(*) FROM heads WHERE name = old.name AND version "
+		      "> old.version) >= ?))",
+		      DB_INT(VERSIONS_KEPT));
 }
 
 int compare_ids(const void *a, const void *b)
@@ -200,7 +202,7 @@ int compare_ids(const void *a, const void *b)
 }
 
 int versions_visit_tainted(struct catalog *catalog, const int64_t *contents, size_t count,
-			   int (*visit)(void *context, const char *head, int version),
+			   bool taint, int (*visit)(void *context, const char *head, int version),
 			   void *context, struct error *err)
 {
 	sqlite3_stmt *row;
@@ -210,7 +212,7 @@ int versions_visit_tainted(struct catalog *catalog, const int64_t *contents, siz
 		return 0;
 	for (ret = db_first(catalog, &row, err,
 			    SELECT_PARTS "WHERE p.name = 'learned' ORDER BY h.name, version");
-	     ret > 0;) {
+	     ret > 0; ret = db_next(catalog, row, err)) {
 		const char *learned = sqlite3_column_blob(row, 1);
 		size_t size = sqlite3_column_bytes(row, 1);
 		bool found = false;
@@ -219,10 +221,13 @@ int versions_visit_tainted(struct catalog *catalog, const int64_t *contents, siz
 		     at += sizeof(*contents))
 			found = bsearch(learned + at, contents, count, sizeof(*contents),
 					compare_ids);
-		ret = !found							    ? 0 :
-			visit(context, db_text(row, 2), sqlite3_column_int(row, 3)) ?:
-			       version_taint(catalog, sqlite3_column_int64(row, 4), err);
-		ret = ret ?: db_next(catalog, row, err);
+		if (!found)
+			continue;
+		ret = visit(context, db_text(row, 2), sqlite3_column_int(row, 3));
+		if (!ret && taint)
+			ret = version_taint(catalog, sqlite3_column_int64(row, 4), err);
+		if (ret)
+			break;
 	}
 	db_stop(row);
 	return ret;

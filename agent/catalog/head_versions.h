@@ -32,7 +32,9 @@ struct version {
 int versions_list(struct catalog *catalog, int64_t backbone, const char *head,
 		  struct version **versions, size_t *count, struct error *err);
 
-/* Store @head, giving it the next number of its name unless it has one. Needs a write transaction. */
+/*
+ * Store @head, giving it the next number of its name unless it has one. Needs a write transaction.
+ */
 int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *head,
 		const struct training *training, struct error *err);
 
@@ -73,7 +75,7 @@ int compare_ids(const void *a, const void *b);
 int parts_verify(struct catalog *catalog, struct error *err);
 int versions_drop_old(struct catalog *catalog, struct error *err);
 
-/* Those that learned from any of @contents, which are in order. They are marked for "gc" to drop. */
+/* Visit those that learned from any of the sorted @contents. With @taint, mark them for "gc". */
 int versions_visit_tainted(struct catalog *catalog, const int64_t *contents, size_t count,
-			   int (*visit)(void *context, const char *head, int version),
+			   bool taint, int (*visit)(void *context, const char *head, int version),
 			   void *context, struct error *err);

@@ -12,13 +12,15 @@
 static const char format_1[] = "PRAGMA application_id = " STRING(
 	APPLICATION_ID) ";"
 
-			"CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
+			"CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) "
+			"WITHOUT ROWID;"
 			"INSERT INTO counters VALUES ('sequence', 0), ('epoch', 0);"
 
 			"CREATE TABLE contents ("
 			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
 			" sha256 BLOB NOT NULL UNIQUE,"
-			" width INTEGER NOT NULL, height INTEGER NOT NULL, taken TEXT, warning TEXT,"
+			" width INTEGER NOT NULL, height INTEGER NOT NULL, taken TEXT, warning "
+			"TEXT,"
 			" error TEXT, error_pixel_limit INTEGER NOT NULL);"
 
 			"CREATE TABLE photos ("
@@ -33,7 +35,8 @@ static const char format_1[] = "PRAGMA application_id = " STRING(
 			"CREATE TABLE backbones ("
 			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
 			" key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, fit TEXT NOT NULL,"
-			" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER NOT NULL,"
+			" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER "
+			"NOT NULL,"
 			" origin BLOB NOT NULL, design BLOB, input INTEGER NOT NULL);"
 
 			"CREATE TABLE calibrations ("
@@ -48,58 +51,75 @@ static const char format_1[] = "PRAGMA application_id = " STRING(
 
 			"CREATE TABLE designs ("
 			" id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL UNIQUE,"
-			" bar REAL NOT NULL, shrink REAL NOT NULL, chosen INTEGER NOT NULL, built INTEGER NOT NULL);"
+			" bar REAL NOT NULL, shrink REAL NOT NULL, chosen INTEGER NOT NULL, built "
+			"INTEGER NOT NULL);"
 			"CREATE TABLE suitabilities ("
 			" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE,"
-			" origin BLOB NOT NULL, input INTEGER NOT NULL, agreement REAL NOT NULL, good INTEGER NOT NULL,"
+			" origin BLOB NOT NULL, input INTEGER NOT NULL, agreement REAL NOT NULL, "
+			"good INTEGER NOT NULL,"
 			" PRIMARY KEY (design, origin, input)) WITHOUT ROWID;"
 			"CREATE TABLE packs ("
 			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-			" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE, size INTEGER NOT NULL);"
+			" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE, size "
+			"INTEGER NOT NULL);"
 			"CREATE TABLE copies ("
-			" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, design INTEGER NOT NULL,"
+			" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, design "
+			"INTEGER NOT NULL,"
 			" pack INTEGER NOT NULL REFERENCES packs ON DELETE CASCADE,"
-			" start INTEGER NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (content, design)) WITHOUT ROWID;"
+			" start INTEGER NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (content, "
+			"design)) WITHOUT ROWID;"
 			"CREATE INDEX copies_by_pack ON copies (pack, start);"
 
 			"CREATE TABLE heads ("
 			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
 			" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
 			" name TEXT NOT NULL, version INTEGER NOT NULL, kept INTEGER NOT NULL,"
-			" independent INTEGER NOT NULL, serving INTEGER NOT NULL, published INTEGER NOT NULL,"
+			" independent INTEGER NOT NULL, serving INTEGER NOT NULL, published "
+			"INTEGER NOT NULL,"
 			" UNIQUE (backbone, name, version));"
 			"CREATE TABLE trainings ("
 			" head INTEGER PRIMARY KEY REFERENCES heads ON DELETE CASCADE,"
 			" time INTEGER NOT NULL, method TEXT NOT NULL, seed INTEGER NOT NULL,"
 			" examples INTEGER NOT NULL, held_out INTEGER NOT NULL,"
 			" accuracy REAL NOT NULL, recall REAL NOT NULL, sequence INTEGER NOT NULL,"
-			" changes INTEGER NOT NULL, last_content INTEGER NOT NULL, note TEXT NOT NULL,"
+			" changes INTEGER NOT NULL, last_content INTEGER NOT NULL, note TEXT NOT "
+			"NULL,"
 			" tainted INTEGER NOT NULL);"
 			"CREATE TABLE parts ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, name TEXT NOT NULL,"
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, name TEXT NOT "
+			"NULL,"
 			" checksum INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (head, name));"
 			"CREATE TABLE courses ("
-			" head TEXT PRIMARY KEY, last_version INTEGER NOT NULL, changes INTEGER NOT NULL) WITHOUT ROWID;"
+			" head TEXT PRIMARY KEY, last_version INTEGER NOT NULL, changes INTEGER "
+			"NOT NULL) WITHOUT ROWID;"
 
 			"CREATE TABLE classes ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position INTEGER NOT NULL,"
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position "
+			"INTEGER NOT NULL,"
 			" name TEXT NOT NULL, synonyms TEXT NOT NULL, synset INTEGER NOT NULL,"
 			" PRIMARY KEY (head, position)) WITHOUT ROWID;"
 
 			"CREATE TABLE predictions ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER "
+			"NOT NULL,"
 			" records BLOB NOT NULL, UNIQUE (head, page));"
 			"CREATE TABLE peaks ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER NOT NULL,"
+			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER "
+			"NOT NULL,"
 			" scores BLOB NOT NULL, PRIMARY KEY (head, page)) WITHOUT ROWID;"
 
 			"CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
 
-			/* No cascade here: only forgetting a photo may take its taught labels with it. */
+			/*
+			 * No cascade here: only forgetting a photo may take its taught labels with
+			 * it.
+			 */
 			"CREATE TABLE taught ("
 			" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL,"
-			" label TEXT NOT NULL COLLATE NOCASE, negative INTEGER NOT NULL, grouping TEXT,"
-			" mistaken INTEGER, doubted_since INTEGER, left_by INTEGER, sequence INTEGER NOT NULL,"
+			" label TEXT NOT NULL COLLATE NOCASE, negative INTEGER NOT NULL, grouping "
+			"TEXT,"
+			" mistaken INTEGER, doubted_since INTEGER, left_by INTEGER, sequence "
+			"INTEGER NOT NULL,"
 			" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
 			"CREATE INDEX taught_by_label ON taught (head, label);";
 
@@ -107,18 +127,26 @@ static const char format_2[] =
 	"CREATE TABLE spans (first INTEGER PRIMARY KEY, last INTEGER);"
 	"INSERT INTO spans SELECT 0, NULL FROM counters WHERE name = 'sequence' AND value > 0;"
 
+	/*
+	 * Nothing tells a restored backup of format 1 from its original, so both count as copies.
+	 */
+	"INSERT INTO counters SELECT 'file', -1 FROM spans;"
+
 	/* The default matches no decoders, so every earlier failure is tried again. */
 	"ALTER TABLE contents ADD COLUMN error_codecs INTEGER NOT NULL DEFAULT 0;"
 
 	"ALTER TABLE contents ADD COLUMN fingerprint INTEGER NOT NULL DEFAULT 0;"
 
-	"CREATE TABLE forgotten (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, path_since INTEGER);"
+	"CREATE TABLE forgotten (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, path_since "
+	"INTEGER);"
 
 	/* Copies need an agreement of 0.99 for another model, unless the design was given one. */
 	"UPDATE suitabilities SET good = 0 WHERE agreement < 0.99 AND design IN"
-	" (SELECT id FROM designs JOIN suitabilities own ON own.design = id WHERE bar = own.agreement - 0.02)"
+	" (SELECT id FROM designs JOIN suitabilities own ON own.design = id WHERE bar = "
+	"own.agreement - 0.02)"
 	" AND agreement - 0.02 != (SELECT bar FROM designs WHERE id = design);"
-	"UPDATE designs SET bar = 0.99 WHERE bar IN (SELECT agreement - 0.02 FROM suitabilities WHERE design = id);";
+	"UPDATE designs SET bar = 0.99 WHERE bar IN (SELECT agreement - 0.02 FROM suitabilities "
+	"WHERE design = id);";
 
 /*
  * Entry N turns format N into N + 1. A new catalog goes through all of them, so it cannot differ

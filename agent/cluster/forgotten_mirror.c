@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "catalog/cursors.h"
 #include "catalog/forgotten.h"
+#include "catalog/maintenance/maintenance.h"
 #include "catalog/properties.h"
 #include "cluster/nats/keys.h"
 #include "rpc/crypto/cipher.h"

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define ACL "system.posix_acl_access"
 
@@ -46,6 +47,33 @@ static bool copy_identity(int fd, const char *from, const struct stat *info)
 	return copy_attribute(fd, from, ACL) && !fchmod(fd, info->st_mode & ALLPERMS);
 }
 
+/*
+ * As stat(), but without the permissions of those who can reach @sidecar and not @photo. A link may
+ * lead to a photo in a folder that they cannot enter.
+ */
+static int stat_reachable(const char *photo, const char *sidecar, struct stat *info)
+{
+	char folder[PATH_MAX], place[PATH_MAX], parent[PATH_MAX];
+	struct stat passed;
+
+	text_copy(parent, sidecar);
+	path_to_parent(parent);
+	if (stat(photo, info) || !realpath(photo, folder) ||
+	    (!realpath(sidecar, place) && !realpath(parent, place)))
+		return -1;
+	while (path_to_parent(folder) && !path_within(place, folder)) {
+		if (stat(folder, &passed))
+			return -1;
+		if (passed.st_mode & S_IXOTH)
+			continue;
+		info->st_mode &= ~S_IRWXO;
+		if (!(passed.st_mode & S_IXGRP) || passed.st_gid != info->st_gid ||
+		    getxattr(folder, ACL, NULL, 0) > 0)
+			info->st_mode &= ~S_IRWXG;
+	}
+	return 0;
+}
+
 /* Filesystems without owners or modes refuse these calls, and have nothing to keep private. */
 static void copy_access(int fd, const char *photo, const struct stat *info)
 {
@@ -65,7 +93,7 @@ int sidecar_file_create(const char *path, const char *photo, struct slice text, 
 	struct stat info;
 	int ret;
 
-	if (stat(photo, &info))
+	if (stat_reachable(photo, path, &info))
 		return error_errno(err, "%s", photo);
 	ret = draft_open_private(&draft, path, err);
 	if (ret)
@@ -84,7 +112,7 @@ bool sidecar_file_has_more_readers(const char *path, const char *photo)
 	struct stat own, wanted;
 	bool group_reads;
 
-	if (stat(path, &own) || stat(photo, &wanted))
+	if (stat(path, &own) || stat_reachable(photo, path, &wanted))
 		return true;
 	if (wanted.st_mode & S_IROTH)
 		return false;
@@ -100,7 +128,7 @@ int sidecar_file_restrict(const char *path, const char *photo, struct error *err
 	struct stat wanted;
 	int fd;
 
-	if (stat(photo, &wanted))
+	if (stat_reachable(photo, path, &wanted))
 		return error_errno(err, "%s", photo);
 	/* An ACL says that somebody chose who may read it. */
 	if (!sidecar_file_has_more_readers(path, photo) || getxattr(path, ACL, NULL, 0) > 0)

@@ -23,8 +23,8 @@ int sidecar_file_rewrite(const char *path, struct slice old, struct slice text, 
 int sidecar_file_recover(const char *path, struct error *err);
 
 /*
- * Whether somebody may be able to read @path but not @photo, going by their owners, modes and ACLs.
- * It is also true if that cannot be told.
+ * Whether somebody may be able to read @path but not @photo, going by their owners, modes and ACLs
+ * and the folders that lead only to @photo. It is also true if that cannot be told.
  */
 bool sidecar_file_has_more_readers(const char *path, const char *photo);
 

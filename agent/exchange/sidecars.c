@@ -36,6 +36,7 @@ struct member {
 	} uses[SIDECAR_NAMES];
 	size_t use_count;
 	struct sidecar *own, *shared; /* the first with and without its extension, or NULL */
+	const struct sidecar *refused; /* the one that its labels were kept out of, or NULL */
 };
 
 /* The photos whose names differ only in their extensions, and all of their sidecars. */
@@ -70,14 +71,19 @@ static bool is_raw(const char *photo)
 		path_extension(photo), FNM_EXTMATCH | FNM_CASEFOLD);
 }
 
-/* a.jpg.xmp is the sidecar of a.jpg, if there is one, and not that of a.jpg.png. */
+bool sidecar_name_is_ambiguous(char other[PATH_MAX], const char *photo)
+{
+	snprintf(other, PATH_MAX, "%.*s", (int)stem_length(photo), photo);
+	return *path_extension(other);
+}
+
 static bool has_short_name(const char *photo)
 {
-	char stem[PATH_MAX];
+	char other[PATH_MAX];
 	struct stat info;
 
-	snprintf(stem, sizeof(stem), "%.*s", (int)stem_length(photo), photo);
-	return !*path_extension(stem) || stat(stem, &info) || !S_ISREG(info.st_mode);
+	return !sidecar_name_is_ambiguous(other, photo) || stat(other, &info) ||
+		!S_ISREG(info.st_mode);
 }
 
 static int load_sidecar(struct sidecar *sidecar, bool dry_run, struct error *err)
@@ -171,10 +177,10 @@ static int read_photo(struct member *member, struct error *err)
 		ret = keywords_add(&member->inside, FIELD_OTHER_FLAT, embedded.keywords.words[i],
 				   SOURCE_NONE, err);
 	if (ret)
-		error_prefix(
-			err,
-			"a sidecar would hide the keywords inside %s, whose metadata cannot be read",
-			path);
+		error_prefix(err,
+			     "a sidecar would hide the keywords inside %s, whose metadata cannot "
+			     "be read",
+			     path);
 out:
 	embedded_release(&embedded);
 	return ret;
@@ -241,25 +247,37 @@ static int load_group(struct group *group, struct error *err)
 }
 
 /*
- * Whether @sidecar is another photo's too, and would show this one's keywords to people who may not
- * read it. NULL stands for a new photo.xmp. That, or one of ours, gets the permissions of its most
- * private photo, which is enough unless each of two photos has readers that the other lacks.
+ * Whether @sidecar would show this photo's keywords to people who may not read the photo. NULL
+ * stands for a new photo.xmp. That, or one of ours, gets the permissions of its most private photo,
+ * which is enough unless each of two photos has readers that the other lacks.
  */
 static bool would_expose(const struct group *group, const struct member *member,
 			 const struct sidecar *sidecar)
 {
 	const char *photo = member->photo->path;
 
+	if (sidecar && sidecar->exists && !sidecar->is_ours)
+		return sidecar_file_has_more_readers(sidecar->path, photo);
 	for (const struct member *other = group->members;
 	     other < group->members + group->member_count; other++) {
 		if (other == member || (sidecar && !uses(other, sidecar)))
 			continue;
 		if (sidecar && !sidecar->is_ours)
-			return sidecar_file_has_more_readers(sidecar->path, photo);
+			return true;
 		if (sidecar_file_has_more_readers(other->photo->path, photo) &&
 		    sidecar_file_has_more_readers(photo, other->photo->path))
 			return true;
 	}
+	return false;
+}
+
+/* Whether its photo.xmp is also another photo's, and is closed to some of this one's readers. */
+static bool shares_private_sidecar(const struct group *group, const struct member *member)
+{
+	for (size_t i = 0; member->shared && i < group->member_count; i++)
+		if (&group->members[i] != member && uses(&group->members[i], member->shared))
+			return sidecar_file_has_more_readers(member->photo->path,
+							     member->shared->path);
 	return false;
 }
 
@@ -283,11 +301,14 @@ static int target_named(struct group *group, struct member *member, bool with_ex
 	else if (!has_short_name(photo) || would_expose(group, member, member->shared))
 		with_extension = true;
 	sidecar = with_extension ? member->own : member->shared;
-	if (sidecar && would_expose(group, member, sidecar))
-		return error_set(
-			err, -EACCES,
-			"left %s alone: it is another photo's too, and has more readers than %s",
-			sidecar->path, photo);
+	if (sidecar && would_expose(group, member, sidecar)) {
+		/* It is still edited, to take out any keywords that an earlier export wrote. */
+		member->refused = sidecar;
+		sidecar->is_target = true;
+		if (member->shared && !would_expose(group, member, member->shared))
+			set_target(member, member->shared);
+		return 0;
+	}
 	if (sidecar) {
 		set_target(member, sidecar);
 		return 0;
@@ -332,6 +353,8 @@ static int choose_targets(struct group *group, struct member *member, bool group
 			found = true;
 		}
 	}
+	if (found && member->own && member->own->is_ours && shares_private_sidecar(group, member))
+		set_target(member, member->own);
 	if (naming != SIDECAR_AUTO && member->photo->labels.count)
 		return target_named(group, member, naming == SIDECAR_WITH_EXTENSION, err);
 	if (found)
@@ -376,16 +399,26 @@ static int add_spared(struct word_list *labels, const struct group *group,
 	return ret;
 }
 
-/* Add the user's keywords that @member has elsewhere than in @target. */
-static int add_outside(struct keywords *outside, const struct member *member,
-		       const struct sidecar *target, struct error *err)
+/*
+ * Add the user's keywords that @member has elsewhere than in @target. Those of its other targets
+ * that fewer people may read go to @withheld.
+ */
+static int add_outside(struct keywords *outside, struct keywords *withheld,
+		       const struct member *member, const struct sidecar *target, struct error *err)
 {
+	const char *like_target =
+		target->exists && !target->is_ours ? target->path : member->photo->path;
 	int ret = keywords_add_originals(outside, &member->inside, SOURCE_NONE, err);
 
-	for (size_t i = 0; !ret && i < member->use_count; i++)
-		if (member->uses[i].sidecar != target)
-			ret = keywords_add_originals(
-				outside, &member->uses[i].sidecar->xmp.keywords, SOURCE_NONE, err);
+	for (size_t i = 0; !ret && i < member->use_count; i++) {
+		const struct sidecar *other = member->uses[i].sidecar;
+		bool too_private = member->uses[i].is_target &&
+			sidecar_file_has_more_readers(like_target, other->path);
+
+		if (other != target)
+			ret = keywords_add_originals(too_private ? withheld : outside,
+						     &other->xmp.keywords, SOURCE_NONE, err);
+	}
 	return ret;
 }
 
@@ -434,9 +467,9 @@ static int edit_sidecar(struct bytes *text, struct word_list *labels, const stru
 		if (targets(member, sidecar)) {
 			ret = add_labels(labels, group, member, sidecar, err);
 			if (!ret)
-				ret = add_outside(&outside, member, sidecar, err);
+				ret = add_outside(&outside, &withheld, member, sidecar, err);
 		} else if (would_expose(group, member, sidecar)) {
-			ret = add_outside(&withheld, member, sidecar, err);
+			ret = add_outside(&withheld, &withheld, member, sidecar, err);
 		}
 		for (size_t i = first; !ret && i < outside.count; i++)
 			ret = keyword_origins_add(&origins, member->photo->path, &outside.items[i],
@@ -534,6 +567,13 @@ static int write_group(struct group *group, struct error *err)
 	for (struct sidecar *sidecar = group->sidecars; !ret && sidecar < end; sidecar++)
 		if (!sidecar->is_target)
 			ret = remove_sidecar(group->options, sidecar->path, err);
+	for (size_t i = 0; !ret && i < group->member_count; i++)
+		if (group->members[i].refused)
+			ret = error_set(err, -EACCES,
+					"wrote no labels to %s, which more people may read than "
+					"%s: give it the photo's owner and permissions",
+					group->members[i].refused->path,
+					group->members[i].photo->path);
 	return ret;
 }
 

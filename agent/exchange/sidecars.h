@@ -13,6 +13,12 @@
 /* The names that a photo's sidecars may have: two with its extension, then two without. */
 int sidecar_name(char sidecar[PATH_MAX], const char *photo, int choice, struct error *err);
 
+/*
+ * Whether @photo without its extension is a name that another photo could have, which goes in
+ * @other. If a.jpg exists, then a.jpg.xmp is its sidecar, and not that of a.jpg.png.
+ */
+bool sidecar_name_is_ambiguous(char other[PATH_MAX], const char *photo);
+
 enum sidecar_naming {
 	SIDECAR_AUTO,
 	SIDECAR_WITH_EXTENSION,

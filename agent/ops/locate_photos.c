@@ -313,8 +313,13 @@ static int file_by_sidecar(void *context, const struct row *row, struct error *e
 	size_t first = gathering->label_list->count;
 	struct xmp sidecars[SIDECAR_NAMES] = { 0 };
 	const char *photo = row->photo->path;
-	int ret = 0, names = *path_extension(photo) ? SIDECAR_NAMES : SIDECAR_NAMES / 2;
 	struct word_list prefixes = { 0 };
+	int ret = 0, names = SIDECAR_NAMES;
+	char other[PATH_MAX];
+
+	if (!*path_extension(photo) ||
+	    (sidecar_name_is_ambiguous(other, photo) && !examine(gathering->ctx, other)))
+		names = SIDECAR_NAMES / 2;
 
 	pthread_mutex_lock(&xmp_lock);
 	for (int i = 0; !ret && i < names; i++) {

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.agents import Agent, wait_for
 from support.catalogs import KEPT, assert_whole
 from support.models import resnet_tensors, write_model
 from support.pictures import write, write_library, write_photo
@@ -150,6 +151,13 @@ def test_check_finds_damaged_features_and_has_them_computed_again(kind, ndpipe, 
     assert ndpipe("label", library).stats["computed"] == lost
     assert ndpipe("check").rows[0]["ok"]
     assert all((sound[path] == row).all() for path, row in ndpipe.features().items())
+
+
+def test_a_missing_file_of_features_is_called_missing(ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    with Agent(ndpipe, library) as agent:
+        (ndpipe.state / "features").rename(tmp_path / "away")
+        wait_for(lambda: ".seg is missing" in agent.log.read_text())
 
 
 def test_check_reports_a_damaged_database(ndpipe, library):
@@ -364,6 +372,15 @@ def test_a_lost_database_is_not_taken_for_a_new_catalog(lose, ndpipe, library):
     for arguments in (("check",), ("gc",), ("label", library)):
         assert "missing or empty" in ndpipe(*arguments, code=1).err
     assert list(ndpipe.state.glob("features/*"))
+
+
+def test_nor_is_one_that_was_deleted_under_an_agent(ndpipe, library, tmp_path):
+    (tmp_path / "empty").mkdir()
+    with Agent(ndpipe, tmp_path / "empty"):
+        (ndpipe.state / "catalog.db").unlink()
+        for arguments in (("status",), ("label", library)):
+            assert "has it open: stop that" in ndpipe(*arguments, code=1).err
+        assert not (ndpipe.state / "catalog.db").exists()
 
 
 def test_something_that_is_there_is_never_reported_deleted(ndpipe, library):

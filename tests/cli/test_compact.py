@@ -214,7 +214,7 @@ def test_verdicts_of_format_1_are_held_to_099(bar, agreement, good, tmp_path):
         db.execute("UPDATE suitabilities SET agreement = 0.987")
         db.execute("UPDATE designs SET bar = ?", [bar or 0.987 - 0.02])
         db.execute("INSERT INTO suitabilities VALUES (1, zeroblob(32), 32, ?, 1)", [agreement])
-    Ndpipe(state)("check")
+    Ndpipe(state)("model", "rollback", 1)
     with closing(sqlite3.connect(state / "catalog.db")) as db:
         assert db.execute("SELECT bar FROM designs").fetchall() == [(bar or 0.99,)]
         verdicts = dict(db.execute("SELECT agreement, good FROM suitabilities"))

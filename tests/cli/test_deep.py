@@ -128,11 +128,13 @@ def test_a_killed_training_resumes_and_ends_the_same(ndpipe, tmp_path):
     command = (*DEEP, "--steps", 300, "--checkpoint-every", 10, "--force")
     whole = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "whole"))
     whole(*command)
-    with ndpipe.start(*command) as process:
+    (ndpipe.state / "catalog.db").chmod(0o640)
+    with ndpipe.start(*command, umask=0) as process:
         while not any(ndpipe.state.rglob("*+checkpoint")):
             assert process.poll() is None
             time.sleep(0.001)
         process.kill()
+    assert next(ndpipe.state.rglob("*+checkpoint")).stat().st_mode & 0o777 == 0o640
     other, damaged = (Ndpipe(shutil.copytree(ndpipe.state, tmp_path / name)) for name in "ab")
 
     assert 0 < ndpipe(*command).stats["resumed_steps"] < 300

@@ -31,7 +31,7 @@ def stored_format(ndpipe):
 
 def test_a_migrated_catalog_has_the_tables_of_a_new_one(old, ndpipe, library):
     ndpipe("label", library)
-    old("status")
+    old("gc")
     tables = "SELECT name, sql FROM sqlite_schema ORDER BY name"
     assert query(old, tables) == query(ndpipe, tables)
     assert stored_format(old) == stored_format(ndpipe) > 1
@@ -42,6 +42,7 @@ def test_a_deep_version_and_copies_open_whole(kept, tmp_path):
     ndpipe = Ndpipe(shutil.copytree(kept / "state", tmp_path / "state"), kept / "model")
     copies = read_copies(ndpipe.state)
     assert_whole(ndpipe, kept)
+    ndpipe("model", "rollback", ndpipe("model", "history").rows[-1]["version"])
     assert stored_format(ndpipe) == ndpipe.status()["format"] > 1
     assert ndpipe("model", "history").rows[-1]["split"] == "layer3.0"
     assert ndpipe("check").rows[0]["copies"] == 15
@@ -63,13 +64,30 @@ def test_its_cursors_still_hold(old):
     old("export", "--labels", "--since", cursor + 1, code=1)
 
 
-@pytest.mark.parametrize("is_backup", [False, True])
-def test_ids_go_on_from_where_they_were_unless_it_is_a_backup(is_backup, old, tiny, library):
-    ((last,),) = query(old, "SELECT seq FROM sqlite_sequence WHERE name = 'photos'")
-    if not is_backup:
+@pytest.mark.parametrize("over_the_original", [False, True])
+def test_a_restored_backup_gives_out_no_id_or_cursor_again(over_the_original, old, tiny, library):
+    """The original may have gone on to any of the next ids and cursors."""
+    ((cursor,),) = query(old, "SELECT value FROM counters WHERE name = 'sequence'")
+    if over_the_original:
         (old.state / "lock").touch()
-    (row,) = old("label", library / "0005.jpg", "--model", tiny).rows
-    assert row["id"] > 2**40 if is_backup else row["id"] == last + 1
+    old("status")
+    for row in old("label", library, "--model", tiny).rows:
+        assert row["id"] > 2**40
+    assert "restored" in old("export", "--labels", "--since", cursor + 1, code=1).err
+
+
+def test_reading_a_backup_leaves_it_as_it_is(old, tmp_path):
+    def files():
+        found = (path for path in old.state.rglob("*") if path.is_file() and path.name != "lock")
+        return {path: path.read_bytes() for path in found}
+
+    before = files()
+    assert_whole(old)
+    for arguments in (("status",), ("search", "entity"), ("check",), ("backup", tmp_path / "b")):
+        old(*arguments)
+    assert files() == before
+    old("forget", "/srv/photos/dated.png")
+    assert stored_format(old) > 1
 
 
 def test_one_that_an_older_program_has_open_is_read_but_not_changed(old):
@@ -102,7 +120,7 @@ def migrating(old, *arguments, kept=KEPT / "format-1"):
 
 def test_a_kill_at_each_write_of_the_migration(tmp_path):
     old = Ndpipe(shutil.copytree(KEPT / "deep-1/state", tmp_path / "state"))
-    fail_each_call(migrating(old, "status", kept=KEPT / "deep-1"), "kill")
+    fail_each_call(migrating(old, "model", "rollback", 2, kept=KEPT / "deep-1"), "kill")
 
 
 @pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.long)])

@@ -14,7 +14,12 @@ from support.catalogs import KEPT
 from support.pictures import write_library
 from support.programs import Ndpipe, in_mount_namespace
 
-READS = [("export", "--taught"), ("search", "ours", "--min-score", 0), ("export", "--labels")]
+READS = [
+    ("export", "--taught"),
+    ("search", "ours", "--min-score", 0),
+    ("export", "--labels"),
+    ("forget", "--dry-run", "/"),
+]
 GROUP = 4242
 
 

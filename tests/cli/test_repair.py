@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 from support.catalogs import KEPT
 from support.copies import design_and_build
+from support.models import resnet_tensors, write_model
 from support.pictures import write_library
 from support.programs import Ndpipe
 
@@ -205,6 +206,19 @@ def test_a_models_own_labels_are_made_again_from_the_features(tree, sound, tmp_p
     assert base_labels(ndpipe) == base_labels(sound)
 
 
+@pytest.mark.parametrize("config", [{}, {"problem_type": "multi_label_classification"}], ids=len)
+def test_features_and_labels_outlive_the_list_of_heads(config, ndpipe, library, tmp_path):
+    ndpipe.model = write_model(tmp_path / "model", resnet_tensors(classes=20), **config)
+    ndpipe("label", library)
+    page = next(page for page, kind in pages_of(ndpipe).items() if kind[0] == "heads")
+    repaired = damage(ndpipe, tmp_path / "damaged", page)
+    assert repaired("repair").rows[0]["damaged_tables"] == ["heads"]
+    for table in ("heads", "features"):
+        assert query(repaired, f"SELECT * FROM {table}") == query(ndpipe, f"SELECT * FROM {table}")
+    assert repaired("search", "--like", library / "0000.jpg").paths
+    assert repaired("label", library).stats["computed"] == 0
+
+
 def test_labels_of_earlier_edits_are_not_counted_as_lost(ndpipe, tmp_path):
     (photo,) = write_library(tmp_path / "photos", 1)
     ndpipe("teach", "ours", photo)
@@ -272,3 +286,19 @@ def test_a_catalog_in_an_existing_folder_is_private(ndpipe, library):
     ndpipe.state.mkdir(0o755, parents=True)
     ndpipe("label", library)
     assert open_to_others(ndpipe.state) == []
+
+
+@pytest.mark.parametrize(("mode", "umask"), [(0o600, "000"), (0o640, "077")])
+def test_new_files_get_the_permissions_of_the_database(mode, umask, ndpipe, library):
+    wrapper = ["sh", "-c", f'umask {umask}; exec "$@"', "sh"]
+    ndpipe("model", "use", ndpipe.model)
+    ndpipe.state.chmod(0o755)
+    (ndpipe.state / "catalog.db").chmod(mode)
+    ndpipe("label", library, wrapper=wrapper)
+    ndpipe("compact", "design", library, "--sample", 6, wrapper=wrapper)
+    ndpipe("compact", "build", library, wrapper=wrapper)
+    made = [path for path in ndpipe.state.rglob("*") if path.name != "lock"]
+    assert {path.suffix for path in made} == {"", ".db", ".seg", ".pack", ".svg"}
+    for path in made:
+        entered = (mode & 0o444) >> 2 if path.is_dir() else 0
+        assert stat.S_IMODE(path.stat().st_mode) == mode | entered, path

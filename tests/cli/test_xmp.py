@@ -568,6 +568,55 @@ def test_a_private_photo_stays_out_of_a_shared_sidecar(case, ndpipe, photo, sibl
     assert taught_from_sidecars(ndpipe, photo.parent) == EACH_ITS_OWN
 
 
+@pytest.mark.parametrize("exported_before", [False, True])
+@pytest.mark.parametrize("name", ["a.xmp", "a.jpg.xmp"])
+def test_a_private_photo_stays_out_of_its_open_sidecar(name, exported_before, ndpipe, photo):
+    theirs, own = make(photo.with_name(name), ["mine"]), photo.with_name("a.jpg.xmp")
+    theirs.chmod(0o644)
+    edit(photo, "-XMP-dc:Subject=inside")
+    if exported_before:
+        photo.chmod(0o644)
+        ndpipe("export", "--xmp")
+        assert "tabby" in theirs.read_text() and "inside" in theirs.read_text()
+    photo.chmod(0o600)
+    done = ndpipe("export", "--xmp", code=3 if theirs == own else 0)
+    assert "tabby" not in theirs.read_text() and "inside" not in theirs.read_text()
+    assert (read(theirs)[0][0], theirs.stat().st_mode & 0o777) == (["mine"], 0o644)
+    if theirs == own:
+        assert "give it the photo's owner and permissions" in done.err
+        theirs.chmod(0o600)
+        ndpipe("export", "--xmp")
+    assert "tabby" in own.read_text() and own.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_into_a_closed_folder_gets_a_private_sidecar(ndpipe, photo, tmp_path):
+    hidden, link = write_photo(tmp_path / "vault/b.jpg", 1), photo.with_name("link.jpg")
+    hidden.chmod(0o644)
+    hidden.parent.chmod(0o700)
+    link.symlink_to(hidden)
+    ndpipe("label", link)
+    ndpipe("export", "--xmp")
+    assert link.with_name("link.jpg.xmp").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_photo_keeps_its_own_sidecar_beside_a_private_shared_one(ndpipe, photo, sidecar):
+    photo.chmod(0o644)
+    raw, shared = write_photo(photo.with_name("a.NEF"), 1), photo.with_name("a.xmp")
+    raw.chmod(0o600)
+    ndpipe("label", raw)
+    ndpipe("export", "--xmp")
+    edit(shared, "-XMP-dc:Subject+=private")
+    shared.chmod(0o600)
+    ndpipe("export", "--xmp")
+    assert read(sidecar)[0] == ours("tabby") and sidecar.stat().st_mode & 0o777 == 0o644
+
+
+def test_a_sidecar_is_not_taught_to_a_photo_with_a_longer_name(ndpipe, photo, sidecar):
+    make(sidecar, ["mine"])
+    write(photo.with_name("a.jpg.png"), encode(picture(1), "PNG"))
+    assert taught_from_sidecars(ndpipe, photo.parent) == [("jpg", "mine")]
+
+
 def test_copies_in_a_shared_sidecar_are_taught_only_to_their_photo(ndpipe, photo, sibling):
     export(ndpipe)
     assert "inside" in read(photo.with_name("a.xmp"))[0][2]

@@ -3,6 +3,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -11,7 +12,7 @@
 #define RECORDS 6
 #define FEATURES 7
 
-static const struct backbone backbone = { .id = 1, .feature_count = FEATURES };
+static const struct segment_id first = { .backbone = 1, .feature_count = FEATURES };
 static char folder[PATH_MAX], path[PATH_MAX];
 
 static void make_features(half features[FEATURES], int64_t index)
@@ -36,7 +37,7 @@ static void write_damaged(const uint8_t *data, size_t size)
 	int fd;
 
 	unlink(path);
-	require(!segment_open(&segment, folder, &backbone, 0, true, &err));
+	require(!segment_open(&segment, folder, &first, true, &err));
 	for (int64_t i = 0; i < RECORDS; i++) {
 		make_features(features, i);
 		require(!segment_write(segment, i, i + 1, features, &err));
@@ -44,7 +45,7 @@ static void write_damaged(const uint8_t *data, size_t size)
 	segment_close(segment);
 
 	fd = open(path, O_RDWR);
-	require(!file_read_at(fd, bytes, segment_size(&backbone, RECORDS), 0));
+	require(!file_read_at(fd, bytes, segment_size(FEATURES, RECORDS), 0));
 	for (size_t i = 2; i < MIN(size, sizeof(bytes)); i++)
 		bytes[i - 2] ^= data[i];
 	require(!file_write_at(fd, bytes, length, 0) && !ftruncate(fd, (off_t)length) &&
@@ -64,10 +65,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!*folder) {
 		scratch_folder(folder);
 		require(!atexit(remove_folder) &&
-			!segment_path(path, folder, backbone.id, 0, &err));
+			!segment_path(path, folder, first.backbone, 0, &err));
 	}
 	write_damaged(data, size);
-	if (segment_open(&segment, folder, &backbone, 0, false, &err))
+	if (segment_open(&segment, folder, &first, false, &err))
 		return 0;
 	for (int64_t step = 0; step < 3 * (int64_t)RECORDS; step++) {
 		int64_t index = step <= RECORDS ? step : step * 5 % RECORDS;

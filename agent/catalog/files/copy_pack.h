@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * One file of compact copies: a header, then records of any size, end to end. A record carries its
- * content's id and a checksum seeded by its design, so one that is damaged, stale or in the wrong place
- * can never pass for a photo's copy. For one thread at a time.
+ * content's id and a checksum seeded by its design, so one that is damaged, stale or in the wrong
+ * place can never pass for a photo's copy. For one thread at a time.
  */
 #pragma once
 
@@ -21,10 +21,7 @@ int pack_path(char path[PATH_MAX], const char *folder, int64_t number, struct er
 /* Whether a file's name is one that pack_path() gives. */
 bool pack_parse_name(const char *name, int64_t *number);
 
-/*
- * Open pack @number in the folder of copies @folder. For writing, the file is made or its header mended
- * as needed. For reading, a missing file is one whose records are all damaged.
- */
+/* Open pack @number in the folder of copies @folder, as record_file_open() does. */
 int pack_open(struct pack **pack, const char *folder, int64_t number,
 	      const struct copy_design *design, bool writable, struct error *err);
 void pack_close(struct pack *pack);
@@ -32,7 +29,10 @@ void pack_close(struct pack *pack);
 /* @pack may be NULL. */
 bool pack_has_number(const struct pack *pack, int64_t number);
 
-/* Add the @size bytes of the copy whose record is at @start to @out. After a failure it has no more. */
+/*
+ * Add the @size bytes of the copy whose record is at @start to @out. After a failure it has no
+ * more.
+ */
 int pack_read(struct pack *pack, int64_t start, int64_t size, int64_t content, struct bytes *out,
 	      struct error *err);
 int pack_write(struct pack *pack, int64_t start, int64_t content, struct slice copy,

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "catalog/files/feature_segment.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,16 +9,13 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "catalog/db.h"
+#include "catalog/files/record_file.h"
 
-#define SEGMENT_VERSION 1
 #define READ_AHEAD_BYTES (256 * KIB)
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the stored formats are little-endian");
-
 struct header {
-	char magic[8];
-	uint32_t version, feature_count;
+	struct record_file_start start;
+	uint32_t feature_count;
 	int64_t number;
 	struct digest key;
 	uint64_t checksum; /* of the above */
@@ -32,13 +28,12 @@ struct record {
 };
 
 struct segment {
-	char path[PATH_MAX];
-	int fd;
+	struct record_file file;
 	int64_t backbone;
 	struct header header; /* as it should be */
 	uint64_t seed;
 	size_t stride;
-	bool writable, header_intact, dirty, new_name;
+	bool writable;
 
 	/* The records from @first that are in @buffer. */
 	int64_t first, count, capacity;
@@ -62,20 +57,14 @@ bool segment_parse_name(const char *name, int64_t *backbone, int64_t *number)
 	return *number < INT32_MAX;
 }
 
-static size_t record_size(const struct backbone *backbone)
+static size_t record_size(size_t feature_count)
 {
-	return ROUND_UP(sizeof(struct record) + backbone->feature_count * sizeof(half),
-			sizeof(uint64_t));
+	return ROUND_UP(sizeof(struct record) + feature_count * sizeof(half), sizeof(uint64_t));
 }
 
-int64_t segment_size(const struct backbone *backbone, int64_t slots)
+int64_t segment_size(size_t feature_count, int64_t slots)
 {
-	return (int64_t)(sizeof(struct header) + slots * record_size(backbone));
-}
-
-static uint64_t header_checksum(const struct header *header)
-{
-	return XXH3_64bits(header, offsetof(struct header, checksum));
+	return (int64_t)(sizeof(struct header) + slots * record_size(feature_count));
 }
 
 static uint64_t record_checksum(const struct segment *segment, const struct record *record)
@@ -84,37 +73,11 @@ static uint64_t record_checksum(const struct segment *segment, const struct reco
 				    segment->seed);
 }
 
-static int open_file(struct segment *segment, struct error *err)
+int segment_open(struct segment **result, const char *folder, const struct segment_id *id,
+		 bool writable, struct error *err)
 {
-	struct header found = { 0 };
-	int ret;
-
-	segment->fd = open(segment->path,
-			   O_CLOEXEC | (segment->writable ? O_RDWR | O_CREAT : O_RDONLY), 0666);
-	if (segment->fd < 0)
-		return errno == ENOENT && !segment->writable ?
-			0 :
-			error_errno(err, "%s", segment->path);
-
-	file_read_at(segment->fd, &found, sizeof(found), 0);
-	segment->header_intact = !memcmp(&found, &segment->header, sizeof(found));
-	if (found.version > SEGMENT_VERSION && found.checksum == header_checksum(&found))
-		return error_set(err, -ENOTSUP,
-				 "%s has format %u, newer than this program's %d: upgrade NDPipe",
-				 segment->path, found.version, SEGMENT_VERSION);
-	if (segment->header_intact || !segment->writable)
-		return 0;
-	file_inherit_owner(segment->path);
-	segment->dirty = true;
-	segment->new_name = true;
-	ret = file_write_at(segment->fd, &segment->header, sizeof(segment->header), 0);
-	return ret ? error_code(err, ret, "cannot write %s", segment->path) : 0;
-}
-
-int segment_open(struct segment **result, const char *folder, const struct backbone *backbone,
-		 int64_t number, bool writable, struct error *err)
-{
-	size_t stride = record_size(backbone), capacity = DIV_ROUND_UP(READ_AHEAD_BYTES, stride);
+	size_t stride = record_size(id->feature_count);
+	size_t capacity = DIV_ROUND_UP(READ_AHEAD_BYTES, stride);
 	struct segment *segment = malloc(sizeof(*segment) + capacity * stride);
 	int ret;
 
@@ -122,24 +85,21 @@ int segment_open(struct segment **result, const char *folder, const struct backb
 	if (!segment)
 		return error_memory(err);
 	*segment = (struct segment){
-		.fd = -1,
-		.backbone = backbone->id,
-		.header = { "NDPFEAT", SEGMENT_VERSION, backbone->feature_count, number,
-			    backbone->key },
+		.file.fd = -1,
+		.backbone = id->backbone,
+		.header.start = { .magic = "NDPFEAT", .version = RECORD_FILE_VERSION },
+		.header.feature_count = id->feature_count,
+		.header.number = id->number,
+		.header.key = id->key,
 		.stride = stride,
 		.writable = writable,
 		.capacity = (int64_t)capacity,
 	};
-	segment->header.checksum = header_checksum(&segment->header);
-	memcpy(&segment->seed, backbone->key.bytes, sizeof(segment->seed));
-
-	ret = segment_path(segment->path, folder, backbone->id, number, err);
-	if (!ret && writable && access(folder, F_OK)) {
-		ret = catalog_make_subfolder(folder, err);
-		file_inherit_owner(folder);
-	}
+	memcpy(&segment->seed, id->key.bytes, sizeof(segment->seed));
+	ret = segment_path(segment->file.path, folder, id->backbone, id->number, err);
 	if (!ret)
-		ret = open_file(segment, err);
+		ret = record_file_open(&segment->file, &segment->header, sizeof(segment->header),
+				       writable, err);
 	if (ret)
 		segment_close(segment);
 	else
@@ -149,8 +109,8 @@ int segment_open(struct segment **result, const char *folder, const struct backb
 
 void segment_close(struct segment *segment)
 {
-	if (segment && segment->fd >= 0)
-		close(segment->fd);
+	if (segment)
+		record_file_close(&segment->file);
 	free(segment);
 }
 
@@ -162,26 +122,21 @@ bool segment_serves(const struct segment *segment, int64_t backbone, int64_t num
 
 bool segment_header_intact(const struct segment *segment)
 {
-	return segment->header_intact || segment->fd < 0;
-}
-
-static off_t record_offset(const struct segment *segment, int64_t index)
-{
-	return (off_t)(sizeof(struct header) + index * segment->stride);
+	return !segment->file.header_damaged;
 }
 
 /* A record on a bad sector, or past the end of the file, just does not arrive. */
 static void fill_buffer(struct segment *segment, int64_t index)
 {
 	size_t ahead = index == segment->first + segment->count ? segment->capacity : 1;
-	ssize_t got = pread(segment->fd, segment->buffer, ahead * segment->stride,
-			    record_offset(segment, index));
+	off_t offset = segment_size(segment->header.feature_count, index);
+	int fd = segment->file.fd;
+	ssize_t got = pread(fd, segment->buffer, ahead * segment->stride, offset);
 
 	segment->first = index;
 	segment->count = MAX(got, 0) / (ssize_t)segment->stride;
 	if (!segment->count)
-		segment->count = !file_read_at(segment->fd, segment->buffer, segment->stride,
-					       record_offset(segment, index));
+		segment->count = !file_read_at(fd, segment->buffer, segment->stride, offset);
 }
 
 int segment_read(struct segment *segment, int64_t index, int64_t content, const half **features,
@@ -189,6 +144,10 @@ int segment_read(struct segment *segment, int64_t index, int64_t content, const 
 {
 	const struct record *record;
 
+	if (segment->file.fd < 0)
+		return error_set(err, ERROR_DAMAGED_FEATURES,
+				 "%s is missing: put it back, or run 'ndpipe check'",
+				 segment->file.path);
 	if (index < segment->first || index >= segment->first + segment->count)
 		fill_buffer(segment, index);
 	record = (const struct record *)((char *)segment->buffer +
@@ -197,7 +156,7 @@ int segment_read(struct segment *segment, int64_t index, int64_t content, const 
 	    record->checksum != record_checksum(segment, record))
 		return error_set(err, ERROR_DAMAGED_FEATURES,
 				 "%s: record %" PRId64 " is damaged (run 'ndpipe check')",
-				 segment->path, index);
+				 segment->file.path, index);
 	*features = record->features;
 	return 0;
 }
@@ -206,30 +165,17 @@ int segment_write(struct segment *segment, int64_t index, int64_t content, const
 		  struct error *err)
 {
 	struct record *record = memset(segment->buffer, 0, segment->stride);
-	int ret;
+	size_t feature_count = segment->header.feature_count;
 
 	segment->count = 0;
 	record->content = content;
-	memcpy(record->features, features, segment->header.feature_count * sizeof(half));
+	memcpy(record->features, features, feature_count * sizeof(half));
 	record->checksum = record_checksum(segment, record);
-
-	/* Whoever made the file may have died before its name was durable. */
-	segment->new_name |= !index;
-	segment->dirty = true;
-	ret = file_write_at(segment->fd, record, segment->stride, record_offset(segment, index));
-	return ret ? error_code(err, ret, "cannot write %s", segment->path) : 0;
+	return record_file_write(&segment->file, record, segment->stride,
+				 segment_size(feature_count, index), err);
 }
 
 int segment_sync(struct segment *segment, struct error *err)
 {
-	int ret;
-
-	if (!segment || !segment->dirty)
-		return 0;
-	ret = file_sync_stored(segment->fd, segment->path, segment->new_name, err);
-	if (!ret) {
-		segment->dirty = false;
-		segment->new_name = false;
-	}
-	return ret;
+	return segment ? record_file_sync(&segment->file, err) : 0;
 }

@@ -6,13 +6,21 @@
  */
 #pragma once
 
-#include "catalog/backbones.h"
+#include "base/digest.h"
+#include "base/path.h"
 #include "kernels/shapes.h"
 
 #define SEGMENT_SLOTS 65536
 #define ERROR_DAMAGED_FEATURES (-EBADMSG)
 
 struct segment;
+
+/* Which segment of which backbone. */
+struct segment_id {
+	int64_t backbone, number;
+	struct digest key;
+	size_t feature_count;
+};
 
 int segment_path(char path[PATH_MAX], const char *folder, int64_t backbone, int64_t number,
 		 struct error *err);
@@ -21,14 +29,11 @@ int segment_path(char path[PATH_MAX], const char *folder, int64_t backbone, int6
 bool segment_parse_name(const char *name, int64_t *backbone, int64_t *number);
 
 /* The size of a file of @slots records. */
-int64_t segment_size(const struct backbone *backbone, int64_t slots);
+int64_t segment_size(size_t feature_count, int64_t slots);
 
-/*
- * Open segment @number in the folder of features @folder. For writing, the file is made or its
- * header mended as needed. For reading, a missing file is one whose records are all damaged.
- */
-int segment_open(struct segment **segment, const char *folder, const struct backbone *backbone,
-		 int64_t number, bool writable, struct error *err);
+/* Open a segment in the folder of features @folder, as record_file_open() does. */
+int segment_open(struct segment **segment, const char *folder, const struct segment_id *id,
+		 bool writable, struct error *err);
 void segment_close(struct segment *segment);
 
 bool segment_serves(const struct segment *segment, int64_t backbone, int64_t number, bool writable);

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
 #include <fts.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "catalog/maintenance/maintenance.h"
-#include "catalog/maintenance/check.h"
 #include "catalog/connection.h"
+#include "catalog/copies.h"
 #include "catalog/cursors.h"
 #include "catalog/db.h"
+#include "catalog/features.h"
 #include "catalog/files/copy_pack.h"
-#include "catalog/files/feature_segment.h"
+#include "catalog/files/record_file.h"
+#include "catalog/maintenance/check.h"
+#include "catalog/maintenance/maintenance.h"
 
 /* For its owner alone, whatever the folder that it goes to allows. */
 #define FILE_MODE 0600
@@ -67,85 +68,70 @@ static int flush_to_disk(int fd)
 	return 0;
 }
 
-static int copy_bytes(int to, int from, off_t size)
+/* Only the @committed bytes, which the snapshot names. A file that is short is copied as it is. */
+static int copy_file(const char *to_folder, const char *from_folder, const char *name,
+		     size_t committed, struct error *err)
 {
-	char chunk[64 * KIB];
-	int ret = 0;
-
-	for (off_t at = 0; !ret && at < size; at += sizeof(chunk)) {
-		size_t length = MIN(sizeof(chunk), (size_t)(size - at));
-
-		ret = file_read_at(from, chunk, length, at) ?: file_write_at(to, chunk, length, at);
-	}
-	return ret ?: flush_to_disk(to);
-}
-
-/* Only the @known bytes, that the snapshot names. A file that is missing or short is copied as it is. */
-static int copy_file(const char *to_path, const char *from_path, int64_t known, struct error *err)
-{
+	char to_path[PATH_MAX], from_path[PATH_MAX], chunk[64 * KIB];
+	int from, to, ret;
 	size_t size = 0;
-	int from = file_open_regular(from_path, &size, err), to, ret;
 
+	ret = path_format(to_path, err, "%s/%s", to_folder, name);
+	if (ret)
+		return ret;
+	ret = path_format(from_path, err, "%s/%s", from_folder, name);
+	if (ret)
+		return ret;
+	from = file_open_regular(from_path, &size, err);
 	if (from < 0)
-		return from == -ENOENT ? 0 : from;
+		return from;
+	size = MIN(size, committed);
 	to = open(to_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-	ret = to < 0 ? negative_errno() : copy_bytes(to, from, MIN((off_t)size, known));
+	if (to < 0)
+		ret = negative_errno();
+	for (size_t at = 0; !ret && at < size; at += sizeof(chunk)) {
+		size_t length = MIN(sizeof(chunk), size - at);
+
+		ret = file_read_at(from, chunk, length, (off_t)at);
+		if (!ret)
+			ret = file_write_at(to, chunk, length, (off_t)at);
+	}
+	if (!ret)
+		ret = flush_to_disk(to);
 	if (to >= 0)
 		close(to);
 	close(from);
 	return ret ? error_code(err, ret, "cannot copy %s to %s", from_path, to_path) : 0;
 }
 
-static int copy_segment(const char *to_folder, const char *from_folder,
-			const struct backbone *backbone, int64_t number, struct error *err)
+static int copy_subfolder(struct catalog *catalog, const char *folder, const char *name,
+			  record_file_sizer *sizer, struct error *err)
 {
-	int64_t slots = MIN(backbone->slots - number * SEGMENT_SLOTS, SEGMENT_SLOTS);
 	char to[PATH_MAX], from[PATH_MAX];
-
-	return segment_path(to, to_folder, backbone->id, number, err)	   ?:
-		segment_path(from, from_folder, backbone->id, number, err) ?:
-		copy_file(to, from, segment_size(backbone, slots), err);
-}
-
-static int copy_packs(struct catalog *catalog, const char *folder, struct error *err)
-{
-	char to_folder[PATH_MAX], from_folder[PATH_MAX], to[PATH_MAX], from[PATH_MAX];
-	int64_t *packs = NULL, size = 0;
-	size_t count = 0;
-	int ret = path_format(to_folder, err, "%s/" COPIES_FOLDER, folder)	    ?:
-		path_format(from_folder, err, "%s/" COPIES_FOLDER, catalog->folder) ?:
-		db_numbers(catalog, &packs, &count, err, "SELECT id FROM packs");
-
-	if (!ret && count)
-		ret = file_make_folders(to_folder, FOLDER_MODE, err);
-	for (size_t i = 0; !ret && i < count; i++) {
-		ret = pack_path(to, to_folder, packs[i], err)	    ?:
-			pack_path(from, from_folder, packs[i], err) ?:
-			db_number(catalog, &size, err, "SELECT size FROM packs WHERE id = ?",
-				  DB_INT(packs[i]));
-		ret = ret ?: copy_file(to, from, size, err);
-	}
-	free(packs);
-	return ret || !count ? ret : file_sync_folder(to_folder, err);
-}
-
-static int copy_features(struct catalog *catalog, const char *folder, struct error *err)
-{
-	struct backbone *backbones = NULL;
-	char to[PATH_MAX], from[PATH_MAX];
-	size_t count = 0;
+	struct word_list files = { 0 };
+	int64_t size;
 	int ret;
 
-	ret = path_format(to, err, "%s/" FEATURES_FOLDER, folder)	       ?:
-		path_format(from, err, "%s/" FEATURES_FOLDER, catalog->folder) ?:
-		file_make_folders(to, FOLDER_MODE, err)			       ?:
-		backbones_list(catalog, &backbones, &count, err);
-	for (size_t i = 0; !ret && i < count; i++)
-		for (int64_t number = 0; !ret && number * SEGMENT_SLOTS < backbones[i].slots;
-		     number++)
-			ret = copy_segment(to, from, &backbones[i], number, err);
-	free(backbones);
-	return ret ?: file_sync_folder(to, err);
+	ret = path_format(to, err, "%s/%s", folder, name);
+	if (ret)
+		return ret;
+	ret = catalog_subfolder(catalog, from, name, false, err);
+	if (ret)
+		return ret;
+	ret = file_list_folder(&files, from, "*", err);
+	if (ret || !files.count)
+		goto release;
+	ret = file_make_folders(to, FOLDER_MODE, err);
+	for (size_t i = 0; ret >= 0 && i < files.count; i++) {
+		ret = sizer(catalog, files.words[i], &size, err);
+		if (ret > 0 && size)
+			ret = copy_file(to, from, files.words[i], size, err);
+	}
+	if (ret >= 0)
+		ret = file_sync_folder(to, err);
+release:
+	word_list_release(&files);
+	return ret;
 }
 
 static int copy_database(struct catalog *catalog, const char *folder, const char *path,
@@ -178,19 +164,15 @@ close:
 static int copy_snapshot(struct catalog *catalog, const char *folder, const char *unfinished,
 			 struct error *err)
 {
-	int ret;
+	int ret = catalog_begin_read(catalog, err);
 
-	ret = catalog_begin_read(catalog, err);
-	if (ret)
-		goto end;
-	ret = copy_features(catalog, folder, err);
-	if (ret)
-		goto end;
-	ret = copy_packs(catalog, folder, err);
-	if (ret)
-		goto end;
-	ret = copy_database(catalog, folder, unfinished, err);
-end:
+	if (!ret)
+		ret = copy_subfolder(catalog, folder, FEATURES_FOLDER, features_committed_size,
+				     err);
+	if (!ret)
+		ret = copy_subfolder(catalog, folder, COPIES_FOLDER, copies_committed_size, err);
+	if (!ret)
+		ret = copy_database(catalog, folder, unfinished, err);
 	return catalog_end(catalog, ret, err);
 }
 

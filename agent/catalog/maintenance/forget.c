@@ -10,85 +10,80 @@
 #include "catalog/maintenance/erase.h"
 #include "catalog/head_versions.h"
 
-static int choose_photos(struct catalog *catalog, char *const *roots, size_t root_count,
+/* Whether a path that is not being forgotten still holds the content of the photo "p". */
+#define SHARED                                                                                  \
+	"EXISTS (SELECT 1 FROM photos WHERE content = p.content AND deleted = 0 AND id NOT IN " \
+	"chosen)"
+
+/*
+ * Fill the temporary tables "chosen", of photos, and "doomed", of contents. A root that matches no
+ * photo may be one that the agent has yet to scan, so with @mark its path is marked.
+ */
+static int choose_photos(struct catalog *catalog, char *const *roots, size_t root_count, bool mark,
 			 struct error *err)
 {
-	int ret = catalog_begin_write(catalog, err);
+	int ret = db_script(catalog,
+			    "CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); "
+			    "DELETE FROM chosen",
+			    err);
 
-	if (!ret)
-		ret = db_script(
-			catalog,
-			"CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); DELETE FROM chosen",
-			err);
 	for (size_t i = 0; !ret && i < root_count; i++) {
 		struct path_range range;
 
 		path_range_below(&range, roots[i]);
-		ret = db_run(
-			catalog, err,
-			"INSERT OR IGNORE INTO chosen SELECT id FROM photos WHERE path = ? OR (path >= ? AND path < ?)",
-			DB_PATH(roots[i]), DB_PATH(range.low), DB_PATH(range.high));
-		/* It may be a photo that the agent has yet to come to. */
-		if (!ret && !sqlite3_changes(catalog->db))
+		ret = db_run(catalog, err,
+			     "INSERT OR IGNORE INTO chosen SELECT id FROM photos WHERE path = ? OR "
+			     "(path >= ? AND path < ?)",
+			     DB_PATH(roots[i]), DB_PATH(range.low), DB_PATH(range.high));
+		if (!ret && mark && !sqlite3_changes(catalog->db))
 			ret = forgotten_add_path(catalog, roots[i], err);
 	}
-	return ret;
-}
+	if (ret)
+		return ret;
 
-/* Whether a path that is not being forgotten still holds the content of the photo "p". */
-#define SHARED \
-	"EXISTS (SELECT 1 FROM photos WHERE content = p.content AND deleted = 0 AND id NOT IN chosen)"
-
-/* A path that a photo has moved away from names it too. */
-static int choose_former_paths(struct catalog *catalog, struct error *err)
-{
-	return db_run(
+	/* A path that a photo has moved away from names it too. */
+	ret = db_run(
 		catalog, err,
 		"INSERT OR IGNORE INTO chosen SELECT id FROM photos WHERE deleted AND content IN"
 		" (SELECT content FROM photos p WHERE id IN chosen AND NOT " SHARED ")");
+	if (ret)
+		return ret;
+
+	/* Their contents, and earlier edits that are kept only for their taught labels. */
+	return db_script(catalog,
+			 "CREATE TEMP TABLE IF NOT EXISTS doomed (id INTEGER PRIMARY KEY); DELETE "
+			 "FROM doomed;"
+			 "INSERT OR IGNORE INTO doomed SELECT content FROM photos p WHERE id IN "
+			 "chosen AND content AND NOT " SHARED ";"
+			 "INSERT OR IGNORE INTO doomed SELECT content FROM taught t WHERE left_by "
+			 "IN chosen AND NOT " TAUGHT_AWAKE,
+			 err);
 }
 
-/* Their contents, and earlier edits that are kept only for the sake of their taught labels. */
-static int choose_contents(struct catalog *catalog, struct error *err)
-{
-	return db_script(
-		catalog,
-		"CREATE TEMP TABLE IF NOT EXISTS doomed (id INTEGER PRIMARY KEY); DELETE FROM doomed;"
-		"INSERT OR IGNORE INTO doomed SELECT content FROM photos p WHERE id IN chosen AND content AND NOT " SHARED
-		";"
-		"INSERT OR IGNORE INTO doomed SELECT content FROM taught t WHERE left_by IN chosen AND NOT " TAUGHT_AWAKE,
-		err);
-}
-
-static int name_tainted(struct catalog *catalog, const struct forget_visitor *visitor,
+static int visit_chosen(struct catalog *catalog, const struct forget_visitor *visitor, bool taint,
 			struct error *err)
 {
-	size_t count;
-	int64_t *doomed;
-	int ret = db_numbers(catalog, &doomed, &count, err, "SELECT id FROM doomed ORDER BY id") ?:
-		versions_visit_tainted(catalog, doomed, count, visitor->tainted, visitor->context,
-				       err);
-
-	free(doomed);
-	return ret;
-}
-
-static int announce(struct catalog *catalog, const struct forget_visitor *visitor,
-		    struct error *err)
-{
 	sqlite3_stmt *row;
+	int64_t *doomed;
+	size_t count;
 	int ret;
 
+	ret = db_numbers(catalog, &doomed, &count, err, "SELECT id FROM doomed ORDER BY id");
+	if (!ret)
+		ret = versions_visit_tainted(catalog, doomed, count, taint, visitor->tainted,
+					     visitor->context, err);
+	free(doomed);
+	if (ret)
+		return ret;
 	for (ret = db_first(catalog, &row, err,
 			    "SELECT path, " SHARED
 			    " FROM photos p WHERE id IN chosen ORDER BY path");
 	     ret > 0; ret = db_next(catalog, row, err)) {
 		ret = visitor->path(visitor->context, db_text(row, 0), sqlite3_column_int(row, 1));
-		if (ret) {
-			db_stop(row);
+		if (ret)
 			break;
-		}
 	}
+	db_stop(row);
 	return ret;
 }
 
@@ -149,14 +144,16 @@ static int erase(struct catalog *catalog, struct error *err)
 	size_t count = 0;
 	int ret;
 
-	ret = db_run(
-		catalog, err,
-		"UPDATE courses SET changes = changes + (SELECT count(*) FROM taught WHERE head = courses.head AND content IN doomed)");
+	ret = db_run(catalog, err,
+		     "UPDATE courses SET changes = changes + (SELECT count(*) FROM taught WHERE "
+		     "head = courses.head AND content IN doomed)");
 	if (!ret)
 		ret = db_run(catalog, err, "DELETE FROM taught WHERE content IN doomed") ?:
 			db_run(catalog, err,
-			       "UPDATE photos SET path = NULL, mount_length = 0, size = NULL, modified_ns = NULL, changed_ns = NULL,"
-			       " inode = NULL, content = NULL, error = NULL, deleted = 1, sequence = ? WHERE id IN chosen",
+			       "UPDATE photos SET path = NULL, mount_length = 0, size = NULL, "
+			       "modified_ns = NULL, changed_ns = NULL,"
+			       " inode = NULL, content = NULL, error = NULL, deleted = 1, sequence "
+			       "= ? WHERE id IN chosen",
 			       DB_INT(catalog->sequence));
 	if (!ret)
 		ret = db_numbers(
@@ -175,17 +172,38 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 
 	if (!catalog_exists(catalog))
 		return 0;
-	ret = crashes_collect(catalog, err)		       ?:
-		choose_photos(catalog, roots, root_count, err) ?:
-		choose_former_paths(catalog, err)	       ?:
-								 choose_contents(catalog, err);
-	ret = ret ?: name_tainted(catalog, visitor, err);
-	ret = ret ?: announce(catalog, visitor, err);
 	if (dry_run) {
-		catalog_end(catalog, -ECANCELED, err);
-		return ret;
+		ret = catalog_begin_read(catalog, err);
+	} else {
+		ret = crashes_collect(catalog, err);
+		if (!ret)
+			ret = catalog_begin_write(catalog, err);
 	}
-	ret = ret ?: mark_photos(catalog, err);
-	/* The files are scrubbed even if nothing matched: an earlier run may have been cut short. */
-	return catalog_end(catalog, ret ?: erase(catalog, err), err) ?: scrub_files(catalog, err);
+	if (!ret)
+		ret = choose_photos(catalog, roots, root_count, !dry_run, err);
+	if (!ret)
+		ret = visit_chosen(catalog, visitor, !dry_run, err);
+	if (dry_run)
+		return catalog_end(catalog, ret, err);
+	if (!ret)
+		ret = mark_photos(catalog, err);
+	if (!ret)
+		ret = erase(catalog, err);
+	ret = catalog_end(catalog, ret, err);
+	if (ret)
+		return ret;
+	/* Even if nothing matched, since an earlier run may have been cut short. */
+	return scrub_files(catalog, err);
+}
+
+int forgotten_import(struct catalog *catalog, struct slice marks,
+		     const struct forget_visitor *visitor, struct error *err)
+{
+	struct word_list paths = { 0 };
+	int ret = forgotten_merge(catalog, marks, &paths, err);
+
+	if (!ret)
+		ret = catalog_forget(catalog, paths.words, paths.count, false, visitor, err);
+	word_list_release(&paths);
+	return ret;
 }

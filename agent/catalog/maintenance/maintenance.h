@@ -2,6 +2,7 @@
 /* Looking after a catalog. Each of these but a rebuild may run while other programs use it. */
 #pragma once
 
+#include "base/bytes.h"
 #include "catalog/catalog.h"
 
 struct check_report {
@@ -11,7 +12,9 @@ struct check_report {
 	int64_t copies, damaged_copies; /* likewise */
 };
 
-/* Damage to the database itself is an error; damage to features and copies is mended and reported. */
+/*
+ * Damage to the database itself is an error; damage to features and copies is mended and reported.
+ */
 int catalog_check(struct catalog *catalog, struct check_report *report, struct error *err);
 
 struct gc_report {
@@ -36,6 +39,10 @@ struct forget_visitor {
 int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_count, bool dry_run,
 		   const struct forget_visitor *visitor, struct error *err);
 
+/* Add the @marks of forgotten_export(), and forget the photos that they match. */
+int forgotten_import(struct catalog *catalog, struct slice marks,
+		     const struct forget_visitor *visitor, struct error *err);
+
 /* Copy one snapshot to @folder, which must be new or empty. It is a catalog only once verified. */
 int catalog_backup(struct catalog *catalog, const char *folder, struct error *err);
 
@@ -56,7 +63,8 @@ struct repair_visitor {
 
 /*
  * Returns 0 if the database of the catalog in @folder is sound. Otherwise it is rebuilt from all
- * that can be read, which needs the catalog alone, and this returns 1. Follow it with catalog_check().
+ * that can be read, which needs the catalog alone, and this returns 1. Follow it with
+ * catalog_check().
  */
 int catalog_repair_database(const char *folder, const struct repair_visitor *visitor,
 			    struct error *err);

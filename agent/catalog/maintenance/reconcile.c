@@ -21,9 +21,11 @@ static const char restore_photos[] =
 	/*
 	 * Without even the hash, the next scan sees an edit, and passes the labels on as flagged.
 	 */
-	"INSERT OR IGNORE INTO restored SELECT content FROM taught WHERE content NOT IN (SELECT id FROM contents);"
+	"INSERT OR IGNORE INTO restored SELECT content FROM taught WHERE content NOT IN (SELECT id "
+	"FROM contents);"
 	"INSERT OR IGNORE INTO contents (id, sha256, width, height, error_pixel_limit)"
-	" SELECT id, randomblob(32), 0, 0, 0 FROM restored WHERE id IN (SELECT content FROM taught);"
+	" SELECT id, randomblob(32), 0, 0, 0 FROM restored WHERE id IN (SELECT content FROM "
+	"taught);"
 
 	"INSERT OR IGNORE INTO photos (id, path, mount_length, content, deleted, sequence)"
 	" SELECT p.row, path, 0, content, coalesce(deleted, path ISNULL), 0"
@@ -32,8 +34,13 @@ static const char restore_photos[] =
 	"INSERT OR IGNORE INTO features (content, backbone, slot)"
 	" SELECT content, backbone, slot FROM found_sqlite_autoindex_features_2;"
 
-	/* The index lacks the date, so such a path stays forgotten until a command names it. */
-	"INSERT OR IGNORE INTO forgotten (id, digest) SELECT row, digest FROM found_sqlite_autoindex_forgotten_1;"
+	/*
+	 * The index lacks the date, so such a path stays forgotten until a command names it. A
+	 * database of format 1 has no such index.
+	 */
+	"CREATE TEMP TABLE IF NOT EXISTS found_sqlite_autoindex_forgotten_1 (row, digest);"
+	"INSERT OR IGNORE INTO forgotten (id, digest) SELECT row, digest FROM "
+	"found_sqlite_autoindex_forgotten_1;"
 
 	/*
 	 * So that the next scan reads and decodes these photos, which gives their sizes and dates.
@@ -43,28 +50,49 @@ static const char restore_photos[] =
 	"DELETE FROM features WHERE content IN restored"
 	" AND EXISTS (SELECT 1 FROM photos WHERE content = features.content AND NOT deleted);";
 
+/*
+ * The index of heads names a model's own, whose labels and features then stay. Its activation is
+ * taken to be a softmax until the model is asked.
+ */
+static int restore_base_heads(struct catalog *catalog, struct error *err)
+{
+	return db_run(catalog, err,
+		      "INSERT OR IGNORE INTO heads"
+		      " SELECT row, backbone, h.name, version, min(count(*), ?1), 0, 1, 0"
+		      " FROM found_sqlite_autoindex_heads_1 h JOIN classes ON head = row"
+		      " WHERE h.name = '" BASE_HEAD "'"
+		      " GROUP BY row HAVING count(*) >= ?1 OR 'classes' NOT IN damaged",
+		      DB_INT(LABELS_KEPT));
+}
+
 /* Half of a model or of a version would give false labels. */
 static const char drop_incomplete[] =
 	"INSERT INTO found_sqlite_autoindex_heads_1 (backbone, name, version, row)"
 	" SELECT backbone, name, version, id FROM heads;"
 	"DELETE FROM backbones WHERE model != '' AND key != origin AND design ISNULL"
 	" AND id NOT IN (SELECT backbone FROM calibrations) AND 'calibrations' IN damaged;"
-	"DELETE FROM features WHERE slot < 0 OR slot >= (SELECT slots FROM backbones WHERE id = backbone);"
+	"DELETE FROM features WHERE slot < 0 OR slot >= (SELECT slots FROM backbones WHERE id = "
+	"backbone);"
 
-	"DELETE FROM classes WHERE head IN (SELECT head FROM classes GROUP BY head HAVING max(position) >= count(*))"
-	" AND position > (SELECT count(*) - 1 FROM classes c WHERE c.head = classes.head AND c.position <= classes.position);"
+	"DELETE FROM classes WHERE head IN (SELECT head FROM classes GROUP BY head HAVING "
+	"max(position) >= count(*))"
+	" AND position > (SELECT count(*) - 1 FROM classes c WHERE c.head = classes.head AND "
+	"c.position <= classes.position);"
 	"DELETE FROM heads WHERE name != '" BASE_HEAD
 	"' AND (id NOT IN (SELECT head FROM trainings)"
 	" OR id NOT IN (SELECT head FROM classes)"
 	" OR id IN (SELECT head FROM parts WHERE checksum != xxh3(data))"
-	" OR id IN (SELECT head FROM found_sqlite_autoindex_parts_1 WHERE row NOT IN (SELECT rowid FROM parts))"
+	" OR id IN (SELECT head FROM found_sqlite_autoindex_parts_1 WHERE row NOT IN (SELECT rowid "
+	"FROM parts))"
 	" OR (serving AND id NOT IN (SELECT head FROM parts WHERE name = 'weights'))"
-	" OR ('classes' IN damaged AND (SELECT length(data) FROM parts WHERE head = heads.id AND name = 'weights') !="
+	" OR ('classes' IN damaged AND (SELECT length(data) FROM parts WHERE head = heads.id AND "
+	"name = 'weights') !="
 	"  4 * (SELECT count(*) FROM classes WHERE head = heads.id) *"
 	"  (SELECT feature_count + 1 FROM backbones WHERE id = heads.backbone)));"
 
 	/* A model's own labels are computed only along with its features. */
-	"DELETE FROM features WHERE 'heads' IN damaged AND backbone IN (SELECT id FROM backbones WHERE model != '')"
+	"DELETE FROM features WHERE 'heads' IN damaged AND backbone IN (SELECT id FROM backbones "
+	"WHERE model != '')"
 	" AND backbone NOT IN (SELECT backbone FROM heads WHERE name = '" BASE_HEAD "');"
 
 	/* A search reads the whole of a page whose bounds are empty. */
@@ -75,13 +103,16 @@ static const char restore_counts[] =
 	"INSERT OR IGNORE INTO courses (head, last_version, changes)"
 	" SELECT head, max(version), sum(changes) FROM ("
 	"  SELECT head, 0 AS version, count(*) AS changes FROM taught GROUP BY head UNION ALL"
-	"  SELECT name, max(version), max(changes) FROM heads JOIN trainings ON head = id GROUP BY name"
+	"  SELECT name, max(version), max(changes) FROM heads JOIN trainings ON head = id GROUP BY "
+	"name"
 	" ) GROUP BY head;"
 	"INSERT INTO found_sqlite_sequence SELECT * FROM main.sqlite_sequence;"
 	"DELETE FROM main.sqlite_sequence;"
-	"INSERT INTO main.sqlite_sequence SELECT name, max(seq) FROM found_sqlite_sequence GROUP BY name;"
+	"INSERT INTO main.sqlite_sequence SELECT name, max(seq) FROM found_sqlite_sequence GROUP "
+	"BY name;"
 	"INSERT OR IGNORE INTO counters VALUES ('sequence', 0), ('epoch', 0);"
-	"UPDATE counters SET value = max(value, (SELECT coalesce(max(sequence), 0) FROM photos)) WHERE name = 'sequence';"
+	"UPDATE counters SET value = max(value, (SELECT coalesce(max(sequence), 0) FROM photos)) "
+	"WHERE name = 'sequence';"
 	"UPDATE photos SET sequence = 1 WHERE sequence < 1;"
 	"DELETE FROM spans;";
 
@@ -123,12 +154,14 @@ static int drop_dangling_rows(struct catalog *catalog, struct error *err)
 	char *script;
 	int ret;
 
-	ret = db_first(
-		catalog, &row, err,
-		"SELECT group_concat(iif(on_delete = 'SET NULL',"
-		" printf('UPDATE \"%w\" SET \"%w\" = NULL', t.name, \"from\"), printf('DELETE FROM \"%w\"', t.name)) ||"
-		" printf(' WHERE \"%w\" NOTNULL AND \"%w\" NOT IN (SELECT rowid FROM \"%w\");', \"from\", \"from\", \"table\"), '')"
-		" FROM main.sqlite_schema t, pragma_foreign_key_list(t.name) WHERE t.type = 'table'");
+	ret = db_first(catalog, &row, err,
+		       "SELECT group_concat(iif(on_delete = 'SET NULL',"
+		       " printf('UPDATE \"%w\" SET \"%w\" = NULL', t.name, \"from\"), "
+		       "printf('DELETE FROM \"%w\"', t.name)) ||"
+		       " printf(' WHERE \"%w\" NOTNULL AND \"%w\" NOT IN (SELECT rowid FROM "
+		       "\"%w\");', \"from\", \"from\", \"table\"), '')"
+		       " FROM main.sqlite_schema t, pragma_foreign_key_list(t.name) WHERE t.type = "
+		       "'table'");
 	if (ret < 0)
 		return ret;
 	script = strdup(db_text(row, 0));
@@ -153,16 +186,18 @@ static int report_losses(struct catalog *catalog, const struct repair_visitor *v
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(
-		     catalog, &row, err,
-		     "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = t.content ORDER BY deleted, id), 0"
-		     " FROM found_taught_by_label t WHERE " TAUGHT_AWAKE
-		     " AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
-		     " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head AND label = t.label)"
-		     " UNION ALL SELECT DISTINCT ?2, name, NULL, NULL, version FROM found_sqlite_autoindex_heads_1"
-		     " WHERE name != '" BASE_HEAD "' AND row NOT IN (SELECT id FROM heads)"
-		     " UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",
-		     DB_INT(LOST_LABEL), DB_INT(LOST_VERSION), DB_INT(LOST_ROWS));
+	for (ret = db_first(catalog, &row, err,
+			    "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = "
+			    "t.content ORDER BY deleted, id), 0"
+			    " FROM found_taught_by_label t WHERE " TAUGHT_AWAKE
+			    " AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
+			    " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head "
+			    "AND label = t.label)"
+			    " UNION ALL SELECT DISTINCT ?2, name, NULL, NULL, version FROM "
+			    "found_sqlite_autoindex_heads_1"
+			    " WHERE name != '" BASE_HEAD "' AND row NOT IN (SELECT id FROM heads)"
+			    " UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",
+			    DB_INT(LOST_LABEL), DB_INT(LOST_VERSION), DB_INT(LOST_ROWS));
 	     ret > 0; ret = db_next(catalog, row, err)) {
 		struct repair_loss loss = {
 			.kind = sqlite3_column_int(row, 0),
@@ -188,6 +223,9 @@ int reconcile_rows(struct catalog *catalog, const struct repair_visitor *visitor
 	if (ret)
 		return ret;
 	ret = db_script(catalog, restore_photos, err);
+	if (ret)
+		return ret;
+	ret = restore_base_heads(catalog, err);
 	if (ret)
 		return ret;
 	ret = drop_damaged_calibrations(catalog, err);

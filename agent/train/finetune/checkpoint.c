@@ -219,7 +219,8 @@ int checkpoint_write(const struct checkpoint_header *identity, struct finetune_r
 	header.size = finetune_run->size;
 	room = malloc(MAX(header.held_out * sizeof(uint64_t), WRITTEN_AT_ONCE * sizeof(float)));
 	if (!ret)
-		ret = room && writer.sum ? draft_open(&writer.draft, path, finetune_run->err) :
+		ret = room && writer.sum ? catalog_open_draft(training_run->catalog, &writer.draft,
+							      path, finetune_run->err) :
 					   error_memory(finetune_run->err);
 	if (!ret)
 		ret = write_all(&writer, &header, room, bytes_slice(&split), finetune_run);

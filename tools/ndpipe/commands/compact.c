@@ -123,7 +123,7 @@ static int keep(struct run *run, const struct trade_off *trade_off, struct draft
 					 run->options.budget.agreement, err);
 	if (!ret && !chart->stream)
 		ret = path_format(path, err, "%s/" CHART_FILE, catalog_folder(run->catalog)) ?:
-			draft_open(chart, path, err);
+			catalog_open_draft(run->catalog, chart, path, err);
 	return ret;
 }
 

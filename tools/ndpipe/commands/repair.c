@@ -103,6 +103,8 @@ static int repair_catalog(struct run *run, struct losses *losses, struct error *
 		return ret;
 	/* First, since the check drops features that lack their labels. */
 	base_heads_restore_all(run->catalog, lost_rows_of(losses, "classes"));
+	if (lost_rows_of(losses, "heads"))
+		base_heads_rescore_all(run->catalog, 0);
 	ret = catalog_check(run->catalog, &report, err);
 	if (ret)
 		return ret;
@@ -110,8 +112,8 @@ static int repair_catalog(struct run *run, struct losses *losses, struct error *
 	if (ret)
 		return ret;
 	if (rebuilt || report.damaged || report.damaged_copies)
-		log_note(
-			"a scan by the agent, or 'ndpipe label' and 'ndpipe relabel', computes again what is missing");
+		log_note("a scan by the agent, or 'ndpipe label' and 'ndpipe relabel', computes "
+			 "again what is missing");
 	run->counts.photos = counts.photos;
 	return output_object(
 		run->options.format,
