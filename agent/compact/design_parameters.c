@@ -9,8 +9,8 @@
 #define SIDE_PARTS 8
 
 /*
- * More would always suit this model, but margins have to do for thumbnails and for other models too. They need
- * be no finer than they are at this coarseness.
+ * More would always suit this model, but margins have to do for thumbnails and for other models
+ * too. They need be no finer than they are at this coarseness.
  */
 #define MARGIN_THRIFT 80
 #define MARGIN_COARSENESS 12
@@ -160,7 +160,7 @@ struct copy_use sketch_outline(const struct sketch *sketch)
 		.margin_thrift = margin_thrift_of(sketch),
 	};
 
-	return (struct copy_use){ design, sketch->input };
+	return (struct copy_use){ .design = design, .input = sketch->input };
 }
 
 struct copy_use sketch_draw(const struct sketch *sketch, const struct sensitivity *sensitivity)

@@ -7,11 +7,13 @@
 struct sketch {
 	const struct model *model;
 	int input; /* the width of the model's input */
-	int side_steps; /* eighths that the copies are smaller than what that input is cropped from */
+	/* Eighths that the copies are smaller than what that input is cropped from. */
+	int side_steps;
 	int chroma_shrink;
 	int reach[TABLE_COUNT]; /* the frequencies within this radius are kept */
 	int tilt,
-		tint; /* steps by which high frequencies, and chroma, are coarser than was measured */
+		/* Steps by which high frequencies, and chroma, are coarser than was measured. */
+		tint;
 	int thrift, masking, adaptation;
 	double coarseness; /* the step of luma's lowest frequencies */
 };

@@ -77,6 +77,8 @@ static void drop_pictures(struct trial *trial)
 
 static int prepare(struct trial *trial, const struct copy_use *use, struct error *err)
 {
+	int ret;
+
 	if (use->design.side && use->design.side != trial->side) {
 		drop_pictures(trial);
 		trial->side = use->design.side;
@@ -84,13 +86,18 @@ static int prepare(struct trial *trial, const struct copy_use *use, struct error
 	if (trial->engine && trial->settings.preprocess.width == use->input)
 		return 0;
 	drop_network(trial);
-	return model_shrink(&trial->graph, &trial->settings.preprocess, trial->loaded->model, use->input, err) ?:
-		engine_create(&trial->engine, ENGINE_CPU, &trial->graph,
-			      graph_backbone(&trial->graph), err);
+	ret = model_shrink(&trial->graph, &trial->settings.preprocess, trial->loaded->model,
+			   use->input, err);
+	if (ret)
+		return ret;
+	return engine_create(&trial->engine, ENGINE_CPU, &trial->graph,
+			     graph_backbone(&trial->graph), err);
 }
 
 static int equip(const struct trial *trial, struct hand *hand, float *scratch, struct error *err)
 {
+	int ret;
+
 	if (hand->runner)
 		return 0;
 	hand->decoder = decoder_create(&trial->settings);
@@ -98,8 +105,10 @@ static int equip(const struct trial *trial, struct hand *hand, float *scratch, s
 	if (!hand->decoder || !hand->input)
 		return error_memory(err);
 	/* A runner's first photo is slow, and must not be timed. */
-	return runner_create(&hand->runner, trial->engine, err) ?:
-		runner_run(hand->runner, scratch, hand->input, 1, err);
+	ret = runner_create(&hand->runner, trial->engine, err);
+	if (ret)
+		return ret;
+	return runner_run(hand->runner, scratch, hand->input, 1, err);
 }
 
 static int make_copy(const struct trial *trial, const struct hand *hand, size_t index,
@@ -109,12 +118,16 @@ static int make_copy(const struct trial *trial, const struct hand *hand, size_t 
 	struct bytes photo = { 0 };
 	int ret = 0;
 
-	if (!subject->picture.pixels)
-		ret = trial->sampler->read(trial->sampler, trial->paths.words[index], &photo, err) ?:
-			decoder_frame(hand->decoder, &subject->picture, trial->design,
-				      bytes_slice(&photo), err);
+	if (!subject->picture.pixels) {
+		ret = trial->sampler->read(trial->sampler, trial->paths.words[index], &photo, err);
+		if (!ret)
+			ret = decoder_frame(hand->decoder, &subject->picture, trial->design,
+					    bytes_slice(&photo), err);
+	}
 	bytes_release(&photo);
-	return ret ?: copy_encode(copy, &subject->picture, trial->design, &subject->losses, err);
+	if (ret)
+		return ret;
+	return copy_encode(copy, &subject->picture, trial->design, &subject->losses, err);
 }
 
 static int conclude(const struct trial *trial, struct subject *subject, struct error *err)
@@ -151,14 +164,18 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 			       trial->sampler->read(trial->sampler, trial->paths.words[index],
 						    &bytes, err);
 	start = core_seconds();
-	ret = ret ?:
-		    decoder_decode(hand->decoder, hand->input, &(struct photo_facts){ 0 },
-				   (struct decodable){ bytes_slice(&bytes), .is_copy = copied }, err);
-	ret = ret ?: runner_run(hand->runner, subject->features, hand->input, 1, err);
+	if (!ret)
+		ret = decoder_decode(
+			hand->decoder, hand->input, &(struct photo_facts){ 0 },
+			(struct decodable){ .bytes = bytes_slice(&bytes), .is_copy = copied }, err);
+	if (!ret)
+		ret = runner_run(hand->runner, subject->features, hand->input, 1, err);
 	subject->seconds = core_seconds() - start;
 	subject->bytes = (double)bytes.size;
 	bytes_release(&bytes);
-	return ret ?: conclude(trial, subject, err);
+	if (ret)
+		return ret;
+	return conclude(trial, subject, err);
 }
 
 /* The lower quartile, since whatever else the machine does only ever adds. */
@@ -183,7 +200,7 @@ static void sum_up(const struct trial *trial, struct appraisal *appraisal, struc
 	size_t width = model_feature_count(trial->loaded->model), same = 0;
 	double share = 1 / (double)portion.count;
 
-	*appraisal = (struct appraisal){ appraisal->use,
+	*appraisal = (struct appraisal){ .use = appraisal->use,
 					 .seconds = typical_seconds(subjects, portion.count) };
 	for (const struct subject *subject = subjects; subject < subjects + portion.count;
 	     subject++) {
@@ -208,8 +225,9 @@ int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion p
 
 	trial->design = &appraisal->use.design;
 	trial->portion = portion;
-	ret = prepare(trial, &appraisal->use, err) ?:
-		thread_pool_run(&trial->sampler->pool, portion.count, try_photo, trial, err);
+	ret = prepare(trial, &appraisal->use, err);
+	if (!ret)
+		ret = thread_pool_run(&trial->sampler->pool, portion.count, try_photo, trial, err);
 	if (!ret)
 		sum_up(trial, appraisal, portion);
 	return ret;
@@ -219,7 +237,7 @@ int trial_anchor(struct trial *trial, int input, struct error *err)
 {
 	size_t size = model_feature_count(trial->loaded->model) * sizeof(float);
 	int ret = trial_run(trial, &(struct appraisal){ .use.input = input },
-			    (struct portion){ 0, trial->paths.count }, err);
+			    (struct portion){ .first = 0, .count = trial->paths.count }, err);
 
 	for (size_t i = 0; i < trial->paths.count; i++)
 		memcpy(trial->subjects[i].anchor, trial->subjects[i].features, size);
@@ -228,19 +246,24 @@ int trial_anchor(struct trial *trial, int input, struct error *err)
 
 static int draw(struct trial *trial, size_t wanted, struct error *err)
 {
-	struct preprocess glimpse = { GLIMPSE_SIDE, GLIMPSE_SIDE, GLIMPSE_SIDE,
-				      GLIMPSE_SIDE, FIT_CROP,	  .deviation = { 1, 1, 1 } };
+	struct preprocess glimpse = { .width = GLIMPSE_SIDE,
+				      .height = GLIMPSE_SIDE,
+				      .resize_width = GLIMPSE_SIDE,
+				      .resize_height = GLIMPSE_SIDE,
+				      .fit = FIT_CROP,
+				      .deviation = { 1, 1, 1 } };
 	size_t width = model_feature_count(trial->loaded->model), count;
 	float *inputs;
 	int ret =
 		samples_load(&inputs, &trial->paths, &count, wanted, trial->sampler, &glimpse, err);
 
 	free(inputs);
-	if (ret || !count)
-		return ret ?:
-			     error_set(err, ERROR_FEW_SAMPLES,
-				       "compact copies are tried on your photos, and there are none "
-					    "that can be read");
+	if (ret)
+		return ret;
+	if (!count)
+		return error_set(err, ERROR_FEW_SAMPLES,
+				 "compact copies are tried on your photos, and there are none "
+				 "that can be read");
 	trial->subjects = calloc(count, sizeof(*trial->subjects));
 	trial->features = calloc(3 * count * width, sizeof(float));
 	if (!trial->subjects || !trial->features)
@@ -267,7 +290,9 @@ int trial_open(struct trial **result, const struct loaded_model *loaded,
 	trial->sampler = sampler;
 	trial->settings = sampler->limits;
 	trial->baseline.use.input = loaded->model->config.preprocess.width;
-	ret = draw(trial, wanted, err) ?: trial_anchor(trial, trial->baseline.use.input, err);
+	ret = draw(trial, wanted, err);
+	if (!ret)
+		ret = trial_anchor(trial, trial->baseline.use.input, err);
 	if (ret)
 		return ret;
 	for (struct subject *subject = trial->subjects;
@@ -276,7 +301,8 @@ int trial_open(struct trial **result, const struct loaded_model *loaded,
 		       model_feature_count(loaded->model) * sizeof(float));
 		subject->exact_class = subject->class;
 	}
-	sum_up(trial, &trial->baseline, (struct portion){ 0, trial->paths.count });
+	sum_up(trial, &trial->baseline,
+	       (struct portion){ .first = 0, .count = trial->paths.count });
 	trial->baseline.agreement = 1;
 	return 0;
 }

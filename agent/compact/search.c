@@ -18,11 +18,17 @@
 #define TOLERANCE 0.03
 #define TUNING_LIMIT 8
 
-/* A choice must save this share of the bytes to count. One that moves the loss further is tried again. */
+/*
+ * A choice must save this share of the bytes to count. One that moves the loss further is tried
+ * again.
+ */
 #define LEAST_GAIN 0.01
 #define NEAR_LOSS 0.25
 
-/* Above this the loss flattens out, towards that between unrelated photos, and the slopes hold less far. */
+/*
+ * Above this the loss flattens out, towards that between unrelated photos, and the slopes hold less
+ * far.
+ */
 #define STRAIGHT_LOSS 0.04
 
 #define LEAST_LOSS 1e-7
@@ -67,7 +73,10 @@ static bool aims_at_bytes(const struct search *search)
 	return search->budget->bytes && !search->budget->agreement;
 }
 
-/* The logarithm of what it takes over what it may. With time alone, the smaller input's own loss is free. */
+/*
+ * The logarithm of what it takes over what it may. With time alone, the smaller input's own loss is
+ * free.
+ */
 static double excess(const struct search *search, const struct appraisal *appraisal)
 {
 	const struct compact_budget *budget = search->budget;
@@ -147,8 +156,10 @@ static int follow(struct search *search, const struct sketch_choice *choice, int
 		struct candidate next = search->best;
 		int ret = choice->change(&next.sketch, direction) ? challenge(search, &next) : 0;
 
-		if (ret <= 0)
-			return ret ?: gained;
+		if (ret < 0)
+			return ret;
+		if (!ret)
+			return gained;
 	}
 }
 
@@ -160,7 +171,9 @@ static int try_choices(struct search *search)
 	for (const struct sketch_choice *choice = sketch_choices; ret >= 0 && choice->name;
 	     choice++) {
 		search->choice = choice->name;
-		ret = follow(search, choice, 1) ?: follow(search, choice, -1);
+		ret = follow(search, choice, 1);
+		if (!ret)
+			ret = follow(search, choice, -1);
 	}
 	return MIN(ret, 0);
 }
@@ -169,7 +182,7 @@ static int try_choices(struct search *search)
 static int meet_time(struct search *search)
 {
 	const struct appraisal *baseline = trial_baseline(search->trial);
-	struct portion portion = { 0, MIN(search->portion.count, TIMED_PHOTOS) };
+	struct portion portion = { .first = 0, .count = MIN(search->portion.count, TIMED_PHOTOS) };
 	struct sketch *sketch = &search->best.sketch;
 	struct appraisal appraisal;
 	int ret;
@@ -177,15 +190,18 @@ static int meet_time(struct search *search)
 	search->choice = "input";
 	do {
 		appraisal.use = sketch_outline(sketch);
-		ret = copy_design_ordinary(&appraisal.use.design, TIMED_QUALITY, search->err) ?:
-			run(search, &appraisal, portion);
-		if (ret || appraisal.seconds <= search->budget->time * baseline->seconds)
-			return ret ?: trial_anchor(search->trial, sketch->input, search->err);
+		ret = copy_design_ordinary(&appraisal.use.design, TIMED_QUALITY, search->err);
+		if (!ret)
+			ret = run(search, &appraisal, portion);
+		if (ret)
+			return ret;
+		if (appraisal.seconds <= search->budget->time * baseline->seconds)
+			return trial_anchor(search->trial, sketch->input, search->err);
 	} while (sketch_shrink_input(sketch, 1));
-	return error_set(
-		search->err, -ERANGE,
-		"no design is that quick: %s takes no input smaller than %d, with which copies take %.2f of the time",
-		search->model->name, sketch->input, appraisal.seconds / baseline->seconds);
+	return error_set(search->err, -ERANGE,
+			 "no design is that quick: %s takes no input smaller than %d, with which "
+			 "copies take %.2f of the time",
+			 search->model->name, sketch->input, appraisal.seconds / baseline->seconds);
 }
 
 /* Even the coarsest tables leave something of each block. */
@@ -204,9 +220,9 @@ static int meet_budget(struct search *search)
 static int keep_to_share(struct search *search)
 {
 	const struct compact_budget *given = search->budget;
-	struct compact_budget share = { (int64_t)(DEFAULT_SHARE *
-						  trial_baseline(search->trial)->bytes) -
-					PACK_RECORD_OVERHEAD };
+	struct compact_budget share = { .bytes = (int64_t)(DEFAULT_SHARE *
+							   trial_baseline(search->trial)->bytes) -
+						PACK_RECORD_OVERHEAD };
 	struct candidate fine = search->best;
 	double over = fine.appraisal.bytes / (double)MAX(share.bytes, 1);
 	int ret;
@@ -234,10 +250,11 @@ static int check_budget(const struct search *search)
 	if ((!budget->bytes || best->bytes <= (double)budget->bytes) &&
 	    best->agreement >= budget->agreement)
 		return 0;
-	return error_set(
-		search->err, -ERANGE,
-		"no design is within that budget: the nearest takes %s bytes a photo, with an input of %d and an agreement of %.4f",
-		text_number((uint64_t)ceil(best->bytes)), best->use.input, best->agreement);
+	return error_set(search->err, -ERANGE,
+			 "no design is within that budget: the nearest takes %s bytes a photo, "
+			 "with an input of %d and an agreement of %.4f",
+			 text_number((uint64_t)ceil(best->bytes)), best->use.input,
+			 best->agreement);
 }
 
 static int chart_ours(struct search *search)
@@ -261,7 +278,9 @@ static int chart_ours(struct search *search)
 	return ret;
 }
 
-/* For the same input: at the size that the model resizes to, in both samplings, and a smaller one. */
+/*
+ * For the same input: at the size that the model resizes to, in both samplings, and a smaller one.
+ */
 static int chart_ordinary(struct search *search)
 {
 	static const struct {
@@ -284,9 +303,13 @@ static int chart_ordinary(struct search *search)
 		for (const int *quality = kinds[i].qualities; !ret && *quality; quality++) {
 			struct trade_off_point *point = &trade_off->points[trade_off->count++];
 
-			*point = (struct trade_off_point){ { sketch_outline(&sketch) }, *quality };
-			ret = copy_design_ordinary(&point->appraisal.use.design, *quality, search->err) ?:
-				run(search, &point->appraisal, search->portion);
+			*point = (struct trade_off_point){
+				.appraisal = { .use = sketch_outline(&sketch) }, .quality = *quality
+			};
+			ret = copy_design_ordinary(&point->appraisal.use.design, *quality,
+						   search->err);
+			if (!ret)
+				ret = run(search, &point->appraisal, search->portion);
 		}
 	}
 	return ret;
@@ -297,8 +320,12 @@ int compact_search(struct trade_off *trade_off, struct trial *trial, const struc
 		   struct error *err)
 {
 	size_t count = trial_count(trial), first = count < COMPACT_ENOUGH_PHOTOS ? 0 : count / 2;
-	struct search search = { trial,	    model,     budget,
-				 watcher,   trade_off, .portion = { 0, first ?: count },
+	struct search search = { .trial = trial,
+				 .model = model,
+				 .budget = budget,
+				 .watcher = watcher,
+				 .trade_off = trade_off,
+				 .portion.count = first ?: count,
 				 .err = err };
 	int ret;
 
@@ -308,15 +335,28 @@ int compact_search(struct trade_off *trade_off, struct trial *trial, const struc
 	ret = budget->time ? meet_time(&search) : 0;
 
 	watcher->tell(watcher, "frequencies", trade_off->tried);
-	ret = ret ?:
-		sensitivity_measure(&search.sensitivity, trial, sketch_outline(&search.best.sketch),
-				    search.portion, err);
-	ret = ret ?: meet_budget(&search) ?: keep_to_share(&search);
-	ret = ret ?: try_choices(&search);
+	if (!ret)
+		ret = sensitivity_measure(&search.sensitivity, trial,
+					  sketch_outline(&search.best.sketch), search.portion, err);
+	if (!ret)
+		ret = meet_budget(&search);
+	if (!ret)
+		ret = keep_to_share(&search);
+	if (!ret)
+		ret = try_choices(&search);
 
-	search.portion = (struct portion){ first, count - first };
-	ret = ret ?: meet_budget(&search) ?: keep_to_share(&search);
-	ret = ret ?: check_budget(&search);
+	search.portion = (struct portion){ .first = first, .count = count - first };
+	if (!ret)
+		ret = meet_budget(&search);
+	if (!ret)
+		ret = keep_to_share(&search);
+	if (!ret)
+		ret = check_budget(&search);
 	search.choice = "trade-off";
-	return ret ?: chart_ours(&search) ?: chart_ordinary(&search);
+	if (ret)
+		return ret;
+	ret = chart_ours(&search);
+	if (ret)
+		return ret;
+	return chart_ordinary(&search);
 }

@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The search for the design that suits a model and a user's photos. Documentation/compact.md has the method. */
+/*
+ * The search for the design that suits a model and a user's photos. Documentation/compact.md has
+ * the method.
+ */
 #pragma once
 
 #include "compact/evaluation.h"
 
-/* With no budget it aims at the first, but keeps to a share of the originals' bytes if that leaves the last. */
+/*
+ * With no budget it aims at the first, but keeps to a share of the originals' bytes if that leaves
+ * the last.
+ */
 #define DEFAULT_AGREEMENT 0.993
 #define DEFAULT_SHARE 0.01
 #define DEFAULT_LEAST_AGREEMENT 0.95

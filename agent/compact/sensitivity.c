@@ -34,7 +34,7 @@ static int probe(struct sensitivity *sensitivity, struct trial *trial,
 		 const struct appraisal *finest, struct portion portion, enum copy_table table,
 		 int ring, struct error *err)
 {
-	struct appraisal appraisal = { finest->use };
+	struct appraisal appraisal = { .use = finest->use };
 	double error = 0, radii = 0, count = 0;
 	int ret;
 
@@ -61,11 +61,13 @@ static int probe(struct sensitivity *sensitivity, struct trial *trial,
 int sensitivity_measure(struct sensitivity *sensitivity, struct trial *trial, struct copy_use use,
 			struct portion portion, struct error *err)
 {
-	struct appraisal finest = { { { use.design.side, use.design.interpolation, 1 },
-				      use.input } };
+	struct appraisal finest = { .use = { .design = { .side = use.design.side,
+							 .interpolation = use.design.interpolation,
+							 .chroma_shrink = 1 },
+					     .input = use.input } };
 	int ret;
 
-	*sensitivity = (struct sensitivity){ use.design.side };
+	*sensitivity = (struct sensitivity){ .side = use.design.side };
 	memset(finest.use.design.steps, 1, sizeof(finest.use.design.steps));
 	ret = trial_run(trial, &finest, portion, err);
 	for (enum copy_table table = 0; table < TABLE_COUNT; table++)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How much each frequency matters to a model: the agreement that is lost for a unit of squared error in it.
- * It is measured by coarsening one ring of frequencies at a time, so any model will do.
+ * How much each frequency matters to a model: the agreement that is lost for a unit of squared
+ * error in it. It is measured by coarsening one ring of frequencies at a time, so any model will
+ * do.
  */
 #pragma once
 
@@ -21,8 +22,8 @@ int sensitivity_measure(struct sensitivity *sensitivity, struct trial *trial, st
 			struct portion portion, struct error *err);
 
 /*
- * The step for one frequency of @design, beside that for the lowest of luma. At these the last bit spent
- * on each frequency buys the same.
+ * The step for one frequency of @design, beside that for the lowest of luma. At these the last bit
+ * spent on each frequency buys the same.
  */
 double sensitivity_step(const struct sensitivity *sensitivity, const struct copy_design *design,
 			enum copy_table table, int frequency);

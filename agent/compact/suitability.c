@@ -34,33 +34,42 @@ int design_adopt(struct catalog *catalog, const struct loaded_model *loaded,
 					.bar = bar ?: DEFAULT_BAR,
 					.shrink =
 						(double)appraisal->use.input / own_input(loaded) };
-	int ret = catalog_begin_write(catalog, err) ?: design_store(catalog, &stored, err);
+	int ret = catalog_begin_write(catalog, err);
 
-	ret = ret ?:
-		suitability_store(catalog, stored.id, &loaded->model->origin, appraisal->use.input,
-				  (struct suitability){ appraisal->agreement, true }, err);
+	if (!ret)
+		ret = design_store(catalog, &stored, err);
+	if (!ret)
+		ret = suitability_store(
+			catalog, stored.id, &loaded->model->origin, appraisal->use.input,
+			(struct suitability){ .agreement = appraisal->agreement, .good = true },
+			err);
 	return catalog_end(catalog, ret, err);
 }
 
 static int measure(struct hearing *hearing, struct error *err)
 {
-	struct appraisal appraisal = { { hearing->stored.design, hearing->input } };
+	struct appraisal appraisal = { .use = { .design = hearing->stored.design,
+						.input = hearing->input } };
 	struct catalog *catalog = hearing->catalog;
 	int ret = 0;
 
 	if (!hearing->trial)
 		ret = trial_open(&hearing->trial, hearing->loaded, hearing->sampler, JUDGED_PHOTOS,
 				 err);
-	ret = ret ?:
-		    trial_run(hearing->trial, &appraisal,
-			      (struct portion){ 0, trial_count(hearing->trial) }, err);
+	if (!ret)
+		ret = trial_run(
+			hearing->trial, &appraisal,
+			(struct portion){ .first = 0, .count = trial_count(hearing->trial) }, err);
 	if (ret)
 		return ret;
-	hearing->suitability = (struct suitability){ appraisal.agreement,
-						     appraisal.agreement >= hearing->stored.bar };
-	ret = catalog_begin_write(catalog, err) ?:
-		suitability_store(catalog, hearing->stored.id, &hearing->loaded->model->origin,
-				  hearing->input, hearing->suitability, err);
+	hearing->suitability =
+		(struct suitability){ .agreement = appraisal.agreement,
+				      .good = appraisal.agreement >= hearing->stored.bar };
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = suitability_store(catalog, hearing->stored.id,
+					&hearing->loaded->model->origin, hearing->input,
+					hearing->suitability, err);
 	return catalog_end(catalog, ret, err);
 }
 
@@ -73,7 +82,9 @@ static int judge(struct hearing *hearing, int input, struct error *err)
 
 	hearing->input = input;
 	ret = ret ? MIN(ret, 0) : measure(hearing, err);
-	return ret ?: hearing->suitability.good;
+	if (ret)
+		return ret;
+	return hearing->suitability.good;
 }
 
 /* The input that is smaller as the design's own model's was, or 0 if this model takes none. */
@@ -114,8 +125,12 @@ static int hear(struct hearing *hearing, bool may_shrink, struct error *err)
 	const struct loaded_model *loaded = hearing->loaded;
 	bool forced = hearing->choice == COPIES_ALWAYS;
 	int shrunk = may_shrink ? shrunk_input(hearing) : 0;
-	int ret = (shrunk ? judge(hearing, shrunk, err) : 0) ?:
-							       judge(hearing, own_input(loaded), err);
+	int ret = 0;
+
+	if (shrunk)
+		ret = judge(hearing, shrunk, err);
+	if (!ret)
+		ret = judge(hearing, own_input(loaded), err);
 
 	trial_close(hearing->trial);
 	if (ret == ERROR_FEW_SAMPLES) {
@@ -126,7 +141,9 @@ static int hear(struct hearing *hearing, bool may_shrink, struct error *err)
 	}
 	if (ret >= 0)
 		pronounce(hearing, ret || forced);
-	return ret ?: forced;
+	if (ret)
+		return ret;
+	return forced;
 }
 
 /* Returns whether there is one to judge. */

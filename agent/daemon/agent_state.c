@@ -30,7 +30,7 @@ static void let_go(struct shared_labeller *shared)
 void agent_state_note_wait(struct agent_state *agent_state, const char *head,
 			   const struct error *cause)
 {
-	struct error wait = { "" };
+	struct error wait = { 0 };
 
 	if (head)
 		error_format(&wait, "to train the head '%s': %s", head, cause->message);
@@ -85,20 +85,23 @@ static int open_labeller(struct shared_labeller *shared, struct agent_state *age
 			 struct catalog *catalog, struct error *err)
 {
 	const struct agent_config *config = agent_state->config;
-	struct model_choice choice = { config->model, config->fit + 1,
+	struct model_choice choice = { .model = config->model,
+				       .fit = config->fit + 1,
 				       .int8 = int8_choice_of(config->precision),
 				       .copies = config->copies };
 	struct catalog_counts counts;
-	int ret = labeller_open(&shared->labeller, catalog, &choice, err) ?:
-		adapt(agent_state, shared, catalog, err);
+	int ret = labeller_open(&shared->labeller, catalog, &choice, err);
 
+	if (!ret)
+		ret = adapt(agent_state, shared, catalog, err);
 	if (ret != ERROR_FEW_SAMPLES)
 		return ret;
 	log_warning("%s; using fp32 meanwhile", err->message);
 	labeller_close(shared->labeller);
 	choice.int8 = INT8_OFF;
-	ret = labeller_open(&shared->labeller, catalog, &choice, err) ?:
-		catalog_count(catalog, &counts, err);
+	ret = labeller_open(&shared->labeller, catalog, &choice, err);
+	if (!ret)
+		ret = catalog_count(catalog, &counts, err);
 	if (!ret && !config->cluster)
 		shared->awaited_photos = MAX(INT8_ENOUGH_PHOTOS, 2 * counts.photos);
 	return ret;
@@ -207,10 +210,16 @@ int agent_state_refresh(struct agent_state *agent_state, struct catalog *catalog
 
 	pthread_mutex_lock(&agent_state->loading);
 	current = agent_state->current;
-	if (ret >= 0 && is_outdated(current, catalog, &usual))
-		ret = load_model(agent_state, catalog, current && current->awaited_photos && current->labeller->backbone.id == usual.id, err) ?: 1;
-	else
+	if (ret >= 0 && is_outdated(current, catalog, &usual)) {
+		ret = load_model(agent_state, catalog,
+				 current && current->awaited_photos &&
+					 current->labeller->backbone.id == usual.id,
+				 err);
+		if (!ret)
+			ret = 1;
+	} else {
 		ret = MIN(ret, 0);
+	}
 	pthread_mutex_unlock(&agent_state->loading);
 	return ret;
 }
@@ -272,8 +281,10 @@ int agent_state_label_upload(struct agent_state *agent_state, const struct uploa
 	pthread_mutex_unlock(&agent_state->lock);
 
 	agent_state->uploads++;
-	ret = ret ?: catalog_open(&catalog, agent_state->state, CATALOG_PEEK, err);
-	ret = ret ?: uploads_label(shared->uploads, catalog, upload, err);
+	if (!ret)
+		ret = catalog_open(&catalog, agent_state->state, CATALOG_PEEK, err);
+	if (!ret)
+		ret = uploads_label(shared->uploads, catalog, upload, err);
 	agent_state->uploads--;
 	if (ret == ERROR_GPU_LOST)
 		agent_state->stranded = true;
@@ -293,7 +304,9 @@ static bool may_go_on(void *context)
 
 struct thread_pool agent_state_thread_pool(struct agent_state *agent_state)
 {
-	return (struct thread_pool){ agent_state_threads(agent_state), may_go_on, agent_state };
+	return (struct thread_pool){ .threads = agent_state_threads(agent_state),
+				     .may_go_on = may_go_on,
+				     .context = agent_state };
 }
 
 struct paced_run {
@@ -342,7 +355,10 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 		      struct label_counts *counts, struct error *err)
 {
 	const struct agent_config *config = agent_state->config;
-	struct paced_run paced = { { keep_pace }, agent_state, labeller_on_gpu(labeller), given };
+	struct paced_run paced = { .pace = { .wait = keep_pace },
+				   .agent_state = agent_state,
+				   .on_gpu = labeller_on_gpu(labeller),
+				   .given = given };
 	struct label_options options = *given;
 	double start = clock_seconds();
 	int ret;

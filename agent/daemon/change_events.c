@@ -217,10 +217,11 @@ static void *listen_for_changes(void *argument)
 		WAKE
 	};
 	struct pollfd inputs[] = {
-		[TAGS] = { watcher->module, POLLIN },
-		[FANOTIFY] = { watcher->fanotify, POLLIN },
-		[MOUNTS] = { open("/proc/self/mounts", O_RDONLY | O_CLOEXEC), POLLPRI },
-		[WAKE] = { watcher->wake, POLLIN },
+		[TAGS] = { .fd = watcher->module, .events = POLLIN },
+		[FANOTIFY] = { .fd = watcher->fanotify, .events = POLLIN },
+		[MOUNTS] = { .fd = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC),
+			     .events = POLLPRI },
+		[WAKE] = { .fd = watcher->wake, .events = POLLIN },
 	};
 	double next_scan = 0;
 
@@ -250,6 +251,8 @@ static void *listen_for_changes(void *argument)
 
 int watcher_start(struct watcher *watcher, struct error *err)
 {
+	int ret;
+
 	pthread_mutex_init(&watcher->lock, NULL);
 	watcher->last_change = &watcher->first_change;
 	watcher->fanotify = -1;
@@ -259,6 +262,8 @@ int watcher_start(struct watcher *watcher, struct error *err)
 	watcher->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (watcher->wake < 0)
 		return error_errno(err, "cannot start the watcher");
-	return thread_start(NULL, "service", service_run, watcher, err) ?:
-		thread_start(NULL, "listener", listen_for_changes, watcher, err);
+	ret = thread_start(NULL, "service", service_run, watcher, err);
+	if (ret)
+		return ret;
+	return thread_start(NULL, "listener", listen_for_changes, watcher, err);
 }

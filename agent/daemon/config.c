@@ -23,7 +23,12 @@ enum {
 static int setting_peer(void *field, const struct setting *setting, const char *text,
 			struct error *err)
 {
-	return peer_check(text, err) ?: setting_list(field, setting, text, err);
+	int ret;
+
+	ret = peer_check(text, err);
+	if (ret)
+		return ret;
+	return setting_list(field, setting, text, err);
 }
 
 #define AT(member) offsetof(struct agent_config, member)
@@ -136,7 +141,7 @@ static int on_key(void *context, const char *section, const char *key, const cha
 int agent_config_parse(struct agent_config *config, const char *text, size_t size,
 		       struct error *err)
 {
-	struct parsing parsing = { config, err };
+	struct parsing parsing = { .config = config, .err = err };
 	int line;
 
 	if (strchr(text, '\r') && !strchr(text, '\n'))
@@ -211,7 +216,9 @@ int agent_config_load(struct agent_config *config, int argc, char **argv, struct
 
 	reset(config);
 	ret = parse_command_line(config, argc, argv, err);
-	file = config->file ?: access(DEFAULT_CONFIG, F_OK) ? NULL : DEFAULT_CONFIG;
+	file = config->file;
+	if (!file && !access(DEFAULT_CONFIG, F_OK))
+		file = DEFAULT_CONFIG;
 	if (ret || !file || config->help || config->version)
 		return ret;
 
@@ -220,7 +227,9 @@ int agent_config_load(struct agent_config *config, int argc, char **argv, struct
 	ret = load_file(config, file, err);
 	if (has_libraries)
 		config->libraries.count = 0;
-	return ret ?: parse_command_line(config, argc, argv, err);
+	if (ret)
+		return ret;
+	return parse_command_line(config, argc, argv, err);
 }
 
 void agent_config_release(struct agent_config *config)

@@ -71,7 +71,7 @@ static void check_waits(const struct monitor *monitor, struct error *trouble)
 
 static void check_health(struct monitor *monitor)
 {
-	struct error trouble = { "" };
+	struct error trouble = { 0 };
 	bool changed;
 
 	ping_watcher(monitor);
@@ -93,7 +93,9 @@ static void check_health(struct monitor *monitor)
 	monitor->checked_at = clock_seconds();
 }
 
-/* Ending here loses only the work in hand, since the catalog is sound after a kill at any moment. */
+/*
+ * Ending here loses only the work in hand, since the catalog is sound after a kill at any moment.
+ */
 static void check_stopping(struct monitor *monitor)
 {
 	const char *awaited;
@@ -219,7 +221,7 @@ void monitor_probe_catalog(struct monitor *monitor)
 	catalog_close(catalog);
 
 	pthread_mutex_lock(&monitor->lock);
-	monitor->catalog_error = ret < 0 ? err : (struct error){ "" };
+	monitor->catalog_error = ret < 0 ? err : (struct error){ 0 };
 	pthread_mutex_unlock(&monitor->lock);
 }
 

@@ -22,7 +22,9 @@ struct monitor {
 	atomic_bool troubled, watcher_silent;
 	_Atomic double checked_at;
 
-	/* Its thread's. Seconds are counted, not read off a clock, so a suspended host loses none. */
+	/*
+	 * Its thread's. Seconds are counted, not read off a clock, so a suspended host loses none.
+	 */
 	int ping; /* the socket for the watcher's answer, or an error */
 	int watcher_seconds, listener_seconds, stop_seconds;
 

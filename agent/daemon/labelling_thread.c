@@ -58,7 +58,7 @@ static int label_batch(struct labelling_thread *lane, struct catalog *catalog,
 	agent_state_return_model(agent_state, shared);
 	lane->has_unused_copies |= lane->scans || counts.deleted || counts.replaced;
 	pthread_mutex_lock(&agent_state->lock);
-	agent_state->last_error = ret ? *err : (struct error){ "" };
+	agent_state->last_error = ret ? *err : (struct error){ 0 };
 	agent_state->failing = ret;
 	pthread_mutex_unlock(&agent_state->lock);
 	return ret;
@@ -81,15 +81,16 @@ static void drop_repeats(struct word_list *paths)
 /* A full disk or a locked catalog may pass, so a batch is tried until it succeeds. */
 static void work_through(struct labelling_thread *lane, struct word_list *paths, bool reread)
 {
-	struct error err, earlier = { "" };
+	struct error err, earlier = { 0 };
 
 	if (paths->count)
 		drop_repeats(paths);
 	while (paths->count && !lane->agent_state->stop) {
 		struct catalog *catalog;
-		int ret = catalog_open(&catalog, lane->agent_state->state, CATALOG_CREATE, &err) ?:
-			label_batch(lane, catalog, paths, reread, &err);
+		int ret = catalog_open(&catalog, lane->agent_state->state, CATALOG_CREATE, &err);
 
+		if (!ret)
+			ret = label_batch(lane, catalog, paths, reread, &err);
 		catalog_close(catalog);
 		if (!ret || lane->agent_state->stop)
 			break;

@@ -18,5 +18,7 @@ struct pacer {
 
 void pacer_init(struct pacer *pacer, const struct agent_config *config, const atomic_bool *stop);
 
-/* Account for @bytes and for the CPU time used so far, and wait until both are within the limits. */
+/*
+ * Account for @bytes and for the CPU time used so far, and wait until both are within the limits.
+ */
 void pacer_wait(struct pacer *pacer, size_t bytes);

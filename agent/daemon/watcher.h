@@ -33,7 +33,9 @@ struct watcher {
 /* Start the threads, which run until the process exits. */
 int watcher_start(struct watcher *watcher, struct error *err);
 
-/* For the watcher's own files: change_events.c hears, debounce.c waits, watcher_server.c answers. */
+/*
+ * For the watcher's own files: change_events.c hears, debounce.c waits, watcher_server.c answers.
+ */
 void *service_run(void *watcher);
 void watcher_tell(struct watcher *watcher, enum message_kind kind, const char *path);
 

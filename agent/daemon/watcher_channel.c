@@ -14,8 +14,9 @@ union one_descriptor {
 
 int channel_send(int socket, const struct watcher_message *message, int fd)
 {
-	struct iovec data = { (void *)message,
-			      offsetof(struct watcher_message, path) + strlen(message->path) + 1 };
+	struct iovec data = { .iov_base = (void *)message,
+			      .iov_len = offsetof(struct watcher_message, path) +
+				      strlen(message->path) + 1 };
 	struct msghdr packet = { .msg_iov = &data, .msg_iovlen = 1 };
 	union one_descriptor control = { .bytes = { 0 } };
 
@@ -33,7 +34,7 @@ int channel_send(int socket, const struct watcher_message *message, int fd)
 
 int channel_receive(int socket, struct watcher_message *message, int *fd)
 {
-	struct iovec data = { message, sizeof(*message) };
+	struct iovec data = { .iov_base = message, .iov_len = sizeof(*message) };
 	struct msghdr packet = { .msg_iov = &data, .msg_iovlen = 1 };
 	union one_descriptor control = { .bytes = { 0 } };
 	ssize_t size;

@@ -53,7 +53,9 @@ static int ask(struct remote *remote, enum message_kind kind, const char *path, 
 	close(sockets[1]);
 	if (ret)
 		close(sockets[0]);
-	return ret ?: sockets[0];
+	if (ret)
+		return ret;
+	return sockets[0];
 }
 
 /* Takes over @socket, which may be an error instead. Returns the answer's result. */
@@ -65,7 +67,9 @@ static int hear(const struct remote *remote, int socket, struct watcher_message 
 		return socket;
 	ret = receive(remote, socket, answer, fd);
 	close(socket);
-	return ret ?: (int)answer->number;
+	if (ret)
+		return ret;
+	return (int)answer->number;
 }
 
 static int open_remotely(struct file_source *files, const char *path,
@@ -78,7 +82,9 @@ static int open_remotely(struct file_source *files, const char *path,
 	ret = hear(remote, ask(remote, version ? ASK_OPEN : ASK_PEEK, path, 0), &answer, &fd);
 	if (version)
 		*version = answer.version;
-	return ret ?: (fd < 0 ? -EMFILE : fd);
+	if (ret)
+		return ret;
+	return fd < 0 ? -EMFILE : fd;
 }
 
 static enum object_presence check_remotely(struct source *source, const char *path,
@@ -135,7 +141,8 @@ static int walk_root(struct remote *remote, enum message_kind kind, struct walk 
 	if (!ret &&
 	    answer.number == -EXDEV) /* a link to a folder, which the agent does not follow */
 		return 0;
-	ret = ret ?: (int)answer.number;
+	if (!ret)
+		ret = (int)answer.number;
 	if (ret)
 		return error_code(err, ret, "the watcher cannot list %s", root);
 	return walk->finish_root ? walk->finish_root(walk, root) : 0;
@@ -207,5 +214,7 @@ int remote_ping_finish(int socket)
 		return -EAGAIN;
 	ret = channel_receive(socket, &answer, NULL);
 	close(socket);
-	return ret ?: (int)answer.number;
+	if (ret)
+		return ret;
+	return (int)answer.number;
 }

@@ -126,7 +126,7 @@ static json_t *describe(struct worker *worker)
 
 static void follow_default_model(struct worker *worker)
 {
-	struct error err = { "" };
+	struct error err = { 0 };
 	int ret;
 
 	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
@@ -139,7 +139,7 @@ static void follow_default_model(struct worker *worker)
 	    strcmp(err.message, worker->model_error.message) != 0)
 		log_error("keeping the present model: %s", err.message);
 	pthread_mutex_lock(&worker->agent_state.lock);
-	worker->model_error = ret < 0 ? err : (struct error){ "" };
+	worker->model_error = ret < 0 ? err : (struct error){ 0 };
 	pthread_mutex_unlock(&worker->agent_state.lock);
 }
 
@@ -151,9 +151,9 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 		STOP
 	};
 	struct monitor *monitor = &worker->monitor;
-	struct pollfd inputs[] = { [NEWS] = { socket, POLLIN },
-				   [STATUS] = { listener, POLLIN },
-				   [STOP] = { monitor->stop_event, POLLIN } };
+	struct pollfd inputs[] = { [NEWS] = { .fd = socket, .events = POLLIN },
+				   [STATUS] = { .fd = listener, .events = POLLIN },
+				   [STOP] = { .fd = monitor->stop_event, .events = POLLIN } };
 	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_sign = 0;
 	struct watcher_message news;
 
@@ -249,8 +249,10 @@ static int start_background(struct worker *worker, struct error *err)
 	thread_yield_to_others();
 	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
 	ret = agent_state_refresh(agent_state, worker->catalog, err);
-	ret = MIN(ret, 0) ?: labelling_thread_start(&worker->news, agent_state, false, err);
-	ret = ret ?: labelling_thread_start(&worker->scans, agent_state, true, err);
+	if (ret >= 0)
+		ret = labelling_thread_start(&worker->news, agent_state, false, err);
+	if (!ret)
+		ret = labelling_thread_start(&worker->scans, agent_state, true, err);
 	if (ret)
 		return ret;
 	monitor_await(&worker->monitor, "the first listing of the libraries", MODEL_SECONDS);
@@ -281,7 +283,9 @@ static int open_catalog(struct worker *worker, struct error *err)
 		return ret;
 	ret = crashes_arm(worker->catalog, err);
 	monitor_await(&worker->monitor, NULL, 0);
-	return ret ?: listener;
+	if (ret)
+		return ret;
+	return listener;
 }
 
 static void stop_threads(struct worker *worker)
@@ -314,18 +318,23 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 		.supervisor = inheritance->supervisor,
 	};
 	struct agent_state *agent_state = &worker.agent_state;
-	int listener, ret;
+	int listener = -1, ret;
 
 	remote_init(&agent_state->remote, inheritance->socket, inheritance->module,
 		    &agent_state->stop);
 	pacer_init(&agent_state->pacer, config, &agent_state->stop);
 	agent_host_init(&worker.agent_host, agent_state, &worker.scans);
 	ret = monitor_start(&worker.monitor, agent_state, err);
-	listener = ret ?: open_catalog(&worker, err);
-	ret = MIN(listener, 0);
-	ret = ret ?: device_open(&agent_state->device, config->device, config->precision, err);
-	ret = ret ?: start_server(&worker, &inheritance->http_listener, inheritance->module, err);
-	ret = ret ?: start_background(&worker, err);
+	if (!ret) {
+		listener = open_catalog(&worker, err);
+		ret = MIN(listener, 0);
+	}
+	if (!ret)
+		ret = device_open(&agent_state->device, config->device, config->precision, err);
+	if (!ret)
+		ret = start_server(&worker, &inheritance->http_listener, inheritance->module, err);
+	if (!ret)
+		ret = start_background(&worker, err);
 	if (!ret) {
 		if (worker.server)
 			server_admit(worker.server, worker.node ? node_cluster(worker.node) : NULL);

@@ -157,8 +157,15 @@ static int encode_bottleneck(const struct coding *coding, int8_t *codes, const f
 	transform(band, values, coding->shape, true);
 	for (int i = 0; !ret && i < coding_band_count(coding->shape); i++) {
 		int rank = (int)coding->ranks[i];
-		struct matrix encoder = { mean + channels, rank, channels, channels };
-		struct matrix centred = { band, channels, cells, channels, true };
+		struct matrix encoder = { .values = mean + channels,
+					  .rows = rank,
+					  .columns = channels,
+					  .stride = channels };
+		struct matrix centred = { .values = band,
+					  .rows = channels,
+					  .columns = cells,
+					  .stride = channels,
+					  .transposed = true };
 
 		for (int cell = 0; cell < cells; cell++, band += channels)
 			cpu_add_scaled(band, mean, -1, channels);
@@ -180,9 +187,15 @@ static int decode_bottleneck(const struct coding *coding, float *values, const i
 
 	for (int i = 0; !ret && i < coding_band_count(coding->shape); i++) {
 		int rank = (int)coding->ranks[i];
-		struct matrix decoder = { mean + (1UL + rank) * channels, rank, channels,
-					  channels };
-		struct matrix taken = { projected, cells, rank, cells, true };
+		struct matrix decoder = { .values = mean + (1UL + rank) * channels,
+					  .rows = rank,
+					  .columns = channels,
+					  .stride = channels };
+		struct matrix taken = { .values = projected,
+					.rows = cells,
+					.columns = rank,
+					.stride = cells,
+					.transposed = true };
 
 		for (int k = 0; k < rank * cells; k++)
 			projected[k] = *codes++;

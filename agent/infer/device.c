@@ -97,7 +97,8 @@ int device_load(const struct device *device, struct gpu_engine **engine, const s
 	if (report || file_load(pass, MIB, &passed, &size, err))
 		size = 0;
 	ret = gpu_engine_create(engine, device->gpu, &model->graph, &model->config.preprocess,
-				(struct slice){ (const uint8_t *)passed, size }, err);
+				(struct slice){ .data = (const uint8_t *)passed, .size = size },
+				err);
 	if (ret) {
 		error_prefix(err, "cannot load %s", model->name);
 		goto out;

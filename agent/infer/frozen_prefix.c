@@ -64,7 +64,7 @@ static int prepare(struct frozen_prefix *prefix, struct error *err)
 		shape_size(graph->nodes[graph->blocks[prefix->block].first - 1].shape);
 	if (prefix->block)
 		ret = engine_create(&prefix->engine, ENGINE_CPU, graph,
-				    (struct block_range){ 0, prefix->block }, err);
+				    (struct block_range){ .first = 0, .end = prefix->block }, err);
 	if (!ret && prefix->block && device_gpu(labeller->loaded.device))
 		ret = start_gpu(prefix, prefix->block, err);
 	prefix->ready = !ret;
@@ -182,7 +182,8 @@ static int run_on_cpu(void *context, size_t index, int thread, struct error *err
 	picture_to_input(hand->input, picture, &prefix->settings.preprocess);
 	if (prefix->engine) {
 		ret = hand->runner ? 0 : runner_create(&hand->runner, prefix->engine, err);
-		ret = ret ?: runner_run(hand->runner, hand->output, hand->input, 1, err);
+		if (!ret)
+			ret = runner_run(hand->runner, hand->output, hand->input, 1, err);
 	}
 	if (!ret && !cpu_all_finite(hand->output, prefix->output_size))
 		ret = error_set(err, -ERANGE,
@@ -207,7 +208,8 @@ int frozen_prefix_run(struct frozen_prefix *prefix, struct frozen_prefix_photo *
 	ret = thread_pool_run(prefix->pool, count, read_picture, prefix, err);
 	for (size_t next = 0; !ret && prefix->gpu_engine && device_gpu(device) && next < count;)
 		ret = run_batch(prefix, &next, count, err);
-	ret = ret ?: thread_pool_run(prefix->pool, count, run_on_cpu, prefix, err);
+	if (!ret)
+		ret = thread_pool_run(prefix->pool, count, run_on_cpu, prefix, err);
 	for (size_t i = 0; i < count; i++)
 		free(prefix->pictures[i].jpeg.picture.pixels);
 	free(prefix->pictures);

@@ -52,8 +52,11 @@ static int calibrate(struct bytes *packed, const struct loaded_model *loaded, co
 {
 	size_t split = count < INT8_ENOUGH_PHOTOS ? 0 : count / 2,
 	       width = model_feature_count(loaded->model);
-	struct int8_sample sample = { inputs, split ?: count, split, count - split,
-				      calloc(2 * count * width, sizeof(float)) };
+	struct int8_sample sample = { .inputs = inputs,
+				      .observed = split ?: count,
+				      .first_compared = split,
+				      .compared = count - split,
+				      .exact = calloc(2 * count * width, sizeof(float)) };
 	struct int8_calibration calibration;
 	int ret;
 
@@ -62,8 +65,9 @@ static int calibrate(struct bytes *packed, const struct loaded_model *loaded, co
 	sample.quantised = sample.exact + count * width;
 	log_note("calibrating %s for int8 on %zu photo%s", loaded->model->name, sample.observed,
 		 text_plural(sample.observed));
-	ret = int8_calibrate(&calibration, &loaded->model->graph, &sample, pool, err) ?:
-		measure_top1(&calibration.agreement.top1, loaded, &sample, err);
+	ret = int8_calibrate(&calibration, &loaded->model->graph, &sample, pool, err);
+	if (!ret)
+		ret = measure_top1(&calibration.agreement.top1, loaded, &sample, err);
 	if (!ret) {
 		int8_calibration_pack(packed, &calibration);
 		ret = packed->failed ? error_memory(err) : 0;
@@ -92,7 +96,8 @@ int int8_calibration_make(struct bytes *packed, const struct loaded_model *loade
 			error_set(err, ERROR_FEW_SAMPLES,
 				  "int8 is calibrated on your photos, and there are none that can "
 				  "be read");
-	ret = ret ?: calibrate(packed, loaded, inputs, count, &sampler->pool, err);
+	if (!ret)
+		ret = calibrate(packed, loaded, inputs, count, &sampler->pool, err);
 	free(inputs);
 	return ret;
 }

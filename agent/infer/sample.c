@@ -34,7 +34,7 @@ struct sample_draw {
 int sample_offer(struct sample_draw *draw, const char *path, int64_t size)
 {
 	const char *name = strrchr(path, '/');
-	struct sample new = { XXH3_64bits_withSeed(name, strlen(name), size) };
+	struct sample new = { .rank = XXH3_64bits_withSeed(name, strlen(name), size) };
 	size_t at = draw->count;
 
 	while (at && draw->samples[at - 1].rank > new.rank)
@@ -118,7 +118,8 @@ int samples_load(float **inputs, struct word_list *paths, size_t *count, size_t 
 	*inputs = calloc(wanted * draw.input_size, sizeof(**inputs));
 	ret = *inputs && draw.samples && draw.decoders ? sampler->list(sampler, &draw, err) :
 							 error_memory(err);
-	ret = ret ?: decode_enough(&draw, *inputs, count, wanted, err);
+	if (!ret)
+		ret = decode_enough(&draw, *inputs, count, wanted, err);
 	for (size_t i = 0; i < draw.count; i++) {
 		if (!ret && paths && is_of_use(&draw, &draw.samples[i]))
 			ret = word_list_add_copy(paths, draw.samples[i].path, err);

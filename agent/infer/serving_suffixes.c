@@ -39,9 +39,10 @@ static int enlist(struct serving_suffixes *suffixes, struct catalog *catalog,
 		  const struct stored_head *head, struct error *err)
 {
 	struct tuned_suffix *suffix = &suffixes->items[suffixes->count];
-	int ret = suffix_load(suffix, suffixes->model, catalog, head->id, err) ?:
-		suffix_start(suffix, err);
+	int ret = suffix_load(suffix, suffixes->model, catalog, head->id, err);
 
+	if (!ret)
+		ret = suffix_start(suffix, err);
 	suffixes->count += !ret;
 	if (ret)
 		suffix_release(suffix);
@@ -130,8 +131,10 @@ static struct suffix_output *make_list(const struct serving_suffixes *suffixes)
 	for (size_t i = 0; i < suffixes->count; i++) {
 		size_t size = coding_record_size(&suffixes->items[i].split.coding);
 
-		list[i] =
-			(struct suffix_output){ suffixes->items[i].keys, size, room, room + size };
+		list[i] = (struct suffix_output){ .keys = suffixes->items[i].keys,
+						  .record_size = size,
+						  .record = room,
+						  .features = room + size };
 		room += size + width;
 	}
 	return list;
@@ -148,9 +151,11 @@ static int run_suffix(const struct tuned_suffix *suffix, struct suffix_output *r
 	if (!narrow)
 		return error_memory(err);
 	cpu_to_half(narrow, activations, size);
-	ret = coding_encode(&suffix->split.coding, result->record, narrow, err) ?:
-		runner_create(&runner, suffix->engine, err);
-	ret = ret ?: suffix_run(suffix, runner, result->features, result->record, err);
+	ret = coding_encode(&suffix->split.coding, result->record, narrow, err);
+	if (!ret)
+		ret = runner_create(&runner, suffix->engine, err);
+	if (!ret)
+		ret = suffix_run(suffix, runner, result->features, result->record, err);
 	runner_destroy(runner);
 	free(narrow);
 	return ret;
@@ -199,9 +204,11 @@ static int run_pass(struct pass *pass, float *features, const float *input, stru
 	for (size_t i = 0; i < suffixes->count; i++)
 		pass->left += takes_part(pass, i);
 	runner_load(runner, input);
-	for (int i = 0; !ret && i < plan->step_count && (pass->left || features); i++)
-		ret = branch(pass, i ? plan->steps[i - 1].result : 0, values, err) ?:
-			runner_step(runner, i, &values, err);
+	for (int i = 0; !ret && i < plan->step_count && (pass->left || features); i++) {
+		ret = branch(pass, i ? plan->steps[i - 1].result : 0, values, err);
+		if (!ret)
+			ret = runner_step(runner, i, &values, err);
+	}
 	if (!ret && features)
 		memcpy(features, values, model_feature_count(suffixes->model) * sizeof(*features));
 	runner_destroy(runner);
@@ -211,22 +218,29 @@ static int run_pass(struct pass *pass, float *features, const float *input, stru
 int suffixes_compute(const struct serving_suffixes *suffixes, struct suffix_output **list,
 		     float *features, const struct decoded *decoded, struct error *err)
 {
-	struct pass own = { suffixes, make_list(suffixes), &(struct copy_design){ 0 } };
+	struct pass own = { .suffixes = suffixes,
+			    .list = make_list(suffixes),
+			    .copies = &(struct copy_design){ 0 } };
 	int ret = own.list ? run_pass(&own, features, decoded->input, err) : error_memory(err);
 
 	*list = own.list;
 	for (size_t i = 0; !ret && i < suffixes->count; i++) {
-		struct pass pass = { suffixes, own.list, &suffixes->items[i].split.copies };
+		struct pass pass = { .suffixes = suffixes,
+				     .list = own.list,
+				     .copies = &suffixes->items[i].split.copies };
 		bool done = takes_part(&own, i);
 
 		for (size_t earlier = 0; earlier < i; earlier++)
 			done |= takes_part(&pass, earlier);
-		if (!done)
+		if (!done) {
 			ret = decoder_decode(decoded->decoder, decoded->input,
 					     &(struct photo_facts){ 0 },
-					     (struct decodable){ decoded->photo.bytes, pass.copies },
-					     err) ?:
-				run_pass(&pass, NULL, decoded->input, err);
+					     (struct decodable){ .bytes = decoded->photo.bytes,
+								 .design = pass.copies },
+					     err);
+			if (!ret)
+				ret = run_pass(&pass, NULL, decoded->input, err);
+		}
 	}
 	return ret;
 }

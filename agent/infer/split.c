@@ -22,7 +22,7 @@ static bool has_weights_from(const struct graph *graph, int block)
 	int end = graph_backbone(graph).end;
 
 	return block >= 0 && block < end &&
-		graph_parameter_count(graph, (struct block_range){ block, end });
+		graph_parameter_count(graph, (struct block_range){ .first = block, .end = end });
 }
 
 int split_find_block(const struct model *model, const char *name, struct error *err)
@@ -42,9 +42,12 @@ int split_find_block(const struct model *model, const char *name, struct error *
 
 struct split split_make(const struct model *model, int block, enum coding_kind kind)
 {
-	struct block_range first = { block, block + 1 };
+	struct block_range first = { .first = block, .end = block + 1 };
 
-	return (struct split){ model, block, { kind, graph_input_shape(&model->graph, first) } };
+	return (struct split){ .model = model,
+			       .block = block,
+			       .coding = { .kind = kind,
+					   .shape = graph_input_shape(&model->graph, first) } };
 }
 
 void split_release(struct split *split)
@@ -55,7 +58,9 @@ void split_release(struct split *split)
 
 static struct packed_split describe(const struct split *split)
 {
-	struct packed_split packed = { split->block, split->coding.kind, .copies = split->copies };
+	struct packed_split packed = { .block = split->block,
+				       .kind = split->coding.kind,
+				       .copies = split->copies };
 
 	memcpy(packed.ranks, split->coding.ranks, sizeof(packed.ranks));
 	return packed;
@@ -105,7 +110,9 @@ int split_pack(struct bytes *out, const struct split *split, struct error *err)
 	bytes_add(out, &packed, sizeof(packed));
 	for (int part = 0; !ret && part < part_count(coding); values += part_size(coding, part++))
 		ret = delta_pack(out, values, NULL, part_size(coding, part), err);
-	return ret ?: out->failed ? error_memory(err) : 0;
+	if (ret)
+		return ret;
+	return out->failed ? error_memory(err) : 0;
 }
 
 static bool take_ranks(struct coding *coding, const uint32_t ranks[BAND_LIMIT])

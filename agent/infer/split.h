@@ -26,7 +26,8 @@ void split_release(struct split *split);
 
 static inline struct block_range split_suffix(const struct split *split)
 {
-	return (struct block_range){ split->block, graph_backbone(&split->model->graph).end };
+	return (struct block_range){ .first = split->block,
+				     .end = graph_backbone(&split->model->graph).end };
 }
 
 static inline const char *split_name(const struct split *split)

@@ -21,11 +21,13 @@ struct suffix_header {
 
 int suffix_pack_split(struct bytes *out, const struct split *split, struct error *err)
 {
-	struct suffix_header header = { SUFFIX_FORMAT };
+	struct suffix_header header = { .format = SUFFIX_FORMAT };
 	int ret = split_key(&header.split, split, err);
 
 	bytes_add(out, &header, sizeof(header));
-	return ret ?: split_pack(out, split, err);
+	if (ret)
+		return ret;
+	return split_pack(out, split, err);
 }
 
 int suffix_pack_tensor(struct bytes *out, const struct tensor *tensor, float *weights,
@@ -69,9 +71,12 @@ int suffix_unpack_split(struct split *split, const struct model *model, struct s
 {
 	struct suffix_header header;
 	struct digest key;
-	int ret = take_header(&header, in, err) ?: split_unpack(split, model, in, err);
+	int ret = take_header(&header, in, err);
 
-	ret = ret ?: split_key(&key, split, err);
+	if (!ret)
+		ret = split_unpack(split, model, in, err);
+	if (!ret)
+		ret = split_key(&key, split, err);
 	if (!ret && !digest_equal(&key, &header.split))
 		return error_malformed(err, "the trained blocks are another model's");
 	return ret;
@@ -97,8 +102,9 @@ int suffix_unpack(struct tuned_suffix *suffix, const struct model *model, struct
 	struct block_range range;
 	int cursor = 0, ret;
 
-	ret = suffix_read_keys(&suffix->keys, packed, err) ?:
-		suffix_unpack_split(&suffix->split, model, &packed, err);
+	ret = suffix_read_keys(&suffix->keys, packed, err);
+	if (!ret)
+		ret = suffix_unpack_split(&suffix->split, model, &packed, err);
 	if (ret)
 		return ret;
 	range = split_suffix(&suffix->split);
@@ -129,8 +135,10 @@ int suffix_start(struct tuned_suffix *suffix, struct error *err)
 	struct tensor *tensor;
 	int cursor = 0, ret;
 
-	suffix->graph =
-		(struct graph){ malloc(size), base->blocks, base->node_count, base->block_count };
+	suffix->graph = (struct graph){ .nodes = malloc(size),
+					.blocks = base->blocks,
+					.node_count = base->node_count,
+					.block_count = base->block_count };
 	if (!suffix->graph.nodes)
 		return error_memory(err);
 	memcpy(suffix->graph.nodes, base->nodes, size);
@@ -155,8 +163,9 @@ int suffix_run(const struct tuned_suffix *suffix, struct runner *runner, half *f
 
 	if (!values)
 		return error_memory(err);
-	ret = coding_decode(&suffix->split.coding, values + count, record, err) ?:
-		runner_run(runner, values, values + count, 1, err);
+	ret = coding_decode(&suffix->split.coding, values + count, record, err);
+	if (!ret)
+		ret = runner_run(runner, values, values + count, 1, err);
 	if (!ret && !cpu_all_finite(values, count))
 		ret = error_set(err, -ERANGE,
 				"the blocks trained from %s on give features that are not finite",

@@ -143,7 +143,9 @@ static int open_base_head(struct model **model, struct stored_head *stored, stru
 	if (ret || !digest_equal(&(*model)->origin, &backbone->origin))
 		return ret;
 	ret = base_head_load(stored, head, *model, err);
-	return ret ?: 1;
+	if (ret)
+		return ret;
+	return 1;
 }
 
 static int rescore_with_model(struct catalog *catalog, const struct backbone *backbone,

@@ -82,9 +82,10 @@ static int gather(struct chunk *chunk, const int64_t *contents, size_t count, si
 		struct item *item = &chunk->items[chunk->count];
 		half *room = chunk->room + chunk->count * stride;
 
-		*item = (struct item){ contents[*next], .photo.activations = room,
+		*item = (struct item){ .content = contents[*next],
+				       .photo.activations = room,
 				       .record = room + chunk->plain_size,
-				       room + chunk->plain_size + chunk->record_size };
+				       .features = room + chunk->plain_size + chunk->record_size };
 		ret = find_source(chunk, item, &plain);
 		chunk->count += item->source != SOURCE_NONE;
 	}
@@ -106,7 +107,8 @@ static int read_photos(struct chunk *chunk)
 	if (!refill->prefix)
 		ret = frozen_prefix_open(&refill->prefix, refill->ctx, refill->split, refill->pool,
 					 chunk->err);
-	ret = ret ?: frozen_prefix_run(refill->prefix, photos, count, chunk->err);
+	if (!ret)
+		ret = frozen_prefix_run(refill->prefix, photos, count, chunk->err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		refill->computed += photos[i]->done;
 		refill->bytes_read += photos[i]->original.bytes_read;
@@ -133,7 +135,9 @@ static int compute(void *context, size_t index, int thread, struct error *err)
 	if (ret || !suffix || item->source == SOURCE_NONE)
 		return ret;
 	ret = *runner ? 0 : runner_create(runner, suffix->engine, err);
-	return ret ?: suffix_run(suffix, *runner, item->features, item->record, err);
+	if (ret)
+		return ret;
+	return suffix_run(suffix, *runner, item->features, item->record, err);
 }
 
 /* A photo may have been forgotten since the snapshot. */
@@ -161,16 +165,20 @@ static int commit(struct chunk *chunk)
 {
 	struct cache_fill *refill = chunk->refill;
 	struct catalog *catalog = refill->ctx->catalog;
-	int ret = catalog_begin_write(catalog, chunk->err) ?:
-		cache_open(catalog, &refill->activations, &chunk->key, chunk->record_size,
-			   chunk->err);
+	int ret = catalog_begin_write(catalog, chunk->err);
 
+	if (!ret)
+		ret = cache_open(catalog, &refill->activations, &chunk->key, chunk->record_size,
+				 chunk->err);
 	if (!ret &&
 	    (!(refill->suffix || refill->deliver) || cache_has_room(catalog, &refill->activations)))
 		ret = store_all(chunk, false);
-	if (!ret && refill->suffix)
-		ret = cache_open(catalog, &refill->features, &refill->suffix->keys.features, chunk->feature_count, chunk->err) ?:
-			store_all(chunk, true);
+	if (!ret && refill->suffix) {
+		ret = cache_open(catalog, &refill->features, &refill->suffix->keys.features,
+				 chunk->feature_count, chunk->err);
+		if (!ret)
+			ret = store_all(chunk, true);
+	}
 	return catalog_end(catalog, ret, chunk->err);
 }
 
@@ -208,13 +216,18 @@ static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count
 	struct catalog *catalog = refill->ctx->catalog;
 	int ret = design_find(catalog, &chunk->design, split_design(refill->split), chunk->err);
 
-	ret = MIN(ret, 0) ?: open_caches(chunk);
+	if (ret >= 0)
+		ret = open_caches(chunk);
 	for (size_t next = 0; !ret && next < count;) {
-		ret = catalog_begin_read(catalog, chunk->err) ?:
-								gather(chunk, contents, count, &next);
-		ret = catalog_end(catalog, ret, chunk->err) ?: read_photos(chunk);
-		ret = ret ?:
-			    thread_pool_run(refill->pool, chunk->count, compute, chunk, chunk->err);
+		ret = catalog_begin_read(catalog, chunk->err);
+		if (!ret)
+			ret = gather(chunk, contents, count, &next);
+		ret = catalog_end(catalog, ret, chunk->err);
+		if (!ret)
+			ret = read_photos(chunk);
+		if (!ret)
+			ret = thread_pool_run(refill->pool, chunk->count, compute, chunk,
+					      chunk->err);
 		if (!ret && (refill->deliver ? deliver(chunk) : chunk->count))
 			ret = commit(chunk);
 		while (chunk->count)
@@ -246,8 +259,10 @@ int cache_fill_run(struct cache_fill *refill, const int64_t *contents, size_t co
 	chunk->runners = calloc(refill->pool->threads, sizeof(struct runner *));
 	ret = chunk->room && chunk->runners ? split_key(&chunk->key, split, err) :
 					      error_memory(err);
-	ret = ret ?: split_key(&chunk->plain_key, &plain, err);
-	ret = ret ?: run_chunks(chunk, contents, count);
+	if (!ret)
+		ret = split_key(&chunk->plain_key, &plain, err);
+	if (!ret)
+		ret = run_chunks(chunk, contents, count);
 
 	for (int i = 0; chunk->runners && i < refill->pool->threads; i++)
 		runner_destroy(chunk->runners[i]);

@@ -57,9 +57,10 @@ static int store_computed(struct collector *collector, const struct job *job)
 			     &collector->err);
 	if (ret <= 0)
 		return ret;
-	ret = content_touch(collector->catalog, content, &collector->err) ?:
-		roster_label(&collector->roster, collector->catalog, content, job->features,
-			     job->suffix_output, &collector->err);
+	ret = content_touch(collector->catalog, content, &collector->err);
+	if (!ret)
+		ret = roster_label(&collector->roster, collector->catalog, content, job->features,
+				   job->suffix_output, &collector->err);
 	if (ret || !labeller->base.class_count)
 		return ret;
 	return predictions_store(collector->catalog, &labeller->base, &content, &job->prediction, 1,
@@ -131,7 +132,9 @@ static int store(struct collector *collector, struct job *job)
 		ret = taught_follow_path(collector->catalog,
 					 &collector->pipeline->labeller->backbone, photo,
 					 &collector->err);
-	return ret ?: photo_store(collector->catalog, photo, &collector->err);
+	if (ret)
+		return ret;
+	return photo_store(collector->catalog, photo, &collector->err);
 }
 
 static void settle(struct collector *collector, const struct job *job)
@@ -232,9 +235,10 @@ static int store_jobs(struct collector *collector)
 
 static int store_batch(struct collector *collector)
 {
-	int ret =
-		catalog_begin_write(collector->catalog, &collector->err) ?: follow_heads(collector);
+	int ret = catalog_begin_write(collector->catalog, &collector->err);
 
+	if (!ret)
+		ret = follow_heads(collector);
 	if (!ret)
 		ret = store_jobs(collector);
 	for (size_t i = 0; !ret && i < 2 * collector->roster.count; i++)
@@ -270,7 +274,7 @@ static int rank_from_features(struct collector *collector, struct row *row)
 	if (!ret)
 		found = features_load(collector->catalog, &labeller->backbone,
 				      row->photo->content.id, collector->features, &collector->err);
-	ret = catalog_end(collector->catalog, ret ?: MIN(found, 0), &collector->err);
+	ret = catalog_end(collector->catalog, MIN(ret, found), &collector->err);
 	if (ret || !found)
 		return ret;
 	ret = loaded_model_classify(&labeller->loaded, collector->ranked, collector->ranked_count,
@@ -308,7 +312,9 @@ static int report(struct collector *collector, const struct job *job)
 		ret = rank_from_features(collector, &row);
 	if (row.model) /* the same weights may be in the catalog under another name */
 		row.model = collector->pipeline->labeller->backbone.model;
-	return ret ?: options->report(options->context, &row, &collector->err);
+	if (ret)
+		return ret;
+	return options->report(options->context, &row, &collector->err);
 }
 
 static void report_in_turn(struct collector *collector)

@@ -60,7 +60,8 @@ int sweep_former_paths(const struct label_options *options, struct catalog *cata
 
 	ret = photos_visit_holding(catalog, photo->content.id, FORMER_PATHS_CHECKED, check_photo,
 				   &sweep, err);
-	ret = ret ?: mark_deleted(catalog, &sweep);
+	if (!ret)
+		ret = mark_deleted(catalog, &sweep);
 	free(sweep.deleted);
 	return ret;
 }
@@ -80,10 +81,12 @@ int sweep_root(const struct pipeline *pipeline, struct catalog *catalog,
 	if (ret || ((uint64_t)count == root->cataloged && !pipeline->forgotten))
 		return ret;
 	ret = photos_visit_within(catalog, root->path, check_photo, &sweep, err);
-	if (!ret && sweep.deleted_count)
-		ret = catalog_end(
-			catalog, catalog_begin_write(catalog, err) ?: mark_deleted(catalog, &sweep),
-			err);
+	if (!ret && sweep.deleted_count) {
+		ret = catalog_begin_write(catalog, err);
+		if (!ret)
+			ret = mark_deleted(catalog, &sweep);
+		ret = catalog_end(catalog, ret, err);
+	}
 	free(sweep.deleted);
 	if (ret)
 		return ret;

@@ -137,7 +137,7 @@ static void wake_caller(struct inference_request *inference_request)
 int inference_queue_label(struct inference_queue *inference_queue,
 			  struct inference_request *inference_request)
 {
-	struct awaited_inference_request awaited = { *inference_request };
+	struct awaited_inference_request awaited = { .inference_request = *inference_request };
 
 	awaited.inference_request.done = wake_caller;
 	sem_init(&awaited.ready, 0, 0);

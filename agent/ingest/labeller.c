@@ -114,7 +114,8 @@ static int load(struct labeller *labeller, struct catalog *catalog,
 		choice->calibration.size || (choice->int8 ? choice->int8 != INT8_OFF : usual.int8);
 	ret = choice->use ? take_copies(labeller, choice->use, err) :
 			    follow_kin(labeller, catalog, err);
-	ret = ret ?: base_head_load(&labeller->base, &labeller->loaded.head, labeller->model, err);
+	if (!ret)
+		ret = base_head_load(&labeller->base, &labeller->loaded.head, labeller->model, err);
 	if (!ret && backbone->int8)
 		ret = load_calibration(labeller, catalog, choice->calibration, err);
 	return ret ? error_wrap(err, ret, "%s", backbone->model) : 0;
@@ -261,11 +262,12 @@ int labeller_register(struct labeller *labeller, struct catalog *catalog, bool a
 	found = backbone_find(catalog, &known, &labeller->backbone.key, err);
 	/* A model that cannot run must not get into the catalog, least of all as its default. */
 	ret = found ? MIN(found, 0) : start_engine(labeller, err);
-	if (!ret)
-		ret = catalog_end(catalog,
-				  catalog_begin_write(catalog, err) ?:
-					  store(labeller, catalog, adopt, err),
-				  err);
+	if (!ret) {
+		ret = catalog_begin_write(catalog, err);
+		if (!ret)
+			ret = store(labeller, catalog, adopt, err);
+		ret = catalog_end(catalog, ret, err);
+	}
 	if (!ret && found)
 		ret = base_head_rescore(catalog, &known, &labeller->loaded.head, err);
 	if (ret)
@@ -290,11 +292,13 @@ int extractor_create(struct extractor **result, struct labeller *labeller,
 	extractor->decoded.input =
 		calloc(shape_size(labeller->model->graph.nodes[0].shape), sizeof(float));
 	extractor->features = calloc(labeller->backbone.feature_count, sizeof(float));
-	if (extractor->decoded.decoder && extractor->decoded.input && extractor->features)
-		ret = start_engine(labeller, err) ?:
-			runner_create(&extractor->runner, labeller->engine, err);
-	else
+	if (extractor->decoded.decoder && extractor->decoded.input && extractor->features) {
+		ret = start_engine(labeller, err);
+		if (!ret)
+			ret = runner_create(&extractor->runner, labeller->engine, err);
+	} else {
 		ret = error_memory(err);
+	}
 	if (ret)
 		extractor_destroy(extractor);
 	else
@@ -341,9 +345,12 @@ int extractor_compute(struct extractor *extractor, half *features, struct predic
 	if (suffixes && !labeller->backbone.int8)
 		ret = suffixes_compute(suffixes, suffix_output, extractor->features,
 				       &extractor->decoded, err);
-	else
-		ret = runner_run(extractor->runner, extractor->features, extractor->decoded.input, 1, err) ?:
-			extractor_tailor(extractor, suffixes, suffix_output, err);
+	else {
+		ret = runner_run(extractor->runner, extractor->features, extractor->decoded.input,
+				 1, err);
+		if (!ret)
+			ret = extractor_tailor(extractor, suffixes, suffix_output, err);
+	}
 	if (ret)
 		return ret;
 	if (!cpu_all_finite(extractor->features, count))

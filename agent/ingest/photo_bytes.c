@@ -68,7 +68,9 @@ int original_decode(struct original *original, struct picture *picture,
 		    const struct catalog_context *ctx, struct decoder *decoder,
 		    const struct copy_design *design, struct error *err)
 {
-	struct decodable photo = { bytes_slice(&original->copy), design, original->copy.size };
+	struct decodable photo = { .bytes = bytes_slice(&original->copy),
+				   .design = design,
+				   .is_copy = original->copy.size };
 	struct bytes file = { 0 };
 	int ret = 0;
 

@@ -22,7 +22,9 @@ static int offer_file(struct walk *walk, const struct walk_entry *entry)
 	    !(entry->named || format_judge_name(entry->path) == NAME_PHOTO))
 		return 0;
 	ret = sample_offer(sample->draw, entry->path, entry->info.st_size);
-	return ret ?: ++sample->walked == WALK_LIMIT;
+	if (ret)
+		return ret;
+	return ++sample->walked == WALK_LIMIT;
 }
 
 static int offer_photo(void *draw, const struct photo *photo)

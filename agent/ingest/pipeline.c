@@ -144,8 +144,10 @@ static int start_stages(struct pipeline *pipeline, struct thread *threads, int w
 		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
 	if (ret)
 		return ret;
-	return thread_start(&threads[READER], "reader", read_stage, pipeline, err) ?:
-		thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
+	ret = thread_start(&threads[READER], "reader", read_stage, pipeline, err);
+	if (ret)
+		return ret;
+	return thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
 }
 
 static int run_stages(struct pipeline *pipeline, struct catalog *catalog,
@@ -185,9 +187,11 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 	int ret;
 
 	*counts = (struct label_counts){ 0 };
-	ret = find_designs(&pipeline, catalog, err) ?:
-		allocate(&pipeline, err)	    ?:
-						      run_stages(&pipeline, catalog, counts, err);
+	ret = find_designs(&pipeline, catalog, err);
+	if (!ret)
+		ret = allocate(&pipeline, err);
+	if (!ret)
+		ret = run_stages(&pipeline, catalog, counts, err);
 	counts->gpu_computed = pipeline.gpu_computed;
 	counts->gpu_decoded = pipeline.gpu_decoded;
 	counts->other_files = pipeline.other_files;

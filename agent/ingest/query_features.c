@@ -23,7 +23,9 @@ static int extract(struct labeller *labeller, const struct query_photo *photo, c
 		       error_memory(err);
 	if (!ret) {
 		ret = extractor_decode(extractor, &facts,
-				       (struct decodable){ { (const uint8_t *)data, size } }, err);
+				       (struct decodable){ .bytes = { .data = (const uint8_t *)data,
+								      .size = size } },
+				       err);
 		if (ret)
 			error_prefix(err, "%s", photo->path);
 	}
@@ -53,17 +55,18 @@ static int compute(struct catalog *catalog, const struct backbone *backbone,
 		0;
 
 	choice.calibration = ret > 0 ? bytes_slice(&stored) : photo->calibration;
-	ret = MIN(ret, 0) ?: labeller_open(&labeller, catalog, &choice, err);
+	if (ret >= 0)
+		ret = labeller_open(&labeller, catalog, &choice, err);
 	bytes_release(&stored);
 	if (ret)
 		return ret;
 	if (digest_equal(&labeller->backbone.key, &backbone->key))
 		ret = extract(labeller, photo, data, size, features, err);
 	else
-		ret = error_set(
-			err, -ESTALE,
-			"%s has changed since the catalog's features were computed: label the photos again",
-			backbone->model);
+		ret = error_set(err, -ESTALE,
+				"%s has changed since the catalog's features were computed: label "
+				"the photos again",
+				backbone->model);
 	labeller_close(labeller);
 	return ret;
 }

@@ -48,8 +48,11 @@ static int list_chunk(struct pass *pass)
 		return ret;
 	pass->last = pass->contents[listed - 1];
 	pass->count = listed;
-	return predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents, &pass->count, pass->err) ?:
-		1;
+	ret = predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents,
+				       &pass->count, pass->err);
+	if (ret)
+		return ret;
+	return 1;
 }
 
 static int run_suffix(struct pass *pass)
@@ -63,12 +66,18 @@ static int run_suffix(struct pass *pass)
 				 "the head '%s' has trained blocks of %s, which is not loaded",
 				 pass->trained.stored.name, pass->backbone->model);
 	if (!suffix->engine) {
-		pass->refill = (struct cache_fill){ pass->ctx, &pass->relabelling->pool,
-						    &suffix->split, suffix };
-		ret = suffix_load(suffix, labeller->model, pass->catalog, pass->trained.stored.id, pass->err) ?:
-			suffix_start(suffix, pass->err);
+		pass->refill = (struct cache_fill){ .ctx = pass->ctx,
+						    .pool = &pass->relabelling->pool,
+						    .split = &suffix->split,
+						    .suffix = suffix };
+		ret = suffix_load(suffix, labeller->model, pass->catalog, pass->trained.stored.id,
+				  pass->err);
+		if (!ret)
+			ret = suffix_start(suffix, pass->err);
 	}
-	return ret ?: cache_fill_run(&pass->refill, pass->contents, pass->count, pass->err);
+	if (ret)
+		return ret;
+	return cache_fill_run(&pass->refill, pass->contents, pass->count, pass->err);
 }
 
 static void put_suffix_away(struct pass *pass)
@@ -127,10 +136,17 @@ static int predict_piece(void *context, size_t index, int thread, struct error *
 	if (!features)
 		return error_memory(err);
 	cpu_from_half(features, pass->features + first * width, rows * width);
-	ret = matrix_multiply(
-		scores, (int)classes, false, 1,
-		(struct matrix){ features, (int)rows, (int)width, (int)width },
-		(struct matrix){ head->weights, (int)width, (int)classes, (int)width, true }, err);
+	ret = matrix_multiply(scores, (int)classes, false, 1,
+			      (struct matrix){ .values = features,
+					       .rows = (int)rows,
+					       .columns = (int)width,
+					       .stride = (int)width },
+			      (struct matrix){ .values = head->weights,
+					       .rows = (int)width,
+					       .columns = (int)classes,
+					       .stride = (int)width,
+					       .transposed = true },
+			      err);
 	for (size_t i = 0; !ret && i < rows; i++, scores += classes) {
 		struct prediction *prediction = &pass->predictions[first + i];
 
@@ -168,11 +184,14 @@ static int write_chunk(struct pass *pass, int64_t generation)
 	int64_t now;
 	int ret = heads_generation(pass->catalog, &now, pass->err);
 
-	if (ret || now != generation)
-		return ret ?: -ERESTART;
-	ret = drop_vanished(pass) ?:
-		predictions_replace(pass->catalog, &pass->trained.stored, pass->contents,
-				    pass->predictions, pass->count, pass->err);
+	if (ret)
+		return ret;
+	if (now != generation)
+		return -ERESTART;
+	ret = drop_vanished(pass);
+	if (!ret)
+		ret = predictions_replace(pass->catalog, &pass->trained.stored, pass->contents,
+					  pass->predictions, pass->count, pass->err);
 	if (!ret && pass->count > FEW)
 		return heads_touch_all(pass->catalog, pass->err);
 	for (size_t i = 0; !ret && i < pass->count; i++)
@@ -186,8 +205,11 @@ static int run_chunks(struct pass *pass, int64_t generation)
 	struct catalog *catalog = pass->catalog;
 
 	for (uint64_t seen = 0;; seen += pass->capacity) {
-		int more = catalog_begin_read(catalog, pass->err) ?: list_chunk(pass);
-		int ret = catalog_end(catalog, MIN(more, 0), pass->err);
+		int more = 0, ret = catalog_begin_read(catalog, pass->err);
+
+		if (!ret)
+			more = list_chunk(pass);
+		ret = catalog_end(catalog, MIN(ret, more), pass->err);
 
 		if (ret || !more)
 			return ret;
@@ -197,18 +219,21 @@ static int run_chunks(struct pass *pass, int64_t generation)
 		if (!pass->count)
 			continue;
 		ret = pass->trained.deep ? run_suffix(pass) : 0;
-		if (!ret)
-			ret = catalog_end(
-				catalog, catalog_begin_read(catalog, pass->err) ?: read_chunk(pass),
-				pass->err);
+		if (!ret) {
+			ret = catalog_begin_read(catalog, pass->err);
+			if (!ret)
+				ret = read_chunk(pass);
+			ret = catalog_end(catalog, ret, pass->err);
+		}
 		if (!ret)
 			ret = thread_pool_run(&relabelling->pool, DIV_ROUND_UP(pass->count, PIECE),
 					      predict_piece, pass, pass->err);
-		if (!ret && pass->count)
-			ret = catalog_end(catalog,
-					  catalog_begin_write(catalog, pass->err) ?:
-						  write_chunk(pass, generation),
-					  pass->err);
+		if (!ret && pass->count) {
+			ret = catalog_begin_write(catalog, pass->err);
+			if (!ret)
+				ret = write_chunk(pass, generation);
+			ret = catalog_end(catalog, ret, pass->err);
+		}
 		if (ret)
 			return ret;
 		relabelling->relabelled += pass->count;
@@ -221,7 +246,11 @@ int relabel(const struct catalog_context *ctx, const struct backbone *backbone, 
 	size_t record = backbone->feature_count * sizeof(half);
 	size_t capacity = MIN(DIV_ROUND_UP(CHUNK_BYTES, record), CHUNK_LIMIT);
 	struct catalog *catalog = ctx->catalog;
-	struct pass pass = { ctx, catalog, backbone, relabelling, .err = err };
+	struct pass pass = { .ctx = ctx,
+			     .catalog = catalog,
+			     .backbone = backbone,
+			     .relabelling = relabelling,
+			     .err = err };
 	int64_t generation;
 	int ret;
 
@@ -230,8 +259,9 @@ int relabel(const struct catalog_context *ctx, const struct backbone *backbone, 
 	ret = pass.features && pass.predictions ? -ERESTART : error_memory(err);
 	while (ret == -ERESTART) {
 		pass.last = 0;
-		ret = heads_generation(catalog, &generation, err) ?:
-			trained_load(&pass.trained, catalog, backbone, name, 0, err);
+		ret = heads_generation(catalog, &generation, err);
+		if (!ret)
+			ret = trained_load(&pass.trained, catalog, backbone, name, 0, err);
 		pass.capacity = pass.trained.deep ? MIN(capacity, DEEP_CHUNK) : capacity;
 		if (ret > 0)
 			ret = run_chunks(&pass, generation);

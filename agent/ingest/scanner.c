@@ -207,8 +207,12 @@ static int is_forgotten(struct scanner *scanner, const struct walk_entry *entry)
 		return 0;
 	/* The file has been deleted, so the next one there is another photo, or has other marks. */
 	if (options->roots_changed && entry->problem &&
-	    source_presence(options->source, entry->path, 0) == PRESENCE_DELETED)
-		return forgotten_free_paths(scanner->catalog, &mark, 1, &scanner->err) ?: 1;
+	    source_presence(options->source, entry->path, 0) == PRESENCE_DELETED) {
+		ret = forgotten_free_paths(scanner->catalog, &mark, 1, &scanner->err);
+		if (ret)
+			return ret;
+		return 1;
+	}
 
 	if (scanner->mark_count)
 		listed = bsearch(&mark, scanner->marks, scanner->mark_count, sizeof(mark),

@@ -44,16 +44,23 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 	size_t count = trained->stored.class_count * backbone->feature_count,
 	       size = (count + 1) * sizeof(float);
 
-	*head = (struct head){ backbone->feature_count, trained->stored.class_count,
+	*head = (struct head){ .feature_count = backbone->feature_count,
+			       .class_count = trained->stored.class_count,
 			       .independent = trained->stored.independent };
 	if (ret <= 0)
 		return ret;
-	ret = trained_load_weights(head, catalog, trained->stored.id, PART_WEIGHTS, err) ?:
-		part_load(catalog, trained->stored.id, PART_PROTOTYPES, (void **)&head->prototypes,
-			  &size, err);
+	ret = trained_load_weights(head, catalog, trained->stored.id, PART_WEIGHTS, err);
+	if (!ret)
+		ret = part_load(catalog, trained->stored.id, PART_PROTOTYPES,
+				(void **)&head->prototypes, &size, err);
 	if (!ret)
 		head->floor = head->prototypes[count];
-	return ret ?: load_keys(trained, catalog, err) ?: 1;
+	if (ret)
+		return ret;
+	ret = load_keys(trained, catalog, err);
+	if (ret)
+		return ret;
+	return 1;
 }
 
 int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
@@ -159,9 +166,11 @@ int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct c
 {
 	size_t size = 0;
 	void *packed;
-	int ret = part_load(catalog, id, PART_SUFFIX, &packed, &size, err) ?:
-		suffix_unpack(suffix, model, (struct slice){ packed, size }, err);
+	int ret = part_load(catalog, id, PART_SUFFIX, &packed, &size, err);
 
+	if (!ret)
+		ret = suffix_unpack(suffix, model, (struct slice){ .data = packed, .size = size },
+				    err);
 	free(packed);
 	return ret;
 }

@@ -21,7 +21,7 @@ int uploads_open(struct uploads **uploads, struct labeller *labeller,
 	*uploads = malloc(sizeof(**uploads));
 	if (!*uploads)
 		return error_memory(err);
-	**uploads = (struct uploads){ labeller, .lock = PTHREAD_MUTEX_INITIALIZER };
+	**uploads = (struct uploads){ .labeller = labeller, .lock = PTHREAD_MUTEX_INITIALIZER };
 	ret = inference_queue_open(&(*uploads)->inference_queue, &labeller->loaded, limits, threads,
 				   err);
 	if (ret) {
@@ -64,7 +64,7 @@ static int report(const struct uploads *uploads, const struct upload *upload,
 	const struct labeller *labeller = uploads->labeller;
 	const struct roster *roster = &uploads->roster;
 	struct row_label *labels = calloc((roster->count + 1) * LABELS_KEPT, sizeof(*labels));
-	struct row row = { photo, labeller->backbone.model, labels };
+	struct row row = { .photo = photo, .model = labeller->backbone.model, .labels = labels };
 	bool answered = is_asked(upload, &labeller->base);
 	int ret = 0;
 
@@ -89,7 +89,8 @@ static int report(const struct uploads *uploads, const struct upload *upload,
 	if (upload->head && !answered)
 		ret = error_set(err, -ENOENT, "no head named '%s' has been trained on %s",
 				upload->head, row.model);
-	ret = ret ?: upload->report(upload->context, &row, err);
+	if (!ret)
+		ret = upload->report(upload->context, &row, err);
 	free(labels);
 	return ret;
 }
@@ -99,7 +100,7 @@ int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct
 {
 	const struct backbone *backbone = &uploads->labeller->backbone;
 	struct inference_request inference_request = {
-		upload->photo, calloc(backbone->feature_count, sizeof(half))
+		.photo = upload->photo, .features = calloc(backbone->feature_count, sizeof(half))
 	};
 	struct photo photo = { 0 };
 	struct serving_suffixes *suffixes = NULL;
@@ -111,14 +112,17 @@ int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct
 		ret = error_memory(err);
 	if (!ret && inference_queue_label(uploads->inference_queue, &inference_request))
 		ret = error_set(err, inference_request.status, "%s", inference_request.err.message);
-	ret = ret ?: catalog_begin_read(catalog, err);
+	if (!ret)
+		ret = catalog_begin_read(catalog, err);
 	suffixes_return(suffixes);
 	photo.content.facts = inference_request.facts;
 
 	pthread_mutex_lock(&uploads->lock);
-	ret = catalog_end(catalog, ret ?: roster_refresh(&uploads->roster, catalog, backbone, err),
-			  err);
-	ret = ret ?: report(uploads, upload, &photo, &inference_request, err);
+	if (!ret)
+		ret = roster_refresh(&uploads->roster, catalog, backbone, err);
+	ret = catalog_end(catalog, ret, err);
+	if (!ret)
+		ret = report(uploads, upload, &photo, &inference_request, err);
 	pthread_mutex_unlock(&uploads->lock);
 	free(inference_request.suffix_output);
 	free(inference_request.features);

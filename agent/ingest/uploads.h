@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Labels from every serving head for photos that are handed in, of which nothing is stored. Any threads may share one. */
+/*
+ * Labels from every serving head for photos that are handed in, of which nothing is stored. Any
+ * threads may share one.
+ */
 #pragma once
 
 #include "catalog/label_view.h"
@@ -22,6 +25,8 @@ struct upload {
 	void *context;
 };
 
-/* ERROR_UNDECODABLE if the photo is at fault, and -ENOENT for the head. No transaction may be open. */
+/*
+ * ERROR_UNDECODABLE if the photo is at fault, and -ENOENT for the head. No transaction may be open.
+ */
 int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct upload *upload,
 		  struct error *err);

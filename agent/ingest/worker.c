@@ -108,8 +108,9 @@ struct decoder *worker_decoder(struct worker *worker)
 struct decodable job_source(const struct pipeline *pipeline, const struct job *job)
 {
 	if (job->copy.size && pipeline->kept.id == pipeline->readable.id)
-		return (struct decodable){ bytes_slice(&job->copy), .is_copy = true };
-	return (struct decodable){ { job->read.data, job->read.size }, .is_copy = job->from_copy };
+		return (struct decodable){ .bytes = bytes_slice(&job->copy), .is_copy = true };
+	return (struct decodable){ .bytes = { .data = job->read.data, .size = job->read.size },
+				   .is_copy = job->from_copy };
 }
 
 /* A job that has been computed elsewhere needs only its tuned suffixes. */
@@ -157,7 +158,8 @@ static void make_copy(struct worker *worker, struct job *job)
 	ret = decoder ?
 		decoder_make_copy(decoder, &job->copy, &content->facts,
 				  &worker->pipeline->kept.design,
-				  (struct slice){ job->read.data, job->read.size }, &worker->err) :
+				  (struct slice){ .data = job->read.data, .size = job->read.size },
+				  &worker->err) :
 		error_memory(&worker->err);
 	crashes_suspect(NULL);
 	job->copy_is_new = !ret;
@@ -192,10 +194,12 @@ static int look_up(struct worker *worker, struct job *job)
 	if (!ret)
 		ret = content_find(worker->catalog, &known, &job->photo.content.digest,
 				   &worker->err);
-	needs = ret > 0 ?
-		content_needs(worker->pipeline, worker->catalog, &known, job->wants, &worker->err) :
-		ret ?:
-		      job->wants;
+	if (ret < 0)
+		return ret;
+	needs = job->wants;
+	if (ret)
+		needs = content_needs(worker->pipeline, worker->catalog, &known, job->wants,
+				      &worker->err);
 	if (needs < 0)
 		return needs;
 
@@ -347,7 +351,8 @@ static void process(struct worker *worker, struct job **jobs, size_t count)
 		       0;
 	for (size_t i = 0; i < wanted; i++)
 		jobs[i]->suffixes = worker->suffixes;
-	ret = ret ?: worker_compute(worker, jobs, wanted);
+	if (!ret)
+		ret = worker_compute(worker, jobs, wanted);
 	for (size_t i = 0; i < wanted; i++)
 		finish(worker, jobs[i], jobs[i]->outcome == OUTCOME_PENDING ? ret : 0);
 }

@@ -156,8 +156,11 @@ int control_request(struct control *control, const struct control_message *reque
 
 	if (raw &&
 	    genlmsg_put(raw, NL_AUTO_PORT, NL_AUTO_SEQ, control->family, 0, dump ? NLM_F_DUMP : 0,
-			request->command, NDPIPE_GENL_VERSION))
-		ret = put_attributes(raw, request) ?: nl_send_auto(control->socket, raw);
+			request->command, NDPIPE_GENL_VERSION)) {
+		ret = put_attributes(raw, request);
+		if (!ret)
+			ret = nl_send_auto(control->socket, raw);
+	}
 	nlmsg_free(raw);
 	if (ret < 0)
 		return error_set(err, -EIO, "netlink: %s", nl_geterror(ret));

@@ -48,8 +48,9 @@ int tags_register(int module, int fd, enum ndpipe_format format)
 
 		if (!(extent->fe_flags & NOT_ON_DISK))
 			extents[request.count++] =
-				(struct ndpipe_extent){ extent->fe_physical / SECTOR_SIZE,
-							extent->fe_length / SECTOR_SIZE };
+				(struct ndpipe_extent){ .sector = extent->fe_physical / SECTOR_SIZE,
+							.sectors =
+								extent->fe_length / SECTOR_SIZE };
 	}
 	free(map);
 	return ret || !ioctl(module, NDPIPE_IOC_REGISTER, &request) ? ret : negative_errno();

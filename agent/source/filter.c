@@ -144,7 +144,8 @@ bool filter_nearly_matches(const char *given, const char *path)
 		return false;
 	folded_pattern = fold(pattern, UTF8PROC_STRIPMARK);
 	folded_path = fold(path, UTF8PROC_STRIPMARK);
-	near = is_misspelling(folded_pattern ?: pattern, folded_path ?: path);
+	path = folded_path ?: path;
+	near = is_misspelling(folded_pattern ?: pattern, path);
 	free(folded_path);
 	free(folded_pattern);
 	return near;

@@ -62,13 +62,15 @@ void reader_destroy(struct reader *reader)
 /* Put off until the first read, since registering touches and pins the whole arena. */
 static void start_ring(struct reader *reader)
 {
-	struct iovec whole = { arena_base(reader->arena), arena_size(reader->arena) };
+	struct iovec whole = { .iov_base = arena_base(reader->arena),
+			       .iov_len = arena_size(reader->arena) };
 	struct reader_obstacles *obstacles = &reader->obstacles;
 
 	reader->started = true;
 	obstacles->io_uring = io_uring_queue_init(DEPTH, &reader->ring, 0);
-	obstacles->registration =
-		obstacles->io_uring ?: io_uring_register_buffers(&reader->ring, &whole, 1);
+	obstacles->registration = obstacles->io_uring;
+	if (!obstacles->io_uring)
+		obstacles->registration = io_uring_register_buffers(&reader->ring, &whole, 1);
 	if (obstacles->io_uring)
 		note_once("io_uring is not available (%s): using plain reads",
 			  strerrordesc_np(-obstacles->io_uring));
@@ -287,7 +289,9 @@ void reader_read(struct reader *reader, struct read_request *request)
 	if (!reader->started)
 		start_ring(reader);
 	do {
-		request->status = open_file(reader, request) ?: take_memory(reader, request, true);
+		request->status = open_file(reader, request);
+		if (!request->status)
+			request->status = take_memory(reader, request, true);
 		if (!request->status && read_more(reader, request))
 			while (!reap(reader))
 				continue;

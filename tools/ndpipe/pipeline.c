@@ -70,21 +70,35 @@ static double gpu_joules(const struct run *run)
 
 int run_register_labeller(struct run *run, struct error *err)
 {
-	if (run->labeller && run->labeller->backbone.id && run->labeller->loaded.device)
-		return 0;
-	return (run->labeller ? 0 : run_open_labeller(run, NULL, err)) ?:
-		labeller_use_device(run->labeller, &run->device, err)  ?:
-		labeller_register(run->labeller, run->catalog, false, err);
+	int ret = 0;
+
+	if (!run->labeller)
+		ret = run_open_labeller(run, NULL, err);
+	if (ret || (run->labeller->backbone.id && run->labeller->loaded.device))
+		return ret;
+	ret = labeller_use_device(run->labeller, &run->device, err);
+	if (ret)
+		return ret;
+	return labeller_register(run->labeller, run->catalog, false, err);
 }
 
 static int prepare(struct run *run, const struct word_list *roots, struct error *err)
 {
-	return (run->labeller ? 0 : run_open_labeller(run, NULL, err)) ?:
-		run_adapt(run, roots, err)			       ?:
-		(run->labeller->loaded.device ? 0 : labeller_use_device(run->labeller, &run->device, err)) ?:
-		run_open_catalog(run, CATALOG_CREATE, err)		   ?:
-		labeller_register(run->labeller, run->catalog, false, err) ?:
-		crashes_arm(run->catalog, err);
+	int ret = 0;
+
+	if (!run->labeller)
+		ret = run_open_labeller(run, NULL, err);
+	if (!ret)
+		ret = run_adapt(run, roots, err);
+	if (!ret && !run->labeller->loaded.device)
+		ret = labeller_use_device(run->labeller, &run->device, err);
+	if (!ret)
+		ret = run_open_catalog(run, CATALOG_CREATE, err);
+	if (!ret)
+		ret = labeller_register(run->labeller, run->catalog, false, err);
+	if (ret)
+		return ret;
+	return crashes_arm(run->catalog, err);
 }
 
 static bool has_folder(const struct word_list *roots)
@@ -117,7 +131,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		 struct error *err)
 {
 	struct options *given = &run->options;
-	struct labelling labelling = { report, context };
+	struct labelling labelling = { .report = report, .context = context };
 	struct label_options options = {
 		.source = local_source(),
 		.roots = roots->words,
@@ -158,7 +172,9 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 	handle_stop_signals(SIG_DFL);
 	run->signal = stop_signal;
 	progress_hide();
-	return ret ?: erase_unused_copies(run, roots, err);
+	if (ret)
+		return ret;
+	return erase_unused_copies(run, roots, err);
 }
 
 /* The pipeline may have made the catalog, and loaded the model. */

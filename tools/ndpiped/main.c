@@ -60,7 +60,9 @@ static int complete_config(struct agent_config *config, struct error *err)
 	const char *found = state;
 	int ret;
 
-	ret = catalog_locate(state, config->state, err) ?: make_absolute(config, &found, err);
+	ret = catalog_locate(state, config->state, err);
+	if (!ret)
+		ret = make_absolute(config, &found, err);
 	if (!ret)
 		config->state = found;
 	for (size_t i = 0; !ret && i < config->libraries.count; i++)
@@ -77,7 +79,7 @@ static int choose_account(const struct agent_config *config, struct account *acc
 	char database[PATH_MAX];
 	int ret;
 
-	*account = (struct account){ info.st_uid, info.st_gid };
+	*account = (struct account){ .user = info.st_uid, .group = info.st_gid };
 	if (geteuid())
 		return config->user ? error_set(err, -EPERM, "only root can use --user") : 0;
 	if (config->user) {
@@ -85,8 +87,9 @@ static int choose_account(const struct agent_config *config, struct account *acc
 		if (!user)
 			return error_set(err, -ENOENT, "there is no user '%s'", config->user);
 	}
-	ret = path_format(database, err, "%s/" CATALOG_DATABASE, config->state) ?:
-		file_make_folders(config->state, 0750, err);
+	ret = path_format(database, err, "%s/" CATALOG_DATABASE, config->state);
+	if (!ret)
+		ret = file_make_folders(config->state, 0750, err);
 	if (!ret &&
 	    ((user && access(database, F_OK) && chown(config->state, user->pw_uid, user->pw_gid)) ||
 	     stat(config->state, &info)))
@@ -100,7 +103,7 @@ static int choose_account(const struct agent_config *config, struct account *acc
 	if (!info.st_uid)
 		log_warning(
 			"the worker has no capabilities, but its user is still root: see --user");
-	*account = (struct account){ info.st_uid, info.st_gid };
+	*account = (struct account){ .user = info.st_uid, .group = info.st_gid };
 	return 0;
 }
 
@@ -121,8 +124,12 @@ static void make_room_for_arenas(void)
 	struct rlimit limit;
 
 	if (!getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur < wanted &&
-	    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ wanted, MAX(wanted, limit.rlim_max) }))
-		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	    setrlimit(RLIMIT_MEMLOCK,
+		      &(struct rlimit){ .rlim_cur = wanted,
+					.rlim_max = MAX(wanted, limit.rlim_max) }))
+		setrlimit(
+			RLIMIT_MEMLOCK,
+			&(struct rlimit){ .rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max });
 }
 
 static int become_worker(const struct watcher *watcher, struct account account,
@@ -134,15 +141,20 @@ static int become_worker(const struct watcher *watcher, struct account account,
 	make_room_for_arenas();
 
 	/* Root's own cache of models would be out of its reach. */
-	if (account.user != geteuid())
-		ret = path_format(cache, err, "%s/cache", watcher->config->state) ?:
-			setenv("XDG_CACHE_HOME", cache, true);
-	ret = ret ?: privileges_drop(account.user, account.group, err);
+	if (account.user != geteuid()) {
+		ret = path_format(cache, err, "%s/cache", watcher->config->state);
+		if (!ret)
+			ret = setenv("XDG_CACHE_HOME", cache, true);
+	}
+	if (!ret)
+		ret = privileges_drop(account.user, account.group, err);
 	if (!ret && geteuid() != account.user)
 		ret = error_set(
 			err, -EPERM,
 			"the worker cannot change its user without CAP_SETUID and CAP_SETGID");
-	return ret ?: worker_main(watcher->config, inheritance, err);
+	if (ret)
+		return ret;
+	return worker_main(watcher->config, inheritance, err);
 }
 
 /* Pass on requests to stop; a second Ctrl-C does not wait. Returns the exit code. */
@@ -174,9 +186,13 @@ static int run(struct agent_config *config, struct error *err)
 	sigset_t signals;
 	pid_t worker;
 
-	ret = complete_config(config, err) ?: libraries_check(config, err);
-	ret = ret ?: choose_account(config, &account, err);
-	ret = ret ?: http_listener_open(&inheritance.http_listener, &config->http, err);
+	ret = complete_config(config, err);
+	if (!ret)
+		ret = libraries_check(config, err);
+	if (!ret)
+		ret = choose_account(config, &account, err);
+	if (!ret)
+		ret = http_listener_open(&inheritance.http_listener, &config->http, err);
 	if (ret) {
 		log_error("%s", err->message);
 		return ret == -EADDRINUSE || ret == -EADDRNOTAVAIL ? EXIT_FAILURE : EXIT_USAGE;
@@ -194,7 +210,9 @@ static int run(struct agent_config *config, struct error *err)
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
-	worker = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) ?: fork();
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
+		return error_errno(err, "cannot start the worker");
+	worker = fork();
 	if (worker < 0)
 		return error_errno(err, "cannot start the worker");
 	close(sockets[!!worker]);
@@ -204,7 +222,10 @@ static int run(struct agent_config *config, struct error *err)
 
 	http_listener_close(&inheritance.http_listener);
 	watcher.socket = sockets[0];
-	return watcher_start(&watcher, err) ?: supervise(worker, &signals);
+	ret = watcher_start(&watcher, err);
+	if (ret)
+		return ret;
+	return supervise(worker, &signals);
 }
 
 int main(int argc, char **argv)
@@ -226,7 +247,8 @@ int main(int argc, char **argv)
 		settings_print_help(agent_settings, ~0U, stdout);
 		return 0;
 	}
-	ret = ret ?: onnx_options_attach(&config.onnx_options, &config.model, &err);
+	if (!ret)
+		ret = onnx_options_attach(&config.onnx_options, &config.model, &err);
 	if (!ret && !config.cluster && (config.role >= 0 || config.listen || config.peers.count))
 		ret = error_set(&err, -EINVAL, "--role, --listen and --peer need --cluster");
 	if (!ret && !config.libraries.count && !config.cluster)

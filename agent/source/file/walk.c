@@ -99,6 +99,7 @@ static bool encloses_walk(const struct walker *walker, const char *real)
 static int claim_folder(struct walker *walker, const struct stat *info, bool link)
 {
 	char real[PATH_MAX];
+	int ret;
 
 	if (!walker->depth)
 		return 1;
@@ -117,7 +118,10 @@ static int claim_folder(struct walker *walker, const struct stat *info, bool lin
 		return 1;
 	if (reached_from(walker, &walker->claimed, real, true) || encloses_walk(walker, real))
 		return 0;
-	return set_add(&walker->claimed, real, walker->err) ?: 1;
+	ret = set_add(&walker->claimed, real, walker->err);
+	if (ret)
+		return ret;
+	return 1;
 }
 
 static int enter_folder(struct walker *walker, struct walk_entry *entry, bool link)
@@ -305,8 +309,9 @@ static int walk_root(struct walker *walker, const char *root)
 		return 0;
 	text_copy(walker->path, root);
 	walker->root = root;
-	ret = set_add(&walker->walked, root, walker->err) ?:
-		examine(walker, DT_UNKNOWN, mount_prefix_length(root));
+	ret = set_add(&walker->walked, root, walker->err);
+	if (!ret)
+		ret = examine(walker, DT_UNKNOWN, mount_prefix_length(root));
 	while (!ret && walker->depth)
 		ret = step(walker);
 	return ret || !walk->finish_root ? ret : walk->finish_root(walk, root);

@@ -52,17 +52,23 @@ static enum verdict test_decoding(const struct sample *sample, const char *succe
 				  struct error *note)
 {
 	struct decode_settings settings = {
-		.preprocess = { 1, 1, 1, 1, FIT_SQUASH, .deviation = { 1, 1, 1 } },
+		.preprocess = { .width = 1,
+				.height = 1,
+				.resize_width = 1,
+				.resize_height = 1,
+				.fit = FIT_SQUASH,
+				.deviation = { 1, 1, 1 } },
 		.pixel_limit = DEFAULT_PIXEL_LIMIT,
 		.seconds_limit = DECODE_SECONDS_LIMIT,
 	};
 	struct decoder *decoder = decoder_create(&settings);
 	struct photo_facts facts;
 	float colour[3];
-	int ret = decoder ?
-		decoder_decode(decoder, colour, &facts,
-			       (struct decodable){ { sample->data, sample->size } }, note) :
-		error_memory(note);
+	int ret = decoder ? decoder_decode(decoder, colour, &facts,
+					   (struct decodable){ .bytes = { .data = sample->data,
+									  .size = sample->size } },
+					   note) :
+			    error_memory(note);
 
 	decoder_destroy(decoder);
 	if (ret)
@@ -122,7 +128,9 @@ static enum verdict test_reading(struct doctor *doctor, struct error *note)
 	struct read_request request = { .path = doctor->sample };
 	struct reader *reader;
 
-	doctor->obstacles = (struct reader_obstacles){ -ECANCELED, -ECANCELED, -ECANCELED };
+	doctor->obstacles = (struct reader_obstacles){ .io_uring = -ECANCELED,
+						       .registration = -ECANCELED,
+						       .direct = -ECANCELED };
 	if (choose_sample(doctor, note))
 		return VERDICT_FAILED;
 	reader = reader_create(&settings);
@@ -259,7 +267,8 @@ static enum verdict test_module(struct doctor *doctor, struct error *note)
 
 	if (ret)
 		return finding(OK, note, "not loaded; the agent works without it");
-	ret = control_request(control, &(struct control_message){ NDPIPE_CMD_GET_DEVICES },
+	ret = control_request(control,
+			      &(struct control_message){ .command = NDPIPE_CMD_GET_DEVICES },
 			      count_device, &devices, note);
 	control_close(control);
 	if (ret)
@@ -347,6 +356,8 @@ int command_doctor(struct run *run, struct error *err)
 	gpu_engine_destroy(doctor.engine);
 	model_close(doctor.model);
 	terminal_start();
-	return output_list(run->options.format, columns, findings, err) ?:
-		(failed ? EXIT_FAILED : EXIT_DONE);
+	ret = output_list(run->options.format, columns, findings, err);
+	if (ret)
+		return ret;
+	return failed ? EXIT_FAILED : EXIT_DONE;
 }

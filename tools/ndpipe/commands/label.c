@@ -77,16 +77,22 @@ static void summarise(const struct label_counts *counts, double seconds)
 
 int command_label(struct run *run, struct error *err)
 {
-	struct printing printing = { run->options.format, isatty(STDOUT_FILENO) };
+	struct printing printing = { .format = run->options.format,
+				     .shares_terminal = isatty(STDOUT_FILENO) };
 	double start = clock_seconds();
 	int ret;
 
 	run->ctx.revives = &(struct revival){ .only = NULL };
-	ret = run_check_paths(run, err)		  ?:
-		run_open_labeller(run, NULL, err) ?:
-		check_head(run, err)		  ?:
-		run_pipeline(run, &(struct word_list){ run->paths, run->options.arguments.count },
-			     report, &printing, err);
+	ret = run_check_paths(run, err);
+	if (!ret)
+		ret = run_open_labeller(run, NULL, err);
+	if (!ret)
+		ret = check_head(run, err);
+	if (!ret)
+		ret = run_pipeline(run,
+				   &(struct word_list){ .words = run->paths,
+							.count = run->options.arguments.count },
+				   report, &printing, err);
 	if (ret && ret != -ECANCELED)
 		return ret;
 	begin(&printing);
@@ -96,7 +102,7 @@ int command_label(struct run *run, struct error *err)
 		log_note("interrupted: run the same command again to carry on from here");
 		return EXIT_FAILED;
 	}
-	return run->counts.unreachable ? EXIT_INCOMPLETE :
-		run->counts.skipped    ? EXIT_SKIPPED :
-					 EXIT_DONE;
+	if (run->counts.unreachable)
+		return EXIT_INCOMPLETE;
+	return run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE;
 }
