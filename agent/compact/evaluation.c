@@ -10,13 +10,6 @@
 /* Enough of a picture to know that it decodes. */
 #define GLIMPSE_SIDE 8
 
-/* What one of the thread pool's threads has for the present input, from when it first needs it. */
-struct hand {
-	struct decoder *decoder;
-	struct runner *runner;
-	float *input;
-};
-
 struct subject {
 	struct picture picture; /* to be copied, if it has pixels */
 	float *exact, *anchor, *features; /* each of length 1 */
@@ -35,14 +28,13 @@ struct trial {
 
 	/* For the last input and side. */
 	struct graph graph;
-	struct engine *engine;
-	struct decode_settings settings;
+	struct preprocess preprocess;
+	struct encoder encoder;
+	struct encoder_runner *runners; /* by thread; NULL while there is no graph */
 	int side;
 
 	const struct copy_design *design; /* these two are of one run */
 	struct portion portion;
-
-	struct hand hands[];
 };
 
 static double core_seconds(void)
@@ -55,15 +47,9 @@ static double core_seconds(void)
 
 static void drop_network(struct trial *trial)
 {
-	for (struct hand *hand = trial->hands; hand < trial->hands + trial->sampler->pool.threads;
-	     hand++) {
-		decoder_destroy(hand->decoder);
-		runner_destroy(hand->runner);
-		free(hand->input);
-		*hand = (struct hand){ 0 };
-	}
-	engine_destroy(trial->engine);
-	trial->engine = NULL;
+	encoder_runners_destroy(trial->runners, trial->sampler->pool.threads);
+	trial->runners = NULL;
+	encoder_release(&trial->encoder);
 	graph_release(&trial->graph);
 }
 
@@ -83,35 +69,22 @@ static int prepare(struct trial *trial, const struct copy_use *use, struct error
 		drop_pictures(trial);
 		trial->side = use->design.side;
 	}
-	if (trial->engine && trial->settings.preprocess.width == use->input)
+	if (trial->runners && trial->preprocess.width == use->input)
 		return 0;
 	drop_network(trial);
-	ret = model_shrink(&trial->graph, &trial->settings.preprocess, trial->loaded->model,
-			   use->input, err);
+	ret = model_shrink(&trial->graph, &trial->preprocess, trial->loaded->model, use->input,
+			   err);
 	if (ret)
 		return ret;
-	return engine_create(&trial->engine, ENGINE_CPU, &trial->graph,
-			     graph_backbone(&trial->graph), err);
+	trial->encoder = image_encoder(trial->loaded->model, graph_backbone(&trial->graph).end);
+	trial->encoder.graph = &trial->graph;
+	trial->encoder.preprocess = &trial->preprocess;
+	trial->runners = encoder_runners_create(&trial->encoder, &trial->sampler->limits,
+						trial->sampler->pool.threads);
+	return trial->runners ? 0 : error_memory(err);
 }
 
-static int equip(const struct trial *trial, struct hand *hand, float *scratch, struct error *err)
-{
-	int ret;
-
-	if (hand->runner)
-		return 0;
-	hand->decoder = decoder_create(&trial->settings);
-	hand->input = calloc(shape_size(trial->graph.nodes[0].shape), sizeof(*hand->input));
-	if (!hand->decoder || !hand->input)
-		return error_memory(err);
-	/* A runner's first photo is slow, and must not be timed. */
-	ret = runner_create(&hand->runner, trial->engine, err);
-	if (ret)
-		return ret;
-	return runner_run(hand->runner, scratch, hand->input, 1, err);
-}
-
-static int make_copy(const struct trial *trial, const struct hand *hand, size_t index,
+static int make_copy(const struct trial *trial, struct decoder *decoder, size_t index,
 		     struct bytes *copy, struct error *err)
 {
 	struct subject *subject = &trial->subjects[index];
@@ -121,7 +94,7 @@ static int make_copy(const struct trial *trial, const struct hand *hand, size_t 
 	if (!subject->picture.pixels) {
 		ret = trial->sampler->read(trial->sampler, trial->paths.words[index], &photo, err);
 		if (!ret)
-			ret = decoder_frame(hand->decoder, &subject->picture, trial->design,
+			ret = decoder_frame(decoder, &subject->picture, trial->design,
 					    bytes_slice(&photo), err);
 	}
 	bytes_release(&photo);
@@ -130,12 +103,13 @@ static int make_copy(const struct trial *trial, const struct hand *hand, size_t 
 	return copy_encode(copy, &subject->picture, trial->design, &subject->losses, err);
 }
 
-static int conclude(const struct trial *trial, struct subject *subject, struct error *err)
+static int keep_features(const struct trial *trial, struct subject *subject, const float *features,
+			 struct error *err)
 {
 	size_t count = model_feature_count(trial->loaded->model);
-	float length = sqrtf(cpu_dot(subject->features, subject->features, count));
+	float length = sqrtf(cpu_dot(features, features, count));
 	struct label best = { 0 };
-	int ret = loaded_model_classify(trial->loaded, &best, 1, subject->features, err);
+	int ret = loaded_model_classify(trial->loaded, &best, 1, features, err);
 
 	if (!isfinite(length))
 		return error_set(err, -ERANGE,
@@ -143,8 +117,7 @@ static int conclude(const struct trial *trial, struct subject *subject, struct e
 				 trial->loaded->model->name);
 	subject->class = best.index;
 	for (size_t i = 0; i < count; i++)
-		subject->features[i] =
-			length ? subject->features[i] / length : 1 / sqrtf((float)count);
+		subject->features[i] = length ? features[i] / length : 1 / sqrtf((float)count);
 	return MIN(ret, 0);
 }
 
@@ -153,29 +126,32 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 	struct trial *trial = context;
 	size_t index = trial->portion.first + place;
 	struct subject *subject = &trial->subjects[index];
-	struct hand *hand = &trial->hands[thread];
+	struct encoder_runner *runner = &trial->runners[thread];
 	bool copied = trial->design->side;
 	struct bytes bytes = { 0 };
 	double start;
-	int ret = equip(trial, hand, subject->features, err);
+	int ret = encoder_runner_prepare(runner, INPUT_IMAGE, err);
 
+	/* A runner's first photo is slow, and must not be timed. */
+	if (!ret && !runner->runner)
+		ret = encoder_compute(runner, NULL, err);
 	if (!ret)
-		ret = copied ? make_copy(trial, hand, index, &bytes, err) :
+		ret = copied ? make_copy(trial, runner->decoder, index, &bytes, err) :
 			       trial->sampler->read(trial->sampler, trial->paths.words[index],
 						    &bytes, err);
 	start = core_seconds();
 	if (!ret)
-		ret = decoder_decode(
-			hand->decoder, hand->input, &(struct photo_facts){ 0 },
+		ret = encoder_load_photo(
+			runner, &(struct photo_facts){ 0 },
 			(struct decodable){ .bytes = bytes_slice(&bytes), .is_copy = copied }, err);
 	if (!ret)
-		ret = runner_run(hand->runner, subject->features, hand->input, 1, err);
+		ret = encoder_compute(runner, NULL, err);
 	subject->seconds = core_seconds() - start;
 	subject->bytes = (double)bytes.size;
 	bytes_release(&bytes);
 	if (ret)
 		return ret;
-	return conclude(trial, subject, err);
+	return keep_features(trial, subject, runner->output, err);
 }
 
 /* The lower quartile, since whatever else the machine does only ever adds. */
@@ -279,8 +255,7 @@ static int draw(struct trial *trial, size_t wanted, struct error *err)
 int trial_open(struct trial **result, const struct loaded_model *loaded,
 	       const struct sampler *sampler, size_t wanted, struct error *err)
 {
-	struct trial *trial =
-		calloc(1, sizeof(*trial) + sampler->pool.threads * sizeof(*trial->hands));
+	struct trial *trial = calloc(1, sizeof(*trial));
 	int ret;
 
 	*result = trial;
@@ -288,7 +263,6 @@ int trial_open(struct trial **result, const struct loaded_model *loaded,
 		return error_memory(err);
 	trial->loaded = loaded;
 	trial->sampler = sampler;
-	trial->settings = sampler->limits;
 	trial->baseline.use.input = loaded->model->config.preprocess.width;
 	ret = draw(trial, wanted, err);
 	if (!ret)

@@ -198,7 +198,7 @@ static int load_model(struct agent_state *agent_state, struct catalog *catalog, 
 	let_go(agent_state->current);
 	agent_state->current = shared;
 	pthread_mutex_unlock(&agent_state->lock);
-	labeller_announce(shared->labeller, agent_state_threads(agent_state));
+	loaded_model_announce(&shared->labeller->loaded, agent_state_threads(agent_state));
 	return 0;
 }
 
@@ -357,7 +357,7 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 	const struct agent_config *config = agent_state->config;
 	struct paced_run paced = { .pace = { .wait = keep_pace },
 				   .agent_state = agent_state,
-				   .on_gpu = labeller_on_gpu(labeller),
+				   .on_gpu = labeller_gpu(labeller),
 				   .given = given };
 	struct label_options options = *given;
 	double start = clock_seconds();

@@ -3,11 +3,11 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
 
 int device_open(struct device *device, const char *name, enum precision precision,
 		struct error *err)
@@ -72,7 +72,7 @@ static int find_pass(char path[PATH_MAX], const struct gpu *gpu, const struct mo
 	return path_format(path, err, "%s/%s", text, digest_to_hex(&digest, hex));
 }
 
-/* A pass that is lost or cut short only has the guard run again. */
+/* A pass that is lost or cut short only has the check run again. */
 static void keep_pass(const char *path, struct slice choices)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
@@ -121,15 +121,4 @@ out:
 	bytes_release(&choices);
 	free(passed);
 	return ret;
-}
-
-void device_announce(const struct device *device, const char *model, int threads)
-{
-	const struct gpu *gpu = device_gpu(device);
-
-	if (gpu)
-		log_note("running %s on %s (%s) in fp16", model, gpu->facts.name, gpu->facts.card);
-	else if (!device->gpu && *device->reason.message)
-		log_note("running %s on the CPU with %d thread%s, as %s", model, threads,
-			 text_plural(threads), device->reason.message);
 }

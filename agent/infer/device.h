@@ -38,11 +38,8 @@ static inline struct gpu *device_gpu(const struct device *device)
 int device_give_up(struct device *device, int status, struct error *err);
 
 /*
- * Put @model on the GPU, and have the guard check it unless this very combination of model, card,
+ * Put @model on the GPU, and compare it with the CPU unless this very combination of model, card,
  * software and routines has passed before. With @report, it is checked in any case.
  */
 int device_load(const struct device *device, struct gpu_engine **engine, const struct model *model,
 		struct cpu_check_report *report, struct error *err);
-
-/* Say what runs @model, and why. */
-void device_announce(const struct device *device, const char *model, int threads);

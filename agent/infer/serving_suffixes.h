@@ -1,46 +1,43 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The tuned suffixes of the deep heads that serve, at work on photos as these are first labelled.
- * They branch off the backbone's own pass, so the frozen front runs once. Any threads may share
- * them.
+ * The tuned suffixes of the deep heads that serve, run on photos as these are first labelled. They
+ * branch off the backbone's own pass, so the frozen prefix runs once. Any threads may share them.
  */
 #pragma once
 
-#include "catalog/activation_caches.h"
-#include "ingest/labeller.h"
+#include "infer/loaded_model.h"
+#include "infer/tuned_suffix.h"
 
-/*
- * What one tuned suffix made of one photo. A list of them ends with one that has no record; free()
- * frees it.
- */
+/* What one suffix made of one photo. A list ends with one that has no record; free() frees it. */
 struct suffix_output {
 	struct cache_keys keys;
 	size_t record_size;
 	half *record, *features;
 };
 
-/*
- * Have *@suffixes, which starts as NULL, be those that serve now. It stays NULL if no head is deep.
- */
-int suffixes_follow(struct serving_suffixes **suffixes, struct labeller *labeller,
-		    struct catalog *catalog, struct error *err);
+struct serving_suffixes {
+	atomic_int users;
+	int64_t generation; /* of the heads that they belong to */
+	struct loaded_model *loaded;
+	struct encoder fp32; /* the backbone, for a model that itself runs in int8 */
+	size_t count;
+	struct tuned_suffix items[]; /* started */
+};
 
-/* Takes NULL. They must be returned before the labeller is closed. */
+/* With one user, no suffixes yet and @room for some; or NULL for want of memory. */
+struct serving_suffixes *suffixes_create(struct loaded_model *loaded, size_t room,
+					 int64_t generation);
+
+/* Takes NULL. The last user frees them, which must be before their model is released. */
 void suffixes_return(struct serving_suffixes *suffixes);
 
 /*
- * A photo as the backbone's input, and the means to decode it again for a tuned suffix that learned
- * from copies.
+ * Run them on @photo, which @image has loaded; that input may be spoilt. With @whole, the backbone
+ * runs to its end, and leaves its features as @image's output.
  */
-struct decoded {
-	float *input;
-	struct decoder *decoder;
-	struct decodable photo;
-};
-
-/* Unless @features is NULL, it also gets the backbone's, in fp32. The input may be spoilt. */
-int suffixes_compute(const struct serving_suffixes *suffixes, struct suffix_output **list,
-		     float *features, const struct decoded *decoded, struct error *err);
+int suffixes_compute(struct serving_suffixes *suffixes, struct suffix_output **list,
+		     struct encoder_runner *image, struct slice photo, bool whole,
+		     struct error *err);
 
 /* NULL if that version's tuned suffix is not in @list, which may be NULL. */
 const struct suffix_output *suffix_output_find(const struct suffix_output *list,

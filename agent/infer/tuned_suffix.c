@@ -119,7 +119,7 @@ int suffix_unpack(struct tuned_suffix *suffix, const struct model *model, struct
 
 void suffix_release(struct tuned_suffix *suffix)
 {
-	engine_destroy(suffix->engine);
+	encoder_release(&suffix->encoder);
 	free(suffix->graph.nodes);
 	free(suffix->weights);
 	split_release(&suffix->split);
@@ -147,31 +147,28 @@ int suffix_start(struct tuned_suffix *suffix, struct error *err)
 		values += tensor->count;
 	}
 
-	/* The engine makes its own copy. */
-	ret = engine_create(&suffix->engine, ENGINE_CPU, &suffix->graph, range, err);
+	suffix->encoder = (struct encoder){
+		.model_name = suffix->split.model->name,
+		.graph = &suffix->graph,
+		.range = range,
+		.input_type = INPUT_ACTIVATIONS,
+		.coding = &suffix->split.coding,
+	};
+	ret = encoder_start(&suffix->encoder, err); /* which makes its own copy of the weights */
 	free(suffix->weights);
 	suffix->weights = NULL;
 	return ret;
 }
 
-int suffix_run(const struct tuned_suffix *suffix, struct runner *runner, half *features,
+int suffix_run(const struct tuned_suffix *suffix, struct encoder_runner *runner, half *features,
 	       const half *record, struct error *err)
 {
-	size_t count = model_feature_count(suffix->split.model);
-	float *values = malloc((count + shape_size(suffix->split.coding.shape)) * sizeof(*values));
-	int ret;
+	int ret = encoder_load_activations(runner, record, err);
 
-	if (!values)
-		return error_memory(err);
-	ret = coding_decode(&suffix->split.coding, values + count, record, err);
 	if (!ret)
-		ret = runner_run(runner, values, values + count, 1, err);
-	if (!ret && !cpu_all_finite(values, count))
-		ret = error_set(err, -ERANGE,
-				"the blocks trained from %s on give features that are not finite",
-				split_name(&suffix->split));
-	if (!ret)
-		cpu_to_half(features, values, count);
-	free(values);
+		ret = encoder_compute(runner, features, err);
+	if (ret == -ERANGE)
+		error_format(err, "the blocks trained from %s on give features that are not finite",
+			     split_name(&suffix->split));
 	return ret;
 }

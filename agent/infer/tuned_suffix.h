@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/photo.h"
-#include "engine/engine.h"
+#include "infer/encoder.h"
 #include "infer/split.h"
 
 /* Starts zeroed. Any threads may share one. */
@@ -16,7 +16,7 @@ struct tuned_suffix {
 	struct cache_keys keys;
 	float *weights; /* as graph_load_parameters() has them; freed by suffix_start() */
 	struct graph graph;
-	struct engine *engine;
+	struct encoder encoder; /* once it is started */
 };
 
 /*
@@ -36,9 +36,9 @@ int suffix_unpack(struct tuned_suffix *suffix, const struct model *model, struct
 
 void suffix_release(struct tuned_suffix *suffix);
 
-/* Make it ready to run. */
+/* Make it ready to run. It must not be moved afterwards. */
 int suffix_start(struct tuned_suffix *suffix, struct error *err);
 
-/* From a record of activations to features. @runner is for the tuned suffix's engine. */
-int suffix_run(const struct tuned_suffix *suffix, struct runner *runner, half *features,
+/* From a record of activations to features. @runner is for its encoder. */
+int suffix_run(const struct tuned_suffix *suffix, struct encoder_runner *runner, half *features,
 	       const half *record, struct error *err);

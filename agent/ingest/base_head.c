@@ -6,32 +6,22 @@
 #include "base/log.h"
 #include "catalog/features.h"
 #include "catalog/predictions.h"
+#include "infer/loaded_model.h"
 #include "ingest/model_commits.h"
 
 #define CHUNK 256 /* contents in a transaction, for which other writers wait */
 
-int base_head_load(struct stored_head *stored, struct head *head, const struct model *model,
-		   struct error *err)
+struct stored_head base_head_describe(const struct model *model)
 {
-	const struct node *classifier = graph_classifier(&model->graph);
-	int ret;
-
-	if (!classifier)
-		return 0;
-	*stored = (struct stored_head){
+	if (!graph_classifier(&model->graph))
+		return (struct stored_head){ 0 };
+	return (struct stored_head){
 		.name = BASE_HEAD,
 		.kept = MIN(model->config.class_count, LABELS_KEPT),
 		.independent = model->graph.multi_label,
 		.classes = model->config.classes,
 		.class_count = model->config.class_count,
 	};
-	head->feature_count = model_feature_count(model);
-	head->class_count = model->config.class_count;
-	head->independent = model->graph.multi_label;
-	ret = tensor_load(&classifier->parameters[PARAMETER_WEIGHT], &head->weights, err);
-	if (ret)
-		return ret;
-	return tensor_load(&classifier->parameters[PARAMETER_BIAS], &head->bias, err);
 }
 
 /*
@@ -42,14 +32,11 @@ static int rescore_chunk(struct catalog *catalog, const struct backbone *backbon
 			 const struct stored_head *stored, const struct head *head,
 			 bool only_missing, int64_t *last, struct error *err)
 {
-	float *features = calloc(head->feature_count + head->class_count, sizeof(float));
 	struct prediction predictions[CHUNK] = { 0 };
 	int64_t *contents = NULL;
 	size_t count;
 	int ret;
 
-	if (!features)
-		return error_memory(err);
 	ret = features_list(catalog, backbone->id, *last, CHUNK, &contents, &count, err);
 	if (ret)
 		goto out;
@@ -59,23 +46,21 @@ static int rescore_chunk(struct catalog *catalog, const struct backbone *backbon
 	if (ret)
 		goto out;
 	for (size_t i = 0; i < count; i++) {
-		float *scores = features + head->feature_count;
+		const half *features;
 
-		ret = features_load(catalog, backbone, contents[i], features, err);
+		ret = features_read(catalog, backbone, contents[i], &features, err);
 		if (ret == ERROR_DAMAGED_FEATURES) /* no labels until they are computed again */
 			continue;
+		if (ret > 0)
+			ret = predict_labels(&predictions[i], head, LABELS_KEPT, features, err);
 		if (ret < 0)
 			goto out;
-		head_score(head, scores, features);
-		predictions[i].count =
-			head_rank(predictions[i].labels, LABELS_KEPT, scores, head->class_count);
 	}
 	ret = predictions_store(catalog, stored, contents, predictions, count, err);
 	if (!ret && !only_missing && *last == INT64_MAX)
 		ret = head_set_independent(catalog, stored, head->independent, err);
 out:
 	free(contents);
-	free(features);
 	return ret;
 }
 
@@ -111,55 +96,44 @@ out:
 	return MIN(ret, 0);
 }
 
-/* Returns 1 or 0. A model that is no longer on this machine cannot say. */
-static int has_wrong_activation(struct catalog *catalog, const struct backbone *backbone,
-				struct error *err)
-{
-	struct model_config config = { 0 };
-	char commit[DIGEST_HEX_SIZE];
-	struct stored_head stored;
-	int ret;
-
-	ret = head_find(catalog, &stored, backbone->id, BASE_HEAD, 0, err);
-	if (ret <= 0)
-		goto out;
-	ret = pin_load(catalog, backbone->model, commit, err);
-	if (ret || model_read_config(&config, backbone->model, *commit ? commit : NULL, err))
-		goto out;
-	ret = config_is_multi_label(&config, stored.class_count) != stored.independent;
-out:
-	config_release(&config);
-	stored_head_release(&stored);
-	return ret;
-}
-
 /* Returns 1, or 0 if the model now has other weights, which say nothing of the stored scores. */
-static int open_base_head(struct model **model, struct stored_head *stored, struct head *head,
-			  struct catalog *catalog, const struct backbone *backbone,
-			  struct error *err)
+static int load_model(struct model **model, struct loaded_model *loaded, struct catalog *catalog,
+		      const struct backbone *backbone, struct error *err)
 {
 	int ret = pin_open_model(model, catalog, backbone->model, backbone->fit, NULL, err);
 
 	if (ret || !digest_equal(&(*model)->origin, &backbone->origin))
 		return ret;
-	ret = base_head_load(stored, head, *model, err);
-	if (ret)
-		return ret;
-	return 1;
+	ret = loaded_model_init(loaded, *model, false, err);
+	return ret ?: 1;
 }
 
-static int rescore_with_model(struct catalog *catalog, const struct backbone *backbone,
-			      struct error *err)
+/* The configuration is enough to tell whether the scores are wrong, and is quick to read. */
+static int rescore_if_wrong(struct catalog *catalog, const struct backbone *backbone,
+			    struct error *err)
 {
+	struct model_config config = { 0 };
+	struct loaded_model loaded = { 0 };
+	char commit[DIGEST_HEX_SIZE];
+	struct model *model = NULL;
 	struct stored_head stored;
-	struct head head = { 0 };
-	struct model *model;
-	int ret = open_base_head(&model, &stored, &head, catalog, backbone, err);
+	int ret = head_find(catalog, &stored, backbone->id, BASE_HEAD, 0, err);
 
-	if (ret > 0 && head.class_count)
-		ret = base_head_rescore(catalog, backbone, &head, err);
-	head_release(&head);
+	if (ret <= 0)
+		goto out;
+	ret = pin_load(catalog, backbone->model, commit, err);
+	/* A model that is no longer on this machine cannot say. */
+	if (ret || model_read_config(&config, backbone->model, *commit ? commit : NULL, err) ||
+	    config_is_multi_label(&config, stored.class_count) == stored.independent)
+		goto out;
+	ret = load_model(&model, &loaded, catalog, backbone, err);
+	if (ret > 0 && loaded.head.class_count)
+		ret = base_head_rescore(catalog, backbone, &loaded.head, err);
+out:
+	loaded_model_release(&loaded);
 	model_close(model);
+	config_release(&config);
+	stored_head_release(&stored);
 	return MIN(ret, 0);
 }
 
@@ -171,61 +145,46 @@ void base_heads_rescore_all(struct catalog *catalog, int64_t except)
 
 	if (backbones_list(catalog, &backbones, &count, &err))
 		log_warning("%s", err.message);
-	for (size_t i = 0; i < count && backbones[i].adopted; i++) {
-		int ret = 0;
-
-		if (backbones[i].id != except)
-			ret = has_wrong_activation(catalog, &backbones[i], &err);
-		if (ret > 0)
-			ret = rescore_with_model(catalog, &backbones[i], &err);
-		if (ret)
+	for (size_t i = 0; i < count && backbones[i].adopted; i++)
+		if (backbones[i].id != except && rescore_if_wrong(catalog, &backbones[i], &err))
 			log_warning("the stored scores of %s may be wrong: %s", backbones[i].model,
 				    err.message);
-	}
 	free(backbones);
-}
-
-static int restore_with_model(struct catalog *catalog, const struct backbone *backbone,
-			      struct error *err)
-{
-	struct stored_head stored;
-	struct head head = { 0 };
-	struct model *model;
-	int ret = open_base_head(&model, &stored, &head, catalog, backbone, err);
-
-	if (!ret)
-		ret = error_set(err, -ESTALE, "its weights have changed");
-	if (ret < 0 || !head.class_count)
-		goto out;
-	ret = catalog_begin_write(catalog, err);
-	if (!ret)
-		ret = head_store(catalog, backbone->id, &stored, err);
-	if (!ret)
-		ret = heads_touch_all(catalog, err);
-	ret = catalog_end(catalog, ret, err);
-	if (!ret)
-		ret = rescore_chunks(catalog, backbone, &stored, &head, true, err);
-out:
-	head_release(&head);
-	model_close(model);
-	return MIN(ret, 0);
 }
 
 static int restore(struct catalog *catalog, const struct backbone *backbone, bool classes_lost,
 		   struct error *err)
 {
-	struct stored_head stored;
+	struct loaded_model loaded = { 0 };
+	struct stored_head stored, own;
+	struct model *model = NULL;
 	int64_t missing;
 	int ret = head_find(catalog, &stored, backbone->id, BASE_HEAD, 0, err);
 
 	if (ret <= 0)
 		goto out;
 	ret = predictions_count_missing(catalog, backbone->id, &stored, &missing, err);
-	if (!ret && (missing || classes_lost))
-		ret = restore_with_model(catalog, backbone, err);
+	if (ret || (!missing && !classes_lost))
+		goto out;
+	ret = load_model(&model, &loaded, catalog, backbone, err);
+	if (!ret)
+		ret = error_set(err, -ESTALE, "its weights have changed");
+	if (ret < 0 || !loaded.head.class_count)
+		goto out;
+	own = base_head_describe(model);
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = head_store(catalog, backbone->id, &own, err);
+	if (!ret)
+		ret = heads_touch_all(catalog, err);
+	ret = catalog_end(catalog, ret, err);
+	if (!ret)
+		ret = rescore_chunks(catalog, backbone, &own, &loaded.head, true, err);
 out:
+	loaded_model_release(&loaded);
+	model_close(model);
 	stored_head_release(&stored);
-	return ret;
+	return MIN(ret, 0);
 }
 
 void base_heads_restore_all(struct catalog *catalog, bool classes_lost)

@@ -8,9 +8,8 @@
 #include "head/head.h"
 #include "model/model.h"
 
-/* Both stay empty if it has no classifier. @stored borrows the model's names; release @head. */
-int base_head_load(struct stored_head *stored, struct head *head, const struct model *model,
-		   struct error *err);
+/* It has no classes if the model has no classifier, and borrows the model's names. */
+struct stored_head base_head_describe(const struct model *model);
 
 /*
  * If the catalog's scores for @backbone come from another activation than that of @head, compute

@@ -16,7 +16,9 @@ enum item_source {
 struct item {
 	int64_t content;
 	enum item_source source;
-	struct frozen_prefix_photo photo;
+	const struct cache_fill *refill;
+	struct original original;
+	struct prefix_photo photo;
 	half *record, *features;
 };
 
@@ -28,7 +30,7 @@ struct chunk {
 	struct item items[CHUNK_LIMIT];
 	size_t count, capacity;
 	half *room;
-	struct runner **runners; /* by thread */
+	struct encoder_runner *runners; /* of the suffix, by thread */
 	struct error *err;
 };
 
@@ -64,11 +66,20 @@ static int find_source(struct chunk *chunk, struct item *item, const struct back
 		item->source = SOURCE_FP16;
 	if (ret)
 		return MIN(ret, 0);
-	ret = original_find(&item->photo.original, refill->ctx->catalog, item->content,
-			    &chunk->design, chunk->err);
+	ret = original_find(&item->original, refill->ctx->catalog, item->content, &chunk->design,
+			    chunk->err);
 	if (ret > 0)
 		item->source = SOURCE_PHOTO;
 	return MIN(ret, 0);
+}
+
+static int decode_item(struct prefix_photo *photo, struct picture *picture, struct decoder *decoder,
+		       struct error *err)
+{
+	struct item *item = container_of(photo, struct item, photo);
+
+	return original_decode(&item->original, picture, item->refill->ctx, decoder,
+			       split_design(item->refill->split), err);
 }
 
 /* Needs a snapshot. */
@@ -83,7 +94,8 @@ static int gather(struct chunk *chunk, const int64_t *contents, size_t count, si
 		half *room = chunk->room + chunk->count * stride;
 
 		*item = (struct item){ .content = contents[*next],
-				       .photo.activations = room,
+				       .refill = chunk->refill,
+				       .photo = { .decode = decode_item, .activations = room },
 				       .record = room + chunk->plain_size,
 				       .features = room + chunk->plain_size + chunk->record_size };
 		ret = find_source(chunk, item, &plain);
@@ -94,7 +106,7 @@ static int gather(struct chunk *chunk, const int64_t *contents, size_t count, si
 
 static int read_photos(struct chunk *chunk)
 {
-	struct frozen_prefix_photo *photos[CHUNK_LIMIT];
+	struct prefix_photo *photos[CHUNK_LIMIT];
 	struct cache_fill *refill = chunk->refill;
 	size_t count = 0;
 	int ret = 0;
@@ -105,16 +117,19 @@ static int read_photos(struct chunk *chunk)
 	if (!count)
 		return 0;
 	if (!refill->prefix)
-		ret = frozen_prefix_open(&refill->prefix, refill->ctx, refill->split, refill->pool,
+		ret = frozen_prefix_open(&refill->prefix, &refill->ctx->labeller->loaded,
+					 refill->split->block, &refill->ctx->limits, refill->pool,
 					 chunk->err);
 	if (!ret)
 		ret = frozen_prefix_run(refill->prefix, photos, count, chunk->err);
 	for (size_t i = 0; !ret && i < count; i++) {
+		struct item *item = container_of(photos[i], struct item, photo);
+
 		refill->computed += photos[i]->done;
-		refill->bytes_read += photos[i]->original.bytes_read;
+		refill->bytes_read += item->original.bytes_read;
 		if (photos[i]->done)
 			continue;
-		container_of(photos[i], struct item, photo)->source = SOURCE_NONE;
+		item->source = SOURCE_NONE;
 		if (!refill->unreadable++)
 			refill->problem = photos[i]->problem;
 	}
@@ -125,7 +140,6 @@ static int compute(void *context, size_t index, int thread, struct error *err)
 {
 	struct chunk *chunk = context;
 	const struct tuned_suffix *suffix = chunk->refill->suffix;
-	struct runner **runner = &chunk->runners[thread];
 	struct item *item = &chunk->items[index];
 	int ret = 0;
 
@@ -134,10 +148,7 @@ static int compute(void *context, size_t index, int thread, struct error *err)
 				    item->photo.activations, err);
 	if (ret || !suffix || item->source == SOURCE_NONE)
 		return ret;
-	ret = *runner ? 0 : runner_create(runner, suffix->engine, err);
-	if (ret)
-		return ret;
-	return suffix_run(suffix, *runner, item->features, item->record, err);
+	return suffix_run(suffix, &chunk->runners[thread], item->features, item->record, err);
 }
 
 /* A photo may have been forgotten since the snapshot. */
@@ -231,7 +242,7 @@ static int run_chunks(struct chunk *chunk, const int64_t *contents, size_t count
 		if (!ret && (refill->deliver ? deliver(chunk) : chunk->count))
 			ret = commit(chunk);
 		while (chunk->count)
-			original_release(&chunk->items[--chunk->count].photo.original);
+			original_release(&chunk->items[--chunk->count].original);
 	}
 	return ret;
 }
@@ -256,7 +267,8 @@ int cache_fill_run(struct cache_fill *refill, const int64_t *contents, size_t co
 	size = (chunk->plain_size + chunk->record_size + chunk->feature_count) * sizeof(half);
 	chunk->capacity = MIN(MAX(CHUNK_BYTES / size, 4UL * refill->pool->threads), CHUNK_LIMIT);
 	chunk->room = malloc(chunk->capacity * size);
-	chunk->runners = calloc(refill->pool->threads, sizeof(struct runner *));
+	chunk->runners = encoder_runners_create(refill->suffix ? &refill->suffix->encoder : NULL,
+						NULL, refill->pool->threads);
 	ret = chunk->room && chunk->runners ? split_key(&chunk->key, split, err) :
 					      error_memory(err);
 	if (!ret)
@@ -264,9 +276,7 @@ int cache_fill_run(struct cache_fill *refill, const int64_t *contents, size_t co
 	if (!ret)
 		ret = run_chunks(chunk, contents, count);
 
-	for (int i = 0; chunk->runners && i < refill->pool->threads; i++)
-		runner_destroy(chunk->runners[i]);
-	free(chunk->runners);
+	encoder_runners_destroy(chunk->runners, refill->pool->threads);
 	free(chunk->room);
 	free(chunk);
 	return ret;

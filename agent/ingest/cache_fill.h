@@ -9,13 +9,14 @@
 #include "catalog/activation_caches.h"
 #include "infer/frozen_prefix.h"
 #include "infer/tuned_suffix.h"
+#include "ingest/photo_bytes.h"
 
 /* Starts zeroed, but for the first four, and perhaps the next two. */
 struct cache_fill {
 	const struct catalog_context *ctx;
 	const struct thread_pool *pool;
 	const struct split *split;
-	const struct tuned_suffix *suffix; /* started; or NULL for activations alone */
+	struct tuned_suffix *suffix; /* started; or NULL for activations alone */
 
 	/*
 	 * If set, it gets each content's activations, on the calling thread; there is then no tuned

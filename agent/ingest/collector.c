@@ -53,18 +53,24 @@ static int store_computed(struct collector *collector, const struct job *job)
 	int ret;
 
 	/* Another program may have got there first. */
-	ret = features_store(collector->catalog, &labeller->backbone, content, job->features,
-			     &collector->err);
+	ret = features_store(collector->catalog, &labeller->backbone, content,
+			     job->inference.features, &collector->err);
 	if (ret <= 0)
 		return ret;
 	ret = content_touch(collector->catalog, content, &collector->err);
-	if (!ret)
-		ret = roster_label(&collector->roster, collector->catalog, content, job->features,
-				   job->suffix_output, &collector->err);
+	for (size_t i = 0; !ret && i < collector->roster.count; i++) {
+		const struct trained_head *trained = &collector->roster.heads[i];
+		struct prediction prediction;
+
+		ret = trained_predict(trained, &job->inference, &prediction, &collector->err);
+		if (ret > 0)
+			ret = predictions_replace(collector->catalog, &trained->stored, &content,
+						  &prediction, 1, &collector->err);
+	}
 	if (ret || !labeller->base.class_count)
 		return ret;
-	return predictions_store(collector->catalog, &labeller->base, &content, &job->prediction, 1,
-				 &collector->err);
+	return predictions_store(collector->catalog, &labeller->base, &content,
+				 &job->inference.prediction, 1, &collector->err);
 }
 
 /* A forgotten photo has come to a new path, where it may have replaced another. */
@@ -91,7 +97,7 @@ static int apply_forgetting(struct collector *collector, struct job *job)
 
 	if (job->outcome == OUTCOME_COMPUTED && !job->was_labelled) {
 		picture.fingerprint = job->photo.content.fingerprint;
-		picture.features.data = (const uint8_t *)job->features;
+		picture.features.data = (const uint8_t *)job->inference.features;
 		picture.features.size = pipeline->labeller->backbone.feature_count * sizeof(half);
 	}
 	ret = forgotten_find_photo(collector->catalog, &job->photo, &picture, &collector->err);
@@ -201,7 +207,7 @@ static int fill_cache(struct collector *collector, const struct trained_head *tr
 	for (size_t i = 0; !ret && i < collector->batch_size; i++) {
 		const struct job *job = collector->batch[i];
 		const struct suffix_output *made =
-			suffix_output_find(job->suffix_output, &trained->keys);
+			suffix_output_find(job->inference.suffix_output, &trained->keys);
 
 		if (!made || job->outcome != OUTCOME_COMPUTED)
 			continue;
@@ -297,6 +303,8 @@ static int report(struct collector *collector, const struct job *job)
 
 	counts->photos++;
 	counts->bytes_read += job->read.done;
+	counts->gpu_computed += job->inference.gpu_computed;
+	counts->gpu_decoded += job->inference.gpu_decoded;
 	counts->copies_read += job->from_copy;
 	counts->copies_written += job->copy_is_new;
 	counts->bytes_written += job->copy_is_new ? job->copy.size + PACK_RECORD_OVERHEAD : 0;
@@ -333,8 +341,8 @@ static void report_in_turn(struct collector *collector)
 		collector->next = (collector->next + 1) % WINDOW_JOBS;
 		collector->held--;
 		free((char *)job->photo.path);
-		free(job->features);
-		free(job->suffix_output);
+		free(job->inference.features);
+		free(job->inference.suffix_output);
 		bytes_release(&job->copy);
 		queue_push(pipeline->free_jobs, job);
 	}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A model at work for a catalog. One labeller is shared by all threads; each thread that computes
- * makes its own extractor from it.
+ * A loaded model, tied to a catalog: the backbone under which its features are stored, and the
+ * choices that the catalog has made for it. Any threads may share one.
  */
 #pragma once
 
@@ -36,8 +36,6 @@ struct model_choice {
 	const struct copy_use *use; /* if it is not NULL, exactly this */
 };
 
-struct frozen_prefix;
-struct suffix_output;
 struct serving_suffixes;
 
 struct labeller {
@@ -48,10 +46,8 @@ struct labeller {
 	enum int8_choice int8; /* these two as they were asked for */
 	enum copies_choice copies;
 
-	pthread_mutex_t lock; /* guards the making of these three, which a run may never need */
-	struct engine *engine;
-	struct serving_suffixes *suffixes;
-	struct frozen_prefix *prefix; /* the last that was closed, which saves making it again */
+	pthread_mutex_t lock; /* guards @suffixes */
+	struct serving_suffixes *suffixes; /* the newest that were asked for, or NULL */
 };
 
 /* Load the chosen model. This only reads the catalog. */
@@ -59,10 +55,7 @@ int labeller_open(struct labeller **labeller, struct catalog *catalog,
 		  const struct model_choice *choice, struct error *err);
 void labeller_close(struct labeller *labeller);
 
-/*
- * Until it has one, its key is nobody's, and it cannot be enrolled. See also
- * ingest/int8_calibration.h.
- */
+/* Until it has one, it has no key and cannot be registered. See ingest/photo_sample.h. */
 static inline bool labeller_lacks_calibration(const struct labeller *labeller)
 {
 	return labeller->backbone.int8 && !labeller->loaded.packed_calibration.size;
@@ -75,7 +68,7 @@ static inline bool labeller_reads_copies(const struct labeller *labeller)
 	return labeller->backbone.copies.design.side;
 }
 
-/* For one that reads originals, and has no device and no id yet. See also compact/suitability.h. */
+/* For one that reads originals, and has no device and no id yet. See compact/suitability.h. */
 int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
 			const struct copy_use *use, struct error *err);
 
@@ -87,45 +80,18 @@ int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
 int labeller_register(struct labeller *labeller, struct catalog *catalog, bool adopt,
 		      struct error *err);
 
-/* Have the pipeline compute on @device, which must outlive the labeller. The default is the CPU. */
-int labeller_use_device(struct labeller *labeller, struct device *device, struct error *err);
-
-static inline bool labeller_on_gpu(const struct labeller *labeller)
+/* Compute on @device, which must outlive the labeller. The default is the CPU. */
+static inline int labeller_use_device(struct labeller *labeller, struct device *device,
+				      struct error *err)
 {
-	return labeller->loaded.gpu_engine && device_gpu(labeller->loaded.device);
+	return loaded_model_use_device(&labeller->loaded, device, err);
 }
 
 /* NULL on the CPU. */
 static inline const struct gpu *labeller_gpu(const struct labeller *labeller)
 {
-	return labeller->loaded.gpu_engine ? device_gpu(labeller->loaded.device) : NULL;
+	return loaded_model_gpu(&labeller->loaded);
 }
 
 /* "fp32", "fp16" or "int8". */
 const char *labeller_precision(const struct labeller *labeller);
-
-/* Say what runs the model, and why. */
-void labeller_announce(const struct labeller *labeller, int threads);
-
-struct extractor;
-
-/* @limits gives the limits alone: the preprocessing is the model's. */
-int extractor_create(struct extractor **extractor, struct labeller *labeller,
-		     const struct decode_settings *limits, struct error *err);
-void extractor_destroy(struct extractor *extractor);
-
-/*
- * The two halves are apart so that the photo's bytes can be released between them, if there are no
- * tuned suffixes.
- */
-int extractor_decode(struct extractor *extractor, struct photo_facts *facts, struct decodable photo,
-		     struct error *err);
-
-/* Labels come from the features as stored, so computing them again always gives the same. */
-int extractor_compute(struct extractor *extractor, half *features, struct prediction *prediction,
-		      const struct serving_suffixes *suffixes, struct suffix_output **suffix_output,
-		      struct error *err);
-
-/* Only the part of that for @suffixes, which there may be NULL. See infer/serving_suffixes.h. */
-int extractor_tailor(struct extractor *extractor, const struct serving_suffixes *suffixes,
-		     struct suffix_output **suffix_output, struct error *err);

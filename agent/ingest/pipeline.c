@@ -50,8 +50,7 @@ size_t label_arena_size(int threads)
 static void pin_arena(struct pipeline *pipeline)
 {
 	const struct arena *arena = reader_arena(pipeline->reader);
-	const struct gpu *gpu =
-		labeller_on_gpu(pipeline->labeller) ? pipeline->labeller->loaded.device->gpu : NULL;
+	const struct gpu *gpu = labeller_gpu(pipeline->labeller);
 	struct error err;
 
 	pipeline->pinned = gpu &&
@@ -71,21 +70,13 @@ static int find_designs(struct pipeline *pipeline, struct catalog *catalog, stru
 	return MIN(ret, 0);
 }
 
-struct decode_settings pipeline_decode_settings(const struct pipeline *pipeline)
-{
-	struct decode_settings settings = pipeline->options->limits;
-
-	settings.preprocess = pipeline->labeller->model->config.preprocess;
-	return settings;
-}
-
 static int allocate(struct pipeline *pipeline, struct error *err)
 {
 	struct reader_settings reading = {
 		.source = pipeline->options->source,
 		.arena_size =
 			label_arena_size(pipeline->options->threads *
-					 (labeller_on_gpu(pipeline->labeller) ? GPU_APPETITE : 1)),
+					 (labeller_gpu(pipeline->labeller) ? GPU_APPETITE : 1)),
 		.file_size_limit = pipeline->options->file_size_limit,
 		.stop = &pipeline->stopping,
 	};
@@ -126,7 +117,7 @@ static void release(struct pipeline *pipeline)
 static int worker_count(const struct pipeline *pipeline)
 {
 	const struct labeller *labeller = pipeline->labeller;
-	bool shrinks = labeller_on_gpu(labeller) && labeller->loaded.device->gpu->facts.shrinks;
+	bool shrinks = labeller_gpu(labeller) && labeller->loaded.device->gpu->facts.shrinks;
 
 	return pipeline->options->threads + (shrinks ? GPU_DECODER_WORKERS : 0);
 }
@@ -192,8 +183,6 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 		ret = allocate(&pipeline, err);
 	if (!ret)
 		ret = run_stages(&pipeline, catalog, counts, err);
-	counts->gpu_computed = pipeline.gpu_computed;
-	counts->gpu_decoded = pipeline.gpu_decoded;
 	counts->other_files = pipeline.other_files;
 	counts->excluded = pipeline.excluded;
 	for (size_t i = 0; !ret && i < pipeline.scanned_count; i++)

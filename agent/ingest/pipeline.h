@@ -33,7 +33,7 @@ struct label_counts {
 
 /* Computes photos somewhere else, in place of the labeller. Any of a run's workers call it. */
 struct remote_encoder {
-	/* As extractor_decode() and then extractor_compute(); -EREMOTEIO ends the run. */
+	/* Give the facts and features of the photo in @data. -EREMOTEIO ends the run. */
 	int (*compute)(struct remote_encoder *remote_encoder, struct photo_facts *facts,
 		       half *features, const uint8_t *data, size_t size, struct error *err);
 	int threads; /* that it can keep busy */

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* What the stages of the pipeline share. For agent/label/ alone. */
+/* What the stages of the pipeline share. For agent/ingest/ alone. */
 #pragma once
 
 #include "catalog/copies.h"
+#include "infer/extractor.h"
 #include "ingest/pipeline.h"
 #include "source/reader.h"
 
@@ -36,10 +37,7 @@ struct job {
 	struct bytes copy; /* otherwise any copy, of the design that the pipeline keeps */
 	bool copy_is_new;
 	enum outcome outcome;
-	half *features;
-	struct prediction prediction;
-	const struct serving_suffixes *suffixes; /* while it is computed; or NULL */
-	struct suffix_output *suffix_output; /* what those made of it */
+	struct inference_request inference; /* owns its features */
 
 	/*
 	 * The first job with some bytes leads, until it is committed. Others with the same bytes
@@ -59,7 +57,7 @@ struct pipeline {
 	const struct label_options *options;
 	struct labeller *labeller;
 	const char *catalog_folder;
-	struct reader *reader; /* NULL for an inference queue */
+	struct reader *reader;
 	struct stored_design kept,
 		readable; /* whose copies it stores, and the model's; ids may be 0 */
 
@@ -69,7 +67,6 @@ struct pipeline {
 	atomic_int working; /* workers that may yet add to @finished */
 	atomic_bool stopping;
 	pthread_mutex_t gathering; /* held while a worker takes jobs from @to_compute */
-	_Atomic uint64_t gpu_computed, gpu_decoded;
 	bool pinned; /* the arena, for the GPU */
 
 	pthread_mutex_t lock; /* guards these three */
@@ -88,16 +85,6 @@ struct pipeline {
 	uint64_t other_files, excluded;
 };
 
-/* One of the threads that compute. What it holds is made when first needed. */
-struct worker {
-	struct pipeline *pipeline;
-	struct catalog *catalog;
-	struct extractor *extractor;
-	struct serving_suffixes *suffixes;
-	struct decoder *decoder; /* of copies, and of pictures for the GPU */
-	struct error err;
-};
-
 /* Stop every stage. The first error is the one that the run returns. */
 void pipeline_fail(struct pipeline *pipeline, int status, const struct error *err);
 
@@ -113,23 +100,6 @@ int64_t pipeline_codecs(struct pipeline *pipeline);
 /* Which of @wants a stored content still needs under this run's options, or an error. */
 int content_needs(struct pipeline *pipeline, struct catalog *catalog, const struct content *content,
 		  int wants, struct error *err);
-
-/* What the model's input is to be made from. */
-struct decodable job_source(const struct pipeline *pipeline, const struct job *job);
-
-/* NULL for want of memory. */
-struct decoder *worker_decoder(struct worker *worker);
-struct decode_settings pipeline_decode_settings(const struct pipeline *pipeline);
-
-/* Compute pending jobs. After an error, some are still pending. */
-int worker_compute(struct worker *worker, struct job **jobs, size_t count);
-void worker_release(struct worker *worker);
-
-/* Compute pending jobs on the GPU. Those that it leaves pending are for the CPU. */
-int offload_batch(struct worker *worker, struct job **jobs, size_t count);
-
-/* Decoding failed with @status and the worker's message. */
-void job_record_failure(struct worker *worker, struct job *job, int status);
 
 /* End @job's lead, if it has one, and return its twins. */
 struct job *job_step_down(struct pipeline *pipeline, struct job *job);

@@ -3,43 +3,15 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "catalog/features.h"
 #include "catalog/photos.h"
+#include "infer/extractor.h"
 #include "kernels/cpu/vector.h"
 #include "ingest/labeller.h"
-
-static int extract(struct labeller *labeller, const struct query_photo *photo, const char *data,
-		   size_t size, float *features, struct error *err)
-{
-	size_t count = labeller->backbone.feature_count;
-	half *stored = malloc(count * sizeof(*stored));
-	struct extractor *extractor = NULL;
-	struct prediction prediction;
-	struct photo_facts facts;
-	int ret;
-
-	ret = stored ? extractor_create(&extractor, labeller, &photo->limits, err) :
-		       error_memory(err);
-	if (!ret) {
-		ret = extractor_decode(extractor, &facts,
-				       (struct decodable){ .bytes = { .data = (const uint8_t *)data,
-								      .size = size } },
-				       err);
-		if (ret)
-			error_prefix(err, "%s", photo->path);
-	}
-	if (!ret)
-		ret = extractor_compute(extractor, stored, &prediction, NULL, NULL, err);
-	if (!ret)
-		cpu_from_half(features, stored, count);
-	extractor_destroy(extractor);
-	free(stored);
-	return ret;
-}
+#include "source/file/file_source.h"
 
 static int compute(struct catalog *catalog, const struct backbone *backbone,
-		   const struct query_photo *photo, const char *data, size_t size, float *features,
+		   const struct query_photo *photo, struct slice bytes, float *features,
 		   struct error *err)
 {
 	struct model_choice choice = { .model = backbone->model,
@@ -48,7 +20,9 @@ static int compute(struct catalog *catalog, const struct backbone *backbone,
 				       .progress = photo->progress,
 				       .int8 = INT8_OFF,
 				       .use = &backbone->copies };
+	struct inference_request request = { .photo = bytes }, *batch = &request;
 	struct bytes stored = { 0 };
+	struct extractor extractor;
 	struct labeller *labeller;
 	int ret = backbone->int8 ?
 		backbone_load_calibration(catalog, &backbone->key, &stored, err) :
@@ -60,13 +34,23 @@ static int compute(struct catalog *catalog, const struct backbone *backbone,
 	bytes_release(&stored);
 	if (ret)
 		return ret;
-	if (digest_equal(&labeller->backbone.key, &backbone->key))
-		ret = extract(labeller, photo, data, size, features, err);
-	else
+	extractor = extractor_make(&labeller->loaded, &photo->limits, 1);
+	request.features = malloc(labeller->backbone.feature_count * sizeof(half));
+	if (!digest_equal(&labeller->backbone.key, &backbone->key))
 		ret = error_set(err, -ESTALE,
 				"%s has changed since the catalog's features were computed: label "
 				"the photos again",
 				backbone->model);
+	else if (!request.features)
+		ret = error_memory(err);
+	else
+		ret = extractor_run(&extractor, &batch, 1, err);
+	if (!ret && request.status)
+		ret = error_set(err, request.status, "%s: %s", photo->path, request.err.message);
+	if (!ret)
+		cpu_from_half(features, request.features, labeller->backbone.feature_count);
+	free(request.features);
+	extractor_release(&extractor);
 	labeller_close(labeller);
 	return ret;
 }
@@ -74,21 +58,21 @@ static int compute(struct catalog *catalog, const struct backbone *backbone,
 int query_features(struct catalog *catalog, const struct backbone *backbone,
 		   const struct query_photo *photo, float *features, struct error *err)
 {
+	struct bytes bytes = { 0 };
 	struct content content;
 	struct digest digest;
-	size_t size;
-	char *data;
-	int ret;
+	int ret = source_read(local_source(), photo->path, photo->file_size_limit, &bytes, err);
 
-	ret = file_load(photo->path, photo->file_size_limit, &data, &size, err);
 	if (ret)
 		return ret;
-	ret = digest_memory(&digest, data, size) ? error_memory(err) :
-						   content_find(catalog, &content, &digest, err);
+	if (digest_memory(&digest, bytes.data, bytes.size))
+		ret = error_memory(err);
+	else
+		ret = content_find(catalog, &content, &digest, err);
 	if (ret > 0)
 		ret = features_load(catalog, backbone, content.id, features, err);
 	if (!ret || ret == ERROR_DAMAGED_FEATURES)
-		ret = compute(catalog, backbone, photo, data, size, features, err);
-	free(data);
+		ret = compute(catalog, backbone, photo, bytes_slice(&bytes), features, err);
+	bytes_release(&bytes);
 	return MIN(ret, 0);
 }

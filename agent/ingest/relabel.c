@@ -65,15 +65,13 @@ static int run_suffix(struct pass *pass)
 		return error_set(pass->err, ERROR_NEEDS_MODEL,
 				 "the head '%s' has trained blocks of %s, which is not loaded",
 				 pass->trained.stored.name, pass->backbone->model);
-	if (!suffix->engine) {
+	if (!suffix->encoder.engine) {
 		pass->refill = (struct cache_fill){ .ctx = pass->ctx,
 						    .pool = &pass->relabelling->pool,
 						    .split = &suffix->split,
 						    .suffix = suffix };
 		ret = suffix_load(suffix, labeller->model, pass->catalog, pass->trained.stored.id,
 				  pass->err);
-		if (!ret)
-			ret = suffix_start(suffix, pass->err);
 	}
 	if (ret)
 		return ret;

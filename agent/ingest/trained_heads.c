@@ -5,7 +5,6 @@
 
 #include "base/array.h"
 #include "base/log.h"
-#include "kernels/cpu/vector.h"
 
 int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id, enum part part,
 			 struct error *err)
@@ -23,19 +22,6 @@ int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id,
 	return 0;
 }
 
-static int load_keys(struct trained_head *trained, struct catalog *catalog, struct error *err)
-{
-	size_t size = sizeof(trained->keys);
-	void *keys;
-	int ret = part_load(catalog, trained->stored.id, PART_CACHES, &keys, &size, err);
-
-	trained->deep = !ret;
-	if (!ret)
-		memcpy(&trained->keys, keys, size);
-	free(keys);
-	return ret == -ENOENT ? 0 : ret;
-}
-
 int trained_load(struct trained_head *trained, struct catalog *catalog,
 		 const struct backbone *backbone, const char *name, int version, struct error *err)
 {
@@ -43,6 +29,7 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 	int ret = head_find(catalog, &trained->stored, backbone->id, name, version, err);
 	size_t count = trained->stored.class_count * backbone->feature_count,
 	       size = (count + 1) * sizeof(float);
+	void *keys;
 
 	*head = (struct head){ .feature_count = backbone->feature_count,
 			       .class_count = trained->stored.class_count,
@@ -53,14 +40,17 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 	if (!ret)
 		ret = part_load(catalog, trained->stored.id, PART_PROTOTYPES,
 				(void **)&head->prototypes, &size, err);
+	if (ret)
+		return ret;
+	head->floor = head->prototypes[count];
+
+	size = sizeof(trained->keys);
+	ret = part_load(catalog, trained->stored.id, PART_CACHES, &keys, &size, err);
+	trained->deep = !ret;
 	if (!ret)
-		head->floor = head->prototypes[count];
-	if (ret)
-		return ret;
-	ret = load_keys(trained, catalog, err);
-	if (ret)
-		return ret;
-	return 1;
+		memcpy(&trained->keys, keys, size);
+	free(keys);
+	return !ret || ret == -ENOENT ? 1 : ret;
 }
 
 int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
@@ -81,21 +71,6 @@ void trained_release(struct trained_head *trained)
 	stored_head_release(&trained->stored);
 }
 
-/* A damaged head must not keep photos from getting the others' labels. */
-static int enlist(struct roster *roster, struct catalog *catalog, const struct backbone *backbone,
-		  const char *name, struct error *err)
-{
-	struct trained_head *trained = array_append(roster->heads, roster->count);
-	int ret = trained ? trained_load(trained, catalog, backbone, name, 0, err) :
-			    error_memory(err);
-
-	if (ret != -EUCLEAN)
-		return MIN(ret, 0);
-	log_warning("%s", err->message);
-	trained_release(&roster->heads[--roster->count]);
-	return 0;
-}
-
 int roster_refresh(struct roster *roster, struct catalog *catalog, const struct backbone *backbone,
 		   struct error *err)
 {
@@ -108,12 +83,24 @@ int roster_refresh(struct roster *roster, struct catalog *catalog, const struct 
 		return ret;
 	roster_release(roster);
 	ret = heads_list(catalog, backbone->id, &heads, &count, err);
-	for (size_t i = 0; !ret && i < count; i++)
-		if (heads[i].serving && !head_is_base(&heads[i]))
-			ret = enlist(roster, catalog, backbone, heads[i].name, err);
+	for (size_t i = 0; ret >= 0 && i < count; i++) {
+		struct trained_head *trained;
+
+		if (!heads[i].serving || head_is_base(&heads[i]))
+			continue;
+		trained = array_append(roster->heads, roster->count);
+		ret = trained ? trained_load(trained, catalog, backbone, heads[i].name, 0, err) :
+				error_memory(err);
+		/* A damaged head must not keep photos from getting the others' labels. */
+		if (ret == -EUCLEAN) {
+			log_warning("%s", err->message);
+			trained_release(&roster->heads[--roster->count]);
+			ret = 0;
+		}
+	}
 	heads_free(heads, count);
-	roster->generation = ret ? -1 : generation;
-	return ret;
+	roster->generation = ret < 0 ? -1 : generation;
+	return MIN(ret, 0);
 }
 
 void roster_release(struct roster *roster)
@@ -124,41 +111,17 @@ void roster_release(struct roster *roster)
 	*roster = (struct roster){ 0 };
 }
 
-int trained_predict(const struct trained_head *trained, const half *stored,
-		    const struct suffix_output *suffix_output, struct prediction *prediction,
-		    struct error *err)
+int trained_predict(const struct trained_head *trained, const struct inference_request *photo,
+		    struct prediction *prediction, struct error *err)
 {
-	const struct head *head = &trained->head;
-	float *features;
+	const struct suffix_output *own = suffix_output_find(photo->suffix_output, &trained->keys);
+	int ret;
 
-	suffix_output = trained->deep ? suffix_output_find(suffix_output, &trained->keys) : NULL;
-	if (trained->deep && !suffix_output)
+	if (trained->deep && !own)
 		return 0;
-	features = malloc((head->feature_count + head->class_count) * sizeof(float));
-	if (!features)
-		return error_memory(err);
-	cpu_from_half(features, suffix_output ? suffix_output->features : stored,
-		      head->feature_count);
-	head_score(head, features + head->feature_count, features);
-	prediction->count = head_choose(head, prediction->labels, trained->stored.kept,
-					features + head->feature_count, features);
-	free(features);
-	return 1;
-}
-
-int roster_label(const struct roster *roster, struct catalog *catalog, int64_t content,
-		 const half *features, const struct suffix_output *suffix_output, struct error *err)
-{
-	struct prediction prediction;
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < roster->count; i++) {
-		ret = trained_predict(&roster->heads[i], features, suffix_output, &prediction, err);
-		if (ret > 0)
-			ret = predictions_replace(catalog, &roster->heads[i].stored, &content,
-						  &prediction, 1, err);
-	}
-	return ret;
+	ret = predict_labels(prediction, &trained->head, trained->stored.kept,
+			     trained->deep ? own->features : photo->features, err);
+	return ret ?: 1;
 }
 
 int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct catalog *catalog,
@@ -171,6 +134,63 @@ int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct c
 	if (!ret)
 		ret = suffix_unpack(suffix, model, (struct slice){ .data = packed, .size = size },
 				    err);
+	if (!ret)
+		ret = suffix_start(suffix, err);
 	free(packed);
+	return ret;
+}
+
+/* Under the labeller's lock. */
+static int load_suffixes(struct labeller *labeller, struct catalog *catalog, int64_t generation,
+			 struct error *err)
+{
+	struct serving_suffixes *suffixes;
+	struct stored_head *heads;
+	size_t count;
+	int ret = heads_list(catalog, labeller->backbone.id, &heads, &count, err);
+
+	suffixes = suffixes_create(&labeller->loaded, count, generation);
+	if (!suffixes)
+		ret = error_memory(err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		struct tuned_suffix *suffix = &suffixes->items[suffixes->count];
+
+		if (!heads[i].serving || head_is_base(&heads[i]))
+			continue;
+		ret = suffix_load(suffix, labeller->model, catalog, heads[i].id, err);
+		suffixes->count += !ret;
+		if (ret)
+			suffix_release(suffix);
+		if (ret == -EUCLEAN || ret == ERROR_MALFORMED)
+			log_warning("the head '%s': %s", heads[i].name, err->message);
+		/* It is not deep, or is damaged, which must not keep the others from serving. */
+		if (ret == -ENOENT || ret == -EUCLEAN || ret == ERROR_MALFORMED)
+			ret = 0;
+	}
+	heads_free(heads, count);
+	suffixes_return(ret ? suffixes : labeller->suffixes);
+	if (!ret)
+		labeller->suffixes = suffixes;
+	return ret;
+}
+
+int suffixes_follow(struct serving_suffixes **suffixes, struct labeller *labeller,
+		    struct catalog *catalog, struct error *err)
+{
+	int64_t generation;
+	int ret = heads_generation(catalog, &generation, err);
+
+	suffixes_return(*suffixes);
+	*suffixes = NULL;
+	if (ret || !generation)
+		return ret;
+	pthread_mutex_lock(&labeller->lock);
+	if (!labeller->suffixes || labeller->suffixes->generation < generation)
+		ret = load_suffixes(labeller, catalog, generation, err);
+	if (!ret && labeller->suffixes->count) {
+		*suffixes = labeller->suffixes;
+		labeller->suffixes->users++;
+	}
+	pthread_mutex_unlock(&labeller->lock);
 	return ret;
 }

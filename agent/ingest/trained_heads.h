@@ -3,11 +3,10 @@
 #pragma once
 
 #include "base/thread_pool.h"
+#include "catalog/activation_caches.h"
 #include "catalog/predictions.h"
 #include "catalog/head_versions.h"
-#include "head/head.h"
-#include "infer/serving_suffixes.h"
-#include "infer/tuned_suffix.h"
+#include "infer/extractor.h"
 #include "ingest/context.h"
 
 struct trained_head {
@@ -26,7 +25,14 @@ void trained_release(struct trained_head *trained);
 int trained_load_weights(struct head *head, struct catalog *catalog, int64_t id, enum part part,
 			 struct error *err);
 
-/* As suffix_unpack(), for the version @id of a head in @catalog. */
+/*
+ * Have *@suffixes, which starts as NULL, be those that serve now. It stays NULL if no head is deep.
+ * Give it to suffixes_return() in the end.
+ */
+int suffixes_follow(struct serving_suffixes **suffixes, struct labeller *labeller,
+		    struct catalog *catalog, struct error *err);
+
+/* Unpack and start the suffix of the version @id of a head. On failure too, release it. */
 int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct catalog *catalog,
 		int64_t id, struct error *err);
 
@@ -36,10 +42,9 @@ int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct c
 int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
 			  struct backbone *backbone, struct error *err);
 
-/* Returns 1, or 0 if it is deep and @suffix_output has nothing of its tuned suffix. */
-int trained_predict(const struct trained_head *trained, const half *features,
-		    const struct suffix_output *suffix_output, struct prediction *prediction,
-		    struct error *err);
+/* For a computed @photo. Returns 1, or 0 if the head is deep and its suffix has not run on it. */
+int trained_predict(const struct trained_head *trained, const struct inference_request *photo,
+		    struct prediction *prediction, struct error *err);
 
 /* The heads that serve for one backbone. It starts zeroed. */
 struct roster {
@@ -52,11 +57,6 @@ struct roster {
 int roster_refresh(struct roster *roster, struct catalog *catalog, const struct backbone *backbone,
 		   struct error *err);
 void roster_release(struct roster *roster);
-
-/* Within a write transaction: store each head's labels for a content. */
-int roster_label(const struct roster *roster, struct catalog *catalog, int64_t content,
-		 const half *features, const struct suffix_output *suffix_output,
-		 struct error *err);
 
 struct relabelling {
 	struct thread_pool pool;

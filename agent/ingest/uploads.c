@@ -80,8 +80,7 @@ static int report(const struct uploads *uploads, const struct upload *upload,
 		if (!is_asked(upload, &trained->stored))
 			continue;
 		answered = true;
-		ret = trained_predict(trained, inference_request->features,
-				      inference_request->suffix_output, &prediction, err);
+		ret = trained_predict(trained, inference_request, &prediction, err);
 		ret = MIN(ret, 0);
 		row.label_count += name_labels(labels + row.label_count, &trained->stored,
 					       &prediction, upload->top);

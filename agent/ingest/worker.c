@@ -7,12 +7,20 @@
 #include "base/text.h"
 #include "catalog/crash_notes.h"
 #include "image/fingerprint.h"
-#include "kernels/cpu/vector.h"
-#include "infer/serving_suffixes.h"
 #include "ingest/pipeline_internal.h"
+#include "ingest/trained_heads.h"
 
 /* The longest that a photo waits for others to fill its batch. */
 #define GATHER_SECONDS 0.01
+
+/* One of the threads that compute. */
+struct worker {
+	struct pipeline *pipeline;
+	struct catalog *catalog; /* opened when first needed */
+	struct extractor extractor;
+	struct serving_suffixes *suffixes;
+	struct error err;
+};
 
 static int compare_digests(const void *a, const void *b)
 {
@@ -54,131 +62,88 @@ struct job *job_step_down(struct pipeline *pipeline, struct job *job)
 	return twins;
 }
 
+/* If decoding crashes the program, the photo is remembered, and not tried again. */
+static void note_suspect(const struct inference_request *request)
+{
+	crashes_suspect(
+		request ? &container_of(request, struct job, inference)->photo.content.digest :
+			  NULL);
+}
+
+static void release_photo(struct extractor *extractor, struct inference_request *request)
+{
+	reader_release(container_of(extractor, struct worker, extractor)->pipeline->reader,
+		       &container_of(request, struct job, inference)->read);
+}
+
 /* The photo's own faults are remembered with its bytes; any other only with its path. */
-void job_record_failure(struct worker *worker, struct job *job, int status)
+static void take_result(const struct pipeline *pipeline, struct job *job)
 {
+	const struct inference_request *request = &job->inference;
 	struct content *content = &job->photo.content;
 
-	job->outcome = OUTCOME_FAILED;
-	if (status == ERROR_TOO_MANY_PIXELS)
-		content->error_pixel_limit = worker->pipeline->options->limits.pixel_limit;
-	job->photo.error_may_pass = status != ERROR_TOO_MANY_PIXELS && status != ERROR_UNDECODABLE;
-	if (job->photo.error_may_pass)
-		text_copy(job->photo.error, worker->err.message);
-	else
-		text_copy(content->error, worker->err.message);
-}
-
-static int compute_elsewhere(struct worker *worker, struct job *job)
-{
-	const struct labeller *labeller = worker->pipeline->labeller;
-	struct remote_encoder *remote_encoder = worker->pipeline->options->remote_encoder;
-	size_t count = labeller->backbone.feature_count;
-	float *features;
-	int ret = remote_encoder->compute(remote_encoder, &job->photo.content.facts, job->features,
-					  job->read.data, job->read.size, &worker->err);
-
-	/* Another host's decoders and memory say nothing final about the photo. */
-	if (ret && ret != -EREMOTEIO)
-		job_record_failure(worker, job, -EAGAIN);
-	if (ret)
-		return ret == -EREMOTEIO ? ret : 0;
-
-	features = malloc(count * sizeof(*features));
-	if (!features)
-		return error_memory(&worker->err);
-	cpu_from_half(features, job->features, count);
-	ret = loaded_model_classify(&labeller->loaded, job->prediction.labels, LABELS_KEPT,
-				    features, &worker->err);
-	free(features);
-	if (ret >= 0)
+	content->facts = request->facts;
+	if (request->computed)
 		job->outcome = OUTCOME_COMPUTED;
-	job->prediction.count = MAX(ret, 0);
-	return MIN(ret, 0);
+	if (!request->status)
+		return;
+	job->outcome = OUTCOME_FAILED;
+	if (request->status == ERROR_TOO_MANY_PIXELS)
+		content->error_pixel_limit = pipeline->options->limits.pixel_limit;
+	job->photo.error_may_pass =
+		request->status != ERROR_TOO_MANY_PIXELS && request->status != ERROR_UNDECODABLE;
+	if (job->photo.error_may_pass)
+		text_copy(job->photo.error, request->err.message);
+	else
+		text_copy(content->error, request->err.message);
 }
 
-struct decoder *worker_decoder(struct worker *worker)
+static int compute_remotely(struct worker *worker, struct job *job)
 {
-	struct decode_settings settings = pipeline_decode_settings(worker->pipeline);
+	struct remote_encoder *remote = worker->pipeline->options->remote_encoder;
+	struct inference_request *request = &job->inference;
+	int ret = remote->compute(remote, &request->facts, request->features, job->read.data,
+				  job->read.size, &request->err);
 
-	worker->decoder = worker->decoder ?: decoder_create(&settings);
-	return worker->decoder;
-}
-
-struct decodable job_source(const struct pipeline *pipeline, const struct job *job)
-{
-	if (job->copy.size && pipeline->kept.id == pipeline->readable.id)
-		return (struct decodable){ .bytes = bytes_slice(&job->copy), .is_copy = true };
-	return (struct decodable){ .bytes = { .data = job->read.data, .size = job->read.size },
-				   .is_copy = job->from_copy };
-}
-
-/* A job that has been computed elsewhere needs only its tuned suffixes. */
-static int compute(struct worker *worker, struct job *job)
-{
-	struct pipeline *pipeline = worker->pipeline;
-	struct content *content = &job->photo.content;
-	int ret = 0;
-
-	if (!worker->extractor)
-		ret = extractor_create(&worker->extractor, pipeline->labeller,
-				       &pipeline->options->limits, &worker->err);
-	if (ret)
-		return ret;
-
-	crashes_suspect(&content->digest);
-	ret = extractor_decode(worker->extractor, &content->facts, job_source(pipeline, job),
-			       &worker->err);
-	crashes_suspect(NULL);
-	if (pipeline->reader && !job->suffixes)
-		reader_release(pipeline->reader, &job->read);
+	if (ret == -EREMOTEIO)
+		return error_set(&worker->err, ret, "%s", request->err.message);
+	/* Another host's decoders and memory say nothing final about the photo. */
 	if (ret) {
-		job_record_failure(worker, job, ret);
+		request->status = -EAGAIN;
 		return 0;
 	}
-
-	if (job->outcome == OUTCOME_COMPUTED)
-		return extractor_tailor(worker->extractor, job->suffixes, &job->suffix_output,
-					&worker->err);
-	ret = extractor_compute(worker->extractor, job->features, &job->prediction, job->suffixes,
-				&job->suffix_output, &worker->err);
-	if (!ret)
-		job->outcome = OUTCOME_COMPUTED;
+	ret = predict_labels(&request->prediction, &worker->extractor.loaded->head, LABELS_KEPT,
+			     request->features, &worker->err);
+	request->computed = !ret;
 	return ret;
 }
 
-/* A failure is the photo's own, and is recorded in its job. */
-static void make_copy(struct worker *worker, struct job *job)
-{
-	struct content *content = &job->photo.content;
-	struct decoder *decoder = worker_decoder(worker);
-	int ret;
-
-	crashes_suspect(&content->digest);
-	ret = decoder ?
-		decoder_make_copy(decoder, &job->copy, &content->facts,
-				  &worker->pipeline->kept.design,
-				  (struct slice){ .data = job->read.data, .size = job->read.size },
-				  &worker->err) :
-		error_memory(&worker->err);
-	crashes_suspect(NULL);
-	job->copy_is_new = !ret;
-	if (ret)
-		job_record_failure(worker, job, ret);
-}
-
-/* If the model needs a copy that is missing or damaged, that is made good on the way. */
-static int supply_copy(struct worker *worker, struct job *job, int64_t content, int needs)
+/*
+ * Choose the bytes that the model is given: the photo's, or its copy's. If a copy is needed, and is
+ * missing or damaged, it is made.
+ */
+static int choose_input(struct worker *worker, struct job *job, int64_t content, int needs)
 {
 	const struct pipeline *pipeline = worker->pipeline;
-	int found = !(needs & NEEDS_COPY);
+	struct inference_request *request = &job->inference;
+	bool reads_kept = pipeline->kept.id && pipeline->kept.id == pipeline->readable.id;
+	int found = job->from_copy || !(needs & NEEDS_COPY);
 
-	if (found && needs && !job->from_copy && pipeline->kept.id &&
-	    pipeline->kept.id == pipeline->readable.id)
+	request->photo = (struct slice){ .data = job->read.data, .size = job->read.size };
+	request->facts = job->photo.content.facts;
+	if (found && needs && !job->from_copy && reads_kept)
 		found = copy_load(worker->catalog, &pipeline->kept, content, &job->copy,
 				  &worker->err);
-	if (!found)
-		make_copy(worker, job);
+	if (!found) {
+		extractor_make_copy(&worker->extractor, &job->copy, request,
+				    &pipeline->kept.design);
+		job->copy_is_new = !request->status;
+		take_result(pipeline, job);
+	}
+	if (job->copy.size && reads_kept)
+		request->photo = bytes_slice(&job->copy);
+	request->is_copy = job->from_copy || request->photo.data != job->read.data;
+	request->pinned = arena_holds(reader_arena(pipeline->reader), request->photo.data);
 	return MIN(found, 0);
 }
 
@@ -205,9 +170,8 @@ static int look_up(struct worker *worker, struct job *job)
 
 	/* Other workers read a leader's digest, so that alone must not be written. */
 	job->outcome = needs & NEEDS_FEATURES ? OUTCOME_PENDING : OUTCOME_MATCHED;
-	if (!ret && !needs)
-		job->outcome =
-			OUTCOME_CANCELLED; /* only copies were wanted, and the design has gone */
+	if (!ret && !needs) /* only copies were wanted, and the design has gone */
+		job->outcome = OUTCOME_CANCELLED;
 	if (ret)
 		job->photo.content.facts = known.facts;
 	if (!known.fingerprint && !job->from_copy)
@@ -219,12 +183,12 @@ static int look_up(struct worker *worker, struct job *job)
 		job->photo.content.error_pixel_limit = known.error_pixel_limit;
 		text_copy(job->photo.content.error, known.error);
 	}
-	ret = supply_copy(worker, job, known.id, job->from_copy ? needs & ~NEEDS_COPY : needs);
+	ret = choose_input(worker, job, known.id, needs);
 	if (ret || job->outcome != OUTCOME_PENDING)
 		return ret;
-	job->features =
-		malloc(worker->pipeline->labeller->backbone.feature_count * sizeof(*job->features));
-	return job->features ? 0 : error_memory(&worker->err);
+	job->inference.features = malloc(worker->pipeline->labeller->backbone.feature_count *
+					 sizeof(*job->inference.features));
+	return job->inference.features ? 0 : error_memory(&worker->err);
 }
 
 static void record_read_failure(struct worker *worker, struct job *job)
@@ -288,8 +252,7 @@ static bool screen(struct worker *worker, struct job *job)
  */
 static size_t gather(struct pipeline *pipeline, struct job **jobs)
 {
-	const struct labeller *labeller = pipeline->labeller;
-	size_t most = labeller_on_gpu(labeller) ? gpu_engine_batch(labeller->loaded.gpu_engine) : 1;
+	size_t most = loaded_model_batch(&pipeline->labeller->loaded);
 	size_t share = arena_size(reader_arena(pipeline->reader)) / pipeline->options->threads;
 	size_t count = 0, bytes = 0;
 	struct read_request *request;
@@ -309,64 +272,52 @@ static size_t gather(struct pipeline *pipeline, struct job **jobs)
 	return count;
 }
 
-int worker_compute(struct worker *worker, struct job **jobs, size_t count)
-{
-	const struct pipeline *pipeline = worker->pipeline;
-	bool delegates = pipeline->options->remote_encoder;
-	int ret = 0;
-
-	if (count && !delegates && labeller_on_gpu(pipeline->labeller))
-		ret = offload_batch(worker, jobs, count);
-	for (struct job **job = jobs; !ret && job < jobs + count; job++) {
-		if (delegates && (*job)->outcome == OUTCOME_PENDING)
-			ret = compute_elsewhere(worker, *job);
-		if (!ret &&
-		    ((*job)->outcome == OUTCOME_PENDING ||
-		     ((*job)->outcome == OUTCOME_COMPUTED && (*job)->suffixes)))
-			ret = compute(worker, *job);
-		if (ret)
-			(*job)->outcome = OUTCOME_PENDING;
-	}
-	return ret;
-}
-
-void worker_release(struct worker *worker)
-{
-	suffixes_return(worker->suffixes);
-	decoder_destroy(worker->decoder);
-	extractor_destroy(worker->extractor);
-	catalog_close(worker->catalog);
-}
-
 static void process(struct worker *worker, struct job **jobs, size_t count)
 {
+	struct inference_request *requests[GPU_BATCH_LIMIT];
+	struct pipeline *pipeline = worker->pipeline;
 	size_t wanted = 0;
 	int ret;
 
 	for (size_t i = 0; i < count; i++)
 		if (screen(worker, jobs[i]))
 			jobs[wanted++] = jobs[i];
-	ret = wanted ? suffixes_follow(&worker->suffixes, worker->pipeline->labeller,
-				       worker->catalog, &worker->err) :
-		       0;
-	for (size_t i = 0; i < wanted; i++)
-		jobs[i]->suffixes = worker->suffixes;
+	if (!wanted)
+		return;
+	ret = suffixes_follow(&worker->suffixes, pipeline->labeller, worker->catalog, &worker->err);
+	for (size_t i = 0; !ret && i < wanted; i++) {
+		requests[i] = &jobs[i]->inference;
+		requests[i]->suffixes = worker->suffixes;
+		if (pipeline->options->remote_encoder)
+			ret = compute_remotely(worker, jobs[i]);
+	}
 	if (!ret)
-		ret = worker_compute(worker, jobs, wanted);
-	for (size_t i = 0; i < wanted; i++)
+		ret = extractor_run(&worker->extractor, requests, wanted, &worker->err);
+	for (size_t i = 0; i < wanted; i++) {
+		take_result(pipeline, jobs[i]);
 		finish(worker, jobs[i], jobs[i]->outcome == OUTCOME_PENDING ? ret : 0);
+	}
 }
 
 void *worker_run(void *argument)
 {
-	struct worker worker = { .pipeline = argument };
+	struct pipeline *pipeline = argument;
+	struct worker worker = {
+		.pipeline = pipeline,
+		.extractor = extractor_make(&pipeline->labeller->loaded, &pipeline->options->limits,
+					    pipeline->options->threads),
+	};
 	struct job *jobs[GPU_BATCH_LIMIT];
 	size_t count;
 
-	while ((count = gather(worker.pipeline, jobs)))
+	worker.extractor.decoding = note_suspect;
+	worker.extractor.release_photo = release_photo;
+	while ((count = gather(pipeline, jobs)))
 		process(&worker, jobs, count);
-	if (--worker.pipeline->working == 0)
-		queue_close(worker.pipeline->finished);
-	worker_release(&worker);
+	if (--pipeline->working == 0)
+		queue_close(pipeline->finished);
+	suffixes_return(worker.suffixes);
+	extractor_release(&worker.extractor);
+	catalog_close(worker.catalog);
 	return NULL;
 }

@@ -41,14 +41,14 @@ static void use_suffix(struct tuned_suffix *suffix, const struct bytes *packed)
 					     .suffix = *packed };
 	half record[64] = { 0x3c00 }, features[3];
 	struct bytes file = { 0 };
-	struct runner *runner;
+	struct encoder_runner runner = { .encoder = &suffix->encoder };
 	int ret;
 
 	require(!head_version_export(&file, &head_version, "m", &model, &err));
-	require(!suffix_start(suffix, &err) && !runner_create(&runner, suffix->engine, &err));
-	ret = suffix_run(suffix, runner, features, record, &err);
+	require(!suffix_start(suffix, &err));
+	ret = suffix_run(suffix, &runner, features, record, &err);
 	require(!ret || ret == -ERANGE);
-	runner_destroy(runner);
+	encoder_runner_release(&runner);
 	bytes_release(&file);
 }
 

@@ -160,7 +160,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 	if (ret)
 		return ret;
 	if (run->copying != COPYING_ONLY)
-		labeller_announce(run->labeller, options.threads);
+		loaded_model_announce(&run->labeller->loaded, options.threads);
 	handle_stop_signals(on_stop_signal);
 	start = clock_seconds();
 	gpu_start = gpu_joules(run);
