@@ -3,9 +3,7 @@
 
 #include "base/text.h"
 #include "cluster/deferred_requests.h"
-
-static const char *const count_names[] = { "photos",  "distinct", "stale", "skipped",
-					   "deleted", "taught",	  "bytes" };
+#include "ops/status.h"
 
 /* What a member says is shown only if it has the expected type. */
 static json_t *text_in(const json_t *object, const char *key)
@@ -15,66 +13,55 @@ static json_t *text_in(const json_t *object, const char *key)
 	return json_is_string(value) ? json_incref(value) : json_null();
 }
 
-static json_t *count_in(const json_t *object, const char *key)
+/* Add the counts in @status to @object, or nulls if @status is NULL. Returns zero or -1. */
+static int add_counts(json_t *object, const struct status_result *status)
 {
-	return object ? json_integer((json_int_t)fields_count(object, key)) : json_null();
-}
+	static const char *const names[] = { "photos",	"distinct", "stale", "skipped",
+					     "deleted", "taught",   "bytes" };
+	json_t *all = status ? status_to_json(status) : NULL;
+	int failed = status && !all;
 
-/* These return zero or -1, as jansson does. */
-static int add_count(json_t *sums, const json_t *object, const char *key)
-{
-	uint64_t sum = fields_count(sums, key) + fields_count(object, key);
-
-	return json_object_set_new(sums, key, json_integer((json_int_t)sum));
-}
-
-static int add_head(json_t *heads, const json_t *head)
-{
-	const char *name = json_string_value(json_object_get(head, "head")) ?: "";
-	json_t *sums = json_object_get(heads, name);
-	struct error ignored;
-
-	if (head_check_name(name, &ignored))
-		return 0;
-	if (!sums) {
-		sums = json_pack("{ss sn}", "head", name, "version");
-		if (json_object_set_new(heads, name, sums))
-			return -1;
-	}
-	if (fields_count(head, "version") > fields_count(sums, "version") &&
-	    json_object_set_new(sums, "version", count_in(head, "version")))
-		return -1;
-	return add_count(sums, head, "taught") | add_count(sums, head, "flagged") |
-		add_count(sums, head, "deleted") | add_count(sums, head, "stale");
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		failed |= json_object_set(object, names[i],
+					  json_object_get(all, names[i]) ?: json_null());
+	json_decref(all);
+	return failed ? -1 : 0;
 }
 
 /* Over the stores alone: a tuner's catalog holds no photos of its own. */
-static int add_totals(json_t *status, const struct peer_group *peer_group)
+static int add_totals(json_t *status, struct peer_group *peer_group, struct error *err)
 {
-	json_t *heads = json_object(), *list = json_array(), *head;
-	const char *name;
-	int failed = 0;
+	const void **results = pool_calloc(&peer_group->pool, peer_group->count, sizeof(void *));
+	struct merge_input input = { .results = results, .pool = &peer_group->pool };
+	struct status_result total;
+	json_t *heads;
+	int failed;
 
-	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
-		failed |= add_count(status, NULL, count_names[i]);
-	peer_group_for_each(host, peer_group) {
-		const json_t *summary =
-			host->member->role & ROLE_STORE ? host_result(host, "summary") : NULL;
-		const json_t *own = json_object_get(summary, "heads");
+	if (!results)
+		return error_memory(err);
+	peer_group_for_each(host, peer_group)
+		if (host->result && host->member->role & ROLE_STORE)
+			results[input.count++] = host->result;
+	failed = operation_merge(&status_operation, &total, &input, err);
+	heads = json_array();
+	for (size_t i = 0; i < total.head_count; i++) {
+		const struct head_status *head = &total.heads[i];
+		json_t *version = head->version ? json_integer(head->version) : json_null();
 
-		for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
-			failed |= add_count(status, summary, count_names[i]);
-		for (size_t i = 0; i < json_array_size(own); i++)
-			failed |= add_head(heads, json_array_get(own, i));
+		failed |= json_array_append_new(
+			heads,
+			json_pack("{ss so sI sI sI sI}", "head", head->head, "version", version,
+				  "taught", (json_int_t)head->taught, "flagged",
+				  (json_int_t)head->flagged, "deleted", (json_int_t)head->deleted,
+				  "stale", (json_int_t)head->stale));
 	}
-	json_object_foreach(heads, name, head)
-		failed |= json_array_append(list, head);
-	json_decref(heads);
-	return failed | json_object_set_new(status, "heads", list);
+	failed |= add_counts(status, &total);
+	failed |= json_object_set_new(status, "heads", heads);
+	return failed ? error_memory(err) : 0;
 }
 
-/* People get "custom 3, pets 1". */
-static json_t *describe_heads(json_t *heads, bool for_people)
+/* A table gets "custom 3, pets 1". */
+static json_t *describe_heads(json_t *heads, bool for_table)
 {
 	json_t *described = json_object(), *head;
 	char line[200] = "";
@@ -82,17 +69,18 @@ static json_t *describe_heads(json_t *heads, bool for_people)
 	const char *name;
 
 	json_object_foreach(heads, name, head) {
+		json_int_t version = MAX(fields_number(head, "version"), 0);
 		size_t length = strlen(line);
 
 		if (head_check_name(name, &ignored))
 			continue;
 		snprintf(line + length, sizeof(line) - length, "%s%s %s", length ? ", " : "", name,
-			 text_number(fields_count(head, "version")));
+			 text_number(version));
 		json_object_set_new(described, name,
-				    json_pack("{so so}", "version", count_in(head, "version"),
-					      "digest", text_in(head, "digest")));
+				    json_pack("{sI so}", "version", version, "digest",
+					      text_in(head, "digest")));
 	}
-	if (!for_people)
+	if (!for_table)
 		return described;
 	json_decref(described);
 	return *line ? json_string(line) : json_null();
@@ -117,8 +105,8 @@ static size_t count_pending(const struct member *member, json_t *orders, const c
 	return count;
 }
 
-/* People get "forget 1, teach 2". */
-static json_t *describe_pending(const struct member *member, json_t *orders, bool for_people)
+/* A table gets "forget 1, teach 2". */
+static json_t *describe_pending(const struct member *member, json_t *orders, bool for_table)
 {
 	json_t *pending;
 	char line[200] = "";
@@ -136,7 +124,7 @@ static json_t *describe_pending(const struct member *member, json_t *orders, boo
 			 ordered[i].command, text_number(count));
 		json_object_set_new(pending, ordered[i].command, json_integer((json_int_t)count));
 	}
-	if (!for_people)
+	if (!for_table)
 		return pending;
 	json_decref(pending);
 	return *line ? json_string(line) : json_null();
@@ -159,51 +147,68 @@ static bool leads(const struct member *member)
 		json_is_true(json_object_get(member->report, "leader"));
 }
 
-static json_t *describe_node(const struct host *host, json_t *orders, bool for_people)
+static json_t *describe_node(const struct host *host, json_t *orders, bool for_table)
 {
 	static const char *const details[] = { "leader",  "backbone", "problem", "distinct",
 					       "skipped", "deleted",  "bytes",	 "obstacle" };
 	const struct member *member = host->member;
-	const json_t *summary = host_result(host, "summary"), *report = member->report;
+	const json_t *report = member->report;
 	json_t *node = json_pack(
 		"{ss ss sb sb ss? ss? so so so}", "name", member->name, "role",
 		role_name(member->role), "present", member->present, "leader", leads(member),
 		"address", member->present ? endpoint_text(&member->endpoint) : NULL, "transport",
 		host->transport, "device", text_in(report, "device"), "model",
 		text_in(report, "model"), "backbone", text_in(report, "backbone"));
-	int failed = 0;
+	int failed = add_counts(node, host->result);
 
-	for (size_t i = 0; i < ARRAY_SIZE(count_names); i++)
-		failed |= json_object_set_new(node, count_names[i],
-					      count_in(summary, count_names[i]));
 	failed |= json_object_set_new(node, "heads",
-				      describe_heads(json_object_get(report, "heads"), for_people));
+				      describe_heads(json_object_get(report, "heads"), for_table));
 	failed |= json_object_set_new(node, "problem", text_in(report, "problem"));
-	failed |=
-		json_object_set_new(node, "pending", describe_pending(member, orders, for_people));
+	failed |= json_object_set_new(node, "pending", describe_pending(member, orders, for_table));
 	failed |= json_object_set_new(node, "obstacle", text_in(report, "obstacle"));
-	for (size_t i = 0; for_people && i < ARRAY_SIZE(details); i++)
+	for (size_t i = 0; for_table && i < ARRAY_SIZE(details); i++)
 		json_object_del(node, details[i]);
 	if (failed)
 		json_decref(node);
 	return failed ? NULL : node;
 }
 
-json_t *overview_make(const struct peer_group *peer_group, bool for_people)
+static int describe_cluster(json_t *status, struct peer_group *peer_group, bool for_table,
+			    struct error *err)
 {
-	json_t *status = json_pack("{sn}", "leader"), *nodes = json_array();
-	json_t *orders = list_deferred(peer_group);
-	int failed = add_totals(status, peer_group);
+	json_t *nodes = json_array(), *orders = list_deferred(peer_group);
+	int failed = add_totals(status, peer_group, err);
 
 	peer_group_for_each(host, peer_group) {
-		failed |= json_array_append_new(nodes, describe_node(host, orders, for_people));
+		failed |= json_array_append_new(nodes, describe_node(host, orders, for_table));
 		if (leads(host->member))
 			failed |= json_object_set_new(status, "leader",
 						      json_string(host->member->name));
 	}
 	json_decref(orders);
 	failed |= json_object_set_new(status, "nodes", nodes);
-	if (failed)
-		json_decref(status);
-	return failed ? NULL : status;
+	return failed ? error_memory(err) : 0;
+}
+
+int overview_make(json_t **status, struct peer_group *peer_group, struct overview_options options,
+		  struct error *err)
+{
+	struct view_request request = { .quick = options.quick };
+	struct peer_request call = { .operation = &status_operation, .request = &request };
+	int ret = peer_group_call(peer_group, &call, err);
+
+	*status = NULL;
+	if (ret)
+		return ret;
+	if (peer_group->home) {
+		*status = status_to_json(peer_group->hosts->result);
+		return *status ? 0 : error_memory(err);
+	}
+	*status = json_pack("{sn}", "leader");
+	ret = describe_cluster(*status, peer_group, options.for_table, err);
+	if (ret) {
+		json_decref(*status);
+		*status = NULL;
+	}
+	return ret;
 }

@@ -1,8 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* A cluster at a glance. */
+/* What "ndpipe status" and its route show, but for the agent's own part. */
 #pragma once
 
 #include "cluster/peer_group.h"
 
-/* Once every member has been asked for its "status". NULL for want of memory. */
-json_t *overview_make(const struct peer_group *peer_group, bool for_people);
+struct overview_options {
+	bool quick; /* as in struct view_request */
+	bool for_table; /* fewer columns for each node, and short texts in place of objects */
+};
+
+/*
+ * Ask @peer_group for its status. For this process alone that is the catalog's. For a cluster it is
+ * the stores' totals, and a row for each member.
+ */
+int overview_make(json_t **status, struct peer_group *peer_group, struct overview_options options,
+		  struct error *err);

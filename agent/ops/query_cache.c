@@ -6,7 +6,6 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "ops/operation.h"
-#include "ops/summary.h"
 
 /* Of the thread's own time, so that a busy machine does not make a small catalog lag. */
 #define QUICK_SECONDS 0.1
@@ -24,7 +23,6 @@ struct cached_result {
 void query_cache_init(struct query_cache *cache, const struct decode_settings *limits)
 {
 	*cache = (struct query_cache){
-		.summary = { summary_make, PTHREAD_MUTEX_INITIALIZER },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.sketches = { .lock = PTHREAD_MUTEX_INITIALIZER },
 		.thumbnailer = { .limits = *limits, .lock = PTHREAD_MUTEX_INITIALIZER },
@@ -33,7 +31,6 @@ void query_cache_init(struct query_cache *cache, const struct decode_settings *l
 
 void query_cache_release(struct query_cache *cache)
 {
-	json_decref(cache->summary.value);
 	for (size_t i = 0; i < cache->result_count; i++)
 		pool_release(&cache->results[i].pool);
 	free(cache->results);

@@ -7,13 +7,11 @@
 
 #include "image/thumbnail.h"
 #include "search/likeness_codes.h"
-#include "ops/cached_query.h"
 
 struct operation;
 struct operation_call;
 
 struct query_cache {
-	struct cached_query summary;
 	pthread_mutex_t lock; /* guards the results */
 	struct cached_result *results;
 	size_t result_count;

@@ -55,7 +55,7 @@ command_function command_model_pull, command_model_list, command_model_inspect, 
 command_function command_teach, command_suggest, command_train, command_relabel, command_eval;
 command_function command_model_history, command_model_rollback, command_model_export;
 command_function command_cluster_init, command_cluster_add, command_cluster_remove;
-command_function command_status_across, command_search_across, command_export_across;
+command_function command_search_across, command_export_across;
 command_function command_teach_across, command_eval_across, command_forget_across;
 command_function command_plan, command_plan_across, command_train_across, command_relabel_across;
 command_function command_model_export_across;

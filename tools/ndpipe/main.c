@@ -84,7 +84,7 @@ static const struct command commands[] = {
 	  "Give each photo such a copy, for new models to read" },
 	{ "compact remove", command_compact_remove, NULL, "", 0, 0, 0,
 	  "Erase every design and copy" },
-	{ "status", command_status, command_status_across, "", 0, 0,
+	{ "status", command_status, command_status, "", 0, 0,
 	  OPTIONS_HOST,
 	  "Show the catalog at a glance" },
 	{ "check", command_check, NULL, "", 0, 0, 0,

@@ -9,20 +9,6 @@
 #include "catalog/maintenance/maintenance.h"
 #include "cluster/node/internal.h"
 #include "ops/models.h"
-#include "ops/summary.h"
-
-static int serve_status(struct call *call, struct error *err)
-{
-	json_t *summary;
-	int ret;
-
-	if (json_is_true(json_object_get(call->request->fields, "quick")))
-		ret = cached_query_get(&call->host->query_cache->summary, call->ctx->catalog,
-				       &summary, err);
-	else
-		ret = summary_make(&summary, call->ctx->catalog, err);
-	return ret ?: call_return(call, json_pack("{so}", "summary", summary), err);
-}
 
 struct forgetting {
 	json_t *tainted;
@@ -146,7 +132,6 @@ static int serve_models(struct call *call, struct error *err)
 }
 
 const struct service_entry store_services[] = {
-	{ "status", serve_status, ROLE_ADMIN | ROLE_BOTH, ROLE_BOTH },
 	{ "backbone", serve_backbone, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "search", serve_search, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "row", serve_row, ROLES_IN_CHARGE, ROLE_STORE },

@@ -5,7 +5,6 @@
  * records.
  *
  *   kind       payload of the request                  record           result
- *   status                                                            summary
  *   backbone   path, digest                                           payload: an offer
  *   search     head, label or else key and features  row              matched, more, skipped, hints
  *   row        id, digest                            row

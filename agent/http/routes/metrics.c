@@ -5,9 +5,9 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "cluster/overview.h"
 #include "http/prometheus.h"
 #include "http/routes.h"
-#include "http/routes/stores.h"
 #include "http/request_stats.h"
 #include "module/control.h"
 #include "module/tags.h"
@@ -192,6 +192,7 @@ static void write_all(FILE *out, struct server_state *server_state, const json_t
 int route_metrics(struct request *request, struct error *err)
 {
 	struct peer_group peer_group = { 0 };
+	json_t *summary = NULL;
 	char *text = NULL;
 	size_t size = 0;
 	FILE *out = open_memstream(&text, &size);
@@ -199,11 +200,12 @@ int route_metrics(struct request *request, struct error *err)
 		peer_group_of_self(&peer_group, request->server_state->agent->host, "", err) :
 		error_memory(err);
 
-	ret = ret ?:
-		stores_ask(&peer_group, json_pack("{ss sb}", "kind", "status", "quick", true), NULL,
-			   true, err);
-	if (!ret)
-		write_all(out, request->server_state, host_result(peer_group.hosts, "summary"));
+	if (!ret) {
+		overview_make(&summary, &peer_group, (struct overview_options){ .quick = true },
+			      err);
+		write_all(out, request->server_state, summary);
+	}
+	json_decref(summary);
 	if (out && fclose(out))
 		ret = error_memory(err);
 	if (!ret)

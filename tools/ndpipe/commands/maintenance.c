@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ndpipe status, check, gc and backup */
+/* ndpipe check, gc and backup */
 #include "catalog/maintenance/maintenance.h"
 
 #include <stdlib.h>
@@ -8,38 +8,19 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "tools/ndpipe/command.h"
-#include "daemon/status_socket.h"
-#include "ops/summary.h"
-
-static int open_catalog(struct run *run, struct error *err)
-{
-	int ret = run_open_catalog(run, CATALOG_PEEK, err);
-
-	if (!ret && !catalog_exists(run->catalog))
-		log_note("there is no catalog in %s yet", catalog_folder(run->catalog));
-	return ret;
-}
 
 static int open_and_count(struct run *run, struct catalog_counts *counts, struct error *err)
 {
-	int ret = open_catalog(run, err) ?: catalog_count(run->catalog, counts, err);
-
-	if (!ret)
-		run->counts.photos = counts->photos;
-	return ret;
-}
-
-int command_status(struct run *run, struct error *err)
-{
-	json_t *summary;
-	int ret = open_catalog(run, err) ?: summary_make(&summary, run->catalog, err);
+	int ret = run_open_catalog(run, CATALOG_PEEK, err);
 
 	if (ret)
 		return ret;
-	run->counts.photos = json_integer_value(json_object_get(summary, "photos"));
-	json_object_set_new(summary, "agent",
-			    status_ask(catalog_folder(run->catalog)) ?: json_null());
-	return output_object(run->options.format, summary, err);
+	if (!catalog_exists(run->catalog))
+		log_note("there is no catalog in %s yet", catalog_folder(run->catalog));
+	ret = catalog_count(run->catalog, counts, err);
+	if (!ret)
+		run->counts.photos = counts->photos;
+	return ret;
 }
 
 int command_check(struct run *run, struct error *err)
@@ -63,13 +44,13 @@ int command_check(struct run *run, struct error *err)
 		log_warning("mended the damaged header of %s file%s of features",
 			    text_number(report.mended_headers), text_plural(report.mended_headers));
 	if (report.damaged)
-		log_warning(
-			"dropped the damaged features of %s photo%s: the next 'ndpipe label' computes them again",
-			text_number(report.damaged), text_plural(report.damaged));
+		log_warning("dropped the damaged features of %s photo%s: the next 'ndpipe label' "
+			    "computes them again",
+			    text_number(report.damaged), text_plural(report.damaged));
 	if (report.damaged_copies)
-		log_warning(
-			"dropped the damaged copies of %s photo%s: 'ndpipe compact build' makes them again",
-			text_number(report.damaged_copies), text_plural(report.damaged_copies));
+		log_warning("dropped the damaged copies of %s photo%s: 'ndpipe compact build' "
+			    "makes them again",
+			    text_number(report.damaged_copies), text_plural(report.damaged_copies));
 	return ret ?: (sound ? EXIT_DONE : EXIT_FAILED);
 }
 

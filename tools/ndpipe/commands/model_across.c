@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe model use, pull and list with --cluster, which tuners take part in too */
+#include "ops/status.h"
 #include "tools/ndpipe/across.h"
 
 /* A folder need not be on this machine, but is found from here if it is given as relative. */
@@ -35,7 +36,8 @@ static struct host *find_fullest_store(struct peer_group *peer_group)
 	uint64_t most = 0;
 
 	peer_group_for_each(host, peer_group) {
-		uint64_t photos = fields_count(host_result(host, "summary"), "photos");
+		const struct status_result *status = host->result;
+		uint64_t photos = status ? status->photos : 0;
 
 		if (host->member->role & ROLE_STORE && photos > most) {
 			fullest = host;
@@ -45,21 +47,23 @@ static struct host *find_fullest_store(struct peer_group *peer_group)
 	return fullest;
 }
 
-/* The store with the most photos says whether the choice comes to int8, and with what calibration. */
+/*
+ * The store with the most photos says whether the choice comes to int8, and with what calibration.
+ */
 static int add_calibration(struct peer_group *peer_group, struct bytes *choice,
 			   enum int8_choice int8, struct error *err)
 {
-	struct message status = { json_pack("{ss}", "kind", "status") };
-	int ret = peer_group_ask(peer_group, &status, true, err);
+	struct peer_request status = { .operation = &status_operation,
+				       .request = &(struct view_request){ 0 } };
+	int ret = peer_group_call(peer_group, &status, err);
 	struct host *store = find_fullest_store(peer_group);
 
-	message_release(&status);
 	if (ret || (!store && int8 == INT8_AS_USUAL))
 		return ret;
 	if (!store)
-		return error_set(
-			err, -ENODATA,
-			"int8 is calibrated on your photos, and no store that answered has any yet");
+		return error_set(err, -ENODATA,
+				 "int8 is calibrated on your photos, and no store that answered "
+				 "has any yet");
 	ret = host_ask(store, json_pack("{ss}", "kind", "calibrate"), bytes_slice(choice), err) ?:
 		host_finish(store, err);
 	if (ret)
@@ -98,7 +102,9 @@ int command_model_use_across(struct run *run, struct error *err)
 	return peer_group_close(&peer_group, ret, err);
 }
 
-/* Takes the fields named by @columns, which end with "host", from each model that a member lists. */
+/*
+ * Takes the fields named by @columns, which end with "host", from each model that a member lists.
+ */
 static int print_models(struct peer_group *peer_group, const char *const *columns,
 			struct error *err)
 {

@@ -1,41 +1,49 @@
 // SPDX-License-Identifier: MIT
-/* ndpipe status --cluster */
+/* ndpipe status */
 #include "base/log.h"
 #include "cluster/overview.h"
+#include "daemon/status_socket.h"
 #include "tools/ndpipe/across.h"
 
-static int print_status(struct peer_group *peer_group, struct error *err)
+static void warn_of_members(struct peer_group *peer_group)
 {
-	struct run *run = run_of(peer_group);
-	json_t *status = overview_make(peer_group, run->options.format == OUTPUT_TABLE);
+	peer_group_for_each(host, peer_group) {
+		const struct member *member = host->member;
 
-	run->counts.photos = fields_count(status, "photos");
-	return output_object(run->options.format, status, err) ?: output_flush(err);
-}
-
-int command_status_across(struct run *run, struct error *err)
-{
-	struct message request = { json_pack("{ss}", "kind", "status") };
-	struct peer_group peer_group;
-	int ret = peer_group_open(&peer_group, run, ROLE_BOTH, err) ?:
-		peer_group_ask(&peer_group, &request, true, err);
-
-	ret = ret ?: print_status(&peer_group, err);
-	peer_group_for_each(host, &peer_group) {
-		const char *problem =
-			json_string_value(json_object_get(host->member->report, "problem"));
-		const char *obstacle = fields_text(host->member->report, "obstacle");
-
-		if (*obstacle)
-			log_warning("%s: %s", host->member->name, obstacle);
-		if (problem)
-			log_warning("%s: %s", host->member->name, problem);
+		if (*fields_text(member->report, "obstacle"))
+			log_warning("%s: %s", member->name,
+				    fields_text(member->report, "obstacle"));
+		if (*fields_text(member->report, "problem"))
+			log_warning("%s: %s", member->name, fields_text(member->report, "problem"));
 		/* The totals are whole without a tuner. */
-		host->spared = !(host->member->role & ROLE_STORE);
+		host->spared = !(member->role & ROLE_STORE);
 		if (host->spared && host->state)
-			log_warning("the tuner %s is missing: %s", host->member->name,
+			log_warning("the tuner %s is missing: %s", member->name,
 				    host->reason.message);
 	}
-	message_release(&request);
+}
+
+int command_status(struct run *run, struct error *err)
+{
+	struct overview_options options = { .for_table = run->options.format == OUTPUT_TABLE };
+	struct peer_group peer_group;
+	json_t *status;
+	int ret = peer_group_open(&peer_group, run, ROLE_BOTH, err);
+
+	if (!ret)
+		ret = overview_make(&status, &peer_group, options, err);
+	if (ret)
+		return peer_group_close(&peer_group, ret, err);
+	if (peer_group.home) {
+		if (!catalog_exists(run->catalog))
+			log_note("there is no catalog in %s yet", catalog_folder(run->catalog));
+		json_object_set_new(status, "agent",
+				    status_ask(catalog_folder(run->catalog)) ?: json_null());
+	}
+	run->counts.photos = fields_number(status, "photos");
+	ret = output_object(run->options.format, status, err);
+	if (!ret)
+		ret = output_flush(err);
+	warn_of_members(&peer_group);
 	return peer_group_close(&peer_group, ret, err);
 }
