@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "cluster/services/services.h"
 #include "exchange/records.h"
+#include "ops/photo.h"
 
 /* The page runs its own script and nothing else, and no other page may frame it. */
 #define POLICY                                                                            \

@@ -22,27 +22,13 @@ struct named_photo {
 static int take_photo(struct named_photo *named, struct codec_reader *payload,
 		      struct catalog *catalog, struct error *err)
 {
-	const struct photo *photo = &named->photo;
-	struct digest digest;
-	int ret;
+	struct photo_id id = { .id = codec_take_number(payload, 1, INT64_MAX) };
 
-	named->photo = (struct photo){ 0 };
-	named->id = codec_take_number(payload, 1, INT64_MAX);
-	codec_take_bytes(payload, &digest, sizeof(digest));
-	ret = codec_check(payload, err) ?:
-		photo_find_by_id(catalog, &named->photo, named->id, named->path, err);
-	if (ret < 0)
-		return ret;
-	if (!ret || photo->deleted)
-		return error_set(err, ERROR_NO_SUCH_PHOTO, "there is no photo %" PRId64, named->id);
-	if (photo_problem(photo))
-		return error_set(err, ERROR_NO_SUCH_PHOTO, "photo %" PRId64 " was skipped: %s",
-				 named->id, photo_problem(photo));
-	if (!digest_equal(&digest, &(struct digest){ 0 }) &&
-	    !digest_equal(&digest, &photo->content.digest))
-		return error_set(err, ERROR_NO_SUCH_PHOTO, "photo %" PRId64 " has changed",
-				 named->id);
-	return 0;
+	named->id = id.id;
+	codec_take_bytes(payload, &id.digest, sizeof(id.digest));
+	if (payload->malformed)
+		return codec_check(payload, err);
+	return photo_find_shown(&named->photo, named->path, catalog, &id, err);
 }
 
 /* The row of each photo in @payload that is there. With @all, each must be. */
@@ -66,85 +52,6 @@ static int send_rows(struct call *call, struct codec_reader payload, bool all, s
 	}
 	view_close(&view);
 	return parts_end(&parts, catalog_end(catalog, ret, err), err);
-}
-
-int serve_row(struct call *call, struct error *err)
-{
-	return send_rows(call, call_payload(call), true, err);
-}
-
-/* Whether its copy shows all of it, with at least @side pixels on the longer side. */
-static bool copy_suffices(const struct copy_design *design, const struct photo_facts *facts,
-			  int64_t side)
-{
-	int64_t longer = MAX(facts->width, facts->height),
-		shorter = MIN(facts->width, facts->height);
-
-	return longer <= COPY_ASPECT_LIMIT * shorter && design->side * longer >= side * shorter;
-}
-
-/* Returns whether it has one that will do for @side; any will for 0. */
-static int load_copy(struct bytes *copy, struct catalog *catalog, const struct content *content,
-		     int64_t side, struct error *err)
-{
-	struct stored_design stored;
-	int ret = design_find_newest(catalog, &stored, true, err);
-
-	if (ret <= 0 || (side && !copy_suffices(&stored.design, &content->facts, side)))
-		return MIN(ret, 0);
-	return copy_load(catalog, &stored, content->id, copy, err);
-}
-
-/* The file is opened even if its copy will do, since that is what says whether it may be shown. */
-static int load_picture(struct bytes *picture, struct call *call, const struct photo *photo,
-			int64_t side, struct error *err)
-{
-	int ret = photo_check_readable(call->ctx, photo->path, err);
-
-	if (!ret) {
-		ret = load_copy(picture, call->ctx->catalog, &photo->content, side, err);
-		if (ret)
-			return MIN(ret, 0);
-		if (!side)
-			return error_set(err, ERROR_NO_SUCH_PHOTO, "%s has no compact copy",
-					 photo->path);
-		bytes_release(picture);
-		ret = photo_read(picture, call->ctx, photo->path, NULL, err);
-	}
-	if (ret == -EXDEV || ret == -ENOENT || ret == -ENOTDIR || ret == -EACCES)
-		return ERROR_NO_SUCH_PHOTO;
-	return ret;
-}
-
-static int develop(struct call *call, const struct photo *photo, int side, struct error *err)
-{
-	struct bytes picture = { 0 };
-	int ret = load_picture(&picture, call, photo, side, err);
-
-	if (!ret) {
-		crashes_suspect(&photo->content.digest);
-		ret = thumbnail_make(&call->host->query_cache->thumbnailer, &call->result.data,
-				     bytes_slice(&picture), side, err);
-		crashes_suspect(NULL);
-		if (ret)
-			error_prefix(err, "%s", photo->path);
-	}
-	bytes_release(&picture);
-	return ret;
-}
-
-int serve_thumbnail(struct call *call, struct error *err)
-{
-	bool as_stored = json_is_true(json_object_get(call->request->fields, "copy"));
-	int64_t side = fields_number(call->request->fields, "size");
-	struct codec_reader payload = call_payload(call);
-	struct named_photo named;
-
-	if (!as_stored && (side < THUMBNAIL_LEAST || side > THUMBNAIL_MOST))
-		return error_malformed(err, "its size is out of range");
-	return take_photo(&named, &payload, call->ctx->catalog, err) ?:
-		as_stored ? load_picture(&call->result.data, call, &named.photo, 0, err) :
-			    develop(call, &named.photo, (int)side, err);
 }
 
 /* Each has its digest, so that it is taught even while its file cannot be reached. */

@@ -134,8 +134,6 @@ static int serve_models(struct call *call, struct error *err)
 const struct service_entry store_services[] = {
 	{ "backbone", serve_backbone, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "search", serve_search, ROLES_IN_CHARGE, ROLE_STORE },
-	{ "row", serve_row, ROLES_IN_CHARGE, ROLE_STORE },
-	{ "thumbnail", serve_thumbnail, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "review", serve_review, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "export", serve_export, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "taught", serve_taught, ROLES_IN_CHARGE, ROLE_STORE },

@@ -7,8 +7,6 @@
  *   kind       payload of the request                  record           result
  *   backbone   path, digest                                           payload: an offer
  *   search     head, label or else key and features  row              matched, more, skipped, hints
- *   row        id, digest                            row
- *   thumbnail  id, digest                                             payload: a JPEG
  *   review     head, label, ids and digests          row              as for teach; refusals
  *   export     head, key                             row, features    cursor, skipped
  *   taught     head                                  label           cursor
@@ -31,6 +29,7 @@
 
 #include "cluster/node/node.h"
 #include "exchange/codec.h"
+#include "ops/photo.h"
 
 /* A model cannot be loaded, and waiting will not change that. */
 #define ERROR_UNUSABLE_MODEL (-ENOEXEC)
@@ -40,9 +39,6 @@ extern const struct service_entry store_services[];
 /* One of those, for the agent itself. The parts go to @records. Either way, release @result. */
 int services_answer_here(struct node_host *host, const struct message *request,
 			 struct bytes *records, struct message *result, struct error *err);
-
-/* No path holds that photo any more, or the agent may not read it. */
-#define ERROR_NO_SUCH_PHOTO (-EIDRM)
 
 /* Where the labels of a request come from. */
 enum label_item_origin {
@@ -81,7 +77,7 @@ uint64_t fields_count(const json_t *fields, const char *key);
 
 service serve_backbone, serve_search, serve_export, serve_taught;
 service serve_use, serve_calibrate, serve_calibration;
-service serve_row, serve_thumbnail, serve_review;
+service serve_review;
 service serve_locate, serve_teach, serve_evaluation;
 
 static inline struct codec_reader call_payload(const struct call *call)

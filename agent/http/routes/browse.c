@@ -3,8 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "exchange/rows.h"
 #include "http/routes.h"
 #include "http/routes/stores.h"
+#include "ops/common_types.h"
+#include "ops/photo.h"
 #include "search/search.h"
 
 /* A search for the photos most worth teaching takes time in proportion to the rows. */
@@ -177,62 +180,66 @@ int route_suggest(struct request *request, struct error *err)
 	return ret;
 }
 
-/* Takes over @fields. */
-static int ask_about_photo(struct host **holder, struct peer_group *peer_group,
-			   struct request *request, json_t *fields, struct error *err)
+static int keep_row(void *context, struct host *host, const void *row, struct error *err)
 {
-	struct bytes data = { 0 };
-	int ret = stores_open(peer_group, request, ROLE_STORE, err);
+	json_t **described = context;
 
-	if (ret) {
-		json_decref(fields);
-		return ret;
-	}
-	codec_put_number(&data, request->query.id);
-	codec_put_digest(&data, &request->query.sha256);
-	return ask_holder(holder, peer_group, request, fields, &data, err);
+	json_decref(*described);
+	*described = rows_describe(row, host_shown_name(host));
+	return *described ? 0 : error_memory(err);
 }
 
 int route_photo(struct request *request, struct error *err)
 {
+	const struct query *query = &request->query;
+	struct photo_request photo = { .photo.id = query->id, .top = query->top };
 	struct peer_group peer_group = { 0 };
-	struct host *holder;
-	int ret = ask_about_photo(
-		&holder, &peer_group, request,
-		json_pack("{ss sI}", "kind", "row", "top", (json_int_t)request->query.top), err);
+	json_t *row = NULL;
+	struct peer_request call = {
+		.operation = &photo_operation, .request = &photo, .visit = keep_row, .context = &row
+	};
+	int ret = stores_open(&peer_group, request, ROLE_STORE, err);
 
-	ret = ret ?: codec_take_row(&holder->payload, &holder->row, err);
-	ret = ret ?: reply_json(request, stores_describe_row(holder), err);
+	if (!ret)
+		ret = stores_call_holder(&peer_group, request, &call, err);
+	if (!ret && !row)
+		ret = error_malformed(err, "it has no row");
+	if (!ret)
+		ret = reply_json(request, json_incref(row), err);
+	json_decref(row);
 	peer_group_release(&peer_group);
 	return ret;
 }
 
-/* Takes over @fields. */
-static int show(struct request *request, json_t *fields, struct error *err)
+static int reply_with_picture(struct request *request, int side, struct error *err)
 {
 	const struct query *query = &request->query;
+	struct thumbnail_request thumbnail = {
+		.photo = { .id = query->id, .digest = query->sha256 }, .side = side
+	};
+	struct thumbnail_result result;
+	struct peer_request call = { .operation = &thumbnail_operation,
+				     .request = &thumbnail,
+				     .result = &result };
 	struct peer_group peer_group = { 0 };
-	struct host *holder;
-	int ret = ask_about_photo(&holder, &peer_group, request, fields, err);
+	int ret = stores_open(&peer_group, request, ROLE_STORE, err);
 
-	if (!digest_equal(&query->sha256, &(struct digest){ 0 }))
+	if (!ret)
+		ret = stores_call_holder(&peer_group, request, &call, err);
+	if (!digest_is_zero(&query->sha256))
 		request->reply.caching = "private, max-age=86400, immutable";
-	ret = ret ?:
-		    reply_bytes(request, "image/jpeg", holder->payload.rest.data,
-				holder->payload.rest.size, err);
+	if (!ret)
+		ret = reply_bytes(request, "image/jpeg", result.jpeg.data, result.jpeg.size, err);
 	peer_group_release(&peer_group);
 	return ret;
 }
 
 int route_thumbnail(struct request *request, struct error *err)
 {
-	return show(
-		request,
-		json_pack("{ss sI}", "kind", "thumbnail", "size", (json_int_t)request->query.size),
-		err);
+	return reply_with_picture(request, (int)request->query.size, err);
 }
 
 int route_copy(struct request *request, struct error *err)
 {
-	return show(request, json_pack("{ss sb}", "kind", "thumbnail", "copy", true), err);
+	return reply_with_picture(request, 0, err);
 }

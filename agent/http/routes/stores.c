@@ -69,6 +69,30 @@ int stores_failure(const struct host *host, struct request *request, struct erro
 	return error_wrap(err, host->code ?: -EHOSTDOWN, "%s", host->member->name);
 }
 
+int stores_call(struct peer_group *peer_group, struct request *request,
+		const struct peer_request *call, struct error *err)
+{
+	int ret = peer_group_call(peer_group, call, err);
+
+	if (ret == ERROR_NOTHING_THERE)
+		return refuse(request, MHD_HTTP_NOT_FOUND, err, "%s",
+			      peer_group->hosts->reason.message);
+	return ret;
+}
+
+int stores_call_holder(struct peer_group *peer_group, struct request *request,
+		       const struct peer_request *call, struct error *err)
+{
+	struct host *holder;
+	int ret = stores_find(&holder, peer_group, request, request->query.host, err);
+
+	if (ret)
+		return ret;
+	if (!holder->state)
+		host_call(holder, call, err);
+	return stores_failure(holder, request, err);
+}
+
 json_t *stores_describe_row(const struct host *host)
 {
 	return rows_describe(&host->row.row, host->peer_group->home ? NULL : host->member->name);
@@ -109,10 +133,9 @@ int route_operation(struct request *request, struct error *err)
 
 	if (!ret) {
 		call.result = pool_calloc(&peer_group.pool, 1, operation->result->size);
-		ret = call.result ? peer_group_call(&peer_group, &call, err) : error_memory(err);
+		ret = call.result ? stores_call(&peer_group, request, &call, err) :
+				    error_memory(err);
 	}
-	if (ret == ERROR_NOTHING_THERE)
-		request->reply.status = MHD_HTTP_NOT_FOUND;
 	if (!ret)
 		ret = stores_reply(&peer_group, request,
 				   struct_to_json(operation->result, call.result), err);
