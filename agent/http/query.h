@@ -26,7 +26,7 @@ enum {
 struct query {
 	const char *head, *label, *host, *after, *ids;
 	int64_t id; /* of the photo in the path, or in "like"; or 0 */
-	int64_t top, limit, offset, size, cursor, afresh;
+	int64_t top, limit, offset, size, cursor, afresh, approximate;
 	enum supply_form form;
 	double min_score; /* or NaN */
 	struct digest sha256, key; /* or zero */
@@ -35,7 +35,9 @@ struct query {
 
 void query_init(struct query *query);
 
-/* @value may be NULL. It was sent with @size bytes, so a shorter one had a NUL. Fails with -EINVAL. */
+/*
+ * @value may be NULL. It was sent with @size bytes, so a shorter one had a NUL. Fails with -EINVAL.
+ */
 int query_set(struct query *query, unsigned int groups, const char *name, const char *value,
 	      size_t size, struct error *err);
 

@@ -1,34 +1,31 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading out what a catalog holds. These need a snapshot of it. */
+/* Reading out what a catalog holds. */
 #pragma once
 
-#include "catalog/label_view.h"
-#include "exchange/label_list.h"
-#include "kernels/shapes.h"
+#include "ops/operation.h"
 
-struct export
-{
-	struct view *view;
+struct export_request {
+	struct view_request view;
 	size_t top; /* labels in each row */
-
-	/* @features is NULL but for export_features(). A result other than zero ends the export. */
-	int (*report)(void *context, const struct row *row, const half *features,
-		      struct error *err);
-	void *context;
-
-	/* Results: the photos that were left out, and whether any of them for damage. */
-	uint64_t skipped;
-	bool damaged;
+	/* Only the changes after this cursor; or -1 for every row, in order of path. */
+	int64_t since;
+	struct digest features; /* the key of a struct backbone_offer, or zero for rows alone */
 };
 
-/* Every row in order of path, or if @since is not -1, the changes after that cursor. */
-int export_labels(struct export *export, int64_t since, struct error *err);
+struct export_record {
+	struct row row;
+	const half *features;
+	size_t feature_count;
+};
 
-/* Of the view's first backbone only, since features of different ones cannot be compared. */
-int export_features(struct export *export, struct error *err);
+struct export_result {
+	int64_t cursor; /* each store has its own */
+	uint64_t skipped; /* photos without sound features */
+};
 
-/* The taught labels of @head, or of all if that is NULL, in the form in which they came. */
-typedef int label_item_report(void *context, const struct label_item *label_item,
-			      struct error *err);
-int export_taught(struct catalog *catalog, const char *head, label_item_report *report,
-		  void *context, struct error *err);
+extern const struct operation export_operation;
+
+/*
+ * The same request, of which it uses the view, and the same result. Its records are struct taught.
+ */
+extern const struct operation taught_operation;

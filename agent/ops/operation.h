@@ -92,7 +92,7 @@ int order_by_place(const void *request, struct ranked_record a, struct ranked_re
 struct view_request {
 	const char *head; /* or NULL for all */
 	struct digest backbone; /* its key, or zero for the default and those before it */
-	bool quick; /* an agent may use what it keeps in memory, which can lag or be approximate */
+	bool quick; /* an agent may give a result that it has kept, which can lag */
 };
 
 extern const struct struct_type view_request_type;

@@ -64,15 +64,6 @@ static void take_label_items(struct codec_reader payload)
 	}
 }
 
-static void take_offer(struct codec_reader payload)
-{
-	struct offer offer;
-	struct error err;
-
-	if (!offer_take(&offer, &payload, &err) && offer.features.size)
-		require(offer.features.size == offer.feature_count * sizeof(half));
-}
-
 static void take_marks(struct slice text)
 {
 	json_t *described = json_loadb((const char *)text.data, text.size, 0, NULL);
@@ -96,7 +87,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	take_rows(payload);
 	take_label_items(payload);
-	take_offer(payload);
 	take_marks(payload.rest);
 	return 0;
 }

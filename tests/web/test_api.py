@@ -249,15 +249,19 @@ def test_a_large_catalog_is_searched_by_sketches(ndpipe, library, figure):
     with serving(ndpipe, library, "--library", "/generated") as web:
         found = 0
         for number in range(1, 60000, 6000):
-            quick = web.photos(like=number)
+            quick = web.photos(like=number, approximate=1)
             exact = paths[np.argsort(directions @ directions[number - 1])[-50:]]
             assert quick[0]["id"] == number
             found += sum(row["path"] in exact for row in quick)
         figure(f"sketches find {found / 5:.1f}% of the 50 closest among 60,000")
         assert found >= 495
+        # No generated photo is close to a real one, so this is where sketches would miss some.
+        stray = wait_for(lambda: [p for p in web.photos(limit=1) if str(library) in p["path"]], 90)
+        own = ndpipe("search", "--like", stray[0]["path"], "--limit", 500).paths
+        assert [row["path"] for row in web.photos(like=stray[0]["id"], limit=500)] == own
         late = write_photo(library / "late.jpg", 77)
         newest = wait_for(lambda: [p for p in web.photos(limit=1) if p["path"] == str(late)], 90)
-        assert web.photos(like=newest[0]["id"])[0]["path"] == str(late)
+        assert web.photos(like=newest[0]["id"], approximate=1)[0]["path"] == str(late)
 
 
 def test_the_description_has_every_route_of_the_api(web):

@@ -142,7 +142,7 @@ def run_million(work: Path, report: Report) -> None:
     routes = {
         "newest": "search?limit=60",
         "by label": "search?limit=60&head=custom&label=kind{}",
-        "similar": "search?limit=60&like={}",
+        "similar": "search?limit=60&approximate=1&like={}",
         "worth teaching": "suggest?limit=60",
         "labels": "labels",
         "status": "status",

@@ -93,15 +93,14 @@ int peer_group_close(struct peer_group *peer_group, int status, struct error *er
 	return status;
 }
 
-int host_print_row(struct host *host, struct error *err)
+int host_print_row(struct host *host, const struct row *row, struct error *err)
 {
 	struct run *run = run_of(host->peer_group);
 
+	run_begin_rows(run);
 	run->counts.photos++;
-	run->counts.reused += !!host->row.row.model;
-	if (rows_write_hosted(stdout, run->options.format, &host->row.row, host->member->name))
-		return error_memory(err);
-	return ferror(stdout) ? error_errno(err, "cannot write the results") : 0;
+	run->counts.reused += !!row->model;
+	return output_row(run->options.format, row, host_shown_name(host), err);
 }
 
 int command_operation(struct run *run, struct error *err)

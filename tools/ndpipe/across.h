@@ -21,5 +21,5 @@ int peer_group_open(struct peer_group *peer_group, struct run *run, enum role ro
  */
 int peer_group_close(struct peer_group *peer_group, int status, struct error *err);
 
-/* Print and count the host's @row. */
-int host_print_row(struct host *host, struct error *err);
+/* Print and count a row that has come from @host. */
+int host_print_row(struct host *host, const struct row *row, struct error *err);

@@ -238,29 +238,19 @@ struct decode_settings run_decode_limits(const struct run *run)
 	};
 }
 
-struct query_photo run_query_photo(const struct run *run)
-{
-	return (struct query_photo){
-		.path = run->options.like,
-		.file_size_limit = run->options.max_file_size,
-		.limits = run_decode_limits(run),
-		.progress = progress_download,
-	};
-}
-
 int run_add_stats(struct run *run, json_t *fields, struct error *err)
 {
 	run->more_stats = run->more_stats ?: json_object();
 	return json_object_update_new(run->more_stats, fields) ? error_memory(err) : 0;
 }
 
-int run_report_row(void *context, const struct row *row, struct error *err)
+void run_begin_rows(struct run *run)
 {
-	struct run *run = context;
-
-	run->counts.photos++;
-	run->counts.reused += !!row->model;
-	return output_row(run->options.format, row, err);
+	if (!run->has_header && run->options.cluster)
+		rows_begin_hosted(stdout, run->options.format);
+	else if (!run->has_header)
+		rows_begin(stdout, run->options.format);
+	run->has_header = true;
 }
 
 int run_outcome(const struct run *run, size_t refused)

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cluster/cluster.h"
-#include "ingest/query_features.h"
 #include "ingest/context.h"
 #include "ops/operation.h"
 #include "options.h"
@@ -31,6 +30,7 @@ struct run {
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
 	enum copying copying; /* by the pipeline */
 	char **paths; /* the arguments, made absolute */
+	bool has_header; /* what comes before the rows has been printed */
 	int signal; /* that stopped the run, or 0 */
 
 	/* For --stats. */
@@ -55,7 +55,6 @@ command_function command_model_pull, command_model_list, command_model_inspect, 
 command_function command_teach, command_suggest, command_train, command_relabel, command_eval;
 command_function command_model_history, command_model_rollback, command_model_export;
 command_function command_cluster_init, command_cluster_add, command_cluster_remove;
-command_function command_search_across, command_export_across;
 command_function command_teach_across, command_eval_across, command_forget_across;
 command_function command_plan, command_plan_across, command_train_across, command_relabel_across;
 command_function command_model_export_across;
@@ -129,12 +128,11 @@ int run_resolve_paths(struct run *run, struct error *err);
 int run_check_paths(struct run *run, struct error *err);
 
 struct decode_settings run_decode_limits(const struct run *run);
-struct query_photo run_query_photo(const struct run *run); /* of --like */
 
 /* Add @fields to --stats. This takes them over, and they may be NULL for want of memory. */
 int run_add_stats(struct run *run, json_t *fields, struct error *err);
 
-/* A callback that prints and counts a row; its context is the run. */
-int run_report_row(void *run, const struct row *row, struct error *err);
+/* Print what comes before the rows of photos, unless that is done. */
+void run_begin_rows(struct run *run);
 
 void run_release(struct run *run);

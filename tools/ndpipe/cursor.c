@@ -2,34 +2,38 @@
 #include "cursor.h"
 
 #include "base/text.h"
+#include "ops/export.h"
 
-int cursor_parse_number(int64_t *number, const char *text, struct error *err)
+static int add_part(json_t *cursor, const char *name, const char *text, struct error *err)
 {
 	static const struct setting since = { .name = "since", .most = INT64_MAX };
+	int64_t number;
 
-	return setting_number(number, &since, text, err) ? EXIT_USAGE : 0;
+	if (setting_number(&number, &since, text, err))
+		return EXIT_USAGE;
+	return json_object_set_new(cursor, name, json_integer(number)) ? error_memory(err) : 0;
 }
 
-int cursor_parse(json_t *cursor, const char *text, struct error *err)
+int cursor_parse(json_t *cursor, const struct options *options, struct error *err)
 {
+	const char *text = options->since ?: "0";
+
+	if (!options->cluster)
+		return add_part(cursor, "", text, err);
 	for (const char *at = strcmp(text, "0") ? text : ""; *at; at += *at == ',') {
 		char part[NODE_NAME_SIZE + TEXT_NUMBER_SIZE] = "", *colon;
 		size_t length = strcspn(at, ",");
-		int64_t number;
 
 		if (length < sizeof(part))
 			memcpy(part, at, length);
 		colon = strchr(part, ':');
 		if (colon)
 			*colon = '\0';
-		if (!colon || !node_name_valid(part) ||
-		    cursor_parse_number(&number, colon + 1, err))
-			return usage_error(
-				err,
-				"with --cluster, --since takes 0 or the cursor that --stats gave, not '%s'",
-				text);
-		if (json_object_set_new(cursor, part, json_integer(number)))
-			return error_memory(err);
+		if (!colon || !node_name_valid(part) || add_part(cursor, part, colon + 1, err))
+			return usage_error(err,
+					   "with --cluster, --since takes 0 or the cursor that "
+					   "--stats gave, not '%s'",
+					   text);
 		at += length;
 	}
 	return 0;
@@ -43,12 +47,17 @@ int cursor_advance(struct peer_group *peer_group, json_t *cursor, struct error *
 	json_t *number;
 	int ret;
 
-	peer_group_for_each(host, peer_group)
-		if (host_result(host, "cursor"))
-			text.failed |=
-				json_object_set_new(cursor, host->member->name,
-						    json_integer((json_int_t)fields_count(
-							    host->message.fields, "cursor")));
+	peer_group_for_each(host, peer_group) {
+		const struct export_result *result = host->result;
+
+		if (result && peer_group->home) {
+			run_of(peer_group)->cursor = result->cursor;
+			return 0;
+		}
+		if (result &&
+		    json_object_set_new(cursor, host->member->name, json_integer(result->cursor)))
+			return error_memory(err);
+	}
 	json_object_foreach(cursor, name, number)
 		bytes_add(&text, part,
 			  snprintf(part, sizeof(part), "%s%s:%lld", text.size ? "," : "", name,

@@ -180,9 +180,10 @@ int output_record(enum output_format format, const char *const *columns, const j
 	return 0;
 }
 
-int output_row(enum output_format format, const struct row *row, struct error *err)
+int output_row(enum output_format format, const struct row *row, const char *host,
+	       struct error *err)
 {
-	if (rows_write(stdout, format, row))
+	if (host ? rows_write_hosted(stdout, format, row, host) : rows_write(stdout, format, row))
 		return error_memory(err);
 	return ferror(stdout) ? error_errno(err, "cannot write the results") : 0;
 }

@@ -23,7 +23,9 @@ int output_struct(enum output_format format, const struct struct_type *type, con
 int output_record(enum output_format format, const char *const *columns, const json_t *object,
 		  const char *line);
 
-int output_row(enum output_format format, const struct row *row, struct error *err);
+/* @host may be NULL. */
+int output_row(enum output_format format, const struct row *row, const char *host,
+	       struct error *err);
 
 /* Push out what has been written, and fail if any of it was lost. */
 int output_flush(struct error *err);

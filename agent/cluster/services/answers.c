@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* The pieces that the answers of several services have, as they are written and as they are read. */
+/*
+ * The pieces that the answers of several services have, as they are written and as they are read.
+ */
 #include "cluster/services/services.h"
 #include "exchange/records.h"
-#include "kernels/cpu/vector.h"
 
 #define PART_SIZE (64 * KIB)
 #define COUNT_LIMIT ((json_int_t)1 << 53) /* a cursor starts at the time in microseconds */
-#define FEATURE_LIMIT 1000000
 
 /* clang-format off */
 #define COUNTER(name) { #name, offsetof(struct label_counts, name) }
@@ -80,39 +80,4 @@ int parts_end(struct parts *parts, int status, struct error *err)
 	status = status ?: send_part(parts, 1, err);
 	bytes_release(&parts->records);
 	return status;
-}
-
-void features_take(struct codec_reader *payload, float *features, size_t count)
-{
-	half aligned[256];
-
-	for (size_t done = 0; done < count; done += ARRAY_SIZE(aligned)) {
-		size_t some = MIN(count - done, ARRAY_SIZE(aligned));
-
-		codec_take_bytes(payload, aligned, some * sizeof(half));
-		for (size_t i = 0; i < some; i++)
-			payload->malformed |= !half_is_finite(aligned[i]);
-		cpu_from_half(features + done, aligned, some);
-	}
-}
-
-int offer_take(struct offer *offer, struct codec_reader *payload, struct error *err)
-{
-	*offer = (struct offer){ .photos = codec_take_number(payload, 0, COUNT_LIMIT) };
-	if (!offer->photos)
-		return codec_check(payload, err);
-	codec_take_bytes(payload, &offer->key, sizeof(offer->key));
-	offer->model = codec_take_text(payload) ?: "";
-	offer->fit = codec_take_number(payload, FIT_DEFAULT, FIT_SQUASH);
-	offer->feature_count = codec_take_number(payload, 1, FEATURE_LIMIT);
-	codec_take_bytes(payload, &offer->photo, sizeof(offer->photo));
-	offer->calibration.size = codec_take_number(payload, 0, INT32_MAX);
-	offer->calibration.data = payload->rest.data;
-	payload->malformed |= !slice_take(&payload->rest, NULL, offer->calibration.size);
-	offer->features = payload->rest;
-	payload->malformed |=
-		payload->rest.size && payload->rest.size != offer->feature_count * sizeof(half);
-	for (size_t i = 0; i < offer->feature_count && codec_more(payload); i++)
-		features_take(payload, &(float){ 0 }, 1);
-	return codec_check(payload, err);
 }

@@ -132,11 +132,7 @@ static int serve_models(struct call *call, struct error *err)
 }
 
 const struct service_entry store_services[] = {
-	{ "backbone", serve_backbone, ROLES_IN_CHARGE, ROLE_STORE },
-	{ "search", serve_search, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "review", serve_review, ROLES_IN_CHARGE, ROLE_STORE, true },
-	{ "export", serve_export, ROLES_IN_CHARGE, ROLE_STORE },
-	{ "taught", serve_taught, ROLES_IN_CHARGE, ROLE_STORE },
 	{ "locate", serve_locate, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "teach", serve_teach, ROLES_IN_CHARGE, ROLE_STORE, true },
 	{ "exam", serve_evaluation, ROLES_IN_CHARGE, ROLE_STORE, true },

@@ -5,11 +5,7 @@
  * records.
  *
  *   kind       payload of the request                  record           result
- *   backbone   path, digest                                           payload: an offer
- *   search     head, label or else key and features  row              matched, more, skipped, hints
  *   review     head, label, ids and digests          row              as for teach; refusals
- *   export     head, key                             row, features    cursor, skipped
- *   taught     head                                  label           cursor
  *   locate     as for teach                          place, finding, digest
  *   teach      head, group, folder, source, labels                   taught, removed, unchanged, refused
  *   evaluation       as for teach                                           marks, refused
@@ -18,10 +14,6 @@
  *   use        model, fit
  *   pull       models                                                 models
  *   models                                                            models
- *
- * A search has the field "order" to list photos with neither label nor features. With the field
- * "quick", a search or a status may come from the query cache. The backbone's example may be the
- * field "id".
  *
  * Any result may have "counts" from labelling, and "absent": why the store has nothing to say.
  */
@@ -49,24 +41,6 @@ enum label_item_origin {
 	LABEL_ITEMS_IN_SIDECARS,
 };
 
-/* The backbone that a store would compare photos by, and perhaps one photo's features under it. */
-struct offer {
-	struct digest key;
-	const char *model;
-	enum fit fit;
-	size_t feature_count;
-	int64_t photos; /* that have its features; if none, nothing else is set */
-	struct digest photo;
-	struct slice calibration; /* of int8, if the features may have to be computed; or nothing */
-	struct slice features; /* halves, or nothing */
-};
-
-/* It points into the payload. */
-int offer_take(struct offer *offer, struct codec_reader *payload, struct error *err);
-
-/* From @count halves. Any that is not finite spoils the payload. */
-void features_take(struct codec_reader *payload, float *features, size_t count);
-
 /* Add the "counts" of a result, if it has any. */
 void counts_add(struct label_counts *counts, const json_t *result);
 
@@ -75,7 +49,6 @@ uint64_t fields_count(const json_t *fields, const char *key);
 
 /* The rest is for the services themselves. */
 
-service serve_backbone, serve_search, serve_export, serve_taught;
 service serve_use, serve_calibrate, serve_calibration;
 service serve_review;
 service serve_locate, serve_teach, serve_evaluation;

@@ -10,7 +10,7 @@ function presentView() {
 	if (like) {
 		return {
 			title: "Similar photos", subtitle: "The closest come first.",
-			route: "search", parameters: { like, host }, empty: "No photo looks like that one.",
+			route: "search", parameters: { like, host, approximate: 1 }, empty: "No photo looks like that one.",
 		};
 	}
 	if (label) {

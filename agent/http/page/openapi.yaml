@@ -134,6 +134,10 @@ paths:
           description: The id of a photo.
           schema: { $ref: "#/components/schemas/Id" }
         - $ref: "#/components/parameters/host"
+        - name: approximate
+          in: query
+          description: With 1, `like` is quicker from 50,000 photos up, and can miss a photo.
+          schema: { type: integer, minimum: 0, maximum: 1, default: 0 }
         - name: min_score
           in: query
           description: By default 0.1 for a label, and none for `like`.

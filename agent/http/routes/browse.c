@@ -1,183 +1,126 @@
 // SPDX-License-Identifier: MIT
 /* The routes that find photos and show them. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "exchange/rows.h"
 #include "http/routes.h"
 #include "http/routes/stores.h"
+#include "ops/backbone_offer.h"
 #include "ops/common_types.h"
 #include "ops/photo.h"
-#include "search/search.h"
+#include "ops/search.h"
 
 /* A search for the photos most worth teaching takes time in proportion to the rows. */
 #define SUGGESTION_LIMIT 500
 
-struct listing {
+struct page {
 	json_t *photos;
 	int64_t start, end, seen;
 };
 
-static int take_row(struct host *host, void *context, struct error *err)
+static int add_to_page(void *context, struct host *host, const void *row, struct error *err)
 {
-	struct listing *listing = context;
-	int64_t place = listing->seen++;
+	struct page *page = context;
+	int64_t place = page->seen++;
 
-	if (place < listing->start || place >= listing->end)
+	if (place < page->start || place >= page->end)
 		return 0;
-	return json_array_append_new(listing->photos, stores_describe_row(host)) ?
-		error_memory(err) :
-		0;
+	if (json_array_append_new(page->photos, rows_describe(row, host_shown_name(host))))
+		return error_memory(err);
+	return 0;
 }
 
-/* Of the store that has the most. */
-static json_t *find_hints(const struct peer_group *peer_group)
+/* The features of the photo that "like" names come from the store that holds it. */
+static int find_example(struct search_request *search, struct peer_group *peer_group,
+			struct request *request, struct error *err)
 {
-	json_t *hints = json_array(), *most = NULL, *hint;
-	size_t i;
+	struct offer_request wanted = { .fullest = true, .id = request->query.id };
+	struct backbone_offer offer;
+	struct peer_request call = { .operation = &backbone_operation,
+				     .request = &wanted,
+				     .result = &offer };
+	int ret = stores_call_holder(peer_group, request, &call, err);
 
-	peer_group_for_each(host, peer_group)
-		if (json_array_size(host_result(host, "hints")) > json_array_size(most))
-			most = host_result(host, "hints");
-	json_array_foreach(most, i, hint)
-		if (json_is_string(hint) && !peer_group_sum(peer_group, "matched"))
-			json_array_append(hints, hint);
-	return hints;
-}
-
-static int check_head(const struct peer_group *peer_group, struct request *request,
-		      struct error *err)
-{
-	if (!peer_group_check_present(peer_group, err))
-		return 0;
-	return refuse(request, MHD_HTTP_NOT_FOUND, err, "%s", peer_group->hosts->reason.message);
-}
-
-/*
- * Each store sends its first rows up to the page's end, and one more to tell whether there are any.
- * This takes over @fields and @data.
- */
-static int list(struct peer_group *peer_group, struct request *request, json_t *fields,
-		struct bytes *data, int64_t deepest, struct error *err)
-{
-	const struct query *query = &request->query;
-	struct listing listing = { json_array(), query->offset,
-				   MIN(query->offset + query->limit, deepest) };
-	row_order *order =
-		json_object_get(fields, "order") ? peer_group_in_turn : peer_group_best_first;
-	int ret;
-
-	data->failed |= json_object_update_new(fields,
-					       json_pack("{ss sI sI}", "kind", "search", "limit",
-							 (json_int_t)listing.end + 1, "top",
-							 (json_int_t)query->top));
-	ret = stores_ask(peer_group, fields, data, false, err) ?:
-		peer_group_merge(peer_group, order, take_row, &listing, err);
-	ret = ret ?: check_head(peer_group, request, err);
-	if (!ret)
-		ret = stores_reply(peer_group, request,
-				   json_pack("{sO sb so}", "photos", listing.photos, "more",
-					     listing.seen > listing.end && listing.end < deepest,
-					     "hints", find_hints(peer_group)),
-				   err);
-	json_decref(listing.photos);
-	return ret;
-}
-
-/*
- * Call the store that holds the request's photo, and hear the start of its answer. Takes over
- * @fields and @data.
- */
-static int ask_holder(struct host **holder, struct peer_group *peer_group, struct request *request,
-		      json_t *fields, struct bytes *data, struct error *err)
-{
-	int ret = stores_find(holder, peer_group, request, request->query.host, err);
-
-	peer_group_for_each(host, peer_group)
-		host->spared = host != *holder;
-	if (ret) {
-		json_decref(fields);
-		bytes_release(data);
-		return ret;
-	}
-	ret = stores_ask(peer_group, fields, data, false, err);
-	peer_group_for_each(host, peer_group)
-		host->spared = false;
-	return ret ?: stores_failure(*holder, request, err);
-}
-
-static int put_example(struct bytes *out, struct peer_group *peer_group, struct request *request,
-		       struct error *err)
-{
-	json_t *fields = json_pack("{ss sb sI}", "kind", "backbone", "fullest", true, "id",
-				   (json_int_t)request->query.id);
-	struct bytes data = { 0 };
-	struct offer offer;
-	struct host *holder;
-	int ret;
-
-	codec_put_text(&data, NULL);
-	codec_put_digest(&data, &(struct digest){ 0 });
-	ret = ask_holder(&holder, peer_group, request, fields, &data, err);
-	ret = ret ?: offer_take(&offer, &holder->payload, err);
 	if (ret)
 		return ret;
-	if (!offer.features.size)
+	if (!offer.known_count)
 		return error_set(err, ERROR_NO_SUCH_PHOTO, "there is no labelled photo %" PRId64,
-				 request->query.id);
-	codec_put_digest(out, &offer.key);
-	bytes_add(out, offer.features.data, offer.features.size);
+				 wanted.id);
+	search->key = offer.key;
+	search->features = offer.features;
+	search->feature_count = offer.known_count;
 	return 0;
+}
+
+/* Each store sends its first rows up to the page's end, and one more to tell if there are any. */
+static int reply_with_page(struct request *request, struct search_request *search, int64_t deepest,
+			   struct error *err)
+{
+	const struct query *query = &request->query;
+	struct page page = { .photos = json_array(),
+			     .start = query->offset,
+			     .end = MIN(query->offset + query->limit, deepest) };
+	struct search_result result;
+	struct peer_request call = { .operation = &search_operation,
+				     .request = search,
+				     .visit = add_to_page,
+				     .context = &page,
+				     .result = &result };
+	struct peer_group peer_group = { 0 };
+	json_t *hints;
+	int ret = stores_open(&peer_group, request, ROLE_STORE, err);
+
+	search->min_score = search_min_score(search->kind, query->min_score);
+	search->limit = page.end + 1;
+	search->top = query->top;
+	if (!ret && search->kind == SEARCH_LIKE)
+		ret = find_example(search, &peer_group, request, err);
+	if (!ret)
+		ret = stores_call(&peer_group, request, &call, err);
+	if (!ret) {
+		hints = json_array();
+		for (size_t i = 0; i < result.hints.count; i++)
+			json_array_append_new(hints, records_string(result.hints.words[i]));
+		ret = stores_reply(&peer_group, request,
+				   json_pack("{sO sb so}", "photos", page.photos, "more",
+					     page.seen > page.end && page.end < deepest, "hints",
+					     hints),
+				   err);
+	}
+	json_decref(page.photos);
+	peer_group_release(&peer_group);
+	return ret;
 }
 
 int route_search(struct request *request, struct error *err)
 {
 	const struct query *query = &request->query;
-	double min_score =
-		isnan(query->min_score) ? query->id ? -1 : DEFAULT_MIN_SCORE : query->min_score;
-	const char *order = query->label || query->id ? NULL : "newest";
-	struct peer_group peer_group = { 0 };
-	struct bytes data = { 0 };
-	int ret;
+	struct search_request search = { .view.head = query->head,
+					 .kind = SEARCH_NEWEST,
+					 .label = query->label,
+					 .approximate = query->approximate };
 
 	if (query->label && query->id)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
 			      "a search takes 'label' or 'like', not both");
 	if (query->host && !query->id)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err, "'host' goes with 'like' only");
-	codec_put_text(&data, query->head);
-	codec_put_text(&data, query->label);
-	ret = stores_open(&peer_group, request, ROLE_STORE, err);
-	if (!ret && query->id)
-		ret = put_example(&data, &peer_group, request, err);
-	if (ret)
-		bytes_release(&data);
-	else
-		ret = list(&peer_group, request,
-			   json_pack("{sf sb ss*}", "min_score", min_score, "quick", true, "order",
-				     order),
-			   &data, ROW_LIMIT, err);
-	peer_group_release(&peer_group);
-	return ret;
+	if (query->label)
+		search.kind = SEARCH_LABEL;
+	if (query->id)
+		search.kind = SEARCH_LIKE;
+	return reply_with_page(request, &search, ROW_LIMIT, err);
 }
 
 int route_suggest(struct request *request, struct error *err)
 {
-	const char *head = request->query.head ?: DEFAULT_HEAD;
-	struct peer_group peer_group = { 0 };
-	struct bytes data = { 0 };
-	int ret = blame_client(request, head_check_name(head, err)) ?:
-		stores_open(&peer_group, request, ROLE_STORE, err);
+	struct search_request search = { .kind = SEARCH_WORTH_TEACHING,
+					 .head = request->query.head ?: DEFAULT_HEAD };
+	int ret = head_check_name(search.head, err);
 
-	if (!ret) {
-		codec_put_text(&data, NULL);
-		codec_put_text(&data, NULL);
-		ret = list(&peer_group, request,
-			   json_pack("{ss ss}", "order", "worth", "pupil", head), &data,
-			   SUGGESTION_LIMIT, err);
-	}
-	peer_group_release(&peer_group);
-	return ret;
+	if (ret)
+		return blame_client(request, ret);
+	return reply_with_page(request, &search, SUGGESTION_LIMIT, err);
 }
 
 static int keep_row(void *context, struct host *host, const void *row, struct error *err)

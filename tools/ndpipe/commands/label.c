@@ -30,7 +30,7 @@ static int report(void *context, const struct row *row, struct error *err)
 	if (printing->shares_terminal)
 		progress_hide();
 	begin(printing);
-	return output_row(printing->format, row, err);
+	return output_row(printing->format, row, NULL, err);
 }
 
 static int check_head(struct run *run, struct error *err)

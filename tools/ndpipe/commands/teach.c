@@ -9,7 +9,6 @@
 #include "catalog/taught_labels.h"
 #include "tools/ndpipe/dispatch.h"
 #include "image/format.h"
-#include "search/search.h"
 
 static int check_usage(const struct options *options, struct error *err)
 {
@@ -130,37 +129,4 @@ int command_teach_across(struct run *run, struct error *err)
 	}
 	dispatch_release(&dispatch);
 	return peer_group_close(&peer_group, ret, err);
-}
-
-static bool is_trained(const struct view *view, const char *name)
-{
-	for (size_t i = 0; view->layer_count && i < view->layers->head_count; i++)
-		if (!strcmp(view->layers->heads[i].name, name))
-			return true;
-	return false;
-}
-
-int command_suggest(struct run *run, struct error *err)
-{
-	const struct options *options = &run->options;
-	const char *head = options->head ?: DEFAULT_HEAD;
-	struct search search = { .view = &run->view,
-				 .limit = options->limit,
-				 .top = options->top,
-				 .report = run_report_row,
-				 .context = run };
-	int ret;
-
-	if (head_check_name(head, err))
-		return EXIT_USAGE;
-	run->options.head = NULL; /* it need not exist yet */
-	ret = run_open_view(run, err);
-	if (ret)
-		return ret;
-	if (!is_trained(&run->view, head))
-		log_note("no head '%s' is trained on this model and fit, so these are only a "
-			 "varied sample",
-			 head);
-	rows_begin(stdout, options->format);
-	return run->view.layer_count ? search_worth_teaching(&search, head, err) : 0;
 }

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MIT
+#include "ops/search.h"
+
+#include <math.h>
+
+#include "kernels/cpu/vector.h"
+#include "ops/backbone_offer.h"
+#include "ops/common_types.h"
+#include "search/search.h"
+
+static const struct struct_field request_fields[] = {
+	FIELD_STRUCT(struct search_request, view, &view_request_type),
+	FIELD_INT(struct search_request, kind, SEARCH_LABEL, SEARCH_WORTH_TEACHING),
+	FIELD_FLOAT(struct search_request, min_score, -1, 1),
+	FIELD_INT(struct search_request, limit, 0, INT64_MAX),
+	FIELD_INT(struct search_request, top, 0, CLASS_LIMIT),
+	FIELD_TEXT(struct search_request, label, .optional = true, .most = LABEL_LENGTH_LIMIT),
+	FIELD_TEXT(struct search_request, head, .optional = true, .check = head_check_name),
+	FIELD_DIGEST(struct search_request, key),
+	FIELD_HALVES(struct search_request, features, feature_count),
+	FIELD_BOOL(struct search_request, approximate),
+};
+
+static int check_request(const void *value, struct error *err)
+{
+	const struct search_request *request = value;
+
+	if ((request->kind == SEARCH_LABEL && !request->label) ||
+	    (request->kind == SEARCH_WORTH_TEACHING && !request->head))
+		return error_set(err, -EINVAL, "a search lacks its label or its head");
+	return 0;
+}
+
+static const struct struct_type request_type =
+	STRUCT_TYPE(struct search_request, request_fields, .check = check_request);
+
+static const struct struct_field result_fields[] = {
+	FIELD_BOOL(struct search_result, more),
+	FIELD_COUNT(struct search_result, classes_matched),
+	FIELD_COUNT(struct search_result, damaged),
+	FIELD_WORDS(struct search_result, hints, .most = SUGGESTION_COUNT),
+	FIELD_BOOL(struct search_result, has_labels),
+	FIELD_BOOL(struct search_result, is_trained),
+	FIELD_TEXT(struct search_result, model, .optional = true),
+};
+static const struct struct_type result_type = STRUCT_TYPE(struct search_result, result_fields);
+
+double search_min_score(enum search_kind kind, double given)
+{
+	if (!isnan(given))
+		return given;
+	return kind == SEARCH_LIKE ? -1 : DEFAULT_MIN_SCORE;
+}
+
+/*
+ * The backbone with @key, if that covers as many photos as any other does, as it may after a change
+ * of model. NULL for a store with no features at all.
+ */
+static int match_backbone(const struct backbone **backbone, const struct view *view,
+			  const struct digest *key, struct error *err)
+{
+	int64_t most, covered = 0, stale;
+	const struct backbone *fullest;
+	int ret = search_choose_backbone(view, &fullest, err);
+
+	*backbone = NULL;
+	for (size_t i = 0; i < view->layer_count; i++)
+		if (digest_equal(key, &view->layers[i].backbone.key))
+			*backbone = &view->layers[i].backbone;
+	if (ret || *backbone == fullest)
+		return ret;
+	ret = backbone_coverage(view->catalog, fullest->id, &most, &stale, err);
+	if (!ret && *backbone)
+		ret = backbone_coverage(view->catalog, (*backbone)->id, &covered, &stale, err);
+	if (!ret && covered < most)
+		return refuse_other_backbone(fullest, err);
+	return ret;
+}
+
+static int search_by_example(struct search *search, struct operation_call *call,
+			     const struct search_request *request, struct error *err)
+{
+	const struct backbone *backbone;
+	float *features;
+	int ret = match_backbone(&backbone, search->view, &request->key, err);
+
+	if (ret || !backbone)
+		return ret;
+	if (request->feature_count != backbone->feature_count)
+		return error_malformed(err, "its example has the wrong number of features");
+	features = pool_calloc(call->pool, request->feature_count, sizeof(*features));
+	if (!features)
+		return error_memory(err);
+	cpu_from_half(features, request->features, request->feature_count);
+	if (request->approximate && call->host->query_cache)
+		search->sketches = &call->host->query_cache->sketches;
+	return search_like(search, backbone, features, err);
+}
+
+static int fill_result(struct search_result *result, const struct search *search, const char *head,
+		       struct memory_pool *pool, struct error *err)
+{
+	const struct view *view = search->view;
+	struct word_list *hints = &result->hints;
+
+	result->more = search->more;
+	result->classes_matched = search->classes_matched;
+	result->damaged = search->damaged;
+	result->has_labels = view->name_count;
+	hints->words = pool_calloc(pool, SUGGESTION_COUNT, sizeof(*hints->words));
+	for (; hints->words && hints->count < search->suggestions.count; hints->count++)
+		hints->words[hints->count] =
+			pool_copy_text(pool, search->suggestions.best[hints->count].word);
+	if (view->layer_count) {
+		result->model = pool_copy_text(pool, view->layers->backbone.model);
+		for (size_t i = 0; head && i < view->layers->head_count; i++)
+			result->is_trained |= !strcmp(view->layers->heads[i].name, head);
+	}
+	return pool->failed ? error_memory(err) : 0;
+}
+
+static int emit_row(void *context, const struct row *row, struct error *err)
+{
+	struct operation_call *call = context;
+
+	return call->emit(call, row, err);
+}
+
+static int run(struct operation_call *call, const void *argument, void *result, struct error *err)
+{
+	const struct search_request *request = argument;
+	struct view view;
+	struct search search = {
+		.view = &view,
+		.min_score = (float)request->min_score,
+		.limit = request->limit,
+		.top = request->top,
+		.report = emit_row,
+		.context = call,
+	};
+	int ret = operation_open_view(call, &view, &request->view, err);
+
+	if (ret)
+		goto out;
+	if (request->kind == SEARCH_LABEL)
+		ret = search_word(&search, request->label, err);
+	else if (request->kind == SEARCH_LIKE)
+		ret = search_by_example(&search, call, request, err);
+	else if (view.layer_count && request->kind == SEARCH_NEWEST)
+		ret = search_newest(&search, err);
+	else if (view.layer_count)
+		ret = search_worth_teaching(&search, request->head, err);
+	if (!ret)
+		ret = fill_result(result, &search, request->head, call->pool, err);
+out:
+	return operation_close_view(call, &view, ret, err);
+}
+
+/* The hints are those of the store that has the most. */
+static int merge(void *total, const struct merge_input *input, struct error *err)
+{
+	struct search_result *result = total;
+
+	for (size_t i = 0; i < input->count; i++) {
+		const struct search_result *part = input->results[i];
+
+		struct_add_counts(&result_type, result, part);
+		result->more |= part->more;
+		result->has_labels |= part->has_labels;
+		result->is_trained |= part->is_trained;
+		result->model = result->model ?: part->model;
+		if (part->hints.count > result->hints.count)
+			result->hints = part->hints;
+	}
+	if (result->classes_matched)
+		result->hints.count = 0;
+	return 0;
+}
+
+/* Ids and doubts say nothing across stores, so for those kinds the stores take turns. */
+static int order(const void *argument, struct ranked_record a, struct ranked_record b)
+{
+	const struct search_request *request = argument;
+	const struct row *first = a.record, *second = b.record;
+
+	if (request->kind == SEARCH_LABEL || request->kind == SEARCH_LIKE)
+		return ORDER(second->match, first->match);
+	return order_by_place(request, a, b);
+}
+
+const struct operation search_operation = {
+	.name = "search",
+	.callers = ROLES_IN_CHARGE,
+	.answerers = ROLE_STORE,
+	.request = &request_type,
+	.record = &row_type,
+	.result = &result_type,
+	.run = run,
+	.merge = merge,
+	.order = order,
+};
+OPERATION_REGISTER(search_operation);

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* "search": the rows of the photos that match, best first. Its records are struct row. */
+#pragma once
+
+#include "ops/operation.h"
+
+enum search_kind {
+	SEARCH_LABEL,
+	SEARCH_LIKE,
+	SEARCH_NEWEST,
+	SEARCH_WORTH_TEACHING,
+};
+
+struct search_request {
+	struct view_request view;
+	enum search_kind kind;
+	double min_score; /* see search_min_score() */
+	int64_t limit; /* of each store's rows, so the caller cuts the merged ones; 0 for all */
+	size_t top;
+
+	const char *label; /* of SEARCH_LABEL */
+	const char *head; /* of SEARCH_WORTH_TEACHING; it need not exist yet */
+
+	/* Of SEARCH_LIKE, from a struct backbone_offer. */
+	struct digest key;
+	const half *features;
+	size_t feature_count;
+	bool approximate; /* an agent may shortlist a large catalog, and so miss a photo */
+};
+
+struct search_result {
+	bool more; /* the limit cut a store's rows short */
+	uint64_t classes_matched;
+	uint64_t damaged; /* photos that could not be compared */
+	struct word_list hints; /* labels with a similar spelling, if no class matched */
+	bool has_labels; /* there is any head */
+	bool is_trained; /* the request's @head is */
+	const char *model; /* NULL if there are no features */
+};
+
+extern const struct operation search_operation;
+
+/* @given, or the default for @kind if that is NaN. */
+double search_min_score(enum search_kind kind, double given);
