@@ -66,12 +66,18 @@ static int load_config(struct model_config *config, const char *folder, const ch
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
 
-static int load_weights(struct model *model, struct error *err)
+static int load_safetensors(struct model *model, struct error *err)
 {
 	char path[PATH_MAX];
 	size_t size;
 	int fd, ret;
 
+	ret = load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
+	if (!ret && !model->config.timm)
+		ret = load_config(&model->config, model->folder, PREPROCESSOR_FILE,
+				  config_parse_preprocessor, err);
+	if (ret)
+		return ret;
 	ret = path_format(path, err, "%s/" WEIGHTS_FILE, model->folder);
 	if (ret)
 		return ret;
@@ -80,7 +86,7 @@ static int load_weights(struct model *model, struct error *err)
 		return fd;
 	ret = safetensors_open(&model->weights, fd, err);
 	if (ret && *model->name != '/')
-		hub_verify(path, NULL, err); /* its message has the remedy */
+		hub_verify(path, NULL, err); /* a damaged download gets a message with a remedy */
 	if (ret)
 		return error_wrap(err, ret, "%s", path);
 	ret = digest_file(&model->weights_digest, fd);
@@ -134,24 +140,6 @@ static int load_onnx(struct model *model, const char *path, const struct onnx_op
 	return 0;
 }
 
-static int load_files(struct model *model, struct error *err)
-{
-	char path[PATH_MAX], file[PATH_MAX];
-	struct onnx_options options;
-	int ret = onnx_options_detach(&options, path, model->name, err);
-
-	if (!ret && *path == '/' && onnx_find(file, path))
-		return load_onnx(model, file, &options, err);
-	if (!ret)
-		ret = load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
-	if (!ret && !model->config.timm)
-		ret = load_config(&model->config, model->folder, PREPROCESSOR_FILE,
-				  config_parse_preprocessor, err);
-	if (ret)
-		return ret;
-	return load_weights(model, err);
-}
-
 int model_read_config(struct model_config *config, const char *name, const char *commit,
 		      struct error *err)
 {
@@ -171,16 +159,7 @@ int model_read_config(struct model_config *config, const char *name, const char 
 	return load_config(config, path, CONFIG_FILE, config_parse, err);
 }
 
-static void override_fit(struct preprocess *preprocess, enum fit fit)
-{
-	if (fit == FIT_DEFAULT || fit == preprocess->fit)
-		return;
-	preprocess->fit = fit;
-	preprocess->resize_width = preprocess->width;
-	preprocess->resize_height = preprocess->height;
-}
-
-/* Catalogs file their features under this text's digest: changing it orphans all of them. */
+/* Catalogs store features under this text's digest, so changing the text loses all of them. */
 static int compute_key(struct model *model, struct error *err)
 {
 	const struct model_config *config = &model->config;
@@ -226,20 +205,35 @@ static int locate(struct model *model, const char *commit, download_progress *pr
 
 static int load(struct model *model, enum fit fit, struct error *err)
 {
+	struct preprocess *preprocess = &model->config.preprocess;
+	char path[PATH_MAX], file[PATH_MAX];
 	const struct node *classifier;
-	int ret = load_files(model, err);
+	struct onnx_options options;
+	int ret = onnx_options_detach(&options, path, model->name, err);
 
 	if (ret)
 		return ret;
+	if (*path == '/' && onnx_find(file, path))
+		ret = load_onnx(model, file, &options, err);
+	else
+		ret = load_safetensors(model, err);
+	if (ret)
+		return ret;
 
-	override_fit(&model->config.preprocess, fit);
+	if (fit != FIT_DEFAULT && fit != preprocess->fit) {
+		preprocess->fit = fit;
+		preprocess->resize_width = preprocess->width;
+		preprocess->resize_height = preprocess->height;
+	}
 	classifier = graph_classifier(&model->graph);
 	if (!classifier)
 		config_release(&model->config);
 	else
 		ret = config_name_classes(&model->config, classifier->shape.channels, err);
+	if (ret)
+		return error_wrap(err, ret, "%s", model->name);
 	model->graph.multi_label = config_is_multi_label(&model->config, model->config.class_count);
-	return ret ? error_wrap(err, ret, "%s", model->name) : compute_key(model, err);
+	return compute_key(model, err);
 }
 
 int model_open_commit(struct model **model, const char *given, const char *commit, enum fit fit,
@@ -332,7 +326,7 @@ bool model_takes_input(const struct model *model, int width)
 	return !ret;
 }
 
-/* Catalogs file their features under the new key too. */
+/* Catalogs store features under this key too, so its recipe must not change. */
 int model_use_copies(struct model *model, const struct copy_use *use, struct error *err)
 {
 	struct digest parts[3] = { model->origin };

@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* A model: its graph, its preprocessing and its class names. Any threads may share one. */
+/*
+ * A model: its graph, its preprocessing and its class names. Any threads may share one.
+ *
+ * config/ reads a model's JSON files, and hub/ downloads its files. The importers in safetensors/
+ * and onnx/ build a graph, which graph/ defines. To add an architecture, name it in config/config.c
+ * and give it an importer in safetensors/.
+ */
 #pragma once
 
 #include "base/digest.h"
@@ -15,16 +21,16 @@ struct model {
 	char commit[DIGEST_HEX_SIZE]; /* empty unless it is from the hub */
 	struct model_config config;
 	struct graph graph;
-	struct safetensors *weights; /* it has either these */
-	struct onnx *onnx; /* or this */
+	struct safetensors *weights; /* NULL for an ONNX model */
+	struct onnx *onnx; /* NULL for any other */
 	struct digest weights_digest;
 	struct digest key; /* of everything that shapes the features */
-	struct digest origin; /* the key that it has when it reads originals */
+	struct digest origin; /* what @key is when the model reads originals, not copies */
 };
 
 /*
- * The absolute path of an ONNX file, with any options, or of a folder that exists; else the Hugging
- * Face name that @given must be.
+ * The canonical name of a model: the absolute path of an ONNX file, with any options, or of an
+ * existing folder. Otherwise @given must be a Hugging Face name, which is kept as it is.
  */
 int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err);
 
@@ -48,9 +54,7 @@ void model_close(struct model *model);
 int model_read_config(struct model_config *config, const char *name, const char *commit,
 		      struct error *err);
 
-/*
- * Smaller inputs have to be multiples of this wide. It is 0 if the model takes only its own size.
- */
+/* A smaller input's width must be a multiple of this. 0 if the model takes only its own size. */
 int model_input_step(const struct model *model);
 
 /* The same network for an input that is @width wide. The caller releases @graph, on failure too. */
@@ -58,7 +62,7 @@ int model_shrink(struct graph *graph, struct preprocess *preprocess, const struc
 		 int width, struct error *err);
 bool model_takes_input(const struct model *model, int width);
 
-/* Change a model that reads originals, before anything uses its graph. */
+/* Make a model read compact copies in place of originals, before anything uses its graph. */
 int model_use_copies(struct model *model, const struct copy_use *use, struct error *err);
 
 /* How many numbers a photo's features are. */

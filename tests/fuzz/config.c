@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* One JSON object serves as both of a model's configuration files; then come ONNX's companions. */
+/* Each input is tried as both of a model's JSON files, then as the files beside an ONNX model. */
 #include "tests/fuzz/fuzz.h"
 
 #include "image/scaler.h"
-#include "model/onnx/options.h"
+#include "model/onnx/sidecar_files.h"
 
 static void try_for_onnx(const char *text, size_t size)
 {

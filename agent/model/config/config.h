@@ -14,6 +14,7 @@
 #define MODEL_HEADER_LIMIT (100 * MIB)
 #define INPUT_SIDE_LIMIT 4096
 
+/* Each has an importer in model/safetensors/. */
 enum architecture {
 	ARCHITECTURE_RESNET,
 	ARCHITECTURE_VIT,
@@ -25,16 +26,16 @@ struct model_config {
 	bool timm; /* else transformers; this decides the tensors' names */
 	char name[64]; /* of the architecture */
 	struct preprocess preprocess;
-	bool describes_input; /* whether a file gave that */
+	bool describes_input; /* false if @preprocess is only assumed */
 
-	/* What the tensors' shapes do not tell. */
+	/* Settings that cannot be told from the tensors' shapes. */
 	bool stride_first_stage, stride_first_layer;
 	int attention_heads; /* 0: one for each 64 channels */
 	float norm_epsilon;
 
 	struct class_name *classes; /* NULL if the files name none */
 	size_t class_count;
-	bool listed; /* they come from a list of their own */
+	bool listed; /* the classes come from --class-names */
 	bool multi_label; /* by problem_type */
 };
 
@@ -50,9 +51,6 @@ int config_parse_preprocessor(struct model_config *config, const char *text, siz
 
 /* Start the configuration of an ONNX model, with ImageNet's usual preprocessing for that size. */
 void config_assume(struct model_config *config, int height, int width);
-
-/* Add the JSON file beside it: timm's or transformers', of any architecture, or a user's own. */
-config_parser config_parse_sidecar;
 
 /* Replace the classes with a list of names: one a line, or in JSON. */
 config_parser config_parse_names;

@@ -14,7 +14,7 @@ struct imagenet_class {
 extern const struct imagenet_class imagenet_classes[IMAGENET_CLASSES];
 
 /*
- * The class that a model means by calling its class @index @text: either "n02123045" at any
- * index, or ImageNet's own names at ImageNet's own index. NULL otherwise.
+ * The ImageNet class that @text names as class @index of a model, or NULL. A WordNet number such as
+ * "n02123045" matches at any index, but ImageNet's own names match only at their own index.
  */
 const struct imagenet_class *imagenet_find(const char *text, size_t index);

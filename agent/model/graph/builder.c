@@ -105,19 +105,15 @@ static void expect_count(struct builder *builder, const struct tensor *tensor, s
 			     tensor->count, count);
 }
 
-static int slide(int size, int window, int stride, int padding, bool round_up)
-{
-	int room = size + 2 * padding - window;
-
-	if (room < 0 && !round_up)
-		return 0;
-	return (MAX(room, 0) + (round_up ? stride - 1 : 0)) / stride + 1;
-}
-
+/* The shape that results from sliding @window over @in. */
 static struct shape slide_shape(struct shape in, struct window window, bool round_up)
 {
-	in.height = slide(in.height, window.height, window.stride, window.pad_y, round_up);
-	in.width = slide(in.width, window.width, window.stride, window.pad_x, round_up);
+	int down = in.height + 2 * window.pad_y - window.height;
+	int across = in.width + 2 * window.pad_x - window.width;
+	int extra = round_up ? window.stride - 1 : 0;
+
+	in.height = down < 0 && !round_up ? 0 : (MAX(down, 0) + extra) / window.stride + 1;
+	in.width = across < 0 && !round_up ? 0 : (MAX(across, 0) + extra) / window.stride + 1;
 	return in;
 }
 
@@ -224,7 +220,7 @@ int builder_activation(struct builder *builder, enum operator_kind op, int input
 	return builder_append(builder, &node);
 }
 
-static void join_input(struct builder *builder, struct node *node, int position, int input)
+static void set_input(struct builder *builder, struct node *node, int position, int input)
 {
 	struct shape shape = builder_shape(builder, input);
 	const struct graph *graph = builder->graph;
@@ -241,7 +237,7 @@ int builder_add(struct builder *builder, int a, int b)
 {
 	struct node node = shaped_like(builder, OP_ADD, a);
 
-	join_input(builder, &node, 1, b);
+	set_input(builder, &node, 1, b);
 	return builder_append(builder, &node);
 }
 
@@ -263,8 +259,8 @@ int builder_attention(struct builder *builder, int queries, int keys, int values
 {
 	struct node node = shaped_like(builder, OP_ATTENTION, queries);
 
-	join_input(builder, &node, 1, keys);
-	join_input(builder, &node, 2, values);
+	set_input(builder, &node, 1, keys);
+	set_input(builder, &node, 2, values);
 	if (heads < 1 || node.shape.channels % heads)
 		builder_fail(builder, "%d channels cannot be shared among %d attention heads",
 			     node.shape.channels, heads);
@@ -304,7 +300,7 @@ int builder_concatenate(struct builder *builder, int a, int b)
 {
 	struct node node = shaped_like(builder, OP_CONCATENATE, a);
 
-	join_input(builder, &node, 1, b);
+	set_input(builder, &node, 1, b);
 	node.shape.channels += builder_shape(builder, b).channels;
 	return builder_append(builder, &node);
 }

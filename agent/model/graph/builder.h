@@ -32,7 +32,7 @@ int builder_append(struct builder *builder, const struct node *node);
 /* The weights' shape gives the window and the number of groups. */
 int builder_convolution(struct builder *builder, int input, struct tensor weight,
 			struct tensor bias, int stride, int padding);
-/* The same for a @window, of the weights' size, whose padding differs between the axes. */
+/* The same, for padding that differs between the axes. @window has the weights' size. */
 int builder_filter(struct builder *builder, int input, struct tensor weight, struct tensor bias,
 		   struct window window);
 int builder_linear(struct builder *builder, int input, struct tensor weight, struct tensor bias);

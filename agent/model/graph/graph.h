@@ -31,7 +31,7 @@ enum operator_kind {
 	OP_ATTENTION, /* of queries, keys and values */
 	OP_FIRST_TOKEN,
 	OP_CURVE,
-	OP_GATE, /* each position of the first input times the only one of the second */
+	OP_GATE, /* multiplies every position of input 0 by the one position of input 1 */
 	OP_CONCATENATE, /* the channels of two inputs */
 	OP_SLICE, /* some neighbouring channels */
 	OP_SHUFFLE, /* a channel from each group in turn */
@@ -59,7 +59,7 @@ struct node {
 
 struct block {
 	char name[32]; /* timm's: "layer4.0", "blocks.10" */
-	int first, end; /* its nodes; it reads node first - 1 */
+	int first, end; /* its nodes; its input is node first - 1 */
 };
 
 /* The blocks from @first up to, but not including, @end. */
@@ -98,7 +98,7 @@ uint64_t graph_parameter_count(const struct graph *graph, struct block_range ran
 const struct tensor *graph_next_parameter(const struct graph *graph, struct block_range range,
 					  int *cursor);
 
-/* The values of all of those, one after another. */
+/* Read the values of all those tensors, one after another, into @values. */
 int graph_load_parameters(const struct graph *graph, struct block_range range, float *values,
 			  struct error *err);
 

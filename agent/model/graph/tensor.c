@@ -12,18 +12,6 @@ size_t tensor_type_size(enum tensor_type type)
 	return type == TENSOR_F32 ? sizeof(float) : sizeof(half);
 }
 
-struct tensor tensor_slice(const struct tensor *tensor, int index, int parts)
-{
-	struct tensor slice = *tensor;
-
-	slice.dims[0] /= parts;
-	slice.count /= parts;
-	slice.offset += (off_t)(index * slice.count * tensor_type_size(slice.type));
-	if (slice.values)
-		slice.values += index * slice.count;
-	return slice;
-}
-
 struct tensor tensor_rows(const struct tensor *tensor, int first, int count)
 {
 	size_t length = tensor->count ? tensor->count / tensor->dims[0] : 0;
@@ -38,30 +26,27 @@ struct tensor tensor_rows(const struct tensor *tensor, int first, int count)
 	return rows;
 }
 
-static int read_narrow(const struct tensor *tensor, float *values)
+static int read_dense(const struct tensor *tensor, float *values)
 {
-	uint16_t *narrow = malloc(tensor->count * sizeof(*narrow));
+	size_t size = tensor->count * tensor_type_size(tensor->type);
+	uint16_t *stored;
 	int ret;
 
-	if (!narrow)
+	if (tensor->type == TENSOR_F32)
+		return file_read_at(tensor->fd, values, size, tensor->offset);
+	stored = malloc(size);
+	if (!stored)
 		return -ENOMEM;
-	ret = file_read_at(tensor->fd, narrow, tensor->count * sizeof(*narrow), tensor->offset);
+	ret = file_read_at(tensor->fd, stored, size, tensor->offset);
 	if (!ret && tensor->type == TENSOR_F16)
-		cpu_from_half(values, narrow, tensor->count);
+		cpu_from_half(values, stored, tensor->count);
 	for (size_t i = 0; !ret && tensor->type == TENSOR_BF16 && i < tensor->count; i++) {
-		uint32_t bits = (uint32_t)narrow[i] << 16;
+		uint32_t bits = (uint32_t)stored[i] << 16;
 
 		memcpy(&values[i], &bits, sizeof(bits));
 	}
-	free(narrow);
+	free(stored);
 	return ret;
-}
-
-static int read_dense(const struct tensor *tensor, float *values)
-{
-	if (tensor->type != TENSOR_F32)
-		return read_narrow(tensor, values);
-	return file_read_at(tensor->fd, values, tensor->count * sizeof(float), tensor->offset);
 }
 
 /* A band of columns at a time, so that each cache line of @values is written once. */

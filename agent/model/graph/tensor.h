@@ -27,7 +27,7 @@ struct tensor {
 	size_t count; /* 0 for a parameter that a layer does not have */
 	int fd;
 	off_t offset;
-	/* If set, the file has this matrix by columns, so many values apart. */
+	/* If not zero, the file holds this matrix column by column, this many values apart. */
 	size_t column_stride;
 	const float *values; /* if set, read instead of the file */
 };
@@ -36,9 +36,6 @@ size_t tensor_type_size(enum tensor_type type);
 
 /* @count entries of the first dimension, from @first on. */
 struct tensor tensor_rows(const struct tensor *tensor, int first, int count);
-
-/* Part @index of @parts equal parts along the first dimension. */
-struct tensor tensor_slice(const struct tensor *tensor, int index, int parts);
 
 /* Read the values, which must be finite, for the caller to free. An absent tensor gives NULL. */
 int tensor_load(const struct tensor *tensor, float **values, struct error *err);

@@ -25,17 +25,11 @@ struct repository {
 	download_progress *progress;
 };
 
-static const char *setting(const char *variable)
+static const char *environment(const char *variable)
 {
 	const char *value = getenv(variable);
 
 	return value && *value ? value : NULL;
-}
-
-static bool offline(void)
-{
-	return !fnmatch("@(1|on|yes|true)", setting("HF_HUB_OFFLINE") ?: "",
-			FNM_EXTMATCH | FNM_CASEFOLD);
 }
 
 static int cache_folder(char cache[PATH_MAX], struct error *err)
@@ -43,10 +37,10 @@ static int cache_folder(char cache[PATH_MAX], struct error *err)
 	char base[PATH_MAX];
 	int ret;
 
-	if (setting("HF_HUB_CACHE"))
-		return path_format(cache, err, "%s", setting("HF_HUB_CACHE"));
-	if (setting("HF_HOME"))
-		return path_format(cache, err, "%s/hub", setting("HF_HOME"));
+	if (environment("HF_HUB_CACHE"))
+		return path_format(cache, err, "%s", environment("HF_HUB_CACHE"));
+	if (environment("HF_HOME"))
+		return path_format(cache, err, "%s/hub", environment("HF_HOME"));
 	ret = path_from_environment(base, "XDG_CACHE_HOME", ".cache", err);
 	if (ret)
 		return ret;
@@ -85,7 +79,7 @@ static int repository_locate(struct repository *repository, const char *name, co
 			   path_name(repository->folder));
 }
 
-static bool holds(const char *folder, const char *file)
+static bool has_file(const char *folder, const char *file)
 {
 	char path[PATH_MAX];
 	struct error ignored;
@@ -94,7 +88,7 @@ static bool holds(const char *folder, const char *file)
 }
 
 /* Whether the model in @folder needs a preprocessor file. Fails if it cannot run at all. */
-static int read_needs(const char *folder, bool *preprocessor, struct error *err)
+static int check_config(const char *folder, bool *preprocessor, struct error *err)
 {
 	struct model_config config = { 0 };
 	char path[PATH_MAX], *text = NULL;
@@ -143,9 +137,9 @@ int hub_find_commit(char folder[PATH_MAX], const char *name, const char *commit,
 	if (ret)
 		return ret;
 	/* A configuration that does not parse is for the loader to explain. */
-	read_needs(folder, &preprocessor, err);
-	if (!holds(folder, CONFIG_FILE) || !holds(folder, WEIGHTS_FILE) ||
-	    (preprocessor && !holds(folder, PREPROCESSOR_FILE)))
+	check_config(folder, &preprocessor, err);
+	if (!has_file(folder, CONFIG_FILE) || !has_file(folder, WEIGHTS_FILE) ||
+	    (preprocessor && !has_file(folder, PREPROCESSOR_FILE)))
 		return error_set(err, -ENOENT, "%s is only partly downloaded", name);
 	return 0;
 }
@@ -240,7 +234,7 @@ static int fetch_blob(const struct repository *repository, const struct remote_f
 	return error_set(err, -EBADMSG, "%s: the download does not match its checksum", url);
 }
 
-/* Make the folder that holds @path. */
+/* Make the folder that has_file @path. */
 static int make_parent(const char *path, struct error *err)
 {
 	char parent[PATH_MAX];
@@ -263,7 +257,7 @@ static int link_blob(const char *link, const char *checksum, struct error *err)
 
 static int pull_file(struct repository *repository, const char *file, struct error *err)
 {
-	const char *endpoint = setting("HF_ENDPOINT") ?: "https://huggingface.co";
+	const char *endpoint = environment("HF_ENDPOINT") ?: "https://huggingface.co";
 	char url[PATH_MAX], blob[PATH_MAX], link[PATH_MAX], lock[PATH_MAX];
 	int fd, ret, length = (int)strlen(endpoint);
 	struct remote_file remote;
@@ -313,33 +307,17 @@ static int pull_file(struct repository *repository, const char *file, struct err
 	return ret;
 }
 
-static int set_main(const struct repository *repository, struct error *err)
-{
-	char path[PATH_MAX];
-	struct draft draft;
-	int ret;
-
-	ret = path_format(path, err, "%s/refs/main", repository->folder);
-	if (ret)
-		return ret;
-	ret = make_parent(path, err);
-	if (ret)
-		return ret;
-	ret = draft_open(&draft, path, err);
-	if (ret)
-		return ret;
-	fputs(repository->commit, draft.stream);
-	return draft_commit(&draft, err);
-}
-
 int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 	     download_progress *progress, struct error *err)
 {
 	struct repository repository;
 	bool preprocessor = false;
+	char path[PATH_MAX];
+	struct draft draft;
 	int ret;
 
-	if (offline())
+	if (!fnmatch("@(1|on|yes|true)", environment("HF_HUB_OFFLINE") ?: "",
+		     FNM_EXTMATCH | FNM_CASEFOLD))
 		return error_set(err, -ENETDOWN,
 				 "it would have to be downloaded, and HF_HUB_OFFLINE is set");
 	ret = repository_locate(&repository, name, commit, err);
@@ -353,7 +331,7 @@ int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 	ret = path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit);
 	if (ret)
 		return ret;
-	ret = read_needs(folder, &preprocessor, err);
+	ret = check_config(folder, &preprocessor, err);
 	if (!ret && preprocessor)
 		ret = pull_file(&repository, PREPROCESSOR_FILE, err);
 	if (ret)
@@ -364,7 +342,18 @@ int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 				  "only weights in one " WEIGHTS_FILE " file are supported");
 	if (ret || commit)
 		return ret;
-	return set_main(&repository, err);
+
+	ret = path_format(path, err, "%s/refs/main", repository.folder);
+	if (ret)
+		return ret;
+	ret = make_parent(path, err);
+	if (ret)
+		return ret;
+	ret = draft_open(&draft, path, err);
+	if (ret)
+		return ret;
+	fputs(repository.commit, draft.stream);
+	return draft_commit(&draft, err);
 }
 
 int hub_each(int (*visit)(void *context, const char *name, const char *folder), void *context,

@@ -15,8 +15,8 @@ bool hub_is_name(const char *name);
 bool hub_is_commit(const char *text);
 
 /*
- * Find a model's folder in the cache, with no use of the network: that of @commit, or with NULL of
- * the cache's main. A folder is named after its commit. -ENOENT if it is not whole.
+ * Find the folder of @commit in the cache, without using the network. With NULL, take the commit
+ * that the cache calls main. The folder is named after its commit. -ENOENT if a file is missing.
  */
 int hub_find_commit(char folder[PATH_MAX], const char *name, const char *commit, struct error *err);
 
@@ -25,12 +25,12 @@ static inline int hub_find(char folder[PATH_MAX], const char *name, struct error
 	return hub_find_commit(folder, name, NULL, err);
 }
 
-/* Add the commits that the cache has whole to @commits, which owns them. */
+/* Add each commit that is completely downloaded to @commits, which owns the strings. */
 int hub_list_commits(struct word_list *commits, const char *name, struct error *err);
 
 /*
- * Fetch @commit, or with NULL the newest, which becomes the cache's main. Damaged files are
- * replaced, and models that cannot run are refused early.
+ * Fetch @commit. With NULL, fetch the newest and make it the cache's main. Damaged files are
+ * replaced, and a model that cannot run is refused before its weights are fetched.
  */
 int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 	     download_progress *progress, struct error *err);

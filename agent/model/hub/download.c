@@ -20,20 +20,10 @@ struct request {
 	download_progress *progress;
 };
 
-static void set_token(CURL *curl)
-{
-	const char *token = getenv("HF_TOKEN");
-
-	if (!token || !*token)
-		return;
-	/* libcurl withholds it when a redirect leads to another host. */
-	curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-	curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
-}
-
 static int request_open(struct request *request, const char *url, struct error *err)
 {
 	const char *authorities = getenv("CURL_CA_BUNDLE") ?: getenv("SSL_CERT_FILE");
+	const char *token = getenv("HF_TOKEN");
 	CURL *curl = curl_easy_init();
 
 	if (!curl)
@@ -52,7 +42,11 @@ static int request_open(struct request *request, const char *url, struct error *
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 120L);
 	if (authorities && *authorities)
 		curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-	set_token(curl);
+	if (token && *token) {
+		/* libcurl withholds the token when a redirect leads to another host. */
+		curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
+	}
 	return 0;
 }
 
@@ -75,7 +69,7 @@ static int request_error(struct request *request, CURLcode result, const char *u
 			 *request->problem ? request->problem : curl_easy_strerror(result));
 }
 
-/* A header of the earliest response, among the redirects, that has it. */
+/* The header's value in the first response that has it, counting redirects. */
 static const char *first_header(CURL *curl, const char *name)
 {
 	struct curl_header *header;
@@ -95,7 +89,7 @@ static const char *last_header(CURL *curl, const char *name)
 	return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) ? NULL : header->value;
 }
 
-/* These become file names, so nothing but a hash will do. */
+/* These values become file names, so anything but a hash is refused. */
 static bool copy_hash(char hex[DIGEST_HEX_SIZE], const char *value)
 {
 	size_t length;

@@ -17,6 +17,6 @@ struct remote_file {
 /* -ENOENT if the hub says that there is no such file. */
 int download_describe(struct remote_file *remote, const char *url, struct error *err);
 
-/* Bring @fd, the file @path, up to @size bytes, carrying on from what it holds and retrying. */
+/* Download into @fd, which is the file @path, until it has @size bytes. Resumes and retries. */
 int download_fetch(int fd, const char *path, const char *url, int64_t size,
 		   download_progress *progress, struct error *err);

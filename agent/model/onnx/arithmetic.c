@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Arithmetic on each element, and the layers that exporters spell out in it. */
+/* Elementwise arithmetic, and the layers that exporters spell out with it. */
 #include <string.h>
 
 #include "model/onnx/tracer.h"
@@ -82,8 +82,8 @@ void trace_clip(struct tracer *tracer)
 		trace_fail(tracer, "only the bounds of ReLU and ReLU6 are supported");
 }
 
-/* Pass the input on as the next stage of a @layer, if it @fits there. */
-static void advance(struct tracer *tracer, bool fits, enum form form, const char *layer)
+/* Pass the input on in the next @form of a spelled-out @layer. Fails unless it @fits there. */
+static void advance_form(struct tracer *tracer, bool fits, enum form form, const char *layer)
 {
 	struct value value = *trace_input(tracer, 0);
 
@@ -100,8 +100,8 @@ void trace_erf(struct tracer *tracer)
 {
 	const struct value *in = trace_input(tracer, 0);
 
-	advance(tracer, in->form == FORM_PLAIN && nearly(in->gain, M_SQRT1_2) && !in->shift,
-		FORM_ERF, "a GELU");
+	advance_form(tracer, in->form == FORM_PLAIN && nearly(in->gain, M_SQRT1_2) && !in->shift,
+		     FORM_ERF, "a GELU");
 }
 
 void trace_pow(struct tracer *tracer)
@@ -111,10 +111,10 @@ void trace_pow(struct tracer *tracer)
 	if (in->form == FORM_CONSTANT)
 		constant_calculate(tracer);
 	else
-		advance(tracer,
-			value_is(in, FORM_CENTRED) &&
-				constant_scalar(tracer, trace_input(tracer, 1)) == 2,
-			FORM_SQUARED, "a layer norm");
+		advance_form(tracer,
+			     value_is(in, FORM_CENTRED) &&
+				     constant_scalar(tracer, trace_input(tracer, 1)) == 2,
+			     FORM_SQUARED, "a layer norm");
 }
 
 void trace_sqrt(struct tracer *tracer)
@@ -124,8 +124,8 @@ void trace_sqrt(struct tracer *tracer)
 	if (in->form == FORM_CONSTANT)
 		constant_calculate(tracer);
 	else
-		advance(tracer, in->form == FORM_VARIANCE && in->gain == 1, FORM_DEVIATION,
-			"a layer norm");
+		advance_form(tracer, in->form == FORM_VARIANCE && in->gain == 1, FORM_DEVIATION,
+			     "a layer norm");
 }
 
 static bool is_uniform(const double *numbers, int count)
@@ -136,9 +136,9 @@ static bool is_uniform(const double *numbers, int count)
 	return true;
 }
 
-/* Whether @value is all of a fresh embedding, and @constant has a number for each of its own. */
-static bool takes_positions(const struct tracer *tracer, const struct value *value,
-			    const struct value *constant)
+/* Whether adding @constant to @value gives position embeddings to tokens that have none yet. */
+static bool is_position_embedding(const struct tracer *tracer, const struct value *value,
+				  const struct value *constant)
 {
 	const struct node *node = trace_node(tracer, value->node);
 	const struct tensor *old = &node->parameters[PARAMETER_BIAS];
@@ -188,7 +188,7 @@ static struct value with_constant(struct tracer *tracer, char op, struct value *
 			  "'%s' does not fit the shape of '%s'", constant->name, in->name) ||
 	    !trace_spend(tracer, view_count(&constant->view)))
 		return out;
-	if (op == '+' && takes_positions(tracer, in, constant)) {
+	if (op == '+' && is_position_embedding(tracer, in, constant)) {
 		struct node embed = *trace_node(tracer, in->node);
 
 		embed.parameters[PARAMETER_BIAS] = constant_tensor(tracer, *constant);
@@ -209,9 +209,9 @@ static struct value with_constant(struct tracer *tracer, char op, struct value *
 	return out;
 }
 
-/* Whether @x times @factor is one activation of @x, which is then in @out. */
-static bool gates_itself(struct tracer *tracer, struct value *out, struct value *x,
-			 const struct value *factor)
+/* Whether @x times @factor is a GELU, SiLU or hard swish of @x. If so, @out gets that. */
+static bool match_activation(struct tracer *tracer, struct value *out, struct value *x,
+			     const struct value *factor)
 {
 	const struct node *node = trace_node(tracer, factor->node);
 	struct value source = *factor;
@@ -235,7 +235,7 @@ static bool gates_itself(struct tracer *tracer, struct value *out, struct value 
 }
 
 /* A sum, or a product by channel. */
-static struct value join(struct tracer *tracer, char op, struct value *a, struct value *b)
+static struct value add_or_gate(struct tracer *tracer, char op, struct value *a, struct value *b)
 {
 	int axis = value_channel_axis(tracer, a), first = value_node(tracer, a, axis);
 	int second = value_node(tracer, b, axis - (a->view.rank - b->view.rank));
@@ -274,9 +274,9 @@ static struct value with_activation(struct tracer *tracer, char op, struct value
 		trace_fail(tracer,
 			   "between activations, it is supported only as part of a layer norm");
 	else if (op == '+' ||
-		 !(gates_itself(tracer, &out, a, b) || gates_itself(tracer, &out, b, a)))
-		out = view_count(&a->view) < view_count(&b->view) ? join(tracer, op, b, a) :
-								    join(tracer, op, a, b);
+		 !(match_activation(tracer, &out, a, b) || match_activation(tracer, &out, b, a)))
+		out = view_count(&a->view) < view_count(&b->view) ? add_or_gate(tracer, op, b, a) :
+								    add_or_gate(tracer, op, a, b);
 	return out;
 }
 

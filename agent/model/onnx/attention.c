@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Attention, as one operator or as two products around a softmax; and the softmax of the classes. */
+/* Attention, as one operator or as two products around a softmax, and the classes' softmax. */
 #include "model/onnx/tracer.h"
 
-/* From [heads][tokens][depth], after any axes of length one, to a node with the heads side by side. */
-static int join_heads(struct tracer *tracer, struct value value, int *heads)
+/* Turn [heads][tokens][depth], after any axes of length one, into [tokens][heads * depth]. */
+static int merge_heads(struct tracer *tracer, struct value value, int *heads)
 {
 	struct view *view = &value.view;
 	int tokens, depth;
@@ -22,7 +22,7 @@ static int join_heads(struct tracer *tracer, struct value value, int *heads)
 }
 
 /* The scores of @queries against @keys, which have the same shape. */
-static struct value compare(struct tracer *tracer, struct value queries, struct value keys)
+static struct value trace_scores(struct tracer *tracer, struct value queries, struct value keys)
 {
 	struct value scores = { .form = FORM_SCORES, .gain = queries.gain * keys.gain };
 	struct view shape = queries.view;
@@ -34,16 +34,16 @@ static struct value compare(struct tracer *tracer, struct value queries, struct 
 		return scores;
 	queries.gain = 1;
 	keys.gain = 1;
-	scores.node = join_heads(tracer, queries, &scores.heads);
-	scores.keys = join_heads(tracer, keys, &scores.heads);
+	scores.node = merge_heads(tracer, queries, &scores.heads);
+	scores.keys = merge_heads(tracer, keys, &scores.heads);
 	shape.dims[shape.rank - 1] = shape.dims[shape.rank - 2];
 	if (!view_dense(&scores.view, shape.rank, shape.dims))
 		trace_fail(tracer, "it has too many tokens");
 	return scores;
 }
 
-/* Our attention divides the scores by the root of the depth; the queries take any other factor. */
-static struct value weigh(struct tracer *tracer, struct value scores)
+/* Our attention divides the scores by sqrt(depth). Any other factor is folded into the queries. */
+static struct value trace_weights(struct tracer *tracer, struct value scores)
 {
 	int depth = builder_shape(&tracer->builder, scores.node).channels / MAX(scores.heads, 1);
 	double rest = scores.gain * sqrt(depth);
@@ -56,11 +56,11 @@ static struct value weigh(struct tracer *tracer, struct value scores)
 	return scores;
 }
 
-static struct value blend(struct tracer *tracer, const struct value *weights,
-			  const struct value *values)
+static struct value trace_weighted_sum(struct tracer *tracer, const struct value *weights,
+				       const struct value *values)
 {
 	struct value out = { .form = FORM_PLAIN, .gain = 1 };
-	int heads = 0, node = join_heads(tracer, *values, &heads);
+	int heads = 0, node = merge_heads(tracer, *values, &heads);
 	struct view shape = weights->view;
 
 	if (!trace_expect(tracer, heads == weights->heads, "its inputs differ in heads"))
@@ -80,10 +80,10 @@ void trace_product(struct tracer *tracer)
 	int rank = b.view.rank;
 
 	if (value_is(a, FORM_WEIGHTS))
-		trace_output(tracer, blend(tracer, a, &b));
+		trace_output(tracer, trace_weighted_sum(tracer, a, &b));
 	else if (trace_expect(tracer, rank >= 2 && view_move_axis(&b.view, rank - 1, rank - 2),
 			      "'%s' is not a matrix", b.name))
-		trace_output(tracer, compare(tracer, *a, b));
+		trace_output(tracer, trace_scores(tracer, *a, b));
 }
 
 void trace_softmax(struct tracer *tracer)
@@ -93,7 +93,7 @@ void trace_softmax(struct tracer *tracer)
 
 	axis = trace_axis(tracer, axis, in->view.rank);
 	if (in->form == FORM_SCORES && axis == in->view.rank - 1) {
-		out = weigh(tracer, *in);
+		out = trace_weights(tracer, *in);
 	} else {
 		if (view_count(&in->view) != in->view.dims[axis])
 			trace_fail(tracer,
@@ -112,20 +112,20 @@ void trace_is_nan(struct tracer *tracer)
 
 	if (value.form != FORM_WEIGHTS)
 		trace_fail(tracer, "it is supported only as part of attention");
-	value.form = FORM_NEVER;
+	value.form = FORM_NAN_MASK;
 	trace_output(tracer, value);
 }
 
 void trace_where(struct tracer *tracer)
 {
-	if (value_is(trace_input(tracer, 0), FORM_NEVER))
+	if (value_is(trace_input(tracer, 0), FORM_NAN_MASK))
 		trace_output(tracer, *trace_input(tracer, 2));
 	else
 		constant_calculate(tracer);
 }
 
-/* A mask is either of truths, or of numbers to add. */
-static bool hides_nothing(struct tracer *tracer, struct value *mask)
+/* A mask is boolean, where 1 keeps a score, or additive, where 0 does. */
+static bool masks_nothing(struct tracer *tracer, struct value *mask)
 {
 	const double *numbers = constant_numbers(tracer, mask);
 
@@ -143,17 +143,17 @@ void trace_attention(struct tracer *tracer)
 
 	for (size_t i = 3; i < tracer->node->n_input; i++)
 		if (trace_has_input(tracer, i) &&
-		    (i > 3 || !hides_nothing(tracer, trace_input(tracer, i))))
+		    (i > 3 || !masks_nothing(tracer, trace_input(tracer, i))))
 			trace_fail(tracer, "masks and caches are not supported");
 	if (queries->view.rank != 4 || trace_integer(tracer, "is_causal", 0) ||
 	    trace_real(tracer, "softcap", 0) != 0 ||
 	    trace_integer(tracer, "left_window_size", -1) >= 0 ||
 	    trace_integer(tracer, "right_window_size", -1) >= 0)
 		trace_fail(tracer, "only plain attention, on inputs of four axes, is supported");
-	scores = compare(tracer, *queries, *trace_input(tracer, 1));
+	scores = trace_scores(tracer, *queries, *trace_input(tracer, 1));
 	if (trace_failed(tracer))
 		return;
 	scores.gain *= trace_real(tracer, "scale", 1 / sqrtf((float)queries->view.dims[3]));
-	scores = weigh(tracer, scores);
-	trace_output(tracer, blend(tracer, &scores, trace_input(tracer, 2)));
+	scores = trace_weights(tracer, scores);
+	trace_output(tracer, trace_weighted_sum(tracer, &scores, trace_input(tracer, 2)));
 }

@@ -14,7 +14,7 @@
 
 struct mark {
 	bool needed;
-	int index; /* once the others are gone */
+	int index; /* after the unneeded nodes are dropped */
 	int oldest; /* the first node that this or any later one reads */
 };
 
@@ -92,7 +92,7 @@ static char *scope_of(char scope[SCOPE_SIZE], const Onnx__NodeProto *node)
 	return scope;
 }
 
-/* What only finishes the layer before it stays with that layer. */
+/* Norms, activations and the like stay in the block of the layer before them. */
 static bool can_start_block(const struct node *node)
 {
 	return node->op != OP_BATCH_NORM && node->op != OP_SCALE && node->op != OP_RELU &&
@@ -100,7 +100,7 @@ static bool can_start_block(const struct node *node)
 		node->op != OP_EMBED && node->op != OP_FIRST_TOKEN;
 }
 
-/* The length of the modules that wrap all of the first @end nodes, such as "model.vit". */
+/* The length of the scope that all of the first @end nodes share, such as "model.vit". */
 static size_t wrapper_length(const struct graph *graph, const Onnx__NodeProto **origins, int end)
 {
 	char common[SCOPE_SIZE] = "", scope[SCOPE_SIZE];

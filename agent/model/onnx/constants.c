@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * Values that do not depend on the picture. Weights stay in their file unless they are computed on.
- */
+/* Values that do not depend on the picture. Weights are read only if they are computed on. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -373,7 +371,7 @@ void constant_calculate(struct tracer *tracer)
 	trace_output(tracer, result);
 }
 
-/* The elements that one step along the axis before @axis spans. */
+/* The number of elements in the axes from @axis on. */
 static size_t span_from(const struct view *view, int axis)
 {
 	size_t span = 1;
@@ -413,7 +411,7 @@ void constant_concatenate(struct tracer *tracer, int axis)
 	trace_output(tracer, result);
 }
 
-/* For a list of indices into a list, which is how exporters rearrange a shape. */
+/* Reverse the order of the rows. */
 void constant_reverse(struct tracer *tracer)
 {
 	struct value *rows = trace_input(tracer, 0), result;
@@ -427,6 +425,7 @@ void constant_reverse(struct tracer *tracer)
 	trace_output(tracer, result);
 }
 
+/* Only a list of indices into a list is supported, which is how exporters rearrange a shape. */
 void constant_gather(struct tracer *tracer, int axis)
 {
 	struct value *list = trace_input(tracer, 0), *indices = trace_input(tracer, 1), result;

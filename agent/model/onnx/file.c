@@ -125,7 +125,7 @@ static bool real_folder(char folder[PATH_MAX], const char *path)
 	return realpath(path, folder) && path_to_parent(folder);
 }
 
-/* A link may lead to where the model's own link does, as in the Hugging Face cache. */
+/* A link may only lead to the same folder as the model's own, as in the Hugging Face cache. */
 static bool leads_away(const struct onnx *onnx, const char *path)
 {
 	char ours[PATH_MAX], theirs[PATH_MAX];
@@ -137,7 +137,7 @@ static bool leads_away(const struct onnx *onnx, const char *path)
 		strcmp(ours, theirs) != 0;
 }
 
-/* Returns its index. */
+/* Open the file of weights called @name, unless it is open. Returns its index in @parts. */
 static int open_part(struct onnx *onnx, const char *name, struct error *err)
 {
 	int folder_length = (int)(path_name(onnx->path) - onnx->path), ret;
@@ -164,8 +164,8 @@ static int open_part(struct onnx *onnx, const char *name, struct error *err)
 	return onnx->part_count++;
 }
 
-/* Anything but a number gives one that fits no file. */
-static uint64_t number_or(const char *text, uint64_t fallback)
+/* Text that is not a number gives a value too large for any file, and so is refused later. */
+static uint64_t parse_number(const char *text, uint64_t fallback)
 {
 	if (!text)
 		return fallback;
@@ -180,8 +180,8 @@ int onnx_locate(struct onnx *onnx, const Onnx__TensorProto *tensor, size_t size,
 
 	if (tensor->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
 		index = open_part(onnx, external(tensor, "location") ?: "", err);
-		extent.offset = number_or(external(tensor, "offset"), 0);
-		extent.size = number_or(external(tensor, "length"), size);
+		extent.offset = parse_number(external(tensor, "offset"), 0);
+		extent.size = parse_number(external(tensor, "length"), size);
 	} else if (tensor->raw_data.len == sizeof(extent)) {
 		memcpy(&extent, tensor->raw_data.data, sizeof(extent));
 	}

@@ -22,6 +22,6 @@ struct onnx {
 /* The graph's one input that is not a weight. NULL if it has none, or several. */
 const Onnx__ValueInfoProto *onnx_picture(const struct onnx *onnx);
 
-/* Where the @size bytes of @tensor are. Returns a descriptor, which stays the file's. */
+/* Find the @size bytes of @tensor. Returns a descriptor, which @onnx still owns. */
 int onnx_locate(struct onnx *onnx, const Onnx__TensorProto *tensor, size_t size, off_t *offset,
 		struct error *err);

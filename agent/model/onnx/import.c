@@ -73,7 +73,8 @@ static operator_tracer *find_operator(const Onnx__NodeProto *node)
 	return NULL;
 }
 
-static int blame(const Onnx__GraphProto *graph, size_t index, int code, struct error *err)
+static int name_node_in_error(const Onnx__GraphProto *graph, size_t index, int code,
+			      struct error *err)
 {
 	const Onnx__NodeProto *node = graph->node[index];
 
@@ -83,7 +84,7 @@ static int blame(const Onnx__GraphProto *graph, size_t index, int code, struct e
 	return error_wrap(err, code, "node %zu (%.64s)", index, node->op_type ?: "");
 }
 
-/* Before anything else, since an operator that we lack is the cause most worth knowing. */
+/* This check comes first, since an unsupported operator is the most useful cause to report. */
 static int check_operators(const Onnx__GraphProto *graph, struct error *err)
 {
 	for (size_t i = 0; i < graph->n_node; i++) {
@@ -98,12 +99,12 @@ static int check_operators(const Onnx__GraphProto *graph, struct error *err)
 			error_format(err, "it is over the limit of %d attributes", ATTRIBUTE_LIMIT);
 		else
 			continue;
-		return blame(graph, i, -ENOTSUP, err);
+		return name_node_in_error(graph, i, -ENOTSUP, err);
 	}
 	return 0;
 }
 
-static int start(struct tracer *tracer, struct error *err)
+static int define_inputs(struct tracer *tracer, struct error *err)
 {
 	const Onnx__ModelProto *model = tracer->onnx->model;
 	struct value value = value_of_image(tracer, 0);
@@ -137,7 +138,7 @@ static int trace_nodes(struct tracer *tracer, const Onnx__NodeProto **origins, s
 		tracer->node = graph->node[i];
 		find_operator(tracer->node)(tracer);
 		if (trace_failed(tracer))
-			return blame(graph, i, tracer->builder.status, err);
+			return name_node_in_error(graph, i, tracer->builder.status, err);
 		while (first < tracer->builder.graph->node_count)
 			origins[first++] = tracer->node;
 	}
@@ -145,7 +146,7 @@ static int trace_nodes(struct tracer *tracer, const Onnx__NodeProto **origins, s
 }
 
 /* Returns the last node. A final softmax is left to the head, which always applies one. */
-static int finish(struct tracer *tracer, struct error *err)
+static int find_output(struct tracer *tracer, struct error *err)
 {
 	const Onnx__GraphProto *graph = tracer->onnx->model->graph;
 	const char *name = graph->n_output ? graph->output[0]->name : NULL;
@@ -190,13 +191,13 @@ int onnx_import(struct graph *graph, struct onnx *onnx, struct shape input, stru
 	ret = check_operators(onnx->model->graph, err);
 	if (ret)
 		goto out;
-	ret = start(&tracer, err);
+	ret = define_inputs(&tracer, err);
 	if (ret)
 		goto out;
 	ret = trace_nodes(&tracer, origins, err);
 	if (ret)
 		goto out;
-	ret = finish(&tracer, err);
+	ret = find_output(&tracer, err);
 	if (ret > 0)
 		ret = blocks_divide(graph, ret, origins, err);
 out:

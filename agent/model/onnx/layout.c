@@ -2,12 +2,12 @@
 /* The operators that only move values, be they constants or activations. */
 #include "model/onnx/tracer.h"
 
-static struct value movable(struct tracer *tracer)
+static struct value movable_input(struct tracer *tracer)
 {
 	struct value *value = trace_input(tracer, 0);
 
 	if (value->form != FORM_CONSTANT && value->form != FORM_PLAIN)
-		value_node(tracer, value, 0); /* for its message */
+		value_node(tracer, value, 0); /* this fails, with the right message */
 	return *value;
 }
 
@@ -30,7 +30,7 @@ void trace_identity(struct tracer *tracer)
 void trace_reshape(struct tracer *tracer)
 {
 	int dims[VIEW_RANK], rank = trace_list(tracer, dims, NULL, 1), open = -1;
-	struct value value = movable(tracer);
+	struct value value = movable_input(tracer);
 	int rest = view_count(&value.view);
 	bool possible;
 
@@ -46,13 +46,13 @@ void trace_reshape(struct tracer *tracer)
 		dims[open] = rest;
 	possible = rank >= 0 && view_reshape(&value.view, rank, dims);
 	if (possible)
-		value_settle_shuffle(tracer, &value);
+		value_emit_shuffle(tracer, &value);
 	finish(tracer, &value, possible);
 }
 
 void trace_flatten(struct tracer *tracer)
 {
-	struct value value = movable(tracer);
+	struct value value = movable_input(tracer);
 	int axis = trace_integer(tracer, "axis", 1), dims[2] = { 1, 1 };
 
 	if (axis != value.view.rank)
@@ -65,7 +65,7 @@ void trace_flatten(struct tracer *tracer)
 void trace_squeeze(struct tracer *tracer)
 {
 	int axes[VIEW_RANK], count = trace_list(tracer, axes, "axes", 1), dims[VIEW_RANK], rank = 0;
-	struct value value = movable(tracer);
+	struct value value = movable_input(tracer);
 	unsigned int dropped = 0;
 
 	for (int i = 0; i < count; i++)
@@ -79,7 +79,7 @@ void trace_squeeze(struct tracer *tracer)
 void trace_unsqueeze(struct tracer *tracer)
 {
 	int axes[VIEW_RANK], count = trace_list(tracer, axes, "axes", 1), dims[VIEW_RANK];
-	struct value value = movable(tracer);
+	struct value value = movable_input(tracer);
 	int rank = value.view.rank + count;
 	unsigned int added = 0;
 
@@ -98,7 +98,7 @@ void trace_unsqueeze(struct tracer *tracer)
 void trace_transpose(struct tracer *tracer)
 {
 	int order[VIEW_RANK], count = trace_list(tracer, order, "perm", SIZE_MAX);
-	struct value value = movable(tracer);
+	struct value value = movable_input(tracer);
 
 	for (int i = 0; count < 0 && i < value.view.rank; i++)
 		order[i] = value.view.rank - 1 - i;
@@ -109,7 +109,7 @@ void trace_transpose(struct tracer *tracer)
 void trace_expand(struct tracer *tracer)
 {
 	int dims[VIEW_RANK], rank = trace_list(tracer, dims, NULL, 1);
-	struct value value = movable(tracer);
+	struct value value = movable_input(tracer);
 	int count = view_count(&value.view);
 	struct view shape;
 
@@ -130,9 +130,9 @@ void trace_slice(struct tracer *tracer)
 	int axis_count = trace_list(tracer, axes, "axes", 3);
 	int step_count = trace_list(tracer, steps, NULL, 4);
 	bool possible = count >= 0 && trace_list(tracer, ends, "ends", 2) == count;
-	struct value value = movable(tracer);
+	struct value value = movable_input(tracer);
 
-	/* PyTorch turns its list of paddings round in this way. */
+	/* This is how PyTorch reverses its list of paddings. */
 	if (possible && value.form == FORM_CONSTANT && value.view.rank && count == 1 &&
 	    step_count == 1 && *steps == -1 && (axis_count < 1 || !*axes) && *starts == -1 &&
 	    *ends < -value.view.dims[0]) {
@@ -154,7 +154,7 @@ void trace_slice(struct tracer *tracer)
 void trace_split(struct tracer *tracer)
 {
 	int sizes[VIEW_RANK], count = trace_list(tracer, sizes, "split", 1), first = 0;
-	struct value whole = movable(tracer);
+	struct value whole = movable_input(tracer);
 	int axis = trace_axis(tracer, trace_integer(tracer, "axis", 0), whole.view.rank);
 	size_t parts = tracer->node->n_output, total = whole.view.dims[axis];
 
@@ -174,7 +174,7 @@ void trace_split(struct tracer *tracer)
 
 void trace_gather(struct tracer *tracer)
 {
-	struct value value = movable(tracer), *indices = trace_input(tracer, 1);
+	struct value value = movable_input(tracer), *indices = trace_input(tracer, 1);
 	int axis = trace_axis(tracer, trace_integer(tracer, "axis", 0), value.view.rank);
 	int index[VIEW_RANK] = { 0 }, dims[VIEW_RANK], rank = 0;
 

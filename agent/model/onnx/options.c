@@ -14,7 +14,7 @@ static const char *const names[ONNX_OPTION_COUNT] = {
 	"input-size", "resize", "interpolation", "mean", "deviation", "class-names",
 };
 
-/* Returns how many numbers @text is, with one of @separators between each two; or 0. */
+/* Parse up to three numbers with one of @separators between them. Returns how many, or 0. */
 static int read_numbers(double numbers[3], const char *text, const char *separators)
 {
 	for (int count = 1; count <= 3; count++) {
@@ -123,8 +123,9 @@ int setting_onnx_option(void *field, const struct setting *setting, const char *
 	return apply(&(struct preprocess){ 0 }, find_option(setting->name), text, err);
 }
 
-static int spell(char text[PATH_MAX], enum onnx_option option, const struct onnx_options *options,
-		 const struct preprocess *given, struct error *err)
+static int format_value(char text[PATH_MAX], enum onnx_option option,
+			const struct onnx_options *options, const struct preprocess *given,
+			struct error *err)
 {
 	const float *colours = option == ONNX_MEAN ? given->mean : given->deviation;
 	int height = option == ONNX_RESIZE ? given->resize_height : given->height;
@@ -151,7 +152,7 @@ int onnx_options_append(char name[PATH_MAX], const struct onnx_options *options,
 		if (!options->texts[option])
 			continue;
 		text_copy(before, name);
-		ret = spell(text, option, options, &given, err);
+		ret = format_value(text, option, options, &given, err);
 		if (!ret)
 			ret = path_format(name, err, "%s%c%s=%s", before, separator, names[option],
 					  text);

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What an ONNX file does not say, given as options instead. Options travel as a suffix of the
- * model's name, as in "/models/a.onnx?resize=256&mean=0.5", so whatever remembers the name or
- * passes it on has them too.
+ * Options that tell what an ONNX file does not. They travel as a suffix of the model's name, as in
+ * "/models/a.onnx?resize=256&mean=0.5", so whatever stores the name or passes it on has them too.
  */
 #pragma once
 
@@ -10,7 +9,7 @@
 #include "base/settings.h"
 #include "model/config/config.h"
 
-/* The path comes last, where it can hold any character. */
+/* The path of the class names comes last, so that it may hold any character. */
 enum onnx_option {
 	ONNX_INPUT_SIZE,
 	ONNX_RESIZE,
@@ -48,18 +47,16 @@ setting_parser setting_onnx_option;
 		     "ONNX: what pixels are then divided by")
 /* clang-format on */
 
-/*
- * If there are any options, point *@model, which may be NULL, at a name in @options that has them.
- */
+/* If any option was given, point *@model at a name that includes them, stored in @options. */
 int onnx_options_attach(struct onnx_options *options, const char **model, struct error *err);
 
-/* Part @name into the file's own path and its options. */
+/* Split @name into the file's own path and its options. */
 int onnx_options_detach(struct onnx_options *options, char path[PATH_MAX], const char *name,
 			struct error *err);
 
-/* Put the options after @name, in their one spelling. */
+/* Append the options to @name, in a canonical form. */
 int onnx_options_append(char name[PATH_MAX], const struct onnx_options *options, struct error *err);
 
-/* Override what they give. A size is left to the caller to check against the others. */
+/* Override the fields of @preprocess that are given. The caller checks that the sizes agree. */
 int onnx_options_apply(const struct onnx_options *options, struct preprocess *preprocess,
 		       struct error *err);

@@ -94,7 +94,7 @@ static int read_field(struct copier *copier, size_t end, struct field *field)
 	return 0;
 }
 
-static int spend(struct copier *copier, size_t cost)
+static int add_cost(struct copier *copier, size_t cost)
 {
 	copier->cost += cost;
 	if (copier->cost <= MODEL_HEADER_LIMIT)
@@ -107,7 +107,7 @@ static int spend(struct copier *copier, size_t cost)
 /* Add @size bytes to the copy, for the caller to fill. */
 static int extend(struct copier *copier, size_t size, uint8_t **room)
 {
-	int ret = spend(copier, size);
+	int ret = add_cost(copier, size);
 
 	if (ret)
 		return ret;
@@ -205,8 +205,8 @@ static int copy_plain(struct copier *copier, const ProtobufCMessageDescriptor *k
 		return put_field(copier, TENSOR_RAW_DATA, &extent, sizeof(extent));
 	if (!strcmp(known->name, "doc_string"))
 		return 0;
-	/* Each byte of a packed list may become a number of eight. */
-	ret = spend(copier, is_text ? 0 : 7 * extent.size);
+	/* Each byte of a packed list may unpack to an eight-byte number. */
+	ret = add_cost(copier, is_text ? 0 : 7 * extent.size);
 	if (ret)
 		return ret;
 	return copy_bytes(copier, field->start, field->end);
@@ -216,7 +216,7 @@ static int copy_plain(struct copier *copier, const ProtobufCMessageDescriptor *k
 static int copy_message(struct copier *copier, const ProtobufCMessageDescriptor *kind, size_t end,
 			int depth)
 {
-	int ret = spend(copier, kind->sizeof_message);
+	int ret = add_cost(copier, kind->sizeof_message);
 	uint64_t seen = 0;
 
 	if (depth > DEPTH_LIMIT)
@@ -228,7 +228,7 @@ static int copy_message(struct copier *copier, const ProtobufCMessageDescriptor 
 
 		ret = read_field(copier, end, &field);
 		if (!ret)
-			ret = spend(copier, FIELD_COST);
+			ret = add_cost(copier, FIELD_COST);
 		if (ret)
 			break;
 		known = protobuf_c_message_descriptor_get_field(kind, field.number);

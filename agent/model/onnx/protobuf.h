@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An ONNX file's messages without its weights. protobuf-c would copy every weight into memory,
- * and limits neither its recursion nor what it allocates, so it is given a checked copy of the
- * rest. In that copy:
+ * Reads an ONNX file's protobuf messages, leaving out the weights. protobuf-c would copy every
+ * weight into memory, and limits neither its recursion nor what it allocates, so it is given a
+ * checked copy of the rest. In that copy:
  *
- * - a tensor's raw_data is a struct extent, which stands for its float_data too;
- * - a node's doc_string is the list of PyTorch's scopes around it, which Debian 12's schema is
- *   too old to have a field for.
+ * - a tensor's raw_data holds a struct extent, which says where its raw_data or float_data lies;
+ * - a node's doc_string holds the list of PyTorch's scopes around it, because Debian 12's schema
+ *   is too old to have a field for that.
  */
 #pragma once
 

@@ -1,25 +1,83 @@
 // SPDX-License-Identifier: MIT
 #include "model/onnx/sidecar_files.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "model/config/json_fields.h"
 
 #define USUAL_SIDE 224
 
-/* Returns 1 if the file is @optional and is not there. */
-static int load(struct model_config *config, const char *path, bool optional, config_parser *parse,
+/* In a file that a user wrote, a misspelt key must be an error, and not give the default. */
+static int check_own_keys(struct model_config *config, json_t *root, struct error *err)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(root, key, value) {
+		if (!fnmatch("@(input_size|crop_pct|crop_mode|interpolation|mean|std)", key,
+			     FNM_EXTMATCH))
+			config->describes_input = true;
+		else if (fnmatch("@(label_names|problem_type)", key, FNM_EXTMATCH))
+			return error_set(err, -EINVAL,
+					 "the key '%s' is none of input_size, crop_pct, crop_mode, "
+					 "interpolation, mean, std, label_names and problem_type",
+					 key);
+	}
+	return 0;
+}
+
+static int read_sidecar(struct model_config *config, json_t *root, struct error *err)
+{
+	json_t *settings = json_object_get(root, "pretrained_cfg") ?: root;
+	const char *type = string_or(root, "model_type", NULL);
+	bool from_timm = settings != root || json_object_get(root, "architecture");
+	int ret = config_read_problem_type(config, root, err);
+
+	if (ret)
+		return ret;
+	text_copy(config->name, string_or(root, "architecture", type ?: config->name));
+	if (type && !from_timm) {
+		/* The architecture only chooses the image processor, if no file names one. */
+		if (strcmp(type, "resnet") != 0)
+			config->architecture =
+				strcmp(type, "dinov2") ? ARCHITECTURE_VIT : ARCHITECTURE_DINOV2;
+		return config_read_classes(config, root, false, err);
+	}
+	config->describes_input = from_timm;
+	ret = from_timm ? 0 : check_own_keys(config, root, err);
+	if (ret)
+		return ret;
+	ret = config_read_timm_preprocess(&config->preprocess, settings,
+					  from_timm ? "bicubic" : "bilinear", err);
+	if (ret)
+		return ret;
+	return config_read_classes(config, root, true, err);
+}
+
+int config_parse_sidecar(struct model_config *config, const char *text, size_t size,
+			 struct error *err)
+{
+	json_t *root;
+	int ret = config_load_object(&root, text, size, err);
+
+	if (!ret)
+		ret = read_sidecar(config, root, err);
+	json_decref(root);
+	return ret;
+}
+
+static int load(struct model_config *config, const char *path, config_parser *parse,
 		struct error *err)
 {
 	size_t size;
 	char *text;
-	int ret;
+	int ret = file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
 
-	if (optional && access(path, F_OK) && errno == ENOENT)
-		return 1;
-	ret = file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
 	if (ret)
 		return ret;
 	ret = parse(config, text, size, err);
@@ -27,34 +85,40 @@ static int load(struct model_config *config, const char *path, bool optional, co
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
 
+/* Load the file named by @length bytes of @model and then @rest. Returns 1 if it does not exist. */
+static int load_beside(struct model_config *config, const char *model, int length, const char *rest,
+		       config_parser *parse, struct error *err)
+{
+	char path[PATH_MAX];
+	int ret = path_format(path, err, "%.*s%s", length, model, rest);
+
+	if (ret)
+		return ret;
+	if (access(path, F_OK) && errno == ENOENT)
+		return 1;
+	return load(config, path, parse, err);
+}
+
 /* A file of the model's own name comes first, so that several models can share a folder. */
 int sidecar_read_files(struct model_config *config, const char *model, struct shape fixed,
 		       struct error *err)
 {
 	int stem = (int)(path_extension(model) - model), folder = (int)(path_name(model) - model);
-	char path[PATH_MAX];
+	int height = fixed.height ?: USUAL_SIDE;
+	int width = fixed.width ?: USUAL_SIDE;
 	int ret;
 
-	fixed.height = fixed.height ?: USUAL_SIDE;
-	fixed.width = fixed.width ?: USUAL_SIDE;
-	config_assume(config, fixed.height, fixed.width);
-	ret = path_format(path, err, "%.*sjson", stem, model);
-	if (!ret)
-		ret = load(config, path, true, config_parse_sidecar, err);
-	if (ret > 0) {
-		ret = path_format(path, err, "%.*s" CONFIG_FILE, folder, model);
-		if (!ret)
-			ret = load(config, path, true, config_parse_sidecar, err);
-	}
-	if (ret >= 0 && !config->describes_input) {
-		ret = path_format(path, err, "%.*s" PREPROCESSOR_FILE, folder, model);
-		if (!ret)
-			ret = load(config, path, true, config_parse_preprocessor, err);
-	}
+	config_assume(config, height, width);
+	ret = load_beside(config, model, stem, "json", config_parse_sidecar, err);
+	if (ret > 0)
+		ret = load_beside(config, model, folder, CONFIG_FILE, config_parse_sidecar, err);
+	if (ret >= 0 && !config->describes_input)
+		ret = load_beside(config, model, folder, PREPROCESSOR_FILE,
+				  config_parse_preprocessor, err);
 	return MIN(ret, 0);
 }
 
-/* A new input size keeps the share of the photo that is cropped away. */
+/* When the input's size changes, the same fraction of the photo is still cropped away. */
 static int rescale(int resize, int from, int to)
 {
 	return (int)((int64_t)resize * to / from);
@@ -69,8 +133,7 @@ int sidecar_load(struct model_config *config, const char *path, const struct onn
 
 	ret = sidecar_read_files(config, path, fixed, err);
 	if (!ret && options->texts[ONNX_CLASS_NAMES])
-		ret = load(config, options->texts[ONNX_CLASS_NAMES], false, config_parse_names,
-			   err);
+		ret = load(config, options->texts[ONNX_CLASS_NAMES], config_parse_names, err);
 	before = *input;
 	if (ret)
 		return ret;

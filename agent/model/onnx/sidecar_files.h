@@ -1,14 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* The preprocessing and class names of an ONNX model, from the files beside it and from options. */
+/* An ONNX model's preprocessing and class names, from the files beside it and from options. */
 #pragma once
 
 #include "kernels/shapes.h"
 #include "model/onnx/options.h"
 
-/* For the model at @path, whose input is @fixed but for any sides of zero. Says what it assumes. */
+/*
+ * Configure the model at @path. @fixed is its input, with zero for each side that the file leaves
+ * open. Anything that has to be assumed is logged.
+ */
 int sidecar_load(struct model_config *config, const char *path, const struct onnx_options *options,
 		 struct shape fixed, struct error *err);
 
-/* The first step of that: only what the files beside it say. */
+/* The same, but only from the files beside @model. */
 int sidecar_read_files(struct model_config *config, const char *model, struct shape fixed,
 		       struct error *err);
+
+/* Add one such file: timm's or transformers' JSON, of any architecture, or a user's own. */
+config_parser config_parse_sidecar;

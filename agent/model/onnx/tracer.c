@@ -9,7 +9,10 @@
 #include "base/array.h"
 #include "model/config/config.h"
 
-/* A small file can ask for vast constants, so this bounds the importer's time as well. */
+/*
+ * Count @size bytes against a limit. A small file can ask for vast constants, so this bounds the
+ * importer's time as well as its memory.
+ */
 bool trace_spend(struct tracer *tracer, size_t size)
 {
 	tracer->spent += size;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The importer runs the ONNX graph once, on a picture that it does not have. Whatever does not
- * depend on the picture, such as arithmetic on shapes, is computed there and then. The rest is
- * described in terms of our graph's nodes, which are added only when a layer needs its input.
+ * The importer traces the ONNX graph: it runs it once, symbolically. Whatever does not depend on
+ * the picture, such as arithmetic on shapes, is computed at once. The rest is described in terms of
+ * our graph's nodes, which are added only when a layer needs its input.
  *
- * A node is never changed: a better one is added, and blocks_divide() drops those left unread.
- * As in the builder, the first error sticks.
+ * A node is never changed. A replacement is added, and blocks_divide() drops the nodes that nothing
+ * reads. As in the builder, the first error sticks.
  */
 #pragma once
 
@@ -15,20 +15,23 @@
 #include "model/onnx/file.h"
 #include "model/onnx/view.h"
 
-/* What a value is, of the output x of its node. Most are stages of a layer that ONNX spells out. */
+/*
+ * How a value derives from x, the output of its node. ONNX spells some layers out as several
+ * operators, and most forms are the intermediate results of those.
+ */
 enum form {
 	FORM_CONSTANT, /* has no node */
 	FORM_PLAIN, /* x */
-	FORM_PADDED, /* x amid zeros, which its view leaves out */
+	FORM_PADDED, /* x padded with zeros, which its view leaves out */
 	FORM_ERF, /* erf(x / sqrt(2)) */
-	FORM_MEAN, /* over the channels */
-	FORM_CENTRED, /* x less that */
-	FORM_SQUARED, /* the square of that */
-	FORM_VARIANCE, /* the mean of that */
-	FORM_DEVIATION, /* the root of that plus @epsilon */
+	FORM_MEAN, /* the mean of x over the channels */
+	FORM_CENTRED, /* x minus that mean */
+	FORM_SQUARED, /* the square of FORM_CENTRED */
+	FORM_VARIANCE, /* the mean of FORM_SQUARED */
+	FORM_DEVIATION, /* sqrt(variance + @epsilon) */
 	FORM_SCORES, /* x times @keys, for each of @heads */
-	FORM_WEIGHTS, /* the softmax of those */
-	FORM_NEVER, /* whether those are NaN */
+	FORM_WEIGHTS, /* the softmax of the scores */
+	FORM_NAN_MASK, /* IsNaN of the weights, which is always false */
 	FORM_PROBABILITIES, /* the softmax of x */
 };
 
@@ -38,7 +41,7 @@ struct value {
 	struct view view; /* into the node's output, or into a constant's values */
 
 	int node;
-	double gain, shift; /* what it has since been multiplied by, and then had added */
+	double gain, shift; /* the value is its form times @gain, plus @shift */
 	int keys, heads, pad_y, pad_x;
 	float epsilon;
 
@@ -87,7 +90,7 @@ static inline const struct node *trace_node(const struct tracer *tracer, int ind
 
 /* tracer.c: the inputs, attributes and outputs of the node being traced. */
 bool trace_spend(struct tracer *tracer, size_t size);
-void *trace_allocate(struct tracer *tracer, size_t size); /* zeroed; lasts as the tracer does */
+void *trace_allocate(struct tracer *tracer, size_t size); /* zeroed; freed by trace_release() */
 void trace_release(struct tracer *tracer);
 void trace_define(struct tracer *tracer, const char *name, const struct value *value);
 struct value *trace_find(struct tracer *tracer, const char *name);
@@ -121,7 +124,7 @@ struct value value_of_image(struct tracer *tracer, int node);
 int value_channel_axis(struct tracer *tracer, const struct value *value);
 int value_node(struct tracer *tracer, struct value *value, int axis);
 int value_image(struct tracer *tracer, struct value *value);
-void value_settle_shuffle(struct tracer *tracer, struct value *value);
+void value_emit_shuffle(struct tracer *tracer, struct value *value);
 int node_affine(struct tracer *tracer, int node, const double *gains, const double *shifts,
 		int stride);
 

@@ -4,7 +4,10 @@
 
 #include "model/onnx/tracer.h"
 
-/* A value shaped @like that, whose @axis is the channels of @node and the rest its positions. */
+/*
+ * The output of @node as a value with the shape of @like. @axis holds the node's channels, and the
+ * other axes its positions.
+ */
 struct value value_of(struct tracer *tracer, int node, const struct view *like, int axis)
 {
 	struct shape shape = builder_shape(&tracer->builder, node);
@@ -31,7 +34,10 @@ struct value value_of_image(struct tracer *tracer, int node)
 			1);
 }
 
-/* Whether @axis is some neighbouring channels, and the rest every position or only the first. */
+/*
+ * Whether @axis is a run of the node's channels, and the other axes cover all of its positions or
+ * only the first.
+ */
 static bool has_channels_at(const struct tracer *tracer, const struct value *value, int axis)
 {
 	struct shape shape = builder_shape(&tracer->builder, value->node);
@@ -111,8 +117,8 @@ int value_image(struct tracer *tracer, struct value *value)
 	return node;
 }
 
-/* Done at once, since a part of the shuffled channels is no longer anything that a view can say. */
-void value_settle_shuffle(struct tracer *tracer, struct value *value)
+/* Add a node for a channel shuffle at once, because no view can describe a slice of one. */
+void value_emit_shuffle(struct tracer *tracer, struct value *value)
 {
 	struct shape shape = builder_shape(&tracer->builder, value->node);
 	struct view view = value->view;
@@ -131,7 +137,7 @@ void value_settle_shuffle(struct tracer *tracer, struct value *value)
 				  &value->view, 1);
 }
 
-/* On a GPU, only a convolution can read the picture. */
+/* Scale the input with a 1x1 convolution, since on a GPU no other layer can read it. */
 static int scale_picture(struct tracer *tracer, const float *gains, struct tensor bias)
 {
 	float *diagonal;

@@ -10,7 +10,7 @@ struct axes {
 	int first[VIEW_RANK + 1];
 };
 
-/* Add an innermost loop, in the one form that makes equal walks look equal. */
+/* Add an innermost loop. It is merged with the last if it can be, so that views are canonical. */
 static void add_loop(struct view *view, struct loop loop)
 {
 	struct loop *last = view->loop_count ? &view->loops[view->loop_count - 1] : NULL;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An ONNX tensor as a way of walking through values that lie elsewhere. Reshaping, transposing
- * and slicing change only the view, so whichever of them an exporter chose, equal tensors end up
- * with equal views. The functions that return false leave a view that must not be used.
+ * A strided view of an ONNX tensor, whose values lie elsewhere. Reshaping, transposing and slicing
+ * change only the view, so equal tensors end up with equal views, whichever operators an exporter
+ * chose. A function that returns false leaves a view that must not be used.
  */
 #pragma once
 
@@ -15,7 +15,8 @@ struct view {
 
 	/*
 	 * The nested loops, outermost first, that visit the elements in ONNX's order. They need not
-	 * match the axes. Each has at least two turns, so an int's worth of elements fits.
+	 * match the axes. Each runs at least twice, so 32 are enough for any count that fits an
+	 * int.
 	 */
 	struct loop {
 		int size, stride;
@@ -31,7 +32,7 @@ int view_locate(const struct view *view, int element);
 bool view_is_dense(const struct view *view);
 bool view_same_dims(const struct view *a, const struct view *b);
 
-/* Whether it visits what @count @loops do, its offset aside. */
+/* Whether the view visits the same elements as the @count @loops, ignoring its offset. */
 bool view_walks(const struct view *view, const struct loop *loops, int count);
 
 bool view_reshape(struct view *view, int rank, const int *dims);

@@ -13,8 +13,8 @@ void safetensors_close(struct safetensors *file);
 /* NULL if the file has no such tensor. */
 const struct tensor *safetensors_find(const struct safetensors *file, const char *name);
 
-/* As safetensors_find(), and remember that the tensor has found its place. */
+/* As safetensors_find(), and mark the tensor as used. */
 const struct tensor *safetensors_take(struct safetensors *file, const char *name);
 
-/* The next tensor that nobody took, or NULL. *@cursor starts at 0. */
+/* The next tensor that is not marked as used, or NULL. *@cursor starts at 0. */
 const struct tensor *safetensors_next_untaken(const struct safetensors *file, size_t *cursor);

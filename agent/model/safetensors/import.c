@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #define NAME_SIZE 256
+#define UNUSED_TENSORS "@(*.num_batches_tracked|*mask_token|?(vit.)pooler.*)"
 
 void import_scope(struct importer *importer, const char *format, ...)
 {
@@ -93,19 +94,6 @@ static void import_classifier(struct importer *importer, int features)
 	}
 }
 
-/* A tensor left over means a layer that we do not know, and so results that would be wrong. */
-static void refuse_leftovers(struct importer *importer)
-{
-	static const char unused[] = "@(*.num_batches_tracked|*mask_token|?(vit.)pooler.*)";
-	const struct tensor *tensor;
-	size_t cursor = 0;
-
-	while ((tensor = safetensors_next_untaken(importer->weights, &cursor)))
-		if (fnmatch(unused, tensor->name, FNM_EXTMATCH))
-			builder_fail(&importer->builder,
-				     "the layer of the tensor %s is not supported", tensor->name);
-}
-
 int import_graph(struct graph *graph, struct safetensors *weights,
 		 const struct model_config *config, struct error *err)
 {
@@ -113,6 +101,8 @@ int import_graph(struct graph *graph, struct safetensors *weights,
 			       .width = config->preprocess.width,
 			       .channels = 3 };
 	struct importer importer = { .weights = weights, .config = config };
+	const struct tensor *tensor;
+	size_t cursor = 0;
 	int features;
 
 	builder_start(&importer.builder, graph, input, err);
@@ -121,6 +111,11 @@ int import_graph(struct graph *graph, struct safetensors *weights,
 	else
 		features = import_vit(&importer);
 	import_classifier(&importer, features);
-	refuse_leftovers(&importer);
+
+	/* A tensor that is left over belongs to an unknown layer, so results would be wrong. */
+	while ((tensor = safetensors_next_untaken(weights, &cursor)))
+		if (fnmatch(UNUSED_TENSORS, tensor->name, FNM_EXTMATCH))
+			builder_fail(&importer.builder,
+				     "the layer of the tensor %s is not supported", tensor->name);
 	return importer.builder.status;
 }

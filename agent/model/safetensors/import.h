@@ -10,14 +10,14 @@ struct importer {
 	struct builder builder;
 	struct safetensors *weights;
 	const struct model_config *config;
-	char scope[128]; /* what goes before every name */
+	char scope[128]; /* the prefix of every name that is looked up */
 };
 
-/* Fill @graph, which the caller releases on failure too. Every tensor must find its place. */
+/* Fill @graph, which the caller releases on failure too. An unused tensor is an error. */
 int import_graph(struct graph *graph, struct safetensors *weights,
 		 const struct model_config *config, struct error *err);
 
-/* Each builds a backbone and returns its last node. */
+/* One for each family of architectures. Each builds a backbone and returns its last node. */
 int import_resnet(struct importer *importer);
 int import_vit(struct importer *importer);
 

@@ -9,7 +9,7 @@
 struct vit_names {
 	const char *root; /* what a classifier's file puts before the backbone's names */
 	const char *patches, *token, *positions, *blocks, *norm;
-	const char *norm1, *qkv[3], *projection, *scale1; /* one qkv name: a joint tensor */
+	const char *norm1, *qkv[3], *projection, *scale1; /* only qkv[0] if they share a tensor */
 	const char *norm2, *expand, *contract, *scale2;
 };
 
@@ -113,6 +113,11 @@ static int add_embedding(struct importer *importer, const struct vit_names *name
 	return builder_embed(builder, x, import_tensor(importer, names->token, ""), positions);
 }
 
+static struct tensor take_third(const struct tensor *tensor, int index)
+{
+	return tensor_rows(tensor, index * (tensor->dims[0] / 3), tensor->dims[0] / 3);
+}
+
 static int add_attention(struct importer *importer, int x, const struct vit_names *names)
 {
 	struct builder *builder = &importer->builder;
@@ -129,15 +134,15 @@ static int add_attention(struct importer *importer, int x, const struct vit_name
 			if (weight.dims[0] % 3)
 				builder_fail(builder, "the tensor %s is not in three parts",
 					     weight.name);
-			parts[i] = builder_linear(builder, x, tensor_slice(&weight, i, 3),
-						  tensor_slice(&bias, i, 3));
+			parts[i] = builder_linear(builder, x, take_third(&weight, i),
+						  take_third(&bias, i));
 		}
 	}
 	x = builder_attention(builder, parts[0], parts[1], parts[2], heads);
 	return import_linear(importer, x, names->projection);
 }
 
-static int join_branch(struct importer *importer, int trunk, int branch, const char *scale)
+static int add_residual(struct importer *importer, int trunk, int branch, const char *scale)
 {
 	if (import_peek(importer, scale, "")) {
 		struct tensor parameters[NODE_PARAMETERS] = { import_tensor(importer, scale, "") };
@@ -151,12 +156,12 @@ static int add_block(struct importer *importer, int x, const struct vit_names *n
 {
 	int branch = import_norm(importer, OP_LAYER_NORM, x, names->norm1);
 
-	x = join_branch(importer, x, add_attention(importer, branch, names), names->scale1);
+	x = add_residual(importer, x, add_attention(importer, branch, names), names->scale1);
 	branch = import_norm(importer, OP_LAYER_NORM, x, names->norm2);
 	branch = import_linear(importer, branch, names->expand);
 	branch = builder_activation(&importer->builder, OP_GELU, branch);
-	return join_branch(importer, x, import_linear(importer, branch, names->contract),
-			   names->scale2);
+	return add_residual(importer, x, import_linear(importer, branch, names->contract),
+			    names->scale2);
 }
 
 int import_vit(struct importer *importer)
