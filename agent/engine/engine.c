@@ -28,69 +28,56 @@ struct runner {
 	size_t size;
 };
 
-static int prepare_steps(struct engine *engine, struct error *err)
+/* With a @calibration, the engine runs in int8. */
+static int create(struct engine **result, const struct backend *backend, const struct graph *graph,
+		  struct block_range range, const struct int8_calibration *calibration, bool floats,
+		  struct error *err)
 {
-	engine->kernels = calloc(engine->plan.step_count, sizeof(*engine->kernels));
-	if (!engine->kernels)
-		return error_memory(err);
-	for (int i = 0; i < engine->plan.step_count; i++) {
-		size_t scratch_size = 0;
-		int ret = engine->backend->prepare(&engine->kernels[i], &scratch_size,
-						   &engine->plan.steps[i], err);
-
-		if (ret)
-			return ret;
-		engine->scratch_size = MAX(engine->scratch_size, scratch_size);
-	}
-	return 0;
-}
-
-/* This takes over @draft, which has its backend and, unless @status is a failure, its plan. */
-static int complete(struct engine **result, struct engine draft, int status,
-		    const struct graph *graph, struct block_range range, struct error *err)
-{
-	struct engine *engine = malloc(sizeof(*engine));
+	struct engine *engine = calloc(1, sizeof(*engine));
 	int ret;
 
 	*result = NULL;
-	if (!engine) {
-		plan_release(&draft.plan);
+	if (!engine)
 		return error_memory(err);
+	engine->backend = backend;
+	ret = plan_make(&engine->plan, graph, range, backend->fuses, err);
+	if (!ret && calibration)
+		ret = int8_assign_steps(&engine->plan, calibration, floats, err);
+	if (ret)
+		goto fail;
+	ret = plan_mark_needed_outputs(&engine->plan, graph, range, err);
+	if (ret)
+		goto fail;
+	engine->kernels = calloc(engine->plan.step_count, sizeof(*engine->kernels));
+	ret = engine->kernels ? 0 : error_memory(err);
+	for (int i = 0; !ret && i < engine->plan.step_count; i++) {
+		size_t scratch_size = 0;
+
+		ret = backend->prepare(&engine->kernels[i], &scratch_size, &engine->plan.steps[i],
+				       err);
+		engine->scratch_size = MAX(engine->scratch_size, scratch_size);
 	}
-	*engine = draft;
-	ret = status;
-	if (!ret)
-		ret = plan_mark_needed_outputs(&engine->plan, graph, range, err);
-	if (!ret)
-		ret = prepare_steps(engine, err);
-	if (ret) {
-		engine_destroy(engine);
-		return ret;
-	}
+	if (ret)
+		goto fail;
 	engine->in_count = shape_size(graph_input_shape(graph, range));
 	engine->out_count = shape_size(graph_output_shape(graph, range));
 	*result = engine;
 	return 0;
+fail:
+	engine_destroy(engine);
+	return ret;
 }
 
 int engine_create(struct engine **engine, enum engine_kind kind, const struct graph *graph,
 		  struct block_range range, struct error *err)
 {
-	struct engine draft = { .backend = backends[kind] };
-	int ret = plan_make(&draft.plan, graph, range, draft.backend->fuses, err);
-
-	return complete(engine, draft, ret, graph, range, err);
+	return create(engine, backends[kind], graph, range, NULL, false, err);
 }
 
 int engine_create_int8(struct engine **engine, const struct int8_calibration *calibration,
 		       struct block_range range, bool floats, struct error *err)
 {
-	struct engine draft = { .backend = &int8_backend };
-	int ret = plan_make(&draft.plan, calibration->graph, range, true, err);
-
-	if (!ret)
-		ret = int8_mark(&draft.plan, calibration, floats, err);
-	return complete(engine, draft, ret, calibration->graph, range, err);
+	return create(engine, &int8_backend, calibration->graph, range, calibration, floats, err);
 }
 
 const struct plan *engine_plan(const struct engine *engine)

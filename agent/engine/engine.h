@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An engine runs a range of a graph's blocks. It holds the prepared weights, which any threads
- * may share; each thread brings a runner, which holds the activations and uses that thread
- * alone. A photo a core scales better than dividing each layer among the cores.
+ * An engine runs a range of a graph's blocks. It holds the prepared weights, which any threads may
+ * share. Each thread has a runner of its own, which holds the activations and computes on that
+ * thread alone, because one photo for each core scales better than splitting each layer.
  */
 #pragma once
 
@@ -24,7 +24,8 @@ int engine_create(struct engine **engine, enum engine_kind kind, const struct gr
 void engine_destroy(struct engine *engine);
 
 /*
- * On the CPU. @calibration must outlive it. With @floats it is slower, and each step gives floats.
+ * An int8 engine on the CPU. @calibration must outlive it. With @floats, every step's output is
+ * kept as floats, which is slower.
  */
 int engine_create_int8(struct engine **engine, const struct int8_calibration *calibration,
 		       struct block_range range, bool floats, struct error *err);
@@ -44,7 +45,5 @@ int runner_run(struct runner *runner, float *out, const float *in, size_t count,
 void runner_load(struct runner *runner, const float *in);
 int runner_step(struct runner *runner, int index, const float **out, struct error *err);
 
-/*
- * Take over every value of a runner whose engine has the same range, and fuses as this one's does.
- */
+/* Copy every activation from @other, whose engine must have the same range and fused layers. */
 void runner_copy(struct runner *runner, const struct runner *other);

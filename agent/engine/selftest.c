@@ -6,7 +6,7 @@
 
 #include "model/graph/builder.h"
 
-struct maker {
+struct generator {
 	struct builder builder;
 	unsigned short random[3];
 };
@@ -17,32 +17,33 @@ static void fill(float *values, size_t count, double low, double high, unsigned 
 		values[i] = (float)(low + (high - low) * erand48(random));
 }
 
-static int between(struct maker *maker, int least, int most)
+static int between(struct generator *generator, int least, int most)
 {
-	return least + (int)(nrand48(maker->random) % (most - least + 1));
+	return least + (int)(nrand48(generator->random) % (most - least + 1));
 }
 
-static struct tensor make_tensor(struct maker *maker, size_t count, double low, double high)
+static struct tensor make_tensor(struct generator *generator, size_t count, double low, double high)
 {
 	float *values;
-	struct tensor tensor = builder_own(&maker->builder, count, &values);
+	struct tensor tensor = builder_own(&generator->builder, count, &values);
 
-	fill(values, count, low, high, maker->random);
+	fill(values, count, low, high, generator->random);
 	return tensor;
 }
 
-static int channels_of(const struct maker *maker, int x)
+static int channels_of(const struct generator *generator, int x)
 {
-	return builder_shape(&maker->builder, x).channels;
+	return builder_shape(&generator->builder, x).channels;
 }
 
 /* A @size of 0 makes a linear layer. */
-static int add_filter(struct maker *maker, int x, int channels, int size, int stride, int groups)
+static int add_filter(struct generator *generator, int x, int channels, int size, int stride,
+		      int groups)
 {
-	int inputs = channels_of(maker, x) / groups, length = inputs * (size ? size * size : 1);
-	struct tensor weight =
-		make_tensor(maker, (size_t)channels * length, -2 / sqrt(length), 2 / sqrt(length));
-	struct tensor bias = make_tensor(maker, channels, -1, 1);
+	int inputs = channels_of(generator, x) / groups, length = inputs * (size ? size * size : 1);
+	struct tensor weight = make_tensor(generator, (size_t)channels * length, -2 / sqrt(length),
+					   2 / sqrt(length));
+	struct tensor bias = make_tensor(generator, channels, -1, 1);
 
 	weight.rank = size ? 4 : 2;
 	weight.dims[0] = channels;
@@ -50,27 +51,27 @@ static int add_filter(struct maker *maker, int x, int channels, int size, int st
 	weight.dims[2] = size;
 	weight.dims[3] = size;
 	if (!size)
-		return builder_linear(&maker->builder, x, weight, bias);
-	return builder_convolution(&maker->builder, x, weight, bias, stride, size / 2);
+		return builder_linear(&generator->builder, x, weight, bias);
+	return builder_convolution(&generator->builder, x, weight, bias, stride, size / 2);
 }
 
-static int add_norm(struct maker *maker, enum operator_kind op, int x)
+static int add_norm(struct generator *generator, enum operator_kind op, int x)
 {
 	struct tensor parameters[NODE_PARAMETERS] = { 0 };
 	int count = op == OP_BATCH_NORM ? 4 : op == OP_LAYER_NORM ? 2 : 1;
 
 	for (int i = 0; i < count; i++)
-		parameters[i] = make_tensor(maker, channels_of(maker, x), 0.25, 1.5);
-	return builder_by_channel(&maker->builder, op, x, parameters, 1e-5f);
+		parameters[i] = make_tensor(generator, channels_of(generator, x), 0.25, 1.5);
+	return builder_by_channel(&generator->builder, op, x, parameters, 1e-5f);
 }
 
-static int add_convolutions(struct maker *maker)
+static int add_convolutions(struct generator *generator)
 {
-	struct builder *builder = &maker->builder;
-	int groups = between(maker, 2, 4), width = groups * between(maker, 3, 20), x, y;
+	struct builder *builder = &generator->builder;
+	int groups = between(generator, 2, 4), width = groups * between(generator, 3, 20), x, y;
 
 	builder_block(builder, "stem");
-	x = add_norm(maker, OP_BATCH_NORM, add_filter(maker, 0, width, 7, 2, 1));
+	x = add_norm(generator, OP_BATCH_NORM, add_filter(generator, 0, width, 7, 2, 1));
 	x = builder_activation(builder, OP_RELU, x);
 	x = builder_pool(
 		builder, OP_MAX_POOL, x,
@@ -78,44 +79,46 @@ static int add_convolutions(struct maker *maker)
 		false);
 
 	builder_block(builder, "residual");
-	y = builder_activation(builder, OP_RELU, add_filter(maker, x, width, 3, 1, groups));
-	y = add_norm(maker, OP_BATCH_NORM, add_filter(maker, y, width, 3, 1, 1));
+	y = builder_activation(builder, OP_RELU, add_filter(generator, x, width, 3, 1, groups));
+	y = add_norm(generator, OP_BATCH_NORM, add_filter(generator, y, width, 3, 1, 1));
 	x = builder_activation(builder, OP_RELU, builder_add(builder, y, x));
 
 	/* The residual is the filter's own input here, so the sum cannot be done in place. */
 	builder_block(builder, "unfused");
-	x = builder_add(builder, add_filter(maker, x, width, 3, 1, 1), x);
-	x = builder_activation(builder, OP_RELU, add_norm(maker, OP_BATCH_NORM, x));
-	x = builder_activation(builder, OP_GELU, add_norm(maker, OP_SCALE, x));
+	x = builder_add(builder, add_filter(generator, x, width, 3, 1, 1), x);
+	x = builder_activation(builder, OP_RELU, add_norm(generator, OP_BATCH_NORM, x));
+	x = builder_activation(builder, OP_GELU, add_norm(generator, OP_SCALE, x));
 
 	builder_block(builder, "shrink");
 	y = builder_pool(builder, OP_AVERAGE_POOL, x,
 			 (struct window){ .height = 2, .width = 2, .stride = 2 }, true);
-	return builder_add(builder, add_filter(maker, x, width, 1, 2, 1), y);
+	return builder_add(builder, add_filter(generator, x, width, 1, 2, 1), y);
 }
 
-static void add_transformer(struct maker *maker, int x)
+static void add_transformer(struct generator *generator, int x)
 {
-	struct builder *builder = &maker->builder;
-	int heads = between(maker, 1, 3), width = heads * between(maker, 5, 24), parts[3], y;
-	struct tensor token = make_tensor(maker, width, -1, 1);
+	struct builder *builder = &generator->builder;
+	int heads = between(generator, 1, 3), width = heads * between(generator, 5, 24), parts[3],
+	    y;
+	struct tensor token = make_tensor(generator, width, -1, 1);
 
 	builder_block(builder, "embed");
-	x = add_filter(maker, x, width, 1, 1, 1);
-	x = builder_embed(builder, x, token,
-			  make_tensor(maker, shape_size(builder_shape(builder, x)) + width, -1, 1));
+	x = add_filter(generator, x, width, 1, 1, 1);
+	x = builder_embed(
+		builder, x, token,
+		make_tensor(generator, shape_size(builder_shape(builder, x)) + width, -1, 1));
 
 	builder_block(builder, "attention");
-	y = add_norm(maker, OP_LAYER_NORM, x);
+	y = add_norm(generator, OP_LAYER_NORM, x);
 	for (int i = 0; i < 3; i++)
-		parts[i] = add_filter(maker, y, width, 0, 1, 1);
+		parts[i] = add_filter(generator, y, width, 0, 1, 1);
 	y = builder_attention(builder, parts[0], parts[1], parts[2], heads);
-	x = builder_add(builder, add_norm(maker, OP_SCALE, add_filter(maker, y, width, 0, 1, 1)),
-			x);
+	x = builder_add(builder,
+			add_norm(generator, OP_SCALE, add_filter(generator, y, width, 0, 1, 1)), x);
 
 	builder_block(builder, "perceptron");
-	y = builder_activation(builder, OP_GELU, add_filter(maker, x, 3 * width, 0, 1, 1));
-	x = builder_add(builder, add_filter(maker, y, width, 0, 1, 1), x);
+	y = builder_activation(builder, OP_GELU, add_filter(generator, x, 3 * width, 0, 1, 1));
+	x = builder_add(builder, add_filter(generator, y, width, 0, 1, 1), x);
 
 	builder_block(builder, "pool");
 	y = builder_global_pool(builder, x);
@@ -124,14 +127,14 @@ static void add_transformer(struct maker *maker, int x)
 
 int selftest_graph(struct graph *graph, uint16_t seed, struct error *err)
 {
-	struct maker maker = { .random = { 1, seed, seed } };
+	struct generator generator = { .random = { 1, seed, seed } };
 	struct shape input = { .channels = 3 };
 
-	input.height = between(&maker, 17, 60);
-	input.width = between(&maker, 17, 60);
-	builder_start(&maker.builder, graph, input, err);
-	add_transformer(&maker, add_convolutions(&maker));
-	return maker.builder.status;
+	input.height = between(&generator, 17, 60);
+	input.width = between(&generator, 17, 60);
+	builder_start(&generator.builder, graph, input, err);
+	add_transformer(&generator, add_convolutions(&generator));
+	return generator.builder.status;
 }
 
 static int run_once(enum engine_kind kind, const struct graph *graph, struct block_range range,

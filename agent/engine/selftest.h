@@ -4,13 +4,13 @@
 
 #include "engine/engine.h"
 
-/* The most by which a backend may differ: the length of the error over that of the result. */
+/* The largest relative error that a backend may have, in the Euclidean norm. */
 #define ENGINE_TOLERANCE 1e-4
 
 /* A small network with seeded weights and odd sizes that uses every operator and every fusion. */
 int selftest_graph(struct graph *graph, uint16_t seed, struct error *err);
 
-/* Run a range of blocks on both, with the same seeded input. */
+/* Run a range of blocks on a backend and on the reference, with the same seeded input. */
 int engine_compare(enum engine_kind kind, const struct graph *graph, struct block_range range,
 		   struct error *err);
 

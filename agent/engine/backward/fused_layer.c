@@ -104,7 +104,7 @@ int fused_layers_make(struct fused_layers *fused_layers, const struct graph *gra
 	for (int i = 0; !ret && i < plan.step_count; i++) {
 		ret = add_step(&builder, &plan.steps[i], err);
 		if (ret)
-			step_blame(graph, &plan.steps[i], err);
+			step_name_in_error(graph, &plan.steps[i], err);
 	}
 	plan_release(&plan);
 	free(builder.by_node);

@@ -9,16 +9,16 @@
 #include "engine/calibrate/observe_ranges.h"
 #include "kernels/cpu/vector.h"
 
-#define TRIAL_PHOTOS 4
+#define SENSITIVITY_PHOTOS 4
 
 /*
- * A filter that could run in int8. A loss is 1 less a cosine, and those of several filters nearly
- * add up.
+ * A filter that could run in int8. A loss is 1 minus the cosine between int8 and fp32 features. The
+ * losses of several filters nearly add up.
  */
 struct candidate {
 	int step, node;
 	double operations;
-	float losses[TRIAL_PHOTOS]; /* with it alone in int8 */
+	float losses[SENSITIVITY_PHOTOS]; /* with it alone in int8 */
 	double loss;
 };
 
@@ -50,8 +50,8 @@ static float loss_of(const struct fitting *fitting, const float *features, size_
 	return cosine >= -1 ? fmaxf(1 - cosine, 0) : 2;
 }
 
-/* For the engine in @quantised if there is one, else for the exact one. */
-static int compute_share(void *context, size_t share, int thread, struct error *err)
+/* Compute one thread's part of the features: in int8 if that engine exists, and else in fp32. */
+static int compute_features(void *context, size_t share, int thread, struct error *err)
 {
 	const struct fitting *fitting = context;
 	float *features = fitting->quantised ? fitting->sample->quantised : fitting->sample->exact;
@@ -77,8 +77,8 @@ static int measure(struct fitting *fitting, double *loss, struct error *err)
 	ret = engine_create_int8(&fitting->quantised, fitting->calibration, fitting->range, false,
 				 err);
 	if (!ret)
-		ret = thread_pool_run(fitting->pool, fitting->pool->threads, compute_share, fitting,
-				      err);
+		ret = thread_pool_run(fitting->pool, fitting->pool->threads, compute_features,
+				      fitting, err);
 	engine_destroy(fitting->quantised);
 	*loss = 0;
 	for (size_t i = 0; !ret && i < sample->compared; i++)
@@ -88,47 +88,45 @@ static int measure(struct fitting *fitting, double *loss, struct error *err)
 	return ret;
 }
 
-/* Take over from @before with one step in int8, and finish in fp32. */
-static int try_candidate(const struct fitting *fitting, struct runner *runners[3], int step,
-			 const float **features, struct error *err)
-{
-	struct runner *before = runners[0], *quantised = runners[1], *after = runners[2];
-	int ret;
-
-	runner_copy(quantised, before);
-	ret = runner_step(quantised, step, features, err);
-	runner_copy(after, quantised);
-	while (!ret && ++step < engine_plan(fitting->exact)->step_count)
-		ret = runner_step(after, step, features, err);
-	return ret;
-}
-
-static int try_photo(void *context, size_t index, int thread, struct error *err)
+/* For one photo, find the loss that each candidate causes when it alone runs in int8. */
+static int measure_sensitivity(void *context, size_t index, int thread, struct error *err)
 {
 	const struct fitting *fitting = context;
 	struct candidate *candidate = fitting->candidates;
-	struct runner *runners[3] = { 0 };
+	struct runner *before = NULL, *quantised = NULL, *after = NULL;
 	const float *values;
-	int ret = 0;
+	int ret;
 
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(runners); i++)
-		ret = runner_create(&runners[i], i == 1 ? fitting->quantised : fitting->exact, err);
+	ret = runner_create(&before, fitting->exact, err);
 	if (!ret)
-		runner_load(runners[0], compared_input(fitting, index));
+		ret = runner_create(&quantised, fitting->quantised, err);
+	if (!ret)
+		ret = runner_create(&after, fitting->exact, err);
+	if (ret)
+		goto out;
+	runner_load(before, compared_input(fitting, index));
 	for (int step = 0; !ret && candidate < fitting->candidates + fitting->count; step++) {
 		if (candidate->step == step) {
-			ret = try_candidate(fitting, runners, step, &values, err);
-			candidate++->losses[index] = ret ? 0 : loss_of(fitting, values, index);
+			runner_copy(quantised, before);
+			ret = runner_step(quantised, step, &values, err);
+			runner_copy(after, quantised);
+			for (int i = step + 1; !ret && i < engine_plan(fitting->exact)->step_count;
+			     i++)
+				ret = runner_step(after, i, &values, err);
+			if (ret)
+				goto out;
+			candidate++->losses[index] = loss_of(fitting, values, index);
 		}
-		if (!ret)
-			ret = runner_step(runners[0], step, &values, err);
+		ret = runner_step(before, step, &values, err);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(runners); i++)
-		runner_destroy(runners[i]);
+out:
+	runner_destroy(after);
+	runner_destroy(quantised);
+	runner_destroy(before);
 	return ret;
 }
 
-static int most_harm_for_its_time_first(const void *first, const void *second)
+static int by_loss_per_operation(const void *first, const void *second)
 {
 	const struct candidate *a = first, *b = second;
 	int order = ORDER(b->loss / b->operations, a->loss / a->operations);
@@ -142,32 +140,40 @@ static int rank_candidates(struct fitting *fitting, struct error *err)
 				     true, err);
 
 	if (!ret)
-		ret = thread_pool_run(fitting->pool, MIN(fitting->sample->compared, TRIAL_PHOTOS),
-				      try_photo, fitting, err);
+		ret = thread_pool_run(fitting->pool,
+				      MIN(fitting->sample->compared, SENSITIVITY_PHOTOS),
+				      measure_sensitivity, fitting, err);
 	engine_destroy(fitting->quantised);
 	fitting->quantised = NULL;
 	for (size_t i = 0; i < fitting->count; i++)
-		for (size_t k = 0; k < TRIAL_PHOTOS; k++)
+		for (size_t k = 0; k < SENSITIVITY_PHOTOS; k++)
 			fitting->candidates[i].loss += fitting->candidates[i].losses[k];
 	qsort(fitting->candidates, fitting->count, sizeof(*fitting->candidates),
-	      most_harm_for_its_time_first);
+	      by_loss_per_operation);
 	return ret;
 }
 
-/*
- * Keep at least one more in fp32: so many that the rest account for no more than @share of the
- * loss.
- */
-static void keep_more(struct fitting *fitting, double share)
+/* Move the most sensitive filters back to fp32 until the loss is small enough. */
+static int choose_filters(struct fitting *fitting, double *loss, struct error *err)
 {
-	double left = 0, wanted;
+	const double most = 1 - INT8_LEAST_COSINE;
+	int ret = measure(fitting, loss, err);
 
-	for (size_t i = fitting->kept; i < fitting->count; i++)
-		left += fitting->candidates[i].loss;
-	wanted = left * share;
-	do
-		left -= fitting->candidates[fitting->kept++].loss;
-	while (fitting->kept < fitting->count && left > wanted);
+	if (!ret && *loss > most)
+		ret = rank_candidates(fitting, err);
+	while (!ret && *loss > most && fitting->kept < fitting->count) {
+		double left = 0, wanted;
+
+		/* Move at least one, and as many as the ranked losses say are needed. */
+		for (size_t i = fitting->kept; i < fitting->count; i++)
+			left += fitting->candidates[i].loss;
+		wanted = left * (0.95 * most / *loss);
+		do
+			left -= fitting->candidates[fitting->kept++].loss;
+		while (fitting->kept < fitting->count && left > wanted);
+		ret = measure(fitting, loss, err);
+	}
+	return ret;
 }
 
 static int list_candidates(struct fitting *fitting, struct error *err)
@@ -188,7 +194,7 @@ static int list_candidates(struct fitting *fitting, struct error *err)
 				.step = i,
 				.node = (int)(node - calibration->graph->nodes),
 				.operations = (double)node->parameters[PARAMETER_WEIGHT].count *
-					(double)shape_positions(node->shape)
+					(double)shape_positions(node->shape),
 			};
 	}
 	return 0;
@@ -203,7 +209,7 @@ static int drop_unused_codings(struct fitting *fitting, struct error *err)
 			 error_memory(err);
 
 	if (!ret)
-		ret = int8_mark(&plan, calibration, false, err);
+		ret = int8_assign_steps(&plan, calibration, false, err);
 	for (int i = 0; !ret && i < plan.step_count; i++) {
 		used[plan.steps[i].node->inputs[0]] |= !!plan.steps[i].int8.in;
 		used[plan.steps[i].result] |= !!plan.steps[i].int8.out;
@@ -214,30 +220,6 @@ static int drop_unused_codings(struct fitting *fitting, struct error *err)
 	plan_release(&plan);
 	free(used);
 	return ret;
-}
-
-static int fit(struct fitting *fitting, struct error *err)
-{
-	struct int8_agreement *agreement = &fitting->calibration->agreement;
-	const double most = 1 - INT8_LEAST_COSINE;
-	double loss = 0;
-	int ret = list_candidates(fitting, err);
-
-	if (!ret)
-		ret = measure(fitting, &loss, err);
-	if (!ret && loss > most)
-		ret = rank_candidates(fitting, err);
-	while (!ret && loss > most && fitting->kept < fitting->count) {
-		keep_more(fitting, 0.95 * most / loss);
-		ret = measure(fitting, &loss, err);
-	}
-	agreement->observed = fitting->sample->observed;
-	agreement->compared = fitting->sample->compared;
-	agreement->int8_filters = fitting->count - fitting->kept;
-	agreement->cosine = (float)(1 - loss);
-	if (ret)
-		return ret;
-	return drop_unused_codings(fitting, err);
 }
 
 int int8_calibrate(struct int8_calibration *calibration, const struct graph *graph,
@@ -251,17 +233,32 @@ int int8_calibrate(struct int8_calibration *calibration, const struct graph *gra
 				   .range = range,
 				   .input_size = shape_size(graph_input_shape(graph, range)),
 				   .feature_count = shape_size(graph_output_shape(graph, range)) };
+	double loss = 0;
 	int ret = int8_calibration_init(calibration, graph, err);
 
-	if (!ret)
-		ret = engine_create_int8(&fitting.exact, calibration, range, true, err);
-	if (!ret)
-		ret = int8_observe(calibration, fitting.exact, sample->inputs, sample->observed,
-				   pool, err);
-	if (!ret)
-		ret = thread_pool_run(pool, pool->threads, compute_share, &fitting, err);
-	if (!ret)
-		ret = fit(&fitting, err);
+	if (ret)
+		return ret;
+	ret = engine_create_int8(&fitting.exact, calibration, range, true, err);
+	if (ret)
+		return ret;
+	ret = int8_observe(calibration, fitting.exact, sample->inputs, sample->observed, pool, err);
+	if (ret)
+		goto out;
+	ret = thread_pool_run(pool, pool->threads, compute_features, &fitting, err);
+	if (ret)
+		goto out;
+	ret = list_candidates(&fitting, err);
+	if (ret)
+		goto out;
+	ret = choose_filters(&fitting, &loss, err);
+	if (ret)
+		goto out;
+	calibration->agreement.observed = sample->observed;
+	calibration->agreement.compared = sample->compared;
+	calibration->agreement.int8_filters = fitting.count - fitting.kept;
+	calibration->agreement.cosine = (float)(1 - loss);
+	ret = drop_unused_codings(&fitting, err);
+out:
 	engine_destroy(fitting.exact);
 	free(fitting.candidates);
 	return ret;

@@ -3,22 +3,23 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/macros.h"
 #include "engine/plan/plan.h"
 #include "kernels/int8.h"
 
-/* Of one channel. Zero is always within it, since padding is. */
+/* The range of one channel. It always includes zero, which padding needs. */
 struct range {
 	float low, high;
-	/* Of each photo's mean, in fixed point: so it is the same in whatever order threads add. */
+	/*
+	 * The sum of each photo's mean. It is in fixed point, so the order of adding does not
+	 * matter.
+	 */
 	int64_t sum;
 };
 
 #define FIXED_POINT 0x1p24f
 #define LARGEST_VALUE 1e8f
-#define QUIETEST 100 /* how many times narrower than the widest a channel is taken to be, at most */
+#define WIDTH_RATIO_LIMIT 100 /* of the widest channel's range to any other's */
 
 struct observer {
 	const struct graph *graph;
@@ -30,7 +31,8 @@ struct observer {
 	struct runner **runners;
 };
 
-static int note(struct range *ranges, const float *values, struct shape shape, struct error *err)
+static int widen_ranges(struct range *ranges, const float *values, struct shape shape,
+			struct error *err)
 {
 	size_t channels = shape.channels, positions = shape_positions(shape);
 	float *lows = calloc(3 * channels, sizeof(*lows)), *highs, *sums;
@@ -49,11 +51,11 @@ static int note(struct range *ranges, const float *values, struct shape shape, s
 	}
 	for (size_t c = 0; c < channels; c++) {
 		float mean = sums[c] / (float)positions;
-		bool tame = fabsf(mean) < LARGEST_VALUE;
+		bool bounded = fabsf(mean) < LARGEST_VALUE;
 
 		ranges[c].low = MIN(ranges[c].low, lows[c]);
-		ranges[c].high = tame ? MAX(ranges[c].high, highs[c]) : INFINITY;
-		ranges[c].sum += tame ? llrintf(mean * FIXED_POINT) : 0;
+		ranges[c].high = bounded ? MAX(ranges[c].high, highs[c]) : INFINITY;
+		ranges[c].sum += bounded ? llrintf(mean * FIXED_POINT) : 0;
 	}
 	free(lows);
 	return 0;
@@ -70,7 +72,7 @@ static int observe_photo(void *context, size_t index, int thread, struct error *
 	int ret = *runner ? 0 : runner_create(runner, observer->engine, err);
 
 	if (!ret)
-		ret = note(ranges, values, nodes->shape, err);
+		ret = widen_ranges(ranges, values, nodes->shape, err);
 	if (!ret)
 		runner_load(*runner, values);
 	for (int i = 0; !ret && i < plan->step_count; i++) {
@@ -78,45 +80,22 @@ static int observe_photo(void *context, size_t index, int thread, struct error *
 
 		ret = runner_step(*runner, i, &values, err);
 		if (!ret)
-			ret = note(ranges + observer->places[node], values, nodes[node].shape, err);
+			ret = widen_ranges(ranges + observer->places[node], values,
+					   nodes[node].shape, err);
 	}
 	return ret;
 }
 
-static void merge_threads(const struct observer *observer, int threads)
-{
-	for (size_t i = observer->total; i < threads * observer->total; i++) {
-		struct range *all = &observer->ranges[i % observer->total],
-			     *own = &observer->ranges[i];
-
-		*all = (struct range){ .low = MIN(all->low, own->low),
-				       .high = MAX(all->high, own->high),
-				       .sum = all->sum + own->sum };
-	}
-}
-
 /*
- * Each range is widened halfway to the widest, by ratio. A channel that was quiet in these photos
- * may not be in others, and steps that differ too much leave the weights that they are folded into
- * too few levels.
+ * Each range is widened to the geometric mean of itself and the widest. A channel that was small in
+ * these photos may be large in others, and scales that differ too much would leave too few levels
+ * for the weights that they are folded into. If @like is set and has scales, those are used.
  */
-static void choose_steps(struct int8_coding *coding, const struct range *ranges, size_t channels,
-			 float widest)
-{
-	for (size_t c = 0; c < channels; c++) {
-		float width = MAX(ranges[c].high - ranges[c].low, widest / QUIETEST);
-		float below = ranges[c].low ? -ranges[c].low / (ranges[c].high - ranges[c].low) : 0;
-
-		coding->step[c] = int8_storable(sqrtf(width * widest) / INT8_CODE_LIMIT);
-		coding->zero[c] = rintf(below * INT8_CODE_LIMIT);
-	}
-}
-
-/* @like is the coding that it has to share, unless that has no steps. */
 static int make_coding(struct int8_coding *coding, const struct int8_coding *like,
 		       const struct range *ranges, size_t channels, size_t photos,
 		       struct error *err)
 {
+	bool shared = like && like->step;
 	float widest = 1e-6f;
 	int ret;
 
@@ -127,36 +106,43 @@ static int make_coding(struct int8_coding *coding, const struct int8_coding *lik
 	ret = int8_coding_create(coding, channels, err);
 	if (ret)
 		return ret;
-	if (like->step) {
-		memcpy(coding->step, like->step, channels * sizeof(float));
-		memcpy(coding->zero, like->zero, channels * sizeof(float));
-	} else {
-		choose_steps(coding, ranges, channels, widest);
-	}
 	for (size_t c = 0; c < channels; c++) {
-		float mean = (float)ranges[c].sum / FIXED_POINT / (float)photos / coding->step[c] +
-			coding->zero[c];
+		float width = MAX(ranges[c].high - ranges[c].low, widest / WIDTH_RATIO_LIMIT);
+		float below = ranges[c].low ? -ranges[c].low / (ranges[c].high - ranges[c].low) : 0;
+		float step = int8_storable(sqrtf(width * widest) / INT8_CODE_LIMIT), mean;
 
+		coding->step[c] = shared ? like->step[c] : step;
+		coding->zero[c] = shared ? like->zero[c] : rintf(below * INT8_CODE_LIMIT);
+		mean = (float)ranges[c].sum / FIXED_POINT / (float)photos / coding->step[c] +
+			coding->zero[c];
 		coding->mean[c] = int8_storable(fminf(fmaxf(mean, 0), INT8_CODE_LIMIT));
 	}
 	return 0;
 }
 
+/* Merge the threads' ranges into the first thread's, and make the codings from those. */
 static int make_codings(struct int8_calibration *calibration, const struct observer *observer,
-			size_t photos, struct error *err)
+			int threads, size_t photos, struct error *err)
 {
-	static const struct int8_coding none;
 	const struct plan *plan = engine_plan(observer->engine);
 	const struct node *nodes = observer->graph->nodes;
-	int ret = make_coding(&calibration->nodes->coding, &none, observer->ranges,
-			      nodes->shape.channels, photos, err);
+	int ret;
 
-	for (const struct step *step = plan->steps; !ret && step < plan->steps + plan->step_count;
-	     step++) {
+	for (size_t i = observer->total; i < threads * observer->total; i++) {
+		struct range *all = &observer->ranges[i % observer->total];
+
+		all->low = MIN(all->low, observer->ranges[i].low);
+		all->high = MAX(all->high, observer->ranges[i].high);
+		all->sum += observer->ranges[i].sum;
+	}
+	ret = make_coding(&calibration->nodes->coding, NULL, observer->ranges,
+			  nodes->shape.channels, photos, err);
+	for (int i = 0; !ret && i < plan->step_count; i++) {
+		const struct step *step = &plan->steps[i];
 		const struct int8_coding *in = &calibration->nodes[step->node->inputs[0]].coding;
 
 		ret = make_coding(&calibration->nodes[step->result].coding,
-				  step->node->op == OP_MAX_POOL ? in : &none,
+				  step->node->op == OP_MAX_POOL ? in : NULL,
 				  observer->ranges + observer->places[step->result],
 				  nodes[step->result].shape.channels, photos, err);
 	}
@@ -168,13 +154,11 @@ int int8_observe(struct int8_calibration *calibration, const struct engine *exac
 		 struct error *err)
 {
 	const struct graph *graph = calibration->graph;
-	struct observer observer = { .graph = graph,
-				     .engine = exact,
-				     .inputs = inputs,
-				     .places = calloc(graph->node_count, sizeof(size_t)),
-				     .runners = calloc(pool->threads, sizeof(struct runner *)) };
+	struct observer observer = { .graph = graph, .engine = exact, .inputs = inputs };
 	int ret;
 
+	observer.places = calloc(graph->node_count, sizeof(*observer.places));
+	observer.runners = calloc(pool->threads, sizeof(struct runner *));
 	for (int i = 0; observer.places && i < graph->node_count; i++) {
 		observer.places[i] = observer.total;
 		observer.total += graph->nodes[i].shape.channels;
@@ -184,10 +168,8 @@ int int8_observe(struct int8_calibration *calibration, const struct engine *exac
 		ret = thread_pool_run(pool, count, observe_photo, &observer, err);
 	else
 		ret = error_memory(err);
-	if (!ret) {
-		merge_threads(&observer, pool->threads);
-		ret = make_codings(calibration, &observer, count, err);
-	}
+	if (!ret)
+		ret = make_codings(calibration, &observer, pool->threads, count, err);
 	for (int i = 0; observer.runners && i < pool->threads; i++)
 		runner_destroy(observer.runners[i]);
 	free(observer.runners);

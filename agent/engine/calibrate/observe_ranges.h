@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding codings from the values that some photos give in fp32. */
+/* Chooses each activation's scales and zero points from its range on some photos in fp32. */
 #pragma once
 
 #include "base/thread_pool.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The CPU backend: for each operator, the fastest code that we have. */
+/* The CPU backend: each step goes to our own kernels, to oneDNN, or else to the reference. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -7,164 +7,105 @@
 #include "engine/cpu/own_kernels.h"
 #include "kernels/cpu/vector.h"
 
+/* At most one of the first three is set. With none, run() does the step itself. */
 struct kernel {
-	const struct method *method;
-	struct routine *routine; /* if set, it does the step, and there is no method */
+	struct own_kernel *own;
 	struct primitive *primitive;
-	float *parameters[NODE_PARAMETERS];
 	void *reference;
+	float *parameters[NODE_PARAMETERS];
 };
-
-struct method {
-	int (*prepare)(struct kernel *kernel, size_t *scratch_size, const struct step *step,
-		       struct error *err);
-	int (*run)(const struct kernel *kernel, const struct step *step,
-		   const struct operands *operands, struct error *err);
-};
-
-static int prepare_primitive(struct kernel *kernel, size_t *scratch_size, const struct step *step,
-			     struct error *err)
-{
-	return primitive_create(&kernel->primitive, scratch_size, step, err);
-}
-
-static int run_primitive(const struct kernel *kernel, const struct step *step,
-			 const struct operands *operands, struct error *err)
-{
-	return primitive_run(kernel->primitive, operands, err);
-}
-
-static int prepare_parameters(struct kernel *kernel, size_t *scratch_size, const struct step *step,
-			      struct error *err)
-{
-	return node_load_parameters(step->node, kernel->parameters, err);
-}
-
-static int run_layer_norm(const struct kernel *kernel, const struct step *step,
-			  const struct operands *operands, struct error *err)
-{
-	cpu_layer_norm(operands->out, operands->in[0], step->node->shape,
-		       kernel->parameters[PARAMETER_WEIGHT], kernel->parameters[PARAMETER_BIAS],
-		       step->node->epsilon);
-	return 0;
-}
-
-static int run_curve(const struct kernel *kernel, const struct step *step,
-		     const struct operands *operands, struct error *err)
-{
-	cpu_curve(operands->out, operands->in[0], shape_size(step->node->shape), step->node->curve);
-	return 0;
-}
-
-static int run_gate(const struct kernel *kernel, const struct step *step,
-		    const struct operands *operands, struct error *err)
-{
-	cpu_scale(operands->out, operands->in[0], step->node->shape, operands->in[1]);
-	return 0;
-}
-
-static int prepare_attention(struct kernel *kernel, size_t *scratch_size, const struct step *step,
-			     struct error *err)
-{
-	size_t tokens = shape_positions(step->node->shape);
-
-	*scratch_size = tokens * tokens * sizeof(float);
-	return 0;
-}
-
-/* One head at a time, so that its scores stay in the cache. */
-static int run_attention(const struct kernel *kernel, const struct step *step,
-			 const struct operands *operands, struct error *err)
-{
-	int tokens = (int)shape_positions(step->node->shape), channels = step->node->shape.channels;
-	int depth = channels / step->node->groups, ret = 0;
-	float *scores = operands->scratch;
-
-	for (int at = 0; !ret && at < channels; at += depth) {
-		struct matrix queries = { .values = operands->in[0] + at,
-					  .rows = tokens,
-					  .columns = depth,
-					  .stride = channels };
-		struct matrix keys = { .values = operands->in[1] + at,
-				       .rows = depth,
-				       .columns = tokens,
-				       .stride = channels,
-				       .transposed = true };
-		struct matrix values = { .values = operands->in[2] + at,
-					 .rows = tokens,
-					 .columns = depth,
-					 .stride = channels };
-		struct matrix weights = {
-			.values = scores, .rows = tokens, .columns = tokens, .stride = tokens
-		};
-
-		ret = matrix_multiply(scores, tokens, false, 1 / sqrtf((float)depth), queries, keys,
-				      err);
-		for (size_t row = 0; row < (size_t)tokens; row++)
-			cpu_softmax(scores + row * tokens, tokens);
-		if (!ret)
-			ret = matrix_multiply(operands->out + at, channels, false, 1, weights,
-					      values, err);
-	}
-	return ret;
-}
-
-static int prepare_plain(struct kernel *kernel, size_t *scratch_size, const struct step *step,
-			 struct error *err)
-{
-	return reference_backend.prepare(&kernel->reference, scratch_size, step, err);
-}
-
-static int run_plain(const struct kernel *kernel, const struct step *step,
-		     const struct operands *operands, struct error *err)
-{
-	return reference_backend.run(kernel->reference, step, operands, err);
-}
-
-static const struct method methods[OP_COUNT] = {
-	[OP_CONVOLUTION] = { prepare_primitive, run_primitive },
-	[OP_LINEAR] = { prepare_primitive, run_primitive },
-	[OP_MAX_POOL] = { prepare_primitive, run_primitive },
-	[OP_AVERAGE_POOL] = { prepare_primitive, run_primitive },
-	[OP_LAYER_NORM] = { prepare_parameters, run_layer_norm },
-	[OP_ATTENTION] = { prepare_attention, run_attention },
-	[OP_CURVE] = { prepare_parameters, run_curve },
-	[OP_GATE] = { prepare_parameters, run_gate },
-};
-
-/* The other operators are nearly always fused into a filter, or take no time to speak of. */
-static const struct method plain = { .prepare = prepare_plain, .run = run_plain };
 
 static int prepare(void **result, size_t *scratch_size, const struct step *step, struct error *err)
 {
 	struct kernel *kernel = calloc(1, sizeof(*kernel));
+	size_t tokens = shape_positions(step->node->shape);
 	int ret;
 
 	*result = kernel;
 	if (!kernel)
 		return error_memory(err);
-	ret = routine_create(&kernel->routine, scratch_size, step, err);
-	if (ret || kernel->routine)
+	ret = own_kernel_create(&kernel->own, scratch_size, step, err);
+	if (ret || kernel->own)
 		return ret;
-	kernel->method = methods[step->node->op].run ? &methods[step->node->op] : &plain;
-	return kernel->method->prepare(kernel, scratch_size, step, err);
+	switch (step->node->op) {
+	case OP_CONVOLUTION:
+	case OP_LINEAR:
+	case OP_MAX_POOL:
+	case OP_AVERAGE_POOL:
+		return primitive_create(&kernel->primitive, scratch_size, step, err);
+	case OP_ATTENTION:
+		*scratch_size = tokens * tokens * sizeof(float);
+		return 0;
+	case OP_LAYER_NORM:
+	case OP_CURVE:
+	case OP_GATE:
+		return node_load_parameters(step->node, kernel->parameters, err);
+	default: /* these are nearly always fused into a filter, or take very little time */
+		return reference_backend.prepare(&kernel->reference, scratch_size, step, err);
+	}
+}
+
+/* One head at a time, so that its scores stay in the cache. */
+static int run_attention(const struct node *node, const struct operands *operands,
+			 struct error *err)
+{
+	int tokens = (int)shape_positions(node->shape), channels = node->shape.channels;
+	int depth = channels / node->groups, ret = 0;
+	float *scores = operands->scratch;
+	struct matrix queries = { .rows = tokens, .columns = depth, .stride = channels };
+	struct matrix keys = {
+		.rows = depth, .columns = tokens, .stride = channels, .transposed = true
+	};
+	struct matrix weights = {
+		.values = scores, .rows = tokens, .columns = tokens, .stride = tokens
+	};
+	struct matrix values = queries;
+
+	for (int at = 0; !ret && at < channels; at += depth) {
+		queries.values = operands->in[0] + at;
+		keys.values = operands->in[1] + at;
+		values.values = operands->in[2] + at;
+		ret = matrix_multiply(scores, tokens, false, 1 / sqrtf((float)depth), queries, keys,
+				      err);
+		if (ret)
+			return ret;
+		for (size_t row = 0; row < (size_t)tokens; row++)
+			cpu_softmax(scores + row * tokens, tokens);
+		ret = matrix_multiply(operands->out + at, channels, false, 1, weights, values, err);
+	}
+	return ret;
 }
 
 static int run(const void *opaque, const struct step *step, const struct operands *operands,
 	       struct error *err)
 {
 	const struct kernel *kernel = opaque;
+	const struct node *node = step->node;
 
-	if (kernel->routine)
-		return routine_run(kernel->routine, step, operands);
-	return kernel->method->run(kernel, step, operands, err);
+	if (kernel->own)
+		return own_kernel_run(kernel->own, step, operands);
+	if (kernel->primitive)
+		return primitive_run(kernel->primitive, operands, err);
+	if (kernel->reference)
+		return reference_backend.run(kernel->reference, step, operands, err);
+	if (node->op == OP_ATTENTION)
+		return run_attention(node, operands, err);
+	if (node->op == OP_LAYER_NORM)
+		cpu_layer_norm(operands->out, operands->in[0], node->shape,
+			       kernel->parameters[PARAMETER_WEIGHT],
+			       kernel->parameters[PARAMETER_BIAS], node->epsilon);
+	else if (node->op == OP_CURVE)
+		cpu_curve(operands->out, operands->in[0], shape_size(node->shape), node->curve);
+	else
+		cpu_scale(operands->out, operands->in[0], node->shape, operands->in[1]);
+	return 0;
 }
 
 static void release(void *opaque)
 {
 	struct kernel *kernel = opaque;
 
-	routine_destroy(kernel->routine);
+	own_kernel_destroy(kernel->own);
 	primitive_destroy(kernel->primitive);
 	for (int i = 0; i < NODE_PARAMETERS; i++)
 		free(kernel->parameters[i]);

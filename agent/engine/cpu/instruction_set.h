@@ -11,7 +11,7 @@ enum instructions {
 	INSTRUCTIONS_ALL,
 };
 
-/* An enum instructions, or a negative errno if the variable names none. */
+/* Returns an enum instructions, or a negative errno if the variable has an unknown value. */
 int instructions_limit(struct error *err);
 
 /* The widest kernels within @limit that this processor can run, or NULL. */

@@ -23,9 +23,9 @@ typedef const_dnnl_memory_desc_t layout_view;
 #define append_sum(ops) dnnl_post_ops_append_sum(ops, 1, 0, dnnl_data_type_undef)
 #define append_activation(ops, kind) dnnl_post_ops_append_eltwise(ops, kind, 0, 0)
 #define describe_convolution(result, attributes, ...) \
-	dnnl_convolution_forward_primitive_desc_create(result, machine, __VA_ARGS__, attributes)
+	dnnl_convolution_forward_primitive_desc_create(result, cpu_engine, __VA_ARGS__, attributes)
 #define describe_pooling(result, attributes, ...) \
-	dnnl_pooling_forward_primitive_desc_create(result, machine, __VA_ARGS__, attributes)
+	dnnl_pooling_forward_primitive_desc_create(result, cpu_engine, __VA_ARGS__, attributes)
 #else
 typedef dnnl_memory_desc_t layout;
 typedef const dnnl_memory_desc_t *layout_view;
@@ -40,7 +40,7 @@ typedef const dnnl_memory_desc_t *layout_view;
 		dnnl_status_t status_ = init(&operation, __VA_ARGS__);                       \
 		if (!status_)                                                                \
 			status_ = dnnl_primitive_desc_create(result, &operation, attributes, \
-							     machine, NULL);                 \
+							     cpu_engine, NULL);              \
 		status_;                                                                     \
 	})
 #define describe_convolution(...) \
@@ -64,10 +64,10 @@ struct binding {
 	const void *data;
 };
 
-static dnnl_engine_t machine;
-static char machine_description[64];
+static dnnl_engine_t cpu_engine;
+static char description_text[64];
 
-static void start_machine(void)
+static void start_onednn(void)
 {
 	const dnnl_version_t *version = dnnl_version();
 	int limit = instructions_limit(&(struct error){ 0 });
@@ -75,26 +75,25 @@ static void start_machine(void)
 	if (limit == INSTRUCTIONS_SSE41 || limit == INSTRUCTIONS_AVX2)
 		dnnl_set_max_cpu_isa(limit == INSTRUCTIONS_AVX2 ? dnnl_cpu_isa_avx2 :
 								  dnnl_cpu_isa_sse41);
-	if (dnnl_engine_create(&machine, dnnl_cpu, 0))
-		machine = NULL;
-	snprintf(machine_description, sizeof(machine_description), "oneDNN %d.%d.%d, %s",
-		 version->major, version->minor, version->patch,
-		 dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()));
+	if (dnnl_engine_create(&cpu_engine, dnnl_cpu, 0))
+		cpu_engine = NULL;
+	snprintf(description_text, sizeof(description_text), "oneDNN %d.%d.%d, %s", version->major,
+		 version->minor, version->patch, dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()));
 }
 
 /* oneDNN plans for, and runs on, as many threads as the calling thread's OpenMP setting says. */
-static void enter(void)
+static void enter_onednn(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	omp_set_num_threads(1);
-	pthread_once(&once, start_machine);
+	pthread_once(&once, start_onednn);
 }
 
 const char *onednn_describe(void)
 {
-	enter();
-	return machine_description;
+	enter_onednn();
+	return description_text;
 }
 
 static int check(dnnl_status_t status, const char *what, struct error *err)
@@ -112,11 +111,11 @@ static dnnl_status_t execute(const_dnnl_primitive_t code, const struct binding *
 	dnnl_status_t status;
 	int made = 0;
 
-	status = dnnl_stream_create(&stream, machine, dnnl_stream_default_flags);
+	status = dnnl_stream_create(&stream, cpu_engine, dnnl_stream_default_flags);
 	while (!status && made < count) {
 		arguments[made].arg = bindings[made].role;
-		status = dnnl_memory_create(&arguments[made].memory, bindings[made].layout, machine,
-					    (void *)bindings[made].data);
+		status = dnnl_memory_create(&arguments[made].memory, bindings[made].layout,
+					    cpu_engine, (void *)bindings[made].data);
 		made += !status;
 	}
 	if (!status)
@@ -178,7 +177,7 @@ static dnnl_status_t make_attributes(dnnl_primitive_attr_t *attributes, const st
 	return status;
 }
 
-/* The padding after the last row or column: as before the first, or more if the output needs it. */
+/* The padding after the last row or column. It is more than @near if the output needs that. */
 static int far_padding(int in, int out, int size, int stride, int near)
 {
 	return MAX(near, (out - 1) * stride + size - in - near);
@@ -254,8 +253,8 @@ static dnnl_status_t pack_weights(struct primitive *primitive, const struct step
 		return dnnl_out_of_memory;
 	status = weights_layout(&stored, step, true);
 	if (!status)
-		status = dnnl_reorder_primitive_desc_create(&description, view(stored), machine,
-							    packed, machine, NULL);
+		status = dnnl_reorder_primitive_desc_create(&description, view(stored), cpu_engine,
+							    packed, cpu_engine, NULL);
 	if (!status)
 		status = dnnl_primitive_create(&reorder, description);
 	if (!status) {
@@ -281,8 +280,8 @@ int primitive_create(struct primitive **result, size_t *scratch_size, const stru
 	int ret;
 
 	*result = primitive;
-	enter();
-	if (!primitive || !machine)
+	enter_onednn();
+	if (!primitive || !cpu_engine)
 		return error_memory(err);
 	ret = check(describe_step(&primitive->description, step), what, err);
 	if (ret)
@@ -312,7 +311,7 @@ int primitive_run(const struct primitive *primitive, const struct operands *oper
 	};
 	int count = primitive->weights ? 5 : 3;
 
-	enter();
+	enter_onednn();
 	for (int i = 0; i < count; i++)
 		bindings[i].layout = layout_of(primitive, bindings[i].role);
 	return check(execute(primitive->code, bindings, count), "layer", err);
@@ -332,7 +331,7 @@ void primitive_destroy(struct primitive *primitive)
 int matrix_multiply(float *out, int out_stride, bool accumulates, float gain, struct matrix a,
 		    struct matrix b, struct error *err)
 {
-	enter();
+	enter_onednn();
 	return check(dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', a.rows,
 				b.columns, a.columns, gain, a.values, a.stride, b.values, b.stride,
 				accumulates, out, out_stride),

@@ -8,24 +8,15 @@
 #include "engine/cpu/instruction_set.h"
 #include "kernels/cpu/f32.h"
 
-struct routine {
+struct own_kernel {
 	const struct f32_kernels *kernels;
-	const struct rule *rule;
+	const struct f32_method *method; /* NULL for attention */
 	struct f32_filter filter;
 	float *weights, *bias;
 	size_t weights_size;
 };
 
-struct rule {
-	bool (*suits)(const struct step *step, const struct f32_kernels *kernels);
-	int (*prepare)(struct routine *routine, size_t *scratch_size, const struct step *step,
-		       struct error *err);
-	int (*run)(const struct routine *routine, const struct step *step,
-		   const struct operands *operands);
-	enum f32_method_kind method; /* of a filter */
-};
-
-/* Negative for one that the kernels lack. */
+/* The step's activation, or -1 for one that the kernels lack. */
 static int activation_of(const struct step *step)
 {
 	if (!step->activation)
@@ -63,10 +54,7 @@ static bool may_skip_zeros(const struct step *step, const struct f32_kernels *ke
 		sysconf(_SC_LEVEL1_DCACHE_SIZE) >= (long)kernels->sparse_cache;
 }
 
-/*
- * With fewer channels or tiles, the transforms cost more than they save, or than skipping zeros
- * does.
- */
+/* With fewer tiles, the transforms cost more than they save, or than skipping zeros would. */
 static bool suits_winograd(const struct step *step, const struct f32_kernels *kernels)
 {
 	const struct window *window = &step->node->window;
@@ -77,36 +65,44 @@ static bool suits_winograd(const struct step *step, const struct f32_kernels *ke
 		tiles_of(step) >= (may_skip_zeros(step, kernels) ? 5 : 4);
 }
 
-/* The faster the arithmetic, the more tiles it takes to hide the reading of larger weights. */
+/*
+ * Transformed weights are four times as large. With few tiles, reading them takes longer than the
+ * arithmetic, and the more so the wider the vectors are.
+ */
 static bool suits_small_winograd(const struct step *step, const struct f32_kernels *kernels)
 {
 	return suits_winograd(step, kernels) && tiles_of(step) <= (kernels->lanes > 8 ? 16 : 4);
 }
 
-/* It takes more memory, so only the largest layers get it. */
+/* Strassen's method takes more memory, so only the largest layers use it. */
 static bool suits_strassen(const struct step *step, const struct f32_kernels *kernels)
 {
 	const struct node *node = step->node;
 
 	return suits_product(step, kernels) && node->op == OP_LINEAR && !step->first_only &&
-		!step->frugal && step->in_shape.channels % STRASSEN_CHANNELS == 0 &&
+		!step->saves_memory && step->in_shape.channels % STRASSEN_CHANNELS == 0 &&
 		node->shape.channels % STRASSEN_CHANNELS == 0 &&
 		shape_positions(node->shape) >= 128 &&
 		node->parameters[PARAMETER_WEIGHT].count >= 512 * KIB;
 }
 
-static bool suits_attention(const struct step *step, const struct f32_kernels *kernels)
-{
-	const struct node *node = step->node;
+/* The first rule that suits a filter takes it. */
+static const struct rule {
+	bool (*suits)(const struct step *step, const struct f32_kernels *kernels);
+	enum f32_method_kind method;
+} rules[] = {
+	{ .suits = suits_small_winograd, .method = F32_SMALL_WINOGRAD },
+	{ .suits = suits_winograd, .method = F32_WINOGRAD },
+	{ .suits = suits_stem, .method = F32_STEM },
+	{ .suits = suits_strassen, .method = F32_STRASSEN },
+	{ .suits = suits_product, .method = F32_PRODUCT },
+};
 
-	return node->op == OP_ATTENTION && node->shape.channels / node->groups % F32_CHANNELS == 0;
-}
-
-static int prepare_filter(struct routine *routine, size_t *scratch_size, const struct step *step,
+static int prepare_filter(struct own_kernel *own, size_t *scratch_size, const struct step *step,
 			  struct error *err)
 {
-	const struct f32_method *method = &routine->kernels->methods[routine->rule->method];
-	struct f32_filter *filter = &routine->filter;
+	const struct f32_method *method = own->method;
+	struct f32_filter *filter = &own->filter;
 	float *weights;
 	int ret;
 
@@ -115,92 +111,28 @@ static int prepare_filter(struct routine *routine, size_t *scratch_size, const s
 				       .window = step->node->window,
 				       .accumulates = step->accumulates,
 				       .activation = activation_of(step),
-				       .skips_zeros = may_skip_zeros(step, routine->kernels) };
+				       .skips_zeros = may_skip_zeros(step, own->kernels) };
 	*scratch_size = method->scratch_size(filter) * sizeof(float);
-	routine->weights_size = method->packed_size(filter) * sizeof(float);
-	routine->weights = pages_map(routine->weights_size);
-	if (!routine->weights)
+	own->weights_size = method->packed_size(filter) * sizeof(float);
+	own->weights = pages_map(own->weights_size);
+	if (!own->weights)
 		return error_memory(err);
-	ret = step_load_filter(step, &weights, &routine->bias, err);
+	ret = step_load_filter(step, &weights, &own->bias, err);
 	if (!ret)
-		method->pack(filter, routine->weights, weights);
+		method->pack(filter, own->weights, weights);
 	free(weights);
-	filter->weights = routine->weights;
-	filter->bias = routine->bias;
+	filter->weights = own->weights;
+	filter->bias = own->bias;
 	return ret;
 }
 
-static int run_filter(const struct routine *routine, const struct step *step,
-		      const struct operands *operands)
-{
-	const struct f32_method *method = &routine->kernels->methods[routine->rule->method];
-	struct f32_filter filter = routine->filter;
-
-	if (operands->first_only && step->node->op == OP_LINEAR)
-		filter.out.height = filter.out.width = 1;
-	method->run(&filter, operands->out, operands->in[0], operands->scratch);
-	return 0;
-}
-
-static int run_stem(const struct routine *routine, const struct step *step,
-		    const struct operands *operands)
-{
-	struct f32_filter filter = routine->filter;
-
-	if (!operands->pooled)
-		return run_filter(routine, step, operands);
-	filter.pool = step->pool->node->window;
-	filter.pooled = step->pool->node->shape;
-	routine->kernels->methods[F32_STEM].run(&filter, operands->pooled, operands->in[0],
-						operands->scratch);
-	return 1;
-}
-
-static int prepare_attention(struct routine *routine, size_t *scratch_size, const struct step *step,
-			     struct error *err)
-{
-	*scratch_size = sizeof(float) *
-		routine->kernels->attention_scratch_size(step->node->shape, step->node->groups);
-	return 0;
-}
-
-static int run_attention(const struct routine *routine, const struct step *step,
-			 const struct operands *operands)
+int own_kernel_create(struct own_kernel **result, size_t *scratch_size, const struct step *step,
+		      struct error *err)
 {
 	const struct node *node = step->node;
-	int wanted = operands->first_only ? 1 : (int)shape_positions(node->shape);
-
-	routine->kernels->attention(operands->out, operands->in[0], operands->in[1],
-				    operands->in[2], node->shape, node->groups, wanted,
-				    operands->scratch);
-	return 0;
-}
-
-/* The first that suits a step takes it. */
-static const struct rule rules[] = {
-	{ .suits = suits_small_winograd,
-	  .prepare = prepare_filter,
-	  .run = run_filter,
-	  .method = F32_SMALL_WINOGRAD },
-	{ .suits = suits_winograd,
-	  .prepare = prepare_filter,
-	  .run = run_filter,
-	  .method = F32_WINOGRAD },
-	{ .suits = suits_stem, .prepare = prepare_filter, .run = run_stem, .method = F32_STEM },
-	{ .suits = suits_strassen,
-	  .prepare = prepare_filter,
-	  .run = run_filter,
-	  .method = F32_STRASSEN },
-	{ .suits = suits_product,
-	  .prepare = prepare_filter,
-	  .run = run_filter,
-	  .method = F32_PRODUCT },
-	{ .suits = suits_attention, .prepare = prepare_attention, .run = run_attention },
-};
-
-int routine_create(struct routine **result, size_t *scratch_size, const struct step *step,
-		   struct error *err)
-{
+	bool attends =
+		node->op == OP_ATTENTION && node->shape.channels / node->groups % F32_CHANNELS == 0;
+	const struct f32_method *method = NULL;
 	const struct f32_kernels *kernels;
 	int limit = instructions_limit(err);
 
@@ -208,29 +140,52 @@ int routine_create(struct routine **result, size_t *scratch_size, const struct s
 	if (limit < 0)
 		return limit;
 	kernels = instructions_f32(limit);
-	for (size_t i = 0; kernels && i < ARRAY_SIZE(rules); i++) {
-		if (!rules[i].suits(step, kernels))
-			continue;
-		*result = malloc(sizeof(**result));
-		if (!*result)
-			return error_memory(err);
-		**result = (struct routine){ .kernels = kernels, .rule = &rules[i] };
-		return rules[i].prepare(*result, scratch_size, step, err);
-	}
+	for (size_t i = 0; kernels && !method && i < ARRAY_SIZE(rules); i++)
+		if (rules[i].suits(step, kernels))
+			method = &kernels->methods[rules[i].method];
+	if (!kernels || (!method && !attends))
+		return 0;
+	*result = malloc(sizeof(**result));
+	if (!*result)
+		return error_memory(err);
+	**result = (struct own_kernel){ .kernels = kernels, .method = method };
+	if (method)
+		return prepare_filter(*result, scratch_size, step, err);
+	*scratch_size = sizeof(float) * kernels->attention_scratch_size(node->shape, node->groups);
 	return 0;
 }
 
-int routine_run(const struct routine *routine, const struct step *step,
-		const struct operands *operands)
+int own_kernel_run(const struct own_kernel *own, const struct step *step,
+		   const struct operands *operands)
 {
-	return routine->rule->run(routine, step, operands);
+	const struct node *node = step->node;
+	const float *const *in = operands->in;
+	struct f32_filter filter = own->filter;
+
+	if (!own->method) {
+		int wanted = operands->first_only ? 1 : (int)shape_positions(node->shape);
+
+		own->kernels->attention(operands->out, in[0], in[1], in[2], node->shape,
+					    node->groups, wanted, operands->scratch);
+		return 0;
+	}
+	if (operands->pooled && own->method == &own->kernels->methods[F32_STEM]) {
+		filter.pool = step->pool->node->window;
+		filter.pooled = step->pool->node->shape;
+		own->method->run(&filter, operands->pooled, in[0], operands->scratch);
+		return 1;
+	}
+	if (operands->first_only && node->op == OP_LINEAR)
+		filter.out.height = filter.out.width = 1;
+	own->method->run(&filter, operands->out, in[0], operands->scratch);
+	return 0;
 }
 
-void routine_destroy(struct routine *routine)
+void own_kernel_destroy(struct own_kernel *own)
 {
-	if (!routine)
+	if (!own)
 		return;
-	pages_unmap(routine->weights, routine->weights_size);
-	free(routine->bias);
-	free(routine);
+	pages_unmap(own->weights, own->weights_size);
+	free(own->bias);
+	free(own);
 }

@@ -218,7 +218,7 @@ static int check_step(struct guard *guard, const struct program *program, int in
 			ret = judge(guard, subject->expected, count, false);
 	}
 	if (ret)
-		step_blame(network->graph, step, guard->err);
+		step_name_in_error(network->graph, step, guard->err);
 	return ret;
 }
 

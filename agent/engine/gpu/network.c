@@ -111,7 +111,7 @@ static int make_program(const struct network *network, struct program *program,
 		if (!ret)
 			ret = step_queue(network, program, i, err);
 		if (ret && i < network->plan.step_count)
-			step_blame(network->graph, &network->plan.steps[i], err);
+			step_name_in_error(network->graph, &network->plan.steps[i], err);
 		if (ret)
 			return ret;
 	}

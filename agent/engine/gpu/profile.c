@@ -43,6 +43,6 @@ int profile_layer(struct gpu_engine *engine, int index, struct error *text)
 	if (classifier)
 		error_prefix(text, "head");
 	else
-		step_blame(network->graph, &steps[index], text);
+		step_name_in_error(network->graph, &steps[index], text);
 	return 1;
 }

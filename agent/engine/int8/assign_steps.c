@@ -6,10 +6,13 @@
 
 #include "kernels/int8.h"
 
-/* A sum takes the place of its residual, and a pool keeps its input's codes: such values form a family. */
+/*
+ * A sum overwrites its residual, and a max pool passes on its input's codes. Values that are linked
+ * in these ways form a family, which is either all quantised or all floats.
+ */
 struct member {
-	int family; /* its first node */
-	bool floats; /* set in that one */
+	int family; /* the first node of this value's family */
+	bool floats; /* set in that first node if the family must be floats */
 };
 
 bool int8_suits(const struct step *step)
@@ -49,7 +52,7 @@ static bool keeps_codes(const struct int8_calibration *calibration, const struct
 	return same;
 }
 
-/* The kernels leave a ReLU to the clamping of codes. */
+/* The kernels do a ReLU by clamping codes at 0, which works only if the zero point is 0. */
 static bool can_write_codes(const struct int8_calibration *calibration, const struct step *step)
 {
 	const struct int8_coding *out = coding_of(calibration, step->result);
@@ -90,8 +93,8 @@ static void find_needs(struct member *members, const struct plan *plan,
 	need_floats(members, plan->steps[plan->step_count - 1].result);
 }
 
-int int8_mark(struct plan *plan, const struct int8_calibration *calibration, bool floats,
-	      struct error *err)
+int int8_assign_steps(struct plan *plan, const struct int8_calibration *calibration, bool floats,
+		      struct error *err)
 {
 	struct member *members = calloc(calibration->graph->node_count, sizeof(*members));
 
@@ -101,7 +104,7 @@ int int8_mark(struct plan *plan, const struct int8_calibration *calibration, boo
 	for (struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
 		bool coded = !floats && !members[members[step->result].family].floats;
 
-		step->frugal = true;
+		step->saves_memory = true;
 		step->int8 = (struct int8_marks){
 			.in = filter_coding(calibration, step),
 			.coded_in =

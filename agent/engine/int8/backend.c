@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* The backend for a plan that int8_mark() has been over. Steps without marks go to the CPU's. */
+/* The int8 backend. Steps that int8_assign_steps() left in fp32 go to the CPU backend. */
 #include "engine/plan/backend.h"
 
 #include <stdlib.h>
 
-#include "base/macros.h"
 #include "base/huge_pages.h"
 #include "engine/cpu/instruction_set.h"
 #include "engine/int8/calibration.h"
@@ -13,16 +12,16 @@
 #include "kernels/reference/int8.h"
 
 struct kernel {
-	void *in_floats; /* the CPU backend's, or NULL */
+	void *fp32; /* the CPU backend's, or NULL */
 	const struct int8_kernels *kernels; /* NULL for a pool */
 	struct int8_filter filter;
 	int8_t *weights;
 	size_t weights_size;
-	float *tables; /* those of the filter's that hold floats */
+	float *tables; /* one allocation for all of the filter's arrays of floats */
 	uint8_t *padding;
 };
 
-/* Where prepare_filter() fills them in. */
+/* Writable views of the filter's arrays, within kernel->tables. */
 struct tables {
 	float *scale, *bias, *old_scale;
 };
@@ -51,8 +50,8 @@ static struct int8_scaling expand_coding(float *room, const struct int8_coding *
 }
 
 /*
- * The input's steps become part of the weights. The bias then makes up for their rounding, on a
- * mean input.
+ * Quantise the weights, with the input's scales folded in. The bias corrects the rounding error
+ * that the mean input would give.
  */
 static int round_weights(struct kernel *kernel, struct tables tables, const struct step *step,
 			 struct error *err)
@@ -167,7 +166,7 @@ static int prepare(void **result, size_t *scratch_size, const struct step *step,
 		return prepare_filter(kernel, scratch_size, step, err);
 	if (step->int8.out)
 		return 0;
-	return cpu_backend.prepare(&kernel->in_floats, scratch_size, step, err);
+	return cpu_backend.prepare(&kernel->fp32, scratch_size, step, err);
 }
 
 static int run(const void *opaque, const struct step *step, const struct operands *operands,
@@ -176,8 +175,8 @@ static int run(const void *opaque, const struct step *step, const struct operand
 	const struct kernel *kernel = opaque;
 	struct int8_filter filter = kernel->filter;
 
-	if (kernel->in_floats)
-		return cpu_backend.run(kernel->in_floats, step, operands, err);
+	if (kernel->fp32)
+		return cpu_backend.run(kernel->fp32, step, operands, err);
 	if (operands->first_only && step->node->op == OP_LINEAR)
 		filter.out.height = filter.out.width = 1;
 	if (kernel->kernels)
@@ -192,8 +191,8 @@ static void release(void *opaque)
 {
 	struct kernel *kernel = opaque;
 
-	if (kernel->in_floats)
-		cpu_backend.release(kernel->in_floats);
+	if (kernel->fp32)
+		cpu_backend.release(kernel->fp32);
 	pages_unmap(kernel->weights, kernel->weights_size);
 	free(kernel->tables);
 	free(kernel->padding);

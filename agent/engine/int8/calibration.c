@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "engine/int8/calibration.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +27,7 @@ struct __attribute__((packed)) stored_channel {
 	uint8_t zero;
 };
 
-static uint16_t shorten(float value)
+static uint16_t to_bfloat16(float value)
 {
 	uint32_t bits;
 
@@ -34,7 +35,7 @@ static uint16_t shorten(float value)
 	return (bits + UINT16_MAX) >> 16;
 }
 
-static float lengthen(uint16_t stored)
+static float from_bfloat16(uint16_t stored)
 {
 	uint32_t bits = (uint32_t)stored << 16;
 	float value;
@@ -45,7 +46,7 @@ static float lengthen(uint16_t stored)
 
 float int8_storable(float value)
 {
-	return lengthen(shorten(value));
+	return from_bfloat16(to_bfloat16(value));
 }
 
 int int8_coding_create(struct int8_coding *coding, size_t channels, struct error *err)
@@ -99,8 +100,8 @@ void int8_calibration_pack(struct bytes *out, const struct int8_calibration *cal
 
 		bytes_add(out, &flags, sizeof(flags));
 		for (int c = 0; coding->step && c < graph->nodes[i].shape.channels; c++) {
-			struct stored_channel stored = { .step = shorten(coding->step[c]),
-							 .mean = shorten(coding->mean[c]),
+			struct stored_channel stored = { .step = to_bfloat16(coding->step[c]),
+							 .mean = to_bfloat16(coding->mean[c]),
 							 .zero = (uint8_t)coding->zero[c] };
 
 			bytes_add(out, &stored, sizeof(stored));
@@ -108,7 +109,7 @@ void int8_calibration_pack(struct bytes *out, const struct int8_calibration *cal
 	}
 }
 
-static int refuse(struct error *err)
+static int damaged(struct error *err)
 {
 	return error_set(err, -EBADMSG, "the int8 calibration is damaged, or is another model's");
 }
@@ -122,21 +123,15 @@ static int unpack_coding(struct int8_coding *coding, size_t channels, struct sli
 		struct stored_channel stored;
 
 		if (!slice_take(packed, &stored, sizeof(stored)))
-			return refuse(err);
-		coding->step[c] = lengthen(stored.step);
-		coding->mean[c] = lengthen(stored.mean);
+			return damaged(err);
+		coding->step[c] = from_bfloat16(stored.step);
+		coding->mean[c] = from_bfloat16(stored.mean);
 		coding->zero[c] = stored.zero;
 		if (!(coding->step[c] > 1e-20f && coding->step[c] < 1e20f && coding->mean[c] >= 0 &&
 		      coding->mean[c] <= INT8_CODE_LIMIT))
-			return refuse(err);
+			return damaged(err);
 	}
 	return ret;
-}
-
-static bool makes_sense(const struct int8_agreement *agreement)
-{
-	return agreement->cosine >= -1 && agreement->cosine <= 1 && agreement->top1 >= -1 &&
-		agreement->top1 <= 1;
 }
 
 int int8_calibration_unpack(struct int8_calibration *calibration, const struct graph *graph,
@@ -149,22 +144,22 @@ int int8_calibration_unpack(struct int8_calibration *calibration, const struct g
 		return ret;
 	if (!slice_take(&packed, &header, sizeof(header)) ||
 	    memcmp(header.magic, MAGIC, sizeof(MAGIC)) != 0)
-		return refuse(err);
+		return damaged(err);
 	if (header.format > FORMAT)
 		return error_set(err, -ENOTSUP,
 				 "the int8 calibration has format %u, newer than this program's "
 				 "%d: upgrade NDPipe",
 				 header.format, FORMAT);
 	if (header.format != FORMAT || header.node_count != (uint32_t)graph->node_count ||
-	    !makes_sense(&header.agreement))
-		return refuse(err);
+	    !(fabsf(header.agreement.cosine) <= 1 && fabsf(header.agreement.top1) <= 1))
+		return damaged(err);
 	calibration->agreement = header.agreement;
 	for (int i = 0; !ret && i < graph->node_count; i++) {
 		uint8_t flags;
 
 		if (!slice_take(&packed, &flags, sizeof(flags)) ||
 		    flags > (FLAG_INT8 | FLAG_CODING))
-			return refuse(err);
+			return damaged(err);
 		calibration->nodes[i].quantised = flags & FLAG_INT8;
 		if (flags & FLAG_CODING)
 			ret = unpack_coding(&calibration->nodes[i].coding,
@@ -172,5 +167,5 @@ int int8_calibration_unpack(struct int8_calibration *calibration, const struct g
 	}
 	if (ret)
 		return ret;
-	return packed.size ? refuse(err) : 0;
+	return packed.size ? damaged(err) : 0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What it takes to run one graph in int8: which filters do, and how the values that they meet are
- * kept in bytes. Features depend on every bit of it. Documentation/int8.md gives the stored form.
+ * What it takes to run one graph in int8: which filters are quantised, and how each activation is
+ * coded as bytes. Features depend on every bit of it. Documentation/int8.md gives the stored form.
  * Once made it is read-only, and any threads may share it.
  */
 #pragma once
@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "model/graph/graph.h"
 
-/* By channel, for one node's output: a value is (code - zero) * step. */
+/* The scale (@step) and zero point of each channel of a node: value = (code - zero) * step. */
 struct int8_coding {
 	float *step, *zero;
 	float *mean; /* of the codes */
@@ -20,9 +20,9 @@ struct int8_node {
 	struct int8_coding coding; /* all NULL if it has none */
 };
 
-/* How it did beside fp32. */
+/* How well int8 agreed with fp32 during calibration. */
 struct int8_agreement {
-	uint32_t observed, compared; /* photos; the latter are others, if there were enough */
+	uint32_t observed, compared; /* photos; they are different ones, if there were enough */
 	uint32_t filters, int8_filters;
 	float cosine; /* the mean, between features */
 	/* The share of photos whose best class is the same; negative if there are no classes. */
@@ -35,9 +35,10 @@ struct int8_calibration {
 	struct int8_agreement agreement;
 };
 
-/* One in which nothing runs in int8. After any of these, failed or not, release it. */
+/* Make a calibration in which nothing is quantised. On failure too, release it. */
 int int8_calibration_init(struct int8_calibration *calibration, const struct graph *graph,
 			  struct error *err);
+/* On failure too, release it. */
 int int8_calibration_unpack(struct int8_calibration *calibration, const struct graph *graph,
 			    struct slice packed, struct error *err);
 void int8_calibration_release(struct int8_calibration *calibration);
@@ -47,5 +48,5 @@ void int8_calibration_pack(struct bytes *out, const struct int8_calibration *cal
 int int8_coding_create(struct int8_coding *coding, size_t channels, struct error *err);
 void int8_coding_release(struct int8_coding *coding);
 
-/* The next number, at least @value, that the stored form holds exactly. */
+/* Round @value up to a bfloat16, which is what the stored form holds. */
 float int8_storable(float value);

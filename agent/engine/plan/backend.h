@@ -10,9 +10,9 @@ struct operands {
 	const float *in[NODE_INPUTS];
 	void *scratch;
 
-	/* Savings that a backend may take. */
+	/* A backend may use these to do less work, or may ignore them. */
 	bool first_only; /* the other positions of @out need not be computed */
-	float *pooled; /* if set, the result of the step's pool may go here, and none to @out */
+	float *pooled; /* if set, the step may write its pool's result here, and skip @out */
 };
 
 struct backend {
@@ -22,7 +22,7 @@ struct backend {
 	/* The kernel is read-only afterwards, and needs *@scratch_size bytes to run. */
 	int (*prepare)(void **kernel, size_t *scratch_size, const struct step *step,
 		       struct error *err);
-	/* Returns 1 if it did the next step, the pool, too. */
+	/* Returns 1 if it also did the next step, which is the pool. */
 	int (*run)(const void *kernel, const struct step *step, const struct operands *operands,
 		   struct error *err);
 	void (*release)(void *kernel);

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-/* Of one node's output. */
-struct demand {
+/* What is needed of one node's output. */
+struct need {
 	int readers;
 	bool whole; /* more than its first position is read */
 };
@@ -27,23 +27,7 @@ static bool keeps_positions_apart(enum operator_kind op, int index)
 	}
 }
 
-static void trace(struct demand *demands, const struct node *nodes, int first, int end)
-{
-	demands[end - 1].whole = true;
-	for (int i = end - 1; i >= first; i--) {
-		enum operator_kind op = nodes[i].op;
-
-		for (int k = 0; k < operator_input_count(op); k++) {
-			struct demand *input = &demands[nodes[i].inputs[k]];
-
-			input->readers++;
-			if (op != OP_FIRST_TOKEN)
-				input->whole |= demands[i].whole || !keeps_positions_apart(op, k);
-		}
-	}
-}
-
-/* The plan may give the pool the place of the step's input, which is free only after the step. */
+/* Pooling during the step is safe only if the pool's output does not overlap the step's input. */
 static bool can_pool_early(const struct step *step, const struct step *pool)
 {
 	size_t in_end = step->in[0] + shape_size(step->in_shape) * sizeof(float);
@@ -58,19 +42,30 @@ int plan_mark_needed_outputs(struct plan *plan, const struct graph *graph, struc
 			     struct error *err)
 {
 	int end = graph->blocks[range.end - 1].end;
-	struct demand *demands = calloc(end, sizeof(*demands));
+	struct need *needs = calloc(end, sizeof(*needs));
 
-	if (!demands)
+	if (!needs)
 		return error_memory(err);
-	trace(demands, graph->nodes, graph->blocks[range.first].first, end);
+	needs[end - 1].whole = true;
+	for (int i = end - 1; i >= graph->blocks[range.first].first; i--) {
+		enum operator_kind op = graph->nodes[i].op;
+
+		for (int k = 0; k < operator_input_count(op); k++) {
+			struct need *input = &needs[graph->nodes[i].inputs[k]];
+
+			input->readers++;
+			if (op != OP_FIRST_TOKEN)
+				input->whole |= needs[i].whole || !keeps_positions_apart(op, k);
+		}
+	}
 	for (int i = 0; i < plan->step_count; i++) {
 		struct step *step = &plan->steps[i];
 
-		step->first_only = !demands[step->node - graph->nodes].whole;
+		step->first_only = !needs[step->node - graph->nodes].whole;
 		if (i && can_pool_early(step - 1, step) &&
-		    demands[step->node->inputs[0]].readers == 1)
+		    needs[step->node->inputs[0]].readers == 1)
 			step[-1].pool = step;
 	}
-	free(demands);
+	free(needs);
 	return 0;
 }

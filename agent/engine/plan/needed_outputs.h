@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What later steps need of each step's output, so that a backend may compute or store less. A
- * transformer's head reads only the first token, which makes most of the last block idle work,
- * and a stem's large output is often read by a max pool alone.
+ * Finds how much of each step's output later steps need, so that a backend may compute or store
+ * less. A transformer's head reads only the first token, so most of the last block can be skipped,
+ * and a stem's large output is often read only by a max pool.
  */
 #pragma once
 

@@ -54,14 +54,6 @@ static void place(struct planner *planner, int index, int now)
 	planner->live_count = kept + 1;
 }
 
-static void take_place_of(struct planner *planner, int index, int previous)
-{
-	planner->values[index].offset = planner->values[previous].offset;
-	for (int i = 0; i < planner->live_count; i++)
-		if (planner->live[i] == previous)
-			planner->live[i] = index;
-}
-
 /* Whether the next node is an @op, and the only one to read node @index. */
 static bool feeds_only(const struct planner *planner, int index, enum operator_kind op)
 {
@@ -70,7 +62,7 @@ static bool feeds_only(const struct planner *planner, int index, enum operator_k
 		planner->values[index].last_reader == index + 1;
 }
 
-/* Returns the last node that the filter at @last takes on. */
+/* Fuse the layers after the filter at @last into @step. Returns the last node that is fused. */
 static int fuse_filter(const struct planner *planner, struct step *step, int last)
 {
 	if (feeds_only(planner, last, OP_BATCH_NORM) || feeds_only(planner, last, OP_SCALE))
@@ -108,10 +100,14 @@ static void make_steps(struct plan *plan, struct planner *planner, int first, bo
 		last = i;
 		if (fuse && (node->op == OP_CONVOLUTION || node->op == OP_LINEAR))
 			last = fuse_filter(planner, step, i);
-		if (step->accumulates)
-			take_place_of(planner, last, step->residual);
-		else
+		if (step->accumulates) {
+			planner->values[last].offset = planner->values[step->residual].offset;
+			for (int k = 0; k < planner->live_count; k++)
+				if (planner->live[k] == step->residual)
+					planner->live[k] = last;
+		} else {
 			place(planner, last, i);
+		}
 		step->result = last;
 		step->out = planner->values[last].offset;
 		plan->out = step->out;
@@ -180,10 +176,7 @@ static int fold(const struct step *step, float *weights, float *bias, struct err
 		for (size_t i = c * length; i < (c + 1) * length; i++) {
 			float weight = (float)(weights[i] * gain);
 
-			/*
-			 * Dead channels leave weights so small that products with them are
-			 * denormal, and slow.
-			 */
+			/* Dead channels leave tiny weights, whose products are slow denormals. */
 			weights[i] = fabsf(weight) < 1e-20f ? 0 : weight;
 		}
 	}
@@ -210,7 +203,7 @@ int step_load_filter(const struct step *step, float **weights, float **bias, str
 	return ret;
 }
 
-void step_blame(const struct graph *graph, const struct step *step, struct error *err)
+void step_name_in_error(const struct graph *graph, const struct step *step, struct error *err)
 {
 	const struct block *block = graph->blocks;
 	int index = (int)(step->node - graph->nodes), number = 0;

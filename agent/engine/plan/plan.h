@@ -11,12 +11,11 @@
 
 struct int8_coding;
 
-/* From int8_mark(). A value that has a coding here lies as bytes at the start of its place. */
+/* How a step runs in int8. A quantised value lies as bytes at the start of its place. */
 struct int8_marks {
-	const struct int8_coding
-		*in; /* set for a filter in int8, whose input may still be floats */
-	bool coded_in;
-	const struct int8_coding *old, *out; /* of the residual, and of the result */
+	const struct int8_coding *in; /* set if the step is a filter that runs in int8 */
+	bool coded_in; /* its input is quantised already, and not floats */
+	const struct int8_coding *old, *out; /* set if the residual, or the result, is quantised */
 };
 
 struct step {
@@ -24,7 +23,7 @@ struct step {
 	struct shape in_shape;
 	bool rectified; /* its first input comes from a ReLU */
 
-	/* What a convolution or linear layer has taken on, in the order that it happens. */
+	/* The layers fused into a convolution or linear layer, in the order that they run. */
 	const struct node *folded; /* a batch norm or scale, or NULL */
 	bool accumulates; /* adds its result to what its output's place already holds */
 	const struct node *activation; /* or NULL */
@@ -34,7 +33,7 @@ struct step {
 	const struct step *pool; /* the next step, if only that max pool reads its output */
 
 	struct int8_marks int8;
-	bool frugal; /* memory counts for more than the last tenth of its speed */
+	bool saves_memory; /* prefer less memory to the last 10% of speed */
 	int residual, result; /* the nodes whose values its output holds before and after */
 	size_t in[NODE_INPUTS], out; /* offsets in bytes */
 };
@@ -50,7 +49,9 @@ int plan_make(struct plan *plan, const struct graph *graph, struct block_range r
 	      struct error *err);
 void plan_release(struct plan *plan);
 
-/* The weights and bias of a filter, with the step's batch norm or scale folded in, to be freed. */
+/*
+ * Load a filter's weights and bias, with any batch norm or scale folded in. The caller frees both.
+ */
 int step_load_filter(const struct step *step, float **weights, float **bias, struct error *err);
 
 /* Read every parameter of @node. On failure too, the caller frees each one. */
@@ -58,4 +59,4 @@ int node_load_parameters(const struct node *node, float *values[NODE_PARAMETERS]
 			 struct error *err);
 
 /* Put the step's block and kind of layer in front of the message in @err. */
-void step_blame(const struct graph *graph, const struct step *step, struct error *err);
+void step_name_in_error(const struct graph *graph, const struct step *step, struct error *err);
