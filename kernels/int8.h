@@ -8,7 +8,9 @@
 
 #include "kernels/shapes.h"
 
-/* Without VNNI, two products are added in 16 bits: 2 * 255 * 64 is the most that cannot saturate. */
+/*
+ * Without VNNI, two products are added in 16 bits: 2 * 255 * 64 is the most that cannot saturate.
+ */
 #define INT8_WEIGHT_LIMIT 64
 #define INT8_CODE_LIMIT 255
 /* The most products in a sum that 32 bits can hold. */
@@ -34,9 +36,9 @@ static inline size_t int8_period(size_t channels)
 }
 
 /*
- * A convolution with one group, or a linear layer. An output is sum * scale + bias, plus what it held
- * times old_scale, and then goes through the activation. If that is no GELU, a coded output is only
- * rounded and clamped, so its coding has to be part of those three.
+ * A convolution with one group, or a linear layer. An output is sum * scale + bias, plus its old
+ * value times old_scale, and then goes through the activation. Except after a GELU, a quantised
+ * output is only rounded and clamped, so its scale and zero point must be folded into those three.
  */
 struct int8_filter {
 	struct shape in, out;
@@ -45,8 +47,8 @@ struct int8_filter {
 	struct int8_scaling in_coding, gelu_coding;
 	const uint8_t *padding; /* the code of zero, by input channel */
 	const int8_t *weights; /* packed by the kernels that run it */
-	const float *scale, *bias,
-		*old_scale; /* by output channel; the last is NULL unless it accumulates */
+	const float *scale, *bias; /* by output channel */
+	const float *old_scale; /* likewise; NULL unless it accumulates */
 	enum int8_activation activation;
 };
 
@@ -54,7 +56,10 @@ struct int8_filter {
 struct int8_kernels {
 	size_t (*packed_size)(const struct int8_filter *filter);
 	size_t (*scratch_size)(const struct int8_filter *filter);
-	/* @packed starts as zeros. @weights are one output channel's, as reference_convolution() has them. */
+	/*
+	 * @packed starts as zeros. @weights are one output channel's, as reference_convolution()
+	 * has them.
+	 */
 	void (*pack)(const struct int8_filter *filter, int8_t *packed, const int8_t *weights,
 		     size_t channel);
 	void (*run)(const struct int8_filter *filter, void *out, const void *in, void *scratch);

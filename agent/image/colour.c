@@ -59,37 +59,27 @@ bool colour_converter_serves(const struct colour_converter *converter,
 		(!source->profile || !memcmp(held->profile, source->profile, held->profile_size));
 }
 
-static cmsHTRANSFORM transform_for(struct colour_converter *converter,
-				   const struct colour_source *source)
-{
-	void *copy;
-
-	if (!source->profile && !source->adobe_rgb)
-		return NULL;
-	if (colour_converter_serves(converter, source))
-		return converter->transform;
-
-	colour_converter_release(converter);
-	converter->transform = make_transform(source);
-	copy = malloc(source->profile_size + 1);
-	if (copy) {
-		converter->source = *source;
-		converter->source.profile = source->profile ?
-			memcpy(copy, source->profile, source->profile_size) :
-			copy;
-	}
-	return converter->transform;
-}
-
 void colour_convert(struct colour_converter *converter, struct picture *picture,
 		    const struct colour_source *source)
 {
-	cmsHTRANSFORM transform = transform_for(converter, source);
+	bool needs_transform = source->profile || source->adobe_rgb;
 	size_t count = (size_t)picture->width * picture->height;
 	int flip = source->model == COLOUR_CMYK ? 255 : 0;
 
-	if (transform) {
-		cmsDoTransform(transform, picture->pixels, picture->pixels, count);
+	if (needs_transform && !colour_converter_serves(converter, source)) {
+		void *copy = malloc(source->profile_size + 1);
+
+		colour_converter_release(converter);
+		converter->transform = make_transform(source);
+		if (copy && source->profile)
+			memcpy(copy, source->profile, source->profile_size);
+		if (copy) {
+			converter->source = *source;
+			converter->source.profile = copy;
+		}
+	}
+	if (needs_transform && converter->transform) {
+		cmsDoTransform(converter->transform, picture->pixels, picture->pixels, count);
 		return;
 	}
 	if (source->model != COLOUR_CMYK && source->model != COLOUR_CMYK_INVERTED)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* libjpeg gets the levels ready made, since it can only round each one to the nearest. */
+/* We quantise the DCT coefficients ourselves, since libjpeg can only round to the nearest. */
 #include "image/compact_copy.h"
 
 #include <math.h>
@@ -10,18 +10,18 @@
 
 #define COMPONENTS 3
 
-/* At which the steps are as designed. */
+/* The contrast at which a design's steps are used unchanged. */
 #define USUAL_CONTRAST 8.0
 
 struct copying {
 	struct upright upright;
 	struct copy_design design; /* with this picture's steps */
 	struct copy_losses *losses;
-	float waves[BLOCK_SIDE][BLOCK_SIDE]; /* by position and frequency */
+	float dct_basis[BLOCK_SIDE][BLOCK_SIDE]; /* by position and frequency */
 };
 
 /* JFIF's Y, Cb and Cr, of red, green, blue and 1; each lies around zero. */
-static const float mixtures[COMPONENTS][4] = {
+static const float ycbcr_weights[COMPONENTS][4] = {
 	{ 0.299f, 0.587f, 0.114f, -128 },
 	{ -0.168736f, -0.331264f, 0.5f, 0 },
 	{ 0.5f, -0.418688f, -0.081312f, 0 },
@@ -40,7 +40,7 @@ struct preprocess copy_framing(const struct copy_design *design)
 }
 
 /* The mean of @shrink by @shrink pixels. Past the picture's edge, its last ones repeat. */
-static float sample(const struct upright *upright, const float mixture[4], ptrdiff_t x, ptrdiff_t y,
+static float sample(const struct upright *upright, const float weights[4], ptrdiff_t x, ptrdiff_t y,
 		    int shrink)
 {
 	int sums[3] = { 0 };
@@ -55,10 +55,10 @@ static float sample(const struct upright *upright, const float mixture[4], ptrdi
 				sums[c] += pixel[c];
 		}
 	}
-	return (mixture[0] * (float)sums[0] + mixture[1] * (float)sums[1] +
-		mixture[2] * (float)sums[2]) /
+	return (weights[0] * (float)sums[0] + weights[1] * (float)sums[1] +
+		weights[2] * (float)sums[2]) /
 		(float)(shrink * shrink) +
-		mixture[3];
+		weights[3];
 }
 
 static void transform_block(const struct copying *copying, float frequencies[FREQUENCY_COUNT],
@@ -71,15 +71,16 @@ static void transform_block(const struct copying *copying, float frequencies[FRE
 		float row[BLOCK_SIDE] = { 0 };
 
 		for (int x = 0; x < BLOCK_SIDE; x++) {
-			float value = sample(&copying->upright, mixtures[component], left + x,
+			float value = sample(&copying->upright, ycbcr_weights[component], left + x,
 					     top + y, shrink);
 
 			for (int u = 0; u < BLOCK_SIDE; u++)
-				row[u] += value * copying->waves[x][u];
+				row[u] += value * copying->dct_basis[x][u];
 		}
 		for (int v = 0; v < BLOCK_SIDE; v++)
 			for (int u = 0; u < BLOCK_SIDE; u++)
-				frequencies[v * BLOCK_SIDE + u] += row[u] * copying->waves[y][v];
+				frequencies[v * BLOCK_SIDE + u] +=
+					row[u] * copying->dct_basis[y][v];
 	}
 }
 
@@ -161,7 +162,7 @@ static void fill_component(struct jpeg_compress_struct *jpeg, const struct copyi
 	}
 }
 
-static void give_levels(struct jpeg_compress_struct *jpeg, void *context)
+static void write_coefficients(struct jpeg_compress_struct *jpeg, void *context)
 {
 	const struct copying *copying = context;
 	const struct copy_design *design = &copying->design;
@@ -199,31 +200,31 @@ int copy_encode(struct bytes *out, const struct picture *picture, const struct c
 
 	for (int x = 0; x < BLOCK_SIDE; x++)
 		for (int u = 0; u < BLOCK_SIDE; u++)
-			copying.waves[x][u] =
+			copying.dct_basis[x][u] =
 				(float)(cos((2 * x + 1) * u * M_PI / (2 * BLOCK_SIDE)) *
 					(u ? 0.5 : M_SQRT1_2 / 2));
 	if (design->adaptation)
 		adapt_steps(&copying);
 	if (losses)
 		*losses = (struct copy_losses){ 0 };
-	return encoder_run(out, copying.upright.width, copying.upright.height, give_levels,
+	return encoder_run(out, copying.upright.width, copying.upright.height, write_coefficients,
 			   &copying, err);
 }
 
-struct ordering {
+struct table_request {
 	struct copy_design *design;
 	int quality;
 };
 
 /* libjpeg has the standard's tables, but shows them only while it compresses something. */
-static void take_tables(struct jpeg_compress_struct *jpeg, void *context)
+static void read_tables(struct jpeg_compress_struct *jpeg, void *context)
 {
-	const struct ordering *ordering = context;
+	const struct table_request *table_request = context;
 
-	jpeg_set_quality(jpeg, ordering->quality, TRUE);
+	jpeg_set_quality(jpeg, table_request->quality, TRUE);
 	for (int table = 0; table < TABLE_COUNT; table++)
 		for (int i = 0; i < FREQUENCY_COUNT; i++)
-			ordering->design->steps[table][i] =
+			table_request->design->steps[table][i] =
 				jpeg->quant_tbl_ptrs[table]->quantval[i];
 	jpeg_start_compress(jpeg, TRUE);
 	jpeg_write_scanlines(jpeg, &(JSAMPROW){ (JSAMPLE[4]){ 0 } }, 1);
@@ -237,8 +238,8 @@ int copy_design_ordinary(struct copy_design *design, int quality, struct error *
 	*design = (struct copy_design){ .side = design->side,
 					.interpolation = design->interpolation,
 					.chroma_shrink = design->chroma_shrink };
-	ret = encoder_run(&dot, 1, 1, take_tables,
-			  &(struct ordering){ .design = design, .quality = quality }, err);
+	ret = encoder_run(&dot, 1, 1, read_tables,
+			  &(struct table_request){ .design = design, .quality = quality }, err);
 	bytes_release(&dot);
 	return ret;
 }

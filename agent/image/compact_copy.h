@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "image/picture.h"
 
-/* What a decoder has to be told, to make the picture that is copied. */
+/* The preprocessing that gives the picture from which a copy is made. */
 struct preprocess copy_framing(const struct copy_design *design);
 
 /* What a copy lost of each frequency: the mean squared error, in pixel values. */

@@ -36,23 +36,12 @@ void decoder_destroy(struct decoder *decoder)
 	free(decoder);
 }
 
-static int decode_jpeg(struct decoder *decoder, struct picture *picture,
-		       const struct decode_settings *settings, struct slice photo,
-		       struct error *err)
-{
-	double start = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	int ret = jpeg_decode(picture, photo.data, photo.size, settings, &decoder->colour, err);
-
-	if (ret == -ETIME &&
-	    picture_used_its_time(settings, clock_read(CLOCK_THREAD_CPUTIME_ID) - start))
-		return ERROR_UNDECODABLE;
-	return ret;
-}
-
 static int decode(struct decoder *decoder, struct picture *picture,
 		  const struct decode_settings *settings, struct slice photo, struct error *err)
 {
 	enum image_format format = format_sniff(photo.data, photo.size);
+	double start;
+	int ret;
 
 	if (!photo.size)
 		return error_set(err, ERROR_UNDECODABLE, "empty file");
@@ -62,9 +51,15 @@ static int decode(struct decoder *decoder, struct picture *picture,
 		return error_set(err, ERROR_UNDECODABLE, "the %s format is not supported",
 				 format_name(format));
 
-	if (format == FORMAT_JPEG)
-		return decode_jpeg(decoder, picture, settings, photo, err);
-	return helper_decode(&decoder->helper, picture, photo.data, photo.size, settings, err);
+	if (format != FORMAT_JPEG)
+		return helper_decode(&decoder->helper, picture, photo.data, photo.size, settings,
+				     err);
+	start = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	ret = jpeg_decode(picture, photo.data, photo.size, settings, &decoder->colour, err);
+	if (ret == -ETIME &&
+	    picture_used_its_time(settings, clock_read(CLOCK_THREAD_CPUTIME_ID) - start))
+		return ERROR_UNDECODABLE;
+	return ret;
 }
 
 int decoder_frame(struct decoder *decoder, struct picture *picture,
@@ -95,7 +90,7 @@ int decoder_make_copy(struct decoder *decoder, struct bytes *out, struct photo_f
 	return ret;
 }
 
-/* The user's limit is for originals, and a tiny one's copy is larger than it. */
+/* The user's pixel limit is for originals. A tiny photo's copy may be larger than the photo. */
 static int decode_copy(struct decoder *decoder, struct picture *picture, struct slice copy,
 		       struct error *err)
 {

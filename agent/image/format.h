@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Telling what a file is. Its content decides; its name only says that it ought to be a photo. */
+/* Tells a file's format. Its content decides; its name only suggests that it is a photo. */
 #pragma once
 
 #include "base/macros.h"

@@ -145,18 +145,12 @@ static double cpu_seconds(const struct helper *helper)
 	return clock_getcpuclockid(helper->pid, &clock) ? 0 : clock_read(clock);
 }
 
-/* Libraries abort or exit when memory runs out, and some go on to use a null pointer. */
-static bool is_photos_fault(int signal)
-{
-	return (signal == SIGSEGV || signal == SIGFPE || signal == SIGILL) &&
-		!picture_memory_is_short();
-}
-
-/* The helper has spent @seconds of CPU time on the photo. */
+/* Stop a helper that failed after @seconds of CPU time, and say whether the photo is at fault. */
 static int explain_loss(struct helper *helper, int cause, const struct decode_settings *settings,
 			double seconds, struct error *err)
 {
 	int status = helper_stop(helper), signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	bool photos_fault;
 
 	if (cause == -ETIME || signal == SIGALRM) {
 		int ret = picture_refuse_time(settings, err);
@@ -169,7 +163,10 @@ static int explain_loss(struct helper *helper, int cause, const struct decode_se
 	/* Somebody else's doing, so the photo deserves another try. */
 	if (signal == SIGKILL || signal == SIGTERM)
 		return error_set(err, -ECHILD, "the decoding helper was killed");
-	return error_set(err, is_photos_fault(signal) ? ERROR_UNDECODABLE : -ECHILD,
+	/* When memory runs out, some libraries go on to use a null pointer. */
+	photos_fault = (signal == SIGSEGV || signal == SIGFPE || signal == SIGILL) &&
+		!picture_memory_is_short();
+	return error_set(err, photos_fault ? ERROR_UNDECODABLE : -ECHILD,
 			 "the decoding helper crashed (%s): the file is damaged, memory is short, "
 			 "or it needs more than the limit of %zu MiB of memory",
 			 signal ? sigdescr_np(signal) : "it exited", DECODE_MEMORY_LIMIT / MIB);

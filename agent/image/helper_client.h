@@ -14,7 +14,7 @@
 struct helper {
 	pid_t pid; /* 0 when it is not running */
 	int socket, photo;
-	uint64_t codecs; /* as it gave them when it started */
+	uint64_t codecs; /* a hash of its libraries' versions */
 };
 
 int helper_start(struct helper *helper, struct error *err);

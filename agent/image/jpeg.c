@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "image/fast_jpeg/decode.h"
+#include "image/fast_jpeg/bitstream.h"
 #include "image/exif.h"
 #include "image/jpeg_dc_only.h"
 #include "image/scaler.h"
@@ -15,6 +16,8 @@
 
 /* Past this, a file of several scans keeps only its DC terms if it is shrunk by 8 anyway. */
 #define WHOLE_COEFFICIENTS_LIMIT (128 * MIB)
+
+#define TAIL_SIZE (4 * KIB)
 
 /* Left for everything but the coefficients. */
 #define WORKING_MEMORY (64 * MIB)
@@ -193,7 +196,7 @@ static void push_row(void *context, int y, const uint8_t *row)
 	scaler_push(scaler, y, row, scaler->left);
 }
 
-/* False leaves the file to libjpeg, which also reports a deadline that has passed. */
+/* Try our own decoder. False leaves the file to libjpeg, which also reports a passed deadline. */
 static bool read_rows_quickly(struct decoding *decoding, bool to_the_end)
 {
 	struct scaler *scaler = &decoding->scaler;
@@ -229,14 +232,6 @@ static bool lost_its_end(const struct decoding *decoding)
 	return jpeg->arith_code;
 }
 
-/* Only a file with no end marker among its last bytes is worth reading below the crop. */
-static bool ends_whole(const uint8_t *data, size_t size)
-{
-	size_t tail = MIN(size, 4 * KIB);
-
-	return size > tail && memmem(data + size - tail, tail, "\xff\xd9", 2);
-}
-
 static int read_header(struct decoding *decoding, struct picture *picture, const uint8_t *data,
 		       size_t size)
 {
@@ -265,7 +260,9 @@ static int decode(struct decoding *decoding, struct picture *picture, const uint
 {
 	struct jpeg_decompress_struct *jpeg = &decoding->jpeg;
 	int shrink, ret = read_header(decoding, picture, data, size);
-	bool to_the_end = !ends_whole(data, size);
+	/* Rows below the crop are read only to find a cut, so not if the end marker is there. */
+	bool to_the_end =
+		size <= TAIL_SIZE || !memmem(data + size - TAIL_SIZE, TAIL_SIZE, "\xff\xd9", 2);
 
 	if (ret)
 		return ret;
@@ -301,8 +298,8 @@ static int try_decode(struct decoding *decoding, struct picture *picture, const 
 	return decode(decoding, picture, data, size);
 }
 
-static void start(struct decoding *decoding, const struct decode_settings *settings,
-		  struct error *err)
+static void decoding_init(struct decoding *decoding, const struct decode_settings *settings,
+			  struct error *err)
 {
 	*decoding = (struct decoding){
 		.progress.progress_monitor = on_progress,
@@ -322,7 +319,7 @@ int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
 	struct decoding decoding;
 	int ret;
 
-	start(&decoding, settings, err);
+	decoding_init(&decoding, settings, err);
 
 	ret = try_decode(&decoding, picture, data, size);
 	if (!ret)
@@ -334,19 +331,8 @@ int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
 	return ret;
 }
 
-/* Just past the first end marker, or NULL. memmem() takes nine times as long. */
-static const uint8_t *find_end(const uint8_t *at, size_t size)
-{
-	const uint8_t *end = at + size;
-
-	while (end - at > 1 && (at = memchr(at, 0xff, end - at - 1)))
-		if (*++at == JPEG_EOI)
-			return at + 1;
-	return NULL;
-}
-
-static bool trace(struct decoding *decoding, struct jpeg_outline *outline, const uint8_t *data,
-		  size_t size, unsigned int flags)
+static bool fill_outline(struct decoding *decoding, struct jpeg_outline *outline,
+			 const uint8_t *data, size_t size, unsigned int flags)
 {
 	struct jpeg_decompress_struct *jpeg = &decoding->jpeg;
 	const uint8_t *end;
@@ -361,10 +347,12 @@ static bool trace(struct decoding *decoding, struct jpeg_outline *outline, const
 	shrink = choose_shrink(&decoding->scaler);
 	if (shrink == DCTSIZE && !(flags & OUTLINE_LARGE))
 		return false;
-	end = find_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer);
+	end = scan_find_marker(jpeg->src->next_input_byte, data + size);
+	while (end && end[1] != JPEG_EOI)
+		end = scan_find_marker(end + 2, data + size);
 	if (!end)
 		return false;
-	outline->size = end - data;
+	outline->size = end + 2 - data;
 	outline->shrink = flags & OUTLINE_SHRINKS ? shrink : 1;
 	outline->width = DIV_ROUND_UP((int)jpeg->image_width, outline->shrink);
 	outline->height = DIV_ROUND_UP((int)jpeg->image_height, outline->shrink);
@@ -381,8 +369,8 @@ bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size
 	struct error ignored;
 
 	*outline = (struct jpeg_outline){ 0 };
-	start(&decoding, settings, &ignored);
-	outline->data = trace(&decoding, outline, data, size, flags) ? data : NULL;
+	decoding_init(&decoding, settings, &ignored);
+	outline->data = fill_outline(&decoding, outline, data, size, flags) ? data : NULL;
 	outline->scaler = decoding.scaler;
 	outline->colour = decoding.colour;
 	outline->colour.profile = decoding.profile;

@@ -10,7 +10,7 @@ int jpeg_decode(struct picture *picture, const uint8_t *data, size_t size,
 		const struct decode_settings *settings, struct colour_converter *colour,
 		struct error *err);
 
-/* What another decoder needs to make the same picture from a JPEG. */
+/* What a GPU's decoder needs to make the same picture as jpeg_decode(). */
 struct jpeg_outline {
 	const uint8_t *data;
 	size_t size; /* up to its end marker */
@@ -21,16 +21,16 @@ struct jpeg_outline {
 	struct colour_source colour;
 };
 
-/* What to leave to the other decoder. */
+/* Flags for jpeg_outline(). */
 enum {
-	OUTLINE_SHRINKS = 1 << 0, /* it shrinks a picture as jpeg_decode() would */
-	OUTLINE_LARGE =
-		1 << 1, /* also those that jpeg_decode() shrinks by 8, which it does quickly */
+	OUTLINE_SHRINKS = 1 << 0, /* the other decoder can shrink as jpeg_decode() does */
+	OUTLINE_LARGE = 1 << 1, /* also accept files that jpeg_decode() quickly shrinks by 8 */
 };
 
 /*
- * True only for the plainest kind of file, which any decoder reads alike: whole, in one Huffman
- * scan, grey or YCbCr, and within the limits. Either way, release @outline.
+ * Fill in @outline from the file's header. Returns true only for a file that any decoder reads
+ * alike: whole, in one Huffman scan, grey or YCbCr, and within the limits. Either way, release
+ * @outline.
  */
 bool jpeg_outline(struct jpeg_outline *outline, const uint8_t *data, size_t size,
 		  const struct decode_settings *settings, unsigned int flags);

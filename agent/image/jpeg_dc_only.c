@@ -5,6 +5,8 @@
 
 #include <jerror.h>
 
+#include "image/fast_jpeg/bitstream.h"
+
 enum {
 	MARKER_TEM = 0x01,
 	MARKER_SOI = 0xd8,
@@ -14,17 +16,10 @@ enum {
 /* The next marker that starts a segment or ends the picture, or @size if there is none. */
 static size_t next_marker(const uint8_t *data, size_t size, size_t at)
 {
-	while (at + 1 < size) {
-		const uint8_t *found = memchr(data + at, 0xff, size - 1 - at);
-
-		if (!found)
-			break;
-		at = found - data;
-		if (found[1] > MARKER_TEM && found[1] != 0xff &&
-		    (found[1] < JPEG_RST0 || found[1] > MARKER_SOI))
-			return at;
-		at++;
-	}
+	for (const uint8_t *found; at < size && (found = scan_find_marker(data + at, data + size));
+	     at = found - data + 1)
+		if (found[1] != MARKER_TEM && (found[1] < JPEG_RST0 || found[1] > MARKER_SOI))
+			return found - data;
 	return size;
 }
 

@@ -9,14 +9,12 @@
 
 #include <jpeglib.h>
 
-/*
- * It starts the compression and gives the picture. It may be left by longjmp(), so it owns nothing.
- */
+/* Starts the compression and writes the picture. It must own nothing: libjpeg may longjmp(). */
 typedef void encoder_source(struct jpeg_compress_struct *jpeg, void *context);
 
 /*
- * Add a JPEG to @out. @source finds libjpeg's defaults for four-byte pixels. Only memory can run
- * out.
+ * Add a JPEG to @out. @source is called with libjpeg's defaults set for four-byte pixels. The only
+ * failure is running out of memory.
  */
 int encoder_run(struct bytes *out, size_t width, size_t height, encoder_source *source,
 		void *context, struct error *err);

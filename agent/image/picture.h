@@ -66,12 +66,12 @@ int picture_check_pixels(const struct decode_settings *settings, uint64_t width,
 			 struct error *err);
 
 /*
- * Whether a photo that ran out of time is at fault itself, having had @cpu_seconds of it. If not,
- * the machine was frozen or busy.
+ * Whether a photo that timed out is itself at fault, having used @cpu_seconds. If not, the machine
+ * was suspended or busy.
  */
 bool picture_used_its_time(const struct decode_settings *settings, double cpu_seconds);
 
-/* Whether this process could not have half of the memory that a photo may need. */
+/* Whether this process cannot get even half of the memory that a photo may need. */
 bool picture_memory_is_short(void);
 
 #define picture_refuse_memory(err)                                              \

@@ -27,7 +27,7 @@ struct shrunk_axis {
 	int factor; /* stored pixels to a delivered one */
 };
 
-/* In place of scaler_start(), when another does the resizing. False when out of memory. */
+/* Instead of scaler_start(), when a GPU does the resizing. False when out of memory. */
 bool scaler_make_taps(struct scaler *scaler, struct shrunk_axis x, struct shrunk_axis y);
 
 int scaler_start(struct scaler *scaler, struct shrunk_axis x, struct shrunk_axis y,

@@ -2,10 +2,14 @@
 #include "image/test_pictures.h"
 
 #include <math.h>
-#include <setjmp.h>
-#include <stdio.h>
+#include <string.h>
 
-#include <jpeglib.h>
+#include "image/jpeg_encoder.h"
+#include "kernels/resample.h"
+
+struct waves {
+	int number, zoom;
+};
 
 const uint8_t sample_colour[3] = { 200, 100, 40 };
 
@@ -44,61 +48,41 @@ static const uint8_t tiny_png[] = {
 const struct sample sample_jpeg = { .data = tiny_jpeg, .size = sizeof(tiny_jpeg) };
 const struct sample sample_png = { .data = tiny_png, .size = sizeof(tiny_png) };
 
-static void escape(j_common_ptr jpeg)
-{
-	longjmp(*(jmp_buf *)jpeg->client_data, 1);
-}
-
 /* The detail is in the brightness, since decoders may differ in how they enlarge the colour. */
-static void write_waves(struct jpeg_compress_struct *jpeg, int number, int zoom)
+static void write_waves(struct jpeg_compress_struct *jpeg, void *context)
 {
-	JSAMPARRAY row =
-		jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 3 * jpeg->image_width, 1);
+	const struct waves *waves = context;
+	int number = waves->number, zoom = waves->zoom;
+	JSAMPARRAY row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE,
+						 PIXEL_BYTES * jpeg->image_width, 1);
 
+	jpeg_start_compress(jpeg, TRUE);
 	for (int y = 0; jpeg->next_scanline < jpeg->image_height; y++) {
 		JSAMPROW out = row[0];
 
 		for (int x = 0; x < (int)jpeg->image_width / zoom; x++) {
 			double detail =
 				sin(x * x / (400.0 + 300 * number) + y / 3.0) * cos(y * y / 900.0);
+			JSAMPLE pixel[PIXEL_BYTES] = { 0 };
 
 			for (int c = 0; c < 3; c++) {
 				double tint = sin(x / 60.0 + y / 90.0 * (c - number) + 2 * c);
 
-				*out++ = (JSAMPLE)(128 + 70 * detail + 50 * tint);
+				pixel[c] = (JSAMPLE)(128 + 70 * detail + 50 * tint);
 			}
-			for (int i = 3; i < 3 * zoom; i++, out++)
-				*out = out[-3];
+			for (int i = 0; i < zoom; i++)
+				out = mempcpy(out, pixel, sizeof(pixel));
 		}
 		for (int i = 0; i < zoom; i++)
 			jpeg_write_scanlines(jpeg, row, 1);
 	}
 }
 
-uint8_t *sample_make_jpeg(size_t *size, int width, int height, int number, int zoom)
+int sample_make_jpeg(struct bytes *out, int width, int height, int number, int zoom,
+		     struct error *err)
 {
-	struct jpeg_error_mgr errors;
-	jmp_buf failed;
-	struct jpeg_compress_struct jpeg = { .err = jpeg_std_error(&errors),
-					     .client_data = &failed };
-	uint8_t *data = NULL;
+	struct waves waves = { .number = number, .zoom = zoom };
 
-	errors.error_exit = escape;
-	if (setjmp(failed)) {
-		jpeg_destroy_compress(&jpeg);
-		return NULL;
-	}
-	jpeg_create_compress(&jpeg);
-	*size = 0;
-	jpeg_mem_dest(&jpeg, &data, size);
-	jpeg.image_width = width * zoom;
-	jpeg.image_height = height * zoom;
-	jpeg.input_components = 3;
-	jpeg.in_color_space = JCS_RGB;
-	jpeg_set_defaults(&jpeg);
-	jpeg_start_compress(&jpeg, TRUE);
-	write_waves(&jpeg, number, zoom);
-	jpeg_finish_compress(&jpeg);
-	jpeg_destroy_compress(&jpeg);
-	return data;
+	return encoder_run(out, (size_t)width * zoom, (size_t)height * zoom, write_waves, &waves,
+			   err);
 }

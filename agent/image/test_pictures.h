@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Pictures with which a machine's decoders can be tried. */
+/* Small known pictures, for testing a machine's decoders. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/bytes.h"
+#include "base/error.h"
 
 struct sample {
 	const uint8_t *data;
@@ -13,8 +14,6 @@ struct sample {
 extern const struct sample sample_jpeg, sample_png;
 extern const uint8_t sample_colour[3];
 
-/*
- * A pattern of waves that differs by @number, enlarged by @zoom, for the caller to free. NULL when
- * out of memory.
- */
-uint8_t *sample_make_jpeg(size_t *size, int width, int height, int number, int zoom);
+/* Add a JPEG to @out: a pattern of waves that differs by @number, enlarged by @zoom. */
+int sample_make_jpeg(struct bytes *out, int width, int height, int number, int zoom,
+		     struct error *err);

@@ -54,7 +54,7 @@ void thumbnailer_release(struct thumbnailer *thumbnailer)
 		decoder_destroy(thumbnailer->idle[i].decoder);
 }
 
-static void give_rows(struct jpeg_compress_struct *jpeg, void *context)
+static void write_rows(struct jpeg_compress_struct *jpeg, void *context)
 {
 	const struct upright *upright = context;
 	uint8_t row[THUMBNAIL_MOST * PIXEL_BYTES];
@@ -70,13 +70,6 @@ static void give_rows(struct jpeg_compress_struct *jpeg, void *context)
 	}
 }
 
-static int encode(struct bytes *out, const struct picture *picture, struct error *err)
-{
-	struct upright upright = picture_upright(picture);
-
-	return encoder_run(out, upright.width, upright.height, give_rows, &upright, err);
-}
-
 int thumbnail_make(struct thumbnailer *thumbnailer, struct bytes *out, struct slice photo, int side,
 		   struct error *err)
 {
@@ -87,8 +80,11 @@ int thumbnail_make(struct thumbnailer *thumbnailer, struct bytes *out, struct sl
 		error_memory(err);
 
 	return_decoder(thumbnailer, decoder, side);
-	if (!ret)
-		ret = encode(out, &picture, err);
+	if (!ret) {
+		struct upright upright = picture_upright(&picture);
+
+		ret = encoder_run(out, upright.width, upright.height, write_rows, &upright, err);
+	}
 	free(picture.pixels);
 	return ret;
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Small upright JPEGs of photos in any format, with none of their metadata. Any threads may share a thumbnailer. */
+/*
+ * Small upright JPEGs of photos in any format, with none of their metadata. Any threads may share a
+ * thumbnailer.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +14,10 @@
 #define THUMBNAIL_LEAST 32
 #define THUMBNAIL_MOST 2048
 
-/* It keeps a few decoders, since their helpers are slow to start. Starts zeroed, but for the first two. */
+/*
+ * Keeps a few decoders, since their helpers are slow to start. Set @limits and @lock, and zero the
+ * rest.
+ */
 struct thumbnailer {
 	struct decode_settings limits;
 	pthread_mutex_t lock; /* guards the rest */

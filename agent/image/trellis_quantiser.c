@@ -5,27 +5,15 @@
 
 #define LARGEST_LEVEL ((1 << LEVEL_BITS) - 1)
 
-/* At which thrift is as designed. */
+/* The activity at which a design's thrift is used unchanged. */
 #define USUAL_ACTIVITY 12.0f
 #define LEAST_ACTIVITY 2.0f
 
 /* A level that is not zero, and the cheapest way to code the block up to it. */
-struct stop {
+struct trellis_node {
 	int place, level, previous;
 	float cost;
 };
-
-void quantiser_zigzag(uint8_t order[FREQUENCY_COUNT])
-{
-	for (int sum = 0; sum < 2 * BLOCK_SIDE - 1; sum++) {
-		for (int i = 0; i <= sum; i++) {
-			int row = sum % 2 ? i : sum - i, column = sum - row;
-
-			if (row < BLOCK_SIDE && column < BLOCK_SIDE)
-				*order++ = row * BLOCK_SIDE + column;
-		}
-	}
-}
 
 void quantiser_init(struct quantiser *quantiser, const struct copy_design *design,
 		    enum copy_table table, const uint8_t counts[17], const uint8_t *symbols)
@@ -33,7 +21,14 @@ void quantiser_init(struct quantiser *quantiser, const struct copy_design *desig
 	*quantiser = (struct quantiser){ .thrift = (float)design->thrift / 256,
 					 .margin_thrift = (float)design->margin_thrift / 64,
 					 .masking = (float)design->masking / 16 };
-	quantiser_zigzag(quantiser->order);
+	for (int sum = 0, at = 0; sum < 2 * BLOCK_SIDE - 1; sum++) {
+		for (int i = 0; i <= sum; i++) {
+			int row = sum % 2 ? i : sum - i, column = sum - row;
+
+			if (row < BLOCK_SIDE && column < BLOCK_SIDE)
+				quantiser->order[at++] = row * BLOCK_SIDE + column;
+		}
+	}
 	for (int i = 0; i < FREQUENCY_COUNT; i++) {
 		float step = design->steps[table][quantiser->order[i]];
 
@@ -61,30 +56,32 @@ float quantiser_activity(const float frequencies[FREQUENCY_COUNT])
 	return sqrtf(energy / FREQUENCY_COUNT) + LEAST_ACTIVITY;
 }
 
-/* An error is hidden by the texture around it, from a network as from an eye. */
-static float price_of_bit(const struct quantiser *quantiser, const float *frequencies,
-			  bool in_margin)
+/*
+ * The squared error that one bit is worth. It is higher in busy blocks, where texture hides errors.
+ */
+static float lambda_of(const struct quantiser *quantiser, const float *frequencies, bool in_margin)
 {
 	return fmaxf(quantiser->thrift, in_margin ? quantiser->margin_thrift : 0) *
 		powf(quantiser_activity(frequencies) / USUAL_ACTIVITY, 2 * quantiser->masking);
 }
 
-/* Costs count from that of dropping all. The level is the nearest, or the next towards zero. */
-static struct stop find_stop(const struct quantiser *quantiser, const struct stop *stops, int count,
-			     int place, float value, float price)
+/* Costs are relative to dropping every term. The level is the nearest, or the next towards zero. */
+static struct trellis_node best_node(const struct quantiser *quantiser,
+				     const struct trellis_node *nodes, int count, int place,
+				     float value, float lambda)
 {
 	int nearest = (int)fminf(value + 0.5f, LARGEST_LEVEL);
-	struct stop best = { .cost = INFINITY };
+	struct trellis_node best = { .cost = INFINITY };
 
 	for (int level = nearest; level >= MAX(nearest - 1, 1); level--) {
 		float gain = (float)level * (2 * value - (float)level);
 
-		for (int i = price ? 0 : count - 1; i < count; i++) {
-			int bits = count_bits(quantiser, place - stops[i].place - 1, level);
-			float cost = stops[i].cost + price * (float)bits - gain;
+		for (int i = lambda ? 0 : count - 1; i < count; i++) {
+			int bits = count_bits(quantiser, place - nodes[i].place - 1, level);
+			float cost = nodes[i].cost + lambda * (float)bits - gain;
 
 			if (cost < best.cost)
-				best = (struct stop){
+				best = (struct trellis_node){
 					.place = place, .level = level, .previous = i, .cost = cost
 				};
 		}
@@ -95,19 +92,19 @@ static struct stop find_stop(const struct quantiser *quantiser, const struct sto
 void quantiser_run(const struct quantiser *quantiser, int16_t levels[FREQUENCY_COUNT],
 		   const float frequencies[FREQUENCY_COUNT], bool in_margin)
 {
-	float price = price_of_bit(quantiser, frequencies, in_margin);
-	struct stop stops[FREQUENCY_COUNT];
+	float lambda = lambda_of(quantiser, frequencies, in_margin);
+	struct trellis_node nodes[FREQUENCY_COUNT];
 	int count = 1, last = 0;
 
-	stops[0] = (struct stop){ 0 };
+	nodes[0] = (struct trellis_node){ 0 };
 	for (int place = 1; place < FREQUENCY_COUNT; place++) {
 		float value = fabsf(frequencies[quantiser->order[place]]) *
 			quantiser->inverse_steps[place];
 
 		if (value < 0.5f)
 			continue;
-		stops[count] = find_stop(quantiser, stops, count, place, value, price);
-		if (stops[count].cost <= stops[last].cost)
+		nodes[count] = best_node(quantiser, nodes, count, place, value, lambda);
+		if (nodes[count].cost <= nodes[last].cost)
 			last = count;
 		count++;
 	}
@@ -115,9 +112,10 @@ void quantiser_run(const struct quantiser *quantiser, int16_t levels[FREQUENCY_C
 	memset(levels, 0, sizeof(*levels) * FREQUENCY_COUNT);
 	levels[0] =
 		(int16_t)fmaxf(rintf(frequencies[0] * quantiser->inverse_steps[0]), -LARGEST_LEVEL);
-	for (const struct stop *stop = &stops[last]; stop > stops; stop = &stops[stop->previous]) {
-		int at = quantiser->order[stop->place];
+	for (const struct trellis_node *node = &nodes[last]; node > nodes;
+	     node = &nodes[node->previous]) {
+		int at = quantiser->order[node->place];
 
-		levels[at] = (int16_t)(frequencies[at] < 0 ? -stop->level : stop->level);
+		levels[at] = (int16_t)(frequencies[at] < 0 ? -node->level : node->level);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Filters and attention for processors with wide vectors and fused multiply-add. The code in
- * wide/ is written once, and compiled for each instruction set into one of these tables. Any
+ * f32/ is written once, and compiled for each instruction set into one of these tables. Any
  * threads may share packed weights. Those and the scratch must be aligned to 64 bytes.
  */
 #pragma once
@@ -29,7 +29,7 @@ struct f32_filter {
 	const float *bias;
 	bool accumulates; /* adds to what the output holds, before the activation */
 	enum f32_activation activation;
-	bool skips_zeros; /* a product with no GELU may, where its input has enough of them */
+	bool skips_zeros; /* if it has no GELU, and enough of its input is zero */
 
 	/* A stem that does not accumulate can give the result of a max pool instead. */
 	struct shape pooled; /* all zero if it does not */

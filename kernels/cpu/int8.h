@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* 8-bit filters for x86. The code in narrow/ is written once, and compiled for each instruction set. */
+/* 8-bit filters for x86. The code in int8/ is compiled once for each instruction set. */
 #pragma once
 
 #include "kernels/int8.h"
@@ -14,7 +14,8 @@ void int8_max_pool(uint8_t *out, struct shape out_shape, const uint8_t *in, stru
 		   struct window window);
 
 /*
- * Round each of @weights times its @steps to a multiple of the result. Runs of @taps weights meet nearly
- * equal inputs, so each takes on the rounding error of the one before. @weights is overwritten with the errors.
+ * Quantise each of @weights times its @steps, and return the scale. Runs of @taps weights meet
+ * nearly equal inputs, so each carries the rounding error of the one before. @weights is
+ * overwritten with the errors.
  */
 float int8_round(int8_t *rounded, float *weights, const float *steps, size_t count, size_t taps);

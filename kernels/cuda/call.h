@@ -15,7 +15,10 @@
 #define CUDA_COLOUR_STEP 5
 #define CUDA_COLOUR_SIDE (255 / CUDA_COLOUR_STEP + 1)
 
-/* A picture needs rows of at least this many bytes to be marked. */
+/*
+ * nvJPEG may skip a picture silently. So known bytes, called marks, are written where it should
+ * decode, and are looked for afterwards. A picture needs rows of at least this many bytes for that.
+ */
 #define CUDA_MARK_BYTES 12
 
 enum cuda_kernel {
@@ -25,17 +28,19 @@ enum cuda_kernel {
 	CUDA_RESIZE, /* crop, resize, convert, turn and normalise each into @out, of @shape */
 
 	/* From @in to @out. */
-	CUDA_POINTWISE, /* @activation(@in * @weight + @bias + @other); the last three may be NULL */
+	/* @activation(@in * @weight + @bias + @other); the last three may be NULL. */
+	CUDA_POINTWISE,
 	CUDA_POOL,
 	CUDA_CURVE,
 	CUDA_GATE, /* times @other, which has one position an item */
-	CUDA_CHANNELS, /* those of @in and then @other, from @first_channel, shuffled among @groups */
+	/* Those of @in and then @other, from @first_channel, shuffled among @groups. */
+	CUDA_CHANNELS,
 	CUDA_EMBED, /* as reference_embed(), with the token as @weight and positions as @bias */
 	CUDA_LAYER_NORM,
 	CUDA_SOFTMAX, /* of rows of fp32; both have @in_shape, and @shape's channels are used */
 	CUDA_TOP, /* of fp32 logits plus @bias: the best @kept classes, as struct cuda_label */
 
-	/* For trying out a library's routine. */
+	/* For checking a library's routine. */
 	CUDA_FILL, /* @out, with noise if @accumulates and else with NaN */
 	CUDA_SPOT_CHECK, /* set *(int *)@out if @other is not the filter's result from those two */
 	CUDA_SPOT_CHECK_ATTENTION, /* the same, with the keys as @weight and the values as @bias */
@@ -93,10 +98,10 @@ extern "C" {
 #endif
 
 /* Each queues its own kinds of kernel on @stream. The caller asks CUDA for any error. */
-void cuda_launch_pictures(const struct cuda_call *call, void *stream);
-void cuda_launch_elements(const struct cuda_call *call, void *stream);
-void cuda_launch_rows(const struct cuda_call *call, void *stream);
-void cuda_launch_trials(const struct cuda_call *call, void *stream);
+void cuda_launch_preprocess(const struct cuda_call *call, void *stream);
+void cuda_launch_elementwise(const struct cuda_call *call, void *stream);
+void cuda_launch_row_reductions(const struct cuda_call *call, void *stream);
+void cuda_launch_spot_checks(const struct cuda_call *call, void *stream);
 
 #ifdef __cplusplus
 }
@@ -105,11 +110,11 @@ void cuda_launch_trials(const struct cuda_call *call, void *stream);
 static inline void cuda_launch(const struct cuda_call *call, void *stream)
 {
 	if (call->kernel <= CUDA_RESIZE)
-		cuda_launch_pictures(call, stream);
+		cuda_launch_preprocess(call, stream);
 	else if (call->kernel <= CUDA_EMBED)
-		cuda_launch_elements(call, stream);
+		cuda_launch_elementwise(call, stream);
 	else if (call->kernel <= CUDA_TOP)
-		cuda_launch_rows(call, stream);
+		cuda_launch_row_reductions(call, stream);
 	else
-		cuda_launch_trials(call, stream);
+		cuda_launch_spot_checks(call, stream);
 }

@@ -29,13 +29,13 @@ static inline __host__ __device__ unsigned int count_of(const struct cuda_call *
 		call->shape.channels;
 }
 
-HELPER float widen(half value)
+HELPER float from_half(half value)
 {
 	return __half2float(__ushort_as_half(value));
 }
 
 /* What does not fit becomes infinite, so that the host finds out. */
-HELPER half halves(float value)
+HELPER half to_half(float value)
 {
 	return __half_as_ushort(__float2half_rn(value));
 }
@@ -64,7 +64,7 @@ HELPER void load(float *values, const half *tensor, unsigned int at, unsigned in
 	else if (tensor)
 		pack.values[0] = tensor[at];
 	for (int i = 0; i < PACK; i++)
-		values[i] = tensor ? widen(pack.values[i]) : otherwise;
+		values[i] = tensor ? from_half(pack.values[i]) : otherwise;
 }
 
 HELPER void store(void *tensor, unsigned int at, unsigned int span, const float *values)
@@ -72,7 +72,7 @@ HELPER void store(void *tensor, unsigned int at, unsigned int span, const float 
 	struct pack pack;
 
 	for (int i = 0; i < PACK; i++)
-		pack.values[i] = halves(values[i]);
+		pack.values[i] = to_half(values[i]);
 	if (span == PACK)
 		*(struct pack *)((half *)tensor + at) = pack;
 	else

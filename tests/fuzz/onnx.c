@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The outline and the importer, up to running each block of the result on its own. */
+/* The protobuf reader and the importer, up to running each block of the result on its own. */
 #include "tests/fuzz/fuzz.h"
 
 #include "engine/engine.h"

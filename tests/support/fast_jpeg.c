@@ -3,13 +3,13 @@
  * Our JPEG decoder beside libjpeg-turbo, at 1/8 scale. Each command writes a line for each photo.
  *
  *   fast_jpeg compare PHOTO...   the largest difference in levels, or "declined": for the whole
- *                             picture, and for some parts of it
+ *                                picture, and for some parts of it
  *   fast_jpeg late PHOTO...      the same, with a deadline that has passed
- *   fast_jpeg time PHOTO...      the least milliseconds of libjpeg-turbo's decoding alone, and of ours
- *                             with resizing to 224 pixels: squashed, then cropped
+ *   fast_jpeg time PHOTO...      the least milliseconds of libjpeg-turbo's decoding alone, and of
+ *                                ours with resizing to 224 pixels: squashed, then cropped
  */
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "image/jpeg.h"
 #include "tests/support/jpeg_comparison.h"
@@ -44,24 +44,16 @@ static void compare(const uint8_t *data, size_t size, double deadline)
 	}
 }
 
-static double thread_milliseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 static double time_libjpeg(const uint8_t *data, size_t size)
 {
-	double start = thread_milliseconds();
+	double start = 1e3 * clock_read(CLOCK_THREAD_CPUTIME_ID);
 	struct jpeg_comparison both;
 
 	if (!jpeg_comparison_open(&both, data, size, DEFAULT_PIXEL_LIMIT) ||
 	    !jpeg_comparison_run_libjpeg(&both))
 		exit(1);
 	jpeg_comparison_close(&both);
-	return thread_milliseconds() - start;
+	return 1e3 * clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 static double time_ours(const uint8_t *data, size_t size, enum fit fit,
@@ -80,12 +72,12 @@ static double time_ours(const uint8_t *data, size_t size, enum fit fit,
 		.seconds_limit = DECODE_SECONDS_LIMIT,
 	};
 	struct picture picture = { .pixels = pixels };
-	double start = thread_milliseconds();
+	double start = 1e3 * clock_read(CLOCK_THREAD_CPUTIME_ID);
 	struct error err;
 
 	if (jpeg_decode(&picture, data, size, &settings, colour, &err))
 		exit(1);
-	return thread_milliseconds() - start;
+	return 1e3 * clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 /* They take turns, so that a busy spell slows all of them. */

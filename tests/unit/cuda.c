@@ -13,7 +13,7 @@
 /* The same values both ways. Each has just its own size, so that ASan sees any overrun. */
 struct values {
 	size_t count;
-	float *f32_output;
+	float *floats;
 	half *halves;
 };
 
@@ -35,12 +35,12 @@ static void free_all(void)
 static struct values noise(size_t count)
 {
 	struct values values = { .count = count,
-				 .f32_output = take(count * sizeof(float)),
+				 .floats = take(count * sizeof(float)),
 				 .halves = take(count * sizeof(half)) };
 
 	for (size_t i = 0; i < count; i++) {
 		values.halves[i] = reference_to_half((float)(4 * drand48() - 2));
-		values.f32_output[i] = reference_from_half(values.halves[i]);
+		values.floats[i] = reference_from_half(values.halves[i]);
 	}
 	return values;
 }
@@ -49,7 +49,7 @@ static struct values noise(size_t count)
 static void assert_agrees(struct values values)
 {
 	for (size_t i = 0; i < values.count; i++) {
-		float got = reference_from_half(values.halves[i]), expected = values.f32_output[i];
+		float got = reference_from_half(values.halves[i]), expected = values.floats[i];
 
 		if (!(fabsf(got - expected) <= 6e-4f * fabsf(expected) + 1e-5f))
 			fail_msg("value %zu is %g, not %g", i, got, expected);
@@ -82,19 +82,18 @@ static void pointwise_matches(void **state)
 					  .in = in.halves,
 					  .activation = seed % 3 };
 
-		memcpy(out.f32_output, in.f32_output, in.count * sizeof(float));
+		memcpy(out.floats, in.floats, in.count * sizeof(float));
 		if (seed >= 6) {
 			call.weight = weight.halves;
 			call.bias = bias.halves;
 			call.other = other.halves;
 			for (size_t i = 0; i < in.count; i++)
-				out.f32_output[i] =
-					in.f32_output[i] * weight.f32_output[i % weight.count] +
-					bias.f32_output[i % bias.count] + other.f32_output[i];
+				out.floats[i] = in.floats[i] * weight.floats[i % weight.count] +
+					bias.floats[i % bias.count] + other.floats[i];
 		}
 		if (call.activation)
 			(call.activation == CUDA_RELU ? reference_relu : reference_gelu)(
-				out.f32_output, out.f32_output, out.count);
+				out.floats, out.floats, out.count);
 		cuda_launch(&call, NULL);
 		assert_agrees(out);
 	}
@@ -122,8 +121,8 @@ static void pooling_matches(void **state)
 					  .averages = seed >= 6 };
 
 		for (int i = 0; i < BATCH; i++)
-			reference_pool(out.f32_output + i * shape_size(to), to,
-				       in.f32_output + i * shape_size(from), from, call.window,
+			reference_pool(out.floats + i * shape_size(to), to,
+				       in.floats + i * shape_size(from), from, call.window,
 				       call.averages);
 		cuda_launch(&call, NULL);
 		assert_agrees(out);
@@ -164,10 +163,10 @@ static void embedding_and_layer_norm_match(void **state)
 		for (int i = 0; i < BATCH; i++) {
 			size_t at = i * shape_size(from);
 
-			reference_embed(out.f32_output + i * shape_size(to), to, in.f32_output + at,
-					weight.f32_output, bias.f32_output);
-			reference_layer_norm(normal.f32_output + at, in.f32_output + at, from,
-					     weight.f32_output, bias.f32_output, 1e-5f);
+			reference_embed(out.floats + i * shape_size(to), to, in.floats + at,
+					weight.floats, bias.floats);
+			reference_layer_norm(normal.floats + at, in.floats + at, from,
+					     weight.floats, bias.floats, 1e-5f);
 		}
 		assert_agrees(out);
 		assert_agrees(normal);
@@ -187,14 +186,14 @@ static void softmax_and_top_match(void **state)
 		struct cuda_label *labels = take(sizeof(*labels) * rows * kept);
 
 		for (size_t i = 0; i < in.count; i++)
-			in.f32_output[i] = 8 *
-				(seed % 4 ? in.f32_output[i] : roundf(in.f32_output[i])); /* ties */
+			in.floats[i] =
+				8 * (seed % 4 ? in.floats[i] : roundf(in.floats[i])); /* ties */
 		cuda_launch(&(struct cuda_call){ .kernel = CUDA_SOFTMAX,
 						 .batch = rows,
 						 .shape = row,
 						 .in_shape = padded,
 						 .out = out.halves,
-						 .in = in.f32_output,
+						 .in = in.floats,
 						 .bias = seed % 4 ? bias.halves : NULL },
 			    NULL);
 		cuda_launch(&(struct cuda_call){ .kernel = CUDA_TOP,
@@ -202,7 +201,7 @@ static void softmax_and_top_match(void **state)
 						 .shape = row,
 						 .in_shape = padded,
 						 .out = labels,
-						 .in = in.f32_output,
+						 .in = in.floats,
 						 .bias = seed % 4 ? bias.halves : NULL,
 						 .kept = kept },
 			    NULL);
@@ -210,11 +209,11 @@ static void softmax_and_top_match(void **state)
 			struct label best[10];
 
 			for (int c = 0; c < padded.channels; c++)
-				out.f32_output[at + c] = c < row.channels ? in.f32_output[at + c] +
-						(seed % 4 ? bias.f32_output[c] : 0) :
-									    0;
-			reference_softmax(out.f32_output + at, row.channels);
-			head_rank(best, kept, out.f32_output + at, row.channels);
+				out.floats[at + c] = c < row.channels ?
+					in.floats[at + c] + (seed % 4 ? bias.floats[c] : 0) :
+					0;
+			reference_softmax(out.floats + at, row.channels);
+			head_rank(best, kept, out.floats + at, row.channels);
 			for (int i = 0; i < kept; i++) {
 				assert_int_equal(labels[i].index, best[i].index);
 				assert_true(fabsf(labels[i].score - best[i].score) <=
@@ -272,15 +271,14 @@ static void check_resize(const struct preprocess *preprocess, int orientation, i
 				  .out = out.halves,
 				  .pictures = &source };
 	float *expected = take(3 * shape_positions(shape) * sizeof(float));
-	uint8_t *f32_output = take(PIXEL_BYTES * width * height);
+	uint8_t *floats = take(PIXEL_BYTES * width * height);
 	struct scaler scaler;
 
 	source.pixels = take(source.pitch * height - 7);
 	for (int i = 0; i < width * height; i++)
 		for (int c = 0; c < 3; c++)
 			source.pixels[i / width * source.pitch + (size_t)3 * (i % width) + c] =
-				f32_output[i * PIXEL_BYTES + (swaps ? 2 - c : c)] =
-					random_below(256);
+				floats[i * PIXEL_BYTES + (swaps ? 2 - c : c)] = random_below(256);
 	scaler_plan(&scaler, &picture, width, height, preprocess);
 	require(scaler_make_taps(&scaler, (struct shrunk_axis){ .size = width, .factor = 1 },
 				 (struct shrunk_axis){ .size = height, .factor = 1 }));
@@ -290,10 +288,10 @@ static void check_resize(const struct preprocess *preprocess, int orientation, i
 	memcpy(call.deviation, preprocess->deviation, sizeof(call.deviation));
 	cuda_launch(&call, NULL);
 
-	reference_resize(picture.pixels, f32_output, &scaler.x, &scaler.y);
+	reference_resize(picture.pixels, floats, &scaler.x, &scaler.y);
 	picture_to_input(expected, &picture, preprocess);
 	for (size_t i = 0; i < out.count; i++)
-		out.f32_output[i] = i % CUDA_INPUT_CHANNELS < 3 ? *expected++ : 0;
+		out.floats[i] = i % CUDA_INPUT_CHANNELS < 3 ? *expected++ : 0;
 	assert_agrees(out);
 	scaler_release(&scaler);
 }
@@ -371,7 +369,7 @@ static void a_spot_check_tells_right_from_wrong(void **state)
 		};
 
 		for (size_t i = 0; i < weight.count; i++) /* to PyTorch's order */
-			weight.f32_output[i / 27 * 27 + i % 3 * 9 + i % 27 / 3] =
+			weight.floats[i / 27 * 27 + i % 3 * 9 + i % 27 / 3] =
 				reference_from_half(weight.halves[i]);
 		cuda_launch(&(struct cuda_call){ .kernel = CUDA_FILL,
 						 .batch = 1,
@@ -381,8 +379,8 @@ static void a_spot_check_tells_right_from_wrong(void **state)
 			    NULL);
 		assert_true(!isnan(reference_from_half(out.halves[out.count - 1])) ==
 			    call.accumulates);
-		reference_convolution(sums, to, in.f32_output, from, weight.f32_output,
-				      bias.f32_output, call.window, 2);
+		reference_convolution(sums, to, in.floats, from, weight.floats, bias.floats,
+				      call.window, 2);
 		for (size_t i = 0; i < out.count; i++)
 			out.halves[i] = reference_to_half(
 				sums[i] +

@@ -105,7 +105,7 @@ static void threads_share_one_engine(void **state)
 	free(in);
 }
 
-static void every_operator_passes_the_guard_on_the_double(void **state)
+static void every_operator_passes_the_cpu_check_on_the_double(void **state)
 {
 	char path[PATH_MAX], folder[PATH_MAX];
 	struct gpu *gpu;
@@ -156,5 +156,5 @@ static void a_graph_has_a_limit(void **state)
 RUN_TESTS(cmocka_unit_test(every_range_matches_the_reference),
 	  cmocka_unit_test(the_plan_fuses_layers_and_reuses_memory),
 	  cmocka_unit_test(threads_share_one_engine),
-	  cmocka_unit_test(every_operator_passes_the_guard_on_the_double),
+	  cmocka_unit_test(every_operator_passes_the_cpu_check_on_the_double),
 	  cmocka_unit_test(a_graph_has_a_limit))

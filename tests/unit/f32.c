@@ -269,7 +269,7 @@ static int count_first_only(const struct graph *graph, struct block_range range)
 	return count;
 }
 
-static void only_what_is_read_is_demanded(void **state)
+static void only_what_is_read_is_computed(void **state)
 {
 	struct graph graph;
 	struct block_range range = make_network(&graph);
@@ -288,4 +288,4 @@ RUN_TESTS(cmocka_unit_test(products_match_the_reference),
 	  cmocka_unit_test(winograd_matches_the_reference),
 	  cmocka_unit_test(attention_matches_the_reference),
 	  cmocka_unit_test(the_engine_matches_the_reference_under_each_limit),
-	  cmocka_unit_test(only_what_is_read_is_demanded))
+	  cmocka_unit_test(only_what_is_read_is_computed))

@@ -198,7 +198,7 @@ static void rounded_weights_stay_within_the_limit(void **state)
 	}
 }
 
-struct trial {
+struct fixture {
 	struct graph graph;
 	struct int8_sample sample;
 	struct int8_calibration calibration;
@@ -206,87 +206,88 @@ struct trial {
 	size_t input_size, width;
 };
 
-static void calibrate(struct trial *trial, int threads)
+static void calibrate(struct fixture *fixture, int threads)
 {
-	struct block_range range = graph_backbone(&trial->graph);
+	struct block_range range = graph_backbone(&fixture->graph);
 
-	trial->input_size = shape_size(graph_input_shape(&trial->graph, range));
-	trial->width = shape_size(graph_output_shape(&trial->graph, range));
-	trial->sample =
-		(struct int8_sample){ .inputs = make_values(2 * PHOTOS * trial->input_size, 1),
+	fixture->input_size = shape_size(graph_input_shape(&fixture->graph, range));
+	fixture->width = shape_size(graph_output_shape(&fixture->graph, range));
+	fixture->sample =
+		(struct int8_sample){ .inputs = make_values(2 * PHOTOS * fixture->input_size, 1),
 				      .observed = PHOTOS,
 				      .first_compared = PHOTOS,
 				      .compared = PHOTOS,
-				      .exact = make_values(PHOTOS * trial->width, 0),
-				      .quantised = make_values(PHOTOS * trial->width, 0) };
-	ok(int8_calibrate(&trial->calibration, &trial->graph, &trial->sample,
+				      .exact = make_values(PHOTOS * fixture->width, 0),
+				      .quantised = make_values(PHOTOS * fixture->width, 0) };
+	ok(int8_calibrate(&fixture->calibration, &fixture->graph, &fixture->sample,
 			  &(struct thread_pool){ .threads = threads }, &err));
-	int8_calibration_pack(&trial->packed, &trial->calibration);
+	int8_calibration_pack(&fixture->packed, &fixture->calibration);
 }
 
-static void end_trial(struct trial *trial)
+static void release_fixture(struct fixture *fixture)
 {
-	int8_calibration_release(&trial->calibration);
-	bytes_release(&trial->packed);
-	free((void *)trial->sample.inputs);
-	free(trial->sample.exact);
-	free(trial->sample.quantised);
-	graph_release(&trial->graph);
+	int8_calibration_release(&fixture->calibration);
+	bytes_release(&fixture->packed);
+	free((void *)fixture->sample.inputs);
+	free(fixture->sample.exact);
+	free(fixture->sample.quantised);
+	graph_release(&fixture->graph);
 }
 
 static void a_stored_calibration_gives_the_features_that_were_measured(void **state)
 {
 	const char *const limits[] = { "all", "avx2", "sse4.1" };
-	struct trial trial = { 0 }, again = { 0 };
+	struct fixture fixture = { 0 }, again = { 0 };
 	struct int8_calibration stored;
 	float features[16];
 
-	make_network(&trial.graph);
-	calibrate(&trial, 1);
+	make_network(&fixture.graph);
+	calibrate(&fixture, 1);
 	make_network(&again.graph);
 	calibrate(&again, 3);
-	assert_int_equal(trial.packed.size, again.packed.size);
-	assert_memory_equal(trial.packed.data, again.packed.data, trial.packed.size);
-	assert_int_equal(trial.calibration.agreement.int8_filters,
-			 trial.calibration.agreement.filters);
-	assert_true(trial.calibration.agreement.cosine > 0.995);
+	assert_int_equal(fixture.packed.size, again.packed.size);
+	assert_memory_equal(fixture.packed.data, again.packed.data, fixture.packed.size);
+	assert_int_equal(fixture.calibration.agreement.int8_filters,
+			 fixture.calibration.agreement.filters);
+	assert_true(fixture.calibration.agreement.cosine > 0.995);
 
-	ok(int8_calibration_unpack(&stored, &trial.graph, bytes_slice(&trial.packed), &err));
+	ok(int8_calibration_unpack(&stored, &fixture.graph, bytes_slice(&fixture.packed), &err));
 	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
 		struct engine *engine;
 		struct runner *runner;
 
 		setenv("NDPIPE_CPU_ISA", limits[i], 1);
-		ok(engine_create_int8(&engine, &stored, graph_backbone(&trial.graph), false, &err));
+		ok(engine_create_int8(&engine, &stored, graph_backbone(&fixture.graph), false,
+				      &err));
 		assert_non_null(
 			engine_plan(engine)->steps[1].int8.out); /* the pool never sees floats */
 		ok(runner_create(&runner, engine, &err));
-		ok(runner_run(runner, features, trial.sample.inputs + PHOTOS * trial.input_size, 1,
-			      &err));
+		ok(runner_run(runner, features, fixture.sample.inputs + PHOTOS * fixture.input_size,
+			      1, &err));
 		if (!i)
-			assert_memory_equal(features, trial.sample.quantised, sizeof(features));
-		assert_true(cpu_dot(features, trial.sample.exact, 16) >
-			    0.99 * cpu_length(features, 16) * cpu_length(trial.sample.exact, 16));
+			assert_memory_equal(features, fixture.sample.quantised, sizeof(features));
+		assert_true(cpu_dot(features, fixture.sample.exact, 16) >
+			    0.99 * cpu_length(features, 16) * cpu_length(fixture.sample.exact, 16));
 		runner_destroy(runner);
 		engine_destroy(engine);
 	}
 	unsetenv("NDPIPE_CPU_ISA");
 	int8_calibration_release(&stored);
-	end_trial(&again);
-	end_trial(&trial);
+	release_fixture(&again);
+	release_fixture(&fixture);
 }
 
 /* Each output is the difference of two inputs that are large and nearly equal. */
 static void a_sensitive_filter_stays_in_fp32(void **state)
 {
-	struct trial trial = { 0 };
+	struct fixture fixture = { 0 };
 	struct builder builder;
 	float *twins, *difference;
 	struct tensor first, second;
 	int x, fragile;
 
 	srand48(4);
-	builder_start(&builder, &trial.graph,
+	builder_start(&builder, &fixture.graph,
 		      (struct shape){ .height = 6, .width = 6, .channels = 3 }, &err);
 	builder_block(&builder, "all");
 	x = add_filter(&builder, 0, 16, 3, 1);
@@ -306,11 +307,12 @@ static void a_sensitive_filter_stays_in_fp32(void **state)
 	x = add_filter(&builder, fragile, 16, 3, 1);
 	ok(builder.status);
 
-	calibrate(&trial, 2);
-	assert_false(trial.calibration.nodes[fragile].quantised);
-	assert_true(trial.calibration.nodes[1].quantised && trial.calibration.nodes[x].quantised);
-	assert_true(trial.calibration.agreement.cosine >= INT8_LEAST_COSINE);
-	end_trial(&trial);
+	calibrate(&fixture, 2);
+	assert_false(fixture.calibration.nodes[fragile].quantised);
+	assert_true(fixture.calibration.nodes[1].quantised &&
+		    fixture.calibration.nodes[x].quantised);
+	assert_true(fixture.calibration.agreement.cosine >= INT8_LEAST_COSINE);
+	release_fixture(&fixture);
 }
 
 RUN_TESTS(cmocka_unit_test(filters_match_the_reference),

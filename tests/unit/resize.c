@@ -7,21 +7,21 @@
 #include "image/scaler.h"
 #include "kernels/reference/resize.h"
 
-#define TRIALS 150
+#define ROUNDS 150
 #define LONGEST_SIDE 120
 #define LONGEST_INPUT 40
 #define INPUT_BYTES (PIXEL_BYTES * LONGEST_INPUT * LONGEST_INPUT)
 #define INPUT_FLOATS ((size_t)3 * LONGEST_INPUT * LONGEST_INPUT)
 
-struct trial {
+struct sample {
 	struct preprocess preprocess;
 	int width, height;
 	uint8_t pixels[PIXEL_BYTES * LONGEST_SIDE * LONGEST_SIDE];
 };
 
-static void make_trial(struct trial *trial, int seed)
+static void make_sample(struct sample *sample, int seed)
 {
-	struct preprocess *preprocess = &trial->preprocess;
+	struct preprocess *preprocess = &sample->preprocess;
 	int margin;
 
 	srand48(seed);
@@ -34,50 +34,50 @@ static void make_trial(struct trial *trial, int seed)
 	margin = preprocess->fit == FIT_PAD ? 0 : random_below(8);
 	preprocess->resize_width = preprocess->width + margin;
 	preprocess->resize_height = preprocess->height + margin;
-	trial->width = 1 + random_below(LONGEST_SIDE);
-	trial->height = 1 + random_below(LONGEST_SIDE);
-	for (size_t i = 0; i < sizeof(trial->pixels); i++)
-		trial->pixels[i] = random_below(256);
+	sample->width = 1 + random_below(LONGEST_SIDE);
+	sample->height = 1 + random_below(LONGEST_SIDE);
+	for (size_t i = 0; i < sizeof(sample->pixels); i++)
+		sample->pixels[i] = random_below(256);
 }
 
 /* The caller releases @scaler. */
-static void scale(struct scaler *scaler, struct picture *picture, const struct trial *trial)
+static void scale(struct scaler *scaler, struct picture *picture, const struct sample *sample)
 {
-	scaler_plan(scaler, picture, trial->width, trial->height, &trial->preprocess);
-	assert_true(picture_fits(picture, &trial->preprocess));
-	ok(scaler_start(scaler, (struct shrunk_axis){ .size = trial->width, .factor = 1 },
-			(struct shrunk_axis){ .size = trial->height, .factor = 1 }, &err));
+	scaler_plan(scaler, picture, sample->width, sample->height, &sample->preprocess);
+	assert_true(picture_fits(picture, &sample->preprocess));
+	ok(scaler_start(scaler, (struct shrunk_axis){ .size = sample->width, .factor = 1 },
+			(struct shrunk_axis){ .size = sample->height, .factor = 1 }, &err));
 	for (int y = scaler->top; y < scaler->bottom; y++)
 		scaler_push(scaler, y,
-			    trial->pixels + PIXEL_BYTES * (y * trial->width + scaler->left),
+			    sample->pixels + PIXEL_BYTES * (y * sample->width + scaler->left),
 			    scaler->left);
 	scaler_finish(scaler, picture);
 }
 
-static void to_input(float input[INPUT_FLOATS], const struct trial *trial, int orientation)
+static void to_input(float input[INPUT_FLOATS], const struct sample *sample, int orientation)
 {
 	uint8_t pixels[INPUT_BYTES];
 	struct picture picture = { .pixels = pixels, .orientation = orientation };
 	struct scaler scaler;
 
-	scale(&scaler, &picture, trial);
+	scale(&scaler, &picture, sample);
 	memset(input, 0, INPUT_FLOATS * sizeof(*input));
-	picture_to_input(input, &picture, &trial->preprocess);
+	picture_to_input(input, &picture, &sample->preprocess);
 	scaler_release(&scaler);
 }
 
 static void the_fast_resize_equals_the_reference(void **state)
 {
-	static struct trial trial;
+	static struct sample sample;
 
-	for (int seed = 0; seed < TRIALS; seed++) {
+	for (int seed = 0; seed < ROUNDS; seed++) {
 		uint8_t got[INPUT_BYTES], expected[INPUT_BYTES];
 		struct picture picture = { .pixels = got, .orientation = 1 + seed % 8 };
 		struct scaler scaler;
 
-		make_trial(&trial, seed);
-		scale(&scaler, &picture, &trial);
-		reference_resize(expected, trial.pixels, &scaler.x, &scaler.y);
+		make_sample(&sample, seed);
+		scale(&scaler, &picture, &sample);
+		reference_resize(expected, sample.pixels, &scaler.x, &scaler.y);
 		assert_memory_equal(got, expected, PIXEL_BYTES * picture.width * picture.height);
 		scaler_release(&scaler);
 	}
@@ -85,23 +85,23 @@ static void the_fast_resize_equals_the_reference(void **state)
 
 static void a_plain_colour_stays_that_colour_and_fills_the_input(void **state)
 {
-	static struct trial trial;
+	static struct sample sample;
 	float input[INPUT_FLOATS];
 
-	for (int seed = 0; seed < TRIALS; seed++) {
+	for (int seed = 0; seed < ROUNDS; seed++) {
 		int level = 1 + seed * 7 % 255;
 
-		make_trial(&trial, seed);
-		memset(trial.pixels, level, sizeof(trial.pixels));
-		to_input(input, &trial, 1 + seed % 8);
-		for (int i = 0; i < 3 * trial.preprocess.width * trial.preprocess.height; i++)
+		make_sample(&sample, seed);
+		memset(sample.pixels, level, sizeof(sample.pixels));
+		to_input(input, &sample, 1 + seed % 8);
+		for (int i = 0; i < 3 * sample.preprocess.width * sample.preprocess.height; i++)
 			assert_true(input[i] == (float)level / 255 ||
-				    (!input[i] && trial.preprocess.fit == FIT_PAD));
+				    (!input[i] && sample.preprocess.fit == FIT_PAD));
 	}
 }
 
 /* Store an upright picture as EXIF defines it: by where its first row and first column belong. */
-static void store_turned(struct trial *stored, const struct trial *upright, int orientation)
+static void store_turned(struct sample *stored, const struct sample *upright, int orientation)
 {
 	static const char sides[][3] = { "", "TL", "TR", "BR", "BL", "LT", "RT", "RB", "LB" };
 	const char *side = sides[orientation];
@@ -125,10 +125,10 @@ static void store_turned(struct trial *stored, const struct trial *upright, int 
 static void every_orientation_gives_the_upright_picture(void **state)
 {
 	float got[INPUT_FLOATS], expected[INPUT_FLOATS];
-	static struct trial upright, stored;
+	static struct sample upright, stored;
 
-	for (int seed = 0; seed < TRIALS; seed++) {
-		make_trial(&upright, seed);
+	for (int seed = 0; seed < ROUNDS; seed++) {
+		make_sample(&upright, seed);
 		/*
 		 * Kept from the ends of the range, where the order of the passes changes what is
 		 * clipped.

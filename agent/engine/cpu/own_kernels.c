@@ -166,7 +166,7 @@ int own_kernel_run(const struct own_kernel *own, const struct step *step,
 		int wanted = operands->first_only ? 1 : (int)shape_positions(node->shape);
 
 		own->kernels->attention(operands->out, in[0], in[1], in[2], node->shape,
-					    node->groups, wanted, operands->scratch);
+					node->groups, wanted, operands->scratch);
 		return 0;
 	}
 	if (operands->pooled && own->method == &own->kernels->methods[F32_STEM]) {

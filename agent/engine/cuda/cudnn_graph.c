@@ -58,8 +58,8 @@ static int check(cudnnStatus_t status, struct error *err)
 	bool full = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
 
 	if (status)
-		return runtime_blame(full ? -ENOMEM : -EIO, "cuDNN", cudnnGetErrorString(status),
-				     err);
+		return runtime_library_error(full ? -ENOMEM : -EIO, "cuDNN",
+					     cudnnGetErrorString(status), err);
 	return 0;
 }
 
@@ -135,8 +135,9 @@ static bool try_plan(struct gpu_queue *queue, struct gpu_routine *routine,
 }
 
 /*
- * Counts *@rank down past each acceptable configuration that the heuristic offers, and makes the
- * plan of the one that it comes to. -ENOENT if it comes to none, and -ENOTSUP if that has no plan.
+ * Make the plan for the acceptable configuration number *@rank among those that the heuristic
+ * offers. If there are fewer, subtract their number from *@rank and return -ENOENT. -ENOTSUP if
+ * that configuration has no plan.
  */
 static int search(struct gpu_queue *queue, struct gpu_routine *routine,
 		  cudnnBackendDescriptor_t operations, cudnnBackendHeurMode_t mode, int *rank)
@@ -173,21 +174,6 @@ static int search(struct gpu_queue *queue, struct gpu_routine *routine,
 	return -ENOENT;
 }
 
-static int start_cudnn(struct gpu_queue *queue, struct error *err)
-{
-	cudnnHandle_t handle;
-	int ret = queue->cudnn ? 0 : check(cudnnCreate(&handle), err);
-
-	if (ret || queue->cudnn)
-		return ret;
-	ret = check(cudnnSetStream(handle, queue->stream), err);
-	if (ret)
-		cudnnDestroy(handle);
-	else
-		queue->cudnn = handle;
-	return ret;
-}
-
 /* Describe the routine's task, and join its operations into one descriptor. */
 static int describe_operations(struct gpu_queue *queue, struct gpu_routine *routine,
 			       cudnnBackendDescriptor_t *operations, struct error *err)
@@ -204,17 +190,29 @@ static int describe_operations(struct gpu_queue *queue, struct gpu_routine *rout
 		return ret;
 	*operations = dnn_make(graph, OPERATIONGRAPH, attributes);
 	if (graph->status)
-		return runtime_blame(-ENOENT, "cuDNN", cudnnGetErrorString(graph->status), err);
+		return runtime_library_error(-ENOENT, "cuDNN", cudnnGetErrorString(graph->status),
+					     err);
 	return 0;
 }
 
 int dnn_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank, struct error *err)
 {
 	cudnnBackendDescriptor_t operations = NULL;
-	int ret = start_cudnn(queue, err);
+	int ret;
 
-	if (ret)
-		return ret;
+	if (!queue->cudnn) {
+		cudnnHandle_t handle;
+
+		ret = check(cudnnCreate(&handle), err);
+		if (ret)
+			return ret;
+		ret = check(cudnnSetStream(handle, queue->stream), err);
+		if (ret) {
+			cudnnDestroy(handle);
+			return ret;
+		}
+		queue->cudnn = handle;
+	}
 	ret = describe_operations(queue, routine, &operations, err);
 	if (ret)
 		return ret;
@@ -222,8 +220,8 @@ int dnn_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank, 
 	if (ret == -ENOENT)
 		ret = search(queue, routine, operations, CUDNN_HEUR_MODE_FALLBACK, &rank);
 	if (ret == -ENOTSUP)
-		return runtime_blame(ret, routine->name, "it has no plan that fits", err);
-	return ret ? runtime_blame(ret, "cuDNN", "no further engine can run it", err) : 0;
+		return runtime_library_error(ret, routine->name, "it has no plan that fits", err);
+	return ret ? runtime_library_error(ret, "cuDNN", "no further engine can run it", err) : 0;
 }
 
 /* The variant pack is read during the call, so it need not outlast it. */

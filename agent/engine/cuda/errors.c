@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "engine/cuda/plugin.h"
 
-/* Asking for the last error clears it, unless it has ruined the context: then every call fails. */
+/* Reading the last error clears it, unless it corrupted the context: then every call fails. */
 static bool device_is_lost(void)
 {
 	cudaError_t status;
@@ -13,7 +13,7 @@ static bool device_is_lost(void)
 		status != cudaErrorStreamCaptureUnsupported;
 }
 
-int runtime_blame(int code, const char *library, const char *cause, struct error *err)
+int runtime_library_error(int code, const char *library, const char *cause, struct error *err)
 {
 	if (device_is_lost())
 		return error_set(err, ERROR_GPU_LOST, "the device is lost (%s: %s)", library,
@@ -25,6 +25,6 @@ int runtime_check(cudaError_t status, const char *doing, struct error *err)
 {
 	if (status == cudaSuccess)
 		return 0;
-	return runtime_blame(status == cudaErrorMemoryAllocation ? -ENOMEM : -EIO, doing,
-			     cudaGetErrorString(status), err);
+	return runtime_library_error(status == cudaErrorMemoryAllocation ? -ENOMEM : -EIO, doing,
+				     cudaGetErrorString(status), err);
 }

@@ -4,12 +4,12 @@
 
 #include "engine/cuda/plugin.h"
 
-/* Refuse damaged files, so that the host words the warning, and enlarge colour as libjpeg does. */
+/* Refuse damaged files, so that the host writes the warning. Upsample chroma as libjpeg does. */
 #define FLAGS ((NVJPEG_FLAGS_BITSTREAM_STRICT) | (NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION))
 
 /*
- * A batch has its Huffman decoding on the card only from 50 files on, and so many large ones never
- * fit.
+ * nvJPEG does a batch's Huffman decoding on the card only for 50 files or more. That many large
+ * photos never fit, so each is decoded alone.
  */
 #define LARGE_PIXELS 1000000
 
@@ -50,26 +50,26 @@ void decoders_close(struct gpu_device *device)
 			nvjpegDestroy(device->decoders[kind]);
 }
 
-static void release_lone(struct lone_decoder *lone)
+static void release_single(struct single_decoder *single)
 {
-	if (lone->state)
-		nvjpegJpegStateDestroy(lone->state);
-	if (lone->file)
-		nvjpegJpegStreamDestroy(lone->file);
-	if (lone->parameters)
-		nvjpegDecodeParamsDestroy(lone->parameters);
-	if (lone->memory)
-		nvjpegBufferDeviceDestroy(lone->memory);
-	if (lone->pinned)
-		nvjpegBufferPinnedDestroy(lone->pinned);
-	if (lone->decoder)
-		nvjpegDecoderDestroy(lone->decoder);
-	*lone = (struct lone_decoder){ 0 };
+	if (single->state)
+		nvjpegJpegStateDestroy(single->state);
+	if (single->file)
+		nvjpegJpegStreamDestroy(single->file);
+	if (single->parameters)
+		nvjpegDecodeParamsDestroy(single->parameters);
+	if (single->memory)
+		nvjpegBufferDeviceDestroy(single->memory);
+	if (single->pinned)
+		nvjpegBufferPinnedDestroy(single->pinned);
+	if (single->decoder)
+		nvjpegDecoderDestroy(single->decoder);
+	*single = (struct single_decoder){ 0 };
 }
 
 void decoders_release(struct gpu_queue *queue)
 {
-	release_lone(&queue->lone);
+	release_single(&queue->single);
 	for (size_t i = 0; i < ARRAY_SIZE(queue->shrinking); i++)
 		if (queue->shrinking[i])
 			nvjpegDecodeParamsDestroy(queue->shrinking[i]);
@@ -83,8 +83,8 @@ void decoders_release(struct gpu_queue *queue)
 static int check(nvjpegStatus_t status, struct error *err)
 {
 	if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE)
-		return runtime_blame(-ENOMEM, "nvJPEG", "out of memory", err);
-	return status ? runtime_blame(-EBADMSG, "nvJPEG", "it cannot decode this", err) : 0;
+		return runtime_library_error(-ENOMEM, "nvJPEG", "out of memory", err);
+	return status ? runtime_library_error(-EBADMSG, "nvJPEG", "it cannot decode this", err) : 0;
 }
 
 /* The hardware's parameters for a JPEG, or NULL. */
@@ -153,31 +153,31 @@ static nvjpegStatus_t decode_group(struct gpu_queue *queue, enum decoder_kind ki
 				   group->images, queue->stream);
 }
 
-static nvjpegStatus_t start_lone(struct lone_decoder *lone, nvjpegHandle_t handle)
+static nvjpegStatus_t start_single(struct single_decoder *single, nvjpegHandle_t handle)
 {
 	nvjpegStatus_t status;
 
-	if (lone->ready || !handle)
+	if (single->ready || !handle)
 		return handle ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_NOT_INITIALIZED;
-	release_lone(lone);
-	status = nvjpegDecoderCreate(handle, NVJPEG_BACKEND_GPU_HYBRID, &lone->decoder);
+	release_single(single);
+	status = nvjpegDecoderCreate(handle, NVJPEG_BACKEND_GPU_HYBRID, &single->decoder);
 	if (!status)
-		status = nvjpegDecoderStateCreate(handle, lone->decoder, &lone->state);
+		status = nvjpegDecoderStateCreate(handle, single->decoder, &single->state);
 	if (!status)
-		status = nvjpegBufferPinnedCreate(handle, NULL, &lone->pinned);
+		status = nvjpegBufferPinnedCreate(handle, NULL, &single->pinned);
 	if (!status)
-		status = nvjpegBufferDeviceCreate(handle, NULL, &lone->memory);
+		status = nvjpegBufferDeviceCreate(handle, NULL, &single->memory);
 	if (!status)
-		status = nvjpegDecodeParamsCreate(handle, &lone->parameters);
+		status = nvjpegDecodeParamsCreate(handle, &single->parameters);
 	if (!status)
-		status = nvjpegJpegStreamCreate(handle, &lone->file);
+		status = nvjpegJpegStreamCreate(handle, &single->file);
 	if (!status)
-		status = nvjpegDecodeParamsSetOutputFormat(lone->parameters, NVJPEG_OUTPUT_RGBI);
+		status = nvjpegDecodeParamsSetOutputFormat(single->parameters, NVJPEG_OUTPUT_RGBI);
 	if (!status)
-		status = nvjpegStateAttachPinnedBuffer(lone->state, lone->pinned);
+		status = nvjpegStateAttachPinnedBuffer(single->state, single->pinned);
 	if (!status)
-		status = nvjpegStateAttachDeviceBuffer(lone->state, lone->memory);
-	lone->ready = !status;
+		status = nvjpegStateAttachDeviceBuffer(single->state, single->memory);
+	single->ready = !status;
 	return status;
 }
 
@@ -185,20 +185,20 @@ static nvjpegStatus_t decode_alone(struct gpu_queue *queue, const struct gpu_jpe
 {
 	nvjpegHandle_t handle = queue->device->decoders[DECODER_GENERAL];
 	nvjpegImage_t image = { .channel = { jpeg->pixels }, .pitch = { jpeg->pitch } };
-	struct lone_decoder *lone = &queue->lone;
+	struct single_decoder *single = &queue->single;
 	nvjpegStatus_t status;
 
-	status = start_lone(lone, handle);
+	status = start_single(single, handle);
 	if (!status)
-		status = nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, lone->file);
+		status = nvjpegJpegStreamParse(handle, jpeg->data, jpeg->size, 0, 0, single->file);
 	if (!status)
-		status = nvjpegDecodeJpegHost(handle, lone->decoder, lone->state, lone->parameters,
-					      lone->file);
+		status = nvjpegDecodeJpegHost(handle, single->decoder, single->state,
+					      single->parameters, single->file);
 	if (!status)
-		status = nvjpegDecodeJpegTransferToDevice(handle, lone->decoder, lone->state,
-							  lone->file, queue->stream);
+		status = nvjpegDecodeJpegTransferToDevice(handle, single->decoder, single->state,
+							  single->file, queue->stream);
 	if (!status)
-		status = nvjpegDecodeJpegDevice(handle, lone->decoder, lone->state, &image,
+		status = nvjpegDecodeJpegDevice(handle, single->decoder, single->state, &image,
 						queue->stream);
 	/* The next file uses the same buffers. */
 	return cudaStreamSynchronize(queue->stream) ? NVJPEG_STATUS_EXECUTION_FAILED : status;

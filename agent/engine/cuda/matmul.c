@@ -22,12 +22,12 @@
 static int check(cublasStatus_t status, struct error *err)
 {
 	if (status)
-		return runtime_blame(status == CUBLAS_STATUS_ALLOC_FAILED ? -ENOMEM : -EIO,
-				     "cuBLASLt", cublasLtGetStatusString(status), err);
+		return runtime_library_error(status == CUBLAS_STATUS_ALLOC_FAILED ? -ENOMEM : -EIO,
+					     "cuBLASLt", cublasLtGetStatusString(status), err);
 	return 0;
 }
 
-/* @rows and @columns are ours. */
+/* @rows and @columns are those of our row-major matrix. */
 static cublasStatus_t lay_out(cublasLtMatrixLayout_t *layout, cudaDataType type, int rows,
 			      int columns, struct gpu_matrix matrix, int batch)
 {
@@ -73,7 +73,7 @@ int product_describe(struct product *product, const struct gpu_task *task, struc
 	return 0;
 }
 
-/* Left alone, it would count on 256-byte alignment, and might add partial sums in fp16. */
+/* By default cuBLASLt assumes 256-byte alignment, and may add partial sums in fp16. */
 static cublasStatus_t state_preferences(cublasLtMatmulPreference_t preference,
 					const struct gpu_task *task)
 {

@@ -26,7 +26,7 @@ struct gpu_device {
 };
 
 /* For one large JPEG at a time, with its Huffman decoding on the card. */
-struct lone_decoder {
+struct single_decoder {
 	nvjpegJpegDecoder_t decoder;
 	nvjpegJpegState_t state;
 	nvjpegBufferPinned_t pinned;
@@ -46,7 +46,7 @@ struct gpu_queue {
 	nvjpegJpegState_t states[DECODER_KINDS];
 	nvjpegJpegStream_t header;
 	nvjpegDecodeParams_t shrinking[4]; /* by nvjpegScaleFactor_t */
-	struct lone_decoder lone;
+	struct single_decoder single;
 };
 
 /* A convolution has 8 tensors, 4 operations and what they do, a graph, and a few for the plan. */
@@ -78,13 +78,13 @@ struct gpu_routine {
 	struct product product;
 };
 
-/* Turn a failure of the runtime into ours. It finds out whether the device is lost. */
+/* Turn a CUDA status into an error of ours, which is ERROR_GPU_LOST if the device is lost. */
 int runtime_check(cudaError_t status, const char *doing, struct error *err);
 
-/* A library has failed for @cause: the same. @code is what to return if the device is sound. */
-int runtime_blame(int code, const char *library, const char *cause, struct error *err);
+/* The same for a library's failure. Returns @code unless the device is lost. */
+int runtime_library_error(int code, const char *library, const char *cause, struct error *err);
 
-/* Describing needs no device. After a failure too, release. */
+/* Describing a task needs no device. On failure too, release what was described. */
 int dnn_describe(struct dnn_graph *graph, const struct gpu_task *task, struct error *err);
 int dnn_prepare(struct gpu_queue *queue, struct gpu_routine *routine, int rank, struct error *err);
 int dnn_perform(struct gpu_queue *queue, const struct gpu_routine *routine,
@@ -104,7 +104,7 @@ int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_
 		    struct error *err);
 void decoders_release(struct gpu_queue *queue);
 
-/* NVML comes with the driver, and is done without if it is missing. @driver gets its version. */
+/* NVML comes with the driver, and is optional. @driver gets the driver's version. */
 void monitor_open(struct gpu_device *device, char *driver, size_t size);
 void monitor_close(struct gpu_device *device);
 double monitor_joules(struct gpu_device *device);

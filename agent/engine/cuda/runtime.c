@@ -7,7 +7,7 @@
 
 #define OLDEST_CAPABILITY 75
 
-/* The present device belongs to the thread, and any thread may call. */
+/* CUDA's current device is set for each thread, and any thread may call. */
 static int select_device(const struct gpu_device *device, struct error *err)
 {
 	return runtime_check(cudaSetDevice(device->index), "selecting the card", err);
@@ -223,7 +223,9 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 	return finish_routine(routine, ret);
 }
 
-/* Relaxed, since other threads go on allocating for the model that this one is to replace. */
+/*
+ * The mode is relaxed, since other threads go on allocating for the model that is being replaced.
+ */
 static int start_recording(struct gpu_queue *queue, struct error *err)
 {
 	int ret;
@@ -269,7 +271,7 @@ static int launch(struct gpu_queue *queue, const struct cuda_call *call, struct 
 
 	if (ret)
 		return ret;
-	cudaGetLastError(); /* an earlier call's, which must not be taken for this one's */
+	cudaGetLastError(); /* clear any error of an earlier call */
 	cuda_launch(call, queue->stream);
 	return runtime_check(cudaGetLastError(), "launching a kernel", err);
 }

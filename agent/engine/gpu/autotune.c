@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* Choosing the quickest of the libraries' routines that pass a step's trial. */
+/* Chooses, for each step, the quickest of the libraries' routines that gives right results. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "engine/gpu/network.h"
 
-/* Of a method's first RANKS routines, up to TRIALS are tried, until CANDIDATES have been timed. */
+/* Up to ATTEMPTS of a method's first RANKS routines are tried, until CANDIDATES are timed. */
 #define RANKS 48
-#define TRIALS 8
+#define ATTEMPTS 8
 #define CANDIDATES 2
 
 _Static_assert(RANKS <= UINT8_MAX / METHOD_LIMIT, "a byte names a method and a rank");
@@ -20,7 +20,7 @@ struct tuning {
 	int index;
 	struct method methods[METHOD_LIMIT];
 	struct choice best;
-	char trials[sizeof(((struct choice *)0)->trials)];
+	char outcomes[sizeof(((struct choice *)0)->outcomes)];
 };
 
 static void discard_routines(const struct network *network, struct choice *choice)
@@ -31,12 +31,12 @@ static void discard_routines(const struct network *network, struct choice *choic
 	}
 }
 
-static void note_trial(struct tuning *tuning, const struct choice *choice, const char *outcome)
+static void note_outcome(struct tuning *tuning, const struct choice *choice, const char *outcome)
 {
 	const struct gpu_routine *routine = choice->routines[0];
-	size_t used = strlen(tuning->trials);
+	size_t used = strlen(tuning->outcomes);
 
-	snprintf(tuning->trials + used, sizeof(tuning->trials) - used, "%s%s, %s%s%s",
+	snprintf(tuning->outcomes + used, sizeof(tuning->outcomes) - used, "%s%s, %s%s%s",
 		 used ? "; " : "", choice->method.name,
 		 routine ? tuning->network->gpu->operations->name(routine) : "",
 		 routine ? ": " : "", outcome);
@@ -58,12 +58,12 @@ static int try_routine(struct tuning *tuning, int number, int rank, struct error
 					  &choice->method.tasks[i], rank, err);
 	}
 	if (!ret)
-		ret = trial_check(network, tuning->program, tuning->index, err);
+		ret = routine_check(network, tuning->program, tuning->index, err);
 	if (!ret)
-		ret = trial_time(network, tuning->program, tuning->index, &choice->seconds, err);
+		ret = routine_time(network, tuning->program, tuning->index, &choice->seconds, err);
 	snprintf(time, sizeof(time), "%.0f us", 1e6 * choice->seconds);
 	if (ret != -ENOENT || !rank)
-		note_trial(tuning, choice, ret ? err->message : time);
+		note_outcome(tuning, choice, ret ? err->message : time);
 
 	/* A failure may have left the routine in the queue. */
 	waited = operations->wait(network->queue, err);
@@ -78,22 +78,22 @@ static int try_routine(struct tuning *tuning, int number, int rank, struct error
 	return 0;
 }
 
-/* Fails only if nothing can go on. */
+/* Fails only if the device is lost or out of memory. */
 static int try_method(struct tuning *tuning, int number, struct error *err)
 {
 	const struct method *method = &tuning->methods[number];
 	/* One routine for attention is enough, since cuDNN takes about a second to compile each. */
 	bool filter = method->tasks[0].kind != GPU_ATTENTION && method->task_count == 1;
-	int wanted = filter ? CANDIDATES : 1, trials = 0;
+	int wanted = filter ? CANDIDATES : 1, attempts = 0;
 
-	for (int rank = 0; rank < RANKS && trials < TRIALS && wanted; rank++) {
+	for (int rank = 0; rank < RANKS && attempts < ATTEMPTS && wanted; rank++) {
 		int ret = try_routine(tuning, number, rank, err);
 
 		if (ret == ERROR_GPU_LOST || ret == -ENOMEM)
 			return ret;
 		if (ret == -ENOENT)
 			break;
-		trials += ret != -ENOTSUP;
+		attempts += ret != -ENOTSUP;
 		wanted -= !ret;
 	}
 	return 0;
@@ -136,10 +136,10 @@ int step_choose(const struct network *network, const struct program *program, in
 	for (int i = 0; !ret && i < count; i++)
 		ret = try_method(&tuning, i, err);
 	*choice = tuning.best;
-	memcpy(choice->trials, tuning.trials, sizeof(choice->trials));
+	memcpy(choice->outcomes, tuning.outcomes, sizeof(choice->outcomes));
 	if (ret || choice->routines[0])
 		return ret;
 	return error_set(err, -ENOTSUP,
 			 "the libraries have no routine for it that gives right results (%s)",
-			 choice->trials);
+			 choice->outcomes);
 }

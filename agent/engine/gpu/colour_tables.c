@@ -7,13 +7,13 @@
 #define SIDE CUDA_COLOUR_SIDE
 #define ENTRIES ((size_t)SIDE * SIDE * SIDE)
 
-static int make(struct feeder *feeder, struct palette *palette, const struct colour_source *source,
-		struct error *err)
+static int make_table(struct batch_loader *loader, struct colour_table *entry,
+		      const struct colour_source *source, struct error *err)
 {
 	struct picture colours = { .pixels = calloc(ENTRIES, PIXEL_BYTES),
 				   .width = SIDE * SIDE,
 				   .height = SIDE };
-	const struct gpu *gpu = feeder->engine->gpu;
+	const struct gpu *gpu = loader->engine->gpu;
 	int ret;
 
 	if (!colours.pixels)
@@ -23,40 +23,40 @@ static int make(struct feeder *feeder, struct palette *palette, const struct col
 		colours.pixels[i * PIXEL_BYTES + 1] = i / SIDE % SIDE * CUDA_COLOUR_STEP;
 		colours.pixels[i * PIXEL_BYTES + 2] = i % SIDE * CUDA_COLOUR_STEP;
 	}
-	colour_convert(&palette->converter, &colours, source);
-	ret = gpu_upload(gpu, feeder->queue, (void **)&palette->table, colours.pixels,
+	colour_convert(&entry->converter, &colours, source);
+	ret = gpu_upload(gpu, loader->queue, (void **)&entry->table, colours.pixels,
 			 ENTRIES * PIXEL_BYTES, err);
 	free(colours.pixels);
 	if (ret) {
-		colour_converter_release(&palette->converter);
-		gpu->operations->release(gpu->device, palette->table);
-		palette->table = NULL;
+		colour_converter_release(&entry->converter);
+		gpu->operations->release(gpu->device, entry->table);
+		entry->table = NULL;
 	}
 	return ret;
 }
 
-int palette_find(struct feeder *feeder, const uint8_t **table, const struct colour_source *source,
-		 struct error *err)
+int colour_table_find(struct batch_loader *loader, const uint8_t **table,
+		      const struct colour_source *source, struct error *err)
 {
-	struct gpu_engine *engine = feeder->engine;
+	struct gpu_engine *engine = loader->engine;
 	int ret = 0, at = 0;
 
 	*table = NULL;
 	if (!source->profile && !source->adobe_rgb)
 		return 0;
 	pthread_mutex_lock(&engine->lock);
-	while (at < engine->palette_count &&
-	       !colour_converter_serves(&engine->palettes[at].converter, source))
+	while (at < engine->colour_table_count &&
+	       !colour_converter_serves(&engine->colour_tables[at].converter, source))
 		at++;
-	if (at == engine->palette_count) {
-		if (at < PALETTE_LIMIT)
-			ret = make(feeder, &engine->palettes[at], source, err);
+	if (at == engine->colour_table_count) {
+		if (at < COLOUR_TABLE_LIMIT)
+			ret = make_table(loader, &engine->colour_tables[at], source, err);
 		else
 			ret = -ENOSPC;
-		engine->palette_count += !ret;
+		engine->colour_table_count += !ret;
 	}
 	if (!ret)
-		*table = engine->palettes[at].table;
+		*table = engine->colour_tables[at].table;
 	pthread_mutex_unlock(&engine->lock);
 	return ret;
 }

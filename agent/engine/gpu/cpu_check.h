@@ -4,7 +4,7 @@
 
 #include "engine/gpu/engine.h"
 
-/* The length of the error over that of the result. It makes for a cosine of at least 0.999. */
+/* The largest relative error in the Euclidean norm. It implies a cosine of at least 0.999. */
 #define CPU_CHECK_TOLERANCE 0.04
 
 struct cpu_check_report {

@@ -17,7 +17,7 @@
 /* The most photos that are decoded or computed at once. */
 #define GPU_BATCH_LIMIT 128
 
-/* Nothing more will work. After any other error the device is still sound. */
+/* The device is unusable from now on. After any other error it still works. */
 #define ERROR_GPU_LOST (-ENOTRECOVERABLE)
 
 struct gpu_device;
@@ -50,9 +50,13 @@ struct gpu_matrix {
 /* Work for a library. Everything is fp16, unless it says otherwise, and is summed in fp32. */
 struct gpu_task {
 	enum {
-		GPU_CONVOLUTION, /* weights are [output channel][y][x][input channel of the group] */
+		/* Weights are [output channel][y][x][input channel of the group]. */
+		GPU_CONVOLUTION,
 		GPU_PRODUCT, /* out[rows][columns] = gain * in[rows][depth] * weights */
-		GPU_ATTENTION, /* of @shape, in @groups heads; the input is the queries, and the weights the keys */
+		/*
+		 * Of @shape, in @groups heads; the input is the queries, and the weights the keys.
+		 */
+		GPU_ATTENTION,
 	} kind;
 	int batch;
 	bool accumulates; /* adds to what the output holds */
@@ -105,14 +109,16 @@ struct gpu_operations {
 	 */
 	int (*prepare)(struct gpu_queue *queue, struct gpu_routine **routine,
 		       const struct gpu_task *task, int rank, struct error *err);
-	/* Between these two, launches and routines are not queued but become one new routine. */
+	/* Between these two calls, work is not run but recorded as one routine: a CUDA graph. */
 	int (*start_recording)(struct gpu_queue *queue, struct error *err);
 	int (*end_recording)(struct gpu_queue *queue, struct gpu_routine **routine,
 			     struct error *err);
-	void (*discard)(
-		struct gpu_routine *routine); /* may be NULL, as these leave it on failure */
-	const char *(*name)(const struct gpu_routine *routine); /* of a library's, for people */
-	/* Perform @recording, perhaps more than once, and wait. The device's clock times one pass. */
+	void (*discard)(struct gpu_routine *routine); /* which may be NULL */
+	const char *(*name)(
+		const struct gpu_routine *routine); /* of a library's routine, to show */
+	/*
+	 * Perform @recording, perhaps more than once, and wait. The device's clock times one pass.
+	 */
 	int (*time)(struct gpu_queue *queue, const struct gpu_routine *recording, double *seconds,
 		    struct error *err);
 
@@ -123,9 +129,9 @@ struct gpu_operations {
 	/* A recording takes no operands. */
 	int (*perform)(struct gpu_queue *queue, const struct gpu_routine *routine,
 		       const struct gpu_operands *operands, struct error *err);
-	/* One status serves all. Even with success, it may leave out any JPEG that it cannot take. */
+	/* One status covers the batch. Even on success, a JPEG may have been silently skipped. */
 	int (*decode)(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_t count,
 		      struct error *err);
-	/* What @queue gets from now on waits for what @leader has now. The caller holds both. */
+	/* Later work on @queue waits for the work now on @leader. The caller holds both. */
 	int (*follow)(struct gpu_queue *queue, struct gpu_queue *leader, struct error *err);
 };

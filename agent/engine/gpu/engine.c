@@ -4,37 +4,33 @@
 
 #include "engine/gpu/batch_loader.h"
 
-/* A feeder's share of the free memory for decoded pictures. nvJPEG takes about twice as much. */
-#define DECODED_SHARE ((size_t)8 * FEEDER_LIMIT)
+/* A loader's decoded pictures get 1/DECODED_SHARE of the free memory; nvJPEG needs twice that. */
+#define DECODED_SHARE ((size_t)8 * LOADER_LIMIT)
 #define MOST_DECODED (512 * MIB)
 
 _Static_assert(sizeof(struct label) == sizeof(struct cuda_label), "labels are copied as they are");
 
-/* The network and the feeders may have half of what is free: the card may have other users. */
-static int fitting_batch(const struct gpu_engine *engine, size_t free_memory)
-{
-	size_t network_size = network_photo_size(&engine->network);
-	size_t photo_size = network_size + FEEDER_LIMIT * feeder_photo_size(engine);
-	int batch = GPU_BATCH_LIMIT;
-
-	while (batch > 1 &&
-	       (batch * photo_size > free_memory / 2 ||
-		batch * network_size > INT32_MAX * sizeof(half)))
-		batch /= 2;
-	return batch;
-}
-
-static int start(struct gpu_engine *engine, struct slice choices, struct error *err)
+/*
+ * Choose the batch size, and allocate for it. The network and the loaders may have half of the
+ * memory that is free, since the card may have other users.
+ */
+static int allocate_batch(struct gpu_engine *engine, struct slice choices, struct error *err)
 {
 	size_t free_memory = engine->gpu->operations->free_memory(engine->gpu->device);
+	size_t network_size = network_photo_size(&engine->network);
+	size_t photo_size = network_size + LOADER_LIMIT * batch_loader_photo_size(engine);
 	int ret;
 
-	engine->batch = fitting_batch(engine, free_memory);
+	engine->batch = GPU_BATCH_LIMIT;
+	while (engine->batch > 1 &&
+	       (engine->batch * photo_size > free_memory / 2 ||
+		engine->batch * network_size > INT32_MAX * sizeof(half)))
+		engine->batch /= 2;
 	engine->decoded_size = MIN(MAX(free_memory / DECODED_SHARE, MIB), MOST_DECODED);
 	for (;;) {
 		ret = network_resize(&engine->network, engine->batch, choices, err);
 		if (!ret)
-			ret = feeder_create(&engine->idle[0], engine, err);
+			ret = batch_loader_create(&engine->idle[0], engine, err);
 		if (ret != -ENOMEM || engine->batch == 1)
 			break;
 		engine->batch /= 2;
@@ -42,7 +38,7 @@ static int start(struct gpu_engine *engine, struct slice choices, struct error *
 	}
 	engine->decode_batch = engine->batch;
 	engine->idle_count = !ret;
-	engine->feeder_count = !ret;
+	engine->loader_count = !ret;
 	return ret;
 }
 
@@ -61,11 +57,11 @@ int gpu_engine_create(struct gpu_engine **result, const struct gpu *gpu, const s
 		.network_lock = PTHREAD_MUTEX_INITIALIZER,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.has_idle = PTHREAD_COND_INITIALIZER,
-		.feeder_limit = FEEDER_LIMIT,
+		.loader_limit = LOADER_LIMIT,
 	};
 	ret = network_load(&engine->network, gpu, graph, err);
 	if (!ret)
-		ret = start(engine, choices, err);
+		ret = allocate_batch(engine, choices, err);
 	if (ret)
 		gpu_engine_destroy(engine);
 	else
@@ -79,10 +75,11 @@ void gpu_engine_destroy(struct gpu_engine *engine)
 		return;
 	network_release(&engine->network);
 	while (engine->idle_count)
-		feeder_destroy(engine->idle[--engine->idle_count]);
-	for (int i = 0; i < engine->palette_count; i++) {
-		colour_converter_release(&engine->palettes[i].converter);
-		engine->gpu->operations->release(engine->gpu->device, engine->palettes[i].table);
+		batch_loader_destroy(engine->idle[--engine->idle_count]);
+	for (int i = 0; i < engine->colour_table_count; i++) {
+		colour_converter_release(&engine->colour_tables[i].converter);
+		engine->gpu->operations->release(engine->gpu->device,
+						 engine->colour_tables[i].table);
 	}
 	free(engine);
 }
@@ -102,35 +99,30 @@ size_t gpu_engine_kept(const struct gpu_engine *engine)
 	return engine->network.kept;
 }
 
-/* Feeders are added while all are busy, until one does not fit. */
-static struct feeder *take_feeder(struct gpu_engine *engine)
+/* Loaders are added while all are busy, until one does not fit. */
+static struct batch_loader *take_loader(struct gpu_engine *engine)
 {
-	struct feeder *feeder = NULL;
+	struct batch_loader *loader = NULL;
 
 	pthread_mutex_lock(&engine->lock);
-	if (!engine->idle_count && engine->feeder_count < engine->feeder_limit) {
-		if (feeder_create(&feeder, engine, &(struct error){ 0 }))
-			engine->feeder_limit = engine->feeder_count;
+	if (!engine->idle_count && engine->loader_count < engine->loader_limit) {
+		if (batch_loader_create(&loader, engine, &(struct error){ 0 }))
+			engine->loader_limit = engine->loader_count;
 		else
-			engine->feeder_count++;
+			engine->loader_count++;
 	}
-	while (!feeder && !engine->idle_count)
+	while (!loader && !engine->idle_count)
 		pthread_cond_wait(&engine->has_idle, &engine->lock);
-	if (!feeder)
-		feeder = engine->idle[--engine->idle_count];
+	if (!loader)
+		loader = engine->idle[--engine->idle_count];
 	pthread_mutex_unlock(&engine->lock);
-	return feeder;
+	return loader;
 }
 
-static void put_feeder(struct gpu_engine *engine, struct feeder *feeder)
-{
-	pthread_mutex_lock(&engine->lock);
-	engine->idle[engine->idle_count++] = feeder;
-	pthread_cond_signal(&engine->has_idle);
-	pthread_mutex_unlock(&engine->lock);
-}
-
-/* The largest that @count photos fill more than half of. Its other places compute old inputs. */
+/*
+ * The largest program that @count photos fill more than half of. The rest of its batch computes
+ * stale inputs, whose results are ignored.
+ */
 static const struct program *program_for(const struct network *network, size_t count)
 {
 	int i = 0;
@@ -140,9 +132,9 @@ static const struct program *program_for(const struct network *network, size_t c
 	return &network->programs[i];
 }
 
-static int queue_network(struct feeder *feeder, size_t count, struct error *err)
+static int queue_network(struct batch_loader *loader, size_t count, struct error *err)
 {
-	const struct network *network = &feeder->engine->network;
+	const struct network *network = &loader->engine->network;
 	const struct gpu_operations *operations = network->gpu->operations;
 	struct gpu_queue *queue = network->queue;
 	int ret = 0;
@@ -152,35 +144,35 @@ static int queue_network(struct feeder *feeder, size_t count, struct error *err)
 
 		part = MIN(count - first, (size_t)program->batch);
 		ret = operations->copy(queue, network->input,
-				       feeder->input + first * network->input_size,
+				       loader->input + first * network->input_size,
 				       part * network->input_size, err);
 		if (!ret)
 			ret = operations->perform(queue, program->recording, NULL, err);
 		if (!ret)
 			ret = operations->copy(queue,
-					       feeder->features + first * network->feature_count,
+					       loader->features + first * network->feature_count,
 					       network_value(network, program, network->plan.out),
 					       part * network->feature_count * sizeof(half), err);
 		if (!ret && network->kept)
-			ret = operations->copy(queue, feeder->labels + first * network->kept,
+			ret = operations->copy(queue, loader->labels + first * network->kept,
 					       network->labels,
 					       part * network->kept * sizeof(struct label), err);
 	}
 	if (!ret)
-		ret = operations->follow(feeder->queue, queue, err);
+		ret = operations->follow(loader->queue, queue, err);
 	if (ret)
 		operations->wait(queue, &(struct error){ 0 });
 	return ret;
 }
 
-static void deliver(const struct feeder *feeder, struct gpu_photo *photo, size_t index)
+static void deliver(const struct batch_loader *loader, struct gpu_photo *photo, size_t index)
 {
-	const struct network *network = &feeder->engine->network;
-	const half *features = feeder->features + index * network->feature_count;
-	const struct label *labels = feeder->labels + index * network->kept;
+	const struct network *network = &loader->engine->network;
+	const half *features = loader->features + index * network->feature_count;
+	const struct label *labels = loader->labels + index * network->kept;
 	bool sound = true;
 
-	if (feeder->pictures[index].skipped)
+	if (loader->pictures[index].skipped)
 		photo->result = GPU_UNDECODED;
 	if (photo->result != GPU_DONE)
 		return;
@@ -197,24 +189,27 @@ int gpu_engine_run(struct gpu_engine *engine, struct gpu_photo *const *photos, s
 		   struct error *err)
 {
 	const struct gpu_operations *operations = engine->gpu->operations;
-	struct feeder *feeder = take_feeder(engine);
+	struct batch_loader *loader = take_loader(engine);
 	int ret;
 
 	/* Waiting here keeps a batch that is slow to decode from holding up the network's queue. */
-	ret = feeder_load(feeder, photos, count, err);
+	ret = batch_loader_run(loader, photos, count, err);
 	if (!ret)
-		ret = operations->wait(feeder->queue, err);
+		ret = operations->wait(loader->queue, err);
 	if (!ret) {
 		pthread_mutex_lock(&engine->network_lock);
-		ret = queue_network(feeder, count, err);
+		ret = queue_network(loader, count, err);
 		pthread_mutex_unlock(&engine->network_lock);
 	}
 	if (ret)
-		operations->wait(feeder->queue, &(struct error){ 0 });
+		operations->wait(loader->queue, &(struct error){ 0 });
 	else
-		ret = operations->wait(feeder->queue, err);
+		ret = operations->wait(loader->queue, err);
 	for (size_t i = 0; !ret && i < count; i++)
-		deliver(feeder, photos[i], i);
-	put_feeder(engine, feeder);
+		deliver(loader, photos[i], i);
+	pthread_mutex_lock(&engine->lock);
+	engine->idle[engine->idle_count++] = loader;
+	pthread_cond_signal(&engine->has_idle);
+	pthread_mutex_unlock(&engine->lock);
 	return ret;
 }

@@ -18,9 +18,7 @@ enum gpu_result {
 };
 
 struct gpu_photo {
-	/*
-	 * With @jpeg.data, for the device to decode. Else @jpeg.picture alone is set, with pixels.
-	 */
+	/* If @jpeg.data is set, the device decodes it. Otherwise @jpeg.picture has the pixels. */
 	struct jpeg_outline jpeg;
 	half *features;
 	struct label *labels; /* room for gpu_engine_kept() */
@@ -30,9 +28,8 @@ struct gpu_photo {
 struct gpu_engine;
 
 /*
- * Both @gpu and @graph must outlive it. The batch size fits the device's free memory. An earlier
- * engine's @choices of routines are checked and taken, and any that are missing or fail are made
- * anew.
+ * Both @gpu and @graph must outlive it. The batch size fits the device's free memory. @choices are
+ * the routines that an earlier engine saved. Each is checked and reused, or else chosen anew.
  */
 int gpu_engine_create(struct gpu_engine **engine, const struct gpu *gpu, const struct graph *graph,
 		      const struct preprocess *preprocess, struct slice choices, struct error *err);
@@ -42,6 +39,6 @@ void gpu_engine_save_choices(const struct gpu_engine *engine, struct bytes *out)
 size_t gpu_engine_batch(const struct gpu_engine *engine);
 size_t gpu_engine_kept(const struct gpu_engine *engine);
 
-/* At most a batch. Even after a failure, the device is done with the photos' bytes. */
+/* Run at most one batch. Even after a failure, the device no longer reads the photos' bytes. */
 int gpu_engine_run(struct gpu_engine *engine, struct gpu_photo *const *photos, size_t count,
 		   struct error *err);

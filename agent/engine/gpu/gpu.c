@@ -15,7 +15,7 @@ static int find_plug_in(char path[PATH_MAX], struct error *err)
 
 	if (chosen && *chosen)
 		return path_format(path, err, "%s", chosen);
-	/* First, since the plug-in's libraries take a while to load. */
+	/* Look for the driver first, since the plug-in's libraries take a while to load. */
 	if (!dlopen("libcuda.so.1", RTLD_LAZY))
 		return error_set(err, -ENODEV, "there is no NVIDIA driver");
 	ret = path_installed(path, "ndpipe-cuda.so", err);
@@ -24,34 +24,31 @@ static int find_plug_in(char path[PATH_MAX], struct error *err)
 	return ret;
 }
 
-/* It is never unloaded, since CUDA's threads and exit handlers outlive any device. */
-static int load_plug_in(struct gpu *gpu, const char *path, struct error *err)
-{
-	void *plug_in = dlopen(path, RTLD_NOW);
-
-	gpu->operations = plug_in ? dlsym(plug_in, GPU_OPERATIONS_SYMBOL) : NULL;
-	if (!gpu->operations)
-		return error_set(err, -ENODEV, "the plug-in does not load: %s", dlerror());
-	if (strcmp(gpu->operations->version, NDPIPE_VERSION) != 0)
-		return error_set(err, -ENODEV, "%s is for version %s, and this is " NDPIPE_VERSION,
-				 path, gpu->operations->version);
-	return 0;
-}
-
 int gpu_open(struct gpu **result, int index, struct error *err)
 {
-	struct gpu *gpu = calloc(1, sizeof(*gpu));
+	const struct gpu_operations *operations;
 	char path[PATH_MAX];
+	struct gpu *gpu;
+	void *plug_in;
 	int ret;
 
 	*result = NULL;
+	ret = find_plug_in(path, err);
+	if (ret)
+		return ret;
+	/* It is never unloaded, since CUDA's threads and exit handlers outlive any device. */
+	plug_in = dlopen(path, RTLD_NOW);
+	operations = plug_in ? dlsym(plug_in, GPU_OPERATIONS_SYMBOL) : NULL;
+	if (!operations)
+		return error_set(err, -ENODEV, "the plug-in does not load: %s", dlerror());
+	if (strcmp(operations->version, NDPIPE_VERSION) != 0)
+		return error_set(err, -ENODEV, "%s is for version %s, and this is " NDPIPE_VERSION,
+				 path, operations->version);
+	gpu = calloc(1, sizeof(*gpu));
 	if (!gpu)
 		return error_memory(err);
-	ret = find_plug_in(path, err);
-	if (!ret)
-		ret = load_plug_in(gpu, path, err);
-	if (!ret)
-		ret = gpu->operations->open(&gpu->device, index, &gpu->facts, err);
+	gpu->operations = operations;
+	ret = operations->open(&gpu->device, index, &gpu->facts, err);
 	if (ret)
 		free(gpu);
 	else

@@ -4,7 +4,7 @@
 
 #include "engine/gpu/device.h"
 
-/* The most that come back for each photo. */
+/* The most labels that come back for each photo. */
 #define GPU_LABELS 10
 
 struct gpu {
@@ -17,7 +17,7 @@ struct gpu {
 int gpu_open(struct gpu **gpu, int index, struct error *err);
 void gpu_close(struct gpu *gpu);
 
-/* Give @size bytes of the host's to @device memory, and wait. */
+/* Allocate *@device, copy @size bytes from @host to it, and wait. */
 int gpu_upload(const struct gpu *gpu, struct gpu_queue *queue, void **device, const void *host,
 	       size_t size, struct error *err);
 

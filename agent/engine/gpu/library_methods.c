@@ -28,7 +28,7 @@ static struct method method_of(const char *name, struct gpu_task task)
 	return (struct method){ .name = name, .tasks = { task }, .task_count = 1 };
 }
 
-/* Unfused too, since the only fused routine may be a slow one of last resort. */
+/* Unfused methods are offered too, since the only fused routine may be a slow fallback. */
 static int filter_methods(struct method *methods, const struct step *step, int batch)
 {
 	const struct node *node = step->node;
@@ -88,7 +88,7 @@ static int attention_methods(struct method *methods, const struct node *node, in
 		.gain = 1 / sqrtf((float)depth),
 		.alignment = 16,
 	};
-	struct gpu_task compare = {
+	struct gpu_task score_task = {
 		.kind = GPU_PRODUCT,
 		.batch = batch,
 		.rows = tokens,
@@ -102,7 +102,7 @@ static int attention_methods(struct method *methods, const struct node *node, in
 		.gain = fused.gain,
 		.alignment = depth % ROW_GRAIN ? sizeof(half) : 16,
 	};
-	struct gpu_task blend = {
+	struct gpu_task value_task = {
 		.kind = GPU_PRODUCT,
 		.batch = batch,
 		.rows = tokens,
@@ -112,12 +112,12 @@ static int attention_methods(struct method *methods, const struct node *node, in
 		.weights = heads,
 		.out = heads,
 		.gain = 1,
-		.alignment = compare.alignment,
+		.alignment = score_task.alignment,
 	};
 
 	methods[0] = method_of("fused attention", fused);
 	methods[1] = (struct method){ .name = "two products a head",
-				      .tasks = { compare, blend },
+				      .tasks = { score_task, value_task },
 				      .task_count = 2 };
 	return 2;
 }

@@ -7,20 +7,6 @@
 #define PROGRAM_RATIO 4
 #define WORKSPACE_PER_PHOTO MIB
 
-/* The input has a spare channel, which only an ordinary convolution can be made to ignore. */
-static int check_input_readers(const struct graph *graph, struct error *err)
-{
-	for (int i = 1; i < graph->node_count; i++) {
-		const struct node *node = &graph->nodes[i];
-
-		for (int k = 0; k < operator_input_count(node->op); k++)
-			if (!node->inputs[k] && (node->op != OP_CONVOLUTION || node->groups != 1))
-				return error_set(err, -ENOTSUP,
-						 "the model does not start with a convolution");
-	}
-	return 0;
-}
-
 int network_load(struct network *network, const struct gpu *gpu, const struct graph *graph,
 		 struct error *err)
 {
@@ -37,9 +23,15 @@ int network_load(struct network *network, const struct gpu *gpu, const struct gr
 		.class_count = classifier ? classifier->shape.channels : 0,
 	};
 	network->kept = (int)MIN(network->class_count, GPU_LABELS);
-	ret = check_input_readers(graph, err);
-	if (ret)
-		return ret;
+	/* The input has a spare channel, which only an ordinary convolution can ignore. */
+	for (int i = 1; i < graph->node_count; i++) {
+		const struct node *node = &graph->nodes[i];
+
+		for (int k = 0; k < operator_input_count(node->op); k++)
+			if (!node->inputs[k] && (node->op != OP_CONVOLUTION || node->groups != 1))
+				return error_set(err, -ENOTSUP,
+						 "the model does not start with a convolution");
+	}
 	ret = plan_make(&network->plan, graph, backbone, true, err);
 	if (ret)
 		return ret;
@@ -104,9 +96,7 @@ static int make_program(const struct network *network, struct program *program,
 		uint8_t candidate = 0;
 
 		slice_take(earlier, &candidate, 1);
-		/*
-		 * Once outside a recording, since libraries set some things up at their first use.
-		 */
+		/* Run it once unrecorded, since libraries set some things up at their first use. */
 		ret = step_choose(network, program, i, candidate, err);
 		if (!ret)
 			ret = step_queue(network, program, i, err);

@@ -27,10 +27,10 @@ struct method {
 struct choice {
 	struct method method;
 	struct gpu_routine *routines[2]; /* by task */
-	uint8_t candidate; /* names the method and the rank, for step_choose(); 0 for none */
-	bool borrowed;
+	uint8_t candidate; /* encodes the method and the routine's rank; 0 for none */
+	bool borrowed; /* an earlier step owns the routines */
 	double seconds;
-	char trials[900]; /* how each candidate fared, for people */
+	char outcomes[900]; /* how each candidate fared, for people */
 };
 
 /* The network at one batch size. */
@@ -45,7 +45,7 @@ struct network {
 	const struct graph *graph;
 	struct plan plan;
 	struct gpu_queue *queue;
-	size_t input_size, feature_count, class_count; /* the first in bytes a photo */
+	size_t input_size, feature_count, class_count; /* @input_size is in bytes a photo */
 	int kept; /* labels a photo */
 	struct layer *layers; /* by step, and then the classifier */
 
@@ -64,7 +64,10 @@ void network_release(struct network *network);
 /* The device memory that each photo of a batch takes. */
 size_t network_photo_size(const struct network *network);
 
-/* Make the programs for batches of up to @batch, in place of any. @earlier is from the next. */
+/*
+ * Replace the programs with ones for batches of up to @batch. @earlier is empty, or was written by
+ * network_save_choices().
+ */
 int network_resize(struct network *network, int batch, struct slice earlier, struct error *err);
 
 /* A byte for the batch size, and then one for the choice of each layer of each program. */
@@ -77,7 +80,7 @@ static inline half *network_value(const struct network *network, const struct pr
 	return (half *)network->activations + offset / sizeof(float) * program->batch;
 }
 
-/* For the network's own files and the guard. */
+/* The rest is for this folder's own files. */
 
 /* The steps, and then any classifier. */
 static inline int layer_count(const struct network *network)
@@ -92,28 +95,28 @@ int network_record(const struct network *network, const struct program *program,
 /* weights.c: fill in the layer of step @index, which may be one past the last. */
 int layer_load(struct network *network, int index, struct error *err);
 
-/* methods.c: the ways to do step @index. Returns how many; with none, a kernel of ours does it. */
+/* library_methods.c: the ways to do step @index. Returns how many; 0 if our kernel does it. */
 int step_methods(struct method methods[METHOD_LIMIT], const struct network *network, int index,
 		 int batch);
 /* Of the scores of one head of one photo, when attention is not fused. */
 struct shape attention_scores(const struct node *node);
 
-/* steps.c */
+/* queue_steps.c */
 size_t step_scratch_size(const struct step *step);
 const half *step_input(const struct network *network, const struct program *program,
 		       const struct step *step);
 int step_queue(const struct network *network, const struct program *program, int index,
 	       struct error *err);
 
-/* trial.c: -EDOM if the present choice of step @index gives wrong results, or hides an overflow. */
-int trial_check(const struct network *network, const struct program *program, int index,
-		struct error *err);
-int trial_time(const struct network *network, const struct program *program, int index,
-	       double *seconds, struct error *err);
+/* routine_check.c: -EDOM if the routine now chosen is wrong, or hides an overflow. */
+int routine_check(const struct network *network, const struct program *program, int index,
+		  struct error *err);
+int routine_time(const struct network *network, const struct program *program, int index,
+		 double *seconds, struct error *err);
 
-/* tuning.c */
+/* autotune.c */
 bool step_same_work(const struct step *a, const struct step *b);
-/* Fill in the choice of step @index. No other is tried if candidate @earlier passes its trial. */
+/* Choose the routines of step @index. If candidate @earlier passes its check, no other is tried. */
 int step_choose(const struct network *network, const struct program *program, int index,
 		uint8_t earlier, struct error *err);
 

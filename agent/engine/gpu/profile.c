@@ -30,14 +30,14 @@ int profile_layer(struct gpu_engine *engine, int index, struct error *text)
 			return 0;
 		times += same && i > index;
 	}
-	ret = trial_time(network, program, index, &seconds, text);
+	ret = routine_time(network, program, index, &seconds, text);
 	if (ret)
 		return ret;
 	choice = &program->choices[index];
 	if (choice->routines[0])
 		error_format(text, "%d x %.0f us as %s, %s. Tried: %s", times, 1e6 * seconds,
 			     choice->method.name,
-			     network->gpu->operations->name(choice->routines[0]), choice->trials);
+			     network->gpu->operations->name(choice->routines[0]), choice->outcomes);
 	else
 		error_format(text, "%d x %.0f us in a kernel of ours", times, 1e6 * seconds);
 	if (classifier)

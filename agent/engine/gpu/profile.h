@@ -8,7 +8,7 @@
 int profile_pass(struct gpu_engine *engine, double *seconds, struct error *err);
 
 /*
- * Leave a line about layer @index in @text: its time for a full batch, the routine that does it, and
- * how each candidate fared. Returns 1, or 0 if an earlier layer is the same, or -ENOENT past the last.
+ * Describe layer @index in @text: its time for a full batch, its routine, and how each candidate
+ * fared. Returns 1, or 0 if an earlier layer is the same, or -ENOENT past the last.
  */
 int profile_layer(struct gpu_engine *engine, int index, struct error *text);

@@ -17,22 +17,6 @@ const half *step_input(const struct network *network, const struct program *prog
 	return network->input;
 }
 
-static int queue_fused_attention(const struct network *network, const struct program *program,
-				 int index, struct error *err)
-{
-	const struct step *step = &network->plan.steps[index];
-	struct gpu_operands operands = {
-		.out = network_value(network, program, step->out),
-		.in = network_value(network, program, step->in[0]),
-		.weights = network_value(network, program, step->in[1]),
-		.values = network_value(network, program, step->in[2]),
-		.workspace = network->workspace,
-	};
-
-	return network->gpu->operations->perform(
-		network->queue, program->choices[index].routines[0], &operands, err);
-}
-
 static int queue_attention(const struct network *network, const struct program *program, int index,
 			   struct error *err)
 {
@@ -49,27 +33,37 @@ static int queue_attention(const struct network *network, const struct program *
 		.out = scores + program->batch * shape_size(attention_scores(step->node)),
 		.in = scores,
 	};
+	struct gpu_operands all = {
+		.out = network_value(network, program, step->out),
+		.in = network_value(network, program, step->in[0]),
+		.weights = network_value(network, program, step->in[1]),
+		.values = network_value(network, program, step->in[2]),
+		.workspace = network->workspace,
+	};
 	int ret = 0;
 
+	if (program->choices[index].method.tasks[0].fused)
+		return operations->perform(network->queue, routines[0], &all, err);
 	for (int at = 0; !ret && at < channels; at += channels / step->node->groups) {
-		struct gpu_operands compare = {
+		struct gpu_operands score_operands = {
 			.out = scores,
-			.in = network_value(network, program, step->in[0]) + at,
-			.weights = network_value(network, program, step->in[1]) + at,
+			.in = all.in + at,
+			.weights = all.weights + at,
 			.workspace = network->workspace,
 		};
-		struct gpu_operands blend = {
-			.out = network_value(network, program, step->out) + at,
+		struct gpu_operands value_operands = {
+			.out = (half *)all.out + at,
 			.in = softmax.out,
-			.weights = network_value(network, program, step->in[2]) + at,
+			.weights = all.values + at,
 			.workspace = network->workspace,
 		};
 
-		ret = operations->perform(network->queue, routines[0], &compare, err);
+		ret = operations->perform(network->queue, routines[0], &score_operands, err);
 		if (!ret)
 			ret = operations->launch(network->queue, &softmax, err);
 		if (!ret)
-			ret = operations->perform(network->queue, routines[1], &blend, err);
+			ret = operations->perform(network->queue, routines[1], &value_operands,
+						  err);
 	}
 	return ret;
 }
@@ -164,8 +158,7 @@ int step_queue(const struct network *network, const struct program *program, int
 
 	if (index == network->plan.step_count)
 		return queue_classifier(network, program, err);
-	if (step->node->op == OP_ATTENTION && fused)
-		return queue_fused_attention(network, program, index, err);
+
 	if (step->node->op == OP_ATTENTION)
 		return queue_attention(network, program, index, err);
 
@@ -175,7 +168,7 @@ int step_queue(const struct network *network, const struct program *program, int
 
 		if (ret || fused)
 			return ret;
-		/* The bias and the activation are left. */
+		/* Our kernel adds the bias and applies the activation. */
 		call.in = call.out;
 		call.weight = NULL;
 	}

@@ -5,7 +5,7 @@
  */
 #include "engine/gpu/network.h"
 
-/* The spot check of a step, which also says where its operands are. */
+/* The call that recomputes a sample of a step's outputs. It also says where the operands are. */
 static struct cuda_call spot_check_for(const struct network *network, const struct program *program,
 				       int index)
 {
@@ -45,24 +45,24 @@ static struct cuda_call spot_check_for(const struct network *network, const stru
 }
 
 /* Noise goes in the inputs, and NaN in an output that the step is not to read. */
-static int fill_operands(const struct network *network, const struct cuda_call *spots,
+static int fill_operands(const struct network *network, const struct cuda_call *check,
 			 struct error *err)
 {
 	const struct gpu_operations *operations = network->gpu->operations;
-	const void *inputs[] = { spots->in, spots->weight, spots->bias };
-	int count = spots->kernel == CUDA_SPOT_CHECK_ATTENTION ? 3 : 1;
+	const void *inputs[] = { check->in, check->weight, check->bias };
+	int count = check->kernel == CUDA_SPOT_CHECK_ATTENTION ? 3 : 1;
 	struct cuda_call fill = {
 		.kernel = CUDA_FILL,
-		.batch = spots->batch,
-		.shape = spots->shape,
-		.out = (void *)spots->other,
-		.accumulates = spots->accumulates,
+		.batch = check->batch,
+		.shape = check->shape,
+		.out = (void *)check->other,
+		.accumulates = check->accumulates,
 	};
 	int ret;
 
-	fill.shape.channels *= spots->f32_output ? 2 : 1;
+	fill.shape.channels *= check->f32_output ? 2 : 1;
 	ret = operations->launch(network->queue, &fill, err);
-	fill.shape = spots->in_shape;
+	fill.shape = check->in_shape;
 	fill.accumulates = true;
 	for (int i = 0; !ret && i < count; i++) {
 		fill.out = (void *)inputs[i];
@@ -74,42 +74,42 @@ static int fill_operands(const struct network *network, const struct cuda_call *
 
 /* The host learns of an overflow in fp16 only if the NaN that follows it reaches the features. */
 static int check_nan_survives(const struct network *network, const struct program *program,
-			      int index, const struct cuda_call *spots, struct error *err)
+			      int index, const struct cuda_call *check, struct error *err)
 {
 	static const half nan = HALF_NAN;
 	half result = 0;
 	int ret;
 
-	ret = network->gpu->operations->copy(network->queue, (void *)spots->in, &nan, sizeof(nan),
+	ret = network->gpu->operations->copy(network->queue, (void *)check->in, &nan, sizeof(nan),
 					     err);
 	if (!ret)
 		ret = step_queue(network, program, index, err);
 	if (!ret)
-		ret = gpu_download(network->gpu, network->queue, &result, spots->other,
+		ret = gpu_download(network->gpu, network->queue, &result, check->other,
 				   sizeof(result), err);
 	if (!ret && half_is_finite(result))
 		return error_set(err, -EDOM, "it hides overflows");
 	return ret;
 }
 
-int trial_check(const struct network *network, const struct program *program, int index,
-		struct error *err)
+int routine_check(const struct network *network, const struct program *program, int index,
+		  struct error *err)
 {
 	const struct gpu_operations *operations = network->gpu->operations;
-	struct cuda_call spots = spot_check_for(network, program, index);
+	struct cuda_call check = spot_check_for(network, program, index);
 	static const int zero;
 	int ret, wrong = 0;
 
 	ret = operations->copy(network->queue, network->flag, &zero, sizeof(zero), err);
 	if (ret)
 		return ret;
-	ret = fill_operands(network, &spots, err);
+	ret = fill_operands(network, &check, err);
 	if (ret)
 		return ret;
 	ret = step_queue(network, program, index, err);
 	if (ret)
 		return ret;
-	ret = operations->launch(network->queue, &spots, err);
+	ret = operations->launch(network->queue, &check, err);
 	if (ret)
 		return ret;
 	ret = gpu_download(network->gpu, network->queue, &wrong, network->flag, sizeof(wrong), err);
@@ -118,12 +118,12 @@ int trial_check(const struct network *network, const struct program *program, in
 	if (wrong)
 		return error_set(err, -EDOM, "it gives wrong results");
 	/* The classifier comes after the features, and its sums stay in fp32. */
-	return spots.f32_output ? 0 : check_nan_survives(network, program, index, &spots, err);
+	return check.f32_output ? 0 : check_nan_survives(network, program, index, &check, err);
 }
 
-/* As a recording, or a small batch's time would be that of the host's calls. */
-int trial_time(const struct network *network, const struct program *program, int index,
-	       double *seconds, struct error *err)
+/* It is timed as a recording, or else the host's calls would dominate for a small batch. */
+int routine_time(const struct network *network, const struct program *program, int index,
+		 double *seconds, struct error *err)
 {
 	const struct gpu_operations *operations = network->gpu->operations;
 	struct gpu_routine *recording;

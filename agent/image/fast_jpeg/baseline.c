@@ -12,7 +12,7 @@
 #define MCU_BLOCKS 6
 
 struct codes {
-	struct leaps leaps;
+	struct skips skips;
 	struct huffman dc, ac;
 };
 
@@ -36,14 +36,14 @@ struct baseline {
  * Step over a block, from its DC symbol on. Each look-up waits for the one before it, so the
  * reader is filled after a look-up and not before, which keeps the load out of that chain.
  */
-SIMD_INLINE bool skip_block(struct bit_reader *reader, const struct codes *codes, struct leap leap)
+SIMD_INLINE bool skip_block(struct bit_reader *reader, const struct codes *codes, struct skip skip)
 {
 	for (unsigned int k = 0;;) {
-		if (k + leap.terms < DCTSIZE2) {
-			k += leap.terms;
-			reader_drop(reader, leap.bits);
-		} else if (__builtin_expect(k + leap.terms - LEAP_ENDS_BLOCK < DCTSIZE2, true)) {
-			reader_drop(reader, leap.bits);
+		if (k + skip.terms < DCTSIZE2) {
+			k += skip.terms;
+			reader_drop(reader, skip.bits);
+		} else if (__builtin_expect(k + skip.terms - SKIP_ENDS_BLOCK < DCTSIZE2, true)) {
+			reader_drop(reader, skip.bits);
 			return true;
 		} else {
 			/* A long code, or a block that is full and so has no code to end it. */
@@ -57,7 +57,7 @@ SIMD_INLINE bool skip_block(struct bit_reader *reader, const struct codes *codes
 			if (k >= DCTSIZE2)
 				return k == DCTSIZE2;
 		}
-		leap = codes->leaps.from_ac[reader->bits >> (64 - LEAP_BITS)];
+		skip = codes->skips.from_ac[reader->bits >> (64 - SKIP_BITS)];
 		reader_fill(reader);
 	}
 }
@@ -89,14 +89,14 @@ SIMD_INLINE bool read_block(struct bit_reader *reader, const struct block *block
 {
 	const struct codes *codes = block->codes;
 	const struct plane *plane = block->plane;
-	struct leap leap = codes->leaps.from_dc[reader->bits >> (64 - LEAP_BITS)];
+	struct skip skip = codes->skips.from_dc[reader->bits >> (64 - SKIP_BITS)];
 	struct symbol symbol = huffman_look_up(&codes->dc, reader->bits);
 
 	reader_fill(reader);
 	*block->prediction += symbol_term(symbol, reader->bits);
 	block->dc[column * plane->across] = (int16_t)*block->prediction;
 	if (!plane->sums || !wanted)
-		return skip_block(reader, codes, leap);
+		return skip_block(reader, codes, skip);
 	reader_drop(reader, symbol.bits);
 	return symbol.length && sum_block(reader, &codes->ac, plane->terms, &plane->sums[column]);
 }
@@ -164,7 +164,7 @@ static const struct codes *build_codes(struct baseline *baseline, int index)
 	    !huffman_build(&codes->dc, jpeg->dc_huff_tbl_ptrs[dc], true) ||
 	    !huffman_build(&codes->ac, jpeg->ac_huff_tbl_ptrs[ac], false))
 		return NULL;
-	huffman_build_leaps(&codes->leaps, &codes->dc, &codes->ac);
+	huffman_build_skips(&codes->skips, &codes->dc, &codes->ac);
 	return codes;
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * JPEG at 1/8 scale, where nearly all of libjpeg's time goes on decoding terms that it then drops.
- * This steps over them instead, and makes the same pixels. It has no errors or warnings of its
- * own: whatever is unusual or damaged, it leaves for libjpeg to judge.
+ * A JPEG decoder for 1/8 scale, where nearly all of libjpeg's time goes on decoding coefficients
+ * ("terms") that it then drops. This one skips them, and makes the same pixels. It has no errors or
+ * warnings of its own: it leaves whatever is unusual or damaged to libjpeg.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The terms that a small picture needs, as both kinds of scan leave them, and their pixels. */
+/* The coefficients that a 1/8-scale picture needs, and their conversion to pixels. */
 #pragma once
 
 #include "image/fast_jpeg/decode.h"
@@ -20,8 +20,8 @@ struct plane {
 struct frame {
 	const struct jpeg_decompress_struct *jpeg;
 	const struct fast_jpeg_request *request;
-	int columns, rows; /* in MCUs, like the next line */
-	int left, right, top, bottom; /* those that the request touches */
+	int columns, rows; /* in MCUs */
+	int left, right, top, bottom; /* the MCUs that the request touches */
 	int plane_count;
 	struct plane planes[FRAME_PLANES];
 	uint8_t *pixels;
@@ -31,7 +31,7 @@ struct frame {
 bool frame_allocate(struct frame *frame, int rows);
 void frame_release(struct frame *frame);
 
-/* Push the pixels of row @row of MCUs, whose terms are in row @stored. False if they are wild. */
+/* Push the pixels of MCU row @row, whose terms are in row @stored. False if one is too large. */
 bool frame_push(const struct frame *frame, int row, int stored);
 
 bool baseline_decode(struct frame *frame);

@@ -41,32 +41,32 @@ bool huffman_build(struct huffman *huffman, const JHUFF_TBL *table, bool is_dc)
 	return true;
 }
 
-/* Lengthen @leap by the AC symbols that follow it in @bits. */
-static struct leap lengthen(struct leap leap, const struct huffman *ac, uint64_t bits)
+/* Lengthen @skip by the AC symbols that follow it in @bits. */
+static struct skip extend_skip(struct skip skip, const struct huffman *ac, uint64_t bits)
 {
 	for (;;) {
-		struct symbol symbol = huffman_look_up(ac, bits << leap.bits);
+		struct symbol symbol = huffman_look_up(ac, bits << skip.bits);
 
-		if (!symbol.length || leap.bits + symbol.length > LEAP_BITS ||
-		    leap.terms + symbol.run + 1 >= DCTSIZE2)
-			return leap.bits ? leap : (struct leap){ .bits = 0, .terms = LEAP_STUCK };
-		leap.bits += symbol.bits;
+		if (!symbol.length || skip.bits + symbol.length > SKIP_BITS ||
+		    skip.terms + symbol.run + 1 >= DCTSIZE2)
+			return skip.bits ? skip : (struct skip){ .bits = 0, .terms = SKIP_STUCK };
+		skip.bits += symbol.bits;
 		if (symbol_ends_block(symbol))
-			return (struct leap){ .bits = leap.bits,
-					      .terms = leap.terms + LEAP_ENDS_BLOCK };
-		leap.terms += symbol.run + 1;
+			return (struct skip){ .bits = skip.bits,
+					      .terms = skip.terms + SKIP_ENDS_BLOCK };
+		skip.terms += symbol.run + 1;
 	}
 }
 
-void huffman_build_leaps(struct leaps *leaps, const struct huffman *dc, const struct huffman *ac)
+void huffman_build_skips(struct skips *skips, const struct huffman *dc, const struct huffman *ac)
 {
-	for (uint64_t i = 0; i < 1 << LEAP_BITS; i++) {
-		uint64_t bits = i << (64 - LEAP_BITS);
+	for (uint64_t i = 0; i < 1 << SKIP_BITS; i++) {
+		uint64_t bits = i << (64 - SKIP_BITS);
 		struct symbol first = huffman_look_up(dc, bits);
 
-		leaps->from_ac[i] = lengthen((struct leap){ .bits = 0, .terms = 0 }, ac, bits);
-		leaps->from_dc[i] = first.length && first.length <= LEAP_BITS ?
-			lengthen((struct leap){ .bits = first.bits, .terms = 1 }, ac, bits) :
-			(struct leap){ .bits = 0, .terms = LEAP_STUCK };
+		skips->from_ac[i] = extend_skip((struct skip){ .bits = 0, .terms = 0 }, ac, bits);
+		skips->from_dc[i] = first.length && first.length <= SKIP_BITS ?
+			extend_skip((struct skip){ .bits = first.bits, .terms = 1 }, ac, bits) :
+			(struct skip){ .bits = 0, .terms = SKIP_STUCK };
 	}
 }

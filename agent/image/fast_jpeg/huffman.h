@@ -49,19 +49,19 @@ static inline int symbol_term(struct symbol symbol, uint64_t bits)
 	return (int)((magnitude ^ negative) - negative);
 }
 
-#define LEAP_BITS 12
-#define LEAP_STUCK DCTSIZE2
-#define LEAP_ENDS_BLOCK (2 * DCTSIZE2)
+#define SKIP_BITS 12
+#define SKIP_STUCK DCTSIZE2
+#define SKIP_ENDS_BLOCK (2 * DCTSIZE2)
 
-/* All the symbols whose codes lie within the next LEAP_BITS, up to the end of a block. */
-struct leap {
+/* All the symbols whose codes lie within the next SKIP_BITS, up to the end of a block. */
+struct skip {
 	uint8_t bits;
-	uint8_t terms; /* under 64, perhaps plus LEAP_ENDS_BLOCK; LEAP_STUCK if no code fits */
+	uint8_t terms; /* under 64, perhaps plus SKIP_ENDS_BLOCK; SKIP_STUCK if no code fits */
 };
 
-struct leaps {
-	struct leap from_ac[1 << LEAP_BITS]; /* first, since an offset costs a cycle a look-up */
-	struct leap from_dc[1 << LEAP_BITS];
+struct skips {
+	struct skip from_ac[1 << SKIP_BITS]; /* first, since an offset costs a cycle a look-up */
+	struct skip from_dc[1 << SKIP_BITS];
 };
 
-void huffman_build_leaps(struct leaps *leaps, const struct huffman *dc, const struct huffman *ac);
+void huffman_build_skips(struct skips *skips, const struct huffman *dc, const struct huffman *ac);

@@ -130,7 +130,7 @@ static bool read_mcu(struct pass *pass, size_t row, size_t column)
 	return true;
 }
 
-static void forget(struct pass *pass)
+static void reset_predictions(struct pass *pass)
 {
 	pass->empty_blocks = 0;
 	for (int i = 0; i < pass->part_count; i++)
@@ -145,13 +145,13 @@ bool pass_read(struct pass *pass, const struct frame *frame)
 		columns = frame->jpeg->comp_info->width_in_blocks;
 		rows = MIN(rows * frame->planes->down, frame->jpeg->comp_info->height_in_blocks);
 	}
-	forget(pass);
+	reset_predictions(pass);
 	for (size_t row = 0; row < rows; row++) {
 		for (size_t column = 0; column < columns; column++) {
 			if (scan_restart_is_due(&pass->scan)) {
 				if (!scan_restart(&pass->scan, 1))
 					return false;
-				forget(pass);
+				reset_predictions(pass);
 			}
 			if (!read_mcu(pass, row, column) || !scan_finish_mcu(&pass->scan))
 				return false;

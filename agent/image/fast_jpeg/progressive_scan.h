@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One scan of a progressive file, which gives some bits of some terms of every block. */
+/* A pass is one scan of a progressive file. It gives some bits of some terms of every block. */
 #pragma once
 
 #include "image/fast_jpeg/frame.h"

@@ -38,8 +38,8 @@ static int use_preview(struct task *task, libraw_data_t *raw, struct error *err)
 		return jpeg_decode(&task->picture, (const uint8_t *)preview->thumb,
 				   preview->tlength, task->settings, task->colour, err);
 	if (preview->tformat == LIBRAW_THUMBNAIL_BITMAP && preview->twidth && preview->theight)
-		return loader_scale_bitmap(task, preview->thumb, preview->tlength, preview->twidth,
-					   preview->theight, preview->tcolors == 1 ? 1 : 3, err);
+		return libvips_scale_bitmap(task, preview->thumb, preview->tlength, preview->twidth,
+					    preview->theight, preview->tcolors == 1 ? 1 : 3, err);
 	return explain_failure(LIBRAW_UNSUPPORTED_THUMBNAIL, err);
 }
 
@@ -58,8 +58,8 @@ static int develop(struct task *task, libraw_data_t *raw, struct error *err)
 	if (!image)
 		return explain_failure(code, err);
 	task->picture.orientation = 1;
-	ret = loader_scale_bitmap(task, image->data, image->data_size, image->width, image->height,
-				  image->colors, err);
+	ret = libvips_scale_bitmap(task, image->data, image->data_size, image->width, image->height,
+				   image->colors, err);
 	libraw_dcraw_clear_mem(image);
 	return ret;
 }

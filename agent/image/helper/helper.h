@@ -20,12 +20,12 @@ struct task {
 /* Give up privileges, files, the network and all but a fixed amount of memory, for good. */
 int sandbox_enter(struct error *err);
 
-int loader_start(struct error *err);
-int loader_decode(struct task *task, enum image_format format, struct error *err);
+int libvips_start(struct error *err);
+int libvips_decode(struct task *task, enum image_format format, struct error *err);
 
 /* Scale 8-bit pixels of one or three channels, in the orientation that the task already has. */
-int loader_scale_bitmap(struct task *task, const void *pixels, size_t size, int width, int height,
-			int channels, struct error *err);
+int libvips_scale_bitmap(struct task *task, const void *pixels, size_t size, int width, int height,
+			 int channels, struct error *err);
 
 /* -ENOTSUP if the photo is not a camera's RAW file. */
 int raw_decode(struct task *task, struct error *err);

@@ -8,7 +8,7 @@
 #include "image/helper/helper.h"
 #include "image/scaler.h"
 
-/* Averaging boxes is cheap but blurs little, so the real filter keeps this much to do. */
+/* Box averaging is cheap but crude, so at least this much shrinking is left to the real filter. */
 #define FILTERED_SCALE 4
 
 static const struct loader {
@@ -22,7 +22,7 @@ static const struct loader {
 	[FORMAT_TIFF] = { .operation = "tiffload_buffer" },
 };
 
-int loader_start(struct error *err)
+int libvips_start(struct error *err)
 {
 	if (VIPS_INIT("ndpipe-decode"))
 		return error_set(err, -EINVAL, "libvips: %s", vips_error_buffer());
@@ -45,7 +45,7 @@ static int explain_failure(struct error *err)
 }
 
 /* Make *@image the result of an operation on it, unless that failed. */
-static bool advance(VipsImage **image, int failed, VipsImage *const *result)
+static bool replace_image(VipsImage **image, int failed, VipsImage *const *result)
 {
 	if (failed)
 		return false;
@@ -55,7 +55,7 @@ static bool advance(VipsImage **image, int failed, VipsImage *const *result)
 }
 
 /* Bring any picture to 8-bit grey, RGB or CMYK, with white showing through its transparency. */
-static bool simplify(VipsImage **image)
+static bool convert_to_8_bit(VipsImage **image)
 {
 	VipsInterpretation kind = vips_image_guess_interpretation(*image);
 	bool grey = kind == VIPS_INTERPRETATION_B_W || kind == VIPS_INTERPRETATION_GREY16;
@@ -65,21 +65,22 @@ static bool simplify(VipsImage **image)
 	bool good = true;
 
 	if (colours != 4)
-		good = advance(
+		good = replace_image(
 			image,
 			vips_colourspace(*image, &next,
 					 grey ? VIPS_INTERPRETATION_B_W : VIPS_INTERPRETATION_sRGB,
 					 NULL),
 			&next);
 	if (good && (*image)->BandFmt != VIPS_FORMAT_UCHAR)
-		good = advance(image, vips_cast_uchar(*image, &next, "shift", TRUE, NULL), &next);
+		good = replace_image(image, vips_cast_uchar(*image, &next, "shift", TRUE, NULL),
+				     &next);
 	if (good && (*image)->Bands > colours + 1)
-		good = advance(image, vips_extract_band(*image, &next, 0, "n", colours + 1, NULL),
-			       &next);
+		good = replace_image(
+			image, vips_extract_band(*image, &next, 0, "n", colours + 1, NULL), &next);
 	if (!good || (*image)->Bands <= colours)
 		return good;
 	white = vips_array_double_newv(1, colours == 4 ? 0.0 : 255.0);
-	good = advance(image, vips_flatten(*image, &next, "background", white, NULL), &next);
+	good = replace_image(image, vips_flatten(*image, &next, "background", white, NULL), &next);
 	vips_area_unref(VIPS_AREA(white));
 	return good;
 }
@@ -129,9 +130,11 @@ static int scale(struct task *task, VipsImage *image, struct colour_source *colo
 		    &task->settings->preprocess);
 	x.factor = MAX((int)(scaler.x.scale / FILTERED_SCALE), 1);
 	y.factor = MAX((int)(scaler.y.scale / FILTERED_SCALE), 1);
-	if (!simplify(&image) ||
-	    (x.factor > 1 && !advance(&image, vips_shrinkh(image, &next, x.factor, NULL), &next)) ||
-	    (y.factor > 1 && !advance(&image, vips_shrinkv(image, &next, y.factor, NULL), &next)))
+	if (!convert_to_8_bit(&image) ||
+	    (x.factor > 1 &&
+	     !replace_image(&image, vips_shrinkh(image, &next, x.factor, NULL), &next)) ||
+	    (y.factor > 1 &&
+	     !replace_image(&image, vips_shrinkv(image, &next, y.factor, NULL), &next)))
 		ret = explain_failure(err);
 	x.size = image->Xsize;
 	y.size = image->Ysize;
@@ -154,8 +157,8 @@ static int scale(struct task *task, VipsImage *image, struct colour_source *colo
 	return ret;
 }
 
-int loader_scale_bitmap(struct task *task, const void *pixels, size_t size, int width, int height,
-			int channels, struct error *err)
+int libvips_scale_bitmap(struct task *task, const void *pixels, size_t size, int width, int height,
+			 int channels, struct error *err)
 {
 	VipsImage *image;
 
@@ -203,8 +206,8 @@ static int check_limits(const struct task *task, VipsImage *image, enum image_fo
 	return 0;
 }
 
-static int attempt(struct task *task, enum image_format format, VipsFailOn strictness,
-		   struct error *err)
+static int load_and_scale(struct task *task, enum image_format format, VipsFailOn strictness,
+			  struct error *err)
 {
 	VipsBlob *blob = vips_blob_new(NULL, task->data, task->size);
 	struct colour_source colour;
@@ -226,7 +229,7 @@ static int attempt(struct task *task, enum image_format format, VipsFailOn stric
 	return ret;
 }
 
-int loader_decode(struct task *task, enum image_format format, struct error *err)
+int libvips_decode(struct task *task, enum image_format format, struct error *err)
 {
 	struct error ignored;
 	int ret;
@@ -234,10 +237,10 @@ int loader_decode(struct task *task, enum image_format format, struct error *err
 	if (format >= ARRAY_SIZE(loaders) || !loaders[format].operation)
 		return error_set(err, ERROR_UNDECODABLE, "the helper does not decode %s",
 				 format_name(format));
-	ret = attempt(task, format, VIPS_FAIL_ON_ERROR, err);
+	ret = load_and_scale(task, format, VIPS_FAIL_ON_ERROR, err);
 	if (ret != ERROR_UNDECODABLE)
 		return ret;
-	ret = attempt(task, format, VIPS_FAIL_ON_NONE, &ignored);
+	ret = load_and_scale(task, format, VIPS_FAIL_ON_NONE, &ignored);
 	if (ret == -ENOMEM)
 		return ret;
 	if (ret)

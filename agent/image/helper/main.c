@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ndpipe-decode: answers one decoder's requests, as image/protocol.h describes, until it goes. */
+/* ndpipe-decode: answers one decoder's requests, as image/helper_protocol.h describes. */
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,7 +67,7 @@ static int decode(struct task *task, struct error *err)
 		if (ret != -ENOTSUP || format == FORMAT_RAW)
 			return ret;
 	}
-	return loader_decode(task, format, err);
+	return libvips_decode(task, format, err);
 }
 
 /* Codecs report an allocation that failed in many ways, and some of them as damage. */
@@ -126,7 +126,7 @@ int main(int argc, char **argv)
 	if (strcmp(argv[1], NDPIPE_VERSION) != 0)
 		ret = error_set(&err, -EPROTO, "it belongs to version " NDPIPE_VERSION);
 	else
-		ret = loader_start(&err);
+		ret = libvips_start(&err);
 	if (!ret) {
 		dl_iterate_phdr(hash_library, &greeting.codecs);
 		ret = sandbox_enter(&err);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/panel.h"
+#include "kernels/cpu/f32/packed_matmul.h"
 
 #define QUERY_BLOCK ((size_t)24)
 
@@ -17,15 +17,16 @@ struct attention {
 
 static size_t attention_scratch_size(struct shape shape, int heads)
 {
-	size_t depth = whole(shape.channels / heads, PANEL);
+	size_t depth = round_up(shape.channels / heads, PANEL);
 
-	return whole(shape_positions(shape), PANEL) * (2 * depth + QUERY_BLOCK);
+	return round_up(shape_positions(shape), PANEL) * (2 * depth + QUERY_BLOCK);
 }
 
-F32 void attention_pack(const struct attention *head, const float *keys, const float *values)
+TARGET_FUNCTION void attention_pack(const struct attention *head, const float *keys,
+				    const float *values)
 {
 	for (size_t first = 0; first < head->tokens; first += PANEL) {
-		size_t count = least(PANEL, head->tokens - first);
+		size_t count = min_size(PANEL, head->tokens - first);
 		float *panel = head->keys + first * head->depth;
 
 		if (count < PANEL)
@@ -40,9 +41,9 @@ F32 void attention_pack(const struct attention *head, const float *keys, const f
 }
 
 /* The softmax of one query's scores, but for the division by the total, which it returns. */
-F32 float attention_weigh(const struct attention *head, float *scores)
+TARGET_FUNCTION float attention_softmax(const struct attention *head, float *scores)
 {
-	vector largest = spread(-INFINITY), totals = spread(0);
+	vector largest = broadcast(-INFINITY), totals = broadcast(0);
 	float gain = 1 / sqrtf((float)head->depth), top;
 
 	for (size_t i = head->tokens; i < head->padded; i++)
@@ -59,8 +60,8 @@ F32 float attention_weigh(const struct attention *head, float *scores)
 	return lane_total(totals);
 }
 
-F32 void attention_answer(const struct attention *head, float *out, const float *queries,
-			  size_t count)
+TARGET_FUNCTION void attention_run_block(const struct attention *head, float *out,
+					 const float *queries, size_t count)
 {
 	struct panel_product scores = { .out = head->scores,
 					.out_stride = head->padded,
@@ -78,22 +79,23 @@ F32 void attention_answer(const struct attention *head, float *out, const float 
 
 	panels_multiply(scores, head->keys, head->padded);
 	for (size_t i = 0; i < count; i++)
-		gains[i] = 1 / attention_weigh(head, head->scores + i * head->padded);
+		gains[i] = 1 / attention_softmax(head, head->scores + i * head->padded);
 	panels_multiply(sums, head->values, head->depth);
 	for (size_t i = 0; i < count; i++, out += head->channels)
 		for (size_t c = 0; c < head->depth; c += LANES)
 			store(out + c, load(out + c) * gains[i]);
 }
 
-F32 void attention_run(float *out, const float *queries, const float *keys, const float *values,
-		       struct shape shape, int heads, int wanted, float *scratch)
+TARGET_FUNCTION void attention_run(float *out, const float *queries, const float *keys,
+				   const float *values, struct shape shape, int heads, int wanted,
+				   float *scratch)
 {
 	struct attention head = { .tokens = shape_positions(shape),
 				  .channels = shape.channels,
 				  .depth = shape.channels / heads };
-	size_t packed = whole(head.tokens, PANEL) * whole(head.depth, PANEL);
+	size_t packed = round_up(head.tokens, PANEL) * round_up(head.depth, PANEL);
 
-	head.padded = whole(head.tokens, LANES);
+	head.padded = round_up(head.tokens, LANES);
 	head.keys = scratch;
 	head.values = scratch + packed;
 	head.scores = scratch + 2 * packed;
@@ -102,8 +104,8 @@ F32 void attention_run(float *out, const float *queries, const float *keys, cons
 		for (size_t first = 0; first < (size_t)wanted; first += QUERY_BLOCK) {
 			size_t at = first * head.channels + c;
 
-			attention_answer(&head, out + at, queries + at,
-					 least(QUERY_BLOCK, wanted - first));
+			attention_run_block(&head, out + at, queries + at,
+					    min_size(QUERY_BLOCK, wanted - first));
 		}
 	}
 }

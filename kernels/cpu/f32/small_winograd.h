@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/transforms.h"
+#include "kernels/cpu/f32/winograd_transforms.h"
 
 #define GROUP ((size_t)4) /* tiles whose sums are in registers together */
 #define BAND_VECTORS (REGISTERS / 16)
@@ -45,7 +45,7 @@ static size_t small_winograd_slice(const struct f32_filter *filter)
 
 static size_t small_winograd_packed_size(const struct f32_filter *filter)
 {
-	return whole(filter->out.channels, BAND) * filter->in.channels *
+	return round_up(filter->out.channels, BAND) * filter->in.channels *
 		small_winograd_height(filter) * 3;
 }
 
@@ -57,7 +57,7 @@ static size_t small_winograd_scratch_size(const struct f32_filter *filter)
 }
 
 /* Three rows of @size weights become six. */
-F32 void small_winograd_descend(float *weights, size_t size)
+TARGET_FUNCTION void small_winograd_transform_columns(float *weights, size_t size)
 {
 	vector points[SPAN];
 
@@ -69,53 +69,55 @@ F32 void small_winograd_descend(float *weights, size_t size)
 	}
 }
 
-F32 void small_winograd_pack(const struct f32_filter *filter, float *packed, const float *weights)
+TARGET_FUNCTION void small_winograd_pack(const struct f32_filter *filter, float *packed,
+					 const float *weights)
 {
 	size_t inputs = filter->in.channels, outputs = filter->out.channels,
 	       slice = small_winograd_slice(filter);
 
 	for (size_t column = 0; column < outputs; column += BAND) {
 		for (size_t first = 0; first < inputs; first += slice) {
-			size_t depth = least(slice, inputs - first);
+			size_t depth = min_size(slice, inputs - first);
 
 			for (size_t tap = 0; tap < 9; tap++)
 				transpose(packed + tap / 3 * depth * TAP_ROW + tap % 3 * BAND,
 					  TAP_ROW, weights + (column * inputs + first) * 9 + tap,
-					  inputs * 9, 9, least(BAND, outputs - column), depth);
+					  inputs * 9, 9, min_size(BAND, outputs - column), depth);
 			if (small_winograd_height(filter) == SPAN)
-				small_winograd_descend(packed, depth * TAP_ROW);
+				small_winograd_transform_columns(packed, depth * TAP_ROW);
 			packed += small_winograd_height(filter) * depth * TAP_ROW;
 		}
 	}
 }
 
-F32_INLINE vector small_winograd_tap(const struct small_winograd_row *row, const float *top,
-				     bool descends)
+TARGET_INLINE vector small_winograd_tap(const struct small_winograd_row *row, const float *top,
+					bool transforms_columns)
 {
 	size_t size = row->depth * TAP_ROW;
 
-	if (descends)
+	if (transforms_columns)
 		return (load(top + 2 * size) * row->point + load(top + size)) * row->point +
 			load(top);
-	return held(load(top));
+	return keep_in_register(load(top));
 }
 
 typedef vector small_winograd_sums[GROUP][HALF_SPAN][BAND_VECTORS];
 
-F32_INLINE void small_winograd_add(small_winograd_sums sums, const struct small_winograd_row *row,
-				   const float *in, const float *weights, size_t first,
-				   bool descends)
+TARGET_INLINE void small_winograd_add(small_winograd_sums sums,
+				      const struct small_winograd_row *row, const float *in,
+				      const float *weights, size_t first, bool transforms_columns)
 {
 	vector taps[3], points[BAND_VECTORS][SPAN];
 
 	for_unrolled(v, BAND_VECTORS) {
 		for_unrolled(x, 3)
-			taps[x] = small_winograd_tap(row, weights + x * BAND + v * LANES, descends);
+			taps[x] = small_winograd_tap(row, weights + x * BAND + v * LANES,
+						     transforms_columns);
 		weights_to_points(points[v], taps[0], taps[1], taps[2]);
 	}
 	for_unrolled(x, HALF_SPAN) {
 		for_unrolled(i, GROUP) {
-			vector value = spread(in[i * TILE_ROW + (first + x) * LANES]);
+			vector value = broadcast(in[i * TILE_ROW + (first + x) * LANES]);
 
 			for_unrolled(v, BAND_VECTORS)
 				sums[i][x][v] += value * points[v][first + x];
@@ -124,7 +126,8 @@ F32_INLINE void small_winograd_add(small_winograd_sums sums, const struct small_
 }
 
 /* Half of the row, from column @first. Meanwhile half of the next group's inputs are fetched. */
-F32_INLINE void small_winograd_multiply(struct small_winograd_row *row, size_t first, bool descends)
+TARGET_INLINE void small_winograd_multiply(struct small_winograd_row *row, size_t first,
+					   bool transforms_columns)
 {
 	const float *in = row->in, *weights = row->weights;
 	float *out = row->sums + first * BAND;
@@ -136,17 +139,18 @@ F32_INLINE void small_winograd_multiply(struct small_winograd_row *row, size_t f
 			for_unrolled(v, BAND_VECTORS)
 				sums[i][x][v] = row->accumulates ?
 					load(out + (i * SPAN + x) * BAND + v * LANES) :
-					spread(0);
+					broadcast(0);
 	for (size_t c = 0; c < row->depth; c += LANES, in += row->in_stride) {
 		const float *ahead = in + GROUP * (TILE_ROW + first * LANES);
 
 #pragma GCC unroll 1
 		for (size_t lane = 0; lane < LANES; lane++, weights += TAP_ROW) {
-			fetch(next.at += next.step);
-			if (descends)
-				fetch(next.at += next.step);
+			prefetch(next.at += next.step);
+			if (transforms_columns)
+				prefetch(next.at += next.step);
 			__builtin_prefetch(ahead + lane * GROUP * HALF_SPAN);
-			small_winograd_add(sums, row, in + lane, weights, first, descends);
+			small_winograd_add(sums, row, in + lane, weights, first,
+					   transforms_columns);
 		}
 	}
 	for_unrolled(i, GROUP)
@@ -156,7 +160,7 @@ F32_INLINE void small_winograd_multiply(struct small_winograd_row *row, size_t f
 	row->next = next;
 }
 
-F32 void small_winograd_multiply_groups(struct small_winograd_row *row, size_t tiles)
+TARGET_FUNCTION void small_winograd_multiply_groups(struct small_winograd_row *row, size_t tiles)
 {
 	for (size_t i = 0; i < tiles; i += GROUP) {
 		if (row->point) {
@@ -172,8 +176,9 @@ F32 void small_winograd_multiply_groups(struct small_winograd_row *row, size_t t
 }
 
 /* The sums of @tiles, which are whole groups, for the band that starts at output @column. */
-F32 void small_winograd_sum(const struct f32_filter *filter, float *sums, const float *in,
-			    size_t in_stride, size_t tiles, size_t column)
+TARGET_FUNCTION void small_winograd_sum(const struct f32_filter *filter, float *sums,
+					const float *in, size_t in_stride, size_t tiles,
+					size_t column)
 {
 	static const float points[SPAN] = { 0, 1, -1, 2, -2, 0 };
 	static const size_t plain_rows[SPAN] = { [SPAN - 1] = 2 };
@@ -182,12 +187,12 @@ F32 void small_winograd_sum(const struct f32_filter *filter, float *sums, const 
 	size_t fetches = tiles / GROUP * (height == SPAN ? 12 : 20); /* for each input */
 	struct small_winograd_row row = { .in_stride = in_stride };
 
-	row.next.step = parts_of(height * TAP_ROW, fetches);
+	row.next.step = div_round_up(height * TAP_ROW, fetches);
 	for (size_t first = 0; first < inputs; first += slice) {
 		const float *weights =
 			filter->weights + (column * inputs + first * BAND) * height * 3;
 
-		row.depth = least(slice, inputs - first);
+		row.depth = min_size(slice, inputs - first);
 		row.accumulates = first;
 		row.next.at = weights + SMALL_WINOGRAD_LEAD * TAP_ROW;
 		row.sums = sums;
@@ -201,15 +206,15 @@ F32 void small_winograd_sum(const struct f32_filter *filter, float *sums, const 
 	}
 }
 
-F32 void small_winograd_run(const struct f32_filter *filter, float *out, const float *in,
-			    float *scratch)
+TARGET_FUNCTION void small_winograd_run(const struct f32_filter *filter, float *out,
+					const float *in, float *scratch)
 {
 	size_t outputs = filter->out.channels, tiles = tile_count(filter);
 	float *sums = scratch, *points = sums + POINTS * SMALL_WINOGRAD_BLOCK * BAND;
 
 	for (size_t first = 0; first < tiles; first += SMALL_WINOGRAD_BLOCK) {
-		size_t count = least(SMALL_WINOGRAD_BLOCK, tiles - first),
-		       padded = whole(count, GROUP);
+		size_t count = min_size(SMALL_WINOGRAD_BLOCK, tiles - first),
+		       padded = round_up(count, GROUP);
 		struct spacing before = { .row = padded * TILE_ROW,
 					  .column = LANES,
 					  .channels = SPAN * padded * TILE_ROW + LINE };
@@ -220,12 +225,12 @@ F32 void small_winograd_run(const struct f32_filter *filter, float *out, const f
 		/* The last tile fills up its group, so that no sum is made of stale values. */
 		for (size_t i = 0; i < padded; i++)
 			transform_input(filter, points + i * TILE_ROW, before, in,
-					least(first + i, tiles - 1));
+					min_size(first + i, tiles - 1));
 		for (size_t c = 0; c < outputs; c += BAND) {
 			small_winograd_sum(filter, sums, points, before.channels, padded, c);
 			for (size_t i = 0; i < count; i++)
 				transform_output(filter, out, sums + i * SPAN * BAND, after,
-						 first + i, c, least(c + BAND, outputs));
+						 first + i, c, min_size(c + BAND, outputs));
 		}
 	}
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/product.h"
+#include "kernels/cpu/f32/im2col.h"
 
 static size_t stem_band_width(const struct f32_filter *filter)
 {
@@ -15,9 +15,9 @@ static size_t stem_band_width(const struct f32_filter *filter)
 
 static size_t stem_band_size(const struct f32_filter *filter)
 {
-	return whole(stem_band_width(filter) * filter->window.height * filter->in.channels +
-			     STEM_CHANNELS,
-		     LINE);
+	return round_up(stem_band_width(filter) * filter->window.height * filter->in.channels +
+				STEM_CHANNELS,
+			LINE);
 }
 
 static size_t stem_row_size(const struct f32_filter *filter)
@@ -30,7 +30,7 @@ static size_t stem_scratch_size(const struct f32_filter *filter)
 	return stem_band_size(filter) + stem_row_size(filter);
 }
 
-F32 void stem_pack(const struct f32_filter *filter, float *packed, const float *weights)
+TARGET_FUNCTION void stem_pack(const struct f32_filter *filter, float *packed, const float *weights)
 {
 	size_t height = filter->window.height, width = filter->window.width;
 	size_t inputs = filter->in.channels, outputs = filter->out.channels,
@@ -40,10 +40,11 @@ F32 void stem_pack(const struct f32_filter *filter, float *packed, const float *
 		for (size_t tap = 0; tap < height * width; tap++, packed += inputs * PANEL)
 			transpose(packed, PANEL,
 				  weights + column * depth + tap % height * width + tap / height,
-				  depth, height * width, least(PANEL, outputs - column), inputs);
+				  depth, height * width, min_size(PANEL, outputs - column), inputs);
 }
 
-F32 void stem_interleave(const struct f32_filter *filter, float *band, const float *in, long top)
+TARGET_FUNCTION void stem_interleave(const struct f32_filter *filter, float *band, const float *in,
+				     long top)
 {
 	const struct shape shape = filter->in;
 	long channels = shape.channels, height = filter->window.height,
@@ -71,7 +72,8 @@ F32 void stem_interleave(const struct f32_filter *filter, float *band, const flo
 	}
 }
 
-F32 void stem_row(const struct f32_filter *filter, float *out, const float *in, float *band, long y)
+TARGET_FUNCTION void stem_row(const struct f32_filter *filter, float *out, const float *in,
+			      float *band, long y)
 {
 	struct panel_product product = {
 		.out = out,
@@ -94,18 +96,19 @@ F32 void stem_row(const struct f32_filter *filter, float *out, const float *in, 
 	panels_multiply(product, filter->weights, filter->out.channels);
 }
 
-/* Let one @row of the filter's output count in one row of the pool's. */
-F32 void stem_pool(const struct f32_filter *filter, float *out, const float *row, bool first)
+/* Merge one @row of the filter's output into one row of the max pool's. */
+TARGET_FUNCTION void stem_pool(const struct f32_filter *filter, float *out, const float *row,
+			       bool first)
 {
 	size_t channels = filter->out.channels;
 
 	for (long x = 0; x < filter->pooled.width; x++, out += channels) {
 		long left = x * filter->pool.stride - filter->pool.pad_x;
 		size_t from = left < 0 ? 0 : left,
-		       end = least(left + filter->pool.width, filter->out.width);
+		       end = min_size(left + filter->pool.width, filter->out.width);
 
 		for (size_t c = 0; c < channels; c += LANES) {
-			vector largest = first ? spread(-INFINITY) : load(out + c);
+			vector largest = first ? broadcast(-INFINITY) : load(out + c);
 
 			for (size_t i = from; i < end; i++)
 				largest = at_least(largest, load(row + i * channels + c));
@@ -114,7 +117,8 @@ F32 void stem_pool(const struct f32_filter *filter, float *out, const float *row
 	}
 }
 
-F32 void stem_run(const struct f32_filter *filter, float *out, const float *in, float *scratch)
+TARGET_FUNCTION void stem_run(const struct f32_filter *filter, float *out, const float *in,
+			      float *scratch)
 {
 	size_t pooled_size = (size_t)filter->pooled.width * filter->out.channels;
 	float *row = scratch + stem_band_size(filter);

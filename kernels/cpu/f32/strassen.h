@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A linear layer by one level of Strassen's method: 7 products of half the size in place of 8. The rows
- * and the depth are cut in the middle, and the columns between neighbouring panels. The sums of weights are
- * made beforehand, and packed as [pair of panels][product][row][column].
+ * A linear layer by one level of Strassen's method: 7 products of half the size in place of 8. The
+ * rows and the depth are cut in the middle, and the columns between neighbouring panels. The sums
+ * of weights are made beforehand, and packed as [pair of panels][product][row][column].
  */
 #pragma once
 
-#include "kernels/cpu/f32/product.h"
+#include "kernels/cpu/f32/im2col.h"
 
 #define PRODUCTS ((size_t)7)
 
-/* Each product's factors, as multiples of the quarters: top left, top right, bottom left, bottom right. */
+/*
+ * Each product's factors, as multiples of the quarters: top left, top right, bottom left, bottom
+ * right.
+ */
 static const float input_terms[PRODUCTS][4] = {
 	{ 1, 0, 0, 1 }, { 0, 0, 1, 1 },	 { 1, 0, 0, 0 },  { 0, 0, 0, 1 },
 	{ 1, 1, 0, 0 }, { -1, 0, 1, 0 }, { 0, 1, 0, -1 },
@@ -27,7 +30,7 @@ static size_t strassen_packed_size(const struct f32_filter *filter)
 
 static size_t strassen_rows(const struct f32_filter *filter)
 {
-	return parts_of(shape_positions(filter->out), 2);
+	return div_round_up(shape_positions(filter->out), 2);
 }
 
 static size_t strassen_scratch_size(const struct f32_filter *filter)
@@ -36,20 +39,21 @@ static size_t strassen_scratch_size(const struct f32_filter *filter)
 }
 
 /* One vector of each product's factor, @stride apart. */
-F32_INLINE void strassen_mix(float *out, size_t stride, const float terms[PRODUCTS][4],
-			     const vector quarters[4])
+TARGET_INLINE void strassen_mix(float *out, size_t stride, const float terms[PRODUCTS][4],
+				const vector quarters[4])
 {
 	for_unrolled(p, PRODUCTS) {
-		vector sum = spread(0);
+		vector sum = broadcast(0);
 
 		for_unrolled(q, 4)
-			sum += terms[p][q] ? terms[p][q] * quarters[q] : spread(0);
+			sum += terms[p][q] ? terms[p][q] * quarters[q] : broadcast(0);
 		store(out + p * stride, sum);
 	}
 }
 
 /* The quarters are first put in the places of four of the products. */
-F32 void strassen_pack(const struct f32_filter *filter, float *packed, const float *weights)
+TARGET_FUNCTION void strassen_pack(const struct f32_filter *filter, float *packed,
+				   const float *weights)
 {
 	size_t depth = filter->in.channels, size = depth / 2 * PANEL;
 
@@ -70,7 +74,8 @@ F32 void strassen_pack(const struct f32_filter *filter, float *packed, const flo
 }
 
 /* With an odd number of rows, the lower half ends with one of zeros. */
-F32 void strassen_mix_inputs(const struct f32_filter *filter, float *out, const float *in)
+TARGET_FUNCTION void strassen_mix_inputs(const struct f32_filter *filter, float *out,
+					 const float *in)
 {
 	size_t rows = strassen_rows(filter), depth = filter->in.channels, middle = depth / 2;
 
@@ -83,25 +88,25 @@ F32 void strassen_mix_inputs(const struct f32_filter *filter, float *out, const 
 			for_unrolled(q, 4)
 				quarters[q] = q < 2 || whole_pair ?
 					load(in + q / 2 * rows * depth + q % 2 * middle + i) :
-					spread(0);
+					broadcast(0);
 			strassen_mix(out + r * middle + i, rows * middle, input_terms, quarters);
 		}
 	}
 }
 
-F32_INLINE void strassen_store(const struct f32_filter *filter, float *out, size_t column,
-			       vector value)
+TARGET_INLINE void strassen_store(const struct f32_filter *filter, float *out, size_t column,
+				  vector value)
 {
 	value += load(filter->bias + column);
 	if (filter->accumulates)
 		value += load(out + column);
 	if (filter->activation == F32_RELU)
-		value = at_least(spread(0), value);
+		value = at_least(broadcast(0), value);
 	store(out + column, filter->activation == F32_GELU ? gelu(value) : value);
 }
 
-F32 void strassen_combine(const struct f32_filter *filter, float *out, const float *products,
-			  size_t column)
+TARGET_FUNCTION void strassen_combine(const struct f32_filter *filter, float *out,
+				      const float *products, size_t column)
 {
 	size_t rows = strassen_rows(filter), outputs = filter->out.channels;
 
@@ -126,7 +131,8 @@ F32 void strassen_combine(const struct f32_filter *filter, float *out, const flo
 	}
 }
 
-F32 void strassen_run(const struct f32_filter *filter, float *out, const float *in, float *scratch)
+TARGET_FUNCTION void strassen_run(const struct f32_filter *filter, float *out, const float *in,
+				  float *scratch)
 {
 	size_t rows = strassen_rows(filter), middle = filter->in.channels / 2,
 	       slice = even_part(middle, SLICE_LIMIT * 3 / 4);
@@ -144,7 +150,7 @@ F32 void strassen_run(const struct f32_filter *filter, float *out, const float *
 			for (size_t first = 0; first < middle; first += slice) {
 				product.out = products + p * rows * PANEL;
 				product.in = scratch + p * rows * middle + first;
-				product.depth = least(slice, middle - first);
+				product.depth = min_size(slice, middle - first);
 				product.accumulates = first;
 				product.next_size = product.depth * PANEL;
 				product.next = product.panel + product.next_size;

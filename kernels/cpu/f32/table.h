@@ -4,16 +4,16 @@
 
 #include "kernels/cpu/f32/attention.h"
 #include "kernels/cpu/f32/small_winograd.h"
-#include "kernels/cpu/f32/product.h"
+#include "kernels/cpu/f32/im2col.h"
 #include "kernels/cpu/f32/stem.h"
 #include "kernels/cpu/f32/strassen.h"
-#include "kernels/cpu/f32/strided.h"
-#include "kernels/cpu/f32/tiles.h"
+#include "kernels/cpu/f32/strided_matmul.h"
+#include "kernels/cpu/f32/winograd_training.h"
 #include "kernels/cpu/f32/winograd.h"
 
 static const struct f32_kernels table = {
 	.lanes = LANES,
-	.sparse_cache = PARAMETER_GROUP * SPARSE_BAND * sizeof(float) * 3 / 2,
+	.sparse_cache = SPARSE_DEPTH * SPARSE_BAND * sizeof(float) * 3 / 2,
 	.methods[F32_PRODUCT] = { .packed_size = product_packed_size,
 				  .scratch_size = product_scratch_size,
 				  .pack = product_pack,

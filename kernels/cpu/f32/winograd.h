@@ -5,14 +5,14 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/panel.h"
-#include "kernels/cpu/f32/transforms.h"
+#include "kernels/cpu/f32/packed_matmul.h"
+#include "kernels/cpu/f32/winograd_transforms.h"
 
 #define WINOGRAD_RESIDENT ((size_t)160 * 1024) /* weights that the cache keeps */
 
 static size_t winograd_packed_size(const struct f32_filter *filter)
 {
-	return POINTS * filter->in.channels * whole(filter->out.channels, PANEL);
+	return POINTS * filter->in.channels * round_up(filter->out.channels, PANEL);
 }
 
 /* Each block reads all the weights: from the cache if it is small, else as seldom as may be. */
@@ -38,7 +38,8 @@ static size_t winograd_scratch_size(const struct f32_filter *filter)
 }
 
 /* One input channel's weights for a vector of outputs, which are @stride apart. */
-F32 void winograd_pack_vector(float *packed, size_t point, const float *weights, size_t stride)
+TARGET_FUNCTION void winograd_pack_vector(float *packed, size_t point, const float *weights,
+					  size_t stride)
 {
 	vector taps[9], down[3][SPAN], points[SPAN];
 
@@ -54,7 +55,8 @@ F32 void winograd_pack_vector(float *packed, size_t point, const float *weights,
 	}
 }
 
-F32 void winograd_pack(const struct f32_filter *filter, float *packed, const float *weights)
+TARGET_FUNCTION void winograd_pack(const struct f32_filter *filter, float *packed,
+				   const float *weights)
 {
 	size_t inputs = filter->in.channels, point = inputs * PANEL;
 
@@ -67,7 +69,8 @@ F32 void winograd_pack(const struct f32_filter *filter, float *packed, const flo
 	}
 }
 
-F32 void winograd_run(const struct f32_filter *filter, float *out, const float *in, float *scratch)
+TARGET_FUNCTION void winograd_run(const struct f32_filter *filter, float *out, const float *in,
+				  float *scratch)
 {
 	size_t inputs = filter->in.channels, outputs = filter->out.channels;
 	size_t tiles = tile_count(filter), block = winograd_block(filter);
@@ -80,12 +83,12 @@ F32 void winograd_run(const struct f32_filter *filter, float *out, const float *
 	float *sums = scratch + SPAN * before.row;
 
 	for (size_t first = 0; first < tiles; first += block) {
-		product.rows = least(block, tiles - first);
+		product.rows = min_size(block, tiles - first);
 		product.panel = filter->weights;
 		for (size_t i = 0; i < product.rows; i++)
 			transform_input(filter, scratch + i * inputs, before, in, first + i);
 		for (size_t column = 0; column < outputs; column += PANEL) {
-			product.columns = least(PANEL, outputs - column);
+			product.columns = min_size(PANEL, outputs - column);
 			for (size_t point = 0; point < POINTS; point++) {
 				product.in = scratch + point * before.column;
 				product.out = sums + point * after.column;

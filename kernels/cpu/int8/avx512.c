@@ -6,7 +6,7 @@
 #define LANES 16
 #define INTRINSIC(name) _mm512_##name
 #define HAS_VNNI 0
-#include "kernels/cpu/int8/filter.h"
+#include "kernels/cpu/int8/convolution.h"
 #endif
 
 const struct int8_kernels *int8_avx512(void)

@@ -5,26 +5,27 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/transforms.h"
+#include "kernels/cpu/f32/winograd_transforms.h"
 
 static struct spacing tiles_spacing(size_t point)
 {
 	return (struct spacing){ .row = SPAN * point, .column = point, .channels = LANES };
 }
 
-F32 void tiles_from_inputs(const struct f32_filter *filter, float *points, size_t point,
-			   const float *in, size_t tile)
+TARGET_FUNCTION void tiles_from_inputs(const struct f32_filter *filter, float *points, size_t point,
+				       const float *in, size_t tile)
 {
 	transform_input(filter, points, tiles_spacing(point), in, tile);
 }
 
-F32 void tiles_to_outputs(const struct f32_filter *filter, float *out, const float *points,
-			  size_t point, size_t tile, size_t first, size_t end)
+TARGET_FUNCTION void tiles_to_outputs(const struct f32_filter *filter, float *out,
+				      const float *points, size_t point, size_t tile, size_t first,
+				      size_t end)
 {
 	transform_output(filter, out, points, tiles_spacing(point), tile, first, end);
 }
 
-F32_INLINE void taps_to_points(float *out, size_t point, const float *const taps[9], size_t at)
+TARGET_INLINE void taps_to_points(float *out, size_t point, const float *const taps[9], size_t at)
 {
 	vector down[3][SPAN], points[SPAN];
 
@@ -38,8 +39,8 @@ F32_INLINE void taps_to_points(float *out, size_t point, const float *const taps
 	}
 }
 
-F32 void tiles_from_weights(float *points, size_t point, const float *const taps[9], size_t rows,
-			    size_t columns)
+TARGET_FUNCTION void tiles_from_weights(float *points, size_t point, const float *const taps[9],
+					size_t rows, size_t columns)
 {
 	for (size_t row = 0; row < rows * PANEL; row += PANEL)
 		for (size_t at = row; at < row + columns; at += LANES)
@@ -47,7 +48,7 @@ F32 void tiles_from_weights(float *points, size_t point, const float *const taps
 }
 
 /* The transpose of points_to_outputs(). */
-F32_INLINE void gradients_to_points(vector out[SPAN], const vector in[WINOGRAD_TILE])
+TARGET_INLINE void gradients_to_points(vector out[SPAN], const vector in[WINOGRAD_TILE])
 {
 	vector near_even = -4 * (in[0] + in[2]), near_odd = -4 * (in[1] + in[3]);
 	vector far_even = in[0] + 4 * in[2], far_odd = 2 * in[1] + 8 * in[3];
@@ -60,8 +61,8 @@ F32_INLINE void gradients_to_points(vector out[SPAN], const vector in[WINOGRAD_T
 	out[5] = 24 * in[3];
 }
 
-F32_INLINE void gradient_patch(float *out, size_t point, const float *in, struct shape shape,
-			       size_t rows, size_t columns)
+TARGET_INLINE void gradient_patch(float *out, size_t point, const float *in, struct shape shape,
+				  size_t rows, size_t columns)
 {
 	vector across[WINOGRAD_TILE][SPAN], line[WINOGRAD_TILE], points[SPAN];
 
@@ -69,7 +70,7 @@ F32_INLINE void gradient_patch(float *out, size_t point, const float *in, struct
 		for_unrolled(x, WINOGRAD_TILE)
 			line[x] = y < rows && x < columns ?
 				load(in + (y * shape.width + x) * shape.channels) :
-				spread(0);
+				broadcast(0);
 		gradients_to_points(across[y], line);
 	}
 	for_unrolled(x, SPAN) {
@@ -81,11 +82,11 @@ F32_INLINE void gradient_patch(float *out, size_t point, const float *in, struct
 	}
 }
 
-F32 void tiles_from_gradients(const struct f32_filter *filter, float *points, size_t point,
-			      const float *gradient, size_t tile)
+TARGET_FUNCTION void tiles_from_gradients(const struct f32_filter *filter, float *points,
+					  size_t point, const float *gradient, size_t tile)
 {
 	const struct shape shape = filter->out;
-	size_t across = parts_of(shape.width, WINOGRAD_TILE);
+	size_t across = div_round_up(shape.width, WINOGRAD_TILE);
 	size_t y = tile / across * WINOGRAD_TILE, x = tile % across * WINOGRAD_TILE;
 
 	gradient += (y * shape.width + x) * shape.channels;
@@ -95,7 +96,7 @@ F32 void tiles_from_gradients(const struct f32_filter *filter, float *points, si
 }
 
 /* The transpose of weights_to_points(). */
-F32_INLINE void points_to_weights(vector out[3], const vector in[SPAN])
+TARGET_INLINE void points_to_weights(vector out[3], const vector in[SPAN])
 {
 	vector near = in[1] + in[2], far = in[3] + in[4];
 
@@ -104,8 +105,8 @@ F32_INLINE void points_to_weights(vector out[3], const vector in[SPAN])
 	out[2] = near + 4 * far + in[5];
 }
 
-F32 void tiles_to_weights(float *taps, size_t tap, const float *points, size_t point, size_t count,
-			  bool accumulates)
+TARGET_FUNCTION void tiles_to_weights(float *taps, size_t tap, const float *points, size_t point,
+				      size_t count, bool accumulates)
 {
 	for (size_t c = 0; c < count; c += LANES) {
 		vector across[SPAN][3], line[SPAN], sums[3];
@@ -123,7 +124,8 @@ F32 void tiles_to_weights(float *taps, size_t tap, const float *points, size_t p
 				float *at = taps + (y * 3 + x) * tap + c;
 
 				store(at,
-				      sums[y] * (1 / 576.f) + (accumulates ? load(at) : spread(0)));
+				      sums[y] * (1 / 576.f) +
+					      (accumulates ? load(at) : broadcast(0)));
 			}
 		}
 	}

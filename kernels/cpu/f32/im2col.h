@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/sparse.h"
+#include "kernels/cpu/f32/sparse_matmul.h"
 
 /* A narrow panel of this depth fits the first-level cache; a wide one streams from the second. */
 #define SLICE_LIMIT (LANES > 8 ? (size_t)1024 : 512)
@@ -25,12 +25,12 @@ static size_t product_slice(const struct f32_filter *filter)
 
 	if (depth <= SLICE_LIMIT)
 		return depth;
-	return whole(even_part(depth, SLICE_LIMIT * 3 / 4), PARAMETER_GROUP);
+	return round_up(even_part(depth, SLICE_LIMIT * 3 / 4), SPARSE_DEPTH);
 }
 
 static size_t product_packed_size(const struct f32_filter *filter)
 {
-	return product_depth(filter) * whole(filter->out.channels, PANEL);
+	return product_depth(filter) * round_up(filter->out.channels, PANEL);
 }
 
 static size_t product_block(const struct f32_filter *filter)
@@ -42,7 +42,7 @@ static size_t product_block(const struct f32_filter *filter)
 
 static size_t product_gathered_size(const struct f32_filter *filter)
 {
-	return product_block(filter) * whole(product_slice(filter), LINE) + LINE;
+	return product_block(filter) * round_up(product_slice(filter), LINE) + LINE;
 }
 
 static size_t product_scratch_size(const struct f32_filter *filter)
@@ -53,33 +53,34 @@ static size_t product_scratch_size(const struct f32_filter *filter)
 			 0);
 }
 
-F32 void product_pack(const struct f32_filter *filter, float *packed, const float *weights)
+TARGET_FUNCTION void product_pack(const struct f32_filter *filter, float *packed,
+				  const float *weights)
 {
 	size_t depth = product_depth(filter), slice = product_slice(filter);
 	size_t inputs = filter->in.channels, outputs = filter->out.channels, taps = depth / inputs;
 
 	for (size_t column = 0; column < outputs; column += PANEL) {
 		for (size_t row = 0, count; row < depth; row += count) {
-			size_t first = row / slice * slice, length = least(slice, depth - first);
-			float *panel = packed + first * whole(outputs, PANEL) + column * length;
+			size_t first = row / slice * slice, length = min_size(slice, depth - first);
+			float *panel = packed + first * round_up(outputs, PANEL) + column * length;
 
-			count = least(inputs - row % inputs, first + length - row);
+			count = min_size(inputs - row % inputs, first + length - row);
 			transpose(panel + (row - first) * PANEL, PANEL,
 				  weights + column * depth + row % inputs * taps + row / inputs,
-				  depth, taps, least(PANEL, outputs - column), count);
+				  depth, taps, min_size(PANEL, outputs - column), count);
 		}
 	}
 }
 
 /* Values @first up to @end of the window whose corner is at @y and @x, in or around the input. */
-F32 void gather_clipped(const struct f32_filter *filter, float *out, const float *in, long y,
-			long x, long first, long end)
+TARGET_FUNCTION void gather_clipped(const struct f32_filter *filter, float *out, const float *in,
+				    long y, long x, long first, long end)
 {
 	long channels = filter->in.channels, run = filter->window.width * channels;
 	long width = filter->in.width * channels, at = first % run;
 
 	for (y += first / run; first < end; y++, at = 0) {
-		long count = (long)least(run - at, end - first), from = x * channels + at;
+		long count = (long)min_size(run - at, end - first), from = x * channels + at;
 		long low = from < 0 ? -from : 0, high = width - from < count ? width - from : count;
 
 		if (y < 0 || y >= filter->in.height)
@@ -94,16 +95,16 @@ F32 void gather_clipped(const struct f32_filter *filter, float *out, const float
 }
 
 /* The same slice of @count windows, from output @position on. It may write a vector too many. */
-F32 void gather(const struct f32_filter *filter, float *out, const float *in, size_t position,
-		size_t count, size_t first, size_t length)
+TARGET_FUNCTION void gather(const struct f32_filter *filter, float *out, const float *in,
+			    size_t position, size_t count, size_t first, size_t length)
 {
 	const struct window window = filter->window;
 	long channels = filter->in.channels, run = window.width * channels;
-	long width = filter->in.width * channels, reach = (long)whole(run, LANES);
+	long width = filter->in.width * channels, reach = (long)round_up(run, LANES);
 	long row = (long)position / filter->out.width, column = (long)position % filter->out.width;
 	bool entire = length == product_depth(filter);
 
-	for (; count--; out += whole(length, LINE)) {
+	for (; count--; out += round_up(length, LINE)) {
 		long y = row * window.stride - window.pad_y,
 		     x = column * window.stride - window.pad_x;
 
@@ -135,8 +136,8 @@ static bool is_pointwise(const struct f32_filter *filter)
 		(filter->out.width == filter->in.width || filter->out.height == 1);
 }
 
-F32 void product_run_block(const struct f32_filter *filter, float *out, const float *in,
-			   float *scratch, size_t position, size_t rows)
+TARGET_FUNCTION void product_run_block(const struct f32_filter *filter, float *out, const float *in,
+				       float *scratch, size_t position, size_t rows)
 {
 	size_t depth = product_depth(filter), slice = product_slice(filter);
 	size_t outputs = filter->out.channels;
@@ -147,9 +148,9 @@ F32 void product_run_block(const struct f32_filter *filter, float *out, const fl
 					 .rows = rows };
 
 	for (size_t first = 0; first < depth; first += slice) {
-		product.depth = least(slice, depth - first);
+		product.depth = min_size(slice, depth - first);
 		product.in = in_place ? in + position * depth : scratch;
-		product.in_stride = in_place ? depth : whole(product.depth, LINE);
+		product.in_stride = in_place ? depth : round_up(product.depth, LINE);
 		product.accumulates = first || filter->accumulates;
 		product.activation = first + slice < depth ? F32_IDENTITY : filter->activation;
 		product.next_size = resident ? 0 : product.depth * PANEL;
@@ -165,7 +166,7 @@ F32 void product_run_block(const struct f32_filter *filter, float *out, const fl
 		}
 		for (size_t column = 0; column < outputs; column += PANEL) {
 			product.out = out + position * outputs + column;
-			product.columns = least(PANEL, outputs - column);
+			product.columns = min_size(PANEL, outputs - column);
 			product.bias = first ? NULL : filter->bias + column;
 			product.cold = in_place && !column;
 			product.next = product.panel + product.next_size;
@@ -175,12 +176,13 @@ F32 void product_run_block(const struct f32_filter *filter, float *out, const fl
 	}
 }
 
-F32 void product_run(const struct f32_filter *filter, float *out, const float *in, float *scratch)
+TARGET_FUNCTION void product_run(const struct f32_filter *filter, float *out, const float *in,
+				 float *scratch)
 {
 	size_t positions = shape_positions(filter->out);
 	size_t block = even_part(positions, product_block(filter));
 
 	for (size_t position = 0; position < positions; position += block)
 		product_run_block(filter, out, in, scratch, position,
-				  least(block, positions - position));
+				  min_size(block, positions - position));
 }

@@ -139,7 +139,7 @@ HELPER void store_pixel(const struct cuda_call *call, const struct cuda_picture 
 	if (picture->colours)
 		convert_colour(levels, picture->colours);
 	for (int c = 0; c < 3; c++)
-		out[c] = halves((levels[c] / 255 - call->mean[c]) / call->deviation[c]);
+		out[c] = to_half((levels[c] / 255 - call->mean[c]) / call->deviation[c]);
 	out[3] = 0;
 }
 
@@ -181,7 +181,7 @@ static __global__ void resize(struct cuda_call call)
 		store_pixel(&call, picture, sums, x, y);
 }
 
-void cuda_launch_pictures(const struct cuda_call *call, void *stream)
+void cuda_launch_preprocess(const struct cuda_call *call, void *stream)
 {
 	/* The longer side both ways, since a picture may be stored on its side. */
 	int side = call->shape.width > call->shape.height ? call->shape.width : call->shape.height;

@@ -20,7 +20,7 @@ static __global__ void pointwise(struct cuda_call call)
 	store(call.out, at, span, x);
 }
 
-HELPER float bend(enum curve curve, float x)
+HELPER float apply_curve(enum curve curve, float x)
 {
 	float hard = fminf(fmaxf(x / 6 + 0.5f, 0), 1);
 
@@ -43,7 +43,7 @@ static __global__ void curve(struct cuda_call call)
 		return;
 	load(x, (const half *)call.in, at, span, 0);
 	for (int i = 0; i < PACK; i++)
-		x[i] = bend(call.curve, x[i]);
+		x[i] = apply_curve(call.curve, x[i]);
 	store(call.out, at, span, x);
 }
 
@@ -131,7 +131,7 @@ static __global__ void embed(struct cuda_call call)
 	store(call.out, at, span, x);
 }
 
-void cuda_launch_elements(const struct cuda_call *call, void *stream)
+void cuda_launch_elementwise(const struct cuda_call *call, void *stream)
 {
 	dim3 grid = { blocks_for(count_of(call) / span_of(call), BLOCK), 1, 1 };
 	dim3 block = { BLOCK, 1, 1 };

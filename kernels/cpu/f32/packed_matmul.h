@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/lanes.h"
+#include "kernels/cpu/f32/vectors.h"
 
 #define STRIP_ROWS 6
 #define PANEL_VECTORS (REGISTERS / 8)
@@ -21,7 +21,7 @@ struct panel_product {
 	bool accumulates;
 	enum f32_activation activation;
 
-	/* One core gets little from memory unless it asks well ahead, and steadily. */
+	/* One core reaches the memory's bandwidth only if it prefetches steadily and well ahead. */
 	const float *next; /* what to fetch meanwhile */
 	size_t next_size;
 	bool cold; /* the rows, which must then be dense, have to be fetched too */
@@ -35,25 +35,25 @@ struct strip {
 
 typedef vector strip_sums[STRIP_ROWS][PANEL_VECTORS];
 
-F32_INLINE void strip_add(strip_sums sums, const float *in, size_t stride, const float *panel,
-			  size_t rows, size_t vectors)
+TARGET_INLINE void strip_add(strip_sums sums, const float *in, size_t stride, const float *panel,
+			     size_t rows, size_t vectors)
 {
 	vector weights[PANEL_VECTORS];
 
 	for_unrolled(v, vectors)
 		weights[v] = load(panel + v * LANES);
 	for_unrolled(r, rows) {
-		vector value = spread(in[r * stride]);
+		vector value = broadcast(in[r * stride]);
 
 		for_unrolled(v, vectors)
 			sums[r][v] += value * weights[v];
 	}
 }
 
-F32_INLINE void strip_store(const struct panel_product *product, float *out, strip_sums sums,
-			    size_t rows, size_t vectors)
+TARGET_INLINE void strip_store(const struct panel_product *product, float *out, strip_sums sums,
+			       size_t rows, size_t vectors)
 {
-	vector floor = spread(product->activation == F32_RELU ? 0 : -INFINITY);
+	vector floor = broadcast(product->activation == F32_RELU ? 0 : -INFINITY);
 	size_t stride = product->out_stride;
 
 	if (product->accumulates) {
@@ -66,8 +66,8 @@ F32_INLINE void strip_store(const struct panel_product *product, float *out, str
 			store(out + r * stride + v * LANES, at_least(floor, sums[r][v]));
 }
 
-F32_INLINE void strip_multiply(const struct panel_product *product, const struct strip *strip,
-			       size_t rows, size_t vectors)
+TARGET_INLINE void strip_multiply(const struct panel_product *product, const struct strip *strip,
+				  size_t rows, size_t vectors)
 {
 	const float *in = strip->in, *panel = product->panel, *end = in + (product->depth & ~1ul);
 	const float *next = strip->next.at, *below = strip->below.at, *out = strip->out;
@@ -75,7 +75,7 @@ F32_INLINE void strip_multiply(const struct panel_product *product, const struct
 	strip_sums sums;
 
 	for_unrolled(v, vectors) {
-		vector bias = product->bias ? load(product->bias + v * LANES) : spread(0);
+		vector bias = product->bias ? load(product->bias + v * LANES) : broadcast(0);
 
 		for_unrolled(r, rows)
 			sums[r][v] = bias;
@@ -84,12 +84,12 @@ F32_INLINE void strip_multiply(const struct panel_product *product, const struct
 	for (size_t r = 0; r < rows; r++, out += product->out_stride) {
 		const float *pause = r < rows - 1 && end - in > 8 ? in + 8 : end;
 
-		for_unrolled(i, parts_of(vectors * LANES, LINE))
+		for_unrolled(i, div_round_up(vectors * LANES, LINE))
 			__builtin_prefetch(out + i * LINE);
 		for (; in < pause; in += 2, panel += 2 * PANEL) {
-			fetch(next += strip->next.step);
+			prefetch(next += strip->next.step);
 			strip_add(sums, in, stride, panel, rows, vectors);
-			fetch(below += strip->below.step);
+			prefetch(below += strip->below.step);
 			strip_add(sums, in + 1, stride, panel + PANEL, rows, vectors);
 		}
 	}
@@ -107,10 +107,11 @@ typedef void strip_function(const struct panel_product *product, const struct st
 #else
 #define EACH_STRIP(make) EACH_HEIGHT(make, 1) EACH_HEIGHT(make, 2)
 #endif
-#define DEFINE_STRIP(r, v)                                                                       \
-	F32 void strip_##r##_##v(const struct panel_product *product, const struct strip *strip) \
-	{                                                                                        \
-		strip_multiply(product, strip, r, v);                                            \
+#define DEFINE_STRIP(r, v)                                                        \
+	TARGET_FUNCTION void strip_##r##_##v(const struct panel_product *product, \
+					     const struct strip *strip)           \
+	{                                                                         \
+		strip_multiply(product, strip, r, v);                             \
 	}
 #define NAME_STRIP(r, v) strip_##r##_##v,
 
@@ -118,24 +119,24 @@ EACH_STRIP(DEFINE_STRIP)
 
 static strip_function *const strip_functions[] = { EACH_STRIP(NAME_STRIP) };
 
-F32 void strip_gelu(const struct panel_product *product, float *out, size_t rows)
+TARGET_FUNCTION void strip_gelu(const struct panel_product *product, float *out, size_t rows)
 {
 	for (; rows--; out += product->out_stride)
 		for (size_t i = 0; i < product->columns; i += LANES)
 			store(out + i, gelu(load(out + i)));
 }
 
-F32 void panel_multiply(const struct panel_product *product)
+TARGET_FUNCTION void panel_multiply(const struct panel_product *product)
 {
 	strip_function *const *by_rows =
 		strip_functions + (product->columns / LANES - 1) * STRIP_ROWS;
-	size_t strips = parts_of(product->rows, STRIP_ROWS), pairs = product->depth / 2 ?: 1;
+	size_t strips = div_round_up(product->rows, STRIP_ROWS), pairs = product->depth / 2 ?: 1;
 	size_t height = product->rows / strips, taller = product->rows % strips;
 	struct strip strip = { .out = product->out,
 			       .in = product->in,
 			       .next = { .at = product->next ?: product->panel } };
 
-	strip.next.step = least(LINE, parts_of(product->next_size, strips * pairs));
+	strip.next.step = min_size(LINE, div_round_up(product->next_size, strips * pairs));
 	strip.below.step = product->cold ? 2 * STRIP_ROWS : 0;
 	for (size_t i = 0; i < strips; i++) {
 		size_t rows = height + (i < taller);
@@ -151,13 +152,14 @@ F32 void panel_multiply(const struct panel_product *product)
 }
 
 /* @product with each of the @panels, which hold @columns in all. */
-F32 void panels_multiply(struct panel_product product, const float *panels, size_t columns)
+TARGET_FUNCTION void panels_multiply(struct panel_product product, const float *panels,
+				     size_t columns)
 {
 	const float *bias = product.bias;
 
 	for (size_t first = 0; first < columns; first += PANEL, product.out += PANEL) {
 		product.panel = panels + first * product.depth;
-		product.columns = least(PANEL, columns - first);
+		product.columns = min_size(PANEL, columns - first);
 		product.bias = bias ? bias + first : NULL;
 		panel_multiply(&product);
 	}

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A filter as strips. Its input is first staged as codes with the padding around them, unless it is
- * that already. Each run is filled up to whole quads with weights of zero.
+ * A convolution, a strip of positions at a time. Its input is first copied as codes with the
+ * padding around them, unless it has that form already. Each row of a window is padded to a
+ * multiple of four with weights of zero.
  */
 #pragma once
 
-#include "kernels/cpu/int8/strip.h"
+#include "kernels/cpu/int8/microkernel.h"
 
 #define BLOCK_ROWS ((size_t)40 * STRIP_ROWS)
 #define SMALL_BLOCK_ROWS ((size_t)8 * STRIP_ROWS)
@@ -13,7 +14,7 @@
 
 static size_t run_size(const struct int8_filter *filter)
 {
-	return whole((size_t)filter->window.width * filter->in.channels, QUAD);
+	return round_up((size_t)filter->window.width * filter->in.channels, QUAD);
 }
 
 static size_t panel_size(const struct int8_filter *filter)
@@ -23,7 +24,7 @@ static size_t panel_size(const struct int8_filter *filter)
 
 static size_t packed_size(const struct int8_filter *filter)
 {
-	return parts_of(filter->out.channels, PANEL) * panel_size(filter);
+	return div_round_up(filter->out.channels, PANEL) * panel_size(filter);
 }
 
 /* All that the windows cover. */
@@ -50,8 +51,8 @@ static size_t scratch_size(const struct int8_filter *filter)
 	return needs_staging(filter) ? shape_size(staged_shape(filter)) + QUAD : 0;
 }
 
-F32 void pack(const struct int8_filter *filter, int8_t *packed, const int8_t *weights,
-	      size_t channel)
+TARGET_FUNCTION void pack(const struct int8_filter *filter, int8_t *packed, const int8_t *weights,
+			  size_t channel)
 {
 	size_t inputs = filter->in.channels, width = filter->window.width,
 	       taps = filter->window.height * width;
@@ -74,11 +75,11 @@ static uint8_t *pad(const struct int8_filter *filter, uint8_t *out, size_t posit
 	return out;
 }
 
-F32 void stage(const struct int8_filter *filter, uint8_t *out, const void *in)
+TARGET_FUNCTION void stage(const struct int8_filter *filter, uint8_t *out, const void *in)
 {
 	struct shape staged = staged_shape(filter);
-	size_t channels = staged.channels, left = least(filter->window.pad_x, staged.width);
-	size_t middle = least(filter->in.width, staged.width - left);
+	size_t channels = staged.channels, left = min_size(filter->window.pad_x, staged.width);
+	size_t middle = min_size(filter->in.width, staged.width - left);
 
 	for (long y = -filter->window.pad_y; y < staged.height - filter->window.pad_y; y++) {
 		size_t at = y * filter->in.width * channels;
@@ -102,8 +103,8 @@ struct tile {
 	size_t at, rows, column, columns;
 };
 
-F32 void run_gelu_strip(const struct int8_filter *filter, struct strip strip, void *out,
-			struct tile tile)
+TARGET_FUNCTION void run_gelu_strip(const struct int8_filter *filter, struct strip strip, void *out,
+				    struct tile tile)
 {
 	const struct int8_scaling *coding = &filter->gelu_coding;
 	float values[STRIP_ROWS][PANEL];
@@ -127,21 +128,19 @@ F32 void run_gelu_strip(const struct int8_filter *filter, struct strip strip, vo
 	}
 }
 
-/*
- * @strip has the block's windows and the panel. One core gets little from memory unless it asks
- * ahead.
- */
-F32 void run_panel(const struct int8_filter *filter, struct strip strip, void *out,
-		   struct tile tile, bool cold)
+/* @strip has the block's windows and the panel. If @cold, the next panel is prefetched. */
+TARGET_FUNCTION void run_panel(const struct int8_filter *filter, struct strip strip, void *out,
+			       struct tile tile, bool cold)
 {
-	size_t strips = parts_of(tile.rows, STRIP_ROWS), height = tile.rows / strips,
+	size_t strips = div_round_up(tile.rows, STRIP_ROWS), height = tile.rows / strips,
 	       taller = tile.rows % strips;
 
 	strip.scale = filter->scale + tile.column;
 	strip.bias = filter->bias + tile.column;
 	strip.old_scale = filter->old_scale ? filter->old_scale + tile.column : NULL;
 	strip.next = strip.panel + (cold ? panel_size(filter) : 0);
-	strip.next_step = cold ? least(LINE * sizeof(float), parts_of(PANEL * QUAD, strips)) : 0;
+	strip.next_step =
+		cold ? min_size(LINE * sizeof(float), div_round_up(PANEL * QUAD, strips)) : 0;
 	for (size_t i = 0; i < strips; i++) {
 		tile.rows = height + (i < taller);
 		strip.out = (char *)out + tile.at * (strip.coded ? 1 : sizeof(float));
@@ -155,7 +154,7 @@ F32 void run_panel(const struct int8_filter *filter, struct strip strip, void *o
 	}
 }
 
-F32 void run(const struct int8_filter *filter, void *out, const void *in, void *scratch)
+TARGET_FUNCTION void run(const struct int8_filter *filter, void *out, const void *in, void *scratch)
 {
 	size_t positions = shape_positions(filter->out), outputs = filter->out.channels;
 	bool resident = packed_size(filter) <= RESIDENT_LIMIT, staged = needs_staging(filter);
@@ -174,7 +173,7 @@ F32 void run(const struct int8_filter *filter, void *out, const void *in, void *
 	if (staged)
 		stage(filter, scratch, in);
 	for (size_t first = 0; first < positions; first += block) {
-		struct tile tile = { .rows = least(block, positions - first) };
+		struct tile tile = { .rows = min_size(block, positions - first) };
 
 		for (size_t r = 0; r < tile.rows; r++, x++) {
 			if (x == (size_t)filter->out.width) {
@@ -185,7 +184,7 @@ F32 void run(const struct int8_filter *filter, void *out, const void *in, void *
 		}
 		for (strip.panel = filter->weights; tile.column < outputs; tile.column += PANEL) {
 			tile.at = first * outputs + tile.column;
-			tile.columns = least(PANEL, outputs - tile.column);
+			tile.columns = min_size(PANEL, outputs - tile.column);
 			run_panel(filter, strip, out, tile, !first || !resident);
 			strip.panel += panel_size(filter);
 		}

@@ -8,8 +8,8 @@
 
 #include "kernels/cpu/f32.h"
 
-#define F32 static __attribute__((target(TARGET), unused))
-#define F32_INLINE static inline __attribute__((target(TARGET), always_inline))
+#define TARGET_FUNCTION static __attribute__((target(TARGET), unused))
+#define TARGET_INLINE static inline __attribute__((target(TARGET), always_inline))
 
 /* An array of vectors stays in registers only if every loop over it is unrolled. */
 #define for_unrolled(i, count) _Pragma("GCC unroll 8") for (size_t i = 0; (i) < (count); (i)++)
@@ -25,57 +25,57 @@ struct stream {
 	size_t step;
 };
 
-static inline size_t least(size_t a, size_t b)
+static inline size_t min_size(size_t a, size_t b)
 {
 	return a < b ? a : b;
 }
 
-static inline size_t parts_of(size_t count, size_t part)
+static inline size_t div_round_up(size_t count, size_t part)
 {
 	return (count + part - 1) / part;
 }
 
-static inline size_t whole(size_t count, size_t part)
+static inline size_t round_up(size_t count, size_t part)
 {
-	return parts_of(count, part) * part;
+	return div_round_up(count, part) * part;
 }
 
 /* The size of the fewest, nearly equal parts of @count that are within @limit. */
 static inline size_t even_part(size_t count, size_t limit)
 {
-	return parts_of(count, parts_of(count, limit ?: 1));
+	return div_round_up(count, div_round_up(count, limit ?: 1));
 }
 
 /* Into the second-level cache. @at need not be mapped. */
-F32_INLINE void fetch(const float *at)
+TARGET_INLINE void prefetch(const float *at)
 {
 	__builtin_prefetch(at, 0, 1);
 }
 
-F32_INLINE vector load(const float *at)
+TARGET_INLINE vector load(const float *at)
 {
 	return INTRINSIC(loadu_ps)(at);
 }
 
-F32_INLINE void store(float *at, vector value)
+TARGET_INLINE void store(float *at, vector value)
 {
 	INTRINSIC(storeu_ps)(at, value);
 }
 
-F32_INLINE vector spread(float value)
+TARGET_INLINE vector broadcast(float value)
 {
 	return INTRINSIC(set1_ps)(value);
 }
 
 /* Keeps the compiler from loading @value again for each use. */
-F32_INLINE vector held(vector value)
+TARGET_INLINE vector keep_in_register(vector value)
 {
 	__asm__("" : "+v"(value));
 	return value;
 }
 
 /* A NaN in @value is kept. */
-F32_INLINE vector at_least(vector floor, vector value)
+TARGET_INLINE vector at_least(vector floor, vector value)
 {
 	return INTRINSIC(max_ps)(floor, value);
 }
@@ -85,7 +85,7 @@ union quads {
 	__m128 parts[LANES / 4];
 };
 
-F32_INLINE float largest_lane(vector value)
+TARGET_INLINE float largest_lane(vector value)
 {
 	union quads quads = { value };
 	__m128 top = quads.parts[0];
@@ -96,7 +96,7 @@ F32_INLINE float largest_lane(vector value)
 	return top[0] > top[1] ? top[0] : top[1];
 }
 
-F32_INLINE float lane_total(vector value)
+TARGET_INLINE float lane_total(vector value)
 {
 	union quads quads = { value };
 	__m128 sum = quads.parts[0];
@@ -110,12 +110,12 @@ F32_INLINE float lane_total(vector value)
  * e^x for x <= 0, as 2^n e^r with |r| <= ln(2) / 2. It stops at e^-60, since products with
  * anything smaller could be denormal, and slow.
  */
-F32_INLINE vector exponential(vector x)
+TARGET_INLINE vector exponential(vector x)
 {
 	const float rounder = 0x1.8p23f + 127; /* leaves n's biased exponent in the low bits */
-	vector shifted, n, r, series = spread(1 / 720.f);
+	vector shifted, n, r, series = broadcast(1 / 720.f);
 
-	x = at_least(spread(-60), x);
+	x = at_least(broadcast(-60), x);
 	shifted = x * (float)M_LOG2E + rounder;
 	n = shifted - rounder;
 	r = x - n * 0.693359375f + n * 2.12194440e-4f;
@@ -126,16 +126,16 @@ F32_INLINE vector exponential(vector x)
 }
 
 /* With Abramowitz and Stegun's formula 7.1.26 for erf, which is within 1.5e-7. */
-F32_INLINE vector gelu(vector x)
+TARGET_INLINE vector gelu(vector x)
 {
 	vector size = at_least(-x, x), t = 1 / (size * (float)(0.3275911 * M_SQRT1_2) + 1);
 	vector tail = (t * 1.061405429f - 1.453152027f) * t + 1.421413741f;
 
 	tail = ((tail * t - 0.284496736f) * t + 0.254829592f) * t;
-	return at_least(spread(0), x) - 0.5f * size * tail * exponential(-0.5f * x * x);
+	return at_least(broadcast(0), x) - 0.5f * size * tail * exponential(-0.5f * x * x);
 }
 
-F32_INLINE void transpose_four(float *out, size_t out_stride, const float *in, size_t in_stride)
+TARGET_INLINE void transpose_four(float *out, size_t out_stride, const float *in, size_t in_stride)
 {
 	__m128 rows[4];
 
@@ -147,11 +147,11 @@ F32_INLINE void transpose_four(float *out, size_t out_stride, const float *in, s
 }
 
 /* @out[i][j] = @in[j][i], where @in's rows are @in_stride apart and its columns @in_step. */
-F32 void transpose(float *out, size_t out_stride, const float *in, size_t in_stride, size_t in_step,
-		   size_t rows, size_t columns)
+TARGET_FUNCTION void transpose(float *out, size_t out_stride, const float *in, size_t in_stride,
+			       size_t in_step, size_t rows, size_t columns)
 {
 	for (size_t first = 0; first < columns; first += LINE) {
-		size_t end = least(columns, first + LINE), j = 0;
+		size_t end = min_size(columns, first + LINE), j = 0;
 
 		for (; in_step == 1 && end % 4 == 0 && j + 4 <= rows; j += 4)
 			for (size_t i = first; i < end; i += 4)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Layers that reduce a row of channels. Each row has a warp, which leaves early or not as one. */
+/* Layers that reduce a row of channels. Each row has a warp, whose lanes all return together. */
 #include "kernels/cuda/common.h"
 
 #define ROWS_PER_BLOCK 4
@@ -64,7 +64,7 @@ static __global__ void layer_norm(struct cuda_call call)
 HELPER float logit(const struct cuda_call *call, int index)
 {
 	return ((const float *)call->in)[this_row() * call->in_shape.channels + index] +
-		(call->bias ? widen(call->bias[index]) : 0);
+		(call->bias ? from_half(call->bias[index]) : 0);
 }
 
 /* The logarithm of the softmax's denominator. */
@@ -89,7 +89,7 @@ static __global__ void softmax(struct cuda_call call)
 	shift = log_total(&call);
 	for (int i = (int)threadIdx.x; i < call.in_shape.channels; i += WARP)
 		((half *)call.out)[this_row() * call.in_shape.channels + i] =
-			halves(i < call.shape.channels ? expf(logit(&call, i) - shift) : 0);
+			to_half(i < call.shape.channels ? expf(logit(&call, i) - shift) : 0);
 }
 
 /* Each round finds the best class after the last round's. Of equals, the first comes first. */
@@ -126,7 +126,7 @@ static __global__ void top(struct cuda_call call)
 	}
 }
 
-void cuda_launch_rows(const struct cuda_call *call, void *stream)
+void cuda_launch_row_reductions(const struct cuda_call *call, void *stream)
 {
 	dim3 grid = { blocks_for(rows_of(call), ROWS_PER_BLOCK), 1, 1 };
 	dim3 block = { WARP, ROWS_PER_BLOCK, 1 };

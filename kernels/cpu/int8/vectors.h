@@ -4,14 +4,14 @@
 
 #include <string.h>
 
-#include "kernels/cpu/f32/lanes.h"
+#include "kernels/cpu/f32/vectors.h"
 #include "kernels/int8.h"
 
 #define QUAD ((size_t)4) /* products that go into a lane at once */
 
 typedef long long integers __attribute__((vector_size(LANES * sizeof(int32_t))));
 
-F32_INLINE integers spread_quad(const uint8_t *at)
+TARGET_INLINE integers broadcast_quad(const uint8_t *at)
 {
 	int32_t quad;
 
@@ -20,7 +20,7 @@ F32_INLINE integers spread_quad(const uint8_t *at)
 }
 
 /* In assembly, since GCC otherwise copies every sum to another register and back. */
-F32_INLINE integers add_products(integers sums, integers codes, integers weights)
+TARGET_INLINE integers add_products(integers sums, integers codes, integers weights)
 {
 #if HAS_VNNI
 	__asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(weights));
@@ -34,12 +34,12 @@ F32_INLINE integers add_products(integers sums, integers codes, integers weights
 	return sums;
 }
 
-F32_INLINE vector multiply_add(vector a, vector b, vector c)
+TARGET_INLINE vector multiply_add(vector a, vector b, vector c)
 {
 	return INTRINSIC(fmadd_ps)(a, b, c);
 }
 
-F32_INLINE vector load_codes(const uint8_t *at)
+TARGET_INLINE vector load_codes(const uint8_t *at)
 {
 	__m128i codes =
 		LANES == 16 ? _mm_loadu_si128((const void *)at) : _mm_loadl_epi64((const void *)at);
@@ -48,13 +48,15 @@ F32_INLINE vector load_codes(const uint8_t *at)
 }
 
 /* The packing instructions clamp the rest. A NaN becomes zero. */
-F32_INLINE integers rounded(vector value)
+TARGET_INLINE integers rounded(vector value)
 {
-	return INTRINSIC(cvtps_epi32)(INTRINSIC(min_ps)(spread(INT8_CODE_LIMIT), value));
+	return INTRINSIC(cvtps_epi32)(INTRINSIC(min_ps)(broadcast(INT8_CODE_LIMIT), value));
 }
 
-/* @count is at most four. Packing works within quarters of a register, which are then put in order. */
-F32_INLINE void store_codes(uint8_t *at, const vector *values, size_t count)
+/*
+ * @count is at most four. Packing works within quarters of a register, which are then put in order.
+ */
+TARGET_INLINE void store_codes(uint8_t *at, const vector *values, size_t count)
 {
 	integers low = INTRINSIC(packs_epi32)(rounded(values[0]), rounded(values[count > 1]));
 	integers high = count > 2 ?
@@ -72,8 +74,8 @@ F32_INLINE void store_codes(uint8_t *at, const vector *values, size_t count)
 }
 
 /* @count values from the start of a position, which has @channels. */
-F32 void encode(uint8_t *out, const float *in, size_t count, struct int8_scaling coding,
-		size_t channels)
+TARGET_FUNCTION void encode(uint8_t *out, const float *in, size_t count, struct int8_scaling coding,
+			    size_t channels)
 {
 	size_t period = int8_period(channels), i = 0, at = 0;
 
@@ -84,8 +86,8 @@ F32 void encode(uint8_t *out, const float *in, size_t count, struct int8_scaling
 		store_codes(out + i, &value, 1);
 	}
 	for (; i < count; i++, at++) {
-		vector value = multiply_add(spread(in[i]), spread(coding.gain[at]),
-					    spread(coding.zero[at]));
+		vector value = multiply_add(broadcast(in[i]), broadcast(coding.gain[at]),
+					    broadcast(coding.zero[at]));
 		uint8_t codes[LANES];
 
 		store_codes(codes, &value, 1);

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "kernels/cpu/f32/lanes.h"
+#include "kernels/cpu/f32/vectors.h"
 
 #define SPAN 6 /* of a tile's input */
 #define POINTS ((size_t)SPAN * SPAN)
@@ -18,11 +18,11 @@ struct spacing {
 
 static size_t tile_count(const struct f32_filter *filter)
 {
-	return parts_of(filter->out.height, WINOGRAD_TILE) *
-		parts_of(filter->out.width, WINOGRAD_TILE);
+	return div_round_up(filter->out.height, WINOGRAD_TILE) *
+		div_round_up(filter->out.width, WINOGRAD_TILE);
 }
 
-F32_INLINE void weights_to_points(vector out[SPAN], vector a, vector b, vector c)
+TARGET_INLINE void weights_to_points(vector out[SPAN], vector a, vector b, vector c)
 {
 	vector near = a + c, far = a + 4 * c;
 
@@ -34,7 +34,7 @@ F32_INLINE void weights_to_points(vector out[SPAN], vector a, vector b, vector c
 	out[5] = c;
 }
 
-F32_INLINE void inputs_to_points(vector out[SPAN], const vector in[SPAN])
+TARGET_INLINE void inputs_to_points(vector out[SPAN], const vector in[SPAN])
 {
 	vector near_even = in[4] - 4 * in[2], near_odd = in[3] - 4 * in[1];
 	vector far_even = in[4] - in[2], far_odd = in[3] - in[1];
@@ -48,7 +48,7 @@ F32_INLINE void inputs_to_points(vector out[SPAN], const vector in[SPAN])
 }
 
 /* Gives 24 times the outputs. */
-F32_INLINE void points_to_outputs(vector out[WINOGRAD_TILE], const vector in[SPAN])
+TARGET_INLINE void points_to_outputs(vector out[WINOGRAD_TILE], const vector in[SPAN])
 {
 	vector near_even = in[1] + in[2], near_odd = in[1] - in[2];
 	vector far_even = in[3] + in[4], far_odd = in[3] - in[4];
@@ -60,8 +60,8 @@ F32_INLINE void points_to_outputs(vector out[WINOGRAD_TILE], const vector in[SPA
 }
 
 /* Bit i of @rows and of @columns says whether that one is inside the input. */
-F32_INLINE void transform_patch(float *out, struct spacing spacing, const float *in, long corner,
-				struct shape shape, unsigned int rows, unsigned int columns)
+TARGET_INLINE void transform_patch(float *out, struct spacing spacing, const float *in, long corner,
+				   struct shape shape, unsigned int rows, unsigned int columns)
 {
 	vector across[SPAN][SPAN], line[SPAN], points[SPAN];
 
@@ -69,7 +69,7 @@ F32_INLINE void transform_patch(float *out, struct spacing spacing, const float 
 		for_unrolled(x, SPAN)
 			line[x] = rows >> y & columns >> x & 1 ?
 				load(in + (corner + (long)(y * shape.width + x) * shape.channels)) :
-				spread(0);
+				broadcast(0);
 		inputs_to_points(across[y], line);
 	}
 	for_unrolled(x, SPAN) {
@@ -91,12 +91,12 @@ static unsigned int inside(long first, long size)
 }
 
 /* All the channels of one @tile. */
-F32 void transform_input(const struct f32_filter *filter, float *out, struct spacing spacing,
-			 const float *in, size_t tile)
+TARGET_FUNCTION void transform_input(const struct f32_filter *filter, float *out,
+				     struct spacing spacing, const float *in, size_t tile)
 {
 	const unsigned int all = (1 << SPAN) - 1;
 	const struct shape shape = filter->in;
-	size_t across = parts_of(filter->out.width, WINOGRAD_TILE);
+	size_t across = div_round_up(filter->out.width, WINOGRAD_TILE);
 	long y = (long)(tile / across) * WINOGRAD_TILE - filter->window.pad_y;
 	long x = (long)(tile % across) * WINOGRAD_TILE - filter->window.pad_x;
 	unsigned int rows = inside(y, shape.height), columns = inside(x, shape.width);
@@ -110,10 +110,10 @@ F32 void transform_input(const struct f32_filter *filter, float *out, struct spa
 	}
 }
 
-F32_INLINE void finish_patch(const struct f32_filter *filter, float *out, const float *in,
-			     struct spacing spacing, vector bias, size_t rows, size_t columns)
+TARGET_INLINE void finish_patch(const struct f32_filter *filter, float *out, const float *in,
+				struct spacing spacing, vector bias, size_t rows, size_t columns)
 {
-	vector floor = spread(filter->activation == F32_RELU ? 0 : -INFINITY);
+	vector floor = broadcast(filter->activation == F32_RELU ? 0 : -INFINITY);
 	vector across[SPAN][WINOGRAD_TILE], line[SPAN], sums[WINOGRAD_TILE];
 	size_t channels = filter->out.channels, width = filter->out.width * channels;
 	bool accumulates = filter->accumulates;
@@ -140,10 +140,10 @@ F32_INLINE void finish_patch(const struct f32_filter *filter, float *out, const 
 }
 
 /* Channels @first up to @end of one @tile. */
-F32 void transform_output(const struct f32_filter *filter, float *out, const float *in,
-			  struct spacing spacing, size_t tile, size_t first, size_t end)
+TARGET_FUNCTION void transform_output(const struct f32_filter *filter, float *out, const float *in,
+				      struct spacing spacing, size_t tile, size_t first, size_t end)
 {
-	size_t across = parts_of(filter->out.width, WINOGRAD_TILE);
+	size_t across = div_round_up(filter->out.width, WINOGRAD_TILE);
 	size_t y = tile / across * WINOGRAD_TILE, x = tile % across * WINOGRAD_TILE;
 
 	out += (y * filter->out.width + x) * filter->out.channels;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The windows of a few positions, read where they lie, times a panel of PANEL output channels that is
- * packed as [run][quad][channel][4]. A run is one row of a window. The sums stay in registers.
+ * The windows of a few positions, read where they lie, times a panel of PANEL output channels that
+ * is packed as [run][quad][channel][4]. A run is one row of a window. The sums stay in registers.
  */
 #pragma once
 
-#include "kernels/cpu/int8/codes.h"
+#include "kernels/cpu/int8/vectors.h"
 
 #define STRIP_ROWS (HAS_VNNI ? 6 : LANES > 8 ? 5 : 4)
 #define PANEL_VECTORS (LANES / 4)
@@ -22,16 +22,16 @@ struct strip {
 	void *out;
 	size_t out_stride;
 	bool coded;
-	float floor; /* of an output that is not */
+	float floor; /* the least value of an output in floats */
 };
 
 typedef integers strip_sums[STRIP_ROWS][PANEL_VECTORS];
 
-F32_INLINE void strip_store(const struct strip *given, strip_sums sums, size_t rows, size_t vectors,
-			    bool coded)
+TARGET_INLINE void strip_store(const struct strip *given, strip_sums sums, size_t rows,
+			       size_t vectors, bool coded)
 {
-	const struct strip strip =
-		*given; /* which stores of bytes could change, for all that the compiler knows */
+	/* A copy, since the compiler must assume that a store of bytes changes *@given. */
+	const struct strip strip = *given;
 
 	for_unrolled(r, rows) {
 		uint8_t *codes = (uint8_t *)strip.out + r * strip.out_stride;
@@ -54,11 +54,11 @@ F32_INLINE void strip_store(const struct strip *given, strip_sums sums, size_t r
 			continue;
 		}
 		for_unrolled(v, vectors)
-			store(floats + v * LANES, at_least(spread(strip.floor), values[v]));
+			store(floats + v * LANES, at_least(broadcast(strip.floor), values[v]));
 	}
 }
 
-F32_INLINE void strip_multiply(const struct strip *strip, size_t rows, size_t vectors)
+TARGET_INLINE void strip_multiply(const struct strip *strip, size_t rows, size_t vectors)
 {
 	const integers *panel = (const integers *)strip->panel;
 	const int8_t *next = strip->next;
@@ -78,9 +78,9 @@ F32_INLINE void strip_multiply(const struct strip *strip, size_t rows, size_t ve
 
 			__builtin_prefetch(next += strip->next_step, 0, 1);
 			for_unrolled(v, vectors)
-				weights[v] = (integers)held((vector)panel[v]);
+				weights[v] = (integers)keep_in_register((vector)panel[v]);
 			for_unrolled(r, rows) {
-				integers codes = spread_quad(windows[r] + at);
+				integers codes = broadcast_quad(windows[r] + at);
 
 				for_unrolled(v, vectors)
 					sums[r][v] = add_products(sums[r][v], codes, weights[v]);
@@ -113,10 +113,10 @@ typedef void strip_function(const struct strip *strip);
 #define EACH_STRIP(make) EACH_HEIGHT(make, 2)
 #endif
 
-#define DEFINE_STRIP(r, v)                                  \
-	F32 void strip_##r##_##v(const struct strip *strip) \
-	{                                                   \
-		strip_multiply(strip, r, v);                \
+#define DEFINE_STRIP(r, v)                                              \
+	TARGET_FUNCTION void strip_##r##_##v(const struct strip *strip) \
+	{                                                               \
+		strip_multiply(strip, r, v);                            \
 	}
 #define NAME_STRIP(r, v) strip_##r##_##v,
 
