@@ -13,7 +13,7 @@
 #include "daemon/labelling_thread.h"
 #include "daemon/node_host.h"
 #include "daemon/health.h"
-#include "daemon/status_socket.h"
+#include "daemon/agent_socket.h"
 #include "daemon/auto_train.h"
 #include "exchange/records.h"
 #include "http/server.h"
@@ -37,6 +37,7 @@ struct worker {
 	struct labelling_thread news, scans;
 	struct auto_train auto_train; /* on its own; in a cluster, the node does that work */
 	struct agent_host agent_host;
+	struct agent_socket commands;
 	struct cluster_node *node;
 	struct http_agent agent;
 	struct server *server;
@@ -143,7 +144,7 @@ static void follow_default_model(struct worker *worker)
 	pthread_mutex_unlock(&worker->agent_state.lock);
 }
 
-static int serve(struct worker *worker, int socket, int listener, struct error *err)
+static int serve(struct worker *worker, int socket, struct error *err)
 {
 	enum {
 		NEWS,
@@ -152,7 +153,7 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 	};
 	struct monitor *monitor = &worker->monitor;
 	struct pollfd inputs[] = { [NEWS] = { .fd = socket, .events = POLLIN },
-				   [STATUS] = { .fd = listener, .events = POLLIN },
+				   [STATUS] = { .fd = worker->commands.listener, .events = POLLIN },
 				   [STOP] = { .fd = monitor->stop_event, .events = POLLIN } };
 	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_sign = 0;
 	struct watcher_message news;
@@ -172,7 +173,7 @@ static int serve(struct worker *worker, int socket, int listener, struct error *
 			return error_set(err, ERROR_GPU_LOST,
 					 "the GPU is lost: start the agent again");
 		if (inputs[STATUS].revents)
-			status_answer(listener, describe(worker));
+			agent_socket_accept(&worker->commands, describe(worker));
 		if (inputs[NEWS].revents && channel_receive(socket, &news, NULL))
 			return error_set(err, -EPIPE, "the watcher has gone");
 		if (inputs[NEWS].revents)
@@ -265,27 +266,24 @@ static int start_background(struct worker *worker, struct error *err)
 		auto_train_start(&worker->auto_train, agent_state, err);
 }
 
-/* Returns the socket for "ndpipe status". */
 static int open_catalog(struct worker *worker, struct error *err)
 {
 	const char *state = worker->agent_state.state;
-	int listener, ret;
+	int ret;
 
 	monitor_await(&worker->monitor, "the catalog", CATALOG_SECONDS);
 	ret = catalog_open(&worker->catalog, state, CATALOG_CREATE, err);
 	if (ret)
 		return ret;
-	listener = status_listen(state, err);
-	if (listener < 0)
-		return listener;
+	ret = agent_socket_open(&worker->commands, state, &worker->agent_host.host, err);
+	if (ret)
+		return ret;
 	ret = monitor_note_database(&worker->monitor, err);
 	if (ret)
 		return ret;
 	ret = crashes_arm(worker->catalog, err);
 	monitor_await(&worker->monitor, NULL, 0);
-	if (ret)
-		return ret;
-	return listener;
+	return ret;
 }
 
 static void stop_threads(struct worker *worker)
@@ -296,6 +294,8 @@ static void stop_threads(struct worker *worker)
 	catalog_cancel_waits();
 	monitor_await(monitor, "the HTTP requests in hand", INT_MAX);
 	server_stop(worker->server);
+	monitor_await(monitor, "the command's request in hand", INT_MAX);
+	agent_socket_close(&worker->commands);
 	monitor_await(monitor, "the cluster's calls and jobs in hand", INT_MAX);
 	node_stop(worker->node);
 	monitor_await(monitor, "the photos in hand", INT_MAX);
@@ -318,17 +318,15 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 		.supervisor = inheritance->supervisor,
 	};
 	struct agent_state *agent_state = &worker.agent_state;
-	int listener = -1, ret;
+	int ret;
 
 	remote_init(&agent_state->remote, inheritance->socket, inheritance->module,
 		    &agent_state->stop);
 	pacer_init(&agent_state->pacer, config, &agent_state->stop);
 	agent_host_init(&worker.agent_host, agent_state, &worker.scans);
 	ret = monitor_start(&worker.monitor, agent_state, err);
-	if (!ret) {
-		listener = open_catalog(&worker, err);
-		ret = MIN(listener, 0);
-	}
+	if (!ret)
+		ret = open_catalog(&worker, err);
 	if (!ret)
 		ret = device_open(&agent_state->device, config->device, config->precision, err);
 	if (!ret)
@@ -339,7 +337,7 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 		if (worker.server)
 			server_admit(worker.server, worker.node ? node_cluster(worker.node) : NULL);
 		supervisor_say_ready();
-		ret = serve(&worker, inheritance->socket, listener, err);
+		ret = serve(&worker, inheritance->socket, err);
 	}
 
 	/* A signal has cut the start short. */

@@ -50,6 +50,13 @@ struct operation {
 	/* Its request is a struct view_request, and a quick one may get an old result. */
 	bool is_cached;
 
+	/*
+	 * A command may have the running agent do it: see daemon/agent_socket.h. It must have a
+	 * request, a result and no records, change nothing, and open no file that the request
+	 * names.
+	 */
+	bool for_commands;
+
 	/* Each is NULL if there is none. */
 	const struct struct_type *request, *record, *result;
 

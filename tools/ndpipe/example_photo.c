@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "example_photo.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "ingest/query_features.h"
-#include "kernels/cpu/vector.h"
+#include "daemon/agent_socket.h"
 #include "ops/backbone_offer.h"
+#include "ops/photo_features.h"
+#include "source/file/file_source.h"
 #include "terminal.h"
 
 /* The photo at @path on the stores must be there, and be the same on all that have one. */
@@ -36,42 +34,60 @@ static int check_one_photo(const struct peer_group *peer_group, const char *path
 }
 
 /* With --cluster, the folder of credentials has no catalog, and so reads as an empty one. */
-static int compute(half *features, struct run *run, const struct backbone_offer *offer,
-		   struct error *err)
+static int load_model(struct labeller **labeller, struct run *run,
+		      const struct backbone_offer *offer, struct error *err)
 {
-	const struct options *options = &run->options;
-	struct query_photo photo = { .path = options->like,
-				     .file_size_limit = options->max_file_size,
-				     .limits = run_decode_limits(run),
-				     .progress = progress_download,
-				     .calibration = offer->calibration };
-	struct backbone backbone = { .key = offer->key,
-				     .fit = offer->fit,
-				     .feature_count = offer->feature_count };
-	float *floats = calloc(offer->feature_count, sizeof(*floats));
+	struct backbone backbone = { 0 };
+	struct model_choice choice = { .model = offer->model,
+				       .fit = offer->fit,
+				       .exact = true,
+				       .progress = progress_download,
+				       .int8 = INT8_OFF,
+				       .calibration = offer->calibration,
+				       .use = &backbone.copies };
 	int ret;
 
-	if (!floats)
-		return error_memory(err);
-	text_copy(backbone.model, options->model ?: offer->model);
-	if (options->cluster)
-		ret = catalog_open(&run->catalog, options->cluster, CATALOG_PEEK, err);
-	else
+	if (run->options.cluster) {
+		choice.model = run->options.model ?: offer->model;
+		ret = catalog_open(&run->catalog, run->options.cluster, CATALOG_PEEK, err);
+	} else {
 		ret = backbone_find(run->catalog, &backbone, &offer->key, err);
-	if (ret >= 0) {
-		ret = catalog_begin_read(run->catalog, err);
-		if (!ret)
-			ret = query_features(run->catalog, &backbone, &photo, floats, err);
-		ret = catalog_end(run->catalog, ret, err);
 	}
-	cpu_to_half(features, floats, offer->feature_count);
-	free(floats);
+	if (ret < 0)
+		return ret;
+	return labeller_open(labeller, run->catalog, &choice, err);
+}
+
+/* Loading the model takes far longer than running it once, so a running agent is asked first. */
+static int compute(struct search_request *search, struct peer_group *peer_group,
+		   const struct backbone_offer *offer, struct slice photo, struct error *err)
+{
+	struct run *run = run_of(peer_group);
+	const struct options *options = &run->options;
+	struct features_request request = { .key = offer->key,
+					    .name = options->like,
+					    .photo = photo,
+					    .limits = run_decode_limits(run) };
+	struct features_result result = { 0 };
+	struct labeller *labeller = NULL;
+	int ret = 0;
+
+	if (options->cluster ||
+	    !agent_ask(catalog_folder(run->catalog), &features_operation, &request, &result,
+		       &peer_group->pool)) {
+		ret = load_model(&labeller, run, offer, err);
+		if (!ret)
+			ret = features_compute(&result, labeller, &request, &peer_group->pool, err);
+	}
+	search->features = result.features;
+	search->feature_count = result.feature_count;
 	if (options->cluster && ret == -ESTALE)
 		error_format(err, "%s is not the stores' model: --model names a copy of theirs",
-			     backbone.model);
+			     options->model ?: offer->model);
 	else if (options->cluster && ret == -ENOENT)
 		error_prefix(err,
 			     "no store has the photo, so it takes their model here (see --model)");
+	labeller_close(labeller);
 	return ret;
 }
 
@@ -84,35 +100,30 @@ int example_photo_find(struct search_request *search, struct peer_group *peer_gr
 	struct peer_request call = { .operation = &backbone_operation,
 				     .request = &request,
 				     .result = &offer };
-	char path[PATH_MAX], *data = NULL;
-	half *computed;
-	size_t size;
+	struct bytes photo = { 0 };
+	char path[PATH_MAX];
 	int ret;
 
 	if (run->options.cluster && access(run->options.like, R_OK)) {
 		request.path = path;
 		ret = path_absolute(path, run->options.like, err);
 	} else {
-		ret = file_load(run->options.like, run->options.max_file_size, &data, &size, err);
-		if (!ret && digest_memory(&request.digest, data, size))
+		ret = source_read(local_source(), run->options.like, run->options.max_file_size,
+				  &photo, err);
+		if (!ret && digest_memory(&request.digest, photo.data, photo.size))
 			ret = error_memory(err);
 	}
 	if (!ret)
 		ret = peer_group_call(peer_group, &call, err);
 	if (!ret && request.path)
 		ret = check_one_photo(peer_group, path, err);
-	if (ret || !offer.photos)
-		goto out;
-
-	search->key = offer.key;
-	search->feature_count = offer.feature_count;
-	search->features = offer.features;
-	if (!offer.known_count) {
-		computed = pool_calloc(&peer_group->pool, offer.feature_count, sizeof(half));
-		search->features = computed;
-		ret = computed ? compute(computed, run, &offer, err) : error_memory(err);
+	if (!ret) {
+		search->key = offer.key;
+		search->features = offer.features;
+		search->feature_count = offer.known_count;
+		if (offer.photos && !offer.known_count)
+			ret = compute(search, peer_group, &offer, bytes_slice(&photo), err);
 	}
-out:
-	free(data);
+	bytes_release(&photo);
 	return ret;
 }

@@ -2,7 +2,7 @@
 /* ndpipe status */
 #include "base/log.h"
 #include "cluster/overview.h"
-#include "daemon/status_socket.h"
+#include "daemon/agent_socket.h"
 #include "tools/ndpipe/across.h"
 
 static void warn_of_members(struct peer_group *peer_group)
@@ -38,7 +38,7 @@ int command_status(struct run *run, struct error *err)
 		if (!catalog_exists(run->catalog))
 			log_note("there is no catalog in %s yet", catalog_folder(run->catalog));
 		json_object_set_new(status, "agent",
-				    status_ask(catalog_folder(run->catalog)) ?: json_null());
+				    agent_ask_status(catalog_folder(run->catalog)) ?: json_null());
 	}
 	run->counts.photos = fields_number(status, "photos");
 	ret = output_object(run->options.format, status, err);

@@ -1,0 +1,116 @@
+"""A command uses the model that the running agent has loaded, and does without it if need be."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from support.agents import Agent, children
+from support.pictures import write, write_library, write_photo
+from support.programs import AS_NOBODY, BUILD, Ndpipe
+
+
+@pytest.fixture
+def place(tiny):
+    """In a folder that any user can reach. The catalog also has photos outside the library."""
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        root.chmod(0o755)
+        ndpipe = Ndpipe(root / "state", shutil.copytree(tiny, root / "model"))
+        write_library(root / "photos", 4)
+        write_library(root / "hidden", 2, first=10)
+        ndpipe("label", root / "photos", root / "hidden")
+        ndpipe.root, ndpipe.photo = root, write_photo(root / "new.jpg", 99)
+        with ndpipe.photo.open("ab") as file:
+            file.write(bytes(1_000_000))  # more than the socket's buffers hold
+        ndpipe.alone = like(ndpipe)
+        yield ndpipe
+
+
+def like(ndpipe, *options, **choices):
+    return ndpipe("search", "--like", ndpipe.photo, *options, **choices)
+
+
+def take_model_away(ndpipe):
+    """From then on, only an agent that has loaded it can compute."""
+    ndpipe.model.rename(ndpipe.root / "gone")
+
+
+def test_the_agent_computes_what_the_command_would(place):
+    with Agent(place, place.root / "photos"):
+        broken = write(place.root / "broken.jpg", b"\xff\xd8\xff no photo")
+        assert f"{broken}: " in place("search", "--like", broken, code=1).err
+        take_model_away(place)
+        result = like(place)
+        assert (result.out, result.err) == (place.alone.out, place.alone.err)
+        assert sum("/hidden/" in path for path in result.paths) == 2
+        like(place, "--max-pixels", 100, code=1)
+        assert place.status()["photos"] == 6
+    like(place, code=1)
+
+
+def test_a_stuck_agent_is_done_without(place):
+    with Agent(place, place.root / "photos") as agent:
+        (worker,) = children(agent.process.pid)
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            assert like(place).out == place.alone.out
+        finally:
+            os.kill(worker, signal.SIGCONT)
+
+
+def test_an_agent_with_another_backbone_is_done_without(place):
+    with Agent(place, place.root / "photos", "--fit", "pad") as agent:
+        agent.expect(*agent.rows())
+        assert like(place, "--fit", "crop").out == place.alone.out
+
+
+@pytest.mark.parametrize("manner", ["closes", "babbles", "is silent"])
+def test_an_agent_of_another_version_is_done_without(place, manner):
+    def pretend():
+        with listener.accept()[0] as caller, suppress(OSError):
+            caller.send(json.dumps({"pid": 1}).encode())
+            while manner != "closes" and caller.recv(1 << 16):
+                pass
+            if manner == "babbles":
+                caller.send(b"\x07" * 100)
+            if manner == "is silent":
+                done.wait()
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(place.state / "agent.socket"))
+        listener.listen()
+        listener.settimeout(60)
+        done, thread = threading.Event(), threading.Thread(target=pretend)
+        thread.start()
+        try:
+            assert like(place).out == place.alone.out
+        finally:
+            done.set()
+            thread.join()
+
+
+@pytest.mark.skipif(os.geteuid(), reason="it takes root to be another user")
+def test_another_user_gets_nothing_from_the_agent(place):
+    place.program = shutil.copy(BUILD / "bin/ndpipe", place.root)
+    with Agent(place, place.root / "photos"):
+        for path in (place.state, *place.state.rglob("*"), place.model, *place.model.iterdir()):
+            path.chmod(0o777)
+
+        def as_nobody(*words):
+            command = [*AS_NOBODY, *place.command(*words)]
+            return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+        assert json.loads(as_nobody("status").stdout)["agent"], "it reaches the socket"
+        assert as_nobody("search", "--like", place.photo).stdout == place.alone.out
+        take_model_away(place)
+        refused = as_nobody("search", "--like", place.photo)
+        assert (refused.returncode, refused.stdout) == (1, "")
+        assert like(place).out == place.alone.out
