@@ -3,78 +3,71 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/taught_labels.h"
 #include "exchange/records.h"
 #include "infer/tuned_suffix.h"
+#include "ops/versions.h"
 
 #define FEATURE_LIMIT 65536
 
+static const struct struct_field update_fields[] = {
+	FIELD_TEXT(struct head_update, head, .check = head_check_name),
+	FIELD_INT(struct head_update, version, 1, INT32_MAX),
+	FIELD_INT(struct head_update, base, 0, INT32_MAX),
+	FIELD_BOOL(struct head_update, independent),
+	FIELD_BOOL(struct head_update, has_validation),
+	FIELD_INT(struct head_update, feature_count, 1, FEATURE_LIMIT),
+	FIELD_WORDS(struct head_update, classes, .most = CLASS_LIMIT),
+	FIELD_STRUCT(struct head_update, training, &training_type),
+	FIELD_BYTES(struct head_update, arrays),
+	FIELD_BYTES(struct head_update, suffix),
+};
+const struct struct_type head_update_type = STRUCT_TYPE(struct head_update, update_fields);
+
 void update_round(struct head_version *head_version)
 {
-	round_for_sending(head_version->weights, head_version_size(head_version), WEIGHT_PRECISION);
-	round_for_sending(head_version->trial, head_version_size(head_version), WEIGHT_PRECISION);
-	round_for_sending(head_version->prototypes, head_version_size(head_version),
-			  PROTOTYPE_PRECISION);
+	size_t size = head_version_size(head_version);
+
+	round_for_sending(head_version->weights, size, WEIGHT_PRECISION);
+	round_for_sending(head_version->trial, size, WEIGHT_PRECISION);
+	round_for_sending(head_version->prototypes, size, PROTOTYPE_PRECISION);
 }
 
-#define TRAINING_FORMAT(text, optional) "{sI s" text " sI sI sI sf sf s" text " " optional "}"
-
-json_t *update_describe_training(const struct training *training)
+/* Registries and catalogs hold digests of this text, so it must not change. */
+static char *describe(const struct head_version *head_version)
 {
-	return json_pack(TRAINING_FORMAT("o", "ss*"), "time", (json_int_t)training->time, "method",
-			 records_string(training->method), "seed", (json_int_t)training->seed,
-			 "examples", (json_int_t)training->examples, "held_out",
-			 (json_int_t)training->held_out, "accuracy", training->accuracy, "recall",
-			 training->recall, "note", records_string(training->note), "split",
-			 *training->split ? training->split : NULL);
-}
-
-int update_read_training(struct training *training, const json_t *described, struct error *err)
-{
-	const char *method = "", *note = "", *split = "";
-	int ret = fields_unpack(described, err, TRAINING_FORMAT("s", "s?s"), "time",
-				&training->time, "method", &method, "seed", &training->seed,
-				"examples", &training->examples, "held_out", &training->held_out,
-				"accuracy", &training->accuracy, "recall", &training->recall,
-				"note", &note, "split", &split);
-
-	text_copy(training->method, method);
-	text_copy(training->note, note);
-	text_copy(training->split, split);
-	return ret;
-}
-
-static json_t *describe_classes(const struct stored_head *head)
-{
-	json_t *names = json_array();
-
-	for (size_t i = 0; i < head->class_count; i++) {
-		if (json_array_append_new(names, records_string(head->classes[i].name))) {
-			json_decref(names);
-			return NULL;
-		}
-	}
-	return names;
-}
-
-static json_t *describe(const struct head_version *head_version)
-{
+	const struct training *training = &head_version->training;
 	const struct stored_head *head = &head_version->stored;
+	json_t *classes = json_array(), *trained, *description;
+	int failed = 0;
+	char *text;
 
-	return json_pack("{ss si sb sI so so}", "head", head->name, "version", head->version,
-			 "independent", head->independent, "features",
-			 (json_int_t)head_version->feature_count, "classes", describe_classes(head),
-			 "training", update_describe_training(&head_version->training));
+	for (size_t i = 0; i < head->class_count; i++)
+		failed |= json_array_append_new(classes, records_string(head->classes[i].name));
+	trained =
+		json_pack("{sI so sI sI sI sf sf so}", "time", (json_int_t)training->time, "method",
+			  records_string(training->method), "seed", (json_int_t)training->seed,
+			  "examples", (json_int_t)training->examples, "held_out",
+			  (json_int_t)training->held_out, "accuracy", training->accuracy, "recall",
+			  training->recall, "note", records_string(training->note));
+	if (*training->split)
+		failed |= json_object_set_new(trained, "split", records_string(training->split));
+	description = json_pack("{ss si sb sI so so}", "head", head->name, "version", head->version,
+				"independent", head->independent, "features",
+				(json_int_t)head_version->feature_count, "classes", classes,
+				"training", trained);
+	text = failed ? NULL : json_dumps(description, JSON_COMPACT | JSON_SORT_KEYS);
+	json_decref(description);
+	return text;
 }
 
 int update_digest(struct digest *digest, const struct head_version *head_version, struct error *err)
 {
 	size_t size = head_version_size(head_version), classes = head_version->stored.class_count;
-	json_t *description = describe(head_version);
-	char *text = json_dumps(description, JSON_COMPACT | JSON_SORT_KEYS);
+	char *text = describe(head_version);
 	struct digest parts[4];
 	bool failed = !text || digest_memory(&parts[0], text, strlen(text)) ||
 		digest_memory(&parts[1], head_version->weights, (size + classes) * sizeof(float)) ||
@@ -83,138 +76,139 @@ int update_digest(struct digest *digest, const struct head_version *head_version
 		digest_memory(digest, parts, (head_version->suffix.size ? 4 : 3) * sizeof(*parts));
 
 	free(text);
-	json_decref(description);
 	return failed ? error_memory(err) : 0;
 }
 
-/* Fill @rows, which are zeroed, with those of @base's classes of the same names. */
-static void align(float *rows, const struct head_version *head_version,
-		  const struct head_version *base, const float *base_rows)
+/* Fill @guess, which is zeroed, with the rows of @base's classes that @head has too. */
+static void copy_shared_classes(struct head_version *guess, const struct stored_head *head,
+				const struct head_version *base)
 {
 	const struct stored_head *from = &base->stored;
-	size_t width = head_version->feature_count;
+	size_t width = guess->feature_count, size = width * sizeof(float);
 
-	for (size_t i = 0; i < head_version->stored.class_count; i++) {
+	for (size_t i = 0; i < head->class_count; i++) {
 		const struct class_name *same =
-			bsearch(&head_version->stored.classes[i], from->classes, from->class_count,
-				sizeof(*same), compare_class_names);
+			bsearch(&head->classes[i], from->classes, from->class_count, sizeof(*same),
+				compare_class_names);
+		size_t start = same ? (same - from->classes) * width : 0;
 
-		if (same)
-			memcpy(rows + i * width, base_rows + (same - from->classes) * width,
-			       width * sizeof(*rows));
+		if (!same)
+			continue;
+		memcpy(guess->weights + i * width, base->weights + start, size);
+		memcpy(guess->prototypes + i * width, base->prototypes + start, size);
 	}
 }
 
-static int pack_arrays(struct bytes *out, const struct head_version *head_version,
-		       const struct head_version *guess, bool with_trial, struct error *err)
-{
-	size_t size = head_version_size(head_version), classes = head_version->stored.class_count;
-	int ret = delta_pack(out, head_version->weights, guess->weights, size, err);
+/* One run of values, which travels as a delta against @base unless that is NULL. */
+struct packed_array {
+	float *values;
+	const float *base;
+	size_t count;
+};
 
-	ret = ret ?: delta_pack(out, head_version->weights + size, NULL, classes, err);
-	ret = ret ?: delta_pack(out, head_version->prototypes, guess->prototypes, size, err);
-	ret = ret ?: delta_pack(out, head_version->prototypes + size, NULL, 1, err);
-	if (ret || !with_trial)
-		return ret;
-	return delta_pack(out, head_version->trial, head_version->weights, size, err) ?:
-		delta_pack(out, head_version->trial + size, NULL, classes, err);
+#define ARRAY_LIMIT 6
+
+/* Returns how many there are. */
+static size_t list_arrays(struct packed_array arrays[ARRAY_LIMIT],
+			  const struct head_version *version, const struct head_version *guess,
+			  bool with_validation)
+{
+	size_t size = head_version_size(version), classes = version->stored.class_count;
+
+	arrays[0] = (struct packed_array){ .values = version->weights,
+					   .base = guess->weights,
+					   .count = size };
+	arrays[1] = (struct packed_array){ .values = version->weights + size, .count = classes };
+	arrays[2] = (struct packed_array){ .values = version->prototypes,
+					   .base = guess->prototypes,
+					   .count = size };
+	arrays[3] = (struct packed_array){ .values = version->prototypes + size, .count = 1 };
+	if (!with_validation)
+		return 4;
+	arrays[4] = (struct packed_array){ .values = version->trial,
+					   .base = version->weights,
+					   .count = size };
+	arrays[5] = (struct packed_array){ .values = version->trial + size, .count = classes };
+	return 6;
 }
 
-int update_pack(struct message *update, const struct head_version *head_version,
-		const struct head_version *base, bool with_trial, struct error *err)
+int update_pack(struct head_update *update, struct memory_pool *pool,
+		const struct head_version *head_version, const struct head_version *base,
+		bool with_validation, struct error *err)
 {
-	struct head_version guess = { .stored.class_count = head_version->stored.class_count,
+	const struct stored_head *head = &head_version->stored;
+	const struct bytes *suffix = &head_version->suffix;
+	struct head_version guess = { .stored.class_count = head->class_count,
 				      .feature_count = head_version->feature_count };
+	struct packed_array arrays[ARRAY_LIMIT];
+	struct bytes out = { 0 };
+	size_t count;
 	int ret = base ? head_version_allocate(&guess, false, err) : 0;
 
-	with_trial &= !!head_version->trial;
-	if (!ret && base) {
-		align(guess.weights, head_version, base, base->weights);
-		align(guess.prototypes, head_version, base, base->prototypes);
-	}
-	ret = ret ?: pack_arrays(&update->data, head_version, &guess, with_trial, err);
+	*update = (struct head_update){
+		.head = pool_copy_text(pool, head->name),
+		.version = head->version,
+		.base = base ? base->stored.version : 0,
+		.independent = head->independent,
+		.has_validation = with_validation && head_version->trial,
+		.feature_count = head_version->feature_count,
+		.classes = { .words = pool_calloc(pool, head->class_count, sizeof(char *)),
+			     .count = head->class_count },
+		.training = head_version->training,
+		.suffix = { .data = pool_copy(pool, suffix->data, suffix->size),
+			    .size = suffix->size },
+	};
+	for (size_t i = 0; !pool->failed && i < head->class_count; i++)
+		update->classes.words[i] = pool_copy_text(pool, head->classes[i].name);
+	if (!ret && base)
+		copy_shared_classes(&guess, head, base);
+	count = list_arrays(arrays, head_version, &guess, update->has_validation);
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = delta_pack(&out, arrays[i].values, arrays[i].base, arrays[i].count, err);
 	free(guess.weights);
 	free(guess.prototypes);
-	bytes_add(&update->data, head_version->suffix.data, head_version->suffix.size);
-	if (!ret && update->data.failed)
-		return error_memory(err);
-	if (!ret &&
-	    json_object_update_new(update->fields,
-				   json_pack("{so si sb}", "update", describe(head_version), "base",
-					     base ? base->stored.version : 0, "trial", with_trial)))
-		ret = error_memory(err);
-	return ret;
+	update->arrays = (struct slice){ .data = pool_adopt(pool, out.data), .size = out.size };
+	return pool->failed ? error_memory(err) : ret;
 }
 
-int update_base(const struct message *update)
-{
-	return (int)fields_number(update->fields, "base");
-}
-
-static int read_description(struct head_version *head_version, const json_t *description,
-			    struct error *err)
-{
-	struct stored_head *head = &head_version->stored;
-	json_t *classes, *training;
-	int independent, features, ret;
-	const char *name;
-
-	ret = fields_unpack(description, err, "{ss si sb si so so}", "head", &name, "version",
-			    &head->version, "independent", &independent, "features", &features,
-			    "classes", &classes, "training", &training);
-	if (ret)
-		return ret;
-	if (head_check_name(name, err) || head->version < 1 || features < 1 ||
-	    features > FEATURE_LIMIT)
-		return error_malformed(err, "a head has no sound name, number or width");
-	text_copy(head->name, name);
-	head->independent = independent;
-	head->kept = MIN(json_array_size(classes), LABELS_KEPT);
-	head_version->feature_count = features;
-	if (!json_array_size(classes) || json_array_size(classes) > CLASS_LIMIT)
-		return error_malformed(err, "there are no classes, or too many");
-	for (size_t i = 0; !ret && i < json_array_size(classes); i++) {
-		char *class = (char *)(json_string_value(json_array_get(classes, i)) ?: "");
-
-		ret = classes_append(head, &(struct word_list){ .words = &class, .count = 1 }, err);
-	}
-	return ret ?: update_read_training(&head_version->training, training, err);
-}
-
-int update_unpack(struct head_version *head_version, const struct message *update,
+int update_unpack(struct head_version *head_version, const struct head_update *update,
 		  const struct head_version *base, size_t feature_count, struct error *err)
 {
-	bool with_trial = json_is_true(json_object_get(update->fields, "trial"));
-	struct slice in = bytes_slice(&update->data);
-	int ret = read_description(head_version, json_object_get(update->fields, "update"), err);
-	size_t size = head_version_size(head_version), classes = head_version->stored.class_count;
+	struct stored_head *head = &head_version->stored;
+	struct packed_array arrays[ARRAY_LIMIT];
+	struct slice in = update->arrays;
+	size_t count;
+	int ret;
 
-	if (!ret && head_version->feature_count != feature_count)
-		ret = error_malformed(err, "a head is for another backbone");
-	if (!ret && update_base(update) != (base ? base->stored.version : 0))
-		ret = error_malformed(err, "a delta is against a version that is not here");
-	ret = ret ?: head_version_allocate(head_version, with_trial, err);
-	if (!ret && base) {
-		align(head_version->weights, head_version, base, base->weights);
-		align(head_version->prototypes, head_version, base, base->prototypes);
-	}
-
-	ret = ret ?:
-		delta_unpack(&in, head_version->weights, base ? head_version->weights : NULL, size,
-			     err);
-	ret = ret ?: delta_unpack(&in, head_version->weights + size, NULL, classes, err);
-	ret = ret ?:
-		delta_unpack(&in, head_version->prototypes, base ? head_version->prototypes : NULL,
-			     size, err);
-	ret = ret ?: delta_unpack(&in, head_version->prototypes + size, NULL, 1, err);
-	if (!ret && with_trial)
-		ret = delta_unpack(&in, head_version->trial, head_version->weights, size, err) ?:
-			delta_unpack(&in, head_version->trial + size, NULL, classes, err);
-	if (ret || !*head_version->training.split)
+	if (update->feature_count != feature_count || !update->classes.count)
+		return error_malformed(err, "a head is for another backbone, or has no classes");
+	if (update->base != (base ? base->stored.version : 0))
+		return error_malformed(err, "a delta is against a version that is not here");
+	text_copy(head->name, update->head);
+	head->version = update->version;
+	head->independent = update->independent;
+	head->kept = MIN(update->classes.count, LABELS_KEPT);
+	head_version->feature_count = feature_count;
+	head_version->training = update->training;
+	ret = classes_append(head, &update->classes, err);
+	if (!ret)
+		ret = head_version_allocate(head_version, update->has_validation, err);
+	if (ret)
 		return ret;
-	bytes_add(&head_version->suffix, in.data, in.size);
-	return head_version->suffix.failed ? error_memory(err) :
-					     suffix_read_keys(&(struct cache_keys){ 0 }, in, err);
+
+	/* Each array starts as the guess, and is unpacked in place. */
+	if (base)
+		copy_shared_classes(head_version, head, base);
+	count = list_arrays(arrays, head_version, base ? head_version : &(struct head_version){ 0 },
+			    update->has_validation);
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = delta_unpack(&in, arrays[i].values, arrays[i].base, arrays[i].count, err);
+	if (ret || !*update->training.split)
+		return ret;
+	bytes_add(&head_version->suffix, update->suffix.data, update->suffix.size);
+	if (head_version->suffix.failed)
+		return error_memory(err);
+	return suffix_read_keys(&(struct cache_keys){ 0 }, update->suffix, err);
 }
 
 int update_find(struct catalog *catalog, const struct backbone *backbone, const char *head,
@@ -225,12 +219,15 @@ int update_find(struct catalog *catalog, const struct backbone *backbone, const 
 	int64_t id;
 	int ret = version_find(catalog, backbone->id, head, version, &id, err);
 
-	if (ret > 0)
-		ret = part_load(catalog, id, PART_DIGEST, &stored, &size, err) ?: 1;
-	if (ret > 0)
+	if (ret <= 0)
+		return ret;
+	ret = part_load(catalog, id, PART_DIGEST, &stored, &size, err);
+	if (!ret)
 		memcpy(digest, stored, size);
 	free(stored);
-	return ret == -ENOENT || ret == -EUCLEAN ? 0 : ret;
+	if (ret == -ENOENT || ret == -EUCLEAN)
+		return 0;
+	return ret ? ret : 1;
 }
 
 /* A deep training may have learned from a store, lost it, and gone on from its checkpoint. */
@@ -246,7 +243,8 @@ static int store_without_provenance(struct head_version *head_version, struct ca
 		ret = examples_list(&examples, catalog, backbone, head_version->stored.name, err);
 	if (!ret && examples.count)
 		ret = provenance_list(&provenance, &examples, err);
-	ret = ret ?: head_version_store(head_version, catalog, backbone, &provenance, err);
+	if (!ret)
+		ret = head_version_store(head_version, catalog, backbone, &provenance, err);
 	provenance_release(&provenance);
 	examples_release(&examples);
 	return ret;
@@ -271,38 +269,41 @@ static int store(struct head_version *head_version, struct catalog *catalog,
 			head->version, head->name);
 		ret = version_drop(catalog, id, err);
 	}
-	if (!ret)
-		ret = provenance ?
-			head_version_store(head_version, catalog, backbone, provenance, err) :
-			store_without_provenance(head_version, catalog, backbone, err);
-	return ret ?: part_store(catalog, head->id, PART_DIGEST, digest, sizeof(*digest), err);
+	if (ret)
+		return ret;
+	if (provenance)
+		ret = head_version_store(head_version, catalog, backbone, provenance, err);
+	else
+		ret = store_without_provenance(head_version, catalog, backbone, err);
+	if (ret)
+		return ret;
+	return part_store(catalog, head->id, PART_DIGEST, digest, sizeof(*digest), err);
 }
 
 int update_install(struct catalog *catalog, const struct backbone *backbone,
-		   const struct message *update, const struct digest *digest,
+		   const struct head_update *update, const struct digest *digest,
 		   const struct provenance *provenance, struct error *err)
 {
-	const char *head = fields_text(json_object_get(update->fields, "update"), "head");
 	struct head_version head_version = { 0 }, base = { 0 };
 	struct digest found;
-	int ret = catalog_begin_read(catalog, err);
+	int ret = 0;
 
-	if (!ret && update_base(update))
-		ret = head_version_load(&base, catalog, backbone, head, update_base(update), err);
-	ret = catalog_end(catalog, MIN(ret, 0), err);
-	if (!ret)
-		ret = update_unpack(&head_version, update, base.weights ? &base : NULL,
+	if (update->base)
+		ret = head_version_load(&base, catalog, backbone, update->head, update->base, err);
+	if (ret >= 0)
+		ret = update_unpack(&head_version, update, ret ? &base : NULL,
 				    backbone->feature_count, err);
-	ret = ret ?: update_digest(&found, &head_version, err);
+	if (!ret)
+		ret = update_digest(&found, &head_version, err);
 	if (!ret && !digest_equal(&found, digest))
 		ret = error_malformed(err, "a head is not the one that the tuner signed");
-	if (!ret) {
-		ret = catalog_begin_write(catalog, err);
-		ret = catalog_end(
-			catalog,
-			ret ?: store(&head_version, catalog, backbone, digest, provenance, err),
-			err);
-	}
+	if (ret)
+		goto out;
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = store(&head_version, catalog, backbone, digest, provenance, err);
+	ret = catalog_end(catalog, ret, err);
+out:
 	head_version_release(&base);
 	head_version_release(&head_version);
 	return ret;

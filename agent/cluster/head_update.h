@@ -6,40 +6,44 @@
  */
 #pragma once
 
-#include "base/message.h"
 #include "train/head_version.h"
 
-/* Of a message: the largest head, and its trial. */
+/* Of one message: the largest head, with its validation weights. */
 #define UPDATE_LIMIT (4096 * MIB)
+
+struct head_update {
+	const char *head;
+	int version;
+	int base; /* the version that it is a delta against, or 0 */
+	bool independent, has_validation;
+	size_t feature_count;
+	struct word_list classes;
+	struct training training;
+	struct slice arrays; /* packed */
+	struct slice suffix; /* as in struct head_version */
+};
+
+extern const struct struct_type head_update_type;
 
 /* Round a new version, so that it packs well. */
 void update_round(struct head_version *head_version);
 
-/* It covers all but the trial. */
+/* It covers all but the validation weights. */
 int update_digest(struct digest *digest, const struct head_version *head_version,
 		  struct error *err);
 
-/* A version's record, without its arrays. NULL for want of memory. */
-json_t *update_describe_training(const struct training *training);
-int update_read_training(struct training *training, const json_t *described, struct error *err);
-
-/*
- * Fill @update's fields, which are an object, and its data, which end with any tuned suffix. @base
- * may be NULL.
- */
-int update_pack(struct message *update, const struct head_version *head_version,
-		const struct head_version *base, bool with_trial, struct error *err);
-
-/* The version that @update is a delta against, or 0. */
-int update_base(const struct message *update);
+/* @update points only into @pool. @base may be NULL. */
+int update_pack(struct head_update *update, struct memory_pool *pool,
+		const struct head_version *head_version, const struct head_version *base,
+		bool with_validation, struct error *err);
 
 /* It must have @feature_count features. On failure too, release @head_version. */
-int update_unpack(struct head_version *head_version, const struct message *update,
+int update_unpack(struct head_version *head_version, const struct head_update *update,
 		  const struct head_version *base, size_t feature_count, struct error *err);
 
 /*
- * Returns 1 if the catalog has that version from a cluster, with its weights; or 0. 0 is the
- * serving one.
+ * Returns 1 if the catalog has that version from a cluster, with its weights; or 0. A *@version of
+ * 0 asks for the one that serves, and gets its number.
  */
 int update_find(struct catalog *catalog, const struct backbone *backbone, const char *head,
 		int *version, struct digest *digest, struct error *err);
@@ -48,5 +52,5 @@ int update_find(struct catalog *catalog, const struct backbone *backbone, const 
  * Unpack and store it, unless it is there already. Without a @provenance, this store took no part.
  */
 int update_install(struct catalog *catalog, const struct backbone *backbone,
-		   const struct message *update, const struct digest *digest,
+		   const struct head_update *update, const struct digest *digest,
 		   const struct provenance *provenance, struct error *err);

@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/call.h"
 #include "cluster/head_update.h"
+#include "cluster/leader_call.h"
 #include "exchange/records.h"
 #include "rpc/crypto/signed_json.h"
 
@@ -18,9 +18,8 @@
 #define RESULT "result"
 #define KEY(prefix, id) make_key((char[64]){ 0 }, prefix, id)
 
-/* How many leases a command waits for a leader: at first, and then for a successor or for NATS. */
-#define FIRST_PATIENCE 2
-#define LATER_PATIENCE 6
+/* How many leases a command waits for the leader's successor, or for NATS. */
+#define PATIENCE 6
 
 #define RESULT_SECONDS 86400
 
@@ -104,52 +103,12 @@ int job_read_training(struct train_options *options, const json_t *request, stru
 	return ret ?: head_check_name(options->head, err) ?: planned;
 }
 
-/* Returns whether any tuner is present; @name stays empty unless one leads. */
-static int look_for_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct error *err)
-{
-	struct member *tuners;
-	bool present = false;
-	int64_t epoch = -1;
-	size_t count;
-	int ret = cluster_list(cluster, ROLE_TUNER, &tuners, &count, err);
-
-	*name = '\0';
-	for (const struct member *tuner = tuners; !ret && tuner < tuners + count; tuner++) {
-		present |= tuner->present;
-		if (json_is_true(json_object_get(tuner->report, "leader")) &&
-		    fields_number(tuner->report, "epoch") > epoch) {
-			epoch = fields_number(tuner->report, "epoch");
-			text_copy_sized(name, NODE_NAME_SIZE, tuner->name);
-		}
-	}
-	members_free(tuners, count);
-	return ret ?: present;
-}
-
-/* The leader's name, if one is present or turns up within a lease or two. */
-static int find_leader(struct cluster *cluster, char name[NODE_NAME_SIZE], struct error *err)
-{
-	double lease = cluster->credentials->lease_seconds, start = clock_seconds();
-	uint64_t heard = 0;
-	int ret;
-
-	/* One that is just starting is not even present. */
-	while ((ret = look_for_leader(cluster, name, err)) >= 0 && !*name &&
-	       clock_seconds() < start + lease * (ret ? FIRST_PATIENCE : 0.5))
-		kv_wait(cluster->kv, &heard, lease / 8);
-	if (ret < 0 || *name)
-		return MIN(ret, 0);
-	return error_set(
-		err, -EHOSTDOWN,
-		"no tuner is running: start 'ndpiped --cluster DIR' on a host that was added with --role tuner");
-}
-
 int jobs_ask_leader(struct cluster *cluster, json_t *request, struct message *answer,
 		    struct error *err)
 {
 	char name[NODE_NAME_SIZE] = "";
 	struct link *link = NULL;
-	int ret = find_leader(cluster, name, err) ?:
+	int ret = leader_find(cluster, name, err) ?:
 		cluster_dial(cluster, name, ROLE_TUNER, &link, err);
 
 	*answer = (struct message){ 0 };
@@ -191,10 +150,10 @@ static int await(struct cluster *cluster, const char *id, const json_t *request,
 			return error_set(err, -ECANCELED,
 					 "the agent is stopping; the job stays in the queue");
 		if (!ret && clock_seconds() > led + lease) {
-			ret = look_for_leader(cluster, leader, err);
+			ret = leader_look(cluster, leader, err);
 			led = *leader ? clock_seconds() : led;
 		}
-		if (clock_seconds() < led + LATER_PATIENCE * lease) {
+		if (clock_seconds() < led + PATIENCE * lease) {
 			kv_wait(cluster->kv, &heard, lease / 2);
 			continue;
 		}
@@ -221,7 +180,7 @@ int job_run(struct cluster *cluster, json_t *request, json_t **result, struct er
 			err, -EACCES,
 			"the credentials in %s are a store's: this takes an admin's or a tuner's",
 			credentials->folder);
-	ret = ret ?: find_leader(cluster, leader, err) ?: await(cluster, id, request, result, err);
+	ret = ret ?: leader_find(cluster, leader, err) ?: await(cluster, id, request, result, err);
 	json_decref(request);
 	if (ret)
 		return ret;
@@ -278,9 +237,9 @@ int job_close(struct cluster *cluster, const char *id, struct error *err)
 
 	json_decref(result);
 	if (!ret) {
-		error_format(
-			err,
-			"the job was done before and its result is lost, or this host's clock is behind: see 'ndpipe model history'");
+		error_format(err,
+			     "the job was done before and its result is lost, or this host's clock "
+			     "is behind: see 'ndpipe model history'");
 		ret = job_set_failure(cluster, id, err);
 	}
 	return MIN(ret, 0) ?: job_remove(cluster, id, err);

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "daemon/visible_photos.h"
 #include "ingest/trained_heads.h"
+#include "ops/train.h"
 #include "train/drift.h"
-#include "train/train.h"
 
 #define CHECK_SECONDS 1
 #define RETRY_SECONDS 30
@@ -35,9 +35,10 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 		.publish = true,
 		.patient = true,
 		.pool = rounds->pool,
+		.ctx = &(struct catalog_context){ .catalog = rounds->catalog },
 	};
 	struct train_report report;
-	int ret = train(&report, rounds->catalog, backbone, &options, &rounds->err);
+	int ret = train_head_here(&report, backbone, &options, &rounds->err);
 
 	if (!ret && report.published)
 		log_note("published version %d of the head '%s', trained on %s example%s for %s",

@@ -111,33 +111,47 @@ static int load_part(const struct head_version *head_version, struct catalog *ca
 	return part_load(catalog, head_version->stored.id, part, (void **)values, &size, err);
 }
 
+static int load_parts(struct head_version *head_version, struct catalog *catalog,
+		      const struct backbone *backbone, struct error *err)
+{
+	const struct stored_head *head = &head_version->stored;
+	struct bytes *suffix = &head_version->suffix;
+	struct version *versions;
+	size_t count;
+	int ret = versions_list(catalog, backbone->id, head->name, &versions, &count, err);
+
+	for (size_t i = 0; i < count; i++)
+		if (versions[i].id == head->id)
+			head_version->training = versions[i].training;
+	free(versions);
+	head_version->feature_count = backbone->feature_count;
+
+	if (!ret)
+		ret = load_part(head_version, catalog, PART_WEIGHTS, &head_version->weights, err);
+	if (!ret)
+		ret = load_part(head_version, catalog, PART_PROTOTYPES, &head_version->prototypes,
+				err);
+	if (!ret && *head_version->training.split)
+		ret = part_load(catalog, head->id, PART_SUFFIX, (void **)&suffix->data,
+				&suffix->size, err);
+	if (ret)
+		return ret;
+	ret = load_part(head_version, catalog, PART_TRIAL, &head_version->trial, err);
+	return ret == -ENOENT ? 0 : ret;
+}
+
 int head_version_load(struct head_version *head_version, struct catalog *catalog,
 		      const struct backbone *backbone, const char *name, int version,
 		      struct error *err)
 {
-	int ret = head_find(catalog, &head_version->stored, backbone->id, name, version, err);
-	struct version *versions;
-	size_t count;
-
-	if (ret <= 0)
-		return ret;
-	head_version->feature_count = backbone->feature_count;
-	ret = versions_list(catalog, backbone->id, name, &versions, &count, err);
-	for (size_t i = 0; i < count; i++)
-		if (versions[i].id == head_version->stored.id)
-			head_version->training = versions[i].training;
-	free(versions);
+	int ret = catalog_begin_read(catalog, err);
+	bool found;
 
 	if (!ret)
-		ret = load_part(head_version, catalog, PART_WEIGHTS, &head_version->weights, err) ?:
-			load_part(head_version, catalog, PART_PROTOTYPES, &head_version->prototypes,
-				  err);
-	if (!ret && *head_version->training.split)
-		ret = part_load(catalog, head_version->stored.id, PART_SUFFIX,
-				(void **)&head_version->suffix.data, &head_version->suffix.size,
-				err);
-	if (ret)
-		return ret;
-	ret = load_part(head_version, catalog, PART_TRIAL, &head_version->trial, err);
-	return ret && ret != -ENOENT ? ret : 1;
+		ret = head_find(catalog, &head_version->stored, backbone->id, name, version, err);
+	found = ret > 0;
+	if (found)
+		ret = load_parts(head_version, catalog, backbone, err);
+	ret = catalog_end(catalog, ret, err);
+	return ret ? ret : found;
 }

@@ -50,7 +50,10 @@ int head_version_store(struct head_version *head_version, struct catalog *catalo
 		  "history'",                                                                     \
 		  head)
 
-/* A @version of 0 is the serving one. Returns 1 or 0. Needs a snapshot. Either way, release it. */
+/*
+ * A @version of 0 is the serving one. Returns 1 or 0. No transaction may be open. Either way,
+ * release it.
+ */
 int head_version_load(struct head_version *head_version, struct catalog *catalog,
 		      const struct backbone *backbone, const char *name, int version,
 		      struct error *err);

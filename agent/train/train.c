@@ -1,18 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "train/train.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/text.h"
-#include "catalog/activation_caches.h"
-#include "exchange/records.h"
 #include "kernels/cpu/vector.h"
 #include "train/data/coverage.h"
-#include "train/eval/scores.h"
-#include "train/plan/finetune_planner.h"
-#include "train/shard_table.h"
 #include "train/training_run.h"
 
 const char *method_name(enum method method)
@@ -218,7 +212,6 @@ int train_session(struct train_report *report, struct training_session *session,
 	};
 	int ret;
 
-	*report = (struct train_report){ 0 };
 	examples_init(&run.examples, backbone->feature_count);
 	ret = load_serving_version(&run);
 	if (ret)
@@ -250,96 +243,10 @@ out:
 	return ret;
 }
 
-static int lay_out_alone(struct train_options *options, struct shard *shard, struct error *err)
-{
-	struct plan_store store;
-	struct plan_facts facts = { &store,
-				    1,
-				    MAX(shard->examples.head.class_count, 1),
-				    shard->backbone->feature_count,
-				    .threads = options->pool.threads,
-				    INFINITY,
-				    .compression = options->compression };
-	struct strategy strategy = { options->ctx->labeller->model,
-				     &options->recipe,
-				     &facts,
-				     &options->pool,
-				     options->method,
-				     .alone = true };
-	int ret = planner_survey(&store, shard, options->recipe.coding, 0, err);
-
-	facts.speed = store.speed;
-	ret = ret ?: strategy_choose(&strategy, err);
-	if (!ret)
-		options->layout = strategy.chosen->layout;
-	strategy_release(&strategy);
-	return ret;
-}
-
-int train(struct train_report *report, struct catalog *catalog, const struct backbone *backbone,
-	  const struct train_options *given, struct error *err)
-{
-	struct train_options options = *given;
-	struct catalog_context ctx =
-		options.ctx ? *options.ctx : (struct catalog_context){ .catalog = catalog };
-	struct shard shard = {
-		.ctx = &ctx, .backbone = backbone, .pool = &options.pool, .memory = options.memory
-	};
-	struct training_session session = { .count = 1, .local = &shard };
-	int ret;
-
-	*report = (struct train_report){ 0 };
-	ctx.label = NULL;
-	ret = shard_open(&shard, options.head, err);
-	if (!ret && options.recipe.split)
-		ret = lay_out_alone(&options, &shard, err);
-	if (!ret)
-		ret = train_session(report, &session, catalog, backbone, &options, err);
-	if (ret)
-		goto out;
-	ret = catalog_begin_write(catalog, err);
-	if (!ret)
-		ret = head_version_store(&report->head_version, catalog, backbone,
-					 &shard.provenance, err);
-	if (!ret && report->published)
-		ret = head_publish(catalog, &report->head_version.stored, err);
-	ret = catalog_end(catalog, ret, err);
-	if (!ret && options.recipe.split)
-		ret = checkpoints_remove(catalog, options.head, err);
-out:
-	shard_release(&shard);
-	return ret;
-}
-
 void train_report_release(struct train_report *report)
 {
 	json_decref(report->deep);
 	head_version_release(&report->head_version);
 	gate_counts_release(&report->counts);
-}
-
-json_t *train_report_describe(const struct train_report *report)
-{
-	const struct training *training = &report->head_version.training;
-	const struct stored_head *head = &report->head_version.stored;
-	json_t *summary = json_pack(
-		"{ss si sb ss sI sI so so so so}", "head", head->name, "version", head->version,
-		"published", report->published, "activation",
-		head->independent ? "sigmoid" : "softmax", "examples",
-		(json_int_t)training->examples, "held_out", (json_int_t)training->held_out,
-		"accuracy", scores_share(training->accuracy), "mean_recall",
-		scores_share(training->recall), "classes",
-		scores_by_class(&report->counts.all, head->classes), "confusions",
-		scores_confusions(&report->counts.all, head->classes));
-
-	return json_pack(
-		"{so ss ss sO* sI sI so sI sI sI sI sI sI sI}", "summary", summary, "method",
-		training->method, "split", *training->split ? training->split : "head", "deep",
-		report->deep, "computed", (json_int_t)report->computed, "bytes_read",
-		(json_int_t)report->bytes_read, "objection",
-		records_string(report->objection.message), "compared",
-		(json_int_t)report->counts.ours.overall.photos, "lacking",
-		(json_int_t)report->lacking, "several", (json_int_t)report->several, "contrast",
-		(json_int_t)report->contrast, "repeated", (json_int_t)report->repeated, "steps",
-		(json_int_t)report->steps, "gradient_bytes", (json_int_t)report->payload);
+	*report = (struct train_report){ 0 };
 }

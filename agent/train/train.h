@@ -43,10 +43,10 @@ struct train_options {
 	bool publish, force; /* the latter even if the gate objects, or a taught class is absent */
 	bool patient; /* fail with -EAGAIN while over a tenth of the examples lack features */
 	struct thread_pool pool;
+	const struct catalog_context *ctx; /* the solver's; a split needs its labeller */
 
 	/* These count only if the recipe has a split. */
 	struct recipe recipe;
-	const struct catalog_context *ctx; /* with its labeller enrolled */
 	struct copy_design copies; /* as in struct split */
 	struct layout layout; /* for a training session; see train/plan/finetune_planner.h */
 	const char *job; /* or NULL; its checkpoint holds even if the examples change */
@@ -60,6 +60,7 @@ struct train_report {
 	struct gate_counts counts; /* of the held-out examples */
 	struct error objection; /* why it should not serve; empty if it may */
 	bool published;
+	const char *chosen; /* why the planner chose the method, or NULL */
 	size_t lacking, several, contrast; /* as in struct examples */
 	size_t repeated; /* photos that were taught on several stores, and counted once */
 	size_t dropped_classes; /* that the serving version has */
@@ -74,22 +75,16 @@ struct train_report {
 	double learning_rate, stepping_seconds;
 };
 
-/* Nothing is stored unless all is. It leaves relabelling to the caller. On failure too, release. */
-int train(struct train_report *report, struct catalog *catalog, const struct backbone *backbone,
-	  const struct train_options *options, struct error *err);
-
 /*
- * The same with the examples of shards that have just been opened, and against the version that
- * serves in @catalog. It stores nothing. Once it has succeeded, every shard is finished.
+ * Train on shards that have just been opened, and judge the result against the version that serves
+ * in @catalog. It stores nothing. Once it has succeeded, every shard is finished. @report starts
+ * zeroed; on failure too, release it.
  */
 int train_session(struct train_report *report, struct training_session *session,
 		  struct catalog *catalog, const struct backbone *backbone,
 		  const struct train_options *options, struct error *err);
 
 void train_report_release(struct train_report *report);
-
-/* All but the weights; what a user is shown is under "summary". NULL for want of memory. */
-json_t *train_report_describe(const struct train_report *report);
 
 /* How many classes a training would have, of shards that have just been opened. */
 int train_count_classes(size_t *count, struct training_session *session, struct error *err);

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from support.agents import wait_for
 from support.clusters import Across, Cluster
+from support.codec import END, Bits, encode, varint
 from support.nats import Nats, Raw
 from support.peers import DATA, FRAME_LIMIT, Peer, frame, parcel, tls_context
 from support.spreads import Spread, converge
 
 NAN = struct.pack("<f", np.nan)
-END = bytes(2)  # of a struct in the codec
 
 
 class Tamperer:
@@ -64,23 +64,29 @@ def cluster(tmp_path_factory, tiny):
         cluster.tamperer.listener.close()
 
 
-def answer_to(cluster, folder, request, host="a", **options):
-    """None if the link is closed without a word."""
+def exchange(cluster, folder, request, host="a", **options):
+    """The answer's fields and data, or two Nones if the link is closed without a word."""
     port = port_of(cluster, host)
     with suppress(ssl.SSLError, ConnectionError), Peer.dial(folder, port, **options) as peer:
-        peer.send(request)
-        return (peer.receive() or [None])[0]
-    return None
+        peer.send(*request)
+        return peer.receive() or (None, None)
+    return None, None
 
 
-UPDATE = {"kind": "update", "head": "custom"}
+def answer_to(*arguments, **options):
+    return exchange(*arguments, **options)[0]
+
+
+UPDATE = (
+    {"kind": "update"},
+    encode(head="custom", version=0, base=0, base_digest=Bits(32), with_validation=False),
+)
 
 
 def test_a_member_gets_an_answer(cluster):
-    assert answer_to(cluster, cluster["c"].credentials, UPDATE)["update"]["classes"] == [
-        "ant",
-        "bee",
-    ]
+    fields, data = exchange(cluster, cluster["c"].credentials, UPDATE)
+    assert fields["kind"] == "done"
+    assert encode(classes=["ant", "bee"]).removesuffix(END) in data
 
 
 def test_a_peer_without_this_clusters_certificate_gets_nothing(cluster, tmp_path):
@@ -96,12 +102,12 @@ def test_a_revoked_peer_gets_nothing_even_on_an_open_link(cluster):
     guest = cluster.nats.add("guest", "admin")
     Across(guest)("status")
     with Peer.dial(guest, port_of(cluster, "a")) as peer:
-        peer.send(UPDATE)
+        peer.send(*UPDATE)
         assert peer.receive()[0]["kind"] == "done"
         cluster.nats.remove("guest")
 
         def refused():
-            peer.send(UPDATE)
+            peer.send(*UPDATE)
             return "guest has been removed" in peer.receive()[0].get("text", "")
 
         wait_for(refused)
@@ -114,7 +120,7 @@ def test_a_revoked_peer_gets_nothing_even_on_an_open_link(cluster):
     "kind", ["open", "offer", "settle", "relabel", "export", "teach", "forget"]
 )
 def test_a_store_cannot_call_as_the_tuner(cluster, kind):
-    answer = answer_to(cluster, cluster["c"].credentials, {"kind": kind, "head": "custom"})
+    answer = answer_to(cluster, cluster["c"].credentials, [{"kind": kind}])
     assert f"c has the role store, which may not call '{kind}'" in answer["text"]
 
 
@@ -130,7 +136,8 @@ def test_a_store_cannot_run_as_the_tuner_or_queue_a_job(cluster):
 def test_a_tuner_that_does_not_lead_gets_no_examples(cluster):
     standby = cluster.nats.add("standby", "tuner")
     Across(standby)("status")
-    answer = answer_to(cluster, standby, {"kind": "open", "head": "custom"})
+    request = encode(registry=None, head="custom", memory=0)
+    answer = answer_to(cluster, standby, ({"kind": "open"}, request))
     assert "standby does not lead the cluster: tuner does" in answer["text"]
 
 
@@ -178,10 +185,6 @@ def change(question, edit, answer="done"):
 
 def instead(question, raw):
     return lambda kind, fields, data: kind == question and raw
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number // 128)
 
 
 def take_field(data, at=0):

@@ -7,9 +7,9 @@
 #include "catalog/features.h"
 #include "catalog/taught_labels.h"
 #include "kernels/cpu/vector.h"
+#include "ops/train.h"
 #include "rpc/codec.h"
 #include "train/shard_table.h"
-#include "train/train.h"
 
 #define FEATURES 3
 #define PHOTOS 24
@@ -56,7 +56,8 @@ static void clean_up(void)
 /* With a version that serves, so that there is a contest. */
 static void prepare(void)
 {
-	struct train_options options = { "h", .memory = MIB, .publish = true, .pool = pool };
+	struct train_options options = { "h", .memory = MIB, .publish = true, .pool = pool,
+					 .ctx = &(struct catalog_context){ .catalog = catalog } };
 	struct train_report report;
 
 	scratch_folder(folder);
@@ -66,7 +67,7 @@ static void prepare(void)
 	for (int i = 0; i < PHOTOS; i++)
 		add_photo(i);
 	require(!catalog_end(catalog, 0, &err) &&
-		!train(&report, catalog, &backbone, &options, &err));
+		!train_head_here(&report, &backbone, &options, &err));
 	train_report_release(&report);
 }
 
@@ -156,7 +157,7 @@ static void train_spoilt(struct train_options *options, struct labeller *labelle
 				       .source = &source,
 				       .labeller = labeller };
 	struct training_session session = { .count = 1, .call = call_shard };
-	struct train_report report;
+	struct train_report report = { 0 };
 	int ret;
 
 	options->ctx = &ctx;

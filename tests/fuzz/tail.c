@@ -10,7 +10,7 @@
 #include "infer/tuned_suffix.h"
 #include "tests/fuzz/model.h"
 #include "train/finetune/checkpoint.h"
-#include "train/export.h"
+#include "ops/head_export.h"
 
 static struct model model;
 static struct bytes sound[CODING_COUNT];

@@ -243,13 +243,7 @@ def tail_seeds():
 
 
 def update_seeds():
-    training = {"time": 1, "method": "m", "seed": 0, "examples": 2, "held_out": 0, "note": ""}
-    head = {"head": "h", "version": 1, "independent": False, "features": 2, "classes": ["a", "b"]}
-    head["training"] = training | {"accuracy": 0.5, "recall": 0.5}
-    zeros = bytes(8) + b"\x01" * 4
-    yield json.dumps({"update": head, "trial": True}).encode() + b"\n" + 6 * zeros
-    head["training"]["split"] = "layer4.0"
-    yield json.dumps({"update": head}).encode() + b"\n" + 4 * zeros + b"\x01" + bytes(40)
+    yield from (b"\n" + bytes(size) for size in (200, 201))
 
     store = dict.fromkeys(("examples", "lacking", "photo_bytes", "seconds_per_photo", "speed"), 900)
     store |= {"memory": 900, "cached": 1}

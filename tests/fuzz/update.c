@@ -1,32 +1,67 @@
 // SPDX-License-Identifier: MIT
-/* A line of JSON and then data: as a version of a head, as the planner's facts, as a job and as a version registry. */
+/*
+ * A line of JSON and then data: as a version of a head, as the planner's facts, as a job and as a
+ * version registry.
+ */
 #include "tests/fuzz/fuzz.h"
 
 #include "cluster/node/planner_facts.h"
 #include "cluster/job_queue.h"
 #include "cluster/version_registry.h"
 #include "cluster/head_update.h"
+#include "rpc/codec.h"
 
 #define FEATURES 2
 
-/* What unpacks must come back the same from a delta against itself. */
-static void read_update(const struct message *update)
-{
-	struct head_version head_version = { 0 }, copy = { 0 };
-	struct message again = { json_object() };
-	struct digest first, second;
-	struct error err;
+static struct error err;
 
-	if (!update_unpack(&head_version, update, NULL, FEATURES, &err)) {
-		require(!update_pack(&again, &head_version, &head_version, true, &err));
-		require(!update_unpack(&copy, &again, &head_version, FEATURES, &err));
-		require(!update_digest(&first, &head_version, &err) &&
-			!update_digest(&second, &copy, &err));
+/* What unpacks must come back the same from a delta against itself. */
+static void check_update(const struct head_update *update, struct memory_pool *pool)
+{
+	struct head_version version = { 0 }, copy = { 0 };
+	struct head_update again;
+	struct digest first, second;
+
+	if (!update_unpack(&version, update, NULL, FEATURES, &err)) {
+		require(!update_pack(&again, pool, &version, &version, true, &err));
+		require(!update_unpack(&copy, &again, &version, FEATURES, &err));
+		require(!update_digest(&first, &version, &err));
+		require(!update_digest(&second, &copy, &err));
 		require(digest_equal(&first, &second));
 	}
-	message_release(&again);
 	head_version_release(&copy);
-	head_version_release(&head_version);
+	head_version_release(&version);
+}
+
+/* A sound update, with bits flipped by @flips. */
+static void read_update(struct slice flips)
+{
+	static float values[] = { 1, -2, 0.5f, 0, 3, 0.25f };
+	static struct class_name classes[] = { { .name = "a" }, { .name = "b" } };
+	static uint8_t suffix[41] = { 1 };
+	struct head_version version = {
+		.stored = { .name = "h", .version = 1, .classes = classes, .class_count = 2 },
+		.feature_count = FEATURES,
+		.weights = values,
+		.trial = values,
+		.prototypes = values,
+	};
+	struct memory_pool pool = { 0 };
+	struct head_update update;
+	struct bytes data = { 0 };
+
+	if (flips.size % 2) {
+		strcpy(version.training.split, "layer4.0");
+		version.suffix = (struct bytes){ .data = suffix, .size = sizeof(suffix) };
+	}
+	require(!update_pack(&update, &pool, &version, NULL, true, &err));
+	codec_encode(&data, &head_update_type, &update);
+	for (size_t i = 0; i < flips.size; i++)
+		data.data[i % data.size] ^= flips.data[i];
+	if (!codec_decode(bytes_slice(&data), &head_update_type, &update, &pool, &err))
+		check_update(&update, &pool);
+	bytes_release(&data);
+	pool_release(&pool);
 }
 
 static void edit_registry(json_t *value)
@@ -47,11 +82,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct message message = { json_loadb((const char *)data, end - data, 0, NULL) };
 	struct train_options options;
 	struct plan_facts facts = { 0 };
-	struct error err;
 
 	if (end < data + size)
 		bytes_add(&message.data, end + 1, data + size - end - 1);
-	read_update(&message);
+	read_update(bytes_slice(&message.data));
 	if (job_read_training(&options, message.fields, &err) >= 0)
 		require(method_name(options.method));
 	if (!facts_unpack(&facts, message.fields, &err))

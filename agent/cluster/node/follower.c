@@ -9,97 +9,98 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "catalog/taught_labels.h"
+#include "cluster/leader_call.h"
 #include "cluster/node/remote_session.h"
-#include "cluster/head_update.h"
 #include "ingest/trained_heads.h"
+#include "ops/versions.h"
 
 #define LOOKS_PER_LEASE 4
 
-struct wanted {
-	const char *head;
-	int version;
-	struct digest digest;
-};
-
 static int fetch_from(struct cluster_node *node, struct catalog_context *ctx, const char *member,
-		      const struct wanted *wanted, struct error *err)
+		      const struct update_request *request, const struct digest *digest,
+		      struct error *err)
 {
-	const struct backbone *backbone = context_backbone(ctx);
-	char hex[DIGEST_HEX_SIZE];
-	struct digest digest = { 0 };
-	struct message update = { 0 };
-	struct link *link = NULL;
-	int base = 0, ret = update_find(ctx->catalog, backbone, wanted->head, &base, &digest, err);
-	json_t *request =
-		json_pack("{ss ss si si ss sb}", "kind", "update", "head", wanted->head, "version",
-			  wanted->version, "base", ret > 0 ? base : 0, "base_digest",
-			  digest_to_hex(&digest, hex), "trial", node->role & ROLE_TUNER);
+	struct memory_pool pool = { 0 };
+	struct head_update update;
+	struct single_call call = {
+		.operation = &update_operation,
+		.request = request,
+		.result = &update,
+		.pool = &pool,
+	};
+	int ret = member_call(node->cluster, member, ROLE_BOTH, &call, err);
 
-	ret = MIN(ret, 0) ?: cluster_dial(node->cluster, member, ROLE_BOTH, &link, err);
-	ret = ret ?: link_send(link, json_incref(request), (struct slice){ 0 }, err);
-	ret = ret ?: call_hear(link, UPDATE_LIMIT, NULL, NULL, &update, NULL, err);
-	link_close(link);
-	ret = ret ?: update_install(ctx->catalog, backbone, &update, &wanted->digest, NULL, err);
-	message_release(&update);
-	json_decref(request);
+	if (!ret)
+		ret = update_install(ctx->catalog, context_backbone(ctx), &update, digest, NULL,
+				     err);
+	pool_release(&pool);
 	if (ret == ERROR_MALFORMED)
 		log_warning("refused %s: %s", member, err->message);
 	return ret ? error_wrap(err, ret, "%s", member) : 0;
 }
 
-/* Tuners are asked first, since they have every version and its trial. */
+/* Tuners are asked first, since they have every version with its validation weights. */
 static int fetch(struct cluster_node *node, struct catalog_context *ctx,
-		 const struct wanted *wanted, struct error *err)
+		 struct update_request *request, const struct digest *digest, struct error *err)
 {
 	struct member *members;
 	size_t count;
-	int listed = cluster_list(node->cluster, ROLE_BOTH, &members, &count, err);
-	int ret = listed ?: error_set(err, -ENOENT, "no other member is present");
+	int ret = update_find(ctx->catalog, context_backbone(ctx), request->head, &request->base,
+			      &request->base_digest, err);
 
-	for (size_t i = 0; !listed && ret && !node_stopped(node) && i < 2 * count; i++) {
+	if (ret < 0)
+		return ret;
+	if (!ret)
+		request->base = 0;
+	ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, err);
+	if (ret)
+		goto out;
+	ret = error_set(err, -ENOENT, "no other member is present");
+	for (size_t i = 0; ret && !node_stopped(node) && i < 2 * count; i++) {
 		const struct member *member = &members[i % count];
 
 		if (member->present && !(member->role & ROLE_TUNER) == (i >= count) &&
 		    strcmp(member->name, node_name(node)) != 0)
-			ret = fetch_from(node, ctx, member->name, wanted, err);
+			ret = fetch_from(node, ctx, member->name, request, digest, err);
 	}
+out:
 	members_free(members, count);
-	return ret ? error_wrap(err, ret, "cannot get version %d of the head '%s' yet",
-				wanted->version, wanted->head) :
-		     0;
+	if (ret)
+		error_prefix(err, "cannot get version %d of the head '%s' yet", request->version,
+			     request->head);
+	return ret;
 }
 
+/* Make sure that the catalog has the version that the registry's @entry names. */
 static int obtain(struct cluster_node *node, struct catalog_context *ctx, const char *head,
 		  const json_t *entry, struct error *err)
 {
-	struct wanted wanted = { head, (int)fields_number(entry, "version") };
-	struct digest digest;
+	struct update_request request = {
+		.head = head,
+		.version = (int)fields_number(entry, "version"),
+		.with_validation = node->role & ROLE_TUNER,
+	};
+	struct digest wanted, present;
 	int ret;
 
-	if (wanted.version < 1 || !digest_from_hex(&wanted.digest, fields_text(entry, "digest")))
+	if (request.version < 1 || !digest_from_hex(&wanted, fields_text(entry, "digest")))
 		return error_malformed(err, "the ledger names a version without its digest");
-	ret = update_find(ctx->catalog, context_backbone(ctx), head, &wanted.version, &digest, err);
-	if (ret < 0 || (ret && digest_equal(&digest, &wanted.digest)))
+	ret = update_find(ctx->catalog, context_backbone(ctx), head, &request.version, &present,
+			  err);
+	if (ret < 0 || (ret && digest_equal(&present, &wanted)))
 		return MIN(ret, 0);
-	return fetch(node, ctx, &wanted, err);
+	return fetch(node, ctx, &request, &wanted, err);
 }
 
-static int let_serve(struct catalog_context *ctx, const char *name, int version, struct error *err)
+static int let_serve(struct catalog_context *ctx, const char *head, int version, struct error *err)
 {
-	int64_t backbone = context_backbone(ctx)->id;
-	struct stored_head head = { 0 };
-	int serving = 0, ret = version_find(ctx->catalog, backbone, name, &serving, &head.id, err);
+	int64_t id;
+	int serving = 0;
+	int ret = version_find(ctx->catalog, context_backbone(ctx)->id, head, &serving, &id, err);
 
 	if (ret < 0 || serving == version)
 		return MIN(ret, 0);
-	ret = catalog_begin_write(ctx->catalog, err) ?:
-		version_find(ctx->catalog, backbone, name, &version, &head.id, err);
-	if (ret > 0)
-		ret = head_publish(ctx->catalog, &head, err);
-	ret = catalog_end(ctx->catalog, ret, err);
-	if (!ret)
-		log_note("version %d of the head '%s' now serves", version, name);
-	return ret;
+	return version_let_serve(ctx->catalog, context_backbone(ctx), head, version, err);
 }
 
 /*

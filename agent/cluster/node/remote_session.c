@@ -256,7 +256,7 @@ void remote_session_release(struct remote_session *remote_session)
 {
 	for (size_t i = 0; i < remote_session->count; i++) {
 		set_link(remote_session, &remote_session->participants[i], NULL);
-		json_decref(remote_session->participants[i].opening);
+		pool_release(&remote_session->participants[i].pool);
 	}
 	free(remote_session->participants);
 	free(remote_session->seats);
@@ -316,10 +316,28 @@ int remote_session_visit(struct remote_session *remote_session, participant_visi
 	return visit_all(&(struct visiting){ remote_session, visit, context, true }, err);
 }
 
+int participant_call(struct participant *participant, const struct operation *operation,
+		     const void *request, void *result, struct error *err)
+{
+	struct reply_reader reader = {
+		.link = participant->link,
+		.operation = operation,
+		.pool = &participant->pool,
+		.most = MIB,
+	};
+	int ret = call_start(participant->link, operation, request, err);
+
+	if (!ret)
+		ret = reply_finish(&reader, err);
+	participant->refused = reader.refused;
+	if (!ret && result)
+		memcpy(result, reader.result, operation->result->size);
+	return ret;
+}
+
 static int invite(struct remote_session *remote_session, struct participant *participant,
 		  void *request, struct error *err)
 {
-	struct message answer = { 0 };
 	struct link *link = NULL;
 	int ret;
 
@@ -335,13 +353,7 @@ static int invite(struct remote_session *remote_session, struct participant *par
 	participant->transport = link_transport(link);
 	if (!request || !(participant->role & ROLE_STORE))
 		return 0;
-
-	ret = link_send(link, json_incref(request), (struct slice){ 0 }, err) ?:
-		call_hear(link, MIB, NULL, NULL, &answer, &participant->refused, err);
-	json_decref(participant->opening);
-	participant->opening = json_incref(answer.fields);
-	message_release(&answer);
-	return ret;
+	return participant_call(participant, &open_operation, request, &participant->opened, err);
 }
 
 static int explain_empty(const struct remote_session *remote_session, struct error *err)
@@ -357,22 +369,20 @@ static int explain_empty(const struct remote_session *remote_session, struct err
 int remote_session_convene(struct remote_session *remote_session, const char *head, size_t memory,
 			   struct error *err)
 {
-	json_t *request = NULL;
+	struct open_request request = {
+		.registry = registry_sealed(&remote_session->node->registry),
+		.head = head,
+		.memory = memory,
+	};
 	int ret;
 
-	if (head)
-		request = json_pack("{ss ss sI so}", "kind", "open", "head", head, "memory",
-				    (json_int_t)memory, "ledger",
-				    registry_sealed(&remote_session->node->registry));
-	if (head && !request)
-		return error_memory(err);
 	pthread_mutex_lock(&remote_session->lock);
 	remote_session->broken = remote_session->interrupted;
 	remote_session->culprit = NULL;
 	pthread_mutex_unlock(&remote_session->lock);
 
-	ret = visit_all(&(struct visiting){ remote_session, invite, request }, err);
-	json_decref(request);
+	ret = visit_all(&(struct visiting){ remote_session, invite, head ? &request : NULL }, err);
+	json_decref(request.registry);
 	remote_session->session.count = 0;
 	for (size_t i = 0; i < remote_session->count; i++)
 		if (remote_session->participants[i].link &&
@@ -421,9 +431,9 @@ static json_t *describe_store(const struct participant *store, uint64_t bytes)
 				 records_string(store->problem.message));
 	return json_pack("{ss ss sI sI sI sI}", "name", store->name, "transport",
 			 transport_name(store->transport), "examples",
-			 (json_int_t)fields_number(store->opening, "examples"), "bytes",
-			 (json_int_t)bytes, "update_bytes", (json_int_t)store->update_bytes,
-			 "relabelled", (json_int_t)store->relabelled);
+			 (json_int_t)store->opened.examples, "bytes", (json_int_t)bytes,
+			 "update_bytes", (json_int_t)store->update_bytes, "relabelled",
+			 (json_int_t)store->relabelled);
 }
 
 int remote_session_describe(struct remote_session *remote_session, json_t *result)

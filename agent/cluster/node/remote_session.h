@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "cluster/node/head_calls.h"
 #include "cluster/node/internal.h"
 #include "train/plan/planner.h"
 
@@ -11,7 +12,8 @@ struct participant {
 	char name[NODE_NAME_SIZE];
 	enum role role;
 	struct link *link; /* NULL unless it takes part */
-	json_t *opening; /* a store's answer to "open" */
+	struct open_result opened; /* by a store */
+	struct memory_pool pool; /* holds its results */
 
 	int status; /* why it does not take part, or 0 */
 	struct error problem;
@@ -80,6 +82,10 @@ typedef int participant_visitor(struct remote_session *remote_session,
 int remote_session_visit(struct remote_session *remote_session, participant_visitor *visit,
 			 void *context, struct error *err);
 
+/* For a visitor. @result is NULL if the operation has none. */
+int participant_call(struct participant *participant, const struct operation *operation,
+		     const void *request, void *result, struct error *err);
+
 /* Add the stores, those that are missing, and the bytes to @result. Returns zero or -1. */
 int remote_session_describe(struct remote_session *remote_session, json_t *result);
 
@@ -101,5 +107,5 @@ bool schedule_find(struct cluster_node *node, const struct backbone *backbone,
 
 /* publish.c: the jobs. @job is its ID, or NULL for a training that nobody asked for. */
 typedef int job_function(struct remote_session *remote_session, const char *job,
-			 const json_t *request, json_t **result, struct error *err);
+			 const json_t *request, struct error *err);
 job_function job_train, job_roll_back;

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* A tuner's thread: while it has the lease it leads, does the jobs in the queue, and trains when that is due. */
+/*
+ * A tuner's thread: while it has the lease it leads, does the jobs in the queue, and trains when
+ * that is due.
+ */
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/job_queue.h"
+#include "cluster/leader_call.h"
 #include "cluster/node/remote_session.h"
 #include "train/linear/sgd_coordinator.h"
 
@@ -22,30 +26,24 @@ struct reign {
 	struct error err, earlier_failure, earlier_mirror_failure;
 };
 
-static int ask_for_registry(struct reign *reign, const char *member)
-{
-	struct message answer = { 0 };
-	struct link *link = NULL;
-	int ret = cluster_dial(reign->node->cluster, member, ROLE_BOTH, &link, &reign->err) ?:
-		call_make(link, json_pack("{ss}", "kind", "ledger"), (struct slice){ 0 }, &answer,
-			  &reign->err);
-
-	link_close(link);
-	if (!ret)
-		ret = registry_adopt(&reign->node->registry, reign->ctx->catalog,
-				     json_object_get(answer.fields, "ledger"), &reign->err);
-	message_release(&answer);
-	return ret;
-}
-
-/* If the key-value store has been lost, a store may have a newer version registry than this tuner has. */
+/* If NATS has lost its storage, a store may have a newer registry than this tuner has. */
 static void recover_registry(struct reign *reign, const struct member *members, size_t count)
 {
-	for (const struct member *member = members; member < members + count; member++) {
-		json_t *own = registry_value(&reign->node->registry);
+	struct cluster_node *node = reign->node;
 
-		if (registry_compare(member->report, own) > 0)
-			ask_for_registry(reign, member->name);
+	for (const struct member *member = members; member < members + count; member++) {
+		json_t *own = registry_value(&node->registry);
+		struct memory_pool pool = { 0 };
+		struct signed_registry theirs;
+		struct single_call call = { .operation = &registry_operation,
+					    .result = &theirs,
+					    .pool = &pool };
+
+		if (registry_compare(member->report, own) > 0 &&
+		    !member_call(node->cluster, member->name, ROLE_BOTH, &call, &reign->err))
+			registry_adopt(&node->registry, reign->ctx->catalog, theirs.registry,
+				       &reign->err);
+		pool_release(&pool);
 		json_decref(own);
 	}
 }
@@ -83,7 +81,10 @@ static int name_model(json_t *registry, void *context)
 	return registry_set_model(registry, context_backbone(ctx), &ctx->labeller->model->key);
 }
 
-/* The cluster's backbone is the leader's. With @even_if_same, make sure too that the key-value store has the version registry. */
+/*
+ * The cluster's backbone is the leader's. With @even_if_same, make sure too that the key-value
+ * store has the version registry.
+ */
 static int uphold_registry(struct reign *reign, bool even_if_same)
 {
 	struct cluster_node *node = reign->node;
@@ -127,7 +128,6 @@ static int gather_taints(struct reign *reign)
 static int run_round(struct reign *reign, job_function *run, const char *job, const json_t *request)
 {
 	struct cluster_node *node = reign->node;
-	json_t *result = NULL;
 	struct remote_session remote_session;
 	int ret = remote_session_init(&remote_session, node, reign->ctx, &reign->err) ?:
 		uphold_registry(reign, true);
@@ -137,13 +137,12 @@ static int run_round(struct reign *reign, job_function *run, const char *job, co
 	if (!ret && follower_follow_heads(node, reign->ctx, &reign->err))
 		log_warning("%s", reign->err.message);
 	show_round(node, &remote_session);
-	ret = ret ?: run(&remote_session, job, request, &result, &reign->err);
+	ret = ret ?: run(&remote_session, job, request, &reign->err);
 	show_round(node, NULL);
 	if (ret && (remote_session.interrupted || node_stopped(node)))
 		ret = error_set(&reign->err, -ECANCELED,
 				"the round was given up, since this tuner no longer leads");
 	remote_session_release(&remote_session);
-	json_decref(result);
 	return ret;
 }
 

@@ -1,117 +1,98 @@
 // SPDX-License-Identifier: MIT
-/* What a member answers about the heads that it has. */
-#include <stdlib.h>
-
+/* What a member answers about the versions that it has. */
+#include "cluster/node/head_calls.h"
 #include "cluster/node/internal.h"
-#include "cluster/head_update.h"
-#include "exchange/records.h"
-#include "train/export.h"
+#include "ops/versions.h"
 
-static int serve_registry(struct call *call, struct error *err)
+static const struct struct_field registry_fields[] = {
+	FIELD_JSON(struct signed_registry, registry, .optional = true),
+};
+const struct struct_type signed_registry_type =
+	STRUCT_TYPE(struct signed_registry, registry_fields);
+
+const struct operation registry_operation = {
+	.name = "registry",
+	.callers = ROLE_TUNER,
+	.answerers = ROLE_BOTH,
+	.result = &signed_registry_type,
+};
+
+static int serve_registry(struct call *call, const void *request, void *result, struct error *err)
 {
-	return call_return(
-		call, json_pack("{so*}", "ledger", registry_sealed(&call->node->registry)), err);
+	json_t *sealed = registry_sealed(&call->node->registry);
+
+	if (sealed && !pool_adopt_json(call->here.pool, sealed))
+		return error_memory(err);
+	((struct signed_registry *)result)->registry = sealed;
+	return 0;
 }
 
-/* Needs a snapshot. The caller's version is a base only if it is the very one that is here. */
-static int load_base(struct head_version *base, const struct call *call, const char *head,
-		     struct error *err)
+static const struct struct_field update_fields[] = {
+	FIELD_TEXT(struct update_request, head),
+	FIELD_INT(struct update_request, version, 0, INT32_MAX),
+	FIELD_INT(struct update_request, base, 0, INT32_MAX),
+	FIELD_DIGEST(struct update_request, base_digest),
+	FIELD_BOOL(struct update_request, with_validation),
+};
+
+/* The caller's version is a base only if it is the very one that is here. */
+static int pack_version(struct operation_call *call, const void *request, void *result,
+			struct error *err)
 {
 	const struct backbone *backbone = context_backbone(call->ctx);
-	int version = (int)fields_number(call->request->fields, "base"), ret;
-	struct digest ours, theirs;
-
-	if (!version ||
-	    !digest_from_hex(&theirs, fields_text(call->request->fields, "base_digest")))
-		return 0;
-	ret = update_find(call->ctx->catalog, backbone, head, &version, &ours, err);
-	if (ret > 0 && digest_equal(&ours, &theirs))
-		ret = head_version_load(base, call->ctx->catalog, backbone, head, version, err);
-	return MIN(ret, 0);
-}
-
-/* Needs a snapshot. */
-static int load_wanted(struct head_version *head_version, const struct call *call,
-		       struct error *err)
-{
-	const char *head = fields_text(call->request->fields, "head");
-	int ret =
-		head_version_load(head_version, call->ctx->catalog, context_backbone(call->ctx),
-				  head, (int)fields_number(call->request->fields, "version"), err);
-
-	return ret ? MIN(ret, 0) : error_no_version(err, head);
-}
-
-static int serve_update(struct call *call, struct error *err)
-{
-	const json_t *fields = call->request->fields;
+	struct head_version version = { 0 }, base = { 0 };
 	struct catalog *catalog = call->ctx->catalog;
-	struct head_version head_version = { 0 }, base = { 0 };
-	int ret = catalog_begin_read(catalog, err) ?: load_wanted(&head_version, call, err);
+	const struct update_request *in = request;
+	struct digest digest;
+	int number = in->base;
+	int ret = head_version_load(&version, catalog, backbone, in->head, in->version, err);
 
-	ret = catalog_end(catalog, ret ?: load_base(&base, call, head_version.stored.name, err),
-			  err);
 	if (!ret)
-		ret = update_pack(&call->result, &head_version, base.weights ? &base : NULL,
-				  json_is_true(json_object_get(fields, "trial")), err);
+		ret = error_no_version(err, in->head);
+	if (ret > 0 && number)
+		ret = update_find(catalog, backbone, in->head, &number, &digest, err);
+	if (ret > 0 && number && digest_equal(&digest, &in->base_digest))
+		ret = head_version_load(&base, catalog, backbone, in->head, number, err);
+	if (ret >= 0)
+		ret = update_pack(result, call->pool, &version, base.weights ? &base : NULL,
+				  in->with_validation, err);
 	head_version_release(&base);
-	head_version_release(&head_version);
+	head_version_release(&version);
 	return ret;
 }
 
-static int serve_weights(struct call *call, struct error *err)
+const struct operation update_operation = {
+	.name = "update",
+	.callers = ROLE_BOTH | ROLE_ADMIN,
+	.answerers = ROLE_BOTH,
+	.request = &(const struct struct_type)STRUCT_TYPE(struct update_request, update_fields),
+	.result = &head_update_type,
+	.run = pack_version,
+};
+
+/* A tuner that stood by at the time has not seen each version serve, so the registry decides. */
+static int serve_history(struct call *call, const void *request, void *result, struct error *err)
 {
-	const struct labeller *labeller = call->ctx->labeller;
-	struct catalog *catalog = call->ctx->catalog;
-	struct head_version head_version = { 0 };
-	int ret = catalog_begin_read(catalog, err) ?: load_wanted(&head_version, call, err);
+	json_t *registry = registry_value(&call->node->registry);
+	const json_t *heads = registry_heads(registry, context_backbone(call->ctx));
+	struct history *history = result;
+	int ret = history_operation.run(&call->here, request, result, err);
 
-	ret = catalog_end(catalog, ret, err) ?:
-		head_version_export(&call->result.data, &head_version, labeller->backbone.model,
-				    labeller->model, err);
-	head_version_release(&head_version);
-	return ret;
-}
+	for (size_t i = 0; !ret && i < history->count; i++) {
+		struct version *version = &history->versions[i];
+		const json_t *head = json_object_get(heads, version->head);
+		const json_t *entry = registry_version(head, version->number);
 
-/* A tuner that was a standby at the time has not seen each version serve, so the version registry has the say. */
-static json_t *describe_version(const struct version *version, const json_t *heads)
-{
-	const json_t *head = json_object_get(heads, version->head);
-	bool published = version->published ||
-		json_is_true(json_object_get(registry_version(head, version->number), "published"));
-
-	return json_pack("{ss si sI sb sb so}", "head", version->head, "version", version->number,
-			 "classes", (json_int_t)version->class_count, "serving",
-			 fields_number(head, "serving") == version->number, "published", published,
-			 "training", update_describe_training(&version->training));
-}
-
-static int serve_history(struct call *call, struct error *err)
-{
-	const char *head = json_string_value(json_object_get(call->request->fields, "head"));
-	const struct backbone *backbone = context_backbone(call->ctx);
-	json_t *registry = registry_value(&call->node->registry), *list = json_array();
-	struct version *versions;
-	size_t count;
-	int ret = versions_list(call->ctx->catalog, backbone->id, head, &versions, &count, err);
-
-	for (size_t i = 0; !ret && i < count; i++)
-		if (json_array_append_new(
-			    list,
-			    describe_version(&versions[i], registry_heads(registry, backbone))))
-			ret = error_memory(err);
-	free(versions);
+		version->serving = fields_number(head, "serving") == version->number;
+		version->published |= json_is_true(json_object_get(entry, "published"));
+	}
 	json_decref(registry);
-	return call_return(call, json_pack("{so so}", "versions", list, "model", records_string(backbone->model)), err) ?:
-		ret;
+	return ret;
 }
 
-/* clang-format off */
 const struct service_entry head_services[] = {
-	{ "ledger",	serve_registry,	ROLE_TUNER,		ROLE_BOTH },
-	{ "update",	serve_update,	ROLE_BOTH | ROLE_ADMIN,	ROLE_BOTH },
-	{ "weights",	serve_weights,	ROLE_BOTH | ROLE_ADMIN,	ROLE_TUNER },
-	{ "history",	serve_history,	ROLE_BOTH | ROLE_ADMIN,	ROLE_TUNER },
+	{ .operation = &registry_operation, .run = serve_registry },
+	{ .operation = &update_operation },
+	{ .operation = &history_operation, .run = serve_history },
 	{ 0 },
 };
-/* clang-format on */

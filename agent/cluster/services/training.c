@@ -1,46 +1,66 @@
 // SPDX-License-Identifier: MIT
-/* What a member answers to the tuner that leads: a store's share of a round, and new versions. */
+/* What a member answers to the tuner that leads: a store's shard, and new versions. */
 #include <string.h>
 
 #include "base/log.h"
+#include "cluster/node/head_calls.h"
 #include "cluster/node/internal.h"
-#include "cluster/head_update.h"
 #include "rpc/codec.h"
 #include "train/finetune/finetune_worker.h"
 
-/* The request brings the version registry along, so a round needs nothing of NATS. */
-static int check_leader(struct call *call, struct error *err)
+static int check_leader(struct call *call, const json_t *sealed, struct error *err)
 {
 	const char *caller = link_peer(call->link)->name;
 	struct version_registry *registry = &call->node->registry;
-	json_t *sealed = json_object_get(call->request->fields, "ledger"), *value;
 	int ret = sealed ? registry_adopt(registry, call->ctx->catalog, sealed, err) : 0;
+	json_t *value = registry_value(registry);
+	const char *leader = registry_leader(value);
 
 	log_divert(NULL, NULL); /* no user is waiting for what it has to say */
-	value = registry_value(registry);
-	if (!ret && strcmp(registry_leader(value) ?: "", caller) != 0)
+	if (!ret && (!leader || strcmp(leader, caller) != 0))
 		ret = error_set(err, -EACCES, "%s does not lead the cluster: %s does", caller,
-				registry_leader(value) ?: "no tuner");
-	ret = ret ?: check_backbone(call->ctx, value, err);
+				leader ?: "no tuner");
+	if (!ret)
+		ret = check_backbone(call->ctx, value, err);
 	json_decref(value);
 	return ret;
 }
 
+static const struct struct_field open_request_fields[] = {
+	FIELD_JSON(struct open_request, registry, .optional = true),
+	FIELD_TEXT(struct open_request, head, .check = head_check_name),
+	FIELD_INT(struct open_request, memory, 0, INT64_MAX),
+};
+
+static const struct struct_field open_result_fields[] = {
+	FIELD_COUNT(struct open_result, examples),
+	FIELD_INT(struct open_result, last_version, 0, INT32_MAX),
+	FIELD_DIGEST(struct open_result, serving),
+	FIELD_JSON(struct open_result, head_state, .optional = true),
+};
+
+const struct operation open_operation = {
+	.name = "open",
+	.callers = ROLE_TUNER,
+	.answerers = ROLE_STORE,
+	.changes = true,
+	.request = &(const struct struct_type)STRUCT_TYPE(struct open_request, open_request_fields),
+	.result = &(const struct struct_type)STRUCT_TYPE(struct open_result, open_result_fields),
+};
+
 /* A store that lacks the serving version takes part all the same, and gets the next one whole. */
-static int serve_open(struct call *call, struct error *err)
+static int serve_open(struct call *call, const void *request, void *result, struct error *err)
 {
-	const char *head = fields_text(call->request->fields, "head");
 	struct shard *shard = &call_link_state(call)->shard;
-	struct node_host *host = call->node->host;
 	struct catalog_context *ctx = call->ctx;
-	struct digest digest = { 0 };
-	char hex[DIGEST_HEX_SIZE];
-	json_t *head_states = NULL;
+	const struct open_request *in = request;
+	struct open_result *out = result;
+	json_t *head_states;
 	int serving = 0, ret;
 
-	if (shard->ctx || head_check_name(head, err))
-		return error_malformed(err, "a round is open already, or names no head");
-	ret = check_leader(call, err);
+	if (shard->ctx)
+		return error_malformed(err, "a round is open already");
+	ret = check_leader(call, in->registry, err);
 	if (ret)
 		return ret;
 	follower_follow_heads(call->node, ctx, &(struct error){ 0 });
@@ -48,22 +68,23 @@ static int serve_open(struct call *call, struct error *err)
 	*shard = (struct shard){
 		.ctx = ctx,
 		.backbone = context_backbone(ctx),
-		.pool = &host->pool,
-		.memory = fields_number(call->request->fields, "memory"),
-		.seconds_per_photo = *host->seconds_per_photo,
+		.pool = &call->host->pool,
+		.memory = in->memory,
+		.seconds_per_photo = *call->host->seconds_per_photo,
 	};
-	ret = shard_open(shard, head, err) ?:
-					     heartbeat_describe_head_states(&head_states, ctx, err);
-	ret = ret ?: update_find(ctx->catalog, shard->backbone, head, &serving, &digest, err);
-	if (ret >= 0)
-		ret = call_return(call,
-				  json_pack("{sI sO* ss}", "examples",
-					    (json_int_t)shard->examples.count, "course",
-					    json_object_get(head_states, head), "serving",
-					    digest_to_hex(&digest, hex)),
-				  err);
-	json_decref(head_states);
-	return ret;
+	ret = shard_open(shard, in->head, err);
+	if (ret)
+		return ret;
+	ret = heartbeat_describe_head_states(&head_states, ctx, err);
+	if (!pool_adopt_json(call->here.pool, head_states))
+		return error_memory(err);
+	if (ret)
+		return ret;
+	out->examples = shard->examples.count;
+	out->head_state = json_object_get(head_states, in->head);
+	out->last_version = (int)fields_number(out->head_state, "last");
+	ret = update_find(ctx->catalog, shard->backbone, in->head, &serving, &out->serving, err);
+	return MIN(ret, 0);
 }
 
 struct shard_reply {
@@ -115,57 +136,73 @@ int serve_shard(struct call *call, struct error *err)
 	return ret;
 }
 
-/*
- * It is stored, and serves only once the version registry says so. A shard that has the tuned
- * suffix is not sent it again.
- */
-static int serve_offer(struct call *call, struct error *err)
+static const struct struct_field offer_fields[] = {
+	FIELD_JSON(struct offer_request, registry, .optional = true),
+	FIELD_DIGEST(struct offer_request, digest),
+	FIELD_STRUCT(struct offer_request, update, &head_update_type),
+};
+
+const struct operation offer_operation = {
+	.name = "offer",
+	.callers = ROLE_TUNER,
+	.answerers = ROLE_BOTH,
+	.request = &(const struct struct_type)STRUCT_TYPE(struct offer_request, offer_fields),
+};
+
+static int serve_offer(struct call *call, const void *request, void *result, struct error *err)
 {
 	const struct shard *shard = &call_link_state(call)->shard;
-	struct message update = { call->request->fields };
-	struct slice suffix = finetune_worker_suffix(shard->finetune_worker);
-	struct digest digest;
-	int ret;
+	const struct offer_request *in = request;
+	struct head_update update = in->update;
+	int ret = check_leader(call, in->registry, err);
 
-	if (!digest_from_hex(&digest, fields_text(update.fields, "digest")))
-		return error_malformed(err, "a version has no digest");
-	bytes_add(&update.data, call->request->data.data, call->request->data.size);
-	bytes_add(&update.data, suffix.data, suffix.size);
-	ret = update.data.failed ? error_memory(err) : check_leader(call, err);
-	if (!ret)
-		ret = update_install(
-			call->ctx->catalog, context_backbone(call->ctx), &update, &digest,
-			shard->state == SHARD_FINISHED ? &shard->provenance : NULL, err);
-	bytes_release(&update.data);
-	return ret;
+	if (ret)
+		return ret;
+	if (!update.suffix.size)
+		update.suffix = finetune_worker_suffix(shard->finetune_worker);
+	return update_install(call->ctx->catalog, context_backbone(call->ctx), &update, &in->digest,
+			      shard->state == SHARD_FINISHED ? &shard->provenance : NULL, err);
 }
 
-static int serve_settle(struct call *call, struct error *err)
+static const struct struct_field settle_fields[] = { FIELD_COUNT(struct settle_result,
+								 relabelled) };
+
+const struct operation settle_operation = {
+	.name = "settle",
+	.callers = ROLE_TUNER,
+	.answerers = ROLE_BOTH,
+	.request = &signed_registry_type,
+	.result = &(const struct struct_type)STRUCT_TYPE(struct settle_result, settle_fields),
+};
+
+static int serve_settle(struct call *call, const void *request, void *result, struct error *err)
 {
 	struct cluster_node *node = call->node;
-	int ret = check_leader(call, err) ?: follower_follow_heads(node, call->ctx, err);
-	uint64_t relabelled;
+	int ret = check_leader(call, ((const struct signed_registry *)request)->registry, err);
 
-	ret = ret ?: heartbeat_update_report(node, call->ctx, err);
+	if (!ret)
+		ret = follower_follow_heads(node, call->ctx, err);
+	if (!ret)
+		ret = heartbeat_update_report(node, call->ctx, err);
 	if (ret)
 		return ret;
 	heartbeat_announce(node, &(struct error){ 0 });
 
 	pthread_mutex_lock(&node->following);
-	relabelled = node->relabelled;
+	((struct settle_result *)result)->relabelled = node->relabelled;
 	node->relabelled = 0;
 	pthread_mutex_unlock(&node->following);
-	return call_return(call, json_pack("{sI}", "relabelled", (json_int_t)relabelled), err);
+	return 0;
 }
 
 /* clang-format off */
 const struct service_entry training_services[] = {
-	{ "open",	serve_open,	ROLE_TUNER,		ROLE_STORE, true },
-	{ "offer",	serve_offer,	ROLE_TUNER,		ROLE_BOTH },
-	{ "settle",	serve_settle,	ROLE_TUNER,		ROLE_BOTH },
 	{ "facts",	serve_facts,	ROLES_IN_CHARGE,	ROLE_TUNER },
 	{ "relabel",	serve_relabel,	ROLES_IN_CHARGE,	ROLE_STORE, true },
 	{ "compute",	serve_compute,	ROLE_STORE,		ROLE_TUNER },
+	{ .operation = &open_operation, .run = serve_open },
+	{ .operation = &offer_operation, .run = serve_offer },
+	{ .operation = &settle_operation, .run = serve_settle },
 	{ 0 },
 };
 /* clang-format on */

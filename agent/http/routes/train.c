@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* The routes that train a head, and list its versions. */
-#include <stdlib.h>
-
 #include "base/thread.h"
-#include "cluster/version_history.h"
 #include "cluster/job_queue.h"
-#include "http/routes/json_bodies.h"
+#include "cluster/leader_call.h"
 #include "http/routes.h"
+#include "http/routes/json_bodies.h"
 #include "http/routes/stores.h"
 #include "ingest/trained_heads.h"
+#include "ops/train.h"
+#include "ops/versions.h"
 
 static int train_here(json_t **described, struct node_host *host, struct train_options *options,
 		      struct error *err)
@@ -23,7 +23,8 @@ static int train_here(json_t **described, struct node_host *host, struct train_o
 		return ret;
 	backbone = &ctx->labeller->backbone;
 	options->pool = host->pool;
-	ret = train(&report, ctx->catalog, backbone, options, err);
+	options->ctx = ctx;
+	ret = train_head_here(&report, backbone, options, err);
 	if (!ret && report.published)
 		ret = relabel(ctx, backbone, options->head, &relabelling, err);
 	*described = ret ? NULL : train_report_describe(&report);
@@ -83,39 +84,41 @@ int route_train(struct request *request, struct error *err)
 	json_t *object = request->body.size ? NULL : json_object();
 	int ret = object ? 0 : request_object(request, &object, err);
 
-	/* This pool's thread does nothing else, and training is background work whoever asks for it. */
+	/*
+	 * This pool's thread does nothing else, and training is background work whoever asks for
+	 * it.
+	 */
 	thread_yield_to_others();
 	ret = ret ?: run_training(request, object, err);
 	json_decref(object);
 	return ret;
 }
 
-static int list_here(struct history *history, struct node_host *host, const char *head,
-		     struct error *err)
+int route_versions(struct request *request, struct error *err)
 {
-	struct catalog_context *ctx;
-	int ret = host->open_context(host, &ctx, err);
+	struct node_host *host = request->server_state->agent->host;
+	struct cluster *cluster = stores_cluster(request);
+	struct catalog_context *ctx = NULL;
+	struct memory_pool pool = { 0 };
+	struct history history = { 0 };
+	struct single_call call = {
+		.operation = &history_operation,
+		.request = &(struct version_request){ .head = request->query.head },
+		.result = &history,
+		.pool = &pool,
+	};
+	int ret = cluster ? 0 : host->open_context(host, &ctx, err);
 
 	if (ret)
 		return ret;
-	ret = versions_list(ctx->catalog, ctx->labeller->backbone.id, head, &history->versions,
-			    &history->count, err);
-	host->close_context(ctx);
-	return ret;
-}
-
-int route_versions(struct request *request, struct error *err)
-{
-	struct cluster *cluster = stores_cluster(request);
-	const char *head = request->query.head;
-	struct history history = { 0 };
-	int ret = cluster ? history_ask(&history, cluster, head, err) :
-			    list_here(&history, request->server_state->agent->host, head, err);
-
-	if (ret && cluster)
+	ret = leader_call(cluster, ctx, &call, err);
+	if (!ret)
+		ret = reply_json(request, json_pack("{so}", "versions", history_describe(&history)),
+				 err);
+	else if (cluster)
 		request->reply.status = MHD_HTTP_SERVICE_UNAVAILABLE;
-	ret = ret ?:
-		reply_json(request, json_pack("{so}", "versions", history_describe(&history)), err);
-	free(history.versions);
+	if (ctx)
+		host->close_context(ctx);
+	pool_release(&pool);
 	return ret;
 }

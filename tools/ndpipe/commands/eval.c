@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "tools/ndpipe/dispatch.h"
 #include "ops/evaluation.h"
-#include "train/eval/scores.h"
+#include "ops/scores.h"
 
 static int check_usage(const struct options *options, struct error *err)
 {
@@ -77,9 +77,9 @@ static int merge_results(struct metrics *metrics, const json_t *results, struct 
 			ret = error_memory(err);
 	ret = ret ?: metrics_merge(metrics, list, err);
 	if (!ret && metrics->version < 0)
-		log_warning(
-			"the stores serve different versions of the head '%s': see 'ndpipe status --cluster'",
-			metrics->head);
+		log_warning("the stores serve different versions of the head '%s': see 'ndpipe "
+			    "status --cluster'",
+			    metrics->head);
 	json_decref(list);
 	return ret;
 }

@@ -1,28 +1,49 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe model history, rollback and export */
-#include <stdlib.h>
-#include <time.h>
-
 #include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "cluster/version_history.h"
+#include "cluster/leader_call.h"
 #include "exchange/weights.h"
 #include "ingest/trained_heads.h"
+#include "ops/head_export.h"
 #include "tools/ndpipe/leader.h"
-#include "train/export.h"
 
-/* Of the head that --head names, or of all. On failure too, free its versions. */
-static int load_history(struct history *history, struct run *run, struct error *err)
+/* The versions that a command is about: of the head that --head names, or of all. */
+struct versions {
+	struct backbone backbone; /* without --cluster */
+	struct version_request request;
+	struct history history;
+	struct memory_pool pool;
+};
+
+static int ask(struct run *run, struct versions *versions, const struct operation *operation,
+	       void *result, struct error *err)
 {
-	const char *head = run->options.head;
+	struct single_call call = {
+		.operation = operation,
+		.request = &versions->request,
+		.result = result,
+		.pool = &versions->pool,
+	};
 
-	*history = (struct history){ 0 };
+	return leader_call(run->cluster, run_context(run), &call, err);
+}
+
+/* On failure too, release its pool. */
+static int list_versions(struct run *run, struct versions *versions, struct error *err)
+{
+	int ret;
+
+	*versions = (struct versions){
+		.request = { .head = run->options.head, .backbone = &versions->backbone },
+	};
 	if (run->options.cluster)
-		return run_open_cluster(run, err) ?: history_ask(history, run->cluster, head, err);
-	return run_find_backbone(run, &history->backbone, err) ?:
-		versions_list(run->catalog, history->backbone.id, head, &history->versions,
-			      &history->count, err);
+		ret = run_open_cluster(run, err);
+	else
+		ret = run_find_backbone(run, &versions->backbone, err);
+	if (ret)
+		return ret;
+	return ask(run, versions, &history_operation, &versions->history, err);
 }
 
 int command_model_history(struct run *run, struct error *err)
@@ -30,73 +51,70 @@ int command_model_history(struct run *run, struct error *err)
 	static const char *const columns[] = { "head",	      "version", "serving",  "published",
 					       "trained",     "classes", "examples", "accuracy",
 					       "mean_recall", "note",	 "split",    NULL };
-	struct history history;
-	int ret = load_history(&history, run, err);
-	json_t *list = history_describe(&history);
+	struct versions versions;
+	int ret = list_versions(run, &versions, err);
 
-	free(history.versions);
-	if (!ret && !history.count)
+	if (!ret && !versions.history.count)
 		log_note("no such head has been trained on %s with this fit: see 'ndpipe teach' "
 			 "and 'ndpipe train'",
-			 history.backbone.model);
+			 versions.history.model);
 	if (!ret)
-		return output_list(run->options.format, columns, list, err);
-	json_decref(list);
+		ret = output_list(run->options.format, columns, history_describe(&versions.history),
+				  err);
+	pool_release(&versions.pool);
 	return ret;
 }
 
-/*
- * The head that was named, or the only one; and with @earlier, the last published before the
- * serving one.
- */
-static int choose_version(struct run *run, struct backbone *backbone, bool earlier,
-			  struct version *chosen, struct error *err)
+/* The same for one head, which the request then names. */
+static int list_one_head(struct run *run, struct versions *versions, struct error *err)
 {
-	struct history history;
-	int ret = load_history(&history, run, err);
-	struct version *versions = history.versions;
-	size_t count = history.count;
+	const struct history *history = &versions->history;
+	int ret = list_versions(run, versions, err);
 
-	*backbone = history.backbone;
-	if (!ret && !count)
-		ret = error_set(err, -ENOENT, "no such head has been trained on %s with this fit",
-				backbone->model);
-	else if (!ret && strcmp(versions[0].head, versions[count - 1].head) != 0)
-		ret = usage_error(err, "there are several heads: choose one with --head");
-	if (!ret)
-		*chosen = versions[0];
-	chosen->number = 0;
-	for (size_t i = 0; !ret && earlier && i < count && !versions[i].serving; i++)
-		if (versions[i].published)
-			*chosen = versions[i];
-	free(versions);
-	if (!ret && earlier && !chosen->number)
+	if (ret)
+		return ret;
+	if (!history->count)
+		return error_set(err, -ENOENT, "no such head has been trained on %s with this fit",
+				 history->model);
+	versions->request.head = history->versions[0].head;
+	if (strcmp(versions->request.head, history->versions[history->count - 1].head) != 0)
+		return usage_error(err, "there are several heads: choose one with --head");
+	return 0;
+}
+
+/* The last that was published before the serving one, or 0. */
+static int previous_version(const struct history *history)
+{
+	int number = 0;
+
+	for (size_t i = 0; i < history->count && !history->versions[i].serving; i++)
+		if (history->versions[i].published)
+			number = history->versions[i].number;
+	return number;
+}
+
+static int roll_back(struct run *run, struct versions *versions, int number, struct error *err)
+{
+	const char *head = versions->request.head;
+	json_t *result = NULL;
+	int ret;
+
+	if (!number)
 		return error_set(err, -ENOENT,
 				 "the head '%s' has no earlier version that was published: see "
 				 "'ndpipe model history'",
-				 chosen->head);
-	return ret;
-}
-
-static int load_version(struct run *run, struct trained_head *trained,
-			const struct backbone *backbone, const char *head, int number,
-			struct error *err)
-{
-	int ret = trained_load(trained, run->catalog, backbone, head, number, err);
-
-	return ret ? MIN(ret, 0) : error_no_version(err, head);
-}
-
-static int roll_back_across(struct run *run, const char *head, int number, struct error *err)
-{
-	json_t *request =
-		json_pack("{ss ss si}", "kind", "rollback", "head", head, "version", number);
-	json_t *result;
-	int ret = leader_run_job(run, request, &result, err);
-
-	if (!ret)
+				 head);
+	if (!run->cluster) {
+		ret = version_let_serve(run->catalog, &versions->backbone, head, number, err);
+		return ret ? ret : run_relabel(run, &versions->backbone, head, err);
+	}
+	ret = leader_run_job(
+		run, json_pack("{ss ss si}", "kind", "rollback", "head", head, "version", number),
+		&result, err);
+	if (!ret) {
 		log_note("version %d of the head '%s' now serves", number, head);
-	ret = ret ?: leader_conclude(run, result, err);
+		ret = leader_conclude(run, result, err);
+	}
 	json_decref(result);
 	return ret;
 }
@@ -104,9 +122,7 @@ static int roll_back_across(struct run *run, const char *head, int number, struc
 int command_model_rollback(struct run *run, struct error *err)
 {
 	const struct word_list *arguments = &run->options.arguments;
-	struct trained_head trained = { 0 };
-	struct backbone backbone;
-	struct version version;
+	struct versions versions;
 	int64_t number = 0;
 	int ret;
 
@@ -114,99 +130,66 @@ int command_model_rollback(struct run *run, struct error *err)
 	    setting_number(&number, &(struct setting){ .least = 1, .most = INT32_MAX },
 			   arguments->words[0], err))
 		return usage_error(err, "'%s' is no version's number", arguments->words[0]);
-	ret = choose_version(run, &backbone, !number, &version, err);
-	if (ret || run->options.cluster)
-		return ret ?:
-			     roll_back_across(run, version.head, (int)number ?: version.number, err);
-	ret = catalog_end(
-		run->catalog,
-		catalog_begin_write(run->catalog, err) ?:
-			load_version(run, &trained, &backbone, version.head, (int)number ?: version.number, err) ?:
-			head_publish(run->catalog, &trained.stored, err),
-		err);
+	ret = list_one_head(run, &versions, err);
 	if (!ret)
-		log_note("version %d of the head '%s' now serves", trained.stored.version,
-			 version.head);
-	trained_release(&trained);
-	return ret ?: run_relabel(run, &backbone, version.head, err);
+		ret = roll_back(run, &versions, (int)number ?: previous_version(&versions.history),
+				err);
+	pool_release(&versions.pool);
+	return ret;
 }
 
-static int write_file(const char *path, const struct bytes *file, struct error *err)
+static int write_file(const char *path, struct slice file, struct error *err)
 {
 	struct draft draft;
 	int ret = draft_open(&draft, path, err);
 
 	if (ret)
 		return ret;
-	fwrite(file->data, 1, file->size, draft.stream);
+	fwrite(file.data, 1, file.size, draft.stream);
 	return draft_commit(&draft, err);
 }
 
-static int pack_base(struct bytes *file, struct run *run, struct error *err)
+static int export_base(struct run *run, const char *path, struct error *err)
 {
-	int ret = run_open_labeller(run, NULL, err);
-	const struct labeller *labeller = run->labeller;
-
-	if (ret)
-		return ret;
-	if (!labeller->base.class_count)
-		return error_set(err, -ENOENT, "%s has no head of its own",
-				 labeller->backbone.model);
-	return weights_pack(file,
-			    &(struct weights){ &labeller->loaded.head, &labeller->base,
-					       labeller->backbone.model },
-			    err);
-}
-
-static int pack_trained(struct bytes *file, struct run *run, struct error *err)
-{
-	struct head_version head_version = { 0 };
-	struct backbone backbone;
-	struct version version;
-	int ret = choose_version(run, &backbone, false, &version, err);
-
-	if (ret)
-		return ret;
-	ret = catalog_begin_read(run->catalog, err) ?:
-		head_version_load(&head_version, run->catalog, &backbone, version.head,
-				  (int)run->options.version, err);
-	ret = catalog_end(run->catalog, ret ? MIN(ret, 0) : error_no_version(err, version.head),
-			  err);
-	if (!ret && head_version.suffix.size && !run->labeller)
-		ret = run_open_labeller(run, NULL, err);
-	if (!ret)
-		ret = head_version_export(file, &head_version, backbone.model,
-					  run->labeller ? run->labeller->model : NULL, err);
-	head_version_release(&head_version);
-	return ret;
-}
-
-int command_model_export(struct run *run, struct error *err)
-{
-	const char *path = run->options.arguments.words[0], *head = run->options.head;
 	struct bytes file = { 0 };
-	int ret = (head && !strcmp(head, BASE_HEAD) ? pack_base : pack_trained)(&file, run, err);
+	struct weights weights;
+	int ret = run_open_labeller(run, NULL, err);
 
-	ret = ret ?: write_file(path, &file, err);
+	if (ret)
+		return ret;
+	if (!run->labeller->base.class_count)
+		return error_set(err, -ENOENT, "%s has no head of its own",
+				 run->labeller->backbone.model);
+	weights = (struct weights){ &run->labeller->loaded.head, &run->labeller->base,
+				    run->labeller->backbone.model };
+	ret = weights_pack(&file, &weights, err);
+	if (!ret)
+		ret = write_file(path, bytes_slice(&file), err);
 	bytes_release(&file);
 	return ret;
 }
 
-/* The tuner makes the file, since this host may not have the model. */
-int command_model_export_across(struct run *run, struct error *err)
+/* In a cluster the tuner makes the file, since this host may not have the model. */
+int command_model_export(struct run *run, struct error *err)
 {
-	const char *path = run->options.arguments.words[0];
-	struct message answer = { 0 };
-	struct backbone backbone;
-	struct version version;
-	int ret = choose_version(run, &backbone, false, &version, err);
+	const char *path = run->options.arguments.words[0], *head = run->options.head;
+	struct versions versions;
+	struct packed file = { 0 };
+	int ret;
 
+	if (!run->options.cluster && head && !strcmp(head, BASE_HEAD))
+		return export_base(run, path, err);
+	ret = list_one_head(run, &versions, err);
+	versions.request.version = (int)run->options.version;
 	if (!ret)
-		ret = leader_ask(run,
-				 json_pack("{ss ss si}", "kind", "weights", "head", version.head,
-					   "version", (int)run->options.version),
-				 &answer, err);
-	ret = ret ?: write_file(path, &answer.data, err);
-	message_release(&answer);
+		ret = ask(run, &versions, &head_export_operation, &file, err);
+	if (ret == ERROR_NEEDS_MODEL && !run->cluster) {
+		ret = run_open_labeller(run, NULL, err);
+		if (!ret)
+			ret = ask(run, &versions, &head_export_operation, &file, err);
+	}
+	if (!ret)
+		ret = write_file(path, file.bytes, err);
+	pool_release(&versions.pool);
 	return ret;
 }

@@ -9,6 +9,7 @@
 #include "infer/split.h"
 #include "compact/suitability.h"
 #include "ingest/photo_sample.h"
+#include "ops/train.h"
 #include "tools/ndpipe/leader.h"
 
 #define FEW_COMPARED 50
@@ -131,56 +132,67 @@ int run_check_split(const struct run *run, struct error *err)
 	return split_find_block(run->labeller->model, split, err) < 0 ? EXIT_USAGE : 0;
 }
 
-static int warn_member(struct catalog *catalog, struct error *err)
+/* Fine-tuning needs the model, and reads compact copies if those suit it. */
+static int prepare_split(struct train_options *options, struct run *run, struct error *err)
 {
-	int ret = registry_is_kept(catalog, err);
+	struct sample_source source;
+	int ret = run_register_labeller(run, err);
 
+	if (!ret)
+		ret = run_check_split(run, err);
+	if (ret)
+		return ret;
+	source = run_samples(run, &(struct word_list){ 0 });
+	return copies_choose_for_prefix(&options->copies, run->catalog, &run->labeller->loaded,
+					run->labeller->copies, &source.sampler, err);
+}
+
+static int train_here(json_t **described, struct run *run, struct backbone *backbone,
+		      struct train_options *options, struct error *err)
+{
+	struct train_report report;
+	int ret = run_find_backbone(run, backbone, err);
+
+	if (!ret)
+		ret = registry_is_kept(run->catalog, err);
 	if (ret > 0)
 		log_warning("this catalog has been in a cluster, whose versions replace those "
 			    "trained here alone: to train for all stores, add --cluster DIR");
-	return MIN(ret, 0);
+	if (ret >= 0 && options->recipe.split)
+		ret = prepare_split(options, run, err);
+	else
+		ret = MIN(ret, 0);
+	if (ret)
+		return ret;
+	options->ctx = run_context(run);
+	ret = train_head_here(&report, backbone, options, err);
+	if (!ret)
+		*described = train_report_describe(&report);
+	train_report_release(&report);
+	return ret;
 }
 
 int command_train(struct run *run, struct error *err)
 {
-	struct train_report report = { 0 };
 	struct train_options options;
-	struct sample_source source;
 	struct backbone backbone;
-	json_t *described = NULL;
-	int ret = read_options(&options, run, err) ?: run_find_backbone(run, &backbone, err);
+	json_t *report = NULL;
+	int ret = read_options(&options, run, err);
 
-	ret = ret ?: warn_member(run->catalog, err);
-	if (!ret && options.recipe.split) {
-		ret = run_register_labeller(run, err) ?: run_check_split(run, err);
-		options.ctx = run_context(run);
-		source = run_samples(run, &(struct word_list){ 0 });
-		ret = ret ?:
-			    copies_choose_for_prefix(&options.copies, run->catalog,
-						     &run->labeller->loaded, run->labeller->copies,
-						     &source.sampler, err);
-	}
-	ret = ret ?: train(&report, run->catalog, &backbone, &options, err);
-	if (!ret) {
-		described = train_report_describe(&report);
-		ret = show(run, described, err);
-	}
-	if (!ret && report.published)
+	if (ret)
+		return ret;
+	if (run->options.cluster)
+		ret = leader_run_job(run, job_describe_training(&options, run->options.method < 0),
+				     &report, err);
+	else
+		ret = train_here(&report, run, &backbone, &options, err);
+	if (!ret)
+		ret = show(run, report, err);
+	if (!ret && run->options.cluster)
+		ret = leader_conclude(run, report, err);
+	else if (!ret &&
+		 json_is_true(json_object_get(json_object_get(report, "summary"), "published")))
 		ret = run_relabel(run, &backbone, options.head, err);
-	json_decref(described);
-	train_report_release(&report);
-	return ret ?: (run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE);
-}
-
-int command_train_across(struct run *run, struct error *err)
-{
-	struct train_options options;
-	json_t *result = NULL;
-	int ret = read_options(&options, run, err) ?:
-		leader_run_job(run, job_describe_training(&options, run->options.method < 0),
-			       &result, err);
-
-	ret = ret ?: show(run, result, err) ?: leader_conclude(run, result, err);
-	json_decref(result);
-	return ret ?: (run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE);
+	json_decref(report);
+	return !ret && run->counts.skipped ? EXIT_SKIPPED : ret;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/export.h"
+#include "ops/head_export.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "exchange/weights.h"
 #include "infer/tuned_suffix.h"
+#include "ingest/trained_heads.h"
 
 struct listing {
 	struct named_tensor *tensors;
@@ -117,3 +118,38 @@ int head_version_export(struct bytes *out, const struct head_version *head_versi
 	suffix_release(&suffix);
 	return ret;
 }
+
+static int export_version(struct operation_call *call, const void *request, void *result,
+			  struct error *err)
+{
+	const struct version_request *in = request;
+	const struct backbone *backbone = version_backbone(in, call->ctx);
+	const struct labeller *labeller = call->ctx->labeller;
+	const char *head = in->head ?: DEFAULT_HEAD;
+	struct head_version version = { 0 };
+	struct bytes file = { 0 };
+	int ret = head_version_load(&version, call->ctx->catalog, backbone, head, in->version, err);
+
+	if (!ret)
+		ret = error_no_version(err, head);
+	else if (ret > 0 && version.suffix.size && !labeller)
+		ret = error_set(err, ERROR_NEEDS_MODEL, "a deep version needs its model");
+	else if (ret > 0)
+		ret = head_version_export(&file, &version, backbone->model,
+					  labeller ? labeller->model : NULL, err);
+	head_version_release(&version);
+	((struct packed *)result)->bytes = bytes_slice(&file);
+	if (file.data && !pool_adopt(call->pool, file.data))
+		return error_memory(err);
+	return ret;
+}
+
+const struct operation head_export_operation = {
+	.name = "model export",
+	.callers = ROLE_BOTH | ROLE_ADMIN,
+	.answerers = ROLE_TUNER,
+	.request = &version_request_type,
+	.result = &packed_type,
+	.run = export_version,
+};
+OPERATION_REGISTER(head_export_operation);

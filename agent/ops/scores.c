@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/eval/scores.h"
+#include "ops/scores.h"
 
 #include "exchange/records.h"
 

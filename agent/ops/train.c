@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+#include "ops/train.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "catalog/activation_caches.h"
+#include "exchange/records.h"
+#include "ops/scores.h"
+#include "train/plan/finetune_planner.h"
+#include "train/shard_table.h"
+
+int train_head(struct train_report *report, struct train_backend *backend,
+	       const struct backbone *backbone, const struct train_options *asked,
+	       struct error *err)
+{
+	struct catalog *catalog = asked->ctx->catalog;
+	int ret;
+
+	*report = (struct train_report){ 0 };
+	do {
+		struct train_options options = *asked;
+		struct training_session *session;
+
+		train_report_release(report);
+		ret = backend->open(backend, &session, &options, report, err);
+		if (!ret)
+			ret = train_session(report, session, catalog, backbone, &options, err);
+		if (!ret)
+			ret = backend->commit(backend, report, &options, err);
+	} while (ret && backend->may_retry && backend->may_retry(backend, asked));
+
+	/* The version is stored, so a checkpoint that stays is only a waste of room. */
+	if (!ret && asked->recipe.split && checkpoints_remove(catalog, asked->head, err))
+		log_warning("%s", err->message);
+	return ret;
+}
+
+void train_hold_back(struct train_report *report, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(report->objection.message, sizeof(report->objection.message), format, arguments);
+	va_end(arguments);
+	text_copy(report->head_version.training.note, report->objection.message);
+	report->published = false;
+}
+
+struct local_backend {
+	struct train_backend backend;
+	struct shard shard;
+	struct training_session session;
+};
+
+static int lay_out_alone(struct train_options *options, struct shard *shard, struct error *err)
+{
+	struct plan_store store;
+	struct plan_facts facts = { &store,
+				    1,
+				    MAX(shard->examples.head.class_count, 1),
+				    shard->backbone->feature_count,
+				    .threads = options->pool.threads,
+				    INFINITY,
+				    .compression = options->compression };
+	struct strategy strategy = { options->ctx->labeller->model,
+				     &options->recipe,
+				     &facts,
+				     &options->pool,
+				     options->method,
+				     .alone = true };
+	int ret = planner_survey(&store, shard, options->recipe.coding, 0, err);
+
+	facts.speed = store.speed;
+	ret = ret ?: strategy_choose(&strategy, err);
+	if (!ret)
+		options->layout = strategy.chosen->layout;
+	strategy_release(&strategy);
+	return ret;
+}
+
+static int open_here(struct train_backend *backend, struct training_session **session,
+		     struct train_options *options, struct train_report *report, struct error *err)
+{
+	struct local_backend *local = container_of(backend, struct local_backend, backend);
+	int ret = shard_open(&local->shard, options->head, err);
+
+	*session = &local->session;
+	if (ret || !options->recipe.split)
+		return ret;
+	return lay_out_alone(options, &local->shard, err);
+}
+
+static int commit_here(struct train_backend *backend, struct train_report *report,
+		       const struct train_options *options, struct error *err)
+{
+	const struct shard *shard = &container_of(backend, struct local_backend, backend)->shard;
+	struct catalog *catalog = shard->ctx->catalog;
+	int ret = catalog_begin_write(catalog, err);
+
+	if (!ret)
+		ret = head_version_store(&report->head_version, catalog, shard->backbone,
+					 &shard->provenance, err);
+	if (!ret && report->published)
+		ret = head_publish(catalog, &report->head_version.stored, err);
+	return catalog_end(catalog, ret, err);
+}
+
+int train_head_here(struct train_report *report, const struct backbone *backbone,
+		    const struct train_options *options, struct error *err)
+{
+	struct catalog_context ctx = *options->ctx;
+	struct local_backend local = {
+		.backend = { .open = open_here, .commit = commit_here },
+		.shard = { .ctx = &ctx,
+			   .backbone = backbone,
+			   .pool = &options->pool,
+			   .memory = options->memory },
+		.session = { .count = 1, .local = &local.shard },
+	};
+	int ret;
+
+	/*
+	 * On one machine, computing features is the job of "label" and of the agent's own thread.
+	 */
+	ctx.label = NULL;
+	ret = train_head(report, &local.backend, backbone, options, err);
+	shard_release(&local.shard);
+	return ret;
+}
+
+json_t *train_report_describe(const struct train_report *report)
+{
+	const struct training *training = &report->head_version.training;
+	const struct stored_head *head = &report->head_version.stored;
+	json_t *summary = json_pack(
+		"{ss si sb ss sI sI so so so so}", "head", head->name, "version", head->version,
+		"published", report->published, "activation",
+		head->independent ? "sigmoid" : "softmax", "examples",
+		(json_int_t)training->examples, "held_out", (json_int_t)training->held_out,
+		"accuracy", scores_share(training->accuracy), "mean_recall",
+		scores_share(training->recall), "classes",
+		scores_by_class(&report->counts.all, head->classes), "confusions",
+		scores_confusions(&report->counts.all, head->classes));
+
+	return json_pack("{so ss ss sO* sI sI so sI sI sI sI sI sI sI ss*}", "summary", summary,
+			 "method", training->method, "split",
+			 *training->split ? training->split : "head", "deep", report->deep,
+			 "computed", (json_int_t)report->computed, "bytes_read",
+			 (json_int_t)report->bytes_read, "objection",
+			 records_string(report->objection.message), "compared",
+			 (json_int_t)report->counts.ours.overall.photos, "lacking",
+			 (json_int_t)report->lacking, "several", (json_int_t)report->several,
+			 "contrast", (json_int_t)report->contrast, "repeated",
+			 (json_int_t)report->repeated, "steps", (json_int_t)report->steps,
+			 "gradient_bytes", (json_int_t)report->payload, "chosen", report->chosen);
+}
