@@ -99,9 +99,16 @@ static int commit_here(struct train_backend *backend, struct train_report *repor
 {
 	const struct shard *shard = &container_of(backend, struct local_backend, backend)->shard;
 	struct catalog *catalog = shard->ctx->catalog;
+	struct version serving;
 	int ret = catalog_begin_write(catalog, err);
 
-	if (!ret)
+	if (!ret && report->dropped_classes)
+		ret = head_version_check_repair(&serving, catalog, shard->backbone, options->head,
+						err);
+	if (ret > 0)
+		train_hold_back(report, LACKS_CLASSES "the catalog has been repaired since then",
+				text_number(report->dropped_classes), serving.number);
+	if (ret >= 0)
 		ret = head_version_store(&report->head_version, catalog, shard->backbone,
 					 &shard->provenance, err);
 	if (!ret && report->published)

@@ -32,6 +32,13 @@ int train_head(struct train_report *report, struct train_backend *backend,
 int train_head_here(struct train_report *report, const struct backbone *backbone,
 		    const struct train_options *options, struct error *err);
 
+/*
+ * How an objection starts if classes of the serving version are gone. It takes their count and its
+ * number.
+ */
+#define LACKS_CLASSES_PREFIX "it lacks "
+#define LACKS_CLASSES LACKS_CLASSES_PREFIX "%s of version %d's classes, and "
+
 /* For a backend's commit(): keep the new version from serving, and say why. */
 void train_hold_back(struct train_report *report, const char *format, ...) PRINTF_LIKE(2);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "catalog/cursors.h"
 #include "infer/tuned_suffix.h"
 #include "train/drift.h"
 
@@ -154,4 +155,22 @@ int head_version_load(struct head_version *head_version, struct catalog *catalog
 		ret = load_parts(head_version, catalog, backbone, err);
 	ret = catalog_end(catalog, ret, err);
 	return ret ? ret : found;
+}
+
+/* A repair drops the record of which cursors were the catalog's own. */
+int head_version_check_repair(struct version *serving, struct catalog *catalog,
+			      const struct backbone *backbone, const char *head, struct error *err)
+{
+	struct version *versions;
+	size_t count;
+	int ret = versions_list(catalog, backbone->id, head, &versions, &count, err);
+
+	*serving = (struct version){ 0 };
+	for (size_t i = 0; i < count; i++)
+		if (versions[i].serving)
+			*serving = versions[i];
+	free(versions);
+	if (!ret)
+		ret = cursor_check(catalog, serving->training.sequence, err);
+	return ret == -ERANGE ? 1 : ret;
 }

@@ -57,3 +57,10 @@ int head_version_store(struct head_version *head_version, struct catalog *catalo
 int head_version_load(struct head_version *head_version, struct catalog *catalog,
 		      const struct backbone *backbone, const char *name, int version,
 		      struct error *err);
+
+/*
+ * Find the version of @head that serves; @serving is zeroed if none does. Returns 1 if the catalog
+ * has been repaired since it gave that version examples, and so may have lost some; or 0.
+ */
+int head_version_check_repair(struct version *serving, struct catalog *catalog,
+			      const struct backbone *backbone, const char *head, struct error *err);

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -267,9 +269,31 @@ def test_forgetting_an_example_names_the_heads_that_learned_from_it(world, ndpip
     train(ndpipe)
     assert "custom" in ndpipe("forget", rows[0][0]).err
     train(ndpipe, "--force")
+    assert "version 1 learned from photos that" in ndpipe("model", "rollback", 1).err
+    assert "forgotten" not in ndpipe("model", "rollback", 2).err
     ndpipe("gc")
     assert "ndpipe gc" in ndpipe("model", "rollback", 1, code=1).err
     ndpipe("model", "rollback", 2)
+
+
+def test_a_class_may_go_with_its_labels_but_not_with_a_repair(world, ndpipe):
+    rows = world.teach(THREE | {"owl": 30})
+    train(ndpipe)
+    ndpipe("forget", *(path for path, kind in rows if kind == "owl"))
+    assert train(ndpipe)["published"]
+
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as db, db:
+        db.execute("DELETE FROM taught WHERE label = 'fox'")
+        (page,) = db.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'peaks'").fetchone()
+    with (ndpipe.state / "catalog.db").open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(bytes(4096))
+    ndpipe("repair", code=None)
+    result = ndpipe("train")
+    assert "it lacks 1 of version 2's classes, and the catalog has been repaired" in result.err
+    assert "Teach those classes again" in result.err
+    assert standing(ndpipe)["version"] == 2
+    assert train(ndpipe, "--force")["published"]
 
 
 def test_a_backup_has_the_heads(world, ndpipe, tmp_path):

@@ -1,6 +1,7 @@
 """Training across a tuner and three stores, each in a network namespace."""
 
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -278,6 +279,38 @@ def test_classes_of_a_missing_store_are_not_dropped(cluster):
     result = cluster.ndpipe("train", code=4)
     assert "it lacks 1 of version 1's classes, and c is missing" in result.err
     assert serving(cluster["a"]) == 1
+
+
+@pytest.mark.parametrize("fate", ["restored", "wiped"])
+def test_classes_that_a_store_has_lost_are_not_dropped(cluster, tmp_path, fate):
+    spread, store = Spread(cluster, spread=1), cluster["c"]
+    for name in "abc":
+        spread.teach(cluster[name], {"ant": 20, "bee": 20})
+    store.ndpipe("backup", tmp_path / "backup")
+    spread.teach(store, {"cat": 20, "dog": 20})
+    cluster.start().ndpipe("train")
+    store.stop()
+    shutil.rmtree(store.ndpipe.state)
+    if fate == "restored":
+        shutil.copytree(tmp_path / "backup", store.ndpipe.state)
+    store.start()
+    cluster.settle()
+    for _ in range(2):
+        result = cluster.ndpipe("train")
+        assert "it lacks 2 of version 1's classes, and c has been restored" in result.err
+        assert converge(cluster) == 1
+    assert cluster.ndpipe("train", "--force").stats["published"]
+
+
+def test_a_forgotten_class_goes_and_a_rollback_to_it_warns(cluster):
+    spread = Spread(cluster, spread=1).teach_all([{"ant": 20, "bee": 20}] * 3)
+    spread.teach(cluster["c"], {"cat": 20})
+    cluster.start().ndpipe("train")
+    taught = cluster["c"].ndpipe("export", "--taught").rows
+    cluster.ndpipe("forget", *(row["path"] for row in taught if row["label"] == "cat"))
+    assert cluster.ndpipe("train").stats["published"]
+    assert "version 1 learned from photos that" in cluster.ndpipe("model", "rollback", 1).err
+    assert "forgotten" not in cluster.ndpipe("model", "rollback", 2).err
 
 
 def test_a_version_without_a_store_does_not_replace_one_with_it(cluster):

@@ -24,6 +24,12 @@ struct open_result {
 	int last_version; /* the highest number that its catalog has given this head */
 	struct digest serving; /* zero unless a version from the cluster serves there */
 	json_t *head_state; /* as its heartbeat announces it, or NULL */
+
+	/*
+	 * The serving version's number, if this very catalog gave it examples and has not been
+	 * repaired since; or 0. A backup from before that training, or a new catalog, gave it none.
+	 */
+	int intact_version;
 };
 
 /* Store a new version. It serves only once the registry says so. */

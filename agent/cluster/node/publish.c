@@ -332,7 +332,10 @@ static int list_stores(struct job *job, struct error *err)
 	return 0;
 }
 
-/* The gate compares on the examples that are there, and so cannot see what went with a store. */
+/*
+ * The gate compares on the examples that are there, so it cannot see what went with a store, or
+ * what a store has lost. Classes may go only if their labels were removed.
+ */
 static void check_stores(const struct job *job, struct train_report *report)
 {
 	const struct remote_session *remote = job->remote;
@@ -348,12 +351,16 @@ static void check_stores(const struct job *job, struct train_report *report)
 		    !registry_version_learned_from(registry_version(head, serving), store->name))
 			continue;
 		if (!store->link && report->dropped_classes)
-			train_hold_back(report,
-					"it lacks %s of version %d's classes, and %s is missing",
+			train_hold_back(report, LACKS_CLASSES "%s is missing",
 					text_number(report->dropped_classes), serving, store->name);
 		else if (!store->link)
 			train_hold_back(report, "version %d learned from %s, which is missing",
 					serving, store->name);
+		else if (report->dropped_classes && store->opened.intact_version != serving)
+			train_hold_back(report,
+					LACKS_CLASSES
+					"%s has been restored, repaired or wiped since then",
+					text_number(report->dropped_classes), serving, store->name);
 	}
 	json_decref(registry);
 }

@@ -37,6 +37,7 @@ static const struct struct_field open_result_fields[] = {
 	FIELD_INT(struct open_result, last_version, 0, INT32_MAX),
 	FIELD_DIGEST(struct open_result, serving),
 	FIELD_JSON(struct open_result, head_state, .optional = true),
+	FIELD_INT(struct open_result, intact_version, 0, INT32_MAX),
 };
 
 const struct operation open_operation = {
@@ -56,7 +57,8 @@ static int serve_open(struct call *call, const void *request, void *result, stru
 	const struct open_request *in = request;
 	struct open_result *out = result;
 	json_t *head_states;
-	int serving = 0, ret;
+	struct version serving;
+	int ret;
 
 	if (shard->ctx)
 		return error_malformed(err, "a round is open already");
@@ -83,7 +85,12 @@ static int serve_open(struct call *call, const void *request, void *result, stru
 	out->examples = shard->examples.count;
 	out->head_state = json_object_get(head_states, in->head);
 	out->last_version = (int)fields_number(out->head_state, "last");
-	ret = update_find(ctx->catalog, shard->backbone, in->head, &serving, &out->serving, err);
+	ret = head_version_check_repair(&serving, ctx->catalog, shard->backbone, in->head, err);
+	if (!ret && serving.training.sequence)
+		out->intact_version = serving.number;
+	if (ret >= 0)
+		ret = update_find(ctx->catalog, shard->backbone, in->head, &serving.number,
+				  &out->serving, err);
 	return MIN(ret, 0);
 }
 

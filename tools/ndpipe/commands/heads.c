@@ -93,6 +93,23 @@ static int previous_version(const struct history *history)
 	return number;
 }
 
+/*
+ * The versions are listed afresh, since a tuner asks the stores what they forgot before each job.
+ */
+static void warn_if_tainted(struct run *run, struct versions *versions, int number)
+{
+	struct history history = { 0 };
+
+	if (ask(run, versions, &history_operation, &history, &(struct error){ 0 }))
+		history = versions->history;
+	for (size_t i = 0; i < history.count; i++)
+		if (history.versions[i].number == number && history.versions[i].tainted)
+			log_warning(
+				"version %d learned from photos that have since been forgotten: to "
+				"be rid of them, run 'ndpipe train --force' and then 'ndpipe gc'",
+				number);
+}
+
 static int roll_back(struct run *run, struct versions *versions, int number, struct error *err)
 {
 	const char *head = versions->request.head;
@@ -106,13 +123,17 @@ static int roll_back(struct run *run, struct versions *versions, int number, str
 				 head);
 	if (!run->cluster) {
 		ret = version_let_serve(run->catalog, &versions->backbone, head, number, err);
-		return ret ? ret : run_relabel(run, &versions->backbone, head, err);
+		if (ret)
+			return ret;
+		warn_if_tainted(run, versions, number);
+		return run_relabel(run, &versions->backbone, head, err);
 	}
 	ret = leader_run_job(
 		run, json_pack("{ss ss si}", "kind", "rollback", "head", head, "version", number),
 		&result, err);
 	if (!ret) {
 		log_note("version %d of the head '%s' now serves", number, head);
+		warn_if_tainted(run, versions, number);
 		ret = leader_conclude(run, result, err);
 	}
 	json_decref(result);

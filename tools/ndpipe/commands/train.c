@@ -43,6 +43,18 @@ static void remark_on_examples(const json_t *report)
 			    "least two of each class, in different groups");
 }
 
+static const char *remedy(const json_t *report)
+{
+	if (json_array_size(json_object_get(report, "missing")))
+		return "Wait for every store";
+	if (!strncmp(fields_text(report, "objection"), LACKS_CLASSES_PREFIX,
+		     strlen(LACKS_CLASSES_PREFIX)))
+		return "Teach those classes again";
+	if (fields_number(report, "compared") < FEW_COMPARED)
+		return "So few can differ by chance: teach more";
+	return "Look for wrong labels";
+}
+
 static void remark(const json_t *report, const struct options *options)
 {
 	const json_t *summary = json_object_get(report, "summary");
@@ -57,12 +69,7 @@ static void remark(const json_t *report, const struct options *options)
 	remark_on_examples(report);
 	if (*objection)
 		log_warning("version %d is not published: %s. %s, or use --force", version,
-			    objection,
-			    json_array_size(json_object_get(report, "missing")) ?
-				    "Wait for every store" :
-				    fields_number(report, "compared") < FEW_COMPARED ?
-				    "So few can differ by chance: teach more" :
-				    "Look for wrong labels");
+			    objection, remedy(report));
 	else if (options->no_publish)
 		log_note("'ndpipe model rollback %d --head %s' makes this version serve", version,
 			 fields_text(summary, "head"));
