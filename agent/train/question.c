@@ -51,8 +51,7 @@ static int answer_message(struct shard *shard, const void *request, void *result
 		ret = measure(shard, fields_number(in->fields, "coding"), &answer, err);
 	else if (!strcmp(message_kind(&question), "probe") && bytes_extend(&answer.data, size))
 		memset(answer.data.data, 0, size);
-	else if (shard->state == SHARD_DELIVERED)
-		ret = finetune_worker_answer(shard, &question, &answer, err);
+
 	else
 		ret = error_malformed(err, "the request is out of turn");
 	shard->packed = answer.data;

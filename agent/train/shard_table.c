@@ -6,10 +6,11 @@
 
 #include "catalog/taught_labels.h"
 #include "train/finetune/finetune_worker.h"
+#include "train/finetune/messages.h"
 #include "train/linear/sgd_worker.h"
 #include "train/training_run.h"
 
-/* In the order in which a training may call them. Each is defined beside its caller. */
+/* In the order in which a training may call them. */
 /* clang-format off */
 static const struct shard_op *const shard_ops[] = {
 	/* survey.c: which examples and classes there are. */
@@ -18,9 +19,17 @@ static const struct shard_op *const shard_ops[] = {
 	/* gather.c: for the methods that bring the examples to the solver. */
 	&send_features_op, &send_photos_op,
 
-	/* hold_out.c, statistics.c, gradients.c and evaluate.c: for those that leave them. */
-	&hold_out_op, &sum_examples_op, &sgd_step_op,
+	/*
+	 * hold_out.c, statistics.c, linear/sgd_worker.c and evaluate.c: for those that leave them.
+	 */
+	&hold_out_op, &sum_examples_op,
+	&sgd_open_op, &sgd_sketch_op, &sgd_begin_op, &sgd_step_op,
 	&score_held_out_op, &measure_loss_op, &sum_directions_op, &evaluate_op,
+
+	/* finetune/messages.h */
+	&finetune_start_op, &create_stage_op, &read_records_op, &observe_op, &replica_step_op,
+	&stage_write_op, &stage_read_op, &stage_forward_op, &stage_backward_op, &stage_apply_op,
+	&load_suffix_op,
 
 	&message_op,
 
@@ -59,7 +68,7 @@ void shard_release(struct shard *shard)
 {
 	if (!shard->ctx)
 		return;
-	finetune_worker_destroy(shard->finetune_worker);
+	finetune_worker_release(shard);
 	sgd_worker_destroy(shard->sgd_worker);
 	free(shard->logits);
 	provenance_release(&shard->provenance);

@@ -7,13 +7,8 @@
 #include "base/text.h"
 #include "kernels/cpu/vector.h"
 #include "train/data/coverage.h"
+#include "train/linear/sgd_coordinator.h"
 #include "train/training_run.h"
-
-const char *method_name(enum method method)
-{
-	return (const char *const[]){ "features", "statistics", "gradients", "central",
-				      "pipeline" }[method];
-}
 
 int train_check_method(enum method method, const struct recipe *recipe, struct error *err)
 {
@@ -105,6 +100,60 @@ static int prepare_examples(struct training_run *run)
 	return ret;
 }
 
+static int solve_by_finetuning(struct training_run *run)
+{
+	const struct train_options *options = run->options;
+	struct train_report *report = run->report;
+	struct finetune_task task = {
+		.session = run->session,
+		.ctx = options->ctx,
+		.backbone = run->backbone,
+		.pool = &options->pool,
+		.head = options->head,
+		.job = options->job,
+		.method = options->method,
+		.compression = options->compression,
+		.seed = options->seed,
+		.recipe = &options->recipe,
+		.layout = &options->layout,
+		.copies = options->copies,
+		.serving = &run->serving_version,
+		.drops_classes = report->dropped_classes,
+		.examples = &run->examples,
+		.sums = &run->sums,
+		.fit = &run->fit,
+		.suffix = &report->head_version.suffix,
+	};
+	int ret = finetune(&task, &report->finetune, run->err);
+
+	if (ret)
+		return ret;
+	report->steps = report->finetune.steps;
+	report->payload = report->finetune.gradient_bytes;
+
+	/* Only now is it known which photos could be read. */
+	run->count = run->examples.count;
+	return check_classes(run);
+}
+
+static int solve_by_gradients(struct training_run *run)
+{
+	struct sgd_settings settings = {
+		.class_count = run->examples.head.class_count,
+		.feature_count = run->examples.feature_count,
+		.independent = run->examples.head.independent,
+		.examples = run->count,
+		.held_out = run->held_out,
+		.compression = run->options->compression,
+		.seed = run->options->seed,
+	};
+	struct sgd_forecast forecast = sgd_predict(&settings);
+
+	run->report->steps = forecast.set_ups + forecast.steps;
+	run->report->payload = forecast.up;
+	return sgd_solve(&run->fit, run->session, &settings, run->err);
+}
+
 /* Each method fills the fit: weights from every example, and from all but the first fold. */
 static int solve(struct training_run *run)
 {
@@ -113,11 +162,8 @@ static int solve(struct training_run *run)
 	struct fitted *fit = &run->fit;
 	int ret;
 
-	if (options->recipe.split) {
-		ret = tune_deeply(run);
-		/* Only now is it known which photos could be read. */
-		return ret ? ret : check_classes(run);
-	}
+	if (options->recipe.split)
+		return solve_by_finetuning(run);
 	if (!leaves_examples_in_place(options))
 		return fit_examples(fit, &run->examples, &run->sums, &options->pool, run->err);
 
@@ -146,11 +192,12 @@ static void describe_depth(struct train_report *report, const struct train_optio
 			stages,
 			json_string(blocks[i ? layout->stages[i - 1].end : layout->block].name));
 	report->deep = json_pack(
-		"{sf ss so si sI sI sf sI sI}", "learning_rate", report->learning_rate,
+		"{sf ss so si sI sI sf sI sI}", "learning_rate", report->finetune.learning_rate,
 		"activations", coding_name(options->recipe.coding), "stages", stages, "micro_batch",
 		layout->micro_batch, "steps", (json_int_t)report->steps, "resumed_steps",
-		(json_int_t)report->resumed, "stepping_seconds", report->stepping_seconds,
-		"activation_bytes", (json_int_t)report->activation_bytes, "tail_bytes",
+		(json_int_t)report->finetune.resumed_steps, "stepping_seconds",
+		report->finetune.stepping_seconds, "activation_bytes",
+		(json_int_t)report->finetune.activation_bytes, "tail_bytes",
 		(json_int_t)report->head_version.suffix.size);
 }
 

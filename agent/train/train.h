@@ -8,25 +8,11 @@
 #include "base/thread_pool.h"
 #include "train/data/session.h"
 #include "train/compression/compress.h"
-#include "train/finetune/layout.h"
+#include "train/finetune/finetune.h"
 #include "train/head_version.h"
 #include "train/eval/gate.h"
 
 #define DEFAULT_TRAINING_MEMORY (1024 * MIB)
-
-enum method {
-	METHOD_FEATURES,
-	METHOD_STATISTICS,
-	METHOD_GRADIENTS,
-	METHOD_CENTRAL,
-	METHOD_PIPELINE, /* only with a split */
-	METHOD_COUNT
-};
-
-#define HEAD_METHOD_CHOICES "features|statistics|gradients|central"
-#define METHOD_CHOICES HEAD_METHOD_CHOICES "|pipeline"
-
-const char *method_name(enum method method);
 
 struct train_options {
 	const char *head;
@@ -69,10 +55,8 @@ struct train_report {
 
 	/* With a split. */
 	json_t *deep; /* how it was laid out, and all of the rest */
-	uint64_t resumed; /* steps that a checkpoint had */
-	uint64_t activation_bytes; /* that the shards sent */
+	struct finetune_report finetune;
 	uint64_t computed, bytes_read; /* of the photos that they needed */
-	double learning_rate, stepping_seconds;
 };
 
 /*

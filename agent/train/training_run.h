@@ -33,11 +33,6 @@ static inline size_t training_run_size(const struct training_run *run)
 	return run->examples.head.class_count * examples_width(&run->examples);
 }
 
-static inline int training_run_ask(struct training_run *run, struct question question)
-{
-	return session_ask(run->session, &question, run->err);
-}
-
 static inline bool leaves_examples_in_place(const struct train_options *options)
 {
 	return !options->recipe.split &&
@@ -63,12 +58,8 @@ void return_examples(struct training_run *run);
 /* Choose the examples that the validation weights do not learn from. */
 int hold_out_examples(struct training_run *run);
 
-/* For examples left in place. Each fills the fit's two sets of weights, uncalibrated. */
+/* For examples left in place: fill the fit's two sets of weights, uncalibrated. */
 int solve_from_statistics(struct training_run *run);
-int solve_by_gradients(struct training_run *run);
-
-/* For gathered examples: fill the fit and the tuned suffix, and compute the features anew. */
-int tune_deeply(struct training_run *run);
 
 /* Fill the report's counts and prototypes. Weights from examples in place are calibrated too. */
 int evaluate_held_out(struct training_run *run);
@@ -77,5 +68,5 @@ int evaluate_held_out(struct training_run *run);
 int finish_shards(struct training_run *run);
 
 extern const struct shard_op list_hashes_op, drop_examples_op, fetch_features_op, list_labels_op,
-	set_classes_op, send_features_op, send_photos_op, hold_out_op, sum_examples_op, sgd_step_op,
+	set_classes_op, send_features_op, send_photos_op, hold_out_op, sum_examples_op,
 	score_held_out_op, measure_loss_op, sum_directions_op, evaluate_op, finish_op;

@@ -6,21 +6,22 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct pair pair;
-	int ret, turn;
+	struct loopback loopback = { .spoil = damage_bytes };
+	struct slice damage;
+	int ret;
 
 	if (size < 2)
 		return 0;
-	turn = data[1] % 6;
-	pair_start(&pair, data[0]);
-	pair_advance(&pair, turn);
-	damage_bytes(&pair.message, (struct slice){ data + 2, size - 2 });
-	ret = pair_answer(&pair);
-	require(!ret || ret == ERROR_MALFORMED);
+	damage = (struct slice){ .data = data + 2, .size = size - 2 };
+	loopback.how = &damage;
+	loopback.spoilt_turn = data[1] % 6;
+	loopback.turn_limit = loopback.spoilt_turn + 1;
+	ret = loopback_train(&loopback, data[0]);
+	require(loopback.turns >= loopback.spoilt_turn);
+	require(!loopback.shard_failed || ret == ERROR_MALFORMED);
 
 	/* Once the steps have begun, whatever it agrees to answer is answered soundly. */
-	if (!ret && turn > 3)
-		require(!pair_hear(&pair));
-	pair_release(&pair);
+	if (!loopback.shard_failed && loopback.spoilt_turn > 3)
+		require(loopback.turns == loopback.turn_limit);
 	return 0;
 }

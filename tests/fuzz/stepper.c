@@ -6,27 +6,23 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct pair pair;
-	int ret, turn;
+	struct loopback loopback = { .spoil = damage_bytes, .spoils_result = true };
+	struct slice damage;
+	int ret;
 
 	if (size < 2)
 		return 0;
-	turn = data[1] % 6;
-	pair_start(&pair, data[0]);
-	pair_advance(&pair, turn);
-	require(!pair_answer(&pair));
-	damage_bytes(&pair.answer, (struct slice){ data + 2, size - 2 });
-	ret = pair_hear(&pair);
-	require(!ret || ret == ERROR_MALFORMED);
+	damage = (struct slice){ .data = data + 2, .size = size - 2 };
+	loopback.how = &damage;
+	loopback.spoilt_turn = data[1] % 6;
+	loopback.turn_limit = loopback.spoilt_turn + 5;
+	ret = loopback_train(&loopback, data[0]);
+	require(loopback.turns >= loopback.spoilt_turn);
 
 	/* A lie about the features can ruin the round. A gradient that was accepted cannot. */
-	for (int i = 0; i < 4; i++) {
-		ret = pair_speak(&pair);
-		ret = ret < 0 ? ret : pair_answer(&pair) ?: pair_hear(&pair);
-		if (ret)
-			break;
-	}
-	require(!ret || turn < 3);
-	pair_release(&pair);
+	if (loopback.turns == loopback.spoilt_turn)
+		require(ret == ERROR_MALFORMED && !loopback.shard_failed);
+	else
+		require(loopback.turns == loopback.turn_limit || loopback.spoilt_turn < 3);
 	return 0;
 }

@@ -8,9 +8,10 @@
 #include <sys/types.h>
 
 #include "kernels/cpu/vector.h"
+#include "rpc/codec.h"
 #include "tests/support/scratch.h"
-#include "train/linear/sgd_worker.h"
 #include "train/linear/sgd_coordinator.h"
+#include "train/linear/sgd_worker.h"
 
 /* Each kind has a point, around which its features are drawn. A single class is kind 0 of two. */
 struct landscape {
@@ -80,68 +81,13 @@ static inline void free_examples(struct examples *examples)
 	free(examples->features);
 }
 
-/* An SGD coordinator and one SGD worker, with a message on its way in each direction. */
-struct pair {
-	struct examples examples;
-	struct sgd_coordinator *coordinator;
-	struct sgd_worker *sgd_worker;
-	struct bytes message, answer;
-	struct error err;
-};
-
-/* The low two bits of @choice are the compression, and the next is the kind of head. */
-static inline void pair_start(struct pair *pair, unsigned choice)
-{
-	static const struct thread_pool pool = { 1 };
-	struct landscape landscape = { 12, 23, choice & 4, 1, 1 };
-	struct sgd_coordinator_settings settings = { 12, 23, choice & 4, 16, 4, choice & 3 };
-
-	*pair = (struct pair){ draw_examples(&landscape, (struct span){ 0, 12 }, 16, 4, 1) };
-	require(!sgd_coordinator_create(&pair->coordinator, &settings, &pair->err));
-	require(!sgd_worker_create(&pair->sgd_worker, &pair->examples, &pool, &pair->err));
-}
-
-static inline void pair_release(struct pair *pair)
-{
-	sgd_worker_destroy(pair->sgd_worker);
-	sgd_coordinator_destroy(pair->coordinator);
-	free_examples(&pair->examples);
-	bytes_release(&pair->message);
-	bytes_release(&pair->answer);
-}
-
-static inline int pair_speak(struct pair *pair)
-{
-	pair->message.size = 0;
-	return sgd_coordinator_send(pair->coordinator, &pair->message, &pair->err);
-}
-
-static inline int pair_answer(struct pair *pair)
-{
-	pair->answer.size = 0;
-	return sgd_worker_answer(pair->sgd_worker, bytes_slice(&pair->message), &pair->answer,
-				 &pair->err);
-}
-
-static inline int pair_hear(struct pair *pair)
-{
-	return sgd_coordinator_receive(pair->coordinator, bytes_slice(&pair->answer), &pair->err);
-}
-
-/* Stops with a message spoken and not yet answered. */
-static inline void pair_advance(struct pair *pair, int turns)
-{
-	require(pair_speak(pair) == 1);
-	for (int i = 0; i < turns; i++)
-		require(!pair_answer(pair) && !pair_hear(pair) && pair_speak(pair) == 1);
-}
-
 /*
- * @damage has a change of length, a place, and bits to flip from there on. The bytes end up in
- * memory of just their size, where a sanitizer sees any read beyond them.
+ * @how is a slice with a change of length, a place, and bits to flip from there on. The bytes end
+ * up in memory of just their size, where a sanitizer sees any read beyond them.
  */
-static inline void damage_bytes(struct bytes *bytes, struct slice damage)
+static inline void damage_bytes(struct bytes *bytes, const void *how)
 {
+	struct slice damage = *(const struct slice *)how;
 	struct bytes old = *bytes;
 	uint16_t place = 0;
 	int8_t change = 0;
@@ -155,4 +101,125 @@ static inline void damage_bytes(struct bytes *bytes, struct slice damage)
 	for (size_t i = 0; i < damage.size; i++)
 		bytes->data[(place + i) % bytes->size] ^= damage.data[i];
 	free(old.data);
+}
+
+#define STORES 4
+
+/* Shards in this process, whose messages go through the codec. A turn is one call to them all. */
+struct loopback {
+	struct training_session session;
+	struct shard shards[STORES];
+
+	/* If set, it changes the request or the result of @spoilt_turn. */
+	void (*spoil)(struct bytes *message, const void *how);
+	const void *how;
+	bool spoils_result;
+	size_t spoilt_turn;
+	size_t turn_limit; /* the call after so many fails with -ECANCELED; 0 for no limit */
+
+	size_t turns; /* that have succeeded */
+	bool shard_failed; /* the last failure was a shard's, and not the coordinator's */
+	void (*watch)(const struct shard_call *call, const void *result); /* or NULL */
+};
+
+static inline int loopback_carry(struct loopback *loopback, bool is_result,
+				 const struct struct_type *type, const void *value, void **copy,
+				 struct memory_pool *memory, struct error *fault)
+{
+	struct bytes message = { 0 };
+
+	codec_encode(&message, type, value);
+	if (loopback->spoil && loopback->turns == loopback->spoilt_turn &&
+	    loopback->spoils_result == is_result)
+		loopback->spoil(&message, loopback->how);
+	*copy = pool_calloc(memory, 1, type->size);
+	require(*copy && pool_adopt(memory, message.data));
+	return codec_decode(bytes_slice(&message), type, *copy, memory, fault);
+}
+
+static inline int loopback_call(struct training_session *session, size_t first, size_t count,
+				const struct shard_call *call, struct error *fault)
+{
+	struct loopback *loopback = container_of(session, struct loopback, session);
+	struct memory_pool memory = { 0 };
+	int ret = 0;
+
+	if (loopback->turn_limit && loopback->turns == loopback->turn_limit)
+		return error_set(fault, -ECANCELED, "that is enough");
+	for (size_t i = first; !ret && i < first + count; i++) {
+		void *request, *result;
+
+		ret = loopback_carry(loopback, false, call->op->request, call->request, &request,
+				     &memory, fault);
+		if (!ret)
+			ret = shard_run(&loopback->shards[i], call->op, request, &result, fault);
+		loopback->shard_failed = ret;
+		if (!ret && loopback->watch)
+			loopback->watch(call, result);
+		if (!ret)
+			ret = loopback_carry(loopback, true, call->op->result, result, &result,
+					     &memory, fault);
+		if (!ret && call->take)
+			ret = call->take(call->context, i, result, fault);
+	}
+	loopback->turns += !ret;
+	pool_release(&memory);
+	return ret;
+}
+
+/* It borrows @stores. Returns the settings for training on them. */
+static inline struct sgd_settings loopback_open(struct loopback *loopback,
+						const struct examples *stores, size_t count,
+						const struct thread_pool *pool)
+{
+	struct sgd_settings settings = {
+		.class_count = stores->head.class_count,
+		.feature_count = stores->feature_count,
+		.independent = stores->head.independent,
+	};
+
+	loopback->session = (struct training_session){ .count = count, .call = loopback_call };
+	for (size_t i = 0; i < count; i++) {
+		loopback->shards[i] = (struct shard){ .pool = pool,
+						      .state = SHARD_HELD_OUT,
+						      .examples = stores[i] };
+		settings.examples += stores[i].count;
+		settings.held_out += stores[i].folds[0].end;
+	}
+	return settings;
+}
+
+static inline void loopback_close(struct loopback *loopback)
+{
+	for (size_t i = 0; i < loopback->session.count; i++) {
+		sgd_worker_destroy(loopback->shards[i].sgd_worker);
+		pool_release(&loopback->shards[i].result_memory);
+		bytes_release(&loopback->shards[i].packed);
+	}
+}
+
+/*
+ * Train a small head on one shard. The low two bits of @choice are the compression, and the next is
+ * the kind of head.
+ */
+static inline int loopback_train(struct loopback *loopback, unsigned choice)
+{
+	static const struct thread_pool pool = { .threads = 1 };
+	struct landscape landscape = { .class_count = 12,
+				       .feature_count = 23,
+				       .independent = choice & 4,
+				       .spread = 1,
+				       .scale = 1 };
+	struct examples examples = draw_examples(&landscape, (struct span){ .end = 12 }, 16, 4, 1);
+	struct sgd_settings settings = loopback_open(loopback, &examples, 1, &pool);
+	float weights[2][12 * 24];
+	struct fitted fit = { .weights = weights[0], .trial = weights[1] };
+	struct error fault;
+	int ret;
+
+	settings.compression = choice & 3;
+	ret = sgd_solve(&fit, &loopback->session, &settings, &fault);
+	loopback_close(loopback);
+	free_examples(&examples);
+	return ret;
 }

@@ -1,54 +1,55 @@
 // SPDX-License-Identifier: MIT
-#include "tests/support/unit.h"
-
-#include "tests/support/stores.h"
 #include "head/head.h"
+#include "tests/support/stores.h"
 #include "train/linear/fit.h"
 #include "train/linear/loss.h"
 
-#define STORES 4
+/* Last, since its "err" would be shadowed in the inline functions of those. */
+#include "tests/support/unit.h"
+
 #define TESTS 2000
 
 static const struct thread_pool alone = { 1 };
 
-/* Runs a whole round, and holds it to its forecast. */
-static struct sgd_coordinator *run(const struct examples *stores, size_t count,
-				   enum compression compression, const struct thread_pool *pool)
-{
-	struct sgd_coordinator_settings settings = { stores->head.class_count,
-						     stores->feature_count,
-						     stores->head.independent,
-						     .compression = compression };
-	struct bytes message = { 0 }, answer = { 0 };
-	struct sgd_worker *sgd_workers[STORES];
-	struct sgd_coordinator_forecast forecast;
-	size_t turns = 0, down = 0;
-	struct sgd_coordinator *coordinator;
+/* The bulk that the present round has sent to each shard, and what its forecast says of a step. */
+static size_t set_up_down, step_size;
 
-	for (size_t i = 0; i < count; i++) {
-		settings.examples += stores[i].count;
-		settings.held_out += stores[i].folds[0].end;
-		ok(sgd_worker_create(&sgd_workers[i], &stores[i], pool, &err));
-	}
-	forecast = sgd_coordinator_predict(&settings);
-	ok(sgd_coordinator_create(&coordinator, &settings, &err));
-	for (; ok(sgd_coordinator_send(coordinator, &message, &err)); message.size = 0, turns++) {
-		down += message.size;
-		for (size_t i = 0; i < count; i++, answer.size = 0) {
-			ok(sgd_worker_answer(sgd_workers[i], bytes_slice(&message), &answer, &err));
-			ok(sgd_coordinator_receive(coordinator, bytes_slice(&answer), &err));
-			assert_true(turns < forecast.set_ups || answer.size == forecast.up);
-		}
-	}
-	assert_int_equal(turns, forecast.set_ups + forecast.steps);
-	assert_int_equal(sgd_coordinator_payload(coordinator), forecast.up);
-	assert_in_range(down, (forecast.steps - 1) * forecast.down,
-			forecast.set_up_down + forecast.steps * forecast.down);
-	for (size_t i = 0; i < count; i++)
-		sgd_worker_destroy(sgd_workers[i]);
-	bytes_release(&message);
-	bytes_release(&answer);
-	return coordinator;
+static void count_bytes(const struct shard_call *call, const void *result)
+{
+	const struct sgd_set_up *set_up = call->request;
+	const struct sgd_step *step = call->request;
+
+	if (call->op == &sgd_sketch_op || call->op == &sgd_begin_op)
+		set_up_down +=
+			set_up->whitening.count * sizeof(float) + set_up->whitening.axes.size;
+	if (call->op == &sgd_begin_op || call->op == &sgd_step_op)
+		assert_int_equal(((const struct packed *)result)->bytes.size, step_size);
+	if (call->op == &sgd_step_op)
+		assert_int_equal(step->move.size, step_size);
+}
+
+/* Runs a whole round, and holds it to its forecast. */
+static struct fitted run(const struct examples *stores, size_t count, enum compression compression,
+			 const struct thread_pool *pool)
+{
+	struct loopback loopback = { .watch = count_bytes };
+	struct sgd_settings settings = loopback_open(&loopback, stores, count, pool);
+	size_t size = settings.class_count * examples_width(stores);
+	struct fitted fit = { .weights = calloc(size, sizeof(float)),
+			      .trial = calloc(size, sizeof(float)) };
+	struct sgd_forecast forecast;
+
+	settings.compression = compression;
+	forecast = sgd_predict(&settings);
+	set_up_down = 0;
+	step_size = forecast.up;
+	ok(sgd_solve(&fit, &loopback.session, &settings, &err));
+	assert_true(cpu_all_finite(fit.weights, size) && cpu_all_finite(fit.trial, size));
+	assert_int_equal(loopback.turns, forecast.set_ups + forecast.steps);
+	assert_in_range(forecast.down, step_size, step_size + 16);
+	assert_in_range(set_up_down / count, 1, forecast.set_up_down);
+	loopback_close(&loopback);
+	return fit;
 }
 
 static size_t kinds_of(const struct landscape *landscape)
@@ -130,15 +131,14 @@ static void compare(struct landscape landscape, size_t count)
 	wanted = accuracy_on_one_machine(&landscape, all);
 	assert_true(wanted > 60);
 	for (int compression = 0; compression < COMPRESSION_COUNT; compression++) {
-		struct sgd_coordinator *coordinator = run(stores, STORES, compression, &alone);
-		double found = accuracy(&landscape, sgd_coordinator_weights(coordinator));
-		double ratio = length(&landscape, sgd_coordinator_weights(coordinator)) /
-			length(&landscape, sgd_coordinator_trial(coordinator));
+		struct fitted fit = run(stores, STORES, compression, &alone);
+		double found = accuracy(&landscape, fit.weights);
+		double ratio = length(&landscape, fit.weights) / length(&landscape, fit.trial);
 
 		if (found < wanted - 1.5 || ratio < 0.8 || ratio > 1.25)
 			fail_msg("%s: %.1f%% against %.1f%%, and %.2f times the trial's length",
 				 compression_names[compression], found, wanted, ratio);
-		sgd_coordinator_destroy(coordinator);
+		fitted_release(&fit);
 	}
 	for (size_t s = 0; s < STORES; s++)
 		free(stores[s].items);
@@ -177,14 +177,14 @@ static void a_rare_class_counts_by_its_weight(void **state)
 	struct examples stores[] = { draw_examples(&landscape, (struct span){ 0, 1 }, 60, 12, 1),
 				     draw_examples(&landscape, (struct span){ 1, 2 }, 20000, 999,
 						   2) };
-	struct sgd_coordinator *coordinator;
+	struct fitted fit;
 
 	for (size_t s = 0; s < 2; s++)
 		for (size_t i = 0; i < stores[s].count; i++)
 			stores[s].items[i].weight = 10030 / (float)stores[s].count;
-	coordinator = run(stores, 2, DEFAULT_COMPRESSION, &alone);
-	assert_true(accuracy(&landscape, sgd_coordinator_weights(coordinator)) > 93);
-	sgd_coordinator_destroy(coordinator);
+	fit = run(stores, 2, DEFAULT_COMPRESSION, &alone);
+	assert_true(accuracy(&landscape, fit.weights) > 93);
+	fitted_release(&fit);
 	free_examples(&stores[0]);
 	free_examples(&stores[1]);
 }
@@ -193,14 +193,12 @@ static void features_that_never_vary_give_even_odds(void **state)
 {
 	struct landscape landscape = { 3, 8, false, 0, 1e-5f, 1e9f };
 	struct examples store = draw_examples(&landscape, (struct span){ 0, 3 }, 30, 0, 1);
-	struct sgd_coordinator *coordinator = run(&store, 1, DEFAULT_COMPRESSION, &alone);
+	struct fitted fit = run(&store, 1, DEFAULT_COMPRESSION, &alone);
 
 	for (size_t i = 0; i < 27; i++)
-		assert_float_equal(sgd_coordinator_weights(coordinator)[i],
-				   (i % 9 < 8 ? 0 : sgd_coordinator_weights(coordinator)[8]), 0.05);
-	assert_memory_equal(sgd_coordinator_weights(coordinator),
-			    sgd_coordinator_trial(coordinator), 27 * sizeof(float));
-	sgd_coordinator_destroy(coordinator);
+		assert_float_equal(fit.weights[i], (i % 9 < 8 ? 0 : fit.weights[8]), 0.05);
+	assert_memory_equal(fit.weights, fit.trial, 27 * sizeof(float));
+	fitted_release(&fit);
 	free_examples(&store);
 }
 
@@ -208,17 +206,15 @@ static void the_trial_never_learns_held_out_labels(void **state)
 {
 	struct landscape landscape = { 4, 16, false, 1, 1 };
 	struct examples store = draw_examples(&landscape, (struct span){ 0, 4 }, 1500, 300, 1);
-	struct sgd_coordinator *first = run(&store, 1, DEFAULT_COMPRESSION, &alone), *second;
+	struct fitted first = run(&store, 1, DEFAULT_COMPRESSION, &alone), second;
 
 	for (size_t i = 0; i < 300; i++)
 		store.targets[i].class = 0;
 	second = run(&store, 1, DEFAULT_COMPRESSION, &alone);
-	assert_memory_equal(sgd_coordinator_trial(first), sgd_coordinator_trial(second),
-			    sizeof(float[4][17]));
-	assert_memory_not_equal(sgd_coordinator_weights(first), sgd_coordinator_weights(second),
-				sizeof(float[4][17]));
-	sgd_coordinator_destroy(first);
-	sgd_coordinator_destroy(second);
+	assert_memory_equal(first.trial, second.trial, sizeof(float[4][17]));
+	assert_memory_not_equal(first.weights, second.weights, sizeof(float[4][17]));
+	fitted_release(&first);
+	fitted_release(&second);
 	free_examples(&store);
 }
 
@@ -226,59 +222,72 @@ static void any_number_of_threads_give_the_same_weights(void **state)
 {
 	struct landscape landscape = { 4, 16, false, 1, 1 };
 	struct examples store = draw_examples(&landscape, (struct span){ 0, 4 }, 1500, 300, 1);
-	struct sgd_coordinator *one = run(&store, 1, COMPRESSION_POWER_SGD, &alone);
-	struct sgd_coordinator *three =
-		run(&store, 1, COMPRESSION_POWER_SGD, &(struct thread_pool){ 3 });
+	struct fitted one = run(&store, 1, COMPRESSION_POWER_SGD, &alone);
+	struct fitted three = run(&store, 1, COMPRESSION_POWER_SGD, &(struct thread_pool){ 3 });
 
-	assert_memory_equal(sgd_coordinator_weights(one), sgd_coordinator_weights(three),
-			    sizeof(float[4][17]));
-	sgd_coordinator_destroy(one);
-	sgd_coordinator_destroy(three);
+	assert_memory_equal(one.weights, three.weights, sizeof(float[4][17]));
+	fitted_release(&one);
+	fitted_release(&three);
 	free_examples(&store);
 }
 
 /* Ways 0 and 1 change the length, and the others put NaN or a huge number at @place. */
-static void spoil(struct bytes *bytes, int way, size_t place)
+struct spoiling {
+	int way;
+	size_t place;
+};
+
+static void spoil(struct bytes *bytes, const void *how)
 {
-	if (way < 2)
-		damage_bytes(bytes, (struct slice){ (const uint8_t *)(way ? "\1" : "\xff"), 1 });
+	const struct spoiling *spoiling = how;
+	struct slice change = { .data = (const uint8_t *)(spoiling->way ? "\1" : "\xff"),
+				.size = 1 };
+
+	if (spoiling->way < 2)
+		damage_bytes(bytes, &change);
 	else
-		memset(bytes->data + place, way == 2 ? 0xff : 0x7e, 8);
+		memset(bytes->data + spoiling->place, spoiling->way == 2 ? 0xff : 0x7e, 8);
 }
 
 static void each_side_refuses_a_bad_message_at_once(void **state)
 {
-	for (int i = 0; i < COMPRESSION_COUNT * 5 * 4; i++) {
-		int compression = i % COMPRESSION_COUNT, way = i / COMPRESSION_COUNT % 4;
-		int turn = i / COMPRESSION_COUNT / 4;
-		struct pair pair;
+	/* By turn: where the codec puts the first numbers of a request, and of a result. */
+	static const size_t places[5][2] = { { 2, 2 }, { 16, 2 }, { 16, 2 }, { 16, 4 }, { 10, 4 } };
 
-		pair_start(&pair, compression);
-		pair_advance(&pair, turn);
-		ok(pair_answer(&pair));
-		spoil(&pair.answer, way, 0);
-		assert_int_equal(pair_hear(&pair), ERROR_MALFORMED);
-		pair_release(&pair);
+	for (int i = 0; i < COMPRESSION_COUNT * 4 * 5 * 2; i++) {
+		int compression = i % COMPRESSION_COUNT, rest = i / COMPRESSION_COUNT;
+		int turn = rest / 4 % 5, of_result = rest / 4 / 5;
+		struct spoiling spoiling = { .way = rest % 4, .place = places[turn][of_result] };
+		struct loopback loopback = { .spoil = spoil,
+					     .how = &spoiling,
+					     .spoils_result = of_result,
+					     .spoilt_turn = turn };
 
-		pair_start(&pair, compression);
-		pair_advance(&pair, turn);
-		spoil(&pair.message, way, turn % 4 ? 16 : 8);
-		assert_int_equal(pair_answer(&pair), ERROR_MALFORMED);
-		pair_release(&pair);
+		assert_int_equal(loopback_train(&loopback, compression), ERROR_MALFORMED);
+		assert_int_equal(loopback.turns, turn);
+		assert_int_equal(loopback.shard_failed, !of_result);
 	}
 }
 
 static void messages_out_of_turn_are_refused(void **state)
 {
-	struct pair pair;
+	struct landscape landscape = {
+		.class_count = 2, .feature_count = 3, .spread = 1, .scale = 1
+	};
+	struct examples none = draw_examples(&landscape, (struct span){ .end = 2 }, 0, 0, 1);
+	struct loopback loopback = { 0 };
+	struct sgd_settings settings = loopback_open(&loopback, &none, 1, &alone);
+	struct shard_call step = { .op = &sgd_step_op, .request = &(struct sgd_step){ 0 } };
+	struct fitted fit = { 0 };
 
-	pair_start(&pair, 0);
-	assert_int_equal(pair_hear(&pair), ERROR_MALFORMED);
-	pair_advance(&pair, 0);
-	ok(pair_answer(&pair));
-	assert_int_equal(pair_answer(&pair), ERROR_MALFORMED);
-	assert_int_equal(pair_speak(&pair), -ENODATA);
-	pair_release(&pair);
+	settings.examples = 16;
+	assert_int_equal(session_call(&loopback.session, &step, &err), ERROR_MALFORMED);
+	assert_int_equal(sgd_solve(&fit, &loopback.session, &settings, &err), -ENODATA);
+	assert_int_equal(session_call(&loopback.session, &step, &err), ERROR_MALFORMED);
+	assert_non_null(strstr(err.message, "out of turn"));
+	assert_int_equal(sgd_solve(&fit, &loopback.session, &settings, &err), ERROR_MALFORMED);
+	loopback_close(&loopback);
+	free_examples(&none);
 }
 
 RUN_TESTS(cmocka_unit_test(stores_with_different_classes_match_one_machine),

@@ -58,30 +58,15 @@ static int power_encode(struct compressor *compressor, float *scales, uint8_t *b
 	float *left = compressor->axes, *right = left + rank * rows;
 
 	axes_normalise(right, rank, columns, compressor->seed);
-	ret = matrix_multiply(
-		left, rows, false, 1,
-		(struct matrix){
-			.values = right, .rows = (int)rank, .columns = columns, .stride = columns },
-		(struct matrix){ .values = compressor->pending,
-				 .rows = columns,
-				 .columns = rows,
-				 .stride = columns,
-				 .transposed = true },
-		err);
+	ret = matrix_multiply(left, rows, false, 1, matrix_dense(right, (int)rank, columns),
+			      matrix_transposed(compressor->pending, columns, rows), err);
 	if (ret)
 		return ret;
 	ret = axes_orthogonalise(left, scales, rank, rows, err);
 	if (ret)
 		return ret;
-	ret = matrix_multiply(
-		right, columns, false, 1,
-		(struct matrix){
-			.values = left, .rows = (int)rank, .columns = rows, .stride = rows },
-		(struct matrix){ .values = compressor->pending,
-				 .rows = rows,
-				 .columns = columns,
-				 .stride = columns },
-		err);
+	ret = matrix_multiply(right, columns, false, 1, matrix_dense(left, (int)rank, rows),
+			      matrix_dense(compressor->pending, rows, columns), err);
 	for (size_t i = 0; !ret && i < rank; i++)
 		scales[i] = quantise(bytes + i * rows, left + i * rows, rows) *
 			quantise(bytes + rank * rows + i * columns, right + i * columns, columns);
@@ -103,17 +88,8 @@ static int power_add(float *sum, float gain, struct compress_format format, cons
 		factors[i] = (float)(int8_t)bytes[i] * (1.0f / INT8_MAX);
 	for (size_t i = 0; i < lefts; i++)
 		factors[i] *= scales[i / format.rows];
-	ret = matrix_multiply(sum, columns, true, gain,
-			      (struct matrix){ .values = factors,
-					       .rows = rows,
-					       .columns = (int)rank,
-					       .stride = rows,
-					       .transposed = true },
-			      (struct matrix){ .values = factors + lefts,
-					       .rows = (int)rank,
-					       .columns = columns,
-					       .stride = columns },
-			      err);
+	ret = matrix_multiply(sum, columns, true, gain, matrix_transposed(factors, rows, (int)rank),
+			      matrix_dense(factors + lefts, (int)rank, columns), err);
 	free(factors);
 	return ret;
 }

@@ -62,6 +62,7 @@ struct shard {
 	float *logits; /* of the held-out examples, from the validation weights */
 	struct sgd_worker *sgd_worker;
 	struct finetune_worker *finetune_worker;
+	struct stage *stage; /* the blocks that it fine-tunes, if any */
 	uint64_t computed, bytes_read; /* of the photos that fine-tuning has needed */
 };
 

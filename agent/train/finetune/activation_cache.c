@@ -10,229 +10,207 @@
 #include "train/finetune/finetune_worker.h"
 
 /*
- * For each shard: enough to even out their parts, and few enough that the first step starts soon.
+ * From each shard: enough to even out their work, and few enough that the first step starts soon.
  */
 #define FETCHED_AT_ONCE 32
 
-enum stock {
+enum record_state {
 	UNASKED,
 	ABSENT,
-	STOCKED
+	PRESENT
 };
 
 struct activation_cache {
-	struct finetune_run *finetune_run;
-	const struct coding *coding;
+	struct finetune_run *run;
+	const struct finetune_task *task;
+	struct shard *local; /* or NULL, and then the records are in @file */
 	size_t record_bytes;
 	int file;
 
-	/* The fetcher's, up to the step that it has announced. */
-	uint8_t *stocks; /* by example */
+	/* Only the fetcher uses these, but for the states of steps that it has announced. */
+	uint8_t *states; /* by example */
 	struct batches batches;
-	uint64_t next; /* the first step that is not stocked */
-	size_t *wanted;
+	uint64_t next; /* the first step that has not been fetched for */
+	size_t *wanted, enough;
+	struct record_fetch fetch;
 
 	struct thread fetcher;
-	struct queue *stocked; /* an item for each step */
+	struct queue *announced; /* an item for each step; NULL if there is no fetcher thread */
 	int status;
 	struct error problem;
 };
 
-static struct shard *own_shard(const struct activation_cache *activation_cache)
-{
-	return activation_cache->finetune_run->training_run->session->local;
-}
-
 static int keep(void *context, size_t index, const half *record, struct error *err)
 {
-	struct activation_cache *activation_cache = context;
-	int ret = file_write_at(activation_cache->file, record, activation_cache->record_bytes,
-				(off_t)(index * activation_cache->record_bytes));
+	struct activation_cache *cache = context;
+	int ret = file_write_at(cache->file, record, cache->record_bytes,
+				(off_t)(index * cache->record_bytes));
 
-	activation_cache->stocks[index] = STOCKED;
-	return ret ?
-		error_code(err, ret, "cannot keep the activations in %s",
-			   catalog_folder(activation_cache->finetune_run->training_run->catalog)) :
-		0;
+	if (ret)
+		return error_code(err, ret, "cannot keep the activations in %s",
+				  catalog_folder(cache->task->ctx->catalog));
+	cache->states[index] = PRESENT;
+	return 0;
 }
 
-/* It only has the cache filled. */
-static int fetch_from_own(struct activation_cache *activation_cache, size_t count,
-			  struct error *err)
+static int fill_local_cache(struct activation_cache *cache, size_t count, struct error *err)
 {
-	const struct example *items = activation_cache->finetune_run->training_run->examples.items;
-	uint64_t *marks = calloc(count, sizeof(*marks) + sizeof(bool));
-	bool *present = (bool *)(marks + count);
+	uint64_t *hashes = calloc(count, sizeof(*hashes) + sizeof(bool));
+	bool *present;
 	int ret;
 
-	if (!marks)
+	if (!hashes)
 		return error_memory(err);
+	present = (bool *)(hashes + count);
 	for (size_t i = 0; i < count; i++)
-		marks[i] = items[activation_cache->wanted[i]].hash;
-	ret = finetune_worker_read(own_shard(activation_cache)->finetune_worker, NULL, present,
-				   marks, count, err);
+		hashes[i] = cache->task->examples->items[cache->wanted[i]].hash;
+	ret = finetune_worker_read(cache->local, NULL, present, hashes, count, err);
 	for (size_t i = 0; i < count; i++)
-		activation_cache->stocks[activation_cache->wanted[i]] += present[i];
-	free(marks);
+		cache->states[cache->wanted[i]] = present[i] ? PRESENT : ABSENT;
+	free(hashes);
 	return ret;
 }
 
-static size_t fetched_at_once(const struct finetune_run *finetune_run)
+/* Fetch what @step needs. If that is only a little, add what the next steps will need. */
+static int fetch_for(struct activation_cache *cache, uint64_t step, struct error *err)
 {
-	return FETCHED_AT_ONCE * finetune_run->training_run->session->count;
-}
-
-static int stock(struct activation_cache *activation_cache, uint64_t step, struct error *err)
-{
-	struct finetune_run *finetune_run = activation_cache->finetune_run;
+	uint64_t end =
+		MIN(cache->run->hyperparameters.steps, step + batches_per_epoch(&cache->batches));
 	size_t count = 0;
 
-	while (activation_cache->next <= step ||
-	       (count && count < fetched_at_once(finetune_run) &&
-		activation_cache->next < finetune_run->hyperparameters.steps &&
-		activation_cache->next < step + batches_per_epoch(&activation_cache->batches))) {
+	while (cache->next <= step || (count && count < cache->enough && cache->next < end)) {
 		const size_t *indices;
-		size_t size =
-			batches_get(&activation_cache->batches, activation_cache->next++, &indices);
+		size_t size = batches_get(&cache->batches, cache->next++, &indices);
 
 		for (size_t i = 0; i < size; i++) {
-			if (activation_cache->stocks[indices[i]] != UNASKED)
+			if (cache->states[indices[i]] != UNASKED)
 				continue;
-			activation_cache->stocks[indices[i]] = ABSENT;
-			activation_cache->wanted[count++] = indices[i];
+			cache->states[indices[i]] = ABSENT;
+			cache->wanted[count++] = indices[i];
 		}
 	}
-	if (count && own_shard(activation_cache))
-		return fetch_from_own(activation_cache, count, err);
-	return finetune_run_fetch(finetune_run, "records", activation_cache->coding,
-				  activation_cache->wanted, count, keep, activation_cache, err);
+	if (count && cache->local)
+		return fill_local_cache(cache, count, err);
+	return finetune_run_fetch(cache->run, &cache->fetch, cache->wanted, count, err);
 }
 
 static void *fetch_ahead(void *argument)
 {
-	struct activation_cache *activation_cache = argument;
+	struct activation_cache *cache = argument;
 
-	for (uint64_t step = activation_cache->next;
-	     step < activation_cache->finetune_run->hyperparameters.steps; step++) {
-		activation_cache->status =
-			stock(activation_cache, step, &activation_cache->problem);
-		if (activation_cache->status ||
-		    !queue_push(activation_cache->stocked, activation_cache))
+	for (uint64_t step = cache->next; step < cache->run->hyperparameters.steps; step++) {
+		cache->status = fetch_for(cache, step, &cache->problem);
+		if (cache->status || !queue_push(cache->announced, cache))
 			break;
 	}
-	queue_close(activation_cache->stocked);
+	queue_close(cache->announced);
 	return NULL;
 }
 
-int activation_cache_open(struct activation_cache **result, struct finetune_run *finetune_run,
-			  bool ahead)
+int activation_cache_open(struct activation_cache **result, struct finetune_run *run, bool ahead,
+			  struct error *err)
 {
-	struct training_run *training_run = finetune_run->training_run;
-	struct activation_cache *activation_cache = malloc(sizeof(*activation_cache));
-	struct error *err = finetune_run->err;
+	struct activation_cache *cache = malloc(sizeof(*cache));
+	const struct finetune_task *task = run->task;
 	int ret;
 
-	*result = activation_cache;
-	if (!activation_cache)
+	*result = cache;
+	if (!cache)
 		return error_memory(err);
-	*activation_cache = (struct activation_cache){
-		.finetune_run = finetune_run,
-		.coding = &finetune_run->split.coding,
-		.record_bytes = coding_record_size(&finetune_run->split.coding) * sizeof(half),
+	*cache = (struct activation_cache){
+		.run = run,
+		.task = task,
+		.local = task->session->local,
+		.record_bytes = coding_record_size(&run->split.coding) * sizeof(half),
 		.file = -1,
-		.stocks = calloc(training_run->examples.count, 1),
-		.next = finetune_run->step,
-		.wanted =
-			calloc(fetched_at_once(finetune_run) + finetune_run->hyperparameters.batch,
-			       sizeof(size_t)),
+		.next = run->step,
+		.enough = FETCHED_AT_ONCE * task->session->count,
+		.fetch = { .coding = &run->split.coding, .keep = keep, .context = cache },
 	};
-	if (!activation_cache->stocks || !activation_cache->wanted)
+	cache->states = calloc(task->examples->count, sizeof(*cache->states));
+	cache->wanted = calloc(cache->enough + run->hyperparameters.batch, sizeof(*cache->wanted));
+	if (!cache->states || !cache->wanted)
 		return error_memory(err);
-	ret = batches_init(&activation_cache->batches, &training_run->examples,
-			   &finetune_run->hyperparameters, err);
-	if (ret || own_shard(activation_cache))
+	ret = batches_init(&cache->batches, task->examples, &run->hyperparameters, err);
+	if (ret || cache->local)
 		return ret;
-	activation_cache->file = file_open_nameless(catalog_folder(training_run->catalog), err);
-	if (activation_cache->file < 0 || !ahead)
-		return MIN(activation_cache->file, 0);
-	activation_cache->stocked = queue_create(batches_per_epoch(&activation_cache->batches));
-	if (!activation_cache->stocked)
+	cache->file = file_open_nameless(catalog_folder(task->ctx->catalog), err);
+	if (cache->file < 0 || !ahead)
+		return MIN(cache->file, 0);
+	cache->announced = queue_create(batches_per_epoch(&cache->batches));
+	if (!cache->announced)
 		return error_memory(err);
-	return thread_start(&activation_cache->fetcher, "fetcher", fetch_ahead, activation_cache,
-			    err);
+	return thread_start(&cache->fetcher, "fetcher", fetch_ahead, cache, err);
 }
 
-void activation_cache_close(struct activation_cache *activation_cache)
+void activation_cache_close(struct activation_cache *cache)
 {
-	if (!activation_cache)
+	if (!cache)
 		return;
-	if (activation_cache->stocked)
-		queue_close(activation_cache->stocked);
-	thread_join(&activation_cache->fetcher);
-	queue_destroy(activation_cache->stocked);
-	if (activation_cache->file >= 0)
-		close(activation_cache->file);
-	free(activation_cache->batches.order);
-	free(activation_cache->wanted);
-	free(activation_cache->stocks);
-	free(activation_cache);
+	if (cache->announced)
+		queue_close(cache->announced);
+	thread_join(&cache->fetcher);
+	queue_destroy(cache->announced);
+	cache->run->report->activation_bytes += cache->fetch.bytes;
+	if (cache->file >= 0)
+		close(cache->file);
+	batches_release(&cache->batches);
+	free(cache->wanted);
+	free(cache->states);
+	free(cache);
 }
 
-int activation_cache_prepare(struct activation_cache *activation_cache, size_t *indices,
-			     size_t count)
+int activation_cache_prepare(struct activation_cache *cache, size_t *indices, size_t count,
+			     struct error *err)
 {
-	struct finetune_run *finetune_run = activation_cache->finetune_run;
-	int ret = activation_cache->stocked ?
-		0 :
-		stock(activation_cache, finetune_run->step, finetune_run->err),
-	    kept = 0;
+	int kept = 0;
 
-	if (activation_cache->stocked && !queue_pop(activation_cache->stocked)) {
-		*finetune_run->err = activation_cache->problem;
-		return activation_cache->status;
+	if (!cache->announced) {
+		int ret = fetch_for(cache, cache->run->step, err);
+
+		if (ret)
+			return ret;
+	} else if (!queue_pop(cache->announced)) {
+		*err = cache->problem;
+		return cache->status;
 	}
-	for (size_t i = 0; !ret && i < count; i++)
-		if (activation_cache->stocks[indices[i]] == STOCKED)
+	for (size_t i = 0; i < count; i++)
+		if (cache->states[indices[i]] == PRESENT)
 			indices[kept++] = indices[i];
-	if (ret)
-		return ret;
 	return kept;
 }
 
-static int read_record(struct activation_cache *activation_cache, half *record, size_t index,
+static int read_record(struct activation_cache *cache, half *record, size_t index,
 		       struct error *err)
 {
-	const struct example *example =
-		&activation_cache->finetune_run->training_run->examples.items[index];
 	bool present = true;
 	int ret;
 
-	if (own_shard(activation_cache)) {
-		ret = finetune_worker_read(own_shard(activation_cache)->finetune_worker, record,
-					   &present, &example->hash, 1, err);
-		return ret || present ?
-			ret :
-			error_set(err, -ESTALE,
-				  "a taught photo was forgotten during the training: train again");
+	if (!cache->local) {
+		ret = file_read_at(cache->file, record, cache->record_bytes,
+				   (off_t)(index * cache->record_bytes));
+		return ret ? error_code(err, ret, "cannot read the activations back") : 0;
 	}
-	ret = file_read_at(activation_cache->file, record, activation_cache->record_bytes,
-			   (off_t)(index * activation_cache->record_bytes));
-	return ret ? error_code(err, ret, "cannot read the activations back") : 0;
+	ret = finetune_worker_read(cache->local, record, &present,
+				   &cache->task->examples->items[index].hash, 1, err);
+	if (ret || present)
+		return ret;
+	return error_set(err, -ESTALE,
+			 "a taught photo was forgotten during the training: train again");
 }
 
-int activation_cache_read(struct activation_cache *activation_cache, float *inputs,
-			  const size_t *indices, size_t count, struct error *err)
+int activation_cache_read(struct activation_cache *cache, float *inputs, const size_t *indices,
+			  size_t count, struct error *err)
 {
-	half *record = malloc(activation_cache->record_bytes);
+	const struct coding *coding = cache->fetch.coding;
+	half *record = malloc(cache->record_bytes);
 	int ret = record ? 0 : error_memory(err);
 
 	for (size_t i = 0; !ret && i < count; i++) {
-		ret = read_record(activation_cache, record, indices[i], err);
+		ret = read_record(cache, record, indices[i], err);
 		if (!ret)
-			ret = coding_decode(activation_cache->coding,
-					    inputs +
-						    i * shape_size(activation_cache->coding->shape),
-					    record, err);
+			ret = coding_decode(coding, inputs + i * shape_size(coding->shape), record,
+					    err);
 	}
 	free(record);
 	return ret;

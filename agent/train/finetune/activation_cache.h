@@ -1,22 +1,29 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The records of activations that the tuner trains on. Each is fetched once, shortly before its first
- * step, and kept in a nameless file. A shard in the same process has its cache read instead.
+ * The records of activations that the solver trains on. Each is fetched once, shortly before its
+ * first step, and kept in a nameless file. A shard in the same process has its own cache read
+ * instead.
  */
 #pragma once
 
 #include "train/finetune/finetune_run.h"
 
-/* With @ahead a thread fetches while the steps run, and nobody else may use the training session meanwhile. */
-int activation_cache_open(struct activation_cache **activation_cache,
-			  struct finetune_run *finetune_run, bool ahead);
+/*
+ * With @ahead a thread fetches while the steps run, and nothing else may use the session until the
+ * cache is closed. On failure too, close it.
+ */
+int activation_cache_open(struct activation_cache **cache, struct finetune_run *run, bool ahead,
+			  struct error *err);
 /* Takes NULL. */
-void activation_cache_close(struct activation_cache *activation_cache);
+void activation_cache_close(struct activation_cache *cache);
 
-/* For each step in turn. It drops from @indices those that have no record, and returns how many are left. */
-int activation_cache_prepare(struct activation_cache *activation_cache, size_t *indices,
-			     size_t count);
+/*
+ * Call this for each step in turn. It drops from @indices the examples that have no record, and
+ * returns how many are left.
+ */
+int activation_cache_prepare(struct activation_cache *cache, size_t *indices, size_t count,
+			     struct error *err);
 
-/* The inputs of some of those. */
-int activation_cache_read(struct activation_cache *activation_cache, float *inputs,
-			  const size_t *indices, size_t count, struct error *err);
+/* Decode the records of some of those. */
+int activation_cache_read(struct activation_cache *cache, float *inputs, const size_t *indices,
+			  size_t count, struct error *err);

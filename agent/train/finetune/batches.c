@@ -26,17 +26,26 @@ int batches_init(struct batches *batches, const struct examples *examples,
 {
 	size_t first = examples->folds[0].end;
 
-	*batches = (struct batches){ .examples = examples,
-				     .count = examples->count - first,
-				     .size = hyperparameters->batch,
-				     .seed = hyperparameters->seed,
-				     .epoch = UINT64_MAX,
-				     .order = calloc(examples->count, sizeof(*batches->order)) };
-	if (!batches->order)
+	*batches = (struct batches){
+		.examples = examples,
+		.count = examples->count - first,
+		.size = hyperparameters->batch,
+		.seed = hyperparameters->seed,
+		.epoch = UINT64_MAX,
+		.order = calloc(examples->count, sizeof(*batches->order)),
+		.items = calloc(BATCH_LIMIT, sizeof(*batches->items)),
+	};
+	if (!batches->order || !batches->items)
 		return error_memory(err);
 	for (size_t i = 0; i < batches->count; i++)
 		batches->order[i] = first + i;
 	return 0;
+}
+
+void batches_release(struct batches *batches)
+{
+	free(batches->order);
+	free(batches->items);
 }
 
 size_t batches_get(struct batches *batches, uint64_t step, const size_t **indices)
@@ -50,4 +59,20 @@ size_t batches_get(struct batches *batches, uint64_t step, const size_t **indice
 	}
 	*indices = batches->order + first;
 	return MIN(batches->size, batches->count - first);
+}
+
+struct minibatch batches_describe(struct batches *batches, const size_t *indices, size_t count,
+				  size_t batch)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct example *example = &batches->examples->items[indices[i]];
+
+		batches->items[i] = (struct minibatch_item){
+			.hash = example->hash,
+			.weight = example->weight / (float)batch,
+			.targets = example_targets(batches->examples, example),
+			.target_count = example->target_count,
+		};
+	}
+	return (struct minibatch){ .items = batches->items, .count = count };
 }

@@ -52,10 +52,6 @@ static int fit_band(void *context, size_t index, int thread, struct error *err)
 	size_t channels = bottleneck->channels, square = channels * channels;
 	float *copy = malloc((square + channels) * sizeof(*copy)), *eigenvalues;
 	int width = (int)channels, ret;
-	struct matrix metric = {
-		.values = band->metric, .rows = width, .columns = width, .stride = width
-	};
-	struct matrix directions = metric;
 
 	if (!copy)
 		return error_memory(err);
@@ -87,9 +83,9 @@ static int fit_band(void *context, size_t index, int thread, struct error *err)
 			copy[i * channels + c] =
 				importance ? band->covariance[from * channels + c] / importance : 0;
 	}
-	directions.values = copy;
-	directions.rows = (int)bottleneck->rank;
-	ret = matrix_multiply(band->encoder, width, false, 1, directions, metric, err);
+	ret = matrix_multiply(band->encoder, width, false, 1,
+			      matrix_dense(copy, (int)bottleneck->rank, width),
+			      matrix_dense(band->metric, width, width), err);
 out:
 	free(copy);
 	return ret;

@@ -28,7 +28,8 @@ int checkpoint_parse(struct checkpoint *checkpoint, struct error *err)
 	    memcmp(header->magic, MAGIC, sizeof(MAGIC)) != 0 || header->format != FORMAT)
 		return error_set(err, ERROR_MALFORMED, "it has another format");
 	if (header->held_out > in.size || header->size > in.size || header->split_bytes > in.size ||
-	    header->array_count > 3 || header->step > header->steps || header->steps > STEP_LIMIT ||
+	    header->array_count > STAGE_ARRAY_LIMIT || header->step > header->steps ||
+	    header->steps > STEP_LIMIT ||
 	    in.size !=
 		    (header->held_out + 1) * sizeof(uint64_t) +
 			    header->array_count * header->size * sizeof(float) +
@@ -47,7 +48,7 @@ int checkpoint_parse(struct checkpoint *checkpoint, struct error *err)
 	return 0;
 }
 
-/* In no order, and with nothing that the version that serves has a say in. */
+/* It depends neither on their order nor on the serving version. */
 static int digest_examples(struct digest *digest, const struct examples *examples)
 {
 	struct bytes packed = { 0 };
@@ -66,33 +67,31 @@ static int digest_examples(struct digest *digest, const struct examples *example
 	return packed.failed || digest_memory(digest, &sum, sizeof(sum));
 }
 
-/* A job that has lost a store has fewer steps in its hyperparameters, and the same recipe. */
-int checkpoint_identify(struct checkpoint_header *identity, const struct finetune_run *finetune_run)
+/* It counts the steps that were asked for, since a job that has lost a store computes fewer. */
+int checkpoint_identify(struct checkpoint_header *identity, const struct finetune_run *run,
+			struct error *err)
 {
-	const struct training_run *training_run = finetune_run->training_run;
-	const struct stored_head *head = &training_run->examples.head;
-	struct hyperparameters hyperparameters = finetune_run->hyperparameters;
-	int64_t numbers[] = { finetune_run->split.block, finetune_run->recipe->coding,
-			      finetune_run->recipe->epochs };
+	const struct finetune_task *task = run->task;
+	const struct stored_head *head = &task->examples->head;
+	struct hyperparameters hyperparameters = run->hyperparameters;
+	int64_t numbers[] = { run->split.block, task->recipe->coding, task->recipe->epochs };
 	struct bytes recipe = { 0 };
 	bool failed;
 
-	*identity = (struct checkpoint_header){ .magic = MAGIC,
-						.format = FORMAT,
-						.array_count = hyperparameters_array_count(
-							&hyperparameters) };
-	text_copy(identity->job, training_run->options->job ?: "");
-	hyperparameters.steps = finetune_run->recipe->steps;
-	bytes_add(&recipe, &training_run->backbone->key, sizeof(training_run->backbone->key));
-	bytes_add(&recipe, &finetune_run->split.copies, sizeof(finetune_run->split.copies));
+	*identity = (struct checkpoint_header){ .magic = MAGIC, .format = FORMAT };
+	identity->array_count = hyperparameters_array_count(&hyperparameters);
+	text_copy(identity->job, task->job ?: "");
+	hyperparameters.steps = task->recipe->steps;
+	bytes_add(&recipe, &task->backbone->key, sizeof(task->backbone->key));
+	bytes_add(&recipe, &run->split.copies, sizeof(run->split.copies));
 	bytes_add(&recipe, numbers, sizeof(numbers));
 	bytes_add(&recipe, &hyperparameters, sizeof(hyperparameters));
 	for (size_t i = 0; i < head->class_count; i++)
 		bytes_add(&recipe, head->classes[i].name, strlen(head->classes[i].name) + 1);
 	failed = recipe.failed || digest_memory(&identity->recipe, recipe.data, recipe.size) ||
-		digest_examples(&identity->examples, &training_run->examples);
+		digest_examples(&identity->examples, task->examples);
 	bytes_release(&recipe);
-	return failed ? error_memory(finetune_run->err) : 0;
+	return failed ? error_memory(err) : 0;
 }
 
 static int map_file(struct slice *file, const char *path, struct error *err)
@@ -111,23 +110,21 @@ static int map_file(struct slice *file, const char *path, struct error *err)
 }
 
 int checkpoint_find(struct checkpoint *checkpoint, const struct checkpoint_header *identity,
-		    const struct finetune_run *finetune_run)
+		    const struct finetune_run *run, struct error *err)
 {
 	const struct checkpoint_header *found = &checkpoint->header;
-	struct stage_settings whole = finetune_run_settings(finetune_run, STAGE_LEARNS);
-	const struct training_run *training_run = finetune_run->training_run;
+	struct stage_settings whole = finetune_run_settings(run, STAGE_TRAINER);
+	const struct finetune_task *task = run->task;
 	char path[PATH_MAX];
-	int ret = checkpoint_path(path, training_run->catalog, training_run->options->head,
-				  finetune_run->err);
+	int ret = checkpoint_path(path, task->ctx->catalog, task->head, err);
 
 	if (ret)
 		return ret;
-	ret = map_file(&checkpoint->file, path, finetune_run->err);
+	ret = map_file(&checkpoint->file, path, err);
 	if (!ret)
-		ret = checkpoint_parse(checkpoint, finetune_run->err);
+		ret = checkpoint_parse(checkpoint, err);
 	if (ret && ret != -ENOENT)
-		log_warning("starting afresh, and not from %s: %s", path,
-			    finetune_run->err->message);
+		log_warning("starting afresh, and not from %s: %s", path, err->message);
 	if (ret)
 		return 0;
 	if (digest_equal(&found->recipe, &identity->recipe) && found->size == stage_size(&whole) &&
@@ -146,14 +143,14 @@ void checkpoint_release(struct checkpoint *checkpoint)
 	*checkpoint = (struct checkpoint){ 0 };
 }
 
-int checkpoint_restore(const struct checkpoint *checkpoint, struct finetune_run *finetune_run)
+int checkpoint_restore(const struct checkpoint *checkpoint, struct finetune_run *run,
+		       struct error *err)
 {
 	int ret = 0;
 
 	for (int i = 0; !ret && i < (int)checkpoint->header.array_count; i++)
-		ret = finetune_run_put(finetune_run, i, 0,
-				       checkpoint->arrays + i * finetune_run->size,
-				       finetune_run->size);
+		ret = finetune_run_write(run, i, 0, checkpoint->arrays + i * run->size, run->size,
+					 err);
 	return ret;
 }
 
@@ -168,62 +165,67 @@ static void write_out(struct writer *writer, const void *data, size_t size)
 	XXH3_64bits_update(writer->sum, data, size);
 }
 
-/* @room holds the held-out marks, or WRITTEN_AT_ONCE values. */
+/* @room holds the held-out hashes, or WRITTEN_AT_ONCE values. */
 static int write_all(struct writer *writer, const struct checkpoint_header *header, void *room,
-		     struct slice split, struct finetune_run *finetune_run)
+		     struct slice split, struct finetune_run *run, struct error *err)
 {
-	uint64_t *marks = room, sum;
+	uint64_t *hashes = room, sum;
 	int ret = 0;
 
 	XXH3_64bits_reset(writer->sum);
 	write_out(writer, header, sizeof(*header));
 	for (size_t i = 0; i < header->held_out; i++)
-		marks[i] = finetune_run->training_run->examples.items[i].hash;
-	qsort(marks, header->held_out, sizeof(*marks), compare_hashes);
-	write_out(writer, marks, header->held_out * sizeof(*marks));
+		hashes[i] = run->task->examples->items[i].hash;
+	qsort(hashes, header->held_out, sizeof(*hashes), compare_hashes);
+	write_out(writer, hashes, header->held_out * sizeof(*hashes));
 	for (int array = 0; array < (int)header->array_count; array++) {
-		for (size_t at = 0; !ret && at < finetune_run->size; at += WRITTEN_AT_ONCE) {
-			size_t count = MIN(finetune_run->size - at, WRITTEN_AT_ONCE);
+		for (size_t at = 0; !ret && at < run->size; at += WRITTEN_AT_ONCE) {
+			size_t count = MIN(run->size - at, WRITTEN_AT_ONCE);
 
-			ret = finetune_run_get(finetune_run, array, at, room, count);
+			ret = finetune_run_read(run, array, at, room, count, err);
 			write_out(writer, room, ret ? 0 : count * sizeof(float));
 		}
 	}
 	write_out(writer, split.data, split.size);
 	sum = XXH3_64bits_digest(writer->sum);
 	write_out(writer, &sum, sizeof(sum));
-	if (ret)
+	if (ret) {
 		draft_abandon(&writer->draft);
-	if (ret)
 		return ret;
-	return draft_commit(&writer->draft, finetune_run->err);
+	}
+	return draft_commit(&writer->draft, err);
 }
 
-int checkpoint_write(const struct checkpoint_header *identity, struct finetune_run *finetune_run)
+int checkpoint_write(const struct checkpoint_header *identity, struct finetune_run *run,
+		     struct error *err)
 {
-	const struct training_run *training_run = finetune_run->training_run;
+	const struct finetune_task *task = run->task;
 	struct writer writer = { .sum = XXH3_createState() };
 	struct checkpoint_header header = *identity;
 	struct bytes split = { 0 };
 	char path[PATH_MAX];
-	void *room;
-	int ret = split_pack(&split, &finetune_run->split, finetune_run->err);
+	void *room = NULL;
+	int ret = split_pack(&split, &run->split, err);
 
-	if (!ret)
-		ret = checkpoint_path(path, training_run->catalog, training_run->options->head,
-				      finetune_run->err);
-	header.step = finetune_run->step;
-	header.steps = finetune_run->hyperparameters.steps;
-	header.held_out = training_run->examples.folds[0].end;
+	if (ret)
+		goto out;
+	header.step = run->step;
+	header.steps = run->hyperparameters.steps;
+	header.held_out = task->examples->folds[0].end;
 	header.split_bytes = split.size;
-	header.size = finetune_run->size;
+	header.size = run->size;
 	room = malloc(MAX(header.held_out * sizeof(uint64_t), WRITTEN_AT_ONCE * sizeof(float)));
+	if (!room || !writer.sum) {
+		ret = error_memory(err);
+		goto out;
+	}
+	ret = checkpoint_path(path, task->ctx->catalog, task->head, err);
+	if (ret)
+		goto out;
+	ret = catalog_open_draft(task->ctx->catalog, &writer.draft, path, err);
 	if (!ret)
-		ret = room && writer.sum ? catalog_open_draft(training_run->catalog, &writer.draft,
-							      path, finetune_run->err) :
-					   error_memory(finetune_run->err);
-	if (!ret)
-		ret = write_all(&writer, &header, room, bytes_slice(&split), finetune_run);
+		ret = write_all(&writer, &header, room, bytes_slice(&split), run, err);
+out:
 	free(room);
 	XXH3_freeState(writer.sum);
 	bytes_release(&split);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A deep training's state between two steps, in one file beside the tuner's catalog. It says nothing of the
- * placement, so any may resume it. Documentation/catalog.md has its format.
+ * A fine-tuning's state between two steps, in one file beside the tuner's catalog. It says nothing
+ * of the placement, so any may resume it. Documentation/catalog.md has its format.
  */
 #pragma once
 
@@ -24,28 +24,33 @@ struct checkpoint_header {
 struct checkpoint {
 	struct slice file;
 	struct checkpoint_header header;
-	const uint64_t *held_out; /* marks, in order */
+	const uint64_t *held_out; /* the examples' hashes, in order */
 	const float *arrays;
 	struct slice split;
 };
 
-/* From its @file, which is aligned. It trusts nothing, and fails with ERROR_MALFORMED. */
+/*
+ * Fill in the rest from its @file, which is aligned. It trusts nothing, and fails with
+ * ERROR_MALFORMED.
+ */
 int checkpoint_parse(struct checkpoint *checkpoint, struct error *err);
 
-/* Fill in what @drill's checkpoints are known by, once it has its split's block and its hyperparameters. */
-int checkpoint_identify(struct checkpoint_header *identity,
-			const struct finetune_run *finetune_run);
+/* Fill in the fields that say which training a checkpoint belongs to. */
+int checkpoint_identify(struct checkpoint_header *identity, const struct finetune_run *run,
+			struct error *err);
 
 /*
- * Returns 1 if there is one with that recipe, and the same examples or the same job. Either way, release
- * it. One that is damaged counts as none, with a warning.
+ * Returns 1 if there is one with that recipe, and the same examples or the same job. Either way,
+ * release it. One that is damaged counts as none, with a warning.
  */
 int checkpoint_find(struct checkpoint *checkpoint, const struct checkpoint_header *identity,
-		    const struct finetune_run *finetune_run);
+		    const struct finetune_run *run, struct error *err);
 void checkpoint_release(struct checkpoint *checkpoint);
 
-/* Into the stages. */
-int checkpoint_restore(const struct checkpoint *checkpoint, struct finetune_run *finetune_run);
+/* Write its arrays to the stages. */
+int checkpoint_restore(const struct checkpoint *checkpoint, struct finetune_run *run,
+		       struct error *err);
 
 /* It replaces the last one, or leaves that whole. */
-int checkpoint_write(const struct checkpoint_header *identity, struct finetune_run *finetune_run);
+int checkpoint_write(const struct checkpoint_header *identity, struct finetune_run *run,
+		     struct error *err);

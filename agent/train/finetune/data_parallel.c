@@ -1,75 +1,73 @@
 // SPDX-License-Identifier: MIT
 /*
- * The placement in which each store trains a copy on its own photos. The tuner adds up their gradients
- * and compresses the sum in turn. Every copy, its own among them, steps by what that message holds.
+ * The placement in which each shard trains a replica on its own photos. The solver adds up their
+ * gradients and compresses the sum in turn. Every replica, and the solver too, then steps by what
+ * that message holds, so all keep the same weights.
  */
-#include "train/finetune/gradient_codec.h"
 #include "train/finetune/finetune_run.h"
-#include "train/finetune/minibatch.h"
+#include "train/finetune/gradient_codec.h"
 
-struct gathering {
-	struct gradient_codec *gradient_codec;
+struct gradient_sum {
+	struct gradient_codec *codec;
 	double loss;
 };
 
-static int start(struct finetune_run *finetune_run)
+static int start(struct finetune_run *run, struct error *err)
 {
-	const struct train_options *options = finetune_run->training_run->options;
-	int ret = finetune_run_add_post(finetune_run, THE_SOLVER,
-					finetune_run_settings(finetune_run, STAGE_FOLLOWS));
+	const struct finetune_task *task = run->task;
+	int ret = finetune_run_add_stage(run, THE_SOLVER, finetune_run_settings(run, STAGE_REDUCER),
+					 err);
 
-	if (!ret)
-		ret = gradient_codec_create(&finetune_run->gradient_codec, finetune_run->own,
-					    options->compression, options->seed, finetune_run->err);
 	if (ret)
 		return ret;
-	finetune_run->training_run->report->payload =
-		gradient_codec_size(finetune_run->gradient_codec);
-	return finetune_run_add_post(finetune_run, EVERY_SHARD,
-				     finetune_run_settings(finetune_run, STAGE_COPIES));
-}
-
-static int take_gradients(void *context, size_t shard, struct message *answer, struct error *err)
-{
-	struct gathering *gathering = context;
-
-	gathering->loss += json_number_value(json_object_get(answer->fields, "loss"));
-	return gradient_codec_add(gathering->gradient_codec,
-				  (struct slice[]){ bytes_slice(&answer->data) }, err);
-}
-
-/* The shards hear of each sum with the next batch. They are heard in turn, so that sums come out the same. */
-static int step(struct finetune_run *finetune_run, double *loss)
-{
-	struct gathering gathering = { .gradient_codec = finetune_run->gradient_codec };
-	struct question question = { .most = gradient_codec_size(finetune_run->gradient_codec),
-				     .take = take_gradients,
-				     .context = &gathering };
-	struct bytes *sum = &finetune_run->sum;
-	struct error *err = finetune_run->err;
-	const size_t *indices;
-	size_t count = batches_get(&finetune_run->batches, finetune_run->step, &indices);
-	bool stepped = sum->size;
-	int ret;
-
-	minibatch_pack(sum, &finetune_run->training_run->examples, indices, count, count);
-	if (sum->failed)
-		return error_memory(err);
-	question.fields = json_pack("{ss sI sb}", "kind", "learn", "step",
-				    (json_int_t)finetune_run->step, "stepped", stepped);
-	question.data = bytes_slice(sum);
-	ret = training_run_ask(finetune_run->training_run, question);
-	*loss += gathering.loss;
-
-	sum->size = 0;
-	if (!ret)
-		ret = gradient_codec_send(finetune_run->gradient_codec, sum, err);
-	if (!ret)
-		ret = gradient_codec_add(finetune_run->gradient_codec,
-					 (struct slice[]){ bytes_slice(sum) }, err);
+	ret = gradient_codec_create(&run->codec, run->solver.stage, task->compression, task->seed,
+				    err);
 	if (ret)
 		return ret;
-	return stage_apply(finetune_run->own, finetune_run->step, err);
+	run->report->gradient_bytes = gradient_codec_size(run->codec);
+	return finetune_run_add_stage(run, EVERY_SHARD, finetune_run_settings(run, STAGE_REPLICA),
+				      err);
 }
 
-const struct placement copies_placement = { .start = start, .step = step };
+static int take_gradients(void *context, size_t shard, const void *value, struct error *err)
+{
+	const struct replica_gradients *gradients = value;
+	struct gradient_sum *sum = context;
+
+	sum->loss += gradients->loss;
+	return gradient_codec_add(sum->codec, gradients->compressed, err);
+}
+
+/* The results are taken in the order of the shards, so that the sum is the same in every run. */
+static int step(struct finetune_run *run, const size_t *indices, size_t count, double *loss,
+		struct error *err)
+{
+	struct gradient_sum sum = { .codec = run->codec };
+	struct replica_step request = {
+		.step = run->step,
+		.last_sum = bytes_slice(&run->last_sum),
+		.minibatch = batches_describe(&run->batches, indices, count, count),
+	};
+	struct shard_call call = {
+		.op = &replica_step_op,
+		.request = &request,
+		.most = gradient_codec_size(run->codec),
+		.take = take_gradients,
+		.context = &sum,
+	};
+	int ret = session_call(run->task->session, &call, err);
+
+	if (ret)
+		return ret;
+	*loss += sum.loss;
+	run->last_sum.size = 0;
+	ret = gradient_codec_send(run->codec, &run->last_sum, err);
+	if (ret)
+		return ret;
+	ret = gradient_codec_add(run->codec, bytes_slice(&run->last_sum), err);
+	if (ret)
+		return ret;
+	return stage_apply(run->solver.stage, run->step, err);
+}
+
+const struct placement data_parallel_placement = { .start = start, .step = step };

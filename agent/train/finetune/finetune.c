@@ -1,399 +1,423 @@
 // SPDX-License-Identifier: MIT
-/*
- * A deep training from start to end. Its trial is also its result: the first fold is never learned
- * from, since training once more with it would take as long again.
- */
+#include "train/finetune/finetune.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/head_versions.h"
 #include "infer/tuned_suffix.h"
+#include "train/finetune/activation_cache.h"
 #include "train/finetune/bottleneck.h"
 #include "train/finetune/checkpoint.h"
 #include "train/finetune/gradient_codec.h"
-#include "train/finetune/minibatch.h"
-#include "train/finetune/activation_cache.h"
+#include "train/linear/calibration.h"
 #include "train/linear/loss.h"
-#include "train/data/example_codec.h"
 
 #define OBSERVED_EXAMPLES ((size_t)256)
 
-/*
- * Unless the user has said how often: no oftener than this, and for at most a twentieth of the
- * time.
- */
+/* By default checkpoints are this far apart at least, and take at most a twentieth of the time. */
 #define CHECKPOINT_SECONDS 60
 #define CHECKPOINT_SPACING 20
 
-/* A row of the fit has a class's weights and then its bias, and a stage has the biases last. */
-static int move_head(struct finetune_run *finetune_run, bool gets)
+#define error_unreadable(err)  \
+	error_set(             \
+		err, -ENODATA, \
+		"the taught photos cannot be read, and only the head can be trained without them")
+
+static const struct placement *const placements[METHOD_COUNT] = {
+	[METHOD_FEATURES] = &pipeline_placement,
+	[METHOD_GRADIENTS] = &data_parallel_placement,
+	[METHOD_PIPELINE] = &pipeline_placement,
+};
+
+static size_t head_size(const struct examples *examples)
 {
-	const struct examples *examples = &finetune_run->training_run->examples;
-	size_t size = training_run_size(finetune_run->training_run),
-	       width = examples->feature_count;
-	size_t classes = examples->head.class_count;
-	float *rows = finetune_run->training_run->fit.trial, *head = calloc(size, sizeof(*head));
-	int ret;
+	return examples->head.class_count * examples_width(examples);
+}
+
+/*
+ * Copy the head between the fit and the last stage. A row of the fit has a class's weights and then
+ * its bias, while a stage has all the biases last.
+ */
+static int copy_head(struct finetune_run *run, bool to_fit, struct error *err)
+{
+	const struct examples *examples = run->task->examples;
+	size_t size = head_size(examples), width = examples->feature_count;
+	float *rows = run->task->fit->trial, *head = calloc(size, sizeof(*head));
+	int ret = 0;
 
 	if (!head)
-		return error_memory(finetune_run->err);
-	if (gets) {
-		ret = finetune_run_get(finetune_run, 0, finetune_run->size - size, head, size);
-		for (size_t c = 0; c < classes; c++, rows += width + 1) {
-			memcpy(rows, head + c * width, width * sizeof(*rows));
-			rows[width] = head[classes * width + c];
-		}
-	} else {
-		head_version_set_weights(&(struct head_version){ .stored.class_count = classes,
-								 .feature_count = width },
-					 head, rows);
-		ret = finetune_run_put(finetune_run, 0, finetune_run->size - size, head, size);
+		return error_memory(err);
+	if (to_fit)
+		ret = finetune_run_read(run, 0, run->size - size, head, size, err);
+	for (size_t i = 0; i < size; i++) {
+		size_t class = i / (width + 1), column = i % (width + 1);
+		size_t at = column < width ? class * width + column :
+					     examples->head.class_count * width + class;
+
+		if (to_fit)
+			rows[i] = head[at];
+		else
+			head[at] = rows[i];
 	}
+	if (!to_fit)
+		ret = finetune_run_write(run, 0, run->size - size, head, size, err);
 	free(head);
 	return ret;
 }
 
-static int take_observations(void *observations, size_t shard, struct message *answer,
-			     struct error *err)
+static int start_shards(struct finetune_run *run, struct error *err)
 {
-	return answer->data.size ?
-		observations_add_packed(observations, bytes_slice(&answer->data), err) :
-		0;
-}
+	struct finetune_start request = { .hyperparameters = run->hyperparameters,
+					  .memory = run->task->recipe->memory };
+	struct bytes split = { 0 };
+	int ret = split_pack(&split, &run->split, err);
 
-/* The shards observe the model's own blocks, under the head that was just fitted. */
-static int observe(struct finetune_run *finetune_run, struct observations *observations)
-{
-	struct question question = { .most = observations_packed_size(observations->shape),
-				     .take = take_observations,
-				     .context = observations,
-				     .in_any_order = true };
-	struct bytes minibatch = { 0 };
-	const size_t *indices;
-	int ret = finetune_run_enrol(finetune_run);
-
+	request.split = bytes_slice(&split);
 	if (!ret)
-		ret = finetune_run_add_post(finetune_run, EVERY_SHARD,
-					    finetune_run_settings(finetune_run, STAGE_OBSERVES));
-	if (!ret)
-		ret = move_head(finetune_run, false);
-	finetune_run_leave_posts(finetune_run);
-	batches_get(&finetune_run->batches, 0, &indices);
-	minibatch_pack(&minibatch, &finetune_run->training_run->examples, indices,
-		       MIN(finetune_run->batches.count, OBSERVED_EXAMPLES), 1);
-	if (!ret) {
-		question.fields = minibatch.failed ? NULL : json_pack("{ss}", "kind", "observe");
-		question.data = bytes_slice(&minibatch);
-		ret = training_run_ask(finetune_run->training_run, question);
-	}
-	bytes_release(&minibatch);
+		ret = finetune_run_call(run, EVERY_SHARD, &finetune_start_op, &request, NULL, err);
+	bytes_release(&split);
 	return ret;
 }
 
-static int refuse_unreadable(struct finetune_run *finetune_run)
+static int take_observations(void *context, size_t shard, const void *value, struct error *err)
 {
-	return error_set(
-		finetune_run->err, -ENODATA,
-		"the taught photos cannot be read, and only the head can be trained without them");
+	const struct packed_observations *packed = value;
+
+	return packed->count ? observations_add_packed(context, packed->sums, packed->count, err) :
+			       0;
 }
 
-static int fit_bottleneck(struct finetune_run *finetune_run)
+/* The shards observe the model's own blocks, under the head that was just fitted. */
+static int fit_bottleneck(struct finetune_run *run, struct error *err)
 {
-	struct coding *coding = &finetune_run->split.coding;
+	struct coding *coding = &run->split.coding;
 	struct observations observations;
-	int ret = observations_init(&observations, coding->shape, finetune_run->err);
+	struct minibatch minibatch;
+	const size_t *indices;
+	struct shard_call call = {
+		.op = &observe_op,
+		.request = &minibatch,
+		.most = observations_packed_size(coding->shape),
+		.take = take_observations,
+		.context = &observations,
+		.in_any_order = true,
+	};
+	int ret = observations_init(&observations, coding->shape, err);
 
+	if (ret)
+		return ret;
 	coding->kind = CODING_FP16;
-	if (!ret)
-		ret = observe(finetune_run, &observations);
+	ret = start_shards(run, err);
 	coding->kind = CODING_BOTTLENECK;
+	if (ret)
+		goto out;
+	ret = finetune_run_add_stage(run, EVERY_SHARD, finetune_run_settings(run, STAGE_OBSERVER),
+				     err);
+	if (ret)
+		goto out;
+	ret = copy_head(run, false, err);
+	if (ret)
+		goto out;
+
+	/* The first epoch's order goes on past its first batch. */
+	batches_get(&run->batches, 0, &indices);
+	minibatch = batches_describe(&run->batches, indices,
+				     MIN(run->batches.count, OBSERVED_EXAMPLES), 1);
+	ret = session_call(run->task->session, &call, err);
 	if (!ret && !observations.count)
-		ret = refuse_unreadable(finetune_run);
+		ret = error_unreadable(err);
+	if (ret)
+		goto out;
+	ret = bottleneck_fit(coding, &observations, run->task->pool, err);
 	if (!ret)
-		ret = bottleneck_fit(coding, &observations,
-				     &finetune_run->training_run->options->pool, finetune_run->err);
-	if (!ret)
-		split_round(&finetune_run->split);
+		split_round(&run->split);
+out:
+	finetune_run_drop_stages(run);
 	free(observations.sums);
 	return ret;
 }
 
-/* While the classes stay, so does the bottleneck that serves, and with it every photo's record. */
-static int reuse_bottleneck(struct finetune_run *finetune_run)
+/*
+ * While the classes stay the same, the serving bottleneck is kept, and so are the cached records.
+ */
+static bool reuse_bottleneck(struct finetune_run *run)
 {
-	const struct training_run *training_run = finetune_run->training_run;
-	const struct serving_version *serving_version = &training_run->serving_version;
+	const struct serving_version *serving = run->task->serving;
 	struct split split = { 0 };
+	struct slice in = { 0 };
+	struct error ignored;
 	void *packed = NULL;
-	size_t size = 0;
-	bool usable = serving_version->places && !training_run->report->dropped_classes &&
-		serving_version->stored.class_count == finetune_run->hyperparameters.class_count &&
-		!part_load(training_run->catalog, serving_version->stored.id, PART_SUFFIX, &packed,
-			   &size, finetune_run->err) &&
-		!suffix_unpack_split(&split, finetune_run->split.model,
-				     &(struct slice){ .data = packed, .size = size },
-				     finetune_run->err) &&
-		copy_design_equal(&split.copies, &finetune_run->split.copies) &&
-		split.block == finetune_run->split.block && split.coding.kind == CODING_BOTTLENECK;
+	bool usable;
 
+	if (!serving->places || run->task->drops_classes ||
+	    serving->stored.class_count != run->hyperparameters.class_count)
+		return false;
+	usable = !part_load(run->task->ctx->catalog, serving->stored.id, PART_SUFFIX, &packed,
+			    &in.size, &ignored);
+	in.data = packed;
+	usable = usable && !suffix_unpack_split(&split, run->split.model, &in, &ignored) &&
+		copy_design_equal(&split.copies, &run->split.copies) &&
+		split.block == run->split.block && split.coding.kind == CODING_BOTTLENECK;
 	if (usable)
-		finetune_run->split = split;
+		run->split = split;
 	else
 		split_release(&split);
 	free(packed);
 	return usable;
 }
 
-static int begin(struct finetune_run *finetune_run)
+/* Fit the head alone, as a warm start. */
+static int start_afresh(struct finetune_run *run, struct error *err)
 {
-	struct training_run *training_run = finetune_run->training_run;
-	struct examples *examples = &training_run->examples;
-	int ret = fit_examples(&training_run->fit, examples, &training_run->sums,
-			       &training_run->options->pool, finetune_run->err);
+	const struct finetune_task *task = run->task;
+	int ret = fit_examples(task->fit, task->examples, task->sums, task->pool, err);
 
-	examples->fold_count = MIN(examples->fold_count, 1);
-	if (!ret)
-		ret = batches_init(&finetune_run->batches, examples, &finetune_run->hyperparameters,
-				   finetune_run->err);
-	if (!ret && finetune_run->recipe->coding == CODING_BOTTLENECK &&
-	    !reuse_bottleneck(finetune_run))
-		ret = fit_bottleneck(finetune_run);
-	return ret;
+	if (ret)
+		return ret;
+	task->examples->fold_count = MIN(task->examples->fold_count, 1);
+	ret = batches_init(&run->batches, task->examples, &run->hyperparameters, err);
+	if (ret || task->recipe->coding != CODING_BOTTLENECK || reuse_bottleneck(run))
+		return ret;
+	return fit_bottleneck(run, err);
 }
 
-/* The job may have lost a store since, or won one back; what was held out then is held out now. */
-static int resume(struct finetune_run *finetune_run, const struct checkpoint *checkpoint)
+/* The job may have lost a store since, or won one back. What was held out then is held out now. */
+static int resume(struct finetune_run *run, const struct checkpoint *checkpoint, struct error *err)
 {
 	const struct checkpoint_header *header = &checkpoint->header;
-	struct training_run *training_run = finetune_run->training_run;
-	struct examples *examples = &training_run->examples;
-	struct fitted *fit = &training_run->fit;
+	struct examples *examples = run->task->examples;
 	struct slice split = checkpoint->split;
+	struct fitted *fit = run->task->fit;
 	int ret;
 
 	examples_hold_out(examples, checkpoint->held_out, header->held_out);
 	if (examples->folds[0].end == examples->count)
-		return error_set(finetune_run->err, -ENODATA, "no example is left to learn from");
-	finetune_run->step = training_run->report->resumed = header->step;
-	finetune_run->hyperparameters.steps = header->steps;
+		return error_set(err, -ENODATA, "no example is left to learn from");
+	run->step = run->report->resumed_steps = header->step;
+	run->hyperparameters.steps = header->steps;
 	log_note("resuming from the checkpoint, after %s of %s steps", text_number(header->step),
 		 text_number(header->steps));
 
-	fit->weights = calloc(training_run_size(training_run), sizeof(float));
-	fit->trial = calloc(training_run_size(training_run), sizeof(float));
+	fit->weights = calloc(head_size(examples), sizeof(float));
+	fit->trial = calloc(head_size(examples), sizeof(float));
 	fit->logits =
 		calloc(examples->folds[0].end * examples->head.class_count + 1, sizeof(float));
 	if (!fit->weights || !fit->trial || !fit->logits)
-		return error_memory(finetune_run->err);
-	ret = split_unpack(&finetune_run->split, finetune_run->split.model, &split,
-			   finetune_run->err);
+		return error_memory(err);
+	ret = split_unpack(&run->split, run->split.model, &split, err);
 	if (ret)
 		return ret;
-	return batches_init(&finetune_run->batches, examples, &finetune_run->hyperparameters,
-			    finetune_run->err);
+	return batches_init(&run->batches, examples, &run->hyperparameters, err);
 }
 
-static int set_up(struct finetune_run *finetune_run, const struct placement *placement,
-		  struct checkpoint_header *identity)
+/* Make the stages, and give them their first weights: a checkpoint's, if one matches. */
+static int set_up(struct finetune_run *run, const struct checkpoint_header *identity,
+		  struct error *err)
 {
 	struct checkpoint checkpoint = { 0 };
-	int ret = checkpoint_identify(identity, finetune_run);
-	bool resumes = ret > 0;
+	int found = checkpoint_find(&checkpoint, identity, run, err), ret;
 
-	if (!ret)
-		ret = checkpoint_find(&checkpoint, identity, finetune_run);
-	if (ret >= 0)
-		ret = resumes ? resume(finetune_run, &checkpoint) : begin(finetune_run);
-	if (!ret)
-		ret = finetune_run_enrol(finetune_run);
-	if (!ret)
-		ret = placement->start(finetune_run);
-	if (!ret)
-		ret = resumes ? checkpoint_restore(&checkpoint, finetune_run) :
-				move_head(finetune_run, false);
+	if (found < 0)
+		return found;
+	ret = found ? resume(run, &checkpoint, err) : start_afresh(run, err);
+	if (ret)
+		goto out;
+	ret = start_shards(run, err);
+	if (ret)
+		goto out;
+	ret = placements[run->task->method]->start(run, err);
+	if (ret)
+		goto out;
+	ret = found ? checkpoint_restore(&checkpoint, run, err) : copy_head(run, false, err);
+out:
 	checkpoint_release(&checkpoint);
 	return ret;
 }
 
-static int take_steps(struct finetune_run *finetune_run, const struct placement *placement,
-		      const struct checkpoint_header *identity)
+static int take_steps(struct finetune_run *run, const struct checkpoint_header *identity,
+		      struct error *err)
 {
-	uint64_t every = finetune_run->recipe->checkpoint_steps,
-		 epoch = batches_per_epoch(&finetune_run->batches);
+	uint64_t every = run->task->recipe->checkpoint_steps, steps = run->hyperparameters.steps;
 	double start = clock_seconds(), due = start + CHECKPOINT_SECONDS, loss = 0, summed = 0;
-	uint64_t steps = finetune_run->hyperparameters.steps;
-	int ret = 0;
+	uint64_t epoch = batches_per_epoch(&run->batches);
 
-	while (finetune_run->step < steps && !(ret = placement->step(finetune_run, &loss))) {
+	while (run->step < steps) {
+		const size_t *indices;
+		size_t count = batches_get(&run->batches, run->step, &indices);
+		int ret = placements[run->task->method]->step(run, indices, count, &loss, err);
 		double now = clock_seconds();
 
+		if (ret)
+			return ret;
 		summed++;
-		if (++finetune_run->step % epoch == 0 || finetune_run->step == steps) {
+		if (++run->step % epoch == 0 || run->step == steps) {
 			log_note("epoch %s of %s: the loss is %.4f, after %.0f s",
-				 text_number(DIV_ROUND_UP(finetune_run->step, epoch)),
+				 text_number(DIV_ROUND_UP(run->step, epoch)),
 				 text_number(DIV_ROUND_UP(steps, epoch)), loss / summed,
 				 now - start);
 			loss = summed = 0;
 		}
-		if (every ? finetune_run->step % every : now < due)
+		if (every ? run->step % every : now < due)
 			continue;
-		ret = checkpoint_write(identity, finetune_run);
+		ret = checkpoint_write(identity, run, err);
 		if (ret)
-			break;
+			return ret;
 		due = clock_seconds() +
 			MAX(CHECKPOINT_SECONDS, CHECKPOINT_SPACING * (clock_seconds() - now));
 	}
-	finetune_run->training_run->report->steps = steps;
-	finetune_run->training_run->report->stepping_seconds = clock_seconds() - start;
-	return ret;
+	run->report->steps = steps;
+	run->report->stepping_seconds = clock_seconds() - start;
+	return 0;
 }
 
-/* A tensor at a time, since the tuner may have no room for all. */
-static int pack_suffix(struct finetune_run *finetune_run, struct bytes *out)
+/* A tensor at a time, since the solver may have no room for all. */
+static int pack_suffix(struct finetune_run *run, struct error *err)
 {
-	const struct graph *graph = &finetune_run->split.model->graph;
-	int cursor = 0, ret = suffix_pack_split(out, &finetune_run->split, finetune_run->err);
+	const struct graph *graph = &run->split.model->graph;
+	int cursor = 0, ret = suffix_pack_split(run->task->suffix, &run->split, err);
 	const struct tensor *tensor;
+	size_t at = 0;
 
-	for (size_t at = 0; !ret &&
-	     (tensor = graph_next_parameter(graph, split_suffix(&finetune_run->split), &cursor));
-	     at += tensor->count) {
+	while (!ret && (tensor = graph_next_parameter(graph, split_suffix(&run->split), &cursor))) {
 		float *weights = malloc(tensor->count * sizeof(*weights));
 
-		ret = weights ? finetune_run_get(finetune_run, 0, at, weights, tensor->count) :
-				error_memory(finetune_run->err);
+		if (!weights)
+			return error_memory(err);
+		ret = finetune_run_read(run, 0, at, weights, tensor->count, err);
 		if (!ret)
-			ret = suffix_pack_tensor(out, tensor, weights, finetune_run->err);
+			ret = suffix_pack_tensor(run->task->suffix, tensor, weights, err);
 		free(weights);
+		at += tensor->count;
 	}
 	return ret;
 }
 
-static void end_steps(struct finetune_run *finetune_run)
+/* Everything that needs the stages, which are gone afterwards. */
+static int train_stages(struct finetune_run *run, struct error *err)
 {
-	activation_cache_close(finetune_run->activation_cache);
-	gradient_codec_destroy(finetune_run->gradient_codec);
-	bytes_release(&finetune_run->sum);
-	finetune_run_leave_posts(finetune_run);
-}
+	struct checkpoint_header identity;
+	int ret = checkpoint_identify(&identity, run, err);
 
-struct renewal {
-	struct examples *examples;
-	bool *renewed;
-};
-
-static int renew(void *context, size_t index, const half *features, struct error *err)
-{
-	struct renewal *renewal = context;
-
-	renewal->renewed[index] = true;
-	return examples_replace_features(renewal->examples, index, features, err);
-}
-
-/*
- * The version is judged as it will serve: from the packed tuned suffix, and on each store's own
- * records.
- */
-static int renew_features(struct finetune_run *finetune_run, struct slice suffix)
-{
-	struct examples *examples = &finetune_run->training_run->examples;
-	struct coding coding = {
-		.kind = CODING_FP16,
-		.shape = { .height = 1, .width = 1, .channels = (int)examples->feature_count }
-	};
-	struct renewal renewal = { .examples = examples,
-				   .renewed = calloc(examples->count, sizeof(bool)) };
-	size_t *indices = calloc(examples->count, sizeof(*indices));
-	int ret = indices && renewal.renewed ? 0 : error_memory(finetune_run->err);
-
-	for (size_t i = 0; !ret && i < examples->count; i++)
-		indices[i] = i;
-	if (!ret)
-		ret = finetune_run_ask(finetune_run, EVERY_SHARD, json_pack("{ss}", "kind", "tail"),
-				       suffix, 0, NULL, finetune_run->err);
-	if (!ret)
-		ret = finetune_run_fetch(finetune_run, "features", &coding, indices,
-					 examples->count, renew, &renewal, finetune_run->err);
-	if (!ret)
-		examples_keep_only(examples, renewal.renewed);
-	finetune_run->training_run->count = examples->count;
-	free(renewal.renewed);
-	free(indices);
 	if (ret)
 		return ret;
-	return examples->count > examples->folds[0].end ? 0 : refuse_unreadable(finetune_run);
-}
-
-static int calibrate(struct training_run *training_run)
-{
-	const struct examples *examples = &training_run->examples;
-	size_t classes = examples->head.class_count;
-	struct calibration calibration = { .gain = 1 };
-	struct fitted *fit = &training_run->fit;
-	int ret = loss_logits(fit->logits, examples, examples->folds[0], fit->trial,
-			      &training_run->options->pool, training_run->err);
-
-	if (!ret && examples->fold_count)
-		ret = calibration_fit(&calibration, examples, fit->logits, training_run->err);
-	calibration_apply(fit->trial, classes, examples_width(examples), calibration);
-	calibration_apply(fit->logits, examples->folds[0].end * classes, 1, calibration);
-	memcpy(fit->weights, fit->trial, training_run_size(training_run) * sizeof(float));
+	ret = set_up(run, &identity, err);
+	if (ret)
+		goto out;
+	ret = take_steps(run, &identity, err);
+	if (ret)
+		goto out;
+	ret = copy_head(run, true, err);
+	if (!ret)
+		ret = pack_suffix(run, err);
+out:
+	activation_cache_close(run->activation_cache);
+	gradient_codec_destroy(run->codec);
+	bytes_release(&run->last_sum);
+	finetune_run_drop_stages(run);
 	return ret;
 }
 
-int tune_deeply(struct training_run *training_run)
+struct new_features {
+	struct examples *examples;
+	bool *received; /* by example */
+};
+
+static int keep_features(void *context, size_t index, const half *features, struct error *err)
 {
-	const struct train_options *options = training_run->options;
-	const struct placement *placement =
-		options->method == METHOD_GRADIENTS ? &copies_placement : &pipeline_placement;
-	struct finetune_run finetune_run = { .training_run = training_run,
-					     .recipe = &options->recipe,
-					     .layout = &options->layout,
-					     .err = training_run->err };
-	struct head_version *head_version = &training_run->report->head_version;
-	struct examples *examples = &training_run->examples;
-	struct checkpoint_header identity;
+	struct new_features *new = context;
+
+	new->received[index] = true;
+	return examples_replace_features(new->examples, index, features, err);
+}
+
+/* The version is judged as it will serve: from the packed suffix, on each store's own records. */
+static int replace_features(struct finetune_run *run, struct error *err)
+{
+	struct examples *examples = run->task->examples;
+	struct coding coding = features_coding(examples->feature_count);
+	struct packed suffix = { .bytes = bytes_slice(run->task->suffix) };
+	struct new_features new = { .examples = examples };
+	struct record_fetch fetch = { .coding = &coding, .keep = keep_features, .context = &new };
+	size_t *indices = calloc(examples->count, sizeof(*indices) + sizeof(bool));
+	int ret;
+
+	if (!indices)
+		return error_memory(err);
+	new.received = (bool *)(indices + examples->count);
+	for (size_t i = 0; i < examples->count; i++)
+		indices[i] = i;
+	ret = gate_record_serving_labels(examples, run->task->serving, err);
+	if (ret)
+		goto out;
+	ret = finetune_run_call(run, EVERY_SHARD, &load_suffix_op, &suffix, NULL, err);
+	if (ret)
+		goto out;
+	ret = finetune_run_fetch(run, &fetch, indices, examples->count, err);
+	if (ret)
+		goto out;
+	examples_keep_only(examples, new.received);
+	if (examples->count <= examples->folds[0].end)
+		ret = error_unreadable(err);
+out:
+	free(indices);
+	return ret;
+}
+
+static int calibrate(const struct finetune_task *task, struct error *err)
+{
+	const struct examples *examples = task->examples;
+	size_t classes = examples->head.class_count;
+	struct calibration calibration = { .gain = 1 };
+	struct fitted *fit = task->fit;
+	int ret =
+		loss_logits(fit->logits, examples, examples->folds[0], fit->trial, task->pool, err);
+
+	if (!ret && examples->fold_count)
+		ret = calibration_fit(&calibration, examples, fit->logits, err);
+	calibration_apply(fit->trial, classes, examples_width(examples), calibration);
+	calibration_apply(fit->logits, examples->folds[0].end * classes, 1, calibration);
+	memcpy(fit->weights, fit->trial, head_size(examples) * sizeof(float));
+	return ret;
+}
+
+int finetune(const struct finetune_task *task, struct finetune_report *report, struct error *err)
+{
+	const struct model *model = task->ctx->labeller->model;
+	const struct examples *examples = task->examples;
+	struct finetune_run run = {
+		.task = task,
+		.report = report,
+		.hyperparameters = recipe_hyperparameters(task->recipe, examples->head.class_count,
+							  examples->count - examples->folds[0].end),
+		.split = split_make(model, task->layout->block, task->recipe->coding),
+		.solver.state = SHARD_DELIVERED,
+	};
 	int ret = 0;
 
-	finetune_run.split = split_make(options->ctx->labeller->model, options->layout.block,
-					options->recipe.coding);
-	finetune_run.split.copies = options->copies;
-	finetune_run.hyperparameters =
-		recipe_hyperparameters(&options->recipe, examples->head.class_count,
-				       examples->count - examples->folds[0].end);
-	finetune_run.hyperparameters.independent = examples->head.independent;
-	finetune_run.hyperparameters.seed = options->seed;
-	if (!finetune_run.split.block && !training_run->session->local &&
-	    options->method != METHOD_GRADIENTS)
+	run.split.copies = task->copies;
+	run.hyperparameters.independent = examples->head.independent;
+	run.hyperparameters.seed = task->seed;
+	if (!run.split.block && !task->session->local && task->method != METHOD_GRADIENTS)
 		log_warning(
 			"nothing is frozen before %s, so the taught photos' pixels go to the tuner",
-			split_name(&finetune_run.split));
+			split_name(&run.split));
+	if (!run.hyperparameters.learning_rate)
+		ret = hyperparameters_choose_rate(&run.hyperparameters, &model->graph,
+						  split_suffix(&run.split), err);
+	if (ret)
+		return ret;
+	report->learning_rate = run.hyperparameters.learning_rate;
 
-	if (!finetune_run.hyperparameters.learning_rate)
-		ret = hyperparameters_choose_rate(
-			&finetune_run.hyperparameters, &finetune_run.split.model->graph,
-			split_suffix(&finetune_run.split), finetune_run.err);
-	training_run->report->learning_rate = finetune_run.hyperparameters.learning_rate;
-
+	ret = train_stages(&run, err);
 	if (!ret)
-		ret = set_up(&finetune_run, placement, &identity);
+		ret = replace_features(&run, err);
 	if (!ret)
-		ret = take_steps(&finetune_run, placement, &identity);
-	if (!ret)
-		ret = move_head(&finetune_run, true);
-	if (!ret)
-		ret = pack_suffix(&finetune_run, &head_version->suffix);
-	end_steps(&finetune_run);
-	if (!ret)
-		ret = gate_record_serving_labels(examples, &training_run->serving_version,
-						 training_run->err);
-	if (!ret)
-		ret = renew_features(&finetune_run, bytes_slice(&head_version->suffix));
-	if (!ret)
-		ret = calibrate(training_run);
-	free(finetune_run.batches.order);
-	split_release(&finetune_run.split);
+		ret = calibrate(task, err);
+	batches_release(&run.batches);
+	split_release(&run.split);
 	return ret;
 }

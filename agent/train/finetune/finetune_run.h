@@ -1,84 +1,91 @@
 /* SPDX-License-Identifier: MIT */
-/* The solver's side of a deep training. For agent/train/deep/ alone. */
+/* The solver's state during a fine-tuning, and its calls to the stages. For this folder alone. */
 #pragma once
 
 #include "infer/split.h"
 #include "train/finetune/batches.h"
-#include "train/finetune/stage.h"
-#include "train/training_run.h"
+#include "train/finetune/finetune.h"
+#include "train/finetune/messages.h"
 
-/* Beside the numbers of shards. */
+/* The holder of a stage is a shard's number, or one of these. */
 #define THE_SOLVER SIZE_MAX
 #define EVERY_SHARD (SIZE_MAX - 1)
 
-/* A stage, and where its weights lie among all. */
-struct post {
+struct placed_stage {
 	size_t holder;
-	size_t first, size;
+	size_t first, size; /* of its weights, among those of all stages */
 	struct stage_settings settings;
 };
 
 struct finetune_run {
-	struct training_run *training_run;
-	const struct recipe *recipe;
-	const struct layout *layout;
-	struct error *err;
+	const struct finetune_task *task;
+	struct finetune_report *report;
 
 	struct hyperparameters hyperparameters;
 	struct split split;
 	struct batches batches;
 	uint64_t step; /* the next */
 
-	struct stage *own;
-	struct post posts[STAGE_LIMIT];
-	int post_count;
+	struct shard solver; /* it has no examples, and only holds the solver's own stage */
+	struct placed_stage stages[STAGE_LIMIT];
+	int stage_count;
 	size_t size; /* of all weights */
 
-	/* The placement's. */
+	/* These belong to the placement. */
 	struct activation_cache *activation_cache;
-	struct gradient_codec *gradient_codec;
-	struct bytes sum; /* of the last step's gradients */
+	struct gradient_codec *codec;
+	struct bytes last_sum; /* the last step's gradients, compressed */
 };
 
+/*
+ * A way to divide the steps among hosts. finetune.c has one for each method. The warm start, the
+ * batches, the checkpoints and the evaluation are the same for all.
+ */
 struct placement {
-	int (*start)(struct finetune_run *finetune_run); /* with no stage yet */
-	int (*step)(struct finetune_run *finetune_run, double *loss); /* adds to it */
+	/* Add the stages. Their weights are written afterwards. */
+	int (*start)(struct finetune_run *run, struct error *err);
+
+	/* Learn from the examples at @indices, and add their mean loss to *@loss. */
+	int (*step)(struct finetune_run *run, const size_t *indices, size_t count, double *loss,
+		    struct error *err);
 };
 
-/* One stage on the tuner is a pipeline too. */
-extern const struct placement pipeline_placement, copies_placement;
+/* A single stage on the solver is a pipeline too. */
+extern const struct placement pipeline_placement, data_parallel_placement;
 
-/* Of all trained blocks, with one slot. */
-struct stage_settings finetune_run_settings(const struct finetune_run *finetune_run,
-					    enum stage_duty duty);
+/* For a stage that has all trained blocks, and one slot. */
+struct stage_settings finetune_run_settings(const struct finetune_run *run, enum stage_role role);
 
-/* Tell the shards the hyperparameters and the split. They give up any stage. */
-int finetune_run_enrol(struct finetune_run *finetune_run);
+/* Unless the stage starts at the split, its weights follow those of the last to be added. */
+int finetune_run_add_stage(struct finetune_run *run, size_t holder, struct stage_settings settings,
+			   struct error *err);
+void finetune_run_drop_stages(struct finetune_run *run);
 
-/*
- * Have @holder make a stage, whose weights follow the last one's unless it has the split's block.
- */
-int finetune_run_add_post(struct finetune_run *finetune_run, size_t holder,
-			  struct stage_settings settings);
-void finetune_run_leave_posts(struct finetune_run *finetune_run);
+/* Where the struct stage_output of a call goes. It must have exactly @count values. */
+struct stage_reply {
+	float *values;
+	size_t count;
+	double loss;
+};
 
-/*
- * This takes over @fields. @answer, if it is wanted, must have @size bytes; either way, release it.
- */
-int finetune_run_ask(struct finetune_run *finetune_run, size_t holder, json_t *fields,
-		     struct slice data, size_t size, struct message *answer, struct error *err);
+/* @reply is NULL if @op has no result. Threads may call it at once, for different holders. */
+int finetune_run_call(struct finetune_run *run, size_t holder, const struct shard_op *op,
+		      const void *request, struct stage_reply *reply, struct error *err);
 
-/* Some of one of the stages' arrays, wherever it is. */
-int finetune_run_get(struct finetune_run *finetune_run, int array, size_t first, float *values,
-		     size_t count);
-int finetune_run_put(struct finetune_run *finetune_run, int array, size_t first,
-		     const float *values, size_t count);
+/* Copy part of one of the arrays that the stages hold between them. See struct stage. */
+int finetune_run_read(struct finetune_run *run, int array, size_t first, float *values,
+		      size_t count, struct error *err);
+int finetune_run_write(struct finetune_run *run, int array, size_t first, const float *values,
+		       size_t count, struct error *err);
 
-/*
- * Ask the shards for the "records" or the "features" of the examples at @indices. @keep gets each
- * that any has.
- */
-typedef int record_keeper(void *context, size_t index, const half *record, struct error *err);
-int finetune_run_fetch(struct finetune_run *finetune_run, const char *kind,
-		       const struct coding *coding, const size_t *indices, size_t count,
-		       record_keeper *keep, void *context, struct error *err);
+/* Asks the shards for records, in the @coding that they now give. */
+struct record_fetch {
+	const struct coding *coding;
+	/* Gets each record that any shard has. */
+	int (*keep)(void *context, size_t index, const half *record, struct error *err);
+	void *context;
+	uint64_t bytes; /* grows by what was received */
+};
+
+int finetune_run_fetch(const struct finetune_run *run, struct record_fetch *fetch,
+		       const size_t *indices, size_t count, struct error *err);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "train/finetune/finetune_worker.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,8 +9,9 @@
 #include "ingest/cache_fill.h"
 #include "train/finetune/bottleneck.h"
 #include "train/finetune/gradient_codec.h"
-#include "train/finetune/minibatch.h"
-#include "train/data/example_codec.h"
+#include "train/finetune/messages.h"
+
+#define OBSERVATION_LIMIT 65536
 
 struct entry {
 	uint64_t hash;
@@ -17,133 +19,179 @@ struct entry {
 };
 
 struct finetune_worker {
-	struct shard *shard;
-	struct entry *entries; /* by mark */
+	struct entry *entries; /* one for each of the shard's examples, in order of hash */
 	struct hyperparameters hyperparameters;
 	size_t memory;
 	struct split split;
-	struct cache_fill refill;
+	struct cache_fill fill;
 	bool has_warned;
-
-	struct stage *stage;
-	struct gradient_codec *gradient_codec;
+	struct gradient_codec *codec; /* if the stage is a replica */
 
 	struct bytes packed_suffix;
 	struct tuned_suffix suffix;
 };
 
-typedef int finetune_worker_function(struct finetune_worker *finetune_worker,
-				     const struct message *question, struct message *answer,
-				     struct error *err);
+static const struct struct_field start_fields[] = {
+	FIELD_STRUCT(struct finetune_start, hyperparameters, &hyperparameters_type),
+	FIELD_INT(struct finetune_start, memory, 0, INT64_MAX),
+	FIELD_BYTES(struct finetune_start, split),
+};
+static const struct struct_type start_type = STRUCT_TYPE(struct finetune_start, start_fields);
 
-static void leave_stage(struct finetune_worker *finetune_worker)
+static const struct struct_field stage_fields[] = {
+	FIELD_INT(struct stage_request, role, 0, STAGE_ROLE_COUNT - 1),
+	FIELD_INT(struct stage_request, first, 0, INT32_MAX),
+	FIELD_INT(struct stage_request, end, 0, INT32_MAX),
+	FIELD_INT(struct stage_request, micro_batch, 1, BATCH_LIMIT),
+	FIELD_INT(struct stage_request, slots, 1, BATCH_LIMIT),
+	FIELD_INT(struct stage_request, compression, 0, COMPRESSION_COUNT - 1),
+};
+static const struct struct_type stage_type = STRUCT_TYPE(struct stage_request, stage_fields);
+
+static const struct struct_field record_fields[] = {
+	FIELD_BYTES(struct record_list, present),
+	FIELD_BYTES(struct record_list, packed),
+};
+static const struct struct_type records_type = STRUCT_TYPE(struct record_list, record_fields);
+
+static const struct struct_field observation_fields[] = {
+	FIELD_INT(struct packed_observations, count, 0, OBSERVATION_LIMIT),
+	FIELD_BYTES(struct packed_observations, sums),
+};
+static const struct struct_type observations_type =
+	STRUCT_TYPE(struct packed_observations, observation_fields);
+
+static const struct struct_field step_fields[] = {
+	FIELD_COUNT(struct replica_step, step),
+	FIELD_BYTES(struct replica_step, last_sum),
+	FIELD_STRUCT(struct replica_step, minibatch, &minibatch_type),
+};
+static const struct struct_type step_type = STRUCT_TYPE(struct replica_step, step_fields);
+
+static const struct struct_field gradient_fields[] = {
+	FIELD_BYTES(struct replica_gradients, compressed),
+	FIELD_FLOAT(struct replica_gradients, loss, -INFINITY, INFINITY),
+};
+static const struct struct_type gradients_type =
+	STRUCT_TYPE(struct replica_gradients, gradient_fields);
+
+static void end_stage(struct shard *shard)
 {
-	gradient_codec_destroy(finetune_worker->gradient_codec);
-	stage_destroy(finetune_worker->stage);
-	finetune_worker->gradient_codec = NULL;
-	finetune_worker->stage = NULL;
+	gradient_codec_destroy(shard->finetune_worker->codec);
+	stage_destroy(shard->stage);
+	shard->finetune_worker->codec = NULL;
+	shard->stage = NULL;
 }
 
-void finetune_worker_destroy(struct finetune_worker *finetune_worker)
+void finetune_worker_release(struct shard *shard)
 {
-	if (!finetune_worker)
+	struct finetune_worker *worker = shard->finetune_worker;
+
+	if (!worker)
 		return;
-	leave_stage(finetune_worker);
-	cache_fill_release(&finetune_worker->refill);
-	suffix_release(&finetune_worker->suffix);
-	bytes_release(&finetune_worker->packed_suffix);
-	split_release(&finetune_worker->split);
-	free(finetune_worker->entries);
-	free(finetune_worker);
+	end_stage(shard);
+	cache_fill_release(&worker->fill);
+	suffix_release(&worker->suffix);
+	bytes_release(&worker->packed_suffix);
+	split_release(&worker->split);
+	free(worker->entries);
+	free(worker);
+	shard->finetune_worker = NULL;
 }
 
-static int enrol(struct shard *shard, const struct message *question, struct error *err)
+static int start(struct shard *shard, const void *request, void *result, struct error *err)
 {
+	const struct finetune_start *given = request;
 	const struct examples *examples = &shard->examples;
-	struct slice in = bytes_slice(&question->data);
-	struct finetune_worker *finetune_worker;
+	struct slice split = given->split;
+	struct finetune_worker *worker;
 
-	finetune_worker_destroy(shard->finetune_worker);
-	shard->finetune_worker = finetune_worker = calloc(1, sizeof(*finetune_worker));
-	if (!finetune_worker)
-		return error_memory(err);
-	finetune_worker->shard = shard;
-	finetune_worker->memory = recipe_memory(fields_number(question->fields, "memory"));
-	finetune_worker->refill = (struct cache_fill){ .ctx = shard->ctx,
-						       .pool = shard->pool,
-						       .split = &finetune_worker->split };
-	finetune_worker->entries = calloc(examples->count + 1, sizeof(*finetune_worker->entries));
-	if (!finetune_worker->entries)
-		return error_memory(err);
-	for (size_t i = 0; i < examples->count; i++)
-		finetune_worker->entries[i] =
-			(struct entry){ .hash = examples->items[i].hash,
-					.content = examples->items[i].content };
-	qsort(finetune_worker->entries, examples->count, sizeof(*finetune_worker->entries),
-	      compare_hashes);
-
-	if (!shard->ctx->labeller ||
-	    !slice_take(&in, &finetune_worker->hyperparameters,
-			sizeof(finetune_worker->hyperparameters)) ||
-	    !hyperparameters_is_sound(&finetune_worker->hyperparameters))
+	if (!shard->ctx->labeller)
 		return error_malformed(err, "the recipe makes no sense");
-	return split_unpack(&finetune_worker->split, shard->ctx->labeller->model, &in, err);
+	finetune_worker_release(shard);
+	shard->finetune_worker = worker = calloc(1, sizeof(*worker));
+	if (!worker)
+		return error_memory(err);
+	worker->hyperparameters = given->hyperparameters;
+	worker->memory = recipe_memory(given->memory);
+	worker->fill = (struct cache_fill){ .ctx = shard->ctx,
+					    .pool = shard->pool,
+					    .split = &worker->split };
+	worker->entries = calloc(examples->count + 1, sizeof(*worker->entries));
+	if (!worker->entries)
+		return error_memory(err);
+	for (size_t i = 0; i < examples->count; i++) {
+		worker->entries[i].hash = examples->items[i].hash;
+		worker->entries[i].content = examples->items[i].content;
+	}
+	qsort(worker->entries, examples->count, sizeof(*worker->entries), compare_hashes);
+	return split_unpack(&worker->split, shard->ctx->labeller->model, &split, err);
 }
 
-static bool may_hold(const struct finetune_worker *finetune_worker,
-		     const struct stage_settings *settings)
+const struct shard_op finetune_start_op = {
+	.name = "finetune_start", .request = &start_type, .run = start, WHILE_FINETUNING
+};
+
+static int create_stage(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	struct block_range range = settings->range, whole = split_suffix(&finetune_worker->split);
+	struct finetune_worker *worker = shard->finetune_worker;
+	const struct stage_request *given = request;
+	struct stage_settings settings;
+	struct block_range suffix;
+	bool is_whole;
+	int ret;
 
-	if (range.first < whole.first || range.end <= range.first || range.end > whole.end ||
-	    settings->micro_batch < 1 || settings->micro_batch > BATCH_LIMIT ||
-	    settings->slots < 1 || settings->slots > BATCH_LIMIT / settings->micro_batch + 1 ||
-	    !stage_size(settings))
-		return false;
-	return settings->duty == STAGE_LEARNS ||
-		((settings->duty == STAGE_COPIES || settings->duty == STAGE_OBSERVES) &&
-		 range.first == whole.first && range.end == whole.end);
-}
-
-static int take_stage(struct finetune_worker *finetune_worker, const struct message *question,
-		      struct message *answer, struct error *err)
-{
-	struct stage_settings settings = { .graph = &finetune_worker->split.model->graph,
-					   .hyperparameters = finetune_worker->hyperparameters,
-					   .memory = finetune_worker->memory,
-					   .folder = catalog_folder(
-						   finetune_worker->shard->ctx->catalog),
-					   .pool = finetune_worker->shard->pool };
-	unsigned int compression;
-	int ret = fields_unpack(question->fields, err, "{si si si si si si}", "duty",
-				&settings.duty, "first", &settings.range.first, "end",
-				&settings.range.end, "micro_batch", &settings.micro_batch, "slots",
-				&settings.slots, "compression", &compression);
-
-	if (ret || compression >= COMPRESSION_COUNT || !may_hold(finetune_worker, &settings))
+	if (!worker)
+		return error_malformed(err, "the request is out of turn");
+	suffix = split_suffix(&worker->split);
+	is_whole = given->first == suffix.first && given->end == suffix.end;
+	settings = (struct stage_settings){
+		.graph = &worker->split.model->graph,
+		.hyperparameters = worker->hyperparameters,
+		.role = given->role,
+		.range = { .first = given->first, .end = given->end },
+		.follows_another = given->first > suffix.first,
+		.micro_batch = given->micro_batch,
+		.slots = given->slots,
+		.memory = worker->memory,
+		.folder = catalog_folder(shard->ctx->catalog),
+		.pool = shard->pool,
+	};
+	if (given->first < suffix.first || given->end <= given->first || given->end > suffix.end ||
+	    given->slots > BATCH_LIMIT / given->micro_batch + 1 || !stage_size(&settings) ||
+	    given->role == STAGE_REDUCER || (given->role != STAGE_TRAINER && !is_whole))
 		return error_malformed(err, "the stage makes no sense");
-	settings.follows_another = settings.range.first > finetune_worker->split.block;
-	leave_stage(finetune_worker);
-	ret = stage_create(&finetune_worker->stage, &settings, err);
-	if (ret || settings.duty != STAGE_COPIES)
+	end_stage(shard);
+	ret = stage_create(&shard->stage, &settings, err);
+	if (ret || given->role != STAGE_REPLICA)
 		return ret;
-	return gradient_codec_create(&finetune_worker->gradient_codec, finetune_worker->stage,
-				     compression, finetune_worker->entries->hash, err);
+
+	/* The lowest hash is a seed that differs from shard to shard, and not from run to run. */
+	return gradient_codec_create(&worker->codec, shard->stage, given->compression,
+				     worker->entries->hash, err);
 }
 
-/* Unless @contents is NULL, it gets those of this share that the cache lacks. */
-static int visit_cache(struct finetune_worker *finetune_worker, half *records, bool *present,
-		       int64_t *contents, const uint64_t *marks, size_t count, struct error *err)
+const struct shard_op create_stage_op = {
+	.name = "create_stage", .request = &stage_type, .run = create_stage, WHILE_FINETUNING
+};
+
+static const struct entry *find_entry(const struct shard *shard, uint64_t hash)
 {
-	const struct cache_fill *refill = &finetune_worker->refill;
-	const struct backbone *cache = refill->suffix ? &refill->features : &refill->activations;
-	struct catalog *catalog = finetune_worker->shard->ctx->catalog;
+	return bsearch(&hash, shard->finetune_worker->entries, shard->examples.count,
+		       sizeof(struct entry), compare_hashes);
+}
+
+/* Unless @lacking is NULL, it gets the contents of this shard that the cache lacks. */
+static int read_cache(struct shard *shard, half *records, bool *present, int64_t *lacking,
+		      const uint64_t *hashes, size_t count, struct error *err)
+{
+	const struct cache_fill *fill = &shard->finetune_worker->fill;
+	const struct backbone *cache = fill->suffix ? &fill->features : &fill->activations;
+	struct catalog *catalog = shard->ctx->catalog;
 	int ret = catalog_begin_read(catalog, err), done = 0;
 
 	for (size_t i = 0; ret >= 0 && i < count; i++) {
-		const struct entry *entry = bsearch(&marks[i], finetune_worker->entries,
-						    finetune_worker->shard->examples.count,
-						    sizeof(*entry), compare_hashes);
+		const struct entry *entry = find_entry(shard, hashes[i]);
 		const half *record;
 
 		ret = entry ? cache_read(catalog, cache, entry->content, &record, err) : 0;
@@ -151,286 +199,265 @@ static int visit_cache(struct finetune_worker *finetune_worker, half *records, b
 		if (present[i] && records)
 			memcpy(records + done++ * cache->feature_count, record,
 			       cache->feature_count * sizeof(*record));
-		else if (!present[i] && entry && contents)
-			*contents++ = entry->content;
+		else if (!present[i] && entry && lacking)
+			*lacking++ = entry->content;
 	}
 	return catalog_end(catalog, MIN(ret, 0), err);
 }
 
-int finetune_worker_read(struct finetune_worker *finetune_worker, half *records, bool *present,
-			 const uint64_t *marks, size_t count, struct error *err)
+int finetune_worker_read(struct shard *shard, half *records, bool *present, const uint64_t *hashes,
+			 size_t count, struct error *err)
 {
+	struct finetune_worker *worker = shard->finetune_worker;
+	struct cache_fill *fill = &worker->fill;
 	int64_t *lacking = calloc(count + 1, sizeof(*lacking));
-	int ret = lacking ?
-		visit_cache(finetune_worker, records, present, lacking, marks, count, err) :
-		error_memory(err);
-	size_t lacked = 0;
+	size_t lacking_count = 0;
+	int ret;
 
-	while (!ret && lacking[lacked])
-		lacked++;
-	if (lacked) {
-		ret = cache_fill_run(&finetune_worker->refill, lacking, lacked, err);
-		if (!ret)
-			ret = visit_cache(finetune_worker, records, present, NULL, marks, count,
-					  err);
-	}
-	if (finetune_worker->refill.unreadable && !finetune_worker->has_warned)
-		log_warning("photos that cannot be read are left out; one of them: %s",
-			    finetune_worker->refill.problem.message);
-	finetune_worker->has_warned = finetune_worker->refill.unreadable;
-	finetune_worker->shard->computed += finetune_worker->refill.computed;
-	finetune_worker->shard->bytes_read += finetune_worker->refill.bytes_read;
-	finetune_worker->refill.computed = finetune_worker->refill.bytes_read = 0;
+	if (!lacking)
+		return error_memory(err);
+	ret = read_cache(shard, records, present, lacking, hashes, count, err);
+	while (!ret && lacking[lacking_count])
+		lacking_count++;
+	if (lacking_count)
+		ret = cache_fill_run(fill, lacking, lacking_count, err);
+	if (lacking_count && !ret)
+		ret = read_cache(shard, records, present, NULL, hashes, count, err);
 	free(lacking);
+
+	if (fill->unreadable && !worker->has_warned)
+		log_warning("photos that cannot be read are left out; one of them: %s",
+			    fill->problem.message);
+	worker->has_warned = fill->unreadable;
+	shard->computed += fill->computed;
+	shard->bytes_read += fill->bytes_read;
+	fill->computed = fill->bytes_read = 0;
 	return ret;
 }
 
-static int send_records(struct finetune_worker *finetune_worker, const struct message *question,
-			struct message *answer, struct error *err)
+static int read_records(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	struct coding features = {
-		.kind = CODING_FP16,
-		.shape = { .height = 1,
-			   .width = 1,
-			   .channels = (int)finetune_worker->shard->backbone->feature_count }
-	};
-	const struct coding *coding =
-		finetune_worker->refill.suffix ? &features : &finetune_worker->split.coding;
-	size_t count = question->data.size / sizeof(uint64_t), size = coding_record_size(coding);
+	const struct finetune_worker *worker = shard->finetune_worker;
+	const struct hash_list *wanted = request;
+	struct record_list *list = result;
+	struct coding coding;
 	size_t found = 0;
 	half *records;
 	bool *present;
 	int ret;
 
-	if (!count || count > finetune_worker_marks_at_once(size) ||
-	    !strcmp(message_kind(question), "features") != !!finetune_worker->refill.suffix)
-		return error_malformed(err, "too many records are asked for, or out of turn");
-	present = bytes_extend(&answer->data, count);
-	records = malloc(count * size * sizeof(*records));
-	ret = present && records ?
-		finetune_worker_read(finetune_worker, records, present,
-				     (const uint64_t *)question->data.data, count, err) :
-		error_memory(err);
-	for (size_t i = 0; !ret && i < count; i++)
+	if (!worker)
+		return error_malformed(err, "the request is out of turn");
+	coding = worker->fill.suffix ? features_coding(shard->backbone->feature_count) :
+				       worker->split.coding;
+	if (!wanted->count || wanted->count > records_at_once(coding_record_size(&coding)))
+		return error_malformed(err, "too many records are asked for");
+	present = pool_calloc(&shard->result_memory, wanted->count, sizeof(*present));
+	records = malloc(wanted->count * coding_record_size(&coding) * sizeof(*records));
+	if (present && records)
+		ret = finetune_worker_read(shard, records, present, wanted->hashes, wanted->count,
+					   err);
+	else
+		ret = error_memory(err);
+	for (size_t i = 0; !ret && i < wanted->count; i++)
 		found += present[i];
 	if (found)
-		ret = coding_pack_records(&answer->data, coding, records, found, err);
+		ret = coding_pack_records(&shard->packed, &coding, records, found, err);
+	list->present = (struct slice){ .data = (uint8_t *)present, .size = wanted->count };
+	list->packed = bytes_slice(&shard->packed);
 	free(records);
 	return ret;
 }
 
-/*
- * A pass through the whole stage and back, for each micro-batch of a minibatch's examples that are
- * here.
- */
-struct practice {
-	struct finetune_worker *finetune_worker;
-	struct examples minibatch;
-	struct observations *observations; /* or NULL */
-	double loss;
-	half *records;
-	float *inputs, *gradients, *features;
+const struct shard_op read_records_op = {
+	.name = "read_records",
+	.request = &hash_list_type,
+	.result = &records_type,
+	.run = read_records,
+	WHILE_FINETUNING,
 };
 
-static int make_pass(struct practice *practice, const struct examples *some, struct error *err)
-{
-	const struct coding *coding = &practice->finetune_worker->split.coding;
-	struct stage *stage = practice->finetune_worker->stage;
-	size_t size = stage->input_size;
-	int ret = 0;
+/* One micro-batch of this shard's own examples, with room for its pass. */
+struct micro_batch {
+	struct minibatch_item *items;
+	size_t count;
+	uint64_t *hashes;
+	bool *present;
+	half *records;
+	float *inputs, *input_gradients, *features;
+};
 
-	for (size_t i = 0; !ret && i < some->count; i++)
-		ret = coding_decode(coding, practice->inputs + i * size,
-				    practice->records + i * coding_record_size(coding), err);
-	if (!ret)
-		ret = stage_forward(stage, 0, practice->features, practice->inputs,
-				    (int)some->count, err);
-	if (!ret)
-		ret = stage_score(stage, practice->features, some, &practice->loss, err);
-	if (!ret)
-		ret = stage_backward(stage, 0, practice->observations ? practice->gradients : NULL,
-				     practice->features, err);
-	for (size_t i = 0; !ret && practice->observations && i < some->count; i++)
-		ret = observations_add(practice->observations, practice->inputs + i * size,
-				       practice->gradients + i * size, err);
+/* Go forward through the whole stage and back, leaving out the examples that have no record. */
+static int run_pass(struct shard *shard, const struct micro_batch *pass,
+		    struct observations *observations, double *loss, struct error *err)
+{
+	const struct coding *coding = &shard->finetune_worker->split.coding;
+	struct minibatch kept = { .items = pass->items };
+	struct stage *stage = shard->stage;
+	size_t size = stage->input_size;
+	int ret = finetune_worker_read(shard, pass->records, pass->present, pass->hashes,
+				       pass->count, err);
+
+	for (size_t i = 0; !ret && i < pass->count; i++) {
+		if (!pass->present[i])
+			continue;
+		ret = coding_decode(coding, pass->inputs + kept.count * size,
+				    pass->records + kept.count * coding_record_size(coding), err);
+		pass->items[kept.count++] = pass->items[i];
+	}
+	if (ret || !kept.count)
+		return ret;
+	ret = stage_forward(stage, 0, pass->features, pass->inputs, (int)kept.count, err);
+	if (ret)
+		return ret;
+	ret = stage_score(stage, pass->features, kept, loss, err);
+	if (ret)
+		return ret;
+	ret = stage_backward(stage, 0, observations ? pass->input_gradients : NULL, pass->features,
+			     err);
+	for (size_t i = 0; !ret && observations && i < kept.count; i++)
+		ret = observations_add(observations, pass->inputs + i * size,
+				       pass->input_gradients + i * size, err);
 	return ret;
 }
 
-static void keep_own(struct examples *minibatch, const struct finetune_worker *finetune_worker)
+/* Run those of @minibatch's examples that this shard has. @observations may be NULL. */
+static int run_own_examples(struct shard *shard, struct minibatch minibatch,
+			    struct observations *observations, double *loss, struct error *err)
 {
-	size_t count = minibatch->count;
-
-	minibatch->count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (bsearch(&minibatch->items[i].hash, finetune_worker->entries,
-			    finetune_worker->shard->examples.count,
-			    sizeof(*finetune_worker->entries), compare_hashes))
-			minibatch->items[minibatch->count++] = minibatch->items[i];
-}
-
-static int practise_some(struct practice *practice, size_t first, size_t count, struct error *err)
-{
-	struct examples some = practice->minibatch;
-	uint64_t marks[BATCH_LIMIT] = { 0 };
-	bool present[BATCH_LIMIT];
+	size_t record_size = coding_record_size(&shard->finetune_worker->split.coding);
+	const struct stage *stage = shard->stage;
+	size_t most = stage->settings.micro_batch;
+	struct memory_pool memory = { 0 };
+	struct micro_batch pass = {
+		.items = pool_calloc(&memory, most, sizeof(*pass.items)),
+		.hashes = pool_calloc(&memory, most, sizeof(*pass.hashes)),
+		.present = pool_calloc(&memory, most, sizeof(*pass.present)),
+		.records = pool_calloc(&memory, most * record_size, sizeof(half)),
+		.inputs = pool_calloc(&memory, most * stage->input_size, sizeof(float)),
+		.features = pool_calloc(&memory, most * stage->output_size, sizeof(float)),
+	};
 	int ret;
 
-	some.items += first;
-	some.count = 0;
-	for (size_t i = 0; i < count; i++)
-		marks[i] = some.items[i].hash;
-	ret = finetune_worker_read(practice->finetune_worker, practice->records, present, marks,
-				   count, err);
-	for (size_t i = 0; !ret && i < count; i++)
-		if (present[i])
-			some.items[some.count++] = some.items[i];
-	return ret || !some.count ? ret : make_pass(practice, &some, err);
-}
-
-static int practise(struct practice *practice, struct slice in, struct error *err)
-{
-	const struct finetune_worker *finetune_worker = practice->finetune_worker;
-	const struct stage *stage = finetune_worker->stage;
-	size_t most = stage->settings.micro_batch, inputs = most * stage->input_size;
-	int ret =
-		minibatch_unpack(&practice->minibatch, &finetune_worker->hyperparameters, in, err);
-
-	practice->records =
-		malloc(most * coding_record_size(&finetune_worker->split.coding) * sizeof(half));
-	practice->inputs = malloc((2 * inputs + most * stage->output_size) * sizeof(float));
-	if (practice->records && practice->inputs) {
-		practice->gradients = practice->inputs + inputs;
-		practice->features = practice->gradients + inputs;
-	} else {
-		if (!ret)
-			ret = error_memory(err);
+	if (observations)
+		pass.input_gradients =
+			pool_calloc(&memory, most * stage->input_size, sizeof(float));
+	ret = memory.failed ? error_memory(err) : 0;
+	for (size_t i = 0; !ret && i < minibatch.count; i++) {
+		if (find_entry(shard, minibatch.items[i].hash)) {
+			pass.hashes[pass.count] = minibatch.items[i].hash;
+			pass.items[pass.count++] = minibatch.items[i];
+		}
+		if (pass.count == most || (pass.count && i + 1 == minibatch.count)) {
+			ret = run_pass(shard, &pass, observations, loss, err);
+			pass.count = 0;
+		}
 	}
-	keep_own(&practice->minibatch, finetune_worker);
-	for (size_t first = 0; !ret && first < practice->minibatch.count; first += most)
-		ret = practise_some(practice, first, MIN(most, practice->minibatch.count - first),
-				    err);
-	free(practice->inputs);
-	free(practice->records);
-	minibatch_release(&practice->minibatch);
+	pool_release(&memory);
 	return ret;
 }
 
-static int check_duty(const struct finetune_worker *finetune_worker, enum stage_duty duty,
-		      struct error *err)
+static bool is_ready(const struct shard *shard, enum stage_role role)
 {
-	if (!finetune_worker->stage || finetune_worker->stage->settings.duty != duty ||
-	    finetune_worker->stage->counts[0] || finetune_worker->refill.suffix)
-		return error_malformed(err, "a pass is out of turn");
-	return 0;
+	return shard->stage && shard->stage->settings.role == role && !shard->stage->counts[0] &&
+		!shard->finetune_worker->fill.suffix;
 }
 
-static int observe(struct finetune_worker *finetune_worker, const struct message *question,
-		   struct message *answer, struct error *err)
+static int observe(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	struct observations observations = { 0 };
-	struct practice practice = { .finetune_worker = finetune_worker,
-				     .observations = &observations };
-	int ret = check_duty(finetune_worker, STAGE_OBSERVES, err);
+	const struct minibatch *minibatch = request;
+	struct packed_observations *packed = result;
+	struct observations observations;
+	double loss = 0;
+	int ret;
 
-	if (!ret)
-		ret = observations_init(&observations, finetune_worker->split.coding.shape, err);
-	if (!ret)
-		ret = practise(&practice, bytes_slice(&question->data), err);
+	if (!is_ready(shard, STAGE_OBSERVER))
+		return error_malformed(err, "a pass is out of turn");
+	ret = observations_init(&observations, shard->finetune_worker->split.coding.shape, err);
+	if (ret)
+		return ret;
+	ret = run_own_examples(shard, *minibatch, &observations, &loss, err);
 	if (!ret && observations.count)
-		ret = observations_pack(&answer->data, &observations, err);
+		ret = observations_pack(&shard->packed, &observations, err);
+	packed->count = observations.count;
+	packed->sums = bytes_slice(&shard->packed);
 	free(observations.sums);
 	return ret;
 }
 
-static int learn(struct finetune_worker *finetune_worker, const struct message *question,
-		 struct message *answer, struct error *err)
-{
-	uint64_t step = fields_number(question->fields, "step");
-	struct slice in = bytes_slice(&question->data);
-	struct practice practice = { .finetune_worker = finetune_worker };
-	int ret = check_duty(finetune_worker, STAGE_COPIES, err);
+const struct shard_op observe_op = {
+	.name = "observe",
+	.request = &minibatch_type,
+	.result = &observations_type,
+	.run = observe,
+	WHILE_FINETUNING,
+};
 
-	if (!ret && json_is_true(json_object_get(question->fields, "stepped"))) {
-		if (!step || step > finetune_worker->hyperparameters.steps)
-			return error_malformed(err, "a step is out of turn");
-		ret = gradient_codec_add(finetune_worker->gradient_codec, &in, err);
-		if (!ret)
-			ret = stage_apply(finetune_worker->stage, step - 1, err);
-	}
-	if (!ret)
-		ret = practise(&practice, in, err);
-	if (!ret)
-		ret = gradient_codec_send(finetune_worker->gradient_codec, &answer->data, err);
-	if (ret)
-		return ret;
-	return message_add(answer, json_pack("{sf}", "loss", practice.loss), err);
-}
-
-static int take_suffix(struct finetune_worker *finetune_worker, const struct message *question,
-		       struct message *answer, struct error *err)
+static int replica_step(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	struct tuned_suffix *suffix = &finetune_worker->suffix;
+	struct finetune_worker *worker = shard->finetune_worker;
+	struct replica_gradients *gradients = result;
+	const struct replica_step *given = request;
 	int ret;
 
-	if (finetune_worker->refill.suffix)
-		return error_malformed(err, "there is a tail already");
-	leave_stage(finetune_worker);
-	cache_fill_release(&finetune_worker->refill);
-	finetune_worker->refill = (struct cache_fill){ .ctx = finetune_worker->shard->ctx,
-						       .pool = finetune_worker->shard->pool,
-						       .split = &suffix->split,
-						       .suffix = suffix,
-						       .unreadable = finetune_worker->has_warned };
-	bytes_add(&finetune_worker->packed_suffix, question->data.data, question->data.size);
-	if (finetune_worker->packed_suffix.failed)
-		return error_memory(err);
-	ret = suffix_unpack(suffix, finetune_worker->split.model, bytes_slice(&question->data),
-			    err);
+	if (!is_ready(shard, STAGE_REPLICA) || given->step >= worker->hyperparameters.steps ||
+	    (given->last_sum.size && !given->step))
+		return error_malformed(err, "a step is out of turn");
+	if (given->last_sum.size) {
+		ret = gradient_codec_add(worker->codec, given->last_sum, err);
+		if (!ret)
+			ret = stage_apply(shard->stage, given->step - 1, err);
+		if (ret)
+			return ret;
+	}
+	ret = run_own_examples(shard, given->minibatch, NULL, &gradients->loss, err);
 	if (ret)
 		return ret;
-	return suffix_start(suffix, err);
+	ret = gradient_codec_send(worker->codec, &shard->packed, err);
+	gradients->compressed = bytes_slice(&shard->packed);
+	return ret;
 }
 
-struct slice finetune_worker_suffix(const struct finetune_worker *finetune_worker)
+const struct shard_op replica_step_op = {
+	.name = "replica_step",
+	.request = &step_type,
+	.result = &gradients_type,
+	.run = replica_step,
+	WHILE_FINETUNING,
+};
+
+static int load_suffix(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	return finetune_worker ? bytes_slice(&finetune_worker->packed_suffix) : (struct slice){ 0 };
+	struct finetune_worker *worker = shard->finetune_worker;
+	struct slice packed = ((const struct packed *)request)->bytes;
+	int ret;
+
+	if (!worker || worker->fill.suffix)
+		return error_malformed(err, "the request is out of turn");
+	end_stage(shard);
+	cache_fill_release(&worker->fill);
+	worker->fill = (struct cache_fill){
+		.ctx = shard->ctx,
+		.pool = shard->pool,
+		.split = &worker->suffix.split,
+		.suffix = &worker->suffix,
+		.unreadable = worker->has_warned,
+	};
+	bytes_add(&worker->packed_suffix, packed.data, packed.size);
+	if (worker->packed_suffix.failed)
+		return error_memory(err);
+	ret = suffix_unpack(&worker->suffix, worker->split.model,
+			    bytes_slice(&worker->packed_suffix), err);
+	if (ret)
+		return ret;
+	return suffix_start(&worker->suffix, err);
 }
 
-int finetune_worker_answer(struct shard *shard, const struct message *question,
-			   struct message *answer, struct error *err)
+const struct shard_op load_suffix_op = {
+	.name = "load_suffix", .request = &packed_type, .run = load_suffix, WHILE_FINETUNING
+};
+
+struct slice finetune_worker_suffix(const struct finetune_worker *worker)
 {
-	static const struct {
-		const char *kind;
-		finetune_worker_function *answer;
-	} questions[] = { { "stage", take_stage }, { "records", send_records },
-			  { "observe", observe },  { "learn", learn },
-			  { "tail", take_suffix }, { "features", send_records } };
-	struct finetune_worker *finetune_worker = shard->finetune_worker;
-
-	if (!strcmp(message_kind(question), "enrol"))
-		return enrol(shard, question, err);
-	for (size_t i = 0; finetune_worker && i < ARRAY_SIZE(questions); i++)
-		if (!strcmp(message_kind(question), questions[i].kind))
-			return questions[i].answer(finetune_worker, question, answer, err);
-	return stage_answer(finetune_worker ? finetune_worker->stage : NULL, question, answer, err);
-}
-
-int finetune_worker_survey(struct shard *shard, int coding, uint32_t *cached, struct error *err)
-{
-	const struct model *model = shard->ctx->labeller->model;
-	int end = graph_backbone(&model->graph).end, ret = 0;
-
-	*cached = 0;
-	for (int back = 0; ret >= 0 && coding != CODING_BOTTLENECK && back < MIN(end, 32); back++) {
-		struct split split = split_make(model, end - 1 - back, coding);
-		struct backbone cache = { 0 };
-		struct digest key;
-
-		ret = split_key(&key, &split, err);
-		if (!ret)
-			ret = backbone_find(shard->ctx->catalog, &cache, &key, err);
-		if (ret > 0 && 2 * (size_t)cache.slots > shard->examples.count)
-			*cached |= 1U << back;
-	}
-	return MIN(ret, 0);
+	return worker ? bytes_slice(&worker->packed_suffix) : (struct slice){ 0 };
 }

@@ -19,105 +19,90 @@ struct gradient_codec {
 	} parts[];
 };
 
-struct compress_format gradient_codec_format(const struct parameter_group *parameter_group,
-					     enum compression compression)
-{
-	return (struct compress_format){ .compression = parameter_group->is_matrix ?
-						 compression :
-						 COMPRESSION_NONE,
-					 .rows = parameter_group->rows,
-					 .columns = parameter_group->columns,
-					 .ratio = RATIO };
-}
-
 int gradient_codec_create(struct gradient_codec **result, struct stage *stage,
 			  enum compression compression, uint64_t seed, struct error *err)
 {
-	struct gradient_codec *gradient_codec =
-		calloc(1,
-		       sizeof(*gradient_codec) +
-			       stage->parameter_group_count * sizeof(*gradient_codec->parts));
+	struct gradient_codec *codec =
+		calloc(1, sizeof(*codec) + stage->group_count * sizeof(*codec->parts));
 	int ret = 0;
 
-	*result = gradient_codec;
-	if (!gradient_codec)
+	*result = codec;
+	if (!codec)
 		return error_memory(err);
-	gradient_codec->stage = stage;
-	for (size_t i = 0; !ret && i < stage->parameter_group_count; i++) {
-		struct compress_format format =
-			gradient_codec_format(&stage->parameter_groups[i], compression);
+	codec->stage = stage;
+	for (size_t i = 0; !ret && i < stage->group_count; i++) {
+		const struct parameter_group *group = &stage->groups[i];
+		struct compress_format format = {
+			.compression = group->is_matrix ? compression : COMPRESSION_NONE,
+			.rows = group->rows,
+			.columns = group->columns,
+			.ratio = RATIO,
+		};
 
-		gradient_codec->parts[i].offset = gradient_codec->size;
-		gradient_codec->size += compress_size(format);
-		ret = compressor_init(&gradient_codec->parts[i].compressor, format,
-				      seed + (i << 40), err);
+		codec->parts[i].offset = codec->size;
+		codec->size += compress_size(format);
+		ret = compressor_init(&codec->parts[i].compressor, format, seed + (i << 40), err);
 	}
 	return ret;
 }
 
-void gradient_codec_destroy(struct gradient_codec *gradient_codec)
+void gradient_codec_destroy(struct gradient_codec *codec)
 {
-	for (size_t i = 0; gradient_codec && i < gradient_codec->stage->parameter_group_count; i++)
-		compressor_release(&gradient_codec->parts[i].compressor);
-	free(gradient_codec);
+	for (size_t i = 0; codec && i < codec->stage->group_count; i++)
+		compressor_release(&codec->parts[i].compressor);
+	free(codec);
 }
 
-size_t gradient_codec_size(const struct gradient_codec *gradient_codec)
+size_t gradient_codec_size(const struct gradient_codec *codec)
 {
-	return gradient_codec->size;
+	return codec->size;
 }
 
-static int send_parameter_group(void *context, size_t index, int thread, struct error *err)
+static int send_group(void *context, size_t index, int thread, struct error *err)
 {
-	struct gradient_codec *gradient_codec = context;
-	struct compressor *compressor = &gradient_codec->parts[index].compressor;
-	const struct parameter_group *parameter_group =
-		&gradient_codec->stage->parameter_groups[index];
-	float *gradients = gradient_codec->stage->gradients + parameter_group->at;
+	struct gradient_codec *codec = context;
+	struct compressor *compressor = &codec->parts[index].compressor;
+	const struct parameter_group *group = &codec->stage->groups[index];
+	float *gradients = codec->stage->gradients + group->first;
 	struct bytes part = { 0 };
 	int ret;
 
-	cpu_add_scaled(compressor->pending, gradients, 1,
-		       parameter_group->rows * parameter_group->columns);
-	memset(gradients, 0, parameter_group->rows * parameter_group->columns * sizeof(*gradients));
+	cpu_add_scaled(compressor->pending, gradients, 1, group->rows * group->columns);
+	memset(gradients, 0, group->rows * group->columns * sizeof(*gradients));
 	ret = compressor_send(compressor, &part, err);
 	if (!ret)
-		memcpy(gradient_codec->message + gradient_codec->parts[index].offset, part.data,
-		       part.size);
+		memcpy(codec->message + codec->parts[index].offset, part.data, part.size);
 	bytes_release(&part);
 	return ret == -ERANGE ? error_diverged(err) : ret;
 }
 
-int gradient_codec_send(struct gradient_codec *gradient_codec, struct bytes *out, struct error *err)
+int gradient_codec_send(struct gradient_codec *codec, struct bytes *out, struct error *err)
 {
-	const struct stage *stage = gradient_codec->stage;
+	const struct stage *stage = codec->stage;
 
-	gradient_codec->message = bytes_extend(out, gradient_codec->size);
-	if (!gradient_codec->message)
+	codec->message = bytes_extend(out, codec->size);
+	if (!codec->message)
 		return error_memory(err);
-	return thread_pool_run(stage->settings.pool, stage->parameter_group_count,
-			       send_parameter_group, gradient_codec, err);
+	return thread_pool_run(stage->settings.pool, stage->group_count, send_group, codec, err);
 }
 
-static int add_parameter_group(void *context, size_t index, int thread, struct error *err)
+static int add_group(void *context, size_t index, int thread, struct error *err)
 {
-	const struct gradient_codec *gradient_codec = context;
-	struct compress_format format = gradient_codec->parts[index].compressor.format;
-	struct slice part = { .data = gradient_codec->message + gradient_codec->parts[index].offset,
+	const struct gradient_codec *codec = context;
+	struct compress_format format = codec->parts[index].compressor.format;
+	struct slice part = { .data = codec->message + codec->parts[index].offset,
 			      .size = compress_size(format) };
 
-	return compress_add(gradient_codec->stage->gradients +
-				    gradient_codec->stage->parameter_groups[index].at,
-			    format, part, err);
+	return compress_add(codec->stage->gradients + codec->stage->groups[index].first, format,
+			    part, err);
 }
 
-int gradient_codec_add(struct gradient_codec *gradient_codec, struct slice *in, struct error *err)
+int gradient_codec_add(struct gradient_codec *codec, struct slice message, struct error *err)
 {
-	const struct stage *stage = gradient_codec->stage;
+	const struct stage *stage = codec->stage;
 
-	gradient_codec->message = (uint8_t *)in->data;
-	if (!slice_take(in, NULL, gradient_codec->size))
-		return error_malformed(err, "the gradients are cut short");
-	return thread_pool_run(stage->settings.pool, stage->parameter_group_count,
-			       add_parameter_group, gradient_codec, err);
+	if (message.size != codec->size)
+		return error_malformed(err, "the gradients have the wrong size");
+	codec->message = (uint8_t *)message.data;
+	return thread_pool_run(stage->settings.pool, stage->group_count, add_group, codec, err);
 }

@@ -8,20 +8,16 @@
 struct gradient_codec;
 
 /* @stage must outlive it. On failure too, destroy. */
-int gradient_codec_create(struct gradient_codec **gradient_codec, struct stage *stage,
+int gradient_codec_create(struct gradient_codec **codec, struct stage *stage,
 			  enum compression compression, uint64_t seed, struct error *err);
 /* Takes NULL. */
-void gradient_codec_destroy(struct gradient_codec *gradient_codec);
-
-struct compress_format gradient_codec_format(const struct parameter_group *parameter_group,
-					     enum compression compression);
+void gradient_codec_destroy(struct gradient_codec *codec);
 
 /* The bytes of every message. */
-size_t gradient_codec_size(const struct gradient_codec *gradient_codec);
+size_t gradient_codec_size(const struct gradient_codec *codec);
 
 /* Append the stage's gradients to @out, and zero them. */
-int gradient_codec_send(struct gradient_codec *gradient_codec, struct bytes *out,
-			struct error *err);
+int gradient_codec_send(struct gradient_codec *codec, struct bytes *out, struct error *err);
 
-/* Add a message from the front of @in to the stage's gradients. It trusts nothing. */
-int gradient_codec_add(struct gradient_codec *gradient_codec, struct slice *in, struct error *err);
+/* Add a message, which is not trusted, to the stage's gradients. */
+int gradient_codec_add(struct gradient_codec *codec, struct slice message, struct error *err);

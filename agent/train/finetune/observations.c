@@ -9,7 +9,6 @@
 #include "train/finetune/bottleneck.h"
 
 #define SUM_LIMIT 1e20f
-#define COUNT_LIMIT 65536
 #define SUM_PRECISION 1e-4
 
 static size_t band_size(struct shape shape)
@@ -24,21 +23,12 @@ int observations_init(struct observations *observations, struct shape shape, str
 	return observations->sums ? 0 : error_memory(err);
 }
 
-static int add_products(float *sums, const float *band, struct shape shape, float gain,
-			struct error *err)
+static int add_products(float *sums, const float *band, struct shape shape, struct error *err)
 {
 	int cells = (int)coding_cell_count(shape), channels = shape.channels;
 
-	return matrix_multiply(
-		sums, channels, true, gain,
-		(struct matrix){ .values = band,
-				 .rows = channels,
-				 .columns = cells,
-				 .stride = channels,
-				 .transposed = true },
-		(struct matrix){
-			.values = band, .rows = cells, .columns = channels, .stride = channels },
-		err);
+	return matrix_multiply(sums, channels, true, 1, matrix_transposed(band, channels, cells),
+			       matrix_dense(band, cells, channels), err);
 }
 
 /*
@@ -63,9 +53,9 @@ int observations_add(struct observations *observations, const float *activations
 	for (float *band = bands; !ret && band < bands + size; band += each) {
 		for (size_t row = 0; row < each; row += channels)
 			cpu_add_scaled(sums, band + row, 1, channels);
-		ret = add_products(sums + channels, band, shape, 1, err);
+		ret = add_products(sums + channels, band, shape, err);
 		if (!ret)
-			ret = add_products(sums + (1 + channels) * channels, band + size, shape, 1,
+			ret = add_products(sums + (1 + channels) * channels, band + size, shape,
 					   err);
 		sums += band_size(shape);
 	}
@@ -99,7 +89,6 @@ int observations_pack(struct bytes *out, const struct observations *observations
 	float *packed = malloc(part_size(channels, 1) * sizeof(*packed));
 	int ret = packed ? 0 : error_memory(err);
 
-	bytes_add(out, &observations->count, sizeof(observations->count));
 	for (int part = 0; !ret && part < 3 * coding_band_count(observations->shape); part++) {
 		const float *values = part_values(observations, part);
 		size_t count = 0;
@@ -128,15 +117,13 @@ static bool add_part(float *values, const float *packed, size_t channels, bool t
 	return true;
 }
 
-int observations_add_packed(struct observations *observations, struct slice in, struct error *err)
+int observations_add_packed(struct observations *observations, struct slice in, size_t count,
+			    struct error *err)
 {
-	size_t channels = observations->shape.channels, count;
-	float *packed;
+	size_t channels = observations->shape.channels;
+	float *packed = malloc(part_size(channels, 1) * sizeof(*packed));
 	int ret = 0;
 
-	if (!slice_take(&in, &count, sizeof(count)) || count > COUNT_LIMIT)
-		return error_malformed(err, "the observations are not counted");
-	packed = malloc(part_size(channels, 1) * sizeof(*packed));
 	if (!packed)
 		return error_memory(err);
 	for (int part = 0; !ret && part < 3 * coding_band_count(observations->shape); part++) {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The placements in which the tuner feeds the first stage. Each stage has an escort, a thread on the tuner
- * that takes it through its schedule and passes its results on. Stores talk to nobody but the tuner.
+ * The placement in which the solver feeds the first stage. Each stage has a driver, a thread on the
+ * solver that takes it through its schedule and passes its results on. Shards talk only to the
+ * solver.
  */
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -9,49 +10,52 @@
 
 #include "base/queue.h"
 #include "base/thread.h"
-#include "train/finetune/minibatch.h"
 #include "train/finetune/activation_cache.h"
 
-struct escort {
-	struct flight *flight;
-	const struct post *post;
+struct driver {
+	struct pipeline_step *step;
+	const struct placed_stage *stage;
 	struct thread thread;
-	struct queue *inputs, *gradients; /* of the flight's loads */
+	struct queue *inputs, *gradients; /* each item says that the next micro-batch is ready */
 };
 
-/* One step. */
-struct flight {
-	struct finetune_run *finetune_run;
-	size_t indices[BATCH_LIMIT], count;
-	size_t batch; /* with those that have no record */
+struct pipeline_step {
+	struct finetune_run *run;
+	size_t indices[BATCH_LIMIT]; /* of the examples that have a record */
+	struct minibatch minibatch; /* the same */
 	int micro_batches;
-	struct bytes *loads; /* what each micro-batch takes to its next stage */
+	struct stage_reply *values; /* what each micro-batch takes to its next stage */
 	double loss;
-	struct escort escorts[STAGE_LIMIT];
+	struct driver drivers[STAGE_LIMIT];
 	atomic_int status;
+	struct error *err; /* for the driver that sets @status */
 };
 
-static int start(struct finetune_run *finetune_run)
+static int start(struct finetune_run *run, struct error *err)
 {
-	const struct layout *layout = finetune_run->layout;
-	struct stage_settings settings = finetune_run_settings(finetune_run, STAGE_LEARNS);
-	int ret = 0;
+	struct stage_settings settings = finetune_run_settings(run, STAGE_TRAINER);
+	const struct layout *layout = run->task->layout;
 
-	for (int i = 0; !ret && i < layout->stage_count; i++) {
+	for (int i = 0; i < layout->stage_count; i++) {
+		int ret;
+
 		settings.range.end = layout->stages[i].end;
-		settings.slots = layout_slots(layout, finetune_run->recipe, i);
-		ret = finetune_run_add_post(finetune_run, i ? layout->stages[i].shard : THE_SOLVER,
-					    settings);
+		settings.slots = layout_slots(layout, run->task->recipe, i);
+		ret = finetune_run_add_stage(run, i ? layout->stages[i].shard : THE_SOLVER,
+					     settings, err);
+		if (ret)
+			return ret;
 		settings.range.first = settings.range.end;
 	}
-	return ret;
+	return 0;
 }
 
-static size_t count_of(const struct flight *flight, int micro_batch)
+static struct minibatch micro_batch_at(const struct pipeline_step *step, int index)
 {
-	size_t size = flight->finetune_run->layout->micro_batch;
+	size_t size = step->run->task->layout->micro_batch, first = index * size;
 
-	return MIN(size, flight->count - micro_batch * size);
+	return (struct minibatch){ .items = step->minibatch.items + first,
+				   .count = MIN(size, step->minibatch.count - first) };
 }
 
 static int await(struct queue *queue, struct error *err)
@@ -59,167 +63,173 @@ static int await(struct queue *queue, struct error *err)
 	return queue_pop(queue) ? 0 : error_set(err, -ECANCELED, "another stage has failed");
 }
 
-/* Send a micro-batch's load to the stage, and make the answer its load. */
-static int deliver(struct escort *escort, int micro_batch, const char *kind, struct shape result,
-		   struct error *err)
+/* Send a micro-batch's values to the stage, and replace them by its answer, of @size an example. */
+static int exchange(const struct driver *driver, int index, const struct shard_op *op, size_t size,
+		    struct error *err)
 {
-	struct flight *flight = escort->flight;
-	struct bytes *load = &flight->loads[micro_batch];
-	size_t count = count_of(flight, micro_batch);
-	struct message answer = { 0 };
-	int ret = load->failed ?
-		error_memory(err) :
-		finetune_run_ask(flight->finetune_run, escort->post->holder,
-				 json_pack("{ss si sI}", "kind", kind, "slot",
-					   micro_batch % escort->post->settings.slots, "count",
-					   (json_int_t)count),
-				 bytes_slice(load), count * shape_size(result) * sizeof(float),
-				 &answer, err);
-
-	if (stage_has_head(&escort->post->settings))
-		flight->loss += json_number_value(json_object_get(answer.fields, "loss"));
-	bytes_release(load);
-	*load = answer.data;
-	json_decref(answer.fields);
-	return ret;
-}
-
-static int go_forward(struct escort *escort, int micro_batch, struct error *err)
-{
-	const struct stage_settings *settings = &escort->post->settings;
-	struct flight *flight = escort->flight;
-	struct finetune_run *finetune_run = flight->finetune_run;
-	const size_t *indices = flight->indices + (size_t)micro_batch * settings->micro_batch;
-	struct bytes *load = &flight->loads[micro_batch];
-	size_t count = count_of(flight, micro_batch);
+	const struct stage_settings *settings = &driver->stage->settings;
+	struct minibatch micro_batch = micro_batch_at(driver->step, index);
+	struct stage_reply *held = &driver->step->values[index];
+	struct stage_reply reply = { .count = micro_batch.count * size };
+	struct stage_pass pass = { .slot = index % settings->slots,
+				   .values = held->values,
+				   .count = held->count };
+	bool scores = op == &stage_forward_op && stage_has_head(settings);
 	int ret;
 
-	if (settings->follows_another)
-		ret = await(escort->inputs, err);
-	else if (bytes_extend(load, count * finetune_run->own->input_size * sizeof(float)))
-		ret = activation_cache_read(finetune_run->activation_cache, (float *)load->data,
-					    indices, count, err);
-	else
-		ret = error_memory(err);
-	if (!ret && stage_has_head(settings))
-		minibatch_pack(load, &finetune_run->training_run->examples, indices, count,
-			       flight->batch);
-	if (!ret)
-		ret = deliver(escort, micro_batch, "forward",
-			      graph_output_shape(settings->graph, settings->range), err);
-	if (!ret)
-		queue_push(stage_has_head(settings) ? escort->gradients : escort[1].inputs, load);
+	reply.values = malloc(reply.count * sizeof(float) + 1);
+	if (!reply.values)
+		return error_memory(err);
+	if (scores)
+		pass.minibatch = micro_batch;
+	ret = finetune_run_call(driver->step->run, driver->stage->holder, op, &pass, &reply, err);
+	if (scores)
+		driver->step->loss += reply.loss;
+	free(held->values);
+	*held = reply;
 	return ret;
 }
 
-static int go_backward(struct escort *escort, int micro_batch, struct error *err)
+static int go_forward(struct driver *driver, int index, struct error *err)
 {
-	const struct stage_settings *settings = &escort->post->settings;
-	struct shape result = settings->follows_another ?
-		graph_input_shape(settings->graph, settings->range) :
-		(struct shape){ 0 };
-	int ret = await(escort->gradients, err);
+	const struct stage_settings *settings = &driver->stage->settings;
+	size_t size = shape_size(graph_output_shape(settings->graph, settings->range));
+	struct pipeline_step *step = driver->step;
+	struct stage_reply *held = &step->values[index];
+	int ret;
 
+	if (settings->follows_another) {
+		ret = await(driver->inputs, err);
+	} else {
+		size_t count = micro_batch_at(step, index).count;
+
+		held->count = count * step->run->solver.stage->input_size;
+		held->values = malloc(held->count * sizeof(float));
+		if (!held->values)
+			return error_memory(err);
+		ret = activation_cache_read(step->run->activation_cache, held->values,
+					    step->indices + (size_t)index * settings->micro_batch,
+					    count, err);
+	}
+	if (ret)
+		return ret;
+	ret = exchange(driver, index, &stage_forward_op, size, err);
 	if (!ret)
-		ret = deliver(escort, micro_batch, "backward", result, err);
-	if (!ret && settings->follows_another)
-		queue_push(escort[-1].gradients, &escort->flight->loads[micro_batch]);
+		queue_push(stage_has_head(settings) ? driver->gradients : driver[1].inputs, held);
 	return ret;
 }
 
-static void fail(struct flight *flight, int status, const struct error *err)
+static int go_backward(struct driver *driver, int index, struct error *err)
+{
+	const struct stage_settings *settings = &driver->stage->settings;
+	size_t size = shape_size(graph_input_shape(settings->graph, settings->range));
+	int ret = await(driver->gradients, err);
+
+	if (ret)
+		return ret;
+	ret = exchange(driver, index, &stage_backward_op, settings->follows_another ? size : 0,
+		       err);
+	if (!ret && settings->follows_another)
+		queue_push(driver[-1].gradients, &driver->step->values[index]);
+	return ret;
+}
+
+/* The first failure counts, and wakes every driver. */
+static void fail(struct pipeline_step *step, int status, const struct error *err)
 {
 	int none = 0;
 
-	if (!atomic_compare_exchange_strong(&flight->status, &none, status))
+	if (!atomic_compare_exchange_strong(&step->status, &none, status))
 		return;
-	*flight->finetune_run->err = *err;
-	for (int i = 0; i < flight->finetune_run->post_count; i++) {
-		queue_close(flight->escorts[i].inputs);
-		queue_close(flight->escorts[i].gradients);
+	*step->err = *err;
+	for (int i = 0; i < step->run->stage_count; i++) {
+		queue_close(step->drivers[i].inputs);
+		queue_close(step->drivers[i].gradients);
 	}
 }
 
 /* Both schedules go forward whenever a slot is free. They differ in how many slots there are. */
-static void *follow_schedule(void *argument)
+static void *drive(void *argument)
 {
-	struct escort *escort = argument;
-	struct flight *flight = escort->flight;
+	struct driver *driver = argument;
+	struct pipeline_step *step = driver->step;
+	struct stage_step apply = { .step = step->run->step };
 	int forwards = 0, backwards = 0, ret = 0;
 	struct error err;
 
-	while (!ret && backwards < flight->micro_batches) {
-		if (forwards < MIN(flight->micro_batches, backwards + escort->post->settings.slots))
-			ret = go_forward(escort, forwards++, &err);
+	while (!ret && backwards < step->micro_batches) {
+		if (forwards < MIN(step->micro_batches, backwards + driver->stage->settings.slots))
+			ret = go_forward(driver, forwards++, &err);
 		else
-			ret = go_backward(escort, backwards++, &err);
+			ret = go_backward(driver, backwards++, &err);
 	}
 	if (!ret)
-		ret = finetune_run_ask(flight->finetune_run, escort->post->holder,
-				       json_pack("{ss sI}", "kind", "apply", "step",
-						 (json_int_t)flight->finetune_run->step),
-				       (struct slice){ 0 }, 0, NULL, &err);
+		ret = finetune_run_call(step->run, driver->stage->holder, &stage_apply_op, &apply,
+					NULL, &err);
 	if (ret)
-		fail(flight, ret, &err);
+		fail(step, ret, &err);
 	return NULL;
 }
 
-static int fly(struct flight *flight)
+/* The calling thread drives the first stage. */
+static int run_drivers(struct pipeline_step *step)
 {
-	struct finetune_run *finetune_run = flight->finetune_run;
-	struct escort *end = flight->escorts + finetune_run->post_count;
-	bool ready = flight->loads;
+	int count = step->run->stage_count;
+	bool ready = step->values;
 	struct error err;
 
-	for (struct escort *escort = flight->escorts; escort < end; escort++) {
-		*escort = (struct escort){ .flight = flight,
-					   .post = &finetune_run->posts[escort - flight->escorts],
-					   .inputs = queue_create(flight->micro_batches + 1),
-					   .gradients = queue_create(flight->micro_batches + 1) };
-		ready &= escort->inputs && escort->gradients;
+	for (int i = 0; i < count; i++) {
+		step->drivers[i] = (struct driver){
+			.step = step,
+			.stage = &step->run->stages[i],
+			.inputs = queue_create(step->micro_batches + 1),
+			.gradients = queue_create(step->micro_batches + 1),
+		};
+		ready &= step->drivers[i].inputs && step->drivers[i].gradients;
 	}
-	for (struct escort *escort = flight->escorts + 1; ready && escort < end; escort++) {
-		int ret = thread_start(&escort->thread, "escort", follow_schedule, escort, &err);
+	for (int i = 1; ready && i < count; i++) {
+		int ret = thread_start(&step->drivers[i].thread, "stage", drive, &step->drivers[i],
+				       &err);
 
 		if (ret)
-			fail(flight, ret, &err);
+			fail(step, ret, &err);
 	}
-	if (ready && flight->escorts < end)
-		follow_schedule(flight->escorts);
-	for (struct escort *escort = flight->escorts; escort < end; escort++)
-		thread_join(&escort->thread);
-	for (struct escort *escort = flight->escorts; escort < end; escort++) {
-		queue_destroy(escort->inputs);
-		queue_destroy(escort->gradients);
+	if (ready && count > 0)
+		drive(step->drivers);
+	for (int i = 0; i < count; i++)
+		thread_join(&step->drivers[i].thread);
+	for (int i = 0; i < count; i++) {
+		queue_destroy(step->drivers[i].inputs);
+		queue_destroy(step->drivers[i].gradients);
 	}
-	return ready ? flight->status : error_memory(finetune_run->err);
+	return ready ? step->status : error_memory(step->err);
 }
 
-static int step(struct finetune_run *finetune_run, double *loss)
+static int take_step(struct finetune_run *run, const size_t *indices, size_t count, double *loss,
+		     struct error *err)
 {
-	struct flight flight = { .finetune_run = finetune_run };
-	const size_t *indices;
-	int ret = finetune_run->activation_cache ?
-		0 :
-		activation_cache_open(&finetune_run->activation_cache, finetune_run,
-				      finetune_run->post_count == 1);
+	struct pipeline_step step = { .run = run, .err = err };
+	int ret = 0;
 
-	flight.batch = batches_get(&finetune_run->batches, finetune_run->step, &indices);
-	memcpy(flight.indices, indices, flight.batch * sizeof(*indices));
-	if (!ret)
-		ret = activation_cache_prepare(finetune_run->activation_cache, flight.indices,
-					       flight.batch);
+	/* Not in start(), since it may take over the session, which the weights had yet to use. */
+	if (!run->activation_cache)
+		ret = activation_cache_open(&run->activation_cache, run, run->stage_count == 1,
+					    err);
+	if (ret)
+		return ret;
+	memcpy(step.indices, indices, count * sizeof(*indices));
+	ret = activation_cache_prepare(run->activation_cache, step.indices, count, err);
 	if (ret < 0)
 		return ret;
-	flight.count = ret;
-	flight.micro_batches = DIV_ROUND_UP(ret, finetune_run->layout->micro_batch);
-	flight.loads = calloc(flight.micro_batches + 1, sizeof(*flight.loads));
-	ret = fly(&flight);
-	*loss += flight.loss;
-	for (int i = 0; flight.loads && i < flight.micro_batches; i++)
-		bytes_release(&flight.loads[i]);
-	free(flight.loads);
+	step.minibatch = batches_describe(&run->batches, step.indices, ret, count);
+	step.micro_batches = DIV_ROUND_UP(ret, run->task->layout->micro_batch);
+	step.values = calloc(step.micro_batches + 1, sizeof(*step.values));
+	ret = run_drivers(&step);
+	*loss += step.loss;
+	for (int i = 0; step.values && i < step.micro_batches; i++)
+		free(step.values[i].values);
+	free(step.values);
 	return ret;
 }
 
-const struct placement pipeline_placement = { .start = start, .step = step };
+const struct placement pipeline_placement = { .start = start, .step = take_step };

@@ -12,6 +12,36 @@
 #define SGD_RATE 1e-3
 #define ADAMW_RATE (1.0 / 200) /* of the weights' size, which differs tenfold between models */
 
+static const struct struct_field recipe_fields[] = {
+	FIELD_TEXT(struct recipe, split, .optional = true),
+	FIELD_INT(struct recipe, coding, 0, CODING_COUNT - 1),
+	FIELD_INT(struct recipe, optimizer, 0, OPTIMIZER_COUNT - 1),
+	FIELD_INT(struct recipe, schedule, 0, SCHEDULE_COUNT - 1),
+	FIELD_INT(struct recipe, epochs, 1, EPOCH_LIMIT),
+	FIELD_INT(struct recipe, batch, 1, BATCH_LIMIT),
+	FIELD_FLOAT(struct recipe, weight_decay, 0, 1),
+	FIELD_FLOAT(struct recipe, learning_rate, 0, 1),
+	FIELD_INT(struct recipe, steps, 0, STEP_LIMIT),
+	FIELD_INT(struct recipe, micro_batch, 0, BATCH_LIMIT),
+	FIELD_INT(struct recipe, stages, 0, STAGE_LIMIT),
+	FIELD_INT(struct recipe, checkpoint_steps, 0, STEP_LIMIT),
+	FIELD_INT(struct recipe, memory, 0, INT64_MAX),
+};
+const struct struct_type recipe_type = STRUCT_TYPE(struct recipe, recipe_fields);
+
+static const struct struct_field hyperparameter_fields[] = {
+	FIELD_INT(struct hyperparameters, class_count, 1, CLASS_LIMIT),
+	FIELD_INT(struct hyperparameters, independent, 0, 1),
+	FIELD_INT(struct hyperparameters, optimizer, 0, OPTIMIZER_COUNT - 1),
+	FIELD_INT(struct hyperparameters, batch, 1, BATCH_LIMIT),
+	FIELD_RAW(struct hyperparameters, seed),
+	FIELD_FLOAT(struct hyperparameters, learning_rate, 0, 1),
+	FIELD_FLOAT(struct hyperparameters, weight_decay, 0, 1),
+	FIELD_INT(struct hyperparameters, steps, 1, STEP_LIMIT),
+};
+const struct struct_type hyperparameters_type =
+	STRUCT_TYPE(struct hyperparameters, hyperparameter_fields);
+
 #define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): &recipe must give the addresses of its members */
@@ -58,6 +88,15 @@ int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err
 	return ret || sound ? ret : error_malformed(err, "the recipe is out of range");
 }
 
+int layout_slots(const struct layout *layout, const struct recipe *recipe, int stage)
+{
+	int all = (int)DIV_ROUND_UP(recipe->batch, layout->micro_batch);
+
+	if (recipe->schedule == SCHEDULE_GPIPE && layout->stage_count > 1)
+		return all;
+	return MIN(layout->stage_count - stage, all);
+}
+
 struct hyperparameters recipe_hyperparameters(const struct recipe *recipe, size_t class_count,
 					      size_t examples)
 {
@@ -94,16 +133,6 @@ int hyperparameters_choose_rate(struct hyperparameters *hyperparameters, const s
 	snprintf(digits, sizeof(digits), "%.0e", fmin(fmax(rate, 1e-5), 1e-2));
 	hyperparameters->learning_rate = strtod(digits, NULL);
 	return ret;
-}
-
-bool hyperparameters_is_sound(const struct hyperparameters *hyperparameters)
-{
-	return is_within(hyperparameters->class_count, 1, CLASS_LIMIT) &&
-		hyperparameters->independent <= 1 && hyperparameters->optimizer < OPTIMIZER_COUNT &&
-		is_within(hyperparameters->batch, 1, BATCH_LIMIT) &&
-		is_within(hyperparameters->learning_rate, 0, 1) &&
-		is_within(hyperparameters->weight_decay, 0, 1) && hyperparameters->steps &&
-		hyperparameters->steps <= STEP_LIMIT;
 }
 
 double hyperparameters_rate(const struct hyperparameters *hyperparameters, uint64_t step)

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How blocks before the head are to be trained: as a user asks for it, and as every host is told.
+ * How a fine-tuning is to run: as the user asks for it, as the planner lays it out, and as every
+ * host is told.
  */
 #pragma once
 
 #include "base/message.h"
+#include "base/struct_type.h"
 #include "infer/activation_coding.h"
 #include "model/graph/graph.h"
 
@@ -44,11 +46,29 @@ struct recipe {
 
 #define DEFAULT_RECIPE ((struct recipe){ .epochs = 3, .batch = 32, .weight_decay = 0.01 })
 
+extern const struct struct_type recipe_type;
+
 /* NULL for want of memory. Unpacking borrows from @packed, and trusts nothing. */
 json_t *recipe_pack(const struct recipe *recipe);
 int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err);
 
-/* What decides the weights, beside the split and the examples. It travels as it is. */
+/* Where the model is split, and which host trains which blocks. */
+struct layout {
+	int block; /* the split */
+	int micro_batch;
+
+	/* The first stage is the solver's, and only a pipeline has more. */
+	int stage_count;
+	struct {
+		size_t shard;
+		int end; /* of its blocks */
+	} stages[STAGE_LIMIT];
+};
+
+/* How many micro-batches may have gone forward through a stage, and not yet backward. */
+int layout_slots(const struct layout *layout, const struct recipe *recipe, int stage);
+
+/* What decides the weights, beside the split and the examples. Checkpoints hash these bytes. */
 struct hyperparameters {
 	uint32_t class_count, independent, optimizer, batch;
 	uint64_t seed;
@@ -56,14 +76,15 @@ struct hyperparameters {
 	uint64_t steps;
 };
 
-/* But for the head's kind and the seed. */
+extern const struct struct_type hyperparameters_type;
+
+/* The caller adds the head's kind and the seed. */
 struct hyperparameters recipe_hyperparameters(const struct recipe *recipe, size_t class_count,
 					      size_t examples);
 
 /* Give it the learning rate that suits the blocks in @range. */
 int hyperparameters_choose_rate(struct hyperparameters *hyperparameters, const struct graph *graph,
 				struct block_range range, struct error *err);
-bool hyperparameters_is_sound(const struct hyperparameters *hyperparameters);
 
 /* It rises in a line for a tenth of the steps, and then falls as a cosine does. */
 double hyperparameters_rate(const struct hyperparameters *hyperparameters, uint64_t step);

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "base/huge_pages.h"
 #include "engine/cpu/matrix.h"
 #include "kernels/cpu/optimizers.h"
@@ -28,7 +27,7 @@ size_t stage_size(const struct stage_settings *settings)
 
 static int array_count(const struct stage_settings *settings)
 {
-	return settings->duty == STAGE_OBSERVES ?
+	return settings->role == STAGE_OBSERVER ?
 		1 :
 		hyperparameters_array_count(&settings->hyperparameters);
 }
@@ -36,11 +35,14 @@ static int array_count(const struct stage_settings *settings)
 /* Its arrays; and a micro-batch's inputs and outputs, as they arrive and as they leave. */
 static size_t own_memory(const struct stage_settings *settings)
 {
-	static const int more_arrays[STAGE_DUTY_COUNT] = { 1, 2, 2, 0 };
+	/* The gradients, and what their compression has left out. */
+	static const int more_arrays[STAGE_ROLE_COUNT] = {
+		[STAGE_TRAINER] = 1, [STAGE_REPLICA] = 2, [STAGE_REDUCER] = 2
+	};
 	size_t ends = shape_size(graph_input_shape(settings->graph, settings->range)) +
 		output_size(settings);
 
-	return ((array_count(settings) + more_arrays[settings->duty]) * stage_size(settings) +
+	return ((array_count(settings) + more_arrays[settings->role]) * stage_size(settings) +
 		2 * ends * settings->micro_batch) *
 		sizeof(float);
 }
@@ -51,7 +53,7 @@ static struct backprop_settings pass_settings(const struct stage_settings *setti
 		.range = settings->range,
 		.batch = settings->micro_batch,
 		.slots = settings->slots,
-		.input_gradient = settings->follows_another || settings->duty == STAGE_OBSERVES,
+		.input_gradient = settings->follows_another || settings->role == STAGE_OBSERVER,
 		.memory = settings->memory - own_memory(settings),
 		.folder = settings->folder,
 		.pool = settings->pool,
@@ -63,54 +65,48 @@ size_t stage_least_memory(const struct stage_settings *settings)
 	struct backprop_settings passes = pass_settings(settings);
 
 	return own_memory(settings) +
-		(settings->duty == STAGE_FOLLOWS ? 0 :
+		(settings->role == STAGE_REDUCER ? 0 :
 						   backprop_least_memory(settings->graph, &passes));
 }
 
-struct listing {
-	struct parameter_group *parameter_groups;
-	size_t count, at;
-	bool failed;
-};
-
-/* A vector has no @rows. */
-static void list_parameter_group(struct listing *listing, size_t size, size_t rows)
+/* @rows is 0 for a vector. The groups have room already. */
+static void add_group(struct stage *stage, size_t size, size_t rows)
 {
-	struct parameter_group *parameter_group =
-		size ? array_append(listing->parameter_groups, listing->count) : NULL;
+	struct parameter_group *group = &stage->groups[stage->group_count];
 
-	if (parameter_group)
-		*parameter_group = (struct parameter_group){ .at = listing->at,
-							     .rows = rows ?: 1,
-							     .columns = size / (rows ?: 1),
-							     .is_matrix = rows };
-	listing->failed |= size && !parameter_group;
-	listing->at += size;
+	if (!size)
+		return;
+	group->first =
+		stage->group_count ? group[-1].first + group[-1].rows * group[-1].columns : 0;
+	group->rows = rows ?: 1;
+	group->columns = size / group->rows;
+	group->is_matrix = rows;
+	stage->group_count++;
 }
 
-int stage_list_parameter_groups(const struct stage_settings *settings,
-				struct parameter_group **parameter_groups, size_t *count,
-				struct error *err)
+static int list_groups(struct stage *stage, struct error *err)
 {
+	const struct stage_settings *settings = &stage->settings;
 	const struct graph *graph = settings->graph;
+	int first = graph->blocks[settings->range.first].first,
+	    end = graph->blocks[settings->range.end - 1].end;
 	size_t classes = settings->hyperparameters.class_count;
-	struct listing listing = { 0 };
 
-	for (const struct node *node = graph->nodes + graph->blocks[settings->range.first].first;
-	     node < graph->nodes + graph->blocks[settings->range.end - 1].end; node++) {
+	stage->groups = calloc(end - first + 1, 2 * sizeof(*stage->groups));
+	if (!stage->groups)
+		return error_memory(err);
+	for (const struct node *node = graph->nodes + first; node < graph->nodes + end; node++) {
 		bool filters = node->op == OP_CONVOLUTION || node->op == OP_LINEAR;
 
-		list_parameter_group(&listing, node->parameters[PARAMETER_WEIGHT].count,
-				     filters ? node->shape.channels : 0);
-		list_parameter_group(&listing, node->parameters[PARAMETER_BIAS].count, 0);
+		add_group(stage, node->parameters[PARAMETER_WEIGHT].count,
+			  filters ? node->shape.channels : 0);
+		add_group(stage, node->parameters[PARAMETER_BIAS].count, 0);
 	}
 	if (stage_has_head(settings)) {
-		list_parameter_group(&listing, classes * output_size(settings), classes);
-		list_parameter_group(&listing, classes, 0);
+		add_group(stage, classes * stage->output_size, classes);
+		add_group(stage, classes, 0);
 	}
-	*parameter_groups = listing.parameter_groups;
-	*count = listing.count;
-	return listing.failed ? error_memory(err) : 0;
+	return 0;
 }
 
 static int allocate(struct stage *stage, struct error *err)
@@ -122,7 +118,7 @@ static int allocate(struct stage *stage, struct error *err)
 		stage->arrays[i] = pages_map(stage->size * sizeof(float));
 		failed |= !stage->arrays[i];
 	}
-	if (settings->duty != STAGE_OBSERVES) {
+	if (settings->role != STAGE_OBSERVER) {
 		stage->gradients = pages_map(stage->size * sizeof(float));
 		failed |= !stage->gradients;
 	}
@@ -155,11 +151,10 @@ int stage_create(struct stage **result, const struct stage_settings *settings, s
 				 DIV_ROUND_UP(least, MIB), settings->memory / MIB);
 	ret = allocate(stage, err);
 	if (!ret)
-		ret = stage_list_parameter_groups(settings, &stage->parameter_groups,
-						  &stage->parameter_group_count, err);
+		ret = list_groups(stage, err);
 	if (!ret)
 		ret = graph_load_parameters(graph, settings->range, stage->arrays[0], err);
-	if (ret || settings->duty == STAGE_FOLLOWS)
+	if (ret || settings->role == STAGE_REDUCER)
 		return ret;
 	return backprop_create(&stage->backprop, graph, &passes, err);
 }
@@ -172,7 +167,7 @@ void stage_destroy(struct stage *stage)
 	for (size_t i = 0; i < ARRAY_SIZE(stage->arrays); i++)
 		pages_unmap(stage->arrays[i], stage->size * sizeof(float));
 	pages_unmap(stage->gradients, stage->size * sizeof(float));
-	free(stage->parameter_groups);
+	free(stage->groups);
 	free(stage->counts);
 	free(stage);
 }
@@ -191,70 +186,64 @@ int stage_forward(struct stage *stage, int slot, float *out, const float *in, in
 	return cpu_all_finite(out, count * stage->output_size) ? 0 : error_diverged(err);
 }
 
-/* Turn the logits into their gradient. */
-static double lose(float *values, const struct examples *minibatch, const float *bias)
+/* Add the example's loss to *@loss, and turn its logits into their weighted gradient. */
+static int score_example(const struct hyperparameters *hyperparameters,
+			 const struct minibatch_item *item, float *logits, double *loss,
+			 struct error *err)
 {
-	size_t classes = minibatch->head.class_count;
-	double loss = 0;
+	struct example example = { .weight = item->weight, .target_count = item->target_count };
+	struct examples examples = { .targets = (struct target *)item->targets };
+	bool valid = item->target_count;
 
-	for (const struct example *example = minibatch->items;
-	     example < minibatch->items + minibatch->count; example++, values += classes) {
-		cpu_add_scaled(values, bias, 1, classes);
-		loss += loss_of_example(minibatch, example, values, 0);
-		/* Products with denormal numbers are very slow. */
-		for (size_t c = 0; c < classes; c++)
-			values[c] = fabsf(values[c]) < 1e-12f ? 0 : values[c] * example->weight;
+	examples.head.class_count = hyperparameters->class_count;
+	examples.head.independent = hyperparameters->independent;
+	for (size_t i = 0; i < item->target_count; i++) {
+		valid &= item->targets[i].class < hyperparameters->class_count &&
+			(!i || item->targets[i].class > item->targets[i - 1].class);
+		example.positives += !item->targets[i].negative;
 	}
-	return loss;
+	if (!valid)
+		return error_malformed(err, "an example has no label, or one that does not exist");
+	*loss += loss_of_example(&examples, &example, logits, 0);
+
+	/* Products with denormal numbers are very slow. */
+	for (size_t c = 0; c < hyperparameters->class_count; c++)
+		logits[c] = fabsf(logits[c]) < 1e-12f ? 0 : logits[c] * item->weight;
+	return 0;
 }
 
-int stage_score(struct stage *stage, float *features, const struct examples *minibatch,
-		double *loss, struct error *err)
+int stage_score(struct stage *stage, float *features, struct minibatch minibatch, double *loss,
+		struct error *err)
 {
-	int classes = (int)minibatch->head.class_count, width = (int)stage->output_size;
+	const struct hyperparameters *hyperparameters = &stage->settings.hyperparameters;
+	int classes = (int)hyperparameters->class_count, width = (int)stage->output_size;
 	size_t biases = stage->size - classes, at = biases - (size_t)classes * width;
-	float *errors = malloc(minibatch->count * classes * sizeof(*errors));
+	float *errors = malloc(minibatch.count * classes * sizeof(*errors));
 	const float *weights = stage->arrays[0] + at;
-	int count = (int)minibatch->count, ret;
-	struct matrix rows = {
-		.values = features, .rows = count, .columns = width, .stride = width
-	};
+	int count = (int)minibatch.count, ret;
 
 	if (!errors)
 		return error_memory(err);
-	ret = matrix_multiply(errors, classes, false, 1, rows,
-			      (struct matrix){ .values = weights,
-					       .rows = width,
-					       .columns = classes,
-					       .stride = width,
-					       .transposed = true },
-			      err);
-	if (!ret)
-		*loss += lose(errors, minibatch, stage->arrays[0] + biases);
-	if (!ret && stage->gradients) {
-		for (size_t i = 0; i < minibatch->count; i++)
-			cpu_add_scaled(stage->gradients + biases, errors + i * classes, 1, classes);
-		ret = matrix_multiply(stage->gradients + at, width, true, 1,
-				      (struct matrix){ .values = errors,
-						       .rows = classes,
-						       .columns = count,
-						       .stride = classes,
-						       .transposed = true },
-				      rows, err);
+	ret = matrix_multiply(errors, classes, false, 1, matrix_dense(features, count, width),
+			      matrix_transposed(weights, width, classes), err);
+	for (size_t i = 0; !ret && i < minibatch.count; i++) {
+		float *row = errors + i * classes;
+
+		cpu_add_scaled(row, stage->arrays[0] + biases, 1, classes);
+		ret = score_example(hyperparameters, &minibatch.items[i], row, loss, err);
+		if (stage->gradients)
+			cpu_add_scaled(stage->gradients + biases, row, 1, classes);
 	}
+	if (!ret && stage->gradients)
+		ret = matrix_multiply(stage->gradients + at, width, true, 1,
+				      matrix_transposed(errors, classes, count),
+				      matrix_dense(features, count, width), err);
 	if (!ret)
 		ret = matrix_multiply(features, width, false, 1,
-				      (struct matrix){ .values = errors,
-						       .rows = count,
-						       .columns = classes,
-						       .stride = classes },
-				      (struct matrix){ .values = weights,
-						       .rows = classes,
-						       .columns = width,
-						       .stride = width },
-				      err);
+				      matrix_dense(errors, count, classes),
+				      matrix_dense(weights, classes, width), err);
 	free(errors);
-	if (!ret && !(isfinite(*loss) && cpu_all_finite(features, minibatch->count * width)))
+	if (!ret && !(isfinite(*loss) && cpu_all_finite(features, minibatch.count * width)))
 		return error_diverged(err);
 	return ret;
 }
@@ -270,33 +259,31 @@ int stage_backward(struct stage *stage, int slot, float *in_gradient, const floa
 	return ret || !in_gradient || cpu_all_finite(in_gradient, size) ? ret : error_diverged(err);
 }
 
-struct application {
+struct optimizer_step {
 	struct stage *stage;
 	uint64_t step;
 };
 
 static int apply_piece(void *context, size_t index, int thread, struct error *err)
 {
-	const struct application *application = context;
-	const struct stage *stage = application->stage;
+	const struct optimizer_step *optimizer_step = context;
+	const struct stage *stage = optimizer_step->stage;
 	const struct hyperparameters *hyperparameters = &stage->settings.hyperparameters;
-	double rate = hyperparameters_rate(hyperparameters, application->step);
+	double rate = hyperparameters_rate(hyperparameters, optimizer_step->step);
 	float *const *arrays = stage->arrays;
 
-	for (const struct parameter_group *parameter_group = stage->parameter_groups;
-	     parameter_group < stage->parameter_groups + stage->parameter_group_count;
-	     parameter_group++) {
-		size_t at = MAX(parameter_group->at, index * APPLIED_AT_ONCE);
-		size_t end =
-			MIN(parameter_group->at + parameter_group->rows * parameter_group->columns,
-			    (index + 1) * APPLIED_AT_ONCE);
-		double decay = parameter_group->is_matrix ? hyperparameters->weight_decay : 0;
+	for (const struct parameter_group *group = stage->groups;
+	     group < stage->groups + stage->group_count; group++) {
+		size_t at = MAX(group->first, index * APPLIED_AT_ONCE);
+		size_t end = MIN(group->first + group->rows * group->columns,
+				 (index + 1) * APPLIED_AT_ONCE);
+		double decay = group->is_matrix ? hyperparameters->weight_decay : 0;
 
 		if (at >= end)
 			continue;
 		if (hyperparameters->optimizer == OPTIMIZER_ADAMW)
 			cpu_adamw(arrays[0] + at, stage->gradients + at, arrays[1] + at,
-				  arrays[2] + at, end - at, rate, decay, application->step);
+				  arrays[2] + at, end - at, rate, decay, optimizer_step->step);
 		else
 			cpu_sgd(arrays[0] + at, stage->gradients + at, arrays[1] + at, end - at,
 				rate, decay);
@@ -312,6 +299,6 @@ int stage_apply(struct stage *stage, uint64_t step, struct error *err)
 {
 	stage->changed = true;
 	return thread_pool_run(stage->settings.pool, DIV_ROUND_UP(stage->size, APPLIED_AT_ONCE),
-			       apply_piece, &(struct application){ .stage = stage, .step = step },
-			       err);
+			       apply_piece,
+			       &(struct optimizer_step){ .stage = stage, .step = step }, err);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A stage is some neighbouring blocks in training, with the head if they are the last. It holds their
- * weights and gradients, and what the optimizer keeps. For one thread at a time.
+ * A stage is some neighbouring blocks in training, with the head if they are the last. It holds
+ * their weights and gradients, and what the optimizer keeps. For one thread at a time.
  */
 #pragma once
 
@@ -13,20 +13,36 @@
 #define error_diverged(err) \
 	error_set(err, ERROR_DIVERGED, "the training has diverged: try a lower --learning-rate")
 
-enum stage_duty {
-	STAGE_LEARNS,
-	STAGE_COPIES, /* it also sends its gradients, and so keeps what compression has left out */
-	STAGE_FOLLOWS, /* likewise, but makes no passes */
-	STAGE_OBSERVES, /* it makes passes for the input's gradient, and never changes */
-	STAGE_DUTY_COUNT
+/* The weights, and the optimizer's moments. */
+#define STAGE_ARRAY_LIMIT 3
+
+enum stage_role {
+	STAGE_TRAINER, /* makes passes, and steps by its own gradients */
+	STAGE_REPLICA, /* makes passes, sends its gradients compressed, and steps by their sum */
+	STAGE_REDUCER, /* makes no passes; adds up the replicas' gradients, and steps by them */
+	STAGE_OBSERVER, /* makes passes for the input's gradient, and never changes */
+	STAGE_ROLE_COUNT
+};
+
+/* Some of a batch's examples, without their inputs. */
+struct minibatch {
+	const struct minibatch_item *items;
+	size_t count;
+};
+
+struct minibatch_item {
+	uint64_t hash;
+	float weight; /* in the batch's loss */
+	const struct target *targets;
+	size_t target_count;
 };
 
 struct stage_settings {
 	const struct graph *graph;
 	struct hyperparameters hyperparameters;
-	enum stage_duty duty;
+	enum stage_role role;
 	struct block_range range;
-	bool follows_another; /* which needs the input's gradient */
+	bool follows_another; /* stage, which needs the gradient of this one's input */
 	int micro_batch, slots;
 	size_t memory;
 	const char *folder; /* for activations that go to disk */
@@ -35,7 +51,7 @@ struct stage_settings {
 
 /* One tensor among a stage's weights. Only a matrix decays, and only its gradient is compressed. */
 struct parameter_group {
-	size_t at, rows, columns;
+	size_t first, rows, columns;
 	bool is_matrix;
 };
 
@@ -45,13 +61,13 @@ struct stage {
 
 	/* As graph_load_parameters() has them; then the head's [class][feature], and its biases. */
 	size_t size;
-	float *arrays[3]; /* see hyperparameters_array_count() */
+	float *arrays[STAGE_ARRAY_LIMIT]; /* see hyperparameters_array_count() */
 	float *gradients;
-	struct parameter_group *parameter_groups;
-	size_t parameter_group_count;
+	struct parameter_group *groups;
+	size_t group_count;
 
 	struct backprop *backprop;
-	bool changed; /* the weights, since that was last given them */
+	bool changed; /* the weights, since @backprop was last given them */
 	int *counts; /* of the examples in each slot */
 };
 
@@ -64,11 +80,6 @@ static inline bool stage_has_head(const struct stage_settings *settings)
 size_t stage_size(const struct stage_settings *settings);
 size_t stage_least_memory(const struct stage_settings *settings);
 
-/* For the caller to free. */
-int stage_list_parameter_groups(const struct stage_settings *settings,
-				struct parameter_group **parameter_groups, size_t *count,
-				struct error *err);
-
 /* It starts with the model's weights, and a head of zeros. On failure too, destroy. */
 int stage_create(struct stage **stage, const struct stage_settings *settings, struct error *err);
 /* Takes NULL. */
@@ -78,9 +89,9 @@ void stage_destroy(struct stage *stage);
 int stage_forward(struct stage *stage, int slot, float *out, const float *in, int count,
 		  struct error *err);
 
-/* The head's pass: replace the @features of @lot's examples by their gradient, and add to *@loss. */
-int stage_score(struct stage *stage, float *features, const struct examples *minibatch,
-		double *loss, struct error *err);
+/* The head's pass: replace the examples' @features by their gradient, and add to *@loss. */
+int stage_score(struct stage *stage, float *features, struct minibatch minibatch, double *loss,
+		struct error *err);
 
 /* It frees @slot. @in_gradient may be NULL. */
 int stage_backward(struct stage *stage, int slot, float *in_gradient, const float *out_gradient,
@@ -88,16 +99,3 @@ int stage_backward(struct stage *stage, int slot, float *in_gradient, const floa
 
 /* Take the optimizer's step, which zeroes the gradients. Every slot must be free. */
 int stage_apply(struct stage *stage, uint64_t step, struct error *err);
-
-/*
- * All of that for another host, which is not trusted. The data are floats.
- *
- *   kind       fields                 data                            answer
- *   put        array, first, count    the values
- *   get        array, first, count                                    the values
- *   forward    slot, count            inputs; with a head, the minibatch    outputs, or their gradient; loss
- *   backward   slot                   the outputs' gradient           the inputs', if it follows another
- *   apply      step
- */
-int stage_answer(struct stage *stage, const struct message *question, struct message *answer,
-		 struct error *err);

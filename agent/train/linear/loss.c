@@ -112,16 +112,8 @@ static int score(const struct pass *pass, float *logits, float *rows, struct spa
 	if (ret)
 		return ret;
 	return matrix_multiply(logits, classes, false, 1,
-			       (struct matrix){ .values = rows,
-						.rows = (int)(span.end - span.first),
-						.columns = width,
-						.stride = width },
-			       (struct matrix){ .values = pass->weights,
-						.rows = width,
-						.columns = classes,
-						.stride = width,
-						.transposed = true },
-			       err);
+			       matrix_dense(rows, (int)(span.end - span.first), width),
+			       matrix_transposed(pass->weights, width, classes), err);
 }
 
 static int score_piece(void *context, size_t index, int thread, struct error *err)
@@ -169,16 +161,8 @@ static int add_span(struct pass *pass, size_t partial, float *rows, struct span 
 	if (ret)
 		return ret;
 	return matrix_multiply(pass->out + partial * classes * width, (int)width, true, 1,
-			       (struct matrix){ .values = errors,
-						.rows = (int)classes,
-						.columns = count,
-						.stride = (int)classes,
-						.transposed = true },
-			       (struct matrix){ .values = rows,
-						.rows = count,
-						.columns = (int)width,
-						.stride = (int)width },
-			       err);
+			       matrix_transposed(errors, (int)classes, count),
+			       matrix_dense(rows, count, (int)width), err);
 }
 
 static int add_partial(void *context, size_t partial, int thread, struct error *err)

@@ -10,8 +10,7 @@
 #include <string.h>
 
 #include "kernels/cpu/vector.h"
-#include "train/linear/sgd_protocol.h"
-#include "train/linear/whitening.h"
+#include "train/linear/sgd_worker.h"
 
 #define SKETCHES 2
 #define SET_UPS (1 + SKETCHES)
@@ -20,7 +19,7 @@
 /* More examples call for longer weights, so the steps grow in both number and length. */
 #define FEW_EXAMPLES 5000
 #define MOST_GROWTH 3
-#define TRIAL_STEPS 80
+#define VALIDATION_STEPS 80
 #define RATE 0.8
 
 #define LEAST_BATCH 1024
@@ -29,190 +28,214 @@
 #define MOMENTUM 0.85f
 #define SQUARES_MEMORY 0.97
 /* A class's step is measured against this much of all classes' gradient, beside its own. */
-#define COMMON_SHARE 0.3
+#define COMMON_FRACTION 0.3
 /* In units of the whitening's bulk over the number of examples. */
 #define PENALTY 0.12
 /* Examples for each feature. */
 #define AMPLE 20
 
-/* A store's weight is absurd below the one, or above the other for each example in all stores. */
+/* The bounds on a shard's weight. The second is for each example in all shards. */
 #define LEAST_WEIGHT 1e-9
 #define MOST_WEIGHT 1000
 
+/* Roughly, the bytes of a request's small fields. */
+#define STEP_HEADER 8
+#define OPENING_BYTES 32
+
+/* First come steps without the held-out examples, which give the validation weights. */
 struct schedule {
-	size_t trial_steps, final_steps;
-	double rate; /* the trial's; the final steps have half */
+	size_t validation_steps, final_steps;
+	double rate; /* of the former; the final steps have half */
 	uint32_t batch; /* 0 for all */
 };
 
-struct sgd_coordinator {
-	struct sgd_coordinator_settings settings;
+struct coordinator {
+	struct training_session *session;
+	struct sgd_settings settings;
 	struct schedule schedule;
-	size_t spoken; /* messages */
-	bool finished;
 	struct whitening whitening;
-	struct compressor compressor; /* owes the stores what their shadow weights lack */
+	struct compressor compressor; /* of the steps, on their way to the shards */
+	struct bytes packed; /* the bulk of the next request */
 
-	/* Sums of the answers. */
+	/* Sums of the shards' results. */
 	double weight, *mean, *variance, trace;
 	float *sketch, *gradient;
 
 	double *squares; /* of each class's gradient, as a running mean */
 	size_t size; /* of the gradient, and each of these */
-	float *whitened, *momentum, *trial, *weights;
+	float *whitened, *momentum, *scratch;
 };
 
-static struct schedule plan(const struct sgd_coordinator_settings *settings)
+static struct schedule make_schedule(const struct sgd_settings *settings)
 {
 	double plenty = fmax((double)settings->examples / FEW_EXAMPLES, 1);
 	double growth = fmin(sqrt(sqrt(plenty)), MOST_GROWTH);
-	size_t steps = (size_t)(TRIAL_STEPS * growth);
+	size_t steps = (size_t)(VALIDATION_STEPS * growth);
 	uint64_t batch = MAX(settings->examples / steps * LEAST_PASSES,
 			     MAX(4 * settings->class_count, LEAST_BATCH));
 
-	return (struct schedule){ .trial_steps = steps,
+	return (struct schedule){ .validation_steps = steps,
 				  .final_steps = settings->held_out ? steps / 3 : 0,
 				  .rate = RATE * growth,
 				  .batch =
 					  batch < settings->examples ? MIN(batch, UINT32_MAX) : 0 };
 }
 
-static struct compress_format format_of(const struct sgd_coordinator_settings *settings)
+static struct compress_format format_of(const struct sgd_settings *settings)
 {
 	return (struct compress_format){ .compression = settings->compression,
 					 .rows = settings->class_count,
 					 .columns = settings->feature_count + 1 };
 }
 
-static int prepare(struct sgd_coordinator *coordinator, struct error *err)
+static int prepare(struct coordinator *coordinator, struct error *err)
 {
-	const struct sgd_coordinator_settings *settings = &coordinator->settings;
+	const struct sgd_settings *settings = &coordinator->settings;
 	size_t classes = settings->class_count, count = settings->feature_count;
 	size_t size = classes * (count + 1), sketch = whitening_rank(classes, count) * count;
 	int ret;
 
 	coordinator->size = size;
 	coordinator->mean = calloc(2 * count + classes, sizeof(double));
-	coordinator->gradient = calloc(5 * size + sketch, sizeof(float));
+	coordinator->gradient = calloc(4 * size + sketch, sizeof(float));
 	if (!coordinator->mean || !coordinator->gradient)
 		return error_memory(err);
 	coordinator->variance = coordinator->mean + count;
 	coordinator->squares = coordinator->variance + count;
 	coordinator->whitened = coordinator->gradient + size;
 	coordinator->momentum = coordinator->whitened + size;
-	coordinator->trial = coordinator->momentum + size;
-	coordinator->weights = coordinator->trial + size;
-	coordinator->sketch = coordinator->weights + size;
+	coordinator->scratch = coordinator->momentum + size;
+	coordinator->sketch = coordinator->scratch + size;
 	ret = whitening_init(&coordinator->whitening, classes, count, settings->independent, err);
 	if (ret)
 		return ret;
 	return compressor_init(&coordinator->compressor, format_of(settings), ~settings->seed, err);
 }
 
-int sgd_coordinator_create(struct sgd_coordinator **coordinator,
-			   const struct sgd_coordinator_settings *settings, struct error *err)
+static int take_moments(void *context, size_t shard, const void *value, struct error *err)
 {
-	int ret;
-
-	*coordinator = NULL;
-	if (!settings->class_count || !settings->feature_count || !settings->examples ||
-	    settings->compression >= COMPRESSION_COUNT)
-		return error_set(err, -EINVAL, "training needs classes, features and examples");
-	*coordinator = malloc(sizeof(**coordinator));
-	if (!*coordinator)
-		return error_memory(err);
-	**coordinator =
-		(struct sgd_coordinator){ .settings = *settings, .schedule = plan(settings) };
-	ret = prepare(*coordinator, err);
-	if (ret) {
-		sgd_coordinator_destroy(*coordinator);
-		*coordinator = NULL;
-	}
-	return ret;
-}
-
-void sgd_coordinator_destroy(struct sgd_coordinator *coordinator)
-{
-	if (!coordinator)
-		return;
-	whitening_release(&coordinator->whitening);
-	compressor_release(&coordinator->compressor);
-	free(coordinator->mean);
-	free(coordinator->gradient);
-	free(coordinator);
-}
-
-static double double_at(struct slice in, size_t index)
-{
-	double value;
-
-	memcpy(&value, in.data + index * sizeof(value), sizeof(value));
-	return value;
-}
-
-static int hear_moments(struct sgd_coordinator *coordinator, struct slice in, struct error *err)
-{
+	struct coordinator *coordinator = context;
+	const struct sgd_moments *moments = value;
 	size_t count = coordinator->settings.feature_count;
-	double weight = in.size == (1 + 2 * count) * sizeof(double) ? double_at(in, 0) : -1, shard;
-	bool sound = !weight ||
-		(weight >= LEAST_WEIGHT &&
-		 weight <= MOST_WEIGHT * (double)coordinator->settings.examples);
+	const double *values = moments->values;
+	double weight = moments->weight, part;
+	bool valid = moments->count == 2 * count &&
+		(!weight ||
+		 (weight >= LEAST_WEIGHT &&
+		  weight <= MOST_WEIGHT * (double)coordinator->settings.examples));
 
-	for (size_t i = 1; sound && i <= count; i++)
-		sound = fabs(double_at(in, i)) <= FEATURE_MOST && double_at(in, count + i) >= 0 &&
-			double_at(in, count + i) <= 2.0 * FEATURE_MOST * FEATURE_MOST;
-	if (!sound)
+	for (size_t i = 0; valid && i < count; i++)
+		valid = fabs(values[i]) <= FEATURE_MOST && values[count + i] >= 0 &&
+			values[count + i] <= 2.0 * FEATURE_MOST * FEATURE_MOST;
+	if (!valid)
 		return error_malformed(err, "the features' moments are cut short or absurd");
 	coordinator->weight += weight;
-	shard = weight ? weight / coordinator->weight : 0;
+	part = weight ? weight / coordinator->weight : 0;
 	for (size_t i = 0; i < count; i++) {
-		double gap = double_at(in, 1 + i) - coordinator->mean[i];
+		double gap = values[i] - coordinator->mean[i];
 
-		coordinator->mean[i] += shard * gap;
+		coordinator->mean[i] += part * gap;
 		coordinator->variance[i] =
-			(1 - shard) * (coordinator->variance[i] + shard * gap * gap) +
-			shard * double_at(in, 1 + count + i);
+			(1 - part) * (coordinator->variance[i] + part * gap * gap) +
+			part * values[count + i];
 	}
 	return 0;
 }
 
-static int hear_sketch(struct sgd_coordinator *coordinator, struct slice in, struct error *err)
+static int take_sketch(void *context, size_t shard, const void *value, struct error *err)
 {
+	struct coordinator *coordinator = context;
 	size_t count = coordinator->whitening.rank * coordinator->settings.feature_count;
-	double trace;
-	float *sketch;
-	int ret;
+	const struct sgd_sketch *sketch = value;
+	float *values = malloc(count * sizeof(*values));
+	int ret = values ? sketch_unpack(sketch->packed, values, count, err) : error_memory(err);
 
-	if (!slice_take(&in, &trace, sizeof(trace)) || !(trace >= 0 && trace <= MOST_TRACE))
-		return error_malformed(err, "the features' variance is absurd");
-	sketch = malloc(count * sizeof(float));
-	ret = sketch ? sketch_unpack(in, sketch, count, err) : error_memory(err);
 	if (!ret) {
-		cpu_add_scaled(coordinator->sketch, sketch, (float)trace, count);
-		coordinator->trace += trace;
+		cpu_add_scaled(coordinator->sketch, values, (float)sketch->trace, count);
+		coordinator->trace += sketch->trace;
 	}
-	free(sketch);
+	free(values);
 	return ret;
 }
 
-int sgd_coordinator_receive(struct sgd_coordinator *coordinator, struct slice in, struct error *err)
+static int take_gradient(void *context, size_t shard, const void *value, struct error *err)
 {
-	if (!coordinator->spoken || coordinator->finished)
-		return error_malformed(err, "an answer came to no question");
-	if (coordinator->spoken <= SET_UPS)
-		return (coordinator->spoken == 1 ? hear_moments : hear_sketch)(coordinator, in,
-									       err);
-	return compress_add(coordinator->gradient, coordinator->compressor.format, in, err);
+	struct coordinator *coordinator = context;
+	const struct packed *gradient = value;
+
+	return compress_add(coordinator->gradient, coordinator->compressor.format, gradient->bytes,
+			    err);
+}
+
+/* The results are taken in the order of the shards, so that the sums are the same in every run. */
+static int exchange(struct coordinator *coordinator, const struct shard_op *op, const void *request,
+		    shard_taker *take, struct error *err)
+{
+	struct sgd_forecast forecast = sgd_predict(&coordinator->settings);
+	struct shard_call call = {
+		.op = op,
+		.request = request,
+		.most = MAX(forecast.up, forecast.set_up_up),
+		.take = take,
+		.context = coordinator,
+	};
+	int ret = session_call(coordinator->session, &call, err);
+
+	coordinator->packed.size = 0;
+	return ret;
+}
+
+/* Find the whitening from the features' moments and a few sketches. Then get the first gradient. */
+static int set_up(struct coordinator *coordinator, struct error *err)
+{
+	const struct sgd_settings *settings = &coordinator->settings;
+	struct whitening *whitening = &coordinator->whitening;
+	struct sgd_set_up request = { .batch = settings->examples > SKETCH_BATCH ? SKETCH_BATCH :
+										   0 };
+	struct sgd_opening opening = {
+		.class_count = settings->class_count,
+		.feature_count = settings->feature_count,
+		.independent = settings->independent,
+		.compression = settings->compression,
+		.seed = settings->seed,
+	};
+	int ret = exchange(coordinator, &sgd_open_op, &opening, take_moments, err);
+
+	if (ret)
+		return ret;
+	if (!coordinator->weight)
+		return error_set(err, -ENODATA, "no store has any examples");
+	request.weight = coordinator->weight;
+	ret = whitening_standardise(whitening, coordinator->mean, coordinator->variance,
+				    settings->seed, err);
+	for (int i = 1; !ret && i <= SKETCHES; i++) {
+		coordinator->trace = 0;
+		memset(coordinator->sketch, 0,
+		       whitening->rank * settings->feature_count * sizeof(float));
+		ret = whitening_pack(whitening, &request.whitening, &coordinator->packed, err);
+		if (!ret)
+			ret = exchange(coordinator, &sgd_sketch_op, &request, take_sketch, err);
+		if (!ret)
+			ret = whitening_iterate(whitening, coordinator->sketch, coordinator->trace,
+						i == SKETCHES, settings->examples, err);
+	}
+	if (ret)
+		return ret;
+	request.batch = coordinator->schedule.batch;
+	ret = whitening_pack(whitening, &request.whitening, &coordinator->packed, err);
+	if (ret)
+		return ret;
+	return exchange(coordinator, &sgd_begin_op, &request, take_gradient, err);
 }
 
 /* Each phase warms up, holds its rate for half its steps, and then slows to a stop. */
 static double rate_at(struct schedule schedule, size_t step)
 {
-	bool trial = step < schedule.trial_steps;
-	double at = (double)(trial ? step : step - schedule.trial_steps);
-	double steps = (double)(trial ? schedule.trial_steps : schedule.final_steps);
+	bool first_phase = step < schedule.validation_steps;
+	double at = (double)(first_phase ? step : step - schedule.validation_steps);
+	double steps = (double)(first_phase ? schedule.validation_steps : schedule.final_steps);
 
-	return schedule.rate / (trial ? 1 : 2) *
+	return schedule.rate / (first_phase ? 1 : 2) *
 		fmin(fmin((at + 1) / WARM_UP, 1), 2 - 2 * at / steps);
 }
 
@@ -221,8 +244,7 @@ static double rate_at(struct schedule schedule, size_t step)
  * shrinks all directions nearly alike, which calibration undoes, and steadies a head with few
  * examples for each feature.
  */
-static double choose_penalty(const struct sgd_coordinator_settings *settings,
-			     const struct whitening *whitening)
+static double choose_penalty(const struct sgd_settings *settings, const struct whitening *whitening)
 {
 	double examples = (double)settings->examples;
 	double want = fmin(AMPLE * (double)settings->feature_count / examples, 1);
@@ -232,11 +254,11 @@ static double choose_penalty(const struct sgd_coordinator_settings *settings,
 }
 
 /* As on one machine, it is on the weights for raw features, bias aside. */
-static int add_penalty(struct sgd_coordinator *coordinator, struct error *err)
+static int add_penalty(struct coordinator *coordinator, struct error *err)
 {
 	size_t width = coordinator->settings.feature_count + 1;
 	double penalty = choose_penalty(&coordinator->settings, &coordinator->whitening);
-	float *pull = coordinator->weights; /* which is free until the end */
+	float *pull = coordinator->scratch;
 	int ret = whitening_weights(&coordinator->whitening, pull, coordinator->whitened, err);
 
 #pragma omp simd
@@ -250,7 +272,7 @@ static int add_penalty(struct sgd_coordinator *coordinator, struct error *err)
 	return ret;
 }
 
-static void move(struct sgd_coordinator *coordinator, size_t step)
+static void move(struct coordinator *coordinator, size_t step)
 {
 	size_t classes = coordinator->settings.class_count,
 	       width = coordinator->settings.feature_count + 1;
@@ -270,8 +292,8 @@ static void move(struct sgd_coordinator *coordinator, size_t step)
 		common += coordinator->squares[c] / (double)classes;
 	}
 	for (size_t c = 0; c < classes; c++, gradient += width) {
-		double size =
-			sqrt((1 - COMMON_SHARE) * coordinator->squares[c] + COMMON_SHARE * common);
+		double size = sqrt((1 - COMMON_FRACTION) * coordinator->squares[c] +
+				   COMMON_FRACTION * common);
 		float gain = (float)(-rate_at(coordinator->schedule, step) / size);
 
 		cpu_add_scaled(coordinator->whitened + c * width, gradient, gain, width);
@@ -280,129 +302,80 @@ static void move(struct sgd_coordinator *coordinator, size_t step)
 	memset(coordinator->gradient, 0, coordinator->size * sizeof(float));
 }
 
-static void add_order(struct bytes *out, enum order_kind kind, uint32_t batch)
-{
-	bytes_add(out, &(struct sgd_command){ .kind = kind, .batch = batch },
-		  sizeof(struct sgd_command));
-}
-
-static int take_step(struct sgd_coordinator *coordinator, size_t step, struct bytes *out,
-		     struct error *err)
+static int take_steps(struct coordinator *coordinator, struct fitted *fit, struct error *err)
 {
 	struct schedule schedule = coordinator->schedule;
-	int ret = add_penalty(coordinator, err);
+	struct sgd_step request = { .batch = schedule.batch };
 
-	if (ret)
-		return ret;
-	move(coordinator, step++);
-	if (step == schedule.trial_steps)
-		ret = whitening_weights(&coordinator->whitening, coordinator->trial,
-					coordinator->whitened, err);
-	if (ret)
-		return ret;
-	if (step < schedule.trial_steps + schedule.final_steps) {
-		add_order(out, step < schedule.trial_steps ? SGD_TRIAL : SGD_FINAL, schedule.batch);
-		return compressor_send(&coordinator->compressor, out, err);
+	for (size_t done = 0;;) {
+		int ret = add_penalty(coordinator, err);
+
+		if (ret)
+			return ret;
+		move(coordinator, done++);
+		if (done == schedule.validation_steps)
+			ret = whitening_weights(&coordinator->whitening, fit->trial,
+						coordinator->whitened, err);
+		if (ret)
+			return ret;
+		if (done == schedule.validation_steps + schedule.final_steps)
+			return whitening_weights(&coordinator->whitening, fit->weights,
+						 coordinator->whitened, err);
+		ret = compressor_send(&coordinator->compressor, &coordinator->packed, err);
+		if (ret)
+			return ret;
+		request.is_final = done >= schedule.validation_steps;
+		request.move = bytes_slice(&coordinator->packed);
+		ret = exchange(coordinator, &sgd_step_op, &request, take_gradient, err);
+		if (ret)
+			return ret;
 	}
-	ret = whitening_weights(&coordinator->whitening, coordinator->weights,
-				coordinator->whitened, err);
-	if (!ret && !cpu_all_finite(coordinator->trial, 2 * coordinator->size))
-		ret = error_set(err, -EDOM, "the weights came out as no numbers");
-	coordinator->finished = !ret;
+}
+
+int sgd_solve(struct fitted *fit, struct training_session *session,
+	      const struct sgd_settings *settings, struct error *err)
+{
+	struct coordinator coordinator = { .session = session,
+					   .settings = *settings,
+					   .schedule = make_schedule(settings) };
+	int ret = prepare(&coordinator, err);
+
+	if (!ret)
+		ret = set_up(&coordinator, err);
+	if (!ret)
+		ret = take_steps(&coordinator, fit, err);
+	whitening_release(&coordinator.whitening);
+	compressor_release(&coordinator.compressor);
+	bytes_release(&coordinator.packed);
+	free(coordinator.mean);
+	free(coordinator.gradient);
 	return ret;
 }
 
-static int set_up(struct sgd_coordinator *coordinator, struct bytes *out, struct error *err)
-{
-	const struct sgd_coordinator_settings *settings = &coordinator->settings;
-	struct whitening *whitening = &coordinator->whitening;
-	bool last = coordinator->spoken == SET_UPS;
-	int ret;
-
-	if (!coordinator->weight)
-		return error_set(err, -ENODATA, "no store has any examples");
-	if (coordinator->spoken == 1)
-		ret = whitening_standardise(whitening, coordinator->mean, coordinator->variance,
-					    settings->seed, err);
-	else
-		ret = whitening_iterate(whitening, coordinator->sketch, coordinator->trace, last,
-					settings->examples, err);
-	if (ret)
-		return ret;
-	coordinator->trace = 0;
-	memset(coordinator->sketch, 0, whitening->rank * settings->feature_count * sizeof(float));
-	if (last)
-		add_order(out, SGD_BEGIN, coordinator->schedule.batch);
-	else
-		add_order(out, SGD_SKETCH, settings->examples > SKETCH_BATCH ? SKETCH_BATCH : 0);
-	bytes_add(out, &coordinator->weight, sizeof(double));
-	return whitening_pack(whitening, out, err);
-}
-
-int sgd_coordinator_send(struct sgd_coordinator *coordinator, struct bytes *out, struct error *err)
-{
-	const struct sgd_coordinator_settings *settings = &coordinator->settings;
-	struct opening opening = { .class_count = settings->class_count,
-				   .feature_count = settings->feature_count,
-				   .independent = settings->independent,
-				   .compression = settings->compression,
-				   .seed = settings->seed };
-	int ret = 0;
-
-	if (!coordinator->spoken) {
-		add_order(out, SGD_OPEN, 0);
-		bytes_add(out, &opening, sizeof(opening));
-	} else if (coordinator->spoken <= SET_UPS) {
-		ret = set_up(coordinator, out, err);
-	} else if (!coordinator->finished) {
-		ret = take_step(coordinator, coordinator->spoken - SET_UPS - 1, out, err);
-	}
-	if (ret || coordinator->finished)
-		return ret;
-	coordinator->spoken++;
-	return out->failed ? error_memory(err) : 1;
-}
-
-const float *sgd_coordinator_trial(const struct sgd_coordinator *coordinator)
-{
-	return coordinator->trial;
-}
-
-const float *sgd_coordinator_weights(const struct sgd_coordinator *coordinator)
-{
-	return coordinator->weights;
-}
-
-size_t sgd_coordinator_payload(const struct sgd_coordinator *coordinator)
-{
-	return compress_size(coordinator->compressor.format);
-}
-
-struct sgd_coordinator_forecast
-sgd_coordinator_predict(const struct sgd_coordinator_settings *settings)
+struct sgd_forecast sgd_predict(const struct sgd_settings *settings)
 {
 	struct compress_format format = format_of(settings);
-	struct schedule schedule = plan(settings);
+	struct schedule schedule = make_schedule(settings);
 	size_t count = settings->feature_count, rank = whitening_rank(format.rows, count);
-	size_t steps = schedule.trial_steps + schedule.final_steps;
+	size_t steps = schedule.validation_steps + schedule.final_steps;
 	size_t sketch = sizeof(double) + rank * count * sizeof(uint16_t) + 3;
-	size_t whitening = sizeof(struct sgd_command) + (2 * count + rank) * sizeof(float) + sketch;
+	size_t whitening = STEP_HEADER + (2 * count + rank) * sizeof(float) + sketch;
 	double batch = (double)(schedule.batch ?: settings->examples);
 	double held = fmin((double)settings->held_out / fmax((double)settings->examples, 1), 1);
 	/* Whitening there and back, and the passes over the weights around it. */
 	double work = (double)(format.rows * format.columns) * (8 * (double)rank + 200);
 
-	return (struct sgd_coordinator_forecast){
+	return (struct sgd_forecast){
 		.steps = steps,
 		.set_ups = SET_UPS,
 		.up = compress_size(format),
-		.down = sizeof(struct sgd_command) + compress_size(format),
+		.down = STEP_HEADER + compress_size(format),
 		.set_up_up = (1 + 2 * count) * sizeof(double) + SKETCHES * sketch,
-		.set_up_down =
-			sizeof(struct sgd_command) + sizeof(struct opening) + SET_UPS * whitening,
-		.visits = (uint64_t)(batch * ((double)steps - held * (double)schedule.trial_steps)),
+		.set_up_down = OPENING_BYTES + SET_UPS * whitening,
+		.visits = (uint64_t)(batch *
+				     ((double)steps - held * (double)schedule.validation_steps)),
 		.store_work = work + compress_send_work(format) + compress_add_work(format),
 		.tuner_work = work + compress_send_work(format),
-		.hearing_work = compress_add_work(format),
+		.receiving_work = compress_add_work(format),
 	};
 }

@@ -1,104 +1,110 @@
 // SPDX-License-Identifier: MIT
 #include "train/linear/sgd_worker.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "engine/cpu/matrix.h"
 #include "kernels/cpu/vector.h"
-#include "train/compression/compress.h"
-#include "train/linear/loss.h"
 #include "train/data/sampler.h"
-#include "train/linear/sgd_protocol.h"
-#include "train/linear/whitening.h"
+#include "train/linear/loss.h"
 
 #define PIECE ((size_t)256)
 /* Of the weights for raw features. No logit can then overflow. */
 #define MOST_LENGTH 1e18f
+/* The scaled features' variance is 1 in all, which a shard's sample cannot exceed by so much. */
+#define MOST_TRACE 1e6
 
 struct sgd_worker {
-	const struct examples *examples;
-	const struct thread_pool *pool;
-	unsigned expected; /* a bit for each kind of order that may come next */
+	enum {
+		OPENED,
+		SKETCHED,
+		STEPPING,
+		STEPPING_ON_ALL
+	} phase;
 	uint64_t seed;
-	double weight; /* of all stores' examples */
+	double weight; /* of all shards' examples */
 	struct sampler sampler;
 	struct whitening whitening;
 	struct compressor compressor;
 	size_t size; /* of each of these three */
-	float *shadow; /* the SGD coordinator's weights, as far as it has sent them */
+	float *whitened; /* the coordinator's weights, as far as it has sent them */
 	float *raw, *gradient;
 };
 
-int sgd_worker_create(struct sgd_worker **created, const struct examples *examples,
-		      const struct thread_pool *pool, struct error *err)
-{
-	const struct stored_head *head = &examples->head;
-	size_t size = head->class_count * examples_width(examples);
-	struct sgd_worker *sgd_worker;
-	int ret;
+static const struct struct_field opening_fields[] = {
+	FIELD_COUNT(struct sgd_opening, class_count),
+	FIELD_COUNT(struct sgd_opening, feature_count),
+	FIELD_BOOL(struct sgd_opening, independent),
+	FIELD_INT(struct sgd_opening, compression, 0, COMPRESSION_COUNT - 1),
+	FIELD_RAW(struct sgd_opening, seed),
+};
+static const struct struct_type opening_type = STRUCT_TYPE(struct sgd_opening, opening_fields);
 
-	*created = NULL;
-	if (!head->class_count || !examples->feature_count)
-		return error_set(err, -EINVAL, "a head needs classes and features");
-	sgd_worker = malloc(sizeof(*sgd_worker));
-	if (!sgd_worker)
-		return error_memory(err);
-	*sgd_worker = (struct sgd_worker){
-		.examples = examples, .pool = pool, .expected = 1 << SGD_OPEN, .size = size
-	};
-	sgd_worker->shadow = calloc(3 * size, sizeof(float));
-	ret = sgd_worker->shadow ? sampler_init(&sgd_worker->sampler, examples, err) :
-				   error_memory(err);
-	if (!ret)
-		ret = whitening_init(&sgd_worker->whitening, head->class_count,
-				     examples->feature_count, head->independent, err);
-	if (ret) {
-		sgd_worker_destroy(sgd_worker);
-		return ret;
-	}
-	sgd_worker->raw = sgd_worker->shadow + size;
-	sgd_worker->gradient = sgd_worker->raw + size;
-	*created = sgd_worker;
-	return 0;
-}
+static const struct struct_field moment_fields[] = {
+	FIELD_FLOAT(struct sgd_moments, weight, 0, INFINITY),
+	FIELD_ARRAY(struct sgd_moments, values, count),
+};
+static const struct struct_type moments_type = STRUCT_TYPE(struct sgd_moments, moment_fields);
 
-void sgd_worker_destroy(struct sgd_worker *sgd_worker)
+static const struct struct_field set_up_fields[] = {
+	FIELD_COUNT(struct sgd_set_up, batch),
+	FIELD_FLOAT(struct sgd_set_up, weight, DBL_MIN, INFINITY),
+	FIELD_FLOATS(struct sgd_set_up, whitening.values, whitening.count),
+	FIELD_BYTES(struct sgd_set_up, whitening.axes),
+};
+static const struct struct_type set_up_type = STRUCT_TYPE(struct sgd_set_up, set_up_fields);
+
+static const struct struct_field sketch_fields[] = {
+	FIELD_FLOAT(struct sgd_sketch, trace, 0, MOST_TRACE),
+	FIELD_BYTES(struct sgd_sketch, packed),
+};
+static const struct struct_type sketch_type = STRUCT_TYPE(struct sgd_sketch, sketch_fields);
+
+static const struct struct_field step_fields[] = {
+	FIELD_COUNT(struct sgd_step, batch),
+	FIELD_BOOL(struct sgd_step, is_final),
+	FIELD_BYTES(struct sgd_step, move),
+};
+static const struct struct_type step_type = STRUCT_TYPE(struct sgd_step, step_fields);
+
+void sgd_worker_destroy(struct sgd_worker *worker)
 {
-	if (!sgd_worker)
+	if (!worker)
 		return;
-	sampler_release(&sgd_worker->sampler);
-	whitening_release(&sgd_worker->whitening);
-	compressor_release(&sgd_worker->compressor);
-	free(sgd_worker->shadow);
-	free(sgd_worker);
+	sampler_release(&worker->sampler);
+	whitening_release(&worker->whitening);
+	compressor_release(&worker->compressor);
+	free(worker->whitened);
+	free(worker);
 }
 
 /* One pass over some examples, for their moments or for a sketch. */
-struct survey {
+struct pass {
 	const struct examples *examples;
 	const struct whitening *whitening;
 	struct span span;
 	float *rows; /* the span's, and room after them for [PIECE][AXIS_LIMIT] */
-	double *moments, trace;
+	double weight, *moments, trace;
 	float *sketch;
 };
 
-/* The pieces go in order, for sums that repeat; the thread pool only paces them. */
-static int survey_run(struct survey *survey, thread_pool_piece *piece,
-		      const struct thread_pool *pool, struct error *err)
+/* The pieces go in order, so that the sums repeat. The thread pool only slows or stops them. */
+static int pass_run(struct pass *pass, thread_pool_piece *piece, const struct thread_pool *pool,
+		    struct error *err)
 {
-	const struct examples *examples = survey->examples;
+	const struct examples *examples = pass->examples;
 	float *rows = malloc(PIECE * (examples_width(examples) + AXIS_LIMIT) * sizeof(float));
 	int ret = rows ? 0 : error_memory(err);
 
-	survey->rows = rows;
+	pass->rows = rows;
 	for (size_t first = 0; !ret && first < examples->count; first += PIECE) {
-		survey->span =
+		pass->span =
 			(struct span){ .first = first, .end = MIN(first + PIECE, examples->count) };
-		ret = examples_read(examples, rows, survey->span, err);
+		ret = examples_read(examples, rows, pass->span, err);
 		if (!ret)
-			ret = thread_pool_run(pool, 1, piece, survey, err);
+			ret = thread_pool_run(pool, 1, piece, pass, err);
 	}
 	free(rows);
 	return ret;
@@ -106,15 +112,15 @@ static int survey_run(struct survey *survey, thread_pool_piece *piece,
 
 static int add_moments(void *context, size_t index, int thread, struct error *err)
 {
-	struct survey *survey = context;
-	size_t count = survey->examples->feature_count;
-	double *sums = survey->moments + 1, *squares = sums + count;
-	const float *row = survey->rows;
+	struct pass *pass = context;
+	size_t count = pass->examples->feature_count;
+	double *sums = pass->moments, *squares = sums + count;
+	const float *row = pass->rows;
 
-	for (size_t k = survey->span.first; k < survey->span.end; k++, row += count + 1) {
-		double weight = survey->examples->items[k].weight;
+	for (size_t k = pass->span.first; k < pass->span.end; k++, row += count + 1) {
+		double weight = pass->examples->items[k].weight;
 
-		survey->moments[0] += weight;
+		pass->weight += weight;
 #pragma omp simd
 		for (size_t i = 0; i < count; i++) {
 			sums[i] += weight * row[i];
@@ -124,185 +130,233 @@ static int add_moments(void *context, size_t index, int thread, struct error *er
 	return 0;
 }
 
-static int send_moments(struct sgd_worker *sgd_worker, struct bytes *out, struct error *err)
+static int create_worker(struct shard *shard, const struct sgd_opening *opening, struct error *err)
 {
-	size_t count = sgd_worker->examples->feature_count;
-	double *moments = calloc(1 + 2 * count, sizeof(double));
+	struct compress_format format = { .compression = opening->compression,
+					  .rows = opening->class_count,
+					  .columns = opening->feature_count + 1 };
+	struct sgd_worker *worker = calloc(1, sizeof(*worker));
 	int ret;
 
-	if (!moments)
+	shard->sgd_worker = worker;
+	if (!worker)
 		return error_memory(err);
-	ret = survey_run(&(struct survey){ .examples = sgd_worker->examples, .moments = moments },
-			 add_moments, sgd_worker->pool, err);
-	for (double *mean = moments + 1; moments[0] && mean <= moments + count; mean++) {
-		*mean = fmin(fmax(*mean / moments[0], -FEATURE_MOST), FEATURE_MOST);
-		mean[count] = fmax(mean[count] / moments[0] - *mean * *mean, 0);
+	worker->seed = opening->seed;
+	worker->size = format.rows * format.columns;
+	worker->whitened = calloc(3 * worker->size, sizeof(float));
+	if (!worker->whitened)
+		return error_memory(err);
+	worker->raw = worker->whitened + worker->size;
+	worker->gradient = worker->raw + worker->size;
+	ret = sampler_init(&worker->sampler, &shard->examples, err);
+	if (ret)
+		return ret;
+	ret = compressor_init(&worker->compressor, format, opening->seed, err);
+	if (ret)
+		return ret;
+	return whitening_init(&worker->whitening, opening->class_count, opening->feature_count,
+			      opening->independent, err);
+}
+
+static int open_worker(struct shard *shard, const void *request, void *result, struct error *err)
+{
+	const struct examples *examples = &shard->examples;
+	const struct sgd_opening *opening = request;
+	struct pass pass = { .examples = examples };
+	size_t count = examples->feature_count;
+	int ret;
+
+	if (shard->sgd_worker)
+		return error_malformed(err, "a step of training is out of turn");
+	if (!count || !opening->class_count || opening->class_count != examples->head.class_count ||
+	    opening->feature_count != count || opening->independent != examples->head.independent)
+		return error_malformed(err, "the settings for training are for another head");
+	ret = create_worker(shard, opening, err);
+	if (ret)
+		return ret;
+	pass.moments = pool_calloc(&shard->result_memory, 2 * count, sizeof(double));
+	if (!pass.moments)
+		return error_memory(err);
+	ret = pass_run(&pass, add_moments, shard->pool, err);
+	for (double *mean = pass.moments; pass.weight && mean < pass.moments + count; mean++) {
+		*mean = fmin(fmax(*mean / pass.weight, -FEATURE_MOST), FEATURE_MOST);
+		mean[count] = fmax(mean[count] / pass.weight - *mean * *mean, 0);
 	}
-	bytes_add(out, moments, (1 + 2 * count) * sizeof(double));
-	free(moments);
+	*(struct sgd_moments *)result = (struct sgd_moments){ .weight = pass.weight,
+							      .values = pass.moments,
+							      .count = 2 * count };
 	return ret;
 }
 
-static int open_round(struct sgd_worker *sgd_worker, struct slice in, struct bytes *out,
-		      struct error *err)
+const struct shard_op sgd_open_op = {
+	.name = "sgd_open",
+	.request = &opening_type,
+	.result = &moments_type,
+	.run = open_worker,
+	.earliest = SHARD_HELD_OUT,
+	.latest = SHARD_HELD_OUT,
+};
+
+static int take_set_up(struct shard *shard, const struct sgd_set_up *set_up, struct error *err)
 {
-	const struct examples *examples = sgd_worker->examples;
-	struct compress_format format = { .rows = examples->head.class_count,
-					  .columns = examples_width(examples) };
-	struct opening opening;
-	int ret;
+	struct sgd_worker *worker = shard->sgd_worker;
 
-	if (!slice_take(&in, &opening, sizeof(opening)) || in.size ||
-	    opening.compression >= COMPRESSION_COUNT)
-		return error_malformed(err, "the settings for training are damaged");
-	if (opening.class_count != format.rows ||
-	    opening.feature_count != examples->feature_count ||
-	    opening.independent != examples->head.independent)
-		return error_malformed(err, "the settings for training are for another head");
-	format.compression = opening.compression;
-	sgd_worker->seed = opening.seed;
-	ret = compressor_init(&sgd_worker->compressor, format, opening.seed, err);
-	if (ret)
-		return ret;
-	return send_moments(sgd_worker, out, err);
-}
-
-static int take_whitening(struct sgd_worker *sgd_worker, struct slice in, struct error *err)
-{
-	double own = sgd_worker->sampler.before[sgd_worker->examples->count];
-
-	if (!slice_take(&in, &sgd_worker->weight, sizeof(double)) ||
-	    !isnormal(sgd_worker->weight) || sgd_worker->weight < own / 2)
+	if (!worker || worker->phase >= STEPPING)
+		return error_malformed(err, "a step of training is out of turn");
+	if (set_up->weight < worker->sampler.before[shard->examples.count] / 2)
 		return error_malformed(err, "the examples' total weight is absurd");
-	return whitening_unpack(&sgd_worker->whitening, in, err);
+	worker->weight = set_up->weight;
+	return whitening_unpack(&worker->whitening, &set_up->whitening, err);
 }
 
-static void draw(struct sgd_worker *sgd_worker, struct sgd_command order)
+/* Choose the examples of the next pass. */
+static void draw(struct shard *shard, uint32_t batch, bool with_held_out)
 {
-	const struct examples *examples = sgd_worker->examples;
-	bool trial = order.kind == SGD_BEGIN || order.kind == SGD_TRIAL;
+	const struct examples *examples = &shard->examples;
+	struct sgd_worker *worker = shard->sgd_worker;
 
-	sampler_draw(&sgd_worker->sampler,
-		     trial && examples->fold_count ? examples->folds[0].end : 0,
-		     order.batch ? order.batch / sgd_worker->weight : INFINITY, sgd_worker->seed);
+	sampler_draw(&worker->sampler,
+		     !with_held_out && examples->fold_count ? examples->folds[0].end : 0,
+		     batch ? batch / worker->weight : INFINITY, worker->seed);
 }
 
 static int add_sketch(void *context, size_t index, int thread, struct error *err)
 {
-	struct survey *survey = context;
-	const struct whitening *whitening = survey->whitening;
+	struct pass *pass = context;
+	const struct whitening *whitening = pass->whitening;
 	int count = (int)whitening->feature_count, rank = (int)whitening->rank, ret;
-	struct matrix rows = { .values = survey->rows,
-			       .rows = (int)(survey->span.end - survey->span.first),
-			       .columns = count,
-			       .stride = count + 1 };
-	float *row = survey->rows, *along = row + PIECE * rows.stride;
+	int length = (int)(pass->span.end - pass->span.first);
+	struct matrix rows = {
+		.values = pass->rows, .rows = length, .columns = count, .stride = count + 1
+	};
+	float *row = pass->rows, *along = row + PIECE * rows.stride;
 
-	for (size_t k = survey->span.first; k < survey->span.end; k++, row += rows.stride) {
-		float gain = sqrtf(survey->examples->items[k].weight);
+	for (size_t k = pass->span.first; k < pass->span.end; k++, row += rows.stride) {
+		float gain = sqrtf(pass->examples->items[k].weight);
 
 #pragma omp simd
 		for (int i = 0; i < count; i++)
 			row[i] = (row[i] - whitening->mean[i]) * whitening->scale[i] * gain;
-		survey->trace += cpu_dot(row, row, count);
+		pass->trace += cpu_dot(row, row, count);
 	}
 	ret = matrix_multiply(along, rank, false, 1, rows,
-			      (struct matrix){ .values = whitening->axes,
-					       .rows = count,
-					       .columns = rank,
-					       .stride = count,
-					       .transposed = true },
-			      err);
+			      matrix_transposed(whitening->axes, count, rank), err);
 	if (ret)
 		return ret;
-	return matrix_multiply(survey->sketch, count, true, 1,
-			       (struct matrix){ .values = along,
-						.rows = rank,
-						.columns = rows.rows,
-						.stride = rank,
-						.transposed = true },
+	return matrix_multiply(pass->sketch, count, true, 1, matrix_transposed(along, rank, length),
 			       rows, err);
 }
 
-static int send_sketch(struct sgd_worker *sgd_worker, struct bytes *out, struct error *err)
+static int make_sketch(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	size_t count = sgd_worker->whitening.rank * sgd_worker->whitening.feature_count;
-	float *sketch = calloc(count, sizeof(float));
-	struct survey survey = { .examples = &sgd_worker->sampler.drawn,
-				 .whitening = &sgd_worker->whitening,
-				 .sketch = sketch };
-	int ret =
-		sketch ? survey_run(&survey, add_sketch, sgd_worker->pool, err) : error_memory(err);
-	double trace = survey.trace / sgd_worker->weight;
+	const struct sgd_set_up *set_up = request;
+	struct sgd_worker *worker = shard->sgd_worker;
+	struct sgd_sketch *sketch = result;
+	struct pass pass;
+	size_t count;
+	int ret = take_set_up(shard, set_up, err);
 
-	if (!ret && !(trace <= MOST_TRACE))
-		ret = error_malformed(err, "the features' scales do not fit the features");
-	for (size_t i = 0; !ret && trace && i < count; i++)
-		sketch[i] = (float)(sketch[i] / survey.trace);
-	bytes_add(out, &trace, sizeof(trace));
-	if (!ret)
-		ret = sketch_pack(out, sketch, count, err);
-	free(sketch);
+	if (ret)
+		return ret;
+	worker->phase = SKETCHED;
+	draw(shard, set_up->batch, true);
+	count = worker->whitening.rank * worker->whitening.feature_count;
+	pass = (struct pass){ .examples = &worker->sampler.drawn, .whitening = &worker->whitening };
+	pass.sketch = pool_calloc(&shard->result_memory, count, sizeof(float));
+	if (!pass.sketch)
+		return error_memory(err);
+	ret = pass_run(&pass, add_sketch, shard->pool, err);
+	if (ret)
+		return ret;
+	sketch->trace = pass.trace / worker->weight;
+	if (!(sketch->trace <= MOST_TRACE))
+		return error_malformed(err, "the features' scales do not fit the features");
+	for (size_t i = 0; sketch->trace && i < count; i++)
+		pass.sketch[i] = (float)(pass.sketch[i] / pass.trace);
+	ret = sketch_pack(&shard->packed, pass.sketch, count, err);
+	sketch->packed = bytes_slice(&shard->packed);
 	return ret;
 }
 
-static int send_gradient(struct sgd_worker *sgd_worker, struct bytes *out, struct error *err)
-{
-	double loss;
-	int ret;
+const struct shard_op sgd_sketch_op = {
+	.name = "sgd_sketch",
+	.request = &set_up_type,
+	.result = &sketch_type,
+	.run = make_sketch,
+	.earliest = SHARD_HELD_OUT,
+	.latest = SHARD_HELD_OUT,
+};
 
-	ret = whitening_weights(&sgd_worker->whitening, sgd_worker->raw, sgd_worker->shadow, err);
-	if (!ret && !(cpu_length(sgd_worker->raw, sgd_worker->size) < MOST_LENGTH))
-		ret = -ERANGE;
-	if (!ret && sgd_worker->sampler.drawn.count) {
-		ret = loss_gradient(&loss, sgd_worker->gradient, &sgd_worker->sampler.drawn,
-				    (struct span){ 0 }, sgd_worker->raw, sgd_worker->pool, err);
+static int compute_gradient(struct shard *shard, uint32_t batch, struct packed *result,
+			    struct error *err)
+{
+	struct sgd_worker *worker = shard->sgd_worker;
+	double loss;
+	int ret = whitening_weights(&worker->whitening, worker->raw, worker->whitened, err);
+
+	if (ret)
+		return ret;
+	if (!(cpu_length(worker->raw, worker->size) < MOST_LENGTH))
+		return error_malformed(err, "the weights are absurdly large");
+	draw(shard, batch, worker->phase == STEPPING_ON_ALL);
+	if (worker->sampler.drawn.count) {
+		ret = loss_gradient(&loss, worker->gradient, &worker->sampler.drawn,
+				    (struct span){ 0 }, worker->raw, shard->pool, err);
 		if (!ret)
-			ret = whitening_gradient(&sgd_worker->whitening, sgd_worker->gradient, err);
-		cpu_add_scaled(sgd_worker->compressor.pending, sgd_worker->gradient,
-			       (float)(sgd_worker->sampler.weight / sgd_worker->weight),
-			       sgd_worker->size);
+			ret = whitening_gradient(&worker->whitening, worker->gradient, err);
+		if (ret)
+			return ret;
+		cpu_add_scaled(worker->compressor.pending, worker->gradient,
+			       (float)(worker->sampler.weight / worker->weight), worker->size);
 	}
-	if (!ret)
-		ret = compressor_send(&sgd_worker->compressor, out, err);
+	ret = compressor_send(&worker->compressor, &shard->packed, err);
+	result->bytes = bytes_slice(&shard->packed);
 	return ret == -ERANGE ? error_malformed(err, "the weights are absurdly large") : ret;
 }
 
-static int obey(struct sgd_worker *sgd_worker, struct sgd_command order, struct slice in,
-		struct bytes *out, struct error *err)
+static int begin(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	int ret;
+	const struct sgd_set_up *set_up = request;
+	int ret = take_set_up(shard, set_up, err);
 
-	if (order.kind == SGD_OPEN)
-		return open_round(sgd_worker, in, out, err);
-	if (order.kind <= SGD_BEGIN)
-		ret = take_whitening(sgd_worker, in, err);
-	else
-		ret = compress_add(sgd_worker->shadow, sgd_worker->compressor.format, in, err);
 	if (ret)
 		return ret;
-	draw(sgd_worker, order);
-	return (order.kind == SGD_SKETCH ? send_sketch : send_gradient)(sgd_worker, out, err);
+	if (shard->sgd_worker->phase != SKETCHED)
+		return error_malformed(err, "a step of training is out of turn");
+	shard->sgd_worker->phase = STEPPING;
+	return compute_gradient(shard, set_up->batch, result, err);
 }
 
-int sgd_worker_answer(struct sgd_worker *sgd_worker, struct slice in, struct bytes *out,
-		      struct error *err)
+const struct shard_op sgd_begin_op = {
+	.name = "sgd_begin",
+	.request = &set_up_type,
+	.result = &packed_type,
+	.run = begin,
+	.earliest = SHARD_HELD_OUT,
+	.latest = SHARD_HELD_OUT,
+};
+
+static int take_step(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	static const unsigned after[] = {
-		[SGD_OPEN] = 1 << SGD_SKETCH, [SGD_SKETCH] = 1 << SGD_SKETCH | 1 << SGD_BEGIN,
-		[SGD_BEGIN] = 1 << SGD_TRIAL, [SGD_TRIAL] = 1 << SGD_TRIAL | 1 << SGD_FINAL,
-		[SGD_FINAL] = 1 << SGD_FINAL,
-	};
-	struct sgd_command order;
+	struct sgd_worker *worker = shard->sgd_worker;
+	const struct sgd_step *step = request;
 	int ret;
 
-	if (!slice_take(&in, &order, sizeof(order)) || order.kind >= ARRAY_SIZE(after) ||
-	    !(sgd_worker->expected & 1 << order.kind))
-		ret = error_malformed(err, "a step of training is unknown or out of turn");
-	else
-		ret = obey(sgd_worker, order, in, out, err);
-	if (!ret && out->failed)
-		ret = error_memory(err);
-	sgd_worker->expected = ret ? 0 : after[order.kind];
-	return ret;
+	if (!worker || worker->phase < STEPPING ||
+	    (worker->phase == STEPPING_ON_ALL && !step->is_final))
+		return error_malformed(err, "a step of training is out of turn");
+	worker->phase = step->is_final ? STEPPING_ON_ALL : STEPPING;
+	ret = compress_add(worker->whitened, worker->compressor.format, step->move, err);
+	if (ret)
+		return ret;
+	return compute_gradient(shard, step->batch, result, err);
 }
+
+const struct shard_op sgd_step_op = {
+	.name = "sgd_step",
+	.request = &step_type,
+	.result = &packed_type,
+	.run = take_step,
+	.earliest = SHARD_HELD_OUT,
+	.latest = SHARD_HELD_OUT,
+};

@@ -1,28 +1,54 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A store's side of the "gradients" method; see sgd_coordinator.h. One thread at a time may call
- * it.
+ * A shard's side of the "gradients" method for a head: its operations, in the order in which the
+ * coordinator calls them. Each result is that shard's part of a mean over all shards, so the
+ * results need only be added up.
  */
 #pragma once
 
-#include "base/thread_pool.h"
-#include "base/message.h"
-#include "train/data/examples.h"
+#include "train/compression/compress.h"
+#include "train/data/shard.h"
+#include "train/linear/whitening.h"
 
-struct sgd_worker;
+/* Once. It gives the moments of the shard's features. */
+extern const struct shard_op sgd_open_op;
+struct sgd_opening {
+	size_t class_count, feature_count;
+	bool independent;
+	enum compression compression;
+	uint64_t seed;
+};
+struct sgd_moments {
+	double weight; /* of its examples */
+	const double *values; /* each feature's mean, and then each one's variance */
+	size_t count;
+};
+
+/* At least once. It gives the whitening's axes times the covariance of the scaled features. */
+extern const struct shard_op sgd_sketch_op;
+struct sgd_set_up {
+	uint32_t batch; /* about how many examples all shards together are to visit; 0 for all */
+	double weight; /* of all shards' examples */
+	struct packed_whitening whitening;
+};
+struct sgd_sketch {
+	double trace; /* of that covariance */
+	struct slice packed; /* the product, divided by the trace */
+};
 
 /*
- * @examples and @pool must outlive it. There may be no examples, but the classes, their kind and
- * the number of features are the SGD coordinator's. The trial is trained without the first fold.
+ * Once, with the final struct sgd_set_up. It gives a struct packed: the compressed gradient at
+ * zero, without the held-out examples.
  */
-int sgd_worker_create(struct sgd_worker **sgd_worker, const struct examples *examples,
-		      const struct thread_pool *pool, struct error *err);
+extern const struct shard_op sgd_begin_op;
+
+/* Move the weights, and give the gradient there in the same way. */
+extern const struct shard_op sgd_step_op;
+struct sgd_step {
+	uint32_t batch;
+	bool is_final; /* the held-out examples count too, from now on */
+	struct slice move; /* compressed */
+};
+
 /* Takes NULL. */
-void sgd_worker_destroy(struct sgd_worker *sgd_worker);
-
-/*
- * Append the answer to the SGD coordinator's next message, which may be ERROR_MALFORMED. After any
- * failure it can only be destroyed.
- */
-int sgd_worker_answer(struct sgd_worker *sgd_worker, struct slice in, struct bytes *out,
-		      struct error *err);
+void sgd_worker_destroy(struct sgd_worker *worker);

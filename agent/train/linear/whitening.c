@@ -148,28 +148,30 @@ int sketch_unpack(struct slice in, float *values, size_t count, struct error *er
 	return ret;
 }
 
-/* That of @mean, @scale and @shrink, which lie together. */
-static size_t plain_size(const struct whitening *whitening)
+int whitening_pack(struct whitening *whitening, struct packed_whitening *packed, struct bytes *room,
+		   struct error *err)
 {
-	return (2 * whitening->feature_count + whitening->rank) * sizeof(float);
+	int ret =
+		sketch_pack(room, whitening->axes, whitening->rank * whitening->feature_count, err);
+
+	packed->values = whitening->mean;
+	packed->count = 2 * whitening->feature_count + whitening->rank;
+	packed->axes = bytes_slice(room);
+	return ret;
 }
 
-int whitening_pack(struct whitening *whitening, struct bytes *out, struct error *err)
-{
-	bytes_add(out, whitening->mean, plain_size(whitening));
-	return sketch_pack(out, whitening->axes, whitening->rank * whitening->feature_count, err);
-}
-
-int whitening_unpack(struct whitening *whitening, struct slice in, struct error *err)
+int whitening_unpack(struct whitening *whitening, const struct packed_whitening *packed,
+		     struct error *err)
 {
 	size_t count = whitening->feature_count;
 
-	if (!slice_take(&in, whitening->mean, plain_size(whitening)) ||
-	    !within(whitening->mean, count, -FEATURE_MOST, FEATURE_MOST) ||
-	    !within(whitening->scale, count, 0, MOST_SCALE) ||
-	    !within(whitening->shrink, whitening->rank, 0, 1))
+	if (packed->count != 2 * count + whitening->rank ||
+	    !within(packed->values, count, -FEATURE_MOST, FEATURE_MOST) ||
+	    !within(packed->values + count, count, 0, MOST_SCALE) ||
+	    !within(packed->values + 2 * count, whitening->rank, 0, 1))
 		return error_malformed(err, "the features' scales are cut short or absurd");
-	return sketch_unpack(in, whitening->axes, whitening->rank * count, err);
+	memcpy(whitening->mean, packed->values, packed->count * sizeof(float));
+	return sketch_unpack(packed->axes, whitening->axes, whitening->rank * count, err);
 }
 
 static int shrink(struct whitening *whitening, float *rows, struct error *err)
@@ -182,25 +184,13 @@ static int shrink(struct whitening *whitening, float *rows, struct error *err)
 		along, rank, false, 1,
 		(struct matrix){
 			.values = rows, .rows = classes, .columns = count, .stride = count + 1 },
-		(struct matrix){ .values = whitening->axes,
-				 .rows = count,
-				 .columns = rank,
-				 .stride = count,
-				 .transposed = true },
-		err);
+		matrix_transposed(whitening->axes, count, rank), err);
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < whitening->class_count * rank; i++)
 		along[i] *= whitening->shrink[i % rank];
-	return matrix_multiply(
-		rows, count + 1, true, -1,
-		(struct matrix){
-			.values = along, .rows = classes, .columns = rank, .stride = rank },
-		(struct matrix){ .values = whitening->axes,
-				 .rows = rank,
-				 .columns = count,
-				 .stride = count },
-		err);
+	return matrix_multiply(rows, count + 1, true, -1, matrix_dense(along, classes, rank),
+			       matrix_dense(whitening->axes, rank, count), err);
 }
 
 int whitening_weights(struct whitening *whitening, float *raw, const float *weights,

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/message.h"
+#include "base/struct_type.h"
 #include "train/algebra/axes.h"
 
 /* No feature in fp16 is larger. */
@@ -43,11 +43,19 @@ int whitening_standardise(struct whitening *whitening, const double *mean, const
 int whitening_iterate(struct whitening *whitening, const float *sketch, double total, bool last,
 		      uint64_t examples, struct error *err);
 
-/* Packing rounds the axes, so that both ends have the same. */
-int whitening_pack(struct whitening *whitening, struct bytes *out, struct error *err);
-int whitening_unpack(struct whitening *whitening, struct slice in, struct error *err);
+struct packed_whitening {
+	const float *values; /* the means, the scales and the shrinkages */
+	size_t count;
+	struct slice axes; /* from sketch_pack() */
+};
 
-/* Axes or a sketch, none larger than 1, in fp16. They are the rest of @in. */
+/* Packing rounds the axes, so that both ends have the same. @packed points into the empty @room. */
+int whitening_pack(struct whitening *whitening, struct packed_whitening *packed, struct bytes *room,
+		   struct error *err);
+int whitening_unpack(struct whitening *whitening, const struct packed_whitening *packed,
+		     struct error *err);
+
+/* Axes or a sketch, none larger than 1, in fp16. They take all of @in. */
 int sketch_pack(struct bytes *out, float *values, size_t count, struct error *err);
 int sketch_unpack(struct slice in, float *values, size_t count, struct error *err);
 

@@ -14,7 +14,7 @@
 
 struct trial {
 	struct stage *stage;
-	struct gradient_codec *gradient_codec;
+	struct gradient_codec *codec;
 	float *in, *out, *in_gradient;
 	double lap;
 };
@@ -40,13 +40,12 @@ static int time_pass(struct trial *trial, int count, double *seconds, struct err
 static int time_step(struct trial *trial, struct block_cost *cost, struct error *err)
 {
 	struct bytes message = { 0 };
-	int ret = gradient_codec_send(trial->gradient_codec, &message, err);
+	int ret = gradient_codec_send(trial->codec, &message, err);
 
 	cost->send = take_lap(trial);
 	cost->message_bytes = (double)message.size;
 	if (!ret)
-		ret = gradient_codec_add(trial->gradient_codec,
-					 (struct slice[]){ bytes_slice(&message) }, err);
+		ret = gradient_codec_add(trial->codec, bytes_slice(&message), err);
 	cost->add = take_lap(trial);
 	if (!ret)
 		ret = stage_apply(trial->stage, 0, err);
@@ -89,15 +88,14 @@ int timing_measure(struct block_cost *cost, struct stage_settings settings,
 	if (!stage_size(&settings))
 		return 0;
 	settings.hyperparameters.learning_rate = 0;
-	settings.duty = STAGE_COPIES;
+	settings.role = STAGE_REPLICA;
 	settings.follows_another = settings.range.first;
 	settings.micro_batch = (int)fmax(fmin(TIMED_OPERATIONS / (operations + 1), MOST_TIMED), 2);
 	settings.slots = 1;
 	settings.memory = SIZE_MAX / 2;
 	ret = stage_create(&trial.stage, &settings, err);
 	if (!ret)
-		ret = gradient_codec_create(&trial.gradient_codec, trial.stage, compression, 0,
-					    err);
+		ret = gradient_codec_create(&trial.codec, trial.stage, compression, 0, err);
 	if (!ret) {
 		size = settings.micro_batch * trial.stage->input_size;
 		trial.in = calloc(2 * size + settings.micro_batch * trial.stage->output_size,
@@ -111,7 +109,7 @@ int timing_measure(struct block_cost *cost, struct stage_settings settings,
 		ret = run(&trial, cost, err);
 	}
 	free(trial.in);
-	gradient_codec_destroy(trial.gradient_codec);
+	gradient_codec_destroy(trial.codec);
 	stage_destroy(trial.stage);
 	return ret;
 }

@@ -75,12 +75,12 @@ static size_t budget_of(const struct strategy *strategy, const struct plan_store
  * ratio.
  */
 static double strain(const struct strategy *strategy, const struct layout *layout, int stage,
-		     struct block_range range, enum stage_duty duty, const struct plan_store *store,
+		     struct block_range range, enum stage_role role, const struct plan_store *store,
 		     size_t *need)
 {
 	struct stage_settings settings = { .graph = &strategy->model->graph,
 					   .hyperparameters = strategy_hyperparameters(strategy),
-					   .duty = duty,
+					   .role = role,
 					   .range = range,
 					   .follows_another = stage,
 					   .micro_batch = layout->micro_batch,
@@ -105,7 +105,7 @@ static void check_memory(const struct strategy *strategy, struct candidate_plan 
 	size_t hosts = copies ? strategy->facts->store_count : (size_t)layout->stage_count, need;
 	struct block_range range = { .first = layout->block, .end = layout->stages[0].end };
 	double worst = copies ?
-		strain(strategy, layout, 0, range, STAGE_FOLLOWS, NULL, &candidate->memory) :
+		strain(strategy, layout, 0, range, STAGE_REDUCER, NULL, &candidate->memory) :
 		0;
 
 	for (size_t i = 0; i < hosts; i++) {
@@ -114,9 +114,9 @@ static void check_memory(const struct strategy *strategy, struct candidate_plan 
 		if (!copies && i)
 			range = (struct block_range){ .first = range.end,
 						      .end = layout->stages[i].end };
-		ratio = copies ? strain(strategy, layout, 0, range, STAGE_COPIES,
+		ratio = copies ? strain(strategy, layout, 0, range, STAGE_REPLICA,
 					store_at(strategy, i), &need) :
-				 strain(strategy, layout, (int)i, range, STAGE_LEARNS,
+				 strain(strategy, layout, (int)i, range, STAGE_TRAINER,
 					stage_store(strategy, layout, (int)i), &need);
 		candidate->memory = ratio > worst ? need : candidate->memory;
 		worst = fmax(worst, ratio);
@@ -133,7 +133,7 @@ static double stage_badness(const struct strategy *strategy, const struct layout
 
 	if (!graph_parameter_count(&strategy->model->graph, range))
 		return INFINITY;
-	ratio = strain(strategy, layout, stage, range, STAGE_LEARNS,
+	ratio = strain(strategy, layout, stage, range, STAGE_TRAINER,
 		       stage_store(strategy, layout, stage), &need);
 	return ratio > 1 ? 1e9 * ratio : forecast_stage(strategy, layout, stage, range);
 }

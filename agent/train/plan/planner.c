@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "engine/cpu/matrix.h"
-#include "train/finetune/finetune_worker.h"
+#include "infer/split.h"
 #include "train/linear/sgd_coordinator.h"
 
 #define LAPACK_SLOWNESS 2.7
@@ -141,13 +141,13 @@ static struct forecast predict_statistics(const struct plan_facts *facts, const 
 
 static struct forecast predict_gradients(const struct plan_facts *facts, const struct sizes *sizes)
 {
-	struct sgd_coordinator_settings settings = { .class_count = facts->class_count,
-						     .feature_count = facts->feature_count,
-						     .examples = (uint64_t)sizes->examples,
-						     .held_out = (uint64_t)fmin(
-							     sizes->examples / FOLD_LIMIT, 5000),
-						     .compression = facts->compression };
-	struct sgd_coordinator_forecast cost = sgd_coordinator_predict(&settings);
+	struct sgd_settings settings = { .class_count = facts->class_count,
+					 .feature_count = facts->feature_count,
+					 .examples = (uint64_t)sizes->examples,
+					 .held_out =
+						 (uint64_t)fmin(sizes->examples / FOLD_LIMIT, 5000),
+					 .compression = facts->compression };
+	struct sgd_forecast cost = sgd_predict(&settings);
 	double steps = (double)cost.steps;
 	double each =
 		steps * (double)(cost.up + cost.down) + (double)(cost.set_up_up + cost.set_up_down);
@@ -158,7 +158,7 @@ static struct forecast predict_gradients(const struct plan_facts *facts, const s
 		(4 * sizes->weights + 40 * sizes->width);
 	double stores = sizes->extraction +
 		STEP_SLOWNESS * (visiting + steps * cost.store_work / sizes->slowest);
-	double stepping = steps * (cost.tuner_work + sizes->stores * cost.hearing_work);
+	double stepping = steps * (cost.tuner_work + sizes->stores * cost.receiving_work);
 	double tuner = link_seconds(facts, bytes - overlap) +
 		STEP_SLOWNESS * stepping * facts->threads / facts->speed +
 		steps * facts->round_trip;
@@ -341,5 +341,25 @@ int planner_survey(struct plan_store *store, struct shard *shard, int coding,
 				      store->photo_bytes, store->speed, shard->pool->threads);
 	if (ret)
 		return ret;
-	return finetune_worker_survey(shard, coding, &store->cached, err);
+	return planner_find_caches(shard, coding, &store->cached, err);
+}
+
+int planner_find_caches(struct shard *shard, int coding, uint32_t *cached, struct error *err)
+{
+	const struct model *model = shard->ctx->labeller->model;
+	int end = graph_backbone(&model->graph).end, ret = 0;
+
+	*cached = 0;
+	for (int back = 0; ret >= 0 && coding != CODING_BOTTLENECK && back < MIN(end, 32); back++) {
+		struct split split = split_make(model, end - 1 - back, coding);
+		struct backbone cache = { 0 };
+		struct digest key;
+
+		ret = split_key(&key, &split, err);
+		if (!ret)
+			ret = backbone_find(shard->ctx->catalog, &cache, &key, err);
+		if (ret > 0 && 2 * (size_t)cache.slots > shard->examples.count)
+			*cached |= 1U << back;
+	}
+	return MIN(ret, 0);
 }

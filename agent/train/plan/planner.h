@@ -13,7 +13,7 @@ struct plan_store {
 
 	/* For training blocks before the head. */
 	double memory; /* its budget, if the recipe has none */
-	uint32_t cached; /* see finetune_worker_survey() */
+	uint32_t cached; /* see planner_find_caches() */
 	bool is_tuner;
 };
 
@@ -46,7 +46,10 @@ struct plan_store planner_mean_store(const struct plan_facts *facts);
 /* These are for the head alone, so @method is below METHOD_PIPELINE. */
 struct forecast planner_predict(const struct plan_facts *facts, enum method method);
 
-/* With so many stores like these the tuner takes longer than any of them; 0 if not within the limit. */
+/*
+ * With so many stores like these the tuner takes longer than any of them; 0 if not within the
+ * limit.
+ */
 int planner_bottleneck(const struct plan_facts *facts, enum method method);
 
 /* The quickest that keeps photos on their stores. *@why gets a phrase. */
@@ -60,3 +63,6 @@ int planner_measure_speed(double *speed, const struct thread_pool *pool, struct 
 
 /* For a host that has not yet timed itself: from the backbone's @operations for one photo. */
 double planner_photo_seconds(double operations, double photo_bytes, double speed, int threads);
+
+/* Bit n is set if the split n blocks before the last seems to have the examples cached. */
+int planner_find_caches(struct shard *shard, int coding, uint32_t *cached, struct error *err);

@@ -127,8 +127,8 @@ static int count_examples(struct run *run, struct plan_facts *facts, struct erro
 	facts->stores->examples = (double)shard.examples.count;
 	facts->class_count = shard.examples.head.class_count;
 	if (!ret && options->recipe.split)
-		ret = finetune_worker_survey(&shard, options->recipe.coding, &facts->stores->cached,
-					     err);
+		ret = planner_find_caches(&shard, options->recipe.coding, &facts->stores->cached,
+					  err);
 	shard_release(&shard);
 	return ret;
 }
