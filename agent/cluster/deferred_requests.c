@@ -6,66 +6,51 @@
 #include <sys/random.h>
 #include <time.h>
 
-#include "base/encoding/base64.h"
-#include "cluster/services/services.h"
+#include "cluster/deferred_format.h"
+#include "cluster/nats/keys.h"
 #include "rpc/crypto/signed_json.h"
 
-#define PREFIX "order"
-
 /* An ID is a place in the queue and a random number, each as 16 hexadecimal digits. */
-#define KEY_SIZE (sizeof(PREFIX "..") + NODE_NAME_SIZE + 32)
+#define KEY_SIZE (sizeof(DEFERRED_KEY "..") + NODE_NAME_SIZE + 32)
 
 static int list_keys(struct cluster *cluster, const char *name, struct word_list *keys,
 		     struct error *err)
 {
-	char prefix[KEY_SIZE] = PREFIX;
-
-	if (name)
-		snprintf(prefix, sizeof(prefix), PREFIX ".%s", name);
-	return kv_list(cluster->kv, BUCKET_DURABLE, prefix, keys, err);
+	return kv_list(cluster->kv, BUCKET_DURABLE,
+		       name ? host_key(DEFERRED_KEY, name) : DEFERRED_KEY, keys, err);
 }
 
-int deferred_read(struct message *request, struct cluster *cluster, const char *key,
+int deferred_read(json_t **stored, struct cluster *cluster, const char *key,
 		  struct identity *sender, struct error *err)
 {
-	json_t *sealed = NULL, *order = NULL;
-	const char *data;
+	json_t *sealed;
 	int ret = kv_get(cluster->kv, BUCKET_DURABLE, key, &sealed, NULL, err);
 
+	*stored = NULL;
 	if (ret <= 0)
 		return ret;
-	ret = cluster_unseal(cluster, key, sealed, ROLES_IN_CHARGE, &order, sender, err) ?:
-		fields_unpack(order, err, "{ss sO}", "data", &data, "fields", &request->fields);
-	if (!ret && !base64_decode(&request->data, data))
-		ret = request->data.failed ? error_memory(err) :
-					     error_malformed(err, "its data are not base64");
-	json_decref(order);
+	ret = cluster_unseal(cluster, key, sealed, ROLES_IN_CHARGE, stored, sender, err);
 	json_decref(sealed);
 	return ret ?: 1;
 }
 
-static int add_kind(json_t *kinds, struct cluster *cluster, const char *key, struct error *err)
-{
-	struct message request = { 0 };
-	struct identity sender;
-	int ret = deferred_read(&request, cluster, key, &sender, err);
-
-	if (ret && ret != ERROR_NO_KV && ret != -ENOMEM) {
-		json_t *kind = json_string(ret > 0 ? message_kind(&request) : "");
-
-		ret = json_object_set_new(kinds, key, kind) ? error_memory(err) : 0;
-	}
-	message_release(&request);
-	return ret;
-}
-
 int deferred_list(struct cluster *cluster, const char *name, json_t *kinds, struct error *err)
 {
-	struct word_list keys = { 0 };
+	struct word_list keys;
 	int ret = list_keys(cluster, name, &keys, err);
 
-	for (size_t i = 0; !ret && i < keys.count; i++)
-		ret = add_kind(kinds, cluster, keys.words[i], err);
+	for (size_t i = 0; !ret && i < keys.count; i++) {
+		json_t *stored;
+
+		ret = deferred_read(&stored, cluster, keys.words[i], NULL, err);
+		if (ret && ret != ERROR_NO_KV && ret != -ENOMEM) {
+			json_t *kind = json_string(deferred_kind(stored));
+
+			ret = json_object_set_new(kinds, keys.words[i], kind) ? error_memory(err) :
+										0;
+		}
+		json_decref(stored);
+	}
 	word_list_release(&keys);
 	return ret;
 }
@@ -90,38 +75,38 @@ static int make_key(char key[KEY_SIZE], struct cluster *cluster, const char *nam
 	word_list_release(&keys);
 	if (getrandom(&salt, sizeof(salt), 0) != sizeof(salt))
 		return error_errno(err, "cannot draw a random number");
-	snprintf(key, KEY_SIZE, PREFIX ".%s.%016" PRIx64 "%016" PRIx64, name, place, salt);
+	snprintf(key, KEY_SIZE, DEFERRED_KEY ".%s.%016" PRIx64 "%016" PRIx64, name, place, salt);
 	return ret;
 }
 
-int deferred_add(struct cluster *cluster, const char *name, const struct message *request,
-		 struct error *err)
+int deferred_add(struct cluster *cluster, const char *name, const struct operation *operation,
+		 const void *request, struct error *err)
 {
 	const struct identity *self = &cluster->credentials->self;
-	json_t *sealed = NULL,
-	       *order = json_pack("{sO so}", "fields", request->fields, "data",
-				  base64_encode(request->data.data, request->data.size));
+	json_t *stored, *sealed;
 	char key[KEY_SIZE];
-	int ret = order && !request->data.failed ? make_key(key, cluster, name, err) :
-						   error_memory(err);
+	int ret;
 
-	if (!ret && !(self->role & ROLES_IN_CHARGE))
-		ret = error_set(err, -EPERM, "%s is a store, and may give no orders", self->name);
-	if (!ret) {
-		sealed = seal_make(cluster->credentials, key, order);
-		ret = sealed ? kv_put(cluster->kv, BUCKET_DURABLE, key, sealed, err) :
-			       error_memory(err);
-	}
+	if (!(self->role & ROLES_IN_CHARGE))
+		return error_set(err, -EPERM, "%s is a store, and may give no orders", self->name);
+	ret = make_key(key, cluster, name, err);
+	if (ret)
+		return ret;
+	stored = deferred_format(operation, request);
+	sealed = stored ? seal_make(cluster->credentials, key, stored) : NULL;
+	json_decref(stored);
+	if (!sealed)
+		return error_memory(err);
+	ret = kv_put(cluster->kv, BUCKET_DURABLE, key, sealed, err);
+	json_decref(sealed);
 	if (!ret)
 		kv_notify(cluster->kv);
-	json_decref(sealed);
-	json_decref(order);
 	return ret;
 }
 
 bool deferred_is_for(const char *key, const char *name)
 {
-	const char *named = key + strlen(PREFIX ".");
+	const char *named = key + strlen(DEFERRED_KEY ".");
 	size_t length = strcspn(named, ".");
 
 	return strlen(name) == length && !strncmp(name, named, length);

@@ -1,29 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A deferred request is a request for a member that is away. It waits in the key-value store as
- * "order.NAME.ID", sealed for that very key. It is applied at least once, and never again once
- * another change has followed it.
+ * A deferred request, which the manual calls an order, is a request for a member that is away. It
+ * waits in NATS as "order.NAME.ID", signed for that very key. It is applied at least once, and
+ * never again once another change has followed it. cluster/deferred_format.h gives its form.
  */
 #pragma once
 
-#include <string.h>
+#include "cluster/cluster.h"
+#include "ops/operation.h"
 
-#include "cluster/call.h"
-
-/*
- * Of a deferred request's data. As base64 and under its seal, that fits a value of the key-value
- * store.
- */
+/* Of a request's data. As base64 and with its signature, that fits a value in NATS. */
 #define DEFERRED_DATA_LIMIT (KV_VALUE_LIMIT / 2)
 
-/*
- * A deferred request is kept for later, and every newer change in its queue has to wait behind it.
- */
+/* A deferred request is kept for later, and every newer change in its queue has to wait too. */
 #define ERROR_REQUEST_WAITS (-EINPROGRESS)
 
-/* After any that are waiting for @name. */
-int deferred_add(struct cluster *cluster, const char *name, const struct message *request,
-		 struct error *err);
+/* Leave a request for @name, after any that are waiting for it. */
+int deferred_add(struct cluster *cluster, const char *name, const struct operation *operation,
+		 const void *request, struct error *err);
 
 /*
  * Add the kinds of those that are waiting for @name, or for anyone if that is NULL, to the object
@@ -34,20 +28,18 @@ int deferred_list(struct cluster *cluster, const char *name, json_t *kinds, stru
 /* Whether @key is that of a deferred request for @name. */
 bool deferred_is_for(const char *key, const char *name);
 
-/* Returns 1, or 0 if it has gone. Either way, release @request. */
-int deferred_read(struct message *request, struct cluster *cluster, const char *key,
+/* Returns 1 and the stored form, which the caller releases, or 0 if it has gone. */
+int deferred_read(json_t **stored, struct cluster *cluster, const char *key,
 		  struct identity *sender, struct error *err);
 
-/*
- * Changes of model and changes to photos do not depend on each other, so neither waits for the
- * other.
- */
+/* Changes of model and changes to photos are independent, so neither waits for the other. */
 enum deferred_queue {
 	QUEUE_PHOTOS,
 	QUEUE_MODEL,
 	QUEUE_COUNT
 };
 
+/* For a stored kind, or an operation's name. */
 static inline enum deferred_queue deferred_queue_of(const char *kind)
 {
 	return strcmp(kind, "use") ? QUEUE_PHOTOS : QUEUE_MODEL;

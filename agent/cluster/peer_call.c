@@ -142,9 +142,11 @@ int host_save_mirror(struct host *host, void *context, struct error *err)
 	return mirror_save(host->peer_group->cluster, host->member->name, err);
 }
 
-int host_defer(struct host *host, const struct message *request, struct error *err)
+int host_defer(struct host *host, const struct operation *operation, const void *request,
+	       struct error *err)
 {
-	int ret = deferred_add(host->peer_group->cluster, host->member->name, request, err);
+	int ret = deferred_add(host->peer_group->cluster, host->member->name, operation, request,
+			       err);
 
 	host->ordered = !ret;
 	return ret ? error_wrap(err, ret, "cannot leave this for %s", host->member->name) : 0;

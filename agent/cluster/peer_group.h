@@ -168,5 +168,6 @@ json_t *host_result(const struct host *host, const char *key);
 /* Put the marks of what the host has forgotten in the key-value store. It ignores @context. */
 peer_task host_save_mirror;
 
-/* Leave @request in the key-value store. It may be incomplete for want of memory. */
-int host_defer(struct host *host, const struct message *request, struct error *err);
+/* Leave a deferred request for the host. */
+int host_defer(struct host *host, const struct operation *operation, const void *request,
+	       struct error *err);

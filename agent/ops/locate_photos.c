@@ -1,58 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "ops/locate_photos.h"
 
-#include <dirent.h>
-#include <search.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "catalog/taught_labels.h"
-#include "exchange/sidecar_file.h"
-#include "exchange/sidecars.h"
-#include "exchange/xmp.h"
+#include "ops/common_types.h"
 
-struct gathering {
-	struct catalog_context *ctx;
-	struct label_list *label_list;
-	const char *folder;
-	row_report *add_labels;
-	struct revival revival;
-	size_t loose, sidecars;
-	bool probing; /* it only finds out whether a photo @has_label, and logs nothing */
-	bool has_label;
-	struct error *err;
-};
-
-static int add_label(struct gathering *gathering, const struct label_item *item)
-{
-	if (!gathering->probing)
-		return label_list_add(gathering->label_list, item, gathering->err);
-	gathering->has_label |= !taught_check_label(item->label, gathering->err);
-	return 0;
-}
-
-/* Walking a folder brings back only those forgotten photos that get a label from it. */
-static bool would_get_label(const struct revival *revival, const char *path)
-{
-	const struct gathering *gathering = container_of(revival, struct gathering, revival);
-	struct row row = { .photo = &(struct photo){ .path = path } };
-	struct error ignored;
-	struct gathering probe = {
-		.ctx = gathering->ctx,
-		.label_list = &(struct label_list){ 0 },
-		.folder = gathering->folder,
-		.probing = true,
-		.err = &ignored,
-	};
-
-	gathering->add_labels(&probe, &row, &ignored);
-	return probe.has_label;
-}
-
-static bool in_libraries(const struct catalog_context *ctx, const char *path)
+bool path_in_libraries(const struct catalog_context *ctx, const char *path)
 {
 	for (size_t i = 0; ctx->libraries && i < ctx->libraries->count; i++)
 		if (path_within(path, ctx->libraries->words[i]))
@@ -60,12 +14,11 @@ static bool in_libraries(const struct catalog_context *ctx, const char *path)
 	return !ctx->libraries;
 }
 
-/* Zero for a file, -EISDIR for a folder, or why there is neither. */
-static int examine(const struct catalog_context *ctx, const char *path)
+int path_examine(const struct catalog_context *ctx, const char *path)
 {
 	struct stamp stamp;
 
-	if (!in_libraries(ctx, path))
+	if (!path_in_libraries(ctx, path))
 		return -EXDEV;
 	/* An agent's source opens the file, which might be one that the catalog holds locks on. */
 	if (ctx->libraries && source_presence(ctx->source, path, 0) == PRESENCE_THERE)
@@ -73,12 +26,12 @@ static int examine(const struct catalog_context *ctx, const char *path)
 	return source_stat(ctx->source, path, &stamp);
 }
 
-static bool exists(int examined)
+bool path_was_found(int examined)
 {
 	return !examined || examined == -EISDIR;
 }
 
-static const char *explain(int examined)
+const char *path_explain(int examined)
 {
 	switch (examined) {
 	case 0:
@@ -92,314 +45,76 @@ static const char *explain(int examined)
 	}
 }
 
-static int pass_over(void *context, const struct row *row, struct error *err)
+int ignore_row(void *context, const struct row *row, struct error *err)
 {
 	return 0;
 }
 
 /* Whatever is no file is left for gather_find(), since the catalog may know it all the same. */
-int gather_listed(struct catalog_context *ctx, const struct label_list *label_list,
-		  struct error *err)
+int gather_listed(struct catalog_context *ctx, const struct label_list *list, struct error *err)
 {
-	char **paths = calloc(label_list->count + 1, sizeof(*paths));
-	struct word_list roots = { paths };
+	char **paths = calloc(list->count + 1, sizeof(*paths));
+	struct word_list roots = { .words = paths };
 	int ret;
 
 	if (!paths)
 		return error_memory(err);
-	for (size_t i = 0; i < label_list->count; i++)
-		paths[i] = (char *)label_list->items[i].path;
-	word_list_sort(&(struct word_list){ paths, label_list->count });
-	for (size_t i = 0; i < label_list->count; i++)
+	for (size_t i = 0; i < list->count; i++)
+		paths[i] = (char *)list->items[i].path;
+	word_list_sort(&(struct word_list){ .words = paths, .count = list->count });
+	for (size_t i = 0; i < list->count; i++)
 		if ((!roots.count || strcmp(paths[i], paths[roots.count - 1]) != 0) &&
-		    !examine(ctx, paths[i]))
+		    !path_examine(ctx, paths[i]))
 			paths[roots.count++] = paths[i];
-	ret = roots.count ? ctx->label(ctx, &roots, pass_over, NULL, err) : 0;
+	ret = roots.count ? ctx->label(ctx, &roots, ignore_row, NULL, err) : 0;
 	free(paths);
 	return ret;
 }
 
-/*
- * A part of a library that has gone with its photos is walked too, so that they count as missing.
- */
-static int add_root(struct gathering *gathering, struct word_list *roots, const char *path)
-{
-	struct catalog_context *ctx = gathering->ctx;
-	int ret = 0, examined = examine(ctx, path);
-	int64_t known = 0;
-
-	if (!exists(examined) && examined != -EXDEV && ctx->libraries)
-		ret = photos_count_within(ctx->catalog, path, &known, gathering->err);
-	if (ret || exists(examined) || known)
-		return ret ?: word_list_add_copy(roots, path, gathering->err);
-	return error_set(gathering->err, ERROR_NOTHING_THERE, "%s: %s", path, explain(examined));
-}
-
-static bool is_outermost(const struct word_list *libraries, size_t index)
-{
-	for (size_t i = 0; i < libraries->count; i++)
-		if (path_within(libraries->words[index], libraries->words[i]) &&
-		    (i < index || strcmp(libraries->words[i], libraries->words[index]) != 0))
-			return false;
-	return true;
-}
-
-static int walk_folder(struct gathering *gathering, row_report *report)
-{
-	struct catalog_context *ctx = gathering->ctx;
-	const struct word_list *libraries = ctx->libraries;
-	const struct revival *revives = ctx->revives;
-	struct word_list roots = { 0 };
-	int ret = add_root(gathering, &roots, gathering->folder);
-	bool outside = !in_libraries(ctx, gathering->folder);
-
-	for (size_t i = 0; outside && i < libraries->count; i++)
-		if ((!ret || ret == ERROR_NOTHING_THERE) && is_outermost(libraries, i) &&
-		    path_within(libraries->words[i], gathering->folder))
-			ret = add_root(gathering, &roots, libraries->words[i]);
-	gathering->add_labels = report;
-	gathering->revival.only = would_get_label;
-	ctx->revives = revives ? &gathering->revival : NULL;
-	if (roots.count && (!ret || ret == ERROR_NOTHING_THERE))
-		ret = ctx->label(ctx, &roots, report, gathering, gathering->err);
-	ctx->revives = revives;
-	word_list_release(&roots);
-	return ret;
-}
-
-/* What follows the folder in @path. */
-static const char *below(const struct gathering *gathering, const char *path)
-{
-	path += strlen(gathering->folder);
-	return path + (*path == '/');
-}
-
-static int file_by_folder(void *context, const struct row *row, struct error *err)
-{
-	struct gathering *gathering = context;
-	struct label_item label_item = { row->photo->path };
-	char label[PATH_MAX], *end;
-
-	text_copy(label, below(gathering, label_item.path));
-	end = strchr(label, '/');
-	gathering->loose += !end;
-	if (!end)
-		return 0;
-	*end = '\0';
-	label_item.label = text_trim(label);
-	if (!photo_problem(row->photo))
-		return add_label(gathering, &label_item);
-	label_list_refuse(gathering->label_list, &label_item, photo_problem(row->photo));
-	return 0;
-}
-
-static int compare_folder(const void *folder, const void *label_item)
-{
-	const char *path = ((const struct label_item *)label_item)->path;
-
-	return !path_within(path, folder);
-}
-
-static void name_empty_folders(const struct gathering *gathering, const struct filter *filter)
-{
-	struct label_list *label_list = gathering->label_list;
-	DIR *folder = opendir(gathering->folder);
-	const struct dirent *entry;
-	char path[PATH_MAX];
-	struct stat info;
-
-	while (folder && (entry = readdir(folder))) {
-		if (entry->d_name[0] == '.' ||
-		    path_format(path, gathering->err, "%s/%s",
-				gathering->folder[1] ? gathering->folder : "", entry->d_name) ||
-		    stat(path, &info) || !S_ISDIR(info.st_mode) ||
-		    filter_excludes(filter, path, true))
-			continue;
-		if (!lfind(path, label_list->items, &label_list->count, sizeof(*label_list->items),
-			   compare_folder))
-			log_warning("%s has no photos, and makes no class", path);
-	}
-	if (folder)
-		closedir(folder);
-}
-
-int gather_folders(struct catalog_context *ctx, struct label_list *label_list, const char *folder,
-		   const struct filter *filter, struct error *err)
-{
-	struct gathering gathering = { ctx, label_list, folder, .err = err };
-	int ret = walk_folder(&gathering, file_by_folder);
-
-	if (ret)
-		return ret;
-	if (filter)
-		name_empty_folders(&gathering, filter);
-	if (!label_list->count && !label_list->refused)
-		return error_set(err, ERROR_NOTHING_THERE,
-				 "%s has no photos in subfolders: each subfolder is a class",
-				 folder);
-	if (gathering.loose)
-		log_warning("left out %s photo%s in %s itself: each subfolder is a class",
-			    text_number(gathering.loose), text_plural(gathering.loose), folder);
-	return 0;
-}
-
-/*
- * The labels from @first on are those of @photo. Most keywords are in several fields. A sidecar
- * that other photos may share comes with the @origins of its copies.
- */
-static int file_keywords(struct gathering *gathering, const char *photo, size_t first,
-			 const struct keywords *keywords, const struct keywords *origins)
-{
-	struct label_list *label_list = gathering->label_list;
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < keywords->count; i++) {
-		struct label_item label_item = { .path = photo };
-		bool is_new = true;
-		char *name;
-
-		if (!keyword_is_teachable(keywords, &keywords->items[i]))
-			continue;
-		if (origins && keywords->items[i].source == SOURCE_OUTSIDE) {
-			int is_own = keyword_origins_have(origins, photo, &keywords->items[i],
-							  gathering->err);
-
-			if (is_own < 0)
-				return is_own;
-			if (!is_own)
-				continue;
-		}
-		name = strdup(keyword_name(&keywords->items[i]));
-		if (!name)
-			return error_memory(gathering->err);
-		label_item.label = text_trim(name);
-		for (size_t k = first; k < label_list->count; k++)
-			is_new &= strcmp(label_list->items[k].label, label_item.label) != 0;
-		if (is_new)
-			ret = add_label(gathering, &label_item);
-		free(name);
-	}
-	return ret;
-}
-
-/* @xmp starts zeroed, and stays so if there is no such sidecar, or if it is refused. */
-static int read_sidecar(struct gathering *gathering, struct xmp *xmp, const char *photo, int choice,
-			struct error *err)
-{
-	struct bytes text = { 0 };
-	char sidecar[PATH_MAX];
-	int ret;
-
-	if (sidecar_name(sidecar, photo, choice, err) || !exists(examine(gathering->ctx, sidecar)))
-		return 0;
-	gathering->sidecars++;
-	ret = source_read(gathering->ctx->source, sidecar, SIDECAR_SIZE_LIMIT, &text, err);
-	if (!ret)
-		ret = xmp_parse_text(xmp, bytes_slice(&text), err);
-	if (ret)
-		xmp_release(xmp);
-	if (ret && ret != -ENOMEM && !gathering->probing)
-		label_list_refuse(gathering->label_list,
-				  &(struct label_item){ .path = text.data ? sidecar : photo },
-				  err->message);
-	bytes_release(&text);
-	return ret == -ENOMEM ? error_memory(err) : 0;
-}
-
-static int file_by_sidecar(void *context, const struct row *row, struct error *err)
-{
-	static pthread_mutex_t xmp_lock = PTHREAD_MUTEX_INITIALIZER;
-	struct gathering *gathering = context;
-	size_t first = gathering->label_list->count;
-	struct xmp sidecars[SIDECAR_NAMES] = { 0 };
-	const char *photo = row->photo->path;
-	struct word_list prefixes = { 0 };
-	int ret = 0, names = SIDECAR_NAMES;
-	char other[PATH_MAX];
-
-	if (!*path_extension(photo) ||
-	    (sidecar_name_is_ambiguous(other, photo) && !examine(gathering->ctx, other)))
-		names = SIDECAR_NAMES / 2;
-
-	pthread_mutex_lock(&xmp_lock);
-	for (int i = 0; !ret && i < names; i++) {
-		ret = read_sidecar(gathering, &sidecars[i], photo, i, err);
-		if (!ret)
-			ret = xmp_collect_prefixes(&prefixes, &sidecars[i], err);
-	}
-	for (int i = 0; i < names; i++) {
-		bool is_short = i >= SIDECAR_NAMES / 2 || !*path_extension(photo);
-
-		keywords_classify(&sidecars[i].keywords, &prefixes);
-		if (!ret)
-			ret = file_keywords(gathering, photo, first, &sidecars[i].keywords,
-					    is_short ? &sidecars[i].origins : NULL);
-		xmp_release(&sidecars[i]);
-	}
-	pthread_mutex_unlock(&xmp_lock);
-	word_list_release(&prefixes);
-	return ret;
-}
-
-int gather_sidecars(struct catalog_context *ctx, struct label_list *label_list, const char *folder,
-		    struct error *err)
-{
-	struct gathering gathering = { ctx, label_list, folder, .err = err };
-	int ret = walk_folder(&gathering, file_by_sidecar);
-
-	if (!ret && !gathering.sidecars)
-		log_warning("no photo in %s has a sidecar; keywords inside photos are not read",
-			    folder);
-	else if (!ret)
-		log_note("read %s sidecar%s", text_number(gathering.sidecars),
-			 text_plural(gathering.sidecars));
-	return ret;
-}
-
-int gather_find(struct catalog_context *ctx, const struct label_item *label_item, bool removing,
+int gather_find(struct catalog_context *ctx, const struct label_item *item, bool removing,
 		struct photo *photo, struct error *err)
 {
-	bool there = exists(examine(ctx, label_item->path));
+	bool there = path_was_found(path_examine(ctx, item->path));
 	struct content named;
 	int ret;
 
 	*photo = (struct photo){ 0 };
-	ret = photo_find(ctx->catalog, photo, label_item->path, err);
+	ret = photo_find(ctx->catalog, photo, item->path, err);
 	if (ret >= 0 && !there) {
-		ret = content_find(ctx->catalog, &named, &label_item->digest, err);
+		ret = content_find(ctx->catalog, &named, &item->digest, err);
 		if (ret > 0)
 			*photo = (struct photo){ .content = named };
 	}
 	if (ret < 0)
 		return ret;
 	/* Flagged labels may be on a file that no longer decodes. */
-	if (!photo->content.id || (photo_problem(photo) && !label_item->flagged && !removing))
+	if (!photo->content.id || (photo_problem(photo) && !item->flagged && !removing))
 		return there || photo_problem(photo) ? FOUND_UNUSABLE : FOUND_NOTHING;
-	if (digest_equal(&label_item->digest, &photo->content.digest))
+	if (digest_equal(&item->digest, &photo->content.digest))
 		return FOUND_DIGEST;
 	return photo->deleted ? FOUND_DELETED : FOUND_PHOTO;
 }
 
-int gather_content(struct catalog_context *ctx, struct label_list *label_list,
-		   const struct label_item *label_item, bool removing, int64_t *content,
+int gather_content(struct catalog_context *ctx, struct label_list *list,
+		   const struct label_item *item, bool removing, int64_t *content,
 		   struct error *err)
 {
 	struct photo photo;
-	int found = gather_find(ctx, label_item, removing, &photo, err);
+	int found = gather_find(ctx, item, removing, &photo, err);
 
 	*content = 0;
-	if (found < 0 || (label_item->pinned && (found != FOUND_DIGEST || !photo.id)))
+	if (found < 0 || (item->pinned && (found != FOUND_DIGEST || !photo.id)))
 		return MIN(found, 0);
 	if (found <= FOUND_UNUSABLE) {
-		label_list_refuse(label_list, label_item,
-				  photo_problem(&photo) ?: explain(examine(ctx, label_item->path)));
+		label_list_refuse(list, item,
+				  photo_problem(&photo) ?:
+					  path_explain(path_examine(ctx, item->path)));
 		return 0;
 	}
 	*content = photo.content.id;
-	if (found != FOUND_DIGEST && !digest_equal(&label_item->digest, &(struct digest){ 0 }))
+	if (found != FOUND_DIGEST && !digest_is_zero(&item->digest))
 		log_warning("%s, line %zu: %s has another sha256 now: check that the label '%s' "
 			    "still fits",
-			    label_list->source, label_item->line, label_item->path,
-			    label_item->label);
+			    list->source, item->line, item->path, item->label);
 	return 0;
 }

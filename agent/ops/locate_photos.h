@@ -1,30 +1,30 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What teaching and evaluations share: finding labelled photos at a context, and bringing them into its
- * catalog. Paths are absolute. No transaction may be open, but for the last two functions.
+ * Finding the photos that labels are about, in a context's libraries and catalog. Paths are
+ * absolute.
  */
 #pragma once
 
 #include "exchange/label_list.h"
 #include "ingest/context.h"
 
-/* The folder is not at this context, or holds nothing to learn from. */
-#define ERROR_NOTHING_THERE (-ENOMEDIUM)
+/* Always true for a command, which has no libraries. */
+bool path_in_libraries(const struct catalog_context *ctx, const char *path);
 
-/* For @label_list that are filled already. */
-int gather_listed(struct catalog_context *ctx, const struct label_list *label_list,
-		  struct error *err);
+/* Returns zero for a file, -EISDIR for a folder, or why there is neither. */
+int path_examine(const struct catalog_context *ctx, const char *path);
 
-/*
- * These fill @label_list from @folder, or from the context's libraries that lie in it. With a @filter,
- * which takes the right to list folders, those that are empty are named.
- */
-int gather_folders(struct catalog_context *ctx, struct label_list *label_list, const char *folder,
-		   const struct filter *filter, struct error *err);
-int gather_sidecars(struct catalog_context *ctx, struct label_list *label_list, const char *folder,
-		    struct error *err);
+/* For a result of that: whether anything is there, and why it is no photo to give a label to. */
+bool path_was_found(int examined);
+const char *path_explain(int examined);
 
-/* How well a context can tell which photo a label is about, from worst to best. */
+/* For a scan whose rows nobody wants. */
+row_report ignore_row;
+
+/* Bring the photos of @list into the catalog. No transaction may be open. */
+int gather_listed(struct catalog_context *ctx, const struct label_list *list, struct error *err);
+
+/* How well a catalog can tell which photo a label is about, from worst to best. */
 enum finding {
 	FOUND_NOTHING,
 	FOUND_UNUSABLE, /* a folder, say, or a file that does not decode */
@@ -34,10 +34,12 @@ enum finding {
 };
 
 /* Returns an enum finding, or an error. With @removing, a file need not decode. */
-int gather_find(struct catalog_context *ctx, const struct label_item *label_item, bool removing,
+int gather_find(struct catalog_context *ctx, const struct label_item *item, bool removing,
 		struct photo *photo, struct error *err);
 
-/* The content that a label is about. If it has none, *@content is 0 and the label is refused. */
-int gather_content(struct catalog_context *ctx, struct label_list *label_list,
-		   const struct label_item *label_item, bool removing, int64_t *content,
+/*
+ * Find the content that a label is about. If it has none, *@content is 0 and the label is refused.
+ */
+int gather_content(struct catalog_context *ctx, struct label_list *list,
+		   const struct label_item *item, bool removing, int64_t *content,
 		   struct error *err);

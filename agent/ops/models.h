@@ -1,17 +1,34 @@
 /* SPDX-License-Identifier: MIT */
-/* The models on one machine. Each function adds an object for each model to @list. */
+/* The operations that download models, and list those that a host has. */
 #pragma once
 
-#include <jansson.h>
+#include "ops/operation.h"
 
-#include "catalog/catalog.h"
-#include "model/hub/download.h"
+struct model_pull_request {
+	struct word_list names; /* none stands for the model that is in use */
+	download_progress *progress; /* not sent; may be NULL */
+};
 
-/* Download, update or repair the model @given. @progress may be NULL. */
-int models_pull(json_t *list, const char *given, download_progress *progress, struct error *err);
+struct model_entry {
+	const char *model;
 
-/* Have @catalog, if it exists, use the commits that models_pull() listed. */
-int models_pin(struct catalog *catalog, const json_t *pulled, struct error *err);
+	/* From a pull. A model that is not from the hub has no commit. */
+	const char *folder, *commit;
 
-/* Those in the catalog, and then the others in the download cache. */
-int models_list(json_t *list, struct catalog *catalog, struct error *err);
+	/* From a list. */
+	const char *fit;
+	bool is_default, int8, copies;
+	int64_t photos;
+};
+
+/* The result of both. Each host's is shown by itself, so they do not merge. */
+struct model_entries {
+	struct model_entry *entries;
+	size_t count;
+};
+
+/* Downloads, updates or repairs each model, and has the catalog use its commit. */
+extern const struct operation model_pull_operation;
+
+/* Lists those in the catalog, and then the others in the download cache. It has no request. */
+extern const struct operation model_list_operation;

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "cluster/services/services.h"
 #include "exchange/rows.h"
-#include "ops/metrics.h"
 
 static void check_output(const struct row *row, enum output_format format)
 {
@@ -64,29 +63,11 @@ static void take_label_items(struct codec_reader payload)
 	}
 }
 
-static void take_marks(struct slice text)
-{
-	json_t *described = json_loadb((const char *)text.data, text.size, 0, NULL);
-	json_t *twice = json_pack("[OO]", described, described);
-	struct metrics metrics = { 0 };
-	struct error err;
-
-	if (twice && !metrics_check(described, &err)) {
-		require(!metrics_merge(&metrics, twice, &err));
-		require(metrics.tally.overall.hits <= metrics.tally.overall.photos);
-		json_decref(metrics_describe(&metrics));
-	}
-	metrics_release(&metrics);
-	json_decref(twice);
-	json_decref(described);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct codec_reader payload = { { data, size } };
 
 	take_rows(payload);
 	take_label_items(payload);
-	take_marks(payload.rest);
 	return 0;
 }

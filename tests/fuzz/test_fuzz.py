@@ -198,9 +198,6 @@ def cargo_seeds():
     yield photo + put(b"model", True, True, 0.9, 2) + 2 * label
     yield put(path, b"cat", b"burst", b"pets", True, False, False, digest, 2, True)
     yield put(9, digest, b"model", 1, 2, digest, bytearray(4))
-    cell = {"name": "cat", "photos": 2, "hits": 1}
-    lists = {"classes": [cell], "confusions": [cell | {"taken_for": "dog"}]}
-    yield json.dumps(cell | {"version": 1, "abstained": 0} | lists).encode()
 
 
 def steps_seeds():
@@ -294,6 +291,12 @@ SEEDS = {
     "stepper": steps_seeds,
     "learner": steps_seeds,
     "cargo": cargo_seeds,
+    "eval": lambda: [bytes(100)],
+    "deferred": lambda: [
+        b"\0\0\0\0\0\1/a\0\1cat\0" + bytes(45),
+        b"\1\1/a\0",
+        b"\2\1model\0" + bytes(20),
+    ],
     "codec": lambda: [bytes(300), bytes(2) + b"\x01"],
     "frame": frame_seeds,
     "credentials": lambda: [

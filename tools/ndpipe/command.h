@@ -55,16 +55,12 @@ command_function command_model_pull, command_model_list, command_model_inspect, 
 command_function command_teach, command_suggest, command_train, command_relabel, command_eval;
 command_function command_model_history, command_model_rollback, command_model_export;
 command_function command_cluster_init, command_cluster_add, command_cluster_remove;
-command_function command_teach_across, command_eval_across, command_forget_across;
 command_function command_plan, command_plan_across, command_relabel_across;
-command_function command_model_use_across, command_model_pull_across, command_model_list_across;
 command_function command_compact_design, command_compact_build, command_compact_remove;
 command_function command_token_add, command_token_list, command_token_remove;
 command_function export_sidecars;
 command_function command_status, command_check, command_repair, command_gc, command_backup;
 command_function command_doctor;
-
-int model_use_check(const struct options *options, struct error *err);
 
 #define usage_error(err, ...) error_set(err, EXIT_USAGE, __VA_ARGS__)
 

@@ -1,81 +1,100 @@
 // SPDX-License-Identifier: MIT
-/* The member's side of deferred requests. */
+/* Applying the deferred requests that were left for this member. */
 #include "base/log.h"
 #include "catalog/properties.h"
+#include "cluster/deferred_format.h"
 #include "cluster/node/internal.h"
-#include "ops/locate_photos.h"
+#include "ops/model_use.h"
 
-static int apply(struct call *call, struct error *err)
+static int drop_record(struct operation_call *call, const void *record, struct error *err)
 {
-	const struct service_entry *entry = store_services;
+	return 0;
+}
+
+static int run_request(struct cluster_node *node, struct catalog_context *ctx, const json_t *stored,
+		       struct error *err)
+{
+	struct memory_pool pool = { 0 };
+	struct operation_call call = { .host = node->host,
+				       .ctx = ctx,
+				       .pool = &pool,
+				       .is_remote = true,
+				       .emit = drop_record };
+	const struct operation *operation;
+	void *request, *result;
 	int ret;
 
-	while (entry->kind && strcmp(entry->kind, message_kind(call->request)) != 0)
-		entry++;
-	if (!entry->changes || !(entry->answerers & call->cluster->credentials->self.role))
-		return error_malformed(err, "it is of no kind that can be ordered here");
-	call->result = (struct message){ json_object() };
-	ret = call->result.fields ? entry->serve(call, err) : error_memory(err);
-	message_release(&call->result);
+	ret = deferred_parse(&operation, &request, stored, &pool, err);
+	if (ret)
+		goto out;
+	result = pool_calloc(&pool, 1, operation->result ? operation->result->size : 0);
+	ctx->counts = (struct label_counts){ 0 };
+	if (!result)
+		ret = error_memory(err);
+	else if (!(operation->answerers & node->cluster->credentials->self.role))
+		ret = error_malformed(err, "it is of no kind that can be ordered here");
+	else
+		ret = operation->run(&call, request, result, err);
+out:
+	pool_release(&pool);
 	return ret;
 }
 
-/*
- * In doubt a deferred request is kept: one to forget must outlast a full disk, or a damaged
- * catalog.
- */
-static bool is_hopeless(int code)
+/* In doubt a request is kept: one to forget must outlast a full disk, or a damaged catalog. */
+static bool can_never_apply(int code)
 {
 	return code == ERROR_MALFORMED || code == -EKEYREJECTED || code == -EKEYREVOKED ||
 		code == ERROR_NOTHING_THERE || code == ERROR_UNUSABLE_MODEL;
 }
 
-static int remember(struct catalog *catalog, const char *key, struct error *err)
+static int note_applied(struct catalog *catalog, const char *note_name, struct error *err)
 {
-	int ret = catalog_begin_write(catalog, err) ?:
-		property_store(catalog, key, (struct slice){ 0 }, err);
+	int ret = catalog_begin_write(catalog, err);
 
+	if (!ret)
+		ret = property_store(catalog, note_name, (struct slice){ 0 }, err);
 	return catalog_end(catalog, ret, err);
 }
 
 /*
- * It is remembered under @note_name. A kill before that has it applied again at once, which changes
- * nothing more.
+ * Apply the request at @key, unless the catalog has the note @note_name, which this then writes. A
+ * kill before that has it applied again at once, which changes nothing more.
  */
-static int obey(struct call call, const char *key, const char *note_name, struct error *err)
+static int apply_once(struct cluster_node *node, struct catalog_context *ctx, const char *key,
+		      const char *note_name, struct error *err)
 {
-	struct message request = { 0 };
 	struct bytes note = { 0 };
 	struct identity sender;
+	json_t *stored;
 	bool genuine;
-	int ret = property_load(call.ctx->catalog, note_name, &note, err);
+	int ret = property_load(ctx->catalog, note_name, &note, err);
 
 	bytes_release(&note);
 	if (ret)
 		return MIN(ret, 0);
-	ret = deferred_read(&request, call.cluster, key, &sender, err);
+	ret = deferred_read(&stored, node->cluster, key, &sender, err);
 	genuine = ret > 0;
-	call.request = &request;
 	if (genuine)
-		ret = apply(&call, err);
+		ret = run_request(node, ctx, stored, err);
 	if (genuine && !ret)
-		log_note("applied the order '%s' that %s left", message_kind(&request),
-			 sender.name);
-	message_release(&request);
-	if (is_hopeless(ret))
+		log_note("applied the order '%s' that %s left", deferred_kind(stored), sender.name);
+	json_decref(stored);
+
+	if (can_never_apply(ret))
 		log_warning("dropped %s: %s", key, err->message);
 	else if (ret == ERROR_NO_KV)
 		return ret;
 	else if (ret)
 		return error_wrap(err, ERROR_REQUEST_WAITS, "cannot apply an earlier order yet");
-	return genuine ? remember(call.ctx->catalog, note_name, err) : 0;
+	return genuine ? note_applied(ctx->catalog, note_name, err) : 0;
 }
 
 /*
- * Forgetting does not wait behind other deferred requests. It is done again in its turn, since
- * those may bring the photos back.
+ * Forgetting does not wait behind the request at @waiting. It is done again in its turn, since the
+ * requests before it may bring the photos back.
  */
-static void forget_early(struct call call, json_t *kinds, const char *waiting)
+static void forget_early(struct cluster_node *node, struct catalog_context *ctx, json_t *kinds,
+			 const char *waiting)
 {
 	const char *key;
 	json_t *kind;
@@ -86,7 +105,7 @@ static void forget_early(struct call call, json_t *kinds, const char *waiting)
 		if (strcmp(key, waiting) <= 0 || strcmp(json_string_value(kind), "forget") != 0)
 			continue;
 		snprintf(note_name, sizeof(note_name), "early %s", key);
-		obey(call, key, note_name, &(struct error){ 0 });
+		apply_once(node, ctx, key, note_name, &(struct error){ 0 });
 	}
 }
 
@@ -103,48 +122,43 @@ static bool has_newer_model(json_t *kinds, const char *failed)
 }
 
 /*
- * Until the key-value store has the marks that a deferred request to forget has made, only that
- * order outlasts a restore.
+ * Until NATS has the marks that a request to forget has made, only the request outlasts a restore.
  */
-static int erase_deferred(struct call call, const char *key, const char *kind, struct error *err)
+static int erase_applied(struct cluster_node *node, struct catalog *catalog, const char *key,
+			 const char *kind, struct error *err)
 {
-	struct mirror *mirror = &call.node->mirror;
-
 	if (!strcmp(kind, "forget")) {
-		int ret = mirror_sync(mirror, call.cluster, call.ctx->catalog, err);
+		int ret = mirror_sync(&node->mirror, node->cluster, catalog, err);
 
-		if (ret || mirror->saved != mirror->serial)
+		if (ret || node->mirror.saved != node->mirror.serial)
 			return ret;
 	}
-	return kv_erase(call.cluster->kv, BUCKET_DURABLE, key, err);
+	return kv_erase(node->cluster->kv, BUCKET_DURABLE, key, err);
 }
 
 static int apply_queue(struct cluster_node *node, struct catalog_context *ctx,
 		       enum deferred_queue queue, bool followed, struct error *err)
 {
-	struct cluster *cluster = node_cluster(node);
-	struct call call = {
-		.host = node_host(node), .node = node, .cluster = cluster, .ctx = ctx
-	};
 	json_t *kinds = json_object(), *kind;
 	const char *key;
-	int ret = deferred_list(cluster, cluster->credentials->self.name, kinds, err);
+	int ret;
 
+	ret = deferred_list(node->cluster, node_name(node), kinds, err);
 	if (ret)
 		goto out;
 	json_object_foreach(kinds, key, kind) {
 		if (deferred_queue_of(json_string_value(kind)) != queue)
 			continue;
-		ret = obey(call, key, key, err);
+		ret = apply_once(node, ctx, key, key, err);
 		if (ret && queue == QUEUE_MODEL && (followed || has_newer_model(kinds, key))) {
 			log_warning("dropped %s for a newer choice of model: %s", key,
 				    err->message);
-			ret = remember(ctx->catalog, key, err);
+			ret = note_applied(ctx->catalog, key, err);
 		}
 		if (ret && queue == QUEUE_PHOTOS)
-			forget_early(call, kinds, key);
+			forget_early(node, ctx, kinds, key);
 		if (!ret)
-			ret = erase_deferred(call, key, json_string_value(kind), err);
+			ret = erase_applied(node, ctx->catalog, key, json_string_value(kind), err);
 		if (ret)
 			break;
 	}

@@ -4,17 +4,6 @@
  * users' text as payload. A long answer comes as messages of the kind "part", each with whole
  * records.
  *
- *   kind       payload of the request                  record           result
- *   review     head, label, ids and digests          row              as for teach; refusals
- *   locate     as for teach                          place, finding, digest
- *   teach      head, group, folder, source, labels                   taught, removed, unchanged, refused
- *   evaluation       as for teach                                           marks, refused
- *   forget     paths                                 path, shared     heads
- *   mirror                                           see forgotten_mirror.h
- *   use        model, fit
- *   pull       models                                                 models
- *   models                                                            models
- *
  * Any result may have "counts" from labelling, and "absent": why the store has nothing to say.
  */
 #pragma once
@@ -23,23 +12,11 @@
 #include "exchange/codec.h"
 #include "ops/photo.h"
 
-/* A model cannot be loaded, and waiting will not change that. */
-#define ERROR_UNUSABLE_MODEL (-ENOEXEC)
-
 extern const struct service_entry store_services[];
 
 /* One of those, for the agent itself. The parts go to @records. Either way, release @result. */
 int services_answer_here(struct node_host *host, const struct message *request,
 			 struct bytes *records, struct message *result, struct error *err);
-
-/* Where the labels of a request come from. */
-enum label_item_origin {
-	LABEL_ITEMS_LISTED,
-	/* Listed, and "locate" has just brought their photos into the catalog. */
-	LABEL_ITEMS_LOCATED,
-	LABEL_ITEMS_IN_FOLDERS,
-	LABEL_ITEMS_IN_SIDECARS,
-};
 
 /* Add the "counts" of a result, if it has any. */
 void counts_add(struct label_counts *counts, const json_t *result);
@@ -48,10 +25,6 @@ void counts_add(struct label_counts *counts, const json_t *result);
 uint64_t fields_count(const json_t *fields, const char *key);
 
 /* The rest is for the services themselves. */
-
-service serve_use, serve_calibrate, serve_calibration;
-service serve_review;
-service serve_locate, serve_teach, serve_evaluation;
 
 static inline struct codec_reader call_payload(const struct call *call)
 {

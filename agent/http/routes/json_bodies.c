@@ -126,6 +126,7 @@ int bodies_read_review(struct review *review, json_t *object, struct error *err)
 		.replace = is_set(object, "replace"),
 		.negative = is_set(object, "negative"),
 		.remove = is_set(object, "remove"),
+		.keywords = true,
 	};
 	review->count = json_array_size(photos);
 	ret = head_check_name(options->head, err);

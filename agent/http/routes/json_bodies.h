@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* What the JSON bodies of requests say. These fail with -EINVAL, and their strings lie in the object. */
+/*
+ * What the JSON bodies of requests say. These fail with -EINVAL, and their strings lie in the
+ * object.
+ */
 #pragma once
 
 #include "base/message.h"
-#include "ops/teach.h"
+#include "ops/teach/teach.h"
 #include "train/train.h"
 
 #define REVIEW_LIMIT 1000

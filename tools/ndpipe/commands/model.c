@@ -1,50 +1,103 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe model pull, list, inspect and use */
-#include <stdlib.h>
-
 #include "base/text.h"
-#include "tools/ndpipe/command.h"
-#include "ingest/photo_sample.h"
+#include "infer/int8_calibration.h"
+#include "ops/model_use.h"
 #include "ops/models.h"
+#include "ops/status.h"
+#include "tools/ndpipe/across.h"
 #include "tools/ndpipe/terminal.h"
+
+/* For other hosts. A folder need not be on this machine, but a relative one starts from here. */
+static int name_for_cluster(char name[PATH_MAX], const char *given, struct error *err)
+{
+	return model_resolve_name(name, given, err) ? path_absolute(name, given, err) : 0;
+}
+
+static json_t *describe_pulled(const struct model_entry *entry, const char *host)
+{
+	return json_pack("{so so ss* ss*}", "model", records_string(entry->model), "folder",
+			 records_string(entry->folder ?: ""), "commit", entry->commit, "host",
+			 host);
+}
+
+static json_t *describe_listed(const struct model_entry *entry, const char *host)
+{
+	return json_pack("{so so sb sI sb ss* sb}", "model", records_string(entry->model), "fit",
+			 records_string(entry->fit ?: ""), "default", entry->is_default, "photos",
+			 (json_int_t)entry->photos, "int8", entry->int8, "host", host, "copies",
+			 entry->copies);
+}
+
+/* Have every member answer @call, and print each one's models. */
+static int print_models(struct run *run, const struct peer_request *call,
+			const char *const *columns,
+			json_t *(*describe)(const struct model_entry *entry, const char *host),
+			struct error *err)
+{
+	struct peer_group peer_group;
+	json_t *rows;
+	int ret;
+
+	ret = peer_group_open(&peer_group, run, ROLE_BOTH, err);
+	if (ret)
+		goto out;
+	ret = peer_group_call(&peer_group, call, err);
+	if (ret)
+		goto out;
+	rows = json_array();
+	peer_group_for_each(host, &peer_group) {
+		const struct model_entries *models = host->result;
+
+		for (size_t i = 0; !ret && models && i < models->count; i++)
+			if (json_array_append_new(
+				    rows, describe(&models->entries[i], host_shown_name(host))))
+				ret = error_memory(err);
+	}
+	if (!ret && !json_array_size(rows) && !run->cluster)
+		log_note(
+			"there are no models here yet: 'ndpipe model pull' fetches " DEFAULT_MODEL);
+	if (!ret)
+		ret = output_list(run->options.format, columns, json_incref(rows), err);
+	json_decref(rows);
+out:
+	return peer_group_close(&peer_group, ret, err);
+}
 
 int command_model_pull(struct run *run, struct error *err)
 {
-	static const char *const columns[] = { "model", "folder", NULL };
 	const struct options *options = &run->options;
-	struct backbone usual = { .model = DEFAULT_MODEL };
-	json_t *pulled = json_array();
-	int ret = run_open_catalog(run, CATALOG_PEEK, err);
+	const char *const columns[] = { "model", "folder", options->cluster ? "host" : NULL, NULL };
+	struct model_pull_request request = { .progress = progress_download };
+	struct peer_request call = { .operation = &model_pull_operation, .request = &request };
+	struct word_list given = options->arguments;
+	char name[PATH_MAX];
+	int ret = 0;
 
-	if (!ret && !options->arguments.count && !options->model)
-		ret = backbone_find_default(run->catalog, &usual, err);
-	if (ret >= 0 && !options->arguments.count)
-		ret = models_pull(pulled, options->model ?: usual.model, progress_download, err);
-	for (size_t i = 0; !ret && i < options->arguments.count; i++)
-		ret = models_pull(pulled, options->arguments.words[i], progress_download, err);
+	if (!given.count && options->model)
+		given = (struct word_list){ .words = (char **)&options->model, .count = 1 };
+	for (size_t i = 0; !ret && i < given.count; i++) {
+		if (options->cluster)
+			ret = name_for_cluster(name, given.words[i], err);
+		if (!ret)
+			ret = word_list_add_copy(&request.names,
+						 options->cluster ? name : given.words[i], err);
+	}
 	if (!ret)
-		ret = models_pin(run->catalog, pulled, err);
-	if (!ret)
-		return output_list(options->format, columns, pulled, err);
-	json_decref(pulled);
+		ret = print_models(run, &call, columns, describe_pulled, err);
+	word_list_release(&request.names);
 	return ret;
 }
 
 int command_model_list(struct run *run, struct error *err)
 {
-	static const char *const columns[] = { "model", "fit",	  "default", "photos",
-					       "int8",	"copies", NULL };
-	json_t *models = json_array();
-	int ret =
-		run_open_catalog(run, CATALOG_PEEK, err) ?: models_list(models, run->catalog, err);
+	static const char *const here[] = { "model", "fit",    "default", "photos",
+					    "int8",  "copies", NULL };
+	static const char *const across[] = { "model", "fit",  "default", "photos",
+					      "int8",  "host", "copies",  NULL };
+	struct peer_request call = { .operation = &model_list_operation };
 
-	if (!ret && !json_array_size(models))
-		log_note(
-			"there are no models here yet: 'ndpipe model pull' fetches " DEFAULT_MODEL);
-	if (!ret)
-		return output_list(run->options.format, columns, models, err);
-	json_decref(models);
-	return ret;
+	return print_models(run, &call, run->options.cluster ? across : here, describe_listed, err);
 }
 
 static json_t *shape_text(struct shape shape)
@@ -57,7 +110,7 @@ static json_t *describe_blocks(const struct graph *graph)
 	json_t *blocks = json_array();
 
 	for (int i = 0; i < graph->block_count; i++) {
-		struct block_range block = { i, i + 1 };
+		struct block_range block = { .first = i, .end = i + 1 };
 
 		if (json_array_append_new(
 			    blocks,
@@ -91,7 +144,7 @@ int command_model_inspect(struct run *run, struct error *err)
 		return ret;
 	model = run->labeller->model;
 	preprocess = &model->config.preprocess;
-	whole = (struct block_range){ 0, model->graph.block_count };
+	whole = (struct block_range){ .first = 0, .end = model->graph.block_count };
 	return output_object(
 		run->options.format,
 		json_pack(
@@ -116,73 +169,121 @@ int command_model_inspect(struct run *run, struct error *err)
 		err);
 }
 
-int model_use_check(const struct options *options, struct error *err)
+/* One machine decides on copies and calibrates for itself, before its catalog is made. */
+static int prepare_here(struct run *run, const char *model, struct error *err)
 {
-	if (options->recalibrate && int8_choice_of(options->precision) == INT8_OFF)
-		return usage_error(err, "--recalibrate goes with int8 only");
-	if (!options->arguments.count && !options->model && options->fit < 0 &&
-	    options->precision == PRECISION_DEFAULT && !options->recalibrate && !options->copies)
-		return usage_error(
-			err,
-			"model use needs a model, --fit, --precision, or --copies always or never");
+	int ret;
+
+	ret = run_open_labeller(run, model, err);
+	if (ret)
+		return ret;
+	ret = run_adapt(run, &(struct word_list){ 0 }, err);
+	if (ret == ERROR_FEW_SAMPLES)
+		return error_wrap(err, ret, "start with 'ndpipe label FOLDER --precision int8'");
+	if (ret)
+		return ret;
+	return run_open_catalog(run, CATALOG_CREATE, err);
+}
+
+/*
+ * All members must have one calibration. The store with the most photos says whether the choice
+ * comes to int8, and with what calibration.
+ */
+static int add_calibration(struct peer_group *peer_group, struct model_use_request *request,
+			   struct error *err)
+{
+	struct peer_request status = { .operation = &status_operation,
+				       .request = &(struct view_request){ 0 } };
+	struct calibration_result result;
+	struct peer_request call = { .operation = &calibrate_operation,
+				     .request = request,
+				     .result = &result };
+	bool may_be_int8 = request->choice.int8 >= INT8_ON;
+	struct host *fullest = NULL;
+	int64_t most = 0;
+	int ret;
+
+	peer_group_for_each(host, peer_group)
+		may_be_int8 |= request->choice.int8 == INT8_AS_USUAL &&
+			!strcmp(fields_text(host->member->report, "precision"), "int8");
+	if (!may_be_int8)
+		return 0;
+	ret = peer_group_call(peer_group, &status, err);
+	if (ret)
+		return ret;
+	peer_group_for_each(host, peer_group) {
+		const struct status_result *counts = host->result;
+
+		if (counts && host->member->role & ROLE_STORE && counts->photos > most) {
+			fullest = host;
+			most = counts->photos;
+		}
+	}
+	if (!fullest && request->choice.int8 == INT8_AS_USUAL)
+		return 0;
+	if (!fullest)
+		return error_set(err, -ENODATA,
+				 "int8 is calibrated on your photos, and no store that answered "
+				 "has any yet");
+	ret = host_call(fullest, &call, err);
+	if (ret)
+		return error_wrap(err, ret, "%s", fullest->member->name);
+	request->choice.calibration = result.packed;
 	return 0;
 }
 
-static int say_heads_left(struct catalog *catalog, int64_t old, int64_t new, struct error *err)
+/* A model that no member would take is most likely mistyped, and is left for none. */
+static int defer_requests(struct peer_group *peer_group, const struct model_use_request *request,
+			  struct error *err)
 {
-	struct stored_head *heads;
-	size_t count;
-	int ret = heads_list(catalog, old, &heads, &count, err);
+	int ret = 0;
 
-	for (size_t i = 0; ret >= 0 && i < count; i++) {
-		struct stored_head successor = { 0 };
-
-		if (!heads[i].serving || head_is_base(&heads[i]))
-			continue;
-		ret = head_find(catalog, &successor, new, heads[i].name, 0, err);
-		stored_head_release(&successor);
-		if (!ret)
-			log_note("the head '%s' belongs to the old features: label all of its "
-				 "taught photos, and then train it again",
-				 heads[i].name);
-	}
-	heads_free(heads, count);
-	return MIN(ret, 0);
-}
-
-static int adopt(struct run *run, struct error *err)
-{
-	struct backbone old;
-	int had, ret = run_open_catalog(run, CATALOG_CREATE, err);
-
-	if (ret)
-		return ret;
-	had = backbone_find_default(run->catalog, &old, err);
-	if (had < 0)
-		return had;
-	ret = labeller_register(run->labeller, run->catalog, true, err);
-	if (ret || !had)
-		return ret;
-	return say_heads_left(run->catalog, old.id, run->labeller->backbone.id, err);
+	peer_group_for_each(host, peer_group)
+		if (host->state == HOST_REFUSED && !peer_group_answered(peer_group))
+			return 0;
+	peer_group_for_each(host, peer_group)
+		if (!ret && host->state == HOST_AWAY)
+			ret = host_defer(host, &model_use_operation, request, err);
+	return ret;
 }
 
 int command_model_use(struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
-	int ret = model_use_check(options, err) ?:
-						  run_open_labeller(
-							  run, options->arguments.count ? options->arguments.words[0] : NULL, err);
+	const char *model = options->arguments.count ? options->arguments.words[0] : options->model;
+	enum int8_choice int8 = int8_choice_of(options->precision);
+	char name[PATH_MAX];
+	struct model_use_request request = {
+		.choice = { .model = model ? name : NULL,
+			    .fit = options->fit + 1,
+			    .int8 = options->recalibrate ? INT8_ANEW : int8 },
+	};
+	struct peer_request call = { .operation = &model_use_operation, .request = &request };
+	struct peer_group peer_group;
+	int ret = 0;
 
-	ret = ret ?: run_adapt(run, &(struct word_list){ 0 }, err);
-	if (ret == ERROR_FEW_SAMPLES)
-		return error_wrap(err, ret, "start with 'ndpipe label FOLDER --precision int8'");
-	ret = ret ?: adopt(run, err);
-	if (!ret)
-		log_note("the default is now %s (fit %s%s%s); each photo keeps its old labels "
-			 "until it has new ones",
-			 run->labeller->backbone.model,
-			 fit_name(run->labeller->model->config.preprocess.fit),
-			 run->labeller->backbone.int8 ? ", int8" : "",
-			 labeller_reads_copies(run->labeller) ? ", from compact copies" : "");
-	return ret;
+	if (options->recalibrate && int8 == INT8_OFF)
+		return usage_error(err, "--recalibrate goes with int8 only");
+	if (!model && !request.choice.fit && !request.choice.int8 && !options->copies)
+		return usage_error(
+			err,
+			"model use needs a model, --fit, --precision, or --copies always or never");
+	if (!options->cluster)
+		ret = prepare_here(run, model, err);
+	else if (model)
+		ret = name_for_cluster(name, model, err);
+	if (ret)
+		return ret;
+
+	ret = peer_group_open(&peer_group, run, ROLE_BOTH, err);
+	if (!ret && options->cluster)
+		ret = add_calibration(&peer_group, &request, err);
+	if (ret)
+		goto out;
+	ret = peer_group_call(&peer_group, &call, err);
+	if (ret)
+		goto out;
+	ret = defer_requests(&peer_group, &request, err);
+out:
+	return peer_group_close(&peer_group, ret, err);
 }
