@@ -48,7 +48,7 @@ static const struct command commands[] = {
 	  "Measure a head's accuracy on labelled photos" },
 	{ "suggest", command_suggest, NULL, "", 0, 0, OPTIONS_TOP | OPTIONS_LIMIT,
 	  "List the photos most worth teaching next" },
-	{ "relabel", command_relabel, command_relabel_across, "", 0, 0,
+	{ "relabel", command_relabel, command_relabel, "", 0, 0,
 	  OPTIONS_RELABEL | OPTIONS_HOST,
 	  "Bring stale labels up to the serving version" },
 	{ "export", command_export, command_export,

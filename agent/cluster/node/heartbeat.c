@@ -17,22 +17,26 @@
 #define LEASE_KEY "lease"
 #define BEATS_PER_LEASE 4
 
-int check_backbone(const struct catalog_context *ctx, const json_t *fields, struct error *err)
+int check_backbone_key(const struct catalog_context *ctx, const char *model, const char *key,
+		       struct error *err)
 {
 	const struct backbone *backbone = context_backbone(ctx);
-	const char *model = fields_text(fields, "model");
+	const char *cause = ", with other weights, another fit or another use of int8";
 	char hex[DIGEST_HEX_SIZE];
 
-	if (!strcmp(digest_to_hex(&backbone->key, hex), fields_text(fields, "backbone")))
+	if (!strcmp(digest_to_hex(&backbone->key, hex), key))
 		return 0;
 	return error_set(err, -EMEDIUMTYPE,
 			 "its backbone is %.300s (fit %s, key %.12s), and the tuner's is "
 			 "%.300s (key %.12s)%s: see 'ndpipe model use --cluster'",
-			 backbone->model, fit_name(backbone->fit), hex, model,
-			 fields_text(fields, "backbone"),
-			 strcmp(model, backbone->model) ?
-				 "" :
-				 ", with other weights, another fit or another use of int8");
+			 backbone->model, fit_name(backbone->fit), hex, model, key,
+			 strcmp(model, backbone->model) ? "" : cause);
+}
+
+int check_backbone(const struct catalog_context *ctx, const json_t *fields, struct error *err)
+{
+	return check_backbone_key(ctx, fields_text(fields, "model"),
+				  fields_text(fields, "backbone"), err);
 }
 
 static json_t *describe_standing(const struct standing *standing)

@@ -133,10 +133,16 @@ void *tuner_run(void *node);
 
 /* The calls of a training, and those about heads. */
 extern const struct service_entry training_services[], head_services[];
-service serve_shard, serve_relabel, serve_compute, serve_facts;
+service serve_shard, serve_facts;
 
 /* Fails with the reason unless this context's backbone is the one that @fields name. */
 int check_backbone(const struct catalog_context *ctx, const json_t *fields, struct error *err);
+int check_backbone_key(const struct catalog_context *ctx, const char *model, const char *key,
+		       struct error *err);
+
+/* relabel.c: a store relabels, and may have the tuner compute its photos' features. */
+extern const struct operation compute_operation;
+service_function serve_relabel, serve_compute;
 
 /*
  * A member with the leader's model takes up its int8 calibration, once for each backbone that the

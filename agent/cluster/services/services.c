@@ -3,6 +3,7 @@
 #include "cluster/services/services.h"
 
 #include "cluster/node/internal.h"
+#include "ops/relabel.h"
 
 static int serve_mirror(struct call *call, struct error *err)
 {
@@ -11,6 +12,8 @@ static int serve_mirror(struct call *call, struct error *err)
 
 const struct service_entry store_services[] = {
 	{ "mirror", serve_mirror, ROLES_IN_CHARGE, ROLE_STORE },
+	{ .operation = &relabel_operation, .run = serve_relabel },
+	{ .operation = &compute_operation, .run = serve_compute },
 	{ 0 },
 };
 

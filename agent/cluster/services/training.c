@@ -205,8 +205,6 @@ static int serve_settle(struct call *call, const void *request, void *result, st
 /* clang-format off */
 const struct service_entry training_services[] = {
 	{ "facts",	serve_facts,	ROLES_IN_CHARGE,	ROLE_TUNER },
-	{ "relabel",	serve_relabel,	ROLES_IN_CHARGE,	ROLE_STORE, true },
-	{ "compute",	serve_compute,	ROLE_STORE,		ROLE_TUNER },
 	{ .operation = &open_operation, .run = serve_open },
 	{ .operation = &offer_operation, .run = serve_offer },
 	{ .operation = &settle_operation, .run = serve_settle },

@@ -1,115 +1,98 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe relabel */
+#include "ops/relabel.h"
 
-#include <stdlib.h>
-
-#include "base/clock.h"
-#include "base/log.h"
 #include "base/text.h"
+#include "ops/common_types.h"
 #include "tools/ndpipe/across.h"
-#include "ingest/trained_heads.h"
 #include "tools/ndpipe/terminal.h"
 #include "train/train.h"
 
 static void show_progress(void *context, uint64_t done, uint64_t total)
 {
-	progress_show(context, "relabelling ", done, total, "photos");
+	struct progress *progress = context;
+
+	if (done < progress->sample) /* the next head has begun */
+		*progress = (struct progress){ 0 };
+	progress_show(progress, "relabelling ", done, total, "photos");
+}
+
+static int load_model(struct catalog_context *ctx, struct error *err)
+{
+	struct run *run = container_of(ctx, struct run, ctx);
+	int ret = run_register_labeller(run, err);
+
+	run_context(run);
+	return ret;
+}
+
+/* @backbone is NULL in a cluster. The photos are added to the run's counts. */
+static int call_relabel(struct peer_group *peer_group, struct run *run,
+			const struct backbone *backbone, const char *head,
+			struct relabel_result *result, struct error *err)
+{
+	struct relabel_request request = {
+		.head = head,
+		.central = run->options.method == METHOD_CENTRAL,
+		.backbone = backbone,
+		.load_model = load_model,
+		.progress = show_progress,
+		.progress_context = &(struct progress){ 0 },
+	};
+	struct peer_request call = { .operation = &relabel_operation,
+				     .request = &request,
+				     .result = result };
+	struct label_counts counts;
+	int ret;
+
+	ret = peer_group_open(peer_group, run, ROLE_STORE, err);
+	if (ret)
+		return ret;
+	ret = peer_group_call(peer_group, &call, err);
+	counts = peer_group_counts(peer_group);
+	struct_add_counts(&label_counts_type, &run->counts, &counts);
+	return ret;
 }
 
 int run_relabel(struct run *run, const struct backbone *backbone, const char *head,
 		struct error *err)
 {
-	struct progress progress = { 0 };
-	struct relabelling relabelling = { { run_threads(run), .context = &progress },
-					   show_progress };
-	double start = clock_seconds();
-	int ret = relabel(run_context(run), backbone, head, &relabelling, err);
+	struct peer_group peer_group;
+	int ret = call_relabel(&peer_group, run, backbone, head, NULL, err);
 
-	if (ret == ERROR_NEEDS_MODEL)
-		ret = run_register_labeller(run, err) ?:
-			relabel(run_context(run), backbone, head, &relabelling, err);
-	if (ret)
-		return error_wrap(err, ret,
-				  "some photos keep older labels until 'ndpipe relabel' is run");
-	run->counts.photos += relabelling.relabelled + relabelling.damaged + relabelling.unreadable;
-	run->counts.computed += relabelling.computed;
-	run->counts.reused +=
-		relabelling.relabelled - MIN(relabelling.computed, relabelling.relabelled);
-	run->counts.skipped += relabelling.damaged + relabelling.unreadable;
-	run->counts.bytes_read += relabelling.bytes_read;
-	log_note("relabelled %s photo%s with the head '%s' in %.1f s",
-		 text_number(relabelling.relabelled), text_plural(relabelling.relabelled), head,
-		 clock_seconds() - start);
-	if (relabelling.damaged)
-		log_warning("left out %s with damaged features: run 'ndpipe check'",
-			    text_number(relabelling.damaged));
-	return 0;
+	return peer_group_close(&peer_group, ret, err);
 }
 
 int command_relabel(struct run *run, struct error *err)
 {
-	const char *only = run->options.head;
-	struct stored_head *heads = NULL;
+	const struct options *options = &run->options;
+	const struct label_counts *counts = &run->counts;
+	struct relabel_result result = { 0 };
+	struct peer_group peer_group;
 	struct backbone backbone;
-	size_t count = 0, done = 0;
 	int ret;
 
-	if (run->options.method >= 0)
+	if (!options->cluster && options->method >= 0)
 		return usage_error(err, "--method goes with --cluster only");
-	ret = run_find_backbone(run, &backbone, err) ?:
-		heads_list(run->catalog, backbone.id, &heads, &count, err);
-	for (const struct stored_head *head = heads; !ret && head < heads + count; head++) {
-		if (!head->serving || (only ? strcmp(only, head->name) != 0 : head_is_base(head)))
-			continue;
-		done++;
-		if (!head_is_base(head)) /* its labels come with the features */
-			ret = run_relabel(run, &backbone, head->name, err);
-	}
-	heads_free(heads, count);
-	if (!ret && !done && only)
-		return error_set(err, -ENOENT, "%s has no trained head named '%s'", backbone.model,
-				 only);
-	if (!ret && !done)
-		log_note("%s has no trained head, so no label is stale", backbone.model);
-	return ret ?: (run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE);
-}
-
-static int ask_stores(struct peer_group *peer_group, struct error *err)
-{
-	struct run *run = run_of(peer_group);
-	struct label_counts *counts = &run->counts;
-	struct message request = { json_pack("{ss ss* sb}", "kind", "relabel", "head",
-					     run->options.head, "central",
-					     run->options.method == METHOD_CENTRAL) };
-	int ret = peer_group_ask(peer_group, &request, true, err);
-
-	message_release(&request);
-	peer_group_for_each(host, peer_group)
-		if (host_result(host, "counts"))
-			counts_add(counts, host->message.fields);
-	log_note("%s photo%s: %s computed, %s reused, %s skipped", text_number(counts->photos),
-		 text_plural(counts->photos), text_number(counts->computed),
-		 text_number(counts->reused), text_number(counts->skipped));
-	if (!ret)
-		ret = run_add_stats(
-			run,
-			json_pack("{sI}", "network_bytes",
-				  (json_int_t)peer_group_sum(peer_group, "network_bytes")),
-			err);
-	return ret ?:
-		     (counts->unreachable     ? EXIT_INCOMPLETE :
-			      counts->skipped ? EXIT_SKIPPED :
-						EXIT_DONE);
-}
-
-int command_relabel_across(struct run *run, struct error *err)
-{
-	struct peer_group peer_group;
-
-	if (run->options.method > METHOD_FEATURES && run->options.method != METHOD_CENTRAL)
+	if (options->method > METHOD_FEATURES && options->method != METHOD_CENTRAL)
 		return usage_error(err, "relabel has only the methods features and central");
-	return peer_group_close(&peer_group,
-				peer_group_open(&peer_group, run, ROLE_STORE, err) ?:
-					ask_stores(&peer_group, err),
-				err);
+	if (!options->cluster) {
+		ret = run_find_backbone(run, &backbone, err);
+		if (ret)
+			return ret;
+	}
+	ret = call_relabel(&peer_group, run, options->cluster ? NULL : &backbone, options->head,
+			   &result, err);
+	if (!ret && options->cluster) {
+		log_note("%s photo%s: %s computed, %s reused, %s skipped",
+			 text_number(counts->photos), text_plural(counts->photos),
+			 text_number(counts->computed), text_number(counts->reused),
+			 text_number(counts->skipped));
+		ret = run_add_stats(run, struct_to_json(relabel_operation.result, &result), err);
+	}
+	if (!ret && counts->unreachable)
+		ret = EXIT_INCOMPLETE;
+	else if (!ret && counts->skipped)
+		ret = EXIT_SKIPPED;
+	return peer_group_close(&peer_group, ret, err);
 }
