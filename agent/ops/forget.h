@@ -14,6 +14,7 @@ struct forget_request {
 struct forgotten_path {
 	const char *path;
 	bool shared; /* another path has the same photo, and keeps it */
+	struct digest digest; /* of the photo that was there, or zero */
 };
 
 struct forget_result {
@@ -23,6 +24,24 @@ struct forget_result {
 		int version;
 	} * heads;
 	size_t head_count;
+
+	uint8_t *matched; /* for each of the request's paths, whether any photo was there */
+	size_t path_count;
+	bool has_unscanned; /* some of those were not in the catalog yet, and now stay out */
 };
 
 extern const struct operation forget_operation;
+
+/* Asks a store which of some photos it keeps, since other stores have forgotten them. */
+extern const struct operation find_kept_operation;
+
+struct find_kept_request {
+	struct word_list forgotten; /* the paths that do not count, which matters in a dry run */
+	struct digest *photos;
+	size_t count;
+};
+
+struct find_kept_result {
+	uint8_t *kept; /* for each photo; these do not merge */
+	size_t count;
+};

@@ -78,6 +78,29 @@ def test_it_stays_out_after_a_turn_and_a_change_of_fit(ndpipe, library):
     assert scanned(ndpipe, library) == [*SIX[2:], "kept.jpg"]
 
 
+@pytest.mark.parametrize("labelled, named", [("real", "link"), ("link", "real"), ("link", "other")])
+def test_a_folder_is_forgotten_by_any_link_to_it(labelled, named, ndpipe, tmp_path):
+    write_library(tmp_path / "real/party", 2)
+    write_photo(tmp_path / "real/party-hat.jpg", 9)
+    for name in ("link", "other"):
+        (tmp_path / name).symlink_to("real")
+    ndpipe("label", tmp_path / labelled)
+    result = ndpipe("forget", tmp_path / named / "party", tmp_path / "mistyped")
+    assert ndpipe("export", "--labels").paths == [str(tmp_path / labelled / "party-hat.jpg")]
+    assert result.err.count("has no photo there") == 1 and "mistyped: " in result.err
+    assert "sidecars" in result.err
+
+
+def test_photos_that_are_not_scanned_yet_stay_out_too(ndpipe, library):
+    ndpipe("label", library)
+    write_library(library / "secret", 2, first=10)[0].rename(library / "secret/no-extension")
+    assert "would stay out" in ndpipe("forget", library / "secret", "--dry-run").err
+    result = ndpipe("forget", library / "secret")
+    assert "will stay out" in result.err and "has no photo there" not in result.err
+    write_photo(library / "secret/later.jpg", 20)
+    assert scanned(ndpipe, library) == [*SIX, "secret/later.jpg"]
+
+
 def test_a_command_says_how_many_it_brought_back(ndpipe, library):
     ndpipe("label", library)
     ndpipe("forget", library / SIX[0], library / SIX[1])

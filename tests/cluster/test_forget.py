@@ -163,6 +163,33 @@ def test_a_restored_store_shows_nothing_until_it_knows_what_was_forgotten(cluste
     assert len(serve(200).photos()) == 4
 
 
+def test_an_order_follows_links_and_keeps_unscanned_photos_out(cluster, tmp_path):
+    store = cluster["a"]
+    start(cluster)
+    store.stop()
+    (tmp_path / "link").symlink_to(store.library)
+    write_photo(store.library / "party/unscanned.jpg", 78)
+    named = (store.secret.name, "party", "mistyped")
+    cluster.ndpipe("forget", *(tmp_path / "link" / name for name in named), code=4)
+    store.start("--no-scan", model=False)
+    wait_for(lambda: store.logged("applied the order 'forget'"))
+    assert store.logged("found no photo here at 1 of its 3 paths")
+    store.stop()
+    start(cluster)
+    check_forgotten(cluster)
+
+
+def test_another_store_that_keeps_the_photo_is_named(cluster):
+    a, b = cluster["a"], cluster.add("b")
+    twin = write_photo(b.library / "twin.jpg", 77)
+    b.ndpipe("label", b.library)
+    start(cluster)
+    both = cluster.ndpipe("forget", a.secret, twin, "--dry-run").rows
+    assert [row["shared"] for row in both] == [False, False]
+    lines = cluster.ndpipe("forget", a.photos[0], a.secret, "--format", "table").out.splitlines()
+    assert lines == [f"a:{a.photos[0]}", f"a:{a.secret}  (b has the same photo, and keeps it)"]
+
+
 def test_an_applied_order_stays_until_a_restore_cannot_undo_it(cluster, tmp_path):
     store = cluster["a"]
     store.ndpipe("backup", tmp_path / "backup")

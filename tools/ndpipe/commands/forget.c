@@ -13,6 +13,7 @@ struct forget_rows {
 	struct forget_row {
 		struct forgotten_path erased;
 		const char *host; /* or NULL */
+		const char *keeper; /* another store that has the same photo, or NULL */
 	} * rows;
 	size_t count;
 };
@@ -30,6 +31,35 @@ static int keep_row(void *context, struct host *host, const void *record, struct
 	return 0;
 }
 
+/* Each store knows only of its own paths, so the others are asked whether they keep the photos. */
+static int find_keepers(struct peer_group *peer_group, const struct word_list *paths,
+			struct forget_rows *kept, struct error *err)
+{
+	struct find_kept_request request = { .forgotten = *paths, .count = kept->count };
+	struct peer_request call = { .operation = &find_kept_operation, .request = &request };
+	int ret;
+
+	request.photos = pool_calloc(&peer_group->pool, kept->count, sizeof(*request.photos));
+	if (!request.photos)
+		return error_memory(err);
+	for (size_t i = 0; i < kept->count; i++)
+		request.photos[i] = kept->rows[i].erased.digest;
+	ret = peer_group_call(peer_group, &call, err);
+	if (ret)
+		return ret;
+	peer_group_for_each(host, peer_group) {
+		const struct find_kept_result *result = host->result;
+
+		for (size_t i = 0; result && i < MIN(result->count, kept->count); i++) {
+			if (!result->kept[i] || kept->rows[i].erased.shared)
+				continue;
+			kept->rows[i].erased.shared = true;
+			kept->rows[i].keeper = host->member->name;
+		}
+	}
+	return 0;
+}
+
 static int print_rows(struct run *run, const struct forget_rows *kept, struct error *err)
 {
 	const struct options *options = &run->options;
@@ -43,12 +73,13 @@ static int print_rows(struct run *run, const struct forget_rows *kept, struct er
 	for (size_t i = 0; !failed && i < kept->count; i++) {
 		const struct forget_row *row = &kept->rows[i];
 		json_t *object = json_object();
-		char line[2 * PATH_MAX];
+		char line[2 * PATH_MAX], remark[NODE_NAME_SIZE + 64] = "";
 
+		if (row->erased.shared)
+			snprintf(remark, sizeof(remark), "  (%s has the same photo, and keeps it)",
+				 row->keeper ?: "another path");
 		snprintf(line, sizeof(line), "%s%s%s%s", row->host ?: "", row->host ? ":" : "",
-			 row->erased.path,
-			 row->erased.shared ? "  (another path has the same photo, and keeps it)" :
-					      "");
+			 row->erased.path, remark);
 		failed =
 			records_set_path(object, row->erased.path, options->format == OUTPUT_CSV) ||
 			json_object_update_new(object,
@@ -63,35 +94,48 @@ static int print_rows(struct run *run, const struct forget_rows *kept, struct er
 	return failed ? error_memory(err) : 0;
 }
 
-static void summarise(const struct peer_group *peer_group, const struct forget_result *result)
+static void name_unmatched(const struct peer_group *peer_group, const struct forget_result *result)
 {
 	const struct run *run = run_of(peer_group);
-	uint64_t count = run->counts.photos;
 	bool someone_missing = false;
 
 	peer_group_for_each(host, peer_group)
 		someone_missing |= host->state;
+	for (size_t i = 0; i < result->path_count; i++) {
+		if (result->matched[i])
+			continue;
+		if (run->catalog)
+			log_warning("%s: the catalog in %s has no photo there; 'export --labels' "
+				    "shows its paths",
+				    run->paths[i], catalog_folder(run->catalog));
+		else if (someone_missing)
+			log_note("%s: no store that answered has a photo there", run->paths[i]);
+		else
+			log_warning("%s: no store has a photo there; 'export --labels' shows their "
+				    "paths",
+				    run->paths[i]);
+	}
+}
+
+static void summarise(const struct run *run, const struct forget_result *result)
+{
+	uint64_t count = run->counts.photos;
+
 	for (size_t i = 0; i < result->head_count; i++)
 		log_warning("version %d of the head '%s' learned from these photos",
 			    result->heads[i].version, result->heads[i].head);
 	if (result->head_count)
 		log_note("weights cannot forget: to be rid of those, run 'ndpipe train --force "
 			 "--head NAME' for each head and then 'ndpipe gc'");
-
-	if (!count && run->catalog)
-		log_warning("the catalog in %s has no photo there; paths must be spelled as "
-			    "'export --labels' shows them",
-			    catalog_folder(run->catalog));
-	else if (!count && someone_missing)
-		log_note("no store that answered has a photo there");
-	else if (!count)
-		log_warning("no store has a photo there; paths must be spelled as 'export "
-			    "--labels' shows them");
-	else if (run->options.dry_run)
+	if (result->has_unscanned)
+		log_note("some photos there are not scanned yet, and %s out",
+			 run->options.dry_run ? "would stay" : "will stay");
+	if (count && run->options.dry_run)
 		log_note("would forget %s path%s", text_number(count), text_plural(count));
-	else
+	else if (count)
 		log_note("forgot %s path%s, former ones included; the files themselves and any "
-			 "backups are untouched",
+			 "backups are untouched, and sidecars that 'export --xmp' wrote keep their "
+			 "labels",
 			 text_number(count), text_plural(count));
 }
 
@@ -161,14 +205,18 @@ int command_forget(struct run *run, struct error *err)
 	ret = peer_group_call(&peer_group, &call, err);
 	if (!ret && run->cluster && !request.dry_run)
 		ret = make_lasting(&peer_group, &request.paths, err);
+	if (!ret && peer_group.count > 1 && kept.count)
+		ret = find_keepers(&peer_group, &request.paths, &kept, err);
 
 	/* What has been erased is listed even after a failure. */
 	if ((!ret || kept.count) && print_rows(run, &kept, err))
 		ret = -ENOMEM;
 	if (ret)
 		goto out;
-	if (peer_group_answered(&peer_group))
-		summarise(&peer_group, &result);
+	if (peer_group_answered(&peer_group)) {
+		name_unmatched(&peer_group, &result);
+		summarise(run, &result);
+	}
 	described = struct_to_json(forget_operation.result, &result);
 	ret = run_add_stats(run, json_pack("{sO}", "heads", json_object_get(described, "heads")),
 			    err);
