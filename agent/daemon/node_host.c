@@ -64,7 +64,8 @@ static int follow_model(struct node_host *host, struct error *err)
 	struct catalog *catalog;
 	int ret = catalog_open(&catalog, agent_host->agent_state->state, CATALOG_CREATE, err);
 
-	ret = ret ?: agent_state_refresh(agent_host->agent_state, catalog, err);
+	if (!ret)
+		ret = agent_state_refresh(agent_host->agent_state, catalog, err);
 	catalog_close(catalog);
 	if (ret > 0)
 		labelling_thread_scan(agent_host->scans);
@@ -112,7 +113,10 @@ int agent_host_join(struct agent_host *agent_host, struct cluster_node **node, s
 {
 	const struct agent_config *config = agent_host->agent_state->config;
 	struct node_options options = {
-		.cluster = { config->cluster, true, !config->no_module, &config->peers },
+		.cluster = { .folder = config->cluster,
+			     .agent = true,
+			     .module = !config->no_module,
+			     .peers = &config->peers },
 		.role = config->role + 1,
 		.listen = config->listen,
 	};

@@ -141,7 +141,7 @@ static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, co
 
 int routes_screen(struct request *request, const char *method, const char *path, struct error *err)
 {
-	struct reading reading = { request, err };
+	struct reading reading = { .request = request, .err = err };
 	char allowed[32] = "";
 	int ret;
 

@@ -47,21 +47,26 @@ static int add_example(void *context, const struct photo *photo)
 	    records_set_path(example, photo->path, false))
 		return error_memory(listing->err);
 	listing->labels = json_object_get(example, "labels");
-	return listing->head ? taught_visit_content(listing->ctx->catalog, photo->content.id,
-						    add_label, listing, listing->err) :
-			       0;
+	if (!listing->head)
+		return 0;
+	return taught_visit_content(listing->ctx->catalog, photo->content.id, add_label, listing,
+				    listing->err);
 }
 
 int supply_list(json_t **page, const struct catalog_context *ctx, const char *head, int64_t after,
 		int64_t limit, struct error *err)
 {
-	struct listing listing = { ctx, head, json_array(), .err = err };
-	int ret = catalog_begin_read(ctx->catalog, err) ?:
-		photos_visit_after(ctx->catalog, after, limit, head, add_example, &listing, err);
+	struct listing listing = { .ctx = ctx, .head = head, .examples = json_array(), .err = err };
+	int ret = catalog_begin_read(ctx->catalog, err);
 
+	if (!ret)
+		ret = photos_visit_after(ctx->catalog, after, limit, head, add_example, &listing,
+					 err);
 	*page = json_pack("{so so?}", "examples", listing.examples, "next",
 			  listing.seen == limit ? json_integer(listing.last) : NULL);
-	return catalog_end(ctx->catalog, ret ?: *page ? 0 : error_memory(err), err);
+	if (!ret && !*page)
+		ret = error_memory(err);
+	return catalog_end(ctx->catalog, ret, err);
 }
 
 struct item {
@@ -97,11 +102,13 @@ static int64_t find_item(struct making *making, struct item *item, int64_t id,
 		return MIN(ret, 0);
 	}
 	item->content = photo.content.id;
-	item->original = (struct original){ strdup(path), photo.content.digest };
+	item->original = (struct original){ .path = strdup(path), .digest = photo.content.digest };
 	if (!item->original.path)
 		return error_memory(err);
 	ret = design->id ? copy_load(catalog, design, item->content, &item->original.copy, err) : 0;
-	return ret < 0 ? ret : (int64_t)making->size ?: photo.stamp.size;
+	if (ret < 0)
+		return ret;
+	return (int64_t)making->size ?: photo.stamp.size;
 }
 
 static int find_items(struct making *making, struct error *err)
@@ -153,7 +160,7 @@ static int make_pixels(void *context, size_t index, int thread, struct error *er
 	struct making *making = context;
 	struct decode_settings settings = making->ctx->limits;
 	struct decoder **decoder = &making->decoders[thread];
-	struct picture picture = { malloc(making->size / 3 * PIXEL_BYTES) };
+	struct picture picture = { .pixels = malloc(making->size / 3 * PIXEL_BYTES) };
 	struct item *item = &making->items[index];
 	bool equipped;
 
@@ -205,8 +212,11 @@ static int make_activations(struct making *making, struct error *err)
 	for (size_t i = 0; i < making->count; i++)
 		if (making->items[i].content)
 			contents[count++] = making->items[i].content;
-	making->refill = (struct cache_fill){ making->ctx, making->pool, &split,
-					      NULL,	   take_record,	 making->order->afresh };
+	making->refill = (struct cache_fill){ .ctx = making->ctx,
+					      .pool = making->pool,
+					      .split = &split,
+					      .deliver = take_record,
+					      .afresh = making->order->afresh };
 	ret = last ? read_features(making, contents, count, err) :
 		     cache_fill_run(&making->refill, contents, count, err);
 	cache_fill_release(&making->refill);
@@ -268,11 +278,11 @@ int supply_batch(struct message *batch, const struct catalog_context *ctx,
 	struct making *making =
 		calloc(1, sizeof(*making) + pool->threads * sizeof(struct decoder *));
 	const struct graph *graph = &ctx->labeller->model->graph;
-	struct block_range block = { order->block, order->block + 1 };
+	struct block_range block = { .first = order->block, .end = order->block + 1 };
 	double start = clock_seconds();
 	int ret;
 
-	*batch = (struct message){ json_object() };
+	*batch = (struct message){ .fields = json_object() };
 	if (!making)
 		return error_memory(err);
 	making->ctx = ctx;
@@ -290,7 +300,8 @@ int supply_batch(struct message *batch, const struct catalog_context *ctx,
 		ret = thread_pool_run(pool, making->count,
 				      order->form == SUPPLY_PIXELS ? make_pixels : read_original,
 				      making, err);
-	ret = ret ?: pack(batch, making, clock_seconds() - start, err);
+	if (!ret)
+		ret = pack(batch, making, clock_seconds() - start, err);
 
 	for (size_t i = 0; i < making->count; i++) {
 		original_release(&making->items[i].original);

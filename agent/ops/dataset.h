@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* A store's photos for a client's own training. Only those in the context's libraries are supplied. */
+/*
+ * A store's photos for a client's own training. Only those in the context's libraries are supplied.
+ */
 #pragma once
 
 #include "base/thread_pool.h"
@@ -25,13 +27,17 @@ struct supply_order {
 	bool afresh; /* they are computed even if cached, as for timing */
 };
 
-/* Up to @limit photos with ids above @after; unless @head is NULL, those taught to it, with their labels. */
+/*
+ * Up to @limit photos with ids above @after; unless @head is NULL, those taught to it, with their
+ * labels.
+ */
 int supply_list(json_t **page, const struct catalog_context *ctx, const char *head, int64_t after,
 		int64_t limit, struct error *err);
 
 /*
- * The fields have an item for each of the first photos, and at least one. The data have their bytes, end
- * to end. A photo that cannot be had gets an error in its item. On failure too, release @batch.
+ * The fields have an item for each of the first photos, and at least one. The data have their
+ * bytes, end to end. A photo that cannot be had gets an error in its item. On failure too, release
+ * @batch.
  */
 int supply_batch(struct message *batch, const struct catalog_context *ctx,
 		 const struct supply_order *order, const struct thread_pool *pool,

@@ -25,7 +25,8 @@ int blueprint_find_block(const struct model *model, const char *name, struct err
 
 json_t *blueprint_shape(const struct graph *graph, int block)
 {
-	struct shape shape = graph_output_shape(graph, (struct block_range){ block, block + 1 });
+	struct shape shape =
+		graph_output_shape(graph, (struct block_range){ .first = block, .end = block + 1 });
 
 	if (block + 1 == graph_backbone(graph).end)
 		return json_pack("[I]", (json_int_t)shape_size(shape));
@@ -49,7 +50,8 @@ static int count_cached(int64_t *count, const struct catalog_context *ctx, int b
 
 		ret = split_key(&key, &split, err);
 	}
-	ret = ret ?: backbone_find(ctx->catalog, &cache, &key, err);
+	if (!ret)
+		ret = backbone_find(ctx->catalog, &cache, &key, err);
 	*count = cache.slots;
 	return MIN(ret, 0);
 }
@@ -59,8 +61,8 @@ static int describe_blocks(json_t *blocks, const struct catalog_context *ctx, st
 	const struct graph *graph = &ctx->labeller->model->graph;
 
 	for (int i = 0; i < graph_backbone(graph).end; i++) {
-		uint64_t operations =
-			graph_operation_count(graph, (struct block_range){ i, i + 1 });
+		uint64_t operations = graph_operation_count(
+			graph, (struct block_range){ .first = i, .end = i + 1 });
 		int64_t cached;
 		int ret = count_cached(&cached, ctx, i, err);
 
@@ -100,8 +102,9 @@ int blueprint_describe(json_t **description, const struct catalog_context *ctx, 
 				 labeller_reads_copies(labeller), "preprocess",
 				 describe_preprocess(&model->config.preprocess), "cache_bytes",
 				 (json_int_t)cache_room(ctx->catalog), "blocks");
-	return *description ? describe_blocks(json_object_get(*description, "blocks"), ctx, err) :
-			      error_memory(err);
+	if (!*description)
+		return error_memory(err);
+	return describe_blocks(json_object_get(*description, "blocks"), ctx, err);
 }
 
 static int list_tensor(json_t *list, const struct tensor *tensor, struct error *err)
@@ -145,10 +148,9 @@ int blueprint_list_tensors(json_t **blocks, const struct model *model, struct er
 		json_t *block = json_pack("{so s[]}", "name", records_string(graph->blocks[i].name),
 					  "tensors");
 
-		ret = json_array_append_new(*blocks, block) ?
-			error_memory(err) :
-			list_block(json_object_get(block, "tensors"), graph, &graph->blocks[i],
-				   err);
+		if (json_array_append_new(*blocks, block))
+			return error_memory(err);
+		ret = list_block(json_object_get(block, "tensors"), graph, &graph->blocks[i], err);
 	}
 	return ret;
 }

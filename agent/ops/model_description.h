@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A store's model, as a client has to know it to run the rest of it. The caller releases what these make. */
+/*
+ * A store's model, as a client has to know it to run the rest of it. The caller releases what these
+ * make.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -9,7 +12,10 @@
 /* Its preprocessing, and its backbone's blocks with what the catalog has cached after each. */
 int blueprint_describe(json_t **description, const struct catalog_context *ctx, struct error *err);
 
-/* By block, the SHA-256 of each tensor's values in fp32. Those that were computed on loading are left out. */
+/*
+ * By block, the SHA-256 of each tensor's values in fp32. Those that were computed on loading are
+ * left out.
+ */
 int blueprint_list_tensors(json_t **blocks, const struct model *model, struct error *err);
 
 /* The backbone's block called @name, or the last of the stage of that name. Fails with -EINVAL. */

@@ -73,8 +73,8 @@ int output_list(enum output_format format, const char *const *columns, json_t *o
 
 	if (format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
-	if (format == OUTPUT_TABLE)
-		ret = ret ?: print_table(columns, objects);
+	if (!ret && format == OUTPUT_TABLE)
+		ret = print_table(columns, objects);
 	for (size_t i = 0; !ret && format != OUTPUT_TABLE && i < json_array_size(objects); i++) {
 		const json_t *object = json_array_get(objects, i);
 
@@ -140,8 +140,8 @@ int output_object(enum output_format format, json_t *object, struct error *err)
 	size_t width = list_keys(keys, object);
 	int ret = object ? 0 : -ENOMEM;
 
-	if (format != OUTPUT_TABLE)
-		ret = ret ?: output_list(format, keys, json_pack("[O]", object), err);
+	if (!ret && format != OUTPUT_TABLE)
+		ret = output_list(format, keys, json_pack("[O]", object), err);
 	for (size_t i = 0; !ret && format == OUTPUT_TABLE && keys[i]; i++)
 		ret = print_field(keys[i], json_object_get(object, keys[i]), width);
 	json_decref(object);

@@ -77,7 +77,9 @@ static int reply_with_batch(struct request *request, const struct message *batch
 	bytes_add(body, header, length);
 	bytes_add(body, batch->data.data, batch->data.size);
 	free(header);
-	return ret ?: length && !body->failed ? 0 : error_memory(err);
+	if (!ret && (!length || body->failed))
+		ret = error_memory(err);
+	return ret;
 }
 
 static int send_batch(struct request *request, const struct catalog_context *ctx, struct error *err)
@@ -98,8 +100,9 @@ static int send_batch(struct request *request, const struct catalog_context *ctx
 		query->after ? blueprint_find_block(ctx->labeller->model, query->after, err) : 0;
 	if (order.block < 0)
 		return blame_client(request, order.block);
-	ret = supply_batch(&batch, ctx, &order, &request->server_state->agent->host->pool, err) ?:
-		reply_with_batch(request, &batch, err);
+	ret = supply_batch(&batch, ctx, &order, &request->server_state->agent->host->pool, err);
+	if (!ret)
+		ret = reply_with_batch(request, &batch, err);
 	message_release(&batch);
 	return ret;
 }

@@ -47,9 +47,12 @@ static int load(const char *folder, const char *name, char **text, struct error 
 {
 	char path[PATH_MAX];
 	size_t size;
+	int ret;
 
-	return path_format(path, err, "%s/%s", folder, name) ?:
-		file_load(path, FILE_LIMIT, text, &size, err);
+	ret = path_format(path, err, "%s/%s", folder, name);
+	if (ret)
+		return ret;
+	return file_load(path, FILE_LIMIT, text, &size, err);
 }
 
 static int read_servers(struct credentials *credentials, const json_t *list, struct error *err)
@@ -131,10 +134,13 @@ static int start_tls(struct credentials *credentials, struct error *err)
 	int ret = authority ? 0 : error_set(err, -EINVAL, AUTHORITY_FILE " is damaged");
 
 	credentials->tls = SSL_CTX_new(TLS_method());
-	ret = ret ?: keypair_parse(&pair, credentials->certificate_pem, credentials->key_pem, err);
-	ret = ret ?: configure_tls(credentials->tls, &pair, authority, err);
-	ret = ret ?:
-		    certificate_verify(pair.certificate, credentials->tls, &credentials->self, err);
+	if (!ret)
+		ret = keypair_parse(&pair, credentials->certificate_pem, credentials->key_pem, err);
+	if (!ret)
+		ret = configure_tls(credentials->tls, &pair, authority, err);
+	if (!ret)
+		ret = certificate_verify(pair.certificate, credentials->tls, &credentials->self,
+					 err);
 	keypair_release(&pair);
 	X509_free(authority);
 	return ret ? error_wrap(err, ret, "%s", credentials->folder) : 0;
@@ -148,12 +154,19 @@ int credentials_load(struct credentials **credentials, const char *folder, struc
 	*credentials = NULL;
 	if (!new)
 		return error_memory(err);
-	ret = path_absolute(new->folder, folder, err) ?: load_settings(new, err);
-	ret = ret ?: load(new->folder, AUTHORITY_FILE, &new->authority_pem, err);
-	ret = ret ?: load(new->folder, NATS_CERTIFICATE_FILE, &new->nats_pem, err);
-	ret = ret ?: load(new->folder, CERTIFICATE_FILE, &new->certificate_pem, err);
-	ret = ret ?: load(new->folder, KEY_FILE, &new->key_pem, err);
-	ret = ret ?: start_tls(new, err);
+	ret = path_absolute(new->folder, folder, err);
+	if (!ret)
+		ret = load_settings(new, err);
+	if (!ret)
+		ret = load(new->folder, AUTHORITY_FILE, &new->authority_pem, err);
+	if (!ret)
+		ret = load(new->folder, NATS_CERTIFICATE_FILE, &new->nats_pem, err);
+	if (!ret)
+		ret = load(new->folder, CERTIFICATE_FILE, &new->certificate_pem, err);
+	if (!ret)
+		ret = load(new->folder, KEY_FILE, &new->key_pem, err);
+	if (!ret)
+		ret = start_tls(new, err);
 	if (ret)
 		credentials_free(new);
 	else

@@ -117,8 +117,10 @@ static int take_call(struct acceptor *acceptor, const struct socket_operations *
 	caller->link->wire.sockets = sockets;
 	caller->link->wire.fd = sockets->accept(listener, (struct sockaddr *)&caller->from.address,
 						&(socklen_t){ sizeof(caller->from.address) });
-	ret = caller->link->wire.fd < 0 ? negative_errno() : 0;
-	ret = ret ?: thread_start(&caller->thread, "caller", serve, caller, err);
+	if (caller->link->wire.fd < 0)
+		ret = negative_errno();
+	else
+		ret = thread_start(&caller->thread, "caller", serve, caller, err);
 	if (ret) {
 		free_caller(caller);
 		return ret;
@@ -183,8 +185,10 @@ static void *listen_for_calls(void *argument)
 
 	while (!acceptor->closing) {
 		bool open = make_room(acceptor) && !failed, rdma = acceptor->rdma >= 0;
-		struct pollfd calls[] = { { acceptor->tcp, open ? POLLIN : 0 },
-					  { acceptor->rdma, open && rdma ? POLLIN : 0 } };
+		struct pollfd calls[] = {
+			{ .fd = acceptor->tcp, .events = open ? POLLIN : 0 },
+			{ .fd = acceptor->rdma, .events = open && rdma ? POLLIN : 0 },
+		};
 
 		waiter_wait(&acceptor->waiter, rdma ? &rdma_sockets : &tcp_sockets, calls,
 			    ARRAY_SIZE(calls), open ? check_at : clock_seconds() + RETRY_SECONDS);
@@ -221,10 +225,15 @@ int acceptor_open(struct acceptor **acceptor, const struct credentials *credenti
 	*acceptor = new;
 	if (!new)
 		return error_memory(err);
-	*new = (struct acceptor){ credentials, .handle = handle, .context = context, .tcp = -1,
+	*new = (struct acceptor){ .credentials = credentials,
+				  .handle = handle,
+				  .context = context,
+				  .tcp = -1,
 				  .rdma = -1 };
 	pthread_mutex_init(&new->lock, NULL);
-	ret = waiter_init(&new->waiter, err) ?: start(new, endpoint, err);
+	ret = waiter_init(&new->waiter, err);
+	if (!ret)
+		ret = start(new, endpoint, err);
 	if (ret) {
 		acceptor_close(new);
 		*acceptor = NULL;

@@ -5,9 +5,10 @@
 #include "rpc/link/link.h"
 
 const struct hello our_hello = {
-	{ FRAME_HELLO, sizeof(struct hello) - sizeof(struct frame_header) },
-	LINK_VERSION_OLDEST,
-	LINK_VERSION_NEWEST,
+	.header = { .type = FRAME_HELLO,
+		    .size = sizeof(struct hello) - sizeof(struct frame_header) },
+	.oldest = LINK_VERSION_OLDEST,
+	.newest = LINK_VERSION_NEWEST,
 };
 
 int hello_check(const struct hello *theirs, struct error *err)
@@ -99,6 +100,7 @@ int message_parse(struct message_parser *parser, struct slice *input, size_t mos
 		  struct message *message, struct error *err)
 {
 	const struct message_header *header = &parser->header;
+	int ret;
 
 	if (!fill(&parser->header, &parser->header_bytes, sizeof(*header), input))
 		return 0;
@@ -106,7 +108,11 @@ int message_parse(struct message_parser *parser, struct slice *input, size_t mos
 	    check_size("message", header->data_size, most, err))
 		return ERROR_MALFORMED;
 	if (grow(&parser->text, header->fields_size, input) &&
-	    grow(&message->data, header->data_size, input))
-		return parse_fields(message, &parser->text, err) ?: 1;
+	    grow(&message->data, header->data_size, input)) {
+		ret = parse_fields(message, &parser->text, err);
+		if (ret)
+			return ret;
+		return 1;
+	}
 	return parser->text.failed || message->data.failed ? error_memory(err) : 0;
 }

@@ -28,7 +28,7 @@ static double next_heartbeat(const struct pump *pump)
 
 static int send_some(struct pump *pump, struct error *err)
 {
-	static const struct frame_header heartbeat = { FRAME_HEARTBEAT };
+	static const struct frame_header heartbeat = { .type = FRAME_HEARTBEAT };
 	struct link *link = pump->link;
 	bool closing;
 	int ret = 0;
@@ -91,7 +91,7 @@ static int receive_some(struct pump *pump, struct error *err)
 			break;
 		}
 		total += got;
-		ret = deliver(pump, (struct slice){ record, got }, err);
+		ret = deliver(pump, (struct slice){ .data = record, .size = got }, err);
 	}
 	if (total)
 		pthread_cond_signal(&link->has_data);
@@ -116,15 +116,17 @@ static int await_work(struct pump *pump, struct error *err)
 
 void *pump_run(void *argument)
 {
-	struct pump pump = { argument, .sent_at = clock_seconds() };
+	struct pump pump = { .link = argument, .sent_at = clock_seconds() };
 	struct link *link = argument;
 	struct error err;
 	int ret;
 
 	do {
-		ret = send_some(&pump, &err)	  ?:
-			receive_some(&pump, &err) ?:
-						    await_work(&pump, &err);
+		ret = send_some(&pump, &err);
+		if (!ret)
+			ret = receive_some(&pump, &err);
+		if (!ret)
+			ret = await_work(&pump, &err);
 	} while (!ret);
 
 	if (ret == -EPIPE) {

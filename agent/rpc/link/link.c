@@ -34,7 +34,8 @@ int link_create(struct link **link, const struct credentials *credentials, struc
 
 static int exchange_hellos(struct wire *wire, double deadline, struct error *err)
 {
-	int ret = wire_write(wire, (struct slice){ (void *)&our_hello, sizeof(our_hello) }, err);
+	int ret = wire_write(
+		wire, (struct slice){ .data = (void *)&our_hello, .size = sizeof(our_hello) }, err);
 	struct hello theirs;
 
 	wire_flush(wire);
@@ -43,10 +44,14 @@ static int exchange_hellos(struct wire *wire, double deadline, struct error *err
 
 		if (got > 0)
 			done += got;
+		else if (got)
+			ret = (int)got;
 		else
-			ret = (int)got ?: wire_await(wire, deadline, err);
+			ret = wire_await(wire, deadline, err);
 	}
-	return ret ?: hello_check(&theirs, err);
+	if (ret)
+		return ret;
+	return hello_check(&theirs, err);
 }
 
 int link_start(struct link *link, const char *callee, struct error *err)
@@ -61,7 +66,9 @@ int link_start(struct link *link, const char *callee, struct error *err)
 		return error_set(err, -EKEYREJECTED, "the host at its address is %s",
 				 link->peer.name);
 	ret = exchange_hellos(&link->wire, deadline, err);
-	return ret ?: thread_start(&link->pump, "link", pump_run, link, err);
+	if (ret)
+		return ret;
+	return thread_start(&link->pump, "link", pump_run, link, err);
 }
 
 static int connect_wire(struct wire *wire, const struct endpoint *endpoint, double lease,
@@ -88,8 +95,10 @@ int link_dial(struct link **link, const struct credentials *credentials, const c
 {
 	int ret = link_create(link, credentials, err);
 
-	ret = ret ?: connect_wire(&(*link)->wire, endpoint, credentials->lease_seconds, err);
-	ret = ret ?: link_start(*link, name, err);
+	if (!ret)
+		ret = connect_wire(&(*link)->wire, endpoint, credentials->lease_seconds, err);
+	if (!ret)
+		ret = link_start(*link, name, err);
 	if (ret) {
 		link_close(*link);
 		*link = NULL;
@@ -190,7 +199,7 @@ static int report_failure(const struct link *link, struct error *err)
 /* Queue a frame with the next @size bytes of @parts. */
 static int send_frame(struct link *link, struct slice *parts, size_t size, struct error *err)
 {
-	struct frame_header header = { FRAME_DATA, size };
+	struct frame_header header = { .type = FRAME_DATA, .size = size };
 	uint8_t *frame;
 	int ret;
 
@@ -217,7 +226,8 @@ static int send_frame(struct link *link, struct slice *parts, size_t size, struc
 int link_send(struct link *link, json_t *fields, struct slice data, struct error *err)
 {
 	char *text = json_dumps(fields, JSON_COMPACT);
-	struct message_header header = { text ? strlen(text) : 0, data.size };
+	struct message_header header = { .fields_size = text ? strlen(text) : 0,
+					 .data_size = data.size };
 	struct slice parts[] = { { (void *)&header, sizeof(header) },
 				 { (void *)text, header.fields_size },
 				 data };

@@ -196,14 +196,16 @@ static void arm(struct waiter *waiter, double deadline)
 void waiter_wait(struct waiter *waiter, const struct socket_operations *sockets, struct pollfd *fds,
 		 size_t count, double deadline)
 {
-	struct pollfd all[2 + WAITER_SOCKET_LIMIT] = { { waiter->wake, POLLIN },
-						       { waiter->timer, POLLIN } };
+	struct pollfd all[2 + WAITER_SOCKET_LIMIT] = {
+		{ .fd = waiter->wake, .events = POLLIN },
+		{ .fd = waiter->timer, .events = POLLIN },
+	};
 	size_t used = 2;
 	eventfd_t times;
 
 	for (size_t i = 0; i < count; i++)
 		if (fds[i].events)
-			all[used++] = (struct pollfd){ fds[i].fd, fds[i].events };
+			all[used++] = (struct pollfd){ .fd = fds[i].fd, .events = fds[i].events };
 	arm(waiter, deadline);
 	sockets->poll(all, used, -1);
 	if (all[0].revents)

@@ -54,10 +54,12 @@ static void make_bio_method(void)
 int wire_init(struct wire *wire, struct error *err)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int ret;
 
 	pthread_once(&once, make_bio_method);
 	*wire = (struct wire){ .fd = -1 };
-	return waiter_init(&wire->waiter, err) ?: (bio_method ? 0 : error_memory(err));
+	ret = waiter_init(&wire->waiter, err);
+	return ret || bio_method ? ret : error_memory(err);
 }
 
 void wire_disconnect(struct wire *wire)
@@ -77,7 +79,7 @@ void wire_release(struct wire *wire)
 
 static int finish_connecting(struct wire *wire, double deadline)
 {
-	struct pollfd ready = { wire->fd, POLLOUT };
+	struct pollfd ready = { .fd = wire->fd, .events = POLLOUT };
 	int cause = 0;
 
 	while (!ready.revents) {
@@ -87,7 +89,9 @@ static int finish_connecting(struct wire *wire, double deadline)
 	}
 	wire->sockets->get_option(wire->fd, SOL_SOCKET, SO_ERROR, &cause,
 				  &(socklen_t){ sizeof(cause) });
-	return cause ? -cause : ready.revents & POLLERR ? -ECONNREFUSED : 0;
+	if (cause)
+		return -cause;
+	return ready.revents & POLLERR ? -ECONNREFUSED : 0;
 }
 
 int wire_connect(struct wire *wire, const struct socket_operations *sockets,
@@ -156,7 +160,9 @@ int wire_shake_hands(struct wire *wire, const struct credentials *credentials, b
 
 	ERR_clear_error();
 	while ((ret = calling ? SSL_connect(wire->tls) : SSL_accept(wire->tls)) != 1) {
-		ret = explain(wire, ret, err) ?: wire_await(wire, deadline, err);
+		ret = explain(wire, ret, err);
+		if (!ret)
+			ret = wire_await(wire, deadline, err);
 		if (ret) {
 			wire_flush(wire); /* the alert that says why */
 			return ret;
@@ -210,7 +216,7 @@ bool wire_flush(struct wire *wire)
 
 void wire_wait(struct wire *wire, bool reading, double deadline)
 {
-	struct pollfd ready = { wire->fd, reading ? POLLIN : 0 };
+	struct pollfd ready = { .fd = wire->fd, .events = reading ? POLLIN : 0 };
 
 	if (wire->ciphertext.size)
 		ready.events |= POLLOUT;
