@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/word_list.h"
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 struct peers;
 

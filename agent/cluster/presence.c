@@ -9,7 +9,7 @@
 #include "base/message.h"
 #include "base/thread.h"
 #include "cluster/nats/revocations.h"
-#include "rpc/link/sockets.h"
+#include "rpc/net/sockets.h"
 
 #define RENEWALS_PER_LEASE 3
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/digest.h"
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 #define DEFAULT_HTTP_ADDRESS "127.0.0.1:7434"
 #define TOKEN_FILE "http-token"

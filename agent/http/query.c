@@ -77,9 +77,9 @@ static int parse_digest(void *field, const struct known_parameter *parameter, co
 	return error_set(err, -EINVAL, "'%s' takes 64 hexadecimal digits", parameter->name);
 }
 
-size_t query_list_ids(int64_t ids[SUPPLY_LIMIT], const char *text)
+size_t query_list_ids(int64_t ids[BATCH_PHOTO_LIMIT], const char *text)
 {
-	for (size_t count = 0; count < SUPPLY_LIMIT; text++) {
+	for (size_t count = 0; count < BATCH_PHOTO_LIMIT; text++) {
 		text = scan_number(&ids[count++], text);
 		if (!text || *text != ',')
 			return text && !*text ? count : 0;
@@ -91,10 +91,10 @@ static int parse_ids(void *field, const struct known_parameter *parameter, const
 		     struct error *err)
 {
 	*(const char **)field = text;
-	if (query_list_ids((int64_t[SUPPLY_LIMIT]){ 0 }, text))
+	if (query_list_ids((int64_t[BATCH_PHOTO_LIMIT]){ 0 }, text))
 		return 0;
 	return error_set(err, -EINVAL, "'%s' takes 1 to %d whole numbers, with commas between them",
-			 parameter->name, SUPPLY_LIMIT);
+			 parameter->name, BATCH_PHOTO_LIMIT);
 }
 
 static int parse_form(void *field, const struct known_parameter *parameter, const char *text,
@@ -102,8 +102,8 @@ static int parse_form(void *field, const struct known_parameter *parameter, cons
 {
 	static const char *const names[] = { "originals", "pixels", "activations" };
 
-	for (enum supply_form form = 0; form < ARRAY_SIZE(names); form++) {
-		*(enum supply_form *)field = form;
+	for (enum batch_form form = 0; form < ARRAY_SIZE(names); form++) {
+		*(enum batch_form *)field = form;
 		if (!strcmp(text, names[form]))
 			return 0;
 	}

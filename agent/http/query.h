@@ -27,7 +27,7 @@ struct query {
 	const char *head, *label, *host, *after, *ids;
 	int64_t id; /* of the photo in the path, or in "like"; or 0 */
 	int64_t top, limit, offset, size, cursor, afresh, approximate;
-	enum supply_form form;
+	enum batch_form form;
 	double min_score; /* or NaN */
 	struct digest sha256, key; /* or zero */
 	unsigned int given;
@@ -42,7 +42,7 @@ int query_set(struct query *query, unsigned int groups, const char *name, const 
 	      size_t size, struct error *err);
 
 /* Returns how many ids @text has, with commas between them, or 0 if it is no such list. */
-size_t query_list_ids(int64_t ids[SUPPLY_LIMIT], const char *text);
+size_t query_list_ids(int64_t ids[BATCH_PHOTO_LIMIT], const char *text);
 
 /* Whether @path fits @pattern, in which '#' stands for a photo's id. */
 bool query_match_path(struct query *query, const char *pattern, const char *path);

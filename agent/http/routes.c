@@ -167,7 +167,7 @@ int routes_screen(struct request *request, const char *method, const char *path,
 				    &reading);
 	if (reading.status)
 		return blame_client(request, reading.status);
-	if ((request->route->parameters & QUERY_BATCH) && request->query.form == SUPPLY_ORIGINALS)
+	if ((request->route->parameters & QUERY_BATCH) && request->query.form == BATCH_ORIGINALS)
 		return check_scopes(request, SCOPE_ORIGINALS, err);
 	return 0;
 }

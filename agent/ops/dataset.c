@@ -53,8 +53,8 @@ static int add_example(void *context, const struct photo *photo)
 				    listing->err);
 }
 
-int supply_list(json_t **page, const struct catalog_context *ctx, const char *head, int64_t after,
-		int64_t limit, struct error *err)
+int dataset_list(json_t **page, const struct catalog_context *ctx, const char *head, int64_t after,
+		 int64_t limit, struct error *err)
 {
 	struct listing listing = { .ctx = ctx, .head = head, .examples = json_array(), .err = err };
 	int ret = catalog_begin_read(ctx->catalog, err);
@@ -77,22 +77,22 @@ struct item {
 	struct error problem;
 };
 
-struct making {
+struct batch_builder {
 	const struct catalog_context *ctx;
-	const struct supply_order *order;
+	const struct batch_request *request;
 	const struct thread_pool *pool;
-	struct item items[SUPPLY_LIMIT];
+	struct item items[BATCH_PHOTO_LIMIT];
 	size_t count;
 	size_t size; /* of each item at most, but for originals */
-	struct cache_fill refill;
+	struct cache_fill fill;
 	struct decoder *decoders[]; /* by thread */
 };
 
 /* Returns the bytes that it will take, or an error. */
-static int64_t find_item(struct making *making, struct item *item, int64_t id,
+static int64_t find_item(struct batch_builder *builder, struct item *item, int64_t id,
 			 const struct stored_design *design, struct error *err)
 {
-	struct catalog *catalog = making->ctx->catalog;
+	struct catalog *catalog = builder->ctx->catalog;
 	char path[PATH_MAX];
 	struct photo photo;
 	int ret = photo_find_by_id(catalog, &photo, id, path, err);
@@ -108,23 +108,23 @@ static int64_t find_item(struct making *making, struct item *item, int64_t id,
 	ret = design->id ? copy_load(catalog, design, item->content, &item->original.copy, err) : 0;
 	if (ret < 0)
 		return ret;
-	return (int64_t)making->size ?: photo.stamp.size;
+	return (int64_t)builder->size ?: photo.stamp.size;
 }
 
-static int find_items(struct making *making, struct error *err)
+static int find_items(struct batch_builder *builder, struct error *err)
 {
-	const struct catalog_context *ctx = making->ctx;
+	const struct catalog_context *ctx = builder->ctx;
 	struct stored_design design = { 0 };
 	int ret = catalog_begin_read(ctx->catalog, err);
 
-	if (!ret && making->order->form == SUPPLY_PIXELS)
+	if (!ret && builder->request->form == BATCH_PIXELS)
 		ret = design_find(ctx->catalog, &design, &ctx->labeller->backbone.copies.design,
 				  err);
 	for (size_t bytes = 0;
-	     ret >= 0 && bytes < SUPPLY_BYTES && making->count < making->order->count;
-	     making->count++) {
-		int64_t size = find_item(making, &making->items[making->count],
-					 making->order->ids[making->count], &design, err);
+	     ret >= 0 && bytes < BATCH_BYTES && builder->count < builder->request->count;
+	     builder->count++) {
+		int64_t size = find_item(builder, &builder->items[builder->count],
+					 builder->request->ids[builder->count], &design, err);
 
 		ret = (int)MIN(size, 0);
 		bytes += size;
@@ -134,11 +134,11 @@ static int find_items(struct making *making, struct error *err)
 
 static int read_original(void *context, size_t index, int thread, struct error *err)
 {
-	struct making *making = context;
-	struct item *item = &making->items[index];
+	struct batch_builder *builder = context;
+	struct item *item = &builder->items[index];
 
 	if (item->content)
-		photo_read(&item->data, making->ctx, item->original.path, &item->original.digest,
+		photo_read(&item->data, builder->ctx, item->original.path, &item->original.digest,
 			   &item->problem);
 	return 0;
 }
@@ -157,78 +157,78 @@ static void take_pixels(struct item *item, const struct picture *picture)
 
 static int make_pixels(void *context, size_t index, int thread, struct error *err)
 {
-	struct making *making = context;
-	struct decode_settings settings = making->ctx->limits;
-	struct decoder **decoder = &making->decoders[thread];
-	struct picture picture = { .pixels = malloc(making->size / 3 * PIXEL_BYTES) };
-	struct item *item = &making->items[index];
-	bool equipped;
+	struct batch_builder *builder = context;
+	struct decode_settings settings = builder->ctx->limits;
+	struct decoder **decoder = &builder->decoders[thread];
+	struct picture picture = { .pixels = malloc(builder->size / 3 * PIXEL_BYTES) };
+	struct item *item = &builder->items[index];
+	bool has_memory;
 
-	settings.preprocess = making->ctx->labeller->model->config.preprocess;
+	settings.preprocess = builder->ctx->labeller->model->config.preprocess;
 	*decoder = *decoder ?: decoder_create(&settings);
-	equipped = *decoder && picture.pixels;
-	if (equipped && item->content &&
-	    !original_decode(&item->original, &picture, making->ctx, *decoder, NULL,
+	has_memory = *decoder && picture.pixels;
+	if (has_memory && item->content &&
+	    !original_decode(&item->original, &picture, builder->ctx, *decoder, NULL,
 			     &item->problem))
 		take_pixels(item, &picture);
 	free(picture.pixels);
-	return equipped ? 0 : error_memory(err);
+	return has_memory ? 0 : error_memory(err);
 }
 
-static void take_record(struct cache_fill *refill, int64_t content, const half *record)
+static void take_record(struct cache_fill *fill, int64_t content, const half *record)
 {
-	struct making *making = container_of(refill, struct making, refill);
+	struct batch_builder *builder = container_of(fill, struct batch_builder, fill);
 
-	for (struct item *item = making->items; item < making->items + making->count; item++)
+	for (struct item *item = builder->items; item < builder->items + builder->count; item++)
 		if (item->content == content && !item->data.size)
-			bytes_add(&item->data, record, making->size);
+			bytes_add(&item->data, record, builder->size);
 }
 
-static int read_features(struct making *making, const int64_t *contents, size_t count,
+static int read_features(struct batch_builder *builder, const int64_t *contents, size_t count,
 			 struct error *err)
 {
-	struct catalog *catalog = making->ctx->catalog;
+	struct catalog *catalog = builder->ctx->catalog;
 	int ret = catalog_begin_read(catalog, err);
 	const half *features;
 
 	for (size_t i = 0; ret >= 0 && i < count; i++) {
-		ret = cache_read(catalog, &making->ctx->labeller->backbone, contents[i], &features,
+		ret = cache_read(catalog, &builder->ctx->labeller->backbone, contents[i], &features,
 				 err);
 		if (ret > 0)
-			take_record(&making->refill, contents[i], features);
+			take_record(&builder->fill, contents[i], features);
 	}
 	return catalog_end(catalog, MIN(ret, 0), err);
 }
 
-static int make_activations(struct making *making, struct error *err)
+static int make_activations(struct batch_builder *builder, struct error *err)
 {
-	const struct model *model = making->ctx->labeller->model;
-	int next = making->order->block + 1, ret;
+	const struct model *model = builder->ctx->labeller->model;
+	int next = builder->request->block + 1, ret;
 	bool last = next == graph_backbone(&model->graph).end;
 	struct split split = last ? (struct split){ 0 } : split_make(model, next, CODING_FP16);
-	int64_t contents[SUPPLY_LIMIT];
+	int64_t contents[BATCH_PHOTO_LIMIT];
 	size_t count = 0;
 
-	for (size_t i = 0; i < making->count; i++)
-		if (making->items[i].content)
-			contents[count++] = making->items[i].content;
-	making->refill = (struct cache_fill){ .ctx = making->ctx,
-					      .pool = making->pool,
-					      .split = &split,
-					      .deliver = take_record,
-					      .afresh = making->order->afresh };
-	ret = last ? read_features(making, contents, count, err) :
-		     cache_fill_run(&making->refill, contents, count, err);
-	cache_fill_release(&making->refill);
-	making->refill.split = NULL;
+	for (size_t i = 0; i < builder->count; i++)
+		if (builder->items[i].content)
+			contents[count++] = builder->items[i].content;
+	builder->fill = (struct cache_fill){ .ctx = builder->ctx,
+					     .pool = builder->pool,
+					     .split = &split,
+					     .deliver = take_record,
+					     .afresh = builder->request->afresh };
+	ret = last ? read_features(builder, contents, count, err) :
+		     cache_fill_run(&builder->fill, contents, count, err);
+	cache_fill_release(&builder->fill);
+	builder->fill.split = NULL;
 
-	for (struct item *item = making->items; item < making->items + making->count; item++) {
+	for (struct item *item = builder->items; item < builder->items + builder->count; item++) {
 		if (!item->content)
 			continue;
 		if (last)
 			error_format(&item->problem, "%s has no features yet", item->original.path);
-		else if (making->refill.unreadable == 1)
-			item->problem = making->refill.problem;
+		else if (builder->fill.unreadable == 1)
+			item->problem = builder->fill.problem;
 		else
 			error_format(&item->problem, "%s is gone, has changed or cannot be read",
 				     item->original.path);
@@ -249,66 +249,66 @@ static json_t *describe_item(const struct item *item, int64_t id)
 			 item->width ? json_pack("[iii]", item->height, item->width, 3) : NULL);
 }
 
-static int pack(struct message *batch, const struct making *making, double seconds,
+static int pack(struct batch *batch, const struct batch_builder *builder, double seconds,
 		struct error *err)
 {
-	const struct graph *graph = &making->ctx->labeller->model->graph;
+	const struct graph *graph = &builder->ctx->labeller->model->graph;
 	json_t *items = json_array();
 
-	for (size_t i = 0; i < making->count; i++) {
-		const struct item *item = &making->items[i];
-		json_t *described = describe_item(item, making->order->ids[i]);
+	for (size_t i = 0; i < builder->count; i++) {
+		const struct item *item = &builder->items[i];
+		json_t *described = describe_item(item, builder->request->ids[i]);
 
-		if (item->data.size && making->order->form == SUPPLY_ACTIVATIONS)
+		if (item->data.size && builder->request->form == BATCH_ACTIVATIONS)
 			batch->data.failed |= json_object_set_new(
-				described, "shape", blueprint_shape(graph, making->order->block));
+				described, "shape",
+				model_describe_shape(graph, builder->request->block));
 		batch->data.failed |= json_array_append_new(items, described) || item->data.failed;
 		bytes_add(&batch->data, item->data.data, item->data.size);
 	}
-	return message_add(batch,
-			   json_pack("{so sI sf}", "items", items, "computed",
-				     (json_int_t)making->refill.computed, "seconds", seconds),
-			   err);
+	batch->header = json_pack("{so sI sf}", "items", items, "computed",
+				  (json_int_t)builder->fill.computed, "seconds", seconds);
+	return batch->header && !batch->data.failed ? 0 : error_memory(err);
 }
 
-int supply_batch(struct message *batch, const struct catalog_context *ctx,
-		 const struct supply_order *order, const struct thread_pool *pool,
-		 struct error *err)
+int dataset_make_batch(struct batch *batch, const struct catalog_context *ctx,
+		       const struct batch_request *request, const struct thread_pool *pool,
+		       struct error *err)
 {
-	struct making *making =
-		calloc(1, sizeof(*making) + pool->threads * sizeof(struct decoder *));
+	struct batch_builder *builder =
+		calloc(1, sizeof(*builder) + pool->threads * sizeof(struct decoder *));
 	const struct graph *graph = &ctx->labeller->model->graph;
-	struct block_range block = { .first = order->block, .end = order->block + 1 };
+	struct block_range block = { .first = request->block, .end = request->block + 1 };
 	double start = clock_seconds();
 	int ret;
 
-	*batch = (struct message){ .fields = json_object() };
-	if (!making)
+	*batch = (struct batch){ 0 };
+	if (!builder)
 		return error_memory(err);
-	making->ctx = ctx;
-	making->order = order;
-	making->pool = pool;
-	if (order->form == SUPPLY_ACTIVATIONS)
-		making->size = shape_size(graph_output_shape(graph, block)) * sizeof(half);
-	else if (order->form == SUPPLY_PIXELS)
-		making->size = shape_size(graph->nodes[0].shape);
+	builder->ctx = ctx;
+	builder->request = request;
+	builder->pool = pool;
+	if (request->form == BATCH_ACTIVATIONS)
+		builder->size = shape_size(graph_output_shape(graph, block)) * sizeof(half);
+	else if (request->form == BATCH_PIXELS)
+		builder->size = shape_size(graph->nodes[0].shape);
 
-	ret = find_items(making, err);
-	if (!ret && order->form == SUPPLY_ACTIVATIONS)
-		ret = make_activations(making, err);
+	ret = find_items(builder, err);
+	if (!ret && request->form == BATCH_ACTIVATIONS)
+		ret = make_activations(builder, err);
 	else if (!ret)
-		ret = thread_pool_run(pool, making->count,
-				      order->form == SUPPLY_PIXELS ? make_pixels : read_original,
-				      making, err);
+		ret = thread_pool_run(pool, builder->count,
+				      request->form == BATCH_PIXELS ? make_pixels : read_original,
+				      builder, err);
 	if (!ret)
-		ret = pack(batch, making, clock_seconds() - start, err);
+		ret = pack(batch, builder, clock_seconds() - start, err);
 
-	for (size_t i = 0; i < making->count; i++) {
-		original_release(&making->items[i].original);
-		bytes_release(&making->items[i].data);
+	for (size_t i = 0; i < builder->count; i++) {
+		original_release(&builder->items[i].original);
+		bytes_release(&builder->items[i].data);
 	}
 	for (int i = 0; i < pool->threads; i++)
-		decoder_destroy(making->decoders[i]);
-	free(making);
+		decoder_destroy(builder->decoders[i]);
+	free(builder);
 	return ret;
 }

@@ -7,7 +7,7 @@
 #include "exchange/records.h"
 #include "infer/split.h"
 
-int blueprint_find_block(const struct model *model, const char *name, struct error *err)
+int model_find_cut(const struct model *model, const char *name, struct error *err)
 {
 	const struct graph *graph = &model->graph;
 	int block = graph_find_block(graph, name), end = graph_backbone(graph).end;
@@ -23,7 +23,7 @@ int blueprint_find_block(const struct model *model, const char *name, struct err
 	return block;
 }
 
-json_t *blueprint_shape(const struct graph *graph, int block)
+json_t *model_describe_shape(const struct graph *graph, int block)
 {
 	struct shape shape =
 		graph_output_shape(graph, (struct block_range){ .first = block, .end = block + 1 });
@@ -71,7 +71,7 @@ static int describe_blocks(json_t *blocks, const struct catalog_context *ctx, st
 		if (json_array_append_new(blocks,
 					  json_pack("{so so sI sI}", "name",
 						    records_string(graph->blocks[i].name), "shape",
-						    blueprint_shape(graph, i), "operations",
+						    model_describe_shape(graph, i), "operations",
 						    (json_int_t)operations, "cached",
 						    (json_int_t)cached)))
 			return error_memory(err);
@@ -90,7 +90,7 @@ static json_t *describe_preprocess(const struct preprocess *input)
 		(double)input->deviation[1], (double)input->deviation[2]);
 }
 
-int blueprint_describe(json_t **description, const struct catalog_context *ctx, struct error *err)
+int model_describe(json_t **description, const struct catalog_context *ctx, struct error *err)
 {
 	const struct labeller *labeller = ctx->labeller;
 	const struct model *model = labeller->model;
@@ -138,7 +138,7 @@ static int list_block(json_t *list, const struct graph *graph, const struct bloc
 	return ret;
 }
 
-int blueprint_list_tensors(json_t **blocks, const struct model *model, struct error *err)
+int model_describe_tensors(json_t **blocks, const struct model *model, struct error *err)
 {
 	const struct graph *graph = &model->graph;
 	int ret = 0;

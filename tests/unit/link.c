@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* Links on loopback. A peer that misbehaves is a bare wire, which sends only what it is told to. */
+/*
+ * Links on loopback. A peer that misbehaves is a bare stream, which sends only what it is told to.
+ */
 #include "tests/support/unit.h"
 
 #include <openssl/ssl.h>
@@ -39,7 +41,7 @@ static void keep_warning(enum log_level level, const char *message)
 
 static struct credentials *enrol(const char *cluster, const char *name, enum role role, int lease)
 {
-	struct word_list servers = { (char *[]){ "127.0.0.1:1" }, 1 };
+	struct word_list servers = { .words = (char *[]){ "127.0.0.1:1" }, .count = 1 };
 	struct credentials *credentials;
 	char path[PATH_MAX];
 
@@ -121,8 +123,8 @@ static struct link *dial(void)
 
 static int send_bytes(struct link *link, const void *data, size_t size, struct error *error)
 {
-	return link_send(link, json_pack("{ss}", "kind", "test"), (struct slice){ data, size },
-			 error);
+	return link_send(link, json_pack("{ss}", "kind", "test"),
+			 (struct slice){ .data = data, .size = size }, error);
 }
 
 static void expect_bytes(struct link *link, const void *data, size_t size)
@@ -146,27 +148,28 @@ static int receive_and_drop(struct link *link, size_t most)
 	return ret;
 }
 
-static void wire_send(struct wire *wire, const void *data, size_t size)
+static void stream_send(struct tls_stream *stream, const void *data, size_t size)
 {
-	ok(wire_write(wire, (struct slice){ data, size }, &err));
-	assert_true(wire_flush(wire));
+	ok(tls_stream_write(stream, (struct slice){ .data = data, .size = size }, &err));
+	assert_true(tls_stream_flush(stream));
 }
 
-static void wire_open(struct wire *wire)
+static void stream_open(struct tls_stream *stream)
 {
-	ok(wire_init(wire, &err));
-	ok(wire_connect(wire, &tcp_sockets, &endpoint, PATIENCE, &err));
+	ok(tls_stream_init(stream, &err));
+	ok(tls_stream_connect(stream, &tcp_sockets, &endpoint, PATIENCE, &err));
 }
 
-static int wire_greet(struct wire *wire, const struct credentials *as, const struct hello *hello)
+static int stream_greet(struct tls_stream *stream, const struct credentials *as,
+			const struct hello *hello)
 {
 	struct identity peer;
 	int ret;
 
-	wire_open(wire);
-	ret = wire_shake_hands(wire, as, true, PATIENCE, &peer, &err);
+	stream_open(stream);
+	ret = tls_stream_handshake(stream, as, true, PATIENCE, &peer, &err);
 	if (!ret)
-		wire_send(wire, hello, sizeof(*hello));
+		stream_send(stream, hello, sizeof(*hello));
 	return ret;
 }
 
@@ -227,8 +230,10 @@ static void threads_exchange_messages_of_any_size(void **state)
 		expect_bytes(near, data, LINK_QUEUE_SIZE - size);
 	}
 
-	senders[0] = (struct sender){ near, data, LINK_FRAME_LIMIT + MIB, 1 };
-	senders[1] = (struct sender){ far, data + 1, 3 * MIB, 2 };
+	senders[0] = (struct sender){
+		.link = near, .data = data, .size = LINK_FRAME_LIMIT + MIB, .count = 1
+	};
+	senders[1] = (struct sender){ .link = far, .data = data + 1, .size = 3 * MIB, .count = 2 };
 	start_sending(&senders[0]);
 	start_sending(&senders[1]);
 	expect_bytes(far, data, LINK_FRAME_LIMIT + MIB);
@@ -271,14 +276,14 @@ static void threads_keep_an_idle_link_and_drop_a_silent_one(void **state)
 {
 	struct sender sender = { .data = pattern(MIB), .size = MIB, .count = SIZE_MAX };
 	struct link *near, *far, *abandoned;
-	struct wire mute[2];
+	struct tls_stream mute[2];
 
 	start(SHORT_LEASE);
 	near = dial();
 	far = answer();
-	ok(wire_greet(&mute[0], tuner, &our_hello));
+	ok(stream_greet(&mute[0], tuner, &our_hello));
 	abandoned = answer();
-	ok(wire_greet(&mute[1], tuner, &our_hello));
+	ok(stream_greet(&mute[1], tuner, &our_hello));
 	sender.link = answer();
 	start_sending(&sender);
 	assert_fails(receive_and_drop(abandoned, KIB), -ETIMEDOUT, "silent for 1 s");
@@ -289,8 +294,8 @@ static void threads_keep_an_idle_link_and_drop_a_silent_one(void **state)
 	ok(send_bytes(near, "still", 5, &err));
 	expect_bytes(far, "still", 5);
 	link_close(near);
-	wire_release(&mute[0]);
-	wire_release(&mute[1]);
+	tls_stream_release(&mute[0]);
+	tls_stream_release(&mute[1]);
 	free((void *)sender.data);
 	finish();
 }
@@ -326,13 +331,13 @@ static void threads_that_wait_are_freed_by_an_abort(void **state)
 
 static void flood(void *data, struct link *link)
 {
-	send_all(&(struct sender){ link, data, MIB, SIZE_MAX });
+	send_all(&(struct sender){ .link = link, .data = data, .size = MIB, .count = SIZE_MAX });
 }
 
 static void threads_end_when_the_acceptor_closes(void **state)
 {
 	uint8_t *data = pattern(MIB);
-	struct wire stranger;
+	struct tls_stream stranger;
 	struct link *near;
 
 	start(LONG_LEASE);
@@ -340,14 +345,14 @@ static void threads_end_when_the_acceptor_closes(void **state)
 	ok(acceptor_open(&acceptor, store, &endpoint, flood, data, &err));
 	assert_fails(acceptor_open(&(struct acceptor *){ 0 }, store, &endpoint, flood, data, &err),
 		     -EADDRINUSE, "cannot listen at 127.0.0.1:");
-	wire_open(&stranger);
+	stream_open(&stranger);
 	near = dial();
 	expect_bytes(near, data, MIB);
 	acceptor_close(acceptor);
 	acceptor = NULL;
 	link_close(near);
 	assert_fails(link_dial(&near, tuner, "store", &endpoint, &err), -ECONNREFUSED, "over TCP");
-	wire_release(&stranger);
+	tls_stream_release(&stranger);
 	free(data);
 	finish();
 }
@@ -356,12 +361,12 @@ static void threads_refuse_callers_from_outside(void **state)
 {
 	struct credentials bare = { .tls = SSL_CTX_new(TLS_client_method()) };
 	struct link *link;
-	struct wire wire;
+	struct tls_stream stream;
 
 	start(LONG_LEASE);
-	ok(wire_greet(&wire, &bare, &our_hello));
+	ok(stream_greet(&stream, &bare, &our_hello));
 	expect_warning("it showed no certificate");
-	wire_release(&wire);
+	tls_stream_release(&stream);
 	SSL_CTX_free(bare.tls);
 
 	assert_fails(link_dial(&link, alien, "store", &endpoint, &err), -EKEYREJECTED,
@@ -386,23 +391,23 @@ static void threads_refuse_callers_from_outside(void **state)
 static void versions_must_overlap(void **state)
 {
 	struct hello hello = our_hello;
-	struct wire wire;
+	struct tls_stream stream;
 
 	start(LONG_LEASE);
 	hello.newest = 9;
-	ok(wire_greet(&wire, tuner, &hello));
+	ok(stream_greet(&stream, tuner, &hello));
 	answer();
-	wire_release(&wire);
+	tls_stream_release(&stream);
 
 	hello.oldest = 7;
-	ok(wire_greet(&wire, tuner, &hello));
+	ok(stream_greet(&stream, tuner, &hello));
 	expect_warning("versions 7 to 9 of the link protocol, and this host 2 to 2: upgrade this");
-	wire_release(&wire);
+	tls_stream_release(&stream);
 
 	hello.header.type = FRAME_DATA;
-	ok(wire_greet(&wire, tuner, &hello));
+	ok(stream_greet(&stream, tuner, &hello));
 	expect_warning("refused tuner at");
-	wire_release(&wire);
+	tls_stream_release(&stream);
 	finish();
 }
 
@@ -448,16 +453,16 @@ static void bad_frames_are_refused(void **state)
 
 	start(LONG_LEASE);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct wire wire;
+		struct tls_stream stream;
 		struct link *far;
 
-		ok(wire_greet(&wire, tuner, &our_hello));
+		ok(stream_greet(&stream, tuner, &our_hello));
 		far = answer();
-		wire_send(&wire, &cases[i].bytes, sizeof(cases[i].bytes));
-		shutdown(wire.fd, SHUT_WR);
+		stream_send(&stream, &cases[i].bytes, sizeof(cases[i].bytes));
+		shutdown(stream.fd, SHUT_WR);
 		assert_fails(receive_and_drop(far, cases[i].most), cases[i].code, cases[i].message);
 		assert_true(send_bytes(far, "", 0, &err) < 0);
-		wire_release(&wire);
+		tls_stream_release(&stream);
 	}
 	finish();
 }
@@ -478,18 +483,18 @@ static void a_callee_that_never_answers_is_given_up(void **state)
 
 static void threads_for_idle_strangers_are_few_and_keep_no_member_out(void **state)
 {
-	static struct wire strangers[80];
+	static struct tls_stream strangers[80];
 	struct link *near;
 
 	start(20 * SHORT_LEASE);
 	for (size_t i = 0; i < ARRAY_SIZE(strangers); i++)
-		wire_open(&strangers[i]);
+		stream_open(&strangers[i]);
 	near = dial();
 	answer();
 	expect_warning("too many callers");
 	link_close(near);
 	for (size_t i = 0; i < ARRAY_SIZE(strangers); i++)
-		wire_release(&strangers[i]);
+		tls_stream_release(&strangers[i]);
 	finish();
 }
 

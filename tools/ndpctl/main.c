@@ -6,7 +6,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 #include "show.h"
 
 enum {

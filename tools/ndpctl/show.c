@@ -4,7 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "exchange/records.h"
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 #define name_of(names, value) \
 	((value) < ARRAY_SIZE(names) && (names)[value] ? (names)[value] : "unknown")

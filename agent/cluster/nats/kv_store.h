@@ -9,7 +9,7 @@
 
 #include "base/word_list.h"
 #include "rpc/crypto/credentials.h"
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 /* NATS cannot be reached just now. A change that fails so may have been made all the same. */
 #define ERROR_NO_KV (-ENOTCONN)

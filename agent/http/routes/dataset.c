@@ -42,7 +42,7 @@ static int describe_model(struct request *request, const struct catalog_context 
 			  struct error *err)
 {
 	json_t *description;
-	int ret = blueprint_describe(&description, ctx, err);
+	int ret = model_describe(&description, ctx, err);
 
 	return reply_unless(ret, request, description, err);
 }
@@ -51,7 +51,7 @@ static int list_tensors(struct request *request, const struct catalog_context *c
 			struct error *err)
 {
 	json_t *blocks;
-	int ret = blueprint_list_tensors(&blocks, ctx->labeller->model, err);
+	int ret = model_describe_tensors(&blocks, ctx->labeller->model, err);
 
 	return reply_unless(ret, request, json_pack("{so}", "blocks", blocks), err);
 }
@@ -61,15 +61,15 @@ static int list_examples(struct request *request, const struct catalog_context *
 {
 	const struct query *query = &request->query;
 	json_t *page;
-	int ret = supply_list(&page, ctx, query->head, query->cursor, query->limit, err);
+	int ret = dataset_list(&page, ctx, query->head, query->cursor, query->limit, err);
 
 	return reply_unless(ret, request, page, err);
 }
 
 /* The length of the header, in 64 bits, then the header in JSON, and then the data. */
-static int reply_with_batch(struct request *request, const struct message *batch, struct error *err)
+static int reply_with_batch(struct request *request, const struct batch *batch, struct error *err)
 {
-	char *header = json_dumps(batch->fields, JSON_COMPACT | JSON_ENSURE_ASCII);
+	char *header = json_dumps(batch->header, JSON_COMPACT | JSON_ENSURE_ASCII);
 	uint64_t length = header ? strlen(header) : 0;
 	struct bytes *body = &request->reply.body;
 	int ret = reply_bytes(request, "application/octet-stream", &length, sizeof(length), err);
@@ -85,25 +85,26 @@ static int reply_with_batch(struct request *request, const struct message *batch
 static int send_batch(struct request *request, const struct catalog_context *ctx, struct error *err)
 {
 	const struct query *query = &request->query;
-	struct supply_order order = { .form = query->form, .afresh = query->afresh };
-	struct message batch;
+	struct batch_request wanted = { .form = query->form, .afresh = query->afresh };
+	struct batch batch;
 	int ret;
 
 	if (!query->ids)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
 			      "a batch needs its photos' 'ids'");
-	if ((order.form == SUPPLY_ACTIVATIONS) != !!query->after)
+	if ((wanted.form == BATCH_ACTIVATIONS) != !!query->after)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
 			      "'after' and the form 'activations' go together");
-	order.count = query_list_ids(order.ids, query->ids);
-	order.block =
-		query->after ? blueprint_find_block(ctx->labeller->model, query->after, err) : 0;
-	if (order.block < 0)
-		return blame_client(request, order.block);
-	ret = supply_batch(&batch, ctx, &order, &request->server_state->agent->host->pool, err);
+	wanted.count = query_list_ids(wanted.ids, query->ids);
+	wanted.block = query->after ? model_find_cut(ctx->labeller->model, query->after, err) : 0;
+	if (wanted.block < 0)
+		return blame_client(request, wanted.block);
+	ret = dataset_make_batch(&batch, ctx, &wanted, &request->server_state->agent->host->pool,
+				 err);
 	if (!ret)
 		ret = reply_with_batch(request, &batch, err);
-	message_release(&batch);
+	json_decref(batch.header);
+	bytes_release(&batch.data);
 	return ret;
 }
 

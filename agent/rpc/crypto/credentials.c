@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "rpc/crypto/certificate.h"
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 #define FILE_LIMIT (16 * MIB)

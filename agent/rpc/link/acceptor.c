@@ -10,8 +10,8 @@
  * Callers that have yet to show a certificate. Further ones wait in the kernel, but the oldest
  * loses its place after a part of a lease, so that idle connections cannot lock the members out.
  */
-#define STRANGER_LIMIT 64
-#define STRANGER_GRACE 0.1
+#define HANDSHAKE_LIMIT 64
+#define HANDSHAKE_GRACE 0.1
 
 #define WARNINGS_PER_LEASE 20
 #define RETRY_SECONDS 0.05
@@ -24,7 +24,7 @@ struct caller {
 	struct endpoint from;
 	struct thread thread;
 	double came_at;
-	bool stranger, done;
+	bool in_handshake, done;
 };
 
 struct acceptor {
@@ -46,7 +46,7 @@ struct acceptor {
 	int warnings;
 };
 
-static void turn_away(struct caller *caller, const struct error *err)
+static void log_refusal(struct caller *caller, const struct error *err)
 {
 	struct acceptor *acceptor = caller->acceptor;
 	const char *name = link_peer(caller->link)->name;
@@ -83,13 +83,13 @@ static void *serve(void *argument)
 	if (ret == -ECANCELED)
 		error_format(&err, "too many callers are slow to show a certificate");
 	if (!ret) {
-		set_flag(acceptor, &caller->stranger, false);
+		set_flag(acceptor, &caller->in_handshake, false);
 		acceptor->handle(acceptor->context, caller->link);
 		link_finish(caller->link);
 	} else if (!acceptor->closing) {
-		turn_away(caller, &err);
+		log_refusal(caller, &err);
 	}
-	wire_disconnect(&caller->link->wire);
+	tls_stream_disconnect(&caller->link->stream);
 	set_flag(acceptor, &caller->done, true);
 	return NULL;
 }
@@ -113,11 +113,12 @@ static int take_call(struct acceptor *acceptor, const struct socket_operations *
 	}
 	caller->acceptor = acceptor;
 	caller->came_at = clock_seconds();
-	caller->stranger = true;
-	caller->link->wire.sockets = sockets;
-	caller->link->wire.fd = sockets->accept(listener, (struct sockaddr *)&caller->from.address,
-						&(socklen_t){ sizeof(caller->from.address) });
-	if (caller->link->wire.fd < 0)
+	caller->in_handshake = true;
+	caller->link->stream.sockets = sockets;
+	caller->link->stream.fd =
+		sockets->accept(listener, (struct sockaddr *)&caller->from.address,
+				&(socklen_t){ sizeof(caller->from.address) });
+	if (caller->link->stream.fd < 0)
 		ret = negative_errno();
 	else
 		ret = thread_start(&caller->thread, "caller", serve, caller, err);
@@ -133,9 +134,9 @@ static int take_call(struct acceptor *acceptor, const struct socket_operations *
 /* Free the callers that are done. Returns whether there is room for another. */
 static bool make_room(struct acceptor *acceptor)
 {
-	double grace = STRANGER_GRACE * acceptor->credentials->lease_seconds;
+	double grace = HANDSHAKE_GRACE * acceptor->credentials->lease_seconds;
 	struct caller *oldest = NULL;
-	int strangers = 0;
+	int handshakes = 0;
 
 	pthread_mutex_lock(&acceptor->lock);
 	for (struct caller *caller, **at = &acceptor->callers; (caller = *at);) {
@@ -144,15 +145,15 @@ static bool make_room(struct acceptor *acceptor)
 			free_caller(caller);
 			continue;
 		}
-		strangers += caller->stranger;
-		if (caller->stranger)
+		handshakes += caller->in_handshake;
+		if (caller->in_handshake)
 			oldest = caller;
 		at = &caller->next;
 	}
-	if (oldest && strangers >= STRANGER_LIMIT && clock_seconds() > oldest->came_at + grace)
+	if (oldest && handshakes >= HANDSHAKE_LIMIT && clock_seconds() > oldest->came_at + grace)
 		link_abort(oldest->link);
 	pthread_mutex_unlock(&acceptor->lock);
-	return strangers < STRANGER_LIMIT;
+	return handshakes < HANDSHAKE_LIMIT;
 }
 
 /* Devices, and their addresses, come and go while we run. */
@@ -213,7 +214,7 @@ static int start(struct acceptor *acceptor, struct endpoint *endpoint, struct er
 		return error_errno(err, "cannot tell which port was chosen");
 	acceptor->endpoint = *endpoint;
 	follow_rdma(acceptor);
-	return thread_start(&acceptor->thread, "switchboard", listen_for_calls, acceptor, err);
+	return thread_start(&acceptor->thread, "acceptor", listen_for_calls, acceptor, err);
 }
 
 int acceptor_open(struct acceptor **acceptor, const struct credentials *credentials,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The inside of a link. Once the handshake is over, a thread of its own, the pump, does all the
- * work on the wire. Each of the two queues is a buffer that one side fills and the other swaps for
- * an empty one.
+ * The inside of a link. Once the handshake is over, a thread of its own does all the work on the
+ * stream. Each of the two queues is a buffer that one side fills and the other swaps for an empty
+ * one.
  */
 #pragma once
 
@@ -16,8 +16,8 @@
 struct link {
 	const struct credentials *credentials;
 	struct identity peer;
-	struct wire wire;
-	struct thread pump;
+	struct tls_stream stream;
+	struct thread io_thread;
 
 	pthread_mutex_t lock; /* guards the next block */
 	pthread_cond_t has_room, has_data;
@@ -36,7 +36,7 @@ struct link {
 	struct slice unread; /* within @taken */
 };
 
-void *pump_run(void *link);
+void *io_thread_run(void *link);
 
 /* The first failure is the one that stays. */
 void link_fail(struct link *link, int code, const struct error *cause);

@@ -24,7 +24,7 @@ int link_create(struct link **link, const struct credentials *credentials, struc
 	pthread_mutex_init(&new->sending, NULL);
 	pthread_cond_init(&new->has_room, NULL);
 	pthread_cond_init(&new->has_data, NULL);
-	ret = wire_init(&new->wire, err);
+	ret = tls_stream_init(&new->stream, err);
 	if (ret)
 		link_close(new);
 	else
@@ -32,22 +32,24 @@ int link_create(struct link **link, const struct credentials *credentials, struc
 	return ret;
 }
 
-static int exchange_hellos(struct wire *wire, double deadline, struct error *err)
+static int exchange_hellos(struct tls_stream *stream, double deadline, struct error *err)
 {
-	int ret = wire_write(
-		wire, (struct slice){ .data = (void *)&our_hello, .size = sizeof(our_hello) }, err);
+	int ret = tls_stream_write(
+		stream, (struct slice){ .data = (void *)&our_hello, .size = sizeof(our_hello) },
+		err);
 	struct hello theirs;
 
-	wire_flush(wire);
+	tls_stream_flush(stream);
 	for (size_t done = 0; !ret && done < sizeof(theirs);) {
-		ssize_t got = wire_read(wire, (char *)&theirs + done, sizeof(theirs) - done, err);
+		ssize_t got =
+			tls_stream_read(stream, (char *)&theirs + done, sizeof(theirs) - done, err);
 
 		if (got > 0)
 			done += got;
 		else if (got)
 			ret = (int)got;
 		else
-			ret = wire_await(wire, deadline, err);
+			ret = tls_stream_await(stream, deadline, err);
 	}
 	if (ret)
 		return ret;
@@ -59,20 +61,21 @@ int link_start(struct link *link, const char *callee, struct error *err)
 	double deadline = clock_seconds() + link->credentials->lease_seconds;
 	int ret;
 
-	ret = wire_shake_hands(&link->wire, link->credentials, callee, deadline, &link->peer, err);
+	ret = tls_stream_handshake(&link->stream, link->credentials, callee, deadline, &link->peer,
+				   err);
 	if (ret)
 		return ret;
 	if (callee && strcmp(callee, link->peer.name) != 0)
 		return error_set(err, -EKEYREJECTED, "the host at its address is %s",
 				 link->peer.name);
-	ret = exchange_hellos(&link->wire, deadline, err);
+	ret = exchange_hellos(&link->stream, deadline, err);
 	if (ret)
 		return ret;
-	return thread_start(&link->pump, "link", pump_run, link, err);
+	return thread_start(&link->io_thread, "link", io_thread_run, link, err);
 }
 
-static int connect_wire(struct wire *wire, const struct endpoint *endpoint, double lease,
-			struct error *err)
+static int connect_stream(struct tls_stream *stream, const struct endpoint *endpoint, double lease,
+			  struct error *err)
 {
 	bool insist = endpoint->transport == TRANSPORT_RDMA;
 
@@ -83,11 +86,11 @@ static int connect_wire(struct wire *wire, const struct endpoint *endpoint, doub
 		if (ret)
 			error_prefix(err, "cannot connect over RDMA");
 		else
-			ret = wire_connect(wire, &rdma_sockets, endpoint, deadline, err);
+			ret = tls_stream_connect(stream, &rdma_sockets, endpoint, deadline, err);
 		if (!ret || insist)
 			return ret;
 	}
-	return wire_connect(wire, &tcp_sockets, endpoint, clock_seconds() + lease, err);
+	return tls_stream_connect(stream, &tcp_sockets, endpoint, clock_seconds() + lease, err);
 }
 
 int link_dial(struct link **link, const struct credentials *credentials, const char *name,
@@ -96,7 +99,7 @@ int link_dial(struct link **link, const struct credentials *credentials, const c
 	int ret = link_create(link, credentials, err);
 
 	if (!ret)
-		ret = connect_wire(&(*link)->wire, endpoint, credentials->lease_seconds, err);
+		ret = connect_stream(&(*link)->stream, endpoint, credentials->lease_seconds, err);
 	if (!ret)
 		ret = link_start(*link, name, err);
 	if (ret) {
@@ -106,14 +109,16 @@ int link_dial(struct link **link, const struct credentials *credentials, const c
 	return ret;
 }
 
-/* Closing a socket with heartbeats still unread would reset it, so the pump awaits a goodbye. */
+/*
+ * Closing a socket with heartbeats still unread would reset it, so we await the peer's end of TLS.
+ */
 void link_finish(struct link *link)
 {
 	pthread_mutex_lock(&link->lock);
 	link->closing = true;
 	pthread_mutex_unlock(&link->lock);
-	waiter_wake(&link->wire.waiter);
-	thread_join(&link->pump);
+	waiter_wake(&link->stream.waiter);
+	thread_join(&link->io_thread);
 }
 
 void link_close(struct link *link)
@@ -121,7 +126,7 @@ void link_close(struct link *link)
 	if (!link)
 		return;
 	link_finish(link);
-	wire_release(&link->wire);
+	tls_stream_release(&link->stream);
 	bytes_release(&link->outgoing);
 	bytes_release(&link->incoming);
 	bytes_release(&link->taken);
@@ -147,8 +152,8 @@ void link_fail(struct link *link, int code, const struct error *cause)
 void link_give_up(struct link *link, int code, const struct error *cause)
 {
 	link_fail(link, code, cause);
-	link->wire.aborted = true;
-	waiter_wake(&link->wire.waiter);
+	link->stream.aborted = true;
+	waiter_wake(&link->stream.waiter);
 }
 
 void link_abort(struct link *link)
@@ -180,12 +185,12 @@ const struct identity *link_peer(const struct link *link)
 
 enum transport link_transport(const struct link *link)
 {
-	return link->wire.sockets->transport;
+	return link->stream.sockets->transport;
 }
 
 uint64_t link_bytes(const struct link *link)
 {
-	return link->wire.bytes;
+	return link->stream.bytes;
 }
 
 /* With the lock held. */
@@ -219,7 +224,7 @@ static int send_frame(struct link *link, struct slice *parts, size_t size, struc
 		size -= count;
 	}
 	pthread_mutex_unlock(&link->lock);
-	waiter_wake(&link->wire.waiter);
+	waiter_wake(&link->stream.waiter);
 	return frame || ret ? ret : error_memory(err);
 }
 
@@ -249,19 +254,19 @@ static int take_incoming(struct link *link, struct error *err)
 	bool was_full;
 	int ret = 0;
 
-	if (link->unread.size && !link->wire.aborted)
+	if (link->unread.size && !link->stream.aborted)
 		return 0;
 	pthread_mutex_lock(&link->lock);
 	for (double since = clock_seconds(); !link->failure && !link->incoming.size;)
 		await_peer(link, &link->has_data, since);
-	if (!link->incoming.size || link->wire.aborted)
+	if (!link->incoming.size || link->stream.aborted)
 		ret = report_failure(link, err);
 	was_full = link->incoming.size >= LINK_QUEUE_SIZE;
 	swap_queue(&link->incoming, &link->taken);
 	pthread_mutex_unlock(&link->lock);
 	link->unread = bytes_slice(&link->taken);
 	if (was_full)
-		waiter_wake(&link->wire.waiter);
+		waiter_wake(&link->stream.waiter);
 	return ret;
 }
 

@@ -8,7 +8,7 @@
 
 #include "base/message.h"
 #include "rpc/crypto/credentials.h"
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 #define LINK_FRAME_LIMIT (64 * MIB)
 

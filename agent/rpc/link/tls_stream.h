@@ -7,9 +7,9 @@
 #include <stdatomic.h>
 
 #include "rpc/crypto/credentials.h"
-#include "rpc/link/sockets.h"
+#include "rpc/net/sockets.h"
 
-struct wire {
+struct tls_stream {
 	const struct socket_operations *sockets;
 	int fd; /* or -1 */
 	SSL *tls;
@@ -25,32 +25,32 @@ struct wire {
 	_Atomic uint64_t bytes;
 };
 
-/* After a failure too, call wire_release(). */
-int wire_init(struct wire *wire, struct error *err);
-void wire_release(struct wire *wire);
+/* After a failure too, call tls_stream_release(). */
+int tls_stream_init(struct tls_stream *stream, struct error *err);
+void tls_stream_release(struct tls_stream *stream);
 
 /* After a failure it may be called again. */
-int wire_connect(struct wire *wire, const struct socket_operations *sockets,
-		 const struct endpoint *endpoint, double deadline, struct error *err);
-void wire_disconnect(struct wire *wire);
+int tls_stream_connect(struct tls_stream *stream, const struct socket_operations *sockets,
+		       const struct endpoint *endpoint, double deadline, struct error *err);
+void tls_stream_disconnect(struct tls_stream *stream);
 
-int wire_shake_hands(struct wire *wire, const struct credentials *credentials, bool calling,
-		     double deadline, struct identity *peer, struct error *err);
+int tls_stream_handshake(struct tls_stream *stream, const struct credentials *credentials,
+			 bool calling, double deadline, struct identity *peer, struct error *err);
 
 /* Returns how many bytes there were, which may be none, or -EPIPE once the peer has closed. */
-ssize_t wire_read(struct wire *wire, void *data, size_t size, struct error *err);
+ssize_t tls_stream_read(struct tls_stream *stream, void *data, size_t size, struct error *err);
 
-/* These two take everything, and leave it to wire_flush(). */
-int wire_write(struct wire *wire, struct slice data, struct error *err);
-void wire_say_goodbye(struct wire *wire);
+/* These two take everything, and leave it to tls_stream_flush(). */
+int tls_stream_write(struct tls_stream *stream, struct slice data, struct error *err);
+void tls_stream_shut_down(struct tls_stream *stream);
 
 /* Returns whether nothing is left to send. Once the socket has failed, nothing ever is. */
-bool wire_flush(struct wire *wire);
+bool tls_stream_flush(struct tls_stream *stream);
 
 /* Until it can flush, or read if @reading, or has been woken. It may return early. */
-void wire_wait(struct wire *wire, bool reading, double deadline);
+void tls_stream_wait(struct tls_stream *stream, bool reading, double deadline);
 
-/* Flush, and wait for more to read. Fails once @deadline has passed or the wire is aborted. */
-int wire_await(struct wire *wire, double deadline, struct error *err);
+/* Flush, and wait for more to read. Fails once @deadline has passed or the stream is aborted. */
+int tls_stream_await(struct tls_stream *stream, double deadline, struct error *err);
 
 #define error_aborted(err) error_set(err, -ECANCELED, "the link was given up")

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "rpc/link/sockets.h"
+#include "rpc/net/sockets.h"
 
 #include <fcntl.h>
 #include <glob.h>

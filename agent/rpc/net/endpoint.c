@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 #include <netinet/in.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 
 #include <poll.h>
 
-#include "rpc/link/endpoint.h"
+#include "rpc/net/endpoint.h"
 
 /* These behave as the system calls do. Only @poll knows when one of these sockets is ready. */
 struct socket_operations {
