@@ -13,13 +13,13 @@
 
 /* The last message of an operation has this, and then any result. */
 struct ending {
-	struct label_counts counts;
+	const struct label_counts *counts; /* NULL if all are zero */
 	const char *absence;
 	bool has_result;
 };
 
 static const struct struct_field ending_fields[] = {
-	FIELD_STRUCT(struct ending, counts, &label_counts_type),
+	FIELD_POINTER(struct ending, counts, &label_counts_type, .optional = true),
 	FIELD_TEXT(struct ending, absence, .optional = true),
 	FIELD_BOOL(struct ending, has_result),
 };
@@ -90,7 +90,9 @@ int call_serve_operation(struct call *call, const struct operation *operation,
 	if (!ret)
 		ret = call_flush(call, err);
 	if (!ret) {
-		ending.counts = call->ctx->counts;
+		if (memcmp(&call->ctx->counts, &(struct label_counts){ 0 },
+			   sizeof(struct label_counts)) != 0)
+			ending.counts = &call->ctx->counts;
 		ending.absence = *call->here.absence.message ? call->here.absence.message : NULL;
 		codec_encode(&call->result.data, &ending_type, &ending);
 		if (ending.has_result)
@@ -232,7 +234,7 @@ static int read_ending(struct reply_reader *reader, struct error *err)
 	ret = codec_take(&data, &ending_type, &ending, reader->pool, err);
 	if (ret)
 		return ret;
-	reader->counts = ending.counts;
+	reader->counts = ending.counts ? *ending.counts : (struct label_counts){ 0 };
 	reader->absence = ending.absence;
 	if (!ending.has_result && !data.size && (!type || ending.absence))
 		return 0;

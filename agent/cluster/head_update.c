@@ -27,20 +27,20 @@ static const struct struct_field update_fields[] = {
 };
 const struct struct_type head_update_type = STRUCT_TYPE(struct head_update, update_fields);
 
-void update_round(struct head_version *head_version)
+void update_round(struct head_version *version)
 {
-	size_t size = head_version_size(head_version);
+	size_t size = head_version_size(version);
 
-	round_for_sending(head_version->weights, size, WEIGHT_PRECISION);
-	round_for_sending(head_version->trial, size, WEIGHT_PRECISION);
-	round_for_sending(head_version->prototypes, size, PROTOTYPE_PRECISION);
+	round_for_sending(version->weights, size, WEIGHT_PRECISION);
+	round_for_sending(version->validation, size, WEIGHT_PRECISION);
+	round_for_sending(version->prototypes, size, PROTOTYPE_PRECISION);
 }
 
 /* Registries and catalogs hold digests of this text, so it must not change. */
-static char *describe(const struct head_version *head_version)
+static char *describe(const struct head_version *version)
 {
-	const struct training *training = &head_version->training;
-	const struct stored_head *head = &head_version->stored;
+	const struct training *training = &version->training;
+	const struct stored_head *head = &version->stored;
 	json_t *classes = json_array(), *trained, *description;
 	int failed = 0;
 	char *text;
@@ -57,23 +57,23 @@ static char *describe(const struct head_version *head_version)
 		failed |= json_object_set_new(trained, "split", records_string(training->split));
 	description = json_pack("{ss si sb sI so so}", "head", head->name, "version", head->version,
 				"independent", head->independent, "features",
-				(json_int_t)head_version->feature_count, "classes", classes,
-				"training", trained);
+				(json_int_t)version->feature_count, "classes", classes, "training",
+				trained);
 	text = failed ? NULL : json_dumps(description, JSON_COMPACT | JSON_SORT_KEYS);
 	json_decref(description);
 	return text;
 }
 
-int update_digest(struct digest *digest, const struct head_version *head_version, struct error *err)
+int update_digest(struct digest *digest, const struct head_version *version, struct error *err)
 {
-	size_t size = head_version_size(head_version), classes = head_version->stored.class_count;
-	char *text = describe(head_version);
+	size_t size = head_version_size(version), classes = version->stored.class_count;
+	char *text = describe(version);
 	struct digest parts[4];
 	bool failed = !text || digest_memory(&parts[0], text, strlen(text)) ||
-		digest_memory(&parts[1], head_version->weights, (size + classes) * sizeof(float)) ||
-		digest_memory(&parts[2], head_version->prototypes, (size + 1) * sizeof(float)) ||
-		digest_memory(&parts[3], head_version->suffix.data, head_version->suffix.size) ||
-		digest_memory(digest, parts, (head_version->suffix.size ? 4 : 3) * sizeof(*parts));
+		digest_memory(&parts[1], version->weights, (size + classes) * sizeof(float)) ||
+		digest_memory(&parts[2], version->prototypes, (size + 1) * sizeof(float)) ||
+		digest_memory(&parts[3], version->suffix.data, version->suffix.size) ||
+		digest_memory(digest, parts, (version->suffix.size ? 4 : 3) * sizeof(*parts));
 
 	free(text);
 	return failed ? error_memory(err) : 0;
@@ -125,21 +125,21 @@ static size_t list_arrays(struct packed_array arrays[ARRAY_LIMIT],
 	arrays[3] = (struct packed_array){ .values = version->prototypes + size, .count = 1 };
 	if (!with_validation)
 		return 4;
-	arrays[4] = (struct packed_array){ .values = version->trial,
+	arrays[4] = (struct packed_array){ .values = version->validation,
 					   .base = version->weights,
 					   .count = size };
-	arrays[5] = (struct packed_array){ .values = version->trial + size, .count = classes };
+	arrays[5] = (struct packed_array){ .values = version->validation + size, .count = classes };
 	return 6;
 }
 
 int update_pack(struct head_update *update, struct memory_pool *pool,
-		const struct head_version *head_version, const struct head_version *base,
+		const struct head_version *version, const struct head_version *base,
 		bool with_validation, struct error *err)
 {
-	const struct stored_head *head = &head_version->stored;
-	const struct bytes *suffix = &head_version->suffix;
+	const struct stored_head *head = &version->stored;
+	const struct bytes *suffix = &version->suffix;
 	struct head_version guess = { .stored.class_count = head->class_count,
-				      .feature_count = head_version->feature_count };
+				      .feature_count = version->feature_count };
 	struct packed_array arrays[ARRAY_LIMIT];
 	struct bytes out = { 0 };
 	size_t count;
@@ -150,11 +150,11 @@ int update_pack(struct head_update *update, struct memory_pool *pool,
 		.version = head->version,
 		.base = base ? base->stored.version : 0,
 		.independent = head->independent,
-		.has_validation = with_validation && head_version->trial,
-		.feature_count = head_version->feature_count,
+		.has_validation = with_validation && version->validation,
+		.feature_count = version->feature_count,
 		.classes = { .words = pool_calloc(pool, head->class_count, sizeof(char *)),
 			     .count = head->class_count },
-		.training = head_version->training,
+		.training = version->training,
 		.suffix = { .data = pool_copy(pool, suffix->data, suffix->size),
 			    .size = suffix->size },
 	};
@@ -162,7 +162,7 @@ int update_pack(struct head_update *update, struct memory_pool *pool,
 		update->classes.words[i] = pool_copy_text(pool, head->classes[i].name);
 	if (!ret && base)
 		copy_shared_classes(&guess, head, base);
-	count = list_arrays(arrays, head_version, &guess, update->has_validation);
+	count = list_arrays(arrays, version, &guess, update->has_validation);
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = delta_pack(&out, arrays[i].values, arrays[i].base, arrays[i].count, err);
 	free(guess.weights);
@@ -171,10 +171,10 @@ int update_pack(struct head_update *update, struct memory_pool *pool,
 	return pool->failed ? error_memory(err) : ret;
 }
 
-int update_unpack(struct head_version *head_version, const struct head_update *update,
+int update_unpack(struct head_version *version, const struct head_update *update,
 		  const struct head_version *base, size_t feature_count, struct error *err)
 {
-	struct stored_head *head = &head_version->stored;
+	struct stored_head *head = &version->stored;
 	struct packed_array arrays[ARRAY_LIMIT];
 	struct slice in = update->arrays;
 	size_t count;
@@ -188,25 +188,25 @@ int update_unpack(struct head_version *head_version, const struct head_update *u
 	head->version = update->version;
 	head->independent = update->independent;
 	head->kept = MIN(update->classes.count, LABELS_KEPT);
-	head_version->feature_count = feature_count;
-	head_version->training = update->training;
+	version->feature_count = feature_count;
+	version->training = update->training;
 	ret = classes_append(head, &update->classes, err);
 	if (!ret)
-		ret = head_version_allocate(head_version, update->has_validation, err);
+		ret = head_version_allocate(version, update->has_validation, err);
 	if (ret)
 		return ret;
 
 	/* Each array starts as the guess, and is unpacked in place. */
 	if (base)
-		copy_shared_classes(head_version, head, base);
-	count = list_arrays(arrays, head_version, base ? head_version : &(struct head_version){ 0 },
+		copy_shared_classes(version, head, base);
+	count = list_arrays(arrays, version, base ? version : &(struct head_version){ 0 },
 			    update->has_validation);
 	for (size_t i = 0; !ret && i < count; i++)
 		ret = delta_unpack(&in, arrays[i].values, arrays[i].base, arrays[i].count, err);
 	if (ret || !*update->training.split)
 		return ret;
-	bytes_add(&head_version->suffix, update->suffix.data, update->suffix.size);
-	if (head_version->suffix.failed)
+	bytes_add(&version->suffix, update->suffix.data, update->suffix.size);
+	if (version->suffix.failed)
 		return error_memory(err);
 	return suffix_read_keys(&(struct cache_keys){ 0 }, update->suffix, err);
 }
@@ -231,7 +231,7 @@ int update_find(struct catalog *catalog, const struct backbone *backbone, const 
 }
 
 /* A deep training may have learned from a store, lost it, and gone on from its checkpoint. */
-static int store_without_provenance(struct head_version *head_version, struct catalog *catalog,
+static int store_without_provenance(struct head_version *version, struct catalog *catalog,
 				    const struct backbone *backbone, struct error *err)
 {
 	struct provenance provenance = { 0 };
@@ -239,23 +239,23 @@ static int store_without_provenance(struct head_version *head_version, struct ca
 	int ret = 0;
 
 	examples_init(&examples, 0);
-	if (head_version->suffix.size)
-		ret = examples_list(&examples, catalog, backbone, head_version->stored.name, err);
+	if (version->suffix.size)
+		ret = examples_list(&examples, catalog, backbone, version->stored.name, err);
 	if (!ret && examples.count)
 		ret = provenance_list(&provenance, &examples, err);
 	if (!ret)
-		ret = head_version_store(head_version, catalog, backbone, &provenance, err);
+		ret = head_version_store(version, catalog, backbone, &provenance, err);
 	provenance_release(&provenance);
 	examples_release(&examples);
 	return ret;
 }
 
 /* A catalog may have trained that number by itself, before it joined. Its taught labels stay. */
-static int store(struct head_version *head_version, struct catalog *catalog,
+static int store(struct head_version *version, struct catalog *catalog,
 		 const struct backbone *backbone, const struct digest *digest,
 		 const struct provenance *provenance, struct error *err)
 {
-	struct stored_head *head = &head_version->stored;
+	struct stored_head *head = &version->stored;
 	struct digest present = { 0 };
 	int64_t id;
 	int ret = update_find(catalog, backbone, head->name, &head->version, &present, err);
@@ -272,9 +272,9 @@ static int store(struct head_version *head_version, struct catalog *catalog,
 	if (ret)
 		return ret;
 	if (provenance)
-		ret = head_version_store(head_version, catalog, backbone, provenance, err);
+		ret = head_version_store(version, catalog, backbone, provenance, err);
 	else
-		ret = store_without_provenance(head_version, catalog, backbone, err);
+		ret = store_without_provenance(version, catalog, backbone, err);
 	if (ret)
 		return ret;
 	return part_store(catalog, head->id, PART_DIGEST, digest, sizeof(*digest), err);
@@ -284,27 +284,27 @@ int update_install(struct catalog *catalog, const struct backbone *backbone,
 		   const struct head_update *update, const struct digest *digest,
 		   const struct provenance *provenance, struct error *err)
 {
-	struct head_version head_version = { 0 }, base = { 0 };
+	struct head_version version = { 0 }, base = { 0 };
 	struct digest found;
 	int ret = 0;
 
 	if (update->base)
 		ret = head_version_load(&base, catalog, backbone, update->head, update->base, err);
 	if (ret >= 0)
-		ret = update_unpack(&head_version, update, ret ? &base : NULL,
-				    backbone->feature_count, err);
+		ret = update_unpack(&version, update, ret ? &base : NULL, backbone->feature_count,
+				    err);
 	if (!ret)
-		ret = update_digest(&found, &head_version, err);
+		ret = update_digest(&found, &version, err);
 	if (!ret && !digest_equal(&found, digest))
 		ret = error_malformed(err, "a head is not the one that the tuner signed");
 	if (ret)
 		goto out;
 	ret = catalog_begin_write(catalog, err);
 	if (!ret)
-		ret = store(&head_version, catalog, backbone, digest, provenance, err);
+		ret = store(&version, catalog, backbone, digest, provenance, err);
 	ret = catalog_end(catalog, ret, err);
 out:
 	head_version_release(&base);
-	head_version_release(&head_version);
+	head_version_release(&version);
 	return ret;
 }

@@ -26,19 +26,18 @@ struct head_update {
 extern const struct struct_type head_update_type;
 
 /* Round a new version, so that it packs well. */
-void update_round(struct head_version *head_version);
+void update_round(struct head_version *version);
 
 /* It covers all but the validation weights. */
-int update_digest(struct digest *digest, const struct head_version *head_version,
-		  struct error *err);
+int update_digest(struct digest *digest, const struct head_version *version, struct error *err);
 
 /* @update points only into @pool. @base may be NULL. */
 int update_pack(struct head_update *update, struct memory_pool *pool,
-		const struct head_version *head_version, const struct head_version *base,
+		const struct head_version *version, const struct head_version *base,
 		bool with_validation, struct error *err);
 
-/* It must have @feature_count features. On failure too, release @head_version. */
-int update_unpack(struct head_version *head_version, const struct head_update *update,
+/* It must have @feature_count features. On failure too, release @version. */
+int update_unpack(struct head_version *version, const struct head_update *update,
 		  const struct head_version *base, size_t feature_count, struct error *err);
 
 /*

@@ -119,7 +119,7 @@ int jobs_ask_leader(struct cluster *cluster, json_t *request, struct message *an
 	return ret && *name ? error_wrap(err, ret, "%s", name) : ret;
 }
 
-/* Returns 1 once the job is done. If the key-value store has lost it, it is queued again. */
+/* Returns 1 once the job is done. If NATS has lost it, it is queued again. */
 static int look_at_job(struct cluster *cluster, const char *id, const json_t *request,
 		       json_t **result, struct error *err)
 {

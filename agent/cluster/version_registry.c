@@ -8,14 +8,14 @@
 #include "exchange/records.h"
 #include "rpc/crypto/signed_json.h"
 
-/* Its key in the key-value store, its note in a catalog, and the purpose of its seal. */
+/* Its key in the key-value store, its property in a catalog, and the purpose of its signature. */
 #define REGISTRY "ledger"
 
 #define VERSIONS_LISTED 10
 #define JOBS_LISTED 16
 #define SWAP_TRIES 8
 
-static json_t *hold(struct version_registry *registry, json_t *const *field)
+static json_t *new_reference(struct version_registry *registry, json_t *const *field)
 {
 	json_t *held;
 
@@ -27,12 +27,12 @@ static json_t *hold(struct version_registry *registry, json_t *const *field)
 
 json_t *registry_value(struct version_registry *registry)
 {
-	return hold(registry, &registry->value);
+	return new_reference(registry, &registry->value);
 }
 
 json_t *registry_sealed(struct version_registry *registry)
 {
-	return hold(registry, &registry->sealed);
+	return new_reference(registry, &registry->sealed);
 }
 
 int registry_compare(const json_t *a, const json_t *b)
@@ -71,7 +71,10 @@ static int keep_if_newer(struct version_registry *registry, struct catalog *cata
 	return newer && catalog ? store(catalog, sealed, err) : 0;
 }
 
-/* What a tuner signed before it was removed still counts, for its successor and where it was seen then. */
+/*
+ * What a tuner signed before it was removed still counts, for its successor and where it was seen
+ * then.
+ */
 static int open_even_if_revoked(struct version_registry *registry, const json_t *sealed,
 				json_t **value)
 {
@@ -297,7 +300,7 @@ bool registry_has_done(const json_t *value, const char *job)
 }
 
 /* What is under @key, which becomes @empty if there is nothing. This takes over @empty. */
-static json_t *member(json_t *object, const char *key, json_t *empty)
+static json_t *get_or_add(json_t *object, const char *key, json_t *empty)
 {
 	if (json_object_get(object, key))
 		json_decref(empty);
@@ -310,9 +313,9 @@ static json_t *head_entry(json_t *value, const struct backbone *backbone, const 
 {
 	char hex[DIGEST_HEX_SIZE];
 
-	value = member(value, "heads", json_object());
-	value = member(value, digest_to_hex(&backbone->key, hex), json_object());
-	return member(value, head, json_object());
+	value = get_or_add(value, "heads", json_object());
+	value = get_or_add(value, digest_to_hex(&backbone->key, hex), json_object());
+	return get_or_add(value, head, json_object());
 }
 
 int registry_set_model(json_t *value, const struct backbone *backbone, const struct digest *origin)
@@ -328,7 +331,7 @@ int registry_set_model(json_t *value, const struct backbone *backbone, const str
 
 int registry_set_last_number(json_t *value, const char *head, int number)
 {
-	return json_object_set_new(member(value, "last", json_object()), head,
+	return json_object_set_new(get_or_add(value, "last", json_object()), head,
 				   json_integer(number));
 }
 
@@ -336,7 +339,7 @@ int registry_add_version(json_t *value, const struct backbone *backbone, const c
 			 int version, const struct digest *digest)
 {
 	json_t *entry = head_entry(value, backbone, head);
-	json_t *versions = member(entry, "versions", json_array());
+	json_t *versions = get_or_add(entry, "versions", json_array());
 	int64_t oldest = fields_number(json_array_get(versions, 0), "version");
 	char hex[DIGEST_HEX_SIZE];
 
@@ -367,7 +370,7 @@ int registry_set_serving(json_t *value, const struct backbone *backbone, const c
 
 int registry_set_done(json_t *value, const char *job)
 {
-	json_t *jobs = member(value, "jobs", json_array());
+	json_t *jobs = get_or_add(value, "jobs", json_array());
 
 	if (!job || registry_has_done(value, job))
 		return 0;

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The version registry says who leads the cluster, which versions of each head exist, and which of them serves. It is
- * one value in the key-value store, signed by the leader and changed only by compare-and-swap, so a deposed tuner cannot
- * publish. Each agent keeps the newest that it has seen, and a leader puts that back if the key-value store loses it.
- * Documentation/cluster.md gives its fields. Any threads may share one.
+ * The version registry says who leads the cluster, which versions of each head exist, and which of
+ * them serves. It is one value in the key-value store, signed by the leader and changed only by
+ * compare-and-swap, so a deposed tuner cannot publish. Each agent keeps the newest that it has
+ * seen, and a leader puts that back if the key-value store loses it. Documentation/cluster.md gives
+ * its fields. Any threads may share one.
  */
 #pragma once
 
@@ -49,7 +50,7 @@ typedef int registry_edit(json_t *value, void *context);
 int registry_take_over(struct version_registry *registry, struct catalog *catalog, int64_t *epoch,
 		       struct error *err);
 
-/* As the leader of @epoch. With no @edit, it only puts the version registry back if that is needed. */
+/* As the leader of @epoch. With no @edit, it only puts the registry back if that is needed. */
 int registry_change(struct version_registry *registry, struct catalog *catalog, int64_t epoch,
 		    registry_edit *edit, void *context, struct error *err);
 

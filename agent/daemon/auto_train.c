@@ -15,17 +15,17 @@
 #define RETRY_SECONDS 30
 
 /* What the automatic training has caught up with. */
-struct rounds {
+struct training_loop {
 	struct auto_train *auto_train;
 	struct catalog *catalog;
 	struct library_scope scope;
 	struct thread_pool pool;
 	int64_t cursor, generation;
-	bool waits, waited; /* for some head's features, in this round and in the last */
+	bool waits, waited; /* for some head's features, in this pass and in the last */
 	struct error err;
 };
 
-static int retrain(struct rounds *rounds, const struct backbone *backbone, const char *head,
+static int retrain(struct training_loop *loop, const struct backbone *backbone, const char *head,
 		   const char *reason)
 {
 	struct train_options options = {
@@ -34,11 +34,11 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 		.memory = DEFAULT_TRAINING_MEMORY,
 		.publish = true,
 		.patient = true,
-		.pool = rounds->pool,
-		.ctx = &(struct catalog_context){ .catalog = rounds->catalog },
+		.pool = loop->pool,
+		.ctx = &(struct catalog_context){ .catalog = loop->catalog },
 	};
 	struct train_report report;
-	int ret = train_head_here(&report, backbone, &options, &rounds->err);
+	int ret = train_head_here(&report, backbone, &options, &loop->err);
 
 	if (!ret && report.published)
 		log_note("published version %d of the head '%s', trained on %s example%s for %s",
@@ -49,10 +49,10 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 		log_warning("version %d of the head '%s' is not published: %s",
 			    report.head_version.stored.version, head, report.objection.message);
 	train_report_release(&report);
-	if (ret == -EAGAIN && !rounds->waits) {
-		rounds->waits = true;
-		agent_state_note_wait(rounds->auto_train->agent_state, head, &rounds->err);
-		if (!rounds->waited)
+	if (ret == -EAGAIN && !loop->waits) {
+		loop->waits = true;
+		agent_state_note_wait(loop->auto_train->agent_state, head, &loop->err);
+		if (!loop->waited)
 			log_note("the head '%s' waits for the features of taught photos: see "
 				 "'ndpipe status'",
 				 head);
@@ -61,82 +61,81 @@ static int retrain(struct rounds *rounds, const struct backbone *backbone, const
 	return ret == -ENODATA || ret == -EAGAIN ? 0 : ret;
 }
 
-static int train_if_due(struct rounds *rounds, const struct backbone *backbone,
+static int train_if_due(struct training_loop *loop, const struct backbone *backbone,
 			const struct head_state *head_state)
 {
-	const struct agent_config *config = rounds->auto_train->agent_state->config;
-	struct standing standing;
+	const struct agent_config *config = loop->auto_train->agent_state->config;
+	struct head_progress progress;
 	const char *reason;
 	int ret;
 
 	if (config->no_auto_train)
 		return 0;
-	ret = catalog_end(rounds->catalog,
-			  catalog_begin_read(rounds->catalog, &rounds->err) ?:
-				  standing_survey(&standing, rounds->catalog, backbone, head_state,
-						  &rounds->err),
-			  &rounds->err);
-	reason = ret ? NULL : standing_reason(&standing, config->retrain_after);
-	return reason ? retrain(rounds, backbone, head_state->head, reason) : ret;
+	ret = catalog_end(loop->catalog,
+			  catalog_begin_read(loop->catalog, &loop->err) ?:
+				  head_progress_find(&progress, loop->catalog, backbone, head_state,
+						     &loop->err),
+			  &loop->err);
+	reason = ret ? NULL : head_retraining_reason(&progress, config->retrain_after);
+	return reason ? retrain(loop, backbone, head_state->head, reason) : ret;
 }
 
-static int relabel_head(struct rounds *rounds, const struct backbone *backbone, const char *head)
+static int relabel_head(struct training_loop *loop, const struct backbone *backbone,
+			const char *head)
 {
-	struct agent_state *agent_state = rounds->auto_train->agent_state;
+	struct agent_state *agent_state = loop->auto_train->agent_state;
 	struct shared_labeller *shared = agent_state_borrow_model(agent_state);
-	struct catalog_context ctx = agent_state_context(agent_state, rounds->catalog, shared);
-	int ret =
-		relabel(&ctx, backbone, head, &(struct relabelling){ rounds->pool }, &rounds->err);
+	struct catalog_context ctx = agent_state_context(agent_state, loop->catalog, shared);
+	int ret = relabel(&ctx, backbone, head, &(struct relabelling){ loop->pool }, &loop->err);
 
 	agent_state_return_model(agent_state, shared);
 	return ret == ERROR_NEEDS_MODEL ? -EAGAIN : ret;
 }
 
 /* One head's trouble does not hold up the others. */
-static int visit_heads(struct rounds *rounds, const struct backbone *backbone)
+static int visit_heads(struct training_loop *loop, const struct backbone *backbone)
 {
 	int64_t generation = 0;
 	struct head_state *head_states;
 	size_t count;
-	int ret = head_states_list(rounds->catalog, &head_states, &count, &rounds->err), relabelled;
+	int ret = head_states_list(loop->catalog, &head_states, &count, &loop->err), relabelled;
 
-	rounds->waited = rounds->waits;
-	rounds->waits = false;
+	loop->waited = loop->waits;
+	loop->waits = false;
 	for (size_t i = 0; i < count; i++)
-		ret = train_if_due(rounds, backbone, &head_states[i]) ?: ret;
-	if (!rounds->waits)
-		agent_state_note_wait(rounds->auto_train->agent_state, NULL, NULL);
-	relabelled = heads_generation(rounds->catalog, &generation, &rounds->err);
-	for (size_t i = 0; generation != rounds->generation && i < count; i++)
-		relabelled = relabel_head(rounds, backbone, head_states[i].head) ?: relabelled;
+		ret = train_if_due(loop, backbone, &head_states[i]) ?: ret;
+	if (!loop->waits)
+		agent_state_note_wait(loop->auto_train->agent_state, NULL, NULL);
+	relabelled = heads_generation(loop->catalog, &generation, &loop->err);
+	for (size_t i = 0; generation != loop->generation && i < count; i++)
+		relabelled = relabel_head(loop, backbone, head_states[i].head) ?: relabelled;
 	if (!relabelled)
-		rounds->generation = generation;
+		loop->generation = generation;
 	free(head_states);
 	return relabelled ?: ret;
 }
 
-static int make_round(struct rounds *rounds)
+static int check_heads(struct training_loop *loop)
 {
-	struct agent_state *agent_state = rounds->auto_train->agent_state;
+	struct agent_state *agent_state = loop->auto_train->agent_state;
 	struct backbone backbone;
 	int64_t cursor = 0;
 	int ret = 0;
 
-	if (!rounds->catalog)
-		ret = catalog_open(&rounds->catalog, agent_state->state, CATALOG_CREATE,
-				   &rounds->err);
-	ret = ret ?: photos_cursor(rounds->catalog, &cursor, &rounds->err);
-	if (ret || cursor == rounds->cursor)
+	if (!loop->catalog)
+		ret = catalog_open(&loop->catalog, agent_state->state, CATALOG_CREATE, &loop->err);
+	ret = ret ?: photos_cursor(loop->catalog, &cursor, &loop->err);
+	if (ret || cursor == loop->cursor)
 		return ret;
 	/* Training must not wait for photos that the agent will never read. */
-	library_scope_apply(&rounds->scope, agent_state, rounds->catalog);
-	rounds->auto_train->busy = true;
-	ret = backbone_find_default(rounds->catalog, &backbone, &rounds->err);
+	library_scope_apply(&loop->scope, agent_state, loop->catalog);
+	loop->auto_train->busy = true;
+	ret = backbone_find_default(loop->catalog, &backbone, &loop->err);
 	if (ret > 0)
-		ret = visit_heads(rounds, &backbone);
-	rounds->auto_train->busy = false;
+		ret = visit_heads(loop, &backbone);
+	loop->auto_train->busy = false;
 	if (!ret)
-		rounds->cursor = cursor;
+		loop->cursor = cursor;
 	return ret;
 }
 
@@ -144,22 +143,22 @@ static void *run(void *argument)
 {
 	struct auto_train *auto_train = argument;
 	struct agent_state *agent_state = auto_train->agent_state;
-	struct rounds rounds = { auto_train, .pool = agent_state_thread_pool(agent_state) };
+	struct training_loop loop = { auto_train, .pool = agent_state_thread_pool(agent_state) };
 	struct error earlier = { "" };
 
 	while (!agent_state->stop) {
 		double start = clock_seconds();
-		int ret = make_round(&rounds);
+		int ret = check_heads(&loop);
 		bool fails = ret && ret != -EAGAIN && !agent_state->stop;
 
-		if (fails && strcmp(rounds.err.message, earlier.message) != 0)
-			log_error("%s; trying again every %d s", rounds.err.message, RETRY_SECONDS);
-		earlier = fails ? rounds.err : (struct error){ "" };
+		if (fails && strcmp(loop.err.message, earlier.message) != 0)
+			log_error("%s; trying again every %d s", loop.err.message, RETRY_SECONDS);
+		earlier = fails ? loop.err : (struct error){ "" };
 		/* However fast labels are taught, training takes at most half of the time. */
 		agent_state_rest(agent_state,
 				 fails ? RETRY_SECONDS : CHECK_SECONDS + clock_seconds() - start);
 	}
-	catalog_close(rounds.catalog);
+	catalog_close(loop.catalog);
 	return NULL;
 }
 

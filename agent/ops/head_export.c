@@ -100,20 +100,19 @@ static int pack_deep(struct bytes *out, struct weights weights, const struct tun
 	return ret;
 }
 
-int head_version_export(struct bytes *out, const struct head_version *head_version,
+int head_version_export(struct bytes *out, const struct head_version *version,
 			const char *model_name, const struct model *model, struct error *err)
 {
-	struct head head = { head_version->feature_count, head_version->stored.class_count,
-			     head_version->weights,
-			     head_version->weights + head_version_size(head_version),
-			     head_version->stored.independent };
-	struct weights weights = { &head, &head_version->stored, model_name };
+	struct head head = { version->feature_count, version->stored.class_count, version->weights,
+			     version->weights + head_version_size(version),
+			     version->stored.independent };
+	struct weights weights = { &head, &version->stored, model_name };
 	struct tuned_suffix suffix = { 0 };
 	int ret;
 
-	if (!head_version->suffix.size)
+	if (!version->suffix.size)
 		return weights_pack(out, &weights, err);
-	ret = suffix_unpack(&suffix, model, bytes_slice(&head_version->suffix), err) ?:
+	ret = suffix_unpack(&suffix, model, bytes_slice(&version->suffix), err) ?:
 		pack_deep(out, weights, &suffix, err);
 	suffix_release(&suffix);
 	return ret;

@@ -13,5 +13,5 @@
 extern const struct operation head_export_operation;
 
 /* @model may be NULL unless the version has a split. */
-int head_version_export(struct bytes *out, const struct head_version *head_version,
+int head_version_export(struct bytes *out, const struct head_version *version,
 			const char *model_name, const struct model *model, struct error *err);

@@ -52,23 +52,23 @@ static int survey_head(struct head_status *status, struct catalog *catalog,
 		       struct error *err)
 {
 	static const char *const drifts[] = { "none", "errors", "features", "errors, features" };
-	struct standing standing;
+	struct head_progress progress;
 	struct stored_head head;
-	int ret = standing_survey(&standing, catalog, backbone, state, err);
+	int ret = head_progress_find(&progress, catalog, backbone, state, err);
 
 	if (ret)
 		return ret;
 	*status = (struct head_status){
-		.version = standing.serving.number,
-		.latest = standing.latest.number,
-		.classes = (int64_t)standing.serving.class_count,
-		.accuracy = standing.serving.number ? standing.serving.training.accuracy : -1,
-		.taught = standing.counts.taught,
-		.pending = standing.pending,
-		.flagged = standing.counts.flagged,
-		.deleted = standing.counts.deleted,
-		.drift = drifts[standing.error_drift + 2 * standing.feature_drift],
-		.shift = standing.shift,
+		.version = progress.serving.number,
+		.latest = progress.latest.number,
+		.classes = (int64_t)progress.serving.class_count,
+		.accuracy = progress.serving.number ? progress.serving.training.accuracy : -1,
+		.taught = progress.counts.taught,
+		.pending = progress.pending,
+		.flagged = progress.counts.flagged,
+		.deleted = progress.counts.deleted,
+		.drift = drifts[progress.error_drift + 2 * progress.feature_drift],
+		.shift = progress.shift,
 	};
 	text_copy(status->head, state->head);
 	ret = head_find(catalog, &head, backbone->id, state->head, 0, err);

@@ -61,23 +61,23 @@ static double shift_between(const float *before, const float *after, size_t widt
 		fmax(1 - earlier, 1e-4);
 }
 
-static int measure_shift(struct standing *standing, struct catalog *catalog,
+static int measure_shift(struct head_progress *progress, struct catalog *catalog,
 			 const struct backbone *backbone, struct error *err)
 {
 	size_t count, size = (backbone->feature_count + 1) * sizeof(float);
 	float *before = NULL, *after = NULL;
 	int64_t *contents;
 	int ret =
-		features_list_newest(catalog, backbone->id, standing->serving.training.last_content,
+		features_list_newest(catalog, backbone->id, progress->serving.training.last_content,
 				     SAMPLE, &contents, &count, err);
 
 	if (!ret && count >= FEWEST_NEW_PHOTOS) {
-		ret = part_load(catalog, standing->serving.id, PART_BASELINE, (void **)&before,
+		ret = part_load(catalog, progress->serving.id, PART_BASELINE, (void **)&before,
 				&size, err);
 		ret = ret ?: mean_direction(&after, catalog, backbone, contents, count, err);
-		standing->shift = ret ? 0 : shift_between(before, after, backbone->feature_count);
+		progress->shift = ret ? 0 : shift_between(before, after, backbone->feature_count);
 	}
-	standing->feature_drift = standing->shift > SHIFT_THRESHOLD;
+	progress->feature_drift = progress->shift > SHIFT_THRESHOLD;
 	free(contents);
 	free(after);
 	free(before);
@@ -85,50 +85,50 @@ static int measure_shift(struct standing *standing, struct catalog *catalog,
 }
 
 /* More mistakes among the corrections than the held-out examples led one to expect, by 3 sigma. */
-static bool errs_more(const struct standing *standing)
+static bool errs_more(const struct head_progress *progress)
 {
-	double rate = fmax(1 - fabs(standing->serving.training.accuracy), 0.02);
-	double expected = rate * (double)standing->counts.tested;
+	double rate = fmax(1 - fabs(progress->serving.training.accuracy), 0.02);
+	double expected = rate * (double)progress->counts.tested;
 
-	return standing->counts.mistaken >= FEWEST_MISTAKES &&
-		(double)standing->counts.mistaken > expected + 3 * sqrt(expected * (1 - rate));
+	return progress->counts.mistaken >= FEWEST_MISTAKES &&
+		(double)progress->counts.mistaken > expected + 3 * sqrt(expected * (1 - rate));
 }
 
-int standing_survey(struct standing *standing, struct catalog *catalog,
-		    const struct backbone *backbone, const struct head_state *head_state,
-		    struct error *err)
+int head_progress_find(struct head_progress *progress, struct catalog *catalog,
+		       const struct backbone *backbone, const struct head_state *head_state,
+		       struct error *err)
 {
 	struct version *versions;
 	size_t count;
 	int ret = versions_list(catalog, backbone->id, head_state->head, &versions, &count, err);
 
-	*standing = (struct standing){ *head_state };
+	*progress = (struct head_progress){ *head_state };
 	for (size_t i = 0; i < count; i++) {
-		standing->latest = versions[i];
+		progress->latest = versions[i];
 		if (versions[i].serving)
-			standing->serving = versions[i];
+			progress->serving = versions[i];
 	}
 	free(versions);
-	standing->pending = head_state->changes - standing->latest.training.changes;
+	progress->pending = head_state->changes - progress->latest.training.changes;
 	if (!ret)
 		ret = head_state_count(catalog, head_state->head,
-				       standing->serving.training.sequence, &standing->counts, err);
-	if (ret || !standing->serving.number)
+				       progress->serving.training.sequence, &progress->counts, err);
+	if (ret || !progress->serving.number)
 		return ret;
-	standing->error_drift = errs_more(standing);
-	return measure_shift(standing, catalog, backbone, err);
+	progress->error_drift = errs_more(progress);
+	return measure_shift(progress, catalog, backbone, err);
 }
 
 /* With nothing new to learn from, training would only give the same head again. */
-const char *standing_reason(const struct standing *standing, int64_t enough)
+const char *head_retraining_reason(const struct head_progress *progress, int64_t enough)
 {
-	if (standing->pending <= 0)
+	if (progress->pending <= 0)
 		return NULL;
-	if (standing->pending >= enough)
+	if (progress->pending >= enough)
 		return "new taught labels";
-	if (!standing->latest.number && standing->head_state.last_version)
+	if (!progress->latest.number && progress->head_state.last_version)
 		return "a new model";
-	if (standing->error_drift && standing->latest.number == standing->serving.number)
+	if (progress->error_drift && progress->latest.number == progress->serving.number)
 		return "a rising error on corrections";
-	return standing->feature_drift ? "a shift in new photos" : NULL;
+	return progress->feature_drift ? "a shift in new photos" : NULL;
 }

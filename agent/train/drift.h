@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* How a head stands: what has been taught since it was trained, and whether the photos have drifted. */
+/* What a head has been taught since it was trained, and whether the photos have drifted. */
 #pragma once
 
 #include "catalog/taught_labels.h"
 #include "catalog/head_versions.h"
 
-struct standing {
+struct head_progress {
 	struct head_state head_state;
 	struct head_state_counts counts; /* since the serving version was trained */
 	struct version serving, latest; /* a number of 0 means none */
@@ -15,12 +15,12 @@ struct standing {
 };
 
 /* Needs a snapshot. */
-int standing_survey(struct standing *standing, struct catalog *catalog,
-		    const struct backbone *backbone, const struct head_state *head_state,
-		    struct error *err);
+int head_progress_find(struct head_progress *progress, struct catalog *catalog,
+		       const struct backbone *backbone, const struct head_state *head_state,
+		       struct error *err);
 
 /* Why the head should be trained again, or NULL. */
-const char *standing_reason(const struct standing *standing, int64_t enough);
+const char *head_retraining_reason(const struct head_progress *progress, int64_t enough);
 
 /*
  * What later photos are compared with: the mean direction of a sample of the present ones, and then

@@ -8,49 +8,48 @@
 #include "infer/tuned_suffix.h"
 #include "train/drift.h"
 
-static size_t weights_size(const struct head_version *head_version)
+static size_t weights_size(const struct head_version *version)
 {
-	return (head_version_size(head_version) + head_version->stored.class_count) * sizeof(float);
+	return (head_version_size(version) + version->stored.class_count) * sizeof(float);
 }
 
-static size_t prototypes_size(const struct head_version *head_version)
+static size_t prototypes_size(const struct head_version *version)
 {
-	return (head_version_size(head_version) + 1) * sizeof(float);
+	return (head_version_size(version) + 1) * sizeof(float);
 }
 
-int head_version_allocate(struct head_version *head_version, bool with_trial, struct error *err)
+int head_version_allocate(struct head_version *version, bool with_validation, struct error *err)
 {
-	head_version->weights = calloc(1, weights_size(head_version));
-	head_version->trial = with_trial ? calloc(1, weights_size(head_version)) : NULL;
-	head_version->prototypes = calloc(1, prototypes_size(head_version));
-	return head_version->weights && head_version->prototypes &&
-			(head_version->trial || !with_trial) ?
+	version->weights = calloc(1, weights_size(version));
+	version->validation = with_validation ? calloc(1, weights_size(version)) : NULL;
+	version->prototypes = calloc(1, prototypes_size(version));
+	return version->weights && version->prototypes &&
+			(version->validation || !with_validation) ?
 		0 :
 		error_memory(err);
 }
 
-void head_version_release(struct head_version *head_version)
+void head_version_release(struct head_version *version)
 {
-	stored_head_release(&head_version->stored);
-	free(head_version->weights);
-	free(head_version->trial);
-	free(head_version->prototypes);
-	bytes_release(&head_version->suffix);
-	*head_version = (struct head_version){ 0 };
+	stored_head_release(&version->stored);
+	free(version->weights);
+	free(version->validation);
+	free(version->prototypes);
+	bytes_release(&version->suffix);
+	*version = (struct head_version){ 0 };
 }
 
-void head_version_set_weights(const struct head_version *head_version, float *weights,
-			      const float *rows)
+void head_version_set_weights(const struct head_version *version, float *weights, const float *rows)
 {
-	size_t width = head_version->feature_count;
+	size_t width = version->feature_count;
 
-	for (size_t c = 0; c < head_version->stored.class_count; c++, rows += width + 1) {
+	for (size_t c = 0; c < version->stored.class_count; c++, rows += width + 1) {
 		memcpy(weights + c * width, rows, width * sizeof(*rows));
-		weights[head_version_size(head_version) + c] = rows[width];
+		weights[head_version_size(version) + c] = rows[width];
 	}
 }
 
-static int store_parts(const struct head_version *head_version, struct catalog *catalog,
+static int store_parts(const struct head_version *version, struct catalog *catalog,
 		       const struct provenance *provenance, const float *baseline,
 		       struct error *err)
 {
@@ -58,101 +57,99 @@ static int store_parts(const struct head_version *head_version, struct catalog *
 		const void *data;
 		size_t size;
 	} parts[] = {
-		[PART_WEIGHTS] = { head_version->weights, weights_size(head_version) },
-		[PART_PROTOTYPES] = { head_version->prototypes, prototypes_size(head_version) },
-		[PART_TRIAL] = { head_version->trial, weights_size(head_version) },
-		[PART_BASELINE] = { baseline, (head_version->feature_count + 1) * sizeof(float) },
+		[PART_WEIGHTS] = { version->weights, weights_size(version) },
+		[PART_PROTOTYPES] = { version->prototypes, prototypes_size(version) },
+		[PART_TRIAL] = { version->validation, weights_size(version) },
+		[PART_BASELINE] = { baseline, (version->feature_count + 1) * sizeof(float) },
 		[PART_LEARNED] = { provenance->learned.data, provenance->learned.size },
 		[PART_HELD_OUT] = { provenance->held_out.data, provenance->held_out.size },
 	};
 	int ret = 0;
 
 	for (enum part part = 0; !ret && part < ARRAY_SIZE(parts); part++)
-		if (part != PART_TRIAL || head_version->trial)
-			ret = part_store(catalog, head_version->stored.id, part, parts[part].data,
+		if (part != PART_TRIAL || version->validation)
+			ret = part_store(catalog, version->stored.id, part, parts[part].data,
 					 parts[part].size, err);
 	return ret;
 }
 
-static int store_suffix(const struct head_version *head_version, struct catalog *catalog,
+static int store_suffix(const struct head_version *version, struct catalog *catalog,
 			struct error *err)
 {
 	struct cache_keys keys;
-	int ret = suffix_read_keys(&keys, bytes_slice(&head_version->suffix), err) ?:
-		part_store(catalog, head_version->stored.id, PART_CACHES, &keys, sizeof(keys), err);
+	int ret = suffix_read_keys(&keys, bytes_slice(&version->suffix), err) ?:
+		part_store(catalog, version->stored.id, PART_CACHES, &keys, sizeof(keys), err);
 
 	return ret ?:
-		part_store(catalog, head_version->stored.id, PART_SUFFIX, head_version->suffix.data,
-			   head_version->suffix.size, err);
+		     part_store(catalog, version->stored.id, PART_SUFFIX, version->suffix.data,
+				version->suffix.size, err);
 }
 
-int head_version_store(struct head_version *head_version, struct catalog *catalog,
+int head_version_store(struct head_version *version, struct catalog *catalog,
 		       const struct backbone *backbone, const struct provenance *provenance,
 		       struct error *err)
 {
-	struct training *training = &head_version->training;
+	struct training *training = &version->training;
 	float *baseline;
 	int ret = drift_baseline(&baseline, &training->last_content, catalog, backbone, err);
 
 	training->changes = provenance->changes;
 	training->sequence = provenance->sequence;
 	if (!ret)
-		ret = version_add(catalog, backbone->id, &head_version->stored, training, err) ?:
-			store_parts(head_version, catalog, provenance, baseline, err);
+		ret = version_add(catalog, backbone->id, &version->stored, training, err) ?:
+			store_parts(version, catalog, provenance, baseline, err);
 	free(baseline);
-	return ret || !*training->split ? ret : store_suffix(head_version, catalog, err);
+	return ret || !*training->split ? ret : store_suffix(version, catalog, err);
 }
 
-static int load_part(const struct head_version *head_version, struct catalog *catalog,
-		     enum part part, float **values, struct error *err)
+static int load_part(const struct head_version *version, struct catalog *catalog, enum part part,
+		     float **values, struct error *err)
 {
-	size_t size = part == PART_PROTOTYPES ? prototypes_size(head_version) :
-						weights_size(head_version);
+	size_t size = part == PART_PROTOTYPES ? prototypes_size(version) : weights_size(version);
 
-	return part_load(catalog, head_version->stored.id, part, (void **)values, &size, err);
+	return part_load(catalog, version->stored.id, part, (void **)values, &size, err);
 }
 
-static int load_parts(struct head_version *head_version, struct catalog *catalog,
+static int load_parts(struct head_version *version, struct catalog *catalog,
 		      const struct backbone *backbone, struct error *err)
 {
-	const struct stored_head *head = &head_version->stored;
-	struct bytes *suffix = &head_version->suffix;
+	const struct stored_head *head = &version->stored;
+	struct bytes *suffix = &version->suffix;
 	struct version *versions;
 	size_t count;
 	int ret = versions_list(catalog, backbone->id, head->name, &versions, &count, err);
 
 	for (size_t i = 0; i < count; i++)
 		if (versions[i].id == head->id)
-			head_version->training = versions[i].training;
+			version->training = versions[i].training;
 	free(versions);
-	head_version->feature_count = backbone->feature_count;
+	version->feature_count = backbone->feature_count;
 
 	if (!ret)
-		ret = load_part(head_version, catalog, PART_WEIGHTS, &head_version->weights, err);
+		ret = load_part(version, catalog, PART_WEIGHTS, &version->weights, err);
 	if (!ret)
-		ret = load_part(head_version, catalog, PART_PROTOTYPES, &head_version->prototypes,
-				err);
-	if (!ret && *head_version->training.split)
+		ret = load_part(version, catalog, PART_PROTOTYPES, &version->prototypes, err);
+	if (!ret && *version->training.split)
 		ret = part_load(catalog, head->id, PART_SUFFIX, (void **)&suffix->data,
 				&suffix->size, err);
 	if (ret)
 		return ret;
-	ret = load_part(head_version, catalog, PART_TRIAL, &head_version->trial, err);
+	ret = load_part(version, catalog, PART_TRIAL, &version->validation, err);
 	return ret == -ENOENT ? 0 : ret;
 }
 
-int head_version_load(struct head_version *head_version, struct catalog *catalog,
-		      const struct backbone *backbone, const char *name, int version,
+int head_version_load(struct head_version *version, struct catalog *catalog,
+		      const struct backbone *backbone, const char *name, int number,
 		      struct error *err)
 {
 	int ret = catalog_begin_read(catalog, err);
 	bool found;
 
 	if (!ret)
-		ret = head_find(catalog, &head_version->stored, backbone->id, name, version, err);
+		ret = head_find(catalog, &version->stored, backbone->id, name, number, err);
 	found = ret > 0;
 	if (found)
-		ret = load_parts(head_version, catalog, backbone, err);
+		ret = load_parts(version, catalog, backbone, err);
 	ret = catalog_end(catalog, ret, err);
 	return ret ? ret : found;
 }

@@ -15,14 +15,14 @@ struct head_version {
 	struct training training;
 	size_t feature_count;
 	float *weights; /* [class][feature], and then the biases */
-	float *trial; /* likewise, or NULL */
+	float *validation; /* likewise, learned without the held-out examples; or NULL */
 	float *prototypes; /* [class][feature], and then the floor */
 	struct bytes suffix; /* packed; empty unless the training has a split */
 };
 
-static inline size_t head_version_size(const struct head_version *head_version)
+static inline size_t head_version_size(const struct head_version *version)
 {
-	return head_version->stored.class_count * head_version->feature_count;
+	return version->stored.class_count * version->feature_count;
 }
 
 /* Round @count values so that they pack well. Small heads cost little, and keep their precision. */
@@ -32,15 +32,15 @@ static inline void round_for_sending(float *values, size_t count, double precisi
 }
 
 /* Make room for the arrays, zeroed, once the classes and the number of features are set. */
-int head_version_allocate(struct head_version *head_version, bool with_trial, struct error *err);
-void head_version_release(struct head_version *head_version);
+int head_version_allocate(struct head_version *version, bool with_validation, struct error *err);
+void head_version_release(struct head_version *version);
 
-/* Fill @weights or @trial from @rows, which are [class][width] as training has them. */
-void head_version_set_weights(const struct head_version *head_version, float *weights,
+/* Fill @weights or @validation from @rows, which are [class][width] as training has them. */
+void head_version_set_weights(const struct head_version *version, float *weights,
 			      const float *rows);
 
 /* It gets its id, and a number if it has none. It does not serve yet. Needs a write transaction. */
-int head_version_store(struct head_version *head_version, struct catalog *catalog,
+int head_version_store(struct head_version *version, struct catalog *catalog,
 		       const struct backbone *backbone, const struct provenance *provenance,
 		       struct error *err);
 
@@ -51,11 +51,11 @@ int head_version_store(struct head_version *head_version, struct catalog *catalo
 		  head)
 
 /*
- * A @version of 0 is the serving one. Returns 1 or 0. No transaction may be open. Either way,
+ * A @number of 0 is the serving one. Returns 1 or 0. No transaction may be open. Either way,
  * release it.
  */
-int head_version_load(struct head_version *head_version, struct catalog *catalog,
-		      const struct backbone *backbone, const char *name, int version,
+int head_version_load(struct head_version *version, struct catalog *catalog,
+		      const struct backbone *backbone, const char *name, int number,
 		      struct error *err);
 
 /*

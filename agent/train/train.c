@@ -215,7 +215,7 @@ static void conclude(struct training_run *run)
 	head_version->stored = examples->head;
 	examples->head = (struct stored_head){ 0 };
 	head_version_set_weights(head_version, head_version->weights, run->fit.weights);
-	head_version_set_weights(head_version, head_version->trial, run->fit.trial);
+	head_version_set_weights(head_version, head_version->validation, run->fit.trial);
 
 	if (run->serving_version.stored.version)
 		gate_decide(&report->objection, &report->counts,

@@ -18,6 +18,7 @@ from support.peers import DATA, FRAME_LIMIT, Peer, frame, parcel, tls_context
 from support.spreads import Spread, converge
 
 NAN = struct.pack("<f", np.nan)
+ENDING_SIZE = 11  # of what precedes a result, if no photo was labelled
 
 
 class Tamperer:
@@ -178,7 +179,8 @@ def test_a_forged_ledger_is_ignored_and_replaced(cluster):
 def change(question, edit, answer="done"):
     def spoil(kind, fields, data):
         wanted = (kind, fields["kind"]) == (question, answer)
-        return wanted and frame(DATA, parcel(*edit(fields, data)))
+        start = ENDING_SIZE if answer == "done" else 0
+        return wanted and frame(DATA, parcel(fields, data[:start] + edit(data[start:])))
 
     return spoil
 
@@ -197,25 +199,25 @@ def take_field(data, at=0):
 def with_bulk(edit, item_size=1):
     """For a result whose only field is an array or a run of bytes."""
 
-    def spoil(fields, data):
+    def spoil(data):
         tag, _, start = take_field(data)
         bulk = edit(data[start:-2])
-        return fields, tag + varint(len(bulk) // item_size) + bulk + END
+        return tag + varint(len(bulk) // item_size) + bulk + END
 
     return spoil
 
 
-def nan_features(fields, data):
+def nan_features(data):
     """The examples as they were, and then their features in planes of bytes that are not packed."""
     _, twice_count, at = take_field(data)
     _, size, at = take_field(data, at)
     planes = (b"\0" + b"\x7e" * (twice_count * 16)) * 2 + b"\0"
-    return fields, data[: at + size + 2] + varint(len(planes)) + planes + END
+    return data[: at + size + 2] + varint(len(planes)) + planes + END
 
 
-def more_examples(fields, data):
+def more_examples(data):
     tag, _, at = take_field(data)
-    return fields, tag + varint(2 * 99) + data[at:]
+    return tag + varint(2 * 99) + data[at:]
 
 
 def nan_gradient(data):
@@ -235,7 +237,7 @@ MISDEEDS = {
     ),
     "the field 'loss'": (
         "statistics",
-        change("measure_loss", lambda f, d: (f, d[:2] + b"\xff" * 8 + d[10:])),
+        change("measure_loss", lambda d: d[:2] + b"\xff" * 8 + d[10:]),
     ),
     "a number is NaN": ("gradients", change("sgd_step", with_bulk(nan_gradient))),
     "moments": ("gradients", change("sgd_step", with_bulk(lambda d: NAN * (len(d) // 4)))),
@@ -243,7 +245,7 @@ MISDEEDS = {
     "more examples": ("features", change("send_features", more_examples, "part")),
     "control character": (
         "features",
-        change("list_shard_labels", lambda f, d: (f, d.replace(b"ant", b"an\x1b", 1))),
+        change("list_shard_labels", lambda d: d.replace(b"ant", b"an\x1b", 1)),
     ),
     "oversized frame": ("features", instead("set_classes", frame(DATA, size=FRAME_LIMIT + 1))),
     "oversized message": (

@@ -43,7 +43,7 @@ static void read_update(struct slice flips)
 		.stored = { .name = "h", .version = 1, .classes = classes, .class_count = 2 },
 		.feature_count = FEATURES,
 		.weights = values,
-		.trial = values,
+		.validation = values,
 		.prototypes = values,
 	};
 	struct memory_pool pool = { 0 };

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* When the tuner trains unasked: by the rules of one machine, on the stores' standings added up. */
+/*
+ * When the tuner trains automatically: by the rules of one machine, on the stores' head states
+ * added up.
+ */
 #include <string.h>
 
 #include "base/text.h"
@@ -21,11 +24,11 @@ const char *schedule_reason(struct cluster_node *node, const struct backbone *ba
 {
 	json_t *registry = registry_value(&node->registry);
 	const json_t *head = json_object_get(registry_heads(registry, backbone), name);
-	struct standing standing = { .head_state.last_version =
-					     registry_last_number(registry, name),
-				     .serving.number = (int)fields_number(head, "serving"),
-				     .latest.number = newest_version(head) };
-	const json_t *newest = registry_version(head, standing.latest.number);
+	struct head_progress progress = { .head_state.last_version =
+						  registry_last_number(registry, name),
+					  .serving.number = (int)fields_number(head, "serving"),
+					  .latest.number = newest_version(head) };
+	const json_t *newest = registry_version(head, progress.latest.number);
 	bool held_back = newest && !json_object_get(newest, "published");
 	const char *reason = NULL, *store;
 	json_t *head_state;
@@ -35,16 +38,16 @@ const char *schedule_reason(struct cluster_node *node, const struct backbone *ba
 		bool missed = registry_version_missed(newest, store) &&
 			fields_number(head_state, "taught");
 
-		standing.pending += MIN(MAX(fields_number(head_state, "pending"), 0), INT32_MAX);
-		standing.error_drift |= json_is_true(json_object_get(head_state, "errors"));
-		standing.feature_drift |= json_is_true(json_object_get(head_state, "shift"));
-		if (latest > standing.latest.number && latest <= standing.head_state.last_version)
+		progress.pending += MIN(MAX(fields_number(head_state, "pending"), 0), INT32_MAX);
+		progress.error_drift |= json_is_true(json_object_get(head_state, "errors"));
+		progress.feature_drift |= json_is_true(json_object_get(head_state, "shift"));
+		if (latest > progress.latest.number && latest <= progress.head_state.last_version)
 			reason = "a round that was cut short";
-		else if (missed || (latest < standing.latest.number && held_back))
+		else if (missed || (latest < progress.latest.number && held_back))
 			reason = "a store that has returned";
 	}
 	json_decref(registry);
-	return standing_reason(&standing, node->host->retrain_after) ?: reason;
+	return head_retraining_reason(&progress, node->host->retrain_after) ?: reason;
 }
 
 bool schedule_find(struct cluster_node *node, const struct backbone *backbone,

@@ -14,7 +14,7 @@
 #include "ingest/trained_heads.h"
 #include "ops/versions.h"
 
-#define LOOKS_PER_LEASE 4
+#define CHECKS_PER_LEASE 4
 
 static int fetch_from(struct cluster_node *node, struct catalog_context *ctx, const char *member,
 		      const struct update_request *request, const struct digest *digest,
@@ -162,7 +162,7 @@ int follower_follow_heads(struct cluster_node *node, struct catalog_context *ctx
 	return ret;
 }
 
-static int obey_all(struct cluster_node *node, struct error *err)
+static int apply_deferred(struct cluster_node *node, struct error *err)
 {
 	int ret = deferred_apply(node, QUEUE_PHOTOS, false, err);
 
@@ -171,57 +171,59 @@ static int obey_all(struct cluster_node *node, struct error *err)
 	return deferred_apply(node, QUEUE_MODEL, false, err) ?: ret;
 }
 
-/* What the last look had caught up with. Keeping a new version registry changes the catalog too. */
-struct bookmark {
+/*
+ * What the last check had caught up with. Keeping a new registry changes the catalog too.
+ */
+struct progress {
 	int64_t cursor, backbone;
 	struct digest cluster_backbone;
 };
 
 static int follow_catalog(struct cluster_node *node, struct catalog_context *ctx,
-			  struct bookmark *mark, struct error *err)
+			  struct progress *last, struct error *err)
 {
-	struct bookmark now = { 0, context_backbone(ctx)->id, mark->cluster_backbone };
+	struct progress now = { 0, context_backbone(ctx)->id, last->cluster_backbone };
 	int ret = photos_cursor(ctx->catalog, &now.cursor, err);
 
-	if (ret || (now.cursor == mark->cursor && now.backbone == mark->backbone))
+	if (ret || (now.cursor == last->cursor && now.backbone == last->backbone))
 		return ret;
 	ret = follower_follow_heads(node, ctx, err);
 	ret = heartbeat_update_report(node, ctx, err) ?: ret;
 	if (!ret)
-		*mark = now;
+		*last = now;
 	return ret;
 }
 
-static int catch_up(struct cluster_node *node, struct bookmark *mark, bool read_kv,
+static int catch_up(struct cluster_node *node, struct progress *last, bool read_kv,
 		    struct error *err)
 {
 	struct catalog_context *ctx;
-	int ret = read_kv ? obey_all(node, err) : 0;
+	int ret = read_kv ? apply_deferred(node, err) : 0;
 	int opened = node->host->open_context(node->host, &ctx, err);
 
 	if (opened)
 		return opened;
 	if (read_kv && ret != ERROR_NO_KV)
 		ret = registry_follow(&node->registry, ctx->catalog, err) ?: ret;
-	ret = follow_catalog(node, ctx, mark, err) ?: ret;
+	ret = follow_catalog(node, ctx, last, err) ?: ret;
 	if (read_kv && !ret)
-		ret = follow_calibration(node, ctx, &mark->cluster_backbone, err);
+		ret = follow_calibration(node, ctx, &last->cluster_backbone, err);
 	node->host->close_context(ctx);
 	return ret;
 }
 
-/* The key-value store is read when it is rung, and once a lease in case that was lost. */
+/* The key-value store is read on each notification, and once a lease in case that was lost. */
 void *follower_run(void *argument)
 {
 	struct cluster_node *node = argument;
 	struct error err, earlier = { "" };
-	struct bookmark mark = { 0 };
+	struct progress last = { 0 };
 	uint64_t heard = 0;
 	double next_read = 0, next_check = 0;
 
 	while (!node_stopped(node)) {
 		bool read_kv = clock_seconds() >= next_read;
-		int ret = catch_up(node, &mark, read_kv, &err);
+		int ret = catch_up(node, &last, read_kv, &err);
 
 		if (clock_seconds() >= next_check) {
 			remote_session_drop_stalled(node);
@@ -232,7 +234,7 @@ void *follower_run(void *argument)
 		if (ret != ERROR_NO_KV) /* the heartbeat thread says so */
 			node_complain(node, ret, &err, &earlier);
 		if (!node_stopped(node) &&
-		    kv_wait(node->cluster->kv, &heard, node_lease(node) / LOOKS_PER_LEASE))
+		    kv_wait(node->cluster->kv, &heard, node_lease(node) / CHECKS_PER_LEASE))
 			next_read = 0;
 	}
 	return NULL;

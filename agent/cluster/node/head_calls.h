@@ -32,6 +32,17 @@ struct open_result {
 	int intact_version;
 };
 
+/* Each operation of an open shard travels as this. Any may send an empty run of records. */
+static inline struct operation shard_operation(const struct shard_op *op)
+{
+	return (struct operation){
+		.name = op->name,
+		.request = op->request,
+		.record = op->part ?: &packed_type,
+		.result = op->result,
+	};
+}
+
 /* Store a new version. It serves only once the registry says so. */
 struct offer_request {
 	json_t *registry;

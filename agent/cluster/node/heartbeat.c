@@ -39,12 +39,12 @@ int check_backbone(const struct catalog_context *ctx, const json_t *fields, stru
 				  fields_text(fields, "backbone"), err);
 }
 
-static json_t *describe_standing(const struct standing *standing)
+static json_t *describe_progress(const struct head_progress *progress)
 {
-	return json_pack("{sI sI si si sb sb}", "taught", (json_int_t)standing->counts.taught,
-			 "pending", (json_int_t)standing->pending, "latest",
-			 standing->latest.number, "last", standing->head_state.last_version,
-			 "errors", standing->error_drift, "shift", standing->feature_drift);
+	return json_pack("{sI sI si si sb sb}", "taught", (json_int_t)progress->counts.taught,
+			 "pending", (json_int_t)progress->pending, "latest",
+			 progress->latest.number, "last", progress->head_state.last_version,
+			 "errors", progress->error_drift, "shift", progress->feature_drift);
 }
 
 int heartbeat_describe_head_states(json_t **described, struct catalog_context *ctx,
@@ -59,13 +59,13 @@ int heartbeat_describe_head_states(json_t **described, struct catalog_context *c
 
 	*described = json_object();
 	for (size_t i = 0; !ret && i < count; i++) {
-		struct standing standing;
+		struct head_progress progress;
 
-		ret = standing_survey(&standing, ctx->catalog, context_backbone(ctx),
-				      &head_states[i], err);
+		ret = head_progress_find(&progress, ctx->catalog, context_backbone(ctx),
+					 &head_states[i], err);
 		if (!ret &&
 		    json_object_set_new(*described, head_states[i].head,
-					describe_standing(&standing)))
+					describe_progress(&progress)))
 			ret = error_memory(err);
 		if (!ret)
 			ret = taint_describe(json_object_get(*described, head_states[i].head), ctx,

@@ -8,102 +8,86 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "exchange/records.h"
-#include "rpc/codec.h"
 
 #define DIALLED_AT_ONCE 64
 #define RECEIVED_AT_ONCE 256
 #define MEMORY_FOR_RESULTS (512 * MIB)
 #define SMALL_FIELDS_SIZE (64 * KIB)
 
-/* A link may fail by chance, so a store gets another try. */
-#define STRIKE_LIMIT 2
+/* A link may fail by chance, so a store gets a second try. */
+#define FAILURE_LIMIT 2
 
 /* Extracting can take hours, so only time in which a member neither answers nor works counts. */
 #define STALL_LEASES 60
 #define ERROR_STALLED (-ETIME)
 
-/* Under the round's lock. */
-static void abort_links(struct remote_session *remote_session)
+/* Under the session's lock. */
+static void abort_links(struct remote_session *remote)
 {
-	for (size_t i = 0; i < remote_session->count; i++)
-		if (remote_session->participants[i].link)
-			link_abort(remote_session->participants[i].link);
-	remote_session->broken = true;
+	for (size_t i = 0; i < remote->count; i++)
+		if (remote->participants[i].link)
+			link_abort(remote->participants[i].link);
+	remote->broken = true;
 }
 
-void remote_session_blame(struct remote_session *remote_session, struct participant *culprit,
-			  int status, const struct error *err)
+void remote_session_blame(struct remote_session *remote, struct participant *culprit, int status,
+			  const struct error *err)
 {
-	pthread_mutex_lock(&remote_session->lock);
-	if (!remote_session->broken) {
-		remote_session->culprit = culprit;
-		remote_session->status = status;
-		remote_session->cause = *err;
-		abort_links(remote_session);
+	pthread_mutex_lock(&remote->lock);
+	if (!remote->broken) {
+		remote->culprit = culprit;
+		remote->status = status;
+		remote->cause = *err;
+		abort_links(remote);
 	}
-	pthread_mutex_unlock(&remote_session->lock);
+	pthread_mutex_unlock(&remote->lock);
 }
 
-struct gathering {
-	struct remote_session *remote_session;
+struct pending_call {
+	struct remote_session *remote;
 	const struct shard_call *call;
+	struct operation operation;
 	size_t first;
 	pthread_mutex_t lock; /* held by the takers */
 };
 
-struct receiver {
-	struct gathering *gathering;
-	size_t shard;
-	bool own_fault; /* the taker failed, and not because of what the shard sent */
-};
-
-static int deliver(struct receiver *receiver, const struct struct_type *type, shard_taker *take,
-		   const struct message *message, struct error *err)
-{
-	struct gathering *gathering = receiver->gathering;
-	struct memory_pool pool = { 0 };
-	void *value = pool_calloc(&pool, 1, type ? type->size : 0);
-	int ret = value ? codec_decode(bytes_slice(&message->data), type, value, &pool, err) :
-			  error_memory(err);
-
-	if (!ret && take) {
-		pthread_mutex_lock(&gathering->lock);
-		ret = take(gathering->call->context, receiver->shard, value, err);
-		pthread_mutex_unlock(&gathering->lock);
-	}
-	receiver->own_fault = ret && ret != ERROR_MALFORMED;
-	pool_release(&pool);
-	return ret;
-}
-
-static int deliver_part(void *context, struct message *message, struct error *err)
-{
-	struct receiver *receiver = context;
-	const struct shard_call *call = receiver->gathering->call;
-
-	if (!message->data.size) /* the shard is checking that the tuner is there */
-		return 0;
-	if (!call->op->part)
-		return error_malformed(err, "it was not asked for");
-	return deliver(receiver, call->op->part, call->take_part, message, err);
-}
-
+/* Pass each part from one store to its taker, and then the result. */
 static int receive_result(void *context, size_t index, int thread, struct error *err)
 {
-	struct gathering *gathering = context;
-	const struct shard_call *call = gathering->call;
-	struct receiver receiver = { .gathering = gathering, .shard = gathering->first + index };
-	struct participant *store = gathering->remote_session->seats[receiver.shard];
-	struct message result = { 0 };
-	int ret = call_hear(store->link, call->most + SMALL_FIELDS_SIZE, deliver_part, &receiver,
-			    &result, &store->refused, err);
+	struct pending_call *pending = context;
+	const struct shard_call *call = pending->call;
+	size_t shard = pending->first + index;
+	struct participant *store = pending->remote->seats[shard], *culprit = store;
+	struct memory_pool pool = { 0 };
+	struct reply_reader reader = {
+		.link = store->link,
+		.operation = &pending->operation,
+		.pool = &pool,
+		.most = call->most + SMALL_FIELDS_SIZE,
+	};
+	int ret = 0;
 
-	if (!ret)
-		ret = deliver(&receiver, call->op->result, call->take, &result, err);
-	message_release(&result);
+	for (bool is_part = true; !ret && is_part;) {
+		shard_taker *take;
+
+		ret = reply_next(&reader, err);
+		is_part = ret > 0;
+		take = is_part ? call->take_part : call->take;
+		if (reader.absence || (is_part && !take))
+			ret = error_malformed(err, "it was not asked for");
+		if (ret < 0 || !take)
+			break;
+		pthread_mutex_lock(&pending->lock);
+		ret = take(call->context, shard, is_part ? reader.record : reader.result, err);
+		pthread_mutex_unlock(&pending->lock);
+		if (ret != ERROR_MALFORMED && ret)
+			culprit = NULL;
+	}
+	store->refused = reader.refused;
+	reply_release(&reader);
+	pool_release(&pool);
 	if (ret)
-		remote_session_blame(gathering->remote_session, receiver.own_fault ? NULL : store,
-				     ret, err);
+		remote_session_blame(pending->remote, culprit, ret, err);
 	return ret;
 }
 
@@ -111,37 +95,33 @@ static int receive_result(void *context, size_t index, int thread, struct error 
 static int call_shards(struct training_session *session, size_t first, size_t count,
 		       const struct shard_call *call, struct error *err)
 {
-	struct gathering gathering = {
-		.remote_session = container_of(session, struct remote_session, session),
+	struct pending_call pending = {
+		.remote = container_of(session, struct remote_session, session),
 		.call = call,
+		.operation = shard_operation(call->op),
 		.first = first,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	struct thread_pool pool = { .threads = 1 };
-	struct bytes request = { 0 };
-	int ret;
 
-	codec_encode(&request, call->op->request, call->request);
-	ret = request.failed ? error_memory(err) : 0;
-	for (size_t shard = first; !ret && shard < first + count; shard++) {
-		struct participant *store = gathering.remote_session->seats[shard];
+	for (size_t shard = first; shard < first + count; shard++) {
+		struct participant *store = pending.remote->seats[shard];
+		int ret = call_start(store->link, &pending.operation, call->request, err);
 
-		ret = link_send(store->link, json_pack("{ss}", "kind", call->op->name),
-				bytes_slice(&request), err);
-		if (ret)
-			remote_session_blame(gathering.remote_session, store, ret, err);
+		if (ret) {
+			remote_session_blame(pending.remote, ret == -ENOMEM ? NULL : store, ret,
+					     err);
+			return ret;
+		}
 	}
-	bytes_release(&request);
-	if (ret)
-		return ret;
 
-	/* Parts are seldom near their limit, so only whole results are held to the memory's. */
+	/* Parts are seldom near their limit, so only whole results count against the memory. */
 	if (call->in_any_order && call->op->part)
 		pool.threads = RECEIVED_AT_ONCE;
 	else if (call->in_any_order)
 		pool.threads =
 			(int)MIN(1 + MEMORY_FOR_RESULTS / (call->most + 1), RECEIVED_AT_ONCE);
-	return thread_pool_run(&pool, count, receive_result, &gathering, err);
+	return thread_pool_run(&pool, count, receive_result, &pending, err);
 }
 
 void remote_session_interrupt(struct cluster_node *node)
@@ -156,12 +136,15 @@ void remote_session_interrupt(struct cluster_node *node)
 	pthread_mutex_unlock(&node->lock);
 }
 
-/* Under the round's lock. */
-static void check_progress(struct participant *participant, const json_t *report, double limit)
+/* Under the session's lock. */
+static void check_progress(struct participant *participant, const struct member *member,
+			   double limit)
 {
-	int64_t work = fields_number(report, "work");
+	int64_t work = fields_number(member->report, "work");
 	struct error cause;
 
+	if (strcmp(participant->name, member->name) != 0)
+		return;
 	if (work != participant->work || !participant->worked_at) {
 		participant->work = work;
 		participant->worked_at = clock_seconds();
@@ -173,147 +156,138 @@ static void check_progress(struct participant *participant, const json_t *report
 	link_give_up(participant->link, ERROR_STALLED, &cause);
 }
 
-/* Under the node's lock. */
-static void check_members(struct remote_session *remote_session, const struct member *members,
-			  size_t count)
-{
-	double limit = STALL_LEASES * node_lease(remote_session->node);
-
-	pthread_mutex_lock(&remote_session->lock);
-	for (size_t i = 0; i < remote_session->count; i++)
-		for (size_t k = 0; k < count; k++)
-			if (!strcmp(remote_session->participants[i].name, members[k].name))
-				check_progress(&remote_session->participants[i], members[k].report,
-					       limit);
-	pthread_mutex_unlock(&remote_session->lock);
-}
-
 void remote_session_drop_stalled(struct cluster_node *node)
 {
+	double limit = STALL_LEASES * node_lease(node);
+	struct remote_session *remote;
 	struct member *members;
-	bool running;
 	size_t count;
 	int ret;
 
 	pthread_mutex_lock(&node->lock);
-	running = node->remote_session;
+	remote = node->remote_session;
 	pthread_mutex_unlock(&node->lock);
-	if (!running)
+	if (!remote)
 		return;
 	ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, &(struct error){ 0 });
+
+	/* The session may have ended meanwhile. */
 	pthread_mutex_lock(&node->lock);
-	if (!ret && node->remote_session)
-		check_members(node->remote_session, members, count);
+	remote = node->remote_session;
+	if (!ret && remote) {
+		pthread_mutex_lock(&remote->lock);
+		for (size_t i = 0; i < remote->count; i++)
+			for (size_t k = 0; k < count; k++)
+				check_progress(&remote->participants[i], &members[k], limit);
+		pthread_mutex_unlock(&remote->lock);
+	}
 	pthread_mutex_unlock(&node->lock);
 	members_free(members, count);
 }
 
-int remote_session_init(struct remote_session *remote_session, struct cluster_node *node,
+int remote_session_init(struct remote_session *remote, struct cluster_node *node,
 			struct catalog_context *ctx, struct error *err)
 {
 	struct member *members;
 	size_t count;
 	int ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, err);
 
-	*remote_session =
-		(struct remote_session){ { .call = call_shards },
-					 node,
-					 ctx,
-					 calloc(count + 1, sizeof(*remote_session->participants)),
-					 .seats = calloc(count + 1, sizeof(struct participant *)),
-					 PTHREAD_MUTEX_INITIALIZER };
-	if (!ret && (!remote_session->participants || !remote_session->seats))
+	*remote = (struct remote_session){ { .call = call_shards },
+					   node,
+					   ctx,
+					   calloc(count + 1, sizeof(*remote->participants)),
+					   .seats = calloc(count + 1, sizeof(struct participant *)),
+					   PTHREAD_MUTEX_INITIALIZER };
+	if (!ret && (!remote->participants || !remote->seats))
 		ret = error_memory(err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		if (members[i].role == ROLE_TUNER && !strcmp(members[i].name, node_name(node)))
 			continue;
-		text_copy(remote_session->participants[remote_session->count].name,
-			  members[i].name);
-		remote_session->participants[remote_session->count++].role = members[i].role;
+		text_copy(remote->participants[remote->count].name, members[i].name);
+		remote->participants[remote->count++].role = members[i].role;
 	}
 	members_free(members, count);
 	return ret;
 }
 
-/* Returns whether the round may go on. */
-static bool set_link(struct remote_session *remote_session, struct participant *participant,
+/* Returns whether the session may go on. */
+static bool set_link(struct remote_session *remote, struct participant *participant,
 		     struct link *link)
 {
 	struct link *earlier = participant->link;
 	bool interrupted;
 
-	pthread_mutex_lock(&remote_session->lock);
+	pthread_mutex_lock(&remote->lock);
 	participant->link = link;
-	interrupted = remote_session->interrupted;
-	pthread_mutex_unlock(&remote_session->lock);
+	interrupted = remote->interrupted;
+	pthread_mutex_unlock(&remote->lock);
 	if (earlier)
 		participant->bytes += link_bytes(earlier);
 	link_close(earlier);
 	return !interrupted;
 }
 
-void remote_session_release(struct remote_session *remote_session)
+void remote_session_release(struct remote_session *remote)
 {
-	for (size_t i = 0; i < remote_session->count; i++) {
-		set_link(remote_session, &remote_session->participants[i], NULL);
-		pool_release(&remote_session->participants[i].pool);
+	for (size_t i = 0; i < remote->count; i++) {
+		set_link(remote, &remote->participants[i], NULL);
+		pool_release(&remote->participants[i].pool);
 	}
-	free(remote_session->participants);
-	free(remote_session->seats);
+	free(remote->participants);
+	free(remote->seats);
 }
 
 struct visiting {
-	struct remote_session *remote_session;
+	struct remote_session *remote;
 	participant_visitor *visit;
 	void *context;
 	bool linked; /* only those with a link */
 };
 
-static void drop(struct remote_session *remote_session, struct participant *participant, int status,
+static void drop(struct remote_session *remote, struct participant *participant, int status,
 		 const struct error *err)
 {
 	participant->status = status;
 	participant->problem = *err;
-	participant->strikes +=
+	participant->failures +=
 		status == ERROR_MALFORMED || status == ERROR_STALLED || participant->refused ?
-		STRIKE_LIMIT :
+		FAILURE_LIMIT :
 		1;
 	if (participant->link)
 		link_abort(participant->link);
-	set_link(remote_session, participant, NULL);
+	set_link(remote, participant, NULL);
 }
 
 static int visit_one(void *context, size_t index, int thread, struct error *err)
 {
 	const struct visiting *visiting = context;
-	struct participant *participant = &visiting->remote_session->participants[index];
+	struct participant *participant = &visiting->remote->participants[index];
 	int ret = 0;
 
 	if (participant->link || !visiting->linked)
-		ret = visiting->visit(visiting->remote_session, participant, visiting->context,
-				      err);
+		ret = visiting->visit(visiting->remote, participant, visiting->context, err);
 	if (ret && ret != ERROR_NO_KV)
-		drop(visiting->remote_session, participant, ret, err);
+		drop(visiting->remote, participant, ret, err);
 	return ret == ERROR_NO_KV ? ret : 0;
 }
 
 static int visit_all(struct visiting *visiting, struct error *err)
 {
-	struct remote_session *remote_session = visiting->remote_session;
-	int ret = thread_pool_run(&(struct thread_pool){ DIALLED_AT_ONCE }, remote_session->count,
+	struct remote_session *remote = visiting->remote;
+	int ret = thread_pool_run(&(struct thread_pool){ DIALLED_AT_ONCE }, remote->count,
 				  visit_one, visiting, err);
 
-	pthread_mutex_lock(&remote_session->lock);
-	if (remote_session->interrupted)
+	pthread_mutex_lock(&remote->lock);
+	if (remote->interrupted)
 		ret = error_set(err, -ECANCELED, "interrupted");
-	pthread_mutex_unlock(&remote_session->lock);
+	pthread_mutex_unlock(&remote->lock);
 	return ret;
 }
 
-int remote_session_visit(struct remote_session *remote_session, participant_visitor *visit,
-			 void *context, struct error *err)
+int remote_session_visit(struct remote_session *remote, participant_visitor *visit, void *context,
+			 struct error *err)
 {
-	return visit_all(&(struct visiting){ remote_session, visit, context, true }, err);
+	return visit_all(&(struct visiting){ remote, visit, context, true }, err);
 }
 
 int participant_call(struct participant *participant, const struct operation *operation,
@@ -335,20 +309,19 @@ int participant_call(struct participant *participant, const struct operation *op
 	return ret;
 }
 
-static int invite(struct remote_session *remote_session, struct participant *participant,
-		  void *request, struct error *err)
+static int connect_member(struct remote_session *remote, struct participant *participant,
+			  void *request, struct error *err)
 {
 	struct link *link = NULL;
 	int ret;
 
-	set_link(remote_session, participant, NULL);
-	if (participant->strikes >= STRIKE_LIMIT)
+	set_link(remote, participant, NULL);
+	if (participant->failures >= FAILURE_LIMIT)
 		return 0;
 	participant->status = 0;
 	participant->refused = false;
-	ret = cluster_dial(remote_session->node->cluster, participant->name, participant->role,
-			   &link, err);
-	if (!set_link(remote_session, participant, link) || ret)
+	ret = cluster_dial(remote->node->cluster, participant->name, participant->role, &link, err);
+	if (!set_link(remote, participant, link) || ret)
 		return ret;
 	participant->transport = link_transport(link);
 	if (!request || !(participant->role & ROLE_STORE))
@@ -356,68 +329,65 @@ static int invite(struct remote_session *remote_session, struct participant *par
 	return participant_call(participant, &open_operation, request, &participant->opened, err);
 }
 
-static int explain_empty(const struct remote_session *remote_session, struct error *err)
+static int explain_empty(const struct remote_session *remote, struct error *err)
 {
-	for (const struct participant *store = remote_session->participants;
-	     store < remote_session->participants + remote_session->count; store++)
+	for (const struct participant *store = remote->participants;
+	     store < remote->participants + remote->count; store++)
 		if (store->role & ROLE_STORE)
 			return error_set(err, -EHOSTDOWN, "no store can take part; %s: %s",
 					 store->name, store->problem.message);
 	return error_set(err, -EHOSTDOWN, "no store has joined the cluster");
 }
 
-int remote_session_convene(struct remote_session *remote_session, const char *head, size_t memory,
+int remote_session_convene(struct remote_session *remote, const char *head, size_t memory,
 			   struct error *err)
 {
 	struct open_request request = {
-		.registry = registry_sealed(&remote_session->node->registry),
+		.registry = registry_sealed(&remote->node->registry),
 		.head = head,
 		.memory = memory,
 	};
 	int ret;
 
-	pthread_mutex_lock(&remote_session->lock);
-	remote_session->broken = remote_session->interrupted;
-	remote_session->culprit = NULL;
-	pthread_mutex_unlock(&remote_session->lock);
+	pthread_mutex_lock(&remote->lock);
+	remote->broken = remote->interrupted;
+	remote->culprit = NULL;
+	pthread_mutex_unlock(&remote->lock);
 
-	ret = visit_all(&(struct visiting){ remote_session, invite, head ? &request : NULL }, err);
+	ret = visit_all(&(struct visiting){ remote, connect_member, head ? &request : NULL }, err);
 	json_decref(request.registry);
-	remote_session->session.count = 0;
-	for (size_t i = 0; i < remote_session->count; i++)
-		if (remote_session->participants[i].link &&
-		    remote_session->participants[i].role & ROLE_STORE)
-			remote_session->seats[remote_session->session.count++] =
-				&remote_session->participants[i];
-	return !ret && head && !remote_session->session.count ? explain_empty(remote_session, err) :
-								ret;
+	remote->session.count = 0;
+	for (size_t i = 0; i < remote->count; i++)
+		if (remote->participants[i].link && remote->participants[i].role & ROLE_STORE)
+			remote->seats[remote->session.count++] = &remote->participants[i];
+	return !ret && head && !remote->session.count ? explain_empty(remote, err) : ret;
 }
 
-bool remote_session_excuse(struct remote_session *remote_session)
+bool remote_session_excuse(struct remote_session *remote)
 {
-	struct participant *culprit = remote_session->culprit;
+	struct participant *culprit = remote->culprit;
 
 	if (!culprit)
 		return false;
 	log_warning("%s %s: %s; starting the round again",
-		    remote_session->status == ERROR_MALFORMED ? "refused" : "lost", culprit->name,
-		    remote_session->cause.message);
+		    remote->status == ERROR_MALFORMED ? "refused" : "lost", culprit->name,
+		    remote->cause.message);
 	if (culprit->link)
-		drop(remote_session, culprit, remote_session->status, &remote_session->cause);
-	remote_session->culprit = NULL;
+		drop(remote, culprit, remote->status, &remote->cause);
+	remote->culprit = NULL;
 	return true;
 }
 
-void remote_session_await(struct remote_session *remote_session, const struct participant *store,
+void remote_session_await(struct remote_session *remote, const struct participant *store,
 			  double seconds)
 {
-	struct cluster_node *node = remote_session->node;
+	struct cluster_node *node = remote->node;
 	double deadline = clock_seconds() + seconds;
 	struct link *link = NULL;
 	uint64_t heard = 0;
 	struct error err;
 
-	while (store->strikes < STRIKE_LIMIT && node->has_lease && !node_stopped(node) &&
+	while (store->failures < FAILURE_LIMIT && node->has_lease && !node_stopped(node) &&
 	       clock_seconds() < deadline &&
 	       cluster_dial(node->cluster, store->name, store->role, &link, &err))
 		kv_wait(node->cluster->kv, &heard, node_lease(node) / 4);
@@ -436,14 +406,14 @@ static json_t *describe_store(const struct participant *store, uint64_t bytes)
 			 (json_int_t)store->relabelled);
 }
 
-int remote_session_describe(struct remote_session *remote_session, json_t *result)
+int remote_session_describe(struct remote_session *remote, json_t *result)
 {
 	json_t *stores = json_array(), *missing = json_array();
 	uint64_t total = 0;
 	int failed = 0;
 
-	for (const struct participant *member = remote_session->participants;
-	     member < remote_session->participants + remote_session->count; member++) {
+	for (const struct participant *member = remote->participants;
+	     member < remote->participants + remote->count; member++) {
 		uint64_t bytes = member->bytes + (member->link ? link_bytes(member->link) : 0);
 
 		total += bytes;
@@ -451,6 +421,6 @@ int remote_session_describe(struct remote_session *remote_session, json_t *resul
 			failed |= json_array_append_new(member->link ? stores : missing,
 							describe_store(member, bytes));
 	}
-	return json_object_update_new(result, json_pack("{so so sI ss}", "stores", stores, "missing", missing, "network_bytes", (json_int_t)total, "tuner", node_name(remote_session->node))) ?:
+	return json_object_update_new(result, json_pack("{so so sI ss}", "stores", stores, "missing", missing, "network_bytes", (json_int_t)total, "tuner", node_name(remote->node))) ?:
 		failed;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A round: the leading tuner's links to the other members, for one job. For agent/cluster/ alone.
+ * The leading tuner's links to the other members, for one job. The manual and the log call that a
+ * round. For agent/cluster/ alone.
  */
 #pragma once
 
@@ -17,10 +18,10 @@ struct participant {
 
 	int status; /* why it does not take part, or 0 */
 	struct error problem;
-	int strikes;
+	int failures;
 	bool refused; /* its last answer was a failure of its own */
 
-	int64_t work; /* that it last announced; these two are under the round's lock */
+	int64_t work; /* that it last announced; these two are under the session's lock */
 	double worked_at; /* when that was first seen */
 
 	enum transport transport;
@@ -43,60 +44,61 @@ struct remote_session {
 };
 
 /* On failure too, release. */
-int remote_session_init(struct remote_session *remote_session, struct cluster_node *node,
+int remote_session_init(struct remote_session *remote, struct cluster_node *node,
 			struct catalog_context *ctx, struct error *err);
-void remote_session_release(struct remote_session *remote_session);
+void remote_session_release(struct remote_session *remote);
 
 /*
  * Link up afresh with every member that has not been shut out. With a @head, open each store's
  * share of it, and fail if there is none.
  */
-int remote_session_convene(struct remote_session *remote_session, const char *head, size_t memory,
+int remote_session_convene(struct remote_session *remote, const char *head, size_t memory,
 			   struct error *err);
 
 /* Abort every link. A @culprit of NULL is the tuner itself. Only the first failure is recorded. */
-void remote_session_blame(struct remote_session *remote_session, struct participant *culprit,
-			  int status, const struct error *err);
+void remote_session_blame(struct remote_session *remote, struct participant *culprit, int status,
+			  const struct error *err);
 
 /*
  * After a failure: if a store was to blame, say so and return true, since the others can start
  * again.
  */
-bool remote_session_excuse(struct remote_session *remote_session);
+bool remote_session_excuse(struct remote_session *remote);
 
 /* Wait at most @seconds for an excused store to be reachable again. */
-void remote_session_await(struct remote_session *remote_session, const struct participant *store,
+void remote_session_await(struct remote_session *remote, const struct participant *store,
 			  double seconds);
 
-/* End the round that the node's tuner is running, if any. Any thread may call it. */
+/* End the session that the node's tuner is running, if any. Any thread may call it. */
 void remote_session_interrupt(struct cluster_node *node);
 
 /*
- * Give up on the members that keep that round waiting while they do no work. For any other thread.
+ * Give up on the members that keep that session waiting while they do no work. For any other
+ * thread.
  */
 void remote_session_drop_stalled(struct cluster_node *node);
 
 /* Run @visit for each participant that has a link, all at once. One that fails is dropped. */
-typedef int participant_visitor(struct remote_session *remote_session,
-				struct participant *participant, void *context, struct error *err);
-int remote_session_visit(struct remote_session *remote_session, participant_visitor *visit,
-			 void *context, struct error *err);
+typedef int participant_visitor(struct remote_session *remote, struct participant *participant,
+				void *context, struct error *err);
+int remote_session_visit(struct remote_session *remote, participant_visitor *visit, void *context,
+			 struct error *err);
 
 /* For a visitor. @result is NULL if the operation has none. */
 int participant_call(struct participant *participant, const struct operation *operation,
 		     const void *request, void *result, struct error *err);
 
 /* Add the stores, those that are missing, and the bytes to @result. Returns zero or -1. */
-int remote_session_describe(struct remote_session *remote_session, json_t *result);
+int remote_session_describe(struct remote_session *remote, json_t *result);
 
 /*
  * planner_facts.c: measure the convened stores, and the link unless that could not change the
  * choice. Free @stores.
  */
-int remote_session_measure(struct remote_session *remote_session, struct plan_facts *facts,
-			   int coding, bool thorough, struct error *err);
+int remote_session_measure(struct remote_session *remote, struct plan_facts *facts, int coding,
+			   bool thorough, struct error *err);
 
-/* schedule.c: why a head should be trained, going by its @head_states, by store; or NULL. */
+/* auto_train.c: why a head should be trained, going by its @head_states, by store; or NULL. */
 const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,
 			    const char *head, json_t *head_states);
 
@@ -106,6 +108,6 @@ bool schedule_find(struct cluster_node *node, const struct backbone *backbone,
 		   char head[HEAD_NAME_SIZE]);
 
 /* publish.c: the jobs. @job is its ID, or NULL for a training that nobody asked for. */
-typedef int job_function(struct remote_session *remote_session, const char *job,
-			 const json_t *request, struct error *err);
+typedef int job_function(struct remote_session *remote, const char *job, const json_t *request,
+			 struct error *err);
 job_function job_train, job_roll_back;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Only the store that had a photo knows which versions learned from it, but every member holds
- * their weights. So the store announces them, the leader marks them in the version registry, and
+ * their weights. So the store announces them, the leader marks them in the registry, and
  * each member marks them in its catalog, where "gc" drops them.
  */
 #include <stdlib.h>

@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "cluster/node/head_calls.h"
 #include "cluster/node/internal.h"
-#include "rpc/codec.h"
 #include "train/finetune/finetune_worker.h"
 
 static int check_leader(struct call *call, const json_t *sealed, struct error *err)
@@ -94,25 +93,31 @@ static int serve_open(struct call *call, const void *request, void *result, stru
 	return MIN(ret, 0);
 }
 
-struct shard_reply {
-	struct call *call;
-	const struct shard_op *op;
-};
-
 static int send_part(void *context, const void *part, struct error *err)
 {
-	const struct shard_reply *reply = context;
-	struct bytes data = { 0 };
+	struct call *call = context;
 	int ret;
 
-	if (part)
-		codec_encode(&data, reply->op->part, part);
-	if (data.failed)
-		ret = error_memory(err);
-	else
-		ret = call_send(reply->call, json_pack("{ss}", "kind", "part"), bytes_slice(&data),
-				err);
-	bytes_release(&data);
+	if (!part)
+		return call_send(call, json_pack("{ss}", "kind", "part"), (struct slice){ 0 }, err);
+	ret = call->here.emit(&call->here, part, err);
+	if (ret)
+		return ret;
+	return call_flush(call, err);
+}
+
+static int run_shard_op(struct call *call, const void *request, void *result, struct error *err)
+{
+	const struct shard_op *op = shard_find_op(call->operation->name);
+	struct shard *shard = &call_link_state(call)->shard;
+	void *own;
+	int ret;
+
+	shard->send_part = send_part;
+	shard->part_context = call;
+	ret = shard_run(shard, op, request, &own, err);
+	if (!ret && op->result)
+		memcpy(result, own, op->result->size);
 	return ret;
 }
 
@@ -120,26 +125,15 @@ static int send_part(void *context, const void *part, struct error *err)
 int serve_shard(struct call *call, struct error *err)
 {
 	const struct shard_op *op = shard_find_op(message_kind(call->request));
-	struct shard *shard = &call_link_state(call)->shard;
-	struct memory_pool pool = { 0 };
-	void *request, *result;
+	struct operation operation;
 	int ret;
 
 	if (!op)
 		return error_malformed(err, "a shard has no such operation");
-	shard->send_part = send_part;
-	shard->part_context = &(struct shard_reply){ .call = call, .op = op };
-	request = pool_calloc(&pool, 1, op->request ? op->request->size : 0);
-	if (!request)
-		return error_memory(err);
-	ret = codec_decode(bytes_slice(&call->request->data), op->request, request, &pool, err);
-	if (!ret)
-		ret = shard_run(shard, op, request, &result, err);
-	if (!ret)
-		codec_encode(&call->result.data, op->result, result);
-	else
-		shard_release(shard);
-	pool_release(&pool);
+	operation = shard_operation(op);
+	ret = call_serve_operation(call, &operation, run_shard_op, err);
+	if (ret)
+		shard_release(&call_link_state(call)->shard);
 	return ret;
 }
 
