@@ -61,10 +61,11 @@ static int get_sealed(struct cluster *cluster, const char *key, enum role roles,
 	int ret = kv_get(cluster->kv, BUCKET_DURABLE, key, &sealed, NULL, err);
 
 	*value = NULL;
-	if (ret > 0)
-		ret = cluster_unseal(cluster, key, sealed, roles, value, NULL, err) ?: 1;
+	if (ret <= 0)
+		return ret;
+	ret = cluster_unseal(cluster, key, sealed, roles, value, NULL, err);
 	json_decref(sealed);
-	return ret;
+	return ret ? ret : 1;
 }
 
 json_t *job_describe_training(const struct train_options *options, bool planned)
@@ -100,7 +101,9 @@ int job_read_training(struct train_options *options, const json_t *request, stru
 	options->publish = publish;
 	options->force = force;
 	ret = train_check_method(options->method, &options->recipe, err);
-	return ret ?: head_check_name(options->head, err) ?: planned;
+	if (!ret)
+		ret = head_check_name(options->head, err);
+	return ret ? ret : planned;
 }
 
 int jobs_ask_leader(struct cluster *cluster, json_t *request, struct message *answer,
@@ -180,7 +183,10 @@ int job_run(struct cluster *cluster, json_t *request, json_t **result, struct er
 			err, -EACCES,
 			"the credentials in %s are a store's: this takes an admin's or a tuner's",
 			credentials->folder);
-	ret = ret ?: leader_find(cluster, leader, err) ?: await(cluster, id, request, result, err);
+	else
+		ret = leader_find(cluster, leader, err);
+	if (!ret)
+		ret = await(cluster, id, request, result, err);
 	json_decref(request);
 	if (ret)
 		return ret;
@@ -242,7 +248,9 @@ int job_close(struct cluster *cluster, const char *id, struct error *err)
 			     "is behind: see 'ndpipe model history'");
 		ret = job_set_failure(cluster, id, err);
 	}
-	return MIN(ret, 0) ?: job_remove(cluster, id, err);
+	if (ret < 0)
+		return ret;
+	return job_remove(cluster, id, err);
 }
 
 int jobs_sweep(struct cluster *cluster, struct error *err)

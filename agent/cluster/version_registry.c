@@ -46,9 +46,10 @@ static int store(struct catalog *catalog, const json_t *sealed, struct error *er
 	char *text = json_dumps(sealed, JSON_COMPACT);
 	int ret = text ? catalog_begin_write(catalog, err) : error_memory(err);
 
-	ret = ret ?:
-		    property_store(catalog, REGISTRY, (struct slice){ (uint8_t *)text, strlen(text) },
-				   err);
+	if (!ret)
+		ret = property_store(
+			catalog, REGISTRY,
+			(struct slice){ .data = (uint8_t *)text, .size = strlen(text) }, err);
 	free(text);
 	return catalog_end(catalog, ret, err);
 }
@@ -90,8 +91,9 @@ int registry_open(struct version_registry *registry, struct cluster *cluster,
 	int ret = property_load(catalog, REGISTRY, &note, err);
 	json_t *sealed = ret > 0 ? json_loadb((char *)note.data, note.size, 0, NULL) : NULL, *value;
 
-	*registry = (struct version_registry){ cluster, PTHREAD_MUTEX_INITIALIZER,
-					       PTHREAD_MUTEX_INITIALIZER };
+	*registry = (struct version_registry){ .cluster = cluster,
+					       .changing = PTHREAD_MUTEX_INITIALIZER,
+					       .lock = PTHREAD_MUTEX_INITIALIZER };
 	if (sealed && !open_even_if_revoked(registry, sealed, &value))
 		ret = keep_if_newer(registry, NULL, value, sealed, err);
 	json_decref(sealed);
@@ -233,7 +235,9 @@ int registry_take_over(struct version_registry *registry, struct catalog *catalo
 int registry_change(struct version_registry *registry, struct catalog *catalog, int64_t epoch,
 		    registry_edit *edit, void *context, struct error *err)
 {
-	return make_change(registry, catalog, &(struct change){ epoch, edit, context }, err);
+	return make_change(registry, catalog,
+			   &(struct change){ .epoch = epoch, .edit = edit, .context = context },
+			   err);
 }
 
 const char *registry_leader(const json_t *value)
@@ -364,8 +368,9 @@ int registry_set_serving(json_t *value, const struct backbone *backbone, const c
 {
 	json_t *entry = head_entry(value, backbone, head);
 
-	return json_object_set_new(registry_version(entry, version), "published", json_true()) ?:
-		json_object_set_new(entry, "serving", json_integer(version));
+	if (json_object_set_new(registry_version(entry, version), "published", json_true()))
+		return -1;
+	return json_object_set_new(entry, "serving", json_integer(version));
 }
 
 int registry_set_done(json_t *value, const char *job)

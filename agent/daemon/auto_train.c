@@ -71,11 +71,11 @@ static int train_if_due(struct training_loop *loop, const struct backbone *backb
 
 	if (config->no_auto_train)
 		return 0;
-	ret = catalog_end(loop->catalog,
-			  catalog_begin_read(loop->catalog, &loop->err) ?:
-				  head_progress_find(&progress, loop->catalog, backbone, head_state,
-						     &loop->err),
-			  &loop->err);
+	ret = catalog_begin_read(loop->catalog, &loop->err);
+	if (!ret)
+		ret = head_progress_find(&progress, loop->catalog, backbone, head_state,
+					 &loop->err);
+	ret = catalog_end(loop->catalog, ret, &loop->err);
 	reason = ret ? NULL : head_retraining_reason(&progress, config->retrain_after);
 	return reason ? retrain(loop, backbone, head_state->head, reason) : ret;
 }
@@ -86,7 +86,8 @@ static int relabel_head(struct training_loop *loop, const struct backbone *backb
 	struct agent_state *agent_state = loop->auto_train->agent_state;
 	struct shared_labeller *shared = agent_state_borrow_model(agent_state);
 	struct catalog_context ctx = agent_state_context(agent_state, loop->catalog, shared);
-	int ret = relabel(&ctx, backbone, head, &(struct relabelling){ loop->pool }, &loop->err);
+	int ret = relabel(&ctx, backbone, head, &(struct relabelling){ .pool = loop->pool },
+			  &loop->err);
 
 	agent_state_return_model(agent_state, shared);
 	return ret == ERROR_NEEDS_MODEL ? -EAGAIN : ret;
@@ -124,7 +125,8 @@ static int check_heads(struct training_loop *loop)
 
 	if (!loop->catalog)
 		ret = catalog_open(&loop->catalog, agent_state->state, CATALOG_CREATE, &loop->err);
-	ret = ret ?: photos_cursor(loop->catalog, &cursor, &loop->err);
+	if (!ret)
+		ret = photos_cursor(loop->catalog, &cursor, &loop->err);
 	if (ret || cursor == loop->cursor)
 		return ret;
 	/* Training must not wait for photos that the agent will never read. */
@@ -143,8 +145,9 @@ static void *run(void *argument)
 {
 	struct auto_train *auto_train = argument;
 	struct agent_state *agent_state = auto_train->agent_state;
-	struct training_loop loop = { auto_train, .pool = agent_state_thread_pool(agent_state) };
-	struct error earlier = { "" };
+	struct training_loop loop = { .auto_train = auto_train,
+				      .pool = agent_state_thread_pool(agent_state) };
+	struct error earlier = { 0 };
 
 	while (!agent_state->stop) {
 		double start = clock_seconds();
@@ -153,7 +156,7 @@ static void *run(void *argument)
 
 		if (fails && strcmp(loop.err.message, earlier.message) != 0)
 			log_error("%s; trying again every %d s", loop.err.message, RETRY_SECONDS);
-		earlier = fails ? loop.err : (struct error){ "" };
+		earlier = fails ? loop.err : (struct error){ 0 };
 		/* However fast labels are taught, training takes at most half of the time. */
 		agent_state_rest(agent_state,
 				 fails ? RETRY_SECONDS : CHECK_SECONDS + clock_seconds() - start);

@@ -37,9 +37,9 @@ static json_t *name_tensor(const struct tensor *tensor, const struct split *spli
 {
 	bool usable = tensor->rank && tensor->name && strcmp(tensor->name, "weight") != 0 &&
 		strcmp(tensor->name, "bias") != 0 && strcmp(tensor->name, "__metadata__") != 0;
+	json_t *name = usable ? json_string(tensor->name) : NULL;
 
-	return (usable ? json_string(tensor->name) : NULL) ?:
-		json_sprintf("%s+%zu", split_name(split), place);
+	return name ?: json_sprintf("%s+%zu", split_name(split), place);
 }
 
 static void list_blocks(struct listing *listing, const struct tuned_suffix *suffix)
@@ -52,8 +52,8 @@ static void list_blocks(struct listing *listing, const struct tuned_suffix *suff
 	while ((tensor =
 			graph_next_parameter(&split->model->graph, split_suffix(split), &cursor))) {
 		struct named_tensor named = { .rank = MAX(tensor->rank, 1),
-					      { tensor->count },
-					      values };
+					      .dims = { tensor->count },
+					      .values = values };
 
 		for (int i = 0; i < tensor->rank; i++)
 			named.dims[i] = tensor->dims[i];
@@ -71,12 +71,13 @@ static void list_bottleneck(struct listing *listing, const struct coding *coding
 		size_t rank = coding->ranks[band];
 
 		list(listing, json_sprintf("bottleneck.%d.mean", band),
-		     (struct named_tensor){ .rank = 1, { channels }, values });
+		     (struct named_tensor){ .rank = 1, .dims = { channels }, .values = values });
 		values += channels;
 		for (int i = 0; i < 2; i++, values += rank * channels)
 			list(listing,
 			     json_sprintf("bottleneck.%d.%s", band, i ? "decoder" : "encoder"),
-			     (struct named_tensor){ .rank = 2, { rank, channels }, values });
+			     (struct named_tensor){
+				     .rank = 2, .dims = { rank, channels }, .values = values });
 	}
 }
 
@@ -103,17 +104,20 @@ static int pack_deep(struct bytes *out, struct weights weights, const struct tun
 int head_version_export(struct bytes *out, const struct head_version *version,
 			const char *model_name, const struct model *model, struct error *err)
 {
-	struct head head = { version->feature_count, version->stored.class_count, version->weights,
-			     version->weights + head_version_size(version),
-			     version->stored.independent };
-	struct weights weights = { &head, &version->stored, model_name };
+	struct head head = { .feature_count = version->feature_count,
+			     .class_count = version->stored.class_count,
+			     .weights = version->weights,
+			     .bias = version->weights + head_version_size(version),
+			     .independent = version->stored.independent };
+	struct weights weights = { .head = &head, .stored = &version->stored, .model = model_name };
 	struct tuned_suffix suffix = { 0 };
 	int ret;
 
 	if (!version->suffix.size)
 		return weights_pack(out, &weights, err);
-	ret = suffix_unpack(&suffix, model, bytes_slice(&version->suffix), err) ?:
-		pack_deep(out, weights, &suffix, err);
+	ret = suffix_unpack(&suffix, model, bytes_slice(&version->suffix), err);
+	if (!ret)
+		ret = pack_deep(out, weights, &suffix, err);
 	suffix_release(&suffix);
 	return ret;
 }

@@ -43,8 +43,9 @@ int drift_baseline(float **baseline, int64_t *last_content, struct catalog *cata
 	*baseline = NULL;
 	*last_content = count ? *newest : 0;
 	if (!ret)
-		ret = features_sample(catalog, backbone->id, NULL, SAMPLE, &sample, &count, err) ?:
-			mean_direction(baseline, catalog, backbone, sample, count, err);
+		ret = features_sample(catalog, backbone->id, NULL, SAMPLE, &sample, &count, err);
+	if (!ret)
+		ret = mean_direction(baseline, catalog, backbone, sample, count, err);
 	free(sample);
 	free(newest);
 	return ret;
@@ -74,7 +75,8 @@ static int measure_shift(struct head_progress *progress, struct catalog *catalog
 	if (!ret && count >= FEWEST_NEW_PHOTOS) {
 		ret = part_load(catalog, progress->serving.id, PART_BASELINE, (void **)&before,
 				&size, err);
-		ret = ret ?: mean_direction(&after, catalog, backbone, contents, count, err);
+		if (!ret)
+			ret = mean_direction(&after, catalog, backbone, contents, count, err);
 		progress->shift = ret ? 0 : shift_between(before, after, backbone->feature_count);
 	}
 	progress->feature_drift = progress->shift > SHIFT_THRESHOLD;
@@ -102,7 +104,7 @@ int head_progress_find(struct head_progress *progress, struct catalog *catalog,
 	size_t count;
 	int ret = versions_list(catalog, backbone->id, head_state->head, &versions, &count, err);
 
-	*progress = (struct head_progress){ *head_state };
+	*progress = (struct head_progress){ .head_state = *head_state };
 	for (size_t i = 0; i < count; i++) {
 		progress->latest = versions[i];
 		if (versions[i].serving)

@@ -23,10 +23,9 @@ int head_version_allocate(struct head_version *version, bool with_validation, st
 	version->weights = calloc(1, weights_size(version));
 	version->validation = with_validation ? calloc(1, weights_size(version)) : NULL;
 	version->prototypes = calloc(1, prototypes_size(version));
-	return version->weights && version->prototypes &&
-			(version->validation || !with_validation) ?
-		0 :
-		error_memory(err);
+	if (!version->weights || !version->prototypes || (with_validation && !version->validation))
+		return error_memory(err);
+	return 0;
 }
 
 void head_version_release(struct head_version *version)
@@ -77,12 +76,15 @@ static int store_suffix(const struct head_version *version, struct catalog *cata
 			struct error *err)
 {
 	struct cache_keys keys;
-	int ret = suffix_read_keys(&keys, bytes_slice(&version->suffix), err) ?:
-		part_store(catalog, version->stored.id, PART_CACHES, &keys, sizeof(keys), err);
+	int ret = suffix_read_keys(&keys, bytes_slice(&version->suffix), err);
 
-	return ret ?:
-		     part_store(catalog, version->stored.id, PART_SUFFIX, version->suffix.data,
-				version->suffix.size, err);
+	if (!ret)
+		ret = part_store(catalog, version->stored.id, PART_CACHES, &keys, sizeof(keys),
+				 err);
+	if (ret)
+		return ret;
+	return part_store(catalog, version->stored.id, PART_SUFFIX, version->suffix.data,
+			  version->suffix.size, err);
 }
 
 int head_version_store(struct head_version *version, struct catalog *catalog,
@@ -96,8 +98,9 @@ int head_version_store(struct head_version *version, struct catalog *catalog,
 	training->changes = provenance->changes;
 	training->sequence = provenance->sequence;
 	if (!ret)
-		ret = version_add(catalog, backbone->id, &version->stored, training, err) ?:
-			store_parts(version, catalog, provenance, baseline, err);
+		ret = version_add(catalog, backbone->id, &version->stored, training, err);
+	if (!ret)
+		ret = store_parts(version, catalog, provenance, baseline, err);
 	free(baseline);
 	return ret || !*training->split ? ret : store_suffix(version, catalog, err);
 }

@@ -50,6 +50,11 @@ int leader_conclude(struct run *run, const json_t *result, struct error *err)
 			    fields_text(store, "reason"));
 		json_array_append(names, json_object_get(store, "name"));
 	}
-	return run_add_stats(run, json_pack("{sO* so sO* sI}", "stores", stores, "missing", names, "tuner", json_object_get(result, "tuner"), "network_bytes", (json_int_t)fields_number(result, "network_bytes")), err) ?:
-		(i ? EXIT_INCOMPLETE : EXIT_DONE);
+	if (run_add_stats(run,
+			  json_pack("{sO* so sO* sI}", "stores", stores, "missing", names, "tuner",
+				    json_object_get(result, "tuner"), "network_bytes",
+				    (json_int_t)fields_number(result, "network_bytes")),
+			  err))
+		return -ENOMEM;
+	return i ? EXIT_INCOMPLETE : EXIT_DONE;
 }

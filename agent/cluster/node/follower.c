@@ -112,9 +112,11 @@ static int follow_head(struct cluster_node *node, struct catalog_context *ctx, c
 	const json_t *versions = json_object_get(head, "versions");
 	int serving = (int)fields_number(head, "serving"), ret = 0;
 
-	if (serving)
-		ret = obtain(node, ctx, name, registry_version(head, serving), err) ?:
-			let_serve(ctx, name, serving, err);
+	if (serving) {
+		ret = obtain(node, ctx, name, registry_version(head, serving), err);
+		if (!ret)
+			ret = let_serve(ctx, name, serving, err);
+	}
 	for (size_t i = json_array_size(versions), left = VERSIONS_KEPT; all && i-- && left--;)
 		if (!json_object_get(json_array_get(versions, i), "tainted"))
 			obtain(node, ctx, name, json_array_get(versions, i), &(struct error){ 0 });
@@ -123,7 +125,7 @@ static int follow_head(struct cluster_node *node, struct catalog_context *ctx, c
 
 static int relabel_all(struct cluster_node *node, struct catalog_context *ctx, struct error *err)
 {
-	struct relabelling relabelling = { node->host->pool };
+	struct relabelling relabelling = { .pool = node->host->pool };
 	struct head_state *head_states = NULL;
 	int64_t generation;
 	size_t count = 0;
@@ -182,7 +184,8 @@ struct progress {
 static int follow_catalog(struct cluster_node *node, struct catalog_context *ctx,
 			  struct progress *last, struct error *err)
 {
-	struct progress now = { 0, context_backbone(ctx)->id, last->cluster_backbone };
+	struct progress now = { .backbone = context_backbone(ctx)->id,
+				.cluster_backbone = last->cluster_backbone };
 	int ret = photos_cursor(ctx->catalog, &now.cursor, err);
 
 	if (ret || (now.cursor == last->cursor && now.backbone == last->backbone))

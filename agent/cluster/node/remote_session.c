@@ -192,12 +192,14 @@ int remote_session_init(struct remote_session *remote, struct cluster_node *node
 	size_t count;
 	int ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, err);
 
-	*remote = (struct remote_session){ { .call = call_shards },
-					   node,
-					   ctx,
-					   calloc(count + 1, sizeof(*remote->participants)),
-					   .seats = calloc(count + 1, sizeof(struct participant *)),
-					   PTHREAD_MUTEX_INITIALIZER };
+	*remote = (struct remote_session){
+		.session.call = call_shards,
+		.node = node,
+		.ctx = ctx,
+		.participants = calloc(count + 1, sizeof(*remote->participants)),
+		.seats = calloc(count + 1, sizeof(struct participant *)),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
 	if (!ret && (!remote->participants || !remote->seats))
 		ret = error_memory(err);
 	for (size_t i = 0; !ret && i < count; i++) {
@@ -274,8 +276,8 @@ static int visit_one(void *context, size_t index, int thread, struct error *err)
 static int visit_all(struct visiting *visiting, struct error *err)
 {
 	struct remote_session *remote = visiting->remote;
-	int ret = thread_pool_run(&(struct thread_pool){ DIALLED_AT_ONCE }, remote->count,
-				  visit_one, visiting, err);
+	int ret = thread_pool_run(&(struct thread_pool){ .threads = DIALLED_AT_ONCE },
+				  remote->count, visit_one, visiting, err);
 
 	pthread_mutex_lock(&remote->lock);
 	if (remote->interrupted)
@@ -287,7 +289,11 @@ static int visit_all(struct visiting *visiting, struct error *err)
 int remote_session_visit(struct remote_session *remote, participant_visitor *visit, void *context,
 			 struct error *err)
 {
-	return visit_all(&(struct visiting){ remote, visit, context, true }, err);
+	struct visiting visiting = {
+		.remote = remote, .visit = visit, .context = context, .linked = true
+	};
+
+	return visit_all(&visiting, err);
 }
 
 int participant_call(struct participant *participant, const struct operation *operation,
@@ -347,6 +353,9 @@ int remote_session_convene(struct remote_session *remote, const char *head, size
 		.head = head,
 		.memory = memory,
 	};
+	struct visiting visiting = { .remote = remote,
+				     .visit = connect_member,
+				     .context = head ? &request : NULL };
 	int ret;
 
 	pthread_mutex_lock(&remote->lock);
@@ -354,7 +363,7 @@ int remote_session_convene(struct remote_session *remote, const char *head, size
 	remote->culprit = NULL;
 	pthread_mutex_unlock(&remote->lock);
 
-	ret = visit_all(&(struct visiting){ remote, connect_member, head ? &request : NULL }, err);
+	ret = visit_all(&visiting, err);
 	json_decref(request.registry);
 	remote->session.count = 0;
 	for (size_t i = 0; i < remote->count; i++)
@@ -421,6 +430,9 @@ int remote_session_describe(struct remote_session *remote, json_t *result)
 			failed |= json_array_append_new(member->link ? stores : missing,
 							describe_store(member, bytes));
 	}
-	return json_object_update_new(result, json_pack("{so so sI ss}", "stores", stores, "missing", missing, "network_bytes", (json_int_t)total, "tuner", node_name(remote->node))) ?:
-		failed;
+	return failed |
+		json_object_update_new(result,
+				       json_pack("{so so sI ss}", "stores", stores, "missing",
+						 missing, "network_bytes", (json_int_t)total,
+						 "tuner", node_name(remote->node)));
 }

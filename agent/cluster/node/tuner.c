@@ -57,15 +57,18 @@ static int take_over(struct leader *leader)
 	int64_t epoch;
 	int ret = heartbeat_hold_lease(node, &leader->err);
 
-	if (ret <= 0)
-		return ret ?: error_set(&leader->err, ERROR_DEPOSED, "another tuner has the lease");
+	if (ret < 0)
+		return ret;
+	if (!ret)
+		return error_set(&leader->err, ERROR_DEPOSED, "another tuner has the lease");
 	registry_follow(&node->registry, leader->ctx->catalog, &leader->err);
 	ret = cluster_list(node->cluster, ROLE_BOTH, &members, &count, &leader->err);
 	if (!ret)
 		recover_registry(leader, members, count);
 	members_free(members, count);
-	ret = ret ?:
-		    registry_take_over(&node->registry, leader->ctx->catalog, &epoch, &leader->err);
+	if (!ret)
+		ret = registry_take_over(&node->registry, leader->ctx->catalog, &epoch,
+					 &leader->err);
 	if (ret)
 		return ret;
 
@@ -130,15 +133,17 @@ static int run_job(struct leader *leader, job_function *run, const char *job, co
 {
 	struct cluster_node *node = leader->node;
 	struct remote_session remote;
-	int ret = remote_session_init(&remote, node, leader->ctx, &leader->err) ?:
-		refresh_registry(leader, true);
+	int ret = remote_session_init(&remote, node, leader->ctx, &leader->err);
 
+	if (!ret)
+		ret = refresh_registry(leader, true);
 	if (!ret)
 		ret = gather_taints(leader);
 	if (!ret && follower_follow_heads(node, leader->ctx, &leader->err))
 		log_warning("%s", leader->err.message);
 	set_running_session(node, &remote);
-	ret = ret ?: run(&remote, job, request, &leader->err);
+	if (!ret)
+		ret = run(&remote, job, request, &leader->err);
 	set_running_session(node, NULL);
 	if (ret && (remote.interrupted || node_stopped(node)))
 		ret = error_set(&leader->err, -ECANCELED,
@@ -183,19 +188,25 @@ static int do_job(struct leader *leader, char *job, const json_t *request)
 
 	if (ret && !is_temporary(ret) && !is_done(leader, job)) {
 		log_warning("a job failed: %s", leader->err.message);
-		ret = job_set_failure(node->cluster, job, &leader->err) ?:
-			registry_change(&node->registry, leader->ctx->catalog, node->epoch,
-					mark_done, job, &leader->err);
+		ret = job_set_failure(node->cluster, job, &leader->err);
+		if (!ret)
+			ret = registry_change(&node->registry, leader->ctx->catalog, node->epoch,
+					      mark_done, job, &leader->err);
 	}
-	return ret ?: job_remove(node->cluster, job, &leader->err);
+	if (ret)
+		return ret;
+	return job_remove(node->cluster, job, &leader->err);
 }
 
 static int train_automatically(struct leader *leader, const char *head)
 {
-	json_t *request = job_describe_training(
-		&(struct train_options){ head, .compression = DEFAULT_COMPRESSION,
-					 .memory = DEFAULT_TRAINING_MEMORY, .publish = true },
-		true);
+	struct train_options options = {
+		.head = head,
+		.compression = DEFAULT_COMPRESSION,
+		.memory = DEFAULT_TRAINING_MEMORY,
+		.publish = true,
+	};
+	json_t *request = job_describe_training(&options, true);
 	struct node_host *host = leader->node->host;
 	double start = clock_seconds();
 	int ret = run_job(leader, job_train, NULL, request);
@@ -253,7 +264,8 @@ static int inspect_members(struct leader *leader)
 	members_free(members, count);
 	if (!ret && !*head)
 		node->host->note_wait(node->host, NULL, NULL);
-	ret = ret ?: refresh_registry(leader, true);
+	if (!ret)
+		ret = refresh_registry(leader, true);
 	return ret || !*head ? ret : train_automatically(leader, head);
 }
 
@@ -264,33 +276,43 @@ static int lead(struct leader *leader)
 	bool is_new = !node->epoch;
 	char job[JOB_ID_SIZE];
 	json_t *request = NULL;
-	int ret = (is_new ? take_over(leader) : 0) ?: refresh_registry(leader, false);
+	int ret = is_new ? take_over(leader) : 0;
 
+	if (!ret)
+		ret = refresh_registry(leader, false);
 	if (!ret && is_new) {
-		ret = heartbeat_update_report(node, leader->ctx, &leader->err) ?:
-			heartbeat_announce(node, &leader->err);
+		ret = heartbeat_update_report(node, leader->ctx, &leader->err);
+		if (!ret)
+			ret = heartbeat_announce(node, &leader->err);
 		kv_notify(node->cluster->kv);
 	}
-	ret = ret ?: job_next(node->cluster, job, &request, &leader->err);
-	if (ret > 0)
-		ret = do_job(leader, job, request) ?: 1;
-	json_decref(request);
-	return ret || clock_seconds() < leader->next_inspection ? ret : inspect_members(leader);
+	if (!ret)
+		ret = job_next(node->cluster, job, &request, &leader->err);
+	if (ret > 0) {
+		ret = do_job(leader, job, request);
+		json_decref(request);
+		return ret ? ret : 1;
+	}
+	if (ret || clock_seconds() < leader->next_inspection)
+		return ret;
+	return inspect_members(leader);
 }
 
 void *tuner_run(void *argument)
 {
-	struct leader leader = { argument };
+	struct leader leader = { .node = argument };
 	struct cluster_node *node = argument;
-	struct error earlier = { "" };
+	struct error earlier = { 0 };
 	uint64_t heard = 0;
 
 	while (!node_stopped(node)) {
 		int ret = 0;
 
-		if (node->has_lease)
-			ret = node->host->open_context(node->host, &leader.ctx, &leader.err) ?:
-				lead(&leader);
+		if (node->has_lease) {
+			ret = node->host->open_context(node->host, &leader.ctx, &leader.err);
+			if (!ret)
+				ret = lead(&leader);
+		}
 		if (leader.ctx)
 			node->host->close_context(leader.ctx);
 		leader.ctx = NULL;

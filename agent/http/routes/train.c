@@ -13,7 +13,7 @@
 static int train_here(json_t **described, struct node_host *host, struct train_options *options,
 		      struct error *err)
 {
-	struct relabelling relabelling = { host->pool };
+	struct relabelling relabelling = { .pool = host->pool };
 	struct train_report report = { 0 };
 	const struct backbone *backbone;
 	struct catalog_context *ctx;
@@ -74,7 +74,8 @@ static int run_training(struct request *request, json_t *object, struct error *e
 	/* There is too little to learn from as yet, or the leader has its reasons. */
 	if (ret == -ENODATA || ret == -EAGAIN || ret == -E2BIG || ret == -EREMOTEIO)
 		request->reply.status = MHD_HTTP_CONFLICT;
-	ret = ret ?: reply_json(request, describe_outcome(report), err);
+	if (!ret)
+		ret = reply_json(request, describe_outcome(report), err);
 	json_decref(report);
 	return ret;
 }
@@ -89,7 +90,8 @@ int route_train(struct request *request, struct error *err)
 	 * it.
 	 */
 	thread_yield_to_others();
-	ret = ret ?: run_training(request, object, err);
+	if (!ret)
+		ret = run_training(request, object, err);
 	json_decref(object);
 	return ret;
 }

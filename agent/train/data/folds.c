@@ -33,11 +33,12 @@ static int compare_fingerprints(const void *first, const void *second)
 static int compare_places(const void *first, const void *second)
 {
 	const struct example *a = first, *b = second;
-	int ret;
 
-	ret = ORDER(a->fold, b->fold) ?: ORDER(a->group, b->group);
-	ret = ret ?: ORDER(a->fingerprint, b->fingerprint);
-	return ret ?: ORDER(a->content, b->content);
+	if (a->fold != b->fold)
+		return ORDER(a->fold, b->fold);
+	if (a->group != b->group)
+		return ORDER(a->group, b->group);
+	return ORDER(a->fingerprint, b->fingerprint) ?: ORDER(a->content, b->content);
 }
 
 static int compare_groups(const void *first, const void *second)
@@ -86,7 +87,9 @@ static size_t list_groups(const struct examples *examples, struct group *groups,
 		uint32_t stratum = stratum_of(examples, example);
 
 		if (!i || example->group != example[-1].group)
-			groups[count++] = (struct group){ stratum, rank_of(example, seed), { i } };
+			groups[count++] = (struct group){ .stratum = stratum,
+							  .rank = rank_of(example, seed),
+							  .span = { .first = i } };
 		if (groups[count - 1].stratum != stratum)
 			groups[count - 1].stratum = MIXED;
 		groups[count - 1].span.end = i + 1;
@@ -142,7 +145,7 @@ static int weigh(struct examples *examples, struct error *err)
 	if (!strata)
 		return error_memory(err);
 	examples_count_strata(examples, strata);
-	examples_weigh(examples, (struct span){ 0, examples->count }, strata);
+	examples_weigh(examples, (struct span){ .end = examples->count }, strata);
 	free(strata);
 	return 0;
 }
@@ -170,7 +173,7 @@ void examples_hold_out(struct examples *examples, const uint64_t *hashes, size_t
 		examples->items[i] = examples->items[held];
 		examples->items[held++] = example;
 	}
-	examples->folds[0] = (struct span){ 0, held };
+	examples->folds[0] = (struct span){ .end = held };
 	examples->fold_count = !!held;
 }
 
@@ -189,7 +192,7 @@ void examples_hold_out_by_chance(struct examples *examples, uint64_t seed, size_
 		held += !example->fold;
 	}
 	qsort(examples->items, examples->count, sizeof(*examples->items), compare_places);
-	examples->folds[0] = (struct span){ 0, held };
+	examples->folds[0] = (struct span){ .end = held };
 	examples->fold_count = !!held;
 }
 

@@ -15,8 +15,6 @@
 
 struct loading {
 	struct examples *examples;
-	struct catalog *catalog;
-	const struct backbone *backbone;
 	struct error *err;
 };
 
@@ -33,7 +31,7 @@ static int add_taught(void *context, const struct taught *taught)
 	const struct stored_head *head = &examples->head;
 	const struct class_name *class = bsearch(taught->label, head->classes, head->class_count,
 						 sizeof(*class), compare_name);
-	struct example example = { taught->content }, *last;
+	struct example example = { .content = taught->content }, *last;
 	int ret = 0;
 
 	if (taught->flagged || !class)
@@ -48,13 +46,15 @@ static int add_taught(void *context, const struct taught *taught)
 	if (taught->group && !last->group)
 		last->group = XXH3_64bits(taught->group, strlen(taught->group));
 	return examples_add_target(
-		examples, (struct target){ class - head->classes, taught->negative }, loading->err);
+		examples,
+		(struct target){ .class = class - head->classes, .negative = taught->negative },
+		loading->err);
 }
 
 int examples_list(struct examples *examples, struct catalog *catalog,
 		  const struct backbone *backbone, const char *name, struct error *err)
 {
-	struct loading loading = { examples, catalog, backbone, err };
+	struct loading loading = { .examples = examples, .err = err };
 	int ret;
 
 	examples_init(examples, backbone->feature_count);
@@ -66,19 +66,18 @@ int examples_list(struct examples *examples, struct catalog *catalog,
 }
 
 /* Those from @first on that have no sound features are dropped. */
-static int copy_features(struct loading *loading, size_t first)
+static int copy_features(struct examples *examples, size_t first, struct catalog *catalog,
+			 const struct backbone *backbone, struct error *err)
 {
-	struct examples *examples = loading->examples;
 	size_t kept = first;
 
 	for (size_t i = first; i < examples->count; i++) {
 		const half *features;
-		int ret = features_read(loading->catalog, loading->backbone,
-					examples->items[i].content, &features, loading->err);
+		int ret = features_read(catalog, backbone, examples->items[i].content, &features,
+					err);
 
 		if (!ret || ret == ERROR_DAMAGED_FEATURES) {
-			ret = coverage_awaits(loading->catalog, examples->items[i].content,
-					      loading->err);
+			ret = coverage_awaits(catalog, examples->items[i].content, err);
 			if (ret < 0)
 				return ret;
 			examples->absent += !ret && i < examples->taught;
@@ -86,7 +85,7 @@ static int copy_features(struct loading *loading, size_t first)
 		}
 		examples->items[kept] = examples->items[i];
 		if (ret > 0)
-			ret = examples_keep_features(examples, kept++, features, loading->err);
+			ret = examples_keep_features(examples, kept++, features, err);
 		if (ret)
 			return ret;
 	}
@@ -102,7 +101,8 @@ int examples_fetch(struct examples *examples, struct catalog *catalog,
 				   catalog_folder(catalog), err);
 
 	examples->absent = 0;
-	ret = ret ?: copy_features(&(struct loading){ examples, catalog, backbone, err }, 0);
+	if (!ret)
+		ret = copy_features(examples, 0, catalog, backbone, err);
 	examples->taught = examples->count;
 	examples->lacking = listed - examples->count;
 	return ret;
@@ -122,7 +122,7 @@ static int measure_class(const struct examples *examples, float *sum, float *row
 
 		if (!examples->items[index].positives)
 			continue;
-		ret = examples_read(examples, row, (struct span){ index, index + 1 }, err);
+		ret = examples_read(examples, row, span_of_one(index), err);
 		along = cpu_dot(sum, row, width) / cpu_length(row, width);
 		positives += i == index;
 		if (i == index)
@@ -147,23 +147,26 @@ int examples_add_contrast(struct examples *examples, struct catalog *catalog,
 
 	if (!sum)
 		return error_memory(err);
-	ret = measure_class(examples, sum, row, &usual, err) ?:
-		features_sample(catalog, backbone->id, examples->head.name, CONTRAST_PHOTOS,
-				&contents, &count, err);
+	ret = measure_class(examples, sum, row, &usual, err);
+	if (!ret)
+		ret = features_sample(catalog, backbone->id, examples->head.name, CONTRAST_PHOTOS,
+				      &contents, &count, err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		ret = features_load(catalog, backbone, contents[i], row, err);
-		if (ret > 0 &&
-		    cpu_dot(sum, row, width) <
-			    usual * cpu_length(sum, width) * cpu_length(row, width))
-			ret = examples_append(examples, &(struct example){ contents[i] }, err) ?:
-				examples_add_target(examples, (struct target){ 0, true }, err);
-		else if (ret > 0 || ret == ERROR_DAMAGED_FEATURES)
-			ret = 0;
+		if (ret <= 0 ||
+		    !(cpu_dot(sum, row, width) <
+		      usual * cpu_length(sum, width) * cpu_length(row, width))) {
+			ret = ret == ERROR_DAMAGED_FEATURES ? 0 : MIN(ret, 0);
+			continue;
+		}
+		ret = examples_append(examples, &(struct example){ .content = contents[i] }, err);
+		if (!ret)
+			ret = examples_add_target(examples, (struct target){ .negative = true },
+						  err);
 	}
 	free(contents);
 	free(sum);
 	if (ret)
 		return ret;
-	return copy_features(&(struct loading){ examples, catalog, backbone, err },
-			     examples->taught);
+	return copy_features(examples, examples->taught, catalog, backbone, err);
 }

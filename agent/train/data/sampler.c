@@ -10,7 +10,9 @@
 
 int sampler_init(struct sampler *sampler, const struct examples *all, struct error *err)
 {
-	*sampler = (struct sampler){ all, calloc(all->count + 1, sizeof(double)), .drawn = *all };
+	*sampler = (struct sampler){ .all = all,
+				     .before = calloc(all->count + 1, sizeof(double)),
+				     .drawn = *all };
 	sampler->drawn.items = calloc(all->count + 1, sizeof(struct example));
 	sampler->drawn.fold_count = 0;
 	if (!sampler->before || !sampler->drawn.items)

@@ -181,8 +181,9 @@ static int export_base(struct run *run, const char *path, struct error *err)
 	if (!run->labeller->base.class_count)
 		return error_set(err, -ENOENT, "%s has no head of its own",
 				 run->labeller->backbone.model);
-	weights = (struct weights){ &run->labeller->loaded.head, &run->labeller->base,
-				    run->labeller->backbone.model };
+	weights = (struct weights){ .head = &run->labeller->loaded.head,
+				    .stored = &run->labeller->base,
+				    .model = run->labeller->backbone.model };
 	ret = weights_pack(&file, &weights, err);
 	if (!ret)
 		ret = write_file(path, bytes_slice(&file), err);

@@ -98,9 +98,10 @@ static int show(struct run *run, const json_t *report, struct error *err)
 	run->counts.computed += fields_number(report, "computed");
 	run->counts.bytes_read += fields_number(report, "bytes_read");
 	run->counts.skipped = fields_number(report, "lacking");
-	ret = ret							      ?:
-		output_object(run->options.format, json_incref(summary), err) ?:
-										output_flush(err);
+	if (!ret)
+		ret = output_object(run->options.format, json_incref(summary), err);
+	if (!ret)
+		ret = output_flush(err);
 	remark(report, &run->options);
 	return ret;
 }
@@ -118,7 +119,7 @@ static int read_options(struct train_options *options, const struct run *run, st
 		.memory = (size_t)given->recipe.memory ?: DEFAULT_TRAINING_MEMORY,
 		.publish = !given->no_publish,
 		.force = given->force,
-		.pool = { run_threads(run) },
+		.pool = { .threads = run_threads(run) },
 		.recipe = given->recipe,
 	};
 	if (given->method == METHOD_PIPELINE && given->recipe.split && !given->cluster)
