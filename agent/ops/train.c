@@ -139,6 +139,26 @@ int train_head_here(struct train_report *report, const struct backbone *backbone
 	return ret;
 }
 
+static json_t *describe_finetuning(const struct train_report *report)
+{
+	const struct finetune_report *finetune = &report->finetune;
+	const struct layout *layout = &report->layout;
+	json_t *stages = json_array();
+
+	for (int i = 0; i < layout->stage_count; i++) {
+		int first = i ? layout->stages[i - 1].end : layout->block;
+
+		json_array_append_new(stages, json_string(report->blocks[first].name));
+	}
+	return json_pack("{sf ss so si sI sI sf sI sI}", "learning_rate", finetune->learning_rate,
+			 "activations", coding_name(report->coding), "stages", stages,
+			 "micro_batch", layout->micro_batch, "steps", (json_int_t)report->steps,
+			 "resumed_steps", (json_int_t)finetune->resumed_steps, "stepping_seconds",
+			 finetune->stepping_seconds, "activation_bytes",
+			 (json_int_t)finetune->activation_bytes, "tail_bytes",
+			 (json_int_t)report->head_version.suffix.size);
+}
+
 json_t *train_report_describe(const struct train_report *report)
 {
 	const struct training *training = &report->head_version.training;
@@ -153,12 +173,12 @@ json_t *train_report_describe(const struct train_report *report)
 		scores_by_class(&report->counts.all, head->classes), "confusions",
 		scores_confusions(&report->counts.all, head->classes));
 
-	return json_pack("{so ss ss sO* sI sI so sI sI sI sI sI sI sI ss*}", "summary", summary,
+	return json_pack("{so ss ss so* sI sI so sI sI sI sI sI sI sI ss*}", "summary", summary,
 			 "method", training->method, "split",
-			 *training->split ? training->split : "head", "deep", report->deep,
-			 "computed", (json_int_t)report->computed, "bytes_read",
-			 (json_int_t)report->bytes_read, "objection",
-			 records_string(report->objection.message), "compared",
+			 *training->split ? training->split : "head", "deep",
+			 report->blocks ? describe_finetuning(report) : NULL, "computed",
+			 (json_int_t)report->computed, "bytes_read", (json_int_t)report->bytes_read,
+			 "objection", records_string(report->objection.message), "compared",
 			 (json_int_t)report->counts.ours.overall.photos, "lacking",
 			 (json_int_t)report->lacking, "several", (json_int_t)report->several,
 			 "contrast", (json_int_t)report->contrast, "repeated",

@@ -128,6 +128,9 @@ static int solve_by_finetuning(struct training_run *run)
 
 	if (ret)
 		return ret;
+	report->blocks = options->ctx->labeller->model->graph.blocks;
+	report->layout = options->layout;
+	report->coding = options->recipe.coding;
 	report->steps = report->finetune.steps;
 	report->payload = report->finetune.gradient_bytes;
 
@@ -180,27 +183,6 @@ static int solve(struct training_run *run)
 	return ret;
 }
 
-static void describe_depth(struct train_report *report, const struct train_options *options)
-{
-	const struct block *blocks = options->ctx->labeller->model->graph.blocks;
-	const struct layout *layout = &options->layout;
-	json_t *stages = json_array();
-
-	text_copy(report->head_version.training.split, blocks[layout->block].name);
-	for (int i = 0; i < layout->stage_count; i++)
-		json_array_append_new(
-			stages,
-			json_string(blocks[i ? layout->stages[i - 1].end : layout->block].name));
-	report->deep = json_pack(
-		"{sf ss so si sI sI sf sI sI}", "learning_rate", report->finetune.learning_rate,
-		"activations", coding_name(options->recipe.coding), "stages", stages, "micro_batch",
-		layout->micro_batch, "steps", (json_int_t)report->steps, "resumed_steps",
-		(json_int_t)report->finetune.resumed_steps, "stepping_seconds",
-		report->finetune.stepping_seconds, "activation_bytes",
-		(json_int_t)report->finetune.activation_bytes, "tail_bytes",
-		(json_int_t)report->head_version.suffix.size);
-}
-
 /* Complete the new version, and decide whether it may serve. */
 static void conclude(struct training_run *run)
 {
@@ -233,8 +215,8 @@ static void conclude(struct training_run *run)
 		.recall = -1,
 	};
 	text_copy(training->method, method_name(options->method));
-	if (options->recipe.split)
-		describe_depth(report, options);
+	if (report->blocks)
+		text_copy(training->split, report->blocks[report->layout.block].name);
 	text_copy(training->note, *objection ? objection : options->reason);
 
 	/* A contrast alone says nothing of whether the class is found. */
@@ -292,7 +274,6 @@ out:
 
 void train_report_release(struct train_report *report)
 {
-	json_decref(report->deep);
 	head_version_release(&report->head_version);
 	gate_counts_release(&report->counts);
 	*report = (struct train_report){ 0 };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Training a new version of a head, on one catalog's examples or on those of a training session of
- * shards.
+ * Training a new version of a head on a session's shards. Every method takes the same steps, which
+ * training_run.h lists.
  */
 #pragma once
 
@@ -18,15 +18,13 @@ struct train_options {
 	const char *head;
 	enum method method;
 	enum compression compression; /* for gradients */
-	/*
-	 * For features, in a training session; with one, stores send nothing until they have all.
-	 */
-	int slices;
-	struct inference_queue *inference_queue; /* for central, in a training session */
+	int slices; /* for features from stores; with one, they send nothing until they have all */
+	struct inference_queue *inference_queue; /* for central, in a cluster */
 	const char *reason; /* for the history, or NULL */
 	uint64_t seed;
 	size_t memory; /* for features; any more are streamed from disk */
-	bool publish, force; /* the latter even if the gate objects, or a taught class is absent */
+	bool publish;
+	bool force; /* publish even if the gate objects, or a taught class is absent */
 	bool patient; /* fail with -EAGAIN while over a tenth of the examples lack features */
 	struct thread_pool pool;
 	const struct catalog_context *ctx; /* the solver's; a split needs its labeller */
@@ -54,9 +52,11 @@ struct train_report {
 	size_t payload; /* the bytes of one shard's gradient */
 
 	/* With a split. */
-	json_t *deep; /* how it was laid out, and all of the rest */
+	const struct block *blocks; /* the model's; NULL without one */
+	struct layout layout;
+	int coding;
 	struct finetune_report finetune;
-	uint64_t computed, bytes_read; /* of the photos that they needed */
+	uint64_t computed, bytes_read; /* of the photos that the shards needed */
 };
 
 /*
