@@ -220,11 +220,6 @@ def more_examples(data):
     return tag + varint(2 * 99) + data[at:]
 
 
-def nan_gradient(data):
-    """The exchanges that come before the gradients have other sizes."""
-    return data[:-4] + NAN if len(data) == 2 * 33 * 4 else data
-
-
 # By what the refusal says.
 MISDEEDS = {
     "the sums hold NaN": (
@@ -239,8 +234,8 @@ MISDEEDS = {
         "statistics",
         change("measure_loss", lambda d: d[:2] + b"\xff" * 8 + d[10:]),
     ),
-    "a number is NaN": ("gradients", change("sgd_step", with_bulk(nan_gradient))),
-    "moments": ("gradients", change("sgd_step", with_bulk(lambda d: NAN * (len(d) // 4)))),
+    "a number is NaN": ("gradients", change("sgd_step", with_bulk(lambda d: d[:-4] + NAN))),
+    "moments": ("gradients", change("sgd_open", lambda d: d[:-10] + b"\xff" * 8 + END)),
     "a feature is NaN": ("features", change("send_features", nan_features, "part")),
     "more examples": ("features", change("send_features", more_examples, "part")),
     "control character": (
