@@ -240,64 +240,83 @@ void mirror_finish_restore(struct mirror *mirror, struct cluster *cluster, struc
 	pthread_mutex_unlock(&mirror->lock);
 }
 
-static int send_page(struct call *call, int64_t serial, int64_t page, struct slice marks,
-		     struct error *err)
-{
-	const struct credentials *credentials = call->cluster->credentials;
-	char key[KEY_SIZE];
-	json_t *fields;
+/* A record of the call "mirror". */
+struct page {
+	int64_t serial;
+	json_t *value; /* encrypted, as it is to be stored */
+};
 
-	page_key(key, credentials->self.name, serial, page);
-	fields = json_pack("{ss sI so}", "kind", "page", "serial", (json_int_t)serial, "value",
-			   cipher_encrypt(credentials, key, marks));
-	return call_send(call, fields, (struct slice){ 0 }, err);
-}
+static const struct struct_field page_fields[] = {
+	FIELD_INT(struct page, serial, 1, INT64_MAX / 2),
+	FIELD_JSON(struct page, value),
+};
+static const struct struct_type page_type = STRUCT_TYPE(struct page, page_fields);
+
+const struct operation mirror_operation = {
+	.name = "mirror",
+	.callers = ROLES_IN_CHARGE,
+	.answerers = ROLE_STORE,
+	.record = &page_type,
+};
 
 /* Marks that change meanwhile get the next serial number at the next sync, and are saved again. */
 int mirror_send(struct mirror *mirror, struct call *call, struct error *err)
 {
+	const struct credentials *credentials = call->cluster->credentials;
 	struct bytes marks = { 0 };
 	struct slice rest;
-	int64_t serial;
+	struct page page;
 	int ret = mirror_sync(mirror, call->cluster, call->ctx->catalog, err);
 
-	serial = mirror->serial;
-	if (ret || serial == mirror->saved)
+	page.serial = mirror->serial;
+	if (ret || page.serial == mirror->saved)
 		return ret;
 	ret = forgotten_export(call->ctx->catalog, &marks, err);
 	rest = bytes_slice(&marks);
-	for (int64_t page = 0; !ret && (rest.size || !page); page++) {
+	for (int64_t number = 0; !ret && (rest.size || !number); number++) {
 		struct slice some = { .data = rest.data, .size = MIN(rest.size, PAGE_BYTES) };
+		char key[KEY_SIZE];
 
 		slice_take(&rest, NULL, some.size);
-		ret = send_page(call, serial, page, some, err);
+		page_key(key, credentials->self.name, page.serial, number);
+		page.value = cipher_encrypt(credentials, key, some);
+		ret = page.value ? call->here.emit(&call->here, &page, err) : error_memory(err);
+		json_decref(page.value);
 	}
 	bytes_release(&marks);
 	return ret;
 }
 
-struct saving {
-	struct kv_store *kv;
-	const char *store;
-	struct header header;
-};
-
-static int save_page(void *context, struct message *message, struct error *err)
+/* Put the pages that the store sends in NATS, and describe them in @header. */
+static int save_pages(struct header *header, struct cluster *cluster, const char *store,
+		      struct error *err)
 {
-	struct saving *saving = context;
-	char key[KEY_SIZE];
-	json_int_t serial;
-	json_t *value;
-	int ret =
-		fields_unpack(message->fields, err, "{sI so}", "serial", &serial, "value", &value);
+	struct memory_pool pool = { 0 };
+	struct reply_reader reader = { .operation = &mirror_operation,
+				       .pool = &pool,
+				       .most = KV_VALUE_LIMIT };
+	int ret;
 
+	ret = cluster_dial(cluster, store, ROLE_STORE, &reader.link, err);
 	if (ret)
 		return ret;
-	if (serial < 1 || (saving->header.pages && serial != saving->header.serial))
-		return error_malformed(err, "a page of marks has the wrong serial number");
-	saving->header.serial = serial;
-	page_key(key, saving->store, serial, saving->header.pages++);
-	return kv_put(saving->kv, BUCKET_DURABLE, key, value, err);
+	ret = call_start(reader.link, &mirror_operation, NULL, err);
+	while (!ret && (ret = reply_next(&reader, err)) > 0) {
+		const struct page *page = reader.record;
+		char key[KEY_SIZE];
+
+		if (header->pages && page->serial != header->serial) {
+			ret = error_malformed(err, "a page of marks has the wrong serial number");
+			break;
+		}
+		header->serial = page->serial;
+		page_key(key, store, page->serial, header->pages++);
+		ret = kv_put(cluster->kv, BUCKET_DURABLE, key, page->value, err);
+	}
+	reply_release(&reader);
+	link_close(reader.link);
+	pool_release(&pool);
+	return ret;
 }
 
 /* Higher serial numbers stay, since another host may be saving those. */
@@ -315,39 +334,30 @@ static int erase_pages_before(struct kv_store *kv, const char *store, int64_t se
 	return ret;
 }
 
-static int write_header(const struct saving *saving, struct error *err)
+static int write_header(const struct header *header, struct kv_store *kv, const char *store,
+			struct error *err)
 {
-	json_t *value = json_pack("{sI sI}", "serial", (json_int_t)saving->header.serial, "pages",
-				  (json_int_t)saving->header.pages);
+	json_t *value = json_pack("{sI sI}", "serial", (json_int_t)header->serial, "pages",
+				  (json_int_t)header->pages);
 	int ret;
 
 	if (!value)
 		return error_memory(err);
-	ret = kv_put(saving->kv, BUCKET_DURABLE, host_key(FORGOTTEN, saving->store), value, err);
+	ret = kv_put(kv, BUCKET_DURABLE, host_key(FORGOTTEN, store), value, err);
 	json_decref(value);
 	if (ret)
 		return ret;
-	kv_notify(saving->kv);
-	return erase_pages_before(saving->kv, saving->store, saving->header.serial, err);
+	kv_notify(kv);
+	return erase_pages_before(kv, store, header->serial, err);
 }
 
 int mirror_save(struct cluster *cluster, const char *store, struct error *err)
 {
-	struct saving saving = { .kv = cluster->kv, .store = store };
-	struct message result = { 0 };
-	struct link *link = NULL;
-	int ret = cluster_dial(cluster, store, ROLE_STORE, &link, err);
+	struct header header = { 0 };
+	int ret = save_pages(&header, cluster, store, err);
 
-	if (ret)
-		goto out;
-	ret = link_send(link, json_pack("{ss}", "kind", "mirror"), (struct slice){ 0 }, err);
-	if (!ret)
-		ret = call_hear(link, KV_VALUE_LIMIT, save_page, &saving, &result, NULL, err);
-	link_close(link);
-	message_release(&result);
-	if (!ret && saving.header.pages)
-		ret = write_header(&saving, err);
-out:
+	if (!ret && header.pages)
+		ret = write_header(&header, cluster->kv, store, err);
 	if (ret)
 		error_prefix(err, "what %s has forgotten is not yet safe from a restored backup",
 			     store);

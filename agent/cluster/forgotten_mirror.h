@@ -34,7 +34,8 @@ int mirror_sync(struct mirror *mirror, struct cluster *cluster, struct catalog *
  */
 void mirror_finish_restore(struct mirror *mirror, struct cluster *cluster, struct catalog *catalog);
 
-/* The store's answer to mirror_save(). */
+/* The call that mirror_save() makes, and the store's answer to it. */
+extern const struct operation mirror_operation;
 int mirror_send(struct mirror *mirror, struct call *call, struct error *err);
 
 /* For tuners and admins: fetch the marks of @store, and put them in the key-value store. */

@@ -5,13 +5,13 @@
 #include "cluster/node/internal.h"
 #include "ops/relabel.h"
 
-static int serve_mirror(struct call *call, struct error *err)
+static int serve_mirror(struct call *call, const void *request, void *result, struct error *err)
 {
 	return mirror_send(&call->node->mirror, call, err);
 }
 
 const struct service_entry store_services[] = {
-	{ "mirror", serve_mirror, ROLES_IN_CHARGE, ROLE_STORE },
+	{ .operation = &mirror_operation, .run = serve_mirror },
 	{ .operation = &relabel_operation, .run = serve_relabel },
 	{ .operation = &compute_operation, .run = serve_compute },
 	{ 0 },
