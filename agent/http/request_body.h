@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A request's body. All but a small one wait in a file with no name, so that clients who are many or slow
- * take no memory. For one thread at a time.
+ * A request's body. All but a small one wait in a file with no name, so that clients who are many
+ * or slow take no memory. For one thread at a time.
  */
 #pragma once
 

@@ -14,19 +14,20 @@ static int name_for_cluster(char name[PATH_MAX], const char *given, struct error
 	return model_resolve_name(name, given, err) ? path_absolute(name, given, err) : 0;
 }
 
+/* With --cluster, a row has its @host in place of the commit, or of "copies". */
 static json_t *describe_pulled(const struct model_entry *entry, const char *host)
 {
-	return json_pack("{so so ss* ss*}", "model", records_string(entry->model), "folder",
-			 records_string(entry->folder ?: ""), "commit", entry->commit, "host",
-			 host);
+	return json_pack("{so so ss*}", "model", records_string(entry->model), "folder",
+			 records_string(entry->folder ?: ""), host ? "host" : "commit",
+			 host ? host : entry->commit);
 }
 
 static json_t *describe_listed(const struct model_entry *entry, const char *host)
 {
-	return json_pack("{so so sb sI sb ss* sb}", "model", records_string(entry->model), "fit",
+	return json_pack("{so so sb sI sb so}", "model", records_string(entry->model), "fit",
 			 records_string(entry->fit ?: ""), "default", entry->is_default, "photos",
-			 (json_int_t)entry->photos, "int8", entry->int8, "host", host, "copies",
-			 entry->copies);
+			 (json_int_t)entry->photos, "int8", entry->int8, host ? "host" : "copies",
+			 host ? json_string(host) : json_boolean(entry->copies));
 }
 
 /* Have every member answer @call, and print each one's models. */
