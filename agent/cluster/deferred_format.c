@@ -11,8 +11,8 @@
 #include "cluster/deferred_format.h"
 
 #include "base/encoding/base64.h"
-#include "ops/forget.h"
-#include "ops/model_use.h"
+#include "ops/forget/forget.h"
+#include "ops/model/use.h"
 #include "ops/teach/teach.h"
 #include "rpc/codec.h"
 

@@ -2,8 +2,8 @@
 /* The orders that release 0.1.0 left in NATS are read, and new ones are written the same. */
 #include "base/encoding/base64.h"
 #include "cluster/deferred_format.h"
-#include "ops/forget.h"
-#include "ops/model_use.h"
+#include "ops/forget/forget.h"
+#include "ops/model/use.h"
 #include "ops/teach/teach.h"
 #include "tests/support/unit.h"
 

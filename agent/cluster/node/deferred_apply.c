@@ -4,7 +4,7 @@
 #include "catalog/properties.h"
 #include "cluster/deferred_format.h"
 #include "cluster/node/internal.h"
-#include "ops/model_use.h"
+#include "ops/model/use.h"
 
 static int drop_record(struct operation_call *call, const void *record, struct error *err)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* ndpipe forget */
-#include "ops/forget.h"
+#include "ops/forget/forget.h"
 
 #include "base/log.h"
 #include "base/text.h"

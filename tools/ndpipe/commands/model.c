@@ -2,8 +2,8 @@
 /* ndpipe model pull, list, inspect and use */
 #include "base/text.h"
 #include "infer/int8_calibration.h"
-#include "ops/model_use.h"
-#include "ops/models.h"
+#include "ops/model/use.h"
+#include "ops/model/pull_list.h"
 #include "ops/status.h"
 #include "tools/ndpipe/across.h"
 #include "tools/ndpipe/terminal.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ops/model_use.h"
+#include "ops/model/use.h"
 
 #include "base/log.h"
 #include "ingest/photo_sample.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ops/forget.h"
+#include "ops/forget/forget.h"
 
 #include <stdlib.h>
 
@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "catalog/maintenance/maintenance.h"
 #include "ops/common_types.h"
-#include "ops/forget_paths.h"
+#include "ops/forget/roots.h"
 
 struct forgetting {
 	struct catalog *catalog;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ops/models.h"
+#include "ops/model/pull_list.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ops/forget_paths.h"
+#include "ops/forget/roots.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Taking up the leader's int8 calibration, without which a member's features would be others. */
 #include "cluster/node/internal.h"
-#include "ops/model_use.h"
+#include "ops/model/use.h"
 
 static int adopt_calibration(struct cluster_node *node, struct catalog_context *ctx,
 			     const char *leader, const struct digest *key, struct error *err)
