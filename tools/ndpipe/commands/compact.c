@@ -72,13 +72,17 @@ static int show(struct run *run, const struct trade_off *trade_off,
 					       "quality", "frequencies", "bytes",  "agreement",
 					       "top1",	  "time",	 "chosen", NULL };
 	json_t *rows = json_pack("[o]", describe(baseline, 0, false, baseline));
+	int ret;
 
 	for (size_t i = 0; i < trade_off->count; i++)
 		json_array_append_new(rows,
 				      describe(&trade_off->points[i].appraisal,
 					       trade_off->points[i].quality, i == trade_off->chosen,
 					       baseline));
-	return output_list(run->options.format, columns, rows, err) ?: output_flush(err);
+	ret = output_list(run->options.format, columns, rows, err);
+	if (ret)
+		return ret;
+	return output_flush(err);
 }
 
 static int draw(struct draft *draft, const struct trade_off *trade_off, const char *model,
@@ -92,16 +96,20 @@ static int draw(struct draft *draft, const struct trade_off *trade_off, const ch
 	for (size_t i = 0; i < trade_off->count; i++) {
 		const struct appraisal *appraisal = &trade_off->points[i].appraisal;
 
-		points[i] = (struct chart_point){ .x = appraisal->bytes / 1000,
-						  appraisal->agreement,
-						  i == trade_off->chosen ? "chosen" : NULL };
+		points[i] =
+			(struct chart_point){ .x = appraisal->bytes / 1000,
+					      .y = appraisal->agreement,
+					      .note = i == trade_off->chosen ? "chosen" : NULL };
 		snprintf(points[i].line, sizeof(points[i].line), "%s, %d px, %s",
 			 trade_off->points[i].quality ? "Ordinary" : "Designed",
 			 appraisal->use.design.side, sampling_name(&appraisal->use.design));
 	}
 	chart_write(draft->stream,
-		    &(struct chart){ title, "KB a photo", "Agreement with the originals", points,
-				     trade_off->count });
+		    &(struct chart){ .title = title,
+				     .x_title = "KB a photo",
+				     .y_title = "Agreement with the originals",
+				     .points = points,
+				     .count = trade_off->count });
 	log_note("the chart is in %s", draft->path);
 	return draft_commit(draft, err);
 }
@@ -111,19 +119,22 @@ static int keep(struct run *run, const struct trade_off *trade_off, struct draft
 {
 	struct backbone usual;
 	char path[PATH_MAX];
-	int ret = run_open_catalog(run, CATALOG_CREATE, err) ?:
-		backbone_find_default(run->catalog, &usual, err);
+	int ret = run_open_catalog(run, CATALOG_CREATE, err);
 
+	if (!ret)
+		ret = backbone_find_default(run->catalog, &usual, err);
 	/* As any first run does, it sets the default; int8 has to wait for one that calibrates. */
 	if (!ret && !run->labeller->backbone.int8)
 		ret = labeller_register(run->labeller, run->catalog, false, err);
-	ret = MIN(ret, 0) ?:
-			    design_adopt(run->catalog, &run->labeller->loaded,
-					 &trade_off->points[trade_off->chosen].appraisal,
-					 run->options.budget.agreement, err);
-	if (!ret && !chart->stream)
-		ret = path_format(path, err, "%s/" CHART_FILE, catalog_folder(run->catalog)) ?:
-			catalog_open_draft(run->catalog, chart, path, err);
+	if (ret >= 0)
+		ret = design_adopt(run->catalog, &run->labeller->loaded,
+				   &trade_off->points[trade_off->chosen].appraisal,
+				   run->options.budget.agreement, err);
+	if (!ret && !chart->stream) {
+		ret = path_format(path, err, "%s/" CHART_FILE, catalog_folder(run->catalog));
+		if (!ret)
+			ret = catalog_open_draft(run->catalog, chart, path, err);
+	}
 	return ret;
 }
 
@@ -153,7 +164,7 @@ static int conclude(struct run *run, const struct trade_off *trade_off,
 int command_compact_design(struct run *run, struct error *err)
 {
 	struct options *options = &run->options;
-	struct watching watching = { { show_progress } };
+	struct watching watching = { .watcher = { .tell = show_progress } };
 	struct sample_source source;
 	struct trade_off trade_off;
 	struct trial *trial = NULL;
@@ -161,13 +172,20 @@ int command_compact_design(struct run *run, struct error *err)
 	int ret = 0;
 
 	options->copies = COPIES_NEVER;
-	if (options->chart)
-		ret = check_output_file(options->chart, err) ?:
-			draft_open(&chart, options->chart, err);
-	ret = ret ?: run_check_paths(run, err) ?: run_open_labeller(run, NULL, err);
-	source = run_samples(run, &(struct word_list){ run->paths, options->arguments.count });
-	ret = ret ?:
-		    trial_open(&trial, &run->labeller->loaded, &source.sampler, options->sample, err);
+	if (options->chart) {
+		ret = check_output_file(options->chart, err);
+		if (!ret)
+			ret = draft_open(&chart, options->chart, err);
+	}
+	if (!ret)
+		ret = run_check_paths(run, err);
+	if (!ret)
+		ret = run_open_labeller(run, NULL, err);
+	source = run_samples(
+		run, &(struct word_list){ .words = run->paths, .count = options->arguments.count });
+	if (!ret)
+		ret = trial_open(&trial, &run->labeller->loaded, &source.sampler, options->sample,
+				 err);
 	if (!ret) {
 		run->counts.photos = trial_count(trial);
 		run->counts.computed = run->counts.photos;
@@ -177,11 +195,14 @@ int command_compact_design(struct run *run, struct error *err)
 				     &watching.watcher, err);
 		progress_hide();
 	}
-	ret = ret || options->dry_run ? ret : keep(run, &trade_off, &chart, err);
-	ret = ret ?: show(run, &trade_off, trial_baseline(trial), err);
+	if (!ret && !options->dry_run)
+		ret = keep(run, &trade_off, &chart, err);
+	if (!ret)
+		ret = show(run, &trade_off, trial_baseline(trial), err);
 	if (!ret && chart.stream)
 		ret = draw(&chart, &trade_off, run->labeller->model->name, err);
-	ret = ret ?: conclude(run, &trade_off, trial_baseline(trial), err);
+	if (!ret)
+		ret = conclude(run, &trade_off, trial_baseline(trial), err);
 	draft_abandon(&chart);
 	trial_close(trial);
 	return ret;
@@ -235,17 +256,20 @@ int command_compact_build(struct run *run, struct error *err)
 	struct label_counts total = { 0 };
 	double start = clock_seconds();
 	struct stored_design design = { 0 };
-	int ret =
-		run_check_paths(run, err) ?: design_find_newest(run->catalog, &design, false, err);
+	int ret = run_check_paths(run, err);
 
-	if (ret <= 0)
-		return ret ?:
-			     error_set(err, -ENOENT,
-				       "the catalog in %s has no design: run 'ndpipe compact design' "
-					    "first",
-				       catalog_folder(run->catalog));
+	if (!ret)
+		ret = design_find_newest(run->catalog, &design, false, err);
+	if (ret < 0)
+		return ret;
+	if (!ret)
+		return error_set(err, -ENOENT,
+				 "the catalog in %s has no design: run 'ndpipe compact design' "
+				 "first",
+				 catalog_folder(run->catalog));
 	run->copying = COPYING_ONLY;
-	ret = count ? build(run, &(struct word_list){ run->paths, count }, &total, err) :
+	ret = count ? build(run, &(struct word_list){ .words = run->paths, .count = count }, &total,
+			    err) :
 		      build_lacking(run, &design, &total, err);
 	run->counts = total;
 	if (ret)
@@ -262,22 +286,26 @@ int command_compact_build(struct run *run, struct error *err)
 				      (json_int_t)total.bytes_read, "bytes_written",
 				      (json_int_t)total.bytes_written),
 			    err);
-	return ret		  ?:
-		total.unreachable ? EXIT_INCOMPLETE :
-		total.skipped	  ? EXIT_SKIPPED :
-				    EXIT_DONE;
+	if (ret)
+		return ret;
+	if (total.unreachable)
+		return EXIT_INCOMPLETE;
+	return total.skipped ? EXIT_SKIPPED : EXIT_DONE;
 }
 
 int command_compact_remove(struct run *run, struct error *err)
 {
 	struct copy_counts counts = { 0 };
-	int ret = run_open_catalog(run, CATALOG_PEEK, err) ?:
-							     copies_count(run->catalog, &counts, err);
+	int ret = run_open_catalog(run, CATALOG_PEEK, err);
 
-	ret = ret ?: copies_remove(run->catalog, err);
-	return ret ?:
-		     output_object(run->options.format,
-				   json_pack("{sI sI}", "copies_removed", (json_int_t)counts.copies,
-					     "bytes_freed", (json_int_t)counts.bytes),
-				   err);
+	if (!ret)
+		ret = copies_count(run->catalog, &counts, err);
+	if (!ret)
+		ret = copies_remove(run->catalog, err);
+	if (ret)
+		return ret;
+	return output_object(run->options.format,
+			     json_pack("{sI sI}", "copies_removed", (json_int_t)counts.copies,
+				       "bytes_freed", (json_int_t)counts.bytes),
+			     err);
 }
