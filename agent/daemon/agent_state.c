@@ -259,7 +259,7 @@ struct catalog_context agent_state_context(struct agent_state *agent_state, stru
 					   const struct shared_labeller *shared)
 {
 	return (struct catalog_context){ .catalog = catalog,
-					 .source = &agent_state->remote.files.source,
+					 .source = &agent_state->watcher.files.source,
 					 .libraries = &agent_state->config->libraries,
 					 .limits = decode_limits(agent_state->config),
 					 .file_size_limit = agent_state->config->max_file_size,
@@ -363,7 +363,7 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 	double start = clock_seconds();
 	int ret;
 
-	options.source = &agent_state->remote.files.source;
+	options.source = &agent_state->watcher.files.source;
 	options.threads = given->remote_encoder ? given->remote_encoder->threads :
 						  agent_state_threads(agent_state);
 	options.pace = &paced.pace;

@@ -3,9 +3,10 @@
 #pragma once
 
 #include "base/thread_pool.h"
+#include "daemon/config.h"
 #include "daemon/hidden_paths.h"
 #include "daemon/rate_limiter.h"
-#include "daemon/watcher_client.h"
+#include "source/file/watcher/client.h"
 #include "ingest/uploads.h"
 
 /* A batch keeps the model that it started with, while a later one may have moved on. */
@@ -20,7 +21,7 @@ struct shared_labeller {
 struct agent_state {
 	const struct agent_config *config;
 	struct device device;
-	struct remote remote;
+	struct watcher_client watcher;
 	struct pacer pacer;
 	struct hidden_paths hidden;
 	const char *state;

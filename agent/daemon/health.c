@@ -21,10 +21,10 @@
 
 static void ping_watcher(struct monitor *monitor)
 {
-	int answer = monitor->ping < 0 ? -EAGAIN : remote_ping_finish(monitor->ping);
+	int answer = monitor->ping < 0 ? -EAGAIN : watcher_client_ping_finish(monitor->ping);
 
 	if (answer != -EAGAIN || monitor->ping < 0)
-		monitor->ping = remote_ping_start(&monitor->agent_state->remote);
+		monitor->ping = watcher_client_ping_start(&monitor->agent_state->watcher);
 	monitor->watcher_seconds = answer < 0 ? monitor->watcher_seconds + 1 : 0;
 	monitor->listener_seconds = MAX(answer, 0);
 	monitor->watcher_silent = monitor->watcher_seconds >= WATCHER_SECONDS;

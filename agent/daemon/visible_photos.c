@@ -243,14 +243,15 @@ int library_scope_list_hidden(struct agent_state *agent_state, struct error *err
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < libraries->count; i++)
-		ret = remote_list_hidden(&agent_state->remote, libraries->words[i], &paths, err);
+		ret = watcher_client_list_hidden(&agent_state->watcher, libraries->words[i], &paths,
+						 err);
 	hidden_paths_replace(&listed, &paths);
 	if (!ret && earlier->count)
 		ret = catalog_open(&catalog, agent_state->state, CATALOG_PEEK, err);
 	for (size_t i = 0; !ret && i < earlier->count; i++) {
 		if (hidden_paths_cover(&listed, "", earlier->words[i]))
 			continue;
-		ret = stays_hidden(&agent_state->remote.files.source, catalog, earlier->words[i],
+		ret = stays_hidden(&agent_state->watcher.files.source, catalog, earlier->words[i],
 				   err);
 		if (ret > 0)
 			ret = word_list_add_copy(&paths, earlier->words[i], err);

@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "catalog/crash_notes.h"
 #include "daemon/visible_photos.h"
-#include "daemon/watcher_channel.h"
 #include "daemon/labelling_thread.h"
 #include "daemon/node_host.h"
 #include "daemon/health.h"
@@ -45,7 +44,7 @@ struct worker {
 	struct monitor monitor;
 	struct error
 		model_error; /* under the agent state's lock: why the default model cannot be followed */
-	atomic_uint sources;
+	atomic_uint methods;
 	bool found; /* a photo with the inode that was asked about */
 };
 
@@ -60,38 +59,39 @@ static int reread_photo(void *context, const struct photo *photo)
 	return 0;
 }
 
-static const char *sources_text(unsigned int sources)
+static const char *methods_text(unsigned int methods)
 {
 	static const char *const names[] = {
 		"nothing", "module",	   "fanotify",	     "module, fanotify",
 		"scan",	   "module, scan", "fanotify, scan", "module, fanotify, scan",
 	};
 
-	return names[sources % ARRAY_SIZE(names)];
+	return names[methods % ARRAY_SIZE(names)];
 }
 
-static void act_on(struct worker *worker, const struct watcher_message *news)
+static void act_on(struct worker *worker, const struct source_change *news)
 {
 	struct error ignored;
 
-	if (news->kind == NEWS_SOURCES) {
-		worker->sources = news->number;
-		log_message(worker->sources ? LOG_LEVEL_NOTE : LOG_LEVEL_WARNING,
-			    "watching through: %s", sources_text(worker->sources));
-	} else if (news->kind == NEWS_INODE) {
+	if (news->kind == CHANGE_METHODS) {
+		worker->methods = news->number;
+		log_message(worker->methods ? LOG_LEVEL_NOTE : LOG_LEVEL_WARNING,
+			    "watching through: %s", methods_text(worker->methods));
+	} else if (news->kind == CHANGE_INODE) {
 		worker->found = false;
-		photos_visit_by_inode(worker->catalog, (int64_t)news->version.inode, reread_photo,
-				      worker, &ignored);
+		photos_visit_by_inode(worker->catalog, news->number, reread_photo, worker,
+				      &ignored);
 		if (!worker->found)
 			labelling_thread_scan(&worker->scans);
-	} else if (news->kind == NEWS_HIDDEN) {
+	} else if (news->kind == CHANGE_HIDDEN) {
 		labelling_thread_list_hidden(&worker->scans);
-	} else if (news->kind == NEWS_SCAN ||
-		   !labelling_thread_add(&worker->news, news->path, news->kind == NEWS_REWRITTEN)) {
+	} else if (news->kind == CHANGE_UNKNOWN ||
+		   !labelling_thread_add(&worker->news, news->path,
+					 news->kind == CHANGE_REWRITTEN)) {
 		labelling_thread_scan(&worker->scans);
 	}
 	/* A hidden link may have given way to a photo. */
-	if (news->kind == NEWS_CHANGED &&
+	if (news->kind == CHANGE_PATH &&
 	    hidden_paths_cover(&worker->agent_state.hidden, "", news->path))
 		labelling_thread_list_hidden(&worker->scans);
 }
@@ -100,7 +100,7 @@ static json_t *describe(struct worker *worker)
 {
 	struct agent_state *agent_state = &worker->agent_state;
 	const struct gpu *gpu;
-	unsigned int sources = worker->sources;
+	unsigned int methods = worker->methods;
 	struct error trouble = monitor_trouble(&worker->monitor);
 	json_t *error, *waiting = NULL;
 
@@ -115,8 +115,8 @@ static json_t *describe(struct worker *worker)
 	pthread_mutex_unlock(&agent_state->lock);
 	error = *trouble.message ? records_string(trouble.message) : NULL;
 	return json_pack("{si ss ss sb sb sb sI sI sI sI sI so* so*}", "pid", getppid(), "device",
-			 gpu ? gpu->facts.name : "cpu", "watching", sources_text(sources), "module",
-			 sources & SOURCE_MODULE, "fanotify", sources & SOURCE_FANOTIFY, "busy",
+			 gpu ? gpu->facts.name : "cpu", "watching", methods_text(methods), "module",
+			 methods & WATCH_MODULE, "fanotify", methods & WATCH_FANOTIFY, "busy",
 			 worker->news.busy || worker->scans.busy || worker->auto_train.busy,
 			 "scans", (json_int_t)worker->scans.batches, "computed",
 			 (json_int_t)agent_state->computed, "reused",
@@ -144,19 +144,20 @@ static void follow_default_model(struct worker *worker)
 	pthread_mutex_unlock(&worker->agent_state.lock);
 }
 
-static int serve(struct worker *worker, int socket, struct error *err)
+static int serve(struct worker *worker, struct error *err)
 {
 	enum {
 		NEWS,
 		STATUS,
 		STOP
 	};
+	struct source *source = &worker->agent_state.watcher.files.source;
 	struct monitor *monitor = &worker->monitor;
-	struct pollfd inputs[] = { [NEWS] = { .fd = socket, .events = POLLIN },
+	struct pollfd inputs[] = { [NEWS] = { .fd = source->changes, .events = POLLIN },
 				   [STATUS] = { .fd = worker->commands.listener, .events = POLLIN },
 				   [STOP] = { .fd = monitor->stop_event, .events = POLLIN } };
 	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_sign = 0;
-	struct watcher_message news;
+	struct source_change news;
 
 	while (!worker->agent_state.stop) {
 		/* A restart may mend a stuck watcher, so systemd is not reassured meanwhile. */
@@ -174,7 +175,7 @@ static int serve(struct worker *worker, int socket, struct error *err)
 					 "the GPU is lost: start the agent again");
 		if (inputs[STATUS].revents)
 			agent_socket_accept(&worker->commands, describe(worker));
-		if (inputs[NEWS].revents && channel_receive(socket, &news, NULL))
+		if (inputs[NEWS].revents && source_next_change(source, &news))
 			return error_set(err, -EPIPE, "the watcher has gone");
 		if (inputs[NEWS].revents)
 			act_on(worker, &news);
@@ -320,8 +321,8 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 	struct agent_state *agent_state = &worker.agent_state;
 	int ret;
 
-	remote_init(&agent_state->remote, inheritance->socket, inheritance->module,
-		    &agent_state->stop);
+	watcher_client_init(&agent_state->watcher, inheritance->socket, inheritance->module,
+			    &agent_state->stop);
 	pacer_init(&agent_state->pacer, config, &agent_state->stop);
 	agent_host_init(&worker.agent_host, agent_state, &worker.scans);
 	ret = monitor_start(&worker.monitor, agent_state, err);
@@ -337,7 +338,7 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 		if (worker.server)
 			server_admit(worker.server, worker.node ? node_cluster(worker.node) : NULL);
 		supervisor_say_ready();
-		ret = serve(&worker, inheritance->socket, err);
+		ret = serve(&worker, err);
 	}
 
 	/* A signal has cut the start short. */

@@ -11,7 +11,6 @@
 #include "ingest/moved_photos.h"
 #include "ingest/pipeline_internal.h"
 #include "ingest/trained_heads.h"
-#include "module/tags.h"
 
 /* The most work that a kill can lose, at the price of two syncs each time. */
 #define COMMIT_SECONDS 0.5
@@ -298,8 +297,8 @@ static int report(struct collector *collector, const struct job *job)
 	int ret;
 
 	/* Only now, so that a crash before the commit leaves the tag stale. */
-	if (job->read.version.sequence && !*job->photo.error)
-		tags_acknowledge(file_source_of(options->source)->module, &job->read.version);
+	if (!*job->photo.error)
+		source_acknowledge(options->source, &job->read);
 
 	counts->photos++;
 	counts->bytes_read += job->read.done;

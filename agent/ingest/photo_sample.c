@@ -21,7 +21,7 @@ static int offer_file(struct walk *walk, const struct walk_entry *entry)
 	if (entry->problem || entry->folder ||
 	    !(entry->named || format_judge_name(entry->path) == NAME_PHOTO))
 		return 0;
-	ret = sample_offer(sample->draw, entry->path, entry->info.st_size);
+	ret = sample_offer(sample->draw, entry->path, entry->stamp.size);
 	if (ret)
 		return ret;
 	return ++sample->walked == WALK_LIMIT;

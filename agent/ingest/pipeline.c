@@ -49,7 +49,7 @@ size_t label_arena_size(int threads)
 /* The disk and the GPU then reach the same pages by DMA. Without that, the driver copies. */
 static void pin_arena(struct pipeline *pipeline)
 {
-	const struct arena *arena = reader_arena(pipeline->reader);
+	const struct arena *arena = pipeline->reader->arena;
 	const struct gpu *gpu = labeller_gpu(pipeline->labeller);
 	struct error err;
 
@@ -102,7 +102,7 @@ static void release(struct pipeline *pipeline)
 	if (pipeline->pinned) {
 		const struct gpu *gpu = pipeline->labeller->loaded.device->gpu;
 
-		gpu->operations->unpin(gpu->device, arena_base(reader_arena(pipeline->reader)));
+		gpu->operations->unpin(gpu->device, arena_base(pipeline->reader->arena));
 	}
 	queue_destroy(pipeline->finished);
 	queue_destroy(pipeline->to_compute);

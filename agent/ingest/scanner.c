@@ -97,7 +97,8 @@ static bool take_copy(struct scanner *scanner, struct job *job)
 	job->from_copy = pipeline->readable.id && !pipeline->options->remote_encoder &&
 		copy_load(scanner->catalog, &pipeline->readable, job->photo.content.id,
 			  &scanner->copy, &scanner->err) > 0 &&
-		!reader_lodge(pipeline->reader, &job->read, scanner->copy.data, scanner->copy.size);
+		!reader_supply(pipeline->reader, &job->read, scanner->copy.data,
+			       scanner->copy.size);
 	job->read.stamp = job->photo.stamp;
 	return job->from_copy;
 }
@@ -116,7 +117,7 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 {
 	struct pipeline *pipeline = scanner->pipeline;
 	struct photo *photo = &job->photo;
-	struct stamp stamp = stamp_from_stat(&entry->info);
+	struct stamp stamp = entry->stamp;
 	bool unchanged = known && !pipeline->options->reread && photo->content.id &&
 		stamp_equal(&stamp, &photo->stamp);
 	bool same_place = known && !photo->deleted && photo->mount_length == entry->mount_length;
@@ -232,7 +233,10 @@ static int visit(struct walk *walk, const struct walk_entry *entry)
 
 	if (scanner->pipeline->stopping)
 		return -ECANCELED;
-	if (!entry->problem && catalog_locks_file(scanner->catalog, &entry->info))
+	if (!entry->problem &&
+	    catalog_locks_file(
+		    scanner->catalog,
+		    &(struct stat){ .st_dev = entry->device, .st_ino = entry->stamp.inode }))
 		kind = NAME_SIDECAR;
 	if (kind != NAME_SIDECAR)
 		known = photo_find(scanner->catalog, &photo, entry->path, &scanner->err);

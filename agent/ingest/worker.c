@@ -143,7 +143,7 @@ static int choose_input(struct worker *worker, struct job *job, int64_t content,
 	if (job->copy.size && reads_kept)
 		request->photo = bytes_slice(&job->copy);
 	request->is_copy = job->from_copy || request->photo.data != job->read.data;
-	request->pinned = arena_holds(reader_arena(pipeline->reader), request->photo.data);
+	request->pinned = arena_holds(pipeline->reader->arena, request->photo.data);
 	return MIN(found, 0);
 }
 
@@ -253,7 +253,7 @@ static bool screen(struct worker *worker, struct job *job)
 static size_t gather(struct pipeline *pipeline, struct job **jobs)
 {
 	size_t most = loaded_model_batch(&pipeline->labeller->loaded);
-	size_t share = arena_size(reader_arena(pipeline->reader)) / pipeline->options->threads;
+	size_t share = arena_size(pipeline->reader->arena) / pipeline->options->threads;
 	size_t count = 0, bytes = 0;
 	struct read_request *request;
 	double deadline;

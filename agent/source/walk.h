@@ -2,19 +2,19 @@
 /* What a listing of a source is asked for, and what it gives. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "base/error.h"
+#include "base/photo.h"
 #include "source/filter.h"
 
 /* Valid during the visit. */
 struct walk_entry {
 	const char *path;
-	size_t mount_length; /* see mount.h */
+	size_t mount_length; /* so much of @path names the root of its mount; 0 for "/" */
 	bool named; /* it is itself one of the roots */
 	bool folder; /* folders are visited only if they cannot be listed */
 	const char *problem; /* why it cannot be read, or NULL */
-	struct stat info; /* if it can */
+	struct stamp stamp; /* if it can */
+	dev_t device; /* of a file */
 };
 
 struct walk {
@@ -22,7 +22,7 @@ struct walk {
 	size_t root_count;
 	const struct filter *filter;
 	bool plain_folders; /* follow no link to a folder but a root; judge no link by its target */
-	bool names_only; /* leave out @info where that saves a system call */
+	bool names_only; /* leave out @stamp where that saves a system call */
 
 	/* A result other than zero ends the walk, and is returned. */
 	int (*visit)(struct walk *walk, const struct walk_entry *entry);

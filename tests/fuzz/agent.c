@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* The agent's configuration file, its command line, and what the watcher accepts from the worker. */
+/*
+ * The agent's configuration file, its command line, and what the watcher accepts from the worker.
+ */
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/watcher_channel.h"
+#include "source/file/watcher/channel.h"
 #include "daemon/config.h"
 
 static void parse_settings(const uint8_t *data, size_t size)

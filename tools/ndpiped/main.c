@@ -16,7 +16,8 @@
 #include "base/privileges.h"
 #include "base/text.h"
 #include "catalog/catalog.h"
-#include "daemon/watcher.h"
+#include "image/format.h"
+#include "source/file/watcher/watcher.h"
 #include "daemon/worker.h"
 #include "ingest/pipeline.h"
 
@@ -132,7 +133,7 @@ static void make_room_for_arenas(void)
 			&(struct rlimit){ .rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max });
 }
 
-static int become_worker(const struct watcher *watcher, struct account account,
+static int become_worker(const struct agent_config *config, struct account account,
 			 struct inheritance *inheritance, struct error *err)
 {
 	char cache[PATH_MAX];
@@ -142,7 +143,7 @@ static int become_worker(const struct watcher *watcher, struct account account,
 
 	/* Root's own cache of models would be out of its reach. */
 	if (account.user != geteuid()) {
-		ret = path_format(cache, err, "%s/cache", watcher->config->state);
+		ret = path_format(cache, err, "%s/cache", config->state);
 		if (!ret)
 			ret = setenv("XDG_CACHE_HOME", cache, true);
 	}
@@ -154,7 +155,52 @@ static int become_worker(const struct watcher *watcher, struct account account,
 			"the worker cannot change its user without CAP_SETUID and CAP_SETGID");
 	if (ret)
 		return ret;
-	return worker_main(watcher->config, inheritance, err);
+	return worker_main(config, inheritance, err);
+}
+
+static bool is_photo_name(const char *path)
+{
+	return format_judge_name(path) == NAME_PHOTO;
+}
+
+static bool is_sidecar_name(const char *path)
+{
+	return format_judge_name(path) == NAME_SIDECAR;
+}
+
+static bool sniff(int fd, enum ndpipe_format *format)
+{
+	static const enum ndpipe_format formats[FORMAT_JPEG_2000 + 1] = {
+		[FORMAT_JPEG] = NDPIPE_FORMAT_JPEG, [FORMAT_PNG] = NDPIPE_FORMAT_PNG,
+		[FORMAT_WEBP] = NDPIPE_FORMAT_WEBP, [FORMAT_HEIF] = NDPIPE_FORMAT_HEIF,
+		[FORMAT_TIFF] = NDPIPE_FORMAT_TIFF,
+	};
+	enum image_format found = format_sniff_file(fd);
+
+	*format = formats[found];
+	return found != FORMAT_NONE;
+}
+
+static int start_watcher(const struct agent_config *config, int socket, int module,
+			 struct error *err)
+{
+	static struct watcher_config settings; /* the watcher's threads outlive this function */
+	static struct watcher watcher;
+
+	settings = (struct watcher_config){
+		.libraries = config->libraries,
+		.filter = config->filter,
+		.state = config->state,
+		.settle_seconds = config->settle_seconds,
+		.rescan_seconds = config->rescan_seconds,
+		.no_fanotify = config->no_fanotify,
+		.no_scan = config->no_scan,
+		.is_photo_name = is_photo_name,
+		.is_sidecar_name = is_sidecar_name,
+		.sniff = sniff,
+	};
+	watcher = (struct watcher){ .config = &settings, .socket = socket, .module = module };
+	return watcher_start(&watcher, err);
 }
 
 /* Pass on requests to stop; a second Ctrl-C does not wait. Returns the exit code. */
@@ -179,7 +225,6 @@ static int supervise(pid_t worker, const sigset_t *signals)
 
 static int run(struct agent_config *config, struct error *err)
 {
-	static struct watcher watcher; /* its threads outlive this function */
 	static struct inheritance inheritance;
 	struct account account;
 	int sockets[2], ret;
@@ -188,7 +233,7 @@ static int run(struct agent_config *config, struct error *err)
 
 	ret = complete_config(config, err);
 	if (!ret)
-		ret = libraries_check(config, err);
+		ret = libraries_check(&config->libraries, &config->filter, err);
 	if (!ret)
 		ret = choose_account(config, &account, err);
 	if (!ret)
@@ -197,8 +242,7 @@ static int run(struct agent_config *config, struct error *err)
 		log_error("%s", err->message);
 		return ret == -EADDRINUSE || ret == -EADDRNOTAVAIL ? EXIT_FAILURE : EXIT_USAGE;
 	}
-	watcher.config = config;
-	watcher.module = inheritance.module = open_module(config);
+	inheritance.module = open_module(config);
 	supervisor_find(&inheritance.supervisor);
 
 	signal(SIGIO, SIG_IGN); /* of a lease that is broken in the instant that we hold it */
@@ -218,11 +262,10 @@ static int run(struct agent_config *config, struct error *err)
 	close(sockets[!!worker]);
 	inheritance.socket = sockets[1];
 	if (!worker)
-		return become_worker(&watcher, account, &inheritance, err);
+		return become_worker(config, account, &inheritance, err);
 
 	http_listener_close(&inheritance.http_listener);
-	watcher.socket = sockets[0];
-	ret = watcher_start(&watcher, err);
+	ret = start_watcher(config, sockets[0], inheritance.module, err);
 	if (ret)
 		return ret;
 	return supervise(worker, &signals);

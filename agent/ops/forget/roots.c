@@ -135,7 +135,10 @@ static int add_if_unscanned(struct walk *walk, const struct walk_entry *entry)
 	ssize_t size;
 	int ret;
 
-	if (entry->problem || kind == NAME_SIDECAR || catalog_locks_file(catalog, &entry->info))
+	if (entry->problem || kind == NAME_SIDECAR ||
+	    catalog_locks_file(
+		    catalog,
+		    &(struct stat){ .st_dev = entry->device, .st_ino = entry->stamp.inode }))
 		return 0;
 	ret = photo_find(catalog, &photo, entry->path, search->err);
 	if (!ret || (ret > 0 && photo.deleted))

@@ -76,9 +76,11 @@ struct source *local_source(void)
 		.stat = local_stat,
 		.read = file_source_read,
 		.read_start = file_source_read_start,
+		.read_many = file_source_read_many,
+		.acknowledge = file_source_acknowledge,
 	};
 	static struct file_source local = {
-		.source.operations = &operations,
+		.source = { .operations = &operations, .changes = -1 },
 		.open = local_open,
 		.module = -1,
 	};

@@ -25,10 +25,12 @@ static inline struct file_source *file_source_of(struct source *source)
 	return container_of(source, struct file_source, source);
 }
 
-/* The files that this process may open. */
+/* The files that this process may open. Nothing watches them. */
 struct source *local_source(void);
 
 /* Operations for the table of any file source. */
 int file_source_read(struct source *source, const char *path, size_t limit, struct bytes *bytes,
 		     struct error *err);
 ssize_t file_source_read_start(struct source *source, const char *path, void *data, size_t size);
+void file_source_read_many(struct reader *reader, struct queue *requests, struct queue *finished);
+void file_source_acknowledge(struct source *source, const struct read_request *request);

@@ -20,7 +20,7 @@ struct level {
 	struct listing *listing;
 	size_t path_length, mount_length;
 	dev_t device;
-	ino_t inode;
+	int64_t inode;
 	bool through_link;
 };
 
@@ -96,7 +96,7 @@ static bool encloses_walk(const struct walker *walker, const char *real)
 }
 
 /* Returns 1 if the folder is this path's to walk, and 0 if another path covers it. */
-static int claim_folder(struct walker *walker, const struct stat *info, bool link)
+static int claim_folder(struct walker *walker, const struct walk_entry *entry, bool link)
 {
 	char real[PATH_MAX];
 	int ret;
@@ -106,8 +106,8 @@ static int claim_folder(struct walker *walker, const struct stat *info, bool lin
 	if (link && walker->walk->plain_folders)
 		return 0;
 	for (size_t i = 0; i < walker->depth; i++)
-		if (walker->levels[i].device == info->st_dev &&
-		    walker->levels[i].inode == info->st_ino)
+		if (walker->levels[i].device == entry->device &&
+		    walker->levels[i].inode == entry->stamp.inode)
 			return 0;
 	if ((!link && !walker->levels[walker->depth - 1].through_link) ||
 	    !realpath(walker->path, real))
@@ -132,7 +132,7 @@ static int enter_folder(struct walker *walker, struct walk_entry *entry, bool li
 	struct level *level;
 	int ret;
 
-	ret = claim_folder(walker, &entry->info, link);
+	ret = claim_folder(walker, entry, link);
 	if (ret <= 0)
 		return ret;
 	ret = listing_open(&listing, walker->path);
@@ -147,8 +147,8 @@ static int enter_folder(struct walker *walker, struct walk_entry *entry, bool li
 		.listing = listing,
 		.path_length = walker->path[1] ? strlen(walker->path) : 0,
 		.mount_length = entry->mount_length,
-		.device = entry->info.st_dev,
-		.inode = entry->info.st_ino,
+		.device = entry->device,
+		.inode = entry->stamp.inode,
 		.through_link = through_link,
 	};
 	if (mount_is_root(walker->path))
@@ -226,21 +226,24 @@ static int examine(struct walker *walker, unsigned char type, size_t mount_lengt
 				    .mount_length = mount_length,
 				    .named = !walker->depth };
 	struct walk *walk = walker->walk;
+	struct stat info = { 0 };
 	bool link = false, excluded;
 	int failure = 0;
 
 	if (type == DT_REG && walk->names_only) {
-		entry.info.st_mode = S_IFREG;
-	} else if (lstat(walker->path, &entry.info)) {
+		info.st_mode = S_IFREG;
+	} else if (lstat(walker->path, &info)) {
 		failure = errno;
-	} else if (S_ISLNK(entry.info.st_mode)) {
+	} else if (S_ISLNK(info.st_mode)) {
 		link = true;
-		failure = stat(walker->path, &entry.info) ? errno : 0;
+		failure = stat(walker->path, &info) ? errno : 0;
 	}
 	if (failure == ENOENT && !link && !entry.named) /* deleted since it was listed */
 		return 0;
 
-	entry.folder = failure ? type == DT_DIR : S_ISDIR(entry.info.st_mode);
+	entry.stamp = stamp_from_stat(&info);
+	entry.device = info.st_dev;
+	entry.folder = failure ? type == DT_DIR : S_ISDIR(info.st_mode);
 	excluded = !entry.named &&
 		(filter_excludes(walk->filter, walker->path, entry.folder) ||
 		 leads_to_excluded(walker, link));
@@ -261,7 +264,7 @@ static int examine(struct walker *walker, unsigned char type, size_t mount_lengt
 				      strerrordesc_np(failure));
 	if (entry.folder)
 		return enter_folder(walker, &entry, link);
-	return report(walker, &entry, S_ISREG(entry.info.st_mode) ? NULL : "not a regular file");
+	return report(walker, &entry, S_ISREG(info.st_mode) ? NULL : "not a regular file");
 }
 
 static int step(struct walker *walker)

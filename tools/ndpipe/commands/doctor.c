@@ -19,7 +19,6 @@
 #include "module/control.h"
 #include "search/wordnet.h"
 #include "source/reader.h"
-#include "source/file/walk.h"
 #include "tools/ndpipe/terminal.h"
 
 enum verdict {
@@ -113,7 +112,7 @@ static int choose_sample(struct doctor *doctor, struct error *note)
 				      .root_count = 1,
 				      .filter = &run->options.filter,
 				      .visit = take_first_photo };
-	ret = walk_run(&doctor->walk, note);
+	ret = source_list(local_source(), &doctor->walk, note);
 	return ret ? MIN(ret, 0) :
 		     error_set(note, -ENOENT, "%s holds no photo to read", run->paths[0]);
 }
@@ -137,7 +136,7 @@ static enum verdict test_reading(struct doctor *doctor, struct error *note)
 	if (!reader)
 		return finding(FAILED, note, "out of memory");
 	reader_read(reader, &request);
-	doctor->obstacles = reader_obstacles(reader);
+	doctor->obstacles = reader->obstacles;
 	if (request.status)
 		reader_explain(reader, &request, note);
 	else

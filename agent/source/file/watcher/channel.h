@@ -6,49 +6,35 @@
  */
 #pragma once
 
-#include <limits.h>
-#include <sys/stat.h>
-
-#include "base/macros.h"
 #include "include/uapi/ndpipe.h"
+#include "source/source.h"
 
 enum message_kind {
-	/* News. */
-	NEWS_CHANGED, /* @path was written, made, moved or deleted */
-	NEWS_REWRITTEN, /* @path was written, whatever its times say */
-	NEWS_INODE, /* likewise, but all that is known of it is @version */
-	NEWS_SCAN,
-	NEWS_HIDDEN, /* the answer to ASK_HIDDEN may have changed */
-	NEWS_SOURCES, /* @number is a set of enum news_source */
+	NEWS, /* @change, @number and @path are those of a struct source_change */
 
 	/* Requests. The answer's @number is the result. */
 	ASK_PEEK, /* answered with a descriptor */
 	ASK_OPEN, /* answered with a descriptor and @version */
 	ASK_PRESENCE, /* @number is the mount's length */
 	ASK_WALK, /* answered with an ANSWER_ENTRY for each file, and then an ANSWER_DONE */
-	ASK_HIDDEN, /* likewise, for each path that hidden_paths.h describes */
+	ASK_HIDDEN, /* likewise, for each refused link, and each folder with a cache marker */
 	ASK_PING, /* answered with how many of these came since the listening thread last moved */
 
 	ANSWER_ENTRY, /* @number is the mount's length */
 	ANSWER_DONE,
 };
 
-/* How the watcher hears of changes. */
-enum news_source {
-	SOURCE_MODULE = 1 << 0,
-	SOURCE_FANOTIFY = 1 << 1,
-	SOURCE_SCAN = 1 << 2,
-};
-
 struct watcher_message {
 	enum message_kind kind;
+	enum change_kind change;
 	int64_t number;
 	struct ndpipe_version version;
 
 	/* Of a struct walk_entry. */
 	bool named, folder;
 	char problem[64];
-	struct stat info;
+	struct stamp stamp;
+	dev_t device;
 
 	char path[PATH_MAX]; /* only as much as it needs is sent */
 };

@@ -8,11 +8,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "daemon/watcher_channel.h"
-#include "daemon/libraries.h"
+#include "source/file/watcher/channel.h"
+#include "source/file/watcher/libraries.h"
 
 struct watcher {
-	const struct agent_config *config;
+	const struct watcher_config *config;
 	int socket; /* to the worker */
 	int module; /* or -1 */
 	atomic_int pings; /* since the listening thread last moved */
@@ -21,7 +21,7 @@ struct watcher {
 	int fanotify; /* or -1 */
 	struct volume *volumes;
 	size_t volume_count;
-	unsigned int sources;
+	unsigned int methods;
 
 	pthread_mutex_t lock; /* guards the changes */
 	void *changes; /* by path, for tsearch() */
@@ -34,10 +34,10 @@ struct watcher {
 int watcher_start(struct watcher *watcher, struct error *err);
 
 /*
- * For the watcher's own files: change_events.c hears, debounce.c waits, watcher_server.c answers.
+ * For the watcher's own files: change_events.c hears, debounce.c waits, server.c answers.
  */
-void *service_run(void *watcher);
-void watcher_tell(struct watcher *watcher, enum message_kind kind, const char *path);
+void *watcher_serve(void *watcher);
+void watcher_tell(struct watcher *watcher, enum change_kind kind, const char *path);
 
 /* Look at @path after @delay seconds. With @tagged, only if its tag is still stale then. */
 void changes_add(struct watcher *watcher, const char *path, double delay, bool tagged);

@@ -7,14 +7,13 @@
 
 #include "base/text.h"
 #include "base/thread.h"
-#include "daemon/watcher.h"
-#include "image/format.h"
+#include "source/file/watcher/watcher.h"
 #include "module/tags.h"
 #include "source/file/mount.h"
 #include "source/file/walk.h"
 
 /* A walk has a thread of its own, since it goes only as fast as the worker labels. */
-struct guided_walk {
+struct walk_thread {
 	struct walk walk;
 	struct watcher *watcher;
 	char path[PATH_MAX];
@@ -26,20 +25,18 @@ struct guided_walk {
 static void tag(const struct watcher *watcher, int fd, bool even_if_tagged,
 		struct ndpipe_version *version)
 {
-	static const enum ndpipe_format formats[FORMAT_JPEG_2000 + 1] = {
-		[FORMAT_JPEG] = NDPIPE_FORMAT_JPEG, [FORMAT_PNG] = NDPIPE_FORMAT_PNG,
-		[FORMAT_WEBP] = NDPIPE_FORMAT_WEBP, [FORMAT_HEIF] = NDPIPE_FORMAT_HEIF,
-		[FORMAT_TIFF] = NDPIPE_FORMAT_TIFF,
-	};
+	enum ndpipe_format format = NDPIPE_FORMAT_UNKNOWN;
 	int found;
 
 	if (watcher->module < 0 || tags_identify(fd, version))
 		return;
 	found = tags_query(watcher->module, version);
+	if (found != -ENOENT && (found < 0 || !even_if_tagged))
+		return;
 	/* A scan does not read a photo that is unchanged, not even to learn its format. */
-	if ((found == -ENOENT || (found >= 0 && even_if_tagged)) &&
-	    !tags_register(watcher->module, fd,
-			   even_if_tagged ? formats[format_sniff_file(fd)] : NDPIPE_FORMAT_UNKNOWN))
+	if (even_if_tagged)
+		watcher->config->sniff(fd, &format);
+	if (!tags_register(watcher->module, fd, format))
 		tags_query(watcher->module, version);
 }
 
@@ -61,10 +58,10 @@ static int open_file(struct watcher *watcher, const struct watcher_message *requ
 
 static void tag_existing(const struct watcher *watcher, const struct walk_entry *entry)
 {
-	struct ndpipe_version version = { .device = entry->info.st_dev };
+	struct ndpipe_version version = { .device = entry->device };
 	int fd;
 
-	if (watcher->module < 0 || entry->problem || format_judge_name(entry->path) != NAME_PHOTO ||
+	if (watcher->module < 0 || entry->problem || !watcher->config->is_photo_name(entry->path) ||
 	    tags_query(watcher->module, &version) == -ENODEV)
 		return;
 	fd = libraries_open(watcher->config, entry->path);
@@ -76,19 +73,20 @@ static void tag_existing(const struct watcher *watcher, const struct walk_entry 
 
 static int send_entry(struct walk *walk, const struct walk_entry *entry)
 {
-	struct guided_walk *guided = container_of(walk, struct guided_walk, walk);
+	struct walk_thread *self = container_of(walk, struct walk_thread, walk);
 	struct watcher_message answer = {
 		.kind = ANSWER_ENTRY,
 		.number = (int64_t)entry->mount_length,
 		.named = entry->named,
 		.folder = entry->folder,
-		.info = entry->info,
+		.stamp = entry->stamp,
+		.device = entry->device,
 	};
 
-	tag_existing(guided->watcher, entry);
+	tag_existing(self->watcher, entry);
 	text_copy(answer.problem, entry->problem);
 	text_copy(answer.path, entry->path);
-	return channel_send(guided->socket, &answer, -1);
+	return channel_send(self->socket, &answer, -1);
 }
 
 static int pass_over(struct walk *walk, const struct walk_entry *entry)
@@ -98,44 +96,44 @@ static int pass_over(struct walk *walk, const struct walk_entry *entry)
 
 static int send_if_hidden(struct walk *walk, const char *path, bool excluded)
 {
-	struct guided_walk *guided = container_of(walk, struct guided_walk, walk);
+	struct walk_thread *self = container_of(walk, struct walk_thread, walk);
 	struct watcher_message answer = { .kind = ANSWER_ENTRY };
 	struct filter by_name = *walk->filter;
 
 	by_name.by_name_only = true;
 	if (excluded ? filter_excludes(&by_name, path, true) :
-		       !libraries_refuse_link(guided->watcher->config, path))
+		       !libraries_refuse_link(self->watcher->config, path))
 		return 0;
 	text_copy(answer.path, path);
-	return channel_send(guided->socket, &answer, -1);
+	return channel_send(self->socket, &answer, -1);
 }
 
 static void *run_walk(void *argument)
 {
-	struct guided_walk *guided = argument;
+	struct walk_thread *self = argument;
 	struct watcher_message done = { .kind = ANSWER_DONE };
 	struct error ignored;
 
-	guided->walk = (struct walk){
-		.roots = (char *[]){ guided->path },
+	self->walk = (struct walk){
+		.roots = (char *[]){ self->path },
 		.root_count = 1,
-		.filter = &guided->watcher->config->filter,
+		.filter = &self->watcher->config->filter,
 		.plain_folders = true,
 		.visit = send_entry,
 	};
-	if (guided->lists_hidden) {
-		guided->walk.names_only = true;
-		guided->walk.visit = pass_over;
-		guided->walk.notice = send_if_hidden;
+	if (self->lists_hidden) {
+		self->walk.names_only = true;
+		self->walk.visit = pass_over;
+		self->walk.notice = send_if_hidden;
 	}
-	done.number = walk_run(&guided->walk, &ignored);
-	channel_send(guided->socket, &done, -1);
-	close(guided->socket);
-	free(guided);
+	done.number = walk_run(&self->walk, &ignored);
+	channel_send(self->socket, &done, -1);
+	close(self->socket);
+	free(self);
 	return NULL;
 }
 
-static bool is_own_name(const struct agent_config *config, const char *path)
+static bool is_own_name(const struct watcher_config *config, const char *path)
 {
 	char real[PATH_MAX], named[PATH_MAX];
 
@@ -149,23 +147,23 @@ static bool is_own_name(const struct agent_config *config, const char *path)
 static int start_walk(struct watcher *watcher, const struct watcher_message *request, int socket)
 {
 	const char *path = request->path;
-	struct guided_walk *guided = malloc(sizeof(*guided));
+	struct walk_thread *self = malloc(sizeof(*self));
 	struct stat info;
 	struct error ignored;
 	int ret = -EXDEV;
 
-	if (!guided)
+	if (!self)
 		return -ENOMEM;
-	*guided = (struct guided_walk){ .watcher = watcher,
-					.socket = socket,
-					.lists_hidden = request->kind == ASK_HIDDEN };
-	text_copy(guided->path, path);
+	*self = (struct walk_thread){ .watcher = watcher,
+				      .socket = socket,
+				      .lists_hidden = request->kind == ASK_HIDDEN };
+	text_copy(self->path, path);
 
 	/* Through a link, a folder would be listed twice, or be outside the libraries. */
 	if (stat(path, &info) || !S_ISDIR(info.st_mode) || is_own_name(watcher->config, path))
-		ret = thread_start(NULL, "walk", run_walk, guided, &ignored);
+		ret = thread_start(NULL, "walk", run_walk, self, &ignored);
 	if (ret)
-		free(guided);
+		free(self);
 	return ret;
 }
 
@@ -198,7 +196,7 @@ static void answer(struct watcher *watcher, const struct watcher_message *reques
 	close(socket);
 }
 
-void *service_run(void *argument)
+void *watcher_serve(void *argument)
 {
 	struct watcher *watcher = argument;
 	struct watcher_message request;

@@ -16,8 +16,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "daemon/watcher.h"
-#include "image/format.h"
+#include "source/file/watcher/watcher.h"
 #include "module/tags.h"
 
 /* Long enough for the two halves of a rename to arrive. */
@@ -31,13 +30,13 @@
 
 #define FANOTIFY_EVENTS (FAN_CLOSE_WRITE | FAN_CREATE | FAN_DELETE | FAN_MOVE | FAN_ONDIR)
 
-void watcher_tell(struct watcher *watcher, enum message_kind kind, const char *path)
+void watcher_tell(struct watcher *watcher, enum change_kind kind, const char *path)
 {
-	struct watcher_message message = { .kind = kind };
+	struct watcher_message message = { .kind = NEWS, .change = kind };
 
 	watcher->pings = 0;
 	text_copy(message.path, path);
-	if (kind != NEWS_SCAN || !watcher->config->no_scan)
+	if (kind != CHANGE_UNKNOWN || !watcher->config->no_scan)
 		channel_send(watcher->socket, &message, -1);
 }
 
@@ -65,15 +64,17 @@ static void hear_of_tag(void *context, const struct ndpipe_version *version)
 		nameless |= ret && ret != -ESTALE && ret != -ENOENT;
 		if (!ret && libraries_name(watcher->config, real, path)) {
 			changes_add(watcher, path,
-				    watcher->sources & SOURCE_FANOTIFY ? ECHO_SECONDS :
-									 GATHER_SECONDS,
+				    watcher->methods & WATCH_FANOTIFY ? ECHO_SECONDS :
+									GATHER_SECONDS,
 				    true);
 			return;
 		}
 	}
 	if (nameless)
 		channel_send(watcher->socket,
-			     &(struct watcher_message){ .kind = NEWS_INODE, .version = *version },
+			     &(struct watcher_message){ .kind = NEWS,
+							.change = CHANGE_INODE,
+							.number = (int64_t)version->inode },
 			     -1);
 	else if (ours) /* deleted, or in no library */
 		tags_acknowledge(watcher->module, version);
@@ -84,7 +85,7 @@ static void reconcile(struct watcher *watcher)
 {
 	for (size_t i = 0; watcher->module >= 0 && i < watcher->volume_count; i++)
 		tags_visit_stale(watcher->module, watcher->volumes[i].device, hear_of_tag, watcher);
-	watcher_tell(watcher, NEWS_SCAN, "");
+	watcher_tell(watcher, CHANGE_UNKNOWN, "");
 }
 
 /* One mark covers a whole filesystem, however many folders it has. */
@@ -106,7 +107,7 @@ static bool mark_volume(struct watcher *watcher, const struct volume *volume)
 /* Look again at which filesystems the libraries are on. Returns whether that has changed. */
 static bool survey(struct watcher *watcher)
 {
-	struct watcher_message news = { .kind = NEWS_SOURCES };
+	struct watcher_message news = { .kind = NEWS, .change = CHANGE_METHODS };
 	bool changed, marked = true;
 	struct volume *volumes;
 	size_t count;
@@ -116,16 +117,16 @@ static bool survey(struct watcher *watcher)
 	for (size_t i = 0; i < count; i++) {
 		changed = changed || volumes[i].device != watcher->volumes[i].device;
 		marked &= mark_volume(watcher, &volumes[i]);
-		news.number |= is_attached(watcher, &volumes[i]) ? SOURCE_MODULE : 0;
+		news.number |= is_attached(watcher, &volumes[i]) ? WATCH_MODULE : 0;
 	}
 	free(watcher->volumes);
 	watcher->volumes = volumes;
 	watcher->volume_count = count;
 
-	news.number |= (marked && count ? SOURCE_FANOTIFY : 0) |
-		(watcher->config->no_scan ? 0 : SOURCE_SCAN);
-	changed |= news.number != watcher->sources;
-	watcher->sources = news.number;
+	news.number |= (marked && count ? WATCH_FANOTIFY : 0) |
+		(watcher->config->no_scan ? 0 : WATCH_SCAN);
+	changed |= news.number != watcher->methods;
+	watcher->methods = news.number;
 	if (changed)
 		channel_send(watcher->socket, &news, -1);
 	return changed;
@@ -142,8 +143,8 @@ static bool read_tags(struct watcher *watcher)
 		if (events[i].type == NDPIPE_EVENT_WRITTEN)
 			hear_of_tag(watcher, &events[i].version);
 		else if (events[i].type == NDPIPE_EVENT_SIGHTED &&
-			 !(watcher->sources & SOURCE_FANOTIFY))
-			watcher_tell(watcher, NEWS_SCAN, "");
+			 !(watcher->methods & WATCH_FANOTIFY))
+			watcher_tell(watcher, CHANGE_UNKNOWN, "");
 		else if (events[i].type == NDPIPE_EVENT_ATTACHED ||
 			 events[i].type == NDPIPE_EVENT_DETACHED)
 			survey(watcher);
@@ -161,7 +162,7 @@ static void hear_of_entry(struct watcher *watcher, struct fanotify_event_info_fi
 	char parent[PATH_MAX], real[PATH_MAX], path[PATH_MAX];
 	struct error ignored;
 
-	if (format_judge_name(name) == NAME_SIDECAR)
+	if (watcher->config->is_sidecar_name(name))
 		return;
 	for (size_t i = 0; i < watcher->volume_count; i++) {
 		if (memcmp(&watcher->volumes[i].info.f_fsid, &about->fsid, sizeof(about->fsid)) !=
@@ -170,7 +171,7 @@ static void hear_of_entry(struct watcher *watcher, struct fanotify_event_info_fi
 			continue;
 		if (filter_is_cache_marker(name) &&
 		    libraries_reach_by_name(watcher->config, parent)) {
-			watcher_tell(watcher, NEWS_HIDDEN, "");
+			watcher_tell(watcher, CHANGE_HIDDEN, "");
 			return;
 		}
 		if (!path_format(real, &ignored, "%s/%s", parent[1] ? parent : "", name) &&
@@ -201,8 +202,8 @@ static bool read_fanotify(struct watcher *watcher)
 
 static double rescan_interval(const struct watcher *watcher)
 {
-	int usual = watcher->sources & SOURCE_FANOTIFY ? RESCAN_WATCHED_SECONDS :
-							 RESCAN_UNWATCHED_SECONDS;
+	int usual = watcher->methods & WATCH_FANOTIFY ? RESCAN_WATCHED_SECONDS :
+							RESCAN_UNWATCHED_SECONDS;
 
 	return (double)(watcher->config->rescan_seconds ?: usual);
 }
@@ -262,7 +263,7 @@ int watcher_start(struct watcher *watcher, struct error *err)
 	watcher->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (watcher->wake < 0)
 		return error_errno(err, "cannot start the watcher");
-	ret = thread_start(NULL, "service", service_run, watcher, err);
+	ret = thread_start(NULL, "service", watcher_serve, watcher, err);
 	if (ret)
 		return ret;
 	return thread_start(NULL, "listener", listen_for_changes, watcher, err);

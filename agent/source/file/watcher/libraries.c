@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "daemon/libraries.h"
+#include "source/file/watcher/libraries.h"
 
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -13,7 +13,6 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "image/format.h"
 #include "source/file/patterns.h"
 
 /* The kinds of file handle that hold an inode number, of 32 or 64 bits, and then a generation. */
@@ -22,7 +21,7 @@ enum {
 	HANDLE_INODE64 = 0x81
 };
 
-bool libraries_contain(const struct agent_config *config, const char *path)
+bool libraries_contain(const struct watcher_config *config, const char *path)
 {
 	if (strstr(path, "/../") || !strcmp(path_name(path), ".."))
 		return false;
@@ -33,7 +32,7 @@ bool libraries_contain(const struct agent_config *config, const char *path)
 }
 
 /* The library that holds @real, and in *@rest what follows that. Libraries may come and go. */
-static const char *find_library(const struct agent_config *config, const char *real,
+static const char *find_library(const struct watcher_config *config, const char *real,
 				const char **rest)
 {
 	char root[PATH_MAX];
@@ -48,7 +47,7 @@ static const char *find_library(const struct agent_config *config, const char *r
 }
 
 /* Whether @path lies in a library, but no walk with @filter leads to it. */
-static bool is_blocked(const struct agent_config *config, const struct filter *filter,
+static bool is_blocked(const struct watcher_config *config, const struct filter *filter,
 		       const char *path)
 {
 	bool blocked = false;
@@ -64,7 +63,7 @@ static bool is_blocked(const struct agent_config *config, const struct filter *f
 }
 
 /* Only the user's own exclusions count, since git-annex's links lead into a hidden folder. */
-static bool leads_elsewhere(const struct agent_config *config, const char *path, const char *real)
+static bool leads_elsewhere(const struct watcher_config *config, const char *path, const char *real)
 {
 	const char *rest, *library = find_library(config, real, &rest);
 	struct filter filter = config->filter;
@@ -78,14 +77,14 @@ static bool leads_elsewhere(const struct agent_config *config, const char *path,
 		!is_blocked(config, &filter, path);
 }
 
-bool libraries_refuse_link(const struct agent_config *config, const char *path)
+bool libraries_refuse_link(const struct watcher_config *config, const char *path)
 {
 	char real[PATH_MAX];
 
 	return realpath(path, real) && leads_elsewhere(config, path, real);
 }
 
-int libraries_open(const struct agent_config *config, const char *path)
+int libraries_open(const struct watcher_config *config, const char *path)
 {
 	/* With no links allowed, nobody can swap one in between the check and the opening. */
 	struct open_how how = { .flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
@@ -110,27 +109,27 @@ int libraries_open(const struct agent_config *config, const char *path)
 }
 
 /* If the catalog lies in a library, the worker's own writes must not come back to it as news. */
-static bool is_catalogs(const struct agent_config *config, const char *real)
+static bool is_catalogs(const struct watcher_config *config, const char *real)
 {
 	char state[PATH_MAX];
 
-	return format_judge_name(real) != NAME_PHOTO && realpath(config->state, state) &&
+	return !config->is_photo_name(real) && realpath(config->state, state) &&
 		path_within(real, state);
 }
 
-int libraries_check(struct agent_config *config, struct error *err)
+int libraries_check(const struct word_list *libraries, struct filter *filter, struct error *err)
 {
-	char *const *names = config->libraries.words;
+	char *const *names = libraries->words;
 	char inner[PATH_MAX], outer[PATH_MAX];
 
-	for (size_t i = 0; i < config->libraries.count; i++) {
+	for (size_t i = 0; i < libraries->count; i++) {
 		if (!realpath(names[i], inner)) {
 			log_warning(
 				"the library %s: %s; it is looked for again at each scan and mount",
 				names[i], strerrordesc_np(errno));
 			continue;
 		}
-		for (size_t k = 0; k < config->libraries.count; k++)
+		for (size_t k = 0; k < libraries->count; k++)
 			if (realpath(names[k], outer) && path_within(inner, outer) &&
 			    !path_within(names[i], names[k]))
 				return error_set(err, -EINVAL,
@@ -138,10 +137,10 @@ int libraries_check(struct agent_config *config, struct error *err)
 						 "another name",
 						 names[i], names[k]);
 	}
-	return patterns_resolve(&config->filter, &config->libraries, err);
+	return patterns_resolve(filter, libraries, err);
 }
 
-bool libraries_name(const struct agent_config *config, const char *real, char path[PATH_MAX])
+bool libraries_name(const struct watcher_config *config, const char *real, char path[PATH_MAX])
 {
 	const char *rest, *library = find_library(config, real, &rest);
 	struct error ignored;
@@ -153,9 +152,9 @@ bool libraries_name(const struct agent_config *config, const char *real, char pa
 			       !lstat(real, &info) && S_ISDIR(info.st_mode));
 }
 
-bool libraries_reach_by_name(const struct agent_config *config, const char *real)
+bool libraries_reach_by_name(const struct watcher_config *config, const char *real)
 {
-	struct agent_config by_name = *config;
+	struct watcher_config by_name = *config;
 	char path[PATH_MAX];
 
 	by_name.filter.by_name_only = true;
@@ -177,7 +176,7 @@ static int add_volume(struct volume **volumes, size_t *count, const char *path)
 	return 0;
 }
 
-int libraries_volumes(const struct agent_config *config, struct volume **volumes, size_t *count)
+int libraries_volumes(const struct watcher_config *config, struct volume **volumes, size_t *count)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;

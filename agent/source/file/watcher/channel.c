@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "daemon/watcher_channel.h"
+#include "source/file/watcher/channel.h"
 
 #include <string.h>
 #include <sys/socket.h>

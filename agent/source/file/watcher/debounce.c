@@ -8,8 +8,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/watcher.h"
-#include "image/format.h"
+#include "source/file/watcher/watcher.h"
 #include "module/tags.h"
 
 #define RECHECK_SECONDS 0.5
@@ -69,7 +68,7 @@ void changes_add(struct watcher *watcher, const char *path, double delay, bool t
 	if (change)
 		eventfd_write(watcher->wake, 1);
 	else
-		watcher_tell(watcher, NEWS_SCAN, "");
+		watcher_tell(watcher, CHANGE_UNKNOWN, "");
 }
 
 /* A read lease is refused exactly when somebody has the file open for writing. */
@@ -107,9 +106,9 @@ static void release_file(struct watcher *watcher, const struct change *change, i
 		return;
 	if (changes_unsettled(watcher, fd))
 		changes_add(watcher, change->path, RECHECK_SECONDS, change->only_if_stale);
-	else if (stale || format_judge_name(change->path) == NAME_PHOTO ||
-		 format_sniff_file(fd) != FORMAT_NONE)
-		watcher_tell(watcher, stale ? NEWS_REWRITTEN : NEWS_CHANGED, change->path);
+	else if (stale || watcher->config->is_photo_name(change->path) ||
+		 watcher->config->sniff(fd, &(enum ndpipe_format){ 0 }))
+		watcher_tell(watcher, stale ? CHANGE_REWRITTEN : CHANGE_PATH, change->path);
 }
 
 static void release(struct watcher *watcher, const struct change *change)
@@ -117,9 +116,9 @@ static void release(struct watcher *watcher, const struct change *change)
 	int fd = libraries_open(watcher->config, change->path);
 
 	if (fd == -EXDEV)
-		watcher_tell(watcher, NEWS_HIDDEN, "");
+		watcher_tell(watcher, CHANGE_HIDDEN, "");
 	if (fd < 0) { /* gone, or a folder: the worker will see which */
-		watcher_tell(watcher, NEWS_CHANGED, change->path);
+		watcher_tell(watcher, CHANGE_PATH, change->path);
 		return;
 	}
 	release_file(watcher, change, fd);
