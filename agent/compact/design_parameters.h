@@ -4,39 +4,42 @@
 
 #include "compact/sensitivity.h"
 
-struct sketch {
+struct design_parameters {
 	const struct model *model;
 	int input; /* the width of the model's input */
-	/* Eighths that the copies are smaller than what that input is cropped from. */
-	int side_steps;
+	int side_steps; /* eighths by which copies are smaller than the resized photo */
 	int chroma_shrink;
 	int reach[TABLE_COUNT]; /* the frequencies within this radius are kept */
-	int tilt,
-		/* Steps by which high frequencies, and chroma, are coarser than was measured. */
-		tint;
+	int tilt; /* steps by which high frequencies are coarser than was measured */
+	int tint; /* the same for chroma */
 	int thrift, masking, adaptation;
 	double coarseness; /* the step of luma's lowest frequencies */
 };
 
-struct sketch_choice {
+struct design_choice {
 	const char *name;
-	/* @direction is 1 or -1. Returns false, with the sketch spoilt, if it can go no further. */
-	bool (*change)(struct sketch *sketch, int direction);
+	size_t offset; /* of the int that it moves, by @step and within these bounds */
+	int step, least, most;
+	bool (*change)(struct design_parameters *parameters, int steps); /* or else this moves it */
 };
 
 /* In the order in which they are tried, and ending with one that has no name. */
-extern const struct sketch_choice sketch_choices[];
+extern const struct design_choice design_choices[];
 
-struct sketch sketch_start(const struct model *model);
+/* @direction is 1 or -1. Returns false, with @parameters spoilt, if it can go no further. */
+bool parameters_step(struct design_parameters *parameters, const struct design_choice *choice,
+		     int direction);
+
+struct design_parameters parameters_start(const struct model *model);
 
 /* These return false and change nothing if it cannot be. */
-bool sketch_shrink_input(struct sketch *sketch, int steps);
-bool sketch_shrink_side(struct sketch *sketch, int steps);
+bool parameters_shrink_input(struct design_parameters *parameters, int steps);
+bool parameters_shrink_side(struct design_parameters *parameters, int steps);
 
 /* Multiply its steps, as far as they go. */
-void sketch_coarsen(struct sketch *sketch, double factor);
+void parameters_coarsen(struct design_parameters *parameters, double factor);
 
-/* All but the tables. */
-struct copy_use sketch_outline(const struct sketch *sketch);
-
-struct copy_use sketch_draw(const struct sketch *sketch, const struct sensitivity *sensitivity);
+/* The design without its tables, and then with them. */
+struct copy_use parameters_without_tables(const struct design_parameters *parameters);
+struct copy_use parameters_to_design(const struct design_parameters *parameters,
+				     const struct sensitivity *sensitivity);

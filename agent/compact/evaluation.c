@@ -8,23 +8,23 @@
 #include "kernels/cpu/vector.h"
 
 /* Enough of a picture to know that it decodes. */
-#define GLIMPSE_SIDE 8
+#define PROBE_SIDE 8
 
-struct subject {
+struct tested_photo {
 	struct picture picture; /* to be copied, if it has pixels */
-	float *exact, *anchor, *features; /* each of length 1 */
+	float *exact, *reference, *features; /* each of length 1 */
 	uint32_t exact_class, class;
 	double bytes, seconds;
 	struct copy_losses losses;
 };
 
-struct trial {
+struct design_tester {
 	const struct loaded_model *loaded;
 	const struct sampler *sampler;
 	struct word_list paths;
-	struct subject *subjects;
+	struct tested_photo *photos;
 	float *features;
-	struct appraisal baseline;
+	struct design_result baseline;
 
 	/* For the last input and side. */
 	struct graph graph;
@@ -34,7 +34,7 @@ struct trial {
 	int side;
 
 	const struct copy_design *design; /* these two are of one run */
-	struct portion portion;
+	struct photo_range range;
 };
 
 static double core_seconds(void)
@@ -45,89 +45,90 @@ static double core_seconds(void)
 	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static void drop_network(struct trial *trial)
+static void drop_network(struct design_tester *tester)
 {
-	encoder_runners_destroy(trial->runners, trial->sampler->pool.threads);
-	trial->runners = NULL;
-	encoder_release(&trial->encoder);
-	graph_release(&trial->graph);
+	encoder_runners_destroy(tester->runners, tester->sampler->pool.threads);
+	tester->runners = NULL;
+	encoder_release(&tester->encoder);
+	graph_release(&tester->graph);
 }
 
-static void drop_pictures(struct trial *trial)
+static void drop_pictures(struct design_tester *tester)
 {
-	for (size_t i = 0; trial->subjects && i < trial->paths.count; i++) {
-		free(trial->subjects[i].picture.pixels);
-		trial->subjects[i].picture.pixels = NULL;
+	for (size_t i = 0; tester->photos && i < tester->paths.count; i++) {
+		free(tester->photos[i].picture.pixels);
+		tester->photos[i].picture.pixels = NULL;
 	}
 }
 
-static int prepare(struct trial *trial, const struct copy_use *use, struct error *err)
+static int prepare(struct design_tester *tester, const struct copy_use *use, struct error *err)
 {
 	int ret;
 
-	if (use->design.side && use->design.side != trial->side) {
-		drop_pictures(trial);
-		trial->side = use->design.side;
+	if (use->design.side && use->design.side != tester->side) {
+		drop_pictures(tester);
+		tester->side = use->design.side;
 	}
-	if (trial->runners && trial->preprocess.width == use->input)
+	if (tester->runners && tester->preprocess.width == use->input)
 		return 0;
-	drop_network(trial);
-	ret = model_shrink(&trial->graph, &trial->preprocess, trial->loaded->model, use->input,
+	drop_network(tester);
+	ret = model_shrink(&tester->graph, &tester->preprocess, tester->loaded->model, use->input,
 			   err);
 	if (ret)
 		return ret;
-	trial->encoder = image_encoder(trial->loaded->model, graph_backbone(&trial->graph).end);
-	trial->encoder.graph = &trial->graph;
-	trial->encoder.preprocess = &trial->preprocess;
-	trial->runners = encoder_runners_create(&trial->encoder, &trial->sampler->limits,
-						trial->sampler->pool.threads);
-	return trial->runners ? 0 : error_memory(err);
+	tester->encoder = image_encoder(tester->loaded->model, graph_backbone(&tester->graph).end);
+	tester->encoder.graph = &tester->graph;
+	tester->encoder.preprocess = &tester->preprocess;
+	tester->runners = encoder_runners_create(&tester->encoder, &tester->sampler->limits,
+						 tester->sampler->pool.threads);
+	return tester->runners ? 0 : error_memory(err);
 }
 
-static int make_copy(const struct trial *trial, struct decoder *decoder, size_t index,
+static int make_copy(const struct design_tester *tester, struct decoder *decoder, size_t index,
 		     struct bytes *copy, struct error *err)
 {
-	struct subject *subject = &trial->subjects[index];
+	struct tested_photo *tested = &tester->photos[index];
 	struct bytes photo = { 0 };
 	int ret = 0;
 
-	if (!subject->picture.pixels) {
-		ret = trial->sampler->read(trial->sampler, trial->paths.words[index], &photo, err);
+	if (!tested->picture.pixels) {
+		ret = tester->sampler->read(tester->sampler, tester->paths.words[index], &photo,
+					    err);
 		if (!ret)
-			ret = decoder_frame(decoder, &subject->picture, trial->design,
+			ret = decoder_frame(decoder, &tested->picture, tester->design,
 					    bytes_slice(&photo), err);
 	}
 	bytes_release(&photo);
 	if (ret)
 		return ret;
-	return copy_encode(copy, &subject->picture, trial->design, &subject->losses, err);
+	return copy_encode(copy, &tested->picture, tester->design, &tested->losses, err);
 }
 
-static int keep_features(const struct trial *trial, struct subject *subject, const float *features,
-			 struct error *err)
+static int keep_features(const struct design_tester *tester, struct tested_photo *tested,
+			 const float *features, struct error *err)
 {
-	size_t count = model_feature_count(trial->loaded->model);
+	size_t count = model_feature_count(tester->loaded->model);
 	float length = sqrtf(cpu_dot(features, features, count));
 	struct label best = { 0 };
-	int ret = loaded_model_classify(trial->loaded, &best, 1, features, err);
+	int ret = loaded_model_classify(tester->loaded, &best, 1, features, err);
 
 	if (!isfinite(length))
 		return error_set(err, -ERANGE,
 				 "%s gives features that are not finite: its weights are damaged",
-				 trial->loaded->model->name);
-	subject->class = best.index;
+				 tester->loaded->model->name);
+	tested->class = best.index;
 	for (size_t i = 0; i < count; i++)
-		subject->features[i] = length ? features[i] / length : 1 / sqrtf((float)count);
+		tested->features[i] = length ? features[i] / length : 1 / sqrtf((float)count);
 	return MIN(ret, 0);
 }
 
 static int try_photo(void *context, size_t place, int thread, struct error *err)
 {
-	struct trial *trial = context;
-	size_t index = trial->portion.first + place;
-	struct subject *subject = &trial->subjects[index];
-	struct encoder_runner *runner = &trial->runners[thread];
-	bool copied = trial->design->side;
+	struct design_tester *tester = context;
+	size_t index = tester->range.first + place;
+	struct tested_photo *tested = &tester->photos[index];
+	struct encoder_runner *runner = &tester->runners[thread];
+	bool copied = tester->design->side;
 	struct bytes bytes = { 0 };
 	double start;
 	int ret = encoder_runner_prepare(runner, INPUT_IMAGE, err);
@@ -136,9 +137,9 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 	if (!ret && !runner->runner)
 		ret = encoder_compute(runner, NULL, err);
 	if (!ret)
-		ret = copied ? make_copy(trial, runner->decoder, index, &bytes, err) :
-			       trial->sampler->read(trial->sampler, trial->paths.words[index],
-						    &bytes, err);
+		ret = copied ? make_copy(tester, runner->decoder, index, &bytes, err) :
+			       tester->sampler->read(tester->sampler, tester->paths.words[index],
+						     &bytes, err);
 	start = core_seconds();
 	if (!ret)
 		ret = encoder_load_photo(
@@ -146,16 +147,16 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 			(struct decodable){ .bytes = bytes_slice(&bytes), .is_copy = copied }, err);
 	if (!ret)
 		ret = encoder_compute(runner, NULL, err);
-	subject->seconds = core_seconds() - start;
-	subject->bytes = (double)bytes.size;
+	tested->seconds = core_seconds() - start;
+	tested->bytes = (double)bytes.size;
 	bytes_release(&bytes);
 	if (ret)
 		return ret;
-	return keep_features(trial, subject, runner->output, err);
+	return keep_features(tester, tested, runner->output, err);
 }
 
 /* The lower quartile, since whatever else the machine does only ever adds. */
-static double typical_seconds(const struct subject *subjects, size_t count)
+static double typical_seconds(const struct tested_photo *photos, size_t count)
 {
 	double quartile = INFINITY;
 
@@ -163,75 +164,74 @@ static double typical_seconds(const struct subject *subjects, size_t count)
 		size_t no_slower = 0;
 
 		for (size_t j = 0; j < count; j++)
-			no_slower += subjects[j].seconds <= subjects[i].seconds;
+			no_slower += photos[j].seconds <= photos[i].seconds;
 		if (4 * no_slower >= count)
-			quartile = fmin(quartile, subjects[i].seconds);
+			quartile = fmin(quartile, photos[i].seconds);
 	}
 	return quartile;
 }
 
-static void sum_up(const struct trial *trial, struct appraisal *appraisal, struct portion portion)
+static void sum_up(const struct design_tester *tester, struct design_result *result,
+		   struct photo_range range)
 {
-	const struct subject *subjects = trial->subjects + portion.first;
-	size_t width = model_feature_count(trial->loaded->model), same = 0;
-	double share = 1 / (double)portion.count;
+	const struct tested_photo *photos = tester->photos + range.first;
+	size_t width = model_feature_count(tester->loaded->model), same = 0;
+	double share = 1 / (double)range.count;
 
-	*appraisal = (struct appraisal){ .use = appraisal->use,
-					 .seconds = typical_seconds(subjects, portion.count) };
-	for (const struct subject *subject = subjects; subject < subjects + portion.count;
-	     subject++) {
-		appraisal->bytes += share * subject->bytes;
-		appraisal->agreement += share * cpu_dot(subject->features, subject->exact, width);
-		appraisal->loss += share * (1 - cpu_dot(subject->features, subject->anchor, width));
-		same += subject->class == subject->exact_class;
+	*result = (struct design_result){ .use = result->use,
+					  .seconds = typical_seconds(photos, range.count) };
+	for (const struct tested_photo *tested = photos; tested < photos + range.count; tested++) {
+		result->bytes += share * tested->bytes;
+		result->agreement += share * cpu_dot(tested->features, tested->exact, width);
+		result->loss += share * (1 - cpu_dot(tested->features, tested->reference, width));
+		same += tested->class == tested->exact_class;
 		for (int table = 0; table < TABLE_COUNT; table++)
 			for (int i = 0; i < FREQUENCY_COUNT; i++)
-				appraisal->losses.errors[table][i] +=
-					share * subject->losses.errors[table][i];
+				result->losses.errors[table][i] +=
+					share * tested->losses.errors[table][i];
 	}
-	appraisal->agreement = fmin(appraisal->agreement, 1);
-	appraisal->top1 =
-		trial->loaded->head.class_count ? (double)same / (double)portion.count : -1;
+	result->agreement = fmin(result->agreement, 1);
+	result->top1 = tester->loaded->head.class_count ? (double)same / (double)range.count : -1;
 }
 
-int trial_run(struct trial *trial, struct appraisal *appraisal, struct portion portion,
-	      struct error *err)
+int tester_run(struct design_tester *tester, struct design_result *result, struct photo_range range,
+	       struct error *err)
 {
 	int ret;
 
-	trial->design = &appraisal->use.design;
-	trial->portion = portion;
-	ret = prepare(trial, &appraisal->use, err);
+	tester->design = &result->use.design;
+	tester->range = range;
+	ret = prepare(tester, &result->use, err);
 	if (!ret)
-		ret = thread_pool_run(&trial->sampler->pool, portion.count, try_photo, trial, err);
+		ret = thread_pool_run(&tester->sampler->pool, range.count, try_photo, tester, err);
 	if (!ret)
-		sum_up(trial, appraisal, portion);
+		sum_up(tester, result, range);
 	return ret;
 }
 
-int trial_anchor(struct trial *trial, int input, struct error *err)
+int tester_set_reference(struct design_tester *tester, int input, struct error *err)
 {
-	size_t size = model_feature_count(trial->loaded->model) * sizeof(float);
-	int ret = trial_run(trial, &(struct appraisal){ .use.input = input },
-			    (struct portion){ .first = 0, .count = trial->paths.count }, err);
+	size_t size = model_feature_count(tester->loaded->model) * sizeof(float);
+	int ret = tester_run(tester, &(struct design_result){ .use.input = input },
+			     (struct photo_range){ .count = tester->paths.count }, err);
 
-	for (size_t i = 0; i < trial->paths.count; i++)
-		memcpy(trial->subjects[i].anchor, trial->subjects[i].features, size);
+	for (size_t i = 0; i < tester->paths.count; i++)
+		memcpy(tester->photos[i].reference, tester->photos[i].features, size);
 	return ret;
 }
 
-static int draw(struct trial *trial, size_t wanted, struct error *err)
+static int draw(struct design_tester *tester, size_t wanted, struct error *err)
 {
-	struct preprocess glimpse = { .width = GLIMPSE_SIDE,
-				      .height = GLIMPSE_SIDE,
-				      .resize_width = GLIMPSE_SIDE,
-				      .resize_height = GLIMPSE_SIDE,
-				      .fit = FIT_CROP,
-				      .deviation = { 1, 1, 1 } };
-	size_t width = model_feature_count(trial->loaded->model), count;
+	struct preprocess tiny = { .width = PROBE_SIDE,
+				   .height = PROBE_SIDE,
+				   .resize_width = PROBE_SIDE,
+				   .resize_height = PROBE_SIDE,
+				   .fit = FIT_CROP,
+				   .deviation = { 1, 1, 1 } };
+	size_t width = model_feature_count(tester->loaded->model), count;
 	float *inputs;
 	int ret =
-		samples_load(&inputs, &trial->paths, &count, wanted, trial->sampler, &glimpse, err);
+		samples_load(&inputs, &tester->paths, &count, wanted, tester->sampler, &tiny, err);
 
 	free(inputs);
 	if (ret)
@@ -240,65 +240,64 @@ static int draw(struct trial *trial, size_t wanted, struct error *err)
 		return error_set(err, ERROR_FEW_SAMPLES,
 				 "compact copies are tried on your photos, and there are none "
 				 "that can be read");
-	trial->subjects = calloc(count, sizeof(*trial->subjects));
-	trial->features = calloc(3 * count * width, sizeof(float));
-	if (!trial->subjects || !trial->features)
+	tester->photos = calloc(count, sizeof(*tester->photos));
+	tester->features = calloc(3 * count * width, sizeof(float));
+	if (!tester->photos || !tester->features)
 		return error_memory(err);
 	for (size_t i = 0; i < count; i++) {
-		trial->subjects[i].exact = trial->features + 3 * i * width;
-		trial->subjects[i].anchor = trial->subjects[i].exact + width;
-		trial->subjects[i].features = trial->subjects[i].anchor + width;
+		tester->photos[i].exact = tester->features + 3 * i * width;
+		tester->photos[i].reference = tester->photos[i].exact + width;
+		tester->photos[i].features = tester->photos[i].reference + width;
 	}
 	return 0;
 }
 
-int trial_open(struct trial **result, const struct loaded_model *loaded,
-	       const struct sampler *sampler, size_t wanted, struct error *err)
+int tester_open(struct design_tester **opened, const struct loaded_model *loaded,
+		const struct sampler *sampler, size_t wanted, struct error *err)
 {
-	struct trial *trial = calloc(1, sizeof(*trial));
+	struct design_tester *tester = calloc(1, sizeof(*tester));
 	int ret;
 
-	*result = trial;
-	if (!trial)
+	*opened = tester;
+	if (!tester)
 		return error_memory(err);
-	trial->loaded = loaded;
-	trial->sampler = sampler;
-	trial->baseline.use.input = loaded->model->config.preprocess.width;
-	ret = draw(trial, wanted, err);
+	tester->loaded = loaded;
+	tester->sampler = sampler;
+	tester->baseline.use.input = loaded->model->config.preprocess.width;
+	ret = draw(tester, wanted, err);
 	if (!ret)
-		ret = trial_anchor(trial, trial->baseline.use.input, err);
+		ret = tester_set_reference(tester, tester->baseline.use.input, err);
 	if (ret)
 		return ret;
-	for (struct subject *subject = trial->subjects;
-	     subject < trial->subjects + trial->paths.count; subject++) {
-		memcpy(subject->exact, subject->anchor,
+	for (struct tested_photo *tested = tester->photos;
+	     tested < tester->photos + tester->paths.count; tested++) {
+		memcpy(tested->exact, tested->reference,
 		       model_feature_count(loaded->model) * sizeof(float));
-		subject->exact_class = subject->class;
+		tested->exact_class = tested->class;
 	}
-	sum_up(trial, &trial->baseline,
-	       (struct portion){ .first = 0, .count = trial->paths.count });
-	trial->baseline.agreement = 1;
+	sum_up(tester, &tester->baseline, (struct photo_range){ .count = tester->paths.count });
+	tester->baseline.agreement = 1;
 	return 0;
 }
 
-void trial_close(struct trial *trial)
+void tester_close(struct design_tester *tester)
 {
-	if (!trial)
+	if (!tester)
 		return;
-	drop_network(trial);
-	drop_pictures(trial);
-	word_list_release(&trial->paths);
-	free(trial->subjects);
-	free(trial->features);
-	free(trial);
+	drop_network(tester);
+	drop_pictures(tester);
+	word_list_release(&tester->paths);
+	free(tester->photos);
+	free(tester->features);
+	free(tester);
 }
 
-size_t trial_count(const struct trial *trial)
+size_t tester_count(const struct design_tester *tester)
 {
-	return trial->paths.count;
+	return tester->paths.count;
 }
 
-const struct appraisal *trial_baseline(const struct trial *trial)
+const struct design_result *tester_baseline(const struct design_tester *tester)
 {
-	return &trial->baseline;
+	return &tester->baseline;
 }

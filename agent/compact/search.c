@@ -34,38 +34,38 @@
 #define LEAST_LOSS 1e-7
 
 struct candidate {
-	struct sketch sketch;
-	struct appraisal appraisal;
+	struct design_parameters parameters;
+	struct design_result result;
 };
 
 struct search {
-	struct trial *trial;
+	struct design_tester *tester;
 	const struct model *model;
 	const struct compact_budget *budget;
-	struct search_watcher *watcher;
+	struct search_observer *observer;
 	struct trade_off *trade_off;
 	struct sensitivity sensitivity;
-	struct portion portion;
+	struct photo_range range;
 	const char *choice;
 	struct candidate best;
 	double level; /* the loss at which choices are compared */
 	struct error *err;
 };
 
-static int run(struct search *search, struct appraisal *appraisal, struct portion portion)
+static int run(struct search *search, struct design_result *result, struct photo_range range)
 {
 	int ret;
 
-	search->watcher->tell(search->watcher, search->choice, search->trade_off->tried++);
-	ret = trial_run(search->trial, appraisal, portion, search->err);
-	appraisal->loss = fmax(appraisal->loss, LEAST_LOSS);
+	search->observer->progress(search->observer, search->choice, search->trade_off->tried++);
+	ret = tester_run(search->tester, result, range, search->err);
+	result->loss = fmax(result->loss, LEAST_LOSS);
 	return ret;
 }
 
 static int try(struct search *search, struct candidate *candidate)
 {
-	candidate->appraisal.use = sketch_draw(&candidate->sketch, &search->sensitivity);
-	return run(search, &candidate->appraisal, search->portion);
+	candidate->result.use = parameters_to_design(&candidate->parameters, &search->sensitivity);
+	return run(search, &candidate->result, search->range);
 }
 
 static bool aims_at_bytes(const struct search *search)
@@ -77,16 +77,16 @@ static bool aims_at_bytes(const struct search *search)
  * The logarithm of what it takes over what it may. With time alone, the smaller input's own loss is
  * free.
  */
-static double excess(const struct search *search, const struct appraisal *appraisal)
+static double excess(const struct search *search, const struct design_result *result)
 {
 	const struct compact_budget *budget = search->budget;
 
 	if (aims_at_bytes(search))
-		return log(appraisal->bytes / (double)budget->bytes);
+		return log(result->bytes / (double)budget->bytes);
 	if (budget->agreement)
-		return log(fmax(1 - appraisal->agreement, LEAST_LOSS) /
+		return log(fmax(1 - result->agreement, LEAST_LOSS) /
 			   fmax(1 - budget->agreement, LEAST_LOSS / 2));
-	return log(appraisal->loss / (1 - DEFAULT_AGREEMENT));
+	return log(result->loss / (1 - DEFAULT_AGREEMENT));
 }
 
 static bool is_nearer(double new, double old)
@@ -103,63 +103,64 @@ static int tune(struct search *search)
 
 	search->best = next;
 	for (int turn = 1; !ret && turn < TUNING_LIMIT; turn++) {
-		double before = excess(search, &next.appraisal), from = next.sketch.coarseness;
+		double before = excess(search, &next.result), from = next.parameters.coarseness;
 		double move = fmin(fmax(-(before + TOLERANCE / 2) / slope, -1.5), 1.5);
 
 		if (before <= 0 && (before > -TOLERANCE || turn > TUNING_LIMIT / 2))
 			break;
-		sketch_coarsen(&next.sketch, exp(move));
-		if (next.sketch.coarseness == from)
+		parameters_coarsen(&next.parameters, exp(move));
+		if (next.parameters.coarseness == from)
 			break;
 		ret = try(search, &next);
-		slope = (excess(search, &next.appraisal) - before) /
-			log(next.sketch.coarseness / from);
+		slope = (excess(search, &next.result) - before) /
+			log(next.parameters.coarseness / from);
 		slope = usual * fmin(fmax(slope / usual, 0.2), 2);
-		if (is_nearer(excess(search, &next.appraisal),
-			      excess(search, &search->best.appraisal)))
+		if (is_nearer(excess(search, &next.result), excess(search, &search->best.result)))
 			search->best = next;
 	}
 	return ret;
 }
 
 /* The logarithm of its bytes over the best's, were it tuned to the same loss. */
-static double price(const struct search *search, const struct appraisal *appraisal)
+static double relative_size(const struct search *search, const struct design_result *result)
 {
-	const struct appraisal *best = &search->best.appraisal;
+	const struct design_result *best = &search->best.result;
 
-	return log(appraisal->bytes / best->bytes) -
-		log(appraisal->loss / best->loss) * BYTES_SLOPE / LOSS_SLOPE;
+	return log(result->bytes / best->bytes) -
+		log(result->loss / best->loss) * BYTES_SLOPE / LOSS_SLOPE;
 }
 
 /* Returns whether @candidate is now the best. */
-static int challenge(struct search *search, struct candidate *candidate)
+static int try_to_beat_best(struct search *search, struct candidate *candidate)
 {
 	double near = NEAR_LOSS * fmin(STRAIGHT_LOSS / search->level, 1);
 	int ret = try(search, candidate);
-	double drift = log(candidate->appraisal.loss / search->level);
+	double drift = log(candidate->result.loss / search->level);
 
-	if (!ret && fabs(drift) > near && price(search, &candidate->appraisal) < 5 * LEAST_GAIN) {
-		sketch_coarsen(&candidate->sketch, exp(fmin(fmax(-drift / LOSS_SLOPE, -1), 1)));
+	if (!ret && fabs(drift) > near &&
+	    relative_size(search, &candidate->result) < 5 * LEAST_GAIN) {
+		parameters_coarsen(&candidate->parameters,
+				   exp(fmin(fmax(-drift / LOSS_SLOPE, -1), 1)));
 		ret = try(search, candidate);
-		drift = log(candidate->appraisal.loss / search->level);
+		drift = log(candidate->result.loss / search->level);
 	}
-	if (ret || drift > 2 * near || price(search, &candidate->appraisal) > -LEAST_GAIN)
+	if (ret || drift > 2 * near || relative_size(search, &candidate->result) > -LEAST_GAIN)
 		return ret;
 	search->best = *candidate;
 	return 1;
 }
 
 /* Go on in one direction while that pays. Returns whether it did at all. */
-static int follow(struct search *search, const struct sketch_choice *choice, int direction)
+static int follow(struct search *search, const struct design_choice *choice, int direction)
 {
 	for (int gained = 0;; gained = 1) {
 		struct candidate next = search->best;
-		int ret = choice->change(&next.sketch, direction) ? challenge(search, &next) : 0;
+		int ret = parameters_step(&next.parameters, choice, direction) ?
+			try_to_beat_best(search, &next) :
+			0;
 
-		if (ret < 0)
-			return ret;
-		if (!ret)
-			return gained;
+		if (ret <= 0)
+			return ret ?: gained;
 	}
 }
 
@@ -167,8 +168,8 @@ static int try_choices(struct search *search)
 {
 	int ret = 0;
 
-	search->level = search->best.appraisal.loss;
-	for (const struct sketch_choice *choice = sketch_choices; ret >= 0 && choice->name;
+	search->level = search->best.result.loss;
+	for (const struct design_choice *choice = design_choices; ret >= 0 && choice->name;
 	     choice++) {
 		search->choice = choice->name;
 		ret = follow(search, choice, 1);
@@ -181,27 +182,28 @@ static int try_choices(struct search *search)
 /* Take the largest input that is quick enough. */
 static int meet_time(struct search *search)
 {
-	const struct appraisal *baseline = trial_baseline(search->trial);
-	struct portion portion = { .first = 0, .count = MIN(search->portion.count, TIMED_PHOTOS) };
-	struct sketch *sketch = &search->best.sketch;
-	struct appraisal appraisal;
+	const struct design_result *baseline = tester_baseline(search->tester);
+	struct photo_range range = { .count = MIN(search->range.count, TIMED_PHOTOS) };
+	struct design_parameters *parameters = &search->best.parameters;
+	struct design_result result;
 	int ret;
 
 	search->choice = "input";
 	do {
-		appraisal.use = sketch_outline(sketch);
-		ret = copy_design_ordinary(&appraisal.use.design, TIMED_QUALITY, search->err);
+		result.use = parameters_without_tables(parameters);
+		ret = copy_design_ordinary(&result.use.design, TIMED_QUALITY, search->err);
 		if (!ret)
-			ret = run(search, &appraisal, portion);
+			ret = run(search, &result, range);
 		if (ret)
 			return ret;
-		if (appraisal.seconds <= search->budget->time * baseline->seconds)
-			return trial_anchor(search->trial, sketch->input, search->err);
-	} while (sketch_shrink_input(sketch, 1));
+		if (result.seconds <= search->budget->time * baseline->seconds)
+			return tester_set_reference(search->tester, parameters->input, search->err);
+	} while (parameters_shrink_input(parameters, 1));
 	return error_set(search->err, -ERANGE,
 			 "no design is that quick: %s takes no input smaller than %d, with which "
 			 "copies take %.2f of the time",
-			 search->model->name, sketch->input, appraisal.seconds / baseline->seconds);
+			 search->model->name, parameters->input,
+			 result.seconds / baseline->seconds);
 }
 
 /* Even the coarsest tables leave something of each block. */
@@ -212,8 +214,8 @@ static int meet_budget(struct search *search)
 	search->choice = "fineness";
 	do
 		ret = tune(search);
-	while (!ret && aims_at_bytes(search) && excess(search, &search->best.appraisal) > 0 &&
-	       sketch_shrink_side(&search->best.sketch, 2));
+	while (!ret && aims_at_bytes(search) && excess(search, &search->best.result) > 0 &&
+	       parameters_shrink_side(&search->best.parameters, 2));
 	return ret;
 }
 
@@ -221,21 +223,21 @@ static int keep_to_share(struct search *search)
 {
 	const struct compact_budget *given = search->budget;
 	struct compact_budget share = { .bytes = (int64_t)(DEFAULT_SHARE *
-							   trial_baseline(search->trial)->bytes) -
+							   tester_baseline(search->tester)->bytes) -
 						PACK_RECORD_OVERHEAD };
 	struct candidate fine = search->best;
-	double over = fine.appraisal.bytes / (double)MAX(share.bytes, 1);
+	double over = fine.result.bytes / (double)MAX(share.bytes, 1);
 	int ret;
 
 	search->trade_off->held_to_share = false;
 	if (given->bytes || given->time || given->agreement || over <= 1 ||
-	    fine.appraisal.loss * pow(over, -LOSS_SLOPE / BYTES_SLOPE) >
+	    fine.result.loss * pow(over, -LOSS_SLOPE / BYTES_SLOPE) >
 		    2 * (1 - DEFAULT_LEAST_AGREEMENT))
 		return 0;
 	search->budget = &share;
 	ret = tune(search);
-	search->trade_off->held_to_share = excess(search, &search->best.appraisal) <= 0 &&
-		search->best.appraisal.agreement >= DEFAULT_LEAST_AGREEMENT;
+	search->trade_off->held_to_share = excess(search, &search->best.result) <= 0 &&
+		search->best.result.agreement >= DEFAULT_LEAST_AGREEMENT;
 	search->budget = given;
 	if (!search->trade_off->held_to_share)
 		search->best = fine;
@@ -245,7 +247,7 @@ static int keep_to_share(struct search *search)
 static int check_budget(const struct search *search)
 {
 	const struct compact_budget *budget = search->budget;
-	const struct appraisal *best = &search->best.appraisal;
+	const struct design_result *best = &search->best.result;
 
 	if ((!budget->bytes || best->bytes <= (double)budget->bytes) &&
 	    best->agreement >= budget->agreement)
@@ -266,14 +268,14 @@ static int chart_ours(struct search *search)
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(factors); i++) {
 		struct candidate other = search->best;
 
-		sketch_coarsen(&other.sketch, factors[i]);
+		parameters_coarsen(&other.parameters, factors[i]);
 		if (factors[i] == 1)
 			trade_off->chosen = trade_off->count;
-		else if (other.sketch.coarseness == search->best.sketch.coarseness)
+		else if (other.parameters.coarseness == search->best.parameters.coarseness)
 			continue;
 		else
 			ret = try(search, &other);
-		trade_off->points[trade_off->count++].appraisal = other.appraisal;
+		trade_off->points[trade_off->count++].result = other.result;
 	}
 	return ret;
 }
@@ -294,50 +296,51 @@ static int chart_ordinary(struct search *search)
 	int ret = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		struct sketch sketch = search->best.sketch;
+		struct design_parameters parameters = search->best.parameters;
 
-		sketch.chroma_shrink = kinds[i].chroma_shrink;
-		sketch.side_steps = 0;
-		if (!sketch_shrink_side(&sketch, kinds[i].side_steps))
+		parameters.chroma_shrink = kinds[i].chroma_shrink;
+		parameters.side_steps = 0;
+		if (!parameters_shrink_side(&parameters, kinds[i].side_steps))
 			continue;
 		for (const int *quality = kinds[i].qualities; !ret && *quality; quality++) {
 			struct trade_off_point *point = &trade_off->points[trade_off->count++];
 
 			*point = (struct trade_off_point){
-				.appraisal = { .use = sketch_outline(&sketch) }, .quality = *quality
+				.result = { .use = parameters_without_tables(&parameters) },
+				.quality = *quality
 			};
-			ret = copy_design_ordinary(&point->appraisal.use.design, *quality,
+			ret = copy_design_ordinary(&point->result.use.design, *quality,
 						   search->err);
 			if (!ret)
-				ret = run(search, &point->appraisal, search->portion);
+				ret = run(search, &point->result, search->range);
 		}
 	}
 	return ret;
 }
 
-int compact_search(struct trade_off *trade_off, struct trial *trial, const struct model *model,
-		   const struct compact_budget *budget, struct search_watcher *watcher,
-		   struct error *err)
+int compact_search(struct trade_off *trade_off, struct design_tester *tester,
+		   const struct model *model, const struct compact_budget *budget,
+		   struct search_observer *observer, struct error *err)
 {
-	size_t count = trial_count(trial), first = count < COMPACT_ENOUGH_PHOTOS ? 0 : count / 2;
-	struct search search = { .trial = trial,
+	size_t count = tester_count(tester), first = count < COMPACT_ENOUGH_PHOTOS ? 0 : count / 2;
+	struct search search = { .tester = tester,
 				 .model = model,
 				 .budget = budget,
-				 .watcher = watcher,
+				 .observer = observer,
 				 .trade_off = trade_off,
-				 .portion.count = first ?: count,
+				 .range.count = first ?: count,
 				 .err = err };
 	int ret;
 
-	*trade_off =
-		(struct trade_off){ .searched = search.portion.count, .judged = count - first };
-	search.best.sketch = sketch_start(model);
+	*trade_off = (struct trade_off){ .searched = search.range.count, .judged = count - first };
+	search.best.parameters = parameters_start(model);
 	ret = budget->time ? meet_time(&search) : 0;
 
-	watcher->tell(watcher, "frequencies", trade_off->tried);
+	observer->progress(observer, "frequencies", trade_off->tried);
 	if (!ret)
-		ret = sensitivity_measure(&search.sensitivity, trial,
-					  sketch_outline(&search.best.sketch), search.portion, err);
+		ret = sensitivity_measure(&search.sensitivity, tester,
+					  parameters_without_tables(&search.best.parameters),
+					  search.range, err);
 	if (!ret)
 		ret = meet_budget(&search);
 	if (!ret)
@@ -345,7 +348,7 @@ int compact_search(struct trade_off *trade_off, struct trial *trial, const struc
 	if (!ret)
 		ret = try_choices(&search);
 
-	search.portion = (struct portion){ .first = first, .count = count - first };
+	search.range = (struct photo_range){ .first = first, .count = count - first };
 	if (!ret)
 		ret = meet_budget(&search);
 	if (!ret)

@@ -8,8 +8,8 @@
 #include "compact/evaluation.h"
 
 /*
- * With no budget it aims at the first, but keeps to a share of the originals' bytes if that leaves
- * the last.
+ * With no budget, the search aims at DEFAULT_AGREEMENT. It holds the copies to DEFAULT_SHARE of the
+ * originals' bytes, if they then still reach DEFAULT_LEAST_AGREEMENT.
  */
 #define DEFAULT_AGREEMENT 0.993
 #define DEFAULT_SHARE 0.01
@@ -32,7 +32,7 @@ struct compact_budget {
 
 struct trade_off {
 	struct trade_off_point {
-		struct appraisal appraisal;
+		struct design_result result;
 		int quality; /* of an ordinary JPEG; 0 for one of ours */
 	} points[TRADE_OFF_LIMIT]; /* ours first; each kind from large to small */
 	size_t count, chosen;
@@ -42,11 +42,11 @@ struct trade_off {
 };
 
 /* Told of each design as it is tried. */
-struct search_watcher {
-	void (*tell)(struct search_watcher *watcher, const char *choice, size_t tried);
+struct search_observer {
+	void (*progress)(struct search_observer *observer, const char *choice, size_t tried);
 };
 
 /* If no design is within the budget it fails with -ERANGE, and says how near it came. */
-int compact_search(struct trade_off *trade_off, struct trial *trial, const struct model *model,
-		   const struct compact_budget *budget, struct search_watcher *watcher,
-		   struct error *err);
+int compact_search(struct trade_off *trade_off, struct design_tester *tester,
+		   const struct model *model, const struct compact_budget *budget,
+		   struct search_observer *observer, struct error *err);

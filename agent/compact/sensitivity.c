@@ -30,22 +30,22 @@ static bool is_in_ring(enum copy_table table, int ring, int frequency)
 	return radius < edges[table][ring] && (!ring || radius >= edges[table][ring - 1]);
 }
 
-static int probe(struct sensitivity *sensitivity, struct trial *trial,
-		 const struct appraisal *finest, struct portion portion, enum copy_table table,
-		 int ring, struct error *err)
+static int probe(struct sensitivity *sensitivity, struct design_tester *tester,
+		 const struct design_result *finest, struct photo_range range,
+		 enum copy_table table, int ring, struct error *err)
 {
-	struct appraisal appraisal = { .use = finest->use };
+	struct design_result result = { .use = finest->use };
 	double error = 0, radii = 0, count = 0;
 	int ret;
 
 	for (int i = 0; i < FREQUENCY_COUNT; i++)
 		if (is_in_ring(table, ring, i))
-			appraisal.use.design.steps[table][i] = PROBE_STEP;
-	ret = trial_run(trial, &appraisal, portion, err);
+			result.use.design.steps[table][i] = PROBE_STEP;
+	ret = tester_run(tester, &result, range, err);
 	for (int i = 0; i < FREQUENCY_COUNT; i++) {
 		if (!is_in_ring(table, ring, i))
 			continue;
-		error += appraisal.losses.errors[table][i] - finest->losses.errors[table][i];
+		error += result.losses.errors[table][i] - finest->losses.errors[table][i];
 		radii += frequency_radius(i);
 		count++;
 	}
@@ -53,26 +53,27 @@ static int probe(struct sensitivity *sensitivity, struct trial *trial,
 		error *= 2; /* it has two planes */
 	sensitivity->rings[table][ring].radius = radii / count;
 	sensitivity->rings[table][ring].logarithm =
-		log(fmax(appraisal.loss - finest->loss, fmax(finest->loss / 16, LEAST_LOSS)) /
+		log(fmax(result.loss - finest->loss, fmax(finest->loss / 16, LEAST_LOSS)) /
 		    fmax(error, LEAST_ERROR));
 	return ret;
 }
 
-int sensitivity_measure(struct sensitivity *sensitivity, struct trial *trial, struct copy_use use,
-			struct portion portion, struct error *err)
+int sensitivity_measure(struct sensitivity *sensitivity, struct design_tester *tester,
+			struct copy_use use, struct photo_range range, struct error *err)
 {
-	struct appraisal finest = { .use = { .design = { .side = use.design.side,
-							 .interpolation = use.design.interpolation,
-							 .chroma_shrink = 1 },
-					     .input = use.input } };
+	struct design_result finest = { .use = { .design = { .side = use.design.side,
+							     .interpolation =
+								     use.design.interpolation,
+							     .chroma_shrink = 1 },
+						 .input = use.input } };
 	int ret;
 
 	*sensitivity = (struct sensitivity){ .side = use.design.side };
 	memset(finest.use.design.steps, 1, sizeof(finest.use.design.steps));
-	ret = trial_run(trial, &finest, portion, err);
+	ret = tester_run(tester, &finest, range, err);
 	for (enum copy_table table = 0; table < TABLE_COUNT; table++)
 		for (int ring = 0; !ret && ring < RING_LIMIT && edges[table][ring]; ring++)
-			ret = probe(sensitivity, trial, &finest, portion, table, ring, err);
+			ret = probe(sensitivity, tester, &finest, range, table, ring, err);
 	return ret;
 }
 

@@ -18,12 +18,12 @@ struct sensitivity {
 };
 
 /* @use gives the side, the interpolation and the input. */
-int sensitivity_measure(struct sensitivity *sensitivity, struct trial *trial, struct copy_use use,
-			struct portion portion, struct error *err);
+int sensitivity_measure(struct sensitivity *sensitivity, struct design_tester *tester,
+			struct copy_use use, struct photo_range range, struct error *err);
 
 /*
- * The step for one frequency of @design, beside that for the lowest of luma. At these the last bit
- * spent on each frequency buys the same.
+ * The quantisation step for one frequency of @design, relative to that for the lowest of luma. With
+ * these steps, one more bit gains the same agreement whichever frequency it is spent on.
  */
 double sensitivity_step(const struct sensitivity *sensitivity, const struct copy_design *design,
 			enum copy_table table, int frequency);

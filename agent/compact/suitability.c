@@ -11,13 +11,13 @@
 /* What another model needs, unless the user gave the design an agreement. */
 #define DEFAULT_BAR 0.99
 
-struct hearing {
+struct copies_check {
 	const struct loaded_model *loaded;
 	struct catalog *catalog;
 	enum copies_choice choice;
 	const struct sampler *sampler;
 	struct stored_design stored;
-	struct trial *trial; /* once it is needed */
+	struct design_tester *tester; /* once it is needed */
 	int input; /* that was last judged */
 	struct suitability suitability; /* at that */
 };
@@ -28,134 +28,97 @@ static int own_input(const struct loaded_model *loaded)
 }
 
 int design_adopt(struct catalog *catalog, const struct loaded_model *loaded,
-		 const struct appraisal *appraisal, double bar, struct error *err)
+		 const struct design_result *result, double bar, struct error *err)
 {
-	struct stored_design stored = { .design = appraisal->use.design,
+	struct stored_design stored = { .design = result->use.design,
 					.bar = bar ?: DEFAULT_BAR,
-					.shrink =
-						(double)appraisal->use.input / own_input(loaded) };
+					.shrink = (double)result->use.input / own_input(loaded) };
 	int ret = catalog_begin_write(catalog, err);
 
 	if (!ret)
 		ret = design_store(catalog, &stored, err);
 	if (!ret)
 		ret = suitability_store(
-			catalog, stored.id, &loaded->model->origin, appraisal->use.input,
-			(struct suitability){ .agreement = appraisal->agreement, .good = true },
-			err);
+			catalog, stored.id, &loaded->model->origin, result->use.input,
+			(struct suitability){ .agreement = result->agreement, .good = true }, err);
 	return catalog_end(catalog, ret, err);
 }
 
-static int measure(struct hearing *hearing, struct error *err)
+/* Returns whether the copies are good enough at @input. It is measured once, and then stored. */
+static int judge(struct copies_check *check, int input, struct error *err)
 {
-	struct appraisal appraisal = { .use = { .design = hearing->stored.design,
-						.input = hearing->input } };
-	struct catalog *catalog = hearing->catalog;
-	int ret = 0;
+	struct design_result result = { .use = { .design = check->stored.design, .input = input } };
+	const struct digest *origin = &check->loaded->model->origin;
+	struct suitability *suitability = &check->suitability;
+	struct catalog *catalog = check->catalog;
+	int ret = suitability_find(catalog, check->stored.id, origin, input, suitability, err);
 
-	if (!hearing->trial)
-		ret = trial_open(&hearing->trial, hearing->loaded, hearing->sampler, JUDGED_PHOTOS,
-				 err);
+	check->input = input;
+	if (ret)
+		return ret < 0 ? ret : suitability->good;
+	if (!check->tester)
+		ret = tester_open(&check->tester, check->loaded, check->sampler, JUDGED_PHOTOS,
+				  err);
 	if (!ret)
-		ret = trial_run(
-			hearing->trial, &appraisal,
-			(struct portion){ .first = 0, .count = trial_count(hearing->trial) }, err);
+		ret = tester_run(check->tester, &result,
+				 (struct photo_range){ .count = tester_count(check->tester) }, err);
 	if (ret)
 		return ret;
-	hearing->suitability =
-		(struct suitability){ .agreement = appraisal.agreement,
-				      .good = appraisal.agreement >= hearing->stored.bar };
+	suitability->agreement = result.agreement;
+	suitability->good = result.agreement >= check->stored.bar;
 	ret = catalog_begin_write(catalog, err);
 	if (!ret)
-		ret = suitability_store(catalog, hearing->stored.id,
-					&hearing->loaded->model->origin, hearing->input,
-					hearing->suitability, err);
-	return catalog_end(catalog, ret, err);
+		ret = suitability_store(catalog, check->stored.id, origin, input, *suitability,
+					err);
+	ret = catalog_end(catalog, ret, err);
+	return ret ?: suitability->good;
 }
 
-/* Returns whether they are good enough at @input. */
-static int judge(struct hearing *hearing, int input, struct error *err)
+/* Returns whether to read the copies. With no photo to judge by, they are not good enough. */
+static int decide(struct copies_check *check, bool may_shrink, struct error *err)
 {
-	int ret = suitability_find(hearing->catalog, hearing->stored.id,
-				   &hearing->loaded->model->origin, input, &hearing->suitability,
-				   err);
+	const struct model *model = check->loaded->model;
+	int step = model_input_step(model), own = own_input(check->loaded), ret = 0;
+	int shrunk = step ? step * (int)lround(check->stored.shrink * own / step) : 0;
+	bool forced = check->choice == COPIES_ALWAYS;
 
-	hearing->input = input;
-	ret = ret ? MIN(ret, 0) : measure(hearing, err);
-	if (ret)
-		return ret;
-	return hearing->suitability.good;
-}
-
-/* The input that is smaller as the design's own model's was, or 0 if this model takes none. */
-static int shrunk_input(const struct hearing *hearing)
-{
-	const struct model *model = hearing->loaded->model;
-	int step = model_input_step(model), own = own_input(hearing->loaded);
-	int input = step ? step * (int)lround(hearing->stored.shrink * own / step) : 0;
-
-	return hearing->stored.shrink < 1 && input < own && model_takes_input(model, input) ?
-		input :
-		0;
-}
-
-static void pronounce(const struct hearing *hearing, bool taken)
-{
-	const char *reader = hearing->loaded->model->name;
-	const struct suitability *suitability = &hearing->suitability;
-
-	if (suitability->good)
-		log_note("the compact copies are good enough for %s: its features agree with those "
-			 "of the originals to %.3f",
-			 reader, suitability->agreement);
-	else
-		log_message(taken ? LOG_LEVEL_WARNING : LOG_LEVEL_NOTE,
-			    "the compact copies are not good enough for %s, with an agreement of "
-			    "%.3f where %.3f is asked: it reads %s (see --copies)",
-			    reader, suitability->agreement, hearing->stored.bar,
-			    taken ? "them all the same" : "the originals");
-}
-
-/*
- * Returns whether to read them. With no photo to judge by, nobody can say that they are good
- * enough.
- */
-static int hear(struct hearing *hearing, bool may_shrink, struct error *err)
-{
-	const struct loaded_model *loaded = hearing->loaded;
-	bool forced = hearing->choice == COPIES_ALWAYS;
-	int shrunk = may_shrink ? shrunk_input(hearing) : 0;
-	int ret = 0;
-
-	if (shrunk)
-		ret = judge(hearing, shrunk, err);
+	/* First with an input that is smaller in the proportion that the design was made for. */
+	if (may_shrink && shrunk && shrunk < own && check->stored.shrink < 1 &&
+	    model_takes_input(model, shrunk))
+		ret = judge(check, shrunk, err);
 	if (!ret)
-		ret = judge(hearing, own_input(loaded), err);
+		ret = judge(check, own, err);
+	tester_close(check->tester);
 
-	trial_close(hearing->trial);
 	if (ret == ERROR_FEW_SAMPLES) {
 		log_warning("no original can be read, to judge the compact copies by%s",
 			    forced ? "" : ": they are not used (see --copies)");
-		hearing->input = own_input(loaded);
+		check->input = own;
 		return forced;
 	}
-	if (ret >= 0)
-		pronounce(hearing, ret || forced);
-	if (ret)
-		return ret;
-	return forced;
+	if (ret > 0)
+		log_note("the compact copies are good enough for %s: its features agree with those "
+			 "of the originals to %.3f",
+			 model->name, check->suitability.agreement);
+	else if (!ret)
+		log_message(forced ? LOG_LEVEL_WARNING : LOG_LEVEL_NOTE,
+			    "the compact copies are not good enough for %s, with an agreement of "
+			    "%.3f where %.3f is asked: it reads %s (see --copies)",
+			    model->name, check->suitability.agreement, check->stored.bar,
+			    forced ? "them all the same" : "the originals");
+	return ret ?: forced;
 }
 
 /* Returns whether there is one to judge. */
-static int find_design(struct hearing *hearing, struct error *err)
+static int find_design(struct copies_check *check, struct error *err)
 {
-	const struct loaded_model *loaded = hearing->loaded;
-	bool forced = hearing->choice == COPIES_ALWAYS;
+	const struct loaded_model *loaded = check->loaded;
+	bool forced = check->choice == COPIES_ALWAYS;
 	int ret;
 
-	if (hearing->choice == COPIES_NEVER || loaded->model->config.preprocess.copies.side)
+	if (check->choice == COPIES_NEVER || loaded->model->config.preprocess.copies.side)
 		return 0;
-	ret = design_find_newest(hearing->catalog, &hearing->stored, !forced, err);
+	ret = design_find_newest(check->catalog, &check->stored, !forced, err);
 	if (!ret && forced)
 		return error_set(
 			err, -ENOENT,
@@ -163,34 +126,28 @@ static int find_design(struct hearing *hearing, struct error *err)
 	return ret;
 }
 
-/* It has features from the originals, or was told to read those when there were copies already. */
-static int is_settled(const struct hearing *hearing, struct error *err)
-{
-	struct backbone kin;
-	int ret = hearing->choice == COPIES_ALWAYS ?
-		0 :
-		backbone_find_kin(hearing->catalog, &kin, &hearing->loaded->model->origin, NULL,
-				  err);
-
-	return ret > 0 ? kin.slots || kin.adopted > hearing->stored.built : ret;
-}
-
 int copies_choose_for_model(struct copy_use *use, struct catalog *catalog,
 			    const struct loaded_model *loaded, enum copies_choice choice,
 			    const struct sampler *sampler, struct error *err)
 {
-	struct hearing hearing = {
+	struct copies_check check = {
 		.loaded = loaded, .catalog = catalog, .choice = choice, .sampler = sampler
 	};
-	int ret = loaded->device ? 0 : find_design(&hearing, err);
+	struct backbone kin;
+	int ret = loaded->device ? 0 : find_design(&check, err);
 
 	if (ret <= 0)
 		return ret;
-	ret = is_settled(&hearing, err);
-	if (ret)
+	/*
+	 * A model keeps to originals if it has features from them, or chose them over these copies.
+	 */
+	ret = choice == COPIES_ALWAYS ?
+		0 :
+		backbone_find_kin(catalog, &kin, &loaded->model->origin, NULL, err);
+	if (ret < 0 || (ret && (kin.slots || kin.adopted > check.stored.built)))
 		return MIN(ret, 0);
-	ret = hear(&hearing, true, err);
-	*use = (struct copy_use){ .design = hearing.stored.design, .input = hearing.input };
+	ret = decide(&check, true, err);
+	*use = (struct copy_use){ .design = check.stored.design, .input = check.input };
 	return ret;
 }
 
@@ -198,14 +155,14 @@ int copies_choose_for_prefix(struct copy_design *design, struct catalog *catalog
 			     const struct loaded_model *loaded, enum copies_choice choice,
 			     const struct sampler *sampler, struct error *err)
 {
-	struct hearing hearing = {
+	struct copies_check check = {
 		.loaded = loaded, .catalog = catalog, .choice = choice, .sampler = sampler
 	};
-	int ret = find_design(&hearing, err);
+	int ret = find_design(&check, err);
 
 	if (ret > 0)
-		ret = hear(&hearing, false, err);
-	*design = ret > 0 ? hearing.stored.design : (struct copy_design){ 0 };
+		ret = decide(&check, false, err);
+	*design = ret > 0 ? check.stored.design : (struct copy_design){ 0 };
 	if (ret > 0 || loaded->model->config.preprocess.copies.side)
 		log_note("the frozen blocks read compact copies");
 	return MIN(ret, 0);

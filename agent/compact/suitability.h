@@ -12,7 +12,7 @@
  * Enter a design that a search has found for @loaded's model. @bar is 0 unless the user gave one.
  */
 int design_adopt(struct catalog *catalog, const struct loaded_model *loaded,
-		 const struct appraisal *appraisal, double bar, struct error *err);
+		 const struct design_result *result, double bar, struct error *err);
 
 /*
  * Returns 1 if a model that is new to @catalog should read its copies in the way that @use says,

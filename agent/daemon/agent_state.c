@@ -18,7 +18,7 @@
 #define GIVE_WAY_MILLISECONDS 10
 
 /* Under the agent state's lock. */
-static void let_go(struct shared_labeller *shared)
+static void drop_reference(struct shared_labeller *shared)
 {
 	if (!shared || --shared->users)
 		return;
@@ -107,23 +107,6 @@ static int open_labeller(struct shared_labeller *shared, struct agent_state *age
 	return ret;
 }
 
-static bool is_outdated(const struct shared_labeller *shared, struct catalog *catalog,
-			const struct backbone *usual)
-{
-	struct catalog_counts counts;
-
-	if (!shared || shared->adopted != usual->adopted)
-		return true;
-	return shared->awaited_photos && !catalog_count(catalog, &counts, &(struct error){ 0 }) &&
-		counts.photos >= shared->awaited_photos;
-}
-
-static bool chooses_own_model(const struct agent_config *config)
-{
-	return config->model || config->fit >= 0 || config->precision != PRECISION_DEFAULT ||
-		config->copies != COPIES_AUTO;
-}
-
 static void warn_of_other_default(const struct backbone *usual, const struct labeller *labeller)
 {
 	const struct backbone *own = &labeller->backbone;
@@ -143,9 +126,10 @@ static void warn_of_other_default(const struct backbone *usual, const struct lab
  * So one that the settings name becomes the default when the agent starts. If "model use" later
  * combines with the settings into one that never was, that does too.
  */
-static int enrol(struct agent_state *agent_state, struct labeller *labeller,
-		 struct catalog *catalog, bool adopt, struct error *err)
+static int register_model(struct agent_state *agent_state, struct labeller *labeller,
+			  struct catalog *catalog, bool adopt, struct error *err)
 {
+	const struct agent_config *config = agent_state->config;
 	struct backbone usual = { 0 }, known = { 0 };
 	bool differs, replaces;
 	int ret;
@@ -156,7 +140,9 @@ static int enrol(struct agent_state *agent_state, struct labeller *labeller,
 	ret = backbone_find(catalog, &known, &labeller->backbone.key, err);
 	if (ret < 0)
 		return ret;
-	differs = usual.id && usual.id != known.id && chooses_own_model(agent_state->config);
+	differs = usual.id && usual.id != known.id &&
+		(config->model || config->fit >= 0 || config->precision != PRECISION_DEFAULT ||
+		 config->copies != COPIES_AUTO);
 	replaces = differs && (!agent_state->current || !known.adopted);
 	ret = labeller_register(labeller, catalog, adopt || replaces, err);
 	if (ret)
@@ -171,7 +157,10 @@ static int enrol(struct agent_state *agent_state, struct labeller *labeller,
 	return 0;
 }
 
-static int load_model(struct agent_state *agent_state, struct catalog *catalog, bool stand_in_leads,
+/*
+ * With @adopt_int8, a model in int8 takes over as the default from the fp32 that stood in for it.
+ */
+static int load_model(struct agent_state *agent_state, struct catalog *catalog, bool adopt_int8,
 		      struct error *err)
 {
 	struct shared_labeller *shared = calloc(1, sizeof(*shared));
@@ -185,17 +174,17 @@ static int load_model(struct agent_state *agent_state, struct catalog *catalog, 
 	if (!ret)
 		ret = labeller_use_device(shared->labeller, &agent_state->device, err);
 	if (!ret)
-		ret = enrol(agent_state, shared->labeller, catalog,
-			    stand_in_leads && shared->labeller->backbone.int8, err);
+		ret = register_model(agent_state, shared->labeller, catalog,
+				     adopt_int8 && shared->labeller->backbone.int8, err);
 	if (!ret)
 		ret = backbone_find_default(catalog, &usual, err);
 	if (ret < 0) {
-		let_go(shared);
+		drop_reference(shared);
 		return ret;
 	}
 	shared->adopted = usual.adopted;
 	pthread_mutex_lock(&agent_state->lock);
-	let_go(agent_state->current);
+	drop_reference(agent_state->current);
 	agent_state->current = shared;
 	pthread_mutex_unlock(&agent_state->lock);
 	loaded_model_announce(&shared->labeller->loaded, agent_state_threads(agent_state));
@@ -206,27 +195,29 @@ int agent_state_refresh(struct agent_state *agent_state, struct catalog *catalog
 {
 	const struct shared_labeller *current;
 	struct backbone usual = { 0 };
+	struct catalog_counts counts;
+	bool stands_in, outdated;
 	int ret = backbone_find_default(catalog, &usual, err);
 
+	if (ret < 0)
+		return ret;
 	pthread_mutex_lock(&agent_state->loading);
 	current = agent_state->current;
-	if (ret >= 0 && is_outdated(current, catalog, &usual)) {
+	stands_in = current && current->awaited_photos;
+	outdated = !current || current->adopted != usual.adopted ||
+		(stands_in && !catalog_count(catalog, &counts, &(struct error){ 0 }) &&
+		 counts.photos >= current->awaited_photos);
+	ret = 0;
+	if (outdated)
 		ret = load_model(agent_state, catalog,
-				 current && current->awaited_photos &&
-					 current->labeller->backbone.id == usual.id,
-				 err);
-		if (!ret)
-			ret = 1;
-	} else {
-		ret = MIN(ret, 0);
-	}
+				 stands_in && current->labeller->backbone.id == usual.id, err);
 	pthread_mutex_unlock(&agent_state->loading);
-	return ret;
+	return ret ?: outdated;
 }
 
 void agent_state_release(struct agent_state *agent_state)
 {
-	let_go(agent_state->current);
+	drop_reference(agent_state->current);
 	device_close(&agent_state->device);
 }
 
@@ -251,7 +242,7 @@ struct shared_labeller *agent_state_borrow_model(struct agent_state *agent_state
 void agent_state_return_model(struct agent_state *agent_state, struct shared_labeller *shared)
 {
 	pthread_mutex_lock(&agent_state->lock);
-	let_go(shared);
+	drop_reference(shared);
 	pthread_mutex_unlock(&agent_state->lock);
 }
 
@@ -287,7 +278,7 @@ int agent_state_label_upload(struct agent_state *agent_state, const struct uploa
 		ret = uploads_label(shared->uploads, catalog, upload, err);
 	agent_state->uploads--;
 	if (ret == ERROR_GPU_LOST)
-		agent_state->stranded = true;
+		agent_state->gpu_lost = true;
 	catalog_close(catalog);
 	agent_state_return_model(agent_state, shared);
 	return ret;
@@ -298,7 +289,7 @@ static bool may_go_on(void *context)
 	struct agent_state *agent_state = context;
 
 	agent_state->work++;
-	pacer_wait(&agent_state->pacer, 0);
+	rate_limiter_wait(&agent_state->limiter, 0);
 	return !agent_state->stop;
 }
 
@@ -309,44 +300,37 @@ struct thread_pool agent_state_thread_pool(struct agent_state *agent_state)
 				     .context = agent_state };
 }
 
-struct paced_run {
-	struct pace pace;
+struct observed_run {
+	struct run_observer observer;
 	struct agent_state *agent_state;
 	bool on_gpu;
-	const struct label_options *given;
 	struct label_counts counted; /* what the agent state's totals have already */
 };
 
-static int pass_row(void *context, const struct row *row, struct error *err)
-{
-	const struct label_options *given = ((struct paced_run *)context)->given;
-
-	return given->report(given->context, row, err);
-}
-
 /* A first scan may take days, and whoever watches the totals should see it move. */
-static int count_progress(void *context, const struct label_counts *counts, struct error *err)
+static int count_progress(struct run_observer *observer, const struct label_counts *counts,
+			  struct error *err)
 {
-	struct paced_run *paced = context;
-	struct agent_state *agent_state = paced->agent_state;
+	struct observed_run *run = container_of(observer, struct observed_run, observer);
+	struct agent_state *agent_state = run->agent_state;
 
-	agent_state->computed += counts->computed - paced->counted.computed;
-	agent_state->reused += counts->reused - paced->counted.reused;
-	agent_state->deleted += counts->deleted - paced->counted.deleted;
-	agent_state->bytes_read += counts->bytes_read - paced->counted.bytes_read;
-	paced->counted = *counts;
+	agent_state->computed += counts->computed - run->counted.computed;
+	agent_state->reused += counts->reused - run->counted.reused;
+	agent_state->deleted += counts->deleted - run->counted.deleted;
+	agent_state->bytes_read += counts->bytes_read - run->counted.bytes_read;
+	run->counted = *counts;
 	return 0;
 }
 
 /* The kernel puts uploads first on the CPU, but a GPU knows nothing of a thread's priority. */
-static void keep_pace(struct pace *pace, size_t bytes)
+static void throttle(struct run_observer *observer, size_t bytes)
 {
-	const struct paced_run *paced = container_of(pace, struct paced_run, pace);
-	struct agent_state *agent_state = paced->agent_state;
+	const struct observed_run *run = container_of(observer, struct observed_run, observer);
+	struct agent_state *agent_state = run->agent_state;
 
 	agent_state->work++;
-	pacer_wait(&agent_state->pacer, bytes);
-	for (int i = 0; paced->on_gpu && agent_state->uploads && i < GIVE_WAY_MILLISECONDS; i++)
+	rate_limiter_wait(&agent_state->limiter, bytes);
+	for (int i = 0; run->on_gpu && agent_state->uploads && i < GIVE_WAY_MILLISECONDS; i++)
 		usleep(1000);
 }
 
@@ -355,10 +339,10 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 		      struct label_counts *counts, struct error *err)
 {
 	const struct agent_config *config = agent_state->config;
-	struct paced_run paced = { .pace = { .wait = keep_pace },
-				   .agent_state = agent_state,
-				   .on_gpu = labeller_gpu(labeller),
-				   .given = given };
+	struct observed_run run = { .observer = { .progress = count_progress,
+						  .throttle = throttle },
+				    .agent_state = agent_state,
+				    .on_gpu = labeller_gpu(labeller) };
 	struct label_options options = *given;
 	double start = clock_seconds();
 	int ret;
@@ -366,20 +350,17 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 	options.source = &agent_state->watcher.files.source;
 	options.threads = given->remote_encoder ? given->remote_encoder->threads :
 						  agent_state_threads(agent_state);
-	options.pace = &paced.pace;
+	options.observer = &run.observer;
 	options.file_size_limit = config->max_file_size;
 	options.limits = decode_limits(config);
 	options.stop = &agent_state->stop;
-	options.report = pass_row;
-	options.idle = count_progress;
-	options.context = &paced;
 	ret = label_run(catalog, labeller, &options, counts, err);
 
-	count_progress(&paced, counts, err);
+	count_progress(&run.observer, counts, err);
 	if (!given->remote_encoder && counts->computed >= MAX(FEWEST_TIMED, counts->photos / 2))
 		agent_state->seconds_per_photo =
 			(clock_seconds() - start) / (double)counts->computed;
 	if (ret == ERROR_GPU_LOST)
-		agent_state->stranded = true;
+		agent_state->gpu_lost = true;
 	return ret;
 }

@@ -22,19 +22,18 @@ struct agent_state {
 	const struct agent_config *config;
 	struct device device;
 	struct watcher_client watcher;
-	struct pacer pacer;
+	struct rate_limiter limiter;
 	struct hidden_paths hidden;
 	const char *state;
 	atomic_bool stop;
-	atomic_bool stranded; /* the GPU is lost, and only a new process can have it again */
+	atomic_bool gpu_lost; /* the GPU is lost, and only a new process can have it again */
 	atomic_bool failing; /* there is a @last_error */
 	atomic_int uploads; /* being labelled */
 	_Atomic uint64_t computed, reused, deleted, bytes_read;
 	_Atomic uint64_t work; /* grows with each photo read and each piece computed */
 	_Atomic double seconds_per_photo; /* lately, or 0 */
 
-	pthread_mutex_t
-		loading; /* held while a model loads, which holds up nobody who uses the last */
+	pthread_mutex_t loading; /* held while a model loads; the current one stays usable */
 	pthread_mutex_t lock; /* guards the three below; changing @current takes both */
 	struct shared_labeller *current;
 	struct error last_error; /* empty once a batch has succeeded */
@@ -70,7 +69,7 @@ int agent_state_label_upload(struct agent_state *agent_state, const struct uploa
 /* Within the agent's limits, and ended by its stop. */
 struct thread_pool agent_state_thread_pool(struct agent_state *agent_state);
 
-/* As label_run(), with the agent's access, threads and limits in place of those in @options. */
+/* As label_run(), with the agent's source, threads and limits in place of those in @options. */
 int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 		      struct labeller *labeller, const struct label_options *options,
 		      struct label_counts *counts, struct error *err);

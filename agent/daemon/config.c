@@ -23,9 +23,8 @@ enum {
 static int setting_peer(void *field, const struct setting *setting, const char *text,
 			struct error *err)
 {
-	int ret;
+	int ret = peer_check(text, err);
 
-	ret = peer_check(text, err);
 	if (ret)
 		return ret;
 	return setting_list(field, setting, text, err);
@@ -167,20 +166,6 @@ int agent_config_parse(struct agent_config *config, const char *text, size_t siz
 	return error_wrap(err, -EINVAL, "%d", line);
 }
 
-static int load_file(struct agent_config *config, const char *path, struct error *err)
-{
-	size_t size;
-	char *text;
-	int ret;
-
-	ret = file_load(path, MIB, &text, &size, err);
-	if (ret)
-		return ret;
-	ret = agent_config_parse(config, text, size, err);
-	free(text);
-	return ret ? error_wrap(err, ret, "%s", path) : 0;
-}
-
 static int parse_command_line(struct agent_config *config, int argc, char **argv, struct error *err)
 {
 	struct word_list arguments;
@@ -212,6 +197,8 @@ int agent_config_load(struct agent_config *config, int argc, char **argv, struct
 {
 	bool has_libraries;
 	const char *file;
+	size_t size;
+	char *text;
 	int ret;
 
 	reset(config);
@@ -224,11 +211,15 @@ int agent_config_load(struct agent_config *config, int argc, char **argv, struct
 
 	has_libraries = config->libraries.count;
 	agent_config_release(config);
-	ret = load_file(config, file, err);
-	if (has_libraries)
-		config->libraries.count = 0;
+	ret = file_load(file, MIB, &text, &size, err);
 	if (ret)
 		return ret;
+	ret = agent_config_parse(config, text, size, err);
+	free(text);
+	if (ret)
+		return error_wrap(err, ret, "%s", file);
+	if (has_libraries)
+		config->libraries.count = 0;
 	return parse_command_line(config, argc, argv, err);
 }
 

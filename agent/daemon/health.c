@@ -93,9 +93,7 @@ static void check_health(struct monitor *monitor)
 	monitor->checked_at = clock_seconds();
 }
 
-/*
- * Ending here loses only the work in hand, since the catalog is sound after a kill at any moment.
- */
+/* Exiting loses only the work in hand, since the catalog is sound after any kill. */
 static void check_stopping(struct monitor *monitor)
 {
 	const char *awaited;

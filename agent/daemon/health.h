@@ -22,9 +22,7 @@ struct monitor {
 	atomic_bool troubled, watcher_silent;
 	_Atomic double checked_at;
 
-	/*
-	 * Its thread's. Seconds are counted, not read off a clock, so a suspended host loses none.
-	 */
+	/* Its own thread's. Seconds are counted, so that the host's sleep adds none. */
 	int ping; /* the socket for the watcher's answer, or an error */
 	int watcher_seconds, listener_seconds, stop_seconds;
 

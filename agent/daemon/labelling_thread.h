@@ -27,17 +27,17 @@ struct labelling_thread {
 	struct error deferred_error; /* the last that was logged */
 };
 
-int labelling_thread_start(struct labelling_thread *lane, struct agent_state *agent_state,
+int labelling_thread_start(struct labelling_thread *self, struct agent_state *agent_state,
 			   bool scans, struct error *err);
 
-/* Returns false if the lane is too far behind to take it. */
-bool labelling_thread_add(struct labelling_thread *lane, const char *path, bool reread);
+/* Returns false if the thread is too far behind to take it. */
+bool labelling_thread_add(struct labelling_thread *self, const char *path, bool reread);
 
 /* Have it scan every library. */
-void labelling_thread_scan(struct labelling_thread *lane);
+void labelling_thread_scan(struct labelling_thread *self);
 
 /* Have it list the hidden paths again, as it does before each scan. */
-void labelling_thread_list_hidden(struct labelling_thread *lane);
+void labelling_thread_list_hidden(struct labelling_thread *self);
 
 /* After the agent state's stop is set. */
-void labelling_thread_stop(struct labelling_thread *lane);
+void labelling_thread_stop(struct labelling_thread *self);

@@ -27,35 +27,36 @@ static double cpu_seconds_used(void)
 }
 
 /* Each use is paid for in time, at the rate that the limit allows. Returns when all is paid. */
-static double charge(struct pacer *pacer, size_t bytes)
+static double charge(struct rate_limiter *limiter, size_t bytes)
 {
-	const struct agent_config *config = pacer->config;
+	const struct agent_config *config = limiter->config;
 	double floor = clock_seconds() - BURST_SECONDS, used, until;
 
-	pthread_mutex_lock(&pacer->lock);
+	pthread_mutex_lock(&limiter->lock);
 	if (config->cpu_limit) {
-		used = cpu_seconds_used() - pacer->cpu_seconds;
-		pacer->cpu_seconds += used;
-		pacer->cpu_paid_until =
-			MAX(pacer->cpu_paid_until, floor) + used * 100 / (double)config->cpu_limit;
+		used = cpu_seconds_used() - limiter->cpu_seconds;
+		limiter->cpu_seconds += used;
+		limiter->cpu_paid_until = MAX(limiter->cpu_paid_until, floor) +
+			used * 100 / (double)config->cpu_limit;
 	}
 	if (config->read_limit)
-		pacer->read_paid_until = MAX(pacer->read_paid_until, floor) +
+		limiter->read_paid_until = MAX(limiter->read_paid_until, floor) +
 			(double)bytes / (double)config->read_limit;
-	until = MAX(pacer->cpu_paid_until, pacer->read_paid_until);
-	pthread_mutex_unlock(&pacer->lock);
+	until = MAX(limiter->cpu_paid_until, limiter->read_paid_until);
+	pthread_mutex_unlock(&limiter->lock);
 	return until;
 }
 
-void pacer_wait(struct pacer *pacer, size_t bytes)
+void rate_limiter_wait(struct rate_limiter *limiter, size_t bytes)
 {
-	for (double until = charge(pacer, bytes); clock_seconds() < until && !*pacer->stop;)
+	for (double until = charge(limiter, bytes); clock_seconds() < until && !*limiter->stop;)
 		usleep(PAUSE_MICROSECONDS);
 }
 
-void pacer_init(struct pacer *pacer, const struct agent_config *config, const atomic_bool *stop)
+void rate_limiter_init(struct rate_limiter *limiter, const struct agent_config *config,
+		       const atomic_bool *stop)
 {
-	*pacer = (struct pacer){
+	*limiter = (struct rate_limiter){
 		.config = config,
 		.stop = stop,
 		.lock = PTHREAD_MUTEX_INITIALIZER,

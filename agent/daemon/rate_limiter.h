@@ -7,7 +7,7 @@
 
 #include "daemon/config.h"
 
-struct pacer {
+struct rate_limiter {
 	const struct agent_config *config;
 	const atomic_bool *stop; /* ends any wait */
 
@@ -16,9 +16,8 @@ struct pacer {
 	double cpu_paid_until, read_paid_until;
 };
 
-void pacer_init(struct pacer *pacer, const struct agent_config *config, const atomic_bool *stop);
+void rate_limiter_init(struct rate_limiter *limiter, const struct agent_config *config,
+		       const atomic_bool *stop);
 
-/*
- * Account for @bytes and for the CPU time used so far, and wait until both are within the limits.
- */
-void pacer_wait(struct pacer *pacer, size_t bytes);
+/* Account for @bytes and the CPU time used so far, and wait until both are within the limits. */
+void rate_limiter_wait(struct rate_limiter *limiter, size_t bytes);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "daemon/worker.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <poll.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -24,10 +26,7 @@
 #define CATALOG_SECONDS 30
 #define MODEL_SECONDS 3600
 
-/*
- * How long the start waits to learn which links and caches must not be shown, if it knows those of
- * the last run.
- */
+/* How long the start waits for the hidden paths, if it has those of the last run. */
 #define LISTING_SECONDS 30
 
 struct worker {
@@ -40,10 +39,9 @@ struct worker {
 	struct cluster_node *node;
 	struct http_agent agent;
 	struct server *server;
-	struct supervisor supervisor;
+	uint64_t watchdog_microseconds;
 	struct monitor monitor;
-	struct error
-		model_error; /* under the agent state's lock: why the default model cannot be followed */
+	struct error model_error; /* why the default cannot be loaded; under the state's lock */
 	atomic_uint methods;
 	bool found; /* a photo with the inode that was asked about */
 };
@@ -69,7 +67,7 @@ static const char *methods_text(unsigned int methods)
 	return names[methods % ARRAY_SIZE(names)];
 }
 
-static void act_on(struct worker *worker, const struct source_change *news)
+static void handle_change(struct worker *worker, const struct source_change *news)
 {
 	struct error ignored;
 
@@ -125,15 +123,34 @@ static json_t *describe(struct worker *worker)
 			 (json_int_t)agent_state->bytes_read, "error", error, "waiting", waiting);
 }
 
+/*
+ * For a step that may be slow with good reason, such as a download. With 0, it is as usual again.
+ */
+static void extend_watchdog(const struct worker *worker, uint64_t seconds)
+{
+	if (worker->watchdog_microseconds)
+		sd_notifyf(false, "WATCHDOG_USEC=%" PRIu64,
+			   MAX(worker->watchdog_microseconds, seconds * 1000000));
+}
+
+/* Returns the seconds within which to call it again. */
+static double ping_watchdog(const struct worker *worker)
+{
+	if (!worker->watchdog_microseconds)
+		return MODEL_CHECK_SECONDS;
+	sd_notify(false, "WATCHDOG=1");
+	return MIN((double)worker->watchdog_microseconds / 1e6 / 4, MODEL_CHECK_SECONDS);
+}
+
 static void follow_default_model(struct worker *worker)
 {
 	struct error err = { 0 };
 	int ret;
 
 	monitor_await(&worker->monitor, "a model to load", MODEL_SECONDS);
-	supervisor_ask_patience(&worker->supervisor, true);
+	extend_watchdog(worker, MODEL_SECONDS);
 	ret = agent_state_refresh(&worker->agent_state, worker->catalog, &err);
-	supervisor_ask_patience(&worker->supervisor, false);
+	extend_watchdog(worker, 0);
 	if (ret > 0)
 		labelling_thread_scan(&worker->scans);
 	if (ret < 0 && !worker->agent_state.stop &&
@@ -156,21 +173,20 @@ static int serve(struct worker *worker, struct error *err)
 	struct pollfd inputs[] = { [NEWS] = { .fd = source->changes, .events = POLLIN },
 				   [STATUS] = { .fd = worker->commands.listener, .events = POLLIN },
 				   [STOP] = { .fd = monitor->stop_event, .events = POLLIN } };
-	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_sign = 0;
+	double next_check = clock_seconds() + MODEL_CHECK_SECONDS, next_ping = 0;
 	struct source_change news;
 
 	while (!worker->agent_state.stop) {
-		/* A restart may mend a stuck watcher, so systemd is not reassured meanwhile. */
+		/* A restart may mend a stuck watcher, so the watchdog gets no ping meanwhile. */
 		if (!monitor_hears_watcher(monitor))
-			next_sign = next_check = clock_seconds() + MODEL_CHECK_SECONDS;
-		if (clock_seconds() >= next_sign)
-			next_sign = clock_seconds() +
-				supervisor_reassure(&worker->supervisor, MODEL_CHECK_SECONDS);
+			next_ping = next_check = clock_seconds() + MODEL_CHECK_SECONDS;
+		if (clock_seconds() >= next_ping)
+			next_ping = clock_seconds() + ping_watchdog(worker);
 		monitor_await(monitor, NULL, 0);
 		poll(inputs, ARRAY_SIZE(inputs),
-		     1 + (int)(1000 * fmax(fmin(next_sign, next_check) - clock_seconds(), 0)));
+		     1 + (int)(1000 * fmax(fmin(next_ping, next_check) - clock_seconds(), 0)));
 		monitor_await(monitor, "the catalog", CATALOG_SECONDS);
-		if (worker->agent_state.stranded)
+		if (worker->agent_state.gpu_lost)
 			return error_set(err, ERROR_GPU_LOST,
 					 "the GPU is lost: start the agent again");
 		if (inputs[STATUS].revents)
@@ -178,7 +194,7 @@ static int serve(struct worker *worker, struct error *err)
 		if (inputs[NEWS].revents && source_next_change(source, &news))
 			return error_set(err, -EPIPE, "the watcher has gone");
 		if (inputs[NEWS].revents)
-			act_on(worker, &news);
+			handle_change(worker, &news);
 		if (clock_seconds() >= next_check && monitor_hears_watcher(monitor)) {
 			monitor_probe_catalog(monitor);
 			follow_default_model(worker);
@@ -207,7 +223,7 @@ static bool is_healthy(struct http_agent *agent)
 {
 	const struct agent_state *agent_state = &worker_of(agent)->agent_state;
 
-	return !agent_state->stop && !agent_state->stranded && !agent_state->failing &&
+	return !agent_state->stop && !agent_state->gpu_lost && !agent_state->failing &&
 		monitor_is_healthy(&worker_of(agent)->monitor);
 }
 
@@ -232,18 +248,11 @@ static int start_server(struct worker *worker, struct http_listener *http_listen
 		server_start(&worker->server, http_listener, &worker->agent, err);
 }
 
-static void await_hidden_paths(const struct agent_state *agent_state, bool restored)
-{
-	double end = restored ? clock_seconds() + LISTING_SECONDS : INFINITY;
-
-	while (!agent_state->hidden.listed && !agent_state->stop && clock_seconds() < end)
-		agent_state_rest(agent_state, 0.01);
-}
-
 /* The server's threads were started before this, and so stay ahead of all that it starts. */
 static int start_background(struct worker *worker, struct error *err)
 {
 	struct agent_state *agent_state = &worker->agent_state;
+	double deadline;
 	int ret, restored = library_scope_restore(agent_state, worker->catalog, err);
 
 	if (restored < 0)
@@ -258,7 +267,9 @@ static int start_background(struct worker *worker, struct error *err)
 	if (ret)
 		return ret;
 	monitor_await(&worker->monitor, "the first listing of the libraries", MODEL_SECONDS);
-	await_hidden_paths(agent_state, restored);
+	deadline = restored ? clock_seconds() + LISTING_SECONDS : INFINITY;
+	while (!agent_state->hidden.listed && !agent_state->stop && clock_seconds() < deadline)
+		agent_state_rest(agent_state, 0.01);
 	if (!agent_state->hidden.listed && !restored)
 		return error_set(err, -ECANCELED, "stopped");
 	monitor_await(&worker->monitor, "the cluster", MODEL_SECONDS);
@@ -307,7 +318,7 @@ static void stop_threads(struct worker *worker)
 	monitor_await(monitor, "the model and the catalog to close", INT_MAX);
 }
 
-int worker_main(const struct agent_config *config, struct inheritance *inheritance,
+int worker_main(const struct agent_config *config, struct worker_resources *resources,
 		struct error *err)
 {
 	struct worker worker = {
@@ -316,14 +327,14 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 				 .hidden.lock = PTHREAD_MUTEX_INITIALIZER,
 				 .loading = PTHREAD_MUTEX_INITIALIZER,
 				 .lock = PTHREAD_MUTEX_INITIALIZER },
-		.supervisor = inheritance->supervisor,
+		.watchdog_microseconds = resources->watchdog_microseconds,
 	};
 	struct agent_state *agent_state = &worker.agent_state;
 	int ret;
 
-	watcher_client_init(&agent_state->watcher, inheritance->socket, inheritance->module,
+	watcher_client_init(&agent_state->watcher, resources->socket, resources->module,
 			    &agent_state->stop);
-	pacer_init(&agent_state->pacer, config, &agent_state->stop);
+	rate_limiter_init(&agent_state->limiter, config, &agent_state->stop);
 	agent_host_init(&worker.agent_host, agent_state, &worker.scans);
 	ret = monitor_start(&worker.monitor, agent_state, err);
 	if (!ret)
@@ -331,13 +342,13 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 	if (!ret)
 		ret = device_open(&agent_state->device, config->device, config->precision, err);
 	if (!ret)
-		ret = start_server(&worker, &inheritance->http_listener, inheritance->module, err);
+		ret = start_server(&worker, &resources->http_listener, resources->module, err);
 	if (!ret)
 		ret = start_background(&worker, err);
 	if (!ret) {
 		if (worker.server)
 			server_admit(worker.server, worker.node ? node_cluster(worker.node) : NULL);
-		supervisor_say_ready();
+		sd_notify(false, "READY=1");
 		ret = serve(&worker, err);
 	}
 
@@ -345,7 +356,7 @@ int worker_main(const struct agent_config *config, struct inheritance *inheritan
 	if (ret == -ECANCELED && agent_state->stop)
 		ret = 0;
 
-	supervisor_say_stopping();
+	sd_notify(false, "STOPPING=1");
 	stop_threads(&worker);
 	agent_host_release(&worker.agent_host);
 	agent_state_release(agent_state);

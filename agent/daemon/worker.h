@@ -3,16 +3,15 @@
 #pragma once
 
 #include "daemon/config.h"
-#include "daemon/systemd.h"
 
 /* What the worker gets from the time when it had privileges. */
-struct inheritance {
+struct worker_resources {
 	int socket; /* to the watcher */
 	int module; /* or -1 */
 	struct http_listener http_listener;
-	struct supervisor supervisor;
+	uint64_t watchdog_microseconds; /* systemd's, or 0 if it has none */
 };
 
 /* Run until SIGTERM or SIGINT, which must be blocked, or until the watcher goes. */
-int worker_main(const struct agent_config *config, struct inheritance *inheritance,
+int worker_main(const struct agent_config *config, struct worker_resources *resources,
 		struct error *err);

@@ -49,9 +49,12 @@ int device_give_up(struct device *device, int status, struct error *err)
 	return 0;
 }
 
-/* A file in the cache, named for all else that a pass depends on, holds the choices that passed. */
-static int find_pass(char path[PATH_MAX], const struct gpu *gpu, const struct model *model,
-		     struct error *err)
+/*
+ * A file in the cache holds the routines that passed the check. Its name covers all else that the
+ * check depends on.
+ */
+static int name_check_file(char path[PATH_MAX], const struct gpu *gpu, const struct model *model,
+			   struct error *err)
 {
 	char text[PATH_MAX], cache[PATH_MAX], hex[DIGEST_HEX_SIZE];
 	struct digest digest;
@@ -72,8 +75,8 @@ static int find_pass(char path[PATH_MAX], const struct gpu *gpu, const struct mo
 	return path_format(path, err, "%s/%s", text, digest_to_hex(&digest, hex));
 }
 
-/* A pass that is lost or cut short only has the check run again. */
-static void keep_pass(const char *path, struct slice choices)
+/* A record that is lost or cut short only has the check run again. */
+static void record_check(const char *path, struct slice choices)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
 
@@ -86,15 +89,15 @@ static void keep_pass(const char *path, struct slice choices)
 int device_load(const struct device *device, struct gpu_engine **engine, const struct model *model,
 		struct cpu_check_report *report, struct error *err)
 {
-	char pass[PATH_MAX], *passed = NULL;
+	char path[PATH_MAX], *passed = NULL;
 	struct bytes choices = { 0 };
 	struct cpu_check_report unwanted;
 	size_t size = 0;
 	int ret;
 
-	if (find_pass(pass, device->gpu, model, err))
-		pass[0] = '\0';
-	if (report || file_load(pass, MIB, &passed, &size, err))
+	if (name_check_file(path, device->gpu, model, err))
+		path[0] = '\0';
+	if (report || file_load(path, MIB, &passed, &size, err))
 		size = 0;
 	ret = gpu_engine_create(engine, device->gpu, &model->graph, &model->config.preprocess,
 				(struct slice){ .data = (const uint8_t *)passed, .size = size },
@@ -110,10 +113,10 @@ int device_load(const struct device *device, struct gpu_engine **engine, const s
 	log_note("comparing %s on this GPU with the CPU", model->name);
 	ret = cpu_check_run(*engine, report ?: &unwanted, err);
 	if (!ret) {
-		keep_pass(pass, bytes_slice(&choices));
+		record_check(path, bytes_slice(&choices));
 		goto out;
 	}
-	unlink(pass);
+	unlink(path);
 	gpu_engine_destroy(*engine);
 	*engine = NULL;
 	error_prefix(err, "%s fails its check", model->name);

@@ -16,15 +16,15 @@ static int measure_top1(float *share, const struct loaded_model *loaded,
 
 	*share = -1;
 	for (size_t i = 0; i < sample->compared; i++) {
-		struct label exact, narrow;
+		struct label exact, quantised;
 		int ret = loaded_model_classify(loaded, &exact, 1, sample->exact + i * width, err);
 
 		if (ret > 0)
-			ret = loaded_model_classify(loaded, &narrow, 1,
+			ret = loaded_model_classify(loaded, &quantised, 1,
 						    sample->quantised + i * width, err);
 		if (ret <= 0)
 			return ret;
-		same += exact.index == narrow.index;
+		same += exact.index == quantised.index;
 	}
 	*share = (float)same / (float)sample->compared;
 	return 0;
@@ -71,9 +71,8 @@ static int calibrate(struct bytes *packed, const struct loaded_model *loaded, co
 	if (!ret) {
 		int8_calibration_pack(packed, &calibration);
 		ret = packed->failed ? error_memory(err) : 0;
-	}
-	if (!ret)
 		report(&calibration.agreement, count);
+	}
 	int8_calibration_release(&calibration);
 	free(sample.exact);
 	return ret;
@@ -88,14 +87,14 @@ int int8_calibration_make(struct bytes *packed, const struct loaded_model *loade
 
 	ret = samples_load(&inputs, NULL, &count, SAMPLES, sampler,
 			   &loaded->model->config.preprocess, err);
+	if (!ret && !count)
+		ret = error_set(
+			err, ERROR_FEW_SAMPLES,
+			"int8 is calibrated on your photos, and there are none that can be read");
 	if (!ret && count < fewest)
-		ret = count ?
-			error_set(err, ERROR_FEW_SAMPLES,
-				  "int8 is calibrated on your photos, and there are fewer than %zu",
-				  fewest) :
-			error_set(err, ERROR_FEW_SAMPLES,
-				  "int8 is calibrated on your photos, and there are none that can "
-				  "be read");
+		ret = error_set(err, ERROR_FEW_SAMPLES,
+				"int8 is calibrated on your photos, and there are fewer than %zu",
+				fewest);
 	if (!ret)
 		ret = calibrate(packed, loaded, inputs, count, &sampler->pool, err);
 	free(inputs);

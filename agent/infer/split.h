@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Where a model's frozen front ends, and the form that its activations take there. */
+/* Where a model's frozen prefix ends, and the form that its activations take there. */
 #pragma once
 
 #include "infer/activation_coding.h"
@@ -11,7 +11,7 @@ struct split {
 	int block; /* the first that is trained */
 	struct coding coding;
 	struct copy_design
-		copies; /* if it has a side, the front reads those, though the model does not */
+		copies; /* if it has a side, the prefix reads those, though the model does not */
 };
 
 /*
@@ -35,7 +35,7 @@ static inline const char *split_name(const struct split *split)
 	return split->model->graph.blocks[split->block].name;
 }
 
-/* What its front reads; the side is 0 for originals. */
+/* What its frozen prefix reads; the side is 0 for originals. */
 static inline const struct copy_design *split_design(const struct split *split)
 {
 	return split->copies.side ? &split->copies : &split->model->config.preprocess.copies;

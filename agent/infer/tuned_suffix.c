@@ -90,8 +90,9 @@ static int add_change(float *weights, size_t count, struct slice *in, struct err
 	if (!ret)
 		cpu_add_scaled(weights, change, 1, count);
 	free(change);
-	return ret || cpu_all_finite(weights, count) ? ret :
-						       error_malformed(err, "a weight is infinite");
+	if (!ret && !cpu_all_finite(weights, count))
+		ret = error_malformed(err, "a weight is infinite");
+	return ret;
 }
 
 int suffix_unpack(struct tuned_suffix *suffix, const struct model *model, struct slice packed,

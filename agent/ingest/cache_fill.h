@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Filling the caches of a split, and of a tuned suffix behind it. Each content takes the shortest
- * way: from its own record, from its activations in fp16, or from its photo or that one's copy. For
- * one thread.
+ * Filling the cache of a split's activations, and that of a tuned suffix's features. Each content
+ * starts from the nearest that it has: its own record, its activations in fp16, its compact copy,
+ * or its photo. For one thread.
  */
 #pragma once
 
@@ -11,19 +11,16 @@
 #include "infer/tuned_suffix.h"
 #include "ingest/photo_bytes.h"
 
-/* Starts zeroed, but for the first four, and perhaps the next two. */
+/* The caller sets the fields up to @afresh that it needs, and zeroes the rest. */
 struct cache_fill {
 	const struct catalog_context *ctx;
 	const struct thread_pool *pool;
 	const struct split *split;
 	struct tuned_suffix *suffix; /* started; or NULL for activations alone */
 
-	/*
-	 * If set, it gets each content's activations, on the calling thread; there is then no tuned
-	 * suffix.
-	 */
-	void (*deliver)(struct cache_fill *refill, int64_t content, const half *record);
-	bool afresh; /* for that alone: the cache is neither read nor filled */
+	/* Optional, without a suffix. The calling thread gives it each content's activations. */
+	void (*deliver)(struct cache_fill *fill, int64_t content, const half *record);
+	bool afresh; /* with @deliver: the cache is neither read nor filled */
 
 	struct backbone activations, features; /* the caches, after a run */
 	uint64_t computed, bytes_read; /* of photos */
@@ -38,6 +35,6 @@ struct cache_fill {
  * activations are kept only while there is room. Afterwards the cache lacks those contents whose
  * photos are gone or unreadable.
  */
-int cache_fill_run(struct cache_fill *refill, const int64_t *contents, size_t count,
+int cache_fill_run(struct cache_fill *fill, const int64_t *contents, size_t count,
 		   struct error *err);
-void cache_fill_release(struct cache_fill *refill);
+void cache_fill_release(struct cache_fill *fill);

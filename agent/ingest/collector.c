@@ -20,7 +20,7 @@ struct collector {
 	struct pipeline *pipeline;
 	struct catalog *catalog;
 	struct view view;
-	struct roster roster;
+	struct serving_heads serving;
 	struct moves moves;
 	struct label_counts *counts;
 	struct error err;
@@ -28,15 +28,12 @@ struct collector {
 	struct job *batch[WINDOW_JOBS]; /* finished, but not yet committed */
 	size_t batch_size;
 	double commit_time;
-	bool settled[WINDOW_JOBS]; /* by job: needs nothing but its turn */
+	bool ready[WINDOW_JOBS]; /* by job: it only waits for its turn to be reported */
 	size_t next; /* the job whose turn it is */
 	size_t held; /* jobs that have finished and are not yet reported */
 	bool broken; /* the catalog or the output has failed */
 
-	/* For more labels than the catalog keeps. */
-	size_t ranked_count;
-	float *features;
-	struct label *ranked;
+	size_t top; /* of the base head's labels, to be reported */
 };
 
 static void fail(struct collector *collector, int status)
@@ -57,8 +54,8 @@ static int store_computed(struct collector *collector, const struct job *job)
 	if (ret <= 0)
 		return ret;
 	ret = content_touch(collector->catalog, content, &collector->err);
-	for (size_t i = 0; !ret && i < collector->roster.count; i++) {
-		const struct trained_head *trained = &collector->roster.heads[i];
+	for (size_t i = 0; !ret && i < collector->serving.count; i++) {
+		const struct trained_head *trained = &collector->serving.heads[i];
 		struct prediction prediction;
 
 		ret = trained_predict(trained, &job->inference, &prediction, &collector->err);
@@ -72,26 +69,12 @@ static int store_computed(struct collector *collector, const struct job *job)
 				 &job->inference.prediction, 1, &collector->err);
 }
 
-/* A forgotten photo has come to a new path, where it may have replaced another. */
-static int pass_over(struct collector *collector, struct job *job)
-{
-	struct photo replaced;
-	int ret = photo_find(collector->catalog, &replaced, job->photo.path, &collector->err);
-
-	if (ret > 0)
-		ret = photo_mark_deleted(collector->catalog, replaced.id, &collector->err);
-	if (ret)
-		return ret;
-	job->outcome = OUTCOME_CANCELLED;
-	collector->pipeline->forgotten++;
-	return forgotten_add_path(collector->catalog, job->photo.path, &collector->err);
-}
-
 /* Within the transaction, since the photo may have been forgotten while it was on its way. */
 static int apply_forgetting(struct collector *collector, struct job *job)
 {
 	struct pipeline *pipeline = collector->pipeline;
 	struct picture_traits picture = { 0 };
+	struct photo replaced;
 	int ret;
 
 	if (job->outcome == OUTCOME_COMPUTED && !job->was_labelled) {
@@ -102,11 +85,22 @@ static int apply_forgetting(struct collector *collector, struct job *job)
 	ret = forgotten_find_photo(collector->catalog, &job->photo, &picture, &collector->err);
 	if (ret <= 0)
 		return ret;
-	if (!revival_covers(pipeline->options->revives, job->photo.path))
-		return pass_over(collector, job);
-	pipeline->revived++;
-	ret = forgotten_remove_photo(collector->catalog, &job->photo, &picture, &collector->err);
-	return MIN(ret, 0);
+	if (revival_covers(pipeline->options->revives, job->photo.path)) {
+		pipeline->revived++;
+		ret = forgotten_remove_photo(collector->catalog, &job->photo, &picture,
+					     &collector->err);
+		return MIN(ret, 0);
+	}
+
+	/* A forgotten photo has come to a new path, where it may have replaced another. */
+	job->outcome = OUTCOME_CANCELLED;
+	pipeline->forgotten++;
+	ret = photo_find(collector->catalog, &replaced, job->photo.path, &collector->err);
+	if (ret > 0)
+		ret = photo_mark_deleted(collector->catalog, replaced.id, &collector->err);
+	if (ret)
+		return ret;
+	return forgotten_add_path(collector->catalog, job->photo.path, &collector->err);
 }
 
 static int store(struct collector *collector, struct job *job)
@@ -142,16 +136,11 @@ static int store(struct collector *collector, struct job *job)
 	return photo_store(collector->catalog, photo, &collector->err);
 }
 
-static void settle(struct collector *collector, const struct job *job)
-{
-	collector->settled[job - collector->pipeline->jobs] = true;
-}
-
 static void receive(struct collector *collector, struct job *job)
 {
 	collector->held++;
 	if (job->outcome == OUTCOME_KNOWN || job->outcome == OUTCOME_UNREADABLE) {
-		settle(collector, job);
+		collector->ready[job - collector->pipeline->jobs] = true;
 		return;
 	}
 	if (!collector->batch_size)
@@ -159,19 +148,20 @@ static void receive(struct collector *collector, struct job *job)
 	collector->batch[collector->batch_size++] = job;
 }
 
-/* Twins share their leader's retention, and go into the next batch. */
-static void release_twins(struct collector *collector, struct job *leader, struct job **twins)
+/* Duplicates get their leader's outcome, and go into the next batch. */
+static void release_duplicates(struct collector *collector, struct job *leader,
+			       struct job **duplicates)
 {
-	for (struct job *twin = job_step_down(collector->pipeline, leader), *next; twin;
-	     twin = next) {
-		next = twin->next_twin;
-		twin->photo.content = leader->photo.content;
-		text_copy(twin->photo.error, leader->photo.error);
-		twin->photo.error_may_pass = leader->photo.error_may_pass;
-		twin->outcome =
+	for (struct job *duplicate = job_take_duplicates(collector->pipeline, leader), *next;
+	     duplicate; duplicate = next) {
+		next = duplicate->next_duplicate;
+		duplicate->photo.content = leader->photo.content;
+		text_copy(duplicate->photo.error, leader->photo.error);
+		duplicate->photo.error_may_pass = leader->photo.error_may_pass;
+		duplicate->outcome =
 			leader->outcome == OUTCOME_COMPUTED ? OUTCOME_MATCHED : leader->outcome;
-		twin->next_twin = *twins;
-		*twins = twin;
+		duplicate->next_duplicate = *duplicates;
+		*duplicates = duplicate;
 	}
 }
 
@@ -182,16 +172,6 @@ static int open_view(struct collector *collector)
 	view_close(&collector->view);
 	return view_open(&collector->view, collector->catalog, &pipeline->labeller->backbone.key,
 			 pipeline->options->head, &collector->err);
-}
-
-/* Within the transaction, so that a head is either published before it or finds these photos. */
-static int follow_heads(struct collector *collector)
-{
-	int64_t earlier = collector->roster.generation;
-	int ret = roster_refresh(&collector->roster, collector->catalog,
-				 &collector->pipeline->labeller->backbone, &collector->err);
-
-	return ret || collector->roster.generation == earlier ? ret : open_view(collector);
 }
 
 /* A cache at a time, since each change from one file of features to another costs a sync. */
@@ -222,71 +202,80 @@ static int fill_cache(struct collector *collector, const struct trained_head *tr
 	return ret;
 }
 
-static int store_jobs(struct collector *collector)
-{
-	int any_forgotten = forgotten_any(collector->catalog, &collector->err);
-	int ret = MIN(any_forgotten, 0);
-
-	for (size_t i = 0; !ret && i < collector->batch_size; i++) {
-		struct job *job = collector->batch[i];
-
-		if (any_forgotten && job->outcome != OUTCOME_CANCELLED)
-			ret = apply_forgetting(collector, job);
-		if (!ret)
-			ret = store(collector, job);
-	}
-	return ret;
-}
-
 static int store_batch(struct collector *collector)
 {
-	int ret = catalog_begin_write(collector->catalog, &collector->err);
+	struct serving_heads *serving = &collector->serving;
+	int64_t generation = serving->generation;
+	int any_forgotten, ret = catalog_begin_write(collector->catalog, &collector->err);
 
+	/*
+	 * In the transaction, so that a head is either published before it or finds these photos.
+	 */
 	if (!ret)
-		ret = follow_heads(collector);
-	if (!ret)
-		ret = store_jobs(collector);
-	for (size_t i = 0; !ret && i < 2 * collector->roster.count; i++)
-		if (collector->roster.heads[i / 2].deep)
-			ret = fill_cache(collector, &collector->roster.heads[i / 2], i % 2);
+		ret = serving_heads_refresh(serving, collector->catalog,
+					    &collector->pipeline->labeller->backbone,
+					    &collector->err);
+	if (!ret && serving->generation != generation)
+		ret = open_view(collector);
+	if (ret)
+		goto out;
+	any_forgotten = forgotten_any(collector->catalog, &collector->err);
+	ret = MIN(any_forgotten, 0);
+	for (size_t i = 0; !ret && i < collector->batch_size; i++) {
+		if (any_forgotten && collector->batch[i]->outcome != OUTCOME_CANCELLED)
+			ret = apply_forgetting(collector, collector->batch[i]);
+		if (!ret)
+			ret = store(collector, collector->batch[i]);
+	}
+	for (size_t i = 0; !ret && i < 2 * serving->count; i++)
+		if (serving->heads[i / 2].deep)
+			ret = fill_cache(collector, &serving->heads[i / 2], i % 2);
+out:
 	return catalog_end(collector->catalog, ret, &collector->err);
 }
 
 static void commit(struct collector *collector)
 {
-	struct job *twins = NULL;
+	struct job *duplicates = NULL;
 	int ret = collector->broken ? 0 : store_batch(collector);
 
 	if (ret)
 		fail(collector, ret);
 	for (size_t i = 0; i < collector->batch_size; i++) {
-		release_twins(collector, collector->batch[i], &twins);
-		settle(collector, collector->batch[i]);
+		release_duplicates(collector, collector->batch[i], &duplicates);
+		collector->ready[collector->batch[i] - collector->pipeline->jobs] = true;
 	}
 	collector->batch_size = 0;
-	for (; twins; twins = twins->next_twin)
-		receive(collector, twins);
-	collector->commit_time = 0; /* they have waited their share already */
+	for (; duplicates; duplicates = duplicates->next_duplicate)
+		receive(collector, duplicates);
+	collector->commit_time = 0; /* they have waited for one commit already */
 }
 
-/* If the features have gone bad, the stored labels have to do. */
+/*
+ * For more labels than the catalog keeps. If the features are gone, the stored labels have to do.
+ */
 static int rank_from_features(struct collector *collector, struct row *row)
 {
 	const struct labeller *labeller = collector->pipeline->labeller;
-	int found = 0, ret;
+	float *features = malloc(labeller->backbone.feature_count * sizeof(*features));
+	struct label *labels = malloc(collector->top * sizeof(*labels));
+	struct error *err = &collector->err;
+	int found = 0,
+	    ret = features && labels ? catalog_begin_read(collector->catalog, err) :
+				       error_memory(err);
 
-	ret = catalog_begin_read(collector->catalog, &collector->err);
 	if (!ret)
 		found = features_load(collector->catalog, &labeller->backbone,
-				      row->photo->content.id, collector->features, &collector->err);
-	ret = catalog_end(collector->catalog, MIN(ret, found), &collector->err);
-	if (ret || !found)
-		return ret;
-	ret = loaded_model_classify(&labeller->loaded, collector->ranked, collector->ranked_count,
-				    collector->features, &collector->err);
-	return ret < 0 ? ret :
-			 view_replace_base(&collector->view, row, &labeller->base,
-					   collector->ranked, ret, &collector->err);
+				      row->photo->content.id, features, err);
+	ret = catalog_end(collector->catalog, MIN(ret, found), err);
+	if (!ret && found)
+		ret = loaded_model_classify(&labeller->loaded, labels, collector->top, features,
+					    err);
+	if (ret > 0)
+		ret = view_replace_base(&collector->view, row, &labeller->base, labels, ret, err);
+	free(labels);
+	free(features);
+	return ret;
 }
 
 static int report(struct collector *collector, const struct job *job)
@@ -315,7 +304,7 @@ static int report(struct collector *collector, const struct job *job)
 		counts->reused++;
 
 	ret = view_row(&collector->view, &row, &job->photo, options->top, &collector->err);
-	if (!ret && row.model && collector->ranked_count)
+	if (!ret && row.model && collector->top > LABELS_KEPT)
 		ret = rank_from_features(collector, &row);
 	if (row.model) /* the same weights may be in the catalog under another name */
 		row.model = collector->pipeline->labeller->backbone.model;
@@ -328,7 +317,7 @@ static void report_in_turn(struct collector *collector)
 {
 	struct pipeline *pipeline = collector->pipeline;
 
-	while (collector->settled[collector->next]) {
+	while (collector->ready[collector->next]) {
 		struct job *job = &pipeline->jobs[collector->next];
 		int ret = collector->broken || job->outcome == OUTCOME_CANCELLED ?
 			0 :
@@ -336,7 +325,7 @@ static void report_in_turn(struct collector *collector)
 
 		if (ret)
 			fail(collector, ret);
-		collector->settled[collector->next] = false;
+		collector->ready[collector->next] = false;
 		collector->next = (collector->next + 1) % WINDOW_JOBS;
 		collector->held--;
 		free((char *)job->photo.path);
@@ -354,29 +343,14 @@ static void idle(struct collector *collector)
 	int ret = 0;
 
 	collector->counts->expected = pipeline->expected;
-	if (!collector->broken && options->idle)
-		ret = options->idle(options->context, collector->counts, &collector->err);
+	if (!collector->broken)
+		ret = options->observer->progress(options->observer, collector->counts,
+						  &collector->err);
 	if (ret)
 		fail(collector, ret);
 	if (options->stop && *options->stop)
 		pipeline_fail(pipeline, error_set(&collector->err, -ECANCELED, "interrupted"),
 			      &collector->err);
-}
-
-static int prepare(struct collector *collector)
-{
-	const struct labeller *labeller = collector->pipeline->labeller;
-	size_t top = MIN(collector->pipeline->options->top, labeller->base.class_count);
-
-	if (top > LABELS_KEPT) {
-		collector->ranked_count = top;
-		collector->features =
-			calloc(labeller->backbone.feature_count, sizeof(*collector->features));
-		collector->ranked = calloc(top, sizeof(*collector->ranked));
-		if (!collector->features || !collector->ranked)
-			return error_memory(&collector->err);
-	}
-	return open_view(collector);
 }
 
 /* Even after a failure it takes in every job, since the other stages wait for it to. */
@@ -389,9 +363,10 @@ void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct la
 			   .backbone = &pipeline->labeller->backbone,
 			   .source = pipeline->options->source },
 		.counts = counts,
+		.top = MIN(pipeline->options->top, pipeline->labeller->base.class_count),
 	};
 	double idle_time = 0;
-	int ret = prepare(&collector);
+	int ret = open_view(&collector);
 
 	if (ret)
 		fail(&collector, ret);
@@ -415,8 +390,6 @@ void collector_run(struct pipeline *pipeline, struct catalog *catalog, struct la
 		}
 	}
 	view_close(&collector.view);
-	free(collector.features);
-	free(collector.ranked);
-	roster_release(&collector.roster);
+	serving_heads_release(&collector.serving);
 	moves_release(&collector.moves);
 }

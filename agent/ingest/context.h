@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A catalog together with the means to bring photos into it, as a command or an agent has them. For
- * one thread.
- */
+/* A catalog, and the means to bring photos into it. For one thread. */
 #pragma once
 
 #include "ingest/pipeline.h"
@@ -12,10 +9,10 @@ typedef int row_report(void *context, const struct row *row, struct error *err);
 struct catalog_context {
 	struct catalog *catalog;
 	struct source *source;
-	const struct word_list *libraries; /* all that @access can reach, or NULL for anything */
+	const struct word_list *libraries; /* all that @source can reach, or NULL for anything */
 	struct decode_settings limits;
 	size_t file_size_limit;
-	struct labeller *labeller; /* enrolled; a command may load it only in @label */
+	struct labeller *labeller; /* registered; a command may load it only in @label */
 	struct remote_encoder *remote_encoder; /* for an agent's @label, or NULL */
 	const struct revival *revives; /* for @label; NULL except in label and teach */
 	struct label_counts counts; /* of the last call of @label */

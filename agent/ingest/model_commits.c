@@ -8,25 +8,22 @@
 #include "catalog/heads.h"
 #include "catalog/properties.h"
 
-static int name_note(char note[PATH_MAX], const char *model, struct error *err)
-{
-	return path_format(note, err, "commit of %s", model);
-}
+#define PROPERTY_NAME "commit of %s"
 
 int pin_load(struct catalog *catalog, const char *name, char commit[DIGEST_HEX_SIZE],
 	     struct error *err)
 {
 	struct bytes value = { 0 };
-	char note[PATH_MAX];
+	char property[PATH_MAX];
 	int ret;
 
 	*commit = '\0';
 	if (!hub_is_name(name))
 		return 0;
-	ret = name_note(note, name, err);
+	ret = path_format(property, err, PROPERTY_NAME, name);
 	if (ret)
 		return ret;
-	ret = property_load(catalog, note, &value, err);
+	ret = property_load(catalog, property, &value, err);
 	if (ret > 0 && value.size)
 		snprintf(commit, DIGEST_HEX_SIZE, "%.*s", (int)value.size, (char *)value.data);
 	bytes_release(&value);
@@ -41,12 +38,12 @@ int pin_load(struct catalog *catalog, const char *name, char commit[DIGEST_HEX_S
 int pin_store(struct catalog *catalog, const char *name, const char *commit, struct error *err)
 {
 	struct slice value = { .data = (const uint8_t *)commit, .size = strlen(commit) };
-	char note[PATH_MAX];
-	int ret = name_note(note, name, err);
+	char property[PATH_MAX];
+	int ret = path_format(property, err, PROPERTY_NAME, name);
 
 	if (ret)
 		return ret;
-	return property_store(catalog, note, value, err);
+	return property_store(catalog, property, value, err);
 }
 
 int pin_store_first(struct catalog *catalog, const struct model *model, struct error *err)

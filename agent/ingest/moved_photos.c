@@ -22,7 +22,7 @@
 #define SKETCH_COSINE 0.95f
 
 #define CONTENTS_PER_TRANSACTION 4096
-#define CURSOR_NOTE "moves"
+#define CURSOR_PROPERTY "moves"
 
 struct move_sketch {
 	bool made;
@@ -90,18 +90,13 @@ static bool is_same_photo(const struct taught_picture *old, const struct photo_f
 	return turned || cosine >= SAME_PICTURE_COSINE;
 }
 
-static enum object_presence presence_of(const struct moves *moves, const struct photo *photo)
-{
-	return source_presence(moves->source, photo->path, photo->mount_length);
-}
-
 /* Returns 0 only if the file is known to be gone or to have changed. */
 static int is_still_there(void *context, const struct photo *photo)
 {
 	struct moves *moves = context;
 	struct stamp now;
 
-	if (presence_of(moves, photo) == PRESENCE_DELETED)
+	if (source_presence(moves->source, photo->path, photo->mount_length) == PRESENCE_DELETED)
 		return 0;
 	if (source_stat(moves->source, photo->path, &now))
 		return 1;
@@ -118,10 +113,11 @@ static int find_deleted(void *context, const struct photo *photo)
 	struct deleted_search *search = context;
 
 	search->id = photo->id;
-	return presence_of(search->moves, photo) == PRESENCE_DELETED;
+	return source_presence(search->moves->source, photo->path, photo->mount_length) ==
+		PRESENCE_DELETED;
 }
 
-static int hand_over(struct moves *moves, int64_t from, int64_t to, struct error *err)
+static int move_labels(struct moves *moves, int64_t from, int64_t to, struct error *err)
 {
 	struct deleted_search search = { .moves = moves };
 	int ret;
@@ -225,7 +221,7 @@ int moves_follow(struct moves *moves, const struct content *content, struct erro
 	ret = find_origin(moves, content, first, &origin, err);
 	if (ret || !origin)
 		return ret;
-	ret = hand_over(moves, origin->content, content->id, err);
+	ret = move_labels(moves, origin->content, content->id, err);
 	origin->content = 0; /* its labels have a new owner */
 	return ret;
 }
@@ -234,19 +230,6 @@ static int copy_content(void *content, const struct photo *photo)
 {
 	*(struct content *)content = photo->content;
 	return 1;
-}
-
-static int follow_contents(struct moves *moves, const int64_t *ids, size_t count, struct error *err)
-{
-	struct content content;
-	int ret = catalog_begin_write(moves->catalog, err);
-
-	for (size_t i = 0; !ret && i < count; i++) {
-		ret = photos_visit_sources(moves->catalog, ids[i], 1, copy_content, &content, err);
-		if (ret > 0)
-			ret = moves_follow(moves, &content, err);
-	}
-	return catalog_end(moves->catalog, ret, err);
 }
 
 /* A photo cannot have been edited and found again before it was last taught. */
@@ -259,43 +242,33 @@ static int follow_earlier(struct moves *moves, struct error *err)
 	for (size_t i = 0; i < moves->count; i++)
 		taught = MIN(taught, moves->pictures[i].sequence);
 	ret = photos_list_changed_contents(moves->catalog, taught, &ids, &count, err);
-	for (size_t i = 0; !ret && i < count; i += CONTENTS_PER_TRANSACTION)
-		ret = follow_contents(moves, ids + i, MIN(count - i, CONTENTS_PER_TRANSACTION),
-				      err);
+	for (size_t i = 0; !ret && i < count;) {
+		size_t end = MIN(i + CONTENTS_PER_TRANSACTION, count);
+		struct content content;
+
+		for (ret = catalog_begin_write(moves->catalog, err); !ret && i < end; i++) {
+			ret = photos_visit_sources(moves->catalog, ids[i], 1, copy_content,
+						   &content, err);
+			if (ret > 0)
+				ret = moves_follow(moves, &content, err);
+		}
+		ret = catalog_end(moves->catalog, ret, err);
+	}
 	free(ids);
 	return ret;
-}
-
-static int load_cursor(struct catalog *catalog, int64_t *cursor, struct error *err)
-{
-	struct bytes note = { 0 };
-	int ret = property_load(catalog, CURSOR_NOTE, &note, err);
-
-	*cursor = 0;
-	if (ret > 0 && note.size == sizeof(*cursor))
-		memcpy(cursor, note.data, note.size);
-	bytes_release(&note);
-	return MIN(ret, 0);
-}
-
-static int store_cursor(struct catalog *catalog, int64_t cursor, struct error *err)
-{
-	struct slice note = { .data = (const uint8_t *)&cursor, .size = sizeof(cursor) };
-	int ret = catalog_begin_write(catalog, err);
-
-	if (!ret)
-		ret = property_store(catalog, CURSOR_NOTE, note, err);
-	return catalog_end(catalog, ret, err);
 }
 
 /* The cursor moves on last, so that the next run finishes what a kill cuts short. */
 int moves_follow_deleted(struct moves *moves, struct error *err)
 {
-	int64_t earlier, now;
-	int ret;
+	int64_t earlier = 0, now;
+	struct bytes stored = { 0 };
+	int ret = property_load(moves->catalog, CURSOR_PROPERTY, &stored, err);
 
-	ret = load_cursor(moves->catalog, &earlier, err);
-	if (ret)
+	if (ret > 0 && stored.size == sizeof(earlier))
+		memcpy(&earlier, stored.data, stored.size);
+	bytes_release(&stored);
+	if (ret < 0)
 		return ret;
 	ret = photos_cursor(moves->catalog, &now, err);
 	if (ret)
@@ -306,7 +279,12 @@ int moves_follow_deleted(struct moves *moves, struct error *err)
 	ret = follow_earlier(moves, err);
 	if (ret)
 		return ret;
-	return store_cursor(moves->catalog, now, err);
+	ret = catalog_begin_write(moves->catalog, err);
+	if (!ret)
+		ret = property_store(
+			moves->catalog, CURSOR_PROPERTY,
+			(struct slice){ .data = (const uint8_t *)&now, .size = sizeof(now) }, err);
+	return catalog_end(moves->catalog, ret, err);
 }
 
 void moves_release(struct moves *moves)

@@ -5,11 +5,11 @@
 #include "base/thread.h"
 #include "ingest/pipeline_internal.h"
 
-/* Room for a camera's photo in each worker's hands, and one more on its way. */
+/* Room for a camera's photo with each worker, and one more on its way. */
 #define ARENA_PER_THREAD (8 * MIB)
 #define SMALLEST_ARENA (16 * MIB)
 /* For a GPU, a worker holds several at once. */
-#define GPU_APPETITE 4
+#define GPU_ARENA_FACTOR 4
 /* Workers beyond the cores, which mostly wait for the card's decoder. */
 #define GPU_DECODER_WORKERS 4
 
@@ -46,37 +46,13 @@ size_t label_arena_size(int threads)
 	return MIN(MAX(threads * ARENA_PER_THREAD, SMALLEST_ARENA), LARGEST_ARENA);
 }
 
-/* The disk and the GPU then reach the same pages by DMA. Without that, the driver copies. */
-static void pin_arena(struct pipeline *pipeline)
-{
-	const struct arena *arena = pipeline->reader->arena;
-	const struct gpu *gpu = labeller_gpu(pipeline->labeller);
-	struct error err;
-
-	pipeline->pinned = gpu &&
-		!gpu->operations->pin(gpu->device, arena_base(arena), arena_size(arena), &err);
-	if (gpu && !pipeline->pinned)
-		log_note("the arena is not registered with the GPU: %s", err.message);
-}
-
-static int find_designs(struct pipeline *pipeline, struct catalog *catalog, struct error *err)
-{
-	int ret = design_find(catalog, &pipeline->readable,
-			      &pipeline->labeller->backbone.copies.design, err);
-
-	pipeline->kept = pipeline->readable;
-	if (ret >= 0 && pipeline->options->copying)
-		ret = design_find_newest(catalog, &pipeline->kept, false, err);
-	return MIN(ret, 0);
-}
-
 static int allocate(struct pipeline *pipeline, struct error *err)
 {
+	const struct gpu *gpu = labeller_gpu(pipeline->labeller);
 	struct reader_settings reading = {
 		.source = pipeline->options->source,
 		.arena_size =
-			label_arena_size(pipeline->options->threads *
-					 (labeller_gpu(pipeline->labeller) ? GPU_APPETITE : 1)),
+			label_arena_size(pipeline->options->threads * (gpu ? GPU_ARENA_FACTOR : 1)),
 		.file_size_limit = pipeline->options->file_size_limit,
 		.stop = &pipeline->stopping,
 	};
@@ -93,7 +69,15 @@ static int allocate(struct pipeline *pipeline, struct error *err)
 		return error_memory(err);
 	for (size_t i = 0; i < WINDOW_JOBS; i++)
 		queue_push(pipeline->free_jobs, &pipeline->jobs[i]);
-	pin_arena(pipeline);
+
+	/*
+	 * The disk and the GPU then reach the same pages by DMA. Without that, the driver copies.
+	 */
+	pipeline->pinned = gpu &&
+		!gpu->operations->pin(gpu->device, arena_base(pipeline->reader->arena),
+				      arena_size(pipeline->reader->arena), err);
+	if (gpu && !pipeline->pinned)
+		log_note("the arena is not registered with the GPU: %s", err->message);
 	return 0;
 }
 
@@ -114,42 +98,27 @@ static void release(struct pipeline *pipeline)
 	pthread_mutex_destroy(&pipeline->lock);
 }
 
-static int worker_count(const struct pipeline *pipeline)
-{
-	const struct labeller *labeller = pipeline->labeller;
-	bool shrinks = labeller_gpu(labeller) && labeller->loaded.device->gpu->facts.shrinks;
-
-	return pipeline->options->threads + (shrinks ? GPU_DECODER_WORKERS : 0);
-}
-
-/* Last stage first, so that no job exists until all that it needs is running. */
-static int start_stages(struct pipeline *pipeline, struct thread *threads, int workers,
-			struct error *err)
-{
-	int ret = 0;
-
-	pipeline->working = workers;
-	for (int i = 0; !ret && i < workers; i++)
-		ret = thread_start(&threads[FIRST_WORKER + i], "worker", worker_run, pipeline, err);
-	if (!ret && pipeline->options->estimate)
-		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
-	if (ret)
-		return ret;
-	ret = thread_start(&threads[READER], "reader", read_stage, pipeline, err);
-	if (ret)
-		return ret;
-	return thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
-}
-
 static int run_stages(struct pipeline *pipeline, struct catalog *catalog,
 		      struct label_counts *counts, struct error *err)
 {
-	int ret, thread_count = FIRST_WORKER + worker_count(pipeline);
+	const struct gpu *gpu = labeller_gpu(pipeline->labeller);
+	int workers =
+		pipeline->options->threads + (gpu && gpu->facts.shrinks ? GPU_DECODER_WORKERS : 0);
+	int ret = 0, thread_count = FIRST_WORKER + workers;
 	struct thread *threads = calloc(thread_count, sizeof(*threads));
 
 	if (!threads)
 		return error_memory(err);
-	ret = start_stages(pipeline, threads, thread_count - FIRST_WORKER, err);
+	/* Last stage first, so that no job exists until all that it needs is running. */
+	pipeline->working = workers;
+	for (int i = FIRST_WORKER; !ret && i < thread_count; i++)
+		ret = thread_start(&threads[i], "worker", worker_run, pipeline, err);
+	if (!ret && pipeline->options->estimate)
+		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
+	if (!ret)
+		ret = thread_start(&threads[READER], "reader", read_stage, pipeline, err);
+	if (!ret)
+		ret = thread_start(&threads[SCANNER], "scanner", scanner_run, pipeline, err);
 	if (!ret)
 		collector_run(pipeline, catalog, counts);
 
@@ -178,8 +147,11 @@ int label_run(struct catalog *catalog, struct labeller *labeller,
 	int ret;
 
 	*counts = (struct label_counts){ 0 };
-	ret = find_designs(&pipeline, catalog, err);
-	if (!ret)
+	ret = design_find(catalog, &pipeline.readable, &labeller->backbone.copies.design, err);
+	pipeline.kept = pipeline.readable;
+	if (ret >= 0 && options->copying)
+		ret = design_find_newest(catalog, &pipeline.kept, false, err);
+	if (ret >= 0)
 		ret = allocate(&pipeline, err);
 	if (!ret)
 		ret = run_stages(&pipeline, catalog, counts, err);

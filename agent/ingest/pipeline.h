@@ -39,9 +39,13 @@ struct remote_encoder {
 	int threads; /* that it can keep busy */
 };
 
-/* Slows a run down. A worker calls it for each photo that was read. */
-struct pace {
-	void (*wait)(struct pace *pace, size_t bytes);
+struct run_observer {
+	/* The calling thread calls this often. An error ends the run. */
+	int (*progress)(struct run_observer *observer, const struct label_counts *counts,
+			struct error *err);
+
+	/* May be NULL. A worker calls it for each photo that was read, and it may wait. */
+	void (*throttle)(struct run_observer *observer, size_t bytes);
 };
 
 /* Copies that the model reads are stored in any case, as they come to be made. */
@@ -73,7 +77,7 @@ struct label_options {
 	struct filter filter;
 	int threads;
 	struct remote_encoder *remote_encoder; /* or NULL */
-	struct pace *pace; /* or NULL */
+	struct run_observer *observer;
 	const char *head; /* the only one whose labels are reported, or NULL */
 	size_t top;
 	enum copying copying;
@@ -82,14 +86,13 @@ struct label_options {
 	struct decode_settings limits;
 	const atomic_bool *stop; /* once set, the run keeps what is done and returns -ECANCELED */
 
-	/* These are called on the calling thread; the second often, unless it is NULL. */
+	/* It is called on the calling thread. */
 	int (*report)(void *context, const struct row *row, struct error *err);
-	int (*idle)(void *context, const struct label_counts *counts, struct error *err);
 	void *context;
 	bool estimate; /* count the photos on the side, for @expected */
 };
 
-/* @labeller must be enrolled in @catalog. @counts is filled on failure too. */
+/* @labeller must be registered in @catalog. @counts is filled on failure too. */
 int label_run(struct catalog *catalog, struct labeller *labeller,
 	      const struct label_options *options, struct label_counts *counts, struct error *err);
 

@@ -41,10 +41,10 @@ struct job {
 
 	/*
 	 * The first job with some bytes leads, until it is committed. Others with the same bytes
-	 * wait on its list of twins. All three fields are under the pipeline's lock.
+	 * wait on its list of duplicates. All three fields are under the pipeline's lock.
 	 */
 	bool leads;
-	struct job *twins, *next_twin;
+	struct job *duplicates, *next_duplicate;
 };
 
 /* What the scan saw below one root. */
@@ -58,8 +58,8 @@ struct pipeline {
 	struct labeller *labeller;
 	const char *catalog_folder;
 	struct reader *reader;
-	struct stored_design kept,
-		readable; /* whose copies it stores, and the model's; ids may be 0 */
+	struct stored_design kept; /* of the copies that the run stores; its id may be 0 */
+	struct stored_design readable; /* of those that the model reads; likewise */
 
 	/* Jobs go round in order. The queues hold pointers to them, or to their @read. */
 	struct job *jobs;
@@ -101,8 +101,8 @@ int64_t pipeline_codecs(struct pipeline *pipeline);
 int content_needs(struct pipeline *pipeline, struct catalog *catalog, const struct content *content,
 		  int wants, struct error *err);
 
-/* End @job's lead, if it has one, and return its twins. */
-struct job *job_step_down(struct pipeline *pipeline, struct job *job);
+/* Take @job out of the leaders, if it is one, and return its duplicates. */
+struct job *job_take_duplicates(struct pipeline *pipeline, struct job *job);
 
 /* Within a write transaction: mark the paths that @photo has just moved away from. */
 int sweep_former_paths(const struct label_options *options, struct catalog *catalog,

@@ -24,8 +24,8 @@ struct pass {
 	struct relabelling *relabelling;
 	struct trained_head trained;
 	struct tuned_suffix suffix; /* these two are for a deep head, once a photo needs them */
-	struct cache_fill refill;
-	int64_t first, last; /* the chunk is the contents above the one and up to the other */
+	struct cache_fill fill;
+	int64_t first, last; /* the chunk has the contents above @first, up to @last */
 	size_t capacity, count;
 	int64_t *contents;
 	half *features;
@@ -36,23 +36,23 @@ struct pass {
 /* Returns whether the chunk had any contents, stale or not. */
 static int list_chunk(struct pass *pass)
 {
-	size_t listed;
-	int ret;
+	bool any;
+	int ret = catalog_begin_read(pass->catalog, pass->err);
 
 	free(pass->contents);
+	pass->contents = NULL;
 	pass->first = pass->last;
-	pass->count = 0;
-	ret = features_list(pass->catalog, pass->backbone->id, pass->first, pass->capacity,
-			    &pass->contents, &listed, pass->err);
-	if (ret || !listed)
-		return ret;
-	pass->last = pass->contents[listed - 1];
-	pass->count = listed;
-	ret = predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents,
-				       &pass->count, pass->err);
-	if (ret)
-		return ret;
-	return 1;
+	if (!ret)
+		ret = features_list(pass->catalog, pass->backbone->id, pass->first, pass->capacity,
+				    &pass->contents, &pass->count, pass->err);
+	any = !ret && pass->count;
+	if (any) {
+		pass->last = pass->contents[pass->count - 1];
+		ret = predictions_keep_missing(pass->catalog, &pass->trained.stored, pass->contents,
+					       &pass->count, pass->err);
+	}
+	ret = catalog_end(pass->catalog, ret, pass->err);
+	return ret ?: any;
 }
 
 static int run_suffix(struct pass *pass)
@@ -66,34 +66,34 @@ static int run_suffix(struct pass *pass)
 				 "the head '%s' has trained blocks of %s, which is not loaded",
 				 pass->trained.stored.name, pass->backbone->model);
 	if (!suffix->encoder.engine) {
-		pass->refill = (struct cache_fill){ .ctx = pass->ctx,
-						    .pool = &pass->relabelling->pool,
-						    .split = &suffix->split,
-						    .suffix = suffix };
+		pass->fill = (struct cache_fill){ .ctx = pass->ctx,
+						  .pool = &pass->relabelling->pool,
+						  .split = &suffix->split,
+						  .suffix = suffix };
 		ret = suffix_load(suffix, labeller->model, pass->catalog, pass->trained.stored.id,
 				  pass->err);
 	}
 	if (ret)
 		return ret;
-	return cache_fill_run(&pass->refill, pass->contents, pass->count, pass->err);
+	return cache_fill_run(&pass->fill, pass->contents, pass->count, pass->err);
 }
 
-static void put_suffix_away(struct pass *pass)
+static void release_suffix(struct pass *pass)
 {
 	struct relabelling *relabelling = pass->relabelling;
-	struct cache_fill *refill = &pass->refill;
+	struct cache_fill *fill = &pass->fill;
 
-	relabelling->computed += refill->computed;
-	relabelling->bytes_read += refill->bytes_read;
-	relabelling->unreadable += refill->unreadable;
-	if (refill->unreadable)
+	relabelling->computed += fill->computed;
+	relabelling->bytes_read += fill->bytes_read;
+	relabelling->unreadable += fill->unreadable;
+	if (fill->unreadable)
 		log_warning("%s photo%s older labels of the head '%s' until 'ndpipe relabel' can "
 			    "read them; one of them: %s",
-			    text_number(refill->unreadable),
-			    refill->unreadable == 1 ? " keeps" : "s keep",
-			    pass->trained.stored.name, refill->problem.message);
-	cache_fill_release(refill);
-	*refill = (struct cache_fill){ 0 };
+			    text_number(fill->unreadable),
+			    fill->unreadable == 1 ? " keeps" : "s keep", pass->trained.stored.name,
+			    fill->problem.message);
+	cache_fill_release(fill);
+	*fill = (struct cache_fill){ 0 };
 	suffix_release(&pass->suffix);
 }
 
@@ -101,8 +101,10 @@ static int read_chunk(struct pass *pass)
 {
 	size_t width = pass->backbone->feature_count, listed = pass->count;
 	struct backbone source = *pass->backbone;
-	int ret = trained_find_features(&pass->trained, pass->catalog, &source, pass->err);
+	int ret = catalog_begin_read(pass->catalog, pass->err);
 
+	if (!ret)
+		ret = trained_find_features(&pass->trained, pass->catalog, &source, pass->err);
 	pass->count = 0;
 	for (size_t i = 0; ret >= 0 && i < listed; i++) {
 		const half *features;
@@ -118,7 +120,7 @@ static int read_chunk(struct pass *pass)
 			ret = 0;
 		}
 	}
-	return MIN(ret, 0);
+	return catalog_end(pass->catalog, MIN(ret, 0), pass->err);
 }
 
 static int predict_piece(void *context, size_t index, int thread, struct error *err)
@@ -177,39 +179,34 @@ static int drop_vanished(struct pass *pass)
 	return ret;
 }
 
+/* -ERESTART means that another version serves now. */
 static int write_chunk(struct pass *pass, int64_t generation)
 {
 	int64_t now;
-	int ret = heads_generation(pass->catalog, &now, pass->err);
+	int ret = catalog_begin_write(pass->catalog, pass->err);
 
-	if (ret)
-		return ret;
-	if (now != generation)
-		return -ERESTART;
-	ret = drop_vanished(pass);
+	if (!ret)
+		ret = heads_generation(pass->catalog, &now, pass->err);
+	if (!ret)
+		ret = now == generation ? drop_vanished(pass) : -ERESTART;
 	if (!ret)
 		ret = predictions_replace(pass->catalog, &pass->trained.stored, pass->contents,
 					  pass->predictions, pass->count, pass->err);
 	if (!ret && pass->count > FEW)
-		return heads_touch_all(pass->catalog, pass->err);
-	for (size_t i = 0; !ret && i < pass->count; i++)
+		ret = heads_touch_all(pass->catalog, pass->err);
+	for (size_t i = 0; !ret && pass->count <= FEW && i < pass->count; i++)
 		ret = content_touch(pass->catalog, pass->contents[i], pass->err);
-	return ret;
+	return catalog_end(pass->catalog, ret, pass->err);
 }
 
 static int run_chunks(struct pass *pass, int64_t generation)
 {
 	struct relabelling *relabelling = pass->relabelling;
-	struct catalog *catalog = pass->catalog;
 
 	for (uint64_t seen = 0;; seen += pass->capacity) {
-		int more = 0, ret = catalog_begin_read(catalog, pass->err);
+		int ret = list_chunk(pass);
 
-		if (!ret)
-			more = list_chunk(pass);
-		ret = catalog_end(catalog, MIN(ret, more), pass->err);
-
-		if (ret || !more)
+		if (ret <= 0)
 			return ret;
 		if (relabelling->progress)
 			relabelling->progress(relabelling->pool.context, seen,
@@ -217,21 +214,13 @@ static int run_chunks(struct pass *pass, int64_t generation)
 		if (!pass->count)
 			continue;
 		ret = pass->trained.deep ? run_suffix(pass) : 0;
-		if (!ret) {
-			ret = catalog_begin_read(catalog, pass->err);
-			if (!ret)
-				ret = read_chunk(pass);
-			ret = catalog_end(catalog, ret, pass->err);
-		}
+		if (!ret)
+			ret = read_chunk(pass);
 		if (!ret)
 			ret = thread_pool_run(&relabelling->pool, DIV_ROUND_UP(pass->count, PIECE),
 					      predict_piece, pass, pass->err);
-		if (!ret && pass->count) {
-			ret = catalog_begin_write(catalog, pass->err);
-			if (!ret)
-				ret = write_chunk(pass, generation);
-			ret = catalog_end(catalog, ret, pass->err);
-		}
+		if (!ret && pass->count)
+			ret = write_chunk(pass, generation);
 		if (ret)
 			return ret;
 		relabelling->relabelled += pass->count;
@@ -263,7 +252,7 @@ int relabel(const struct catalog_context *ctx, const struct backbone *backbone, 
 		pass.capacity = pass.trained.deep ? MIN(capacity, DEEP_CHUNK) : capacity;
 		if (ret > 0)
 			ret = run_chunks(&pass, generation);
-		put_suffix_away(&pass);
+		release_suffix(&pass);
 		trained_release(&pass.trained);
 	}
 	free(pass.contents);

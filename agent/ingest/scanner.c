@@ -35,25 +35,24 @@ int64_t pipeline_codecs(struct pipeline *pipeline)
 	return pipeline->codecs;
 }
 
-static bool deserves_retry(struct pipeline *pipeline, const struct content *failed)
-{
-	const struct label_options *options = pipeline->options;
-
-	if (options->retry)
-		return true;
-	if (failed->error_pixel_limit && failed->error_pixel_limit != options->limits.pixel_limit)
-		return true;
-	return failed->error_codecs != CODECS_OF_NEXT_RUN &&
-		failed->error_codecs != pipeline_codecs(pipeline);
-}
-
 int content_needs(struct pipeline *pipeline, struct catalog *catalog, const struct content *content,
 		  int wants, struct error *err)
 {
+	const struct label_options *options = pipeline->options;
 	int has_features = 1, has_copy = 1, needs_fingerprint = 0;
 
-	if (*content->error)
-		return deserves_retry(pipeline, content) ? wants : 0;
+	if (*content->error) {
+		/*
+		 * A failure is tried again on request, and under another limit or other decoders.
+		 */
+		bool retry = options->retry ||
+			(content->error_pixel_limit &&
+			 content->error_pixel_limit != options->limits.pixel_limit) ||
+			(content->error_codecs != CODECS_OF_NEXT_RUN &&
+			 content->error_codecs != pipeline_codecs(pipeline));
+
+		return retry ? wants : 0;
+	}
 	if (wants & NEEDS_FEATURES)
 		has_features =
 			features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
@@ -85,10 +84,7 @@ static int find_wants(struct scanner *scanner, const struct job *job, bool uncha
 	return (features ? NEEDS_FEATURES : 0) | (copying && pipeline->kept.id ? NEEDS_COPY : 0);
 }
 
-/*
- * A copy that does not load leaves the job to the reader, as does any trouble that others will meet
- * too.
- */
+/* Returns whether the job now holds its stored copy. If that does not load, the photo is read. */
 static bool take_copy(struct scanner *scanner, struct job *job)
 {
 	struct pipeline *pipeline = scanner->pipeline;
@@ -117,9 +113,8 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 {
 	struct pipeline *pipeline = scanner->pipeline;
 	struct photo *photo = &job->photo;
-	struct stamp stamp = entry->stamp;
 	bool unchanged = known && !pipeline->options->reread && photo->content.id &&
-		stamp_equal(&stamp, &photo->stamp);
+		stamp_equal(&entry->stamp, &photo->stamp);
 	bool same_place = known && !photo->deleted && photo->mount_length == entry->mount_length;
 
 	job->was_labelled = known && !photo->deleted && photo->content.id;
@@ -150,9 +145,9 @@ static struct queue *route(struct scanner *scanner, struct job *job, const struc
 		photo->content.error_codecs = pipeline_codecs(pipeline);
 		same_place = false;
 	}
-	job->outcome = *status < 0 ? OUTCOME_CANCELLED :
-		same_place	   ? OUTCOME_KNOWN :
-				     OUTCOME_MATCHED;
+	job->outcome = same_place ? OUTCOME_KNOWN : OUTCOME_MATCHED;
+	if (*status < 0)
+		job->outcome = OUTCOME_CANCELLED;
 	return pipeline->finished;
 }
 
@@ -174,16 +169,6 @@ static int dispatch(struct scanner *scanner, const struct walk_entry *entry,
 	scanner->root.cataloged += job->outcome != OUTCOME_UNREADABLE;
 	queue_push(next, next == pipeline->finished ? (void *)job : &job->read);
 	return ret;
-}
-
-/* A root that cannot be opened, but held photos, is for the sweep to report as missing. */
-static int visit_failed_root(struct scanner *scanner, const struct walk_entry *entry,
-			     const struct photo *photo, bool known)
-{
-	int64_t count = 0;
-	int ret = photos_count_within(scanner->catalog, entry->path, &count, &scanner->err);
-
-	return ret || (count && !known) ? ret : dispatch(scanner, entry, photo, known);
 }
 
 static int compare_marks(const void *a, const void *b)
@@ -210,9 +195,7 @@ static int is_forgotten(struct scanner *scanner, const struct walk_entry *entry)
 	if (options->roots_changed && entry->problem &&
 	    source_presence(options->source, entry->path, 0) == PRESENCE_DELETED) {
 		ret = forgotten_free_paths(scanner->catalog, &mark, 1, &scanner->err);
-		if (ret)
-			return ret;
-		return 1;
+		return ret ?: 1;
 	}
 
 	if (scanner->mark_count)
@@ -249,8 +232,15 @@ static int visit(struct walk *walk, const struct walk_entry *entry)
 		return MIN(forgotten, 0);
 	}
 	scanner->has_gaps |= entry->folder;
-	if (entry->named && entry->problem)
-		return visit_failed_root(scanner, entry, &photo, known);
+	if (entry->named && entry->problem) {
+		/* A root that cannot be opened, but held photos, is for the sweep to report. */
+		int64_t count = 0;
+		int ret = photos_count_within(scanner->catalog, entry->path, &count, &scanner->err);
+
+		if (ret || (count && !known))
+			return ret;
+		return dispatch(scanner, entry, &photo, known);
+	}
 
 	scanner->root.files++;
 	if (kind == NAME_PHOTO || entry->folder || (known && !photo.deleted) ||
@@ -276,16 +266,13 @@ static int finish_root(struct walk *walk, const char *path)
 	return 0;
 }
 
-static void scanner_init(struct scanner *scanner, struct pipeline *pipeline)
+static struct walk pipeline_walk(const struct pipeline *pipeline,
+				 int (*visitor)(struct walk *, const struct walk_entry *))
 {
-	const struct label_options *options = pipeline->options;
-
-	*scanner = (struct scanner){
-		.walk = { .roots = options->roots,
-			  .root_count = options->root_count,
-			  .filter = &options->filter },
-		.pipeline = pipeline,
-	};
+	return (struct walk){ .roots = pipeline->options->roots,
+			      .root_count = pipeline->options->root_count,
+			      .filter = &pipeline->options->filter,
+			      .visit = visitor };
 }
 
 static int list_forgotten_paths(struct scanner *scanner)
@@ -317,11 +304,9 @@ static int free_vacant_paths(struct scanner *scanner)
 void *scanner_run(void *argument)
 {
 	struct pipeline *pipeline = argument;
-	struct scanner scanner;
+	struct scanner scanner = { .walk = pipeline_walk(pipeline, visit), .pipeline = pipeline };
 	int ret;
 
-	scanner_init(&scanner, pipeline);
-	scanner.walk.visit = visit;
 	scanner.walk.finish_root = finish_root;
 	ret = catalog_open(&scanner.catalog, pipeline->catalog_folder, CATALOG_PEEK, &scanner.err);
 	if (!ret && pipeline->options->complete)
@@ -353,10 +338,9 @@ static int count_by_name(struct walk *walk, const struct walk_entry *entry)
 void *estimator_run(void *argument)
 {
 	struct pipeline *pipeline = argument;
-	struct scanner scanner;
+	struct scanner scanner = { .walk = pipeline_walk(pipeline, count_by_name),
+				   .pipeline = pipeline };
 
-	scanner_init(&scanner, pipeline);
-	scanner.walk.visit = count_by_name;
 	scanner.walk.names_only = true;
 	if (!source_list(pipeline->options->source, &scanner.walk, &scanner.err))
 		pipeline->expected = scanner.photos;

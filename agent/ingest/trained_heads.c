@@ -71,44 +71,44 @@ void trained_release(struct trained_head *trained)
 	stored_head_release(&trained->stored);
 }
 
-int roster_refresh(struct roster *roster, struct catalog *catalog, const struct backbone *backbone,
-		   struct error *err)
+int serving_heads_refresh(struct serving_heads *serving, struct catalog *catalog,
+			  const struct backbone *backbone, struct error *err)
 {
 	struct stored_head *heads;
 	int64_t generation;
 	size_t count;
 	int ret = heads_generation(catalog, &generation, err);
 
-	if (ret || generation == roster->generation)
+	if (ret || generation == serving->generation)
 		return ret;
-	roster_release(roster);
+	serving_heads_release(serving);
 	ret = heads_list(catalog, backbone->id, &heads, &count, err);
 	for (size_t i = 0; ret >= 0 && i < count; i++) {
 		struct trained_head *trained;
 
 		if (!heads[i].serving || head_is_base(&heads[i]))
 			continue;
-		trained = array_append(roster->heads, roster->count);
+		trained = array_append(serving->heads, serving->count);
 		ret = trained ? trained_load(trained, catalog, backbone, heads[i].name, 0, err) :
 				error_memory(err);
 		/* A damaged head must not keep photos from getting the others' labels. */
 		if (ret == -EUCLEAN) {
 			log_warning("%s", err->message);
-			trained_release(&roster->heads[--roster->count]);
+			trained_release(&serving->heads[--serving->count]);
 			ret = 0;
 		}
 	}
 	heads_free(heads, count);
-	roster->generation = ret < 0 ? -1 : generation;
+	serving->generation = ret < 0 ? -1 : generation;
 	return MIN(ret, 0);
 }
 
-void roster_release(struct roster *roster)
+void serving_heads_release(struct serving_heads *serving)
 {
-	for (size_t i = 0; i < roster->count; i++)
-		trained_release(&roster->heads[i]);
-	free(roster->heads);
-	*roster = (struct roster){ 0 };
+	for (size_t i = 0; i < serving->count; i++)
+		trained_release(&serving->heads[i]);
+	free(serving->heads);
+	*serving = (struct serving_heads){ 0 };
 }
 
 int trained_predict(const struct trained_head *trained, const struct inference_request *photo,

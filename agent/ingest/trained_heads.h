@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Trained heads with their weights, at work on stored features. */
+/* Trained heads with their weights, as they are loaded from the catalog and applied. */
 #pragma once
 
 #include "base/thread_pool.h"
@@ -36,9 +36,7 @@ int suffixes_follow(struct serving_suffixes **suffixes, struct labeller *labelle
 int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct catalog *catalog,
 		int64_t id, struct error *err);
 
-/*
- * Change @backbone to the one that holds the features that it reads. Its id is 0 if there are none.
- */
+/* Change @backbone to the one whose features the head reads. Its id is 0 if there is none. */
 int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
 			  struct backbone *backbone, struct error *err);
 
@@ -47,26 +45,23 @@ int trained_predict(const struct trained_head *trained, const struct inference_r
 		    struct prediction *prediction, struct error *err);
 
 /* The heads that serve for one backbone. It starts zeroed. */
-struct roster {
+struct serving_heads {
 	struct trained_head *heads;
 	size_t count;
 	int64_t generation;
 };
 
 /* Within a transaction: load them again if any has changed. */
-int roster_refresh(struct roster *roster, struct catalog *catalog, const struct backbone *backbone,
-		   struct error *err);
-void roster_release(struct roster *roster);
+int serving_heads_refresh(struct serving_heads *serving, struct catalog *catalog,
+			  const struct backbone *backbone, struct error *err);
+void serving_heads_release(struct serving_heads *serving);
 
 struct relabelling {
 	struct thread_pool pool;
-	void (*progress)(void *context, uint64_t done,
-			 uint64_t total); /* or NULL; gets the thread pool's context */
+	/* May be NULL. It gets the thread pool's context. */
+	void (*progress)(void *context, uint64_t done, uint64_t total);
 
-	/*
-	 * Results, which add up over calls. The last three are of the photos that deep heads
-	 * needed.
-	 */
+	/* These add up over calls. The last three count photos that deep heads needed. */
 	uint64_t relabelled, damaged;
 	uint64_t computed, bytes_read, unreadable;
 };

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Labels from every serving head for photos that are handed in, of which nothing is stored. Any
- * threads may share one.
- */
+/* Labels from every serving head for uploaded photos, which are not stored. For any threads. */
 #pragma once
 
 #include "catalog/label_view.h"
@@ -10,7 +7,7 @@
 
 struct uploads;
 
-/* Its threads take on the caller's priority. @labeller is enrolled, and must outlive it. */
+/* Its threads take on the caller's priority. @labeller is registered, and must outlive it. */
 int uploads_open(struct uploads **uploads, struct labeller *labeller,
 		 const struct decode_settings *limits, int threads, struct error *err);
 
@@ -25,8 +22,6 @@ struct upload {
 	void *context;
 };
 
-/*
- * ERROR_UNDECODABLE if the photo is at fault, and -ENOENT for the head. No transaction may be open.
- */
+/* ERROR_UNDECODABLE is the photo's fault, and -ENOENT the head's. No transaction may be open. */
 int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct upload *upload,
 		  struct error *err);

@@ -28,7 +28,7 @@ static int compare_digests(const void *a, const void *b)
 		      &((const struct job *)b)->photo.content.digest, sizeof(struct digest));
 }
 
-/* Returns 1 if @job leads, and 0 if it is now a twin, and no longer the caller's. */
+/* Returns 1 if @job leads, and 0 if it is now a duplicate, and no longer the caller's. */
 static int lead_or_follow(struct worker *worker, struct job *job)
 {
 	struct pipeline *pipeline = worker->pipeline;
@@ -40,26 +40,26 @@ static int lead_or_follow(struct worker *worker, struct job *job)
 	job->leads = leader && *leader == job;
 	if (leader && !job->leads) {
 		reader_release(pipeline->reader, &job->read);
-		job->next_twin = (*leader)->twins;
-		(*leader)->twins = job;
+		job->next_duplicate = (*leader)->duplicates;
+		(*leader)->duplicates = job;
 	}
 	ret = leader ? job->leads : error_memory(&worker->err);
 	pthread_mutex_unlock(&pipeline->lock);
 	return ret;
 }
 
-struct job *job_step_down(struct pipeline *pipeline, struct job *job)
+struct job *job_take_duplicates(struct pipeline *pipeline, struct job *job)
 {
-	struct job *twins;
+	struct job *duplicates;
 
 	pthread_mutex_lock(&pipeline->lock);
 	if (job->leads)
 		tdelete(job, &pipeline->leaders, compare_digests);
-	twins = job->twins;
+	duplicates = job->duplicates;
 	job->leads = false;
-	job->twins = NULL;
+	job->duplicates = NULL;
 	pthread_mutex_unlock(&pipeline->lock);
-	return twins;
+	return duplicates;
 }
 
 /* If decoding crashes the program, the photo is remembered, and not tried again. */
@@ -147,7 +147,7 @@ static int choose_input(struct worker *worker, struct job *job, int64_t content,
 	return MIN(found, 0);
 }
 
-/* The lead is taken first and given up after the commit, so no twin slips between the two. */
+/* The lead is taken first and given up after the commit, so no duplicate slips between the two. */
 static int look_up(struct worker *worker, struct job *job)
 {
 	struct content known = { 0 };
@@ -219,13 +219,14 @@ static void finish(struct worker *worker, struct job *job, int status)
 }
 
 /* Returns whether the job has to be computed. If not, it has been passed on. */
-static bool screen(struct worker *worker, struct job *job)
+static bool needs_computing(struct worker *worker, struct job *job)
 {
+	struct run_observer *observer = worker->pipeline->options->observer;
 	struct pipeline *pipeline = worker->pipeline;
 	int ret = 0;
 
-	if (pipeline->options->pace && !pipeline->stopping)
-		pipeline->options->pace->wait(pipeline->options->pace, job->read.done);
+	if (observer->throttle && !pipeline->stopping)
+		observer->throttle(observer, job->read.done);
 	job->photo.stamp = job->read.stamp;
 	if (pipeline->stopping) {
 		job->outcome = OUTCOME_CANCELLED;
@@ -280,7 +281,7 @@ static void process(struct worker *worker, struct job **jobs, size_t count)
 	int ret;
 
 	for (size_t i = 0; i < count; i++)
-		if (screen(worker, jobs[i]))
+		if (needs_computing(worker, jobs[i]))
 			jobs[wanted++] = jobs[i];
 	if (!wanted)
 		return;

@@ -53,7 +53,9 @@ int tags_register(int module, int fd, enum ndpipe_format format)
 								extent->fe_length / SECTOR_SIZE };
 	}
 	free(map);
-	return ret || !ioctl(module, NDPIPE_IOC_REGISTER, &request) ? ret : negative_errno();
+	if (!ret && ioctl(module, NDPIPE_IOC_REGISTER, &request))
+		ret = negative_errno();
+	return ret;
 }
 
 int tags_query(int module, struct ndpipe_version *version)

@@ -16,9 +16,7 @@ int tags_identify(int fd, struct ndpipe_version *version);
 /* Flush the file, and tag the extents that it has. */
 int tags_register(int module, int fd, enum ndpipe_format format);
 
-/*
- * Set @version's sequence. Returns 1 if the tag is stale, 0 if not, and -ENOENT if there is none.
- */
+/* Set @version's sequence. Returns 1 if the tag is stale, 0 if not, or -ENOENT for none. */
 int tags_query(int module, struct ndpipe_version *version);
 
 /* This version has been dealt with: unless there is a newer one, the tag is no longer stale. */

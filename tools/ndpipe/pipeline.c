@@ -13,8 +13,7 @@
 #include "terminal.h"
 
 struct labelling {
-	row_report *report;
-	void *context;
+	struct run_observer observer;
 	struct progress progress;
 	struct energy_meter energy;
 };
@@ -44,16 +43,10 @@ static void handle_stop_signals(sighandler_t handler)
 			sigaction(stop_signals[i], &action, NULL);
 }
 
-static int pass_on(void *context, const struct row *row, struct error *err)
+static int show_progress(struct run_observer *observer, const struct label_counts *counts,
+			 struct error *err)
 {
-	struct labelling *labelling = context;
-
-	return labelling->report(labelling->context, row, err);
-}
-
-static int idle(void *context, const struct label_counts *counts, struct error *err)
-{
-	struct labelling *labelling = context;
+	struct labelling *labelling = container_of(observer, struct labelling, observer);
 	int ret = output_flush(err);
 
 	energy_joules(&labelling->energy);
@@ -101,22 +94,16 @@ static int prepare(struct run *run, const struct word_list *roots, struct error 
 	return crashes_arm(run->catalog, err);
 }
 
-static bool has_folder(const struct word_list *roots)
-{
-	struct stat info;
-
-	for (size_t i = 0; i < roots->count; i++)
-		if (!stat(roots->words[i], &info) && S_ISDIR(info.st_mode))
-			return true;
-	return false;
-}
-
 /* It looks at every copy. A folder's scan always does so, to finish what a kill may have left. */
 static int erase_unused_copies(struct run *run, const struct word_list *roots, struct error *err)
 {
+	bool due = run->counts.deleted || run->counts.replaced;
+	struct stamp stamp;
 	int ret;
 
-	if (!run->counts.deleted && !run->counts.replaced && !has_folder(roots))
+	for (size_t i = 0; !due && i < roots->count; i++)
+		due = source_stat(local_source(), roots->words[i], &stamp) == -EISDIR;
+	if (!due)
 		return 0;
 	ret = output_flush(err);
 	if (ret)
@@ -131,7 +118,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		 struct error *err)
 {
 	struct options *given = &run->options;
-	struct labelling labelling = { .report = report, .context = context };
+	struct labelling labelling = { .observer.progress = show_progress };
 	struct label_options options = {
 		.source = local_source(),
 		.roots = roots->words,
@@ -145,9 +132,9 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		.file_size_limit = given->max_file_size,
 		.limits = run_decode_limits(run),
 		.stop = &stop,
-		.report = pass_on,
-		.idle = idle,
-		.context = &labelling,
+		.observer = &labelling.observer,
+		.report = report,
+		.context = context,
 		.estimate = terminal_is_interactive(),
 	};
 	double start, gpu_start;

@@ -8,9 +8,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/privileges.h"
@@ -41,18 +41,14 @@ static void print_message(enum log_level level, const char *message)
 /* Replace *@path with its absolute form, which @config owns. */
 static int make_absolute(struct agent_config *config, const char **path, struct error *err)
 {
-	char absolute[PATH_MAX], **copy;
+	char absolute[PATH_MAX];
 	int ret = path_absolute(absolute, *path, err);
 
-	if (ret)
-		return ret;
-	copy = array_append(config->strings.words, config->strings.count);
-	if (copy)
-		*copy = strdup(absolute);
-	if (!copy || !*copy)
-		return error_memory(err);
-	*path = *copy;
-	return 0;
+	if (!ret)
+		ret = word_list_add_copy(&config->strings, absolute, err);
+	if (!ret)
+		*path = config->strings.words[config->strings.count - 1];
+	return ret;
 }
 
 static int complete_config(struct agent_config *config, struct error *err)
@@ -118,7 +114,7 @@ static int open_module(const struct agent_config *config)
 	return module;
 }
 
-/* Each of the two lanes has one, and the kernel frees the last batch's a little late. */
+/* Both labelling threads have one, and the kernel frees the last batch's a little late. */
 static void make_room_for_arenas(void)
 {
 	rlim_t wanted = 4 * (LARGEST_ARENA + MIB);
@@ -134,7 +130,7 @@ static void make_room_for_arenas(void)
 }
 
 static int become_worker(const struct agent_config *config, struct account account,
-			 struct inheritance *inheritance, struct error *err)
+			 struct worker_resources *resources, struct error *err)
 {
 	char cache[PATH_MAX];
 	int ret = 0;
@@ -155,7 +151,7 @@ static int become_worker(const struct agent_config *config, struct account accou
 			"the worker cannot change its user without CAP_SETUID and CAP_SETGID");
 	if (ret)
 		return ret;
-	return worker_main(config, inheritance, err);
+	return worker_main(config, resources, err);
 }
 
 static bool is_photo_name(const char *path)
@@ -225,7 +221,7 @@ static int supervise(pid_t worker, const sigset_t *signals)
 
 static int run(struct agent_config *config, struct error *err)
 {
-	static struct inheritance inheritance;
+	static struct worker_resources resources;
 	struct account account;
 	int sockets[2], ret;
 	sigset_t signals;
@@ -237,13 +233,15 @@ static int run(struct agent_config *config, struct error *err)
 	if (!ret)
 		ret = choose_account(config, &account, err);
 	if (!ret)
-		ret = http_listener_open(&inheritance.http_listener, &config->http, err);
+		ret = http_listener_open(&resources.http_listener, &config->http, err);
 	if (ret) {
 		log_error("%s", err->message);
 		return ret == -EADDRINUSE || ret == -EADDRNOTAVAIL ? EXIT_FAILURE : EXIT_USAGE;
 	}
-	inheritance.module = open_module(config);
-	supervisor_find(&inheritance.supervisor);
+	resources.module = open_module(config);
+	/* Before the fork, since systemd names the process that it started. */
+	if (sd_watchdog_enabled(false, &resources.watchdog_microseconds) <= 0)
+		resources.watchdog_microseconds = 0;
 
 	signal(SIGIO, SIG_IGN); /* of a lease that is broken in the instant that we hold it */
 	signal(SIGXFSZ, SIG_IGN);
@@ -260,12 +258,12 @@ static int run(struct agent_config *config, struct error *err)
 	if (worker < 0)
 		return error_errno(err, "cannot start the worker");
 	close(sockets[!!worker]);
-	inheritance.socket = sockets[1];
+	resources.socket = sockets[1];
 	if (!worker)
-		return become_worker(config, account, &inheritance, err);
+		return become_worker(config, account, &resources, err);
 
-	http_listener_close(&inheritance.http_listener);
-	ret = start_watcher(config, sockets[0], inheritance.module, err);
+	http_listener_close(&resources.http_listener);
+	ret = start_watcher(config, sockets[0], resources.module, err);
 	if (ret)
 		return ret;
 	return supervise(worker, &signals);

@@ -119,9 +119,7 @@ static int claim_folder(struct walker *walker, const struct walk_entry *entry, b
 	if (reached_from(walker, &walker->claimed, real, true) || encloses_walk(walker, real))
 		return 0;
 	ret = set_add(&walker->claimed, real, walker->err);
-	if (ret)
-		return ret;
-	return 1;
+	return ret ?: 1;
 }
 
 static int enter_folder(struct walker *walker, struct walk_entry *entry, bool link)
@@ -317,7 +315,9 @@ static int walk_root(struct walker *walker, const char *root)
 		ret = examine(walker, DT_UNKNOWN, mount_prefix_length(root));
 	while (!ret && walker->depth)
 		ret = step(walker);
-	return ret || !walk->finish_root ? ret : walk->finish_root(walk, root);
+	if (!ret && walk->finish_root)
+		ret = walk->finish_root(walk, root);
+	return ret;
 }
 
 static int claim_roots(struct walker *walker)

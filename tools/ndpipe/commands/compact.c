@@ -15,15 +15,15 @@
 #define CHART_FILE "compact.svg"
 #define PATHS_AT_ONCE 10000
 
-struct watching {
-	struct search_watcher watcher;
+struct search_progress {
+	struct search_observer observer;
 	struct progress progress;
 };
 
-static void show_progress(struct search_watcher *watcher, const char *choice, size_t tried)
+static void show_progress(struct search_observer *observer, const char *choice, size_t tried)
 {
-	progress_show(&container_of(watcher, struct watching, watcher)->progress, choice, tried, 0,
-		      "designs");
+	progress_show(&container_of(observer, struct search_progress, observer)->progress, choice,
+		      tried, 0, "designs");
 }
 
 static const char *sampling_name(const struct copy_design *design)
@@ -45,28 +45,27 @@ static json_t *describe_tables(const struct copy_design *design, int *kept)
 	return tables;
 }
 
-static json_t *describe(const struct appraisal *appraisal, int quality, bool chosen,
-			const struct appraisal *baseline)
+static json_t *describe(const struct design_result *result, int quality, bool chosen,
+			const struct design_result *baseline)
 {
-	const struct copy_design *design = &appraisal->use.design;
+	const struct copy_design *design = &result->use.design;
 	int kept[TABLE_COUNT] = { 0 };
 	json_t *tables = design->side ? describe_tables(design, kept) : NULL;
 	const char *kind = !design->side ? "original" : quality ? "ordinary" : "designed";
 
 	return json_pack("{ss so? si ss? so? so? sI sf so? sf sb so?}", "kind", kind, "side",
 			 design->side ? json_integer(design->side) : NULL, "input",
-			 appraisal->use.input, "chroma",
-			 design->side ? sampling_name(design) : NULL, "quality",
-			 quality ? json_integer(quality) : NULL, "frequencies",
+			 result->use.input, "chroma", design->side ? sampling_name(design) : NULL,
+			 "quality", quality ? json_integer(quality) : NULL, "frequencies",
 			 design->side ? json_sprintf("%d, %d", kept[0], kept[1]) : NULL, "bytes",
-			 (json_int_t)llround(appraisal->bytes), "agreement", appraisal->agreement,
-			 "top1", appraisal->top1 < 0 ? NULL : json_real(appraisal->top1), "time",
-			 round(100 * appraisal->seconds / fmax(baseline->seconds, 1e-9)) / 100,
+			 (json_int_t)llround(result->bytes), "agreement", result->agreement, "top1",
+			 result->top1 < 0 ? NULL : json_real(result->top1), "time",
+			 round(100 * result->seconds / fmax(baseline->seconds, 1e-9)) / 100,
 			 "chosen", chosen, "tables", tables);
 }
 
 static int show(struct run *run, const struct trade_off *trade_off,
-		const struct appraisal *baseline, struct error *err)
+		const struct design_result *baseline, struct error *err)
 {
 	static const char *const columns[] = { "kind",	  "side",	 "input",  "chroma",
 					       "quality", "frequencies", "bytes",  "agreement",
@@ -76,7 +75,7 @@ static int show(struct run *run, const struct trade_off *trade_off,
 
 	for (size_t i = 0; i < trade_off->count; i++)
 		json_array_append_new(rows,
-				      describe(&trade_off->points[i].appraisal,
+				      describe(&trade_off->points[i].result,
 					       trade_off->points[i].quality, i == trade_off->chosen,
 					       baseline));
 	ret = output_list(run->options.format, columns, rows, err);
@@ -94,15 +93,15 @@ static int draw(struct draft *draft, const struct trade_off *trade_off, const ch
 	snprintf(title, sizeof(title), "Compact copies for %.60s, on %zu photos",
 		 *model == '/' ? path_name(model) : model, trade_off->judged);
 	for (size_t i = 0; i < trade_off->count; i++) {
-		const struct appraisal *appraisal = &trade_off->points[i].appraisal;
+		const struct design_result *result = &trade_off->points[i].result;
 
 		points[i] =
-			(struct chart_point){ .x = appraisal->bytes / 1000,
-					      .y = appraisal->agreement,
+			(struct chart_point){ .x = result->bytes / 1000,
+					      .y = result->agreement,
 					      .note = i == trade_off->chosen ? "chosen" : NULL };
 		snprintf(points[i].line, sizeof(points[i].line), "%s, %d px, %s",
 			 trade_off->points[i].quality ? "Ordinary" : "Designed",
-			 appraisal->use.design.side, sampling_name(&appraisal->use.design));
+			 result->use.design.side, sampling_name(&result->use.design));
 	}
 	chart_write(draft->stream,
 		    &(struct chart){ .title = title,
@@ -114,8 +113,8 @@ static int draw(struct draft *draft, const struct trade_off *trade_off, const ch
 	return draft_commit(draft, err);
 }
 
-static int keep(struct run *run, const struct trade_off *trade_off, struct draft *chart,
-		struct error *err)
+static int store_design(struct run *run, const struct trade_off *trade_off, struct draft *chart,
+			struct error *err)
 {
 	struct backbone usual;
 	char path[PATH_MAX];
@@ -128,7 +127,7 @@ static int keep(struct run *run, const struct trade_off *trade_off, struct draft
 		ret = labeller_register(run->labeller, run->catalog, false, err);
 	if (ret >= 0)
 		ret = design_adopt(run->catalog, &run->labeller->loaded,
-				   &trade_off->points[trade_off->chosen].appraisal,
+				   &trade_off->points[trade_off->chosen].result,
 				   run->options.budget.agreement, err);
 	if (!ret && !chart->stream) {
 		ret = path_format(path, err, "%s/" CHART_FILE, catalog_folder(run->catalog));
@@ -138,10 +137,10 @@ static int keep(struct run *run, const struct trade_off *trade_off, struct draft
 	return ret;
 }
 
-static int conclude(struct run *run, const struct trade_off *trade_off,
-		    const struct appraisal *baseline, struct error *err)
+static int summarise(struct run *run, const struct trade_off *trade_off,
+		     const struct design_result *baseline, struct error *err)
 {
-	const struct appraisal *chosen = &trade_off->points[trade_off->chosen].appraisal;
+	const struct design_result *chosen = &trade_off->points[trade_off->chosen].result;
 
 	log_note("the design takes %s a photo, %.2g%% of the originals, with an agreement of %.3f "
 		 "on %zu %sphoto%s",
@@ -164,10 +163,10 @@ static int conclude(struct run *run, const struct trade_off *trade_off,
 int command_compact_design(struct run *run, struct error *err)
 {
 	struct options *options = &run->options;
-	struct watching watching = { .watcher = { .tell = show_progress } };
+	struct search_progress search_progress = { .observer = { .progress = show_progress } };
 	struct sample_source source;
 	struct trade_off trade_off;
-	struct trial *trial = NULL;
+	struct design_tester *tester = NULL;
 	struct draft chart = { 0 };
 	int ret = 0;
 
@@ -184,27 +183,27 @@ int command_compact_design(struct run *run, struct error *err)
 	source = run_samples(
 		run, &(struct word_list){ .words = run->paths, .count = options->arguments.count });
 	if (!ret)
-		ret = trial_open(&trial, &run->labeller->loaded, &source.sampler, options->sample,
-				 err);
+		ret = tester_open(&tester, &run->labeller->loaded, &source.sampler, options->sample,
+				  err);
 	if (!ret) {
-		run->counts.photos = trial_count(trial);
+		run->counts.photos = tester_count(tester);
 		run->counts.computed = run->counts.photos;
 		log_note("designing copies for %s on %zu photo%s", run->labeller->model->name,
-			 trial_count(trial), text_plural(trial_count(trial)));
-		ret = compact_search(&trade_off, trial, run->labeller->model, &options->budget,
-				     &watching.watcher, err);
+			 tester_count(tester), text_plural(tester_count(tester)));
+		ret = compact_search(&trade_off, tester, run->labeller->model, &options->budget,
+				     &search_progress.observer, err);
 		progress_hide();
 	}
 	if (!ret && !options->dry_run)
-		ret = keep(run, &trade_off, &chart, err);
+		ret = store_design(run, &trade_off, &chart, err);
 	if (!ret)
-		ret = show(run, &trade_off, trial_baseline(trial), err);
+		ret = show(run, &trade_off, tester_baseline(tester), err);
 	if (!ret && chart.stream)
 		ret = draw(&chart, &trade_off, run->labeller->model->name, err);
 	if (!ret)
-		ret = conclude(run, &trade_off, trial_baseline(trial), err);
+		ret = summarise(run, &trade_off, tester_baseline(tester), err);
 	draft_abandon(&chart);
-	trial_close(trial);
+	tester_close(tester);
 	return ret;
 }
 

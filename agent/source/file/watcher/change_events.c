@@ -23,14 +23,14 @@
 #define GATHER_SECONDS 0.05
 
 /* Reading a photo flushes it, which raises a tag event: let the worker acknowledge it first. */
-#define ECHO_SECONDS 2.0
+#define OWN_FLUSH_SECONDS 2.0
 
 #define RESCAN_WATCHED_SECONDS (24 * 3600)
 #define RESCAN_UNWATCHED_SECONDS 60
 
 #define FANOTIFY_EVENTS (FAN_CLOSE_WRITE | FAN_CREATE | FAN_DELETE | FAN_MOVE | FAN_ONDIR)
 
-void watcher_tell(struct watcher *watcher, enum change_kind kind, const char *path)
+void watcher_notify(struct watcher *watcher, enum change_kind kind, const char *path)
 {
 	struct watcher_message message = { .kind = NEWS, .change = kind };
 
@@ -47,7 +47,7 @@ static bool is_attached(const struct watcher *watcher, const struct volume *volu
 		-ENODEV;
 }
 
-static void hear_of_tag(void *context, const struct ndpipe_version *version)
+static void handle_tag(void *context, const struct ndpipe_version *version)
 {
 	struct watcher *watcher = context;
 	char real[PATH_MAX], path[PATH_MAX];
@@ -64,7 +64,7 @@ static void hear_of_tag(void *context, const struct ndpipe_version *version)
 		nameless |= ret && ret != -ESTALE && ret != -ENOENT;
 		if (!ret && libraries_name(watcher->config, real, path)) {
 			changes_add(watcher, path,
-				    watcher->methods & WATCH_FANOTIFY ? ECHO_SECONDS :
+				    watcher->methods & WATCH_FANOTIFY ? OWN_FLUSH_SECONDS :
 									GATHER_SECONDS,
 				    true);
 			return;
@@ -84,8 +84,8 @@ static void hear_of_tag(void *context, const struct ndpipe_version *version)
 static void reconcile(struct watcher *watcher)
 {
 	for (size_t i = 0; watcher->module >= 0 && i < watcher->volume_count; i++)
-		tags_visit_stale(watcher->module, watcher->volumes[i].device, hear_of_tag, watcher);
-	watcher_tell(watcher, CHANGE_UNKNOWN, "");
+		tags_visit_stale(watcher->module, watcher->volumes[i].device, handle_tag, watcher);
+	watcher_notify(watcher, CHANGE_UNKNOWN, "");
 }
 
 /* One mark covers a whole filesystem, however many folders it has. */
@@ -105,7 +105,7 @@ static bool mark_volume(struct watcher *watcher, const struct volume *volume)
 }
 
 /* Look again at which filesystems the libraries are on. Returns whether that has changed. */
-static bool survey(struct watcher *watcher)
+static bool update_volumes(struct watcher *watcher)
 {
 	struct watcher_message news = { .kind = NEWS, .change = CHANGE_METHODS };
 	bool changed, marked = true;
@@ -141,13 +141,13 @@ static bool read_tags(struct watcher *watcher)
 
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(events[0]); i++) {
 		if (events[i].type == NDPIPE_EVENT_WRITTEN)
-			hear_of_tag(watcher, &events[i].version);
+			handle_tag(watcher, &events[i].version);
 		else if (events[i].type == NDPIPE_EVENT_SIGHTED &&
 			 !(watcher->methods & WATCH_FANOTIFY))
-			watcher_tell(watcher, CHANGE_UNKNOWN, "");
+			watcher_notify(watcher, CHANGE_UNKNOWN, "");
 		else if (events[i].type == NDPIPE_EVENT_ATTACHED ||
 			 events[i].type == NDPIPE_EVENT_DETACHED)
-			survey(watcher);
+			update_volumes(watcher);
 		missed |= events[i].type == NDPIPE_EVENT_LOST ||
 			events[i].type == NDPIPE_EVENT_ATTACHED;
 	}
@@ -155,7 +155,7 @@ static bool read_tags(struct watcher *watcher)
 }
 
 /* An event names a folder by its handle, and then an entry of that folder. */
-static void hear_of_entry(struct watcher *watcher, struct fanotify_event_info_fid *about)
+static void handle_entry(struct watcher *watcher, struct fanotify_event_info_fid *about)
 {
 	struct file_handle *folder = (struct file_handle *)about->handle;
 	const char *name = (const char *)folder->f_handle + folder->handle_bytes;
@@ -171,7 +171,7 @@ static void hear_of_entry(struct watcher *watcher, struct fanotify_event_info_fi
 			continue;
 		if (filter_is_cache_marker(name) &&
 		    libraries_reach_by_name(watcher->config, parent)) {
-			watcher_tell(watcher, CHANGE_HIDDEN, "");
+			watcher_notify(watcher, CHANGE_HIDDEN, "");
 			return;
 		}
 		if (!path_format(real, &ignored, "%s/%s", parent[1] ? parent : "", name) &&
@@ -194,8 +194,8 @@ static bool read_fanotify(struct watcher *watcher)
 		memcpy(&event, at, sizeof(event));
 		missed |= !!(event.mask & FAN_Q_OVERFLOW);
 		if (event.event_len > event.metadata_len)
-			hear_of_entry(watcher,
-				      (struct fanotify_event_info_fid *)(at + event.metadata_len));
+			handle_entry(watcher,
+				     (struct fanotify_event_info_fid *)(at + event.metadata_len));
 	}
 	return missed;
 }
@@ -237,7 +237,7 @@ static void *listen_for_changes(void *argument)
 		if (inputs[WAKE].revents)
 			eventfd_read(watcher->wake, &(eventfd_t){ 0 });
 		if (inputs[MOUNTS].revents || !until_scan)
-			missed = survey(watcher) || !until_scan;
+			missed = update_volumes(watcher) || !until_scan;
 		if (inputs[FANOTIFY].revents)
 			missed |= read_fanotify(watcher);
 		if (inputs[TAGS].revents)

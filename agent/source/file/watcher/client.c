@@ -53,16 +53,15 @@ static int ask(struct watcher_client *client, enum message_kind kind, const char
 	text_copy(request.path, path);
 	ret = channel_send(client->socket, &request, sockets[1]);
 	close(sockets[1]);
-	if (ret)
-		close(sockets[0]);
-	if (ret)
-		return ret;
-	return sockets[0];
+	if (!ret)
+		return sockets[0];
+	close(sockets[0]);
+	return ret;
 }
 
 /* Takes over @socket, which may be an error instead. Returns the answer's result. */
-static int hear(const struct watcher_client *client, int socket, struct watcher_message *answer,
-		int *fd)
+static int await_answer(const struct watcher_client *client, int socket,
+			struct watcher_message *answer, int *fd)
 {
 	int ret;
 
@@ -81,7 +80,8 @@ static int client_open(struct file_source *files, const char *path, struct ndpip
 	struct watcher_message answer = { 0 };
 	int ret, fd = -1;
 
-	ret = hear(client, ask(client, version ? ASK_OPEN : ASK_PEEK, path, 0), &answer, &fd);
+	ret = await_answer(client, ask(client, version ? ASK_OPEN : ASK_PEEK, path, 0), &answer,
+			   &fd);
 	if (version)
 		*version = answer.version;
 	if (ret)
@@ -94,8 +94,8 @@ static enum object_presence client_presence(struct source *source, const char *p
 {
 	struct watcher_client *client = container_of(source, struct watcher_client, files.source);
 	struct watcher_message answer = { 0 };
-	int ret =
-		hear(client, ask(client, ASK_PRESENCE, path, (int64_t)mount_length), &answer, NULL);
+	int ret = await_answer(client, ask(client, ASK_PRESENCE, path, (int64_t)mount_length),
+			       &answer, NULL);
 
 	return ret < 0 ? PRESENCE_UNREACHABLE : ret;
 }
@@ -141,8 +141,7 @@ static int walk_root(struct watcher_client *client, enum message_kind kind, stru
 		}
 	}
 	close(socket);
-	if (!ret &&
-	    answer.number == -EXDEV) /* a link to a folder, which the agent does not follow */
+	if (!ret && answer.number == -EXDEV) /* a link to a folder, which is not followed */
 		return 0;
 	if (!ret)
 		ret = (int)answer.number;

@@ -68,7 +68,7 @@ void changes_add(struct watcher *watcher, const char *path, double delay, bool t
 	if (change)
 		eventfd_write(watcher->wake, 1);
 	else
-		watcher_tell(watcher, CHANGE_UNKNOWN, "");
+		watcher_notify(watcher, CHANGE_UNKNOWN, "");
 }
 
 /* A read lease is refused exactly when somebody has the file open for writing. */
@@ -90,38 +90,28 @@ bool changes_unsettled(const struct watcher *watcher, int fd)
 	return errno == EAGAIN || age < 2;
 }
 
-static bool has_stale_tag(const struct watcher *watcher, int fd)
+static void release(struct watcher *watcher, const struct change *change)
 {
+	int fd = libraries_open(watcher->config, change->path);
 	struct ndpipe_version version;
+	bool stale;
 
-	return watcher->module >= 0 && !tags_identify(fd, &version) &&
-		tags_query(watcher->module, &version) > 0;
-}
-
-static void release_file(struct watcher *watcher, const struct change *change, int fd)
-{
-	bool stale = has_stale_tag(watcher, fd);
-
-	if (change->only_if_stale && !stale)
+	if (fd == -EXDEV)
+		watcher_notify(watcher, CHANGE_HIDDEN, "");
+	if (fd < 0) { /* gone, or a folder: the worker will see which */
+		watcher_notify(watcher, CHANGE_PATH, change->path);
 		return;
+	}
+	stale = watcher->module >= 0 && !tags_identify(fd, &version) &&
+		tags_query(watcher->module, &version) > 0;
+	if (change->only_if_stale && !stale)
+		goto out;
 	if (changes_unsettled(watcher, fd))
 		changes_add(watcher, change->path, RECHECK_SECONDS, change->only_if_stale);
 	else if (stale || watcher->config->is_photo_name(change->path) ||
 		 watcher->config->sniff(fd, &(enum ndpipe_format){ 0 }))
-		watcher_tell(watcher, stale ? CHANGE_REWRITTEN : CHANGE_PATH, change->path);
-}
-
-static void release(struct watcher *watcher, const struct change *change)
-{
-	int fd = libraries_open(watcher->config, change->path);
-
-	if (fd == -EXDEV)
-		watcher_tell(watcher, CHANGE_HIDDEN, "");
-	if (fd < 0) { /* gone, or a folder: the worker will see which */
-		watcher_tell(watcher, CHANGE_PATH, change->path);
-		return;
-	}
-	release_file(watcher, change, fd);
+		watcher_notify(watcher, stale ? CHANGE_REWRITTEN : CHANGE_PATH, change->path);
+out:
 	close(fd);
 }
 

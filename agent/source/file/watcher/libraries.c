@@ -206,10 +206,9 @@ static int name_descriptor(int fd, char real[PATH_MAX])
 		return negative_errno();
 	if (!opened.st_nlink)
 		return -ESTALE;
-	return lstat(real, &named) || named.st_ino != opened.st_ino ||
-			named.st_dev != opened.st_dev ?
-		-ENODATA :
-		0;
+	if (lstat(real, &named) || named.st_ino != opened.st_ino || named.st_dev != opened.st_dev)
+		return -ENODATA;
+	return 0;
 }
 
 int volume_resolve(const struct volume *volume, struct file_handle *handle, char real[PATH_MAX])

@@ -89,7 +89,7 @@ static int send_entry(struct walk *walk, const struct walk_entry *entry)
 	return channel_send(self->socket, &answer, -1);
 }
 
-static int pass_over(struct walk *walk, const struct walk_entry *entry)
+static int ignore_entry(struct walk *walk, const struct walk_entry *entry)
 {
 	return 0;
 }
@@ -123,7 +123,7 @@ static void *run_walk(void *argument)
 	};
 	if (self->lists_hidden) {
 		self->walk.names_only = true;
-		self->walk.visit = pass_over;
+		self->walk.visit = ignore_entry;
 		self->walk.notice = send_if_hidden;
 	}
 	done.number = walk_run(&self->walk, &ignored);

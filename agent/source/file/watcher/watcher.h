@@ -33,11 +33,9 @@ struct watcher {
 /* Start the threads, which run until the process exits. */
 int watcher_start(struct watcher *watcher, struct error *err);
 
-/*
- * For the watcher's own files: change_events.c hears, debounce.c waits, server.c answers.
- */
+/* The rest is for the files of this folder. */
 void *watcher_serve(void *watcher);
-void watcher_tell(struct watcher *watcher, enum change_kind kind, const char *path);
+void watcher_notify(struct watcher *watcher, enum change_kind kind, const char *path);
 
 /* Look at @path after @delay seconds. With @tagged, only if its tag is still stale then. */
 void changes_add(struct watcher *watcher, const char *path, double delay, bool tagged);
