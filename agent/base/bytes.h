@@ -26,5 +26,8 @@ static inline struct slice bytes_slice(const struct bytes *bytes)
 	return (struct slice){ bytes->data, bytes->size };
 }
 
-/* Take @size bytes off the front, and copy them to @out unless it is NULL. False if there are fewer. */
+/*
+ * Take @size bytes off the front, and copy them to @out unless it is NULL. False if there are
+ * fewer.
+ */
 bool slice_take(struct slice *slice, void *out, size_t size);

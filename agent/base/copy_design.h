@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* How a photo becomes its compact copy: an upright baseline JPEG. The same photo always gives the same. */
+/*
+ * How a photo becomes its compact copy: an upright baseline JPEG. The same photo always gives the
+ * same.
+ */
 #pragma once
 
 #include <string.h>

@@ -27,5 +27,8 @@ int thread_cpu_count(void);
 /* The bytes of memory that it may use: the machine's, capped by its cgroup's limit. */
 size_t thread_memory_size(void);
 
-/* Give the calling thread the lowest priority, for good. Threads, helpers and io_uring's workers inherit it. */
+/*
+ * Give the calling thread the lowest priority, for good. Threads, helpers and io_uring's workers
+ * inherit it.
+ */
 void thread_yield_to_others(void);

@@ -8,8 +8,9 @@
 #include "base/text.h"
 #include "catalog/db.h"
 
-#define SELECT_BACKBONES                                                                                        \
-	"SELECT id, key, model, fit, feature_count, slots, adopted, id IN (SELECT backbone FROM calibrations)," \
+#define SELECT_BACKBONES                                                                          \
+	"SELECT id, key, model, fit, feature_count, slots, adopted, id IN (SELECT backbone FROM " \
+	"calibrations),"                                                                          \
 	" origin, design, input FROM backbones "
 
 static void read_backbone(struct backbone *backbone, sqlite3_stmt *row)
@@ -90,14 +91,15 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 {
 	int ret;
 
-	ret = db_run(
-		catalog, err,
-		"INSERT INTO backbones (key, model, fit, feature_count, slots, adopted, origin, design, input) "
-		"SELECT ?1, ?2, ?3, ?4, 0, 0, ?5, ?6, ?7 WHERE NOT EXISTS (SELECT 1 FROM backbones WHERE key = ?1)",
-		DB_DIGEST(&backbone->key), DB_TEXT(backbone->model),
-		DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->feature_count),
-		DB_DIGEST(&backbone->origin), DB_DESIGN(&backbone->copies.design),
-		DB_INT(backbone->copies.input));
+	ret = db_run(catalog, err,
+		     "INSERT INTO backbones (key, model, fit, feature_count, slots, adopted, "
+		     "origin, design, input) "
+		     "SELECT ?1, ?2, ?3, ?4, 0, 0, ?5, ?6, ?7 WHERE NOT EXISTS (SELECT 1 FROM "
+		     "backbones WHERE key = ?1)",
+		     DB_DIGEST(&backbone->key), DB_TEXT(backbone->model),
+		     DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->feature_count),
+		     DB_DIGEST(&backbone->origin), DB_DESIGN(&backbone->copies.design),
+		     DB_INT(backbone->copies.input));
 	if (!ret && adopt) {
 		backbone->adopted = catalog->sequence;
 		ret = db_run(catalog, err,
@@ -155,10 +157,10 @@ int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
 	if (calibration->failed || backbone_int8_key(&actual, &origin, bytes_slice(calibration)))
 		return error_memory(err);
 	if (!digest_equal(&stored, &actual))
-		return error_set(
-			err, -EBADMSG,
-			"the int8 calibration in %s is damaged: run 'ndpipe model use --precision int8 --recalibrate'",
-			catalog->folder);
+		return error_set(err, -EBADMSG,
+				 "the int8 calibration in %s is damaged: run 'ndpipe model use "
+				 "--precision int8 --recalibrate'",
+				 catalog->folder);
 	return 1;
 }
 

@@ -31,7 +31,10 @@ static inline bool backbone_is_cache(const struct backbone *backbone)
 	return !*backbone->model;
 }
 
-/* Every backbone, for the caller to free: the default first, then earlier defaults, and caches last. */
+/*
+ * Every backbone, for the caller to free: the default first, then earlier defaults, and caches
+ * last.
+ */
 int backbones_list(struct catalog *catalog, struct backbone **backbones, size_t *count,
 		   struct error *err);
 
@@ -40,7 +43,10 @@ int backbone_find(struct catalog *catalog, struct backbone *backbone, const stru
 		  struct error *err);
 int backbone_find_default(struct catalog *catalog, struct backbone *backbone, struct error *err);
 
-/* Of those with @origin, the last that was adopted, or else the fullest. With @design, only among its readers. */
+/*
+ * Of those with @origin, the last that was adopted, or else the fullest. With @design, only among
+ * its readers.
+ */
 int backbone_find_kin(struct catalog *catalog, struct backbone *backbone,
 		      const struct digest *origin, const struct copy_design *design,
 		      struct error *err);
@@ -57,7 +63,9 @@ int backbone_store_calibration(struct catalog *catalog, const struct backbone *b
 			       const struct digest *origin, struct slice calibration,
 			       struct error *err);
 
-/* Of the int8 backbone with the key @key, or the last adopted one with that origin. Returns 1 or 0. */
+/*
+ * Of the int8 backbone with the key @key, or the last adopted one with that origin. Returns 1 or 0.
+ */
 int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
 			      struct bytes *calibration, struct error *err);
 

@@ -63,10 +63,10 @@ int suitability_find(struct catalog *catalog, int64_t design, const struct diges
 		     int input, struct suitability *suitability, struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(
-		catalog, &row, err,
-		"SELECT agreement, good FROM suitabilities WHERE design = ? AND origin = ? AND input = ?",
-		DB_INT(design), DB_DIGEST(origin), DB_INT(input));
+	int ret = db_first(catalog, &row, err,
+			   "SELECT agreement, good FROM suitabilities WHERE design = ? AND origin "
+			   "= ? AND input = ?",
+			   DB_INT(design), DB_DIGEST(origin), DB_INT(input));
 
 	if (ret > 0) {
 		*suitability = (struct suitability){ sqlite3_column_double(row, 0),

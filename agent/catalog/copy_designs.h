@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The designs of a catalog's compact copies, and how well they suit each model. Functions that find
- * something return 1 if they did, and 0 if not. Those that change something need a write transaction.
+ * something return 1 if they did, and 0 if not. Those that change something need a write
+ * transaction.
  */
 #pragma once
 
@@ -20,7 +21,9 @@ struct stored_design {
 /* It becomes the newest. This fills in its id. */
 int design_store(struct catalog *catalog, struct stored_design *stored, struct error *err);
 
-/* Unless these find one, they leave @stored zeroed. With @built, only one that has copies counts. */
+/*
+ * Unless these find one, they leave @stored zeroed. With @built, only one that has copies counts.
+ */
 int design_find_newest(struct catalog *catalog, struct stored_design *stored, bool built,
 		       struct error *err);
 int design_find(struct catalog *catalog, struct stored_design *stored,
@@ -38,5 +41,7 @@ int suitability_store(struct catalog *catalog, int64_t design, const struct dige
 int suitability_find(struct catalog *catalog, int64_t design, const struct digest *origin,
 		     int input, struct suitability *suitability, struct error *err);
 
-/* For agent/catalog/: drop the older designs that nothing reads, once a newer one has their photos. */
+/*
+ * For agent/catalog/: drop the older designs that nothing reads, once a newer one has their photos.
+ */
 int designs_drop_unneeded(struct catalog *catalog, struct error *err);

@@ -22,10 +22,10 @@ int head_check_name(const char *name, struct error *err)
 			"the head '" BASE_HEAD
 			"' is the model's own, and cannot be taught: choose another with --head");
 	if (!length || name[length] || length >= HEAD_NAME_SIZE)
-		return error_set(
-			err, -EINVAL,
-			"'%.80s' is no name for a head: use 1 to 63 letters, digits, '-', '_' and '.'",
-			name);
+		return error_set(err, -EINVAL,
+				 "'%.80s' is no name for a head: use 1 to 63 letters, digits, '-', "
+				 "'_' and '.'",
+				 name);
 	return 0;
 }
 
@@ -153,7 +153,8 @@ int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *he
 		ret = db_run(
 			catalog, err,
 			"INSERT INTO classes VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE "
-			"SET name = ?3, synonyms = ?4, synset = ?5 WHERE synonyms != ?4 OR synset != ?5",
+			"SET name = ?3, synonyms = ?4, synset = ?5 WHERE synonyms != ?4 OR synset "
+			"!= ?5",
 			DB_INT(head->id), DB_INT(i), DB_TEXT(head->classes[i].name),
 			DB_TEXT(head->classes[i].synonyms), DB_INT(head->classes[i].synset));
 		renamed |= known && sqlite3_changes(catalog->db);

@@ -80,7 +80,9 @@ int view_find_prediction(const struct view *view, const char *name, int64_t cont
 			 const struct stored_head **head, struct prediction *prediction,
 			 struct error *err);
 
-/* Fill @row, which is valid until the next call, with up to @top predicted labels from each head. */
+/*
+ * Fill @row, which is valid until the next call, with up to @top predicted labels from each head.
+ */
 int view_row(struct view *view, struct row *row, const struct photo *photo, size_t top,
 	     struct error *err);
 

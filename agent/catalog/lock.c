@@ -129,7 +129,8 @@ static int review_wait(struct lock_wait *wait, const struct catalog *catalog, in
 	if (now - wait->start > WORKING_HOLDER_SECONDS || !(is_new || works))
 		return error_set(
 			err, -EBUSY,
-			"gave up after %.0f s of waiting for %s, which holds the catalog in %s: see whether it is paused or its output is not being read, and try again",
+			"gave up after %.0f s of waiting for %s, which holds the catalog in %s: "
+			"see whether it is paused or its output is not being read, and try again",
 			now - wait->start, name, catalog->folder);
 	if (is_new)
 		log_note("waiting for %s, which holds the catalog in %s", name, catalog->folder);

@@ -122,7 +122,9 @@ int content_store(struct catalog *catalog, struct content *content, struct error
 	struct content known;
 	int ret;
 
-	/* Not an upsert, which would use up an id each time and leave gaps among the predictions. */
+	/*
+	 * Not an upsert, which would use up an id each time and leave gaps among the predictions.
+	 */
 	ret = content_find(catalog, &known, &content->digest, err);
 	if (ret < 0)
 		return ret;
@@ -202,8 +204,10 @@ int photo_store(struct catalog *catalog, struct photo *photo, struct error *err)
 		" content, error, deleted, sequence) "
 		"VALUES (?1, ?2, ?3, ?4, ?5, ?6, nullif(?7, 0), nullif(?8, ''), 0, ?9) "
 		"ON CONFLICT (path) DO UPDATE SET mount_length = ?2, size = ?3, modified_ns = ?4,"
-		" changed_ns = ?5, inode = ?6, content = excluded.content, error = excluded.error, deleted = 0,"
-		" sequence = iif(deleted OR content IS NOT excluded.content OR error IS NOT excluded.error, ?9, sequence) "
+		" changed_ns = ?5, inode = ?6, content = excluded.content, error = excluded.error, "
+		"deleted = 0,"
+		" sequence = iif(deleted OR content IS NOT excluded.content OR error IS NOT "
+		"excluded.error, ?9, sequence) "
 		"RETURNING id",
 		DB_PATH(photo->path), DB_INT(photo->mount_length), DB_INT(photo->stamp.size),
 		DB_INT(photo->stamp.modified_ns), DB_INT(photo->stamp.changed_ns),

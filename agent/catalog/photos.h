@@ -102,11 +102,17 @@ int photos_visit_sources(struct catalog *catalog, int64_t content, int64_t limit
 int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *context,
 			struct error *err);
 
-/* Up to @limit that are not deleted, by id from above @after. With a @head, only those taught to it. */
+/*
+ * Up to @limit that are not deleted, by id from above @after. With a @head, only those taught to
+ * it.
+ */
 int photos_visit_after(struct catalog *catalog, int64_t after, int64_t limit, const char *head,
 		       photo_visitor *visit, void *context, struct error *err);
 
-/* The content of each photo that is not deleted, in order, for the caller to free. Copies repeat theirs. */
+/*
+ * The content of each photo that is not deleted, in order, for the caller to free. Copies repeat
+ * theirs.
+ */
 int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *count,
 			 struct error *err);
 

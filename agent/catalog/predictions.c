@@ -139,10 +139,10 @@ static int store_page(struct catalog *catalog, const struct stored_head *head, i
 			      DB_INT(head->id), DB_INT(number));
 	}
 	find_peaks(peaks, head, page);
-	ret = db_run(
-		catalog, err,
-		"INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET records = ?3",
-		DB_INT(head->id), DB_INT(number), DB_BLOB(page, size));
+	ret = db_run(catalog, err,
+		     "INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET "
+		     "records = ?3",
+		     DB_INT(head->id), DB_INT(number), DB_BLOB(page, size));
 	if (ret)
 		return ret;
 	return db_run(catalog, err,
@@ -176,10 +176,10 @@ int predictions_erase(struct catalog *catalog, int64_t head_id, const int64_t *c
 {
 	struct stored_head head = { head_id };
 	sqlite3_stmt *row;
-	int ret = db_first(
-		catalog, &row, err,
-		"SELECT kept, (SELECT max(position) + 1 FROM classes WHERE head = id) FROM heads WHERE id = ?",
-		DB_INT(head_id));
+	int ret = db_first(catalog, &row, err,
+			   "SELECT kept, (SELECT max(position) + 1 FROM classes WHERE head = id) "
+			   "FROM heads WHERE id = ?",
+			   DB_INT(head_id));
 
 	if (ret <= 0)
 		return ret;
@@ -197,11 +197,11 @@ int predictions_replace(struct catalog *catalog, const struct stored_head *head,
 	int64_t *others;
 	int ret;
 
-	ret = db_numbers(
-		catalog, &others, &other_count, err,
-		"SELECT h.id FROM heads h JOIN heads own USING (backbone, name) WHERE own.id = ?1 AND h.id != ?1"
-		" AND EXISTS (SELECT 1 FROM predictions WHERE head = h.id)",
-		DB_INT(head->id));
+	ret = db_numbers(catalog, &others, &other_count, err,
+			 "SELECT h.id FROM heads h JOIN heads own USING (backbone, name) WHERE "
+			 "own.id = ?1 AND h.id != ?1"
+			 " AND EXISTS (SELECT 1 FROM predictions WHERE head = h.id)",
+			 DB_INT(head->id));
 	for (size_t i = 0; !ret && i < other_count; i++)
 		ret = predictions_erase(catalog, others[i], contents, count, err);
 	free(others);

@@ -37,10 +37,10 @@ static int count_changes(struct catalog *catalog, int64_t content, const char *h
 
 	if (!count)
 		return 0;
-	ret = db_run(
-		catalog, err,
-		"INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET changes = changes + ?2",
-		DB_TEXT(head), DB_INT(count));
+	ret = db_run(catalog, err,
+		     "INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET changes = "
+		     "changes + ?2",
+		     DB_TEXT(head), DB_INT(count));
 	return ret ?: content_touch(catalog, content, err) ?: count;
 }
 
@@ -48,16 +48,19 @@ static int count_changes(struct catalog *catalog, int64_t content, const char *h
 int taught_add(struct catalog *catalog, const struct taught *taught, int mistaken,
 	       struct error *err)
 {
-	int ret = db_run(
-		catalog, err,
-		"INSERT INTO taught VALUES (?1, ?2, coalesce((SELECT label FROM taught WHERE head = ?2 AND label = ?3), ?3),"
-		" ?4, ?5, nullif(?6, -1), iif(?7, 0, NULL), NULL, ?8) ON CONFLICT DO UPDATE"
-		" SET negative = ?4, grouping = coalesce(?5, grouping), mistaken = excluded.mistaken,"
-		" doubted_since = excluded.doubted_since, sequence = ?8"
-		" WHERE negative != ?4 OR grouping IS NOT coalesce(?5, grouping) OR (doubted_since NOTNULL) != ?7",
-		DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
-		DB_INT(taught->negative), DB_TEXT(taught->group), DB_INT(mistaken),
-		DB_INT(taught->flagged), DB_INT(catalog->sequence));
+	int ret =
+		db_run(catalog, err,
+		       "INSERT INTO taught VALUES (?1, ?2, coalesce((SELECT label FROM taught "
+		       "WHERE head = ?2 AND label = ?3), ?3),"
+		       " ?4, ?5, nullif(?6, -1), iif(?7, 0, NULL), NULL, ?8) ON CONFLICT DO UPDATE"
+		       " SET negative = ?4, grouping = coalesce(?5, grouping), mistaken = "
+		       "excluded.mistaken,"
+		       " doubted_since = excluded.doubted_since, sequence = ?8"
+		       " WHERE negative != ?4 OR grouping IS NOT coalesce(?5, grouping) OR "
+		       "(doubted_since NOTNULL) != ?7",
+		       DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
+		       DB_INT(taught->negative), DB_TEXT(taught->group), DB_INT(mistaken),
+		       DB_INT(taught->flagged), DB_INT(catalog->sequence));
 
 	if (ret)
 		return ret;
@@ -67,20 +70,20 @@ int taught_add(struct catalog *catalog, const struct taught *taught, int mistake
 
 int taught_keep(struct catalog *catalog, const struct taught *taught, struct error *err)
 {
-	return db_run(
-		catalog, err,
-		"UPDATE taught SET sequence = ?4, mistaken = iif(sequence = ?4, mistaken, NULL) WHERE content = ?1 AND head = ?2 AND label = ?3",
-		DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
-		DB_INT(catalog->sequence));
+	return db_run(catalog, err,
+		      "UPDATE taught SET sequence = ?4, mistaken = iif(sequence = ?4, mistaken, "
+		      "NULL) WHERE content = ?1 AND head = ?2 AND label = ?3",
+		      DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
+		      DB_INT(catalog->sequence));
 }
 
 int taught_remove(struct catalog *catalog, int64_t content, const char *head, const char *label,
 		  struct error *err)
 {
-	int ret = db_run(
-		catalog, err,
-		"DELETE FROM taught WHERE content = ? AND head = ? AND iif(?3 NOTNULL, label = ?3, sequence < ?4)",
-		DB_INT(content), DB_TEXT(head), DB_TEXT(label), DB_INT(catalog->sequence));
+	int ret = db_run(catalog, err,
+			 "DELETE FROM taught WHERE content = ? AND head = ? AND iif(?3 NOTNULL, "
+			 "label = ?3, sequence < ?4)",
+			 DB_INT(content), DB_TEXT(head), DB_TEXT(label), DB_INT(catalog->sequence));
 
 	return ret ?: count_changes(catalog, content, head, sqlite3_changes(catalog->db), err);
 }
@@ -121,8 +124,8 @@ int taught_visit(struct catalog *catalog, const char *head, taught_visitor *visi
 	return visit_rows(
 		catalog, visit, context, err,
 		"SELECT " TAUGHT_COLUMNS ", sha256,"
-		" (SELECT path FROM photos WHERE content = t.content ORDER BY deleted, id) AS path, " TAUGHT_DELETED
-		" FROM taught t JOIN contents c ON c.id = t.content"
+		" (SELECT path FROM photos WHERE content = t.content ORDER BY deleted, id) AS "
+		"path, " TAUGHT_DELETED " FROM taught t JOIN contents c ON c.id = t.content"
 		" WHERE head = coalesce(?, head) AND path NOTNULL ORDER BY t.content, head, label",
 		DB_VALUES(DB_TEXT(head)));
 }
@@ -148,10 +151,10 @@ int taught_exist(struct catalog *catalog, int64_t content, struct error *err)
 int taught_find(struct catalog *catalog, const char *head, const char *label, bool negative,
 		int64_t **contents, size_t *count, struct error *err)
 {
-	return db_numbers(
-		catalog, contents, count, err,
-		"SELECT content FROM taught WHERE head = ? AND label = ? AND negative = ? AND doubted_since ISNULL",
-		DB_TEXT(head), DB_TEXT(label), DB_INT(negative));
+	return db_numbers(catalog, contents, count, err,
+			  "SELECT content FROM taught WHERE head = ? AND label = ? AND negative = "
+			  "? AND doubted_since ISNULL",
+			  DB_TEXT(head), DB_TEXT(label), DB_INT(negative));
 }
 
 /* A look-up for each label, where DISTINCT would read every row. */
@@ -165,10 +168,10 @@ int taught_list_labels(struct catalog *catalog, struct stored_head *head, const 
 	for (;;) {
 		struct class_name *class;
 		sqlite3_stmt *row;
-		int ret = db_first(
-			catalog, &row, err,
-			"SELECT label FROM taught WHERE head = ? AND label > ? ORDER BY label LIMIT 1",
-			DB_TEXT(name), DB_TEXT(last));
+		int ret = db_first(catalog, &row, err,
+				   "SELECT label FROM taught WHERE head = ? AND label > ? ORDER BY "
+				   "label LIMIT 1",
+				   DB_TEXT(name), DB_TEXT(last));
 
 		if (ret <= 0)
 			return ret;
@@ -229,13 +232,13 @@ int head_state_count(struct catalog *catalog, const char *head, int64_t since,
 		     struct head_state_counts *counts, struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(
-		catalog, &row, err,
-		"SELECT count(*), count(doubted_since), count(mistaken) FILTER (WHERE sequence > ?2),"
-		" count(*) FILTER (WHERE sequence > ?2 AND mistaken),"
-		" count(*) FILTER (WHERE " TAUGHT_DELETED ")"
-		" FROM taught t WHERE +head = ?1 AND " TAUGHT_AWAKE,
-		DB_TEXT(head), DB_INT(since));
+	int ret = db_first(catalog, &row, err,
+			   "SELECT count(*), count(doubted_since), count(mistaken) FILTER (WHERE "
+			   "sequence > ?2),"
+			   " count(*) FILTER (WHERE sequence > ?2 AND mistaken),"
+			   " count(*) FILTER (WHERE " TAUGHT_DELETED ")"
+			   " FROM taught t WHERE +head = ?1 AND " TAUGHT_AWAKE,
+			   DB_TEXT(head), DB_INT(since));
 
 	if (ret < 0)
 		return ret;
@@ -282,7 +285,9 @@ static int is_same_picture(struct catalog *catalog, const struct backbone *backb
 	return same ? 1 : have_same_features(catalog, backbone, first, second, err);
 }
 
-/* Flagged labels remember the content that they were given to, which a later edit may match again. */
+/*
+ * Flagged labels remember the content that they were given to, which a later edit may match again.
+ */
 static int pass_on(struct catalog *catalog, const struct backbone *backbone, int64_t from,
 		   int64_t to, struct error *err)
 {
@@ -296,12 +301,13 @@ static int pass_on(struct catalog *catalog, const struct backbone *backbone, int
 	for (size_t i = 0; !ret && i < count; i++) {
 		int same = is_same_picture(catalog, backbone, origins[i], to, err);
 
-		ret = same < 0 ?
-			same :
-			db_run(catalog, err,
-			       "INSERT INTO taught SELECT ?1, head, label, negative, grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence"
-			       " FROM taught WHERE content = ?2 AND coalesce(doubted_since, content) = ?3",
-			       DB_INT(to), DB_INT(from), DB_INT(origins[i]), DB_INT(same));
+		ret = same < 0 ? same :
+				 db_run(catalog, err,
+					"INSERT INTO taught SELECT ?1, head, label, negative, "
+					"grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence"
+					" FROM taught WHERE content = ?2 AND "
+					"coalesce(doubted_since, content) = ?3",
+					DB_INT(to), DB_INT(from), DB_INT(origins[i]), DB_INT(same));
 	}
 	free(origins);
 	return ret ?: content_touch(catalog, to, err);
@@ -328,17 +334,17 @@ int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 	int64_t earlier;
 	int ret;
 
-	ret = db_number(
-		catalog, &earlier, err,
-		"SELECT content FROM photos p WHERE path = ? AND content != ? AND EXISTS (SELECT 1 FROM taught WHERE content = p.content)",
-		DB_PATH(photo->path), DB_INT(photo->content.id));
+	ret = db_number(catalog, &earlier, err,
+			"SELECT content FROM photos p WHERE path = ? AND content != ? AND EXISTS "
+			"(SELECT 1 FROM taught WHERE content = p.content)",
+			DB_PATH(photo->path), DB_INT(photo->content.id));
 	if (ret || !earlier)
 		return ret;
 	/* So that forgetting the path finds them. */
-	ret = db_run(
-		catalog, err,
-		"UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?) WHERE content = ?",
-		DB_PATH(photo->path), DB_INT(earlier));
+	ret = db_run(catalog, err,
+		     "UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?) WHERE "
+		     "content = ?",
+		     DB_PATH(photo->path), DB_INT(earlier));
 	if (ret || !photo->content.id)
 		return ret;
 	ret = taught_exist(catalog, photo->content.id, err);
@@ -376,10 +382,12 @@ int taught_list_pictures(struct catalog *catalog, int64_t deleted_after,
 	*count = 0;
 	for (ret = db_first(
 		     catalog, &row, err,
-		     "SELECT c.id, width * height AS area, t.sequence, width, taken, fingerprint FROM"
+		     "SELECT c.id, width * height AS area, t.sequence, width, taken, fingerprint "
+		     "FROM"
 		     " (SELECT content, max(sequence) AS sequence, count(left_by) AS left_labels"
 		     " FROM taught GROUP BY content) t JOIN contents c ON c.id = t.content"
-		     " WHERE iif(EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0),"
+		     " WHERE iif(EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = "
+		     "0),"
 		     " ?1 < 0, NOT left_labels AND"
 		     " ?1 < (SELECT max(sequence) FROM photos WHERE content = c.id))"
 		     " ORDER BY area, c.id",

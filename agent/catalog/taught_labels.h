@@ -9,7 +9,9 @@
 #include "catalog/heads.h"
 #include "catalog/photos.h"
 
-/* Between the CPU's features of one photo and a GPU's; different photos of one burst are below it. */
+/*
+ * Between the CPU's features of one photo and a GPU's; different photos of one burst are below it.
+ */
 #define SAME_PICTURE_COSINE 0.985
 
 struct taught {
@@ -27,7 +29,9 @@ struct taught {
 
 int taught_check_label(const char *label, struct error *err);
 
-/* @mistaken is whether the head's own label was otherwise, or -1. Returns whether anything changed. */
+/*
+ * @mistaken is whether the head's own label was otherwise, or -1. Returns whether anything changed.
+ */
 int taught_add(struct catalog *catalog, const struct taught *taught, int mistaken,
 	       struct error *err);
 
@@ -78,7 +82,8 @@ struct head_state_counts {
 	int64_t taught, flagged;
 	int64_t deleted; /* of photos that no path holds any more */
 	int64_t tested,
-		mistaken; /* since the sequence number given, of photos that the head had labelled */
+		/* Since the sequence number given, of photos that the head had labelled. */
+		mistaken;
 };
 
 int head_state_count(struct catalog *catalog, const char *head, int64_t since,

@@ -118,7 +118,8 @@ void chart_write(FILE *out, const struct chart *chart)
 	int line = 0;
 
 	fprintf(out,
-		"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' font-family='sans-serif' font-size='13'>\n"
+		"<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' "
+		"font-family='sans-serif' font-size='13'>\n"
 		"<rect width='100%%' height='100%%' fill='white'/>\n",
 		WIDTH, HEIGHT);
 	write_text(out, LEFT, TOP - 20, "font-weight='bold'", chart->title);

@@ -333,8 +333,8 @@ int keyword_check_prefix(const char *prefix, struct error *err)
 	free(cleaned);
 	if (good)
 		return 0;
-	return error_set(
-		err, -EINVAL,
-		"a prefix is 1 to %d bytes of UTF-8, with no '/', '|' or ',' and no blank at either end",
-		PREFIX_LIMIT);
+	return error_set(err, -EINVAL,
+			 "a prefix is 1 to %d bytes of UTF-8, with no '/', '|' or ',' and no blank "
+			 "at either end",
+			 PREFIX_LIMIT);
 }

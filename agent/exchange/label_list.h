@@ -11,7 +11,8 @@ struct label_item {
 	bool negative, flagged;
 	bool deleted; /* in an export: no file holds the photo any more */
 	struct digest digest; /* if not zero, names the photo in case its path is gone */
-	bool pinned; /* it is only about the photo with @digest, and passed over if @path has none such */
+	/* It is only about the photo with @digest, and passed over if @path has none such. */
+	bool pinned;
 	size_t line; /* of a CSV, or 0 */
 	char *text; /* holds the strings */
 };

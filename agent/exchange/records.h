@@ -24,7 +24,10 @@ int records_write_json(FILE *out, const json_t *object);
 /* Whether the cell gets an apostrophe in front. */
 bool records_is_formula(const char *text);
 
-/* @columns ends with NULL. Each cell comes from @first or, failing that, @second, which may be NULL. */
+/*
+ * @columns ends with NULL. Each cell comes from @first or, failing that, @second, which may be
+ * NULL.
+ */
 void records_write_csv_header(FILE *out, const char *const *columns);
 int records_write_csv(FILE *out, const char *const *columns, const json_t *first,
 		      const json_t *second);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * 64 bytes a photo, in memory, that tell roughly which photos are alike: the signs of a random rotation of
- * its features. They spare a search by likeness from reading all the features. Any threads may share them.
+ * 64 bytes a photo, in memory, that tell roughly which photos are alike: the signs of a random
+ * rotation of its features. They spare a search by likeness from reading all the features. Any
+ * threads may share them.
  */
 #pragma once
 
@@ -23,8 +24,8 @@ struct sketches {
 void sketches_release(struct sketches *sketches);
 
 /*
- * Up to *@count contents that may be the most like @features, in order, for the caller to free. It needs
- * a snapshot, and first sketches the photos that are new.
+ * Up to *@count contents that may be the most like @features, in order, for the caller to free. It
+ * needs a snapshot, and first sketches the photos that are new.
  */
 int sketches_shortlist(struct sketches *sketches, struct catalog *catalog,
 		       const struct backbone *backbone, const float *features, int64_t **contents,

@@ -265,8 +265,8 @@ int search_word(struct search *search, const char *word, struct error *err)
 	int ret;
 
 	if (!wordnet_open(&wordnet))
-		log_warning(
-			"WordNet is missing, so only the classes' own names match: install wordnet-base");
+		log_warning("WordNet is missing, so only the classes' own names match: install "
+			    "wordnet-base");
 	ret = search_label(search, &wordnet, word, err);
 	wordnet_close(&wordnet);
 	return ret;

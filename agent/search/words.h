@@ -19,7 +19,9 @@ size_t words_match(const struct wordnet *wordnet, const char *word,
 
 #define CATEGORY_LIMIT 8
 
-/* The everyday things that a class with this @synset is a kind of, nearest first. Returns how many. */
+/*
+ * The everyday things that a class with this @synset is a kind of, nearest first. Returns how many.
+ */
 size_t words_categories(const struct wordnet *wordnet, uint32_t synset,
 			const char *names[CATEGORY_LIMIT]);
 

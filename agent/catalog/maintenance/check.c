@@ -30,13 +30,13 @@ int check_script_for_zeroed_rows(struct catalog *catalog, const char *verb, char
 	int ret;
 
 	*script = NULL;
-	ret = db_first(
-		catalog, &row, err,
-		"SELECT group_concat(printf('%s FROM \"%w\" WHERE instr(CAST(\"%w\" AS BLOB), zeroblob(200));',"
-		" ?, t.name, c.name), '') FROM sqlite_schema t, pragma_table_info(t.name) c"
-		" WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')"
-		" AND t.name NOT IN ('parts', 'calibrations', 'predictions', 'peaks')",
-		DB_TEXT(verb));
+	ret = db_first(catalog, &row, err,
+		       "SELECT group_concat(printf('%s FROM \"%w\" WHERE instr(CAST(\"%w\" AS "
+		       "BLOB), zeroblob(200));',"
+		       " ?, t.name, c.name), '') FROM sqlite_schema t, pragma_table_info(t.name) c"
+		       " WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')"
+		       " AND t.name NOT IN ('parts', 'calibrations', 'predictions', 'peaks')",
+		       DB_TEXT(verb));
 	if (ret < 0)
 		return ret;
 	*script = sqlite3_mprintf("%s", db_text(row, 0));
@@ -88,9 +88,9 @@ static int check_database(struct catalog *catalog, struct error *err)
 		ret = db_number(catalog, &dangling, err,
 				"SELECT count(*) FROM pragma_foreign_key_check");
 	if (!ret)
-		ret = db_number(
-			catalog, &overrun, err,
-			"SELECT count(*) FROM features JOIN backbones b ON b.id = backbone WHERE slot < 0 OR slot >= slots");
+		ret = db_number(catalog, &overrun, err,
+				"SELECT count(*) FROM features JOIN backbones b ON b.id = backbone "
+				"WHERE slot < 0 OR slot >= slots");
 	if (ret)
 		return ret;
 	if (dangling || overrun)

@@ -27,8 +27,8 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 }
 
 /*
- * An earlier default is needed while it has a photo or a head that no later one has, and a cache while
- * a version that serves names it.
+ * An earlier default is needed while it has a photo or a head that no later one has, and a cache
+ * while a version that serves names it.
  */
 static int drop_if_unneeded(struct catalog *catalog, const struct backbone *backbone,
 			    struct gc_report *report, struct error *err)
@@ -40,25 +40,25 @@ static int drop_if_unneeded(struct catalog *catalog, const struct backbone *back
 	if (ret)
 		return ret == -EAGAIN ? 0 : ret;
 	if (backbone_is_cache(backbone))
-		ret = db_number(
-			catalog, &serving, err,
-			"SELECT 1 FROM parts p JOIN heads ON id = head WHERE serving AND p.name = 'caches' AND instr(data, ?)",
-			DB_DIGEST(&backbone->key));
+		ret = db_number(catalog, &serving, err,
+				"SELECT 1 FROM parts p JOIN heads ON id = head WHERE serving AND "
+				"p.name = 'caches' AND instr(data, ?)",
+				DB_DIGEST(&backbone->key));
 	if (backbone->adopted)
-		ret = db_number(
-			catalog, &serving, err,
-			"SELECT 1 FROM features old WHERE backbone = ? AND"
-			" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND deleted = 0) AND NOT EXISTS"
-			" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
-			" WHERE content = old.content AND adopted > ?) LIMIT 1",
-			DB_INT(backbone->id), DB_INT(backbone->adopted));
+		ret = db_number(catalog, &serving, err,
+				"SELECT 1 FROM features old WHERE backbone = ? AND"
+				" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND "
+				"deleted = 0) AND NOT EXISTS"
+				" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
+				" WHERE content = old.content AND adopted > ?) LIMIT 1",
+				DB_INT(backbone->id), DB_INT(backbone->adopted));
 	if (!ret && !serving && backbone->adopted)
-		ret = db_number(
-			catalog, &serving, err,
-			"SELECT 1 FROM heads old WHERE backbone = ? AND serving AND name != '" BASE_HEAD
-			"' AND NOT EXISTS"
-			" (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone WHERE name = old.name AND serving AND adopted > ?)",
-			DB_INT(backbone->id), DB_INT(backbone->adopted));
+		ret = db_number(catalog, &serving, err,
+				"SELECT 1 FROM heads old WHERE backbone = ? AND serving AND name "
+				"!= '" BASE_HEAD "' AND NOT EXISTS"
+				" (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone WHERE "
+				"name = old.name AND serving AND adopted > ?)",
+				DB_INT(backbone->id), DB_INT(backbone->adopted));
 	if (!ret && !serving) {
 		ret = db_run(catalog, err, "DELETE FROM backbones WHERE id = ?",
 			     DB_INT(backbone->id));

@@ -62,13 +62,14 @@ static int read_columns(struct salvage *salvage, struct tree *tree, const char *
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(
-		     salvage->to, &row, salvage->err,
-		     "SELECT 0, cid, name, upper(type), \"notnull\", pk, dflt_value"
-		     " FROM pragma_table_info(?2) WHERE NOT ?3 UNION ALL"
-		     " SELECT 1, seqno, coalesce(i.name, 'row'), coalesce(type, 'INTEGER'), \"notnull\", 0, dflt_value"
-		     " FROM pragma_index_xinfo(?1) i LEFT JOIN pragma_table_info(?2) USING (cid) WHERE ?3 ORDER BY 2",
-		     DB_TEXT(tree->name), DB_TEXT(table), DB_INT(tree->is_index));
+	for (ret = db_first(salvage->to, &row, salvage->err,
+			    "SELECT 0, cid, name, upper(type), \"notnull\", pk, dflt_value"
+			    " FROM pragma_table_info(?2) WHERE NOT ?3 UNION ALL"
+			    " SELECT 1, seqno, coalesce(i.name, 'row'), coalesce(type, 'INTEGER'), "
+			    "\"notnull\", 0, dflt_value"
+			    " FROM pragma_index_xinfo(?1) i LEFT JOIN pragma_table_info(?2) USING "
+			    "(cid) WHERE ?3 ORDER BY 2",
+			    DB_TEXT(tree->name), DB_TEXT(table), DB_INT(tree->is_index));
 	     ret > 0 && tree->column_count < BTREE_MAX_VALUES;
 	     ret = db_next(salvage->to, row, salvage->err)) {
 		int type = declared_type(db_text(row, 3)), place = (int)tree->column_count++;
