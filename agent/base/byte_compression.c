@@ -13,7 +13,7 @@ enum form {
 };
 
 /* Returns the size, or one of zstd's errors. */
-static size_t squeeze(uint8_t *out, const uint8_t *data, size_t size)
+static size_t compress_frame(uint8_t *out, const uint8_t *data, size_t size)
 {
 	ZSTD_CCtx *context = ZSTD_createCCtx();
 	size_t packed = SIZE_MAX;
@@ -38,7 +38,7 @@ int packing_add(struct bytes *out, const uint8_t *data, size_t size, struct erro
 		return error_memory(err);
 	*form = FORM_ZEROS;
 	if (size && (data[0] || memcmp(data, data + 1, size - 1) != 0)) {
-		packed = squeeze(form + 1, data, size);
+		packed = compress_frame(form + 1, data, size);
 		*form = FORM_ZSTD;
 	}
 	if (ZSTD_isError(packed)) {
@@ -50,12 +50,12 @@ int packing_add(struct bytes *out, const uint8_t *data, size_t size, struct erro
 	return 0;
 }
 
-static int expand(struct slice *in, uint8_t *data, size_t size, struct error *err)
+static int decompress_frame(struct slice *in, uint8_t *data, size_t size, struct error *err)
 {
 	size_t packed, unpacked;
 	uint32_t magic = 0;
 
-	/* This keeps strangers away from the decoders of zstd's early formats. */
+	/* Untrusted input must not reach the decoders of zstd's legacy formats. */
 	slice_take(&(struct slice){ in->data, in->size }, &magic, sizeof(magic));
 	if (magic != ZSTD_MAGICNUMBER)
 		return error_malformed(err, "packed numbers are damaged");
@@ -79,5 +79,5 @@ int packing_take(struct slice *in, uint8_t *data, size_t size, struct error *err
 		return error_malformed(err, "numbers are packed in an unknown way");
 	if (form == FORM_ZEROS)
 		memset(data, 0, size);
-	return form == FORM_ZSTD ? expand(in, data, size, err) : 0;
+	return form == FORM_ZSTD ? decompress_frame(in, data, size, err) : 0;
 }

@@ -12,7 +12,7 @@ void *bytes_extend(struct bytes *bytes, size_t size)
 		uint8_t *data = realloc(bytes->data, room);
 
 		if (data)
-			*bytes = (struct bytes){ data, bytes->size, room };
+			*bytes = (struct bytes){ .data = data, .size = bytes->size, .room = room };
 		bytes->failed = !data;
 	}
 	if (bytes->failed)
@@ -44,4 +44,34 @@ bool slice_take(struct slice *slice, void *out, size_t size)
 	if (size)
 		*slice = (struct slice){ slice->data + size, slice->size - size };
 	return true;
+}
+
+struct slice slice_take_up_to(struct slice *slice, uint64_t size)
+{
+	struct slice taken = { .data = slice->data, .size = MIN(size, slice->size) };
+
+	slice_take(slice, NULL, taken.size);
+	return taken;
+}
+
+uint64_t slice_take_big_endian(struct slice *slice, size_t size)
+{
+	struct slice taken = slice_take_up_to(slice, size);
+
+	return taken.size == size ? read_big_endian(taken.data, size) : 0;
+}
+
+bool slice_take_prefix(struct slice *slice, const char *prefix, size_t size)
+{
+	return slice->size >= size && !memcmp(slice->data, prefix, size) &&
+		slice_take(slice, NULL, size);
+}
+
+uint64_t read_big_endian(const uint8_t *data, size_t size)
+{
+	uint64_t number = 0;
+
+	for (size_t i = 0; i < size; i++)
+		number = number << 8 | data[i];
+	return number;
 }

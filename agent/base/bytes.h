@@ -31,3 +31,14 @@ static inline struct slice bytes_slice(const struct bytes *bytes)
  * fewer.
  */
 bool slice_take(struct slice *slice, void *out, size_t size);
+
+/* Take off @size bytes, or all that there are, and return them. */
+struct slice slice_take_up_to(struct slice *slice, uint64_t size);
+
+/* Take off a big-endian number. If @slice is too short, it is emptied and the number is 0. */
+uint64_t slice_take_big_endian(struct slice *slice, size_t size);
+
+/* Take off @prefix, if @slice starts with it. */
+bool slice_take_prefix(struct slice *slice, const char *prefix, size_t size);
+
+uint64_t read_big_endian(const uint8_t *data, size_t size);

@@ -9,8 +9,8 @@
 
 struct energy_meter {
 	const char *folder;
-	int64_t readings[ENERGY_PACKAGES],
-		total; /* microjoules; a reading is -1 if there is none */
+	int64_t readings[ENERGY_PACKAGES]; /* in microjoules; -1 for a package that has none */
+	int64_t total;
 };
 
 void energy_start(struct energy_meter *meter, const char *folder);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The cause matters most, so it is a long context that loses its end. */
+/* Write "context: cause". The cause matters most, so a long context is what gets cut short. */
 static void join(struct error *err, const char *cause, const char *format, va_list args)
 {
 	size_t cause_length = MIN(strlen(cause), sizeof(err->message) * 3 / 4);

@@ -194,20 +194,10 @@ int file_sync_folder(const char *path, struct error *err)
 	return ret;
 }
 
-static FILE *create_stream(const char *path, mode_t mode)
-{
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
-
-	if (fd >= 0 && !stream)
-		close(fd);
-	return stream;
-}
-
 static int open_draft(struct draft *draft, const char *path, mode_t mode, struct error *err)
 {
 	struct stat info;
-	int ret;
+	int ret, fd;
 
 	draft->stream = NULL;
 	draft->temporary[0] = '\0';
@@ -224,7 +214,10 @@ static int open_draft(struct draft *draft, const char *path, mode_t mode, struct
 		if (ret)
 			return ret;
 		unlink(draft->temporary);
-		draft->stream = create_stream(draft->temporary, mode);
+		fd = open(draft->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+		draft->stream = fd < 0 ? NULL : fdopen(fd, "w");
+		if (fd >= 0 && !draft->stream)
+			close(fd);
 	}
 	return draft->stream ? 0 : error_errno(err, "cannot write %s", path);
 }

@@ -24,8 +24,7 @@ struct preprocess {
 	enum interpolation interpolation;
 	bool centre_to_even; /* torchvision rounds a half-pixel crop offset to even, others down */
 	float mean[3], deviation[3]; /* of red, green and blue on a scale of 0 to 1 */
-	struct copy_design
-		copies; /* if it has a side, all that is done to the photo's compact copy */
+	struct copy_design copies; /* if it has a side, the model sees the photo's compact copy */
 };
 
 static inline const char *fit_name(enum fit fit)

@@ -15,8 +15,8 @@ typedef int setting_parser(void *field, const struct setting *setting, const cha
 struct setting {
 	unsigned int group; /* a bit, for tables that serve several commands */
 	const char *name;
-	const char
-		*value; /* its name in the help, or the choices with '|' between; NULL for a flag */
+	/* The value's name in the help, or its choices with '|' between; NULL for a flag. */
+	const char *value;
 	setting_parser *parse;
 	size_t field; /* an offset */
 	const char *help; /* NULL hides it */
@@ -28,8 +28,8 @@ setting_parser setting_text; /* a const char *, which borrows @text */
 setting_parser setting_list; /* a struct word_list, which borrows @text; free its @words */
 setting_parser setting_choice; /* an int, the position among the choices */
 setting_parser setting_device; /* as setting_text, for one of the choices or "cuda:N" */
-setting_parser setting_number, setting_bytes,
-	setting_pixels; /* an int64_t; the last two take K, M, G */
+setting_parser setting_number; /* an int64_t */
+setting_parser setting_bytes, setting_pixels; /* the same, with an optional K, M or G */
 setting_parser setting_fraction; /* a double from 0 to 1; above 0 if @least is set */
 setting_parser setting_score; /* a double from -1 to 1 */
 

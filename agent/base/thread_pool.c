@@ -6,7 +6,7 @@
 
 #include "base/thread.h"
 
-struct shift {
+struct pool_run {
 	const struct thread_pool *pool;
 	thread_pool_piece *piece;
 	void *context;
@@ -18,20 +18,20 @@ struct shift {
 
 static void *work(void *argument)
 {
-	struct shift *shift = argument;
-	const struct thread_pool *pool = shift->pool;
-	int thread = shift->joined++;
+	struct pool_run *run = argument;
+	const struct thread_pool *pool = run->pool;
+	int thread = run->joined++;
 	struct error err;
 
-	for (size_t index; !shift->status && (index = shift->next++) < shift->count;) {
+	for (size_t index; !run->status && (index = run->next++) < run->count;) {
 		int none = 0, ret;
 
 		if (pool->may_go_on && !pool->may_go_on(pool->context))
 			ret = error_set(&err, -ECANCELED, "interrupted");
 		else
-			ret = shift->piece(shift->context, index, thread, &err);
-		if (ret && atomic_compare_exchange_strong(&shift->status, &none, ret))
-			*shift->err = err;
+			ret = run->piece(run->context, index, thread, &err);
+		if (ret && atomic_compare_exchange_strong(&run->status, &none, ret))
+			*run->err = err;
 	}
 	return NULL;
 }
@@ -40,16 +40,18 @@ static void *work(void *argument)
 int thread_pool_run(const struct thread_pool *pool, size_t count, thread_pool_piece *piece,
 		    void *context, struct error *err)
 {
-	struct shift shift = { pool, piece, context, count, .err = err };
-	size_t helpers = MAX(MIN((size_t)pool->threads, count), 1) - 1;
-	struct thread *threads = calloc(helpers + 1, sizeof(*threads));
+	struct pool_run run = {
+		.pool = pool, .piece = piece, .context = context, .count = count, .err = err
+	};
+	size_t others = MAX(MIN((size_t)pool->threads, count), 1) - 1;
+	struct thread *threads = calloc(others + 1, sizeof(*threads));
 	struct error ignored;
 
-	for (size_t i = 0; threads && i < helpers; i++)
-		thread_start(&threads[i], "crew", work, &shift, &ignored);
-	work(&shift);
-	for (size_t i = 0; threads && i < helpers; i++)
+	for (size_t i = 0; threads && i < others; i++)
+		thread_start(&threads[i], "pool", work, &run, &ignored);
+	work(&run);
+	for (size_t i = 0; threads && i < others; i++)
 		thread_join(&threads[i]);
 	free(threads);
-	return shift.status;
+	return run.status;
 }

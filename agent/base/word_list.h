@@ -14,6 +14,6 @@ void word_list_sort(struct word_list *list);
 
 /* For a list that owns its strings. */
 int word_list_add_copy(struct word_list *list, const char *word, struct error *err);
-int word_list_move_to_end(struct word_list *list, const char *word,
-			  struct error *err); /* or add it */
+/* If @word is not in the list, a copy is added. */
+int word_list_move_to_end(struct word_list *list, const char *word, struct error *err);
 void word_list_release(struct word_list *list);

@@ -12,7 +12,7 @@
 /* No head's name has a '+', so no name's pattern matches another's files. */
 #define CHECKPOINT_SUFFIX "+checkpoint"
 
-/* So a cache takes at most a fifth of the space that would be free without it. */
+/* A cache takes at most a fifth of the space that would be free without it. */
 #define FREE_SPACE_FACTOR 4
 
 int cache_open(struct catalog *catalog, struct backbone *cache, const struct digest *key,

@@ -9,7 +9,7 @@
 #include "catalog/features.h"
 
 /*
- * Records of @size halves. It is made if need be, and safe from "gc" while this connection is open.
+ * Find or make a cache with records of @size halves. "gc" spares it while this connection is open.
  */
 int cache_open(struct catalog *catalog, struct backbone *cache, const struct digest *key,
 	       size_t size, struct error *err);
@@ -18,19 +18,19 @@ int cache_open(struct catalog *catalog, struct backbone *cache, const struct dig
 int cache_read(struct catalog *catalog, const struct backbone *cache, int64_t content,
 	       const half **record, struct error *err);
 
-/* In place of any that it has. This and cache_open() need a write transaction. */
+/* Store a record, replacing any earlier one. This and cache_open() need a write transaction. */
 int cache_store(struct catalog *catalog, const struct backbone *cache, int64_t content,
 		const half *record, struct error *err);
 
 /* The bytes that a new cache may grow to. */
 uint64_t cache_room(const struct catalog *catalog);
 
-/* Whether it may take records that would only save time. */
+/* Whether the disk has room for another record that could be computed again instead. */
 bool cache_has_room(const struct catalog *catalog, const struct backbone *cache);
 
 /* Where a deep training of @head keeps its checkpoint. */
 int checkpoint_path(char path[PATH_MAX], const struct catalog *catalog, const char *head,
 		    struct error *err);
 
-/* That of @head, or all if that is NULL, with whatever a kill has left half written. */
+/* Remove the checkpoint of @head, or all if that is NULL, including half-written ones. */
 int checkpoints_remove(const struct catalog *catalog, const char *head, struct error *err);

@@ -2,9 +2,7 @@
 #include "catalog/backbones.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 
-#include "base/array.h"
 #include "base/text.h"
 #include "catalog/db.h"
 
@@ -13,8 +11,10 @@
 	"calibrations),"                                                                          \
 	" origin, design, input FROM backbones "
 
-static void read_backbone(struct backbone *backbone, sqlite3_stmt *row)
+static void read_backbone(void *item, sqlite3_stmt *row)
 {
+	struct backbone *backbone = item;
+
 	backbone->id = sqlite3_column_int64(row, 0);
 	db_digest(row, 1, &backbone->key);
 	text_copy(backbone->model, db_text(row, 2));
@@ -31,59 +31,31 @@ static void read_backbone(struct backbone *backbone, sqlite3_stmt *row)
 int backbones_list(struct catalog *catalog, struct backbone **backbones, size_t *count,
 		   struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret;
-
-	*backbones = NULL;
-	*count = 0;
-	for (ret = db_first(catalog, &row, err,
-			    SELECT_BACKBONES "ORDER BY adopted DESC, model = '', id DESC");
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct backbone *backbone = array_append(*backbones, *count);
-
-		if (!backbone) {
-			db_stop(row);
-			return error_memory(err);
-		}
-		read_backbone(backbone, row);
-	}
-	return ret;
-}
-
-static int find_one(struct catalog *catalog, struct backbone *backbone, struct error *err,
-		    const char *sql, const struct db_value *values)
-{
-	sqlite3_stmt *row;
-	int ret = db_start(catalog, &row, err, sql, values);
-
-	if (ret > 0) {
-		read_backbone(backbone, row);
-		db_stop(row);
-	}
-	return ret;
+	return db_list(catalog, backbones, count, read_backbone, err,
+		       SELECT_BACKBONES "ORDER BY adopted DESC, model = '', id DESC");
 }
 
 int backbone_find(struct catalog *catalog, struct backbone *backbone, const struct digest *key,
 		  struct error *err)
 {
-	return find_one(catalog, backbone, err, SELECT_BACKBONES "WHERE key = ?",
-			DB_VALUES(DB_DIGEST(key)));
+	return db_get(catalog, backbone, read_backbone, err, SELECT_BACKBONES "WHERE key = ?",
+		      DB_DIGEST(key));
 }
 
 int backbone_find_default(struct catalog *catalog, struct backbone *backbone, struct error *err)
 {
-	return find_one(catalog, backbone, err,
-			SELECT_BACKBONES "WHERE adopted ORDER BY adopted DESC", DB_VALUES());
+	return db_get(catalog, backbone, read_backbone, err,
+		      SELECT_BACKBONES "WHERE adopted ORDER BY adopted DESC");
 }
 
 int backbone_find_kin(struct catalog *catalog, struct backbone *backbone,
 		      const struct digest *origin, const struct copy_design *design,
 		      struct error *err)
 {
-	return find_one(catalog, backbone, err,
-			SELECT_BACKBONES "WHERE origin = ?1 AND (?2 IS NULL OR design = ?2)"
-					 " ORDER BY adopted DESC, slots DESC, id DESC",
-			DB_VALUES(DB_DIGEST(origin), DB_BLOB(design, sizeof(*design))));
+	return db_get(catalog, backbone, read_backbone, err,
+		      SELECT_BACKBONES "WHERE origin = ?1 AND (?2 IS NULL OR design = ?2)"
+				       " ORDER BY adopted DESC, slots DESC, id DESC",
+		      DB_DIGEST(origin), DB_BLOB(design, sizeof(*design)));
 }
 
 int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adopt,
@@ -126,7 +98,7 @@ int backbone_store_calibration(struct catalog *catalog, const struct backbone *b
 		      DB_BLOB(calibration.data, calibration.size));
 }
 
-/* Catalogs file their features under it: changing this orphans all of them. */
+/* Stored features are found by this key, so how it is computed must never change. */
 int backbone_int8_key(struct digest *key, const struct digest *origin, struct slice calibration)
 {
 	struct digest parts[2] = { *origin };
@@ -167,19 +139,12 @@ int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
 int backbone_coverage(struct catalog *catalog, int64_t backbone, int64_t *covered, int64_t *stale,
 		      struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret;
-
-	ret = db_first(
-		catalog, &row, err,
+	int ret = db_get(
+		catalog, DB_INTO(covered, stale), db_read_numbers, err,
 		"SELECT count(slot), count(*) - count(slot) FROM contents c"
 		" LEFT JOIN features f ON f.content = c.id AND backbone = ? WHERE c.error IS NULL"
 		" AND EXISTS (SELECT 1 FROM photos p WHERE p.content = c.id AND deleted = 0)",
 		DB_INT(backbone));
-	if (ret < 0)
-		return ret;
-	*covered = sqlite3_column_int64(row, 0);
-	*stale = sqlite3_column_int64(row, 1);
-	db_stop(row);
-	return 0;
+
+	return MIN(ret, 0);
 }

@@ -44,8 +44,8 @@ int backbone_find(struct catalog *catalog, struct backbone *backbone, const stru
 int backbone_find_default(struct catalog *catalog, struct backbone *backbone, struct error *err);
 
 /*
- * Of those with @origin, the last that was adopted, or else the fullest. With @design, only among
- * its readers.
+ * Among those with @origin, find the one adopted last, or else the one with the most features. A
+ * @design leaves out those that do not read its copies.
  */
 int backbone_find_kin(struct catalog *catalog, struct backbone *backbone,
 		      const struct digest *origin, const struct copy_design *design,
@@ -64,7 +64,8 @@ int backbone_store_calibration(struct catalog *catalog, const struct backbone *b
 			       struct error *err);
 
 /*
- * Of the int8 backbone with the key @key, or the last adopted one with that origin. Returns 1 or 0.
+ * Load that of the int8 backbone whose key or fp32 key is @key, the last adopted first. Returns 1
+ * or 0.
  */
 int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
 			      struct bytes *calibration, struct error *err);

@@ -311,15 +311,10 @@ int catalog_check_writable(struct catalog *catalog, struct error *err)
 	return -EROFS;
 }
 
-static int try_to_begin(struct catalog *catalog, struct error *err)
-{
-	return db_run(catalog, err, "BEGIN IMMEDIATE");
-}
-
 int catalog_begin_unnumbered(struct catalog *catalog, struct error *err)
 {
 	catalog->sequence = 0;
-	return catalog_lock_for_writing(catalog, try_to_begin, LOCK_WRITER, err);
+	return catalog_lock_for_writing(catalog, db_script, "BEGIN IMMEDIATE", LOCK_WRITER, err);
 }
 
 int catalog_begin_write(struct catalog *catalog, struct error *err)
@@ -332,35 +327,20 @@ int catalog_begin_write(struct catalog *catalog, struct error *err)
 	return cursor_take_sequence(catalog, err);
 }
 
-static int try_to_vacuum(struct catalog *catalog, struct error *err)
-{
-	return db_script(catalog, "VACUUM", err);
-}
-
-static int remove_repair_files(const struct catalog *catalog, struct error *err)
-{
-	static const char *const names[] = { DAMAGED_DATABASE, REBUILT_DATABASE };
-	char path[PATH_MAX];
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(names); i++) {
-		ret = path_format(path, err, "%s/%s", catalog->folder, names[i]);
-		if (!ret)
-			ret = connection_remove_database(path, err);
-	}
-	return ret;
-}
-
 /* Deleted rows are zeroed, but older copies of them may linger in pages that were split. */
 int catalog_rewrite_database(struct catalog *catalog, struct error *err)
 {
+	static const char *const repair_files[] = { DAMAGED_DATABASE, REBUILT_DATABASE };
+	char path[PATH_MAX];
 	int ret;
 
-	ret = catalog_lock_for_writing(catalog, try_to_vacuum, LOCK_WRITER, err);
+	ret = catalog_lock_for_writing(catalog, db_script, "VACUUM", LOCK_WRITER, err);
 	catalog_unlock_writing(catalog);
-	if (ret)
-		return ret;
-	ret = remove_repair_files(catalog, err);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(repair_files); i++) {
+		ret = path_format(path, err, "%s/%s", catalog->folder, repair_files[i]);
+		if (!ret)
+			ret = connection_remove_database(path, err);
+	}
 	if (ret)
 		return ret;
 	return connection_checkpoint(catalog, err);
@@ -426,29 +406,20 @@ static int64_t folder_bytes(char *folder)
 
 int catalog_count(struct catalog *catalog, struct catalog_counts *counts, struct error *err)
 {
-	sqlite3_stmt *row;
 	int ret;
 
-	ret = db_first(
-		catalog, &row, err,
+	counts->bytes = catalog_exists(catalog) ? folder_bytes(catalog->folder) : 0;
+	ret = db_get(
+		catalog,
+		DB_INTO(&counts->photos, &counts->distinct, &counts->failed, &counts->deleted,
+			&counts->taught, &counts->sequence),
+		db_read_numbers, err,
 		"SELECT count(*) FILTER (WHERE good), count(DISTINCT content) FILTER (WHERE good),"
 		" count(*) FILTER (WHERE NOT good AND NOT deleted),"
 		" count(path) FILTER (WHERE deleted), (SELECT count(*) FROM taught t "
-		"WHERE " TAUGHT_AWAKE "),"
+		"WHERE " TAUGHT_HAS_PATH "),"
 		" (SELECT value FROM counters WHERE name = 'sequence') "
 		"FROM (SELECT *, NOT deleted AND content IS NOT NULL AND c.error IS NULL AS good"
 		" FROM photos LEFT JOIN contents c ON c.id = content)");
-	if (ret < 0)
-		return ret;
-	*counts = (struct catalog_counts){
-		.photos = sqlite3_column_int64(row, 0),
-		.distinct = sqlite3_column_int64(row, 1),
-		.failed = sqlite3_column_int64(row, 2),
-		.deleted = sqlite3_column_int64(row, 3),
-		.taught = sqlite3_column_int64(row, 4),
-		.sequence = sqlite3_column_int64(row, 5),
-		.bytes = catalog_exists(catalog) ? folder_bytes(catalog->folder) : 0,
-	};
-	db_stop(row);
-	return 0;
+	return MIN(ret, 0);
 }

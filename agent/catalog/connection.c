@@ -162,18 +162,18 @@ int connection_copy(struct catalog *to, struct catalog *from, struct error *err)
 	return db_failure(to->db, result == SQLITE_CORRUPT ? from->folder : to->folder, err);
 }
 
-static int try_checkpoint(struct catalog *catalog, struct error *err)
+static int try_checkpoint(struct catalog *catalog, const char *schema, struct error *err)
 {
 	if (catalog_lock_is_held(catalog, LOCK_NO_CHECKPOINT))
 		return -EBUSY;
-	if (sqlite3_wal_checkpoint_v2(catalog->db, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL))
+	if (sqlite3_wal_checkpoint_v2(catalog->db, schema, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL))
 		return db_failure(catalog->db, catalog->folder, err);
 	return 0;
 }
 
 int connection_checkpoint(struct catalog *catalog, struct error *err)
 {
-	int ret = catalog_lock_for_writing(catalog, try_checkpoint, LOCK_FEATURES, err);
+	int ret = catalog_lock_for_writing(catalog, try_checkpoint, "main", LOCK_FEATURES, err);
 
 	catalog_unlock_writing(catalog);
 	return ret;
@@ -237,17 +237,6 @@ static int open_alone(struct catalog *catalog, const char *path, int *format, st
 	return schema_identify(catalog, format, err);
 }
 
-static int open_shared(struct catalog *catalog, const char *path, int *format, struct error *err)
-{
-	int flags = catalog->read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
-	int ret;
-
-	ret = connection_open_file(catalog, path, flags, err);
-	if (ret)
-		return ret;
-	return schema_identify(catalog, format, err);
-}
-
 static bool is_in_use(const struct catalog *catalog, const char *path)
 {
 	return catalog_lock_is_held(catalog, LOCK_FORMAT) && log_size(path) >= 0;
@@ -256,6 +245,7 @@ static bool is_in_use(const struct catalog *catalog, const char *path)
 static int open_database(struct catalog *catalog, enum catalog_mode mode, int *format,
 			 struct error *err)
 {
+	int flags = catalog->read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
 	char path[PATH_MAX];
 	int ret;
 
@@ -264,7 +254,9 @@ static int open_database(struct catalog *catalog, enum catalog_mode mode, int *f
 		return ret;
 	if (catalog->read_only && !is_in_use(catalog, path))
 		return open_alone(catalog, path, format, err);
-	ret = open_shared(catalog, path, format, err);
+	ret = connection_open_file(catalog, path, flags, err);
+	if (!ret)
+		ret = schema_identify(catalog, format, err);
 	if ((ret != -EIO && ret != -ENOSPC) || mode != CATALOG_PEEK || is_in_use(catalog, path))
 		return ret;
 

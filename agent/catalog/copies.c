@@ -26,10 +26,8 @@ static int open_pack(struct pack **pack, const struct catalog *catalog, int64_t 
 int copy_exists(struct catalog *catalog, const struct stored_design *design, int64_t content,
 		struct error *err)
 {
-	int64_t found = 0;
-
-	return db_number(catalog, &found, err, "SELECT 1 FROM copies WHERE content = ? AND design = ?", DB_INT(content), DB_INT(design->id)) ?:
-		(int)found;
+	return db_exists(catalog, err, "SELECT 1 FROM copies WHERE content = ? AND design = ?",
+			 DB_INT(content), DB_INT(design->id));
 }
 
 /* Without a snapshot the pack may be rewritten meanwhile, and the copy then only seems damaged. */
@@ -38,17 +36,12 @@ int copy_load(struct catalog *catalog, const struct stored_design *design, int64
 {
 	int64_t number, start, size;
 	struct pack *pack = NULL;
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   "SELECT pack, start, size FROM copies WHERE content = ? AND design = ?",
-			   DB_INT(content), DB_INT(design->id));
+	int ret = db_get(catalog, DB_INTO(&number, &start, &size), db_read_numbers, err,
+			 "SELECT pack, start, size FROM copies WHERE content = ? AND design = ?",
+			 DB_INT(content), DB_INT(design->id));
 
 	if (ret <= 0)
 		return ret;
-	number = sqlite3_column_int64(row, 0);
-	start = sqlite3_column_int64(row, 1);
-	size = sqlite3_column_int64(row, 2);
-	db_stop(row);
 	ret = open_pack(&pack, catalog, number, &design->design, false, err) ?:
 		pack_read(pack, start, size, content, out, err);
 	pack_close(pack);
@@ -106,20 +99,18 @@ int copies_list_lacking(struct catalog *catalog, const struct stored_design *des
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
-			    " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS"
-			    " (SELECT 1 FROM copies WHERE content = c.id AND design = ?) ORDER BY "
-			    "p.id LIMIT ?",
-			    DB_INT(*after), DB_INT(design->id), DB_INT(most));
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
+		    " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS"
+		    " (SELECT 1 FROM copies WHERE content = c.id AND design = ?) ORDER BY "
+		    "p.id LIMIT ?",
+		    DB_INT(*after), DB_INT(design->id), DB_INT(most)) {
 		*after = sqlite3_column_int64(row, 0);
 		ret = word_list_add_copy(paths, db_text(row, 1), err);
-		if (ret) {
-			db_stop(row);
+		if (ret)
 			break;
-		}
 	}
+	db_stop(row);
 	return ret;
 }
 
@@ -141,66 +132,62 @@ int copies_remove(struct catalog *catalog, struct error *err)
 	ret = catalog_end(catalog, ret, err);
 	if (ret)
 		return ret;
-	return copies_scrub(catalog, true, err);
+	return copies_repack(catalog, true, err);
 }
 
-/*
- * Within a transaction: read each copy of a pack, and then drop it if it is damaged or else pass it
- * on.
- */
-struct tour {
+/* One pass over the copies of a pack, within a transaction. */
+struct pack_pass {
 	int64_t pack;
-	int64_t target; /* the pack that gets them, or 0 */
-	bool drops;
+	int64_t target; /* the pack that the sound copies move to, or 0 */
+	bool drops; /* the rows of the damaged ones */
 	int64_t seen, damaged;
 };
 
-static int find_design(struct catalog *catalog, struct stored_design *design, int64_t pack,
-		       struct error *err)
+static void read_pack_design(void *item, sqlite3_stmt *row)
 {
-	sqlite3_stmt *row;
-	int ret = db_first(
-		catalog, &row, err,
-		"SELECT design, data FROM packs p JOIN designs d ON d.id = design WHERE p.id = ?",
-		DB_INT(pack));
+	struct stored_design *design = item;
 
-	*design = (struct stored_design){ 0 };
-	if (ret > 0) {
-		design->id = sqlite3_column_int64(row, 0);
-		db_design(row, 1, &design->design);
-		db_stop(row);
-	}
-	return MIN(ret, 0);
+	design->id = sqlite3_column_int64(row, 0);
+	db_design(row, 1, &design->design);
 }
 
-static int make_tour(struct catalog *catalog, struct tour *tour, struct error *err)
+/* With @moves, the sound copies go to a new pack. */
+static int pass_over_pack(struct catalog *catalog, struct pack_pass *pass, bool moves,
+			  struct error *err)
 {
-	struct stored_design design;
+	struct stored_design design = { 0 };
 	struct bytes copy = { 0 };
 	int64_t *contents = NULL;
 	size_t count = 0;
-	int ret = find_design(catalog, &design, tour->pack, err) ?:
-		db_numbers(catalog, &contents, &count, err,
-			   "SELECT content FROM copies WHERE pack = ? ORDER BY start",
-			   DB_INT(tour->pack));
+	int ret;
 
-	for (size_t i = 0; !ret && i < count; i++) {
+	ret = db_get(
+		catalog, &design, read_pack_design, err,
+		"SELECT design, data FROM packs p JOIN designs d ON d.id = design WHERE p.id = ?",
+		DB_INT(pass->pack));
+	if (ret > 0 && moves)
+		ret = add_pack(catalog, design.id, &pass->target, err);
+	if (ret < 0)
+		return ret;
+	ret = db_numbers(catalog, &contents, &count, err,
+			 "SELECT content FROM copies WHERE pack = ? ORDER BY start",
+			 DB_INT(pass->pack));
+	for (size_t i = 0; ret >= 0 && i < count; i++) {
 		copy.size = 0;
 		ret = copy_load(catalog, &design, contents[i], &copy, err);
-		tour->seen++;
-		tour->damaged += !ret;
-		if (!ret && tour->drops)
+		pass->seen++;
+		pass->damaged += !ret;
+		if (!ret && pass->drops)
 			ret = db_run(catalog, err,
 				     "DELETE FROM copies WHERE content = ? AND design = ?",
 				     DB_INT(contents[i]), DB_INT(design.id));
-		else if (ret > 0 && tour->target)
-			ret = append(catalog, &design, tour->target, contents[i],
+		else if (ret > 0 && pass->target)
+			ret = append(catalog, &design, pass->target, contents[i],
 				     bytes_slice(&copy), err);
-		ret = MIN(ret, 0);
 	}
 	bytes_release(&copy);
 	free(contents);
-	return ret;
+	return MIN(ret, 0);
 }
 
 int copies_check(struct catalog *catalog, int64_t *checked, int64_t *damaged, struct error *err)
@@ -210,17 +197,20 @@ int copies_check(struct catalog *catalog, int64_t *checked, int64_t *damaged, st
 	int ret = db_numbers(catalog, &packs, &count, err, "SELECT id FROM packs");
 
 	for (size_t i = 0; !ret && i < count; i++) {
-		struct tour look = { packs[i] }, mend = { packs[i], .drops = true };
+		struct pack_pass look = { .pack = packs[i] },
+				 mend = { .pack = packs[i], .drops = true };
 
-		ret = catalog_end(
-			catalog, catalog_begin_read(catalog, err) ?: make_tour(catalog, &look, err),
-			err);
-		if (!ret && look.damaged)
-			ret = catalog_end(catalog,
-					  catalog_begin_write(catalog, err) ?:
-						  make_tour(catalog, &mend, err),
-					  err);
+		ret = catalog_begin_read(catalog, err);
+		if (!ret)
+			ret = pass_over_pack(catalog, &look, false, err);
+		ret = catalog_end(catalog, ret, err);
 		*checked += look.seen;
+		if (ret || !look.damaged)
+			continue;
+		ret = catalog_begin_write(catalog, err);
+		if (!ret)
+			ret = pass_over_pack(catalog, &mend, false, err);
+		ret = catalog_end(catalog, ret, err);
 		*damaged += mend.damaged;
 	}
 	free(packs);
@@ -229,15 +219,15 @@ int copies_check(struct catalog *catalog, int64_t *checked, int64_t *damaged, st
 
 static int rewrite_pack(struct catalog *catalog, int64_t number, struct error *err)
 {
-	struct tour tour = { number, .drops = true };
-	struct stored_design design = { 0 };
-	int ret = catalog_begin_write(catalog, err) ?: find_design(catalog, &design, number, err);
+	struct pack_pass pass = { .pack = number, .drops = true };
+	int ret = catalog_begin_write(catalog, err);
 
-	ret = ret ?: add_pack(catalog, design.id, &tour.target, err);
-	ret = ret ?: make_tour(catalog, &tour, err);
-	ret = ret ?:
-		    db_run(catalog, err, "DELETE FROM packs WHERE id = ? OR (id = ? AND size = ?)",
-			   DB_INT(number), DB_INT(tour.target), DB_INT(PACK_HEADER_SIZE));
+	if (!ret)
+		ret = pass_over_pack(catalog, &pass, true, err);
+	if (!ret)
+		ret = db_run(catalog, err,
+			     "DELETE FROM packs WHERE id = ? OR (id = ? AND size = ?)",
+			     DB_INT(number), DB_INT(pass.target), DB_INT(PACK_HEADER_SIZE));
 	return catalog_end(catalog, ret, err);
 }
 
@@ -262,7 +252,7 @@ static int list_loose_packs(struct catalog *catalog, int64_t **packs, size_t *co
 			  DB_INT(PACK_HEADER_SIZE), DB_INT(PACK_RECORD_OVERHEAD));
 }
 
-int copies_scrub(struct catalog *catalog, bool wait, struct error *err)
+int copies_repack(struct catalog *catalog, bool wait, struct error *err)
 {
 	char folder[PATH_MAX];
 	int64_t *packs;
@@ -295,7 +285,7 @@ unlock:
 	"deleted = 0)"
 
 /* Returns 1 if a pack is loose, or if a rewrite that was cut short left one without its row. */
-static int needs_scrub(struct catalog *catalog, struct error *err)
+static int needs_repacking(struct catalog *catalog, struct error *err)
 {
 	struct word_list names = { 0 };
 	char folder[PATH_MAX];
@@ -320,18 +310,17 @@ static int needs_scrub(struct catalog *catalog, struct error *err)
 
 int copies_erase_unused(struct catalog *catalog, bool wait, struct error *err)
 {
-	int64_t any = 0;
-	int ret = db_number(catalog, &any, err, "SELECT 1 FROM " UNUSED_COPIES " LIMIT 1");
+	int ret = db_exists(catalog, err, "SELECT 1 FROM " UNUSED_COPIES " LIMIT 1");
 
-	if (!ret && any) {
+	if (ret > 0) {
 		ret = catalog_begin_write(catalog, err);
 		if (!ret)
 			ret = db_run(catalog, err, "DELETE FROM " UNUSED_COPIES);
 		ret = catalog_end(catalog, ret, err);
 	}
 	if (!ret)
-		ret = needs_scrub(catalog, err);
+		ret = needs_repacking(catalog, err);
 	if (ret <= 0)
 		return ret;
-	return copies_scrub(catalog, wait, err);
+	return copies_repack(catalog, wait, err);
 }

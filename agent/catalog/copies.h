@@ -13,7 +13,8 @@ int copy_load(struct catalog *catalog, const struct stored_design *design, int64
 	      struct bytes *out, struct error *err);
 
 /*
- * In place of any that it has. Returns 1, or 0 if the design has gone. Needs a write transaction.
+ * Store a copy over any earlier one, in a write transaction. Returns 1, or 0 if the design has
+ * gone.
  */
 int copy_store(struct catalog *catalog, const struct stored_design *design, int64_t content,
 	       struct slice copy, struct error *err);
@@ -49,7 +50,7 @@ int copies_check(struct catalog *catalog, int64_t *checked, int64_t *damaged, st
  * Rewrite the packs until they hold no byte of a dropped copy. Without @wait, -EAGAIN means that
  * others are reading the catalog. No transaction may be open.
  */
-int copies_scrub(struct catalog *catalog, bool wait, struct error *err);
+int copies_repack(struct catalog *catalog, bool wait, struct error *err);
 
 /* A record_file_sizer for the folder of copies. */
 int copies_committed_size(void *catalog, const char *name, int64_t *size, struct error *err);

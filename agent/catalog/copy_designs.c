@@ -16,23 +16,28 @@ int design_store(struct catalog *catalog, struct stored_design *stored, struct e
 		db_run(catalog, err, "DELETE FROM suitabilities WHERE design = ?", DB_INT(stored->id));
 }
 
+static void read_design(void *item, sqlite3_stmt *row)
+{
+	struct stored_design *stored = item;
+
+	db_design(row, 1, &stored->design);
+	if (!stored->design.side)
+		return;
+	stored->id = sqlite3_column_int64(row, 0);
+	stored->bar = sqlite3_column_double(row, 2);
+	stored->shrink = sqlite3_column_double(row, 3);
+	stored->built = sqlite3_column_int64(row, 4);
+}
+
+/* A damaged design counts as absent. */
 static int find_one(struct catalog *catalog, struct stored_design *stored, struct error *err,
 		    const char *sql, const struct db_value *values)
 {
-	sqlite3_stmt *row;
-	int ret = db_start(catalog, &row, err, sql, values);
+	int ret;
 
 	*stored = (struct stored_design){ 0 };
-	if (ret <= 0)
-		return ret;
-	db_design(row, 1, &stored->design);
-	if (stored->design.side)
-		*stored = (struct stored_design){ sqlite3_column_int64(row, 0), stored->design,
-						  sqlite3_column_double(row, 2),
-						  sqlite3_column_double(row, 3),
-						  sqlite3_column_int64(row, 4) };
-	db_stop(row);
-	return stored->id != 0;
+	ret = db_read_first(catalog, stored, read_design, err, sql, values);
+	return ret < 0 ? ret : stored->id != 0;
 }
 
 int design_find_newest(struct catalog *catalog, struct stored_design *stored, bool built,
@@ -59,24 +64,24 @@ int suitability_store(struct catalog *catalog, int64_t design, const struct dige
 		      DB_INT(suitability.good), DB_INT(design));
 }
 
+static void read_suitability(void *item, sqlite3_stmt *row)
+{
+	struct suitability *suitability = item;
+
+	suitability->agreement = sqlite3_column_double(row, 0);
+	suitability->good = sqlite3_column_int(row, 1);
+}
+
 int suitability_find(struct catalog *catalog, int64_t design, const struct digest *origin,
 		     int input, struct suitability *suitability, struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   "SELECT agreement, good FROM suitabilities WHERE design = ? AND origin "
-			   "= ? AND input = ?",
-			   DB_INT(design), DB_DIGEST(origin), DB_INT(input));
-
-	if (ret > 0) {
-		*suitability = (struct suitability){ sqlite3_column_double(row, 0),
-						     sqlite3_column_int(row, 1) };
-		db_stop(row);
-	}
-	return ret;
+	return db_get(catalog, suitability, read_suitability, err,
+		      "SELECT agreement, good FROM suitabilities WHERE design = ? AND origin = ? "
+		      "AND input = ?",
+		      DB_INT(design), DB_DIGEST(origin), DB_INT(input));
 }
 
-/* A deep version's tail names its design, if it has one. */
+/* A deep version that reads copies has its design near the start of its part "tail". */
 int designs_drop_unneeded(struct catalog *catalog, struct error *err)
 {
 	return db_run(

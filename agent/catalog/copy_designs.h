@@ -18,7 +18,7 @@ struct stored_design {
 	int64_t built; /* the sequence number of its first copy, or 0 */
 };
 
-/* It becomes the newest. This fills in its id. */
+/* Store a design as the newest, and fill in its id. */
 int design_store(struct catalog *catalog, struct stored_design *stored, struct error *err);
 
 /*
@@ -29,7 +29,10 @@ int design_find_newest(struct catalog *catalog, struct stored_design *stored, bo
 int design_find(struct catalog *catalog, struct stored_design *stored,
 		const struct copy_design *design, struct error *err);
 
-/* How a model with an input of some width fared on a design's copies. */
+/*
+ * How well a model, at one width of input, agrees with itself on a design's copies and on
+ * originals.
+ */
 struct suitability {
 	double agreement;
 	bool good;

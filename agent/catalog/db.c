@@ -109,32 +109,58 @@ int db_finish(struct catalog *catalog, int64_t *number, struct error *err, const
 	return ret;
 }
 
-int db_collect(struct catalog *catalog, int64_t **numbers, size_t *count, struct error *err,
-	       const char *sql, const struct db_value *values)
+void db_read_number(void *item, sqlite3_stmt *row)
+{
+	*(int64_t *)item = sqlite3_column_int64(row, 0);
+}
+
+void db_read_numbers(void *item, sqlite3_stmt *row)
+{
+	int64_t **places = item;
+
+	for (int column = 0; column < sqlite3_column_count(row); column++)
+		*places[column] = sqlite3_column_int64(row, column);
+}
+
+int db_read_first(struct catalog *catalog, void *item, db_reader *read, struct error *err,
+		  const char *sql, const struct db_value *values)
+{
+	sqlite3_stmt *row;
+	int ret = db_start(catalog, &row, err, sql, values);
+
+	if (ret > 0)
+		read(item, row);
+	db_stop(row);
+	return ret;
+}
+
+int db_read_all(struct catalog *catalog, void *array_pointer, size_t item_size, size_t *count,
+		db_reader *read, struct error *err, const char *sql, const struct db_value *values)
 {
 	sqlite3_stmt *row;
 	int ret;
 
-	*numbers = NULL;
+	memset(array_pointer, 0, sizeof(void *));
 	*count = 0;
 	for (ret = db_start(catalog, &row, err, sql, values); ret > 0;
 	     ret = db_next(catalog, row, err)) {
-		int64_t *number = array_append(*numbers, *count);
+		void *item = array_grow(array_pointer, *count, item_size);
 
-		if (!number) {
+		if (!item) {
 			db_stop(row);
 			return error_memory(err);
 		}
-		*number = sqlite3_column_int64(row, 0);
+		read(item, row);
+		++*count;
 	}
 	return ret;
 }
 
 int db_script(struct catalog *catalog, const char *sql, struct error *err)
 {
-	return sqlite3_exec(catalog->db, sql, NULL, NULL, NULL) ?
-		db_failure(catalog->db, catalog->folder, err) :
-		0;
+	if (sqlite3_exec(catalog->db, sql, NULL, NULL, NULL))
+		return db_failure(catalog->db, catalog->folder, err);
+	return 0;
 }
 
 const char *db_text(sqlite3_stmt *row, int column)

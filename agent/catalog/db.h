@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The inside of a catalog, and SQL in few words. For agent/catalog/ alone. */
+/* The state of a connection to a catalog, and helpers that run SQL. For agent/catalog/ alone. */
 #pragma once
 
 #include <sqlite3.h>
@@ -33,8 +33,9 @@ struct catalog {
 	bool read_only;
 	struct error read_only_cause;
 	bool one_snapshot; /* it sees no later change, and holds LOCK_FEATURES until it closes */
-	bool reading, writing; /* it holds LOCK_FEATURES; LOCK_WRITER */
-	bool has_committed; /* a transaction with a sequence number */
+	bool reading; /* a snapshot holds LOCK_FEATURES */
+	bool writing; /* it holds LOCK_WRITER */
+	bool has_committed; /* it has committed a transaction with a sequence number */
 	struct lock_wait busy_wait; /* for one of SQLite's own locks */
 	int64_t sequence; /* of the write transaction, or 0 */
 	struct statement *statements;
@@ -44,7 +45,7 @@ struct catalog {
 	struct pack *pack; /* the one that this transaction last wrote to, or NULL */
 };
 
-/* One with no connection and no lock yet. On failure too, call catalog_close(). */
+/* Make a catalog that has no connection and no lock yet. On failure too, call catalog_close(). */
 int catalog_allocate(struct catalog **catalog, const char *folder, struct error *err);
 int catalog_open_lock_file(struct catalog *catalog, enum catalog_mode mode, struct error *err);
 
@@ -61,7 +62,7 @@ int catalog_rewrite_database(struct catalog *catalog, struct error *err);
 int catalog_subfolder(const struct catalog *catalog, char path[PATH_MAX], const char *name,
 		      bool make, struct error *err);
 
-/* Within a write transaction: every row has changed at once. */
+/* In a write transaction: make the next export from any older cursor give every row again. */
 int catalog_start_epoch(struct catalog *catalog, struct error *err);
 
 struct db_value {
@@ -71,22 +72,12 @@ struct db_value {
 	double real;
 };
 
-#define DB_INT(value)                                  \
-	{                                              \
-		SQLITE_INTEGER, (int64_t)(value), NULL \
-	}
-#define DB_TEXT(text)                \
-	{                            \
-		SQLITE_TEXT, 0, text \
-	}
-#define DB_BLOB(data, size)                        \
-	{                                          \
-		SQLITE_BLOB, (int64_t)(size), data \
-	}
-#define DB_REAL(value)                        \
-	{                                     \
-		SQLITE_FLOAT, .real = (value) \
-	}
+/* clang-format off */
+#define DB_INT(value) { .type = SQLITE_INTEGER, .number = (int64_t)(value) }
+#define DB_REAL(value) { .type = SQLITE_FLOAT, .real = (value) }
+#define DB_TEXT(text) { .type = SQLITE_TEXT, .data = (text) }
+#define DB_BLOB(bytes, size) { .type = SQLITE_BLOB, .number = (int64_t)(size), .data = (bytes) }
+/* clang-format on */
 #define DB_PATH(path) DB_BLOB(path, strlen(path))
 #define DB_DIGEST(digest) DB_BLOB((digest)->bytes, DIGEST_SIZE)
 #define DB_DESIGN(design) DB_BLOB((design)->side ? (design) : NULL, sizeof(struct copy_design))
@@ -104,6 +95,11 @@ int db_start(struct catalog *catalog, sqlite3_stmt **row, struct error *err, con
 int db_next(struct catalog *catalog, sqlite3_stmt *row, struct error *err);
 #define db_stop(row) sqlite3_reset(row)
 
+/* Loop over the rows. At the end @ret is 0, or an error. After a "break", call db_stop(). */
+#define db_for_each(ret, catalog, row, err, ...)                             \
+	for ((ret) = db_first(catalog, &(row), err, __VA_ARGS__); (ret) > 0; \
+	     (ret) = db_next(catalog, row, err))
+
 /* Run a statement to its end. *@number gets the first column of its first row, or 0. */
 #define db_number(catalog, number, err, sql, ...) \
 	db_finish(catalog, number, err, sql, DB_VALUES(__VA_ARGS__))
@@ -111,11 +107,29 @@ int db_next(struct catalog *catalog, sqlite3_stmt *row, struct error *err);
 int db_finish(struct catalog *catalog, int64_t *number, struct error *err, const char *sql,
 	      const struct db_value *values);
 
-/* The first column of every row, for the caller to free. */
-#define db_numbers(catalog, numbers, count, err, sql, ...) \
-	db_collect(catalog, numbers, count, err, sql, DB_VALUES(__VA_ARGS__))
-int db_collect(struct catalog *catalog, int64_t **numbers, size_t *count, struct error *err,
-	       const char *sql, const struct db_value *values);
+/* Fills in @item from a row. */
+typedef void db_reader(void *item, sqlite3_stmt *row);
+
+db_reader db_read_number; /* @item is an int64_t, for the first column */
+db_reader db_read_numbers; /* @item is DB_INTO(), with the address of an int64_t for each column */
+#define DB_INTO(...) ((int64_t *[]){ __VA_ARGS__ })
+
+/* Read the first row. Returns 1, or 0 with @item untouched if there is none. */
+#define db_get(catalog, item, read, err, sql, ...) \
+	db_read_first(catalog, item, read, err, sql, DB_VALUES(__VA_ARGS__))
+#define db_exists(catalog, err, ...) \
+	db_get(catalog, &(int64_t){ 0 }, db_read_number, err, __VA_ARGS__)
+int db_read_first(struct catalog *catalog, void *item, db_reader *read, struct error *err,
+		  const char *sql, const struct db_value *values);
+
+/* Read every row into a new array, which the caller frees on failure too. */
+#define db_list(catalog, items, count, read, err, sql, ...)                   \
+	db_read_all(catalog, items, sizeof(**(items)), count, read, err, sql, \
+		    DB_VALUES(__VA_ARGS__))
+#define db_numbers(catalog, numbers, count, err, ...) \
+	db_list(catalog, numbers, count, db_read_number, err, __VA_ARGS__)
+int db_read_all(struct catalog *catalog, void *array_pointer, size_t item_size, size_t *count,
+		db_reader *read, struct error *err, const char *sql, const struct db_value *values);
 
 /* Several statements, with nothing bound. */
 int db_script(struct catalog *catalog, const char *sql, struct error *err);
@@ -134,7 +148,7 @@ void db_digest(sqlite3_stmt *row, int column, struct digest *digest);
 void db_design(sqlite3_stmt *row, int column, struct copy_design *design);
 
 /* For a row "t" of taught: whether some path holds its content, or held it until it was deleted. */
-#define TAUGHT_AWAKE "EXISTS (SELECT 1 FROM photos WHERE content = t.content)"
+#define TAUGHT_HAS_PATH "EXISTS (SELECT 1 FROM photos WHERE content = t.content)"
 
 /* Bounds for "WHERE path >= low AND path < high": everything below a folder. */
 struct path_range {

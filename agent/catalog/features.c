@@ -54,49 +54,34 @@ int features_write_slot(struct catalog *catalog, const struct backbone *backbone
 
 int features_committed_size(void *catalog, const char *name, int64_t *size, struct error *err)
 {
-	int64_t backbone, number;
-	sqlite3_stmt *row;
+	int64_t backbone, number, feature_count, slots;
 	int ret;
 
-	*size = 0;
 	if (!segment_parse_name(name, &backbone, &number))
 		return 0;
-	ret = db_first(catalog, &row, err,
-		       "SELECT feature_count, min(slots - ?2, ?3) FROM backbones"
-		       " WHERE id = ?1 AND slots > ?2",
-		       DB_INT(backbone), DB_INT(number * SEGMENT_SLOTS), DB_INT(SEGMENT_SLOTS));
+	ret = db_get(catalog, DB_INTO(&feature_count, &slots), db_read_numbers, err,
+		     "SELECT feature_count, min(slots - ?2, ?3) FROM backbones"
+		     " WHERE id = ?1 AND slots > ?2",
+		     DB_INT(backbone), DB_INT(number * SEGMENT_SLOTS), DB_INT(SEGMENT_SLOTS));
 	if (ret < 0)
 		return ret;
-	if (ret)
-		*size = segment_size((uint32_t)sqlite3_column_int(row, 0),
-				     sqlite3_column_int64(row, 1));
-	db_stop(row);
+	*size = ret ? segment_size((uint32_t)feature_count, slots) : 0;
 	return 1;
 }
 
-/* Returns 1 or 0. */
-static int find_slot(struct catalog *catalog, int64_t backbone, int64_t content, int64_t *slot,
-		     struct error *err)
-{
-	int ret = db_number(catalog, slot, err,
-			    "SELECT slot + 1 FROM features WHERE content = ? AND backbone = ?",
-			    DB_INT(content), DB_INT(backbone));
-
-	return ret ?: --*slot >= 0;
-}
+#define SELECT_SLOT "SELECT slot FROM features WHERE content = ? AND backbone = ?"
 
 int features_exist(struct catalog *catalog, int64_t backbone, int64_t content, struct error *err)
 {
-	int64_t slot;
-
-	return find_slot(catalog, backbone, content, &slot, err);
+	return db_exists(catalog, err, SELECT_SLOT, DB_INT(content), DB_INT(backbone));
 }
 
 int features_read(struct catalog *catalog, const struct backbone *backbone, int64_t content,
 		  const half **features, struct error *err)
 {
 	int64_t slot;
-	int ret = find_slot(catalog, backbone->id, content, &slot, err);
+	int ret = db_get(catalog, &slot, db_read_number, err, SELECT_SLOT, DB_INT(content),
+			 DB_INT(backbone->id));
 
 	return ret <= 0								    ? ret :
 		features_read_slot(catalog, backbone, slot, content, features, err) ?:
@@ -171,10 +156,9 @@ int features_visit(struct catalog *catalog, const struct backbone *backbone,
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT slot, content FROM features WHERE backbone = ? ORDER BY slot",
-			    DB_INT(backbone->id));
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT slot, content FROM features WHERE backbone = ? ORDER BY slot",
+		    DB_INT(backbone->id)) {
 		int64_t content = sqlite3_column_int64(row, 1);
 		const half *features = NULL;
 
@@ -182,10 +166,9 @@ int features_visit(struct catalog *catalog, const struct backbone *backbone,
 					 &features, err);
 		if (!ret || ret == ERROR_DAMAGED_FEATURES)
 			ret = visit(context, content, features);
-		if (ret) {
-			db_stop(row);
+		if (ret)
 			break;
-		}
 	}
+	db_stop(row);
 	return ret;
 }

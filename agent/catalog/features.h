@@ -25,8 +25,8 @@ int features_list_newest(struct catalog *catalog, int64_t backbone, int64_t afte
 			 int64_t **contents, size_t *count, struct error *err);
 
 /*
- * A fair sample, always the same, of the photos; leaving out those taught to a head, unless that is
- * NULL.
+ * A uniform sample of the photos, the same each time. It leaves out those taught to the head
+ * @untaught_in, which may be NULL.
  */
 int features_sample(struct catalog *catalog, int64_t backbone, const char *untaught_in, size_t most,
 		    int64_t **contents, size_t *count, struct error *err);

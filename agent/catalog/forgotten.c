@@ -19,7 +19,7 @@ static const enum mark_kind mark_kinds[] = { MARK_PATH, MARK_CONTENT, MARK_CONTE
 
 static const struct picture_traits no_picture;
 
-/* As it is exported. */
+/* A mark as forgotten_export() writes it. */
 struct mark_record {
 	struct digest digest;
 	uint8_t is_path;
@@ -65,9 +65,9 @@ static int find_mark(struct catalog *catalog, enum mark_kind kind, const struct 
 
 	if (ret <= 0)
 		return ret;
-	ret = db_number(catalog, id, err, "SELECT id FROM forgotten WHERE digest = ?",
-			DB_DIGEST(&mark));
-	return ret ?: *id != 0;
+	*id = 0;
+	return db_get(catalog, id, db_read_number, err, "SELECT id FROM forgotten WHERE digest = ?",
+		      DB_DIGEST(&mark));
 }
 
 static int store_mark(struct catalog *catalog, const struct digest *mark, bool is_path,
@@ -90,17 +90,9 @@ static int add_mark(struct catalog *catalog, enum mark_kind kind, const struct p
 	return store_mark(catalog, &mark, kind == MARK_PATH, err);
 }
 
-static int remove_mark(struct catalog *catalog, int64_t id, struct error *err)
-{
-	return db_run(catalog, err, "DELETE FROM forgotten WHERE id = ?", DB_INT(id));
-}
-
 int forgotten_any(struct catalog *catalog, struct error *err)
 {
-	int64_t any = 0;
-	int ret = db_number(catalog, &any, err, "SELECT 1 FROM forgotten LIMIT 1");
-
-	return ret ?: (int)any;
+	return db_exists(catalog, err, "SELECT 1 FROM forgotten LIMIT 1");
 }
 
 int forgotten_find_path(struct catalog *catalog, const char *path, int64_t *mark, struct error *err)
@@ -160,7 +152,8 @@ int forgotten_remove_photo(struct catalog *catalog, const struct photo *photo,
 		ret = find_mark(catalog, mark_kinds[i], photo, picture, &id, err);
 		found |= ret > 0;
 		if (ret > 0)
-			ret = remove_mark(catalog, id, err);
+			ret = db_run(catalog, err, "DELETE FROM forgotten WHERE id = ?",
+				     DB_INT(id));
 	}
 	return ret ?: found;
 }
@@ -193,9 +186,8 @@ int forgotten_export(struct catalog *catalog, struct bytes *marks, struct error 
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT digest, path_since NOTNULL FROM forgotten ORDER BY digest");
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT digest, path_since NOTNULL FROM forgotten ORDER BY digest") {
 		struct mark_record record = { .is_path = sqlite3_column_int(row, 1) };
 
 		db_digest(row, 0, &record.digest);
@@ -222,10 +214,9 @@ int forgotten_merge(struct catalog *catalog, struct slice marks, struct word_lis
 	if (ret)
 		return ret;
 
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT path, deleted, sha256 FROM photos"
-			    " LEFT JOIN contents c ON c.id = content WHERE path NOTNULL");
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT path, deleted, sha256 FROM photos"
+		    " LEFT JOIN contents c ON c.id = content WHERE path NOTNULL") {
 		struct photo photo = { .path = db_text(row, 0) };
 		int64_t id;
 

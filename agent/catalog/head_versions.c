@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "base/array.h"
 #include "base/text.h"
 #include "catalog/db.h"
 
@@ -17,8 +16,9 @@ static const char *const part_names[] = {
 	[PART_CACHES] = "caches",
 };
 
-static void read_version(struct version *version, sqlite3_stmt *row)
+static void read_version(void *item, sqlite3_stmt *row)
 {
+	struct version *version = item;
 	struct training *training = &version->training;
 	int column = 0;
 
@@ -45,31 +45,17 @@ static void read_version(struct version *version, sqlite3_stmt *row)
 int versions_list(struct catalog *catalog, int64_t backbone, const char *head,
 		  struct version **versions, size_t *count, struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret;
-
-	*versions = NULL;
-	*count = 0;
-	for (ret = db_first(
-		     catalog, &row, err,
-		     "SELECT name, version, serving, published, (SELECT count(*) FROM classes "
-		     "WHERE head = id),"
-		     " t.* FROM heads JOIN trainings t ON head = id"
-		     " WHERE backbone = ? AND name = coalesce(?, name) ORDER BY name, version",
-		     DB_INT(backbone), DB_TEXT(head));
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct version *version = array_append(*versions, *count);
-
-		if (!version) {
-			db_stop(row);
-			return error_memory(err);
-		}
-		read_version(version, row);
-	}
-	return ret;
+	return db_list(catalog, versions, count, read_version, err,
+		       "SELECT name, version, serving, published, (SELECT count(*) FROM classes "
+		       "WHERE head = id),"
+		       " t.* FROM heads JOIN trainings t ON head = id"
+		       " WHERE backbone = ? AND name = coalesce(?, name) ORDER BY name, version",
+		       DB_INT(backbone), DB_TEXT(head));
 }
 
-/* The count is kept apart from the versions, so that no number returns when they are dropped. */
+/*
+ * The last number is kept in its own table, so that none is used again after a version is dropped.
+ */
 int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *head,
 		const struct training *training, struct error *err)
 {
@@ -101,18 +87,14 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 int version_find(struct catalog *catalog, int64_t backbone, const char *head, int *number,
 		 int64_t *id, struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   "SELECT id, version FROM heads WHERE backbone = ? AND name = ? AND "
-			   "iif(?3, version = ?3, serving)",
-			   DB_INT(backbone), DB_TEXT(head), DB_INT(*number));
+	int64_t found = *number;
+	int ret = db_get(catalog, DB_INTO(id, &found), db_read_numbers, err,
+			 "SELECT id, version FROM heads WHERE backbone = ? AND name = ? AND "
+			 "iif(?3, version = ?3, serving)",
+			 DB_INT(backbone), DB_TEXT(head), DB_INT(*number));
 
-	if (ret <= 0)
-		return ret;
-	*id = sqlite3_column_int64(row, 0);
-	*number = sqlite3_column_int(row, 1);
-	db_stop(row);
-	return 1;
+	*number = (int)found;
+	return ret;
 }
 
 int version_drop(struct catalog *catalog, int64_t id, struct error *err)
@@ -210,9 +192,8 @@ int versions_visit_tainted(struct catalog *catalog, const int64_t *contents, siz
 
 	if (!count)
 		return 0;
-	for (ret = db_first(catalog, &row, err,
-			    SELECT_PARTS "WHERE p.name = 'learned' ORDER BY h.name, version");
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    SELECT_PARTS "WHERE p.name = 'learned' ORDER BY h.name, version") {
 		const char *learned = sqlite3_column_blob(row, 1);
 		size_t size = sqlite3_column_bytes(row, 1);
 		bool found = false;

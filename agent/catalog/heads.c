@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/array.h"
 #include "base/text.h"
 #include "catalog/db.h"
 
@@ -37,64 +36,51 @@ int64_t head_find_class(const struct stored_head *head, const char *name)
 	return -1;
 }
 
-static int read_classes(struct catalog *catalog, struct stored_head *head, struct error *err)
+static void read_class(void *item, sqlite3_stmt *row)
 {
-	sqlite3_stmt *row;
-	int ret;
+	struct class_name *class = item;
 
-	for (ret = db_first(
-		     catalog, &row, err,
-		     "SELECT name, synonyms, synset FROM classes WHERE head = ? ORDER BY position",
-		     DB_INT(head->id));
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct class_name *class = array_append(head->classes, head->class_count);
+	class->name = strdup(db_text(row, 0));
+	class->synonyms = strdup(db_text(row, 1));
+	class->synset = sqlite3_column_int(row, 2);
+}
 
-		if (class)
-			*class = (struct class_name){ strdup(db_text(row, 0)),
-						      strdup(db_text(row, 1)),
-						      sqlite3_column_int(row, 2) };
-		if (!class || !class->name || !class->synonyms) {
-			db_stop(row);
+static int load_classes(struct catalog *catalog, struct stored_head *head, struct error *err)
+{
+	int ret = db_list(
+		catalog, &head->classes, &head->class_count, read_class, err,
+		"SELECT name, synonyms, synset FROM classes WHERE head = ? ORDER BY position",
+		DB_INT(head->id));
+
+	for (size_t i = 0; i < head->class_count; i++)
+		if (!head->classes[i].name || !head->classes[i].synonyms)
 			return error_memory(err);
-		}
-	}
 	return ret;
 }
 
-static int read_head(struct catalog *catalog, struct stored_head *head, sqlite3_stmt *row,
-		     struct error *err)
+static void read_head(void *item, sqlite3_stmt *row)
 {
+	struct stored_head *head = item;
+
 	head->id = sqlite3_column_int64(row, 0);
 	text_copy(head->name, db_text(row, 1));
 	head->version = sqlite3_column_int(row, 2);
 	head->kept = MIN((size_t)sqlite3_column_int(row, 3), LABELS_KEPT);
 	head->independent = sqlite3_column_int(row, 4);
 	head->serving = sqlite3_column_int(row, 5);
-	return read_classes(catalog, head, err);
 }
 
 int heads_list(struct catalog *catalog, int64_t backbone, struct stored_head **heads, size_t *count,
 	       struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret;
+	int ret = db_list(catalog, heads, count, read_head, err,
+			  SELECT_HEADS
+			  "AND (serving OR EXISTS (SELECT 1 FROM predictions WHERE head = h.id))"
+			  " ORDER BY name != '" BASE_HEAD "', name, serving DESC",
+			  DB_INT(backbone));
 
-	*heads = NULL;
-	*count = 0;
-	for (ret = db_first(catalog, &row, err,
-			    SELECT_HEADS
-			    "AND (serving OR EXISTS (SELECT 1 FROM predictions WHERE head = h.id))"
-			    " ORDER BY name != '" BASE_HEAD "', name, serving DESC",
-			    DB_INT(backbone));
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct stored_head *head = array_append(*heads, *count);
-
-		ret = head ? read_head(catalog, head, row, err) : error_memory(err);
-		if (ret) {
-			db_stop(row);
-			break;
-		}
-	}
+	for (size_t i = 0; !ret && i < *count; i++)
+		ret = load_classes(catalog, &(*heads)[i], err);
 	return ret;
 }
 
@@ -114,16 +100,15 @@ void heads_free(struct stored_head *heads, size_t count)
 int head_find(struct catalog *catalog, struct stored_head *head, int64_t backbone, const char *name,
 	      int version, struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   SELECT_HEADS "AND name = ? AND iif(?3, version = ?3, serving)",
-			   DB_INT(backbone), DB_TEXT(name), DB_INT(version));
+	int ret;
 
 	*head = (struct stored_head){ 0 };
+	ret = db_get(catalog, head, read_head, err,
+		     SELECT_HEADS "AND name = ? AND iif(?3, version = ?3, serving)",
+		     DB_INT(backbone), DB_TEXT(name), DB_INT(version));
 	if (ret <= 0)
 		return ret;
-	ret = read_head(catalog, head, row, err);
-	db_stop(row);
+	ret = load_classes(catalog, head, err);
 	return ret ?: 1;
 }
 

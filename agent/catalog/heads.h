@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The heads of a backbone, as far as their labels need them. Each name has versions, of which one
- * serves. Until relabelling ends, some photos still have the labels of another.
+ * The heads of a backbone and their classes, without their weights. Each name has versions, of
+ * which one serves. Until relabelling ends, some photos still have the labels of another.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ static inline bool head_is_base(const struct stored_head *head)
 	return !strcmp(head->name, BASE_HEAD);
 }
 
-/* A name that a user may teach. */
+/* Fails unless a user may teach a head of this name. */
 int head_check_name(const char *name, struct error *err);
 
 /* The position of the class of that name, in any letter case, or -1. */

@@ -51,10 +51,10 @@ static int open_layers(struct view *view, const struct digest *key, const char *
 /* Every head but the base has been taught. */
 static int list_names(struct view *view, const char *head, struct error *err)
 {
-	struct head_state *head_states;
+	struct head_state *states;
 	bool has_base = false;
 	size_t count;
-	int ret = head_states_list(view->catalog, &head_states, &count, err);
+	int ret = head_states_list(view->catalog, &states, &count, err);
 
 	view->names = calloc(count + 1, sizeof(*view->names));
 	if (!ret && !view->names)
@@ -64,11 +64,11 @@ static int list_names(struct view *view, const char *head, struct error *err)
 	if (!ret && has_base)
 		text_copy_sized(view->names[view->name_count++], HEAD_NAME_SIZE, BASE_HEAD);
 	for (size_t i = 0; !ret && i < count; i++)
-		if (!head || !strcmp(head_states[i].head, head))
+		if (!head || !strcmp(states[i].head, head))
 			text_copy_sized(view->names[view->name_count++], HEAD_NAME_SIZE,
-					head_states[i].head);
+					states[i].head);
 	view->has_taught = view->name_count > has_base;
-	free(head_states);
+	free(states);
 	return ret;
 }
 
@@ -87,8 +87,8 @@ int view_open(struct view *view, struct catalog *catalog, const struct digest *k
 
 static void clear_row(struct view *view)
 {
-	while (view->label_item_count)
-		free(view->label_list[--view->label_item_count].label);
+	while (view->taught_count)
+		free(view->taught[--view->taught_count].label);
 	view->label_count = 0;
 }
 
@@ -100,7 +100,7 @@ void view_close(struct view *view)
 	free(view->layers);
 	free(view->names);
 	free(view->labels);
-	free(view->label_list);
+	free(view->taught);
 	*view = (struct view){ 0 };
 }
 
@@ -147,28 +147,29 @@ static int find_model(const struct view *view, struct row *row, const struct sto
 	return 0;
 }
 
-struct filling {
+/* What note_taught() needs. */
+struct row_builder {
 	struct view *view;
 	struct row *row;
 	struct error *err;
 };
 
-static int note_label_item(void *context, const struct taught *taught)
+static int note_taught(void *context, const struct taught *taught)
 {
-	struct filling *filling = context;
-	struct view *view = filling->view;
-	struct view_label_item *label_item;
+	struct row_builder *builder = context;
+	struct view *view = builder->view;
+	struct view_taught_label *label;
 
-	filling->row->flagged |= taught->flagged;
+	builder->row->flagged |= taught->flagged;
 	if (taught->flagged)
 		return 0;
-	label_item = array_append(view->label_list, view->label_item_count);
-	if (!label_item)
-		return error_memory(filling->err);
-	text_copy(label_item->head, taught->head);
-	label_item->label = strdup(taught->label);
-	label_item->negative = taught->negative;
-	return label_item->label ? 0 : error_memory(filling->err);
+	label = array_append(view->taught, view->taught_count);
+	if (!label)
+		return error_memory(builder->err);
+	text_copy(label->head, taught->head);
+	label->label = strdup(taught->label);
+	label->negative = taught->negative;
+	return label->label ? 0 : error_memory(builder->err);
 }
 
 static int add_label(struct view *view, struct row_label label, struct error *err)
@@ -183,9 +184,9 @@ static int add_label(struct view *view, struct row_label label, struct error *er
 
 static bool was_taught(const struct view *view, const char *head, const char *label)
 {
-	for (size_t i = 0; i < view->label_item_count; i++)
-		if (!strcmp(view->label_list[i].head, head) &&
-		    !strcasecmp(view->label_list[i].label, label))
+	for (size_t i = 0; i < view->taught_count; i++)
+		if (!strcmp(view->taught[i].head, head) &&
+		    !strcasecmp(view->taught[i].label, label))
 			return true;
 	return false;
 }
@@ -196,17 +197,19 @@ static int add_head(struct view *view, const char *name, const struct stored_hea
 	size_t first = view->label_count;
 	int ret = 0;
 
-	for (const struct view_label_item *label_item = view->label_list;
-	     !ret && label_item < view->label_list + view->label_item_count; label_item++)
-		if (!label_item->negative && !strcmp(label_item->head, name))
-			ret = add_label(
-				view,
-				(struct row_label){
-					name, label_item->label, head ? head->version : 0,
-					head ? head_find_class(head, label_item->label) : -1, 1,
-					true },
-				err);
-	/* Where a photo has one class, a taught label leaves no room for a guess. */
+	for (size_t i = 0; !ret && i < view->taught_count; i++) {
+		const struct view_taught_label *taught = &view->taught[i];
+		struct row_label label = {
+			.head = name, .name = taught->label, .score = 1, .taught = true
+		};
+
+		if (taught->negative || strcmp(taught->head, name) != 0)
+			continue;
+		label.version = head ? head->version : 0;
+		label.index = head ? head_find_class(head, taught->label) : -1;
+		ret = add_label(view, label, err);
+	}
+	/* Where a photo has one class, a taught label replaces the predicted ones. */
 	if (!head || (view->label_count > first && !head->independent))
 		return ret;
 	for (size_t i = 0; !ret && i < prediction->count && view->label_count - first < top; i++) {
@@ -229,8 +232,9 @@ int view_row(struct view *view, struct row *row, const struct photo *photo, size
 	if (photo->deleted || photo_problem(photo))
 		return 0;
 	if (view->has_taught)
-		ret = taught_visit_content(view->catalog, photo->content.id, note_label_item,
-					   &(struct filling){ view, row, err }, err);
+		ret = taught_visit_content(
+			view->catalog, photo->content.id, note_taught,
+			&(struct row_builder){ .view = view, .row = row, .err = err }, err);
 	for (size_t i = 0; !ret && i < view->name_count; i++) {
 		const struct stored_head *head;
 		struct prediction prediction;

@@ -47,7 +47,7 @@ struct row {
 };
 
 /* A label that was taught for the photo of the last row. */
-struct view_label_item {
+struct view_taught_label {
 	char head[HEAD_NAME_SIZE], *label;
 	bool negative;
 };
@@ -63,8 +63,8 @@ struct view {
 	/* Of the last row. */
 	struct row_label *labels;
 	size_t label_count;
-	struct view_label_item *label_list;
-	size_t label_item_count;
+	struct view_taught_label *taught;
+	size_t taught_count;
 };
 
 /*

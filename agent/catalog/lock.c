@@ -102,12 +102,11 @@ void catalog_describe_holder(char text[LOCK_HOLDER_SIZE], const struct catalog *
 
 static double process_cpu_seconds(pid_t process)
 {
-	struct timespec used;
 	clockid_t clock;
 
-	if (!process || clock_getcpuclockid(process, &clock) || clock_gettime(clock, &used))
+	if (!process || clock_getcpuclockid(process, &clock))
 		return 0;
-	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+	return clock_read(clock);
 }
 
 /* At the first deadline, and each later one: say who is in the way, and whether to wait on. */
@@ -192,13 +191,13 @@ void catalog_unlock(struct catalog *catalog, int64_t lock)
 }
 
 int catalog_lock_for_writing(struct catalog *catalog,
-			     int (*attempt)(struct catalog *catalog, struct error *err),
-			     int64_t obstacle, struct error *err)
+			     int (*attempt)(struct catalog *, const char *, struct error *),
+			     const char *argument, int64_t obstacle, struct error *err)
 {
 	struct lock_wait waited = { 0 };
 	int ret;
 
-	/* Or a writer whose transactions follow one another would never let the others in. */
+	/* Let waiting writers in first, or one that writes without a pause would starve them. */
 	if (catalog_lock_is_held(catalog, LOCK_NEXT_WRITER))
 		usleep(2 * POLL_MICROSECONDS);
 	do {
@@ -207,7 +206,7 @@ int catalog_lock_for_writing(struct catalog *catalog,
 		ret = try_lock(catalog, LOCK_WRITER, F_WRLCK, err);
 		if (!ret) {
 			catalog->writing = true;
-			ret = attempt(catalog, err);
+			ret = attempt(catalog, argument, err);
 			if (ret)
 				catalog_unlock_writing(catalog);
 			awaited = obstacle;

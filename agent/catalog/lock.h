@@ -40,17 +40,18 @@ struct lock_wait {
 };
 
 /*
- * Sleep before the next try at something that the holder of @lock is in the way of. Fails with
+ * Sleep before trying again, while waiting for the holder of @lock. Fails with
  * -EBUSY at the deadline, or -ECANCELED after catalog_cancel_waits().
  */
 int lock_wait_sleep(struct lock_wait *wait, const struct catalog *catalog, int64_t lock,
 		    struct error *err);
 
 /*
- * Take LOCK_WRITER and call @attempt, until that gives anything but -EBUSY. The lock is let go
- * between attempts, and kept only on success. What is in the way may hold @obstacle.
+ * Take LOCK_WRITER and call @attempt with @argument, until that gives anything but -EBUSY. The lock
+ * is let go between attempts, and kept only on success. A wait names the holder of the lock
+ * @obstacle.
  */
 int catalog_lock_for_writing(struct catalog *catalog,
-			     int (*attempt)(struct catalog *catalog, struct error *err),
-			     int64_t obstacle, struct error *err);
+			     int (*attempt)(struct catalog *, const char *, struct error *),
+			     const char *argument, int64_t obstacle, struct error *err);
 void catalog_unlock_writing(struct catalog *catalog);

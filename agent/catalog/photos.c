@@ -12,14 +12,16 @@
 #define CONTENT_COLUMN_COUNT 10
 #define PATH_COLUMN (CONTENT_COLUMN_COUNT + 1)
 
-#define SCOPE_NOTE "scope"
+#define SCOPE_PROPERTY "scope"
 
 #define SELECT_PHOTOS                                                                          \
 	"SELECT " CONTENT_COLUMNS ", p.id, path, mount_length, size, modified_ns, changed_ns," \
 	" inode, deleted, p.error FROM photos p LEFT JOIN contents c ON c.id = content "
 
-static void read_content(struct content *content, sqlite3_stmt *row)
+static void read_content(void *item, sqlite3_stmt *row)
 {
+	struct content *content = item;
+
 	content->id = sqlite3_column_int64(row, 0);
 	db_digest(row, 1, &content->digest);
 	content->facts.width = sqlite3_column_int(row, 2);
@@ -32,8 +34,9 @@ static void read_content(struct content *content, sqlite3_stmt *row)
 	content->fingerprint = sqlite3_column_int64(row, 9);
 }
 
-static void read_photo(struct photo *photo, sqlite3_stmt *row)
+static void read_photo(void *item, sqlite3_stmt *row)
 {
+	struct photo *photo = item;
 	int column = CONTENT_COLUMN_COUNT;
 
 	read_content(&photo->content, row);
@@ -72,12 +75,15 @@ static int has_photo_out_of_scope(struct catalog *catalog, struct error *err)
 	return ret;
 }
 
-/* Before the first note, nothing has been kept from anyone. */
+/*
+ * The first call starts an epoch only if a photo is outside the scope, since all were shown until
+ * then.
+ */
 int photos_record_scope(struct catalog *catalog, const struct digest *settings, struct error *err)
 {
 	struct slice note = { .data = settings->bytes, .size = DIGEST_SIZE };
 	struct bytes earlier = { 0 };
-	int changed = property_load(catalog, SCOPE_NOTE, &earlier, err), ret;
+	int changed = property_load(catalog, SCOPE_PROPERTY, &earlier, err), ret;
 	bool same = earlier.size == note.size && !memcmp(earlier.data, note.data, note.size);
 
 	bytes_release(&earlier);
@@ -90,7 +96,7 @@ int photos_record_scope(struct catalog *catalog, const struct digest *settings, 
 
 	ret = catalog_begin_write(catalog, err);
 	if (!ret)
-		ret = property_store(catalog, SCOPE_NOTE, note, err);
+		ret = property_store(catalog, SCOPE_PROPERTY, note, err);
 	if (!ret && changed)
 		ret = catalog_start_epoch(catalog, err);
 	return catalog_end(catalog, ret, err);
@@ -99,16 +105,9 @@ int photos_record_scope(struct catalog *catalog, const struct digest *settings, 
 int content_find(struct catalog *catalog, struct content *content, const struct digest *digest,
 		 struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   "SELECT " CONTENT_COLUMNS " FROM contents c WHERE sha256 = ?",
-			   DB_DIGEST(digest));
-
-	if (ret > 0) {
-		read_content(content, row);
-		db_stop(row);
-	}
-	return ret;
+	return db_get(catalog, content, read_content, err,
+		      "SELECT " CONTENT_COLUMNS " FROM contents c WHERE sha256 = ?",
+		      DB_DIGEST(digest));
 }
 
 #define CONTENT_VALUES(content)                                                     \
@@ -165,13 +164,9 @@ int content_touch(struct catalog *catalog, int64_t content, struct error *err)
 
 int photo_find(struct catalog *catalog, struct photo *photo, const char *path, struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err, SELECT_PHOTOS "WHERE path = ?", DB_PATH(path));
+	int ret = db_get(catalog, photo, read_photo, err, SELECT_PHOTOS "WHERE path = ?",
+			 DB_PATH(path));
 
-	if (ret > 0) {
-		read_photo(photo, row);
-		db_stop(row);
-	}
 	photo->path = path;
 	return ret;
 }
@@ -362,11 +357,10 @@ int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *co
 	*contents = NULL;
 	*count = 0;
 	/* Without a scope no path is read, and the index has all the rest. */
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT content, iif(?, path, NULL) FROM photos"
-			    " WHERE content > 0 AND deleted = 0 ORDER BY content",
-			    DB_INT(!!catalog->scope));
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT content, iif(?, path, NULL) FROM photos"
+		    " WHERE content > 0 AND deleted = 0 ORDER BY content",
+		    DB_INT(!!catalog->scope)) {
 		int64_t *content;
 
 		if (!in_scope(catalog, row, 1))

@@ -10,16 +10,19 @@
 #define PAGE_RECORDS 48
 
 /* A record is its number of labels plus one, or zero if it is absent, and then the labels. */
-typedef uint32_t record_mark;
+typedef uint32_t record_prefix;
 
-#define LONGEST_RECORD (sizeof(record_mark) + LABELS_KEPT * sizeof(struct label))
+#define LONGEST_RECORD (sizeof(record_prefix) + LABELS_KEPT * sizeof(struct label))
 
-/* A page's peaks: the most that any of its records gives the classes of each remainder by this. */
+/*
+ * Classes fall into this many groups, by their index modulo it. A page's peak for a group is the
+ * highest sum of that group's scores in any of its records.
+ */
 #define PEAKS 128
 
 static size_t record_size(const struct stored_head *head)
 {
-	return sizeof(record_mark) + head->kept * sizeof(struct label);
+	return sizeof(record_prefix) + head->kept * sizeof(struct label);
 }
 
 /* The records in a column, or NULL if it is not the size of a page. */
@@ -36,16 +39,16 @@ static const char *page_records(const struct stored_head *head, sqlite3_stmt *ro
 static bool unpack(struct prediction *prediction, const struct stored_head *head,
 		   const char *record)
 {
-	record_mark mark;
+	record_prefix prefix;
 
-	memcpy(&mark, record, sizeof(mark));
-	if (!mark || mark > head->kept + 1)
+	memcpy(&prefix, record, sizeof(prefix));
+	if (!prefix || prefix > head->kept + 1)
 		return false;
-	prediction->count = mark - 1;
+	prediction->count = prefix - 1;
 	for (size_t i = 0; i < prediction->count; i++) {
 		struct label *label = &prediction->labels[i];
 
-		memcpy(label, record + sizeof(mark) + i * sizeof(*label), sizeof(*label));
+		memcpy(label, record + sizeof(prefix) + i * sizeof(*label), sizeof(*label));
 		if (label->index >= head->class_count || !(label->score >= 0 && label->score <= 1))
 			return false;
 	}
@@ -88,13 +91,13 @@ int prediction_load(struct catalog *catalog, const struct stored_head *head, int
 
 static void pack(char *record, const struct stored_head *head, const struct prediction *prediction)
 {
-	record_mark mark = prediction ? MIN(prediction->count, head->kept) + 1 : 0;
+	record_prefix prefix = prediction ? MIN(prediction->count, head->kept) + 1 : 0;
 
 	memset(record, 0, record_size(head));
-	memcpy(record, &mark, sizeof(mark));
+	memcpy(record, &prefix, sizeof(prefix));
 	if (prediction)
-		memcpy(record + sizeof(mark), prediction->labels,
-		       (mark - 1) * sizeof(struct label));
+		memcpy(record + sizeof(prefix), prediction->labels,
+		       (prefix - 1) * sizeof(struct label));
 }
 
 static size_t peak_count(const struct stored_head *head)
@@ -174,18 +177,17 @@ int predictions_store(struct catalog *catalog, const struct stored_head *head,
 int predictions_erase(struct catalog *catalog, int64_t head_id, const int64_t *contents,
 		      size_t count, struct error *err)
 {
-	struct stored_head head = { head_id };
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   "SELECT kept, (SELECT max(position) + 1 FROM classes WHERE head = id) "
-			   "FROM heads WHERE id = ?",
-			   DB_INT(head_id));
+	struct stored_head head = { .id = head_id };
+	int64_t kept, class_count;
+	int ret = db_get(catalog, DB_INTO(&kept, &class_count), db_read_numbers, err,
+			 "SELECT kept, (SELECT max(position) + 1 FROM classes WHERE head = id) "
+			 "FROM heads WHERE id = ?",
+			 DB_INT(head_id));
 
 	if (ret <= 0)
 		return ret;
-	head.kept = MIN((size_t)sqlite3_column_int64(row, 0), LABELS_KEPT);
-	head.class_count = (size_t)sqlite3_column_int64(row, 1);
-	db_stop(row);
+	head.kept = MIN((size_t)kept, LABELS_KEPT);
+	head.class_count = class_count;
 	return predictions_store(catalog, &head, contents, NULL, count, err);
 }
 
@@ -252,10 +254,9 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT page, records FROM predictions WHERE head = ? ORDER BY page",
-			    DB_INT(head->id));
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT page, records FROM predictions WHERE head = ? ORDER BY page",
+		    DB_INT(head->id)) {
 		int64_t first = sqlite3_column_int64(row, 0) * PAGE_RECORDS;
 		const char *records = page_records(head, row, 1);
 

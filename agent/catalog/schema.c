@@ -6,122 +6,121 @@
 
 #include "catalog/db.h"
 
-#define QUOTE(text) #text
-#define STRING(macro) QUOTE(macro)
+#define APPLICATION_ID 0x4e445043 /* "NDPC" */
 
-static const char format_1[] = "PRAGMA application_id = " STRING(
-	APPLICATION_ID) ";"
+static const char format_1[] =
+	"PRAGMA application_id = 0x4e445043;"
 
-			"CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) "
-			"WITHOUT ROWID;"
-			"INSERT INTO counters VALUES ('sequence', 0), ('epoch', 0);"
+	"CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) "
+	"WITHOUT ROWID;"
+	"INSERT INTO counters VALUES ('sequence', 0), ('epoch', 0);"
 
-			"CREATE TABLE contents ("
-			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-			" sha256 BLOB NOT NULL UNIQUE,"
-			" width INTEGER NOT NULL, height INTEGER NOT NULL, taken TEXT, warning "
-			"TEXT,"
-			" error TEXT, error_pixel_limit INTEGER NOT NULL);"
+	"CREATE TABLE contents ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" sha256 BLOB NOT NULL UNIQUE,"
+	" width INTEGER NOT NULL, height INTEGER NOT NULL, taken TEXT, warning "
+	"TEXT,"
+	" error TEXT, error_pixel_limit INTEGER NOT NULL);"
 
-			"CREATE TABLE photos ("
-			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-			" path BLOB UNIQUE, mount_length INTEGER NOT NULL,"
-			" size INTEGER, modified_ns INTEGER, changed_ns INTEGER, inode INTEGER,"
-			" content INTEGER REFERENCES contents ON DELETE SET NULL, error TEXT,"
-			" deleted INTEGER NOT NULL, sequence INTEGER NOT NULL);"
-			"CREATE INDEX photos_by_content ON photos (content, deleted);"
-			"CREATE INDEX photos_by_sequence ON photos (sequence);"
+	"CREATE TABLE photos ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" path BLOB UNIQUE, mount_length INTEGER NOT NULL,"
+	" size INTEGER, modified_ns INTEGER, changed_ns INTEGER, inode INTEGER,"
+	" content INTEGER REFERENCES contents ON DELETE SET NULL, error TEXT,"
+	" deleted INTEGER NOT NULL, sequence INTEGER NOT NULL);"
+	"CREATE INDEX photos_by_content ON photos (content, deleted);"
+	"CREATE INDEX photos_by_sequence ON photos (sequence);"
 
-			"CREATE TABLE backbones ("
-			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-			" key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, fit TEXT NOT NULL,"
-			" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER "
-			"NOT NULL,"
-			" origin BLOB NOT NULL, design BLOB, input INTEGER NOT NULL);"
+	"CREATE TABLE backbones ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" key BLOB NOT NULL UNIQUE, model TEXT NOT NULL, fit TEXT NOT NULL,"
+	" feature_count INTEGER NOT NULL, slots INTEGER NOT NULL, adopted INTEGER "
+	"NOT NULL,"
+	" origin BLOB NOT NULL, design BLOB, input INTEGER NOT NULL);"
 
-			"CREATE TABLE calibrations ("
-			" backbone INTEGER PRIMARY KEY REFERENCES backbones ON DELETE CASCADE,"
-			" origin BLOB NOT NULL, data BLOB NOT NULL);"
+	"CREATE TABLE calibrations ("
+	" backbone INTEGER PRIMARY KEY REFERENCES backbones ON DELETE CASCADE,"
+	" origin BLOB NOT NULL, data BLOB NOT NULL);"
 
-			"CREATE TABLE features ("
-			" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,"
-			" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
-			" slot INTEGER NOT NULL,"
-			" PRIMARY KEY (content, backbone), UNIQUE (backbone, slot)) WITHOUT ROWID;"
+	"CREATE TABLE features ("
+	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,"
+	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
+	" slot INTEGER NOT NULL,"
+	" PRIMARY KEY (content, backbone), UNIQUE (backbone, slot)) WITHOUT ROWID;"
 
-			"CREATE TABLE designs ("
-			" id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL UNIQUE,"
-			" bar REAL NOT NULL, shrink REAL NOT NULL, chosen INTEGER NOT NULL, built "
-			"INTEGER NOT NULL);"
-			"CREATE TABLE suitabilities ("
-			" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE,"
-			" origin BLOB NOT NULL, input INTEGER NOT NULL, agreement REAL NOT NULL, "
-			"good INTEGER NOT NULL,"
-			" PRIMARY KEY (design, origin, input)) WITHOUT ROWID;"
-			"CREATE TABLE packs ("
-			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-			" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE, size "
-			"INTEGER NOT NULL);"
-			"CREATE TABLE copies ("
-			" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, design "
-			"INTEGER NOT NULL,"
-			" pack INTEGER NOT NULL REFERENCES packs ON DELETE CASCADE,"
-			" start INTEGER NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (content, "
-			"design)) WITHOUT ROWID;"
-			"CREATE INDEX copies_by_pack ON copies (pack, start);"
+	"CREATE TABLE designs ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL UNIQUE,"
+	" bar REAL NOT NULL, shrink REAL NOT NULL, chosen INTEGER NOT NULL, built "
+	"INTEGER NOT NULL);"
+	"CREATE TABLE suitabilities ("
+	" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE,"
+	" origin BLOB NOT NULL, input INTEGER NOT NULL, agreement REAL NOT NULL, "
+	"good INTEGER NOT NULL,"
+	" PRIMARY KEY (design, origin, input)) WITHOUT ROWID;"
+	"CREATE TABLE packs ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" design INTEGER NOT NULL REFERENCES designs ON DELETE CASCADE, size "
+	"INTEGER NOT NULL);"
+	"CREATE TABLE copies ("
+	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, design "
+	"INTEGER NOT NULL,"
+	" pack INTEGER NOT NULL REFERENCES packs ON DELETE CASCADE,"
+	" start INTEGER NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (content, "
+	"design)) WITHOUT ROWID;"
+	"CREATE INDEX copies_by_pack ON copies (pack, start);"
 
-			"CREATE TABLE heads ("
-			" id INTEGER PRIMARY KEY AUTOINCREMENT,"
-			" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
-			" name TEXT NOT NULL, version INTEGER NOT NULL, kept INTEGER NOT NULL,"
-			" independent INTEGER NOT NULL, serving INTEGER NOT NULL, published "
-			"INTEGER NOT NULL,"
-			" UNIQUE (backbone, name, version));"
-			"CREATE TABLE trainings ("
-			" head INTEGER PRIMARY KEY REFERENCES heads ON DELETE CASCADE,"
-			" time INTEGER NOT NULL, method TEXT NOT NULL, seed INTEGER NOT NULL,"
-			" examples INTEGER NOT NULL, held_out INTEGER NOT NULL,"
-			" accuracy REAL NOT NULL, recall REAL NOT NULL, sequence INTEGER NOT NULL,"
-			" changes INTEGER NOT NULL, last_content INTEGER NOT NULL, note TEXT NOT "
-			"NULL,"
-			" tainted INTEGER NOT NULL);"
-			"CREATE TABLE parts ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, name TEXT NOT "
-			"NULL,"
-			" checksum INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (head, name));"
-			"CREATE TABLE courses ("
-			" head TEXT PRIMARY KEY, last_version INTEGER NOT NULL, changes INTEGER "
-			"NOT NULL) WITHOUT ROWID;"
+	"CREATE TABLE heads ("
+	" id INTEGER PRIMARY KEY AUTOINCREMENT,"
+	" backbone INTEGER NOT NULL REFERENCES backbones ON DELETE CASCADE,"
+	" name TEXT NOT NULL, version INTEGER NOT NULL, kept INTEGER NOT NULL,"
+	" independent INTEGER NOT NULL, serving INTEGER NOT NULL, published "
+	"INTEGER NOT NULL,"
+	" UNIQUE (backbone, name, version));"
+	"CREATE TABLE trainings ("
+	" head INTEGER PRIMARY KEY REFERENCES heads ON DELETE CASCADE,"
+	" time INTEGER NOT NULL, method TEXT NOT NULL, seed INTEGER NOT NULL,"
+	" examples INTEGER NOT NULL, held_out INTEGER NOT NULL,"
+	" accuracy REAL NOT NULL, recall REAL NOT NULL, sequence INTEGER NOT NULL,"
+	" changes INTEGER NOT NULL, last_content INTEGER NOT NULL, note TEXT NOT "
+	"NULL,"
+	" tainted INTEGER NOT NULL);"
+	"CREATE TABLE parts ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, name TEXT NOT "
+	"NULL,"
+	" checksum INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (head, name));"
+	"CREATE TABLE courses ("
+	" head TEXT PRIMARY KEY, last_version INTEGER NOT NULL, changes INTEGER "
+	"NOT NULL) WITHOUT ROWID;"
 
-			"CREATE TABLE classes ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position "
-			"INTEGER NOT NULL,"
-			" name TEXT NOT NULL, synonyms TEXT NOT NULL, synset INTEGER NOT NULL,"
-			" PRIMARY KEY (head, position)) WITHOUT ROWID;"
+	"CREATE TABLE classes ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, position "
+	"INTEGER NOT NULL,"
+	" name TEXT NOT NULL, synonyms TEXT NOT NULL, synset INTEGER NOT NULL,"
+	" PRIMARY KEY (head, position)) WITHOUT ROWID;"
 
-			"CREATE TABLE predictions ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER "
-			"NOT NULL,"
-			" records BLOB NOT NULL, UNIQUE (head, page));"
-			"CREATE TABLE peaks ("
-			" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER "
-			"NOT NULL,"
-			" scores BLOB NOT NULL, PRIMARY KEY (head, page)) WITHOUT ROWID;"
+	"CREATE TABLE predictions ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER "
+	"NOT NULL,"
+	" records BLOB NOT NULL, UNIQUE (head, page));"
+	"CREATE TABLE peaks ("
+	" head INTEGER NOT NULL REFERENCES heads ON DELETE CASCADE, page INTEGER "
+	"NOT NULL,"
+	" scores BLOB NOT NULL, PRIMARY KEY (head, page)) WITHOUT ROWID;"
 
-			"CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
+	"CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
 
-			/*
+	/*
 			 * No cascade here: only forgetting a photo may take its taught labels with
 			 * it.
 			 */
-			"CREATE TABLE taught ("
-			" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL,"
-			" label TEXT NOT NULL COLLATE NOCASE, negative INTEGER NOT NULL, grouping "
-			"TEXT,"
-			" mistaken INTEGER, doubted_since INTEGER, left_by INTEGER, sequence "
-			"INTEGER NOT NULL,"
-			" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
-			"CREATE INDEX taught_by_label ON taught (head, label);";
+	"CREATE TABLE taught ("
+	" content INTEGER NOT NULL REFERENCES contents, head TEXT NOT NULL,"
+	" label TEXT NOT NULL COLLATE NOCASE, negative INTEGER NOT NULL, grouping "
+	"TEXT,"
+	" mistaken INTEGER, doubted_since INTEGER, left_by INTEGER, sequence "
+	"INTEGER NOT NULL,"
+	" PRIMARY KEY (content, head, label)) WITHOUT ROWID;"
+	"CREATE INDEX taught_by_label ON taught (head, label);";
 
 static const char format_2[] =
 	"CREATE TABLE spans (first INTEGER PRIMARY KEY, last INTEGER);"
@@ -169,14 +168,10 @@ int schema_migrate(struct catalog *catalog, int from, int to, struct error *err)
 	return catalog_end(catalog, ret, err);
 }
 
-static int try_to_use_log(struct catalog *catalog, struct error *err)
-{
-	return db_script(catalog, "PRAGMA journal_mode = WAL", err);
-}
-
 int schema_use_log(struct catalog *catalog, struct error *err)
 {
-	int ret = catalog_lock_for_writing(catalog, try_to_use_log, LOCK_WRITER, err);
+	int ret = catalog_lock_for_writing(catalog, db_script, "PRAGMA journal_mode = WAL",
+					   LOCK_WRITER, err);
 
 	catalog_unlock_writing(catalog);
 	return ret;
@@ -198,19 +193,14 @@ int schema_check_header(const struct catalog *catalog, int64_t application, int6
 
 int schema_identify(struct catalog *catalog, int *format, struct error *err)
 {
-	int64_t application, version, tables;
-	sqlite3_stmt *row;
+	int64_t application = 0, version = 0, tables = 0;
 	int ret;
 
-	ret = db_first(catalog, &row, err,
-		       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
-		       " FROM pragma_application_id, pragma_user_version");
+	ret = db_get(catalog, DB_INTO(&application, &version, &tables), db_read_numbers, err,
+		     "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+		     " FROM pragma_application_id, pragma_user_version");
 	if (ret < 0)
 		return ret;
-	application = sqlite3_column_int64(row, 0);
-	version = sqlite3_column_int64(row, 1);
-	tables = sqlite3_column_int64(row, 2);
-	db_stop(row);
 	if (tables || version) {
 		ret = schema_check_header(catalog, application, version, err);
 		if (ret)

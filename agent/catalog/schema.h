@@ -4,13 +4,11 @@
 
 #include "catalog/catalog.h"
 
-#define APPLICATION_ID 0x4e445043 /* "NDPC" */
-
 /* Refuse a database that is not ours, or is newer than we are. */
 int schema_check_header(const struct catalog *catalog, int64_t application, int64_t format,
 			struct error *err);
 
-/* With that check, find the format, which is 0 if it is empty. Nothing is written. */
+/* Check the header, and find the format, which is 0 if it is empty. Nothing is written. */
 int schema_identify(struct catalog *catalog, int *format, struct error *err);
 
 /* Put the database in WAL mode, which lasts. */

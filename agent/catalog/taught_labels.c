@@ -29,7 +29,7 @@ int taught_check_label(const char *label, struct error *err)
 	return 0;
 }
 
-/* Returns @count. */
+/* Record that @count of a head's labels on @content have changed. Returns @count. */
 static int count_changes(struct catalog *catalog, int64_t content, const char *head, int count,
 			 struct error *err)
 {
@@ -141,11 +141,8 @@ int taught_visit_content(struct catalog *catalog, int64_t content, taught_visito
 
 int taught_exist(struct catalog *catalog, int64_t content, struct error *err)
 {
-	int64_t found = 0;
-	int ret = db_number(catalog, &found, err, "SELECT 1 FROM taught WHERE content = ? LIMIT 1",
-			    DB_INT(content));
-
-	return ret ?: (int)found;
+	return db_exists(catalog, err, "SELECT 1 FROM taught WHERE content = ? LIMIT 1",
+			 DB_INT(content));
 }
 
 int taught_find(struct catalog *catalog, const char *head, const char *label, bool negative,
@@ -186,81 +183,71 @@ int taught_list_labels(struct catalog *catalog, struct stored_head *head, const 
 	}
 }
 
-int head_states_list(struct catalog *catalog, struct head_state **head_states, size_t *count,
-		     struct error *err)
+static void read_head_state(void *item, sqlite3_stmt *row)
 {
-	sqlite3_stmt *row;
-	int ret;
+	struct head_state *state = item;
 
-	*head_states = NULL;
-	*count = 0;
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT head, changes, last_version FROM courses ORDER BY head");
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct head_state *head_state = array_append(*head_states, *count);
-
-		if (!head_state) {
-			db_stop(row);
-			return error_memory(err);
-		}
-		text_copy(head_state->head, db_text(row, 0));
-		head_state->changes = sqlite3_column_int64(row, 1);
-		head_state->last_version = sqlite3_column_int(row, 2);
-	}
-	return ret;
+	text_copy(state->head, db_text(row, 0));
+	state->changes = sqlite3_column_int64(row, 1);
+	state->last_version = sqlite3_column_int(row, 2);
 }
 
-int head_state_find(struct catalog *catalog, struct head_state *head_state, const char *head,
+int head_states_list(struct catalog *catalog, struct head_state **states, size_t *count,
+		     struct error *err)
+{
+	return db_list(catalog, states, count, read_head_state, err,
+		       "SELECT head, changes, last_version FROM courses ORDER BY head");
+}
+
+int head_state_find(struct catalog *catalog, struct head_state *state, const char *head,
 		    struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret =
-		db_first(catalog, &row, err,
-			 "SELECT changes, last_version FROM courses WHERE head = ?", DB_TEXT(head));
+	int ret;
 
-	*head_state = (struct head_state){ 0 };
-	text_copy(head_state->head, head);
-	if (ret <= 0)
-		return ret;
-	head_state->changes = sqlite3_column_int64(row, 0);
-	head_state->last_version = sqlite3_column_int(row, 1);
-	db_stop(row);
-	return 0;
+	*state = (struct head_state){ 0 };
+	text_copy(state->head, head);
+	ret = db_get(catalog, state, read_head_state, err,
+		     "SELECT head, changes, last_version FROM courses WHERE head = ?",
+		     DB_TEXT(head));
+	return MIN(ret, 0);
 }
 
 int head_state_count(struct catalog *catalog, const char *head, int64_t since,
 		     struct head_state_counts *counts, struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err,
-			   "SELECT count(*), count(doubted_since), count(mistaken) FILTER (WHERE "
-			   "sequence > ?2),"
-			   " count(*) FILTER (WHERE sequence > ?2 AND mistaken),"
-			   " count(*) FILTER (WHERE " TAUGHT_DELETED ")"
-			   " FROM taught t WHERE +head = ?1 AND " TAUGHT_AWAKE,
-			   DB_TEXT(head), DB_INT(since));
+	int ret = db_get(catalog,
+			 DB_INTO(&counts->taught, &counts->flagged, &counts->tested,
+				 &counts->mistaken, &counts->deleted),
+			 db_read_numbers, err,
+			 "SELECT count(*), count(doubted_since), count(mistaken) FILTER (WHERE "
+			 "sequence > ?2),"
+			 " count(*) FILTER (WHERE sequence > ?2 AND mistaken),"
+			 " count(*) FILTER (WHERE " TAUGHT_DELETED ")"
+			 " FROM taught t WHERE +head = ?1 AND " TAUGHT_HAS_PATH,
+			 DB_TEXT(head), DB_INT(since));
 
-	if (ret < 0)
-		return ret;
-	*counts = (struct head_state_counts){
-		.taught = sqlite3_column_int64(row, 0),
-		.flagged = sqlite3_column_int64(row, 1),
-		.tested = sqlite3_column_int64(row, 2),
-		.mistaken = sqlite3_column_int64(row, 3),
-		.deleted = sqlite3_column_int64(row, 4),
-	};
-	db_stop(row);
-	return 0;
+	return MIN(ret, 0);
 }
 
-/* Returns 1 or 0; the latter also if either has no sound features. */
-static int have_same_features(struct catalog *catalog, const struct backbone *backbone,
-			      int64_t first, int64_t second, struct error *err)
+/* Returns 1 or 0. Without the same fingerprint, both need sound features. */
+static int is_same_picture(struct catalog *catalog, const struct backbone *backbone, int64_t first,
+			   int64_t second, struct error *err)
 {
 	size_t count = backbone->feature_count;
-	float *a = calloc(2 * count, sizeof(*a)), *b = a + count;
-	int ret = a ? features_load(catalog, backbone, first, a, err) : error_memory(err);
+	float *a, *b;
+	int ret;
 
+	ret = db_exists(catalog, err,
+			"SELECT 1 FROM contents a JOIN contents b USING (fingerprint)"
+			" WHERE a.id = ? AND b.id = ? AND fingerprint != 0",
+			DB_INT(first), DB_INT(second));
+	if (ret)
+		return ret;
+	a = calloc(2 * count, sizeof(*a));
+	if (!a)
+		return error_memory(err);
+	b = a + count;
+	ret = features_load(catalog, backbone, first, a, err);
 	if (ret > 0)
 		ret = features_load(catalog, backbone, second, b, err);
 	if (ret > 0)
@@ -268,21 +255,6 @@ static int have_same_features(struct catalog *catalog, const struct backbone *ba
 			SAME_PICTURE_COSINE * cpu_length(a, count) * cpu_length(b, count);
 	free(a);
 	return ret == ERROR_DAMAGED_FEATURES ? 0 : ret;
-}
-
-/* Returns 1 or 0. */
-static int is_same_picture(struct catalog *catalog, const struct backbone *backbone, int64_t first,
-			   int64_t second, struct error *err)
-{
-	int64_t same = 0;
-	int ret = db_number(catalog, &same, err,
-			    "SELECT 1 FROM contents a JOIN contents b USING (fingerprint)"
-			    " WHERE a.id = ? AND b.id = ? AND fingerprint != 0",
-			    DB_INT(first), DB_INT(second));
-
-	if (ret)
-		return ret;
-	return same ? 1 : have_same_features(catalog, backbone, first, second, err);
 }
 
 /*
@@ -372,39 +344,29 @@ int taught_follow_move(struct catalog *catalog, const struct backbone *backbone,
 	return pass_on_former_paths(catalog, from, to, "", err);
 }
 
+static void read_picture(void *item, sqlite3_stmt *row)
+{
+	struct taught_picture *picture = item;
+
+	picture->content = sqlite3_column_int64(row, 0);
+	picture->area = sqlite3_column_int64(row, 1);
+	picture->sequence = sqlite3_column_int64(row, 2);
+	picture->width = sqlite3_column_int(row, 3);
+	text_copy(picture->taken, db_text(row, 4));
+	picture->fingerprint = sqlite3_column_int64(row, 5);
+}
+
 int taught_list_pictures(struct catalog *catalog, int64_t deleted_after,
 			 struct taught_picture **pictures, size_t *count, struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret;
-
-	*pictures = NULL;
-	*count = 0;
-	for (ret = db_first(
-		     catalog, &row, err,
-		     "SELECT c.id, width * height AS area, t.sequence, width, taken, fingerprint "
-		     "FROM"
-		     " (SELECT content, max(sequence) AS sequence, count(left_by) AS left_labels"
-		     " FROM taught GROUP BY content) t JOIN contents c ON c.id = t.content"
-		     " WHERE iif(EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = "
-		     "0),"
-		     " ?1 < 0, NOT left_labels AND"
-		     " ?1 < (SELECT max(sequence) FROM photos WHERE content = c.id))"
-		     " ORDER BY area, c.id",
-		     DB_INT(deleted_after));
-	     ret > 0; ret = db_next(catalog, row, err)) {
-		struct taught_picture *picture = array_append(*pictures, *count);
-
-		if (!picture) {
-			db_stop(row);
-			return error_memory(err);
-		}
-		picture->content = sqlite3_column_int64(row, 0);
-		picture->area = sqlite3_column_int64(row, 1);
-		picture->sequence = sqlite3_column_int64(row, 2);
-		picture->width = sqlite3_column_int(row, 3);
-		text_copy(picture->taken, db_text(row, 4));
-		picture->fingerprint = sqlite3_column_int64(row, 5);
-	}
-	return ret;
+	return db_list(
+		catalog, pictures, count, read_picture, err,
+		"SELECT c.id, width * height AS area, t.sequence, width, taken, fingerprint FROM"
+		" (SELECT content, max(sequence) AS sequence, count(left_by) AS left_labels"
+		" FROM taught GROUP BY content) t JOIN contents c ON c.id = t.content"
+		" WHERE iif(EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0),"
+		" ?1 < 0, NOT left_labels AND"
+		" ?1 < (SELECT max(sequence) FROM photos WHERE content = c.id))"
+		" ORDER BY area, c.id",
+		DB_INT(deleted_after));
 }

@@ -10,7 +10,7 @@
 #include "catalog/photos.h"
 
 /*
- * Between the CPU's features of one photo and a GPU's; different photos of one burst are below it.
+ * One photo's features from the CPU and from a GPU reach this cosine. Two photos of a burst do not.
  */
 #define SAME_PICTURE_COSINE 0.985
 
@@ -35,7 +35,7 @@ int taught_check_label(const char *label, struct error *err);
 int taught_add(struct catalog *catalog, const struct taught *taught, int mistaken,
 	       struct error *err);
 
-/* Have it count as taught in this transaction, even if it was there already. */
+/* Mark an existing label as taught in this transaction, so that taught_remove() spares it. */
 int taught_keep(struct catalog *catalog, const struct taught *taught, struct error *err);
 
 /* A NULL @label means all that were not taught in this transaction. Returns how many went. */
@@ -71,19 +71,21 @@ struct head_state {
 	int last_version; /* under any backbone */
 };
 
-int head_states_list(struct catalog *catalog, struct head_state **head_states, size_t *count,
+int head_states_list(struct catalog *catalog, struct head_state **states, size_t *count,
 		     struct error *err);
 
-/* One that does not exist has had no changes and no versions. */
-int head_state_find(struct catalog *catalog, struct head_state *head_state, const char *head,
+/* A head that was never taught gives zeros. */
+int head_state_find(struct catalog *catalog, struct head_state *state, const char *head,
 		    struct error *err);
 
 struct head_state_counts {
 	int64_t taught, flagged;
 	int64_t deleted; /* of photos that no path holds any more */
-	int64_t tested,
-		/* Since the sequence number given, of photos that the head had labelled. */
-		mistaken;
+	/*
+	 * Labels taught after @since on photos that the head had labelled, and those that it had
+	 * wrong.
+	 */
+	int64_t tested, mistaken;
 };
 
 int head_state_count(struct catalog *catalog, const char *head, int64_t since,

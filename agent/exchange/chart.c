@@ -16,7 +16,7 @@
 #define LEGEND_WIDTH 220
 #define LINE_HEIGHT 18
 
-struct frame {
+struct bounds {
 	double left, right; /* logarithms */
 	double low, high;
 };
@@ -42,48 +42,48 @@ static void write_text(FILE *out, double x, double y, const char *attributes, co
 	free(clean);
 }
 
-static struct frame find_frame(const struct chart *chart)
+static struct bounds find_bounds(const struct chart *chart)
 {
-	struct frame frame = { INFINITY, -INFINITY, INFINITY, -INFINITY };
+	struct bounds bounds = { INFINITY, -INFINITY, INFINITY, -INFINITY };
 	double margin;
 
 	for (const struct chart_point *point = chart->points; point < chart->points + chart->count;
 	     point++)
-		frame = (struct frame){ fmin(frame.left, log10(point->x)),
-					fmax(frame.right, log10(point->x)),
-					fmin(frame.low, point->y), fmax(frame.high, point->y) };
-	margin = fmax((frame.high - frame.low) / 16, 1e-4);
-	return (struct frame){ frame.left - 0.06, frame.right + 0.06, frame.low - margin,
-			       frame.high + margin };
+		bounds = (struct bounds){ fmin(bounds.left, log10(point->x)),
+					  fmax(bounds.right, log10(point->x)),
+					  fmin(bounds.low, point->y), fmax(bounds.high, point->y) };
+	margin = fmax((bounds.high - bounds.low) / 16, 1e-4);
+	return (struct bounds){ bounds.left - 0.06, bounds.right + 0.06, bounds.low - margin,
+				bounds.high + margin };
 }
 
-static double across(const struct frame *frame, double x)
+static double x_position(const struct bounds *bounds, double x)
 {
-	return LEFT + (RIGHT - LEFT) * (log10(x) - frame->left) / (frame->right - frame->left);
+	return LEFT + (RIGHT - LEFT) * (log10(x) - bounds->left) / (bounds->right - bounds->left);
 }
 
-static double down(const struct frame *frame, double y)
+static double y_position(const struct bounds *bounds, double y)
 {
-	return BOTTOM - (BOTTOM - TOP) * (y - frame->low) / (frame->high - frame->low);
+	return BOTTOM - (BOTTOM - TOP) * (y - bounds->low) / (bounds->high - bounds->low);
 }
 
-static void write_grid(FILE *out, const struct frame *frame)
+static void write_grid(FILE *out, const struct bounds *bounds)
 {
 	static const double marks[] = { 1, 1.5, 2, 3, 5, 7 };
-	double range = frame->high - frame->low, step = exp10(floor(log10(range / 2)));
+	double range = bounds->high - bounds->low, step = exp10(floor(log10(range / 2)));
 	char number[32];
 
 	step *= range / step > 10 ? 2 : range / step < 4 ? 0.5 : 1;
-	for (long i = lround(ceil(frame->low / step)); (double)i * step <= frame->high; i++) {
-		double y = down(frame, (double)i * step);
+	for (long i = lround(ceil(bounds->low / step)); (double)i * step <= bounds->high; i++) {
+		double y = y_position(bounds, (double)i * step);
 
 		fprintf(out, "<path d='M%d %.1fH%d' stroke='#ddd'/>\n", LEFT, y, RIGHT);
 		snprintf(number, sizeof(number), "%g", (double)i * step);
 		write_text(out, LEFT - 8, y + 4, "text-anchor='end'", number);
 	}
-	for (int power = (int)floor(frame->left); power <= frame->right; power++) {
+	for (int power = (int)floor(bounds->left); power <= bounds->right; power++) {
 		for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
-			double value = marks[i] * exp10(power), x = across(frame, value);
+			double value = marks[i] * exp10(power), x = x_position(bounds, value);
 
 			if (x < LEFT || x > RIGHT)
 				continue;
@@ -94,15 +94,16 @@ static void write_grid(FILE *out, const struct frame *frame)
 	}
 }
 
-static void write_line(FILE *out, const struct frame *frame, const struct chart_point *points,
+static void write_line(FILE *out, const struct bounds *bounds, const struct chart_point *points,
 		       size_t count, const char *colour)
 {
 	fprintf(out, "<polyline fill='none' stroke='%s' stroke-width='2' points='", colour);
 	for (size_t i = 0; i < count; i++)
-		fprintf(out, "%.1f,%.1f ", across(frame, points[i].x), down(frame, points[i].y));
+		fprintf(out, "%.1f,%.1f ", x_position(bounds, points[i].x),
+			y_position(bounds, points[i].y));
 	fputs("'/>\n", out);
 	for (size_t i = 0; i < count; i++) {
-		double x = across(frame, points[i].x), y = down(frame, points[i].y);
+		double x = x_position(bounds, points[i].x), y = y_position(bounds, points[i].y);
 
 		fprintf(out, "<circle cx='%.1f' cy='%.1f' r='%d' fill='%s'/>\n", x, y,
 			points[i].note ? 6 : 3, colour);
@@ -114,7 +115,7 @@ static void write_line(FILE *out, const struct frame *frame, const struct chart_
 void chart_write(FILE *out, const struct chart *chart)
 {
 	const struct chart_point *end = chart->points + chart->count;
-	struct frame frame = find_frame(chart);
+	struct bounds bounds = find_bounds(chart);
 	int line = 0;
 
 	fprintf(out,
@@ -126,7 +127,7 @@ void chart_write(FILE *out, const struct chart *chart)
 	write_text(out, (LEFT + RIGHT) / 2.0, HEIGHT - 12, "text-anchor='middle'", chart->x_title);
 	write_text(out, -(TOP + BOTTOM) / 2.0, 16, "text-anchor='middle' transform='rotate(-90)'",
 		   chart->y_title);
-	write_grid(out, &frame);
+	write_grid(out, &bounds);
 	for (const struct chart_point *first = chart->points, *next; first < end;
 	     first = next, line++) {
 		const char *colour = colours[line % ARRAY_SIZE(colours)];
@@ -134,7 +135,7 @@ void chart_write(FILE *out, const struct chart *chart)
 
 		for (next = first; next < end && !strcmp(next->line, first->line);)
 			next++;
-		write_line(out, &frame, first, next - first, colour);
+		write_line(out, &bounds, first, next - first, colour);
 		fprintf(out, "<path d='M%d %dh20' stroke='%s' stroke-width='3'/>\n",
 			RIGHT - LEGEND_WIDTH, y - 4, colour);
 		write_text(out, RIGHT - LEGEND_WIDTH + 28, y, "", first->line);

@@ -7,8 +7,6 @@
 
 #include "base/word_list.h"
 
-#define EMBEDDED_SIZE_LIMIT (64 * MIB) /* of all the metadata that is read from one photo */
-
 /* Starts zeroed, and owns its strings. */
 struct embedded {
 	struct word_list packets; /* of XMP, unparsed */

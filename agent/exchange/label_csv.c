@@ -32,12 +32,13 @@ static const char *const column_names[COLUMNS] = {
 	"path", "label", "group", "head", "negative", "flagged", "path_base64", "sha256", "host",
 };
 
-struct reading {
-	struct label_list *label_list;
+struct csv_reader {
+	struct label_list *list;
 	const char *folder;
 	size_t places[COLUMNS], width; /* from 1; both are 0 until the header is found */
 	size_t header_cells; /* those without a name too */
-	size_t line, first_line; /* the latter: of the present row */
+	size_t line;
+	size_t first_line; /* of the present row */
 	size_t place, last_filled;
 	char *cells[COLUMNS];
 	bool has_nul;
@@ -48,44 +49,44 @@ struct reading {
 
 static void on_cell(void *data, size_t size, void *context)
 {
-	struct reading *reading = context;
+	struct csv_reader *reader = context;
 	const char *text = size ? data : "";
 	char name[32];
 
 	text_copy(name, text);
-	reading->place++;
+	reader->place++;
 	if (size > strlen(name) || *text_trim(name))
-		reading->last_filled = reading->place;
-	for (int i = 0; i < (reading->label_list->hosts ? COLUMNS : HOST); i++) {
-		bool names = !reading->width && text_same_words(text_trim(name), column_names[i]);
+		reader->last_filled = reader->place;
+	for (int i = 0; i < (reader->list->hosts ? COLUMNS : HOST); i++) {
+		bool names = !reader->width && text_same_words(text_trim(name), column_names[i]);
 
-		if (names && reading->places[i])
-			reading->repeated = i + 1;
+		if (names && reader->places[i])
+			reader->repeated = i + 1;
 		else if (names)
-			reading->places[i] = reading->place;
-		if (!reading->width || reading->places[i] != reading->place)
+			reader->places[i] = reader->place;
+		if (!reader->width || reader->places[i] != reader->place)
 			continue;
-		reading->has_nul |= strlen(text) != size;
-		reading->cells[i] = strdup(text);
-		if (!reading->cells[i])
-			reading->status = error_memory(reading->err);
+		reader->has_nul |= strlen(text) != size;
+		reader->cells[i] = strdup(text);
+		if (!reader->cells[i])
+			reader->status = error_memory(reader->err);
 	}
 }
 
 /* Trimmed, and without the apostrophe that keeps a spreadsheet from running it. NULL if empty. */
-static const char *cell_text(const struct reading *reading, enum column column)
+static const char *cell_text(const struct csv_reader *reader, enum column column)
 {
-	const char *text = reading->cells[column] ? text_trim(reading->cells[column]) : "";
+	const char *text = reader->cells[column] ? text_trim(reader->cells[column]) : "";
 
 	text += *text == '\'' && records_is_formula(text);
 	return *text ? text : NULL;
 }
 
-static int cell_flag(const struct reading *reading, enum column column, bool *flag,
+static int cell_flag(const struct csv_reader *reader, enum column column, bool *flag,
 		     struct error *problem)
 {
 	static const char *const words[] = { "false", "true", "no", "yes", "0", "1" };
-	const char *text = cell_text(reading, column) ?: "false";
+	const char *text = cell_text(reader, column) ?: "false";
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
 		*flag = i % 2;
@@ -96,9 +97,9 @@ static int cell_flag(const struct reading *reading, enum column column, bool *fl
 			 column_names[column], text);
 }
 
-static int cell_path(const struct reading *reading, char path[PATH_MAX], struct error *problem)
+static int cell_path(const struct csv_reader *reader, char path[PATH_MAX], struct error *problem)
 {
-	const char *encoded = cell_text(reading, PATH_BASE64), *given = reading->cells[PATH] ?: "";
+	const char *encoded = cell_text(reader, PATH_BASE64), *given = reader->cells[PATH] ?: "";
 	char joined[PATH_MAX], exact[PATH_MAX] = "";
 	struct bytes bytes = { 0 };
 	bool valid = !encoded || (base64_decode(&bytes, encoded) && bytes.size < PATH_MAX);
@@ -112,65 +113,65 @@ static int cell_path(const struct reading *reading, char path[PATH_MAX], struct 
 	given = encoded ? exact : given;
 	if (!*given)
 		return error_set(problem, -EINVAL, "it has no path");
-	ret = path_format(joined, problem, "%s/%s", *given == '/' ? "" : reading->folder, given);
+	ret = path_format(joined, problem, "%s/%s", *given == '/' ? "" : reader->folder, given);
 	if (ret)
 		return ret;
 	return path_absolute(path, joined, problem);
 }
 
-static int take_row(struct reading *reading)
+static int take_row(struct csv_reader *reader)
 {
-	struct label_item label_item = { .label = cell_text(reading, LABEL) ?: "",
-					 .group = cell_text(reading, GROUP),
-					 .head = cell_text(reading, HEAD),
-					 .host = cell_text(reading, HOST),
-					 .line = reading->first_line };
+	struct label_item item = { .label = cell_text(reader, LABEL) ?: "",
+				   .group = cell_text(reader, GROUP),
+				   .head = cell_text(reader, HEAD),
+				   .host = cell_text(reader, HOST),
+				   .line = reader->first_line };
 	char path[PATH_MAX];
 	struct error problem;
-	int ret = cell_path(reading, path, &problem);
+	int ret = cell_path(reader, path, &problem);
 
-	label_item.path = ret ? NULL : path;
-	if (reading->has_nul)
+	item.path = ret ? NULL : path;
+	if (reader->has_nul)
 		ret = error_set(&problem, -EINVAL, "it has a NUL byte");
-	else if (reading->last_filled > reading->width && reading->place > reading->header_cells)
+	else if (reader->last_filled > reader->width && reader->place > reader->header_cells)
 		ret = error_set(&problem, -EINVAL,
 				"it has more cells than the header: put quotes around a cell that "
 				"holds the separator");
-	if (ret || cell_flag(reading, NEGATIVE, &label_item.negative, &problem) ||
-	    cell_flag(reading, FLAGGED, &label_item.flagged, &problem)) {
-		label_list_refuse(reading->label_list, &label_item, problem.message);
+	if (ret || cell_flag(reader, NEGATIVE, &item.negative, &problem) ||
+	    cell_flag(reader, FLAGGED, &item.flagged, &problem)) {
+		label_list_refuse(reader->list, &item, problem.message);
 		return 0;
 	}
-	if (!digest_from_hex(&label_item.digest, cell_text(reading, SHA256) ?: ""))
-		label_item.digest = (struct digest){ 0 };
-	return label_list_add(reading->label_list, &label_item, reading->err);
+	if (!digest_from_hex(&item.digest, cell_text(reader, SHA256) ?: ""))
+		item.digest = (struct digest){ 0 };
+	return label_list_add(reader->list, &item, reader->err);
 }
 
 static void on_row(int end, void *context)
 {
-	struct reading *reading = context;
-	bool is_header = !reading->width && reading->places[PATH] && reading->places[LABEL];
+	struct csv_reader *reader = context;
+	bool is_header = !reader->width && reader->places[PATH] && reader->places[LABEL];
 
-	if (reading->width && reading->last_filled && !reading->status)
-		reading->status = take_row(reading);
-	if (is_header && reading->repeated)
-		reading->status =
-			error_set(reading->err, -EINVAL, "line %zu has the column '%s' twice",
-				  reading->line, column_names[reading->repeated - 1]);
+	if (reader->width && reader->last_filled && !reader->status)
+		reader->status = take_row(reader);
+	if (is_header && reader->repeated)
+		reader->status =
+			error_set(reader->err, -EINVAL, "line %zu has the column '%s' twice",
+				  reader->line, column_names[reader->repeated - 1]);
 	if (is_header) {
-		reading->width = reading->last_filled;
-		reading->header_cells = reading->place;
+		reader->width = reader->last_filled;
+		reader->header_cells = reader->place;
 	}
 	for (int i = 0; i < COLUMNS; i++) {
-		free(reading->cells[i]);
-		reading->cells[i] = NULL;
-		reading->places[i] *= !!reading->width;
+		free(reader->cells[i]);
+		reader->cells[i] = NULL;
+		reader->places[i] *= !!reader->width;
 	}
-	reading->place = 0;
-	reading->last_filled = 0;
-	reading->has_nul = false;
-	reading->repeated = 0;
-	reading->first_line = reading->line + 1;
+	reader->place = 0;
+	reader->last_filled = 0;
+	reader->has_nul = false;
+	reader->repeated = 0;
+	reader->first_line = reader->line + 1;
 }
 
 static size_t line_length(const char *at, const char *end)
@@ -191,7 +192,7 @@ static int is_blank(unsigned char character)
 /*
  * Until the header, each line is parsed alone, so that a stray quote in a title swallows nothing.
  */
-static int read_with(struct reading *reading, char separator, const char *at, const char *end)
+static int read_with(struct csv_reader *reader, char separator, const char *at, const char *end)
 {
 	struct csv_parser parser;
 
@@ -199,38 +200,38 @@ static int read_with(struct reading *reading, char separator, const char *at, co
 	csv_set_delim(&parser, separator);
 	csv_set_space_func(&parser, is_blank);
 	for (size_t size;
-	     !reading->status && at < end && (reading->width || reading->line < HEADER_LINES);
+	     !reader->status && at < end && (reader->width || reader->line < HEADER_LINES);
 	     at += size) {
 		size = line_length(at, end);
-		reading->line++;
-		if (csv_parse(&parser, at, size, on_cell, on_row, reading) != size)
-			reading->status = error_memory(reading->err);
-		if (!reading->width)
-			csv_fini(&parser, on_cell, on_row, reading);
+		reader->line++;
+		if (csv_parse(&parser, at, size, on_cell, on_row, reader) != size)
+			reader->status = error_memory(reader->err);
+		if (!reader->width)
+			csv_fini(&parser, on_cell, on_row, reader);
 	}
 	/*
 	 * A last line with no end gets one, and only an open quote then keeps its row from ending.
 	 */
-	csv_parse(&parser, "\n", 1, on_cell, on_row, reading);
-	if (!reading->status && reading->width && reading->first_line <= reading->line)
-		reading->status =
-			error_set(reading->err, -EINVAL, "a quote on line %zu is never closed",
-				  reading->first_line);
-	csv_fini(&parser, on_cell, on_row, reading);
+	csv_parse(&parser, "\n", 1, on_cell, on_row, reader);
+	if (!reader->status && reader->width && reader->first_line <= reader->line)
+		reader->status =
+			error_set(reader->err, -EINVAL, "a quote on line %zu is never closed",
+				  reader->first_line);
+	csv_fini(&parser, on_cell, on_row, reader);
 	csv_free(&parser);
-	return reading->status;
+	return reader->status;
 }
 
-static int read_text(struct label_list *label_list, const char *text, size_t size,
-		     const char *folder, struct error *err)
+static int read_text(struct label_list *list, const char *text, size_t size, const char *folder,
+		     struct error *err)
 {
 	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
 
 	for (const char *separator = SEPARATORS; *separator; separator++) {
-		struct reading reading = { label_list, folder, .err = err };
-		int ret = read_with(&reading, *separator, text + mark, text + size);
+		struct csv_reader reader = { list, folder, .err = err };
+		int ret = read_with(&reader, *separator, text + mark, text + size);
 
-		if (ret || reading.width)
+		if (ret || reader.width)
 			return ret;
 	}
 	return error_set(err, -EINVAL,
@@ -238,8 +239,8 @@ static int read_text(struct label_list *label_list, const char *text, size_t siz
 			 "UTF-8 or UTF-16");
 }
 
-int label_list_parse_csv(struct label_list *label_list, const char *data, size_t size,
-			 const char *folder, struct error *err)
+int label_list_parse_csv(struct label_list *list, const char *data, size_t size, const char *folder,
+			 struct error *err)
 {
 	size_t room = 2 * size;
 	char *text, *out, *in = (char *)data;
@@ -247,7 +248,7 @@ int label_list_parse_csv(struct label_list *label_list, const char *data, size_t
 	int ret;
 
 	if (size < 2 || (memcmp(data, "\xff\xfe", 2) != 0 && memcmp(data, "\xfe\xff", 2) != 0))
-		return read_text(label_list, data, size, folder, err);
+		return read_text(list, data, size, folder, err);
 	converter = iconv_open("UTF-8", "UTF-16");
 	if ((intptr_t)converter == -1)
 		return error_errno(err, "cannot convert from UTF-16");
@@ -259,7 +260,7 @@ int label_list_parse_csv(struct label_list *label_list, const char *data, size_t
 		ret = error_set(err, -EILSEQ, "it starts as UTF-16, but byte %zu is not",
 				(size_t)(in - data) + 1);
 	else
-		ret = read_text(label_list, text, out - text, folder, err);
+		ret = read_text(list, text, out - text, folder, err);
 	iconv_close(converter);
 	free(text);
 	return ret;

@@ -10,36 +10,34 @@
 
 #define CSV_SIZE_LIMIT (1024 * MIB)
 
-void label_list_refuse(struct label_list *label_list, const struct label_item *label_item,
-		       const char *reason)
+void label_list_refuse(struct label_list *list, const struct label_item *item, const char *reason)
 {
-	const char *path = label_item->path ?: "";
+	const char *path = item->path ?: "";
 
-	label_list->refused++;
-	if (label_item->line)
-		log_warning("%s, line %zu: %s%s%s", label_list->source, label_item->line, path,
+	list->refused++;
+	if (item->line)
+		log_warning("%s, line %zu: %s%s%s", list->source, item->line, path,
 			    *path ? ": " : "", reason);
 	else
 		log_warning("%s: %s", path, reason);
 }
 
-int label_list_add(struct label_list *label_list, const struct label_item *label_item,
-		   struct error *err)
+int label_list_add(struct label_list *list, const struct label_item *item, struct error *err)
 {
-	struct label_item copy = *label_item, *slot;
+	struct label_item copy = *item, *slot;
 	const char **strings[] = { &copy.path, &copy.label, &copy.group, &copy.head, &copy.host };
 	size_t size = 0;
 	char *at;
 
-	if (taught_check_label(label_item->label, err) ||
-	    (label_item->head && head_check_name(label_item->head, err))) {
-		label_list_refuse(label_list, label_item, err->message);
+	if (taught_check_label(item->label, err) ||
+	    (item->head && head_check_name(item->head, err))) {
+		label_list_refuse(list, item, err->message);
 		return 0;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
 		size += strlen(*strings[i] ?: "") + 1;
 	copy.text = malloc(size);
-	slot = copy.text ? array_append(label_list->items, label_list->count) : NULL;
+	slot = copy.text ? array_append(list->items, list->count) : NULL;
 	if (!slot) {
 		free(copy.text);
 		return error_memory(err);
@@ -55,7 +53,7 @@ int label_list_add(struct label_list *label_list, const struct label_item *label
 	return 0;
 }
 
-int label_list_load_csv(struct label_list *label_list, const char *file, struct error *err)
+int label_list_load_csv(struct label_list *list, const char *file, struct error *err)
 {
 	char folder[PATH_MAX], *data;
 	size_t size;
@@ -65,17 +63,17 @@ int label_list_load_csv(struct label_list *label_list, const char *file, struct 
 	if (ret)
 		return ret;
 	path_to_parent(folder);
-	label_list->source = file;
-	ret = label_list_parse_csv(label_list, data, size, folder, err);
+	list->source = file;
+	ret = label_list_parse_csv(list, data, size, folder, err);
 	free(data);
-	if (!ret && !label_list->count && !label_list->refused)
+	if (!ret && !list->count && !list->refused)
 		log_warning("%s has no rows below its header", file);
 	return ret ? error_wrap(err, ret, "%s", file) : 0;
 }
 
-void label_list_release(struct label_list *label_list)
+void label_list_release(struct label_list *list)
 {
-	for (size_t i = 0; i < label_list->count; i++)
-		free(label_list->items[i].text);
-	free(label_list->items);
+	for (size_t i = 0; i < list->count; i++)
+		free(list->items[i].text);
+	free(list->items);
 }

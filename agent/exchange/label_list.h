@@ -11,13 +11,12 @@ struct label_item {
 	bool negative, flagged;
 	bool deleted; /* in an export: no file holds the photo any more */
 	struct digest digest; /* if not zero, names the photo in case its path is gone */
-	/* It is only about the photo with @digest, and passed over if @path has none such. */
-	bool pinned;
+	bool pinned; /* pass it over unless @path holds the photo with @digest */
 	size_t line; /* of a CSV, or 0 */
 	char *text; /* holds the strings */
 };
 
-/* Starts zeroed, but for the first two. */
+/* The caller may set @source and @hosts. The rest starts zeroed. */
 struct label_list {
 	const char *source; /* the CSV's name, or NULL */
 	bool hosts; /* read the CSV's column of that name */
@@ -25,19 +24,17 @@ struct label_list {
 	size_t count, refused;
 };
 
-/* Copies @lesson's strings. One with a bad label or head is refused, which is no error. */
-int label_list_add(struct label_list *label_list, const struct label_item *label_item,
-		   struct error *err);
+/* Copies the item's strings. One with a bad label or head is refused, which is no error. */
+int label_list_add(struct label_list *list, const struct label_item *item, struct error *err);
 
 /* Count it, and warn with its line or its path. */
-void label_list_refuse(struct label_list *label_list, const struct label_item *label_item,
-		       const char *reason);
+void label_list_refuse(struct label_list *list, const struct label_item *item, const char *reason);
 
-void label_list_release(struct label_list *label_list);
+void label_list_release(struct label_list *list);
 
 /* Add the rows of a CSV as people save it. Relative paths start from @folder. */
-int label_list_parse_csv(struct label_list *label_list, const char *data, size_t size,
-			 const char *folder, struct error *err);
+int label_list_parse_csv(struct label_list *list, const char *data, size_t size, const char *folder,
+			 struct error *err);
 
 /* The same from @file, which becomes their source. */
-int label_list_load_csv(struct label_list *label_list, const char *file, struct error *err);
+int label_list_load_csv(struct label_list *list, const char *file, struct error *err);

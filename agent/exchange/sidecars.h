@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which sidecars get a photo's labels. A photo may have photo.jpg.xmp and photo.xmp, of which most
- * programs read only one, and it may share the second with photo.cr2. For one thread.
+ * Writes photos' labels into their sidecars. A photo may have photo.jpg.xmp and photo.xmp, of which
+ * most programs read only one, and it may share the second with photo.cr2. For one thread.
  */
 #pragma once
 

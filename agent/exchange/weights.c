@@ -8,7 +8,7 @@
 
 #define HEADER_GRAIN 8
 
-struct packing {
+struct safetensors_file {
 	json_t *header;
 	struct bytes data;
 };
@@ -49,34 +49,35 @@ static void add_values(struct bytes *data, const struct named_tensor *tensor)
 }
 
 /* @first, and those up to @end that have its name. */
-static void add_tensor(struct packing *packing, const struct named_tensor *first,
+static void add_tensor(struct safetensors_file *file, const struct named_tensor *first,
 		       const struct named_tensor *end)
 {
-	size_t start = packing->data.size, rows = 0;
+	size_t start = file->data.size, rows = 0;
 	json_t *shape = json_array();
 
 	for (const struct named_tensor *part = first; part < end; part++) {
 		if (strcmp(part->name, first->name) != 0)
 			continue;
-		add_values(&packing->data, part);
+		add_values(&file->data, part);
 		rows += part->dims[0];
 	}
 	for (int i = 0; i < first->rank; i++)
 		if (json_array_append_new(shape,
 					  json_integer((json_int_t)(i ? first->dims[i] : rows))))
-			packing->data.failed = true;
-	if (json_object_set_new(packing->header, first->name,
+			file->data.failed = true;
+	if (json_object_set_new(file->header, first->name,
 				json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape,
 					  "data_offsets", (json_int_t)start,
-					  (json_int_t)packing->data.size)))
-		packing->data.failed = true;
+					  (json_int_t)file->data.size)))
+		file->data.failed = true;
 }
 
-static void add_tensors(struct packing *packing, const struct named_tensor *tensors, size_t count)
+static void add_tensors(struct safetensors_file *file, const struct named_tensor *tensors,
+			size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (!json_object_get(packing->header, tensors[i].name))
-			add_tensor(packing, &tensors[i], tensors + count);
+		if (!json_object_get(file->header, tensors[i].name))
+			add_tensor(file, &tensors[i], tensors + count);
 }
 
 int weights_pack(struct bytes *out, const struct weights *weights, struct error *err)
@@ -86,23 +87,23 @@ int weights_pack(struct bytes *out, const struct weights *weights, struct error 
 		{ "weight", 2, { head->class_count, head->feature_count }, head->weights },
 		{ "bias", 1, { head->class_count }, head->bias },
 	};
-	struct packing packing = { json_pack("{so}", "__metadata__", describe(weights)) };
+	struct safetensors_file file = { json_pack("{so}", "__metadata__", describe(weights)) };
 	char *text;
 
-	add_tensors(&packing, own, ARRAY_SIZE(own));
-	add_tensors(&packing, weights->tensors, weights->tensor_count);
-	text = packing.data.failed ? NULL : json_dumps(packing.header, JSON_COMPACT);
+	add_tensors(&file, own, ARRAY_SIZE(own));
+	add_tensors(&file, weights->tensors, weights->tensor_count);
+	text = file.data.failed ? NULL : json_dumps(file.header, JSON_COMPACT);
 	if (text) {
 		uint64_t size = ROUND_UP(strlen(text), HEADER_GRAIN);
 
 		bytes_add(out, &size, sizeof(size));
 		bytes_add(out, text, strlen(text));
 		bytes_add(out, "        ", size - strlen(text));
-		bytes_add(out, packing.data.data, packing.data.size);
+		bytes_add(out, file.data.data, file.data.size);
 	}
 	out->failed |= !text;
 	free(text);
-	json_decref(packing.header);
-	bytes_release(&packing.data);
+	json_decref(file.header);
+	bytes_release(&file.data);
 	return out->failed ? error_memory(err) : 0;
 }

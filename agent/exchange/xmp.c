@@ -11,21 +11,21 @@
 
 /*
  * Exempi folds a property that has an alias, such as tiff:Artist, into the standard one, and drops
- * it if both are there. So it sees these namespaces under other names, which start with DISGUISE.
+ * it if both are there. So it sees these namespaces under other names, which start with RENAMED.
  */
-#define DISGUISE "ndpipe-kept-"
+#define RENAMED "ndpipe-kept-"
 #define ADOBE "http://ns.adobe.com/"
 
 static const struct {
 	const char *space, *prefix;
 } aliased[] = {
-	{ DISGUISE ADOBE "xap/1.0/", DISGUISE "xmp" },
-	{ DISGUISE ADOBE "pdf/1.3/", DISGUISE "pdf" },
-	{ DISGUISE ADOBE "photoshop/1.0/", DISGUISE "photoshop" },
-	{ DISGUISE ADOBE "tiff/1.0/", DISGUISE "tiff" },
-	{ DISGUISE ADOBE "exif/1.0/", DISGUISE "exif" },
-	{ DISGUISE ADOBE "png/1.0/", DISGUISE "png" },
-	{ DISGUISE ADOBE "xmp/1.0/DynamicMedia/", DISGUISE "xmpDM" },
+	{ .space = RENAMED ADOBE "xap/1.0/", .prefix = RENAMED "xmp" },
+	{ .space = RENAMED ADOBE "pdf/1.3/", .prefix = RENAMED "pdf" },
+	{ .space = RENAMED ADOBE "photoshop/1.0/", .prefix = RENAMED "photoshop" },
+	{ .space = RENAMED ADOBE "tiff/1.0/", .prefix = RENAMED "tiff" },
+	{ .space = RENAMED ADOBE "exif/1.0/", .prefix = RENAMED "exif" },
+	{ .space = RENAMED ADOBE "png/1.0/", .prefix = RENAMED "png" },
+	{ .space = RENAMED ADOBE "xmp/1.0/DynamicMedia/", .prefix = RENAMED "xmpDM" },
 };
 
 /*
@@ -48,8 +48,10 @@ typedef int value_parser(struct keywords *list, enum keyword_field field, char *
 
 static value_parser add_whole, add_separated, add_categories;
 
+#define MICROSOFT "http://ns.microsoft.com/"
+#define MEDIA_PRO "http://ns.iview-multimedia.com/mediapro/1.0/"
+
 /* Those that we write come first, in the order of enum keyword_field. */
-/* clang-format off */
 static const struct property {
 	const char *space, *name;
 	enum keyword_field field;
@@ -59,14 +61,13 @@ static const struct property {
 	{ "http://purl.org/dc/elements/1.1/", "subject", FIELD_SUBJECT, add_whole, "dc" },
 	{ ADOBE "lightroom/1.0/", "hierarchicalSubject", FIELD_LIGHTROOM, add_whole, "lr" },
 	{ "http://www.digikam.org/ns/1.0/", "TagsList", FIELD_DIGIKAM, add_whole, "digiKam" },
-	{ "http://ns.microsoft.com/photo/1.0/", "LastKeywordXMP", FIELD_OTHER_SLASHES, add_whole },
-	{ "http://ns.microsoft.com/photo/1.0", "LastKeywordXMP", FIELD_OTHER_SLASHES, add_whole },
-	{ "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets", FIELD_OTHER_BARS, add_whole },
-	{ "http://ns.microsoft.com/expressionmedia/1.0/", "CatalogSets", FIELD_OTHER_BARS, add_whole },
+	{ MICROSOFT "photo/1.0/", "LastKeywordXMP", FIELD_OTHER_SLASHES, add_whole },
+	{ MICROSOFT "photo/1.0", "LastKeywordXMP", FIELD_OTHER_SLASHES, add_whole },
+	{ MEDIA_PRO, "CatalogSets", FIELD_OTHER_BARS, add_whole },
+	{ MICROSOFT "expressionmedia/1.0/", "CatalogSets", FIELD_OTHER_BARS, add_whole },
 	{ "http://ns.acdsee.com/iptc/1.0/", "categories", FIELD_OTHER_BARS, add_categories },
-	{ DISGUISE ADOBE "pdf/1.3/", "Keywords", FIELD_OTHER_FLAT, add_separated },
+	{ RENAMED ADOBE "pdf/1.3/", "Keywords", FIELD_OTHER_FLAT, add_separated },
 };
-/* clang-format on */
 
 static int add_whole(struct keywords *list, enum keyword_field field, char *value,
 		     struct error *err)
@@ -217,7 +218,7 @@ bool xmp_is_untouched(const struct xmp *xmp)
 static bool names_aliased(const char *at, const char *end)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(aliased); i++) {
-		const char *space = aliased[i].space + strlen(DISGUISE);
+		const char *space = aliased[i].space + strlen(RENAMED);
 		size_t length = strlen(space);
 
 		if ((size_t)(end - at) > length && !memcmp(at, space, length) &&
@@ -227,9 +228,9 @@ static bool names_aliased(const char *at, const char *end)
 	return false;
 }
 
-static int parse_disguised(XmpPtr xmp, const char *data, size_t size, struct error *err)
+static int parse_renamed(XmpPtr xmp, const char *data, size_t size, struct error *err)
 {
-	/* DISGUISE is shorter than any name that it goes before. */
+	/* RENAMED is shorter than any name that it goes before. */
 	char *text = malloc(2 * size), *out = text;
 	bool good;
 
@@ -237,7 +238,7 @@ static int parse_disguised(XmpPtr xmp, const char *data, size_t size, struct err
 		return error_memory(err);
 	for (const char *at = data; at < data + size; *out++ = *at++)
 		if (*at == *ADOBE && names_aliased(at, data + size))
-			out = mempcpy(out, DISGUISE, strlen(DISGUISE));
+			out = mempcpy(out, RENAMED, strlen(RENAMED));
 	good = xmp_parse(xmp, text, out - text);
 	free(text);
 	return good ? 0 : error_set(err, -EBADMSG, "it is not well-formed XMP");
@@ -276,7 +277,7 @@ int xmp_parse_text(struct xmp *xmp, struct slice text, struct error *err)
 	if (text.size && !looks_like_xmp(data, text.size))
 		return error_set(err, -EBADMSG, "it is not XMP");
 	if (text.size)
-		ret = parse_disguised(xmp->document, data, text.size, err);
+		ret = parse_renamed(xmp->document, data, text.size, err);
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(properties); i++)
 		ret = read_property(xmp, &properties[i], err);
 	if (!ret)
@@ -379,9 +380,7 @@ static bool is_empty_list(const struct xmp *xmp, enum keyword_field field)
 	return xmp_has_property(xmp->document, properties[field].space, properties[field].name);
 }
 
-/*
- * Release 0.1.0 left them behind when it took its last keyword out. Returns whether there were any.
- */
+/* Empty lists hide the fields that are read after them. Returns whether there were any. */
 static bool remove_empty_lists(struct xmp *xmp)
 {
 	if (!is_empty_list(xmp, FIELD_LIGHTROOM) || !is_empty_list(xmp, FIELD_DIGIKAM))
@@ -413,40 +412,29 @@ static int set_own_property(struct xmp *xmp, const char *name, const struct word
 	return 1;
 }
 
-static int record_copies(struct xmp *xmp, const struct keywords *copies, struct error *err)
+/* Set ndpipe:Copies or ndpipe:Origins. Returns whether it changed. */
+static int set_records(struct xmp *xmp, const char *name, const struct keywords *keywords,
+		       struct error *err)
 {
 	struct word_list records = { 0 };
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < copies->count; i++) {
-		const struct keyword *copy = &copies->items[i];
-		char *record;
+	for (size_t i = 0; !ret && i < keywords->count; i++) {
+		const struct keyword *keyword = &keywords->items[i];
+		char *copy = NULL;
 
-		if (asprintf(&record, "%s %s %s", properties[copy->field].name,
-			     source_names[copy->source], copy->text) < 0) {
+		if (keyword->source &&
+		    asprintf(&copy, "%s %s %s", properties[keyword->field].name,
+			     source_names[keyword->source], keyword->text) < 0) {
 			ret = error_memory(err);
 			break;
 		}
-		ret = word_list_add_copy(&records, record, err);
-		free(record);
+		ret = word_list_add_copy(&records, copy ?: keyword->text, err);
+		free(copy);
 	}
 	word_list_sort(&records);
 	if (!ret)
-		ret = set_own_property(xmp, COPIES, &records, err);
-	word_list_release(&records);
-	return ret;
-}
-
-static int record_origins(struct xmp *xmp, const struct keywords *origins, struct error *err)
-{
-	struct word_list records = { 0 };
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < origins->count; i++)
-		ret = word_list_add_copy(&records, origins->items[i].text, err);
-	word_list_sort(&records);
-	if (!ret)
-		ret = set_own_property(xmp, ORIGINS, &records, err);
+		ret = set_own_property(xmp, name, &records, err);
 	word_list_release(&records);
 	return ret;
 }
@@ -457,7 +445,7 @@ int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct wor
 	bool changed;
 	int ret;
 
-	if (!xmp->utf8) /* its namespaces cannot be disguised */
+	if (!xmp->utf8) /* its namespaces cannot be renamed */
 		return error_set(err, -EILSEQ, "it is not in UTF-8");
 	changed = remove_empty_lists(xmp);
 	for (enum keyword_field field = 0; field < FIELDS_WRITTEN; field++) {
@@ -466,11 +454,11 @@ int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct wor
 			return ret;
 		changed |= ret;
 	}
-	ret = record_copies(xmp, &edit->copies, err);
+	ret = set_records(xmp, COPIES, &edit->copies, err);
 	if (ret < 0)
 		return ret;
 	changed |= ret;
-	ret = record_origins(xmp, &edit->origins, err);
+	ret = set_records(xmp, ORIGINS, &edit->origins, err);
 	if (ret < 0)
 		return ret;
 	changed |= ret;
@@ -483,7 +471,7 @@ int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct wor
 void xmp_copy_rating(struct xmp *xmp, const struct xmp *from)
 {
 	static const char *const names[] = { "Rating", "Label" };
-	static const char space[] = DISGUISE ADOBE "xap/1.0/";
+	static const char space[] = RENAMED ADOBE "xap/1.0/";
 	XmpStringPtr value = xmp_string_new();
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -495,14 +483,14 @@ void xmp_copy_rating(struct xmp *xmp, const struct xmp *from)
 
 int xmp_format(const struct xmp *xmp, struct bytes *text, struct error *err)
 {
-	XmpStringPtr disguised = xmp_string_new();
-	bool good = xmp_serialize(xmp->document, disguised, XMP_SERIAL_OMITPACKETWRAPPER, 0);
-	const char *rest = xmp_string_cstr(disguised);
+	XmpStringPtr renamed = xmp_string_new();
+	bool good = xmp_serialize(xmp->document, renamed, XMP_SERIAL_OMITPACKETWRAPPER, 0);
+	const char *rest = xmp_string_cstr(renamed);
 
-	for (const char *at; (at = strstr(rest, DISGUISE)); rest = at + strlen(DISGUISE))
+	for (const char *at; (at = strstr(rest, RENAMED)); rest = at + strlen(RENAMED))
 		bytes_add(text, rest, at - rest);
 	bytes_add(text, rest, strlen(rest));
-	xmp_string_free(disguised);
+	xmp_string_free(renamed);
 	if (!good)
 		return error_set(err, -EBADMSG, "its XMP cannot be written out again");
 	return text->failed ? error_memory(err) : 0;

@@ -10,12 +10,12 @@
 #define BITS 512
 #define CENTRE_SAMPLE 1024
 
-/* The lowest bit is no sign: it says that there is a sketch. */
+/* The lowest bit holds no sign. It is set if the content has a sketch at all. */
 struct sketch {
 	uint64_t words[BITS / 64];
 };
 
-struct sketching {
+struct encoder {
 	struct sketches *sketches;
 	struct catalog *catalog;
 	const struct backbone *backbone;
@@ -23,7 +23,7 @@ struct sketching {
 	struct error *err;
 };
 
-static bool is_drawn(const struct sketch *sketch)
+static bool is_present(const struct sketch *sketch)
 {
 	return sketch->words[0] & 1;
 }
@@ -43,10 +43,10 @@ static void rotate(float values[BITS])
 	}
 }
 
-static struct sketch draw(const struct sketching *sketching, const float *features)
+static struct sketch encode(const struct encoder *encoder, const float *features)
 {
-	const float *centre = sketching->sketches->centre, *signs = sketching->signs;
-	size_t count = sketching->backbone->feature_count;
+	const float *centre = encoder->sketches->centre, *signs = encoder->signs;
+	size_t count = encoder->backbone->feature_count;
 	float scale = 1 / cpu_length(features, count), folded[BITS] = { 0 };
 	struct sketch sketch = { { 1 } };
 
@@ -69,33 +69,33 @@ static struct sketch draw(const struct sketching *sketching, const float *featur
 }
 
 /* Returns 1 or 0. */
-static int load(struct sketching *sketching, int64_t content)
+static int load(struct encoder *encoder, int64_t content)
 {
-	int ret = features_load(sketching->catalog, sketching->backbone, content,
-				sketching->features, sketching->err);
+	int ret = features_load(encoder->catalog, encoder->backbone, content, encoder->features,
+				encoder->err);
 
 	return ret == ERROR_DAMAGED_FEATURES ? 0 : ret;
 }
 
-static int start_anew(struct sketching *sketching, const int64_t *contents, size_t count)
+static int start_anew(struct encoder *encoder, const int64_t *contents, size_t count)
 {
-	size_t width = sketching->backbone->feature_count, taken = MIN(count, CENTRE_SAMPLE);
-	struct sketches *sketches = sketching->sketches;
+	size_t width = encoder->backbone->feature_count, taken = MIN(count, CENTRE_SAMPLE);
+	struct sketches *sketches = encoder->sketches;
 	int ret = 0;
 
 	sketches_release(sketches);
 	sketches->centre = calloc(width, sizeof(float));
 	if (!sketches->centre)
-		return error_memory(sketching->err);
+		return error_memory(encoder->err);
 	for (size_t i = 0; ret >= 0 && i < taken; i++) {
-		ret = load(sketching, contents[i * count / taken]);
+		ret = load(encoder, contents[i * count / taken]);
 		if (ret > 0)
-			cpu_add_scaled(sketches->centre, sketching->features,
-				       1 / (cpu_length(sketching->features, width) * (float)taken),
+			cpu_add_scaled(sketches->centre, encoder->features,
+				       1 / (cpu_length(encoder->features, width) * (float)taken),
 				       width);
 	}
 	if (ret >= 0)
-		sketches->backbone = sketching->backbone->id;
+		sketches->backbone = encoder->backbone->id;
 	return MIN(ret, 0);
 }
 
@@ -115,10 +115,10 @@ static int make_room(struct sketches *sketches, size_t room, struct error *err)
 }
 
 /* A content's features never change, so only those that have come or gone need any work. */
-static int follow(struct sketching *sketching, const int64_t *contents, size_t count)
+static int update_sketches(struct encoder *encoder, const int64_t *contents, size_t count)
 {
-	struct sketches *sketches = sketching->sketches;
-	int ret = count ? make_room(sketches, contents[count - 1] + 1, sketching->err) : 0;
+	struct sketches *sketches = encoder->sketches;
+	int ret = count ? make_room(sketches, contents[count - 1] + 1, encoder->err) : 0;
 
 	for (size_t content = 0, next = 0; ret >= 0 && content < sketches->room; content++) {
 		struct sketch *sketch = &sketches->items[content];
@@ -128,45 +128,45 @@ static int follow(struct sketching *sketching, const int64_t *contents, size_t c
 			held = true;
 		if (!held)
 			*sketch = (struct sketch){ 0 };
-		else if (!is_drawn(sketch) && (ret = load(sketching, (int64_t)content)) > 0)
-			*sketch = draw(sketching, sketching->features);
+		else if (!is_present(sketch) && (ret = load(encoder, (int64_t)content)) > 0)
+			*sketch = encode(encoder, encoder->features);
 	}
 	return MIN(ret, 0);
 }
 
-static int catch_up(struct sketching *sketching)
+static int catch_up(struct encoder *encoder)
 {
-	struct sketches *sketches = sketching->sketches;
-	bool same = sketches->backbone == sketching->backbone->id;
+	struct sketches *sketches = encoder->sketches;
+	bool same = sketches->backbone == encoder->backbone->id;
 	int64_t cursor, *contents;
 	size_t count;
-	int ret = photos_cursor(sketching->catalog, &cursor, sketching->err);
+	int ret = photos_cursor(encoder->catalog, &cursor, encoder->err);
 
 	if (ret || (same && cursor <= sketches->cursor))
 		return ret;
-	ret = photos_list_contents(sketching->catalog, &contents, &count, sketching->err);
+	ret = photos_list_contents(encoder->catalog, &contents, &count, encoder->err);
 	if (!ret && !same)
-		ret = start_anew(sketching, contents, count);
-	ret = ret ?: follow(sketching, contents, count);
+		ret = start_anew(encoder, contents, count);
+	ret = ret ?: update_sketches(encoder, contents, count);
 	if (!ret)
 		sketches->cursor = cursor;
 	free(contents);
 	return ret;
 }
 
-/* BITS, which no two sketches are apart, if there is none. */
+/* The Hamming distance. An absent sketch is BITS away, which is further than any other. */
 static int distance(const struct sketch *sketch, const struct sketch *wanted)
 {
 	int bits = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sketch->words); i++)
 		bits += __builtin_popcountll(sketch->words[i] ^ wanted->words[i]);
-	return is_drawn(sketch) ? bits : BITS;
+	return is_present(sketch) ? bits : BITS;
 }
 
 /* Returns how many it has put in @contents. */
-static size_t choose(const struct sketches *sketches, struct sketch wanted, int64_t *contents,
-		     size_t most)
+static size_t choose_nearest(const struct sketches *sketches, struct sketch wanted,
+			     int64_t *contents, size_t most)
 {
 	size_t at_distance[BITS + 1] = { 0 }, on_edge = most, count = 0;
 	int edge = 0;
@@ -193,7 +193,7 @@ int sketches_shortlist(struct sketches *sketches, struct catalog *catalog,
 {
 	size_t width = backbone->feature_count;
 	float *room = calloc(2 * width, sizeof(float));
-	struct sketching sketching = { sketches, catalog, backbone, room, .err = err };
+	struct encoder encoder = { sketches, catalog, backbone, room, .err = err };
 	unsigned short seed[3] = { 0 };
 	int ret;
 
@@ -202,14 +202,14 @@ int sketches_shortlist(struct sketches *sketches, struct catalog *catalog,
 		free(room);
 		return error_memory(err);
 	}
-	sketching.signs = room + width;
+	encoder.signs = room + width;
 	for (size_t i = 0; i < width; i++)
-		sketching.signs[i] = jrand48(seed) < 0 ? -1 : 1;
+		encoder.signs[i] = jrand48(seed) < 0 ? -1 : 1;
 
 	pthread_mutex_lock(&sketches->lock);
-	ret = catch_up(&sketching);
+	ret = catch_up(&encoder);
 	if (!ret)
-		*count = choose(sketches, draw(&sketching, features), *contents, *count);
+		*count = choose_nearest(sketches, encode(&encoder, features), *contents, *count);
 	pthread_mutex_unlock(&sketches->lock);
 	free(room);
 	return ret;

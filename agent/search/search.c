@@ -13,7 +13,9 @@
 
 #define LIMIT_REACHED 1
 
-/* A shortlist has so many photos for each row. It is used if it leaves out nine photos in ten. */
+/*
+ * A shortlist has FACTOR photos for each row wanted. It is used if the catalog has GAIN times more.
+ */
 #define SHORTLIST_LEAST ((size_t)5000)
 #define SHORTLIST_FACTOR 10
 #define SHORTLIST_GAIN 10
@@ -22,12 +24,12 @@ struct hit {
 	int64_t content;
 	float score;
 	const struct stored_head *head; /* that predicted it, or NULL */
-	/* With this it stands for a page of predictions, and @score is a bound. */
+	/* If set, the hit stands for a whole page of predictions, and @score is an upper bound. */
 	const bool *meant;
 };
 
 /* One search in progress. */
-struct hunt {
+struct ranking {
 	struct search *search;
 	struct error *err;
 	/* A heap gives the first few of a million hits without sorting the rest. */
@@ -50,31 +52,32 @@ static bool ranks_before(const struct hit *a, const struct hit *b)
 						      ORDER(a->content, b->content)) < 0;
 }
 
-/* Its head and meaning are the current hit's. */
+/* The new hit takes its @head and @meant from the current one. */
 static int add_hit(void *context, int64_t content, float score)
 {
-	struct hunt *hunt = context;
-	struct hit hit = { content, fminf(score, 1), hunt->current.head, hunt->current.meant };
-	size_t at = hunt->hit_count;
+	struct ranking *ranking = context;
+	struct hit hit = { content, fminf(score, 1), ranking->current.head,
+			   ranking->current.meant };
+	size_t at = ranking->hit_count;
 
-	if (score < hunt->search->min_score)
+	if (score < ranking->search->min_score)
 		return 0;
-	if (!array_append(hunt->hits, hunt->hit_count))
-		return error_memory(hunt->err);
-	for (; at && ranks_before(&hit, &hunt->hits[(at - 1) / 2]); at = (at - 1) / 2)
-		hunt->hits[at] = hunt->hits[(at - 1) / 2];
-	hunt->hits[at] = hit;
+	if (!array_append(ranking->hits, ranking->hit_count))
+		return error_memory(ranking->err);
+	for (; at && ranks_before(&hit, &ranking->hits[(at - 1) / 2]); at = (at - 1) / 2)
+		ranking->hits[at] = ranking->hits[(at - 1) / 2];
+	ranking->hits[at] = hit;
 	return 0;
 }
 
-static struct hit take_hit(struct hunt *hunt)
+static struct hit take_hit(struct ranking *ranking)
 {
-	struct hit *heap = hunt->hits, best = heap[0], sinking = heap[--hunt->hit_count];
+	struct hit *heap = ranking->hits, best = heap[0], sinking = heap[--ranking->hit_count];
 	size_t at = 0;
 
-	for (size_t child; (child = 2 * at + 1) < hunt->hit_count; at = child) {
-		child +=
-			child + 1 < hunt->hit_count && ranks_before(&heap[child + 1], &heap[child]);
+	for (size_t child; (child = 2 * at + 1) < ranking->hit_count; at = child) {
+		child += child + 1 < ranking->hit_count &&
+			ranks_before(&heap[child + 1], &heap[child]);
 		if (!ranks_before(&heap[child], &sinking))
 			break;
 		heap[at] = heap[child];
@@ -85,21 +88,21 @@ static struct hit take_hit(struct hunt *hunt)
 
 static int report_photo(void *context, const struct photo *photo)
 {
-	struct hunt *hunt = context;
-	struct search *search = hunt->search;
+	struct ranking *ranking = context;
+	struct search *search = ranking->search;
 	struct row row;
 	int ret;
 
-	ret = view_row(search->view, &row, photo, search->top, hunt->err);
+	ret = view_row(search->view, &row, photo, search->top, ranking->err);
 	if (ret || !row.model)
 		return ret;
 	search->more = search->limit && search->rows == search->limit;
 	if (search->more)
 		return LIMIT_REACHED;
 	search->rows++;
-	row.matched = hunt->current.content;
-	row.match = hunt->current.score;
-	return search->report(search->context, &row, hunt->err);
+	row.matched = ranking->current.content;
+	row.match = ranking->current.score;
+	return search->report(search->context, &row, ranking->err);
 }
 
 static int compare_contents(const void *a, const void *b)
@@ -108,13 +111,13 @@ static int compare_contents(const void *a, const void *b)
 }
 
 /* Returns 1 the first time that it is given a content. */
-static int close_content(struct hunt *hunt, int64_t content)
+static int close_content(struct ranking *ranking, int64_t content)
 {
 	void *key = (void *)(intptr_t)content; /* NOLINT(performance-no-int-to-ptr) */
 
-	if (tfind(key, &hunt->closed, compare_contents))
+	if (tfind(key, &ranking->closed, compare_contents))
 		return 0;
-	return tsearch(key, &hunt->closed, compare_contents) ? 1 : error_memory(hunt->err);
+	return tsearch(key, &ranking->closed, compare_contents) ? 1 : error_memory(ranking->err);
 }
 
 static int overrules(void *context, const struct taught *taught)
@@ -124,38 +127,38 @@ static int overrules(void *context, const struct taught *taught)
 	return !taught->negative && !taught->flagged && !strcmp(taught->head, head->name);
 }
 
-/* A prediction counts only if it is the one that the photo shows. Returns 1 or 0. */
-static int counts(struct hunt *hunt, const struct hit *hit)
+/* A prediction hit_counts only if it is the one that the photo shows. Returns 1 or 0. */
+static int hit_counts(struct ranking *ranking, const struct hit *hit)
 {
-	const struct view *view = hunt->search->view;
+	const struct view *view = ranking->search->view;
 	const struct stored_head *shown = hit->head;
 	struct prediction prediction;
 	int ret = 0;
 
 	if (hit->head && view->layer_count > 1)
 		ret = view_find_prediction(view, hit->head->name, hit->content, &shown, &prediction,
-					   hunt->err);
+					   ranking->err);
 	if (!ret && hit->head && view->has_taught && !hit->head->independent)
 		ret = taught_visit_content(view->catalog, hit->content, overrules,
-					   (void *)hit->head, hunt->err);
-	return ret || shown != hit->head ? MIN(ret, 0) : close_content(hunt, hit->content);
+					   (void *)hit->head, ranking->err);
+	return ret || shown != hit->head ? MIN(ret, 0) : close_content(ranking, hit->content);
 }
 
-static int report_hits(struct hunt *hunt)
+static int report_hits(struct ranking *ranking)
 {
-	struct catalog *catalog = hunt->search->view->catalog;
+	struct catalog *catalog = ranking->search->view->catalog;
 	int ret = 0;
 
-	while (!ret && hunt->hit_count) {
-		struct hit hit = take_hit(hunt);
+	while (!ret && ranking->hit_count) {
+		struct hit hit = take_hit(ranking);
 
-		hunt->current = (struct hit){ hit.content, hit.score, hit.head };
+		ranking->current = (struct hit){ hit.content, hit.score, hit.head };
 		ret = hit.meant ? predictions_sum(catalog, hit.head, hit.meant, hit.content,
-						  add_hit, hunt, hunt->err) :
-				  counts(hunt, &hit);
+						  add_hit, ranking, ranking->err) :
+				  hit_counts(ranking, &hit);
 		if (ret > 0)
 			ret = photos_visit_holding(catalog, hit.content, INT64_MAX, report_photo,
-						   hunt, hunt->err);
+						   ranking, ranking->err);
 	}
 	return MIN(ret, 0);
 }
@@ -164,19 +167,20 @@ static void keep_key(void *key)
 {
 }
 
-static int end_hunt(struct hunt *hunt, int status)
+static int finish_ranking(struct ranking *ranking, int status)
 {
-	status = status ?: report_hits(hunt);
-	tdestroy(hunt->closed, keep_key);
-	for (size_t i = 0; i < hunt->meaning_count; i++)
-		free(hunt->meanings[i]);
-	free(hunt->meanings);
-	free(hunt->hits);
+	status = status ?: report_hits(ranking);
+	tdestroy(ranking->closed, keep_key);
+	for (size_t i = 0; i < ranking->meaning_count; i++)
+		free(ranking->meanings[i]);
+	free(ranking->meanings);
+	free(ranking->hits);
 	return status;
 }
 
 /* A photo that was taught not to have the label is no hit, whatever any head says. */
-static int search_taught(struct hunt *hunt, const struct stored_head *labels, const bool *meant)
+static int search_taught(struct ranking *ranking, const struct stored_head *labels,
+			 const bool *meant)
 {
 	int ret = 0;
 
@@ -186,12 +190,12 @@ static int search_taught(struct hunt *hunt, const struct stored_head *labels, co
 		size_t count = 0;
 
 		if (meant[i / 2])
-			ret = taught_find(hunt->search->view->catalog, labels->name,
+			ret = taught_find(ranking->search->view->catalog, labels->name,
 					  labels->classes[i / 2].name, negative, &contents, &count,
-					  hunt->err);
+					  ranking->err);
 		for (size_t k = 0; ret >= 0 && k < count; k++)
-			ret = negative ? close_content(hunt, contents[k]) :
-					 add_hit(hunt, contents[k], 1);
+			ret = negative ? close_content(ranking, contents[k]) :
+					 add_hit(ranking, contents[k], 1);
 		ret = MIN(ret, 0);
 		free(contents);
 	}
@@ -199,83 +203,76 @@ static int search_taught(struct hunt *hunt, const struct stored_head *labels, co
 }
 
 /* A @head with no id is a list of taught labels. */
-static int search_head(struct hunt *hunt, const struct stored_head *head,
+static int search_head(struct ranking *ranking, const struct stored_head *head,
 		       const struct wordnet *wordnet, const char *word)
 {
-	struct search *search = hunt->search;
-	bool **meant = array_append(hunt->meanings, hunt->meaning_count);
+	struct search *search = ranking->search;
+	bool **meant = array_append(ranking->meanings, ranking->meaning_count);
 	size_t matched;
 
 	if (meant)
 		*meant = calloc(head->class_count + 1, sizeof(**meant));
 	if (!meant || !*meant)
-		return error_memory(hunt->err);
+		return error_memory(ranking->err);
 	matched = words_match(wordnet, word, head->classes, head->class_count, *meant);
 	search->classes_matched += matched;
 	if (!matched)
 		return 0;
-	hunt->current =
+	ranking->current =
 		head->id ? (struct hit){ .head = head, .meant = *meant } : (struct hit){ 0 };
-	return head->id ?
-		predictions_bound(search->view->catalog, head, *meant, add_hit, hunt, hunt->err) :
-		search_taught(hunt, head, *meant);
+	return head->id ? predictions_bound(search->view->catalog, head, *meant, add_hit, ranking,
+					    ranking->err) :
+			  search_taught(ranking, head, *meant);
 }
 
-static int suggest_head(struct hunt *hunt, const struct stored_head *head,
+static int suggest_head(struct ranking *ranking, const struct stored_head *head,
 			const struct wordnet *wordnet, const char *word)
 {
-	words_suggest(wordnet, word, head->classes, head->class_count, &hunt->search->suggestions);
+	words_suggest(wordnet, word, head->classes, head->class_count,
+		      &ranking->search->suggestions);
 	return 0;
 }
 
-static int each_head(struct hunt *hunt, __typeof__(search_head) *visit,
+static int each_head(struct ranking *ranking, __typeof__(search_head) *visit,
 		     const struct wordnet *wordnet, const char *word)
 {
-	const struct view *view = hunt->search->view;
+	const struct view *view = ranking->search->view;
 	int ret = 0;
 
 	for (const struct view_layer *layer = view->layers;
 	     layer < view->layers + view->layer_count; layer++)
 		for (size_t i = 0; !ret && i < layer->head_count; i++)
-			ret = visit(hunt, &layer->heads[i], wordnet, word);
+			ret = visit(ranking, &layer->heads[i], wordnet, word);
 	for (size_t i = 0; !ret && i < view->name_count; i++) {
 		struct stored_head labels;
 
-		ret = taught_list_labels(view->catalog, &labels, view->names[i], hunt->err) ?:
-			visit(hunt, &labels, wordnet, word);
+		ret = taught_list_labels(view->catalog, &labels, view->names[i], ranking->err) ?:
+			visit(ranking, &labels, wordnet, word);
 		stored_head_release(&labels);
 	}
 	return ret;
 }
 
-int search_label(struct search *search, const struct wordnet *wordnet, const char *word,
-		 struct error *err)
-{
-	struct hunt hunt = { .search = search, .err = err };
-	int ret = each_head(&hunt, search_head, wordnet, word);
-
-	if (!ret && !search->classes_matched)
-		ret = each_head(&hunt, suggest_head, wordnet, word);
-	return end_hunt(&hunt, ret);
-}
-
 int search_word(struct search *search, const char *word, struct error *err)
 {
+	struct ranking ranking = { .search = search, .err = err };
 	struct wordnet wordnet;
 	int ret;
 
 	if (!wordnet_open(&wordnet))
 		log_warning("WordNet is missing, so only the classes' own names match: install "
 			    "wordnet-base");
-	ret = search_label(search, &wordnet, word, err);
+	ret = each_head(&ranking, search_head, &wordnet, word);
+	if (!ret && !search->classes_matched)
+		ret = each_head(&ranking, suggest_head, &wordnet, word);
 	wordnet_close(&wordnet);
-	return ret;
+	return finish_ranking(&ranking, ret);
 }
 
 int search_newest(struct search *search, struct error *err)
 {
-	struct hunt hunt = { .search = search, .err = err };
-	int ret = photos_visit_newest(search->view->catalog, report_photo, &hunt, err);
+	struct ranking ranking = { .search = search, .err = err };
+	int ret = photos_visit_newest(search->view->catalog, report_photo, &ranking, err);
 
 	return MIN(ret, 0);
 }
@@ -301,38 +298,40 @@ int search_choose_backbone(const struct view *view, const struct backbone **back
 
 static int score_features(void *context, int64_t content, const half *stored)
 {
-	struct hunt *hunt = context;
-	size_t count = hunt->feature_count;
+	struct ranking *ranking = context;
+	size_t count = ranking->feature_count;
 	float lengths;
 
-	hunt->search->damaged += !stored;
+	ranking->search->damaged += !stored;
 	if (!stored)
 		return 0;
-	cpu_from_half(hunt->features, stored, count);
-	lengths = sqrtf(cpu_dot(hunt->features, hunt->features, count)) * hunt->query_length;
-	return add_hit(hunt, content,
-		       lengths > 0 ? cpu_dot(hunt->features, hunt->query, count) / lengths : 0);
+	cpu_from_half(ranking->features, stored, count);
+	lengths =
+		sqrtf(cpu_dot(ranking->features, ranking->features, count)) * ranking->query_length;
+	return add_hit(ranking, content,
+		       lengths > 0 ? cpu_dot(ranking->features, ranking->query, count) / lengths :
+				     0);
 }
 
-static int score_candidates(struct hunt *hunt, const struct backbone *backbone)
+static int score_candidates(struct ranking *ranking, const struct backbone *backbone)
 {
-	const struct search *search = hunt->search;
+	const struct search *search = ranking->search;
 	struct catalog *catalog = search->view->catalog;
 	size_t count = MAX(SHORTLIST_LEAST, SHORTLIST_FACTOR * search->limit);
 	int64_t *contents;
 	int ret;
 
 	if (!search->sketches || !search->limit || (size_t)backbone->slots < SHORTLIST_GAIN * count)
-		return features_visit(catalog, backbone, score_features, hunt, hunt->err);
+		return features_visit(catalog, backbone, score_features, ranking, ranking->err);
 
-	ret = sketches_shortlist(search->sketches, catalog, backbone, hunt->query, &contents,
-				 &count, hunt->err);
+	ret = sketches_shortlist(search->sketches, catalog, backbone, ranking->query, &contents,
+				 &count, ranking->err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		const half *features = NULL;
 
-		ret = features_read(catalog, backbone, contents[i], &features, hunt->err);
+		ret = features_read(catalog, backbone, contents[i], &features, ranking->err);
 		if (ret > 0 || ret == ERROR_DAMAGED_FEATURES)
-			ret = score_features(hunt, contents[i], features);
+			ret = score_features(ranking, contents[i], features);
 	}
 	free(contents);
 	return ret;
@@ -341,7 +340,7 @@ static int score_candidates(struct hunt *hunt, const struct backbone *backbone)
 int search_like(struct search *search, const struct backbone *backbone, const float *features,
 		struct error *err)
 {
-	struct hunt hunt = {
+	struct ranking ranking = {
 		.search = search,
 		.err = err,
 		.query = features,
@@ -351,9 +350,9 @@ int search_like(struct search *search, const struct backbone *backbone, const fl
 	};
 	int ret;
 
-	if (!hunt.features)
+	if (!ranking.features)
 		return error_memory(err);
-	ret = end_hunt(&hunt, score_candidates(&hunt, backbone));
-	free(hunt.features);
+	ret = finish_ranking(&ranking, score_candidates(&ranking, backbone));
+	free(ranking.features);
 	return ret;
 }

@@ -28,11 +28,10 @@ struct search {
 	uint64_t damaged; /* photos that could not be compared */
 };
 
-/* A photo's score is the sum of its scores for all the classes that @word means. */
-int search_label(struct search *search, const struct wordnet *wordnet, const char *word,
-		 struct error *err);
-
-/* The same with this machine's WordNet, or with a warning if there is none. */
+/*
+ * A photo's score is the sum of its scores for all the classes that @word means, going by WordNet.
+ * If that is not installed, this warns.
+ */
 int search_word(struct search *search, const char *word, struct error *err);
 
 /*

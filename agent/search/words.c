@@ -15,31 +15,32 @@
 #define RARITY 4
 
 /* A synset and all that it is a kind of, nearest first. */
-struct lineage {
+struct ancestors {
 	uint32_t synsets[MOST_ANCESTORS];
 	size_t count;
 };
 
-static bool lineage_has(const struct lineage *lineage, uint32_t synset)
+static bool ancestors_have(const struct ancestors *ancestors, uint32_t synset)
 {
-	for (size_t i = 0; i < lineage->count; i++)
-		if (lineage->synsets[i] == synset)
+	for (size_t i = 0; i < ancestors->count; i++)
+		if (ancestors->synsets[i] == synset)
 			return true;
 	return false;
 }
 
-static void trace(struct lineage *lineage, const struct wordnet *wordnet, uint32_t number)
+static void find_ancestors(struct ancestors *ancestors, const struct wordnet *wordnet,
+			   uint32_t number)
 {
 	struct synset synset;
 
-	lineage->synsets[0] = number;
-	lineage->count = number != 0;
-	for (size_t next = 0; next < lineage->count; next++) {
-		wordnet_synset(wordnet, lineage->synsets[next], &synset);
+	ancestors->synsets[0] = number;
+	ancestors->count = number != 0;
+	for (size_t next = 0; next < ancestors->count; next++) {
+		wordnet_synset(wordnet, ancestors->synsets[next], &synset);
 		for (size_t i = 0; i < synset.parent_count; i++)
-			if (lineage->count < MOST_ANCESTORS &&
-			    !lineage_has(lineage, synset.parents[i]))
-				lineage->synsets[lineage->count++] = synset.parents[i];
+			if (ancestors->count < MOST_ANCESTORS &&
+			    !ancestors_have(ancestors, synset.parents[i]))
+				ancestors->synsets[ancestors->count++] = synset.parents[i];
 	}
 }
 
@@ -111,12 +112,12 @@ static const char *find_category(uint32_t synset)
 size_t words_categories(const struct wordnet *wordnet, uint32_t synset,
 			const char *names[CATEGORY_LIMIT])
 {
-	struct lineage lineage;
+	struct ancestors ancestors;
 	size_t count = 0;
 
-	trace(&lineage, wordnet, synset);
-	for (size_t up = 1; up < lineage.count && count < CATEGORY_LIMIT; up++) {
-		const char *name = find_category(lineage.synsets[up]);
+	find_ancestors(&ancestors, wordnet, synset);
+	for (size_t up = 1; up < ancestors.count && count < CATEGORY_LIMIT; up++) {
+		const char *name = find_category(ancestors.synsets[up]);
 		bool is_new = name;
 
 		for (size_t i = 0; is_new && i < count; i++)
@@ -156,12 +157,12 @@ bool words_name_class(const char *word, const struct class_name *class)
 static uint64_t senses_above(const struct wordnet *wordnet, const struct class_name *class,
 			     const struct sense *senses, size_t count)
 {
-	struct lineage lineage;
+	struct ancestors ancestors;
 	uint64_t above = 0;
 
-	trace(&lineage, wordnet, count ? class->synset : 0);
+	find_ancestors(&ancestors, wordnet, count ? class->synset : 0);
 	for (size_t i = 0; i < count; i++)
-		above |= (uint64_t)lineage_has(&lineage, senses[i].synset) << i;
+		above |= (uint64_t)ancestors_have(&ancestors, senses[i].synset) << i;
 	return above;
 }
 
@@ -265,14 +266,14 @@ static void suggest_broader(const struct wordnet *wordnet, const char *word,
 			    const struct class_name *classes, size_t class_count,
 			    struct suggestions *suggestions)
 {
-	struct lineage lineage = { 0 };
+	struct ancestors ancestors = { 0 };
 	struct synset synset;
 	struct sense sense;
 
 	if (wordnet_senses(wordnet, word, &sense, 1))
-		trace(&lineage, wordnet, sense.synset);
-	for (size_t up = 1; up < MIN(lineage.count, 4); up++) {
-		sense.synset = lineage.synsets[up];
+		find_ancestors(&ancestors, wordnet, sense.synset);
+	for (size_t up = 1; up < MIN(ancestors.count, 4); up++) {
+		sense.synset = ancestors.synsets[up];
 		for (size_t i = 0; i < class_count; i++) {
 			if (senses_above(wordnet, &classes[i], &sense, 1) &&
 			    wordnet_synset(wordnet, sense.synset, &synset) && synset.word_count) {
@@ -288,15 +289,15 @@ void words_suggest(const struct wordnet *wordnet, const char *word,
 		   struct suggestions *suggestions)
 {
 	char typed[WORD_SIZE], synonym[LONGEST_SYNONYM];
-	struct lineage lineage;
+	struct ancestors ancestors;
 	struct synset synset;
 
 	fold(typed, word);
 	suggest_broader(wordnet, word, classes, class_count, suggestions);
 	for (size_t i = 0; i < class_count; i++) {
-		trace(&lineage, wordnet, classes[i].synset);
-		for (size_t up = 1; up < lineage.count; up++) {
-			wordnet_synset(wordnet, lineage.synsets[up], &synset);
+		find_ancestors(&ancestors, wordnet, classes[i].synset);
+		for (size_t up = 1; up < ancestors.count; up++) {
+			wordnet_synset(wordnet, ancestors.synsets[up], &synset);
 			for (size_t k = 0; k < synset.word_count; k++)
 				consider(suggestions, typed, synset.words[k]);
 		}

@@ -265,7 +265,7 @@ int catalog_backup(struct catalog *catalog, const char *given, struct error *err
 	fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
 		return error_errno(err, "%s", folder);
-	/* Or it would take the files of a backup that is under way for leftovers. */
+	/* Without this lock, the files of a backup that is under way would pass for leftovers. */
 	if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
 		ret = error_set(err, -EBUSY, "another backup to %s is under way", folder);
 	else

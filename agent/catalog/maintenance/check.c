@@ -12,7 +12,7 @@
 #include "catalog/label_view.h"
 
 /* The state of checking one backbone. */
-struct inspection {
+struct backbone_check {
 	struct catalog *catalog;
 	struct view view;
 	struct check_report *report;
@@ -22,7 +22,9 @@ struct inspection {
 	struct error *err;
 };
 
-/* Such a page holds over 500 bytes of its row, and no sound value in these tables has 200 zeros. */
+/*
+ * A value's last page holds over 500 bytes of it, and no sound value in these tables has 200 zeros.
+ */
 int check_script_for_zeroed_rows(struct catalog *catalog, const char *verb, char **script,
 				 struct error *err)
 {
@@ -64,121 +66,114 @@ static int check_long_values(struct catalog *catalog, struct error *err)
 	return result ? db_failure(catalog->db, catalog->folder, err) : 0;
 }
 
-static const char *last_line(const char *text)
-{
-	const char *newline = strrchr(text, '\n');
-
-	return newline ? newline + 1 : text;
-}
-
 static int check_database(struct catalog *catalog, struct error *err)
 {
-	int64_t dangling = 0, overrun = 0;
+	const char *verdict, *last_line;
 	sqlite3_stmt *row;
 	int ret;
 
 	ret = db_first(catalog, &row, err, "PRAGMA integrity_check(1)");
 	if (ret < 0)
 		return ret;
+	verdict = db_text(row, 0);
+	last_line = strrchr(verdict, '\n');
 	ret = 0;
-	if (strcmp(db_text(row, 0), "ok") != 0)
-		ret = db_damaged(catalog->folder, last_line(db_text(row, 0)), err);
+	if (strcmp(verdict, "ok") != 0)
+		ret = db_damaged(catalog->folder, last_line ? last_line + 1 : verdict, err);
 	db_stop(row);
 	if (!ret)
-		ret = db_number(catalog, &dangling, err,
-				"SELECT count(*) FROM pragma_foreign_key_check");
-	if (!ret)
-		ret = db_number(catalog, &overrun, err,
-				"SELECT count(*) FROM features JOIN backbones b ON b.id = backbone "
-				"WHERE slot < 0 OR slot >= slots");
-	if (ret)
+		ret = db_exists(catalog, err,
+				"SELECT 1 FROM pragma_foreign_key_check UNION ALL"
+				" SELECT 1 FROM features JOIN backbones b ON b.id = backbone WHERE "
+				"slot < 0 OR slot >= slots");
+	if (ret < 0)
 		return ret;
-	if (dangling || overrun)
+	if (ret)
 		return db_damaged(catalog->folder, "some rows refer to things that are not there",
 				  err);
 	return check_long_values(catalog, err);
 }
 
 /* Features are stored along with the model's own labels, so one without the other is damage. */
-static int has_labels(const struct inspection *inspection, int64_t content)
+static int has_labels(const struct backbone_check *check, int64_t content)
 {
-	const struct view_layer *layer = inspection->view.layers;
+	const struct view_layer *layer = check->view.layers;
 	struct prediction prediction;
 	int ret = 1;
 
 	for (size_t i = 0; ret > 0 && i < layer->head_count; i++)
 		if (head_is_base(&layer->heads[i]))
-			ret = prediction_load(inspection->catalog, &layer->heads[i], content,
-					      &prediction, inspection->err);
+			ret = prediction_load(check->catalog, &layer->heads[i], content,
+					      &prediction, check->err);
 	return ret;
 }
 
-static int inspect_features(void *context, int64_t content, const half *features)
+static int check_features(void *context, int64_t content, const half *features)
 {
-	struct inspection *inspection = context;
-	int ret = features ? has_labels(inspection, content) : 0;
+	struct backbone_check *check = context;
+	int ret = features ? has_labels(check, content) : 0;
 	int64_t *suspect;
 
-	inspection->report->features++;
+	check->report->features++;
 	if (ret)
 		return MIN(ret, 0);
-	suspect = array_append(inspection->suspects, inspection->suspect_count);
+	suspect = array_append(check->suspects, check->suspect_count);
 	if (!suspect)
-		return error_memory(inspection->err);
+		return error_memory(check->err);
 	*suspect = content;
 	return 0;
 }
 
 /* Opening a segment for writing mends its header. */
-static int visit_headers(struct inspection *inspection, const struct backbone *backbone, bool mend)
+static int visit_headers(struct backbone_check *check, const struct backbone *backbone, bool mend)
 {
 	for (int64_t slot = 0; slot < backbone->slots; slot += SEGMENT_SLOTS) {
 		struct segment *segment;
-		int ret = features_segment(inspection->catalog, &segment, backbone, slot, mend,
-					   inspection->err);
+		int ret = features_segment(check->catalog, &segment, backbone, slot, mend,
+					   check->err);
 
 		if (ret)
 			return ret;
-		inspection->bad_headers += !mend && !segment_header_intact(segment);
+		check->bad_headers += !mend && !segment_header_intact(segment);
 	}
 	return 0;
 }
 
-static int mend(struct inspection *inspection, const struct backbone *backbone)
+static int mend(struct backbone_check *check, const struct backbone *backbone)
 {
-	struct catalog *catalog = inspection->catalog;
-	struct error *err = inspection->err;
+	struct catalog *catalog = check->catalog;
+	struct error *err = check->err;
 	int ret = catalog_begin_write(catalog, err);
 
-	if (!ret && inspection->bad_headers)
-		ret = visit_headers(inspection, backbone, true);
-	for (size_t i = 0; !ret && i < inspection->suspect_count; i++)
+	if (!ret && check->bad_headers)
+		ret = visit_headers(check, backbone, true);
+	for (size_t i = 0; !ret && i < check->suspect_count; i++)
 		ret = db_run(catalog, err,
 			     "DELETE FROM features WHERE content = ? AND backbone = ?",
-			     DB_INT(inspection->suspects[i]), DB_INT(backbone->id));
-	inspection->report->damaged += (int64_t)inspection->suspect_count;
-	inspection->report->mended_headers += inspection->bad_headers;
+			     DB_INT(check->suspects[i]), DB_INT(backbone->id));
+	check->report->damaged += (int64_t)check->suspect_count;
+	check->report->mended_headers += check->bad_headers;
 	return catalog_end(catalog, ret, err);
 }
 
 static int check_backbone(struct catalog *catalog, const struct backbone *backbone,
 			  struct check_report *report, struct error *err)
 {
-	struct inspection inspection = { .catalog = catalog, .report = report, .err = err };
+	struct backbone_check check = { .catalog = catalog, .report = report, .err = err };
 	int ret;
 
 	ret = catalog_begin_read(catalog, err) ?:
-		view_open(&inspection.view, catalog, &backbone->key, NULL, err);
-	if (!ret && inspection.view.layer_count) {
-		backbone = &inspection.view.layers->backbone;
-		ret = features_visit(catalog, backbone, inspect_features, &inspection, err) ?:
-			visit_headers(&inspection, backbone, false);
+		view_open(&check.view, catalog, &backbone->key, NULL, err);
+	if (!ret && check.view.layer_count) {
+		backbone = &check.view.layers->backbone;
+		ret = features_visit(catalog, backbone, check_features, &check, err) ?:
+			visit_headers(&check, backbone, false);
 	}
 	ret = catalog_end(catalog, ret, err);
-	if (!ret && (inspection.suspect_count || inspection.bad_headers))
-		ret = mend(&inspection, backbone);
-	view_close(&inspection.view);
-	free(inspection.suspects);
+	if (!ret && (check.suspect_count || check.bad_headers))
+		ret = mend(&check, backbone);
+	view_close(&check.view);
+	free(check.suspects);
 	return ret;
 }
 
@@ -208,16 +203,15 @@ static int check_calibrations(struct catalog *catalog, struct error *err)
 
 int check_whole_database(struct catalog *catalog, struct error *err)
 {
-	int64_t damaged;
 	int ret;
 
 	ret = check_database(catalog, err);
 	if (ret)
 		return ret;
-	ret = db_number(catalog, &damaged, err, "SELECT 1 FROM parts WHERE checksum != xxh3(data)");
-	if (ret)
+	ret = db_exists(catalog, err, "SELECT 1 FROM parts WHERE checksum != xxh3(data)");
+	if (ret < 0)
 		return ret;
-	if (damaged)
+	if (ret)
 		return db_damaged(catalog->folder, "the weights of a version have changed", err);
 	ret = check_calibrations(catalog, err);
 	if (ret == -EBADMSG)

@@ -13,7 +13,7 @@
 /* How much of a backbone's features one transaction moves. */
 #define MOVE_BYTES (16 * MIB)
 
-int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t count,
+int erase_contents(struct catalog *catalog, const int64_t *contents, size_t count,
 		   struct error *err)
 {
 	size_t head_count;
@@ -124,7 +124,7 @@ static int close_gaps(struct catalog *catalog, const struct backbone *backbone, 
 	return ret;
 }
 
-static int scrub_features(struct catalog *catalog, struct error *err)
+static int erase_unused_slots(struct catalog *catalog, struct error *err)
 {
 	struct backbone *backbones;
 	char folder[PATH_MAX];
@@ -152,17 +152,17 @@ unlock:
 	return ret;
 }
 
-int scrub_files(struct catalog *catalog, struct error *err)
+int erase_traces(struct catalog *catalog, struct error *err)
 {
 	int ret;
 
 	ret = checkpoints_remove(catalog, NULL, err);
 	if (ret)
 		return ret;
-	ret = scrub_features(catalog, err);
+	ret = erase_unused_slots(catalog, err);
 	if (ret)
 		return ret;
-	ret = copies_scrub(catalog, true, err);
+	ret = copies_repack(catalog, true, err);
 	if (ret)
 		return ret;
 	return catalog_rewrite_database(catalog, err);

@@ -5,7 +5,7 @@
 #include "catalog/catalog.h"
 
 /* Delete contents, with their features and labels. Needs a write transaction. */
-int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t count,
+int erase_contents(struct catalog *catalog, const int64_t *contents, size_t count,
 		   struct error *err);
 
 /*
@@ -13,4 +13,4 @@ int scrub_contents(struct catalog *catalog, const int64_t *contents, size_t coun
  * pages, no log, no checkpoints. If it is interrupted nothing is lost, and the next one finishes
  * the job.
  */
-int scrub_files(struct catalog *catalog, struct error *err);
+int erase_traces(struct catalog *catalog, struct error *err);

@@ -56,7 +56,7 @@ static int choose_photos(struct catalog *catalog, char *const *roots, size_t roo
 			 "INSERT OR IGNORE INTO doomed SELECT content FROM photos p WHERE id IN "
 			 "chosen AND content AND NOT " SHARED ";"
 			 "INSERT OR IGNORE INTO doomed SELECT content FROM taught t WHERE left_by "
-			 "IN chosen AND NOT " TAUGHT_AWAKE,
+			 "IN chosen AND NOT " TAUGHT_HAS_PATH,
 			 err);
 }
 
@@ -75,10 +75,8 @@ static int visit_chosen(struct catalog *catalog, const struct forget_visitor *vi
 	free(doomed);
 	if (ret)
 		return ret;
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT path, " SHARED
-			    " FROM photos p WHERE id IN chosen ORDER BY path");
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT path, " SHARED " FROM photos p WHERE id IN chosen ORDER BY path") {
 		ret = visitor->path(visitor->context, db_text(row, 0), sqlite3_column_int(row, 1));
 		if (ret)
 			break;
@@ -117,20 +115,18 @@ static int mark_photos(struct catalog *catalog, struct error *err)
 
 	if (ret < 0)
 		return ret;
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT path, deleted, sha256, content, NOT size OR " SHARED
-			    ", iif(fingerprint IN (SELECT fingerprint FROM photos k"
-			    " JOIN contents ON contents.id = k.content"
-			    " WHERE NOT k.deleted AND k.id NOT IN chosen), 0, fingerprint)"
-			    " FROM photos p LEFT JOIN contents c ON c.id = content"
-			    " WHERE p.id IN chosen");
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT path, deleted, sha256, content, NOT size OR " SHARED
+		    ", iif(fingerprint IN (SELECT fingerprint FROM photos k"
+		    " JOIN contents ON contents.id = k.content"
+		    " WHERE NOT k.deleted AND k.id NOT IN chosen), 0, fingerprint)"
+		    " FROM photos p LEFT JOIN contents c ON c.id = content"
+		    " WHERE p.id IN chosen") {
 		ret = mark_photo(catalog, &backbone, row, err);
-		if (ret) {
-			db_stop(row);
+		if (ret)
 			break;
-		}
 	}
+	db_stop(row);
 	return ret;
 }
 
@@ -160,7 +156,7 @@ static int erase(struct catalog *catalog, struct error *err)
 			catalog, &contents, &count, err,
 			"SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
 			" AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id)");
-	ret = ret ?: scrub_contents(catalog, contents, count, err);
+	ret = ret ?: erase_contents(catalog, contents, count, err);
 	free(contents);
 	return ret;
 }
@@ -193,7 +189,7 @@ int catalog_forget(struct catalog *catalog, char *const *roots, size_t root_coun
 	if (ret)
 		return ret;
 	/* Even if nothing matched, since an earlier run may have been cut short. */
-	return scrub_files(catalog, err);
+	return erase_traces(catalog, err);
 }
 
 int forgotten_import(struct catalog *catalog, struct slice marks,

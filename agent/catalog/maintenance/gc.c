@@ -20,51 +20,61 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 		catalog, &contents, &count, err,
 		"SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
 		" AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)");
-	ret = ret ?: scrub_contents(catalog, contents, count, err);
+	ret = ret ?: erase_contents(catalog, contents, count, err);
 	report->contents = (int64_t)count;
 	free(contents);
 	return ret;
 }
 
 /*
- * An earlier default is needed while it has a photo or a head that no later one has, and a cache
- * while a version that serves names it.
+ * Returns 1 or 0. A cache is needed while a serving version names it, and an earlier default while
+ * it has a photo or a head that no later one has.
  */
+static int is_needed(struct catalog *catalog, const struct backbone *backbone, struct error *err)
+{
+	int ret;
+
+	if (backbone_is_cache(backbone))
+		return db_exists(catalog, err,
+				 "SELECT 1 FROM parts p JOIN heads ON id = head WHERE serving AND "
+				 "p.name = 'caches' AND instr(data, ?)",
+				 DB_DIGEST(&backbone->key));
+	if (!backbone->adopted)
+		return 0;
+	ret = db_exists(catalog, err,
+			"SELECT 1 FROM features old WHERE backbone = ? AND"
+			" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND deleted = "
+			"0) AND NOT EXISTS"
+			" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
+			" WHERE content = old.content AND adopted > ?) LIMIT 1",
+			DB_INT(backbone->id), DB_INT(backbone->adopted));
+	if (ret)
+		return ret;
+	return db_exists(
+		catalog, err,
+		"SELECT 1 FROM heads old WHERE backbone = ? AND serving AND name != '" BASE_HEAD
+		"' AND NOT EXISTS"
+		" (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone WHERE name = old.name "
+		"AND serving AND adopted > ?)",
+		DB_INT(backbone->id), DB_INT(backbone->adopted));
+}
+
+/* One that another connection is adding features to stays. */
 static int drop_if_unneeded(struct catalog *catalog, const struct backbone *backbone,
 			    struct gc_report *report, struct error *err)
 {
-	int64_t serving = 0;
-	int ret;
+	int ret = catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_WRLCK, false, err);
 
-	ret = catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_WRLCK, false, err);
 	if (ret)
 		return ret == -EAGAIN ? 0 : ret;
-	if (backbone_is_cache(backbone))
-		ret = db_number(catalog, &serving, err,
-				"SELECT 1 FROM parts p JOIN heads ON id = head WHERE serving AND "
-				"p.name = 'caches' AND instr(data, ?)",
-				DB_DIGEST(&backbone->key));
-	if (backbone->adopted)
-		ret = db_number(catalog, &serving, err,
-				"SELECT 1 FROM features old WHERE backbone = ? AND"
-				" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND "
-				"deleted = 0) AND NOT EXISTS"
-				" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
-				" WHERE content = old.content AND adopted > ?) LIMIT 1",
-				DB_INT(backbone->id), DB_INT(backbone->adopted));
-	if (!ret && !serving && backbone->adopted)
-		ret = db_number(catalog, &serving, err,
-				"SELECT 1 FROM heads old WHERE backbone = ? AND serving AND name "
-				"!= '" BASE_HEAD "' AND NOT EXISTS"
-				" (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone WHERE "
-				"name = old.name AND serving AND adopted > ?)",
-				DB_INT(backbone->id), DB_INT(backbone->adopted));
-	if (!ret && !serving) {
+	ret = is_needed(catalog, backbone, err);
+	if (!ret) {
 		ret = db_run(catalog, err, "DELETE FROM backbones WHERE id = ?",
 			     DB_INT(backbone->id));
 		report->backbones += !backbone_is_cache(backbone);
 	}
-	return ret ?: catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_UNLCK, true, err);
+	catalog_unlock(catalog, LOCK_BACKBONES + backbone->id);
+	return MIN(ret, 0);
 }
 
 int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *err)
@@ -84,5 +94,5 @@ int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *
 		ret = drop_if_unneeded(catalog, &backbones[i], report, err);
 	free(backbones);
 	ret = ret ?: designs_drop_unneeded(catalog, err);
-	return catalog_end(catalog, ret, err) ?: scrub_files(catalog, err);
+	return catalog_end(catalog, ret, err) ?: erase_traces(catalog, err);
 }

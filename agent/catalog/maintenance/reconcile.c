@@ -186,19 +186,18 @@ static int report_losses(struct catalog *catalog, const struct repair_visitor *v
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(catalog, &row, err,
-			    "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = "
-			    "t.content ORDER BY deleted, id), 0"
-			    " FROM found_taught_by_label t WHERE " TAUGHT_AWAKE
-			    " AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
-			    " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head "
-			    "AND label = t.label)"
-			    " UNION ALL SELECT DISTINCT ?2, name, NULL, NULL, version FROM "
-			    "found_sqlite_autoindex_heads_1"
-			    " WHERE name != '" BASE_HEAD "' AND row NOT IN (SELECT id FROM heads)"
-			    " UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",
-			    DB_INT(LOST_LABEL), DB_INT(LOST_VERSION), DB_INT(LOST_ROWS));
-	     ret > 0; ret = db_next(catalog, row, err)) {
+	db_for_each(ret, catalog, row, err,
+		    "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = "
+		    "t.content ORDER BY deleted, id), 0"
+		    " FROM found_taught_by_label t WHERE " TAUGHT_HAS_PATH
+		    " AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
+		    " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head "
+		    "AND label = t.label)"
+		    " UNION ALL SELECT DISTINCT ?2, name, NULL, NULL, version FROM "
+		    "found_sqlite_autoindex_heads_1"
+		    " WHERE name != '" BASE_HEAD "' AND row NOT IN (SELECT id FROM heads)"
+		    " UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",
+		    DB_INT(LOST_LABEL), DB_INT(LOST_VERSION), DB_INT(LOST_ROWS)) {
 		struct repair_loss loss = {
 			.kind = sqlite3_column_int(row, 0),
 			.name = db_text(row, 1),

@@ -12,23 +12,6 @@
 #include "catalog/maintenance/salvage.h"
 #include "catalog/schema.h"
 
-struct repair_paths {
-	char database[PATH_MAX], rebuilt[PATH_MAX], damaged[PATH_MAX];
-};
-
-static int name_files(struct repair_paths *paths, const char *folder, struct error *err)
-{
-	int ret;
-
-	ret = path_format(paths->database, err, "%s/" CATALOG_DATABASE, folder);
-	if (ret)
-		return ret;
-	ret = path_format(paths->rebuilt, err, "%s/" REBUILT_DATABASE, folder);
-	if (ret)
-		return ret;
-	return path_format(paths->damaged, err, "%s/" DAMAGED_DATABASE, folder);
-}
-
 static int lock_alone(struct catalog *catalog, struct error *err)
 {
 	char holder[LOCK_HOLDER_SIZE];
@@ -127,51 +110,48 @@ static int build_database(struct catalog *catalog, const char *path, int origina
 	return ret;
 }
 
-static int replace_database(const struct repair_paths *paths, const char *folder, struct error *err)
-{
-	unlink(paths->damaged);
-	if (link(paths->database, paths->damaged))
-		return error_errno(err, "cannot keep the damaged database as %s", paths->damaged);
-	if (rename(paths->rebuilt, paths->database))
-		return error_errno(err, "cannot write %s", paths->database);
-	return file_sync_folder(folder, err);
-}
-
 /* @err comes with the damage that was found. */
 static int rebuild_database(struct catalog *catalog, const struct repair_visitor *visitor,
 			    struct error *err)
 {
-	struct error damage = *err;
-	struct repair_paths paths;
+	char database[PATH_MAX], rebuilt[PATH_MAX], damaged[PATH_MAX];
+	struct error ignored;
 	struct stat info;
 	int ret, original;
 	size_t size;
 
-	ret = name_files(&paths, catalog->folder, err);
-	if (ret)
-		return ret;
-	if (stat(paths.database, &info) || !info.st_size) {
-		*err = damage;
+	if (path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder) ||
+	    path_format(rebuilt, err, "%s/" REBUILT_DATABASE, catalog->folder) ||
+	    path_format(damaged, err, "%s/" DAMAGED_DATABASE, catalog->folder))
+		return -ENAMETOOLONG;
+	if (stat(database, &info) || !info.st_size)
 		return -EUCLEAN;
-	}
 	ret = lock_alone(catalog, err);
 	if (ret)
 		return ret;
-	ret = connection_absorb_log(catalog, paths.database, err);
+	ret = connection_absorb_log(catalog, database, err);
 	if (ret)
 		return ret;
-	ret = connection_remove_database(paths.rebuilt, err);
+	ret = connection_remove_database(rebuilt, err);
 	if (ret)
 		return ret;
 
-	original = file_open_regular(paths.database, &size, err);
+	original = file_open_regular(database, &size, err);
 	if (original < 0)
 		return original;
-	ret = build_database(catalog, paths.rebuilt, original, size, visitor, err);
+	ret = build_database(catalog, rebuilt, original, size, visitor, err);
 	close(original);
-	if (!ret)
-		ret = replace_database(&paths, catalog->folder, err);
-	connection_remove_database(paths.rebuilt, &damage);
+	if (ret)
+		goto remove;
+	unlink(damaged);
+	if (link(database, damaged))
+		ret = error_errno(err, "cannot keep the damaged database as %s", damaged);
+	else if (rename(rebuilt, database))
+		ret = error_errno(err, "cannot write %s", database);
+	else
+		ret = file_sync_folder(catalog->folder, err);
+remove:
+	connection_remove_database(rebuilt, &ignored);
 	return ret;
 }
 

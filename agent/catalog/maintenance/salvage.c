@@ -316,17 +316,6 @@ static int next_tree(struct salvage *salvage, int64_t *place, struct tree *tree)
 	return prepare_insert(salvage, tree, table) ?: 1;
 }
 
-static int list_damaged(struct salvage *salvage, const struct tree *trees, size_t count)
-{
-	int ret = db_script(salvage->to, "CREATE TEMP TABLE damaged (name)", salvage->err);
-
-	for (size_t i = 0; !ret && i < count; i++)
-		if (trees[i].is_table && trees[i].damaged)
-			ret = db_run(salvage->to, salvage->err, "INSERT INTO damaged VALUES (?)",
-				     DB_TEXT(trees[i].name));
-	return ret;
-}
-
 int64_t salvage_rows(struct catalog *to, const struct btree_file *file, struct error *err)
 {
 	struct salvage salvage = { .to = to, .file = file, .err = err };
@@ -356,7 +345,11 @@ int64_t salvage_rows(struct catalog *to, const struct btree_file *file, struct e
 	ret = salvage_trees(&salvage, trees, count);
 	if (ret)
 		goto release;
-	ret = list_damaged(&salvage, trees, count);
+	ret = db_script(to, "CREATE TEMP TABLE damaged (name)", err);
+	for (size_t i = 0; !ret && i < count; i++)
+		if (trees[i].is_table && trees[i].damaged)
+			ret = db_run(to, err, "INSERT INTO damaged VALUES (?)",
+				     DB_TEXT(trees[i].name));
 release:
 	for (size_t i = 0; i < count; i++)
 		sqlite3_finalize(trees[i].insert);

@@ -21,15 +21,6 @@ enum page_type {
 	TABLE_LEAF = 13,
 };
 
-static uint64_t big_endian(const uint8_t *bytes, size_t size)
-{
-	uint64_t number = 0;
-
-	for (size_t i = 0; i < size; i++)
-		number = number << 8 | bytes[i];
-	return number;
-}
-
 void btree_file_init(struct btree_file *file, int fd, size_t size)
 {
 	uint8_t header[FILE_HEADER_SIZE] = { 0 };
@@ -37,15 +28,15 @@ void btree_file_init(struct btree_file *file, int fd, size_t size)
 
 	*file = (struct btree_file){ .fd = fd, .page_size = USUAL_PAGE_SIZE };
 	file_read_at(fd, header, sizeof(header), 0);
-	page_size = big_endian(header + 16, 2);
+	page_size = read_big_endian(header + 16, 2);
 	if (page_size == 1)
 		page_size = 65536;
 	if (!memcmp(header, FILE_MAGIC, sizeof(FILE_MAGIC)) && page_size >= 512 &&
 	    !(page_size & (page_size - 1))) {
 		file->has_header = true;
 		file->page_size = page_size;
-		file->format = (int64_t)big_endian(header + 60, 4);
-		file->application = (int64_t)big_endian(header + 68, 4);
+		file->format = (int64_t)read_big_endian(header + 60, 4);
+		file->application = (int64_t)read_big_endian(header + 68, 4);
 	}
 	file->page_count = MIN(size / file->page_size, INT32_MAX);
 }
@@ -70,7 +61,7 @@ bool btree_read_page(struct btree_page *page, uint32_t number)
 	page->is_leaf = type == INDEX_LEAF || type == TABLE_LEAF;
 	if (!page->is_index && !page->is_leaf && type != TABLE_INTERIOR)
 		return false;
-	page->cell_count = big_endian(page->data + page->header + 3, 2);
+	page->cell_count = read_big_endian(page->data + page->header + 3, 2);
 	page->pointers = page->header + (page->is_leaf ? 8 : 12);
 	return page->pointers + 2 * page->cell_count <= page->file->page_size;
 }
@@ -78,7 +69,7 @@ bool btree_read_page(struct btree_page *page, uint32_t number)
 /* From the start of a cell to the end of its page; empty if it is out of bounds. */
 static struct slice find_cell(const struct btree_page *page, uint32_t cell)
 {
-	uint32_t offset = big_endian(page->data + page->pointers + (size_t)2 * cell, 2);
+	uint32_t offset = read_big_endian(page->data + page->pointers + (size_t)2 * cell, 2);
 
 	if (offset < page->pointers + 2 * page->cell_count || offset >= page->file->page_size)
 		return (struct slice){ 0 };
@@ -91,9 +82,9 @@ uint32_t btree_child(const struct btree_page *page, uint32_t cell)
 	struct slice bytes;
 
 	if (cell == page->cell_count)
-		return big_endian(page->data + page->header + 8, PAGE_NUMBER_SIZE);
+		return read_big_endian(page->data + page->header + 8, PAGE_NUMBER_SIZE);
 	bytes = find_cell(page, cell);
-	return bytes.size < PAGE_NUMBER_SIZE ? 0 : big_endian(bytes.data, PAGE_NUMBER_SIZE);
+	return bytes.size < PAGE_NUMBER_SIZE ? 0 : read_big_endian(bytes.data, PAGE_NUMBER_SIZE);
 }
 
 uint32_t btree_record_count(const struct btree_page *page)
@@ -142,7 +133,7 @@ static int read_overflow(const struct btree_file *file, uint32_t number, size_t 
 		if (!read_from_page(file, number, next, 0, sizeof(next)) ||
 		    !read_from_page(file, number, part, sizeof(next), length))
 			return 0;
-		number = big_endian(next, sizeof(next));
+		number = read_big_endian(next, sizeof(next));
 	}
 	return !number;
 }
@@ -170,7 +161,7 @@ static int read_payload(const struct btree_page *page, uint32_t cell, struct btr
 		return -ENOMEM;
 	if (local == size)
 		return 1;
-	return read_overflow(file, big_endian(bytes.data + local, PAGE_NUMBER_SIZE), size,
+	return read_overflow(file, read_big_endian(bytes.data + local, PAGE_NUMBER_SIZE), size,
 			     &record->payload);
 }
 
@@ -190,7 +181,7 @@ static bool take_value(struct slice *body, uint64_t serial, struct btree_value *
 		value->type = serial % 2 ? SQLITE_TEXT : SQLITE_BLOB;
 		return true;
 	}
-	bits = big_endian(value->bytes.data, size);
+	bits = read_big_endian(value->bytes.data, size);
 	if (size && size < 8 && (value->bytes.data[0] & 0x80))
 		bits |= UINT64_MAX << (8 * size);
 	memcpy(&value->real, &bits, sizeof(bits));
