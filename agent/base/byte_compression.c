@@ -56,7 +56,7 @@ static int decompress_frame(struct slice *in, uint8_t *data, size_t size, struct
 	uint32_t magic = 0;
 
 	/* Untrusted input must not reach the decoders of zstd's legacy formats. */
-	slice_take(&(struct slice){ in->data, in->size }, &magic, sizeof(magic));
+	slice_take(&(struct slice){ .data = in->data, .size = in->size }, &magic, sizeof(magic));
 	if (magic != ZSTD_MAGICNUMBER)
 		return error_malformed(err, "packed numbers are damaged");
 	packed = ZSTD_findFrameCompressedSize(in->data, in->size);

@@ -42,7 +42,7 @@ bool slice_take(struct slice *slice, void *out, size_t size)
 	if (out && size)
 		memcpy(out, slice->data, size);
 	if (size)
-		*slice = (struct slice){ slice->data + size, slice->size - size };
+		*slice = (struct slice){ .data = slice->data + size, .size = slice->size - size };
 	return true;
 }
 

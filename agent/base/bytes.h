@@ -23,7 +23,7 @@ struct slice {
 
 static inline struct slice bytes_slice(const struct bytes *bytes)
 {
-	return (struct slice){ bytes->data, bytes->size };
+	return (struct slice){ .data = bytes->data, .size = bytes->size };
 }
 
 /*

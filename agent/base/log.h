@@ -18,7 +18,9 @@ typedef void log_sink(enum log_level level, const char *message);
 
 static inline const char *log_prefix(enum log_level level)
 {
-	return level == LOG_LEVEL_ERROR ? "error: " : level == LOG_LEVEL_WARNING ? "warning: " : "";
+	if (level == LOG_LEVEL_ERROR)
+		return "error: ";
+	return level == LOG_LEVEL_WARNING ? "warning: " : "";
 }
 
 void log_set_sink(log_sink *sink);

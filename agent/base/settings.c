@@ -21,9 +21,9 @@ int setting_flag(void *field, const struct setting *setting, const char *text, s
 int setting_text(void *field, const struct setting *setting, const char *text, struct error *err)
 {
 	*(const char **)field = text;
-	return *text ?
-		0 :
-		error_set(err, -EINVAL, "--%s needs a value that is not empty", setting->name);
+	if (*text)
+		return 0;
+	return error_set(err, -EINVAL, "--%s needs a value that is not empty", setting->name);
 }
 
 int setting_choice(void *field, const struct setting *setting, const char *text, struct error *err)
@@ -162,7 +162,7 @@ int settings_parse(const struct setting *table, unsigned int groups, void *value
 {
 	bool only_arguments = false;
 
-	*arguments = (struct word_list){ argv + 1 };
+	*arguments = (struct word_list){ .words = argv + 1 };
 	for (int i = 1; i < argc; i++) {
 		const char *word = strcmp(argv[i], "-h") ? argv[i] : "--help",
 			   *text = strchr(word, '=');
@@ -185,13 +185,13 @@ int settings_parse(const struct setting *table, unsigned int groups, void *value
 		if (!(setting->group & groups))
 			return error_set(err, -EINVAL, "--%s does not apply to this command",
 					 setting->name);
-		if (!text && setting->value && i + 1 == argc)
+		if (text)
+			text++;
+		else if (setting->value && i + 1 == argc)
 			return error_set(err, -EINVAL, "%s needs a value", word);
-		ret = setting->parse((char *)values + setting->field, setting,
-				     text		    ? text + 1 :
-					     setting->value ? argv[++i] :
-							      NULL,
-				     err);
+		else if (setting->value)
+			text = argv[++i];
+		ret = setting->parse((char *)values + setting->field, setting, text, err);
 		if (ret)
 			return ret;
 	}

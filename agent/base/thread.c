@@ -36,7 +36,7 @@ int thread_start(struct thread *thread, const char *name, void *(*run)(void *), 
 		return error_code(err, -ret, "cannot start the %s thread", name);
 	pthread_setname_np(id, name);
 	if (thread)
-		*thread = (struct thread){ id, true };
+		*thread = (struct thread){ .id = id, .started = true };
 	else
 		pthread_detach(id);
 	return 0;

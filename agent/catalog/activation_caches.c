@@ -21,7 +21,9 @@ int cache_open(struct catalog *catalog, struct backbone *cache, const struct dig
 	int ret;
 
 	*cache = (struct backbone){ .key = *key, .feature_count = size };
-	ret = backbone_store(catalog, cache, false, err) ?: backbone_find(catalog, cache, key, err);
+	ret = backbone_store(catalog, cache, false, err);
+	if (!ret)
+		ret = backbone_find(catalog, cache, key, err);
 	if (ret > 0 && cache->feature_count != size)
 		return error_set(err, -EUCLEAN, "a cache in %s is damaged: run 'ndpipe gc'",
 				 catalog->folder);
@@ -42,7 +44,8 @@ int cache_store(struct catalog *catalog, const struct backbone *cache, int64_t c
 	int ret = db_run(catalog, err, "DELETE FROM features WHERE content = ? AND backbone = ?",
 			 DB_INT(content), DB_INT(cache->id));
 
-	ret = ret ?: features_store(catalog, cache, content, record, err);
+	if (!ret)
+		ret = features_store(catalog, cache, content, record, err);
 	return MIN(ret, 0);
 }
 

@@ -64,10 +64,9 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 	int ret;
 
 	ret = db_run(catalog, err,
-		     "INSERT INTO backbones (key, model, fit, feature_count, slots, adopted, "
-		     "origin, design, input) "
-		     "SELECT ?1, ?2, ?3, ?4, 0, 0, ?5, ?6, ?7 WHERE NOT EXISTS (SELECT 1 FROM "
-		     "backbones WHERE key = ?1)",
+		     "INSERT INTO backbones (key, model, fit, feature_count, slots, adopted,"
+		     " origin, design, input) SELECT ?1, ?2, ?3, ?4, 0, 0, ?5, ?6, ?7"
+		     " WHERE NOT EXISTS (SELECT 1 FROM backbones WHERE key = ?1)",
 		     DB_DIGEST(&backbone->key), DB_TEXT(backbone->model),
 		     DB_TEXT(fit_name(backbone->fit)), DB_INT(backbone->feature_count),
 		     DB_DIGEST(&backbone->origin), DB_DESIGN(&backbone->copies.design),
@@ -78,13 +77,16 @@ int backbone_store(struct catalog *catalog, struct backbone *backbone, bool adop
 			     "UPDATE backbones SET model = ?, fit = ?, adopted = ? WHERE key = ?",
 			     DB_TEXT(backbone->model), DB_TEXT(fit_name(backbone->fit)),
 			     DB_INT(backbone->adopted), DB_DIGEST(&backbone->key));
-		ret = ret ?: catalog_start_epoch(catalog, err);
+		if (!ret)
+			ret = catalog_start_epoch(catalog, err);
 	}
 	if (!ret)
 		ret = db_number(catalog, &backbone->id, err,
 				"SELECT id FROM backbones WHERE key = ?",
 				DB_DIGEST(&backbone->key));
-	return ret ?: catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_RDLCK, true, err);
+	if (ret)
+		return ret;
+	return catalog_lock(catalog, LOCK_BACKBONES + backbone->id, F_RDLCK, true, err);
 }
 
 int backbone_store_calibration(struct catalog *catalog, const struct backbone *backbone,
@@ -103,8 +105,9 @@ int backbone_int8_key(struct digest *key, const struct digest *origin, struct sl
 {
 	struct digest parts[2] = { *origin };
 
-	return digest_memory(&parts[1], calibration.data, calibration.size) ?:
-		digest_memory(key, parts, sizeof(parts));
+	if (digest_memory(&parts[1], calibration.data, calibration.size))
+		return -ENOMEM;
+	return digest_memory(key, parts, sizeof(parts));
 }
 
 int backbone_load_calibration(struct catalog *catalog, const struct digest *key,

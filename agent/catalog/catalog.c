@@ -24,13 +24,16 @@ int catalog_locate(char folder[PATH_MAX], const char *given, struct error *err)
 {
 	const char *chosen = given ?: getenv("NDPIPE_STATE");
 	char base[PATH_MAX];
+	int ret;
 
 	if (chosen && *chosen)
 		return path_format(folder, err, "%s", chosen);
 	if (!access(SERVICE_STATE "/" CATALOG_DATABASE, F_OK))
 		return path_format(folder, err, SERVICE_STATE);
-	return path_from_environment(base, "XDG_STATE_HOME", ".local/state", err) ?:
-		path_format(folder, err, "%s/ndpipe", base);
+	ret = path_from_environment(base, "XDG_STATE_HOME", ".local/state", err);
+	if (ret)
+		return ret;
+	return path_format(folder, err, "%s/ndpipe", base);
 }
 
 int catalog_check_filesystem(const char *folder, struct error *err)
@@ -354,11 +357,17 @@ int catalog_start_epoch(struct catalog *catalog, struct error *err)
 
 int catalog_begin_read(struct catalog *catalog, struct error *err)
 {
+	int ret;
+
 	catalog->reading = !catalog->one_snapshot;
+	ret = catalog_lock(catalog, LOCK_FEATURES, F_RDLCK, true, err);
+	if (ret)
+		return ret;
+	ret = db_run(catalog, err, "BEGIN");
+	if (ret)
+		return ret;
 	/* A snapshot starts at its first read, not at BEGIN. */
-	return catalog_lock(catalog, LOCK_FEATURES, F_RDLCK, true, err) ?:
-		db_run(catalog, err, "BEGIN")				?:
-		db_run(catalog, err, "SELECT value FROM counters");
+	return db_run(catalog, err, "SELECT value FROM counters");
 }
 
 int catalog_end(struct catalog *catalog, int status, struct error *err)
@@ -367,9 +376,11 @@ int catalog_end(struct catalog *catalog, int status, struct error *err)
 
 	/* Features and copies reach the disk before the rows that name them. */
 	if (!status)
-		status = segment_sync(catalog->segment, err) ?:
-			pack_sync(catalog->pack, err)	     ?:
-							       db_run(catalog, err, "COMMIT");
+		status = segment_sync(catalog->segment, err);
+	if (!status)
+		status = pack_sync(catalog->pack, err);
+	if (!status)
+		status = db_run(catalog, err, "COMMIT");
 	if (catalog->db && !sqlite3_get_autocommit(catalog->db))
 		db_run(catalog, &ignored, "ROLLBACK");
 	catalog->has_committed |= !status && catalog->writing && catalog->sequence;
@@ -409,17 +420,16 @@ int catalog_count(struct catalog *catalog, struct catalog_counts *counts, struct
 	int ret;
 
 	counts->bytes = catalog_exists(catalog) ? folder_bytes(catalog->folder) : 0;
-	ret = db_get(
-		catalog,
-		DB_INTO(&counts->photos, &counts->distinct, &counts->failed, &counts->deleted,
-			&counts->taught, &counts->sequence),
-		db_read_numbers, err,
-		"SELECT count(*) FILTER (WHERE good), count(DISTINCT content) FILTER (WHERE good),"
-		" count(*) FILTER (WHERE NOT good AND NOT deleted),"
-		" count(path) FILTER (WHERE deleted), (SELECT count(*) FROM taught t "
-		"WHERE " TAUGHT_HAS_PATH "),"
-		" (SELECT value FROM counters WHERE name = 'sequence') "
-		"FROM (SELECT *, NOT deleted AND content IS NOT NULL AND c.error IS NULL AS good"
-		" FROM photos LEFT JOIN contents c ON c.id = content)");
+	ret = db_get(catalog,
+		     DB_INTO(&counts->photos, &counts->distinct, &counts->failed, &counts->deleted,
+			     &counts->taught, &counts->sequence),
+		     db_read_numbers, err,
+		     "SELECT count(*) FILTER (WHERE good),"
+		     " count(DISTINCT content) FILTER (WHERE good), count(*) FILTER (WHERE NOT good"
+		     " AND NOT deleted), count(path) FILTER (WHERE deleted),"
+		     " (SELECT count(*) FROM taught t WHERE " TAUGHT_HAS_PATH "),"
+		     " (SELECT value FROM counters WHERE name = 'sequence') FROM"
+		     " (SELECT *, NOT deleted AND content IS NOT NULL AND c.error IS NULL AS good"
+		     " FROM photos LEFT JOIN contents c ON c.id = content)");
 	return MIN(ret, 0);
 }

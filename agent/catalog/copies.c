@@ -42,20 +42,28 @@ int copy_load(struct catalog *catalog, const struct stored_design *design, int64
 
 	if (ret <= 0)
 		return ret;
-	ret = open_pack(&pack, catalog, number, &design->design, false, err) ?:
-		pack_read(pack, start, size, content, out, err);
+	ret = open_pack(&pack, catalog, number, &design->design, false, err);
+	if (!ret)
+		ret = pack_read(pack, start, size, content, out, err);
 	pack_close(pack);
-	return ret == ERROR_DAMAGED_COPY ? 0 : ret ?: 1;
+	if (ret == ERROR_DAMAGED_COPY)
+		return 0;
+	return ret ?: 1;
 }
 
 /* Returns 0 in *@number if the design has gone. */
 static int add_pack(struct catalog *catalog, int64_t design, int64_t *number, struct error *err)
 {
-	return db_run(catalog, err, "UPDATE designs SET built = ? WHERE id = ? AND NOT built", DB_INT(catalog->sequence), DB_INT(design)) ?:
-		db_number(catalog, number, err,
-			  "INSERT INTO packs (design, size) SELECT id, ? FROM designs WHERE id = ? "
-			  "RETURNING id",
-			  DB_INT(PACK_HEADER_SIZE), DB_INT(design));
+	int ret;
+
+	ret = db_run(catalog, err, "UPDATE designs SET built = ? WHERE id = ? AND NOT built",
+		     DB_INT(catalog->sequence), DB_INT(design));
+	if (ret)
+		return ret;
+	return db_number(catalog, number, err,
+			 "INSERT INTO packs (design, size) SELECT id, ? FROM designs WHERE id = ?"
+			 " RETURNING id",
+			 DB_INT(PACK_HEADER_SIZE), DB_INT(design));
 }
 
 /* Only bytes past a pack's committed size are written, so a crash harms no copy. */
@@ -71,12 +79,16 @@ static int append(struct catalog *catalog, const struct stored_design *design, i
 		ret = pack_sync(catalog->pack, err);
 		pack_close(catalog->pack);
 		catalog->pack = NULL;
-		ret = ret ?: open_pack(&catalog->pack, catalog, number, &design->design, true, err);
+		if (!ret)
+			ret = open_pack(&catalog->pack, catalog, number, &design->design, true,
+					err);
 	}
-	ret = ret ?: pack_write(catalog->pack, start, content, copy, err);
-	return ret ?:
-		db_run(catalog, err, "REPLACE INTO copies VALUES (?, ?, ?, ?, ?)", DB_INT(content),
-		       DB_INT(design->id), DB_INT(number), DB_INT(start), DB_INT(copy.size));
+	if (!ret)
+		ret = pack_write(catalog->pack, start, content, copy, err);
+	if (ret)
+		return ret;
+	return db_run(catalog, err, "REPLACE INTO copies VALUES (?, ?, ?, ?, ?)", DB_INT(content),
+		      DB_INT(design->id), DB_INT(number), DB_INT(start), DB_INT(copy.size));
 }
 
 int copy_store(struct catalog *catalog, const struct stored_design *design, int64_t content,
@@ -90,7 +102,10 @@ int copy_store(struct catalog *catalog, const struct stored_design *design, int6
 
 	if (!ret && !number)
 		ret = add_pack(catalog, design->id, &number, err);
-	return ret || !number ? ret : append(catalog, design, number, content, copy, err) ?: 1;
+	if (ret || !number)
+		return ret;
+	ret = append(catalog, design, number, content, copy, err);
+	return ret ?: 1;
 }
 
 int copies_list_lacking(struct catalog *catalog, const struct stored_design *design, int64_t *after,
@@ -101,9 +116,8 @@ int copies_list_lacking(struct catalog *catalog, const struct stored_design *des
 
 	db_for_each(ret, catalog, row, err,
 		    "SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
-		    " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS"
-		    " (SELECT 1 FROM copies WHERE content = c.id AND design = ?) ORDER BY "
-		    "p.id LIMIT ?",
+		    " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS (SELECT 1"
+		    " FROM copies WHERE content = c.id AND design = ?) ORDER BY p.id LIMIT ?",
 		    DB_INT(*after), DB_INT(design->id), DB_INT(most)) {
 		*after = sqlite3_column_int64(row, 0);
 		ret = word_list_add_copy(paths, db_text(row, 1), err);
@@ -116,8 +130,12 @@ int copies_list_lacking(struct catalog *catalog, const struct stored_design *des
 
 int copies_count(struct catalog *catalog, struct copy_counts *counts, struct error *err)
 {
-	return db_number(catalog, &counts->copies, err, "SELECT count(*) FROM copies") ?:
-		db_number(catalog, &counts->bytes, err, "SELECT sum(size) FROM packs");
+	int ret;
+
+	ret = db_number(catalog, &counts->copies, err, "SELECT count(*) FROM copies");
+	if (ret)
+		return ret;
+	return db_number(catalog, &counts->bytes, err, "SELECT sum(size) FROM packs");
 }
 
 int copies_remove(struct catalog *catalog, struct error *err)

@@ -7,13 +7,18 @@
 
 int design_store(struct catalog *catalog, struct stored_design *stored, struct error *err)
 {
-	return db_number(
+	int ret;
+
+	ret = db_number(
 		catalog, &stored->id, err,
 		"INSERT INTO designs (data, bar, shrink, chosen, built) VALUES (?1, ?2, ?3, ?4, 0)"
 		" ON CONFLICT DO UPDATE SET bar = ?2, shrink = ?3, chosen = ?4 RETURNING id",
 		DB_DESIGN(&stored->design), DB_REAL(stored->bar), DB_REAL(stored->shrink),
-		DB_INT(catalog->sequence)) ?:
-		db_run(catalog, err, "DELETE FROM suitabilities WHERE design = ?", DB_INT(stored->id));
+		DB_INT(catalog->sequence));
+	if (ret)
+		return ret;
+	return db_run(catalog, err, "DELETE FROM suitabilities WHERE design = ?",
+		      DB_INT(stored->id));
 }
 
 static void read_design(void *item, sqlite3_stmt *row)
@@ -76,8 +81,8 @@ int suitability_find(struct catalog *catalog, int64_t design, const struct diges
 		     int input, struct suitability *suitability, struct error *err)
 {
 	return db_get(catalog, suitability, read_suitability, err,
-		      "SELECT agreement, good FROM suitabilities WHERE design = ? AND origin = ? "
-		      "AND input = ?",
+		      "SELECT agreement, good FROM suitabilities"
+		      " WHERE design = ? AND origin = ? AND input = ?",
 		      DB_INT(design), DB_DIGEST(origin), DB_INT(input));
 }
 

@@ -45,13 +45,17 @@ static int record_crash(struct catalog *catalog, struct content *content, struct
 	/*
 	 * Here the error does override a success under another model, which it would crash again.
 	 */
-	ret = catalog_begin_write(catalog, err) ?: content_store(catalog, content, err);
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = content_store(catalog, content, err);
 	if (!ret)
 		ret = db_run(catalog, err,
 			     "UPDATE contents SET error = ?, error_codecs = ? WHERE id = ?",
 			     DB_TEXT(content->error), DB_INT(CODECS_OF_NEXT_RUN),
 			     DB_INT(content->id));
-	return catalog_end(catalog, ret ?: content_touch(catalog, content->id, err), err);
+	if (!ret)
+		ret = content_touch(catalog, content->id, err);
+	return catalog_end(catalog, ret, err);
 }
 
 int crashes_collect(struct catalog *catalog, struct error *err)

@@ -19,8 +19,8 @@ int cursor_check(struct catalog *catalog, int64_t cursor, struct error *err)
 	if (ret)
 		return ret;
 	ret = db_number(catalog, &known, err,
-			"SELECT ?1 <= coalesce(last, ?2) FROM spans WHERE first <= ?1 ORDER BY "
-			"first DESC LIMIT 1",
+			"SELECT ?1 <= coalesce(last, ?2) FROM spans WHERE first <= ?1"
+			" ORDER BY first DESC LIMIT 1",
 			DB_INT(cursor), DB_INT(sequence));
 	if (ret || known)
 		return ret;
@@ -129,8 +129,8 @@ int cursor_take_sequence(struct catalog *catalog, struct error *err)
 		return ret;
 
 	ret = db_run(catalog, err,
-		     "UPDATE spans SET last = ? WHERE first = (SELECT max(first) FROM spans) AND "
-		     "last ISNULL",
+		     "UPDATE spans SET last = ? WHERE first ="
+		     " (SELECT max(first) FROM spans) AND last ISNULL",
 		     DB_INT(earlier));
 	if (ret)
 		return ret;

@@ -58,7 +58,7 @@ static int prepare(struct catalog *catalog, sqlite3_stmt **handle, const char *s
 		*handle = NULL;
 		return error_memory(err);
 	}
-	*statement = (struct statement){ sql, *handle };
+	*statement = (struct statement){ .sql = sql, .handle = *handle };
 	return 0;
 }
 

@@ -83,17 +83,18 @@ int features_read(struct catalog *catalog, const struct backbone *backbone, int6
 	int ret = db_get(catalog, &slot, db_read_number, err, SELECT_SLOT, DB_INT(content),
 			 DB_INT(backbone->id));
 
-	return ret <= 0								    ? ret :
-		features_read_slot(catalog, backbone, slot, content, features, err) ?:
-										      1;
+	if (ret <= 0)
+		return ret;
+	ret = features_read_slot(catalog, backbone, slot, content, features, err);
+	return ret ?: 1;
 }
 
 int features_list(struct catalog *catalog, int64_t backbone, int64_t after, size_t most,
 		  int64_t **contents, size_t *count, struct error *err)
 {
 	return db_numbers(catalog, contents, count, err,
-			  "SELECT content FROM features WHERE content > ? AND +backbone = ? ORDER "
-			  "BY content LIMIT ?",
+			  "SELECT content FROM features WHERE content > ? AND +backbone = ?"
+			  " ORDER BY content LIMIT ?",
 			  DB_INT(after), DB_INT(backbone), DB_INT(most));
 }
 
@@ -101,8 +102,8 @@ int features_list_newest(struct catalog *catalog, int64_t backbone, int64_t afte
 			 int64_t **contents, size_t *count, struct error *err)
 {
 	return db_numbers(catalog, contents, count, err,
-			  "SELECT content FROM features WHERE content > ? AND +backbone = ? ORDER "
-			  "BY content DESC LIMIT ?",
+			  "SELECT content FROM features WHERE content > ? AND +backbone = ?"
+			  " ORDER BY content DESC LIMIT ?",
 			  DB_INT(after), DB_INT(backbone), DB_INT(most));
 }
 
@@ -110,11 +111,11 @@ int features_sample(struct catalog *catalog, int64_t backbone, const char *untau
 		    int64_t **contents, size_t *count, struct error *err)
 {
 	return db_numbers(catalog, contents, count, err,
-			  "SELECT id FROM contents c WHERE EXISTS (SELECT 1 FROM features WHERE "
-			  "content = c.id AND backbone = ?)"
-			  " AND EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)"
-			  " AND NOT EXISTS (SELECT 1 FROM taught WHERE content = c.id AND head = "
-			  "?) ORDER BY sha256 LIMIT ?",
+			  "SELECT id FROM contents c WHERE EXISTS (SELECT 1 FROM features"
+			  " WHERE content = c.id AND backbone = ?) AND EXISTS (SELECT 1"
+			  " FROM photos WHERE content = c.id AND deleted = 0) AND NOT EXISTS"
+			  " (SELECT 1 FROM taught WHERE content = c.id AND head = ?)"
+			  " ORDER BY sha256 LIMIT ?",
 			  DB_INT(backbone), DB_TEXT(untaught_in), DB_INT(most));
 }
 

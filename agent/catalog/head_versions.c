@@ -46,9 +46,8 @@ int versions_list(struct catalog *catalog, int64_t backbone, const char *head,
 		  struct version **versions, size_t *count, struct error *err)
 {
 	return db_list(catalog, versions, count, read_version, err,
-		       "SELECT name, version, serving, published, (SELECT count(*) FROM classes "
-		       "WHERE head = id),"
-		       " t.* FROM heads JOIN trainings t ON head = id"
+		       "SELECT name, version, serving, published, (SELECT count(*) FROM classes"
+		       " WHERE head = id), t.* FROM heads JOIN trainings t ON head = id"
 		       " WHERE backbone = ? AND name = coalesce(?, name) ORDER BY name, version",
 		       DB_INT(backbone), DB_TEXT(head));
 }
@@ -63,8 +62,8 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 	int64_t number;
 	int ret = db_number(catalog, &number, err,
 			    "INSERT INTO courses VALUES (?1, max(?2, 1), 0) ON CONFLICT DO UPDATE"
-			    " SET last_version = iif(?2, max(last_version, ?2), last_version + 1) "
-			    "RETURNING last_version",
+			    " SET last_version = iif(?2, max(last_version, ?2), last_version + 1)"
+			    " RETURNING last_version",
 			    DB_TEXT(head->name), DB_INT(head->version));
 
 	head->version = head->version ?: (int)number;
@@ -89,8 +88,8 @@ int version_find(struct catalog *catalog, int64_t backbone, const char *head, in
 {
 	int64_t found = *number;
 	int ret = db_get(catalog, DB_INTO(id, &found), db_read_numbers, err,
-			 "SELECT id, version FROM heads WHERE backbone = ? AND name = ? AND "
-			 "iif(?3, version = ?3, serving)",
+			 "SELECT id, version FROM heads"
+			 " WHERE backbone = ? AND name = ? AND iif(?3, version = ?3, serving)",
 			 DB_INT(backbone), DB_TEXT(head), DB_INT(*number));
 
 	*number = (int)found;
@@ -141,25 +140,34 @@ int part_load(struct catalog *catalog, int64_t head, enum part part, void **data
 			   DB_INT(head), DB_TEXT(part_names[part]));
 
 	*data = NULL;
-	if (ret <= 0)
-		return ret ?:
-			error_set(err, -ENOENT, "'ndpipe gc' has dropped that version's weights");
+	if (ret < 0)
+		return ret;
+	if (!ret)
+		return error_set(err, -ENOENT, "'ndpipe gc' has dropped that version's weights");
 	ret = check_part(catalog, row, *size, err);
+	if (ret)
+		goto stop;
 	*size = sqlite3_column_bytes(row, 1);
-	*data = ret ? NULL : malloc(*size + 1);
+	*data = malloc(*size + 1);
 	if (*data)
 		memcpy(*data, sqlite3_column_blob(row, 1) ?: "", *size);
+	else
+		ret = error_memory(err);
+stop:
 	db_stop(row);
-	return ret || *data ? ret : error_memory(err);
+	return ret;
 }
 
 int parts_verify(struct catalog *catalog, struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err, SELECT_PARTS "WHERE serving");
+	int ret;
 
-	while (ret > 0)
-		ret = check_part(catalog, row, 0, err) ?: db_next(catalog, row, err);
+	db_for_each(ret, catalog, row, err, SELECT_PARTS "WHERE serving") {
+		ret = check_part(catalog, row, 0, err);
+		if (ret)
+			break;
+	}
 	db_stop(row);
 	return ret;
 }
@@ -167,10 +175,10 @@ int parts_verify(struct catalog *catalog, struct error *err)
 int versions_drop_old(struct catalog *catalog, struct error *err)
 {
 	return db_run(catalog, err,
-		      "DELETE FROM parts WHERE head IN (SELECT id FROM heads old JOIN trainings ON "
-		      "head = id WHERE NOT serving AND"
-		      " (tainted OR (SELECT count(*) FROM heads WHERE name = old.name AND version "
-		      "> old.version) >= ?))",
+		      "DELETE FROM parts WHERE head IN"
+		      " (SELECT id FROM heads old JOIN trainings ON head = id"
+		      " WHERE NOT serving AND (tainted OR (SELECT count(*) FROM heads"
+		      " WHERE name = old.name AND version > old.version) >= ?))",
 		      DB_INT(VERSIONS_KEPT));
 }
 

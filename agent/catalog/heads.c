@@ -135,16 +135,17 @@ int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *he
 				DB_INT(head_is_base(head)));
 
 	for (size_t i = 0; !ret && i < head->class_count; i++) {
-		ret = db_run(
-			catalog, err,
-			"INSERT INTO classes VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE "
-			"SET name = ?3, synonyms = ?4, synset = ?5 WHERE synonyms != ?4 OR synset "
-			"!= ?5",
-			DB_INT(head->id), DB_INT(i), DB_TEXT(head->classes[i].name),
-			DB_TEXT(head->classes[i].synonyms), DB_INT(head->classes[i].synset));
+		ret = db_run(catalog, err,
+			     "INSERT INTO classes VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
+			     " SET name = ?3, synonyms = ?4, synset = ?5"
+			     " WHERE synonyms != ?4 OR synset != ?5",
+			     DB_INT(head->id), DB_INT(i), DB_TEXT(head->classes[i].name),
+			     DB_TEXT(head->classes[i].synonyms), DB_INT(head->classes[i].synset));
 		renamed |= known && sqlite3_changes(catalog->db);
 	}
-	return ret || !renamed ? ret : catalog_start_epoch(catalog, err);
+	if (ret || !renamed)
+		return ret;
+	return catalog_start_epoch(catalog, err);
 }
 
 int head_set_independent(struct catalog *catalog, const struct stored_head *head, bool independent,

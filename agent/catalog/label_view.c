@@ -78,7 +78,9 @@ int view_open(struct view *view, struct catalog *catalog, const struct digest *k
 	int ret;
 
 	*view = (struct view){ .catalog = catalog };
-	ret = open_layers(view, key, head, err) ?: list_names(view, head, err);
+	ret = open_layers(view, key, head, err);
+	if (!ret)
+		ret = list_names(view, head, err);
 	if (!ret && head && view->layer_count && !view->name_count)
 		return error_set(err, -ENOENT, "%s has no head named '%s'",
 				 view->layers[0].backbone.model, head);
@@ -114,9 +116,9 @@ int view_find_prediction(const struct view *view, const char *name, int64_t cont
 	     !ret && layer < view->layers + view->layer_count; layer++) {
 		for (size_t i = 0; i < layer->head_count; i++) {
 			*head = &layer->heads[i];
-			ret = strcmp((*head)->name, name) ?
-				0 :
-				prediction_load(view->catalog, *head, content, prediction, err);
+			if (!strcmp((*head)->name, name))
+				ret = prediction_load(view->catalog, *head, content, prediction,
+						      err);
 			if (ret)
 				return MIN(ret, 0);
 		}
@@ -134,11 +136,11 @@ static int find_model(const struct view *view, struct row *row, const struct sto
 {
 	for (const struct view_layer *layer = view->layers;
 	     layer < view->layers + view->layer_count; layer++) {
-		int ret = base && base == layer->heads ?
-			1 :
-			features_exist(view->catalog, layer->backbone.id, row->photo->content.id,
-				       err);
+		int ret = base && base == layer->heads;
 
+		if (!ret)
+			ret = features_exist(view->catalog, layer->backbone.id,
+					     row->photo->content.id, err);
 		if (ret) {
 			row->model = layer->backbone.model;
 			return MIN(ret, 0);
@@ -241,13 +243,16 @@ int view_row(struct view *view, struct row *row, const struct photo *photo, size
 
 		ret = view_find_prediction(view, view->names[i], photo->content.id, &head,
 					   &prediction, err);
-		ret = ret ?: add_head(view, view->names[i], head, &prediction, top, err);
+		if (!ret)
+			ret = add_head(view, view->names[i], head, &prediction, top, err);
 		if (!ret && head && head_is_base(head))
 			base = head;
 	}
 	row->labels = view->labels;
 	row->label_count = view->label_count;
-	return ret ?: find_model(view, row, base, err);
+	if (ret)
+		return ret;
+	return find_model(view, row, base, err);
 }
 
 int view_replace_base(struct view *view, struct row *row, const struct stored_head *base,

@@ -196,14 +196,12 @@ int photo_store(struct catalog *catalog, struct photo *photo, struct error *err)
 	return db_number(
 		catalog, &photo->id, err,
 		"INSERT INTO photos (path, mount_length, size, modified_ns, changed_ns, inode,"
-		" content, error, deleted, sequence) "
-		"VALUES (?1, ?2, ?3, ?4, ?5, ?6, nullif(?7, 0), nullif(?8, ''), 0, ?9) "
-		"ON CONFLICT (path) DO UPDATE SET mount_length = ?2, size = ?3, modified_ns = ?4,"
-		" changed_ns = ?5, inode = ?6, content = excluded.content, error = excluded.error, "
-		"deleted = 0,"
-		" sequence = iif(deleted OR content IS NOT excluded.content OR error IS NOT "
-		"excluded.error, ?9, sequence) "
-		"RETURNING id",
+		" content, error, deleted, sequence) VALUES (?1, ?2, ?3, ?4, ?5, ?6,"
+		" nullif(?7, 0), nullif(?8, ''), 0, ?9) ON CONFLICT (path) DO UPDATE"
+		" SET mount_length = ?2, size = ?3, modified_ns = ?4, changed_ns = ?5,"
+		" inode = ?6, content = excluded.content, error = excluded.error, deleted = 0,"
+		" sequence = iif(deleted OR content IS NOT excluded.content"
+		" OR error IS NOT excluded.error, ?9, sequence) RETURNING id",
 		DB_PATH(photo->path), DB_INT(photo->mount_length), DB_INT(photo->stamp.size),
 		DB_INT(photo->stamp.modified_ns), DB_INT(photo->stamp.changed_ns),
 		DB_INT(photo->stamp.inode), DB_INT(photo->content.id), DB_TEXT(photo->error),

@@ -41,7 +41,9 @@ struct photo {
 /* Why the photo has no labels, or NULL. */
 static inline const char *photo_problem(const struct photo *photo)
 {
-	return *photo->error ? photo->error : *photo->content.error ? photo->content.error : NULL;
+	if (*photo->error)
+		return photo->error;
+	return *photo->content.error ? photo->content.error : NULL;
 }
 
 /* The photos that an agent shows to others. It is called on the connection's thread. */

@@ -29,10 +29,9 @@ static size_t record_size(const struct stored_head *head)
 static const char *page_records(const struct stored_head *head, sqlite3_stmt *row, int column)
 {
 	const char *records = sqlite3_column_blob(row, column);
+	size_t size = sqlite3_column_bytes(row, column);
 
-	return (size_t)sqlite3_column_bytes(row, column) == PAGE_RECORDS * record_size(head) ?
-		records :
-		NULL;
+	return size == PAGE_RECORDS * record_size(head) ? records : NULL;
 }
 
 /* A record that makes no sense counts as absent, and "check" has it computed again. */
@@ -143,8 +142,8 @@ static int store_page(struct catalog *catalog, const struct stored_head *head, i
 	}
 	find_peaks(peaks, head, page);
 	ret = db_run(catalog, err,
-		     "INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET "
-		     "records = ?3",
+		     "INSERT INTO predictions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
+		     " SET records = ?3",
 		     DB_INT(head->id), DB_INT(number), DB_BLOB(page, size));
 	if (ret)
 		return ret;
@@ -180,8 +179,8 @@ int predictions_erase(struct catalog *catalog, int64_t head_id, const int64_t *c
 	struct stored_head head = { .id = head_id };
 	int64_t kept, class_count;
 	int ret = db_get(catalog, DB_INTO(&kept, &class_count), db_read_numbers, err,
-			 "SELECT kept, (SELECT max(position) + 1 FROM classes WHERE head = id) "
-			 "FROM heads WHERE id = ?",
+			 "SELECT kept, (SELECT max(position) + 1 FROM classes WHERE head = id)"
+			 " FROM heads WHERE id = ?",
 			 DB_INT(head_id));
 
 	if (ret <= 0)
@@ -200,14 +199,16 @@ int predictions_replace(struct catalog *catalog, const struct stored_head *head,
 	int ret;
 
 	ret = db_numbers(catalog, &others, &other_count, err,
-			 "SELECT h.id FROM heads h JOIN heads own USING (backbone, name) WHERE "
-			 "own.id = ?1 AND h.id != ?1"
-			 " AND EXISTS (SELECT 1 FROM predictions WHERE head = h.id)",
+			 "SELECT h.id FROM heads h JOIN heads own USING (backbone, name)"
+			 " WHERE own.id = ?1 AND h.id != ?1 AND EXISTS"
+			 " (SELECT 1 FROM predictions WHERE head = h.id)",
 			 DB_INT(head->id));
 	for (size_t i = 0; !ret && i < other_count; i++)
 		ret = predictions_erase(catalog, others[i], contents, count, err);
 	free(others);
-	return ret ?: predictions_store(catalog, head, contents, predictions, count, err);
+	if (ret)
+		return ret;
+	return predictions_store(catalog, head, contents, predictions, count, err);
 }
 
 int predictions_keep_missing(struct catalog *catalog, const struct stored_head *head,
@@ -219,10 +220,10 @@ int predictions_keep_missing(struct catalog *catalog, const struct stored_head *
 	size_t kept = 0;
 
 	for (size_t i = 0; i < *count; i++) {
-		int ret = contents[i] / PAGE_RECORDS == loaded ?
-			0 :
-			load_page(catalog, head, contents[i], page, err);
+		int ret = 0;
 
+		if (contents[i] / PAGE_RECORDS != loaded)
+			ret = load_page(catalog, head, contents[i], page, err);
 		if (ret)
 			return ret;
 		loaded = contents[i] / PAGE_RECORDS;
@@ -239,9 +240,10 @@ int predictions_count_missing(struct catalog *catalog, int64_t backbone,
 {
 	int64_t *contents;
 	size_t count;
-	int ret = features_list(catalog, backbone, 0, INT64_MAX, &contents, &count, err) ?:
-		predictions_keep_missing(catalog, head, contents, &count, err);
+	int ret = features_list(catalog, backbone, 0, INT64_MAX, &contents, &count, err);
 
+	if (!ret)
+		ret = predictions_keep_missing(catalog, head, contents, &count, err);
 	*missing = (int64_t)count;
 	free(contents);
 	return ret;
@@ -261,9 +263,9 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 		const char *records = page_records(head, row, 1);
 
 		for (int i = 0; records && i < PAGE_RECORDS; i++) {
-			ret = unpack(&prediction, head, records + i * record_size(head)) ?
-				visit(context, first + i, &prediction) :
-				0;
+			if (!unpack(&prediction, head, records + i * record_size(head)))
+				continue;
+			ret = visit(context, first + i, &prediction);
 			if (ret) {
 				db_stop(row);
 				return ret;
@@ -283,9 +285,8 @@ int predictions_bound(struct catalog *catalog, const struct stored_head *head, c
 
 	for (size_t i = 0; i < head->class_count; i++)
 		mask[i % PEAKS] |= meant[i] ? UINT16_MAX : 0;
-	ret = db_first(catalog, &row, err, "SELECT page, scores FROM peaks WHERE head = ?",
-		       DB_INT(head->id));
-	while (ret > 0) {
+	db_for_each(ret, catalog, row, err, "SELECT page, scores FROM peaks WHERE head = ?",
+		    DB_INT(head->id)) {
 		const void *stored = sqlite3_column_blob(row, 1);
 		uint32_t sum = 0;
 
@@ -296,10 +297,12 @@ int predictions_bound(struct catalog *catalog, const struct stored_head *head, c
 #pragma omp simd reduction(+ : sum)
 		for (size_t i = 0; i < PEAKS; i++)
 			sum += peaks[i] & mask[i];
-		ret = sum ? visit(context, sqlite3_column_int64(row, 0) * PAGE_RECORDS,
-				  (float)sum / UINT16_MAX) :
-			    0;
-		ret = ret ?: db_next(catalog, row, err);
+		if (!sum)
+			continue;
+		ret = visit(context, sqlite3_column_int64(row, 0) * PAGE_RECORDS,
+			    (float)sum / UINT16_MAX);
+		if (ret)
+			break;
 	}
 	db_stop(row);
 	return ret;

@@ -38,29 +38,29 @@ static int count_changes(struct catalog *catalog, int64_t content, const char *h
 	if (!count)
 		return 0;
 	ret = db_run(catalog, err,
-		     "INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE SET changes = "
-		     "changes + ?2",
+		     "INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE"
+		     " SET changes = changes + ?2",
 		     DB_TEXT(head), DB_INT(count));
-	return ret ?: content_touch(catalog, content, err) ?: count;
+	if (!ret)
+		ret = content_touch(catalog, content, err);
+	return ret ?: count;
 }
 
 /* A label keeps the spelling in which it was first taught. */
 int taught_add(struct catalog *catalog, const struct taught *taught, int mistaken,
 	       struct error *err)
 {
-	int ret =
-		db_run(catalog, err,
-		       "INSERT INTO taught VALUES (?1, ?2, coalesce((SELECT label FROM taught "
-		       "WHERE head = ?2 AND label = ?3), ?3),"
-		       " ?4, ?5, nullif(?6, -1), iif(?7, 0, NULL), NULL, ?8) ON CONFLICT DO UPDATE"
-		       " SET negative = ?4, grouping = coalesce(?5, grouping), mistaken = "
-		       "excluded.mistaken,"
-		       " doubted_since = excluded.doubted_since, sequence = ?8"
-		       " WHERE negative != ?4 OR grouping IS NOT coalesce(?5, grouping) OR "
-		       "(doubted_since NOTNULL) != ?7",
-		       DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
-		       DB_INT(taught->negative), DB_TEXT(taught->group), DB_INT(mistaken),
-		       DB_INT(taught->flagged), DB_INT(catalog->sequence));
+	int ret = db_run(catalog, err,
+			 "INSERT INTO taught VALUES (?1, ?2, coalesce((SELECT label FROM taught"
+			 " WHERE head = ?2 AND label = ?3), ?3), ?4, ?5, nullif(?6, -1),"
+			 " iif(?7, 0, NULL), NULL, ?8) ON CONFLICT DO UPDATE SET negative = ?4,"
+			 " grouping = coalesce(?5, grouping), mistaken = excluded.mistaken,"
+			 " doubted_since = excluded.doubted_since, sequence = ?8"
+			 " WHERE negative != ?4 OR grouping IS NOT coalesce(?5, grouping)"
+			 " OR (doubted_since NOTNULL) != ?7",
+			 DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
+			 DB_INT(taught->negative), DB_TEXT(taught->group), DB_INT(mistaken),
+			 DB_INT(taught->flagged), DB_INT(catalog->sequence));
 
 	if (ret)
 		return ret;
@@ -71,8 +71,8 @@ int taught_add(struct catalog *catalog, const struct taught *taught, int mistake
 int taught_keep(struct catalog *catalog, const struct taught *taught, struct error *err)
 {
 	return db_run(catalog, err,
-		      "UPDATE taught SET sequence = ?4, mistaken = iif(sequence = ?4, mistaken, "
-		      "NULL) WHERE content = ?1 AND head = ?2 AND label = ?3",
+		      "UPDATE taught SET sequence = ?4, mistaken = iif(sequence = ?4, mistaken,"
+		      " NULL) WHERE content = ?1 AND head = ?2 AND label = ?3",
 		      DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
 		      DB_INT(catalog->sequence));
 }
@@ -81,11 +81,13 @@ int taught_remove(struct catalog *catalog, int64_t content, const char *head, co
 		  struct error *err)
 {
 	int ret = db_run(catalog, err,
-			 "DELETE FROM taught WHERE content = ? AND head = ? AND iif(?3 NOTNULL, "
-			 "label = ?3, sequence < ?4)",
+			 "DELETE FROM taught WHERE content = ? AND head = ?"
+			 " AND iif(?3 NOTNULL, label = ?3, sequence < ?4)",
 			 DB_INT(content), DB_TEXT(head), DB_TEXT(label), DB_INT(catalog->sequence));
 
-	return ret ?: count_changes(catalog, content, head, sqlite3_changes(catalog->db), err);
+	if (ret)
+		return ret;
+	return count_changes(catalog, content, head, sqlite3_changes(catalog->db), err);
 }
 
 #define TAUGHT_COLUMNS "t.content, head, label, grouping, negative, doubted_since NOTNULL"
@@ -124,8 +126,9 @@ int taught_visit(struct catalog *catalog, const char *head, taught_visitor *visi
 	return visit_rows(
 		catalog, visit, context, err,
 		"SELECT " TAUGHT_COLUMNS ", sha256,"
-		" (SELECT path FROM photos WHERE content = t.content ORDER BY deleted, id) AS "
-		"path, " TAUGHT_DELETED " FROM taught t JOIN contents c ON c.id = t.content"
+		" (SELECT path FROM photos WHERE content = t.content"
+		" ORDER BY deleted, id) AS path, " TAUGHT_DELETED
+		" FROM taught t JOIN contents c ON c.id = t.content"
 		" WHERE head = coalesce(?, head) AND path NOTNULL ORDER BY t.content, head, label",
 		DB_VALUES(DB_TEXT(head)));
 }
@@ -149,8 +152,8 @@ int taught_find(struct catalog *catalog, const char *head, const char *label, bo
 		int64_t **contents, size_t *count, struct error *err)
 {
 	return db_numbers(catalog, contents, count, err,
-			  "SELECT content FROM taught WHERE head = ? AND label = ? AND negative = "
-			  "? AND doubted_since ISNULL",
+			  "SELECT content FROM taught WHERE head = ? AND label = ?"
+			  " AND negative = ? AND doubted_since ISNULL",
 			  DB_TEXT(head), DB_TEXT(label), DB_INT(negative));
 }
 
@@ -166,16 +169,16 @@ int taught_list_labels(struct catalog *catalog, struct stored_head *head, const 
 		struct class_name *class;
 		sqlite3_stmt *row;
 		int ret = db_first(catalog, &row, err,
-				   "SELECT label FROM taught WHERE head = ? AND label > ? ORDER BY "
-				   "label LIMIT 1",
+				   "SELECT label FROM taught WHERE head = ? AND label > ?"
+				   " ORDER BY label LIMIT 1",
 				   DB_TEXT(name), DB_TEXT(last));
 
 		if (ret <= 0)
 			return ret;
 		class = array_append(head->classes, head->class_count);
 		if (class)
-			*class = (struct class_name){ strdup(db_text(row, 0)),
-						      strdup(db_text(row, 0)) };
+			*class = (struct class_name){ .name = strdup(db_text(row, 0)),
+						      .synonyms = strdup(db_text(row, 0)) };
 		db_stop(row);
 		if (!class || !class->name || !class->synonyms)
 			return error_memory(err);
@@ -219,8 +222,8 @@ int head_state_count(struct catalog *catalog, const char *head, int64_t since,
 			 DB_INTO(&counts->taught, &counts->flagged, &counts->tested,
 				 &counts->mistaken, &counts->deleted),
 			 db_read_numbers, err,
-			 "SELECT count(*), count(doubted_since), count(mistaken) FILTER (WHERE "
-			 "sequence > ?2),"
+			 "SELECT count(*), count(doubted_since),"
+			 " count(mistaken) FILTER (WHERE sequence > ?2),"
 			 " count(*) FILTER (WHERE sequence > ?2 AND mistaken),"
 			 " count(*) FILTER (WHERE " TAUGHT_DELETED ")"
 			 " FROM taught t WHERE +head = ?1 AND " TAUGHT_HAS_PATH,
@@ -275,14 +278,16 @@ static int pass_on(struct catalog *catalog, const struct backbone *backbone, int
 
 		ret = same < 0 ? same :
 				 db_run(catalog, err,
-					"INSERT INTO taught SELECT ?1, head, label, negative, "
-					"grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence"
-					" FROM taught WHERE content = ?2 AND "
-					"coalesce(doubted_since, content) = ?3",
+					"INSERT INTO taught SELECT ?1, head, label, negative,"
+					" grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence"
+					" FROM taught WHERE content = ?2"
+					" AND coalesce(doubted_since, content) = ?3",
 					DB_INT(to), DB_INT(from), DB_INT(origins[i]), DB_INT(same));
 	}
 	free(origins);
-	return ret ?: content_touch(catalog, to, err);
+	if (ret)
+		return ret;
+	return content_touch(catalog, to, err);
 }
 
 /*
@@ -307,15 +312,15 @@ int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 	int ret;
 
 	ret = db_number(catalog, &earlier, err,
-			"SELECT content FROM photos p WHERE path = ? AND content != ? AND EXISTS "
-			"(SELECT 1 FROM taught WHERE content = p.content)",
+			"SELECT content FROM photos p WHERE path = ? AND content != ? AND EXISTS"
+			" (SELECT 1 FROM taught WHERE content = p.content)",
 			DB_PATH(photo->path), DB_INT(photo->content.id));
 	if (ret || !earlier)
 		return ret;
 	/* So that forgetting the path finds them. */
 	ret = db_run(catalog, err,
-		     "UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?) WHERE "
-		     "content = ?",
+		     "UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?)"
+		     " WHERE content = ?",
 		     DB_PATH(photo->path), DB_INT(earlier));
 	if (ret || !photo->content.id)
 		return ret;

@@ -44,17 +44,22 @@ static void write_text(FILE *out, double x, double y, const char *attributes, co
 
 static struct bounds find_bounds(const struct chart *chart)
 {
-	struct bounds bounds = { INFINITY, -INFINITY, INFINITY, -INFINITY };
+	struct bounds bounds = {
+		.left = INFINITY, .right = -INFINITY, .low = INFINITY, .high = -INFINITY
+	};
 	double margin;
 
 	for (const struct chart_point *point = chart->points; point < chart->points + chart->count;
 	     point++)
-		bounds = (struct bounds){ fmin(bounds.left, log10(point->x)),
-					  fmax(bounds.right, log10(point->x)),
-					  fmin(bounds.low, point->y), fmax(bounds.high, point->y) };
+		bounds = (struct bounds){ .left = fmin(bounds.left, log10(point->x)),
+					  .right = fmax(bounds.right, log10(point->x)),
+					  .low = fmin(bounds.low, point->y),
+					  .high = fmax(bounds.high, point->y) };
 	margin = fmax((bounds.high - bounds.low) / 16, 1e-4);
-	return (struct bounds){ bounds.left - 0.06, bounds.right + 0.06, bounds.low - margin,
-				bounds.high + margin };
+	return (struct bounds){ .left = bounds.left - 0.06,
+				.right = bounds.right + 0.06,
+				.low = bounds.low - margin,
+				.high = bounds.high + margin };
 }
 
 static double x_position(const struct bounds *bounds, double x)
@@ -73,7 +78,10 @@ static void write_grid(FILE *out, const struct bounds *bounds)
 	double range = bounds->high - bounds->low, step = exp10(floor(log10(range / 2)));
 	char number[32];
 
-	step *= range / step > 10 ? 2 : range / step < 4 ? 0.5 : 1;
+	if (range / step > 10)
+		step *= 2;
+	else if (range / step < 4)
+		step /= 2;
 	for (long i = lround(ceil(bounds->low / step)); (double)i * step <= bounds->high; i++) {
 		double y = y_position(bounds, (double)i * step);
 

@@ -114,8 +114,8 @@ static int plan_copy(struct keyword_edit *edit, const struct keyword_request *re
 {
 	const char *path = field == FIELD_SUBJECT ? keyword_name(original) : original->path;
 	const struct keyword *present = keywords_find(request->present, field, path);
-	enum keyword_source source =
-		original->source ?: SOURCE_SIDECAR; /* only outside ones have one */
+	/* Only the originals from outside have a source. */
+	enum keyword_source source = original->source ?: SOURCE_SIDECAR;
 	char *text;
 	int ret;
 

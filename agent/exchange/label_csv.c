@@ -228,7 +228,7 @@ static int read_text(struct label_list *list, const char *text, size_t size, con
 	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
 
 	for (const char *separator = SEPARATORS; *separator; separator++) {
-		struct csv_reader reader = { list, folder, .err = err };
+		struct csv_reader reader = { .list = list, .folder = folder, .err = err };
 		int ret = read_with(&reader, *separator, text + mark, text + size);
 
 		if (ret || reader.width)

@@ -57,9 +57,10 @@ int label_list_load_csv(struct label_list *list, const char *file, struct error 
 {
 	char folder[PATH_MAX], *data;
 	size_t size;
-	int ret = path_absolute(folder, file, err) ?:
-		file_load(file, CSV_SIZE_LIMIT, &data, &size, err);
+	int ret = path_absolute(folder, file, err);
 
+	if (!ret)
+		ret = file_load(file, CSV_SIZE_LIMIT, &data, &size, err);
 	if (ret)
 		return ret;
 	path_to_parent(folder);

@@ -28,7 +28,9 @@ int npy_open(struct npy_writer *writer, const char *path, size_t columns, struct
 
 	writer->rows = 0;
 	writer->columns = columns;
-	ret = draft_open(&writer->draft, path, err) ?: write_header(writer, err);
+	ret = draft_open(&writer->draft, path, err);
+	if (!ret)
+		ret = write_header(writer, err);
 	if (ret)
 		npy_abandon(writer);
 	return ret;
@@ -44,8 +46,10 @@ int npy_append(struct npy_writer *writer, const float *row, struct error *err)
 
 int npy_commit(struct npy_writer *writer, struct error *err)
 {
-	int ret = write_header(writer, err) ?: draft_commit(&writer->draft, err);
+	int ret = write_header(writer, err);
 
+	if (!ret)
+		ret = draft_commit(&writer->draft, err);
 	npy_abandon(writer);
 	return ret;
 }

@@ -67,7 +67,8 @@ static void write_cell(FILE *out, const char *text, bool is_text)
 	bool quoted =
 		formula || strpbrk(text, ",;\t\"\n") || (*text && text[strlen(text) - 1] == ' ');
 
-	fputs(formula ? "\"'" : quoted ? "\"" : "", out);
+	fputs(quoted ? "\"" : "", out);
+	fputs(formula ? "'" : "", out);
 	for (; *text; text++) {
 		if (*text == '"')
 			fputc('"', out);

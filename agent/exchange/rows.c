@@ -30,7 +30,9 @@ static const char *warning_of(const struct row *row)
 {
 	const char *damage = row->photo->content.facts.warning;
 
-	return *damage ? damage : row->flagged ? WARNING_FLAGGED : NULL;
+	if (*damage)
+		return damage;
+	return row->flagged ? WARNING_FLAGGED : NULL;
 }
 
 /* These return zero or -1, as jansson does. */
@@ -150,8 +152,8 @@ static int write_for_people(FILE *out, const struct row *row, const char *host)
 
 	if (photo->deleted)
 		fputs("  (deleted)", out);
-	else if (photo_problem(photo))
-		ret = ret ?: show(out, "\n      skipped: ", photo_problem(photo));
+	else if (!ret && photo_problem(photo))
+		ret = show(out, "\n      skipped: ", photo_problem(photo));
 	for (size_t i = 0; !ret && i < row->label_count; i++)
 		ret = show_label(out, &row->labels[i],
 				 !i || strcmp(row->labels[i].head, row->labels[i - 1].head) != 0);

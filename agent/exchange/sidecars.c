@@ -73,7 +73,7 @@ static int add_labels(struct word_list *labels, const struct sidecar_group *grou
 	return ret;
 }
 
-/* Returns whether it changed, and then @text is the whole of it. */
+/* If the sidecar changes, @text gets the whole of it. */
 static int edit_sidecar(struct bytes *text, struct word_list *labels,
 			const struct sidecar_group *group, struct sidecar *sidecar,
 			struct error *err)
@@ -114,7 +114,7 @@ static int edit_sidecar(struct bytes *text, struct word_list *labels,
 	if (!ret)
 		ret = xmp_apply(&sidecar->xmp, &edit, prefixes, err);
 	if (ret > 0)
-		ret = xmp_format(&sidecar->xmp, text, err) ?: 1;
+		ret = xmp_format(&sidecar->xmp, text, err);
 	keyword_edit_release(&edit);
 	keywords_release(&outside);
 	keywords_release(&withheld);
@@ -162,8 +162,8 @@ static int write_sidecar(const struct sidecar_group *group, struct sidecar *side
 	struct bytes text = { 0 };
 	int ret = edit_sidecar(&text, &labels, group, sidecar, err);
 
-	if (ret >= 0)
-		ret = options->dry_run ? 0 : save_sidecar(group, sidecar, bytes_slice(&text), err);
+	if (!ret && !options->dry_run)
+		ret = save_sidecar(group, sidecar, bytes_slice(&text), err);
 	if (!ret && text.size)
 		ret = options->written(options->context, photo_of(group, sidecar, false),
 				       sidecar->path, &labels);
@@ -209,15 +209,17 @@ static int write_group(const struct sidecar_photo *photos, size_t count,
 static int compare_stems(const struct sidecar_photo *a, const struct sidecar_photo *b)
 {
 	size_t a_length = sidecar_stem_length(a->path), b_length = sidecar_stem_length(b->path);
+	int order = memcmp(a->path, b->path, MIN(a_length, b_length));
 
-	return memcmp(a->path, b->path, MIN(a_length, b_length)) ?: ORDER(a_length, b_length);
+	return order ? order : ORDER(a_length, b_length);
 }
 
 static int compare_photos(const void *first, const void *second)
 {
 	const struct sidecar_photo *a = first, *b = second;
+	int order = compare_stems(a, b);
 
-	return compare_stems(a, b) ?: strcmp(a->path, b->path);
+	return order ? order : strcmp(a->path, b->path);
 }
 
 int sidecars_write(struct sidecar_photo *photos, size_t count,

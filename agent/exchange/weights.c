@@ -87,7 +87,8 @@ int weights_pack(struct bytes *out, const struct weights *weights, struct error 
 		{ "weight", 2, { head->class_count, head->feature_count }, head->weights },
 		{ "bias", 1, { head->class_count }, head->bias },
 	};
-	struct safetensors_file file = { json_pack("{so}", "__metadata__", describe(weights)) };
+	struct safetensors_file file = { .header = json_pack("{so}", "__metadata__",
+							     describe(weights)) };
 	char *text;
 
 	add_tensors(&file, own, ARRAY_SIZE(own));

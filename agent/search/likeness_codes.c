@@ -48,7 +48,7 @@ static struct sketch encode(const struct encoder *encoder, const float *features
 	const float *centre = encoder->sketches->centre, *signs = encoder->signs;
 	size_t count = encoder->backbone->feature_count;
 	float scale = 1 / cpu_length(features, count), folded[BITS] = { 0 };
-	struct sketch sketch = { { 1 } };
+	struct sketch sketch = { .words = { 1 } };
 
 	for (size_t start = 0; start < count; start += BITS) {
 		size_t end = MIN(start + BITS, count);
@@ -147,7 +147,8 @@ static int catch_up(struct encoder *encoder)
 	ret = photos_list_contents(encoder->catalog, &contents, &count, encoder->err);
 	if (!ret && !same)
 		ret = start_anew(encoder, contents, count);
-	ret = ret ?: update_sketches(encoder, contents, count);
+	if (!ret)
+		ret = update_sketches(encoder, contents, count);
 	if (!ret)
 		sketches->cursor = cursor;
 	free(contents);
@@ -193,7 +194,11 @@ int sketches_shortlist(struct sketches *sketches, struct catalog *catalog,
 {
 	size_t width = backbone->feature_count;
 	float *room = calloc(2 * width, sizeof(float));
-	struct encoder encoder = { sketches, catalog, backbone, room, .err = err };
+	struct encoder encoder = { .sketches = sketches,
+				   .catalog = catalog,
+				   .backbone = backbone,
+				   .features = room,
+				   .err = err };
 	unsigned short seed[3] = { 0 };
 	int ret;
 

@@ -45,19 +45,24 @@ struct ranking {
 	size_t feature_count;
 };
 
+/* Of equal scores, a taught label comes before a predicted one. */
 static bool ranks_before(const struct hit *a, const struct hit *b)
 {
-	return (ORDER(b->score, a->score)	    ?:
-			ORDER(!!a->head, !!b->head) ?:
-						      ORDER(a->content, b->content)) < 0;
+	if (ORDER(a->score, b->score))
+		return a->score > b->score;
+	if (!a->head != !b->head)
+		return !a->head;
+	return a->content < b->content;
 }
 
 /* The new hit takes its @head and @meant from the current one. */
 static int add_hit(void *context, int64_t content, float score)
 {
 	struct ranking *ranking = context;
-	struct hit hit = { content, fminf(score, 1), ranking->current.head,
-			   ranking->current.meant };
+	struct hit hit = { .content = content,
+			   .score = fminf(score, 1),
+			   .head = ranking->current.head,
+			   .meant = ranking->current.meant };
 	size_t at = ranking->hit_count;
 
 	if (score < ranking->search->min_score)
@@ -141,7 +146,9 @@ static int hit_counts(struct ranking *ranking, const struct hit *hit)
 	if (!ret && hit->head && view->has_taught && !hit->head->independent)
 		ret = taught_visit_content(view->catalog, hit->content, overrules,
 					   (void *)hit->head, ranking->err);
-	return ret || shown != hit->head ? MIN(ret, 0) : close_content(ranking, hit->content);
+	if (ret || shown != hit->head)
+		return MIN(ret, 0);
+	return close_content(ranking, hit->content);
 }
 
 static int report_hits(struct ranking *ranking)
@@ -152,10 +159,14 @@ static int report_hits(struct ranking *ranking)
 	while (!ret && ranking->hit_count) {
 		struct hit hit = take_hit(ranking);
 
-		ranking->current = (struct hit){ hit.content, hit.score, hit.head };
-		ret = hit.meant ? predictions_sum(catalog, hit.head, hit.meant, hit.content,
-						  add_hit, ranking, ranking->err) :
-				  hit_counts(ranking, &hit);
+		ranking->current = (struct hit){ .content = hit.content,
+						 .score = hit.score,
+						 .head = hit.head };
+		if (hit.meant)
+			ret = predictions_sum(catalog, hit.head, hit.meant, hit.content, add_hit,
+					      ranking, ranking->err);
+		else
+			ret = hit_counts(ranking, &hit);
 		if (ret > 0)
 			ret = photos_visit_holding(catalog, hit.content, INT64_MAX, report_photo,
 						   ranking, ranking->err);
@@ -169,7 +180,8 @@ static void keep_key(void *key)
 
 static int finish_ranking(struct ranking *ranking, int status)
 {
-	status = status ?: report_hits(ranking);
+	if (!status)
+		status = report_hits(ranking);
 	tdestroy(ranking->closed, keep_key);
 	for (size_t i = 0; i < ranking->meaning_count; i++)
 		free(ranking->meanings[i]);
@@ -218,11 +230,12 @@ static int search_head(struct ranking *ranking, const struct stored_head *head,
 	search->classes_matched += matched;
 	if (!matched)
 		return 0;
-	ranking->current =
-		head->id ? (struct hit){ .head = head, .meant = *meant } : (struct hit){ 0 };
-	return head->id ? predictions_bound(search->view->catalog, head, *meant, add_hit, ranking,
-					    ranking->err) :
-			  search_taught(ranking, head, *meant);
+	ranking->current = (struct hit){ 0 };
+	if (!head->id)
+		return search_taught(ranking, head, *meant);
+	ranking->current = (struct hit){ .head = head, .meant = *meant };
+	return predictions_bound(search->view->catalog, head, *meant, add_hit, ranking,
+				 ranking->err);
 }
 
 static int suggest_head(struct ranking *ranking, const struct stored_head *head,
@@ -246,8 +259,9 @@ static int each_head(struct ranking *ranking, __typeof__(search_head) *visit,
 	for (size_t i = 0; !ret && i < view->name_count; i++) {
 		struct stored_head labels;
 
-		ret = taught_list_labels(view->catalog, &labels, view->names[i], ranking->err) ?:
-			visit(ranking, &labels, wordnet, word);
+		ret = taught_list_labels(view->catalog, &labels, view->names[i], ranking->err);
+		if (!ret)
+			ret = visit(ranking, &labels, wordnet, word);
 		stored_head_release(&labels);
 	}
 	return ret;

@@ -24,15 +24,16 @@ static void map_file(struct wordnet_file *file, const char *name)
 	void *text;
 	int fd;
 
-	fd = path_format(path, &ignored, "%s/%s", getenv("WNSEARCHDIR") ?: DEFAULT_FOLDER, name) ?:
-		file_open_regular(path, &size, &ignored);
-	*file = (struct wordnet_file){ "", 0 };
+	*file = (struct wordnet_file){ .text = "" };
+	if (path_format(path, &ignored, "%s/%s", getenv("WNSEARCHDIR") ?: DEFAULT_FOLDER, name))
+		return;
+	fd = file_open_regular(path, &size, &ignored);
 	if (fd < 0)
 		return;
 	text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 	close(fd);
 	if (text != MAP_FAILED)
-		*file = (struct wordnet_file){ text, size };
+		*file = (struct wordnet_file){ .text = text, .size = size };
 }
 
 bool wordnet_open(struct wordnet *wordnet)
@@ -58,7 +59,7 @@ static struct cursor line_at(const struct wordnet_file *file, size_t offset)
 {
 	const char *end = file->text + file->size, *at = file->text + MIN(offset, file->size);
 
-	return (struct cursor){ at, memchr(at, '\n', end - at) ?: end };
+	return (struct cursor){ .at = at, .end = memchr(at, '\n', end - at) ?: end };
 }
 
 static bool next_field(struct cursor *line, char field[WORD_SIZE])

@@ -37,7 +37,7 @@ static int add_candidate(struct selection *selection, int64_t content, float dou
 
 	if (!candidate)
 		return error_memory(selection->err);
-	*candidate = (struct candidate){ content, doubt, 1 };
+	*candidate = (struct candidate){ .content = content, .doubt = doubt, .novelty = 1 };
 	return 0;
 }
 
@@ -59,8 +59,9 @@ static int compare_candidates(const void *first, const void *second)
 {
 	const struct candidate *a = first, *b = second;
 
-	return ORDER(b->doubt, a->doubt) ?:
-		ORDER((uint32_t)a->content * 0x9e3779b1U, (uint32_t)b->content * 0x9e3779b1U);
+	if (a->doubt != b->doubt)
+		return ORDER(b->doubt, a->doubt);
+	return ORDER((uint32_t)a->content * 0x9e3779b1U, (uint32_t)b->content * 0x9e3779b1U);
 }
 
 static int list_candidates(struct selection *selection)
@@ -153,10 +154,10 @@ static struct candidate *choose_next(struct selection *selection)
 		float likeness = cpu_dot(selection->features + i * width,
 					 selection->features + (best - candidates) * width, width);
 
-		candidates[i].novelty = &candidates[i] == best ?
-			-1 :
-			fminf(candidates[i].novelty, fmaxf(1 - likeness, 0));
+		candidates[i].novelty = fminf(candidates[i].novelty, fmaxf(1 - likeness, 0));
 	}
+	if (best)
+		best->novelty = -1;
 	return best;
 }
 
@@ -170,14 +171,18 @@ static int report_photo(void *context, const struct photo *photo)
 	row.matched = true;
 	row.match = selection->current->doubt;
 	search->rows++;
-	return ret ?: search->report(search->context, &row, selection->err);
+	if (ret)
+		return ret;
+	return search->report(search->context, &row, selection->err);
 }
 
 int search_worth_teaching(struct search *search, const char *head, struct error *err)
 {
-	struct selection selection = { search, head, .err = err };
-	int ret = list_candidates(&selection) ?: make_shortlist(&selection);
+	struct selection selection = { .search = search, .name = head, .err = err };
+	int ret = list_candidates(&selection);
 
+	if (!ret)
+		ret = make_shortlist(&selection);
 	while (!ret && (!search->limit || search->rows < search->limit) &&
 	       (selection.current = choose_next(&selection)))
 		ret = photos_visit_holding(search->view->catalog, selection.current->content, 1,

@@ -7,7 +7,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct label_list label_list = { "labels.csv" };
+	struct label_list label_list = { .source = "labels.csv" };
 	struct error err = { 0 };
 	size_t line = 1;
 	int ret;

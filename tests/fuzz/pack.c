@@ -10,14 +10,16 @@
 
 #define RECORDS 5
 
-static const struct copy_design design = { 16, 0, 1, .steps = { { 1 }, { 1 } } };
+static const struct copy_design design = {
+	.side = 16, .interpolation = 0, .chroma_shrink = 1, .steps = { { 1 }, { 1 } }
+};
 static const char text[] = "any bytes will do for a copy here";
 static char folder[PATH_MAX], path[PATH_MAX];
 static int64_t starts[RECORDS + 1] = { PACK_HEADER_SIZE };
 
 static struct slice copy_of(int64_t index)
 {
-	return (struct slice){ (const uint8_t *)text + index, 1 + 5 * index };
+	return (struct slice){ .data = (const uint8_t *)text + index, .size = 1 + 5 * index };
 }
 
 static void remove_folder(void)

@@ -20,11 +20,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 		size_t length = strnlen(at, end - at);
 
-		parts[i] = (struct wordnet_file){ memcpy(malloc(length + !length), at, length),
-						  length };
+		parts[i] =
+			(struct wordnet_file){ .text = memcpy(malloc(length + !length), at, length),
+					       .size = length };
 		at += MIN(length + 1, (size_t)(end - at));
 	}
-	wordnet = (struct wordnet){ parts[1], parts[2], parts[3], parts[4] };
+	wordnet = (struct wordnet){
+		.index = parts[1], .data = parts[2], .exceptions = parts[3], .counts = parts[4]
+	};
 	word = strndup(parts[0].text, parts[0].size);
 
 	require(words_match(&wordnet, word, classes, ARRAY_SIZE(classes), meant) <=

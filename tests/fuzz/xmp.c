@@ -38,7 +38,8 @@ static void compare(const struct keywords *before, const char *text, size_t size
 	struct error err;
 	struct xmp after;
 
-	require(!xmp_parse_text(&after, (struct slice){ (const uint8_t *)text, size }, &err));
+	require(!xmp_parse_text(
+		&after, (struct slice){ .data = (const uint8_t *)text, .size = size }, &err));
 	require(teaches_label(before) || !teaches_label(&after.keywords));
 	for (const struct keyword *keyword = before->items;
 	     keyword && keyword < before->items + before->count; keyword++)
@@ -50,7 +51,8 @@ static void compare(const struct keywords *before, const char *text, size_t size
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char folder[PATH_MAX], photo_path[PATH_MAX], path[PATH_MAX], *text;
-	struct sidecar_photo photo = { .path = photo_path, .labels = { (char *[]){ LABEL }, 1 } };
+	struct sidecar_photo photo = { .path = photo_path,
+				       .labels = { .words = (char *[]){ LABEL }, .count = 1 } };
 	int ret, written = 0;
 	struct sidecar_options options = { .written = count_written,
 					   .failed = pass_on,
@@ -59,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct xmp before;
 	size_t new_size;
 
-	if (xmp_parse_text(&before, (struct slice){ data, size }, &err))
+	if (xmp_parse_text(&before, (struct slice){ .data = data, .size = size }, &err))
 		goto out;
 	scratch_folder(folder);
 	scratch_write(photo_path, folder, "a.jpg", "", 0);

@@ -41,7 +41,7 @@ static float feature_of(int content, int index)
 
 static void store_photo(struct world *world, const char *path, int content)
 {
-	struct prediction prediction = { 1, { { content % CLASSES, 0.5f } } };
+	struct prediction prediction = { .count = 1, .labels = { { content % CLASSES, 0.5f } } };
 	struct photo photo = { .path = path, .content.facts.width = content };
 	float features[FEATURES];
 	half stored[FEATURES];

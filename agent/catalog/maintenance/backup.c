@@ -178,7 +178,7 @@ static int copy_snapshot(struct catalog *catalog, const char *folder, const char
 
 static int verify_copy(const char *folder, const char *unfinished, struct error *err)
 {
-	static const struct error remedy = { "run 'ndpipe check' on the catalog" };
+	static const struct error remedy = { .message = "run 'ndpipe check' on the catalog" };
 	struct check_report report;
 	struct catalog *copy;
 	int ret;

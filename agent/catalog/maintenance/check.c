@@ -33,9 +33,10 @@ int check_script_for_zeroed_rows(struct catalog *catalog, const char *verb, char
 
 	*script = NULL;
 	ret = db_first(catalog, &row, err,
-		       "SELECT group_concat(printf('%s FROM \"%w\" WHERE instr(CAST(\"%w\" AS "
-		       "BLOB), zeroblob(200));',"
-		       " ?, t.name, c.name), '') FROM sqlite_schema t, pragma_table_info(t.name) c"
+		       "SELECT group_concat(printf('%s FROM \"%w\""
+		       " WHERE instr(CAST(\"%w\" AS BLOB), zeroblob(200));"
+		       "', ?, t.name, c.name), '')"
+		       " FROM sqlite_schema t, pragma_table_info(t.name) c"
 		       " WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')"
 		       " AND t.name NOT IN ('parts', 'calibrations', 'predictions', 'peaks')",
 		       DB_TEXT(verb));
@@ -83,9 +84,9 @@ static int check_database(struct catalog *catalog, struct error *err)
 	db_stop(row);
 	if (!ret)
 		ret = db_exists(catalog, err,
-				"SELECT 1 FROM pragma_foreign_key_check UNION ALL"
-				" SELECT 1 FROM features JOIN backbones b ON b.id = backbone WHERE "
-				"slot < 0 OR slot >= slots");
+				"SELECT 1 FROM pragma_foreign_key_check UNION ALL SELECT 1"
+				" FROM features JOIN backbones b ON b.id = backbone"
+				" WHERE slot < 0 OR slot >= slots");
 	if (ret < 0)
 		return ret;
 	if (ret)
@@ -162,12 +163,14 @@ static int check_backbone(struct catalog *catalog, const struct backbone *backbo
 	struct backbone_check check = { .catalog = catalog, .report = report, .err = err };
 	int ret;
 
-	ret = catalog_begin_read(catalog, err) ?:
-		view_open(&check.view, catalog, &backbone->key, NULL, err);
+	ret = catalog_begin_read(catalog, err);
+	if (!ret)
+		ret = view_open(&check.view, catalog, &backbone->key, NULL, err);
 	if (!ret && check.view.layer_count) {
 		backbone = &check.view.layers->backbone;
-		ret = features_visit(catalog, backbone, check_features, &check, err) ?:
-			visit_headers(&check, backbone, false);
+		ret = features_visit(catalog, backbone, check_features, &check, err);
+		if (!ret)
+			ret = visit_headers(&check, backbone, false);
 	}
 	ret = catalog_end(catalog, ret, err);
 	if (!ret && (check.suspect_count || check.bad_headers))
@@ -180,10 +183,10 @@ static int check_backbone(struct catalog *catalog, const struct backbone *backbo
 int check_calibration(struct catalog *catalog, const struct backbone *backbone, struct error *err)
 {
 	struct bytes calibration = { 0 };
-	int ret = backbone->int8 ?
-		backbone_load_calibration(catalog, &backbone->key, &calibration, err) :
-		0;
+	int ret = 0;
 
+	if (backbone->int8)
+		ret = backbone_load_calibration(catalog, &backbone->key, &calibration, err);
 	bytes_release(&calibration);
 	return MIN(ret, 0);
 }

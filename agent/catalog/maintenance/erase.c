@@ -21,8 +21,8 @@ int erase_contents(struct catalog *catalog, const int64_t *contents, size_t coun
 	int ret;
 
 	ret = db_numbers(catalog, &heads, &head_count, err,
-			 "SELECT id FROM heads h WHERE EXISTS (SELECT 1 FROM predictions WHERE "
-			 "head = h.id)");
+			 "SELECT id FROM heads h WHERE EXISTS"
+			 " (SELECT 1 FROM predictions WHERE head = h.id)");
 	for (size_t i = 0; !ret && i < head_count; i++)
 		ret = predictions_erase(catalog, heads[i], contents, count, err);
 	for (size_t i = 0; !ret && i < count; i++)
@@ -91,9 +91,9 @@ static int move_some(struct move *move, size_t batch, struct error *err)
 	ret = catalog_begin_write(catalog, err);
 	if (!ret)
 		ret = db_numbers(catalog, &move->contents, &move->count, err,
-				 "SELECT content FROM features WHERE backbone = ?1 AND"
-				 " slot >= (SELECT count(*) FROM features WHERE backbone = ?1) "
-				 "ORDER BY slot LIMIT ?2",
+				 "SELECT content FROM features WHERE backbone = ?1 AND slot >="
+				 " (SELECT count(*) FROM features WHERE backbone = ?1)"
+				 " ORDER BY slot LIMIT ?2",
 				 DB_INT(move->backbone->id), DB_INT(batch));
 	for (size_t i = 0; !ret && i < move->count; i++)
 		ret = take_record(move, i, err);
@@ -101,8 +101,8 @@ static int move_some(struct move *move, size_t batch, struct error *err)
 		ret = move->contents[i] ? place_record(move, i, err) : 0;
 	if (!ret && !move->count)
 		ret = db_run(catalog, err,
-			     "UPDATE backbones SET slots = (SELECT count(*) FROM features WHERE "
-			     "backbone = ?1) WHERE id = ?1",
+			     "UPDATE backbones SET slots ="
+			     " (SELECT count(*) FROM features WHERE backbone = ?1) WHERE id = ?1",
 			     DB_INT(move->backbone->id));
 	free(move->contents);
 	move->contents = NULL;

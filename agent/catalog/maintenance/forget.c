@@ -23,8 +23,8 @@ static int choose_photos(struct catalog *catalog, char *const *roots, size_t roo
 			 struct error *err)
 {
 	int ret = db_script(catalog,
-			    "CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY); "
-			    "DELETE FROM chosen",
+			    "CREATE TEMP TABLE IF NOT EXISTS chosen (id INTEGER PRIMARY KEY);"
+			    " DELETE FROM chosen",
 			    err);
 
 	for (size_t i = 0; !ret && i < root_count; i++) {
@@ -32,8 +32,8 @@ static int choose_photos(struct catalog *catalog, char *const *roots, size_t roo
 
 		path_range_below(&range, roots[i]);
 		ret = db_run(catalog, err,
-			     "INSERT OR IGNORE INTO chosen SELECT id FROM photos WHERE path = ? OR "
-			     "(path >= ? AND path < ?)",
+			     "INSERT OR IGNORE INTO chosen SELECT id FROM photos"
+			     " WHERE path = ? OR (path >= ? AND path < ?)",
 			     DB_PATH(roots[i]), DB_PATH(range.low), DB_PATH(range.high));
 		if (!ret && mark && !sqlite3_changes(catalog->db))
 			ret = forgotten_add_path(catalog, roots[i], err);
@@ -51,12 +51,12 @@ static int choose_photos(struct catalog *catalog, char *const *roots, size_t roo
 
 	/* Their contents, and earlier edits that are kept only for their taught labels. */
 	return db_script(catalog,
-			 "CREATE TEMP TABLE IF NOT EXISTS doomed (id INTEGER PRIMARY KEY); DELETE "
-			 "FROM doomed;"
-			 "INSERT OR IGNORE INTO doomed SELECT content FROM photos p WHERE id IN "
-			 "chosen AND content AND NOT " SHARED ";"
-			 "INSERT OR IGNORE INTO doomed SELECT content FROM taught t WHERE left_by "
-			 "IN chosen AND NOT " TAUGHT_HAS_PATH,
+			 "CREATE TEMP TABLE IF NOT EXISTS doomed (id INTEGER PRIMARY KEY);"
+			 " DELETE FROM doomed;"
+			 "INSERT OR IGNORE INTO doomed SELECT content FROM photos p"
+			 " WHERE id IN chosen AND content AND NOT " SHARED ";"
+			 "INSERT OR IGNORE INTO doomed SELECT content FROM taught t"
+			 " WHERE left_by IN chosen AND NOT " TAUGHT_HAS_PATH,
 			 err);
 }
 
@@ -141,22 +141,24 @@ static int erase(struct catalog *catalog, struct error *err)
 	int ret;
 
 	ret = db_run(catalog, err,
-		     "UPDATE courses SET changes = changes + (SELECT count(*) FROM taught WHERE "
-		     "head = courses.head AND content IN doomed)");
+		     "UPDATE courses SET changes = changes + (SELECT count(*) FROM taught"
+		     " WHERE head = courses.head AND content IN doomed)");
 	if (!ret)
-		ret = db_run(catalog, err, "DELETE FROM taught WHERE content IN doomed") ?:
-			db_run(catalog, err,
-			       "UPDATE photos SET path = NULL, mount_length = 0, size = NULL, "
-			       "modified_ns = NULL, changed_ns = NULL,"
-			       " inode = NULL, content = NULL, error = NULL, deleted = 1, sequence "
-			       "= ? WHERE id IN chosen",
-			       DB_INT(catalog->sequence));
+		ret = db_run(catalog, err, "DELETE FROM taught WHERE content IN doomed");
+	if (!ret)
+		ret = db_run(catalog, err,
+			     "UPDATE photos SET path = NULL, mount_length = 0, size = NULL,"
+			     " modified_ns = NULL, changed_ns = NULL, inode = NULL,"
+			     " content = NULL, error = NULL, deleted = 1, sequence = ?"
+			     " WHERE id IN chosen",
+			     DB_INT(catalog->sequence));
 	if (!ret)
 		ret = db_numbers(
 			catalog, &contents, &count, err,
 			"SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
 			" AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id)");
-	ret = ret ?: erase_contents(catalog, contents, count, err);
+	if (!ret)
+		ret = erase_contents(catalog, contents, count, err);
 	free(contents);
 	return ret;
 }

@@ -20,7 +20,8 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 		catalog, &contents, &count, err,
 		"SELECT id FROM contents c WHERE id NOT IN (SELECT content FROM taught)"
 		" AND NOT EXISTS (SELECT 1 FROM photos WHERE content = c.id AND deleted = 0)");
-	ret = ret ?: erase_contents(catalog, contents, count, err);
+	if (!ret)
+		ret = erase_contents(catalog, contents, count, err);
 	report->contents = (int64_t)count;
 	free(contents);
 	return ret;
@@ -36,15 +37,14 @@ static int is_needed(struct catalog *catalog, const struct backbone *backbone, s
 
 	if (backbone_is_cache(backbone))
 		return db_exists(catalog, err,
-				 "SELECT 1 FROM parts p JOIN heads ON id = head WHERE serving AND "
-				 "p.name = 'caches' AND instr(data, ?)",
+				 "SELECT 1 FROM parts p JOIN heads ON id = head"
+				 " WHERE serving AND p.name = 'caches' AND instr(data, ?)",
 				 DB_DIGEST(&backbone->key));
 	if (!backbone->adopted)
 		return 0;
 	ret = db_exists(catalog, err,
-			"SELECT 1 FROM features old WHERE backbone = ? AND"
-			" EXISTS (SELECT 1 FROM photos WHERE content = old.content AND deleted = "
-			"0) AND NOT EXISTS"
+			"SELECT 1 FROM features old WHERE backbone = ? AND EXISTS (SELECT 1"
+			" FROM photos WHERE content = old.content AND deleted = 0) AND NOT EXISTS"
 			" (SELECT 1 FROM features JOIN backbones b ON b.id = backbone"
 			" WHERE content = old.content AND adopted > ?) LIMIT 1",
 			DB_INT(backbone->id), DB_INT(backbone->adopted));
@@ -53,9 +53,8 @@ static int is_needed(struct catalog *catalog, const struct backbone *backbone, s
 	return db_exists(
 		catalog, err,
 		"SELECT 1 FROM heads old WHERE backbone = ? AND serving AND name != '" BASE_HEAD
-		"' AND NOT EXISTS"
-		" (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone WHERE name = old.name "
-		"AND serving AND adopted > ?)",
+		"' AND NOT EXISTS (SELECT 1 FROM heads JOIN backbones b ON b.id = backbone"
+		" WHERE name = old.name AND serving AND adopted > ?)",
 		DB_INT(backbone->id), DB_INT(backbone->adopted));
 }
 
@@ -86,13 +85,20 @@ int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *
 	*report = (struct gc_report){ 0 };
 	if (!catalog_exists(catalog))
 		return 0;
-	ret = catalog_begin_write(catalog, err)	    ?:
-		drop_contents(catalog, report, err) ?:
-		versions_drop_old(catalog, err)	    ?:
-		backbones_list(catalog, &backbones, &count, err);
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = drop_contents(catalog, report, err);
+	if (!ret)
+		ret = versions_drop_old(catalog, err);
+	if (!ret)
+		ret = backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 1; !ret && i < count; i++) /* the first is the default */
 		ret = drop_if_unneeded(catalog, &backbones[i], report, err);
 	free(backbones);
-	ret = ret ?: designs_drop_unneeded(catalog, err);
-	return catalog_end(catalog, ret, err) ?: erase_traces(catalog, err);
+	if (!ret)
+		ret = designs_drop_unneeded(catalog, err);
+	ret = catalog_end(catalog, ret, err);
+	if (ret)
+		return ret;
+	return erase_traces(catalog, err);
 }

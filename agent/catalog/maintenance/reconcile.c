@@ -18,14 +18,11 @@ static const char restore_photos[] =
 	" SELECT row, sha256, 0, 0, 0 FROM found_sqlite_autoindex_contents_1"
 	" WHERE row IN restored AND length(sha256) = 32;"
 
-	/*
-	 * Without even the hash, the next scan sees an edit, and passes the labels on as flagged.
-	 */
-	"INSERT OR IGNORE INTO restored SELECT content FROM taught WHERE content NOT IN (SELECT id "
-	"FROM contents);"
-	"INSERT OR IGNORE INTO contents (id, sha256, width, height, error_pixel_limit)"
-	" SELECT id, randomblob(32), 0, 0, 0 FROM restored WHERE id IN (SELECT content FROM "
-	"taught);"
+	/* Without its hash, the next scan sees an edit, and passes the labels on as flagged. */
+	"INSERT OR IGNORE INTO restored SELECT content FROM taught WHERE content NOT IN"
+	" (SELECT id FROM contents);"
+	"INSERT OR IGNORE INTO contents (id, sha256, width, height, error_pixel_limit) SELECT id,"
+	" randomblob(32), 0, 0, 0 FROM restored WHERE id IN (SELECT content FROM taught);"
 
 	"INSERT OR IGNORE INTO photos (id, path, mount_length, content, deleted, sequence)"
 	" SELECT p.row, path, 0, content, coalesce(deleted, path ISNULL), 0"
@@ -39,12 +36,10 @@ static const char restore_photos[] =
 	 * database of format 1 has no such index.
 	 */
 	"CREATE TEMP TABLE IF NOT EXISTS found_sqlite_autoindex_forgotten_1 (row, digest);"
-	"INSERT OR IGNORE INTO forgotten (id, digest) SELECT row, digest FROM "
-	"found_sqlite_autoindex_forgotten_1;"
+	"INSERT OR IGNORE INTO forgotten (id, digest) SELECT row, digest"
+	" FROM found_sqlite_autoindex_forgotten_1;"
 
-	/*
-	 * So that the next scan reads and decodes these photos, which gives their sizes and dates.
-	 */
+	/* Make the next scan decode these photos, which gives their sizes and dates. */
 	"UPDATE photos SET size = NULL, modified_ns = NULL, changed_ns = NULL, inode = NULL"
 	" WHERE content IN restored OR content NOT IN (SELECT id FROM contents);"
 	"DELETE FROM features WHERE content IN restored"
@@ -71,28 +66,28 @@ static const char drop_incomplete[] =
 	" SELECT backbone, name, version, id FROM heads;"
 	"DELETE FROM backbones WHERE model != '' AND key != origin AND design ISNULL"
 	" AND id NOT IN (SELECT backbone FROM calibrations) AND 'calibrations' IN damaged;"
-	"DELETE FROM features WHERE slot < 0 OR slot >= (SELECT slots FROM backbones WHERE id = "
-	"backbone);"
+	"DELETE FROM features WHERE slot < 0 OR slot >="
+	" (SELECT slots FROM backbones WHERE id = backbone);"
 
-	"DELETE FROM classes WHERE head IN (SELECT head FROM classes GROUP BY head HAVING "
-	"max(position) >= count(*))"
-	" AND position > (SELECT count(*) - 1 FROM classes c WHERE c.head = classes.head AND "
-	"c.position <= classes.position);"
-	"DELETE FROM heads WHERE name != '" BASE_HEAD
-	"' AND (id NOT IN (SELECT head FROM trainings)"
+	"DELETE FROM classes"
+	" WHERE head IN (SELECT head FROM classes GROUP BY head HAVING max(position) >= count(*))"
+	" AND position > (SELECT count(*) - 1 FROM classes c"
+	" WHERE c.head = classes.head AND c.position <= classes.position);"
+	"DELETE FROM heads WHERE name != '" BASE_HEAD "' AND"
+	" (id NOT IN (SELECT head FROM trainings)"
 	" OR id NOT IN (SELECT head FROM classes)"
 	" OR id IN (SELECT head FROM parts WHERE checksum != xxh3(data))"
-	" OR id IN (SELECT head FROM found_sqlite_autoindex_parts_1 WHERE row NOT IN (SELECT rowid "
-	"FROM parts))"
+	" OR id IN (SELECT head FROM found_sqlite_autoindex_parts_1"
+	" WHERE row NOT IN (SELECT rowid FROM parts))"
 	" OR (serving AND id NOT IN (SELECT head FROM parts WHERE name = 'weights'))"
-	" OR ('classes' IN damaged AND (SELECT length(data) FROM parts WHERE head = heads.id AND "
-	"name = 'weights') !="
+	" OR ('classes' IN damaged AND"
+	" (SELECT length(data) FROM parts WHERE head = heads.id AND name = 'weights') !="
 	"  4 * (SELECT count(*) FROM classes WHERE head = heads.id) *"
 	"  (SELECT feature_count + 1 FROM backbones WHERE id = heads.backbone)));"
 
 	/* A model's own labels are computed only along with its features. */
-	"DELETE FROM features WHERE 'heads' IN damaged AND backbone IN (SELECT id FROM backbones "
-	"WHERE model != '')"
+	"DELETE FROM features WHERE 'heads' IN damaged"
+	" AND backbone IN (SELECT id FROM backbones WHERE model != '')"
 	" AND backbone NOT IN (SELECT backbone FROM heads WHERE name = '" BASE_HEAD "');"
 
 	/* A search reads the whole of a page whose bounds are empty. */
@@ -103,16 +98,15 @@ static const char restore_counts[] =
 	"INSERT OR IGNORE INTO courses (head, last_version, changes)"
 	" SELECT head, max(version), sum(changes) FROM ("
 	"  SELECT head, 0 AS version, count(*) AS changes FROM taught GROUP BY head UNION ALL"
-	"  SELECT name, max(version), max(changes) FROM heads JOIN trainings ON head = id GROUP BY "
-	"name"
-	" ) GROUP BY head;"
+	"  SELECT name, max(version), max(changes) FROM heads JOIN trainings ON head = id"
+	" GROUP BY name ) GROUP BY head;"
 	"INSERT INTO found_sqlite_sequence SELECT * FROM main.sqlite_sequence;"
 	"DELETE FROM main.sqlite_sequence;"
-	"INSERT INTO main.sqlite_sequence SELECT name, max(seq) FROM found_sqlite_sequence GROUP "
-	"BY name;"
+	"INSERT INTO main.sqlite_sequence SELECT name, max(seq) FROM found_sqlite_sequence"
+	" GROUP BY name;"
 	"INSERT OR IGNORE INTO counters VALUES ('sequence', 0), ('epoch', 0);"
-	"UPDATE counters SET value = max(value, (SELECT coalesce(max(sequence), 0) FROM photos)) "
-	"WHERE name = 'sequence';"
+	"UPDATE counters SET value = max(value, (SELECT coalesce(max(sequence), 0) FROM photos))"
+	" WHERE name = 'sequence';"
 	"UPDATE photos SET sequence = 1 WHERE sequence < 1;"
 	"DELETE FROM spans;";
 
@@ -155,13 +149,12 @@ static int drop_dangling_rows(struct catalog *catalog, struct error *err)
 	int ret;
 
 	ret = db_first(catalog, &row, err,
-		       "SELECT group_concat(iif(on_delete = 'SET NULL',"
-		       " printf('UPDATE \"%w\" SET \"%w\" = NULL', t.name, \"from\"), "
-		       "printf('DELETE FROM \"%w\"', t.name)) ||"
-		       " printf(' WHERE \"%w\" NOTNULL AND \"%w\" NOT IN (SELECT rowid FROM "
-		       "\"%w\");', \"from\", \"from\", \"table\"), '')"
-		       " FROM main.sqlite_schema t, pragma_foreign_key_list(t.name) WHERE t.type = "
-		       "'table'");
+		       "SELECT group_concat(iif(on_delete = 'SET NULL', printf('UPDATE \"%w\""
+		       " SET \"%w\" = NULL', t.name, \"from\"),"
+		       " printf('DELETE FROM \"%w\"', t.name)) || printf('"
+		       " WHERE \"%w\" NOTNULL AND \"%w\" NOT IN (SELECT rowid FROM \"%w\");"
+		       "', \"from\", \"from\", \"table\"), '') FROM main.sqlite_schema t,"
+		       " pragma_foreign_key_list(t.name) WHERE t.type = 'table'");
 	if (ret < 0)
 		return ret;
 	script = strdup(db_text(row, 0));
@@ -187,15 +180,13 @@ static int report_losses(struct catalog *catalog, const struct repair_visitor *v
 	int ret;
 
 	db_for_each(ret, catalog, row, err,
-		    "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = "
-		    "t.content ORDER BY deleted, id), 0"
-		    " FROM found_taught_by_label t WHERE " TAUGHT_HAS_PATH
+		    "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = t.content"
+		    " ORDER BY deleted, id), 0 FROM found_taught_by_label t WHERE " TAUGHT_HAS_PATH
 		    " AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
-		    " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head "
-		    "AND label = t.label)"
-		    " UNION ALL SELECT DISTINCT ?2, name, NULL, NULL, version FROM "
-		    "found_sqlite_autoindex_heads_1"
-		    " WHERE name != '" BASE_HEAD "' AND row NOT IN (SELECT id FROM heads)"
+		    " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head"
+		    " AND label = t.label) UNION ALL SELECT DISTINCT ?2, name, NULL, NULL,"
+		    " version FROM found_sqlite_autoindex_heads_1 WHERE name != '" BASE_HEAD
+		    "' AND row NOT IN (SELECT id FROM heads)"
 		    " UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",
 		    DB_INT(LOST_LABEL), DB_INT(LOST_VERSION), DB_INT(LOST_ROWS)) {
 		struct repair_loss loss = {

@@ -64,11 +64,10 @@ static int read_columns(struct salvage *salvage, struct tree *tree, const char *
 
 	for (ret = db_first(salvage->to, &row, salvage->err,
 			    "SELECT 0, cid, name, upper(type), \"notnull\", pk, dflt_value"
-			    " FROM pragma_table_info(?2) WHERE NOT ?3 UNION ALL"
-			    " SELECT 1, seqno, coalesce(i.name, 'row'), coalesce(type, 'INTEGER'), "
-			    "\"notnull\", 0, dflt_value"
-			    " FROM pragma_index_xinfo(?1) i LEFT JOIN pragma_table_info(?2) USING "
-			    "(cid) WHERE ?3 ORDER BY 2",
+			    " FROM pragma_table_info(?2) WHERE NOT ?3 UNION ALL SELECT 1, seqno,"
+			    " coalesce(i.name, 'row'), coalesce(type, 'INTEGER'), \"notnull\", 0,"
+			    " dflt_value FROM pragma_index_xinfo(?1) i"
+			    " LEFT JOIN pragma_table_info(?2) USING (cid) WHERE ?3 ORDER BY 2",
 			    DB_TEXT(tree->name), DB_TEXT(table), DB_INT(tree->is_index));
 	     ret > 0 && tree->column_count < BTREE_MAX_VALUES;
 	     ret = db_next(salvage->to, row, salvage->err)) {
@@ -313,7 +312,8 @@ static int next_tree(struct salvage *salvage, int64_t *place, struct tree *tree)
 	text_copy(tree->name, db_text(row, 1));
 	text_copy(table, db_text(row, 2));
 	db_stop(row);
-	return prepare_insert(salvage, tree, table) ?: 1;
+	ret = prepare_insert(salvage, tree, table);
+	return ret ?: 1;
 }
 
 int64_t salvage_rows(struct catalog *to, const struct btree_file *file, struct error *err)

@@ -43,7 +43,8 @@ static int report_written(void *context, const char *photo, const char *sidecar,
 		ret = json_array_append_new(list, records_string(keywords->words[i]));
 	ret |= json_object_update_new(
 		object, json_pack("{so so}", "sidecar", records_string(sidecar), "keywords", list));
-	ret = ret ?: output_record(options->format, columns, object, sidecar);
+	if (!ret)
+		ret = output_record(options->format, columns, object, sidecar);
 	json_decref(object);
 	return ret ? error_memory(writing->err) : 0;
 }
