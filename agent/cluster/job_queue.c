@@ -13,6 +13,7 @@
 #include "cluster/leader_call.h"
 #include "exchange/records.h"
 #include "rpc/crypto/signed_json.h"
+#include "rpc/codec.h"
 
 #define JOB "job"
 #define RESULT "result"
@@ -68,6 +69,40 @@ static int get_sealed(struct cluster *cluster, const char *key, enum role roles,
 	return ret ? ret : 1;
 }
 
+#define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): &recipe must give the addresses of its members */
+#define RECIPE_FIELDS(at)                                                                 \
+	"split", at->split, "coding", at->coding, "optimizer", at->optimizer, "schedule", \
+		at->schedule, "epochs", at->epochs, "batch", at->batch, "weight_decay",   \
+		at->weight_decay, "learning_rate", at->learning_rate, "steps", at->steps, \
+		"micro_batch", at->micro_batch, "stages", at->stages, "checkpoint_steps", \
+		at->checkpoint_steps, "memory", at->memory
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static json_t *recipe_pack(const struct recipe *recipe)
+{
+	return json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe));
+}
+
+/* The ranges are those of a recipe that comes over a link, so the codec checks them. */
+static int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err)
+{
+	int ret = fields_unpack(packed, err, RECIPE_FORMAT("F"), RECIPE_FIELDS(&recipe));
+	struct memory_pool pool = { 0 };
+	struct bytes encoded = { 0 };
+	struct recipe copy;
+
+	if (ret)
+		return ret;
+	codec_encode(&encoded, &recipe_type, recipe);
+	ret = encoded.failed ? error_memory(err) :
+			       codec_decode(bytes_slice(&encoded), &recipe_type, &copy, &pool, err);
+	bytes_release(&encoded);
+	pool_release(&pool);
+	return ret;
+}
+
 json_t *job_describe_training(const struct train_options *options, bool planned)
 {
 	json_t *recipe = options->recipe.split ? recipe_pack(&options->recipe) : NULL;
@@ -104,22 +139,6 @@ int job_read_training(struct train_options *options, const json_t *request, stru
 	if (!ret)
 		ret = head_check_name(options->head, err);
 	return ret ? ret : planned;
-}
-
-int jobs_ask_leader(struct cluster *cluster, json_t *request, struct message *answer,
-		    struct error *err)
-{
-	char name[NODE_NAME_SIZE] = "";
-	struct link *link = NULL;
-	int ret = leader_find(cluster, name, err) ?:
-		cluster_dial(cluster, name, ROLE_TUNER, &link, err);
-
-	*answer = (struct message){ 0 };
-	ret = ret ?: link_send(link, json_incref(request), (struct slice){ 0 }, err);
-	ret = ret ?: call_hear(link, UPDATE_LIMIT, NULL, NULL, answer, NULL, err);
-	link_close(link);
-	json_decref(request);
-	return ret && *name ? error_wrap(err, ret, "%s", name) : ret;
 }
 
 /* Returns 1 once the job is done. If NATS has lost it, it is queued again. */

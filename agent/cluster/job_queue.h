@@ -20,10 +20,6 @@ json_t *job_describe_training(const struct train_options *options, bool planned)
 /* Returns whether it is planned. @options borrows from @request. */
 int job_read_training(struct train_options *options, const json_t *request, struct error *err);
 
-/* Call the leader. This takes over @request. Either way, release @answer. */
-int jobs_ask_leader(struct cluster *cluster, json_t *request, struct message *answer,
-		    struct error *err);
-
 /*
  * Queue @request, which this takes over, and wait for its result. A job that fails gives its error.
  */

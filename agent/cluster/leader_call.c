@@ -69,7 +69,7 @@ int member_call(struct cluster *cluster, const char *name, enum role roles,
 int leader_call(struct cluster *cluster, struct catalog_context *ctx,
 		const struct single_call *call, struct error *err)
 {
-	struct operation_call here = { .ctx = ctx, .pool = call->pool };
+	struct operation_call here = { .host = call->host, .ctx = ctx, .pool = call->pool };
 	char name[NODE_NAME_SIZE];
 	int ret;
 

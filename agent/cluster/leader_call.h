@@ -16,6 +16,7 @@ struct single_call {
 	const void *request;
 	void *result;
 	struct memory_pool *pool;
+	struct node_host *host; /* for one that runs in this process and needs it; else NULL */
 };
 
 /* Run it on a member with any of @roles, over a link of its own. */

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/message.h"
+#include "base/struct_type.h"
 #include "kernels/shapes.h"
 
 /* Rounding moves the values by less than 0.3 of the precision, relative to their length. */

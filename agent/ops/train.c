@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "ops/train.h"
 
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,8 +8,8 @@
 #include "base/text.h"
 #include "catalog/activation_caches.h"
 #include "exchange/records.h"
+#include "ops/plan.h"
 #include "ops/scores.h"
-#include "train/plan/finetune_planner.h"
 #include "train/shard_table.h"
 
 int train_head(struct train_report *report, struct train_backend *backend,
@@ -56,42 +55,19 @@ struct local_backend {
 	struct training_session session;
 };
 
-static int lay_out_alone(struct train_options *options, struct shard *shard, struct error *err)
-{
-	struct plan_store store;
-	struct plan_facts facts = { &store,
-				    1,
-				    MAX(shard->examples.head.class_count, 1),
-				    shard->backbone->feature_count,
-				    .threads = options->pool.threads,
-				    INFINITY,
-				    .compression = options->compression };
-	struct strategy strategy = { options->ctx->labeller->model,
-				     &options->recipe,
-				     &facts,
-				     &options->pool,
-				     options->method,
-				     .alone = true };
-	int ret = planner_survey(&store, shard, options->recipe.coding, 0, err);
-
-	facts.speed = store.speed;
-	ret = ret ?: strategy_choose(&strategy, err);
-	if (!ret)
-		options->layout = strategy.chosen->layout;
-	strategy_release(&strategy);
-	return ret;
-}
-
 static int open_here(struct train_backend *backend, struct training_session **session,
 		     struct train_options *options, struct train_report *report, struct error *err)
 {
 	struct local_backend *local = container_of(backend, struct local_backend, backend);
+	struct plan_hosts hosts = { .session = &local->session,
+				    .ctx = options->ctx,
+				    .pool = &options->pool };
 	int ret = shard_open(&local->shard, options->head, err);
 
 	*session = &local->session;
-	if (ret || !options->recipe.split)
+	if (ret)
 		return ret;
-	return lay_out_alone(options, &local->shard, err);
+	return plan_training(options, &hosts, false, &(const char *){ NULL }, err);
 }
 
 static int commit_here(struct train_backend *backend, struct train_report *report,

@@ -112,8 +112,8 @@ static int calibrate(struct training_run *run, struct calibration *calibration)
 	struct bytes weights = { 0 };
 	int ret;
 
-	round_for_sending(run->fit.trial, training_run_size(run), WEIGHT_PRECISION);
-	ret = delta_pack(&weights, run->fit.trial, NULL, training_run_size(run), run->err);
+	round_for_sending(run->fit.validation, training_run_size(run), WEIGHT_PRECISION);
+	ret = delta_pack(&weights, run->fit.validation, NULL, training_run_size(run), run->err);
 	request.bytes = bytes_slice(&weights);
 	if (!ret)
 		ret = session_call(run->session, &call, run->err);
@@ -409,7 +409,7 @@ static int evaluate_in_place(struct training_run *run)
 	if (!ret)
 		ret = count_in_place(run, &rest, calibration);
 	calibration_apply(run->fit.weights, classes, width + 1, calibration);
-	calibration_apply(run->fit.trial, classes, width + 1, calibration);
+	calibration_apply(run->fit.validation, classes, width + 1, calibration);
 	free(rest.prototypes);
 	return ret;
 }

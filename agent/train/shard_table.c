@@ -8,11 +8,15 @@
 #include "train/finetune/finetune_worker.h"
 #include "train/finetune/messages.h"
 #include "train/linear/sgd_worker.h"
+#include "train/plan/facts.h"
 #include "train/training_run.h"
 
 /* In the order in which a training may call them. */
 /* clang-format off */
 static const struct shard_op *const shard_ops[] = {
+	/* plan/facts.c */
+	&measure_op, &probe_op,
+
 	/* survey.c: which examples and classes there are. */
 	&list_hashes_op, &drop_examples_op, &fetch_features_op, &list_labels_op, &set_classes_op,
 
@@ -30,8 +34,6 @@ static const struct shard_op *const shard_ops[] = {
 	&finetune_start_op, &create_stage_op, &read_records_op, &observe_op, &replica_step_op,
 	&stage_write_op, &stage_read_op, &stage_forward_op, &stage_backward_op, &stage_apply_op,
 	&load_suffix_op,
-
-	&message_op,
 
 	/* hold_out.c */
 	&finish_op,

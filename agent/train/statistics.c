@@ -95,7 +95,7 @@ static int try_penalty(struct training_run *run, struct penalty_search *search, 
 	error = sums_error(&search->held_out, fit->weights);
 	if (!(error < search->error))
 		return 0;
-	memcpy(fit->trial, fit->weights, training_run_size(run) * sizeof(float));
+	memcpy(fit->validation, fit->weights, training_run_size(run) * sizeof(float));
 	search->penalty = penalty;
 	search->error = error;
 	return 1;
@@ -137,7 +137,8 @@ int solve_from_statistics(struct training_run *run)
 		ret = ridge_solve(run->fit.weights, &search.scratch, &search.all, NULL,
 				  search.penalty, &run->options->pool, run->err);
 	if (!run->held_out)
-		memcpy(run->fit.trial, run->fit.weights, training_run_size(run) * sizeof(float));
+		memcpy(run->fit.validation, run->fit.weights,
+		       training_run_size(run) * sizeof(float));
 out:
 	sums_release(&search.scratch);
 	sums_release(&search.held_out);

@@ -171,14 +171,14 @@ static int solve(struct training_run *run)
 		return fit_examples(fit, &run->examples, &run->sums, &options->pool, run->err);
 
 	fit->weights = calloc(size, sizeof(float));
-	fit->trial = calloc(size, sizeof(float));
-	if (!fit->weights || !fit->trial)
+	fit->validation = calloc(size, sizeof(float));
+	if (!fit->weights || !fit->validation)
 		return error_memory(run->err);
 	if (options->method == METHOD_STATISTICS)
 		ret = solve_from_statistics(run);
 	else
 		ret = solve_by_gradients(run);
-	if (!ret && !(cpu_all_finite(fit->weights, size) && cpu_all_finite(fit->trial, size)))
+	if (!ret && !(cpu_all_finite(fit->weights, size) && cpu_all_finite(fit->validation, size)))
 		return error_set(run->err, -EDOM, "the weights came out as no numbers");
 	return ret;
 }
@@ -197,7 +197,7 @@ static void conclude(struct training_run *run)
 	head_version->stored = examples->head;
 	examples->head = (struct stored_head){ 0 };
 	head_version_set_weights(head_version, head_version->weights, run->fit.weights);
-	head_version_set_weights(head_version, head_version->validation, run->fit.trial);
+	head_version_set_weights(head_version, head_version->validation, run->fit.validation);
 
 	if (run->serving_version.stored.version)
 		gate_decide(&report->objection, &report->counts,

@@ -32,7 +32,7 @@ struct train_options {
 	/* These count only if the recipe has a split. */
 	struct recipe recipe;
 	struct copy_design copies; /* as in struct split */
-	struct layout layout; /* for a training session; see train/plan/finetune_planner.h */
+	struct layout layout; /* for a training session; see plan_training() */
 	const char *job; /* or NULL; its checkpoint holds even if the examples change */
 };
 

@@ -4,7 +4,6 @@
 
 #include "train/linear/calibration.h"
 #include "train/linear/fit.h"
-#include "train/question.h"
 #include "train/train.h"
 
 struct training_run {

@@ -5,11 +5,11 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "cluster/node/planner_facts.h"
 #include "cluster/job_queue.h"
 #include "cluster/version_registry.h"
 #include "cluster/head_update.h"
 #include "rpc/codec.h"
+#include "train/plan/cost.h"
 
 #define FEATURES 2
 
@@ -64,6 +64,28 @@ static void read_update(struct slice flips)
 	pool_release(&pool);
 }
 
+/* Sound measurements, with bits flipped by @flips. Only the stores' own come from other hosts. */
+static void read_facts(struct slice flips)
+{
+	struct plan_store store = { .examples = 900, .lacking = 9, .speed = 9e9, .memory = 9e9 };
+	struct plan_facts facts = { .stores = &store, .store_count = 1, .classes = 2, .features = FEATURES, .speed = 9e9, .threads = 1, .link_bytes_per_second = 9e8, }, read;
+	struct memory_pool pool = { 0 };
+	struct bytes data = { 0 };
+
+	codec_encode(&data, &plan_facts_type, &facts);
+	for (size_t i = 0; i < flips.size; i++)
+		data.data[i % data.size] ^= flips.data[i];
+	if (!codec_decode(bytes_slice(&data), &plan_facts_type, &read, &pool, &err) &&
+	    read.store_count) {
+		store = *read.stores;
+		store.copies = 1;
+		for (enum method method = 0; method < METHOD_PIPELINE; method++)
+			require(forecast_head(&facts, method, COMPRESSION_TOP_K).bytes >= 0);
+	}
+	bytes_release(&data);
+	pool_release(&pool);
+}
+
 static void edit_registry(json_t *value)
 {
 	static const struct backbone backbone;
@@ -81,17 +103,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const uint8_t *end = memchr(data, '\n', size) ?: data + size;
 	struct message message = { json_loadb((const char *)data, end - data, 0, NULL) };
 	struct train_options options;
-	struct plan_facts facts = { 0 };
 
 	if (end < data + size)
 		bytes_add(&message.data, end + 1, data + size - end - 1);
 	read_update(bytes_slice(&message.data));
 	if (job_read_training(&options, message.fields, &err) >= 0)
 		require(method_name(options.method));
-	if (!facts_unpack(&facts, message.fields, &err))
-		require(planner_choose(&facts, &(const char *){ NULL }) != METHOD_CENTRAL);
+	read_facts(bytes_slice(&message.data));
 	edit_registry(message.fields);
-	free(facts.stores);
+
 	message_release(&message);
 	return 0;
 }

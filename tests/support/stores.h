@@ -213,7 +213,7 @@ static inline int loopback_train(struct loopback *loopback, unsigned choice)
 	struct examples examples = draw_examples(&landscape, (struct span){ .end = 12 }, 16, 4, 1);
 	struct sgd_settings settings = loopback_open(loopback, &examples, 1, &pool);
 	float weights[2][12 * 24];
-	struct fitted fit = { .weights = weights[0], .trial = weights[1] };
+	struct fitted fit = { .weights = weights[0], .validation = weights[1] };
 	struct error fault;
 	int ret;
 

@@ -36,7 +36,7 @@ static struct fitted run(const struct examples *stores, size_t count, enum compr
 	struct sgd_settings settings = loopback_open(&loopback, stores, count, pool);
 	size_t size = settings.class_count * examples_width(stores);
 	struct fitted fit = { .weights = calloc(size, sizeof(float)),
-			      .trial = calloc(size, sizeof(float)) };
+			      .validation = calloc(size, sizeof(float)) };
 	struct sgd_forecast forecast;
 
 	settings.compression = compression;
@@ -44,7 +44,7 @@ static struct fitted run(const struct examples *stores, size_t count, enum compr
 	set_up_down = 0;
 	step_size = forecast.up;
 	ok(sgd_solve(&fit, &loopback.session, &settings, &err));
-	assert_true(cpu_all_finite(fit.weights, size) && cpu_all_finite(fit.trial, size));
+	assert_true(cpu_all_finite(fit.weights, size) && cpu_all_finite(fit.validation, size));
 	assert_int_equal(loopback.turns, forecast.set_ups + forecast.steps);
 	assert_in_range(forecast.down, step_size, step_size + 16);
 	assert_in_range(set_up_down / count, 1, forecast.set_up_down);
@@ -133,10 +133,11 @@ static void compare(struct landscape landscape, size_t count)
 	for (int compression = 0; compression < COMPRESSION_COUNT; compression++) {
 		struct fitted fit = run(stores, STORES, compression, &alone);
 		double found = accuracy(&landscape, fit.weights);
-		double ratio = length(&landscape, fit.weights) / length(&landscape, fit.trial);
+		double ratio = length(&landscape, fit.weights) / length(&landscape, fit.validation);
 
 		if (found < wanted - 1.5 || ratio < 0.8 || ratio > 1.25)
-			fail_msg("%s: %.1f%% against %.1f%%, and %.2f times the trial's length",
+			fail_msg("%s: %.1f%% against %.1f%%, and %.2f times the validation "
+				 "weights' length",
 				 compression_names[compression], found, wanted, ratio);
 		fitted_release(&fit);
 	}
@@ -197,12 +198,12 @@ static void features_that_never_vary_give_even_odds(void **state)
 
 	for (size_t i = 0; i < 27; i++)
 		assert_float_equal(fit.weights[i], (i % 9 < 8 ? 0 : fit.weights[8]), 0.05);
-	assert_memory_equal(fit.weights, fit.trial, 27 * sizeof(float));
+	assert_memory_equal(fit.weights, fit.validation, 27 * sizeof(float));
 	fitted_release(&fit);
 	free_examples(&store);
 }
 
-static void the_trial_never_learns_held_out_labels(void **state)
+static void the_validation_weights_never_learn_held_out_labels(void **state)
 {
 	struct landscape landscape = { 4, 16, false, 1, 1 };
 	struct examples store = draw_examples(&landscape, (struct span){ 0, 4 }, 1500, 300, 1);
@@ -211,7 +212,7 @@ static void the_trial_never_learns_held_out_labels(void **state)
 	for (size_t i = 0; i < 300; i++)
 		store.targets[i].class = 0;
 	second = run(&store, 1, DEFAULT_COMPRESSION, &alone);
-	assert_memory_equal(first.trial, second.trial, sizeof(float[4][17]));
+	assert_memory_equal(first.validation, second.validation, sizeof(float[4][17]));
 	assert_memory_not_equal(first.weights, second.weights, sizeof(float[4][17]));
 	fitted_release(&first);
 	fitted_release(&second);
@@ -296,7 +297,7 @@ RUN_TESTS(cmocka_unit_test(stores_with_different_classes_match_one_machine),
 	  cmocka_unit_test(a_handful_of_examples_will_do),
 	  cmocka_unit_test(a_rare_class_counts_by_its_weight),
 	  cmocka_unit_test(features_that_never_vary_give_even_odds),
-	  cmocka_unit_test(the_trial_never_learns_held_out_labels),
+	  cmocka_unit_test(the_validation_weights_never_learn_held_out_labels),
 	  cmocka_unit_test(any_number_of_threads_give_the_same_weights),
 	  cmocka_unit_test(each_side_refuses_a_bad_message_at_once),
 	  cmocka_unit_test(messages_out_of_turn_are_refused))

@@ -7,17 +7,6 @@
 #include "base/text.h"
 #include "cluster/job_queue.h"
 
-int leader_ask(struct run *run, json_t *request, struct message *answer, struct error *err)
-{
-	int ret = run_open_cluster(run, err);
-
-	*answer = (struct message){ 0 };
-	if (!ret)
-		return jobs_ask_leader(run->cluster, request, answer, err);
-	json_decref(request);
-	return ret;
-}
-
 int leader_run_job(struct run *run, json_t *request, json_t **result, struct error *err)
 {
 	int ret = run_open_cluster(run, err);

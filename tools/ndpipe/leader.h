@@ -4,9 +4,6 @@
 
 #include "command.h"
 
-/* Takes over @request. Either way, release @answer. */
-int leader_ask(struct run *run, json_t *request, struct message *answer, struct error *err);
-
 /* Queue a job, and wait for it. Takes over @request. Either way, release *@result. */
 int leader_run_job(struct run *run, json_t *request, json_t **result, struct error *err);
 

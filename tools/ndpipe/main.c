@@ -40,7 +40,7 @@ static const struct command commands[] = {
 	{ "train", command_train, command_train, "", 0, 0,
 	  OPTIONS_TRAIN | OPTIONS_COMPRESS | OPTIONS_RECIPE,
 	  "Train a head on them, and relabel every photo" },
-	{ "plan", command_plan, command_plan_across, "", 0, 0,
+	{ "plan", command_plan, command_plan, "", 0, 0,
 	  OPTIONS_PLAN | OPTIONS_COMPRESS | OPTIONS_RECIPE,
 	  "Predict what each method of training would cost" },
 	{ "eval", command_eval, command_eval, "DIR | --csv FILE", 0, 1,

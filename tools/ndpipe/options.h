@@ -6,7 +6,7 @@
 #include "model/onnx/options.h"
 #include "source/filter.h"
 #include "train/finetune/recipe.h"
-#include "train/plan/assumed_cluster.h"
+#include "train/plan/facts.h"
 
 /* Which commands take an option. Every command takes those of OPTIONS_COMMON. */
 enum option_group {
@@ -66,7 +66,7 @@ struct options {
 	int64_t seed, slices, version;
 	bool no_publish, force;
 
-	struct supposition supposition;
+	struct assumed_cluster assumed;
 
 	struct compact_budget budget;
 	int64_t sample;

@@ -133,7 +133,8 @@ void *tuner_run(void *node);
 
 /* The calls of a training, and those about heads. */
 extern const struct service_entry training_services[], head_services[];
-service serve_shard, serve_facts;
+service serve_shard;
+service_function serve_plan;
 
 /* Fails with the reason unless this context's backbone is the one that @fields name. */
 int check_backbone(const struct catalog_context *ctx, const json_t *fields, struct error *err);

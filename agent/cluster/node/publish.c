@@ -14,7 +14,8 @@
 #include "cluster/job_queue.h"
 #include "cluster/node/remote_session.h"
 #include "ops/train.h"
-#include "train/plan/finetune_planner.h"
+#include "train/finetune/stage.h"
+#include "ops/plan.h"
 
 /*
  * How long to wait for NATS before a finished training is given up, and for a lost stage's store.
@@ -257,63 +258,24 @@ static int confirm_due(struct remote_session *remote, struct train_options *opti
 	return 0;
 }
 
-static int lay_out(struct remote_session *remote_session, struct train_options *options,
-		   bool planned, const char **why, struct error *err)
-{
-	const struct recipe *recipe = &options->recipe;
-	struct plan_facts facts = { .compression = options->compression };
-	struct strategy strategy = { remote_session->ctx->labeller->model, recipe, &facts,
-				     &options->pool, planned ? -1 : (int)options->method };
-	bool chooses =
-		planned || options->method == METHOD_PIPELINE || !strcmp(recipe->split, SPLIT_AUTO);
-	int ret = remote_session_measure(remote_session, &facts, recipe->coding, chooses, err);
-
-	facts.class_count = MAX(facts.class_count, 1);
-	ret = ret ?: strategy_choose(&strategy, err);
-	if (!ret) {
-		options->method = strategy.chosen->method;
-		options->layout = strategy.chosen->layout;
-		*why = strategy.why;
-	}
-	strategy_release(&strategy);
-	free(facts.stores);
-	return ret;
-}
-
-static int plan(struct remote_session *remote_session, struct train_options *options, bool planned,
-		const char **why, struct error *err)
-{
-	struct plan_facts facts = { .compression = options->compression };
-	double examples = 0;
-	int ret = 0;
-
-	if (options->recipe.split)
-		ret = lay_out(remote_session, options, planned, why, err);
-	else if (planned)
-		ret = remote_session_measure(remote_session, &facts, CODING_FP16, false, err);
-	if (!ret && facts.class_count)
-		options->method = planner_choose(&facts, why);
-	free(facts.stores);
-	for (size_t i = 0; i < remote_session->session.count; i++)
-		examples += (double)remote_session->seats[i]->opened.examples;
-	options->slices =
-		options->slices ?: planner_slices(examples, remote_session->session.count);
-	return ret;
-}
-
 static int open_stores(struct train_backend *backend, struct training_session **session,
 		       struct train_options *options, struct train_report *report,
 		       struct error *err)
 {
 	struct job *job = container_of(backend, struct job, backend);
 	int ret = remote_session_convene(job->remote, options->head, options->memory, err);
+	struct plan_hosts hosts = remote_session_hosts(job->remote);
+	double examples = 0;
 
 	*session = &job->remote->session;
 	if (!ret && !job->id)
 		ret = confirm_due(job->remote, options, err);
 	if (ret)
 		return ret;
-	return plan(job->remote, options, job->planned, &report->chosen, err);
+	for (size_t i = 0; i < hosts.session->count; i++)
+		examples += (double)job->remote->seats[i]->opened.examples;
+	options->slices = options->slices ?: planner_slices(examples, hosts.session->count);
+	return plan_training(options, &hosts, job->planned, &report->chosen, err);
 }
 
 static int list_stores(struct job *job, struct error *err)

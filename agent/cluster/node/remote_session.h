@@ -91,12 +91,8 @@ int participant_call(struct participant *participant, const struct operation *op
 /* Add the stores, those that are missing, and the bytes to @result. Returns zero or -1. */
 int remote_session_describe(struct remote_session *remote, json_t *result);
 
-/*
- * planner_facts.c: measure the convened stores, and the link unless that could not change the
- * choice. Free @stores.
- */
-int remote_session_measure(struct remote_session *remote, struct plan_facts *facts, int coding,
-			   bool thorough, struct error *err);
+/* plan.c: the convened stores and the tuner, for the planner. */
+struct plan_hosts remote_session_hosts(struct remote_session *remote);
 
 /* auto_train.c: why a head should be trained, going by its @head_states, by store; or NULL. */
 const char *schedule_reason(struct cluster_node *node, const struct backbone *backbone,

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cluster/node/head_calls.h"
 #include "cluster/node/internal.h"
+#include "ops/plan.h"
 #include "train/finetune/finetune_worker.h"
 
 static int check_leader(struct call *call, const json_t *sealed, struct error *err)
@@ -198,7 +199,7 @@ static int serve_settle(struct call *call, const void *request, void *result, st
 
 /* clang-format off */
 const struct service_entry training_services[] = {
-	{ "facts",	serve_facts,	ROLES_IN_CHARGE,	ROLE_TUNER },
+	{ .operation = &plan_operation, .run = serve_plan },
 	{ .operation = &open_operation, .run = serve_open },
 	{ .operation = &offer_operation, .run = serve_offer },
 	{ .operation = &settle_operation, .run = serve_settle },

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/message.h"
+#include "base/struct_type.h"
 
 /* No number in a message may be larger. */
 #define COMPRESS_LIMIT 1e6f

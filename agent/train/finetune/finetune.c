@@ -46,7 +46,7 @@ static int copy_head(struct finetune_run *run, bool to_fit, struct error *err)
 {
 	const struct examples *examples = run->task->examples;
 	size_t size = head_size(examples), width = examples->feature_count;
-	float *rows = run->task->fit->trial, *head = calloc(size, sizeof(*head));
+	float *rows = run->task->fit->validation, *head = calloc(size, sizeof(*head));
 	int ret = 0;
 
 	if (!head)
@@ -203,10 +203,10 @@ static int resume(struct finetune_run *run, const struct checkpoint *checkpoint,
 		 text_number(header->steps));
 
 	fit->weights = calloc(head_size(examples), sizeof(float));
-	fit->trial = calloc(head_size(examples), sizeof(float));
+	fit->validation = calloc(head_size(examples), sizeof(float));
 	fit->logits =
 		calloc(examples->folds[0].end * examples->head.class_count + 1, sizeof(float));
-	if (!fit->weights || !fit->trial || !fit->logits)
+	if (!fit->weights || !fit->validation || !fit->logits)
 		return error_memory(err);
 	ret = split_unpack(&run->split, run->split.model, &split, err);
 	if (ret)
@@ -373,14 +373,14 @@ static int calibrate(const struct finetune_task *task, struct error *err)
 	size_t classes = examples->head.class_count;
 	struct calibration calibration = { .gain = 1 };
 	struct fitted *fit = task->fit;
-	int ret =
-		loss_logits(fit->logits, examples, examples->folds[0], fit->trial, task->pool, err);
+	int ret = loss_logits(fit->logits, examples, examples->folds[0], fit->validation,
+			      task->pool, err);
 
 	if (!ret && examples->fold_count)
 		ret = calibration_fit(&calibration, examples, fit->logits, err);
-	calibration_apply(fit->trial, classes, examples_width(examples), calibration);
+	calibration_apply(fit->validation, classes, examples_width(examples), calibration);
 	calibration_apply(fit->logits, examples->folds[0].end * classes, 1, calibration);
-	memcpy(fit->weights, fit->trial, head_size(examples) * sizeof(float));
+	memcpy(fit->weights, fit->validation, head_size(examples) * sizeof(float));
 	return ret;
 }
 

@@ -42,52 +42,6 @@ static const struct struct_field hyperparameter_fields[] = {
 const struct struct_type hyperparameters_type =
 	STRUCT_TYPE(struct hyperparameters, hyperparameter_fields);
 
-#define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): &recipe must give the addresses of its members */
-#define RECIPE_FIELDS(at)                                                                 \
-	"split", at->split, "coding", at->coding, "optimizer", at->optimizer, "schedule", \
-		at->schedule, "epochs", at->epochs, "batch", at->batch, "weight_decay",   \
-		at->weight_decay, "learning_rate", at->learning_rate, "steps", at->steps, \
-		"micro_batch", at->micro_batch, "stages", at->stages, "checkpoint_steps", \
-		at->checkpoint_steps, "memory", at->memory
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-json_t *recipe_pack(const struct recipe *recipe)
-{
-	return json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe));
-}
-
-static bool is_within(double value, double least, double most)
-{
-	return value >= least && value <= most;
-}
-
-int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err)
-{
-	int ret = fields_unpack(packed, err, RECIPE_FORMAT("F"), RECIPE_FIELDS(&recipe));
-	const struct {
-		int64_t value, least, most;
-	} ranges[] = {
-		{ recipe->coding, 0, CODING_COUNT - 1 },
-		{ recipe->optimizer, 0, OPTIMIZER_COUNT - 1 },
-		{ recipe->schedule, 0, SCHEDULE_COUNT - 1 },
-		{ recipe->epochs, 1, EPOCH_LIMIT },
-		{ recipe->batch, 1, BATCH_LIMIT },
-		{ recipe->steps, 0, STEP_LIMIT },
-		{ recipe->micro_batch, 0, BATCH_LIMIT },
-		{ recipe->stages, 0, STAGE_LIMIT },
-		{ recipe->checkpoint_steps, 0, STEP_LIMIT },
-		{ recipe->memory, 0, INT64_MAX },
-	};
-	bool sound =
-		is_within(recipe->learning_rate, 0, 1) && is_within(recipe->weight_decay, 0, 1);
-
-	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
-		sound &= ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most;
-	return ret || sound ? ret : error_malformed(err, "the recipe is out of range");
-}
-
 int layout_slots(const struct layout *layout, const struct recipe *recipe, int stage)
 {
 	int all = (int)DIV_ROUND_UP(recipe->batch, layout->micro_batch);

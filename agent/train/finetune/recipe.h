@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "base/message.h"
 #include "base/struct_type.h"
 #include "infer/activation_coding.h"
 #include "model/graph/graph.h"
@@ -47,10 +46,6 @@ struct recipe {
 #define DEFAULT_RECIPE ((struct recipe){ .epochs = 3, .batch = 32, .weight_decay = 0.01 })
 
 extern const struct struct_type recipe_type;
-
-/* NULL for want of memory. Unpacking borrows from @packed, and trusts nothing. */
-json_t *recipe_pack(const struct recipe *recipe);
-int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err);
 
 /* Where the model is split, and which host trains which blocks. */
 struct layout {

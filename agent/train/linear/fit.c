@@ -61,12 +61,12 @@ static int prepare(struct fitting *fitting, struct fitted *fit)
 	int ret;
 
 	fit->weights = calloc(fitting->size + 1, sizeof(float));
-	fit->trial = calloc(fitting->size + 1, sizeof(float));
+	fit->validation = calloc(fitting->size + 1, sizeof(float));
 	fitting->best.weights = calloc(size + 1, sizeof(float));
 	fitting->next.weights = calloc(size + 1, sizeof(float));
 	fitting->best.logits = calloc(logits + 1, sizeof(float));
 	fitting->next.logits = calloc(logits + 1, sizeof(float));
-	if (!fit->weights || !fit->trial || !fitting->best.weights || !fitting->next.weights ||
+	if (!fit->weights || !fit->validation || !fitting->best.weights || !fitting->next.weights ||
 	    !fitting->best.logits || !fitting->next.logits)
 		return error_memory(fitting->err);
 
@@ -271,7 +271,7 @@ static int fit_all(struct fitting *fitting, struct fitted *fit)
 		ret = refine(fitting, fit, LOGISTIC_PENALTY * unit);
 	if (!ret && !cpu_all_finite(fit->weights, fitting->size))
 		ret = error_set(fitting->err, -EDOM, "the weights came out as no numbers");
-	memcpy(fit->trial, examples->fold_count ? fitting->best.weights : fit->weights,
+	memcpy(fit->validation, examples->fold_count ? fitting->best.weights : fit->weights,
 	       fitting->size * sizeof(float));
 	return ret;
 }
@@ -305,6 +305,6 @@ int fit_examples(struct fitted *fit, const struct examples *examples, struct sum
 void fitted_release(struct fitted *fit)
 {
 	free(fit->weights);
-	free(fit->trial);
+	free(fit->validation);
 	free(fit->logits);
 }

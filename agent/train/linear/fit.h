@@ -6,7 +6,7 @@
 
 struct fitted {
 	float *weights; /* from all examples: [class][width] */
-	float *trial; /* likewise, from all but the first fold */
+	float *validation; /* likewise, from all but the first fold */
 	float *logits; /* of each held-out example, from weights that did not learn from it */
 };
 

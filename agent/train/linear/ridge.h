@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "base/message.h"
+#include "base/struct_type.h"
 #include "train/data/examples.h"
 
 /*

@@ -314,7 +314,7 @@ static int take_steps(struct coordinator *coordinator, struct fitted *fit, struc
 			return ret;
 		move(coordinator, done++);
 		if (done == schedule.validation_steps)
-			ret = whitening_weights(&coordinator->whitening, fit->trial,
+			ret = whitening_weights(&coordinator->whitening, fit->validation,
 						coordinator->whitened, err);
 		if (ret)
 			return ret;

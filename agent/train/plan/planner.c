@@ -1,247 +1,103 @@
 // SPDX-License-Identifier: MIT
-/*
- * Each solver's work is counted in operations of a matrix product, whose speed is measured on every
- * host. The constants say how much slower other kinds of work are, and how often searches usually
- * go round.
- */
 #include "train/plan/planner.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
-#include "base/clock.h"
-#include "engine/cpu/matrix.h"
 #include "infer/split.h"
-#include "train/linear/sgd_coordinator.h"
-
-#define LAPACK_SLOWNESS 2.7
-#define ERROR_SLOWNESS 11.0 /* of sums_error() */
-#define STEP_SLOWNESS 2.2 /* of a minibatch's thin products, on threads that have just woken */
-#define VALUE_OPERATIONS 250.0 /* to allocate, convert, pack and encrypt one number */
-#define RIDGE_TRIES 3.3
-#define LOGISTIC_TRIES 3.3
-#define DESCENT_STEPS 8.0
-
-#define FEATURE_BYTES 1.4
-#define WEIGHT_BYTES 1.5
-#define PROTOTYPE_BYTES 0.7
-#define HEADER_SHARE 1.05
-#define SMALL_QUESTIONS 25
-#define CLOSING_SECONDS 0.1 /* for the key-value store, and for commits */
-#define DECODED_BYTES_PER_SECOND 1e8 /* by one thread */
-#define NETWORK_EFFICIENCY 0.85
+#include "train/plan/cost.h"
 
 /*
  * With fewer examples only features, which tests on every one of them, can tell how good a head is.
  */
 #define FEWEST_FOR_ONE_FOLD 200
 
+/* Splits are tried from the last backwards, until one takes so many times as long as the best. */
+#define HOPELESS 1.25
+
 #define SLICE_EXAMPLES 64
 
-#define TIMED_SIDE 512
-#define TIMED_SECONDS 0.015
-#define TIMED_RUNS 3 /* the best counts, since an idle core wakes slowly */
+/* In bytes a second. */
+#define SLOWEST_LINK 1e5
+#define FASTEST_LINK 1e10
+#define NO_LINK 1e18
 
-struct sizes {
-	double stores, examples, classes, width, weights;
-	double extraction; /* the seconds of the store that takes longest */
-	double heaviest; /* likewise, for one operation on each of its examples */
-	double slowest; /* a store's speed */
-	double photo_bytes; /* in all */
-};
-
-static struct sizes add_up(const struct plan_facts *facts)
+static double count_examples(const struct plan_facts *facts)
 {
-	struct sizes sizes = { .classes = (double)facts->class_count,
-			       .width = (double)facts->feature_count + 1,
-			       .slowest = INFINITY };
+	double examples = 0;
 
-	sizes.weights = sizes.classes * sizes.width;
-	for (const struct plan_store *store = facts->stores;
-	     store < facts->stores + facts->store_count; store++) {
-		sizes.stores += store->copies;
-		sizes.examples += store->copies * store->examples;
-		sizes.photo_bytes += store->copies * store->examples * store->photo_bytes;
-		sizes.extraction =
-			fmax(sizes.extraction, store->lacking * store->seconds_per_photo);
-		sizes.heaviest = fmax(sizes.heaviest, store->examples / store->speed);
-		sizes.slowest = fmin(sizes.slowest, store->speed);
+	for (size_t i = 0; i < facts->store_count; i++)
+		examples += facts->stores[i].copies * facts->stores[i].examples;
+	return examples;
+}
+
+/* Central is never chosen, since it takes the photos from their stores. */
+static enum method choose_for_head(const struct planner *planner, const struct plan_facts *facts,
+				   const char **why)
+{
+	enum compression compression = planner->input->compression;
+	enum method best = METHOD_FEATURES;
+
+	if (planner->alone) {
+		*why = "on one machine nothing crosses a network, and it trains best";
+		return best;
 	}
-	return sizes;
-}
-
-static double solve_work(const struct sizes *sizes)
-{
-	return LAPACK_SLOWNESS * 2 * sizes->weights * sizes->width;
-}
-
-static double ridge_work(const struct sizes *sizes)
-{
-	return LAPACK_SLOWNESS * pow(sizes->width, 3) / 3 + solve_work(sizes);
-}
-
-static double sum_work(const struct sizes *sizes)
-{
-	return 1.3 * sizes->width * sizes->width; /* for one example */
-}
-
-/* Of fit_examples(), beside the sum of all examples. */
-static double fit_work(const struct sizes *sizes)
-{
-	double examples = sizes->examples, fold = fmin(examples / FOLD_LIMIT, 5000);
-	double folds = fmin(ceil(1000 / fold), FOLD_LIMIT);
-	double descents = examples >= 30000 ? 1 : LOGISTIC_TRIES * folds + 1;
-	double step = examples * (4 * sizes->weights + 40 * sizes->width) + solve_work(sizes);
-
-	return folds * fold * sum_work(sizes) + (RIDGE_TRIES * folds + 1) * ridge_work(sizes) +
-		descents * DESCENT_STEPS * step;
-}
-
-/* Of the questions about held-out examples. */
-static double assessment_bytes(const struct sizes *sizes)
-{
-	return sizes->stores * sizes->weights * (2 * WEIGHT_BYTES + 2 * PROTOTYPE_BYTES);
-}
-
-static double link_seconds(const struct plan_facts *facts, double bytes)
-{
-	return bytes * HEADER_SHARE / facts->link_rate;
-}
-
-static struct forecast predict_features(const struct plan_facts *facts, const struct sizes *sizes)
-{
-	double bytes = sizes->examples * sizes->width * FEATURE_BYTES;
-	double arriving =
-		fmax(link_seconds(facts, bytes), sizes->examples * sum_work(sizes) / facts->speed);
-	double fitting = fit_work(sizes) / facts->speed;
-	double sending = sizes->extraction + sizes->heaviest * sizes->width * VALUE_OPERATIONS;
-
-	return (struct forecast){ .bytes = bytes,
-				  .seconds = fmax(sending, arriving) + fitting,
-				  .store_seconds = sending,
-				  .tuner_seconds = arriving + fitting };
-}
-
-static struct forecast predict_statistics(const struct plan_facts *facts, const struct sizes *sizes)
-{
-	double values = sizes->width * sizes->width + 2 * sizes->weights;
-	double bytes = sizes->stores * values * sizeof(float) + assessment_bytes(sizes);
-	double stores = sizes->extraction + sizes->heaviest * sum_work(sizes) +
-		values * VALUE_OPERATIONS / sizes->slowest;
-	double solving = (RIDGE_TRIES + 1) *
-		(ridge_work(sizes) + ERROR_SLOWNESS * 2 * sizes->weights * sizes->width);
-	double tuner = link_seconds(facts, bytes) +
-		(solving + sizes->stores * values * VALUE_OPERATIONS) / facts->speed;
-
-	return (struct forecast){ .bytes = bytes,
-				  .seconds = stores + tuner,
-				  .store_seconds = stores,
-				  .tuner_seconds = tuner };
-}
-
-static struct forecast predict_gradients(const struct plan_facts *facts, const struct sizes *sizes)
-{
-	struct sgd_settings settings = { .class_count = facts->class_count,
-					 .feature_count = facts->feature_count,
-					 .examples = (uint64_t)sizes->examples,
-					 .held_out =
-						 (uint64_t)fmin(sizes->examples / FOLD_LIMIT, 5000),
-					 .compression = facts->compression };
-	struct sgd_forecast cost = sgd_predict(&settings);
-	double steps = (double)cost.steps;
-	double each =
-		steps * (double)(cost.up + cost.down) + (double)(cost.set_up_up + cost.set_up_down);
-	double bytes = sizes->stores * each + assessment_bytes(sizes);
-	/* Answers come up the link while the later stores' messages are still going down. */
-	double overlap = (sizes->stores - 1) * steps * (double)MIN(cost.up, cost.down);
-	double visiting = (double)cost.visits / sizes->examples * sizes->heaviest *
-		(4 * sizes->weights + 40 * sizes->width);
-	double stores = sizes->extraction +
-		STEP_SLOWNESS * (visiting + steps * cost.store_work / sizes->slowest);
-	double stepping = steps * (cost.tuner_work + sizes->stores * cost.receiving_work);
-	double tuner = link_seconds(facts, bytes - overlap) +
-		STEP_SLOWNESS * stepping * facts->threads / facts->speed +
-		steps * facts->round_trip;
-
-	return (struct forecast){ .bytes = bytes,
-				  .seconds = stores + tuner,
-				  .store_seconds = stores,
-				  .tuner_seconds = tuner };
-}
-
-static struct forecast predict_central(const struct plan_facts *facts, const struct sizes *sizes)
-{
-	double tuner = fmax(link_seconds(facts, sizes->photo_bytes),
-			    sizes->examples * facts->seconds_per_photo) +
-		(sizes->examples * sum_work(sizes) + fit_work(sizes)) / facts->speed;
-
-	return (struct forecast){ .bytes = sizes->photo_bytes,
-				  .seconds = tuner,
-				  .store_seconds = 0,
-				  .tuner_seconds = tuner };
-}
-
-struct forecast planner_predict(const struct plan_facts *facts, enum method method)
-{
-	static struct forecast (*const predict[])(const struct plan_facts *,
-						  const struct sizes *) = {
-		predict_features, predict_statistics, predict_gradients, predict_central
-	};
-	struct sizes sizes = add_up(facts);
-	struct forecast forecast = predict[method](facts, &sizes);
-	double update = sizes.stores * sizes.weights * (WEIGHT_BYTES + PROTOTYPE_BYTES);
-	double closing = link_seconds(facts, update) + SMALL_QUESTIONS * facts->round_trip;
-
-	forecast.bytes += update;
-	forecast.seconds += closing + CLOSING_SECONDS;
-	forecast.tuner_seconds += closing;
-	return forecast;
-}
-
-struct plan_store planner_mean_store(const struct plan_facts *facts)
-{
-	struct plan_store mean = { .copies = add_up(facts).stores };
-
-	for (const struct plan_store *store = facts->stores;
-	     store < facts->stores + facts->store_count; store++) {
-		double part = store->copies / mean.copies;
-
-		mean.examples += part * store->examples;
-		mean.lacking += part * store->lacking;
-		mean.photo_bytes += part * store->photo_bytes;
-		mean.seconds_per_photo += part * store->seconds_per_photo;
-		mean.speed += part * store->speed;
-		mean.memory += part * store->memory;
+	if (count_examples(facts) < FEWEST_FOR_ONE_FOLD) {
+		*why = "with so few examples, it alone can tell how good the head is";
+		return best;
 	}
-	return mean;
+	*why = "it is predicted to be the quickest";
+	for (enum method method = METHOD_STATISTICS; method <= METHOD_GRADIENTS; method++)
+		if (forecast_head(facts, method, compression).seconds <
+		    forecast_head(facts, best, compression).seconds)
+			best = method;
+	return best;
 }
 
-void planner_suppose(struct plan_facts *facts, const struct supposition *given)
+static bool link_matters_to_head(const struct planner *planner)
 {
-	struct plan_store *store = facts->stores;
+	struct plan_facts slow = *planner->facts, fast = *planner->facts;
+	const char *why;
 
-	*store = planner_mean_store(facts);
-	facts->store_count = 1;
-	if (given->stores)
-		store->copies = (double)given->stores;
-	if (given->examples) {
-		store->lacking *= (double)given->examples / fmax(store->examples, 1);
-		store->examples = (double)given->examples;
-	}
-	if (given->cold)
-		store->lacking = store->examples;
-	if (given->photo_size)
-		store->photo_bytes = (double)given->photo_size;
-	if (given->classes)
-		facts->class_count = given->classes;
-	if (given->link_bits)
-		facts->link_rate = (double)given->link_bits / 8;
+	slow.link_bytes_per_second = SLOWEST_LINK;
+	fast.link_bytes_per_second = FASTEST_LINK;
+	return slow.classes &&
+		choose_for_head(planner, &slow, &why) != choose_for_head(planner, &fast, &why);
 }
 
-int planner_bottleneck(const struct plan_facts *facts, enum method method)
+static int find_facts(struct planner *planner, struct error *err)
 {
-	struct plan_store mean = planner_mean_store(facts);
-	struct plan_facts grown = *facts;
+	const struct plan_input *input = planner->input;
+	struct training_session *session = input->hosts.session;
+	struct plan_facts *facts = &planner->plan->facts;
+	const char *split = input->recipe->split;
+	bool has_choice = split &&
+		(input->method == ANY_METHOD || input->method == METHOD_PIPELINE ||
+		 !strcmp(split, SPLIT_AUTO));
+	int ret = facts_measure_hosts(facts, &input->hosts, input->recipe->coding, planner->memory,
+				      err);
+
+	if (ret)
+		return ret;
+	facts->classes = input->class_count;
+	facts->link_bytes_per_second = session->local ? NO_LINK : FASTEST_LINK;
+	if (session->local && input->assumed)
+		facts_assume_usual(facts, &planner->model->graph, input->assumed, split);
+	else if (!session->local && (input->assumed || has_choice))
+		ret = facts_measure_link(facts, session, INFINITY, err);
+	else if (!session->local && link_matters_to_head(planner))
+		/* Probing must not cost much of what sending the examples themselves would. */
+		ret = facts_measure_link(facts, session,
+					 count_examples(facts) * (double)facts->features / 8, err);
+	if (input->assumed && assumed_cluster_is_given(input->assumed))
+		facts_assume(facts, input->assumed);
+	return ret;
+}
+
+static int find_bottleneck(const struct planner *planner, enum method method)
+{
+	struct plan_store mean = facts_mean_store(planner->facts);
+	struct plan_facts grown = *planner->facts;
 
 	grown.stores = &mean;
 	grown.store_count = 1;
@@ -249,117 +105,235 @@ int planner_bottleneck(const struct plan_facts *facts, enum method method)
 		struct forecast forecast;
 
 		mean.copies = count;
-		forecast = planner_predict(&grown, method);
+		forecast = forecast_head(&grown, method, planner->input->compression);
 		if (forecast.tuner_seconds > forecast.store_seconds)
 			return count;
 	}
 	return 0;
 }
 
-enum method planner_choose(const struct plan_facts *facts, const char **why)
+static int add_candidate(struct planner *planner, struct plan_candidate candidate,
+			 struct error *err)
 {
-	enum method best = METHOD_FEATURES;
+	struct plan *plan = planner->plan;
+	struct plan_candidate *added = pool_append(planner->memory, plan->candidates, plan->count);
 
-	*why = "with so few examples, it alone can tell how good the head is";
-	if (add_up(facts).examples < FEWEST_FOR_ONE_FOLD)
-		return best;
-	*why = "it is predicted to be the quickest";
-	for (enum method method = METHOD_STATISTICS; method <= METHOD_GRADIENTS; method++)
-		if (planner_predict(facts, method).seconds < planner_predict(facts, best).seconds)
-			best = method;
+	if (!added)
+		return error_memory(err);
+	*added = candidate;
+	added->bytes = planner->alone ? 0 : candidate.bytes;
+	return 0;
+}
+
+static int plan_head(struct planner *planner, struct error *err)
+{
+	enum method chosen = choose_for_head(planner, planner->facts, &planner->plan->why);
+	int ret = 0;
+
+	for (enum method method = 0; !ret && method < METHOD_PIPELINE; method++) {
+		struct forecast forecast =
+			forecast_head(planner->facts, method, planner->input->compression);
+		struct plan_candidate candidate = {
+			.method = method,
+			.bytes = forecast.bytes,
+			.seconds = forecast.seconds,
+			.fits = true,
+			.chosen = method == chosen,
+		};
+
+		if (planner->input->assumed && !planner->alone)
+			candidate.bottleneck_stores = find_bottleneck(planner, method);
+		ret = add_candidate(planner, candidate, err);
+	}
+	return ret;
+}
+
+static bool is_better(const struct plan_candidate *a, const struct plan_candidate *b)
+{
+	if (a->fits != b->fits)
+		return a->fits;
+	return a->fits ? a->seconds < b->seconds : a->memory < b->memory;
+}
+
+/* Of the candidates from @first on. NULL if there are none. */
+static struct plan_candidate *find_best(const struct plan *plan, size_t first)
+{
+	struct plan_candidate *best = NULL;
+
+	for (size_t i = first; i < plan->count; i++)
+		if (!best || is_better(&plan->candidates[i], best))
+			best = &plan->candidates[i];
 	return best;
+}
+
+/* Add the best layout for one split and method, if there is any. */
+static int consider(struct planner *planner, int block, enum method method, struct error *err)
+{
+	struct plan_candidate best = { 0 },
+			      next = {
+				      .method = method,
+				      .split = planner->model->graph.blocks[block].name,
+				      .layout.block = block,
+			      };
+	int fewest = 1, most = 1;
+
+	if (method == METHOD_PIPELINE) {
+		int wanted = (int)planner->recipe->stages;
+
+		/* One stage is no pipeline, unless a pipeline is demanded and there is one host. */
+		most = layout_choose_hosts(planner, &next.layout);
+		fewest = planner->input->method == METHOD_PIPELINE ? MIN(most, 2) : 2;
+		if (wanted) {
+			fewest = wanted;
+			most = MIN(wanted, most);
+		}
+	}
+	for (int count = fewest; count <= most; count++) {
+		struct forecast forecast;
+		int ret;
+
+		next.layout.stage_count = count;
+		ret = layout_complete(planner, &next, err);
+		if (ret < 0)
+			return ret;
+		if (!ret)
+			continue;
+		forecast = forecast_finetuning(planner, method, &next.layout);
+		next.bytes = forecast.bytes;
+		next.seconds = forecast.seconds;
+		if (!best.split || is_better(&next, &best))
+			best = next;
+	}
+	return best.split ? add_candidate(planner, best, err) : 0;
+}
+
+/* Timing the blocks takes seconds, and is left out if nothing depends on it. */
+static int consider_split(struct planner *planner, int block, bool needs_times, struct error *err)
+{
+	static const enum method methods[] = { METHOD_FEATURES, METHOD_GRADIENTS, METHOD_PIPELINE };
+	int only = planner->input->method, ret = 0;
+
+	if (only == ANY_METHOD && planner->alone)
+		only = METHOD_FEATURES;
+	if (needs_times || only == ANY_METHOD || only == METHOD_PIPELINE)
+		ret = time_blocks(planner, block, err);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(methods); i++)
+		if (only == ANY_METHOD || only == (int)methods[i])
+			ret = consider(planner, block, methods[i], err);
+	return ret;
+}
+
+/* A norm by itself would learn nothing that the head cannot. */
+static bool has_filter(const struct graph *graph, int block)
+{
+	for (int i = graph->blocks[block].first; i < graph->blocks[block].end; i++)
+		if (graph->nodes[i].op == OP_CONVOLUTION || graph->nodes[i].op == OP_LINEAR)
+			return true;
+	return false;
+}
+
+static int consider_splits(struct planner *planner, struct error *err)
+{
+	const struct graph *graph = &planner->model->graph;
+	int block, ret = 0;
+
+	if (strcmp(planner->recipe->split, SPLIT_AUTO) != 0) {
+		block = split_find_block(planner->model, planner->recipe->split, err);
+		return block < 0 ? block :
+				   consider_split(planner, block, planner->input->assumed, err);
+	}
+
+	/*
+	 * The first block's input is the photo, which stays on its store unless the user says so.
+	 */
+	for (block = graph_backbone(graph).end - 1; !ret && block > 0; block--) {
+		const struct plan_candidate *here, *best;
+		size_t first = planner->plan->count;
+
+		if (!has_filter(graph, block))
+			continue;
+		ret = consider_split(planner, block, true, err);
+		here = find_best(planner->plan, first);
+		best = find_best(planner->plan, 0);
+		if (here && (!here->fits || here->seconds > HOPELESS * best->seconds))
+			break;
+	}
+	return ret;
+}
+
+static int plan_finetuning(struct planner *planner, struct error *err)
+{
+	struct plan_store mean = facts_mean_store(planner->facts);
+	struct plan_candidate *best;
+	int ret;
+
+	planner->hyperparameters =
+		recipe_hyperparameters(planner->recipe, planner->facts->classes,
+				       examples_trained_on(mean.copies * mean.examples));
+	planner->timed = graph_backbone(&planner->model->graph).end;
+	planner->costs = pool_calloc(planner->memory, planner->timed, sizeof(*planner->costs));
+	if (!planner->costs)
+		return error_memory(err);
+	ret = consider_splits(planner, err);
+	if (ret)
+		return ret;
+	best = find_best(planner->plan, 0);
+	if (!best)
+		return error_set(err, -EINVAL,
+				 "there are too few hosts, or too few blocks from the split on, "
+				 "for %d stages",
+				 (int)planner->recipe->stages ?: 2);
+	if (!best->fits)
+		return error_set(err, ERROR_OVER_BUDGET,
+				 "training from %s by %s needs %zuM on a host, which is over its "
+				 "budget: raise --memory, choose a later --split, or divide the "
+				 "blocks among more hosts with --method pipeline",
+				 best->split, method_name(best->method),
+				 DIV_ROUND_UP(best->memory, MIB));
+	best->chosen = true;
+	if (planner->plan->count > 1)
+		planner->plan->why =
+			"of those that fit in memory, it is predicted to be the quickest";
+	return 0;
+}
+
+int planner_run(struct plan *plan, const struct plan_input *input, struct memory_pool *memory,
+		struct error *err)
+{
+	bool is_assumed = input->assumed && assumed_cluster_is_given(input->assumed);
+	struct planner planner = {
+		.input = input,
+		.plan = plan,
+		.memory = memory,
+		.facts = &plan->facts,
+		.recipe = input->recipe,
+		.model = input->hosts.ctx->labeller->model,
+		.alone = input->hosts.session->local && !is_assumed,
+	};
+	int ret;
+
+	*plan = (struct plan){ 0 };
+	ret = find_facts(&planner, err);
+	if (ret)
+		return ret;
+
+	/* A fine-tuning always needs a layout. Its own checks will say that it has no examples. */
+	if (input->recipe->split && !input->assumed)
+		plan->facts.classes = MAX(plan->facts.classes, 1);
+	else if (!plan->facts.classes || !count_examples(&plan->facts))
+		return 0;
+	return input->recipe->split ? plan_finetuning(&planner, err) : plan_head(&planner, err);
+}
+
+const struct plan_candidate *plan_choice(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->count; i++)
+		if (plan->candidates[i].chosen)
+			return &plan->candidates[i];
+	return NULL;
 }
 
 int planner_slices(double examples, size_t stores)
 {
 	return (int)fmin(fmax(examples / (double)stores / SLICE_EXAMPLES, 2), 1 << 20);
-}
-
-struct timing {
-	double deadline;
-	_Atomic uint64_t products;
-};
-
-static int multiply_a_while(void *context, size_t index, int thread, struct error *err)
-{
-	float *values = calloc(2UL * TIMED_SIDE * TIMED_SIDE, sizeof(*values));
-	struct matrix matrix = {
-		.values = values, .rows = TIMED_SIDE, .columns = TIMED_SIDE, .stride = TIMED_SIDE
-	};
-	struct timing *timing = context;
-	int ret = values ? 0 : error_memory(err);
-
-	for (bool again = true; !ret && again; again = clock_seconds() < timing->deadline) {
-		ret = matrix_multiply(values + (size_t)TIMED_SIDE * TIMED_SIDE, TIMED_SIDE, false,
-				      1, matrix, matrix, err);
-		timing->products++;
-	}
-	free(values);
-	return ret;
-}
-
-/* The first product of a process also has its code generated. */
-int planner_measure_speed(double *speed, const struct thread_pool *pool, struct error *err)
-{
-	int ret = multiply_a_while(&(struct timing){ 0 }, 0, 0, err);
-
-	*speed = 0;
-	for (int i = 0; !ret && i < TIMED_RUNS; i++) {
-		double start = clock_seconds();
-		struct timing timing = { .deadline = start + TIMED_SECONDS };
-
-		ret = thread_pool_run(pool, pool->threads, multiply_a_while, &timing, err);
-		*speed = fmax(*speed,
-			      2 * pow(TIMED_SIDE, 3) * (double)timing.products /
-				      (clock_seconds() - start));
-	}
-	return ret;
-}
-
-double planner_photo_seconds(double operations, double photo_bytes, double speed, int threads)
-{
-	return operations / (NETWORK_EFFICIENCY * speed) +
-		photo_bytes / (DECODED_BYTES_PER_SECOND * threads);
-}
-
-int planner_survey(struct plan_store *store, struct shard *shard, int coding,
-		   double seconds_per_photo, struct error *err)
-{
-	const struct graph *graph = &shard->ctx->labeller->model->graph;
-	size_t lacking = 0;
-	int ret;
-
-	*store = (struct plan_store){ .copies = 1,
-				      .examples = (double)shard->examples.count,
-				      .memory = (double)recipe_memory(0) };
-	ret = planner_measure_speed(&store->speed, shard->pool, err);
-	if (!ret)
-		ret = shard_survey(shard, &lacking, &store->photo_bytes, err);
-	store->lacking = (double)lacking;
-	store->seconds_per_photo = seconds_per_photo ?:
-		planner_photo_seconds((double)graph_operation_count(graph, graph_backbone(graph)),
-				      store->photo_bytes, store->speed, shard->pool->threads);
-	if (ret)
-		return ret;
-	return planner_find_caches(shard, coding, &store->cached, err);
-}
-
-int planner_find_caches(struct shard *shard, int coding, uint32_t *cached, struct error *err)
-{
-	const struct model *model = shard->ctx->labeller->model;
-	int end = graph_backbone(&model->graph).end, ret = 0;
-
-	*cached = 0;
-	for (int back = 0; ret >= 0 && coding != CODING_BOTTLENECK && back < MIN(end, 32); back++) {
-		struct split split = split_make(model, end - 1 - back, coding);
-		struct backbone cache = { 0 };
-		struct digest key;
-
-		ret = split_key(&key, &split, err);
-		if (!ret)
-			ret = backbone_find(shard->ctx->catalog, &cache, &key, err);
-		if (ret > 0 && 2 * (size_t)cache.slots > shard->examples.count)
-			*cached |= 1U << back;
-	}
-	return MIN(ret, 0);
 }

@@ -1,68 +1,59 @@
 /* SPDX-License-Identifier: MIT */
-/* Predicting what each method of training would cost on a cluster, and choosing one. */
+/*
+ * The planner measures the hosts, predicts what each way to train would cost, and chooses one. A
+ * way is a method, and with a split also a layout.
+ */
 #pragma once
 
-#include "train/plan/assumed_cluster.h"
-#include "train/train.h"
+#include "train/compression/compress.h"
+#include "train/data/method.h"
+#include "train/finetune/recipe.h"
+#include "train/plan/facts.h"
 
-/* Speeds are in operations of a matrix product, or in bytes, a second. */
-struct plan_store {
-	double copies; /* of such a store */
-	double examples, lacking; /* the latter have no features yet */
-	double photo_bytes, seconds_per_photo, speed;
+#define ANY_METHOD (-1)
 
-	/* For training blocks before the head. */
-	double memory; /* its budget, if the recipe has none */
-	uint32_t cached; /* see planner_find_caches() */
-	bool is_tuner;
-};
-
-struct plan_facts {
-	struct plan_store *stores;
-	size_t store_count;
-	size_t class_count, feature_count;
-	double speed, seconds_per_photo; /* the tuner's */
-	int threads; /* likewise */
-	double link_rate, round_trip; /* of the tuner's link, with all stores at once */
+struct plan_input {
+	struct plan_hosts hosts;
+	size_t class_count;
+	const struct recipe *recipe;
 	enum compression compression;
+	int method; /* with a split, the only one to consider; or ANY_METHOD */
+
+	/*
+	 * Set for "plan", which wants every figure. A training measures only what its choice needs.
+	 */
+	const struct assumed_cluster *assumed;
 };
 
-struct forecast {
+struct plan_candidate {
+	enum method method;
 	double bytes, seconds;
-	double store_seconds; /* of work that more stores share */
-	double tuner_seconds; /* of work and traffic that they do not */
+	bool fits, chosen;
+
+	/* For a head: with so many stores the tuner takes longer than any of them; or 0. */
+	int bottleneck_stores;
+
+	/* With a split. */
+	const char *split;
+	struct layout layout;
+	size_t memory; /* the least that is needed on the host that is worst off */
 };
 
-/* The stores become so many copies of their mean. */
-void planner_suppose(struct plan_facts *facts, const struct supposition *given);
-
-/* Measure a share that is open. Its host's @seconds_per_photo is predicted, if that is 0. */
-int planner_survey(struct plan_store *store, struct shard *shard, int coding,
-		   double seconds_per_photo, struct error *err);
-
-/* With as many copies as there are stores. */
-struct plan_store planner_mean_store(const struct plan_facts *facts);
-
-/* These are for the head alone, so @method is below METHOD_PIPELINE. */
-struct forecast planner_predict(const struct plan_facts *facts, enum method method);
+struct plan {
+	struct plan_facts facts; /* with the assumptions */
+	struct plan_candidate *candidates; /* none if there is no example to go by */
+	size_t count;
+	const char *why; /* the chosen one was chosen; NULL if there is no other */
+};
 
 /*
- * With so many stores like these the tuner takes longer than any of them; 0 if not within the
- * limit.
+ * What @plan points to is in @memory. If nothing fits it is filled, and ERROR_OVER_BUDGET returned.
  */
-int planner_bottleneck(const struct plan_facts *facts, enum method method);
+int planner_run(struct plan *plan, const struct plan_input *input, struct memory_pool *memory,
+		struct error *err);
 
-/* The quickest that keeps photos on their stores. *@why gets a phrase. */
-enum method planner_choose(const struct plan_facts *facts, const char **why);
+/* NULL if there is none. */
+const struct plan_candidate *plan_choice(const struct plan *plan);
 
 /* For features: enough that the tuner has work soon, and few enough that each is worth summing. */
 int planner_slices(double examples, size_t stores);
-
-/* How fast @pool multiplies matrices just now. It takes some tens of milliseconds. */
-int planner_measure_speed(double *speed, const struct thread_pool *pool, struct error *err);
-
-/* For a host that has not yet timed itself: from the backbone's @operations for one photo. */
-double planner_photo_seconds(double operations, double photo_bytes, double speed, int threads);
-
-/* Bit n is set if the split n blocks before the last seems to have the examples cached. */
-int planner_find_caches(struct shard *shard, int coding, uint32_t *cached, struct error *err);
