@@ -118,13 +118,13 @@ static void read_metadata(struct decoding *decoding, struct picture *picture)
 
 	jpeg_read_icc_profile(jpeg, &decoding->profile, &profile_size);
 	decoding->colour = (struct colour_source){
-		.model = jpeg->num_components == 1 ? COLOUR_GREY :
-			jpeg->num_components == 4  ? COLOUR_CMYK_INVERTED :
-						     COLOUR_RGB,
+		.model = jpeg->num_components == 1 ? COLOUR_GREY : COLOUR_RGB,
 		.adobe_rgb = exif.adobe_rgb,
 		.profile = decoding->profile,
 		.profile_size = profile_size,
 	};
+	if (jpeg->num_components == 4)
+		decoding->colour.model = COLOUR_CMYK_INVERTED;
 }
 
 /* The largest shrink that the inverse DCT does quickly, and that leaves nothing to enlarge. */

@@ -75,9 +75,13 @@ int thumbnail_make(struct thumbnailer *thumbnailer, struct bytes *out, struct sl
 {
 	struct picture picture = { .pixels = malloc((size_t)PIXEL_BYTES * side * side) };
 	struct decoder *decoder = borrow_decoder(thumbnailer, side);
-	int ret = picture.pixels && decoder ?
-		decoder_make_picture(decoder, &picture, (struct decodable){ .bytes = photo }, err) :
-		error_memory(err);
+	int ret;
+
+	if (picture.pixels && decoder)
+		ret = decoder_make_picture(decoder, &picture, (struct decodable){ .bytes = photo },
+					   err);
+	else
+		ret = error_memory(err);
 
 	return_decoder(thumbnailer, decoder, side);
 	if (!ret) {

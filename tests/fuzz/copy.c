@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 							    .fit = FIT_PAD },
 					    .pixel_limit = 1,
 					    .seconds_limit = 60 };
-	struct picture picture = { .pixels = pixels }, decoded = { room };
+	struct picture picture = { .pixels = pixels }, decoded = { .pixels = room };
 	struct slice in = { .data = data, .size = size };
 	struct copy_design design;
 	struct bytes copy = { 0 };

@@ -208,10 +208,10 @@ static void softmax_and_top_match(void **state)
 		for (size_t at = 0; at < in.count; at += padded.channels, labels += kept) {
 			struct label best[10];
 
-			for (int c = 0; c < padded.channels; c++)
-				out.floats[at + c] = c < row.channels ?
-					in.floats[at + c] + (seed % 4 ? bias.floats[c] : 0) :
-					0;
+			memset(out.floats + at, 0, padded.channels * sizeof(float));
+			for (int c = 0; c < row.channels; c++)
+				out.floats[at + c] =
+					in.floats[at + c] + (seed % 4 ? bias.floats[c] : 0);
 			reference_softmax(out.floats + at, row.channels);
 			head_rank(best, kept, out.floats + at, row.channels);
 			for (int i = 0; i < kept; i++) {

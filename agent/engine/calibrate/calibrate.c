@@ -205,8 +205,11 @@ static int drop_unused_codings(struct fitting *fitting, struct error *err)
 	struct int8_calibration *calibration = fitting->calibration;
 	bool *used = calloc(calibration->graph->node_count, sizeof(*used));
 	struct plan plan = { 0 };
-	int ret = used ? plan_make(&plan, calibration->graph, fitting->range, true, err) :
-			 error_memory(err);
+	int ret;
+
+	if (!used)
+		return error_memory(err);
+	ret = plan_make(&plan, calibration->graph, fitting->range, true, err);
 
 	if (!ret)
 		ret = int8_assign_steps(&plan, calibration, false, err);

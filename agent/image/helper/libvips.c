@@ -146,9 +146,9 @@ static int scale(struct task *task, VipsImage *image, struct colour_source *colo
 	if (!ret && strstr(vips_error_buffer(), "out of memory"))
 		ret = -ENOMEM;
 	if (!ret) {
-		colour->model = image->Bands == 4 ? COLOUR_CMYK :
-			image->Bands == 1	  ? COLOUR_GREY :
-						    COLOUR_RGB;
+		colour->model = image->Bands == 1 ? COLOUR_GREY : COLOUR_RGB;
+		if (image->Bands == 4)
+			colour->model = COLOUR_CMYK;
 		scaler_finish(&scaler, &task->picture);
 		colour_convert(task->colour, &task->picture, colour);
 	}

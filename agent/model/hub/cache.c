@@ -192,13 +192,17 @@ int hub_verify(const char *path, const struct digest *known, struct error *err)
 	char target[PATH_MAX] = "";
 	struct digest wanted;
 	const char *checksum;
+	bool matches;
 
 	if (readlink(path, target, sizeof(target) - 1) < 0 ||
 	    fnmatch("../../blobs/+([0-9a-f])", target, FNM_EXTMATCH))
 		return 0;
 	checksum = path_name(target);
-	if (known && digest_from_hex(&wanted, checksum) ? digest_equal(known, &wanted) :
-							  file_matches(path, checksum))
+	if (known && digest_from_hex(&wanted, checksum))
+		matches = digest_equal(known, &wanted);
+	else
+		matches = file_matches(path, checksum);
+	if (matches)
 		return 0;
 	return error_set(err, -EBADMSG,
 			 "the file is damaged: it does not match its checksum ('ndpipe model pull' "
@@ -227,9 +231,9 @@ static int fetch_blob(const struct repository *repository, const struct remote_f
 		close(fd);
 		if (ret)
 			return ret;
-		if (file_matches(partial, remote->checksum))
-			return rename(partial, blob) ? error_errno(err, "cannot write %s", blob) :
-						       0;
+		if (!file_matches(partial, remote->checksum))
+			continue;
+		return rename(partial, blob) ? error_errno(err, "cannot write %s", blob) : 0;
 	} while (!unlink(partial) && resumed);
 	return error_set(err, -EBADMSG, "%s: the download does not match its checksum", url);
 }

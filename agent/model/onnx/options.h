@@ -31,20 +31,21 @@ setting_parser setting_onnx_option;
 /* The rows for a table of settings whose struct onnx_options is at the offset @at. */
 /* clang-format off */
 #define ONNX_OPTION_SETTING(group, at, option, name, value, help) \
-	{ group, name, value, setting_onnx_option, (at) + offsetof(struct onnx_options, texts[option]), help }
+	{ group, name, value, setting_onnx_option, \
+	  (at) + offsetof(struct onnx_options, texts[option]), help }
 #define ONNX_OPTION_SETTINGS(group, at) \
 	ONNX_OPTION_SETTING(group, at, ONNX_CLASS_NAMES, "class-names", "FILE", \
-		     "ONNX: the classes' names, one a line"), \
+			    "ONNX: the classes' names, one a line"), \
 	ONNX_OPTION_SETTING(group, at, ONNX_INPUT_SIZE, "input-size", "N", \
-		     "ONNX: the input's side, or HxW, if the file leaves it open"), \
+			    "ONNX: the input's side, or HxW, if the file leaves it open"), \
 	ONNX_OPTION_SETTING(group, at, ONNX_RESIZE, "resize", "N", \
-		     "ONNX: the shorter side before cropping"), \
-	ONNX_OPTION_SETTING(group, at, ONNX_INTERPOLATION, "interpolation", "bilinear|bicubic|lanczos", \
-		     "ONNX: how to resize"), \
+			    "ONNX: the shorter side before cropping"), \
+	ONNX_OPTION_SETTING(group, at, ONNX_INTERPOLATION, "interpolation", \
+			    "bilinear|bicubic|lanczos", "ONNX: how to resize"), \
 	ONNX_OPTION_SETTING(group, at, ONNX_MEAN, "mean", "R,G,B", \
-		     "ONNX: taken from pixels that run from 0 to 1"), \
+			    "ONNX: taken from pixels that run from 0 to 1"), \
 	ONNX_OPTION_SETTING(group, at, ONNX_DEVIATION, "deviation", "R,G,B", \
-		     "ONNX: what pixels are then divided by")
+			    "ONNX: what pixels are then divided by")
 /* clang-format on */
 
 /* If any option was given, point *@model at a name that includes them, stored in @options. */
