@@ -11,9 +11,7 @@
 
 #include <jerror.h>
 
-/*
- * A running agent keeps the libjpeg that it started with, while each new helper loads the newest.
- */
+/* A running agent keeps the libjpeg that it started with, but a new helper loads the newest. */
 int64_t codecs_version(void)
 {
 	struct jpeg_error_mgr errors;

@@ -97,10 +97,7 @@ static bool is_in_margin(const struct copying *copying, ptrdiff_t left, ptrdiff_
 		 labs(2 * top + size - upright->height) >= window + size);
 }
 
-/*
- * A picture's contrast is the harmonic mean of its blocks', since errors show most where it is
- * flat.
- */
+/* A picture's contrast is the harmonic mean of its blocks', since flat blocks show errors most. */
 static void adapt_steps(struct copying *copying)
 {
 	struct copy_design *design = &copying->design;
@@ -124,16 +121,6 @@ static void adapt_steps(struct copying *copying)
 					0;
 }
 
-static void add_losses(double *errors, const float *frequencies, const int16_t *levels,
-		       const uint8_t *steps, double share)
-{
-	for (int i = 0; i < FREQUENCY_COUNT; i++) {
-		double error = (double)frequencies[i] - levels[i] * steps[i];
-
-		errors[i] += share * error * error;
-	}
-}
-
 static void fill_component(struct jpeg_compress_struct *jpeg, const struct copying *copying,
 			   int component, jvirt_barray_ptr blocks)
 {
@@ -142,6 +129,7 @@ static void fill_component(struct jpeg_compress_struct *jpeg, const struct copyi
 	const JHUFF_TBL *codes = jpeg->ac_huff_tbl_ptrs[table];
 	double share = (component ? 0.5 : 1) / info->width_in_blocks / info->height_in_blocks;
 	ptrdiff_t size = (ptrdiff_t)BLOCK_SIDE * (component ? copying->design.chroma_shrink : 1);
+	const uint8_t *steps = copying->design.steps[table];
 	float frequencies[FREQUENCY_COUNT];
 	struct quantiser quantiser;
 
@@ -155,9 +143,11 @@ static void fill_component(struct jpeg_compress_struct *jpeg, const struct copyi
 					y * BLOCK_SIDE);
 			quantiser_run(&quantiser, row[x], frequencies,
 				      is_in_margin(copying, x * size, y * size, size));
-			if (copying->losses)
-				add_losses(copying->losses->errors[table], frequencies, row[x],
-					   copying->design.steps[table], share);
+			for (int i = 0; copying->losses && i < FREQUENCY_COUNT; i++) {
+				double error = (double)frequencies[i] - row[x][i] * steps[i];
+
+				copying->losses->errors[table][i] += share * error * error;
+			}
 		}
 	}
 }

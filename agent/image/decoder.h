@@ -25,9 +25,7 @@ struct decodable {
 int decoder_decode(struct decoder *decoder, float *input, struct photo_facts *facts,
 		   struct decodable photo, struct error *err);
 
-/*
- * The same, but stop at the resized pixels. The caller sets @picture->pixels and zeroes the rest.
- */
+/* The same, up to the resized pixels. The caller sets @picture->pixels and zeroes the rest. */
 int decoder_make_picture(struct decoder *decoder, struct picture *picture, struct decodable photo,
 			 struct error *err);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "image/fast_jpeg/bitstream.h"
 #include "image/format.h"
 
 #define TIFF_ENTRY_SIZE ((size_t)12)
@@ -79,17 +80,12 @@ static void add_picture(struct hasher *hasher, struct slice part)
 /* The offset of the next marker that has a length or ends the picture, or else the file's size. */
 static size_t find_marker(struct slice file, size_t at)
 {
-	while (at + 1 < file.size) {
-		const uint8_t *found = memchr(file.data + at, 0xff, file.size - at - 1);
+	const uint8_t *found;
 
-		if (!found)
-			break;
-		at = found - file.data;
-		if (found[1] >= 0xc0 && found[1] != 0xff &&
-		    (found[1] < JPEG_RESTART || found[1] >= JPEG_END))
-			return at;
-		at++;
-	}
+	for (; at < file.size && (found = scan_find_marker(file.data + at, file.data + file.size));
+	     at = found - file.data + 1)
+		if (found[1] >= 0xc0 && (found[1] < JPEG_RESTART || found[1] >= JPEG_END))
+			return found - file.data;
 	return file.size;
 }
 

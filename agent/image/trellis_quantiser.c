@@ -56,15 +56,6 @@ float quantiser_activity(const float frequencies[FREQUENCY_COUNT])
 	return sqrtf(energy / FREQUENCY_COUNT) + LEAST_ACTIVITY;
 }
 
-/*
- * The squared error that one bit is worth. It is higher in busy blocks, where texture hides errors.
- */
-static float lambda_of(const struct quantiser *quantiser, const float *frequencies, bool in_margin)
-{
-	return fmaxf(quantiser->thrift, in_margin ? quantiser->margin_thrift : 0) *
-		powf(quantiser_activity(frequencies) / USUAL_ACTIVITY, 2 * quantiser->masking);
-}
-
 /* Costs are relative to dropping every term. The level is the nearest, or the next towards zero. */
 static struct trellis_node best_node(const struct quantiser *quantiser,
 				     const struct trellis_node *nodes, int count, int place,
@@ -92,7 +83,9 @@ static struct trellis_node best_node(const struct quantiser *quantiser,
 void quantiser_run(const struct quantiser *quantiser, int16_t levels[FREQUENCY_COUNT],
 		   const float frequencies[FREQUENCY_COUNT], bool in_margin)
 {
-	float lambda = lambda_of(quantiser, frequencies, in_margin);
+	/* The squared error that one bit is worth. It is higher where texture hides errors. */
+	float lambda = fmaxf(quantiser->thrift, in_margin ? quantiser->margin_thrift : 0) *
+		powf(quantiser_activity(frequencies) / USUAL_ACTIVITY, 2 * quantiser->masking);
 	struct trellis_node nodes[FREQUENCY_COUNT];
 	int count = 1, last = 0;
 

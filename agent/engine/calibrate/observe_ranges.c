@@ -10,10 +10,7 @@
 /* The range of one channel. It always includes zero, which padding needs. */
 struct range {
 	float low, high;
-	/*
-	 * The sum of each photo's mean. It is in fixed point, so the order of adding does not
-	 * matter.
-	 */
+	/* Of each photo's mean, in fixed point so that the order of adding does not matter. */
 	int64_t sum;
 };
 

@@ -4,9 +4,7 @@
 
 #if CUDNN_VERSION >= 91300
 
-/*
- * cuDNN orders dimensions as photo, head, token and depth. Ours lie as photo, token, head, depth.
- */
+/* cuDNN's dimensions are photo, head, token and depth. In memory, token comes before head. */
 static cudnnBackendDescriptor_t tensor(struct dnn_graph *graph, enum tensor_id id,
 				       const struct gpu_task *task)
 {

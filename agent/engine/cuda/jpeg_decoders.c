@@ -80,13 +80,6 @@ void decoders_release(struct gpu_queue *queue)
 			nvjpegJpegStateDestroy(queue->states[kind]);
 }
 
-static int check(nvjpegStatus_t status, struct error *err)
-{
-	if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE)
-		return runtime_library_error(-ENOMEM, "nvJPEG", "out of memory", err);
-	return status ? runtime_library_error(-EBADMSG, "nvJPEG", "it cannot decode this", err) : 0;
-}
-
 /* The hardware's parameters for a JPEG, or NULL. */
 static nvjpegDecodeParams_t shrinking_for(struct gpu_queue *queue, const struct gpu_jpeg *jpeg)
 {
@@ -244,5 +237,7 @@ int decoders_decode(struct gpu_queue *queue, const struct gpu_jpeg *jpegs, size_
 	ret = runtime_check(cudaStreamSynchronize(queue->stream), "decoding", err);
 	if (ret)
 		return ret;
-	return check(status, err);
+	if (status == NVJPEG_STATUS_ALLOCATOR_FAILURE)
+		return runtime_library_error(-ENOMEM, "nvJPEG", "out of memory", err);
+	return status ? runtime_library_error(-EBADMSG, "nvJPEG", "it cannot decode this", err) : 0;
 }

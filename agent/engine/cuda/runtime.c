@@ -223,9 +223,7 @@ static int prepare(struct gpu_queue *queue, struct gpu_routine **routine,
 	return finish_routine(routine, ret);
 }
 
-/*
- * The mode is relaxed, since other threads go on allocating for the model that is being replaced.
- */
+/* The mode is relaxed, since other threads may still allocate for an older model. */
 static int start_recording(struct gpu_queue *queue, struct error *err)
 {
 	int ret;

@@ -53,9 +53,7 @@ struct gpu_task {
 		/* Weights are [output channel][y][x][input channel of the group]. */
 		GPU_CONVOLUTION,
 		GPU_PRODUCT, /* out[rows][columns] = gain * in[rows][depth] * weights */
-		/*
-		 * Of @shape, in @groups heads; the input is the queries, and the weights the keys.
-		 */
+		/* Attention of @shape in @groups heads: @in is the queries, @weights the keys. */
 		GPU_ATTENTION,
 	} kind;
 	int batch;
@@ -116,9 +114,7 @@ struct gpu_operations {
 	void (*discard)(struct gpu_routine *routine); /* which may be NULL */
 	const char *(*name)(
 		const struct gpu_routine *routine); /* of a library's routine, to show */
-	/*
-	 * Perform @recording, perhaps more than once, and wait. The device's clock times one pass.
-	 */
+	/* Perform @recording, perhaps several times, and wait. @seconds is for one pass. */
 	int (*time)(struct gpu_queue *queue, const struct gpu_routine *recording, double *seconds,
 		    struct error *err);
 

@@ -28,44 +28,33 @@ static int upload(const struct network *network, half **device, const float *val
 	return ret;
 }
 
-/* From PyTorch's order to channels-last, with zeros for the input's spare channel. */
-static int upload_convolution(const struct network *network, half **device, const struct step *step,
-			      const float *weights, struct error *err)
+static int load_filter(const struct network *network, struct layer *layer, const struct step *step,
+		       struct error *err)
 {
 	const struct node *node = step->node;
 	size_t outputs = node->shape.channels, inputs = step->in_shape.channels / node->groups;
 	size_t taps = (size_t)node->window.height * node->window.width;
 	size_t padded = node->inputs[0] ? inputs : CUDA_INPUT_CHANNELS;
-	float *ordered = calloc(outputs * taps * padded, sizeof(*ordered));
+	float *ordered = calloc(outputs * taps * padded, sizeof(*ordered)), *weights, *bias;
 	int ret;
 
 	if (!ordered)
 		return error_memory(err);
-	for (size_t output = 0; output < outputs; output++)
+	ret = step_load_filter(step, &weights, &bias, err);
+	if (ret)
+		goto out;
+	/* From PyTorch's order to channels-last, with zeros for the input's spare channel. */
+	for (size_t output = 0, at = 0; output < outputs; output++)
 		for (size_t input = 0; input < inputs; input++)
 			for (size_t tap = 0; tap < taps; tap++)
-				ordered[(output * taps + tap) * padded + input] = *weights++;
-	ret = upload(network, device, ordered, outputs * taps * padded, err);
-	free(ordered);
-	return ret;
-}
-
-static int load_filter(const struct network *network, struct layer *layer, const struct step *step,
-		       struct error *err)
-{
-	const struct node *node = step->node;
-	float *weights, *bias;
-	int ret = step_load_filter(step, &weights, &bias, err);
-
-	if (!ret && node->op == OP_CONVOLUTION)
-		ret = upload_convolution(network, &layer->weight, step, weights, err);
-	else if (!ret)
-		ret = upload(network, &layer->weight, weights,
-			     node->parameters[PARAMETER_WEIGHT].count, err);
+				ordered[(output * taps + tap) * padded + input] = weights[at++];
+	ret = upload(network, &layer->weight, ordered, outputs * taps * padded, err);
 	if (!ret)
-		ret = upload(network, &layer->bias, bias, node->shape.channels, err);
+		ret = upload(network, &layer->bias, bias, outputs, err);
+out:
 	free(weights);
 	free(bias);
+	free(ordered);
 	return ret;
 }
 

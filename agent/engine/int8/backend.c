@@ -104,13 +104,6 @@ static void fold_codings(struct tables tables, const struct step *step, bool in_
 	}
 }
 
-static enum int8_activation activation_of(const struct step *step)
-{
-	if (!step->activation)
-		return INT8_IDENTITY;
-	return step->activation->op == OP_GELU ? INT8_GELU : INT8_RELU;
-}
-
 static int prepare_filter(struct kernel *kernel, size_t *scratch_size, const struct step *step,
 			  struct error *err)
 {
@@ -126,7 +119,9 @@ static int prepare_filter(struct kernel *kernel, size_t *scratch_size, const str
 					.window = step->node->window,
 					.coded_in = step->int8.coded_in,
 					.coded_out = step->int8.out,
-					.activation = activation_of(step) };
+					.activation = INT8_IDENTITY };
+	if (step->activation)
+		filter->activation = step->activation->op == OP_GELU ? INT8_GELU : INT8_RELU;
 	kernel->kernels = kernels_within(limit);
 	*scratch_size = kernel->kernels->scratch_size(filter);
 	kernel->weights_size = kernel->kernels->packed_size(filter);

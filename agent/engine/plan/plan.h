@@ -49,9 +49,7 @@ int plan_make(struct plan *plan, const struct graph *graph, struct block_range r
 	      struct error *err);
 void plan_release(struct plan *plan);
 
-/*
- * Load a filter's weights and bias, with any batch norm or scale folded in. The caller frees both.
- */
+/* Load a filter's weights and bias, with any norm or scale folded in. The caller frees both. */
 int step_load_filter(const struct step *step, float **weights, float **bias, struct error *err);
 
 /* Read every parameter of @node. On failure too, the caller frees each one. */

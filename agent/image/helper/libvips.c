@@ -95,8 +95,7 @@ static int feed_rows(struct scaler *scaler, VipsImage *image, struct error *err)
 	int ret = row && region ? 0 : -ENOMEM, bands = image->Bands;
 
 	/*
-	 * Rows outside the crop are read too: a streaming codec cannot skip, and they may be
-	 * damaged.
+	 * Read rows outside the crop too: a streaming codec cannot skip, and they may be damaged.
 	 */
 	for (; !ret && line.top < image->Ysize; line.top++) {
 		const uint8_t *in;

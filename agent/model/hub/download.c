@@ -104,37 +104,33 @@ static bool copy_hash(char hex[DIGEST_HEX_SIZE], const char *value)
 	return true;
 }
 
-static bool read_description(struct remote_file *remote, CURL *curl)
-{
-	const char *size =
-		first_header(curl, "X-Linked-Size") ?: last_header(curl, "Content-Length");
-
-	remote->size = size ? strtoll(size, NULL, 10) : -1;
-	return remote->size > 0 && copy_hash(remote->commit, first_header(curl, "X-Repo-Commit")) &&
-		copy_hash(remote->checksum,
-			  first_header(curl, "X-Linked-ETag") ?: last_header(curl, "ETag"));
-}
-
 int download_describe(struct remote_file *remote, const char *url, struct error *err)
 {
+	const char *linked_size, *size, *checksum;
 	struct request request;
 	CURLcode result;
-	int ret;
+	CURL *curl;
+	int ret = request_open(&request, url, err);
 
-	ret = request_open(&request, url, err);
 	if (ret)
 		return ret;
-	curl_easy_setopt(request.curl, CURLOPT_NOBODY, 1L);
-	result = curl_easy_perform(request.curl);
+	curl = request.curl;
+	curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+	result = curl_easy_perform(curl);
+	linked_size = first_header(curl, "X-Linked-Size");
+	size = linked_size ?: last_header(curl, "Content-Length");
+	remote->size = size ? strtoll(size, NULL, 10) : -1;
+	checksum = first_header(curl, "X-Linked-ETag") ?: last_header(curl, "ETag");
 	/* The first answer is enough, even if the storage that it points to refuses a HEAD. */
-	if (result && !first_header(request.curl, "X-Linked-Size"))
+	if (result && !linked_size)
 		ret = request_error(&request, result, url, err);
-	else if (!read_description(remote, request.curl))
+	else if (remote->size <= 0 || !copy_hash(remote->checksum, checksum) ||
+		 !copy_hash(remote->commit, first_header(curl, "X-Repo-Commit")))
 		ret = error_set(err, -EPROTO,
-				"%s: the server gave no commit, size or checksum: is HF_ENDPOINT a "
-				"model hub?",
+				"%s: the server gave no commit, size or checksum: "
+				"is HF_ENDPOINT a model hub?",
 				url);
-	curl_easy_cleanup(request.curl);
+	curl_easy_cleanup(curl);
 	return ret;
 }
 

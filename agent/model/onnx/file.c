@@ -56,24 +56,19 @@ void onnx_close(struct onnx *onnx)
 	free(onnx);
 }
 
-/* Older files list their weights as inputs too, after the real ones. */
-static bool is_weight(const Onnx__GraphProto *graph, size_t input)
-{
-	const char *name = graph->input[input]->name ?: "";
-
-	for (size_t i = 0; i < graph->n_initializer; i++)
-		if (!strcmp(graph->initializer[i]->name ?: "", name))
-			return true;
-	return false;
-}
-
 const Onnx__ValueInfoProto *onnx_picture(const struct onnx *onnx)
 {
 	const Onnx__GraphProto *graph = onnx->model->graph;
+	const char *second;
 
-	if (!graph->n_input || (graph->n_input > 1 && !is_weight(graph, 1)))
-		return NULL;
-	return graph->input[0];
+	if (graph->n_input < 2)
+		return graph->n_input ? graph->input[0] : NULL;
+	/* Older files list their weights as inputs too, after the real one. */
+	second = graph->input[1]->name ?: "";
+	for (size_t i = 0; i < graph->n_initializer; i++)
+		if (!strcmp(graph->initializer[i]->name ?: "", second))
+			return graph->input[0];
+	return NULL;
 }
 
 int onnx_input(const struct onnx *onnx, struct shape *shape, struct error *err)

@@ -175,23 +175,6 @@ static int copy_scopes(struct copier *copier, const struct field *field)
 	return ret;
 }
 
-static int copy_message(struct copier *copier, const ProtobufCMessageDescriptor *kind, size_t end,
-			int depth);
-
-/* NOLINTNEXTLINE(misc-no-recursion): DEPTH_LIMIT bounds it. */
-static int copy_inner(struct copier *copier, const ProtobufCMessageDescriptor *kind,
-		      const struct field *field, int depth)
-{
-	int ret = put_field(copier, field->number, "", 0);
-	size_t content = copier->size;
-
-	if (!ret)
-		ret = copy_message(copier, kind, field->end, depth + 1);
-	if (!ret)
-		put_padded_varint(copier->copy + content - LENGTH_BYTES, copier->size - content);
-	return ret;
-}
-
 static int copy_plain(struct copier *copier, const ProtobufCMessageDescriptor *kind,
 		      const ProtobufCFieldDescriptor *known, const struct field *field)
 {
@@ -212,7 +195,7 @@ static int copy_plain(struct copier *copier, const ProtobufCMessageDescriptor *k
 	return copy_bytes(copier, field->start, field->end);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion): DEPTH_LIMIT bounds it. */
 static int copy_message(struct copier *copier, const ProtobufCMessageDescriptor *kind, size_t end,
 			int depth)
 {
@@ -236,12 +219,20 @@ static int copy_message(struct copier *copier, const ProtobufCMessageDescriptor 
 			ret = copy_scopes(copier, &field);
 		} else if (known && known->type == PROTOBUF_C_TYPE_MESSAGE) {
 			uint64_t bit = (uint64_t)1 << (known - kind->fields) % 64;
+			size_t content;
 
 			/* protobuf-c would merge a message that comes twice, in quadratic time. */
 			if (field.wire_type != DELIMITED || seen & bit)
 				return damaged(copier);
 			seen |= known->label == PROTOBUF_C_LABEL_REPEATED ? 0 : bit;
-			ret = copy_inner(copier, known->descriptor, &field, depth);
+			ret = put_field(copier, field.number, "", 0);
+			content = copier->size;
+			if (!ret)
+				ret = copy_message(copier, known->descriptor, field.end, depth + 1);
+			if (ret)
+				return ret;
+			put_padded_varint(copier->copy + content - LENGTH_BYTES,
+					  copier->size - content);
 		} else if (known) {
 			ret = copy_plain(copier, kind, known, &field);
 		}

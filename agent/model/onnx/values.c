@@ -74,9 +74,7 @@ static int take_channels(struct tracer *tracer, int index, int first, int count)
 		return builder_slice(&tracer->builder, index, first, count);
 	return builder_linear(&tracer->builder, node.inputs[0],
 			      tensor_rows(&node.parameters[PARAMETER_WEIGHT], first, count),
-			      node.parameters[PARAMETER_BIAS].count ?
-				      tensor_rows(&node.parameters[PARAMETER_BIAS], first, count) :
-				      (struct tensor){ 0 });
+			      tensor_rows(&node.parameters[PARAMETER_BIAS], first, count));
 }
 
 /* The node whose output is @value, with @axis as its channels. @value then refers to it. */
