@@ -108,6 +108,33 @@ static int load_model(struct model **model, struct loaded_model *loaded, struct 
 	return ret ?: 1;
 }
 
+int base_head_load_weights(struct catalog *catalog, const struct backbone *backbone,
+			   float **weights, struct error *err)
+{
+	struct loaded_model loaded = { 0 };
+	const struct head *head = &loaded.head;
+	struct model *model = NULL;
+	int ret = load_model(&model, &loaded, catalog, backbone, err);
+	size_t count = head->class_count * head->feature_count;
+
+	if (ret >= 0 && !count)
+		ret = error_set(err, -ESTALE, "the weights of %s have changed", backbone->model);
+	if (ret < 0)
+		goto out;
+	*weights = calloc(count + head->class_count, sizeof(float));
+	if (!*weights) {
+		ret = error_memory(err);
+		goto out;
+	}
+	memcpy(*weights, head->weights, count * sizeof(float));
+	if (head->bias)
+		memcpy(*weights + count, head->bias, head->class_count * sizeof(float));
+out:
+	loaded_model_release(&loaded);
+	model_close(model);
+	return MIN(ret, 0);
+}
+
 /* The configuration is enough to tell whether the scores are wrong, and is quick to read. */
 static int rescore_if_wrong(struct catalog *catalog, const struct backbone *backbone,
 			    struct error *err)

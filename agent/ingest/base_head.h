@@ -29,3 +29,7 @@ void base_heads_rescore_all(struct catalog *catalog, int64_t except);
  * Unless @classes_lost, a model is opened only if it lacks labels. A failure is a warning.
  */
 void base_heads_restore_all(struct catalog *catalog, bool classes_lost);
+
+/* The weights of the model's own head and then its biases, for the caller to free. */
+int base_head_load_weights(struct catalog *catalog, const struct backbone *backbone,
+			   float **weights, struct error *err);

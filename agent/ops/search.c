@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ingest/base_head.h"
 #include "kernels/cpu/vector.h"
 #include "ops/backbone_offer.h"
 #include "ops/common_types.h"
@@ -135,6 +136,7 @@ static int run(struct operation_call *call, const void *argument, void *result, 
 		.min_score = (float)request->min_score,
 		.limit = request->limit,
 		.top = request->top,
+		.load_base_weights = base_head_load_weights,
 		.report = emit_row,
 		.context = call,
 	};

@@ -214,9 +214,35 @@ static int search_taught(struct ranking *ranking, const struct stored_head *labe
 	return ret;
 }
 
-/* A @head with no id is a list of taught labels. */
-static int search_head(struct ranking *ranking, const struct stored_head *head,
-		       const struct wordnet *wordnet, const char *word)
+static int search_predicted(struct ranking *ranking, const struct backbone *backbone,
+			    const struct stored_head *head, const bool *meant)
+{
+	const struct search *search = ranking->search;
+	struct unstored_search unstored = {
+		.catalog = search->view->catalog,
+		.backbone = backbone,
+		.head = head,
+		.meant = meant,
+		.min_score = search->min_score,
+		.load_base_weights = search->load_base_weights,
+		.visit = add_hit,
+		.context = ranking,
+	};
+	int ret;
+
+	ranking->current = (struct hit){ .head = head };
+	ret = unstored_labels_visit(&unstored, ranking->err);
+	if (ret)
+		return ret;
+	ranking->current.meant = meant;
+	return predictions_bound(search->view->catalog, head, meant, add_hit, ranking,
+				 ranking->err);
+}
+
+/* A @head with no @backbone is a list of taught labels. */
+static int search_head(struct ranking *ranking, const struct backbone *backbone,
+		       const struct stored_head *head, const struct wordnet *wordnet,
+		       const char *word)
 {
 	struct search *search = ranking->search;
 	bool **meant = array_append(ranking->meanings, ranking->meaning_count);
@@ -230,16 +256,15 @@ static int search_head(struct ranking *ranking, const struct stored_head *head,
 	search->classes_matched += matched;
 	if (!matched)
 		return 0;
+	if (backbone)
+		return search_predicted(ranking, backbone, head, *meant);
 	ranking->current = (struct hit){ 0 };
-	if (!head->id)
-		return search_taught(ranking, head, *meant);
-	ranking->current = (struct hit){ .head = head, .meant = *meant };
-	return predictions_bound(search->view->catalog, head, *meant, add_hit, ranking,
-				 ranking->err);
+	return search_taught(ranking, head, *meant);
 }
 
-static int suggest_head(struct ranking *ranking, const struct stored_head *head,
-			const struct wordnet *wordnet, const char *word)
+static int suggest_head(struct ranking *ranking, const struct backbone *backbone,
+			const struct stored_head *head, const struct wordnet *wordnet,
+			const char *word)
 {
 	words_suggest(wordnet, word, head->classes, head->class_count,
 		      &ranking->search->suggestions);
@@ -255,13 +280,13 @@ static int each_head(struct ranking *ranking, __typeof__(search_head) *visit,
 	for (const struct view_layer *layer = view->layers;
 	     layer < view->layers + view->layer_count; layer++)
 		for (size_t i = 0; !ret && i < layer->head_count; i++)
-			ret = visit(ranking, &layer->heads[i], wordnet, word);
+			ret = visit(ranking, &layer->backbone, &layer->heads[i], wordnet, word);
 	for (size_t i = 0; !ret && i < view->name_count; i++) {
 		struct stored_head labels;
 
 		ret = taught_list_labels(view->catalog, &labels, view->names[i], ranking->err);
 		if (!ret)
-			ret = visit(ranking, &labels, wordnet, word);
+			ret = visit(ranking, NULL, &labels, wordnet, word);
 		stored_head_release(&labels);
 	}
 	return ret;

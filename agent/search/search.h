@@ -4,6 +4,7 @@
 
 #include "catalog/label_view.h"
 #include "search/likeness_codes.h"
+#include "search/unstored_labels.h"
 #include "search/words.h"
 
 /* Of a search by label. */
@@ -18,6 +19,7 @@ struct search {
 	/* A result other than zero ends the search, and is returned. */
 	int (*report)(void *context, const struct row *row, struct error *err);
 	void *context;
+	base_weights_loader *load_base_weights; /* for a search by label */
 	struct sketches *sketches; /* to shortlist a large catalog by likeness; or NULL */
 
 	/* Results. */

@@ -9,6 +9,7 @@ import pytest
 from support.models import resnet_tensors, write_model, write_opinionated
 from support.pictures import encode, picture, write
 from support.programs import Ndpipe
+from support.worlds import World
 
 PUG, BEAGLE, TABBY, HOTDOG, ROBIN, CAB, FREIGHT_CAR, SEASHORE = (
     254,
@@ -110,6 +111,35 @@ def test_a_models_own_names_match_whole_and_in_any_case(ndpipe, library, tmp_pat
     ndpipe("label", library)
     for word, count in {"éCUREUIL ROUX": 6, "paris, france": 6, "écureuil": 0, "%": 0}.items():
         assert len(ndpipe("search", word, "--min-score", 0).rows) == count
+
+
+def test_a_multi_label_model_is_searched_past_the_ten_stored_labels(ndpipe, library, tmp_path):
+    tensors, scores = resnet_tensors(classes=20), np.linspace(0.96, 0.01, 20)
+    tensors["fc.weight"][:] = 0
+    tensors["fc.bias"][:] = np.log(scores / (1 - scores))
+    config = {
+        "problem_type": "multi_label_classification",
+        "label_names": list("abcdefghijklmnopqrst"),
+    }
+    ndpipe.model = write_model(tmp_path / "model", tensors, **config)
+    ndpipe("label", library)
+    for label, expected in {"a": [0.96] * 6, "p": [0.21] * 6, "t": []}.items():
+        matches = [row["match"] for row in ndpipe("search", label).rows]
+        assert matches == pytest.approx(expected, abs=1e-4)
+    shutil.rmtree(ndpipe.model)
+    assert "only the 10 best labels" in ndpipe("search", "p").err
+
+
+def test_so_is_a_trained_head(ndpipe):
+    world, labels = World(ndpipe), list("abcdefghijkl")
+    world.teach({"+".join(labels): 30, "x+y": 30})
+    ndpipe("train")
+    (photo,) = world.add("+".join(labels), 1)
+    ndpipe("relabel")
+    assert len(world.scores()[photo]) <= 10
+    for label in labels:
+        assert photo in ndpipe("search", label, "--head", "custom").paths
+    assert photo not in ndpipe("search", "x", "--head", "custom").paths
 
 
 def test_like_ranks_by_cosine_and_lists_duplicates(ndpipe, library):
