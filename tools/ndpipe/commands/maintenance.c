@@ -30,16 +30,23 @@ int command_check(struct run *run, struct error *err)
 	bool sound;
 	int ret;
 
-	ret = open_and_count(run, &counts, err) ?: catalog_check(run->catalog, &report, err);
+	ret = open_and_count(run, &counts, err);
+	if (!ret)
+		ret = catalog_check(run->catalog, &report, err);
 	if (ret)
 		return ret;
 	if (access(catalog_folder(run->catalog), F_OK))
 		return error_errno(err, "%s", catalog_folder(run->catalog));
 	sound = !report.damaged && !report.mended_headers && !report.damaged_copies;
-	ret = output_object(run->options.format,
-			    json_pack("{sb sI sI sI sI sI}", "ok", sound, "photos", (json_int_t)counts.photos,
-				      "features", (json_int_t)report.features, "damaged", (json_int_t)report.damaged, "copies", (json_int_t)report.copies, "damaged_copies", (json_int_t)report.damaged_copies),
-			    err) ?: output_flush(err);
+	ret = output_object(
+		run->options.format,
+		json_pack("{sb sI sI sI sI sI}", "ok", sound, "photos", (json_int_t)counts.photos,
+			  "features", (json_int_t)report.features, "damaged",
+			  (json_int_t)report.damaged, "copies", (json_int_t)report.copies,
+			  "damaged_copies", (json_int_t)report.damaged_copies),
+		err);
+	if (!ret)
+		ret = output_flush(err);
 	if (report.mended_headers)
 		log_warning("mended the damaged header of %s file%s of features",
 			    text_number(report.mended_headers), text_plural(report.mended_headers));
@@ -51,7 +58,9 @@ int command_check(struct run *run, struct error *err)
 		log_warning("dropped the damaged copies of %s photo%s: 'ndpipe compact build' "
 			    "makes them again",
 			    text_number(report.damaged_copies), text_plural(report.damaged_copies));
-	return ret ?: (sound ? EXIT_DONE : EXIT_FAILED);
+	if (ret)
+		return ret;
+	return sound ? EXIT_DONE : EXIT_FAILED;
 }
 
 int command_gc(struct run *run, struct error *err)
@@ -60,8 +69,11 @@ int command_gc(struct run *run, struct error *err)
 	struct gc_report report;
 	int ret;
 
-	ret = open_and_count(run, &before, err) ?: catalog_gc(run->catalog, &report, err);
-	ret = ret ?: catalog_count(run->catalog, &after, err);
+	ret = open_and_count(run, &before, err);
+	if (!ret)
+		ret = catalog_gc(run->catalog, &report, err);
+	if (!ret)
+		ret = catalog_count(run->catalog, &after, err);
 	if (ret)
 		return ret;
 	return output_object(run->options.format,
@@ -77,9 +89,11 @@ int command_backup(struct run *run, struct error *err)
 {
 	int ret;
 
-	ret = run_resolve_paths(run, err)		 ?:
-		run_open_catalog(run, CATALOG_PEEK, err) ?:
-		catalog_backup(run->catalog, run->paths[0], err);
+	ret = run_resolve_paths(run, err);
+	if (!ret)
+		ret = run_open_catalog(run, CATALOG_PEEK, err);
+	if (!ret)
+		ret = catalog_backup(run->catalog, run->paths[0], err);
 	if (!ret)
 		log_note("copied the catalog to %s and verified the copy, which works as --state",
 			 run->paths[0]);
