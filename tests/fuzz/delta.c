@@ -23,7 +23,7 @@ static void travel(const float *values, const float *base, size_t count)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	float values[UINT8_MAX], base[UINT8_MAX];
-	struct slice in = { data, size }, copy;
+	struct slice in = { .data = data, .size = size }, copy;
 	half features[UINT8_MAX];
 	uint8_t count;
 

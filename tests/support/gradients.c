@@ -70,11 +70,18 @@ static void trial_release(struct trial *trial)
 
 static int trial_step(const struct trial *trial, struct error *err)
 {
+	int ret;
+
 	memset(trial->gradients, 0, trial->weight_count * sizeof(float));
-	return backprop_set_weights(trial->backprop, trial->weights, err) ?:
-		backprop_forward(trial->backprop, 0, trial->out, trial->in, trial->settings.batch, err) ?:
-		backprop_backward(trial->backprop, 0, trial->gradients, trial->in_gradient,
-				  trial->out_gradient, err);
+	ret = backprop_set_weights(trial->backprop, trial->weights, err);
+	if (ret)
+		return ret;
+	ret = backprop_forward(trial->backprop, 0, trial->out, trial->in, trial->settings.batch,
+			       err);
+	if (ret)
+		return ret;
+	return backprop_backward(trial->backprop, 0, trial->gradients, trial->in_gradient,
+				 trial->out_gradient, err);
 }
 
 static int run_pass(struct trial *trial, struct error *err)
@@ -129,8 +136,10 @@ static void report_step(const struct trial *trial, double seconds)
 
 static int run_steps(struct trial *trial, double share, struct error *err)
 {
-	int ret = limit_memory(trial, share, err) ?: trial_start(trial, err);
+	int ret = limit_memory(trial, share, err);
 
+	if (!ret)
+		ret = trial_start(trial, err);
 	for (size_t i = 0; !ret && i < trial->in_size; i++)
 		trial->in[i] = (float)drand48();
 	for (size_t i = 0; !ret && i < trial->out_size; i++)
@@ -155,7 +164,7 @@ static int find_block(const struct graph *graph, const char *name)
 int main(int argc, char **argv)
 {
 	bool timed = argc >= 8 && !strcmp(argv[1], "steps");
-	struct thread_pool pool = { timed ? atoi(argv[6]) : 2 };
+	struct thread_pool pool = { .threads = timed ? atoi(argv[6]) : 2 };
 	struct trial trial = { 0 };
 	struct model *model;
 	struct error err;
@@ -167,8 +176,8 @@ int main(int argc, char **argv)
 	if (!ret) {
 		trial.graph = &model->graph;
 		trial.settings = (struct backprop_settings){
-			.range = { find_block(trial.graph, argv[3]),
-				   find_block(trial.graph, argv[4]) },
+			.range = { .first = find_block(trial.graph, argv[3]),
+				   .end = find_block(trial.graph, argv[4]) },
 			.batch = atoi(argv[5]),
 			.slots = 1,
 			.folder = timed ? argv[8] : NULL,

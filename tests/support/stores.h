@@ -62,7 +62,8 @@ static inline struct examples draw_examples(const struct landscape *landscape, s
 		size_t kind = kinds.first + i % (kinds.end - kinds.first);
 		bool positive = kind < landscape->class_count;
 
-		examples.targets[i] = (struct target){ positive ? kind : 0, !positive };
+		examples.targets[i] =
+			(struct target){ .class = positive ? kind : 0, .negative = !positive };
 		examples.items[i] = (struct example){ .slot = i,
 						      .weight = 1,
 						      .first_target = i,

@@ -12,7 +12,7 @@
 
 #define SLOTS 3
 
-static const struct thread_pool alone = { 1 };
+static const struct thread_pool alone = { .threads = 1 };
 
 /* A graph with seeded examples, and the settings that it is trained with. */
 struct label_item {
@@ -30,9 +30,11 @@ struct results {
 
 static void label_item_start(struct label_item *label_item, int batch)
 {
-	struct block_range all = { 0, label_item->graph.block_count };
+	struct block_range all = { .first = 0, .end = label_item->graph.block_count };
 
-	label_item->settings = (struct backprop_settings){ all, batch, 1, true, .pool = &alone };
+	label_item->settings = (struct backprop_settings){
+		.range = all, .batch = batch, .slots = 1, .input_gradient = true, .pool = &alone
+	};
 	label_item->in_size = shape_size(graph_input_shape(&label_item->graph, all));
 	label_item->out_size = shape_size(graph_output_shape(&label_item->graph, all));
 	label_item->weight_count = graph_parameter_count(&label_item->graph, all);
@@ -86,7 +88,10 @@ static struct results make_results(const struct label_item *label_item)
 	size_t count = outputs + inputs + label_item->weight_count;
 	float *all = calloc(count + 1, sizeof(*all));
 
-	return (struct results){ all, all + outputs, all + outputs + inputs, count * sizeof(*all) };
+	return (struct results){ .out = all,
+				 .in_gradient = all + outputs,
+				 .gradients = all + outputs + inputs,
+				 .size = count * sizeof(*all) };
 }
 
 static struct backprop *create(const struct label_item *label_item)
@@ -300,7 +305,9 @@ static void budgets_give_the_same_bits(void **state)
 		struct label_item label_item;
 
 		if (i)
-			start_residual(&label_item, (struct shape){ 8, 8, 32 }, 16, 12, true, 3);
+			start_residual(&label_item,
+				       (struct shape){ .height = 8, .width = 8, .channels = 32 },
+				       16, 12, true, 3);
 		else
 			start_every_layer(&label_item, 2, 3);
 		expected = step(&label_item, NULL);
@@ -323,11 +330,13 @@ static void threads_give_the_same_bits(void **state)
 		struct label_item label_item;
 
 		if (i)
-			start_residual(&label_item, (struct shape){ 16, 16, 16 }, 80, 1, true, 9);
+			start_residual(&label_item,
+				       (struct shape){ .height = 16, .width = 16, .channels = 16 },
+				       80, 1, true, 9);
 		else
 			start_every_layer(&label_item, 1, 5);
 		expected = step(&label_item, NULL);
-		label_item.settings.pool = &(struct thread_pool){ 3 };
+		label_item.settings.pool = &(struct thread_pool){ .threads = 3 };
 		expect_same(&label_item, expected);
 		free(expected.out);
 		label_item_release(&label_item);
@@ -433,11 +442,13 @@ static void misuse_and_interruptions_are_errors(void **state)
 	bool allowed = true;
 	float *out, *in;
 
-	start_residual(&label_item, (struct shape){ 4, 4, 4 }, 4, 1, true, 2);
+	start_residual(&label_item, (struct shape){ .height = 4, .width = 4, .channels = 4 }, 4, 1,
+		       true, 2);
 	out = label_item.out_gradient;
 	in = label_item.in;
 	label_item.settings.input_gradient = false;
-	label_item.settings.pool = &(struct thread_pool){ 1, is_allowed, &allowed };
+	label_item.settings.pool =
+		&(struct thread_pool){ .threads = 1, .may_go_on = is_allowed, .context = &allowed };
 	ok(backprop_create(&backprop, &label_item.graph, &label_item.settings, &err));
 	expect_error(backprop_forward(backprop, 0, out, in, 1, &err), -EINVAL, "weights");
 	ok(backprop_set_weights(backprop, label_item.weights, &err));
@@ -474,7 +485,8 @@ static void a_disk_without_room_is_an_error(void **state)
 	int created, written;
 
 	scratch_folder(folder);
-	start_residual(&label_item, (struct shape){ 8, 8, 16 }, 16, 8, true, 2);
+	start_residual(&label_item, (struct shape){ .height = 8, .width = 8, .channels = 16 }, 16,
+		       8, true, 2);
 	label_item.settings.folder = folder;
 	label_item.settings.memory = backprop_least_memory(&label_item.graph, &label_item.settings);
 	backprop = create(&label_item);

@@ -46,7 +46,9 @@ static void what_is_left_out_arrives_later(void **state)
 	for (int kind = 0; kind < COMPRESSION_COUNT; kind++) {
 		for (size_t i = 0; i < ARRAY_SIZE(shapes) * ARRAY_SIZE(scales); i++) {
 			const size_t *shape = shapes[i / ARRAY_SIZE(scales)];
-			struct compress_format format = { kind, shape[0], shape[1] };
+			struct compress_format format = { .compression = kind,
+							  .rows = shape[0],
+							  .columns = shape[1] };
 			float scale = scales[i % ARRAY_SIZE(scales)];
 
 			assert_true(send_rounds(format, scale, 1) < 0.97);
@@ -60,7 +62,9 @@ static void a_large_head_shrinks_as_promised(void **state)
 	static const size_t ratios[COMPRESSION_COUNT] = { 1, 31, 102, 21 };
 
 	for (int kind = 0; kind < COMPRESSION_COUNT; kind++) {
-		struct compress_format format = { kind, 100, 2049 };
+		struct compress_format format = { .compression = kind,
+						  .rows = 100,
+						  .columns = 2049 };
 
 		assert_int_equal(sizeof(float[100][2049]) / compress_size(format), ratios[kind]);
 	}
@@ -70,8 +74,9 @@ static void refuse(struct compress_format format, const uint8_t *data, size_t si
 {
 	float sum[400] = { 0 }, zeros[400] = { 0 };
 
-	assert_int_equal(compress_add(sum, format, (struct slice){ data, size }, &err),
-			 ERROR_MALFORMED);
+	assert_int_equal(
+		compress_add(sum, format, (struct slice){ .data = data, .size = size }, &err),
+		ERROR_MALFORMED);
 	assert_memory_equal(sum, zeros, sizeof(sum));
 }
 
@@ -80,7 +85,7 @@ static void bad_messages_change_nothing(void **state)
 	static const float bad[] = { NAN, INFINITY, -1e20f };
 
 	for (int kind = 0; kind < COMPRESSION_COUNT; kind++) {
-		struct compress_format format = { kind, 20, 20 };
+		struct compress_format format = { .compression = kind, .rows = 20, .columns = 20 };
 		struct compressor compressor;
 		struct bytes message = { 0 };
 		size_t size = compress_size(format);

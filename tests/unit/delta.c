@@ -99,8 +99,8 @@ static void damaged_weights_are_refused(void **state)
 		values[i] = base[i] = (float)random_below(4);
 	ok(delta_pack(&bytes, values, NULL, 300, &err));
 	for (size_t size = 0; size < bytes.size; size++)
-		assert_int_equal(delta_unpack(&(struct slice){ bytes.data, size }, unpacked, NULL,
-					      300, &err),
+		assert_int_equal(delta_unpack(&(struct slice){ .data = bytes.data, .size = size },
+					      unpacked, NULL, 300, &err),
 				 ERROR_MALFORMED);
 	for (size_t count = 299; count <= 301; count += 2) {
 		in = bytes_slice(&bytes);

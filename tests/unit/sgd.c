@@ -9,7 +9,7 @@
 
 #define TESTS 2000
 
-static const struct thread_pool alone = { 1 };
+static const struct thread_pool alone = { .threads = 1 };
 
 /* The bulk that the present round has sent to each shard, and what its forecast says of a step. */
 static size_t set_up_down, step_size;
@@ -61,10 +61,12 @@ static size_t kinds_of(const struct landscape *landscape)
 static double accuracy(const struct landscape *landscape, const float *weights)
 {
 	size_t classes = landscape->class_count, kinds = kinds_of(landscape), hits = 0;
-	struct examples tests = draw_examples(landscape, (struct span){ 0, kinds }, TESTS, 0, 99);
+	struct examples tests =
+		draw_examples(landscape, (struct span){ .first = 0, .end = kinds }, TESTS, 0, 99);
 	float *logits = malloc(TESTS * classes * sizeof(float));
 
-	ok(loss_logits(logits, &tests, (struct span){ 0, TESTS }, weights, &alone, &err));
+	ok(loss_logits(logits, &tests, (struct span){ .first = 0, .end = TESTS }, weights, &alone,
+		       &err));
 	for (size_t i = 0; i < TESTS; i++) {
 		struct label best;
 
@@ -121,8 +123,8 @@ static void deal(struct examples *stores, const struct examples *all, size_t kin
 static void compare(struct landscape landscape, size_t count)
 {
 	size_t kinds = kinds_of(&landscape);
-	struct examples all =
-		draw_examples(&landscape, (struct span){ 0, kinds }, count, count / 5, 1);
+	struct examples all = draw_examples(&landscape, (struct span){ .first = 0, .end = kinds },
+					    count, count / 5, 1);
 	struct examples stores[STORES];
 	double wanted;
 
@@ -148,36 +150,98 @@ static void compare(struct landscape landscape, size_t count)
 
 static void stores_with_different_classes_match_one_machine(void **state)
 {
-	compare((struct landscape){ 24, 150, false, 0.3f, 1 }, 1920);
-	compare((struct landscape){ 2, 32, false, 0.3f, 1 }, 300);
+	compare((struct landscape){ .class_count = 24,
+				    .feature_count = 150,
+				    .independent = false,
+				    .spread = 0.3f,
+				    .scale = 1 },
+		1920);
+	compare((struct landscape){ .class_count = 2,
+				    .feature_count = 32,
+				    .independent = false,
+				    .spread = 0.3f,
+				    .scale = 1 },
+		300);
 }
 
 static void sigmoids_match_one_machine(void **state)
 {
-	compare((struct landscape){ 12, 32, true, 0.6f, 1 }, 600);
-	compare((struct landscape){ 1, 32, true, 0.3f, 1 }, 400);
+	compare((struct landscape){ .class_count = 12,
+				    .feature_count = 32,
+				    .independent = true,
+				    .spread = 0.6f,
+				    .scale = 1 },
+		600);
+	compare((struct landscape){ .class_count = 1,
+				    .feature_count = 32,
+				    .independent = true,
+				    .spread = 0.3f,
+				    .scale = 1 },
+		400);
 }
 
 static void neither_scale_nor_mean_nor_glare_matters(void **state)
 {
-	compare((struct landscape){ 6, 32, false, 0.5f, 1e-5f, 100 }, 600);
-	compare((struct landscape){ 6, 32, false, 0.5f, 200, -300 }, 600);
-	compare((struct landscape){ 6, 32, false, 0.5f, 1, 0, 10 }, 600);
+	compare((struct landscape){ .class_count = 6,
+				    .feature_count = 32,
+				    .independent = false,
+				    .spread = 0.5f,
+				    .scale = 1e-5f,
+				    .mean = 100 },
+		600);
+	compare((struct landscape){ .class_count = 6,
+				    .feature_count = 32,
+				    .independent = false,
+				    .spread = 0.5f,
+				    .scale = 200,
+				    .mean = -300 },
+		600);
+	compare((struct landscape){ .class_count = 6,
+				    .feature_count = 32,
+				    .independent = false,
+				    .spread = 0.5f,
+				    .scale = 1,
+				    .mean = 0,
+				    .glare = 10 },
+		600);
 }
 
 static void a_handful_of_examples_will_do(void **state)
 {
-	compare((struct landscape){ 2, 32, false, 1, 1, 5 }, 2);
-	compare((struct landscape){ 3, 600, false, 0.5f, 1, 5 }, 15);
-	compare((struct landscape){ 2, 1, false, 9, 1, 5 }, 20);
+	compare((struct landscape){ .class_count = 2,
+				    .feature_count = 32,
+				    .independent = false,
+				    .spread = 1,
+				    .scale = 1,
+				    .mean = 5 },
+		2);
+	compare((struct landscape){ .class_count = 3,
+				    .feature_count = 600,
+				    .independent = false,
+				    .spread = 0.5f,
+				    .scale = 1,
+				    .mean = 5 },
+		15);
+	compare((struct landscape){ .class_count = 2,
+				    .feature_count = 1,
+				    .independent = false,
+				    .spread = 9,
+				    .scale = 1,
+				    .mean = 5 },
+		20);
 }
 
 static void a_rare_class_counts_by_its_weight(void **state)
 {
-	struct landscape landscape = { 1, 16, true, 0.8f, 1 };
-	struct examples stores[] = { draw_examples(&landscape, (struct span){ 0, 1 }, 60, 12, 1),
-				     draw_examples(&landscape, (struct span){ 1, 2 }, 20000, 999,
-						   2) };
+	struct landscape landscape = { .class_count = 1,
+				       .feature_count = 16,
+				       .independent = true,
+				       .spread = 0.8f,
+				       .scale = 1 };
+	struct examples stores[] = {
+		draw_examples(&landscape, (struct span){ .first = 0, .end = 1 }, 60, 12, 1),
+		draw_examples(&landscape, (struct span){ .first = 1, .end = 2 }, 20000, 999, 2)
+	};
 	struct fitted fit;
 
 	for (size_t s = 0; s < 2; s++)
@@ -192,8 +256,14 @@ static void a_rare_class_counts_by_its_weight(void **state)
 
 static void features_that_never_vary_give_even_odds(void **state)
 {
-	struct landscape landscape = { 3, 8, false, 0, 1e-5f, 1e9f };
-	struct examples store = draw_examples(&landscape, (struct span){ 0, 3 }, 30, 0, 1);
+	struct landscape landscape = { .class_count = 3,
+				       .feature_count = 8,
+				       .independent = false,
+				       .spread = 0,
+				       .scale = 1e-5f,
+				       .mean = 1e9f };
+	struct examples store =
+		draw_examples(&landscape, (struct span){ .first = 0, .end = 3 }, 30, 0, 1);
 	struct fitted fit = run(&store, 1, DEFAULT_COMPRESSION, &alone);
 
 	for (size_t i = 0; i < 27; i++)
@@ -205,8 +275,11 @@ static void features_that_never_vary_give_even_odds(void **state)
 
 static void the_validation_weights_never_learn_held_out_labels(void **state)
 {
-	struct landscape landscape = { 4, 16, false, 1, 1 };
-	struct examples store = draw_examples(&landscape, (struct span){ 0, 4 }, 1500, 300, 1);
+	struct landscape landscape = {
+		.class_count = 4, .feature_count = 16, .independent = false, .spread = 1, .scale = 1
+	};
+	struct examples store =
+		draw_examples(&landscape, (struct span){ .first = 0, .end = 4 }, 1500, 300, 1);
 	struct fitted first = run(&store, 1, DEFAULT_COMPRESSION, &alone), second;
 
 	for (size_t i = 0; i < 300; i++)
@@ -221,10 +294,14 @@ static void the_validation_weights_never_learn_held_out_labels(void **state)
 
 static void any_number_of_threads_give_the_same_weights(void **state)
 {
-	struct landscape landscape = { 4, 16, false, 1, 1 };
-	struct examples store = draw_examples(&landscape, (struct span){ 0, 4 }, 1500, 300, 1);
+	struct landscape landscape = {
+		.class_count = 4, .feature_count = 16, .independent = false, .spread = 1, .scale = 1
+	};
+	struct examples store =
+		draw_examples(&landscape, (struct span){ .first = 0, .end = 4 }, 1500, 300, 1);
 	struct fitted one = run(&store, 1, COMPRESSION_POWER_SGD, &alone);
-	struct fitted three = run(&store, 1, COMPRESSION_POWER_SGD, &(struct thread_pool){ 3 });
+	struct fitted three =
+		run(&store, 1, COMPRESSION_POWER_SGD, &(struct thread_pool){ .threads = 3 });
 
 	assert_memory_equal(one.weights, three.weights, sizeof(float[4][17]));
 	fitted_release(&one);
