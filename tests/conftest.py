@@ -7,11 +7,15 @@ import pytest
 pytest.register_assert_rewrite("support")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # what the tests expect is the CPU's
 os.environ["TSAN_OPTIONS"] = f"suppressions='{Path(__file__).with_name('tsan.supp')}'"
+# Threads that spin while they wait would take the cores from the other tests.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 from support import hub as hub_module  # noqa: E402
 from support.models import write_model  # noqa: E402
 from support.pictures import SIDE, write_library  # noqa: E402
 from support.programs import Ndpipe, in_mount_namespace  # noqa: E402
+from support.scheduling import Scheduler, is_for_another_worker  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +64,19 @@ def can_mount():
 def figure(request):
     """Note a measured figure, to be shown at the end of the run."""
     return lambda text: request.node.user_properties.append(("figure", text))
+
+
+def pytest_ignore_collect(collection_path, config):
+    return is_for_another_worker(os.path.relpath(collection_path, config.rootpath)) or None
+
+
+def pytest_itemcollected(item):
+    if hasattr(item, "callspec") and item.callspec.params.get("flavour") in ("asan", "tsan"):
+        item.add_marker("heavy")
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return Scheduler(config, log)
 
 
 def pytest_terminal_summary(terminalreporter):

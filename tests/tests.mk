@@ -4,12 +4,13 @@
 
 python := $(shell tools/setup python)
 FUZZ_SECONDS ?= 300
+WORKERS ?= 4
 
 unit_tests := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
 fuzzers := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 test_support := $(call objects,tests/support/scratch.c)
 
-.PHONY: test test-long fuzz bench lint test-programs fuzz-programs all-flavours lint-all
+.PHONY: check test test-long fuzz bench lint test-programs fuzz-programs all-flavours lint-all
 .PHONY: update-golden gpu-check test-vm test-cluster guest-programs module-6.1 module-6.12 lint-module
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(test_support) $(library)
@@ -66,6 +67,11 @@ endif
 
 fuzz-programs: $(fuzzers)
 
+# Inlined, unrolled and instrumented, the vector kernels take clang minutes each. A fuzzer needs
+# their accesses checked, but neither their speed nor their coverage.
+build/fuzz/obj/kernels/cpu/f32/%.o build/fuzz/obj/kernels/cpu/int8/%.o: \
+	extra := -Dalways_inline=unused -fno-sanitize=fuzzer-no-link
+
 guest_kernels := $(shell tests/vm/fetch-kernels path)
 guest_modules := module-6.1 module-6.12
 
@@ -83,23 +89,34 @@ all-flavours: guest-programs
 	$(Q)$(MAKE) FLAVOUR=tsan test-programs
 	$(Q)$(MAKE) FLAVOUR=fuzz CC=clang fuzz-programs
 
-test: all-flavours ## Install what is missing, build, and run the tests (T= passes pytest options)
-	$(Q)$(python) -m pytest -m 'not long' --numprocesses=2 --dist=loadfile $(T)
+quick_commands := agent_socket catalog forget_output forgotten label labels_list model moves plan \
+	purge search teach train usage
 
-update-golden: all ## Rewrite tests/golden/expected from what the programs print now
+check: ## Install what is missing, build, and run the quick tests, which need no PyTorch
+	$(Q)tools/setup check
+	$(Q)$(MAKE) test-programs
+	$(Q)$(python) -m pytest -m 'not long and not heavy' --numprocesses=3 tests/unit tests/golden \
+		$(quick_commands:%=tests/cli/test_%.py) $(T)
+
+test: all-flavours ## Install what is missing, build, and run the tests (T= passes pytest options)
+	$(Q)$(python) -m pytest -m 'not long' --numprocesses=$(WORKERS) $(T)
+
+update-golden: ## Rewrite tests/golden/expected from what the programs print now
+	$(Q)tools/setup check
+	$(Q)$(MAKE) all
 	$(Q)NDPIPE_UPDATE_GOLDEN=1 $(python) -m pytest tests/golden $(T)
 
 test-vm: guest-programs ## Only the tests that run in QEMU guests
-	$(Q)$(python) -m pytest -m 'not long' tests/vm $(T)
+	$(Q)$(python) -m pytest -m 'not long' --numprocesses=2 tests/vm $(T)
 
 test-cluster: guest-programs ## Only the tests of a cluster
-	$(Q)$(python) -m pytest -m 'not long' tests/cluster $(T)
+	$(Q)$(python) -m pytest -m 'not long' --numprocesses=$(WORKERS) tests/cluster $(T)
 
 test-long: all-flavours ## The full matrices
-	$(Q)$(python) -m pytest -m long $(T)
+	$(Q)$(python) -m pytest -m long --numprocesses=2 $(T)
 
 fuzz: all-flavours ## Run each fuzzer for FUZZ_SECONDS
-	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(python) -m pytest -s tests/fuzz $(T)
+	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(python) -m pytest -m 'not long' -s tests/fuzz $(T)
 
 bench: ## Measure against the peers (B= picks some; see Documentation/performance.md)
 	$(Q)tools/setup test

@@ -129,8 +129,9 @@ def test_the_worker_has_no_privileges_and_sees_only_the_libraries(
     "limit", [("--read-limit", "100K"), ("--cpu-limit", "1")], ids=lambda limit: limit[0]
 )
 def test_a_limit_holds_the_work_back_but_not_a_stop(limit, ndpipe, library):
-    for seed in range(100, 400):
-        write_photo(library / f"{seed}.jpg", seed, (1200, 900))
+    photo = encode(picture(100, (1200, 900)))
+    for number in range(100, 400):
+        write(library / f"{number}.jpg", photo + b"%d" % number)
     with Agent(ndpipe, library, *limit) as agent:
         wait_for(lambda: ndpipe.status()["photos"])
         time.sleep(2)  # with no limit, the whole job takes less

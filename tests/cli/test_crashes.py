@@ -376,22 +376,20 @@ SCENARIOS = {
     "sidecar export": writing_sidecars,
 }
 
-# The quick run tries every fifth call, every eleventh of the longest commands, and all of an
-# export. The long run tries every call of each.
-STRIDES = dict.fromkeys(["first label", "later label", "gc", "forget", "deep train"], 11)
-STRIDES |= {name: 1 for name in SCENARIOS if name.endswith("export")}
-MATRIX = [(name, mode, STRIDES.get(name, 5)) for name in SCENARIOS for mode in MODES]
+# The quick run tries all of an export's calls, and eight of any other command's in each mode. The
+# long run tries every call of each.
+MATRIX = [
+    (name, mode, None if name.endswith("export") else 8) for name in SCENARIOS for mode in MODES
+]
 MATRIX += [
-    pytest.param(name, mode, 1, marks=pytest.mark.long)
-    for name, mode, stride in MATRIX
-    if stride > 1
+    pytest.param(name, mode, None, marks=pytest.mark.long) for name, mode, most in MATRIX if most
 ]
 
 
-@pytest.mark.parametrize(("name", "mode", "stride"), MATRIX)
-def test_failing_each_write_or_sync(name, mode, stride, ndpipe, library, tmp_path, figure):
-    calls = fail_each_call(SCENARIOS[name](ndpipe, library, tmp_path), mode, stride)
-    if mode == MODES[0] and stride == 1:
+@pytest.mark.parametrize(("name", "mode", "most"), MATRIX)
+def test_failing_each_write_or_sync(name, mode, most, ndpipe, library, tmp_path, figure):
+    calls = fail_each_call(SCENARIOS[name](ndpipe, library, tmp_path), mode, most)
+    if mode == MODES[0] and not most:
         figure(f"{name}: each of {calls} writes and syncs failed in turn")
 
 

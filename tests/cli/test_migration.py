@@ -123,8 +123,8 @@ def test_a_kill_at_each_write_of_the_migration(tmp_path):
     fail_each_call(migrating(old, "model", "rollback", 2, kept=KEPT / "deep-1"), "kill")
 
 
-@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.long)])
+@pytest.mark.parametrize("most", [8, pytest.param(None, marks=pytest.mark.long)])
 @pytest.mark.parametrize("mode", ["once", "from"])
-def test_failing_each_write_of_the_migration(mode, stride, old):
+def test_failing_each_write_of_the_migration(mode, most, old):
     """With a command that cannot make do with reading."""
-    fail_each_call(migrating(old, "model", "rollback", 2), mode, stride)
+    fail_each_call(migrating(old, "model", "rollback", 2), mode, most)

@@ -26,6 +26,7 @@ def weight_requests(hub):
     ]
 
 
+@pytest.mark.heavy
 def test_a_model_is_fetched_once_into_the_shared_cache(ndpipe, library, hub):
     from huggingface_hub import scan_cache_dir, try_to_load_from_cache
 
@@ -171,6 +172,7 @@ def test_a_configuration_saved_on_windows(ndpipe, tmp_path):
     assert ndpipe("model", "inspect", path.parent).rows[0]["input"] == "32x32x3"
 
 
+@pytest.mark.heavy
 def test_inspect_gives_the_published_size_of_resnet_50(ndpipe):
     (model,) = ndpipe("model", "inspect", "microsoft/resnet-50").rows
     assert (model["parameters"], model["features"], model["classes"]) == (25_557_032, 2048, 1000)
@@ -213,6 +215,7 @@ REVISIONS = {
 }
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("change", REVISIONS)
 @pytest.mark.parametrize("catalog", ["new", "from 0.1.0"])
 def test_only_pull_changes_the_commit(catalog, change, ndpipe, library, hub, tmp_path):
@@ -232,6 +235,7 @@ def test_only_pull_changes_the_commit(catalog, change, ndpipe, library, hub, tmp
     assert ndpipe("label", library, env=hub.env).rows == newer
 
 
+@pytest.mark.heavy
 def test_an_emptied_cache_gets_the_catalogs_commit_again(ndpipe, library, hub, tmp_path):
     ndpipe.model = NAME
     rows = ndpipe("label", library, env=hub.env).rows

@@ -80,13 +80,13 @@ def test_photos_may_swap_names(ndpipe, library, pets):
     assert taught(ndpipe, library) == [("0000.jpg", "Fido", False), ("0001.jpg", "cat", False)]
 
 
-def test_they_follow_a_turn_under_another_fit(ndpipe, library):
+def test_they_follow_a_turn_under_another_fit(ndpipe, library, full_size):
     kinds = {"jpg": "JPEG", "png": "PNG", "webp": "WEBP", "tif": "TIFF", "avif": "AVIF"}
     for seed, (suffix, kind) in enumerate(kinds.items(), 20):
         write(library / f"old/{kind}/a.{suffix}", encode(picture(seed), kind))
     kinds["dng"] = "DNG"
     write(library / "old/DNG/a.dng", make_dng(picture(30, (640, 480)), picture(30, (640, 480))))
-    ndpipe("teach", "--folders", library / "old")
+    ndpipe("teach", "--folders", library / "old", "--model", full_size)
     ndpipe("model", "use", ndpipe.model, "--fit", "pad")
     turn = ["exiftool", "-q", "-r", "-Orientation#=3", "-o", library / "b.%e", library / "old"]
     subprocess.run(turn, check=True)

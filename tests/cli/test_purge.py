@@ -33,10 +33,15 @@ def exports(service):
     return sorted(service.state.parents[1].glob("backups/*"))
 
 
+def taught_by_path(service):
+    """The export's own order is that in which the photos happened to be decoded."""
+    return sorted(service("export", "--taught").rows, key=lambda row: row["path"])
+
+
 def test_a_purge_leaves_an_export_that_teaches_the_same(service, library):
     service("teach", "=cat, grey", library / "0000.jpg", "--group", "holiday")
     service("teach", "--not", "dog", library / "0001.jpg", "--head", "pets")
-    taught = service("export", "--taught").rows
+    taught = taught_by_path(service)
     said = purge(service)
     (kept,) = exports(service)
     assert str(kept) in said
@@ -44,7 +49,7 @@ def test_a_purge_leaves_an_export_that_teaches_the_same(service, library):
     assert not service.state.exists()
 
     service("teach", "--csv", kept, "--model", service.model)
-    assert service("export", "--taught").rows == taught
+    assert taught_by_path(service) == taught
     purge(service)
     assert len(exports(service)) == 2
 

@@ -185,6 +185,7 @@ def kinds_of(word):
     return found
 
 
+@pytest.mark.heavy
 def test_real_photos_are_found_by_everyday_words(data, tmp_path, figure):
     ndpipe = Ndpipe(tmp_path / "state", "timm/resnet18.a1_in1k")
     ndpipe("label", data / "scenes")

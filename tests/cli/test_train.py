@@ -173,6 +173,7 @@ def test_a_head_abstains_on_strangers_and_asks_about_them(world, ndpipe):
     assert set(suggested) & set(strangers)
 
 
+@pytest.mark.heavy
 def test_an_exported_head_gives_the_same_scores_in_pytorch(ndpipe):
     import safetensors.torch
     import torch

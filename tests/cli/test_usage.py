@@ -115,6 +115,7 @@ def test_doctor_finds_this_machine_sound(ndpipe, library):
     } == {"ok"}
 
 
+@pytest.mark.heavy
 def test_make_run_labels_the_samples_or_any_folder(tmp_path):
     done = make("run", NDPIPE_STATE=str(tmp_path / "state"))
     assert done.returncode == 0, done.stderr
@@ -125,6 +126,7 @@ def test_make_run_labels_the_samples_or_any_folder(tmp_path):
     )
 
 
+@pytest.mark.heavy
 def test_installed_elsewhere_with_no_checkout_and_no_root(can_mount):
     with tempfile.TemporaryDirectory(prefix="ndpipe-") as name:
         work = Path(name)

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.agents import wait_for
-from support.clusters import Cluster
+from support.clusters import UNWATCHED, Cluster
 from support.models import resnet_tensors, write_model
 from support.nats import Raw
 from support.pictures import write, write_library, write_photo, write_tints
@@ -43,7 +43,7 @@ def start(cluster, libraries):
 def cluster(tmp_path_factory, tiny):
     """The class folders are libraries of a and b. Tests that share it teach heads of their own."""
     root = tmp_path_factory.mktemp("cluster")
-    with Cluster(root, tiny) as cluster:
+    with Cluster(root, tiny, UNWATCHED) as cluster:
         for index, store in enumerate(cluster.populate()):
             write_library(store.library, 4 + 3 * index, first=20 * index)
         for seed, name in enumerate(ODD_NAMES, 60):
@@ -65,7 +65,7 @@ def alone(cluster, ndpipe):
 @pytest.fixture
 def pair(tmp_path, tiny):
     """A tuner, and the stores a and b, which both have the library `shared`."""
-    with Cluster(tmp_path / "cluster", tiny, lease=2) as cluster:
+    with Cluster(tmp_path / "cluster", tiny, UNWATCHED, lease=2) as cluster:
         for index, store in enumerate(cluster.populate(2)):
             store.photos = write_library(store.library, 4, first=20 * index)
         cluster.shared = write_photo(tmp_path / "shared/both.jpg", 50)

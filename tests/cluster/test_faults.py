@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 from support.agents import wait_for
-from support.clusters import Cluster
+from support.clusters import UNWATCHED, Cluster
 from support.networks import can_make_networks
 from support.pictures import encode, picture, write
 from support.programs import preload
@@ -16,7 +16,7 @@ from support.spreads import Spread, converge, teach_cold
 EACH = 16
 
 # Scans leave the taught photos to the round, which takes some seconds to read them.
-SLOWLY = ("--no-auto-train", "--exclude", "classes", "--rescan", 1)
+SLOWLY = (*UNWATCHED, "--exclude", "classes", "--rescan", 1)
 SLOWLY += ("--read-limit", len(encode(picture())) * EACH // 4)
 
 
@@ -173,7 +173,7 @@ def test_a_round_outlives_one_of_three_nats_servers(tmp_path, tiny):
 
 
 def test_a_lost_ledger_is_restored_from_a_store(tmp_path, tiny):
-    with Cluster(tmp_path, tiny) as cluster:
+    with Cluster(tmp_path, tiny, UNWATCHED) as cluster:
         cluster.populate(2)
         Spread(cluster).teach_all([{"ant": 20, "bee": 20}] * 2)
         cluster.start().ndpipe("train")
@@ -199,7 +199,7 @@ def test_a_job_with_no_tuner_fails_and_is_withdrawn(tmp_path, tiny):
 
 
 def test_32_stores_finish_a_round(tmp_path, tiny):
-    with Cluster(tmp_path, tiny, ("--no-auto-train", "--threads", 1), lease=10) as cluster:
+    with Cluster(tmp_path, tiny, (*UNWATCHED, "--threads", 1), lease=10) as cluster:
         cluster.add("tuner", "tuner")
         spread = Spread(cluster, spread=1)
         for number in range(32):
@@ -215,7 +215,7 @@ def test_32_stores_finish_a_round(tmp_path, tiny):
 @pytest.mark.parametrize("stride", [29, pytest.param(1, marks=pytest.mark.long)])
 @pytest.mark.parametrize("victim", ["b", "tuner"])
 def test_an_agent_is_killed_at_each_write_of_a_round(tmp_path, tiny, victim, stride, figure):
-    options = ("--no-auto-train", "--no-scan")
+    options = (*UNWATCHED, "--no-scan")
     with Cluster(tmp_path, tiny, options, lease=2) as cluster:
         cluster.populate(2)
         Spread(cluster).teach_all([{"ant": 20, "bee": 20}] * 2)

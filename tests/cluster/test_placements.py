@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 from support.agents import wait_for
-from support.clusters import Cluster
+from support.clusters import UNWATCHED, Cluster
 from support.programs import BUILD, Ndpipe
 from support.spreads import converge
 from support.tuning import furthest, teach_striped, tensors_of, write_staged, write_striped
@@ -25,7 +25,7 @@ PLACEMENTS = [
 def striped_cluster(folder, stores, widths=(8, 16, 16, 32), **choices):
     """Its `alone` is one machine with every store's photos."""
     model = write_staged(folder / "model", widths)
-    with Cluster(folder, model, ("--no-auto-train", "--no-scan"), **choices) as cluster:
+    with Cluster(folder, model, (*UNWATCHED, "--no-scan"), **choices) as cluster:
         cluster.alone = Ndpipe(folder / "alone", model)
         for index, store in enumerate(cluster.populate(stores)):
             numbers = range(PHOTOS * index**2 // stores**2, PHOTOS * (index + 1) ** 2 // stores**2)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gpu.test_scheduling import Double
 from support.agents import wait_for
-from support.clusters import Cluster
+from support.clusters import UNWATCHED, Cluster
 from support.models import resnet_tensors, write_model
 from support.networks import can_make_networks
 from support.pictures import write_photo
@@ -33,7 +33,7 @@ def taught(tmp_path_factory, tiny):
     if not can_make_networks():
         pytest.skip("network namespaces are not allowed here")
     folder = tmp_path_factory.mktemp("taught")
-    with Cluster(folder, tiny, namespaces=True) as cluster:
+    with Cluster(folder, tiny, UNWATCHED, namespaces=True) as cluster:
         cluster.populate()
         cluster.spread = Spread(cluster, Ndpipe(folder / "alone", tiny)).teach_all()
         yield cluster.start()
@@ -41,7 +41,7 @@ def taught(tmp_path_factory, tiny):
 
 @pytest.fixture
 def cluster(tmp_path, tiny):
-    with Cluster(tmp_path, tiny) as cluster:
+    with Cluster(tmp_path, tiny, UNWATCHED) as cluster:
         cluster.populate()
         yield cluster
 
@@ -147,7 +147,7 @@ def test_an_untaught_head_fails_with_the_reason(taught):
 def test_statistics_sends_the_same_for_ten_times_the_photos(tmp_path):
     wide = write_model(tmp_path / "wide", resnet_tensors(features=256, classes=3))
     random, sent, first = np.random.default_rng(0), [], 0
-    with Cluster(tmp_path, wide) as cluster:
+    with Cluster(tmp_path, wide, UNWATCHED) as cluster:
         stores = cluster.populate()
         for count in (700, 6300):
             for store in stores:
@@ -203,7 +203,7 @@ def test_a_single_class_gets_its_contrast_from_every_store(cluster, method):
 @pytest.fixture
 def cold(cluster):
     teach_cold(cluster)
-    return cluster.start("--no-scan", "--no-fanotify")
+    return cluster.start("--no-scan")
 
 
 def computed(cluster):

@@ -330,8 +330,11 @@ SEEDS = {
 }
 
 
+@pytest.mark.parametrize(
+    ("inputs", "most_seconds"), [(3000, 4), pytest.param(10_000, 15, marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize("target", TARGETS)
-def test_fuzzer(target, tmp_path, figure):
+def test_fuzzer(target, inputs, most_seconds, tmp_path, figure):
     for index, seed in enumerate(SEEDS[target]()):
         (tmp_path / str(index)).write_bytes(seed)
     # libFuzzer would count this process's peak memory as its own, unless something forks between.
@@ -349,7 +352,7 @@ def test_fuzzer(target, tmp_path, figure):
         corpus.mkdir(parents=True, exist_ok=True)
         command += [f"-max_total_time={seconds}", corpus]
     else:
-        command += ["-seed=1", "-runs=10000", "-max_total_time=15"]
+        command += ["-seed=1", f"-runs={inputs}", f"-max_total_time={most_seconds}"]
     done = subprocess.run([*command, tmp_path], capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr[-4000:]
     runs, edges = re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr).groups()

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 from support.agents import wait_for
-from support.clusters import Cluster
+from support.clusters import UNWATCHED, Cluster
 from support.copies import design_and_build, write_grainy
 from support.golden import COLOURS, FORMS, assert_golden, command_of, describe, fields, write_sure
 from support.hub import Hub
@@ -79,7 +79,7 @@ def described(tmp_path_factory):
     folder, texts = tmp_path_factory.mktemp("cluster"), defaultdict(list)
     model = write_sure(folder / "model")
     hub = Hub(model, folder / "cache")
-    with Cluster(folder, model, ("--no-auto-train", "--no-scan"), lease=10) as cluster:
+    with Cluster(folder, model, (*UNWATCHED, "--no-scan"), lease=10) as cluster:
         fill(cluster)
         cluster.start(model=False, env=hub.env)
         for step in STEPS:
@@ -161,7 +161,7 @@ def test_an_agents_routes(ndpipe, tmp_path):
 
 
 def test_a_tuners_routes(tmp_path, tiny):
-    with Cluster(tmp_path, tiny, ("--no-auto-train", "--no-scan"), lease=10) as cluster:
+    with Cluster(tmp_path, tiny, (*UNWATCHED, "--no-scan"), lease=10) as cluster:
         fill(cluster)
         tuner = cluster.start("--http", "0")["tuner"]
         web = Client(tuner.log, tuner.ndpipe.state / "http-token")

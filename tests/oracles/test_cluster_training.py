@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.clusters import Cluster
+from support.clusters import UNWATCHED, Cluster
 from support.networks import can_make_networks
 from support.programs import Ndpipe
 from support.spreads import accuracy, converge, deal_unevenly, teach_features, weights_of
@@ -32,7 +32,7 @@ def part(features, folder):
 
 @contextmanager
 def taught_cluster(folder, rows, labels):
-    with Cluster(folder, MODEL, namespaces=True, lease=10) as cluster:
+    with Cluster(folder, MODEL, UNWATCHED, namespaces=True, lease=10) as cluster:
         deal_unevenly(cluster.populate(), rows, labels)
         yield cluster.start()
 

@@ -158,6 +158,14 @@ def test_scenes_get_the_same_labels(reference, data, tmp_path, figure):
     assert np.abs([row["labels"][0]["score"] for row in rows] - best).mean() < 0.005
 
 
+# Pillow takes seconds to decode them whole, so the quick run has one model from each library.
+ON_CAMERA = [
+    pytest.param(name, marks=[] if name in (MODELS[0], MODELS[2]) else [pytest.mark.long])
+    for name in MODELS
+]
+
+
+@pytest.mark.parametrize("reference", ON_CAMERA, indirect=True)
 def test_camera_photos_get_the_same_features(reference, data, tmp_path, figure):
     # The usual way: decoded whole and turned upright, with no thought for colour profiles.
     likeness = label_both_ways(reference, data / "camera", tmp_path, ImageOps.exif_transpose)[1]

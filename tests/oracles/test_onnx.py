@@ -24,7 +24,9 @@ WAYS = {
     "dynamo-dynamic": {"dynamo": True, "dynamic": True},
     "dynamo-opset-23": {"dynamo": True, "opset": 23},
 }
-QUICK_DYNAMO = {
+# Of the slow exports, those that are not left to the long run.
+QUICK = {
+    ("inception-transform", "traced"),
     ("shufflenet", "dynamo-dynamic"),
     ("convolutions", "dynamo"),
     ("torchvision-vit", "dynamo-dynamic"),
@@ -36,7 +38,8 @@ QUICK_DYNAMO = {
 def cases():
     for family in exports.FAMILIES | exports.MINIATURES:
         for way in WAYS:
-            quick = (family, way) in QUICK_DYNAMO if "dynamo" in way else family != "inception"
+            slow = "dynamo" in way or "inception" in family
+            quick = not slow or (family, way) in QUICK
             # PyTorch cannot export its attention before opset 14.
             if way != "opset-11" or family not in VITS:
                 yield pytest.param(family, way, marks=[] if quick else [pytest.mark.long])

@@ -11,10 +11,13 @@ from .programs import BUILD
 
 
 def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    """A condition that runs a command is tried less often as time passes, to spare the cores."""
+    start = tried = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+        now = time.monotonic()
+        assert now < start + seconds
+        time.sleep(max(0.05, min(8 * (now - tried), (now - start) / 4, 0.3)))
+        tried = time.monotonic()
     return result
 
 

@@ -12,6 +12,10 @@ from .nats import Nats
 from .networks import Network
 from .programs import BUILD, Ndpipe
 
+# For stores whose libraries do not change under them. With fanotify, each would hear of every file
+# that any test writes, which takes more of the cores than its own work does.
+UNWATCHED = ("--no-auto-train", "--no-fanotify", "--rescan", 86400)
+
 
 @dataclass
 class Across(Ndpipe):

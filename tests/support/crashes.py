@@ -37,14 +37,22 @@ def trace(scenario):
     return result, [tuple(line.split(" ", 1)) for line in log.read_text().splitlines()]
 
 
-def fail_each_call(scenario, mode, stride=1):
-    """Returns how many calls there were to fail."""
+def spread(count, mode, most):
+    """The numbers of at most `most` calls, evenly apart. Each mode gets different ones."""
+    if most is None or count <= most:
+        return range(1, count + 1)
+    shift = MODES.index(mode) / len(MODES)
+    return [1 + int((index + shift) * count / most) for index in range(most)]
+
+
+def fail_each_call(scenario, mode, most=None):
+    """Tries every call, or `most` of them. Returns how many calls there were."""
     pristine = scenario.folder.with_suffix(".pristine")
     shutil.copytree(scenario.folder, pristine, symlinks=True)
     usual, calls = trace(scenario)
     scenario.finished()
     failures = 0
-    for number in range(1, len(calls) + 1, stride):
+    for number in spread(len(calls), mode, most):
         shutil.rmtree(scenario.folder)
         shutil.copytree(pristine, scenario.folder, symlinks=True)
         result = run_with_fault(scenario, FAULT_MODE=mode, FAULT_AT=number)

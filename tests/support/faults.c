@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Preloaded to make storage fail. It counts the calls that change something below $FAULT_FOLDER,
- * or that one file, lists them in $FAULT_LOG, and at call number $FAULT_AT does what $FAULT_MODE says:
+ * Preloaded to make storage fail. It counts the calls that change something below $FAULT_FOLDER, or
+ * that one file, lists them in $FAULT_LOG, and at call number $FAULT_AT does what $FAULT_MODE says:
  *
  *   once   fail that call       from   fail it and all later ones
  *   kill   write half of the data, and die
@@ -24,7 +24,7 @@
 
 #define real(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
-enum retention {
+enum verdict {
 	PASS,
 	FAIL,
 	KILL
@@ -38,7 +38,7 @@ static bool is_watched(const char *path)
 	return folder && !strncmp(path, folder, length) && (!path[length] || path[length] == '/');
 }
 
-static enum retention decide(const char *call, const char *path)
+static enum verdict decide(const char *call, const char *path)
 {
 	const char *mode = getenv("FAULT_MODE") ?: "";
 	long number, at = strtol(getenv("FAULT_AT") ?: "0", NULL, 10);
@@ -60,7 +60,7 @@ static enum retention decide(const char *call, const char *path)
 	return strcmp(mode, "kill") ? FAIL : KILL;
 }
 
-static enum retention decide_open_file(const char *call, int fd)
+static enum verdict decide_open_file(const char *call, int fd)
 {
 	char link[64], path[PATH_MAX] = "";
 
@@ -68,22 +68,22 @@ static enum retention decide_open_file(const char *call, int fd)
 	return readlink(link, path, sizeof(path) - 1) < 0 ? PASS : decide(call, path);
 }
 
-static bool fails(enum retention retention, int cause)
+static bool fails(enum verdict verdict, int cause)
 {
-	if (retention == KILL)
+	if (verdict == KILL)
 		kill(getpid(), SIGKILL);
-	if (retention == FAIL)
+	if (verdict == FAIL)
 		errno = cause;
-	return retention != PASS;
+	return verdict != PASS;
 }
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
 {
-	enum retention retention = decide_open_file("write", fd);
+	enum verdict verdict = decide_open_file("write", fd);
 
-	if (retention == KILL)
+	if (verdict == KILL)
 		real(pwrite64)(fd, data, size / 2, offset);
-	return fails(retention, ENOSPC) ? -1 : real(pwrite64)(fd, data, size, offset);
+	return fails(verdict, ENOSPC) ? -1 : real(pwrite64)(fd, data, size, offset);
 }
 
 ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
