@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A deep training. The first byte picks the placement and the coding. */
 #include "catalog/activation_caches.h"
-#include "tests/fuzz/circle.h"
+#include "tests/fuzz/training.h"
 
 #include "infer/tuned_suffix.h"
 #include "tests/fuzz/model.h"

@@ -16,7 +16,7 @@ struct plan_hosts remote_session_hosts(struct remote_session *remote)
 	};
 
 	for (size_t i = 0; i < remote->session.count; i++)
-		if (!strcmp(remote->seats[i]->name, node_name(remote->node)))
+		if (!strcmp(remote->shards[i]->name, node_name(remote->node)))
 			hosts.tuner_shard = i;
 	return hosts;
 }
@@ -28,10 +28,10 @@ int serve_plan(struct call *call, const void *request, void *result, struct erro
 	struct remote_session remote;
 	int ret = remote_session_init(&remote, call->node, call->ctx, err);
 
-	for (bool again = !ret; again; again = ret && remote_session_excuse(&remote)) {
+	for (bool again = !ret; again; again = ret && remote_session_drop_culprit(&remote)) {
 		struct plan_hosts hosts;
 
-		ret = remote_session_convene(&remote, asked->head, 0, err);
+		ret = remote_session_connect(&remote, asked->head, 0, err);
 		hosts = remote_session_hosts(&remote);
 		if (!ret)
 			ret = plan_describe(answer, &hosts, asked, call->here.pool, err);

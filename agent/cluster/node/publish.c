@@ -71,7 +71,7 @@ static int number_version(struct job *job, struct error *err)
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < remote->session.count; i++)
-		last = MAX(last, remote->seats[i]->opened.last_version);
+		last = MAX(last, remote->shards[i]->opened.last_version);
 	job->version = MIN(last, INT32_MAX / 2) + 1;
 	return change_registry(job, take_number, err);
 }
@@ -111,7 +111,7 @@ static int check_holders(struct remote_session *remote, struct error *err)
 	size_t others = 0, holders = 0;
 
 	for (size_t i = 0; i < remote->session.count; i++) {
-		struct participant *store = remote->seats[i];
+		struct participant *store = remote->shards[i];
 
 		if (store->link)
 			continue;
@@ -248,8 +248,8 @@ static int confirm_due(struct remote_session *remote, struct train_options *opti
 	json_t *head_states = json_object();
 
 	for (size_t i = 0; i < remote->session.count; i++)
-		json_object_set(head_states, remote->seats[i]->name,
-				remote->seats[i]->opened.head_state);
+		json_object_set(head_states, remote->shards[i]->name,
+				remote->shards[i]->opened.head_state);
 	options->reason = schedule_reason(remote->node, context_backbone(remote->ctx),
 					  options->head, head_states);
 	json_decref(head_states);
@@ -263,7 +263,7 @@ static int open_stores(struct train_backend *backend, struct training_session **
 		       struct error *err)
 {
 	struct job *job = container_of(backend, struct job, backend);
-	int ret = remote_session_convene(job->remote, options->head, options->memory, err);
+	int ret = remote_session_connect(job->remote, options->head, options->memory, err);
 	struct plan_hosts hosts = remote_session_hosts(job->remote);
 	double examples = 0;
 
@@ -273,7 +273,7 @@ static int open_stores(struct train_backend *backend, struct training_session **
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < hosts.session->count; i++)
-		examples += (double)job->remote->seats[i]->opened.examples;
+		examples += (double)job->remote->shards[i]->opened.examples;
 	options->slices = options->slices ?: planner_slices(examples, hosts.session->count);
 	return plan_training(options, &hosts, job->planned, &report->chosen, err);
 }
@@ -358,7 +358,7 @@ static bool retry_without_store(struct train_backend *backend, const struct trai
 	const struct participant *lost = remote->culprit;
 	bool deep = options->recipe.split;
 
-	if ((deep && remote->status == ERROR_DIVERGED) || !remote_session_excuse(remote))
+	if ((deep && remote->status == ERROR_DIVERGED) || !remote_session_drop_culprit(remote))
 		return false;
 	if (deep)
 		remote_session_await(remote, lost, PATIENT_LEASES * node_lease(remote->node));
@@ -439,7 +439,7 @@ int job_roll_back(struct remote_session *remote, const char *id, const json_t *r
 				 "'ndpipe model history'",
 				 job.version, job.head);
 	if (ret > 0)
-		ret = remote_session_convene(remote, NULL, 0, err);
+		ret = remote_session_connect(remote, NULL, 0, err);
 	if (ret)
 		return ret;
 	return publish(&job, json_pack("{si}", "version", job.version), err);

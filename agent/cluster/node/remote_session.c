@@ -57,7 +57,7 @@ static int receive_result(void *context, size_t index, int thread, struct error 
 	struct pending_call *pending = context;
 	const struct shard_call *call = pending->call;
 	size_t shard = pending->first + index;
-	struct participant *store = pending->remote->seats[shard], *culprit = store;
+	struct participant *store = pending->remote->shards[shard], *culprit = store;
 	struct memory_pool pool = { 0 };
 	struct reply_reader reader = {
 		.link = store->link,
@@ -105,7 +105,7 @@ static int call_shards(struct training_session *session, size_t first, size_t co
 	struct thread_pool pool = { .threads = 1 };
 
 	for (size_t shard = first; shard < first + count; shard++) {
-		struct participant *store = pending.remote->seats[shard];
+		struct participant *store = pending.remote->shards[shard];
 		int ret = call_start(store->link, &pending.operation, call->request, err);
 
 		if (ret) {
@@ -197,10 +197,10 @@ int remote_session_init(struct remote_session *remote, struct cluster_node *node
 		.node = node,
 		.ctx = ctx,
 		.participants = calloc(count + 1, sizeof(*remote->participants)),
-		.seats = calloc(count + 1, sizeof(struct participant *)),
+		.shards = calloc(count + 1, sizeof(struct participant *)),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	if (!ret && (!remote->participants || !remote->seats))
+	if (!ret && (!remote->participants || !remote->shards))
 		ret = error_memory(err);
 	for (size_t i = 0; !ret && i < count; i++) {
 		if (members[i].role == ROLE_TUNER && !strcmp(members[i].name, node_name(node)))
@@ -236,7 +236,7 @@ void remote_session_release(struct remote_session *remote)
 		pool_release(&remote->participants[i].pool);
 	}
 	free(remote->participants);
-	free(remote->seats);
+	free(remote->shards);
 }
 
 struct visiting {
@@ -345,7 +345,7 @@ static int explain_empty(const struct remote_session *remote, struct error *err)
 	return error_set(err, -EHOSTDOWN, "no store has joined the cluster");
 }
 
-int remote_session_convene(struct remote_session *remote, const char *head, size_t memory,
+int remote_session_connect(struct remote_session *remote, const char *head, size_t memory,
 			   struct error *err)
 {
 	struct open_request request = {
@@ -368,11 +368,11 @@ int remote_session_convene(struct remote_session *remote, const char *head, size
 	remote->session.count = 0;
 	for (size_t i = 0; i < remote->count; i++)
 		if (remote->participants[i].link && remote->participants[i].role & ROLE_STORE)
-			remote->seats[remote->session.count++] = &remote->participants[i];
+			remote->shards[remote->session.count++] = &remote->participants[i];
 	return !ret && head && !remote->session.count ? explain_empty(remote, err) : ret;
 }
 
-bool remote_session_excuse(struct remote_session *remote)
+bool remote_session_drop_culprit(struct remote_session *remote)
 {
 	struct participant *culprit = remote->culprit;
 

@@ -29,12 +29,12 @@ struct participant {
 };
 
 struct remote_session {
-	struct training_session session; /* of the seats */
+	struct training_session session; /* of the shards */
 	struct cluster_node *node;
 	struct catalog_context *ctx;
 	struct participant *participants; /* every store, and every other tuner */
 	size_t count;
-	struct participant **seats; /* the stores that take part */
+	struct participant **shards; /* the stores that take part */
 
 	pthread_mutex_t lock; /* guards the setting of links, and the rest */
 	bool broken, interrupted;
@@ -49,10 +49,10 @@ int remote_session_init(struct remote_session *remote, struct cluster_node *node
 void remote_session_release(struct remote_session *remote);
 
 /*
- * Link up afresh with every member that has not been shut out. With a @head, open each store's
+ * Connect afresh to every member that has not been shut out. With a @head, open each store's
  * share of it, and fail if there is none.
  */
-int remote_session_convene(struct remote_session *remote, const char *head, size_t memory,
+int remote_session_connect(struct remote_session *remote, const char *head, size_t memory,
 			   struct error *err);
 
 /* Abort every link. A @culprit of NULL is the tuner itself. Only the first failure is recorded. */
@@ -63,9 +63,9 @@ void remote_session_blame(struct remote_session *remote, struct participant *cul
  * After a failure: if a store was to blame, say so and return true, since the others can start
  * again.
  */
-bool remote_session_excuse(struct remote_session *remote);
+bool remote_session_drop_culprit(struct remote_session *remote);
 
-/* Wait at most @seconds for an excused store to be reachable again. */
+/* Wait at most @seconds for a dropped store to be reachable again. */
 void remote_session_await(struct remote_session *remote, const struct participant *store,
 			  double seconds);
 
@@ -91,7 +91,7 @@ int participant_call(struct participant *participant, const struct operation *op
 /* Add the stores, those that are missing, and the bytes to @result. Returns zero or -1. */
 int remote_session_describe(struct remote_session *remote, json_t *result);
 
-/* plan.c: the convened stores and the tuner, for the planner. */
+/* plan.c: the connected stores and the tuner, for the planner. */
 struct plan_hosts remote_session_hosts(struct remote_session *remote);
 
 /* auto_train.c: why a head should be trained, going by its @head_states, by store; or NULL. */

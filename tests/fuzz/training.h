@@ -15,7 +15,7 @@
 #define PHOTOS 24
 
 static struct backbone backbone = { .feature_count = FEATURES };
-static const struct thread_pool pool = { 1 };
+static const struct thread_pool pool = { .threads = 1 };
 static struct catalog *catalog;
 static char folder[PATH_MAX];
 static struct error err;
@@ -24,7 +24,7 @@ static struct {
 	int countdown, how;
 	struct slice with;
 	struct shard shard;
-} trial;
+} fault;
 
 static void add_photo(int number)
 {
@@ -53,15 +53,18 @@ static void clean_up(void)
 	scratch_remove(folder);
 }
 
-/* With a version that serves, so that there is a contest. */
+/* With a version that serves, so that the gate compares two. */
 static void prepare(void)
 {
-	struct train_options options = { "h", .memory = MIB, .publish = true, .pool = pool,
-					 .ctx = &(struct catalog_context){ .catalog = catalog } };
+	struct catalog_context ctx = { 0 };
+	struct train_options options = {
+		.head = "h", .memory = MIB, .publish = true, .pool = pool, .ctx = &ctx
+	};
 	struct train_report report;
 
 	scratch_folder(folder);
 	require(!catalog_open(&catalog, folder, CATALOG_CREATE, &err) && !atexit(clean_up));
+	ctx.catalog = catalog;
 	require(!catalog_begin_write(catalog, &err) &&
 		!backbone_store(catalog, &backbone, true, &err));
 	for (int i = 0; i < PHOTOS; i++)
@@ -74,12 +77,12 @@ static void prepare(void)
 /* Its bytes are overwritten from some place on, or replaced, or have bits flipped. */
 static void spoil(struct bytes *data)
 {
-	struct slice with = trial.with;
+	struct slice with = fault.with;
 	uint16_t place = 0;
 
-	if (trial.countdown--)
+	if (fault.countdown--)
 		return;
-	if (trial.how % 3 == 1) {
+	if (fault.how % 3 == 1) {
 		data->size = 0;
 		bytes_add(data, with.data, with.size);
 		return;
@@ -88,7 +91,7 @@ static void spoil(struct bytes *data)
 	for (size_t i = 0; i < with.size; i++) {
 		uint8_t *byte = &data->data[(place + i) % data->size];
 
-		*byte = trial.how % 3 ? *byte ^ with.data[i] : with.data[i];
+		*byte = fault.how % 3 ? *byte ^ with.data[i] : with.data[i];
 	}
 }
 
@@ -133,10 +136,10 @@ static int call_shard(struct training_session *session, size_t first, size_t cou
 	int ret = transmit(call->op->request, call->request, &request, &memory, problem);
 
 	require(shard_find_op(call->op->name) == call->op);
-	trial.shard.send_part = send_part;
-	trial.shard.part_context = (void *)call;
+	fault.shard.send_part = send_part;
+	fault.shard.part_context = (void *)call;
 	if (!ret)
-		ret = shard_run(&trial.shard, call->op, request, &result, problem);
+		ret = shard_run(&fault.shard, call->op, request, &result, problem);
 	if (!ret)
 		ret = deliver(call, call->op->result, call->take, result, problem);
 	pool_release(&memory);
@@ -161,15 +164,15 @@ static void train_spoilt(struct train_options *options, struct labeller *labelle
 	int ret;
 
 	options->ctx = &ctx;
-	trial.countdown = in.data[0];
-	trial.how = in.data[1];
-	trial.with = (struct slice){ in.data + 2, in.size - 2 };
-	trial.shard =
+	fault.countdown = in.data[0];
+	fault.how = in.data[1];
+	fault.with = (struct slice){ .data = in.data + 2, .size = in.size - 2 };
+	fault.shard =
 		(struct shard){ .ctx = &ctx, .backbone = &backbone, .pool = &pool, .memory = MIB };
 
-	require(!shard_open(&trial.shard, "h", &err));
+	require(!shard_open(&fault.shard, "h", &err));
 	ret = train_session(&report, &session, catalog, &backbone, options, &err);
-	require(!ret || trial.countdown < 0);
+	require(!ret || fault.countdown < 0);
 	require(ret ||
 		cpu_all_finite(report.head_version.weights,
 			       head_version_size(&report.head_version)));
@@ -177,6 +180,6 @@ static void train_spoilt(struct train_options *options, struct labeller *labelle
 		cpu_all_finite(report.head_version.prototypes,
 			       head_version_size(&report.head_version) + 1));
 	train_report_release(&report);
-	shard_release(&trial.shard);
+	shard_release(&fault.shard);
 	options->ctx = NULL;
 }
