@@ -53,7 +53,9 @@ $(BUILD)/tests/escape: $(call objects,tests/support/escape.c agent/image/helper/
 
 $(fuzzers): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(test_support) $(library)
 	$(call say,LD,$@)
-	$(Q)$(link) -fsanitize=fuzzer $^ $(libraries) -o $@
+	$(Q)$(link) -fsanitize=fuzzer $(filter %.o,$^) $(library) $(libraries) -o $@
+
+$(BUILD)/operations: $(operations)
 
 test-programs: $(unit_tests) $(BUILD)/bin/ndpipe $(BUILD)/bin/ndpiped $(BUILD)/tests/gpu-double.so
 test-programs: $(BUILD)/tests/member

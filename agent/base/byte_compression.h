@@ -2,7 +2,7 @@
 /* Lossless packing of bytes drawn from one distribution, whose number both ends know. */
 #pragma once
 
-#include "base/message.h"
+#include "base/struct_type.h"
 
 /* Appends at most one byte more than @size. */
 int packing_add(struct bytes *out, const uint8_t *data, size_t size, struct error *err);

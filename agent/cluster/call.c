@@ -3,11 +3,9 @@
 
 #include <string.h>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "exchange/records.h"
 #include "ops/common_types.h"
 #include "rpc/codec.h"
+#include "rpc/message.h"
 
 #define PART_SIZE (64 * KIB)
 
@@ -25,17 +23,6 @@ static const struct struct_field ending_fields[] = {
 };
 static const struct struct_type ending_type = STRUCT_TYPE(struct ending, ending_fields);
 
-int call_send(struct call *call, json_t *fields, struct slice data, struct error *err)
-{
-	if (call->link)
-		return link_send(call->link, fields, data, err);
-	json_decref(fields);
-	if (!call->records)
-		return 0;
-	bytes_add(call->records, data.data, data.size);
-	return call->records->failed ? error_memory(err) : 0;
-}
-
 int call_flush(struct call *call, struct error *err)
 {
 	struct slice records = bytes_slice(&call->part);
@@ -43,7 +30,7 @@ int call_flush(struct call *call, struct error *err)
 	if (call->part.failed)
 		return error_memory(err);
 	call->part.size = 0;
-	return records.size ? call_send(call, json_pack("{ss}", "kind", "part"), records, err) : 0;
+	return link_send(call->link, MESSAGE_PART, records, err);
 }
 
 static int emit_record(struct operation_call *here, const void *record, struct error *err)
@@ -59,16 +46,16 @@ static void *allocate(struct memory_pool *pool, const struct struct_type *type)
 	return pool_calloc(pool, 1, type ? type->size : 0);
 }
 
-int call_serve_operation(struct call *call, const struct operation *operation,
-			 service_function *run, struct error *err)
+int call_run(struct call *call, service_function *run, struct slice encoded, struct bytes *answer,
+	     struct error *err)
 {
+	const struct operation *operation = call->operation;
 	struct memory_pool pool = { 0 };
 	void *request = allocate(&pool, operation->request);
 	void *result = allocate(&pool, operation->result);
 	struct ending ending = { .has_result = operation->result };
 	int ret = pool.failed ? error_memory(err) : 0;
 
-	call->operation = operation;
 	call->here = (struct operation_call){ .host = call->host,
 					      .ctx = call->ctx,
 					      .pool = &pool,
@@ -76,8 +63,7 @@ int call_serve_operation(struct call *call, const struct operation *operation,
 					      .emit = emit_record };
 	call->ctx->counts = (struct label_counts){ 0 };
 	if (!ret)
-		ret = codec_decode(bytes_slice(&call->request->data), operation->request, request,
-				   &pool, err);
+		ret = codec_decode(encoded, operation->request, request, &pool, err);
 	if (!ret && run)
 		ret = run(call, request, result, err);
 	else if (!ret)
@@ -87,136 +73,26 @@ int call_serve_operation(struct call *call, const struct operation *operation,
 		ending.has_result = false;
 		ret = 0;
 	}
-	if (!ret)
+	if (!ret && (call->part.size || call->part.failed))
 		ret = call_flush(call, err);
 	if (!ret) {
 		if (memcmp(&call->ctx->counts, &(struct label_counts){ 0 },
 			   sizeof(struct label_counts)) != 0)
 			ending.counts = &call->ctx->counts;
 		ending.absence = *call->here.absence.message ? call->here.absence.message : NULL;
-		codec_encode(&call->result.data, &ending_type, &ending);
+		codec_encode(answer, &ending_type, &ending);
 		if (ending.has_result)
-			codec_encode(&call->result.data, operation->result, result);
+			codec_encode(answer, operation->result, result);
 	}
 	bytes_release(&call->part);
 	pool_release(&pool);
-	return ret;
-}
-
-static void pass_remark(void *context, enum log_level level, const char *message)
-{
-	call_send(context,
-		  json_pack("{ss sb so}", "kind", "remark", "warning", level != LOG_LEVEL_NOTE,
-			    "text", records_string(message)),
-		  (struct slice){ 0 }, &(struct error){ 0 });
-}
-
-int call_answer(struct call *call, service *serve, struct error *err)
-{
-	int ret;
-
-	call->result = (struct message){ json_object() };
-	log_divert(pass_remark, call);
-	ret = call->result.fields ? serve(call, err) : error_memory(err);
-	log_divert(NULL, NULL);
-	if (!ret &&
-	    (call->result.data.failed ||
-	     json_object_set_new(call->result.fields, "kind", json_string("done"))))
-		ret = error_memory(err);
-
-	if (ret)
-		ret = call_send(call,
-				json_pack("{ss si so}", "kind", "failed", "code", -ret, "text",
-					  records_string(err->message)),
-				(struct slice){ 0 }, err);
-	else
-		ret = call_send(call, json_incref(call->result.fields),
-				bytes_slice(&call->result.data), err);
-	message_release(&call->result);
-	return ret;
-}
-
-static int repeat_remark(struct link *link, const struct message *message, struct error *err)
-{
-	const char *text;
-	int warning,
-		ret = fields_unpack(message->fields, err, "{sb ss}", "warning", &warning, "text",
-				    &text);
-
-	if (!ret)
-		log_message(warning ? LOG_LEVEL_WARNING : LOG_LEVEL_NOTE, "%s: %s",
-			    link_peer(link)->name, text);
-	return ret;
-}
-
-static int read_failure(const struct message *message, bool *refused, struct error *err)
-{
-	const char *text;
-	int code,
-		ret = fields_unpack(message->fields, err, "{si ss}", "code", &code, "text", &text);
-
-	if (ret)
-		return ret;
-	if (refused)
-		*refused = true;
-	return error_set(err, code > 0 ? -code : -EIO, "%s", text);
-}
-
-int call_hear(struct link *link, size_t most, answer_visitor *visit, void *context,
-	      struct message *result, bool *refused, struct error *err)
-{
-	if (refused)
-		*refused = false;
-	for (;; message_release(result)) {
-		int ret = link_receive(link, result, MAX(most, MIB), err);
-		const char *kind = ret ? "" : message_kind(result);
-
-		if (ret || !strcmp(kind, "done"))
-			return ret;
-		if (!strcmp(kind, "failed"))
-			return read_failure(result, refused, err);
-		if (!strcmp(kind, "remark"))
-			ret = repeat_remark(link, result, err);
-		else
-			ret = visit ? visit(context, result, err) :
-				      error_malformed(err, "it was not asked for");
-		if (ret)
-			return ret;
-	}
-}
-
-int call_make(struct link *link, json_t *fields, struct slice data, struct message *result,
-	      struct error *err)
-{
-	int ret = link_send(link, fields, data, err);
-
-	*result = (struct message){ 0 };
-	return ret ?: call_hear(link, LINK_FRAME_LIMIT, NULL, NULL, result, NULL, err);
+	return answer->failed ? error_memory(err) : ret;
 }
 
 int call_start(struct link *link, const struct operation *operation, const void *request,
 	       struct error *err)
 {
-	struct bytes data = { 0 };
-	int ret;
-
-	codec_encode(&data, operation->request, request);
-	if (data.failed)
-		ret = error_memory(err);
-	else
-		ret = link_send(link, json_pack("{ss}", "kind", operation->name),
-				bytes_slice(&data), err);
-	bytes_release(&data);
-	return ret;
-}
-
-static int stop_at_part(void *context, struct message *message, struct error *err)
-{
-	const struct reply_reader *reader = context;
-
-	if (reader->operation->record && !strcmp(message_kind(message), "part"))
-		return 1;
-	return error_malformed(err, "it was not asked for");
+	return message_send(link, operation->name, operation->request, request, err);
 }
 
 /* The result points into the message, so the pool takes that over. */
@@ -256,9 +132,12 @@ int reply_next(struct reply_reader *reader, struct error *err)
 
 	pool_release(&reader->record_pool);
 	while (ret > 0 && !reader->unread.size) {
-		message_release(&reader->message);
-		ret = call_hear(reader->link, reader->most ?: LINK_FRAME_LIMIT, stop_at_part,
-				reader, &reader->message, &reader->refused, err);
+		bytes_release(&reader->message.data);
+		ret = message_receive_answer(reader->link, &reader->message,
+					     reader->most ?: LINK_FRAME_LIMIT, &reader->refused,
+					     err);
+		if (ret > 0 && !type)
+			ret = error_malformed(err, "it was not asked for");
 		reader->unread = bytes_slice(&reader->message.data);
 	}
 	if (ret > 0) {
@@ -293,7 +172,7 @@ int reply_finish(struct reply_reader *reader, struct error *err)
 
 void reply_release(struct reply_reader *reader)
 {
-	message_release(&reader->message);
+	bytes_release(&reader->message.data);
 	pool_release(&reader->record_pool);
 	reader->unread = (struct slice){ 0 };
 	reader->record = NULL;

@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "base/json_fields.h"
 #include "cluster/nats/kv_store.h"
 #include "cluster/peer_addresses.h"
 #include "rpc/link/link.h"

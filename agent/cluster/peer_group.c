@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cluster/peer_group.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/thread_pool.h"
@@ -56,6 +57,25 @@ int peer_group_of_self(struct peer_group *peer_group, struct node_host *home, co
 	return 0;
 }
 
+static void hang_up(struct host *host)
+{
+	if (host->reader.link)
+		link_abort(host->reader.link);
+	link_close(host->reader.link);
+	host->reader.link = NULL;
+	reply_release(&host->reader);
+}
+
+void host_fail(struct host *host, int code, const struct error *err)
+{
+	if (host->state == HOST_SOUND)
+		host->state = code == ERROR_MALFORMED ? HOST_REFUSED : HOST_AWAY;
+	host->code = code;
+	host->reason = *err;
+	host->result = NULL;
+	hang_up(host);
+}
+
 struct peer_job {
 	struct peer_group *peer_group;
 	peer_task *run;
@@ -77,107 +97,6 @@ void peer_group_run(struct peer_group *peer_group, peer_task *run, void *context
 {
 	thread_pool_run(&(struct thread_pool){ THREAD_LIMIT }, peer_group->count, run_peer_task,
 			&(struct peer_job){ peer_group, run, context }, &(struct error){ 0 });
-}
-
-/* Hearing the start of the answer here has the waits for silent hosts overlap. */
-static int send_request(struct host *host, void *context, struct error *err)
-{
-	const struct message *request = context;
-
-	return host_ask(host, json_deep_copy(request->fields), bytes_slice(&request->data), err) ?:
-		host_next(host, err);
-}
-
-static int await_result(struct host *host, void *context, struct error *err)
-{
-	return host_finish(host, err);
-}
-
-int peer_group_ask(struct peer_group *peer_group, const struct message *request, bool finish,
-		   struct error *err)
-{
-	int ret = request->fields && !request->data.failed ? 0 : error_memory(err);
-
-	if (!ret)
-		peer_group_run(peer_group, send_request, (void *)request);
-	if (!ret && finish)
-		peer_group_run(peer_group, await_result, NULL);
-	return ret;
-}
-
-static bool has_record(struct host *host)
-{
-	struct error err;
-	int ret = host_next(host, &err);
-
-	if (ret < 0)
-		host_fail(host, ret, &err);
-	return ret > 0;
-}
-
-static int take_record(struct host *host, peer_task *take, void *context, struct error *err)
-{
-	int ret = take(host, context, err);
-
-	if (ret != ERROR_MALFORMED)
-		return ret;
-	host_fail(host, ret, err);
-	return 0;
-}
-
-int peer_group_drain(struct peer_group *peer_group, peer_task *take, void *context,
-		     struct error *err)
-{
-	int ret = 0;
-
-	peer_group_for_each(host, peer_group)
-		while (!ret && has_record(host))
-			ret = take_record(host, take, context, err);
-	return ret;
-}
-
-static int read_row(struct host *host, void *context, struct error *err)
-{
-	host->has_row = true;
-	host->rows++;
-	return codec_take_row(&host->payload, &host->row, err);
-}
-
-static int advance(struct host *host, struct error *err)
-{
-	host->has_row = false;
-	return has_record(host) ? take_record(host, read_row, NULL, err) : 0;
-}
-
-int peer_group_best_first(const struct row *a, const struct row *b)
-{
-	return ORDER(b->match, a->match);
-}
-
-int peer_group_in_turn(const struct row *a, const struct row *b)
-{
-	return ORDER(container_of(a, struct host, row.row)->rows,
-		     container_of(b, struct host, row.row)->rows);
-}
-
-int peer_group_merge(struct peer_group *peer_group, row_order *order, peer_task *take,
-		     void *context, struct error *err)
-{
-	int ret = 0;
-
-	peer_group_for_each(host, peer_group)
-		ret = ret ?: advance(host, err);
-	while (!ret) {
-		struct host *first = NULL;
-
-		peer_group_for_each(host, peer_group)
-			if (host->has_row && (!first || order(&host->row.row, &first->row.row) < 0))
-				first = host;
-		if (!first)
-			break;
-		ret = take_record(first, take, context, err) ?: advance(first, err);
-	}
-	return ret;
 }
 
 int peer_group_check_present(const struct peer_group *peer_group, struct error *err)
@@ -206,16 +125,6 @@ bool peer_group_answered(const struct peer_group *peer_group)
 	return false;
 }
 
-uint64_t peer_group_sum(const struct peer_group *peer_group, const char *key)
-{
-	uint64_t sum = 0;
-
-	peer_group_for_each(host, peer_group)
-		if (host_result(host, key))
-			sum += fields_count(host->message.fields, key);
-	return sum;
-}
-
 struct label_counts peer_group_counts(const struct peer_group *peer_group)
 {
 	struct label_counts counts = { 0 };
@@ -228,9 +137,7 @@ struct label_counts peer_group_counts(const struct peer_group *peer_group)
 void peer_group_release(struct peer_group *peer_group)
 {
 	peer_group_for_each(host, peer_group) {
-		host_hang_up(host);
-		message_release(&host->message);
-		free(host->row.labels);
+		hang_up(host);
 		pool_release(&host->pool);
 	}
 	pool_release(&peer_group->pool);

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The members of a cluster that one command or request asks, all at once, and which of them it has
- * to do without.
+ * The hosts that one command or request asks: the members of a cluster, all at once, or this
+ * process alone. It is for one thread, but for the tasks of peer_group_run().
  */
 #pragma once
 
-#include "cluster/services/services.h"
+#include "cluster/call.h"
 
 enum host_state {
 	HOST_SOUND,
 	HOST_AWAY, /* or unreachable */
-	HOST_REFUSED, /* it said no, or talked nonsense */
+	HOST_REFUSED, /* it refused the request, or its answer was malformed */
 };
 
 struct host {
@@ -19,32 +19,23 @@ struct host {
 	enum host_state state;
 	int code; /* of its failure */
 	struct error reason; /* if it is not sound, or is @absent */
-	bool absent; /* it has nothing to say */
-	bool spared; /* the result is whole without it */
-	bool ordered; /* something was left for it */
+	bool absent; /* it lacks what was asked for: see ERROR_NOTHING_THERE */
+	bool spared; /* it is not asked, and the result is whole without it */
+	bool ordered; /* a deferred request was left for it */
 	const char *transport; /* once it has been reached */
 
 	const void *request; /* if it is set, peer_group_call() sends this host that one */
 	const void *result; /* of its last call; NULL if that failed or had none */
 	struct label_counts counts; /* of all its calls */
 	struct memory_pool pool; /* holds its results until the group is released */
-	struct reply_reader reader;
-
-	/* Of the present call. */
-	struct link *link;
-	struct message message; /* a part, or once the link is closed, the result */
-	struct message held; /* at home: the result, while the records are read */
-	struct codec_reader payload; /* what is left of that */
-	struct codec_row row;
-	bool has_row;
-	uint64_t rows; /* that it has sent */
+	struct reply_reader reader; /* of the present call; it has a link only meanwhile */
 };
 
 /* Starts zeroed, but for @context. */
 struct peer_group {
 	void *context; /* its owner's */
 	struct cluster *cluster;
-	struct node_host *home; /* in place of a cluster: the one host is this very agent */
+	struct node_host *home; /* in place of a cluster: the one host is this process */
 	struct member *members; /* also those that were not named */
 	size_t member_count;
 	struct host *hosts; /* by name */
@@ -68,7 +59,7 @@ static inline struct host *peer_group_end(const struct peer_group *peer_group)
 int peer_group_select(struct peer_group *peer_group, struct cluster *cluster, enum role roles,
 		      const struct word_list *named, struct error *err);
 
-/* The same with this agent alone, whose services then run on the caller's thread. */
+/* The same with this process alone, whose operations then run on the caller's thread. */
 int peer_group_of_self(struct peer_group *peer_group, struct node_host *home, const char *name,
 		       struct error *err);
 
@@ -118,52 +109,14 @@ static inline const char *host_shown_name(const struct host *host)
 /* The sum over the hosts. */
 struct label_counts peer_group_counts(const struct peer_group *peer_group);
 
-/* What follows is for the calls that are no operations. */
-
-/*
- * Send all of them @request, which may be incomplete for want of memory. With @finish, also wait
- * for their results.
- */
-int peer_group_ask(struct peer_group *peer_group, const struct message *request, bool finish,
-		   struct error *err);
-
-/* Have @take read each record, host after host. Its errors are the host's if ERROR_MALFORMED. */
-int peer_group_drain(struct peer_group *peer_group, peer_task *take, void *context,
-		     struct error *err);
-
-/*
- * The same for records that start with a row, which is in the host's @row: the least by @order
- * first.
- */
-typedef int row_order(const struct row *a, const struct row *b);
-row_order peer_group_best_first, peer_group_in_turn;
-int peer_group_merge(struct peer_group *peer_group, row_order *order, peer_task *take,
-		     void *context, struct error *err);
-
 /* Fails with ERROR_NOTHING_THERE if every host is absent. */
 int peer_group_check_present(const struct peer_group *peer_group, struct error *err);
 
 /* Whether any host is still sound. */
 bool peer_group_answered(const struct peer_group *peer_group);
 
-/* Over the results of the sound ones. */
-uint64_t peer_group_sum(const struct peer_group *peer_group, const char *key);
-
-/* Start a call. This takes over @fields. */
-int host_ask(struct host *host, json_t *fields, struct slice data, struct error *err);
-
-/* Returns 1 with a record at the front of the host's payload, or 0 once the result is there. */
-int host_next(struct host *host, struct error *err);
-
-/* Wait for the result of a call that has no records. */
-int host_finish(struct host *host, struct error *err);
-
-/* End any call at once. */
-void host_hang_up(struct host *host);
+/* Count the host as missing, for the reason in @err, and end any call to it. */
 void host_fail(struct host *host, int code, const struct error *err);
-
-/* A field of a sound host's result, or NULL. */
-json_t *host_result(const struct host *host, const char *key);
 
 /* Put the marks of what the host has forgotten in the key-value store. It ignores @context. */
 peer_task host_save_mirror;

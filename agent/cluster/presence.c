@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/message.h"
+#include "base/json_fields.h"
 #include "base/thread.h"
 #include "cluster/nats/revocations.h"
 #include "rpc/net/sockets.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/message.h"
+#include "base/struct_type.h"
 #include "kernels/shapes.h"
 
 enum coding_kind {

@@ -374,7 +374,7 @@ def test_a_revoked_host_gets_nothing_even_if_nats_was_not_reloaded(nats, join):
     serial = next(iter(json.loads((nats.folder / "cluster.json").read_text())["revoked"]))
     tuner("put", "guest.t", {"serial": serial}, fleeting=True)
     with Peer.dial(nats.folder / "t", store.port) as peer:
-        peer.send({"kind": "echo"})
+        peer.send("echo")
         assert peer.receive() is None
     assert "t: its certificate was revoked" in store.log()
 
@@ -382,7 +382,7 @@ def test_a_revoked_host_gets_nothing_even_if_nats_was_not_reloaded(nats, join):
 def test_a_caller_that_is_not_on_the_board_gets_nothing(nats, join):
     store = join("a", "store")
     with Peer.dial(nats.add("t", "tuner"), store.port) as peer:
-        peer.send({"kind": "echo"})
+        peer.send("echo")
         assert peer.receive() is None
     assert "t: NATS does not know it" in store.log()
 

@@ -14,7 +14,7 @@ from support.agents import wait_for
 from support.clusters import Across, Cluster
 from support.codec import END, Bits, encode, varint
 from support.nats import Nats, Raw
-from support.peers import DATA, FRAME_LIMIT, Peer, frame, parcel, tls_context
+from support.peers import DATA, FRAME_LIMIT, Peer, frame, message, tls_context
 from support.spreads import Spread, converge
 
 NAN = struct.pack("<f", np.nan)
@@ -42,11 +42,11 @@ class Tamperer:
         ):
             while request := tuner.receive():
                 store.send(*request)
-                fields = {"kind": None}
-                while fields["kind"] not in ("done", "failed"):
-                    fields, data = store.receive()
-                    spoilt = self.spoil and self.spoil(request[0]["kind"], fields, data)
-                    tuner.send_raw(spoilt or frame(DATA, parcel(fields, data)))
+                kind = None
+                while kind not in ("done", "failed"):
+                    kind, data = store.receive()
+                    spoilt = self.spoil and self.spoil(request[0], kind, data)
+                    tuner.send_raw(spoilt or frame(DATA, message(kind, data)))
 
 
 def port_of(cluster, name):
@@ -66,7 +66,7 @@ def cluster(tmp_path_factory, tiny):
 
 
 def exchange(cluster, folder, request, host="a", **options):
-    """The answer's fields and data, or two Nones if the link is closed without a word."""
+    """The answer's kind and data, or two Nones if the link is closed without a word."""
     port = port_of(cluster, host)
     with suppress(ssl.SSLError, ConnectionError), Peer.dial(folder, port, **options) as peer:
         peer.send(*request)
@@ -78,15 +78,21 @@ def answer_to(*arguments, **options):
     return exchange(*arguments, **options)[0]
 
 
+def refusal_of(*arguments):
+    kind, data = exchange(*arguments)
+    assert kind == "failed"
+    return data.decode(errors="replace")
+
+
 UPDATE = (
-    {"kind": "update"},
+    "update",
     encode(head="custom", version=0, base=0, base_digest=Bits(32), with_validation=False),
 )
 
 
 def test_a_member_gets_an_answer(cluster):
-    fields, data = exchange(cluster, cluster["c"].credentials, UPDATE)
-    assert fields["kind"] == "done"
+    kind, data = exchange(cluster, cluster["c"].credentials, UPDATE)
+    assert kind == "done"
     assert encode(classes=["ant", "bee"]).removesuffix(END) in data
 
 
@@ -104,12 +110,12 @@ def test_a_revoked_peer_gets_nothing_even_on_an_open_link(cluster):
     Across(guest)("status")
     with Peer.dial(guest, port_of(cluster, "a")) as peer:
         peer.send(*UPDATE)
-        assert peer.receive()[0]["kind"] == "done"
+        assert peer.receive()[0] == "done"
         cluster.nats.remove("guest")
 
         def refused():
             peer.send(*UPDATE)
-            return "guest has been removed" in peer.receive()[0].get("text", "")
+            return b"guest has been removed" in peer.receive()[1]
 
         wait_for(refused)
     assert answer_to(cluster, guest, UPDATE) is None
@@ -121,8 +127,8 @@ def test_a_revoked_peer_gets_nothing_even_on_an_open_link(cluster):
     "kind", ["open", "offer", "settle", "relabel", "export", "teach", "forget"]
 )
 def test_a_store_cannot_call_as_the_tuner(cluster, kind):
-    answer = answer_to(cluster, cluster["c"].credentials, [{"kind": kind}])
-    assert f"c has the role store, which may not call '{kind}'" in answer["text"]
+    answer = refusal_of(cluster, cluster["c"].credentials, [kind])
+    assert f"c has the role store, which may not call '{kind}'" in answer
 
 
 def test_a_store_cannot_run_as_the_tuner_or_queue_a_job(cluster):
@@ -138,8 +144,8 @@ def test_a_tuner_that_does_not_lead_gets_no_examples(cluster):
     standby = cluster.nats.add("standby", "tuner")
     Across(standby)("status")
     request = encode(registry=None, head="custom", memory=0)
-    answer = answer_to(cluster, standby, ({"kind": "open"}, request))
-    assert "standby does not lead the cluster: tuner does" in answer["text"]
+    answer = refusal_of(cluster, standby, ("open", request))
+    assert "standby does not lead the cluster: tuner does" in answer
 
 
 @pytest.mark.long
@@ -177,16 +183,16 @@ def test_a_forged_ledger_is_ignored_and_replaced(cluster):
 
 
 def change(question, edit, answer="done"):
-    def spoil(kind, fields, data):
-        wanted = (kind, fields["kind"]) == (question, answer)
+    def spoil(asked, kind, data):
+        wanted = (asked, kind) == (question, answer)
         start = ENDING_SIZE if answer == "done" else 0
-        return wanted and frame(DATA, parcel(fields, data[:start] + edit(data[start:])))
+        return wanted and frame(DATA, message(kind, data[:start] + edit(data[start:])))
 
     return spoil
 
 
 def instead(question, raw):
-    return lambda kind, fields, data: kind == question and raw
+    return lambda asked, kind, data: asked == question and raw
 
 
 def take_field(data, at=0):
@@ -248,7 +254,7 @@ MISDEEDS = {
         instead("set_classes", frame(DATA, struct.pack("<QQ", 2, 2**40))),
     ),
     "malformed": ("features", instead("set_classes", frame(77, b"?"))),
-    "expected near": ("features", instead("set_classes", frame(DATA, parcel(b"{{{")))),
+    "its kind is no name": ("features", instead("set_classes", frame(DATA, message("{{{")))),
 }
 
 

@@ -28,15 +28,14 @@ static void parse_messages(struct slice bodies, size_t step, struct outcome *out
 			require(ret || !portion.size);
 			slice_take(&bodies, NULL, portion.data - bodies.data);
 		}
-		require(message.data.room + parser.text.room <= 2 * total + 256);
+		require(message.data.room <= 2 * total + 256);
 		if (ret > 0) {
-			require(json_is_object(message.fields));
+			require(*message.kind && strlen(message.kind) == parser.header.kind_size);
 			require(message.data.size == parser.header.data_size);
 			outcome->messages++;
 			outcome->data_bytes += message.data.size;
 		}
-		bytes_release(&parser.text);
-		message_release(&message);
+		bytes_release(&message.data);
 	}
 	outcome->message_error = ret;
 }

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 from support.models import resnet_tensors
-from support.peers import DATA, HEARTBEAT, HELLO, frame, parcel
+from support.peers import DATA, HEARTBEAT, HELLO, frame, message
 from support.pictures import PROFILES, cjpeg, encode, exif, grainy, picture
 from support.programs import BUILD
 
@@ -181,25 +181,6 @@ def delta_seeds():
     yield b"\x40" + np.linspace(-3, 3, 128, dtype="<f4").tobytes()
 
 
-def cargo_seeds():
-    def put(*values):
-        kinds = {
-            bytes: lambda text: b"\1" + text + b"\0",
-            int: struct.Struct("<q").pack,
-            float: struct.Struct("<f").pack,
-            bool: struct.Struct("?").pack,
-            bytearray: bytes,
-        }
-        return b"".join(kinds[type(value)](value) for value in values)
-
-    path, digest = b"/a/=\x1b[2J\xe9.jpg", bytearray(32)
-    photo = put(7, False, path, False, digest, 64, 48, b"2024-04-27T09:30:00", b"cut")
-    label = put(b"custom", b"cat", 3, -1, 0.5, True)
-    yield photo + put(b"model", True, True, 0.9, 2) + 2 * label
-    yield put(path, b"cat", b"burst", b"pets", True, False, False, digest, 2, True)
-    yield put(9, digest, b"model", 1, 2, digest, bytearray(4))
-
-
 def steps_seeds():
     """The settings, the turn, a change of length, a place, and then bits to flip."""
     for compression in range(4):
@@ -209,9 +190,9 @@ def steps_seeds():
 
 def frame_seeds():
     hello = frame(HELLO, bytes([1, 0, 0, 0, 2, 0, 0, 0]))
-    parcels = parcel({"kind": "a", "b": [1.5, None]}, b"data") + parcel({})
-    yield hello + frame(DATA, parcels)
-    yield hello + frame(DATA, parcels[:9]) + frame(HEARTBEAT) + frame(DATA, parcels[9:])
+    messages = message("labels list", b"data") + message("done")
+    yield hello + frame(DATA, messages)
+    yield hello + frame(DATA, messages[:9]) + frame(HEARTBEAT) + frame(DATA, messages[9:])
 
 
 # Bytes to overwrite a message's first value with, to replace the message with, and to flip in it.
@@ -290,7 +271,7 @@ SEEDS = {
     "update": update_seeds,
     "stepper": steps_seeds,
     "learner": steps_seeds,
-    "cargo": cargo_seeds,
+    "operations": lambda: [bytes([n // 3, n % 3]) + bytes(300) for n in range(90)],
     "eval": lambda: [bytes(100)],
     "deferred": lambda: [
         b"\0\0\0\0\0\1/a\0\1cat\0" + bytes(45),

@@ -97,10 +97,8 @@ static void echo(void *context, struct link *link)
 
 	while (!ret) {
 		ret = link_receive(link, &message, LINK_FRAME_LIMIT, &err);
-		ret = ret ?:
-			    link_send(link, json_incref(message.fields), bytes_slice(&message.data),
-				      &err);
-		message_release(&message);
+		ret = ret ?: link_send(link, message.kind, bytes_slice(&message.data), &err);
+		bytes_release(&message.data);
 	}
 	if (ret != -EPIPE)
 		log_warning("%s: %s", link_peer(link)->name, err.message);
@@ -145,14 +143,14 @@ static int list_members(struct error *err)
 static int bounce(struct link *link, struct slice data, struct error *err)
 {
 	struct message back = { 0 };
-	int ret = link_send(link, json_pack("{ss}", "kind", "echo"), data, err);
+	int ret = link_send(link, "echo", data, err);
 
 	ret = ret ?: link_receive(link, &back, LINK_FRAME_LIMIT, err);
 	if (!ret &&
 	    (back.data.size != data.size ||
 	     (data.size && memcmp(back.data.data, data.data, data.size) != 0)))
 		ret = error_set(err, -EIO, "other bytes came back");
-	message_release(&back);
+	bytes_release(&back.data);
 	return ret;
 }
 

@@ -1,6 +1,5 @@
 """The link protocol in Python, to play a peer that misbehaves. It sends no heartbeats by itself."""
 
-import json
 import socket
 import ssl
 import struct
@@ -26,10 +25,9 @@ def frame(kind, body=b"", size=None):
     return struct.pack("<II", kind, len(body) if size is None else size) + body
 
 
-def parcel(fields, data=b""):
-    """What goes into frames of data. `fields` may be bytes, which need not be JSON."""
-    text = fields if isinstance(fields, bytes) else json.dumps(fields).encode()
-    return struct.pack("<QQ", len(text), len(data)) + text + data
+def message(kind, data=b""):
+    """What goes into frames of data."""
+    return struct.pack("<QQ", len(kind), len(data)) + kind.encode() + data
 
 
 class Peer:
@@ -63,8 +61,8 @@ class Peer:
     def send_raw(self, data):
         self.socket.sendall(data)
 
-    def send(self, fields, data=b""):
-        whole = parcel(fields, data)
+    def send(self, kind, data=b""):
+        whole = message(kind, data)
         for start in range(0, len(whole), FRAME_LIMIT):
             self.send_raw(frame(DATA, whole[start : start + FRAME_LIMIT]))
 
@@ -99,8 +97,8 @@ class Peer:
         return taken
 
     def receive(self):
-        """A parcel's fields and data, or None once the link is closed."""
+        """A message's kind and data, or None once the link is closed."""
         if (header := self.take(16)) is None:
             return None
         text, data = (self.take(size) for size in struct.unpack("<QQ", header))
-        return None if text is None or data is None else (json.loads(text), data)
+        return None if text is None or data is None else (text.decode(), data)

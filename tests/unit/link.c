@@ -123,8 +123,7 @@ static struct link *dial(void)
 
 static int send_bytes(struct link *link, const void *data, size_t size, struct error *error)
 {
-	return link_send(link, json_pack("{ss}", "kind", "test"),
-			 (struct slice){ .data = data, .size = size }, error);
+	return link_send(link, "test", (struct slice){ .data = data, .size = size }, error);
 }
 
 static void expect_bytes(struct link *link, const void *data, size_t size)
@@ -132,10 +131,10 @@ static void expect_bytes(struct link *link, const void *data, size_t size)
 	struct message message;
 
 	ok(link_receive(link, &message, MAX(size, KIB), &err));
-	assert_string_equal(message_kind(&message), "test");
+	assert_string_equal(message.kind, "test");
 	assert_int_equal(message.data.size, size);
 	assert_true(!size || !memcmp(message.data.data, data, size));
-	message_release(&message);
+	bytes_release(&message.data);
 }
 
 static int receive_and_drop(struct link *link, size_t most)
@@ -144,7 +143,7 @@ static int receive_and_drop(struct link *link, size_t most)
 	int ret = link_receive(link, &message, most, &err);
 
 	assert_true(message.data.room < MIB);
-	message_release(&message);
+	bytes_release(&message.data);
 	return ret;
 }
 
@@ -438,17 +437,18 @@ static void bad_frames_are_refused(void **state)
 		  SIZE_MAX,
 		  ERROR_MALFORMED,
 		  "oversized" },
-		{ { { FRAME_DATA, 24 }, { 0, 8 } }, MIB, ERROR_MALFORMED, "no fields" },
-		{ { { FRAME_DATA, 24 }, { 8 }, "{\"a\":  }" }, MIB, ERROR_MALFORMED, "malformed" },
-		{ { { FRAME_DATA, 24 }, { 8 }, "[1,2,34]" },
+		{ { { FRAME_DATA, 24 }, { 0, 8 } }, MIB, ERROR_MALFORMED, "no name" },
+		{ { { FRAME_DATA, 24 }, { MESSAGE_KIND_SIZE } },
 		  MIB,
 		  ERROR_MALFORMED,
-		  "no JSON object" },
-		{ { { FRAME_DATA, 24 }, { 2, 1ULL << 40 } },
+		  "oversized" },
+		{ { { FRAME_DATA, 24 }, { 8 }, "a\x1b[2Jbcd" }, MIB, ERROR_MALFORMED, "no name" },
+		{ { { FRAME_DATA, 24 }, { 8 }, "ab\0cdefg" }, MIB, ERROR_MALFORMED, "no name" },
+		{ { { FRAME_DATA, 24 }, { 2, 1ULL << 40 }, "ab" },
 		  SIZE_MAX,
 		  -ECONNRESET,
 		  "within a message" },
-		{ { { FRAME_DATA, 25 }, { 2, 7 }, "{}" }, MIB, -ECONNRESET, "within a frame" },
+		{ { { FRAME_DATA, 25 }, { 2, 7 }, "ab" }, MIB, -ECONNRESET, "within a frame" },
 	};
 
 	start(LONG_LEASE);

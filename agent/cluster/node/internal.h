@@ -6,7 +6,7 @@
 #include "cluster/version_registry.h"
 #include "cluster/forgotten_mirror.h"
 #include "cluster/deferred_requests.h"
-#include "cluster/services/services.h"
+#include "cluster/node/node.h"
 #include "train/shard_table.h"
 
 struct cluster_node {
@@ -45,6 +45,7 @@ struct cluster_node {
 struct link_state {
 	struct call call;
 	struct shard shard; /* open if it has a context */
+	struct operation shard_call; /* what the call's operation is while a shard's runs */
 	struct inference_queue *inference_queue; /* or NULL */
 };
 
@@ -82,6 +83,18 @@ int node_borrow_inference_queue(struct cluster_node *node, struct inference_queu
 				struct error *err);
 void node_return_inference_queue(struct cluster_node *node,
 				 struct inference_queue *inference_queue);
+
+/*
+ * An operation that needs the node, with what to run in place of its own run(). A table of them
+ * ends with a row of zeros. Any other operation that operation_find() has is answered as it is.
+ */
+struct service_entry {
+	const struct operation *operation;
+	service_function *run; /* or NULL */
+};
+
+/* dispatch.c: answering the calls on one link. The context is the node. */
+link_handler node_answer_calls;
 
 /* heartbeat.c: the node's presence, and its lease. */
 void *heartbeat_run(void *node);
@@ -133,7 +146,7 @@ void *tuner_run(void *node);
 
 /* The calls of a training, and those about heads. */
 extern const struct service_entry training_services[], head_services[];
-service serve_shard;
+service_function serve_shard;
 service_function serve_plan;
 
 /* Fails with the reason unless this context's backbone is the one that @fields name. */

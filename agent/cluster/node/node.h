@@ -22,23 +22,3 @@ void node_stop(struct cluster_node *node);
 
 struct node_host *node_host(const struct cluster_node *node);
 struct cluster *node_cluster(const struct cluster_node *node);
-
-/*
- * A call that a node answers, besides the operations that operation_find() has. A table of them
- * ends with a row of zeros.
- */
-struct service_entry {
-	const char *kind;
-	service *serve;
-	enum role callers; /* any of these */
-	enum role answerers;
-	/*
-	 * The catalog: what was missed is applied before it, and the node announces itself after
-	 * it.
-	 */
-	bool changes;
-
-	/* In place of those: an operation that needs the node, and what to run for its run(). */
-	const struct operation *operation;
-	service_function *run;
-};

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/message.h"
+#include "base/json_fields.h"
 #include "ops/teach/teach.h"
 #include "train/train.h"
 

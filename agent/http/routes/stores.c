@@ -2,7 +2,6 @@
 #include "http/routes/stores.h"
 
 #include "exchange/records.h"
-#include "exchange/rows.h"
 #include "http/routes.h"
 #include "ops/common_types.h"
 
@@ -47,16 +46,6 @@ int stores_find(struct host **found, struct peer_group *peer_group, struct reque
 		      "each store has its own ids: give the photo's 'host' too");
 }
 
-int stores_ask(struct peer_group *peer_group, json_t *fields, struct bytes *data, bool finish,
-	       struct error *err)
-{
-	struct message request = { fields, data ? *data : (struct bytes){ 0 } };
-	int ret = peer_group_ask(peer_group, &request, finish, err);
-
-	message_release(&request);
-	return ret;
-}
-
 int stores_failure(const struct host *host, struct request *request, struct error *err)
 {
 	if (!host->state)
@@ -91,11 +80,6 @@ int stores_call_holder(struct peer_group *peer_group, struct request *request,
 	if (!holder->state)
 		host_call(holder, call, err);
 	return stores_failure(holder, request, err);
-}
-
-json_t *stores_describe_row(const struct host *host)
-{
-	return rows_describe(&host->row.row, host->peer_group->home ? NULL : host->member->name);
 }
 
 int stores_reply(const struct peer_group *peer_group, struct request *request, json_t *fields,

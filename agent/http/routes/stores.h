@@ -29,15 +29,8 @@ int stores_call(struct peer_group *peer_group, struct request *request,
 int stores_call_holder(struct peer_group *peer_group, struct request *request,
 		       const struct peer_request *call, struct error *err);
 
-/* As peer_group_ask(). This takes over @fields, and releases @data unless it is NULL. */
-int stores_ask(struct peer_group *peer_group, json_t *fields, struct bytes *data, bool finish,
-	       struct error *err);
-
 /* The error of a host that has failed, or zero. */
 int stores_failure(const struct host *host, struct request *request, struct error *err);
-
-/* The host's present row. NULL for want of memory. */
-json_t *stores_describe_row(const struct host *host);
 
 /*
  * Reply with @fields, which this takes over, and with the stores that are missing. If all are, it

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "rpc/link/frame.h"
 
+#include <string.h>
+
 #include "base/text.h"
-#include "rpc/link/link.h"
+
+#define KIND_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789 _"
 
 const struct hello our_hello = {
 	.header = { .type = FRAME_HELLO,
@@ -84,35 +87,21 @@ int frame_parse(struct frame_parser *parser, struct slice input, struct bytes *b
 	return 0;
 }
 
-static int parse_fields(struct message *message, const struct bytes *text, struct error *err)
-{
-	json_error_t problem;
-
-	if (!text->size)
-		return error_malformed(err, "it has no fields");
-	message->fields = json_loadb((char *)text->data, text->size, 0, &problem);
-	if (!message->fields)
-		return error_malformed(err, problem.text);
-	return json_is_object(message->fields) ? 0 : error_malformed(err, "it is no JSON object");
-}
-
 int message_parse(struct message_parser *parser, struct slice *input, size_t most,
 		  struct message *message, struct error *err)
 {
 	const struct message_header *header = &parser->header;
-	int ret;
 
 	if (!fill(&parser->header, &parser->header_bytes, sizeof(*header), input))
 		return 0;
-	if (check_size("message", header->fields_size, MIN(most, LINK_FRAME_LIMIT), err) ||
+	if (check_size("message", header->kind_size, sizeof(message->kind) - 1, err) ||
 	    check_size("message", header->data_size, most, err))
 		return ERROR_MALFORMED;
-	if (grow(&parser->text, header->fields_size, input) &&
-	    grow(&message->data, header->data_size, input)) {
-		ret = parse_fields(message, &parser->text, err);
-		if (ret)
-			return ret;
+	if (!fill(message->kind, &parser->kind_bytes, header->kind_size, input))
+		return 0;
+	if (!header->kind_size || strspn(message->kind, KIND_CHARACTERS) != header->kind_size)
+		return error_malformed(err, "its kind is no name");
+	if (grow(&message->data, header->data_size, input))
 		return 1;
-	}
-	return parser->text.failed || message->data.failed ? error_memory(err) : 0;
+	return message->data.failed ? error_memory(err) : 0;
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/message.h"
+#include "rpc/link/link.h"
 
 #define LINK_VERSION_OLDEST 2
 #define LINK_VERSION_NEWEST 2
@@ -40,16 +40,15 @@ struct frame_parser {
 int frame_parse(struct frame_parser *parser, struct slice input, struct bytes *bodies,
 		struct error *err);
 
-/* The fields, as JSON, and the data follow it. */
+/* The kind and the data follow it. */
 struct message_header {
-	uint64_t fields_size, data_size;
+	uint64_t kind_size, data_size;
 };
 
-/* For one message. The caller releases @text. */
+/* For one message. */
 struct message_parser {
 	struct message_header header;
-	size_t header_bytes;
-	struct bytes text;
+	size_t header_bytes, kind_bytes;
 };
 
 /* Returns 1 once @message is whole, leaving the rest in @input, or 0 if it needs more. */

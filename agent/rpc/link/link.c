@@ -228,23 +228,21 @@ static int send_frame(struct link *link, struct slice *parts, size_t size, struc
 	return frame || ret ? ret : error_memory(err);
 }
 
-int link_send(struct link *link, json_t *fields, struct slice data, struct error *err)
+int link_send(struct link *link, const char *kind, struct slice data, struct error *err)
 {
-	char *text = json_dumps(fields, JSON_COMPACT);
-	struct message_header header = { .fields_size = text ? strlen(text) : 0,
-					 .data_size = data.size };
-	struct slice parts[] = { { (void *)&header, sizeof(header) },
-				 { (void *)text, header.fields_size },
-				 data };
-	size_t left = sizeof(header) + header.fields_size + data.size;
-	int ret = text ? 0 : error_memory(err);
+	struct message_header header = { .kind_size = strlen(kind), .data_size = data.size };
+	struct slice parts[] = {
+		{ .data = (const void *)&header, .size = sizeof(header) },
+		{ .data = (const void *)kind, .size = header.kind_size },
+		data,
+	};
+	size_t left = sizeof(header) + header.kind_size + data.size;
+	int ret = 0;
 
-	json_decref(fields);
 	pthread_mutex_lock(&link->sending);
 	for (; !ret && left; left -= MIN(left, LINK_QUEUE_SIZE))
 		ret = send_frame(link, parts, MIN(left, LINK_QUEUE_SIZE), err);
 	pthread_mutex_unlock(&link->sending);
-	free(text);
 	return ret;
 }
 
@@ -283,7 +281,6 @@ int link_receive(struct link *link, struct message *message, size_t most, struct
 		if (ret)
 			break;
 	}
-	bytes_release(&parser.text);
 	if (ret == -EPIPE && parser.header_bytes)
 		return error_set(err, -ECONNRESET, "it closed the link within a message");
 	return MIN(ret, 0);

@@ -6,11 +6,19 @@
  */
 #pragma once
 
-#include "base/message.h"
+#include "base/struct_type.h"
 #include "rpc/crypto/credentials.h"
 #include "rpc/net/endpoint.h"
 
 #define LINK_FRAME_LIMIT (64 * MIB)
+
+#define MESSAGE_KIND_SIZE 64
+
+/* Its owner releases @data. See rpc/message.h for what that holds. */
+struct message {
+	char kind[MESSAGE_KIND_SIZE]; /* of small letters, digits, spaces and underscores */
+	struct bytes data;
+};
 
 struct link;
 
@@ -39,11 +47,11 @@ enum transport link_transport(const struct link *link);
 /* Both ways, as the socket saw them. */
 uint64_t link_bytes(const struct link *link);
 
-/* Takes over @fields, which may be NULL for want of memory. It waits while the peer lags. */
-int link_send(struct link *link, json_t *fields, struct slice data, struct error *err);
+/* It waits while the peer lags. */
+int link_send(struct link *link, const char *kind, struct slice data, struct error *err);
 
 /*
- * Wait for a message whose fields and data have at most @most bytes each; a larger one is
+ * Wait for a message whose data have at most @most bytes; a larger one is
  * ERROR_MALFORMED. -EPIPE means that the peer closed the link between messages, and -ETIMEDOUT that
  * it fell silent. Either way, release it.
  */

@@ -97,17 +97,14 @@ static int serve_open(struct call *call, const void *request, void *result, stru
 static int send_part(void *context, const void *part, struct error *err)
 {
 	struct call *call = context;
-	int ret;
+	int ret = part ? call->here.emit(&call->here, part, err) : 0;
 
-	if (!part)
-		return call_send(call, json_pack("{ss}", "kind", "part"), (struct slice){ 0 }, err);
-	ret = call->here.emit(&call->here, part, err);
 	if (ret)
 		return ret;
 	return call_flush(call, err);
 }
 
-static int run_shard_op(struct call *call, const void *request, void *result, struct error *err)
+int serve_shard(struct call *call, const void *request, void *result, struct error *err)
 {
 	const struct shard_op *op = shard_find_op(call->operation->name);
 	struct shard *shard = &call_link_state(call)->shard;
@@ -119,22 +116,6 @@ static int run_shard_op(struct call *call, const void *request, void *result, st
 	ret = shard_run(shard, op, request, &own, err);
 	if (!ret && op->result)
 		memcpy(result, own, op->result->size);
-	return ret;
-}
-
-/* After a failure the shard is in no state to run more, so it is released. */
-int serve_shard(struct call *call, struct error *err)
-{
-	const struct shard_op *op = shard_find_op(message_kind(call->request));
-	struct operation operation;
-	int ret;
-
-	if (!op)
-		return error_malformed(err, "a shard has no such operation");
-	operation = shard_operation(op);
-	ret = call_serve_operation(call, &operation, run_shard_op, err);
-	if (ret)
-		shard_release(&call_link_state(call)->shard);
 	return ret;
 }
 
