@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 from support.models import resnet_tensors
-from support.peers import DATA, HEARTBEAT, HELLO, frame, message
+from support.peers import DATA, HEARTBEAT, HELLO, frame
+from support.peers import message as link_message
 from support.pictures import PROFILES, cjpeg, encode, exif, grainy, picture
 from support.programs import BUILD
 
@@ -190,7 +191,7 @@ def steps_seeds():
 
 def frame_seeds():
     hello = frame(HELLO, bytes([1, 0, 0, 0, 2, 0, 0, 0]))
-    messages = message("labels list", b"data") + message("done")
+    messages = link_message("labels list", b"data") + link_message("done")
     yield hello + frame(DATA, messages)
     yield hello + frame(DATA, messages[:9]) + frame(HEARTBEAT) + frame(DATA, messages[9:])
 

@@ -101,17 +101,19 @@ static void edit_registry(json_t *value)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const uint8_t *end = memchr(data, '\n', size) ?: data + size;
-	struct message message = { json_loadb((const char *)data, end - data, 0, NULL) };
+	json_t *fields = json_loadb((const char *)data, end - data, 0, NULL);
 	struct train_options options;
+	struct bytes rest = { 0 };
 
 	if (end < data + size)
-		bytes_add(&message.data, end + 1, data + size - end - 1);
-	read_update(bytes_slice(&message.data));
-	if (job_read_training(&options, message.fields, &err) >= 0)
+		bytes_add(&rest, end + 1, data + size - end - 1);
+	read_update(bytes_slice(&rest));
+	if (job_read_training(&options, fields, &err) >= 0)
 		require(method_name(options.method));
-	read_facts(bytes_slice(&message.data));
-	edit_registry(message.fields);
+	read_facts(bytes_slice(&rest));
+	edit_registry(fields);
 
-	message_release(&message);
+	bytes_release(&rest);
+	json_decref(fields);
 	return 0;
 }

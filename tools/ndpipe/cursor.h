@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "across.h"
+#include "hosts.h"
 
 /*
  * Put the parts of any --since in the object @cursor, by the names of their stores. That of this

@@ -2,7 +2,7 @@
 /* The photo of "search --like". Its features come from a catalog that has it, or are computed. */
 #pragma once
 
-#include "across.h"
+#include "hosts.h"
 #include "ops/search.h"
 
 /* Set the key and the features in @search. They stay zero if no store has any features. */

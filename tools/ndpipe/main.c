@@ -14,100 +14,96 @@
 struct command {
 	const char *name; /* one word or two */
 	command_function *function;
-	command_function *across; /* with --cluster; or NULL */
 	const char *arguments;
 	size_t fewest, most;
 	unsigned int options;
 	const char *summary;
-	const char *kept; /* for options_check_across(); or NULL */
+	const char *kept; /* this machine's options that still count with --cluster; or NULL */
 };
 
 /* clang-format off */
 static const struct command commands[] = {
-	{ "label", command_label, NULL, "PATH...", 1, ANY,
-	  OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
+	{ "label", command_label, "PATH...", 1, ANY, OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Label the photos in files and folders" },
-	{ "search", command_search, command_search, "LABEL | --like PHOTO", 0, ANY,
-	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS | OPTIONS_HOST,
+	{ "search", command_search, "LABEL | --like PHOTO", 0, ANY,
+	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS | OPTIONS_HOST |
+	  OPTIONS_CLUSTER,
 	  "Find photos by label or by likeness",
-	  "--model --max-file-size --max-pixels --max-seconds" },
-	{ "teach", command_teach, command_teach,
-	  "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
-	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST,
+	  .kept = "--model --max-file-size --max-pixels --max-seconds" },
+	{ "teach", command_teach, "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
+	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST |
+	  OPTIONS_CLUSTER,
 	  "Record your own labels" },
-	{ "labels list", command_operation, command_operation, "", 0, 0, OPTIONS_HOST,
-	  "List each head's labels, and how many photos have them" },
-	{ "train", command_train, command_train, "", 0, 0,
-	  OPTIONS_TRAIN | OPTIONS_COMPRESS | OPTIONS_RECIPE,
+	{ "train", command_train, "", 0, 0,
+	  OPTIONS_TRAIN | OPTIONS_COMPRESS | OPTIONS_RECIPE | OPTIONS_CLUSTER,
 	  "Train a head on them, and relabel every photo" },
-	{ "plan", command_plan, command_plan, "", 0, 0,
-	  OPTIONS_PLAN | OPTIONS_COMPRESS | OPTIONS_RECIPE,
+	{ "plan", command_plan, "", 0, 0,
+	  OPTIONS_PLAN | OPTIONS_COMPRESS | OPTIONS_RECIPE | OPTIONS_CLUSTER,
 	  "Predict what each method of training would cost" },
-	{ "eval", command_eval, command_eval, "DIR | --csv FILE", 0, 1,
-	  OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST,
+	{ "eval", command_eval, "DIR | --csv FILE", 0, 1,
+	  OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "Measure a head's accuracy on labelled photos" },
-	{ "suggest", command_suggest, NULL, "", 0, 0, OPTIONS_TOP | OPTIONS_LIMIT,
+	{ "suggest", command_suggest, "", 0, 0, OPTIONS_TOP | OPTIONS_LIMIT,
 	  "List the photos most worth teaching next" },
-	{ "relabel", command_relabel, command_relabel, "", 0, 0,
-	  OPTIONS_RELABEL | OPTIONS_HOST,
+	{ "labels list", command_operation, "", 0, 0, OPTIONS_HOST | OPTIONS_CLUSTER,
+	  "List each head's labels, and how many photos have them" },
+	{ "relabel", command_relabel, "", 0, 0, OPTIONS_RELABEL | OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "Bring stale labels up to the serving version" },
-	{ "export", command_export, command_export,
-	  "--labels | --features FILE | --taught | --xmp", 0, 0,
-	  OPTIONS_TOP | OPTIONS_EXPORT | OPTIONS_DRY_RUN | OPTIONS_HOST,
+	{ "export", command_export, "--labels | --features FILE | --taught | --xmp", 0, 0,
+	  OPTIONS_TOP | OPTIONS_EXPORT | OPTIONS_DRY_RUN | OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "Write out the catalog's labels or features" },
-	{ "forget", command_forget, command_forget, "PATH...", 1, ANY,
-	  OPTIONS_DRY_RUN | OPTIONS_HOST,
+	{ "forget", command_forget, "PATH...", 1, ANY,
+	  OPTIONS_DRY_RUN | OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "Erase all that is stored about some photos" },
-	{ "model pull", command_model_pull, command_model_pull, "[MODEL...]", 0, ANY,
-	  OPTIONS_HOST,
-	  "Download, update or repair a model", "--model" },
-	{ "model list", command_model_list, command_model_list, "", 0, 0,
-	  OPTIONS_HOST,
+	{ "model pull", command_model_pull, "[MODEL...]", 0, ANY, OPTIONS_HOST | OPTIONS_CLUSTER,
+	  "Download, update or repair a model",
+	  .kept = "--model" },
+	{ "model list", command_model_list, "", 0, 0, OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "List the models on this machine" },
-	{ "model inspect", command_model_inspect, NULL, "[MODEL]", 0, 1, 0,
+	{ "model inspect", command_model_inspect, "[MODEL]", 0, 1, 0,
 	  "Show a model's input, classes and blocks" },
-	{ "model use", command_model_use, command_model_use, "[MODEL]", 0, 1,
-	  OPTIONS_HOST | OPTIONS_USE,
-	  "Change the catalog's default model, fit or use of int8", "--model --fit --precision" },
-	{ "model history", command_model_history, command_model_history, "", 0, 0, 0,
+	{ "model use", command_model_use, "[MODEL]", 0, 1,
+	  OPTIONS_HOST | OPTIONS_USE | OPTIONS_CLUSTER,
+	  "Change the catalog's default model, fit or use of int8",
+	  .kept = "--model --fit --precision" },
+	{ "model history", command_model_history, "", 0, 0, OPTIONS_CLUSTER,
 	  "List the versions of the trained heads" },
-	{ "model rollback", command_model_rollback, command_model_rollback, "[VERSION]", 0, 1, 0,
+	{ "model rollback", command_model_rollback, "[VERSION]", 0, 1, OPTIONS_CLUSTER,
 	  "Let another version of a head serve" },
-	{ "model export", command_model_export, command_model_export,
-	  "FILE.safetensors", 1, 1, OPTIONS_VERSION,
+	{ "model export", command_model_export, "FILE.safetensors", 1, 1,
+	  OPTIONS_VERSION | OPTIONS_CLUSTER,
 	  "Write a head for PyTorch" },
-	{ "compact design", command_compact_design, NULL, "[PATH...]", 0, ANY,
+	{ "compact design", command_compact_design, "[PATH...]", 0, ANY,
 	  OPTIONS_DESIGN | OPTIONS_DRY_RUN | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Search for the small JPEG that suits the model" },
-	{ "compact build", command_compact_build, NULL, "[PATH...]", 0, ANY,
+	{ "compact build", command_compact_build, "[PATH...]", 0, ANY,
 	  OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Give each photo such a copy, for new models to read" },
-	{ "compact remove", command_compact_remove, NULL, "", 0, 0, 0,
+	{ "compact remove", command_compact_remove, "", 0, 0, 0,
 	  "Erase every design and copy" },
-	{ "status", command_status, command_status, "", 0, 0,
-	  OPTIONS_HOST,
+	{ "status", command_status, "", 0, 0, OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "Show the catalog at a glance" },
-	{ "check", command_check, NULL, "", 0, 0, 0,
+	{ "check", command_check, "", 0, 0, 0,
 	  "Verify the catalog, and mend its features" },
-	{ "repair", command_repair, NULL, "", 0, 0, 0,
+	{ "repair", command_repair, "", 0, 0, 0,
 	  "Rebuild a damaged catalog, keeping all that can be read" },
-	{ "gc", command_gc, NULL, "", 0, 0, 0,
+	{ "gc", command_gc, "", 0, 0, 0,
 	  "Free the space of deleted photos and old models" },
-	{ "backup", command_backup, NULL, "DIR", 1, 1, 0,
+	{ "backup", command_backup, "DIR", 1, 1, 0,
 	  "Copy the catalog, even while it is in use" },
-	{ "cluster init", command_cluster_init, NULL, "DIR --nats HOST:PORT", 1, 1, OPTIONS_INIT,
+	{ "cluster init", command_cluster_init, "DIR --nats HOST:PORT", 1, 1, OPTIONS_INIT,
 	  "Start a cluster: its authority, and NATS's configuration" },
-	{ "cluster add", command_cluster_add, NULL, "DIR NAME --role ROLE", 2, 2, OPTIONS_ROLE,
+	{ "cluster add", command_cluster_add, "DIR NAME --role ROLE", 2, 2, OPTIONS_ROLE,
 	  "Write the credentials for one more host" },
-	{ "cluster remove", command_cluster_remove, NULL, "DIR NAME", 2, 2, 0,
+	{ "cluster remove", command_cluster_remove, "DIR NAME", 2, 2, 0,
 	  "Revoke a host's credentials" },
-	{ "token add", command_token_add, NULL, "NAME --scope SCOPE[,SCOPE]", 1, 1, OPTIONS_SCOPE,
+	{ "token add", command_token_add, "NAME --scope SCOPE[,SCOPE]", 1, 1, OPTIONS_SCOPE,
 	  "Make a token for HTTP that can do only some things" },
-	{ "token list", command_token_list, NULL, "", 0, 0, 0,
+	{ "token list", command_token_list, "", 0, 0, 0,
 	  "List those tokens" },
-	{ "token remove", command_token_remove, NULL, "NAME", 1, 1, 0,
+	{ "token remove", command_token_remove, "NAME", 1, 1, 0,
 	  "Revoke one, and sign out whoever used it" },
-	{ "doctor", command_doctor, NULL, "[FOLDER]", 0, 1, 0,
+	{ "doctor", command_doctor, "[FOLDER]", 0, 1, 0,
 	  "Test this machine, and say what to fix" },
 };
 /* clang-format on */
@@ -147,17 +143,12 @@ static void print_overview(FILE *out)
 	      out);
 }
 
-static unsigned int own_options(const struct command *command)
-{
-	return command->options | (command->across ? OPTIONS_CLUSTER : 0);
-}
-
 static void print_help(const struct command *command)
 {
 	printf("%s.\n\nUsage: ndpipe %s %s%s[OPTION...]\n\n", command->summary, command->name,
 	       command->arguments, *command->arguments ? " " : "");
-	settings_print_help(option_table, own_options(command), stdout);
-	printf("%sFor every command:\n", own_options(command) ? "\n" : "");
+	settings_print_help(option_table, command->options, stdout);
+	printf("%sFor every command:\n", command->options ? "\n" : "");
 	settings_print_help(option_table, OPTIONS_COMMON, stdout);
 }
 
@@ -167,7 +158,7 @@ static void print_completions(int count, char **words)
 	const struct command *command = find_command(count, words);
 
 	if (command) {
-		settings_print_completions(option_table, own_options(command) | OPTIONS_COMMON,
+		settings_print_completions(option_table, command->options | OPTIONS_COMMON,
 					   words[count - 1], stdout);
 		return;
 	}
@@ -245,11 +236,11 @@ static int check_request(const struct command *command, const struct options *op
 	if (options->arguments.count > command->most)
 		return usage_error(err, "unexpected argument '%s'",
 				   options->arguments.words[command->most]);
-	if (options->cluster && !command->across)
+	if (options->cluster && !(command->options & OPTIONS_CLUSTER))
 		return usage_error(err, "%s cannot act on a cluster", command->name);
 	if (!options->cluster && options->hosts.count)
 		return usage_error(err, "--host goes with --cluster only");
-	if (options->cluster && options_check_across(options, command->kept ?: "", err))
+	if (options->cluster && options_check_for_cluster(options, command->kept ?: "", err))
 		return EXIT_USAGE;
 	if (command->function == command_model_export)
 		return check_result_file(options->arguments.words[0], "safetensors", err);
@@ -334,7 +325,7 @@ static int execute(const struct command *command, struct run *run, struct error 
 		ret = check_output_file(run->options.stats, err) ?:
 			draft_open(&stats, run->options.stats, err);
 	if (!ret)
-		ret = (run->options.cluster ? command->across : command->function)(run, err);
+		ret = command->function(run, err);
 	progress_hide();
 	if (ret >= 0 && ret != EXIT_USAGE) {
 		int late = output_flush(err) ?:

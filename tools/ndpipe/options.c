@@ -264,7 +264,7 @@ void options_release(struct options *options)
 	free(options->scopes.words);
 }
 
-int options_check_across(const struct options *options, const char *kept, struct error *err)
+int options_check_for_cluster(const struct options *options, const char *kept, struct error *err)
 {
 	const struct {
 		const char *name;

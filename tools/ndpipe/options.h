@@ -95,4 +95,4 @@ int options_check_file_name(const char *path, const char *format, struct error *
  * With --cluster, refuse or warn of what each agent sets for itself, but for the options that @kept
  * names.
  */
-int options_check_across(const struct options *options, const char *kept, struct error *err);
+int options_check_for_cluster(const struct options *options, const char *kept, struct error *err);

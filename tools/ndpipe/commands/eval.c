@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "cluster/label_routing.h"
 #include "ops/scores.h"
-#include "tools/ndpipe/across.h"
+#include "tools/ndpipe/hosts.h"
 
 static int print_result(enum output_format format, const char *head,
 			const struct eval_result *result, struct error *err)

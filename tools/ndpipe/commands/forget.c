@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cluster/deferred_requests.h"
 #include "ops/common_types.h"
-#include "tools/ndpipe/across.h"
+#include "tools/ndpipe/hosts.h"
 
 /* Nothing is printed until every store has been seen to, since a closed pipe ends the program. */
 struct forget_rows {

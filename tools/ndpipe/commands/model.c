@@ -5,7 +5,7 @@
 #include "ops/model/use.h"
 #include "ops/model/pull_list.h"
 #include "ops/status.h"
-#include "tools/ndpipe/across.h"
+#include "tools/ndpipe/hosts.h"
 #include "tools/ndpipe/terminal.h"
 
 /* For other hosts. A folder need not be on this machine, but a relative one starts from here. */

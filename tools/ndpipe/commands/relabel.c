@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "ops/common_types.h"
-#include "tools/ndpipe/across.h"
+#include "tools/ndpipe/hosts.h"
 #include "tools/ndpipe/terminal.h"
 #include "train/train.h"
 

@@ -125,7 +125,7 @@ int command_search(struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	/* With --cluster, the model and the limits are only for the photo of --like. */
-	if (options->cluster && options_check_across(options, "", err))
+	if (options->cluster && options_check_for_cluster(options, "", err))
 		return EXIT_USAGE;
 	return run_search(run, &(struct search_request){ .kind = SEARCH_LABEL, .label = label },
 			  err);

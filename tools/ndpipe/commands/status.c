@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "cluster/overview.h"
 #include "daemon/agent_socket.h"
-#include "tools/ndpipe/across.h"
+#include "tools/ndpipe/hosts.h"
 
 static void warn_of_members(struct peer_group *peer_group)
 {

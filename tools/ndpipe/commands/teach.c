@@ -8,7 +8,7 @@
 #include "catalog/taught_labels.h"
 #include "cluster/label_routing.h"
 #include "image/format.h"
-#include "tools/ndpipe/across.h"
+#include "tools/ndpipe/hosts.h"
 
 static int check_usage(const struct options *options, struct error *err)
 {

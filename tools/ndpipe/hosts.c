@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "across.h"
+#include "hosts.h"
 
 #include "base/log.h"
 #include "ops/common_types.h"
