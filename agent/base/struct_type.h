@@ -79,7 +79,8 @@ struct struct_type {
 
 /* The offset of a member. It does not compile unless the member has the type. */
 #define MEMBER_OFFSET(owner, member, wanted) \
-	(offsetof(owner, member) + 0 * sizeof(char[MEMBER_HAS_TYPE(owner, member, wanted) ? 1 : -1]))
+	(offsetof(owner, member) + \
+	 0 * sizeof(char[MEMBER_HAS_TYPE(owner, member, wanted) ? 1 : -1]))
 
 #define FIELD_OF_KIND(field_kind, owner, member, wanted, ...) \
 	{ .name = #member, .kind = FIELD_KIND_##field_kind, \

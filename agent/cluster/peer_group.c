@@ -32,7 +32,7 @@ int peer_group_select(struct peer_group *peer_group, struct cluster *cluster, en
 	if (!peer_group->hosts)
 		return error_memory(err);
 	for (size_t i = 0; i < peer_group->member_count; i++) {
-		struct host host = { peer_group, &peer_group->members[i] };
+		struct host host = { .peer_group = peer_group, .member = &peer_group->members[i] };
 
 		if (!host.member->present)
 			host.state = error_set(&host.reason, HOST_AWAY, "it is away");
@@ -51,7 +51,8 @@ int peer_group_of_self(struct peer_group *peer_group, struct node_host *home, co
 		return error_memory(err);
 	*peer_group->members = (struct member){ .role = ROLE_STORE, .present = true };
 	text_copy(peer_group->members->name, name);
-	*peer_group->hosts = (struct host){ peer_group, peer_group->members };
+	*peer_group->hosts =
+		(struct host){ .peer_group = peer_group, .member = peer_group->members };
 	peer_group->home = home;
 	peer_group->member_count = peer_group->count = 1;
 	return 0;
@@ -95,8 +96,10 @@ static int run_peer_task(void *context, size_t index, int thread, struct error *
 
 void peer_group_run(struct peer_group *peer_group, peer_task *run, void *context)
 {
-	thread_pool_run(&(struct thread_pool){ THREAD_LIMIT }, peer_group->count, run_peer_task,
-			&(struct peer_job){ peer_group, run, context }, &(struct error){ 0 });
+	thread_pool_run(
+		&(struct thread_pool){ .threads = THREAD_LIMIT }, peer_group->count, run_peer_task,
+		&(struct peer_job){ .peer_group = peer_group, .run = run, .context = context },
+		&(struct error){ 0 });
 }
 
 int peer_group_check_present(const struct peer_group *peer_group, struct error *err)

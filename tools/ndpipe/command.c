@@ -18,13 +18,16 @@
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 {
 	char folder[PATH_MAX];
+	int ret;
 
 	if (run->catalog && catalog_exists(run->catalog))
 		return mode == CATALOG_PEEK ? 0 : catalog_check_writable(run->catalog, err);
 	catalog_close(run->catalog);
 	run->catalog = NULL;
-	return catalog_locate(folder, run->options.state, err) ?:
-		catalog_open(&run->catalog, folder, mode, err);
+	ret = catalog_locate(folder, run->options.state, err);
+	if (ret)
+		return ret;
+	return catalog_open(&run->catalog, folder, mode, err);
 }
 
 int run_open_cluster(struct run *run, struct error *err)
@@ -44,9 +47,12 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 						   int8_choice_of(run->options.precision),
 		.copies = run->options.copies,
 	};
+	int ret;
 
-	return run_open_catalog(run, CATALOG_PEEK, err) ?:
-		labeller_open(&run->labeller, run->catalog, &choice, err);
+	ret = run_open_catalog(run, CATALOG_PEEK, err);
+	if (ret)
+		return ret;
+	return labeller_open(&run->labeller, run->catalog, &choice, err);
 }
 
 struct sample_source run_samples(const struct run *run, const struct word_list *roots)
@@ -76,7 +82,8 @@ int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 	if (ret > 0)
 		ret = labeller_use_copies(labeller, run->catalog, &use, err);
 
-	ret = ret ?: labeller_calibrate(run->labeller, &source, 1, err);
+	if (!ret)
+		ret = labeller_calibrate(run->labeller, &source, 1, err);
 	if (ret || !run->labeller->backbone.int8)
 		return ret;
 	return run_add_stats(
@@ -218,10 +225,12 @@ int run_resolve_paths(struct run *run, struct error *err)
 
 int run_check_paths(struct run *run, struct error *err)
 {
-	int ret = run_resolve_paths(run, err) ?: run_open_catalog(run, CATALOG_PEEK, err);
+	int ret = run_resolve_paths(run, err);
 	struct stat info;
 	int64_t known = 0;
 
+	if (!ret)
+		ret = run_open_catalog(run, CATALOG_PEEK, err);
 	for (char **path = run->paths; !ret && !known && *path; path++) {
 		if (!lstat(*path, &info) || errno != ENOENT)
 			return 0;

@@ -34,8 +34,9 @@ int peer_group_open(struct peer_group *peer_group, struct run *run, enum role ro
 	if (run->options.head && strcmp(run->options.head, BASE_HEAD) != 0 &&
 	    head_check_name(run->options.head, err))
 		return EXIT_USAGE;
-	ret = run_open_cluster(run, err) ?:
-		peer_group_select(peer_group, run->cluster, roles, named, err);
+	ret = run_open_cluster(run, err);
+	if (!ret)
+		ret = peer_group_select(peer_group, run->cluster, roles, named, err);
 	if (ret)
 		return ret;
 	if (!peer_group->member_count)
@@ -66,8 +67,10 @@ static int conclude(const struct peer_group *peer_group, int status, struct erro
 		if (!ret && json_array_append_new(names, json_string(host->member->name)))
 			ret = error_memory(err);
 	}
-	if (ret || !missing || (status < 0 && status != ERROR_NOTHING_THERE))
-		return ret ?: status;
+	if (ret)
+		return ret;
+	if (!missing || (status < 0 && status != ERROR_NOTHING_THERE))
+		return status;
 	if (refusals == asked) {
 		log_error("every host that was asked has refused%s",
 			  peer_group->cluster->credentials->self.role == ROLE_STORE ?

@@ -320,18 +320,24 @@ static int execute(const struct command *command, struct run *run, struct error 
 	struct draft stats = { 0 };
 	int ret;
 
-	ret = check_request(command, &run->options, err) ?: open_device(command, run, err);
-	if (!ret && run->options.stats)
-		ret = check_output_file(run->options.stats, err) ?:
-			draft_open(&stats, run->options.stats, err);
+	ret = check_request(command, &run->options, err);
+	if (!ret)
+		ret = open_device(command, run, err);
+	if (!ret && run->options.stats) {
+		ret = check_output_file(run->options.stats, err);
+		if (!ret)
+			ret = draft_open(&stats, run->options.stats, err);
+	}
 	if (!ret)
 		ret = command->function(run, err);
 	progress_hide();
 	if (ret >= 0 && ret != EXIT_USAGE) {
-		int late = output_flush(err) ?:
-			(stats.stream ? write_stats(&stats, run, clock_seconds() - start, err) : 0);
+		int late = output_flush(err);
 
-		ret = late ?: ret;
+		if (!late && stats.stream)
+			late = write_stats(&stats, run, clock_seconds() - start, err);
+		if (late)
+			ret = late;
 	}
 	draft_abandon(&stats);
 	return ret;
@@ -362,8 +368,9 @@ int main(int argc, char **argv)
 
 	run.command = command->name;
 	words = strchr(command->name, ' ') ? 2 : 1;
-	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err) ?:
-		attach_hints(command, &run.options, &err);
+	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err);
+	if (!ret)
+		ret = attach_hints(command, &run.options, &err);
 	ret = ret ? EXIT_USAGE : 0;
 	if (!ret && run.options.help)
 		print_help(command);

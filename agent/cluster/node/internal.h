@@ -24,8 +24,8 @@ struct cluster_node {
 	pthread_mutex_t applying[QUEUE_COUNT]; /* held while deferred requests are applied */
 	struct mirror mirror;
 
-	pthread_mutex_t
-		following; /* held while the catalog follows the version registry; guards these three */
+	/* Held while the catalog follows the version registry. It guards these three. */
+	pthread_mutex_t following;
 	int64_t generation; /* of the heads, when all photos last had their labels */
 	json_t *fetched; /* the version registry whose versions a tuner last tried to get */
 	uint64_t relabelled; /* since a leader last asked */

@@ -24,7 +24,7 @@ void node_complain(const struct cluster_node *node, int status, const struct err
 {
 	if (status < 0 && !node_stopped(node) && strcmp(err->message, earlier->message) != 0)
 		log_warning("%s", err->message);
-	*earlier = status < 0 ? *err : (struct error){ "" };
+	*earlier = status < 0 ? *err : (struct error){ .message = "" };
 }
 
 int node_borrow_inference_queue(struct cluster_node *node, struct inference_queue **inference_queue,
@@ -86,8 +86,9 @@ static int listen_for_calls(struct cluster_node *node, const char *address, stru
 
 	if (!ret && !address)
 		endpoint_set_port(endpoint, DEFAULT_LINK_PORT);
-	ret = ret ?:
-		acceptor_open(&node->acceptor, credentials, endpoint, node_answer_calls, node, err);
+	if (!ret)
+		ret = acceptor_open(&node->acceptor, credentials, endpoint, node_answer_calls, node,
+				    err);
 	if (ret == -EADDRINUSE && !address) {
 		endpoint_set_port(endpoint, 0);
 		ret = acceptor_open(&node->acceptor, credentials, endpoint, node_answer_calls, node,
@@ -103,20 +104,27 @@ static int listen_for_calls(struct cluster_node *node, const char *address, stru
 static int start(struct cluster_node *node, const struct node_options *options, struct error *err)
 {
 	struct catalog_context *ctx = NULL;
-	int ret = cluster_open(&node->cluster, &options->cluster, err) ?:
-		choose_role(node, options->role, err);
+	int ret = cluster_open(&node->cluster, &options->cluster, err);
 
 	if (!ret)
+		ret = choose_role(node, options->role, err);
+	if (!ret)
 		node->cluster->stop = node->host->stop;
-	ret = ret ?: node->host->open_context(node->host, &ctx, err);
-	ret = ret ?: registry_open(&node->registry, node->cluster, ctx->catalog, err);
-	ret = ret ?: heartbeat_update_report(node, ctx, err);
+	if (!ret)
+		ret = node->host->open_context(node->host, &ctx, err);
+	if (!ret)
+		ret = registry_open(&node->registry, node->cluster, ctx->catalog, err);
+	if (!ret)
+		ret = heartbeat_update_report(node, ctx, err);
 	if (ctx)
 		node->host->close_context(ctx);
 
-	ret = ret ?: listen_for_calls(node, options->listen, err);
-	ret = ret ?: thread_start(&node->heartbeat, "heartbeat", heartbeat_run, node, err);
-	ret = ret ?: thread_start(&node->follower, "follower", follower_run, node, err);
+	if (!ret)
+		ret = listen_for_calls(node, options->listen, err);
+	if (!ret)
+		ret = thread_start(&node->heartbeat, "heartbeat", heartbeat_run, node, err);
+	if (!ret)
+		ret = thread_start(&node->follower, "follower", follower_run, node, err);
 	if (!ret && node->allowed & ROLE_TUNER)
 		ret = thread_start(&node->tuner, "tuner", tuner_run, node, err);
 	return ret;
@@ -130,7 +138,7 @@ int node_start(struct cluster_node **node, struct node_host *host,
 	*node = malloc(sizeof(**node));
 	if (!*node)
 		return error_memory(err);
-	**node = (struct cluster_node){ host,
+	**node = (struct cluster_node){ .host = host,
 					.applying = { PTHREAD_MUTEX_INITIALIZER,
 						      PTHREAD_MUTEX_INITIALIZER },
 					.mirror.lock = PTHREAD_MUTEX_INITIALIZER,
