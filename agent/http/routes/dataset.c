@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "http/routes.h"
-#include "ops/model_description.h"
-#include "ops/dataset.h"
+#include "ops/dataset/model_description.h"
+#include "ops/dataset/dataset.h"
 
 typedef int context_route(struct request *request, const struct catalog_context *ctx,
 			  struct error *err);

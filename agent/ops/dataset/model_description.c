@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ops/model_description.h"
+#include "ops/dataset/model_description.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ops/dataset.h"
+#include "ops/dataset/dataset.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include "exchange/records.h"
 #include "kernels/resample.h"
 #include "ingest/cache_fill.h"
-#include "ops/model_description.h"
+#include "ops/dataset/model_description.h"
 
 struct listing {
 	const struct catalog_context *ctx;
