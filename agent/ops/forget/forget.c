@@ -105,9 +105,11 @@ static int erase_photos(struct forgetting *forgetting, struct catalog_context *c
 	}
 	ret = catalog_forget(ctx->catalog, roots.list.words, roots.list.count, request->dry_run,
 			     &visitor, err);
-	for (size_t i = 0, root = 0; i < result->path_count; i++)
-		for (; root < ends[i]; root++)
-			result->matched[i] |= has_erased_within(forgetting, roots.list.words[root]);
+	/* Each path has at least one root. */
+	for (size_t root = 0, i = 0; root < roots.list.count; root++) {
+		i += root == ends[i];
+		result->matched[i] |= has_erased_within(forgetting, roots.list.words[root]);
+	}
 out:
 	forget_roots_release(&roots);
 	return ret;

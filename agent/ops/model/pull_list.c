@@ -14,7 +14,7 @@ static int add_entry(struct model_entries *result, struct memory_pool *pool,
 	entry.model = pool_copy_text(pool, entry.model);
 	entry.folder = pool_copy_text(pool, entry.folder);
 	entry.commit = pool_copy_text(pool, entry.commit);
-	if (pool->failed)
+	if (!added || pool->failed)
 		return error_memory(err);
 	*added = entry;
 	return 0;
