@@ -40,7 +40,8 @@ class Network:
 
     def __init__(self):
         self.hub = Namespace((), "--map-root-user")
-        self.hub.run("ip link add br0 up type bridge")
+        # Else it takes its ports' lowest address, and cutting that one cuts all the others off too.
+        self.hub.run("ip link add br0 address 02:00:00:00:00:01 up type bridge")
         self.hub.run(f"ip addr add {self.address}/24 dev br0")
         self.hosts = {}
 
