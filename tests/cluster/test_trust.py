@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from support.agents import wait_for
-from support.clusters import Across, Cluster
+from support.clusters import UNWATCHED, Across, Cluster
 from support.codec import END, Bits, encode, varint
 from support.nats import Nats, Raw
 from support.peers import DATA, FRAME_LIMIT, Peer, frame, message, tls_context
@@ -55,7 +55,7 @@ def port_of(cluster, name):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, tiny):
-    with Cluster(tmp_path_factory.mktemp("trust"), tiny, lease=10) as cluster:
+    with Cluster(tmp_path_factory.mktemp("trust"), tiny, UNWATCHED, lease=10) as cluster:
         cluster.populate()
         Spread(cluster, spread=1).teach_all([{"ant": 30, "bee": 30}] * 3)
         cluster.tamperer = Tamperer(cluster)
