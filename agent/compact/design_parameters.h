@@ -32,11 +32,11 @@ bool parameters_step(struct design_parameters *parameters, const struct design_c
 
 struct design_parameters parameters_start(const struct model *model);
 
-/* These return false and change nothing if it cannot be. */
+/* These return false and change nothing if the result would be too small. */
 bool parameters_shrink_input(struct design_parameters *parameters, int steps);
 bool parameters_shrink_side(struct design_parameters *parameters, int steps);
 
-/* Multiply its steps, as far as they go. */
+/* Multiply its quantisation steps, within their limits. */
 void parameters_coarsen(struct design_parameters *parameters, double factor);
 
 /* The design without its tables, and then with them. */

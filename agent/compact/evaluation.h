@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A sample of a user's photos, on which designs are tried with a model. It computes on the CPU, in
- * fp32.
- */
+/* Tries designs with a model on a sample of a user's photos: on the CPU, in fp32. */
 #pragma once
 
 #include "image/compact_copy.h"
@@ -14,7 +11,7 @@ struct photo_range {
 	size_t first, count;
 };
 
-/* Means over photos, but for the time. */
+/* Each figure is the mean over the photos, except the time, which is the lower quartile. */
 struct design_result {
 	struct copy_use use; /* with no design, it is of the originals at that input */
 	double bytes;
@@ -40,12 +37,9 @@ size_t tester_count(const struct design_tester *tester);
 /* Of the model as it is, on all photos. */
 const struct design_result *tester_baseline(const struct design_tester *tester);
 
-/* Have losses count from the originals at this input. At first that is the model's own. */
+/* Measure losses against the originals at this @input. At first that is the model's own. */
 int tester_set_reference(struct design_tester *tester, int input, struct error *err);
 
-/*
- * Fill in @result, whose use is set. It is quickest if the side and the input are as the last
- * time.
- */
+/* Fill in @result, whose use is set. It is quickest with the last run's side and input. */
 int tester_run(struct design_tester *tester, struct design_result *result, struct photo_range range,
 	       struct error *err);

@@ -155,10 +155,10 @@ static int follow(struct search *search, const struct design_choice *choice, int
 {
 	for (int gained = 0;; gained = 1) {
 		struct candidate next = search->best;
-		int ret = parameters_step(&next.parameters, choice, direction) ?
-			try_to_beat_best(search, &next) :
-			0;
+		int ret = 0;
 
+		if (parameters_step(&next.parameters, choice, direction))
+			ret = try_to_beat_best(search, &next);
 		if (ret <= 0)
 			return ret ?: gained;
 	}

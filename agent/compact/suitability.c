@@ -141,9 +141,9 @@ int copies_choose_for_model(struct copy_use *use, struct catalog *catalog,
 	/*
 	 * A model keeps to originals if it has features from them, or chose them over these copies.
 	 */
-	ret = choice == COPIES_ALWAYS ?
-		0 :
-		backbone_find_kin(catalog, &kin, &loaded->model->origin, NULL, err);
+	ret = 0;
+	if (choice != COPIES_ALWAYS)
+		ret = backbone_find_kin(catalog, &kin, &loaded->model->origin, NULL, err);
 	if (ret < 0 || (ret && (kin.slots || kin.adopted > check.stored.built)))
 		return MIN(ret, 0);
 	ret = decide(&check, true, err);

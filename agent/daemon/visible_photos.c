@@ -209,12 +209,19 @@ out:
 	return ret;
 }
 
-/* Returns 1 if the photo's mount is missing, and 2 if it is not, to end the visits either way. */
-static int check_mount(void *source, const struct photo *photo)
+struct mount_check {
+	struct source *source;
+	bool missing;
+};
+
+/* The first photo's answer is enough, so it ends the visits. */
+static int check_mount(void *context, const struct photo *photo)
 {
-	return source_presence(source, photo->path, photo->mount_length) == PRESENCE_UNREACHABLE ?
-		1 :
-		2;
+	struct mount_check *check = context;
+
+	check->missing = source_presence(check->source, photo->path, photo->mount_length) ==
+		PRESENCE_UNREACHABLE;
+	return 1;
 }
 
 /*
@@ -225,12 +232,13 @@ static int stays_hidden(struct source *source, struct catalog *catalog, const ch
 			struct error *err)
 {
 	struct stamp stamp;
-	int found, ret = photos_visit_within(catalog, path, check_mount, source, err);
+	struct mount_check check = { .source = source };
+	int ret = photos_visit_within(catalog, path, check_mount, &check, err);
 
-	if (ret <= 1)
+	if (ret <= 0 || check.missing)
 		return ret;
-	found = source_stat(source, path, &stamp);
-	return found && found != -EISDIR;
+	ret = source_stat(source, path, &stamp);
+	return ret && ret != -EISDIR;
 }
 
 int library_scope_list_hidden(struct agent_state *agent_state, struct error *err)

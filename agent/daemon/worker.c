@@ -243,9 +243,9 @@ static int start_server(struct worker *worker, struct http_listener *http_listen
 		.uploads_at_once = MAX(agent_state_threads(agent_state),
 				       device_gpu(&agent_state->device) ? GPU_BATCH_LIMIT : 0),
 	};
-	return http_listener->socket < 0 ?
-		0 :
-		server_start(&worker->server, http_listener, &worker->agent, err);
+	if (http_listener->socket < 0)
+		return 0;
+	return server_start(&worker->server, http_listener, &worker->agent, err);
 }
 
 /* The server's threads were started before this, and so stay ahead of all that it starts. */
@@ -273,9 +273,9 @@ static int start_background(struct worker *worker, struct error *err)
 	if (!agent_state->hidden.listed && !restored)
 		return error_set(err, -ECANCELED, "stopped");
 	monitor_await(&worker->monitor, "the cluster", MODEL_SECONDS);
-	return agent_state->config->cluster ?
-		agent_host_join(&worker->agent_host, &worker->node, err) :
-		auto_train_start(&worker->auto_train, agent_state, err);
+	if (agent_state->config->cluster)
+		return agent_host_join(&worker->agent_host, &worker->node, err);
+	return auto_train_start(&worker->auto_train, agent_state, err);
 }
 
 static int open_catalog(struct worker *worker, struct error *err)

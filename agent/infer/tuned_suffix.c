@@ -58,10 +58,11 @@ static int take_header(struct suffix_header *header, struct slice *in, struct er
 int suffix_read_keys(struct cache_keys *keys, struct slice packed, struct error *err)
 {
 	struct suffix_header header = { 0 };
-	int ret = digest_memory(&keys->features, packed.data, packed.size) ?
-		error_memory(err) :
-		take_header(&header, &packed, err);
+	int ret;
 
+	if (digest_memory(&keys->features, packed.data, packed.size))
+		return error_memory(err);
+	ret = take_header(&header, &packed, err);
 	keys->activations = header.split;
 	return ret;
 }

@@ -37,10 +37,10 @@ struct chunk {
 static int copy_record(struct chunk *chunk, const struct backbone *cache, int64_t content, half *to)
 {
 	const half *record;
-	int ret = chunk->fill->afresh ?
-		0 :
-		cache_read(chunk->fill->ctx->catalog, cache, content, &record, chunk->err);
+	int ret = 0;
 
+	if (!chunk->fill->afresh)
+		ret = cache_read(chunk->fill->ctx->catalog, cache, content, &record, chunk->err);
 	if (ret > 0)
 		memcpy(to, record, cache->feature_count * sizeof(*to));
 	return ret;

@@ -319,10 +319,10 @@ static void report_in_turn(struct collector *collector)
 
 	while (collector->ready[collector->next]) {
 		struct job *job = &pipeline->jobs[collector->next];
-		int ret = collector->broken || job->outcome == OUTCOME_CANCELLED ?
-			0 :
-			report(collector, job);
+		int ret = 0;
 
+		if (!collector->broken && job->outcome != OUTCOME_CANCELLED)
+			ret = report(collector, job);
 		if (ret)
 			fail(collector, ret);
 		collector->ready[collector->next] = false;

@@ -265,9 +265,9 @@ static size_t gather(struct pipeline *pipeline, struct job **jobs)
 	while (request) {
 		jobs[count++] = container_of(request, struct job, read);
 		bytes += request->done;
-		request = count < most && bytes < share ?
-			queue_pop_until(pipeline->to_compute, deadline) :
-			NULL;
+		if (count == most || bytes >= share)
+			break;
+		request = queue_pop_until(pipeline->to_compute, deadline);
 	}
 	pthread_mutex_unlock(&pipeline->gathering);
 	return count;

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "source/file/patterns.h"
 
-#include <ctype.h>
-#include <curl/curl.h>
 #include <dirent.h>
-#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,29 +11,13 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "source/file/listing.h"
+#include "source/file/spellings.h"
 
 /* The search for matches goes breadth first, and this far at most, since the agent waits for it. */
 #define FOLDERS_SEARCHED 5000
 #define NAMES_SEARCHED 500000
 
 #define LIST_SEPARATORS ":,;|"
-
-/* What people write that is no shell pattern, and would never match. */
-static const struct {
-	const char *sign; /* a regular expression that finds it */
-	const char *complaint;
-} mistakes[] = {
-	{ "^\\^|^\\(\\?|\\.\\+|\\\\[dw][+{]|\\\\\\..*\\$$|^\\.\\*([^./~]|/.)|[[:alnum:]]/\\.\\*$",
-	  "is a regular expression: write a shell pattern such as '*private*', or to insist put "
-	  "its first sign in brackets, as in '[.]*rc'" },
-	{ "^[[:alpha:]]+://|^[[:alpha:]]:[\\/]|^\\\\\\\\[[:alnum:]]",
-	  "is a URL or another machine's path: give the folder's name, or its path on this "
-	  "machine" },
-	{ "^\\$\\{?[[:upper:]_]+\\}?/|^%[[:upper:]_]+%",
-	  "starts with a variable, which is not expanded: write the path out" },
-};
-
-static const char *const quotes[] = { "\"", "'", "`", "“", "”", "„", "‘", "’", "‚", "«", "»" };
 
 /* One pattern in each of its spellings, the first of which is as it was typed. */
 struct pattern {
@@ -60,129 +41,6 @@ struct resolver {
 	bool unreadable; /* some folder */
 	struct error *err;
 };
-
-static size_t leading_quote(const char *text)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++)
-		if (!strncmp(text, quotes[i], strlen(quotes[i])))
-			return strlen(quotes[i]);
-	return 0;
-}
-
-static size_t trailing_quote(const char *text)
-{
-	size_t length = strlen(text);
-
-	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++)
-		if (length >= strlen(quotes[i]) &&
-		    !strcmp(text + length - strlen(quotes[i]), quotes[i]))
-			return strlen(quotes[i]);
-	return 0;
-}
-
-/* Cut off blanks, and quotes if they are a pair or @singly. Returns where the rest starts. */
-static char *unquote(char *text, bool singly)
-{
-	text = text_trim(text);
-	if (!singly && (!leading_quote(text) || !trailing_quote(text)))
-		return text;
-	text += leading_quote(text);
-	text[strlen(text) - trailing_quote(text)] = '\0';
-	return text_trim(text);
-}
-
-/* Windows's separators become slashes. Doubled slashes, "/." and a leading "~/" or "../" go. */
-static char *tidy_slashes(char *text)
-{
-	char *out = text;
-
-	for (const char *at = text; *at; at++) {
-		char byte = *at;
-
-		if (byte == '\\' && (!at[1] || isalnum((unsigned char)at[1])))
-			byte = '/';
-		if (byte == '.' && out > text && out[-1] == '/' && (!at[1] || at[1] == '/'))
-			continue;
-		if (byte != '/' || out == text || out[-1] != '/')
-			*out++ = byte;
-	}
-	*out = '\0';
-	while (!strncmp(text, "~/", 2) || !strncmp(text, "../", 3))
-		text = strchr(text, '/') + 1;
-	return text;
-}
-
-static int add_spelling(struct word_list *spellings, const char *text, struct error *err)
-{
-	if (!*text || word_list_has(spellings, text))
-		return 0;
-	return word_list_add_copy(spellings, text, err);
-}
-
-/* Add the pattern for @rest, which starts with a slash, directly below @root. */
-static int add_below(struct word_list *spellings, const char *root, const char *rest,
-		     struct error *err)
-{
-	char text[3 * PATH_MAX], *end = text;
-
-	for (; *root; root++) {
-		if (strchr("*?[\\", *root))
-			*end++ = '\\';
-		*end++ = *root;
-	}
-	text_copy_sized(end, PATH_MAX, rest);
-	return add_spelling(spellings, text, err);
-}
-
-/* A whole path that is in no root may reach one through a link, or be meant to start at one. */
-static int add_anchored(const struct resolver *resolver, struct word_list *spellings,
-			const char *text)
-{
-	const struct word_list *roots = &resolver->roots;
-	char real[PATH_MAX], real_root[PATH_MAX];
-	int ret = 0;
-
-	for (size_t i = 0; i < roots->count; i++)
-		if (path_within(text, roots->words[i]))
-			return 0;
-	for (size_t i = 0; !ret && i < roots->count; i++) {
-		const char *rest = text;
-
-		if (realpath(roots->words[i], real_root) && realpath(text, real) &&
-		    path_within(real, real_root))
-			rest = real + strlen(real_root);
-		ret = add_below(spellings, roots->words[i], rest, resolver->err);
-	}
-	return ret;
-}
-
-/* The path in a URL such as file:///srv/photos, or else @text itself. */
-static char *skip_file_scheme(char *text)
-{
-	char *path = strncasecmp(text, "file://", 7) ? NULL : strchr(text + 7, '/');
-
-	return path ?: text;
-}
-
-static int add_spellings(const struct resolver *resolver, struct word_list *spellings,
-			 const char *typed)
-{
-	char copy[PATH_MAX], *forms[2];
-	int ret = add_spelling(spellings, typed, resolver->err);
-
-	text_copy(copy, typed);
-	forms[0] = tidy_slashes(skip_file_scheme(unquote(copy, false)));
-	forms[1] = curl_easy_unescape(NULL, forms[0], 0, NULL); /* "My%20Stuff" */
-	if (!forms[1])
-		return error_memory(resolver->err);
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(forms); i++) {
-		ret = add_spelling(spellings, forms[i], resolver->err);
-		if (!ret && *forms[i] == '/')
-			ret = add_anchored(resolver, spellings, forms[i]);
-	}
-	curl_free(forms[1]);
-	return ret;
-}
 
 /* The colons of a URL and of a class such as [[:digit:]] separate nothing. */
 static const char *list_separators(const char *text)
@@ -213,14 +71,14 @@ static int add_items(const struct resolver *resolver, struct exclusion *exclusio
 		end = find_separator(list, separators);
 		if (*end)
 			*end++ = '\0';
-		list = unquote(list, true);
+		list = spelling_unquote(list, true);
 		if (!*list)
 			continue;
 		item = array_append(exclusion->items, exclusion->item_count);
 		if (!item)
 			return error_memory(resolver->err);
 		snprintf(text, sizeof(text), "%s%s%s", before, list, after);
-		ret = add_spellings(resolver, &item->spellings, text);
+		ret = spellings_add(&item->spellings, text, &resolver->roots, resolver->err);
 	}
 	return ret;
 }
@@ -232,7 +90,7 @@ static int split_list(const struct resolver *resolver, struct exclusion *exclusi
 	char copy[PATH_MAX], *text, *open, *close;
 
 	text_copy(copy, typed);
-	text = unquote(copy, false);
+	text = spelling_unquote(copy, false);
 	exclusion->punctuated = *find_separator(text, list_separators(text));
 	if (!exclusion->punctuated && !*find_separator(text, " \t"))
 		return 0;
@@ -361,37 +219,18 @@ static int search_roots(struct resolver *resolver, const struct word_list *inclu
 	return ret;
 }
 
-static int refuse_near_miss(const struct pattern *pattern, struct error *err)
+/* Refuse a pattern that matches nothing, and is likely to be a mistake. */
+static int refuse_mistake(const struct pattern *pattern, struct error *err)
 {
-	if (pattern->matched || !pattern->near_miss)
-		return 0;
+	int ret = pattern->matched ? 0 : spelling_check(pattern->spellings.words[0], err);
+
+	if (ret || pattern->matched || !pattern->near_miss)
+		return ret;
 	return error_set(
 		err, -EINVAL,
 		"found no match for the exclusion '%s', but %s is spelled almost the same: correct "
 		"it, or to insist put one of its letters in brackets, as in 'tm[p]'",
 		pattern->spellings.words[0], pattern->near_miss);
-}
-
-static int refuse_mistake(const struct pattern *pattern, struct error *err)
-{
-	const char *typed = pattern->spellings.words[0], *text;
-	char copy[PATH_MAX];
-
-	text_copy(copy, typed);
-	text = skip_file_scheme(unquote(copy, false));
-	for (size_t i = 0; !pattern->matched && i < ARRAY_SIZE(mistakes); i++) {
-		regex_t sign;
-		bool found;
-
-		if (regcomp(&sign, mistakes[i].sign, REG_EXTENDED | REG_NOSUB))
-			return error_memory(err);
-		found = !regexec(&sign, text, 0, NULL, 0);
-		regfree(&sign);
-		if (found)
-			return error_set(err, -EINVAL, "cannot use an exclusion: '%s' %s", typed,
-					 mistakes[i].complaint);
-	}
-	return refuse_near_miss(pattern, err);
 }
 
 /* Spaces also stand within one pattern, and "Copy of *.jpg" must not leave out every JPEG file. */
@@ -451,7 +290,7 @@ static int add_all(struct word_list *list, const struct word_list *more, struct 
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < more->count; i++)
-		ret = add_spelling(list, more->words[i], err);
+		ret = spellings_add_one(list, more->words[i], err);
 	return ret;
 }
 
@@ -500,7 +339,8 @@ static int read_exclusions(struct resolver *resolver, const struct word_list *ty
 
 		if (!exclusion)
 			return error_memory(resolver->err);
-		ret = add_spellings(resolver, &exclusion->whole.spellings, typed->words[i]);
+		ret = spellings_add(&exclusion->whole.spellings, typed->words[i], &resolver->roots,
+				    resolver->err);
 		if (!ret)
 			ret = split_list(resolver, exclusion, typed->words[i]);
 	}
@@ -514,7 +354,8 @@ static int resolve(struct resolver *resolver, struct filter *filter)
 	int ret = read_exclusions(resolver, &filter->excluded);
 
 	for (size_t i = 0; !ret && i < filter->included.count; i++)
-		ret = add_spellings(resolver, &included, filter->included.words[i]);
+		ret = spellings_add(&included, filter->included.words[i], &resolver->roots,
+				    resolver->err);
 	if (!ret)
 		ret = search_roots(resolver, &included);
 	for (size_t i = 0; !ret && i < resolver->count; i++)

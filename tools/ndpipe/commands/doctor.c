@@ -21,6 +21,8 @@
 #include "source/reader.h"
 #include "tools/ndpipe/terminal.h"
 
+#define SELF "/proc/self/exe"
+
 enum verdict {
 	VERDICT_OK,
 	VERDICT_WARNING,
@@ -103,9 +105,7 @@ static int choose_sample(struct doctor *doctor, struct error *note)
 	int ret;
 
 	if (!run->options.arguments.count)
-		return realpath("/proc/self/exe", doctor->sample) ?
-			0 :
-			error_errno(note, "/proc/self/exe");
+		return realpath(SELF, doctor->sample) ? 0 : error_errno(note, SELF);
 	if (access(run->paths[0], R_OK))
 		return error_errno(note, "%s", run->paths[0]);
 	doctor->walk = (struct walk){ .roots = run->paths,

@@ -183,12 +183,12 @@ static void answer(struct watcher *watcher, const struct watcher_message *reques
 	} else if (request->kind == ASK_PRESENCE) {
 		done.number = mount_check_presence(
 			request->path, MIN((size_t)request->number, strlen(request->path)));
-	} else {
-		done.number = request->kind == ASK_WALK || request->kind == ASK_HIDDEN ?
-			start_walk(watcher, request, socket) :
-			-EPROTO;
+	} else if (request->kind == ASK_WALK || request->kind == ASK_HIDDEN) {
+		done.number = start_walk(watcher, request, socket);
 		if (!done.number)
 			return;
+	} else {
+		done.number = -EPROTO;
 	}
 	channel_send(socket, &done, fd);
 	if (fd >= 0)
