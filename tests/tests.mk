@@ -133,7 +133,7 @@ gpu-check: ## Pack build/gpu-check.tar.xz, to be run on a machine with an NVIDIA
 c_sources := $(call sources,agent kernels tools tests) $(wildcard kernels/cuda/*.cu)
 tidy_sources := $(filter-out $(if $(has_cuda),,$(plugin_sources) tests/gpu/descriptors.c),$(c_sources))
 c_headers := $(shell find agent kernels tools tests -name '*.h')
-shell_scripts := .ci/run tools/setup tools/check-layers tools/man-pages tools/ndpipe/completion.bash \
+shell_scripts := .ci/run tools/setup tools/man-pages tools/ndpipe/completion.bash \
 	debian/ndpipe.postinst debian/ndpipe.prerm debian/ndpipe.postrm tests/vm/fetch-kernels tests/vm/init
 
 build/tidy/%.ok: % $(c_headers) $(onnx_reader).h .clang-tidy

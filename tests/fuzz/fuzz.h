@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* libFuzzer's entry point. A target crashes, or fails a require(), on any input that it mishandles. */
+/*
+ * libFuzzer's entry point. A target crashes, or fails a require(), on any input that it mishandles.
+ */
 #pragma once
 
 #include <stdlib.h>

@@ -68,7 +68,14 @@ static void read_update(struct slice flips)
 static void read_facts(struct slice flips)
 {
 	struct plan_store store = { .examples = 900, .lacking = 9, .speed = 9e9, .memory = 9e9 };
-	struct plan_facts facts = { .stores = &store, .store_count = 1, .classes = 2, .features = FEATURES, .speed = 9e9, .threads = 1, .link_bytes_per_second = 9e8, }, read;
+	struct plan_facts facts = { .stores = &store,
+				    .store_count = 1,
+				    .classes = 2,
+				    .features = FEATURES,
+				    .speed = 9e9,
+				    .threads = 1,
+				    .link_bytes_per_second = 9e8 };
+	struct plan_facts read;
 	struct memory_pool pool = { 0 };
 	struct bytes data = { 0 };
 

@@ -97,7 +97,8 @@ static void echo(void *context, struct link *link)
 
 	while (!ret) {
 		ret = link_receive(link, &message, LINK_FRAME_LIMIT, &err);
-		ret = ret ?: link_send(link, message.kind, bytes_slice(&message.data), &err);
+		if (!ret)
+			ret = link_send(link, message.kind, bytes_slice(&message.data), &err);
 		bytes_release(&message.data);
 	}
 	if (ret != -EPIPE)
@@ -145,7 +146,8 @@ static int bounce(struct link *link, struct slice data, struct error *err)
 	struct message back = { 0 };
 	int ret = link_send(link, "echo", data, err);
 
-	ret = ret ?: link_receive(link, &back, LINK_FRAME_LIMIT, err);
+	if (!ret)
+		ret = link_receive(link, &back, LINK_FRAME_LIMIT, err);
 	if (!ret &&
 	    (back.data.size != data.size ||
 	     (data.size && memcmp(back.data.data, data.data, data.size) != 0)))

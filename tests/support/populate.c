@@ -28,14 +28,19 @@ static int add_photo(struct catalog *catalog, const struct labeller *labeller, l
 	for (size_t i = 0; i < prediction.count; i++)
 		prediction.labels[i] = (struct label){ (number + i) % labeller->base.class_count,
 						       0.5f / (float)(1 << i) };
-	ret = digest_memory(&photo.content.digest, &number, sizeof(number)) ?:
-		content_store(catalog, &photo.content, &err)		    ?:
-		MIN(features_store(catalog, &labeller->backbone, photo.content.id, features, &err),
-		    0);
-	if (!ret)
-		ret = predictions_store(catalog, &labeller->base, &photo.content.id, &prediction, 1,
-					&err);
-	return ret ?: photo_store(catalog, &photo, &err);
+	ret = digest_memory(&photo.content.digest, &number, sizeof(number));
+	if (ret)
+		return ret;
+	ret = content_store(catalog, &photo.content, &err);
+	if (ret)
+		return ret;
+	ret = features_store(catalog, &labeller->backbone, photo.content.id, features, &err);
+	if (ret < 0)
+		return ret;
+	ret = predictions_store(catalog, &labeller->base, &photo.content.id, &prediction, 1, &err);
+	if (ret)
+		return ret;
+	return photo_store(catalog, &photo, &err);
 }
 
 int main(int argc, char **argv)
@@ -48,9 +53,12 @@ int main(int argc, char **argv)
 
 	require(argc == 4);
 	number = strtol(argv[3], NULL, 10);
-	ret = catalog_open(&catalog, argv[1], CATALOG_CREATE, &err)			   ?:
-		labeller_open(&labeller, catalog, &(struct model_choice){ argv[2] }, &err) ?:
-		labeller_register(labeller, catalog, true, &err);
+	ret = catalog_open(&catalog, argv[1], CATALOG_CREATE, &err);
+	if (!ret)
+		ret = labeller_open(&labeller, catalog, &(struct model_choice){ .model = argv[2] },
+				    &err);
+	if (!ret)
+		ret = labeller_register(labeller, catalog, true, &err);
 	if (!ret)
 		features = calloc(labeller->backbone.feature_count, sizeof(*features));
 	while (!ret && features && !feof(stdin) && !ferror(stdin)) {
