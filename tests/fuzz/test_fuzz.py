@@ -100,7 +100,7 @@ def wordnet_seeds():
         yield "\0".join([word, *files]).encode()
 
 
-def lessons_seeds():
+def label_csv_seeds():
     yield b"path,label,group,head,negative,flagged,sha256,path_base64\n"
     yield b'path,label,head,negative,sha256,path_base64\nx,"\'=a",b,yes,' + b"0a" * 32 + b",L2E=\n"
     text = 'Title\r\n\r\nLabel;Path;Group\r\n"a;""b""";../c.jpg;é\r\n;;\r\nd;"/e\nf.jpg"'
@@ -164,7 +164,7 @@ def embedded_seeds():
     )
 
 
-def btree_seeds():
+def sqlite_pages_seeds():
     """Small pages, so that a short file has interior pages, overflow pages and every type."""
     db = sqlite3.connect(":memory:")
     db.executescript("PRAGMA page_size = 512; CREATE TABLE t (a, b); CREATE INDEX i ON t (a)")
@@ -200,22 +200,22 @@ def frame_seeds():
 SPOILERS = (b"\x02\x00\x06", bytes(48), bytes(8) + b"\x01")
 
 
-def round_seeds():
+def train_head_seeds():
     """The method, the message, the way to spoil it, and what with."""
     for method, message in itertools.product(range(2), [*range(16), 30, 34, 38, 42, 46]):
         for how, rest in enumerate(SPOILERS):
             yield bytes([method, message, how]) + rest
 
 
-def drill_seeds():
-    """As for a round, with the coding in the first byte too."""
+def train_deep_seeds():
+    """As for a head, with the coding in the first byte too."""
     for choice, message in itertools.product((0, 2, 4, 6, 8), range(8, 72, 3)):
         for how, rest in enumerate(SPOILERS):
             if (message + choice) % 4 == how:
                 yield bytes([choice, message, how]) + rest
 
 
-def tail_seeds():
+def tuned_suffix_seeds():
     yield from (bytes([coding, 60, 0, 1]) for coding in range(3))
     header = struct.pack("<8sII96xQQQQQ", b"NDPCKPT", 1, 2, 1, 2, 1, 3, 2)
     yield header + bytes(8 + 2 * 2 * 4 + 3 + 8)
@@ -266,12 +266,12 @@ def copy_seeds():
 SEEDS = {
     "http": http_seeds,
     "int8": lambda: [bytes(8), b"\x2c\x00\x01", b"\x0c\x00\x01", b"\x30\x00\xff"],
-    "round": round_seeds,
-    "drill": drill_seeds,
-    "tail": tail_seeds,
+    "train_head": train_head_seeds,
+    "train_deep": train_deep_seeds,
+    "tuned_suffix": tuned_suffix_seeds,
     "update": update_seeds,
-    "stepper": steps_seeds,
-    "learner": steps_seeds,
+    "sgd_coordinator": steps_seeds,
+    "sgd_worker": steps_seeds,
     "operations": lambda: [bytes([n // 3, n % 3]) + bytes(300) for n in range(90)],
     "eval": lambda: [bytes(100)],
     "deferred": lambda: [
@@ -287,9 +287,9 @@ SEEDS = {
         b"store-1 [fe80::1%1]:7433 rdma",
         b"10.0.0.1:7433",
     ],
-    "btree": btree_seeds,
+    "sqlite_pages": sqlite_pages_seeds,
     "delta": delta_seeds,
-    "lessons": lessons_seeds,
+    "label_csv": label_csv_seeds,
     "xmp": xmp_seeds,
     "embedded": embedded_seeds,
     "jpeg": jpeg_seeds,
