@@ -86,13 +86,13 @@ static int observe_photo(void *context, size_t index, int thread, struct error *
 /*
  * Each range is widened to the geometric mean of itself and the widest. A channel that was small in
  * these photos may be large in others, and scales that differ too much would leave too few levels
- * for the weights that they are folded into. If @like is set and has scales, those are used.
+ * for the weights that they are folded into. If @like has scales, they are used.
  */
 static int make_coding(struct int8_coding *coding, const struct int8_coding *like,
 		       const struct range *ranges, size_t channels, size_t photos,
 		       struct error *err)
 {
-	bool shared = like && like->step;
+	bool shared = like->step;
 	float widest = 1e-6f;
 	int ret;
 
@@ -121,6 +121,7 @@ static int make_coding(struct int8_coding *coding, const struct int8_coding *lik
 static int make_codings(struct int8_calibration *calibration, const struct observer *observer,
 			int threads, size_t photos, struct error *err)
 {
+	static const struct int8_coding none;
 	const struct plan *plan = engine_plan(observer->engine);
 	const struct node *nodes = observer->graph->nodes;
 	int ret;
@@ -132,14 +133,14 @@ static int make_codings(struct int8_calibration *calibration, const struct obser
 		all->high = MAX(all->high, observer->ranges[i].high);
 		all->sum += observer->ranges[i].sum;
 	}
-	ret = make_coding(&calibration->nodes->coding, NULL, observer->ranges,
+	ret = make_coding(&calibration->nodes->coding, &none, observer->ranges,
 			  nodes->shape.channels, photos, err);
 	for (int i = 0; !ret && i < plan->step_count; i++) {
 		const struct step *step = &plan->steps[i];
 		const struct int8_coding *in = &calibration->nodes[step->node->inputs[0]].coding;
 
 		ret = make_coding(&calibration->nodes[step->result].coding,
-				  step->node->op == OP_MAX_POOL ? in : NULL,
+				  step->node->op == OP_MAX_POOL ? in : &none,
 				  observer->ranges + observer->places[step->result],
 				  nodes[step->result].shape.channels, photos, err);
 	}
