@@ -2,7 +2,7 @@
 /* The parameters in a request's address. */
 #pragma once
 
-#include "ops/dataset/dataset.h"
+#include "ops/dataset/serve_to_pytorch.h"
 
 /* The deepest that a list of photos can be paged. */
 #define ROW_LIMIT 10000

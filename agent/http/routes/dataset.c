@@ -4,7 +4,7 @@
 
 #include "http/routes.h"
 #include "ops/dataset/model_description.h"
-#include "ops/dataset/dataset.h"
+#include "ops/dataset/serve_to_pytorch.h"
 
 typedef int context_route(struct request *request, const struct catalog_context *ctx,
 			  struct error *err);

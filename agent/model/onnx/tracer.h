@@ -13,7 +13,7 @@
 
 #include "model/graph/builder.h"
 #include "model/onnx/file.h"
-#include "model/onnx/view.h"
+#include "model/onnx/strided_view.h"
 
 /*
  * How a value derives from x, the output of its node. ONNX spells some layers out as several

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "train/finetune/finetune_run.h"
+#include "train/finetune/coordinator_state.h"
 
 /*
  * With @ahead a thread fetches while the steps run, and nothing else may use the session until the

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/digest.h"
-#include "train/finetune/finetune_run.h"
+#include "train/finetune/coordinator_state.h"
 
 #define CHECKPOINT_JOB_SIZE 32
 

@@ -4,7 +4,7 @@
  * gradients and compresses the sum in turn. Every replica, and the solver too, then steps by what
  * that message holds, so all keep the same weights.
  */
-#include "train/finetune/finetune_run.h"
+#include "train/finetune/coordinator_state.h"
 #include "train/finetune/gradient_codec.h"
 
 struct gradient_sum {

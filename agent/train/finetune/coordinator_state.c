@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/finetune/finetune_run.h"
+#include "train/finetune/coordinator_state.h"
 
 #include <stdlib.h>
 #include <string.h>

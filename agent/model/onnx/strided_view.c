@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "model/onnx/view.h"
+#include "model/onnx/strided_view.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ops/dataset/dataset.h"
+#include "ops/dataset/serve_to_pytorch.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
