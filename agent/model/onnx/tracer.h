@@ -145,6 +145,9 @@ operator_tracer trace_arithmetic, trace_pow, trace_sqrt, trace_erf, trace_relu, 
 /* attention.c */
 operator_tracer trace_product, trace_softmax, trace_is_nan, trace_where, trace_attention;
 
-/* blocks.c: keep what node @last needs, in blocks named after the ONNX nodes at @origins. */
+/*
+ * split_into_blocks.c: keep what node @last needs, in blocks named after the ONNX nodes at
+ * @origins.
+ */
 int blocks_divide(struct graph *graph, int last, const Onnx__NodeProto **origins,
 		  struct error *err);
