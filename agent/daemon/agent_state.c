@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "catalog/maintenance/maintenance.h"
-#include "compact/suitability.h"
+#include "compact/copies_suit_model.h"
 #include "ingest/photo_sample.h"
 
 /* Fewer photos than this say more about starting up than about speed. */

@@ -7,7 +7,7 @@
 #include "catalog/photos.h"
 #include "engine/cpu/matrix.h"
 #include "kernels/cpu/vector.h"
-#include "ingest/cache_fill.h"
+#include "ingest/fill_activation_caches.h"
 #include "ingest/trained_heads.h"
 
 #define CHUNK_BYTES (32 * MIB)

@@ -9,7 +9,7 @@
 #include "base/thread.h"
 #include "image/format.h"
 #include "ingest/base_head.h"
-#include "compact/suitability.h"
+#include "compact/copies_suit_model.h"
 #include "ingest/photo_sample.h"
 #include "source/file/file_source.h"
 #include "ops/common_types.h"

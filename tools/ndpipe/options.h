@@ -2,7 +2,7 @@
 /* The options of ndpipe's commands. */
 #pragma once
 
-#include "compact/search.h"
+#include "compact/search_jpeg_design.h"
 #include "model/onnx/options.h"
 #include "source/filter.h"
 #include "train/finetune/recipe.h"

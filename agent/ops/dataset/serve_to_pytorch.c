@@ -8,7 +8,7 @@
 #include "catalog/taught_labels.h"
 #include "exchange/records.h"
 #include "kernels/resample.h"
-#include "ingest/cache_fill.h"
+#include "ingest/fill_activation_caches.h"
 #include "ops/dataset/model_description.h"
 
 struct listing {

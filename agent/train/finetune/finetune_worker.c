@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "ingest/cache_fill.h"
+#include "ingest/fill_activation_caches.h"
 #include "train/finetune/bottleneck.h"
 #include "train/finetune/gradient_codec.h"
 #include "train/finetune/messages.h"

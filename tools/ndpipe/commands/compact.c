@@ -9,7 +9,7 @@
 #include "ingest/photo_sample.h"
 #include "tools/ndpipe/command.h"
 #include "exchange/chart.h"
-#include "compact/suitability.h"
+#include "compact/copies_suit_model.h"
 #include "tools/ndpipe/terminal.h"
 
 #define CHART_FILE "compact.svg"

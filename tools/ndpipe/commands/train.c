@@ -7,7 +7,7 @@
 #include "cluster/job_queue.h"
 #include "cluster/version_registry.h"
 #include "infer/split.h"
-#include "compact/suitability.h"
+#include "compact/copies_suit_model.h"
 #include "ingest/photo_sample.h"
 #include "ops/train.h"
 #include "tools/ndpipe/leader.h"

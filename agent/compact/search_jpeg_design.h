@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "compact/evaluation.h"
+#include "compact/evaluate_copies.h"
 
 /*
  * With no budget, the search aims at DEFAULT_AGREEMENT. It holds the copies to DEFAULT_SHARE of the

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "compact/design_parameters.h"
+#include "compact/jpeg_parameters.h"
 
 #include <math.h>
 

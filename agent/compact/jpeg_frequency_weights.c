@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "compact/sensitivity.h"
+#include "compact/jpeg_frequency_weights.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 /* A design as the search sees it: a few choices, each of which can be moved by steps. */
 #pragma once
 
-#include "compact/sensitivity.h"
+#include "compact/jpeg_frequency_weights.h"
 
 struct design_parameters {
 	const struct model *model;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "compact/evaluation.h"
+#include "compact/evaluate_copies.h"
 
 #include <math.h>
 #include <stdlib.h>

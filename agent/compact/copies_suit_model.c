@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "compact/suitability.h"
+#include "compact/copies_suit_model.h"
 
 #include <math.h>
 

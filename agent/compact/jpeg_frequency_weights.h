@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "compact/evaluation.h"
+#include "compact/evaluate_copies.h"
 
 #define RING_LIMIT 7
 

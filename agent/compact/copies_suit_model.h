@@ -6,7 +6,7 @@
 #pragma once
 
 #include "catalog/copy_designs.h"
-#include "compact/evaluation.h"
+#include "compact/evaluate_copies.h"
 
 /*
  * Enter a design that a search has found for @loaded's model. @bar is 0 unless the user gave one.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/cache_fill.h"
+#include "ingest/fill_activation_caches.h"
 
 #include <stdlib.h>
 

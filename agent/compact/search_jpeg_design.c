@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-#include "compact/search.h"
+#include "compact/search_jpeg_design.h"
 
 #include <math.h>
 
 #include "base/text.h"
 #include "catalog/files/copy_pack.h"
-#include "compact/design_parameters.h"
+#include "compact/jpeg_parameters.h"
 
 #define TIMED_PHOTOS ((size_t)12)
 #define TIMED_QUALITY 75
