@@ -139,8 +139,10 @@ static int run(struct operation_call *call, const void *request, void *result, s
 	return survey_heads(status, call, &usual, err);
 }
 
+/* A store chooses how many heads it names, so they are found by hash. */
 static int merge(void *total, const struct merge_input *input, struct error *err)
 {
+	json_t *places = pool_adopt_json(input->pool, json_object());
 	struct status_result *status = total;
 
 	for (size_t i = 0; i < input->count; i++) {
@@ -149,13 +151,13 @@ static int merge(void *total, const struct merge_input *input, struct error *err
 		struct_add_counts(&result_type, status, part);
 		for (size_t k = 0; k < part->head_count; k++) {
 			const struct head_status *head = &part->heads[k];
-			size_t at = 0;
+			json_t *place = json_object_get(places, head->head);
+			size_t at = place ? (size_t)json_integer_value(place) : status->head_count;
 
-			while (at < status->head_count &&
-			       strcmp(status->heads[at].head, head->head) != 0)
-				at++;
-			if (at == status->head_count &&
-			    !pool_append(input->pool, status->heads, status->head_count))
+			if (!place &&
+			    (json_object_set_new(places, head->head,
+						 json_integer((json_int_t)at)) ||
+			     !pool_append(input->pool, status->heads, status->head_count)))
 				return error_memory(err);
 			text_copy(status->heads[at].head, head->head);
 			status->heads[at].version = MAX(status->heads[at].version, head->version);
