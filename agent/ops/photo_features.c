@@ -54,10 +54,9 @@ static int run(struct operation_call *call, const void *argument, void *result, 
 	return features_compute(result, call->ctx->labeller, &request, call->pool, err);
 }
 
+/* It decodes any bytes that it is sent, and no member needs it, so no role may call it. */
 const struct operation features_operation = {
 	.name = "features",
-	.callers = ROLES_IN_CHARGE,
-	.answerers = ROLE_BOTH,
 	.for_commands = true,
 	.request = &request_type,
 	.result = &result_type,
