@@ -6,7 +6,7 @@
 #include <sys/random.h>
 #include <time.h>
 
-#include "cluster/deferred_format.h"
+#include "cluster/deferred_request_format.h"
 #include "cluster/nats/keys.h"
 #include "rpc/crypto/signed_json.h"
 

@@ -2,7 +2,8 @@
 /*
  * A deferred request, which the manual calls an order, is a request for a member that is away. It
  * waits in NATS as "order.NAME.ID", signed for that very key. It is applied at least once, and
- * never again once another change has followed it. cluster/deferred_format.h gives its form.
+ * never again once another change has followed it. cluster/deferred_request_format.h gives its
+ * form.
  */
 #pragma once
 

@@ -17,7 +17,7 @@
 #include "catalog/maintenance/maintenance.h"
 #include "catalog/properties.h"
 #include "cluster/nats/keys.h"
-#include "rpc/crypto/cipher.h"
+#include "rpc/crypto/encrypt_stored_values.h"
 
 /* The first word of its keys in the key-value store, and the name of its note in a catalog. */
 #define FORGOTTEN "forgotten"

@@ -5,7 +5,7 @@
 #include "base/thread_pool.h"
 #include "daemon/config.h"
 #include "daemon/hidden_paths.h"
-#include "daemon/rate_limiter.h"
+#include "daemon/cpu_and_read_limits.h"
 #include "source/file/watcher/client.h"
 #include "ingest/uploads.h"
 

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "daemon/visible_photos.h"
+#include "daemon/photos_in_libraries.h"
 #include "ingest/trained_heads.h"
 #include "ops/train.h"
 #include "train/drift.h"

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "catalog/copies.h"
-#include "daemon/visible_photos.h"
+#include "daemon/photos_in_libraries.h"
 
 #define WAITING_LIMIT 100000
 #define RETRY_SECONDS 5

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/visible_photos.h"
+#include "daemon/photos_in_libraries.h"
 
 struct agent_context {
 	struct catalog_context ctx;

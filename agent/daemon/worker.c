@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "catalog/crash_notes.h"
-#include "daemon/visible_photos.h"
+#include "daemon/photos_in_libraries.h"
 #include "daemon/labelling_thread.h"
 #include "daemon/node_host.h"
 #include "daemon/health.h"

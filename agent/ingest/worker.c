@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/crash_notes.h"
-#include "image/fingerprint.h"
+#include "image/hash_without_metadata.h"
 #include "ingest/pipeline_internal.h"
 #include "ingest/trained_heads.h"
 

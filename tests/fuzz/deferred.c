@@ -6,7 +6,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/encoding/base64.h"
-#include "cluster/deferred_format.h"
+#include "cluster/deferred_request_format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

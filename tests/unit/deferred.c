@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The orders that release 0.1.0 left in NATS are read, and new ones are written the same. */
 #include "base/encoding/base64.h"
-#include "cluster/deferred_format.h"
+#include "cluster/deferred_request_format.h"
 #include "ops/forget/forget.h"
 #include "ops/model/use.h"
 #include "ops/teach/teach.h"

@@ -2,7 +2,7 @@
 /* Applying the deferred requests that were left for this member. */
 #include "base/log.h"
 #include "catalog/properties.h"
-#include "cluster/deferred_format.h"
+#include "cluster/deferred_request_format.h"
 #include "cluster/node/internal.h"
 #include "ops/model/use.h"
 

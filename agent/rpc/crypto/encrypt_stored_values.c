@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* AES-256-GCM, under an HMAC of the purpose by the host's key. A value is nonce, text and tag. */
-#include "rpc/crypto/cipher.h"
+#include "rpc/crypto/encrypt_stored_values.h"
 
 #include <openssl/err.h>
 #include <openssl/hmac.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "image/fingerprint.h"
+#include "image/hash_without_metadata.h"
 
 #include <string.h>
 #include <xxhash.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "daemon/rate_limiter.h"
+#include "daemon/cpu_and_read_limits.h"
 
 #include <sys/resource.h>
 #include <sys/time.h>

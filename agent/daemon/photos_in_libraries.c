@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "daemon/visible_photos.h"
+#include "daemon/photos_in_libraries.h"
 
 #include <string.h>
 

@@ -8,7 +8,7 @@
  *   forget  dry_run                            the paths
  *   use                                        model, fit, int8, and any calibration
  */
-#include "cluster/deferred_format.h"
+#include "cluster/deferred_request_format.h"
 
 #include "base/encoding/base64.h"
 #include "ops/forget/forget.h"
