@@ -230,5 +230,6 @@ def removing(ndpipe, folder):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("prepare", [starting, adding, removing])
-def test_a_failure_at_each_write(ndpipe, tmp_path, prepare, mode):
-    assert fail_each_call(prepare(ndpipe, tmp_path / "cluster"), mode) >= 5
+@pytest.mark.parametrize("most", [6, pytest.param(None, marks=pytest.mark.long)])
+def test_a_failure_at_each_write(ndpipe, tmp_path, prepare, mode, most):
+    assert fail_each_call(prepare(ndpipe, tmp_path / "cluster"), mode, most) >= 5

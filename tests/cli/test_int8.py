@@ -91,7 +91,8 @@ def test_model_use_switches_and_recalibrates(ndpipe, library):
 def test_heads_are_trained_on_int8_features(ndpipe, tmp_path):
     for index, name in enumerate(("cats", "dogs")):
         write_library(tmp_path / "taught" / name, 10, first=10 * index)
-    assert ndpipe("eval", tmp_path / "taught", "--head", "base", *INT8, code=None).stats["int8"]
+    options = ("--head", "base", "--model", ndpipe.model, *INT8)
+    assert ndpipe("eval", tmp_path / "taught", *options, code=None).stats["int8"]
     ndpipe("teach", "--folders", tmp_path / "taught")
     assert ndpipe("train").stats["examples"] == 20
     assert ndpipe("eval", tmp_path / "taught").rows[0]["photos"] == 20

@@ -237,11 +237,9 @@ INSIDE = {
 
 
 def test_fields_that_we_make_carry_the_keywords_inside_the_photo(ndpipe, sure_of_tabby, tmp_path):
-    commands = []
     for name, (kind, *tags) in INSIDE.items():
         file = write(tmp_path / "photos" / name, encode(picture(), kind))
-        commands += ["-execute", "-q", "-overwrite_original", *tags, file]
-    exiftool(*commands[1:])
+        exiftool("-overwrite_original", *tags, file)
     ndpipe("label", file.parent, "--model", sure_of_tabby)
     export(ndpipe)
     found = read_all(file.parent.glob("*.xmp"))

@@ -118,9 +118,9 @@ def test_same_pixels_give_the_same_result(reference, figure):
     figure(f"{reference.name}: relative error {compare_on_same_pixels(reference, 6):.1e}")
 
 
-def label_both_ways(reference, folder, tmp_path, prepare):
+def label_both_ways(reference, folder, tmp_path, prepare, stride=1):
     ndpipe = Ndpipe(tmp_path / "state", reference.name)
-    rows = ndpipe("label", folder).rows
+    rows = ndpipe("label", *sorted(folder.iterdir())[::stride]).rows
     ours = ndpipe.features()
     features, logits = reference.run(
         [reference.preprocess(prepare(Image.open(row["path"]))) for row in rows]
@@ -128,18 +128,19 @@ def label_both_ways(reference, folder, tmp_path, prepare):
     return rows, cosines(np.stack([ours[row["path"]] for row in rows]), features), logits
 
 
+# The quick run takes every fourth photo of a folder, and the long run all of them.
+STRIDES = [4, pytest.param(1, marks=pytest.mark.long)]
+
 # 400 photos take a minute or more, so the quick run has only the smallest model.
-ON_SCENES = [
-    pytest.param(name, marks=[] if name == MODELS[2] else [pytest.mark.long]) for name in MODELS
-]
+ON_SCENES = [(MODELS[2], 4), *(pytest.param(name, 1, marks=pytest.mark.long) for name in MODELS)]
 
 
-@pytest.mark.parametrize("reference", ON_SCENES, indirect=True)
-def test_scenes_get_the_same_labels(reference, data, tmp_path, figure):
+@pytest.mark.parametrize(("reference", "stride"), ON_SCENES, indirect=["reference"])
+def test_scenes_get_the_same_labels(reference, stride, data, tmp_path, figure):
     rows, likeness, logits = label_both_ways(
-        reference, data / "scenes", tmp_path, lambda x: x.convert("RGB")
+        reference, data / "scenes", tmp_path, lambda x: x.convert("RGB"), stride
     )
-    assert len(rows) == 400
+    assert len(rows) == 400 // stride
     assert likeness.mean() >= 0.999
     if logits is None:
         assert all(row["labels"] == [] for row in rows)
@@ -150,7 +151,7 @@ def test_scenes_get_the_same_labels(reference, data, tmp_path, figure):
     right = np.array([truth[row["path"].rsplit("/", 1)[1]] for row in rows])
     ours, theirs = np.array([row["labels"][0]["index"] for row in rows]), logits.argmax(axis=1)
     figure(
-        f"{reference.name}: scenes: top-1 agrees on {(ours == theirs).mean():.2%}; "
+        f"{reference.name}: {len(rows)} scenes: top-1 agrees on {(ours == theirs).mean():.2%}; "
         f"accuracy {(ours == right).mean():.2%}, the reference's {(theirs == right).mean():.2%}"
     )
     assert (ours == theirs).mean() >= 0.98
@@ -175,8 +176,9 @@ def test_camera_photos_get_the_same_features(reference, data, tmp_path, figure):
     assert likeness.mean() >= 0.97
 
 
-def test_sample_photos_get_the_same_features(reference, tmp_path):
-    assert label_both_ways(reference, SAMPLES, tmp_path, upright_srgb)[1].mean() >= 0.95
+@pytest.mark.parametrize("stride", STRIDES)
+def test_sample_photos_get_the_same_features(reference, stride, tmp_path):
+    assert label_both_ways(reference, SAMPLES, tmp_path, upright_srgb, stride)[1].mean() >= 0.95
 
 
 def randomise(model):

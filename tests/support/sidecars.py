@@ -1,13 +1,36 @@
 """Writing and reading keywords with exiftool, and what photo managers would make of them."""
 
+import atexit
 import json
+import os
 import subprocess
+from functools import cache
 
 FIELDS = ("XMP-dc:Subject", "XMP-lr:HierarchicalSubject", "XMP-digiKam:TagsList")
 
 
+@cache
+def running_exiftool():
+    """One process serves every call, since starting it takes far longer than a call."""
+    command = ["exiftool", "-stay_open", "True", "-@", "-"]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    atexit.register(process.communicate, b"-stay_open\nFalse\n")
+    return process
+
+
 def exiftool(*words):
-    return subprocess.run(["exiftool", "-q", *words], capture_output=True, check=True).stdout
+    """What one command prints. It must succeed."""
+    process, end, output = running_exiftool(), b"ended with ", b""
+    lines = [*map(os.fsencode, ("-q", *words)), b"-echo3", end + b"${status}", b"-execute"]
+    process.stdin.write(b"".join(line + b"\n" for line in lines))
+    process.stdin.flush()
+    while end not in output:
+        line = process.stdout.readline()
+        assert line, "exiftool has stopped"
+        output += line
+    output, _, status = output.partition(end)
+    assert status == b"0\n", words
+    return output
 
 
 def make(sidecar, *keywords, more=()):
