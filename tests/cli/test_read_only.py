@@ -18,7 +18,6 @@ READS = [
     ("export", "--taught"),
     ("search", "ours", "--min-score", 0),
     ("export", "--labels"),
-    ("forget", "--dry-run", "/"),
 ]
 GROUP = 4242
 
@@ -44,12 +43,13 @@ def after_a_crash(ndpipe, library, tmp_path):
 
 def assert_readable(original, reader, wrapper, backups):
     writable = Ndpipe(shutil.copytree(original, backups.with_name("writable")))
-    expected = [writable(*arguments).rows for arguments in READS]
+    reads = [*READS, ("forget", "--dry-run", *writable("export", "--taught").paths)]
+    expected = [writable(*arguments).rows for arguments in reads]
     assert all(expected)
-    assert [reader(*arguments, wrapper=wrapper).rows for arguments in READS] == expected
+    assert [reader(*arguments, wrapper=wrapper).rows for arguments in reads] == expected
     backup = Ndpipe(backups / "one")
     reader("backup", backup.state, wrapper=wrapper)
-    assert [backup(*arguments).rows for arguments in READS] == expected
+    assert [backup(*arguments).rows for arguments in reads] == expected
     backup("check")
 
 
