@@ -118,9 +118,10 @@ def migrating(old, *arguments, kept=KEPT / "format-1"):
     return Scenario(old, arguments, old.state, survived, finished)
 
 
-def test_a_kill_at_each_write_of_the_migration(tmp_path):
+@pytest.mark.parametrize("most", [16, pytest.param(None, marks=pytest.mark.long)])
+def test_a_kill_at_each_write_of_the_migration(most, tmp_path):
     old = Ndpipe(shutil.copytree(KEPT / "deep-1/state", tmp_path / "state"))
-    fail_each_call(migrating(old, "model", "rollback", 2, kept=KEPT / "deep-1"), "kill")
+    fail_each_call(migrating(old, "model", "rollback", 2, kept=KEPT / "deep-1"), "kill", most)
 
 
 @pytest.mark.parametrize("most", [8, pytest.param(None, marks=pytest.mark.long)])

@@ -10,9 +10,16 @@ from support.programs import BUILD
 # ThreadSanitizer needs the addresses that newer kernels randomise.
 FLAVOURS = {"plain": (), "asan": ("setarch", "-R"), "tsan": ("setarch", "-R")}
 THREADED = ("queue", "threads", "reader")
+# These are large by nature, so their runs under a sanitizer are left to the long run.
+LARGE = ("features_move_between_segments", "a_huge_folder_is_listed_in_order")
 
 CASES = [
-    (source.stem, name, flavour)
+    pytest.param(
+        source.stem,
+        name,
+        flavour,
+        marks=[pytest.mark.long] if name in LARGE and flavour != "plain" else [],
+    )
     for source in sorted(Path(__file__).parent.glob("*.c"))
     for name in re.findall(r"cmocka_unit_test\((\w+)\)", source.read_text())
     for flavour in FLAVOURS
