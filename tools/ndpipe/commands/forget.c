@@ -192,6 +192,7 @@ int command_forget(struct run *run, struct error *err)
 				     .result = &result };
 	struct peer_group peer_group = { 0 };
 	json_t *described;
+	bool answered;
 	int ret;
 
 	ret = run_resolve_paths(run, err);
@@ -203,6 +204,7 @@ int command_forget(struct run *run, struct error *err)
 	if (ret)
 		goto out;
 	ret = peer_group_call(&peer_group, &call, err);
+	answered = !ret && peer_group_answered(&peer_group);
 	if (!ret && run->cluster && !request.dry_run)
 		ret = make_lasting(&peer_group, &request.paths, err);
 	if (!ret && peer_group.count > 1 && kept.count)
@@ -211,12 +213,12 @@ int command_forget(struct run *run, struct error *err)
 	/* What has been erased is listed even after a failure. */
 	if ((!ret || kept.count) && print_rows(run, &kept, err))
 		ret = -ENOMEM;
-	if (ret)
-		goto out;
-	if (peer_group_answered(&peer_group)) {
+	if (answered) {
 		name_unmatched(&peer_group, &result);
 		summarise(run, &result);
 	}
+	if (ret)
+		goto out;
 	described = struct_to_json(forget_operation.result, &result);
 	ret = run_add_stats(run, json_pack("{sO}", "heads", json_object_get(described, "heads")),
 			    err);

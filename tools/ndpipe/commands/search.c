@@ -28,7 +28,7 @@ static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *
 static void explain_nothing(const struct search_request *request,
 			    const struct search_result *result)
 {
-	char hints[512] = "";
+	char hints[1024] = "";
 
 	for (size_t i = 0; i < result->hints.count; i++)
 		snprintf(hints + strlen(hints), sizeof(hints) - strlen(hints), "%s%s",
