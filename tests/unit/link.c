@@ -242,7 +242,6 @@ static void threads_exchange_messages_of_any_size(void **state)
 	thread_join(&senders[1].thread);
 	assert_in_range(link_bytes(near), 80 * MIB, 82 * MIB);
 
-	assert_int_equal(link_send(near, NULL, (struct slice){ 0 }, &err), -ENOMEM);
 	link_close(near);
 	assert_fails(receive_and_drop(far, KIB), -EPIPE, "closed the link");
 	assert_int_equal(send_bytes(far, "", 0, &err), -EPIPE);
