@@ -126,16 +126,17 @@ static int edit_sidecar(struct bytes *text, struct word_list *labels,
 static const char *photo_of(const struct sidecar_group *group, const struct sidecar *sidecar,
 			    bool most_private)
 {
-	const struct group_member *found = NULL;
+	const char *found = NULL;
 
-	for (const struct group_member *member = group->members;
-	     member < group->members + group->member_count; member++)
-		if (member_targets(member, sidecar) &&
-		    (!found ||
-		     (most_private &&
-		      sidecar_file_has_more_readers(found->photo->path, member->photo->path))))
-			found = member;
-	return (found ?: group->members)->photo->path;
+	for (size_t i = 0; i < group->member_count; i++) {
+		const char *path = group->members[i].photo->path;
+
+		if (!member_targets(&group->members[i], sidecar))
+			continue;
+		if (!found || (most_private && sidecar_file_has_more_readers(found, path)))
+			found = path;
+	}
+	return found ?: group->members->photo->path;
 }
 
 static int save_sidecar(const struct sidecar_group *group, const struct sidecar *sidecar,

@@ -146,7 +146,7 @@ static bool supersedes(const struct backbone *backbone, const struct backbone *u
 
 static int store(struct labeller *labeller, struct catalog *catalog, bool adopt, struct error *err)
 {
-	struct backbone usual, *backbone = &labeller->backbone;
+	struct backbone usual = { 0 }, *backbone = &labeller->backbone;
 	int ret = catalog_begin_write(catalog, err);
 
 	if (!ret)

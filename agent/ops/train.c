@@ -75,7 +75,7 @@ static int commit_here(struct train_backend *backend, struct train_report *repor
 {
 	const struct shard *shard = &container_of(backend, struct local_backend, backend)->shard;
 	struct catalog *catalog = shard->ctx->catalog;
-	struct version serving;
+	struct version serving = { 0 };
 	int ret = catalog_begin_write(catalog, err);
 
 	if (!ret && report->dropped_classes)
