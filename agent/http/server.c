@@ -70,14 +70,15 @@ static int check_room(struct server *server, struct request *request, size_t siz
 		      struct error *err)
 {
 	enum pool_kind kind = request->route->pool;
+	bool is_about_photos =
+		kind != POOL_UPLOADS && (kind != POOL_STATUS || request->route->operation);
 
 	if (kind == POOL_NONE)
 		return 0;
 	if (!server->server_state.ready || server->stopping)
 		return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, err, "the agent is %s",
 			      server->stopping ? "stopping" : "starting");
-	if (kind != POOL_UPLOADS && kind != POOL_STATUS &&
-	    server_withholds_photos(&server->server_state))
+	if (is_about_photos && server_withholds_photos(&server->server_state))
 		return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, err,
 			      "the agent shows no photo until NATS has said which were forgotten");
 	if (pool_has_room(&server->pools[kind], request, size))

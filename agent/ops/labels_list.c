@@ -86,6 +86,9 @@ struct counting {
 	size_t room; /* of the next two, which go by content */
 	uint32_t *paths; /* that hold it, and so the rows that a search gives */
 	bool *overruled; /* it has a taught label in this head */
+	const struct view *view;
+	const struct stored_head *head; /* whose predictions are being counted */
+	bool is_earlier; /* it belongs to an earlier model, so a photo may show newer labels */
 	uint64_t *photos; /* by class */
 	struct error *err;
 };
@@ -114,21 +117,32 @@ static int count_predicted(void *context, int64_t content, const struct predicti
 	struct counting *counting = context;
 	uint32_t paths = count_paths(counting, content);
 
-	for (size_t i = 0; paths && !counting->overruled[content] && i < prediction->count; i++)
+	if (!paths || counting->overruled[content])
+		return 0;
+	if (counting->is_earlier) {
+		const struct stored_head *shown;
+		int ret = view_find_prediction(counting->view, counting->head->name, content,
+					       &shown, &(struct prediction){ 0 }, counting->err);
+
+		if (ret || shown != counting->head)
+			return ret;
+	}
+	for (size_t i = 0; i < prediction->count; i++)
 		if (prediction->labels[i].score >= (float)MIN_SCORE)
 			counting->photos[prediction->labels[i].index] += paths;
 	return 0;
 }
 
-static int count_version(struct counting *counting, struct catalog *catalog,
-			 const struct stored_head *head, struct error *err)
+static int count_version(struct counting *counting, const struct stored_head *head,
+			 struct error *err)
 {
 	int ret;
 
+	counting->head = head;
 	counting->photos = calloc(head->class_count + 1, sizeof(*counting->photos));
 	if (!counting->photos)
 		return error_memory(err);
-	ret = predictions_visit(catalog, head, count_predicted, counting, err);
+	ret = predictions_visit(counting->view->catalog, head, count_predicted, counting, err);
 	for (size_t i = 0; !ret && i < head->class_count; i++) {
 		struct label_count count = { .head = head->name,
 					     .name = head->classes[i].name,
@@ -141,9 +155,27 @@ static int count_version(struct counting *counting, struct catalog *catalog,
 	return ret;
 }
 
+static int count_head(struct counting *counting, const char *name, struct error *err)
+{
+	const struct view *view = counting->view;
+	int ret;
+
+	memset(counting->overruled, 0, counting->room);
+	ret = taught_visit(view->catalog, name, count_taught, counting, err);
+	for (size_t i = 0; i < view->layer_count; i++) {
+		const struct view_layer *layer = &view->layers[i];
+
+		counting->is_earlier = i > 0;
+		for (size_t k = 0; !ret && k < layer->head_count; k++)
+			if (!strcmp(layer->heads[k].name, name))
+				ret = count_version(counting, &layer->heads[k], err);
+	}
+	return ret;
+}
+
 static int count_view(struct counting *counting, const struct view *view, struct error *err)
 {
-	size_t count, head_count = view->layer_count ? view->layers->head_count : 0;
+	size_t count;
 	int64_t *contents;
 	int ret = photos_list_contents(view->catalog, &contents, &count, err);
 
@@ -156,14 +188,9 @@ static int count_view(struct counting *counting, const struct view *view, struct
 		counting->paths[contents[i]]++;
 	free(contents);
 
-	for (size_t i = 0; !ret && i < view->name_count; i++) {
-		memset(counting->overruled, 0, counting->room);
-		ret = taught_visit(view->catalog, view->names[i], count_taught, counting, err);
-		for (size_t k = 0; !ret && k < head_count; k++)
-			if (!strcmp(view->layers->heads[k].name, view->names[i]))
-				ret = count_version(counting, view->catalog,
-						    &view->layers->heads[k], err);
-	}
+	counting->view = view;
+	for (size_t i = 0; !ret && i < view->name_count; i++)
+		ret = count_head(counting, view->names[i], err);
 	free(counting->paths);
 	free(counting->overruled);
 	return ret;
@@ -181,6 +208,18 @@ static int count_labels(struct operation_call *call, const void *request, void *
 	return operation_close_view(call, &view, ret, err);
 }
 
+/* By head, with the model's own first, and then by name. */
+static int compare_counts(const void *first, const void *second)
+{
+	const struct label_count *a = first, *b = second;
+
+	if (!strcmp(a->head, b->head))
+		return strcmp(a->name, b->name);
+	if (!strcmp(a->head, BASE_HEAD))
+		return -1;
+	return strcmp(b->head, BASE_HEAD) ? strcmp(a->head, b->head) : 1;
+}
+
 static int merge(void *total, const struct merge_input *input, struct error *err)
 {
 	struct sums sums = sums_start(total, input->pool);
@@ -192,6 +231,9 @@ static int merge(void *total, const struct merge_input *input, struct error *err
 		for (size_t k = 0; !ret && k < part->label_count; k++)
 			ret = sums_add(&sums, part->labels[k], err);
 	}
+	if (!ret && input->count > 1 && sums.result->label_count)
+		qsort(sums.result->labels, sums.result->label_count, sizeof(struct label_count),
+		      compare_counts);
 	return ret;
 }
 

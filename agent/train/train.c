@@ -31,7 +31,8 @@ static int check_examples(const struct training_run *run)
 	if (awaited && (!run->count || (run->options->patient && 9 * awaited > examples->taught)))
 		return error_set(
 			run->err, -EAGAIN,
-			"%s taught photos have no features from %s yet: run 'ndpipe label' on them",
+			"%s taught photos have no features from %s yet: run 'ndpipe label' on "
+			"them, after 'ndpipe check' if they were labelled before",
 			text_number(awaited), run->backbone->model);
 	if (!run->count && examples->absent)
 		return error_set(

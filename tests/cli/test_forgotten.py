@@ -91,6 +91,13 @@ def test_a_folder_is_forgotten_by_any_link_to_it(labelled, named, ndpipe, tmp_pa
     assert "sidecars" in result.err
 
 
+def test_a_photo_that_is_named_through_a_link_counts_as_scanned(ndpipe, library, tmp_path):
+    ndpipe("label", library)
+    (tmp_path / "link").symlink_to(library)
+    result = ndpipe("forget", tmp_path / "link", "--dry-run")
+    assert len(result.rows) == 6 and "not scanned" not in result.err
+
+
 def test_photos_that_are_not_scanned_yet_stay_out_too(ndpipe, library):
     ndpipe("label", library)
     write_library(library / "secret", 2, first=10)[0].rename(library / "secret/no-extension")

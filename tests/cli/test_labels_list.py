@@ -24,6 +24,17 @@ def test_it_counts_taught_labels_and_sure_predictions(ndpipe, library, tmp_path)
     assert counts(ndpipe("labels", "list", "--fit", "pad")) == [("birds", "owl", 3, 3)]
 
 
+def test_photos_count_once_while_they_move_to_another_model(ndpipe, library, tmp_path):
+    ndpipe.model = write_opinionated(tmp_path / "old", {1: 0.9})
+    ndpipe("label", library)
+    ndpipe.model = None
+    ndpipe("model", "use", write_opinionated(tmp_path / "new", {2: 0.9}))
+    assert counts(ndpipe("labels", "list")) == [("base", "goldfish", 6, 0)]
+    ndpipe("label", *sorted(library.iterdir())[:2])
+    expected = [("base", "great white shark", 2, 0), ("base", "goldfish", 4, 0)]
+    assert counts(ndpipe("labels", "list")) == expected
+
+
 def test_it_makes_no_catalog(ndpipe):
     result = ndpipe("labels", "list", "--format", "csv")
     assert result.out == "head,name,photos,taught\n" and "is empty" in result.err

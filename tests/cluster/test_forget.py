@@ -152,7 +152,7 @@ def test_a_restored_store_shows_nothing_until_it_knows_what_was_forgotten(cluste
     serve(503)
     store.stop()  # A restart does not make it forget that it was restored.
     web = serve(503)
-    for route in ("search", "photos/5", "photos/5/thumbnail", "examples"):
+    for route in ("search", "photos/5", "photos/5/thumbnail", "examples", "labels"):
         web.get(route, status=503)
     cluster.nats.start()
     wait_for(lambda: web.get("search", status=None).status == 200)

@@ -124,13 +124,22 @@ struct unscanned_search {
 	struct error *err;
 };
 
+/* Returns 1 if the catalog has a photo at @path, and else 0. */
+static int is_scanned(struct catalog *catalog, const char *path, struct error *err)
+{
+	struct photo photo;
+	int ret = photo_find(catalog, &photo, path, err);
+
+	return ret > 0 ? !photo.deleted : ret;
+}
+
 static int add_if_unscanned(struct walk *walk, const struct walk_entry *entry)
 {
 	struct unscanned_search *search = container_of(walk, struct unscanned_search, walk);
 	enum name_kind kind = format_judge_name(entry->path);
 	struct catalog *catalog = search->ctx->catalog;
 	uint8_t start[FORMAT_SNIFF_SIZE];
-	struct photo photo;
+	char real[PATH_MAX];
 	int64_t mark;
 	ssize_t size;
 	int ret;
@@ -140,8 +149,10 @@ static int add_if_unscanned(struct walk *walk, const struct walk_entry *entry)
 		    catalog,
 		    &(struct stat){ .st_dev = entry->device, .st_ino = entry->stamp.inode }))
 		return 0;
-	ret = photo_find(catalog, &photo, entry->path, search->err);
-	if (!ret || (ret > 0 && photo.deleted))
+	ret = is_scanned(catalog, entry->path, search->err);
+	if (!ret && !resolve_folders(real, entry->path, search->err))
+		ret = is_scanned(catalog, real, search->err);
+	if (!ret)
 		ret = forgotten_find_path(catalog, entry->path, &mark, search->err);
 	if (ret)
 		return MIN(ret, 0);

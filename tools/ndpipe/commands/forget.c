@@ -126,7 +126,8 @@ static void summarise(const struct run *run, const struct forget_result *result)
 			    result->heads[i].version, result->heads[i].head);
 	if (result->head_count)
 		log_note("weights cannot forget: to be rid of those, run 'ndpipe train --force "
-			 "--head NAME' for each head and then 'ndpipe gc'");
+			 "--head NAME%s' for each head and then 'ndpipe gc'%s",
+			 run->cluster ? " --cluster DIR" : "", run->cluster ? " on each host" : "");
 	if (result->has_unscanned)
 		log_note("some photos there are not scanned yet, and %s out",
 			 run->options.dry_run ? "would stay" : "will stay");

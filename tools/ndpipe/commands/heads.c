@@ -106,8 +106,10 @@ static void warn_if_tainted(struct run *run, struct versions *versions, int numb
 		if (history.versions[i].number == number && history.versions[i].tainted)
 			log_warning(
 				"version %d learned from photos that have since been forgotten: to "
-				"be rid of them, run 'ndpipe train --force' and then 'ndpipe gc'",
-				number);
+				"be rid of them, run 'ndpipe train --force%s' and then 'ndpipe "
+				"gc'%s",
+				number, run->cluster ? " --cluster DIR" : "",
+				run->cluster ? " on each host" : "");
 }
 
 static int roll_back(struct run *run, struct versions *versions, int number, struct error *err)
