@@ -169,7 +169,7 @@ int auto_train_start(struct auto_train *auto_train, struct agent_state *agent_st
 		     struct error *err)
 {
 	auto_train->agent_state = agent_state;
-	return thread_start(&auto_train->thread, "tutor", run, auto_train, err);
+	return thread_start(&auto_train->thread, "auto-train", run, auto_train, err);
 }
 
 void auto_train_stop(struct auto_train *auto_train)

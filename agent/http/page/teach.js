@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 //
-// Confirming and correcting labels, and taking that back. A lesson is the body of a request to teach.
+// Confirming and correcting labels, and taking that back. A request is the body of "POST teach".
 
-const LESSON_PHOTOS = 1000; // the most that a request may have
+const REQUEST_PHOTOS = 1000; // the most that a request may have
 
 // What confirming a photo confirms: the label that was searched for, or else its own.
 const claimOf = (photo) => place.get("label") ?? labelsOf(photo)[0]?.name;
@@ -12,51 +12,51 @@ function taughtNames(photo, head) {
 		.map((label) => label.name);
 }
 
-// One lesson for each label that @namesOf gives for any of the photos.
-function lessonsFor(photos, namesOf, options) {
-	const lessons = new Map();
+// One request for each label that @namesOf gives for any of the photos.
+function requestsFor(photos, namesOf, options) {
+	const requests = new Map();
 
 	for (const photo of photos) {
 		for (const label of namesOf(photo).filter((name) => name)) {
-			if (!lessons.has(label))
-				lessons.set(label, { ...options, label, photos: [] });
-			lessons.get(label).photos.push(photo);
+			if (!requests.has(label))
+				requests.set(label, { ...options, label, photos: [] });
+			requests.get(label).photos.push(photo);
 		}
 	}
-	return [...lessons.values()];
+	return [...requests.values()];
 }
 
-// Rows do not show negatives, so one that a lesson overwrote is not brought back.
+// Rows do not show negatives, so one that a request overwrote is not brought back.
 function reverse({ head, label, photos, negative, replace }) {
 	const had = (photo) => taughtNames(photo, head).some((name) => sameName(name, label));
 	const lost = (photo) => taughtNames(photo, head)
 		.filter((name) => (sameName(name, label) ? negative : replace));
 
 	return [
-		...lessonsFor(photos, (photo) => (had(photo) ? [] : [label]), { head, remove: true }),
-		...lessonsFor(photos, lost, { head }),
+		...requestsFor(photos, (photo) => (had(photo) ? [] : [label]), { head, remove: true }),
+		...requestsFor(photos, lost, { head }),
 	];
 }
 
 const teacher = {
-	reversals: [], // for each step so far, the lessons that take it back
+	reversals: [], // for each step so far, the requests that take it back
 	queue: Promise.resolve(), // steps run in the order of their keys
 	onTaught: null,
 
 	// Returns the refusals.
-	async send(lessons) {
+	async send(requests) {
 		const refusals = [];
 
-		for (const lesson of lessons) {
-			for (let start = 0; start < lesson.photos.length; start += LESSON_PHOTOS) {
-				const photos = lesson.photos.slice(start, start + LESSON_PHOTOS)
+		for (const request of requests) {
+			for (let start = 0; start < request.photos.length; start += REQUEST_PHOTOS) {
+				const photos = request.photos.slice(start, start + REQUEST_PHOTOS)
 					.map(({ id, host, sha256 }) => ({ id, host, sha256 }));
-				const reply = await post("teach", { ...lesson, photos });
+				const reply = await post("teach", { ...request, photos });
 
 				grid.update(reply.photos);
 				refusals.push(...reply.refusals);
 				for (const photo of reply.photos)
-					grid.cards.get(keyOf(photo))?.classList.toggle("denied", !!lesson.negative);
+					grid.cards.get(keyOf(photo))?.classList.toggle("denied", !!request.negative);
 			}
 		}
 		return refusals;
@@ -74,15 +74,15 @@ const teacher = {
 
 		this.enqueue(async () => {
 			const photos = cards.map((card) => card.photo).filter(nameOf);
-			const lessons = lessonsFor(photos, (photo) => [nameOf(photo)], { ...options, head });
+			const requests = requestsFor(photos, (photo) => [nameOf(photo)], { ...options, head });
 
-			if (!lessons.length)
+			if (!requests.length)
 				return notice.show(cards.length ? "There is no label yet: type one." : "Select a photo first.");
 
-			const refusals = await this.send(lessons);
-			const what = lessons.length > 1 ? "their labels" : quoted(lessons[0].label);
+			const refusals = await this.send(requests);
+			const what = requests.length > 1 ? "their labels" : quoted(requests[0].label);
 
-			this.reversals.push(lessons.flatMap(reverse));
+			this.reversals.push(requests.flatMap(reverse));
 			grid.select(cards, false);
 			if (refusals.length)
 				notice.show(`${counted(refusals.length, "photo")} could not be taught: ${refusals[0].error}`, { trouble: true });
