@@ -20,6 +20,7 @@ THUMBNAIL = "GET /api/v1/photos/1/thumbnail?host=a HTTP/1.1\r\n{token}\r\n"
 @contextmanager
 def watcher_frozen(process):
     process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)  # until then some of its threads still answer
     try:
         yield
     finally:
