@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -12,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.agents import Agent, children
+from support.agents import Agent
 from support.pictures import write, write_library, write_photo
 from support.programs import AS_NOBODY, BUILD, Ndpipe
 
@@ -57,13 +56,8 @@ def test_the_agent_computes_what_the_command_would(place):
 
 
 def test_a_stuck_agent_is_done_without(place):
-    with Agent(place, place.root / "photos") as agent:
-        (worker,) = children(agent.process.pid)
-        os.kill(worker, signal.SIGSTOP)
-        try:
-            assert like(place).out == place.alone.out
-        finally:
-            os.kill(worker, signal.SIGCONT)
+    with Agent(place, place.root / "photos") as agent, agent.worker_frozen():
+        assert like(place).out == place.alone.out
 
 
 def test_an_agent_with_another_backbone_is_done_without(place):

@@ -1,10 +1,12 @@
 """Running the agent without the module."""
 
+import fcntl
 import os
 import signal
+import struct
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .programs import BUILD
@@ -24,6 +26,22 @@ def wait_for(condition, seconds=60):
 def children(pid):
     lists = Path(f"/proc/{pid}/task").glob("*/children")
     return [int(word) for file in lists for word in file.read_text().split()]
+
+
+def is_stopped(pid):
+    """Its threads run on for a moment after SIGSTOP is sent."""
+    with suppress(FileNotFoundError, ProcessLookupError):  # a thread has just ended
+        threads = Path(f"/proc/{pid}/task").iterdir()
+        return all("T (stopped)" in (thread / "status").read_text() for thread in threads)
+    return False
+
+
+def has_write_lock(path):
+    """On any byte, by any process. Looking drops this process's own locks on the file."""
+    with path.open("rb") as file:
+        whole_file = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0)
+        conflict = fcntl.fcntl(file, fcntl.F_OFD_GETLK, whole_file)
+    return struct.unpack_from("h", conflict) != (fcntl.F_UNLCK,)
 
 
 class Agent:
@@ -59,6 +77,30 @@ class Agent:
     def __exit__(self, *problem):
         self.process.terminate()
         assert self.process.wait() == 0, self.log.read_text()
+
+    @contextmanager
+    def worker_frozen(self):
+        """Stopped at a moment when it has no lock that keeps a reader out of the catalog.
+
+        It has one whenever it opens a connection, and whenever it closes one: SQLite then locks
+        the database to learn whether that was the last.
+        """
+        (worker,) = children(self.process.pid)
+        files = [self.ndpipe.state / name for name in ("lock", "catalog.db", "catalog.db-shm")]
+
+        def stop_without_locks():
+            os.kill(worker, signal.SIGSTOP)
+            wait_for(lambda: is_stopped(worker))
+            locked = any(map(has_write_lock, files))
+            if locked:
+                os.kill(worker, signal.SIGCONT)
+            return not locked
+
+        try:
+            wait_for(stop_without_locks)
+            yield
+        finally:
+            os.kill(worker, signal.SIGCONT)
 
     @contextmanager
     def decoders_frozen(self):
