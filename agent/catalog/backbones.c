@@ -6,10 +6,9 @@
 #include "base/text.h"
 #include "catalog/db.h"
 
-#define SELECT_BACKBONES                                                                          \
-	"SELECT id, key, model, fit, feature_count, slots, adopted, id IN (SELECT backbone FROM " \
-	"calibrations),"                                                                          \
-	" origin, design, input FROM backbones "
+#define SELECT_BACKBONES                                             \
+	"SELECT id, key, model, fit, feature_count, slots, adopted," \
+	" id IN (SELECT backbone FROM calibrations), origin, design, input FROM backbones "
 
 static void read_backbone(void *item, sqlite3_stmt *row)
 {
@@ -115,19 +114,19 @@ int backbone_load_calibration(struct catalog *catalog, const struct digest *key,
 {
 	struct digest stored, origin, actual;
 	sqlite3_stmt *row;
-	const void *data;
-	int ret = db_first(
+	struct slice data;
+	int ret = db_query(
 		catalog, &row, err,
 		"SELECT key, c.origin, data FROM calibrations c JOIN backbones ON id = backbone"
 		" WHERE ? IN (key, c.origin) ORDER BY adopted DESC, id DESC",
 		DB_DIGEST(key));
 
-	if (ret <= 0)
+	if (!db_next(catalog, row, &ret, err))
 		return ret;
 	db_digest(row, 0, &stored);
 	db_digest(row, 1, &origin);
-	data = sqlite3_column_blob(row, 2);
-	bytes_add(calibration, data, sqlite3_column_bytes(row, 2));
+	data = db_blob(row, 2);
+	bytes_add(calibration, data.data, data.size);
 	db_stop(row);
 	if (calibration->failed || backbone_int8_key(&actual, &origin, bytes_slice(calibration)))
 		return error_memory(err);

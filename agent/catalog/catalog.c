@@ -70,14 +70,6 @@ static mode_t permissions_within(const char *folder)
 	return stat(folder, &info) || (info.st_mode & S_IXOTH) ? 0600 : 0660;
 }
 
-static void copy_database_access(const struct catalog *catalog, int fd)
-{
-	char database[PATH_MAX + sizeof(CATALOG_DATABASE)];
-
-	snprintf(database, sizeof(database), "%s/" CATALOG_DATABASE, catalog->folder);
-	file_copy_access(fd, database);
-}
-
 int catalog_subfolder(const struct catalog *catalog, char path[PATH_MAX], const char *name,
 		      bool make, struct error *err)
 {
@@ -92,7 +84,7 @@ int catalog_subfolder(const struct catalog *catalog, char path[PATH_MAX], const 
 	fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd < 0)
 		return error_errno(err, "%s", path);
-	copy_database_access(catalog, fd);
+	file_copy_access(fd, catalog->database);
 	close(fd);
 	return 0;
 }
@@ -103,7 +95,7 @@ int catalog_open_draft(const struct catalog *catalog, struct draft *draft, const
 	int ret = draft_open_private(draft, path, err);
 
 	if (!ret && *draft->temporary)
-		copy_database_access(catalog, fileno(draft->stream));
+		file_copy_access(fileno(draft->stream), catalog->database);
 	return ret;
 }
 
@@ -111,7 +103,7 @@ int catalog_open_draft(const struct catalog *catalog, struct draft *draft, const
  * Features are stored, and the lock is taken, only after the database is made. So with either of
  * them, a missing database is a lost one and not a new catalog.
  */
-static int refuse_lost_database(struct catalog *catalog, const char *database, struct error *err)
+static int refuse_lost_database(struct catalog *catalog, struct error *err)
 {
 	int folder = open(catalog->folder, O_PATH | O_DIRECTORY | O_CLOEXEC), ret = 0;
 	char holder[LOCK_HOLDER_SIZE];
@@ -123,7 +115,7 @@ static int refuse_lost_database(struct catalog *catalog, const char *database, s
 	has_features = !faccessat(folder, FEATURES_FOLDER, F_OK, 0);
 	catalog->lock_fd = openat(folder, LOCK_FILE, O_RDONLY | O_CLOEXEC);
 	in_use = catalog_lock_is_held(catalog, LOCK_FORMAT);
-	missing = stat(database, &info);
+	missing = stat(catalog->database, &info);
 	if (missing ? errno != ENOENT : info.st_size > 0)
 		goto close;
 
@@ -133,7 +125,7 @@ static int refuse_lost_database(struct catalog *catalog, const char *database, s
 			err, -EUCLEAN,
 			"%s is missing or empty, though %s has it open: stop that, and then "
 			"restore the catalog from a backup, or remove its folder to start again",
-			database, holder);
+			catalog->database, holder);
 	} else if (!faccessat(folder, UNFINISHED_BACKUP, F_OK, 0)) {
 		ret = error_set(err, -EUCLEAN, "%s holds a backup that was never finished",
 				catalog->folder);
@@ -141,7 +133,7 @@ static int refuse_lost_database(struct catalog *catalog, const char *database, s
 		ret = error_set(err, -EUCLEAN,
 				"%s is missing or empty: restore the catalog from a backup, or "
 				"remove its folder to start again",
-				database);
+				catalog->database);
 	}
 close:
 	if (catalog->lock_fd >= 0)
@@ -164,7 +156,7 @@ static int open_empty(struct catalog *catalog, struct error *err)
 	return schema_migrate(catalog, 0, CATALOG_VERSION, err);
 }
 
-static int make_database(const struct catalog *catalog, const char *database, struct error *err)
+static int make_database(const struct catalog *catalog, struct error *err)
 {
 	int ret;
 
@@ -175,10 +167,11 @@ static int make_database(const struct catalog *catalog, const char *database, st
 	if (ret)
 		return ret;
 	/* Not open(), since closing the file would drop the locks of a thread that has it open. */
-	if (mknod(database, S_IFREG | permissions_within(catalog->folder), 0) && errno != EEXIST)
+	if (mknod(catalog->database, S_IFREG | permissions_within(catalog->folder), 0) &&
+	    errno != EEXIST)
 		return error_errno(err, "cannot open the catalog in %s for writing",
 				   catalog->folder);
-	file_inherit_owner(database);
+	file_inherit_owner(catalog->database);
 	return 0;
 }
 
@@ -211,21 +204,17 @@ int catalog_open_lock_file(struct catalog *catalog, enum catalog_mode mode, stru
 
 static int open_folder(struct catalog *catalog, enum catalog_mode mode, struct error *err)
 {
-	char database[PATH_MAX];
 	int ret;
 
-	ret = path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder);
+	ret = refuse_lost_database(catalog, err);
 	if (ret)
 		return ret;
-	ret = refuse_lost_database(catalog, database, err);
-	if (ret)
-		return ret;
-	if (access(database, F_OK)) {
+	if (access(catalog->database, F_OK)) {
 		if (errno != ENOENT)
 			return error_errno(err, "cannot open the catalog in %s", catalog->folder);
 		if (mode == CATALOG_PEEK)
 			return open_empty(catalog, err);
-		ret = make_database(catalog, database, err);
+		ret = make_database(catalog, err);
 		if (ret)
 			return ret;
 	}
@@ -248,11 +237,16 @@ bool catalog_locks_file(const struct catalog *catalog, const struct stat *info)
 
 int catalog_allocate(struct catalog **catalog, const char *folder, struct error *err)
 {
+	int ret;
+
 	*catalog = calloc(1, sizeof(**catalog));
 	if (!*catalog)
 		return error_memory(err);
 	(*catalog)->lock_fd = -1;
-	return path_absolute((*catalog)->folder, folder, err);
+	ret = path_absolute((*catalog)->folder, folder, err);
+	if (ret)
+		return ret;
+	return path_format((*catalog)->database, err, "%s/" CATALOG_DATABASE, (*catalog)->folder);
 }
 
 int catalog_open(struct catalog **catalog, const char *folder, enum catalog_mode mode,

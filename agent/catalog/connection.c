@@ -180,20 +180,20 @@ int connection_checkpoint(struct catalog *catalog, struct error *err)
 }
 
 /* A read finds the log even if it then fails, and the last connection to close empties it. */
-int connection_absorb_log(struct catalog *catalog, const char *path, struct error *err)
+int connection_absorb_log(struct catalog *catalog, struct error *err)
 {
 	int ret;
 
-	ret = connection_open_file(catalog, path, SQLITE_OPEN_READWRITE, err);
+	ret = connection_open_file(catalog, catalog->database, SQLITE_OPEN_READWRITE, err);
 	if (!ret)
 		db_script(catalog, "PRAGMA user_version", err);
 	connection_close(catalog);
-	if (ret || log_size(path) < 0)
+	if (ret || log_size(catalog->database) < 0)
 		return ret;
 	return error_set(err, -EBUSY,
 			 "cannot move %s-wal into its database: another program has it open, or "
 			 "the disk is full or failing",
-			 path);
+			 catalog->database);
 }
 
 int connection_remove_database(const char *path, struct error *err)
@@ -221,7 +221,7 @@ static int keep_one_snapshot(struct catalog *catalog, struct error *err)
 }
 
 /* No connection is open, and LOCK_SETUP keeps new ones out until they can see our lock. */
-static int open_alone(struct catalog *catalog, const char *path, int *format, struct error *err)
+static int open_alone(struct catalog *catalog, int *format, struct error *err)
 {
 	int ret;
 
@@ -231,39 +231,35 @@ static int open_alone(struct catalog *catalog, const char *path, int *format, st
 	ret = catalog_lock(catalog, LOCK_NO_CHECKPOINT, F_RDLCK, true, err);
 	if (ret)
 		return ret;
-	ret = connection_open_unshared(catalog, path, err);
+	ret = connection_open_unshared(catalog, catalog->database, err);
 	if (ret)
 		return ret;
 	return schema_identify(catalog, format, err);
 }
 
-static bool is_in_use(const struct catalog *catalog, const char *path)
+static bool is_in_use(const struct catalog *catalog)
 {
-	return catalog_lock_is_held(catalog, LOCK_FORMAT) && log_size(path) >= 0;
+	return catalog_lock_is_held(catalog, LOCK_FORMAT) && log_size(catalog->database) >= 0;
 }
 
 static int open_database(struct catalog *catalog, enum catalog_mode mode, int *format,
 			 struct error *err)
 {
 	int flags = catalog->read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
-	char path[PATH_MAX];
 	int ret;
 
-	ret = path_format(path, err, "%s/" CATALOG_DATABASE, catalog->folder);
-	if (ret)
-		return ret;
-	if (catalog->read_only && !is_in_use(catalog, path))
-		return open_alone(catalog, path, format, err);
-	ret = connection_open_file(catalog, path, flags, err);
+	if (catalog->read_only && !is_in_use(catalog))
+		return open_alone(catalog, format, err);
+	ret = connection_open_file(catalog, catalog->database, flags, err);
 	if (!ret)
 		ret = schema_identify(catalog, format, err);
-	if ((ret != -EIO && ret != -ENOSPC) || mode != CATALOG_PEEK || is_in_use(catalog, path))
+	if ((ret != -EIO && ret != -ENOSPC) || mode != CATALOG_PEEK || is_in_use(catalog))
 		return ret;
 
 	/* On a full disk there is no room for the shared memory. */
 	catalog_set_read_only(catalog, err);
 	connection_close(catalog);
-	return open_alone(catalog, path, format, err);
+	return open_alone(catalog, format, err);
 }
 
 /* The rest of the program knows the present format alone. */
@@ -350,8 +346,7 @@ static int open_present_format(struct catalog *catalog, enum catalog_mode mode, 
 int connection_open(struct catalog *catalog, enum catalog_mode mode, bool upgrade,
 		    struct error *err)
 {
-	static const char *const locked_files[] = { CATALOG_DATABASE, CATALOG_DATABASE "-shm" };
-	char path[PATH_MAX];
+	char shared_memory[PATH_MAX];
 	struct error ignored;
 	int ret;
 
@@ -364,8 +359,8 @@ int connection_open(struct catalog *catalog, enum catalog_mode mode, bool upgrad
 		ret = open_present_format(catalog, mode, upgrade, err);
 	catalog_unlock(catalog, LOCK_SETUP);
 
-	for (size_t i = 0; i < ARRAY_SIZE(locked_files); i++)
-		if (!path_format(path, &ignored, "%s/%s", catalog->folder, locked_files[i]))
-			stat(path, &catalog->locked[i]);
+	stat(catalog->database, &catalog->locked[0]);
+	if (!path_format(shared_memory, &ignored, "%s-shm", catalog->database))
+		stat(shared_memory, &catalog->locked[1]);
 	return ret;
 }

@@ -30,10 +30,8 @@ int connection_copy(struct catalog *to, struct catalog *from, struct error *err)
 /* Move all of the log into the database, and empty it. This waits for older snapshots to end. */
 int connection_checkpoint(struct catalog *catalog, struct error *err);
 
-/*
- * With the catalog alone, and no connection: the same for a database at @path that may be damaged.
- */
-int connection_absorb_log(struct catalog *catalog, const char *path, struct error *err);
+/* With the catalog alone, and no connection: the same for a database that may be damaged. */
+int connection_absorb_log(struct catalog *catalog, struct error *err);
 
 /* Remove a database that is not in use, if it is there, with its journal and log. */
 int connection_remove_database(const char *path, struct error *err);

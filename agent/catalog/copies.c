@@ -114,17 +114,16 @@ int copies_list_lacking(struct catalog *catalog, const struct stored_design *des
 	sqlite3_stmt *row;
 	int ret;
 
-	db_for_each(ret, catalog, row, err,
-		    "SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
-		    " WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS (SELECT 1"
-		    " FROM copies WHERE content = c.id AND design = ?) ORDER BY p.id LIMIT ?",
-		    DB_INT(*after), DB_INT(design->id), DB_INT(most)) {
+	ret = db_query(
+		catalog, &row, err,
+		"SELECT p.id, path FROM photos p JOIN contents c ON c.id = content"
+		" WHERE p.id > ? AND NOT deleted AND c.error IS NULL AND NOT EXISTS (SELECT 1"
+		" FROM copies WHERE content = c.id AND design = ?) ORDER BY p.id LIMIT ?",
+		DB_INT(*after), DB_INT(design->id), DB_INT(most));
+	while (db_next(catalog, row, &ret, err)) {
 		*after = sqlite3_column_int64(row, 0);
 		ret = word_list_add_copy(paths, db_text(row, 1), err);
-		if (ret)
-			break;
 	}
-	db_stop(row);
 	return ret;
 }
 

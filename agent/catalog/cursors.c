@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "catalog/db.h"
+#include "catalog/photos.h"
 
 int cursor_check(struct catalog *catalog, int64_t cursor, struct error *err)
 {
@@ -14,8 +15,7 @@ int cursor_check(struct catalog *catalog, int64_t cursor, struct error *err)
 
 	if (cursor <= 0)
 		return 0;
-	ret = db_number(catalog, &sequence, err,
-			"SELECT value FROM counters WHERE name = 'sequence'");
+	ret = photos_cursor(catalog, &sequence, err);
 	if (ret)
 		return ret;
 	ret = db_number(catalog, &known, err,
@@ -101,10 +101,10 @@ static int skip_ids_if_copied(struct catalog *catalog, struct error *err)
 	ret = db_run(catalog, err, "REPLACE INTO counters VALUES ('file', ?)", DB_INT(identity));
 	if (ret || !stored)
 		return ret;
-	ret = db_run(catalog, err, "REPLACE INTO counters VALUES ('restored', 1)");
-	if (ret)
-		return ret;
-	ret = db_run(catalog, err, "DELETE FROM sqlite_sequence WHERE name = 'photos'");
+	ret = db_script(catalog,
+			"REPLACE INTO counters VALUES ('restored', 1);"
+			"DELETE FROM sqlite_sequence WHERE name = 'photos'",
+			err);
 	if (ret)
 		return ret;
 	return db_run(catalog, err, "INSERT INTO sqlite_sequence VALUES ('photos', ?)",
@@ -116,8 +116,7 @@ int cursor_take_sequence(struct catalog *catalog, struct error *err)
 	int64_t earlier;
 	int ret;
 
-	ret = db_number(catalog, &earlier, err,
-			"SELECT value FROM counters WHERE name = 'sequence'");
+	ret = photos_cursor(catalog, &earlier, err);
 	if (ret)
 		return ret;
 	catalog->sequence = earlier + 1;

@@ -78,23 +78,22 @@ int db_start(struct catalog *catalog, sqlite3_stmt **row, struct error *err, con
 {
 	int ret = prepare(catalog, row, sql, err);
 
-	if (ret)
-		return ret;
-	for (int i = 1; i <= sqlite3_bind_parameter_count(*row); i++)
+	for (int i = 1; !ret && i <= sqlite3_bind_parameter_count(*row); i++)
 		if (bind(*row, i, &values[i]))
-			return db_failure(catalog->db, catalog->folder, err);
-	return db_next(catalog, *row, err);
+			ret = db_failure(catalog->db, catalog->folder, err);
+	return ret;
 }
 
-int db_next(struct catalog *catalog, sqlite3_stmt *row, struct error *err)
+bool db_next(struct catalog *catalog, sqlite3_stmt *row, int *status, struct error *err)
 {
-	int result = sqlite3_step(row), ret;
+	int result = *status ? SQLITE_DONE : sqlite3_step(row);
 
 	if (result == SQLITE_ROW)
-		return 1;
-	ret = result == SQLITE_DONE ? 0 : db_failure(catalog->db, catalog->folder, err);
+		return true;
+	if (result != SQLITE_DONE)
+		*status = db_failure(catalog->db, catalog->folder, err);
 	sqlite3_reset(row);
-	return ret;
+	return false;
 }
 
 int db_finish(struct catalog *catalog, int64_t *number, struct error *err, const char *sql,
@@ -103,9 +102,10 @@ int db_finish(struct catalog *catalog, int64_t *number, struct error *err, const
 	sqlite3_stmt *row;
 	int ret = db_start(catalog, &row, err, sql, values);
 
-	*number = ret > 0 ? sqlite3_column_int64(row, 0) : 0;
-	while (ret > 0)
-		ret = db_next(catalog, row, err);
+	*number = 0;
+	for (bool first = true; db_next(catalog, row, &ret, err); first = false)
+		if (first)
+			*number = sqlite3_column_int64(row, 0);
 	return ret;
 }
 
@@ -128,22 +128,22 @@ int db_read_first(struct catalog *catalog, void *item, db_reader *read, struct e
 	sqlite3_stmt *row;
 	int ret = db_start(catalog, &row, err, sql, values);
 
-	if (ret > 0)
-		read(item, row);
+	if (!db_next(catalog, row, &ret, err))
+		return ret;
+	read(item, row);
 	db_stop(row);
-	return ret;
+	return 1;
 }
 
 int db_read_all(struct catalog *catalog, void *array_pointer, size_t item_size, size_t *count,
 		db_reader *read, struct error *err, const char *sql, const struct db_value *values)
 {
 	sqlite3_stmt *row;
-	int ret;
+	int ret = db_start(catalog, &row, err, sql, values);
 
 	memset(array_pointer, 0, sizeof(void *));
 	*count = 0;
-	for (ret = db_start(catalog, &row, err, sql, values); ret > 0;
-	     ret = db_next(catalog, row, err)) {
+	while (db_next(catalog, row, &ret, err)) {
 		void *item = array_grow(array_pointer, *count, item_size);
 
 		if (!item) {
@@ -154,6 +154,23 @@ int db_read_all(struct catalog *catalog, void *array_pointer, size_t item_size, 
 		++*count;
 	}
 	return ret;
+}
+
+static void read_string(void *item, sqlite3_stmt *row)
+{
+	*(char **)item = strdup(db_text(row, 0));
+}
+
+int db_read_string(struct catalog *catalog, char **text, struct error *err, const char *sql,
+		   const struct db_value *values)
+{
+	int ret;
+
+	*text = NULL;
+	ret = db_read_first(catalog, text, read_string, err, sql, values);
+	if (ret < 0)
+		return ret;
+	return *text ? 0 : error_memory(err);
 }
 
 int db_script(struct catalog *catalog, const char *sql, struct error *err)
@@ -168,13 +185,21 @@ const char *db_text(sqlite3_stmt *row, int column)
 	return (const char *)sqlite3_column_text(row, column) ?: "";
 }
 
+struct slice db_blob(sqlite3_stmt *row, int column)
+{
+	/* The size comes second, since asking for the data may convert the value. */
+	const uint8_t *data = sqlite3_column_blob(row, column);
+
+	return (struct slice){ .data = data, .size = data ? sqlite3_column_bytes(row, column) : 0 };
+}
+
 void db_digest(sqlite3_stmt *row, int column, struct digest *digest)
 {
-	const void *bytes = sqlite3_column_blob(row, column);
+	struct slice blob = db_blob(row, column);
 
 	*digest = (struct digest){ 0 };
-	if (sqlite3_column_bytes(row, column) == DIGEST_SIZE)
-		memcpy(digest->bytes, bytes, DIGEST_SIZE);
+	if (blob.size == DIGEST_SIZE)
+		memcpy(digest->bytes, blob.data, DIGEST_SIZE);
 }
 
 void path_range_below(struct path_range *range, const char *folder)
@@ -187,11 +212,9 @@ void path_range_below(struct path_range *range, const char *folder)
 
 void db_design(sqlite3_stmt *row, int column, struct copy_design *design)
 {
-	const void *data = sqlite3_column_blob(row, column);
-	bool whole = data && sqlite3_column_bytes(row, column) == sizeof(*design);
+	struct slice blob = db_blob(row, column);
 
-	if (whole)
-		memcpy(design, data, sizeof(*design));
-	if (!whole || !copy_design_is_sound(design))
+	if (!slice_take(&blob, design, sizeof(*design)) || blob.size ||
+	    !copy_design_is_sound(design))
 		*design = (struct copy_design){ 0 };
 }

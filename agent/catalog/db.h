@@ -5,6 +5,7 @@
 #include <sqlite3.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/copy_design.h"
 #include "base/digest.h"
 #include "base/path.h"
@@ -25,6 +26,7 @@ struct statement {
 
 struct catalog {
 	char folder[PATH_MAX];
+	char database[PATH_MAX]; /* the path of CATALOG_DATABASE in @folder */
 	sqlite3 *db;
 	bool exists;
 	int lock_fd; /* -1 if it does not exist, or has no such file and cannot be given one */
@@ -84,21 +86,20 @@ struct db_value {
 #define DB_VALUES(...) ((const struct db_value[]){ { 0 }, __VA_ARGS__ })
 
 /*
- * Statements are prepared once and found again by the address of their SQL, which must be a
- * literal. db_first() and db_next() return 1 with a row, 0 at the end, or an error. A caller
- * that stops before the end calls db_stop().
+ * Start a statement, whose rows db_next() then gives. It is prepared once and found again by the
+ * address of its SQL, which must be a literal.
  */
-#define db_first(catalog, row, err, sql, ...) \
+#define db_query(catalog, row, err, sql, ...) \
 	db_start(catalog, row, err, sql, DB_VALUES(__VA_ARGS__))
 int db_start(struct catalog *catalog, sqlite3_stmt **row, struct error *err, const char *sql,
 	     const struct db_value *values);
-int db_next(struct catalog *catalog, sqlite3_stmt *row, struct error *err);
-#define db_stop(row) sqlite3_reset(row)
 
-/* Loop over the rows. At the end @ret is 0, or an error. After a "break", call db_stop(). */
-#define db_for_each(ret, catalog, row, err, ...)                             \
-	for ((ret) = db_first(catalog, &(row), err, __VA_ARGS__); (ret) > 0; \
-	     (ret) = db_next(catalog, row, err))
+/*
+ * Returns whether @row holds another row. The statement ends when there is none, when this sets
+ * *@status to an error, or when *@status is not zero already. To end it otherwise, call db_stop().
+ */
+bool db_next(struct catalog *catalog, sqlite3_stmt *row, int *status, struct error *err);
+#define db_stop(row) sqlite3_reset(row)
 
 /* Run a statement to its end. *@number gets the first column of its first row, or 0. */
 #define db_number(catalog, number, err, sql, ...) \
@@ -131,6 +132,12 @@ int db_read_first(struct catalog *catalog, void *item, db_reader *read, struct e
 int db_read_all(struct catalog *catalog, void *array_pointer, size_t item_size, size_t *count,
 		db_reader *read, struct error *err, const char *sql, const struct db_value *values);
 
+/* Run a query that has one row. *@text gets its first column, for the caller to free. */
+#define db_string(catalog, text, err, sql, ...) \
+	db_read_string(catalog, text, err, sql, DB_VALUES(__VA_ARGS__))
+int db_read_string(struct catalog *catalog, char **text, struct error *err, const char *sql,
+		   const struct db_value *values);
+
 /* Several statements, with nothing bound. */
 int db_script(struct catalog *catalog, const char *sql, struct error *err);
 
@@ -140,8 +147,10 @@ int db_failure(sqlite3 *db, const char *folder, struct error *err);
 /* Returns -EUCLEAN. */
 int db_damaged(const char *folder, const char *symptom, struct error *err);
 
-/* Never NULL. */
+/* These two last until the next row. The text is never NULL, but an empty blob's data is. */
 const char *db_text(sqlite3_stmt *row, int column);
+struct slice db_blob(sqlite3_stmt *row, int column);
+
 void db_digest(sqlite3_stmt *row, int column, struct digest *digest);
 
 /* It is all zeros if the column is NULL, or holds no sound one. */

@@ -157,9 +157,10 @@ int features_visit(struct catalog *catalog, const struct backbone *backbone,
 	sqlite3_stmt *row;
 	int ret;
 
-	db_for_each(ret, catalog, row, err,
-		    "SELECT slot, content FROM features WHERE backbone = ? ORDER BY slot",
-		    DB_INT(backbone->id)) {
+	ret = db_query(catalog, &row, err,
+		       "SELECT slot, content FROM features WHERE backbone = ? ORDER BY slot",
+		       DB_INT(backbone->id));
+	while (db_next(catalog, row, &ret, err)) {
 		int64_t content = sqlite3_column_int64(row, 1);
 		const half *features = NULL;
 
@@ -167,9 +168,6 @@ int features_visit(struct catalog *catalog, const struct backbone *backbone,
 					 &features, err);
 		if (!ret || ret == ERROR_DAMAGED_FEATURES)
 			ret = visit(context, content, features);
-		if (ret)
-			break;
 	}
-	db_stop(row);
 	return ret;
 }

@@ -186,8 +186,9 @@ int forgotten_export(struct catalog *catalog, struct bytes *marks, struct error 
 	sqlite3_stmt *row;
 	int ret;
 
-	db_for_each(ret, catalog, row, err,
-		    "SELECT digest, path_since NOTNULL FROM forgotten ORDER BY digest") {
+	ret = db_query(catalog, &row, err,
+		       "SELECT digest, path_since NOTNULL FROM forgotten ORDER BY digest");
+	while (db_next(catalog, row, &ret, err)) {
 		struct mark_record record = { .is_path = sqlite3_column_int(row, 1) };
 
 		db_digest(row, 0, &record.digest);
@@ -214,9 +215,10 @@ int forgotten_merge(struct catalog *catalog, struct slice marks, struct word_lis
 	if (ret)
 		return ret;
 
-	db_for_each(ret, catalog, row, err,
-		    "SELECT path, deleted, sha256 FROM photos"
-		    " LEFT JOIN contents c ON c.id = content WHERE path NOTNULL") {
+	ret = db_query(catalog, &row, err,
+		       "SELECT path, deleted, sha256 FROM photos"
+		       " LEFT JOIN contents c ON c.id = content WHERE path NOTNULL");
+	while (db_next(catalog, row, &ret, err)) {
 		struct photo photo = { .path = db_text(row, 0) };
 		int64_t id;
 
@@ -228,9 +230,6 @@ int forgotten_merge(struct catalog *catalog, struct slice marks, struct word_lis
 			ret = forgotten_find_photo(catalog, &photo, &no_picture, err);
 		if (ret > 0)
 			ret = word_list_add_copy(paths, photo.path, err);
-		if (ret)
-			break;
 	}
-	db_stop(row);
 	return ret;
 }

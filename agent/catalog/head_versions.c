@@ -120,11 +120,10 @@ int part_store(struct catalog *catalog, int64_t head, enum part part, const void
 static int check_part(const struct catalog *catalog, sqlite3_stmt *row, size_t wanted,
 		      struct error *err)
 {
-	const void *data = sqlite3_column_blob(row, 1);
-	size_t size = sqlite3_column_bytes(row, 1);
+	struct slice part = db_blob(row, 1);
 
-	if ((!wanted || size == wanted) &&
-	    (int64_t)XXH3_64bits(data, size) == sqlite3_column_int64(row, 0))
+	if ((!wanted || part.size == wanted) &&
+	    (int64_t)XXH3_64bits(part.data, part.size) == sqlite3_column_int64(row, 0))
 		return 0;
 	return error_set(err, -EUCLEAN,
 			 "version %d of the head '%s' in %s is damaged: use 'ndpipe train "
@@ -136,14 +135,12 @@ int part_load(struct catalog *catalog, int64_t head, enum part part, void **data
 	      struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err, SELECT_PARTS "WHERE head = ? AND p.name = ?",
+	int ret = db_query(catalog, &row, err, SELECT_PARTS "WHERE head = ? AND p.name = ?",
 			   DB_INT(head), DB_TEXT(part_names[part]));
 
 	*data = NULL;
-	if (ret < 0)
-		return ret;
-	if (!ret)
-		return error_set(err, -ENOENT, "'ndpipe gc' has dropped that version's weights");
+	if (!db_next(catalog, row, &ret, err))
+		return ret ?: error_set(err, -ENOENT, "'ndpipe gc' has dropped that version's weights");
 	ret = check_part(catalog, row, *size, err);
 	if (ret)
 		goto stop;
@@ -163,12 +160,9 @@ int parts_verify(struct catalog *catalog, struct error *err)
 	sqlite3_stmt *row;
 	int ret;
 
-	db_for_each(ret, catalog, row, err, SELECT_PARTS "WHERE serving") {
+	ret = db_query(catalog, &row, err, SELECT_PARTS "WHERE serving");
+	while (db_next(catalog, row, &ret, err))
 		ret = check_part(catalog, row, 0, err);
-		if (ret)
-			break;
-	}
-	db_stop(row);
 	return ret;
 }
 
@@ -200,24 +194,20 @@ int versions_visit_tainted(struct catalog *catalog, const int64_t *contents, siz
 
 	if (!count)
 		return 0;
-	db_for_each(ret, catalog, row, err,
-		    SELECT_PARTS "WHERE p.name = 'learned' ORDER BY h.name, version") {
-		const char *learned = sqlite3_column_blob(row, 1);
-		size_t size = sqlite3_column_bytes(row, 1);
+	ret = db_query(catalog, &row, err,
+		    SELECT_PARTS "WHERE p.name = 'learned' ORDER BY h.name, version");
+	while (db_next(catalog, row, &ret, err)) {
+		struct slice learned = db_blob(row, 1);
 		bool found = false;
+		int64_t content;
 
-		for (size_t at = 0; !found && at + sizeof(*contents) <= size;
-		     at += sizeof(*contents))
-			found = bsearch(learned + at, contents, count, sizeof(*contents),
-					compare_ids);
+		while (!found && slice_take(&learned, &content, sizeof(content)))
+			found = bsearch(&content, contents, count, sizeof(content), compare_ids);
 		if (!found)
 			continue;
 		ret = visit(context, db_text(row, 2), sqlite3_column_int(row, 3));
 		if (!ret && taint)
 			ret = version_taint(catalog, sqlite3_column_int64(row, 4), err);
-		if (ret)
-			break;
 	}
-	db_stop(row);
 	return ret;
 }

@@ -66,12 +66,10 @@ static bool in_scope(const struct catalog *catalog, sqlite3_stmt *row, int path_
 static int has_photo_out_of_scope(struct catalog *catalog, struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err, "SELECT path FROM photos WHERE NOT deleted");
+	int ret = db_query(catalog, &row, err, "SELECT path FROM photos WHERE NOT deleted");
 
-	while (ret > 0 && in_scope(catalog, row, 0))
-		ret = db_next(catalog, row, err);
-	if (ret > 0)
-		db_stop(row);
+	while (db_next(catalog, row, &ret, err))
+		ret = !in_scope(catalog, row, 0);
 	return ret;
 }
 
@@ -175,10 +173,10 @@ int photo_find_by_id(struct catalog *catalog, struct photo *photo, int64_t id, c
 		     struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err, SELECT_PHOTOS "WHERE p.id = ? AND path IS NOT NULL",
+	int ret = db_query(catalog, &row, err, SELECT_PHOTOS "WHERE p.id = ? AND path IS NOT NULL",
 			   DB_INT(id));
 
-	if (ret <= 0)
+	if (!db_next(catalog, row, &ret, err))
 		return ret;
 	ret = in_scope(catalog, row, PATH_COLUMN);
 	if (ret) {
@@ -226,8 +224,7 @@ struct visits {
 	photo_visitor *visit;
 	void *context;
 	enum hidden hidden;
-	bool limited;
-	int64_t left; /* if @limited */
+	int64_t left; /* how many more it may visit */
 };
 
 static int visit_rows(struct catalog *catalog, struct visits *visits, struct error *err,
@@ -235,12 +232,9 @@ static int visit_rows(struct catalog *catalog, struct visits *visits, struct err
 {
 	struct photo photo;
 	sqlite3_stmt *row;
-	int ret;
+	int ret = db_start(catalog, &row, err, sql, values);
 
-	if (visits->limited && visits->left <= 0)
-		return 0;
-	for (ret = db_start(catalog, &row, err, sql, values); ret > 0;
-	     ret = db_next(catalog, row, err)) {
+	while (visits->left > 0 && db_next(catalog, row, &ret, err)) {
 		bool shown = in_scope(catalog, row, PATH_COLUMN);
 
 		if (visits->hidden == (shown ? HIDDEN_ALONE : HIDDEN_SKIPPED))
@@ -250,18 +244,15 @@ static int visit_rows(struct catalog *catalog, struct visits *visits, struct err
 			photo = (struct photo){ .id = photo.id, .deleted = true };
 		visits->left--;
 		ret = visits->visit(visits->context, &photo);
-		if (ret || (visits->limited && !visits->left)) {
-			db_stop(row);
-			break;
-		}
 	}
+	db_stop(row);
 	return ret;
 }
 
 int photos_visit_within(struct catalog *catalog, const char *root, photo_visitor *visit,
 			void *context, struct error *err)
 {
-	struct visits visits = { .visit = visit, .context = context };
+	struct visits visits = { .visit = visit, .context = context, .left = INT64_MAX };
 	struct path_range range;
 	int ret;
 
@@ -300,9 +291,7 @@ static int visit_holding(struct catalog *catalog, int64_t content, struct visits
 int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit,
 			 photo_visitor *visit, void *context, struct error *err)
 {
-	struct visits visits = {
-		.visit = visit, .context = context, .limited = true, .left = limit
-	};
+	struct visits visits = { .visit = visit, .context = context, .left = limit };
 
 	return visit_holding(catalog, content, &visits, err);
 }
@@ -311,9 +300,7 @@ int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit
 int photos_visit_sources(struct catalog *catalog, int64_t content, int64_t limit,
 			 photo_visitor *visit, void *context, struct error *err)
 {
-	struct visits visits = {
-		.visit = visit, .context = context, .limited = true, .left = limit
-	};
+	struct visits visits = { .visit = visit, .context = context, .left = limit };
 	int ret = visit_holding(catalog, content, &visits, err);
 
 	if (ret || !catalog->scope)
@@ -325,7 +312,7 @@ int photos_visit_sources(struct catalog *catalog, int64_t content, int64_t limit
 int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *context,
 			struct error *err)
 {
-	struct visits visits = { .visit = visit, .context = context };
+	struct visits visits = { .visit = visit, .context = context, .left = INT64_MAX };
 
 	return visit_rows(catalog, &visits, err,
 			  SELECT_PHOTOS "WHERE NOT deleted ORDER BY p.id DESC", DB_VALUES());
@@ -334,9 +321,7 @@ int photos_visit_newest(struct catalog *catalog, photo_visitor *visit, void *con
 int photos_visit_after(struct catalog *catalog, int64_t after, int64_t limit, const char *head,
 		       photo_visitor *visit, void *context, struct error *err)
 {
-	struct visits visits = {
-		.visit = visit, .context = context, .limited = true, .left = limit
-	};
+	struct visits visits = { .visit = visit, .context = context, .left = limit };
 
 	return visit_rows(catalog, &visits, err,
 			  SELECT_PHOTOS
@@ -355,20 +340,20 @@ int photos_list_contents(struct catalog *catalog, int64_t **contents, size_t *co
 	*contents = NULL;
 	*count = 0;
 	/* Without a scope no path is read, and the index has all the rest. */
-	db_for_each(ret, catalog, row, err,
-		    "SELECT content, iif(?, path, NULL) FROM photos"
-		    " WHERE content > 0 AND deleted = 0 ORDER BY content",
-		    DB_INT(!!catalog->scope)) {
+	ret = db_query(catalog, &row, err,
+		       "SELECT content, iif(?, path, NULL) FROM photos"
+		       " WHERE content > 0 AND deleted = 0 ORDER BY content",
+		       DB_INT(!!catalog->scope));
+	while (db_next(catalog, row, &ret, err)) {
 		int64_t *content;
 
 		if (!in_scope(catalog, row, 1))
 			continue;
 		content = array_append(*contents, *count);
-		if (!content) {
-			db_stop(row);
-			return error_memory(err);
-		}
-		*content = sqlite3_column_int64(row, 0);
+		if (content)
+			*content = sqlite3_column_int64(row, 0);
+		else
+			ret = error_memory(err);
 	}
 	return ret;
 }
@@ -385,7 +370,7 @@ int photos_list_changed_contents(struct catalog *catalog, int64_t cursor, int64_
 int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor *visit,
 			  void *context, struct error *err)
 {
-	struct visits visits = { .visit = visit, .context = context };
+	struct visits visits = { .visit = visit, .context = context, .left = INT64_MAX };
 
 	return visit_rows(catalog, &visits, err, SELECT_PHOTOS "WHERE inode = ? AND NOT deleted",
 			  DB_VALUES(DB_INT(inode)));
@@ -394,9 +379,9 @@ int photos_visit_by_inode(struct catalog *catalog, int64_t inode, photo_visitor 
 int photos_visit_changed(struct catalog *catalog, int64_t cursor, photo_visitor *visit,
 			 void *context, struct error *err)
 {
-	struct visits visits = { .visit = visit,
-				 .context = context,
-				 .hidden = HIDDEN_AS_FORGOTTEN };
+	struct visits visits = {
+		.visit = visit, .context = context, .hidden = HIDDEN_AS_FORGOTTEN, .left = INT64_MAX
+	};
 	int64_t epoch;
 	int ret;
 

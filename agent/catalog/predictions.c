@@ -25,13 +25,15 @@ static size_t record_size(const struct stored_head *head)
 	return sizeof(record_prefix) + head->kept * sizeof(struct label);
 }
 
-/* The records in a column, or NULL if it is not the size of a page. */
-static const char *page_records(const struct stored_head *head, sqlite3_stmt *row, int column)
+static size_t page_size(const struct stored_head *head)
 {
-	const char *records = sqlite3_column_blob(row, column);
-	size_t size = sqlite3_column_bytes(row, column);
+	return PAGE_RECORDS * record_size(head);
+}
 
-	return size == PAGE_RECORDS * record_size(head) ? records : NULL;
+/* Where the record of @content is within its page. */
+static size_t record_offset(const struct stored_head *head, int64_t content)
+{
+	return (uint64_t)content % PAGE_RECORDS * record_size(head);
 }
 
 /* A record that makes no sense counts as absent, and "check" has it computed again. */
@@ -54,25 +56,24 @@ static bool unpack(struct prediction *prediction, const struct stored_head *head
 	return true;
 }
 
+/* A page that is absent, or has the wrong size, has no records. */
 static int load_page(struct catalog *catalog, const struct stored_head *head, int64_t content,
 		     char *page, struct error *err)
 {
-	const char *records;
+	struct slice records = { 0 };
 	sqlite3_stmt *row;
-	int ret;
+	int ret = db_query(catalog, &row, err,
+			   "SELECT records FROM predictions WHERE head = ? AND page = ?",
+			   DB_INT(head->id), DB_INT(content / PAGE_RECORDS));
 
-	ret = db_first(catalog, &row, err,
-		       "SELECT records FROM predictions WHERE head = ? AND page = ?",
-		       DB_INT(head->id), DB_INT(content / PAGE_RECORDS));
-	if (ret < 0)
-		return ret;
-	records = ret ? page_records(head, row, 0) : NULL;
-	if (records)
-		memcpy(page, records, PAGE_RECORDS * record_size(head));
+	if (db_next(catalog, row, &ret, err))
+		records = db_blob(row, 0);
+	if (records.data && records.size == page_size(head))
+		memcpy(page, records.data, records.size);
 	else
-		memset(page, 0, PAGE_RECORDS * record_size(head));
+		memset(page, 0, page_size(head));
 	db_stop(row);
-	return 0;
+	return ret;
 }
 
 int prediction_load(struct catalog *catalog, const struct stored_head *head, int64_t content,
@@ -84,8 +85,7 @@ int prediction_load(struct catalog *catalog, const struct stored_head *head, int
 	ret = load_page(catalog, head, content, page, err);
 	if (ret)
 		return ret;
-	return unpack(prediction, head,
-		      page + (uint64_t)content % PAGE_RECORDS * record_size(head));
+	return unpack(prediction, head, page + record_offset(head, content));
 }
 
 static void pack(char *record, const struct stored_head *head, const struct prediction *prediction)
@@ -128,7 +128,7 @@ static int store_page(struct catalog *catalog, const struct stored_head *head, i
 		      const char *page, struct error *err)
 {
 	static const char empty[PAGE_RECORDS * LONGEST_RECORD];
-	size_t size = PAGE_RECORDS * record_size(head);
+	size_t size = page_size(head);
 	uint16_t peaks[PEAKS] = { 0 };
 	int ret;
 
@@ -165,7 +165,7 @@ int predictions_store(struct catalog *catalog, const struct stored_head *head,
 
 		ret = load_page(catalog, head, contents[i], page, err);
 		for (; i < count && contents[i] / PAGE_RECORDS == number; i++)
-			pack(page + (uint64_t)contents[i] % PAGE_RECORDS * record_size(head), head,
+			pack(page + record_offset(head, contents[i]), head,
 			     predictions ? &predictions[i] : NULL);
 		if (!ret)
 			ret = store_page(catalog, head, number, page, err);
@@ -227,8 +227,7 @@ int predictions_keep_missing(struct catalog *catalog, const struct stored_head *
 		if (ret)
 			return ret;
 		loaded = contents[i] / PAGE_RECORDS;
-		if (!unpack(&prediction, head,
-			    page + (uint64_t)contents[i] % PAGE_RECORDS * record_size(head)))
+		if (!unpack(&prediction, head, page + record_offset(head, contents[i])))
 			contents[kept++] = contents[i];
 	}
 	*count = kept;
@@ -256,21 +255,19 @@ int predictions_visit(struct catalog *catalog, const struct stored_head *head,
 	sqlite3_stmt *row;
 	int ret;
 
-	db_for_each(ret, catalog, row, err,
-		    "SELECT page, records FROM predictions WHERE head = ? ORDER BY page",
-		    DB_INT(head->id)) {
+	ret = db_query(catalog, &row, err,
+		       "SELECT page, records FROM predictions WHERE head = ? ORDER BY page",
+		       DB_INT(head->id));
+	while (db_next(catalog, row, &ret, err)) {
 		int64_t first = sqlite3_column_int64(row, 0) * PAGE_RECORDS;
-		const char *records = page_records(head, row, 1);
+		struct slice page = db_blob(row, 1);
+		const char *records = (const char *)page.data;
 
-		for (int i = 0; records && i < PAGE_RECORDS; i++) {
-			if (!unpack(&prediction, head, records + i * record_size(head)))
-				continue;
-			ret = visit(context, first + i, &prediction);
-			if (ret) {
-				db_stop(row);
-				return ret;
-			}
-		}
+		if (page.size != page_size(head))
+			continue;
+		for (int i = 0; !ret && i < PAGE_RECORDS; i++)
+			if (unpack(&prediction, head, records + i * record_size(head)))
+				ret = visit(context, first + i, &prediction);
 	}
 	return ret;
 }
@@ -280,31 +277,28 @@ int predictions_bound(struct catalog *catalog, const struct stored_head *head, c
 {
 	uint16_t peaks[PEAKS] = { 0 }, mask[PEAKS] = { 0 };
 	size_t size = peak_count(head) * sizeof(*peaks);
-	sqlite3_stmt *row = NULL;
+	sqlite3_stmt *row;
 	int ret;
 
 	for (size_t i = 0; i < head->class_count; i++)
 		mask[i % PEAKS] |= meant[i] ? UINT16_MAX : 0;
-	db_for_each(ret, catalog, row, err, "SELECT page, scores FROM peaks WHERE head = ?",
-		    DB_INT(head->id)) {
-		const void *stored = sqlite3_column_blob(row, 1);
+	ret = db_query(catalog, &row, err, "SELECT page, scores FROM peaks WHERE head = ?",
+		       DB_INT(head->id));
+	while (db_next(catalog, row, &ret, err)) {
+		struct slice stored = db_blob(row, 1);
 		uint32_t sum = 0;
 
-		if ((size_t)sqlite3_column_bytes(row, 1) == size)
-			memcpy(peaks, stored, size);
+		if (stored.size == size)
+			slice_take(&stored, peaks, size);
 		else
 			sum = UINT16_MAX;
 #pragma omp simd reduction(+ : sum)
 		for (size_t i = 0; i < PEAKS; i++)
 			sum += peaks[i] & mask[i];
-		if (!sum)
-			continue;
-		ret = visit(context, sqlite3_column_int64(row, 0) * PAGE_RECORDS,
-			    (float)sum / UINT16_MAX);
-		if (ret)
-			break;
+		if (sum)
+			ret = visit(context, sqlite3_column_int64(row, 0) * PAGE_RECORDS,
+				    (float)sum / UINT16_MAX);
 	}
-	db_stop(row);
 	return ret;
 }
 

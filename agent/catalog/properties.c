@@ -6,14 +6,14 @@
 int property_load(struct catalog *catalog, const char *name, struct bytes *value, struct error *err)
 {
 	sqlite3_stmt *row;
-	int ret = db_first(catalog, &row, err, "SELECT value FROM notes WHERE name = ?",
+	int ret = db_query(catalog, &row, err, "SELECT value FROM notes WHERE name = ?",
 			   DB_TEXT(name));
-	const void *data;
+	struct slice blob;
 
-	if (ret <= 0)
+	if (!db_next(catalog, row, &ret, err))
 		return ret;
-	data = sqlite3_column_blob(row, 0);
-	bytes_add(value, data, sqlite3_column_bytes(row, 0));
+	blob = db_blob(row, 0);
+	bytes_add(value, blob.data, blob.size);
 	db_stop(row);
 	return value->failed ? error_memory(err) : 1;
 }

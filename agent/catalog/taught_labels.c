@@ -96,10 +96,10 @@ int taught_remove(struct catalog *catalog, int64_t content, const char *head, co
 static int visit_rows(struct catalog *catalog, taught_visitor *visit, void *context,
 		      struct error *err, const char *sql, const struct db_value *values)
 {
-	sqlite3_stmt *row = NULL;
+	sqlite3_stmt *row;
 	int ret = db_start(catalog, &row, err, sql, values);
 
-	for (; ret > 0; ret = db_next(catalog, row, err)) {
+	while (db_next(catalog, row, &ret, err)) {
 		struct taught taught = {
 			.content = sqlite3_column_int64(row, 0),
 			.head = db_text(row, 1),
@@ -113,10 +113,7 @@ static int visit_rows(struct catalog *catalog, taught_visitor *visit, void *cont
 
 		db_digest(row, 6, &taught.digest);
 		ret = visit(context, &taught);
-		if (ret)
-			break;
 	}
-	db_stop(row);
 	return ret;
 }
 
@@ -168,12 +165,12 @@ int taught_list_labels(struct catalog *catalog, struct stored_head *head, const 
 	for (;;) {
 		struct class_name *class;
 		sqlite3_stmt *row;
-		int ret = db_first(catalog, &row, err,
+		int ret = db_query(catalog, &row, err,
 				   "SELECT label FROM taught WHERE head = ? AND label > ?"
 				   " ORDER BY label LIMIT 1",
 				   DB_TEXT(name), DB_TEXT(last));
 
-		if (ret <= 0)
+		if (!db_next(catalog, row, &ret, err))
 			return ret;
 		class = array_append(head->classes, head->class_count);
 		if (class)

@@ -28,23 +28,14 @@ struct backbone_check {
 int check_script_for_zeroed_rows(struct catalog *catalog, const char *verb, char **script,
 				 struct error *err)
 {
-	sqlite3_stmt *row;
-	int ret;
-
-	*script = NULL;
-	ret = db_first(catalog, &row, err,
-		       "SELECT group_concat(printf('%s FROM \"%w\""
-		       " WHERE instr(CAST(\"%w\" AS BLOB), zeroblob(200));"
-		       "', ?, t.name, c.name), '')"
-		       " FROM sqlite_schema t, pragma_table_info(t.name) c"
-		       " WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')"
-		       " AND t.name NOT IN ('parts', 'calibrations', 'predictions', 'peaks')",
-		       DB_TEXT(verb));
-	if (ret < 0)
-		return ret;
-	*script = sqlite3_mprintf("%s", db_text(row, 0));
-	db_stop(row);
-	return *script ? 0 : error_memory(err);
+	return db_string(catalog, script, err,
+			 "SELECT group_concat(printf('%s FROM \"%w\""
+			 " WHERE instr(CAST(\"%w\" AS BLOB), zeroblob(200));"
+			 "', ?, t.name, c.name), '')"
+			 " FROM sqlite_schema t, pragma_table_info(t.name) c"
+			 " WHERE t.type = 'table' AND c.type IN ('TEXT', 'BLOB')"
+			 " AND t.name NOT IN ('parts', 'calibrations', 'predictions', 'peaks')",
+			 DB_TEXT(verb));
 }
 
 static int stop_at_first_row(void *context, int count, char **values, char **names)
@@ -61,7 +52,7 @@ static int check_long_values(struct catalog *catalog, struct error *err)
 	if (ret)
 		return ret;
 	result = sqlite3_exec(catalog->db, script, stop_at_first_row, NULL, NULL);
-	sqlite3_free(script);
+	free(script);
 	if (result == SQLITE_ABORT)
 		return db_damaged(catalog->folder, "part of a row is zeroed", err);
 	return result ? db_failure(catalog->db, catalog->folder, err) : 0;
@@ -69,19 +60,17 @@ static int check_long_values(struct catalog *catalog, struct error *err)
 
 static int check_database(struct catalog *catalog, struct error *err)
 {
-	const char *verdict, *last_line;
-	sqlite3_stmt *row;
+	const char *last_line;
+	char *verdict;
 	int ret;
 
-	ret = db_first(catalog, &row, err, "PRAGMA integrity_check(1)");
-	if (ret < 0)
+	ret = db_string(catalog, &verdict, err, "PRAGMA integrity_check(1)");
+	if (ret)
 		return ret;
-	verdict = db_text(row, 0);
 	last_line = strrchr(verdict, '\n');
-	ret = 0;
 	if (strcmp(verdict, "ok") != 0)
 		ret = db_damaged(catalog->folder, last_line ? last_line + 1 : verdict, err);
-	db_stop(row);
+	free(verdict);
 	if (!ret)
 		ret = db_exists(catalog, err,
 				"SELECT 1 FROM pragma_foreign_key_check UNION ALL SELECT 1"

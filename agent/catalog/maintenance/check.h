@@ -17,7 +17,7 @@ int check_files(struct catalog *catalog, struct check_report *report, struct err
 /*
  * SQLite does not notice if the last page of a long value is zeroed. This gives a statement for
  * each column where no checksum would notice either: @verb, and "FROM" the rows with such a value.
- * The caller frees *@script with sqlite3_free().
+ * The caller frees *@script.
  */
 int check_script_for_zeroed_rows(struct catalog *catalog, const char *verb, char **script,
 				 struct error *err);

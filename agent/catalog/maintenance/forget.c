@@ -75,13 +75,10 @@ static int visit_chosen(struct catalog *catalog, const struct forget_visitor *vi
 	free(doomed);
 	if (ret)
 		return ret;
-	db_for_each(ret, catalog, row, err,
-		    "SELECT path, " SHARED " FROM photos p WHERE id IN chosen ORDER BY path") {
+	ret = db_query(catalog, &row, err,
+		       "SELECT path, " SHARED " FROM photos p WHERE id IN chosen ORDER BY path");
+	while (db_next(catalog, row, &ret, err))
 		ret = visitor->path(visitor->context, db_text(row, 0), sqlite3_column_int(row, 1));
-		if (ret)
-			break;
-	}
-	db_stop(row);
 	return ret;
 }
 
@@ -115,18 +112,15 @@ static int mark_photos(struct catalog *catalog, struct error *err)
 
 	if (ret < 0)
 		return ret;
-	db_for_each(ret, catalog, row, err,
-		    "SELECT path, deleted, sha256, content, NOT size OR " SHARED
-		    ", iif(fingerprint IN (SELECT fingerprint FROM photos k"
-		    " JOIN contents ON contents.id = k.content"
-		    " WHERE NOT k.deleted AND k.id NOT IN chosen), 0, fingerprint)"
-		    " FROM photos p LEFT JOIN contents c ON c.id = content"
-		    " WHERE p.id IN chosen") {
+	ret = db_query(catalog, &row, err,
+		       "SELECT path, deleted, sha256, content, NOT size OR " SHARED
+		       ", iif(fingerprint IN (SELECT fingerprint FROM photos k"
+		       " JOIN contents ON contents.id = k.content"
+		       " WHERE NOT k.deleted AND k.id NOT IN chosen), 0, fingerprint)"
+		       " FROM photos p LEFT JOIN contents c ON c.id = content"
+		       " WHERE p.id IN chosen");
+	while (db_next(catalog, row, &ret, err))
 		ret = mark_photo(catalog, &backbone, row, err);
-		if (ret)
-			break;
-	}
-	db_stop(row);
 	return ret;
 }
 

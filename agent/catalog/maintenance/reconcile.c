@@ -119,7 +119,7 @@ static int drop_zeroed_rows(struct catalog *catalog, struct error *err)
 	if (ret)
 		return ret;
 	ret = db_script(catalog, script, err);
-	sqlite3_free(script);
+	free(script);
 	return ret;
 }
 
@@ -143,24 +143,19 @@ static int drop_damaged_calibrations(struct catalog *catalog, struct error *err)
 /* Do what each foreign key would have done, had the lost rows been deleted. */
 static int drop_dangling_rows(struct catalog *catalog, struct error *err)
 {
-	sqlite3_stmt *row;
 	int64_t changes;
 	char *script;
 	int ret;
 
-	ret = db_first(catalog, &row, err,
-		       "SELECT group_concat(iif(on_delete = 'SET NULL', printf('UPDATE \"%w\""
-		       " SET \"%w\" = NULL', t.name, \"from\"),"
-		       " printf('DELETE FROM \"%w\"', t.name)) || printf('"
-		       " WHERE \"%w\" NOTNULL AND \"%w\" NOT IN (SELECT rowid FROM \"%w\");"
-		       "', \"from\", \"from\", \"table\"), '') FROM main.sqlite_schema t,"
-		       " pragma_foreign_key_list(t.name) WHERE t.type = 'table'");
-	if (ret < 0)
+	ret = db_string(catalog, &script, err,
+			"SELECT group_concat(iif(on_delete = 'SET NULL', printf('UPDATE \"%w\""
+			" SET \"%w\" = NULL', t.name, \"from\"),"
+			" printf('DELETE FROM \"%w\"', t.name)) || printf('"
+			" WHERE \"%w\" NOTNULL AND \"%w\" NOT IN (SELECT rowid FROM \"%w\");"
+			"', \"from\", \"from\", \"table\"), '') FROM main.sqlite_schema t,"
+			" pragma_foreign_key_list(t.name) WHERE t.type = 'table'");
+	if (ret)
 		return ret;
-	script = strdup(db_text(row, 0));
-	db_stop(row);
-	if (!script)
-		return error_memory(err);
 	do {
 		changes = sqlite3_total_changes64(catalog->db);
 		ret = db_script(catalog, script, err);
@@ -179,16 +174,18 @@ static int report_losses(struct catalog *catalog, const struct repair_visitor *v
 	sqlite3_stmt *row;
 	int ret;
 
-	db_for_each(ret, catalog, row, err,
-		    "SELECT ?1, head, label, (SELECT path FROM photos WHERE content = t.content"
-		    " ORDER BY deleted, id), 0 FROM found_taught_by_label t WHERE " TAUGHT_HAS_PATH
-		    " AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
-		    " (SELECT 1 FROM taught WHERE content = t.content AND head = t.head"
-		    " AND label = t.label) UNION ALL SELECT DISTINCT ?2, name, NULL, NULL,"
-		    " version FROM found_sqlite_autoindex_heads_1 WHERE name != '" BASE_HEAD
-		    "' AND row NOT IN (SELECT id FROM heads)"
-		    " UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",
-		    DB_INT(LOST_LABEL), DB_INT(LOST_VERSION), DB_INT(LOST_ROWS)) {
+	ret = db_query(
+		catalog, &row, err,
+		"SELECT ?1, head, label, (SELECT path FROM photos WHERE content = t.content"
+		" ORDER BY deleted, id), 0 FROM found_taught_by_label t WHERE " TAUGHT_HAS_PATH
+		" AND NOT instr(CAST(label AS BLOB), x'00') AND NOT EXISTS"
+		" (SELECT 1 FROM taught WHERE content = t.content AND head = t.head"
+		" AND label = t.label) UNION ALL SELECT DISTINCT ?2, name, NULL, NULL,"
+		" version FROM found_sqlite_autoindex_heads_1 WHERE name != '" BASE_HEAD
+		"' AND row NOT IN (SELECT id FROM heads)"
+		" UNION ALL SELECT ?3, name, NULL, NULL, 0 FROM damaged",
+		DB_INT(LOST_LABEL), DB_INT(LOST_VERSION), DB_INT(LOST_ROWS));
+	while (db_next(catalog, row, &ret, err)) {
 		struct repair_loss loss = {
 			.kind = sqlite3_column_int(row, 0),
 			.name = db_text(row, 1),
@@ -198,10 +195,7 @@ static int report_losses(struct catalog *catalog, const struct repair_visitor *v
 		};
 
 		ret = visitor->loss(visitor->context, &loss, err);
-		if (ret)
-			break;
 	}
-	db_stop(row);
 	return ret;
 }
 

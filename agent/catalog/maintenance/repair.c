@@ -114,14 +114,14 @@ static int build_database(struct catalog *catalog, const char *path, int origina
 static int rebuild_database(struct catalog *catalog, const struct repair_visitor *visitor,
 			    struct error *err)
 {
-	char database[PATH_MAX], rebuilt[PATH_MAX], damaged[PATH_MAX];
+	const char *database = catalog->database;
+	char rebuilt[PATH_MAX], damaged[PATH_MAX];
 	struct error ignored;
 	struct stat info;
 	int ret, original;
 	size_t size;
 
-	if (path_format(database, err, "%s/" CATALOG_DATABASE, catalog->folder) ||
-	    path_format(rebuilt, err, "%s/" REBUILT_DATABASE, catalog->folder) ||
+	if (path_format(rebuilt, err, "%s/" REBUILT_DATABASE, catalog->folder) ||
 	    path_format(damaged, err, "%s/" DAMAGED_DATABASE, catalog->folder))
 		return -ENAMETOOLONG;
 	if (stat(database, &info) || !info.st_size)
@@ -129,7 +129,7 @@ static int rebuild_database(struct catalog *catalog, const struct repair_visitor
 	ret = lock_alone(catalog, err);
 	if (ret)
 		return ret;
-	ret = connection_absorb_log(catalog, database, err);
+	ret = connection_absorb_log(catalog, err);
 	if (ret)
 		return ret;
 	ret = connection_remove_database(rebuilt, err);

@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "base/text.h"
 #include "catalog/db.h"
 
@@ -22,7 +21,7 @@ struct column {
 };
 
 struct tree {
-	char name[64];
+	char name[64], table[64]; /* the same, unless it is the index of a table */
 	bool is_index; /* in the file: so is a table WITHOUT ROWID */
 	bool is_table; /* of the catalog's own */
 	uint32_t root; /* 0 if unknown */
@@ -56,21 +55,21 @@ static int declared_type(const char *name)
 }
 
 /* Fill in the columns, and list their names and the values to insert. ?1 is a record's count. */
-static int read_columns(struct salvage *salvage, struct tree *tree, const char *table,
-			sqlite3_str *names, sqlite3_str *values)
+static int read_columns(struct salvage *salvage, struct tree *tree, sqlite3_str *names,
+			sqlite3_str *values)
 {
 	sqlite3_stmt *row;
 	int ret;
 
-	for (ret = db_first(salvage->to, &row, salvage->err,
-			    "SELECT 0, cid, name, upper(type), \"notnull\", pk, dflt_value"
-			    " FROM pragma_table_info(?2) WHERE NOT ?3 UNION ALL SELECT 1, seqno,"
-			    " coalesce(i.name, 'row'), coalesce(type, 'INTEGER'), \"notnull\", 0,"
-			    " dflt_value FROM pragma_index_xinfo(?1) i"
-			    " LEFT JOIN pragma_table_info(?2) USING (cid) WHERE ?3 ORDER BY 2",
-			    DB_TEXT(tree->name), DB_TEXT(table), DB_INT(tree->is_index));
-	     ret > 0 && tree->column_count < BTREE_MAX_VALUES;
-	     ret = db_next(salvage->to, row, salvage->err)) {
+	ret = db_query(salvage->to, &row, salvage->err,
+		       "SELECT 0, cid, name, upper(type), \"notnull\", pk, dflt_value"
+		       " FROM pragma_table_info(?2) WHERE NOT ?3 UNION ALL SELECT 1, seqno,"
+		       " coalesce(i.name, 'row'), coalesce(type, 'INTEGER'), \"notnull\", 0,"
+		       " dflt_value FROM pragma_index_xinfo(?1) i"
+		       " LEFT JOIN pragma_table_info(?2) USING (cid) WHERE ?3 ORDER BY 2",
+		       DB_TEXT(tree->name), DB_TEXT(tree->table), DB_INT(tree->is_index));
+	while (tree->column_count < BTREE_MAX_VALUES &&
+	       db_next(salvage->to, row, &ret, salvage->err)) {
 		int type = declared_type(db_text(row, 3)), place = (int)tree->column_count++;
 		const char *comma = place ? ", " : "", *fallback = db_text(row, 6);
 
@@ -86,17 +85,17 @@ static int read_columns(struct salvage *salvage, struct tree *tree, const char *
 				    *fallback ? fallback : "NULL");
 	}
 	db_stop(row);
-	return MIN(ret, 0);
+	return ret;
 }
 
-static int prepare_insert(struct salvage *salvage, struct tree *tree, const char *table)
+static int prepare_insert(struct salvage *salvage, struct tree *tree)
 {
 	sqlite3 *db = salvage->to->db;
 	sqlite3_str *names = sqlite3_str_new(db), *values = sqlite3_str_new(db);
 	char *create = NULL, *insert = NULL;
 	int ret;
 
-	ret = read_columns(salvage, tree, table, names, values);
+	ret = read_columns(salvage, tree, names, values);
 	if (ret)
 		goto release;
 	create = sqlite3_mprintf("CREATE TEMP TABLE \"found_%w\" (%s)", tree->name,
@@ -158,7 +157,7 @@ static void bind_value(sqlite3_stmt *insert, int place, const struct btree_value
 static int insert_record(struct salvage *salvage, const struct tree *tree)
 {
 	const struct btree_record *record = &salvage->record;
-	int ret;
+	int ret = 0;
 
 	sqlite3_bind_int(tree->insert, 1, (int)record->count);
 	for (int i = 0; i < (int)record->count; i++) {
@@ -167,7 +166,7 @@ static int insert_record(struct salvage *salvage, const struct tree *tree)
 		else
 			bind_value(tree->insert, i + 2, &record->values[i]);
 	}
-	ret = db_next(salvage->to, tree->insert, salvage->err);
+	db_next(salvage->to, tree->insert, &ret, salvage->err);
 	sqlite3_clear_bindings(tree->insert);
 	return ret ?: sqlite3_changes(salvage->to->db);
 }
@@ -279,48 +278,31 @@ static int salvage_trees(struct salvage *salvage, struct tree *trees, size_t cou
 /* The file's own list of its trees says where their roots are. */
 static int salvage_schema(struct salvage *salvage)
 {
-	struct tree schema = { .name = "sqlite_schema", .root = 1 };
+	struct tree schema = { .name = "sqlite_schema", .table = "sqlite_schema", .root = 1 };
 	int ret;
 
-	ret = prepare_insert(salvage, &schema, schema.name);
+	ret = prepare_insert(salvage, &schema);
 	if (!ret)
 		ret = salvage_trees(salvage, &schema, 1);
 	sqlite3_finalize(schema.insert);
 	return ret;
 }
 
-/* Returns 1 with the tree after the one that *@place stands for, or 0. */
-static int next_tree(struct salvage *salvage, int64_t *place, struct tree *tree)
+static void read_tree(void *item, sqlite3_stmt *row)
 {
-	char table[sizeof(tree->name)];
-	sqlite3_stmt *row;
-	int ret;
+	struct tree *tree = item;
 
-	ret = db_first(
-		salvage->to, &row, salvage->err,
-		"SELECT s.rowid, name, tbl_name, EXISTS (SELECT 1 FROM pragma_index_xinfo(s.name)),"
-		" type = 'table' AND name NOT GLOB 'sqlite_*',"
-		" (SELECT rootpage FROM found_sqlite_schema WHERE name = s.name)"
-		" FROM main.sqlite_schema s WHERE s.rowid > ? AND rootpage ORDER BY s.rowid",
-		DB_INT(*place));
-	if (ret <= 0)
-		return ret;
-	*place = sqlite3_column_int64(row, 0);
-	*tree = (struct tree){ .is_index = sqlite3_column_int(row, 3),
-			       .is_table = sqlite3_column_int(row, 4),
-			       .root = (uint32_t)sqlite3_column_int(row, 5) };
-	text_copy(tree->name, db_text(row, 1));
-	text_copy(table, db_text(row, 2));
-	db_stop(row);
-	ret = prepare_insert(salvage, tree, table);
-	return ret ?: 1;
+	text_copy(tree->name, db_text(row, 0));
+	text_copy(tree->table, db_text(row, 1));
+	tree->is_index = sqlite3_column_int(row, 2);
+	tree->is_table = sqlite3_column_int(row, 3);
+	tree->root = (uint32_t)sqlite3_column_int(row, 4);
 }
 
 int64_t salvage_rows(struct catalog *to, const struct btree_file *file, struct error *err)
 {
 	struct salvage salvage = { .to = to, .file = file, .err = err };
-	struct tree *trees = NULL, next;
-	int64_t place = 0;
+	struct tree *trees = NULL;
 	size_t count = 0;
 	int ret;
 
@@ -330,16 +312,13 @@ int64_t salvage_rows(struct catalog *to, const struct btree_file *file, struct e
 	ret = salvage_schema(&salvage);
 	if (ret)
 		goto release;
-	while ((ret = next_tree(&salvage, &place, &next)) > 0) {
-		struct tree *tree = array_append(trees, count);
-
-		if (!tree) {
-			sqlite3_finalize(next.insert);
-			ret = error_memory(err);
-			goto release;
-		}
-		*tree = next;
-	}
+	ret = db_list(to, &trees, &count, read_tree, err,
+		      "SELECT name, tbl_name, EXISTS (SELECT 1 FROM pragma_index_xinfo(s.name)),"
+		      " type = 'table' AND name NOT GLOB 'sqlite_*',"
+		      " (SELECT rootpage FROM found_sqlite_schema WHERE name = s.name)"
+		      " FROM main.sqlite_schema s WHERE rootpage ORDER BY s.rowid");
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = prepare_insert(&salvage, &trees[i]);
 	if (ret)
 		goto release;
 	ret = salvage_trees(&salvage, trees, count);
