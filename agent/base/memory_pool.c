@@ -83,6 +83,14 @@ void *pool_grow(struct memory_pool *pool, void *array_pointer, size_t count, siz
 	return items + count * item_size;
 }
 
+void pool_append_word(struct memory_pool *pool, struct word_list *list, const char *word)
+{
+	char *copy = pool_copy_text(pool, word);
+
+	if (copy && pool_append(pool, list->words, list->count))
+		list->words[list->count - 1] = copy;
+}
+
 void pool_release(struct memory_pool *pool)
 {
 	for (size_t i = 0; i < pool->count; i++)

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "base/macros.h"
+#include "base/word_list.h"
 
 struct memory_pool {
 	struct pool_entry *entries;
@@ -37,6 +37,9 @@ void *pool_grow(struct memory_pool *pool, void *array_pointer, size_t count, siz
 			(count)++;                                                      \
 		item_;                                                                  \
 	})
+
+/* Add a copy of @word to a list that has grown only by this. A want of memory shows in @pool. */
+void pool_append_word(struct memory_pool *pool, struct word_list *list, const char *word);
 
 /* The pool is empty afterwards, and may be used again. */
 void pool_release(struct memory_pool *pool);

@@ -6,12 +6,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/array.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "source/file/listing.h"
-#include "source/file/spellings.h"
+#include "source/file/pattern_spellings.h"
 
 /* The search for matches goes breadth first, and this far at most, since the agent waits for it. */
 #define FOLDERS_SEARCHED 5000
@@ -39,7 +38,7 @@ struct resolver {
 	size_t count, unmatched;
 	bool cut_short; /* by the limits of the search */
 	bool unreadable; /* some folder */
-	struct error *err;
+	struct memory_pool *pool; /* holds all of this, and is checked before anything is judged */
 };
 
 /* The colons of a URL and of a class such as [[:digit:]] separate nothing. */
@@ -58,14 +57,13 @@ static char *find_separator(char *text, const char *separators)
 }
 
 /* Each item of @list goes between @before and @after. */
-static int add_items(const struct resolver *resolver, struct exclusion *exclusion,
-		     const char *before, char *list, const char *after)
+static void add_items(const struct resolver *resolver, struct exclusion *exclusion,
+		      const char *before, char *list, const char *after)
 {
 	const char *separators = exclusion->punctuated ? list_separators(list) : " \t";
 	char text[3 * PATH_MAX];
-	int ret = 0;
 
-	for (char *end; !ret && *list; list = end) {
+	for (char *end; *list; list = end) {
 		struct pattern *item;
 
 		end = find_separator(list, separators);
@@ -74,18 +72,17 @@ static int add_items(const struct resolver *resolver, struct exclusion *exclusio
 		list = spelling_unquote(list, true);
 		if (!*list)
 			continue;
-		item = array_append(exclusion->items, exclusion->item_count);
+		item = pool_append(resolver->pool, exclusion->items, exclusion->item_count);
 		if (!item)
-			return error_memory(resolver->err);
+			return;
 		snprintf(text, sizeof(text), "%s%s%s", before, list, after);
-		ret = spellings_add(&item->spellings, text, &resolver->roots, resolver->err);
+		spellings_add(&item->spellings, text, &resolver->roots, resolver->pool);
 	}
-	return ret;
 }
 
 /* As in "a, b", "a b", "(a|b)", ["a", "b"] and "*.{a,b}". */
-static int split_list(const struct resolver *resolver, struct exclusion *exclusion,
-		      const char *typed)
+static void split_list(const struct resolver *resolver, struct exclusion *exclusion,
+		       const char *typed)
 {
 	char copy[PATH_MAX], *text, *open, *close;
 
@@ -93,7 +90,7 @@ static int split_list(const struct resolver *resolver, struct exclusion *exclusi
 	text = spelling_unquote(copy, false);
 	exclusion->punctuated = *find_separator(text, list_separators(text));
 	if (!exclusion->punctuated && !*find_separator(text, " \t"))
-		return 0;
+		return;
 
 	open = strchr(text, '{');
 	close = strrchr(text, '}');
@@ -102,10 +99,12 @@ static int split_list(const struct resolver *resolver, struct exclusion *exclusi
 		open = text;
 		close = text + strlen(text) - 1;
 	}
-	if (!open || !close || close < open)
-		return add_items(resolver, exclusion, "", text, "");
-	*open = *close = '\0';
-	return add_items(resolver, exclusion, text, open + 1, close + 1);
+	if (open && close && open < close) {
+		*open = *close = '\0';
+		add_items(resolver, exclusion, text, open + 1, close + 1);
+	} else {
+		add_items(resolver, exclusion, "", text, "");
+	}
 }
 
 static bool matches(const struct pattern *pattern, const char *path)
@@ -131,36 +130,29 @@ static bool is_excluded(const struct resolver *resolver, const char *path)
 }
 
 /* What another exclusion leaves out is no near miss, as with "temp" beside "tmp". */
-static int try_pattern(const struct resolver *resolver, struct pattern *pattern, const char *path)
+static void try_pattern(const struct resolver *resolver, struct pattern *pattern, const char *path)
 {
 	pattern->matched = pattern->matched || matches(pattern, path);
-	if (pattern->matched || pattern->near_miss)
-		return 0;
-	for (size_t i = 0; i < pattern->spellings.count; i++) {
-		if (!filter_nearly_matches(pattern->spellings.words[i], path) ||
-		    is_excluded(resolver, path))
-			continue;
-		pattern->near_miss = strdup(path);
-		return pattern->near_miss ? 0 : error_memory(resolver->err);
-	}
-	return 0;
+	if (pattern->matched)
+		return;
+	for (size_t i = 0; !pattern->near_miss && i < pattern->spellings.count; i++)
+		if (filter_nearly_matches(pattern->spellings.words[i], path) &&
+		    !is_excluded(resolver, path))
+			pattern->near_miss = pool_copy_text(resolver->pool, path);
 }
 
-static int try_exclusions(struct resolver *resolver, const char *path)
+static void try_exclusions(struct resolver *resolver, const char *path)
 {
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < resolver->count; i++) {
+	for (size_t i = 0; i < resolver->count; i++) {
 		struct exclusion *exclusion = &resolver->exclusions[i];
 
 		if (exclusion->whole.matched)
 			continue;
-		ret = try_pattern(resolver, &exclusion->whole, path);
+		try_pattern(resolver, &exclusion->whole, path);
 		resolver->unmatched -= exclusion->whole.matched;
-		for (size_t k = 0; !ret && k < exclusion->item_count; k++)
-			ret = try_pattern(resolver, &exclusion->items[k], path);
+		for (size_t k = 0; k < exclusion->item_count; k++)
+			try_pattern(resolver, &exclusion->items[k], path);
 	}
-	return ret;
 }
 
 static bool is_folder(const char *path, unsigned char type)
@@ -173,50 +165,45 @@ static bool is_folder(const char *path, unsigned char type)
 }
 
 /* Try each name in @folder, and add its folders to @queue. */
-static int search_folder(struct resolver *resolver, const struct filter *filter, const char *folder,
-			 struct word_list *queue, size_t *names)
+static void search_folder(struct resolver *resolver, const struct filter *filter,
+			  const char *folder, struct word_list *queue, size_t *names)
 {
 	struct listing *listing;
 	char path[PATH_MAX];
 	struct error ignored;
 	unsigned char type;
 	const char *name;
-	int ret = 0;
 
 	if (listing_open(&listing, folder)) {
 		resolver->unreadable = true;
-		return 0;
+		return;
 	}
-	while (!ret && resolver->unmatched && listing_next(listing, &name, &type) > 0) {
+	while (resolver->unmatched && listing_next(listing, &name, &type) > 0) {
 		++*names;
 		if (path_format(path, &ignored, "%s/%s", folder[1] ? folder : "", name))
 			continue;
-		ret = try_exclusions(resolver, path);
-		if (!ret && is_folder(path, type) && !filter_excludes(filter, path, true))
-			ret = word_list_add_copy(queue, path, resolver->err);
+		try_exclusions(resolver, path);
+		if (is_folder(path, type) && !filter_excludes(filter, path, true))
+			pool_append_word(resolver->pool, queue, path);
 	}
 	listing_close(listing);
-	return ret;
 }
 
 /* It enters excluded folders too, since one exclusion may lie within another. */
-static int search_roots(struct resolver *resolver, const struct word_list *included)
+static void search_roots(struct resolver *resolver, const struct word_list *included)
 {
 	struct filter filter = { .included = *included, .by_name_only = true };
 	struct word_list queue = { 0 };
 	size_t names = 0;
-	int ret = 0;
 
-	for (size_t i = 0; !ret && i < resolver->roots.count; i++)
-		ret = word_list_add_copy(&queue, resolver->roots.words[i], resolver->err);
-	for (size_t i = 0; !ret && resolver->unmatched && i < queue.count; i++) {
+	for (size_t i = 0; i < resolver->roots.count; i++)
+		pool_append_word(resolver->pool, &queue, resolver->roots.words[i]);
+	for (size_t i = 0; resolver->unmatched && i < queue.count; i++) {
 		resolver->cut_short = i == FOLDERS_SEARCHED || names >= NAMES_SEARCHED;
 		if (resolver->cut_short)
 			break;
-		ret = search_folder(resolver, &filter, queue.words[i], &queue, &names);
+		search_folder(resolver, &filter, queue.words[i], &queue, &names);
 	}
-	word_list_release(&queue);
-	return ret;
 }
 
 /* Refuse a pattern that matches nothing, and is likely to be a mistake. */
@@ -254,7 +241,8 @@ static bool looks_like_list(const struct exclusion *exclusion)
  * Returns 1 if @exclusion is to be taken as a list, or 0. "Paris, 2019" may be one folder's name,
  * and must then not leave out the whole of 2019.
  */
-static int judge(const struct resolver *resolver, const struct exclusion *exclusion)
+static int judge(const struct resolver *resolver, const struct exclusion *exclusion,
+		 struct error *err)
 {
 	const char *typed = exclusion->whole.spellings.words[0];
 	bool is_list = looks_like_list(exclusion);
@@ -263,16 +251,16 @@ static int judge(const struct resolver *resolver, const struct exclusion *exclus
 
 	if (exclusion->whole.matched)
 		return 0;
-	ret = refuse_mistake(&exclusion->whole, resolver->err);
+	ret = refuse_mistake(&exclusion->whole, err);
 	for (size_t i = 0; !ret && is_list && i < exclusion->item_count; i++) {
 		matched += exclusion->items[i].matched;
-		ret = refuse_mistake(&exclusion->items[i], resolver->err);
+		ret = refuse_mistake(&exclusion->items[i], err);
 	}
 	if (ret)
 		return ret;
 	if ((resolver->cut_short && (exclusion->punctuated || matched)) ||
 	    (matched && matched < exclusion->item_count))
-		return error_set(resolver->err, -EINVAL,
+		return error_set(err, -EINVAL,
 				 "cannot tell whether the exclusion '%s' is a list or one name: "
 				 "give each pattern an exclusion of its own, or put \\ before each "
 				 "comma, semicolon, bar or space of a name",
@@ -285,26 +273,11 @@ static int judge(const struct resolver *resolver, const struct exclusion *exclus
 	return is_list;
 }
 
-static int add_all(struct word_list *list, const struct word_list *more, struct error *err)
+static void add_spellings(struct word_list *list, const struct pattern *pattern,
+			  struct memory_pool *pool)
 {
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < more->count; i++)
-		ret = spellings_add_one(list, more->words[i], err);
-	return ret;
-}
-
-static int add_as_meant(const struct resolver *resolver, const struct exclusion *exclusion,
-			struct word_list *excluded)
-{
-	int is_list = judge(resolver, exclusion), ret;
-
-	if (is_list < 0)
-		return is_list;
-	ret = add_all(excluded, &exclusion->whole.spellings, resolver->err);
-	for (size_t i = 0; !ret && is_list && i < exclusion->item_count; i++)
-		ret = add_all(excluded, &exclusion->items[i].spellings, resolver->err);
-	return ret;
+	for (size_t i = 0; i < pattern->spellings.count; i++)
+		spellings_add_one(list, pattern->spellings.words[i], pool);
 }
 
 /* Make @list a copy of @words in one allocation. */
@@ -330,77 +303,65 @@ static int replace_list(struct word_list *list, const struct word_list *words, s
 	return 0;
 }
 
-static int read_exclusions(struct resolver *resolver, const struct word_list *typed)
+static void read_exclusions(struct resolver *resolver, const struct word_list *typed)
 {
-	int ret = 0;
-
-	for (size_t i = 0; !ret && i < typed->count; i++) {
-		struct exclusion *exclusion = array_append(resolver->exclusions, resolver->count);
+	for (size_t i = 0; i < typed->count; i++) {
+		struct exclusion *exclusion =
+			pool_append(resolver->pool, resolver->exclusions, resolver->count);
 
 		if (!exclusion)
-			return error_memory(resolver->err);
-		ret = spellings_add(&exclusion->whole.spellings, typed->words[i], &resolver->roots,
-				    resolver->err);
-		if (!ret)
-			ret = split_list(resolver, exclusion, typed->words[i]);
+			return;
+		spellings_add(&exclusion->whole.spellings, typed->words[i], &resolver->roots,
+			      resolver->pool);
+		split_list(resolver, exclusion, typed->words[i]);
 	}
 	resolver->unmatched = resolver->count;
-	return ret;
 }
 
-static int resolve(struct resolver *resolver, struct filter *filter)
+static int resolve(struct resolver *resolver, struct filter *filter, struct error *err)
 {
 	struct word_list excluded = { 0 }, included = { 0 };
-	int ret = read_exclusions(resolver, &filter->excluded);
+	struct memory_pool *pool = resolver->pool;
+	int ret;
 
-	for (size_t i = 0; !ret && i < filter->included.count; i++)
-		ret = spellings_add(&included, filter->included.words[i], &resolver->roots,
-				    resolver->err);
-	if (!ret)
-		ret = search_roots(resolver, &included);
-	for (size_t i = 0; !ret && i < resolver->count; i++)
-		ret = add_as_meant(resolver, &resolver->exclusions[i], &excluded);
-	if (!ret)
-		ret = replace_list(&filter->excluded, &excluded, resolver->err);
-	if (!ret)
-		ret = replace_list(&filter->included, &included, resolver->err);
-	word_list_release(&included);
-	word_list_release(&excluded);
-	return ret;
-}
+	read_exclusions(resolver, &filter->excluded);
+	for (size_t i = 0; i < filter->included.count; i++)
+		spellings_add(&included, filter->included.words[i], &resolver->roots, pool);
+	search_roots(resolver, &included);
+	for (size_t i = 0; !pool->failed && i < resolver->count; i++) {
+		const struct exclusion *exclusion = &resolver->exclusions[i];
+		int is_list = judge(resolver, exclusion, err);
 
-static void release_pattern(struct pattern *pattern)
-{
-	word_list_release(&pattern->spellings);
-	free(pattern->near_miss);
-}
-
-static void release_exclusion(struct exclusion *exclusion)
-{
-	release_pattern(&exclusion->whole);
-	for (size_t i = 0; i < exclusion->item_count; i++)
-		release_pattern(&exclusion->items[i]);
-	free(exclusion->items);
+		if (is_list < 0)
+			return is_list;
+		add_spellings(&excluded, &exclusion->whole, pool);
+		for (size_t k = 0; is_list && k < exclusion->item_count; k++)
+			add_spellings(&excluded, &exclusion->items[k], pool);
+	}
+	if (pool->failed)
+		return error_memory(err);
+	ret = replace_list(&filter->excluded, &excluded, err);
+	if (ret)
+		return ret;
+	return replace_list(&filter->included, &included, err);
 }
 
 int patterns_resolve(struct filter *filter, const struct word_list *roots, struct error *err)
 {
-	struct resolver resolver = { .err = err };
+	struct memory_pool pool = { 0 };
+	struct resolver resolver = { .pool = &pool };
 	struct stat info;
 	int ret = 0;
 
 	if (!filter->excluded.count && !filter->included.count)
 		return 0;
-	for (size_t i = 0; !ret && i < roots->count; i++)
+	for (size_t i = 0; i < roots->count; i++)
 		if (stat(roots->words[i], &info) || S_ISDIR(info.st_mode))
-			ret = word_list_add_copy(&resolver.roots, roots->words[i], err);
-	/* A file that is named is never left out. */
-	if (!ret && resolver.roots.count)
-		ret = resolve(&resolver, filter);
-
-	for (size_t i = 0; i < resolver.count; i++)
-		release_exclusion(&resolver.exclusions[i]);
-	free(resolver.exclusions);
-	word_list_release(&resolver.roots);
+			pool_append_word(&pool, &resolver.roots, roots->words[i]);
+	if (pool.failed)
+		ret = error_memory(err);
+	else if (resolver.roots.count) /* a file that is named is never left out */
+		ret = resolve(&resolver, filter, err);
+	pool_release(&pool);
 	return ret;
 }

@@ -16,9 +16,8 @@
 struct walk_thread {
 	struct walk walk;
 	struct watcher *watcher;
-	char path[PATH_MAX];
+	struct watcher_message request;
 	int socket;
-	bool lists_hidden;
 };
 
 /* Have the module watch the file's extents. @version's sequence stays 0 if it cannot. */
@@ -115,13 +114,13 @@ static void *run_walk(void *argument)
 	struct error ignored;
 
 	self->walk = (struct walk){
-		.roots = (char *[]){ self->path },
+		.roots = (char *[]){ self->request.path },
 		.root_count = 1,
 		.filter = &self->watcher->config->filter,
 		.plain_folders = true,
 		.visit = send_entry,
 	};
-	if (self->lists_hidden) {
+	if (self->request.kind == ASK_HIDDEN) {
 		self->walk.names_only = true;
 		self->walk.visit = ignore_entry;
 		self->walk.notice = send_if_hidden;
@@ -147,21 +146,19 @@ static bool is_own_name(const struct watcher_config *config, const char *path)
 static int start_walk(struct watcher *watcher, const struct watcher_message *request, int socket)
 {
 	const char *path = request->path;
-	struct walk_thread *self = malloc(sizeof(*self));
-	struct stat info;
+	struct walk_thread *self;
 	struct error ignored;
-	int ret = -EXDEV;
-
-	if (!self)
-		return -ENOMEM;
-	*self = (struct walk_thread){ .watcher = watcher,
-				      .socket = socket,
-				      .lists_hidden = request->kind == ASK_HIDDEN };
-	text_copy(self->path, path);
+	struct stat info;
+	int ret;
 
 	/* Through a link, a folder would be listed twice, or be outside the libraries. */
-	if (stat(path, &info) || !S_ISDIR(info.st_mode) || is_own_name(watcher->config, path))
-		ret = thread_start(NULL, "walk", run_walk, self, &ignored);
+	if (!stat(path, &info) && S_ISDIR(info.st_mode) && !is_own_name(watcher->config, path))
+		return -EXDEV;
+	self = malloc(sizeof(*self));
+	if (!self)
+		return -ENOMEM;
+	*self = (struct walk_thread){ .watcher = watcher, .request = *request, .socket = socket };
+	ret = thread_start(NULL, "walk", run_walk, self, &ignored);
 	if (ret)
 		free(self);
 	return ret;

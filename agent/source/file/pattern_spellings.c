@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "source/file/spellings.h"
+#include "source/file/pattern_spellings.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
@@ -77,16 +77,15 @@ static char *tidy_slashes(char *text)
 	return text;
 }
 
-int spellings_add_one(struct word_list *spellings, const char *text, struct error *err)
+void spellings_add_one(struct word_list *spellings, const char *text, struct memory_pool *pool)
 {
-	if (!*text || word_list_has(spellings, text))
-		return 0;
-	return word_list_add_copy(spellings, text, err);
+	if (*text && !word_list_has(spellings, text))
+		pool_append_word(pool, spellings, text);
 }
 
 /* Add the pattern for @rest, which starts with a slash, directly below @root. */
-static int add_below(struct word_list *spellings, const char *root, const char *rest,
-		     struct error *err)
+static void add_below(struct word_list *spellings, const char *root, const char *rest,
+		      struct memory_pool *pool)
 {
 	char text[3 * PATH_MAX], *end = text;
 
@@ -96,28 +95,26 @@ static int add_below(struct word_list *spellings, const char *root, const char *
 		*end++ = *root;
 	}
 	text_copy_sized(end, PATH_MAX, rest);
-	return spellings_add_one(spellings, text, err);
+	spellings_add_one(spellings, text, pool);
 }
 
 /* A whole path that is in no root may reach one through a link, or be meant to start at one. */
-static int add_anchored(struct word_list *spellings, const char *text,
-			const struct word_list *roots, struct error *err)
+static void add_anchored(struct word_list *spellings, const char *text,
+			 const struct word_list *roots, struct memory_pool *pool)
 {
 	char real[PATH_MAX], real_root[PATH_MAX];
-	int ret = 0;
 
 	for (size_t i = 0; i < roots->count; i++)
 		if (path_within(text, roots->words[i]))
-			return 0;
-	for (size_t i = 0; !ret && i < roots->count; i++) {
+			return;
+	for (size_t i = 0; i < roots->count; i++) {
 		const char *rest = text;
 
 		if (realpath(roots->words[i], real_root) && realpath(text, real) &&
 		    path_within(real, real_root))
 			rest = real + strlen(real_root);
-		ret = add_below(spellings, roots->words[i], rest, err);
+		add_below(spellings, roots->words[i], rest, pool);
 	}
-	return ret;
 }
 
 /* The path in a URL such as file:///srv/photos, or else @text itself. */
@@ -128,24 +125,22 @@ static char *skip_file_scheme(char *text)
 	return path ?: text;
 }
 
-int spellings_add(struct word_list *spellings, const char *typed, const struct word_list *roots,
-		  struct error *err)
+void spellings_add(struct word_list *spellings, const char *typed, const struct word_list *roots,
+		   struct memory_pool *pool)
 {
 	char copy[PATH_MAX], *forms[2];
-	int ret = spellings_add_one(spellings, typed, err);
 
+	spellings_add_one(spellings, typed, pool);
 	text_copy(copy, typed);
 	forms[0] = tidy_slashes(skip_file_scheme(spelling_unquote(copy, false)));
 	forms[1] = curl_easy_unescape(NULL, forms[0], 0, NULL); /* "My%20Stuff" */
-	if (!forms[1])
-		return error_memory(err);
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(forms); i++) {
-		ret = spellings_add_one(spellings, forms[i], err);
-		if (!ret && *forms[i] == '/')
-			ret = add_anchored(spellings, forms[i], roots, err);
+	pool->failed |= !forms[1];
+	for (size_t i = 0; !pool->failed && i < ARRAY_SIZE(forms); i++) {
+		spellings_add_one(spellings, forms[i], pool);
+		if (*forms[i] == '/')
+			add_anchored(spellings, forms[i], roots, pool);
 	}
 	curl_free(forms[1]);
-	return ret;
 }
 
 int spelling_check(const char *typed, struct error *err)
