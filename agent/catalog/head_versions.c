@@ -139,8 +139,10 @@ int part_load(struct catalog *catalog, int64_t head, enum part part, void **data
 			   DB_INT(head), DB_TEXT(part_names[part]));
 
 	*data = NULL;
-	if (!db_next(catalog, row, &ret, err))
-		return ret ?: error_set(err, -ENOENT, "'ndpipe gc' has dropped that version's weights");
+	if (!db_next(catalog, row, &ret, err) && !ret)
+		ret = error_set(err, -ENOENT, "'ndpipe gc' has dropped that version's weights");
+	if (ret)
+		return ret;
 	ret = check_part(catalog, row, *size, err);
 	if (ret)
 		goto stop;
@@ -195,7 +197,7 @@ int versions_visit_tainted(struct catalog *catalog, const int64_t *contents, siz
 	if (!count)
 		return 0;
 	ret = db_query(catalog, &row, err,
-		    SELECT_PARTS "WHERE p.name = 'learned' ORDER BY h.name, version");
+		       SELECT_PARTS "WHERE p.name = 'learned' ORDER BY h.name, version");
 	while (db_next(catalog, row, &ret, err)) {
 		struct slice learned = db_blob(row, 1);
 		bool found = false;

@@ -31,17 +31,22 @@ bool libraries_contain(const struct watcher_config *config, const char *path)
 	return false;
 }
 
-/* The library that holds @real, and in *@rest what follows that. Libraries may come and go. */
+/* The library that holds @real, or NULL, and its @path there. Libraries may come and go. */
 static const char *find_library(const struct watcher_config *config, const char *real,
-				const char **rest)
+				char path[PATH_MAX])
 {
 	char root[PATH_MAX];
+	struct error ignored;
 
 	for (size_t i = 0; i < config->libraries.count; i++) {
-		if (realpath(config->libraries.words[i], root) && path_within(real, root)) {
-			*rest = real + (root[1] ? strlen(root) : 0);
-			return config->libraries.words[i];
-		}
+		const char *library = config->libraries.words[i];
+
+		if (!realpath(library, root) || !path_within(real, root))
+			continue;
+		if (path_format(path, &ignored, "%s%s", library[1] ? library : "",
+				real + (root[1] ? strlen(root) : 0)))
+			return NULL;
+		return library;
 	}
 	return NULL;
 }
@@ -65,13 +70,11 @@ static bool is_blocked(const struct watcher_config *config, const struct filter 
 /* Only the user's own exclusions count, since git-annex's links lead into a hidden folder. */
 static bool leads_elsewhere(const struct watcher_config *config, const char *path, const char *real)
 {
-	const char *rest, *library = find_library(config, real, &rest);
 	struct filter filter = config->filter;
 	char target[PATH_MAX];
-	struct error ignored;
 
 	filter.no_defaults = true;
-	if (!library || path_format(target, &ignored, "%s%s", library[1] ? library : "", rest))
+	if (!find_library(config, real, target))
 		return true;
 	return strcmp(target, path) != 0 && is_blocked(config, &filter, target) &&
 		!is_blocked(config, &filter, path);
@@ -142,12 +145,10 @@ int libraries_check(const struct word_list *libraries, struct filter *filter, st
 
 bool libraries_name(const struct watcher_config *config, const char *real, char path[PATH_MAX])
 {
-	const char *rest, *library = find_library(config, real, &rest);
-	struct error ignored;
+	const char *library = find_library(config, real, path);
 	struct stat info;
 
 	return library && !is_catalogs(config, real) &&
-		!path_format(path, &ignored, "%s%s", library[1] ? library : "", rest) &&
 		!filter_blocks(&config->filter, library, path,
 			       !lstat(real, &info) && S_ISDIR(info.st_mode));
 }
