@@ -8,10 +8,10 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "model/onnx/sidecar_files.h"
 #include "model/config/imagenet.h"
-#include "model/safetensors/import.h"
 #include "model/onnx/onnx.h"
+#include "model/onnx/sidecar_files.h"
+#include "model/safetensors/import.h"
 
 #define USUAL_INPUT_STEP 16
 
@@ -101,7 +101,6 @@ static int load_safetensors(struct model *model, struct error *err)
 static int load_onnx(struct model *model, const char *path, const struct onnx_options *options,
 		     struct error *err)
 {
-	const struct preprocess *preprocess = &model->config.preprocess;
 	const struct node *classifier;
 	struct shape input;
 	size_t size;
@@ -110,27 +109,20 @@ static int load_onnx(struct model *model, const char *path, const struct onnx_op
 	if (fd < 0)
 		return fd;
 	ret = onnx_open(&model->onnx, fd, path, err);
-	if (ret)
-		return error_wrap(err, ret, "%s", path);
-	ret = onnx_input(model->onnx, &input, err);
+	if (!ret)
+		ret = onnx_input(model->onnx, &input, err);
 	if (ret)
 		return error_wrap(err, ret, "%s", path);
 	ret = sidecar_load(&model->config, path, options, input, err);
 	if (ret)
 		return ret;
-	ret = path_format(model->folder, err, "%s", path);
+	ret = onnx_import(&model->graph, model->onnx, config_input_shape(&model->config), err);
+	if (!ret)
+		ret = onnx_digest(model->onnx, &model->weights_digest, err);
 	if (ret)
-		return ret;
+		return error_wrap(err, ret, "%s", path);
+	text_copy(model->folder, path);
 	path_to_parent(model->folder);
-	input = (struct shape){ .height = preprocess->height,
-				.width = preprocess->width,
-				.channels = 3 };
-	ret = onnx_import(&model->graph, model->onnx, input, err);
-	if (ret)
-		return error_wrap(err, ret, "%s", path);
-	ret = onnx_digest(model->onnx, &model->weights_digest, err);
-	if (ret)
-		return error_wrap(err, ret, "%s", path);
 
 	classifier = graph_classifier(&model->graph);
 	if (classifier && !model->config.classes)
@@ -300,11 +292,7 @@ int model_shrink(struct graph *graph, struct preprocess *preprocess, const struc
 	preprocess->resize_height = preprocess->resize_height * width / own;
 	config.preprocess = *preprocess;
 	if (model->onnx)
-		ret = onnx_import(graph, model->onnx,
-				  (struct shape){ .height = preprocess->height,
-						  .width = width,
-						  .channels = 3 },
-				  err);
+		ret = onnx_import(graph, model->onnx, config_input_shape(&config), err);
 	else
 		ret = import_graph(graph, model->weights, &config, err);
 	graph->multi_label = model->graph.multi_label;

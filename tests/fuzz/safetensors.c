@@ -35,10 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				       .norm_epsilon = 1e-5f };
 	struct safetensors *weights;
 	struct error err;
+	int ret = safetensors_open(&weights, scratch_memory_file(data, size), &err);
 
-	if (safetensors_open(&weights, scratch_memory_file(data, size), &err))
-		return 0;
-	for (int kind = 0; kind < 6; kind++) {
+	for (int kind = 0; !ret && kind < 6; kind++) {
 		struct graph graph;
 
 		config.architecture = kind / 2;

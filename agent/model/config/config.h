@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/photo.h"
 #include "base/preprocess.h"
+#include "kernels/shapes.h"
 
 #define CONFIG_FILE "config.json"
 #define PREPROCESSOR_FILE "preprocessor_config.json"
@@ -38,6 +39,13 @@ struct model_config {
 	bool listed; /* the classes come from --class-names */
 	bool multi_label; /* by problem_type */
 };
+
+static inline struct shape config_input_shape(const struct model_config *config)
+{
+	return (struct shape){ .height = config->preprocess.height,
+			       .width = config->preprocess.width,
+			       .channels = 3 };
+}
 
 typedef int config_parser(struct model_config *config, const char *text, size_t size,
 			  struct error *err);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "model/hub/cache.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
@@ -20,7 +19,7 @@
 
 struct repository {
 	const char *name;
-	char folder[PATH_MAX], locks[PATH_MAX];
+	char folder[PATH_MAX], snapshots[PATH_MAX], locks[PATH_MAX];
 	char commit[DIGEST_HEX_SIZE];
 	download_progress *progress;
 };
@@ -75,8 +74,10 @@ static int repository_locate(struct repository *repository, const char *name, co
 			  name, name + owner + 1);
 	if (ret)
 		return ret;
-	return path_format(repository->locks, err, "%s/.locks/%s", cache,
-			   path_name(repository->folder));
+	ret = path_format(repository->snapshots, err, "%s/snapshots", repository->folder);
+	if (ret)
+		return ret;
+	return path_format(repository->locks, err, "%s/.locks", cache);
 }
 
 static bool has_file(const char *folder, const char *file)
@@ -133,7 +134,7 @@ int hub_find_commit(char folder[PATH_MAX], const char *name, const char *commit,
 		ret = read_main(&repository, err);
 	if (ret)
 		return ret;
-	ret = path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit);
+	ret = path_format(folder, err, "%s/%s", repository.snapshots, repository.commit);
 	if (ret)
 		return ret;
 	/* A configuration that does not parse is for the loader to explain. */
@@ -147,24 +148,17 @@ int hub_find_commit(char folder[PATH_MAX], const char *name, const char *commit,
 int hub_list_commits(struct word_list *commits, const char *name, struct error *err)
 {
 	struct repository repository;
-	const struct dirent *entry;
-	char path[PATH_MAX];
-	DIR *snapshots;
+	struct word_list names = { 0 };
+	char folder[PATH_MAX];
 	int ret = repository_locate(&repository, name, NULL, err);
 
-	if (ret)
-		return ret;
-	ret = path_format(path, err, "%s/snapshots", repository.folder);
-	if (ret)
-		return ret;
-	snapshots = opendir(path);
-	if (!snapshots)
-		return errno == ENOENT ? 0 : error_errno(err, "%s", path);
-	while (!ret && (entry = readdir(snapshots)))
-		if (hub_is_commit(entry->d_name) &&
-		    !hub_find_commit(path, name, entry->d_name, err))
-			ret = word_list_add_copy(commits, entry->d_name, err);
-	closedir(snapshots);
+	if (!ret)
+		ret = file_list_folder(&names, repository.snapshots, "*", err);
+	for (size_t i = 0; !ret && i < names.count; i++)
+		if (hub_is_commit(names.words[i]) &&
+		    !hub_find_commit(folder, name, names.words[i], err))
+			ret = word_list_add_copy(commits, names.words[i], err);
+	word_list_release(&names);
 	word_list_sort(commits);
 	return ret;
 }
@@ -238,14 +232,17 @@ static int fetch_blob(const struct repository *repository, const struct remote_f
 	return error_set(err, -EBADMSG, "%s: the download does not match its checksum", url);
 }
 
-/* Make the folder that has_file @path. */
-static int make_parent(const char *path, struct error *err)
+/* Name the file @parent/@folder/@file, and make its folder. */
+static int prepare_path(char path[PATH_MAX], const char *parent, const char *folder,
+			const char *file, struct error *err)
 {
-	char parent[PATH_MAX];
+	int ret = path_format(path, err, "%s/%s", parent, folder);
 
-	text_copy(parent, path);
-	path_to_parent(parent);
-	return file_make_folders(parent, 0777, err);
+	if (!ret)
+		ret = file_make_folders(path, 0777, err);
+	if (ret)
+		return ret;
+	return path_format(path, err, "%s/%s/%s", parent, folder, file);
 }
 
 static int link_blob(const char *link, const char *checksum, struct error *err)
@@ -262,7 +259,7 @@ static int link_blob(const char *link, const char *checksum, struct error *err)
 static int pull_file(struct repository *repository, const char *file, struct error *err)
 {
 	const char *endpoint = environment("HF_ENDPOINT") ?: "https://huggingface.co";
-	char url[PATH_MAX], blob[PATH_MAX], link[PATH_MAX], lock[PATH_MAX];
+	char url[PATH_MAX], blob[PATH_MAX], link[PATH_MAX], lock[PATH_MAX], lock_name[NAME_MAX];
 	int fd, ret, length = (int)strlen(endpoint);
 	struct remote_file remote;
 
@@ -276,23 +273,14 @@ static int pull_file(struct repository *repository, const char *file, struct err
 		return ret;
 	if (!*repository->commit)
 		text_copy(repository->commit, remote.commit);
-	ret = path_format(blob, err, "%s/blobs/%s", repository->folder, remote.checksum);
+	ret = prepare_path(blob, repository->folder, "blobs", remote.checksum, err);
 	if (ret)
 		return ret;
-	ret = path_format(link, err, "%s/snapshots/%s/%s", repository->folder, repository->commit,
-			  file);
+	ret = prepare_path(link, repository->snapshots, repository->commit, file, err);
 	if (ret)
 		return ret;
-	ret = path_format(lock, err, "%s/%s.lock", repository->locks, remote.checksum);
-	if (ret)
-		return ret;
-	ret = make_parent(blob, err);
-	if (ret)
-		return ret;
-	ret = make_parent(link, err);
-	if (ret)
-		return ret;
-	ret = make_parent(lock, err);
+	snprintf(lock_name, sizeof(lock_name), "%s.lock", remote.checksum);
+	ret = prepare_path(lock, repository->locks, path_name(repository->folder), lock_name, err);
 	if (ret)
 		return ret;
 
@@ -332,7 +320,7 @@ int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 	ret = pull_file(&repository, CONFIG_FILE, err);
 	if (ret)
 		return ret;
-	ret = path_format(folder, err, "%s/snapshots/%s", repository.folder, repository.commit);
+	ret = path_format(folder, err, "%s/%s", repository.snapshots, repository.commit);
 	if (ret)
 		return ret;
 	ret = check_config(folder, &preprocessor, err);
@@ -347,10 +335,7 @@ int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 	if (ret || commit)
 		return ret;
 
-	ret = path_format(path, err, "%s/refs/main", repository.folder);
-	if (ret)
-		return ret;
-	ret = make_parent(path, err);
+	ret = prepare_path(path, repository.folder, "refs", "main", err);
 	if (ret)
 		return ret;
 	ret = draft_open(&draft, path, err);

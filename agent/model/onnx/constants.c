@@ -39,7 +39,7 @@ static bool is_integer(const struct type *type)
 	return type->weights == TENSOR_OTHER && type->code != TYPE(DOUBLE);
 }
 
-double *constant_make(struct tracer *tracer, struct value *value, int rank, const int *dims)
+static double *constant_make(struct tracer *tracer, struct value *value, int rank, const int *dims)
 {
 	double *numbers = NULL;
 
@@ -258,16 +258,13 @@ void trace_constant_of_shape(struct tracer *tracer)
 void trace_shape(struct tracer *tracer)
 {
 	const struct value *in = trace_input(tracer, 0);
-	int rank = in->view.rank, first = trace_integer(tracer, "start", 0);
-	int end = trace_integer(tracer, "end", rank), count;
+	int rank = in->view.rank, first = clamp_index(trace_integer(tracer, "start", 0), rank);
+	int count = MAX(clamp_index(trace_integer(tracer, "end", rank), rank) - first, 0);
 	struct value value;
 	double *numbers;
 
 	if (in->form == FORM_PADDED)
 		trace_fail(tracer, "the shape of a padded picture is not supported");
-	first = first < 0 ? MAX(first + rank, 0) : MIN(first, rank);
-	end = end < 0 ? MAX(end + rank, 0) : MIN(end, rank);
-	count = MAX(end - first, 0);
 	numbers = constant_make(tracer, &value, 1, &count);
 	for (int i = 0; numbers && i < count; i++)
 		numbers[i] = in->view.dims[first + i];

@@ -118,11 +118,6 @@ void trace_expand(struct tracer *tracer)
 		       (value.form == FORM_CONSTANT || view_count(&value.view) == count));
 }
 
-static int clamp_index(int index, int size)
-{
-	return index < 0 ? MAX(index + size, 0) : MIN(index, size);
-}
-
 void trace_slice(struct tracer *tracer)
 {
 	int starts[VIEW_RANK] = { 0 }, ends[VIEW_RANK] = { 0 }, axes[VIEW_RANK], steps[VIEW_RANK];

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "model/onnx/protobuf.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/file.h"
 #include "model/config/config.h"
 
@@ -26,8 +26,7 @@ struct copier {
 	uint8_t window[4096]; /* of the file */
 	size_t window_start, window_end;
 
-	uint8_t *copy;
-	size_t size, capacity;
+	struct bytes copy;
 	size_t cost; /* the bytes that the copy will take once it is unpacked */
 	struct error *err;
 };
@@ -111,18 +110,8 @@ static int extend(struct copier *copier, size_t size, uint8_t **room)
 
 	if (ret)
 		return ret;
-	if (size >= copier->capacity - copier->size) {
-		size_t capacity = 2 * (copier->size + size) + 1;
-		uint8_t *larger = realloc(copier->copy, capacity);
-
-		if (!larger)
-			return error_memory(copier->err);
-		copier->copy = larger;
-		copier->capacity = capacity;
-	}
-	*room = copier->copy + copier->size;
-	copier->size += size;
-	return 0;
+	*room = bytes_extend(&copier->copy, size);
+	return *room ? 0 : error_memory(copier->err);
 }
 
 static int copy_bytes(struct copier *copier, size_t start, size_t end)
@@ -226,13 +215,13 @@ static int copy_message(struct copier *copier, const ProtobufCMessageDescriptor 
 				return damaged(copier);
 			seen |= known->label == PROTOBUF_C_LABEL_REPEATED ? 0 : bit;
 			ret = put_field(copier, field.number, "", 0);
-			content = copier->size;
+			content = copier->copy.size;
 			if (!ret)
 				ret = copy_message(copier, known->descriptor, field.end, depth + 1);
 			if (ret)
 				return ret;
-			put_padded_varint(copier->copy + content - LENGTH_BYTES,
-					  copier->size - content);
+			put_padded_varint(copier->copy.data + content - LENGTH_BYTES,
+					  copier->copy.size - content);
 		} else if (known) {
 			ret = copy_plain(copier, kind, known, &field);
 		}
@@ -246,9 +235,10 @@ int onnx_read_protobuf(Onnx__ModelProto **model, int fd, size_t size, struct err
 	struct copier copier = { .fd = fd, .file_size = size, .err = err };
 	int ret = copy_message(&copier, &onnx__model_proto__descriptor, size, 0);
 
-	*model = ret || !copier.size ? NULL :
-				       onnx__model_proto__unpack(NULL, copier.size, copier.copy);
-	free(copier.copy);
+	*model = NULL;
+	if (!ret && copier.copy.size)
+		*model = onnx__model_proto__unpack(NULL, copier.copy.size, copier.copy.data);
+	bytes_release(&copier.copy);
 	if (!ret && (!*model || !(*model)->graph))
 		ret = error_set(err, -EINVAL, "it is damaged or not an ONNX file: it has no graph");
 	return ret;

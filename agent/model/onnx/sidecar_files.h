@@ -2,7 +2,6 @@
 /* An ONNX model's preprocessing and class names, from the files beside it and from options. */
 #pragma once
 
-#include "kernels/shapes.h"
 #include "model/onnx/options.h"
 
 /*

@@ -3,11 +3,11 @@
 
 #include <limits.h>
 #include <search.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "model/config/config.h"
+
+#define ALLOCATION_COST 32 /* the bytes that any allocation takes beyond its size */
 
 /*
  * Count @size bytes against a limit. A small file can ask for vast constants, so this bounds the
@@ -23,14 +23,12 @@ bool trace_spend(struct tracer *tracer, size_t size)
 
 void *trace_allocate(struct tracer *tracer, size_t size)
 {
-	void **slot;
+	void *memory;
 
-	if (!trace_spend(tracer, size + 4 * sizeof(*slot)))
+	if (!trace_spend(tracer, size + ALLOCATION_COST))
 		return NULL;
-	slot = array_append(tracer->allocations, tracer->allocation_count);
-	if (slot)
-		*slot = calloc(1, size + 1);
-	return trace_expect(tracer, slot && *slot, "out of memory") ? *slot : NULL;
+	memory = pool_calloc(&tracer->pool, 1, size);
+	return trace_expect(tracer, memory, "out of memory") ? memory : NULL;
 }
 
 static void keep(void *value)
@@ -40,9 +38,7 @@ static void keep(void *value)
 void trace_release(struct tracer *tracer)
 {
 	tdestroy(tracer->values, keep);
-	while (tracer->allocation_count)
-		free(tracer->allocations[--tracer->allocation_count]);
-	free(tracer->allocations);
+	pool_release(&tracer->pool);
 }
 
 static int compare_names(const void *a, const void *b)

@@ -11,6 +11,7 @@
 
 #include <math.h>
 
+#include "base/memory_pool.h"
 #include "model/graph/builder.h"
 #include "model/onnx/file.h"
 #include "model/onnx/strided_view.h"
@@ -56,8 +57,8 @@ struct tracer {
 	int64_t opset;
 	const Onnx__NodeProto *node; /* the one being traced */
 	void *values; /* a tree, by name */
-	void **allocations;
-	size_t allocation_count, spent;
+	struct memory_pool pool;
+	size_t spent; /* see trace_spend() */
 	struct value nothing; /* what a missing input gives */
 };
 
@@ -76,6 +77,12 @@ static inline bool trace_failed(const struct tracer *tracer)
 static inline bool nearly(double a, double b)
 {
 	return fabs(a - b) <= 1e-6 * fabs(b);
+}
+
+/* A bound of a slice, which may count from the end, or lie beyond either end. */
+static inline int clamp_index(int index, int size)
+{
+	return index < 0 ? MAX(index + size, 0) : MIN(index, size);
 }
 
 static inline bool value_is(const struct value *value, enum form form)
@@ -108,7 +115,6 @@ int trace_list(struct tracer *tracer, int list[VIEW_RANK], const char *name, siz
 
 /* constants.c */
 struct value constant_read(struct tracer *tracer, const Onnx__TensorProto *proto);
-double *constant_make(struct tracer *tracer, struct value *value, int rank, const int *dims);
 const double *constant_numbers(struct tracer *tracer, struct value *value); /* in ONNX's order */
 double constant_scalar(struct tracer *tracer, struct value *value);
 struct tensor constant_tensor(struct tracer *tracer, struct value value);
@@ -145,9 +151,6 @@ operator_tracer trace_arithmetic, trace_pow, trace_sqrt, trace_erf, trace_relu, 
 /* attention.c */
 operator_tracer trace_product, trace_softmax, trace_is_nan, trace_where, trace_attention;
 
-/*
- * split_into_blocks.c: keep what node @last needs, in blocks named after the ONNX nodes at
- * @origins.
- */
+/* split_into_blocks.c: keep what node @last needs, in blocks named after the nodes at @origins. */
 int blocks_divide(struct graph *graph, int last, const Onnx__NodeProto **origins,
 		  struct error *err);

@@ -3,7 +3,6 @@
 #include "model/safetensors/file.h"
 
 #include <endian.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,19 +13,6 @@
 
 #define damaged(err, ...) \
 	(error_format(err, __VA_ARGS__), error_wrap(err, -EINVAL, "the file is damaged"))
-
-struct entry {
-	struct tensor tensor;
-	bool taken;
-};
-
-struct safetensors {
-	int fd;
-	json_t *header; /* owns the names */
-	off_t data_start, data_size;
-	struct entry *entries; /* sorted by name */
-	size_t count;
-};
 
 static int read_header(struct safetensors *file, struct error *err)
 {
@@ -115,16 +101,23 @@ static int parse_entry(const struct safetensors *file, struct tensor *tensor, js
 
 static int compare_entries(const void *a, const void *b)
 {
-	return strcmp(((const struct entry *)a)->tensor.name,
-		      ((const struct entry *)b)->tensor.name);
+	return strcmp(((const struct safetensors_entry *)a)->tensor.name,
+		      ((const struct safetensors_entry *)b)->tensor.name);
 }
 
-static int read_index(struct safetensors *file, struct error *err)
+int safetensors_open(struct safetensors **result, int fd, struct error *err)
 {
+	struct safetensors *file = calloc(1, sizeof(*file));
 	const char *name;
 	json_t *entry;
 	int ret;
 
+	*result = file;
+	if (!file) {
+		close(fd);
+		return error_memory(err);
+	}
+	file->fd = fd;
 	ret = read_header(file, err);
 	if (ret)
 		return ret;
@@ -144,24 +137,6 @@ static int read_index(struct safetensors *file, struct error *err)
 	return 0;
 }
 
-int safetensors_open(struct safetensors **file, int fd, struct error *err)
-{
-	int ret;
-
-	*file = calloc(1, sizeof(**file));
-	if (!*file) {
-		close(fd);
-		return error_memory(err);
-	}
-	(*file)->fd = fd;
-	ret = read_index(*file, err);
-	if (ret) {
-		safetensors_close(*file);
-		*file = NULL;
-	}
-	return ret;
-}
-
 void safetensors_close(struct safetensors *file)
 {
 	if (!file)
@@ -172,34 +147,9 @@ void safetensors_close(struct safetensors *file)
 	free(file);
 }
 
-static struct entry *find_entry(const struct safetensors *file, const char *name)
+struct safetensors_entry *safetensors_find(const struct safetensors *file, const char *name)
 {
-	struct entry key = { .tensor.name = name };
+	struct safetensors_entry key = { .tensor.name = name };
 
 	return bsearch(&key, file->entries, file->count, sizeof(key), compare_entries);
-}
-
-const struct tensor *safetensors_find(const struct safetensors *file, const char *name)
-{
-	const struct entry *entry = find_entry(file, name);
-
-	return entry ? &entry->tensor : NULL;
-}
-
-const struct tensor *safetensors_take(struct safetensors *file, const char *name)
-{
-	struct entry *entry = find_entry(file, name);
-
-	if (!entry)
-		return NULL;
-	entry->taken = true;
-	return &entry->tensor;
-}
-
-const struct tensor *safetensors_next_untaken(const struct safetensors *file, size_t *cursor)
-{
-	while (*cursor < file->count)
-		if (!file->entries[(*cursor)++].taken)
-			return &file->entries[*cursor - 1].tensor;
-	return NULL;
 }

@@ -2,19 +2,26 @@
 /* The index of a safetensors file. Its tensors stay valid until it is closed. */
 #pragma once
 
+#include <jansson.h>
+
 #include "model/graph/tensor.h"
 
-struct safetensors;
+struct safetensors_entry {
+	struct tensor tensor;
+	bool taken; /* an importer has used it */
+};
 
-/* Takes over @fd, even on failure. Messages leave it to the caller to name the file. */
+struct safetensors {
+	int fd;
+	json_t *header; /* owns the names */
+	off_t data_start, data_size;
+	struct safetensors_entry *entries; /* sorted by name */
+	size_t count;
+};
+
+/* This takes over @fd. On failure too, close *@file. Messages do not name the file. */
 int safetensors_open(struct safetensors **file, int fd, struct error *err);
 void safetensors_close(struct safetensors *file);
 
 /* NULL if the file has no such tensor. */
-const struct tensor *safetensors_find(const struct safetensors *file, const char *name);
-
-/* As safetensors_find(), and mark the tensor as used. */
-const struct tensor *safetensors_take(struct safetensors *file, const char *name);
-
-/* The next tensor that is not marked as used, or NULL. *@cursor starts at 0. */
-const struct tensor *safetensors_next_untaken(const struct safetensors *file, size_t *cursor);
+struct safetensors_entry *safetensors_find(const struct safetensors *file, const char *name);

@@ -17,35 +17,37 @@ void import_scope(struct importer *importer, const char *format, ...)
 	va_end(args);
 }
 
-static const char *full_name(char name[NAME_SIZE], const struct importer *importer,
-			     const char *layer, const char *suffix)
+/* NULL if there is none. Either way, @name gets the whole name. */
+static struct safetensors_entry *find(char name[NAME_SIZE], const struct importer *importer,
+				      const char *layer, const char *suffix)
 {
 	snprintf(name, NAME_SIZE, "%s%s%s", importer->scope, layer, suffix);
-	return name;
+	return safetensors_find(importer->weights, name);
 }
 
 const struct tensor *import_peek(const struct importer *importer, const char *layer,
 				 const char *suffix)
 {
 	char name[NAME_SIZE];
+	const struct safetensors_entry *entry = find(name, importer, layer, suffix);
 
-	if (importer->builder.status)
-		return NULL;
-	return safetensors_find(importer->weights, full_name(name, importer, layer, suffix));
+	return entry && !importer->builder.status ? &entry->tensor : NULL;
 }
 
 struct tensor import_tensor(struct importer *importer, const char *layer, const char *suffix)
 {
 	char name[NAME_SIZE];
-	const struct tensor *tensor =
-		safetensors_take(importer->weights, full_name(name, importer, layer, suffix));
+	struct safetensors_entry *entry = find(name, importer, layer, suffix);
 
-	if (!tensor)
+	if (!entry) {
 		builder_fail(&importer->builder, "the tensor %s is missing", name);
-	else if (tensor->type == TENSOR_OTHER)
+		return (struct tensor){ 0 };
+	}
+	entry->taken = true;
+	if (entry->tensor.type == TENSOR_OTHER)
 		builder_fail(&importer->builder,
 			     "the tensor %s is not of a supported type (F32, F16 or BF16)", name);
-	return importer->builder.status || !tensor ? (struct tensor){ 0 } : *tensor;
+	return importer->builder.status ? (struct tensor){ 0 } : entry->tensor;
 }
 
 struct tensor import_bias(struct importer *importer, const char *layer)
@@ -97,15 +99,10 @@ static void import_classifier(struct importer *importer, int features)
 int import_graph(struct graph *graph, struct safetensors *weights,
 		 const struct model_config *config, struct error *err)
 {
-	struct shape input = { .height = config->preprocess.height,
-			       .width = config->preprocess.width,
-			       .channels = 3 };
 	struct importer importer = { .weights = weights, .config = config };
-	const struct tensor *tensor;
-	size_t cursor = 0;
 	int features;
 
-	builder_start(&importer.builder, graph, input, err);
+	builder_start(&importer.builder, graph, config_input_shape(config), err);
 	if (config->architecture == ARCHITECTURE_RESNET)
 		features = import_resnet(&importer);
 	else
@@ -113,9 +110,12 @@ int import_graph(struct graph *graph, struct safetensors *weights,
 	import_classifier(&importer, features);
 
 	/* A tensor that is left over belongs to an unknown layer, so results would be wrong. */
-	while ((tensor = safetensors_next_untaken(weights, &cursor)))
-		if (fnmatch(UNUSED_TENSORS, tensor->name, FNM_EXTMATCH))
+	for (size_t i = 0; i < weights->count; i++) {
+		const char *name = weights->entries[i].tensor.name;
+
+		if (!weights->entries[i].taken && fnmatch(UNUSED_TENSORS, name, FNM_EXTMATCH))
 			builder_fail(&importer.builder,
-				     "the layer of the tensor %s is not supported", tensor->name);
+				     "the layer of the tensor %s is not supported", name);
+	}
 	return importer.builder.status;
 }
