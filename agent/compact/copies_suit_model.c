@@ -138,14 +138,12 @@ int copies_choose_for_model(struct copy_use *use, struct catalog *catalog,
 
 	if (ret <= 0)
 		return ret;
-	/*
-	 * A model keeps to originals if it has features from them, or chose them over these copies.
-	 */
-	ret = 0;
-	if (choice != COPIES_ALWAYS)
+	if (choice != COPIES_ALWAYS) {
 		ret = backbone_find_kin(catalog, &kin, &loaded->model->origin, NULL, err);
-	if (ret < 0 || (ret && (kin.slots || kin.adopted > check.stored.built)))
-		return MIN(ret, 0);
+		/* It keeps to originals if it has their features, or chose them over these. */
+		if (ret < 0 || (ret && (kin.slots || kin.adopted > check.stored.built)))
+			return MIN(ret, 0);
+	}
 	ret = decide(&check, true, err);
 	*use = (struct copy_use){ .design = check.stored.design, .input = check.input };
 	return ret;

@@ -8,9 +8,7 @@
 #include "catalog/copy_designs.h"
 #include "compact/evaluate_copies.h"
 
-/*
- * Enter a design that a search has found for @loaded's model. @bar is 0 unless the user gave one.
- */
+/* Enter a design that a search found for @loaded's model. @bar is 0 unless the user gave one. */
 int design_adopt(struct catalog *catalog, const struct loaded_model *loaded,
 		 const struct design_result *result, double bar, struct error *err);
 

@@ -3,8 +3,8 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "kernels/cpu/vector.h"
 
 /* Enough of a picture to know that it decodes. */
@@ -36,14 +36,6 @@ struct design_tester {
 	const struct copy_design *design; /* these two are of one run */
 	struct photo_range range;
 };
-
-static double core_seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static void drop_network(struct design_tester *tester)
 {
@@ -140,14 +132,14 @@ static int try_photo(void *context, size_t place, int thread, struct error *err)
 		ret = copied ? make_copy(tester, runner->decoder, index, &bytes, err) :
 			       tester->sampler->read(tester->sampler, tester->paths.words[index],
 						     &bytes, err);
-	start = core_seconds();
+	start = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (!ret)
 		ret = encoder_load_photo(
 			runner, &(struct photo_facts){ 0 },
 			(struct decodable){ .bytes = bytes_slice(&bytes), .is_copy = copied }, err);
 	if (!ret)
 		ret = encoder_compute(runner, NULL, err);
-	tested->seconds = core_seconds() - start;
+	tested->seconds = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
 	tested->bytes = (double)bytes.size;
 	bytes_release(&bytes);
 	if (ret)

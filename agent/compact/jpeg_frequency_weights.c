@@ -61,11 +61,10 @@ static int probe(struct sensitivity *sensitivity, struct design_tester *tester,
 int sensitivity_measure(struct sensitivity *sensitivity, struct design_tester *tester,
 			struct copy_use use, struct photo_range range, struct error *err)
 {
-	struct design_result finest = { .use = { .design = { .side = use.design.side,
-							     .interpolation =
-								     use.design.interpolation,
-							     .chroma_shrink = 1 },
-						 .input = use.input } };
+	struct design_result finest = { .use.input = use.input,
+					.use.design.side = use.design.side,
+					.use.design.interpolation = use.design.interpolation,
+					.use.design.chroma_shrink = 1 };
 	int ret;
 
 	*sensitivity = (struct sensitivity){ .side = use.design.side };

@@ -40,13 +40,13 @@ struct candidate {
 
 struct search {
 	struct design_tester *tester;
-	const struct model *model;
 	const struct compact_budget *budget;
 	struct search_observer *observer;
 	struct trade_off *trade_off;
 	struct sensitivity sensitivity;
 	struct photo_range range;
-	const char *choice;
+	const char *choice; /* these two are for the observer */
+	size_t tried;
 	struct candidate best;
 	double level; /* the loss at which choices are compared */
 	struct error *err;
@@ -56,7 +56,7 @@ static int run(struct search *search, struct design_result *result, struct photo
 {
 	int ret;
 
-	search->observer->progress(search->observer, search->choice, search->trade_off->tried++);
+	search->observer->progress(search->observer, search->choice, search->tried++);
 	ret = tester_run(search->tester, result, range, search->err);
 	result->loss = fmax(result->loss, LEAST_LOSS);
 	return ret;
@@ -202,7 +202,7 @@ static int meet_time(struct search *search)
 	return error_set(search->err, -ERANGE,
 			 "no design is that quick: %s takes no input smaller than %d, with which "
 			 "copies take %.2f of the time",
-			 search->model->name, parameters->input,
+			 parameters->model->name, parameters->input,
 			 result.seconds / baseline->seconds);
 }
 
@@ -280,9 +280,7 @@ static int chart_ours(struct search *search)
 	return ret;
 }
 
-/*
- * For the same input: at the size that the model resizes to, in both samplings, and a smaller one.
- */
+/* For the same input: at the size that the model resizes to, in both samplings, and smaller. */
 static int chart_ordinary(struct search *search)
 {
 	static const struct {
@@ -324,19 +322,18 @@ int compact_search(struct trade_off *trade_off, struct design_tester *tester,
 {
 	size_t count = tester_count(tester), first = count < COMPACT_ENOUGH_PHOTOS ? 0 : count / 2;
 	struct search search = { .tester = tester,
-				 .model = model,
 				 .budget = budget,
 				 .observer = observer,
 				 .trade_off = trade_off,
 				 .range.count = first ?: count,
+				 .best.parameters = parameters_start(model),
 				 .err = err };
 	int ret;
 
-	*trade_off = (struct trade_off){ .searched = search.range.count, .judged = count - first };
-	search.best.parameters = parameters_start(model);
+	*trade_off = (struct trade_off){ .judged = count - first };
 	ret = budget->time ? meet_time(&search) : 0;
 
-	observer->progress(observer, "frequencies", trade_off->tried);
+	observer->progress(observer, "frequencies", search.tried);
 	if (!ret)
 		ret = sensitivity_measure(&search.sensitivity, tester,
 					  parameters_without_tables(&search.best.parameters),
@@ -356,10 +353,9 @@ int compact_search(struct trade_off *trade_off, struct design_tester *tester,
 	if (!ret)
 		ret = check_budget(&search);
 	search.choice = "trade-off";
-	if (ret)
-		return ret;
-	ret = chart_ours(&search);
-	if (ret)
-		return ret;
-	return chart_ordinary(&search);
+	if (!ret)
+		ret = chart_ours(&search);
+	if (!ret)
+		ret = chart_ordinary(&search);
+	return ret;
 }

@@ -36,8 +36,7 @@ struct trade_off {
 		int quality; /* of an ordinary JPEG; 0 for one of ours */
 	} points[TRADE_OFF_LIMIT]; /* ours first; each kind from large to small */
 	size_t count, chosen;
-	size_t searched, judged; /* photos */
-	size_t tried; /* designs */
+	size_t judged; /* the photos on which the points were measured */
 	bool held_to_share;
 };
 

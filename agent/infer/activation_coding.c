@@ -157,15 +157,8 @@ static int encode_bottleneck(const struct coding *coding, int8_t *codes, const f
 	transform(band, values, coding->shape, true);
 	for (int i = 0; !ret && i < coding_band_count(coding->shape); i++) {
 		int rank = (int)coding->ranks[i];
-		struct matrix encoder = { .values = mean + channels,
-					  .rows = rank,
-					  .columns = channels,
-					  .stride = channels };
-		struct matrix centred = { .values = band,
-					  .rows = channels,
-					  .columns = cells,
-					  .stride = channels,
-					  .transposed = true };
+		struct matrix encoder = matrix_dense(mean + channels, rank, channels);
+		struct matrix centred = matrix_transposed(band, channels, cells);
 
 		for (int cell = 0; cell < cells; cell++, band += channels)
 			cpu_add_scaled(band, mean, -1, channels);
@@ -187,15 +180,9 @@ static int decode_bottleneck(const struct coding *coding, float *values, const i
 
 	for (int i = 0; !ret && i < coding_band_count(coding->shape); i++) {
 		int rank = (int)coding->ranks[i];
-		struct matrix decoder = { .values = mean + (1UL + rank) * channels,
-					  .rows = rank,
-					  .columns = channels,
-					  .stride = channels };
-		struct matrix taken = { .values = projected,
-					.rows = cells,
-					.columns = rank,
-					.stride = cells,
-					.transposed = true };
+		struct matrix decoder =
+			matrix_dense(mean + (1UL + rank) * channels, rank, channels);
+		struct matrix taken = matrix_transposed(projected, cells, rank);
 
 		for (int k = 0; k < rank * cells; k++)
 			projected[k] = *codes++;

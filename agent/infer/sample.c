@@ -19,11 +19,10 @@ struct sample {
 };
 
 struct sample_draw {
-
 	const struct sampler *sampler;
 	struct decode_settings settings;
 	struct sample *samples; /* by rank */
-	size_t count, room, walked;
+	size_t count, room;
 	struct sample *batch; /* being decoded, into @inputs */
 	float *inputs;
 	size_t input_size;
@@ -55,7 +54,6 @@ static int decode(void *context, size_t index, int thread, struct error *err)
 {
 	struct sample_draw *draw = context;
 	struct sample *sample = &draw->batch[index];
-
 	struct photo_facts facts;
 	struct bytes bytes = { 0 };
 

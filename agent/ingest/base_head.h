@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A model's own classifier as a head, and keeping its stored scores true to the model's activation.
- */
+/* A model's own classifier as a head, and keeping its stored scores true to its activation. */
 #pragma once
 
 #include "catalog/heads.h"

@@ -68,9 +68,7 @@ static inline bool labeller_reads_copies(const struct labeller *labeller)
 	return labeller->backbone.copies.design.side;
 }
 
-/*
- * For one that reads originals, and has no device and no id yet. See compact/copies_suit_model.h.
- */
+/* For one that reads originals, and has no device or id yet. See compact/copies_suit_model.h. */
 int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
 			const struct copy_use *use, struct error *err);
 

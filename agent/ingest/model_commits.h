@@ -8,9 +8,7 @@
 #include "catalog/backbones.h"
 #include "model/model.h"
 
-/*
- * As model_open(), at the catalog's commit if it has used the model. This only reads the catalog.
- */
+/* As model_open(), at the catalog's commit if it has used the model. It only reads @catalog. */
 int pin_open_model(struct model **model, struct catalog *catalog, const char *given, enum fit fit,
 		   download_progress *progress, struct error *err);
 

@@ -137,16 +137,8 @@ static int predict_piece(void *context, size_t index, int thread, struct error *
 		return error_memory(err);
 	cpu_from_half(features, pass->features + first * width, rows * width);
 	ret = matrix_multiply(scores, (int)classes, false, 1,
-			      (struct matrix){ .values = features,
-					       .rows = (int)rows,
-					       .columns = (int)width,
-					       .stride = (int)width },
-			      (struct matrix){ .values = head->weights,
-					       .rows = (int)width,
-					       .columns = (int)classes,
-					       .stride = (int)width,
-					       .transposed = true },
-			      err);
+			      matrix_dense(features, (int)rows, (int)width),
+			      matrix_transposed(head->weights, (int)width, (int)classes), err);
 	for (size_t i = 0; !ret && i < rows; i++, scores += classes) {
 		struct prediction *prediction = &pass->predictions[first + i];
 

@@ -101,10 +101,8 @@ int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct
 		.photo = upload->photo, .features = calloc(backbone->feature_count, sizeof(half))
 	};
 	struct photo photo = { 0 };
-	struct serving_suffixes *suffixes = NULL;
-	int ret = suffixes_follow(&suffixes, uploads->labeller, catalog, err);
+	int ret = suffixes_follow(&request.suffixes, uploads->labeller, catalog, err);
 
-	request.suffixes = suffixes;
 	if (!request.features ||
 	    digest_memory(&photo.content.digest, upload->photo.data, upload->photo.size))
 		ret = error_memory(err);
@@ -112,7 +110,7 @@ int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct
 		ret = error_set(err, request.status, "%s", request.err.message);
 	if (!ret)
 		ret = catalog_begin_read(catalog, err);
-	suffixes_return(suffixes);
+	suffixes_return(request.suffixes);
 	photo.content.facts = request.facts;
 
 	pthread_mutex_lock(&uploads->lock);
