@@ -17,12 +17,13 @@
 static int score_held_out(struct shard *shard, const void *request, void *result, struct error *err)
 {
 	const struct examples *examples = &shard->examples;
-	size_t classes = examples->head.class_count, size = classes * examples_width(examples);
+	size_t classes = examples->head.class_count, size = examples_weight_count(examples);
 	float *weights = pool_calloc(&shard->result_memory, size, sizeof(*weights));
 	struct slice in = ((const struct packed *)request)->bytes;
 	int ret;
 
-	shard->logits = calloc(examples_held_out(examples) * classes + 1, sizeof(*shard->logits));
+	shard->logits =
+		pool_calloc(&shard->own_memory, examples->folds[0].end * classes, sizeof(float));
 	if (!weights || !shard->logits)
 		return error_memory(err);
 	ret = delta_unpack(&in, weights, NULL, size, err);
@@ -35,20 +36,14 @@ const struct shard_op score_held_out_op = {
 	.name = "score_held_out",
 	.request = &packed_type,
 	.run = score_held_out,
-	.earliest = SHARD_HELD_OUT,
-	.latest = SHARD_HELD_OUT,
+	.state = SHARD_HELD_OUT,
 	.next = SHARD_SCORED,
 };
 
-/* As for loss_held_out(). */
-struct loss_request {
-	float gain, centre, doubt;
-};
-
-static const struct struct_field loss_request_fields[] = {
-	FIELD_FLOAT(struct loss_request, gain, -INFINITY, INFINITY),
-	FIELD_FLOAT(struct loss_request, centre, -INFINITY, INFINITY),
-	FIELD_FLOAT(struct loss_request, doubt, 0, 1),
+static const struct struct_field calibration_fields[] = {
+	FIELD_FLOAT(struct calibration, gain, -INFINITY, INFINITY),
+	FIELD_FLOAT(struct calibration, centre, -INFINITY, INFINITY),
+	FIELD_FLOAT(struct calibration, doubt, 0, 1),
 };
 
 static const struct struct_field loss_fields[] = {
@@ -58,19 +53,17 @@ static const struct struct_field loss_fields[] = {
 
 static int measure_loss(struct shard *shard, const void *request, void *result, struct error *err)
 {
-	const struct loss_request *in = request;
+	const struct calibration *calibration = request;
 
-	return loss_held_out(result, &shard->examples, shard->logits, in->gain, in->centre,
-			     in->doubt, err);
+	return calibration_sum_loss(result, *calibration, &shard->examples, shard->logits, err);
 }
 
 const struct shard_op measure_loss_op = {
 	.name = "measure_loss",
-	.request = &(const struct struct_type)STRUCT_TYPE(struct loss_request, loss_request_fields),
+	.request = &(const struct struct_type)STRUCT_TYPE(struct calibration, calibration_fields),
 	.result = &(const struct struct_type)STRUCT_TYPE(struct weighted, loss_fields),
 	.run = measure_loss,
-	.earliest = SHARD_SCORED,
-	.latest = SHARD_SCORED,
+	.state = SHARD_SCORED,
 };
 
 static int take_loss(void *context, size_t shard, const void *value, struct error *err)
@@ -83,22 +76,16 @@ static int take_loss(void *context, size_t shard, const void *value, struct erro
 	return 0;
 }
 
-static int measure_calibration(void *context, struct calibration *calibration, struct error *err)
+static int measure_calibration(void *session, struct calibration *calibration, struct error *err)
 {
-	struct training_run *run = context;
-	struct loss_request request = {
-		.gain = calibration->gain,
-		.centre = calibration->centre,
-		.doubt = calibration_doubt(run->held_out, run->examples.taught),
-	};
 	struct weighted sum = { 0 };
 	struct shard_call call = {
 		.op = &measure_loss_op,
-		.request = &request,
+		.request = calibration,
 		.take = take_loss,
 		.context = &sum,
 	};
-	int ret = session_call(run->session, &call, err);
+	int ret = session_call(session, &call, err);
 
 	calibration->loss = sum.loss / sum.weight;
 	return ret;
@@ -107,21 +94,22 @@ static int measure_calibration(void *context, struct calibration *calibration, s
 /* Have the shards score their held-out examples, and improve @calibration on those. */
 static int calibrate(struct training_run *run, struct calibration *calibration)
 {
+	size_t size = examples_weight_count(&run->examples);
 	struct packed request;
 	struct shard_call call = { .op = &score_held_out_op, .request = &request };
 	struct bytes weights = { 0 };
 	int ret;
 
-	round_for_sending(run->fit.validation, training_run_size(run), WEIGHT_PRECISION);
-	ret = delta_pack(&weights, run->fit.validation, NULL, training_run_size(run), run->err);
+	round_for_sending(run->fit.validation, size, WEIGHT_PRECISION);
+	ret = delta_pack(&weights, run->fit.validation, NULL, size, run->err);
 	request.bytes = bytes_slice(&weights);
 	if (!ret)
 		ret = session_call(run->session, &call, run->err);
 	bytes_release(&weights);
 	if (ret || !run->held_out)
 		return ret;
-	return calibration_search(calibration, run->examples.head.independent, measure_calibration,
-				  run, run->err);
+	return calibration_search(calibration, &run->examples, run->held_out, measure_calibration,
+				  run->session, run->err);
 }
 
 /*
@@ -169,8 +157,7 @@ const struct shard_op sum_directions_op = {
 	.name = "sum_directions",
 	.result = &(const struct struct_type)STRUCT_TYPE(struct directions, directions_fields),
 	.run = sum_directions,
-	.earliest = SHARD_SCORED,
-	.latest = SHARD_SCORED,
+	.state = SHARD_SCORED,
 };
 
 static int take_directions(void *context, size_t shard, const void *value, struct error *err)
@@ -321,8 +308,7 @@ const struct shard_op evaluate_op = {
 	.result = &(const struct struct_type)STRUCT_TYPE(struct evaluate_result,
 							 evaluate_result_fields),
 	.run = evaluate,
-	.earliest = SHARD_SCORED,
-	.latest = SHARD_SCORED,
+	.state = SHARD_SCORED,
 	.next = SHARD_DELIVERED,
 };
 

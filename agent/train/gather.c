@@ -21,26 +21,6 @@
 /* A sum of fewer examples spends most of its time on adding up its result. */
 #define FEWEST_SUMMED 2048
 
-/* Examples have no folds yet, so meanwhile their @fold holds one of these. */
-enum transfer {
-	PENDING,
-	QUEUED,
-	TRANSFERRED
-};
-
-static void keep_transferred(struct examples *examples)
-{
-	size_t count = examples->count;
-
-	examples->count = 0;
-	for (size_t i = 0; i < count; i++) {
-		if (examples->items[i].fold != TRANSFERRED)
-			continue;
-		examples->items[i].fold = 0;
-		examples->items[examples->count++] = examples->items[i];
-	}
-}
-
 struct features_request {
 	int slices; /* with one, nothing is sent until all features have been extracted */
 };
@@ -83,7 +63,7 @@ static int send_queued(struct send_queue *queue, struct error *err)
 
 		ret = features_read(shard->ctx->catalog, shard->backbone, example->content,
 				    &features, err);
-		example->fold = ret > 0 ? TRANSFERRED : PENDING;
+		example->transfer = ret > 0 ? TRANSFER_DONE : TRANSFER_PENDING;
 		if (ret > 0) {
 			example_pack(&packed, &shard->examples, example);
 			bytes_add(&rows, features, width * sizeof(*features));
@@ -110,9 +90,9 @@ static int send_queued(struct send_queue *queue, struct error *err)
 
 static int enqueue(struct send_queue *queue, struct example *example, struct error *err)
 {
-	if (!example || example->fold != PENDING)
+	if (!example || example->transfer != TRANSFER_PENDING)
 		return 0;
-	example->fold = QUEUED;
+	example->transfer = TRANSFER_QUEUED;
 	queue->items[queue->count++] = example;
 	return queue->count < queue->slice ? 0 : send_queued(queue, err);
 }
@@ -160,7 +140,7 @@ static int send_features(struct shard *shard, const void *request, void *result,
 		ret = shard_extract(shard, slices > 1 ? enqueue_extracted : NULL, &queue, err);
 	if (!ret)
 		ret = send_available(&queue, err);
-	keep_transferred(&shard->examples);
+	examples_end_transfer(&shard->examples, shard->examples.count);
 	return ret;
 }
 
@@ -169,8 +149,7 @@ const struct shard_op send_features_op = {
 	.request = &(const struct struct_type)STRUCT_TYPE(struct features_request, features_fields),
 	.part = &part_type,
 	.run = send_features,
-	.earliest = SHARD_CLASSIFIED,
-	.latest = SHARD_CLASSIFIED,
+	.state = SHARD_CLASSIFIED,
 	.next = SHARD_DELIVERED,
 };
 
@@ -188,7 +167,7 @@ static int send_photo(struct shard *shard, struct example *example, struct error
 		goto out;
 	if (example->positives && memcmp(&digest, &example->hash, sizeof(example->hash)) != 0)
 		goto out;
-	example->fold = TRANSFERRED;
+	example->transfer = TRANSFER_DONE;
 	example_pack(&packed, &shard->examples, example);
 	part.examples = bytes_slice(&packed);
 	part.inputs = bytes_slice(&photo);
@@ -206,7 +185,7 @@ static int send_photos(struct shard *shard, const void *request, void *result, s
 
 	for (size_t i = 0; !ret && i < shard->examples.count; i++)
 		ret = send_photo(shard, &shard->examples.items[i], err);
-	keep_transferred(&shard->examples);
+	examples_end_transfer(&shard->examples, shard->examples.count);
 	return ret;
 }
 
@@ -214,8 +193,7 @@ const struct shard_op send_photos_op = {
 	.name = "send_photos",
 	.part = &part_type,
 	.run = send_photos,
-	.earliest = SHARD_CLASSIFIED,
-	.latest = SHARD_CLASSIFIED,
+	.state = SHARD_CLASSIFIED,
 	.next = SHARD_DELIVERED,
 };
 
@@ -263,8 +241,10 @@ static int take_features(void *context, size_t shard, const void *value, struct 
 
 	if (!ret)
 		ret = halves_unpack(&in, intake->rows, part->count * width, err);
-	for (size_t i = 0; !ret && i < part->count; i++)
+	for (size_t i = 0; !ret && i < part->count; i++) {
+		examples->items[first + i].transfer = TRANSFER_DONE;
 		ret = examples_keep_features(examples, first + i, intake->rows + i * width, err);
+	}
 	if (ret)
 		return ret;
 	return sum_arrivals(intake, FEWEST_SUMMED, err);
@@ -289,8 +269,7 @@ static int gather_features(struct training_run *run)
 	int ret = intake.rows ? 0 : error_memory(run->err);
 
 	if (!ret && request.slices > 1 && run->count > FEWEST_SUMMED)
-		ret = sums_init(&run->sums, examples_width(examples), examples->head.class_count,
-				run->err);
+		ret = sums_init(&run->sums, examples, run->err);
 	if (!ret)
 		ret = session_call(run->session, &call, run->err);
 	if (!ret)
@@ -325,7 +304,7 @@ static void finish_photo(struct inference_request *request)
 
 	pthread_mutex_lock(&intake->lock);
 	if (!ret) {
-		examples->items[photo->example].fold = TRANSFERRED;
+		examples->items[photo->example].transfer = TRANSFER_DONE;
 		ret = examples_keep_features(examples, photo->example, photo->features,
 					     &request->err);
 	}
@@ -392,7 +371,6 @@ static int gather_photos(struct training_run *run)
 	while (intake.in_queue)
 		pthread_cond_wait(&intake.finished, &intake.lock);
 	pthread_mutex_unlock(&intake.lock);
-	keep_transferred(&run->examples);
 	if (intake.status)
 		return error_set(run->err, intake.status, "%s", intake.error.message);
 	return ret;
@@ -410,7 +388,7 @@ static void swap_examples(struct training_run *run)
 int gather_examples(struct training_run *run)
 {
 	struct examples *examples = &run->examples;
-	size_t classes = examples->head.class_count, lost;
+	size_t classes = examples->head.class_count;
 	bool independent = examples->head.independent;
 	int ret;
 
@@ -427,9 +405,7 @@ int gather_examples(struct training_run *run)
 	if (ret)
 		return ret;
 
-	lost = MIN(run->count - examples->count, examples->taught);
-	examples->lacking += lost;
-	examples->taught -= lost;
+	examples_end_transfer(examples, run->count);
 	ret = examples_drop_empty_classes(examples, run->err);
 
 	/* The sums were made with the weights and classes of all that was announced. */

@@ -50,7 +50,7 @@ const struct shard_op hold_out_op = {
 	.request = &(const struct struct_type)STRUCT_TYPE(struct hold_out_request, request_fields),
 	.result = &(const struct struct_type)STRUCT_TYPE(struct hold_out_result, result_fields),
 	.run = hold_out,
-	.earliest = SHARD_CLASSIFIED,
+	.state = SHARD_CLASSIFIED,
 	.latest = SHARD_HELD_OUT,
 	.next = SHARD_HELD_OUT,
 };
@@ -123,8 +123,7 @@ const struct shard_op finish_op = {
 	.request = &hash_list_type,
 	.result = &(const struct struct_type)STRUCT_TYPE(struct finish_result, finish_fields),
 	.run = finish,
-	.earliest = SHARD_DELIVERED,
-	.latest = SHARD_DELIVERED,
+	.state = SHARD_DELIVERED,
 	.next = SHARD_FINISHED,
 };
 

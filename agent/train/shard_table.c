@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "train/shard_table.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "catalog/taught_labels.h"
@@ -23,9 +22,7 @@ static const struct shard_op *const shard_ops[] = {
 	/* gather.c: for the methods that bring the examples to the solver. */
 	&send_features_op, &send_photos_op,
 
-	/*
-	 * hold_out.c, statistics.c, linear/sgd_worker.c and evaluate.c: for those that leave them.
-	 */
+	/* hold_out.c, statistics.c, linear/sgd_worker.c, evaluate.c: for those that leave them. */
 	&hold_out_op, &sum_examples_op,
 	&sgd_open_op, &sgd_sketch_op, &sgd_begin_op, &sgd_step_op,
 	&score_held_out_op, &measure_loss_op, &sum_directions_op, &evaluate_op,
@@ -71,8 +68,7 @@ void shard_release(struct shard *shard)
 	if (!shard->ctx)
 		return;
 	finetune_worker_release(shard);
-	sgd_worker_destroy(shard->sgd_worker);
-	free(shard->logits);
+	pool_release(&shard->own_memory);
 	provenance_release(&shard->provenance);
 	word_list_release(&shard->expected);
 	examples_release(&shard->examples);

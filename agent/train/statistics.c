@@ -13,7 +13,7 @@ struct sums_request {
 };
 
 struct sums_result {
-	const float *values; /* as sums_pack() lays them out */
+	float *values; /* as sums_pack() lays them out */
 	size_t count;
 };
 
@@ -25,19 +25,19 @@ static const struct struct_field result_fields[] = {
 static int sum_examples(struct shard *shard, const void *request, void *result, struct error *err)
 {
 	const struct examples *examples = &shard->examples;
-	struct span span =
-		examples_side(examples, ((const struct sums_request *)request)->held_out);
+	const struct sums_request *in = request;
 	struct sums_result *out = result;
-	struct sums sums = { 0 };
-	int ret = sums_init(&sums, examples_width(examples), examples->head.class_count, err);
+	struct sums sums;
+	int ret = sums_init(&sums, examples, err);
 
 	if (!ret)
-		ret = sums_add_examples(&sums, examples, span, shard->pool, err);
-	if (!ret)
-		ret = sums_pack(&shard->packed, &sums, err);
+		ret = sums_add_examples(&sums, examples, examples_side(examples, in->held_out),
+					shard->pool, err);
+	out->count = sums_packed_count(&sums);
+	out->values = pool_calloc(&shard->result_memory, out->count, sizeof(float));
+	if (!ret && out->values)
+		sums_pack(out->values, &sums);
 	sums_release(&sums);
-	out->values = (const float *)shard->packed.data;
-	out->count = shard->packed.size / sizeof(float);
 	return ret;
 }
 
@@ -46,39 +46,36 @@ const struct shard_op sum_examples_op = {
 	.request = &(const struct struct_type)STRUCT_TYPE(struct sums_request, request_fields),
 	.result = &(const struct struct_type)STRUCT_TYPE(struct sums_result, result_fields),
 	.run = sum_examples,
-	.earliest = SHARD_HELD_OUT,
-	.latest = SHARD_HELD_OUT,
+	.state = SHARD_HELD_OUT,
 };
 
 static int take_sums(void *sums, size_t shard, const void *value, struct error *err)
 {
 	const struct sums_result *result = value;
-	struct slice in = { .data = (const uint8_t *)result->values,
-			    .size = result->count * sizeof(float) };
 
-	return sums_add_packed(sums, &in, err);
+	return sums_add_packed(sums, result->values, result->count, err);
 }
 
 static int gather_sums(struct training_run *run, struct sums *sums, bool held_out)
 {
-	size_t width = examples_width(&run->examples), classes = run->examples.head.class_count;
 	struct shard_call call = {
 		.op = &sum_examples_op,
 		.request = &(struct sums_request){ .held_out = held_out },
-		.most = sums_packed_size(width, classes),
 		.take = take_sums,
 		.context = sums,
 		.in_any_order = true,
 	};
-	int ret = sums_init(sums, width, classes, run->err);
+	int ret = sums_init(sums, &run->examples, run->err);
 
 	if (ret)
 		return ret;
+	call.most = sums_packed_count(sums) * sizeof(float);
 	return session_call(run->session, &call, run->err);
 }
 
 struct penalty_search {
 	struct sums all, held_out, scratch;
+	size_t bytes; /* of one set of weights */
 	double penalty, error; /* the best so far */
 };
 
@@ -95,7 +92,7 @@ static int try_penalty(struct training_run *run, struct penalty_search *search, 
 	error = sums_error(&search->held_out, fit->weights);
 	if (!(error < search->error))
 		return 0;
-	memcpy(fit->validation, fit->weights, training_run_size(run) * sizeof(float));
+	memcpy(fit->validation, fit->weights, search->bytes);
 	search->penalty = penalty;
 	search->error = error;
 	return 1;
@@ -125,10 +122,10 @@ int solve_from_statistics(struct training_run *run)
 	if (!ret)
 		ret = gather_sums(run, &search.held_out, true);
 	if (!ret)
-		ret = sums_init(&search.scratch, search.all.width, search.all.class_count,
-				run->err);
+		ret = sums_init(&search.scratch, &run->examples, run->err);
 	if (ret)
 		goto out;
+	search.bytes = examples_weight_count(&run->examples) * sizeof(float);
 	sums_add(&search.all, &search.held_out);
 	search.penalty = RIDGE_PENALTY * sums_variance(&search.all) / (double)run->count;
 	if (run->held_out)
@@ -137,8 +134,7 @@ int solve_from_statistics(struct training_run *run)
 		ret = ridge_solve(run->fit.weights, &search.scratch, &search.all, NULL,
 				  search.penalty, &run->options->pool, run->err);
 	if (!run->held_out)
-		memcpy(run->fit.validation, run->fit.weights,
-		       training_run_size(run) * sizeof(float));
+		memcpy(run->fit.validation, run->fit.weights, search.bytes);
 out:
 	sums_release(&search.scratch);
 	sums_release(&search.held_out);

@@ -424,16 +424,18 @@ static int count_examples(struct training_run *run)
 		.take = take_counts,
 		.context = run,
 	};
+	struct word_list *names = &request.classes;
 	int ret;
 
 	run->strata = calloc(1, call.most);
 	run->shard_counts = calloc(run->session->count, sizeof(*run->shard_counts));
-	if (!run->strata || !run->shard_counts)
-		return error_memory(run->err);
-	ret = classes_list(&request.classes, &examples->head, run->err);
+	names->words = calloc(examples->head.class_count, sizeof(*names->words));
+	ret = run->strata && run->shard_counts && names->words ? 0 : error_memory(run->err);
+	for (; !ret && names->count < examples->head.class_count; names->count++)
+		names->words[names->count] = examples->head.classes[names->count].name;
 	if (!ret)
 		ret = session_call(run->session, &call, run->err);
-	free(request.classes.words);
+	free(names->words);
 	if (ret)
 		return ret;
 	return head_choose_kind(&examples->head, examples->taught, examples->several, run->err);

@@ -162,19 +162,16 @@ static int solve_by_gradients(struct training_run *run)
 static int solve(struct training_run *run)
 {
 	const struct train_options *options = run->options;
-	size_t size = training_run_size(run);
+	size_t size = examples_weight_count(&run->examples);
 	struct fitted *fit = &run->fit;
-	int ret;
+	int ret = fitted_init(fit, &run->examples, run->err);
 
+	if (ret)
+		return ret;
 	if (options->recipe.split)
 		return solve_by_finetuning(run);
 	if (!leaves_examples_in_place(options))
 		return fit_examples(fit, &run->examples, &run->sums, &options->pool, run->err);
-
-	fit->weights = calloc(size, sizeof(float));
-	fit->validation = calloc(size, sizeof(float));
-	if (!fit->weights || !fit->validation)
-		return error_memory(run->err);
 	if (options->method == METHOD_STATISTICS)
 		ret = solve_from_statistics(run);
 	else

@@ -26,12 +26,6 @@ struct training_run {
 	struct fitted fit;
 };
 
-/* The number of weights, with the biases. */
-static inline size_t training_run_size(const struct training_run *run)
-{
-	return run->examples.head.class_count * examples_width(&run->examples);
-}
-
 static inline bool leaves_examples_in_place(const struct train_options *options)
 {
 	return !options->recipe.split &&
@@ -48,9 +42,7 @@ static inline bool borrows_examples(const struct training_run *run)
 /* Have each photo count once, agree on the classes, and count the examples. */
 int survey_examples(struct training_run *run);
 
-/*
- * Bring the examples to the solver, as features or as photos. Then give back any that it borrowed.
- */
+/* Bring the examples to the solver, as features or as photos. Then return any that it borrowed. */
 int gather_examples(struct training_run *run);
 void return_examples(struct training_run *run);
 

@@ -1,23 +1,17 @@
 // SPDX-License-Identifier: MIT
-/* Two bytes choose the settings and a turn. The rest damages a store's answer in that turn. */
+/* Training by gradients, with damage to a store's answer in one turn. */
 #include "tests/fuzz/fuzz.h"
 
 #include "tests/support/stores.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct loopback loopback = { .spoil = damage_bytes, .spoils_result = true };
-	struct slice damage;
+	struct loopback loopback = { .spoils_result = true };
 	int ret;
 
 	if (size < 2)
 		return 0;
-	damage = (struct slice){ .data = data + 2, .size = size - 2 };
-	loopback.how = &damage;
-	loopback.spoilt_turn = data[1] % 6;
-	loopback.turn_limit = loopback.spoilt_turn + 5;
-	ret = loopback_train(&loopback, data[0]);
-	require(loopback.turns >= loopback.spoilt_turn);
+	ret = loopback_train_damaged(&loopback, (struct slice){ .data = data, .size = size }, 5);
 
 	/* A lie about the features can ruin the round. A gradient that was accepted cannot. */
 	if (loopback.turns == loopback.spoilt_turn)

@@ -11,7 +11,6 @@
 #include "rpc/codec.h"
 #include "tests/support/scratch.h"
 #include "train/linear/sgd_coordinator.h"
-#include "train/linear/sgd_worker.h"
 
 /* Each kind has a point, around which its features are drawn. A single class is kind 0 of two. */
 struct landscape {
@@ -193,7 +192,7 @@ static inline struct sgd_settings loopback_open(struct loopback *loopback,
 static inline void loopback_close(struct loopback *loopback)
 {
 	for (size_t i = 0; i < loopback->session.count; i++) {
-		sgd_worker_destroy(loopback->shards[i].sgd_worker);
+		pool_release(&loopback->shards[i].own_memory);
 		pool_release(&loopback->shards[i].result_memory);
 		bytes_release(&loopback->shards[i].packed);
 	}
@@ -222,5 +221,24 @@ static inline int loopback_train(struct loopback *loopback, unsigned choice)
 	ret = sgd_solve(&fit, &loopback->session, &settings, &fault);
 	loopback_close(loopback);
 	free_examples(&examples);
+	return ret;
+}
+
+/*
+ * For fuzzers. Two bytes of @in choose the settings and a turn, and the rest damages that turn's
+ * message. The training is stopped once @turns have succeeded from there on.
+ */
+static inline int loopback_train_damaged(struct loopback *loopback, struct slice in, size_t turns)
+{
+	struct slice damage = { .data = in.data + 2, .size = in.size - 2 };
+	int ret;
+
+	loopback->spoil = damage_bytes;
+	loopback->how = &damage;
+	loopback->spoilt_turn = in.data[1] % 6;
+	loopback->turn_limit = loopback->spoilt_turn + turns;
+	ret = loopback_train(loopback, in.data[0]);
+	loopback->how = NULL;
+	require(loopback->turns >= loopback->spoilt_turn);
 	return ret;
 }

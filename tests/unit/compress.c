@@ -11,6 +11,7 @@ static double send_rounds(struct compress_format format, float scale, int rounds
 {
 	size_t count = format.rows * format.columns;
 	float *matrix = calloc(2 * count, sizeof(float)), *sum = matrix + count;
+	struct memory_pool memory = { 0 };
 	struct compressor compressor;
 	struct bytes message = { 0 };
 	double total, owed;
@@ -18,7 +19,7 @@ static double send_rounds(struct compress_format format, float scale, int rounds
 	for (size_t i = 0; i < count; i++)
 		matrix[i] = scale * (float)(0.001 + pow(2 * drand48() - 1, 9));
 	total = (double)rounds * cpu_length(matrix, count);
-	ok(compressor_init(&compressor, format, 1, &err));
+	compressor_init(&compressor, format, 1, &memory);
 	for (int round = 0; round < rounds; round++) {
 		cpu_add_scaled(compressor.pending, matrix, 1, count);
 		message.size = 0;
@@ -30,7 +31,7 @@ static double send_rounds(struct compress_format format, float scale, int rounds
 	cpu_add_scaled(sum, compressor.pending, 1, count);
 	cpu_add_scaled(sum, matrix, (float)-rounds, count);
 	assert_true(cpu_length(sum, count) <= (scale ? 1e-4 * total : total));
-	compressor_release(&compressor);
+	pool_release(&memory);
 	bytes_release(&message);
 	free(matrix);
 	return owed / total;
@@ -86,11 +87,12 @@ static void bad_messages_change_nothing(void **state)
 
 	for (int kind = 0; kind < COMPRESSION_COUNT; kind++) {
 		struct compress_format format = { .compression = kind, .rows = 20, .columns = 20 };
+		struct memory_pool memory = { 0 };
 		struct compressor compressor;
 		struct bytes message = { 0 };
 		size_t size = compress_size(format);
 
-		ok(compressor_init(&compressor, format, 1, &err));
+		compressor_init(&compressor, format, 1, &memory);
 		for (int i = 0; i < 400; i++)
 			compressor.pending[i] = (float)i;
 		ok(compressor_send(&compressor, &message, &err));
@@ -113,7 +115,7 @@ static void bad_messages_change_nothing(void **state)
 			compressor.pending[7] = bad[i];
 			assert_int_equal(compressor_send(&compressor, &message, &err), -ERANGE);
 		}
-		compressor_release(&compressor);
+		pool_release(&memory);
 		bytes_release(&message);
 	}
 }

@@ -34,15 +34,15 @@ static struct fitted run(const struct examples *stores, size_t count, enum compr
 {
 	struct loopback loopback = { .watch = count_bytes };
 	struct sgd_settings settings = loopback_open(&loopback, stores, count, pool);
-	size_t size = settings.class_count * examples_width(stores);
-	struct fitted fit = { .weights = calloc(size, sizeof(float)),
-			      .validation = calloc(size, sizeof(float)) };
+	size_t size = examples_weight_count(stores);
 	struct sgd_forecast forecast;
+	struct fitted fit;
 
 	settings.compression = compression;
 	forecast = sgd_predict(&settings);
 	set_up_down = 0;
 	step_size = forecast.up;
+	ok(fitted_init(&fit, stores, &err));
 	ok(sgd_solve(&fit, &loopback.session, &settings, &err));
 	assert_true(cpu_all_finite(fit.weights, size) && cpu_all_finite(fit.validation, size));
 	assert_int_equal(loopback.turns, forecast.set_ups + forecast.steps);
@@ -87,6 +87,7 @@ static double accuracy_on_one_machine(const struct landscape *landscape, struct 
 		all.items[i].fingerprint = i + 1;
 	all.taught = all.count;
 	ok(examples_make_folds(&all, 0, &err));
+	ok(fitted_init(&fit, &all, &err));
 	ok(fit_examples(&fit, &all, &(struct sums){ 0 }, &alone, &err));
 	result = accuracy(landscape, fit.weights);
 	fitted_release(&fit);

@@ -44,43 +44,25 @@ static const struct compress_method *const methods[COMPRESSION_COUNT] = {
 	[COMPRESSION_POWER_SGD] = &power_sgd_method,
 };
 
-static struct message_layout lay_out(struct compress_format format)
+struct message_layout compress_lay_out(struct compress_format format)
 {
 	return methods[format.compression]->lay_out(format);
 }
 
 size_t compress_size(struct compress_format format)
 {
-	return lay_out(format).floats * sizeof(float) + lay_out(format).bytes;
+	struct message_layout layout = compress_lay_out(format);
+
+	return layout.floats * sizeof(float) + layout.bytes;
 }
 
-double compress_send_work(struct compress_format format)
+void compressor_init(struct compressor *compressor, struct compress_format format, uint64_t seed,
+		     struct memory_pool *memory)
 {
-	return lay_out(format).encode_work + lay_out(format).add_work;
-}
-
-double compress_add_work(struct compress_format format)
-{
-	return lay_out(format).add_work;
-}
-
-int compressor_init(struct compressor *compressor, struct compress_format format, uint64_t seed,
-		    struct error *err)
-{
-	size_t count = format.rows * format.columns;
+	size_t count = format.rows * format.columns + compress_lay_out(format).state;
 
 	*compressor = (struct compressor){ .format = format, .seed = seed };
-	compressor->pending = calloc(count + lay_out(format).state, sizeof(float));
-	if (!compressor->pending)
-		return error_memory(err);
-	compressor->axes = compressor->pending + count;
-	return 0;
-}
-
-void compressor_release(struct compressor *compressor)
-{
-	free(compressor->pending);
-	*compressor = (struct compressor){ 0 };
+	compressor->pending = pool_calloc(memory, count, sizeof(float));
 }
 
 static bool within_limit(const float *values, size_t count)
@@ -97,7 +79,7 @@ int compressor_send(struct compressor *compressor, struct bytes *out, struct err
 {
 	struct compress_format format = compressor->format;
 	const struct compress_method *method = methods[format.compression];
-	size_t size = compress_size(format), count = lay_out(format).floats;
+	size_t size = compress_size(format), count = compress_lay_out(format).floats;
 	bool in_range = within_limit(compressor->pending, format.rows * format.columns);
 	float *floats = calloc(DIV_ROUND_UP(size, sizeof(float)), sizeof(float));
 	int ret = 0;
@@ -126,7 +108,7 @@ out:
 
 int compress_add(float *sum, struct compress_format format, struct slice message, struct error *err)
 {
-	size_t count = lay_out(format).floats;
+	size_t count = compress_lay_out(format).floats;
 	float *floats;
 	int ret;
 

@@ -29,24 +29,26 @@ struct compress_format {
 	size_t ratio; /* that PowerSGD aims at, or 0 for a head's */
 };
 
-/* Every message has this many bytes. */
-size_t compress_size(struct compress_format format);
+/* Every message of a format is so many floats, and then so many bytes. */
+struct message_layout {
+	size_t floats, bytes;
+	size_t state; /* floats that the sender keeps between messages */
+	double encode_work, add_work; /* for the planner, in operations of a matrix product */
+};
 
-/* For the planner: the time of one send or one add, in operations of a matrix product. */
-double compress_send_work(struct compress_format format);
-double compress_add_work(struct compress_format format);
+struct message_layout compress_lay_out(struct compress_format format);
+size_t compress_size(struct compress_format format);
 
 struct compressor {
 	struct compress_format format;
-	float *pending; /* [row][column]; the caller adds to it what it wants sent */
-	float *axes; /* PowerSGD's factors, from which its next iteration starts */
+	/* [row][column], to which the caller adds what it wants sent; and then the state. */
+	float *pending;
 	uint64_t seed;
 };
 
-/* On failure too, release. */
-int compressor_init(struct compressor *compressor, struct compress_format format, uint64_t seed,
-		    struct error *err);
-void compressor_release(struct compressor *compressor);
+/* A want of memory shows in @memory. */
+void compressor_init(struct compressor *compressor, struct compress_format format, uint64_t seed,
+		     struct memory_pool *memory);
 
 /* Append a message, and subtract it from @pending. -ERANGE if a value is NaN or over the limit. */
 int compressor_send(struct compressor *compressor, struct bytes *out, struct error *err);

@@ -1,14 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What compress.c asks of each kind of compression. A message is some floats, and then bytes. */
+/* What compress.c asks of each kind of compression. */
 #pragma once
 
 #include "train/compression/compress.h"
-
-struct message_layout {
-	size_t floats, bytes;
-	size_t state; /* floats in the compressor's @axes */
-	double encode_work, add_work;
-};
 
 struct compress_method {
 	struct message_layout (*lay_out)(struct compress_format format);

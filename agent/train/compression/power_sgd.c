@@ -50,12 +50,13 @@ static float quantise(uint8_t *out, const float *values, size_t count)
 	return largest;
 }
 
+/* The state is the last message's factors, before they were rounded. */
 static int power_encode(struct compressor *compressor, float *scales, uint8_t *bytes,
 			struct error *err)
 {
 	size_t rank = rank_of(compressor->format);
 	int rows = (int)compressor->format.rows, columns = (int)compressor->format.columns, ret;
-	float *left = compressor->axes, *right = left + rank * rows;
+	float *left = compressor->pending + (size_t)rows * columns, *right = left + rank * rows;
 
 	axes_normalise(right, rank, columns, compressor->seed);
 	ret = matrix_multiply(left, rows, false, 1, matrix_dense(right, (int)rank, columns),

@@ -180,16 +180,6 @@ int classes_append(struct stored_head *head, const struct word_list *names, stru
 	return 0;
 }
 
-int classes_list(struct word_list *names, const struct stored_head *head, struct error *err)
-{
-	names->words = calloc(head->class_count + 1, sizeof(*names->words));
-	if (!names->words)
-		return error_memory(err);
-	for (names->count = 0; names->count < head->class_count; names->count++)
-		names->words[names->count] = head->classes[names->count].name;
-	return 0;
-}
-
 struct numbered_name {
 	const char *name;
 	uint32_t number;
@@ -234,19 +224,22 @@ out:
 	return ret;
 }
 
-void examples_keep_only(struct examples *examples, const bool *wanted)
+void examples_end_transfer(struct examples *examples, size_t expected)
 {
 	size_t count = examples->count, held = examples->folds[0].end, lost;
 
 	examples->count = 0;
 	for (size_t i = 0; i < count; i++) {
-		if (wanted[i])
+		bool done = examples->items[i].transfer == TRANSFER_DONE;
+
+		examples->items[i].transfer = TRANSFER_PENDING;
+		if (done)
 			examples->items[examples->count++] = examples->items[i];
 		else
 			examples->folds[0].end -= i < held;
 	}
 	examples->fold_count = !!examples->folds[0].end;
-	lost = MIN(count - examples->count, examples->taught);
+	lost = MIN(expected - examples->count, examples->taught);
 	examples->lacking += lost;
 	examples->taught -= lost;
 }

@@ -24,10 +24,18 @@ enum earlier_use {
 	HELD_OUT,
 };
 
+/* How far an example's photo or features have got on their way to the solver. */
+enum transfer {
+	TRANSFER_PENDING,
+	TRANSFER_QUEUED,
+	TRANSFER_DONE,
+};
+
 struct example {
 	int64_t content;
 	uint64_t hash; /* from its photo's digest, and so the same on every host */
 	enum earlier_use earlier_use;
+	enum transfer transfer;
 	size_t slot; /* of its features */
 	uint64_t fingerprint; /* of its features */
 	uint64_t group; /* examples with the same one are held out together; 0 until it is known */
@@ -87,16 +95,11 @@ static inline void examples_init(struct examples *examples, size_t feature_count
 
 void examples_release(struct examples *examples);
 
-/*
- * These three need a snapshot. First the labels alone, in order of content; on failure too,
- * release.
- */
+/* These three need a snapshot. First the labels, in order of content. On failure too, release. */
 int examples_list(struct examples *examples, struct catalog *catalog,
 		  const struct backbone *backbone, const char *head, struct error *err);
 
-/*
- * Then their features, of which any beyond @memory bytes stay on disk. Those with none are dropped.
- */
+/* Then their features, on disk if they are over @memory bytes. Those with none are dropped. */
 int examples_fetch(struct examples *examples, struct catalog *catalog,
 		   const struct backbone *backbone, size_t memory, struct error *err);
 
@@ -118,24 +121,21 @@ int examples_replace_features(struct examples *examples, size_t index, const hal
 int examples_add_serving_label(struct examples *examples, struct example *example,
 			       struct label label, struct error *err);
 
-/* The rest count as lacking. There must be no fold but the first. */
-void examples_keep_only(struct examples *examples, const bool *wanted);
+/*
+ * Keep those whose transfer is done, and make it pending again. Any others of the @expected count
+ * as lacking. There must be no fold but the first.
+ */
+void examples_end_transfer(struct examples *examples, size_t expected);
 
 /* Set the entry in @found of each class that has a positive example. */
 void examples_find_classes(const struct examples *examples, uint32_t *found);
 
-/*
- * Make @names the classes, matching them as teaching does. Examples that are left with no target
- * are dropped.
- */
+/* Make @names the classes, matched as teaching does. Examples left with no target are dropped. */
 int examples_set_classes(struct examples *examples, const struct word_list *names,
 			 struct error *err);
 
 /* Add classes whose @names are not trusted. On failure too, release @head. */
 int classes_append(struct stored_head *head, const struct word_list *names, struct error *err);
-
-/* @names borrows its strings from @head. The caller frees its array. */
-int classes_list(struct word_list *names, const struct stored_head *head, struct error *err);
 
 /* Orders struct class_name as a catalog does. */
 int compare_class_names(const void *a, const void *b);
@@ -167,6 +167,12 @@ void examples_weigh(struct examples *examples, struct span span, const uint64_t 
 static inline size_t examples_width(const struct examples *examples)
 {
 	return examples->feature_count + 1;
+}
+
+/* Of a head that learns from them, with the biases. */
+static inline size_t examples_weight_count(const struct examples *examples)
+{
+	return examples->head.class_count * examples_width(examples);
 }
 
 int examples_read(const struct examples *examples, float *rows, struct span span,

@@ -9,9 +9,7 @@
 
 #include "train/data/examples.h"
 
-/*
- * The first fold has at most about the one number, and folds are added until they have the other.
- */
+/* The first fold has at most about the one number; folds are added until they have the other. */
 #define MOST_IN_FOLD 5000
 #define ENOUGH_HELD_OUT 1000
 #define MIXED UINT32_MAX
@@ -138,18 +136,6 @@ void examples_weigh(struct examples *examples, struct span span, const uint64_t 
 	}
 }
 
-static int weigh(struct examples *examples, struct error *err)
-{
-	uint64_t *strata = calloc(2 * examples->head.class_count, sizeof(*strata));
-
-	if (!strata)
-		return error_memory(err);
-	examples_count_strata(examples, strata);
-	examples_weigh(examples, (struct span){ .end = examples->count }, strata);
-	free(strata);
-	return 0;
-}
-
 /* The first fold is one in so many. */
 static size_t fold_ratio(size_t examples)
 {
@@ -201,9 +187,11 @@ int examples_make_folds(struct examples *examples, uint64_t seed, struct error *
 	size_t ratio = fold_ratio(examples->count), count;
 	size_t used = MIN(DIV_ROUND_UP(ENOUGH_HELD_OUT * ratio, examples->count), FOLD_LIMIT);
 	struct group *groups = calloc(examples->count, sizeof(*groups));
+	uint64_t *strata = calloc(2 * examples->head.class_count, sizeof(*strata));
+	int ret = groups && strata ? 0 : error_memory(err);
 
-	if (!groups)
-		return error_memory(err);
+	if (ret)
+		goto out;
 	join_duplicates(examples);
 	count = list_groups(examples, groups, seed);
 	for (size_t first = 0, end = 0; first < count; first = end) {
@@ -211,7 +199,6 @@ int examples_make_folds(struct examples *examples, uint64_t seed, struct error *
 			end++;
 		deal(examples, groups + first, end - first, ratio, used);
 	}
-	free(groups);
 
 	qsort(examples->items, examples->count, sizeof(*examples->items), compare_places);
 	for (size_t i = 0; i < examples->count && examples->items[i].fold < (int)used; i++) {
@@ -220,5 +207,10 @@ int examples_make_folds(struct examples *examples, uint64_t seed, struct error *
 		examples->folds[examples->fold_count - 1].end = i + 1;
 	}
 	examples->plentiful = ratio > FOLD_LIMIT && examples->fold_count;
-	return weigh(examples, err);
+	examples_count_strata(examples, strata);
+	examples_weigh(examples, (struct span){ .end = examples->count }, strata);
+out:
+	free(strata);
+	free(groups);
+	return ret;
 }

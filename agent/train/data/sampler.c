@@ -2,30 +2,23 @@
 #include "train/data/sampler.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <xxhash.h>
 
 /* Steps of the golden ratio cover an interval more evenly than random ones. */
 #define GOLDEN_STEP 0x9e3779b97f4a7c15
 
-int sampler_init(struct sampler *sampler, const struct examples *all, struct error *err)
+int sampler_init(struct sampler *sampler, const struct examples *all, struct memory_pool *memory,
+		 struct error *err)
 {
-	*sampler = (struct sampler){ .all = all,
-				     .before = calloc(all->count + 1, sizeof(double)),
-				     .drawn = *all };
-	sampler->drawn.items = calloc(all->count + 1, sizeof(struct example));
+	*sampler = (struct sampler){ .all = all, .drawn = *all };
+	sampler->before = pool_calloc(memory, all->count + 1, sizeof(double));
+	sampler->drawn.items = pool_calloc(memory, all->count, sizeof(struct example));
 	sampler->drawn.fold_count = 0;
-	if (!sampler->before || !sampler->drawn.items)
+	if (memory->failed)
 		return error_memory(err);
 	for (size_t i = 0; i < all->count; i++)
 		sampler->before[i + 1] = sampler->before[i] + all->items[i].weight;
 	return 0;
-}
-
-void sampler_release(struct sampler *sampler)
-{
-	free(sampler->before);
-	free(sampler->drawn.items);
 }
 
 /* The last example from @first on that has at most @weight before it. */

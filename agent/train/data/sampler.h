@@ -2,6 +2,7 @@
 /* Minibatches. Examples are drawn in proportion to their weights, so rare classes are in most. */
 #pragma once
 
+#include "base/memory_pool.h"
 #include "train/data/examples.h"
 
 struct sampler {
@@ -14,9 +15,8 @@ struct sampler {
 	double weight;
 };
 
-/* On failure too, release. */
-int sampler_init(struct sampler *sampler, const struct examples *all, struct error *err);
-void sampler_release(struct sampler *sampler);
+int sampler_init(struct sampler *sampler, const struct examples *all, struct memory_pool *memory,
+		 struct error *err);
 
 /* Of the examples from @first on, draw about @rate for each unit of weight, or else all. */
 void sampler_draw(struct sampler *sampler, size_t first, double rate, uint64_t seed);

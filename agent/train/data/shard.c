@@ -22,7 +22,7 @@ int shard_run(struct shard *shard, const struct shard_op *op, const void *reques
 {
 	int ret;
 
-	if (shard->state < op->earliest || shard->state > op->latest)
+	if (shard->state < op->state || shard->state > MAX(op->state, op->latest))
 		return error_malformed(err, "the request is out of turn");
 	pool_release(&shard->result_memory);
 	shard->packed.size = 0;

@@ -59,6 +59,7 @@ struct shard {
 	struct examples examples;
 	struct word_list expected; /* see train/data/coverage.h */
 	struct provenance provenance;
+	struct memory_pool own_memory; /* has the next two */
 	float *logits; /* of the held-out examples, from the validation weights */
 	struct sgd_worker *sgd_worker;
 	struct finetune_worker *finetune_worker;
@@ -75,10 +76,8 @@ struct shard_op {
 	/* @result is zeroed. It may point into the shard, until the next operation starts. */
 	int (*run)(struct shard *shard, const void *request, void *result, struct error *err);
 
-	/*
-	 * It may run in these states, and leaves the shard in @next unless that is an earlier one.
-	 */
-	enum shard_state earliest, latest, next;
+	/* It runs in @state, or in any up to @latest, and moves the shard on to any @next. */
+	enum shard_state state, latest, next;
 };
 
 /* After a failure, the shard can only be released. */

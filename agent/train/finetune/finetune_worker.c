@@ -129,7 +129,7 @@ static int start(struct shard *shard, const void *request, void *result, struct 
 }
 
 const struct shard_op finetune_start_op = {
-	.name = "finetune_start", .request = &start_type, .run = start, WHILE_FINETUNING
+	.name = "finetune_start", .request = &start_type, .run = start, .state = SHARD_DELIVERED
 };
 
 static int create_stage(struct shard *shard, const void *request, void *result, struct error *err)
@@ -172,7 +172,7 @@ static int create_stage(struct shard *shard, const void *request, void *result, 
 }
 
 const struct shard_op create_stage_op = {
-	.name = "create_stage", .request = &stage_type, .run = create_stage, WHILE_FINETUNING
+	.name = "create_stage", .request = &stage_type, .run = create_stage, .state = SHARD_DELIVERED
 };
 
 static const struct entry *find_entry(const struct shard *shard, uint64_t hash)
@@ -274,7 +274,7 @@ const struct shard_op read_records_op = {
 	.request = &hash_list_type,
 	.result = &records_type,
 	.run = read_records,
-	WHILE_FINETUNING,
+	.state = SHARD_DELIVERED,
 };
 
 /* One micro-batch of this shard's own examples, with room for its pass. */
@@ -390,7 +390,7 @@ const struct shard_op observe_op = {
 	.request = &minibatch_type,
 	.result = &observations_type,
 	.run = observe,
-	WHILE_FINETUNING,
+	.state = SHARD_DELIVERED,
 };
 
 static int replica_step(struct shard *shard, const void *request, void *result, struct error *err)
@@ -423,7 +423,7 @@ const struct shard_op replica_step_op = {
 	.request = &step_type,
 	.result = &gradients_type,
 	.run = replica_step,
-	WHILE_FINETUNING,
+	.state = SHARD_DELIVERED,
 };
 
 static int load_suffix(struct shard *shard, const void *request, void *result, struct error *err)
@@ -454,7 +454,7 @@ static int load_suffix(struct shard *shard, const void *request, void *result, s
 }
 
 const struct shard_op load_suffix_op = {
-	.name = "load_suffix", .request = &packed_type, .run = load_suffix, WHILE_FINETUNING
+	.name = "load_suffix", .request = &packed_type, .run = load_suffix, .state = SHARD_DELIVERED
 };
 
 struct slice finetune_worker_suffix(const struct finetune_worker *worker)

@@ -6,9 +6,6 @@
 #include "train/data/shard.h"
 #include "train/finetune/stage.h"
 
-/* In a shard_op: it runs once the solver has the shard's examples. */
-#define WHILE_FINETUNING .earliest = SHARD_DELIVERED, .latest = SHARD_DELIVERED
-
 /* Comes first, and ends any stage that the shard has. */
 extern const struct shard_op finetune_start_op;
 struct finetune_start {

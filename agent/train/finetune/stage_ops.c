@@ -85,7 +85,7 @@ static int write_values(struct shard *shard, const void *request, void *result, 
 }
 
 const struct shard_op stage_write_op = {
-	.name = "stage_write", .request = &write_type, .run = write_values, WHILE_FINETUNING
+	.name = "stage_write", .request = &write_type, .run = write_values, .state = SHARD_DELIVERED
 };
 
 static int read_values(struct shard *shard, const void *request, void *result, struct error *err)
@@ -103,7 +103,7 @@ const struct shard_op stage_read_op = {
 	.request = &read_type,
 	.result = &output_type,
 	.run = read_values,
-	WHILE_FINETUNING,
+	.state = SHARD_DELIVERED,
 };
 
 static float *allocate_output(struct shard *shard, struct stage_output *output, size_t count)
@@ -145,7 +145,7 @@ const struct shard_op stage_forward_op = {
 	.request = &pass_type,
 	.result = &output_type,
 	.run = forward,
-	WHILE_FINETUNING,
+	.state = SHARD_DELIVERED,
 };
 
 static int backward(struct shard *shard, const void *request, void *result, struct error *err)
@@ -171,7 +171,7 @@ const struct shard_op stage_backward_op = {
 	.request = &pass_type,
 	.result = &output_type,
 	.run = backward,
-	WHILE_FINETUNING,
+	.state = SHARD_DELIVERED,
 };
 
 static int apply(struct shard *shard, const void *request, void *result, struct error *err)
@@ -185,5 +185,5 @@ static int apply(struct shard *shard, const void *request, void *result, struct 
 }
 
 const struct shard_op stage_apply_op = {
-	.name = "stage_apply", .request = &step_type, .run = apply, WHILE_FINETUNING
+	.name = "stage_apply", .request = &step_type, .run = apply, .state = SHARD_DELIVERED
 };

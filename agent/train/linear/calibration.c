@@ -2,20 +2,47 @@
 #include "train/linear/calibration.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "train/linear/loss.h"
 
-/* A pattern search: step while that helps, and then halve the step. */
-int calibration_search(struct calibration *best, bool independent, calibration_measure *measure,
-		       void *context, struct error *err)
+int calibration_sum_loss(struct weighted *sum, struct calibration calibration,
+			 const struct examples *examples, const float *logits, struct error *err)
 {
-	int ret = measure(context, best, err);
+	size_t classes = examples->head.class_count;
+	float *values = malloc(classes * sizeof(*values));
+
+	if (!values)
+		return error_memory(err);
+	*sum = (struct weighted){ 0 };
+	for (size_t i = 0; i < examples_held_out(examples); i++, logits += classes) {
+		const struct example *example = &examples->items[i];
+
+#pragma omp simd
+		for (size_t c = 0; c < classes; c++)
+			values[c] = calibration.gain * (logits[c] - calibration.centre);
+		sum->loss += loss_of_example(examples, example, values, calibration.doubt);
+		sum->weight += example->weight;
+	}
+	free(values);
+	return 0;
+}
+
+/* A pattern search: step while that helps, and then halve the step. */
+int calibration_search(struct calibration *best, const struct examples *examples, size_t held_out,
+		       calibration_measure *measure, void *context, struct error *err)
+{
+	/* Only sigmoids have a centre that matters. */
+	int ways = examples->head.independent ? 4 : 2, ret;
 	float step = 0.4f;
 
+	/* Platt's smoothing keeps a few examples, all right, from making every score 0 or 1. */
+	best->doubt = 1 / (float)(MIN(held_out, examples->taught) + 2);
+	ret = measure(context, best, err);
 	for (int round = 0; !ret && round < 40 && step > 0.02f; round++) {
 		bool moved = false;
 
-		for (int way = 0; !ret && !moved && way < (independent ? 4 : 2); way++) {
+		for (int way = 0; !ret && !moved && way < ways; way++) {
 			struct calibration next = *best;
 			float change = way % 2 ? -step : step;
 
@@ -41,11 +68,8 @@ struct scored {
 static int measure_here(void *context, struct calibration *calibration, struct error *err)
 {
 	const struct scored *scored = context;
-	const struct examples *examples = scored->examples;
 	struct weighted sum;
-	int ret = loss_held_out(
-		&sum, examples, scored->logits, calibration->gain, calibration->centre,
-		calibration_doubt(examples_held_out(examples), examples->taught), err);
+	int ret = calibration_sum_loss(&sum, *calibration, scored->examples, scored->logits, err);
 
 	if (!ret)
 		calibration->loss = sum.loss / sum.weight;
@@ -55,7 +79,7 @@ static int measure_here(void *context, struct calibration *calibration, struct e
 int calibration_fit(struct calibration *best, const struct examples *examples, const float *logits,
 		    struct error *err)
 {
-	return calibration_search(best, examples->head.independent, measure_here,
+	return calibration_search(best, examples, examples_held_out(examples), measure_here,
 				  &(struct scored){ .examples = examples, .logits = logits }, err);
 }
 

@@ -27,6 +27,7 @@ struct candidate {
 };
 
 struct fitting {
+	struct fitted *fit;
 	const struct examples *examples;
 	const struct thread_pool *pool;
 	size_t size; /* of one set of weights */
@@ -42,35 +43,31 @@ static size_t logit_count(const struct examples *examples)
 
 static int sum_span(struct fitting *fitting, struct sums *sums, struct span span)
 {
-	int ret =
-		sums_init(sums, fitting->scratch.width, fitting->scratch.class_count, fitting->err);
+	int ret = sums_init(sums, fitting->examples, fitting->err);
 
 	if (ret)
 		return ret;
 	return sums_add_examples(sums, fitting->examples, span, fitting->pool, fitting->err);
 }
 
-static int prepare(struct fitting *fitting, struct fitted *fit)
+static int prepare(struct fitting *fitting)
 {
 	const struct examples *examples = fitting->examples;
-	size_t width = examples_width(examples), classes = examples->head.class_count;
 	struct span rest = { .first = examples_held_out(examples), .end = examples->count };
 	bool summed = fitting->all.values;
 	size_t size = fitting->size * examples->fold_count;
 	size_t logits = logit_count(examples);
 	int ret;
 
-	fit->weights = calloc(fitting->size + 1, sizeof(float));
-	fit->validation = calloc(fitting->size + 1, sizeof(float));
 	fitting->best.weights = calloc(size + 1, sizeof(float));
 	fitting->next.weights = calloc(size + 1, sizeof(float));
 	fitting->best.logits = calloc(logits + 1, sizeof(float));
 	fitting->next.logits = calloc(logits + 1, sizeof(float));
-	if (!fit->weights || !fit->validation || !fitting->best.weights || !fitting->next.weights ||
+	if (!fitting->best.weights || !fitting->next.weights ||
 	    !fitting->best.logits || !fitting->next.logits)
 		return error_memory(fitting->err);
 
-	ret = sums_init(&fitting->scratch, width, classes, fitting->err);
+	ret = sums_init(&fitting->scratch, examples, fitting->err);
 	if (!ret && !summed)
 		ret = sum_span(fitting, &fitting->all, rest);
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
@@ -81,46 +78,36 @@ static int prepare(struct fitting *fitting, struct fitted *fit)
 	return ret;
 }
 
-static int validate(struct fitting *fitting, struct candidate *candidate)
+/* Keep the next candidate if it is better. *@gain gets the fraction by which it is. */
+static int validate(struct fitting *fitting, double *gain)
 {
 	const struct examples *examples = fitting->examples;
+	struct candidate best = fitting->best, *next = &fitting->next;
 	int ret = 0;
 
-	for (int i = 0; !ret && i < examples->fold_count; i++)
-		ret = loss_logits(
-			candidate->logits + examples->folds[i].first * examples->head.class_count,
-			examples, examples->folds[i], candidate->weights + i * fitting->size,
-			fitting->pool, fitting->err);
-	if (ret)
-		return ret;
-	return calibration_fit(&candidate->calibration, examples, candidate->logits, fitting->err);
-}
+	for (int i = 0; !ret && i < examples->fold_count; i++) {
+		struct span fold = examples->folds[i];
 
-/* Keeps the next candidate if it is better. Returns the fraction by which it is. */
-static double keep_better(struct fitting *fitting)
-{
-	struct candidate earlier = fitting->best;
-	double gain = 1 - fitting->next.calibration.loss / earlier.calibration.loss;
-
-	if (gain > 0) {
-		fitting->best = fitting->next;
-		fitting->next = earlier;
+		ret = loss_logits(next->logits + fold.first * examples->head.class_count, examples,
+				  fold, next->weights + i * fitting->size, fitting->pool, fitting->err);
 	}
-	return gain;
-}
-
-static int try_ridge(struct fitting *fitting)
-{
-	int ret = 0;
-
-	for (int i = 0; !ret && i < fitting->examples->fold_count; i++)
-		ret = ridge_solve(fitting->next.weights + i * fitting->size, &fitting->scratch,
-				  &fitting->all, &fitting->folds[i], fitting->next.penalty,
-				  fitting->pool, fitting->err);
+	next->calibration = best.calibration;
+	if (!ret)
+		ret = calibration_fit(&next->calibration, examples, next->logits, fitting->err);
+	*gain = ret ? 0 : 1 - next->calibration.loss / best.calibration.loss;
+	if (*gain > 0) {
+		fitting->best = *next;
+		*next = best;
+	}
 	return ret;
 }
 
-static int descend(struct fitting *fitting, float *weights, struct span skipped, double penalty)
+/*
+ * Improve @weights until their loss levels out. If it @validates, each step is a candidate, and it
+ * is the held-out loss that counts.
+ */
+static int descend(struct fitting *fitting, float *weights, struct span skipped, double penalty,
+		   bool validates)
 {
 	struct descent descent = { .examples = fitting->examples,
 				   .skipped = skipped,
@@ -128,55 +115,58 @@ static int descend(struct fitting *fitting, float *weights, struct span skipped,
 				   .pool = fitting->pool,
 				   .penalty = penalty,
 				   .weights = weights };
+	double worthwhile = validates ? WORTH_SEARCHING : WORTH_STEPPING, gain;
 	int ret = descent_start(&descent, fitting->err), slow = 0;
 
 	for (int i = 0; !ret && slow < 2 && i < MOST_STEPS; i++) {
-		double gain;
-
 		ret = descent_step(&descent, &gain, fitting->err);
-		slow = gain < WORTH_STEPPING ? slow + 1 : 0;
+		if (!ret && validates) {
+			memcpy(fitting->next.weights, weights, fitting->size * sizeof(float));
+			ret = validate(fitting, &gain);
+			if (i && gain < -OVERFITTING)
+				break;
+		}
+		slow = gain < worthwhile ? slow + 1 : 0;
 	}
-	descent_release(&descent);
+	free(descent.vectors);
 	return ret;
 }
 
-static int try_logistic(struct fitting *fitting)
+/* Ridge regression is solved afresh, and logistic regression starts from the best so far. */
+static int try_penalty(struct fitting *fitting, bool logistic, double penalty, double *gain)
 {
 	const struct examples *examples = fitting->examples;
+	size_t size = fitting->size;
 	int ret = 0;
 
-	memcpy(fitting->next.weights, fitting->best.weights,
-	       examples->fold_count * fitting->size * sizeof(float));
-	for (int i = 0; !ret && i < examples->fold_count; i++)
-		ret = descend(fitting, fitting->next.weights + i * fitting->size,
-			      examples->folds[i], fitting->next.penalty);
-	return ret;
-}
-
-static int try_penalty(struct fitting *fitting, int (*attempt)(struct fitting *), double penalty,
-		       double *gain)
-{
-	int ret;
-
+	*gain = 0;
 	fitting->next.penalty = penalty;
-	fitting->next.calibration = fitting->best.calibration;
-	ret = attempt(fitting);
+	for (int i = 0; !ret && i < examples->fold_count; i++) {
+		float *weights = fitting->next.weights + i * size;
+
+		if (logistic) {
+			memcpy(weights, fitting->best.weights + i * size, size * sizeof(float));
+			ret = descend(fitting, weights, examples->folds[i], penalty, false);
+		} else {
+			ret = ridge_solve(weights, &fitting->scratch, &fitting->all,
+					  &fitting->folds[i], penalty, fitting->pool, fitting->err);
+		}
+	}
 	if (!ret)
-		ret = validate(fitting, &fitting->next);
-	*gain = ret ? 0 : keep_better(fitting);
+		ret = validate(fitting, gain);
 	return ret == -EDOM && isfinite(fitting->best.calibration.loss) ? 0 : ret;
 }
 
 /* Raise the penalty while that helps; or if it never did, lower it. */
-static int search(struct fitting *fitting, int (*attempt)(struct fitting *), double start)
+static int search(struct fitting *fitting, bool logistic, double start)
 {
 	double factor = SEARCH_FACTOR, gain;
 	int ret;
 
 	fitting->best.calibration.loss = INFINITY;
-	ret = try_penalty(fitting, attempt, start, &gain);
+	ret = try_penalty(fitting, logistic, start, &gain);
 	for (int i = 0; !ret && i < SEARCH_STEPS; i++) {
-		ret = try_penalty(fitting, attempt, fitting->best.penalty * factor, &gain);
+		ret = try_penalty(fitting, logistic, fitting->best.penalty * factor, &gain);
 		if (gain <= 0 && !i)
 			factor = 1 / factor;
 		else if (gain < WORTH_SEARCHING)
@@ -185,74 +175,46 @@ static int search(struct fitting *fitting, int (*attempt)(struct fitting *), dou
 	return ret;
 }
 
-/* With this many examples the penalty hardly matters: stopping early regularises for less work. */
-static int descend_while_it_helps(struct fitting *fitting, double penalty)
-{
-	size_t bytes = fitting->size * sizeof(float);
-	struct descent descent = { .examples = fitting->examples,
-				   .skipped = fitting->examples->folds[0],
-				   .curvature = &fitting->scratch,
-				   .pool = fitting->pool,
-				   .penalty = penalty,
-				   .weights = malloc(bytes) };
-	int slow = 0, ret;
-
-	if (!descent.weights)
-		return error_memory(fitting->err);
-	memcpy(descent.weights, fitting->best.weights, bytes);
-	ret = descent_start(&descent, fitting->err);
-	for (int i = 0; !ret && slow < 2 && i < MOST_STEPS; i++) {
-		double gain;
-
-		ret = descent_step(&descent, &gain, fitting->err);
-		memcpy(fitting->next.weights, descent.weights, bytes);
-		fitting->next.calibration = fitting->best.calibration;
-		if (!ret)
-			ret = validate(fitting, &fitting->next);
-		gain = ret ? 0 : keep_better(fitting);
-		slow = gain < WORTH_SEARCHING ? slow + 1 : 0;
-		if (i && gain < -OVERFITTING)
-			break;
-	}
-	descent_release(&descent);
-	free(descent.weights);
-	return ret;
-}
-
 /* Fold the best candidate's calibration into it and into the final weights. */
-static void apply_calibration(struct fitting *fitting, struct fitted *fit)
+static void apply_calibration(struct fitting *fitting)
 {
 	const struct examples *examples = fitting->examples;
 	struct candidate *best = &fitting->best;
 	size_t classes = examples->head.class_count, width = examples_width(examples);
 
-	calibration_apply(fit->weights, classes, width, best->calibration);
+	calibration_apply(fitting->fit->weights, classes, width, best->calibration);
 	calibration_apply(best->weights, classes * examples->fold_count, width, best->calibration);
 	calibration_apply(best->logits, logit_count(examples), 1, best->calibration);
-	best->calibration =
-		(struct calibration){ .gain = 1, .centre = 0, .loss = best->calibration.loss };
+	best->calibration = (struct calibration){ .gain = 1, .loss = best->calibration.loss };
 }
 
 /* The final weights start from their own ridge solution, moved as the first fold's was. */
-static int refine(struct fitting *fitting, struct fitted *fit, double penalty)
+static int refine(struct fitting *fitting, double penalty)
 {
 	const struct examples *examples = fitting->examples;
+	struct fitted *fit = fitting->fit;
 	int ret;
 
 	if (!examples->fold_count)
-		return descend(fitting, fit->weights, (struct span){ 0 }, penalty);
+		return descend(fitting, fit->weights, (struct span){ 0 }, penalty, false);
 	cpu_add_scaled(fit->weights, fitting->best.weights, -1, fitting->size);
-	ret = examples->plentiful ? descend_while_it_helps(fitting, penalty) :
-				    search(fitting, try_logistic, penalty);
+	if (examples->plentiful) {
+		/* The penalty hardly matters: stopping early regularises for less work. */
+		memcpy(fit->validation, fitting->best.weights, fitting->size * sizeof(float));
+		ret = descend(fitting, fit->validation, examples->folds[0], penalty, true);
+	} else {
+		ret = search(fitting, true, penalty);
+	}
 	cpu_add_scaled(fit->weights, fitting->best.weights, 1, fitting->size);
 	if (!ret && !examples->plentiful)
-		ret = descend(fitting, fit->weights, (struct span){ 0 }, fitting->best.penalty);
-	apply_calibration(fitting, fit);
+		ret = descend(fitting, fit->weights, (struct span){ 0 }, fitting->best.penalty, false);
+	apply_calibration(fitting);
 	return ret;
 }
 
-static int fit_all(struct fitting *fitting, struct fitted *fit)
+static int fit_all(struct fitting *fitting)
 {
+	struct fitted *fit = fitting->fit;
 	const struct examples *examples = fitting->examples;
 	double unit = sums_variance(&fitting->all) / (double)examples->count;
 	bool has_contrast = examples->head.class_count > 1;
@@ -262,13 +224,13 @@ static int fit_all(struct fitting *fitting, struct fitted *fit)
 		has_contrast |= !examples->items[i].positives;
 	fitting->best.penalty = RIDGE_PENALTY * unit;
 	fitting->best.calibration = RIDGE_CALIBRATION;
-	ret = examples->fold_count ? search(fitting, try_ridge, RIDGE_PENALTY * unit) : 0;
+	ret = examples->fold_count ? search(fitting, false, RIDGE_PENALTY * unit) : 0;
 	if (!ret)
 		ret = ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
 				  fitting->best.penalty, fitting->pool, fitting->err);
-	apply_calibration(fitting, fit);
+	apply_calibration(fitting);
 	if (!ret && has_contrast)
-		ret = refine(fitting, fit, LOGISTIC_PENALTY * unit);
+		ret = refine(fitting, LOGISTIC_PENALTY * unit);
 	if (!ret && !cpu_all_finite(fit->weights, fitting->size))
 		ret = error_set(fitting->err, -EDOM, "the weights came out as no numbers");
 	memcpy(fit->validation, examples->fold_count ? fitting->best.weights : fit->weights,
@@ -279,18 +241,17 @@ static int fit_all(struct fitting *fitting, struct fitted *fit)
 int fit_examples(struct fitted *fit, const struct examples *examples, struct sums *all,
 		 const struct thread_pool *pool, struct error *err)
 {
-	struct fitting fitting = { .examples = examples,
+	struct fitting fitting = { .fit = fit,
+				   .examples = examples,
 				   .pool = pool,
-				   .size = examples->head.class_count * examples_width(examples),
+				   .size = examples_weight_count(examples),
+				   .all = *all,
 				   .err = err };
-	int ret;
+	int ret = prepare(&fitting);
 
-	*fit = (struct fitted){ 0 };
-	fitting.all = *all;
 	all->values = NULL;
-	ret = prepare(&fitting, fit);
 	if (!ret)
-		ret = fit_all(&fitting, fit);
+		ret = fit_all(&fitting);
 	fit->logits = fitting.best.logits;
 	free(fitting.best.weights);
 	free(fitting.next.weights);
@@ -300,6 +261,15 @@ int fit_examples(struct fitted *fit, const struct examples *examples, struct sum
 	sums_release(&fitting.scratch);
 	sums_release(&fitting.all);
 	return ret;
+}
+
+int fitted_init(struct fitted *fit, const struct examples *examples, struct error *err)
+{
+	size_t size = examples_weight_count(examples);
+
+	*fit = (struct fitted){ .weights = calloc(size, sizeof(float)),
+				.validation = calloc(size, sizeof(float)) };
+	return fit->weights && fit->validation ? 0 : error_memory(err);
 }
 
 void fitted_release(struct fitted *fit)

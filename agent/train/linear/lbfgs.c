@@ -25,14 +25,9 @@ enum {
 	DIVIDED_CHANGE,
 };
 
-static size_t size_of(const struct descent *descent)
-{
-	return descent->examples->head.class_count * examples_width(descent->examples);
-}
-
 static float *vector(const struct descent *descent, int which)
 {
-	return descent->vectors + which * size_of(descent);
+	return descent->vectors + which * descent->size;
 }
 
 static float *remembered(const struct descent *descent, int which, int step)
@@ -47,7 +42,7 @@ static int evaluate(const struct descent *descent, double *loss, float *gradient
 	int ret = loss_gradient(loss, gradient, descent->examples, descent->skipped, weights,
 				descent->pool, err);
 
-	for (size_t at = 0; at < size_of(descent); at += width) {
+	for (size_t at = 0; at < descent->size; at += width) {
 		*loss += descent->penalty / 2 * cpu_dot(weights + at, weights + at, width - 1);
 		cpu_add_scaled(gradient + at, weights + at, (float)descent->penalty, width - 1);
 	}
@@ -56,8 +51,7 @@ static int evaluate(const struct descent *descent, double *loss, float *gradient
 
 static int divide_gradient(const struct descent *descent, struct error *err)
 {
-	memcpy(vector(descent, DIVIDED), vector(descent, GRADIENT),
-	       size_of(descent) * sizeof(float));
+	memcpy(vector(descent, DIVIDED), vector(descent, GRADIENT), descent->size * sizeof(float));
 	return ridge_divide(vector(descent, DIVIDED), descent->curvature, descent->pool, err);
 }
 
@@ -65,8 +59,8 @@ int descent_start(struct descent *descent, struct error *err)
 {
 	int ret;
 
-	descent->steps = 0;
-	descent->vectors = calloc((MOVE + 3 * DESCENT_MEMORY) * size_of(descent), sizeof(float));
+	descent->size = examples_weight_count(descent->examples);
+	descent->vectors = calloc((MOVE + 3 * DESCENT_MEMORY) * descent->size, sizeof(float));
 	if (!descent->vectors)
 		return error_memory(err);
 	ret = evaluate(descent, &descent->loss, vector(descent, GRADIENT), descent->weights, err);
@@ -75,25 +69,19 @@ int descent_start(struct descent *descent, struct error *err)
 	return divide_gradient(descent, err);
 }
 
-void descent_release(struct descent *descent)
-{
-	free(descent->vectors);
-	descent->vectors = NULL;
-}
-
 /* The two loops of L-BFGS, with the division done on the side by linearity. It points uphill. */
 static void find_direction(const struct descent *descent)
 {
 	float *rest = vector(descent, CANDIDATE), *direction = vector(descent, DIRECTION);
 	float alphas[DESCENT_MEMORY], curvatures[DESCENT_MEMORY], scale = FIRST_STEP;
 	int last = descent->steps - 1, first = MAX(descent->steps - DESCENT_MEMORY, 0);
-	size_t size = size_of(descent);
+	size_t size = descent->size;
 
 	memcpy(rest, vector(descent, GRADIENT), size * sizeof(float));
 	memcpy(direction, vector(descent, DIVIDED), size * sizeof(float));
 	for (int step = last; step >= first; step--) {
-		const float *move = remembered(descent, MOVE, step),
-			    *change = remembered(descent, GRADIENT_CHANGE, step);
+		const float *move = remembered(descent, MOVE, step);
+		const float *change = remembered(descent, GRADIENT_CHANGE, step);
 		const float *divided = remembered(descent, DIVIDED_CHANGE, step);
 
 		curvatures[step - first] = cpu_dot(move, change, size);
@@ -116,10 +104,10 @@ static void find_direction(const struct descent *descent)
 
 static int accept(struct descent *descent, struct error *err)
 {
-	float *move = remembered(descent, MOVE, descent->steps),
-	      *change = remembered(descent, GRADIENT_CHANGE, descent->steps);
+	float *move = remembered(descent, MOVE, descent->steps);
+	float *change = remembered(descent, GRADIENT_CHANGE, descent->steps);
 	float *divided = remembered(descent, DIVIDED_CHANGE, descent->steps);
-	size_t size = size_of(descent);
+	size_t size = descent->size;
 	int ret;
 
 	for (size_t i = 0; i < size; i++) {
@@ -131,10 +119,7 @@ static int accept(struct descent *descent, struct error *err)
 	memcpy(vector(descent, GRADIENT), vector(descent, NEXT_GRADIENT), size * sizeof(float));
 	ret = divide_gradient(descent, err);
 	cpu_add_scaled(divided, vector(descent, DIVIDED), 1, size);
-	/*
-	 * Negative examples make the loss bend the wrong way in places, and the memory is then no
-	 * use.
-	 */
+	/* Negative examples bend the loss the wrong way in places, where the memory is no use. */
 	descent->steps = cpu_dot(move, change, size) > 0 ? descent->steps + 1 : 0;
 	return ret;
 }
@@ -142,7 +127,7 @@ static int accept(struct descent *descent, struct error *err)
 int descent_step(struct descent *descent, double *gain, struct error *err)
 {
 	float *candidate = vector(descent, CANDIDATE);
-	size_t size = size_of(descent);
+	size_t size = descent->size;
 	double slope, length = 1, loss;
 
 	*gain = 0;

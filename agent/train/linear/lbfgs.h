@@ -19,12 +19,12 @@ struct descent {
 	float *weights; /* the caller's, improved in place */
 	double loss;
 	float *vectors; /* the rest of the state */
+	size_t size; /* of the weights, and of each vector */
 	int steps;
 };
 
-/* Once the fields down to @weights are set. On failure too, release. */
+/* Set the fields down to @weights, and zero the rest. On failure too, free its vectors. */
 int descent_start(struct descent *descent, struct error *err);
-void descent_release(struct descent *descent);
 
 /* *@gain gets the fraction by which the loss fell, which is 0 once it can fall no further. */
 int descent_step(struct descent *descent, double *gain, struct error *err);

@@ -104,11 +104,10 @@ struct pass {
 static int score(const struct pass *pass, float *logits, float *rows, struct span span,
 		 struct error *err)
 {
-	int width = (int)examples_width(pass->examples),
-	    classes = (int)pass->examples->head.class_count;
-	int ret;
+	int width = (int)examples_width(pass->examples);
+	int classes = (int)pass->examples->head.class_count;
+	int ret = examples_read(pass->examples, rows, span, err);
 
-	ret = examples_read(pass->examples, rows, span, err);
 	if (ret)
 		return ret;
 	return matrix_multiply(logits, classes, false, 1,
@@ -120,12 +119,10 @@ static int score_piece(void *context, size_t index, int thread, struct error *er
 {
 	struct pass *pass = context;
 	size_t first = pass->span.first + index * PIECE;
+	struct span span = { .first = first, .end = MIN(first + PIECE, pass->span.end) };
+	float *logits = pass->out + index * PIECE * pass->examples->head.class_count;
 	float *rows = malloc(PIECE * examples_width(pass->examples) * sizeof(*rows));
-	int ret = rows ?
-		score(pass, pass->out + index * PIECE * pass->examples->head.class_count, rows,
-		      (struct span){ .first = first, .end = MIN(first + PIECE, pass->span.end) },
-		      err) :
-		error_memory(err);
+	int ret = rows ? score(pass, logits, rows, span, err) : error_memory(err);
 
 	free(rows);
 	return ret;
@@ -134,11 +131,12 @@ static int score_piece(void *context, size_t index, int thread, struct error *er
 int loss_logits(float *logits, const struct examples *examples, struct span span,
 		const float *weights, const struct thread_pool *pool, struct error *err)
 {
-	return thread_pool_run(
-		pool, DIV_ROUND_UP(span.end - span.first, PIECE), score_piece,
-		&(struct pass){
-			.examples = examples, .weights = weights, .span = span, .out = logits },
-		err);
+	struct pass pass = {
+		.examples = examples, .weights = weights, .span = span, .out = logits
+	};
+
+	return thread_pool_run(pool, DIV_ROUND_UP(span.end - span.first, PIECE), score_piece, &pass,
+			       err);
 }
 
 static int add_span(struct pass *pass, size_t partial, float *rows, struct span span,
@@ -179,11 +177,9 @@ static int add_partial(void *context, size_t partial, int thread, struct error *
 	while (!ret && at < end) {
 		bool before = at < pass->span.first;
 		size_t stop = MIN(MIN(at + PIECE, end), before ? pass->span.first : end);
+		struct span span = { .first = at + !before * gap, .end = stop + !before * gap };
 
-		ret = add_span(
-			pass, partial, rows,
-			(struct span){ .first = at + !before * gap, .end = stop + !before * gap },
-			err);
+		ret = add_span(pass, partial, rows, span, err);
 		at = stop;
 	}
 	free(rows);
@@ -194,7 +190,7 @@ int loss_gradient(double *loss, float *gradient, const struct examples *examples
 		  struct span skipped, const float *weights, const struct thread_pool *pool,
 		  struct error *err)
 {
-	size_t size = examples->head.class_count * examples_width(examples);
+	size_t size = examples_weight_count(examples);
 	struct pass pass = { .examples = examples, .weights = weights, .span = skipped };
 	double total = 0;
 	int ret;
@@ -214,24 +210,4 @@ int loss_gradient(double *loss, float *gradient, const struct examples *examples
 	}
 	free(pass.out);
 	return ret;
-}
-
-int loss_held_out(struct weighted *sum, const struct examples *examples, const float *logits,
-		  float gain, float centre, float smoothing, struct error *err)
-{
-	size_t classes = examples->head.class_count;
-	float *values = malloc(classes * sizeof(*values));
-
-	if (!values)
-		return error_memory(err);
-	*sum = (struct weighted){ 0 };
-	for (size_t i = 0; i < examples_held_out(examples); i++, logits += classes) {
-#pragma omp simd
-		for (size_t c = 0; c < classes; c++)
-			values[c] = gain * (logits[c] - centre);
-		sum->loss += loss_of_example(examples, &examples->items[i], values, smoothing);
-		sum->weight += examples->items[i].weight;
-	}
-	free(values);
-	return 0;
 }

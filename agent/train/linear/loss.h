@@ -16,18 +16,7 @@ double loss_of_example(const struct examples *examples, const struct example *ex
 int loss_logits(float *logits, const struct examples *examples, struct span span,
 		const float *weights, const struct thread_pool *pool, struct error *err);
 
-/*
- * The weighted mean over all examples but @skipped, and its gradient. Any number of threads give
- * the same.
- */
+/* The weighted mean over all but @skipped, and its gradient. Threads do not change them. */
 int loss_gradient(double *loss, float *gradient, const struct examples *examples,
 		  struct span skipped, const float *weights, const struct thread_pool *pool,
 		  struct error *err);
-
-struct weighted {
-	double loss, weight;
-};
-
-/* Summed over the held-out examples, for gain * (logit - centre), with label smoothing. */
-int loss_held_out(struct weighted *sum, const struct examples *examples, const float *logits,
-		  float gain, float centre, float smoothing, struct error *err);

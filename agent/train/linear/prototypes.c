@@ -7,10 +7,7 @@
 
 #include "kernels/cpu/vector.h"
 
-/*
- * Any lower, and the floor rests on so few examples that it swings with how they were dealt into
- * folds.
- */
+/* Any lower, and the floor rests on so few examples that it swings with the choice of folds. */
 #define FRACTION_BELOW_FLOOR 0.025
 
 /* For when no example can be held out. */
@@ -26,7 +23,7 @@ int prototypes_add(float *sums, const struct examples *examples, struct span spa
 	for (size_t i = span.first; !ret && i < span.end; i++) {
 		const struct target *targets = example_targets(examples, &examples->items[i]);
 
-		ret = examples_read(examples, row, (struct span){ .first = i, .end = i + 1 }, err);
+		ret = examples_read(examples, row, span_of_one(i), err);
 		for (uint32_t k = 0; k < examples->items[i].target_count; k++)
 			if (!targets[k].negative)
 				cpu_add_scaled(sums + targets[k].class * width, row,
@@ -65,7 +62,7 @@ int prototypes_compare(float *likenesses, size_t *count, const struct head *head
 		struct label best;
 
 		head_rank(&best, 1, logits + i * head->class_count, head->class_count);
-		ret = examples_read(examples, row, (struct span){ .first = i, .end = i + 1 }, err);
+		ret = examples_read(examples, row, span_of_one(i), err);
 		likenesses[*count] = head_likeness(head, row, best.index);
 		*count += examples->items[i].positives && likenesses[*count] != 0;
 	}
@@ -79,10 +76,7 @@ size_t prototypes_floor_rank(size_t total)
 	return (size_t)((double)total * FRACTION_BELOW_FLOOR);
 }
 
-/*
- * The least of a few is far above the true low quantile, so with few examples the floor is set
- * lower.
- */
+/* The least of a few is far above the true low quantile, so few examples get a lower floor. */
 float prototypes_floor(float *lowest, size_t count, size_t total)
 {
 	double shortfall = 1 - (double)total * FRACTION_BELOW_FLOOR;
@@ -106,8 +100,7 @@ int prototypes_fit(float *prototypes, const struct examples *examples, const flo
 	if (!without)
 		return error_memory(err);
 	head.prototypes = without;
-	ret = prototypes_add(prototypes, examples,
-			     (struct span){ .first = 0, .end = examples->count }, 1, err);
+	ret = prototypes_add(prototypes, examples, (struct span){ .end = examples->count }, 1, err);
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
 		memcpy(without, prototypes, size * sizeof(float));
 		ret = prototypes_add(without, examples, examples->folds[i], -1, err);

@@ -8,9 +8,7 @@
 #include "head/head.h"
 #include "train/data/examples.h"
 
-/*
- * Fill @prototypes, which are zeroed, and the floor after them. @logits are the held-out examples'.
- */
+/* Fill the zeroed @prototypes, and the floor after them. @logits are the held-out examples'. */
 int prototypes_fit(float *prototypes, const struct examples *examples, const float *logits,
 		   struct error *err);
 
@@ -21,9 +19,7 @@ int prototypes_add(float *sums, const struct examples *examples, struct span spa
 		   struct error *err);
 void prototypes_normalise(struct head *head);
 
-/*
- * Add each example's likeness to its best class's prototype after the first *@count, and sort them.
- */
+/* After the first *@count, add each example's likeness to its best class's prototype, and sort. */
 int prototypes_compare(float *likenesses, size_t *count, const struct head *head,
 		       const struct examples *examples, struct span span, const float *logits,
 		       struct error *err);

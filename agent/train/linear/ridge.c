@@ -24,9 +24,10 @@ static double *right_side(const struct sums *sums)
 	return sums->values + sums->width * sums->width;
 }
 
-int sums_init(struct sums *sums, size_t width, size_t class_count, struct error *err)
+int sums_init(struct sums *sums, const struct examples *examples, struct error *err)
 {
-	*sums = (struct sums){ .width = width, .class_count = class_count };
+	sums->width = examples_width(examples);
+	sums->class_count = examples->head.class_count;
 	sums->values = pages_map(value_count(sums) * sizeof(double));
 	return sums->values ? 0 : error_memory(err);
 }
@@ -41,8 +42,7 @@ struct summing {
 	struct sums *sums;
 	const struct examples *examples;
 	struct span chunk;
-	float *rows; /* each times the root of its weight */
-	float *strips; /* one for each thread */
+	float *rows; /* each times the root of its weight; and then a strip for each thread */
 };
 
 /* That a photo is not of one class says nothing of which of the others it is. */
@@ -97,26 +97,20 @@ static void add_targets(const struct summing *summing)
 static int multiply_piece(void *context, size_t index, int thread, struct error *err)
 {
 	struct summing *summing = context;
-	size_t width = summing->sums->width, end = width - index * STRIP,
-	       first = end - MIN(end, STRIP);
+	size_t width = summing->sums->width, end = width - index * STRIP;
+	size_t first = end - MIN(end, STRIP);
 	int ret, count = (int)(summing->chunk.end - summing->chunk.first);
-	float *strip = summing->strips + thread * STRIP * width;
+	float *strip = summing->rows + (CHUNK + thread * STRIP) * width;
+	struct matrix left, right;
 
 	if (index * STRIP >= width) {
 		add_targets(summing);
 		return 0;
 	}
-	ret = matrix_multiply(strip, (int)end, false, 1,
-			      (struct matrix){ .values = summing->rows + first,
-					       .rows = (int)(end - first),
-					       .columns = count,
-					       .stride = (int)width,
-					       .transposed = true },
-			      (struct matrix){ .values = summing->rows,
-					       .rows = count,
-					       .columns = (int)end,
-					       .stride = (int)width },
-			      err);
+	left = matrix_transposed(summing->rows + first, (int)(end - first), count);
+	right = matrix_dense(summing->rows, count, (int)end);
+	left.stride = right.stride = (int)width;
+	ret = matrix_multiply(strip, (int)end, false, 1, left, right, err);
 	for (size_t row = first; !ret && row < end; row++, strip += end) {
 		double *sum = summing->sums->values + row * width;
 
@@ -137,7 +131,6 @@ int sums_add_examples(struct sums *sums, const struct examples *examples, struct
 	for (size_t first = span.first; !ret && first < span.end; first += CHUNK) {
 		summing.chunk =
 			(struct span){ .first = first, .end = MIN(first + CHUNK, span.end) };
-		summing.strips = summing.rows + CHUNK * sums->width;
 		ret = thread_pool_run(pool, DIV_ROUND_UP(summing.chunk.end - first, READ_PIECE),
 				      read_piece, &summing, err);
 		if (!ret)
@@ -160,31 +153,23 @@ static size_t row_length(const struct sums *sums, size_t row)
 	return MIN(row + 1, sums->width);
 }
 
-size_t sums_packed_size(size_t width, size_t class_count)
+size_t sums_packed_count(const struct sums *sums)
 {
-	return (width * (width + 1) / 2 + class_count * width) * sizeof(float);
+	return sums->width * (sums->width + 1) / 2 + sums->class_count * sums->width;
 }
 
-int sums_pack(struct bytes *out, const struct sums *sums, struct error *err)
+void sums_pack(float *packed, const struct sums *sums)
 {
-	float *packed = bytes_extend(out, sums_packed_size(sums->width, sums->class_count));
-
-	if (!packed)
-		return error_memory(err);
 	for (size_t row = 0; row < sums->width + sums->class_count; row++)
 		for (size_t i = 0; i < row_length(sums, row); i++)
 			*packed++ = (float)sums->values[row * sums->width + i];
-	return 0;
 }
 
-int sums_add_packed(struct sums *sums, struct slice *in, struct error *err)
+int sums_add_packed(struct sums *sums, const float *packed, size_t count, struct error *err)
 {
-	size_t size = sums_packed_size(sums->width, sums->class_count);
-	const float *packed = (const float *)in->data;
-
-	if (!slice_take(in, NULL, size))
+	if (count < sums_packed_count(sums))
 		return error_malformed(err, "the sums are cut short");
-	if (!cpu_all_finite(packed, size / sizeof(float)))
+	if (!cpu_all_finite(packed, count))
 		return error_malformed(err, "the sums hold NaN or infinity");
 	for (size_t row = 0; row < sums->width + sums->class_count; row++) {
 		if (row < sums->width && packed[row] < 0)

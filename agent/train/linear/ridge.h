@@ -9,10 +9,7 @@
 #include "base/struct_type.h"
 #include "train/data/examples.h"
 
-/*
- * Searches for a penalty start here, in units of the features' variance over the number of
- * examples.
- */
+/* Where searches start, in units of the features' variance over the number of examples. */
 #define RIDGE_PENALTY 2.0
 #define SEARCH_FACTOR 4.0
 #define SEARCH_STEPS 4
@@ -22,7 +19,8 @@ struct sums {
 	double *values; /* the lower triangle of X'X in [width][width], and then Y'X */
 };
 
-int sums_init(struct sums *sums, size_t width, size_t class_count, struct error *err);
+/* Zeros, in the shape that @examples call for. */
+int sums_init(struct sums *sums, const struct examples *examples, struct error *err);
 void sums_release(struct sums *sums);
 
 int sums_add_examples(struct sums *sums, const struct examples *examples, struct span span,
@@ -30,9 +28,9 @@ int sums_add_examples(struct sums *sums, const struct examples *examples, struct
 void sums_add(struct sums *sums, const struct sums *more);
 
 /* As they travel: in single precision, and in a size that never varies. */
-size_t sums_packed_size(size_t width, size_t class_count);
-int sums_pack(struct bytes *out, const struct sums *sums, struct error *err);
-int sums_add_packed(struct sums *sums, struct slice *in, struct error *err);
+size_t sums_packed_count(const struct sums *sums);
+void sums_pack(float *packed, const struct sums *sums);
+int sums_add_packed(struct sums *sums, const float *packed, size_t count, struct error *err);
 
 /* The squared error of @weights on the examples that were summed, less a constant. */
 double sums_error(const struct sums *sums, const float *weights);
@@ -48,8 +46,6 @@ int ridge_solve(float *weights, struct sums *scratch, const struct sums *all,
 		const struct sums *without, double penalty, const struct thread_pool *pool,
 		struct error *err);
 
-/*
- * Multiply @vectors, shaped like weights, by the inverse of the matrix that @scratch has factored.
- */
+/* Multiply @vectors, shaped like weights, by the inverse of the matrix factored in @scratch. */
 int ridge_divide(float *vectors, struct sums *scratch, const struct thread_pool *pool,
 		 struct error *err);

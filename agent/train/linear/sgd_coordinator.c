@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "kernels/cpu/vector.h"
-#include "train/linear/sgd_worker.h"
 
 #define SKETCHES 2
 #define SET_UPS (1 + SKETCHES)
@@ -74,42 +73,12 @@ static struct schedule make_schedule(const struct sgd_settings *settings)
 	uint64_t batch = MAX(settings->examples / steps * LEAST_PASSES,
 			     MAX(4 * settings->class_count, LEAST_BATCH));
 
-	return (struct schedule){ .validation_steps = steps,
-				  .final_steps = settings->held_out ? steps / 3 : 0,
-				  .rate = RATE * growth,
-				  .batch =
-					  batch < settings->examples ? MIN(batch, UINT32_MAX) : 0 };
-}
-
-static struct compress_format format_of(const struct sgd_settings *settings)
-{
-	return (struct compress_format){ .compression = settings->compression,
-					 .rows = settings->class_count,
-					 .columns = settings->feature_count + 1 };
-}
-
-static int prepare(struct coordinator *coordinator, struct error *err)
-{
-	const struct sgd_settings *settings = &coordinator->settings;
-	size_t classes = settings->class_count, count = settings->feature_count;
-	size_t size = classes * (count + 1), sketch = whitening_rank(classes, count) * count;
-	int ret;
-
-	coordinator->size = size;
-	coordinator->mean = calloc(2 * count + classes, sizeof(double));
-	coordinator->gradient = calloc(4 * size + sketch, sizeof(float));
-	if (!coordinator->mean || !coordinator->gradient)
-		return error_memory(err);
-	coordinator->variance = coordinator->mean + count;
-	coordinator->squares = coordinator->variance + count;
-	coordinator->whitened = coordinator->gradient + size;
-	coordinator->momentum = coordinator->whitened + size;
-	coordinator->scratch = coordinator->momentum + size;
-	coordinator->sketch = coordinator->scratch + size;
-	ret = whitening_init(&coordinator->whitening, classes, count, settings->independent, err);
-	if (ret)
-		return ret;
-	return compressor_init(&coordinator->compressor, format_of(settings), ~settings->seed, err);
+	return (struct schedule){
+		.validation_steps = steps,
+		.final_steps = settings->held_out ? steps / 3 : 0,
+		.rate = RATE * growth,
+		.batch = batch < settings->examples ? MIN(batch, UINT32_MAX) : 0,
+	};
 }
 
 static int take_moments(void *context, size_t shard, const void *value, struct error *err)
@@ -190,21 +159,14 @@ static int set_up(struct coordinator *coordinator, struct error *err)
 {
 	const struct sgd_settings *settings = &coordinator->settings;
 	struct whitening *whitening = &coordinator->whitening;
-	struct sgd_set_up request = { .batch = settings->examples > SKETCH_BATCH ? SKETCH_BATCH :
-										   0 };
-	struct sgd_opening opening = {
-		.class_count = settings->class_count,
-		.feature_count = settings->feature_count,
-		.independent = settings->independent,
-		.compression = settings->compression,
-		.seed = settings->seed,
-	};
-	int ret = exchange(coordinator, &sgd_open_op, &opening, take_moments, err);
+	struct sgd_set_up request = { 0 };
+	int ret = exchange(coordinator, &sgd_open_op, settings, take_moments, err);
 
 	if (ret)
 		return ret;
 	if (!coordinator->weight)
 		return error_set(err, -ENODATA, "no store has any examples");
+	request.batch = settings->examples > SKETCH_BATCH ? SKETCH_BATCH : 0;
 	request.weight = coordinator->weight;
 	ret = whitening_standardise(whitening, coordinator->mean, coordinator->variance,
 				    settings->seed, err);
@@ -274,10 +236,10 @@ static int add_penalty(struct coordinator *coordinator, struct error *err)
 
 static void move(struct coordinator *coordinator, size_t step)
 {
-	size_t classes = coordinator->settings.class_count,
-	       width = coordinator->settings.feature_count + 1;
-	double fresh = (1 - SQUARES_MEMORY) / (1 - pow(SQUARES_MEMORY, (double)step + 1)),
-	       common = 0;
+	size_t classes = coordinator->settings.class_count;
+	size_t width = coordinator->settings.feature_count + 1;
+	double fresh = (1 - SQUARES_MEMORY) / (1 - pow(SQUARES_MEMORY, (double)step + 1));
+	double common = 0;
 	float *gradient = coordinator->gradient, *momentum = coordinator->momentum;
 
 #pragma omp simd
@@ -335,26 +297,42 @@ static int take_steps(struct coordinator *coordinator, struct fitted *fit, struc
 int sgd_solve(struct fitted *fit, struct training_session *session,
 	      const struct sgd_settings *settings, struct error *err)
 {
-	struct coordinator coordinator = { .session = session,
-					   .settings = *settings,
-					   .schedule = make_schedule(settings) };
-	int ret = prepare(&coordinator, err);
+	size_t classes = settings->class_count, count = settings->feature_count;
+	size_t size = classes * (count + 1), sketch = whitening_rank(classes, count) * count;
+	struct memory_pool memory = { 0 };
+	struct coordinator coordinator = {
+		.session = session,
+		.settings = *settings,
+		.schedule = make_schedule(settings),
+		.mean = pool_calloc(&memory, count, sizeof(double)),
+		.variance = pool_calloc(&memory, count, sizeof(double)),
+		.sketch = pool_calloc(&memory, sketch, sizeof(float)),
+		.gradient = pool_calloc(&memory, size, sizeof(float)),
+		.squares = pool_calloc(&memory, classes, sizeof(double)),
+		.size = size,
+		.whitened = pool_calloc(&memory, size, sizeof(float)),
+		.momentum = pool_calloc(&memory, size, sizeof(float)),
+		.scratch = pool_calloc(&memory, size, sizeof(float)),
+	};
+	int ret = whitening_init(&coordinator.whitening, classes, count, settings->independent,
+				 &memory, err);
 
+	compressor_init(&coordinator.compressor, sgd_format(settings), ~settings->seed, &memory);
+	if (memory.failed)
+		ret = error_memory(err);
 	if (!ret)
 		ret = set_up(&coordinator, err);
 	if (!ret)
 		ret = take_steps(&coordinator, fit, err);
-	whitening_release(&coordinator.whitening);
-	compressor_release(&coordinator.compressor);
 	bytes_release(&coordinator.packed);
-	free(coordinator.mean);
-	free(coordinator.gradient);
+	pool_release(&memory);
 	return ret;
 }
 
 struct sgd_forecast sgd_predict(const struct sgd_settings *settings)
 {
-	struct compress_format format = format_of(settings);
+	struct compress_format format = sgd_format(settings);
+	struct message_layout layout = compress_lay_out(format);
 	struct schedule schedule = make_schedule(settings);
 	size_t count = settings->feature_count, rank = whitening_rank(format.rows, count);
 	size_t steps = schedule.validation_steps + schedule.final_steps;
@@ -364,6 +342,7 @@ struct sgd_forecast sgd_predict(const struct sgd_settings *settings)
 	double held = fmin((double)settings->held_out / fmax((double)settings->examples, 1), 1);
 	/* Whitening there and back, and the passes over the weights around it. */
 	double work = (double)(format.rows * format.columns) * (8 * (double)rank + 200);
+	double sending = layout.encode_work + layout.add_work;
 
 	return (struct sgd_forecast){
 		.steps = steps,
@@ -374,8 +353,8 @@ struct sgd_forecast sgd_predict(const struct sgd_settings *settings)
 		.set_up_down = OPENING_BYTES + SET_UPS * whitening,
 		.visits = (uint64_t)(batch *
 				     ((double)steps - held * (double)schedule.validation_steps)),
-		.store_work = work + compress_send_work(format) + compress_add_work(format),
-		.tuner_work = work + compress_send_work(format),
-		.receiving_work = compress_add_work(format),
+		.store_work = work + sending + layout.add_work,
+		.tuner_work = work + sending,
+		.receiving_work = layout.add_work,
 	};
 }

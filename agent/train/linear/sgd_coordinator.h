@@ -5,25 +5,13 @@
  */
 #pragma once
 
-#include "train/compression/compress.h"
 #include "train/data/session.h"
 #include "train/linear/fit.h"
+#include "train/linear/sgd_worker.h"
 
 #define DEFAULT_COMPRESSION COMPRESSION_TOP_K
 
-struct sgd_settings {
-	size_t class_count, feature_count;
-	bool independent;
-	uint64_t examples; /* in all shards; their weights should add up to about as much */
-	uint64_t held_out; /* of those, the ones in first folds */
-	enum compression compression;
-	uint64_t seed;
-};
-
-/*
- * Fill @fit's two sets of weights, which are allocated, and leave them uncalibrated. If nothing is
- * held out, the two are equal.
- */
+/* Fill @fit's two sets of weights, uncalibrated. If nothing is held out, the two are equal. */
 int sgd_solve(struct fitted *fit, struct training_session *session,
 	      const struct sgd_settings *settings, struct error *err);
 

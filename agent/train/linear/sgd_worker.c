@@ -33,14 +33,14 @@ struct sgd_worker {
 	float *raw, *gradient;
 };
 
-static const struct struct_field opening_fields[] = {
-	FIELD_COUNT(struct sgd_opening, class_count),
-	FIELD_COUNT(struct sgd_opening, feature_count),
-	FIELD_BOOL(struct sgd_opening, independent),
-	FIELD_INT(struct sgd_opening, compression, 0, COMPRESSION_COUNT - 1),
-	FIELD_RAW(struct sgd_opening, seed),
+static const struct struct_field settings_fields[] = {
+	FIELD_COUNT(struct sgd_settings, class_count),
+	FIELD_COUNT(struct sgd_settings, feature_count),
+	FIELD_BOOL(struct sgd_settings, independent),
+	FIELD_INT(struct sgd_settings, compression, 0, COMPRESSION_COUNT - 1),
+	FIELD_RAW(struct sgd_settings, seed),
 };
-static const struct struct_type opening_type = STRUCT_TYPE(struct sgd_opening, opening_fields);
+static const struct struct_type settings_type = STRUCT_TYPE(struct sgd_settings, settings_fields);
 
 static const struct struct_field moment_fields[] = {
 	FIELD_FLOAT(struct sgd_moments, weight, 0, INFINITY),
@@ -68,17 +68,6 @@ static const struct struct_field step_fields[] = {
 	FIELD_BYTES(struct sgd_step, move),
 };
 static const struct struct_type step_type = STRUCT_TYPE(struct sgd_step, step_fields);
-
-void sgd_worker_destroy(struct sgd_worker *worker)
-{
-	if (!worker)
-		return;
-	sampler_release(&worker->sampler);
-	whitening_release(&worker->whitening);
-	compressor_release(&worker->compressor);
-	free(worker->whitened);
-	free(worker);
-}
 
 /* One pass over some examples, for their moments or for a sketch. */
 struct pass {
@@ -130,48 +119,45 @@ static int add_moments(void *context, size_t index, int thread, struct error *er
 	return 0;
 }
 
-static int create_worker(struct shard *shard, const struct sgd_opening *opening, struct error *err)
+static int create_worker(struct shard *shard, const struct sgd_settings *settings,
+			 struct error *err)
 {
-	struct compress_format format = { .compression = opening->compression,
-					  .rows = opening->class_count,
-					  .columns = opening->feature_count + 1 };
-	struct sgd_worker *worker = calloc(1, sizeof(*worker));
+	struct memory_pool *memory = &shard->own_memory;
+	struct sgd_worker *worker = pool_calloc(memory, 1, sizeof(*worker));
 	int ret;
 
-	shard->sgd_worker = worker;
 	if (!worker)
 		return error_memory(err);
-	worker->seed = opening->seed;
-	worker->size = format.rows * format.columns;
-	worker->whitened = calloc(3 * worker->size, sizeof(float));
-	if (!worker->whitened)
+	shard->sgd_worker = worker;
+	worker->seed = settings->seed;
+	worker->size = settings->class_count * (settings->feature_count + 1);
+	worker->whitened = pool_calloc(memory, worker->size, sizeof(float));
+	worker->raw = pool_calloc(memory, worker->size, sizeof(float));
+	worker->gradient = pool_calloc(memory, worker->size, sizeof(float));
+	compressor_init(&worker->compressor, sgd_format(settings), settings->seed, memory);
+	if (memory->failed)
 		return error_memory(err);
-	worker->raw = worker->whitened + worker->size;
-	worker->gradient = worker->raw + worker->size;
-	ret = sampler_init(&worker->sampler, &shard->examples, err);
+	ret = sampler_init(&worker->sampler, &shard->examples, memory, err);
 	if (ret)
 		return ret;
-	ret = compressor_init(&worker->compressor, format, opening->seed, err);
-	if (ret)
-		return ret;
-	return whitening_init(&worker->whitening, opening->class_count, opening->feature_count,
-			      opening->independent, err);
+	return whitening_init(&worker->whitening, settings->class_count, settings->feature_count,
+			      settings->independent, memory, err);
 }
 
 static int open_worker(struct shard *shard, const void *request, void *result, struct error *err)
 {
 	const struct examples *examples = &shard->examples;
-	const struct sgd_opening *opening = request;
+	const struct sgd_settings *given = request;
 	struct pass pass = { .examples = examples };
 	size_t count = examples->feature_count;
 	int ret;
 
 	if (shard->sgd_worker)
 		return error_malformed(err, "a step of training is out of turn");
-	if (!count || !opening->class_count || opening->class_count != examples->head.class_count ||
-	    opening->feature_count != count || opening->independent != examples->head.independent)
+	if (!count || !given->class_count || given->class_count != examples->head.class_count ||
+	    given->feature_count != count || given->independent != examples->head.independent)
 		return error_malformed(err, "the settings for training are for another head");
-	ret = create_worker(shard, opening, err);
+	ret = create_worker(shard, given, err);
 	if (ret)
 		return ret;
 	pass.moments = pool_calloc(&shard->result_memory, 2 * count, sizeof(double));
@@ -190,11 +176,10 @@ static int open_worker(struct shard *shard, const void *request, void *result, s
 
 const struct shard_op sgd_open_op = {
 	.name = "sgd_open",
-	.request = &opening_type,
+	.request = &settings_type,
 	.result = &moments_type,
 	.run = open_worker,
-	.earliest = SHARD_HELD_OUT,
-	.latest = SHARD_HELD_OUT,
+	.state = SHARD_HELD_OUT,
 };
 
 static int take_set_up(struct shard *shard, const struct sgd_set_up *set_up, struct error *err)
@@ -212,11 +197,9 @@ static int take_set_up(struct shard *shard, const struct sgd_set_up *set_up, str
 /* Choose the examples of the next pass. */
 static void draw(struct shard *shard, uint32_t batch, bool with_held_out)
 {
-	const struct examples *examples = &shard->examples;
 	struct sgd_worker *worker = shard->sgd_worker;
 
-	sampler_draw(&worker->sampler,
-		     !with_held_out && examples->fold_count ? examples->folds[0].end : 0,
+	sampler_draw(&worker->sampler, with_held_out ? 0 : examples_held_out(&shard->examples),
 		     batch ? batch / worker->weight : INFINITY, worker->seed);
 }
 
@@ -283,8 +266,7 @@ const struct shard_op sgd_sketch_op = {
 	.request = &set_up_type,
 	.result = &sketch_type,
 	.run = make_sketch,
-	.earliest = SHARD_HELD_OUT,
-	.latest = SHARD_HELD_OUT,
+	.state = SHARD_HELD_OUT,
 };
 
 static int compute_gradient(struct shard *shard, uint32_t batch, struct packed *result,
@@ -332,8 +314,7 @@ const struct shard_op sgd_begin_op = {
 	.request = &set_up_type,
 	.result = &packed_type,
 	.run = begin,
-	.earliest = SHARD_HELD_OUT,
-	.latest = SHARD_HELD_OUT,
+	.state = SHARD_HELD_OUT,
 };
 
 static int take_step(struct shard *shard, const void *request, void *result, struct error *err)
@@ -357,6 +338,5 @@ const struct shard_op sgd_step_op = {
 	.request = &step_type,
 	.result = &packed_type,
 	.run = take_step,
-	.earliest = SHARD_HELD_OUT,
-	.latest = SHARD_HELD_OUT,
+	.state = SHARD_HELD_OUT,
 };

@@ -10,14 +10,27 @@
 #include "train/data/shard.h"
 #include "train/linear/whitening.h"
 
-/* Once. It gives the moments of the shard's features. */
-extern const struct shard_op sgd_open_op;
-struct sgd_opening {
+struct sgd_settings {
 	size_t class_count, feature_count;
 	bool independent;
 	enum compression compression;
 	uint64_t seed;
+
+	/* These are not sent. */
+	uint64_t examples; /* in all shards; their weights should add up to about as much */
+	uint64_t held_out; /* of those, the ones in first folds */
 };
+
+/* Of gradients and of steps. */
+static inline struct compress_format sgd_format(const struct sgd_settings *settings)
+{
+	return (struct compress_format){ .compression = settings->compression,
+					 .rows = settings->class_count,
+					 .columns = settings->feature_count + 1 };
+}
+
+/* Once, with the settings. It gives the moments of the shard's features. */
+extern const struct shard_op sgd_open_op;
 struct sgd_moments {
 	double weight; /* of its examples */
 	const double *values; /* each feature's mean, and then each one's variance */
@@ -49,6 +62,3 @@ struct sgd_step {
 	bool is_final; /* the held-out examples count too, from now on */
 	struct slice move; /* compressed */
 };
-
-/* Takes NULL. */
-void sgd_worker_destroy(struct sgd_worker *worker);

@@ -25,16 +25,16 @@ size_t whitening_rank(size_t class_count, size_t feature_count)
 }
 
 int whitening_init(struct whitening *whitening, size_t class_count, size_t feature_count,
-		   bool independent, struct error *err)
+		   bool independent, struct memory_pool *memory, struct error *err)
 {
 	size_t rank = whitening_rank(class_count, feature_count);
+	size_t size = (2 + rank) * feature_count + (1 + class_count) * rank;
 
 	*whitening = (struct whitening){ .class_count = class_count,
 					 .feature_count = feature_count,
 					 .rank = rank,
 					 .offset = independent ? -logf((float)class_count) : 0 };
-	whitening->mean =
-		calloc((2 + rank) * feature_count + (1 + class_count) * rank, sizeof(float));
+	whitening->mean = pool_calloc(memory, size, sizeof(float));
 	if (!whitening->mean)
 		return error_memory(err);
 	whitening->scale = whitening->mean + feature_count;
@@ -42,12 +42,6 @@ int whitening_init(struct whitening *whitening, size_t class_count, size_t featu
 	whitening->axes = whitening->shrink + rank;
 	whitening->scratch = whitening->axes + rank * feature_count;
 	return 0;
-}
-
-void whitening_release(struct whitening *whitening)
-{
-	free(whitening->mean);
-	*whitening = (struct whitening){ 0 };
 }
 
 static void rescale(struct whitening *whitening, double variance)
@@ -177,14 +171,13 @@ int whitening_unpack(struct whitening *whitening, const struct packed_whitening 
 static int shrink(struct whitening *whitening, float *rows, struct error *err)
 {
 	int classes = (int)whitening->class_count, count = (int)whitening->feature_count;
+	struct matrix weights = matrix_dense(rows, classes, count);
 	int rank = (int)whitening->rank, ret;
 	float *along = whitening->scratch;
 
-	ret = matrix_multiply(
-		along, rank, false, 1,
-		(struct matrix){
-			.values = rows, .rows = classes, .columns = count, .stride = count + 1 },
-		matrix_transposed(whitening->axes, count, rank), err);
+	weights.stride = count + 1;
+	ret = matrix_multiply(along, rank, false, 1, weights,
+			      matrix_transposed(whitening->axes, count, rank), err);
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < whitening->class_count * rank; i++)

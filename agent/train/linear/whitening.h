@@ -27,10 +27,8 @@ struct whitening {
 /* How many axes such a head is worth. */
 size_t whitening_rank(size_t class_count, size_t feature_count);
 
-/* On failure too, release. */
 int whitening_init(struct whitening *whitening, size_t class_count, size_t feature_count,
-		   bool independent, struct error *err);
-void whitening_release(struct whitening *whitening);
+		   bool independent, struct memory_pool *memory, struct error *err);
 
 /* First the features' moments, which also leave random axes. */
 int whitening_standardise(struct whitening *whitening, const double *mean, const double *variance,
