@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "kernels/cpu/vector.h"
 #include "train/data/coverage.h"
+#include "train/finetune/finetune_run.h"
 #include "train/linear/sgd_coordinator.h"
 #include "train/training_run.h"
 
@@ -105,27 +106,20 @@ static int solve_by_finetuning(struct training_run *run)
 {
 	const struct train_options *options = run->options;
 	struct train_report *report = run->report;
-	struct finetune_task task = {
+	struct finetune_run finetuning = {
 		.session = run->session,
-		.ctx = options->ctx,
+		.catalog = run->catalog,
 		.backbone = run->backbone,
-		.pool = &options->pool,
-		.head = options->head,
-		.job = options->job,
-		.method = options->method,
-		.compression = options->compression,
-		.seed = options->seed,
-		.recipe = &options->recipe,
-		.layout = &options->layout,
-		.copies = options->copies,
+		.options = options,
 		.serving = &run->serving_version,
 		.drops_classes = report->dropped_classes,
 		.examples = &run->examples,
 		.sums = &run->sums,
 		.fit = &run->fit,
 		.suffix = &report->head_version.suffix,
+		.report = &report->finetune,
 	};
-	int ret = finetune(&task, &report->finetune, run->err);
+	int ret = finetune(&finetuning, run->err);
 
 	if (ret)
 		return ret;

@@ -5,36 +5,10 @@
  */
 #pragma once
 
-#include "base/thread_pool.h"
 #include "train/data/session.h"
-#include "train/compression/compress.h"
-#include "train/finetune/finetune.h"
-#include "train/head_version.h"
 #include "train/eval/gate.h"
-
-#define DEFAULT_TRAINING_MEMORY (1024 * MIB)
-
-struct train_options {
-	const char *head;
-	enum method method;
-	enum compression compression; /* for gradients */
-	int slices; /* for features from stores; with one, they send nothing until they have all */
-	struct inference_queue *inference_queue; /* for central, in a cluster */
-	const char *reason; /* for the history, or NULL */
-	uint64_t seed;
-	size_t memory; /* for features; any more are streamed from disk */
-	bool publish;
-	bool force; /* publish even if the gate objects, or a taught class is absent */
-	bool patient; /* fail with -EAGAIN while over a tenth of the examples lack features */
-	struct thread_pool pool;
-	const struct catalog_context *ctx; /* the solver's; a split needs its labeller */
-
-	/* These count only if the recipe has a split. */
-	struct recipe recipe;
-	struct copy_design copies; /* as in struct split */
-	struct layout layout; /* for a training session; see plan_training() */
-	const char *job; /* or NULL; its checkpoint holds even if the examples change */
-};
+#include "train/head_version.h"
+#include "train/options/options.h"
 
 /* Whether the method goes with the split, or with the lack of one. */
 int train_check_method(enum method method, const struct recipe *recipe, struct error *err);

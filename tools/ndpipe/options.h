@@ -5,7 +5,7 @@
 #include "compact/search_jpeg_design.h"
 #include "model/onnx/options.h"
 #include "source/filter.h"
-#include "train/finetune/recipe.h"
+#include "train/options/recipe.h"
 #include "train/plan/facts.h"
 
 /* Which commands take an option. Every command takes those of OPTIONS_COMMON. */

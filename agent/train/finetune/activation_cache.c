@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "train/finetune/activation_cache.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -9,9 +8,7 @@
 #include "base/thread.h"
 #include "train/finetune/finetune_worker.h"
 
-/*
- * From each shard: enough to even out their work, and few enough that the first step starts soon.
- */
+/* From each shard: enough to even out their work, and so few that the first step starts soon. */
 #define FETCHED_AT_ONCE 32
 
 enum record_state {
@@ -22,9 +19,9 @@ enum record_state {
 
 struct activation_cache {
 	struct finetune_run *run;
-	const struct finetune_task *task;
 	struct shard *local; /* or NULL, and then the records are in @file */
 	size_t record_bytes;
+	half *record; /* that is being decoded */
 	int file;
 
 	/* Only the fetcher uses these, but for the states of steps that it has announced. */
@@ -32,6 +29,8 @@ struct activation_cache {
 	struct batches batches;
 	uint64_t next; /* the first step that has not been fetched for */
 	size_t *wanted, enough;
+	uint64_t *hashes; /* of the wanted, for a local shard */
+	bool *present; /* likewise */
 	struct record_fetch fetch;
 
 	struct thread fetcher;
@@ -48,27 +47,9 @@ static int keep(void *context, size_t index, const half *record, struct error *e
 
 	if (ret)
 		return error_code(err, ret, "cannot keep the activations in %s",
-				  catalog_folder(cache->task->ctx->catalog));
+				  catalog_folder(cache->run->catalog));
 	cache->states[index] = PRESENT;
 	return 0;
-}
-
-static int fill_local_cache(struct activation_cache *cache, size_t count, struct error *err)
-{
-	uint64_t *hashes = calloc(count, sizeof(*hashes) + sizeof(bool));
-	bool *present;
-	int ret;
-
-	if (!hashes)
-		return error_memory(err);
-	present = (bool *)(hashes + count);
-	for (size_t i = 0; i < count; i++)
-		hashes[i] = cache->task->examples->items[cache->wanted[i]].hash;
-	ret = finetune_worker_read(cache->local, NULL, present, hashes, count, err);
-	for (size_t i = 0; i < count; i++)
-		cache->states[cache->wanted[i]] = present[i] ? PRESENT : ABSENT;
-	free(hashes);
-	return ret;
 }
 
 /* Fetch what @step needs. If that is only a little, add what the next steps will need. */
@@ -77,6 +58,7 @@ static int fetch_for(struct activation_cache *cache, uint64_t step, struct error
 	uint64_t end =
 		MIN(cache->run->hyperparameters.steps, step + batches_per_epoch(&cache->batches));
 	size_t count = 0;
+	int ret;
 
 	while (cache->next <= step || (count && count < cache->enough && cache->next < end)) {
 		const size_t *indices;
@@ -86,12 +68,16 @@ static int fetch_for(struct activation_cache *cache, uint64_t step, struct error
 			if (cache->states[indices[i]] != UNASKED)
 				continue;
 			cache->states[indices[i]] = ABSENT;
+			cache->hashes[count] = cache->run->examples->items[indices[i]].hash;
 			cache->wanted[count++] = indices[i];
 		}
 	}
-	if (count && cache->local)
-		return fill_local_cache(cache, count, err);
-	return finetune_run_fetch(cache->run, &cache->fetch, cache->wanted, count, err);
+	if (!count || !cache->local)
+		return finetune_run_fetch(cache->run, &cache->fetch, cache->wanted, count, err);
+	ret = finetune_worker_read(cache->local, NULL, cache->present, cache->hashes, count, err);
+	for (size_t i = 0; i < count; i++)
+		cache->states[cache->wanted[i]] = cache->present[i] ? PRESENT : ABSENT;
+	return ret;
 }
 
 static void *fetch_ahead(void *argument)
@@ -107,35 +93,39 @@ static void *fetch_ahead(void *argument)
 	return NULL;
 }
 
-int activation_cache_open(struct activation_cache **result, struct finetune_run *run, bool ahead,
-			  struct error *err)
+int activation_cache_open(struct finetune_run *run, struct error *err)
 {
-	struct activation_cache *cache = malloc(sizeof(*cache));
-	const struct finetune_task *task = run->task;
+	size_t record_bytes = coding_record_size(&run->split.coding) * sizeof(half);
+	size_t enough = FETCHED_AT_ONCE * run->session->count;
+	size_t most = enough + run->hyperparameters.batch;
+	struct memory_pool *memory = &run->memory;
+	struct activation_cache *cache = pool_calloc(memory, 1, sizeof(*cache));
 	int ret;
 
-	*result = cache;
 	if (!cache)
 		return error_memory(err);
+	run->activation_cache = cache;
 	*cache = (struct activation_cache){
 		.run = run,
-		.task = task,
-		.local = task->session->local,
-		.record_bytes = coding_record_size(&run->split.coding) * sizeof(half),
+		.local = run->session->local,
+		.record_bytes = record_bytes,
+		.record = pool_calloc(memory, 1, record_bytes),
 		.file = -1,
+		.states = pool_calloc(memory, run->examples->count, sizeof(*cache->states)),
 		.next = run->step,
-		.enough = FETCHED_AT_ONCE * task->session->count,
+		.wanted = pool_calloc(memory, most, sizeof(*cache->wanted)),
+		.enough = enough,
+		.hashes = pool_calloc(memory, most, sizeof(*cache->hashes)),
+		.present = pool_calloc(memory, most, sizeof(*cache->present)),
 		.fetch = { .coding = &run->split.coding, .keep = keep, .context = cache },
 	};
-	cache->states = calloc(task->examples->count, sizeof(*cache->states));
-	cache->wanted = calloc(cache->enough + run->hyperparameters.batch, sizeof(*cache->wanted));
-	if (!cache->states || !cache->wanted)
+	if (memory->failed)
 		return error_memory(err);
-	ret = batches_init(&cache->batches, task->examples, &run->hyperparameters, err);
+	ret = batches_init(&cache->batches, run->examples, &run->hyperparameters, memory, err);
 	if (ret || cache->local)
 		return ret;
-	cache->file = file_open_nameless(catalog_folder(task->ctx->catalog), err);
-	if (cache->file < 0 || !ahead)
+	cache->file = file_open_nameless(catalog_folder(run->catalog), err);
+	if (cache->file < 0 || run->stage_count > 1)
 		return MIN(cache->file, 0);
 	cache->announced = queue_create(batches_per_epoch(&cache->batches));
 	if (!cache->announced)
@@ -154,10 +144,6 @@ void activation_cache_close(struct activation_cache *cache)
 	cache->run->report->activation_bytes += cache->fetch.bytes;
 	if (cache->file >= 0)
 		close(cache->file);
-	batches_release(&cache->batches);
-	free(cache->wanted);
-	free(cache->states);
-	free(cache);
 }
 
 int activation_cache_prepare(struct activation_cache *cache, size_t *indices, size_t count,
@@ -180,19 +166,18 @@ int activation_cache_prepare(struct activation_cache *cache, size_t *indices, si
 	return kept;
 }
 
-static int read_record(struct activation_cache *cache, half *record, size_t index,
-		       struct error *err)
+static int read_record(struct activation_cache *cache, size_t index, struct error *err)
 {
 	bool present = true;
 	int ret;
 
 	if (!cache->local) {
-		ret = file_read_at(cache->file, record, cache->record_bytes,
+		ret = file_read_at(cache->file, cache->record, cache->record_bytes,
 				   (off_t)(index * cache->record_bytes));
 		return ret ? error_code(err, ret, "cannot read the activations back") : 0;
 	}
-	ret = finetune_worker_read(cache->local, record, &present,
-				   &cache->task->examples->items[index].hash, 1, err);
+	ret = finetune_worker_read(cache->local, cache->record, &present,
+				   &cache->run->examples->items[index].hash, 1, err);
 	if (ret || present)
 		return ret;
 	return error_set(err, -ESTALE,
@@ -203,15 +188,12 @@ int activation_cache_read(struct activation_cache *cache, float *inputs, const s
 			  size_t count, struct error *err)
 {
 	const struct coding *coding = cache->fetch.coding;
-	half *record = malloc(cache->record_bytes);
-	int ret = record ? 0 : error_memory(err);
+	int ret = 0;
 
-	for (size_t i = 0; !ret && i < count; i++) {
-		ret = read_record(cache, record, indices[i], err);
+	for (size_t i = 0; !ret && i < count; i++, inputs += shape_size(coding->shape)) {
+		ret = read_record(cache, indices[i], err);
 		if (!ret)
-			ret = coding_decode(coding, inputs + i * shape_size(coding->shape), record,
-					    err);
+			ret = coding_decode(coding, inputs, cache->record, err);
 	}
-	free(record);
 	return ret;
 }

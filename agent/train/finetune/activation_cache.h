@@ -6,14 +6,13 @@
  */
 #pragma once
 
-#include "train/finetune/coordinator_state.h"
+#include "train/finetune/finetune_run.h"
 
 /*
- * With @ahead a thread fetches while the steps run, and nothing else may use the session until the
- * cache is closed. On failure too, close it.
+ * Open the run's cache. If the run has one stage, a thread fetches while the steps run, and nothing
+ * else may use the session until the cache is closed. On failure too, close it.
  */
-int activation_cache_open(struct activation_cache **cache, struct finetune_run *run, bool ahead,
-			  struct error *err);
+int activation_cache_open(struct finetune_run *run, struct error *err);
 /* Takes NULL. */
 void activation_cache_close(struct activation_cache *cache);
 

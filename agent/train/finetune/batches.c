@@ -22,7 +22,8 @@ static int compare_places(const void *a, const void *b, void *context)
 }
 
 int batches_init(struct batches *batches, const struct examples *examples,
-		 const struct hyperparameters *hyperparameters, struct error *err)
+		 const struct hyperparameters *hyperparameters, struct memory_pool *memory,
+		 struct error *err)
 {
 	size_t first = examples->folds[0].end;
 
@@ -32,20 +33,14 @@ int batches_init(struct batches *batches, const struct examples *examples,
 		.size = hyperparameters->batch,
 		.seed = hyperparameters->seed,
 		.epoch = UINT64_MAX,
-		.order = calloc(examples->count, sizeof(*batches->order)),
-		.items = calloc(BATCH_LIMIT, sizeof(*batches->items)),
+		.order = pool_calloc(memory, examples->count, sizeof(*batches->order)),
+		.items = pool_calloc(memory, BATCH_LIMIT, sizeof(*batches->items)),
 	};
 	if (!batches->order || !batches->items)
 		return error_memory(err);
 	for (size_t i = 0; i < batches->count; i++)
 		batches->order[i] = first + i;
 	return 0;
-}
-
-void batches_release(struct batches *batches)
-{
-	free(batches->order);
-	free(batches->items);
 }
 
 size_t batches_get(struct batches *batches, uint64_t step, const size_t **indices)

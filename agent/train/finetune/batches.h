@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Which examples each step takes. In every epoch they go in order of a seeded mix of their hashes,
- * so the batches depend neither on the placement nor on which store has which photo. For one
- * thread.
+ * so the batches depend neither on the placement nor on which store has which. For one thread.
  */
 #pragma once
 
@@ -16,10 +15,9 @@ struct batches {
 	struct minibatch_item *items; /* for batches_describe() */
 };
 
-/* On failure too, release. */
 int batches_init(struct batches *batches, const struct examples *examples,
-		 const struct hyperparameters *hyperparameters, struct error *err);
-void batches_release(struct batches *batches);
+		 const struct hyperparameters *hyperparameters, struct memory_pool *memory,
+		 struct error *err);
 
 static inline size_t batches_per_epoch(const struct batches *batches)
 {

@@ -22,28 +22,25 @@ int checkpoint_parse(struct checkpoint *checkpoint, struct error *err)
 {
 	struct checkpoint_header *header = &checkpoint->header;
 	struct slice in = checkpoint->file;
-	uint64_t sum;
+	uint64_t sum, values;
 
 	if (!slice_take(&in, header, sizeof(*header)) ||
 	    memcmp(header->magic, MAGIC, sizeof(MAGIC)) != 0 || header->format != FORMAT)
 		return error_set(err, ERROR_MALFORMED, "it has another format");
+	values = header->array_count * header->size;
 	if (header->held_out > in.size || header->size > in.size || header->split_bytes > in.size ||
 	    header->array_count > STAGE_ARRAY_LIMIT || header->step > header->steps ||
 	    header->steps > STEP_LIMIT ||
-	    in.size !=
-		    (header->held_out + 1) * sizeof(uint64_t) +
-			    header->array_count * header->size * sizeof(float) +
-			    header->split_bytes)
+	    in.size - header->split_bytes !=
+		    (header->held_out + 1) * sizeof(uint64_t) + values * sizeof(float))
 		return error_set(err, ERROR_MALFORMED, "it has the wrong size");
 	checkpoint->held_out = (const uint64_t *)in.data;
 	checkpoint->arrays = (const float *)(checkpoint->held_out + header->held_out);
-	checkpoint->split = (struct slice){
-		.data = (const uint8_t *)(checkpoint->arrays + header->array_count * header->size),
-		.size = header->split_bytes
-	};
+	checkpoint->split.data = (const uint8_t *)(checkpoint->arrays + values);
+	checkpoint->split.size = header->split_bytes;
 	memcpy(&sum, in.data + in.size - sizeof(sum), sizeof(sum));
 	if (sum != XXH3_64bits(checkpoint->file.data, checkpoint->file.size - sizeof(sum)) ||
-	    !cpu_all_finite(checkpoint->arrays, header->array_count * header->size))
+	    !cpu_all_finite(checkpoint->arrays, values))
 		return error_set(err, ERROR_MALFORMED, "it is damaged");
 	return 0;
 }
@@ -71,25 +68,24 @@ static int digest_examples(struct digest *digest, const struct examples *example
 int checkpoint_identify(struct checkpoint_header *identity, const struct finetune_run *run,
 			struct error *err)
 {
-	const struct finetune_task *task = run->task;
-	const struct stored_head *head = &task->examples->head;
+	const struct stored_head *head = &run->examples->head;
 	struct hyperparameters hyperparameters = run->hyperparameters;
-	int64_t numbers[] = { run->split.block, task->recipe->coding, task->recipe->epochs };
+	int64_t numbers[] = { run->split.block, run->options->recipe.coding, run->options->recipe.epochs };
 	struct bytes recipe = { 0 };
 	bool failed;
 
 	*identity = (struct checkpoint_header){ .magic = MAGIC, .format = FORMAT };
 	identity->array_count = hyperparameters_array_count(&hyperparameters);
-	text_copy(identity->job, task->job ?: "");
-	hyperparameters.steps = task->recipe->steps;
-	bytes_add(&recipe, &task->backbone->key, sizeof(task->backbone->key));
+	text_copy(identity->job, run->options->job ?: "");
+	hyperparameters.steps = run->options->recipe.steps;
+	bytes_add(&recipe, &run->backbone->key, sizeof(run->backbone->key));
 	bytes_add(&recipe, &run->split.copies, sizeof(run->split.copies));
 	bytes_add(&recipe, numbers, sizeof(numbers));
 	bytes_add(&recipe, &hyperparameters, sizeof(hyperparameters));
 	for (size_t i = 0; i < head->class_count; i++)
 		bytes_add(&recipe, head->classes[i].name, strlen(head->classes[i].name) + 1);
 	failed = recipe.failed || digest_memory(&identity->recipe, recipe.data, recipe.size) ||
-		digest_examples(&identity->examples, task->examples);
+		digest_examples(&identity->examples, run->examples);
 	bytes_release(&recipe);
 	return failed ? error_memory(err) : 0;
 }
@@ -114,9 +110,8 @@ int checkpoint_find(struct checkpoint *checkpoint, const struct checkpoint_heade
 {
 	const struct checkpoint_header *found = &checkpoint->header;
 	struct stage_settings whole = finetune_run_settings(run, STAGE_TRAINER);
-	const struct finetune_task *task = run->task;
 	char path[PATH_MAX];
-	int ret = checkpoint_path(path, task->ctx->catalog, task->head, err);
+	int ret = checkpoint_path(path, run->catalog, run->options->head, err);
 
 	if (ret)
 		return ret;
@@ -143,17 +138,6 @@ void checkpoint_release(struct checkpoint *checkpoint)
 	*checkpoint = (struct checkpoint){ 0 };
 }
 
-int checkpoint_restore(const struct checkpoint *checkpoint, struct finetune_run *run,
-		       struct error *err)
-{
-	int ret = 0;
-
-	for (int i = 0; !ret && i < (int)checkpoint->header.array_count; i++)
-		ret = finetune_run_write(run, i, 0, checkpoint->arrays + i * run->size, run->size,
-					 err);
-	return ret;
-}
-
 struct writer {
 	struct draft draft;
 	XXH3_state_t *sum;
@@ -175,14 +159,14 @@ static int write_all(struct writer *writer, const struct checkpoint_header *head
 	XXH3_64bits_reset(writer->sum);
 	write_out(writer, header, sizeof(*header));
 	for (size_t i = 0; i < header->held_out; i++)
-		hashes[i] = run->task->examples->items[i].hash;
+		hashes[i] = run->examples->items[i].hash;
 	qsort(hashes, header->held_out, sizeof(*hashes), compare_hashes);
 	write_out(writer, hashes, header->held_out * sizeof(*hashes));
 	for (int array = 0; array < (int)header->array_count; array++) {
 		for (size_t at = 0; !ret && at < run->size; at += WRITTEN_AT_ONCE) {
 			size_t count = MIN(run->size - at, WRITTEN_AT_ONCE);
 
-			ret = finetune_run_read(run, array, at, room, count, err);
+			ret = finetune_run_copy(run, &stage_read_op, array, at, room, count, err);
 			write_out(writer, room, ret ? 0 : count * sizeof(float));
 		}
 	}
@@ -199,7 +183,6 @@ static int write_all(struct writer *writer, const struct checkpoint_header *head
 int checkpoint_write(const struct checkpoint_header *identity, struct finetune_run *run,
 		     struct error *err)
 {
-	const struct finetune_task *task = run->task;
 	struct writer writer = { .sum = XXH3_createState() };
 	struct checkpoint_header header = *identity;
 	struct bytes split = { 0 };
@@ -211,7 +194,7 @@ int checkpoint_write(const struct checkpoint_header *identity, struct finetune_r
 		goto out;
 	header.step = run->step;
 	header.steps = run->hyperparameters.steps;
-	header.held_out = task->examples->folds[0].end;
+	header.held_out = run->examples->folds[0].end;
 	header.split_bytes = split.size;
 	header.size = run->size;
 	room = malloc(MAX(header.held_out * sizeof(uint64_t), WRITTEN_AT_ONCE * sizeof(float)));
@@ -219,10 +202,10 @@ int checkpoint_write(const struct checkpoint_header *identity, struct finetune_r
 		ret = error_memory(err);
 		goto out;
 	}
-	ret = checkpoint_path(path, task->ctx->catalog, task->head, err);
+	ret = checkpoint_path(path, run->catalog, run->options->head, err);
 	if (ret)
 		goto out;
-	ret = catalog_open_draft(task->ctx->catalog, &writer.draft, path, err);
+	ret = catalog_open_draft(run->catalog, &writer.draft, path, err);
 	if (!ret)
 		ret = write_all(&writer, &header, room, bytes_slice(&split), run, err);
 out:

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/digest.h"
-#include "train/finetune/coordinator_state.h"
+#include "train/finetune/finetune_run.h"
 
 #define CHECKPOINT_JOB_SIZE 32
 
@@ -29,10 +29,7 @@ struct checkpoint {
 	struct slice split;
 };
 
-/*
- * Fill in the rest from its @file, which is aligned. It trusts nothing, and fails with
- * ERROR_MALFORMED.
- */
+/* Fill in the rest from its @file, which is aligned and not trusted. Or ERROR_MALFORMED. */
 int checkpoint_parse(struct checkpoint *checkpoint, struct error *err);
 
 /* Fill in the fields that say which training a checkpoint belongs to. */
@@ -46,10 +43,6 @@ int checkpoint_identify(struct checkpoint_header *identity, const struct finetun
 int checkpoint_find(struct checkpoint *checkpoint, const struct checkpoint_header *identity,
 		    const struct finetune_run *run, struct error *err);
 void checkpoint_release(struct checkpoint *checkpoint);
-
-/* Write its arrays to the stages. */
-int checkpoint_restore(const struct checkpoint *checkpoint, struct finetune_run *run,
-		       struct error *err);
 
 /* It replaces the last one, or leaves that whole. */
 int checkpoint_write(const struct checkpoint_header *identity, struct finetune_run *run,

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/finetune/finetune.h"
-
+/* The steps of a fine-tuning that are the same in every placement. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +11,6 @@
 #include "train/finetune/activation_cache.h"
 #include "train/finetune/bottleneck.h"
 #include "train/finetune/checkpoint.h"
-#include "train/finetune/gradient_codec.h"
 #include "train/linear/calibration.h"
 #include "train/linear/loss.h"
 
@@ -33,26 +31,21 @@ static const struct placement *const placements[METHOD_COUNT] = {
 	[METHOD_PIPELINE] = &pipeline_placement,
 };
 
-static size_t head_size(const struct examples *examples)
-{
-	return examples->head.class_count * examples_width(examples);
-}
-
 /*
  * Copy the head between the fit and the last stage. A row of the fit has a class's weights and then
  * its bias, while a stage has all the biases last.
  */
 static int copy_head(struct finetune_run *run, bool to_fit, struct error *err)
 {
-	const struct examples *examples = run->task->examples;
-	size_t size = head_size(examples), width = examples->feature_count;
-	float *rows = run->task->fit->validation, *head = calloc(size, sizeof(*head));
+	const struct examples *examples = run->examples;
+	size_t size = examples_weight_count(examples), width = examples->feature_count;
+	float *rows = run->fit->validation, *head = calloc(size, sizeof(*head));
 	int ret = 0;
 
 	if (!head)
 		return error_memory(err);
 	if (to_fit)
-		ret = finetune_run_read(run, 0, run->size - size, head, size, err);
+		ret = finetune_run_copy(run, &stage_read_op, 0, run->size - size, head, size, err);
 	for (size_t i = 0; i < size; i++) {
 		size_t class = i / (width + 1), column = i % (width + 1);
 		size_t at = column < width ? class * width + column :
@@ -64,7 +57,7 @@ static int copy_head(struct finetune_run *run, bool to_fit, struct error *err)
 			head[at] = rows[i];
 	}
 	if (!to_fit)
-		ret = finetune_run_write(run, 0, run->size - size, head, size, err);
+		ret = finetune_run_copy(run, &stage_write_op, 0, run->size - size, head, size, err);
 	free(head);
 	return ret;
 }
@@ -72,7 +65,7 @@ static int copy_head(struct finetune_run *run, bool to_fit, struct error *err)
 static int start_shards(struct finetune_run *run, struct error *err)
 {
 	struct finetune_start request = { .hyperparameters = run->hyperparameters,
-					  .memory = run->task->recipe->memory };
+					  .memory = run->options->recipe.memory };
 	struct bytes split = { 0 };
 	int ret = split_pack(&split, &run->split, err);
 
@@ -87,8 +80,9 @@ static int take_observations(void *context, size_t shard, const void *value, str
 {
 	const struct packed_observations *packed = value;
 
-	return packed->count ? observations_add_packed(context, packed->sums, packed->count, err) :
-			       0;
+	if (!packed->count)
+		return 0;
+	return observations_add_packed(context, packed->sums, packed->count, err);
 }
 
 /* The shards observe the model's own blocks, under the head that was just fitted. */
@@ -127,12 +121,12 @@ static int fit_bottleneck(struct finetune_run *run, struct error *err)
 	batches_get(&run->batches, 0, &indices);
 	minibatch = batches_describe(&run->batches, indices,
 				     MIN(run->batches.count, OBSERVED_EXAMPLES), 1);
-	ret = session_call(run->task->session, &call, err);
+	ret = session_call(run->session, &call, err);
 	if (!ret && !observations.count)
 		ret = error_unreadable(err);
 	if (ret)
 		goto out;
-	ret = bottleneck_fit(coding, &observations, run->task->pool, err);
+	ret = bottleneck_fit(coding, &observations, &run->options->pool, err);
 	if (!ret)
 		split_round(&run->split);
 out:
@@ -141,22 +135,20 @@ out:
 	return ret;
 }
 
-/*
- * While the classes stay the same, the serving bottleneck is kept, and so are the cached records.
- */
+/* While the classes stay the same, the serving bottleneck is kept, and so are cached records. */
 static bool reuse_bottleneck(struct finetune_run *run)
 {
-	const struct serving_version *serving = run->task->serving;
+	const struct serving_version *serving = run->serving;
 	struct split split = { 0 };
 	struct slice in = { 0 };
 	struct error ignored;
 	void *packed = NULL;
 	bool usable;
 
-	if (!serving->places || run->task->drops_classes ||
+	if (!serving->places || run->drops_classes ||
 	    serving->stored.class_count != run->hyperparameters.class_count)
 		return false;
-	usable = !part_load(run->task->ctx->catalog, serving->stored.id, PART_SUFFIX, &packed,
+	usable = !part_load(run->catalog, serving->stored.id, PART_SUFFIX, &packed,
 			    &in.size, &ignored);
 	in.data = packed;
 	usable = usable && !suffix_unpack_split(&split, run->split.model, &in, &ignored) &&
@@ -173,14 +165,13 @@ static bool reuse_bottleneck(struct finetune_run *run)
 /* Fit the head alone, as a warm start. */
 static int start_afresh(struct finetune_run *run, struct error *err)
 {
-	const struct finetune_task *task = run->task;
-	int ret = fit_examples(task->fit, task->examples, task->sums, task->pool, err);
+	int ret = fit_examples(run->fit, run->examples, run->sums, &run->options->pool, err);
 
 	if (ret)
 		return ret;
-	task->examples->fold_count = MIN(task->examples->fold_count, 1);
-	ret = batches_init(&run->batches, task->examples, &run->hyperparameters, err);
-	if (ret || task->recipe->coding != CODING_BOTTLENECK || reuse_bottleneck(run))
+	run->examples->fold_count = MIN(run->examples->fold_count, 1);
+	ret = batches_init(&run->batches, run->examples, &run->hyperparameters, &run->memory, err);
+	if (ret || run->options->recipe.coding != CODING_BOTTLENECK || reuse_bottleneck(run))
 		return ret;
 	return fit_bottleneck(run, err);
 }
@@ -189,9 +180,9 @@ static int start_afresh(struct finetune_run *run, struct error *err)
 static int resume(struct finetune_run *run, const struct checkpoint *checkpoint, struct error *err)
 {
 	const struct checkpoint_header *header = &checkpoint->header;
-	struct examples *examples = run->task->examples;
+	struct examples *examples = run->examples;
 	struct slice split = checkpoint->split;
-	struct fitted *fit = run->task->fit;
+	struct fitted *fit = run->fit;
 	int ret;
 
 	examples_hold_out(examples, checkpoint->held_out, header->held_out);
@@ -202,16 +193,14 @@ static int resume(struct finetune_run *run, const struct checkpoint *checkpoint,
 	log_note("resuming from the checkpoint, after %s of %s steps", text_number(header->step),
 		 text_number(header->steps));
 
-	fit->weights = calloc(head_size(examples), sizeof(float));
-	fit->validation = calloc(head_size(examples), sizeof(float));
 	fit->logits =
 		calloc(examples->folds[0].end * examples->head.class_count + 1, sizeof(float));
-	if (!fit->weights || !fit->validation || !fit->logits)
+	if (!fit->logits)
 		return error_memory(err);
 	ret = split_unpack(&run->split, run->split.model, &split, err);
 	if (ret)
 		return ret;
-	return batches_init(&run->batches, examples, &run->hyperparameters, err);
+	return batches_init(&run->batches, examples, &run->hyperparameters, &run->memory, err);
 }
 
 /* Make the stages, and give them their first weights: a checkpoint's, if one matches. */
@@ -229,10 +218,14 @@ static int set_up(struct finetune_run *run, const struct checkpoint_header *iden
 	ret = start_shards(run, err);
 	if (ret)
 		goto out;
-	ret = placements[run->task->method]->start(run, err);
+	ret = placements[run->options->method]->start(run, err);
 	if (ret)
 		goto out;
-	ret = found ? checkpoint_restore(&checkpoint, run, err) : copy_head(run, false, err);
+	if (!found)
+		ret = copy_head(run, false, err);
+	for (int i = 0; found && !ret && i < (int)identity->array_count; i++)
+		ret = finetune_run_copy(run, &stage_write_op, i, 0,
+					(float *)checkpoint.arrays + i * run->size, run->size, err);
 out:
 	checkpoint_release(&checkpoint);
 	return ret;
@@ -241,14 +234,14 @@ out:
 static int take_steps(struct finetune_run *run, const struct checkpoint_header *identity,
 		      struct error *err)
 {
-	uint64_t every = run->task->recipe->checkpoint_steps, steps = run->hyperparameters.steps;
+	uint64_t every = run->options->recipe.checkpoint_steps, steps = run->hyperparameters.steps;
 	double start = clock_seconds(), due = start + CHECKPOINT_SECONDS, loss = 0, summed = 0;
 	uint64_t epoch = batches_per_epoch(&run->batches);
 
 	while (run->step < steps) {
 		const size_t *indices;
 		size_t count = batches_get(&run->batches, run->step, &indices);
-		int ret = placements[run->task->method]->step(run, indices, count, &loss, err);
+		int ret = placements[run->options->method]->step(run, indices, count, &loss, err);
 		double now = clock_seconds();
 
 		if (ret)
@@ -278,7 +271,7 @@ static int take_steps(struct finetune_run *run, const struct checkpoint_header *
 static int pack_suffix(struct finetune_run *run, struct error *err)
 {
 	const struct graph *graph = &run->split.model->graph;
-	int cursor = 0, ret = suffix_pack_split(run->task->suffix, &run->split, err);
+	int cursor = 0, ret = suffix_pack_split(run->suffix, &run->split, err);
 	const struct tensor *tensor;
 	size_t at = 0;
 
@@ -287,9 +280,9 @@ static int pack_suffix(struct finetune_run *run, struct error *err)
 
 		if (!weights)
 			return error_memory(err);
-		ret = finetune_run_read(run, 0, at, weights, tensor->count, err);
+		ret = finetune_run_copy(run, &stage_read_op, 0, at, weights, tensor->count, err);
 		if (!ret)
-			ret = suffix_pack_tensor(run->task->suffix, tensor, weights, err);
+			ret = suffix_pack_tensor(run->suffix, tensor, weights, err);
 		free(weights);
 		at += tensor->count;
 	}
@@ -315,109 +308,91 @@ static int train_stages(struct finetune_run *run, struct error *err)
 		ret = pack_suffix(run, err);
 out:
 	activation_cache_close(run->activation_cache);
-	gradient_codec_destroy(run->codec);
 	bytes_release(&run->last_sum);
 	finetune_run_drop_stages(run);
 	return ret;
 }
 
-struct new_features {
-	struct examples *examples;
-	bool *received; /* by example */
-};
-
 static int keep_features(void *context, size_t index, const half *features, struct error *err)
 {
-	struct new_features *new = context;
+	struct examples *examples = context;
 
-	new->received[index] = true;
-	return examples_replace_features(new->examples, index, features, err);
+	examples->items[index].transfer = TRANSFER_DONE;
+	return examples_replace_features(examples, index, features, err);
 }
 
 /* The version is judged as it will serve: from the packed suffix, on each store's own records. */
 static int replace_features(struct finetune_run *run, struct error *err)
 {
-	struct examples *examples = run->task->examples;
+	struct examples *examples = run->examples;
 	struct coding coding = features_coding(examples->feature_count);
-	struct packed suffix = { .bytes = bytes_slice(run->task->suffix) };
-	struct new_features new = { .examples = examples };
-	struct record_fetch fetch = { .coding = &coding, .keep = keep_features, .context = &new };
-	size_t *indices = calloc(examples->count, sizeof(*indices) + sizeof(bool));
+	struct packed suffix = { .bytes = bytes_slice(run->suffix) };
+	struct record_fetch fetch = { .coding = &coding, .keep = keep_features, .context = examples };
+	size_t *indices = pool_calloc(&run->memory, examples->count, sizeof(*indices));
 	int ret;
 
 	if (!indices)
 		return error_memory(err);
-	new.received = (bool *)(indices + examples->count);
 	for (size_t i = 0; i < examples->count; i++)
 		indices[i] = i;
-	ret = gate_record_serving_labels(examples, run->task->serving, err);
+	ret = gate_record_serving_labels(examples, run->serving, err);
+	if (!ret)
+		ret = finetune_run_call(run, EVERY_SHARD, &load_suffix_op, &suffix, NULL, err);
+	if (!ret)
+		ret = finetune_run_fetch(run, &fetch, indices, examples->count, err);
 	if (ret)
-		goto out;
-	ret = finetune_run_call(run, EVERY_SHARD, &load_suffix_op, &suffix, NULL, err);
-	if (ret)
-		goto out;
-	ret = finetune_run_fetch(run, &fetch, indices, examples->count, err);
-	if (ret)
-		goto out;
-	examples_keep_only(examples, new.received);
-	if (examples->count <= examples->folds[0].end)
-		ret = error_unreadable(err);
-out:
-	free(indices);
-	return ret;
+		return ret;
+	examples_end_transfer(examples, examples->count);
+	return examples->count > examples->folds[0].end ? 0 : error_unreadable(err);
 }
 
-static int calibrate(const struct finetune_task *task, struct error *err)
+static int calibrate(const struct finetune_run *run, struct error *err)
 {
-	const struct examples *examples = task->examples;
+	const struct examples *examples = run->examples;
 	size_t classes = examples->head.class_count;
 	struct calibration calibration = { .gain = 1 };
-	struct fitted *fit = task->fit;
+	struct fitted *fit = run->fit;
 	int ret = loss_logits(fit->logits, examples, examples->folds[0], fit->validation,
-			      task->pool, err);
+			      &run->options->pool, err);
 
 	if (!ret && examples->fold_count)
 		ret = calibration_fit(&calibration, examples, fit->logits, err);
 	calibration_apply(fit->validation, classes, examples_width(examples), calibration);
 	calibration_apply(fit->logits, examples->folds[0].end * classes, 1, calibration);
-	memcpy(fit->weights, fit->validation, head_size(examples) * sizeof(float));
+	memcpy(fit->weights, fit->validation, examples_weight_count(examples) * sizeof(float));
 	return ret;
 }
 
-int finetune(const struct finetune_task *task, struct finetune_report *report, struct error *err)
+int finetune(struct finetune_run *run, struct error *err)
 {
-	const struct model *model = task->ctx->labeller->model;
-	const struct examples *examples = task->examples;
-	struct finetune_run run = {
-		.task = task,
-		.report = report,
-		.hyperparameters = recipe_hyperparameters(task->recipe, examples->head.class_count,
-							  examples->count - examples->folds[0].end),
-		.split = split_make(model, task->layout->block, task->recipe->coding),
-		.solver.state = SHARD_DELIVERED,
-	};
+	const struct train_options *options = run->options;
+	const struct model *model = options->ctx->labeller->model;
+	const struct examples *examples = run->examples;
 	int ret = 0;
 
-	run.split.copies = task->copies;
-	run.hyperparameters.independent = examples->head.independent;
-	run.hyperparameters.seed = task->seed;
-	if (!run.split.block && !task->session->local && task->method != METHOD_GRADIENTS)
+	run->solver.state = SHARD_DELIVERED;
+	run->split = split_make(model, options->layout.block, options->recipe.coding);
+	run->split.copies = options->copies;
+	run->hyperparameters = recipe_hyperparameters(&options->recipe, examples->head.class_count,
+						      examples->count - examples->folds[0].end);
+	run->hyperparameters.independent = examples->head.independent;
+	run->hyperparameters.seed = options->seed;
+	if (!run->split.block && !run->session->local && options->method != METHOD_GRADIENTS)
 		log_warning(
 			"nothing is frozen before %s, so the taught photos' pixels go to the tuner",
-			split_name(&run.split));
-	if (!run.hyperparameters.learning_rate)
-		ret = hyperparameters_choose_rate(&run.hyperparameters, &model->graph,
-						  split_suffix(&run.split), err);
-	if (ret)
-		return ret;
-	report->learning_rate = run.hyperparameters.learning_rate;
+			split_name(&run->split));
+	if (!run->hyperparameters.learning_rate)
+		ret = hyperparameters_choose_rate(&run->hyperparameters, &model->graph,
+						  split_suffix(&run->split), err);
+	run->report->learning_rate = run->hyperparameters.learning_rate;
 
-	ret = train_stages(&run, err);
 	if (!ret)
-		ret = replace_features(&run, err);
+		ret = train_stages(run, err);
 	if (!ret)
-		ret = calibrate(task, err);
-	batches_release(&run.batches);
-	split_release(&run.split);
+		ret = replace_features(run, err);
+	if (!ret)
+		ret = calibrate(run, err);
+	pool_release(&run->memory);
+	split_release(&run->split);
 	return ret;
 }

@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "ingest/fill_activation_caches.h"
 #include "train/finetune/bottleneck.h"
-#include "train/finetune/gradient_codec.h"
 #include "train/finetune/messages.h"
 
 #define OBSERVATION_LIMIT 65536
@@ -25,7 +24,6 @@ struct finetune_worker {
 	struct split split;
 	struct cache_fill fill;
 	bool has_warned;
-	struct gradient_codec *codec; /* if the stage is a replica */
 
 	struct bytes packed_suffix;
 	struct tuned_suffix suffix;
@@ -75,21 +73,14 @@ static const struct struct_field gradient_fields[] = {
 static const struct struct_type gradients_type =
 	STRUCT_TYPE(struct replica_gradients, gradient_fields);
 
-static void end_stage(struct shard *shard)
-{
-	gradient_codec_destroy(shard->finetune_worker->codec);
-	stage_destroy(shard->stage);
-	shard->finetune_worker->codec = NULL;
-	shard->stage = NULL;
-}
-
 void finetune_worker_release(struct shard *shard)
 {
 	struct finetune_worker *worker = shard->finetune_worker;
 
 	if (!worker)
 		return;
-	end_stage(shard);
+	stage_destroy(shard->stage);
+	shard->stage = NULL;
 	cache_fill_release(&worker->fill);
 	suffix_release(&worker->suffix);
 	bytes_release(&worker->packed_suffix);
@@ -139,7 +130,6 @@ static int create_stage(struct shard *shard, const void *request, void *result, 
 	struct stage_settings settings;
 	struct block_range suffix;
 	bool is_whole;
-	int ret;
 
 	if (!worker)
 		return error_malformed(err, "the request is out of turn");
@@ -149,6 +139,9 @@ static int create_stage(struct shard *shard, const void *request, void *result, 
 		.graph = &worker->split.model->graph,
 		.hyperparameters = worker->hyperparameters,
 		.role = given->role,
+		.compression = given->compression,
+		/* The lowest hash differs from shard to shard, and not from run to run. */
+		.seed = worker->entries->hash,
 		.range = { .first = given->first, .end = given->end },
 		.follows_another = given->first > suffix.first,
 		.micro_batch = given->micro_batch,
@@ -161,19 +154,14 @@ static int create_stage(struct shard *shard, const void *request, void *result, 
 	    given->slots > BATCH_LIMIT / given->micro_batch + 1 || !stage_size(&settings) ||
 	    given->role == STAGE_REDUCER || (given->role != STAGE_TRAINER && !is_whole))
 		return error_malformed(err, "the stage makes no sense");
-	end_stage(shard);
-	ret = stage_create(&shard->stage, &settings, err);
-	if (ret || given->role != STAGE_REPLICA)
-		return ret;
-
-	/* The lowest hash is a seed that differs from shard to shard, and not from run to run. */
-	return gradient_codec_create(&worker->codec, shard->stage, given->compression,
-				     worker->entries->hash, err);
+	stage_destroy(shard->stage);
+	return stage_create(&shard->stage, &settings, err);
 }
 
-const struct shard_op create_stage_op = {
-	.name = "create_stage", .request = &stage_type, .run = create_stage, .state = SHARD_DELIVERED
-};
+const struct shard_op create_stage_op = { .name = "create_stage",
+					  .request = &stage_type,
+					  .run = create_stage,
+					  .state = SHARD_DELIVERED };
 
 static const struct entry *find_entry(const struct shard *shard, uint64_t hash)
 {
@@ -404,7 +392,7 @@ static int replica_step(struct shard *shard, const void *request, void *result, 
 	    (given->last_sum.size && !given->step))
 		return error_malformed(err, "a step is out of turn");
 	if (given->last_sum.size) {
-		ret = gradient_codec_add(worker->codec, given->last_sum, err);
+		ret = stage_add_gradients(shard->stage, given->last_sum, err);
 		if (!ret)
 			ret = stage_apply(shard->stage, given->step - 1, err);
 		if (ret)
@@ -413,7 +401,7 @@ static int replica_step(struct shard *shard, const void *request, void *result, 
 	ret = run_own_examples(shard, given->minibatch, NULL, &gradients->loss, err);
 	if (ret)
 		return ret;
-	ret = gradient_codec_send(worker->codec, &shard->packed, err);
+	ret = stage_send_gradients(shard->stage, &shard->packed, err);
 	gradients->compressed = bytes_slice(&shard->packed);
 	return ret;
 }
@@ -434,7 +422,8 @@ static int load_suffix(struct shard *shard, const void *request, void *result, s
 
 	if (!worker || worker->fill.suffix)
 		return error_malformed(err, "the request is out of turn");
-	end_stage(shard);
+	stage_destroy(shard->stage);
+	shard->stage = NULL;
 	cache_fill_release(&worker->fill);
 	worker->fill = (struct cache_fill){
 		.ctx = shard->ctx,

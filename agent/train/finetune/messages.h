@@ -2,7 +2,6 @@
 /* The shard operations of fine-tuning, with their requests and results. */
 #pragma once
 
-#include "train/compression/compress.h"
 #include "train/data/shard.h"
 #include "train/finetune/stage.h"
 
@@ -89,7 +88,7 @@ struct stage_pass {
 	struct minibatch minibatch; /* only for going forward through the head */
 };
 struct stage_output {
-	const float *values;
+	float *values;
 	size_t count;
 	double loss;
 };

@@ -24,7 +24,7 @@ struct pipeline_step {
 	size_t indices[BATCH_LIMIT]; /* of the examples that have a record */
 	struct minibatch minibatch; /* the same */
 	int micro_batches;
-	struct stage_reply *values; /* what each micro-batch takes to its next stage */
+	struct stage_output *values; /* what each micro-batch takes to its next stage */
 	double loss;
 	struct driver drivers[STAGE_LIMIT];
 	atomic_int status;
@@ -34,13 +34,13 @@ struct pipeline_step {
 static int start(struct finetune_run *run, struct error *err)
 {
 	struct stage_settings settings = finetune_run_settings(run, STAGE_TRAINER);
-	const struct layout *layout = run->task->layout;
+	const struct layout *layout = &run->options->layout;
 
 	for (int i = 0; i < layout->stage_count; i++) {
 		int ret;
 
 		settings.range.end = layout->stages[i].end;
-		settings.slots = layout_slots(layout, run->task->recipe, i);
+		settings.slots = layout_slots(layout, &run->options->recipe, i);
 		ret = finetune_run_add_stage(run, i ? layout->stages[i].shard : THE_SOLVER,
 					     settings, err);
 		if (ret)
@@ -52,7 +52,7 @@ static int start(struct finetune_run *run, struct error *err)
 
 static struct minibatch micro_batch_at(const struct pipeline_step *step, int index)
 {
-	size_t size = step->run->task->layout->micro_batch, first = index * size;
+	size_t size = step->run->options->layout.micro_batch, first = index * size;
 
 	return (struct minibatch){ .items = step->minibatch.items + first,
 				   .count = MIN(size, step->minibatch.count - first) };
@@ -69,8 +69,8 @@ static int exchange(const struct driver *driver, int index, const struct shard_o
 {
 	const struct stage_settings *settings = &driver->stage->settings;
 	struct minibatch micro_batch = micro_batch_at(driver->step, index);
-	struct stage_reply *held = &driver->step->values[index];
-	struct stage_reply reply = { .count = micro_batch.count * size };
+	struct stage_output *held = &driver->step->values[index];
+	struct stage_output reply = { .count = micro_batch.count * size };
 	struct stage_pass pass = { .slot = index % settings->slots,
 				   .values = held->values,
 				   .count = held->count };
@@ -95,7 +95,7 @@ static int go_forward(struct driver *driver, int index, struct error *err)
 	const struct stage_settings *settings = &driver->stage->settings;
 	size_t size = shape_size(graph_output_shape(settings->graph, settings->range));
 	struct pipeline_step *step = driver->step;
-	struct stage_reply *held = &step->values[index];
+	struct stage_output *held = &step->values[index];
 	int ret;
 
 	if (settings->follows_another) {
@@ -213,8 +213,7 @@ static int take_step(struct finetune_run *run, const size_t *indices, size_t cou
 
 	/* Not in start(), since it may take over the session, which the weights had yet to use. */
 	if (!run->activation_cache)
-		ret = activation_cache_open(&run->activation_cache, run, run->stage_count == 1,
-					    err);
+		ret = activation_cache_open(run, err);
 	if (ret)
 		return ret;
 	memcpy(step.indices, indices, count * sizeof(*indices));
@@ -222,7 +221,7 @@ static int take_step(struct finetune_run *run, const size_t *indices, size_t cou
 	if (ret < 0)
 		return ret;
 	step.minibatch = batches_describe(&run->batches, step.indices, ret, count);
-	step.micro_batches = DIV_ROUND_UP(ret, run->task->layout->micro_batch);
+	step.micro_batches = DIV_ROUND_UP(ret, run->options->layout.micro_batch);
 	step.values = calloc(step.micro_batches + 1, sizeof(*step.values));
 	ret = run_drivers(&step);
 	*loss += step.loss;

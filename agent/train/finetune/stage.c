@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/huge_pages.h"
 #include "engine/cpu/matrix.h"
@@ -11,6 +12,9 @@
 #include "train/linear/loss.h"
 
 #define APPLIED_AT_ONCE ((size_t)1 << 17)
+
+/* A network's filters have far more to spare than a head has. */
+#define POWER_SGD_RATIO 128
 
 static size_t output_size(const struct stage_settings *settings)
 {
@@ -27,9 +31,9 @@ size_t stage_size(const struct stage_settings *settings)
 
 static int array_count(const struct stage_settings *settings)
 {
-	return settings->role == STAGE_OBSERVER ?
-		1 :
-		hyperparameters_array_count(&settings->hyperparameters);
+	if (settings->role == STAGE_OBSERVER)
+		return 1;
+	return hyperparameters_array_count(&settings->hyperparameters);
 }
 
 /* Its arrays; and a micro-batch's inputs and outputs, as they arrive and as they leave. */
@@ -64,37 +68,59 @@ size_t stage_least_memory(const struct stage_settings *settings)
 {
 	struct backprop_settings passes = pass_settings(settings);
 
-	return own_memory(settings) +
-		(settings->role == STAGE_REDUCER ? 0 :
-						   backprop_least_memory(settings->graph, &passes));
+	if (settings->role == STAGE_REDUCER)
+		return own_memory(settings);
+	return own_memory(settings) + backprop_least_memory(settings->graph, &passes);
 }
 
 /* @rows is 0 for a vector. The groups have room already. */
 static void add_group(struct stage *stage, size_t size, size_t rows)
 {
-	struct parameter_group *group = &stage->groups[stage->group_count];
+	const struct stage_settings *settings = &stage->settings;
+	size_t index = stage->group_count;
+	struct parameter_group *group = &stage->groups[index];
+	struct compress_format format = {
+		.compression = rows ? settings->compression : COMPRESSION_NONE,
+		.rows = MAX(rows, 1),
+		.columns = size / MAX(rows, 1),
+		.ratio = POWER_SGD_RATIO,
+	};
 
 	if (!size)
 		return;
-	group->first =
-		stage->group_count ? group[-1].first + group[-1].rows * group[-1].columns : 0;
-	group->rows = rows ?: 1;
-	group->columns = size / group->rows;
-	group->is_matrix = rows;
 	stage->group_count++;
+	group->first = index ? group[-1].first + group[-1].size : 0;
+	group->size = size;
+	group->is_matrix = rows;
+	if (settings->role != STAGE_REPLICA && settings->role != STAGE_REDUCER)
+		return;
+	group->offset = stage->message_size;
+	stage->message_size += compress_size(format);
+	compressor_init(&group->compressor, format, settings->seed + (index << 40), &stage->memory);
 }
 
-static int list_groups(struct stage *stage, struct error *err)
+static int allocate(struct stage *stage, struct error *err)
 {
 	const struct stage_settings *settings = &stage->settings;
 	const struct graph *graph = settings->graph;
-	int first = graph->blocks[settings->range.first].first,
-	    end = graph->blocks[settings->range.end - 1].end;
+	int first = graph->blocks[settings->range.first].first;
+	int end = graph->blocks[settings->range.end - 1].end;
 	size_t classes = settings->hyperparameters.class_count;
+	bool failed = false;
 
-	stage->groups = calloc(end - first + 1, 2 * sizeof(*stage->groups));
-	if (!stage->groups)
+	for (int i = 0; i < array_count(settings); i++) {
+		stage->arrays[i] = pages_map(stage->size * sizeof(float));
+		failed |= !stage->arrays[i];
+	}
+	if (settings->role != STAGE_OBSERVER) {
+		stage->gradients = pages_map(stage->size * sizeof(float));
+		failed |= !stage->gradients;
+	}
+	stage->counts = pool_calloc(&stage->memory, settings->slots, sizeof(*stage->counts));
+	stage->groups = pool_calloc(&stage->memory, end - first + 1, 2 * sizeof(*stage->groups));
+	if (failed || stage->memory.failed)
 		return error_memory(err);
+
 	for (const struct node *node = graph->nodes + first; node < graph->nodes + end; node++) {
 		bool filters = node->op == OP_CONVOLUTION || node->op == OP_LINEAR;
 
@@ -106,43 +132,25 @@ static int list_groups(struct stage *stage, struct error *err)
 		add_group(stage, classes * stage->output_size, classes);
 		add_group(stage, classes, 0);
 	}
-	return 0;
-}
-
-static int allocate(struct stage *stage, struct error *err)
-{
-	const struct stage_settings *settings = &stage->settings;
-	bool failed = false;
-
-	for (int i = 0; i < array_count(settings); i++) {
-		stage->arrays[i] = pages_map(stage->size * sizeof(float));
-		failed |= !stage->arrays[i];
-	}
-	if (settings->role != STAGE_OBSERVER) {
-		stage->gradients = pages_map(stage->size * sizeof(float));
-		failed |= !stage->gradients;
-	}
-	stage->counts = calloc(settings->slots, sizeof(*stage->counts));
-	return failed || !stage->counts ? error_memory(err) : 0;
+	return stage->memory.failed ? error_memory(err) : 0;
 }
 
 int stage_create(struct stage **result, const struct stage_settings *settings, struct error *err)
 {
 	struct backprop_settings passes = pass_settings(settings);
 	size_t least = stage_least_memory(settings);
-	struct stage *stage = malloc(sizeof(*stage));
+	struct stage *stage = calloc(1, sizeof(*stage));
 	const struct graph *graph = settings->graph;
 	int ret;
 
 	*result = stage;
 	if (!stage)
 		return error_memory(err);
-	*stage =
-		(struct stage){ .settings = *settings,
-				.input_size = shape_size(graph_input_shape(graph, settings->range)),
-				.output_size = output_size(settings),
-				.size = stage_size(settings),
-				.changed = true };
+	stage->settings = *settings;
+	stage->input_size = shape_size(graph_input_shape(graph, settings->range));
+	stage->output_size = output_size(settings);
+	stage->size = stage_size(settings);
+	stage->changed = true;
 	if (least > settings->memory)
 		return error_set(err, ERROR_OVER_BUDGET,
 				 "the blocks from %s to %s need %zuM, and --memory allows %zuM",
@@ -150,8 +158,6 @@ int stage_create(struct stage **result, const struct stage_settings *settings, s
 				 graph->blocks[settings->range.end - 1].name,
 				 DIV_ROUND_UP(least, MIB), settings->memory / MIB);
 	ret = allocate(stage, err);
-	if (!ret)
-		ret = list_groups(stage, err);
 	if (!ret)
 		ret = graph_load_parameters(graph, settings->range, stage->arrays[0], err);
 	if (ret || settings->role == STAGE_REDUCER)
@@ -167,8 +173,7 @@ void stage_destroy(struct stage *stage)
 	for (size_t i = 0; i < ARRAY_SIZE(stage->arrays); i++)
 		pages_unmap(stage->arrays[i], stage->size * sizeof(float));
 	pages_unmap(stage->gradients, stage->size * sizeof(float));
-	free(stage->groups);
-	free(stage->counts);
+	pool_release(&stage->memory);
 	free(stage);
 }
 
@@ -259,6 +264,60 @@ int stage_backward(struct stage *stage, int slot, float *in_gradient, const floa
 	return ret || !in_gradient || cpu_all_finite(in_gradient, size) ? ret : error_diverged(err);
 }
 
+/* Each group is compressed by itself, with error feedback. */
+struct gradient_message {
+	struct stage *stage;
+	uint8_t *data;
+};
+
+static int send_group(void *context, size_t index, int thread, struct error *err)
+{
+	const struct gradient_message *message = context;
+	struct parameter_group *group = &message->stage->groups[index];
+	float *gradients = message->stage->gradients + group->first;
+	struct bytes part = { 0 };
+	int ret;
+
+	cpu_add_scaled(group->compressor.pending, gradients, 1, group->size);
+	memset(gradients, 0, group->size * sizeof(*gradients));
+	ret = compressor_send(&group->compressor, &part, err);
+	if (!ret)
+		memcpy(message->data + group->offset, part.data, part.size);
+	bytes_release(&part);
+	return ret == -ERANGE ? error_diverged(err) : ret;
+}
+
+int stage_send_gradients(struct stage *stage, struct bytes *out, struct error *err)
+{
+	struct gradient_message message = { .stage = stage,
+					    .data = bytes_extend(out, stage->message_size) };
+
+	if (!message.data)
+		return error_memory(err);
+	return thread_pool_run(stage->settings.pool, stage->group_count, send_group, &message, err);
+}
+
+static int receive_group(void *context, size_t index, int thread, struct error *err)
+{
+	const struct gradient_message *message = context;
+	const struct parameter_group *group = &message->stage->groups[index];
+	struct compress_format format = group->compressor.format;
+	struct slice part = { .data = message->data + group->offset,
+			      .size = compress_size(format) };
+
+	return compress_add(message->stage->gradients + group->first, format, part, err);
+}
+
+int stage_add_gradients(struct stage *stage, struct slice in, struct error *err)
+{
+	struct gradient_message message = { .stage = stage, .data = (uint8_t *)in.data };
+
+	if (in.size != stage->message_size)
+		return error_malformed(err, "the gradients have the wrong size");
+	return thread_pool_run(stage->settings.pool, stage->group_count, receive_group, &message,
+			       err);
+}
+
 struct optimizer_step {
 	struct stage *stage;
 	uint64_t step;
@@ -275,8 +334,7 @@ static int apply_piece(void *context, size_t index, int thread, struct error *er
 	for (const struct parameter_group *group = stage->groups;
 	     group < stage->groups + stage->group_count; group++) {
 		size_t at = MAX(group->first, index * APPLIED_AT_ONCE);
-		size_t end = MIN(group->first + group->rows * group->columns,
-				 (index + 1) * APPLIED_AT_ONCE);
+		size_t end = MIN(group->first + group->size, (index + 1) * APPLIED_AT_ONCE);
 		double decay = group->is_matrix ? hyperparameters->weight_decay : 0;
 
 		if (at >= end)

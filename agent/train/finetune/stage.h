@@ -6,8 +6,9 @@
 #pragma once
 
 #include "engine/backward/backprop.h"
-#include "train/finetune/recipe.h"
+#include "train/compression/compress.h"
 #include "train/data/examples.h"
+#include "train/options/recipe.h"
 
 #define ERROR_DIVERGED (-EDOM)
 #define error_diverged(err) \
@@ -41,6 +42,8 @@ struct stage_settings {
 	const struct graph *graph;
 	struct hyperparameters hyperparameters;
 	enum stage_role role;
+	enum compression compression; /* for a replica or a reducer */
+	uint64_t seed; /* of that */
 	struct block_range range;
 	bool follows_another; /* stage, which needs the gradient of this one's input */
 	int micro_batch, slots;
@@ -51,8 +54,10 @@ struct stage_settings {
 
 /* One tensor among a stage's weights. Only a matrix decays, and only its gradient is compressed. */
 struct parameter_group {
-	size_t first, rows, columns;
+	size_t first, size;
 	bool is_matrix;
+	struct compressor compressor;
+	size_t offset; /* in a message of gradients */
 };
 
 struct stage {
@@ -65,10 +70,12 @@ struct stage {
 	float *gradients;
 	struct parameter_group *groups;
 	size_t group_count;
+	size_t message_size; /* of its compressed gradients */
 
 	struct backprop *backprop;
 	bool changed; /* the weights, since @backprop was last given them */
 	int *counts; /* of the examples in each slot */
+	struct memory_pool memory;
 };
 
 static inline bool stage_has_head(const struct stage_settings *settings)
@@ -96,6 +103,12 @@ int stage_score(struct stage *stage, float *features, struct minibatch minibatch
 /* It frees @slot. @in_gradient may be NULL. */
 int stage_backward(struct stage *stage, int slot, float *in_gradient, const float *out_gradient,
 		   struct error *err);
+
+/* For a replica or a reducer: append its gradients to @out, compressed, and zero them. */
+int stage_send_gradients(struct stage *stage, struct bytes *out, struct error *err);
+
+/* Add such a message, which is not trusted, to its gradients. */
+int stage_add_gradients(struct stage *stage, struct slice in, struct error *err);
 
 /* Take the optimizer's step, which zeroes the gradients. Every slot must be free. */
 int stage_apply(struct stage *stage, uint64_t step, struct error *err);

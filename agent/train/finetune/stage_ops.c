@@ -106,22 +106,12 @@ const struct shard_op stage_read_op = {
 	.state = SHARD_DELIVERED,
 };
 
-static float *allocate_output(struct shard *shard, struct stage_output *output, size_t count)
-{
-	float *values = bytes_extend(&shard->packed, count * sizeof(*values));
-
-	output->values = values;
-	output->count = count;
-	return values;
-}
-
 static int forward(struct shard *shard, const void *request, void *result, struct error *err)
 {
 	const struct stage_pass *pass = request;
 	struct stage_output *output = result;
 	struct stage *stage = shard->stage;
 	size_t count;
-	float *out;
 	int ret;
 
 	if (!stage || pass->slot >= stage->settings.slots || stage->counts[pass->slot])
@@ -131,13 +121,14 @@ static int forward(struct shard *shard, const void *request, void *result, struc
 	    pass->count % stage->input_size ||
 	    pass->minibatch.count != (stage_has_head(&stage->settings) ? count : 0))
 		return error_malformed(err, "the inputs of a pass are not as agreed");
-	out = allocate_output(shard, output, count * stage->output_size);
-	if (!out)
+	output->count = count * stage->output_size;
+	output->values = bytes_extend(&shard->packed, output->count * sizeof(float));
+	if (!output->values)
 		return error_memory(err);
-	ret = stage_forward(stage, pass->slot, out, pass->values, (int)count, err);
+	ret = stage_forward(stage, pass->slot, output->values, pass->values, (int)count, err);
 	if (ret || !stage_has_head(&stage->settings))
 		return ret;
-	return stage_score(stage, out, pass->minibatch, &output->loss, err);
+	return stage_score(stage, output->values, pass->minibatch, &output->loss, err);
 }
 
 const struct shard_op stage_forward_op = {
@@ -151,19 +142,20 @@ const struct shard_op stage_forward_op = {
 static int backward(struct shard *shard, const void *request, void *result, struct error *err)
 {
 	const struct stage_pass *pass = request;
+	struct stage_output *output = result;
 	struct stage *stage = shard->stage;
-	float *out = NULL;
 
 	if (!stage || pass->slot >= stage->settings.slots || !stage->counts[pass->slot])
 		return error_malformed(err, "a pass is out of turn");
 	if (pass->count != stage->counts[pass->slot] * stage->output_size)
 		return error_malformed(err, "the gradients of a pass are not as agreed");
 	if (stage->settings.follows_another) {
-		out = allocate_output(shard, result, stage->counts[pass->slot] * stage->input_size);
-		if (!out)
+		output->count = stage->counts[pass->slot] * stage->input_size;
+		output->values = bytes_extend(&shard->packed, output->count * sizeof(float));
+		if (!output->values)
 			return error_memory(err);
 	}
-	return stage_backward(stage, pass->slot, out, pass->values, err);
+	return stage_backward(stage, pass->slot, output->values, pass->values, err);
 }
 
 const struct shard_op stage_backward_op = {

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "train/algebra/axes.h"
-#include "train/finetune/gradient_codec.h"
 #include "train/plan/cost.h"
 
 /* In the forward pass that is timed: enough to tell an example's cost from a pass's. */
@@ -14,7 +13,6 @@
 
 struct timer {
 	struct stage *stage;
-	struct gradient_codec *codec;
 	float *in, *out, *in_gradient;
 	double lap;
 };
@@ -40,12 +38,12 @@ static int time_pass(struct timer *timer, int count, double *seconds, struct err
 static int time_step(struct timer *timer, struct block_cost *cost, struct error *err)
 {
 	struct bytes message = { 0 };
-	int ret = gradient_codec_send(timer->codec, &message, err);
+	int ret = stage_send_gradients(timer->stage, &message, err);
 
 	cost->send = take_lap(timer);
 	cost->message_bytes = (double)message.size;
 	if (!ret)
-		ret = gradient_codec_add(timer->codec, bytes_slice(&message), err);
+		ret = stage_add_gradients(timer->stage, bytes_slice(&message), err);
 	cost->add = take_lap(timer);
 	if (!ret)
 		ret = stage_apply(timer->stage, 0, err);
@@ -82,6 +80,7 @@ static int time_block(const struct planner *planner, int block, struct error *er
 		.graph = &planner->model->graph,
 		.hyperparameters = planner->hyperparameters,
 		.role = STAGE_REPLICA,
+		.compression = planner->input->compression,
 		.range = { .first = block, .end = block + 1 },
 		.follows_another = block,
 		.slots = 1,
@@ -100,9 +99,6 @@ static int time_block(const struct planner *planner, int block, struct error *er
 	ret = stage_create(&timer.stage, &settings, err);
 	if (ret)
 		goto out;
-	ret = gradient_codec_create(&timer.codec, timer.stage, planner->input->compression, 0, err);
-	if (ret)
-		goto out;
 	size = settings.micro_batch * timer.stage->input_size;
 	timer.in =
 		calloc(2 * size + settings.micro_batch * timer.stage->output_size, sizeof(float));
@@ -116,7 +112,6 @@ static int time_block(const struct planner *planner, int block, struct error *er
 	ret = time_stage(&timer, &planner->costs[block], err);
 out:
 	free(timer.in);
-	gradient_codec_destroy(timer.codec);
 	stage_destroy(timer.stage);
 	return ret;
 }

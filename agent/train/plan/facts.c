@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "engine/cpu/matrix.h"
 #include "infer/split.h"
-#include "train/finetune/recipe.h"
+#include "train/options/recipe.h"
 
 #define TIMED_SIDE 512
 #define TIMED_SECONDS 0.015

@@ -5,9 +5,7 @@
  */
 #pragma once
 
-#include "train/compression/compress.h"
-#include "train/data/method.h"
-#include "train/finetune/recipe.h"
+#include "train/options/options.h"
 #include "train/plan/facts.h"
 
 #define ANY_METHOD (-1)
@@ -19,9 +17,7 @@ struct plan_input {
 	enum compression compression;
 	int method; /* with a split, the only one to consider; or ANY_METHOD */
 
-	/*
-	 * Set for "plan", which wants every figure. A training measures only what its choice needs.
-	 */
+	/* Set for "plan", which wants every figure. A training measures only what it must. */
 	const struct assumed_cluster *assumed;
 };
 
@@ -46,9 +42,7 @@ struct plan {
 	const char *why; /* the chosen one was chosen; NULL if there is no other */
 };
 
-/*
- * What @plan points to is in @memory. If nothing fits it is filled, and ERROR_OVER_BUDGET returned.
- */
+/* @plan points into @memory. If nothing fits it is filled, and ERROR_OVER_BUDGET returned. */
 int planner_run(struct plan *plan, const struct plan_input *input, struct memory_pool *memory,
 		struct error *err);
 

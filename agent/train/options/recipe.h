@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * How a fine-tuning is to run: as the user asks for it, as the planner lays it out, and as every
- * host is told.
+ * host is told; and how it went.
  */
 #pragma once
 
@@ -92,3 +92,10 @@ static inline int hyperparameters_array_count(const struct hyperparameters *hype
 
 /* A host's budget: @wanted, or if that is 0, half of its memory. */
 size_t recipe_memory(int64_t wanted);
+
+struct finetune_report {
+	uint64_t steps, resumed_steps; /* the latter were in a checkpoint */
+	uint64_t activation_bytes; /* that the shards sent */
+	size_t gradient_bytes; /* that one replica sends in a step */
+	double learning_rate, stepping_seconds;
+};

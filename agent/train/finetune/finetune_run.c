@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/finetune/coordinator_state.h"
+#include "train/finetune/finetune_run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,19 +12,21 @@ struct stage_settings finetune_run_settings(const struct finetune_run *run, enum
 		.graph = &run->split.model->graph,
 		.hyperparameters = run->hyperparameters,
 		.role = role,
+		.compression = run->options->compression,
+		.seed = run->options->seed,
 		.range = split_suffix(&run->split),
-		.micro_batch = run->task->layout->micro_batch,
+		.micro_batch = run->options->layout.micro_batch,
 		.slots = 1,
-		.memory = recipe_memory(run->task->recipe->memory),
-		.folder = catalog_folder(run->task->ctx->catalog),
-		.pool = run->task->pool,
+		.memory = recipe_memory(run->options->recipe.memory),
+		.folder = catalog_folder(run->catalog),
+		.pool = &run->options->pool,
 	};
 }
 
 static int take_output(void *context, size_t shard, const void *value, struct error *err)
 {
 	const struct stage_output *output = value;
-	struct stage_reply *reply = context;
+	struct stage_output *reply = context;
 
 	if (output->count != reply->count)
 		return error_malformed(err, "a stage's answer has the wrong size");
@@ -35,7 +37,7 @@ static int take_output(void *context, size_t shard, const void *value, struct er
 }
 
 int finetune_run_call(struct finetune_run *run, size_t holder, const struct shard_op *op,
-		      const void *request, struct stage_reply *reply, struct error *err)
+		      const void *request, struct stage_output *reply, struct error *err)
 {
 	struct training_session own = { .count = 1, .local = &run->solver };
 	struct shard_call call = {
@@ -50,8 +52,8 @@ int finetune_run_call(struct finetune_run *run, size_t holder, const struct shar
 	if (holder == THE_SOLVER)
 		return session_call(&own, &call, err);
 	if (holder == EVERY_SHARD)
-		return session_call(run->task->session, &call, err);
-	return session_call_one(run->task->session, holder, &call, err);
+		return session_call(run->session, &call, err);
+	return session_call_one(run->session, holder, &call, err);
 }
 
 int finetune_run_add_stage(struct finetune_run *run, size_t holder, struct stage_settings settings,
@@ -64,7 +66,7 @@ int finetune_run_add_stage(struct finetune_run *run, size_t holder, struct stage
 		.end = settings.range.end,
 		.micro_batch = settings.micro_batch,
 		.slots = settings.slots,
-		.compression = run->task->compression,
+		.compression = settings.compression,
 	};
 
 	settings.follows_another = settings.range.first > run->split.block;
@@ -88,8 +90,8 @@ void finetune_run_drop_stages(struct finetune_run *run)
 }
 
 /* Where every shard has a replica, all are written, and the solver's own is read. */
-static int copy_values(struct finetune_run *run, const struct shard_op *op, int array, size_t first,
-		       float *values, size_t count, struct error *err)
+int finetune_run_copy(struct finetune_run *run, const struct shard_op *op, int array, size_t first,
+		      float *values, size_t count, struct error *err)
 {
 	bool reads = op == &stage_read_op;
 	int ret = 0;
@@ -101,8 +103,8 @@ static int copy_values(struct finetune_run *run, const struct shard_op *op, int 
 		if (reads && stage->holder == EVERY_SHARD)
 			continue;
 		for (size_t at = MAX(first, stage->first); !ret && at < end; at += COPIED_AT_ONCE) {
-			struct stage_reply reply = { .values = values + (at - first),
-						     .count = MIN(end - at, COPIED_AT_ONCE) };
+			struct stage_output reply = { .values = values + (at - first),
+						      .count = MIN(end - at, COPIED_AT_ONCE) };
 			struct stage_values part = { .array = array,
 						     .first = at - stage->first,
 						     .count = reply.count,
@@ -113,18 +115,6 @@ static int copy_values(struct finetune_run *run, const struct shard_op *op, int 
 		}
 	}
 	return ret;
-}
-
-int finetune_run_read(struct finetune_run *run, int array, size_t first, float *values,
-		      size_t count, struct error *err)
-{
-	return copy_values(run, &stage_read_op, array, first, values, count, err);
-}
-
-int finetune_run_write(struct finetune_run *run, int array, size_t first, const float *values,
-		       size_t count, struct error *err)
-{
-	return copy_values(run, &stage_write_op, array, first, (float *)values, count, err);
 }
 
 /* One request of a fetch. */
@@ -185,8 +175,8 @@ int finetune_run_fetch(const struct finetune_run *run, struct record_fetch *fetc
 		request.indices = indices + first;
 		request.wanted.count = MIN(count - first, most);
 		for (size_t i = 0; i < request.wanted.count; i++)
-			hashes[i] = run->task->examples->items[request.indices[i]].hash;
-		ret = session_call(run->task->session, &call, err);
+			hashes[i] = run->examples->items[request.indices[i]].hash;
+		ret = session_call(run->session, &call, err);
 	}
 	free(request.records);
 	return ret;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/finetune/recipe.h"
+#include "train/options/recipe.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* The solver's state during a fine-tuning, and its calls to the stages. For this folder alone. */
+/*
+ * Fine-tuning: training the blocks from a split on, together with the head. This is the solver's
+ * state meanwhile, and its calls to the stages.
+ */
 #pragma once
 
 #include "infer/split.h"
+#include "train/data/session.h"
+#include "train/eval/gate.h"
 #include "train/finetune/batches.h"
-#include "train/finetune/finetune.h"
 #include "train/finetune/messages.h"
+#include "train/linear/fit.h"
+#include "train/options/options.h"
 
 /* The holder of a stage is a shard's number, or one of these. */
 #define THE_SOLVER SIZE_MAX
@@ -18,9 +24,24 @@ struct placed_stage {
 };
 
 struct finetune_run {
-	const struct finetune_task *task;
+	/* The caller of finetune() sets these, and zeroes the rest. */
+	struct training_session *session; /* whose shards have delivered their examples */
+	struct catalog *catalog; /* the solver's */
+	const struct backbone *backbone;
+	const struct train_options *options;
+	const struct serving_version *serving;
+	bool drops_classes; /* that the serving version has */
+	struct sums *sums; /* as fit_examples() takes them */
+
+	/* They end with one fold, and the tuned suffix's features. Unreadable ones are dropped. */
+	struct examples *examples;
+
+	/* For the results, which the caller releases after a failure too. */
+	struct fitted *fit; /* the calibrated head */
+	struct bytes *suffix; /* packed */
 	struct finetune_report *report;
 
+	struct memory_pool memory;
 	struct hyperparameters hyperparameters;
 	struct split split;
 	struct batches batches;
@@ -33,9 +54,14 @@ struct finetune_run {
 
 	/* These belong to the placement. */
 	struct activation_cache *activation_cache;
-	struct gradient_codec *codec;
 	struct bytes last_sum; /* the last step's gradients, compressed */
 };
+
+/*
+ * The first fold is never learned from, since training again with it would take as long again. So
+ * the validation weights are also the final ones.
+ */
+int finetune(struct finetune_run *run, struct error *err);
 
 /*
  * A way to divide the steps among hosts. finetune.c has one for each method. The warm start, the
@@ -61,22 +87,16 @@ int finetune_run_add_stage(struct finetune_run *run, size_t holder, struct stage
 			   struct error *err);
 void finetune_run_drop_stages(struct finetune_run *run);
 
-/* Where the struct stage_output of a call goes. It must have exactly @count values. */
-struct stage_reply {
-	float *values;
-	size_t count;
-	double loss;
-};
-
-/* @reply is NULL if @op has no result. Threads may call it at once, for different holders. */
+/*
+ * Threads may call it at once, for different holders. @reply is NULL if @op has no result, and else
+ * has room for exactly as many values as that must have.
+ */
 int finetune_run_call(struct finetune_run *run, size_t holder, const struct shard_op *op,
-		      const void *request, struct stage_reply *reply, struct error *err);
+		      const void *request, struct stage_output *reply, struct error *err);
 
-/* Copy part of one of the arrays that the stages hold between them. See struct stage. */
-int finetune_run_read(struct finetune_run *run, int array, size_t first, float *values,
-		      size_t count, struct error *err);
-int finetune_run_write(struct finetune_run *run, int array, size_t first, const float *values,
-		       size_t count, struct error *err);
+/* By stage_read_op or stage_write_op, copy part of an array that the stages hold between them. */
+int finetune_run_copy(struct finetune_run *run, const struct shard_op *op, int array, size_t first,
+		      float *values, size_t count, struct error *err);
 
 /* Asks the shards for records, in the @coding that they now give. */
 struct record_fetch {
