@@ -10,9 +10,7 @@ struct head {
 	float *weights; /* [class][feature] */
 	float *bias; /* may be NULL */
 	bool independent;
-	/*
-	 * It abstains if the cosine between a photo and its best class's prototype is below @floor.
-	 */
+	/* It abstains if a photo's cosine with its best class's prototype is below @floor. */
 	float *prototypes; /* [class][feature], each of length 1; NULL if it never does */
 	float floor;
 };

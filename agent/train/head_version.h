@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * One version of a trained head, whole and in memory: as training makes it, and a catalog keeps it.
- */
+/* One version of a trained head, whole and in memory: as training makes it and a catalog has it. */
 #pragma once
 
 #include "base/bytes.h"

@@ -157,19 +157,6 @@ static int drop_repeats(struct training_run *run)
 	return ret;
 }
 
-/* This must follow the dropping of repeats, and precede that of examples without features. */
-static int list_expected(struct shard *shard, struct error *err)
-{
-	struct catalog *catalog = shard->ctx->catalog;
-	int ret;
-
-	word_list_release(&shard->expected);
-	ret = catalog_begin_read(catalog, err);
-	if (!ret)
-		ret = coverage_list_expected(&shard->expected, &shard->examples, catalog, err);
-	return catalog_end(catalog, ret, err);
-}
-
 /* As in struct examples. */
 struct fetch_result {
 	size_t lacking, absent;
@@ -184,7 +171,7 @@ static int fetch_features(struct shard *shard, const void *request, void *result
 {
 	struct catalog *catalog = shard->ctx->catalog;
 	struct examples *examples = &shard->examples;
-	int ret = list_expected(shard, err);
+	int ret = coverage_list_expected(&shard->expected, examples, catalog, err);
 
 	if (!ret)
 		ret = shard_extract(shard, NULL, NULL, err);
@@ -233,8 +220,11 @@ static int list_labels(struct shard *shard, const void *request, void *result, s
 	const struct stored_head *head = &shard->examples.head;
 	uint32_t *found = pool_calloc(&shard->result_memory, head->class_count, sizeof(*found));
 	struct labels_result *out = result;
-	int ret = shard->fetched ? 0 : list_expected(shard, err);
+	int ret = 0;
 
+	if (!shard->fetched)
+		ret = coverage_list_expected(&shard->expected, &shard->examples,
+					     shard->ctx->catalog, err);
 	if (ret)
 		return ret;
 	out->expected = shard->expected;

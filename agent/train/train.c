@@ -75,7 +75,6 @@ static int prepare_examples(struct training_run *run)
 	struct head_version *head_version = &run->report->head_version;
 	struct serving_version *serving = &run->serving_version;
 	const struct stored_head *head = &run->examples.head;
-	size_t kept = 0;
 	int ret = survey_examples(run);
 
 	if (!ret)
@@ -91,9 +90,7 @@ static int prepare_examples(struct training_run *run)
 		ret = serving_version_match(serving, head, run->err);
 	if (ret)
 		return ret;
-	for (size_t i = 0; serving->places && i < head->class_count; i++)
-		kept += serving->places[i] >= 0;
-	run->report->dropped_classes = serving->stored.class_count - kept;
+	run->report->dropped_classes = serving->dropped_classes;
 
 	head_version->feature_count = run->examples.feature_count;
 	head_version->stored.class_count = head->class_count;
@@ -112,7 +109,6 @@ static int solve_by_finetuning(struct training_run *run)
 		.backbone = run->backbone,
 		.options = options,
 		.serving = &run->serving_version,
-		.drops_classes = report->dropped_classes,
 		.examples = &run->examples,
 		.sums = &run->sums,
 		.fit = &run->fit,

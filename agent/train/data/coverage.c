@@ -20,8 +20,12 @@ int coverage_list_expected(struct word_list *expected, const struct examples *ex
 			   struct catalog *catalog, struct error *err)
 {
 	bool *listed = calloc(examples->head.class_count + 1, sizeof(*listed));
-	int ret = listed ? 0 : error_memory(err);
+	int ret;
 
+	if (!listed)
+		return error_memory(err);
+	word_list_release(expected);
+	ret = catalog_begin_read(catalog, err);
 	for (size_t i = 0; !ret && i < examples->count; i++) {
 		const struct example *example = &examples->items[i];
 		const struct target *targets = example_targets(examples, example);
@@ -39,7 +43,7 @@ int coverage_list_expected(struct word_list *expected, const struct examples *ex
 		}
 	}
 	free(listed);
-	return ret;
+	return catalog_end(catalog, ret, err);
 }
 
 static int compare_labels(const void *a, const void *b)

@@ -11,8 +11,8 @@
 int coverage_awaits(struct catalog *catalog, int64_t content, struct error *err);
 
 /*
- * Call it in a snapshot, before examples are dropped for want of features. On failure too, release
- * @expected, which owns its strings.
+ * Call it after repeats are dropped, and before examples are dropped for want of features. It
+ * replaces what @expected holds. On failure too, release that, which owns its strings.
  */
 int coverage_list_expected(struct word_list *expected, const struct examples *examples,
 			   struct catalog *catalog, struct error *err);

@@ -32,6 +32,7 @@ static int add_taught(void *context, const struct taught *taught)
 	const struct class_name *class = bsearch(taught->label, head->classes, head->class_count,
 						 sizeof(*class), compare_name);
 	struct example example = { .content = taught->content }, *last;
+	struct target target;
 	int ret = 0;
 
 	if (taught->flagged || !class)
@@ -45,10 +46,8 @@ static int add_taught(void *context, const struct taught *taught)
 	last = &examples->items[examples->count - 1];
 	if (taught->group && !last->group)
 		last->group = XXH3_64bits(taught->group, strlen(taught->group));
-	return examples_add_target(
-		examples,
-		(struct target){ .class = class - head->classes, .negative = taught->negative },
-		loading->err);
+	target = (struct target){ .class = class - head->classes, .negative = taught->negative };
+	return examples_add_target(examples, target, loading->err);
 }
 
 int examples_list(struct examples *examples, struct catalog *catalog,

@@ -39,8 +39,11 @@ int serving_version_match(struct serving_version *serving, const struct stored_h
 	serving->places = calloc(head->class_count, sizeof(*serving->places));
 	if (!serving->places)
 		return error_memory(err);
-	for (size_t i = 0; i < head->class_count; i++)
+	serving->dropped_classes = serving->stored.class_count;
+	for (size_t i = 0; i < head->class_count; i++) {
 		serving->places[i] = head_find_class(&serving->stored, head->classes[i].name);
+		serving->dropped_classes -= serving->places[i] >= 0;
+	}
 	return 0;
 }
 
@@ -49,7 +52,6 @@ void serving_version_release(struct serving_version *serving)
 	free(serving->places);
 	head_release(&serving->head);
 	stored_head_release(&serving->stored);
-	*serving = (struct serving_version){ 0 };
 }
 
 static int note_use(struct examples *examples, struct catalog *catalog, int64_t version_id,
@@ -68,9 +70,7 @@ static int note_use(struct examples *examples, struct catalog *catalog, int64_t 
 	return ret;
 }
 
-/*
- * The best label, and any other that @head would give. @row has room for scores after the features.
- */
+/* The best label, and any other that @head gives. @row has room for scores after the features. */
 static int record_labels(struct examples *examples, struct example *example,
 			 const struct head *head, float *row, struct error *err)
 {
@@ -168,9 +168,7 @@ static bool count_best(struct tally *tally, const struct examples *examples,
 	return right;
 }
 
-/*
- * With sigmoids, lacking a label counts too: a head that said yes to all would have every recall.
- */
+/* With sigmoids, lacking a label counts too, or saying yes to all would have every recall. */
 static bool count_each(struct tally *tally, const struct examples *examples,
 		       const struct example *example, const float *logits)
 {

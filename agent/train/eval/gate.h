@@ -16,13 +16,14 @@ struct serving_version {
 	struct head head; /* its validation weights if it has any, or else its final ones */
 	bool has_validation;
 	int64_t *places; /* for each class of the new version, its own of that name, or -1 */
+	size_t dropped_classes; /* of its own, which the new version lacks */
 };
 
 /* Needs a snapshot. On failure too, release. */
 int serving_version_load(struct serving_version *serving, struct catalog *catalog,
 			 const struct backbone *backbone, const char *name, struct error *err);
 
-/* Set its places among the classes of @head. */
+/* Set the last two from the classes of @head. */
 int serving_version_match(struct serving_version *serving, const struct stored_head *head,
 			  struct error *err);
 void serving_version_release(struct serving_version *serving);
@@ -61,7 +62,5 @@ void gate_counts_release(struct gate_counts *counts);
 /* In place of releasing them: keep only the commonest confusions, and let @pool free the rest. */
 void gate_counts_lend(struct gate_counts *counts, struct memory_pool *pool);
 
-/*
- * Describe in @objection why the new version should not replace @serving_version, if it should not.
- */
+/* Say in @objection why the new version should not replace @serving_version, if it should not. */
 void gate_decide(struct error *objection, const struct gate_counts *counts, int serving_version);

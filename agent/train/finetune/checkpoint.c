@@ -68,16 +68,17 @@ static int digest_examples(struct digest *digest, const struct examples *example
 int checkpoint_identify(struct checkpoint_header *identity, const struct finetune_run *run,
 			struct error *err)
 {
+	const struct recipe *asked = &run->options->recipe;
 	const struct stored_head *head = &run->examples->head;
 	struct hyperparameters hyperparameters = run->hyperparameters;
-	int64_t numbers[] = { run->split.block, run->options->recipe.coding, run->options->recipe.epochs };
+	int64_t numbers[] = { run->split.block, asked->coding, asked->epochs };
 	struct bytes recipe = { 0 };
 	bool failed;
 
 	*identity = (struct checkpoint_header){ .magic = MAGIC, .format = FORMAT };
 	identity->array_count = hyperparameters_array_count(&hyperparameters);
 	text_copy(identity->job, run->options->job ?: "");
-	hyperparameters.steps = run->options->recipe.steps;
+	hyperparameters.steps = asked->steps;
 	bytes_add(&recipe, &run->backbone->key, sizeof(run->backbone->key));
 	bytes_add(&recipe, &run->split.copies, sizeof(run->split.copies));
 	bytes_add(&recipe, numbers, sizeof(numbers));

@@ -145,11 +145,11 @@ static bool reuse_bottleneck(struct finetune_run *run)
 	void *packed = NULL;
 	bool usable;
 
-	if (!serving->places || run->drops_classes ||
+	if (!serving->places || serving->dropped_classes ||
 	    serving->stored.class_count != run->hyperparameters.class_count)
 		return false;
-	usable = !part_load(run->catalog, serving->stored.id, PART_SUFFIX, &packed,
-			    &in.size, &ignored);
+	usable = !part_load(run->catalog, serving->stored.id, PART_SUFFIX, &packed, &in.size,
+			    &ignored);
 	in.data = packed;
 	usable = usable && !suffix_unpack_split(&split, run->split.model, &in, &ignored) &&
 		copy_design_equal(&split.copies, &run->split.copies) &&
@@ -327,7 +327,9 @@ static int replace_features(struct finetune_run *run, struct error *err)
 	struct examples *examples = run->examples;
 	struct coding coding = features_coding(examples->feature_count);
 	struct packed suffix = { .bytes = bytes_slice(run->suffix) };
-	struct record_fetch fetch = { .coding = &coding, .keep = keep_features, .context = examples };
+	struct record_fetch fetch = { .coding = &coding,
+				      .keep = keep_features,
+				      .context = examples };
 	size_t *indices = pool_calloc(&run->memory, examples->count, sizeof(*indices));
 	int ret;
 

@@ -30,7 +30,6 @@ struct finetune_run {
 	const struct backbone *backbone;
 	const struct train_options *options;
 	const struct serving_version *serving;
-	bool drops_classes; /* that the serving version has */
 	struct sums *sums; /* as fit_examples() takes them */
 
 	/* They end with one fold, and the tuned suffix's features. Unreadable ones are dropped. */

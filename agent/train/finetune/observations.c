@@ -31,9 +31,7 @@ static int add_products(float *sums, const float *band, struct shape shape, stru
 			       matrix_dense(band, cells, channels), err);
 }
 
-/*
- * Each example's gradient counts the same, or the few that the head gets wrong would decide alone.
- */
+/* Each example's gradient counts the same, or the few that the head gets wrong would decide. */
 int observations_add(struct observations *observations, const float *activations,
 		     const float *gradients, struct error *err)
 {

@@ -32,6 +32,7 @@ struct fitting {
 	const struct thread_pool *pool;
 	size_t size; /* of one set of weights */
 	struct sums all, folds[FOLD_LIMIT], scratch;
+	bool logistic; /* ridge regression comes first */
 	struct candidate best, next;
 	struct error *err;
 };
@@ -63,8 +64,8 @@ static int prepare(struct fitting *fitting)
 	fitting->next.weights = calloc(size + 1, sizeof(float));
 	fitting->best.logits = calloc(logits + 1, sizeof(float));
 	fitting->next.logits = calloc(logits + 1, sizeof(float));
-	if (!fitting->best.weights || !fitting->next.weights ||
-	    !fitting->best.logits || !fitting->next.logits)
+	if (!fitting->best.weights || !fitting->next.weights || !fitting->best.logits ||
+	    !fitting->next.logits)
 		return error_memory(fitting->err);
 
 	ret = sums_init(&fitting->scratch, examples, fitting->err);
@@ -89,7 +90,8 @@ static int validate(struct fitting *fitting, double *gain)
 		struct span fold = examples->folds[i];
 
 		ret = loss_logits(next->logits + fold.first * examples->head.class_count, examples,
-				  fold, next->weights + i * fitting->size, fitting->pool, fitting->err);
+				  fold, next->weights + i * fitting->size, fitting->pool,
+				  fitting->err);
 	}
 	next->calibration = best.calibration;
 	if (!ret)
@@ -103,11 +105,10 @@ static int validate(struct fitting *fitting, double *gain)
 }
 
 /*
- * Improve @weights until their loss levels out. If it @validates, each step is a candidate, and it
- * is the held-out loss that counts.
+ * Improve @weights until their loss levels out. With plentiful examples each step is a candidate,
+ * and it is the held-out loss that counts.
  */
-static int descend(struct fitting *fitting, float *weights, struct span skipped, double penalty,
-		   bool validates)
+static int descend(struct fitting *fitting, float *weights, struct span skipped, double penalty)
 {
 	struct descent descent = { .examples = fitting->examples,
 				   .skipped = skipped,
@@ -115,6 +116,7 @@ static int descend(struct fitting *fitting, float *weights, struct span skipped,
 				   .pool = fitting->pool,
 				   .penalty = penalty,
 				   .weights = weights };
+	bool validates = fitting->examples->plentiful;
 	double worthwhile = validates ? WORTH_SEARCHING : WORTH_STEPPING, gain;
 	int ret = descent_start(&descent, fitting->err), slow = 0;
 
@@ -133,7 +135,7 @@ static int descend(struct fitting *fitting, float *weights, struct span skipped,
 }
 
 /* Ridge regression is solved afresh, and logistic regression starts from the best so far. */
-static int try_penalty(struct fitting *fitting, bool logistic, double penalty, double *gain)
+static int try_penalty(struct fitting *fitting, double penalty, double *gain)
 {
 	const struct examples *examples = fitting->examples;
 	size_t size = fitting->size;
@@ -144,9 +146,9 @@ static int try_penalty(struct fitting *fitting, bool logistic, double penalty, d
 	for (int i = 0; !ret && i < examples->fold_count; i++) {
 		float *weights = fitting->next.weights + i * size;
 
-		if (logistic) {
+		if (fitting->logistic) {
 			memcpy(weights, fitting->best.weights + i * size, size * sizeof(float));
-			ret = descend(fitting, weights, examples->folds[i], penalty, false);
+			ret = descend(fitting, weights, examples->folds[i], penalty);
 		} else {
 			ret = ridge_solve(weights, &fitting->scratch, &fitting->all,
 					  &fitting->folds[i], penalty, fitting->pool, fitting->err);
@@ -158,15 +160,15 @@ static int try_penalty(struct fitting *fitting, bool logistic, double penalty, d
 }
 
 /* Raise the penalty while that helps; or if it never did, lower it. */
-static int search(struct fitting *fitting, bool logistic, double start)
+static int search(struct fitting *fitting, double start)
 {
 	double factor = SEARCH_FACTOR, gain;
 	int ret;
 
 	fitting->best.calibration.loss = INFINITY;
-	ret = try_penalty(fitting, logistic, start, &gain);
+	ret = try_penalty(fitting, start, &gain);
 	for (int i = 0; !ret && i < SEARCH_STEPS; i++) {
-		ret = try_penalty(fitting, logistic, fitting->best.penalty * factor, &gain);
+		ret = try_penalty(fitting, fitting->best.penalty * factor, &gain);
 		if (gain <= 0 && !i)
 			factor = 1 / factor;
 		else if (gain < WORTH_SEARCHING)
@@ -195,19 +197,20 @@ static int refine(struct fitting *fitting, double penalty)
 	struct fitted *fit = fitting->fit;
 	int ret;
 
+	fitting->logistic = true;
 	if (!examples->fold_count)
-		return descend(fitting, fit->weights, (struct span){ 0 }, penalty, false);
+		return descend(fitting, fit->weights, (struct span){ 0 }, penalty);
 	cpu_add_scaled(fit->weights, fitting->best.weights, -1, fitting->size);
 	if (examples->plentiful) {
 		/* The penalty hardly matters: stopping early regularises for less work. */
 		memcpy(fit->validation, fitting->best.weights, fitting->size * sizeof(float));
-		ret = descend(fitting, fit->validation, examples->folds[0], penalty, true);
+		ret = descend(fitting, fit->validation, examples->folds[0], penalty);
 	} else {
-		ret = search(fitting, true, penalty);
+		ret = search(fitting, penalty);
 	}
 	cpu_add_scaled(fit->weights, fitting->best.weights, 1, fitting->size);
 	if (!ret && !examples->plentiful)
-		ret = descend(fitting, fit->weights, (struct span){ 0 }, fitting->best.penalty, false);
+		ret = descend(fitting, fit->weights, (struct span){ 0 }, fitting->best.penalty);
 	apply_calibration(fitting);
 	return ret;
 }
@@ -224,7 +227,7 @@ static int fit_all(struct fitting *fitting)
 		has_contrast |= !examples->items[i].positives;
 	fitting->best.penalty = RIDGE_PENALTY * unit;
 	fitting->best.calibration = RIDGE_CALIBRATION;
-	ret = examples->fold_count ? search(fitting, false, RIDGE_PENALTY * unit) : 0;
+	ret = examples->fold_count ? search(fitting, RIDGE_PENALTY * unit) : 0;
 	if (!ret)
 		ret = ridge_solve(fit->weights, &fitting->scratch, &fitting->all, NULL,
 				  fitting->best.penalty, fitting->pool, fitting->err);

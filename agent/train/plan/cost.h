@@ -54,17 +54,13 @@ struct forecast forecast_head(const struct plan_facts *facts, enum method method
 /* block_timing.c: fill the costs from @block on, by training each block for a moment. */
 int time_blocks(struct planner *planner, int block, struct error *err);
 
-/*
- * finetune_cost.c: the whole training; and a micro-batch's seconds at one stage, with its travel.
- */
+/* finetune_cost.c: the whole training; and a micro-batch's seconds at one stage, with travel. */
 struct forecast forecast_finetuning(const struct planner *planner, enum method method,
 				    const struct layout *layout);
 double forecast_stage(const struct planner *planner, const struct layout *layout, int stage,
 		      struct block_range range);
 
-/*
- * layout.c: give the stages after the first to the quickest stores. Returns how many there can be.
- */
+/* layout.c: give the later stages to the quickest stores. Returns how many stages there can be. */
 int layout_choose_hosts(const struct planner *planner, struct layout *layout);
 
 /*

@@ -64,9 +64,7 @@ int facts_measure_hosts(struct plan_facts *facts, const struct plan_hosts *hosts
 int facts_measure_link(struct plan_facts *facts, struct training_session *session, double budget,
 		       struct error *err);
 
-/*
- * For "plan" on one machine: take every host to be like this one, and the rest to be as is usual.
- */
+/* For "plan" on one machine: take every host to be like this one, and the rest as is usual. */
 void facts_assume_usual(struct plan_facts *facts, const struct graph *graph,
 			const struct assumed_cluster *assumed, bool has_split);
 

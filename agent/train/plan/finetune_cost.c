@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * What a fine-tuning would cost. Blocks are timed on the tuner, and scaled by each store's speed.
- */
+/* What a fine-tuning would cost. Blocks are timed on the tuner, and scaled by a store's speed. */
 #include <math.h>
 
 #include "infer/split.h"
@@ -192,8 +190,8 @@ struct forecast forecast_finetuning(const struct planner *planner, enum method m
 		.batch = planner->hyperparameters.batch,
 		.steps = (double)planner->hyperparameters.steps,
 	};
-	struct forecast head = forecast_head(planner->facts, METHOD_FEATURES, COMPRESSION_NONE),
-			forecast;
+	struct forecast head = forecast_head(planner->facts, METHOD_FEATURES, COMPRESSION_NONE);
+	struct forecast forecast;
 	double bytes;
 
 	add_stores(&work);
@@ -209,10 +207,7 @@ struct forecast forecast_finetuning(const struct planner *planner, enum method m
 	else
 		forecast = predict_gradients(&work);
 
-	/*
-	 * Before it the head is fitted; after it each store runs the tuned suffix on all of its
-	 * examples.
-	 */
+	/* First the head is fitted, and last each store runs the suffix on all its examples. */
 	bytes = work.stores * SUFFIX_BYTES *
 		(double)graph_parameter_count(&planner->model->graph, work.suffix);
 	forecast.seconds += head.seconds + message_seconds(planner, bytes + head.bytes) +

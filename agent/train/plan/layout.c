@@ -80,9 +80,7 @@ static double stage_cost(const struct planner *planner, const struct layout *lay
 	return ratio > 1 ? 1e9 * ratio : forecast_stage(planner, layout, stage, range);
 }
 
-/*
- * Divide the blocks so that the costliest stage costs least. Returns 1, or 0 if there are too few.
- */
+/* Divide the blocks so that the costliest stage costs least. Returns 1, or 0 for too few. */
 static int balance(const struct planner *planner, struct layout *layout, struct error *err)
 {
 	int end = graph_backbone(&planner->model->graph).end, last = layout->stage_count - 1;
@@ -102,13 +100,11 @@ static int balance(const struct planner *planner, struct layout *layout, struct 
 			for (int first = layout->block;
 			     first < (stage ? stop : MIN(stop, layout->block + 1)); first++) {
 				double worst = stage ? ways[first][stage - 1].worst : 0;
+				struct block_range range = { .first = first, .end = stop };
 
-				if (worst < best->worst)
-					worst = fmax(
-						worst,
-						stage_cost(planner, layout, stage,
-							   (struct block_range){ .first = first,
-										 .end = stop }));
+				if (worst >= best->worst)
+					continue;
+				worst = fmax(worst, stage_cost(planner, layout, stage, range));
 				if (worst < best->worst)
 					*best = (struct way){ .worst = worst, .first = first };
 			}

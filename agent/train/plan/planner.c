@@ -7,9 +7,7 @@
 #include "infer/split.h"
 #include "train/plan/cost.h"
 
-/*
- * With fewer examples only features, which tests on every one of them, can tell how good a head is.
- */
+/* With fewer examples only features, which tests on all of them, can tell how good a head is. */
 #define FEWEST_FOR_ONE_FOLD 200
 
 /* Splits are tried from the last backwards, until one takes so many times as long as the best. */
@@ -169,12 +167,9 @@ static struct plan_candidate *find_best(const struct plan *plan, size_t first)
 /* Add the best layout for one split and method, if there is any. */
 static int consider(struct planner *planner, int block, enum method method, struct error *err)
 {
-	struct plan_candidate best = { 0 },
-			      next = {
-				      .method = method,
-				      .split = planner->model->graph.blocks[block].name,
-				      .layout.block = block,
-			      };
+	const char *split = planner->model->graph.blocks[block].name;
+	struct plan_candidate next = { .method = method, .split = split, .layout.block = block };
+	struct plan_candidate best = { 0 };
 	int fewest = 1, most = 1;
 
 	if (method == METHOD_PIPELINE) {
@@ -243,9 +238,7 @@ static int consider_splits(struct planner *planner, struct error *err)
 				   consider_split(planner, block, planner->input->assumed, err);
 	}
 
-	/*
-	 * The first block's input is the photo, which stays on its store unless the user says so.
-	 */
+	/* The first block's input is the photo, which stays on its store unless a user asks. */
 	for (block = graph_backbone(graph).end - 1; !ret && block > 0; block--) {
 		const struct plan_candidate *here, *best;
 		size_t first = planner->plan->count;
