@@ -5,18 +5,35 @@
  */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/json_fields.h"
+#include "cluster/nats/keys.h"
 #include "cluster/nats/kv_store.h"
 #include "cluster/peer_addresses.h"
 #include "rpc/link/link.h"
 
+/* The name in the certificate of the cluster's own folder. */
+#define AUTHORITY_NAME "authority"
+
+/*
+ * The serial numbers of the certificates that were removed. Only the holder of the cluster's own
+ * folder signs the list, and it only grows, so the longest is the newest.
+ */
+struct revocations {
+	pthread_mutex_t lock; /* guards the rest */
+	json_t *serials; /* an object, with the name that each had; or NULL */
+	json_t *sealed;
+	uint64_t seen;
+	double due_at;
+};
+
 struct cluster {
 	struct credentials *credentials;
 	struct kv_store *kv;
-	struct peers *peers;
-	struct revocations *revocations;
+	struct peers peers;
+	struct revocations revocations;
 	struct presence *presence;
 	const atomic_bool *stop; /* ends the wait for a job; or NULL */
 
@@ -28,7 +45,7 @@ struct cluster_options {
 	const char *folder;
 	bool agent; /* it announces itself, and starts while NATS is down; else a command */
 	bool module; /* follow the peers that ndpipe.ko holds, if it is loaded */
-	const struct word_list *peers; /* or NULL: each "NAME ADDRESS:PORT [TRANSPORT]" */
+	const struct word_list *peers; /* or NULL; see struct peers. It must outlive the cluster. */
 };
 
 int cluster_open(struct cluster **cluster, const struct cluster_options *options,
@@ -73,9 +90,26 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
  */
 int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err);
 
-/* This uses the list of revocations that was last read, so it is quick and works without NATS. */
-bool cluster_revoked(struct cluster *cluster, const struct identity *identity);
+/* Start from the original list of revocations, if the credentials are the cluster's own folder. */
+int revocations_load(struct cluster *cluster, struct error *err);
+
+/*
+ * Read the list from NATS, if a notification has come or a lease has passed since the last time. A
+ * tuner or an admin that knows a longer list writes that back.
+ */
+int revocations_refresh(struct cluster *cluster, struct error *err);
+
+/* This uses the list that was last read, so it is quick and works without NATS. */
+bool cluster_revoked(struct cluster *cluster, const char *serial);
 
 /* As seal_open(), but a revoked signer is -EKEYREVOKED. @signer may be NULL. */
 int cluster_unseal(struct cluster *cluster, const char *purpose, const json_t *sealed,
 		   enum role roles, json_t **value, struct identity *signer, struct error *err);
+
+/* A durable value that is signed for its key, so that it cannot be passed off under another. */
+int cluster_put_sealed(struct cluster *cluster, const char *key, const json_t *value,
+		       struct error *err);
+
+/* Returns 1 and the value, which the caller releases, or 0. It fails as cluster_unseal() does. */
+int cluster_get_sealed(struct cluster *cluster, const char *key, enum role roles, json_t **value,
+		       struct identity *signer, struct error *err);

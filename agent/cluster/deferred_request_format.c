@@ -209,23 +209,6 @@ const char *deferred_kind(const json_t *stored)
 	return json_string_value(json_object_get(json_object_get(stored, "fields"), "kind")) ?: "";
 }
 
-/* The operation's own table says what is valid, and the codec is what applies it. */
-static int check_request(const struct struct_type *type, const void *request,
-			 struct memory_pool *pool, struct error *err)
-{
-	void *copy = pool_calloc(pool, 1, type->size);
-	struct bytes encoded = { 0 };
-	int ret;
-
-	codec_encode(&encoded, type, request);
-	if (copy && !encoded.failed)
-		ret = codec_decode(bytes_slice(&encoded), type, copy, pool, err);
-	else
-		ret = error_memory(err);
-	bytes_release(&encoded);
-	return ret;
-}
-
 int deferred_parse(const struct operation **operation, void **request, const json_t *stored,
 		   struct memory_pool *pool, struct error *err)
 {
@@ -249,5 +232,5 @@ int deferred_parse(const struct operation **operation, void **request, const jso
 		return error_memory(err);
 	if (data.malformed)
 		return error_malformed(err, "its data are cut short or out of range");
-	return check_request(form->operation->request, *request, pool, err);
+	return codec_check(form->operation->request, *request, err);
 }

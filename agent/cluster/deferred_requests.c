@@ -7,8 +7,6 @@
 #include <time.h>
 
 #include "cluster/deferred_request_format.h"
-#include "cluster/nats/keys.h"
-#include "rpc/crypto/signed_json.h"
 
 /* An ID is a place in the queue and a random number, each as 16 hexadecimal digits. */
 #define KEY_SIZE (sizeof(DEFERRED_KEY "..") + NODE_NAME_SIZE + 32)
@@ -17,21 +15,7 @@ static int list_keys(struct cluster *cluster, const char *name, struct word_list
 		     struct error *err)
 {
 	return kv_list(cluster->kv, BUCKET_DURABLE,
-		       name ? host_key(DEFERRED_KEY, name) : DEFERRED_KEY, keys, err);
-}
-
-int deferred_read(json_t **stored, struct cluster *cluster, const char *key,
-		  struct identity *sender, struct error *err)
-{
-	json_t *sealed;
-	int ret = kv_get(cluster->kv, BUCKET_DURABLE, key, &sealed, NULL, err);
-
-	*stored = NULL;
-	if (ret <= 0)
-		return ret;
-	ret = cluster_unseal(cluster, key, sealed, ROLES_IN_CHARGE, stored, sender, err);
-	json_decref(sealed);
-	return ret ?: 1;
+		       name ? kv_key(DEFERRED_KEY, name) : DEFERRED_KEY, keys, err);
 }
 
 int deferred_list(struct cluster *cluster, const char *name, json_t *kinds, struct error *err)
@@ -42,7 +26,8 @@ int deferred_list(struct cluster *cluster, const char *name, json_t *kinds, stru
 	for (size_t i = 0; !ret && i < keys.count; i++) {
 		json_t *stored;
 
-		ret = deferred_read(&stored, cluster, keys.words[i], NULL, err);
+		ret = cluster_get_sealed(cluster, keys.words[i], ROLES_IN_CHARGE, &stored, NULL,
+					 err);
 		if (ret && ret != ERROR_NO_KV && ret != -ENOMEM) {
 			json_t *kind = json_string(deferred_kind(stored));
 
@@ -83,7 +68,7 @@ int deferred_add(struct cluster *cluster, const char *name, const struct operati
 		 const void *request, struct error *err)
 {
 	const struct identity *self = &cluster->credentials->self;
-	json_t *stored, *sealed;
+	json_t *stored;
 	char key[KEY_SIZE];
 	int ret;
 
@@ -93,12 +78,8 @@ int deferred_add(struct cluster *cluster, const char *name, const struct operati
 	if (ret)
 		return ret;
 	stored = deferred_format(operation, request);
-	sealed = stored ? seal_make(cluster->credentials, key, stored) : NULL;
+	ret = cluster_put_sealed(cluster, key, stored, err);
 	json_decref(stored);
-	if (!sealed)
-		return error_memory(err);
-	ret = kv_put(cluster->kv, BUCKET_DURABLE, key, sealed, err);
-	json_decref(sealed);
 	if (!ret)
 		kv_notify(cluster->kv);
 	return ret;
@@ -112,14 +93,6 @@ bool deferred_is_for(const char *key, const char *name)
 	return strlen(name) == length && !strncmp(name, named, length);
 }
 
-static bool is_for_any(const char *key, const struct member *members, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (deferred_is_for(key, members[i].name))
-			return true;
-	return false;
-}
-
 /* The members are listed second, so that one who joins meanwhile loses nothing. */
 int deferred_sweep(struct cluster *cluster, struct error *err)
 {
@@ -130,9 +103,14 @@ int deferred_sweep(struct cluster *cluster, struct error *err)
 
 	if (!ret && keys.count)
 		ret = cluster_list(cluster, ROLE_BOTH, &members, &count, err);
-	for (size_t i = 0; !ret && i < keys.count; i++)
-		if (!is_for_any(keys.words[i], members, count))
+	for (size_t i = 0; !ret && i < keys.count; i++) {
+		bool is_wanted = false;
+
+		for (size_t k = 0; k < count; k++)
+			is_wanted |= deferred_is_for(keys.words[i], members[k].name);
+		if (!is_wanted)
 			ret = kv_erase(cluster->kv, BUCKET_DURABLE, keys.words[i], err);
+	}
 	members_free(members, count);
 	word_list_release(&keys);
 	return ret;

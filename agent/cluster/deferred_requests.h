@@ -29,10 +29,6 @@ int deferred_list(struct cluster *cluster, const char *name, json_t *kinds, stru
 /* Whether @key is that of a deferred request for @name. */
 bool deferred_is_for(const char *key, const char *name);
 
-/* Returns 1 and the stored form, which the caller releases, or 0 if it has gone. */
-int deferred_read(json_t **stored, struct cluster *cluster, const char *key,
-		  struct identity *sender, struct error *err);
-
 /* Changes of model and changes to photos are independent, so neither waits for the other. */
 enum deferred_queue {
 	QUEUE_PHOTOS,

@@ -23,7 +23,7 @@
 #define FORGOTTEN "forgotten"
 
 #define PAGE_BYTES (KV_VALUE_LIMIT / 2)
-#define KEY_SIZE (HOST_KEY_SIZE + 48)
+#define KEY_SIZE (KV_KEY_SIZE + 48)
 
 /* A serial number of 0 means that there is none. */
 struct header {
@@ -45,7 +45,7 @@ static int read_header(struct header *header, struct cluster *cluster, const cha
 {
 	json_t *value;
 	int ret =
-		kv_get(cluster->kv, BUCKET_DURABLE, host_key(FORGOTTEN, store), &value, NULL, err);
+		kv_get(cluster->kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), &value, NULL, err);
 
 	header->serial = MIN(MAX(fields_number(value, "serial"), 0), INT64_MAX / 2);
 	header->pages = MAX(fields_number(value, "pages"), 1);
@@ -323,7 +323,7 @@ static int save_pages(struct header *header, struct cluster *cluster, const char
 static int erase_pages_before(struct kv_store *kv, const char *store, int64_t serial,
 			      struct error *err)
 {
-	const char *prefix = host_key(FORGOTTEN, store);
+	const char *prefix = kv_key(FORGOTTEN, store);
 	struct word_list keys;
 	int ret = kv_list(kv, BUCKET_DURABLE, prefix, &keys, err);
 
@@ -343,7 +343,7 @@ static int write_header(const struct header *header, struct kv_store *kv, const 
 
 	if (!value)
 		return error_memory(err);
-	ret = kv_put(kv, BUCKET_DURABLE, host_key(FORGOTTEN, store), value, err);
+	ret = kv_put(kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), value, err);
 	json_decref(value);
 	if (ret)
 		return ret;
@@ -366,7 +366,7 @@ int mirror_save(struct cluster *cluster, const char *store, struct error *err)
 
 int mirror_erase(struct kv_store *kv, const char *store, struct error *err)
 {
-	int ret = kv_erase(kv, BUCKET_DURABLE, host_key(FORGOTTEN, store), err);
+	int ret = kv_erase(kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), err);
 
 	if (ret)
 		return ret;

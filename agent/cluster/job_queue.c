@@ -9,26 +9,18 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/head_update.h"
+#include "catalog/taught_labels.h"
 #include "cluster/leader_call.h"
 #include "exchange/records.h"
-#include "rpc/crypto/signed_json.h"
 #include "rpc/codec.h"
 
 #define JOB "job"
 #define RESULT "result"
-#define KEY(prefix, id) make_key((char[64]){ 0 }, prefix, id)
 
 /* How many leases a command waits for the leader's successor, or for NATS. */
 #define PATIENCE 6
 
 #define RESULT_SECONDS 86400
-
-static char *make_key(char key[64], const char *prefix, const char *id)
-{
-	snprintf(key, 64, "%s.%s", prefix, id);
-	return key;
-}
 
 /* They sort by time. */
 static void make_id(char id[JOB_ID_SIZE], int64_t seconds_ago)
@@ -43,32 +35,6 @@ static void make_id(char id[JOB_ID_SIZE], int64_t seconds_ago)
 		 (uint64_t)(now.tv_sec - seconds_ago) * 1000000000 + now.tv_nsec, chance);
 }
 
-/* The seal covers the ID, so that a value cannot be passed off under another key. */
-static int put_sealed(struct cluster *cluster, const char *key, const json_t *value,
-		      struct error *err)
-{
-	json_t *sealed = value ? seal_make(cluster->credentials, key, value) : NULL;
-	int ret =
-		sealed ? kv_put(cluster->kv, BUCKET_DURABLE, key, sealed, err) : error_memory(err);
-
-	json_decref(sealed);
-	return ret;
-}
-
-static int get_sealed(struct cluster *cluster, const char *key, enum role roles, json_t **value,
-		      struct error *err)
-{
-	json_t *sealed;
-	int ret = kv_get(cluster->kv, BUCKET_DURABLE, key, &sealed, NULL, err);
-
-	*value = NULL;
-	if (ret <= 0)
-		return ret;
-	ret = cluster_unseal(cluster, key, sealed, roles, value, NULL, err);
-	json_decref(sealed);
-	return ret ? ret : 1;
-}
-
 #define RECIPE_FORMAT(real) "{ss si si si sI sI s" real " s" real " sI sI sI sI sI}"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): &recipe must give the addresses of its members */
@@ -80,45 +46,24 @@ static int get_sealed(struct cluster *cluster, const char *key, enum role roles,
 		at->checkpoint_steps, "memory", at->memory
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static json_t *recipe_pack(const struct recipe *recipe)
-{
-	return json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe));
-}
-
-/* The ranges are those of a recipe that comes over a link, so the codec checks them. */
-static int recipe_unpack(struct recipe *recipe, const json_t *packed, struct error *err)
-{
-	int ret = fields_unpack(packed, err, RECIPE_FORMAT("F"), RECIPE_FIELDS(&recipe));
-	struct memory_pool pool = { 0 };
-	struct bytes encoded = { 0 };
-	struct recipe copy;
-
-	if (ret)
-		return ret;
-	codec_encode(&encoded, &recipe_type, recipe);
-	ret = encoded.failed ? error_memory(err) :
-			       codec_decode(bytes_slice(&encoded), &recipe_type, &copy, &pool, err);
-	bytes_release(&encoded);
-	pool_release(&pool);
-	return ret;
-}
-
 json_t *job_describe_training(const struct train_options *options, bool planned)
 {
-	json_t *recipe = options->recipe.split ? recipe_pack(&options->recipe) : NULL;
+	const struct recipe *recipe = &options->recipe;
+	json_t *packed = recipe->split ? json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe)) : NULL;
 
-	if (options->recipe.split && !recipe)
+	if (recipe->split && !packed)
 		return NULL;
 	return json_pack("{ss ss si sb si si sI sI sb sb so*}", "kind", "train", "head",
 			 options->head, "method", options->method, "planned", planned,
 			 "compression", options->compression, "slices", options->slices, "seed",
 			 (json_int_t)options->seed, "memory", (json_int_t)options->memory,
-			 "publish", options->publish, "force", options->force, "recipe", recipe);
+			 "publish", options->publish, "force", options->force, "recipe", packed);
 }
 
 int job_read_training(struct train_options *options, const json_t *request, struct error *err)
 {
-	const json_t *recipe = json_object_get(request, "recipe");
+	const json_t *packed = json_object_get(request, "recipe");
+	struct recipe *recipe = &options->recipe;
 	int planned, publish, force;
 	int ret = fields_unpack(request, err, "{ss si sb si si sI sI sb sb}", "head",
 				&options->head, "method", &options->method, "planned", &planned,
@@ -126,8 +71,10 @@ int job_read_training(struct train_options *options, const json_t *request, stru
 				"seed", &options->seed, "memory", &options->memory, "publish",
 				&publish, "force", &force);
 
-	if (!ret && recipe)
-		ret = recipe_unpack(&options->recipe, recipe, err);
+	if (!ret && packed)
+		ret = fields_unpack(packed, err, RECIPE_FORMAT("F"), RECIPE_FIELDS(&recipe));
+	if (!ret && packed)
+		ret = codec_check(&recipe_type, recipe, err);
 	if (ret)
 		return ret;
 	if (options->method >= METHOD_COUNT || options->compression >= COMPRESSION_COUNT)
@@ -135,7 +82,7 @@ int job_read_training(struct train_options *options, const json_t *request, stru
 				 "the tuner does not know that method: upgrade it");
 	options->publish = publish;
 	options->force = force;
-	ret = train_check_method(options->method, &options->recipe, err);
+	ret = train_check_method(options->method, recipe, err);
 	if (!ret)
 		ret = head_check_name(options->head, err);
 	return ret ? ret : planned;
@@ -146,14 +93,14 @@ static int look_at_job(struct cluster *cluster, const char *id, const json_t *re
 		       json_t **result, struct error *err)
 {
 	json_t *queued;
-	int ret = kv_get(cluster->kv, BUCKET_DURABLE, KEY(JOB, id), &queued, NULL, err);
+	int ret = kv_get(cluster->kv, BUCKET_DURABLE, kv_key(JOB, id), &queued, NULL, err);
 
 	json_decref(queued);
 	if (ret)
 		return MIN(ret, 0);
-	ret = get_sealed(cluster, KEY(RESULT, id), ROLE_TUNER, result, err);
+	ret = cluster_get_sealed(cluster, kv_key(RESULT, id), ROLE_TUNER, result, NULL, err);
 	if (!ret)
-		ret = put_sealed(cluster, KEY(JOB, id), request, err);
+		ret = cluster_put_sealed(cluster, kv_key(JOB, id), request, err);
 	if (!ret)
 		kv_notify(cluster->kv);
 	return ret;
@@ -181,7 +128,7 @@ static int await(struct cluster *cluster, const char *id, const json_t *request,
 		}
 		if (ret < 0)
 			return error_wrap(err, ret, "the job may still be done once NATS is back");
-		kv_erase(cluster->kv, BUCKET_DURABLE, KEY(JOB, id), err);
+		kv_erase(cluster->kv, BUCKET_DURABLE, kv_key(JOB, id), err);
 		return error_set(
 			err, -EHOSTDOWN,
 			"the tuner has gone, and no other has taken over: the job is withdrawn");
@@ -209,7 +156,7 @@ int job_run(struct cluster *cluster, json_t *request, json_t **result, struct er
 	json_decref(request);
 	if (ret)
 		return ret;
-	kv_erase(cluster->kv, BUCKET_DURABLE, KEY(RESULT, id), err);
+	kv_erase(cluster->kv, BUCKET_DURABLE, kv_key(RESULT, id), err);
 	return json_object_get(*result, "failure") ?
 		error_set(err, -EREMOTEIO, "%s", fields_text(*result, "failure")) :
 		0;
@@ -223,7 +170,7 @@ int job_next(struct cluster *cluster, char id[JOB_ID_SIZE], json_t **request, st
 	*request = NULL;
 	for (size_t i = 0; !ret && i < keys.count; i++) {
 		text_copy_sized(id, JOB_ID_SIZE, keys.words[i] + sizeof(JOB));
-		ret = get_sealed(cluster, KEY(JOB, id), ROLE_ADMIN | ROLE_TUNER, request, err);
+		ret = cluster_get_sealed(cluster, kv_key(JOB, id), ROLES_IN_CHARGE, request, NULL, err);
 		if (ret < 0 && ret != ERROR_NO_KV)
 			log_warning("refused the job %s: %s", id, err->message);
 		if (ret <= 0 && ret != ERROR_NO_KV)
@@ -235,7 +182,7 @@ int job_next(struct cluster *cluster, char id[JOB_ID_SIZE], json_t **request, st
 
 int job_set_result(struct cluster *cluster, const char *id, const json_t *result, struct error *err)
 {
-	return put_sealed(cluster, KEY(RESULT, id), result, err);
+	return cluster_put_sealed(cluster, kv_key(RESULT, id), result, err);
 }
 
 int job_set_failure(struct cluster *cluster, const char *id, struct error *err)
@@ -249,7 +196,7 @@ int job_set_failure(struct cluster *cluster, const char *id, struct error *err)
 
 int job_remove(struct cluster *cluster, const char *id, struct error *err)
 {
-	int ret = kv_erase(cluster->kv, BUCKET_DURABLE, KEY(JOB, id), err);
+	int ret = kv_erase(cluster->kv, BUCKET_DURABLE, kv_key(JOB, id), err);
 
 	kv_notify(cluster->kv);
 	return ret;
@@ -258,7 +205,7 @@ int job_remove(struct cluster *cluster, const char *id, struct error *err)
 int job_close(struct cluster *cluster, const char *id, struct error *err)
 {
 	json_t *result;
-	int ret = kv_get(cluster->kv, BUCKET_DURABLE, KEY(RESULT, id), &result, NULL, err);
+	int ret = kv_get(cluster->kv, BUCKET_DURABLE, kv_key(RESULT, id), &result, NULL, err);
 
 	json_decref(result);
 	if (!ret) {
@@ -279,7 +226,7 @@ int jobs_sweep(struct cluster *cluster, struct error *err)
 	int ret = kv_list(cluster->kv, BUCKET_DURABLE, RESULT, &keys, err);
 
 	make_id(oldest, RESULT_SECONDS);
-	for (size_t i = 0; !ret && i < keys.count && strcmp(keys.words[i], KEY(RESULT, oldest)) < 0;
+	for (size_t i = 0; !ret && i < keys.count && strcmp(keys.words[i], kv_key(RESULT, oldest)) < 0;
 	     i++)
 		ret = kv_erase(cluster->kv, BUCKET_DURABLE, keys.words[i], err);
 	word_list_release(&keys);

@@ -5,20 +5,18 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "cluster/presence.h"
-#include "cluster/nats/revocations.h"
 
 static bool read_role(struct cluster *cluster, const json_t *entry, struct member *member)
 {
 	member->role = role_from_name(fields_text(entry, "role")) & ROLE_BOTH;
-	return member->role &&
-		!revocations_have(cluster->revocations, fields_text(entry, "serial"));
+	return member->role && !cluster_revoked(cluster, fields_text(entry, "serial"));
 }
 
 /* Returns whether it is present, and then the caller releases its report. */
 static int read_presence(struct cluster *cluster, struct member *member, struct error *err)
 {
 	json_t *entry, *report;
-	int ret = kv_get(cluster->kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, member->name), &entry,
+	int ret = kv_get(cluster->kv, BUCKET_EXPIRING, kv_key(PRESENT_KEY, member->name), &entry,
 			 NULL, err);
 
 	member->present = ret > 0 && read_role(cluster, entry, member) &&
@@ -31,38 +29,32 @@ static int read_presence(struct cluster *cluster, struct member *member, struct 
 	return ret < 0 ? ret : member->present;
 }
 
-/* Returns whether it is a member. */
-static int read_member(struct cluster *cluster, struct member *member, struct error *err)
-{
-	int ret = read_presence(cluster, member, err);
-	json_t *entry;
-
-	if (ret)
-		return ret;
-	ret = kv_get(cluster->kv, BUCKET_DURABLE, host_key(MEMBER_KEY, member->name), &entry, NULL,
-		     err);
-	if (ret > 0)
-		ret = read_role(cluster, entry, member);
-	json_decref(entry);
-	return ret;
-}
-
 static int list_member(struct cluster *cluster, const char *name, enum role roles,
 		       struct member **members, size_t *count, struct error *err)
 {
-	struct member member = { 0 }, *slot = NULL;
+	struct member member = { 0 };
+	json_t *entry;
 	int ret;
 
 	text_copy(member.name, name);
-	ret = node_name_valid(name) ? read_member(cluster, &member, err) : 0;
-	if (ret > 0 && (member.role & roles)) {
-		slot = array_append(*members, *count);
-		ret = slot ? 0 : error_memory(err);
+	ret = read_presence(cluster, &member, err);
+	if (!ret) {
+		ret = kv_get(cluster->kv, BUCKET_DURABLE, kv_key(MEMBER_KEY, name), &entry, NULL,
+			     err);
+		if (ret > 0)
+			ret = read_role(cluster, entry, &member);
+		json_decref(entry);
 	}
-	if (slot)
-		*slot = member;
-	else
-		json_decref(member.report);
+	if (ret > 0 && (member.role & roles)) {
+		struct member *slot = array_append(*members, *count);
+
+		if (slot) {
+			*slot = member;
+			return 0;
+		}
+		ret = error_memory(err);
+	}
+	json_decref(member.report);
 	return MIN(ret, 0);
 }
 
@@ -74,13 +66,16 @@ int cluster_list(struct cluster *cluster, enum role roles, struct member **membe
 
 	*members = NULL;
 	*count = 0;
-	ret = revocations_refresh(cluster->revocations, err);
+	ret = revocations_refresh(cluster, err);
 	if (ret)
 		return ret;
 	ret = kv_list(cluster->kv, BUCKET_DURABLE, MEMBER_KEY, &keys, err);
-	for (size_t i = 0; !ret && i < keys.count; i++)
-		ret = list_member(cluster, keys.words[i] + strlen(MEMBER_KEY "."), roles, members,
-				  count, err);
+	for (size_t i = 0; !ret && i < keys.count; i++) {
+		const char *name = keys.words[i] + strlen(MEMBER_KEY ".");
+
+		if (node_name_valid(name))
+			ret = list_member(cluster, name, roles, members, count, err);
+	}
 	word_list_release(&keys);
 	return ret;
 }
@@ -106,7 +101,7 @@ static int find_endpoint(struct cluster *cluster, const char *name, struct endpo
 	if (!ret)
 		return error_set(err, -EHOSTDOWN, "it is away");
 	*endpoint = member.endpoint;
-	ret = peers_find(cluster->peers, name, endpoint, err);
+	ret = peers_find(&cluster->peers, name, endpoint, err);
 	if (endpoint->transport == TRANSPORT_AUTO && member.endpoint.transport == TRANSPORT_TCP)
 		endpoint->transport = TRANSPORT_TCP;
 	return MIN(ret, 0);
@@ -114,7 +109,7 @@ static int find_endpoint(struct cluster *cluster, const char *name, struct endpo
 
 static int check_revocation(struct cluster *cluster, const struct identity *host, struct error *err)
 {
-	if (cluster_revoked(cluster, host))
+	if (cluster_revoked(cluster, host->serial))
 		return error_set(err, -EKEYREVOKED, "its certificate was revoked");
 	return 0;
 }
@@ -129,7 +124,7 @@ int cluster_dial(struct cluster *cluster, const char *name, enum role role, stru
 	ret = node_name_check(name, err);
 	if (ret)
 		return ret;
-	ret = revocations_refresh(cluster->revocations, err);
+	ret = revocations_refresh(cluster, err);
 	if (ret)
 		return ret;
 	ret = presence_ensure(cluster, err);
@@ -157,8 +152,7 @@ static int is_in_kv(struct cluster *cluster, const char *kind, const struct iden
 		    struct error *err)
 {
 	json_t *entry;
-	int ret =
-		kv_get(cluster->kv, BUCKET_EXPIRING, host_key(kind, host->name), &entry, NULL, err);
+	int ret = kv_get(cluster->kv, BUCKET_EXPIRING, kv_key(kind, host->name), &entry, NULL, err);
 
 	if (ret > 0)
 		ret = !strcmp(fields_text(entry, "serial"), host->serial);
@@ -168,7 +162,7 @@ static int is_in_kv(struct cluster *cluster, const char *kind, const struct iden
 
 int cluster_admit(struct cluster *cluster, const struct identity *caller, struct error *err)
 {
-	int ret = revocations_refresh(cluster->revocations, err);
+	int ret = revocations_refresh(cluster, err);
 
 	/* A revocation that is known already holds even while NATS is down. */
 	if (check_revocation(cluster, caller, err))

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "cluster/peer_addresses.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,12 +15,6 @@ struct peer {
 	char name[NODE_NAME_SIZE];
 	char address[320];
 	enum transport transport;
-};
-
-struct peers {
-	bool module;
-	size_t count;
-	struct peer list[];
 };
 
 static int parse(struct peer *peer, const char *text, struct error *err)
@@ -54,30 +47,6 @@ static int parse(struct peer *peer, const char *text, struct error *err)
 int peer_check(const char *text, struct error *err)
 {
 	return parse(&(struct peer){ 0 }, text, err);
-}
-
-int peers_open(struct peers **peers, const struct word_list *texts, bool module, struct error *err)
-{
-	size_t count = texts ? texts->count : 0;
-	int ret = 0;
-
-	*peers = calloc(1, sizeof(**peers) + count * sizeof(struct peer));
-	if (!*peers)
-		return error_memory(err);
-	(*peers)->module = module;
-	(*peers)->count = count;
-	for (size_t i = 0; !ret && i < count; i++)
-		ret = parse(&(*peers)->list[i], texts->words[i], err);
-	if (ret) {
-		peers_close(*peers);
-		*peers = NULL;
-	}
-	return ret;
-}
-
-void peers_close(struct peers *peers)
-{
-	free(peers);
 }
 
 struct search {
@@ -123,13 +92,15 @@ int peers_find(const struct peers *peers, const char *name, struct endpoint *end
 
 	if (ret)
 		return ret;
-	for (size_t i = peers->count; i--;) {
-		if (strcmp(peers->list[i].name, name) != 0)
+	for (size_t i = peers->texts.count; i--;) {
+		struct peer peer;
+
+		if (parse(&peer, peers->texts.words[i], err) || strcmp(peer.name, name) != 0)
 			continue;
-		ret = endpoint_parse(endpoint, peers->list[i].address, err);
+		ret = endpoint_parse(endpoint, peer.address, err);
 		if (ret)
 			return ret;
-		endpoint->transport = peers->list[i].transport;
+		endpoint->transport = peer.transport;
 		return 1;
 	}
 	return 0;

@@ -8,14 +8,13 @@
 #include "base/word_list.h"
 #include "rpc/net/endpoint.h"
 
-struct peers;
+struct peers {
+	struct word_list texts; /* borrowed; each has passed peer_check() */
+	bool module; /* the peers in ndpipe.ko come first */
+};
 
 /* Whether @text is "NAME ADDRESS:PORT [TRANSPORT]". It asks no name server. */
 int peer_check(const char *text, struct error *err);
-
-/* @texts may be NULL, and is copied. With @module, the peers in ndpipe.ko come first. */
-int peers_open(struct peers **peers, const struct word_list *texts, bool module, struct error *err);
-void peers_close(struct peers *peers);
 
 /* Returns 1 and what is set for @name at this moment, or 0 with @endpoint untouched. */
 int peers_find(const struct peers *peers, const char *name, struct endpoint *endpoint,

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "cluster/presence.h"
 
-#include <stdatomic.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/json_fields.h"
 #include "base/thread.h"
-#include "cluster/nats/revocations.h"
 #include "rpc/net/sockets.h"
 
 #define RENEWALS_PER_LEASE 3
@@ -42,7 +39,7 @@ static int renew(struct cluster *cluster, enum bucket bucket, const char *kind, 
 	struct presence *presence = cluster->presence;
 	struct renewal *renewal =
 		bucket == BUCKET_DURABLE ? &presence->durable : &presence->expiring;
-	const char *key = host_key(kind, cluster->credentials->self.name);
+	const char *key = kv_key(kind, cluster->credentials->self.name);
 	double now = clock_seconds();
 	uint64_t seen = 0;
 	int ret;
@@ -60,9 +57,9 @@ static int renew(struct cluster *cluster, enum bucket bucket, const char *kind, 
 static int check_not_revoked(struct cluster *cluster, struct error *err)
 {
 	const struct identity *self = &cluster->credentials->self;
-	int ret = revocations_refresh(cluster->revocations, err);
+	int ret = revocations_refresh(cluster, err);
 
-	if (cluster_revoked(cluster, self))
+	if (cluster_revoked(cluster, self->serial))
 		return error_set(err, -EKEYREVOKED, "%s was removed from the cluster", self->name);
 	return ret;
 }
@@ -132,24 +129,8 @@ void presence_close(struct cluster *cluster)
 	thread_join(&presence->thread);
 	if (presence->role)
 		kv_erase(cluster->kv, BUCKET_EXPIRING,
-			 host_key(PRESENT_KEY, cluster->credentials->self.name), &err);
+			 kv_key(PRESENT_KEY, cluster->credentials->self.name), &err);
 	free(presence);
-}
-
-/* Saying that there is no RDMA here spares callers the wait for an answer over it. */
-static int choose_endpoint(struct cluster *cluster, const struct endpoint *listening,
-			   struct endpoint *announced, struct error *err)
-{
-	int ret = 0;
-
-	*announced = *listening;
-	if (endpoint_is_wildcard(listening))
-		ret = kv_local_address(cluster->kv, announced, err);
-	endpoint_set_port(announced, endpoint_port(listening));
-	announced->transport = listening->transport;
-	if (announced->transport == TRANSPORT_AUTO && sockets_check_rdma(&(struct error){ 0 }))
-		announced->transport = TRANSPORT_TCP;
-	return ret;
 }
 
 /* After our own first announcement, anything else under our name comes from a live agent. */
@@ -160,7 +141,7 @@ static void warn_of_duplicate(struct cluster *cluster)
 	struct error ignored;
 	json_t *entry;
 
-	if (kv_get(cluster->kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), &entry, NULL,
+	if (kv_get(cluster->kv, BUCKET_EXPIRING, kv_key(PRESENT_KEY, name), &entry, NULL,
 		   &ignored) > 0 &&
 	    fields_number(entry, "instance") != presence->instance &&
 	    !atomic_exchange(&presence->warned_of_duplicate, true))
@@ -175,15 +156,23 @@ int cluster_announce(struct cluster *cluster, enum role role, const struct endpo
 {
 	const char *serial = cluster->credentials->self.serial;
 	struct presence *presence = cluster->presence;
-	struct endpoint announced;
+	enum transport transport = endpoint->transport;
+	struct endpoint announced = *endpoint;
 	int ret;
 
 	ret = check_not_revoked(cluster, err);
 	if (ret)
 		return ret;
-	ret = choose_endpoint(cluster, endpoint, &announced, err);
-	if (ret)
-		return ret;
+	if (endpoint_is_wildcard(endpoint)) {
+		ret = kv_local_address(cluster->kv, &announced, err);
+		if (ret)
+			return ret;
+		endpoint_set_port(&announced, endpoint_port(endpoint));
+	}
+	/* Saying that there is no RDMA here spares callers the wait for an answer over it. */
+	if (transport == TRANSPORT_AUTO && sockets_check_rdma(&(struct error){ 0 }))
+		transport = TRANSPORT_TCP;
+
 	if (presence->role != (int)role || is_due(cluster, &presence->durable, 1)) {
 		if (presence->expiring.at)
 			warn_of_duplicate(cluster);
@@ -196,7 +185,7 @@ int cluster_announce(struct cluster *cluster, enum role role, const struct endpo
 	return renew(cluster, BUCKET_EXPIRING, PRESENT_KEY,
 		     json_pack("{ss ss sI ss ss sO*}", "serial", serial, "role", role_name(role),
 			       "instance", (json_int_t)presence->instance, "address",
-			       endpoint_text(&announced), "transport",
-			       transport_name(announced.transport), "report", report),
+			       endpoint_text(&announced), "transport", transport_name(transport),
+			       "report", report),
 		     err);
 }

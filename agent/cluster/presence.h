@@ -7,7 +7,6 @@
 #pragma once
 
 #include "cluster/cluster.h"
-#include "cluster/nats/keys.h"
 
 /* After a failure too, call presence_close(). */
 int presence_open(struct cluster *cluster, bool is_command, struct error *err);

@@ -419,3 +419,20 @@ int codec_decode(struct slice in, const struct struct_type *type, void *value,
 		return error_malformed(err, "more follows its last field");
 	return ret;
 }
+
+int codec_check(const struct struct_type *type, const void *value, struct error *err)
+{
+	struct memory_pool pool = { 0 };
+	void *copy = pool_calloc(&pool, 1, type->size);
+	struct bytes encoded = { 0 };
+	int ret;
+
+	codec_encode(&encoded, type, value);
+	if (copy && !encoded.failed)
+		ret = codec_decode(bytes_slice(&encoded), type, copy, &pool, err);
+	else
+		ret = error_memory(err);
+	bytes_release(&encoded);
+	pool_release(&pool);
+	return ret;
+}

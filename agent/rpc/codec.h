@@ -23,3 +23,6 @@ int codec_take(struct slice *in, const struct struct_type *type, void *value,
 /* The same, where nothing may follow the value. */
 int codec_decode(struct slice in, const struct struct_type *type, void *value,
 		 struct memory_pool *pool, struct error *err);
+
+/* Check a value that came in some other form, as if it had been decoded. */
+int codec_check(const struct struct_type *type, const void *value, struct error *err);

@@ -46,7 +46,7 @@ static void open_seal(const char *text)
 	json_t *value;
 
 	if (!json_object_update(sealed, changes) &&
-	    !seal_open(own, "p", sealed, ROLE_ADMIN, &value, NULL, &err))
+	    !seal_open(own, "p", sealed, ROLE_ADMIN, &value, &(struct identity){ 0 }, &err))
 		require(json_is_true(value));
 	json_decref(sealed);
 	json_decref(changes);

@@ -7,8 +7,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/text.h"
-#include "base/thread.h"
 
 /* These three are fractions of the lease's time. */
 #define CONNECT_TIMEOUT 0.5
@@ -22,24 +20,8 @@
 struct connection {
 	natsConnection *nats;
 	natsSubscription *hints;
-	int users; /* under the broker's lock */
+	int users; /* under the key-value store's lock */
 	double made_at;
-};
-
-struct broker {
-	const struct credentials *credentials;
-	sweep_handler *sweep;
-	void *context;
-	struct thread thread;
-
-	pthread_mutex_t lock; /* guards everything below */
-	pthread_cond_t changed;
-	struct connection *current; /* or NULL */
-	int failure; /* why there is none, or 0 during the first try at a new one */
-	struct error cause;
-	uint64_t notifications; /* a new connection counts as one, since it may have missed some */
-	uint64_t changes; /* of @current */
-	bool closing;
 };
 
 static int64_t milliseconds(double seconds)
@@ -48,12 +30,12 @@ static int64_t milliseconds(double seconds)
 }
 
 /* With the lock held. Returns false once @deadline has passed. */
-static bool await_change(struct broker *broker, double deadline)
+static bool await_change(struct kv_store *kv, double deadline)
 {
 	struct timespec when = { .tv_sec = (time_t)deadline,
 				 .tv_nsec = (long)(fmod(deadline, 1) * 999999999) };
 
-	return !pthread_cond_timedwait(&broker->changed, &broker->lock, &when);
+	return !pthread_cond_timedwait(&kv->changed, &kv->lock, &when);
 }
 
 /* Without a handler, libnats prints. */
@@ -73,7 +55,7 @@ static natsStatus configure_security(natsOptions *options, const struct credenti
 	ret = natsOptions_SetCATrustedCertificates(options, credentials->nats_pem);
 	if (ret)
 		return ret;
-	ret = natsOptions_SetExpectedHostname(options, BROKER_HOST_NAME);
+	ret = natsOptions_SetExpectedHostname(options, NATS_HOST_NAME);
 	if (ret)
 		return ret;
 	ret = natsOptions_SetCertificatesChain(options, credentials->certificate_pem,
@@ -141,13 +123,13 @@ static int describe_failure(const struct credentials *credentials, natsStatus st
 			 others, natsStatus_GetText(status));
 }
 
-static void release(struct broker *broker, struct connection *connection)
+static void release(struct kv_store *kv, struct connection *connection)
 {
 	bool last;
 
-	pthread_mutex_lock(&broker->lock);
+	pthread_mutex_lock(&kv->lock);
 	last = !--connection->users;
-	pthread_mutex_unlock(&broker->lock);
+	pthread_mutex_unlock(&kv->lock);
 	if (!last)
 		return;
 	natsSubscription_Destroy(connection->hints);
@@ -155,9 +137,9 @@ static void release(struct broker *broker, struct connection *connection)
 	free(connection);
 }
 
-static int connect_once(struct broker *broker, struct connection **connection, struct error *err)
+static int connect_once(struct kv_store *kv, struct connection **connection, struct error *err)
 {
-	const struct credentials *credentials = broker->credentials;
+	const struct credentials *credentials = kv->credentials;
 	const char *hints = credentials->self.role == ROLE_STORE ? NOTIFY_SUBJECT : HINT_PREFIX "*";
 	struct connection *new = calloc(1, sizeof(*new));
 	natsOptions *options = NULL;
@@ -183,46 +165,46 @@ out:
 	new->users = 1;
 	new->made_at = clock_seconds();
 	if (ret)
-		release(broker, new);
+		release(kv, new);
 	else
 		*connection = new;
 	return ret;
 }
 
-/* Returns false once the broker is closing. */
-static bool set_state(struct broker *broker, struct connection *connection, int failure,
+/* Returns false once the key-value store is closing. */
+static bool set_state(struct kv_store *kv, struct connection *connection, int failure,
 		      const struct error *cause)
 {
 	bool closing;
 
-	pthread_mutex_lock(&broker->lock);
-	broker->current = connection;
-	broker->notifications += !!connection;
-	broker->changes++;
-	broker->failure = failure;
+	pthread_mutex_lock(&kv->lock);
+	kv->current = connection;
+	kv->notifications += !!connection;
+	kv->connection_number++;
+	kv->failure = failure;
 	if (failure)
-		broker->cause = *cause;
-	closing = broker->closing;
-	pthread_cond_broadcast(&broker->changed);
-	pthread_mutex_unlock(&broker->lock);
+		kv->cause = *cause;
+	closing = kv->closing;
+	pthread_cond_broadcast(&kv->changed);
+	pthread_mutex_unlock(&kv->lock);
 	return !closing;
 }
 
-static bool pause_for(struct broker *broker, double seconds)
+static bool pause_for(struct kv_store *kv, double seconds)
 {
 	double deadline = clock_seconds() + seconds;
 	bool closing;
 
-	pthread_mutex_lock(&broker->lock);
-	while (!broker->closing && await_change(broker, deadline))
+	pthread_mutex_lock(&kv->lock);
+	while (!kv->closing && await_change(kv, deadline))
 		;
-	closing = broker->closing;
-	pthread_mutex_unlock(&broker->lock);
+	closing = kv->closing;
+	pthread_mutex_unlock(&kv->lock);
 	return !closing;
 }
 
 /* Returns when either side closes the connection. */
-static void follow_hints(struct broker *broker, struct connection *connection)
+static void follow_hints(struct kv_store *kv, struct connection *connection)
 {
 	for (;;) {
 		natsMsg *hint = NULL;
@@ -231,135 +213,118 @@ static void follow_hints(struct broker *broker, struct connection *connection)
 		if (status && status != NATS_TIMEOUT && status != NATS_SLOW_CONSUMER)
 			return;
 		if (hint && !strcmp(natsMsg_GetSubject(hint), SWEEP_SUBJECT))
-			broker->sweep(broker->context, natsMsg_GetData(hint) ?: "");
+			kv_sweep_blank(kv, natsMsg_GetData(hint) ?: "");
 		else
-			broker_wake(broker);
+			kv_wake(kv);
 		natsMsg_Destroy(hint);
 	}
 }
 
 static void *stay_connected(void *argument)
 {
-	struct broker *broker = argument;
-	double pause, usual_pause = RETRY_PAUSE * broker->credentials->lease_seconds;
+	struct kv_store *kv = argument;
+	double pause, usual_pause = RETRY_PAUSE * kv->credentials->lease_seconds;
 	int refusals = 0;
 
 	do {
 		struct connection *connection;
 		struct error err;
-		int ret = connect_once(broker, &connection, &err);
+		int ret = connect_once(kv, &connection, &err);
 
 		refusals = ret == -EKEYREJECTED ? MIN(refusals + 1, REFUSAL_LIMIT) : 0;
 		pause = usual_pause;
 		if (refusals && refusals < REFUSAL_LIMIT)
 			pause = REFUSAL_PAUSE_SECONDS;
-		else if (set_state(broker, connection, ret, &err) && connection)
-			follow_hints(broker, connection);
+		else if (set_state(kv, connection, ret, &err) && connection)
+			follow_hints(kv, connection);
 		if (connection) {
 			pause = connection->made_at + usual_pause - clock_seconds();
-			set_state(broker, NULL, 0, NULL);
-			release(broker, connection);
+			set_state(kv, NULL, 0, NULL);
+			release(kv, connection);
 		}
-	} while (pause_for(broker, fmax(pause, 0)));
+	} while (pause_for(kv, fmax(pause, 0)));
 	nats_ReleaseThreadMemory();
 	return NULL;
 }
 
 /* Waits out only the first try at connecting, so that a change of server goes unnoticed. */
-static int acquire(struct broker *broker, double deadline, struct connection **connection,
+static int acquire(struct kv_store *kv, double deadline, struct connection **connection,
 		   struct error *err)
 {
 	int ret = 0;
 
-	pthread_mutex_lock(&broker->lock);
-	while (!broker->current && !broker->failure && await_change(broker, deadline))
+	pthread_mutex_lock(&kv->lock);
+	while (!kv->current && !kv->failure && await_change(kv, deadline))
 		;
-	*connection = broker->current;
+	*connection = kv->current;
 	if (*connection)
 		(*connection)->users++;
-	else if (broker->failure)
-		ret = error_set(err, broker->failure, "%s", broker->cause.message);
+	else if (kv->failure)
+		ret = error_set(err, kv->failure, "%s", kv->cause.message);
 	else
-		ret = describe_failure(broker->credentials, NATS_TIMEOUT, err);
-	pthread_mutex_unlock(&broker->lock);
+		ret = describe_failure(kv->credentials, NATS_TIMEOUT, err);
+	pthread_mutex_unlock(&kv->lock);
 	return *connection ? 0 : ret;
 }
 
-int broker_open(struct broker **broker, const struct credentials *credentials, bool may_be_down,
-		sweep_handler *sweep, void *context, struct error *err)
+int kv_open(struct kv_store **result, const struct credentials *credentials, bool may_be_down,
+	    struct error *err)
 {
-	struct broker *new = *broker = malloc(sizeof(*new));
+	struct kv_store *kv = malloc(sizeof(*kv));
 	struct connection *connection;
 	pthread_condattr_t monotonic;
 	int ret;
 
-	if (!new)
+	*result = kv;
+	if (!kv)
 		return error_memory(err);
-	*new = (struct broker){ .credentials = credentials, .sweep = sweep, .context = context };
+	*kv = (struct kv_store){ .credentials = credentials, .connection_number = 1 };
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_mutex_init(&new->lock, NULL);
-	pthread_cond_init(&new->changed, &monotonic);
+	pthread_mutex_init(&kv->lock, NULL);
+	pthread_cond_init(&kv->changed, &monotonic);
 	pthread_condattr_destroy(&monotonic);
 
-	ret = thread_start(&new->thread, "nats", stay_connected, new, err);
+	ret = thread_start(&kv->thread, "nats", stay_connected, kv, err);
 	if (ret || may_be_down)
 		return ret;
-	ret = acquire(new, clock_seconds() + credentials->lease_seconds, &connection, err);
+	ret = acquire(kv, clock_seconds() + credentials->lease_seconds, &connection, err);
 	if (!ret)
-		release(new, connection);
+		release(kv, connection);
 	return ret;
 }
 
 /* Close the connection, if it is older than @least_age seconds. */
-static void disconnect(struct broker *broker, double least_age)
+static void disconnect(struct kv_store *kv, double least_age)
 {
 	struct connection *connection;
 
-	if (acquire(broker, 0, &connection, &(struct error){ 0 }))
+	if (acquire(kv, 0, &connection, &(struct error){ 0 }))
 		return;
 	if (clock_seconds() >= connection->made_at + least_age)
 		natsConnection_Close(connection->nats);
-	release(broker, connection);
+	release(kv, connection);
 }
 
-void broker_close(struct broker *broker)
+void kv_close(struct kv_store *kv)
 {
-	if (!broker)
+	if (!kv)
 		return;
-	pthread_mutex_lock(&broker->lock);
-	broker->closing = true;
-	pthread_cond_broadcast(&broker->changed);
-	pthread_mutex_unlock(&broker->lock);
-	disconnect(broker, 0);
-	thread_join(&broker->thread);
-	pthread_cond_destroy(&broker->changed);
-	pthread_mutex_destroy(&broker->lock);
-	free(broker);
+	pthread_mutex_lock(&kv->lock);
+	kv->closing = true;
+	pthread_cond_broadcast(&kv->changed);
+	pthread_mutex_unlock(&kv->lock);
+	disconnect(kv, 0);
+	thread_join(&kv->thread);
+	pthread_cond_destroy(&kv->changed);
+	pthread_mutex_destroy(&kv->lock);
+	free(kv);
 }
 
-void broker_switch_server(struct broker *broker)
+void kv_switch_server(struct kv_store *kv)
 {
-	if (broker->credentials->server_count > 1)
-		disconnect(broker, CONNECT_TIMEOUT * broker->credentials->lease_seconds);
-}
-
-static natsStatus exchange(natsConnection *nats, const struct broker_request *request,
-			   double deadline, natsMsg **reply)
-{
-	natsMsg *message = NULL;
-	natsStatus status = natsMsg_Create(&message, request->subject, NULL, request->body,
-					   (int)strlen(request->body));
-
-	for (size_t i = 0; !status && i < ARRAY_SIZE(request->headers); i++)
-		if (request->headers[i][0])
-			status = natsMsgHeader_Set(message, request->headers[i][0],
-						   request->headers[i][1]);
-	if (!status)
-		status = natsConnection_RequestMsg(reply, nats, message,
-						   milliseconds(deadline - clock_seconds()));
-	natsMsg_Destroy(message);
-	return status;
+	if (kv->credentials->server_count > 1)
+		disconnect(kv, CONNECT_TIMEOUT * kv->credentials->lease_seconds);
 }
 
 /* The server does not answer a request that it forbids, but reports an error separately. */
@@ -373,26 +338,36 @@ static bool was_forbidden(natsConnection *nats, const char *subject)
 	return message && message[strlen(subject)] == '"';
 }
 
-int broker_send_request(struct broker *broker, const struct broker_request *request,
-			double deadline, json_t **reply, struct error *err)
+int kv_send_request(struct kv_store *kv, const struct kv_request *request, double deadline,
+		    json_t **reply, struct error *err)
 {
 	struct connection *connection;
-	natsMsg *message = NULL;
+	natsMsg *sent = NULL, *message = NULL;
 	natsStatus status;
 	int ret;
 
 	*reply = NULL;
-	if (acquire(broker, deadline, &connection, err))
+	if (acquire(kv, deadline, &connection, err))
 		return ERROR_NO_KV;
-	status = exchange(connection->nats, request, deadline, &message);
+	status = natsMsg_Create(&sent, request->subject, NULL, request->body,
+				(int)strlen(request->body));
+	for (size_t i = 0; !status && i < ARRAY_SIZE(request->headers); i++)
+		if (request->headers[i][0])
+			status = natsMsgHeader_Set(sent, request->headers[i][0],
+						   request->headers[i][1]);
+	if (!status)
+		status = natsConnection_RequestMsg(&message, connection->nats, sent,
+						   milliseconds(deadline - clock_seconds()));
+	natsMsg_Destroy(sent);
+
 	if (status == NATS_TIMEOUT && was_forbidden(connection->nats, request->subject)) {
 		ret = error_set(err, -EACCES, "NATS does not let %s write %s",
-				broker->credentials->self.name, request->subject);
+				kv->credentials->self.name, request->subject);
+	} else if (status == NATS_NO_RESPONDERS) {
+		ret = 0;
 	} else if (status) {
-		ret = status == NATS_NO_RESPONDERS ?
-			0 :
-			describe_failure(broker->credentials, status, err);
-		if (ret && natsConnection_IsClosed(connection->nats))
+		ret = describe_failure(kv->credentials, status, err);
+		if (natsConnection_IsClosed(connection->nats))
 			ret = -ECONNRESET;
 	} else {
 		*reply = json_loadb(natsMsg_GetData(message), natsMsg_GetDataLength(message), 0,
@@ -400,66 +375,56 @@ int broker_send_request(struct broker *broker, const struct broker_request *requ
 		ret = *reply ? 1 : error_set(err, ERROR_NO_KV, "NATS did not answer in JSON");
 	}
 	natsMsg_Destroy(message);
-	release(broker, connection);
+	release(kv, connection);
 	return ret;
 }
 
-void broker_publish(struct broker *broker, const char *subject, const char *text)
+void kv_publish(struct kv_store *kv, const char *subject, const char *text)
 {
 	struct connection *connection;
 
-	if (acquire(broker, 0, &connection, &(struct error){ 0 }))
+	if (acquire(kv, 0, &connection, &(struct error){ 0 }))
 		return;
 	natsConnection_PublishString(connection->nats, subject, text);
-	release(broker, connection);
+	release(kv, connection);
 }
 
-bool broker_wait(struct broker *broker, uint64_t *seen, double seconds)
+bool kv_wait(struct kv_store *kv, uint64_t *seen, double seconds)
 {
 	double deadline = clock_seconds() + fmin(fmax(seconds, 0), INT32_MAX);
 	bool notified;
 
-	pthread_mutex_lock(&broker->lock);
-	while (*seen == broker->notifications && seconds > 0 && await_change(broker, deadline))
+	pthread_mutex_lock(&kv->lock);
+	while (*seen == kv->notifications && seconds > 0 && await_change(kv, deadline))
 		;
-	notified = *seen != broker->notifications;
-	*seen = broker->notifications;
-	pthread_mutex_unlock(&broker->lock);
+	notified = *seen != kv->notifications;
+	*seen = kv->notifications;
+	pthread_mutex_unlock(&kv->lock);
 	return notified;
 }
 
-uint64_t broker_connection_number(struct broker *broker)
+void kv_wake(struct kv_store *kv)
 {
-	uint64_t number;
-
-	pthread_mutex_lock(&broker->lock);
-	number = broker->changes + 1;
-	pthread_mutex_unlock(&broker->lock);
-	return number;
+	pthread_mutex_lock(&kv->lock);
+	kv->notifications++;
+	pthread_cond_broadcast(&kv->changed);
+	pthread_mutex_unlock(&kv->lock);
 }
 
-void broker_wake(struct broker *broker)
+int kv_local_address(struct kv_store *kv, struct endpoint *endpoint, struct error *err)
 {
-	pthread_mutex_lock(&broker->lock);
-	broker->notifications++;
-	pthread_cond_broadcast(&broker->changed);
-	pthread_mutex_unlock(&broker->lock);
-}
-
-int broker_local_address(struct broker *broker, struct endpoint *endpoint, struct error *err)
-{
-	double deadline = clock_seconds() + CONNECT_TIMEOUT * broker->credentials->lease_seconds;
+	double deadline = clock_seconds() + CONNECT_TIMEOUT * kv->credentials->lease_seconds;
 	char *host = NULL, text[ENDPOINT_TEXT_SIZE];
 	struct connection *connection;
 	natsStatus status;
 	int port;
 
-	if (acquire(broker, deadline, &connection, err))
+	if (acquire(kv, deadline, &connection, err))
 		return ERROR_NO_KV;
 	status = natsConnection_GetLocalIPAndPort(connection->nats, &host, &port);
-	release(broker, connection);
+	release(kv, connection);
 	if (status)
-		return describe_failure(broker->credentials, status, err);
+		return describe_failure(kv->credentials, status, err);
 	snprintf(text, sizeof(text), "[%s]:0", host);
 	free(host);
 	return endpoint_parse_numeric(endpoint, text, err);

@@ -1,10 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* The keys that belong to one host. NATS's permissions name them, so they never change. */
+/* The subjects and keys that NATS's permissions name, and that therefore never change. */
 #pragma once
 
 #include <stdio.h>
 
 #include "rpc/crypto/credentials.h"
+
+/* The name in the certificate of every NATS server, whatever its address. */
+#define NATS_HOST_NAME "nats.ndpipe"
+
+/* The subject of a key is its bucket's stream, a dot, and the key. */
+#define EXPIRING_STREAM "fleeting"
+#define DURABLE_STREAM "lasting"
+#define INBOX_PREFIX "inbox."
+#define HINT_PREFIX "hint."
+#define NOTIFY_SUBJECT HINT_PREFIX "ring"
+#define SWEEP_SUBJECT HINT_PREFIX "sweep"
 
 /* Each is followed by a dot and a host's name. No store may write those of another. */
 
@@ -17,13 +28,13 @@
 /* Durable: with a dot and an ID after the name, a deferred request for that host. */
 #define DEFERRED_KEY "order"
 
-#define HOST_KEY_SIZE (16 + NODE_NAME_SIZE)
+#define KV_KEY_SIZE (16 + NODE_NAME_SIZE)
 
-static inline char *host_key_format(char key[HOST_KEY_SIZE], const char *kind, const char *name)
+static inline char *kv_key_format(char key[KV_KEY_SIZE], const char *kind, const char *name)
 {
-	snprintf(key, HOST_KEY_SIZE, "%s.%s", kind, name);
+	snprintf(key, KV_KEY_SIZE, "%s.%s", kind, name);
 	return key;
 }
 
-/* The same, in a buffer that lasts to the end of the enclosing block. */
-#define host_key(kind, name) host_key_format((char[HOST_KEY_SIZE]){ 0 }, kind, name)
+/* The key for a host's name or a job's ID, in a buffer that lasts to the end of the block. */
+#define kv_key(kind, name) kv_key_format((char[KV_KEY_SIZE]){ 0 }, kind, name)

@@ -17,7 +17,6 @@
 #include "base/encoding/base64.h"
 #include "base/text.h"
 #include "cluster/nats/connection.h"
-#include "cluster/nats/keys.h"
 
 #define CALL_TIMEOUT 0.75 /* of a lease */
 #define RETRY_SECONDS 0.05
@@ -32,12 +31,6 @@ enum {
 	DELETION_FAILED = 10057,
 	NO_SUCH_STREAM = 10059,
 	WRONG_LAST_SEQUENCE = 10071,
-};
-
-struct kv_store {
-	const struct credentials *credentials;
-	struct broker *broker;
-	_Atomic uint64_t tried[2]; /* by bucket: the connection on which it last took a write */
 };
 
 /* One call's subject, and the time by which all of its requests must be done. */
@@ -98,17 +91,16 @@ static json_t *make_bucket(const struct kv_call *call)
 		 "{\"name\":\"%s\",\"subjects\":[\"%s.>\"],\"storage\":\"file\","
 		 "\"max_msgs_per_subject\":1,\"max_age\":%" PRId64 ",\"num_replicas\":%zu}",
 		 stream, stream, (int64_t)(age * 1e9), credentials->server_count);
-	broker_send_request(call->kv->broker,
-			    &(struct broker_request){ .subject = subject, .body = body },
-			    call->deadline, &reply, &(struct error){ 0 });
+	kv_send_request(call->kv, &(struct kv_request){ .subject = subject, .body = body },
+			call->deadline, &reply, &(struct error){ 0 });
 	return reply;
 }
 
 /* Returns -EAGAIN if it may be sent again: NATS did nothing, or doing it twice does no harm. */
-static int ask_once(const struct kv_call *call, const struct broker_request *request,
-		    json_t **reply, struct error *err)
+static int ask_once(const struct kv_call *call, const struct kv_request *request, json_t **reply,
+		    struct error *err)
 {
-	int ret = broker_send_request(call->kv->broker, request, call->deadline, reply, err);
+	int ret = kv_send_request(call->kv, request, call->deadline, reply, err);
 
 	if (ret == -ECONNRESET)
 		return request->only_once ? ERROR_NO_KV : -EAGAIN;
@@ -126,7 +118,7 @@ static int ask_once(const struct kv_call *call, const struct broker_request *req
 }
 
 /* Returns JetStream's code for the outcome. Either way, the caller releases *@reply. */
-static int ask(const struct kv_call *call, const struct broker_request *request, json_t **reply,
+static int ask(const struct kv_call *call, const struct kv_request *request, json_t **reply,
 	       struct error *err)
 {
 	int ret;
@@ -138,7 +130,7 @@ static int ask(const struct kv_call *call, const struct broker_request *request,
 	}
 	if (ret != -EAGAIN && ret != ERROR_NO_KV)
 		return ret;
-	broker_switch_server(call->kv->broker);
+	kv_switch_server(call->kv);
 	return ERROR_NO_KV;
 }
 
@@ -149,9 +141,9 @@ static int ask(const struct kv_call *call, const struct broker_request *request,
 static int await_bucket(const struct kv_call *call, struct error *err)
 {
 	struct kv_store *kv = call->kv;
-	uint64_t connection = broker_connection_number(kv->broker);
+	uint64_t connection = kv->connection_number;
 	char subject[SUBJECT_SIZE];
-	struct broker_request request = {
+	struct kv_request request = {
 		.subject = subject,
 		.body = "",
 		.headers = { { "Nats-Expected-Stream", "none" } },
@@ -186,7 +178,7 @@ static int ask_stream(const struct kv_call *call, const char *operation, json_t 
 		return error_memory(err);
 	ret = await_bucket(call, err);
 	if (!ret)
-		ret = ask(call, &(struct broker_request){ .subject = subject, .body = text }, reply,
+		ret = ask(call, &(struct kv_request){ .subject = subject, .body = text }, reply,
 			  err);
 	free(text);
 	return ret;
@@ -234,7 +226,7 @@ static int fetch(const struct kv_call *call, json_t **value, uint64_t *sequence,
 static int store(const struct kv_call *call, const char *text, uint64_t *sequence,
 		 struct error *err)
 {
-	struct broker_request request = {
+	struct kv_request request = {
 		.subject = call->subject,
 		.body = text,
 		.only_once = sequence,
@@ -274,7 +266,7 @@ static int delete_message(const struct kv_call *call, uint64_t sequence, struct 
 	return ret;
 }
 
-static void sweep(void *kv, const char *key)
+void kv_sweep_blank(struct kv_store *kv, const char *key)
 {
 	struct kv_call call;
 	uint64_t sequence;
@@ -283,30 +275,6 @@ static void sweep(void *kv, const char *key)
 	if (!start_call(&call, kv, BUCKET_DURABLE, key, &err) &&
 	    !fetch(&call, NULL, &sequence, &err) && sequence)
 		delete_message(&call, sequence, &err);
-}
-
-int kv_open(struct kv_store **kv, const struct credentials *credentials, bool may_be_down,
-	    struct error *err)
-{
-	int ret;
-
-	*kv = calloc(1, sizeof(**kv));
-	if (!*kv)
-		return error_memory(err);
-	(*kv)->credentials = credentials;
-	ret = broker_open(&(*kv)->broker, credentials, may_be_down, sweep, *kv, err);
-	if (ret) {
-		kv_close(*kv);
-		*kv = NULL;
-	}
-	return ret;
-}
-
-void kv_close(struct kv_store *kv)
-{
-	if (kv)
-		broker_close(kv->broker);
-	free(kv);
 }
 
 int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **value,
@@ -322,21 +290,6 @@ int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **va
 		ret = fetch(&call, value, &sequence, err);
 	if (revision)
 		*revision = ret > 0 ? sequence : 0;
-	return ret;
-}
-
-/* A key that a store has erased has no value, but its blank has a sequence number to swap from. */
-static int store_over_blank(const struct kv_call *call, const char *text, uint64_t *revision,
-			    struct error *err)
-{
-	uint64_t sequence;
-	int ret = fetch(call, NULL, &sequence, err);
-
-	if (ret)
-		return ret < 0 ? ret : -ESTALE;
-	ret = store(call, text, &sequence, err);
-	if (!ret)
-		*revision = sequence;
 	return ret;
 }
 
@@ -358,8 +311,19 @@ int kv_swap(struct kv_store *kv, enum bucket bucket, const char *key, const json
 				text_number(strlen(text)), KV_VALUE_LIMIT / MIB);
 	else
 		ret = store(&call, text, revision, err);
-	if (ret == -ESTALE && revision && !*revision)
-		ret = store_over_blank(&call, text, revision, err);
+
+	/* A key that a store has erased has no value, but its blank has a number to swap from. */
+	if (ret == -ESTALE && revision && !*revision) {
+		uint64_t sequence;
+
+		ret = fetch(&call, NULL, &sequence, err);
+		if (ret > 0)
+			ret = -ESTALE;
+		else if (!ret)
+			ret = store(&call, text, &sequence, err);
+		if (!ret)
+			*revision = sequence;
+	}
 	free(text);
 	return ret;
 }
@@ -374,7 +338,7 @@ int kv_put(struct kv_store *kv, enum bucket bucket, const char *key, const json_
 static void ask_for_sweep(struct kv_store *kv, enum bucket bucket, const char *key)
 {
 	if (bucket == BUCKET_DURABLE)
-		broker_publish(kv->broker, SWEEP_SUBJECT, key);
+		kv_publish(kv, SWEEP_SUBJECT, key);
 }
 
 int kv_erase(struct kv_store *kv, enum bucket bucket, const char *key, struct error *err)
@@ -461,20 +425,5 @@ int kv_list(struct kv_store *kv, enum bucket bucket, const char *prefix, struct 
 
 void kv_notify(struct kv_store *kv)
 {
-	broker_publish(kv->broker, NOTIFY_SUBJECT, "");
-}
-
-bool kv_wait(struct kv_store *kv, uint64_t *seen, double seconds)
-{
-	return broker_wait(kv->broker, seen, seconds);
-}
-
-void kv_wake(struct kv_store *kv)
-{
-	broker_wake(kv->broker);
-}
-
-int kv_local_address(struct kv_store *kv, struct endpoint *endpoint, struct error *err)
-{
-	return broker_local_address(kv->broker, endpoint, err);
+	kv_publish(kv, NOTIFY_SUBJECT, "");
 }

@@ -26,6 +26,7 @@ struct kv_store;
 
 /*
  * It fails without NATS, unless that @may_be_down. It reconnects for ever, and makes the buckets.
+ * After a failure too, call kv_close().
  */
 int kv_open(struct kv_store **kv, const struct credentials *credentials, bool may_be_down,
 	    struct error *err);
@@ -37,6 +38,8 @@ void kv_close(struct kv_store *kv);
  */
 int kv_get(struct kv_store *kv, enum bucket bucket, const char *key, json_t **value,
 	   uint64_t *revision, struct error *err);
+
+/* A @value of NULL counts as a want of memory, here and in kv_swap(). */
 int kv_put(struct kv_store *kv, enum bucket bucket, const char *key, const json_t *value,
 	   struct error *err);
 

@@ -72,7 +72,7 @@ static int apply_once(struct cluster_node *node, struct catalog_context *ctx, co
 	bytes_release(&note);
 	if (ret)
 		return MIN(ret, 0);
-	ret = deferred_read(&stored, node->cluster, key, &sender, err);
+	ret = cluster_get_sealed(node->cluster, key, ROLES_IN_CHARGE, &stored, &sender, err);
 	genuine = ret > 0;
 	if (genuine)
 		ret = run_request(node, ctx, stored, err);

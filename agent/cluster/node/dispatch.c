@@ -45,7 +45,7 @@ static int check_caller(const struct call *call, const char *name, struct error 
 {
 	const struct identity *caller = link_peer(call->link);
 
-	if (cluster_revoked(call->cluster, caller))
+	if (cluster_revoked(call->node->cluster, caller->serial))
 		return error_set(err, -EKEYREVOKED, "%s has been removed from the cluster",
 				 caller->name);
 	if (!call->operation)

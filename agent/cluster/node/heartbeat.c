@@ -225,7 +225,7 @@ static void give_up_lease(struct cluster_node *node)
 
 static void follow_role(struct cluster_node *node)
 {
-	enum role role = (peers_own_role(node->cluster->peers) & node->allowed) ?: node->allowed;
+	enum role role = (peers_own_role(&node->cluster->peers) & node->allowed) ?: node->allowed;
 
 	if (atomic_exchange(&node->role, role) != role)
 		log_note("%s now has the role %s", node_name(node), role_name(role));

@@ -9,8 +9,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/nats/connection.h"
 #include "cluster/nats/keys.h"
+#include "cluster/nats/kv_store.h"
 
 #define HEADING "# Written by 'ndpipe cluster', in format %d."
 
@@ -68,7 +68,7 @@ static bool is_numeric(const char *host)
 int nats_make_keypair(struct keypair *pair, const struct word_list *servers, struct error *err)
 {
 	char host[NI_MAXHOST], names[(NATS_SERVER_LIMIT + 1) * (NI_MAXHOST + 8)];
-	char *end = stpcpy(names, "DNS:" BROKER_HOST_NAME);
+	char *end = stpcpy(names, "DNS:" NATS_HOST_NAME);
 
 	for (size_t i = 0; i < servers->count; i++) {
 		endpoint_split(host, servers->words[i], err);

@@ -9,8 +9,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/nats/keys.h"
-#include "cluster/nats/revocations.h"
 #include "cluster/forgotten_mirror.h"
 #include "cluster/setup/files.h"
 
@@ -314,16 +312,16 @@ static int erase_host(struct kv_store *kv, const char *name, struct error *err)
 	struct word_list deferred = { 0 };
 	int ret;
 
-	ret = kv_erase(kv, BUCKET_EXPIRING, host_key(PRESENT_KEY, name), err);
+	ret = kv_erase(kv, BUCKET_EXPIRING, kv_key(PRESENT_KEY, name), err);
 	if (ret)
 		goto out;
-	ret = kv_erase(kv, BUCKET_EXPIRING, host_key(COMMAND_KEY, name), err);
+	ret = kv_erase(kv, BUCKET_EXPIRING, kv_key(COMMAND_KEY, name), err);
 	if (ret)
 		goto out;
-	ret = kv_erase(kv, BUCKET_DURABLE, host_key(MEMBER_KEY, name), err);
+	ret = kv_erase(kv, BUCKET_DURABLE, kv_key(MEMBER_KEY, name), err);
 	if (ret)
 		goto out;
-	ret = kv_list(kv, BUCKET_DURABLE, host_key(DEFERRED_KEY, name), &deferred, err);
+	ret = kv_list(kv, BUCKET_DURABLE, kv_key(DEFERRED_KEY, name), &deferred, err);
 	for (size_t i = 0; !ret && i < deferred.count; i++)
 		ret = kv_erase(kv, BUCKET_DURABLE, deferred.words[i], err);
 	if (!ret)

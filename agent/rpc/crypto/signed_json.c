@@ -86,11 +86,9 @@ int seal_open(const struct credentials *credentials, const char *purpose, const 
 {
 	const char *text, *encoded, *signature;
 	X509 *certificate = NULL;
-	struct identity unwanted;
 	int ret;
 
 	*value = NULL;
-	signer = signer ?: &unwanted;
 	if (!json_unpack((json_t *)sealed, "{ss ss ss}", "text", &text, "certificate", &encoded,
 			 "signature", &signature))
 		certificate = decode_certificate(encoded);

@@ -7,7 +7,8 @@
 #include "rpc/crypto/credentials.h"
 
 /*
- * The signature covers @purpose too, so that it counts for nothing else. NULL for want of memory.
+ * The signature covers @purpose too, so that it counts for nothing else. NULL for want of memory,
+ * or if @value is NULL.
  */
 json_t *seal_make(const struct credentials *credentials, const char *purpose, const json_t *value);
 
