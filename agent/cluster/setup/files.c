@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/nats/keys.h"
@@ -14,47 +13,20 @@
 
 #define HEADING "# Written by 'ndpipe cluster', in format %d."
 
-int setup_write(const char *folder, const char *name, const char *text, mode_t mode,
-		struct error *err)
+int setup_open_draft(struct draft *draft, const char *folder, const char *name, mode_t mode,
+		     struct error *err)
 {
 	char path[PATH_MAX];
-	struct draft draft;
 	mode_t mask;
-	int ret = text ? path_format(path, err, "%s/%s", folder, name) : error_memory(err);
+	int ret = path_format(path, err, "%s/%s", folder, name);
 
 	if (ret)
 		return ret;
 	/* A later chmod would leave a moment in which anyone could open a key. */
 	mask = umask(0777);
 	umask(mask | (0777 & ~mode));
-	ret = draft_open(&draft, path, err);
+	ret = draft_open(draft, path, err);
 	umask(mask);
-	if (ret)
-		return ret;
-	fputs(text, draft.stream);
-	return draft_commit(&draft, err);
-}
-
-/* Text that is printed into memory. */
-struct text_stream {
-	FILE *stream;
-	char *text;
-	size_t size;
-};
-
-static int text_stream_open(struct text_stream *file, struct error *err)
-{
-	*file = (struct text_stream){ 0 };
-	file->stream = open_memstream(&file->text, &file->size);
-	return file->stream ? 0 : error_memory(err);
-}
-
-static int text_stream_save(struct text_stream *file, const char *folder, const char *name,
-			    struct error *err)
-{
-	int ret = setup_write(folder, name, fclose(file->stream) ? NULL : file->text, 0644, err);
-
-	free(file->text);
 	return ret;
 }
 
@@ -155,15 +127,15 @@ int nats_write_servers(const char *folder, const struct word_list *servers, stru
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < servers->count; i++) {
-		struct text_stream file;
+		struct draft draft;
 		char name[32];
 
-		ret = text_stream_open(&file, err);
+		snprintf(name, sizeof(name), "%s.conf", nats_file_stem(i, servers->count));
+		ret = setup_open_draft(&draft, folder, name, 0644, err);
 		if (ret)
 			break;
-		print_server(file.stream, folder, servers, i);
-		snprintf(name, sizeof(name), "%s.conf", nats_file_stem(i, servers->count));
-		ret = text_stream_save(&file, folder, name, err);
+		print_server(draft.stream, folder, servers, i);
+		ret = draft_commit(&draft, err);
 	}
 	return ret;
 }
@@ -192,18 +164,19 @@ static void print_user(FILE *out, const char *name, const char *serial, enum rol
 int nats_write_users(const char *folder, const json_t *hosts, struct error *err)
 {
 	const char *name, *role, *serial;
-	struct text_stream file;
+	struct draft draft;
 	json_t *host;
+	int ret = setup_open_draft(&draft, folder, USERS_FILE, 0644, err);
 
-	if (text_stream_open(&file, err))
-		return -ENOMEM;
-	fprintf(file.stream, HEADING " 'add' and 'remove' replace it.\n", CREDENTIALS_FORMAT);
-	fputs("authorization {\ntimeout: 10\nusers: [\n", file.stream);
+	if (ret)
+		return ret;
+	fprintf(draft.stream, HEADING " 'add' and 'remove' replace it.\n", CREDENTIALS_FORMAT);
+	fputs("authorization {\ntimeout: 10\nusers: [\n", draft.stream);
 	json_object_foreach((json_t *)hosts, name, host)
 		if (!json_unpack(host, "{ss ss}", "role", &role, "serial", &serial))
-			print_user(file.stream, name, serial, role_from_name(role));
-	fputs("]\n}\n", file.stream);
-	return text_stream_save(&file, folder, USERS_FILE, err);
+			print_user(draft.stream, name, serial, role_from_name(role));
+	fputs("]\n}\n", draft.stream);
+	return draft_commit(&draft, err);
 }
 
 /* Whether @word, an argument of process @pid, names the file @wanted. */

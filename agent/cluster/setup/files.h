@@ -2,9 +2,7 @@
 /* The files of the cluster's own folder, whose path is absolute here. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "base/word_list.h"
+#include "base/file.h"
 #include "rpc/crypto/certificate.h"
 
 #define AUTHORITY_KEY_FILE "authority.key"
@@ -14,9 +12,9 @@
 /* Routes between servers use the clients' port plus this, as NATS's 4222 and 6222 do. */
 #define ROUTE_PORT_OFFSET 2000
 
-/* The file appears whole or not at all. @text may be NULL for want of memory. */
-int setup_write(const char *folder, const char *name, const char *text, mode_t mode,
-		struct error *err);
+/* As draft_open(), for a file that from the start has no more permissions than @mode. */
+int setup_open_draft(struct draft *draft, const char *folder, const char *name, mode_t mode,
+		     struct error *err);
 
 /* The servers' certificate, which signs itself, so that no host can pass for a server. */
 int nats_make_keypair(struct keypair *pair, const struct word_list *servers, struct error *err);

@@ -2,11 +2,11 @@
 #include "cluster/setup/setup.h"
 
 #include <fcntl.h>
+#include <openssl/pem.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/forgotten_mirror.h"
@@ -44,17 +44,38 @@ static bool has_file(const struct setup *setup, const char *name)
 	return !faccessat(setup->lock, name, F_OK, AT_SYMLINK_NOFOLLOW);
 }
 
+/* If a library has not @printed all of its text, and the file is not at fault, memory ran out. */
+static int commit_draft(struct draft *draft, bool printed, struct error *err)
+{
+	if (printed || ferror(draft->stream))
+		return draft_commit(draft, err);
+	draft_abandon(draft);
+	return error_memory(err);
+}
+
+static int write_text(const char *folder, const char *name, const char *text, struct error *err)
+{
+	struct draft draft;
+	int ret = setup_open_draft(&draft, folder, name, 0644, err);
+
+	if (ret)
+		return ret;
+	fputs(text, draft.stream);
+	return draft_commit(&draft, err);
+}
+
 static int write_settings(const char *folder, const char *name, const json_t *settings,
 			  struct error *err)
 {
-	char *text = json_dumps(settings, JSON_INDENT(2)), *line = NULL;
-	int ret;
+	struct draft draft;
+	bool printed;
+	int ret = setup_open_draft(&draft, folder, name, 0644, err);
 
-	if (text && asprintf(&line, "%s\n", text) < 0)
-		line = NULL;
-	ret = setup_write(folder, name, line, 0644, err);
-	free(line);
-	free(text);
+	if (ret)
+		return ret;
+	printed = !json_dumpf(settings, draft.stream, JSON_INDENT(2));
+	fputc('\n', draft.stream);
+	ret = commit_draft(&draft, printed, err);
 	if (ret)
 		return ret;
 	return file_sync_folder(folder, err);
@@ -63,20 +84,20 @@ static int write_settings(const char *folder, const char *name, const json_t *se
 static int write_keypair(const char *folder, const struct keypair *pair,
 			 const char *certificate_name, const char *key_name, struct error *err)
 {
-	char *certificate, *key;
-	int ret;
+	struct draft draft;
+	bool printed;
+	int ret = setup_open_draft(&draft, folder, key_name, 0600, err);
 
-	ret = keypair_format(pair, &certificate, &key, err);
 	if (ret)
-		goto out;
-	ret = setup_write(folder, key_name, key, 0600, err);
+		return ret;
+	printed = PEM_write_PrivateKey(draft.stream, pair->key, NULL, NULL, 0, NULL, NULL);
+	ret = commit_draft(&draft, printed, err);
 	if (ret)
-		goto out;
-	ret = setup_write(folder, certificate_name, certificate, 0644, err);
-out:
-	free(certificate);
-	free(key);
-	return ret;
+		return ret;
+	ret = setup_open_draft(&draft, folder, certificate_name, 0644, err);
+	if (ret)
+		return ret;
+	return commit_draft(&draft, PEM_write_X509(draft.stream, pair->certificate), err);
 }
 
 /* Write a new certificate and key into @folder, and enter them among the hosts. */
@@ -375,10 +396,10 @@ static int write_host(struct setup *setup, const char *name, enum role role, str
 	ret = enrol(setup, folder, name, role, err);
 	if (ret)
 		return ret;
-	ret = setup_write(folder, AUTHORITY_FILE, own->authority_pem, 0644, err);
+	ret = write_text(folder, AUTHORITY_FILE, own->authority_pem, err);
 	if (ret)
 		return ret;
-	ret = setup_write(folder, NATS_CERTIFICATE_FILE, own->nats_pem, 0644, err);
+	ret = write_text(folder, NATS_CERTIFICATE_FILE, own->nats_pem, err);
 	if (ret)
 		return ret;
 

@@ -121,30 +121,6 @@ int keypair_parse(struct keypair *pair, const char *certificate_pem, const char 
 	return matched ? 0 : error_set(err, -EINVAL, "the key is not that of the certificate");
 }
 
-static char *take_text(BIO *memory)
-{
-	char *data;
-	long size = BIO_get_mem_data(memory, &data);
-
-	data = strndup(data, size);
-	(void)BIO_reset(memory);
-	return data;
-}
-
-int keypair_format(const struct keypair *pair, char **certificate_pem, char **key_pem,
-		   struct error *err)
-{
-	BIO *memory = BIO_new(BIO_s_mem());
-
-	*certificate_pem = *key_pem = NULL;
-	if (memory && PEM_write_bio_X509(memory, pair->certificate))
-		*certificate_pem = take_text(memory);
-	if (memory && PEM_write_bio_PrivateKey(memory, pair->key, NULL, NULL, 0, NULL, NULL))
-		*key_pem = take_text(memory);
-	BIO_free(memory);
-	return *certificate_pem && *key_pem ? 0 : error_memory(err);
-}
-
 void keypair_release(struct keypair *pair)
 {
 	X509_free(pair->certificate);

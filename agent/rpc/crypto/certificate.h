@@ -22,10 +22,6 @@ int keypair_make_host(struct keypair *pair, const struct keypair *authority,
 
 int keypair_parse(struct keypair *pair, const char *certificate_pem, const char *key_pem,
 		  struct error *err);
-
-/* The caller frees both, which may be NULL after a failure. */
-int keypair_format(const struct keypair *pair, char **certificate_pem, char **key_pem,
-		   struct error *err);
 void keypair_release(struct keypair *pair);
 
 /* NULL unless @pem holds one. */
