@@ -5,9 +5,25 @@
 
 #include "ops/common_types.h"
 #include "rpc/codec.h"
-#include "rpc/message.h"
+
+#define MESSAGE_PART "part" /* whole records, or none as a sign of life */
+#define MESSAGE_REMARK "remark"
+#define MESSAGE_DONE "done"
+#define MESSAGE_FAILED "failed"
 
 #define PART_SIZE (64 * KIB)
+
+/* A remark, or a failure. */
+struct notice {
+	int code; /* a remark's level, or a positive errno */
+	const char *text;
+};
+
+static const struct struct_field notice_fields[] = {
+	FIELD_INT(struct notice, code, 0, INT32_MAX),
+	FIELD_TEXT(struct notice, text),
+};
+static const struct struct_type notice_type = STRUCT_TYPE(struct notice, notice_fields);
 
 /* The last message of an operation has this, and then any result. */
 struct ending {
@@ -22,6 +38,25 @@ static const struct struct_field ending_fields[] = {
 	FIELD_BOOL(struct ending, has_result),
 };
 static const struct struct_type ending_type = STRUCT_TYPE(struct ending, ending_fields);
+
+static int send_message(struct link *link, const char *kind, const struct struct_type *type,
+			const void *value, struct error *err)
+{
+	struct bytes data = { 0 };
+	int ret;
+
+	codec_encode(&data, type, value);
+	ret = data.failed ? error_memory(err) : link_send(link, kind, bytes_slice(&data), err);
+	bytes_release(&data);
+	return ret;
+}
+
+void call_send_remark(void *link, enum log_level level, const char *message)
+{
+	struct notice remark = { .code = level, .text = message };
+
+	send_message(link, MESSAGE_REMARK, &notice_type, &remark, &(struct error){ 0 });
+}
 
 int call_flush(struct call *call, struct error *err)
 {
@@ -46,53 +81,94 @@ static void *allocate(struct memory_pool *pool, const struct struct_type *type)
 	return pool_calloc(pool, 1, type ? type->size : 0);
 }
 
-int call_run(struct call *call, service_function *run, struct slice encoded, struct bytes *answer,
-	     struct error *err)
+int call_run(struct call *call, service_function *run, struct slice encoded, struct error *err)
 {
 	const struct operation *operation = call->operation;
+	struct operation_call *here = &call->here;
+	struct label_counts *counts = &here->ctx->counts;
 	struct memory_pool pool = { 0 };
 	void *request = allocate(&pool, operation->request);
 	void *result = allocate(&pool, operation->result);
 	struct ending ending = { .has_result = operation->result };
 	int ret = pool.failed ? error_memory(err) : 0;
 
-	call->here = (struct operation_call){ .host = call->host,
-					      .ctx = call->ctx,
-					      .pool = &pool,
-					      .is_remote = true,
-					      .emit = emit_record };
-	call->ctx->counts = (struct label_counts){ 0 };
+	here->pool = &pool;
+	here->is_remote = true;
+	here->emit = emit_record;
+	*counts = (struct label_counts){ 0 };
 	if (!ret)
 		ret = codec_decode(encoded, operation->request, request, &pool, err);
 	if (!ret && run)
-		ret = run(call, request, result, err);
+		ret = run(here, request, result, err);
 	else if (!ret)
-		ret = operation_run(operation, &call->here, request, result, err);
+		ret = operation_run(operation, here, request, result, err);
 	if (ret == ERROR_NOTHING_THERE) {
-		call->here.absence = *err;
+		here->absence = *err;
 		ending.has_result = false;
 		ret = 0;
 	}
 	if (!ret && (call->part.size || call->part.failed))
 		ret = call_flush(call, err);
 	if (!ret) {
-		if (memcmp(&call->ctx->counts, &(struct label_counts){ 0 },
-			   sizeof(struct label_counts)) != 0)
-			ending.counts = &call->ctx->counts;
-		ending.absence = *call->here.absence.message ? call->here.absence.message : NULL;
-		codec_encode(answer, &ending_type, &ending);
+		if (memcmp(counts, &(struct label_counts){ 0 }, sizeof(*counts)) != 0)
+			ending.counts = counts;
+		ending.absence = *here->absence.message ? here->absence.message : NULL;
+		codec_encode(&call->answer, &ending_type, &ending);
 		if (ending.has_result)
-			codec_encode(answer, operation->result, result);
+			codec_encode(&call->answer, operation->result, result);
 	}
 	bytes_release(&call->part);
 	pool_release(&pool);
-	return answer->failed ? error_memory(err) : ret;
+	return call->answer.failed ? error_memory(err) : ret;
+}
+
+int call_end(struct call *call, int status, struct error *err)
+{
+	struct notice failure = { .code = status < 0 ? -status : EIO, .text = err->message };
+	int ret;
+
+	if (status)
+		ret = send_message(call->link, MESSAGE_FAILED, &notice_type, &failure, err);
+	else
+		ret = link_send(call->link, MESSAGE_DONE, bytes_slice(&call->answer), err);
+	bytes_release(&call->answer);
+	return ret;
 }
 
 int call_start(struct link *link, const struct operation *operation, const void *request,
 	       struct error *err)
 {
-	return message_send(link, operation->name, operation->request, request, err);
+	return send_message(link, operation->name, operation->request, request, err);
+}
+
+/* Log any remarks, and return 1 with a part or 0 with the last message. */
+static int receive_message(struct reply_reader *reader, struct error *err)
+{
+	size_t most = reader->most ?: LINK_FRAME_LIMIT;
+	struct message *message = &reader->message;
+
+	for (;;) {
+		struct notice notice;
+		int ret;
+
+		bytes_release(&message->data);
+		ret = link_receive(reader->link, message, MAX(most, MIB), err);
+		if (ret || !strcmp(message->kind, MESSAGE_DONE))
+			return ret;
+		if (!strcmp(message->kind, MESSAGE_PART) && reader->operation->record)
+			return 1;
+		reader->refused = !strcmp(message->kind, MESSAGE_FAILED);
+		if (!reader->refused && strcmp(message->kind, MESSAGE_REMARK) != 0)
+			return error_malformed(err, "it was not asked for");
+		ret = codec_decode(bytes_slice(&message->data), &notice_type, &notice,
+				   &reader->record_pool, err);
+		if (ret)
+			return ret;
+		if (reader->refused)
+			return error_set(err, notice.code ? -notice.code : -EIO, "%s", notice.text);
+		log_message(notice.code ? LOG_LEVEL_WARNING : LOG_LEVEL_NOTE, "%s: %s",
+			    link_peer(reader->link)->name, notice.text);
+	}
 }
 
 /* The result points into the message, so the pool takes that over. */
@@ -132,12 +208,7 @@ int reply_next(struct reply_reader *reader, struct error *err)
 
 	pool_release(&reader->record_pool);
 	while (ret > 0 && !reader->unread.size) {
-		bytes_release(&reader->message.data);
-		ret = message_receive_answer(reader->link, &reader->message,
-					     reader->most ?: LINK_FRAME_LIMIT, &reader->refused,
-					     err);
-		if (ret > 0 && !type)
-			ret = error_malformed(err, "it was not asked for");
+		ret = receive_message(reader, err);
 		reader->unread = bytes_slice(&reader->message.data);
 	}
 	if (ret > 0) {
@@ -158,18 +229,6 @@ int reply_next(struct reply_reader *reader, struct error *err)
 	return ret;
 }
 
-int reply_finish(struct reply_reader *reader, struct error *err)
-{
-	int ret = reply_next(reader, err);
-
-	reply_release(reader);
-	if (ret > 0)
-		return error_malformed(err, "it was not asked for");
-	if (!ret && reader->absence)
-		return error_set(err, ERROR_NOTHING_THERE, "%s", reader->absence);
-	return ret;
-}
-
 void reply_release(struct reply_reader *reader)
 {
 	bytes_release(&reader->message.data);
@@ -178,17 +237,19 @@ void reply_release(struct reply_reader *reader)
 	reader->record = NULL;
 }
 
-int call_operation(struct link *link, const struct operation *operation, const void *request,
-		   void *result, struct memory_pool *pool, struct error *err)
+int call_operation(struct reply_reader *reader, const void *request, void *result,
+		   struct error *err)
 {
-	struct memory_pool own = { 0 };
-	struct reply_reader reader = { .link = link, .operation = operation, .pool = pool ?: &own };
-	int ret = call_start(link, operation, request, err);
+	int ret = call_start(reader->link, reader->operation, request, err);
 
 	if (!ret)
-		ret = reply_finish(&reader, err);
-	if (!ret && result && operation->result)
-		memcpy(result, reader.result, operation->result->size);
-	pool_release(&own);
+		ret = reply_next(reader, err);
+	reply_release(reader);
+	if (ret > 0)
+		return error_malformed(err, "it was not asked for");
+	if (!ret && reader->absence)
+		return error_set(err, ERROR_NOTHING_THERE, "%s", reader->absence);
+	if (!ret && result)
+		memcpy(result, reader->result, reader->operation->result->size);
 	return ret;
 }

@@ -1,42 +1,41 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One operation over a link, from both ends. See rpc/message.h for the messages. What the answering
- * thread logs meanwhile is logged at the caller's.
+ * One operation over a link, from both ends. The caller sends a request, whose kind names the
+ * operation. The answer is any number of parts and remarks, and then one message that is done or
+ * failed. Every message's data are structs as rpc/codec.h writes them.
  */
 #pragma once
 
+#include "base/log.h"
 #include "cluster/cluster.h"
 #include "ops/operation.h"
 
-struct cluster_node;
-
-/* The answering side. */
+/* The answering side of one call. */
 struct call {
-	struct node_host *host;
-	struct cluster_node *node;
-	struct cluster *cluster;
-	struct catalog_context *ctx;
+	/* The owner's. The rest starts zeroed. */
 	struct link *link;
-
-	/* Of the present operation. A service_function may pass @here to the operation's run(). */
 	const struct operation *operation;
-	struct operation_call here;
+	struct operation_call here; /* with its host and its context */
+
 	struct bytes part; /* records that have not been sent yet */
+	struct bytes answer; /* the data of the last message */
 };
 
-/* As an operation's run(), for one that needs the node or the link. */
-typedef int service_function(struct call *call, const void *request, void *result,
+/* As an operation's run(). */
+typedef int service_function(struct operation_call *call, const void *request, void *result,
 			     struct error *err);
 
-/*
- * Decode the request, run @run or else the call's operation itself, and send its records. On
- * success @answer has the data of the last message.
- */
-int call_run(struct call *call, service_function *run, struct slice encoded, struct bytes *answer,
-	     struct error *err);
+/* Decode the request, run @run or else the call's operation itself, and send its records. */
+int call_run(struct call *call, service_function *run, struct slice encoded, struct error *err);
 
 /* Send the records that have been emitted so far. With none, it is a sign of life. */
 int call_flush(struct call *call, struct error *err);
+
+/* Send the result, or the failure @status. Returns an error only if the link has failed. */
+int call_end(struct call *call, int status, struct error *err);
+
+/* A listener for log_divert(), whose context is a link. The caller then logs the text. */
+log_listener call_send_remark;
 
 /* The calling side of one call of an operation. Afterwards the link can carry another. */
 struct reply_reader {
@@ -66,14 +65,12 @@ int call_start(struct link *link, const struct operation *operation, const void 
 /* Returns 1 with a record, or 0 once the result is there. */
 int reply_next(struct reply_reader *reader, struct error *err);
 
-/* For a call without records, in which any is an error. A host that had nothing is one too. */
-int reply_finish(struct reply_reader *reader, struct error *err);
-
 /* Only for a reader that is given up before reply_next() has returned 0 or an error. */
 void reply_release(struct reply_reader *reader);
 
 /*
- * All of those steps. What @result points to is in @pool. Either may be NULL if there is no result.
+ * All of those steps, for a call in which any record is an error. So is a host that had nothing.
+ * @result is NULL if the operation has none.
  */
-int call_operation(struct link *link, const struct operation *operation, const void *request,
-		   void *result, struct memory_pool *pool, struct error *err);
+int call_operation(struct reply_reader *reader, const void *request, void *result,
+		   struct error *err);

@@ -16,7 +16,6 @@
 #include "catalog/forgotten.h"
 #include "catalog/maintenance/maintenance.h"
 #include "catalog/properties.h"
-#include "cluster/nats/keys.h"
 #include "rpc/crypto/encrypt_stored_values.h"
 
 /* The first word of its keys in the key-value store, and the name of its note in a catalog. */
@@ -260,13 +259,13 @@ const struct operation mirror_operation = {
 };
 
 /* Marks that change meanwhile get the next serial number at the next sync, and are saved again. */
-int mirror_send(struct mirror *mirror, struct call *call, struct error *err)
+int mirror_send(struct mirror *mirror, struct cluster *cluster, struct operation_call *call,
+		struct error *err)
 {
-	const struct credentials *credentials = call->cluster->credentials;
 	struct bytes marks = { 0 };
 	struct slice rest;
 	struct page page;
-	int ret = mirror_sync(mirror, call->cluster, call->ctx->catalog, err);
+	int ret = mirror_sync(mirror, cluster, call->ctx->catalog, err);
 
 	page.serial = mirror->serial;
 	if (ret || page.serial == mirror->saved)
@@ -274,13 +273,12 @@ int mirror_send(struct mirror *mirror, struct call *call, struct error *err)
 	ret = forgotten_export(call->ctx->catalog, &marks, err);
 	rest = bytes_slice(&marks);
 	for (int64_t number = 0; !ret && (rest.size || !number); number++) {
-		struct slice some = { .data = rest.data, .size = MIN(rest.size, PAGE_BYTES) };
+		struct slice some = slice_take_up_to(&rest, PAGE_BYTES);
 		char key[KEY_SIZE];
 
-		slice_take(&rest, NULL, some.size);
-		page_key(key, credentials->self.name, page.serial, number);
-		page.value = cipher_encrypt(credentials, key, some);
-		ret = page.value ? call->here.emit(&call->here, &page, err) : error_memory(err);
+		page_key(key, cluster->credentials->self.name, page.serial, number);
+		page.value = cipher_encrypt(cluster->credentials, key, some);
+		ret = page.value ? call->emit(call, &page, err) : error_memory(err);
 		json_decref(page.value);
 	}
 	bytes_release(&marks);
@@ -339,11 +337,8 @@ static int write_header(const struct header *header, struct kv_store *kv, const 
 {
 	json_t *value = json_pack("{sI sI}", "serial", (json_int_t)header->serial, "pages",
 				  (json_int_t)header->pages);
-	int ret;
+	int ret = kv_put(kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), value, err);
 
-	if (!value)
-		return error_memory(err);
-	ret = kv_put(kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), value, err);
 	json_decref(value);
 	if (ret)
 		return ret;

@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "cluster/call.h"
 
 /* A store's side. It starts zeroed, with @lock initialised. Any threads may share one. */
@@ -36,7 +34,8 @@ void mirror_finish_restore(struct mirror *mirror, struct cluster *cluster, struc
 
 /* The call that mirror_save() makes, and the store's answer to it. */
 extern const struct operation mirror_operation;
-int mirror_send(struct mirror *mirror, struct call *call, struct error *err);
+int mirror_send(struct mirror *mirror, struct cluster *cluster, struct operation_call *call,
+		struct error *err);
 
 /* For tuners and admins: fetch the marks of @store, and put them in the key-value store. */
 int mirror_save(struct cluster *cluster, const char *store, struct error *err);

@@ -57,12 +57,8 @@ int member_call(struct cluster *cluster, const char *name, enum role roles,
 	int ret = cluster_dial(cluster, name, roles, &reader.link, err);
 
 	if (!ret)
-		ret = call_start(reader.link, call->operation, call->request, err);
-	if (!ret)
-		ret = reply_finish(&reader, err);
+		ret = call_operation(&reader, call->request, call->result, err);
 	link_close(reader.link);
-	if (!ret)
-		memcpy(call->result, reader.result, call->operation->result->size);
 	return ret;
 }
 

@@ -60,30 +60,21 @@ static int add_totals(json_t *status, struct peer_group *peer_group, struct erro
 	return failed ? error_memory(err) : 0;
 }
 
-/* A table gets "custom 3, pets 1". */
-static json_t *describe_heads(json_t *heads, bool for_table)
+static json_t *describe_heads(json_t *heads)
 {
 	json_t *described = json_object(), *head;
-	char line[200] = "";
-	struct error ignored;
 	const char *name;
 
 	json_object_foreach(heads, name, head) {
 		json_int_t version = MAX(fields_number(head, "version"), 0);
-		size_t length = strlen(line);
 
-		if (head_check_name(name, &ignored))
+		if (head_check_name(name, &(struct error){ 0 }))
 			continue;
-		snprintf(line + length, sizeof(line) - length, "%s%s %s", length ? ", " : "", name,
-			 text_number(version));
 		json_object_set_new(described, name,
 				    json_pack("{sI so}", "version", version, "digest",
 					      text_in(head, "digest")));
 	}
-	if (!for_table)
-		return described;
-	json_decref(described);
-	return *line ? json_string(line) : json_null();
+	return described;
 }
 
 /* The commands that leave deferred requests, by the kind of those. */
@@ -91,54 +82,39 @@ static const struct {
 	const char *kind, *command;
 } ordered[] = { { "forget", "forget" }, { "teach", "teach" }, { "use", "model use" } };
 
-static size_t count_pending(const struct member *member, json_t *orders, const char *wanted)
+static json_t *describe_pending(const struct member *member, json_t *orders)
 {
-	size_t count = 0;
+	json_t *pending = json_object(), *kind;
 	const char *key;
-	json_t *kind;
 
-	json_object_foreach(orders, key, kind)
-		count += deferred_is_for(key, member->name) &&
-			!strcmp(json_string_value(kind), wanted);
-	if (!strcmp(wanted, "forget") && json_is_true(json_object_get(member->report, "behind")))
-		count++;
-	return count;
-}
-
-/* A table gets "forget 1, teach 2". */
-static json_t *describe_pending(const struct member *member, json_t *orders, bool for_table)
-{
-	json_t *pending;
-	char line[200] = "";
-
-	if (!orders)
-		return json_null();
-	pending = json_object();
 	for (size_t i = 0; i < ARRAY_SIZE(ordered); i++) {
-		size_t count = count_pending(member, orders, ordered[i].kind),
-		       length = strlen(line);
+		json_int_t count = !strcmp(ordered[i].kind, "forget") &&
+			json_is_true(json_object_get(member->report, "behind"));
 
-		if (!count)
-			continue;
-		snprintf(line + length, sizeof(line) - length, "%s%s %s", length ? ", " : "",
-			 ordered[i].command, text_number(count));
-		json_object_set_new(pending, ordered[i].command, json_integer((json_int_t)count));
+		json_object_foreach(orders, key, kind)
+			count += deferred_is_for(key, member->name) &&
+				!strcmp(json_string_value(kind), ordered[i].kind);
+		if (count)
+			json_object_set_new(pending, ordered[i].command, json_integer(count));
 	}
-	if (!for_table)
-		return pending;
-	json_decref(pending);
-	return *line ? json_string(line) : json_null();
+	return pending;
 }
 
-/* NULL if they are not known. */
-static json_t *list_deferred(const struct peer_group *peer_group)
+/* For a table, the heads' versions or the orders' counts become "custom 3, pets 1". */
+static int shorten(json_t *node, const char *column)
 {
-	json_t *orders = json_object();
+	char line[200] = "";
+	const char *name;
+	json_t *value;
 
-	if (!deferred_list(peer_group->cluster, NULL, orders, &(struct error){ 0 }))
-		return orders;
-	json_decref(orders);
-	return NULL;
+	json_object_foreach(json_object_get(node, column), name, value) {
+		json_int_t number = json_integer_value(json_object_get(value, "version") ?: value);
+		size_t length = strlen(line);
+
+		snprintf(line + length, sizeof(line) - length, "%s%s %s", length ? ", " : "", name,
+			 text_number(number));
+	}
+	return json_object_set_new(node, column, *line ? json_string(line) : json_null());
 }
 
 static bool leads(const struct member *member)
@@ -147,6 +123,7 @@ static bool leads(const struct member *member)
 		json_is_true(json_object_get(member->report, "leader"));
 }
 
+/* @orders is NULL if they are not known. */
 static json_t *describe_node(const struct host *host, json_t *orders, bool for_table)
 {
 	static const char *const details[] = { "leader",  "backbone", "problem", "distinct",
@@ -162,12 +139,17 @@ static json_t *describe_node(const struct host *host, json_t *orders, bool for_t
 	int failed = add_counts(node, host->result);
 
 	failed |= json_object_set_new(node, "heads",
-				      describe_heads(json_object_get(report, "heads"), for_table));
+				      describe_heads(json_object_get(report, "heads")));
 	failed |= json_object_set_new(node, "problem", text_in(report, "problem"));
-	failed |= json_object_set_new(node, "pending", describe_pending(member, orders, for_table));
+	failed |= json_object_set_new(node, "pending",
+				      orders ? describe_pending(member, orders) : json_null());
 	failed |= json_object_set_new(node, "obstacle", text_in(report, "obstacle"));
-	for (size_t i = 0; for_table && i < ARRAY_SIZE(details); i++)
-		json_object_del(node, details[i]);
+	if (for_table) {
+		failed |= shorten(node, "heads");
+		failed |= shorten(node, "pending");
+		for (size_t i = 0; i < ARRAY_SIZE(details); i++)
+			json_object_del(node, details[i]);
+	}
 	if (failed)
 		json_decref(node);
 	return failed ? NULL : node;
@@ -176,11 +158,13 @@ static json_t *describe_node(const struct host *host, json_t *orders, bool for_t
 static int describe_cluster(json_t *status, struct peer_group *peer_group, bool for_table,
 			    struct error *err)
 {
-	json_t *nodes = json_array(), *orders = list_deferred(peer_group);
+	json_t *nodes = json_array(), *orders = json_object();
+	bool known = !deferred_list(peer_group->cluster, NULL, orders, &(struct error){ 0 });
 	int failed = add_totals(status, peer_group, err);
 
 	peer_group_for_each(host, peer_group) {
-		failed |= json_array_append_new(nodes, describe_node(host, orders, for_table));
+		failed |= json_array_append_new(
+			nodes, describe_node(host, known ? orders : NULL, for_table));
 		if (leads(host->member))
 			failed |= json_object_set_new(status, "leader",
 						      json_string(host->member->name));

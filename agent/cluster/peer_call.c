@@ -146,15 +146,10 @@ static int start_task(struct host *host, void *context, struct error *err)
 {
 	const struct peer_request *call = context;
 	const void *request = host->request ?: call->request;
-	int ret;
 
-	if (!host->peer_group->home)
-		return start_remote(host, call->operation, request, err);
-	/* A command's context fails with a positive code for wrong usage. */
-	ret = run_here(host, call, request, err);
-	if (ret)
-		host_fail(host, ret, err);
-	return 0;
+	if (host->peer_group->home)
+		return run_here(host, call, request, err);
+	return start_remote(host, call->operation, request, err);
 }
 
 /* The host whose record is next, or NULL if none has any left. */

@@ -89,7 +89,7 @@ static int run_peer_task(void *context, size_t index, int thread, struct error *
 	struct host *host = &peer_job->peer_group->hosts[index];
 	int ret = host->state || host->spared ? 0 : peer_job->run(host, peer_job->context, err);
 
-	if (ret < 0)
+	if (ret)
 		host_fail(host, ret, err);
 	return 0;
 }

@@ -68,7 +68,10 @@ void peer_group_release(struct peer_group *peer_group);
 /* Even if it was not named. */
 bool peer_group_has_member(const struct peer_group *peer_group, const char *name);
 
-/* A failure leaves the host missing, and the others go on. */
+/*
+ * A failure leaves the host missing, and the others go on. Its code may be positive, as when a
+ * command's context fails for wrong usage.
+ */
 typedef int peer_task(struct host *host, void *context, struct error *err);
 
 /* On a thread for each host that is sound and not spared. */

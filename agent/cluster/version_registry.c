@@ -146,28 +146,11 @@ struct change {
 	int64_t epoch; /* 0 to take over, and then the new one */
 	registry_edit *edit;
 	void *context;
-	uint64_t revision;
-	bool intact; /* the key-value store has the newest */
 };
 
-static int read_kv(struct version_registry *registry, struct catalog *catalog,
-		   struct change *change, struct error *err)
-{
-	json_t *sealed, *value, *known;
-	int ret = kv_get(registry->cluster->kv, BUCKET_DURABLE, REGISTRY, &sealed,
-			 &change->revision, err);
-
-	if (ret > 0 && !open_even_if_revoked(registry, sealed, &value))
-		ret = keep_if_newer(registry, catalog, value, sealed, err);
-	known = registry_sealed(registry);
-	change->intact = json_equal(known, sealed);
-	json_decref(known);
-	json_decref(sealed);
-	return MIN(ret, 0);
-}
-
 static int write_kv(struct version_registry *registry, struct catalog *catalog,
-		    const json_t *earlier, struct change *change, struct error *err)
+		    const json_t *earlier, uint64_t revision, struct change *change,
+		    struct error *err)
 {
 	const struct credentials *credentials = registry->cluster->credentials;
 	int64_t epoch = change->epoch ?: fields_number(earlier, "epoch") + 1;
@@ -180,9 +163,7 @@ static int write_kv(struct version_registry *registry, struct catalog *catalog,
 	if (!json_object_update_new(value, stamp) &&
 	    !(change->edit && change->edit(value, change->context)))
 		sealed = seal_make(credentials, REGISTRY, value);
-	ret = sealed ? kv_swap(registry->cluster->kv, BUCKET_DURABLE, REGISTRY, sealed,
-			       &change->revision, err) :
-		       error_memory(err);
+	ret = kv_swap(registry->cluster->kv, BUCKET_DURABLE, REGISTRY, sealed, &revision, err);
 	if (!ret) {
 		change->epoch = epoch;
 		ret = keep_if_newer(registry, catalog, json_incref(value), sealed, err);
@@ -195,18 +176,26 @@ static int write_kv(struct version_registry *registry, struct catalog *catalog,
 static int try_change(struct version_registry *registry, struct catalog *catalog,
 		      struct change *change, struct error *err)
 {
-	int ret = read_kv(registry, catalog, change, err);
-	json_t *earlier = registry_value(registry);
+	struct cluster *cluster = registry->cluster;
+	json_t *stored, *value, *newest, *earlier;
+	uint64_t revision;
+	int ret = kv_get(cluster->kv, BUCKET_DURABLE, REGISTRY, &stored, &revision, err);
 
+	if (ret > 0 && !open_even_if_revoked(registry, stored, &value))
+		ret = keep_if_newer(registry, catalog, value, stored, err);
+	ret = MIN(ret, 0);
+	newest = registry_sealed(registry);
+	earlier = registry_value(registry);
 	if (!ret && change->epoch &&
 	    (fields_number(earlier, "epoch") != change->epoch ||
-	     strcmp(registry_leader(earlier) ?: "", registry->cluster->credentials->self.name) !=
-		     0))
+	     strcmp(fields_text(earlier, "tuner"), cluster->credentials->self.name) != 0))
 		ret = error_set(err, ERROR_DEPOSED, "%s has taken over as the tuner",
 				registry_leader(earlier) ?: "another");
-	if (!ret && (change->edit || !change->epoch || !change->intact))
-		ret = write_kv(registry, catalog, earlier, change, err);
+	if (!ret && (change->edit || !change->epoch || !json_equal(newest, stored)))
+		ret = write_kv(registry, catalog, earlier, revision, change, err);
 	json_decref(earlier);
+	json_decref(newest);
+	json_decref(stored);
 	return ret;
 }
 

@@ -8,8 +8,6 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "catalog/backbones.h"
 #include "cluster/cluster.h"
 

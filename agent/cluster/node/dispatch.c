@@ -2,61 +2,70 @@
 /* Answering another member's calls: find each operation, check who asks, and run it. */
 #include "cluster/node/head_calls.h"
 #include "cluster/node/internal.h"
+#include "ops/plan.h"
 #include "ops/relabel.h"
-#include "rpc/message.h"
+#include "ops/versions.h"
 
 /* Of a request from a store, which has no cause to send more than a photo. */
 #define STORE_REQUEST_LIMIT (1024 * MIB)
 
-static int serve_mirror(struct call *call, const void *request, void *result, struct error *err)
+static int serve_mirror(struct operation_call *call, const void *request, void *result,
+			struct error *err)
 {
-	return mirror_send(&call->node->mirror, call, err);
+	struct cluster_node *node = call_link_state(call)->node;
+
+	return mirror_send(&node->mirror, node->cluster, call, err);
 }
 
-static const struct service_entry store_services[] = {
-	{ .operation = &mirror_operation, .run = serve_mirror },
+/* The operations that need the node. Any other that operation_find() has is answered as it is. */
+static const struct service {
+	const struct operation *operation;
+	service_function *run; /* in place of the operation's own, or NULL */
+} services[] = {
+	{ .operation = &open_operation },
+	{ .operation = &offer_operation },
+	{ .operation = &settle_operation },
+	{ .operation = &registry_operation },
+	{ .operation = &update_operation },
+	{ .operation = &compute_operation },
+	{ .operation = &plan_operation, .run = serve_plan },
+	{ .operation = &history_operation, .run = serve_history },
 	{ .operation = &relabel_operation, .run = serve_relabel },
-	{ .operation = &compute_operation, .run = serve_compute },
-	{ 0 },
+	{ .operation = &mirror_operation, .run = serve_mirror },
 };
 
 /* It has no operation if there is no such call. */
-static struct service_entry find_service(struct link_state *state, const char *name)
+static struct service find_service(struct link_state *state, const char *name)
 {
-	static const struct service_entry *const tables[] = { training_services, head_services,
-							      store_services };
 	const struct shard_op *op = state->shard.ctx ? shard_find_op(name) : NULL;
 
 	if (op) {
 		state->shard_call = shard_operation(op);
-		state->shard_call.callers = ROLE_TUNER;
-		state->shard_call.answerers = ROLE_STORE;
-		return (struct service_entry){ .operation = &state->shard_call,
-					       .run = serve_shard };
+		return (struct service){ .operation = &state->shard_call, .run = serve_shard };
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		for (const struct service_entry *row = tables[i]; row->operation; row++)
-			if (!strcmp(row->operation->name, name))
-				return *row;
-	return (struct service_entry){ .operation = operation_find(name) };
+	for (size_t i = 0; i < ARRAY_SIZE(services); i++)
+		if (!strcmp(services[i].operation->name, name))
+			return services[i];
+	return (struct service){ .operation = operation_find(name) };
 }
 
-static int check_caller(const struct call *call, const char *name, struct error *err)
+static int check_caller(const struct link_state *state, const char *name, struct error *err)
 {
-	const struct identity *caller = link_peer(call->link);
+	const struct operation *operation = state->call.operation;
+	const struct identity *caller = link_peer(state->link);
 
-	if (cluster_revoked(call->node->cluster, caller->serial))
+	if (cluster_revoked(state->node->cluster, caller->serial))
 		return error_set(err, -EKEYREVOKED, "%s has been removed from the cluster",
 				 caller->name);
-	if (!call->operation)
+	if (!operation)
 		return error_set(err, -EOPNOTSUPP,
 				 "this version of NDPipe does not know the call '%s'", name);
-	if (!(caller->role & call->operation->callers))
+	if (!(caller->role & operation->callers))
 		return error_set(err, -EACCES, "%s has the role %s, which may not call '%s'",
 				 caller->name, role_name(caller->role), name);
-	if (!(call->node->role & call->operation->answerers))
+	if (!(state->node->role & operation->answerers))
 		return error_set(err, -EOPNOTSUPP, "it runs as a %s, which does not answer '%s'",
-				 role_name(call->node->role), name);
+				 role_name(state->node->role), name);
 	return 0;
 }
 
@@ -92,68 +101,56 @@ static void announce_change(struct cluster_node *node)
 /*
  * A change gets a new context, and so the newest model. A shard keeps the one that it opened with.
  */
-static int dispatch(struct link_state *state, const struct message *request, struct bytes *answer,
-		    struct error *err)
+static int dispatch(struct link_state *state, const struct message *request, struct error *err)
 {
-	struct service_entry service = find_service(state, request->kind);
-	struct call *call = &state->call;
+	struct service service = find_service(state, request->kind);
+	struct node_host *host = state->node->host;
 	int ret;
 
-	call->operation = service.operation;
-	ret = check_caller(call, request->kind, err);
+	state->call = (struct call){ .link = state->link, .operation = service.operation };
+	ret = check_caller(state, request->kind, err);
 	if (ret)
 		return ret;
-	ret = catch_up(call->node, call->operation, err);
+	ret = catch_up(state->node, service.operation, err);
 	if (ret)
 		return ret;
-	if (call->ctx && call->operation->changes && !state->shard.ctx) {
-		call->host->close_context(call->ctx);
-		call->ctx = NULL;
+	if (state->ctx && service.operation->changes && !state->shard.ctx) {
+		host->close_context(state->ctx);
+		state->ctx = NULL;
 	}
-	if (!call->ctx) {
-		ret = call->host->open_context(call->host, &call->ctx, err);
+	if (!state->ctx) {
+		ret = host->open_context(host, &state->ctx, err);
 		if (ret)
 			return ret;
 	}
-	ret = call_run(call, service.run, bytes_slice(&request->data), answer, err);
+	state->call.here = (struct operation_call){ .host = host, .ctx = state->ctx };
+	ret = call_run(&state->call, service.run, bytes_slice(&request->data), err);
 
 	/* After a failure a shard is in no state to run more. */
 	if (ret && service.run == serve_shard)
 		shard_release(&state->shard);
-	if (!ret && call->operation->changes && !state->shard.ctx)
-		announce_change(call->node);
+	if (!ret && service.operation->changes && !state->shard.ctx)
+		announce_change(state->node);
 	return ret;
 }
 
 /* Returns an error only if the link has failed. */
 static int answer_call(struct link_state *state, const struct message *request, struct error *err)
 {
-	struct link *link = state->call.link;
-	struct bytes answer = { 0 };
 	int ret;
 
-	log_divert(message_send_remark, link);
-	ret = dispatch(state, request, &answer, err);
+	log_divert(call_send_remark, state->link);
+	ret = dispatch(state, request, err);
 	log_divert(NULL, NULL);
 	if (ret == -EACCES || ret == -EKEYREVOKED || ret == ERROR_MALFORMED)
-		log_warning("refused %s: %s", link_peer(link)->name, err->message);
-	if (ret)
-		ret = message_send_failure(link, ret, err);
-	else
-		ret = link_send(link, MESSAGE_DONE, bytes_slice(&answer), err);
-	bytes_release(&answer);
-	return ret;
+		log_warning("refused %s: %s", link_peer(state->link)->name, err->message);
+	return call_end(&state->call, ret, err);
 }
 
 void node_answer_calls(void *context, struct link *link)
 {
 	struct cluster_node *node = context;
-	struct link_state state = {
-		.call = { .host = node->host,
-			  .node = node,
-			  .cluster = node->cluster,
-			  .link = link },
-	};
+	struct link_state state = { .node = node, .link = link };
 	const struct identity *caller = link_peer(link);
 	size_t most = caller->role == ROLE_STORE ? STORE_REQUEST_LIMIT : UPDATE_LIMIT;
 	struct message request;
@@ -174,6 +171,6 @@ void node_answer_calls(void *context, struct link *link)
 	node_return_inference_queue(node, state.inference_queue);
 	if (state.shard.ctx)
 		shard_release(&state.shard);
-	if (state.call.ctx)
-		node->host->close_context(state.call.ctx);
+	if (state.ctx)
+		node->host->close_context(state.ctx);
 }

@@ -37,6 +37,8 @@ static inline struct operation shard_operation(const struct shard_op *op)
 {
 	return (struct operation){
 		.name = op->name,
+		.callers = ROLE_TUNER,
+		.answerers = ROLE_STORE,
 		.request = op->request,
 		.record = op->part ?: &packed_type,
 		.result = op->result,
@@ -64,8 +66,12 @@ struct update_request {
 	bool with_validation;
 };
 
-/* The last has no request, and its result is a struct signed_registry. */
-extern const struct operation open_operation, offer_operation, settle_operation, update_operation,
-	registry_operation;
+extern const struct operation open_operation, offer_operation, settle_operation, update_operation;
+
+/* It has no request, and its result is a struct signed_registry. */
+extern const struct operation registry_operation;
+
+/* A store has the tuner compute a photo's features. */
+extern const struct operation compute_operation;
 
 extern const struct struct_type signed_registry_type;

@@ -8,9 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cluster/node/internal.h"
 #include "cluster/node/remote_session.h"
-#include "cluster/head_update.h"
 #include "exchange/records.h"
 #include "train/drift.h"
 

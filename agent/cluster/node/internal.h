@@ -43,15 +43,20 @@ struct cluster_node {
 
 /* What lasts from one call to the next on a link. */
 struct link_state {
-	struct call call;
+	struct cluster_node *node;
+	struct link *link;
+	struct catalog_context *ctx; /* or NULL */
 	struct shard shard; /* open if it has a context */
-	struct operation shard_call; /* what the call's operation is while a shard's runs */
 	struct inference_queue *inference_queue; /* or NULL */
+
+	struct call call; /* the present one */
+	struct operation shard_call; /* what the call's operation is while a shard's runs */
 };
 
-static inline struct link_state *call_link_state(struct call *call)
+/* For the operations in the table of dispatch.c, which only a node runs. */
+static inline struct link_state *call_link_state(struct operation_call *call)
 {
-	return container_of(call, struct link_state, call);
+	return container_of(call, struct link_state, call.here);
 }
 
 static inline const char *node_name(const struct cluster_node *node)
@@ -83,15 +88,6 @@ int node_borrow_inference_queue(struct cluster_node *node, struct inference_queu
 				struct error *err);
 void node_return_inference_queue(struct cluster_node *node,
 				 struct inference_queue *inference_queue);
-
-/*
- * An operation that needs the node, with what to run in place of its own run(). A table of them
- * ends with a row of zeros. Any other operation that operation_find() has is answered as it is.
- */
-struct service_entry {
-	const struct operation *operation;
-	service_function *run; /* or NULL */
-};
 
 /* dispatch.c: answering the calls on one link. The context is the node. */
 link_handler node_answer_calls;
@@ -144,23 +140,10 @@ int taint_follow(struct catalog_context *ctx, const json_t *registry, struct err
 /* tuner.c: jobs, and training unasked. */
 void *tuner_run(void *node);
 
-/* The calls of a training, and those about heads. */
-extern const struct service_entry training_services[], head_services[];
-service_function serve_shard;
-service_function serve_plan;
+/* What a node runs in place of these operations' own run(). */
+service_function serve_shard, serve_plan, serve_history, serve_relabel;
 
 /* Fails with the reason unless this context's backbone is the one that @fields name. */
 int check_backbone(const struct catalog_context *ctx, const json_t *fields, struct error *err);
 int check_backbone_key(const struct catalog_context *ctx, const char *model, const char *key,
 		       struct error *err);
-
-/* relabel.c: a store relabels, and may have the tuner compute its photos' features. */
-extern const struct operation compute_operation;
-service_function serve_relabel, serve_compute;
-
-/*
- * A member with the leader's model takes up its int8 calibration, once for each backbone that the
- * version registry names. @followed is the last of those.
- */
-int follow_calibration(struct cluster_node *node, struct catalog_context *ctx,
-		       struct digest *followed, struct error *err);

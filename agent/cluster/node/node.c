@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Starting and stopping a node. */
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,11 +7,6 @@
 #include "cluster/node/internal.h"
 #include "cluster/node/remote_session.h"
 #include "infer/inference_queue.h"
-
-struct node_host *node_host(const struct cluster_node *node)
-{
-	return node->host;
-}
 
 struct cluster *node_cluster(const struct cluster_node *node)
 {

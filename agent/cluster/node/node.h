@@ -8,6 +8,8 @@
 
 #include "cluster/call.h"
 
+struct cluster_node;
+
 struct node_options {
 	struct cluster_options cluster;
 	enum role role; /* or 0 for all that its certificate allows */
@@ -20,5 +22,4 @@ int node_start(struct cluster_node **node, struct node_host *host,
 /* After the host's stop is set. @node may be NULL. */
 void node_stop(struct cluster_node *node);
 
-struct node_host *node_host(const struct cluster_node *node);
 struct cluster *node_cluster(const struct cluster_node *node);

@@ -95,8 +95,12 @@ static int send_offer(struct remote_session *remote, struct participant *receive
 		      struct error *err)
 {
 	struct offer_request request = *offer_for(offers, receiver);
-	uint64_t before = link_bytes(receiver->link);
+	uint64_t before;
 	int ret;
+
+	if (!receiver->link)
+		return 0;
+	before = link_bytes(receiver->link);
 
 	/* The stores have had the tuned suffix already, to evaluate it. */
 	if (receiver->role & ROLE_STORE)
@@ -194,8 +198,11 @@ static int settle(struct remote_session *remote, struct participant *member, voi
 		  struct error *err)
 {
 	struct settle_result result = { 0 };
-	int ret = participant_call(member, &settle_operation, request, &result, err);
+	int ret;
 
+	if (!member->link)
+		return 0;
+	ret = participant_call(member, &settle_operation, request, &result, err);
 	member->relabelled = result.relabelled;
 	return ret == ERROR_NO_KV ? -EIO : ret;
 }

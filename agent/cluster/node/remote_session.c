@@ -243,7 +243,6 @@ struct visiting {
 	struct remote_session *remote;
 	participant_visitor *visit;
 	void *context;
-	bool linked; /* only those with a link */
 };
 
 static void drop(struct remote_session *remote, struct participant *participant, int status,
@@ -264,36 +263,25 @@ static int visit_one(void *context, size_t index, int thread, struct error *err)
 {
 	const struct visiting *visiting = context;
 	struct participant *participant = &visiting->remote->participants[index];
-	int ret = 0;
+	int ret = visiting->visit(visiting->remote, participant, visiting->context, err);
 
-	if (participant->link || !visiting->linked)
-		ret = visiting->visit(visiting->remote, participant, visiting->context, err);
 	if (ret && ret != ERROR_NO_KV)
 		drop(visiting->remote, participant, ret, err);
 	return ret == ERROR_NO_KV ? ret : 0;
 }
 
-static int visit_all(struct visiting *visiting, struct error *err)
+int remote_session_visit(struct remote_session *remote, participant_visitor *visit, void *context,
+			 struct error *err)
 {
-	struct remote_session *remote = visiting->remote;
+	struct visiting visiting = { .remote = remote, .visit = visit, .context = context };
 	int ret = thread_pool_run(&(struct thread_pool){ .threads = DIALLED_AT_ONCE },
-				  remote->count, visit_one, visiting, err);
+				  remote->count, visit_one, &visiting, err);
 
 	pthread_mutex_lock(&remote->lock);
 	if (remote->interrupted)
 		ret = error_set(err, -ECANCELED, "interrupted");
 	pthread_mutex_unlock(&remote->lock);
 	return ret;
-}
-
-int remote_session_visit(struct remote_session *remote, participant_visitor *visit, void *context,
-			 struct error *err)
-{
-	struct visiting visiting = {
-		.remote = remote, .visit = visit, .context = context, .linked = true
-	};
-
-	return visit_all(&visiting, err);
 }
 
 int participant_call(struct participant *participant, const struct operation *operation,
@@ -305,13 +293,9 @@ int participant_call(struct participant *participant, const struct operation *op
 		.pool = &participant->pool,
 		.most = MIB,
 	};
-	int ret = call_start(participant->link, operation, request, err);
+	int ret = call_operation(&reader, request, result, err);
 
-	if (!ret)
-		ret = reply_finish(&reader, err);
 	participant->refused = reader.refused;
-	if (!ret && result)
-		memcpy(result, reader.result, operation->result->size);
 	return ret;
 }
 
@@ -353,9 +337,6 @@ int remote_session_connect(struct remote_session *remote, const char *head, size
 		.head = head,
 		.memory = memory,
 	};
-	struct visiting visiting = { .remote = remote,
-				     .visit = connect_member,
-				     .context = head ? &request : NULL };
 	int ret;
 
 	pthread_mutex_lock(&remote->lock);
@@ -363,7 +344,7 @@ int remote_session_connect(struct remote_session *remote, const char *head, size
 	remote->culprit = NULL;
 	pthread_mutex_unlock(&remote->lock);
 
-	ret = visit_all(&visiting, err);
+	ret = remote_session_visit(remote, connect_member, head ? &request : NULL, err);
 	json_decref(request.registry);
 	remote->session.count = 0;
 	for (size_t i = 0; i < remote->count; i++)
@@ -401,6 +382,22 @@ void remote_session_await(struct remote_session *remote, const struct participan
 	       cluster_dial(node->cluster, store->name, store->role, &link, &err))
 		kv_wait(node->cluster->kv, &heard, node_lease(node) / 4);
 	link_close(link);
+}
+
+struct plan_hosts remote_session_hosts(struct remote_session *remote)
+{
+	struct plan_hosts hosts = {
+		.session = &remote->session,
+		.tuner_shard = SIZE_MAX,
+		.ctx = remote->ctx,
+		.pool = &remote->node->host->pool,
+		.seconds_per_photo = *remote->node->host->seconds_per_photo,
+	};
+
+	for (size_t i = 0; i < remote->session.count; i++)
+		if (!strcmp(remote->shards[i]->name, node_name(remote->node)))
+			hosts.tuner_shard = i;
+	return hosts;
 }
 
 static json_t *describe_store(const struct participant *store, uint64_t bytes)

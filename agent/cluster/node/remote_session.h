@@ -78,7 +78,7 @@ void remote_session_interrupt(struct cluster_node *node);
  */
 void remote_session_drop_stalled(struct cluster_node *node);
 
-/* Run @visit for each participant that has a link, all at once. One that fails is dropped. */
+/* Run @visit for each participant, all at once. One that fails is dropped. */
 typedef int participant_visitor(struct remote_session *remote, struct participant *participant,
 				void *context, struct error *err);
 int remote_session_visit(struct remote_session *remote, participant_visitor *visit, void *context,
@@ -91,7 +91,7 @@ int participant_call(struct participant *participant, const struct operation *op
 /* Add the stores, those that are missing, and the bytes to @result. Returns zero or -1. */
 int remote_session_describe(struct remote_session *remote, json_t *result);
 
-/* plan.c: the connected stores and the tuner, for the planner. */
+/* The connected stores and the tuner, for the planner. */
 struct plan_hosts remote_session_hosts(struct remote_session *remote);
 
 /* auto_train.c: why a head should be trained, going by its @head_states, by store; or NULL. */

@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: MIT
-/* What a member answers to the tuner that leads: a store's shard, and new versions. */
+/* What a member answers about training: a store's shard, new versions, and the leader's plan. */
 #include <string.h>
 
 #include "base/log.h"
-#include "cluster/node/head_calls.h"
-#include "cluster/node/internal.h"
+#include "cluster/node/remote_session.h"
 #include "ops/plan.h"
 #include "train/finetune/finetune_worker.h"
 
-static int check_leader(struct call *call, const json_t *sealed, struct error *err)
+static int check_leader(struct operation_call *call, const json_t *sealed, struct error *err)
 {
-	const char *caller = link_peer(call->link)->name;
-	struct version_registry *registry = &call->node->registry;
+	const char *caller = link_peer(call_link_state(call)->link)->name;
+	struct version_registry *registry = &call_link_state(call)->node->registry;
 	int ret = sealed ? registry_adopt(registry, call->ctx->catalog, sealed, err) : 0;
 	json_t *value = registry_value(registry);
 	const char *leader = registry_leader(value);
@@ -40,17 +39,9 @@ static const struct struct_field open_result_fields[] = {
 	FIELD_INT(struct open_result, intact_version, 0, INT32_MAX),
 };
 
-const struct operation open_operation = {
-	.name = "open",
-	.callers = ROLE_TUNER,
-	.answerers = ROLE_STORE,
-	.changes = true,
-	.request = &(const struct struct_type)STRUCT_TYPE(struct open_request, open_request_fields),
-	.result = &(const struct struct_type)STRUCT_TYPE(struct open_result, open_result_fields),
-};
-
 /* A store that lacks the serving version takes part all the same, and gets the next one whole. */
-static int serve_open(struct call *call, const void *request, void *result, struct error *err)
+static int serve_open(struct operation_call *call, const void *request, void *result,
+		      struct error *err)
 {
 	struct shard *shard = &call_link_state(call)->shard;
 	struct catalog_context *ctx = call->ctx;
@@ -65,7 +56,7 @@ static int serve_open(struct call *call, const void *request, void *result, stru
 	ret = check_leader(call, in->registry, err);
 	if (ret)
 		return ret;
-	follower_follow_heads(call->node, ctx, &(struct error){ 0 });
+	follower_follow_heads(call_link_state(call)->node, ctx, &(struct error){ 0 });
 
 	*shard = (struct shard){
 		.ctx = ctx,
@@ -78,7 +69,7 @@ static int serve_open(struct call *call, const void *request, void *result, stru
 	if (ret)
 		return ret;
 	ret = heartbeat_describe_head_states(&head_states, ctx, err);
-	if (!pool_adopt_json(call->here.pool, head_states))
+	if (!pool_adopt_json(call->pool, head_states))
 		return error_memory(err);
 	if (ret)
 		return ret;
@@ -94,6 +85,16 @@ static int serve_open(struct call *call, const void *request, void *result, stru
 	return MIN(ret, 0);
 }
 
+const struct operation open_operation = {
+	.name = "open",
+	.callers = ROLE_TUNER,
+	.answerers = ROLE_STORE,
+	.changes = true,
+	.request = &(const struct struct_type)STRUCT_TYPE(struct open_request, open_request_fields),
+	.result = &(const struct struct_type)STRUCT_TYPE(struct open_result, open_result_fields),
+	.run = serve_open,
+};
+
 static int send_part(void *context, const void *part, struct error *err)
 {
 	struct call *call = context;
@@ -104,15 +105,16 @@ static int send_part(void *context, const void *part, struct error *err)
 	return call_flush(call, err);
 }
 
-int serve_shard(struct call *call, const void *request, void *result, struct error *err)
+int serve_shard(struct operation_call *call, const void *request, void *result, struct error *err)
 {
-	const struct shard_op *op = shard_find_op(call->operation->name);
-	struct shard *shard = &call_link_state(call)->shard;
+	struct link_state *state = call_link_state(call);
+	const struct shard_op *op = shard_find_op(state->shard_call.name);
+	struct shard *shard = &state->shard;
 	void *own;
 	int ret;
 
 	shard->send_part = send_part;
-	shard->part_context = call;
+	shard->part_context = &state->call;
 	ret = shard_run(shard, op, request, &own, err);
 	if (!ret && op->result)
 		memcpy(result, own, op->result->size);
@@ -125,14 +127,8 @@ static const struct struct_field offer_fields[] = {
 	FIELD_STRUCT(struct offer_request, update, &head_update_type),
 };
 
-const struct operation offer_operation = {
-	.name = "offer",
-	.callers = ROLE_TUNER,
-	.answerers = ROLE_BOTH,
-	.request = &(const struct struct_type)STRUCT_TYPE(struct offer_request, offer_fields),
-};
-
-static int serve_offer(struct call *call, const void *request, void *result, struct error *err)
+static int serve_offer(struct operation_call *call, const void *request, void *result,
+		       struct error *err)
 {
 	const struct shard *shard = &call_link_state(call)->shard;
 	const struct offer_request *in = request;
@@ -147,20 +143,21 @@ static int serve_offer(struct call *call, const void *request, void *result, str
 			      shard->state == SHARD_FINISHED ? &shard->provenance : NULL, err);
 }
 
+const struct operation offer_operation = {
+	.name = "offer",
+	.callers = ROLE_TUNER,
+	.answerers = ROLE_BOTH,
+	.request = &(const struct struct_type)STRUCT_TYPE(struct offer_request, offer_fields),
+	.run = serve_offer,
+};
+
 static const struct struct_field settle_fields[] = { FIELD_COUNT(struct settle_result,
 								 relabelled) };
 
-const struct operation settle_operation = {
-	.name = "settle",
-	.callers = ROLE_TUNER,
-	.answerers = ROLE_BOTH,
-	.request = &signed_registry_type,
-	.result = &(const struct struct_type)STRUCT_TYPE(struct settle_result, settle_fields),
-};
-
-static int serve_settle(struct call *call, const void *request, void *result, struct error *err)
+static int serve_settle(struct operation_call *call, const void *request, void *result,
+			struct error *err)
 {
-	struct cluster_node *node = call->node;
+	struct cluster_node *node = call_link_state(call)->node;
 	int ret = check_leader(call, ((const struct signed_registry *)request)->registry, err);
 
 	if (!ret)
@@ -178,12 +175,34 @@ static int serve_settle(struct call *call, const void *request, void *result, st
 	return 0;
 }
 
-/* clang-format off */
-const struct service_entry training_services[] = {
-	{ .operation = &plan_operation, .run = serve_plan },
-	{ .operation = &open_operation, .run = serve_open },
-	{ .operation = &offer_operation, .run = serve_offer },
-	{ .operation = &settle_operation, .run = serve_settle },
-	{ 0 },
+const struct operation settle_operation = {
+	.name = "settle",
+	.callers = ROLE_TUNER,
+	.answerers = ROLE_BOTH,
+	.request = &signed_registry_type,
+	.result = &(const struct struct_type)STRUCT_TYPE(struct settle_result, settle_fields),
+	.run = serve_settle,
 };
-/* clang-format on */
+
+/* The planner runs on the leading tuner, with the stores for its shards. */
+int serve_plan(struct operation_call *call, const void *request, void *result, struct error *err)
+{
+	const struct plan_request *asked = request;
+	struct plan_result *answer = result;
+	struct remote_session remote;
+	int ret = remote_session_init(&remote, call_link_state(call)->node, call->ctx, err);
+
+	for (bool again = !ret; again; again = ret && remote_session_drop_culprit(&remote)) {
+		struct plan_hosts hosts;
+
+		ret = remote_session_connect(&remote, asked->head, 0, err);
+		hosts = remote_session_hosts(&remote);
+		if (!ret)
+			ret = plan_describe(answer, &hosts, asked, call->pool, err);
+	}
+	answer->round = pool_adopt_json(call->pool, json_object());
+	if (!ret && remote_session_describe(&remote, answer->round))
+		ret = error_memory(err);
+	remote_session_release(&remote);
+	return ret;
+}

@@ -10,22 +10,24 @@ static const struct struct_field registry_fields[] = {
 const struct struct_type signed_registry_type =
 	STRUCT_TYPE(struct signed_registry, registry_fields);
 
+static int serve_registry(struct operation_call *call, const void *request, void *result,
+			  struct error *err)
+{
+	json_t *sealed = registry_sealed(&call_link_state(call)->node->registry);
+
+	if (sealed && !pool_adopt_json(call->pool, sealed))
+		return error_memory(err);
+	((struct signed_registry *)result)->registry = sealed;
+	return 0;
+}
+
 const struct operation registry_operation = {
 	.name = "registry",
 	.callers = ROLE_TUNER,
 	.answerers = ROLE_BOTH,
 	.result = &signed_registry_type,
+	.run = serve_registry,
 };
-
-static int serve_registry(struct call *call, const void *request, void *result, struct error *err)
-{
-	json_t *sealed = registry_sealed(&call->node->registry);
-
-	if (sealed && !pool_adopt_json(call->here.pool, sealed))
-		return error_memory(err);
-	((struct signed_registry *)result)->registry = sealed;
-	return 0;
-}
 
 static const struct struct_field update_fields[] = {
 	FIELD_TEXT(struct update_request, head),
@@ -71,12 +73,12 @@ const struct operation update_operation = {
 };
 
 /* A tuner that stood by at the time has not seen each version serve, so the registry decides. */
-static int serve_history(struct call *call, const void *request, void *result, struct error *err)
+int serve_history(struct operation_call *call, const void *request, void *result, struct error *err)
 {
-	json_t *registry = registry_value(&call->node->registry);
+	json_t *registry = registry_value(&call_link_state(call)->node->registry);
 	const json_t *heads = registry_heads(registry, context_backbone(call->ctx));
 	struct history *history = result;
-	int ret = history_operation.run(&call->here, request, result, err);
+	int ret = history_operation.run(call, request, result, err);
 
 	for (size_t i = 0; !ret && i < history->count; i++) {
 		struct version *version = &history->versions[i];
@@ -89,10 +91,3 @@ static int serve_history(struct call *call, const void *request, void *result, s
 	json_decref(registry);
 	return ret;
 }
-
-const struct service_entry head_services[] = {
-	{ .operation = &registry_operation, .run = serve_registry },
-	{ .operation = &update_operation },
-	{ .operation = &history_operation, .run = serve_history },
-	{ 0 },
-};

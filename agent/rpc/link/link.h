@@ -14,7 +14,7 @@
 
 #define MESSAGE_KIND_SIZE 64
 
-/* Its owner releases @data. See rpc/message.h for what that holds. */
+/* Its owner releases @data. */
 struct message {
 	char kind[MESSAGE_KIND_SIZE]; /* of small letters, digits, spaces and underscores */
 	struct bytes data;

@@ -3,13 +3,13 @@
  * What a store adds to the relabel operation: it first fetches the versions that should serve. As a
  * baseline, it can also send its photos to the tuner, which computes their features.
  */
-#include "ops/relabel.h"
-
 #include "base/queue.h"
+#include "cluster/node/head_calls.h"
 #include "cluster/node/internal.h"
 #include "image/picture.h"
 #include "infer/inference_queue.h"
 #include "ops/common_types.h"
+#include "ops/relabel.h"
 
 /* Each has a link of its own. */
 #define PHOTOS_IN_FLIGHT 8
@@ -39,15 +39,8 @@ static const struct struct_field result_fields[] = {
 };
 static const struct struct_type result_type = STRUCT_TYPE(struct compute_result, result_fields);
 
-const struct operation compute_operation = {
-	.name = "compute",
-	.callers = ROLE_STORE,
-	.answerers = ROLE_TUNER,
-	.request = &request_type,
-	.result = &result_type,
-};
-
-int serve_compute(struct call *call, const void *argument, void *answer, struct error *err)
+static int serve_compute(struct operation_call *call, const void *argument, void *answer,
+			 struct error *err)
 {
 	const struct compute_request *request = argument;
 	struct inference_request inference = { .photo = request->photo };
@@ -61,12 +54,12 @@ int serve_compute(struct call *call, const void *argument, void *answer, struct 
 	if (ret)
 		return ret;
 	if (!*queue) {
-		ret = node_borrow_inference_queue(call->node, queue, err);
+		ret = node_borrow_inference_queue(call_link_state(call)->node, queue, err);
 		if (ret)
 			return ret;
 	}
 	result->count = context_backbone(call->ctx)->feature_count;
-	result->features = pool_calloc(call->here.pool, result->count, sizeof(half));
+	result->features = pool_calloc(call->pool, result->count, sizeof(half));
 	if (!result->features)
 		return error_memory(err);
 	inference.features = result->features;
@@ -75,6 +68,15 @@ int serve_compute(struct call *call, const void *argument, void *answer, struct 
 	result->facts = inference.facts;
 	return 0;
 }
+
+const struct operation compute_operation = {
+	.name = "compute",
+	.callers = ROLE_STORE,
+	.answerers = ROLE_TUNER,
+	.request = &request_type,
+	.result = &result_type,
+	.run = serve_compute,
+};
 
 struct tuner_encoder {
 	struct remote_encoder encoder;
@@ -92,8 +94,11 @@ static int compute_on_tuner(struct remote_encoder *encoder, struct photo_facts *
 					   .photo = { .data = data, .size = size } };
 	struct link *link = queue_pop(tuner->idle);
 	struct memory_pool pool = { 0 };
+	struct reply_reader reader = { .link = link,
+				       .operation = &compute_operation,
+				       .pool = &pool };
 	struct compute_result result;
-	int ret = call_operation(link, &compute_operation, &request, &result, &pool, err);
+	int ret = call_operation(&reader, &request, &result, err);
 
 	if (!ret && result.count != tuner->backbone->feature_count)
 		ret = error_malformed(err, "it has the wrong number of features");
@@ -125,8 +130,10 @@ static int dial_tuner(struct tuner_encoder *tuner, struct cluster_node *node, st
 	return ret;
 }
 
-int serve_relabel(struct call *call, const void *argument, void *answer, struct error *err)
+int serve_relabel(struct operation_call *call, const void *argument, void *answer,
+		  struct error *err)
 {
+	struct cluster_node *node = call_link_state(call)->node;
 	const struct relabel_request *request = argument;
 	struct relabel_result *result = answer;
 	struct tuner_encoder tuner = {
@@ -135,22 +142,22 @@ int serve_relabel(struct call *call, const void *argument, void *answer, struct 
 	};
 	int ret;
 
-	ret = registry_follow(&call->node->registry, call->ctx->catalog, err);
+	ret = registry_follow(&node->registry, call->ctx->catalog, err);
 	if (ret)
 		return ret;
-	ret = follower_follow_heads(call->node, call->ctx, err);
+	ret = follower_follow_heads(node, call->ctx, err);
 	if (ret)
 		return ret;
 	if (!request->central)
-		return relabel_operation.run(&call->here, request, result, err);
+		return relabel_operation.run(call, request, result, err);
 
 	tuner.idle = queue_create(PHOTOS_IN_FLIGHT);
 	if (!tuner.idle)
 		return error_memory(err);
-	ret = dial_tuner(&tuner, call->node, err);
+	ret = dial_tuner(&tuner, node, err);
 	call->ctx->remote_encoder = &tuner.encoder;
 	if (!ret)
-		ret = relabel_operation.run(&call->here, request, result, err);
+		ret = relabel_operation.run(call, request, result, err);
 	call->ctx->remote_encoder = NULL;
 	for (size_t i = 0; i < PHOTOS_IN_FLIGHT && tuner.links[i]; i++) {
 		result->network_bytes += link_bytes(tuner.links[i]);
