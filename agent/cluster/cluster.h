@@ -45,7 +45,7 @@ struct cluster_options {
 	const char *folder;
 	bool agent; /* it announces itself, and starts while NATS is down; else a command */
 	bool module; /* follow the peers that ndpipe.ko holds, if it is loaded */
-	const struct word_list *peers; /* or NULL; see struct peers. It must outlive the cluster. */
+	const struct word_list *peers; /* or NULL; borrowed, as in struct peers */
 };
 
 int cluster_open(struct cluster **cluster, const struct cluster_options *options,

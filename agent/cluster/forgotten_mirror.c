@@ -43,8 +43,7 @@ static int read_header(struct header *header, struct cluster *cluster, const cha
 		       struct error *err)
 {
 	json_t *value;
-	int ret =
-		kv_get(cluster->kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), &value, NULL, err);
+	int ret = kv_get(cluster->kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), &value, NULL, err);
 
 	header->serial = MIN(MAX(fields_number(value, "serial"), 0), INT64_MAX / 2);
 	header->pages = MAX(fields_number(value, "pages"), 1);
@@ -332,27 +331,23 @@ static int erase_pages_before(struct kv_store *kv, const char *store, int64_t se
 	return ret;
 }
 
-static int write_header(const struct header *header, struct kv_store *kv, const char *store,
-			struct error *err)
-{
-	json_t *value = json_pack("{sI sI}", "serial", (json_int_t)header->serial, "pages",
-				  (json_int_t)header->pages);
-	int ret = kv_put(kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), value, err);
-
-	json_decref(value);
-	if (ret)
-		return ret;
-	kv_notify(kv);
-	return erase_pages_before(kv, store, header->serial, err);
-}
-
 int mirror_save(struct cluster *cluster, const char *store, struct error *err)
 {
 	struct header header = { 0 };
+	json_t *value;
 	int ret = save_pages(&header, cluster, store, err);
 
-	if (!ret && header.pages)
-		ret = write_header(&header, cluster->kv, store, err);
+	if (ret || !header.pages)
+		goto out;
+	value = json_pack("{sI sI}", "serial", (json_int_t)header.serial, "pages",
+			  (json_int_t)header.pages);
+	ret = kv_put(cluster->kv, BUCKET_DURABLE, kv_key(FORGOTTEN, store), value, err);
+	json_decref(value);
+	if (ret)
+		goto out;
+	kv_notify(cluster->kv);
+	ret = erase_pages_before(cluster->kv, store, header.serial, err);
+out:
 	if (ret)
 		error_prefix(err, "what %s has forgotten is not yet safe from a restored backup",
 			     store);

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "catalog/taught_labels.h"
+#include "catalog/heads.h"
 #include "cluster/leader_call.h"
 #include "exchange/records.h"
 #include "rpc/codec.h"
@@ -49,7 +49,8 @@ static void make_id(char id[JOB_ID_SIZE], int64_t seconds_ago)
 json_t *job_describe_training(const struct train_options *options, bool planned)
 {
 	const struct recipe *recipe = &options->recipe;
-	json_t *packed = recipe->split ? json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe)) : NULL;
+	json_t *packed =
+		recipe->split ? json_pack(RECIPE_FORMAT("f"), RECIPE_FIELDS(recipe)) : NULL;
 
 	if (recipe->split && !packed)
 		return NULL;
@@ -170,7 +171,8 @@ int job_next(struct cluster *cluster, char id[JOB_ID_SIZE], json_t **request, st
 	*request = NULL;
 	for (size_t i = 0; !ret && i < keys.count; i++) {
 		text_copy_sized(id, JOB_ID_SIZE, keys.words[i] + sizeof(JOB));
-		ret = cluster_get_sealed(cluster, kv_key(JOB, id), ROLES_IN_CHARGE, request, NULL, err);
+		ret = cluster_get_sealed(cluster, kv_key(JOB, id), ROLES_IN_CHARGE, request, NULL,
+					 err);
 		if (ret < 0 && ret != ERROR_NO_KV)
 			log_warning("refused the job %s: %s", id, err->message);
 		if (ret <= 0 && ret != ERROR_NO_KV)
@@ -226,8 +228,8 @@ int jobs_sweep(struct cluster *cluster, struct error *err)
 	int ret = kv_list(cluster->kv, BUCKET_DURABLE, RESULT, &keys, err);
 
 	make_id(oldest, RESULT_SECONDS);
-	for (size_t i = 0; !ret && i < keys.count && strcmp(keys.words[i], kv_key(RESULT, oldest)) < 0;
-	     i++)
+	for (size_t i = 0;
+	     !ret && i < keys.count && strcmp(keys.words[i], kv_key(RESULT, oldest)) < 0; i++)
 		ret = kv_erase(cluster->kv, BUCKET_DURABLE, keys.words[i], err);
 	word_list_release(&keys);
 	return ret;

@@ -41,6 +41,7 @@ struct routing {
 	struct label_list *list;
 	struct route *routes; /* by label */
 	struct store_labels *stores; /* by host */
+	bool locating; /* the first of the two calls is under way */
 };
 
 static struct store_labels *store_of(const struct routing *routing, const struct host *host)
@@ -77,47 +78,6 @@ static int compare_paths(const void *first, const void *second)
 	return strcmp((*a)->path, (*b)->path) ?: ORDER(*a, *b);
 }
 
-/* @piece is the first member of a copy of the request, with the store's next labels. */
-typedef int piece_sender(const struct routing *routing, struct host *host,
-			 struct label_source *piece, struct error *err);
-
-static int send_pieces(const struct routing *routing, struct host *host, size_t limit,
-		       piece_sender *send, struct error *err)
-{
-	const struct label_call *call = routing->call;
-	struct store_labels *store = store_of(routing, host);
-	struct label_source *piece =
-		pool_copy(&host->pool, call->labels, call->operation->request->size);
-	struct label_item *items = piece ? calloc(store->count + 1, sizeof(*items)) : NULL;
-	int ret;
-
-	if (!items)
-		return error_memory(err);
-	/* --replace must see all of a path's labels at once. */
-	if (find_piece_end(store, limit) < store->count)
-		qsort(store->items + store->sent, store->count - store->sent,
-		      sizeof(const struct label_item *), compare_paths);
-	do {
-		piece->list.items = items;
-		piece->list.count = find_piece_end(store, limit) - store->sent;
-		for (size_t i = 0; i < piece->list.count; i++) {
-			const struct route *route =
-				route_of(routing, store->items[store->sent + i]);
-
-			/* A store that is away learns it only if it has the very same photo. */
-			items[i] = *store->items[store->sent + i];
-			items[i].pinned =
-				host->state && !items[i].host && route->best >= FOUND_PHOTO;
-			if (items[i].pinned)
-				items[i].digest = route->digest;
-		}
-		ret = send(routing, host, piece, err);
-		store->sent += ret ? 0 : piece->list.count;
-	} while (!ret && store->sent < store->count);
-	free(items);
-	return ret;
-}
-
 static int note_located(void *context, struct host *host, const void *record, struct error *err)
 {
 	struct located_photo photo = *(const struct located_photo *)record, *added;
@@ -146,6 +106,7 @@ static int send_locate(const struct routing *routing, struct host *host, struct 
 	return host_call(host, &call, err);
 }
 
+/* @piece is the first member of a copy of the request, with the store's next labels. */
 static int send_call(const struct routing *routing, struct host *host, struct label_source *piece,
 		     struct error *err)
 {
@@ -164,29 +125,51 @@ static int send_call(const struct routing *routing, struct host *host, struct la
 	return 0;
 }
 
-static int send_deferred(const struct routing *routing, struct host *host,
-			 struct label_source *piece, struct error *err)
+/* Send a store the labels that it has not had yet. One that is away gets deferred requests. */
+static int send_pieces(struct host *host, void *context, struct error *err)
 {
-	return host_defer(host, routing->call->operation, piece, err);
-}
+	const struct routing *routing = context;
+	const struct label_call *call = routing->call;
+	struct store_labels *store = store_of(routing, host);
+	size_t limit = host->state ? DEFERRED_DATA_LIMIT : CALL_DATA_LIMIT;
+	struct label_source *piece;
+	struct label_item *items;
+	int ret;
 
-static bool has_unsent(const struct routing *routing, const struct host *host)
-{
-	const struct store_labels *store = store_of(routing, host);
-
-	return routing->call->labels->origin != LABELS_LISTED || store->sent < store->count;
-}
-
-static int locate_on_store(struct host *host, void *routing, struct error *err)
-{
-	return send_pieces(routing, host, CALL_DATA_LIMIT, send_locate, err);
-}
-
-static int call_store(struct host *host, void *routing, struct error *err)
-{
-	if (!has_unsent(routing, host))
+	if (call->labels->origin == LABELS_LISTED && store->sent == store->count)
 		return 0;
-	return send_pieces(routing, host, CALL_DATA_LIMIT, send_call, err);
+	piece = pool_copy(&host->pool, call->labels, call->operation->request->size);
+	items = piece ? calloc(store->count + 1, sizeof(*items)) : NULL;
+	if (!items)
+		return error_memory(err);
+	/* --replace must see all of a path's labels at once. */
+	if (find_piece_end(store, limit) < store->count)
+		qsort(store->items + store->sent, store->count - store->sent,
+		      sizeof(const struct label_item *), compare_paths);
+	do {
+		piece->list.items = items;
+		piece->list.count = find_piece_end(store, limit) - store->sent;
+		for (size_t i = 0; i < piece->list.count; i++) {
+			const struct route *route =
+				route_of(routing, store->items[store->sent + i]);
+
+			/* A store that is away learns it only if it has the very same photo. */
+			items[i] = *store->items[store->sent + i];
+			items[i].pinned =
+				host->state && !items[i].host && route->best >= FOUND_PHOTO;
+			if (items[i].pinned)
+				items[i].digest = route->digest;
+		}
+		if (host->state)
+			ret = host_defer(host, call->operation, piece, err);
+		else if (routing->locating)
+			ret = send_locate(routing, host, piece, err);
+		else
+			ret = send_call(routing, host, piece, err);
+		store->sent += ret ? 0 : piece->list.count;
+	} while (!ret && store->sent < store->count);
+	free(items);
+	return ret;
 }
 
 static bool is_wanted(const struct label_call *call, const struct label_item *item)
@@ -306,12 +289,14 @@ static int call_stores(struct routing *routing, struct peer_group *peer_group, s
 			return ret;
 		peer_group_for_each(host, peer_group)
 			host->spared = !store_of(routing, host)->count;
-		peer_group_run(peer_group, locate_on_store, routing);
+		routing->locating = true;
+		peer_group_run(peer_group, send_pieces, routing);
+		routing->locating = false;
 		choose_routes(routing, peer_group);
 		peer_group_for_each(host, peer_group)
 			keep_own_labels(routing, host);
 	}
-	peer_group_run(peer_group, call_store, routing);
+	peer_group_run(peer_group, send_pieces, routing);
 
 	peer_group_for_each(host, peer_group) {
 		const struct store_labels *store = store_of(routing, host);
@@ -321,10 +306,9 @@ static int call_stores(struct routing *routing, struct peer_group *peer_group, s
 				return error_memory(err);
 			results[input.count - 1] = store->results[i];
 		}
-		if (host->state != HOST_AWAY || call->purpose == LABELS_TO_EVALUATE ||
-		    !has_unsent(routing, host))
+		if (host->state != HOST_AWAY || call->purpose == LABELS_TO_EVALUATE)
 			continue;
-		ret = send_pieces(routing, host, DEFERRED_DATA_LIMIT, send_deferred, err);
+		ret = send_pieces(host, routing, err);
 		if (ret)
 			return ret;
 	}

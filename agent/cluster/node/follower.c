@@ -198,7 +198,7 @@ out:
  * be others. It does so once for each backbone that the registry names; @followed is the last.
  */
 static int follow_calibration(struct cluster_node *node, struct catalog_context *ctx,
-		       struct digest *followed, struct error *err)
+			      struct digest *followed, struct error *err)
 {
 	json_t *registry = registry_value(&node->registry);
 	struct digest key, origin;
@@ -217,15 +217,6 @@ static int follow_calibration(struct cluster_node *node, struct catalog_context 
 out:
 	json_decref(registry);
 	return ret;
-}
-
-static int apply_deferred(struct cluster_node *node, struct error *err)
-{
-	int ret = deferred_apply(node, QUEUE_PHOTOS, false, err);
-
-	if (ret == ERROR_NO_KV)
-		return ret;
-	return deferred_apply(node, QUEUE_MODEL, false, err) ?: ret;
 }
 
 /*
@@ -256,9 +247,12 @@ static int catch_up(struct cluster_node *node, struct progress *last, bool read_
 		    struct error *err)
 {
 	struct catalog_context *ctx;
-	int ret = read_kv ? apply_deferred(node, err) : 0;
-	int opened = node->host->open_context(node->host, &ctx, err);
+	int ret = read_kv ? deferred_apply(node, QUEUE_PHOTOS, false, err) : 0;
+	int opened;
 
+	if (read_kv && ret != ERROR_NO_KV)
+		ret = deferred_apply(node, QUEUE_MODEL, false, err) ?: ret;
+	opened = node->host->open_context(node->host, &ctx, err);
 	if (opened)
 		return opened;
 	if (read_kv && ret != ERROR_NO_KV)

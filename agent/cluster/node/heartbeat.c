@@ -37,14 +37,6 @@ int check_backbone(const struct catalog_context *ctx, const json_t *fields, stru
 				  fields_text(fields, "backbone"), err);
 }
 
-static json_t *describe_progress(const struct head_progress *progress)
-{
-	return json_pack("{sI sI si si sb sb}", "taught", (json_int_t)progress->counts.taught,
-			 "pending", (json_int_t)progress->pending, "latest",
-			 progress->latest.number, "last", progress->head_state.last_version,
-			 "errors", progress->error_drift, "shift", progress->feature_drift);
-}
-
 int heartbeat_describe_head_states(json_t **described, struct catalog_context *ctx,
 				   struct error *err)
 {
@@ -58,16 +50,21 @@ int heartbeat_describe_head_states(json_t **described, struct catalog_context *c
 	*described = json_object();
 	for (size_t i = 0; !ret && i < count; i++) {
 		struct head_progress progress;
+		json_t *entry;
 
 		ret = head_progress_find(&progress, ctx->catalog, context_backbone(ctx),
 					 &head_states[i], err);
-		if (!ret &&
-		    json_object_set_new(*described, head_states[i].head,
-					describe_progress(&progress)))
+		if (ret)
+			break;
+		entry = json_pack("{sI sI si si sb sb}", "taught",
+				  (json_int_t)progress.counts.taught, "pending",
+				  (json_int_t)progress.pending, "latest", progress.latest.number,
+				  "last", progress.head_state.last_version, "errors",
+				  progress.error_drift, "shift", progress.feature_drift);
+		if (json_object_set_new(*described, head_states[i].head, entry))
 			ret = error_memory(err);
-		if (!ret)
-			ret = taint_describe(json_object_get(*described, head_states[i].head), ctx,
-					     head_states[i].head, err);
+		else
+			ret = taint_describe(entry, ctx, head_states[i].head, err);
 	}
 	free(head_states);
 	return catalog_end(ctx->catalog, ret, err);

@@ -328,40 +328,32 @@ static bool was_removed(const struct setup *setup, const char *name)
 	return false;
 }
 
-static int erase_host(struct kv_store *kv, const char *name, struct error *err)
-{
-	struct word_list deferred = { 0 };
-	int ret;
-
-	ret = kv_erase(kv, BUCKET_EXPIRING, kv_key(PRESENT_KEY, name), err);
-	if (ret)
-		goto out;
-	ret = kv_erase(kv, BUCKET_EXPIRING, kv_key(COMMAND_KEY, name), err);
-	if (ret)
-		goto out;
-	ret = kv_erase(kv, BUCKET_DURABLE, kv_key(MEMBER_KEY, name), err);
-	if (ret)
-		goto out;
-	ret = kv_list(kv, BUCKET_DURABLE, kv_key(DEFERRED_KEY, name), &deferred, err);
-	for (size_t i = 0; !ret && i < deferred.count; i++)
-		ret = kv_erase(kv, BUCKET_DURABLE, deferred.words[i], err);
-	if (!ret)
-		ret = mirror_erase(kv, name, err);
-out:
-	word_list_release(&deferred);
-	kv_notify(kv);
-	return ret;
-}
-
 /* Opening the cluster with its own folder is what puts the revocations in the key-value store. */
 static int tell_cluster(const struct setup *setup, const char *removed, struct error *err)
 {
+	struct word_list deferred = { 0 };
 	struct cluster *cluster;
 	int ret = cluster_open(&cluster, &(struct cluster_options){ .folder = setup->folder }, err);
 
 	if (ret)
 		return ret;
-	ret = erase_host(cluster->kv, removed, err);
+	ret = kv_erase(cluster->kv, BUCKET_EXPIRING, kv_key(PRESENT_KEY, removed), err);
+	if (ret)
+		goto out;
+	ret = kv_erase(cluster->kv, BUCKET_EXPIRING, kv_key(COMMAND_KEY, removed), err);
+	if (ret)
+		goto out;
+	ret = kv_erase(cluster->kv, BUCKET_DURABLE, kv_key(MEMBER_KEY, removed), err);
+	if (ret)
+		goto out;
+	ret = kv_list(cluster->kv, BUCKET_DURABLE, kv_key(DEFERRED_KEY, removed), &deferred, err);
+	for (size_t i = 0; !ret && i < deferred.count; i++)
+		ret = kv_erase(cluster->kv, BUCKET_DURABLE, deferred.words[i], err);
+	if (!ret)
+		ret = mirror_erase(cluster->kv, removed, err);
+out:
+	word_list_release(&deferred);
+	kv_notify(cluster->kv);
 	cluster_close(cluster);
 	return ret;
 }

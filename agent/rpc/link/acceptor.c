@@ -204,19 +204,6 @@ static void *listen_for_calls(void *argument)
 	return NULL;
 }
 
-static int start(struct acceptor *acceptor, struct endpoint *endpoint, struct error *err)
-{
-	acceptor->tcp = sockets_listen(&tcp_sockets, endpoint, err);
-	if (acceptor->tcp < 0)
-		return acceptor->tcp;
-	if (getsockname(acceptor->tcp, (struct sockaddr *)&endpoint->address,
-			&(socklen_t){ sizeof(endpoint->address) }))
-		return error_errno(err, "cannot tell which port was chosen");
-	acceptor->endpoint = *endpoint;
-	follow_rdma(acceptor);
-	return thread_start(&acceptor->thread, "acceptor", listen_for_calls, acceptor, err);
-}
-
 int acceptor_open(struct acceptor **acceptor, const struct credentials *credentials,
 		  struct endpoint *endpoint, link_handler *handle, void *context, struct error *err)
 {
@@ -233,12 +220,24 @@ int acceptor_open(struct acceptor **acceptor, const struct credentials *credenti
 				  .rdma = -1 };
 	pthread_mutex_init(&new->lock, NULL);
 	ret = waiter_init(&new->waiter, err);
-	if (!ret)
-		ret = start(new, endpoint, err);
-	if (ret) {
-		acceptor_close(new);
-		*acceptor = NULL;
+	if (ret)
+		goto fail;
+	ret = new->tcp = sockets_listen(&tcp_sockets, endpoint, err);
+	if (ret < 0)
+		goto fail;
+	if (getsockname(new->tcp, (struct sockaddr *)&endpoint->address,
+			&(socklen_t){ sizeof(endpoint->address) })) {
+		ret = error_errno(err, "cannot tell which port was chosen");
+		goto fail;
 	}
+	new->endpoint = *endpoint;
+	follow_rdma(new);
+	ret = thread_start(&new->thread, "acceptor", listen_for_calls, new, err);
+	if (!ret)
+		return 0;
+fail:
+	acceptor_close(new);
+	*acceptor = NULL;
 	return ret;
 }
 
