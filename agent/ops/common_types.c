@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "ops/common_types.h"
 
+#include <time.h>
+
 #include "exchange/records.h"
 #include "ingest/pipeline.h"
 
@@ -78,23 +80,36 @@ static const struct struct_field label_counts_fields[] = {
 };
 const struct struct_type label_counts_type = STRUCT_TYPE(struct label_counts, label_counts_fields);
 
+json_t *time_to_json(int64_t seconds)
+{
+	char text[32] = "";
+	struct tm parts;
+
+	if (gmtime_r(&(time_t){ seconds }, &parts))
+		strftime(text, sizeof(text), "%FT%TZ", &parts);
+	return json_string(text);
+}
+
+void append_json(json_t **list, json_t *item)
+{
+	if (json_array_append_new(*list, item)) {
+		json_decref(*list);
+		*list = NULL;
+	}
+}
+
 /* NOLINTBEGIN(misc-no-recursion): the depth is that of the tables. */
 
 static json_t *items_to_json(const struct struct_field *field, const void *value)
 {
 	const struct word_list *words = field_member(field, value);
 	json_t *array = json_array();
-	int failed = 0;
 
 	for (size_t i = 0; field->kind == FIELD_KIND_WORDS && i < words->count; i++)
-		failed |= json_array_append_new(array, records_string(words->words[i]));
+		append_json(&array, records_string(words->words[i]));
 	for (size_t i = 0; field->kind == FIELD_KIND_LIST && i < *field_count(field, value); i++)
-		failed |= json_array_append_new(
-			array, struct_to_json(field->type, field_item(field, value, i)));
-	if (!failed)
-		return array;
-	json_decref(array);
-	return NULL;
+		append_json(&array, struct_to_json(field->type, field_item(field, value, i)));
+	return array;
 }
 
 static json_t *field_to_json(const struct struct_field *field, const void *value)

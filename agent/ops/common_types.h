@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Descriptions of the structs that several operations send, and any described struct as JSON. */
+/* Descriptions of the structs that several operations send, and making JSON of their results. */
 #pragma once
 
 #include <jansson.h>
@@ -24,3 +24,9 @@ static inline bool digest_is_zero(const struct digest *digest)
  * memory.
  */
 json_t *struct_to_json(const struct struct_type *type, const void *value);
+
+/* As "2024-04-27T09:30:00Z", or "" if it is out of range. */
+json_t *time_to_json(int64_t seconds);
+
+/* Takes over @item. For want of memory, or if @item is NULL, *@list is released and set to NULL. */
+void append_json(json_t **list, json_t *item);

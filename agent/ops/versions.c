@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "ops/versions.h"
 
-#include <time.h>
-
 #include "base/log.h"
 #include "exchange/records.h"
 #include "ingest/trained_heads.h"
@@ -75,14 +73,10 @@ OPERATION_REGISTER(history_operation);
 static json_t *describe_version(const struct version *version)
 {
 	const struct training *training = &version->training;
-	char trained[32] = "";
-	struct tm parts;
 
-	if (gmtime_r(&(time_t){ training->time }, &parts))
-		strftime(trained, sizeof(trained), "%FT%TZ", &parts);
-	return json_pack("{ss si sb sb ss so sI sI sI so so so so}", "head", version->head,
+	return json_pack("{ss si sb sb so so sI sI sI so so so so}", "head", version->head,
 			 "version", version->number, "serving", version->serving, "published",
-			 version->published, "trained", trained, "method",
+			 version->published, "trained", time_to_json(training->time), "method",
 			 records_string(training->method), "seed", (json_int_t)training->seed,
 			 "classes", (json_int_t)version->class_count, "examples",
 			 (json_int_t)training->examples, "accuracy",
@@ -95,12 +89,8 @@ json_t *history_describe(const struct history *history)
 {
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < history->count; i++) {
-		if (json_array_append_new(list, describe_version(&history->versions[i]))) {
-			json_decref(list);
-			return NULL;
-		}
-	}
+	for (size_t i = 0; i < history->count; i++)
+		append_json(&list, describe_version(&history->versions[i]));
 	return list;
 }
 

@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "command.h"
 
-#include <stdlib.h>
+#include <fnmatch.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "base/thread.h"
+#include "compact/copies_suit_model.h"
 #include "image/format.h"
 #include "ingest/base_head.h"
-#include "compact/copies_suit_model.h"
 #include "ingest/photo_sample.h"
-#include "source/file/file_source.h"
-#include "ops/common_types.h"
 #include "terminal.h"
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
@@ -55,14 +53,10 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 	return labeller_open(&run->labeller, run->catalog, &choice, err);
 }
 
-struct sample_source run_samples(const struct run *run, const struct word_list *roots)
+struct sample_source run_samples(struct run *run, const struct word_list *roots)
 {
-	struct catalog_context ctx = { .catalog = run->catalog,
-				       .source = local_source(),
-				       .limits = run_decode_limits(run),
-				       .file_size_limit = run->options.max_file_size };
-	struct sample_source source =
-		sample_source_make(&ctx, (struct thread_pool){ .threads = run_threads(run) });
+	struct thread_pool pool = { .threads = run_threads(run) };
+	struct sample_source source = sample_source_make(run_context(run), pool);
 
 	source.roots = *roots;
 	source.filter = run->options.filter;
@@ -74,6 +68,7 @@ int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 	struct sample_source source = run_samples(run, roots);
 	struct labeller *labeller = run->labeller;
 	struct copy_use use;
+	json_t *agreement;
 	int ret = 0;
 
 	if (run->copying != COPYING_ONLY && !labeller->backbone.id)
@@ -83,30 +78,35 @@ int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 		ret = labeller_use_copies(labeller, run->catalog, &use, err);
 
 	if (!ret)
-		ret = labeller_calibrate(run->labeller, &source, 1, err);
-	if (ret || !run->labeller->backbone.int8)
+		ret = labeller_calibrate(labeller, &source, 1, err);
+	if (ret || !labeller->backbone.int8)
 		return ret;
-	return run_add_stats(
-		run,
-		json_pack("{so}", "int8",
-			  int8_agreement_describe(&run->labeller->loaded.calibration.agreement)),
-		err);
+	agreement = int8_agreement_describe(&labeller->loaded.calibration.agreement);
+	return run_add_stats(run, json_pack("{so}", "int8", agreement), err);
 }
 
 /*
- * Open the catalog, and the labeller too if the options lead to other features than its default's.
+ * Open the catalog, and find there the backbone that the options lead to. If they have @chosen other
+ * features than the default's, this opens the labeller too. Returns 1, or 0 if it is not there.
  */
-static int open_choice(struct run *run, bool *chosen, struct error *err)
+static int find_backbone(struct run *run, struct backbone *backbone, bool *chosen,
+			 struct error *err)
 {
-	enum int8_choice int8 = int8_choice_of(run->options.precision);
-	struct backbone usual = { 0 };
+	const struct options *options = &run->options;
+	enum int8_choice int8 = int8_choice_of(options->precision);
 	int ret = run_open_catalog(run, CATALOG_PEEK, err);
 
-	if (!ret && int8)
-		ret = backbone_find_default(run->catalog, &usual, err);
-	*chosen = run->options.model || run->options.fit >= 0 || run->options.copies ||
-		(int8 && (int8 == INT8_ON) != usual.int8);
-	return ret < 0 || !*chosen ? MIN(ret, 0) : run_open_labeller(run, NULL, err);
+	*backbone = (struct backbone){ 0 };
+	if (!ret)
+		ret = backbone_find_default(run->catalog, backbone, err);
+	*chosen = options->model || options->fit >= 0 || options->copies ||
+		(int8 && (int8 == INT8_ON) != backbone->int8);
+	if (ret < 0 || !*chosen)
+		return ret;
+	ret = run_open_labeller(run, NULL, err);
+	if (ret)
+		return ret;
+	return backbone_find(run->catalog, backbone, &run->labeller->backbone.key, err);
 }
 
 int run_choose_view(struct run *run, struct view_request *request, struct error *err)
@@ -119,18 +119,14 @@ int run_choose_view(struct run *run, struct view_request *request, struct error 
 	*request = (struct view_request){ .head = run->options.head };
 	if (run->options.cluster)
 		return 0;
-	ret = open_choice(run, &chosen, err);
-	if (ret)
+	ret = find_backbone(run, &backbone, &chosen, err);
+	if (ret < 0)
 		return ret;
 	base_heads_rescore_all(run->catalog, 0);
-	if (chosen) {
+	if (chosen)
 		request->backbone = run->labeller->backbone.key;
-		ret = backbone_find(run->catalog, &backbone, &request->backbone, err);
-	} else {
-		ret = backbone_find_default(run->catalog, &backbone, err);
-	}
 	if (ret)
-		return MIN(ret, 0);
+		return 0;
 	if (chosen) {
 		log_note("the catalog has nothing from %s with this fit and precision: "
 			 "run 'ndpipe label' with the same options",
@@ -144,36 +140,18 @@ int run_choose_view(struct run *run, struct view_request *request, struct error 
 	return ret;
 }
 
-int run_open_view(struct run *run, struct error *err)
-{
-	struct view_request request;
-	int ret = run_choose_view(run, &request, err);
-
-	if (ret)
-		return ret;
-	ret = catalog_begin_read(run->catalog, err);
-	if (ret)
-		return ret;
-	return view_open(&run->view, run->catalog,
-			 digest_is_zero(&request.backbone) ? NULL : &request.backbone, request.head,
-			 err);
-}
-
 int run_find_backbone(struct run *run, struct backbone *backbone, struct error *err)
 {
 	bool chosen;
-	int ret = open_choice(run, &chosen, err);
+	int ret = find_backbone(run, backbone, &chosen, err);
 
-	if (!ret)
-		ret = chosen ?
-			backbone_find(run->catalog, backbone, &run->labeller->backbone.key, err) :
-			backbone_find_default(run->catalog, backbone, err);
-	return ret ? MIN(ret, 0) :
-		     error_set(err, -ENOENT,
-			       "the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe "
-			       "label' first",
-			       catalog_folder(run->catalog),
-			       chosen ? " from that model, fit and precision" : "");
+	if (ret)
+		return MIN(ret, 0);
+	return error_set(err, -ENOENT,
+			 "the catalog in %s has no photos%s: run 'ndpipe teach' or 'ndpipe label' "
+			 "first",
+			 catalog_folder(run->catalog),
+			 chosen ? " from that model, fit and precision" : "");
 }
 
 int run_threads(const struct run *run)
@@ -181,16 +159,16 @@ int run_threads(const struct run *run)
 	return (int)run->options.threads ?: thread_cpu_count();
 }
 
-int check_output_file(const char *path, struct error *err)
+static bool is_photo_or_catalog(const char *path)
 {
 	static const char *const catalog_starts[] = { "SQLite format", "NDPFEAT", "NDPCOPY" };
 	char start[FORMAT_SNIFF_SIZE] = "";
 	bool precious;
 	size_t size;
-	int fd = file_open_regular(path, &size, err);
+	int fd = file_open_regular(path, &size, &(struct error){ 0 });
 
 	if (fd < 0)
-		return 0;
+		return false;
 	size = MIN(size, sizeof(start));
 	precious = file_read_at(fd, start, size, 0) || format_judge_name(path) == NAME_PHOTO ||
 		format_sniff((const uint8_t *)start, size) != FORMAT_NONE ||
@@ -198,29 +176,41 @@ int check_output_file(const char *path, struct error *err)
 	close(fd);
 	for (size_t i = 0; i < ARRAY_SIZE(catalog_starts); i++)
 		precious |= !strncmp(start, catalog_starts[i], strlen(catalog_starts[i]));
-	return precious ?
-		usage_error(err, "%s is a photo or a part of a catalog, and would be overwritten",
-			    path) :
-		0;
+	return precious;
+}
+
+int check_result_file(const char *path, const char *format, struct error *err)
+{
+	static const char formats[] =
+		"@(safetensors|onnx|ort|pt|pt2|pth|bin|ckpt|pkl|pickle|gguf|h5|hdf5|keras|pb|"
+		"tflite|mlmodel|mlpackage|engine|npy|npz|mat|parquet|csv|tsv|txt|json|jsonl|xlsx|"
+		"svg|png|jpg|jpeg|gif|webp|pdf|html|zip|gz|xz|zst)";
+	const char *extension;
+
+	if (!path)
+		return 0;
+	if (is_photo_or_catalog(path))
+		return usage_error(
+			err, "%s is a photo or a part of a catalog, and would be overwritten", path);
+	extension = path_extension(path);
+	if (!format || !strcasecmp(extension, format) ||
+	    fnmatch(formats, extension, FNM_EXTMATCH | FNM_CASEFOLD))
+		return 0;
+	return usage_error(err, "%s would hold the format %s, not %s: name it %.*s%s", path, format,
+			   extension, (int)(extension - path), path, format);
 }
 
 int run_resolve_paths(struct run *run, struct error *err)
 {
 	char path[PATH_MAX];
+	int ret = 0;
 
-	run->paths = calloc(run->options.arguments.count + 1, sizeof(*run->paths));
-	if (!run->paths)
-		return error_memory(err);
-	for (size_t i = 0; i < run->options.arguments.count; i++) {
-		int ret = path_absolute(path, run->options.arguments.words[i], err);
-
-		if (ret)
-			return ret;
-		run->paths[i] = strdup(path);
-		if (!run->paths[i])
-			return error_memory(err);
+	for (size_t i = 0; !ret && i < run->options.arguments.count; i++) {
+		ret = path_absolute(path, run->options.arguments.words[i], err);
+		if (!ret)
+			ret = word_list_add_copy(&run->paths, path, err);
 	}
-	return 0;
+	return ret;
 }
 
 int run_check_paths(struct run *run, struct error *err)
@@ -231,12 +221,14 @@ int run_check_paths(struct run *run, struct error *err)
 
 	if (!ret)
 		ret = run_open_catalog(run, CATALOG_PEEK, err);
-	for (char **path = run->paths; !ret && !known && *path; path++) {
-		if (!lstat(*path, &info) || errno != ENOENT)
+	for (size_t i = 0; !ret && !known && i < run->paths.count; i++) {
+		if (!lstat(run->paths.words[i], &info) || errno != ENOENT)
 			return 0;
-		ret = photos_count_within(run->catalog, *path, &known, err);
+		ret = photos_count_within(run->catalog, run->paths.words[i], &known, err);
 	}
-	return ret || known || !*run->paths ? ret : error_code(err, -ENOENT, "%s", run->paths[0]);
+	if (ret || known || !run->paths.count)
+		return ret;
+	return error_code(err, -ENOENT, "%s", run->paths.words[0]);
 }
 
 struct decode_settings run_decode_limits(const struct run *run)
@@ -262,20 +254,19 @@ void run_begin_rows(struct run *run)
 	run->has_header = true;
 }
 
-int run_outcome(const struct run *run, size_t refused)
+int run_outcome(const struct run *run, uint64_t skipped)
 {
-	if (refused)
-		log_warning("refused %s of them, as named above", text_number(refused));
-	return run->counts.unreachable ? EXIT_INCOMPLETE : refused ? EXIT_SKIPPED : EXIT_DONE;
+	if (run->counts.unreachable)
+		return EXIT_INCOMPLETE;
+	return skipped ? EXIT_SKIPPED : EXIT_DONE;
 }
 
 void run_release(struct run *run)
 {
-	for (size_t i = 0; run->paths && run->paths[i]; i++)
-		free(run->paths[i]);
-	free(run->paths);
+	peer_group_release(&run->peer_group);
+	pool_release(&run->pool);
+	word_list_release(&run->paths);
 	json_decref(run->more_stats);
-	view_close(&run->view);
 	labeller_close(run->labeller);
 	device_close(&run->device);
 	catalog_close(run->catalog);

@@ -2,9 +2,7 @@
 /* What every subcommand is given, and the steps that several of them share. */
 #pragma once
 
-#include "cluster/cluster.h"
-#include "ingest/context.h"
-#include "ops/operation.h"
+#include "cluster/peer_group.h"
 #include "options.h"
 #include "output.h"
 
@@ -20,16 +18,17 @@ enum exit_code {
 struct run {
 	const char *command; /* its name */
 	struct options options;
+	struct memory_pool pool; /* for whatever has to last until the command ends */
 	struct device device;
 	struct catalog *catalog;
 	struct cluster *cluster;
+	struct peer_group peer_group; /* see hosts.h */
 	struct labeller *labeller;
 	struct catalog_context ctx;
 	struct node_host host; /* for operations that run in this process */
-	struct view view;
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
 	enum copying copying; /* by the pipeline */
-	char **paths; /* the arguments, made absolute */
+	struct word_list paths; /* the arguments, made absolute */
 	bool has_header; /* what comes before the rows has been printed */
 	int signal; /* that stopped the run, or 0 */
 
@@ -58,9 +57,11 @@ command_function command_cluster_init, command_cluster_add, command_cluster_remo
 command_function command_plan;
 command_function command_compact_design, command_compact_build, command_compact_remove;
 command_function command_token_add, command_token_list, command_token_remove;
-command_function export_sidecars;
 command_function command_status, command_check, command_repair, command_gc, command_backup;
 command_function command_doctor;
+
+/* "export --xmp", for the view that run_choose_view() gave. */
+int export_sidecars(struct run *run, const struct view_request *request, struct error *err);
 
 #define usage_error(err, ...) error_set(err, EXIT_USAGE, __VA_ARGS__)
 
@@ -73,7 +74,7 @@ int run_open_cluster(struct run *run, struct error *err);
 int run_open_labeller(struct run *run, const char *model, struct error *err);
 
 /* The photos at @roots and in the catalog. */
-struct sample_source run_samples(const struct run *run, const struct word_list *roots);
+struct sample_source run_samples(struct run *run, const struct word_list *roots);
 
 /*
  * On those, judge whether a new model should read copies, and make any int8 calibration that it
@@ -83,9 +84,6 @@ int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 
 /* Say which head and backbone the options ask for. Without --cluster, this opens the catalog. */
 int run_choose_view(struct run *run, struct view_request *request, struct error *err);
-
-/* Open the catalog, start a snapshot, and open the view that the options ask for. */
-int run_open_view(struct run *run, struct error *err);
 
 /* Open the catalog, and find there the backbone that the options ask for. */
 int run_find_backbone(struct run *run, struct backbone *backbone, struct error *err);
@@ -100,19 +98,23 @@ int run_register_labeller(struct run *run, struct error *err);
 /* With the labeller open: refuse a --split that the model does not have. */
 int run_check_split(const struct run *run, struct error *err);
 
+/* @backbone is NULL in a cluster. The photos are added to the run's counts. */
 int run_relabel(struct run *run, const struct backbone *backbone, const char *head,
 		struct error *err);
 
 /* Once the catalog is open. Its label() is run_pipeline(). */
 struct catalog_context *run_context(struct run *run);
 
-/* The exit code for labels that were @refused, and for photos that could not be reached. */
-int run_outcome(const struct run *run, size_t refused);
+/* The exit code of a command that has done its work, but for @skipped photos or labels. */
+int run_outcome(const struct run *run, uint64_t skipped);
 
 int run_threads(const struct run *run);
 
-/* Refuse to write a result over a photo or over a part of a catalog. */
-int check_output_file(const char *path, struct error *err);
+/*
+ * Refuse to write a result over a photo or over a part of a catalog; or in a @format, such as "npy",
+ * under a name that promises another. @path and @format may each be NULL.
+ */
+int check_result_file(const char *path, const char *format, struct error *err);
 
 int run_resolve_paths(struct run *run, struct error *err);
 

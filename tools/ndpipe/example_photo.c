@@ -59,10 +59,9 @@ static int load_model(struct labeller **labeller, struct run *run,
 }
 
 /* Loading the model takes far longer than running it once, so a running agent is asked first. */
-static int compute(struct search_request *search, struct peer_group *peer_group,
+static int compute(struct search_request *search, struct run *run,
 		   const struct backbone_offer *offer, struct slice photo, struct error *err)
 {
-	struct run *run = run_of(peer_group);
 	const struct options *options = &run->options;
 	struct features_request request = { .key = offer->key,
 					    .name = options->like,
@@ -74,10 +73,10 @@ static int compute(struct search_request *search, struct peer_group *peer_group,
 
 	if (options->cluster ||
 	    !agent_ask(catalog_folder(run->catalog), &features_operation, &request, &result,
-		       &peer_group->pool)) {
+		       &run->pool)) {
 		ret = load_model(&labeller, run, offer, err);
 		if (!ret)
-			ret = features_compute(&result, labeller, &request, &peer_group->pool, err);
+			ret = features_compute(&result, labeller, &request, &run->pool, err);
 	}
 	search->features = result.features;
 	search->feature_count = result.feature_count;
@@ -91,15 +90,10 @@ static int compute(struct search_request *search, struct peer_group *peer_group,
 	return ret;
 }
 
-int example_photo_find(struct search_request *search, struct peer_group *peer_group,
-		       struct error *err)
+int example_photo_find(struct search_request *search, struct run *run, struct error *err)
 {
-	struct run *run = run_of(peer_group);
 	struct offer_request request = { .view = search->view, .fullest = true };
 	struct backbone_offer offer;
-	struct peer_request call = { .operation = &backbone_operation,
-				     .request = &request,
-				     .result = &offer };
 	struct bytes photo = { 0 };
 	char path[PATH_MAX];
 	int ret;
@@ -114,15 +108,15 @@ int example_photo_find(struct search_request *search, struct peer_group *peer_gr
 			ret = error_memory(err);
 	}
 	if (!ret)
-		ret = peer_group_call(peer_group, &call, err);
+		ret = run_call(run, &backbone_operation, &request, &offer, err);
 	if (!ret && request.path)
-		ret = check_one_photo(peer_group, path, err);
+		ret = check_one_photo(&run->peer_group, path, err);
 	if (!ret) {
 		search->key = offer.key;
 		search->features = offer.features;
 		search->feature_count = offer.known_count;
 		if (offer.photos && !offer.known_count)
-			ret = compute(search, peer_group, &offer, bytes_slice(&photo), err);
+			ret = compute(search, run, &offer, bytes_slice(&photo), err);
 	}
 	bytes_release(&photo);
 	return ret;

@@ -6,5 +6,4 @@
 #include "ops/search.h"
 
 /* Set the key and the features in @search. They stay zero if no store has any features. */
-int example_photo_find(struct search_request *search, struct peer_group *peer_group,
-		       struct error *err);
+int example_photo_find(struct search_request *search, struct run *run, struct error *err);

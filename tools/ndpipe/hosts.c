@@ -2,7 +2,8 @@
 #include "hosts.h"
 
 #include "base/log.h"
-#include "ops/common_types.h"
+#include "base/text.h"
+#include "cluster/leader_call.h"
 
 static int open_context(struct node_host *host, struct catalog_context **ctx, struct error *err)
 {
@@ -18,19 +19,24 @@ static void close_context(struct catalog_context *ctx)
 {
 }
 
-int peer_group_open(struct peer_group *peer_group, struct run *run, enum role roles,
-		    struct error *err)
+static struct node_host *own_host(struct run *run)
+{
+	run->host = (struct node_host){ .open_context = open_context,
+					.close_context = close_context,
+					.pool.threads = run_threads(run) };
+	return &run->host;
+}
+
+int run_open_peer_group(struct run *run, enum role roles, struct error *err)
 {
 	const struct word_list *named = &run->options.hosts;
+	struct peer_group *peer_group = &run->peer_group;
 	int ret;
 
-	*peer_group = (struct peer_group){ .context = run };
-	if (!run->options.cluster) {
-		run->host = (struct node_host){ .open_context = open_context,
-						.close_context = close_context,
-						.pool.threads = run_threads(run) };
-		return peer_group_of_self(peer_group, &run->host, "", err);
-	}
+	if (peer_group->hosts)
+		return 0;
+	if (!run->options.cluster)
+		return peer_group_of_self(peer_group, own_host(run), "", err);
 	if (run->options.head && strcmp(run->options.head, BASE_HEAD) != 0 &&
 	    head_check_name(run->options.head, err))
 		return EXIT_USAGE;
@@ -49,12 +55,42 @@ int peer_group_open(struct peer_group *peer_group, struct run *run, enum role ro
 	return 0;
 }
 
-static int conclude(const struct peer_group *peer_group, int status, struct error *err)
+int run_call(struct run *run, const struct operation *operation, const void *request, void *result,
+	     struct error *err)
 {
-	size_t asked = 0, missing = 0, refusals = 0;
-	json_t *names = json_array();
-	int ret = run_add_stats(run_of(peer_group), json_pack("{so}", "missing", names), err);
+	struct peer_request call = { .operation = operation, .request = request, .result = result };
+	int ret = run_open_peer_group(run, operation->answerers, err);
 
+	if (ret)
+		return ret;
+	return peer_group_call(&run->peer_group, &call, err);
+}
+
+int run_call_leader(struct run *run, const struct operation *operation, const void *request,
+		    void *result, struct error *err)
+{
+	struct single_call call = {
+		.operation = operation,
+		.request = request,
+		.result = result,
+		.pool = &run->pool,
+		.host = own_host(run),
+	};
+
+	return leader_call(run->cluster, run_context(run), &call, err);
+}
+
+int run_report_missing(struct run *run, int status, struct error *err)
+{
+	const struct peer_group *peer_group = &run->peer_group;
+	size_t asked = 0, missing = 0, refusals = 0;
+	json_t *names;
+	int ret;
+
+	if (!peer_group->cluster || status == EXIT_USAGE)
+		return status;
+	names = json_array();
+	ret = run_add_stats(run, json_pack("{so}", "missing", names), err);
 	fflush(stdout);
 	peer_group_for_each(host, peer_group) {
 		asked += !host->spared;
@@ -84,21 +120,39 @@ static int conclude(const struct peer_group *peer_group, int status, struct erro
 	return EXIT_INCOMPLETE;
 }
 
-int peer_group_close(struct peer_group *peer_group, int status, struct error *err)
+int run_report_session(struct run *run, const json_t *result, struct error *err)
 {
-	if (peer_group->home && peer_group->hosts->state) {
-		*err = peer_group->hosts->reason;
-		status = peer_group->hosts->code;
-	} else if (peer_group->cluster && peer_group->hosts && status != EXIT_USAGE) {
-		status = conclude(peer_group, status, err);
+	json_t *stores = json_object_get(result, "stores"), *names = json_array(), *store;
+	uint64_t relabelled = 0;
+	size_t i;
+
+	fflush(stdout);
+	json_array_foreach(stores, i, store)
+		relabelled += fields_number(store, "relabelled");
+	run->counts.photos += relabelled;
+	run->counts.reused += relabelled;
+	if (relabelled)
+		log_note("relabelled %s photo%s on %zu store%s", text_number(relabelled),
+			 text_plural(relabelled), json_array_size(stores),
+			 text_plural(json_array_size(stores)));
+
+	json_array_foreach(json_object_get(result, "missing"), i, store) {
+		log_warning("%s is missing: %s", fields_text(store, "name"),
+			    fields_text(store, "reason"));
+		json_array_append(names, json_object_get(store, "name"));
 	}
-	peer_group_release(peer_group);
-	return status;
+	if (run_add_stats(run,
+			  json_pack("{sO* so sO* sI}", "stores", stores, "missing", names, "tuner",
+				    json_object_get(result, "tuner"), "network_bytes",
+				    (json_int_t)fields_number(result, "network_bytes")),
+			  err))
+		return -ENOMEM;
+	return i ? EXIT_INCOMPLETE : EXIT_DONE;
 }
 
 int host_print_row(struct host *host, const struct row *row, struct error *err)
 {
-	struct run *run = run_of(host->peer_group);
+	struct run *run = run_of(host);
 
 	run_begin_rows(run);
 	run->counts.photos++;
@@ -109,18 +163,16 @@ int host_print_row(struct host *host, const struct row *row, struct error *err)
 int command_operation(struct run *run, struct error *err)
 {
 	const struct operation *operation = operation_find(run->command);
-	struct peer_group peer_group = { 0 };
+	void *result = pool_calloc(&run->pool, 1, operation->result->size);
 	struct view_request request;
-	struct peer_request call = { .operation = operation, .request = &request };
-	int ret = run_choose_view(run, &request, err);
+	int ret;
 
+	if (!result)
+		return error_memory(err);
+	ret = run_choose_view(run, &request, err);
 	if (!ret)
-		ret = peer_group_open(&peer_group, run, operation->answerers, err);
-	if (!ret) {
-		call.result = pool_calloc(&peer_group.pool, 1, operation->result->size);
-		ret = call.result ? peer_group_call(&peer_group, &call, err) : error_memory(err);
-	}
-	if (!ret)
-		ret = output_struct(run->options.format, operation->result, call.result, err);
-	return peer_group_close(&peer_group, ret, err);
+		ret = run_call(run, operation, &request, result, err);
+	if (ret)
+		return ret;
+	return output_struct(run->options.format, operation->result, result, err);
 }

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "command.h"
+#include "hosts.h"
 #include "terminal.h"
 
 #define ANY SIZE_MAX
@@ -220,14 +220,6 @@ static int run_without_command(int count, char **words)
 	return EXIT_DONE;
 }
 
-/* @path may be NULL. */
-static int check_result_file(const char *path, const char *format, struct error *err)
-{
-	if (path && (check_output_file(path, err) || options_check_file_name(path, format, err)))
-		return EXIT_USAGE;
-	return 0;
-}
-
 static int check_request(const struct command *command, const struct options *options,
 			 struct error *err)
 {
@@ -271,16 +263,14 @@ static json_t *describe_device(const struct run *run)
 {
 	bool int8 = run->labeller && run->labeller->backbone.int8;
 	const struct gpu *gpu = int8 ? NULL : device_gpu(&run->device);
+	const char *precision = gpu ? "fp16" : "fp32";
 	uint64_t count = run->counts.computed;
 	double cpu = run->cpu_joules, card = run->gpu_joules;
 
 	return json_pack("{sf ss ss ss* sI sI so* so* so*}", "labelling_seconds",
 			 run->labelling_seconds, "device", gpu ? gpu->facts.name : "cpu",
-			 "precision",
-			 int8	     ? "int8" :
-				 gpu ? "fp16" :
-				       "fp32",
-			 "card", gpu ? gpu->facts.card : NULL, "gpu_computed",
+			 "precision", int8 ? "int8" : precision, "card",
+			 gpu ? gpu->facts.card : NULL, "gpu_computed",
 			 (json_int_t)run->counts.gpu_computed, "gpu_decoded",
 			 (json_int_t)run->counts.gpu_decoded, "joules_per_photo",
 			 joules_each(isnan(cpu + card) ? fmax(cpu, card) : cpu + card, count),
@@ -303,14 +293,12 @@ static int write_stats(struct draft *draft, const struct run *run, double second
 		"copies_written", (json_int_t)counts->copies_written, "bytes_written",
 		(json_int_t)counts->bytes_written, "cursor",
 		run->cursor < 0 ? NULL : json_integer(run->cursor));
-	int ret = json_object_update_new(stats, describe_device(run)) ||
-			(run->more_stats && json_object_update(stats, run->more_stats)) ||
-			records_write_json(draft->stream, stats) ?
-		error_memory(err) :
-		draft_commit(draft, err);
+	bool failed = json_object_update_new(stats, describe_device(run)) ||
+		(run->more_stats && json_object_update(stats, run->more_stats)) ||
+		records_write_json(draft->stream, stats);
 
 	json_decref(stats);
-	return ret;
+	return failed ? error_memory(err) : draft_commit(draft, err);
 }
 
 /* The summary's file is opened first, so that a bad name fails before hours of work, not after. */
@@ -323,13 +311,13 @@ static int execute(const struct command *command, struct run *run, struct error 
 	ret = check_request(command, &run->options, err);
 	if (!ret)
 		ret = open_device(command, run, err);
-	if (!ret && run->options.stats) {
-		ret = check_output_file(run->options.stats, err);
-		if (!ret)
-			ret = draft_open(&stats, run->options.stats, err);
-	}
+	if (!ret)
+		ret = check_result_file(run->options.stats, NULL, err);
+	if (!ret && run->options.stats)
+		ret = draft_open(&stats, run->options.stats, err);
 	if (!ret)
 		ret = command->function(run, err);
+	ret = run_report_missing(run, ret, err);
 	progress_hide();
 	if (ret >= 0 && ret != EXIT_USAGE) {
 		int late = output_flush(err);
@@ -371,10 +359,11 @@ int main(int argc, char **argv)
 	ret = options_parse(&run.options, command->options, argc - words, argv + words, &err);
 	if (!ret)
 		ret = attach_hints(command, &run.options, &err);
-	ret = ret ? EXIT_USAGE : 0;
-	if (!ret && run.options.help)
+	if (ret)
+		ret = EXIT_USAGE;
+	else if (run.options.help)
 		print_help(command);
-	else if (!ret)
+	else
 		ret = execute(command, &run, &err);
 	run_release(&run);
 

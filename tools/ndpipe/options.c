@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "options.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/log.h"
-#include "base/path.h"
 #include "exchange/keywords.h"
 #include "exchange/sidecars.h"
 #include "image/picture.h"
@@ -206,21 +203,6 @@ static int check_recipe(struct options *options, struct error *err)
 				 "the head alone is solved, and has no recipe: "
 				 "--epochs and the options after it go with --split BLOCK");
 	return 0;
-}
-
-int options_check_file_name(const char *path, const char *format, struct error *err)
-{
-	static const char formats[] =
-		"@(safetensors|onnx|ort|pt|pt2|pth|bin|ckpt|pkl|pickle|gguf|h5|hdf5|keras|pb|"
-		"tflite|mlmodel|mlpackage|engine|npy|npz|mat|parquet|csv|tsv|txt|json|jsonl|xlsx|"
-		"svg|png|jpg|jpeg|gif|webp|pdf|html|zip|gz|xz|zst)";
-	const char *extension = path_extension(path);
-
-	if (!strcasecmp(extension, format) ||
-	    fnmatch(formats, extension, FNM_EXTMATCH | FNM_CASEFOLD))
-		return 0;
-	return error_set(err, -EINVAL, "%s would hold the format %s, not %s: name it %.*s%s", path,
-			 format, extension, (int)(extension - path), path, format);
 }
 
 int options_parse(struct options *options, unsigned int groups, int argc, char **argv,

@@ -88,9 +88,6 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 		  struct error *err);
 void options_release(struct options *options);
 
-/* Refuse to write a file in @format, such as "npy", under a name that promises another format. */
-int options_check_file_name(const char *path, const char *format, struct error *err);
-
 /*
  * With --cluster, refuse or warn of what each agent sets for itself, but for the options that @kept
  * names.

@@ -66,22 +66,27 @@ static int print_table(const char *const *columns, const json_t *objects)
 	return ret;
 }
 
+static int print_record(enum output_format format, const char *const *columns, const json_t *object)
+{
+	return format == OUTPUT_CSV ? records_write_csv(stdout, columns, object, NULL) :
+				      records_write_json(stdout, object);
+}
+
 int output_list(enum output_format format, const char *const *columns, json_t *objects,
 		struct error *err)
 {
-	int ret = objects ? 0 : -ENOMEM;
+	int ret = 0;
 
+	if (!objects)
+		return error_memory(err);
 	if (format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
-	if (!ret && format == OUTPUT_TABLE)
+	if (format == OUTPUT_TABLE)
 		ret = print_table(columns, objects);
-	for (size_t i = 0; !ret && format != OUTPUT_TABLE && i < json_array_size(objects); i++) {
-		const json_t *object = json_array_get(objects, i);
-
-		ret = output_record(format, columns, object, NULL);
-	}
+	for (size_t i = 0; !ret && format != OUTPUT_TABLE && i < json_array_size(objects); i++)
+		ret = print_record(format, columns, json_array_get(objects, i));
 	json_decref(objects);
-	return ret ? error_memory(err) : 0;
+	return ret ? error_memory(err) : output_flush(err);
 }
 
 static size_t list_keys(const char *keys[MOST_COLUMNS], json_t *object)
@@ -140,12 +145,12 @@ int output_object(enum output_format format, json_t *object, struct error *err)
 	size_t width = list_keys(keys, object);
 	int ret = object ? 0 : -ENOMEM;
 
-	if (!ret && format != OUTPUT_TABLE)
-		ret = output_list(format, keys, json_pack("[O]", object), err);
-	for (size_t i = 0; !ret && format == OUTPUT_TABLE && keys[i]; i++)
+	if (format != OUTPUT_TABLE)
+		return output_list(format, keys, json_pack("[o]", object), err);
+	for (size_t i = 0; !ret && keys[i]; i++)
 		ret = print_field(keys[i], json_object_get(object, keys[i]), width);
 	json_decref(object);
-	return ret ? error_memory(err) : 0;
+	return ret ? error_memory(err) : output_flush(err);
 }
 
 int output_struct(enum output_format format, const struct struct_type *type, const void *value,
@@ -164,20 +169,35 @@ int output_struct(enum output_format format, const struct struct_type *type, con
 	return output_list(format, columns, list, err);
 }
 
-int output_record(enum output_format format, const char *const *columns, const json_t *object,
-		  const char *line)
+json_t *output_describe_path(enum output_format format, const char *path, json_t *fields)
 {
-	char *clean;
+	json_t *object = json_object();
+	int failed = records_set_path(object, path, format == OUTPUT_CSV);
 
-	if (format != OUTPUT_TABLE)
-		return format == OUTPUT_CSV ? records_write_csv(stdout, columns, object, NULL) :
-					      records_write_json(stdout, object);
-	clean = text_clean(line, TEXT_TERMINAL);
-	if (!clean)
-		return -ENOMEM;
-	puts(clean);
-	free(clean);
-	return 0;
+	failed |= json_object_update_new(object, fields);
+	if (failed)
+		json_decref(object);
+	return failed ? NULL : object;
+}
+
+int output_record(enum output_format format, const char *const *columns, const char *path,
+		  json_t *fields, const char *line, struct error *err)
+{
+	json_t *object = output_describe_path(format, path, fields);
+	bool printed;
+
+	if (format == OUTPUT_TABLE) {
+		char *clean = text_clean(line, TEXT_TERMINAL);
+
+		printed = clean;
+		if (clean)
+			puts(clean);
+		free(clean);
+	} else {
+		printed = object && !print_record(format, columns, object);
+	}
+	json_decref(object);
+	return printed ? 0 : error_memory(err);
 }
 
 int output_row(enum output_format format, const struct row *row, const char *host,

@@ -6,8 +6,8 @@
 #include "exchange/rows.h"
 
 /*
- * Both take over their JSON value, which may be NULL for want of memory. @columns ends with NULL,
- * and names the fields that tables and CSV show.
+ * These take over their JSON value, which may be NULL for want of memory, and flush what they
+ * print. @columns ends with NULL, and names the fields that tables and CSV show.
  */
 int output_list(enum output_format format, const char *const *columns, json_t *objects,
 		struct error *err);
@@ -19,9 +19,12 @@ int output_object(enum output_format format, json_t *object, struct error *err);
 int output_struct(enum output_format format, const struct struct_type *type, const void *value,
 		  struct error *err);
 
-/* One of many, after any header; a table shows @line alone. Returns zero or -ENOMEM. */
-int output_record(enum output_format format, const char *const *columns, const json_t *object,
-		  const char *line);
+/* An object with @path and then @fields, which this takes over. NULL for want of memory. */
+json_t *output_describe_path(enum output_format format, const char *path, json_t *fields);
+
+/* One such object of many, after any header, with no flush. A table shows @line alone. */
+int output_record(enum output_format format, const char *const *columns, const char *path,
+		  json_t *fields, const char *line, struct error *err);
 
 /* @host may be NULL. */
 int output_row(enum output_format format, const struct row *row, const char *host,

@@ -71,17 +71,13 @@ static int show(struct run *run, const struct trade_off *trade_off,
 					       "quality", "frequencies", "bytes",  "agreement",
 					       "top1",	  "time",	 "chosen", NULL };
 	json_t *rows = json_pack("[o]", describe(baseline, 0, false, baseline));
-	int ret;
 
 	for (size_t i = 0; i < trade_off->count; i++)
 		json_array_append_new(rows,
 				      describe(&trade_off->points[i].result,
 					       trade_off->points[i].quality, i == trade_off->chosen,
 					       baseline));
-	ret = output_list(run->options.format, columns, rows, err);
-	if (ret)
-		return ret;
-	return output_flush(err);
+	return output_list(run->options.format, columns, rows, err);
 }
 
 static int draw(struct draft *draft, const struct trade_off *trade_off, const char *model,
@@ -171,17 +167,13 @@ int command_compact_design(struct run *run, struct error *err)
 	int ret = 0;
 
 	options->copies = COPIES_NEVER;
-	if (options->chart) {
-		ret = check_output_file(options->chart, err);
-		if (!ret)
-			ret = draft_open(&chart, options->chart, err);
-	}
+	if (options->chart)
+		ret = draft_open(&chart, options->chart, err);
 	if (!ret)
 		ret = run_check_paths(run, err);
 	if (!ret)
 		ret = run_open_labeller(run, NULL, err);
-	source = run_samples(
-		run, &(struct word_list){ .words = run->paths, .count = options->arguments.count });
+	source = run_samples(run, &run->paths);
 	if (!ret)
 		ret = tester_open(&tester, &run->labeller->loaded, &source.sampler, options->sample,
 				  err);
@@ -251,7 +243,6 @@ static int build_lacking(struct run *run, const struct stored_design *design,
 
 int command_compact_build(struct run *run, struct error *err)
 {
-	size_t count = run->options.arguments.count;
 	struct label_counts total = { 0 };
 	double start = clock_seconds();
 	struct stored_design design = { 0 };
@@ -267,13 +258,14 @@ int command_compact_build(struct run *run, struct error *err)
 				 "first",
 				 catalog_folder(run->catalog));
 	run->copying = COPYING_ONLY;
-	ret = count ? build(run, &(struct word_list){ .words = run->paths, .count = count }, &total,
-			    err) :
-		      build_lacking(run, &design, &total, err);
+	if (run->paths.count)
+		ret = build(run, &run->paths, &total, err);
+	else
+		ret = build_lacking(run, &design, &total, err);
 	run->counts = total;
 	if (ret)
 		return ret;
-	if (!count && !total.photos && !design.built)
+	if (!run->paths.count && !total.photos && !design.built)
 		log_note("the catalog has no photos: name their folder, as in 'ndpipe compact "
 			 "build FOLDER'");
 	log_note("wrote %s cop%s in %.1f s", text_number(total.copies_written),
@@ -287,9 +279,7 @@ int command_compact_build(struct run *run, struct error *err)
 			    err);
 	if (ret)
 		return ret;
-	if (total.unreachable)
-		return EXIT_INCOMPLETE;
-	return total.skipped ? EXIT_SKIPPED : EXIT_DONE;
+	return run_outcome(run, total.skipped);
 }
 
 int command_compact_remove(struct run *run, struct error *err)

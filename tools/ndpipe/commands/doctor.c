@@ -106,15 +106,15 @@ static int choose_sample(struct doctor *doctor, struct error *note)
 
 	if (!run->options.arguments.count)
 		return realpath(SELF, doctor->sample) ? 0 : error_errno(note, SELF);
-	if (access(run->paths[0], R_OK))
-		return error_errno(note, "%s", run->paths[0]);
-	doctor->walk = (struct walk){ .roots = run->paths,
+	if (access(run->paths.words[0], R_OK))
+		return error_errno(note, "%s", run->paths.words[0]);
+	doctor->walk = (struct walk){ .roots = run->paths.words,
 				      .root_count = 1,
 				      .filter = &run->options.filter,
 				      .visit = take_first_photo };
 	ret = source_list(local_source(), &doctor->walk, note);
 	return ret ? MIN(ret, 0) :
-		     error_set(note, -ENOENT, "%s holds no photo to read", run->paths[0]);
+		     error_set(note, -ENOENT, "%s holds no photo to read", run->paths.words[0]);
 }
 
 static enum verdict test_reading(struct doctor *doctor, struct error *note)

@@ -8,9 +8,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/properties.h"
-#include "tools/ndpipe/command.h"
 #include "exchange/keywords.h"
 #include "exchange/sidecars.h"
+#include "ops/common_types.h"
+#include "tools/ndpipe/command.h"
 
 #define CONFIDENT 0.7
 
@@ -22,6 +23,7 @@ static const char *const columns[] = { "path", "sidecar", "keywords", "path_base
 
 struct writing {
 	struct run *run;
+	struct view view;
 	struct view all_heads; /* with --head only */
 	struct sidecar_photo *photos;
 	size_t photo_count;
@@ -34,19 +36,14 @@ static int report_written(void *context, const char *photo, const char *sidecar,
 			  const struct word_list *keywords)
 {
 	struct writing *writing = context;
-	const struct options *options = &writing->run->options;
-	json_t *list = json_array(), *object = json_object();
-	int ret = records_set_path(object, photo, options->format == OUTPUT_CSV);
+	json_t *list = json_array(), *fields;
 
 	writing->written++;
-	for (size_t i = 0; !ret && i < keywords->count; i++)
-		ret = json_array_append_new(list, records_string(keywords->words[i]));
-	ret |= json_object_update_new(
-		object, json_pack("{so so}", "sidecar", records_string(sidecar), "keywords", list));
-	if (!ret)
-		ret = output_record(options->format, columns, object, sidecar);
-	json_decref(object);
-	return ret ? error_memory(writing->err) : 0;
+	for (size_t i = 0; i < keywords->count; i++)
+		append_json(&list, records_string(keywords->words[i]));
+	fields = json_pack("{so so}", "sidecar", records_string(sidecar), "keywords", list);
+	return output_record(writing->run->options.format, columns, photo, fields, sidecar,
+			     writing->err);
 }
 
 static int report_removed(void *context, const char *sidecar)
@@ -88,7 +85,7 @@ static int visit_photo(void *context, const struct photo *photo)
 	struct run *run = writing->run;
 	struct sidecar_photo *slot;
 	struct row row;
-	int ret = view_row(&run->view, &row, photo, LABELS_KEPT, writing->err);
+	int ret = view_row(&writing->view, &row, photo, LABELS_KEPT, writing->err);
 
 	if (ret || !row.model)
 		return ret;
@@ -124,12 +121,12 @@ static bool has_class(const struct view *view, const char *name)
  * A keyword does not say which head wrote it. With --head, it stays if another head gives it to the
  * photo now, or if it is a class of another head and not of this one.
  */
-static int open_other_heads(struct writing *writing, struct word_list *classes)
+static int open_other_heads(struct writing *writing, const struct digest *key,
+			    struct word_list *classes)
 {
 	struct run *run = writing->run;
 	struct view *view = &writing->all_heads;
-	int ret = view_open(view, run->catalog, run->labeller ? &run->labeller->backbone.key : NULL,
-			    NULL, writing->err);
+	int ret = view_open(view, run->catalog, key, NULL, writing->err);
 
 	for (const struct view_layer *layer = view->layers;
 	     !ret && layer < view->layers + view->layer_count; layer++)
@@ -137,7 +134,7 @@ static int open_other_heads(struct writing *writing, struct word_list *classes)
 		     head < layer->heads + layer->head_count; head++)
 			for (size_t i = 0; !ret && i < head->class_count; i++)
 				if (strcmp(head->name, run->options.head) != 0 &&
-				    !has_class(&run->view, head->classes[i].name))
+				    !has_class(&writing->view, head->classes[i].name))
 					ret = word_list_add_copy(classes, head->classes[i].name,
 								 writing->err);
 	return ret;
@@ -153,6 +150,7 @@ static void writing_release(struct writing *writing)
 	free(writing->photos);
 	bytes_release(&writing->stored_prefix);
 	view_close(&writing->all_heads);
+	view_close(&writing->view);
 }
 
 /* What was not given is as an earlier export left it, so that the library keeps to one scheme. */
@@ -207,8 +205,9 @@ static void store_choices(const struct run *run, struct error *err)
 		log_warning("give --prefix or --sidecar-name again next time: %s", err->message);
 }
 
-int export_sidecars(struct run *run, struct error *err)
+int export_sidecars(struct run *run, const struct view_request *request, struct error *err)
 {
+	const struct digest *key = digest_is_zero(&request->backbone) ? NULL : &request->backbone;
 	struct writing writing = { .run = run, .err = err };
 	struct sidecar_options options = {
 		.prefix = run->options.prefix,
@@ -218,11 +217,17 @@ int export_sidecars(struct run *run, struct error *err)
 		.failed = skip,
 		.context = &writing,
 	};
-	int ret = load_choices(&writing, &options);
+	int ret = catalog_begin_read(run->catalog, err);
 
+	if (!ret)
+		ret = view_open(&writing.view, run->catalog, key, request->head, err);
+	if (!ret)
+		ret = photos_cursor(run->catalog, &run->cursor, err);
+	if (!ret)
+		ret = load_choices(&writing, &options);
 	if (!ret && run->options.head)
-		ret = open_other_heads(&writing, &options.spared);
-	if (run->options.format == OUTPUT_CSV)
+		ret = open_other_heads(&writing, key, &options.spared);
+	if (!ret && run->options.format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
 	if (!ret)
 		ret = photos_visit_within(run->catalog, "/", visit_photo, &writing, err);
@@ -241,5 +246,5 @@ int export_sidecars(struct run *run, struct error *err)
 	log_note("%s %s sidecar%s for %s photo%s", run->options.dry_run ? "would write" : "wrote",
 		 text_number(writing.written), text_plural(writing.written),
 		 text_number(run->counts.photos), text_plural(run->counts.photos));
-	return run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE;
+	return run_outcome(run, run->counts.skipped);
 }

@@ -20,7 +20,7 @@ struct forget_rows {
 
 static int keep_row(void *context, struct host *host, const void *record, struct error *err)
 {
-	struct memory_pool *pool = &host->peer_group->pool;
+	struct memory_pool *pool = &run_of(host)->pool;
 	struct forget_rows *kept = context;
 	struct forget_row row = { .host = host_shown_name(host) };
 
@@ -32,22 +32,20 @@ static int keep_row(void *context, struct host *host, const void *record, struct
 }
 
 /* Each store knows only of its own paths, so the others are asked whether they keep the photos. */
-static int find_keepers(struct peer_group *peer_group, const struct word_list *paths,
-			struct forget_rows *kept, struct error *err)
+static int find_keepers(struct run *run, struct forget_rows *kept, struct error *err)
 {
-	struct find_kept_request request = { .forgotten = *paths, .count = kept->count };
-	struct peer_request call = { .operation = &find_kept_operation, .request = &request };
+	struct find_kept_request request = { .forgotten = run->paths, .count = kept->count };
 	int ret;
 
-	request.photos = pool_calloc(&peer_group->pool, kept->count, sizeof(*request.photos));
+	request.photos = pool_calloc(&run->pool, kept->count, sizeof(*request.photos));
 	if (!request.photos)
 		return error_memory(err);
 	for (size_t i = 0; i < kept->count; i++)
 		request.photos[i] = kept->rows[i].erased.digest;
-	ret = peer_group_call(peer_group, &call, err);
+	ret = run_call(run, &find_kept_operation, &request, NULL, err);
 	if (ret)
 		return ret;
-	peer_group_for_each(host, peer_group) {
+	peer_group_for_each(host, &run->peer_group) {
 		const struct find_kept_result *result = host->result;
 
 		for (size_t i = 0; result && i < MIN(result->count, kept->count); i++) {
@@ -66,13 +64,14 @@ static int print_rows(struct run *run, const struct forget_rows *kept, struct er
 	const char *const columns[] = {
 		"path", "deleted", "shared", "path_base64", options->cluster ? "host" : NULL, NULL
 	};
-	int failed = 0;
+	int ret = 0;
 
 	if (options->format == OUTPUT_CSV)
 		records_write_csv_header(stdout, columns);
-	for (size_t i = 0; !failed && i < kept->count; i++) {
+	for (size_t i = 0; !ret && i < kept->count; i++) {
 		const struct forget_row *row = &kept->rows[i];
-		json_t *object = json_object();
+		json_t *fields = json_pack("{sb sb ss*}", "deleted", !options->dry_run, "shared",
+					   row->erased.shared, "host", row->host);
 		char line[2 * PATH_MAX], remark[NODE_NAME_SIZE + 64] = "";
 
 		if (row->erased.shared)
@@ -80,26 +79,18 @@ static int print_rows(struct run *run, const struct forget_rows *kept, struct er
 				 row->keeper ?: "another path");
 		snprintf(line, sizeof(line), "%s%s%s%s", row->host ?: "", row->host ? ":" : "",
 			 row->erased.path, remark);
-		failed =
-			records_set_path(object, row->erased.path, options->format == OUTPUT_CSV) ||
-			json_object_update_new(object,
-					       json_pack("{sb sb ss*}", "deleted",
-							 !options->dry_run, "shared",
-							 row->erased.shared, "host", row->host)) ||
-			output_record(options->format, columns, object, line);
-		json_decref(object);
+		ret = output_record(options->format, columns, row->erased.path, fields, line, err);
 	}
 	run->counts.photos = kept->count;
 	fflush(stdout);
-	return failed ? error_memory(err) : 0;
+	return ret;
 }
 
-static void name_unmatched(const struct peer_group *peer_group, const struct forget_result *result)
+static void name_unmatched(const struct run *run, const struct forget_result *result)
 {
-	const struct run *run = run_of(peer_group);
 	bool someone_missing = false;
 
-	peer_group_for_each(host, peer_group)
+	peer_group_for_each(host, &run->peer_group)
 		someone_missing |= host->state;
 	for (size_t i = 0; i < result->path_count; i++) {
 		if (result->matched[i])
@@ -107,13 +98,14 @@ static void name_unmatched(const struct peer_group *peer_group, const struct for
 		if (run->catalog)
 			log_warning("%s: the catalog in %s has no photo there; 'export --labels' "
 				    "shows its paths",
-				    run->paths[i], catalog_folder(run->catalog));
+				    run->paths.words[i], catalog_folder(run->catalog));
 		else if (someone_missing)
-			log_note("%s: no store that answered has a photo there", run->paths[i]);
+			log_note("%s: no store that answered has a photo there",
+				 run->paths.words[i]);
 		else
 			log_warning("%s: no store has a photo there; 'export --labels' shows their "
 				    "paths",
-				    run->paths[i]);
+				    run->paths.words[i]);
 	}
 }
 
@@ -191,39 +183,32 @@ int command_forget(struct run *run, struct error *err)
 				     .visit = keep_row,
 				     .context = &kept,
 				     .result = &result };
-	struct peer_group peer_group = { 0 };
 	json_t *described;
 	bool answered;
-	int ret;
+	int ret = run_resolve_paths(run, err);
 
-	ret = run_resolve_paths(run, err);
+	if (!ret)
+		ret = run_open_peer_group(run, ROLE_STORE, err);
 	if (ret)
 		return ret;
-	request.paths =
-		(struct word_list){ .words = run->paths, .count = run->options.arguments.count };
-	ret = peer_group_open(&peer_group, run, ROLE_STORE, err);
-	if (ret)
-		goto out;
-	ret = peer_group_call(&peer_group, &call, err);
-	answered = !ret && peer_group_answered(&peer_group);
+	request.paths = run->paths;
+	ret = peer_group_call(&run->peer_group, &call, err);
+	answered = !ret && peer_group_answered(&run->peer_group);
 	if (!ret && run->cluster && !request.dry_run)
-		ret = make_lasting(&peer_group, &request.paths, err);
-	if (!ret && peer_group.count > 1 && kept.count)
-		ret = find_keepers(&peer_group, &request.paths, &kept, err);
+		ret = make_lasting(&run->peer_group, &run->paths, err);
+	if (!ret && run->peer_group.count > 1 && kept.count)
+		ret = find_keepers(run, &kept, err);
 
 	/* What has been erased is listed even after a failure. */
 	if ((!ret || kept.count) && print_rows(run, &kept, err))
 		ret = -ENOMEM;
 	if (answered) {
-		name_unmatched(&peer_group, &result);
+		name_unmatched(run, &result);
 		summarise(run, &result);
 	}
 	if (ret)
-		goto out;
-	described = struct_to_json(forget_operation.result, &result);
-	ret = run_add_stats(run, json_pack("{sO}", "heads", json_object_get(described, "heads")),
-			    err);
-	json_decref(described);
-out:
-	return peer_group_close(&peer_group, ret, err);
+		return ret;
+	described = pool_adopt_json(&run->pool, struct_to_json(forget_operation.result, &result));
+	return run_add_stats(run, json_pack("{sO}", "heads", json_object_get(described, "heads")),
+			     err);
 }

@@ -2,34 +2,19 @@
 /* ndpipe model history, rollback and export */
 #include "base/file.h"
 #include "base/log.h"
-#include "cluster/leader_call.h"
+#include "cluster/job_queue.h"
 #include "exchange/weights.h"
 #include "ingest/trained_heads.h"
 #include "ops/head_export.h"
-#include "tools/ndpipe/leader.h"
+#include "tools/ndpipe/hosts.h"
 
 /* The versions that a command is about: of the head that --head names, or of all. */
 struct versions {
 	struct backbone backbone; /* without --cluster */
 	struct version_request request;
 	struct history history;
-	struct memory_pool pool;
 };
 
-static int ask(struct run *run, struct versions *versions, const struct operation *operation,
-	       void *result, struct error *err)
-{
-	struct single_call call = {
-		.operation = operation,
-		.request = &versions->request,
-		.result = result,
-		.pool = &versions->pool,
-	};
-
-	return leader_call(run->cluster, run_context(run), &call, err);
-}
-
-/* On failure too, release its pool. */
 static int list_versions(struct run *run, struct versions *versions, struct error *err)
 {
 	int ret;
@@ -43,7 +28,8 @@ static int list_versions(struct run *run, struct versions *versions, struct erro
 		ret = run_find_backbone(run, &versions->backbone, err);
 	if (ret)
 		return ret;
-	return ask(run, versions, &history_operation, &versions->history, err);
+	return run_call_leader(run, &history_operation, &versions->request, &versions->history,
+			       err);
 }
 
 int command_model_history(struct run *run, struct error *err)
@@ -54,15 +40,13 @@ int command_model_history(struct run *run, struct error *err)
 	struct versions versions;
 	int ret = list_versions(run, &versions, err);
 
-	if (!ret && !versions.history.count)
+	if (ret)
+		return ret;
+	if (!versions.history.count)
 		log_note("no such head has been trained on %s with this fit: see 'ndpipe teach' "
 			 "and 'ndpipe train'",
 			 versions.history.model);
-	if (!ret)
-		ret = output_list(run->options.format, columns, history_describe(&versions.history),
-				  err);
-	pool_release(&versions.pool);
-	return ret;
+	return output_list(run->options.format, columns, history_describe(&versions.history), err);
 }
 
 /* The same for one head, which the request then names. */
@@ -100,7 +84,8 @@ static void warn_if_tainted(struct run *run, struct versions *versions, int numb
 {
 	struct history history = { 0 };
 
-	if (ask(run, versions, &history_operation, &history, &(struct error){ 0 }))
+	if (run_call_leader(run, &history_operation, &versions->request, &history,
+			    &(struct error){ 0 }))
 		history = versions->history;
 	for (size_t i = 0; i < history.count; i++)
 		if (history.versions[i].number == number && history.versions[i].tainted)
@@ -130,13 +115,13 @@ static int roll_back(struct run *run, struct versions *versions, int number, str
 		warn_if_tainted(run, versions, number);
 		return run_relabel(run, &versions->backbone, head, err);
 	}
-	ret = leader_run_job(
-		run, json_pack("{ss ss si}", "kind", "rollback", "head", head, "version", number),
-		&result, err);
+	ret = job_run(run->cluster,
+		      json_pack("{ss ss si}", "kind", "rollback", "head", head, "version", number),
+		      &result, err);
 	if (!ret) {
 		log_note("version %d of the head '%s' now serves", number, head);
 		warn_if_tainted(run, versions, number);
-		ret = leader_conclude(run, result, err);
+		ret = run_report_session(run, result, err);
 	}
 	json_decref(result);
 	return ret;
@@ -154,11 +139,9 @@ int command_model_rollback(struct run *run, struct error *err)
 			   arguments->words[0], err))
 		return usage_error(err, "'%s' is no version's number", arguments->words[0]);
 	ret = list_one_head(run, &versions, err);
-	if (!ret)
-		ret = roll_back(run, &versions, (int)number ?: previous_version(&versions.history),
-				err);
-	pool_release(&versions.pool);
-	return ret;
+	if (ret)
+		return ret;
+	return roll_back(run, &versions, (int)number ?: previous_version(&versions.history), err);
 }
 
 static int write_file(const char *path, struct slice file, struct error *err)
@@ -206,14 +189,14 @@ int command_model_export(struct run *run, struct error *err)
 	ret = list_one_head(run, &versions, err);
 	versions.request.version = (int)run->options.version;
 	if (!ret)
-		ret = ask(run, &versions, &head_export_operation, &file, err);
+		ret = run_call_leader(run, &head_export_operation, &versions.request, &file, err);
 	if (ret == ERROR_NEEDS_MODEL && !run->cluster) {
 		ret = run_open_labeller(run, NULL, err);
 		if (!ret)
-			ret = ask(run, &versions, &head_export_operation, &file, err);
+			ret = run_call_leader(run, &head_export_operation, &versions.request, &file,
+					      err);
 	}
-	if (!ret)
-		ret = write_file(path, file.bytes, err);
-	pool_release(&versions.pool);
-	return ret;
+	if (ret)
+		return ret;
+	return write_file(path, file.bytes, err);
 }

@@ -10,27 +10,19 @@
 #include "tools/ndpipe/terminal.h"
 
 struct printing {
-	enum output_format format;
+	struct run *run;
 	bool shares_terminal; /* rows and the bar */
-	bool begun;
 };
 
-/* Not sooner, so that a run that cannot start prints nothing. */
-static void begin(struct printing *printing)
-{
-	if (!printing->begun)
-		rows_begin(stdout, printing->format);
-	printing->begun = true;
-}
-
+/* The header waits for the first row, so that a run that cannot start prints nothing. */
 static int report(void *context, const struct row *row, struct error *err)
 {
 	struct printing *printing = context;
 
 	if (printing->shares_terminal)
 		progress_hide();
-	begin(printing);
-	return output_row(printing->format, row, NULL, err);
+	run_begin_rows(printing->run);
+	return output_row(printing->run->options.format, row, NULL, err);
 }
 
 static int check_head(struct run *run, struct error *err)
@@ -77,8 +69,7 @@ static void summarise(const struct label_counts *counts, double seconds)
 
 int command_label(struct run *run, struct error *err)
 {
-	struct printing printing = { .format = run->options.format,
-				     .shares_terminal = isatty(STDOUT_FILENO) };
+	struct printing printing = { .run = run, .shares_terminal = isatty(STDOUT_FILENO) };
 	double start = clock_seconds();
 	int ret;
 
@@ -89,20 +80,15 @@ int command_label(struct run *run, struct error *err)
 	if (!ret)
 		ret = check_head(run, err);
 	if (!ret)
-		ret = run_pipeline(run,
-				   &(struct word_list){ .words = run->paths,
-							.count = run->options.arguments.count },
-				   report, &printing, err);
+		ret = run_pipeline(run, &run->paths, report, &printing, err);
 	if (ret && ret != -ECANCELED)
 		return ret;
-	begin(&printing);
+	run_begin_rows(run);
 	fflush(stdout);
 	summarise(&run->counts, clock_seconds() - start);
 	if (ret) {
 		log_note("interrupted: run the same command again to carry on from here");
 		return EXIT_FAILED;
 	}
-	if (run->counts.unreachable)
-		return EXIT_INCOMPLETE;
-	return run->counts.skipped ? EXIT_SKIPPED : EXIT_DONE;
+	return run_outcome(run, run->counts.skipped);
 }

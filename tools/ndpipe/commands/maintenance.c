@@ -2,7 +2,6 @@
 /* ndpipe check, gc and backup */
 #include "catalog/maintenance/maintenance.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -45,8 +44,6 @@ int command_check(struct run *run, struct error *err)
 			  (json_int_t)report.damaged, "copies", (json_int_t)report.copies,
 			  "damaged_copies", (json_int_t)report.damaged_copies),
 		err);
-	if (!ret)
-		ret = output_flush(err);
 	if (report.mended_headers)
 		log_warning("mended the damaged header of %s file%s of features",
 			    text_number(report.mended_headers), text_plural(report.mended_headers));
@@ -93,9 +90,9 @@ int command_backup(struct run *run, struct error *err)
 	if (!ret)
 		ret = run_open_catalog(run, CATALOG_PEEK, err);
 	if (!ret)
-		ret = catalog_backup(run->catalog, run->paths[0], err);
+		ret = catalog_backup(run->catalog, run->paths.words[0], err);
 	if (!ret)
 		log_note("copied the catalog to %s and verified the copy, which works as --state",
-			 run->paths[0]);
+			 run->paths.words[0]);
 	return ret;
 }

@@ -2,8 +2,9 @@
 /* ndpipe model pull, list, inspect and use */
 #include "base/text.h"
 #include "infer/int8_calibration.h"
-#include "ops/model/use.h"
+#include "ops/common_types.h"
 #include "ops/model/pull_list.h"
+#include "ops/model/use.h"
 #include "ops/status.h"
 #include "tools/ndpipe/hosts.h"
 #include "tools/ndpipe/terminal.h"
@@ -30,39 +31,23 @@ static json_t *describe_listed(const struct model_entry *entry, const char *host
 			 host ? json_string(host) : json_boolean(entry->copies));
 }
 
-/* Have every member answer @call, and print each one's models. */
-static int print_models(struct run *run, const struct peer_request *call,
-			const char *const *columns,
+/* Print the models that each member has answered with. */
+static int print_models(struct run *run, const char *const *columns,
 			json_t *(*describe)(const struct model_entry *entry, const char *host),
 			struct error *err)
 {
-	struct peer_group peer_group;
-	json_t *rows;
-	int ret;
+	json_t *rows = json_array();
 
-	ret = peer_group_open(&peer_group, run, ROLE_BOTH, err);
-	if (ret)
-		goto out;
-	ret = peer_group_call(&peer_group, call, err);
-	if (ret)
-		goto out;
-	rows = json_array();
-	peer_group_for_each(host, &peer_group) {
+	peer_group_for_each(host, &run->peer_group) {
 		const struct model_entries *models = host->result;
 
-		for (size_t i = 0; !ret && models && i < models->count; i++)
-			if (json_array_append_new(
-				    rows, describe(&models->entries[i], host_shown_name(host))))
-				ret = error_memory(err);
+		for (size_t i = 0; models && i < models->count; i++)
+			append_json(&rows, describe(&models->entries[i], host_shown_name(host)));
 	}
-	if (!ret && !json_array_size(rows) && !run->cluster)
+	if (rows && !json_array_size(rows) && !run->cluster)
 		log_note(
 			"there are no models here yet: 'ndpipe model pull' fetches " DEFAULT_MODEL);
-	if (!ret)
-		ret = output_list(run->options.format, columns, json_incref(rows), err);
-	json_decref(rows);
-out:
-	return peer_group_close(&peer_group, ret, err);
+	return output_list(run->options.format, columns, rows, err);
 }
 
 int command_model_pull(struct run *run, struct error *err)
@@ -70,7 +55,6 @@ int command_model_pull(struct run *run, struct error *err)
 	const struct options *options = &run->options;
 	const char *const columns[] = { "model", "folder", options->cluster ? "host" : NULL, NULL };
 	struct model_pull_request request = { .progress = progress_download };
-	struct peer_request call = { .operation = &model_pull_operation, .request = &request };
 	struct word_list given = options->arguments;
 	char name[PATH_MAX];
 	int ret = 0;
@@ -85,9 +69,11 @@ int command_model_pull(struct run *run, struct error *err)
 						 options->cluster ? name : given.words[i], err);
 	}
 	if (!ret)
-		ret = print_models(run, &call, columns, describe_pulled, err);
+		ret = run_call(run, &model_pull_operation, &request, NULL, err);
 	word_list_release(&request.names);
-	return ret;
+	if (ret)
+		return ret;
+	return print_models(run, columns, describe_pulled, err);
 }
 
 int command_model_list(struct run *run, struct error *err)
@@ -96,9 +82,11 @@ int command_model_list(struct run *run, struct error *err)
 					    "int8",  "copies", NULL };
 	static const char *const across[] = { "model", "fit",  "default", "photos",
 					      "int8",  "host", "copies",  NULL };
-	struct peer_request call = { .operation = &model_list_operation };
+	int ret = run_call(run, &model_list_operation, NULL, NULL, err);
 
-	return print_models(run, &call, run->options.cluster ? across : here, describe_listed, err);
+	if (ret)
+		return ret;
+	return print_models(run, run->cluster ? across : here, describe_listed, err);
 }
 
 static json_t *shape_text(struct shape shape)
@@ -113,15 +101,11 @@ static json_t *describe_blocks(const struct graph *graph)
 	for (int i = 0; i < graph->block_count; i++) {
 		struct block_range block = { .first = i, .end = i + 1 };
 
-		if (json_array_append_new(
-			    blocks,
+		append_json(&blocks,
 			    json_pack("{ss so sI sI}", "block", graph->blocks[i].name, "output",
 				      shape_text(graph_output_shape(graph, block)), "parameters",
 				      (json_int_t)graph_parameter_count(graph, block), "operations",
-				      (json_int_t)graph_operation_count(graph, block)))) {
-			json_decref(blocks);
-			return NULL;
-		}
+				      (json_int_t)graph_operation_count(graph, block)));
 	}
 	return blocks;
 }
@@ -190,11 +174,9 @@ static int prepare_here(struct run *run, const char *model, struct error *err)
  * All members must have one calibration. The store with the most photos says whether the choice
  * comes to int8, and with what calibration.
  */
-static int add_calibration(struct peer_group *peer_group, struct model_use_request *request,
-			   struct error *err)
+static int add_calibration(struct run *run, struct model_use_request *request, struct error *err)
 {
-	struct peer_request status = { .operation = &status_operation,
-				       .request = &(struct view_request){ 0 } };
+	struct peer_group *peer_group = &run->peer_group;
 	struct calibration_result result;
 	struct peer_request call = { .operation = &calibrate_operation,
 				     .request = request,
@@ -209,7 +191,7 @@ static int add_calibration(struct peer_group *peer_group, struct model_use_reque
 			!strcmp(fields_text(host->member->report, "precision"), "int8");
 	if (!may_be_int8)
 		return 0;
-	ret = peer_group_call(peer_group, &status, err);
+	ret = run_call(run, &status_operation, &(struct view_request){ 0 }, NULL, err);
 	if (ret)
 		return ret;
 	peer_group_for_each(host, peer_group) {
@@ -259,8 +241,6 @@ int command_model_use(struct run *run, struct error *err)
 			    .fit = options->fit + 1,
 			    .int8 = options->recalibrate ? INT8_ANEW : int8 },
 	};
-	struct peer_request call = { .operation = &model_use_operation, .request = &request };
-	struct peer_group peer_group;
 	int ret = 0;
 
 	if (options->recalibrate && int8 == INT8_OFF)
@@ -273,18 +253,13 @@ int command_model_use(struct run *run, struct error *err)
 		ret = prepare_here(run, model, err);
 	else if (model)
 		ret = name_for_cluster(name, model, err);
+	if (!ret)
+		ret = run_open_peer_group(run, ROLE_BOTH, err);
+	if (!ret && options->cluster)
+		ret = add_calibration(run, &request, err);
+	if (!ret)
+		ret = run_call(run, &model_use_operation, &request, NULL, err);
 	if (ret)
 		return ret;
-
-	ret = peer_group_open(&peer_group, run, ROLE_BOTH, err);
-	if (!ret && options->cluster)
-		ret = add_calibration(&peer_group, &request, err);
-	if (ret)
-		goto out;
-	ret = peer_group_call(&peer_group, &call, err);
-	if (ret)
-		goto out;
-	ret = defer_requests(&peer_group, &request, err);
-out:
-	return peer_group_close(&peer_group, ret, err);
+	return defer_requests(&run->peer_group, &request, err);
 }

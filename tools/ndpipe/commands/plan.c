@@ -4,11 +4,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/leader_call.h"
 #include "engine/backward/backprop.h"
 #include "ops/common_types.h"
 #include "ops/plan.h"
-#include "tools/ndpipe/leader.h"
+#include "tools/ndpipe/hosts.h"
 
 static const char *const head_columns[] = { "method", "bytes",	 "seconds", "bottleneck_stores",
 					    "chosen", "cluster", NULL };
@@ -52,8 +51,6 @@ static int show(struct run *run, const struct plan_result *result, struct error 
 			rows, describe(&plan->candidates[i], assumed ? "described" : "measured"));
 	ret = output_list(run->options.format,
 			  run->options.recipe.split ? split_columns : head_columns, rows, err);
-	if (!ret)
-		ret = output_flush(err);
 	if (ret)
 		return ret;
 	if (!choice)
@@ -83,27 +80,17 @@ int command_plan(struct run *run, struct error *err)
 		.compression = options->compression,
 		.assumed = options->assumed,
 	};
-	struct node_host host = { .pool.threads = run_threads(run) };
 	struct plan_result result = { 0 };
-	struct memory_pool pool = { 0 };
-	struct single_call call = {
-		.operation = &plan_operation,
-		.request = &request,
-		.result = &result,
-		.pool = &pool,
-		.host = &host,
-	};
 	int ret = options->cluster ? run_open_cluster(run, err) : run_open_labeller(run, NULL, err);
 
 	if (!ret)
 		ret = options->cluster ? head_check_name(request.head, err) :
 					 run_check_split(run, err);
 	if (!ret)
-		ret = leader_call(run->cluster, run_context(run), &call, err);
+		ret = run_call_leader(run, &plan_operation, &request, &result, err);
 	if (!ret)
 		ret = show(run, &result, err);
 	if (!ret && result.round)
-		ret = leader_conclude(run, result.round, err);
-	pool_release(&pool);
+		ret = run_report_session(run, result.round, err);
 	return ret;
 }

@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "catalog/maintenance/maintenance.h"
-#include "tools/ndpipe/command.h"
 #include "ingest/base_head.h"
+#include "tools/ndpipe/command.h"
 
 /*
  * What a user must do about a table that lost rows, where labelling again does not bring them back.
@@ -24,35 +24,20 @@ struct losses {
 	json_t *labels, *versions, *tables;
 };
 
-static json_t *describe_label(const struct repair_loss *loss)
-{
-	json_t *object = json_object();
-
-	if (records_set_path(object, loss->path, false) ||
-	    json_object_update_new(object,
-				   json_pack("{so so}", "label", records_string(loss->label),
-					     "head", records_string(loss->name)))) {
-		json_decref(object);
-		return NULL;
-	}
-	return object;
-}
-
 static int note_loss(void *context, const struct repair_loss *loss, struct error *err)
 {
 	struct losses *losses = context;
-	int failed;
+	json_t *list = losses->tables, *item = records_string(loss->name);
 
-	if (loss->kind == LOST_LABEL)
-		failed = json_array_append_new(losses->labels, describe_label(loss));
-	else if (loss->kind == LOST_VERSION)
-		failed = json_array_append_new(losses->versions,
-					       json_pack("{so si}", "head",
-							 records_string(loss->name), "version",
-							 loss->version));
-	else
-		failed = json_array_append_new(losses->tables, records_string(loss->name));
-	return failed ? error_memory(err) : 0;
+	if (loss->kind == LOST_LABEL) {
+		list = losses->labels;
+		item = json_pack("{so so}", "label", records_string(loss->label), "head", item);
+		item = output_describe_path(OUTPUT_JSONL, loss->path, item);
+	} else if (loss->kind == LOST_VERSION) {
+		list = losses->versions;
+		item = json_pack("{so si}", "head", item, "version", loss->version);
+	}
+	return json_array_append_new(list, item) ? error_memory(err) : 0;
 }
 
 static bool lost_rows_of(const struct losses *losses, const char *table)
@@ -82,9 +67,12 @@ static void advise(const struct losses *losses, const char *folder)
 				    advices[i].table, advices[i].advice);
 }
 
-static int repair_catalog(struct run *run, struct losses *losses, struct error *err)
+int command_repair(struct run *run, struct error *err)
 {
-	struct repair_visitor visitor = { .loss = note_loss, .context = losses };
+	struct losses losses = { .labels = pool_adopt_json(&run->pool, json_array()),
+				 .versions = pool_adopt_json(&run->pool, json_array()),
+				 .tables = pool_adopt_json(&run->pool, json_array()) };
+	struct repair_visitor visitor = { .loss = note_loss, .context = &losses };
 	struct catalog_counts counts;
 	struct check_report report;
 	char folder[PATH_MAX];
@@ -97,13 +85,13 @@ static int repair_catalog(struct run *run, struct losses *losses, struct error *
 	if (rebuilt < 0)
 		return rebuilt;
 	if (rebuilt)
-		advise(losses, folder);
+		advise(&losses, folder);
 	ret = run_open_catalog(run, CATALOG_PEEK, err);
 	if (ret)
 		return ret;
 	/* First, since the check drops features that lack their labels. */
-	base_heads_restore_all(run->catalog, lost_rows_of(losses, "classes"));
-	if (lost_rows_of(losses, "heads"))
+	base_heads_restore_all(run->catalog, lost_rows_of(&losses, "classes"));
+	if (lost_rows_of(&losses, "heads"))
 		base_heads_rescore_all(run->catalog, 0);
 	ret = catalog_check(run->catalog, &report, err);
 	if (ret)
@@ -115,27 +103,15 @@ static int repair_catalog(struct run *run, struct losses *losses, struct error *
 		log_note("a scan by the agent, or 'ndpipe label' and 'ndpipe relabel', computes "
 			 "again what is missing");
 	run->counts.photos = counts.photos;
-	return output_object(
+	ret = output_object(
 		run->options.format,
 		json_pack("{sb sI sI sI sI sO sO sO}", "rebuilt", rebuilt, "photos",
 			  (json_int_t)counts.photos, "taught", (json_int_t)counts.taught, "damaged",
 			  (json_int_t)report.damaged, "damaged_copies",
-			  (json_int_t)report.damaged_copies, "damaged_tables", losses->tables,
-			  "lost_versions", losses->versions, "lost_labels", losses->labels),
+			  (json_int_t)report.damaged_copies, "damaged_tables", losses.tables,
+			  "lost_versions", losses.versions, "lost_labels", losses.labels),
 		err);
-}
-
-int command_repair(struct run *run, struct error *err)
-{
-	struct losses losses = { .labels = json_array(),
-				 .versions = json_array(),
-				 .tables = json_array() };
-	int ret = repair_catalog(run, &losses, err);
-
-	if (!ret && (json_array_size(losses.labels) || json_array_size(losses.versions)))
-		ret = EXIT_SKIPPED;
-	json_decref(losses.labels);
-	json_decref(losses.versions);
-	json_decref(losses.tables);
-	return ret;
+	if (ret)
+		return ret;
+	return run_outcome(run, json_array_size(losses.labels) + json_array_size(losses.versions));
 }

@@ -49,7 +49,7 @@ static void explain_nothing(const struct search_request *request,
 /* No store sends more than the limit, so what is left over is little. */
 static int print_hit(void *context, struct host *host, const void *row, struct error *err)
 {
-	const struct run *run = run_of(host->peer_group);
+	const struct run *run = run_of(host);
 	bool *more = context;
 
 	*more = run->options.limit && run->counts.photos == (uint64_t)run->options.limit;
@@ -81,7 +81,6 @@ static int conclude(struct run *run, const struct search_request *request,
 /* @request has its kind, and its label or head. */
 static int run_search(struct run *run, struct search_request *request, struct error *err)
 {
-	struct peer_group peer_group = { 0 };
 	struct search_result result;
 	bool more = false;
 	struct peer_request call = { .operation = &search_operation,
@@ -95,20 +94,19 @@ static int run_search(struct run *run, struct search_request *request, struct er
 	request->limit = run->options.limit;
 	request->top = run->options.top;
 	if (!ret)
-		ret = peer_group_open(&peer_group, run, ROLE_STORE, err);
+		ret = run_open_peer_group(run, ROLE_STORE, err);
 	if (!ret && request->kind == SEARCH_LIKE)
-		ret = example_photo_find(request, &peer_group, err);
+		ret = example_photo_find(request, run, err);
 	if (!ret)
-		ret = peer_group_call(&peer_group, &call, err);
-	if (!ret) {
-		run_begin_rows(run);
-		ret = output_flush(err);
-	}
-	if (!ret) {
-		result.more |= more;
-		ret = conclude(run, request, &result);
-	}
-	return peer_group_close(&peer_group, ret, err);
+		ret = peer_group_call(&run->peer_group, &call, err);
+	if (ret)
+		return ret;
+	run_begin_rows(run);
+	ret = output_flush(err);
+	if (ret)
+		return ret;
+	result.more |= more;
+	return conclude(run, request, &result);
 }
 
 int command_search(struct run *run, struct error *err)

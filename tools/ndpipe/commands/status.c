@@ -26,15 +26,14 @@ static void warn_of_members(struct peer_group *peer_group)
 int command_status(struct run *run, struct error *err)
 {
 	struct overview_options options = { .for_table = run->options.format == OUTPUT_TABLE };
-	struct peer_group peer_group;
 	json_t *status;
-	int ret = peer_group_open(&peer_group, run, ROLE_BOTH, err);
+	int ret = run_open_peer_group(run, ROLE_BOTH, err);
 
 	if (!ret)
-		ret = overview_make(&status, &peer_group, options, err);
+		ret = overview_make(&status, &run->peer_group, options, err);
 	if (ret)
-		return peer_group_close(&peer_group, ret, err);
-	if (peer_group.home) {
+		return ret;
+	if (!run->cluster) {
 		if (!catalog_exists(run->catalog))
 			log_note("there is no catalog in %s yet", catalog_folder(run->catalog));
 		json_object_set_new(status, "agent",
@@ -42,8 +41,6 @@ int command_status(struct run *run, struct error *err)
 	}
 	run->counts.photos = fields_number(status, "photos");
 	ret = output_object(run->options.format, status, err);
-	if (!ret)
-		ret = output_flush(err);
-	warn_of_members(&peer_group);
-	return peer_group_close(&peer_group, ret, err);
+	warn_of_members(&run->peer_group);
+	return ret;
 }

@@ -2,11 +2,11 @@
 /* ndpipe token add, list and remove */
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/log.h"
-#include "tools/ndpipe/command.h"
 #include "http/auth/tokens.h"
+#include "ops/common_types.h"
+#include "tools/ndpipe/command.h"
 
 /* The database is not opened, so that a token can be revoked even while it is locked or damaged. */
 static int locate_state(char state[PATH_MAX], const struct run *run, struct error *err)
@@ -62,21 +62,10 @@ int command_token_add(struct run *run, struct error *err)
 	return ret;
 }
 
-static json_t *describe_token(const struct token *token)
-{
-	char scopes[SCOPES_TEXT_SIZE], created[32] = "";
-	struct tm parts;
-
-	if (gmtime_r(&(time_t){ token->created }, &parts))
-		strftime(created, sizeof(created), "%FT%TZ", &parts);
-	return json_pack("{ss ss ss}", "name", token->name, "scopes",
-			 scopes_format(scopes, token->scopes), "created", created);
-}
-
 int command_token_list(struct run *run, struct error *err)
 {
 	static const char *const columns[] = { "name", "scopes", "created", NULL };
-	char state[PATH_MAX];
+	char state[PATH_MAX], scopes[SCOPES_TEXT_SIZE];
 	struct token *tokens;
 	size_t count;
 	json_t *rows;
@@ -85,14 +74,17 @@ int command_token_list(struct run *run, struct error *err)
 	ret = locate_state(state, run, err);
 	if (ret)
 		return ret;
-	rows = json_array();
 	ret = tokens_list(&tokens, &count, state, err);
-	for (size_t i = 0; !ret && i < count; i++)
-		if (json_array_append_new(rows, describe_token(&tokens[i])))
-			ret = error_memory(err);
-	if (!ret)
-		ret = output_list(run->options.format, columns, json_incref(rows), err);
-	json_decref(rows);
+	if (ret)
+		goto out;
+	rows = json_array();
+	for (size_t i = 0; i < count; i++)
+		append_json(&rows,
+			    json_pack("{ss ss so}", "name", tokens[i].name, "scopes",
+				      scopes_format(scopes, tokens[i].scopes), "created",
+				      time_to_json(tokens[i].created)));
+	ret = output_list(run->options.format, columns, rows, err);
+out:
 	free(tokens);
 	return ret;
 }

@@ -10,7 +10,7 @@
 #include "compact/copies_suit_model.h"
 #include "ingest/photo_sample.h"
 #include "ops/train.h"
-#include "tools/ndpipe/leader.h"
+#include "tools/ndpipe/hosts.h"
 
 #define FEW_COMPARED 50
 
@@ -100,8 +100,6 @@ static int show(struct run *run, const json_t *report, struct error *err)
 	run->counts.skipped = fields_number(report, "lacking");
 	if (!ret)
 		ret = output_object(run->options.format, json_incref(summary), err);
-	if (!ret)
-		ret = output_flush(err);
 	remark(report, &run->options);
 	return ret;
 }
@@ -155,11 +153,12 @@ static int prepare_split(struct train_options *options, struct run *run, struct 
 					run->labeller->copies, &source.sampler, err);
 }
 
-static int train_here(json_t **described, struct run *run, struct backbone *backbone,
-		      struct train_options *options, struct error *err)
+static int train_here(struct run *run, struct train_options *options, struct error *err)
 {
 	struct train_report report;
-	int ret = run_find_backbone(run, backbone, err);
+	struct backbone backbone;
+	bool published;
+	int ret = run_find_backbone(run, &backbone, err);
 
 	if (!ret)
 		ret = registry_is_kept(run->catalog, err);
@@ -173,34 +172,42 @@ static int train_here(json_t **described, struct run *run, struct backbone *back
 	if (ret)
 		return ret;
 	options->ctx = run_context(run);
-	ret = train_head_here(&report, backbone, options, err);
+	ret = train_head_here(&report, &backbone, options, err);
 	if (!ret)
-		*described = train_report_describe(&report);
+		ret = show(run, pool_adopt_json(&run->pool, train_report_describe(&report)), err);
+	published = report.published;
 	train_report_release(&report);
+	if (ret || !published)
+		return ret;
+	return run_relabel(run, &backbone, options->head, err);
+}
+
+static int train_in_cluster(struct run *run, const struct train_options *options, struct error *err)
+{
+	json_t *report = NULL;
+	int ret = run_open_cluster(run, err);
+
+	if (!ret)
+		ret = job_run(run->cluster, job_describe_training(options, run->options.method < 0),
+			      &report, err);
+	if (!ret)
+		ret = show(run, report, err);
+	if (!ret)
+		ret = run_report_session(run, report, err);
+	json_decref(report);
 	return ret;
 }
 
 int command_train(struct run *run, struct error *err)
 {
 	struct train_options options;
-	struct backbone backbone;
-	json_t *report = NULL;
 	int ret = read_options(&options, run, err);
 
 	if (ret)
 		return ret;
 	if (run->options.cluster)
-		ret = leader_run_job(run, job_describe_training(&options, run->options.method < 0),
-				     &report, err);
+		ret = train_in_cluster(run, &options, err);
 	else
-		ret = train_here(&report, run, &backbone, &options, err);
-	if (!ret)
-		ret = show(run, report, err);
-	if (!ret && run->options.cluster)
-		ret = leader_conclude(run, report, err);
-	else if (!ret &&
-		 json_is_true(json_object_get(json_object_get(report, "summary"), "published")))
-		ret = run_relabel(run, &backbone, options.head, err);
-	json_decref(report);
+		ret = train_here(run, &options, err);
 	return !ret && run->counts.skipped ? EXIT_SKIPPED : ret;
 }
