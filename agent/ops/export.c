@@ -115,33 +115,32 @@ static int export_features(struct exporting *exporting, struct error *err)
 	return ret;
 }
 
-/* On failure too, call operation_close_view(). */
-static int start(struct exporting *exporting, struct error *err)
+static int emit_taught(void *context, const struct taught *taught)
 {
-	const struct export_request *request = exporting->request;
-	int ret = operation_open_view(exporting->call, &exporting->view, &request->view, err);
+	struct exporting *exporting = context;
 
-	if (ret)
-		return ret;
-	ret = cursor_check(exporting->view.catalog, request->since, err);
-	if (ret)
-		return ret;
-	return photos_cursor(exporting->view.catalog, &exporting->result->cursor, err);
+	return exporting->call->emit(exporting->call, taught, exporting->err);
 }
 
-static int run_export(struct operation_call *call, const void *argument, void *result,
-		      struct error *err)
+/* Send the @taught labels, or else the rows, and give the cursor of the same snapshot. */
+static int send_records(struct operation_call *call, const struct export_request *request,
+			struct export_result *result, bool taught, struct error *err)
 {
-	const struct export_request *request = argument;
 	struct exporting exporting = {
 		.call = call, .request = request, .result = result, .err = err
 	};
 	struct catalog *catalog = call->ctx->catalog;
-	int ret = start(&exporting, err);
+	int ret = operation_open_view(call, &exporting.view, &request->view, err);
 
+	if (!ret)
+		ret = cursor_check(catalog, request->since, err);
+	if (!ret)
+		ret = photos_cursor(catalog, &result->cursor, err);
 	if (ret)
 		goto out;
-	if (!digest_is_zero(&request->features))
+	if (taught)
+		ret = taught_visit(catalog, request->view.head, emit_taught, &exporting, err);
+	else if (!digest_is_zero(&request->features))
 		ret = exporting.view.layer_count ? export_features(&exporting, err) : 0;
 	else if (request->since < 0)
 		ret = photos_visit_within(catalog, "/", emit_row, &exporting, err);
@@ -149,6 +148,12 @@ static int run_export(struct operation_call *call, const void *argument, void *r
 		ret = photos_visit_changed(catalog, request->since, emit_row, &exporting, err);
 out:
 	return operation_close_view(call, &exporting.view, ret, err);
+}
+
+static int run_export(struct operation_call *call, const void *request, void *result,
+		      struct error *err)
+{
+	return send_records(call, request, result, false, err);
 }
 
 /* Changes have no order across stores. */
@@ -174,26 +179,10 @@ const struct operation export_operation = {
 };
 OPERATION_REGISTER(export_operation);
 
-static int emit_taught(void *context, const struct taught *taught)
-{
-	struct exporting *exporting = context;
-
-	return exporting->call->emit(exporting->call, taught, exporting->err);
-}
-
-static int run_taught(struct operation_call *call, const void *argument, void *result,
+static int run_taught(struct operation_call *call, const void *request, void *result,
 		      struct error *err)
 {
-	const struct export_request *request = argument;
-	struct exporting exporting = {
-		.call = call, .request = request, .result = result, .err = err
-	};
-	int ret = start(&exporting, err);
-
-	if (!ret)
-		ret = taught_visit(call->ctx->catalog, request->view.head, emit_taught, &exporting,
-				   err);
-	return operation_close_view(call, &exporting.view, ret, err);
+	return send_records(call, request, result, true, err);
 }
 
 const struct operation taught_operation = {

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "ops/head_export.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "exchange/weights.h"
 #include "infer/tuned_suffix.h"
 #include "ingest/trained_heads.h"
@@ -12,22 +10,15 @@
 struct listing {
 	struct named_tensor *tensors;
 	size_t count;
-	json_t *names; /* it keeps them */
-	bool failed;
+	struct memory_pool pool; /* holds them and their names */
 };
 
 /* This takes over @name. */
 static void list(struct listing *listing, json_t *name, struct named_tensor tensor)
 {
-	struct named_tensor *added;
-
-	tensor.name = json_string_value(name);
-	added = json_array_append_new(listing->names, name) ?
-		NULL :
-		array_append(listing->tensors, listing->count);
-	if (added)
-		*added = tensor;
-	listing->failed |= !added;
+	tensor.name = json_string_value(pool_adopt_json(&listing->pool, name));
+	if (pool_append(&listing->pool, listing->tensors, listing->count))
+		listing->tensors[listing->count - 1] = tensor;
 }
 
 /*
@@ -81,26 +72,6 @@ static void list_bottleneck(struct listing *listing, const struct coding *coding
 	}
 }
 
-static int pack_deep(struct bytes *out, struct weights weights, const struct tuned_suffix *suffix,
-		     struct error *err)
-{
-	const struct coding *coding = &suffix->split.coding;
-	struct listing listing = { .names = json_array() };
-	int ret;
-
-	list_blocks(&listing, suffix);
-	if (coding->kind == CODING_BOTTLENECK)
-		list_bottleneck(&listing, coding);
-	weights.split = split_name(&suffix->split);
-	weights.activations = coding_name(coding->kind);
-	weights.tensors = listing.tensors;
-	weights.tensor_count = listing.count;
-	ret = listing.failed ? error_memory(err) : weights_pack(out, &weights, err);
-	json_decref(listing.names);
-	free(listing.tensors);
-	return ret;
-}
-
 int head_version_export(struct bytes *out, const struct head_version *version,
 			const char *model_name, const struct model *model, struct error *err)
 {
@@ -111,13 +82,24 @@ int head_version_export(struct bytes *out, const struct head_version *version,
 			     .independent = version->stored.independent };
 	struct weights weights = { .head = &head, .stored = &version->stored, .model = model_name };
 	struct tuned_suffix suffix = { 0 };
+	struct listing listing = { 0 };
 	int ret;
 
 	if (!version->suffix.size)
 		return weights_pack(out, &weights, err);
 	ret = suffix_unpack(&suffix, model, bytes_slice(&version->suffix), err);
-	if (!ret)
-		ret = pack_deep(out, weights, &suffix, err);
+	if (ret)
+		goto out;
+	list_blocks(&listing, &suffix);
+	if (suffix.split.coding.kind == CODING_BOTTLENECK)
+		list_bottleneck(&listing, &suffix.split.coding);
+	weights.split = split_name(&suffix.split);
+	weights.activations = coding_name(suffix.split.coding.kind);
+	weights.tensors = listing.tensors;
+	weights.tensor_count = listing.count;
+	ret = listing.pool.failed ? error_memory(err) : weights_pack(out, &weights, err);
+out:
+	pool_release(&listing.pool);
 	suffix_release(&suffix);
 	return ret;
 }

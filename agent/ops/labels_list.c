@@ -139,7 +139,7 @@ static int count_version(struct counting *counting, const struct stored_head *he
 	int ret;
 
 	counting->head = head;
-	counting->photos = calloc(head->class_count + 1, sizeof(*counting->photos));
+	counting->photos = pool_calloc(counting->sums.pool, head->class_count, sizeof(uint64_t));
 	if (!counting->photos)
 		return error_memory(err);
 	ret = predictions_visit(counting->view->catalog, head, count_predicted, counting, err);
@@ -151,7 +151,6 @@ static int count_version(struct counting *counting, const struct stored_head *he
 		if (count.photos)
 			ret = sums_add(&counting->sums, count, err);
 	}
-	free(counting->photos);
 	return ret;
 }
 
@@ -173,38 +172,30 @@ static int count_head(struct counting *counting, const char *name, struct error 
 	return ret;
 }
 
-static int count_view(struct counting *counting, const struct view *view, struct error *err)
-{
-	size_t count;
-	int64_t *contents;
-	int ret = photos_list_contents(view->catalog, &contents, &count, err);
-
-	counting->room = 1 + (count ? contents[count - 1] : 0);
-	counting->paths = calloc(counting->room, sizeof(*counting->paths));
-	counting->overruled = calloc(counting->room, sizeof(*counting->overruled));
-	if (!counting->paths || !counting->overruled)
-		ret = error_memory(err);
-	for (size_t i = 0; !ret && i < count; i++)
-		counting->paths[contents[i]]++;
-	free(contents);
-
-	counting->view = view;
-	for (size_t i = 0; !ret && i < view->name_count; i++)
-		ret = count_head(counting, view->names[i], err);
-	free(counting->paths);
-	free(counting->overruled);
-	return ret;
-}
-
 static int count_labels(struct operation_call *call, const void *request, void *result,
 			struct error *err)
 {
-	struct counting counting = { .sums = sums_start(result, call->pool), .err = err };
 	struct view view;
+	struct counting counting = { .sums = sums_start(result, call->pool),
+				     .view = &view,
+				     .err = err };
+	int64_t *contents = NULL;
+	size_t count = 0;
 	int ret = operation_open_view(call, &view, request, err);
 
 	if (!ret)
-		ret = count_view(&counting, &view, err);
+		ret = photos_list_contents(view.catalog, &contents, &count, err);
+	counting.room = 1 + (count ? contents[count - 1] : 0);
+	counting.paths = pool_calloc(call->pool, counting.room, sizeof(*counting.paths));
+	counting.overruled = pool_calloc(call->pool, counting.room, sizeof(*counting.overruled));
+	if (call->pool->failed)
+		ret = error_memory(err);
+	for (size_t i = 0; !ret && i < count; i++)
+		counting.paths[contents[i]]++;
+	free(contents);
+
+	for (size_t i = 0; !ret && i < view.name_count; i++)
+		ret = count_head(&counting, view.names[i], err);
 	return operation_close_view(call, &view, ret, err);
 }
 

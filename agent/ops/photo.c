@@ -34,6 +34,21 @@ int photo_find_shown(struct photo *photo, char path[PATH_MAX], struct catalog *c
 	return 0;
 }
 
+int photo_emit_row(struct operation_call *call, struct view *view, const struct photo_id *named,
+		   size_t top, struct error *err)
+{
+	char path[PATH_MAX];
+	struct photo photo;
+	struct row row;
+	int ret = photo_find_shown(&photo, path, view->catalog, named, err);
+
+	if (!ret)
+		ret = view_row(view, &row, &photo, top, err);
+	if (!ret)
+		ret = call->emit(call, &row, err);
+	return ret;
+}
+
 static const struct struct_field photo_request_fields[] = {
 	FIELD_STRUCT(struct photo_request, photo, &photo_id_type),
 	FIELD_INT(struct photo_request, top, 0, CLASS_LIMIT),
@@ -45,18 +60,11 @@ static int run_photo(struct operation_call *call, const void *argument, void *re
 		     struct error *err)
 {
 	const struct photo_request *request = argument;
-	char path[PATH_MAX];
-	struct photo photo;
 	struct view view;
-	struct row row;
 	int ret = operation_open_view(call, &view, &(struct view_request){ 0 }, err);
 
 	if (!ret)
-		ret = photo_find_shown(&photo, path, view.catalog, &request->photo, err);
-	if (!ret)
-		ret = view_row(&view, &row, &photo, request->top, err);
-	if (!ret)
-		ret = call->emit(call, &row, err);
+		ret = photo_emit_row(call, &view, &request->photo, request->top, err);
 	return operation_close_view(call, &view, ret, err);
 }
 

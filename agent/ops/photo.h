@@ -18,6 +18,10 @@ extern const struct struct_type photo_id_type;
 int photo_find_shown(struct photo *photo, char path[PATH_MAX], struct catalog *catalog,
 		     const struct photo_id *named, struct error *err);
 
+/* The same, and then send its row from @view, with up to @top labels from each head. */
+int photo_emit_row(struct operation_call *call, struct view *view, const struct photo_id *named,
+		   size_t top, struct error *err);
+
 struct photo_request {
 	struct photo_id photo;
 	size_t top;

@@ -38,14 +38,6 @@ void query_cache_release(struct query_cache *cache)
 	thumbnailer_release(&cache->thumbnailer);
 }
 
-static double thread_seconds(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
-}
-
 /* With the lock held. NULL for want of memory. */
 static struct cached_result *find_entry(struct query_cache *cache,
 					const struct operation *operation)
@@ -109,7 +101,7 @@ static void keep(struct query_cache *cache, const struct operation *operation, i
 int query_cache_run(const struct operation *operation, struct operation_call *call,
 		    const void *request, void *result, struct error *err)
 {
-	double start = thread_seconds();
+	double start = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	int64_t cursor;
 	int ret = photos_cursor(call->ctx->catalog, &cursor, err);
 
@@ -119,6 +111,6 @@ int query_cache_run(const struct operation *operation, struct operation_call *ca
 		return call->pool->failed ? error_memory(err) : 0;
 	ret = operation->run(call, request, result, err);
 	keep(call->host->query_cache, operation, cursor, ret ? NULL : result,
-	     thread_seconds() - start);
+	     clock_read(CLOCK_THREAD_CPUTIME_ID) - start);
 	return ret;
 }

@@ -7,9 +7,11 @@
 
 #include "base/array.h"
 #include "base/log.h"
+#include "base/memory_pool.h"
 #include "catalog/features.h"
 #include "catalog/taught_labels.h"
 #include "kernels/cpu/vector.h"
+#include "search/unstored_labels.h"
 
 #define LIMIT_REACHED 1
 
@@ -36,10 +38,14 @@ struct ranking {
 	struct hit *hits;
 	size_t hit_count;
 	struct hit current;
-	bool **meanings; /* one for each head */
-	size_t meaning_count;
-
 	void *closed; /* contents that are reported or ruled out, for tsearch() */
+	struct memory_pool pool;
+
+	/* Of a search by label. */
+	const char *word;
+	struct wordnet wordnet;
+
+	/* Of a search by likeness. */
 	const float *query;
 	float *features, query_length;
 	size_t feature_count;
@@ -132,7 +138,7 @@ static int overrules(void *context, const struct taught *taught)
 	return !taught->negative && !taught->flagged && !strcmp(taught->head, head->name);
 }
 
-/* A prediction hit_counts only if it is the one that the photo shows. Returns 1 or 0. */
+/* A prediction counts only if it is the one that the photo shows. Returns 1 or 0. */
 static int hit_counts(struct ranking *ranking, const struct hit *hit)
 {
 	const struct view *view = ranking->search->view;
@@ -151,10 +157,15 @@ static int hit_counts(struct ranking *ranking, const struct hit *hit)
 	return close_content(ranking, hit->content);
 }
 
-static int report_hits(struct ranking *ranking)
+static void keep_key(void *key)
+{
+}
+
+/* Report the hits, best first, unless @status is a failure. Then release the ranking. */
+static int finish_ranking(struct ranking *ranking, int status)
 {
 	struct catalog *catalog = ranking->search->view->catalog;
-	int ret = 0;
+	int ret = status;
 
 	while (!ret && ranking->hit_count) {
 		struct hit hit = take_hit(ranking);
@@ -171,23 +182,10 @@ static int report_hits(struct ranking *ranking)
 			ret = photos_visit_holding(catalog, hit.content, INT64_MAX, report_photo,
 						   ranking, ranking->err);
 	}
-	return MIN(ret, 0);
-}
-
-static void keep_key(void *key)
-{
-}
-
-static int finish_ranking(struct ranking *ranking, int status)
-{
-	if (!status)
-		status = report_hits(ranking);
 	tdestroy(ranking->closed, keep_key);
-	for (size_t i = 0; i < ranking->meaning_count; i++)
-		free(ranking->meanings[i]);
-	free(ranking->meanings);
+	pool_release(&ranking->pool);
 	free(ranking->hits);
-	return status;
+	return MIN(ret, 0);
 }
 
 /* A photo that was taught not to have the label is no hit, whatever any head says. */
@@ -214,24 +212,28 @@ static int search_taught(struct ranking *ranking, const struct stored_head *labe
 	return ret;
 }
 
-static int search_predicted(struct ranking *ranking, const struct backbone *backbone,
-			    const struct stored_head *head, const bool *meant)
+/* A @head with no @backbone is a list of taught labels. */
+static int search_head(struct ranking *ranking, const struct backbone *backbone,
+		       const struct stored_head *head)
 {
-	const struct search *search = ranking->search;
-	struct unstored_search unstored = {
-		.catalog = search->view->catalog,
-		.backbone = backbone,
-		.head = head,
-		.meant = meant,
-		.min_score = search->min_score,
-		.load_base_weights = search->load_base_weights,
-		.visit = add_hit,
-		.context = ranking,
-	};
+	bool *meant = pool_calloc(&ranking->pool, head->class_count, sizeof(*meant));
+	struct search *search = ranking->search;
+	size_t matched;
 	int ret;
 
-	ranking->current = (struct hit){ .head = head };
-	ret = unstored_labels_visit(&unstored, ranking->err);
+	if (!meant)
+		return error_memory(ranking->err);
+	matched = words_match(&ranking->wordnet, ranking->word, head->classes, head->class_count,
+			      meant);
+	search->classes_matched += matched;
+	if (!matched)
+		return 0;
+	ranking->current = (struct hit){ 0 };
+	if (!backbone)
+		return search_taught(ranking, head, meant);
+
+	ranking->current.head = head;
+	ret = unstored_labels_visit(search, backbone, head, meant, add_hit, ranking, ranking->err);
 	if (ret)
 		return ret;
 	ranking->current.meant = meant;
@@ -239,40 +241,15 @@ static int search_predicted(struct ranking *ranking, const struct backbone *back
 				 ranking->err);
 }
 
-/* A @head with no @backbone is a list of taught labels. */
-static int search_head(struct ranking *ranking, const struct backbone *backbone,
-		       const struct stored_head *head, const struct wordnet *wordnet,
-		       const char *word)
-{
-	struct search *search = ranking->search;
-	bool **meant = array_append(ranking->meanings, ranking->meaning_count);
-	size_t matched;
-
-	if (meant)
-		*meant = calloc(head->class_count + 1, sizeof(**meant));
-	if (!meant || !*meant)
-		return error_memory(ranking->err);
-	matched = words_match(wordnet, word, head->classes, head->class_count, *meant);
-	search->classes_matched += matched;
-	if (!matched)
-		return 0;
-	if (backbone)
-		return search_predicted(ranking, backbone, head, *meant);
-	ranking->current = (struct hit){ 0 };
-	return search_taught(ranking, head, *meant);
-}
-
 static int suggest_head(struct ranking *ranking, const struct backbone *backbone,
-			const struct stored_head *head, const struct wordnet *wordnet,
-			const char *word)
+			const struct stored_head *head)
 {
-	words_suggest(wordnet, word, head->classes, head->class_count,
+	words_suggest(&ranking->wordnet, ranking->word, head->classes, head->class_count,
 		      &ranking->search->suggestions);
 	return 0;
 }
 
-static int each_head(struct ranking *ranking, __typeof__(search_head) *visit,
-		     const struct wordnet *wordnet, const char *word)
+static int each_head(struct ranking *ranking, __typeof__(search_head) *visit)
 {
 	const struct view *view = ranking->search->view;
 	int ret = 0;
@@ -280,13 +257,13 @@ static int each_head(struct ranking *ranking, __typeof__(search_head) *visit,
 	for (const struct view_layer *layer = view->layers;
 	     layer < view->layers + view->layer_count; layer++)
 		for (size_t i = 0; !ret && i < layer->head_count; i++)
-			ret = visit(ranking, &layer->backbone, &layer->heads[i], wordnet, word);
+			ret = visit(ranking, &layer->backbone, &layer->heads[i]);
 	for (size_t i = 0; !ret && i < view->name_count; i++) {
 		struct stored_head labels;
 
 		ret = taught_list_labels(view->catalog, &labels, view->names[i], ranking->err);
 		if (!ret)
-			ret = visit(ranking, NULL, &labels, wordnet, word);
+			ret = visit(ranking, NULL, &labels);
 		stored_head_release(&labels);
 	}
 	return ret;
@@ -294,17 +271,16 @@ static int each_head(struct ranking *ranking, __typeof__(search_head) *visit,
 
 int search_word(struct search *search, const char *word, struct error *err)
 {
-	struct ranking ranking = { .search = search, .err = err };
-	struct wordnet wordnet;
+	struct ranking ranking = { .search = search, .err = err, .word = word };
 	int ret;
 
-	if (!wordnet_open(&wordnet))
+	if (!wordnet_open(&ranking.wordnet))
 		log_warning("WordNet is missing, so only the classes' own names match: install "
 			    "wordnet-base");
-	ret = each_head(&ranking, search_head, &wordnet, word);
+	ret = each_head(&ranking, search_head);
 	if (!ret && !search->classes_matched)
-		ret = each_head(&ranking, suggest_head, &wordnet, word);
-	wordnet_close(&wordnet);
+		ret = each_head(&ranking, suggest_head);
+	wordnet_close(&ranking.wordnet);
 	return finish_ranking(&ranking, ret);
 }
 
@@ -383,15 +359,12 @@ int search_like(struct search *search, const struct backbone *backbone, const fl
 		.search = search,
 		.err = err,
 		.query = features,
-		.features = calloc(backbone->feature_count, sizeof(float)),
 		.query_length = sqrtf(cpu_dot(features, features, backbone->feature_count)),
 		.feature_count = backbone->feature_count,
 	};
-	int ret;
 
+	ranking.features = pool_calloc(&ranking.pool, backbone->feature_count, sizeof(float));
 	if (!ranking.features)
 		return error_memory(err);
-	ret = finish_ranking(&ranking, score_candidates(&ranking, backbone));
-	free(ranking.features);
-	return ret;
+	return finish_ranking(&ranking, score_candidates(&ranking, backbone));
 }

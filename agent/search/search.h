@@ -4,7 +4,6 @@
 
 #include "catalog/label_view.h"
 #include "search/likeness_codes.h"
-#include "search/unstored_labels.h"
 #include "search/words.h"
 
 /* Of a search by label. */
@@ -19,7 +18,9 @@ struct search {
 	/* A result other than zero ends the search, and is returned. */
 	int (*report)(void *context, const struct row *row, struct error *err);
 	void *context;
-	base_weights_loader *load_base_weights; /* for a search by label */
+	/* Loads a model's own classifier, laid out as PART_WEIGHTS is, for the caller to free. */
+	int (*load_base_weights)(struct catalog *catalog, const struct backbone *backbone,
+				 float **weights, struct error *err);
 	struct sketches *sketches; /* to shortlist a large catalog by likeness; or NULL */
 
 	/* Results. */

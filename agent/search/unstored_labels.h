@@ -5,25 +5,12 @@
  */
 #pragma once
 
-#include "catalog/predictions.h"
-
-/* Loads a model's own classifier, laid out as PART_WEIGHTS is, for the caller to free. */
-typedef int base_weights_loader(struct catalog *catalog, const struct backbone *backbone,
-				float **weights, struct error *err);
-
-struct unstored_search {
-	struct catalog *catalog;
-	const struct backbone *backbone;
-	const struct stored_head *head;
-	const bool *meant; /* by class */
-	float min_score;
-	base_weights_loader *load_base_weights;
-	sum_visitor *visit;
-	void *context;
-};
+#include "search/search.h"
 
 /*
- * Visit, with its best score for the meant classes, each content that has none of them stored and
+ * Visit, with its best score for the @meant classes, each content that has none of them stored and
  * may still reach the least score. If the weights cannot be loaded, this only warns.
  */
-int unstored_labels_visit(const struct unstored_search *search, struct error *err);
+int unstored_labels_visit(const struct search *search, const struct backbone *backbone,
+			  const struct stored_head *head, const bool *meant, sum_visitor *visit,
+			  void *context, struct error *err);

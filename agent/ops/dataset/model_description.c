@@ -112,8 +112,11 @@ static int list_tensor(json_t *list, const struct tensor *tensor, struct error *
 	char hex[DIGEST_HEX_SIZE];
 	struct digest digest;
 	float *values;
-	int ret = tensor_load(tensor, &values, err);
+	int ret;
 
+	if (!tensor->count || tensor->values)
+		return 0;
+	ret = tensor_load(tensor, &values, err);
 	if (ret)
 		return ret;
 	ret = digest_memory(&digest, values, tensor->count * sizeof(*values)) ||
@@ -125,19 +128,6 @@ static int list_tensor(json_t *list, const struct tensor *tensor, struct error *
 	return ret ? error_memory(err) : 0;
 }
 
-static int list_block(json_t *list, const struct graph *graph, const struct block *block,
-		      struct error *err)
-{
-	int ret = 0;
-
-	for (const struct node *node = graph->nodes + block->first;
-	     node < graph->nodes + block->end; node++)
-		for (int i = 0; !ret && i < NODE_PARAMETERS; i++)
-			if (node->parameters[i].count && !node->parameters[i].values)
-				ret = list_tensor(list, &node->parameters[i], err);
-	return ret;
-}
-
 int model_describe_tensors(json_t **blocks, const struct model *model, struct error *err)
 {
 	const struct graph *graph = &model->graph;
@@ -145,12 +135,16 @@ int model_describe_tensors(json_t **blocks, const struct model *model, struct er
 
 	*blocks = json_array();
 	for (int i = 0; !ret && i < graph_backbone(graph).end; i++) {
-		json_t *block = json_pack("{so s[]}", "name", records_string(graph->blocks[i].name),
-					  "tensors");
+		json_t *tensors = json_array();
 
-		if (json_array_append_new(*blocks, block))
+		if (json_array_append_new(*blocks,
+					  json_pack("{so so}", "name",
+						    records_string(graph->blocks[i].name),
+						    "tensors", tensors)))
 			return error_memory(err);
-		ret = list_block(json_object_get(block, "tensors"), graph, &graph->blocks[i], err);
+		for (int node = graph->blocks[i].first; node < graph->blocks[i].end; node++)
+			for (int k = 0; !ret && k < NODE_PARAMETERS; k++)
+				ret = list_tensor(tensors, &graph->nodes[node].parameters[k], err);
 	}
 	return ret;
 }

@@ -42,16 +42,8 @@ static int send_rows(struct operation_call *call, const struct review_request *r
 	int ret = operation_open_view(call, &view, &(struct view_request){ 0 }, err);
 
 	for (size_t i = 0; !ret && i < request->count; i++) {
-		char path[PATH_MAX];
-		struct photo photo;
-		struct row row;
-
-		ret = photo_find_shown(&photo, path, call->ctx->catalog, &request->photos[i], err);
-		if (!ret)
-			ret = view_row(&view, &row, &photo, ROW_LABELS, err);
-		if (!ret)
-			ret = call->emit(call, &row, err);
-		else if (ret == ERROR_NO_SUCH_PHOTO)
+		ret = photo_emit_row(call, &view, &request->photos[i], ROW_LABELS, err);
+		if (ret == ERROR_NO_SUCH_PHOTO)
 			ret = 0;
 	}
 	return operation_close_view(call, &view, ret, err);
