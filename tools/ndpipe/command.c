@@ -47,6 +47,8 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 	};
 	int ret;
 
+	if (run->labeller)
+		return 0;
 	ret = run_open_catalog(run, CATALOG_PEEK, err);
 	if (ret)
 		return ret;
@@ -86,8 +88,8 @@ int run_adapt(struct run *run, const struct word_list *roots, struct error *err)
 }
 
 /*
- * Open the catalog, and find there the backbone that the options lead to. If they have @chosen other
- * features than the default's, this opens the labeller too. Returns 1, or 0 if it is not there.
+ * Open the catalog, and find there the backbone that the options lead to. If they have @chosen
+ * other features than the default's, this opens the labeller too. Returns 1, or 0 if there is none.
  */
 static int find_backbone(struct run *run, struct backbone *backbone, bool *chosen,
 			 struct error *err)
@@ -190,8 +192,9 @@ int check_result_file(const char *path, const char *format, struct error *err)
 	if (!path)
 		return 0;
 	if (is_photo_or_catalog(path))
-		return usage_error(
-			err, "%s is a photo or a part of a catalog, and would be overwritten", path);
+		return usage_error(err,
+				   "%s is a photo or a part of a catalog, and would be overwritten",
+				   path);
 	extension = path_extension(path);
 	if (!format || !strcasecmp(extension, format) ||
 	    fnmatch(formats, extension, FNM_EXTMATCH | FNM_CASEFOLD))

@@ -70,7 +70,7 @@ int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 /* With the credentials that --cluster names. */
 int run_open_cluster(struct run *run, struct error *err);
 
-/* Load @model, or if that is NULL the one that the options and the catalog lead to. */
+/* Unless one is open, load @model; NULL is the one that the options and the catalog lead to. */
 int run_open_labeller(struct run *run, const char *model, struct error *err);
 
 /* The photos at @roots and in the catalog. */
@@ -111,8 +111,8 @@ int run_outcome(const struct run *run, uint64_t skipped);
 int run_threads(const struct run *run);
 
 /*
- * Refuse to write a result over a photo or over a part of a catalog; or in a @format, such as "npy",
- * under a name that promises another. @path and @format may each be NULL.
+ * Refuse to write a result over a photo or over a part of a catalog; or in a @format, such as
+ * "npy", under a name that promises another. @path and @format may each be NULL.
  */
 int check_result_file(const char *path, const char *format, struct error *err);
 

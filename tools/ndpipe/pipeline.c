@@ -63,10 +63,8 @@ static double gpu_joules(const struct run *run)
 
 int run_register_labeller(struct run *run, struct error *err)
 {
-	int ret = 0;
+	int ret = run_open_labeller(run, NULL, err);
 
-	if (!run->labeller)
-		ret = run_open_labeller(run, NULL, err);
 	if (ret || (run->labeller->backbone.id && run->labeller->loaded.device))
 		return ret;
 	ret = labeller_use_device(run->labeller, &run->device, err);
@@ -77,10 +75,8 @@ int run_register_labeller(struct run *run, struct error *err)
 
 static int prepare(struct run *run, const struct word_list *roots, struct error *err)
 {
-	int ret = 0;
+	int ret = run_open_labeller(run, NULL, err);
 
-	if (!run->labeller)
-		ret = run_open_labeller(run, NULL, err);
 	if (!ret)
 		ret = run_adapt(run, roots, err);
 	if (!ret && !run->labeller->loaded.device)
