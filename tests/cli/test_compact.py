@@ -116,12 +116,14 @@ def test_copies_are_plain_upright_jpegs_and_originals_stay(ndpipe, photos):
     write(photos / "turned.png", encode(image, "PNG", exif=exif(6, "2024:04:27 09:30:00")))
     write(photos / "panorama.jpg", encode(picture(2, (900, 60))))
     write(photos / "empty.jpg", b"")
+    write(photos / "notes.txt", b"no photo")
     shutil.copy(photos / "0000.jpg", photos / "twin.jpg")
     before = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in photos.iterdir()}
     side = design(ndpipe, photos, "--bytes", "1K").stats["design"]["side"]
     result = ndpipe("compact", "build", photos, code=3)
     assert "empty.jpg: empty file" in result.err
     assert [result.stats[key] for key in ("copies_written", "computed", "skipped")] == [22, 0, 1]
+    assert result.stats["other_files"] == 1
     assert result.stats["bytes_written"] == size_of(ndpipe.state / "copies") - 160
     assert ndpipe("compact", "build").stats["bytes_read"] == 0
     assert before == {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in before}

@@ -6,10 +6,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "catalog/copies.h"
-#include "ingest/photo_sample.h"
-#include "tools/ndpipe/command.h"
-#include "exchange/chart.h"
 #include "compact/copies_suit_model.h"
+#include "exchange/chart.h"
+#include "ingest/photo_sample.h"
+#include "ops/common_types.h"
+#include "tools/ndpipe/command.h"
 #include "tools/ndpipe/terminal.h"
 
 #define CHART_FILE "compact.svg"
@@ -209,18 +210,9 @@ static int report_problem(void *context, const struct row *row, struct error *er
 static int build(struct run *run, const struct word_list *roots, struct label_counts *total,
 		 struct error *err)
 {
-	const struct label_counts *counts = &run->counts;
 	int ret = run_pipeline(run, roots, report_problem, NULL, err);
 
-	total->photos += counts->photos;
-	total->skipped += counts->skipped;
-	total->unreachable += counts->unreachable;
-	total->deleted += counts->deleted;
-	total->bytes_read += counts->bytes_read;
-	total->copies_written += counts->copies_written;
-	total->bytes_written += counts->bytes_written;
-	total->computed += counts->computed;
-	total->reused += counts->reused;
+	struct_add_counts(&label_counts_type, total, &run->counts);
 	return ret;
 }
 
