@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The files in page/, which are built into the program, and signing in and out. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "http/routes.h"
 #include "http/auth/sessions.h"
@@ -76,8 +76,11 @@ static int refuse_token(struct request *request, unsigned int status, const char
 
 static void set_cookie(struct request *request, const char *value, long seconds)
 {
+	bool over_tls = request->server_state->http_listener->key ||
+		!strncmp(request_header(request, "Origin") ?: "", "https:", strlen("https:"));
+
 	reply_header(request, "Set-Cookie", COOKIE, request->server_state->cookie_name, value,
-		     seconds, request->over_tls ? "; Secure" : "");
+		     seconds, over_tls ? "; Secure" : "");
 	request->reply.status = MHD_HTTP_SEE_OTHER;
 }
 
@@ -91,27 +94,14 @@ static int hash_form(struct digest *hash, struct request *request, struct error 
 
 	if (ret)
 		return ret;
-	form = strndup((const char *)body.data, body.size);
+	form = pool_adopt(&request->memory, strndup((const char *)body.data, body.size));
 	if (!form)
 		return error_memory(err);
 	for (char *plus = form; (plus = strchr(plus, '+'));)
 		*plus = ' ';
 	MHD_http_unescape(form);
 	has_field = !strncmp(form, TOKEN_FIELD, strlen(TOKEN_FIELD));
-	ret = guard_hash_token(hash, has_field ? form + strlen(TOKEN_FIELD) : "", err);
-	free(form);
-	return ret;
-}
-
-/* End the session of the request's cookie, if it has one. */
-static int end_session(struct request *request, struct error *err)
-{
-	const char *cookie = request_cookie(request);
-	struct session session;
-
-	if (!cookie || !session_parse(&session, cookie))
-		return 0;
-	return session_end(&session, request->server_state->guard.state, err);
+	return guard_hash_token(hash, has_field ? form + strlen(TOKEN_FIELD) : "", err);
 }
 
 int route_sign_in(struct request *request, struct error *err)
@@ -133,7 +123,7 @@ int route_sign_in(struct request *request, struct error *err)
 		return refuse_token(request, MHD_HTTP_FORBIDDEN, "hidden id=\"scope\"", err);
 
 	/* The new cookie replaces any that the browser has, which it could then never sign out. */
-	ret = end_session(request, err);
+	ret = session_end(request_cookie(request), guard->state, err);
 	if (ret)
 		return ret;
 	ret = session_start(cookie, guard->state, &token, err);
@@ -145,7 +135,7 @@ int route_sign_in(struct request *request, struct error *err)
 
 int route_sign_out(struct request *request, struct error *err)
 {
-	int ret = end_session(request, err);
+	int ret = session_end(request_cookie(request), request->server_state->guard.state, err);
 
 	if (ret)
 		return ret;

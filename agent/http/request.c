@@ -46,6 +46,14 @@ int reply_json(struct request *request, json_t *value, struct error *err)
 	return ret;
 }
 
+json_t *object_join(json_t *object, json_t *more)
+{
+	if (!json_object_update_new(object, more))
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
 void reply_header(struct request *request, const char *name, const char *format, ...)
 {
 	va_list arguments;
@@ -79,7 +87,7 @@ static unsigned int status_of(int code)
 	}
 }
 
-void reply_error(struct request *request, int code, const struct error *err, const char *id)
+void reply_error(struct request *request, int code, const struct error *err)
 {
 	struct reply *reply = &request->reply;
 
@@ -89,7 +97,7 @@ void reply_error(struct request *request, int code, const struct error *err, con
 		log_error("a request has failed: %s", err->message);
 	reply->caching = NULL;
 	reply_json(request,
-		   json_pack("{ss* si so}", "id", id, "code", reply->status, "error",
+		   json_pack("{ss* si so}", "id", request->id, "code", reply->status, "error",
 			     records_string(err->message)),
 		   &(struct error){ 0 });
 }
@@ -127,6 +135,11 @@ enum MHD_Result reply_send(struct request *request)
 	return sound ? MHD_YES : MHD_NO;
 }
 
+const char *request_header(const struct request *request, const char *name)
+{
+	return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
 const char *request_cookie(const struct request *request)
 {
 	return MHD_lookup_connection_value(request->connection, MHD_COOKIE_KIND,
@@ -136,19 +149,19 @@ const char *request_cookie(const struct request *request)
 int request_object(struct request *request, json_t **object, struct error *err)
 {
 	struct slice data;
-	int ret;
+	int ret = body_read(&request->body, &data, err);
 
-	*object = NULL;
-	ret = body_read(&request->body, &data, err);
 	if (ret)
 		return ret;
-	return blame_client(request, body_parse_object(object, data, err));
+	ret = body_parse_object(object, data, err);
+	if (*object && !pool_adopt_json(&request->memory, *object))
+		return error_memory(err);
+	return blame_client(request, ret);
 }
 
-void request_free(struct request *request)
+int request_open_catalog(struct request *request, struct error *err)
 {
-	body_release(&request->body);
-	bytes_release(&request->reply.body);
-	word_list_release(&request->strings);
-	free(request);
+	struct node_host *host = request->server_state->agent->host;
+
+	return host->open_context(host, &request->ctx, err);
 }

@@ -5,6 +5,7 @@
 #include <microhttpd.h>
 #include <sys/queue.h>
 
+#include "cluster/peer_group.h"
 #include "http/request_body.h"
 #include "http/auth/authenticate.h"
 #include "http/query.h"
@@ -45,9 +46,15 @@ struct request {
 	struct query query;
 	struct word_list strings; /* that @query borrows, since it may outlast the connection */
 	unsigned int scopes; /* that its token grants; 0 without a valid one */
-	bool multipart, over_tls;
+	bool multipart;
 	struct body body;
 	struct reply reply;
+
+	/* For its route, and released by routes_answer() as soon as that has returned. */
+	struct memory_pool memory;
+	struct peer_group stores; /* see routes/stores.h */
+	struct catalog_context *ctx; /* after request_open_catalog() */
+	const char *id; /* that the client has given it, and that an error repeats; or NULL */
 
 	/* For the server. */
 	double start;
@@ -75,22 +82,27 @@ static inline int blame_client(struct request *request, int status)
 /* This takes over @value, which may be NULL for want of memory. */
 int reply_json(struct request *request, json_t *value, struct error *err);
 
+/* Takes over both, and returns @object with the fields of @more; or NULL if either is NULL. */
+json_t *object_join(json_t *object, json_t *more);
+
 int reply_bytes(struct request *request, const char *type, const void *data, size_t size,
 		struct error *err);
 
 void reply_header(struct request *request, const char *name, const char *format, ...)
 	PRINTF_LIKE(3);
 
-/* Make the error @code the reply, with @id unless that is NULL. */
-void reply_error(struct request *request, int code, const struct error *err, const char *id);
+/* Make the error @code the reply. */
+void reply_error(struct request *request, int code, const struct error *err);
 
 /* Hand the reply to libmicrohttpd. */
 enum MHD_Result reply_send(struct request *request);
 
-/* The value of our cookie, or NULL. For the server's thread alone. */
+/* The value of a header, or of our cookie; or NULL. For the server's thread alone. */
+const char *request_header(const struct request *request, const char *name);
 const char *request_cookie(const struct request *request);
 
-/* The body as a JSON object, which the caller releases on failure too. */
+/* The body as a JSON object, which lasts until the route returns. */
 int request_object(struct request *request, json_t **object, struct error *err);
 
-void request_free(struct request *request);
+/* Set @request->ctx to this agent's own catalog, with the model that is in use. */
+int request_open_catalog(struct request *request, struct error *err);

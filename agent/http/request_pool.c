@@ -11,16 +11,6 @@
 /* Of the bodies that one pool may be working on, which are then in memory. */
 #define POOL_BYTES (2 * BODY_LIMIT)
 
-void pool_answer(struct request *request)
-{
-	struct error err;
-	int ret = request->route->run(request, &err);
-
-	if (ret)
-		reply_error(request, ret, &err, NULL);
-	body_release(&request->body);
-}
-
 static void post(struct pool *pool, struct request *request)
 {
 	queue_push(pool->outbox->requests, request);
@@ -35,9 +25,9 @@ static void *work(void *argument)
 	while ((request = queue_pop(pool->requests))) {
 		if (*request->server_state->agent->host->stop)
 			reply_error(request, -ECANCELED,
-				    &(struct error){ .message = "the agent is stopping" }, NULL);
+				    &(struct error){ .message = "the agent is stopping" });
 		else
-			pool_answer(request);
+			routes_answer(request);
 		post(pool, request);
 	}
 	return NULL;
@@ -93,8 +83,7 @@ void pool_stop(struct pool *pool)
 		queue_close(pool->requests);
 	for (size_t i = 0; pool->threads && i < thread_count(pool); i++)
 		thread_join(&pool->threads[i]);
-	if (pool->requests)
-		queue_destroy(pool->requests);
+	queue_destroy(pool->requests);
 	free(pool->threads);
 	pool->requests = NULL;
 	pool->threads = NULL;
@@ -144,8 +133,7 @@ void pool_give_back(struct pool *pool, struct request *request)
 	pool->bytes -= request->received;
 }
 
-void pool_reply_overdue(const struct pool *pool, const struct request *request,
-			struct request *reply_to)
+void pool_reply_overdue(const struct pool *pool, struct request *request)
 {
 	const char *store = store_of(pool, request);
 	struct error err;
@@ -156,7 +144,7 @@ void pool_reply_overdue(const struct pool *pool, const struct request *request,
 	else
 		error_format(&err, "%s has not answered for %d s", pool->limits.awaited,
 			     pool->limits.seconds_limit);
-	reply_error(reply_to, -ETIMEDOUT, &err, NULL);
+	reply_error(request, -ETIMEDOUT, &err);
 }
 
 static void dispatch(struct pool *pool, struct request *request)
@@ -170,7 +158,7 @@ static void dispatch(struct pool *pool, struct request *request)
 		queue_push(pool->requests, request);
 	} else if (count_for_store(pool, &pool->running, request, true) >= width) {
 		move_to_running(pool, request);
-		pool_reply_overdue(pool, request, request);
+		pool_reply_overdue(pool, request);
 		post(pool, request);
 	}
 }

@@ -62,9 +62,5 @@ void pool_give_back(struct pool *pool, struct request *request);
  */
 double pool_advance(struct pool *pool, void (*resume)(struct request *request));
 
-/* Set @reply_to's reply to say what @request waits for. They may be the same. */
-void pool_reply_overdue(const struct pool *pool, const struct request *request,
-			struct request *reply_to);
-
-/* Run a request's route on this thread. */
-void pool_answer(struct request *request);
+/* Reply to @request with what it waits for. */
+void pool_reply_overdue(const struct pool *pool, struct request *request);

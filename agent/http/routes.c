@@ -40,22 +40,17 @@ const struct route routes[] = {
 	{ "GET", "/metrics", "metrics", SCOPE_METRICS, route_metrics, POOL_STATUS, QUERY_ANY },
 	{ "GET", "/healthz", "health", SCOPE_PUBLIC, route_health, POOL_NONE, QUERY_ANY },
 
-	{ "GET", "/", "page", SCOPE_VIEW, route_page, POOL_NONE, QUERY_ANY, ROUTE_PAGE },
+	{ "GET", "/", "page", SCOPE_VIEW, route_page, POOL_NONE, QUERY_ANY, .is_page = true },
 	{ "GET", "/review.js", "script", SCOPE_VIEW, route_script },
 	{ "GET", "/review.css", "style", SCOPE_VIEW, route_style },
 	{ "GET", "/sign-in", "sign_in_form", SCOPE_PUBLIC, route_sign_in_form, POOL_NONE,
-	  QUERY_ANY, ROUTE_PAGE },
+	  QUERY_ANY, .is_page = true },
 	{ "POST", "/sign-in", "sign_in", SCOPE_PUBLIC, route_sign_in, .body_limit = 4 * KIB },
 	{ "POST", "/sign-out", "sign_out", SCOPE_ANY, route_sign_out },
 };
 /* clang-format on */
 
 const size_t route_count = ARRAY_SIZE(routes);
-
-static const char *header(const struct request *request, const char *name)
-{
-	return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
-}
 
 /* @allowed gets the methods that the path has. */
 static void find_route(struct request *request, const char *method, const char *path, char *allowed)
@@ -89,18 +84,18 @@ static int check_scopes(struct request *request, unsigned int needed, struct err
 static int check_authorisation(struct request *request, struct error *err)
 {
 	unsigned int needed = request->route ? request->route->scopes : SCOPE_ANY;
-	unsigned int flags = request->route ? request->route->flags : 0;
+	bool is_page = request->route && request->route->is_page;
 	struct auth_headers auth_headers = {
-		.authorization = header(request, "Authorization"),
+		.authorization = request_header(request, "Authorization"),
 		.session = request_cookie(request),
-		.host = header(request, "Host"),
-		.origin = header(request, "Origin"),
-		.fetch_site = header(request, "Sec-Fetch-Site"),
-		.fetch_destination = header(request, "Sec-Fetch-Dest"),
+		.host = request_header(request, "Host"),
+		.origin = request_header(request, "Origin"),
+		.fetch_site = request_header(request, "Sec-Fetch-Site"),
+		.fetch_destination = request_header(request, "Sec-Fetch-Dest"),
 	};
 	int granted;
 
-	if (guard_is_foreign(&auth_headers, flags & ROUTE_PAGE))
+	if (guard_is_foreign(&auth_headers, is_page))
 		return refuse(request, MHD_HTTP_FORBIDDEN, err,
 			      "requests from other sites are refused");
 	granted = guard_request_scopes(&request->server_state->guard, &auth_headers, err);
@@ -112,7 +107,7 @@ static int check_authorisation(struct request *request, struct error *err)
 	if (granted)
 		return check_scopes(request, needed, err);
 	request->reply.status = MHD_HTTP_UNAUTHORIZED;
-	if (flags & ROUTE_PAGE)
+	if (is_page)
 		return route_sign_in_form(request, err);
 	return error_set(
 		err, -EACCES,
@@ -159,10 +154,8 @@ int routes_screen(struct request *request, const char *method, const char *path,
 			      allowed);
 	}
 
-	request->multipart = !strncasecmp(header(request, "Content-Type") ?: "", "multipart/",
-					  strlen("multipart/"));
-	request->over_tls = request->server_state->http_listener->key ||
-		!strncmp(header(request, "Origin") ?: "", "https:", strlen("https:"));
+	request->multipart = !strncasecmp(request_header(request, "Content-Type") ?: "",
+					  "multipart/", strlen("multipart/"));
 	MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, read_parameter,
 				    &reading);
 	if (reading.status)
@@ -170,4 +163,18 @@ int routes_screen(struct request *request, const char *method, const char *path,
 	if ((request->route->parameters & QUERY_BATCH) && request->query.form == BATCH_ORIGINALS)
 		return check_scopes(request, SCOPE_ORIGINALS, err);
 	return 0;
+}
+
+void routes_answer(struct request *request)
+{
+	struct error err;
+	int ret = request->route->run(request, &err);
+
+	if (ret)
+		reply_error(request, ret, &err);
+	if (request->ctx)
+		request->server_state->agent->host->close_context(request->ctx);
+	peer_group_release(&request->stores);
+	pool_release(&request->memory);
+	body_release(&request->body);
 }

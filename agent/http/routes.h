@@ -18,11 +18,6 @@ enum pool_kind {
 	POOL_COUNT
 };
 
-enum {
-	/* Other sites may link to it, and its refusal is the form to sign in. */
-	ROUTE_PAGE = 1 << 0,
-};
-
 /* For a route that needs no token. It is a bit of its own, so that no route is open by omission. */
 #define SCOPE_PUBLIC (1U << SCOPE_COUNT)
 #define SCOPE_ANY (SCOPE_PUBLIC - 1)
@@ -33,7 +28,8 @@ struct route {
 	unsigned int scopes; /* a token needs one of these */
 	route_function *run;
 	enum pool_kind pool;
-	unsigned int parameters, flags;
+	unsigned int parameters;
+	bool is_page; /* other sites may link to it, and its refusal is the form to sign in */
 	size_t body_limit;
 	const char *operation; /* its name, for route_operation() */
 };
@@ -43,6 +39,9 @@ extern const size_t route_count;
 
 /* Find a request's route, and check all but its body. An error is to become its reply. */
 int routes_screen(struct request *request, const char *method, const char *path, struct error *err);
+
+/* Run its route on this thread, which leaves it with a reply and without its body. */
+void routes_answer(struct request *request);
 
 /* Run an operation that takes a struct view_request, and reply with the fields of its result. */
 route_function route_operation;

@@ -104,9 +104,7 @@ static enum MHD_Result send_reply(struct request *request)
 static enum MHD_Result take_headers(struct server *server, struct request *request,
 				    const char *method, const char *path)
 {
-	const char *length =
-		MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Content-Length");
-	size_t size = strtoull(length ?: "0", NULL, 10);
+	size_t size = strtoull(request_header(request, "Content-Length") ?: "0", NULL, 10);
 	struct error err;
 	int ret = routes_screen(request, method, path, &err);
 
@@ -117,13 +115,12 @@ static enum MHD_Result take_headers(struct server *server, struct request *reque
 	if (!ret && !request->reply.status)
 		ret = check_room(server, request, size, &err);
 	if (ret)
-		reply_error(request, ret, &err, NULL);
+		reply_error(request, ret, &err);
 
 	/* Some clients wait for a refusal before they send what it says is too large. */
 	if (request->reply.status == MHD_HTTP_CONTENT_TOO_LARGE ||
 	    (request->reply.status &&
-	     (size > drain_limit(request) ||
-	      MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Expect"))))
+	     (size > drain_limit(request) || request_header(request, "Expect"))))
 		return send_reply(request);
 	return MHD_YES;
 }
@@ -147,7 +144,7 @@ static enum MHD_Result take_body(struct server *server, struct request *request,
 	request->held += size;
 	server->spooled += size;
 	if (ret) {
-		reply_error(request, ret, &err, NULL);
+		reply_error(request, ret, &err);
 		drop_body(server, request);
 	}
 	return MHD_YES;
@@ -159,9 +156,10 @@ static enum MHD_Result send_overdue(const struct server *server, const struct re
 	struct request substitute = { .server_state = request->server_state,
 				      .route = request->route,
 				      .connection = request->connection,
+				      .query.host = request->query.host,
 				      .start = request->start };
 
-	pool_reply_overdue(&server->pools[request->route->pool], request, &substitute);
+	pool_reply_overdue(&server->pools[request->route->pool], &substitute);
 	return send_reply(&substitute);
 }
 
@@ -185,9 +183,9 @@ static enum MHD_Result take_end(struct server *server, struct request *request)
 		return MHD_YES;
 	}
 	if (ret)
-		reply_error(request, ret, &err, NULL);
+		reply_error(request, ret, &err);
 	else
-		pool_answer(request);
+		routes_answer(request);
 	drop_body(server, request);
 	return send_reply(request);
 }
@@ -217,6 +215,14 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	return take_headers(server, request, method, path);
 }
 
+static void free_request(struct server *server, struct request *request)
+{
+	drop_body(server, request);
+	bytes_release(&request->reply.body);
+	word_list_release(&request->strings);
+	free(request);
+}
+
 static void on_completion(void *server, struct MHD_Connection *connection, void **slot,
 			  enum MHD_RequestTerminationCode cause)
 {
@@ -226,10 +232,8 @@ static void on_completion(void *server, struct MHD_Connection *connection, void 
 		return;
 	*slot = NULL;
 	request->connection = NULL;
-	if (request->in_pool)
-		return;
-	drop_body(server, request);
-	request_free(request);
+	if (!request->in_pool)
+		free_request(server, request);
 }
 
 static void resume(struct request *request)
@@ -251,7 +255,7 @@ static void empty_outbox(struct server *server)
 		if (!request->overdue)
 			resume(request);
 		else if (!request->connection)
-			request_free(request);
+			free_request(server, request);
 	}
 }
 
@@ -441,8 +445,7 @@ void server_stop(struct server *server)
 	stop_pools(server);
 	if (server->daemon)
 		MHD_stop_daemon(server->daemon);
-	if (server->outbox.requests)
-		queue_destroy(server->outbox.requests);
+	queue_destroy(server->outbox.requests);
 	close(server->outbox.event_fd);
 	free(server->server_state.stats);
 	free(server);

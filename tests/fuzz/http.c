@@ -23,7 +23,7 @@ static void read_body(struct slice data)
 
 	if (!body_parse_object(&object, data, &err)) {
 		if (!bodies_read_review(&review, object, &err))
-			require(*review.label && review.photos[review.count - 1].id > 0);
+			require(*review.label && review.photos[review.count - 1].named.id > 0);
 		if (bodies_read_training(&options, object, &err) >= 0)
 			require(options.method < METHOD_COUNT);
 		if (!bodies_read_vision(&vision, object, &err))

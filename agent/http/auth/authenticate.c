@@ -34,7 +34,6 @@ int guard_request_scopes(const struct guard *guard, const struct auth_headers *h
 			 struct error *err)
 {
 	const char *header = headers->authorization;
-	struct session session;
 	struct digest hash;
 
 	/* Any other scheme is meant for a proxy in front. */
@@ -43,12 +42,10 @@ int guard_request_scopes(const struct guard *guard, const struct auth_headers *h
 
 		if (ret)
 			return ret;
-		return guard_token_scopes(guard, &hash, err);
-	}
-	if (!headers->session || !session_parse(&session, headers->session) ||
-	    !session_is_valid(&session, guard->state))
+	} else if (!session_find(&hash, headers->session, guard->state)) {
 		return 0;
-	return guard_token_scopes(guard, &session.token, err);
+	}
+	return guard_token_scopes(guard, &hash, err);
 }
 
 /*

@@ -109,20 +109,27 @@ int session_start(char cookie[SESSION_SIZE], const char *state, const struct dig
 	return 0;
 }
 
-bool session_is_valid(const struct session *session, const char *state)
+bool session_find(struct digest *token, const char *cookie, const char *state)
 {
+	struct session session;
 	char path[PATH_MAX];
 	struct error ignored;
 
-	return session->end > time(NULL) && !session_path(path, session, state, &ignored) &&
-		!access(path, F_OK);
+	if (!cookie || !session_parse(&session, cookie) || session.end <= time(NULL))
+		return false;
+	*token = session.token;
+	return !session_path(path, &session, state, &ignored) && !access(path, F_OK);
 }
 
-int session_end(const struct session *session, const char *state, struct error *err)
+int session_end(const char *cookie, const char *state, struct error *err)
 {
+	struct session session;
 	char path[PATH_MAX];
-	int ret = session_path(path, session, state, err);
+	int ret;
 
+	if (!cookie || !session_parse(&session, cookie))
+		return 0;
+	ret = session_path(path, &session, state, err);
 	if (ret)
 		return ret;
 	if (unlink(path))

@@ -28,8 +28,8 @@ bool session_parse(struct session *session, const char *text);
 int session_start(char cookie[SESSION_SIZE], const char *state, const struct digest *token,
 		  struct error *err);
 
-/* The caller still has to check that its token exists. */
-bool session_is_valid(const struct session *session, const char *state);
+/* Whether @cookie is valid; it may be NULL. The caller still has to check that *@token exists. */
+bool session_find(struct digest *token, const char *cookie, const char *state);
 
-/* Sign out. This outlasts a crash. */
-int session_end(const struct session *session, const char *state, struct error *err);
+/* Sign out, unless @cookie is NULL or is no session's. This outlasts a crash. */
+int session_end(const char *cookie, const char *state, struct error *err);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "http/auth/tokens.h"
 
-#include <dirent.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +8,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -143,47 +141,36 @@ static int compare_names(const void *a, const void *b)
 	return strcmp(((const struct token *)a)->name, ((const struct token *)b)->name);
 }
 
-static int list_file(struct token **tokens, size_t *count, const char *state, const char *file,
-		     struct error *err)
-{
-	struct token token, *slot;
-	struct digest hash;
-	int ret;
-
-	if (!digest_from_hex(&hash, file))
-		return 0;
-	ret = tokens_find(&token, state, &hash, err);
-	if (ret == -EINVAL) {
-		log_warning("%s", err->message);
-		return 0;
-	}
-	if (ret <= 0)
-		return ret;
-	slot = array_append(*tokens, *count);
-	if (!slot)
-		return error_memory(err);
-	*slot = token;
-	return 0;
-}
-
 int tokens_list(struct token **tokens, size_t *count, const char *state, struct error *err)
 {
-	const struct dirent *entry;
-	char path[PATH_MAX];
-	DIR *folder;
+	struct word_list files = { 0 };
+	char folder[PATH_MAX];
 	int ret;
 
 	*tokens = NULL;
 	*count = 0;
-	ret = path_format(path, err, "%s/" TOKENS_FOLDER, state);
+	ret = path_format(folder, err, "%s/" TOKENS_FOLDER, state);
 	if (ret)
 		return ret;
-	folder = opendir(path);
-	if (!folder)
-		return errno == ENOENT ? 0 : error_errno(err, "cannot read %s", path);
-	while (!ret && (entry = readdir(folder)))
-		ret = list_file(tokens, count, state, entry->d_name, err);
-	closedir(folder);
+	ret = file_list_folder(&files, folder, "*", err);
+	*tokens = calloc(files.count + 1, sizeof(**tokens));
+	if (ret || !*tokens)
+		ret = error_code(err, ret ?: -ENOMEM, "cannot read %s", folder);
+	for (size_t i = 0; !ret && i < files.count; i++) {
+		struct digest hash;
+		int found;
+
+		if (!digest_from_hex(&hash, files.words[i]))
+			continue;
+		found = tokens_find(&(*tokens)[*count], state, &hash, err);
+		if (found == -EINVAL)
+			log_warning("%s", err->message);
+		else if (found < 0)
+			ret = found;
+		else
+			*count += found;
+	}
+	word_list_release(&files);
 	if (*count)
 		qsort(*tokens, *count, sizeof(**tokens), compare_names);
 	return ret;
@@ -280,21 +267,9 @@ int tokens_add(char secret[DIGEST_HEX_SIZE], const char *state, const char *name
 	return ret;
 }
 
-static int delete_token(const struct token *token, const char *state, struct error *err)
-{
-	char path[PATH_MAX];
-	int ret = token_path(path, state, &token->hash, err);
-
-	if (ret)
-		return ret;
-	if (unlink(path) && errno != ENOENT)
-		return error_errno(err, "cannot remove %s", path);
-	path_to_parent(path);
-	return file_sync_folder(path, err);
-}
-
 int tokens_remove(const char *state, const char *name, struct error *err)
 {
+	char path[PATH_MAX];
 	struct token *tokens;
 	bool found = false;
 	size_t count;
@@ -304,12 +279,17 @@ int tokens_remove(const char *state, const char *name, struct error *err)
 		if (strcmp(tokens[i].name, name) != 0)
 			continue;
 		found = true;
-		ret = delete_token(&tokens[i], state, err);
+		ret = token_path(path, state, &tokens[i].hash, err);
+		if (!ret && unlink(path) && errno != ENOENT)
+			ret = error_errno(err, "cannot remove %s", path);
 	}
 	free(tokens);
-	if (!ret && !found)
+	if (ret)
+		return ret;
+	if (!found)
 		return error_set(err, -ENOENT,
 				 "there is no token named '%s' in %s: see 'ndpipe token list'",
 				 name, state);
-	return ret;
+	path_to_parent(path);
+	return file_sync_folder(path, err);
 }

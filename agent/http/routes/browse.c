@@ -2,7 +2,7 @@
 /* The routes that find photos and show them. */
 #include <inttypes.h>
 
-#include "exchange/rows.h"
+#include "exchange/records.h"
 #include "http/routes.h"
 #include "http/routes/stores.h"
 #include "ops/backbone_offer.h"
@@ -13,33 +13,15 @@
 /* A search for the photos most worth teaching takes time in proportion to the rows. */
 #define SUGGESTION_LIMIT 500
 
-struct page {
-	json_t *photos;
-	int64_t start, end, seen;
-};
-
-static int add_to_page(void *context, struct host *host, const void *row, struct error *err)
-{
-	struct page *page = context;
-	int64_t place = page->seen++;
-
-	if (place < page->start || place >= page->end)
-		return 0;
-	if (json_array_append_new(page->photos, rows_describe(row, host_shown_name(host))))
-		return error_memory(err);
-	return 0;
-}
-
 /* The features of the photo that "like" names come from the store that holds it. */
-static int find_example(struct search_request *search, struct peer_group *peer_group,
-			struct request *request, struct error *err)
+static int find_example(struct search_request *search, struct request *request, struct error *err)
 {
 	struct offer_request wanted = { .fullest = true, .id = request->query.id };
 	struct backbone_offer offer;
 	struct peer_request call = { .operation = &backbone_operation,
 				     .request = &wanted,
 				     .result = &offer };
-	int ret = stores_call_holder(peer_group, request, &call, err);
+	int ret = stores_call_holder(request, &call, err);
 
 	if (ret)
 		return ret;
@@ -57,39 +39,34 @@ static int reply_with_page(struct request *request, struct search_request *searc
 			   struct error *err)
 {
 	const struct query *query = &request->query;
-	struct page page = { .photos = json_array(),
-			     .start = query->offset,
-			     .end = MIN(query->offset + query->limit, deepest) };
+	struct row_page page = { .photos = pool_adopt_json(&request->memory, json_array()),
+				 .start = query->offset,
+				 .end = MIN(query->offset + query->limit, deepest) };
 	struct search_result result;
 	struct peer_request call = { .operation = &search_operation,
 				     .request = search,
-				     .visit = add_to_page,
+				     .visit = row_page_add,
 				     .context = &page,
 				     .result = &result };
-	struct peer_group peer_group = { 0 };
 	json_t *hints;
-	int ret = stores_open(&peer_group, request, ROLE_STORE, err);
+	int ret = 0;
 
 	search->min_score = search_min_score(search->kind, query->min_score);
 	search->limit = page.end + 1;
 	search->top = query->top;
-	if (!ret && search->kind == SEARCH_LIKE)
-		ret = find_example(search, &peer_group, request, err);
+	if (search->kind == SEARCH_LIKE)
+		ret = find_example(search, request, err);
 	if (!ret)
-		ret = stores_call(&peer_group, request, &call, err);
-	if (!ret) {
-		hints = json_array();
-		for (size_t i = 0; i < result.hints.count; i++)
-			json_array_append_new(hints, records_string(result.hints.words[i]));
-		ret = stores_reply(&peer_group, request,
-				   json_pack("{sO sb so}", "photos", page.photos, "more",
-					     page.seen > page.end && page.end < deepest, "hints",
-					     hints),
-				   err);
-	}
-	json_decref(page.photos);
-	peer_group_release(&peer_group);
-	return ret;
+		ret = stores_call(request, &call, err);
+	if (ret)
+		return ret;
+	hints = json_array();
+	for (size_t i = 0; i < result.hints.count; i++)
+		json_array_append_new(hints, records_string(result.hints.words[i]));
+	return stores_reply(request,
+			    json_pack("{sO sb so}", "photos", page.photos, "more",
+				      page.seen > page.end && page.end < deepest, "hints", hints),
+			    err);
 }
 
 int route_search(struct request *request, struct error *err)
@@ -123,35 +100,22 @@ int route_suggest(struct request *request, struct error *err)
 	return reply_with_page(request, &search, SUGGESTION_LIMIT, err);
 }
 
-static int keep_row(void *context, struct host *host, const void *row, struct error *err)
-{
-	json_t **described = context;
-
-	json_decref(*described);
-	*described = rows_describe(row, host_shown_name(host));
-	return *described ? 0 : error_memory(err);
-}
-
 int route_photo(struct request *request, struct error *err)
 {
-	const struct query *query = &request->query;
-	struct photo_request photo = { .photo.id = query->id, .top = query->top };
-	struct peer_group peer_group = { 0 };
-	json_t *row = NULL;
-	struct peer_request call = {
-		.operation = &photo_operation, .request = &photo, .visit = keep_row, .context = &row
-	};
-	int ret = stores_open(&peer_group, request, ROLE_STORE, err);
+	struct photo_request photo = { .photo.id = request->query.id, .top = request->query.top };
+	struct row_page page = { .photos = pool_adopt_json(&request->memory, json_array()),
+				 .end = 1 };
+	struct peer_request call = { .operation = &photo_operation,
+				     .request = &photo,
+				     .visit = row_page_add,
+				     .context = &page };
+	int ret = stores_call_holder(request, &call, err);
 
-	if (!ret)
-		ret = stores_call_holder(&peer_group, request, &call, err);
-	if (!ret && !row)
-		ret = error_malformed(err, "it has no row");
-	if (!ret)
-		ret = reply_json(request, json_incref(row), err);
-	json_decref(row);
-	peer_group_release(&peer_group);
-	return ret;
+	if (ret)
+		return ret;
+	if (!page.seen)
+		return error_malformed(err, "it has no row");
+	return reply_json(request, json_incref(json_array_get(page.photos, 0)), err);
 }
 
 static int reply_with_picture(struct request *request, int side, struct error *err)
@@ -164,17 +128,13 @@ static int reply_with_picture(struct request *request, int side, struct error *e
 	struct peer_request call = { .operation = &thumbnail_operation,
 				     .request = &thumbnail,
 				     .result = &result };
-	struct peer_group peer_group = { 0 };
-	int ret = stores_open(&peer_group, request, ROLE_STORE, err);
+	int ret = stores_call_holder(request, &call, err);
 
-	if (!ret)
-		ret = stores_call_holder(&peer_group, request, &call, err);
+	if (ret)
+		return ret;
 	if (!digest_is_zero(&query->sha256))
 		request->reply.caching = "private, max-age=86400, immutable";
-	if (!ret)
-		ret = reply_bytes(request, "image/jpeg", result.jpeg.data, result.jpeg.size, err);
-	peer_group_release(&peer_group);
-	return ret;
+	return reply_bytes(request, "image/jpeg", result.jpeg.data, result.jpeg.size, err);
 }
 
 int route_thumbnail(struct request *request, struct error *err)

@@ -3,30 +3,21 @@
 #include <stdlib.h>
 
 #include "http/routes.h"
+#include "ops/common_types.h"
 #include "ops/dataset/model_description.h"
 #include "ops/dataset/serve_to_pytorch.h"
 
-typedef int context_route(struct request *request, const struct catalog_context *ctx,
-			  struct error *err);
-
-static int in_context(struct request *request, context_route *route, struct error *err)
+/* Open the catalog, and check that the model is the one that the client knows, if it names one. */
+static int open_model(struct request *request, struct error *err)
 {
-	struct node_host *host = request->server_state->agent->host;
 	const struct digest *key = &request->query.key;
-	struct catalog_context *ctx;
-	int ret = host->open_context(host, &ctx, err);
+	int ret = request_open_catalog(request, err);
 
-	if (ret)
+	if (ret || digest_is_zero(key) || digest_equal(key, &request->ctx->labeller->backbone.key))
 		return ret;
-	if (digest_equal(key, &(struct digest){ 0 }) ||
-	    digest_equal(key, &ctx->labeller->backbone.key))
-		ret = route(request, ctx, err);
-	else
-		ret = refuse(request, MHD_HTTP_CONFLICT, err,
-			     "the agent has another model or preprocessing by now: %s",
-			     ctx->labeller->model->name);
-	host->close_context(ctx);
-	return ret;
+	return refuse(request, MHD_HTTP_CONFLICT, err,
+		      "the agent has another model or preprocessing by now: %s",
+		      request->ctx->labeller->model->name);
 }
 
 /* Takes over @value. */
@@ -38,31 +29,35 @@ static int reply_unless(int status, struct request *request, json_t *value, stru
 	return status;
 }
 
-static int describe_model(struct request *request, const struct catalog_context *ctx,
-			  struct error *err)
+int route_model(struct request *request, struct error *err)
 {
-	json_t *description;
-	int ret = model_describe(&description, ctx, err);
+	json_t *description = NULL;
+	int ret = open_model(request, err);
 
+	if (!ret)
+		ret = model_describe(&description, request->ctx, err);
 	return reply_unless(ret, request, description, err);
 }
 
-static int list_tensors(struct request *request, const struct catalog_context *ctx,
-			struct error *err)
+int route_tensors(struct request *request, struct error *err)
 {
-	json_t *blocks;
-	int ret = model_describe_tensors(&blocks, ctx->labeller->model, err);
+	json_t *blocks = NULL;
+	int ret = open_model(request, err);
 
+	if (!ret)
+		ret = model_describe_tensors(&blocks, request->ctx->labeller->model, err);
 	return reply_unless(ret, request, json_pack("{so}", "blocks", blocks), err);
 }
 
-static int list_examples(struct request *request, const struct catalog_context *ctx,
-			 struct error *err)
+int route_examples(struct request *request, struct error *err)
 {
 	const struct query *query = &request->query;
-	json_t *page;
-	int ret = dataset_list(&page, ctx, query->head, query->cursor, query->limit, err);
+	json_t *page = NULL;
+	int ret = open_model(request, err);
 
+	if (!ret)
+		ret = dataset_list(&page, request->ctx, query->head, query->cursor, query->limit,
+				   err);
 	return reply_unless(ret, request, page, err);
 }
 
@@ -82,13 +77,15 @@ static int reply_with_batch(struct request *request, const struct batch *batch, 
 	return ret;
 }
 
-static int send_batch(struct request *request, const struct catalog_context *ctx, struct error *err)
+int route_batch(struct request *request, struct error *err)
 {
 	const struct query *query = &request->query;
 	struct batch_request wanted = { .form = query->form, .afresh = query->afresh };
 	struct batch batch;
-	int ret;
+	int ret = open_model(request, err);
 
+	if (ret)
+		return ret;
 	if (!query->ids)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
 			      "a batch needs its photos' 'ids'");
@@ -96,34 +93,15 @@ static int send_batch(struct request *request, const struct catalog_context *ctx
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
 			      "'after' and the form 'activations' go together");
 	wanted.count = query_list_ids(wanted.ids, query->ids);
-	wanted.block = query->after ? model_find_cut(ctx->labeller->model, query->after, err) : 0;
+	if (query->after)
+		wanted.block = model_find_cut(request->ctx->labeller->model, query->after, err);
 	if (wanted.block < 0)
 		return blame_client(request, wanted.block);
-	ret = dataset_make_batch(&batch, ctx, &wanted, &request->server_state->agent->host->pool,
-				 err);
+	ret = dataset_make_batch(&batch, request->ctx, &wanted,
+				 &request->server_state->agent->host->pool, err);
 	if (!ret)
 		ret = reply_with_batch(request, &batch, err);
 	json_decref(batch.header);
 	bytes_release(&batch.data);
 	return ret;
-}
-
-int route_model(struct request *request, struct error *err)
-{
-	return in_context(request, describe_model, err);
-}
-
-int route_tensors(struct request *request, struct error *err)
-{
-	return in_context(request, list_tensors, err);
-}
-
-int route_examples(struct request *request, struct error *err)
-{
-	return in_context(request, list_examples, err);
-}
-
-int route_batch(struct request *request, struct error *err)
-{
-	return in_context(request, send_batch, err);
 }

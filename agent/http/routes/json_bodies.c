@@ -74,15 +74,15 @@ static int read_photo(struct reviewed *photo, json_t *object, struct error *err)
 	};
 	const char *hex = text_or_null(object, "sha256");
 
-	*photo = (struct reviewed){ .id = fields_number(object, "id"),
+	*photo = (struct reviewed){ .named.id = fields_number(object, "id"),
 				    .host = text_or_null(object, "host") };
 	if (!json_is_object(object))
 		return error_set(err, -EINVAL, "a photo is an object, such as {\"id\": 7}");
 	if (check_fields(object, fields, false, err))
 		return -EINVAL;
-	if (photo->id < 1)
+	if (photo->named.id < 1)
 		return error_set(err, -EINVAL, "'id' must be 1 or more");
-	if (hex && !digest_from_hex(&photo->sha256, hex))
+	if (hex && !digest_from_hex(&photo->named.digest, hex))
 		return error_set(err, -EINVAL, "'sha256' takes 64 hexadecimal digits");
 	return 0;
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/json_fields.h"
-#include "ops/teach/teach.h"
+#include "ops/teach/review.h"
 #include "train/train.h"
 
 #define REVIEW_LIMIT 1000
@@ -18,15 +18,14 @@ struct review {
 	char label[LABEL_LENGTH_LIMIT + 1];
 	size_t count;
 	struct reviewed {
-		int64_t id;
+		struct photo_id named;
 		const char *host; /* or NULL */
-		struct digest sha256; /* or zero */
 	} photos[REVIEW_LIMIT];
 };
 
 int bodies_read_review(struct review *review, json_t *object, struct error *err);
 
-/* Returns whether the method is left to the planner. */
+/* @object may be NULL for no fields. Returns whether the method is left to the planner. */
 int bodies_read_training(struct train_options *options, json_t *object, struct error *err);
 
 /* PhotoPrism's request. */

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The routes for monitoring. They are about this agent alone, even in a cluster. */
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "cluster/overview.h"
 #include "http/prometheus.h"
 #include "http/routes.h"
@@ -150,12 +149,9 @@ static void write_process(FILE *out)
 {
 	FILE *pages = fopen("/proc/self/statm", "re");
 	char line[128] = "";
-	struct rusage usage;
 
-	getrusage(RUSAGE_SELF, &usage);
-	timeradd(&usage.ru_utime, &usage.ru_stime, &usage.ru_utime);
 	write_value(out, "cpu_seconds_total", "The worker's processor time.",
-		    (double)usage.ru_utime.tv_sec + (double)usage.ru_utime.tv_usec / 1e6);
+		    clock_read(CLOCK_PROCESS_CPUTIME_ID));
 	if (pages && fgets(line, sizeof(line), pages))
 		write_value(out, "resident_memory_bytes", "The worker's memory.",
 			    strtod(strchrnul(line, ' '), NULL) * getpagesize());
@@ -185,34 +181,29 @@ static void write_all(FILE *out, struct server_state *server_state, const json_t
 	json_decref(described);
 }
 
-/*
- * A catalog that cannot be read is when the rest is wanted most, so it only leaves its own part
- * out.
- */
 int route_metrics(struct request *request, struct error *err)
 {
-	struct peer_group peer_group = { 0 };
+	int ret = peer_group_of_self(&request->stores, request->server_state->agent->host, "", err);
 	json_t *summary = NULL;
 	char *text = NULL;
 	size_t size = 0;
-	FILE *out = open_memstream(&text, &size);
-	int ret = out ?
-		peer_group_of_self(&peer_group, request->server_state->agent->host, "", err) :
-		error_memory(err);
+	FILE *out;
 
-	if (!ret) {
-		overview_make(&summary, &peer_group, (struct overview_options){ .quick = true },
-			      err);
-		write_all(out, request->server_state, summary);
-	}
+	if (ret)
+		return ret;
+	out = open_memstream(&text, &size);
+	if (!out)
+		return error_memory(err);
+	/* When the catalog cannot be read the rest is wanted most, so only its part is left out. */
+	overview_make(&summary, &request->stores, (struct overview_options){ .quick = true }, err);
+	write_all(out, request->server_state, summary);
 	json_decref(summary);
-	if (out && fclose(out))
+	if (fclose(out))
 		ret = error_memory(err);
-	if (!ret)
+	else
 		ret = reply_bytes(request, "text/plain; version=0.0.4; charset=utf-8", text, size,
 				  err);
 	free(text);
-	peer_group_release(&peer_group);
 	return ret;
 }
 

@@ -8,23 +8,18 @@ int route_status(struct request *request, struct error *err)
 {
 	struct server_state *server = request->server_state;
 	const char *role = NULL;
-	struct peer_group peer_group = { 0 };
-	json_t *status = NULL, *own;
-	int ret = stores_open(&peer_group, request, ROLE_BOTH, err);
+	json_t *status, *own;
+	int ret = stores_open(request, ROLE_BOTH, err);
 
-	if (!ret)
-		ret = overview_make(&status, &peer_group,
-				    (struct overview_options){ .quick = true }, err);
-	peer_group_release(&peer_group);
+	if (ret)
+		return ret;
+	ret = overview_make(&status, &request->stores, (struct overview_options){ .quick = true },
+			    err);
 	if (ret)
 		return ret;
 	if (server->cluster)
 		role = role_name(server->cluster->credentials->self.role);
 	own = json_pack("{so ss ss? sb}", "agent", server->agent->describe(server->agent),
 			"release", NDPIPE_VERSION, "role", role, "training", (int)server->training);
-	if (json_object_update_new(status, own)) {
-		json_decref(status);
-		return error_memory(err);
-	}
-	return reply_json(request, status, err);
+	return reply_json(request, object_join(status, own), err);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "http/routes/stores.h"
 
-#include "exchange/records.h"
+#include "exchange/rows.h"
 #include "http/routes.h"
 #include "ops/common_types.h"
 
@@ -12,30 +12,27 @@ struct cluster *stores_cluster(const struct request *request)
 	return cluster && (cluster->credentials->self.role & ROLE_TUNER) ? cluster : NULL;
 }
 
-int stores_open(struct peer_group *peer_group, struct request *request, enum role roles,
-		struct error *err)
+int stores_open(struct request *request, enum role roles, struct error *err)
 {
-	const struct server_state *server_state = request->server_state;
+	struct cluster *cluster = request->server_state->cluster;
 	int ret;
 
+	if (request->stores.hosts)
+		return 0;
 	if (!stores_cluster(request))
-		return peer_group_of_self(
-			peer_group, server_state->agent->host,
-			server_state->cluster ? server_state->cluster->credentials->self.name : "",
-			err);
-	ret = peer_group_select(peer_group, server_state->cluster, roles, &(struct word_list){ 0 },
-				err);
+		return peer_group_of_self(&request->stores, request->server_state->agent->host,
+					  cluster ? cluster->credentials->self.name : "", err);
+	ret = peer_group_select(&request->stores, cluster, roles, &(struct word_list){ 0 }, err);
 	if (ret)
 		request->reply.status = MHD_HTTP_SERVICE_UNAVAILABLE;
 	return ret;
 }
 
-int stores_find(struct host **found, struct peer_group *peer_group, struct request *request,
-		const char *named, struct error *err)
+int stores_find(struct host **found, struct request *request, const char *named, struct error *err)
 {
 	*found = NULL;
-	peer_group_for_each(host, peer_group)
-		if (named ? !strcmp(named, host->member->name) : peer_group->count == 1)
+	peer_group_for_each(host, &request->stores)
+		if (named ? !strcmp(named, host->member->name) : request->stores.count == 1)
 			*found = host;
 	if (*found)
 		return 0;
@@ -46,7 +43,8 @@ int stores_find(struct host **found, struct peer_group *peer_group, struct reque
 		      "each store has its own ids: give the photo's 'host' too");
 }
 
-int stores_failure(const struct host *host, struct request *request, struct error *err)
+/* The error of a host that has failed, or zero. */
+static int failure_of(const struct host *host, struct request *request, struct error *err)
 {
 	if (!host->state)
 		return 0;
@@ -58,39 +56,42 @@ int stores_failure(const struct host *host, struct request *request, struct erro
 	return error_wrap(err, host->code ?: -EHOSTDOWN, "%s", host->member->name);
 }
 
-int stores_call(struct peer_group *peer_group, struct request *request,
-		const struct peer_request *call, struct error *err)
+int stores_call(struct request *request, const struct peer_request *call, struct error *err)
 {
-	int ret = peer_group_call(peer_group, call, err);
+	int ret = stores_open(request, call->operation->answerers, err);
 
+	if (ret)
+		return ret;
+	ret = peer_group_call(&request->stores, call, err);
 	if (ret == ERROR_NOTHING_THERE)
 		return refuse(request, MHD_HTTP_NOT_FOUND, err, "%s",
-			      peer_group->hosts->reason.message);
+			      request->stores.hosts->reason.message);
 	return ret;
 }
 
-int stores_call_holder(struct peer_group *peer_group, struct request *request,
-		       const struct peer_request *call, struct error *err)
+int stores_call_holder(struct request *request, const struct peer_request *call, struct error *err)
 {
 	struct host *holder;
-	int ret = stores_find(&holder, peer_group, request, request->query.host, err);
+	int ret = stores_open(request, call->operation->answerers, err);
 
+	if (ret)
+		return ret;
+	ret = stores_find(&holder, request, request->query.host, err);
 	if (ret)
 		return ret;
 	if (!holder->state)
 		host_call(holder, call, err);
-	return stores_failure(holder, request, err);
+	return failure_of(holder, request, err);
 }
 
-int stores_reply(const struct peer_group *peer_group, struct request *request, json_t *fields,
-		 struct error *err)
+int stores_reply(struct request *request, json_t *fields, struct error *err)
 {
 	json_t *missing = json_array();
 	int failed = json_object_set_new(fields, "missing", missing);
 	const struct host *lost = NULL;
 	bool answered = false;
 
-	peer_group_for_each(host, peer_group) {
+	peer_group_for_each(host, &request->stores) {
 		if (host->spared)
 			continue;
 		answered |= !host->state;
@@ -104,25 +105,32 @@ int stores_reply(const struct peer_group *peer_group, struct request *request, j
 	if (!failed && (answered || !lost))
 		return reply_json(request, fields, err);
 	json_decref(fields);
-	return failed ? error_memory(err) : stores_failure(lost, request, err);
+	return failed ? error_memory(err) : failure_of(lost, request, err);
+}
+
+int row_page_add(void *context, struct host *host, const void *row, struct error *err)
+{
+	struct row_page *page = context;
+	int64_t place = page->seen++;
+
+	if (place < page->start || place >= page->end)
+		return 0;
+	if (json_array_append_new(page->photos, rows_describe(row, host_shown_name(host))))
+		return error_memory(err);
+	return 0;
 }
 
 int route_operation(struct request *request, struct error *err)
 {
 	const struct operation *operation = operation_find(request->route->operation);
-	struct view_request view = { .head = request->query.head, .quick = true };
-	struct peer_request call = { .operation = operation, .request = &view };
-	struct peer_group peer_group = { 0 };
-	int ret = stores_open(&peer_group, request, operation->answerers, err);
+	struct peer_request call = {
+		.operation = operation,
+		.request = &(struct view_request){ .head = request->query.head, .quick = true },
+		.result = pool_calloc(&request->memory, 1, operation->result->size),
+	};
+	int ret = call.result ? stores_call(request, &call, err) : error_memory(err);
 
-	if (!ret) {
-		call.result = pool_calloc(&peer_group.pool, 1, operation->result->size);
-		ret = call.result ? stores_call(&peer_group, request, &call, err) :
-				    error_memory(err);
-	}
-	if (!ret)
-		ret = stores_reply(&peer_group, request,
-				   struct_to_json(operation->result, call.result), err);
-	peer_group_release(&peer_group);
-	return ret;
+	if (ret)
+		return ret;
+	return stores_reply(request, struct_to_json(operation->result, call.result), err);
 }

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The route that brings a label to the stores that hold its photos. */
-#include <stdlib.h>
-
 #include "exchange/records.h"
-#include "exchange/rows.h"
 #include "http/routes.h"
 #include "http/routes/json_bodies.h"
 #include "http/routes/stores.h"
@@ -11,43 +8,33 @@
 #include "ops/teach/review.h"
 
 /* Give each store that holds any of the photos a request of its own, and spare the others. */
-static int split_by_store(struct peer_group *peer_group, struct request *request,
-			  const struct review *review, struct error *err)
+static int split_by_store(struct request *request, const struct review *review, struct error *err)
 {
-	struct review_request *parts =
-		pool_calloc(&peer_group->pool, peer_group->count, sizeof(*parts));
+	struct peer_group *stores = &request->stores;
+	struct review_request *parts = pool_calloc(&request->memory, stores->count, sizeof(*parts));
 
 	if (!parts)
 		return error_memory(err);
-	peer_group_for_each(host, peer_group)
+	peer_group_for_each(host, stores)
 		host->spared = true;
 	for (size_t i = 0; i < review->count; i++) {
 		struct review_request *part;
 		struct photo_id *photo;
 		struct host *host;
-		int ret;
+		int ret = stores_find(&host, request, review->photos[i].host, err);
 
-		ret = stores_find(&host, peer_group, request, review->photos[i].host, err);
 		if (ret)
 			return ret;
-		part = &parts[host - peer_group->hosts];
-		photo = pool_append(&peer_group->pool, part->photos, part->count);
+		part = &parts[host - stores->hosts];
+		photo = pool_append(&request->memory, part->photos, part->count);
 		if (!photo)
 			return error_memory(err);
-		*photo = (struct photo_id){ .id = review->photos[i].id,
-					    .digest = review->photos[i].sha256 };
+		*photo = review->photos[i].named;
 		part->options = review->options;
 		part->label = review->label;
 		host->request = part;
 		host->spared = false;
 	}
-	return 0;
-}
-
-static int add_row(void *photos, struct host *host, const void *row, struct error *err)
-{
-	if (json_array_append_new(photos, rows_describe(row, host_shown_name(host))))
-		return error_memory(err);
 	return 0;
 }
 
@@ -81,36 +68,32 @@ static json_t *list_refusals(const struct peer_group *peer_group)
 	return failed ? NULL : refusals;
 }
 
-static int teach(struct peer_group *peer_group, struct request *request, struct error *err)
+static int teach(struct request *request, struct error *err)
 {
-	json_t *photos = pool_adopt_json(&peer_group->pool, json_array()), *refusals, *fields;
+	struct row_page page = { .photos = pool_adopt_json(&request->memory, json_array()),
+				 .end = INT64_MAX };
 	struct review_result result;
 	struct peer_request call = {
 		.operation = &review_operation,
-		.visit = scopes_allow(request->scopes, SCOPE_VIEW) ? add_row : NULL,
-		.context = photos,
+		.visit = scopes_allow(request->scopes, SCOPE_VIEW) ? row_page_add : NULL,
+		.context = &page,
 		.result = &result,
 	};
-	int ret;
+	json_t *refusals, *counts, *lists;
+	int ret = peer_group_call(&request->stores, &call, err);
 
-	ret = peer_group_call(peer_group, &call, err);
 	if (ret)
 		return ret;
-	refusals = list_refusals(peer_group);
+	refusals = list_refusals(&request->stores);
 	result.counts.refused = MAX(result.counts.refused, json_array_size(refusals));
-	fields = struct_to_json(&teach_result_type, &result.counts);
-	if (json_object_update_new(fields,
-				   json_pack("{sO so}", "photos", photos, "refusals", refusals))) {
-		json_decref(fields);
-		return error_memory(err);
-	}
-	return stores_reply(peer_group, request, fields, err);
+	counts = struct_to_json(&teach_result_type, &result.counts);
+	lists = json_pack("{sO so}", "photos", page.photos, "refusals", refusals);
+	return stores_reply(request, object_join(counts, lists), err);
 }
 
 int route_teach(struct request *request, struct error *err)
 {
-	struct review *review = malloc(sizeof(*review));
-	struct peer_group peer_group = { 0 };
+	struct review *review = pool_calloc(&request->memory, 1, sizeof(*review));
 	json_t *object;
 	int ret;
 
@@ -118,20 +101,15 @@ int route_teach(struct request *request, struct error *err)
 		return error_memory(err);
 	ret = request_object(request, &object, err);
 	if (ret)
-		goto out;
-	ret = blame_client(request, bodies_read_review(review, object, err));
+		return ret;
+	ret = bodies_read_review(review, object, err);
 	if (ret)
-		goto out;
-	ret = stores_open(&peer_group, request, ROLE_STORE, err);
+		return blame_client(request, ret);
+	ret = stores_open(request, ROLE_STORE, err);
 	if (ret)
-		goto out;
-	ret = split_by_store(&peer_group, request, review, err);
+		return ret;
+	ret = split_by_store(request, review, err);
 	if (ret)
-		goto out;
-	ret = teach(&peer_group, request, err);
-out:
-	peer_group_release(&peer_group);
-	json_decref(object);
-	free(review);
-	return ret;
+		return ret;
+	return teach(request, err);
 }

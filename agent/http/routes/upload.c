@@ -2,7 +2,6 @@
 /* The routes that label photos which are sent along: our own, and PhotoPrism's. */
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "base/encoding/base64.h"
 #include "exchange/records.h"
 #include "exchange/rows.h"
@@ -52,18 +51,18 @@ int route_label(struct request *request, struct error *err)
 /* A request's images are crops of one photo, so each name keeps its best score in any of them. */
 struct vision_labels {
 	struct vision_label {
-		char *name;
+		const char *name;
 		float score;
 		uint32_t synset;
 	} * items;
 	size_t count;
 	json_t *model;
+	struct memory_pool *pool; /* holds all of the above */
 };
 
 static int add_label(struct vision_labels *found, const struct row_label *label, struct error *err)
 {
 	struct vision_label *item;
-	char *name;
 
 	for (size_t i = 0; i < found->count; i++) {
 		if (!strcasecmp(found->items[i].name, label->name)) {
@@ -75,16 +74,13 @@ static int add_label(struct vision_labels *found, const struct row_label *label,
 			return 0;
 		}
 	}
-	name = strdup(label->name);
-	item = name ? array_append(found->items, found->count) : NULL;
-	if (!item) {
-		free(name);
+	item = pool_append(found->pool, found->items, found->count);
+	if (!item)
 		return error_memory(err);
-	}
-	*item = (struct vision_label){ .name = name,
+	*item = (struct vision_label){ .name = pool_copy_text(found->pool, label->name),
 				       .score = label->score,
 				       .synset = label->synset };
-	return 0;
+	return item->name ? 0 : error_memory(err);
 }
 
 static int add_row(void *context, const struct row *row, struct error *err)
@@ -92,7 +88,7 @@ static int add_row(void *context, const struct row *row, struct error *err)
 	struct vision_labels *found = context;
 	int ret = 0;
 
-	found->model = found->model ?: records_string(row->model);
+	found->model = found->model ?: pool_adopt_json(found->pool, records_string(row->model));
 	for (size_t i = 0; !ret && i < row->label_count; i++)
 		ret = add_label(found, &row->labels[i], err);
 	return ret;
@@ -163,28 +159,22 @@ static int label_image(struct request *request, const char *base64, struct visio
 
 int route_vision(struct request *request, struct error *err)
 {
-	struct vision_labels found = { 0 };
-	struct vision vision = { 0 };
+	struct vision_labels found = { .pool = &request->memory };
+	struct vision vision;
 	json_t *object;
 	int ret = request_object(request, &object, err);
 
-	if (!ret)
-		ret = blame_client(request, bodies_read_vision(&vision, object, err));
+	if (ret)
+		return ret;
 	body_release(&request->body);
-	for (size_t i = 0; !ret && i < vision.count; i++) {
+	ret = bodies_read_vision(&vision, object, err);
+	request->id = vision.id;
+	if (ret)
+		return blame_client(request, ret);
+	for (size_t i = 0; i < vision.count; i++) {
 		ret = label_image(request, vision.images[i], &found, err);
 		if (ret)
-			error_prefix(err, "images[%zu]", i);
+			return error_wrap(err, ret, "images[%zu]", i);
 	}
-	if (!ret)
-		ret = reply_json(request, describe_reply(&found, vision.id), err);
-	if (ret)
-		reply_error(request, ret, err, vision.id);
-
-	for (size_t i = 0; i < found.count; i++)
-		free(found.items[i].name);
-	free(found.items);
-	json_decref(found.model);
-	json_decref(object);
-	return 0;
+	return reply_json(request, describe_reply(&found, vision.id), err);
 }
