@@ -27,27 +27,9 @@ static void drop_reference(struct shared_labeller *shared)
 	free(shared);
 }
 
-void agent_state_note_wait(struct agent_state *agent_state, const char *head,
-			   const struct error *cause)
-{
-	struct error wait = { 0 };
-
-	if (head)
-		error_format(&wait, "to train the head '%s': %s", head, cause->message);
-	pthread_mutex_lock(&agent_state->lock);
-	agent_state->training_wait = wait;
-	pthread_mutex_unlock(&agent_state->lock);
-}
-
 int agent_state_threads(const struct agent_state *agent_state)
 {
 	return (int)agent_state->config->threads ?: thread_cpu_count();
-}
-
-static struct decode_settings decode_limits(const struct agent_config *config)
-{
-	return (struct decode_settings){ .pixel_limit = config->max_pixels,
-					 .seconds_limit = DECODE_SECONDS_LIMIT };
 }
 
 /*
@@ -58,8 +40,7 @@ static int adapt(struct agent_state *agent_state, const struct shared_labeller *
 {
 	const struct agent_config *config = agent_state->config;
 	struct catalog_context ctx = agent_state_context(agent_state, catalog, shared);
-	struct sample_source source =
-		sample_source_make(&ctx, agent_state_thread_pool(agent_state));
+	struct sample_source source = sample_source_make(&ctx, agent_state->host.pool);
 	struct labeller *labeller = shared->labeller;
 	struct copy_use use;
 	int ret = 0;
@@ -217,8 +198,10 @@ int agent_state_refresh(struct agent_state *agent_state, struct catalog *catalog
 
 void agent_state_release(struct agent_state *agent_state)
 {
+	query_cache_release(&agent_state->query_cache);
 	drop_reference(agent_state->current);
 	device_close(&agent_state->device);
+	word_list_release(&agent_state->hidden.paths);
 }
 
 void agent_state_rest(const struct agent_state *agent_state, double seconds)
@@ -252,8 +235,8 @@ struct catalog_context agent_state_context(struct agent_state *agent_state, stru
 	return (struct catalog_context){ .catalog = catalog,
 					 .source = &agent_state->watcher.files.source,
 					 .libraries = &agent_state->config->libraries,
-					 .limits = decode_limits(agent_state->config),
-					 .file_size_limit = agent_state->config->max_file_size,
+					 .limits = agent_state->host.limits,
+					 .file_size_limit = agent_state->host.file_size_limit,
 					 .labeller = shared->labeller };
 }
 
@@ -261,13 +244,12 @@ int agent_state_label_upload(struct agent_state *agent_state, const struct uploa
 			     struct error *err)
 {
 	struct shared_labeller *shared = agent_state_borrow_model(agent_state);
-	struct decode_settings limits = decode_limits(agent_state->config);
 	struct catalog *catalog = NULL;
 	int ret = 0;
 
 	pthread_mutex_lock(&agent_state->lock);
 	if (!shared->uploads)
-		ret = uploads_open(&shared->uploads, shared->labeller, &limits,
+		ret = uploads_open(&shared->uploads, shared->labeller, &agent_state->host.limits,
 				   agent_state_threads(agent_state), err);
 	pthread_mutex_unlock(&agent_state->lock);
 
@@ -282,22 +264,6 @@ int agent_state_label_upload(struct agent_state *agent_state, const struct uploa
 	catalog_close(catalog);
 	agent_state_return_model(agent_state, shared);
 	return ret;
-}
-
-static bool may_go_on(void *context)
-{
-	struct agent_state *agent_state = context;
-
-	agent_state->work++;
-	rate_limiter_wait(&agent_state->limiter, 0);
-	return !agent_state->stop;
-}
-
-struct thread_pool agent_state_thread_pool(struct agent_state *agent_state)
-{
-	return (struct thread_pool){ .threads = agent_state_threads(agent_state),
-				     .may_go_on = may_go_on,
-				     .context = agent_state };
 }
 
 struct observed_run {
@@ -338,7 +304,6 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 		      struct labeller *labeller, const struct label_options *given,
 		      struct label_counts *counts, struct error *err)
 {
-	const struct agent_config *config = agent_state->config;
 	struct observed_run run = { .observer = { .progress = count_progress,
 						  .throttle = throttle },
 				    .agent_state = agent_state,
@@ -351,8 +316,8 @@ int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,
 	options.threads = given->remote_encoder ? given->remote_encoder->threads :
 						  agent_state_threads(agent_state);
 	options.observer = &run.observer;
-	options.file_size_limit = config->max_file_size;
-	options.limits = decode_limits(config);
+	options.file_size_limit = agent_state->host.file_size_limit;
+	options.limits = agent_state->host.limits;
 	options.stop = &agent_state->stop;
 	ret = label_run(catalog, labeller, &options, counts, err);
 

@@ -2,12 +2,11 @@
 /* What the worker's threads share: the settings, the device, the model and the counters. */
 #pragma once
 
-#include "base/thread_pool.h"
 #include "daemon/config.h"
-#include "daemon/hidden_paths.h"
 #include "daemon/cpu_and_read_limits.h"
-#include "source/file/watcher/client.h"
 #include "ingest/uploads.h"
+#include "ops/node_host.h"
+#include "source/file/watcher/client.h"
 
 /* A batch keeps the model that it started with, while a later one may have moved on. */
 struct shared_labeller {
@@ -18,8 +17,18 @@ struct shared_labeller {
 	int users;
 };
 
+/* See photos_in_libraries.h. */
+struct hidden_paths {
+	atomic_bool listed; /* at least once */
+	pthread_mutex_t lock; /* guards @paths */
+	struct word_list paths; /* in the order of strcmp() */
+};
+
 struct agent_state {
 	const struct agent_config *config;
+	struct node_host host; /* its thread pool keeps to the limits, and is ended by @stop */
+	struct query_cache query_cache;
+	struct labelling_thread *scans;
 	struct device device;
 	struct watcher_client watcher;
 	struct rate_limiter limiter;
@@ -28,6 +37,7 @@ struct agent_state {
 	atomic_bool stop;
 	atomic_bool gpu_lost; /* the GPU is lost, and only a new process can have it again */
 	atomic_bool failing; /* there is a @last_error */
+	atomic_bool auto_training;
 	atomic_int uploads; /* being labelled */
 	_Atomic uint64_t computed, reused, deleted, bytes_read;
 	_Atomic uint64_t work; /* grows with each photo read and each piece computed */
@@ -45,10 +55,6 @@ int agent_state_refresh(struct agent_state *agent_state, struct catalog *catalog
 			struct error *err);
 void agent_state_release(struct agent_state *agent_state);
 
-/* Have the status say that @head is not trained because of @cause. With NULL, none waits. */
-void agent_state_note_wait(struct agent_state *agent_state, const char *head,
-			   const struct error *cause);
-
 int agent_state_threads(const struct agent_state *agent_state);
 
 /* Sleep, unless it is stopped. */
@@ -65,9 +71,6 @@ struct catalog_context agent_state_context(struct agent_state *agent_state, stru
 /* At the calling thread's priority, and outside the agent's limits. */
 int agent_state_label_upload(struct agent_state *agent_state, const struct upload *upload,
 			     struct error *err);
-
-/* Within the agent's limits, and ended by its stop. */
-struct thread_pool agent_state_thread_pool(struct agent_state *agent_state);
 
 /* As label_run(), with the agent's source, threads and limits in place of those in @options. */
 int agent_state_label(struct agent_state *agent_state, struct catalog *catalog,

@@ -16,10 +16,9 @@
 
 /* What the automatic training has caught up with. */
 struct training_loop {
-	struct auto_train *auto_train;
+	struct agent_state *agent_state;
 	struct catalog *catalog;
 	struct library_scope scope;
-	struct thread_pool pool;
 	int64_t cursor, generation;
 	bool waits, waited; /* for some head's features, in this pass and in the last */
 	struct error err;
@@ -28,13 +27,14 @@ struct training_loop {
 static int retrain(struct training_loop *loop, const struct backbone *backbone, const char *head,
 		   const char *reason)
 {
+	struct node_host *host = &loop->agent_state->host;
 	struct train_options options = {
 		.head = head,
 		.reason = reason,
 		.memory = DEFAULT_TRAINING_MEMORY,
 		.publish = true,
 		.patient = true,
-		.pool = loop->pool,
+		.pool = host->pool,
 		.ctx = &(struct catalog_context){ .catalog = loop->catalog },
 	};
 	struct train_report report;
@@ -51,7 +51,7 @@ static int retrain(struct training_loop *loop, const struct backbone *backbone, 
 	train_report_release(&report);
 	if (ret == -EAGAIN && !loop->waits) {
 		loop->waits = true;
-		agent_state_note_wait(loop->auto_train->agent_state, head, &loop->err);
+		host->note_wait(host, head, &loop->err);
 		if (!loop->waited)
 			log_note("the head '%s' waits for the features of taught photos: see "
 				 "'ndpipe status'",
@@ -64,7 +64,7 @@ static int retrain(struct training_loop *loop, const struct backbone *backbone, 
 static int train_if_due(struct training_loop *loop, const struct backbone *backbone,
 			const struct head_state *head_state)
 {
-	const struct agent_config *config = loop->auto_train->agent_state->config;
+	const struct agent_config *config = loop->agent_state->config;
 	struct head_progress progress;
 	const char *reason;
 	int ret;
@@ -83,11 +83,11 @@ static int train_if_due(struct training_loop *loop, const struct backbone *backb
 static int relabel_head(struct training_loop *loop, const struct backbone *backbone,
 			const char *head)
 {
-	struct agent_state *agent_state = loop->auto_train->agent_state;
+	struct agent_state *agent_state = loop->agent_state;
 	struct shared_labeller *shared = agent_state_borrow_model(agent_state);
 	struct catalog_context ctx = agent_state_context(agent_state, loop->catalog, shared);
-	int ret = relabel(&ctx, backbone, head, &(struct relabelling){ .pool = loop->pool },
-			  &loop->err);
+	int ret = relabel(&ctx, backbone, head,
+			  &(struct relabelling){ .pool = agent_state->host.pool }, &loop->err);
 
 	agent_state_return_model(agent_state, shared);
 	return ret == ERROR_NEEDS_MODEL ? -EAGAIN : ret;
@@ -96,6 +96,7 @@ static int relabel_head(struct training_loop *loop, const struct backbone *backb
 /* One head's trouble does not hold up the others. */
 static int visit_heads(struct training_loop *loop, const struct backbone *backbone)
 {
+	struct node_host *host = &loop->agent_state->host;
 	int64_t generation = 0;
 	struct head_state *head_states;
 	size_t count;
@@ -106,7 +107,7 @@ static int visit_heads(struct training_loop *loop, const struct backbone *backbo
 	for (size_t i = 0; i < count; i++)
 		ret = train_if_due(loop, backbone, &head_states[i]) ?: ret;
 	if (!loop->waits)
-		agent_state_note_wait(loop->auto_train->agent_state, NULL, NULL);
+		host->note_wait(host, NULL, NULL);
 	relabelled = heads_generation(loop->catalog, &generation, &loop->err);
 	for (size_t i = 0; generation != loop->generation && i < count; i++)
 		relabelled = relabel_head(loop, backbone, head_states[i].head) ?: relabelled;
@@ -118,7 +119,7 @@ static int visit_heads(struct training_loop *loop, const struct backbone *backbo
 
 static int check_heads(struct training_loop *loop)
 {
-	struct agent_state *agent_state = loop->auto_train->agent_state;
+	struct agent_state *agent_state = loop->agent_state;
 	struct backbone backbone;
 	int64_t cursor = 0;
 	int ret = 0;
@@ -131,22 +132,20 @@ static int check_heads(struct training_loop *loop)
 		return ret;
 	/* Training must not wait for photos that the agent will never read. */
 	library_scope_apply(&loop->scope, agent_state, loop->catalog);
-	loop->auto_train->busy = true;
+	agent_state->auto_training = true;
 	ret = backbone_find_default(loop->catalog, &backbone, &loop->err);
 	if (ret > 0)
 		ret = visit_heads(loop, &backbone);
-	loop->auto_train->busy = false;
+	agent_state->auto_training = false;
 	if (!ret)
 		loop->cursor = cursor;
 	return ret;
 }
 
-static void *run(void *argument)
+void *auto_train_run(void *argument)
 {
-	struct auto_train *auto_train = argument;
-	struct agent_state *agent_state = auto_train->agent_state;
-	struct training_loop loop = { .auto_train = auto_train,
-				      .pool = agent_state_thread_pool(agent_state) };
+	struct agent_state *agent_state = argument;
+	struct training_loop loop = { .agent_state = agent_state };
 	struct error earlier = { 0 };
 
 	while (!agent_state->stop) {
@@ -163,16 +162,4 @@ static void *run(void *argument)
 	}
 	catalog_close(loop.catalog);
 	return NULL;
-}
-
-int auto_train_start(struct auto_train *auto_train, struct agent_state *agent_state,
-		     struct error *err)
-{
-	auto_train->agent_state = agent_state;
-	return thread_start(&auto_train->thread, "auto-train", run, auto_train, err);
-}
-
-void auto_train_stop(struct auto_train *auto_train)
-{
-	thread_join(&auto_train->thread);
 }

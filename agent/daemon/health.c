@@ -237,11 +237,6 @@ bool monitor_is_healthy(const struct monitor *monitor)
 	return !monitor->troubled && clock_seconds() < monitor->checked_at + CHECK_SECONDS;
 }
 
-bool monitor_hears_watcher(const struct monitor *monitor)
-{
-	return !monitor->watcher_silent;
-}
-
 struct error monitor_trouble(struct monitor *monitor)
 {
 	struct error trouble;

@@ -3,7 +3,7 @@
  * A thread of the worker that waits for nothing else, and so can say what the others wait for. Each
  * second it checks the database's file, the watcher and the main thread. It also takes SIGTERM and
  * SIGINT: it sets the agent state's stop at once, and ends the process if stopping takes too long.
- * Any threads may call the last three functions; the rest are for the main thread.
+ * Any threads may call the last two functions; the rest are for the main thread.
  */
 #pragma once
 
@@ -46,9 +46,8 @@ void monitor_probe_catalog(struct monitor *monitor);
 /* The main thread now waits for @what, a static string or NULL, which is a fault after @seconds. */
 void monitor_await(struct monitor *monitor, const char *what, int seconds);
 
-/* These two never wait. */
+/* It never waits. */
 bool monitor_is_healthy(const struct monitor *monitor);
-bool monitor_hears_watcher(const struct monitor *monitor);
 
 /* Why it is not healthy, or an empty message. */
 struct error monitor_trouble(struct monitor *monitor);

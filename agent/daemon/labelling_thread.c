@@ -104,10 +104,8 @@ static void retry_failed(struct labelling_thread *self)
 	self->failed = (struct word_list){ 0 };
 	self->retry_delay *= 2;
 	label_until_done(self, &paths, false);
-	if (self->retry_delay > LONGEST_RETRY_SECONDS) {
+	if (self->retry_delay > LONGEST_RETRY_SECONDS)
 		word_list_release(&self->failed);
-		self->failed = (struct word_list){ 0 };
-	}
 	if (!self->failed.count)
 		self->retry_delay = RETRY_SECONDS;
 }

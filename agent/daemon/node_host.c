@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/labelling_thread.h"
 #include "daemon/photos_in_libraries.h"
 
 struct agent_context {
@@ -37,7 +38,7 @@ static void close_context(struct catalog_context *ctx)
 
 static int open_context(struct node_host *host, struct catalog_context **ctx, struct error *err)
 {
-	struct agent_state *agent_state = container_of(host, struct agent_host, host)->agent_state;
+	struct agent_state *agent_state = container_of(host, struct agent_state, host);
 	struct agent_context *agent_ctx = calloc(1, sizeof(*agent_ctx));
 	int ret;
 
@@ -60,37 +61,51 @@ static int open_context(struct node_host *host, struct catalog_context **ctx, st
 
 static int follow_model(struct node_host *host, struct error *err)
 {
-	struct agent_host *agent_host = container_of(host, struct agent_host, host);
+	struct agent_state *agent_state = container_of(host, struct agent_state, host);
 	struct catalog *catalog;
-	int ret = catalog_open(&catalog, agent_host->agent_state->state, CATALOG_CREATE, err);
+	int ret = catalog_open(&catalog, agent_state->state, CATALOG_CREATE, err);
 
 	if (!ret)
-		ret = agent_state_refresh(agent_host->agent_state, catalog, err);
+		ret = agent_state_refresh(agent_state, catalog, err);
 	catalog_close(catalog);
 	if (ret > 0)
-		labelling_thread_scan(agent_host->scans);
+		labelling_thread_scan(agent_state->scans);
 	return MIN(ret, 0);
 }
 
 static void note_wait(struct node_host *host, const char *head, const struct error *cause)
 {
-	agent_state_note_wait(container_of(host, struct agent_host, host)->agent_state, head,
-			      cause);
+	struct agent_state *agent_state = container_of(host, struct agent_state, host);
+	struct error wait = { 0 };
+
+	if (head)
+		error_format(&wait, "to train the head '%s': %s", head, cause->message);
+	pthread_mutex_lock(&agent_state->lock);
+	agent_state->training_wait = wait;
+	pthread_mutex_unlock(&agent_state->lock);
 }
 
-void agent_host_init(struct agent_host *agent_host, struct agent_state *agent_state,
-		     struct labelling_thread *scans)
+static bool may_go_on(void *context)
+{
+	struct agent_state *agent_state = context;
+
+	agent_state->work++;
+	rate_limiter_wait(&agent_state->limiter, 0);
+	return !agent_state->stop;
+}
+
+void agent_host_init(struct agent_state *agent_state)
 {
 	const struct agent_config *config = agent_state->config;
 
-	agent_host->agent_state = agent_state;
-	agent_host->scans = scans;
-	agent_host->host = (struct node_host){
+	agent_state->host = (struct node_host){
 		.open_context = open_context,
 		.close_context = close_context,
 		.follow_model = follow_model,
 		.note_wait = note_wait,
-		.pool = agent_state_thread_pool(agent_state),
+		.pool = { .threads = agent_state_threads(agent_state),
+			  .may_go_on = may_go_on,
+			  .context = agent_state },
 		.stop = &agent_state->stop,
 		.seconds_per_photo = &agent_state->seconds_per_photo,
 		.work = &agent_state->work,
@@ -99,27 +114,7 @@ void agent_host_init(struct agent_host *agent_host, struct agent_state *agent_st
 		.file_size_limit = config->max_file_size,
 		.retrain_after = config->no_auto_train ? 0 : config->retrain_after,
 		.has_library = config->libraries.count,
-		.query_cache = &agent_host->query_cache,
+		.query_cache = &agent_state->query_cache,
 	};
-	query_cache_init(&agent_host->query_cache, &agent_host->host.limits);
-}
-
-void agent_host_release(struct agent_host *agent_host)
-{
-	query_cache_release(&agent_host->query_cache);
-}
-
-int agent_host_join(struct agent_host *agent_host, struct cluster_node **node, struct error *err)
-{
-	const struct agent_config *config = agent_host->agent_state->config;
-	struct node_options options = {
-		.cluster = { .folder = config->cluster,
-			     .agent = true,
-			     .module = !config->no_module,
-			     .peers = &config->peers },
-		.role = config->role + 1,
-		.listen = config->listen,
-	};
-
-	return node_start(node, &agent_host->host, &options, err);
+	query_cache_init(&agent_state->query_cache, &agent_state->host.limits);
 }

@@ -1,20 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What the worker lends to its node in a cluster, and to its HTTP server. */
+/* What the worker lends to operations, to its node in a cluster, and to its HTTP server. */
 #pragma once
 
-#include "cluster/node/node.h"
-#include "daemon/labelling_thread.h"
+#include "daemon/agent_state.h"
 
-struct agent_host {
-	struct node_host host;
-	struct agent_state *agent_state;
-	struct labelling_thread *scans;
-	struct query_cache query_cache;
-};
-
-void agent_host_init(struct agent_host *agent_host, struct agent_state *agent_state,
-		     struct labelling_thread *scans);
-void agent_host_release(struct agent_host *agent_host);
-
-/* Join the cluster that the settings name. */
-int agent_host_join(struct agent_host *agent_host, struct cluster_node **node, struct error *err);
+/* Set up @agent_state->host and its query cache. */
+void agent_host_init(struct agent_state *agent_state);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "daemon/photos_in_libraries.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/bytes.h"
@@ -17,6 +18,46 @@ struct hidden_photo {
 	int64_t id;
 	uint64_t path_length; /* so much of the photo's path is the hidden one */
 };
+
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool sorted_paths_cover(const struct word_list *paths, const char *root, const char *path)
+{
+	char above[PATH_MAX], *key = above;
+
+	text_copy(above, path);
+	while (paths->count && strlen(above) > strlen(root)) {
+		if (bsearch(&key, paths->words, paths->count, sizeof(key), compare_paths))
+			return true;
+		if (!path_to_parent(above))
+			break;
+	}
+	return false;
+}
+
+bool hidden_paths_cover(struct hidden_paths *hidden, const char *root, const char *path)
+{
+	bool found;
+
+	pthread_mutex_lock(&hidden->lock);
+	found = sorted_paths_cover(&hidden->paths, root, path);
+	pthread_mutex_unlock(&hidden->lock);
+	return found;
+}
+
+/* Takes over @paths. */
+static void hidden_paths_replace(struct hidden_paths *hidden, struct word_list *paths)
+{
+	word_list_sort(paths);
+	pthread_mutex_lock(&hidden->lock);
+	word_list_release(&hidden->paths);
+	hidden->paths = *paths;
+	pthread_mutex_unlock(&hidden->lock);
+	*paths = (struct word_list){ 0 };
+}
 
 static bool reaches_folder(const struct library_scope *scope, const char *folder)
 {
@@ -245,33 +286,33 @@ int library_scope_list_hidden(struct agent_state *agent_state, struct error *err
 {
 	const struct word_list *libraries = &agent_state->config->libraries;
 	const struct word_list *earlier = &agent_state->hidden.paths;
-	struct hidden_paths listed = { .lock = PTHREAD_MUTEX_INITIALIZER };
 	struct word_list paths = { 0 };
 	struct catalog *catalog = NULL;
+	size_t listed_count;
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < libraries->count; i++)
 		ret = watcher_client_list_hidden(&agent_state->watcher, libraries->words[i], &paths,
 						 err);
-	hidden_paths_replace(&listed, &paths);
+	word_list_sort(&paths);
+	listed_count = paths.count;
 	if (!ret && earlier->count)
 		ret = catalog_open(&catalog, agent_state->state, CATALOG_PEEK, err);
 	for (size_t i = 0; !ret && i < earlier->count; i++) {
-		if (hidden_paths_cover(&listed, "", earlier->words[i]))
+		struct word_list listed = { .words = paths.words, .count = listed_count };
+
+		if (sorted_paths_cover(&listed, "", earlier->words[i]))
 			continue;
 		ret = stays_hidden(&agent_state->watcher.files.source, catalog, earlier->words[i],
 				   err);
 		if (ret > 0)
 			ret = word_list_add_copy(&paths, earlier->words[i], err);
 	}
-	for (size_t i = 0; !ret && i < listed.paths.count; i++)
-		ret = word_list_add_copy(&paths, listed.paths.words[i], err);
 	if (!ret) {
 		hidden_paths_replace(&agent_state->hidden, &paths);
 		agent_state->hidden.listed = true;
 	}
 	catalog_close(catalog);
-	hidden_paths_release(&listed);
 	word_list_release(&paths);
 	return ret;
 }

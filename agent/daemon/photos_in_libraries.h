@@ -2,6 +2,10 @@
 /*
  * The photos that the agent shows: those that a scan of its libraries would reach. The catalog may
  * hold others, from commands or from earlier settings. One scope serves one connection.
+ *
+ * Some paths in the libraries are hidden, though their names do not tell: folders with a cache's
+ * marker, and links that the agent will not follow. Only the watcher may be able to see them, so
+ * the worker keeps the list that it last got.
  */
 #pragma once
 
@@ -18,6 +22,9 @@ struct library_scope {
 	char folder[PATH_MAX];
 	bool folder_is_reached;
 };
+
+/* Whether @path is hidden, or lies within a hidden path that is below @root. For any threads. */
+bool hidden_paths_cover(struct hidden_paths *hidden, const char *root, const char *path);
 
 /* Limit @catalog to the agent's libraries. @scope must last as long as the connection. */
 void library_scope_apply(struct library_scope *scope, struct agent_state *agent_state,

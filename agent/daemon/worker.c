@@ -33,8 +33,7 @@ struct worker {
 	struct agent_state agent_state;
 	struct catalog *catalog;
 	struct labelling_thread news, scans;
-	struct auto_train auto_train; /* on its own; in a cluster, the node does that work */
-	struct agent_host agent_host;
+	struct thread auto_train; /* on its own; in a cluster, the node does that work */
 	struct agent_socket commands;
 	struct cluster_node *node;
 	struct http_agent agent;
@@ -94,8 +93,14 @@ static void handle_change(struct worker *worker, const struct source_change *new
 		labelling_thread_list_hidden(&worker->scans);
 }
 
-static json_t *describe(struct worker *worker)
+static struct worker *worker_of(struct http_agent *agent)
 {
+	return container_of(agent, struct worker, agent);
+}
+
+static json_t *describe(struct http_agent *agent)
+{
+	struct worker *worker = worker_of(agent);
 	struct agent_state *agent_state = &worker->agent_state;
 	const struct gpu *gpu;
 	unsigned int methods = worker->methods;
@@ -115,7 +120,7 @@ static json_t *describe(struct worker *worker)
 	return json_pack("{si ss ss sb sb sb sI sI sI sI sI so* so*}", "pid", getppid(), "device",
 			 gpu ? gpu->facts.name : "cpu", "watching", methods_text(methods), "module",
 			 methods & WATCH_MODULE, "fanotify", methods & WATCH_FANOTIFY, "busy",
-			 worker->news.busy || worker->scans.busy || worker->auto_train.busy,
+			 worker->news.busy || worker->scans.busy || agent_state->auto_training,
 			 "scans", (json_int_t)worker->scans.batches, "computed",
 			 (json_int_t)agent_state->computed, "reused",
 			 (json_int_t)agent_state->reused, "deleted",
@@ -178,7 +183,7 @@ static int serve(struct worker *worker, struct error *err)
 
 	while (!worker->agent_state.stop) {
 		/* A restart may mend a stuck watcher, so the watchdog gets no ping meanwhile. */
-		if (!monitor_hears_watcher(monitor))
+		if (monitor->watcher_silent)
 			next_ping = next_check = clock_seconds() + MODEL_CHECK_SECONDS;
 		if (clock_seconds() >= next_ping)
 			next_ping = clock_seconds() + ping_watchdog(worker);
@@ -190,12 +195,12 @@ static int serve(struct worker *worker, struct error *err)
 			return error_set(err, ERROR_GPU_LOST,
 					 "the GPU is lost: start the agent again");
 		if (inputs[STATUS].revents)
-			agent_socket_accept(&worker->commands, describe(worker));
+			agent_socket_accept(&worker->commands, describe(&worker->agent));
 		if (inputs[NEWS].revents && source_next_change(source, &news))
 			return error_set(err, -EPIPE, "the watcher has gone");
 		if (inputs[NEWS].revents)
 			handle_change(worker, &news);
-		if (clock_seconds() >= next_check && monitor_hears_watcher(monitor)) {
+		if (clock_seconds() >= next_check && !monitor->watcher_silent) {
 			monitor_probe_catalog(monitor);
 			follow_default_model(worker);
 			next_check = clock_seconds() + MODEL_CHECK_SECONDS;
@@ -204,19 +209,9 @@ static int serve(struct worker *worker, struct error *err)
 	return 0;
 }
 
-static struct worker *worker_of(struct http_agent *agent)
-{
-	return container_of(agent, struct worker, agent);
-}
-
 static int label_upload(struct http_agent *agent, const struct upload *upload, struct error *err)
 {
 	return agent_state_label_upload(&worker_of(agent)->agent_state, upload, err);
-}
-
-static json_t *describe_agent(struct http_agent *agent)
-{
-	return describe(worker_of(agent));
 }
 
 static bool is_healthy(struct http_agent *agent)
@@ -233,9 +228,9 @@ static int start_server(struct worker *worker, struct http_listener *http_listen
 	struct agent_state *agent_state = &worker->agent_state;
 
 	worker->agent = (struct http_agent){
-		.host = &worker->agent_host.host,
+		.host = &agent_state->host,
 		.label = label_upload,
-		.describe = describe_agent,
+		.describe = describe,
 		.is_healthy = is_healthy,
 		.state = agent_state->state,
 		.module = module,
@@ -246,6 +241,21 @@ static int start_server(struct worker *worker, struct http_listener *http_listen
 	if (http_listener->socket < 0)
 		return 0;
 	return server_start(&worker->server, http_listener, &worker->agent, err);
+}
+
+static int join_cluster(struct worker *worker, struct error *err)
+{
+	const struct agent_config *config = worker->agent_state.config;
+	struct node_options options = {
+		.cluster = { .folder = config->cluster,
+			     .agent = true,
+			     .module = !config->no_module,
+			     .peers = &config->peers },
+		.role = config->role + 1,
+		.listen = config->listen,
+	};
+
+	return node_start(&worker->node, &worker->agent_state.host, &options, err);
 }
 
 /* The server's threads were started before this, and so stay ahead of all that it starts. */
@@ -274,8 +284,8 @@ static int start_background(struct worker *worker, struct error *err)
 		return error_set(err, -ECANCELED, "stopped");
 	monitor_await(&worker->monitor, "the cluster", MODEL_SECONDS);
 	if (agent_state->config->cluster)
-		return agent_host_join(&worker->agent_host, &worker->node, err);
-	return auto_train_start(&worker->auto_train, agent_state, err);
+		return join_cluster(worker, err);
+	return thread_start(&worker->auto_train, "auto-train", auto_train_run, agent_state, err);
 }
 
 static int open_catalog(struct worker *worker, struct error *err)
@@ -287,7 +297,7 @@ static int open_catalog(struct worker *worker, struct error *err)
 	ret = catalog_open(&worker->catalog, state, CATALOG_CREATE, err);
 	if (ret)
 		return ret;
-	ret = agent_socket_open(&worker->commands, state, &worker->agent_host.host, err);
+	ret = agent_socket_open(&worker->commands, state, &worker->agent_state.host, err);
 	if (ret)
 		return ret;
 	ret = monitor_note_database(&worker->monitor, err);
@@ -314,7 +324,7 @@ static void stop_threads(struct worker *worker)
 	labelling_thread_stop(&worker->news);
 	labelling_thread_stop(&worker->scans);
 	monitor_await(monitor, "the training in hand", INT_MAX);
-	auto_train_stop(&worker->auto_train);
+	thread_join(&worker->auto_train);
 	monitor_await(monitor, "the model and the catalog to close", INT_MAX);
 }
 
@@ -323,6 +333,7 @@ int worker_main(const struct agent_config *config, struct worker_resources *reso
 {
 	struct worker worker = {
 		.agent_state = { .config = config,
+				 .scans = &worker.scans,
 				 .state = config->state,
 				 .hidden.lock = PTHREAD_MUTEX_INITIALIZER,
 				 .loading = PTHREAD_MUTEX_INITIALIZER,
@@ -335,7 +346,7 @@ int worker_main(const struct agent_config *config, struct worker_resources *reso
 	watcher_client_init(&agent_state->watcher, resources->socket, resources->module,
 			    &agent_state->stop);
 	rate_limiter_init(&agent_state->limiter, config, &agent_state->stop);
-	agent_host_init(&worker.agent_host, agent_state, &worker.scans);
+	agent_host_init(agent_state);
 	ret = monitor_start(&worker.monitor, agent_state, err);
 	if (!ret)
 		ret = open_catalog(&worker, err);
@@ -358,9 +369,7 @@ int worker_main(const struct agent_config *config, struct worker_resources *reso
 
 	sd_notify(false, "STOPPING=1");
 	stop_threads(&worker);
-	agent_host_release(&worker.agent_host);
 	agent_state_release(agent_state);
-	hidden_paths_release(&agent_state->hidden);
 	catalog_close(worker.catalog);
 	monitor_stop(&worker.monitor);
 	return ret;
