@@ -384,10 +384,10 @@ static void read_container(struct metadata_reader *reader)
 	containers[i].read(reader, containers[i].start);
 }
 
-int embedded_read(struct embedded *embedded, const char *photo, struct error *err)
+int embedded_read(struct word_list *packets, struct word_list *keywords, const char *photo,
+		  struct error *err)
 {
-	struct metadata_reader reader = { .packets = &embedded->packets,
-					  .keywords = &embedded->keywords };
+	struct metadata_reader reader = { .packets = packets, .keywords = keywords };
 	size_t size;
 
 	reader.fd = file_open_regular(photo, &size, err);
@@ -400,10 +400,4 @@ int embedded_read(struct embedded *embedded, const char *photo, struct error *er
 		return error_set(err, -EFBIG, "%s: its metadata is over the limit of %zu MiB",
 				 photo, METADATA_SIZE_LIMIT / MIB);
 	return reader.status ? error_code(err, reader.status, "%s", photo) : 0;
-}
-
-void embedded_release(struct embedded *embedded)
-{
-	word_list_release(&embedded->packets);
-	word_list_release(&embedded->keywords);
 }

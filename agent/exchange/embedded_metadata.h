@@ -7,12 +7,6 @@
 
 #include "base/word_list.h"
 
-/* Starts zeroed, and owns its strings. */
-struct embedded {
-	struct word_list packets; /* of XMP, unparsed */
-	struct word_list keywords; /* from IPTC and EXIF, in UTF-8 */
-};
-
-/* On failure too, release @embedded. */
-int embedded_read(struct embedded *embedded, const char *photo, struct error *err);
-void embedded_release(struct embedded *embedded);
+/* Add its unparsed XMP to @packets, and its keywords from IPTC and EXIF to @keywords, in UTF-8. */
+int embedded_read(struct word_list *packets, struct word_list *keywords, const char *photo,
+		  struct error *err);

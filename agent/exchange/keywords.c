@@ -135,29 +135,20 @@ int keywords_add(struct keywords *list, enum keyword_field field, const char *te
 	if (list->count == KEYWORD_LIMIT)
 		return error_set(err, -EFBIG, "its keywords are over the limit of %s",
 				 text_number(KEYWORD_LIMIT));
-	keyword.text = clean(text);
+	keyword.text = pool_adopt(&list->strings, clean(text));
 	if (!keyword.text)
-		goto fail;
-	keyword.path = to_path(keyword.text, separator_of(field));
-	if (!keyword.path)
-		goto fail;
-	slot = array_append(list->items, list->count);
+		return error_memory(err);
+	keyword.path = pool_adopt(&list->strings, to_path(keyword.text, separator_of(field)));
+	slot = keyword.path ? array_append(list->items, list->count) : NULL;
 	if (!slot)
-		goto fail;
+		return error_memory(err);
 	*slot = keyword;
 	return 0;
-fail:
-	free(keyword.path);
-	free(keyword.text);
-	return error_memory(err);
 }
 
 void keywords_release(struct keywords *list)
 {
-	for (size_t i = 0; i < list->count; i++) {
-		free(list->items[i].text);
-		free(list->items[i].path);
-	}
+	pool_release(&list->strings);
 	free(list->items);
 	*list = (struct keywords){ 0 };
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/memory_pool.h"
 #include "base/word_list.h"
 
 #define KEYWORD_LIMIT 20000 /* in one list */
@@ -50,6 +51,7 @@ struct keyword {
 struct keywords {
 	struct keyword *items;
 	size_t count;
+	struct memory_pool strings;
 };
 
 /* Add @text, as @field spells it, as the user's. */

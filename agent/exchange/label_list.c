@@ -24,33 +24,23 @@ void label_list_refuse(struct label_list *list, const struct label_item *item, c
 
 int label_list_add(struct label_list *list, const struct label_item *item, struct error *err)
 {
-	struct label_item copy = *item, *slot;
-	const char **strings[] = { &copy.path, &copy.label, &copy.group, &copy.head, &copy.host };
-	size_t size = 0;
-	char *at;
+	struct label_item *copy;
 
 	if (taught_check_label(item->label, err) ||
 	    (item->head && head_check_name(item->head, err))) {
 		label_list_refuse(list, item, err->message);
 		return 0;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
-		size += strlen(*strings[i] ?: "") + 1;
-	copy.text = malloc(size);
-	slot = copy.text ? array_append(list->items, list->count) : NULL;
-	if (!slot) {
-		free(copy.text);
+	copy = array_append(list->items, list->count);
+	if (!copy)
 		return error_memory(err);
-	}
-	at = copy.text;
-	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
-		char *end = *strings[i] ? stpcpy(at, *strings[i]) + 1 : at;
-
-		*strings[i] = end > at ? at : NULL;
-		at = end;
-	}
-	*slot = copy;
-	return 0;
+	*copy = *item;
+	copy->path = pool_copy_text(&list->strings, item->path);
+	copy->label = pool_copy_text(&list->strings, item->label);
+	copy->group = pool_copy_text(&list->strings, item->group);
+	copy->head = pool_copy_text(&list->strings, item->head);
+	copy->host = pool_copy_text(&list->strings, item->host);
+	return list->strings.failed ? error_memory(err) : 0;
 }
 
 int label_list_load_csv(struct label_list *list, const char *file, struct error *err)
@@ -74,7 +64,6 @@ int label_list_load_csv(struct label_list *list, const char *file, struct error 
 
 void label_list_release(struct label_list *list)
 {
-	for (size_t i = 0; i < list->count; i++)
-		free(list->items[i].text);
+	pool_release(&list->strings);
 	free(list->items);
 }

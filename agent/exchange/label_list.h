@@ -4,6 +4,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/memory_pool.h"
 
 struct label_item {
 	const char *path, *label;
@@ -13,7 +14,6 @@ struct label_item {
 	struct digest digest; /* if not zero, names the photo in case its path is gone */
 	bool pinned; /* pass it over unless @path holds the photo with @digest */
 	size_t line; /* of a CSV, or 0 */
-	char *text; /* holds the strings */
 };
 
 /* The caller may set @source and @hosts. The rest starts zeroed. */
@@ -22,6 +22,7 @@ struct label_list {
 	bool hosts; /* read the CSV's column of that name */
 	struct label_item *items;
 	size_t count, refused;
+	struct memory_pool strings; /* the items' */
 };
 
 /* Copies the item's strings. One with a bad label or head is refused, which is no error. */

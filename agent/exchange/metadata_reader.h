@@ -12,7 +12,7 @@ struct metadata_reader {
 	int fd;
 	uint64_t size;
 	size_t loaded, steps; /* against the limits */
-	struct word_list *packets, *keywords; /* what has been found, as in struct embedded */
+	struct word_list *packets, *keywords; /* what has been found, as in embedded_read() */
 	int status;
 };
 

@@ -65,28 +65,21 @@ static int add_picture(json_t *object, const struct row *row)
 		(row->matched && json_object_set_new(object, "match", json_real(row->match)));
 }
 
-static int fill_object(json_t *object, const struct row *row, enum output_format format)
-{
-	const struct photo *photo = row->photo;
-	int failed = !object ||
-		(photo->path && records_set_path(object, photo->path, format == OUTPUT_CSV));
-
-	if (failed)
-		return -ENOMEM;
-	if (photo->deleted)
-		failed = json_object_set_new(object, "deleted", json_true());
-	else if (photo_problem(photo))
-		failed = add_text(object, "error", photo_problem(photo));
-	else
-		failed = add_picture(object, row);
-	return failed || add_number(object, "id", photo->id) ? -ENOMEM : 0;
-}
-
 static json_t *make_object(const struct row *row, const char *host, enum output_format format)
 {
+	const struct photo *photo = row->photo;
 	json_t *object = json_object();
+	int failed = photo->path && records_set_path(object, photo->path, format == OUTPUT_CSV);
 
-	if (!fill_object(object, row, format) && !add_text(object, "host", host))
+	if (photo->deleted)
+		failed |= json_object_set_new(object, "deleted", json_true());
+	else if (photo_problem(photo))
+		failed |= add_text(object, "error", photo_problem(photo));
+	else
+		failed |= add_picture(object, row);
+	failed |= add_number(object, "id", photo->id);
+	failed |= add_text(object, "host", host);
+	if (!failed)
 		return object;
 	json_decref(object);
 	return NULL;

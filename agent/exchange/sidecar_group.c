@@ -118,16 +118,16 @@ static int read_packet(struct group_member *member, const char *text, struct err
 static int read_photo(struct group_member *member, struct error *err)
 {
 	const char *path = member->photo->path;
-	struct embedded embedded = { 0 };
+	struct word_list packets = { 0 }, keywords = { 0 };
 	int ret;
 
-	ret = embedded_read(&embedded, path, err);
+	ret = embedded_read(&packets, &keywords, path, err);
 	if (ret)
 		goto out;
-	for (size_t i = 0; !ret && i < embedded.packets.count; i++)
-		ret = read_packet(member, embedded.packets.words[i], err);
-	for (size_t i = 0; !ret && i < embedded.keywords.count; i++)
-		ret = keywords_add(&member->inside, FIELD_OTHER_FLAT, embedded.keywords.words[i],
+	for (size_t i = 0; !ret && i < packets.count; i++)
+		ret = read_packet(member, packets.words[i], err);
+	for (size_t i = 0; !ret && i < keywords.count; i++)
+		ret = keywords_add(&member->inside, FIELD_OTHER_FLAT, keywords.words[i],
 				   SOURCE_NONE, err);
 	if (ret)
 		error_prefix(err,
@@ -135,7 +135,8 @@ static int read_photo(struct group_member *member, struct error *err)
 			     "be read",
 			     path);
 out:
-	embedded_release(&embedded);
+	word_list_release(&packets);
+	word_list_release(&keywords);
 	return ret;
 }
 

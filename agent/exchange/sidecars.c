@@ -113,13 +113,13 @@ static int edit_sidecar(struct bytes *text, struct word_list *labels,
 		ret = keyword_edit_plan(&edit, &request, err);
 	if (!ret)
 		ret = xmp_apply(&sidecar->xmp, &edit, prefixes, err);
-	if (ret > 0)
+	if (!ret && sidecar->xmp.changed)
 		ret = xmp_format(&sidecar->xmp, text, err);
 	keyword_edit_release(&edit);
 	keywords_release(&outside);
 	keywords_release(&withheld);
 	keywords_release(&origins);
-	return ret < 0 ? error_wrap(err, ret, "left %s alone", sidecar->path) : ret;
+	return ret ? error_wrap(err, ret, "left %s alone", sidecar->path) : 0;
 }
 
 /* The first of its photos; or with @most_private, the one that the fewest may read. */

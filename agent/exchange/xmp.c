@@ -46,7 +46,7 @@ static const char *const source_names[] = {
 typedef int value_parser(struct keywords *list, enum keyword_field field, char *value,
 			 struct error *err);
 
-static value_parser add_whole, add_separated, add_categories;
+static value_parser add_whole, add_separated, add_categories, add_copy;
 
 #define MICROSOFT "http://ns.microsoft.com/"
 #define MEDIA_PRO "http://ns.iview-multimedia.com/mediapro/1.0/"
@@ -67,6 +67,11 @@ static const struct property {
 	{ MICROSOFT "expressionmedia/1.0/", "CatalogSets", FIELD_OTHER_BARS, add_whole },
 	{ "http://ns.acdsee.com/iptc/1.0/", "categories", FIELD_OTHER_BARS, add_categories },
 	{ RENAMED ADOBE "pdf/1.3/", "Keywords", FIELD_OTHER_FLAT, add_separated },
+};
+
+static const struct property own_copies = { .space = OWN_SPACE, .name = COPIES, .parse = add_copy };
+static const struct property own_origins = {
+	.space = OWN_SPACE, .name = ORIGINS, .field = FIELD_OTHER_FLAT, .parse = add_whole
 };
 
 static int add_whole(struct keywords *list, enum keyword_field field, char *value,
@@ -131,19 +136,21 @@ out:
 	return ret;
 }
 
-static int read_property(struct xmp *xmp, const struct property *property, struct error *err)
+static int read_property(struct keywords *list, const struct xmp *xmp,
+			 const struct property *property, struct error *err)
 {
 	struct word_list values = { 0 };
 	int ret = list_values(&values, xmp, property->space, property->name, err);
 
 	for (size_t i = 0; !ret && i < values.count; i++)
-		ret = property->parse(&xmp->keywords, property->field, values.words[i], err);
+		ret = property->parse(list, property->field, values.words[i], err);
 	word_list_release(&values);
 	return ret;
 }
 
 /* One that makes no sense is left out, so that its keyword counts as the user's own. */
-static int add_copy(struct keywords *copies, char *record, struct error *err)
+static int add_copy(struct keywords *copies, enum keyword_field unused, char *record,
+		    struct error *err)
 {
 	const char *name = strsep(&record, " "), *source = strsep(&record, " ");
 
@@ -157,24 +164,16 @@ static int add_copy(struct keywords *copies, char *record, struct error *err)
 
 static int read_own_properties(struct xmp *xmp, struct error *err)
 {
-	struct word_list records = { 0 }, origins = { 0 };
 	int ret = list_values(&xmp->prefixes, xmp, OWN_SPACE, PREFIXES, err);
 
 	for (size_t i = 0; !ret && i < xmp->prefixes.count; i++)
 		ret = keyword_check_prefix(xmp->prefixes.words[i], err);
 	if (ret)
 		return error_wrap(err, ret, "its ndpipe:" PREFIXES);
-	ret = list_values(&records, xmp, OWN_SPACE, COPIES, err);
-	for (size_t i = 0; !ret && i < records.count; i++)
-		ret = add_copy(&xmp->copies, records.words[i], err);
-	word_list_release(&records);
+	ret = read_property(&xmp->copies, xmp, &own_copies, err);
 	if (ret)
 		return ret;
-	ret = list_values(&origins, xmp, OWN_SPACE, ORIGINS, err);
-	for (size_t i = 0; !ret && i < origins.count; i++)
-		ret = add_whole(&xmp->origins, FIELD_OTHER_FLAT, origins.words[i], err);
-	word_list_release(&origins);
-	return ret;
+	return read_property(&xmp->origins, xmp, &own_origins, err);
 }
 
 static bool is_written_by_us(const char *space, const char *path)
@@ -279,7 +278,7 @@ int xmp_parse_text(struct xmp *xmp, struct slice text, struct error *err)
 	if (text.size)
 		ret = parse_renamed(xmp->document, data, text.size, err);
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(properties); i++)
-		ret = read_property(xmp, &properties[i], err);
+		ret = read_property(&xmp->keywords, xmp, &properties[i], err);
 	if (!ret)
 		ret = read_own_properties(xmp, err);
 	if (ret)
@@ -334,27 +333,25 @@ static bool append(struct xmp *xmp, const char *space, const char *name, bool or
 	return xmp_append_array_item(xmp->document, space, name, kind, text, 0);
 }
 
-/* Returns whether the field changed. */
 static int edit_field(struct xmp *xmp, enum keyword_field field, const struct keyword_edit *edit,
 		      struct error *err)
 {
 	const struct property *property = &properties[field];
-	size_t position = 0, left = 0;
 	bool changed = false, good = true;
+	size_t left = 0;
 	char item[64];
 
 	for (size_t i = 0; good && i < xmp->keywords.count; i++) {
 		if (xmp->keywords.items[i].field != field)
 			continue;
-		position++;
 		if (!edit->removed[i]) {
 			left++;
 			continue;
 		}
 		snprintf(item, sizeof(item), "%s[%zu]", property->name, left + 1);
 		good = xmp_delete_property(xmp->document, property->space, item);
+		changed = true;
 	}
-	changed = left != position;
 	for (size_t i = 0; good && i < edit->added.count; i++) {
 		if (edit->added.items[i].field != field)
 			continue;
@@ -369,7 +366,8 @@ static int edit_field(struct xmp *xmp, enum keyword_field field, const struct ke
 	/* An empty list would still hide the fields that are read after it. */
 	if (!left && changed)
 		xmp_delete_property(xmp->document, property->space, property->name);
-	return changed;
+	xmp->changed |= changed;
+	return 0;
 }
 
 static bool is_empty_list(const struct xmp *xmp, enum keyword_field field)
@@ -380,19 +378,18 @@ static bool is_empty_list(const struct xmp *xmp, enum keyword_field field)
 	return xmp_has_property(xmp->document, properties[field].space, properties[field].name);
 }
 
-/* Empty lists hide the fields that are read after them. Returns whether there were any. */
-static bool remove_empty_lists(struct xmp *xmp)
+/* Empty lists hide the fields that are read after them. */
+static void remove_empty_lists(struct xmp *xmp)
 {
 	if (!is_empty_list(xmp, FIELD_LIGHTROOM) || !is_empty_list(xmp, FIELD_DIGIKAM))
-		return false;
+		return;
 	for (enum keyword_field field = 0; field < FIELDS_WRITTEN; field++)
 		if (is_empty_list(xmp, field))
 			xmp_delete_property(xmp->document, properties[field].space,
 					    properties[field].name);
-	return true;
+	xmp->changed = true;
 }
 
-/* Returns whether it changed. */
 static int set_own_property(struct xmp *xmp, const char *name, const struct word_list *values,
 			    struct error *err)
 {
@@ -409,10 +406,11 @@ static int set_own_property(struct xmp *xmp, const char *name, const struct word
 	for (size_t i = 0; i < values->count; i++)
 		if (!append(xmp, OWN_SPACE, name, true, values->words[i]))
 			return error_set(err, -EBADMSG, "its ndpipe:%s cannot be written", name);
-	return 1;
+	xmp->changed = true;
+	return 0;
 }
 
-/* Set ndpipe:Copies or ndpipe:Origins. Returns whether it changed. */
+/* Set ndpipe:Copies or ndpipe:Origins. */
 static int set_records(struct xmp *xmp, const char *name, const struct keywords *keywords,
 		       struct error *err)
 {
@@ -442,30 +440,21 @@ static int set_records(struct xmp *xmp, const char *name, const struct keywords 
 int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct word_list *prefixes,
 	      struct error *err)
 {
-	bool changed;
-	int ret;
+	int ret = 0;
 
 	if (!xmp->utf8) /* its namespaces cannot be renamed */
 		return error_set(err, -EILSEQ, "it is not in UTF-8");
-	changed = remove_empty_lists(xmp);
-	for (enum keyword_field field = 0; field < FIELDS_WRITTEN; field++) {
+	remove_empty_lists(xmp);
+	for (enum keyword_field field = 0; !ret && field < FIELDS_WRITTEN; field++)
 		ret = edit_field(xmp, field, edit, err);
-		if (ret < 0)
-			return ret;
-		changed |= ret;
-	}
-	ret = set_records(xmp, COPIES, &edit->copies, err);
-	if (ret < 0)
-		return ret;
-	changed |= ret;
-	ret = set_records(xmp, ORIGINS, &edit->origins, err);
-	if (ret < 0)
-		return ret;
-	changed |= ret;
+	if (!ret)
+		ret = set_records(xmp, COPIES, &edit->copies, err);
+	if (!ret)
+		ret = set_records(xmp, ORIGINS, &edit->origins, err);
 	/* A prefix alone is not worth a write. */
-	if (changed)
+	if (!ret && xmp->changed)
 		ret = set_own_property(xmp, PREFIXES, prefixes, err);
-	return ret < 0 ? ret : changed;
+	return ret;
 }
 
 void xmp_copy_rating(struct xmp *xmp, const struct xmp *from)

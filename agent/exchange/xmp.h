@@ -15,6 +15,7 @@ struct xmp {
 	struct keywords origins; /* of those copies: see keyword_edit.h */
 	struct word_list prefixes; /* that the user chose, the present one last */
 	bool utf8;
+	bool changed; /* by xmp_apply() */
 };
 
 /* No @text gives an empty one. On failure too, call xmp_release(). */
@@ -32,10 +33,7 @@ int xmp_collect_prefixes(struct word_list *prefixes, const struct xmp *xmp, stru
 /* Whether it holds nothing but what we wrote. */
 bool xmp_is_untouched(const struct xmp *xmp);
 
-/*
- * Make @edit, which was planned for its keywords, keeping all else. Returns whether anything
- * changed.
- */
+/* Make @edit, which was planned for its keywords, keeping all else. */
 int xmp_apply(struct xmp *xmp, const struct keyword_edit *edit, const struct word_list *prefixes,
 	      struct error *err);
 

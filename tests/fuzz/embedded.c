@@ -7,15 +7,16 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char folder[PATH_MAX], path[PATH_MAX];
-	struct embedded embedded = { 0 };
+	struct word_list packets = { 0 }, keywords = { 0 };
 	struct error err;
 	int ret;
 
 	scratch_folder(folder);
 	scratch_write(path, folder, "a.jpg", data, size);
-	ret = embedded_read(&embedded, path, &err);
+	ret = embedded_read(&packets, &keywords, path, &err);
 	require(!ret || ret == -EFBIG);
-	embedded_release(&embedded);
+	word_list_release(&packets);
+	word_list_release(&keywords);
 	scratch_remove(folder);
 	return 0;
 }
