@@ -83,3 +83,19 @@ def seen_by_managers(photo):
     by_digikam = first("TagsList", "HierarchicalSubject", "Subject")
     assert first("HierarchicalSubject", "Subject") == by_digikam  # darktable
     return by_digikam
+
+
+def export(ndpipe, *options):
+    """Export, and see that doing so again changes nothing."""
+    done = ndpipe("export", "--xmp", *options)
+    again = ndpipe("export", "--xmp", *options)
+    assert again.rows == [] and "removed" not in again.err
+    return done
+
+
+def edit(file, *changes):
+    exiftool("-m", "-overwrite_original", *changes, file)
+
+
+def names_beside(photo):
+    return sorted(path.name for path in photo.parent.iterdir())
