@@ -31,9 +31,8 @@ struct host {
 	struct reply_reader reader; /* of the present call; it has a link only meanwhile */
 };
 
-/* Starts zeroed, but for @context. */
+/* Starts zeroed. */
 struct peer_group {
-	void *context; /* its owner's */
 	struct cluster *cluster;
 	struct node_host *home; /* in place of a cluster: the one host is this process */
 	struct member *members; /* also those that were not named */
