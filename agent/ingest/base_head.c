@@ -7,7 +7,7 @@
 #include "catalog/features.h"
 #include "catalog/predictions.h"
 #include "infer/loaded_model.h"
-#include "ingest/model_commits.h"
+#include "ingest/pinned_hub_commits.h"
 
 #define CHUNK 256 /* contents in a transaction, for which other writers wait */
 

@@ -8,7 +8,7 @@
 #include "catalog/copy_designs.h"
 #include "ingest/base_head.h"
 #include "infer/serving_suffixes.h"
-#include "ingest/model_commits.h"
+#include "ingest/pinned_hub_commits.h"
 
 int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err)
 {

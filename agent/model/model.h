@@ -37,7 +37,7 @@ int model_resolve_name(char name[PATH_MAX], const char *given, struct error *err
 /*
  * Load a model, after downloading it if it is not in the cache. @progress may be NULL. One from the
  * hub is taken at @commit, or with NULL at the cache's main. For a catalog's model, see
- * ingest/model_commits.h.
+ * ingest/pinned_hub_commits.h.
  */
 int model_open_commit(struct model **model, const char *given, const char *commit, enum fit fit,
 		      download_progress *progress, struct error *err);

@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/vector.h"
 #include "train/linear/loss.h"
-#include "train/linear/prototypes.h"
+#include "train/linear/abstention.h"
 #include "train/training_run.h"
 
 #define DIRECTION_PRECISION (1.0 / 16)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "train/data/session.h"
+#include "train/data/call_shards.h"
 #include "train/eval/gate.h"
 #include "train/head_version.h"
 #include "train/options/options.h"

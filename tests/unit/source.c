@@ -9,7 +9,7 @@
 #include "base/thread.h"
 #include "source/arena.h"
 #include "source/filter.h"
-#include "source/file/listing.h"
+#include "source/file/sorted_folder_names.h"
 #include "source/reader.h"
 
 #define FILES 60

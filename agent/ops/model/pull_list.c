@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "catalog/backbones.h"
-#include "ingest/model_commits.h"
+#include "ingest/pinned_hub_commits.h"
 
 static int add_entry(struct model_entries *result, struct memory_pool *pool,
 		     struct model_entry entry, struct error *err)

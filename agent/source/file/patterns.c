@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "source/file/listing.h"
+#include "source/file/sorted_folder_names.h"
 #include "source/file/pattern_spellings.h"
 
 /* The search for matches goes breadth first, and this far at most, since the agent waits for it. */

@@ -10,7 +10,7 @@
 #include "base/array.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "source/file/listing.h"
+#include "source/file/sorted_folder_names.h"
 #include "source/file/mount.h"
 
 #define LINK_HOPS 40 /* as many as the kernel follows */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "infer/split.h"
-#include "train/data/session.h"
+#include "train/data/call_shards.h"
 #include "train/eval/gate.h"
 #include "train/finetune/batches.h"
 #include "train/finetune/messages.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "train/data/session.h"
+#include "train/data/call_shards.h"
 #include "train/linear/fit.h"
 #include "train/linear/sgd_worker.h"
 

@@ -2,7 +2,7 @@
 /* What the planner knows of the hosts and their link: measured, or as a user describes them. */
 #pragma once
 
-#include "train/data/session.h"
+#include "train/data/call_shards.h"
 
 #define PLAN_STORE_LIMIT 10000
 #define PLAN_EXAMPLE_LIMIT (1 << 28)

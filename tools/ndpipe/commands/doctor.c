@@ -14,7 +14,7 @@
 #include "image/decoder.h"
 #include "image/format.h"
 #include "image/test_pictures.h"
-#include "ingest/model_commits.h"
+#include "ingest/pinned_hub_commits.h"
 #include "model/config/imagenet.h"
 #include "module/control.h"
 #include "search/wordnet.h"

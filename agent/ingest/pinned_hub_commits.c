@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "ingest/model_commits.h"
+#include "ingest/pinned_hub_commits.h"
 
 #include <stdio.h>
 #include <stdlib.h>

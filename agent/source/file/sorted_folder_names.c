@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "source/file/listing.h"
+#include "source/file/sorted_folder_names.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/linear/prototypes.h"
+#include "train/linear/abstention.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "train/data/session.h"
+#include "train/data/call_shards.h"
 
 static int pass_part(void *context, const void *part, struct error *err)
 {
