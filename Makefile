@@ -33,7 +33,8 @@ warnings := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissin
 	-Wno-format-nonliteral
 language := -std=gnu11 -pthread -fopenmp-simd -fno-math-errno
 hardening := -fstack-protector-strong -fstack-clash-protection
-libraries = $(shell pkg-config --libs $(packages)) -lcsv -ldnnl -l:libgomp.so.1 -lm
+libraries = $(shell pkg-config --libs $(packages)) -lcsv -ldnnl -lsentencepiece -lstdc++ \
+	-l:libgomp.so.1 -lm
 compile = $(CC) $(language) $(includes) $(warnings) $(hardening) $(CPPFLAGS) $(CFLAGS) \
 	$(flavour_$(FLAVOUR)) $(extra)
 link = $(CC) -pthread $(CFLAGS) $(flavour_$(FLAVOUR)) -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS)
@@ -67,6 +68,11 @@ $(BUILD)/obj/%.o: %.c Makefile
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(compile) -MMD -MP -c $< -o $@
 
+$(BUILD)/obj/%.o: %.cc Makefile
+	$(call say,CXX,$<)
+	$(Q)mkdir -p $(@D) && $(CC) -x c++ -std=gnu++17 -Iagent -Wall -Wextra $(hardening) $(CPPFLAGS) \
+		$(CFLAGS) $(flavour_$(FLAVOUR)) -MMD -MP -c $< -o $@
+
 # The reader of ONNX's messages is made from the schema that libonnx-dev installs.
 ONNX_SCHEMA ?= /usr/include/onnx/onnx.proto
 onnx_reader := $(BUILD)/generated/onnx.pb-c
@@ -78,8 +84,10 @@ $(onnx_reader).c $(onnx_reader).h &: $(ONNX_SCHEMA)
 $(call objects,$(call sources,agent/model/onnx)): $(onnx_reader).h
 
 $(call objects,agent/http/page.c): $(wildcard agent/http/page/*)
+$(call objects,agent/head/vocabulary.c): agent/head/vocabulary.txt
 
-$(library): $(call objects,$(library_sources) $(onnx_reader).c)
+$(library): $(call objects,$(library_sources) $(onnx_reader).c) \
+		$(BUILD)/obj/agent/model/text/sentencepiece.o
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 

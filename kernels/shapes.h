@@ -38,6 +38,19 @@ enum curve {
 	CURVE_SILU, /* x * sigmoid(x) */
 	CURVE_HARD_SIGMOID, /* relu6(x + 3) / 6 */
 	CURVE_HARD_SWISH, /* x times that */
+	CURVE_TANH_GELU, /* x * sigmoid(TANH_GELU_LINEAR * x + TANH_GELU_CUBIC * x^3) */
+};
+
+#define TANH_GELU_LINEAR 1.5957691216057308f /* twice the root of 2 / pi */
+#define TANH_GELU_CUBIC (0.044715f * TANH_GELU_LINEAR)
+
+/*
+ * Pooling by the attention of one query, over tokens that form a grid. It gives one position for
+ * the whole grid, and then one for each of @side by @side regions that divide it, row by row.
+ */
+struct attention_pool {
+	struct shape grid;
+	int heads, side;
 };
 
 /* A number in IEEE 754's binary16 format. */

@@ -8,6 +8,7 @@ void class_names_free(struct class_name *classes, size_t count)
 	for (size_t i = 0; classes && i < count; i++) {
 		free(classes[i].name);
 		free(classes[i].synonyms);
+		free(classes[i].ancestors);
 	}
 	free(classes);
 }

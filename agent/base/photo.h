@@ -66,6 +66,14 @@ struct class_name {
 	char *name;
 	char *synonyms; /* every name, with ", " between them */
 	uint32_t synset; /* its number among WordNet 3.0's nouns, or 0 */
+
+	/*
+	 * What it is a kind of, by the vocabulary: nearest first, with ANCESTOR_SEPARATOR between
+	 * them, and each written as @synonyms is. NULL or empty if it is a kind of nothing.
+	 */
+	char *ancestors;
 };
+
+#define ANCESTOR_SEPARATOR " < "
 
 void class_names_free(struct class_name *classes, size_t count);

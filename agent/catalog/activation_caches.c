@@ -30,6 +30,26 @@ int cache_open(struct catalog *catalog, struct backbone *cache, const struct dig
 	return MIN(ret, 0);
 }
 
+struct digest regions_key(const struct digest *key)
+{
+	struct digest flipped;
+
+	for (size_t i = 0; i < sizeof(flipped.bytes); i++)
+		flipped.bytes[i] = ~key->bytes[i];
+	return flipped;
+}
+
+int regions_find(struct catalog *catalog, struct backbone *cache, const struct backbone *backbone,
+		 struct error *err)
+{
+	struct digest key = regions_key(&backbone->key);
+	int ret;
+
+	*cache = (struct backbone){ 0 };
+	ret = backbone_find(catalog, cache, &key, err);
+	return MIN(ret, 0);
+}
+
 int cache_read(struct catalog *catalog, const struct backbone *cache, int64_t content,
 	       const half **record, struct error *err)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A cache holds what deep heads need of each photo: its activations at a split, or its features
- * after a tuned suffix. It is a backbone that no model names, so catalog/features.h reads it, and
+ * after a tuned suffix. Another holds the regions that come with an image-text model's features. It is a backbone that no model names, so catalog/features.h reads it, and
  * "forget" erases it.
  */
 #pragma once
@@ -13,6 +13,13 @@
  */
 int cache_open(struct catalog *catalog, struct backbone *cache, const struct digest *key,
 	       size_t size, struct error *err);
+
+/* The cache of a backbone's regions has its key with every bit flipped, and the reverse. */
+struct digest regions_key(const struct digest *key);
+
+/* If @backbone has no regions, the id of @cache is 0. */
+int regions_find(struct catalog *catalog, struct backbone *cache, const struct backbone *backbone,
+		 struct error *err);
 
 /* As features_read(), but a damaged record counts as absent. So do all of a cache whose id is 0. */
 int cache_read(struct catalog *catalog, const struct backbone *cache, int64_t content,

@@ -13,7 +13,7 @@ static const char *const part_names[] = {
 	[PART_TRIAL] = "trial",	    [PART_BASELINE] = "baseline",
 	[PART_LEARNED] = "learned", [PART_HELD_OUT] = "held out",
 	[PART_DIGEST] = "digest",   [PART_SUFFIX] = "tail",
-	[PART_CACHES] = "caches",
+	[PART_CACHES] = "caches",   [PART_WORD_SCALE] = "word scale",
 };
 
 static void read_version(void *item, sqlite3_stmt *row)
@@ -125,6 +125,10 @@ static int check_part(const struct catalog *catalog, sqlite3_stmt *row, size_t w
 	if ((!wanted || part.size == wanted) &&
 	    (int64_t)XXH3_64bits(part.data, part.size) == sqlite3_column_int64(row, 0))
 		return 0;
+	if (!strcmp(db_text(row, 2), BASE_HEAD))
+		return error_set(err, -EUCLEAN,
+				 "the vocabulary's vectors in %s are damaged: run 'ndpipe repair'",
+				 catalog->folder);
 	return error_set(err, -EUCLEAN,
 			 "version %d of the head '%s' in %s is damaged: use 'ndpipe train "
 			 "--force', or a backup",

@@ -59,6 +59,7 @@ enum part {
 	PART_DIGEST,
 	PART_SUFFIX,
 	PART_CACHES,
+	PART_WORD_SCALE,
 };
 
 int part_store(struct catalog *catalog, int64_t head, enum part part, const void *data, size_t size,

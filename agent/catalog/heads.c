@@ -43,17 +43,19 @@ static void read_class(void *item, sqlite3_stmt *row)
 	class->name = strdup(db_text(row, 0));
 	class->synonyms = strdup(db_text(row, 1));
 	class->synset = sqlite3_column_int(row, 2);
+	class->ancestors = strdup(db_text(row, 3));
 }
 
 static int load_classes(struct catalog *catalog, struct stored_head *head, struct error *err)
 {
-	int ret = db_list(
-		catalog, &head->classes, &head->class_count, read_class, err,
-		"SELECT name, synonyms, synset FROM classes WHERE head = ? ORDER BY position",
-		DB_INT(head->id));
+	int ret = db_list(catalog, &head->classes, &head->class_count, read_class, err,
+			  "SELECT name, synonyms, synset, ancestors FROM classes WHERE head = ?"
+			  " ORDER BY position",
+			  DB_INT(head->id));
 
 	for (size_t i = 0; i < head->class_count; i++)
-		if (!head->classes[i].name || !head->classes[i].synonyms)
+		if (!head->classes[i].name || !head->classes[i].synonyms ||
+		    !head->classes[i].ancestors)
 			return error_memory(err);
 	return ret;
 }
@@ -136,11 +138,12 @@ int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *he
 
 	for (size_t i = 0; !ret && i < head->class_count; i++) {
 		ret = db_run(catalog, err,
-			     "INSERT INTO classes VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
-			     " SET name = ?3, synonyms = ?4, synset = ?5"
+			     "INSERT INTO classes VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+			     " ON CONFLICT DO UPDATE SET name = ?3, synonyms = ?4, synset = ?5"
 			     " WHERE synonyms != ?4 OR synset != ?5",
 			     DB_INT(head->id), DB_INT(i), DB_TEXT(head->classes[i].name),
-			     DB_TEXT(head->classes[i].synonyms), DB_INT(head->classes[i].synset));
+			     DB_TEXT(head->classes[i].synonyms), DB_INT(head->classes[i].synset),
+			     DB_TEXT(head->classes[i].ancestors ?: ""));
 		renamed |= known && sqlite3_changes(catalog->db);
 	}
 	if (ret || !renamed)
@@ -165,6 +168,14 @@ int head_publish(struct catalog *catalog, const struct stored_head *head, struct
 		      "UPDATE heads SET serving = id = ?1, published = iif(id = ?1, ?2, published)"
 		      " WHERE (backbone, name) = (SELECT backbone, name FROM heads WHERE id = ?1)",
 		      DB_INT(head->id), DB_INT(catalog->sequence));
+}
+
+int heads_drop_old_vocabularies(struct catalog *catalog, int64_t backbone, struct error *err)
+{
+	return db_run(catalog, err,
+		      "DELETE FROM heads WHERE backbone = ? AND name = '" BASE_HEAD "'"
+		      " AND NOT serving",
+		      DB_INT(backbone));
 }
 
 int heads_touch_all(struct catalog *catalog, struct error *err)

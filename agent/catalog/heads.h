@@ -28,6 +28,18 @@ static inline bool head_is_base(const struct stored_head *head)
 	return !strcmp(head->name, BASE_HEAD);
 }
 
+/* The base head of an image-text model has versions and weights, as a trained head does. */
+static inline bool head_is_vocabulary(const struct stored_head *head)
+{
+	return head_is_base(head) && head->version;
+}
+
+/* That of any other model is its own last layer, whose labels are computed with the features. */
+static inline bool head_is_classifier(const struct stored_head *head)
+{
+	return head_is_base(head) && !head->version;
+}
+
 /* Fails unless a user may teach a head of this name. */
 int head_check_name(const char *name, struct error *err);
 
@@ -62,6 +74,9 @@ int head_set_independent(struct catalog *catalog, const struct stored_head *head
 
 /* Make this the version of its name that serves. */
 int head_publish(struct catalog *catalog, const struct stored_head *head, struct error *err);
+
+/* Drop the versions of its vocabulary that no longer serve, with any labels that they still have. */
+int heads_drop_old_vocabularies(struct catalog *catalog, int64_t backbone, struct error *err);
 
 /* Its labels have changed for many photos, so those who follow the catalog get every row again. */
 int heads_touch_all(struct catalog *catalog, struct error *err);

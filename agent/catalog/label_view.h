@@ -23,6 +23,7 @@ struct row_label {
 	float score;
 	bool taught;
 	uint32_t synset; /* as in struct class_name; 0 if it is unknown */
+	const char *ancestors; /* likewise; or NULL */
 };
 
 static inline struct row_label row_label_of(const struct stored_head *head, struct label label)
@@ -32,7 +33,8 @@ static inline struct row_label row_label_of(const struct stored_head *head, stru
 				   .version = head->version,
 				   .index = label.index,
 				   .score = label.score,
-				   .synset = head->classes[label.index].synset };
+				   .synset = head->classes[label.index].synset,
+				   .ancestors = head->classes[label.index].ancestors };
 }
 
 /* All that is shown about one path. */
@@ -74,6 +76,12 @@ struct view {
 int view_open(struct view *view, struct catalog *catalog, const struct digest *key,
 	      const char *head, struct error *err);
 void view_close(struct view *view);
+
+/* The version of its vocabulary that serves, or NULL if its model reads no text. */
+static inline const struct stored_head *layer_vocabulary(const struct view_layer *layer)
+{
+	return layer->head_count && head_is_vocabulary(layer->heads) ? layer->heads : NULL;
+}
 
 /* The version whose labels @content shows under @name, or NULL, and those labels. */
 int view_find_prediction(const struct view *view, const char *name, int64_t content,

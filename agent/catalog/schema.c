@@ -118,6 +118,8 @@ static const char format_2[] =
 
 	"ALTER TABLE contents ADD COLUMN fingerprint INTEGER NOT NULL DEFAULT 0;"
 
+	"ALTER TABLE classes ADD COLUMN ancestors TEXT NOT NULL DEFAULT '';"
+
 	"CREATE TABLE forgotten (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE,"
 	" path_since INTEGER);"
 

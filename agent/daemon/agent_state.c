@@ -69,7 +69,8 @@ static int open_labeller(struct shared_labeller *shared, struct agent_state *age
 	struct model_choice choice = { .model = config->model,
 				       .fit = config->fit + 1,
 				       .int8 = int8_choice_of(config->precision),
-				       .copies = config->copies };
+				       .copies = config->copies,
+				       .pool = agent_state->host.pool };
 	struct catalog_counts counts;
 	int ret = labeller_open(&shared->labeller, catalog, &choice, err);
 

@@ -4,14 +4,21 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "head/words.h"
 #include "kernels/cpu/vector.h"
 
-void head_score(const struct head *head, float *scores, const float *features)
+void head_score(const struct head *head, float *scores, const float *features,
+		struct regions regions)
 {
+	float length = cpu_length(features, head->feature_count);
+
 	for (size_t i = 0; i < head->class_count; i++)
 		scores[i] = cpu_dot(head->weights + i * head->feature_count, features,
 				    head->feature_count);
-	head_finish_scores(head, scores);
+	if (!head->probes)
+		head_finish_scores(head, scores);
+	for (size_t i = 0; head->probes && i < head->class_count; i++)
+		scores[i] = word_score(head, i, scores[i] / length, regions);
 }
 
 void head_finish_scores(const struct head *head, float *scores)
@@ -40,7 +47,7 @@ size_t head_choose(const struct head *head, struct label *labels, size_t wanted,
 	if (count && head->prototypes &&
 	    head_likeness(head, features, labels[0].index) < head->floor)
 		return 0;
-	return count;
+	return head->probes ? words_count_sure(labels, count) : count;
 }
 
 size_t head_rank(struct label *labels, size_t wanted, const float *scores, size_t count)
@@ -65,5 +72,6 @@ void head_release(struct head *head)
 	free(head->weights);
 	free(head->bias);
 	free(head->prototypes);
+	free(head->probes);
 	*head = (struct head){ 0 };
 }

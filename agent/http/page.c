@@ -2,6 +2,7 @@
 /* The files in page/, which are built into the program, and signing in and out. */
 #include <string.h>
 
+#include "base/embed.h"
 #include "http/routes.h"
 #include "http/auth/sessions.h"
 
@@ -13,11 +14,7 @@
  */
 #define COOKIE "%s=%s; Max-Age=%ld; HttpOnly; SameSite=Strict%s"
 
-/* A string with the contents of some files, one after the other. */
-#define INCLUDE(file) ".incbin \"agent/http/page/" file "\"\n"
-#define EMBED(name, includes)                                                          \
-	__asm__(".pushsection .rodata\n" #name ":\n" includes ".byte 0\n.popsection"); \
-	extern const char(name)[] __attribute__((visibility("hidden")))
+#define INCLUDE(file) EMBEDDED_FILE("agent/http/page/" file)
 
 EMBED(review_html, INCLUDE("review.html"));
 EMBED(review_css, INCLUDE("review.css"));

@@ -17,6 +17,27 @@ struct encoder image_encoder(const struct model *model, int end)
 	};
 }
 
+struct encoder features_encoder(const struct model *model)
+{
+	const struct graph *graph = &model->graph;
+	struct encoder encoder =
+		image_encoder(model, graph_backbone(graph).end - !!graph->region_count);
+
+	encoder.region_count = graph->region_count;
+	return encoder;
+}
+
+struct encoder text_encoder(const struct model *model)
+{
+	return (struct encoder){
+		.model_name = model->name,
+		.graph = &model->text.graph,
+		.range.end = model->text.graph.block_count,
+		.input_type = INPUT_TEXT,
+		.text_model = model,
+	};
+}
+
 int encoder_start(struct encoder *encoder, struct error *err)
 {
 	int ret = 0;
@@ -36,6 +57,8 @@ void encoder_release(struct encoder *encoder)
 {
 	engine_destroy(encoder->engine);
 	encoder->engine = NULL;
+	tokenizer_close(encoder->tokenizer);
+	encoder->tokenizer = NULL;
 }
 
 struct encoder_runner *encoder_runners_create(struct encoder *encoder,
@@ -124,6 +147,30 @@ int encoder_load_activations(struct encoder_runner *runner, const half *record, 
 	return coding_decode(runner->encoder->coding, runner->input, record, err);
 }
 
+int encoder_tokenize(struct encoder *encoder, int ids[TEXT_LENGTH_LIMIT], const char *text,
+		     struct error *err)
+{
+	const struct model *model = encoder->text_model;
+	int ret = 0;
+
+	pthread_mutex_lock(&encoder->lock);
+	if (!encoder->tokenizer)
+		ret = tokenizer_open(&encoder->tokenizer, model->folder, &model->text, err);
+	pthread_mutex_unlock(&encoder->lock);
+	if (ret)
+		return ret;
+	return tokenizer_encode(encoder->tokenizer, ids, text, err);
+}
+
+int encoder_load_tokens(struct encoder_runner *runner, const int *ids, struct error *err)
+{
+	int ret = encoder_runner_prepare(runner, INPUT_TEXT, err);
+
+	if (ret)
+		return ret;
+	return text_tower_embed(&runner->encoder->text_model->text, runner->input, ids, err);
+}
+
 int encoder_compute(struct encoder_runner *runner, half *stored, struct error *err)
 {
 	struct encoder *encoder = runner->encoder;
@@ -147,7 +194,8 @@ int encoder_compute(struct encoder_runner *runner, half *stored, struct error *e
 int encoder_finish(struct encoder_runner *runner, half *stored, struct error *err)
 {
 	const struct encoder *encoder = runner->encoder;
-	bool whole = encoder->range.end == graph_backbone(encoder->graph).end;
+	bool whole =
+		encoder->region_count || encoder->range.end == graph_backbone(encoder->graph).end;
 	size_t size = output_size(encoder);
 
 	if (!cpu_all_finite(runner->output, size))
@@ -155,6 +203,6 @@ int encoder_finish(struct encoder_runner *runner, half *stored, struct error *er
 				 "%s gives %s that are not finite: its weights are damaged",
 				 encoder->model_name, whole ? "features" : "activations");
 	if (stored)
-		cpu_to_half(stored, runner->output, size);
+		cpu_to_half(stored, runner->output, size / (1 + encoder->region_count));
 	return 0;
 }

@@ -12,6 +12,19 @@ struct gpu_request {
 	struct inference_request *request;
 };
 
+int request_make_room(struct inference_request *request, const struct loaded_model *loaded,
+		      struct error *err)
+{
+	size_t width = model_feature_count(loaded->model);
+
+	request->regions_size = loaded_model_regions_size(loaded);
+	request->features = calloc(width + request->regions_size, sizeof(half));
+	if (!request->features)
+		return error_memory(err);
+	request->regions = request->features + width;
+	return 0;
+}
+
 struct extractor extractor_make(struct loaded_model *loaded, const struct decode_settings *limits,
 				int threads)
 {
@@ -184,9 +197,12 @@ static int run_on_cpu(struct extractor *extractor, struct inference_request *req
 				       request->photo, one_pass, err);
 	if (!ret && one_pass)
 		ret = encoder_finish(image, request->features, err);
+	if (!ret && !request->computed && request->regions_size)
+		regions_encode(request->regions, image->output, image->encoder->region_count,
+			       model_feature_count(extractor->loaded->model));
 	if (!ret && !request->computed)
 		ret = predict_labels(&request->prediction, &extractor->loaded->head, LABELS_KEPT,
-				     request->features, err);
+				     request->features, request_regions(request), err);
 	request->computed = !ret;
 	return ret;
 }

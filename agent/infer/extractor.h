@@ -8,6 +8,8 @@
 struct inference_request {
 	struct slice photo;
 	half *features; /* room for them */
+	half *regions; /* these two are set by request_make_room() */
+	size_t regions_size;
 	void (*done)(struct inference_request *request); /* see infer/inference_queue.h */
 	struct serving_suffixes *suffixes; /* to be run too, or NULL */
 	bool is_copy; /* @photo is a compact copy, which leaves @facts as they are */
@@ -21,6 +23,15 @@ struct inference_request {
 	struct prediction prediction;
 	struct suffix_output *suffix_output; /* for the caller to free */
 };
+
+/* Give @request room for the features and regions of @loaded. The caller frees its @features. */
+int request_make_room(struct inference_request *request, const struct loaded_model *loaded,
+		      struct error *err);
+
+static inline struct regions request_regions(const struct inference_request *request)
+{
+	return (struct regions){ .records = request->regions, .size = request->regions_size };
+}
 
 /* For one thread. */
 struct extractor {

@@ -16,7 +16,8 @@ int loaded_model_init(struct loaded_model *loaded, const struct model *model, bo
 
 	*loaded = (struct loaded_model){
 		.model = model,
-		.encoders[ENCODER_IMAGE] = image_encoder(model, graph_backbone(&model->graph).end),
+		.encoders[ENCODER_IMAGE] = features_encoder(model),
+		.encoders[ENCODER_TEXT] = text_encoder(model),
 		.int8 = int8,
 	};
 	if (int8)
@@ -106,14 +107,14 @@ int loaded_model_classify(const struct loaded_model *loaded, struct label *label
 	scores = malloc(head->class_count * sizeof(*scores));
 	if (!scores)
 		return error_memory(err);
-	head_score(head, scores, features);
+	head_score(head, scores, features, (struct regions){ 0 });
 	wanted = head_rank(labels, wanted, scores, head->class_count);
 	free(scores);
 	return (int)wanted;
 }
 
 int predict_labels(struct prediction *prediction, const struct head *head, size_t kept,
-		   const half *stored, struct error *err)
+		   const half *stored, struct regions regions, struct error *err)
 {
 	float *features, *scores;
 
@@ -125,7 +126,7 @@ int predict_labels(struct prediction *prediction, const struct head *head, size_
 		return error_memory(err);
 	scores = features + head->feature_count;
 	cpu_from_half(features, stored, head->feature_count);
-	head_score(head, scores, features);
+	head_score(head, scores, features, regions);
 	prediction->count = head_choose(head, prediction->labels, kept, scores, features);
 	free(features);
 	return 0;

@@ -20,6 +20,7 @@ enum copies_choice {
 
 enum encoder_name {
 	ENCODER_IMAGE,
+	ENCODER_TEXT,
 	ENCODER_COUNT
 };
 
@@ -68,6 +69,12 @@ static inline size_t loaded_model_batch(const struct loaded_model *loaded)
 	return loaded_model_gpu(loaded) ? gpu_engine_batch(loaded->gpu_engine) : 1;
 }
 
+/* The halves that a photo's regions take; 0 if the model has none. */
+static inline size_t loaded_model_regions_size(const struct loaded_model *loaded)
+{
+	return regions_size(loaded->model->graph.region_count, model_feature_count(loaded->model));
+}
+
 /* Say what runs the model, and why. */
 void loaded_model_announce(const struct loaded_model *loaded, int threads);
 
@@ -77,4 +84,4 @@ int loaded_model_classify(const struct loaded_model *loaded, struct label *label
 
 /* The best @kept labels of any head. They come from features as stored, so they never vary. */
 int predict_labels(struct prediction *prediction, const struct head *head, size_t kept,
-		   const half *stored, struct error *err);
+		   const half *stored, struct regions regions, struct error *err);

@@ -114,7 +114,9 @@ static int run_pass(struct serving_suffixes *suffixes, struct suffix_output *lis
 			ret = runner_step(runner, step, &input, err);
 	}
 	if (!ret && features)
-		memcpy(features, input, model_feature_count(loaded->model) * sizeof(*features));
+		memcpy(features, input,
+		       shape_size(graph_output_shape(backbone->graph, backbone->range)) *
+			       sizeof(*features));
 	runner_destroy(runner);
 	return ret;
 }

@@ -24,6 +24,17 @@ struct stored_head base_head_describe(const struct model *model)
 	};
 }
 
+int classifier_find(struct catalog *catalog, struct stored_head *stored,
+		    const struct backbone *backbone, struct error *err)
+{
+	int ret = head_find(catalog, stored, backbone->id, BASE_HEAD, 0, err);
+
+	if (ret <= 0 || head_is_classifier(stored))
+		return ret;
+	stored_head_release(stored);
+	return 0;
+}
+
 /*
  * Rescore the contents that follow *@last, and move it on. After the last of all, it is INT64_MAX.
  * With @only_missing, those that have labels keep them.
@@ -52,7 +63,8 @@ static int rescore_chunk(struct catalog *catalog, const struct backbone *backbon
 		if (ret == ERROR_DAMAGED_FEATURES) /* no labels until they are computed again */
 			continue;
 		if (ret > 0)
-			ret = predict_labels(&predictions[i], head, LABELS_KEPT, features, err);
+			ret = predict_labels(&predictions[i], head, LABELS_KEPT, features,
+					     (struct regions){ 0 }, err);
 		if (ret < 0)
 			goto out;
 	}
@@ -84,7 +96,7 @@ int base_head_rescore(struct catalog *catalog, const struct backbone *backbone,
 		      const struct head *head, struct error *err)
 {
 	struct stored_head stored;
-	int ret = head_find(catalog, &stored, backbone->id, BASE_HEAD, 0, err);
+	int ret = classifier_find(catalog, &stored, backbone, err);
 
 	if (ret <= 0 || stored.independent == head->independent)
 		goto out;
@@ -144,7 +156,7 @@ static int rescore_if_wrong(struct catalog *catalog, const struct backbone *back
 	char commit[DIGEST_HEX_SIZE];
 	struct model *model = NULL;
 	struct stored_head stored;
-	int ret = head_find(catalog, &stored, backbone->id, BASE_HEAD, 0, err);
+	int ret = classifier_find(catalog, &stored, backbone, err);
 
 	if (ret <= 0)
 		goto out;
@@ -186,7 +198,7 @@ static int restore(struct catalog *catalog, const struct backbone *backbone, boo
 	struct stored_head stored, own;
 	struct model *model = NULL;
 	int64_t missing;
-	int ret = head_find(catalog, &stored, backbone->id, BASE_HEAD, 0, err);
+	int ret = classifier_find(catalog, &stored, backbone, err);
 
 	if (ret <= 0)
 		goto out;

@@ -9,6 +9,10 @@
 /* It has no classes if the model has no classifier, and borrows the model's names. */
 struct stored_head base_head_describe(const struct model *model);
 
+/* As head_find(), for the base head of @backbone unless that is a vocabulary. */
+int classifier_find(struct catalog *catalog, struct stored_head *stored,
+		    const struct backbone *backbone, struct error *err);
+
 /*
  * If the catalog's scores for @backbone come from another activation than that of @head, compute
  * them again from the features. One that is cut short starts again. No transaction may be open.

@@ -202,6 +202,22 @@ static int fill_cache(struct collector *collector, const struct trained_head *tr
 	return ret;
 }
 
+/* Also where the features were there already, since they are computed again for lost regions. */
+static int store_regions(struct collector *collector)
+{
+	const struct backbone *cache = &collector->pipeline->labeller->regions;
+	int ret = 0;
+
+	for (size_t i = 0; ret >= 0 && cache->id && i < collector->batch_size; i++) {
+		const struct job *job = collector->batch[i];
+
+		if (job->outcome == OUTCOME_COMPUTED)
+			ret = features_store(collector->catalog, cache, job->photo.content.id,
+					     job->inference.regions, &collector->err);
+	}
+	return MIN(ret, 0);
+}
+
 static int store_batch(struct collector *collector)
 {
 	struct serving_heads *serving = &collector->serving;
@@ -227,6 +243,8 @@ static int store_batch(struct collector *collector)
 		if (!ret)
 			ret = store(collector, collector->batch[i]);
 	}
+	if (!ret)
+		ret = store_regions(collector);
 	for (size_t i = 0; !ret && i < 2 * serving->count; i++)
 		if (serving->heads[i / 2].deep)
 			ret = fill_cache(collector, &serving->heads[i / 2], i % 2);

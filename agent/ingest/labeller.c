@@ -5,10 +5,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "catalog/copy_designs.h"
 #include "ingest/base_head.h"
 #include "infer/serving_suffixes.h"
 #include "ingest/pinned_hub_commits.h"
+#include "ingest/trained_heads.h"
+#include "ingest/vocabulary_head.h"
 
 int labeller_take_calibration(struct labeller *labeller, struct slice packed, struct error *err)
 {
@@ -28,7 +31,7 @@ static int choose_backbone(struct labeller *labeller, struct catalog *catalog,
 	struct bytes stored = { 0 };
 	int ret = use->design.side ? model_use_copies(labeller->model, use, err) : 0;
 
-	labeller->loaded.encoders[ENCODER_IMAGE].range = graph_backbone(&labeller->model->graph);
+	labeller->loaded.encoders[ENCODER_IMAGE].range = features_encoder(labeller->model).range;
 	labeller->backbone.copies = *use;
 	labeller->backbone.key = labeller->model->key;
 	if (ret || !labeller->backbone.int8)
@@ -107,7 +110,10 @@ int labeller_open(struct labeller **labeller, struct catalog *catalog,
 		return error_memory(err);
 	**labeller = (struct labeller){ .int8 = choice->int8,
 					.copies = choice->copies,
+					.pool = choice->pool,
+					.word_progress = choice->word_progress,
 					.lock = PTHREAD_MUTEX_INITIALIZER };
+	(*labeller)->pool.threads = choice->pool.threads ?: thread_cpu_count();
 	ret = load(*labeller, catalog, choice, err);
 	if (ret) {
 		labeller_close(*labeller);
@@ -144,9 +150,12 @@ static bool supersedes(const struct backbone *backbone, const struct backbone *u
 		!(reads_otherwise && usual->slots);
 }
 
-static int store(struct labeller *labeller, struct catalog *catalog, bool adopt, struct error *err)
+static int store(struct labeller *labeller, struct catalog *catalog,
+		 struct vocabulary_head *vocabulary, bool adopt, struct error *err)
 {
 	struct backbone usual = { 0 }, *backbone = &labeller->backbone;
+	size_t region_halves = loaded_model_regions_size(&labeller->loaded);
+	struct digest key_of_regions = regions_key(&backbone->key);
 	int ret = catalog_begin_write(catalog, err);
 
 	if (!ret)
@@ -162,13 +171,35 @@ static int store(struct labeller *labeller, struct catalog *catalog, bool adopt,
 						 err);
 	if (!ret && labeller->base.class_count)
 		ret = head_store(catalog, backbone->id, &labeller->base, err);
+	if (!ret && region_halves)
+		ret = cache_open(catalog, &labeller->regions, &key_of_regions, region_halves, err);
+	if (!ret)
+		ret = vocabulary_head_publish(vocabulary, catalog, backbone, err);
 	return catalog_end(catalog, ret, err);
+}
+
+/* For a backbone that the catalog had already. A relabelling that was cut short is finished too. */
+static int update_base_labels(const struct labeller *labeller, struct catalog *catalog,
+			      const struct backbone *known, bool has_new_vocabulary,
+			      struct error *err)
+{
+	int ret;
+
+	if (!model_has_text(labeller->model))
+		return base_head_rescore(catalog, known, &labeller->loaded.head, err);
+	ret = has_new_vocabulary ? 1 : vocabulary_is_changing(catalog, known, err);
+	if (ret <= 0)
+		return ret;
+	log_note("giving the photos the labels of the present vocabulary, from their features");
+	return vocabulary_relabel(catalog, known, &(struct relabelling){ .pool = labeller->pool },
+				  err);
 }
 
 int labeller_register(struct labeller *labeller, struct catalog *catalog, bool adopt,
 		      struct error *err)
 {
 	const struct backbone *backbone = &labeller->backbone;
+	struct vocabulary_head vocabulary = { 0 };
 	struct backbone known;
 	int64_t covered, stale;
 	int found = backbone_find(catalog, &known, &backbone->key, err), ret = MIN(found, 0);
@@ -176,12 +207,16 @@ int labeller_register(struct labeller *labeller, struct catalog *catalog, bool a
 	/* A model that cannot run must not get into the catalog, least of all as its default. */
 	if (labeller_lacks_calibration(labeller))
 		return error_set(err, -ENODATA, "%s: it has no int8 calibration", backbone->model);
-	if (!found)
+	if (!ret &&
+	    model_has_text(labeller->model)) /* first, so that one tower is loaded at a time */
+		ret = vocabulary_head_prepare(&vocabulary, labeller, catalog, NULL, err);
+	if (!ret && !found)
 		ret = encoder_start(&labeller->loaded.encoders[ENCODER_IMAGE], err);
 	if (!ret)
-		ret = store(labeller, catalog, adopt, err);
+		ret = store(labeller, catalog, &vocabulary, adopt, err);
 	if (!ret && found)
-		ret = base_head_rescore(catalog, &known, &labeller->loaded.head, err);
+		ret = update_base_labels(labeller, catalog, &known, vocabulary.stored.id, err);
+	vocabulary_head_release(&vocabulary);
 	if (ret)
 		return ret;
 	base_heads_rescore_all(catalog, backbone->id);

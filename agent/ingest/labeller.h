@@ -9,6 +9,7 @@
 
 #include "catalog/predictions.h"
 #include "infer/loaded_model.h"
+#include "infer/word_features.h"
 
 enum int8_choice {
 	INT8_AS_USUAL,
@@ -34,6 +35,10 @@ struct model_choice {
 	struct slice calibration; /* if it is not empty, int8 with this one */
 	enum copies_choice copies;
 	const struct copy_use *use; /* if it is not NULL, exactly this */
+
+	/* For the vocabulary of an image-text model. With no threads, it takes every core. */
+	struct thread_pool pool;
+	word_progress *word_progress;
 };
 
 struct serving_suffixes;
@@ -41,10 +46,13 @@ struct serving_suffixes;
 struct labeller {
 	struct model *model;
 	struct backbone backbone; /* its id is set by labeller_register() */
-	struct stored_head base; /* has no classes if the model gives features only */
+	struct stored_head base; /* the model's classifier; it has no classes if there is none */
+	struct backbone regions; /* their cache; its id is 0 unless they are registered too */
 	struct loaded_model loaded;
-	enum int8_choice int8; /* these two as they were asked for */
+	enum int8_choice int8; /* these four as they were asked for */
 	enum copies_choice copies;
+	struct thread_pool pool;
+	word_progress *word_progress;
 
 	pthread_mutex_t lock; /* guards @suffixes */
 	struct serving_suffixes *suffixes; /* the newest that were asked for, or NULL */
@@ -75,7 +83,7 @@ int labeller_use_copies(struct labeller *labeller, struct catalog *catalog,
 /*
  * Enter the model in the catalog. It becomes the default if @adopt, if there is none yet, or if it
  * is the default's own name and fit, with new weights or in place of a way of reading that was
- * never used.
+ * never used. An image-text model gets the catalog's vocabulary.
  */
 int labeller_register(struct labeller *labeller, struct catalog *catalog, bool adopt,
 		      struct error *err);

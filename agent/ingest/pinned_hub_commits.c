@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "catalog/heads.h"
 #include "catalog/properties.h"
+#include "ingest/base_head.h"
 
 #define PROPERTY_NAME "commit of %s"
 
@@ -115,7 +115,7 @@ static int recover_commit(char commit[DIGEST_HEX_SIZE], struct catalog *catalog,
 	struct stored_head base;
 	int ret;
 
-	ret = head_find(catalog, &base, backbone->id, BASE_HEAD, 0, err);
+	ret = classifier_find(catalog, &base, backbone, err);
 	if (ret < 0)
 		goto out;
 	ret = hub_list_commits(&cached, backbone->model, err);

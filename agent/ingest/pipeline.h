@@ -14,6 +14,7 @@
 #include <stdatomic.h>
 
 #include "catalog/label_view.h"
+#include "infer/extractor.h"
 #include "ingest/labeller.h"
 #include "source/source.h"
 
@@ -33,9 +34,9 @@ struct label_counts {
 
 /* Computes photos somewhere else, in place of the labeller. Any of a run's workers call it. */
 struct remote_encoder {
-	/* Give the facts and features of the photo in @data. -EREMOTEIO ends the run. */
-	int (*compute)(struct remote_encoder *remote_encoder, struct photo_facts *facts,
-		       half *features, const uint8_t *data, size_t size, struct error *err);
+	/* Give @request the facts, features and regions of @photo. -EREMOTEIO ends the run. */
+	int (*compute)(struct remote_encoder *remote_encoder, struct inference_request *request,
+		       struct slice photo, struct error *err);
 	int threads; /* that it can keep busy */
 };
 

@@ -13,6 +13,7 @@
 #define CHUNK_BYTES (32 * MIB)
 #define CHUNK_LIMIT 32768
 #define DEEP_CHUNK 256 /* each may take as long as labelling a photo does */
+#define WORDS_CHUNK 2048 /* their regions take 20 MB */
 #define PIECE 128
 /* Up to this many photos are marked as changed one by one, and more all at once. */
 #define FEW 500
@@ -29,6 +30,7 @@ struct pass {
 	size_t capacity, count;
 	int64_t *contents;
 	half *features;
+	struct regions *regions; /* for the vocabulary, with their records after them */
 	struct prediction *predictions;
 	struct error *err;
 };
@@ -97,6 +99,30 @@ static void release_suffix(struct pass *pass)
 	suffix_release(&pass->suffix);
 }
 
+/* After all the features, since each change from one file to another costs an open. */
+static int read_regions(struct pass *pass)
+{
+	struct backbone cache;
+	int ret = regions_find(pass->catalog, &cache, pass->backbone, pass->err);
+	size_t size = cache.feature_count;
+
+	if (ret)
+		return ret;
+	free(pass->regions);
+	pass->regions = calloc(pass->count + 1, sizeof(*pass->regions) + size * sizeof(half));
+	if (!pass->regions)
+		return error_memory(pass->err);
+	for (size_t i = 0; !ret && i < pass->count; i++) {
+		half *room = (half *)(pass->regions + pass->count) + i * size;
+		struct regions *regions = &pass->regions[i];
+
+		ret = regions_read(regions, pass->catalog, &cache, pass->contents[i], pass->err);
+		if (regions->size)
+			regions->records = memcpy(room, regions->records, size * sizeof(half));
+	}
+	return ret;
+}
+
 static int read_chunk(struct pass *pass)
 {
 	size_t width = pass->backbone->feature_count, listed = pass->count;
@@ -120,7 +146,19 @@ static int read_chunk(struct pass *pass)
 			ret = 0;
 		}
 	}
+	if (ret >= 0 && pass->trained.head.probes)
+		ret = read_regions(pass);
 	return catalog_end(pass->catalog, MIN(ret, 0), pass->err);
+}
+
+static int predict_words(void *context, size_t index, int thread, struct error *err)
+{
+	struct pass *pass = context;
+	const struct head *head = &pass->trained.head;
+
+	return predict_labels(&pass->predictions[index], head, pass->trained.stored.kept,
+			      pass->features + index * head->feature_count, pass->regions[index],
+			      err);
 }
 
 static int predict_piece(void *context, size_t index, int thread, struct error *err)
@@ -208,7 +246,10 @@ static int run_chunks(struct pass *pass, int64_t generation)
 		ret = pass->trained.deep ? run_suffix(pass) : 0;
 		if (!ret)
 			ret = read_chunk(pass);
-		if (!ret)
+		if (!ret && pass->trained.head.probes)
+			ret = thread_pool_run(&relabelling->pool, pass->count, predict_words, pass,
+					      pass->err);
+		else if (!ret)
 			ret = thread_pool_run(&relabelling->pool, DIV_ROUND_UP(pass->count, PIECE),
 					      predict_piece, pass, pass->err);
 		if (!ret && pass->count)
@@ -242,6 +283,8 @@ int relabel(const struct catalog_context *ctx, const struct backbone *backbone, 
 		if (!ret)
 			ret = trained_load(&pass.trained, catalog, backbone, name, 0, err);
 		pass.capacity = pass.trained.deep ? MIN(capacity, DEEP_CHUNK) : capacity;
+		if (pass.trained.head.probes)
+			pass.capacity = MIN(capacity, WORDS_CHUNK);
 		if (ret > 0)
 			ret = run_chunks(&pass, generation);
 		release_suffix(&pass);
@@ -250,5 +293,6 @@ int relabel(const struct catalog_context *ctx, const struct backbone *backbone, 
 	free(pass.contents);
 	free(pass.predictions);
 	free(pass.features);
+	free(pass.regions);
 	return ret;
 }

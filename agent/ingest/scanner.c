@@ -56,6 +56,9 @@ int content_needs(struct pipeline *pipeline, struct catalog *catalog, const stru
 	if (wants & NEEDS_FEATURES)
 		has_features =
 			features_exist(catalog, pipeline->labeller->backbone.id, content->id, err);
+	if (has_features > 0 && (wants & NEEDS_FEATURES) && pipeline->labeller->regions.id)
+		has_features =
+			features_exist(catalog, pipeline->labeller->regions.id, content->id, err);
 	if (has_features >= 0 && (wants & NEEDS_COPY))
 		has_copy = copy_exists(catalog, &pipeline->kept, content->id, err);
 	if (has_features < 0 || has_copy < 0)

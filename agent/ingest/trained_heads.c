@@ -37,9 +37,14 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 	if (ret <= 0)
 		return ret;
 	ret = trained_load_weights(head, catalog, trained->stored.id, PART_WEIGHTS, err);
-	if (!ret)
-		ret = part_load(catalog, trained->stored.id, PART_PROTOTYPES,
-				(void **)&head->prototypes, &size, err);
+	if (ret)
+		return ret;
+	if (head_is_vocabulary(&trained->stored)) {
+		ret = word_head_prepare(head, 0, err);
+		return ret ?: 1;
+	}
+	ret = part_load(catalog, trained->stored.id, PART_PROTOTYPES, (void **)&head->prototypes,
+			&size, err);
 	if (ret)
 		return ret;
 	head->floor = head->prototypes[count];
@@ -65,6 +70,15 @@ int trained_find_features(const struct trained_head *trained, struct catalog *ca
 	return MIN(ret, 0);
 }
 
+int regions_read(struct regions *regions, struct catalog *catalog, const struct backbone *cache,
+		 int64_t content, struct error *err)
+{
+	int ret = cache_read(catalog, cache, content, &regions->records, err);
+
+	regions->size = ret > 0 ? cache->feature_count : 0;
+	return MIN(ret, 0);
+}
+
 void trained_release(struct trained_head *trained)
 {
 	head_release(&trained->head);
@@ -86,7 +100,7 @@ int serving_heads_refresh(struct serving_heads *serving, struct catalog *catalog
 	for (size_t i = 0; ret >= 0 && i < count; i++) {
 		struct trained_head *trained;
 
-		if (!heads[i].serving || head_is_base(&heads[i]))
+		if (!heads[i].serving || head_is_classifier(&heads[i]))
 			continue;
 		trained = array_append(serving->heads, serving->count);
 		ret = trained ? trained_load(trained, catalog, backbone, heads[i].name, 0, err) :
@@ -120,7 +134,8 @@ int trained_predict(const struct trained_head *trained, const struct inference_r
 	if (trained->deep && !own)
 		return 0;
 	ret = predict_labels(prediction, &trained->head, trained->stored.kept,
-			     trained->deep ? own->features : photo->features, err);
+			     trained->deep ? own->features : photo->features,
+			     request_regions(photo), err);
 	return ret ?: 1;
 }
 

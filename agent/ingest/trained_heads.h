@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Trained heads with their weights, as they are loaded from the catalog and applied. */
+/* Heads whose weights are in the catalog, loaded and applied: trained ones, and the vocabulary. */
 #pragma once
 
 #include "base/thread_pool.h"
@@ -39,6 +39,10 @@ int suffix_load(struct tuned_suffix *suffix, const struct model *model, struct c
 /* Change @backbone to the one whose features the head reads. Its id is 0 if there is none. */
 int trained_find_features(const struct trained_head *trained, struct catalog *catalog,
 			  struct backbone *backbone, struct error *err);
+
+/* From the cache that regions_find() gives. They last until the catalog is next used. */
+int regions_read(struct regions *regions, struct catalog *catalog, const struct backbone *cache,
+		 int64_t content, struct error *err);
 
 /* For a computed @photo. Returns 1, or 0 if the head is deep and its suffix has not run on it. */
 int trained_predict(const struct trained_head *trained, const struct inference_request *photo,

@@ -97,14 +97,13 @@ int uploads_label(struct uploads *uploads, struct catalog *catalog, const struct
 		  struct error *err)
 {
 	const struct backbone *backbone = &uploads->labeller->backbone;
-	struct inference_request request = {
-		.photo = upload->photo, .features = calloc(backbone->feature_count, sizeof(half))
-	};
+	struct inference_request request = { .photo = upload->photo };
 	struct photo photo = { 0 };
 	int ret = suffixes_follow(&request.suffixes, uploads->labeller, catalog, err);
 
-	if (!request.features ||
-	    digest_memory(&photo.content.digest, upload->photo.data, upload->photo.size))
+	if (!ret)
+		ret = request_make_room(&request, &uploads->labeller->loaded, err);
+	if (!ret && digest_memory(&photo.content.digest, upload->photo.data, upload->photo.size))
 		ret = error_memory(err);
 	if (!ret && inference_queue_label(uploads->queue, &request))
 		ret = error_set(err, request.status, "%s", request.err.message);

@@ -102,8 +102,8 @@ static int compute_remotely(struct worker *worker, struct job *job)
 {
 	struct remote_encoder *remote = worker->pipeline->options->remote_encoder;
 	struct inference_request *request = &job->inference;
-	int ret = remote->compute(remote, &request->facts, request->features, job->read.data,
-				  job->read.size, &request->err);
+	struct slice photo = { .data = job->read.data, .size = job->read.size };
+	int ret = remote->compute(remote, request, photo, &request->err);
 
 	if (ret == -EREMOTEIO)
 		return error_set(&worker->err, ret, "%s", request->err.message);
@@ -113,7 +113,7 @@ static int compute_remotely(struct worker *worker, struct job *job)
 		return 0;
 	}
 	ret = predict_labels(&request->prediction, &worker->extractor.loaded->head, LABELS_KEPT,
-			     request->features, &worker->err);
+			     request->features, request_regions(request), &worker->err);
 	request->computed = !ret;
 	return ret;
 }
@@ -186,9 +186,8 @@ static int look_up(struct worker *worker, struct job *job)
 	ret = choose_input(worker, job, known.id, needs);
 	if (ret || job->outcome != OUTCOME_PENDING)
 		return ret;
-	job->inference.features = malloc(worker->pipeline->labeller->backbone.feature_count *
-					 sizeof(*job->inference.features));
-	return job->inference.features ? 0 : error_memory(&worker->err);
+	return request_make_room(&job->inference, &worker->pipeline->labeller->loaded,
+				 &worker->err);
 }
 
 static void record_read_failure(struct worker *worker, struct job *job)

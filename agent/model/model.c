@@ -4,11 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "model/config/imagenet.h"
+#include "model/machine_cache.h"
 #include "model/onnx/onnx.h"
 #include "model/onnx/sidecar_files.h"
 #include "model/safetensors/import.h"
@@ -66,36 +68,102 @@ static int load_config(struct model_config *config, const char *folder, const ch
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
 }
 
-static int load_safetensors(struct model *model, struct error *err)
+static int add_weights(struct model *model, const char *file, struct digest *digest,
+		       struct error *err)
 {
 	char path[PATH_MAX];
 	size_t size;
 	int fd, ret;
 
-	ret = load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
-	if (!ret && !model->config.timm)
-		ret = load_config(&model->config, model->folder, PREPROCESSOR_FILE,
-				  config_parse_preprocessor, err);
-	if (ret)
-		return ret;
-	ret = path_format(path, err, "%s/" WEIGHTS_FILE, model->folder);
+	ret = path_format(path, err, "%s/%s", model->folder, file);
 	if (ret)
 		return ret;
 	fd = file_open_regular(path, &size, err);
 	if (fd < 0)
 		return fd;
-	ret = safetensors_open(&model->weights, fd, err);
+	ret = safetensors_add(&model->weights, fd, err);
 	if (ret && *model->name != '/')
 		hub_verify(path, NULL, err); /* a damaged download gets a message with a remedy */
 	if (ret)
 		return error_wrap(err, ret, "%s", path);
-	ret = digest_file(&model->weights_digest, fd);
+	ret = machine_cache_digest_file(digest, fd);
 	if (ret)
 		return error_code(err, ret, "%s", path);
-	ret = hub_verify(path, &model->weights_digest, err);
-	if (!ret)
-		ret = import_graph(&model->graph, model->weights, &model->config, err);
+	ret = hub_verify(path, digest, err);
 	return ret ? error_wrap(err, ret, "%s", path) : 0;
+}
+
+/* The digest of sharded weights is that of their files' digests. */
+static int add_shards(struct model *model, const char *index, struct error *err)
+{
+	struct word_list shards = { 0 };
+	struct digest *digests = NULL;
+	size_t size;
+	char *text;
+	int ret = file_load(index, MODEL_HEADER_LIMIT, &text, &size, err);
+
+	if (ret)
+		return ret;
+	ret = config_parse_shards(&shards, text, size, err);
+	free(text);
+	if (ret) {
+		error_prefix(err, "%s", index);
+		goto out;
+	}
+	digests = calloc(shards.count, sizeof(*digests));
+	ret = digests ? 0 : error_memory(err);
+	for (size_t i = 0; !ret && i < shards.count; i++)
+		ret = add_weights(model, shards.words[i], &digests[i], err);
+	if (!ret && digest_memory(&model->weights_digest, digests, shards.count * sizeof(*digests)))
+		ret = error_memory(err);
+out:
+	free(digests);
+	word_list_release(&shards);
+	return ret;
+}
+
+static int import_towers(struct model *model, struct error *err)
+{
+	const struct graph *text = &model->text.graph;
+	int ret = import_graph(&model->graph, model->weights, &model->config, err);
+
+	if (ret || !model_has_text(model))
+		return ret;
+	ret = import_text_tower(&model->text, model->weights, &model->config, err);
+	if (ret)
+		return ret;
+	if (shape_size(graph_output_shape(text, graph_backbone(text))) !=
+	    model_feature_count(model))
+		return error_set(err, -EINVAL,
+				 "texts and photos get different numbers of features");
+	return 0;
+}
+
+static int load_safetensors(struct model *model, struct error *err)
+{
+	char single[PATH_MAX], index[PATH_MAX];
+	bool sharded;
+	int ret;
+
+	ret = load_config(&model->config, model->folder, CONFIG_FILE, config_parse, err);
+	if (!ret && !model->config.timm)
+		ret = load_config(&model->config, model->folder, PREPROCESSOR_FILE,
+				  config_parse_preprocessor, err);
+	if (!ret)
+		ret = path_format(single, err, "%s/" WEIGHTS_FILE, model->folder);
+	if (!ret)
+		ret = path_format(index, err, "%s/" SHARD_INDEX_FILE, model->folder);
+	if (ret)
+		return ret;
+	sharded = access(single, F_OK) && !access(index, F_OK);
+	if (sharded)
+		ret = add_shards(model, index, err);
+	else
+		ret = add_weights(model, WEIGHTS_FILE, &model->weights_digest, err);
+	if (ret)
+		return ret;
+	ret = import_towers(model, err);
+	return ret ? error_wrap(err, ret, "%s", sharded ? index : single) : 0;
 }
 
 static int load_onnx(struct model *model, const char *path, const struct onnx_options *options,
@@ -253,6 +321,7 @@ void model_close(struct model *model)
 	if (!model)
 		return;
 	graph_release(&model->graph);
+	graph_release(&model->text.graph);
 	safetensors_close(model->weights);
 	onnx_close(model->onnx);
 	config_release(&model->config);
@@ -265,7 +334,7 @@ int model_input_step(const struct model *model)
 	const struct node *first = &model->graph.nodes[1];
 	struct shape fixed = { 0 };
 
-	if (preprocess->width != preprocess->height ||
+	if (preprocess->width != preprocess->height || model_has_text(model) ||
 	    (model->onnx && onnx_input(model->onnx, &fixed, &(struct error){ 0 })) || fixed.width ||
 	    fixed.height)
 		return 0;

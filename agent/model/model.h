@@ -3,8 +3,8 @@
  * A model: its graph, its preprocessing and its class names. Any threads may share one.
  *
  * config/ reads a model's JSON files, and hub/ downloads its files. The importers in safetensors/
- * and onnx/ build a graph, which graph/ defines. To add an architecture, name it in config/config.c
- * and give it an importer in safetensors/.
+ * and onnx/ build a graph, which graph/ defines. text/ has what an image-text model needs besides.
+ * To add an architecture, name it in config/config.c and give it an importer in safetensors/.
  */
 #pragma once
 
@@ -12,8 +12,9 @@
 #include "model/config/config.h"
 #include "model/graph/graph.h"
 #include "model/hub/cache.h"
+#include "model/text/tower.h"
 
-#define DEFAULT_MODEL "microsoft/resnet-50"
+#define DEFAULT_MODEL "google/siglip2-base-patch16-224"
 
 struct model {
 	char name[PATH_MAX]; /* as model_resolve_name() gives it */
@@ -21,6 +22,7 @@ struct model {
 	char commit[DIGEST_HEX_SIZE]; /* empty unless it is from the hub */
 	struct model_config config;
 	struct graph graph;
+	struct text_tower text; /* if model_has_text() */
 	struct safetensors *weights; /* NULL for an ONNX model */
 	struct onnx *onnx; /* NULL for any other */
 	struct digest weights_digest;
@@ -64,6 +66,12 @@ bool model_takes_input(const struct model *model, int width);
 
 /* Make a model read compact copies in place of originals, before anything uses its graph. */
 int model_use_copies(struct model *model, const struct copy_use *use, struct error *err);
+
+/* Whether it is an image-text model, whose features can be compared with those of a text. */
+static inline bool model_has_text(const struct model *model)
+{
+	return config_has_text(&model->config);
+}
 
 /* How many numbers a photo's features are. */
 size_t model_feature_count(const struct model *model);

@@ -58,11 +58,10 @@ static int relabel_all(struct operation_call *call, const void *argument, void *
 	for (size_t i = 0; !ret && i < count; i++) {
 		const struct stored_head *head = &heads[i];
 
-		if (!head->serving ||
-		    (request->head ? strcmp(request->head, head->name) != 0 : head_is_base(head)))
+		if (!head->serving || (request->head && strcmp(request->head, head->name) != 0))
 			continue;
-		found = true;
-		if (!head_is_base(head)) /* its labels come with the features */
+		found |= request->head || !head_is_classifier(head);
+		if (!head_is_classifier(head))
 			ret = relabel_head(call, request, backbone, head->name, &counts, err);
 	}
 	heads_free(heads, count);

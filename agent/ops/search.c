@@ -2,8 +2,12 @@
 #include "ops/search.h"
 
 #include <math.h>
+#include <stdlib.h>
 
+#include "base/log.h"
+#include "catalog/activation_caches.h"
 #include "ingest/base_head.h"
+#include "ingest/vocabulary_head.h"
 #include "kernels/cpu/vector.h"
 #include "ops/backbone_offer.h"
 #include "ops/common_types.h"
@@ -13,9 +17,11 @@ static const struct struct_field request_fields[] = {
 	FIELD_STRUCT(struct search_request, view, &view_request_type),
 	FIELD_INT(struct search_request, kind, SEARCH_LABEL, SEARCH_WORTH_TEACHING),
 	FIELD_FLOAT(struct search_request, min_score, -1, 1),
+	FIELD_FLOAT(struct search_request, min_text_score, -1, 1),
 	FIELD_INT(struct search_request, limit, 0, INT64_MAX),
 	FIELD_INT(struct search_request, top, 0, CLASS_LIMIT),
 	FIELD_TEXT(struct search_request, label, .optional = true, .most = LABEL_LENGTH_LIMIT),
+	FIELD_STRUCT(struct search_request, text, &text_query_type),
 	FIELD_TEXT(struct search_request, head, .optional = true, .check = head_check_name),
 	FIELD_DIGEST(struct search_request, key),
 	FIELD_HALVES(struct search_request, features, feature_count),
@@ -41,16 +47,78 @@ static const struct struct_field result_fields[] = {
 	FIELD_COUNT(struct search_result, damaged),
 	FIELD_WORDS(struct search_result, hints, .most = SUGGESTION_COUNT),
 	FIELD_BOOL(struct search_result, has_labels),
+	FIELD_BOOL(struct search_result, reads_text),
 	FIELD_BOOL(struct search_result, is_trained),
 	FIELD_TEXT(struct search_result, model, .optional = true),
 };
 static const struct struct_type result_type = STRUCT_TYPE(struct search_result, result_fields);
 
-double search_min_score(enum search_kind kind, double given)
+void search_set_min_score(struct search_request *request, double given)
 {
-	if (!isnan(given))
-		return given;
-	return kind == SEARCH_LIKE ? -1 : DEFAULT_MIN_SCORE;
+	double usual = request->kind == SEARCH_LIKE ? -1 : DEFAULT_MIN_SCORE;
+
+	request->min_score = isnan(given) ? usual : given;
+	request->min_text_score = isnan(given) ? WORD_CUTOFF : given;
+}
+
+bool search_advise_model(const struct search_result *result, struct error *advice)
+{
+	if (!result->model || result->reads_text || result->classes_matched)
+		return false;
+	error_format(
+		advice,
+		"%s cannot read text: to search in any words, run 'ndpipe model use " DEFAULT_MODEL
+		"' and then 'ndpipe label'",
+		result->model);
+	return true;
+}
+
+/* Mark the layers whose features the text can be compared with. */
+static int find_text_layers(struct search *search, const struct text_query *text, struct error *err)
+{
+	const struct view *view = search->view;
+
+	for (size_t i = 0; i < MIN(view->layer_count, 64); i++) {
+		const struct stored_head *vocabulary = layer_vocabulary(&view->layers[i]);
+		size_t width = view->layers[i].backbone.feature_count;
+		struct word_scale *scale;
+		int ret;
+
+		if (!vocabulary || text->count != width + 1)
+			continue;
+		ret = vocabulary_load_scale(&scale, view->catalog, vocabulary->id, width, err);
+		if (ret)
+			return ret;
+		search->text_layers |= (uint64_t)digest_equal(&scale->weights, &text->model) << i;
+		free(scale);
+	}
+	if (view->layer_count && !search->text_layers)
+		log_warning("only labels were searched here, since %s is not the other stores' "
+			    "model: see 'ndpipe model use --cluster'",
+			    view->layers->backbone.model);
+	return 0;
+}
+
+static int search_by_words(struct search *search, const struct search_request *request,
+			   struct error *err)
+{
+	const struct text_query *text = &request->text;
+	struct head head = { .class_count = 1 };
+	int ret = text->count ? find_text_layers(search, text, err) : 0;
+
+	if (!ret && search->text_layers) {
+		head.feature_count = text->count - 1;
+		head.weights = (float *)text->values;
+		head.bias = head.weights + head.feature_count;
+		ret = word_head_prepare(&head, text->wordiness, err);
+	}
+	search->text = &head;
+	search->min_text_score = (float)request->min_text_score;
+	if (!ret)
+		ret = search_word(search, request->label, err);
+	search->text = NULL;
+	free(head.probes);
+	return ret;
 }
 
 /*
@@ -113,6 +181,12 @@ static int fill_result(struct search_result *result, const struct search *search
 		hints->words[hints->count] =
 			pool_copy_text(pool, search->suggestions.best[hints->count].word);
 	if (view->layer_count) {
+		struct backbone regions;
+		int ret = regions_find(view->catalog, &regions, &view->layers->backbone, err);
+
+		if (ret)
+			return ret;
+		result->reads_text = regions.id; /* the view may leave out the vocabulary */
 		result->model = pool_copy_text(pool, view->layers->backbone.model);
 		for (size_t i = 0; head && i < view->layers->head_count; i++)
 			result->is_trained |= !strcmp(view->layers->heads[i].name, head);
@@ -145,7 +219,7 @@ static int run(struct operation_call *call, const void *argument, void *result, 
 	if (ret)
 		goto out;
 	if (request->kind == SEARCH_LABEL)
-		ret = search_word(&search, request->label, err);
+		ret = search_by_words(&search, request, err);
 	else if (request->kind == SEARCH_LIKE)
 		ret = search_by_example(&search, call, request, err);
 	else if (view.layer_count && request->kind == SEARCH_NEWEST)
@@ -169,6 +243,7 @@ static int merge(void *total, const struct merge_input *input, struct error *err
 		struct_add_counts(&result_type, result, part);
 		result->more |= part->more;
 		result->has_labels |= part->has_labels;
+		result->reads_text |= part->reads_text;
 		result->is_trained |= part->is_trained;
 		result->model = result->model ?: part->model;
 		if (part->hints.count > result->hints.count)

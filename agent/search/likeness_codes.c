@@ -28,26 +28,11 @@ static bool is_present(const struct sketch *sketch)
 	return sketch->words[0] & 1;
 }
 
-/* Walsh and Hadamard's transform, in a form whose every pass is the same plain loop. */
-static void rotate(float values[BITS])
-{
-	float mixed[BITS];
-
-	for (int span = 1; span < BITS; span *= 2) {
-#pragma omp simd
-		for (size_t i = 0; i < BITS / 2; i++) {
-			mixed[i] = values[2 * i] + values[2 * i + 1];
-			mixed[BITS / 2 + i] = values[2 * i] - values[2 * i + 1];
-		}
-		memcpy(values, mixed, sizeof(mixed));
-	}
-}
-
 static struct sketch encode(const struct encoder *encoder, const float *features)
 {
 	const float *centre = encoder->sketches->centre, *signs = encoder->signs;
 	size_t count = encoder->backbone->feature_count;
-	float scale = 1 / cpu_length(features, count), folded[BITS] = { 0 };
+	float scale = 1 / cpu_length(features, count), folded[BITS] = { 0 }, scratch[BITS];
 	struct sketch sketch = { .words = { 1 } };
 
 	for (size_t start = 0; start < count; start += BITS) {
@@ -57,7 +42,7 @@ static struct sketch encode(const struct encoder *encoder, const float *features
 		for (size_t i = start; i < end; i++)
 			folded[i - start] += (features[i] * scale - centre[i]) * signs[i];
 	}
-	rotate(folded);
+	cpu_hadamard(folded, scratch, BITS);
 	for (size_t word = 0; word < ARRAY_SIZE(sketch.words); word++) {
 		uint64_t bits = 0;
 

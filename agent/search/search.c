@@ -11,6 +11,7 @@
 #include "catalog/features.h"
 #include "catalog/taught_labels.h"
 #include "kernels/cpu/vector.h"
+#include "search/text_scores.h"
 #include "search/unstored_labels.h"
 
 #define LIMIT_REACHED 1
@@ -28,6 +29,7 @@ struct hit {
 	const struct stored_head *head; /* that predicted it, or NULL */
 	/* If set, the hit stands for a whole page of predictions, and @score is an upper bound. */
 	const bool *meant;
+	bool by_text; /* @head is the vocabulary of the model that scored it */
 };
 
 /* One search in progress. */
@@ -61,17 +63,19 @@ static bool ranks_before(const struct hit *a, const struct hit *b)
 	return a->content < b->content;
 }
 
-/* The new hit takes its @head and @meant from the current one. */
+/* The new hit takes all but its content and score from the current one. */
 static int add_hit(void *context, int64_t content, float score)
 {
 	struct ranking *ranking = context;
 	struct hit hit = { .content = content,
 			   .score = fminf(score, 1),
 			   .head = ranking->current.head,
-			   .meant = ranking->current.meant };
+			   .meant = ranking->current.meant,
+			   .by_text = ranking->current.by_text };
+	const struct search *search = ranking->search;
 	size_t at = ranking->hit_count;
 
-	if (score < ranking->search->min_score)
+	if (score < (hit.by_text ? search->min_text_score : search->min_score))
 		return 0;
 	if (!array_append(ranking->hits, ranking->hit_count))
 		return error_memory(ranking->err);
@@ -138,6 +142,21 @@ static int overrules(void *context, const struct taught *taught)
 	return !taught->negative && !taught->flagged && !strcmp(taught->head, head->name);
 }
 
+/* A text's score counts unless a later model has the photo too. Returns 1 or 0. */
+static int text_hit_counts(struct ranking *ranking, const struct hit *hit)
+{
+	const struct view *view = ranking->search->view;
+
+	for (const struct view_layer *layer = view->layers; layer->heads != hit->head; layer++) {
+		int ret = features_exist(view->catalog, layer->backbone.id, hit->content,
+					 ranking->err);
+
+		if (ret)
+			return MIN(ret, 0);
+	}
+	return close_content(ranking, hit->content);
+}
+
 /* A prediction counts only if it is the one that the photo shows. Returns 1 or 0. */
 static int hit_counts(struct ranking *ranking, const struct hit *hit)
 {
@@ -176,6 +195,8 @@ static int finish_ranking(struct ranking *ranking, int status)
 		if (hit.meant)
 			ret = predictions_sum(catalog, hit.head, hit.meant, hit.content, add_hit,
 					      ranking, ranking->err);
+		else if (hit.by_text)
+			ret = text_hit_counts(ranking, &hit);
 		else
 			ret = hit_counts(ranking, &hit);
 		if (ret > 0)
@@ -269,6 +290,22 @@ static int each_head(struct ranking *ranking, __typeof__(search_head) *visit)
 	return ret;
 }
 
+static int search_text(struct ranking *ranking)
+{
+	struct search *search = ranking->search;
+	const struct view_layer *layer = search->view->layers;
+	int ret = 0;
+
+	for (uint64_t left = search->text_layers; !ret && left; left >>= 1, layer++) {
+		ranking->current = (struct hit){ .head = layer_vocabulary(layer), .by_text = true };
+		if (left & 1)
+			ret = text_scores_visit(search->view->catalog, &layer->backbone,
+						search->text, &search->damaged, add_hit, ranking,
+						ranking->err);
+	}
+	return ret;
+}
+
 int search_word(struct search *search, const char *word, struct error *err)
 {
 	struct ranking ranking = { .search = search, .err = err, .word = word };
@@ -281,6 +318,8 @@ int search_word(struct search *search, const char *word, struct error *err)
 	if (!ret && !search->classes_matched)
 		ret = each_head(&ranking, suggest_head);
 	wordnet_close(&ranking.wordnet);
+	if (!ret)
+		ret = search_text(&ranking);
 	return finish_ranking(&ranking, ret);
 }
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding photos by label or by likeness, best first. These need a snapshot of the catalog. */
+/* Finding photos by label, by text or by likeness, best first. These need a snapshot of the catalog. */
 #pragma once
 
 #include "catalog/label_view.h"
+#include "head/head.h"
 #include "search/likeness_codes.h"
 #include "search/words.h"
 
@@ -23,6 +24,11 @@ struct search {
 				 float **weights, struct error *err);
 	struct sketches *sketches; /* to shortlist a large catalog by likeness; or NULL */
 
+	/* Of a search by word, if the word is to be scored as a text too. */
+	const struct head *text; /* of words, with one class */
+	uint64_t text_layers; /* a bit for each layer of the view whose model it is from */
+	float min_text_score;
+
 	/* Results. */
 	uint64_t rows;
 	bool more; /* the limit cut them short */
@@ -33,7 +39,7 @@ struct search {
 
 /*
  * A photo's score is the sum of its scores for all the classes that @word means, going by WordNet.
- * If that is not installed, this warns.
+ * If that is not installed, this warns. With a text, it is the higher of that and the text's score.
  */
 int search_word(struct search *search, const char *word, struct error *err);
 

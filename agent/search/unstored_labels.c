@@ -89,7 +89,8 @@ int unstored_labels_visit(const struct search *search, const struct backbone *ba
 	float *weights = NULL, *features = NULL;
 	int ret;
 
-	if (!head->independent || head->class_count <= head->kept)
+	/* A search scores a vocabulary's word as a text, which finds the same. */
+	if (!head->independent || head->class_count <= head->kept || head_is_vocabulary(head))
 		return 0;
 	ret = predictions_visit(catalog, head, add_if_cut_short, &candidates, err);
 	if (ret || !candidates.count)

@@ -128,29 +128,38 @@ size_t words_categories(const struct wordnet *wordnet, uint32_t synset,
 	return count;
 }
 
-/* Take the next name off a list with commas. */
+/* Take the next name off a list with commas, or off a list of ancestors. */
 static bool next_synonym(const char **list, char synonym[LONGEST_SYNONYM])
 {
+	const char *separator;
 	size_t length;
 
-	*list += strspn(*list, ", ");
+	*list += strspn(*list, "," ANCESTOR_SEPARATOR);
+	separator = strstr(*list, ANCESTOR_SEPARATOR);
 	length = strcspn(*list, ",");
+	if (separator)
+		length = MIN(length, (size_t)(separator - *list));
 	text_copy_sized(synonym, MIN(length + 1, LONGEST_SYNONYM), *list);
 	*list += length;
 	return length;
 }
 
-bool words_name_class(const char *word, const struct class_name *class)
+static bool is_listed(const char *word, const char *list)
 {
 	char synonym[LONGEST_SYNONYM];
 
+	while (list && next_synonym(&list, synonym))
+		if (text_same_words(synonym, word))
+			return true;
+	return false;
+}
+
+bool words_name_class(const char *word, const struct class_name *class)
+{
 	if (class->synset && *word == 'n' && strlen(word) == strlen("n02123045") &&
 	    strtoul(word + 1, NULL, 10) == class->synset)
 		return true;
-	for (const char *list = class->synonyms; next_synonym(&list, synonym);)
-		if (text_same_words(synonym, word))
-			return true;
-	return text_same_words(class->synonyms, word);
+	return is_listed(word, class->synonyms) || text_same_words(class->synonyms, word);
 }
 
 /* A bit for each of @senses that the class is a kind of. */
@@ -198,6 +207,7 @@ static size_t match_exactly(const struct wordnet *wordnet, const char *word,
 	usual = usual_senses(senses, sense_count, useful);
 	for (size_t i = 0; i < class_count; i++) {
 		meant[i] = words_name_class(word, &classes[i]) ||
+			is_listed(word, classes[i].ancestors) ||
 			(usual &&
 			 (senses_above(wordnet, &classes[i], senses, sense_count) & usual));
 		found += meant[i];

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/cpu/simd.h"
+#include "kernels/shapes.h"
 
 /* e^x for x <= 0, as 2^n e^r with |r| <= ln(2) / 2, where seven terms of the series suffice. */
 SIMD_INLINE float exp_negative(float x)
@@ -35,6 +36,11 @@ SIMD_INLINE float sigmoid(float x)
 	float small = exp_negative(-fabsf(x));
 
 	return (x < 0 ? small : 1) / (1 + small);
+}
+
+SIMD_INLINE float tanh_gelu_gate(float x)
+{
+	return sigmoid(x * (TANH_GELU_LINEAR + TANH_GELU_CUBIC * x * x));
 }
 
 SIMD_INLINE float relu6(float x)

@@ -44,12 +44,24 @@ SIMD_KERNEL void cpu_gelu_backward(float *restrict in_gradient, const float *res
 			gradient[i] * (normal_below(in[i]) + in[i] * density * bell(in[i]));
 }
 
+SIMD_INLINE float tanh_gelu_slope(float x)
+{
+	float gate = tanh_gelu_gate(x);
+
+	return gate + x * gate * (1 - gate) * (TANH_GELU_LINEAR + 3 * TANH_GELU_CUBIC * x * x);
+}
+
 SIMD_KERNEL void cpu_curve_backward(float *restrict in_gradient, const float *restrict gradient,
 				    const float *restrict in, size_t count, enum curve curve)
 {
 	bool soft = curve == CURVE_SIGMOID || curve == CURVE_SILU;
 	bool gates = curve == CURVE_SILU || curve == CURVE_HARD_SWISH;
 
+	if (curve == CURVE_TANH_GELU) {
+		for (size_t i = 0; i < count; i++)
+			in_gradient[i] += gradient[i] * tanh_gelu_slope(in[i]);
+		return;
+	}
 	for (size_t i = 0; i < count; i++) {
 		float x = in[i], gate = soft ? sigmoid(x) : relu6(x + 3) * (1 / 6.f);
 		float slope = soft ? gate * (1 - gate) : (fabsf(x) < 3 ? 1 / 6.f : 0);

@@ -20,6 +20,34 @@ SIMD_KERNEL float cpu_dot(const float *a, const float *b, size_t count)
 	return sum;
 }
 
+SIMD_KERNEL float cpu_dot_two_bits(const float *values, const uint8_t *codes, size_t count)
+{
+	size_t size = count / 4;
+	float sum = 0;
+
+#pragma omp simd reduction(+ : sum)
+	for (size_t i = 0; i < size; i++) {
+		int32_t code = codes[i];
+
+		sum += values[i] * (float)(code & 3) + values[size + i] * (float)(code >> 2 & 3) +
+			(values[2 * size + i] * (float)(code >> 4 & 3) +
+			 values[3 * size + i] * (float)(code >> 6));
+	}
+	return sum;
+}
+
+SIMD_KERNEL void cpu_hadamard(float *restrict values, float *restrict scratch, size_t count)
+{
+	/* In this order every pass is the same plain loop. */
+	for (size_t span = 1; span < count; span *= 2) {
+		for (size_t i = 0; i < count / 2; i++) {
+			scratch[i] = values[2 * i] + values[2 * i + 1];
+			scratch[count / 2 + i] = values[2 * i] - values[2 * i + 1];
+		}
+		memcpy(values, scratch, count * sizeof(*values));
+	}
+}
+
 float cpu_length(const float *values, size_t count)
 {
 	return sqrtf(cpu_dot(values, values, count)) + 1e-20f;
@@ -78,6 +106,9 @@ SIMD_KERNEL void cpu_curve(float *restrict out, const float *restrict in, size_t
 	if (curve == CURVE_RELU6)
 		for (size_t i = 0; i < count; i++)
 			out[i] = relu6(in[i]);
+	else if (curve == CURVE_TANH_GELU)
+		for (size_t i = 0; i < count; i++)
+			out[i] = tanh_gelu_gate(in[i]) * in[i];
 	else if (curve == CURVE_SIGMOID || curve == CURVE_SILU)
 		for (size_t i = 0; i < count; i++)
 			out[i] = sigmoid(in[i]) * (gates ? in[i] : 1);

@@ -29,6 +29,8 @@ HELPER float apply_curve(enum curve curve, float x)
 		return NAN;
 	if (curve == CURVE_RELU6)
 		return fminf(fmaxf(x, 0), 6);
+	if (curve == CURVE_TANH_GELU)
+		return x / (1 + expf(-x * (TANH_GELU_LINEAR + TANH_GELU_CUBIC * x * x)));
 	if (curve == CURVE_SIGMOID || curve == CURVE_SILU)
 		return (curve == CURVE_SILU ? x : 1) / (1 + expf(-x));
 	return curve == CURVE_HARD_SWISH ? x * hard : hard;

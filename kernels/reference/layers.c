@@ -128,6 +128,8 @@ void reference_curve(float *out, const float *in, size_t count, enum curve curve
 			[CURVE_SILU] = x * soft,
 			[CURVE_HARD_SIGMOID] = hard,
 			[CURVE_HARD_SWISH] = x * hard,
+			[CURVE_TANH_GELU] =
+				x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))),
 		};
 
 		out[i] = (float)results[curve];
@@ -176,9 +178,10 @@ void reference_softmax(float *values, size_t count)
 void reference_embed(float *out, struct shape shape, const float *patches, const float *token,
 		     const float *positions)
 {
-	reference_add(out, token, positions, shape.channels);
-	reference_add(out + shape.channels, patches, positions + shape.channels,
-		      shape_size(shape) - shape.channels);
+	size_t first = token ? shape.channels : 0;
+
+	reference_add(out, token, positions, first);
+	reference_add(out + first, patches, positions + first, shape_size(shape) - first);
 }
 
 void reference_attention(float *out, const float *queries, const float *keys, const float *values,

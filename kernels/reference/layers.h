@@ -33,7 +33,7 @@ void reference_concatenate(float *out, struct shape shape, const float *a, int a
 void reference_slice(float *out, struct shape shape, const float *in, int in_channels, int first);
 void reference_shuffle(float *out, const float *in, struct shape shape, int groups);
 
-/* Put the class token before the patches, and add each token's position. @shape is @out's. */
+/* Put any class token before the patches, and add each token's position. @shape is @out's. */
 void reference_embed(float *out, struct shape shape, const float *patches, const float *token,
 		     const float *positions);
 

@@ -33,9 +33,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct model_config config = { .preprocess = { .width = SIDE, .height = SIDE },
 				       .attention_heads = 2,
 				       .norm_epsilon = 1e-5f };
-	struct safetensors *weights;
+	struct safetensors *weights = NULL;
 	struct error err;
-	int ret = safetensors_open(&weights, scratch_memory_file(data, size), &err);
+	int ret = safetensors_add(&weights, scratch_memory_file(data, size), &err);
 
 	for (int kind = 0; !ret && kind < 6; kind++) {
 		struct graph graph;

@@ -44,6 +44,8 @@ int run_open_labeller(struct run *run, const char *model, struct error *err)
 		.int8 = run->options.recalibrate ? INT8_ANEW :
 						   int8_choice_of(run->options.precision),
 		.copies = run->options.copies,
+		.pool.threads = run_threads(run),
+		.word_progress = progress_words,
 	};
 	int ret;
 

@@ -54,6 +54,8 @@ command_function command_model_pull, command_model_list, command_model_inspect, 
 command_function command_teach, command_suggest, command_train, command_relabel, command_eval;
 command_function command_model_history, command_model_rollback, command_model_export;
 command_function command_cluster_init, command_cluster_add, command_cluster_remove;
+command_function command_vocabulary_show, command_vocabulary_use, command_vocabulary_add;
+command_function command_vocabulary_reset;
 command_function command_plan;
 command_function command_compact_design, command_compact_build, command_compact_remove;
 command_function command_token_add, command_token_list, command_token_remove;

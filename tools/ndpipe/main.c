@@ -25,10 +25,10 @@ struct command {
 static const struct command commands[] = {
 	{ "label", command_label, "PATH...", 1, ANY, OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
 	  "Label the photos in files and folders" },
-	{ "search", command_search, "LABEL | --like PHOTO", 0, ANY,
+	{ "search", command_search, "WORDS | --like PHOTO", 0, ANY,
 	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS | OPTIONS_HOST |
 	  OPTIONS_CLUSTER,
-	  "Find photos by label or by likeness",
+	  "Find photos by any words, or by likeness",
 	  .kept = "--model --max-file-size --max-pixels --max-seconds" },
 	{ "teach", command_teach, "LABEL PHOTO... | --folders DIR | --csv FILE | --xmp DIR", 0, ANY,
 	  OPTIONS_TEACH | OPTIONS_CSV | OPTIONS_SCAN | OPTIONS_LIMITS | OPTIONS_HOST |
@@ -47,6 +47,15 @@ static const struct command commands[] = {
 	  "List the photos most worth teaching next" },
 	{ "labels list", command_operation, "", 0, 0, OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "List each head's labels, and how many photos have them" },
+	{ "vocabulary show", command_vocabulary_show, "", 0, 0, OPTIONS_HOST | OPTIONS_CLUSTER,
+	  "Print the labels that the model can give, as a file to edit" },
+	{ "vocabulary use", command_vocabulary_use, "FILE", 1, 1, OPTIONS_HOST | OPTIONS_CLUSTER,
+	  "Replace them with a file's, and relabel every photo" },
+	{ "vocabulary add", command_vocabulary_add, "'LABEL[, SYNONYM...] [< PARENT]'...", 1, ANY,
+	  OPTIONS_HOST | OPTIONS_CLUSTER,
+	  "Add labels to them, and relabel every photo" },
+	{ "vocabulary reset", command_vocabulary_reset, "", 0, 0, OPTIONS_HOST | OPTIONS_CLUSTER,
+	  "Go back to the built-in labels" },
 	{ "relabel", command_relabel, "", 0, 0, OPTIONS_RELABEL | OPTIONS_HOST | OPTIONS_CLUSTER,
 	  "Bring stale labels up to the serving version" },
 	{ "export", command_export, "--labels | --features FILE | --taught | --xmp", 0, 0,
@@ -137,7 +146,7 @@ static void print_overview(FILE *out)
 	      "Usage: ndpipe COMMAND [ARGUMENT...] [OPTION...]\n\n",
 	      out);
 	for (const struct command *command = commands; command < commands_end; command++)
-		fprintf(out, "  %-15s %s\n", command->name, command->summary);
+		fprintf(out, "  %-16s %s\n", command->name, command->summary);
 	fputs("\nTo start: ndpipe label ~/Pictures && ndpipe search dog\n"
 	      "'ndpipe COMMAND --help' shows a command's options.\n",
 	      out);

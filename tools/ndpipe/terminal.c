@@ -154,3 +154,13 @@ void progress_download(const char *name, uint64_t done, uint64_t total)
 		next_time = 0;
 	}
 }
+
+void progress_words(uint64_t done, uint64_t total)
+{
+	static struct progress progress;
+
+	if (done < total)
+		progress_show(&progress, "", done, total, "labels");
+	else
+		progress_hide();
+}

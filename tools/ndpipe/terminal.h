@@ -22,6 +22,9 @@ void progress_hide(void);
 /* A download_progress. */
 void progress_download(const char *name, uint64_t done, uint64_t total);
 
+/* A word_progress. */
+void progress_words(uint64_t done, uint64_t total);
+
 #define BYTES_TEXT_SIZE 16
 
 /* As "102.5 MB". Returns @text. */

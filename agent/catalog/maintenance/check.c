@@ -92,7 +92,7 @@ static int has_labels(const struct backbone_check *check, int64_t content)
 	int ret = 1;
 
 	for (size_t i = 0; ret > 0 && i < layer->head_count; i++)
-		if (head_is_base(&layer->heads[i]))
+		if (head_is_classifier(&layer->heads[i]))
 			ret = prediction_load(check->catalog, &layer->heads[i], content,
 					      &prediction, check->err);
 	return ret;

@@ -28,18 +28,20 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 }
 
 /*
- * Returns 1 or 0. A cache is needed while a serving version names it, and an earlier default while
- * it has a photo or a head that no later one has.
+ * Returns 1 or 0. A cache is needed while a serving version names it or it has a backbone's regions,
+ * and an earlier default while it has a photo or a head that no later one has.
  */
 static int is_needed(struct catalog *catalog, const struct backbone *backbone, struct error *err)
 {
+	struct digest owner = regions_key(&backbone->key);
 	int ret;
 
 	if (backbone_is_cache(backbone))
 		return db_exists(catalog, err,
+				 "SELECT 1 FROM backbones WHERE key = ? UNION ALL "
 				 "SELECT 1 FROM parts p JOIN heads ON id = head"
 				 " WHERE serving AND p.name = 'caches' AND instr(data, ?)",
-				 DB_DIGEST(&backbone->key));
+				 DB_DIGEST(&owner), DB_DIGEST(&backbone->key));
 	if (!backbone->adopted)
 		return 0;
 	ret = db_exists(catalog, err,

@@ -55,7 +55,7 @@ static int restore_base_heads(struct catalog *catalog, struct error *err)
 		      "INSERT OR IGNORE INTO heads"
 		      " SELECT row, backbone, h.name, version, min(count(*), ?1), 0, 1, 0"
 		      " FROM found_sqlite_autoindex_heads_1 h JOIN classes ON head = row"
-		      " WHERE h.name = '" BASE_HEAD "'"
+		      " WHERE h.name = '" BASE_HEAD "' AND version = 0"
 		      " GROUP BY row HAVING count(*) >= ?1 OR 'classes' NOT IN damaged",
 		      DB_INT(LABELS_KEPT));
 }
@@ -73,8 +73,8 @@ static const char drop_incomplete[] =
 	" WHERE head IN (SELECT head FROM classes GROUP BY head HAVING max(position) >= count(*))"
 	" AND position > (SELECT count(*) - 1 FROM classes c"
 	" WHERE c.head = classes.head AND c.position <= classes.position);"
-	"DELETE FROM heads WHERE name != '" BASE_HEAD "' AND"
-	" (id NOT IN (SELECT head FROM trainings)"
+	"DELETE FROM heads WHERE (name != '" BASE_HEAD "' OR version > 0) AND"
+	" (id NOT IN (SELECT head FROM trainings) AND name != '" BASE_HEAD "'"
 	" OR id NOT IN (SELECT head FROM classes)"
 	" OR id IN (SELECT head FROM parts WHERE checksum != xxh3(data))"
 	" OR id IN (SELECT head FROM found_sqlite_autoindex_parts_1"

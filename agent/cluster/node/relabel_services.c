@@ -31,11 +31,14 @@ struct compute_result {
 	struct photo_facts facts;
 	half *features;
 	size_t count;
+	half *regions;
+	size_t regions_size;
 };
 
 static const struct struct_field result_fields[] = {
 	FIELD_STRUCT(struct compute_result, facts, &photo_facts_type),
 	FIELD_HALVES(struct compute_result, features, count),
+	FIELD_ARRAY(struct compute_result, regions, regions_size),
 };
 static const struct struct_type result_type = STRUCT_TYPE(struct compute_result, result_fields);
 
@@ -58,14 +61,18 @@ static int serve_compute(struct operation_call *call, const void *argument, void
 		if (ret)
 			return ret;
 	}
-	result->count = context_backbone(call->ctx)->feature_count;
-	result->features = pool_calloc(call->pool, result->count, sizeof(half));
-	if (!result->features)
+	ret = request_make_room(&inference, &call->ctx->labeller->loaded, err);
+	if (ret)
+		return ret;
+	if (!pool_adopt(call->pool, inference.features))
 		return error_memory(err);
-	inference.features = result->features;
 	if (inference_queue_label(*queue, &inference))
 		return error_set(err, inference.status, "%s", inference.err.message);
-	result->facts = inference.facts;
+	*result = (struct compute_result){ .facts = inference.facts,
+					   .features = inference.features,
+					   .count = context_backbone(call->ctx)->feature_count,
+					   .regions = inference.regions,
+					   .regions_size = inference.regions_size };
 	return 0;
 }
 
@@ -85,13 +92,13 @@ struct tuner_encoder {
 	struct queue *idle; /* links */
 };
 
-static int compute_on_tuner(struct remote_encoder *encoder, struct photo_facts *facts,
-			    half *features, const uint8_t *data, size_t size, struct error *err)
+static int compute_on_tuner(struct remote_encoder *encoder, struct inference_request *inference,
+			    struct slice photo, struct error *err)
 {
 	struct tuner_encoder *tuner = container_of(encoder, struct tuner_encoder, encoder);
 	struct compute_request request = { .model = tuner->backbone->model,
 					   .backbone = tuner->backbone->key,
-					   .photo = { .data = data, .size = size } };
+					   .photo = photo };
 	struct link *link = queue_pop(tuner->idle);
 	struct memory_pool pool = { 0 };
 	struct reply_reader reader = { .link = link,
@@ -100,11 +107,16 @@ static int compute_on_tuner(struct remote_encoder *encoder, struct photo_facts *
 	struct compute_result result;
 	int ret = call_operation(&reader, &request, &result, err);
 
-	if (!ret && result.count != tuner->backbone->feature_count)
+	if (!ret &&
+	    (result.count != tuner->backbone->feature_count ||
+	     result.regions_size != inference->regions_size))
 		ret = error_malformed(err, "it has the wrong number of features");
 	if (!ret) {
-		*facts = result.facts;
-		memcpy(features, result.features, result.count * sizeof(half));
+		inference->facts = result.facts;
+		memcpy(inference->features, result.features, result.count * sizeof(half));
+		if (result.regions_size)
+			memcpy(inference->regions, result.regions,
+			       result.regions_size * sizeof(half));
 	} else if (ret != ERROR_UNDECODABLE) {
 		ret = error_wrap(err, -EREMOTEIO, "%s", link_peer(link)->name);
 	}

@@ -7,6 +7,7 @@
 #include "kernels/cpu/backward.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/cpu/windows.h"
+#include "kernels/reference/attention_pool.h"
 #include "kernels/reference/layers.h"
 
 #define WEIGHT_PARTIALS ((size_t)16)
@@ -157,19 +158,20 @@ static void pool_backward(const struct example *x)
 
 static void embed_forward(const struct example *x)
 {
+	size_t token = x->fused->node->parameters[PARAMETER_WEIGHT].count;
 	const float *weights = x->fused->weights;
 
-	reference_embed(x->out, x->shape, x->in[0], weights, weights + x->shape.channels);
+	reference_embed(x->out, x->shape, x->in[0], token ? weights : NULL, weights + token);
 }
 
 static void embed_backward(const struct example *x)
 {
-	size_t channels = x->shape.channels;
+	size_t token = x->fused->node->parameters[PARAMETER_WEIGHT].count;
 
-	cpu_add_scaled(x->weight_gradients, x->gradient, 1, channels);
-	cpu_add_scaled(x->weight_gradients + channels, x->gradient, 1, x->size);
+	cpu_add_scaled(x->weight_gradients, x->gradient, 1, token);
+	cpu_add_scaled(x->weight_gradients + token, x->gradient, 1, x->size);
 	if (x->in_gradients[0])
-		cpu_add_scaled(x->in_gradients[0], x->gradient + channels, 1, x->size - channels);
+		cpu_add_scaled(x->in_gradients[0], x->gradient + token, 1, x->size - token);
 }
 
 static struct attention_inputs attention_of(const struct example *x)
@@ -193,6 +195,30 @@ static void attention_backward(const struct example *x)
 	struct attention_inputs attention = attention_of(x);
 
 	cpu_attend_backward(&attention, x->in_gradients, x->gradient);
+}
+
+static struct pool_operands attention_pool_of(const struct example *x)
+{
+	return (struct pool_operands){ .pool = x->fused->node->pool,
+				       .query = x->fused->node->parameters[PARAMETER_QUERY].values,
+				       .keys = x->in[0],
+				       .values = x->in[1],
+				       .scratch = x->scratch };
+}
+
+static void attention_pool_forward(const struct example *x)
+{
+	struct pool_operands operands = attention_pool_of(x);
+
+	reference_attention_pool(&operands, x->out);
+}
+
+static void attention_pool_backward(const struct example *x)
+{
+	struct pool_operands operands = attention_pool_of(x);
+
+	reference_attention_pool_backward(&operands, x->in_gradients[0], x->in_gradients[1],
+					  x->gradient);
 }
 
 static void first_token_forward(const struct example *x)
@@ -288,6 +314,9 @@ static const struct layer {
 	[OP_ATTENTION] = { .forward = attention_forward,
 			   .backward = attention_backward,
 			   .reads = READS_INPUTS },
+	[OP_ATTENTION_POOL] = { .forward = attention_pool_forward,
+				.backward = attention_pool_backward,
+				.reads = READS_INPUTS },
 	[OP_FIRST_TOKEN] = { .forward = first_token_forward, .backward = identity_backward },
 	[OP_CURVE] = { .forward = curve_forward,
 		       .backward = curve_backward,
@@ -316,13 +345,20 @@ static void describe(struct fused_layer *fused)
 		fused->cost += 4.0 * (double)(shape_positions(fused->shape) * values);
 }
 
+static size_t scratch_size(const struct fused_layer *fused)
+{
+	if (fused->node->op == OP_ATTENTION)
+		return cpu_attend_scratch_size(fused->shape, fused->node->groups);
+	if (fused->node->op == OP_ATTENTION_POOL)
+		return shape_positions(fused->in_shape);
+	return 2 * (size_t)fused->shape.channels;
+}
+
 static struct fused_memory needs(const struct fused_layer *fused, size_t batch)
 {
 	return (struct fused_memory){
 		.shared = MIN(batch, WEIGHT_PARTIALS) * fused_aligned(fused->weight_count),
-		.own = fused->node->op == OP_ATTENTION ?
-			cpu_attend_scratch_size(fused->shape, fused->node->groups) :
-			2 * (size_t)fused->shape.channels,
+		.own = scratch_size(fused),
 	};
 }
 

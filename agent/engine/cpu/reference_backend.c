@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/plan/backend.h"
+#include "kernels/reference/attention_pool.h"
 #include "kernels/reference/layers.h"
 
 static const char *describe(void)
@@ -16,7 +17,7 @@ static int prepare(void **kernel, size_t *scratch_size, const struct step *step,
 	*kernel = calloc(NODE_PARAMETERS, sizeof(float *));
 	if (!*kernel)
 		return error_memory(err);
-	*scratch_size = shape_positions(step->node->shape) * sizeof(float);
+	*scratch_size = shape_positions(step->in_shape) * sizeof(float);
 	return node_load_parameters(step->node, *kernel, err);
 }
 
@@ -65,6 +66,15 @@ static int run(const void *kernel, const struct step *step, const struct operand
 	case OP_ATTENTION:
 		reference_attention(out, in, operands->in[1], operands->in[2], node->shape,
 				    node->groups, operands->scratch);
+		return 0;
+	case OP_ATTENTION_POOL:
+		reference_attention_pool(
+			&(struct pool_operands){ .pool = node->pool,
+						 .query = parameters[PARAMETER_QUERY],
+						 .keys = in,
+						 .values = operands->in[1],
+						 .scratch = operands->scratch },
+			out);
 		return 0;
 	case OP_FIRST_TOKEN:
 		memcpy(out, in, shape_size(node->shape) * sizeof(*in));

@@ -18,6 +18,7 @@ static bool keeps_positions_apart(enum operator_kind op, int index)
 	case OP_SCALE:
 	case OP_RELU:
 	case OP_GELU:
+	case OP_CURVE:
 	case OP_ADD:
 		return true;
 	case OP_ATTENTION:

@@ -2,6 +2,7 @@
 /* The routes that find photos and show them. */
 #include <inttypes.h>
 
+#include "cluster/text_query.h"
 #include "exchange/records.h"
 #include "http/routes.h"
 #include "http/routes/stores.h"
@@ -34,6 +35,18 @@ static int find_example(struct search_request *search, struct request *request, 
 	return 0;
 }
 
+static int find_text(struct search_request *search, struct request *request, struct error *err)
+{
+	int ret = stores_open(request, ROLE_STORE, err);
+
+	if (ret)
+		return ret;
+	ret = text_query_find(&request->stores, &(struct text_search){ .search = search }, err);
+	if (ret == ERROR_NOTHING_THERE) /* the search itself will say so */
+		return 0;
+	return ret == ERROR_BAD_TEXT ? blame_client(request, ret) : ret;
+}
+
 /* Each store sends its first rows up to the page's end, and one more to tell if there are any. */
 static int reply_with_page(struct request *request, struct search_request *search, int64_t deepest,
 			   struct error *err)
@@ -48,24 +61,30 @@ static int reply_with_page(struct request *request, struct search_request *searc
 				     .visit = row_page_add,
 				     .context = &page,
 				     .result = &result };
+	struct error advice;
 	json_t *hints;
+	bool advises;
 	int ret = 0;
 
-	search->min_score = search_min_score(search->kind, query->min_score);
+	search_set_min_score(search, query->min_score);
 	search->limit = page.end + 1;
 	search->top = query->top;
 	if (search->kind == SEARCH_LIKE)
 		ret = find_example(search, request, err);
+	else if (search->kind == SEARCH_LABEL)
+		ret = find_text(search, request, err);
 	if (!ret)
 		ret = stores_call(request, &call, err);
 	if (ret)
 		return ret;
+	advises = search->kind == SEARCH_LABEL && search_advise_model(&result, &advice);
 	hints = json_array();
 	for (size_t i = 0; i < result.hints.count; i++)
 		json_array_append_new(hints, records_string(result.hints.words[i]));
 	return stores_reply(request,
-			    json_pack("{sO sb so}", "photos", page.photos, "more",
-				      page.seen > page.end && page.end < deepest, "hints", hints),
+			    json_pack("{sO sb so so*}", "photos", page.photos, "more",
+				      page.seen > page.end && page.end < deepest, "hints", hints,
+				      "notice", advises ? records_string(advice.message) : NULL),
 			    err);
 }
 

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* Which architecture a config.json describes, and the settings that its tensors do not show. */
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "model/config/json_fields.h"
 
-#define SUPPORTED "ResNet, ResNeXt, ViT and DINOv2 are"
+#define SUPPORTED "SigLIP, ResNet, ResNeXt, ViT and DINOv2 are"
+#define SHARD_LIMIT 256
 
 static int expect_string(json_t *object, const char *key, const char *wanted, struct error *err)
 {
@@ -82,6 +84,38 @@ static int parse_timm(struct model_config *config, json_t *root, struct error *e
 	return config_read_classes(config, root, true, err);
 }
 
+/* A tower's @settings may be NULL: transformers leaves out whatever has its default value. */
+static int parse_siglip_tower(int *heads, float *norm_epsilon, json_t *settings, struct error *err)
+{
+	double epsilon = number_or(settings, "layer_norm_eps", 1e-6);
+	int ret = config_check_types(settings, err);
+
+	if (ret)
+		return ret;
+	if (epsilon <= 0 || epsilon > 1)
+		return error_set(err, -EINVAL, "layer_norm_eps must be above 0 and at most 1");
+	*norm_epsilon = (float)epsilon;
+	*heads = to_size(number_or(settings, "num_attention_heads", 12));
+	return expect_string(settings, "hidden_act", "gelu_pytorch_tanh", err);
+}
+
+static int parse_siglip(struct model_config *config, json_t *root, struct error *err)
+{
+	int ret;
+
+	if (!strcmp(config->name, "siglip2"))
+		return unsupported(err,
+				   "SigLIP 2's NaFlex models are not supported, only those with a "
+				   "fixed input size");
+	config->architecture = ARCHITECTURE_SIGLIP;
+	ret = parse_siglip_tower(&config->attention_heads, &config->norm_epsilon,
+				 json_object_get(root, "vision_config"), err);
+	if (ret)
+		return ret;
+	return parse_siglip_tower(&config->text_attention_heads, &config->text_norm_epsilon,
+				  json_object_get(root, "text_config"), err);
+}
+
 static int parse_transformers(struct model_config *config, json_t *root, struct error *err)
 {
 	bool vit = !strcmp(config->name, "vit");
@@ -130,9 +164,40 @@ int config_parse(struct model_config *config, const char *text, size_t size, str
 		ret = error_set(err, -EINVAL, "it gives neither a model_type nor an architecture");
 	else if (config->timm)
 		ret = parse_timm(config, root, err);
+	else if (!fnmatch("siglip?(2)", config->name, FNM_EXTMATCH))
+		ret = parse_siglip(config, root, err);
 	else
 		ret = parse_transformers(config, root, err);
 out:
 	json_decref(root);
+	return ret;
+}
+
+/* A name becomes a path and a part of a URL, so only a plain one is taken. */
+int config_parse_shards(struct word_list *shards, const char *text, size_t size, struct error *err)
+{
+	const char *tensor;
+	json_t *root, *file;
+	int ret = config_load_object(&root, text, size, err);
+
+	json_object_foreach(json_object_get(root, "weight_map"), tensor, file) {
+		const char *name = json_string_value(file) ?: "";
+
+		if (ret || word_list_has(shards, name))
+			continue;
+		if (strlen(name) > NAME_MAX ||
+		    fnmatch("[[:alnum:]]*([[:alnum:]_.-]).safetensors", name, FNM_EXTMATCH))
+			ret = error_set(err, -EINVAL,
+					"the tensor %.100s is not in a safetensors file beside it",
+					tensor);
+		else if (shards->count == SHARD_LIMIT)
+			ret = unsupported(err, "it names over %d files", SHARD_LIMIT);
+		else
+			ret = word_list_add_copy(shards, name, err);
+	}
+	json_decref(root);
+	if (!ret && !shards->count)
+		return error_set(err, -EINVAL, "it has no weight_map");
+	word_list_sort(shards);
 	return ret;
 }

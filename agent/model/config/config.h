@@ -5,11 +5,17 @@
 #include "base/error.h"
 #include "base/photo.h"
 #include "base/preprocess.h"
+#include "base/word_list.h"
 #include "kernels/shapes.h"
 
 #define CONFIG_FILE "config.json"
 #define PREPROCESSOR_FILE "preprocessor_config.json"
 #define WEIGHTS_FILE "model.safetensors"
+#define SHARD_INDEX_FILE WEIGHTS_FILE ".index.json" /* in its place, if the weights are sharded */
+
+/* An image-text model has one of these two. */
+#define GEMMA_TOKENIZER_FILE "tokenizer.model"
+#define SIGLIP_TOKENIZER_FILE "spiece.model"
 
 /* The most bytes that a model may take apart from its weights: its JSON, index or graph. */
 #define MODEL_HEADER_LIMIT (100 * MIB)
@@ -20,6 +26,7 @@ enum architecture {
 	ARCHITECTURE_RESNET,
 	ARCHITECTURE_VIT,
 	ARCHITECTURE_DINOV2,
+	ARCHITECTURE_SIGLIP,
 };
 
 struct model_config {
@@ -33,12 +40,19 @@ struct model_config {
 	bool stride_first_stage, stride_first_layer;
 	int attention_heads; /* 0: one for each 64 channels */
 	float norm_epsilon;
+	int text_attention_heads; /* these two are of an image-text model's text tower */
+	float text_norm_epsilon;
 
 	struct class_name *classes; /* NULL if the files name none */
 	size_t class_count;
 	bool listed; /* the classes come from --class-names */
 	bool multi_label; /* by problem_type */
 };
+
+static inline bool config_has_text(const struct model_config *config)
+{
+	return config->architecture == ARCHITECTURE_SIGLIP;
+}
 
 static inline struct shape config_input_shape(const struct model_config *config)
 {
@@ -56,6 +70,9 @@ int config_parse(struct model_config *config, const char *text, size_t size, str
 /* Add preprocessor_config.json, which every transformers model needs. */
 int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,
 			      struct error *err);
+
+/* Add the files that a SHARD_INDEX_FILE names to @shards, which owns them: sorted, and each once. */
+int config_parse_shards(struct word_list *shards, const char *text, size_t size, struct error *err);
 
 /* Start the configuration of an ONNX model, with ImageNet's usual preprocessing for that size. */
 void config_assume(struct model_config *config, int height, int width);

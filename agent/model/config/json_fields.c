@@ -6,8 +6,7 @@
 
 #define NUMBER (1 << JSON_INTEGER | 1 << JSON_REAL)
 
-/* Without this check, a value of the wrong type would silently give the default. */
-static int check_types(json_t *object, struct error *err)
+int config_check_types(json_t *object, struct error *err)
 {
 	static const struct {
 		const char *keys, *kind;
@@ -23,7 +22,8 @@ static int check_types(json_t *object, struct error *err)
 		{ "@(size|crop_size)", "a number or an object", NUMBER | 1 << JSON_OBJECT },
 		{ "@(label_names|id2label)", "a list or an object",
 		  1 << JSON_ARRAY | 1 << JSON_OBJECT },
-		{ "@(pretrained_cfg|model_args)", "an object", 1 << JSON_OBJECT },
+		{ "@(pretrained_cfg|model_args|vision_config|text_config|weight_map)", "an object",
+		  1 << JSON_OBJECT },
 	};
 	const char *key;
 	json_t *value;
@@ -62,8 +62,8 @@ int config_load_object(json_t **root, const char *text, size_t size, struct erro
 		return ret;
 	if (!json_is_object(*root))
 		return error_set(err, -EINVAL, "not a JSON object");
-	ret = check_types(*root, err);
+	ret = config_check_types(*root, err);
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(nested); i++)
-		ret = check_types(json_object_get(*root, nested[i]), err);
+		ret = config_check_types(json_object_get(*root, nested[i]), err);
 	return ret;
 }

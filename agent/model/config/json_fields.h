@@ -14,6 +14,9 @@ int config_load_json(json_t **root, const char *text, size_t size, struct error 
 /* The same for an object, in which every key that we read must have a value of the right type. */
 int config_load_object(json_t **root, const char *text, size_t size, struct error *err);
 
+/* Without this check, a value of the wrong type would silently give the default. */
+int config_check_types(json_t *object, struct error *err);
+
 size_t byte_order_mark_size(const char *text, size_t size);
 
 static inline const char *string_or(json_t *object, const char *key, const char *fallback)

@@ -128,7 +128,8 @@ static int parse_geometry(struct preprocess *preprocess, json_t *root, const cha
 		if (flag_or(root, "do_center_crop", true))
 			read_size(json_object_get(root, "crop_size"), 224, &preprocess->width,
 				  &preprocess->height);
-	} else if (strncmp(processor, "ViT", strlen("ViT")) != 0) {
+	} else if (strncmp(processor, "ViT", strlen("ViT")) != 0 &&
+		   strncmp(processor, "Siglip", strlen("Siglip")) != 0) {
 		return unsupported(err, "the image processor '%s' is not supported", processor);
 	}
 	return 0;
@@ -140,6 +141,7 @@ static int parse_preprocessor(struct model_config *config, json_t *root, struct 
 		[ARCHITECTURE_RESNET] = "ConvNext",
 		[ARCHITECTURE_VIT] = "ViT",
 		[ARCHITECTURE_DINOV2] = "Bit",
+		[ARCHITECTURE_SIGLIP] = "Siglip",
 	};
 	static const char *const pillow_filters[] = { "nearest", "lanczos", "bilinear", "bicubic" };
 	const char *processor = string_or(

@@ -246,7 +246,7 @@ int builder_embed(struct builder *builder, int patches, struct tensor token,
 {
 	struct node node = shaped_like(builder, OP_EMBED, patches);
 
-	node.shape.width = (int)shape_positions(node.shape) + 1;
+	node.shape.width = (int)shape_positions(node.shape) + !!token.name;
 	node.shape.height = 1;
 	node.parameters[PARAMETER_WEIGHT] = token;
 	node.parameters[PARAMETER_BIAS] = positions;
@@ -255,16 +255,40 @@ int builder_embed(struct builder *builder, int patches, struct tensor token,
 	return builder_append(builder, &node);
 }
 
+static void expect_heads(struct builder *builder, int heads, int channels)
+{
+	if (heads < 1 || channels % heads)
+		builder_fail(builder, "%d channels cannot be shared among %d attention heads",
+			     channels, heads);
+}
+
 int builder_attention(struct builder *builder, int queries, int keys, int values, int heads)
 {
 	struct node node = shaped_like(builder, OP_ATTENTION, queries);
 
 	set_input(builder, &node, 1, keys);
 	set_input(builder, &node, 2, values);
-	if (heads < 1 || node.shape.channels % heads)
-		builder_fail(builder, "%d channels cannot be shared among %d attention heads",
-			     node.shape.channels, heads);
+	expect_heads(builder, heads, node.shape.channels);
 	node.groups = heads;
+	return builder_append(builder, &node);
+}
+
+int builder_attention_pool(struct builder *builder, int keys, int values, struct tensor query,
+			   struct attention_pool pool)
+{
+	struct node node = shaped_like(builder, OP_ATTENTION_POOL, keys);
+
+	set_input(builder, &node, 1, values);
+	expect_heads(builder, pool.heads, node.shape.channels);
+	expect_count(builder, &query, node.shape.channels);
+	if (pool.grid.channels != node.shape.channels ||
+	    shape_size(pool.grid) != shape_size(node.shape) ||
+	    pool.side > MIN(pool.grid.height, pool.grid.width))
+		builder_fail(builder, "the tokens of an attention pooling do not fill its grid");
+	node.parameters[PARAMETER_QUERY] = query;
+	node.pool = pool;
+	node.shape.height = 1;
+	node.shape.width = 1 + pool.side * pool.side;
 	return builder_append(builder, &node);
 }
 

@@ -50,6 +50,9 @@ int builder_add(struct builder *builder, int a, int b);
 int builder_embed(struct builder *builder, int patches, struct tensor token,
 		  struct tensor positions);
 int builder_attention(struct builder *builder, int queries, int keys, int values, int heads);
+/* @query comes from builder_own(). */
+int builder_attention_pool(struct builder *builder, int keys, int values, struct tensor query,
+			   struct attention_pool pool);
 int builder_first_token(struct builder *builder, int input);
 int builder_curve(struct builder *builder, enum curve curve, int input);
 int builder_gate(struct builder *builder, int input, int gains);

@@ -21,6 +21,7 @@ static const struct {
 	[OP_AVERAGE_POOL] = { "average pooling", 1 },
 	[OP_EMBED] = { "embedding", 1 },
 	[OP_ATTENTION] = { "attention", 3 },
+	[OP_ATTENTION_POOL] = { "attention pooling", 2 },
 	[OP_FIRST_TOKEN] = { "class token", 1 },
 	[OP_CURVE] = { "activation", 1 },
 	[OP_GATE] = { "gate", 2 },

@@ -27,8 +27,9 @@ enum operator_kind {
 	OP_ADD,
 	OP_MAX_POOL,
 	OP_AVERAGE_POOL,
-	OP_EMBED, /* patches to tokens: the weight is the class token, the bias the positions */
+	OP_EMBED, /* patches to tokens: the weight is any class token, the bias the positions */
 	OP_ATTENTION, /* of queries, keys and values */
+	OP_ATTENTION_POOL, /* of keys and values, with a fixed query */
 	OP_FIRST_TOKEN,
 	OP_CURVE,
 	OP_GATE, /* multiplies every position of input 0 by the one position of input 1 */
@@ -43,6 +44,7 @@ enum parameter {
 	PARAMETER_BIAS,
 	PARAMETER_MEAN,
 	PARAMETER_VARIANCE,
+	PARAMETER_QUERY = PARAMETER_MEAN, /* like a norm's statistics, it is never trained */
 };
 
 struct node {
@@ -55,6 +57,7 @@ struct node {
 	float epsilon;
 	enum curve curve;
 	int first_channel; /* of a slice */
+	struct attention_pool pool;
 };
 
 struct block {
@@ -74,6 +77,12 @@ struct graph {
 	float **owned; /* values that were computed, not read from a file */
 	int owned_count;
 	bool multi_label; /* each class of the classifier has its own sigmoid, and no softmax */
+
+	/*
+	 * If it is not zero, the last block but one gives the photo's features and then those of so
+	 * many regions, and the last block keeps only the former.
+	 */
+	int region_count;
 };
 
 void graph_release(struct graph *graph);

@@ -8,13 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/file.h"
 #include "model/config/config.h"
 
 #define damaged(err, ...) \
 	(error_format(err, __VA_ARGS__), error_wrap(err, -EINVAL, "the file is damaged"))
 
-static int read_header(struct safetensors *file, struct error *err)
+static int read_header(struct safetensors_shard *file, struct error *err)
 {
 	json_error_t problem;
 	struct stat info;
@@ -63,7 +64,7 @@ static enum tensor_type parse_type(const char *name)
 	return TENSOR_OTHER;
 }
 
-static int parse_entry(const struct safetensors *file, struct tensor *tensor, json_t *entry,
+static int parse_entry(const struct safetensors_shard *file, struct tensor *tensor, json_t *entry,
 		       struct error *err)
 {
 	json_int_t start, end;
@@ -105,44 +106,61 @@ static int compare_entries(const void *a, const void *b)
 		      ((const struct safetensors_entry *)b)->tensor.name);
 }
 
-int safetensors_open(struct safetensors **result, int fd, struct error *err)
+static int add_entries(struct safetensors *file, const struct safetensors_shard *shard,
+		       struct error *err)
 {
-	struct safetensors *file = calloc(1, sizeof(*file));
 	const char *name;
-	json_t *entry;
-	int ret;
+	json_t *value;
 
-	*result = file;
-	if (!file) {
-		close(fd);
-		return error_memory(err);
-	}
-	file->fd = fd;
-	ret = read_header(file, err);
-	if (ret)
-		return ret;
-	json_object_del(file->header, "__metadata__");
-	file->entries = calloc(json_object_size(file->header) + 1, sizeof(*file->entries));
-	if (!file->entries)
-		return error_memory(err);
-	json_object_foreach(file->header, name, entry) {
-		struct tensor *tensor = &file->entries[file->count++].tensor;
+	json_object_foreach(shard->header, name, value) {
+		struct safetensors_entry *entry = array_append(file->entries, file->count);
+		int ret;
 
-		tensor->name = name;
-		ret = parse_entry(file, tensor, entry, err);
+		if (!entry)
+			return error_memory(err);
+		entry->tensor.name = name;
+		ret = parse_entry(shard, &entry->tensor, value, err);
 		if (ret)
 			return ret;
 	}
-	qsort(file->entries, file->count, sizeof(*file->entries), compare_entries);
+	if (file->count)
+		qsort(file->entries, file->count, sizeof(*file->entries), compare_entries);
+	for (size_t i = 1; i < file->count; i++)
+		if (!compare_entries(&file->entries[i - 1], &file->entries[i]))
+			return damaged(err, "another shard has the tensor %s too",
+				       file->entries[i].tensor.name);
 	return 0;
+}
+
+int safetensors_add(struct safetensors **file, int fd, struct error *err)
+{
+	struct safetensors_shard *shard = NULL;
+	int ret;
+
+	*file = *file ?: calloc(1, sizeof(**file));
+	if (*file)
+		shard = array_append((*file)->shards, (*file)->shard_count);
+	if (!shard) {
+		close(fd);
+		return error_memory(err);
+	}
+	shard->fd = fd;
+	ret = read_header(shard, err);
+	if (ret)
+		return ret;
+	json_object_del(shard->header, "__metadata__");
+	return add_entries(*file, shard, err);
 }
 
 void safetensors_close(struct safetensors *file)
 {
 	if (!file)
 		return;
-	close(file->fd);
-	json_decref(file->header);
+	for (size_t i = 0; i < file->shard_count; i++) {
+		close(file->shards[i].fd);
+		json_decref(file->shards[i].header);
+	}
+	free(file->shards);
 	free(file->entries);
 	free(file);
 }
@@ -151,5 +169,7 @@ struct safetensors_entry *safetensors_find(const struct safetensors *file, const
 {
 	struct safetensors_entry key = { .tensor.name = name };
 
+	if (!file->count)
+		return NULL;
 	return bsearch(&key, file->entries, file->count, sizeof(key), compare_entries);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The index of a safetensors file. Its tensors stay valid until it is closed. */
+/* The index of a safetensors file, or of all the shards of one. Its tensors stay valid until it is closed. */
 #pragma once
 
 #include <jansson.h>
@@ -11,16 +11,24 @@ struct safetensors_entry {
 	bool taken; /* an importer has used it */
 };
 
-struct safetensors {
+struct safetensors_shard {
 	int fd;
 	json_t *header; /* owns the names */
 	off_t data_start, data_size;
+};
+
+struct safetensors {
+	struct safetensors_shard *shards;
+	size_t shard_count;
 	struct safetensors_entry *entries; /* sorted by name */
 	size_t count;
 };
 
-/* This takes over @fd. On failure too, close *@file. Messages do not name the file. */
-int safetensors_open(struct safetensors **file, int fd, struct error *err);
+/*
+ * Add the tensors in @fd, which this takes over, to *@file, which starts as NULL. On failure too,
+ * close *@file. Messages do not name the file.
+ */
+int safetensors_add(struct safetensors **file, int fd, struct error *err);
 void safetensors_close(struct safetensors *file);
 
 /* NULL if the file has no such tensor. */

@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 #define NAME_SIZE 256
-#define UNUSED_TENSORS "@(*.num_batches_tracked|*mask_token|?(vit.)pooler.*)"
+#define IMAGE_TENSORS \
+	"!(*.num_batches_tracked|*mask_token|?(vit.)pooler.*|text_model.*|logit_scale|logit_bias)"
 
 void import_scope(struct importer *importer, const char *format, ...)
 {
@@ -73,7 +74,7 @@ int import_norm(struct importer *importer, enum operator_kind op, int input, con
 	for (int i = 0; i <= (op == OP_BATCH_NORM ? PARAMETER_VARIANCE : PARAMETER_BIAS); i++)
 		parameters[i] = import_tensor(importer, layer, suffixes[i]);
 	return builder_by_channel(&importer->builder, op, input, parameters,
-				  importer->config->norm_epsilon);
+				  importer->norm_epsilon);
 }
 
 static void import_classifier(struct importer *importer, int features)
@@ -96,26 +97,37 @@ static void import_classifier(struct importer *importer, int features)
 	}
 }
 
+/* A tensor that is left over belongs to an unknown layer, so results would be wrong. */
+int import_finish(struct importer *importer, const char *pattern)
+{
+	for (size_t i = 0; i < importer->weights->count; i++) {
+		const struct safetensors_entry *entry = &importer->weights->entries[i];
+
+		if (!entry->taken && !fnmatch(pattern, entry->tensor.name, FNM_EXTMATCH))
+			builder_fail(&importer->builder,
+				     "the layer of the tensor %s is not supported",
+				     entry->tensor.name);
+	}
+	return importer->builder.status;
+}
+
 int import_graph(struct graph *graph, struct safetensors *weights,
 		 const struct model_config *config, struct error *err)
 {
-	struct importer importer = { .weights = weights, .config = config };
+	struct importer importer = { .weights = weights,
+				     .config = config,
+				     .norm_epsilon = config->norm_epsilon,
+				     .attention_heads = config->attention_heads };
 	int features;
 
 	builder_start(&importer.builder, graph, config_input_shape(config), err);
 	if (config->architecture == ARCHITECTURE_RESNET)
 		features = import_resnet(&importer);
+	else if (config->architecture == ARCHITECTURE_SIGLIP)
+		features = import_siglip(&importer);
 	else
 		features = import_vit(&importer);
-	import_classifier(&importer, features);
-
-	/* A tensor that is left over belongs to an unknown layer, so results would be wrong. */
-	for (size_t i = 0; i < weights->count; i++) {
-		const char *name = weights->entries[i].tensor.name;
-
-		if (!weights->entries[i].taken && fnmatch(UNUSED_TENSORS, name, FNM_EXTMATCH))
-			builder_fail(&importer.builder,
-				     "the layer of the tensor %s is not supported", name);
-	}
-	return importer.builder.status;
+	if (!config_has_text(config))
+		import_classifier(&importer, features);
+	return import_finish(&importer, IMAGE_TENSORS);
 }

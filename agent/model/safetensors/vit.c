@@ -6,13 +6,6 @@
 
 #include "model/safetensors/import.h"
 
-struct vit_names {
-	const char *root; /* what a classifier's file puts before the backbone's names */
-	const char *patches, *token, *positions, *blocks, *norm;
-	const char *norm1, *qkv[3], *projection, *scale1; /* only qkv[0] if they share a tensor */
-	const char *norm2, *expand, *contract, *scale2;
-};
-
 static const struct vit_names timm_names = {
 	.root = "",
 	.patches = "patch_embed.proj",
@@ -113,15 +106,18 @@ static int add_embedding(struct importer *importer, const struct vit_names *name
 	return builder_embed(builder, x, import_tensor(importer, names->token, ""), positions);
 }
 
-static struct tensor take_third(const struct tensor *tensor, int index)
+struct tensor import_third(struct importer *importer, struct tensor tensor, int index)
 {
-	return tensor_rows(tensor, index * (tensor->dims[0] / 3), tensor->dims[0] / 3);
+	if (tensor.dims[0] % 3)
+		builder_fail(&importer->builder, "the tensor %s is not in three parts",
+			     tensor.name);
+	return tensor_rows(&tensor, index * (tensor.dims[0] / 3), tensor.dims[0] / 3);
 }
 
 static int add_attention(struct importer *importer, int x, const struct vit_names *names)
 {
 	struct builder *builder = &importer->builder;
-	int heads = importer->config->attention_heads ?: builder_shape(builder, x).channels / 64;
+	int heads = importer->attention_heads ?: builder_shape(builder, x).channels / 64;
 	int parts[3];
 
 	for (int i = 0; i < 3; i++) {
@@ -131,11 +127,9 @@ static int add_attention(struct importer *importer, int x, const struct vit_name
 			struct tensor weight = import_tensor(importer, names->qkv[0], ".weight");
 			struct tensor bias = import_bias(importer, names->qkv[0]);
 
-			if (weight.dims[0] % 3)
-				builder_fail(builder, "the tensor %s is not in three parts",
-					     weight.name);
-			parts[i] = builder_linear(builder, x, take_third(&weight, i),
-						  take_third(&bias, i));
+			weight = import_third(importer, weight, i);
+			parts[i] =
+				builder_linear(builder, x, weight, import_third(importer, bias, i));
 		}
 	}
 	x = builder_attention(builder, parts[0], parts[1], parts[2], heads);
@@ -144,7 +138,7 @@ static int add_attention(struct importer *importer, int x, const struct vit_name
 
 static int add_residual(struct importer *importer, int trunk, int branch, const char *scale)
 {
-	if (import_peek(importer, scale, "")) {
+	if (scale && import_peek(importer, scale, "")) {
 		struct tensor parameters[NODE_PARAMETERS] = { import_tensor(importer, scale, "") };
 
 		branch = builder_by_channel(&importer->builder, OP_SCALE, branch, parameters, 0);
@@ -152,16 +146,33 @@ static int add_residual(struct importer *importer, int trunk, int branch, const 
 	return builder_add(&importer->builder, branch, trunk);
 }
 
-static int add_block(struct importer *importer, int x, const struct vit_names *names)
+int import_perceptron(struct importer *importer, int x, const struct vit_names *names)
 {
-	int branch = import_norm(importer, OP_LAYER_NORM, x, names->norm1);
+	int branch = import_norm(importer, OP_LAYER_NORM, x, names->norm2);
 
-	x = add_residual(importer, x, add_attention(importer, branch, names), names->scale1);
-	branch = import_norm(importer, OP_LAYER_NORM, x, names->norm2);
 	branch = import_linear(importer, branch, names->expand);
-	branch = builder_activation(&importer->builder, OP_GELU, branch);
+	if (names->tanh_gelu)
+		branch = builder_curve(&importer->builder, CURVE_TANH_GELU, branch);
+	else
+		branch = builder_activation(&importer->builder, OP_GELU, branch);
 	return add_residual(importer, x, import_linear(importer, branch, names->contract),
 			    names->scale2);
+}
+
+int import_blocks(struct importer *importer, int x, const struct vit_names *names, const char *root)
+{
+	for (int index = 0;; index++) {
+		int branch;
+
+		import_scope(importer, "%s%s.%d.", root, names->blocks, index);
+		if (!import_peek(importer, names->norm1, ".weight"))
+			return x;
+		builder_block(&importer->builder, "blocks.%d", index);
+		branch = import_norm(importer, OP_LAYER_NORM, x, names->norm1);
+		branch = add_attention(importer, branch, names);
+		x = add_residual(importer, x, branch, names->scale1);
+		x = import_perceptron(importer, x, names);
+	}
 }
 
 int import_vit(struct importer *importer)
@@ -177,13 +188,7 @@ int import_vit(struct importer *importer)
 
 	import_scope(importer, "%s", root);
 	x = add_embedding(importer, names);
-	for (int index = 0;; index++) {
-		import_scope(importer, "%s%s.%d.", root, names->blocks, index);
-		if (!import_peek(importer, names->norm1, ".weight"))
-			break;
-		builder_block(&importer->builder, "blocks.%d", index);
-		x = add_block(importer, x, names);
-	}
+	x = import_blocks(importer, x, names, root);
 
 	/* The norm treats each token alone, so only the one that is kept needs it. */
 	import_scope(importer, "%s", root);

@@ -83,12 +83,14 @@ static int use(struct operation_call *call, const void *argument, void *result, 
 {
 	const struct model_use_request *request = argument;
 	struct catalog *catalog = call->ctx->catalog;
+	struct model_choice choice = request->choice;
 	struct labeller *labeller = NULL;
 	int ret;
 
 	if (!call->host->follow_model)
 		return use_in_command(catalog, call->ctx->labeller, err);
-	ret = labeller_open(&labeller, catalog, &request->choice, err);
+	choice.pool = call->host->pool;
+	ret = labeller_open(&labeller, catalog, &choice, err);
 	if (!ret && request->key && !digest_equal(&labeller->backbone.key, request->key))
 		ret = error_set(err, -ESTALE, "the tuner has another by now");
 	if (!ret)

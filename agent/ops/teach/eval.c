@@ -24,8 +24,8 @@ struct evaluation {
 	struct eval_result *result;
 	struct label_list list;
 
-	struct backbone backbone;
-	struct trained_head trained; /* unless it is the base head */
+	struct backbone backbone, region_cache;
+	struct trained_head trained; /* unless it is the model's classifier */
 	const struct stored_head *stored;
 	const struct head *head;
 
@@ -163,6 +163,7 @@ static int score_content(struct evaluation *evaluation, const struct expected_la
 	struct eval_result *result = evaluation->result;
 	const struct class_name *predicted;
 	bool right = false, abstains;
+	struct regions regions;
 	struct label best;
 	int ret = features_load(evaluation->ctx->catalog, &evaluation->backbone, first->content,
 				evaluation->features, err);
@@ -177,7 +178,11 @@ static int score_content(struct evaluation *evaluation, const struct expected_la
 	}
 	if (ret < 0)
 		return ret;
-	head_score(evaluation->head, evaluation->scores, evaluation->features);
+	ret = regions_read(&regions, evaluation->ctx->catalog, &evaluation->region_cache,
+			   first->content, err);
+	if (ret)
+		return ret;
+	head_score(evaluation->head, evaluation->scores, evaluation->features, regions);
 	abstains =
 		!head_choose(evaluation->head, &best, 1, evaluation->scores, evaluation->features);
 	predicted = &evaluation->stored->classes[best.index];
@@ -219,6 +224,9 @@ static int score_photos(struct evaluation *evaluation, struct error *err)
 	if (ret < 0)
 		return ret;
 	ret = trained_find_features(&evaluation->trained, ctx->catalog, &evaluation->backbone, err);
+	if (!ret && evaluation->head->probes)
+		ret = regions_find(ctx->catalog, &evaluation->region_cache, &evaluation->backbone,
+				   err);
 	if (ret)
 		return ret;
 	ret = list_expected(evaluation, err);

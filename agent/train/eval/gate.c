@@ -79,7 +79,7 @@ static int record_labels(struct examples *examples, struct example *example,
 	size_t count;
 	int ret = 0;
 
-	head_score(head, scores, row);
+	head_score(head, scores, row, (struct regions){ 0 });
 	count = head_rank(labels, LABELS_KEPT, scores, head->class_count);
 	for (size_t i = 0; !ret && i < count && (!i || labels[i].score > 0.5f); i++)
 		ret = examples_add_serving_label(examples, example, labels[i], err);
@@ -219,7 +219,7 @@ static bool count_serving(struct tally *tally, const struct examples *examples,
 	if (example->serving_label_count)
 		memset(scores, 0, serving_classes * sizeof(*scores));
 	else
-		head_score(&serving->head, scores, row);
+		head_score(&serving->head, scores, row, (struct regions){ 0 });
 	for (size_t i = 0; i < example->serving_label_count; i++) {
 		struct label label = examples->serving_labels[example->first_serving_label + i];
 

@@ -163,6 +163,10 @@ static int export_base(struct run *run, const char *path, struct error *err)
 
 	if (ret)
 		return ret;
+	if (model_has_text(run->labeller->model))
+		return error_set(err, -ENOTSUP,
+				 "the vocabulary scores regions too, so it is no linear head that "
+				 "could be exported: 'ndpipe vocabulary show' prints its labels");
 	if (!run->labeller->base.class_count)
 		return error_set(err, -ENOENT, "%s has no head of its own",
 				 run->labeller->backbone.model);

@@ -28,7 +28,7 @@ static int report(void *context, const struct row *row, struct error *err)
 static int check_head(struct run *run, struct error *err)
 {
 	const char *head = run->options.head, *model = run->labeller->backbone.model;
-	bool has_base = run->labeller->base.class_count,
+	bool has_base = run->labeller->base.class_count || model_has_text(run->labeller->model),
 	     found = !head || (has_base && !strcmp(head, BASE_HEAD));
 	struct head_state *head_states;
 	size_t count;

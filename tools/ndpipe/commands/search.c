@@ -2,7 +2,10 @@
 /* ndpipe search and suggest */
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/text_query.h"
+#include "daemon/agent_socket.h"
 #include "tools/ndpipe/example_photo.h"
+#include "tools/ndpipe/terminal.h"
 
 /* So that "search golden retriever" needs no quotes. */
 static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *options,
@@ -16,24 +19,29 @@ static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *
 			options->arguments.words[i] + strspn(options->arguments.words[i], " ");
 
 		if (end - label + !!i + strlen(word) > LABEL_LENGTH_LIMIT)
-			return usage_error(err, "the label is over the limit of %s bytes",
+			return usage_error(err, "the words are over the limit of %s bytes",
 					   text_number(LABEL_LENGTH_LIMIT));
 		end = stpcpy(stpcpy(end, end > label ? " " : ""), word);
 		while (end > label && end[-1] == ' ')
 			*--end = '\0';
 	}
-	return *label ? 0 : usage_error(err, "search needs a label, or --like PHOTO");
+	return *label ? 0 : usage_error(err, "search needs some words, or --like PHOTO");
 }
 
 static void explain_nothing(const struct search_request *request,
 			    const struct search_result *result)
 {
 	char hints[1024] = "";
+	struct error advice;
 
 	for (size_t i = 0; i < result->hints.count; i++)
 		snprintf(hints + strlen(hints), sizeof(hints) - strlen(hints), "%s%s",
 			 i ? ", " : "", result->hints.words[i]);
-	if (result->classes_matched)
+	if (request->text.count)
+		log_note("no photo matches '%s' with a score of %g or more (see --min-score)%s%s%s",
+			 request->label, request->min_text_score, *hints ? ". Did you mean: " : "",
+			 hints, *hints ? "?" : "");
+	else if (result->classes_matched)
 		log_note("no photo scores %g or more for '%s' (see --min-score)",
 			 request->min_score, request->label);
 	else if (*hints)
@@ -44,6 +52,28 @@ static void explain_nothing(const struct search_request *request,
 			 request->label);
 	else if (result->model)
 		log_note("%s gives features but no labels: use --like", result->model);
+	if (search_advise_model(result, &advice))
+		log_note("%s", advice.message);
+}
+
+/* Loading the text tower takes far longer than running it once. */
+static bool ask_agent(void *context, const struct text_request *request, struct text_result *result)
+{
+	struct run *run = context;
+
+	return agent_ask(catalog_folder(run->catalog), &text_operation, request, result,
+			 &run->pool);
+}
+
+static int find_text(struct search_request *request, struct run *run, struct error *err)
+{
+	struct text_search wanted = { .search = request,
+				      .progress = progress_download,
+				      .ask_agent = run->options.cluster ? NULL : ask_agent,
+				      .context = run };
+	int ret = text_query_find(&run->peer_group, &wanted, err);
+
+	return ret == ERROR_BAD_TEXT ? EXIT_USAGE : ret;
 }
 
 /* No store sends more than the limit, so what is left over is little. */
@@ -90,13 +120,15 @@ static int run_search(struct run *run, struct search_request *request, struct er
 				     .result = &result };
 	int ret = run_choose_view(run, &request->view, err);
 
-	request->min_score = search_min_score(request->kind, run->options.min_score);
+	search_set_min_score(request, run->options.min_score);
 	request->limit = run->options.limit;
 	request->top = run->options.top;
 	if (!ret)
 		ret = run_open_peer_group(run, ROLE_STORE, err);
 	if (!ret && request->kind == SEARCH_LIKE)
 		ret = example_photo_find(request, run, err);
+	if (!ret && request->kind == SEARCH_LABEL)
+		ret = find_text(request, run, err);
 	if (!ret)
 		ret = peer_group_call(&run->peer_group, &call, err);
 	if (ret)
@@ -116,7 +148,7 @@ int command_search(struct run *run, struct error *err)
 	int ret;
 
 	if (options->like && options->arguments.count)
-		return usage_error(err, "search takes a label or --like, not both");
+		return usage_error(err, "search takes words or --like, not both");
 	if (options->like)
 		return run_search(run, &(struct search_request){ .kind = SEARCH_LIKE }, err);
 	ret = join_words(label, options, err);
