@@ -16,6 +16,7 @@ from support.models import write_model  # noqa: E402
 from support.pictures import SIDE, write_library  # noqa: E402
 from support.programs import Ndpipe, in_mount_namespace  # noqa: E402
 from support.scheduling import Scheduler, is_for_another_worker  # noqa: E402
+from support.siglip import write_colour_photos, write_siglip  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +27,16 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def full_size(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("full-size"), side=SIDE)
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    return write_siglip(tmp_path_factory.mktemp("tiny-siglip"))
+
+
+@pytest.fixture
+def colours(tmp_path):
+    return write_colour_photos(tmp_path / "colours")
 
 
 @pytest.fixture

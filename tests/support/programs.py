@@ -44,7 +44,9 @@ class Ndpipe:
 
     def command(self, *arguments):
         words = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in arguments]
-        name = 2 if words[0] in ("model", "cluster", "compact", "token", "labels") else 1
+        name = (
+            2 if words[0] in ("model", "cluster", "compact", "token", "labels", "vocabulary") else 1
+        )
         options = ["--state", str(self.state), "--format", "jsonl"]
         if words[0] == "label" and self.model:
             options += ["--model", str(self.model)]
