@@ -10,15 +10,14 @@
 void head_score(const struct head *head, float *scores, const float *features,
 		struct regions regions)
 {
-	float length = cpu_length(features, head->feature_count);
-
+	if (head->probes) {
+		words_score_labels(head, scores, features, regions);
+		return;
+	}
 	for (size_t i = 0; i < head->class_count; i++)
 		scores[i] = cpu_dot(head->weights + i * head->feature_count, features,
 				    head->feature_count);
-	if (!head->probes)
-		head_finish_scores(head, scores);
-	for (size_t i = 0; head->probes && i < head->class_count; i++)
-		scores[i] = word_score(head, i, scores[i] / length, regions);
+	head_finish_scores(head, scores);
 }
 
 void head_finish_scores(const struct head *head, float *scores)

@@ -18,6 +18,7 @@ struct head {
 	/* Only for a head of words, which scores a photo's regions too. See head/words.h. */
 	struct region_probe *probes; /* by class */
 	float region_share;
+	const struct class_name *classes; /* if it is a vocabulary; not the head's own */
 };
 
 /* Set @scores, one for each class. Only a head of words needs the @regions. */

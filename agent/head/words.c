@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cpu/vector.h"
 
@@ -22,7 +23,11 @@
 #define SLOPE 0.7f
 
 /* Of a thousand labels many come near by chance, so any but a photo's best must score this. */
-#define LABEL_CUTOFF 0.7f
+#define LABEL_CUTOFF 0.8f
+
+/* By how much a label must beat a better one of its kind, as a logit, in its own best region. */
+#define OWN_REGION_LEAD 2.0f
+#define CANDIDATES 32
 
 static float between(float of_name, float of_sentence, float wordiness)
 {
@@ -74,6 +79,94 @@ float word_score(const struct head *head, size_t class, float whole, struct regi
 		regions_best_product(regions, &head->probes[class], head->feature_count, whole);
 
 	return 1 / (1 + expf(-(whole + head->region_share * (best - whole) + head->bias[class])));
+}
+
+/* Of the best of @regions, or of the whole photo if there are none. */
+static float region_logit(const struct head *head, size_t class, const float *features,
+			  struct regions regions)
+{
+	size_t width = head->feature_count;
+	float whole = cpu_dot(head->weights + class * width, features, width) /
+		cpu_length(features, width);
+
+	return regions_best_product(regions, &head->probes[class], width, whole) +
+		head->bias[class];
+}
+
+static struct regions best_region(const struct head *head, size_t class, const float *features,
+				  struct regions regions)
+{
+	size_t each = regions_size(1, head->feature_count);
+	struct regions best = { 0 };
+	float highest = -INFINITY;
+
+	for (size_t at = 0; at + each <= regions.size; at += each) {
+		struct regions region = { .records = regions.records + at, .size = each };
+		float logit = region_logit(head, class, features, region);
+
+		if (logit > highest) {
+			highest = logit;
+			best = region;
+		}
+	}
+	return best;
+}
+
+/* "" if it is a kind of nothing. */
+static const char *class_top_ancestor(const struct class_name *class)
+{
+	const char *top = class->ancestors ?: "", *separator;
+
+	while ((separator = strstr(top, ANCESTOR_SEPARATOR)))
+		top = separator + strlen(ANCESTOR_SEPARATOR);
+	return top;
+}
+
+static bool class_is_kind_of(const struct class_name *class, const struct class_name *parent)
+{
+	size_t length = strlen(parent->synonyms);
+
+	for (const char *rest = class->ancestors; *rest; rest += strspn(rest, ANCESTOR_SEPARATOR)) {
+		const char *end = strstr(rest, ANCESTOR_SEPARATOR) ?: rest + strlen(rest);
+
+		if (end == rest + length && !memcmp(rest, parent->synonyms, length))
+			return true;
+		rest = end;
+	}
+	return false;
+}
+
+/* Whether both are kinds of one thing, and neither is a kind of the other. */
+static bool are_rivals(const struct class_name *a, const struct class_name *b)
+{
+	const char *top = class_top_ancestor(a);
+
+	return *top && !strcmp(top, class_top_ancestor(b)) && !class_is_kind_of(a, b) &&
+		!class_is_kind_of(b, a);
+}
+
+void words_score_labels(const struct head *head, float *scores, const float *features,
+			struct regions regions)
+{
+	size_t width = head->feature_count, count;
+	float length = cpu_length(features, width);
+	struct label best[CANDIDATES];
+
+	for (size_t i = 0; i < head->class_count; i++)
+		scores[i] = word_score(head, i,
+				       cpu_dot(head->weights + i * width, features, width) / length,
+				       regions);
+	count = words_count_sure(best, head_rank(best, CANDIDATES, scores, head->class_count));
+	for (size_t i = 1; i < count; i++) {
+		size_t class = best[i].index;
+		struct regions region = best_region(head, class, features, regions);
+		float bar = region_logit(head, class, features, region) - OWN_REGION_LEAD;
+
+		for (const struct label *better = best; better < best + i; better++)
+			if (are_rivals(&head->classes[class], &head->classes[better->index]) &&
+			    region_logit(head, better->index, features, region) > bar)
+				scores[class] = 0;
+	}
 }
 
 size_t words_count_sure(const struct label *labels, size_t count)

@@ -37,5 +37,12 @@ int word_head_prepare(struct head *head, float wordiness, struct error *err);
 /* A class's score. @whole is the product of its weights with the photo's direction. */
 float word_score(const struct head *head, size_t class, float whole, struct regions regions);
 
+/*
+ * As head_score(), for a vocabulary. A label scores 0 if it only echoes a better one of its kind, as
+ * "tram" does on a photo of a bus.
+ */
+void words_score_labels(const struct head *head, float *scores, const float *features,
+			struct regions regions);
+
 /* How many of a photo's best @labels are sure enough to be given to it. */
 size_t words_count_sure(const struct label *labels, size_t count);

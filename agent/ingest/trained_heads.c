@@ -40,6 +40,7 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 	if (ret)
 		return ret;
 	if (head_is_vocabulary(&trained->stored)) {
+		head->classes = trained->stored.classes;
 		ret = word_head_prepare(head, 0, err);
 		return ret ?: 1;
 	}

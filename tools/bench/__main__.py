@@ -21,12 +21,14 @@ from . import (
     speed,
     training,
     web,
+    words,
 )
 from .common import BUILD, Report
 
 BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "speed": speed.run,
     **{f"speed-{row.name}": row.run for row in speed.ROWS},
+    "words": words.run,
     "scaling": speed.run_scaling,
     "decode": decode.run,
     "memory": memory.run,
