@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Giving up privileges for good. */
+/* Giving up privileges. */
 #pragma once
 
 #include <sys/types.h>
@@ -11,3 +11,10 @@
  * as in a user namespace. Capabilities belong to threads, so call this before starting any.
  */
 int privileges_drop(uid_t user, gid_t group, struct error *err);
+
+/*
+ * For root: call @function in a thread that has only the access of @user and @group, and return its
+ * result. Other threads stay as they are.
+ */
+int privileges_run_as(uid_t user, gid_t group, int (*function)(void *context, struct error *err),
+		      void *context, struct error *err);

@@ -16,9 +16,8 @@
 #include "catalog/db.h"
 #include "catalog/files/copy_pack.h"
 #include "catalog/schema.h"
+#include "catalog/service.h"
 #include "catalog/files/feature_segment.h"
-
-#define SERVICE_STATE "/var/lib/ndpipe"
 
 int catalog_locate(char folder[PATH_MAX], const char *given, struct error *err)
 {

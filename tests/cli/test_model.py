@@ -10,6 +10,7 @@ import pytest
 from support.hub import COMMIT
 from support.models import resnet_tensors, write_model
 from support.pictures import write_library
+from support.programs import preload
 
 NAME = "owner/tiny"
 
@@ -44,7 +45,9 @@ def test_a_model_is_fetched_once_into_the_shared_cache(ndpipe, library, hub):
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_broken_download_resumes(ranges, ndpipe, hub):
     hub.cut_at, hub.ranges = 50000, ranges
-    assert "cannot download" in ndpipe("model", "pull", NAME, code=1, env=hub.env).err
+    sleepless = hub.env | preload("obstacles", SLEEP_LOG="/dev/null")
+    error = ndpipe("model", "pull", NAME, code=1, env=sleepless).err
+    assert "cannot download" in error.splitlines()[-1]
     assert not weights_in(hub).exists()
     hub.cut_at = None
     hub.requests.clear()
@@ -106,7 +109,7 @@ def test_failures_of_the_hub_are_explained(ndpipe, hub):
     assert "no commit" in error()
     hub.commit = COMMIT
     del hub.files["model.safetensors"]
-    assert "only weights in one model.safetensors" in error()
+    assert "only weights in safetensors files" in error()
     hub.close()
     assert "cannot download" in error()
 

@@ -23,6 +23,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
         hub.requests.append((self.command, self.path, dict(self.headers)))
+        if failures := hub.failures.get(self.command):
+            status, headers = failures.pop(0)
+            return status and self.reply(status, headers.items())
         revision = self.path.split("/")[-2]
         revision = revision if revision in hub.earlier else hub.commit
         files = hub.earlier.get(revision, hub.files)
@@ -58,6 +61,8 @@ class Hub:
     def __init__(self, folder, home):
         self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
         self.requests, self.earlier = [], {}
+        # By method, the next answers: a status and headers. With no status, it hangs up.
+        self.failures = {}
         self.commit, self.token, self.cut_at, self.corrupt, self.ranges = (
             COMMIT,
             None,
@@ -70,6 +75,7 @@ class Hub:
         )
         self.env = {"HF_HOME": home, "HF_ENDPOINT": f"http://127.0.0.1:{self.front.server_port}/"}
         self.env |= {"HF_HUB_CACHE": "", "HF_HUB_OFFLINE": "", "HF_TOKEN": "", "no_proxy": "*"}
+        self.env |= {"HF_TOKEN_PATH": "", "HF_HUB_DISABLE_IMPLICIT_TOKEN": ""}
         for server in (self.front, self.storage):
             server.hub = self
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -2,16 +2,35 @@
 #include "command.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/thread.h"
+#include "catalog/service.h"
 #include "compact/copies_suit_model.h"
 #include "image/format.h"
 #include "ingest/base_head.h"
 #include "ingest/photo_sample.h"
 #include "terminal.h"
+
+/*
+ * A command on an agent's catalog uses that agent's models. So does root when it names no catalog,
+ * since it may be fetching them for a service that has never started.
+ */
+static void share_agents_models(const struct run *run, const char *folder)
+{
+	const char *named = run->options.state ?: getenv("NDPIPE_STATE");
+	char cache[PATH_MAX];
+	struct error ignored;
+
+	if (!path_format(cache, &ignored, "%s/" AGENT_CACHE "/huggingface", folder) &&
+	    !access(cache, F_OK))
+		hub_share_agents_cache(folder);
+	else if (path_within(folder, SERVICE_STATE) || (!geteuid() && !(named && *named)))
+		hub_share_agents_cache(SERVICE_STATE);
+}
 
 int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 {
@@ -25,6 +44,7 @@ int run_open_catalog(struct run *run, enum catalog_mode mode, struct error *err)
 	ret = catalog_locate(folder, run->options.state, err);
 	if (ret)
 		return ret;
+	share_agents_models(run, folder);
 	return catalog_open(&run->catalog, folder, mode, err);
 }
 

@@ -50,17 +50,6 @@ bool terminal_is_interactive(void)
 	return interactive;
 }
 
-char *format_bytes(char text[BYTES_TEXT_SIZE], double bytes)
-{
-	static const char *const units[] = { "B", "kB", "MB", "GB", "TB" };
-	size_t unit = 0;
-
-	for (; bytes >= 1000 && unit < ARRAY_SIZE(units) - 1; unit++)
-		bytes /= 1000;
-	snprintf(text, BYTES_TEXT_SIZE, "%.*f %s", unit > 0, bytes, units[unit]);
-	return text;
-}
-
 /* Recent speed, since a run may pass from photos that it knows to photos that are new. */
 static void update_rate(struct progress *progress, uint64_t done)
 {

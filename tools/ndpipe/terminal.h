@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "base/size_text.h"
 
 /* Make this the log's sink. */
 void terminal_start(void);
@@ -24,9 +25,3 @@ void progress_download(const char *name, uint64_t done, uint64_t total);
 
 /* A word_progress. */
 void progress_words(uint64_t done, uint64_t total);
-
-#define BYTES_TEXT_SIZE 16
-
-/* As "102.5 MB". Returns @text. */
-char *format_bytes(char text[BYTES_TEXT_SIZE], double bytes);
-#define bytes_text(bytes) format_bytes((char[BYTES_TEXT_SIZE]){ 0 }, (double)(bytes))

@@ -139,7 +139,7 @@ static int become_worker(const struct agent_config *config, struct account accou
 
 	/* Root's own cache of models would be out of its reach. */
 	if (account.user != geteuid()) {
-		ret = path_format(cache, err, "%s/cache", config->state);
+		ret = path_format(cache, err, "%s/" AGENT_CACHE, config->state);
 		if (!ret)
 			ret = setenv("XDG_CACHE_HOME", cache, true);
 	}

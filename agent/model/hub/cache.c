@@ -1,50 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "model/hub/cache.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "model/config/config.h"
+#include "model/hub/repository.h"
 
-#define FOLDER_PREFIX "models--"
 #define HEX_DIGITS "0123456789abcdef"
-
-struct repository {
-	const char *name;
-	char folder[PATH_MAX], snapshots[PATH_MAX], locks[PATH_MAX];
-	char commit[DIGEST_HEX_SIZE];
-	download_progress *progress;
-};
-
-static const char *environment(const char *variable)
-{
-	const char *value = getenv(variable);
-
-	return value && *value ? value : NULL;
-}
-
-static int cache_folder(char cache[PATH_MAX], struct error *err)
-{
-	char base[PATH_MAX];
-	int ret;
-
-	if (environment("HF_HUB_CACHE"))
-		return path_format(cache, err, "%s", environment("HF_HUB_CACHE"));
-	if (environment("HF_HOME"))
-		return path_format(cache, err, "%s/hub", environment("HF_HOME"));
-	ret = path_from_environment(base, "XDG_CACHE_HOME", ".cache", err);
-	if (ret)
-		return ret;
-	return path_format(cache, err, "%s/huggingface/hub", base);
-}
 
 bool hub_is_name(const char *name)
 {
@@ -58,56 +24,8 @@ bool hub_is_commit(const char *text)
 	return *text && !text[strspn(text, HEX_DIGITS)];
 }
 
-static int repository_locate(struct repository *repository, const char *name, const char *commit,
-			     struct error *err)
-{
-	int owner = (int)strcspn(name, "/");
-	char cache[PATH_MAX];
-	int ret;
-
-	*repository = (struct repository){ .name = name };
-	text_copy(repository->commit, commit ?: "");
-	ret = cache_folder(cache, err);
-	if (ret)
-		return ret;
-	ret = path_format(repository->folder, err, "%s/" FOLDER_PREFIX "%.*s--%s", cache, owner,
-			  name, name + owner + 1);
-	if (ret)
-		return ret;
-	ret = path_format(repository->snapshots, err, "%s/snapshots", repository->folder);
-	if (ret)
-		return ret;
-	return path_format(repository->locks, err, "%s/.locks", cache);
-}
-
-static bool has_file(const char *folder, const char *file)
-{
-	char path[PATH_MAX];
-	struct error ignored;
-
-	return !path_format(path, &ignored, "%s/%s", folder, file) && !access(path, F_OK);
-}
-
-/* Whether the model in @folder needs a preprocessor file. Fails if it cannot run at all. */
-static int check_config(const char *folder, bool *preprocessor, struct error *err)
-{
-	struct model_config config = { 0 };
-	char path[PATH_MAX], *text = NULL;
-	size_t size;
-	int ret;
-
-	ret = path_format(path, err, "%s/" CONFIG_FILE, folder);
-	if (!ret)
-		ret = file_load(path, MODEL_HEADER_LIMIT, &text, &size, err);
-	if (!ret)
-		ret = config_parse(&config, text, size, err);
-	*preprocessor = !ret && !config.timm;
-	config_release(&config);
-	free(text);
-	return ret;
-}
-
-static int read_main(struct repository *repository, struct error *err)
+static int read_main(char commit[DIGEST_HEX_SIZE], const struct repository *repository,
+		     struct error *err)
 {
 	char path[PATH_MAX], *text;
 	size_t size;
@@ -119,66 +37,82 @@ static int read_main(struct repository *repository, struct error *err)
 	if (ret)
 		return ret;
 	text[strspn(text, HEX_DIGITS)] = '\0';
-	text_copy(repository->commit, text);
+	text_copy_sized(commit, DIGEST_HEX_SIZE, text);
 	free(text);
 	return 0;
 }
 
-int hub_find_commit(char folder[PATH_MAX], const char *name, const char *commit, struct error *err)
+static int find_in_cache(char folder[PATH_MAX], const char *cache, const char *name,
+			 const char *commit, struct error *err)
 {
+	char main_commit[DIGEST_HEX_SIZE], missing[NAME_MAX + 1];
 	struct repository repository;
-	bool preprocessor;
-	int ret = repository_locate(&repository, name, commit, err);
+	int ret = repository_locate(&repository, cache, name, err);
 
 	if (!ret && !commit)
-		ret = read_main(&repository, err);
-	if (ret)
-		return ret;
-	ret = path_format(folder, err, "%s/%s", repository.snapshots, repository.commit);
-	if (ret)
-		return ret;
-	/* A configuration that does not parse is for the loader to explain. */
-	check_config(folder, &preprocessor, err);
-	if (!has_file(folder, CONFIG_FILE) || !has_file(folder, WEIGHTS_FILE) ||
-	    (preprocessor && !has_file(folder, PREPROCESSOR_FILE)))
-		return error_set(err, -ENOENT, "%s is only partly downloaded", name);
-	return 0;
+		ret = read_main(main_commit, &repository, err);
+	if (!ret)
+		ret = path_format(folder, err, "%s/%s", repository.snapshots,
+				  commit ?: main_commit);
+	if (ret == -ENOENT || (!ret && access(folder, F_OK)))
+		return error_set(err, -ENOENT, "%s is not downloaded yet", name);
+	if (!ret && snapshot_find_missing(missing, folder))
+		return error_set(err, -ENOENT, "%s is only partly downloaded: it lacks %s", name,
+				 missing);
+	return ret;
+}
+
+int hub_find_commit(char folder[PATH_MAX], const char *name, const char *commit, struct error *err)
+{
+	struct hub_cache caches[CACHE_LIMIT];
+	int ret, count = hub_caches(caches, err);
+
+	if (count < 0)
+		return count;
+	ret = find_in_cache(folder, caches[0].folder, name, commit, err);
+	for (int i = 1; ret && i < count; i++)
+		if (!find_in_cache(folder, caches[i].folder, name, commit, &(struct error){ 0 }))
+			ret = 0;
+	return ret;
+}
+
+/* Add what matches @pattern in each cache, or with a @name in that model's snapshots there. */
+static int list_caches(struct word_list *found, const char *name, const char *pattern,
+		       struct error *err)
+{
+	struct hub_cache caches[CACHE_LIMIT];
+	struct repository repository;
+	int count = hub_caches(caches, err), ret = MIN(count, 0);
+
+	for (int i = 0; !ret && i < count; i++) {
+		const char *folder = name ? repository.snapshots : caches[i].folder;
+
+		if (name)
+			ret = repository_locate(&repository, caches[i].folder, name, err);
+		if (!ret && !access(folder, R_OK))
+			ret = file_list_folder(found, folder, pattern, err);
+	}
+	word_list_sort(found);
+	return ret;
+}
+
+static bool repeats(const struct word_list *sorted, size_t index)
+{
+	return index && !strcmp(sorted->words[index], sorted->words[index - 1]);
 }
 
 int hub_list_commits(struct word_list *commits, const char *name, struct error *err)
 {
-	struct repository repository;
 	struct word_list names = { 0 };
 	char folder[PATH_MAX];
-	int ret = repository_locate(&repository, name, NULL, err);
+	int ret = list_caches(&names, name, "*", err);
 
-	if (!ret)
-		ret = file_list_folder(&names, repository.snapshots, "*", err);
 	for (size_t i = 0; !ret && i < names.count; i++)
-		if (hub_is_commit(names.words[i]) &&
+		if (!repeats(&names, i) && hub_is_commit(names.words[i]) &&
 		    !hub_find_commit(folder, name, names.words[i], err))
 			ret = word_list_add_copy(commits, names.words[i], err);
 	word_list_release(&names);
-	word_list_sort(commits);
 	return ret;
-}
-
-static bool file_matches(const char *path, const char *checksum)
-{
-	int ret, fd = open(path, O_RDONLY | O_CLOEXEC);
-	char hex[DIGEST_HEX_SIZE];
-	struct digest digest = { 0 };
-
-	if (fd < 0)
-		return false;
-	if (strlen(checksum) == DIGEST_HEX_SIZE - 1) {
-		ret = digest_file(&digest, fd);
-		digest_to_hex(&digest, hex);
-	} else {
-		ret = digest_git_blob(hex, fd);
-	}
-	close(fd);
-	return !ret && !strcmp(hex, checksum);
 }
 
 int hub_verify(const char *path, const struct digest *known, struct error *err)
@@ -195,7 +129,7 @@ int hub_verify(const char *path, const struct digest *known, struct error *err)
 	if (known && digest_from_hex(&wanted, checksum))
 		matches = digest_equal(known, &wanted);
 	else
-		matches = file_matches(path, checksum);
+		matches = blob_matches(path, checksum);
 	if (matches)
 		return 0;
 	return error_set(err, -EBADMSG,
@@ -203,168 +137,21 @@ int hub_verify(const char *path, const struct digest *known, struct error *err)
 			 "fetches it again)");
 }
 
-static int fetch_blob(const struct repository *repository, const struct remote_file *remote,
-		      const char *url, const char *blob, struct error *err)
-{
-	char partial[PATH_MAX];
-	bool resumed;
-	int fd, ret;
-
-	ret = path_format(partial, err, "%s.incomplete", blob);
-	if (ret)
-		return ret;
-	/* If what an earlier try left turns out to be bad, start once more from nothing. */
-	do {
-		fd = open(partial, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-		if (fd < 0)
-			return error_errno(err, "cannot write %s", partial);
-		resumed = lseek(fd, 0, SEEK_END) > 0;
-		ret = download_fetch(fd, partial, url, remote->size, repository->progress, err);
-		if (!ret && fsync(fd))
-			ret = error_errno(err, "cannot write %s", partial);
-		close(fd);
-		if (ret)
-			return ret;
-		if (!file_matches(partial, remote->checksum))
-			continue;
-		return rename(partial, blob) ? error_errno(err, "cannot write %s", blob) : 0;
-	} while (!unlink(partial) && resumed);
-	return error_set(err, -EBADMSG, "%s: the download does not match its checksum", url);
-}
-
-/* Name the file @parent/@folder/@file, and make its folder. */
-static int prepare_path(char path[PATH_MAX], const char *parent, const char *folder,
-			const char *file, struct error *err)
-{
-	int ret = path_format(path, err, "%s/%s", parent, folder);
-
-	if (!ret)
-		ret = file_make_folders(path, 0777, err);
-	if (ret)
-		return ret;
-	return path_format(path, err, "%s/%s/%s", parent, folder, file);
-}
-
-static int link_blob(const char *link, const char *checksum, struct error *err)
-{
-	char target[PATH_MAX];
-
-	if (file_matches(link, checksum))
-		return 0;
-	snprintf(target, sizeof(target), "../../blobs/%s", checksum);
-	unlink(link);
-	return symlink(target, link) ? error_errno(err, "cannot write %s", link) : 0;
-}
-
-static int pull_file(struct repository *repository, const char *file, struct error *err)
-{
-	const char *endpoint = environment("HF_ENDPOINT") ?: "https://huggingface.co";
-	char url[PATH_MAX], blob[PATH_MAX], link[PATH_MAX], lock[PATH_MAX], lock_name[NAME_MAX];
-	int fd, ret, length = (int)strlen(endpoint);
-	struct remote_file remote;
-
-	ret = path_format(url, err, "%.*s/%s/resolve/%s/%s", length - (endpoint[length - 1] == '/'),
-			  endpoint, repository->name,
-			  *repository->commit ? repository->commit : "main", file);
-	if (ret)
-		return ret;
-	ret = download_describe(&remote, url, err);
-	if (ret)
-		return ret;
-	if (!*repository->commit)
-		text_copy(repository->commit, remote.commit);
-	ret = prepare_path(blob, repository->folder, "blobs", remote.checksum, err);
-	if (ret)
-		return ret;
-	ret = prepare_path(link, repository->snapshots, repository->commit, file, err);
-	if (ret)
-		return ret;
-	snprintf(lock_name, sizeof(lock_name), "%s.lock", remote.checksum);
-	ret = prepare_path(lock, repository->locks, path_name(repository->folder), lock_name, err);
-	if (ret)
-		return ret;
-
-	fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-	if (fd < 0)
-		return error_errno(err, "cannot write %s", lock);
-	if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-		log_note("waiting for another program that is downloading %s", file);
-		flock(fd, LOCK_EX);
-	}
-	if (!file_matches(blob, remote.checksum))
-		ret = fetch_blob(repository, &remote, url, blob, err);
-	if (!ret)
-		ret = link_blob(link, remote.checksum, err);
-	close(fd);
-	return ret;
-}
-
-int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
-	     download_progress *progress, struct error *err)
-{
-	struct repository repository;
-	bool preprocessor = false;
-	char path[PATH_MAX];
-	struct draft draft;
-	int ret;
-
-	if (!fnmatch("@(1|on|yes|true)", environment("HF_HUB_OFFLINE") ?: "",
-		     FNM_EXTMATCH | FNM_CASEFOLD))
-		return error_set(err, -ENETDOWN,
-				 "it would have to be downloaded, and HF_HUB_OFFLINE is set");
-	ret = repository_locate(&repository, name, commit, err);
-	if (ret)
-		return ret;
-	repository.progress = progress;
-
-	ret = pull_file(&repository, CONFIG_FILE, err);
-	if (ret)
-		return ret;
-	ret = path_format(folder, err, "%s/%s", repository.snapshots, repository.commit);
-	if (ret)
-		return ret;
-	ret = check_config(folder, &preprocessor, err);
-	if (!ret && preprocessor)
-		ret = pull_file(&repository, PREPROCESSOR_FILE, err);
-	if (ret)
-		return ret;
-	ret = pull_file(&repository, WEIGHTS_FILE, err);
-	if (ret == -ENOENT)
-		return error_wrap(err, ret,
-				  "only weights in one " WEIGHTS_FILE " file are supported");
-	if (ret || commit)
-		return ret;
-
-	ret = prepare_path(path, repository.folder, "refs", "main", err);
-	if (ret)
-		return ret;
-	ret = draft_open(&draft, path, err);
-	if (ret)
-		return ret;
-	fputs(repository.commit, draft.stream);
-	return draft_commit(&draft, err);
-}
-
 int hub_each(int (*visit)(void *context, const char *name, const char *folder), void *context,
 	     struct error *err)
 {
-	char cache[PATH_MAX], pattern[PATH_MAX], folder[PATH_MAX], name[NAME_MAX];
-	glob_t found;
-	int ret;
+	char folder[PATH_MAX], name[NAME_MAX];
+	struct word_list found = { 0 };
+	int ret = list_caches(&found, NULL, REPOSITORY_PREFIX "*--*", err);
 
-	ret = cache_folder(cache, err);
-	if (!ret)
-		ret = path_format(pattern, err, "%s/" FOLDER_PREFIX "*--*", cache);
-	if (ret || glob(pattern, 0, NULL, &found))
-		return ret;
-	for (size_t i = 0; !ret && i < found.gl_pathc; i++) {
-		const char *owner = path_name(found.gl_pathv[i]) + strlen(FOLDER_PREFIX);
+	for (size_t i = 0; !ret && i < found.count; i++) {
+		const char *owner = found.words[i] + strlen(REPOSITORY_PREFIX);
 		const char *dashes = strstr(owner, "--");
 
 		snprintf(name, sizeof(name), "%.*s/%s", (int)(dashes - owner), owner, dashes + 2);
-		if (hub_is_name(name) && !hub_find(folder, name, err))
+		if (!repeats(&found, i) && hub_is_name(name) && !hub_find(folder, name, err))
 			ret = visit(context, name, folder);
 	}
-	globfree(&found);
+	word_list_release(&found);
 	return ret;
 }

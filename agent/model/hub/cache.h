@@ -9,6 +9,15 @@
 #include "base/word_list.h"
 #include "model/hub/download.h"
 
+/* In a catalog's folder: the XDG_CACHE_HOME of an agent that root has started for another user. */
+#define AGENT_CACHE "cache"
+
+/*
+ * Look for models in the cache of the agent whose catalog is in @state too. Root and the agent's
+ * user also download into it. HF_HOME and HF_HUB_CACHE overrule this. Call it before any model is used.
+ */
+void hub_share_agents_cache(const char *state);
+
 /* Whether @name has the form "owner/model". */
 bool hub_is_name(const char *name);
 

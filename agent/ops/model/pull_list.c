@@ -37,7 +37,8 @@ static int pull_model(struct model_entries *result, struct memory_pool *pool, co
 		if (ret && (ret != -ENETDOWN || hub_find(folder, name, &(struct error){ 0 })))
 			return error_wrap(err, ret, "cannot get the model %s", name);
 	}
-	ret = model_open(&model, name, FIT_DEFAULT, NULL, err);
+	ret = model_open_commit(&model, name, *name == '/' ? NULL : path_name(folder), FIT_DEFAULT,
+				NULL, err);
 	if (ret)
 		return ret;
 	entry = (struct model_entry){ .model = model->name,

@@ -14,6 +14,7 @@
 #include "image/decoder.h"
 #include "image/format.h"
 #include "image/test_pictures.h"
+#include "infer/encoder.h"
 #include "ingest/pinned_hub_commits.h"
 #include "model/config/imagenet.h"
 #include "module/control.h"
@@ -206,23 +207,41 @@ static enum verdict test_catalog(struct doctor *doctor, struct error *note)
 			 bytes_text(disk.f_bavail * disk.f_bsize));
 }
 
+static enum verdict test_text_tower(const struct model *model, struct error *note)
+{
+	struct encoder encoder = text_encoder(model);
+	struct encoder_runner runner = { .encoder = &encoder };
+	int ids[TEXT_LENGTH_LIMIT];
+	int ret = encoder_tokenize(&encoder, ids, "a dog", note);
+
+	if (ret >= 0)
+		ret = encoder_load_tokens(&runner, ids, note);
+	if (!ret)
+		ret = encoder_compute(&runner, NULL, note);
+	encoder_runner_release(&runner);
+	encoder_release(&encoder);
+	return ret ? VERDICT_FAILED : finding(OK, note, "%s loads, and reads text", model->name);
+}
+
 static enum verdict test_model(struct doctor *doctor, struct error *note)
 {
 	struct backbone usual = { .model = DEFAULT_MODEL };
 	char name[PATH_MAX], folder[PATH_MAX], commit[DIGEST_HEX_SIZE] = "";
 	struct run *run = doctor->run;
+	struct error lack;
 
 	if ((run->catalog && backbone_find_default(run->catalog, &usual, note) < 0) ||
 	    model_resolve_name(name, run->options.model ?: usual.model, note))
 		return VERDICT_FAILED;
 	if (run->catalog && pin_load(run->catalog, name, commit, note))
 		return VERDICT_FAILED;
-	if (*name != '/' && hub_find_commit(folder, name, *commit ? commit : NULL, note))
-		return finding(WARNING, note, "%s is not downloaded yet: run 'ndpipe model pull'",
-			       name);
+	if (*name != '/' && hub_find_commit(folder, name, *commit ? commit : NULL, &lack))
+		return finding(WARNING, note, "%s: run 'ndpipe model pull'", lack.message);
 	if (model_open_commit(&doctor->model, name, *commit ? commit : NULL, run->options.fit + 1,
 			      NULL, note))
 		return VERDICT_FAILED;
+	if (model_has_text(doctor->model))
+		return test_text_tower(doctor->model, note);
 	return finding(OK, note, "%s loads", name);
 }
 
@@ -239,6 +258,15 @@ static enum verdict test_gpu(struct doctor *doctor, struct error *note)
 	if (!doctor->model)
 		return finding(WARNING, note, "%s is not tested, for want of a model",
 			       device->gpu->facts.card);
+	if (model_has_text(doctor->model) && !device->required)
+		return finding(WARNING, note,
+			       "%s is not used, as image-text models run on the CPU only",
+			       device->gpu->facts.card);
+	if (model_has_text(doctor->model))
+		return error_set(note, device->required ? VERDICT_FAILED : VERDICT_WARNING,
+				 "%s is not used, since image-text models run on the CPU only: to "
+				 "test it, add --model microsoft/resnet-50",
+				 device->gpu->facts.card);
 	if (device_load(device, &doctor->engine, doctor->model, &report, note))
 		return VERDICT_FAILED;
 	if (profile_pass(doctor->engine, &seconds, note))
