@@ -27,7 +27,9 @@
 
 /* By how much a label must beat a better one of its kind, as a logit, in its own best region. */
 #define OWN_REGION_LEAD 2.0f
-#define CANDIDATES 32
+
+/* Regions are scored for this many labels, those that suit the whole photo best. Few others are sure. */
+#define LABEL_SHORTLIST 160
 
 static float between(float of_name, float of_sentence, float wordiness)
 {
@@ -150,13 +152,21 @@ void words_score_labels(const struct head *head, float *scores, const float *fea
 {
 	size_t width = head->feature_count, count;
 	float length = cpu_length(features, width);
-	struct label best[CANDIDATES];
+	struct label best[LABEL_SHORTLIST];
 
-	for (size_t i = 0; i < head->class_count; i++)
-		scores[i] = word_score(head, i,
-				       cpu_dot(head->weights + i * width, features, width) / length,
-				       regions);
-	count = words_count_sure(best, head_rank(best, CANDIDATES, scores, head->class_count));
+	for (size_t i = 0; i < head->class_count; i++) {
+		float whole = cpu_dot(head->weights + i * width, features, width) / length;
+
+		scores[i] = word_score(head, i, whole, (struct regions){ 0 });
+	}
+	count = head_rank(best, LABEL_SHORTLIST, scores, head->class_count);
+	for (size_t i = 0; i < count; i++) {
+		size_t class = best[i].index;
+		float whole = cpu_dot(head->weights + class * width, features, width) / length;
+
+		scores[class] = word_score(head, class, whole, regions);
+	}
+	count = words_count_sure(best, head_rank(best, count, scores, head->class_count));
 	for (size_t i = 1; i < count; i++) {
 		size_t class = best[i].index;
 		struct regions region = best_region(head, class, features, regions);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
+#include "base/text.h"
 #include "ingest/pinned_hub_commits.h"
 #include "ingest/trained_heads.h"
 #include "ingest/vocabulary_head.h"
@@ -144,7 +145,7 @@ static int run(struct operation_call *call, const void *argument, void *answer, 
 	const struct text_request *request = argument;
 	/* Some systems send accents apart from their letters. Invalid text is refused later. */
 	char *composed = (char *)utf8proc_NFC((const utf8proc_uint8_t *)request->text);
-	const char *text = composed ?: request->text;
+	const char *text = composed ? text_trim(composed) : request->text;
 	struct text_result *result = answer;
 	struct known known = { 0 };
 	struct view view;
@@ -172,13 +173,22 @@ out:
 	return !ret && call->pool->failed ? error_memory(err) : ret;
 }
 
-/* The first store that wants the text decides which model reads it. */
+/* Of the stores that want the text, the model that most have reads it. */
 static int merge(void *total, const struct merge_input *input, struct error *err)
 {
 	struct text_result *result = total;
+	size_t most = 0;
 
-	for (size_t i = 0; i < input->count && !result->is_wanted; i++)
-		*result = *(const struct text_result *)input->results[i];
+	for (size_t i = 0; i < input->count; i++) {
+		const struct text_result *part = input->results[i];
+		size_t alike = 0;
+
+		for (size_t k = 0; part->is_wanted && k < input->count; k++)
+			alike += text_result_is_for(input->results[k], &part->query.model);
+		if (alike > most)
+			*result = *part;
+		most = MAX(most, alike);
+	}
 	return 0;
 }
 
