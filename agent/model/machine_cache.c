@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/photo.h"
 
-/* Up to this size, hashing is quick enough to do at every start, which also finds a failing disk. */
+/* Up to this size, hashing is quick enough for every start, which also finds a failing disk. */
 #define LARGE_FILE (512 * MIB)
 
 /* A file's times are coarse, so one that has just changed could change again unnoticed. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Small values that take long to compute from a model's files, kept for every catalog of this user
- * in ~/.cache/ndpipe/computed. They are only a saving, so a failure to read or write one is no error.
+ * in ~/.cache/ndpipe/computed. They only save time, so failing to read or write one is no error.
  */
 #pragma once
 

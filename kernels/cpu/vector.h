@@ -5,7 +5,7 @@
 #include "kernels/shapes.h"
 
 float cpu_dot(const float *a, const float *b, size_t count);
-/* The same with numbers from 0 to 3. Byte i of @codes has number i of each quarter, lowest first. */
+/* The same with numbers from 0 to 3: byte i of @codes has number i of each quarter, low first. */
 float cpu_dot_two_bits(const float *values, const uint8_t *codes, size_t count);
 /* Walsh and Hadamard's transform, unscaled. @count is a power of two, and the size of @scratch. */
 void cpu_hadamard(float *values, float *scratch, size_t count);

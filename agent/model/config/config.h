@@ -71,7 +71,7 @@ int config_parse(struct model_config *config, const char *text, size_t size, str
 int config_parse_preprocessor(struct model_config *config, const char *text, size_t size,
 			      struct error *err);
 
-/* Add the files that a SHARD_INDEX_FILE names to @shards, which owns them: sorted, and each once. */
+/* Add copies of the file names in a SHARD_INDEX_FILE to @shards: sorted, and each once. */
 int config_parse_shards(struct word_list *shards, const char *text, size_t size, struct error *err);
 
 /* Start the configuration of an ONNX model, with ImageNet's usual preprocessing for that size. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The index of a safetensors file, or of all the shards of one. Its tensors stay valid until it is closed. */
+/* The index of a safetensors file, or of all its shards. Tensors stay valid until it is closed. */
 #pragma once
 
 #include <jansson.h>

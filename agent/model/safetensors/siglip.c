@@ -147,7 +147,7 @@ int import_text_tower(struct text_tower *tower, struct safetensors *weights,
 	import_scope(&importer, "text_model.embeddings.");
 	tower->tokens = import_tensor(&importer, "token_embedding", ".weight");
 	tower->positions = import_tensor(&importer, "position_embedding", ".weight");
-	if (tower->tokens.rank != 2 || positions->rank != 2 ||
+	if (tower->tokens.rank != 2 || !tower->tokens.count || positions->rank != 2 ||
 	    tower->tokens.dims[1] != positions->dims[1] || positions->dims[0] < 2 ||
 	    positions->dims[0] > TEXT_LENGTH_LIMIT)
 		builder_fail(builder, "the tables of tokens and positions do not fit each other");

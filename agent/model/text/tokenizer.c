@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 #include <utf8proc.h>
+#include <wchar.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -13,20 +14,28 @@
 #include "model/hub/cache.h"
 #include "model/text/sentencepiece.h"
 
+#define NEXT_LINE 0x85
 #define CAPITAL_DOTTED_I 0x130
 #define DOT_ABOVE 0x307
 #define FINAL_SIGMA 0x3c2
 #define CAPITAL_SIGMA 0x3a3
 
+/*
+ * A tokenizer and its table may differ by one token in this many. The multilingual SigLIP's table
+ * has 250,000 rows, and mT5's vocabulary of that size is published with 100 more tokens.
+ */
+#define TOKENS_PER_SPARE 100
+
 struct tokenizer {
 	struct piece_model *pieces;
 	struct piece_ids ids;
-	int length; /* that the tower takes */
+	int length, rows; /* the tokens that the tower takes, and those in its table */
 	bool is_gemma; /* SigLIP 2's, and not the first SigLIP's */
 };
 
-static int load_pieces(struct tokenizer *tokenizer, const char *path, int rows, struct error *err)
+static int load_pieces(struct tokenizer *tokenizer, const char *path, struct error *err)
 {
+	int rows = tokenizer->rows;
 	struct piece_ids *ids = &tokenizer->ids;
 	size_t size;
 	char *data;
@@ -45,11 +54,31 @@ static int load_pieces(struct tokenizer *tokenizer, const char *path, int rows, 
 		return error_set(err, -EBADMSG,
 				 "%s: the tokenizer is damaged: it is not a SentencePiece model",
 				 path);
-	if (ids->count > rows)
-		return error_set(err, -EBADMSG,
-				 "%s: the tokenizer is another model's: it has %s tokens, not %s",
-				 path, text_number(ids->count), text_number(rows));
+	if (abs(ids->count - rows) > rows / TOKENS_PER_SPARE || MAX(ids->end, ids->padding) >= rows)
+		return error_set(
+			err, -EBADMSG,
+			"%s: the tokenizer is cut short or another model's: it has %s tokens, "
+			"not %s",
+			path, text_number(ids->count), text_number(rows));
 	return 0;
+}
+
+/* The file's name tells the two families apart. */
+static int find_file(char path[PATH_MAX], bool *is_gemma, const char *folder, struct error *err)
+{
+	int ret = path_format(path, err, "%s/" SIGLIP_TOKENIZER_FILE, folder);
+
+	if (ret || !access(path, F_OK))
+		return ret;
+	*is_gemma = true;
+	ret = path_format(path, err, "%s/" GEMMA_TOKENIZER_FILE, folder);
+	if (!ret && access(path, F_OK) && errno == ENOENT)
+		return error_set(err, -ENOENT,
+				 "%s: the tokenizer is missing: copy " GEMMA_TOKENIZER_FILE
+				 " (SigLIP 2) or " SIGLIP_TOKENIZER_FILE
+				 " (SigLIP) from the original model",
+				 folder);
+	return ret;
 }
 
 int tokenizer_open(struct tokenizer **result, const char *folder, const struct text_tower *tower,
@@ -63,12 +92,10 @@ int tokenizer_open(struct tokenizer **result, const char *folder, const struct t
 	if (!tokenizer)
 		return error_memory(err);
 	tokenizer->length = (int)text_tower_length(tower);
-	ret = path_format(path, err, "%s/" SIGLIP_TOKENIZER_FILE, folder);
-	tokenizer->is_gemma = !ret && access(path, F_OK);
-	if (tokenizer->is_gemma)
-		ret = path_format(path, err, "%s/" GEMMA_TOKENIZER_FILE, folder);
+	tokenizer->rows = tower->tokens.dims[0];
+	ret = find_file(path, &tokenizer->is_gemma, folder, err);
 	if (!ret)
-		ret = load_pieces(tokenizer, path, tower->tokens.dims[0], err);
+		ret = load_pieces(tokenizer, path, err);
 	if (ret)
 		tokenizer_close(tokenizer);
 	else
@@ -90,10 +117,15 @@ static bool has_case(int32_t character)
 	return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT;
 }
 
+/* Unicode's Case_Ignorable: marks, modifiers, and the punctuation that a word may have inside. */
 static bool is_within_word(int32_t character)
 {
-	return utf8proc_category(character) == UTF8PROC_CATEGORY_MN ||
-		(character && character < 128 && strchr("'.:", character));
+	static const wchar_t punctuation[] = L"'.:\u00b7\u0387\u2018\u2019\u2024\u2027";
+	utf8proc_category_t category = utf8proc_category(character);
+
+	return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_ME ||
+		category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_LM ||
+		category == UTF8PROC_CATEGORY_SK || (character && wcschr(punctuation, character));
 }
 
 static bool word_goes_on(const char *text)
@@ -109,7 +141,7 @@ static bool is_blank(int32_t character)
 {
 	utf8proc_category_t category = utf8proc_category(character);
 
-	return (character < 128 && isspace(character)) ||
+	return (character < 128 && isspace(character)) || character == NEXT_LINE ||
 		(category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
@@ -164,6 +196,10 @@ int tokenizer_encode(const struct tokenizer *tokenizer, int ids[TEXT_LENGTH_LIMI
 			"the text is too long: it has %d tokens (words or parts of words), "
 			"and the model reads %d",
 			count, most);
+	for (int i = 0; i < count; i++)
+		if (ids[i] >= tokenizer->rows)
+			return error_set(err, ERROR_BAD_TEXT,
+					 "the text has a token that the model does not know");
 	ids[count] = tokenizer->ids.end;
 	for (int i = count + 1; i < tokenizer->length; i++)
 		ids[i] = tokenizer->ids.padding;

@@ -10,7 +10,7 @@ struct text_tower {
 	struct graph graph; /* from what text_tower_embed() gives, to the text's features */
 	struct tensor tokens, positions; /* a row for each */
 
-	/* The model's logit for a photo and a text is their cosine times the one, plus the other. */
+	/* The logit for a photo and a text is their cosine times the scale, plus the bias. */
 	float logit_scale, logit_bias;
 };
 
