@@ -6,6 +6,7 @@
 #include "exchange/weights.h"
 #include "infer/tuned_suffix.h"
 #include "ingest/trained_heads.h"
+#include "model/safetensors/file.h"
 
 struct listing {
 	struct named_tensor *tensors;
@@ -33,24 +34,67 @@ static json_t *name_tensor(const struct tensor *tensor, const struct split *spli
 	return name ?: json_sprintf("%s+%zu", split_name(split), place);
 }
 
-static void list_blocks(struct listing *listing, const struct tuned_suffix *suffix)
+static struct named_tensor with_values(const struct tensor *tensor, const float *values)
+{
+	struct named_tensor named = { .rank = MAX(tensor->rank, 1),
+				      .dims = { tensor->count },
+				      .values = values };
+
+	for (int i = 0; i < tensor->rank; i++)
+		named.dims[i] = tensor->dims[i];
+	return named;
+}
+
+/*
+ * If @part is the first that is trained of a tensor in the model's file, list the rows before it.
+ * An attention pooling's query is never trained, and shares a tensor with its keys and values.
+ */
+static int list_fixed_rows(struct listing *listing, const struct safetensors *file,
+			   const struct tensor *part, struct error *err)
+{
+	const struct safetensors_entry *entry;
+	struct tensor rows;
+	size_t row_size;
+	float *values;
+	int ret;
+
+	entry = file && part->name && !part->values ? safetensors_find(file, part->name) : NULL;
+	if (!entry || entry->tensor.offset == part->offset)
+		return 0;
+	for (size_t i = 0; i < listing->count; i++)
+		if (listing->pool.failed || !strcmp(listing->tensors[i].name, part->name))
+			return 0;
+	row_size = part->count / part->dims[0] * tensor_type_size(part->type);
+	rows = tensor_rows(&entry->tensor, 0,
+			   (int)((part->offset - entry->tensor.offset) / row_size));
+	ret = tensor_load(&rows, &values, err);
+	if (ret)
+		return ret;
+	list(listing, json_string(rows.name),
+	     with_values(&rows, pool_adopt(&listing->pool, values)));
+	return 0;
+}
+
+static int list_blocks(struct listing *listing, const struct tuned_suffix *suffix,
+		       struct error *err)
 {
 	const struct split *split = &suffix->split;
+	const struct model *model = split->model;
 	const float *values = suffix->weights;
 	const struct tensor *tensor;
 	int cursor = 0;
 
-	while ((tensor =
-			graph_next_parameter(&split->model->graph, split_suffix(split), &cursor))) {
-		struct named_tensor named = { .rank = MAX(tensor->rank, 1),
-					      .dims = { tensor->count },
-					      .values = values };
+	for (size_t place = 0;
+	     (tensor = graph_next_parameter(&model->graph, split_suffix(split), &cursor));
+	     place++) {
+		int ret = list_fixed_rows(listing, model->weights, tensor, err);
 
-		for (int i = 0; i < tensor->rank; i++)
-			named.dims[i] = tensor->dims[i];
-		list(listing, name_tensor(tensor, split, listing->count), named);
+		if (ret)
+			return ret;
+		list(listing, name_tensor(tensor, split, place), with_values(tensor, values));
 		values += tensor->count;
 	}
+	return 0;
 }
 
 static void list_bottleneck(struct listing *listing, const struct coding *coding)
@@ -90,7 +134,9 @@ int head_version_export(struct bytes *out, const struct head_version *version,
 	ret = suffix_unpack(&suffix, model, bytes_slice(&version->suffix), err);
 	if (ret)
 		goto out;
-	list_blocks(&listing, &suffix);
+	ret = list_blocks(&listing, &suffix, err);
+	if (ret)
+		goto out;
 	if (suffix.split.coding.kind == CODING_BOTTLENECK)
 		list_bottleneck(&listing, &suffix.split.coding);
 	weights.split = split_name(&suffix.split);
