@@ -24,7 +24,9 @@ int network_load(struct network *network, const struct gpu *gpu, const struct gr
 	};
 	network->kept = (int)MIN(network->class_count, GPU_LABELS);
 	if (graph->region_count)
-		return error_set(err, -ENOTSUP, "image-text models run on the CPU only");
+		return error_set(
+			err, -ENOTSUP,
+			"image-text models run on the CPU only (see --device and --model)");
 	/* The input has a spare channel, which only an ordinary convolution can ignore. */
 	for (int i = 1; i < graph->node_count; i++) {
 		const struct node *node = &graph->nodes[i];
