@@ -74,6 +74,9 @@ fuzz-programs: $(fuzzers)
 build/fuzz/obj/kernels/cpu/f32/%.o build/fuzz/obj/kernels/cpu/int8/%.o: \
 	extra := -Dalways_inline=unused -fno-sanitize=fuzzer-no-link
 
+# This check needs the sanitizer's C++ runtime, which clang does not link into a C program.
+build/fuzz/obj/agent/model/text/sentencepiece.o: flavour_fuzz += -fno-sanitize=vptr
+
 guest_kernels := $(shell tests/vm/fetch-kernels path)
 guest_modules := module-6.1 module-6.12
 
@@ -91,8 +94,8 @@ all-flavours: guest-programs
 	$(Q)$(MAKE) FLAVOUR=tsan test-programs
 	$(Q)$(MAKE) FLAVOUR=fuzz CC=clang fuzz-programs
 
-quick_commands := agent_socket catalog forget_output forgotten label labels_list model moves plan \
-	purge search teach train usage
+quick_commands := agent_socket catalog forget_output forgotten image_text_models label \
+	labels_list model moves plan purge search teach text_search train usage
 
 check: ## Install what is missing, build, and run the quick tests, which need no PyTorch
 	$(Q)tools/setup check
@@ -132,6 +135,7 @@ gpu-check: ## Pack build/gpu-check.tar.xz, to be run on a machine with an NVIDIA
 
 c_sources := $(call sources,agent kernels tools tests) $(wildcard kernels/cuda/*.cu)
 tidy_sources := $(filter-out $(if $(has_cuda),,$(plugin_sources) tests/gpu/descriptors.c),$(c_sources))
+cxx_sources := $(shell find agent -name '*.cc')
 c_headers := $(shell find agent kernels tools tests -name '*.h')
 shell_scripts := .ci/run tools/setup tools/man-pages tools/ndpipe/completion.bash \
 	debian/ndpipe.postinst debian/ndpipe.prerm debian/ndpipe.postrm tests/vm/fetch-kernels tests/vm/init
@@ -156,7 +160,7 @@ lint-module:
 		KBUILD_OPTIONS="C=2 CF=-Wsparse-error CONFIG_DEBUG_INFO_BTF_MODULES="
 
 lint-all: lint-module $(patsubst %,build/tidy/%.ok,$(tidy_sources))
-	$(Q)clang-format --dry-run --Werror $(c_sources) $(c_headers)
+	$(Q)clang-format --dry-run --Werror $(c_sources) $(cxx_sources) $(c_headers)
 	$(Q)shellcheck $(shell_scripts)
 	$(Q)tools/check-layers
 	$(Q)$(python) -m ruff check --quiet

@@ -19,6 +19,7 @@ from support.peers import DATA, HEARTBEAT, HELLO, frame
 from support.peers import message as link_message
 from support.pictures import PROFILES, cjpeg, encode, exif, grainy, picture
 from support.programs import BUILD
+from support.siglip import siglip_tensors
 
 TARGETS = sorted(source.stem for source in Path(__file__).parent.glob("*.c"))
 
@@ -65,6 +66,8 @@ def safetensors_seeds():
     for name, shape in layers.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     yield save({name: np.ones(shape, dtype=np.float16) for name, shape in shapes.items()})
+    tensors = siglip_tensors(layers=1, width=8, side=8, patch=2, tokens=4, text_length=2)
+    yield save({name: values.astype(np.float16) for name, values in tensors.items()})
 
 
 def onnx_seeds():
@@ -86,6 +89,12 @@ def config_seeds():
         {"model_type": "resnet", "size": 224, "crop_pct": 0.875, "resample": 3} | names,
         {"model_type": "vit", "size": {"height": 9, "width": 7}, "image_std": 0.5},
         {"model_type": "dinov2", "size": {"shortest_edge": 256}, "crop_size": 224},
+        {
+            "model_type": "siglip",
+            "vision_config": {"num_attention_heads": 16, "hidden_act": "gelu_pytorch_tanh"},
+            "text_config": {"num_attention_heads": 16, "layer_norm_eps": 1e-6},
+            "size": {"height": 384, "width": 384},
+        },
     ):
         yield json.dumps(config).encode()
     yield b"cat\r\nn02123045 tabby\n\n"
@@ -299,6 +308,17 @@ SEEDS = {
     "safetensors": safetensors_seeds,
     "onnx": onnx_seeds,
     "config": config_seeds,
+    "shard_index": lambda: [
+        b'{"weight_map": {"a": "m-2.safetensors", "b": "m-1.safetensors", "c": "m-2.safetensors"}}',
+        b'{"metadata": {"total_size": 1}, "weight_map": {"a": "../m.safetensors"}}',
+    ],
+    "tokenizer": lambda: [
+        text.encode() for text in ("A, a</s>!", "ΟΔΟΣ. Σ'Δ", "İȺ\u00a0\u2581猫🐈", "a " * 9)
+    ],
+    "vocabulary": lambda: [
+        b"# pets\n*animal, beast\ndog, hound < animal\npug < dog\nDog < pet\n",
+        '\ufeff"cafe\u0301, bar"\r\na < b\rb < c'.encode(),
+    ],
     "wordnet": wordnet_seeds,
     "agent": lambda: [
         b"[a]\nlibrary = '/a b' # c\nthreads=2\nno_scan: yes",

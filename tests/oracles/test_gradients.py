@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import timm
 import torch
+import transformers
 from PIL import Image
 from support import exports
 from support.pictures import SAMPLES
 from support.programs import BUILD, Ndpipe
+from support.siglip import SIDE, WIDTH, siglip_tensors, write_siglip
 from torch import nn
 from torch.nn import functional
 
@@ -158,6 +160,32 @@ def test_a_transformer(architecture, side, depth, tmp_path, figure):
     tokens = torch.randn(3, *model.pos_embed.shape[1:])
     _, last = compare(tmp_path, model, f"blocks.{depth - 1}", "norm", model.blocks[-1], tokens)
     figure(f"{architecture}: gradients are within {max(whole, last):.1e} of autograd's")
+
+
+def test_an_image_text_model_through_its_attention_pooling(tmp_path, figure):
+    model = transformers.SiglipModel.from_pretrained(write_siglip(tmp_path, siglip_tensors()))
+    inputs = torch.randn(3, 3, SIDE, SIDE).double().requires_grad_()
+    outputs = model.double().eval().vision_model(inputs).pooler_output
+    gradient = torch.randn(outputs.shape)
+    outputs.backward(gradient.double())
+    theirs = {name: x.grad for name, x in model.named_parameters() if x.grad is not None}
+    # The pooling's query is not trained: neither the probe, nor the first third of in_proj.
+    del theirs["vision_model.head.probe"]
+    theirs |= {name: x[WIDTH:] for name, x in theirs.items() if "in_proj" in name}
+
+    our_outputs, our_slopes, ours = run_engine(tmp_path, "patch_embed", "end", inputs, gradient)
+    assert ours.keys() == theirs.keys()
+    ours |= {"outputs": our_outputs, "inputs": our_slopes}
+    theirs = {name: x.numpy().ravel() for name, x in theirs.items()}
+    theirs |= {"outputs": flat(outputs), "inputs": flat(inputs.grad)}
+    # A softmax ignores the keys' bias, whose gradient is zero and is judged by the queries'.
+    errors = {
+        name: np.abs(ours[name] - x).max()
+        / np.abs(theirs[name.replace("k_proj.bias", "q_proj.bias")]).max()
+        for name, x in theirs.items()
+    }
+    assert all(error < TOLERANCE for error in errors.values()), errors
+    figure(f"SigLIP: gradients are within {max(errors.values()):.1e} of autograd's")
 
 
 @pytest.mark.parametrize("family", [*exports.MINIATURES, "timm-vit"])

@@ -4,7 +4,10 @@
  *
  *   probe pixels MODEL FIT PHOTO        writes the model's input
  *   probe cpu|reference MODEL FROM TO   runs inputs through the blocks from FROM up to TO
+ *   probe tokens MODEL                  writes each text's token ids, or zeros if it is refused
+ *   probe text MODEL                    writes each text's features
  *
+ * Texts come on standard input, each with a NUL after it.
  * A block that the model does not have stands for its end.
  */
 #include <stdlib.h>
@@ -12,7 +15,7 @@
 #include "base/file.h"
 #include "engine/engine.h"
 #include "image/decoder.h"
-#include "model/model.h"
+#include "infer/encoder.h"
 
 static int write_pixels(const struct model *model, const char *path, struct error *err)
 {
@@ -70,16 +73,67 @@ static int run_blocks(const struct graph *graph, enum engine_kind kind, struct b
 	return ret;
 }
 
+static int write_tokens(struct encoder_runner *runner, const char *text, struct error *err)
+{
+	int ids[TEXT_LENGTH_LIMIT];
+	int ret = encoder_tokenize(runner->encoder, ids, text, err);
+
+	if (ret < 0 && ret != ERROR_BAD_TEXT)
+		return ret;
+	for (size_t i = 0; i < text_tower_length(&runner->encoder->text_model->text); i++)
+		fwrite(&(float){ ret < 0 ? 0 : (float)ids[i] }, sizeof(float), 1, stdout);
+	return 0;
+}
+
+static int write_features(struct encoder_runner *runner, const char *text, struct error *err)
+{
+	int ids[TEXT_LENGTH_LIMIT];
+	int ret = encoder_tokenize(runner->encoder, ids, text, err);
+
+	if (ret < 0)
+		return ret;
+	ret = encoder_load_tokens(runner, ids, err);
+	if (!ret)
+		ret = encoder_compute(runner, NULL, err);
+	if (!ret)
+		fwrite(runner->output, sizeof(float),
+		       model_feature_count(runner->encoder->text_model), stdout);
+	return ret;
+}
+
+static int run_texts(const struct model *model, bool only_tokens, struct error *err)
+{
+	struct encoder encoder = text_encoder(model);
+	struct encoder_runner runner = { .encoder = &encoder };
+	char *text = NULL;
+	size_t room = 0;
+	int ret = 0;
+
+	while (!ret && getdelim(&text, &room, '\0', stdin) > 0) {
+		if (only_tokens)
+			ret = write_tokens(&runner, text, err);
+		else
+			ret = write_features(&runner, text, err);
+	}
+	free(text);
+	encoder_runner_release(&runner);
+	encoder_release(&encoder);
+	return ret;
+}
+
 int main(int argc, char **argv)
 {
 	struct model *model;
 	struct error err;
 	int ret;
 
-	if (argc != 5)
+	if (argc != 3 && argc != 5)
 		return 2;
-	ret = model_open(&model, argv[2], fit_from_name(argv[3]), NULL, &err);
-	if (!ret && !strcmp(argv[1], "pixels"))
+	ret = model_open(&model, argv[2], argc == 5 ? fit_from_name(argv[3]) : FIT_DEFAULT, NULL,
+			 &err);
+	if (!ret && argc == 3)
+		ret = run_texts(model, !strcmp(argv[1], "tokens"), &err);
+	else if (!ret && !strcmp(argv[1], "pixels"))
 		ret = write_pixels(model, argv[4], &err);
 	else if (!ret)
 		ret = run_blocks(&model->graph,

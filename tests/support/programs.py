@@ -102,8 +102,9 @@ def preload(name, **variables):
 
 def probe(*arguments, data=None):
     command = [BUILD / "tests/probe", *arguments]
-    given = None if data is None else np.ascontiguousarray(data, dtype=np.float32).tobytes()
-    done = subprocess.run(command, input=given, capture_output=True)
+    if data is not None and not isinstance(data, bytes):
+        data = np.ascontiguousarray(data, dtype=np.float32).tobytes()
+    done = subprocess.run(command, input=data, capture_output=True)
     assert done.returncode == 0, done.stderr
     return np.frombuffer(done.stdout, dtype=np.float32)
 

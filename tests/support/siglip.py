@@ -7,7 +7,7 @@ import json
 import numpy as np
 import sentencepiece
 from PIL import Image
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 SIDE, PATCH, WIDTH, HEADS, TOKENS, TEXT_LENGTH = 32, 8, 32, 2, 320, 64
 
@@ -23,14 +23,14 @@ TRANSLATIONS = {"rouge": "red", "grün": "green", "青": "blue"}
 
 
 @functools.cache
-def tokenizer_file():
+def tokenizer_file(tokens=TOKENS):
     """Like SigLIP 2's. Each colour's name is one token, and most other text is spelt out."""
     file = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(["the quick brown fox jumps over a lazy dog in this photo"]),
         model_writer=file,
         model_type="bpe",
-        vocab_size=TOKENS,
+        vocab_size=tokens,
         byte_fallback=True,
         user_defined_symbols=[*COLOURS, *TRANSLATIONS],
         normalization_rule_name="identity",
@@ -44,7 +44,9 @@ def tokenizer_file():
     return file.getvalue()
 
 
-def siglip_tensors(seed=0, layers=2):
+def siglip_tensors(
+    seed=0, layers=2, width=WIDTH, side=SIDE, patch=PATCH, tokens=TOKENS, text_length=TEXT_LENGTH
+):
     random = np.random.default_rng(seed)
     tensors = {"logit_scale": np.array([3.0]), "logit_bias": np.array([-10.0])}
 
@@ -53,36 +55,36 @@ def siglip_tensors(seed=0, layers=2):
         tensors[f"{name}.bias"] = random.normal(0, 0.1, outputs)
 
     def add_norm(name):
-        tensors[f"{name}.weight"] = random.uniform(0.5, 1.5, WIDTH)
-        tensors[f"{name}.bias"] = random.normal(0, 0.1, WIDTH)
+        tensors[f"{name}.weight"] = random.uniform(0.5, 1.5, width)
+        tensors[f"{name}.bias"] = random.normal(0, 0.1, width)
 
     def add_perceptron(name):
-        add_linear(f"{name}.mlp.fc1", 2 * WIDTH, WIDTH)
-        add_linear(f"{name}.mlp.fc2", WIDTH, 2 * WIDTH)
+        add_linear(f"{name}.mlp.fc1", 2 * width, width)
+        add_linear(f"{name}.mlp.fc2", width, 2 * width)
 
-    for tower, positions in ("vision_model", (SIDE // PATCH) ** 2), ("text_model", TEXT_LENGTH):
-        table = random.normal(0, 0.3, (positions, WIDTH))
+    for tower, positions in ("vision_model", (side // patch) ** 2), ("text_model", text_length):
+        table = random.normal(0, 0.3, (positions, width))
         tensors[f"{tower}.embeddings.position_embedding.weight"] = table
         for block in (f"{tower}.encoder.layers.{i}" for i in range(layers)):
             for part in "q", "k", "v", "out":
-                add_linear(f"{block}.self_attn.{part}_proj", WIDTH, WIDTH)
+                add_linear(f"{block}.self_attn.{part}_proj", width, width)
             add_norm(f"{block}.layer_norm1")
             add_norm(f"{block}.layer_norm2")
             add_perceptron(block)
 
-    add_linear("vision_model.embeddings.patch_embedding", WIDTH, 3, PATCH, PATCH)
+    add_linear("vision_model.embeddings.patch_embedding", width, 3, patch, patch)
     add_norm("vision_model.post_layernorm")
     pool = "vision_model.head"
-    tensors[f"{pool}.probe"] = random.normal(0, 1, (1, 1, WIDTH))
-    tensors[f"{pool}.attention.in_proj_weight"] = random.normal(0, 0.2, (3 * WIDTH, WIDTH))
-    tensors[f"{pool}.attention.in_proj_bias"] = random.normal(0, 0.1, 3 * WIDTH)
-    add_linear(f"{pool}.attention.out_proj", WIDTH, WIDTH)
+    tensors[f"{pool}.probe"] = random.normal(0, 1, (1, 1, width))
+    tensors[f"{pool}.attention.in_proj_weight"] = random.normal(0, 0.2, (3 * width, width))
+    tensors[f"{pool}.attention.in_proj_bias"] = random.normal(0, 0.1, 3 * width)
+    add_linear(f"{pool}.attention.out_proj", width, width)
     add_norm(f"{pool}.layernorm")
     add_perceptron(pool)
 
-    tensors["text_model.embeddings.token_embedding.weight"] = random.normal(0, 1, (TOKENS, WIDTH))
+    tensors["text_model.embeddings.token_embedding.weight"] = random.normal(0, 1, (tokens, width))
     add_norm("text_model.final_layer_norm")
-    add_linear("text_model.head", WIDTH, WIDTH)
+    add_linear("text_model.head", width, width)
     return tensors
 
 
@@ -148,6 +150,18 @@ def write_siglip(folder, tensors=None):
     weights = {name: np.ascontiguousarray(values, np.float32) for name, values in tensors.items()}
     save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
     return folder
+
+
+def split_into_shards(folder, count=3):
+    """Returns the files that take the place of the model's one."""
+    tensors = load_file(folder / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    files = [f"model-{i + 1:05}-of-{count:05}.safetensors" for i in range(count)]
+    places = {name: files[i * count // len(tensors)] for i, name in enumerate(tensors)}
+    for file in files:
+        save_file({name: tensors[name] for name in tensors if places[name] == file}, folder / file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    return [folder / file for file in files]
 
 
 def write_colour_photos(folder):

@@ -2,6 +2,7 @@
 #include "tests/support/unit.h"
 
 #include "head/head.h"
+#include "kernels/cpu/backward.h"
 #include "kernels/cpu/vector.h"
 #include "kernels/reference/half.h"
 #include "kernels/reference/layers.h"
@@ -51,6 +52,63 @@ static void layer_norm_matches_the_reference(void **state)
 	}
 }
 
+static void tanh_gelu_and_its_slope_match_the_reference(void **state)
+{
+	const float step = 0x1p-6f, far[] = { -1e12f, -100, 100, 1e12f };
+	float got[ARRAY_SIZE(far)];
+
+	for (int i = -1000; i <= 1000; i++) {
+		float in[3] = { (float)(i - 1) * step, (float)i * step, (float)(i + 1) * step };
+		float expected[3], slope = 1;
+
+		cpu_curve(got, in, 3, CURVE_TANH_GELU);
+		reference_curve(expected, in, 3, CURVE_TANH_GELU);
+		assert_close(got, expected, 3, 2e-6f);
+		cpu_curve_backward(&slope, &(float){ 2 }, &in[1], 1, CURVE_TANH_GELU);
+		assert_true(fabsf(slope - 1 - (expected[2] - expected[0]) / step) < 3e-4f);
+	}
+	cpu_curve(got, far, ARRAY_SIZE(far), CURVE_TANH_GELU);
+	assert_close(got, (float[]){ 0, 0, 100, 1e12f }, ARRAY_SIZE(far), 1e-6f);
+}
+
+static void products_with_two_bits_match_a_plain_sum(void **state)
+{
+	uint8_t codes[LONGEST / 4];
+	float values[LONGEST];
+
+	srand48(3);
+	for (size_t count = 4; count <= LONGEST; count += 4) {
+		double expected = 0;
+
+		fill(values, count, 1);
+		memset(codes, 0, sizeof(codes));
+		for (size_t i = 0; i < count; i++) {
+			int number = random_below(4);
+
+			codes[i % (count / 4)] |= number << i / (count / 4) * 2;
+			expected += (double)values[i] * number;
+		}
+		assert_true(fabs(cpu_dot_two_bits(values, codes, count) - expected) < 1e-4);
+	}
+}
+
+static void hadamard_matches_its_matrix(void **state)
+{
+	float got[LONGEST], expected[LONGEST], scratch[LONGEST];
+
+	srand48(4);
+	for (unsigned int count = 1; count <= LONGEST; count *= 2) {
+		fill(got, count, 1);
+		for (unsigned int row = 0; row < count; row++) {
+			expected[row] = 0;
+			for (unsigned int i = 0; i < count; i++)
+				expected[row] += __builtin_parity(row & i) ? -got[i] : got[i];
+		}
+		cpu_hadamard(got, scratch, count);
+		assert_close(got, expected, count, 1e-4f);
+	}
+}
+
 static void every_half_survives_a_round_trip(void **state)
 {
 	static half all[65536];
@@ -93,6 +151,9 @@ static void ranking_keeps_the_best_in_order(void **state)
 
 RUN_TESTS(cmocka_unit_test(softmax_matches_the_reference),
 	  cmocka_unit_test(layer_norm_matches_the_reference),
+	  cmocka_unit_test(tanh_gelu_and_its_slope_match_the_reference),
+	  cmocka_unit_test(products_with_two_bits_match_a_plain_sum),
+	  cmocka_unit_test(hadamard_matches_its_matrix),
 	  cmocka_unit_test(every_half_survives_a_round_trip),
 	  cmocka_unit_test(halves_round_to_even_and_saturate),
 	  cmocka_unit_test(ranking_keeps_the_best_in_order))
