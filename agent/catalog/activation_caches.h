@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A cache holds what deep heads need of each photo: its activations at a split, or its features
- * after a tuned suffix. Another holds the regions that come with an image-text model's features. It is a backbone that no model names, so catalog/features.h reads it, and
- * "forget" erases it.
+ * after a tuned suffix. Another holds the regions that come with an image-text model's features.
+ * It is a backbone that no model names, so catalog/features.h reads it, and "forget" erases it.
  */
 #pragma once
 

@@ -75,7 +75,7 @@ int head_set_independent(struct catalog *catalog, const struct stored_head *head
 /* Make this the version of its name that serves. */
 int head_publish(struct catalog *catalog, const struct stored_head *head, struct error *err);
 
-/* Drop the versions of its vocabulary that no longer serve, with any labels that they still have. */
+/* Drop the versions of its vocabulary that no longer serve, with any labels that they have. */
 int heads_drop_old_vocabularies(struct catalog *catalog, int64_t backbone, struct error *err);
 
 /* Its labels have changed for many photos, so those who follow the catalog get every row again. */

@@ -280,6 +280,16 @@ int photos_count_within(struct catalog *catalog, const char *root, int64_t *coun
 		DB_PATH(root), DB_PATH(range.low), DB_PATH(range.high));
 }
 
+int photos_visit_following(struct catalog *catalog, const char *path, int64_t limit,
+			   photo_visitor *visit, void *context, struct error *err)
+{
+	struct visits visits = { .visit = visit, .context = context, .left = limit };
+
+	return visit_rows(catalog, &visits, err,
+			  SELECT_PHOTOS "WHERE path > ? AND NOT deleted ORDER BY path",
+			  DB_VALUES(DB_PATH(path)));
+}
+
 static int visit_holding(struct catalog *catalog, int64_t content, struct visits *visits,
 			 struct error *err)
 {

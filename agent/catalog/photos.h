@@ -92,6 +92,10 @@ int photos_visit_within(struct catalog *catalog, const char *root, photo_visitor
 int photos_count_within(struct catalog *catalog, const char *root, int64_t *count,
 			struct error *err);
 
+/* Up to @limit that are not deleted, in order of path from after @path, which may be "". */
+int photos_visit_following(struct catalog *catalog, const char *path, int64_t limit,
+			   photo_visitor *visit, void *context, struct error *err);
+
 /* Up to @limit of the photos that hold @content, oldest first. */
 int photos_visit_holding(struct catalog *catalog, int64_t content, int64_t limit,
 			 photo_visitor *visit, void *context, struct error *err);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "daemon/photos_in_libraries.h"
 #include "ingest/trained_heads.h"
+#include "ingest/vocabulary_head.h"
 #include "ops/train.h"
 #include "train/drift.h"
 
@@ -93,6 +94,17 @@ static int relabel_head(struct training_loop *loop, const struct backbone *backb
 	return ret == ERROR_NEEDS_MODEL ? -EAGAIN : ret;
 }
 
+/* The command that changed the vocabulary may have been cut short. */
+static int finish_vocabulary(struct training_loop *loop, const struct backbone *backbone)
+{
+	struct relabelling relabelling = { .pool = loop->agent_state->host.pool };
+	int ret = vocabulary_is_changing(loop->catalog, backbone, &loop->err);
+
+	if (ret <= 0)
+		return ret;
+	return vocabulary_relabel(loop->catalog, backbone, &relabelling, &loop->err);
+}
+
 /* One head's trouble does not hold up the others. */
 static int visit_heads(struct training_loop *loop, const struct backbone *backbone)
 {
@@ -109,6 +121,8 @@ static int visit_heads(struct training_loop *loop, const struct backbone *backbo
 	if (!loop->waits)
 		host->note_wait(host, NULL, NULL);
 	relabelled = heads_generation(loop->catalog, &generation, &loop->err);
+	if (!relabelled && generation != loop->generation)
+		relabelled = finish_vocabulary(loop, backbone);
 	for (size_t i = 0; generation != loop->generation && i < count; i++)
 		relabelled = relabel_head(loop, backbone, head_states[i].head) ?: relabelled;
 	if (!relabelled)

@@ -48,9 +48,14 @@ static int store_computed(struct collector *collector, const struct job *job)
 	int64_t content = job->photo.content.id;
 	int ret;
 
-	/* Another program may have got there first. */
+	/* Another program may have got there first. Labels given without regions are given anew. */
 	ret = features_store(collector->catalog, &labeller->backbone, content,
 			     job->inference.features, &collector->err);
+	if (!ret && labeller->regions.id) {
+		ret = features_exist(collector->catalog, labeller->regions.id, content,
+				     &collector->err);
+		ret = ret < 0 ? ret : !ret;
+	}
 	if (ret <= 0)
 		return ret;
 	ret = content_touch(collector->catalog, content, &collector->err);

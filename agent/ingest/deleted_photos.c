@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "ingest/moved_photos.h"
 #include "ingest/pipeline_internal.h"
@@ -18,8 +19,48 @@ struct sweep {
 	size_t deleted_count;
 	uint64_t unreachable;
 	char first_unreachable[PATH_MAX];
+	char folder[PATH_MAX]; /* the last that has_neighbours() looked in, and its answer */
+	bool folder_has_files;
 	struct error *err;
 };
+
+static int stop_at_file(struct walk *walk, const struct walk_entry *entry)
+{
+	return !entry->problem;
+}
+
+/* Whether the folder of @path is still there, with some file in or below it. */
+static bool has_neighbours(struct sweep *sweep, const char *path)
+{
+	char folder[PATH_MAX], *root = folder;
+	struct walk walk = { .roots = &root,
+			     .root_count = 1,
+			     .filter = &sweep->options->filter,
+			     .names_only = true,
+			     .visit = stop_at_file };
+
+	text_copy(folder, path);
+	path_to_parent(folder);
+	if (strcmp(folder, sweep->folder) != 0) {
+		text_copy(sweep->folder, folder);
+		sweep->folder_has_files =
+			source_list(sweep->options->source, &walk, sweep->err) > 0;
+	}
+	return sweep->folder_has_files;
+}
+
+/*
+ * A whole library gone at once is far more likely to be a mount than a deletion. The catalog does
+ * not know where its libraries start, so without roots any folder may be one.
+ */
+static bool may_be_unmounted(struct sweep *sweep, const char *path)
+{
+	if (!sweep->root || sweep->options->roots_changed)
+		return false;
+	if (sweep->options->whole_catalog)
+		return !has_neighbours(sweep, path);
+	return !sweep->root->files && strcmp(path, sweep->root->path) != 0;
+}
 
 static int check_photo(void *context, const struct photo *photo)
 {
@@ -28,9 +69,7 @@ static int check_photo(void *context, const struct photo *photo)
 	enum object_presence presence = source_presence(source, photo->path, photo->mount_length);
 	int64_t *id;
 
-	/* A whole library gone at once is far more likely to be a mount than a deletion. */
-	if (presence == PRESENCE_DELETED && sweep->root && !sweep->root->files &&
-	    !sweep->options->roots_changed && strcmp(photo->path, sweep->root->path) != 0)
+	if (presence == PRESENCE_DELETED && may_be_unmounted(sweep, photo->path))
 		presence = PRESENCE_UNREACHABLE;
 	if (presence == PRESENCE_UNREACHABLE && !sweep->unreachable++)
 		text_copy(sweep->first_unreachable, photo->path);
@@ -93,7 +132,13 @@ int sweep_root(const struct pipeline *pipeline, struct catalog *catalog,
 
 	counts->deleted += sweep.deleted_count;
 	counts->unreachable += sweep.unreachable;
-	if (sweep.unreachable)
+	if (sweep.unreachable && pipeline->options->whole_catalog)
+		log_warning("cannot reach %s photo%s, such as %s. Is a mount missing? The catalog "
+			    "keeps them; 'ndpipe label FOLDER' notices a folder that was moved or "
+			    "deleted within FOLDER",
+			    text_number(sweep.unreachable), text_plural(sweep.unreachable),
+			    sweep.first_unreachable);
+	else if (sweep.unreachable)
 		log_warning(
 			"%s: cannot reach %s photo%s, such as %s. Is a mount missing? The catalog "
 			"keeps them; 'ndpipe forget' drops those that are gone for good",

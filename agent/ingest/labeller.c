@@ -207,8 +207,8 @@ int labeller_register(struct labeller *labeller, struct catalog *catalog, bool a
 	/* A model that cannot run must not get into the catalog, least of all as its default. */
 	if (labeller_lacks_calibration(labeller))
 		return error_set(err, -ENODATA, "%s: it has no int8 calibration", backbone->model);
-	if (!ret &&
-	    model_has_text(labeller->model)) /* first, so that one tower is loaded at a time */
+	/* First, so that one tower is loaded at a time. */
+	if (!ret && model_has_text(labeller->model))
 		ret = vocabulary_head_prepare(&vocabulary, labeller, catalog, NULL, err);
 	if (!ret && !found)
 		ret = encoder_start(&labeller->loaded.encoders[ENCODER_IMAGE], err);
@@ -225,7 +225,7 @@ int labeller_register(struct labeller *labeller, struct catalog *catalog, bool a
 	ret = backbone_coverage(catalog, backbone->id, &covered, &stale, err);
 	if (!ret && stale)
 		log_note("the catalog has %s photo%s without features from this version of %s (fit "
-			 "%s%s): 'ndpipe label' or the agent will recompute each one that it meets",
+			 "%s%s): 'ndpipe label' or the agent will recompute each one",
 			 text_number(stale), text_plural(stale), backbone->model,
 			 fit_name(labeller->model->config.preprocess.fit),
 			 backbone->int8 ? ", int8" : "");

@@ -113,7 +113,7 @@ static int run_stages(struct pipeline *pipeline, struct catalog *catalog,
 	pipeline->working = workers;
 	for (int i = FIRST_WORKER; !ret && i < thread_count; i++)
 		ret = thread_start(&threads[i], "worker", worker_run, pipeline, err);
-	if (!ret && pipeline->options->estimate)
+	if (!ret && pipeline->options->estimate && !pipeline->options->whole_catalog)
 		ret = thread_start(&threads[ESTIMATOR], "estimator", estimator_run, pipeline, err);
 	if (!ret)
 		ret = thread_start(&threads[READER], "reader", read_stage, pipeline, err);

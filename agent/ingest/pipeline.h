@@ -71,6 +71,7 @@ struct label_options {
 	struct source *source;
 	char *const *roots; /* absolute paths */
 	size_t root_count;
+	bool whole_catalog; /* in place of roots: each photo that the catalog has, and no new one */
 	bool roots_changed; /* they come from events, so one that is gone was deleted */
 	bool reread; /* trust no stamp: read every photo to see whether it has changed */
 	const struct revival *revives; /* or NULL: forgotten photos stay out */

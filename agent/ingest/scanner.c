@@ -11,6 +11,8 @@
 #include "image/format.h"
 #include "ingest/pipeline_internal.h"
 
+#define PATHS_AT_ONCE 1000
+
 struct scanner {
 	struct walk walk;
 	struct pipeline *pipeline;
@@ -18,6 +20,7 @@ struct scanner {
 	struct scanned_root root; /* the one being walked */
 	uint64_t photos;
 	struct bytes copy; /* the last that was loaded */
+	struct word_list paths; /* for a scan of the whole catalog: the batch in hand */
 
 	/* For a complete scan: the marks of forgotten paths, and which of them it has met. */
 	int64_t *marks;
@@ -278,6 +281,62 @@ static struct walk pipeline_walk(const struct pipeline *pipeline,
 			      .visit = visitor };
 }
 
+static int add_path(void *context, const struct photo *photo)
+{
+	struct scanner *scanner = context;
+
+	return word_list_add_copy(&scanner->paths, photo->path, &scanner->err);
+}
+
+/* Those that are not there are left to the sweep, which tells a missing mount from a deletion. */
+static int scan_paths(struct scanner *scanner)
+{
+	struct source *source = scanner->pipeline->options->source;
+	char *present[PATHS_AT_ONCE];
+	int ret;
+
+	scanner->walk.roots = present;
+	for (size_t i = 0; i < scanner->paths.count; i++)
+		if (source_presence(source, scanner->paths.words[i], 0) == PRESENCE_THERE)
+			present[scanner->walk.root_count++] = scanner->paths.words[i];
+	ret = source_list(source, &scanner->walk, &scanner->err);
+	scanner->walk.roots = NULL;
+	scanner->walk.root_count = 0;
+	return ret;
+}
+
+/* In batches, so that no snapshot stays open while photos are computed. */
+static int scan_catalog(struct scanner *scanner)
+{
+	char last[PATH_MAX] = "";
+	int64_t total;
+	size_t count;
+	int ret = photos_count_within(scanner->catalog, "/", &total, &scanner->err);
+
+	if (ret)
+		return ret;
+	scanner->pipeline->expected = total;
+	do {
+		ret = photos_visit_following(scanner->catalog, last, PATHS_AT_ONCE, add_path,
+					     scanner, &scanner->err);
+		count = scanner->paths.count;
+		if (!ret && count) {
+			text_copy(last, scanner->paths.words[count - 1]);
+			ret = scanner->pipeline->stopping ? -ECANCELED : scan_paths(scanner);
+		}
+		word_list_release(&scanner->paths);
+	} while (!ret && count);
+	if (ret)
+		return ret;
+	return finish_root(&scanner->walk, "/");
+}
+
+static int scan_roots(struct scanner *scanner)
+{
+	scanner->walk.finish_root = finish_root;
+	return source_list(scanner->pipeline->options->source, &scanner->walk, &scanner->err);
+}
+
 static int list_forgotten_paths(struct scanner *scanner)
 {
 	int64_t now;
@@ -310,12 +369,12 @@ void *scanner_run(void *argument)
 	struct scanner scanner = { .walk = pipeline_walk(pipeline, visit), .pipeline = pipeline };
 	int ret;
 
-	scanner.walk.finish_root = finish_root;
 	ret = catalog_open(&scanner.catalog, pipeline->catalog_folder, CATALOG_PEEK, &scanner.err);
 	if (!ret && pipeline->options->complete)
 		ret = list_forgotten_paths(&scanner);
 	if (!ret)
-		ret = source_list(pipeline->options->source, &scanner.walk, &scanner.err);
+		ret = pipeline->options->whole_catalog ? scan_catalog(&scanner) :
+							 scan_roots(&scanner);
 	if (!ret)
 		ret = free_vacant_paths(&scanner);
 	if (ret)

@@ -3,8 +3,10 @@
 
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "catalog/properties.h"
 #include "head/vocabulary.h"
+#include "ingest/pinned_hub_commits.h"
 #include "ingest/trained_heads.h"
 
 #define PROPERTY_NAME "vocabulary"
@@ -40,6 +42,22 @@ int vocabulary_load_scale(struct word_scale **scale, struct catalog *catalog, in
 	size_t size = word_scale_size(width);
 
 	return part_load(catalog, id, PART_WORD_SCALE, (void **)scale, &size, err);
+}
+
+/* Of @text, or with NULL of the catalog's vocabulary. */
+static int hash_source(struct digest *source, struct catalog *catalog, const char *text,
+		       struct error *err)
+{
+	char *own = NULL;
+	int ret = text ? 0 : vocabulary_load(catalog, &own, err);
+
+	if (ret)
+		return ret;
+	text = text ?: own;
+	ret = digest_memory(source, text, strlen(text)) ? error_memory(err) : 0;
+	source->bytes[0] += METHOD_VERSION;
+	free(own);
+	return ret;
 }
 
 /* Whether the serving version is sound, and was made from @source. Returns 1 or 0. */
@@ -106,8 +124,7 @@ int vocabulary_head_prepare(struct vocabulary_head *head, const struct labeller 
 	if (ret)
 		return ret;
 	text = text ?: own;
-	ret = digest_memory(&head->source, text, strlen(text)) ? error_memory(err) : 0;
-	head->source.bytes[0] += METHOD_VERSION;
+	ret = hash_source(&head->source, catalog, text, err);
 	if (!ret)
 		ret = serves_already(catalog, &labeller->backbone.key, &head->source, err);
 	if (!ret)
@@ -128,6 +145,7 @@ int vocabulary_head_publish(struct vocabulary_head *head, struct catalog *catalo
 {
 	struct stored_head *stored = &head->stored;
 	size_t width = backbone->feature_count;
+	struct digest wanted;
 	int64_t serving;
 	int ret;
 
@@ -136,7 +154,14 @@ int vocabulary_head_publish(struct vocabulary_head *head, struct catalog *catalo
 	ret = serves_already(catalog, &backbone->key, &head->source, err);
 	if (ret) /* another program has got there first */
 		return MIN(ret, 0);
+	ret = hash_source(&wanted, catalog, NULL, err);
+	if (ret)
+		return ret;
 	ret = version_find(catalog, backbone->id, BASE_HEAD, &stored->version, &serving, err);
+	if (ret > 0 && !digest_equal(&wanted, &head->source))
+		return 0;
+	if (!ret) /* a repair may have left earlier versions, whose numbers are needed again */
+		ret = heads_drop_old_vocabularies(catalog, backbone->id, err);
 	if (ret < 0)
 		return ret;
 	stored->version++;
@@ -153,6 +178,21 @@ int vocabulary_head_publish(struct vocabulary_head *head, struct catalog *catalo
 	if (ret)
 		return ret;
 	return head_publish(catalog, stored, err);
+}
+
+int vocabulary_applies(struct catalog *catalog, const struct backbone *backbone, struct error *err)
+{
+	struct backbone regions;
+	int64_t id;
+	int version = 0, ret;
+
+	if (backbone_is_cache(backbone))
+		return 0;
+	ret = version_find(catalog, backbone->id, BASE_HEAD, &version, &id, err);
+	if (ret)
+		return ret < 0 ? ret : version > 0;
+	ret = regions_find(catalog, &regions, backbone, err);
+	return ret ?: regions.id != 0;
 }
 
 int vocabulary_is_changing(struct catalog *catalog, const struct backbone *backbone,
@@ -186,4 +226,74 @@ int vocabulary_relabel(struct catalog *catalog, const struct backbone *backbone,
 	if (!ret && after == before)
 		ret = heads_drop_old_vocabularies(catalog, backbone->id, err);
 	return catalog_end(catalog, ret, err);
+}
+
+/* @labeller has only its backbone, and what computing the vectors needs besides a model. */
+static int rebuild(struct labeller *labeller, struct catalog *catalog, struct error *err)
+{
+	const struct backbone *backbone = &labeller->backbone;
+	struct vocabulary_head head = { 0 };
+	int ret = pin_open_model(&labeller->model, catalog, backbone->model, backbone->fit, NULL,
+				 err);
+
+	if (ret)
+		return ret;
+	if (digest_equal(&labeller->model->origin, &backbone->origin))
+		ret = vocabulary_head_prepare(&head, labeller, catalog, NULL, err);
+	else
+		ret = error_set(err, -ESTALE, "its weights have changed");
+	if (ret)
+		goto out;
+	ret = catalog_begin_write(catalog, err);
+	if (!ret)
+		ret = vocabulary_head_publish(&head, catalog, backbone, err);
+	ret = catalog_end(catalog, ret, err);
+out:
+	vocabulary_head_release(&head);
+	model_close(labeller->model);
+	return ret;
+}
+
+static int restore(struct labeller *labeller, struct catalog *catalog, struct error *err)
+{
+	const struct backbone *backbone = &labeller->backbone;
+	struct stored_head serving;
+	int64_t missing = 0;
+	int ret = vocabulary_applies(catalog, backbone, err);
+
+	if (ret <= 0)
+		return ret;
+	ret = head_find(catalog, &serving, backbone->id, BASE_HEAD, 0, err);
+	if (ret > 0) {
+		ret = predictions_count_missing(catalog, backbone->id, &serving, &missing, err);
+	} else if (!ret) {
+		ret = rebuild(labeller, catalog, err);
+		missing = backbone->slots;
+	}
+	stored_head_release(&serving);
+	if (ret || !missing)
+		return ret;
+	return vocabulary_relabel(catalog, backbone,
+				  &(struct relabelling){ .pool = labeller->pool }, err);
+}
+
+void vocabularies_restore_all(struct catalog *catalog, const struct thread_pool *pool,
+			      word_progress *progress)
+{
+	struct backbone *backbones;
+	struct error err;
+	size_t count;
+
+	if (backbones_list(catalog, &backbones, &count, &err))
+		log_warning("%s", err.message);
+	for (size_t i = 0; i < count; i++) {
+		struct labeller labeller = { .backbone = backbones[i],
+					     .pool = *pool,
+					     .word_progress = progress };
+
+		if (restore(&labeller, catalog, &err))
+			log_warning("cannot compute the lost labels of %s from its features: %s",
+				    backbones[i].model, err.message);
+	}
+	free(backbones);
 }

@@ -29,7 +29,10 @@ int vocabulary_head_prepare(struct vocabulary_head *head, const struct labeller 
 			    struct catalog *catalog, const char *text, struct error *err);
 void vocabulary_head_release(struct vocabulary_head *head);
 
-/* Store it, if there is one, and let it serve. Needs a write transaction. */
+/*
+ * Store it and let it serve, unless there is none or the catalog has taken another vocabulary
+ * meanwhile. Needs a write transaction.
+ */
 int vocabulary_head_publish(struct vocabulary_head *head, struct catalog *catalog,
 			    const struct backbone *backbone, struct error *err);
 
@@ -42,6 +45,16 @@ int vocabulary_relabel(struct catalog *catalog, const struct backbone *backbone,
 /* Whether some photos still have the labels of an earlier version. Returns 1 or 0. */
 int vocabulary_is_changing(struct catalog *catalog, const struct backbone *backbone,
 			   struct error *err);
+
+/* Whether @backbone is of an image-text model, going by the catalog alone. Returns 1 or 0. */
+int vocabulary_applies(struct catalog *catalog, const struct backbone *backbone, struct error *err);
+
+/*
+ * Make each vocabulary head that was lost again, and give its labels to the photos that lack them.
+ * A model is opened only for the former. A failure is a warning. @progress may be NULL.
+ */
+void vocabularies_restore_all(struct catalog *catalog, const struct thread_pool *pool,
+			      word_progress *progress);
 
 /* Of the version @id, for the caller to free. */
 int vocabulary_load_scale(struct word_scale **scale, struct catalog *catalog, int64_t id,

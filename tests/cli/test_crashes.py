@@ -9,7 +9,16 @@ from support.copies import design_and_build, read_copies
 from support.crashes import MODES, Scenario, fail_each_call, trace
 from support.pictures import write, write_library
 from support.programs import Ndpipe, in_mount_namespace
+from support.siglip import write_colour_photos, write_siglip
 from support.tuning import teach_striped, write_staged
+from support.vocabularies import (
+    PRIMARIES,
+    SECONDARIES,
+    label_colours,
+    names_by_photo,
+    use_vocabulary,
+    write_vocabulary,
+)
 from support.worlds import World
 
 
@@ -60,6 +69,67 @@ def changing_model(ndpipe, library, tmp_path):
     return Scenario(
         ndpipe, arguments, ndpipe.state, lambda _: assert_holds(ndpipe, labels), finished
     )
+
+
+def labelling_by_words(ndpipe, library, tmp_path):
+    ndpipe.model, photos = write_siglip(tmp_path / "siglip"), write_colour_photos(tmp_path / "c")
+    expected = labels_of(label_colours(Ndpipe(tmp_path / "plain"), ndpipe.model, photos))
+    use_vocabulary(ndpipe, PRIMARIES, "--model", ndpipe.model)
+
+    def survived(_):
+        ndpipe("check")
+        assert labels_of(ndpipe("export", "--labels")).items() <= expected.items()
+
+    return Scenario(
+        ndpipe, ("label", photos), ndpipe.state, survived, lambda: assert_holds(ndpipe, expected)
+    )
+
+
+def changing_vocabulary(ndpipe, library, tmp_path):
+    """The text and the labels that `relabel` leads to are both the old, or both the new."""
+    label_colours(ndpipe, write_siglip(tmp_path / "siglip"), write_colour_photos(tmp_path / "c"))
+    ahead = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "ahead"))
+    use_vocabulary(ahead, SECONDARIES)
+    names = {PRIMARIES: names_by_photo(ndpipe), SECONDARIES: names_by_photo(ahead)}
+
+    def survived(_):
+        ndpipe("check")
+        assert names_by_photo(ndpipe) in names.values()
+        ndpipe("relabel")
+        assert names_by_photo(ndpipe) == names[ndpipe("vocabulary", "show").out]
+
+    def finished():
+        assert names_by_photo(ndpipe) == names[SECONDARIES] != names[PRIMARIES]
+
+    arguments = ("vocabulary", "use", write_vocabulary(ndpipe, SECONDARIES))
+    return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
+
+
+def moving_to_a_model(ndpipe, library, tmp_path):
+    """No photo is ever without a model's labels, and the head is trained just once more."""
+    photos, model = write_colour_photos(tmp_path / "c"), write_siglip(tmp_path / "siglip")
+    ndpipe("label", photos)
+    ndpipe("teach", "warm", photos / "red.jpg", photos / "corner.jpg")
+    ndpipe("teach", "cold", photos / "blue.jpg", photos / "cyan.jpg")
+    ndpipe("train")
+    use_vocabulary(ndpipe, PRIMARIES + SECONDARIES, "--model", model)
+    ndpipe("model", "use", model)
+    ndpipe.model = None
+    ahead = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "ahead"))
+    ahead("label")
+    taught, before, after = taught_in(ndpipe), names_by_photo(ndpipe), names_by_photo(ahead)
+
+    def survived(_):
+        ndpipe("check")
+        assert taught_in(ndpipe) == taught
+        names = names_by_photo(ndpipe)
+        assert all(names[photo] in (before[photo], after[photo]) for photo in before)
+
+    def finished():
+        assert names_by_photo(ndpipe) == after
+        assert [(head["version"], head["stale"]) for head in ndpipe.status()["heads"]] == [(2, 0)]
+
+    return Scenario(ndpipe, ("label",), ndpipe.state, survived, finished)
 
 
 def calibrating(ndpipe, library, tmp_path):
@@ -354,6 +424,9 @@ def exporting_a_head(ndpipe, library, tmp_path):
 SCENARIOS = {
     "first label": labelling,
     "later label": adding,
+    "label by words": labelling_by_words,
+    "label with no path": moving_to_a_model,
+    "vocabulary use": changing_vocabulary,
     "model use": changing_model,
     "model use int8": calibrating,
     "gc": erasing("gc"),
@@ -418,7 +491,16 @@ def test_failing_each_write_of_a_download(mode, ndpipe, hub):
 
 
 @pytest.mark.parametrize(
-    "name", ["first label", "later label", "gc", "forget", "compact build", "forget a copy"]
+    "name",
+    [
+        "first label",
+        "later label",
+        "label by words",
+        "gc",
+        "forget",
+        "compact build",
+        "forget a copy",
+    ],
 )
 def test_features_reach_the_disk_before_the_rows_that_name_them(name, ndpipe, library, tmp_path):
     """What a power cut would test, and a kill cannot."""

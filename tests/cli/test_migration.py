@@ -13,6 +13,7 @@ from support.copies import read_copies
 from support.crashes import Scenario, fail_each_call
 from support.programs import Ndpipe
 from support.tuning import furthest, tensors_of
+from support.vocabularies import names_by_photo
 
 
 @pytest.fixture
@@ -55,6 +56,25 @@ def test_a_deep_version_and_copies_open_whole(kept, tmp_path):
         ndpipe("label", kept / "later", "--head", "custom").rows, expected, strict=True
     ):
         assert row["labels"] == [pytest.approx(label, abs=2e-3) for label in old["labels"]]
+
+
+@pytest.mark.parametrize("kept", sorted(KEPT.glob("words-*")), ids=lambda path: path.name)
+def test_regions_and_a_vocabulary_open_whole(kept, tmp_path):
+    ndpipe = Ndpipe(shutil.copytree(kept / "state", tmp_path / "state"))
+    assert_whole(ndpipe, kept)
+    assert ndpipe("vocabulary", "show").out == (kept / "vocabulary.txt").read_text()
+    assert ndpipe("check").rows[0]["features"] == 7
+
+    # Stored regions must score as new ones do, for a word that came after them.
+    fresh = Ndpipe(tmp_path / "fresh", kept / "model")
+    fresh("label", kept / "photos")
+    ndpipe("model", "use", kept / "model")
+    found = (each("search", "rouge", "--min-score", 0).by_name for each in (ndpipe, fresh))
+    stored, new = ({name: row["match"] for name, row in rows.items()} for rows in found)
+    assert stored == pytest.approx(new, abs=2e-3)
+    ndpipe("vocabulary", "add", "cyan")
+    assert names_by_photo(ndpipe)["cyan.jpg"] == ["cyan"]
+    assert ndpipe("label", kept / "photos").stats["computed"] == 0
 
 
 def test_its_cursors_still_hold(old):

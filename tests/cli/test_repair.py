@@ -13,6 +13,7 @@ from support.copies import design_and_build
 from support.models import resnet_tensors, write_model
 from support.pictures import write_library
 from support.programs import Ndpipe
+from support.vocabularies import PRIMARIES, label_colours
 
 PAGE = 4096
 
@@ -217,6 +218,40 @@ def test_features_and_labels_outlive_the_list_of_heads(config, ndpipe, library, 
         assert query(repaired, f"SELECT * FROM {table}") == query(ndpipe, f"SELECT * FROM {table}")
     assert repaired("search", "--like", library / "0000.jpg").paths
     assert repaired("label", library).stats["computed"] == 0
+
+
+@pytest.mark.parametrize("tree", ["heads", "classes", "parts", "predictions", "peaks"])
+def test_a_vocabularys_head_is_made_again_from_its_text(
+    tree, ndpipe, tiny_siglip, colours, tmp_path
+):
+    label_colours(ndpipe, tiny_siglip, colours)
+    shutil.rmtree(colours)
+    page = min(page for page, kind in pages_of(ndpipe).items() if kind == [tree, "leaf"])
+    repaired = damage(ndpipe, tmp_path / "damaged", page)
+    assert repaired("repair").rows[0]["damaged_tables"] == [tree]
+    assert repaired("vocabulary", "show").out == PRIMARIES
+    assert base_labels(repaired) == base_labels(ndpipe)
+    for word in "scarlet", "rouge":
+        assert repaired("search", word).rows == ndpipe("search", word).rows != []
+    assert repaired("check").rows[0]["features"] == 7
+
+
+def test_a_vocabularys_changed_vectors_are_found_and_made_again(ndpipe, tiny_siglip, colours):
+    label_colours(ndpipe, tiny_siglip, colours)
+    before = base_labels(ndpipe)
+    with closing(sqlite3.connect(ndpipe.state / "catalog.db")) as db, db:
+        db.execute("UPDATE parts SET data = zeroblob(length(data)) WHERE name = 'weights'")
+    assert "run 'ndpipe repair'" in ndpipe("check", code=1).err
+    ndpipe("repair")
+    assert base_labels(ndpipe) == before
+
+
+def test_a_lost_vocabulary_is_named(ndpipe, tiny_siglip, colours, tmp_path):
+    label_colours(ndpipe, tiny_siglip, colours, PRIMARIES + "# a long comment\n" * 400)
+    page = max(page for page, kind in pages_of(ndpipe).items() if kind == ["notes", "overflow"])
+    repaired = damage(ndpipe, tmp_path / "damaged", page)
+    assert "'ndpipe vocabulary show'" in repaired("repair").err
+    assert base_labels(repaired) == base_labels(ndpipe)
 
 
 def test_labels_of_earlier_edits_are_not_counted_as_lost(ndpipe, tmp_path):

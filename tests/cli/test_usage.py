@@ -53,7 +53,7 @@ def test_wrong_usage(words, message, tmp_path):
 
 def test_help_and_the_manual_cover_every_command_and_option():
     manual = (ROOT / "Documentation/commands.md").read_text()
-    groups = ("model", "cluster", "compact", "token")
+    groups = ("model", "cluster", "compact", "token", "labels", "vocabulary")
     commands = [[word] for word in run("--complete").stdout.split() if word not in groups]
     commands += [[one, word] for one in groups for word in run("--complete", one).stdout.split()]
     assert len(commands) >= 13
@@ -153,7 +153,7 @@ def test_installed_elsewhere_with_no_checkout_and_no_root(can_mount):
             done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=work)
             return done, [json.loads(line) for line in done.stdout.splitlines()]
 
-        done, rows = installed("label", "home/photos")
+        done, rows = installed("label", "home/photos", "--model", "microsoft/resnet-50")
         assert done.returncode == 3, done.stderr
         assert "downloading model.safetensors" in done.stderr
         assert [len(row.get("labels", [])) for row in rows] == [5, 5, 0]

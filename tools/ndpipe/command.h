@@ -28,6 +28,7 @@ struct run {
 	struct node_host host; /* for operations that run in this process */
 	const char *shown_head; /* the only one in the pipeline's rows, or NULL */
 	enum copying copying; /* by the pipeline */
+	bool whole_catalog; /* the pipeline takes the catalog's own photos, and is given no roots */
 	struct word_list paths; /* the arguments, made absolute */
 	bool has_header; /* what comes before the rows has been printed */
 	int signal; /* that stopped the run, or 0 */

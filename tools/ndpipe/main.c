@@ -23,8 +23,8 @@ struct command {
 
 /* clang-format off */
 static const struct command commands[] = {
-	{ "label", command_label, "PATH...", 1, ANY, OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
-	  "Label the photos in files and folders" },
+	{ "label", command_label, "[PATH...]", 0, ANY, OPTIONS_TOP | OPTIONS_SCAN | OPTIONS_LIMITS,
+	  "Label the photos in files and folders, or else the catalog's own" },
 	{ "search", command_search, "WORDS | --like PHOTO", 0, ANY,
 	  OPTIONS_TOP | OPTIONS_SEARCH | OPTIONS_LIMIT | OPTIONS_LIMITS | OPTIONS_HOST |
 	  OPTIONS_CLUSTER,

@@ -93,7 +93,7 @@ static int prepare(struct run *run, const struct word_list *roots, struct error 
 /* It looks at every copy. A folder's scan always does so, to finish what a kill may have left. */
 static int erase_unused_copies(struct run *run, const struct word_list *roots, struct error *err)
 {
-	bool due = run->counts.deleted || run->counts.replaced;
+	bool due = run->whole_catalog || run->counts.deleted || run->counts.replaced;
 	struct stamp stamp;
 	int ret;
 
@@ -119,6 +119,7 @@ int run_pipeline(struct run *run, const struct word_list *roots, row_report *rep
 		.source = local_source(),
 		.roots = roots->words,
 		.root_count = roots->count,
+		.whole_catalog = run->whole_catalog,
 		.revives = run->ctx.revives,
 		.threads = run_threads(run),
 		.head = run->shown_head,

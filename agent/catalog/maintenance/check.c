@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "catalog/activation_caches.h"
 #include "catalog/maintenance/maintenance.h"
 #include "catalog/copies.h"
 #include "catalog/db.h"
@@ -16,6 +17,7 @@ struct backbone_check {
 	struct catalog *catalog;
 	struct view view;
 	struct check_report *report;
+	struct backbone owner; /* if these are its regions; otherwise its id is 0 */
 	int64_t *suspects; /* contents */
 	size_t suspect_count;
 	int64_t bad_headers;
@@ -104,9 +106,17 @@ static int check_features(void *context, int64_t content, const half *features)
 	int ret = features ? has_labels(check, content) : 0;
 	int64_t *suspect;
 
-	check->report->features++;
+	check->report->features += !check->owner.id;
 	if (ret)
 		return MIN(ret, 0);
+
+	/* Regions are checked after their features, and a photo that lost both counts once. */
+	ret = 1;
+	if (check->owner.id)
+		ret = features_exist(check->catalog, check->owner.id, content, check->err);
+	if (ret < 0)
+		return ret;
+	check->report->damaged += ret;
 	suspect = array_append(check->suspects, check->suspect_count);
 	if (!suspect)
 		return error_memory(check->err);
@@ -141,7 +151,6 @@ static int mend(struct backbone_check *check, const struct backbone *backbone)
 		ret = db_run(catalog, err,
 			     "DELETE FROM features WHERE content = ? AND backbone = ?",
 			     DB_INT(check->suspects[i]), DB_INT(backbone->id));
-	check->report->damaged += (int64_t)check->suspect_count;
 	check->report->mended_headers += check->bad_headers;
 	return catalog_end(catalog, ret, err);
 }
@@ -153,6 +162,8 @@ static int check_backbone(struct catalog *catalog, const struct backbone *backbo
 	int ret;
 
 	ret = catalog_begin_read(catalog, err);
+	if (!ret && backbone_is_cache(backbone)) /* each key is the other's, flipped */
+		ret = regions_find(catalog, &check.owner, backbone, err);
 	if (!ret)
 		ret = view_open(&check.view, catalog, &backbone->key, NULL, err);
 	if (!ret && check.view.layer_count) {

@@ -27,9 +27,17 @@ static int drop_contents(struct catalog *catalog, struct gc_report *report, stru
 	return ret;
 }
 
+/* Those that a relabelling left when it was cut short, and that label no photo any more. */
+static int drop_vocabularies(struct catalog *catalog, struct error *err)
+{
+	return db_run(catalog, err,
+		      "DELETE FROM heads WHERE name = '" BASE_HEAD "' AND NOT serving"
+		      " AND NOT EXISTS (SELECT 1 FROM predictions WHERE head = heads.id)");
+}
+
 /*
- * Returns 1 or 0. A cache is needed while a serving version names it or it has a backbone's regions,
- * and an earlier default while it has a photo or a head that no later one has.
+ * Returns 1 or 0. A cache is needed while a serving version names it or it has a backbone's
+ * regions, and an earlier default while it has a photo or a head that no later one has.
  */
 static int is_needed(struct catalog *catalog, const struct backbone *backbone, struct error *err)
 {
@@ -92,6 +100,8 @@ int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *
 		ret = drop_contents(catalog, report, err);
 	if (!ret)
 		ret = versions_drop_old(catalog, err);
+	if (!ret)
+		ret = drop_vocabularies(catalog, err);
 	if (!ret)
 		ret = backbones_list(catalog, &backbones, &count, err);
 	for (size_t i = 1; !ret && i < count; i++) /* the first is the default */

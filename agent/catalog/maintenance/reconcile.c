@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "catalog/backbones.h"
+#include "catalog/activation_caches.h"
 #include "catalog/maintenance/check.h"
 #include "catalog/cursors.h"
 #include "catalog/db.h"
@@ -80,15 +80,16 @@ static const char drop_incomplete[] =
 	" OR id IN (SELECT head FROM found_sqlite_autoindex_parts_1"
 	" WHERE row NOT IN (SELECT rowid FROM parts))"
 	" OR (serving AND id NOT IN (SELECT head FROM parts WHERE name = 'weights'))"
+	" OR (name = '" BASE_HEAD
+	"' AND id NOT IN (SELECT head FROM parts WHERE name = 'word scale'))"
 	" OR ('classes' IN damaged AND"
 	" (SELECT length(data) FROM parts WHERE head = heads.id AND name = 'weights') !="
 	"  4 * (SELECT count(*) FROM classes WHERE head = heads.id) *"
 	"  (SELECT feature_count + 1 FROM backbones WHERE id = heads.backbone)));"
 
-	/* A model's own labels are computed only along with its features. */
-	"DELETE FROM features WHERE 'heads' IN damaged"
-	" AND backbone IN (SELECT id FROM backbones WHERE model != '')"
-	" AND backbone NOT IN (SELECT backbone FROM heads WHERE name = '" BASE_HEAD "');"
+	/* The zeroed end of a long value, such as a vocabulary, leaves its tree whole. */
+	"INSERT INTO damaged SELECT 'notes' WHERE 'notes' NOT IN damaged AND EXISTS (SELECT 1"
+	" FROM found_sqlite_autoindex_notes_1 WHERE name NOT IN (SELECT name FROM notes));"
 
 	/* A search reads the whole of a page whose bounds are empty. */
 	"INSERT OR IGNORE INTO peaks (head, page, scores) SELECT head, page, x'' FROM predictions;";
@@ -135,6 +136,28 @@ static int drop_damaged_calibrations(struct catalog *catalog, struct error *err)
 		if (ret == -EBADMSG)
 			ret = db_run(catalog, err, "DELETE FROM backbones WHERE id = ?",
 				     DB_INT(backbones[i].id));
+	}
+	free(backbones);
+	return ret;
+}
+
+/* A classifier's labels are computed only along with the features. A vocabulary's need no photo. */
+static int drop_unlabelled_features(struct catalog *catalog, struct error *err)
+{
+	struct backbone *backbones = NULL, regions;
+	size_t count = 0;
+	int ret;
+
+	ret = backbones_list(catalog, &backbones, &count, err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		ret = regions_find(catalog, &regions, &backbones[i], err);
+		if (!ret && !regions.id && !backbone_is_cache(&backbones[i]))
+			ret = db_run(
+				catalog, err,
+				"DELETE FROM features WHERE backbone = ?1 AND 'heads' IN damaged"
+				" AND NOT EXISTS (SELECT 1 FROM heads WHERE backbone = ?1"
+				" AND name = '" BASE_HEAD "')",
+				DB_INT(backbones[i].id));
 	}
 	free(backbones);
 	return ret;
@@ -216,6 +239,9 @@ int reconcile_rows(struct catalog *catalog, const struct repair_visitor *visitor
 	if (ret)
 		return ret;
 	ret = db_script(catalog, drop_incomplete, err);
+	if (ret)
+		return ret;
+	ret = drop_unlabelled_features(catalog, err);
 	if (ret)
 		return ret;
 	ret = drop_dangling_rows(catalog, err);

@@ -18,9 +18,10 @@ static int mention_old_heads(struct catalog *catalog, int64_t old, int64_t new, 
 		ret = head_find(catalog, &successor, new, heads[i].name, 0, err);
 		stored_head_release(&successor);
 		if (!ret)
-			log_note("the head '%s' belongs to the old features: label all of its "
-				 "taught photos, and then train it again",
-				 heads[i].name);
+			log_note(
+				"the head '%s' belongs to the old features: 'ndpipe label' with no "
+				"path, or the agent, trains it again",
+				heads[i].name);
 	}
 	heads_free(heads, count);
 	return MIN(ret, 0);
@@ -38,8 +39,8 @@ static int use_in_command(struct catalog *catalog, struct labeller *labeller, st
 		ret = mention_old_heads(catalog, old.id, labeller->backbone.id, err);
 	if (ret)
 		return ret;
-	log_note("the default is now %s (fit %s%s%s); each photo keeps its old labels until it has "
-		 "new ones",
+	log_note("the default is now %s (fit %s%s%s); each photo keeps its old labels until "
+		 "'ndpipe label' or the agent gives it new ones",
 		 labeller->backbone.model, fit_name(labeller->model->config.preprocess.fit),
 		 labeller->backbone.int8 ? ", int8" : "",
 		 labeller_reads_copies(labeller) ? ", from compact copies" : "");

@@ -22,71 +22,104 @@ static int show(struct operation_call *call, const void *request, void *answer, 
 	return result->text ? 0 : error_memory(err);
 }
 
-static int extend(const char **text, struct operation_call *call, struct error *err)
+static const char *join(const char *present, const char *lines, struct memory_pool *pool)
 {
+	size_t length = strlen(present);
+	char *joined;
+
+	if (asprintf(&joined, "%s%s%s", present, length && present[length - 1] != '\n' ? "\n" : "",
+		     lines) < 0)
+		return NULL;
+	return pool_adopt(pool, joined);
+}
+
+/* -ERESTART means that the catalog's vocabulary is no longer @before. */
+static int store(struct operation_call *call, struct vocabulary_head *head, const char *text,
+		 const char *before, struct backbone *backbone, struct error *err)
+{
+	struct catalog *catalog = call->ctx->catalog;
 	struct vocabulary_text present;
-	char *joined = NULL;
-	size_t length;
-	int ret = show(call, NULL, &present, err);
+	int ret = catalog_begin_write(catalog, err);
+
+	if (!ret)
+		ret = show(call, NULL, &present, err);
+	if (!ret)
+		ret = strcmp(present.text, before) ? -ERESTART :
+						     vocabulary_save(catalog, text, err);
+	if (!ret)
+		ret = backbone_find(catalog, backbone, &call->ctx->labeller->backbone.key, err);
+	if (ret > 0)
+		ret = vocabulary_head_publish(head, catalog, backbone, err);
+	return catalog_end(catalog, ret, err);
+}
+
+/*
+ * Nothing is stored until the new vocabulary's vectors are known. Returns its number of labels, or
+ * 0 if it served already. The id of @backbone stays 0 if the catalog does not have the model yet.
+ */
+static int replace(struct operation_call *call, const struct vocabulary_request *request,
+		   struct backbone *backbone, struct error *err)
+{
+	struct vocabulary_head head = { 0 };
+	const char *text = request->text;
+	struct vocabulary_text before;
+	int ret = show(call, NULL, &before, err);
 
 	if (ret)
 		return ret;
-	length = strlen(present.text);
-	if (asprintf(&joined, "%s%s%s", present.text,
-		     length && present.text[length - 1] != '\n' ? "\n" : "", *text) < 0)
+	if (request->extends)
+		text = join(before.text, text, call->pool);
+	if (!text)
 		return error_memory(err);
-	*text = pool_adopt(call->pool, joined);
-	return *text ? 0 : error_memory(err);
+	ret = vocabulary_head_prepare(&head, call->ctx->labeller, call->ctx->catalog,
+				      *text ? text : vocabulary_built_in(), err);
+	if (!ret)
+		ret = store(call, &head, text, before.text, backbone, err);
+	if (!ret)
+		ret = (int)head.stored.class_count;
+	vocabulary_head_release(&head);
+	return ret;
 }
 
-/* Nothing is stored until the new vocabulary's vectors are known. */
 static int change(struct operation_call *call, const void *argument, void *result,
 		  struct error *err)
 {
 	const struct vocabulary_request *request = argument;
-	struct relabelling relabelling = { .pool = call->host->pool };
-	struct labeller *labeller = call->ctx->labeller;
-	struct catalog *catalog = call->ctx->catalog;
-	struct vocabulary_head head = { 0 };
-	const char *text = request->text;
+	struct relabelling relabelling = { .pool = call->host->pool,
+					   .progress = request->progress };
+	const struct labeller *labeller = call->ctx->labeller;
 	struct backbone backbone = { 0 };
-	int ret;
+	int labels, ret = 0;
 
 	if (!model_has_text(labeller->model))
 		return error_set(err, -ENOTSUP,
 				 "%s cannot read text, so it has no vocabulary: run 'ndpipe model "
 				 "use " DEFAULT_MODEL "' first",
 				 labeller->backbone.model);
-	ret = request->extends ? extend(&text, call, err) : 0;
-	if (!ret)
-		ret = vocabulary_head_prepare(&head, labeller, catalog,
-					      *text ? text : vocabulary_built_in(), err);
-	if (ret)
-		goto out;
-	ret = catalog_begin_write(catalog, err);
-	if (!ret)
-		ret = vocabulary_save(catalog, text, err);
-	if (!ret)
-		ret = backbone_find(catalog, &backbone, &labeller->backbone.key, err);
-	if (ret > 0)
-		ret = vocabulary_head_publish(&head, catalog, &backbone, err);
-	ret = catalog_end(catalog, ret, err);
-	if (ret)
-		goto out;
+	do
+		labels = replace(call, request, &backbone, err);
+	while (labels == -ERESTART);
+	if (labels < 0)
+		return labels;
+
+	if (request->progress)
+		relabelling.pool.context = request->progress_context;
 	if (backbone.id)
-		ret = vocabulary_relabel(catalog, &backbone, &relabelling, err);
+		ret = vocabulary_relabel(call->ctx->catalog, &backbone, &relabelling, err);
+	call->ctx->counts.photos = call->ctx->counts.reused = relabelling.relabelled;
 	if (ret)
-		error_prefix(err, "some photos keep older labels until 'ndpipe relabel' is run");
-	else if (head.stored.class_count)
+		return error_wrap(err, ret,
+				  "some photos keep older labels until 'ndpipe relabel' is run");
+	if (labels)
 		log_note("the vocabulary has %s label%s; relabelled %s photo%s",
-			 text_number(head.stored.class_count), text_plural(head.stored.class_count),
+			 text_number(labels), text_plural(labels),
 			 text_number(relabelling.relabelled), text_plural(relabelling.relabelled));
 	else
 		log_note("that is the vocabulary already");
-	call->ctx->counts.photos = call->ctx->counts.reused = relabelling.relabelled;
-out:
-	vocabulary_head_release(&head);
-	return ret;
+	if (relabelling.damaged)
+		log_warning("left out %s with damaged features: run 'ndpipe check'",
+			    text_number(relabelling.damaged));
+	return 0;
 }
 
 static const struct struct_field request_fields[] = {

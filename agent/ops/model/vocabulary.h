@@ -7,6 +7,10 @@
 struct vocabulary_request {
 	const char *text; /* "" for the built-in vocabulary */
 	bool extends; /* @text has lines to add to the present one */
+
+	/* Not sent. It may be NULL, and gets @progress_context. */
+	void (*progress)(void *context, uint64_t done, uint64_t total);
+	void *progress_context;
 };
 
 struct vocabulary_text {

@@ -5,6 +5,7 @@
 #include "cluster/job_queue.h"
 #include "exchange/weights.h"
 #include "ingest/trained_heads.h"
+#include "ingest/vocabulary_head.h"
 #include "ops/head_export.h"
 #include "tools/ndpipe/hosts.h"
 
@@ -26,6 +27,13 @@ static int list_versions(struct run *run, struct versions *versions, struct erro
 		ret = run_open_cluster(run, err);
 	else
 		ret = run_find_backbone(run, &versions->backbone, err);
+	if (!ret && !run->cluster && run->options.head && !strcmp(run->options.head, BASE_HEAD))
+		ret = vocabulary_applies(run->catalog, &versions->backbone, err);
+	if (ret > 0)
+		return error_set(
+			err, -ENOTSUP,
+			"the head '" BASE_HEAD "' is made from the vocabulary, and keeps no "
+			"earlier versions: see 'ndpipe vocabulary show', 'use' and 'reset'");
 	if (ret)
 		return ret;
 	return run_call_leader(run, &history_operation, &versions->request, &versions->history,

@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "catalog/maintenance/maintenance.h"
 #include "ingest/base_head.h"
+#include "ingest/vocabulary_head.h"
 #include "tools/ndpipe/command.h"
+#include "tools/ndpipe/terminal.h"
 
 /*
  * What a user must do about a table that lost rows, where labelling again does not bring them back.
@@ -17,6 +19,7 @@ static const struct {
 	{ "taught", "'ndpipe teach' the lost labels again, or take them from a backup" },
 	{ "forgotten", "forgotten photos may come back, so 'ndpipe forget' them again" },
 	{ "backbones", "see 'ndpipe model list', and choose the default with 'ndpipe model use'" },
+	{ "notes", "if you had changed the vocabulary, see 'ndpipe vocabulary show'" },
 	{ "designs", "'ndpipe compact design' makes a new design" },
 };
 
@@ -93,6 +96,8 @@ int command_repair(struct run *run, struct error *err)
 	base_heads_restore_all(run->catalog, lost_rows_of(&losses, "classes"));
 	if (lost_rows_of(&losses, "heads"))
 		base_heads_rescore_all(run->catalog, 0);
+	vocabularies_restore_all(run->catalog, &(struct thread_pool){ .threads = run_threads(run) },
+				 progress_words);
 	ret = catalog_check(run->catalog, &report, err);
 	if (ret)
 		return ret;

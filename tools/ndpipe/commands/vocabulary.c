@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "head/vocabulary.h"
 #include "tools/ndpipe/hosts.h"
+#include "tools/ndpipe/terminal.h"
 
 /* As a file that "vocabulary use" takes. A comment may hold any character, and so is cleaned. */
 int command_vocabulary_show(struct run *run, struct error *err)
@@ -31,7 +32,12 @@ int command_vocabulary_show(struct run *run, struct error *err)
 	return ret;
 }
 
-static int change(struct run *run, const struct vocabulary_request *request, struct error *err)
+static void show_progress(void *context, uint64_t done, uint64_t total)
+{
+	progress_show(context, "relabelling ", done, total, "photos");
+}
+
+static int change(struct run *run, struct vocabulary_request *request, struct error *err)
 {
 	int ret = run->options.cluster ? 0 : run_open_labeller(run, NULL, err);
 
@@ -39,12 +45,14 @@ static int change(struct run *run, const struct vocabulary_request *request, str
 		ret = run_open_catalog(run, CATALOG_CREATE, err);
 	if (ret)
 		return ret;
+	request->progress = show_progress;
+	request->progress_context = &(struct progress){ 0 };
 	ret = run_call(run, &vocabulary_change_operation, request, NULL, err);
 	run->counts = peer_group_counts(&run->peer_group);
 	return ret;
 }
 
-/* A mistake is found before a model is loaded, and with the line's number in the user's own text. */
+/* A mistake is found before a model is loaded, with its line's number in the user's text. */
 static int check_text(const char *text, struct error *err)
 {
 	struct class_name *classes;
@@ -65,7 +73,8 @@ int command_vocabulary_use(struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	if (strlen(text) != size)
-		ret = error_set(err, -EINVAL, "it is not UTF-8 text, but perhaps UTF-16");
+		ret = error_set(err, -EINVAL,
+				"it is not UTF-8 text, but perhaps UTF-16: save it as UTF-8");
 	else
 		ret = check_text(text, err);
 	if (ret)
