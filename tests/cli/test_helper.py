@@ -87,7 +87,9 @@ def test_a_missing_helper_is_named_and_not_held_against_the_photo(ndpipe, librar
     assert (
         f"cannot start {tmp_path}/libexec/ndpipe/ndpipe-decode" in result.by_name["a.png"]["error"]
     )
-    assert "failed" in [row["result"] for row in ndpipe("doctor", code=1).rows]
+    assert "failed" in [
+        row["result"] for row in ndpipe("doctor", "--model", ndpipe.model, code=1).rows
+    ]
     ndpipe.program = whole
     assert ndpipe("label", library).stats["computed"] == 1
 

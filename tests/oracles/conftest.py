@@ -15,7 +15,7 @@ def sets(data, tmp_path_factory):
         "cifar100": work / "cifar100",
         "scenes": data / "scenes",
     }
-    ndpipe = Ndpipe(work / "state")
+    ndpipe = Ndpipe(work / "state", "microsoft/resnet-50")
     with ndpipe.start("label", *folders.values()) as process:
         problems = process.communicate()[1]
     assert process.returncode == 0, problems

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 from support.pictures import SAMPLES, write
-from support.programs import BUILD, ROOT, make
+from support.programs import BUILD, ROOT, Ndpipe, make
 
 SECURITY = "deb http://deb.debian.org/debian-security bookworm-security main\n"
 APT = "apt-get -y -qq --no-install-recommends"
@@ -158,8 +158,21 @@ def test_dkms_builds_for_both_kernels(system, packages):
     assert system.files() == []
 
 
+def lend_default_model(system, state):
+    """Spare it 1.5 GB and the vocabulary's vectors. It still has to download the tokenizer."""
+    ndpipe, cache = Ndpipe(state), system.root / "root/.cache"
+    ndpipe("label", SAMPLES / "LadyBird.jpg")
+    snapshot = Path(ndpipe("model", "inspect").rows[0]["folder"])
+    model = cache / "huggingface/hub" / snapshot.parents[1].name
+    shutil.copytree(snapshot.parents[1], model, symlinks=True)
+    (model / "snapshots" / snapshot.name / "tokenizer.model").resolve().unlink()
+    own = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    shutil.copytree(own / "ndpipe/computed", cache / "ndpipe/computed")
+
+
 @pytest.mark.long
-def test_a_clone_passes_make_run(system):
+def test_a_clone_passes_make_run(system, tmp_path):
+    lend_default_model(system, tmp_path / "state")
     subprocess.run(["git", "clone", "-q", "--bare", ROOT, system.root / "given/git"], check=True)
     # Whatever this machine trusts, in case it reaches the models through a mirror.
     trusted = Path(ssl.get_default_verify_paths().cafile).read_bytes()

@@ -31,7 +31,7 @@ def find_data() -> Path | None:
 
 
 def design(state: Path, folder: Path, report: Report, *options: str) -> None:
-    run = ndpipe(state, "compact", "design", str(folder), *options)
+    run = ndpipe(state, "compact", "design", str(folder), "--model", MODEL, *options)
     chosen: Any = run.stats["design"]
     note = f"{chosen['side']} pixels, {chosen['chroma']}, into an input of {chosen['input']}"
     note += f"; agreement {chosen['agreement']:.3f}"

@@ -80,6 +80,7 @@ def run(work: Path, report: Report) -> None:
     subprocess.run([BUILD / "bin/ndpipe", "model", "pull", MODEL], capture_output=True, check=True)
     for index, (name, arguments) in enumerate(cases.items()):
         command = [*CAP, str(BUILD / "bin/ndpipe"), "label", "--state", str(work / f"state{index}")]
+        command += ["--model", MODEL]
         start = time.perf_counter()
         done = subprocess.run(command + arguments, capture_output=True, text=True)
         seconds = time.perf_counter() - start

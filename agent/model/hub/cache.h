@@ -14,7 +14,8 @@
 
 /*
  * Look for models in the cache of the agent whose catalog is in @state too. Root and the agent's
- * user also download into it. HF_HOME and HF_HUB_CACHE overrule this. Call it before any model is used.
+ * user also download into it. HF_HOME and HF_HUB_CACHE overrule this. Call it before any
+ * model is used.
  */
 void hub_share_agents_cache(const char *state);
 

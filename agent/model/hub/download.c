@@ -191,7 +191,7 @@ static int request_headers(struct request *request, const char *url, struct erro
 		CURLcode result = curl_easy_perform(request->curl);
 		curl_off_t connected = 0;
 
-		/* The first answer is enough, even if the storage that it points to refuses a HEAD. */
+		/* The first answer is enough, even if the storage that it names refuses a HEAD. */
 		if (!result || first_header(request->curl, "X-Linked-Size"))
 			return 0;
 		/* A machine with no internet is told so at once. */

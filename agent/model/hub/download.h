@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * HTTP requests to a Hugging Face hub. They honour the usual proxy variables, and wait and try again
- * while the hub is busy or the connection breaks. A login's token that the hub refuses is emptied.
+ * HTTP requests to a Hugging Face hub. They honour the usual proxy variables, and wait and try
+ * again while the hub is busy or the connection breaks. They empty a login's token that is refused.
  */
 #pragma once
 

@@ -301,7 +301,7 @@ int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 	text_copy(pull.commit, commit ?: "");
 	hub_token_load(&pull.token);
 
-	/* The agent's user could have put links anywhere in its cache, so root never writes there. */
+	/* The agent's user can put links anywhere in its cache, so root never writes there. */
 	if (caches->is_agents && !geteuid())
 		ret = privileges_run_as(caches->user, caches->group, fetch_model, &pull, err);
 	else
