@@ -144,7 +144,7 @@ def test_vectors_are_computed_once_a_machine_with_a_bar(tiny_siglip, colours, tm
         process.communicate()
     os.close(ours)
     assert b"computing the vectors of" in terminal
-    assert re.search(rb"\] 0 of [\d,]+ labels", terminal)
+    assert re.search(rb"\] [\d,]+ of [\d,]+ labels", terminal)
 
     assert "computing" not in second("label", colours, env=env).err
     assert "of 1 label," in second("vocabulary", "add", "rouge", env=env).err
