@@ -115,15 +115,27 @@ char *keyword_spell(const struct keyword *keyword, enum keyword_field field)
 
 char *keyword_spell_label(const char *prefix, const char *label, enum keyword_field field)
 {
-	char separator = (char)(separator_of(field) ?: '/'), *name = clean(label);
+	char separator = (char)(separator_of(field) ?: '/');
 	struct bytes out = { 0 };
 
-	if (!name)
-		return NULL;
 	add_string(&out, prefix);
 	bytes_add(&out, &separator, 1);
-	add_path(&out, name, separator, reserved_in(field));
-	free(name);
+	add_path(&out, label, separator, reserved_in(field));
+	return finish_string(&out);
+}
+
+char *keyword_make_label(const char *name, const struct word_list *ancestors)
+{
+	struct bytes out = { 0 };
+
+	for (size_t left = ancestors->count + 1; left--;) {
+		char *level = clean(left ? ancestors->words[left - 1] : name);
+
+		out.failed |= !level;
+		add_string(&out, level ?: "");
+		add_string(&out, left ? KEYWORD_LEVEL : "");
+		free(level);
+	}
 	return finish_string(&out);
 }
 
@@ -309,6 +321,13 @@ const char *keyword_label(const struct keyword *keyword)
 	const char *end = strpbrk(keyword->path, KEYWORD_LEVEL ANY_SEPARATOR);
 
 	return end && keyword->owner == KEYWORD_OURS && !keyword->flattened ? end + 1 : NULL;
+}
+
+char *keyword_read_label(const struct keyword *keyword)
+{
+	const char *rest = strpbrk(keyword->text, ANY_SEPARATOR);
+
+	return to_path(rest ? rest + 1 : "", (char)(separator_of(keyword->field) ?: '/'));
 }
 
 int keyword_check_prefix(const char *prefix, struct error *err)

@@ -81,8 +81,14 @@ const char *keyword_name(const struct keyword *keyword);
 /* What follows our prefix in its path; or NULL if it has no such form. */
 const char *keyword_label(const struct keyword *keyword);
 
-/* These two return text for the caller to free, or NULL. A flat field gets only the last level. */
+/* The next four return text for the caller to free, or NULL. A flat field gets the last level. */
 char *keyword_spell(const struct keyword *keyword, enum keyword_field field);
+
+/* A label as a path below our prefix: @ancestors, which come nearest first, and then @name. */
+char *keyword_make_label(const char *name, const struct word_list *ancestors);
+
+/* That path again, from one that has a keyword_label(). Ours keep their levels in a flat field. */
+char *keyword_read_label(const struct keyword *keyword);
 char *keyword_spell_label(const char *prefix, const char *label, enum keyword_field field);
 
 int keyword_check_prefix(const char *prefix, struct error *err);

@@ -20,12 +20,20 @@ static int add_spared(struct word_list *labels, const struct sidecar_group *grou
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < present->count; i++) {
-		const char *label = keyword_label(&present->items[i]);
+		const struct keyword *keyword = &present->items[i];
+		const char *last;
+		char *label;
 
-		if (label && present->items[i].field < FIELDS_WRITTEN &&
-		    (word_list_has(&member->photo->spared, label) ||
-		     word_list_has(&group->options->spared, label)))
+		if (!keyword_label(keyword) || keyword->field >= FIELDS_WRITTEN)
+			continue;
+		label = keyword_read_label(keyword);
+		if (!label)
+			return error_memory(err);
+		last = strrchr(label, *KEYWORD_LEVEL);
+		if (word_list_has(&member->photo->spared, label) ||
+		    word_list_has(&group->options->spared, last ? last + 1 : label))
 			ret = add_label(labels, label, err);
+		free(label);
 	}
 	return ret;
 }

@@ -29,14 +29,14 @@ enum sidecar_naming {
 
 struct sidecar_photo {
 	char *path;
-	struct word_list labels;
+	struct word_list labels; /* each from keyword_make_label() */
 	struct word_list spared; /* labels that stay if a sidecar has them, but are not added */
 };
 
 struct sidecar_options {
 	enum sidecar_naming naming;
 	const char *prefix; /* or NULL for each sidecar's own */
-	struct word_list spared; /* for every photo */
+	struct word_list spared; /* for every photo, by their names alone */
 	bool dry_run;
 
 	/* These get @context. A result other than zero ends the work, and is returned. */

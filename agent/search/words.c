@@ -109,23 +109,20 @@ static const char *find_category(uint32_t synset)
 	return NULL;
 }
 
-size_t words_categories(const struct wordnet *wordnet, uint32_t synset,
-			const char *names[CATEGORY_LIMIT])
+int words_list_categories(struct word_list *names, const struct wordnet *wordnet, uint32_t synset,
+			  struct error *err)
 {
 	struct ancestors ancestors;
-	size_t count = 0;
+	int ret = 0;
 
 	find_ancestors(&ancestors, wordnet, synset);
-	for (size_t up = 1; up < ancestors.count && count < CATEGORY_LIMIT; up++) {
+	for (size_t up = 1; !ret && up < ancestors.count; up++) {
 		const char *name = find_category(ancestors.synsets[up]);
-		bool is_new = name;
 
-		for (size_t i = 0; is_new && i < count; i++)
-			is_new = strcmp(names[i], name) != 0;
-		if (is_new)
-			names[count++] = name;
+		if (name && !word_list_has(names, name))
+			ret = word_list_add_copy(names, name, err);
 	}
-	return count;
+	return ret;
 }
 
 /* Take the next name off a list with commas, or off a list of ancestors. */
@@ -142,6 +139,18 @@ static bool next_synonym(const char **list, char synonym[LONGEST_SYNONYM])
 	text_copy_sized(synonym, MIN(length + 1, LONGEST_SYNONYM), *list);
 	*list += length;
 	return length;
+}
+
+int words_list_ancestors(struct word_list *names, const char *ancestors, struct error *err)
+{
+	char name[LONGEST_SYNONYM];
+	int ret = 0;
+
+	while (!ret && ancestors && next_synonym(&ancestors, name)) {
+		ret = word_list_add_copy(names, name, err);
+		ancestors = strstr(ancestors, ANCESTOR_SEPARATOR);
+	}
+	return ret;
 }
 
 static bool is_listed(const char *word, const char *list)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/photo.h"
+#include "base/word_list.h"
 #include "search/wordnet.h"
 
 #define SUGGESTION_COUNT 5
@@ -17,13 +18,12 @@ bool words_name_class(const char *word, const struct class_name *class);
 size_t words_match(const struct wordnet *wordnet, const char *word,
 		   const struct class_name *classes, size_t class_count, bool *meant);
 
-#define CATEGORY_LIMIT 8
+/* Add to @names the name of each of @ancestors, which is as in struct class_name: nearest first. */
+int words_list_ancestors(struct word_list *names, const char *ancestors, struct error *err);
 
-/*
- * The everyday things that a class with this @synset is a kind of, nearest first. Returns how many.
- */
-size_t words_categories(const struct wordnet *wordnet, uint32_t synset,
-			const char *names[CATEGORY_LIMIT]);
+/* Likewise for the everyday things that a class with this @synset is a kind of. */
+int words_list_categories(struct word_list *names, const struct wordnet *wordnet, uint32_t synset,
+			  struct error *err);
 
 /* Starts zeroed. */
 struct suggestions {

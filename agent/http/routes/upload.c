@@ -7,6 +7,7 @@
 #include "exchange/rows.h"
 #include "http/routes.h"
 #include "http/routes/json_bodies.h"
+#include "ops/common_types.h"
 #include "search/search.h"
 #include "search/words.h"
 
@@ -51,7 +52,7 @@ int route_label(struct request *request, struct error *err)
 /* A request's images are crops of one photo, so each name keeps its best score in any of them. */
 struct vision_labels {
 	struct vision_label {
-		const char *name;
+		const char *name, *ancestors;
 		float score;
 		uint32_t synset;
 	} * items;
@@ -70,17 +71,21 @@ static int add_label(struct vision_labels *found, const struct row_label *label,
 			/* Two classes may share a name, as the bird and the machine "crane" do. */
 			if (label->synset && (label->score > item->score || !item->synset))
 				item->synset = label->synset;
+			if (label->ancestors && !*item->ancestors)
+				item->ancestors = pool_copy_text(found->pool, label->ancestors);
 			item->score = MAX(item->score, label->score);
-			return 0;
+			return item->ancestors ? 0 : error_memory(err);
 		}
 	}
 	item = pool_append(found->pool, found->items, found->count);
 	if (!item)
 		return error_memory(err);
 	*item = (struct vision_label){ .name = pool_copy_text(found->pool, label->name),
+				       .ancestors =
+					       pool_copy_text(found->pool, label->ancestors ?: ""),
 				       .score = label->score,
 				       .synset = label->synset };
-	return item->name ? 0 : error_memory(err);
+	return item->name && item->ancestors ? 0 : error_memory(err);
 }
 
 static int add_row(void *context, const struct row *row, struct error *err)
@@ -103,18 +108,19 @@ static int best_first(const void *first, const void *second)
 	return strcmp(a->name, b->name);
 }
 
+/* A label has ancestors in the vocabulary, or a synset in WordNet, or neither. */
 static json_t *describe_label(const struct vision_label *item, const struct wordnet *wordnet)
 {
-	const char *names[CATEGORY_LIMIT];
-	size_t count = words_categories(wordnet, item->synset, names);
-	json_t *categories = json_array();
+	struct word_list names = { 0 };
+	json_t *categories = NULL;
+	struct error ignored;
 
-	for (size_t i = 0; i < count; i++) {
-		if (json_array_append_new(categories, json_string(names[i]))) {
-			json_decref(categories);
-			return NULL;
-		}
-	}
+	if (!words_list_ancestors(&names, item->ancestors, &ignored) &&
+	    !words_list_categories(&names, wordnet, item->synset, &ignored))
+		categories = json_array();
+	for (size_t i = 0; i < names.count; i++)
+		append_json(&categories, records_string(names.words[i]));
+	word_list_release(&names);
 	return json_pack("{so ss sf so}", "name", records_string(item->name), "source", "image",
 			 "confidence", (double)item->score, "categories", categories);
 }

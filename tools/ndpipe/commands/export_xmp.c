@@ -11,8 +11,10 @@
 #include "exchange/keywords.h"
 #include "exchange/sidecars.h"
 #include "ops/common_types.h"
+#include "search/words.h"
 #include "tools/ndpipe/command.h"
 
+/* For labels other than the vocabulary's, of which a photo has only those that are sure. */
 #define CONFIDENT 0.7
 
 /* The prefix as text, and an enum sidecar_naming as one byte. */
@@ -32,6 +34,19 @@ struct writing {
 	struct error *err;
 };
 
+/* With its levels as Lightroom shows them. */
+static json_t *describe_label(const char *label)
+{
+	char *text = strdup(label);
+	json_t *described;
+
+	for (char *at = text; at && (at = strchr(at, *KEYWORD_LEVEL));)
+		*at = '|';
+	described = text ? records_string(text) : NULL;
+	free(text);
+	return described;
+}
+
 static int report_written(void *context, const char *photo, const char *sidecar,
 			  const struct word_list *keywords)
 {
@@ -40,7 +55,7 @@ static int report_written(void *context, const char *photo, const char *sidecar,
 
 	writing->written++;
 	for (size_t i = 0; i < keywords->count; i++)
-		append_json(&list, records_string(keywords->words[i]));
+		append_json(&list, describe_label(keywords->words[i]));
 	fields = json_pack("{so so}", "sidecar", records_string(sidecar), "keywords", list);
 	return output_record(writing->run->options.format, columns, photo, fields, sidecar,
 			     writing->err);
@@ -67,15 +82,35 @@ static int skip(void *context, int failure)
 	return 0;
 }
 
-static int add_confident(struct word_list *names, const struct row *row,
+static int add_with_ancestors(struct word_list *paths, const struct row_label *label,
+			      struct error *err)
+{
+	struct word_list ancestors = { 0 };
+	int ret = words_list_ancestors(&ancestors, label->ancestors, err);
+	char *path = keyword_make_label(label->name, &ancestors);
+
+	if (!ret)
+		ret = path ? word_list_add_copy(paths, path, err) : error_memory(err);
+	free(path);
+	word_list_release(&ancestors);
+	return ret;
+}
+
+static double least_score(const struct row_label *label, const struct options *options)
+{
+	if (!isnan(options->min_score))
+		return options->min_score;
+	return !strcmp(label->head, BASE_HEAD) && label->version ? 0 : CONFIDENT;
+}
+
+static int add_confident(struct word_list *paths, const struct row *row,
 			 const struct options *options, struct error *err)
 {
-	double least = isnan(options->min_score) ? CONFIDENT : options->min_score;
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < row->label_count; i++)
-		if (row->labels[i].score >= (float)least)
-			ret = word_list_add_copy(names, row->labels[i].name, err);
+		if (row->labels[i].score >= (float)least_score(&row->labels[i], options))
+			ret = add_with_ancestors(paths, &row->labels[i], err);
 	return ret;
 }
 
