@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/queue.h"
+#include "ops/text_query.h"
 #include "rpc/codec.h"
 
 #define SOCKET_NAME "agent.socket"
@@ -88,9 +89,15 @@ static uid_t peer_user(int fd)
 	return peer.uid;
 }
 
+/* Root and the agent's own user. Others who can connect may only read the catalog. */
+static bool is_owner(int fd)
+{
+	return peer_user(fd) == 0 || peer_user(fd) == geteuid();
+}
+
 /* A command sees every photo in its catalog, so the agent's scope is taken off. */
-static int run_request(struct node_host *host, struct slice input, struct bytes *answer,
-		       struct memory_pool *pool, struct error *err)
+static int run_request(struct node_host *host, struct slice input, bool by_owner,
+		       struct bytes *answer, struct memory_pool *pool, struct error *err)
 {
 	struct operation_call call = { .host = host, .pool = pool };
 	const struct operation *operation;
@@ -103,6 +110,9 @@ static int run_request(struct node_host *host, struct slice input, struct bytes 
 	operation = operation_find(header.operation);
 	if (strcmp(header.release, NDPIPE_VERSION) != 0 || !operation || !operation->for_commands)
 		return -EOPNOTSUPP;
+	/* A reader may be unable to load the model, but is not to have the agent decode photos. */
+	if (!by_owner && operation != &text_operation)
+		return -EACCES;
 	request = pool_calloc(pool, 1, operation->request->size);
 	result = pool_calloc(pool, 1, operation->result->size);
 	if (pool->failed)
@@ -129,12 +139,13 @@ static void *answer_callers(void *argument)
 	for (int *caller; (caller = queue_pop(server->callers));) {
 		struct bytes request = { 0 }, answer = { 0 };
 		struct memory_pool pool = { 0 };
+		bool by_owner = is_owner(*caller);
+		size_t most = PACKET_SIZE + (by_owner ? host->file_size_limit : 0);
 		struct error ignored;
 
 		if (!*host->stop &&
-		    receive_all(*caller, &request, host->file_size_limit + PACKET_SIZE,
-				clock_seconds() + ANSWER_SECONDS) &&
-		    !run_request(host, bytes_slice(&request), &answer, &pool, &ignored))
+		    receive_all(*caller, &request, most, clock_seconds() + ANSWER_SECONDS) &&
+		    !run_request(host, bytes_slice(&request), by_owner, &answer, &pool, &ignored))
 			send_all(*caller, &answer, clock_seconds() + ANSWER_SECONDS);
 		pool_release(&pool);
 		bytes_release(&answer);
@@ -144,6 +155,17 @@ static void *answer_callers(void *argument)
 		server->caller_count--;
 	}
 	return NULL;
+}
+
+/* To connect takes the right to write. The database's group gets it, if that group may read. */
+static int admit_readers(int folder)
+{
+	struct stat database;
+	bool is_shared = !fstatat(folder, CATALOG_DATABASE, &database, 0) &&
+		(database.st_mode & S_IRGRP) &&
+		!fchownat(folder, SOCKET_NAME, (uid_t)-1, database.st_gid, AT_SYMLINK_NOFOLLOW);
+
+	return fchmodat(folder, SOCKET_NAME, is_shared ? 0660 : 0600, 0);
 }
 
 int agent_socket_open(struct agent_socket *server, const char *path, struct node_host *host,
@@ -163,7 +185,7 @@ int agent_socket_open(struct agent_socket *server, const char *path, struct node
 	server->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (server->listener < 0 ||
 	    bind(server->listener, (struct sockaddr *)&address, sizeof(address)) ||
-	    listen(server->listener, CALLER_LIMIT))
+	    admit_readers(folder) || listen(server->listener, CALLER_LIMIT))
 		return error_errno(err, "cannot listen on %s/" SOCKET_NAME, path);
 	server->host = host;
 	server->callers = queue_create(CALLER_LIMIT);
@@ -172,10 +194,7 @@ int agent_socket_open(struct agent_socket *server, const char *path, struct node
 	return thread_start(&server->thread, "commands", answer_callers, server, err);
 }
 
-/*
- * Operations are only for root and the agent's own user, who can read all of the catalog
- * themselves. The count keeps the queue from filling, so this never waits.
- */
+/* The count keeps the queue from filling, so this never waits. */
 void agent_socket_accept(struct agent_socket *server, json_t *status)
 {
 	int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -184,7 +203,6 @@ void agent_socket_accept(struct agent_socket *server, json_t *status)
 
 	json_decref(status);
 	if (fd >= 0 && line && send(fd, line, strlen(line), MSG_NOSIGNAL) > 0 &&
-	    (peer_user(fd) == 0 || peer_user(fd) == geteuid()) &&
 	    server->caller_count < CALLER_LIMIT)
 		caller = malloc(sizeof(*caller));
 	free(line);

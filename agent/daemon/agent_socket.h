@@ -2,6 +2,7 @@
 /*
  * How a command reaches the agent that runs on its catalog: a socket in the catalog's folder. The
  * agent first sends its status as one packet of JSON. The command may then send one operation.
+ * Members of the catalog's group may ask for "text"; the rest is for root and the agent's user.
  */
 #pragma once
 

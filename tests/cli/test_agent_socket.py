@@ -14,6 +14,8 @@ import pytest
 from support.agents import Agent
 from support.pictures import write, write_library, write_photo
 from support.programs import AS_NOBODY, BUILD, Ndpipe
+from support.siglip import write_colour_photos
+from support.words import start_catalog, stems
 
 
 @pytest.fixture
@@ -108,3 +110,46 @@ def test_another_user_gets_nothing_from_the_agent(place):
         refused = as_nobody("search", "--like", place.photo)
         assert (refused.returncode, refused.stdout) == (1, "")
         assert like(place).out == place.alone.out
+
+
+@pytest.fixture
+def reader(tiny_siglip):
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        root.chmod(0o755)
+        ndpipe = Ndpipe(root / "state", shutil.copytree(tiny_siglip, root / "model"))
+        ndpipe.root = root
+        start_catalog(ndpipe)
+        ndpipe("label", write_colour_photos(root / "photos"))
+        ndpipe.alone = ndpipe("search", "rouge")
+        assert stems(ndpipe.alone.rows) == ["red", "corner"]
+        yield ndpipe
+
+
+def test_the_agent_reads_the_words_of_a_search(reader):
+    with Agent(reader, reader.root / "photos"):
+        assert "too long" in reader("search", "red " * 100, code=2).err
+        take_model_away(reader)
+        assert reader("search", "rouge").out == reader.alone.out
+    assert "need the catalog's model" in reader("search", "rouge", code=1).err
+
+
+@pytest.mark.skipif(os.geteuid(), reason="it takes root to be another user")
+@pytest.mark.parametrize("may_read", [True, False])
+def test_the_catalogs_group_has_words_read_but_no_photo_decoded(reader, may_read):
+    def as_member(*words):
+        command = [*AS_NOBODY[:-1], f"--groups={group}", *reader.command(*words)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+    group, socket_path = 4321, reader.state / "agent.socket"
+    reader.program = shutil.copy(BUILD / "bin/ndpipe", reader.root)
+    reader.model.chmod(0o700)
+    for path in (reader.state, *reader.state.rglob("*")):
+        os.chown(path, -1, group)
+        path.chmod(0o750 if path.is_dir() else 0o640 if may_read else 0o600)
+    with Agent(reader, reader.root / "photos"):
+        assert socket_path.stat().st_mode & 0o777 == (0o660 if may_read else 0o600)
+        assert as_member("search", "rouge").stdout == (reader.alone.out if may_read else "")
+        photo = write_photo(reader.root / "new.jpg", 99)
+        photo.chmod(0o644)
+        assert as_member("search", "--like", photo).returncode == 1
