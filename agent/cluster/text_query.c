@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "cluster/text_query.h"
 
-/* If a store fails at it, it is left missing, and the next one is asked. */
+/* If a store fails at it, it is left missing, and the next with the same model is asked. */
 static int encode_on_one_host(struct peer_group *peer_group, const struct peer_request *call,
 			      struct error *err)
 {
+	struct digest model = ((const struct text_result *)call->result)->query.model;
 	int ret = 0;
 
 	peer_group_for_each(host, peer_group) {
 		const struct text_result *answer = host->result;
 
-		if (!answer || !answer->is_wanted)
+		if (!answer || !text_result_is_for(answer, &model))
 			continue;
 		ret = host_call(host, call, err);
 		if (!ret)

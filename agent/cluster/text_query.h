@@ -15,8 +15,8 @@ struct text_search {
 };
 
 /*
- * The text stays empty if no store wants one, and lasts until the group is released. This fails with
- * ERROR_BAD_TEXT if the model cannot read the words.
+ * The text stays empty if no store wants one, and lasts until the group is released. This fails
+ * with ERROR_BAD_TEXT if the model cannot read the words.
  */
 int text_query_find(struct peer_group *peer_group, const struct text_search *wanted,
 		    struct error *err);

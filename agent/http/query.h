@@ -26,7 +26,7 @@ enum {
 struct query {
 	const char *head, *label, *host, *after, *ids;
 	int64_t id; /* of the photo in the path, or in "like"; or 0 */
-	int64_t top, limit, offset, size, cursor, afresh, approximate;
+	int64_t top, limit, offset, size, cursor, afresh, approximate, labels_only;
 	enum batch_form form;
 	double min_score; /* or NaN */
 	struct digest sha256, key; /* or zero */

@@ -45,6 +45,7 @@ static const struct struct_field result_fields[] = {
 	FIELD_BOOL(struct search_result, more),
 	FIELD_COUNT(struct search_result, classes_matched),
 	FIELD_COUNT(struct search_result, damaged),
+	FIELD_COUNT(struct search_result, other_models),
 	FIELD_WORDS(struct search_result, hints, .most = SUGGESTION_COUNT),
 	FIELD_BOOL(struct search_result, has_labels),
 	FIELD_BOOL(struct search_result, reads_text),
@@ -61,15 +62,15 @@ void search_set_min_score(struct search_request *request, double given)
 	request->min_text_score = isnan(given) ? WORD_CUTOFF : given;
 }
 
-bool search_advise_model(const struct search_result *result, struct error *advice)
+bool search_advise_model(const struct search_result *result, bool in_cluster, struct error *advice)
 {
 	if (!result->model || result->reads_text || result->classes_matched)
 		return false;
 	error_format(
 		advice,
 		"%s cannot read text: to search in any words, run 'ndpipe model use " DEFAULT_MODEL
-		"' and then 'ndpipe label'",
-		result->model);
+		"%s",
+		result->model, in_cluster ? " --cluster DIR'" : "' and then 'ndpipe label'");
 	return true;
 }
 
@@ -228,6 +229,8 @@ static int run(struct operation_call *call, const void *argument, void *result, 
 		ret = search_worth_teaching(&search, request->head, err);
 	if (!ret)
 		ret = fill_result(result, &search, request->head, call->pool, err);
+	if (request->text.count && view.layer_count && !search.text_layers)
+		((struct search_result *)result)->other_models = 1;
 out:
 	return operation_close_view(call, &view, ret, err);
 }

@@ -33,6 +33,7 @@ struct search_result {
 	bool more; /* the limit cut a store's rows short */
 	uint64_t classes_matched;
 	uint64_t damaged; /* photos that could not be compared */
+	uint64_t other_models; /* stores that searched only labels, for want of the text's model */
 	struct word_list hints; /* labels with a similar spelling, if no class matched */
 	bool has_labels; /* there is any head */
 	bool reads_text; /* the model does */
@@ -46,4 +47,4 @@ extern const struct operation search_operation;
 void search_set_min_score(struct search_request *request, double given);
 
 /* If a search by words could not be run as a text, say so in @advice and return true. */
-bool search_advise_model(const struct search_result *result, struct error *advice);
+bool search_advise_model(const struct search_result *result, bool in_cluster, struct error *advice);

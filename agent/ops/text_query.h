@@ -30,4 +30,9 @@ struct text_result {
 	const char *refusal; /* why the model cannot read this text; or NULL */
 };
 
+static inline bool text_result_is_for(const struct text_result *result, const struct digest *model)
+{
+	return result->is_wanted && digest_equal(&result->query.model, model);
+}
+
 extern const struct operation text_operation;

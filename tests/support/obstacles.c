@@ -8,7 +8,9 @@
  *   BUSY_AT_WIDTH     the same, but it computes all that time
  *   STOP_AT_WIDTH     the program stops at such a picture, until it gets SIGCONT
  *   NO_MEMORY_AT_WIDTH  libjpeg has no memory for one, while the file NO_MEMORY_WHILE exists
+ *   HOLD_TOKENIZER    while this file exists, loading a tokenizer adds a line to it and waits
  *   DECODE_LOG        a file that gets a line for each JPEG decoded
+ *   SLEEP_LOG         a file that gets the seconds of each sleep(), which then returns at once
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,6 +18,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -30,6 +33,32 @@
 int io_uring_queue_init(unsigned int entries, struct io_uring *ring, unsigned int flags)
 {
 	return getenv("NO_IO_URING") ? -EPERM : real(io_uring_queue_init)(entries, ring, flags);
+}
+
+/* Loading starts by looking for the first SigLIP's tokenizer. */
+int access(const char *name, int type)
+{
+	const char *hold = strstr(name, "/spiece.model") ? getenv("HOLD_TOKENIZER") : NULL;
+	FILE *file = hold ? fopen(hold, "r+e") : NULL;
+
+	if (file) {
+		fputs("held\n", file);
+		fclose(file);
+		while (!real(access)(hold, F_OK))
+			usleep(10000);
+	}
+	return real(access)(name, type);
+}
+
+unsigned int sleep(unsigned int seconds)
+{
+	FILE *log = getenv("SLEEP_LOG") ? fopen(getenv("SLEEP_LOG"), "a") : NULL;
+
+	if (!log)
+		return real(sleep)(seconds);
+	fprintf(log, "%u\n", seconds);
+	fclose(log);
+	return 0;
 }
 
 static bool is_width(const char *variable, j_decompress_ptr jpeg)

@@ -32,6 +32,9 @@ function labelsOf(photo) {
 
 const isTaught = (photo) => labelsOf(photo)[0]?.source === "taught";
 
+// These are all true of a photo at once, where a classifier's labels are its guesses at one.
+const isFromVocabulary = (label) => label.head === BASE_HEAD && label.version > 0;
+
 function describeLabel(label) {
 	return label.source === "taught" ? `${label.name} (taught)` : `${label.name} ${percent(label.score)}`;
 }
@@ -95,15 +98,27 @@ function makeThumbnail(photo) {
 	return image;
 }
 
+// A search is in order of its own score, which need not be that of any of the photo's labels.
+function describeScore(photo, label) {
+	const sought = place.get("label");
+
+	if (!sought || photo.match === undefined)
+		return label ? percent(label.score) : "";
+	return percent(photo.match) + (label && sameName(label.name, sought) ? "" : " match");
+}
+
 function fillCaption(card, photo) {
 	const labels = labelsOf(photo);
 	const taught = isTaught(photo);
 	const names = labels.map((label) => label.name).join(", ");
+	const others = photo.labels.filter((label) => isFromVocabulary(label) &&
+		!labels.some(({ name }) => sameName(name, label.name)));
 
 	card.photo = photo;
 	card.classList.toggle("taught", taught);
 	card.querySelector(".name").textContent = names || "No label";
-	card.querySelector(".score").textContent = taught ? "taught" : names && percent(labels[0].score);
+	card.querySelector(".score").textContent = taught ? "taught" : describeScore(photo, labels[0]);
+	card.querySelector(".others").textContent = others.map((label) => label.name).join(", ");
 }
 
 function makeCard(photo) {
@@ -112,6 +127,7 @@ function makeCard(photo) {
 		makeThumbnail(photo),
 		element("span", { className: "name" }),
 		element("span", { className: "score" }),
+		element("span", { className: "others" }),
 		element("span", { className: "file" }, where + fileName(photo)));
 
 	card.setAttribute("role", "option");
@@ -136,7 +152,7 @@ const grid = {
 		this.list.replaceChildren();
 		storeImages.observer.disconnect();
 		this.select([...this.selected], false);
-		byId("missing").hidden = true;
+		byId("missing").hidden = byId("advice").hidden = true;
 		return this.extend();
 	},
 
@@ -163,7 +179,7 @@ const grid = {
 		endWatcher.observe(byId("end"));
 	},
 
-	take({ photos, more, hints, missing }) {
+	take({ photos, more, hints, missing, notice: advice }) {
 		const listing = this.listing;
 
 		for (const photo of photos) {
@@ -180,6 +196,7 @@ const grid = {
 		byId("missing").hidden &&= !missing.length;
 		if (missing.length)
 			byId("missing").textContent = `Photos on ${missing.map(({ name }) => name).join(", ")} are left out: ${missing[0].reason}.`;
+		Object.assign(byId("advice"), { hidden: !advice, textContent: advice ? `Note: ${advice}.` : "" });
 		byId("end").replaceChildren(more ? "" : listing.offset ? counted(this.cards.size, "photo") : listing.view.empty);
 		if (!this.cards.size && hints.length)
 			byId("end").append(" Try ", ...hints.flatMap((label) => [viewLink({ label }, label), ", "]).slice(0, -1), ".");
@@ -196,8 +213,12 @@ const grid = {
 	},
 
 	update(photos) {
-		for (const photo of photos.filter((one) => this.cards.has(keyOf(one))))
-			fillCaption(this.cards.get(keyOf(photo)), photo);
+		for (const photo of photos) {
+			const card = this.cards.get(keyOf(photo));
+
+			if (card)
+				fillCaption(card, { match: card.photo.match, ...photo });
+		}
 	},
 
 	select(cards, selected) {

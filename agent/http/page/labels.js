@@ -37,7 +37,7 @@ const sidebar = {
 		return element("section", {},
 			element("h2", {}, headTitle(head)),
 			element("ul", { className: "links" }, ...shown.map(({ name, photos }) =>
-				this.entry({ label: name, head, min_score: this.minScore }, name, photos))),
+				this.entry({ label: name, head, min_score: this.minScore, labels_only: 1 }, name, photos))),
 			shown.length < labels.length &&
 				element("button", { className: "plain", onclick: unfold }, `Show all ${number(labels.length)}`));
 	},

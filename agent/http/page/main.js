@@ -5,7 +5,8 @@
 const POLL_SECONDS = 5;
 
 function presentView() {
-	const [label, head, like, host, min_score] = ["label", "head", "like", "host", "min_score"].map(place.get);
+	const [label, head, like, host, min_score, labels_only] =
+		["label", "head", "like", "host", "min_score", "labels_only"].map(place.get);
 
 	if (like) {
 		return {
@@ -16,8 +17,8 @@ function presentView() {
 	if (label) {
 		return {
 			title: label, subtitle: "The surest come first. Select photos to confirm or correct them.",
-			route: "search", parameters: { label, head, min_score },
-			empty: `No photo is labelled ${quoted(label)}. To teach it, select some that show it, and type it in.`,
+			route: "search", parameters: { label, head, min_score, labels_only },
+			empty: `No photo matches ${quoted(label)}. Use other words, or teach it: select photos that show it, and type it in.`,
 		};
 	}
 	if (place.get("view") === "worth") {

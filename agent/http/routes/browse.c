@@ -2,6 +2,7 @@
 /* The routes that find photos and show them. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "cluster/text_query.h"
 #include "exchange/records.h"
 #include "http/routes.h"
@@ -44,7 +45,25 @@ static int find_text(struct search_request *search, struct request *request, str
 	ret = text_query_find(&request->stores, &(struct text_search){ .search = search }, err);
 	if (ret == ERROR_NOTHING_THERE) /* the search itself will say so */
 		return 0;
+	if (ret == -EBADMSG) /* a damaged tokenizer, and not a photo that the client has sent */
+		request->reply.status = MHD_HTTP_INTERNAL_SERVER_ERROR;
 	return ret == ERROR_BAD_TEXT ? blame_client(request, ret) : ret;
+}
+
+/* Why some photos were not compared with the words as a text; or NULL. */
+static json_t *describe_notice(const struct search_request *search,
+			       const struct search_result *result, bool in_cluster)
+{
+	struct error advice;
+
+	if (result->other_models)
+		return json_sprintf("only labels were searched on %s store%s with another model: "
+				    "see 'ndpipe model use --cluster'",
+				    text_number(result->other_models),
+				    text_plural(result->other_models));
+	if (search->kind == SEARCH_LABEL && search_advise_model(result, in_cluster, &advice))
+		return records_string(advice.message);
+	return NULL;
 }
 
 /* Each store sends its first rows up to the page's end, and one more to tell if there are any. */
@@ -61,9 +80,7 @@ static int reply_with_page(struct request *request, struct search_request *searc
 				     .visit = row_page_add,
 				     .context = &page,
 				     .result = &result };
-	struct error advice;
-	json_t *hints;
-	bool advises;
+	json_t *hints, *notice;
 	int ret = 0;
 
 	search_set_min_score(search, query->min_score);
@@ -71,21 +88,35 @@ static int reply_with_page(struct request *request, struct search_request *searc
 	search->top = query->top;
 	if (search->kind == SEARCH_LIKE)
 		ret = find_example(search, request, err);
-	else if (search->kind == SEARCH_LABEL)
+	else if (search->kind == SEARCH_LABEL && !query->labels_only)
 		ret = find_text(search, request, err);
 	if (!ret)
 		ret = stores_call(request, &call, err);
 	if (ret)
 		return ret;
-	advises = search->kind == SEARCH_LABEL && search_advise_model(&result, &advice);
+	notice = describe_notice(search, &result, stores_cluster(request));
 	hints = json_array();
 	for (size_t i = 0; i < result.hints.count; i++)
 		json_array_append_new(hints, records_string(result.hints.words[i]));
 	return stores_reply(request,
 			    json_pack("{sO sb so so*}", "photos", page.photos, "more",
 				      page.seen > page.end && page.end < deepest, "hints", hints,
-				      "notice", advises ? records_string(advice.message) : NULL),
+				      "notice", notice),
 			    err);
+}
+
+/* Blanks around the words would be tokens of their own, and change the scores. */
+static int take_words(struct search_request *search, struct request *request, struct error *err)
+{
+	char *words = pool_copy_text(&request->memory, request->query.label);
+
+	if (!words)
+		return error_memory(err);
+	search->kind = SEARCH_LABEL;
+	search->label = text_trim(words);
+	if (!*search->label)
+		return refuse(request, MHD_HTTP_BAD_REQUEST, err, "'label' has no words");
+	return 0;
 }
 
 int route_search(struct request *request, struct error *err)
@@ -93,16 +124,17 @@ int route_search(struct request *request, struct error *err)
 	const struct query *query = &request->query;
 	struct search_request search = { .view.head = query->head,
 					 .kind = SEARCH_NEWEST,
-					 .label = query->label,
 					 .approximate = query->approximate };
+	int ret;
 
 	if (query->label && query->id)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err,
 			      "a search takes 'label' or 'like', not both");
 	if (query->host && !query->id)
 		return refuse(request, MHD_HTTP_BAD_REQUEST, err, "'host' goes with 'like' only");
-	if (query->label)
-		search.kind = SEARCH_LABEL;
+	ret = query->label ? take_words(&search, request, err) : 0;
+	if (ret)
+		return ret;
 	if (query->id)
 		search.kind = SEARCH_LIKE;
 	return reply_with_page(request, &search, ROW_LIMIT, err);

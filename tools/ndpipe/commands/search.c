@@ -29,7 +29,7 @@ static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *
 }
 
 static void explain_nothing(const struct search_request *request,
-			    const struct search_result *result)
+			    const struct search_result *result, bool in_cluster)
 {
 	char hints[1024] = "";
 	struct error advice;
@@ -52,7 +52,7 @@ static void explain_nothing(const struct search_request *request,
 			 request->label);
 	else if (result->model)
 		log_note("%s gives features but no labels: use --like", result->model);
-	if (search_advise_model(result, &advice))
+	if (search_advise_model(result, in_cluster, &advice))
 		log_note("%s", advice.message);
 }
 
@@ -91,7 +91,7 @@ static int conclude(struct run *run, const struct search_request *request,
 		    const struct search_result *result)
 {
 	if (request->kind == SEARCH_LABEL && !run->counts.photos)
-		explain_nothing(request, result);
+		explain_nothing(request, result, run->options.cluster);
 	if (request->kind == SEARCH_WORTH_TEACHING && !result->is_trained)
 		log_note(
 			"no head '%s' is trained on this model and fit, so these are only a varied "
