@@ -244,7 +244,7 @@ def test_a_failing_change_of_model_holds_nothing_back(cluster, hub, tmp_path):
     store.stop()
     cluster.ndpipe("model", "use", "owner/tiny", "--host", "a", code=4)
     cluster.ndpipe("forget", store.secret, code=4)
-    hub.corrupt = True
+    hub.failures["GET"] = [(400, {})] * 1000
     store.start(model=False, env=hub.env)
     wait_for(lambda: not holds(store.ndpipe.state), 20)
     wait_for(lambda: pending(cluster) == {"model use": 1})
