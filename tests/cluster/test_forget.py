@@ -238,14 +238,18 @@ def test_forgetting_does_not_wait_behind_an_order_to_teach(cluster, tmp_path):
     check_forgotten(cluster)
 
 
-def test_a_failing_change_of_model_holds_nothing_back(cluster, hub, tmp_path):
+@pytest.mark.parametrize("reachable", [True, False])
+def test_a_failing_change_of_model_holds_nothing_back(reachable, cluster, hub, tmp_path):
     store = cluster["a"]
     start(cluster)
     store.stop()
     cluster.ndpipe("model", "use", "owner/tiny", "--host", "a", code=4)
     cluster.ndpipe("forget", store.secret, code=4)
     hub.failures["GET"] = [(400, {})] * 1000
+    if not reachable:
+        hub.close()
     store.start(model=False, env=hub.env)
+    wait_for(lambda: "cannot download" in store.log.read_text())
     wait_for(lambda: not holds(store.ndpipe.state), 20)
     wait_for(lambda: pending(cluster) == {"model use": 1})
     cluster.ndpipe("teach", "cat", store.photos[0])

@@ -307,5 +307,6 @@ int hub_pull(char folder[PATH_MAX], const char *name, const char *commit,
 	else
 		ret = fetch_model(&pull, err);
 	free(pull.wanted);
-	return ret == -EHOSTUNREACH ? explain_absence(name, commit, ret, err) : ret;
+	/* Callers take -EIO for a failure that may pass. */
+	return ret == -EHOSTUNREACH ? explain_absence(name, commit, -EIO, err) : ret;
 }
