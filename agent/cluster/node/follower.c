@@ -11,6 +11,7 @@
 #include "catalog/taught_labels.h"
 #include "cluster/leader_call.h"
 #include "cluster/node/remote_session.h"
+#include "cluster/shared_vocabulary.h"
 #include "ingest/trained_heads.h"
 #include "ops/model/use.h"
 #include "ops/versions.h"
@@ -219,6 +220,20 @@ out:
 	return ret;
 }
 
+/* Its failure holds up nothing else, and is logged once. */
+static void follow_vocabulary(struct cluster_node *node, struct catalog_context *ctx,
+			      struct error *earlier)
+{
+	struct memory_pool pool = { 0 };
+	struct operation_call call = { .host = node->host, .ctx = ctx, .pool = &pool };
+	struct error err;
+	int ret = shared_vocabulary_follow(node->cluster, &call, &err);
+
+	if (ret != ERROR_NO_KV)
+		node_complain(node, ret, &err, earlier);
+	pool_release(&pool);
+}
+
 /*
  * What the last check had caught up with. Keeping a new registry changes the catalog too.
  */
@@ -244,7 +259,7 @@ static int follow_catalog(struct cluster_node *node, struct catalog_context *ctx
 }
 
 static int catch_up(struct cluster_node *node, struct progress *last, bool read_kv,
-		    struct error *err)
+		    struct error *vocabulary_failure, struct error *err)
 {
 	struct catalog_context *ctx;
 	int ret = read_kv ? deferred_apply(node, QUEUE_PHOTOS, false, err) : 0;
@@ -260,6 +275,8 @@ static int catch_up(struct cluster_node *node, struct progress *last, bool read_
 	ret = follow_catalog(node, ctx, last, err) ?: ret;
 	if (read_kv && !ret)
 		ret = follow_calibration(node, ctx, &last->cluster_backbone, err);
+	if (read_kv && ret != ERROR_NO_KV)
+		follow_vocabulary(node, ctx, vocabulary_failure);
 	node->host->close_context(ctx);
 	return ret;
 }
@@ -268,14 +285,14 @@ static int catch_up(struct cluster_node *node, struct progress *last, bool read_
 void *follower_run(void *argument)
 {
 	struct cluster_node *node = argument;
-	struct error err, earlier = { "" };
+	struct error err, earlier = { "" }, vocabulary_failure = { "" };
 	struct progress last = { 0 };
 	uint64_t heard = 0;
 	double next_read = 0, next_check = 0;
 
 	while (!node_stopped(node)) {
 		bool read_kv = clock_seconds() >= next_read;
-		int ret = catch_up(node, &last, read_kv, &err);
+		int ret = catch_up(node, &last, read_kv, &vocabulary_failure, &err);
 
 		if (clock_seconds() >= next_check) {
 			remote_session_drop_stalled(node);

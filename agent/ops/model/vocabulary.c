@@ -6,9 +6,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/properties.h"
 #include "head/vocabulary.h"
 #include "ingest/trained_heads.h"
 #include "ingest/vocabulary_head.h"
+
+/* The last serial number that the catalog has had from its cluster, as an int64_t. */
+#define SERIAL_PROPERTY "vocabulary serial"
 
 static int show(struct operation_call *call, const void *request, void *answer, struct error *err)
 {
@@ -22,7 +26,7 @@ static int show(struct operation_call *call, const void *request, void *answer, 
 	return result->text ? 0 : error_memory(err);
 }
 
-static const char *join(const char *present, const char *lines, struct memory_pool *pool)
+const char *vocabulary_join(const char *present, const char *lines, struct memory_pool *pool)
 {
 	size_t length = strlen(present);
 	char *joined;
@@ -33,14 +37,47 @@ static const char *join(const char *present, const char *lines, struct memory_po
 	return pool_adopt(pool, joined);
 }
 
+/* Returns -EALREADY if the request is not to be applied. */
+static int check_serial(struct catalog *catalog, const struct vocabulary_request *request,
+			struct error *err)
+{
+	struct bytes stored = { 0 };
+	int64_t had = 0;
+	int ret =
+		request->only_if_newer ? property_load(catalog, SERIAL_PROPERTY, &stored, err) : 0;
+
+	if (ret > 0 && stored.size == sizeof(had))
+		memcpy(&had, stored.data, sizeof(had));
+	bytes_release(&stored);
+	if (ret > 0 && had >= request->serial)
+		return error_set(err, -EALREADY, "the catalog has had a later vocabulary");
+	return MIN(ret, 0);
+}
+
+/* It is checked again, since a later change may have come while the vectors were computed. */
+static int save_serial(struct catalog *catalog, const struct vocabulary_request *request,
+		       struct error *err)
+{
+	struct slice value = { .data = (const uint8_t *)&request->serial,
+			       .size = sizeof(request->serial) };
+	int ret = check_serial(catalog, request, err);
+
+	if (ret || !request->serial)
+		return ret;
+	return property_store(catalog, SERIAL_PROPERTY, value, err);
+}
+
 /* -ERESTART means that the catalog's vocabulary is no longer @before. */
-static int store(struct operation_call *call, struct vocabulary_head *head, const char *text,
-		 const char *before, struct backbone *backbone, struct error *err)
+static int store(struct operation_call *call, const struct vocabulary_request *request,
+		 struct vocabulary_head *head, const char *text, const char *before,
+		 struct backbone *backbone, struct error *err)
 {
 	struct catalog *catalog = call->ctx->catalog;
 	struct vocabulary_text present;
 	int ret = catalog_begin_write(catalog, err);
 
+	if (!ret)
+		ret = save_serial(catalog, request, err);
 	if (!ret)
 		ret = show(call, NULL, &present, err);
 	if (!ret)
@@ -63,18 +100,20 @@ static int replace(struct operation_call *call, const struct vocabulary_request 
 	struct vocabulary_head head = { 0 };
 	const char *text = request->text;
 	struct vocabulary_text before;
-	int ret = show(call, NULL, &before, err);
+	int ret = check_serial(call->ctx->catalog, request, err);
 
+	if (!ret)
+		ret = show(call, NULL, &before, err);
 	if (ret)
 		return ret;
 	if (request->extends)
-		text = join(before.text, text, call->pool);
+		text = vocabulary_join(before.text, text, call->pool);
 	if (!text)
 		return error_memory(err);
 	ret = vocabulary_head_prepare(&head, call->ctx->labeller, call->ctx->catalog,
 				      *text ? text : vocabulary_built_in(), err);
 	if (!ret)
-		ret = store(call, &head, text, before.text, backbone, err);
+		ret = store(call, request, &head, text, before.text, backbone, err);
 	if (!ret)
 		ret = (int)head.stored.class_count;
 	vocabulary_head_release(&head);
@@ -100,7 +139,7 @@ static int change(struct operation_call *call, const void *argument, void *resul
 		labels = replace(call, request, &backbone, err);
 	while (labels == -ERESTART);
 	if (labels < 0)
-		return labels;
+		return labels == -EALREADY ? 0 : labels;
 
 	if (request->progress)
 		relabelling.pool.context = request->progress_context;
@@ -125,6 +164,7 @@ static int change(struct operation_call *call, const void *argument, void *resul
 static const struct struct_field request_fields[] = {
 	FIELD_TEXT(struct vocabulary_request, text, .most = VOCABULARY_SIZE_LIMIT),
 	FIELD_BOOL(struct vocabulary_request, extends),
+	FIELD_INT(struct vocabulary_request, serial, 0, INT64_MAX),
 };
 static const struct struct_type request_type =
 	STRUCT_TYPE(struct vocabulary_request, request_fields);

@@ -6,15 +6,29 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cluster/shared_vocabulary.h"
 #include "head/vocabulary.h"
 #include "tools/ndpipe/hosts.h"
 #include "tools/ndpipe/terminal.h"
+
+/* With --host, it is that member's own. */
+static int find_text(struct vocabulary_text *result, struct run *run, struct error *err)
+{
+	int ret;
+
+	if (!run->options.cluster || run->options.hosts.count)
+		return run_call(run, &vocabulary_show_operation, NULL, result, err);
+	ret = run_open_peer_group(run, ROLE_BOTH, err);
+	if (ret)
+		return ret;
+	return shared_vocabulary_show(&run->peer_group, &result->text, err);
+}
 
 /* As a file that "vocabulary use" takes. A comment may hold any character, and so is cleaned. */
 int command_vocabulary_show(struct run *run, struct error *err)
 {
 	struct vocabulary_text result = { 0 };
-	int ret = run_call(run, &vocabulary_show_operation, NULL, &result, err);
+	int ret = find_text(&result, run, err);
 
 	for (const char *rest = result.text; !ret && rest && *rest;) {
 		size_t length = strcspn(rest, "\r\n");
@@ -37,6 +51,19 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
 	progress_show(context, "relabelling ", done, total, "photos");
 }
 
+static int change_in_cluster(struct run *run, const struct vocabulary_request *request,
+			     struct error *err)
+{
+	int ret;
+
+	if (run->options.hosts.count)
+		return usage_error(err, "a cluster has one vocabulary: leave out --host");
+	ret = run_open_peer_group(run, ROLE_BOTH, err);
+	if (ret)
+		return ret;
+	return shared_vocabulary_change(&run->peer_group, request, err);
+}
+
 static int change(struct run *run, struct vocabulary_request *request, struct error *err)
 {
 	int ret = run->options.cluster ? 0 : run_open_labeller(run, NULL, err);
@@ -47,7 +74,10 @@ static int change(struct run *run, struct vocabulary_request *request, struct er
 		return ret;
 	request->progress = show_progress;
 	request->progress_context = &(struct progress){ 0 };
-	ret = run_call(run, &vocabulary_change_operation, request, NULL, err);
+	if (run->options.cluster)
+		ret = change_in_cluster(run, request, err);
+	else
+		ret = run_call(run, &vocabulary_change_operation, request, NULL, err);
 	run->counts = peer_group_counts(&run->peer_group);
 	return ret;
 }
