@@ -76,7 +76,8 @@ def main() -> int:
     shutil.copy("/usr/share/doc/mate-backgrounds/copyright", folder / "photos-copyright")
     for name in ("check.py", "models.py", "peer.py"):
         shutil.copy(Path(__file__).with_name(name), folder)
-    subprocess.run(["tar", "-I", "xz -3 -T0", "-cf", archive, folder.name], cwd=BUILD, check=True)
+    compress = "xz --x86 --lzma2=preset=3 -T0"  # the first filter saves a twentieth of the code
+    subprocess.run(["tar", "-I", compress, "-cf", archive, folder.name], cwd=BUILD, check=True)
     size = archive.stat().st_size
     print(f"{archive}: {size / 1e6:.1f} MB. On the machine with the card, run:")
     print("  tar -xf gpu-check.tar.xz && python3 gpu-check/check.py")
