@@ -56,7 +56,9 @@ static struct tensor compute_query(struct importer *importer, struct tensor weig
 		builder->status = tensor_load(&tensors[i], &values[i], builder->err);
 	query = builder_own(builder, channels, &out);
 	for (size_t c = 0; !builder->status && c < channels; c++)
-		out[c] = cpu_dot(values[1] + c * channels, values[0], channels) + values[2][c];
+		out[c] = cpu_dot(values[1] + c * channels, values[0], channels);
+	if (!builder->status)
+		cpu_add_scaled(out, values[2], 1, channels);
 	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++)
 		free(values[i]);
 	return query;
