@@ -14,10 +14,14 @@
 #define NAME_REGION_SHARE 0.5f
 #define SENTENCE_REGION_SHARE 0.25f
 
-/* A text that suits a blank picture, as vague and meaningless ones do, suits every photo a little. */
+/*
+ * A text that suits a blank picture, as vague and meaningless ones do, suits every photo a little.
+ */
 #define BLANK_SHARE 0.3f
 
-/* The logit at which the chance is even, and how fast it rises. A sentence that fits scores higher. */
+/*
+ * The logit at which the chance is even, and how fast it rises. A sentence that fits scores higher.
+ */
 #define NAME_MIDPOINT (-3.4f)
 #define SENTENCE_MIDPOINT (-1.4f)
 #define SLOPE 0.7f
@@ -28,7 +32,10 @@
 /* By how much a label must beat a better one of its kind, as a logit, in its own best region. */
 #define OWN_REGION_LEAD 2.0f
 
-/* Regions are scored for this many labels, those that suit the whole photo best. Few others are sure. */
+/*
+ * Regions are scored for this many labels, those that suit the whole photo best. Few others are
+ * sure.
+ */
 #define LABEL_SHORTLIST 160
 
 static float between(float of_name, float of_sentence, float wordiness)

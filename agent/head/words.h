@@ -38,8 +38,8 @@ int word_head_prepare(struct head *head, float wordiness, struct error *err);
 float word_score(const struct head *head, size_t class, float whole, struct regions regions);
 
 /*
- * As head_score(), for a vocabulary. A label scores 0 if it only echoes a better one of its kind, as
- * "tram" does on a photo of a bus.
+ * As head_score(), for a vocabulary. A label scores 0 if it only echoes a better one of its kind,
+ * as "tram" does on a photo of a bus.
  */
 void words_score_labels(const struct head *head, float *scores, const float *features,
 			struct regions regions);

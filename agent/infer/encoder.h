@@ -87,7 +87,7 @@ int encoder_load_tokens(struct encoder_runner *runner, const int *ids, struct er
 int encoder_compute(struct encoder_runner *runner, half *stored, struct error *err);
 
 /*
- * Fail with -ERANGE if the output is not finite. Unless @stored is NULL, round it into that, but for
- * any regions.
+ * Fail with -ERANGE if the output is not finite. Unless @stored is NULL, round it into that,
+ * but for any regions.
  */
 int encoder_finish(struct encoder_runner *runner, half *stored, struct error *err);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding photos by label, by text or by likeness, best first. These need a snapshot of the catalog. */
+/*
+ * Finding photos by label, by text or by likeness, best first. These need a snapshot of the
+ * catalog.
+ */
 #pragma once
 
 #include "catalog/label_view.h"

@@ -37,7 +37,7 @@ def run(*words, **options):
         ("label -x.jpg", "put '--' before"),
         ("status --top 3", "does not apply"),
         ("status extra", "unexpected argument 'extra'"),
-        ("search", "needs a label"),
+        ("search", "needs some words"),
         ("search dog --like a.jpg", "not both"),
         ("search dog --min-score nan", "--min-score takes"),
         ("export", "needs one of"),

@@ -30,6 +30,7 @@ STEPS = """status
     label photos/red --head custom
     search red
     labels list
+    vocabulary add narrowboat
     eval photos
     label new.jpg
     suggest

@@ -108,7 +108,7 @@ paths:
                             confidence: { type: number, minimum: 0, maximum: 1 }
                             categories:
                               type: array
-                              description: What an ImageNet class is a kind of, nearest first, such as `cat` and `animal`.
+                              description: What it is a kind of, nearest first, such as `mammal` and `animal`. From the vocabulary, or for an ImageNet class from WordNet.
                               items: { type: string }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/NoToken" }
@@ -123,12 +123,21 @@ paths:
     get:
       operationId: search
       x-scopes: [view]
-      summary: Photos with a label, photos like another, or else the newest
+      summary: Photos that match some words, photos like another, or else the newest
       parameters:
         - name: label
           in: query
-          description: A whole name, a synonym or a parent class, in any letter case. Not with `like`.
+          description: |
+            Any words, in any language that the model knows, in up to 1,024 bytes of UTF-8. They
+            match a label's name, synonyms and parents in any letter case. An image-text model also
+            compares them with each photo, unless they name a label of a trained head; `match` is
+            the higher score. Words that are blank, or that such a model cannot read because they
+            are too many or not UTF-8, get 400. Not with `like`.
           schema: { type: string, minLength: 1, maxLength: 1024 }
+        - name: labels_only
+          in: query
+          description: With 1, `label` matches only the labels that photos have.
+          schema: { type: integer, minimum: 0, maximum: 1, default: 0 }
         - name: like
           in: query
           description: The id of a photo.
@@ -140,7 +149,7 @@ paths:
           schema: { type: integer, minimum: 0, maximum: 1, default: 0 }
         - name: min_score
           in: query
-          description: By default 0.1 for a label, and none for `like`.
+          description: By default 0.4 for a comparison with the words, 0.1 for a label, and none for `like`.
           schema: { type: number, minimum: -1, maximum: 1 }
         - $ref: "#/components/parameters/head"
         - $ref: "#/components/parameters/top"
@@ -153,6 +162,7 @@ paths:
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
         "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Damaged" }
         "503": { $ref: "#/components/responses/Unavailable" }
 
   /api/v1/suggest:
@@ -828,6 +838,11 @@ components:
                 type: array
                 description: Known words that are close to a label which is not.
                 items: { type: string }
+              notice:
+                type: string
+                description: |
+                  For the user, if only labels could be searched: the model reads no text and no
+                  label matches, or some stores have another model. It names the remedy.
               missing: { $ref: "#/components/schemas/Missing" }
     Wrong:
       description: The request is wrong.
@@ -840,5 +855,6 @@ components:
     OtherModel: { description: The agent has another model by now., content: *error }
     TooLarge: { description: The body is too large., content: *error }
     Undecodable: { description: The photo cannot be decoded., content: *error }
+    Damaged: { description: The model's files or the catalog are damaged., content: *error }
     Busy: { description: Too many such requests are waiting. Try again., content: *error }
     Unavailable: { description: "The agent is starting, stopping or short of room, a store is away, or the answer is overdue.", content: *error }

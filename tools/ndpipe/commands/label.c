@@ -83,7 +83,7 @@ static int choose_photos(struct run *run, struct error *err)
 		return usage_error(err, "--exclude and --include go with a PATH");
 	ret = photos_count_within(run->catalog, "/", &count, err);
 	if (!ret && !count)
-		return usage_error(err, "label needs PATH..., since the catalog in %s has no photos",
+		return usage_error(err, "label needs PATH..., as the catalog in %s has no photos",
 				   catalog_folder(run->catalog));
 	run->whole_catalog = true;
 	run->ctx.revives = NULL;
