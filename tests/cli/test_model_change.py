@@ -130,7 +130,7 @@ def test_more_photos_than_one_batch_come_once_and_in_order(ndpipe, library):
 
 
 def test_wrong_usage(ndpipe, library):
-    assert "label needs PATH..., since the catalog" in ndpipe("label", code=2).err
+    assert "label needs PATH..., as the catalog" in ndpipe("label", code=2).err
     assert not ndpipe.state.exists()
     ndpipe("label", library)
     assert "go with a PATH" in ndpipe("label", "--exclude", "0001.jpg", code=2).err

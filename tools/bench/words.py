@@ -45,6 +45,8 @@ def read_rows(path: Path, photos: list[Path]) -> list[tuple[int, dict[str, str]]
 
 class Reference:
     def __init__(self, photos: list[Path]) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         self.model = transformers.AutoModel.from_pretrained(MODEL).eval()
         self.processor = transformers.AutoProcessor.from_pretrained(MODEL)
         features = []
