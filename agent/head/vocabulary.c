@@ -12,6 +12,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DEPTH_LIMIT 8
+#define SYNONYMS_SIZE_LIMIT (2 * (size_t)LABEL_LENGTH_LIMIT)
 
 EMBED(built_in_vocabulary, EMBEDDED_FILE("agent/head/vocabulary.txt"));
 
@@ -49,6 +50,11 @@ static int check_line(const char *line, struct error *err)
 		return error_set(err, -EINVAL,
 				 "it has a tab inside: put ',' before a synonym and '<' before the "
 				 "parent");
+	if (strpbrk(line, ";>|"))
+		return error_set(
+			err, -EINVAL,
+			"it has a '%c': put ',' before a synonym and '<' before the parent",
+			*strpbrk(line, ";>|"));
 	while (*line)
 		if (text_is_control(text_next(&line)))
 			return error_set(err, -EINVAL, "it has a control character");
@@ -78,13 +84,16 @@ static int parse_entry(struct entry *entry, char *line, struct error *err)
 	return entry->synonyms.failed ? error_memory(err) : 0;
 }
 
-/* A spreadsheet puts a line that has a comma in quotes. */
+/* Cut off any comment, and the quotes that a spreadsheet puts around a line with a comma. */
 static char *trim_line(char *line)
 {
 	char *end;
 
 	if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
 		line += strlen(BYTE_ORDER_MARK);
+	end = strstr(line, " #");
+	if (end)
+		*end = '\0';
 	line = text_trim(line);
 	end = *line == '"' ? strchr(line + 1, '"') : NULL;
 	if (!end || end[1])
@@ -93,7 +102,21 @@ static char *trim_line(char *line)
 	return text_trim(line + 1);
 }
 
-/* A later line with the same name takes the place of an earlier one. */
+/* @earlier gains the synonyms of @later, and any parent that it gives. */
+static int merge_entry(struct entry *earlier, const struct entry *later, struct error *err)
+{
+	size_t name_size = strlen(later->name);
+
+	bytes_add(&earlier->synonyms, later->synonyms.data + name_size,
+		  later->synonyms.size - name_size);
+	earlier->parent = later->parent ?: earlier->parent;
+	earlier->is_group = later->is_group;
+	if (earlier->synonyms.size > SYNONYMS_SIZE_LIMIT)
+		return error_set(err, -EINVAL, "its synonyms are over the limit of %s bytes",
+				 text_number(SYNONYMS_SIZE_LIMIT));
+	return earlier->synonyms.failed ? error_memory(err) : 0;
+}
+
 static int add_line(struct entries *entries, char *line, struct error *err)
 {
 	struct entry entry = { 0 }, *slot;
@@ -105,23 +128,24 @@ static int add_line(struct entries *entries, char *line, struct error *err)
 	if (!ret)
 		ret = parse_entry(&entry, line, err);
 	if (ret)
-		goto fail;
+		goto out;
 	slot = find_entry(entries, entry.name);
-	if (!slot && entries->count == VOCABULARY_ENTRY_LIMIT) {
+	if (slot) {
+		ret = merge_entry(slot, &entry, err);
+		goto out;
+	}
+	if (entries->count == VOCABULARY_ENTRY_LIMIT) {
 		ret = error_set(err, -EINVAL, "a vocabulary can have %s labels and groups",
 				text_number(VOCABULARY_ENTRY_LIMIT));
-		goto fail;
+		goto out;
 	}
-	if (!slot)
-		slot = array_append(entries->all, entries->count);
-	if (!slot) {
-		ret = error_memory(err);
-		goto fail;
+	slot = array_append(entries->all, entries->count);
+	if (slot) {
+		*slot = entry;
+		return 0;
 	}
-	bytes_release(&slot->synonyms);
-	*slot = entry;
-	return 0;
-fail:
+	ret = error_memory(err);
+out:
 	bytes_release(&entry.synonyms);
 	return ret;
 }
@@ -198,7 +222,7 @@ int vocabulary_parse(struct class_name **classes, size_t *count, const char *tex
 				 VOCABULARY_SIZE_LIMIT / MIB);
 	copy = (char *)utf8proc_NFC((const utf8proc_uint8_t *)text);
 	if (!copy)
-		return error_set(err, -EINVAL, "it is not UTF-8 text");
+		return error_set(err, -EINVAL, "it is not UTF-8 text: save it as UTF-8");
 	ret = add_lines(&entries, copy, err);
 	for (size_t i = 0; !ret && i < entries.count; i++) {
 		struct class_name *class;
@@ -213,6 +237,7 @@ int vocabulary_parse(struct class_name **classes, size_t *count, const char *tex
 	free(entries.all);
 	free(copy);
 	if (!ret && !*count)
-		return error_set(err, -EINVAL, "it has no labels");
+		return error_set(err, -EINVAL, "it has no labels%s",
+				 entries.count ? ", only groups, whose lines start with '*'" : "");
 	return ret;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "catalog/activation_caches.h"
 #include "ingest/base_head.h"
 #include "ingest/vocabulary_head.h"
@@ -46,6 +47,7 @@ static const struct struct_field result_fields[] = {
 	FIELD_COUNT(struct search_result, classes_matched),
 	FIELD_COUNT(struct search_result, damaged),
 	FIELD_COUNT(struct search_result, other_models),
+	FIELD_COUNT(struct search_result, stale),
 	FIELD_WORDS(struct search_result, hints, .most = SUGGESTION_COUNT),
 	FIELD_BOOL(struct search_result, has_labels),
 	FIELD_BOOL(struct search_result, reads_text),
@@ -64,6 +66,15 @@ void search_set_min_score(struct search_request *request, double given)
 
 bool search_advise_model(const struct search_result *result, bool in_cluster, struct error *advice)
 {
+	if (result->stale) {
+		error_format(
+			advice,
+			"%s photo%s searched by label only, until '%s' has computed %s features",
+			text_number(result->stale), result->stale == 1 ? " is" : "s are",
+			in_cluster ? "ndpipe relabel --cluster DIR" : "ndpipe label",
+			result->stale == 1 ? "its" : "their");
+		return true;
+	}
 	if (!result->model || result->reads_text || result->classes_matched)
 		return false;
 	error_format(
@@ -181,6 +192,15 @@ static int fill_result(struct search_result *result, const struct search *search
 	for (; hints->words && hints->count < search->suggestions.count; hints->count++)
 		hints->words[hints->count] =
 			pool_copy_text(pool, search->suggestions.best[hints->count].word);
+	if (view->layer_count > 1 && search->text_layers == 1) { /* the model has been changed */
+		int64_t covered, stale;
+		int ret = backbone_coverage(view->catalog, view->layers->backbone.id, &covered,
+					    &stale, err);
+
+		if (ret)
+			return ret;
+		result->stale = stale;
+	}
 	if (view->layer_count) {
 		struct backbone regions;
 		int ret = regions_find(view->catalog, &regions, &view->layers->backbone, err);

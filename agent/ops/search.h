@@ -34,6 +34,7 @@ struct search_result {
 	uint64_t classes_matched;
 	uint64_t damaged; /* photos that could not be compared */
 	uint64_t other_models; /* stores that searched only labels, for want of the text's model */
+	uint64_t stale; /* photos that a text was not scored for, since they await the new model */
 	struct word_list hints; /* labels with a similar spelling, if no class matched */
 	bool has_labels; /* there is any head */
 	bool reads_text; /* the model does */

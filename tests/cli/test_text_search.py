@@ -159,3 +159,15 @@ def test_only_new_words_need_the_models_files(tmp_path, tiny_siglip, colours):
     assert "need the catalog's model" in ndpipe("search", "blue", code=1).err
     write_siglip(model, colour_tensors(seed=1))
     assert "has changed" in ndpipe("search", "blue", code=1).err
+
+
+def test_photos_that_await_the_new_model_are_counted(tmp_path, tiny, tiny_siglip, colours):
+    ndpipe = Ndpipe(tmp_path / "moving")
+    ndpipe("label", colours, "--model", tiny)
+    ndpipe("model", "use", tiny_siglip)
+    ndpipe("label", colours / "red.jpg")
+    result = ndpipe("search", "rouge")
+    assert found(result) == ["red"]
+    assert "6 photos are searched by label only, until 'ndpipe label'" in result.err
+    ndpipe("label")
+    assert ndpipe("search", "rouge").err == ""

@@ -98,6 +98,9 @@ def test_additions_at_the_same_time_are_all_kept(labelled):
         (b"red\n\n, blue\n", "line 3 (', blue'): it has no name"),
         (b"red < a < b\n", "line 1"),
         (b"red\tscarlet\n", "it has a tab inside"),
+        (b"red;colour\n", "it has a ';'"),
+        (b"colour > red\n", "it has a '>'"),
+        (b"* red\n* blue\n", "only groups"),
         (b"red < blue\nblue < red\n", "form a loop"),
         (b"gr\xfcn\n", "not UTF-8"),
         ("red\n".encode("utf-16"), "UTF-16"),
@@ -113,6 +116,12 @@ def test_a_bad_file_changes_nothing(content, cause, labelled, tmp_path):
     assert (shown(labelled), labelled.status()["cursor"]) == (PRIMARIES, cursor)
 
 
+def test_an_addition_to_a_label_keeps_its_synonyms_and_parent_and_is_shown(labelled):
+    added = labelled("vocabulary", "add", "Red, ruby", "cyan < color").err
+    assert "added: red, scarlet, ruby < colour" in added and "added: cyan < color\n" in added
+    assert labelled("search", "ruby").paths == labelled("search", "scarlet").paths != []
+
+
 def test_an_addition_that_makes_a_loop_changes_nothing(labelled):
     assert "form a loop" in labelled("vocabulary", "add", "colour < red", code=1).err
     assert shown(labelled) == PRIMARIES
@@ -120,7 +129,7 @@ def test_an_addition_that_makes_a_loop_changes_nothing(labelled):
 
 def test_a_file_as_windows_and_spreadsheets_save_it(labelled):
     before = names_by_photo(labelled)
-    use_vocabulary(labelled, '\ufeff"red, scarlet < colour"\r\n\r\n green \r\nblue,,')
+    use_vocabulary(labelled, '\ufeff"red, scarlet < colour"\r\n\r\n green # as grass; or > \r\nblue,,')
     assert names_by_photo(labelled) == before
     assert labelled("search", "scarlet").paths
 

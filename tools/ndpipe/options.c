@@ -30,7 +30,7 @@ const struct setting option_table[] = {
 	{ OPTIONS_SEARCH, "like", "PHOTO", setting_text, AT(like),
 	  "Find photos that look like this one" },
 	{ OPTIONS_SEARCH, "min-score", "S", setting_score, AT(min_score),
-	  "The lowest score to show (default 0.1; none with --like)" },
+	  "The lowest score to show (default 0.4 for words, 0.1 for labels)" },
 	{ OPTIONS_LIMIT, "limit", "N", setting_number, AT(limit),
 	  "The most photos to show (default 50; 0 for all)", 0, INT64_MAX },
 	{ OPTIONS_LIMITS, "max-file-size", "BYTES", setting_bytes, AT(max_file_size),

@@ -29,10 +29,9 @@ static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *
 }
 
 static void explain_nothing(const struct search_request *request,
-			    const struct search_result *result, bool in_cluster)
+			    const struct search_result *result)
 {
 	char hints[1024] = "";
-	struct error advice;
 
 	for (size_t i = 0; i < result->hints.count; i++)
 		snprintf(hints + strlen(hints), sizeof(hints) - strlen(hints), "%s%s",
@@ -52,8 +51,6 @@ static void explain_nothing(const struct search_request *request,
 			 request->label);
 	else if (result->model)
 		log_note("%s gives features but no labels: use --like", result->model);
-	if (search_advise_model(result, in_cluster, &advice))
-		log_note("%s", advice.message);
 }
 
 /* Loading the text tower takes far longer than running it once. */
@@ -90,8 +87,13 @@ static int print_hit(void *context, struct host *host, const void *row, struct e
 static int conclude(struct run *run, const struct search_request *request,
 		    const struct search_result *result)
 {
+	struct error advice;
+
 	if (request->kind == SEARCH_LABEL && !run->counts.photos)
-		explain_nothing(request, result, run->options.cluster);
+		explain_nothing(request, result);
+	if (request->kind == SEARCH_LABEL &&
+	    search_advise_model(result, run->options.cluster, &advice))
+		log_note("%s", advice.message);
 	if (request->kind == SEARCH_WORTH_TEACHING && !result->is_trained)
 		log_note(
 			"no head '%s' is trained on this model and fit, so these are only a varied "

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cluster/shared_vocabulary.h"
 #include "head/vocabulary.h"
@@ -115,6 +116,29 @@ int command_vocabulary_use(struct run *run, struct error *err)
 	return ret;
 }
 
+/* Show each label of @lines as it now stands, so that a slip such as a missing quote is seen. */
+static int show_added(struct run *run, const char *lines, struct error *err)
+{
+	struct class_name *added = NULL, *all = NULL;
+	struct vocabulary_text present = { 0 };
+	size_t added_count = 0, count = 0;
+	int ret = find_text(&present, run, err);
+
+	if (!ret && present.text)
+		ret = vocabulary_parse(&all, &count, present.text, err);
+	if (!ret)
+		ret = vocabulary_parse(&added, &added_count, lines, err);
+	for (const struct class_name *class = all; !ret && class < all + count; class ++)
+		for (size_t i = 0; i < added_count; i++)
+			if (text_same_words(class->name, added[i].name))
+				log_note("added: %s%s%s", class->synonyms,
+					 *class->ancestors ? ANCESTOR_SEPARATOR : "",
+					 class->ancestors);
+	class_names_free(added, added_count);
+	class_names_free(all, count);
+	return ret;
+}
+
 int command_vocabulary_add(struct run *run, struct error *err)
 {
 	const struct word_list *lines = &run->options.arguments;
@@ -134,6 +158,8 @@ int command_vocabulary_add(struct run *run, struct error *err)
 		ret = EXIT_USAGE;
 	else
 		ret = change(run, &request, err);
+	if (!ret)
+		ret = show_added(run, request.text, err);
 	bytes_release(&text);
 	return ret;
 }
