@@ -64,11 +64,20 @@ int taught_find(struct catalog *catalog, const char *head, const char *label, bo
 int taught_list_labels(struct catalog *catalog, struct stored_head *head, const char *name,
 		       struct error *err);
 
+/* Catalogs store these numbers. */
+enum head_kind {
+	HEAD_KIND_UNSET, /* it was taught with release 0.1.0, so training goes by its labels */
+	HEAD_KIND_CLASSES, /* a photo has one of its labels */
+	HEAD_KIND_TAGS, /* each label is there or not, whatever the others are */
+};
+
 /* All that has been taught under one head's name. */
 struct head_state {
 	char head[HEAD_NAME_SIZE];
 	int64_t changes; /* ever */
 	int last_version; /* under any backbone */
+	enum head_kind kind;
+	int64_t kind_chosen; /* when a user chose it, in microseconds; 0 if it is the default */
 };
 
 int head_states_list(struct catalog *catalog, struct head_state **states, size_t *count,
