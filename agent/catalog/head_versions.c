@@ -61,7 +61,8 @@ int version_add(struct catalog *catalog, int64_t backbone, struct stored_head *h
 	char method[sizeof(training->method) + sizeof(training->split)];
 	int64_t number;
 	int ret = db_number(catalog, &number, err,
-			    "INSERT INTO courses VALUES (?1, max(?2, 1), 0) ON CONFLICT DO UPDATE"
+			    "INSERT INTO courses (head, last_version, changes)"
+			    " VALUES (?1, max(?2, 1), 0) ON CONFLICT DO UPDATE"
 			    " SET last_version = iif(?2, max(last_version, ?2), last_version + 1)"
 			    " RETURNING last_version",
 			    DB_TEXT(head->name), DB_INT(head->version));

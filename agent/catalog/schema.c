@@ -123,6 +123,35 @@ static const char format_2[] =
 	"CREATE TABLE forgotten (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE,"
 	" path_since INTEGER);"
 
+	"ALTER TABLE courses ADD COLUMN kind INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE courses ADD COLUMN kind_chosen INTEGER NOT NULL DEFAULT 0;"
+
+	"ALTER TABLE taught ADD COLUMN taught_at INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE taught ADD COLUMN taught_by TEXT NOT NULL DEFAULT '';"
+	"CREATE TABLE batches ("
+	" time INTEGER PRIMARY KEY, number INTEGER NOT NULL, author TEXT NOT NULL,"
+	" command TEXT NOT NULL, undoes INTEGER NOT NULL, undone INTEGER NOT NULL,"
+	" size INTEGER NOT NULL);"
+
+	/*
+	 * A row of taught as it was before the batch, with a NULL "negative" if there was none.
+	 * "outcome" is the "taught_at" that the batch left, or NULL if it left no row.
+	 */
+	"CREATE TABLE label_changes ("
+	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, head TEXT NOT NULL,"
+	" label TEXT NOT NULL COLLATE NOCASE,"
+	" batch INTEGER NOT NULL REFERENCES batches ON DELETE CASCADE, outcome INTEGER,"
+	" negative INTEGER, grouping TEXT, doubted_since INTEGER, left_by INTEGER,"
+	" taught_at INTEGER, taught_by TEXT,"
+	" PRIMARY KEY (content, head, label, batch)) WITHOUT ROWID;"
+	"CREATE INDEX label_changes_by_batch ON label_changes (batch);"
+
+	/* The same for a row of courses, whose "kind_chosen" is the outcome. */
+	"CREATE TABLE kind_changes ("
+	" batch INTEGER NOT NULL REFERENCES batches ON DELETE CASCADE, head TEXT NOT NULL,"
+	" outcome INTEGER, kind INTEGER NOT NULL, kind_chosen INTEGER NOT NULL,"
+	" PRIMARY KEY (batch, head)) WITHOUT ROWID;"
+
 	/* Copies need an agreement of 0.99 for another model, unless the design was given one. */
 	"UPDATE suitabilities SET good = 0 WHERE agreement < 0.99 AND design IN"
 	" (SELECT id FROM designs JOIN suitabilities own ON own.design = id"

@@ -9,6 +9,31 @@
 #include "catalog/features.h"
 #include "kernels/cpu/vector.h"
 
+const char *head_kind_name(enum head_kind kind)
+{
+	static const char *const names[] = {
+		[HEAD_KIND_CLASSES] = "classes", [HEAD_KIND_TAGS] = "tags"
+	};
+
+	return (size_t)kind < ARRAY_SIZE(names) ? names[kind] : NULL;
+}
+
+enum head_kind head_kind_from_name(const char *name)
+{
+	for (enum head_kind kind = HEAD_KIND_CLASSES; kind <= HEAD_KIND_TAGS; kind++)
+		if (!strcmp(name, head_kind_name(kind)))
+			return kind;
+	return HEAD_KIND_UNSET;
+}
+
+/* A repaired catalog may hold any number. */
+static enum head_kind read_kind(sqlite3_stmt *row, int column)
+{
+	enum head_kind kind = sqlite3_column_int(row, column);
+
+	return head_kind_name(kind) ? kind : HEAD_KIND_UNSET;
+}
+
 int taught_check_label(const char *label, struct error *err)
 {
 	if (!*label)
@@ -38,8 +63,8 @@ static int count_changes(struct catalog *catalog, int64_t content, const char *h
 	if (!count)
 		return 0;
 	ret = db_run(catalog, err,
-		     "INSERT INTO courses VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE"
-		     " SET changes = changes + ?2",
+		     "INSERT INTO courses (head, last_version, changes) VALUES (?1, 0, ?2)"
+		     " ON CONFLICT DO UPDATE SET changes = changes + ?2",
 		     DB_TEXT(head), DB_INT(count));
 	if (!ret)
 		ret = content_touch(catalog, content, err);
@@ -53,14 +78,16 @@ int taught_add(struct catalog *catalog, const struct taught *taught, int mistake
 	int ret = db_run(catalog, err,
 			 "INSERT INTO taught VALUES (?1, ?2, coalesce((SELECT label FROM taught"
 			 " WHERE head = ?2 AND label = ?3), ?3), ?4, ?5, nullif(?6, -1),"
-			 " iif(?7, 0, NULL), NULL, ?8) ON CONFLICT DO UPDATE SET negative = ?4,"
+			 " iif(?7, 0, NULL), NULL, ?8, ?9, ?10) ON CONFLICT DO UPDATE"
+			 " SET negative = ?4, taught_at = ?9, taught_by = ?10,"
 			 " grouping = coalesce(?5, grouping), mistaken = excluded.mistaken,"
 			 " doubted_since = excluded.doubted_since, sequence = ?8"
 			 " WHERE negative != ?4 OR grouping IS NOT coalesce(?5, grouping)"
 			 " OR (doubted_since NOTNULL) != ?7",
 			 DB_INT(taught->content), DB_TEXT(taught->head), DB_TEXT(taught->label),
 			 DB_INT(taught->negative), DB_TEXT(taught->group), DB_INT(mistaken),
-			 DB_INT(taught->flagged), DB_INT(catalog->sequence));
+			 DB_INT(taught->flagged), DB_INT(catalog->sequence),
+			 DB_INT(taught->taught_at), DB_TEXT(taught->taught_by));
 
 	if (ret)
 		return ret;
@@ -109,6 +136,9 @@ static int visit_rows(struct catalog *catalog, taught_visitor *visit, void *cont
 			.flagged = sqlite3_column_int(row, 5),
 			.path = db_text(row, 7),
 			.deleted = sqlite3_column_int(row, 8),
+			.taught_at = sqlite3_column_int64(row, 9),
+			.taught_by = db_text(row, 10),
+			.kind = read_kind(row, 11),
 		};
 
 		db_digest(row, 6, &taught.digest);
@@ -125,6 +155,7 @@ int taught_visit(struct catalog *catalog, const char *head, taught_visitor *visi
 		"SELECT " TAUGHT_COLUMNS ", sha256,"
 		" (SELECT path FROM photos WHERE content = t.content"
 		" ORDER BY deleted, id) AS path, " TAUGHT_DELETED
+		", taught_at, taught_by, (SELECT kind FROM courses WHERE head = t.head)"
 		" FROM taught t JOIN contents c ON c.id = t.content"
 		" WHERE head = coalesce(?, head) AND path NOTNULL ORDER BY t.content, head, label",
 		DB_VALUES(DB_TEXT(head)));
@@ -134,8 +165,8 @@ int taught_visit_content(struct catalog *catalog, int64_t content, taught_visito
 			 void *context, struct error *err)
 {
 	return visit_rows(catalog, visit, context, err,
-			  "SELECT " TAUGHT_COLUMNS
-			  ", NULL, NULL, 0 FROM taught t WHERE content = ? ORDER BY head, label",
+			  "SELECT " TAUGHT_COLUMNS ", NULL, NULL, 0, taught_at, taught_by, 0"
+			  " FROM taught t WHERE content = ? ORDER BY head, label",
 			  DB_VALUES(DB_INT(content)));
 }
 
@@ -190,13 +221,16 @@ static void read_head_state(void *item, sqlite3_stmt *row)
 	text_copy(state->head, db_text(row, 0));
 	state->changes = sqlite3_column_int64(row, 1);
 	state->last_version = sqlite3_column_int(row, 2);
+	state->kind = read_kind(row, 3);
+	state->kind_chosen = sqlite3_column_int64(row, 4);
 }
+
+#define SELECT_STATES "SELECT head, changes, last_version, kind, kind_chosen FROM courses "
 
 int head_states_list(struct catalog *catalog, struct head_state **states, size_t *count,
 		     struct error *err)
 {
-	return db_list(catalog, states, count, read_head_state, err,
-		       "SELECT head, changes, last_version FROM courses ORDER BY head");
+	return db_list(catalog, states, count, read_head_state, err, SELECT_STATES "ORDER BY head");
 }
 
 int head_state_find(struct catalog *catalog, struct head_state *state, const char *head,
@@ -206,10 +240,34 @@ int head_state_find(struct catalog *catalog, struct head_state *state, const cha
 
 	*state = (struct head_state){ 0 };
 	text_copy(state->head, head);
-	ret = db_get(catalog, state, read_head_state, err,
-		     "SELECT head, changes, last_version FROM courses WHERE head = ?",
+	ret = db_get(catalog, state, read_head_state, err, SELECT_STATES "WHERE head = ?",
 		     DB_TEXT(head));
 	return MIN(ret, 0);
+}
+
+int head_is_untaught(struct catalog *catalog, const char *head, struct error *err)
+{
+	int ret = db_exists(catalog, err,
+			    "SELECT 1 FROM taught WHERE head = ?1 UNION ALL"
+			    " SELECT 1 FROM courses WHERE head = ?1 AND kind_chosen LIMIT 1",
+			    DB_TEXT(head));
+
+	return ret < 0 ? ret : !ret;
+}
+
+/* A choice that comes again with each piece of one batch counts once. */
+int head_set_kind(struct catalog *catalog, const char *head, enum head_kind kind, int64_t chosen,
+		  struct error *err)
+{
+	int ret = db_run(catalog, err, "INSERT OR IGNORE INTO courses SELECT ?, 0, 0, ?, 0 WHERE ?",
+			 DB_TEXT(head), DB_INT(kind), DB_INT(chosen));
+
+	if (ret)
+		return ret;
+	return db_run(catalog, err,
+		      "UPDATE courses SET kind = ?2, kind_chosen = ?3,"
+		      " changes = changes + (kind_chosen != ?3) WHERE head = ?1",
+		      DB_TEXT(head), DB_INT(kind), DB_INT(chosen));
 }
 
 int head_state_count(struct catalog *catalog, const char *head, int64_t since,
@@ -257,6 +315,21 @@ static int is_same_picture(struct catalog *catalog, const struct backbone *backb
 	return ret == ERROR_DAMAGED_FEATURES ? 0 : ret;
 }
 
+/* So that a batch is undone on the photo as it is now. */
+static int pass_on_history(struct catalog *catalog, const struct backbone *backbone, int64_t from,
+			   int64_t to, struct error *err)
+{
+	int same = is_same_picture(catalog, backbone, from, to, err);
+
+	if (same < 0)
+		return same;
+	return db_run(catalog, err,
+		      "INSERT OR IGNORE INTO label_changes SELECT ?1, head, label, batch, outcome,"
+		      " negative, grouping, coalesce(doubted_since, iif(?3, NULL, ?2)), NULL,"
+		      " taught_at, taught_by FROM label_changes WHERE content = ?2",
+		      DB_INT(to), DB_INT(from), DB_INT(same));
+}
+
 /*
  * Flagged labels remember the content that they were given to, which a later edit may match again.
  */
@@ -276,12 +349,15 @@ static int pass_on(struct catalog *catalog, const struct backbone *backbone, int
 		ret = same < 0 ? same :
 				 db_run(catalog, err,
 					"INSERT INTO taught SELECT ?1, head, label, negative,"
-					" grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence"
-					" FROM taught WHERE content = ?2"
+					" grouping, mistaken, iif(?4, NULL, ?3), NULL, sequence,"
+					" taught_at, taught_by FROM taught WHERE content = ?2"
 					" AND coalesce(doubted_since, content) = ?3",
 					DB_INT(to), DB_INT(from), DB_INT(origins[i]), DB_INT(same));
 	}
 	free(origins);
+	if (ret)
+		return ret;
+	ret = pass_on_history(catalog, backbone, from, to, err);
 	if (ret)
 		return ret;
 	return content_touch(catalog, to, err);
@@ -302,6 +378,22 @@ static int pass_on_former_paths(struct catalog *catalog, int64_t from, int64_t t
 		      DB_INT(from), DB_INT(to), DB_PATH(leaving));
 }
 
+/* For a photo whose labels have all been taken away, which may yet be undone. */
+static int follow_with_history(struct catalog *catalog, const struct backbone *backbone,
+			       const struct photo *photo, struct error *err)
+{
+	int64_t earlier;
+	int ret;
+
+	ret = db_number(catalog, &earlier, err,
+			"SELECT content FROM photos p WHERE path = ? AND content != ? AND EXISTS"
+			" (SELECT 1 FROM label_changes WHERE content = p.content)",
+			DB_PATH(photo->path), DB_INT(photo->content.id));
+	if (ret || !earlier || !photo->content.id)
+		return ret;
+	return pass_on_history(catalog, backbone, earlier, photo->content.id, err);
+}
+
 int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 		       const struct photo *photo, struct error *err)
 {
@@ -312,8 +404,10 @@ int taught_follow_path(struct catalog *catalog, const struct backbone *backbone,
 			"SELECT content FROM photos p WHERE path = ? AND content != ? AND EXISTS"
 			" (SELECT 1 FROM taught WHERE content = p.content)",
 			DB_PATH(photo->path), DB_INT(photo->content.id));
-	if (ret || !earlier)
+	if (ret)
 		return ret;
+	if (!earlier)
+		return follow_with_history(catalog, backbone, photo, err);
 	/* So that forgetting the path finds them. */
 	ret = db_run(catalog, err,
 		     "UPDATE taught SET left_by = (SELECT id FROM photos WHERE path = ?)"

@@ -14,14 +14,28 @@
  */
 #define SAME_PICTURE_COSINE 0.985
 
+/* Catalogs store these numbers. */
+enum head_kind {
+	HEAD_KIND_UNSET, /* it was taught with release 0.1.0, so training goes by its labels */
+	HEAD_KIND_CLASSES, /* a photo has one of its labels */
+	HEAD_KIND_TAGS, /* each label is there or not, whatever the others are */
+};
+
+/* NULL for HEAD_KIND_UNSET, which is also the kind of any other name. */
+const char *head_kind_name(enum head_kind kind);
+enum head_kind head_kind_from_name(const char *name);
+
 struct taught {
 	int64_t content;
 	const char *head, *label;
 	const char *group; /* or NULL */
 	bool negative;
 	bool flagged; /* it was given to a different picture at this path, and does not count */
+	int64_t taught_at; /* the time of its batch; 0 if release 0.1.0 stored it */
+	const char *taught_by; /* the author of its batch */
 
 	/* Set by the visits alone. */
+	enum head_kind kind;
 	struct digest digest;
 	const char *path; /* one that holds the content, or held it */
 	bool deleted; /* no path holds it any more */
@@ -49,7 +63,7 @@ typedef int taught_visitor(void *context, const struct taught *taught);
 int taught_visit(struct catalog *catalog, const char *head, taught_visitor *visit, void *context,
 		 struct error *err);
 
-/* One content's, in order of head, without the digest, path and @deleted. */
+/* One content's, in order of head, without the kind, digest, path and @deleted. */
 int taught_visit_content(struct catalog *catalog, int64_t content, taught_visitor *visit,
 			 void *context, struct error *err);
 
@@ -63,13 +77,6 @@ int taught_find(struct catalog *catalog, const char *head, const char *label, bo
 /* Each label that a head has been taught, as a class, in order. On failure too, release @head. */
 int taught_list_labels(struct catalog *catalog, struct stored_head *head, const char *name,
 		       struct error *err);
-
-/* Catalogs store these numbers. */
-enum head_kind {
-	HEAD_KIND_UNSET, /* it was taught with release 0.1.0, so training goes by its labels */
-	HEAD_KIND_CLASSES, /* a photo has one of its labels */
-	HEAD_KIND_TAGS, /* each label is there or not, whatever the others are */
-};
 
 /* All that has been taught under one head's name. */
 struct head_state {
@@ -86,6 +93,16 @@ int head_states_list(struct catalog *catalog, struct head_state **states, size_t
 /* A head that was never taught gives zeros. */
 int head_state_find(struct catalog *catalog, struct head_state *state, const char *head,
 		    struct error *err);
+
+/* Returns 1 if @head has neither a taught label nor a chosen kind, or 0. */
+int head_is_untaught(struct catalog *catalog, const char *head, struct error *err);
+
+/*
+ * @chosen is as in struct head_state. A choice counts as a change, and makes the head if need be.
+ * A default is only for a head that exists.
+ */
+int head_set_kind(struct catalog *catalog, const char *head, enum head_kind kind, int64_t chosen,
+		  struct error *err);
 
 struct head_state_counts {
 	int64_t taught, flagged;

@@ -7,10 +7,15 @@
  *   teach   origin, replace, negative, remove  head, group, folder, CSV's name, and the labels
  *   forget  dry_run                            the paths
  *   use                                        model, fit, int8, and any calibration
+ *
+ * Since release 0.1.0, "teach" may also have the fields "batch", "chosen" and "defaults".
  */
 #include "cluster/deferred_request_format.h"
 
 #include "base/encoding/base64.h"
+#include "base/json_fields.h"
+#include "base/text.h"
+#include "exchange/records.h"
 #include "ops/forget/forget.h"
 #include "ops/model/use.h"
 #include "ops/teach/teach.h"
@@ -65,11 +70,73 @@ static const char *take_text(struct data_reader *data)
 	return data->malformed ? NULL : text;
 }
 
+/* Takes over @fields, and returns them with @value under @key; or NULL for want of memory. */
+static json_t *add_field(json_t *fields, const char *key, json_t *value)
+{
+	if (!json_object_set_new(fields, key, value))
+		return fields;
+	json_decref(fields);
+	return NULL;
+}
+
+static json_t *put_batch(json_t *fields, const struct label_batch *batch)
+{
+	if (!batch->time)
+		return fields;
+	return add_field(fields, "batch",
+			 json_pack("{sI sI so}", "time", (json_int_t)batch->time, "number",
+				   (json_int_t)batch->number, "author",
+				   records_string(batch->author)));
+}
+
+static void take_batch(const json_t *fields, struct label_batch *batch)
+{
+	const json_t *stored = json_object_get(fields, "batch");
+
+	batch->time = fields_number(stored, "time");
+	batch->number = fields_number(stored, "number");
+	text_copy(batch->author, fields_text(stored, "author"));
+}
+
+/* "defaults" has the name of a kind for each head, which is empty for HEAD_KIND_UNSET. */
+static json_t *put_kinds(json_t *fields, const struct teach_options *options)
+{
+	json_t *defaults;
+
+	if (!options->default_count)
+		return fields;
+	defaults = json_object();
+	for (size_t i = 0; i < options->default_count; i++)
+		defaults = add_field(defaults, options->defaults[i].head,
+				     json_string(head_kind_name(options->defaults[i].kind) ?: ""));
+	fields = add_field(fields, "defaults", defaults);
+	return add_field(fields, "chosen", json_string(head_kind_name(options->kind) ?: ""));
+}
+
+static void take_kinds(json_t *fields, struct teach_options *options, struct memory_pool *pool)
+{
+	json_t *defaults = json_object_get(fields, "defaults"), *kind;
+	const char *head;
+
+	options->kind = head_kind_from_name(fields_text(fields, "chosen"));
+	json_object_foreach(defaults, head, kind) {
+		struct default_kind *usual =
+			pool_append(pool, options->defaults, options->default_count);
+
+		if (!usual)
+			return;
+		*usual = (struct default_kind){ .kind = head_kind_from_name(
+							json_string_value(kind) ?: "") };
+		text_copy(usual->head, head);
+	}
+}
+
 static json_t *put_teach(struct bytes *data, const void *value)
 {
 	const struct teach_request *request = value;
 	const struct teach_options *options = &request->options;
 	const struct label_list *list = &request->labels.list;
+	json_t *fields;
 
 	put_text(data, options->head);
 	put_text(data, options->group);
@@ -88,9 +155,10 @@ static json_t *put_teach(struct bytes *data, const void *value)
 		bytes_add(data, &item->digest, sizeof(item->digest));
 		put_number(data, (int64_t)item->line);
 	}
-	return json_pack("{si sb sb sb}", "origin", request->labels.origin, "replace",
-			 options->replace, "negative", options->negative, "remove",
-			 options->remove);
+	fields = json_pack("{si sb sb sb}", "origin", request->labels.origin, "replace",
+			   options->replace, "negative", options->negative, "remove",
+			   options->remove);
+	return put_batch(put_kinds(fields, options), &options->batch);
 }
 
 static void take_teach(struct data_reader *data, json_t *fields, void *value)
@@ -106,6 +174,8 @@ static void take_teach(struct data_reader *data, json_t *fields, void *value)
 						   .negative = negative,
 						   .remove = remove,
 						   .keywords = origin == LABELS_IN_SIDECARS };
+	take_kinds(fields, &request->options, data->pool);
+	take_batch(fields, &request->options.batch);
 	request->options.head = take_text(data);
 	request->options.group = take_text(data);
 	request->labels.folder = take_text(data);

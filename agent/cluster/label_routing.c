@@ -30,6 +30,7 @@ struct route {
 struct store_labels {
 	const struct label_item **items;
 	size_t count, sent;
+	bool is_owed_call; /* even with no labels */
 	struct located_photo *located; /* their indexes are into @items */
 	size_t located_count;
 	const void **results; /* one for each piece that was sent */
@@ -110,7 +111,10 @@ static int send_locate(const struct routing *routing, struct host *host, struct 
 static int send_call(const struct routing *routing, struct host *host, struct label_source *piece,
 		     struct error *err)
 {
-	struct peer_request call = { .operation = routing->call->operation, .request = piece };
+	struct peer_request call = { .operation = routing->call->operation,
+				     .request = piece,
+				     .visit = routing->call->visit,
+				     .context = routing->call->context };
 	struct store_labels *store = store_of(routing, host);
 	int ret;
 
@@ -136,7 +140,8 @@ static int send_pieces(struct host *host, void *context, struct error *err)
 	struct label_item *items;
 	int ret;
 
-	if (call->labels->origin == LABELS_LISTED && store->sent == store->count)
+	if (call->labels->origin == LABELS_LISTED && store->sent == store->count &&
+	    !store->is_owed_call)
 		return 0;
 	piece = pool_copy(&host->pool, call->labels, call->operation->request->size);
 	items = piece ? calloc(store->count + 1, sizeof(*items)) : NULL;
@@ -167,6 +172,7 @@ static int send_pieces(struct host *host, void *context, struct error *err)
 		else
 			ret = send_call(routing, host, piece, err);
 		store->sent += ret ? 0 : piece->list.count;
+		store->is_owed_call &= !!ret;
 	} while (!ret && store->sent < store->count);
 	free(items);
 	return ret;
@@ -288,13 +294,15 @@ static int call_stores(struct routing *routing, struct peer_group *peer_group, s
 		if (ret)
 			return ret;
 		peer_group_for_each(host, peer_group)
-			host->spared = !store_of(routing, host)->count;
+			host->spared = !store_of(routing, host)->count && !call->to_every_store;
 		routing->locating = true;
 		peer_group_run(peer_group, send_pieces, routing);
 		routing->locating = false;
 		choose_routes(routing, peer_group);
-		peer_group_for_each(host, peer_group)
+		peer_group_for_each(host, peer_group) {
 			keep_own_labels(routing, host);
+			store_of(routing, host)->is_owed_call = call->to_every_store;
+		}
 	}
 	peer_group_run(peer_group, send_pieces, routing);
 
@@ -324,6 +332,8 @@ int peer_group_route_labels(struct peer_group *peer_group, const struct label_ca
 {
 	struct peer_request whole = { .operation = call->operation,
 				      .request = call->labels,
+				      .visit = call->visit,
+				      .context = call->context,
 				      .result = call->result };
 	struct routing routing = { .call = call, .list = &call->labels->list };
 	struct memory_pool *pool = &peer_group->pool;

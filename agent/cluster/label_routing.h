@@ -11,6 +11,9 @@ struct label_call {
 	struct label_source *labels;
 	enum label_purpose purpose;
 	const char *head; /* that is evaluated */
+	bool to_every_store; /* even to one that has none of the photos */
+	record_visitor *visit; /* or NULL. Each store's thread calls it. */
+	void *context;
 	void *result; /* what it points to lasts until the group is released */
 };
 

@@ -50,10 +50,11 @@ static int add_totals(json_t *status, struct peer_group *peer_group, struct erro
 
 		failed |= json_array_append_new(
 			heads,
-			json_pack("{ss so sI sI sI sI}", "head", head->head, "version", version,
+			json_pack("{ss so sI sI sI sI ss?}", "head", head->head, "version", version,
 				  "taught", (json_int_t)head->taught, "flagged",
 				  (json_int_t)head->flagged, "deleted", (json_int_t)head->deleted,
-				  "stale", (json_int_t)head->stale));
+				  "stale", (json_int_t)head->stale, "kind",
+				  head_kind_name(head->kind)));
 	}
 	failed |= add_counts(status, &total);
 	failed |= json_object_set_new(status, "heads", heads);

@@ -24,12 +24,14 @@ enum column {
 	FLAGGED,
 	PATH_BASE64,
 	SHA256,
+	KIND,
 	HOST,
 	COLUMNS
 };
 
 static const char *const column_names[COLUMNS] = {
-	"path", "label", "group", "head", "negative", "flagged", "path_base64", "sha256", "host",
+	"path",	   "label",	  "group",  "head", "negative",
+	"flagged", "path_base64", "sha256", "kind", "host",
 };
 
 struct csv_reader {
@@ -60,7 +62,7 @@ static void on_cell(void *data, size_t size, void *context)
 	for (int i = 0; i < (reader->list->hosts ? COLUMNS : HOST); i++) {
 		bool names = !reader->width && text_same_words(text_trim(name), column_names[i]);
 
-		if (names && reader->places[i])
+		if (names && reader->places[i] && i != KIND)
 			reader->repeated = i + 1;
 		else if (names)
 			reader->places[i] = reader->place;
@@ -125,6 +127,8 @@ static int take_row(struct csv_reader *reader)
 				   .group = cell_text(reader, GROUP),
 				   .head = cell_text(reader, HEAD),
 				   .host = cell_text(reader, HOST),
+				   /* Other tables use this column's name for other things. */
+				   .kind = head_kind_from_name(cell_text(reader, KIND) ?: ""),
 				   .line = reader->first_line };
 	char path[PATH_MAX];
 	struct error problem;

@@ -6,7 +6,6 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "catalog/taught_labels.h"
 
 #define CSV_SIZE_LIMIT (1024 * MIB)
 

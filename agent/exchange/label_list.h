@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/memory_pool.h"
+#include "catalog/taught_labels.h"
 
 struct label_item {
 	const char *path, *label;
@@ -13,6 +14,7 @@ struct label_item {
 	bool deleted; /* in an export: no file holds the photo any more */
 	struct digest digest; /* if not zero, names the photo in case its path is gone */
 	bool pinned; /* pass it over unless @path holds the photo with @digest */
+	enum head_kind kind; /* of its head, if a CSV says; it is not sent to other hosts */
 	size_t line; /* of a CSV, or 0 */
 };
 

@@ -111,7 +111,7 @@ int route_sign_in(struct request *request, struct error *err)
 	ret = hash_form(&token, request, err);
 	if (ret)
 		return ret;
-	scopes = guard_token_scopes(guard, &token, err);
+	scopes = guard_token_scopes(guard, &token, request->token, err);
 	if (scopes < 0)
 		return scopes;
 	if (!scopes)

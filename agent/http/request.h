@@ -46,6 +46,7 @@ struct request {
 	struct query query;
 	struct word_list strings; /* that @query borrows, since it may outlast the connection */
 	unsigned int scopes; /* that its token grants; 0 without a valid one */
+	char token[TOKEN_NAME_LIMIT + 1]; /* the name of a valid one */
 	bool multipart;
 	struct body body;
 	struct reply reply;

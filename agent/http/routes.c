@@ -15,7 +15,8 @@ const struct route routes[] = {
 	  QUERY_HEAD | QUERY_TOP, .body_limit = BODY_LIMIT },
 	{ "GET", API "/search", "search", SCOPE_VIEW, route_search, POOL_QUERIES,
 	  LISTING | QUERY_SEARCH | QUERY_HOST },
-	{ "GET", API "/suggest", "suggest", SCOPE_VIEW, route_suggest, POOL_QUERIES, LISTING },
+	{ "GET", API "/suggest", "suggest", SCOPE_VIEW, route_suggest, POOL_QUERIES,
+	  LISTING | QUERY_WRONG },
 	{ "GET", API "/labels", "labels", SCOPE_VIEW, route_operation, POOL_STATUS,
 	  .operation = "labels list" },
 	{ "GET", API "/photos/#", "photo", SCOPE_VIEW, route_photo, POOL_QUERIES,
@@ -98,7 +99,8 @@ static int check_authorisation(struct request *request, struct error *err)
 	if (guard_is_foreign(&auth_headers, is_page))
 		return refuse(request, MHD_HTTP_FORBIDDEN, err,
 			      "requests from other sites are refused");
-	granted = guard_request_scopes(&request->server_state->guard, &auth_headers, err);
+	granted = guard_request_scopes(&request->server_state->guard, &auth_headers, request->token,
+				       err);
 	request->scopes = MAX(granted, 0);
 	if (needed == SCOPE_PUBLIC)
 		return 0;

@@ -32,6 +32,7 @@ static const struct struct_field taught_fields[] = {
 	FIELD_BOOL(struct taught, flagged),
 	FIELD_BOOL(struct taught, deleted),
 	FIELD_DIGEST(struct taught, digest),
+	FIELD_INT(struct taught, kind, HEAD_KIND_UNSET, HEAD_KIND_TAGS),
 };
 static const struct struct_type taught_type = STRUCT_TYPE(struct taught, taught_fields);
 

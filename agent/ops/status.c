@@ -23,6 +23,8 @@ static const struct struct_field head_fields[] = {
 	FIELD_COUNT(struct head_status, stale),
 	FIELD_TEXT(struct head_status, drift),
 	FIELD_FLOAT(struct head_status, shift, -INFINITY, INFINITY),
+	FIELD_INT(struct head_status, kind, HEAD_KIND_UNSET, HEAD_KIND_TAGS),
+	FIELD_INT(struct head_status, kind_chosen, 0, INT64_MAX),
 };
 static const struct struct_type head_type = STRUCT_TYPE(struct head_status, head_fields);
 
@@ -69,6 +71,8 @@ static int survey_head(struct head_status *status, struct catalog *catalog,
 		.deleted = progress.counts.deleted,
 		.drift = drifts[progress.error_drift + 2 * progress.feature_drift],
 		.shift = progress.shift,
+		.kind = state->kind,
+		.kind_chosen = state->kind_chosen,
 	};
 	text_copy(status->head, state->head);
 	ret = head_find(catalog, &head, backbone->id, state->head, 0, err);
@@ -161,6 +165,11 @@ static int merge(void *total, const struct merge_input *input, struct error *err
 				return error_memory(err);
 			text_copy(status->heads[at].head, head->head);
 			status->heads[at].version = MAX(status->heads[at].version, head->version);
+			if (!status->heads[at].kind ||
+			    head->kind_chosen > status->heads[at].kind_chosen) {
+				status->heads[at].kind = head->kind;
+				status->heads[at].kind_chosen = head->kind_chosen;
+			}
 			struct_add_counts(&head_type, &status->heads[at], head);
 		}
 	}
@@ -185,6 +194,7 @@ json_t *status_to_json(const struct status_result *status)
 
 	for (size_t i = 0; i < status->head_count; i++) {
 		json_t *head = json_array_get(json_object_get(object, "heads"), i);
+		const char *kind = head_kind_name(status->heads[i].kind);
 
 		if (!status->heads[i].version)
 			json_object_set(head, "version", json_null());
@@ -192,6 +202,8 @@ json_t *status_to_json(const struct status_result *status)
 			json_object_set(head, "latest", json_null());
 		if (status->heads[i].accuracy < 0)
 			json_object_set(head, "accuracy", json_null());
+		json_object_set_new(head, "kind", kind ? json_string(kind) : json_null());
+		json_object_del(head, "kind_chosen");
 	}
 	return object;
 }

@@ -2,6 +2,7 @@
 /* "status": a catalog at a glance. Its request is a struct view_request with no head. */
 #pragma once
 
+#include "catalog/taught_labels.h"
 #include "ops/operation.h"
 
 struct head_status {
@@ -12,9 +13,11 @@ struct head_status {
 	int64_t taught, pending, flagged, deleted, stale;
 	const char *drift;
 	double shift;
+	enum head_kind kind;
+	int64_t kind_chosen;
 };
 
-/* Merged, it has the sums of the counts, and each head's highest version. */
+/* Merged, it has the sums of the counts, and each head's highest version and latest kind. */
 struct status_result {
 	const char *state, *model, *fit;
 	int64_t photos, distinct, stale, skipped, deleted, taught, bytes;

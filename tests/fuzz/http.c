@@ -36,6 +36,7 @@ static void read_lines(char *text)
 {
 	const char *path = strsep(&text, "\n");
 	struct guard guard = { .admin = &(struct digest){ { 1 } }, .state = "/nonexistent" };
+	char name[TOKEN_NAME_LIMIT + 1];
 	struct session session;
 	struct auth_headers auth_headers;
 	struct query query;
@@ -46,7 +47,7 @@ static void read_lines(char *text)
 	auth_headers.host = strsep(&text, "\n");
 	auth_headers.origin = strsep(&text, "\n");
 	auth_headers.fetch_site = auth_headers.fetch_destination = NULL;
-	require(!guard_request_scopes(&guard, &auth_headers, &err));
+	require(!guard_request_scopes(&guard, &auth_headers, name, &err));
 	if (auth_headers.session && session_parse(&session, auth_headers.session))
 		require(strlen(auth_headers.session) < SESSION_SIZE &&
 			!strchr(auth_headers.session, '/'));
@@ -57,9 +58,9 @@ static void read_lines(char *text)
 	if (query_match_path(&query, "/photos/#/thumbnail", path))
 		require(query.id > 0);
 	while (text) {
-		char *value = strsep(&text, "\n"), *name = strsep(&value, "=");
+		char *value = strsep(&text, "\n"), *key = strsep(&value, "=");
 
-		if (query_set(&query, QUERY_ANY - 1, name, value, value ? strlen(value) : 0, &err))
+		if (query_set(&query, QUERY_ANY - 1, key, value, value ? strlen(value) : 0, &err))
 			return;
 		require(query.limit > 0 && query.offset < ROW_LIMIT && !(query.min_score > 1));
 	}

@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include <fnmatch.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -176,6 +177,18 @@ int run_find_backbone(struct run *run, struct backbone *backbone, struct error *
 			 "first",
 			 catalog_folder(run->catalog),
 			 chosen ? " from that model, fit and precision" : "");
+}
+
+void run_sign_batch(struct label_batch *batch)
+{
+	struct passwd entry, *user = NULL;
+	char strings[4096];
+
+	getpwuid_r(getuid(), &entry, strings, sizeof(strings), &user);
+	if (user)
+		snprintf(batch->author, sizeof(batch->author), "user %s", user->pw_name);
+	else
+		snprintf(batch->author, sizeof(batch->author), "user %u", getuid());
 }
 
 int run_threads(const struct run *run)

@@ -2,6 +2,7 @@
 /* What every subcommand is given, and the steps that several of them share. */
 #pragma once
 
+#include "catalog/teaching/batches.h"
 #include "cluster/peer_group.h"
 #include "options.h"
 #include "output.h"
@@ -110,6 +111,9 @@ struct catalog_context *run_context(struct run *run);
 
 /* The exit code of a command that has done its work, but for @skipped photos or labels. */
 int run_outcome(const struct run *run, uint64_t skipped);
+
+/* Make the user who runs the command the author of @batch. */
+void run_sign_batch(struct label_batch *batch);
 
 int run_threads(const struct run *run);
 

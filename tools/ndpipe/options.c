@@ -70,6 +70,13 @@ const struct setting option_table[] = {
 	  "The photos do not have the label" },
 	{ OPTIONS_TEACH, "remove", NULL, setting_flag, AT(remove),
 	  "Take the label back" },
+	{ OPTIONS_TEACH, "kind", "classes|tags", setting_choice, AT(kind),
+	  "A photo has one of a head's classes, or any of its tags" },
+
+	{ OPTIONS_EVAL, "rows", NULL, setting_flag, AT(rows),
+	  "A row for each photo, in place of the summary" },
+	{ OPTIONS_SUGGEST, "wrong", NULL, setting_flag, AT(wrong),
+	  "Taught labels that are probably mistakes, worst first" },
 
 	{ OPTIONS_TRAIN, "method", METHOD_CHOICES, setting_choice, AT(method),
 	  "Default: the planner's choice; on one machine, features" },
@@ -213,6 +220,7 @@ int options_parse(struct options *options, unsigned int groups, int argc, char *
 	*options = (struct options){
 		.device = "auto",
 		.fit = -1,
+		.kind = -1,
 		.precision = PRECISION_DEFAULT,
 		.top = 5,
 		.max_file_size = DEFAULT_FILE_SIZE_LIMIT,

@@ -33,6 +33,8 @@ enum option_group {
 	OPTIONS_RECIPE = 1 << 20,
 	OPTIONS_DESIGN = 1 << 21,
 	OPTIONS_SCOPE = 1 << 22,
+	OPTIONS_EVAL = 1 << 23,
+	OPTIONS_SUGGEST = 1 << 24,
 };
 
 struct options {
@@ -58,7 +60,10 @@ struct options {
 	bool dry_run;
 
 	const char *folders, *csv, *xmp, *group;
-	bool replace, negative, remove;
+	bool replace, negative, remove, history, undo;
+	int kind; /* one less than an enum head_kind */
+
+	bool rows, wrong;
 
 	int method; /* -1 if it was not given */
 	int compression;

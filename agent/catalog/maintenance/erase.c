@@ -9,6 +9,7 @@
 #include "catalog/db.h"
 #include "catalog/files/record_file.h"
 #include "catalog/predictions.h"
+#include "catalog/teaching/batches.h"
 
 /* How much of a backbone's features one transaction moves. */
 #define MOVE_BYTES (16 * MIB)
@@ -29,7 +30,9 @@ int erase_contents(struct catalog *catalog, const int64_t *contents, size_t coun
 		ret = db_run(catalog, err, "DELETE FROM contents WHERE id = ?",
 			     DB_INT(contents[i]));
 	free(heads);
-	return ret;
+	if (ret)
+		return ret;
+	return batches_drop_empty(catalog, err);
 }
 
 /* Records on their way from the end of a backbone's slots to free slots nearer the start. */

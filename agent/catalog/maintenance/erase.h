@@ -4,7 +4,7 @@
 
 #include "catalog/catalog.h"
 
-/* Delete contents, with their features and labels. Needs a write transaction. */
+/* Delete contents, with their features, labels and history. Needs a write transaction. */
 int erase_contents(struct catalog *catalog, const int64_t *contents, size_t count,
 		   struct error *err);
 

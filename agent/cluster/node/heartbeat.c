@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "catalog/teaching/batches.h"
 #include "cluster/node/remote_session.h"
 #include "exchange/records.h"
 #include "train/drift.h"
@@ -56,11 +57,12 @@ int heartbeat_describe_head_states(json_t **described, struct catalog_context *c
 					 &head_states[i], err);
 		if (ret)
 			break;
-		entry = json_pack("{sI sI si si sb sb}", "taught",
-				  (json_int_t)progress.counts.taught, "pending",
-				  (json_int_t)progress.pending, "latest", progress.latest.number,
-				  "last", progress.head_state.last_version, "errors",
-				  progress.error_drift, "shift", progress.feature_drift);
+		entry = json_pack(
+			"{sI sI si si sb sb si sI}", "taught", (json_int_t)progress.counts.taught,
+			"pending", (json_int_t)progress.pending, "latest", progress.latest.number,
+			"last", progress.head_state.last_version, "errors", progress.error_drift,
+			"shift", progress.feature_drift, "kind", head_states[i].kind, "kind_chosen",
+			(json_int_t)head_states[i].kind_chosen);
 		if (json_object_set_new(*described, head_states[i].head, entry))
 			ret = error_memory(err);
 		else
@@ -95,7 +97,7 @@ static int describe_heads(json_t *heads, json_t *head_states, struct catalog_con
 }
 
 static json_t *make_report(struct cluster_node *node, const struct catalog_context *ctx,
-			   json_t *head_states, json_t *heads)
+			   json_t *head_states, json_t *heads, int64_t batch)
 {
 	const struct gpu *gpu = labeller_gpu(ctx->labeller);
 	json_t *registry = registry_value(&node->registry), *report;
@@ -105,13 +107,14 @@ static json_t *make_report(struct cluster_node *node, const struct catalog_conte
 		json_object_get(registry, "backbone") && check_backbone(ctx, registry, &problem);
 
 	report = json_pack(
-		"{so ss ss ss so* sO sO sI sI}", "model",
+		"{so ss ss ss so* sO sO sI sI sI}", "model",
 		records_string(context_backbone(ctx)->model), "backbone",
 		digest_to_hex(&context_backbone(ctx)->key, hex), "device",
 		gpu ? gpu->facts.name : "cpu", "precision", labeller_precision(ctx->labeller),
 		"problem", differs ? records_string(problem.message) : NULL, "heads", heads,
 		"courses", head_states, "epoch", (json_int_t)fields_number(registry, "epoch"),
-		"serial", (json_int_t)fields_number(registry, "serial"));
+		"serial", (json_int_t)fields_number(registry, "serial"), "batch",
+		(json_int_t)batch);
 	json_decref(registry);
 	return report;
 }
@@ -121,6 +124,7 @@ int heartbeat_update_report(struct cluster_node *node, struct catalog_context *c
 {
 	json_t *head_states, *heads = json_object(), *report;
 	const char *problem;
+	int64_t batch;
 	int ret;
 
 	pthread_mutex_lock(&node->announcing);
@@ -130,7 +134,10 @@ int heartbeat_update_report(struct cluster_node *node, struct catalog_context *c
 	ret = describe_heads(heads, head_states, ctx, err);
 	if (ret)
 		goto out;
-	report = make_report(node, ctx, head_states, heads);
+	ret = batches_last_number(ctx->catalog, &batch, err);
+	if (ret)
+		goto out;
+	report = make_report(node, ctx, head_states, heads, batch);
 	if (!report) {
 		ret = error_memory(err);
 		goto out;

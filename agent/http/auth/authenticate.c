@@ -4,10 +4,13 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "http/auth/sessions.h"
-#include "http/auth/tokens.h"
 
 #define SCHEME "Bearer "
+
+/* The one in the token file goes by that file's usual name. */
+#define ADMIN_TOKEN_NAME "http-token"
 
 int guard_hash_token(struct digest *hash, const char *given, struct error *err)
 {
@@ -19,19 +22,23 @@ int guard_hash_token(struct digest *hash, const char *given, struct error *err)
 	return digest_memory(hash, given, length) ? error_memory(err) : 0;
 }
 
-int guard_token_scopes(const struct guard *guard, const struct digest *hash, struct error *err)
+int guard_token_scopes(const struct guard *guard, const struct digest *hash,
+		       char name[TOKEN_NAME_LIMIT + 1], struct error *err)
 {
-	struct token token;
-	int found;
+	struct token token = { .name = ADMIN_TOKEN_NAME, .scopes = SCOPE_ADMIN };
 
-	if (!CRYPTO_memcmp(hash, guard->admin, sizeof(*hash)))
-		return SCOPE_ADMIN;
-	found = tokens_find(&token, guard->state, hash, err);
-	return found > 0 ? (int)token.scopes : found;
+	if (CRYPTO_memcmp(hash, guard->admin, sizeof(*hash))) {
+		int found = tokens_find(&token, guard->state, hash, err);
+
+		if (found <= 0)
+			return found;
+	}
+	text_copy_sized(name, TOKEN_NAME_LIMIT + 1, token.name);
+	return (int)token.scopes;
 }
 
 int guard_request_scopes(const struct guard *guard, const struct auth_headers *headers,
-			 struct error *err)
+			 char name[TOKEN_NAME_LIMIT + 1], struct error *err)
 {
 	const char *header = headers->authorization;
 	struct digest hash;
@@ -45,7 +52,7 @@ int guard_request_scopes(const struct guard *guard, const struct auth_headers *h
 	} else if (!session_find(&hash, headers->session, guard->state)) {
 		return 0;
 	}
-	return guard_token_scopes(guard, &hash, err);
+	return guard_token_scopes(guard, &hash, name, err);
 }
 
 /*

@@ -7,6 +7,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "http/auth/tokens.h"
 
 /* A request's headers, each of which may be NULL. */
 struct auth_headers {
@@ -23,10 +24,14 @@ struct guard {
 /* The SHA-256 of a token as it was sent, without the blanks around it. */
 int guard_hash_token(struct digest *hash, const char *given, struct error *err);
 
-/* These two return a set of enum scope, which is empty without a valid token, or an error. */
-int guard_token_scopes(const struct guard *guard, const struct digest *hash, struct error *err);
+/*
+ * These two return a set of enum scope, which is empty without a valid token, or an error. @name
+ * gets a valid token's name.
+ */
+int guard_token_scopes(const struct guard *guard, const struct digest *hash,
+		       char name[TOKEN_NAME_LIMIT + 1], struct error *err);
 int guard_request_scopes(const struct guard *guard, const struct auth_headers *headers,
-			 struct error *err);
+			 char name[TOKEN_NAME_LIMIT + 1], struct error *err);
 
 /*
  * Whether a page of another origin is behind it. With @linkable, following a link does not count.

@@ -101,9 +101,12 @@ static int read_label(struct review *review, const char *text, struct error *err
 
 int bodies_read_review(struct review *review, json_t *object, struct error *err)
 {
-	static const struct field fields[] = {
-		{ .name = "label", .type = JSON_STRING, .required = true },
-		{ .name = "photos", .type = JSON_ARRAY, .required = true },
+	bool has_labels = !json_object_get(object, "kind") || json_object_get(object, "label") ||
+		json_object_get(object, "photos");
+	const struct field fields[] = {
+		{ .name = "label", .type = JSON_STRING, .required = has_labels },
+		{ .name = "photos", .type = JSON_ARRAY, .required = has_labels },
+		{ .name = "kind", .type = JSON_STRING },
 		{ .name = "head", .type = JSON_STRING },
 		{ .name = "replace", .type = JSON_TRUE },
 		{ .name = "negative", .type = JSON_TRUE },
@@ -117,7 +120,7 @@ int bodies_read_review(struct review *review, json_t *object, struct error *err)
 	ret = check_fields(object, fields, true, err);
 	if (ret)
 		return ret;
-	ret = read_label(review, fields_text(object, "label"), err);
+	ret = has_labels ? read_label(review, fields_text(object, "label"), err) : 0;
 	if (ret)
 		return ret;
 
@@ -127,6 +130,7 @@ int bodies_read_review(struct review *review, json_t *object, struct error *err)
 		.negative = is_set(object, "negative"),
 		.remove = is_set(object, "remove"),
 		.keywords = true,
+		.kind = head_kind_from_name(fields_text(object, "kind")),
 	};
 	review->count = json_array_size(photos);
 	ret = head_check_name(options->head, err);
@@ -135,7 +139,9 @@ int bodies_read_review(struct review *review, json_t *object, struct error *err)
 	if (options->remove && (options->replace || options->negative))
 		return error_set(err, -EINVAL,
 				 "'remove' goes with neither 'replace' nor 'negative'");
-	if (!review->count || review->count > REVIEW_LIMIT)
+	if (!options->kind && json_object_get(object, "kind"))
+		return error_set(err, -EINVAL, "'kind' is tags or classes");
+	if (has_labels && (!review->count || review->count > REVIEW_LIMIT))
 		return error_set(err, -EINVAL, "'photos' takes 1 to %s photos",
 				 text_number(REVIEW_LIMIT));
 	for (size_t i = 0; i < review->count; i++)

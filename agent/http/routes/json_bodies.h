@@ -12,7 +12,7 @@
 #define REVIEW_LIMIT 1000
 #define VISION_IMAGE_LIMIT 16
 
-/* One label for some photos. */
+/* One label for some photos, or else only a kind for their head. */
 struct review {
 	struct teach_options options;
 	char label[LABEL_LENGTH_LIMIT + 1];

@@ -43,6 +43,11 @@ int stores_find(struct host **found, struct request *request, const char *named,
 		      "each store has its own ids: give the photo's 'host' too");
 }
 
+void stores_sign_batch(const struct request *request, struct label_batch *batch)
+{
+	snprintf(batch->author, sizeof(batch->author), "token %s", request->token);
+}
+
 /* The error of a host that has failed, or zero. */
 static int failure_of(const struct host *host, struct request *request, struct error *err)
 {

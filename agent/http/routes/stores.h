@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "catalog/teaching/batches.h"
 #include "http/request.h"
 
 /* The cluster, if the agent speaks for all of it; else NULL. */
@@ -15,6 +16,9 @@ int stores_open(struct request *request, enum role roles, struct error *err);
 
 /* The one among them that is @named, which may be NULL if there is no other. */
 int stores_find(struct host **host, struct request *request, const char *named, struct error *err);
+
+/* Make the request's token the author of @batch. */
+void stores_sign_batch(const struct request *request, struct label_batch *batch);
 
 /* Open them, and call all that can answer, or only the one that holds the request's photo. */
 int stores_call(struct request *request, const struct peer_request *call, struct error *err);

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* The route that brings a label to the stores that hold its photos. */
+#include "cluster/teaching/new_batch.h"
 #include "exchange/records.h"
 #include "http/routes.h"
 #include "http/routes/json_bodies.h"
 #include "http/routes/stores.h"
 #include "ops/common_types.h"
+#include "ops/teach/default_kinds.h"
 #include "ops/teach/review.h"
 
-/* Give each store that holds any of the photos a request of its own, and spare the others. */
+/* Give each store a request of its own. One with none of the photos needs only a chosen kind. */
 static int split_by_store(struct request *request, const struct review *review, struct error *err)
 {
 	struct peer_group *stores = &request->stores;
@@ -15,8 +17,14 @@ static int split_by_store(struct request *request, const struct review *review, 
 
 	if (!parts)
 		return error_memory(err);
-	peer_group_for_each(host, stores)
-		host->spared = true;
+	peer_group_for_each(host, stores) {
+		struct review_request *part = &parts[host - stores->hosts];
+
+		*part = (struct review_request){ .options = review->options,
+						 .label = review->label };
+		host->request = part;
+		host->spared = !review->options.kind;
+	}
 	for (size_t i = 0; i < review->count; i++) {
 		struct review_request *part;
 		struct photo_id *photo;
@@ -30,9 +38,6 @@ static int split_by_store(struct request *request, const struct review *review, 
 		if (!photo)
 			return error_memory(err);
 		*photo = review->photos[i].named;
-		part->options = review->options;
-		part->label = review->label;
-		host->request = part;
 		host->spared = false;
 	}
 	return 0;
@@ -73,6 +78,7 @@ static int teach(struct request *request, struct error *err)
 	struct row_page page = { .photos = pool_adopt_json(&request->memory, json_array()),
 				 .end = INT64_MAX };
 	struct review_result result;
+	struct teach_result *taught = &result.taught;
 	struct peer_request call = {
 		.operation = &review_operation,
 		.visit = scopes_allow(request->scopes, SCOPE_VIEW) ? row_page_add : NULL,
@@ -85,9 +91,10 @@ static int teach(struct request *request, struct error *err)
 	if (ret)
 		return ret;
 	refusals = list_refusals(&request->stores);
-	result.counts.refused = MAX(result.counts.refused, json_array_size(refusals));
-	counts = struct_to_json(&teach_result_type, &result.counts);
-	lists = json_pack("{sO so}", "photos", page.photos, "refusals", refusals);
+	taught->counts.refused = MAX(taught->counts.refused, json_array_size(refusals));
+	counts = struct_to_json(&teach_counts_type, &taught->counts);
+	lists = json_pack("{sO so so}", "photos", page.photos, "refusals", refusals, "batch",
+			  taught->batch ? json_integer(taught->batch) : json_null());
 	return stores_reply(request, object_join(counts, lists), err);
 }
 
@@ -106,6 +113,14 @@ int route_teach(struct request *request, struct error *err)
 	if (ret)
 		return blame_client(request, ret);
 	ret = stores_open(request, ROLE_STORE, err);
+	if (ret)
+		return ret;
+	stores_sign_batch(request, &review->options.batch);
+	ret = default_kinds_choose(&review->options, &(struct label_source){ 0 }, false,
+				   &request->memory, err);
+	if (ret)
+		return ret;
+	ret = peer_group_prepare_teaching(&request->stores, &review->options, err);
 	if (ret)
 		return ret;
 	ret = split_by_store(request, review, err);

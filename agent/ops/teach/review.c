@@ -60,14 +60,26 @@ static int review(struct operation_call *call, const void *argument, void *answe
 	ret = list_labels(call, request, &list, result, err);
 	if (ret)
 		goto out;
-	ret = teach_labels(call->ctx, &list, &request->options, &result->counts, err);
+	ret = teach_labels(call, &list, &request->options, &result->taught, err);
 	if (ret)
 		goto out;
-	result->counts.refused += result->refusal_count;
+	result->taught.counts.refused += result->refusal_count;
 	ret = send_rows(call, request, err);
 out:
 	label_list_release(&list);
 	return ret;
+}
+
+static int merge(void *total, const struct merge_input *input, struct error *err)
+{
+	struct review_result *result = total;
+
+	for (size_t i = 0; i < input->count; i++) {
+		const struct review_result *part = input->results[i];
+
+		teach_result_add(&result->taught, &part->taught, input->pool);
+	}
+	return input->pool->failed ? error_memory(err) : 0;
 }
 
 static const struct struct_field request_fields[] = {
@@ -84,7 +96,7 @@ static const struct struct_field refusal_fields[] = {
 static const struct struct_type refusal_type = STRUCT_TYPE(struct refusal, refusal_fields);
 
 static const struct struct_field result_fields[] = {
-	FIELD_STRUCT(struct review_result, counts, &teach_result_type),
+	FIELD_STRUCT(struct review_result, taught, &teach_result_type),
 	FIELD_LIST(struct review_result, refusals, refusal_count, &refusal_type),
 };
 static const struct struct_type result_type = STRUCT_TYPE(struct review_result, result_fields);
@@ -98,6 +110,7 @@ const struct operation review_operation = {
 	.record = &row_type,
 	.result = &result_type,
 	.run = review,
+	.merge = merge,
 	.order = order_by_place,
 };
 OPERATION_REGISTER(review_operation);

@@ -13,7 +13,7 @@ struct review_request {
 };
 
 struct review_result {
-	struct teach_result counts;
+	struct teach_result taught;
 
 	/* The photos that are gone, or have changed. These do not merge. */
 	struct refusal {

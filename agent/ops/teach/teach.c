@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "ops/teach/teach.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
-#include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "catalog/taught_labels.h"
+#include "catalog/teaching/spellings.h"
 
 /* Photos with several labels that are named one by one. */
 #define NAMED_LIMIT 5
@@ -17,50 +15,16 @@ struct teaching {
 	const struct teach_options *options;
 	struct teach_result *result;
 	struct view view;
-	struct stored_head *heads; /* with every label of theirs so far */
-	size_t head_count;
+	struct label_batch batch;
+	struct spellings spellings;
 	uint64_t on_labelled_photos; /* labels whose photo has another */
 };
 
-static const char *head_of(const struct teaching *teaching, const struct label_item *item)
+const char *teach_head_of(const struct teach_options *options, const struct label_item *item)
 {
-	if (teaching->options->head)
-		return teaching->options->head;
+	if (options->head)
+		return options->head;
 	return item->head ?: DEFAULT_HEAD;
-}
-
-/* Names that search and eval cannot tell apart are one label, spelt as it was first taught. */
-static int use_known_spelling(struct teaching *teaching, struct label_item *item, struct error *err)
-{
-	const char *name = head_of(teaching, item);
-	struct stored_head *head = NULL;
-	struct class_name *class;
-	int ret;
-
-	for (size_t i = 0; i < teaching->head_count; i++)
-		if (!strcmp(teaching->heads[i].name, name))
-			head = &teaching->heads[i];
-	if (!head) {
-		head = array_append(teaching->heads, teaching->head_count);
-		if (!head)
-			return error_memory(err);
-		ret = taught_list_labels(teaching->catalog, head, name, err);
-		if (ret)
-			return ret;
-	}
-
-	if (head_find_class(head, item->label) >= 0)
-		return 0;
-	for (size_t i = 0; i < head->class_count; i++) {
-		if (text_same_words(head->classes[i].name, item->label)) {
-			item->label = head->classes[i].name;
-			return 0;
-		}
-	}
-	class = array_append(head->classes, head->class_count);
-	if (class)
-		class->name = strdup(item->label);
-	return class && class->name ? 0 : error_memory(err);
 }
 
 /* It records whether the head had predicted otherwise, since that is what shows drift. */
@@ -86,17 +50,20 @@ static int apply_label(struct teaching *teaching, struct label_item *item, int64
 		       struct error *err)
 {
 	const struct teach_options *options = teaching->options;
-	struct teach_result *result = teaching->result;
+	struct teach_counts *result = &teaching->result->counts;
 	struct taught taught = {
 		.content = content,
-		.head = head_of(teaching, item),
+		.head = teach_head_of(options, item),
+		.taught_at = teaching->batch.time,
+		.taught_by = teaching->batch.author,
 		.group = item->group ?: options->group,
 		.negative = item->negative || options->negative,
 		.flagged = item->flagged,
 	};
 	int ret;
 
-	ret = use_known_spelling(teaching, item, err);
+	ret = spellings_use_known(&teaching->spellings, teaching->catalog, taught.head,
+				  &item->label, err);
 	if (ret)
 		return ret;
 	taught.label = item->label;
@@ -130,17 +97,23 @@ static int find_other_label(void *context, const struct taught *taught)
 	return strcasecmp(taught->label, other->label) != 0;
 }
 
-/* Two labels on a photo are usual among keywords, but in class folders they are often a slip. */
+/* Two labels on a photo are usual among tags, but among classes they are often a slip. */
 static int mention_other_labels(struct teaching *teaching, const struct label_list *list,
 				const int64_t *contents, struct error *err)
 {
 	for (size_t i = 0; i < list->count; i++) {
 		const struct label_item *item = &list->items[i];
-		struct other_label other = { .head = head_of(teaching, item),
+		struct other_label other = { .head = teach_head_of(teaching->options, item),
 					     .label = item->label };
+		struct head_state state;
 		int ret;
 
 		if (!contents[i] || item->negative)
+			continue;
+		ret = head_state_find(teaching->catalog, &state, other.head, err);
+		if (ret)
+			return ret;
+		if (state.kind == HEAD_KIND_TAGS)
 			continue;
 		ret = taught_visit_content(teaching->catalog, contents[i], find_other_label, &other,
 					   err);
@@ -171,42 +144,113 @@ static int store_labels(struct teaching *teaching, struct catalog_context *ctx,
 
 	/* Only now are all the labels known that replace a photo's others. */
 	for (size_t i = 0; options->replace && i < list->count; i++) {
-		ret = taught_remove(ctx->catalog, contents[i], head_of(teaching, &list->items[i]),
-				    NULL, err);
+		ret = taught_remove(ctx->catalog, contents[i],
+				    teach_head_of(options, &list->items[i]), NULL, err);
 		if (ret < 0)
 			return ret;
-		teaching->result->removed += ret;
+		teaching->result->counts.removed += ret;
 	}
-	if (options->remove || options->negative || options->keywords)
-		return 0;
-	return mention_other_labels(teaching, list, contents, err);
+	return 0;
 }
 
-int teach_labels(struct catalog_context *ctx, struct label_list *list,
-		 const struct teach_options *options, struct teach_result *result,
-		 struct error *err)
+/* *@untaught gets a flag for each of the default kinds. */
+static int find_untaught_heads(struct operation_call *call, const struct teach_options *options,
+			       bool **untaught, struct error *err)
 {
-	struct teaching teaching = { .catalog = ctx->catalog,
-				     .options = options,
-				     .result = result };
-	int64_t *contents = calloc(list->count + 1, sizeof(*contents));
+	*untaught = pool_calloc(call->pool, options->default_count, sizeof(**untaught));
+	if (!*untaught)
+		return error_memory(err);
+	for (size_t i = 0; i < options->default_count; i++) {
+		int ret = head_is_untaught(call->ctx->catalog, options->defaults[i].head, err);
+
+		if (ret < 0)
+			return ret;
+		(*untaught)[i] = ret;
+	}
+	return 0;
+}
+
+/* The default comes first even if a kind is chosen, so that undoing the choice leads back to it. */
+static int set_kind(struct teaching *teaching, const struct default_kind *usual, bool was_untaught,
+		    struct memory_pool *pool, struct error *err)
+{
+	enum head_kind chosen = teaching->options->kind;
+	int ret = head_is_untaught(teaching->catalog, usual->head, err);
+
+	if (was_untaught && !ret) {
+		if (usual->kind && !usual->inherited && !chosen)
+			pool_append_word(pool, &teaching->result->new_heads, usual->head);
+		ret = head_set_kind(teaching->catalog, usual->head, usual->kind, 0, err);
+	}
+	if (ret < 0)
+		return ret;
+	if (pool->failed)
+		return error_memory(err);
+	if (!chosen)
+		return 0;
+	return head_set_kind(teaching->catalog, usual->head, chosen, teaching->batch.time, err);
+}
+
+static int teach_batch(struct teaching *teaching, struct operation_call *call,
+		       struct label_list *list, struct error *err)
+{
+	const struct teach_options *options = teaching->options;
+	int64_t *contents = pool_calloc(call->pool, list->count, sizeof(*contents));
+	bool *untaught;
 	int ret;
 
 	if (!contents)
 		return error_memory(err);
+	ret = find_untaught_heads(call, options, &untaught, err);
+	if (ret)
+		return ret;
+	ret = store_labels(teaching, call->ctx, list, contents, err);
+	for (size_t i = 0; !ret && i < options->default_count; i++)
+		ret = set_kind(teaching, &options->defaults[i], untaught[i], call->pool, err);
+	if (ret || options->remove || options->negative || options->keywords)
+		return ret;
+	return mention_other_labels(teaching, list, contents, err);
+}
+
+int teach_labels(struct operation_call *call, struct label_list *list,
+		 const struct teach_options *options, struct teach_result *result,
+		 struct error *err)
+{
+	struct teaching teaching = { .catalog = call->ctx->catalog,
+				     .options = options,
+				     .batch = options->batch,
+				     .result = result };
+	int ret;
+
 	*result = (struct teach_result){ 0 };
-	ret = catalog_begin_write(ctx->catalog, err);
+	ret = batch_begin(teaching.catalog, &teaching.batch, "teach", err);
 	if (!ret)
-		ret = store_labels(&teaching, ctx, list, contents, err);
-	ret = catalog_end(ctx->catalog, ret, err);
+		ret = teach_batch(&teaching, call, list, err);
+	ret = batch_end(teaching.catalog, &teaching.batch, ret, err);
 	if (!ret && teaching.on_labelled_photos > NAMED_LIMIT)
 		log_note("%s labels in all are on photos that have another",
 			 text_number(teaching.on_labelled_photos));
-	result->refused = list->refused;
+	result->counts.refused = list->refused;
+	result->batch = teaching.batch.number;
 	view_close(&teaching.view);
-	heads_free(teaching.heads, teaching.head_count);
-	free(contents);
+	spellings_release(&teaching.spellings);
 	return ret;
+}
+
+void teach_result_add(struct teach_result *total, const struct teach_result *part,
+		      struct memory_pool *pool)
+{
+	struct_add_counts(&teach_counts_type, &total->counts, &part->counts);
+	total->batch = MAX(total->batch, part->batch);
+	for (size_t i = 0; i < part->new_heads.count; i++)
+		pool_append_word(pool, &total->new_heads, part->new_heads.words[i]);
+}
+
+static int merge(void *total, const struct merge_input *input, struct error *err)
+{
+	for (size_t i = 0; i < input->count; i++)
+		teach_result_add(total, input->results[i], input->pool);
+	return input->pool->failed ? error_memory(err) : 0;
 }
 
 static int teach(struct operation_call *call, const void *argument, void *result, struct error *err)
@@ -218,10 +262,24 @@ static int teach(struct operation_call *call, const void *argument, void *result
 				      &list, err);
 
 	if (!ret)
-		ret = teach_labels(call->ctx, &list, &request->options, result, err);
+		ret = teach_labels(call, &list, &request->options, result, err);
 	label_list_release(&list);
 	return ret;
 }
+
+static const struct struct_field batch_fields[] = {
+	FIELD_INT(struct label_batch, time, 0, INT64_MAX / 2),
+	FIELD_INT(struct label_batch, number, 0, INT64_MAX / 2),
+	FIELD_TEXT(struct label_batch, author),
+};
+const struct struct_type batch_type = STRUCT_TYPE(struct label_batch, batch_fields);
+
+static const struct struct_field default_fields[] = {
+	FIELD_TEXT(struct default_kind, head, .check = head_check_name),
+	FIELD_INT(struct default_kind, kind, HEAD_KIND_UNSET, HEAD_KIND_TAGS),
+	FIELD_BOOL(struct default_kind, inherited),
+};
+static const struct struct_type default_type = STRUCT_TYPE(struct default_kind, default_fields);
 
 static const struct struct_field options_fields[] = {
 	FIELD_TEXT(struct teach_options, head, .optional = true, .check = head_check_name),
@@ -230,6 +288,9 @@ static const struct struct_field options_fields[] = {
 	FIELD_BOOL(struct teach_options, negative),
 	FIELD_BOOL(struct teach_options, remove),
 	FIELD_BOOL(struct teach_options, keywords),
+	FIELD_INT(struct teach_options, kind, HEAD_KIND_UNSET, HEAD_KIND_TAGS),
+	FIELD_LIST(struct teach_options, defaults, default_count, &default_type),
+	FIELD_STRUCT(struct teach_options, batch, &batch_type),
 };
 const struct struct_type teach_options_type = STRUCT_TYPE(struct teach_options, options_fields);
 
@@ -239,11 +300,18 @@ static const struct struct_field request_fields[] = {
 };
 static const struct struct_type request_type = STRUCT_TYPE(struct teach_request, request_fields);
 
+static const struct struct_field counts_fields[] = {
+	FIELD_COUNT(struct teach_counts, taught),
+	FIELD_COUNT(struct teach_counts, removed),
+	FIELD_COUNT(struct teach_counts, unchanged),
+	FIELD_COUNT(struct teach_counts, refused),
+};
+const struct struct_type teach_counts_type = STRUCT_TYPE(struct teach_counts, counts_fields);
+
 static const struct struct_field result_fields[] = {
-	FIELD_COUNT(struct teach_result, taught),
-	FIELD_COUNT(struct teach_result, removed),
-	FIELD_COUNT(struct teach_result, unchanged),
-	FIELD_COUNT(struct teach_result, refused),
+	FIELD_STRUCT(struct teach_result, counts, &teach_counts_type),
+	FIELD_INT(struct teach_result, batch, 0, INT64_MAX),
+	FIELD_WORDS(struct teach_result, new_heads, .check = head_check_name),
 };
 const struct struct_type teach_result_type = STRUCT_TYPE(struct teach_result, result_fields);
 
@@ -255,5 +323,6 @@ const struct operation teach_operation = {
 	.request = &request_type,
 	.result = &teach_result_type,
 	.run = teach,
+	.merge = merge,
 };
 OPERATION_REGISTER(teach_operation);

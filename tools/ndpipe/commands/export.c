@@ -148,8 +148,8 @@ static int write_row(void *context, struct host *host, const void *value, struct
 
 static const char *const *taught_columns(const struct options *options)
 {
-	static const char *const plain[] = { TAUGHT_COLUMNS, "deleted", NULL };
-	static const char *const hosted[] = { TAUGHT_COLUMNS, "host", "deleted", NULL };
+	static const char *const plain[] = { TAUGHT_COLUMNS, "deleted", "kind", NULL };
+	static const char *const hosted[] = { TAUGHT_COLUMNS, "host", "deleted", "kind", NULL };
 
 	return options->cluster ? hosted : plain;
 }
@@ -170,10 +170,11 @@ static int write_taught(void *context, struct host *host, const void *record, st
 	json_t *group = taught->group ? records_string(taught->group) : NULL;
 	char hex[DIGEST_HEX_SIZE];
 	json_t *fields = json_pack(
-		"{so so* ss sb sb ss ss* so*}", "label", records_string(taught->label), "group",
+		"{so so* ss sb sb ss ss* so* ss*}", "label", records_string(taught->label), "group",
 		group, "head", taught->head, "negative", taught->negative, "flagged",
 		taught->flagged, "sha256", digest_to_hex(&taught->digest, hex), "host",
-		host_shown_name(host), "deleted", taught->deleted ? json_true() : NULL);
+		host_shown_name(host), "deleted", taught->deleted ? json_true() : NULL, "kind",
+		head_kind_name(taught->kind));
 
 	begin_taught(run);
 	run->counts.photos++;
