@@ -259,8 +259,8 @@ int head_is_untaught(struct catalog *catalog, const char *head, struct error *er
 int head_set_kind(struct catalog *catalog, const char *head, enum head_kind kind, int64_t chosen,
 		  struct error *err)
 {
-	int ret = db_run(catalog, err, "INSERT OR IGNORE INTO courses SELECT ?, 0, 0, ?, 0 WHERE ?",
-			 DB_TEXT(head), DB_INT(kind), DB_INT(chosen));
+	int ret = db_run(catalog, err, "INSERT OR IGNORE INTO courses SELECT ?, 0, 0, 0, 0 WHERE ?",
+			 DB_TEXT(head), DB_INT(chosen));
 
 	if (ret)
 		return ret;

@@ -5,6 +5,7 @@
  *
  *   kind    other fields                       data
  *   teach   origin, replace, negative, remove  head, group, folder, CSV's name, and the labels
+ *   edit    action, target, batch              head, new name, and the labels
  *   forget  dry_run                            the paths
  *   use                                        model, fit, int8, and any calibration
  *
@@ -18,7 +19,7 @@
 #include "exchange/records.h"
 #include "ops/forget/forget.h"
 #include "ops/model/use.h"
-#include "ops/teach/teach.h"
+#include "ops/teach/edit.h"
 #include "rpc/codec.h"
 
 static void put_flag(struct bytes *data, bool flag)
@@ -197,6 +198,47 @@ static void take_teach(struct data_reader *data, json_t *fields, void *value)
 	}
 }
 
+static json_t *put_edit(struct bytes *data, const void *value)
+{
+	const struct edit_request *request = value;
+
+	put_text(data, request->head);
+	put_text(data, request->into);
+	for (size_t i = 0; i < request->labels.count; i++)
+		put_text(data, request->labels.words[i]);
+	return put_batch(json_pack("{si sI}", "action", request->action, "target",
+				   (json_int_t)request->target),
+			 &request->batch);
+}
+
+/* The rest of the data are texts. */
+static void take_words(struct data_reader *data, struct word_list *list)
+{
+	while (data->rest.size && !data->malformed) {
+		char **word = pool_append(data->pool, list->words, list->count);
+
+		if (!word)
+			return;
+		*word = (char *)take_text(data);
+	}
+}
+
+static void take_edit(struct data_reader *data, json_t *fields, void *value)
+{
+	struct edit_request *request = value;
+	json_int_t target = 0;
+	int action = 0;
+
+	data->malformed |=
+		json_unpack(fields, "{si sI}", "action", &action, "target", &target) != 0;
+	request->action = action;
+	request->target = target;
+	take_batch(fields, &request->batch);
+	request->head = take_text(data);
+	request->into = take_text(data);
+	take_words(data, &request->labels);
+}
+
 static json_t *put_forget(struct bytes *data, const void *value)
 {
 	const struct forget_request *request = value;
@@ -212,13 +254,7 @@ static void take_forget(struct data_reader *data, json_t *fields, void *value)
 
 	request->dry_run = json_is_true(json_object_get(fields, "dry_run"));
 	request->is_deferred = true;
-	while (data->rest.size && !data->malformed) {
-		char **path = pool_append(data->pool, request->paths.words, request->paths.count);
-
-		if (!path)
-			return;
-		*path = (char *)take_text(data);
-	}
+	take_words(data, &request->paths);
 }
 
 static json_t *put_use(struct bytes *data, const void *value)
@@ -249,6 +285,7 @@ static const struct stored_form {
 	void (*take)(struct data_reader *data, json_t *fields, void *request);
 } forms[] = {
 	{ .kind = "teach", .operation = &teach_operation, .put = put_teach, .take = take_teach },
+	{ .kind = "edit", .operation = &edit_operation, .put = put_edit, .take = take_edit },
 	{ .kind = "forget",
 	  .operation = &forget_operation,
 	  .put = put_forget,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The form in which deferred requests wait in NATS. They outlast an upgrade, so it may only grow,
- * unlike that of calls. Only teach, forget and model use can be deferred.
+ * unlike that of calls. Only teach, edits of taught labels, forget and model use can be deferred.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 /* Returns the object to store, or NULL for want of memory. */
 json_t *deferred_format(const struct operation *operation, const void *request);
 
-/* "teach", "forget", "use", or whatever else @stored says. Never NULL. */
+/* "teach", "edit", "forget", "use", or whatever else @stored says. Never NULL. */
 const char *deferred_kind(const json_t *stored);
 
 /*

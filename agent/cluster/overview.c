@@ -81,7 +81,10 @@ static json_t *describe_heads(json_t *heads)
 /* The commands that leave deferred requests, by the kind of those. */
 static const struct {
 	const char *kind, *command;
-} ordered[] = { { "forget", "forget" }, { "teach", "teach" }, { "use", "model use" } };
+} ordered[] = { { "forget", "forget" },
+		{ "teach", "teach" },
+		{ "edit", "label edit" },
+		{ "use", "model use" } };
 
 static json_t *describe_pending(const struct member *member, json_t *orders)
 {

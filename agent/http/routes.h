@@ -50,6 +50,8 @@ route_function route_label, route_vision;
 route_function route_search, route_suggest, route_photo, route_thumbnail, route_copy;
 route_function route_model, route_tensors, route_examples, route_batch;
 route_function route_teach, route_train, route_versions, route_status;
+route_function route_teach_history, route_teach_undo, route_model_remove;
+route_function route_labels_rename, route_labels_merge, route_labels_remove;
 route_function route_metrics, route_health;
 route_function route_page, route_script, route_style, route_openapi;
 route_function route_sign_in_form, route_sign_in, route_sign_out;

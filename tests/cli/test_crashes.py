@@ -267,6 +267,37 @@ def teaching(ndpipe, library, tmp_path):
     return Scenario(ndpipe, arguments, ndpipe.state, survived, finished)
 
 
+def editing(*arguments):
+    """The labels, the versions and the history change together or not at all."""
+
+    def state_of(ndpipe):
+        batches = [(row["batch"], row["undone"]) for row in ndpipe("teach", "--history").rows]
+        heads = [(head["kind"], head["version"]) for head in ndpipe.status()["heads"]]
+        return taught_in(ndpipe), batches, heads, labels_of(ndpipe("export", "--labels"))
+
+    def prepare(ndpipe, library, tmp_path):
+        world = World(ndpipe)
+        rows = world.teach({"a": 6, "b": 6})
+        ndpipe("train")
+        ndpipe("teach", "--csv", world.table((path, "c") for path, _ in rows[:2]), "--replace")
+        ahead = Ndpipe(shutil.copytree(ndpipe.state, tmp_path / "ahead"))
+        ahead(*arguments)
+        before, after = state_of(ndpipe), state_of(ahead)
+        assert before != after
+
+        def survived(result):
+            ndpipe("check")
+            assert state_of(ndpipe) in ([after] if result.code == 0 else [before, after])
+
+        def finished():
+            labels, batches, *rest = state_of(ndpipe)
+            assert (labels, batches[-3:], *rest) == after
+
+        return Scenario(ndpipe, arguments, ndpipe.state, survived, finished, repeatable=False)
+
+    return prepare
+
+
 def publishing(command):
     """Every photo is left with the whole of one version's labels, and no lesson is lost."""
 
@@ -436,6 +467,12 @@ SCENARIOS = {
     "repair": repairing,
     "export": exporting,
     "teach": teaching,
+    "teach a kind": editing("teach", "--kind", "tags"),
+    "undo": editing("teach", "--undo", 2),
+    "labels rename": editing("labels", "rename", "a", "d"),
+    "labels merge": editing("labels", "merge", "a", "b", "c"),
+    "labels remove": editing("labels", "remove", "a", "c"),
+    "model remove": editing("model", "remove", "--head", "custom"),
     "train": publishing("train"),
     "deep train": training_deeply,
     "rollback": publishing("rollback"),

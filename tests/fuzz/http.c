@@ -12,10 +12,12 @@
 #include "http/query.h"
 #include "http/auth/sessions.h"
 #include "http/auth/tokens.h"
+#include "rpc/codec.h"
 
 static void read_body(struct slice data)
 {
 	static struct review review;
+	struct memory_pool pool = { 0 };
 	struct train_options options;
 	struct vision vision;
 	struct error err;
@@ -23,12 +25,21 @@ static void read_body(struct slice data)
 
 	if (!body_parse_object(&object, data, &err)) {
 		if (!bodies_read_review(&review, object, &err))
-			require(*review.label && review.photos[review.count - 1].named.id > 0);
+			require(review.count ? *review.label &&
+						review.photos[review.count - 1].named.id > 0 :
+					       review.options.kind != HEAD_KIND_UNSET);
+		for (int action = EDIT_UNDO; action <= EDIT_REMOVE_HEAD; action++) {
+			struct edit edit = { .request.action = action };
+
+			if (!bodies_read_edit(&edit, object, &pool, &err))
+				require(!codec_check(edit_operation.request, &edit.request, &err));
+		}
 		if (bodies_read_training(&options, object, &err) >= 0)
 			require(options.method < METHOD_COUNT);
 		if (!bodies_read_vision(&vision, object, &err))
 			require(vision.images[vision.count - 1][-1] == ',');
 	}
+	pool_release(&pool);
 	json_decref(object);
 }
 

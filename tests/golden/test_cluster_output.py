@@ -47,6 +47,14 @@ STEPS = """status
     train --force --split stem --steps 2 --method pipeline --stages 2
     forget b/photos/red/{n}.jpg --dry-run
     forget b/photos/red/{n}.jpg
+    teach cat{n} a/photos/blue/0.jpg --head trial --kind tags
+    labels rename cat{n} kitten{n} --head trial
+    labels merge kitten{n} pet{n} --head trial
+    labels remove pet{n} --head trial
+    teach --undo
+    teach --history --limit 3
+    teach --history a/photos/blue/0.jpg
+    model remove --head trial
     model use --fit pad""".splitlines()
 MEASURED = ("plan",)
 
@@ -145,6 +153,13 @@ def describe_routes(web, before_reading=lambda: None):
     note("GET", "batch", ids=first["id"], form="activations", after="stem")
     for path in ("openapi.yaml", "/metrics", "/healthz", "/", "/sign-in", "nothing"):
         note("GET", path)
+    web.teach("cat", [first], head="trial")
+    note("POST", "labels/rename", {"label": "cat", "to": "kitten", "head": "trial"})
+    note("POST", "labels/merge", {"labels": ["kitten"], "into": "pet", "head": "trial"})
+    note("POST", "labels/remove", {"labels": ["pet"], "head": "trial"})
+    note("POST", "teach/undo", {})
+    note("GET", "teach/history")
+    note("POST", "model/remove", {"head": "trial"})
     note("GET", "search", limit="x")
     note("GET", "photos/9999", **host)
     note("GET", "status", headers=NO_TOKEN)

@@ -55,6 +55,14 @@ STEPS = """status
     compact build grainy
     status
     compact remove
+    teach cat photos/red/0.jpg photos/red/2.jpg --head trial --kind tags
+    labels rename cat kitten --head trial
+    labels merge kitten pet --head trial
+    labels remove pet --head trial
+    teach --undo
+    teach --history
+    teach --history photos/red/0.jpg
+    model remove --head trial
     model use --fit pad
     forget photos/red/1.jpg --dry-run
     forget photos/red/1.jpg

@@ -19,12 +19,13 @@ from support.web import NO_TOKEN, ROUTES, add_token, serving, sign_in
 DATASET = {"model", "model/tensors", "examples"}
 BROWSING = {"search", "suggest", "labels", "versions", "status", "/", "/review.js", "/review.css"}
 BROWSING |= {"photos/1", "photos/1/thumbnail", "photos/1/copy"}
+MENDING = {"teach/history", "teach/undo", "labels/rename", "labels/merge", "labels/remove"}
 EVERYBODY = {"openapi.yaml", "/healthz", "/sign-in", "/sign-out"}
 ALLOWED = {
     "metrics": {"/metrics"},
     "label": {"label", "vision/labels"},
     "view": BROWSING | DATASET,
-    "teach": {"teach", "train"},
+    "teach": {"teach", "train"} | MENDING,
     "originals": DATASET | {"batch"},
 }
 
@@ -66,7 +67,7 @@ def test_scopes_add_up_and_admin_has_them_all(web):
     both = add_token(web.agent.ndpipe, "both", "Metrics, label")
     assert allowed_routes(web, both) == ALLOWED["metrics"] | ALLOWED["label"] | EVERYBODY
     for token in (web.token, add_token(web.agent.ndpipe, "root", "admin")):
-        assert allowed_routes(web, token) == EVERYBODY.union(*ALLOWED.values())
+        assert allowed_routes(web, token) == EVERYBODY.union(*ALLOWED.values(), {"model/remove"})
 
 
 def test_only_originals_gets_files_and_only_view_gets_rows(web):

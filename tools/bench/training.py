@@ -85,6 +85,22 @@ def run(work: Path, report: Report) -> None:
         report.figure(f"--method {method}, with relabelling", seconds, "s", f"{accuracy:.2%} right")
 
 
+def run_teach(work: Path, report: Report) -> None:
+    """Each of 100,000 photos gets a label of its own."""
+    state, count = work / "state", 100_000
+    features = np.random.default_rng(0).random((count // 10, WIDTH)).astype(np.float16)
+    for first in range(0, count, len(features)):
+        populate(state, features, first)
+    labels = table(work / "taught.csv", np.arange(count, dtype=np.int64), range(count))
+    teaching = ndpipe(state, "teach", "--csv", labels)
+    require(json.loads(teaching.output)["taught"] == count, teaching)
+    report.at_most("teach 100,000 distinct labels", teaching.seconds, "s", 30)
+    undoing = ndpipe(state, "teach", "--undo")
+    require(json.loads(undoing.output)["removed"] == count, undoing)
+    report.figure("undo them", undoing.seconds, "s")
+    report.figure("undo the undoing", ndpipe(state, "teach", "--undo", "2").seconds, "s")
+
+
 def search(state: Path, word: str) -> Run:
     done = ndpipe(state, "search", word)
     require(done.output.count("\n") == 50, done)

@@ -58,11 +58,15 @@ command_function command_model_history, command_model_rollback, command_model_ex
 command_function command_cluster_init, command_cluster_add, command_cluster_remove;
 command_function command_vocabulary_show, command_vocabulary_use, command_vocabulary_add;
 command_function command_vocabulary_reset;
-command_function command_plan;
+command_function command_labels_rename, command_labels_merge, command_labels_remove;
+command_function command_model_remove, command_plan;
 command_function command_compact_design, command_compact_build, command_compact_remove;
 command_function command_token_add, command_token_list, command_token_remove;
 command_function command_status, command_check, command_repair, command_gc, command_backup;
 command_function command_doctor;
+
+/* "teach --history" and "teach --undo". */
+command_function teach_print_history, teach_undo;
 
 /* "export --xmp", for the view that run_choose_view() gave. */
 int export_sidecars(struct run *run, const struct view_request *request, struct error *err);

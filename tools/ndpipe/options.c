@@ -72,6 +72,12 @@ const struct setting option_table[] = {
 	  "Take the label back" },
 	{ OPTIONS_TEACH, "kind", "classes|tags", setting_choice, AT(kind),
 	  "A photo has one of a head's classes, or any of its tags" },
+	{ OPTIONS_TEACH, "history", NULL, setting_flag, AT(history),
+	  "List the batches of teaching; with photos, who taught them what" },
+	{ OPTIONS_TEACH, "limit", "N", setting_number, AT(limit),
+	  "The most batches to list (default 50; 0 for all)", 0, INT64_MAX },
+	{ OPTIONS_TEACH, "undo", NULL, setting_flag, AT(undo),
+	  "Take back the batch whose number follows, or else the latest" },
 
 	{ OPTIONS_EVAL, "rows", NULL, setting_flag, AT(rows),
 	  "A row for each photo, in place of the summary" },

@@ -127,7 +127,7 @@ static int close_gaps(struct catalog *catalog, const struct backbone *backbone, 
 	return ret;
 }
 
-static int erase_unused_slots(struct catalog *catalog, struct error *err)
+int erase_unused_slots(struct catalog *catalog, struct error *err)
 {
 	struct backbone *backbones;
 	char folder[PATH_MAX];

@@ -114,3 +114,65 @@ int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *
 		return ret;
 	return erase_traces(catalog, err);
 }
+
+/* The newest version that serves counts as published now, so that others reload their heads. */
+static int drop_versions(struct catalog *catalog, const char *name, int64_t *versions,
+			 struct error *err)
+{
+	int ret = db_run(catalog, err, "DELETE FROM heads WHERE name = ?", DB_TEXT(name));
+
+	*versions = sqlite3_changes(catalog->db);
+	if (ret || !*versions)
+		return ret;
+	ret = db_run(catalog, err,
+		     "UPDATE heads SET published = ? WHERE published"
+		     " AND published = (SELECT max(published) FROM heads)",
+		     DB_INT(catalog->sequence));
+	if (ret)
+		return ret;
+	return heads_touch_all(catalog, err);
+}
+
+static void read_key(void *item, sqlite3_stmt *row)
+{
+	db_digest(row, 0, item);
+}
+
+int catalog_remove_head(struct catalog *catalog, const char *name, int64_t *versions,
+			struct error *err)
+{
+	struct digest *caches;
+	size_t count;
+	int ret;
+
+	ret = db_list(catalog, &caches, &count, read_key, err,
+		      "SELECT key FROM backbones WHERE model = '' AND EXISTS (SELECT 1 FROM parts p"
+		      " JOIN heads h ON h.id = head WHERE h.name = ? AND p.name = 'caches'"
+		      " AND instr(data, key))",
+		      DB_TEXT(name));
+	if (!ret)
+		ret = drop_versions(catalog, name, versions, err);
+	for (size_t i = 0; !ret && i < count; i++) {
+		struct backbone cache;
+
+		ret = backbone_find(catalog, &cache, &caches[i], err);
+		if (ret > 0)
+			ret = drop_if_unneeded(catalog, &cache, &(struct gc_report){ 0 }, err);
+	}
+	free(caches);
+	if (ret)
+		return ret;
+	ret = db_run(catalog, err, "DELETE FROM taught WHERE head = ?", DB_TEXT(name));
+	if (ret)
+		return ret;
+	return db_run(catalog, err, "DELETE FROM courses WHERE head = ?", DB_TEXT(name));
+}
+
+int catalog_free_head_files(struct catalog *catalog, const char *name, struct error *err)
+{
+	int ret = checkpoints_remove(catalog, name, err);
+
+	if (ret)
+		return ret;
+	return erase_unused_slots(catalog, err);
+}

@@ -24,6 +24,16 @@ struct gc_report {
 /* Drop what no photo needs: deleted photos' features, models that serve none, and old heads. */
 int catalog_gc(struct catalog *catalog, struct gc_report *report, struct error *err);
 
+/*
+ * Within a batch, drop the head @name: its taught labels, and under every model its versions, their
+ * labels, and the caches that no other head needs. *@versions gets the number of those.
+ */
+int catalog_remove_head(struct catalog *catalog, const char *name, int64_t *versions,
+			struct error *err);
+
+/* Once that is committed, free the space of its files. If this is cut short, "gc" finishes it. */
+int catalog_free_head_files(struct catalog *catalog, const char *name, struct error *err);
+
 /* A result other than zero undoes everything. */
 struct forget_visitor {
 	/* First, each version of a head that learned from the photos; then each path. */

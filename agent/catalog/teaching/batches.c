@@ -179,6 +179,21 @@ int batch_count_changes(struct catalog *catalog, const struct label_batch *batch
 	return count_labels(catalog, batch->time, counts, err);
 }
 
+int batch_list_trained_heads(struct catalog *catalog, const struct label_batch *batch,
+			     struct word_list *heads, struct memory_pool *pool, struct error *err)
+{
+	sqlite3_stmt *row;
+	int ret = db_query(catalog, &row, err,
+			   "SELECT DISTINCT name FROM heads WHERE serving AND name IN"
+			   " (SELECT head FROM label_changes WHERE batch = ?1"
+			   " UNION SELECT head FROM kind_changes WHERE batch = ?1)",
+			   DB_INT(batch->time));
+
+	while (db_next(catalog, row, &ret, err))
+		pool_append_word(pool, heads, db_text(row, 0));
+	return pool->failed ? error_memory(err) : ret;
+}
+
 int batches_drop_empty(struct catalog *catalog, struct error *err)
 {
 	return db_run(catalog, err, "DELETE FROM batches WHERE size AND " IS_EMPTY);
@@ -198,9 +213,8 @@ static void read_summary(void *item, sqlite3_stmt *row)
 	summary->batch.number = sqlite3_column_int64(row, 1);
 	text_copy(summary->batch.author, db_text(row, 2));
 	text_copy(summary->command, db_text(row, 3));
-	summary->is_undo = sqlite3_column_int(row, 4);
-	summary->undone = sqlite3_column_int(row, 5);
-	summary->undoes = sqlite3_column_int64(row, 6);
+	summary->undone = sqlite3_column_int(row, 4);
+	summary->undoes = sqlite3_column_int64(row, 5);
 }
 
 static int describe_changes(struct catalog *catalog, struct batch_summary *summary,
@@ -231,7 +245,7 @@ int batches_list(struct catalog *catalog, const struct batch_filter *filter,
 {
 	int ret =
 		db_list(catalog, batches, count, read_summary, err,
-			"SELECT time, number, author, command, undoes != 0, undone,"
+			"SELECT time, number, author, command, undone,"
 			" (SELECT number FROM batches WHERE time = b.undoes) FROM batches b"
 			" WHERE ?2 IN (0, number) AND NOT (?3 AND (undoes OR undone))"
 			" AND (?1 ISNULL"

@@ -53,7 +53,7 @@ struct batch_summary {
 	struct label_batch batch;
 	char command[32];
 	int64_t undoes; /* the number of the batch that it took back, or 0 */
-	bool is_undo, undone;
+	bool undone;
 	struct batch_counts counts;
 	struct word_list heads, labels; /* the first few of each */
 };
@@ -74,14 +74,18 @@ int batches_list(struct catalog *catalog, const struct batch_filter *filter,
 /* The number of the batch with this time, or 0 if the history has dropped it. */
 int batch_find_number(struct catalog *catalog, int64_t time, int64_t *number, struct error *err);
 
-/* The rest is for agent/catalog/, within a write transaction. */
+/* The rest need a write transaction. */
 
 /*
- * For a batch that has written to the table of taught labels itself: count its changes for each
- * head, mark its photos as changed, and fill in @counts.
+ * For a batch that has not gone through taught_add() and taught_remove(): count its changes for
+ * each head, mark its photos as changed, and fill in @counts.
  */
 int batch_count_changes(struct catalog *catalog, const struct label_batch *batch,
 			struct batch_counts *counts, struct error *err);
+
+/* Add the names of the heads that @batch has changed, and that have a serving version. */
+int batch_list_trained_heads(struct catalog *catalog, const struct label_batch *batch,
+			     struct word_list *heads, struct memory_pool *pool, struct error *err);
 
 /* Drop the batches whose photos have all been erased. */
 int batches_drop_empty(struct catalog *catalog, struct error *err);

@@ -150,6 +150,74 @@ int bodies_read_review(struct review *review, json_t *object, struct error *err)
 	return 0;
 }
 
+static int copy_label(char **label, const json_t *value, struct memory_pool *pool,
+		      struct error *err)
+{
+	if (!json_is_string(value))
+		return error_set(err, -EINVAL, "a label must be a string");
+	*label = pool_copy_text(pool, json_string_value(value));
+	if (!*label)
+		return error_memory(err);
+	*label = text_trim(*label);
+	return taught_check_label(*label, err);
+}
+
+static int read_edited_labels(struct edit_request *request, const json_t *object,
+			      struct memory_pool *pool, struct error *err)
+{
+	const json_t *one = json_object_get(object, "label");
+	const json_t *several = json_object_get(object, "labels");
+	const json_t *into = json_object_get(object, one ? "to" : "into");
+	size_t count = one ? 1 : json_array_size(several);
+	char **words, *name = NULL;
+	int ret = 0;
+
+	if (several && (!count || count > EDIT_LABELS_LIMIT))
+		return error_set(err, -EINVAL, "'labels' takes 1 to %s labels",
+				 text_number(EDIT_LABELS_LIMIT));
+	words = pool_calloc(pool, count, sizeof(*words));
+	if (!words)
+		return error_memory(err);
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = copy_label(&words[i], one ?: json_array_get(several, i), pool, err);
+	if (!ret && into)
+		ret = copy_label(&name, into, pool, err);
+	request->labels = (struct word_list){ .words = words, .count = count };
+	request->into = name;
+	return ret;
+}
+
+int bodies_read_edit(struct edit *edit, json_t *object, struct memory_pool *pool, struct error *err)
+{
+	static const struct field fields[][4] = {
+		[EDIT_UNDO] = { { .name = "head", .type = JSON_STRING },
+				{ .name = "batch", .type = JSON_INTEGER } },
+		[EDIT_RENAME] = { { .name = "head", .type = JSON_STRING },
+				  { .name = "label", .type = JSON_STRING, .required = true },
+				  { .name = "to", .type = JSON_STRING, .required = true } },
+		[EDIT_MERGE] = { { .name = "head", .type = JSON_STRING },
+				 { .name = "labels", .type = JSON_ARRAY, .required = true },
+				 { .name = "into", .type = JSON_STRING, .required = true } },
+		[EDIT_REMOVE] = { { .name = "head", .type = JSON_STRING },
+				  { .name = "labels", .type = JSON_ARRAY, .required = true } },
+		[EDIT_REMOVE_HEAD] = { { .name = "head", .type = JSON_STRING, .required = true } },
+	};
+	struct edit_request *request = &edit->request;
+	int ret = check_fields(object, fields[request->action], true, err);
+
+	if (ret)
+		return ret;
+	request->head = text_or_null(object, "head");
+	if (!request->head && request->action != EDIT_UNDO)
+		request->head = DEFAULT_HEAD;
+	if (request->head && head_check_name(request->head, err))
+		return -EINVAL;
+	edit->undoes = fields_number(object, "batch");
+	if (json_object_get(object, "batch") && edit->undoes < 1)
+		return error_set(err, -EINVAL, "'batch' must be 1 or more");
+	return read_edited_labels(request, object, pool, err);
+}
+
 int bodies_read_training(struct train_options *options, json_t *object, struct error *err)
 {
 	static const struct field fields[] = {

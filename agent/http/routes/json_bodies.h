@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/json_fields.h"
+#include "cluster/teaching/edits.h"
 #include "ops/teach/review.h"
 #include "train/train.h"
 
@@ -24,6 +25,10 @@ struct review {
 };
 
 int bodies_read_review(struct review *review, json_t *object, struct error *err);
+
+/* For the action that @edit has already. Its labels go in @pool. */
+int bodies_read_edit(struct edit *edit, json_t *object, struct memory_pool *pool,
+		     struct error *err);
 
 /* @object may be NULL for no fields. Returns whether the method is left to the planner. */
 int bodies_read_training(struct train_options *options, json_t *object, struct error *err);

@@ -79,7 +79,7 @@ static void explain_kinds(const struct teach_options *options, const struct word
 	}
 }
 
-int command_teach(struct run *run, struct error *err)
+static int teach(struct run *run, struct error *err)
 {
 	const struct options *options = &run->options;
 	struct teach_request request = {
@@ -115,4 +115,19 @@ int command_teach(struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	return conclude_labels(run, counts->refused);
+}
+
+int command_teach(struct run *run, struct error *err)
+{
+	const struct options *options = &run->options;
+
+	if (!options->history && !options->undo)
+		return teach(run, err);
+	if (options->history == options->undo || options->kind >= 0 || qualifies_labels(options) ||
+	    options->folders || options->csv || options->xmp)
+		return usage_error(err,
+				   "--history and --undo each go with no other way of teaching");
+	if (options->head && head_check_name(options->head, err))
+		return EXIT_USAGE;
+	return options->history ? teach_print_history(run, err) : teach_undo(run, err);
 }
