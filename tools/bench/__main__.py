@@ -35,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[Path, Report], None]] = {
     "scan": scan.run,
     "limits": limits.run,
     "agent": agent.run,
+    "teach": training.run_teach,
     "train": training.run,
     "relabel": training.run_million,
     "budget": budget.run,
