@@ -124,6 +124,7 @@ static const struct known_parameter parameters[] = {
 	{ QUERY_SEARCH,	   "min_score",	parse_score,  AT(min_score) },
 	{ QUERY_SEARCH,	   "approximate", parse_number, AT(approximate), 0, 1 },
 	{ QUERY_SEARCH,	   "labels_only", parse_number, AT(labels_only), 0, 1 },
+	{ QUERY_WRONG,	   "wrong",	parse_number, AT(wrong), 0, 1 },
 	{ QUERY_HOST,	   "host",	parse_text,   AT(host), 1, NODE_NAME_SIZE - 1 },
 	{ QUERY_THUMBNAIL, "size",	parse_number, AT(size), THUMBNAIL_LEAST, THUMBNAIL_MOST },
 	{ QUERY_DIGEST,	   "sha256",	parse_digest, AT(sha256) },

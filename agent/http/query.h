@@ -20,13 +20,14 @@ enum {
 	QUERY_KEY = 1 << 8,
 	QUERY_DIGEST = 1 << 9,
 	QUERY_ANY = 1 << 10, /* all are passed over: a page's are for its script */
+	QUERY_WRONG = 1 << 11,
 };
 
 /* Strings are borrowed, and NULL unless they were given. */
 struct query {
 	const char *head, *label, *host, *after, *ids;
 	int64_t id; /* of the photo in the path, or in "like"; or 0 */
-	int64_t top, limit, offset, size, cursor, afresh, approximate, labels_only;
+	int64_t top, limit, offset, size, cursor, afresh, approximate, labels_only, wrong;
 	enum batch_form form;
 	double min_score; /* or NaN */
 	struct digest sha256, key; /* or zero */

@@ -64,6 +64,15 @@ def test_blocks_learn_what_the_head_cannot(ndpipe, tests, options):
     ndpipe("check")
 
 
+def test_eval_runs_the_blocks_of_a_version_that_does_not_serve(ndpipe, tests):
+    ndpipe(*DEEP, "--steps", 6, "--no-publish")
+    rows = ndpipe("eval", tests, "--version", 2, "--rows").rows
+    assert len(rows) == 150 and rows != ndpipe("eval", tests, "--rows").rows
+    ndpipe("check")
+    ndpipe("model", "rollback", 2)
+    assert rows == ndpipe("eval", tests, "--rows").rows
+
+
 def test_the_front_runs_once_for_each_photo(ndpipe, tests):
     assert ndpipe(*BRIEF).stats["computed"] == 300
     assert ndpipe("label", tests).stats["computed"] == 150

@@ -239,11 +239,26 @@ def test_eval_merges_classes_by_name(cluster, alone, tmp_path):
             ndpipe("eval", *words, "--head", "base", code=code).rows[0]
             for ndpipe in (cluster.ndpipe, alone)
         )
-        for result in (across, own):
-            for key in ("classes", "confusions"):
-                result[key].sort(key=json.dumps)
         assert across == own and own["confusions"]
     assert "no trained head" in cluster.ndpipe("eval", "--csv", table, code=1).err
+
+
+def test_wrong_labels_are_judged_by_the_examples_of_all_stores(cluster, alone, tmp_path):
+    """Only b has red photos, and only a has others that are taught to be blue."""
+    photos = sorted((cluster.folder / "classes").glob("*/*"))
+    labels = {photo: photo.parent.name for photo in photos} | {photos[-1]: "blue"}
+    lines = ["path,label", *(f"{photo},{label}" for photo, label in labels.items())]
+    table = write(tmp_path / "labels.csv", "\n".join(lines).encode())
+    for ndpipe in (cluster.ndpipe, alone):
+        ndpipe("teach", "--csv", table, "--head", "doubted")
+    words = ("suggest", "--wrong", "--head", "doubted")
+    across, own = (ndpipe(*words).rows for ndpipe in (cluster.ndpipe, alone))
+    worst = [across[0][key] for key in ("path", "host", "label", "suggested")]
+    assert worst == [str(photos[-1]), "b", "blue", "red"]
+    assert {row["path"]: row["match"] for row in across} == pytest.approx(
+        {row["path"]: row["match"] for row in own}, rel=1e-2
+    )
+    assert cluster.ndpipe(*words, "--limit", 3).rows == across[:3]
 
 
 def test_a_trained_head_is_shown_measured_and_named_by_forget(cluster):
@@ -256,6 +271,8 @@ def test_a_trained_head_is_shown_measured_and_named_by_forget(cluster):
     (result,) = across("eval", classes, "--head", "colours").rows
     assert (result["version"], result["photos"], result["accuracy"]) == (1, 18, 1)
     assert [entry["name"] for entry in result["classes"]] == ["blue", "lime", "red"]
+    rows = across("eval", classes, "--head", "colours", "--version", 1, "--rows").rows
+    assert [(row["host"], row["taught"]) for row in rows] == [("a", True)] * 12 + [("b", True)] * 6
     pupils = across("forget", classes, "--dry-run").stats["heads"]
     assert pupils == [{"head": "colours", "version": 1}]
 

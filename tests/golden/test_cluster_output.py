@@ -31,6 +31,8 @@ STEPS = """status
     search red
     labels list
     eval a/photos
+    eval a/photos --rows
+    suggest --wrong
     relabel
     relabel --method central
     model history
@@ -144,6 +146,7 @@ def describe_routes(web, before_reading=lambda: None):
     note("POST", "vision/labels", {"id": "a", "images": [image]})
     for path in ("search", "suggest", "labels", "versions", "status", "model", "model/tensors"):
         note("GET", path)
+    note("GET", "suggest", wrong=1)
     note("GET", "search", label="blue")
     note("GET", "search", like=first["id"], **host)
     for path in ("photos/{id}", "photos/{id}/thumbnail", "photos/{id}/copy"):

@@ -32,8 +32,10 @@ STEPS = """status
     labels list
     vocabulary add narrowboat
     eval photos
+    eval photos --rows --version 1
     label new.jpg
     suggest
+    suggest --wrong
     relabel
     model history
     model rollback

@@ -162,6 +162,18 @@ def test_searches_give_the_commands_rows(web):
     assert name in web.get("search", label=name + "x").json()["hints"]
 
 
+def test_wrong_labels_are_the_commands(web):
+    ndpipe, head = web.agent.ndpipe, ("--head", "doubted")
+    reds, blues = ([photo["path"] for photo in of_colour(web, name)] for name in ("red", "blue"))
+    assert web.photos("suggest", wrong=1, head="doubted") == []
+    ndpipe("teach", "red", *reds[1:], *head)
+    ndpipe("teach", "blue", *blues, reds[0], *head)
+    rows = ndpipe("suggest", "--wrong", *head).rows
+    assert (rows[0]["path"], rows[0]["label"], rows[0]["suggested"]) == (reds[0], "blue", "red")
+    page = web.get("suggest", wrong=1, head="doubted", limit=2, offset=1).json()
+    assert (page["photos"], page["more"]) == (rows[1:3], True)
+
+
 def test_pages_add_up_to_the_whole(web):
     rows = [row for row in web.agent.ndpipe("export", "--labels").rows if "labels" in row]
     pages = [web.get("search", limit=10, offset=offset).json() for offset in (0, 10, 20)]

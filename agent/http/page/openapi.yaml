@@ -169,9 +169,15 @@ paths:
     get:
       operationId: suggest
       x-scopes: [view]
-      summary: The photos that a head would learn the most from
+      summary: The photos that a head would learn the most from, or its likeliest wrong labels
       description: At most 500 in all. A photo's `match` is the head's doubt.
       parameters:
+        - name: wrong
+          in: query
+          description: |
+            With 1, a row for each of the head's taught labels instead, up to 10,000, with the
+            likeliest mistakes first. `match` is the chance that the row's `label` is wrong.
+          schema: { type: integer, minimum: 0, maximum: 1, default: 0 }
         - name: head
           in: query
           schema: { $ref: "#/components/schemas/OwnHead" }
@@ -1003,6 +1009,12 @@ components:
             path_base64: { type: string, description: The exact bytes of a path that is not UTF-8. }
             host: { type: string, description: From a tuner. Each store has its own ids. }
             match: { type: number, description: A search's score. }
+            label: { type: string, description: With `wrong`. The taught label that is in doubt. }
+            negative: { type: boolean, description: With `wrong`. The photo was said to lack it. }
+            suggested:
+              type: string
+              nullable: true
+              description: With `wrong`. A label that the other examples make likelier.
     Missing:
       type: array
       description: The stores that the result lacks.

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "cluster/teaching/find_wrong_labels.h"
 #include "cluster/text_query.h"
 #include "exchange/records.h"
 #include "http/routes.h"
@@ -140,6 +141,41 @@ int route_search(struct request *request, struct error *err)
 	return reply_with_page(request, &search, ROW_LIMIT, err);
 }
 
+static int add_wrong_label(void *context, struct host *host, const void *wrong, struct error *err)
+{
+	struct row_page *page = context;
+	int64_t place = page->seen++;
+
+	if (place < page->start || place >= page->end)
+		return 0;
+	if (json_array_append_new(page->photos, wrong_label_describe(wrong, host_shown_name(host))))
+		return error_memory(err);
+	return 0;
+}
+
+static int reply_with_wrong_labels(struct request *request, const char *head, struct error *err)
+{
+	const struct query *query = &request->query;
+	struct row_page page = { .photos = pool_adopt_json(&request->memory, json_array()),
+				 .start = query->offset,
+				 .end = MIN(query->offset + query->limit, ROW_LIMIT) };
+	struct wrong_labels_request wanted = { .examples.head = head,
+					       .limit = page.end + 1,
+					       .top = query->top };
+	struct wrong_labels_result result;
+	int ret = stores_open(request, ROLE_STORE, err);
+
+	if (!ret)
+		ret = peer_group_find_wrong_labels(&request->stores, &wanted, add_wrong_label,
+						   &page, &result, err);
+	if (ret)
+		return ret;
+	return stores_reply(request,
+			    json_pack("{sO sb s[]}", "photos", page.photos, "more",
+				      page.seen > page.end && page.end < ROW_LIMIT, "hints"),
+			    err);
+}
+
 int route_suggest(struct request *request, struct error *err)
 {
 	struct search_request search = { .kind = SEARCH_WORTH_TEACHING,
@@ -148,6 +184,8 @@ int route_suggest(struct request *request, struct error *err)
 
 	if (ret)
 		return blame_client(request, ret);
+	if (request->query.wrong)
+		return reply_with_wrong_labels(request, search.head, err);
 	return reply_with_page(request, &search, SUGGESTION_LIMIT, err);
 }
 

@@ -3,25 +3,29 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "catalog/features.h"
+#include "catalog/taught_labels.h"
+#include "ingest/fill_activation_caches.h"
 #include "ingest/trained_heads.h"
 #include "ops/common_types.h"
 #include "search/words.h"
 
+/* Of a head whose classes are independent: the most labels that count as given to one photo. */
+#define GIVEN_LIMIT ((size_t)100)
+
+/* From here up, such a class is likelier to be there than not. */
+#define SIGMOID_CUTOFF 0.5f
+
 /* One label that a photo ought to get. */
 struct expected_label {
 	int64_t content;
-	const char *path;
-	uint32_t name; /* an index into the result's names */
+	const char *path, *label;
 };
 
-struct evaluation {
-	struct catalog_context *ctx;
-	struct memory_pool *pool;
-	struct eval_result *result;
+struct scoring {
+	struct operation_call *call;
+	const struct eval_request *request;
 	struct label_list list;
 
 	struct backbone backbone, region_cache;
@@ -29,71 +33,38 @@ struct evaluation {
 	const struct stored_head *stored;
 	const struct head *head;
 
-	struct expected_label *expected; /* by content, path and name */
+	struct expected_label *expected; /* by content, path and label */
 	size_t expected_count;
+
+	struct scoring_head described;
+	struct scored_photo photo; /* the next record, with room for any photo's lists */
 	float *features, *scores; /* of one photo */
 };
 
-static const struct struct_field cell_fields[] = {
-	FIELD_COUNT(struct tally_cell, photos),
-	FIELD_COUNT(struct tally_cell, hits),
-};
-
-static int check_cell(const void *value, struct error *err)
+static int load_head(struct scoring *scoring, struct error *err)
 {
-	const struct tally_cell *cell = value;
+	const struct labeller *labeller = scoring->call->ctx->labeller;
+	struct catalog *catalog = scoring->call->ctx->catalog;
+	const char *name = scoring->request->head;
+	int version = scoring->request->version, ret;
 
-	return cell->hits <= cell->photos ? 0 : error_set(err, -EINVAL, "more hits than photos");
-}
-
-static const struct struct_type cell_type =
-	STRUCT_TYPE(struct tally_cell, cell_fields, .check = check_cell);
-
-/* Returns the index of @name, which is added if it is new. */
-static int find_name(struct eval_result *result, const char *name, struct memory_pool *pool,
-		     struct error *err)
-{
-	struct class_name *added;
-
-	for (size_t i = result->name_count; i--;)
-		if (text_same_words(result->names[i].name, name))
-			return (int)i;
-	added = pool_append(pool, result->names, result->name_count);
-	if (added)
-		added->name = pool_copy_text(pool, name);
-	return pool->failed ? error_memory(err) : (int)result->name_count - 1;
-}
-
-/* Sort the confusions, and hand the tally's memory to @pool. Returns @status or the new error. */
-static int finish_tally(struct tally *tally, struct memory_pool *pool, int status,
-			struct error *err)
-{
-	tally_finish(tally);
-	if (tally->cells)
-		pool_adopt(pool, tally->cells);
-	if (tally->confusions)
-		pool_adopt(pool, tally->confusions);
-	return !status && pool->failed ? error_memory(err) : status;
-}
-
-static int load_head(struct evaluation *evaluation, const char *name, struct error *err)
-{
-	const struct labeller *labeller = evaluation->ctx->labeller;
-	struct catalog *catalog = evaluation->ctx->catalog;
-	int ret;
-
-	evaluation->stored = &labeller->base;
-	evaluation->head = &labeller->loaded.head;
-	if (!strcmp(name, BASE_HEAD) && evaluation->head->class_count)
+	scoring->stored = &labeller->base;
+	scoring->head = &labeller->loaded.head;
+	if (!strcmp(name, BASE_HEAD) && scoring->head->class_count && !version)
 		return 0;
-	evaluation->stored = &evaluation->trained.stored;
-	evaluation->head = &evaluation->trained.head;
-	ret = backbone_find(catalog, &evaluation->backbone, &labeller->backbone.key, err);
+	scoring->stored = &scoring->trained.stored;
+	scoring->head = &scoring->trained.head;
+	ret = backbone_find(catalog, &scoring->backbone, &labeller->backbone.key, err);
 	if (ret > 0)
-		ret = trained_load(&evaluation->trained, catalog, &evaluation->backbone, name, 0,
+		ret = trained_load(&scoring->trained, catalog, &scoring->backbone, name, version,
 				   err);
 	if (ret)
 		return MIN(ret, 0);
+	if (version)
+		return error_set(
+			err, -ENOENT,
+			"%s has no version %d of the head '%s': see 'ndpipe model history'",
+			labeller->backbone.model, version, name);
 	return error_set(err, -ENOENT,
 			 "%s has no trained head named '%s': run 'ndpipe train', or see --head",
 			 labeller->backbone.model, name);
@@ -104,140 +75,231 @@ bool eval_covers(const char *head, const struct label_item *item)
 	return !item->negative && !item->flagged && !strcmp(item->head ?: head, head);
 }
 
+static int compare_labels(const void *first, const void *second)
+{
+	const struct expected_label *a = first, *b = second;
+
+	return text_compare_words(a->label, b->label);
+}
+
 static int compare_expected(const void *first, const void *second)
 {
 	const struct expected_label *a = first, *b = second;
 
 	if (a->content != b->content)
 		return ORDER(a->content, b->content);
-	return strcmp(a->path, b->path) ?: ORDER(a->name, b->name);
+	return strcmp(a->path, b->path) ?: compare_labels(a, b);
 }
 
-static int list_expected(struct evaluation *evaluation, struct error *err)
+/* Another store may have labels that this one has not, so a remote caller gets every score. */
+static int describe_head(struct scoring *scoring, struct error *err)
 {
-	const struct stored_head *stored = evaluation->stored;
-	struct eval_result *result = evaluation->result;
-	struct label_list *list = &evaluation->list;
+	const struct stored_head *stored = scoring->stored;
+	struct expected_label *expected = scoring->expected;
+	struct scoring_head *head = &scoring->described;
+	struct memory_pool *pool = scoring->call->pool;
+	bool *named = pool_calloc(pool, stored->class_count, sizeof(*named));
+	bool all = scoring->call->is_remote;
 
-	for (size_t i = 0; i < list->count; i++) {
-		struct expected_label label = { .path = list->items[i].path };
-		int ret;
-
-		if (!eval_covers(stored->name, &list->items[i]))
+	*head = (struct scoring_head){
+		.independent = scoring->head->independent,
+		.classes = stored->classes,
+		.class_count = stored->class_count,
+		.scored = pool_calloc(pool, stored->class_count, sizeof(*head->scored)),
+	};
+	if (pool->failed)
+		return error_memory(err);
+	qsort(expected, scoring->expected_count, sizeof(*expected), compare_labels);
+	for (size_t i = 0; !all && i < scoring->expected_count; i++) {
+		if (i && !compare_labels(&expected[i], &expected[i - 1]))
 			continue;
-		ret = gather_content(evaluation->ctx, list, &list->items[i], false, &label.content,
-				     err);
-		if (ret)
-			return ret;
-		if (!label.content)
-			continue;
-		ret = find_name(result, list->items[i].label, evaluation->pool, err);
-		if (ret < 0)
-			return ret;
-		label.name = ret;
-		evaluation->expected[evaluation->expected_count++] = label;
+		for (size_t c = 0; c < stored->class_count; c++)
+			named[c] |= words_name_class(expected[i].label, &stored->classes[c]);
 	}
-	qsort(evaluation->expected, evaluation->expected_count, sizeof(*evaluation->expected),
+	for (uint32_t c = 0; c < stored->class_count; c++)
+		if (all || named[c])
+			head->scored[head->scored_count++] = c;
+	return 0;
+}
+
+static int list_expected(struct scoring *scoring, struct error *err)
+{
+	struct catalog_context *ctx = scoring->call->ctx;
+	struct label_list *list = &scoring->list;
+	int ret;
+
+	scoring->expected =
+		pool_calloc(scoring->call->pool, list->count, sizeof(*scoring->expected));
+	if (!scoring->expected)
+		return error_memory(err);
+	ret = catalog_begin_read(ctx->catalog, err);
+	for (size_t i = 0; !ret && i < list->count; i++) {
+		const struct label_item *item = &list->items[i];
+		struct expected_label label = { .path = item->path, .label = item->label };
+
+		if (!eval_covers(scoring->stored->name, item))
+			continue;
+		ret = gather_content(ctx, list, item, false, &label.content, err);
+		if (label.content)
+			scoring->expected[scoring->expected_count++] = label;
+	}
+	ret = catalog_end(ctx->catalog, ret, err);
+	if (!ret)
+		ret = describe_head(scoring, err);
+	qsort(scoring->expected, scoring->expected_count, sizeof(*scoring->expected),
 	      compare_expected);
-
-	for (size_t i = 0; i < result->name_count; i++) {
-		bool known = false;
-
-		for (size_t c = 0; !known && c < stored->class_count; c++)
-			known = words_name_class(result->names[i].name, &stored->classes[c]);
-		if (!known)
-			log_warning(
-				"the head '%s' has no class '%s', so those photos count as wrong",
-				stored->name, result->names[i].name);
-	}
-	return tally_start(&result->tally, result->name_count, err);
+	return ret;
 }
 
-/*
- * The labels from @first up to @end are those of one content. Each path counts once, and is right
- * if the best class is any of them.
- */
-static int score_content(struct evaluation *evaluation, const struct expected_label *first,
-			 const struct expected_label *end, struct error *err)
+/* Labelling runs the tuned suffix only of a version that serves. */
+static int run_suffix(struct scoring *scoring, struct error *err)
 {
-	struct eval_result *result = evaluation->result;
-	const struct class_name *predicted;
-	bool right = false, abstains;
+	struct operation_call *call = scoring->call;
+	int64_t *contents = pool_calloc(call->pool, scoring->expected_count, sizeof(*contents));
+	struct tuned_suffix suffix = { 0 };
+	struct cache_fill fill = { .ctx = call->ctx,
+				   .pool = &call->host->pool,
+				   .split = &suffix.split,
+				   .suffix = &suffix };
+	size_t count = 0;
+	int ret;
+
+	if (!contents)
+		return error_memory(err);
+	for (size_t i = 0; i < scoring->expected_count; i++)
+		if (!count || contents[count - 1] != scoring->expected[i].content)
+			contents[count++] = scoring->expected[i].content;
+	ret = suffix_load(&suffix, call->ctx->labeller->model, call->ctx->catalog,
+			  scoring->stored->id, err);
+	if (!ret)
+		ret = cache_fill_run(&fill, contents, count, err);
+	call->ctx->counts.bytes_read += fill.bytes_read;
+	cache_fill_release(&fill);
+	suffix_release(&suffix);
+	return ret;
+}
+
+static int is_of_head(void *name, const struct taught *taught)
+{
+	return !taught->flagged && !strcmp(taught->head, name);
+}
+
+/* Fill in the record's ranking and scores. A softmax gives one label, unless it abstains. */
+static void rank_classes(struct scoring *scoring, struct regions regions)
+{
+	const struct head *head = scoring->head;
+	struct scored_photo *photo = &scoring->photo;
+
+	head_score(head, scoring->scores, scoring->features, regions);
+	photo->given = head_choose(head, photo->ranked, head->independent ? GIVEN_LIMIT : 1,
+				   scoring->scores, scoring->features);
+	/* The vocabulary has its own cut-offs, and other heads of sigmoids may have none. */
+	while (head->independent && !head->classes && photo->given &&
+	       photo->ranked[photo->given - 1].score < SIGMOID_CUTOFF)
+		photo->given--;
+	photo->ranked_count = head_rank(photo->ranked, MAX(photo->given, scoring->request->top),
+					scoring->scores, head->class_count);
+	for (size_t i = 0; i < photo->score_count; i++)
+		photo->scores[i] = scoring->scores[scoring->described.scored[i]];
+}
+
+/* Returns 1, or 0 if the photo is refused. */
+static int score_content(struct scoring *scoring, const struct expected_label *label,
+			 struct error *err)
+{
+	struct catalog *catalog = scoring->call->ctx->catalog;
 	struct regions regions;
-	struct label best;
-	int ret = features_load(evaluation->ctx->catalog, &evaluation->backbone, first->content,
-				evaluation->features, err);
+	int ret =
+		features_load(catalog, &scoring->backbone, label->content, scoring->features, err);
 
 	if (!ret || ret == ERROR_DAMAGED_FEATURES) {
-		label_list_refuse(
-			&evaluation->list, &(struct label_item){ .path = first->path },
-			evaluation->trained.deep ?
-				"this version has not labelled it yet: run 'ndpipe relabel'" :
-				"it has no sound features from this model");
+		label_list_refuse(&scoring->list, &(struct label_item){ .path = label->path },
+				  scoring->trained.deep ?
+					  "this version's trained blocks need the photo, which "
+					  "cannot be read" :
+					  "it has no sound features from this model");
 		return 0;
 	}
 	if (ret < 0)
 		return ret;
-	ret = regions_read(&regions, evaluation->ctx->catalog, &evaluation->region_cache,
-			   first->content, err);
+	ret = regions_read(&regions, catalog, &scoring->region_cache, label->content, err);
 	if (ret)
 		return ret;
-	head_score(evaluation->head, evaluation->scores, evaluation->features, regions);
-	abstains =
-		!head_choose(evaluation->head, &best, 1, evaluation->scores, evaluation->features);
-	predicted = &evaluation->stored->classes[best.index];
-	for (const struct expected_label *label = first; label < end; label++)
-		right |= words_name_class(result->names[label->name].name, predicted);
+	rank_classes(scoring, regions);
+	ret = taught_visit_content(catalog, label->content, is_of_head,
+				   (void *)scoring->stored->name, err);
+	scoring->photo.taught = ret > 0;
+	return ret < 0 ? ret : 1;
+}
 
-	for (const struct expected_label *label = first; label < end; label++) {
-		if (label == first || strcmp(label->path, label[-1].path) != 0) {
-			tally_count(&result->tally.overall, right);
-			result->abstained += abstains;
-		} else if (label->name == label[-1].name) {
-			continue;
-		}
-		tally_count(&result->tally.cells[label->name], right);
-		if (right)
-			continue;
-		ret = find_name(result, predicted->name, evaluation->pool, err);
-		if (ret >= 0)
-			ret = tally_confuse(&result->tally, label->name, ret, err);
+/* The labels from @first up to @end are those of the content that was just scored. */
+static int emit_paths(struct scoring *scoring, const struct expected_label *first,
+		      const struct expected_label *end, struct error *err)
+{
+	struct scored_photo *photo = &scoring->photo;
+	const struct class_name *best = &scoring->stored->classes[photo->ranked->index];
+
+	photo->right = false;
+	for (const struct expected_label *label = first; label < end; label++)
+		photo->right |= words_name_class(label->label, best);
+
+	for (const struct expected_label *label = first; label < end;) {
+		int ret;
+
+		photo->path = label->path;
+		photo->labels.count = 0;
+		for (; label < end && !strcmp(label->path, photo->path); label++)
+			if (!photo->labels.count || compare_labels(label, label - 1))
+				photo->labels.words[photo->labels.count++] = (char *)label->label;
+		ret = scoring->call->emit(scoring->call, photo, err);
 		if (ret)
 			return ret;
+		photo->head = NULL;
 	}
 	return 0;
 }
 
-static int score_photos(struct evaluation *evaluation, struct error *err)
+static int find_features(struct scoring *scoring, struct error *err)
 {
-	struct catalog_context *ctx = evaluation->ctx;
-	struct memory_pool *pool = evaluation->pool;
-	const struct expected_label *first, *next, *end;
-	int ret;
+	struct catalog_context *ctx = scoring->call->ctx;
+	struct backbone *backbone = &scoring->backbone;
+	int ret = backbone_find(ctx->catalog, backbone, &ctx->labeller->backbone.key, err);
 
-	evaluation->expected = pool_calloc(pool, evaluation->list.count, sizeof(*first));
-	evaluation->features = pool_calloc(pool, evaluation->head->feature_count, sizeof(float));
-	evaluation->scores = pool_calloc(pool, evaluation->head->class_count, sizeof(float));
-	if (pool->failed)
-		return error_memory(err);
-	ret = backbone_find(ctx->catalog, &evaluation->backbone, &ctx->labeller->backbone.key, err);
 	if (ret < 0)
 		return ret;
-	ret = trained_find_features(&evaluation->trained, ctx->catalog, &evaluation->backbone, err);
-	if (!ret && evaluation->head->probes)
-		ret = regions_find(ctx->catalog, &evaluation->region_cache, &evaluation->backbone,
-				   err);
-	if (ret)
-		return ret;
-	ret = list_expected(evaluation, err);
+	ret = trained_find_features(&scoring->trained, ctx->catalog, backbone, err);
+	if (!ret && scoring->head->probes)
+		ret = regions_find(ctx->catalog, &scoring->region_cache, backbone, err);
+	return ret;
+}
 
-	end = evaluation->expected + evaluation->expected_count;
-	for (first = next = evaluation->expected; !ret && first < end; first = next) {
+static int score_photos(struct scoring *scoring, struct error *err)
+{
+	const struct expected_label *first = scoring->expected, *next = first;
+	const struct expected_label *end = first + scoring->expected_count;
+	size_t classes = scoring->head->class_count;
+	struct memory_pool *pool = scoring->call->pool;
+	int ret;
+
+	scoring->features = pool_calloc(pool, scoring->head->feature_count, sizeof(float));
+	scoring->scores = pool_calloc(pool, classes, sizeof(float));
+	scoring->photo = (struct scored_photo){
+		.head = &scoring->described,
+		.labels.words = pool_calloc(pool, scoring->expected_count, sizeof(char *)),
+		.ranked = pool_calloc(pool, classes, sizeof(struct label)),
+		.scores = pool_calloc(pool, classes, sizeof(float)),
+		.score_count = scoring->described.scored_count,
+	};
+	if (pool->failed)
+		return error_memory(err);
+	for (ret = find_features(scoring, err); !ret && first < end; first = next) {
 		while (next < end && next->content == first->content)
 			next++;
-		ret = score_content(evaluation, first, next, err);
+		ret = score_content(scoring, first, err);
+		if (ret > 0)
+			ret = emit_paths(scoring, first, next, err);
 	}
-	return finish_tally(&evaluation->result->tally, pool, ret, err);
+	return ret;
 }
 
 /*
@@ -250,130 +312,114 @@ static int evaluate(struct operation_call *call, const void *argument, void *ans
 	const struct eval_request *request = argument;
 	struct eval_result *result = answer;
 	struct catalog_context *ctx = call->ctx;
-	struct evaluation evaluation = { .ctx = ctx, .pool = call->pool, .result = result };
-	int ret = call->is_remote ? 0 : load_head(&evaluation, request->head, err);
+	struct scoring scoring = { .call = call, .request = request };
+	int ret = call->is_remote ? 0 : load_head(&scoring, err);
 
 	if (ret)
 		goto out;
-	ret = label_source_gather(ctx, &request->labels, LABELS_TO_EVALUATE, &evaluation.list, err);
+	ret = label_source_gather(ctx, &request->labels, LABELS_TO_EVALUATE, &scoring.list, err);
 	if (!ret && call->is_remote)
-		ret = load_head(&evaluation, request->head, err);
+		ret = load_head(&scoring, err);
+	if (!ret)
+		ret = list_expected(&scoring, err);
+	if (!ret && scoring.trained.deep)
+		ret = run_suffix(&scoring, err);
 	if (ret)
 		goto out;
 	ret = catalog_begin_read(ctx->catalog, err);
 	if (!ret)
-		ret = score_photos(&evaluation, err);
+		ret = score_photos(&scoring, err);
 	ret = catalog_end(ctx->catalog, ret, err);
-	result->version = evaluation.stored->version;
-	result->refused = evaluation.list.refused;
+	result->version = scoring.stored->version;
+	result->refused = scoring.list.refused;
 out:
-	label_list_release(&evaluation.list);
-	trained_release(&evaluation.trained);
+	label_list_release(&scoring.list);
+	trained_release(&scoring.trained);
 	return ret;
 }
 
-/* Add one store's result to @total, whose tally has all of its classes, matching them by name. */
-static int add_result(struct eval_result *total, const struct eval_result *part,
-		      struct memory_pool *pool, struct error *err)
-{
-	uint32_t *indexes = pool_calloc(pool, part->name_count, sizeof(*indexes));
-	struct tally *tally = &total->tally;
-
-	if (!indexes)
-		return error_memory(err);
-	for (size_t i = 0; i < part->name_count; i++) {
-		int index = find_name(total, part->names[i].name, pool, err);
-
-		if (index < 0)
-			return index;
-		indexes[i] = index;
-	}
-	for (size_t i = 0; i < part->tally.class_count; i++)
-		struct_add_counts(&cell_type, &tally->cells[indexes[i]], &part->tally.cells[i]);
-	for (size_t i = 0; i < part->tally.confusion_count; i++) {
-		const struct confusion *given = &part->tally.confusions[i];
-		struct confusion *added = array_append(tally->confusions, tally->confusion_count);
-
-		if (!added)
-			return error_memory(err);
-		*added = (struct confusion){ .actual = indexes[given->actual],
-					     .predicted = indexes[given->predicted],
-					     .photos = given->photos };
-	}
-	struct_add_counts(eval_operation.result, total, part);
-	return 0;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(((const struct class_name *)a)->name, ((const struct class_name *)b)->name);
-}
-
-/* One result keeps the order of its classes. Those of several are sorted by name. */
 static int merge(void *answer, const struct merge_input *input, struct error *err)
 {
 	struct eval_result *total = answer;
-	int ret = 0;
 
 	for (size_t i = 0; i < input->count; i++) {
 		const struct eval_result *part = input->results[i];
 
 		total->version = !i || total->version == part->version ? part->version : -1;
-		for (size_t k = 0; ret >= 0 && k < part->tally.class_count; k++)
-			ret = find_name(total, part->names[k].name, input->pool, err);
+		struct_add_counts(eval_operation.result, total, part);
 	}
-	if (ret < 0)
-		return ret;
-	if (input->count > 1 && total->name_count)
-		qsort(total->names, total->name_count, sizeof(*total->names), compare_names);
-	ret = tally_start(&total->tally, total->name_count, err);
-	for (size_t i = 0; !ret && i < input->count; i++)
-		ret = add_result(total, input->results[i], input->pool, err);
-	return finish_tally(&total->tally, input->pool, ret, err);
+	return 0;
 }
 
 static const struct struct_field request_fields[] = {
 	FIELD_STRUCT(struct eval_request, labels, &label_source_type),
 	FIELD_HEAD(struct eval_request, head),
+	FIELD_INT(struct eval_request, version, 0, INT_MAX),
+	FIELD_INT(struct eval_request, top, 1, CLASS_LIMIT),
 };
 static const struct struct_type request_type = STRUCT_TYPE(struct eval_request, request_fields);
 
-static const struct struct_field name_fields[] = { FIELD_TEXT(struct class_name, name) };
-static const struct struct_type name_type = STRUCT_TYPE(struct class_name, name_fields);
-
-static const struct struct_field confusion_fields[] = {
-	FIELD_INT(struct confusion, actual, 0, UINT32_MAX),
-	FIELD_INT(struct confusion, predicted, 0, UINT32_MAX),
-	FIELD_INT(struct confusion, photos, 0, UINT32_MAX),
+static const struct struct_field class_fields[] = {
+	FIELD_TEXT(struct class_name, name),
+	FIELD_TEXT(struct class_name, synonyms),
+	FIELD_INT(struct class_name, synset, 0, UINT32_MAX),
 };
-static const struct struct_type confusion_type = STRUCT_TYPE(struct confusion, confusion_fields);
+static const struct struct_type class_type = STRUCT_TYPE(struct class_name, class_fields);
+
+static const struct struct_field head_fields[] = {
+	FIELD_BOOL(struct scoring_head, independent),
+	FIELD_LIST(struct scoring_head, classes, class_count, &class_type, .most = CLASS_LIMIT),
+	FIELD_ARRAY(struct scoring_head, scored, scored_count, .most = CLASS_LIMIT),
+};
+
+static int check_head(const void *value, struct error *err)
+{
+	const struct scoring_head *head = value;
+
+	for (size_t i = 0; i < head->scored_count; i++)
+		if (head->scored[i] >= head->class_count)
+			return error_set(err, -EINVAL, "it scores a class that its head lacks");
+	return 0;
+}
+
+static const struct struct_type head_type =
+	STRUCT_TYPE(struct scoring_head, head_fields, .check = check_head);
+
+static const struct struct_field label_fields[] = {
+	FIELD_INT(struct label, index, 0, CLASS_LIMIT - 1),
+	FIELD_FLOAT(struct label, score, 0, 1.001),
+};
+static const struct struct_type label_type = STRUCT_TYPE(struct label, label_fields);
+
+static const struct struct_field photo_fields[] = {
+	FIELD_POINTER(struct scored_photo, head, &head_type, .optional = true),
+	FIELD_PATH(struct scored_photo, path),
+	FIELD_WORDS(struct scored_photo, labels),
+	FIELD_BOOL(struct scored_photo, right),
+	FIELD_BOOL(struct scored_photo, taught),
+	FIELD_LIST(struct scored_photo, ranked, ranked_count, &label_type, .most = CLASS_LIMIT),
+	FIELD_INT(struct scored_photo, given, 0, GIVEN_LIMIT),
+	FIELD_FLOATS(struct scored_photo, scores, score_count, .most = CLASS_LIMIT),
+};
+
+static int check_photo(const void *value, struct error *err)
+{
+	const struct scored_photo *photo = value;
+	bool sound = photo->ranked_count && photo->given <= photo->ranked_count;
+
+	for (size_t i = 0; i < photo->score_count; i++)
+		sound &= photo->scores[i] >= 0 && photo->scores[i] <= 1.001f;
+	return sound ? 0 : error_set(err, -EINVAL, "a photo's scores do not add up");
+}
+
+static const struct struct_type photo_type =
+	STRUCT_TYPE(struct scored_photo, photo_fields, .check = check_photo);
 
 static const struct struct_field result_fields[] = {
 	FIELD_INT(struct eval_result, version, 0, INT_MAX),
-	FIELD_LIST(struct eval_result, names, name_count, &name_type,
-		   .most = 2 * (int64_t)CLASS_LIMIT),
-	FIELD_STRUCT(struct eval_result, tally.overall, &cell_type),
-	FIELD_LIST(struct eval_result, tally.cells, tally.class_count, &cell_type),
-	FIELD_LIST(struct eval_result, tally.confusions, tally.confusion_count, &confusion_type),
-	FIELD_COUNT(struct eval_result, abstained),
 	FIELD_COUNT(struct eval_result, refused),
 };
-
-static int check_result(const void *value, struct error *err)
-{
-	const struct eval_result *result = value;
-	const struct tally *tally = &result->tally;
-	bool sound = tally->class_count <= result->name_count &&
-		result->abstained <= tally->overall.photos;
-
-	for (size_t i = 0; i < tally->confusion_count; i++)
-		sound &= MAX(tally->confusions[i].actual, tally->confusions[i].predicted) <
-			result->name_count;
-	return sound ? 0 : error_set(err, -EINVAL, "an evaluation does not add up");
-}
-
-static const struct struct_type result_type =
-	STRUCT_TYPE(struct eval_result, result_fields, .check = check_result);
+static const struct struct_type result_type = STRUCT_TYPE(struct eval_result, result_fields);
 
 const struct operation eval_operation = {
 	.name = "eval",
@@ -381,6 +427,7 @@ const struct operation eval_operation = {
 	.answerers = ROLE_STORE,
 	.changes = true,
 	.request = &request_type,
+	.record = &photo_type,
 	.result = &result_type,
 	.run = evaluate,
 	.merge = merge,

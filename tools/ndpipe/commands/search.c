@@ -6,6 +6,7 @@
 #include "daemon/agent_socket.h"
 #include "tools/ndpipe/example_photo.h"
 #include "tools/ndpipe/terminal.h"
+#include "tools/ndpipe/wrong_labels.h"
 
 /* So that "search golden retriever" needs no quotes. */
 static int join_words(char label[LABEL_LENGTH_LIMIT + 1], const struct options *options,
@@ -171,5 +172,9 @@ int command_suggest(struct run *run, struct error *err)
 	if (head_check_name(request.head, err))
 		return EXIT_USAGE;
 	run->options.head = NULL; /* it need not exist yet, so the view has every head */
+	if (run->options.wrong)
+		return print_wrong_labels(run, request.head, err);
+	if (run->options.cluster)
+		return usage_error(err, "suggest cannot act on a cluster, except with --wrong");
 	return run_search(run, &request, err);
 }
