@@ -95,7 +95,7 @@ all-flavours: guest-programs
 	$(Q)$(MAKE) FLAVOUR=fuzz CC=clang fuzz-programs
 
 quick_commands := agent_socket catalog eval forget_output forgotten history image_text_models label \
-	labels_list model moves plan purge search teach text_search train usage
+	labels_list model moves plan purge search teach tags text_search train usage
 
 check: ## Install what is missing, build, and run the quick tests, which need no PyTorch
 	$(Q)tools/setup check

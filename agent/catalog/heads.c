@@ -7,8 +7,9 @@
 #include "base/text.h"
 #include "catalog/db.h"
 
-#define SELECT_HEADS \
-	"SELECT id, name, version, kept, independent, serving FROM heads h WHERE backbone = ? "
+#define SELECT_HEADS                                                                              \
+	"SELECT id, name, version, kept, independent, serving, tags FROM heads h WHERE backbone " \
+	"= ? "
 
 int head_check_name(const char *name, struct error *err)
 {
@@ -70,6 +71,7 @@ static void read_head(void *item, sqlite3_stmt *row)
 	head->kept = MIN((size_t)sqlite3_column_int(row, 3), LABELS_KEPT);
 	head->independent = sqlite3_column_int(row, 4);
 	head->serving = sqlite3_column_int(row, 5);
+	head->tags = sqlite3_column_int(row, 6);
 }
 
 int heads_list(struct catalog *catalog, int64_t backbone, struct stored_head **heads, size_t *count,
@@ -130,11 +132,12 @@ int head_store(struct catalog *catalog, int64_t backbone, struct stored_head *he
 			DB_INT(backbone), DB_TEXT(head->name), DB_INT(head->version));
 	known = head->id;
 	if (!ret && !known)
-		ret = db_number(catalog, &head->id, err,
-				"INSERT INTO heads VALUES (NULL, ?, ?, ?, ?, ?, ?, 0) RETURNING id",
-				DB_INT(backbone), DB_TEXT(head->name), DB_INT(head->version),
-				DB_INT(head->kept), DB_INT(head->independent),
-				DB_INT(head_is_base(head)));
+		ret = db_number(
+			catalog, &head->id, err,
+			"INSERT INTO heads VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, ?) RETURNING id",
+			DB_INT(backbone), DB_TEXT(head->name), DB_INT(head->version),
+			DB_INT(head->kept), DB_INT(head->independent), DB_INT(head_is_base(head)),
+			DB_INT(head->tags));
 
 	for (size_t i = 0; !ret && i < head->class_count; i++) {
 		ret = db_run(catalog, err,

@@ -12,12 +12,23 @@
 #define DEFAULT_HEAD "custom"
 #define HEAD_NAME_SIZE 64
 
+/* A photo gets only those tags that score this much. */
+#define TAG_CUTOFF 0.5f
+
+/* Catalogs store these numbers. */
+enum tag_scoring {
+	NOT_TAGS,
+	TAGS_BY_FEATURES, /* with a linear layer */
+	TAGS_BY_REGIONS, /* as head/words.h scores a name */
+};
+
 struct stored_head {
 	int64_t id;
 	char name[HEAD_NAME_SIZE];
 	int version;
 	size_t kept; /* labels a photo, at most LABELS_KEPT */
 	bool independent; /* each class has its own sigmoid */
+	enum tag_scoring tags;
 	bool serving;
 	struct class_name *classes;
 	size_t class_count;

@@ -184,11 +184,14 @@ static int add_label(struct view *view, struct row_label label, struct error *er
 	return 0;
 }
 
+/* The base head cannot be taught, so a photo that lacks a label in any head loses the base's too. */
 static bool was_taught(const struct view *view, const char *head, const char *label)
 {
-	for (size_t i = 0; i < view->taught_count; i++)
-		if (!strcmp(view->taught[i].head, head) &&
-		    !strcasecmp(view->taught[i].label, label))
+	for (const struct view_taught_label *taught = view->taught;
+	     taught < view->taught + view->taught_count; taught++)
+		if ((!strcmp(taught->head, head) ||
+		     (taught->negative && !strcmp(head, BASE_HEAD))) &&
+		    !strcasecmp(taught->label, label))
 			return true;
 	return false;
 }

@@ -120,6 +120,8 @@ static const char format_2[] =
 
 	"ALTER TABLE classes ADD COLUMN ancestors TEXT NOT NULL DEFAULT '';"
 
+	"ALTER TABLE heads ADD COLUMN tags INTEGER NOT NULL DEFAULT 0;"
+
 	"CREATE TABLE forgotten (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE,"
 	" path_since INTEGER);"
 

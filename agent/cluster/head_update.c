@@ -19,6 +19,7 @@ static const struct struct_field update_fields[] = {
 	FIELD_INT(struct head_update, base, 0, INT32_MAX),
 	FIELD_BOOL(struct head_update, independent),
 	FIELD_BOOL(struct head_update, has_validation),
+	FIELD_INT(struct head_update, tags, NOT_TAGS, TAGS_BY_REGIONS),
 	FIELD_INT(struct head_update, feature_count, 1, FEATURE_LIMIT),
 	FIELD_WORDS(struct head_update, classes, .most = CLASS_LIMIT),
 	FIELD_STRUCT(struct head_update, training, &training_type),
@@ -59,6 +60,8 @@ static char *describe(const struct head_version *version)
 				"independent", head->independent, "features",
 				(json_int_t)version->feature_count, "classes", classes, "training",
 				trained);
+	if (head->tags)
+		failed |= json_object_set_new(description, "tags", json_integer(head->tags));
 	text = failed ? NULL : json_dumps(description, JSON_COMPACT | JSON_SORT_KEYS);
 	json_decref(description);
 	return text;
@@ -150,6 +153,7 @@ int update_pack(struct head_update *update, struct memory_pool *pool,
 		.version = head->version,
 		.base = base ? base->stored.version : 0,
 		.independent = head->independent,
+		.tags = head->tags,
 		.has_validation = with_validation && version->validation,
 		.feature_count = version->feature_count,
 		.classes = { .words = pool_calloc(pool, head->class_count, sizeof(char *)),
@@ -187,6 +191,7 @@ int update_unpack(struct head_version *version, const struct head_update *update
 	text_copy(head->name, update->head);
 	head->version = update->version;
 	head->independent = update->independent;
+	head->tags = update->tags;
 	head->kept = MIN(update->classes.count, LABELS_KEPT);
 	version->feature_count = feature_count;
 	version->training = update->training;

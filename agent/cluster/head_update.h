@@ -16,6 +16,7 @@ struct head_update {
 	int version;
 	int base; /* the version that it is a delta against, or 0 */
 	bool independent, has_validation;
+	enum tag_scoring tags;
 	size_t feature_count;
 	struct word_list classes;
 	struct training training;

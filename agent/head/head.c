@@ -10,14 +10,19 @@
 void head_score(const struct head *head, float *scores, const float *features,
 		struct regions regions)
 {
-	if (head->probes) {
+	float length = head->probes ? cpu_length(features, head->feature_count) : 1;
+
+	if (head->classes) {
 		words_score_labels(head, scores, features, regions);
 		return;
 	}
 	for (size_t i = 0; i < head->class_count; i++)
 		scores[i] = cpu_dot(head->weights + i * head->feature_count, features,
 				    head->feature_count);
-	head_finish_scores(head, scores);
+	for (size_t i = 0; head->probes && i < head->class_count; i++)
+		scores[i] = word_score(head, i, scores[i] / length, regions);
+	if (!head->probes)
+		head_finish_scores(head, scores);
 }
 
 void head_finish_scores(const struct head *head, float *scores)
@@ -46,7 +51,9 @@ size_t head_choose(const struct head *head, struct label *labels, size_t wanted,
 	if (count && head->prototypes &&
 	    head_likeness(head, features, labels[0].index) < head->floor)
 		return 0;
-	return head->probes ? words_count_sure(labels, count) : count;
+	while (count && labels[count - 1].score < head->cutoff)
+		count--;
+	return head->classes ? words_count_sure(labels, count) : count;
 }
 
 size_t head_rank(struct label *labels, size_t wanted, const float *scores, size_t count)

@@ -14,6 +14,7 @@ struct head {
 	/* It abstains if a photo's cosine with its best class's prototype is below @floor. */
 	float *prototypes; /* [class][feature], each of length 1; NULL if it never does */
 	float floor;
+	float cutoff; /* a photo gets no label that scores less */
 
 	/* Only for a head of words, which scores a photo's regions too. See head/words.h. */
 	struct region_probe *probes; /* by class */

@@ -14,19 +14,36 @@
 #define LEVEL_STEP 0.9957f
 #define MIDDLE_LEVEL 1.5f
 
-/* Flip a fixed, random half of the signs, and then mix each block of values. */
-static void rotate(float *values, size_t width)
+static size_t block_size(size_t width)
 {
-	size_t block = MIN(width & -width, ROTATION_BLOCK);
-	float scratch[ROTATION_BLOCK], gain = 1 / sqrtf((float)block);
+	return MIN(width & -width, ROTATION_BLOCK);
+}
+
+/* Flip a fixed, random half of the signs, and scale so that mixing keeps the length. */
+static void flip_signs(float *values, size_t width)
+{
+	float gain = 1 / sqrtf((float)block_size(width));
 	uint32_t random = 1;
 
 	for (size_t i = 0; i < width; i++) {
 		random = random * 1664525 + 1013904223;
 		values[i] *= random >> 31 ? -gain : gain;
 	}
-	for (size_t first = 0; first < width; first += block)
-		cpu_hadamard(values + first, scratch, block);
+}
+
+static void mix_blocks(float *values, size_t width)
+{
+	float scratch[ROTATION_BLOCK];
+
+	for (size_t first = 0; first < width; first += block_size(width))
+		cpu_hadamard(values + first, scratch, block_size(width));
+}
+
+/* The same two steps in the other order undo it. */
+static void rotate(float *values, size_t width)
+{
+	flip_signs(values, width);
+	mix_blocks(values, width);
 }
 
 /* Returns the step with which the levels' products with other vectors are right on average. */
@@ -59,6 +76,29 @@ void regions_encode(half *records, float *features, size_t count, size_t width)
 		records[0] = reference_to_half(along / length);
 		records[1] = reference_to_half(
 			round_to_levels((uint8_t *)(records + 2), region, width) / length);
+	}
+}
+
+void regions_decode(float *directions, struct regions regions, const float *features, size_t width)
+{
+	size_t each = regions_size(1, width), quarter = width / 4;
+	float whole_length = cpu_length(features, width);
+
+	for (size_t at = 0; at + each <= regions.size; at += each, directions += width) {
+		const half *record = regions.records + at;
+		const uint8_t *codes = (const uint8_t *)(record + 2);
+		float step = reference_from_half(record[1]);
+
+		for (size_t part = 0; part < 4; part++) {
+#pragma omp simd
+			for (size_t i = 0; i < quarter; i++)
+				directions[part * quarter + i] =
+					step * ((float)(codes[i] >> 2 * part & 3) - MIDDLE_LEVEL);
+		}
+		mix_blocks(directions, width);
+		flip_signs(directions, width);
+		cpu_add_scaled(directions, features, reference_from_half(record[0]) / whole_length,
+			       width);
 	}
 }
 

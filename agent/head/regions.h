@@ -27,6 +27,9 @@ static inline size_t regions_size(size_t count, size_t width)
 /* @features has the whole photo's and then each region's. Those of the regions are spoilt. */
 void regions_encode(half *records, float *features, size_t count, size_t width);
 
+/* Fill @directions with @width values for each region. @features are the whole photo's. */
+void regions_decode(float *directions, struct regions regions, const float *features, size_t width);
+
 /* A vector that regions are to be multiplied by. */
 struct region_probe {
 	float *rotated;

@@ -85,18 +85,22 @@ static int compute_word(void *context, size_t index, int thread, struct error *e
 	return 0;
 }
 
-int word_features_get(float *features, const struct model *model, const struct class_name *classes,
-		      size_t count, const struct thread_pool *pool, word_progress *progress,
-		      struct error *err)
+int word_features_get(float *features, const struct model *model,
+		      const struct word_request *request, struct error *err)
 {
+	const struct thread_pool *pool = request->pool;
+	word_progress *progress = request->progress;
 	struct word_job job = { .model = model,
 				.encoder = text_encoder(model),
 				.progress = progress };
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < count; i++)
-		ret = look_up(&job, classes[i].name, features + i * model_feature_count(model),
-			      err);
+	for (size_t i = 0; !ret && i < request->count; i++) {
+		ret = look_up(&job, request->classes[i].name,
+			      features + i * model_feature_count(model), err);
+		if (ret == ERROR_BAD_TEXT && request->skips_unreadable)
+			ret = 0;
+	}
 	if (ret || !job.missing_count)
 		goto out;
 	log_note("computing the vectors of %s label%s, which this machine then keeps",

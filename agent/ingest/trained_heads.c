@@ -44,6 +44,11 @@ int trained_load(struct trained_head *trained, struct catalog *catalog,
 		ret = word_head_prepare(head, 0, err);
 		return ret ?: 1;
 	}
+	if (trained->stored.tags) {
+		head->cutoff = TAG_CUTOFF;
+		ret = trained->stored.tags == TAGS_BY_REGIONS ? word_head_prepare(head, 0, err) : 0;
+		return ret ?: 1;
+	}
 	ret = part_load(catalog, trained->stored.id, PART_PROTOTYPES, (void **)&head->prototypes,
 			&size, err);
 	if (ret)

@@ -105,8 +105,12 @@ static int compute(struct vocabulary_head *head, const struct labeller *labeller
 	head->scale = malloc(word_scale_size(width));
 	if (!head->weights || !head->scale)
 		return error_memory(err);
-	ret = word_features_get(head->weights, labeller->model, stored->classes, count,
-				&labeller->pool, labeller->word_progress, err);
+	ret = word_features_get(head->weights, labeller->model,
+				&(struct word_request){ .classes = stored->classes,
+							.count = count,
+							.pool = &labeller->pool,
+							.progress = labeller->word_progress },
+				err);
 	if (!ret)
 		ret = word_scale_get(head->scale, labeller->model, err);
 	for (size_t i = 0; !ret && i < count; i++)

@@ -129,6 +129,11 @@ int head_version_export(struct bytes *out, const struct head_version *version,
 	struct listing listing = { 0 };
 	int ret;
 
+	if (version->stored.tags == TAGS_BY_REGIONS)
+		return error_set(err, -ENOTSUP,
+				 "the tags of '%s' score regions too, so they are no linear layer: "
+				 "'ndpipe teach --kind classes' and 'ndpipe train' give one",
+				 version->stored.name);
 	if (!version->suffix.size)
 		return weights_pack(out, &weights, err);
 	ret = suffix_unpack(&suffix, model, bytes_slice(&version->suffix), err);

@@ -19,6 +19,7 @@ static const struct struct_field request_fields[] = {
 	FIELD_INT(struct search_request, kind, SEARCH_LABEL, SEARCH_WORTH_TEACHING),
 	FIELD_FLOAT(struct search_request, min_score, -1, 1),
 	FIELD_FLOAT(struct search_request, min_text_score, -1, 1),
+	FIELD_FLOAT(struct search_request, min_tag_score, -1, 1),
 	FIELD_INT(struct search_request, limit, 0, INT64_MAX),
 	FIELD_INT(struct search_request, top, 0, CLASS_LIMIT),
 	FIELD_TEXT(struct search_request, label, .optional = true, .most = LABEL_LENGTH_LIMIT),
@@ -62,6 +63,7 @@ void search_set_min_score(struct search_request *request, double given)
 
 	request->min_score = isnan(given) ? usual : given;
 	request->min_text_score = isnan(given) ? WORD_CUTOFF : given;
+	request->min_tag_score = isnan(given) ? TAG_CUTOFF : given;
 }
 
 bool search_advise_model(const struct search_result *result, bool in_cluster, struct error *advice)
@@ -229,6 +231,7 @@ static int run(struct operation_call *call, const void *argument, void *result, 
 	struct search search = {
 		.view = &view,
 		.min_score = (float)request->min_score,
+		.min_tag_score = (float)request->min_tag_score,
 		.limit = request->limit,
 		.top = request->top,
 		.load_base_weights = base_head_load_weights,

@@ -14,7 +14,7 @@ enum search_kind {
 struct search_request {
 	struct view_request view;
 	enum search_kind kind;
-	double min_score, min_text_score; /* see search_set_min_score() */
+	double min_score, min_text_score, min_tag_score; /* see search_set_min_score() */
 	int64_t limit; /* of each store's rows, so the caller cuts the merged ones; 0 for all */
 	size_t top;
 

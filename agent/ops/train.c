@@ -135,19 +135,33 @@ static json_t *describe_finetuning(const struct train_report *report)
 			 (json_int_t)report->head_version.suffix.size);
 }
 
+static json_t *describe_classes(const struct train_report *report)
+{
+	json_t *classes = scores_by_class(&report->counts.all, report->head_version.stored.classes);
+
+	for (size_t i = 0; report->coverage && i < json_array_size(classes); i++)
+		json_object_set_new(json_array_get(classes, i), "coverage",
+				    scores_share(report->coverage[i]));
+	return classes;
+}
+
 json_t *train_report_describe(const struct train_report *report)
 {
 	const struct training *training = &report->head_version.training;
 	const struct stored_head *head = &report->head_version.stored;
+	struct tally_cell tested =
+		training->held_out ? report->counts.all.overall : (struct tally_cell){ 0 };
 	json_t *summary = json_pack(
-		"{ss si sb ss sI sI so so so so}", "head", head->name, "version", head->version,
-		"published", report->published, "activation",
+		"{ss si sb ss sI sI so so so so ss so so}", "head", head->name, "version",
+		head->version, "published", report->published, "activation",
 		head->independent ? "sigmoid" : "softmax", "examples",
 		(json_int_t)training->examples, "held_out", (json_int_t)training->held_out,
 		"accuracy", scores_share(training->accuracy), "mean_recall",
-		scores_share(training->recall), "classes",
-		scores_by_class(&report->counts.all, head->classes), "confusions",
-		scores_confusions(&report->counts.all, head->classes));
+		scores_share(training->recall), "classes", describe_classes(report), "confusions",
+		scores_confusions(&report->counts.all, head->classes), "kind",
+		head->tags ? "tags" : "classes", "accuracy_low",
+		scores_share(tally_bound(tested, -1)), "accuracy_high",
+		scores_share(tally_bound(tested, 1)));
 
 	return json_pack("{so ss ss so* sI sI so sI sI sI sI sI sI sI ss*}", "summary", summary,
 			 "method", training->method, "split",

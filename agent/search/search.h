@@ -31,6 +31,7 @@ struct search {
 	const struct head *text; /* of words, with one class */
 	uint64_t text_layers; /* a bit for each layer of the view whose model it is from */
 	float min_text_score;
+	float min_tag_score; /* below TAG_CUTOFF, every photo is scored from its features */
 
 	/* Results. */
 	uint64_t rows;

@@ -42,8 +42,9 @@ static int add_candidate(void *context, int64_t content, const half *stored)
 		return error_memory(candidates->err);
 	cpu_from_half(features, stored, width);
 	candidate->content = content;
-	candidate->whole =
-		cpu_dot(candidates->text->weights, features, width) / cpu_length(features, width);
+	candidate->whole = cpu_dot(candidates->text->weights, features, width);
+	if (candidates->text->probes)
+		candidate->whole /= cpu_length(features, width);
 	return 0;
 }
 
@@ -81,15 +82,19 @@ int text_scores_visit(struct catalog *catalog, const struct backbone *backbone,
 	for (size_t i = 0; !ret && i < candidates.count; i++) {
 		const struct candidate *candidate = &candidates.all[i];
 		struct regions regions = { 0 };
+		float score = candidate->whole;
 
 		if (i < REGION_SHORTLIST)
 			ret = cache_read(catalog, &cache, candidate->content, &regions.records,
 					 err);
 		if (ret > 0)
 			regions.size = cache.feature_count;
+		if (text->probes)
+			score = word_score(text, 0, score, regions);
+		else
+			head_finish_scores(text, &score);
 		if (ret >= 0)
-			ret = visit(context, candidate->content,
-				    word_score(text, 0, candidate->whole, regions));
+			ret = visit(context, candidate->content, score);
 	}
 	free(candidates.all);
 	free(candidates.features);

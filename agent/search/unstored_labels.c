@@ -10,6 +10,7 @@
 #include "catalog/features.h"
 #include "catalog/head_versions.h"
 #include "kernels/cpu/vector.h"
+#include "search/text_scores.h"
 
 struct candidates {
 	const bool *meant; /* by class */
@@ -77,6 +78,47 @@ static float best_score(const bool *meant, size_t class_count, const float *weig
 	return 1 / (1 + expf(-best));
 }
 
+struct tag_visit {
+	float min_score;
+	sum_visitor *visit;
+	void *context;
+};
+
+static int visit_if_high(void *context, int64_t content, float score)
+{
+	const struct tag_visit *tag = context;
+
+	return score < tag->min_score ? 0 : tag->visit(tag->context, content, score);
+}
+
+static int visit_tags(const struct search *search, const struct backbone *backbone,
+		      const struct stored_head *head, const bool *meant, struct tag_visit *visit,
+		      struct error *err)
+{
+	struct backbone source = *backbone;
+	size_t width = backbone->feature_count;
+	uint64_t damaged = 0;
+	float *weights = NULL;
+	int ret = load_weights(search, head, &weights, &source, err);
+
+	for (size_t i = 0; !ret && i < head->class_count; i++) {
+		struct head tag = { .feature_count = width,
+				    .class_count = 1,
+				    .weights = weights + i * width,
+				    .bias = weights + head->class_count * width + i,
+				    .independent = true };
+
+		if (meant[i] && head->tags == TAGS_BY_REGIONS)
+			ret = word_head_prepare(&tag, 0, err);
+		if (meant[i] && !ret)
+			ret = text_scores_visit(search->view->catalog, backbone, &tag, &damaged,
+						visit_if_high, visit, err);
+		free(tag.probes);
+	}
+	free(weights);
+	return ret;
+}
+
 int unstored_labels_visit(const struct search *search, const struct backbone *backbone,
 			  const struct stored_head *head, const bool *meant, sum_visitor *visit,
 			  void *context, struct error *err)
@@ -85,15 +127,22 @@ int unstored_labels_visit(const struct search *search, const struct backbone *ba
 					 .min_score = search->min_score,
 					 .err = err };
 	struct catalog *catalog = search->view->catalog;
+	struct tag_visit tag_visit = { .min_score = search->min_tag_score,
+				       .visit = visit,
+				       .context = context };
 	struct backbone source = *backbone;
 	float *weights = NULL, *features = NULL;
 	int ret;
 
+	if (head->tags && search->min_tag_score < TAG_CUTOFF)
+		return visit_tags(search, backbone, head, meant, &tag_visit, err);
 	/* A search scores a vocabulary's word as a text, which finds the same. */
 	if (!head->independent || head->class_count <= head->kept || head_is_vocabulary(head))
 		return 0;
 	ret = predictions_visit(catalog, head, add_if_cut_short, &candidates, err);
-	if (ret || !candidates.count)
+	if (!ret && candidates.count && head->tags)
+		ret = visit_tags(search, backbone, head, meant, &tag_visit, err);
+	if (ret || !candidates.count || head->tags)
 		goto out;
 	if (load_weights(search, head, &weights, &source, err)) {
 		log_warning(

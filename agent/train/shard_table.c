@@ -8,6 +8,7 @@
 #include "train/finetune/messages.h"
 #include "train/linear/sgd_worker.h"
 #include "train/plan/facts.h"
+#include "train/tags/tag_shard.h"
 #include "train/training_run.h"
 
 /* In the order in which a training may call them. */
@@ -18,6 +19,9 @@ static const struct shard_op *const shard_ops[] = {
 
 	/* survey.c: which examples and classes there are. */
 	&list_hashes_op, &drop_examples_op, &fetch_features_op, &list_labels_op, &set_classes_op,
+
+	/* tags/tag_shard.c: for tags, which need no other step but the last. */
+	&open_tags_op, &sum_tags_op, &score_tags_op,
 
 	/* gather.c: for the methods that bring the examples to the solver. */
 	&send_features_op, &send_photos_op,
@@ -56,6 +60,8 @@ int shard_open(struct shard *shard, const char *head, struct error *err)
 	if (!ret)
 		ret = head_state_find(catalog, &head_state, head, err);
 	shard->provenance.changes = head_state.changes;
+	shard->kind = head_state.kind;
+	shard->kind_chosen = head_state.kind_chosen;
 	if (!ret)
 		ret = photos_cursor(catalog, &shard->provenance.sequence, err);
 	if (!ret)

@@ -208,11 +208,18 @@ static int take_fetched(void *context, size_t shard, const void *value, struct e
 struct labels_result {
 	struct word_list labels; /* that have a positive example */
 	struct word_list expected;
+	enum head_kind kind;
+	int64_t kind_chosen;
+	size_t photos, several; /* as in struct examples */
 };
 
 static const struct struct_field labels_fields[] = {
 	FIELD_WORDS(struct labels_result, labels, .most = CLASS_LIMIT),
 	FIELD_WORDS(struct labels_result, expected, .check = taught_check_label),
+	FIELD_INT(struct labels_result, kind, HEAD_KIND_UNSET, HEAD_KIND_TAGS),
+	FIELD_INT(struct labels_result, kind_chosen, 0, INT64_MAX),
+	FIELD_INT(struct labels_result, photos, 0, EXAMPLE_LIMIT),
+	FIELD_INT(struct labels_result, several, 0, EXAMPLE_LIMIT),
 };
 
 static int list_labels(struct shard *shard, const void *request, void *result, struct error *err)
@@ -228,6 +235,11 @@ static int list_labels(struct shard *shard, const void *request, void *result, s
 	if (ret)
 		return ret;
 	out->expected = shard->expected;
+	out->kind = shard->kind;
+	out->kind_chosen = shard->kind_chosen;
+	out->photos = shard->examples.count;
+	for (size_t i = 0; i < out->photos; i++)
+		out->several += shard->examples.items[i].positives > 1;
 	out->labels.words = pool_calloc(&shard->result_memory, head->class_count, sizeof(char *));
 	if (!found || !out->labels.words)
 		return error_memory(err);
@@ -252,6 +264,23 @@ static int compare_spellings(const void *first, const void *second)
 	return text_compare_words(a->name, b->name) ?: strcmp(a->name, b->name);
 }
 
+/*
+ * A user's latest choice wins. Failing any, a store that has got its first labels from a correction
+ * must not turn the others' classes into tags, so the earlier kinds in the enum win.
+ */
+static void agree_on_kind(struct training_run *run, const struct labels_result *result)
+{
+	bool is_default = !run->kind_chosen && !result->kind_chosen && result->photos;
+
+	if (result->kind_chosen > run->kind_chosen ||
+	    (is_default && (!run->examples.taught || result->kind < run->kind))) {
+		run->kind = result->kind;
+		run->kind_chosen = result->kind_chosen;
+	}
+	run->examples.taught += result->photos;
+	run->examples.several += result->several;
+}
+
 /* Spellings that teaching would not tell apart are one class. They end in the catalog's order. */
 static int take_labels(void *context, size_t shard, const void *value, struct error *err)
 {
@@ -261,6 +290,7 @@ static int take_labels(void *context, size_t shard, const void *value, struct er
 	size_t kept = 1;
 	int ret = classes_append(head, &result->labels, err);
 
+	agree_on_kind(run, result);
 	for (size_t i = 0; !ret && i < result->expected.count; i++)
 		ret = word_list_add_copy(&run->expected, result->expected.words[i], err);
 	if (ret || !head->class_count)
@@ -276,7 +306,7 @@ static int take_labels(void *context, size_t shard, const void *value, struct er
 	}
 	head->class_count = kept;
 	qsort(head->classes, head->class_count, sizeof(*head->classes), compare_class_names);
-	return head_choose_kind(head, 0, 0, err);
+	return head_choose_kind(head, run->examples.taught, run->examples.several, err);
 }
 
 static int list_classes(struct training_run *run, bool fetch)
@@ -299,7 +329,9 @@ static int list_classes(struct training_run *run, bool fetch)
 		return ret;
 	stored_head_release(&run->examples.head);
 	word_list_release(&run->expected);
-	return session_call(run->session, &listing, run->err);
+	ret = session_call(run->session, &listing, run->err);
+	run->examples.taught = run->examples.several = 0; /* they are counted again at last */
+	return ret;
 }
 
 int train_count_classes(size_t *count, struct training_session *session, struct error *err)
@@ -317,6 +349,7 @@ struct classes_request {
 	struct word_list classes;
 	int serving_version; /* its number, or 0 */
 	bool has_validation; /* as in struct serving_version */
+	bool adds_contrast;
 };
 
 struct classes_result {
@@ -328,6 +361,7 @@ static const struct struct_field classes_request_fields[] = {
 	FIELD_WORDS(struct classes_request, classes, .most = CLASS_LIMIT),
 	FIELD_INT(struct classes_request, serving_version, 0, INT32_MAX),
 	FIELD_BOOL(struct classes_request, has_validation),
+	FIELD_BOOL(struct classes_request, adds_contrast),
 };
 
 static const struct struct_field classes_result_fields[] = {
@@ -350,7 +384,7 @@ static int set_classes(struct shard *shard, const void *request, void *result, s
 	if (ret)
 		return ret;
 	ret = catalog_begin_read(catalog, err);
-	if (!ret && shard->fetched && in->classes.count == 1)
+	if (!ret && shard->fetched && in->classes.count == 1 && in->adds_contrast)
 		ret = examples_add_contrast(examples, catalog, shard->backbone, err);
 	if (!ret && in->serving_version)
 		ret = gate_note_earlier_use(examples, catalog, shard->backbone, in->serving_version,
@@ -406,6 +440,7 @@ static int count_examples(struct training_run *run)
 	struct classes_request request = {
 		.serving_version = run->serving_version.stored.version,
 		.has_validation = run->serving_version.has_validation,
+		.adds_contrast = !run->learns_tags,
 	};
 	struct shard_call call = {
 		.op = &set_classes_op,
@@ -431,6 +466,16 @@ static int count_examples(struct training_run *run)
 	return head_choose_kind(&examples->head, examples->taught, examples->several, run->err);
 }
 
+/* A single class is a tag, and so are the independent classes of release 0.1.0. */
+static bool suits_tags(const struct training_run *run)
+{
+	const struct stored_head *head = &run->examples.head;
+
+	return !run->options->recipe.split &&
+		(run->kind == HEAD_KIND_TAGS || head->class_count == 1 ||
+		 (run->kind == HEAD_KIND_UNSET && head->independent));
+}
+
 int survey_examples(struct training_run *run)
 {
 	bool fetch = leaves_examples_in_place(run->options) || borrows_examples(run);
@@ -439,9 +484,12 @@ int survey_examples(struct training_run *run)
 
 	if (!ret)
 		ret = list_classes(run, fetch);
-	/* A single class needs a contrast, which is chosen by the examples' features. */
-	if (!ret && !fetch && head->class_count == 1)
+	/* Tags stay in place. A single class needs a contrast, which is chosen by its features. */
+	if (!ret && !fetch && (suits_tags(run) || head->class_count == 1)) {
+		fetch = true;
 		ret = list_classes(run, true);
+	}
+	run->learns_tags = fetch && suits_tags(run);
 	text_copy(head->name, run->options->head);
 	if (ret || !head->class_count)
 		return ret;

@@ -9,6 +9,7 @@
 #include "train/data/coverage.h"
 #include "train/finetune/finetune_run.h"
 #include "train/linear/sgd_coordinator.h"
+#include "train/tags/tags.h"
 #include "train/training_run.h"
 
 int train_check_method(enum method method, const struct recipe *recipe, struct error *err)
@@ -79,7 +80,7 @@ static int prepare_examples(struct training_run *run)
 
 	if (!ret)
 		ret = check_examples(run);
-	if (!ret && !leaves_examples_in_place(run->options)) {
+	if (!ret && !run->learns_tags && !leaves_examples_in_place(run->options)) {
 		ret = gather_examples(run);
 		if (!ret)
 			ret = check_examples(run);
@@ -171,6 +172,49 @@ static int solve(struct training_run *run)
 	return ret;
 }
 
+/* Tags hold out, solve and evaluate in one step, and keep no weights apart for validation. */
+static int learn_tags(struct training_run *run)
+{
+	struct train_report *report = run->report;
+	struct tag_training training = {
+		.session = run->session,
+		.ctx = run->options->ctx,
+		.backbone = run->backbone,
+		.pool = &run->options->pool,
+		.head = &run->examples.head,
+		.serving_version = run->serving_version.stored.version,
+		.counts = &report->counts,
+	};
+	int ret = fitted_init(&run->fit, &run->examples, run->err);
+
+	if (ret)
+		return ret;
+	report->coverage = calloc(training.head->class_count, sizeof(*report->coverage));
+	if (!report->coverage)
+		return error_memory(run->err);
+	training.weights = run->fit.weights;
+	training.coverage = report->coverage;
+	ret = tags_train(&training, run->err);
+	memcpy(run->fit.validation, run->fit.weights,
+	       examples_weight_count(&run->examples) * sizeof(float));
+	run->held_out = report->counts.all.overall.photos;
+	report->chosen = NULL;
+	return ret;
+}
+
+static int learn_classes(struct training_run *run)
+{
+	int ret = hold_out_examples(run);
+
+	if (!ret)
+		ret = solve(run);
+	if (!ret)
+		ret = evaluate_held_out(run);
+	if (!ret)
+		return_examples(run);
+	return ret;
+}
+
 /* Complete the new version, and decide whether it may serve. */
 static void conclude(struct training_run *run)
 {
@@ -181,15 +225,17 @@ static void conclude(struct training_run *run)
 	struct training *training = &head_version->training;
 	const struct tally *tally = &report->counts.all;
 	const char *objection = report->objection.message;
+	int serving = run->serving_version.stored.version;
 
 	head_version->stored = examples->head;
 	examples->head = (struct stored_head){ 0 };
 	head_version_set_weights(head_version, head_version->weights, run->fit.weights);
 	head_version_set_weights(head_version, head_version->validation, run->fit.validation);
 
-	if (run->serving_version.stored.version)
-		gate_decide(&report->objection, &report->counts,
-			    run->serving_version.stored.version);
+	if (serving && run->learns_tags)
+		tags_decide(&report->objection, &report->counts, serving);
+	else if (serving)
+		gate_decide(&report->objection, &report->counts, serving);
 	report->published = options->publish && !*objection;
 	report->lacking = examples->lacking;
 	report->several = examples->several;
@@ -202,7 +248,8 @@ static void conclude(struct training_run *run)
 		.accuracy = -1,
 		.recall = -1,
 	};
-	text_copy(training->method, method_name(options->method));
+	text_copy(training->method,
+		  method_name(run->learns_tags ? METHOD_STATISTICS : options->method));
 	if (report->blocks)
 		text_copy(training->split, report->blocks[report->layout.block].name);
 	text_copy(training->note, *objection ? objection : options->reason);
@@ -236,16 +283,9 @@ int train_session(struct train_report *report, struct training_session *session,
 	ret = prepare_examples(&run);
 	if (ret)
 		goto out;
-	ret = hold_out_examples(&run);
+	ret = run.learns_tags ? learn_tags(&run) : learn_classes(&run);
 	if (ret)
 		goto out;
-	ret = solve(&run);
-	if (ret)
-		goto out;
-	ret = evaluate_held_out(&run);
-	if (ret)
-		goto out;
-	return_examples(&run);
 	ret = finish_shards(&run);
 	if (!ret)
 		conclude(&run);
@@ -264,5 +304,6 @@ void train_report_release(struct train_report *report)
 {
 	head_version_release(&report->head_version);
 	gate_counts_release(&report->counts);
+	free(report->coverage);
 	*report = (struct train_report){ 0 };
 }

@@ -16,6 +16,7 @@ int train_check_method(enum method method, const struct recipe *recipe, struct e
 struct train_report {
 	struct head_version head_version;
 	struct gate_counts counts; /* of the held-out examples */
+	double *coverage; /* as in struct tag_training; NULL for classes */
 	struct error objection; /* why it should not serve; empty if it may */
 	bool published;
 	const char *chosen; /* why the planner chose the method, or NULL */

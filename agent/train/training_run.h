@@ -21,6 +21,10 @@ struct training_run {
 	uint64_t *shard_counts; /* the most examples that each shard may yet report or send */
 	struct word_list expected; /* see train/data/coverage.h */
 
+	enum head_kind kind; /* the one that the shards agree on */
+	int64_t kind_chosen;
+	bool learns_tags; /* by train/tags/, whatever the method */
+
 	struct serving_version serving_version;
 	struct sums sums; /* of all examples, if they could be summed as they arrived */
 	struct fitted fit;
@@ -39,7 +43,7 @@ static inline bool borrows_examples(const struct training_run *run)
 		!leaves_examples_in_place(run->options);
 }
 
-/* Have each photo count once, agree on the classes, and count the examples. */
+/* Have each photo count once, agree on the classes and their kind, and count the examples. */
 int survey_examples(struct training_run *run);
 
 /* Bring the examples to the solver, as features or as photos. Then return any that it borrowed. */

@@ -129,7 +129,9 @@ def test_an_addition_that_makes_a_loop_changes_nothing(labelled):
 
 def test_a_file_as_windows_and_spreadsheets_save_it(labelled):
     before = names_by_photo(labelled)
-    use_vocabulary(labelled, '\ufeff"red, scarlet < colour"\r\n\r\n green # as grass; or > \r\nblue,,')
+    use_vocabulary(
+        labelled, '\ufeff"red, scarlet < colour"\r\n\r\n green # as grass; or > \r\nblue,,'
+    )
     assert names_by_photo(labelled) == before
     assert labelled("search", "scarlet").paths
 

@@ -24,6 +24,7 @@ static struct {
 	int countdown, how;
 	struct slice with;
 	struct shard shard;
+	bool has_tags;
 } fault;
 
 static void add_photo(int number)
@@ -171,6 +172,8 @@ static void train_spoilt(struct train_options *options, struct labeller *labelle
 		(struct shard){ .ctx = &ctx, .backbone = &backbone, .pool = &pool, .memory = MIB };
 
 	require(!shard_open(&fault.shard, "h", &err));
+	if (fault.has_tags)
+		fault.shard.kind = HEAD_KIND_TAGS;
 	ret = train_session(&report, &session, catalog, &backbone, options, &err);
 	require(!ret || fault.countdown < 0);
 	require(ret ||

@@ -53,7 +53,7 @@ static int restore_base_heads(struct catalog *catalog, struct error *err)
 {
 	return db_run(catalog, err,
 		      "INSERT OR IGNORE INTO heads"
-		      " SELECT row, backbone, h.name, version, min(count(*), ?1), 0, 1, 0"
+		      " SELECT row, backbone, h.name, version, min(count(*), ?1), 0, 1, 0, 0"
 		      " FROM found_sqlite_autoindex_heads_1 h JOIN classes ON head = row"
 		      " WHERE h.name = '" BASE_HEAD "' AND version = 0"
 		      " GROUP BY row HAVING count(*) >= ?1 OR 'classes' NOT IN damaged",

@@ -774,6 +774,9 @@ paths:
                   held_out: { type: integer }
                   accuracy: { $ref: "#/components/schemas/Share" }
                   mean_recall: { $ref: "#/components/schemas/Share" }
+                  kind: { type: string, enum: [tags, classes] }
+                  accuracy_low: { $ref: "#/components/schemas/Share" }
+                  accuracy_high: { $ref: "#/components/schemas/Share" }
                   classes:
                     type: array
                     items:
@@ -782,6 +785,7 @@ paths:
                         name: { type: string }
                         photos: { type: integer }
                         accuracy: { $ref: "#/components/schemas/Share" }
+                        coverage: { $ref: "#/components/schemas/Share" }
                   confusions:
                     type: array
                     items:

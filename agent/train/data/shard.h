@@ -9,6 +9,7 @@
 #include "base/memory_pool.h"
 #include "base/struct_type.h"
 #include "base/thread_pool.h"
+#include "catalog/taught_labels.h"
 #include "ingest/context.h"
 #include "train/data/examples.h"
 
@@ -59,7 +60,10 @@ struct shard {
 	struct examples examples;
 	struct word_list expected; /* see train/data/coverage.h */
 	struct provenance provenance;
-	struct memory_pool own_memory; /* has the next two */
+	enum head_kind kind; /* these two as in struct head_state */
+	int64_t kind_chosen;
+	struct memory_pool own_memory; /* has the next three */
+	struct tag_shard *tags;
 	float *logits; /* of the held-out examples, from the validation weights */
 	struct sgd_worker *sgd_worker;
 	struct finetune_worker *finetune_worker;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "train/eval/tally.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -20,6 +21,16 @@ void tally_release(struct tally *tally)
 	free(tally->cells);
 	free(tally->confusions);
 	*tally = (struct tally){ 0 };
+}
+
+double tally_bound(struct tally_cell cell, int side)
+{
+	double photos = (double)cell.photos, hits = (double)cell.hits, z = 1.96;
+	double spread = z * sqrt(hits * (photos - hits) / photos + z * z / 4);
+
+	if (!cell.photos)
+		return -1;
+	return fmin(fmax((hits + z * z / 2 + side * spread) / (photos + z * z), 0), 1);
 }
 
 int tally_confuse(struct tally *tally, uint32_t actual, uint32_t predicted, struct error *err)

@@ -14,6 +14,29 @@
 
 #define FEW_COMPARED 50
 
+/* With fewer held-out examples, the interval of the accuracy can be over 40 points wide. */
+#define FEW_HELD_OUT 20
+
+static bool is_of_tags(const json_t *report)
+{
+	return !strcmp(fields_text(json_object_get(report, "summary"), "kind"), "tags");
+}
+
+static void remark_on_tags(const json_t *summary)
+{
+	const json_t *classes = json_object_get(summary, "classes");
+
+	for (size_t i = 0; i < json_array_size(classes); i++) {
+		const json_t *tag = json_array_get(classes, i);
+
+		if (json_is_null(json_object_get(tag, "coverage")))
+			log_warning(
+				"every photo is an example of '%s', so it is given to no other: "
+				"label the rest of the library, and train again",
+				fields_text(tag, "name"));
+	}
+}
+
 static void remark_on_examples(const json_t *report)
 {
 	const json_t *summary = json_object_get(report, "summary");
@@ -29,7 +52,8 @@ static void remark_on_examples(const json_t *report)
 	if (repeated)
 		log_note("%s taught photo%s also on another store, and counted once",
 			 text_number(repeated), repeated == 1 ? " is" : "s are");
-	if (several)
+	remark_on_tags(summary);
+	if (several && !is_of_tags(report))
 		log_note("%s photo%s several labels, %s", text_number(several),
 			 several == 1 ? " has" : "s have",
 			 strcmp(fields_text(summary, "activation"), "sigmoid") ?
@@ -41,6 +65,10 @@ static void remark_on_examples(const json_t *report)
 	if (!fields_number(summary, "held_out"))
 		log_warning("no example could be held out, so the accuracy is unknown: teach at "
 			    "least two of each class, in different groups");
+	else if (fields_number(summary, "held_out") < FEW_HELD_OUT)
+		log_note(
+			"too few examples were held out to know the accuracy: see its low and high "
+			"ends");
 }
 
 static const char *remedy(const json_t *report)
@@ -50,7 +78,7 @@ static const char *remedy(const json_t *report)
 	if (!strncmp(fields_text(report, "objection"), LACKS_CLASSES_PREFIX,
 		     strlen(LACKS_CLASSES_PREFIX)))
 		return "Teach those classes again";
-	if (fields_number(report, "compared") < FEW_COMPARED)
+	if (!is_of_tags(report) && fields_number(report, "compared") < FEW_COMPARED)
 		return "So few can differ by chance: teach more";
 	return "Look for wrong labels";
 }
@@ -66,6 +94,8 @@ static void remark(const json_t *report, const struct options *options)
 			 options->recipe.split ? " from " : "",
 			 options->recipe.split ? fields_text(report, "split") : "",
 			 fields_text(report, "chosen"));
+	if (is_of_tags(report) && options->method >= 0 && options->method != METHOD_STATISTICS)
+		log_note("tags are trained from statistics, whatever --method says");
 	remark_on_examples(report);
 	if (*objection)
 		log_warning("version %d is not published: %s. %s, or use --force", version,
