@@ -137,13 +137,14 @@ static const char format_2[] =
 
 	/*
 	 * A row of taught as it was before the batch, with a NULL "negative" if there was none.
-	 * "outcome" is the "taught_at" that the batch left, or NULL if it left no row.
+	 * "outcome" is the "taught_at" that the batch left, or NULL if it left no row. salvage.c
+	 * tells the two tables' pages apart by "grouping", which is where taught has an integer.
 	 */
 	"CREATE TABLE label_changes ("
 	" content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE, head TEXT NOT NULL,"
 	" label TEXT NOT NULL COLLATE NOCASE,"
 	" batch INTEGER NOT NULL REFERENCES batches ON DELETE CASCADE, outcome INTEGER,"
-	" negative INTEGER, grouping TEXT, doubted_since INTEGER, left_by INTEGER,"
+	" negative INTEGER, doubted_since INTEGER, left_by INTEGER, grouping TEXT,"
 	" taught_at INTEGER, taught_by TEXT,"
 	" PRIMARY KEY (content, head, label, batch)) WITHOUT ROWID;"
 	"CREATE INDEX label_changes_by_batch ON label_changes (batch);"

@@ -325,7 +325,7 @@ static int pass_on_history(struct catalog *catalog, const struct backbone *backb
 		return same;
 	return db_run(catalog, err,
 		      "INSERT OR IGNORE INTO label_changes SELECT ?1, head, label, batch, outcome,"
-		      " negative, grouping, coalesce(doubted_since, iif(?3, NULL, ?2)), NULL,"
+		      " negative, coalesce(doubted_since, iif(?3, NULL, ?2)), NULL, grouping,"
 		      " taught_at, taught_by FROM label_changes WHERE content = ?2",
 		      DB_INT(to), DB_INT(from), DB_INT(same));
 }

@@ -23,11 +23,11 @@
 	" VALUES (new.content, new.head, new.label, %lld, new.taught_at)" KEEP_FIRST_STATE      \
 	"CREATE TEMP TRIGGER label_changed AFTER UPDATE OF taught_at ON taught BEGIN"           \
 	" INSERT INTO label_changes VALUES (old.content, old.head, old.label, %lld,"            \
-	" new.taught_at, old.negative, old.grouping, old.doubted_since, old.left_by,"           \
+	" new.taught_at, old.negative, old.doubted_since, old.left_by, old.grouping,"           \
 	" old.taught_at, old.taught_by)" KEEP_FIRST_STATE                                       \
 	"CREATE TEMP TRIGGER label_removed AFTER DELETE ON taught BEGIN"                        \
 	" INSERT INTO label_changes VALUES (old.content, old.head, old.label, %lld,"            \
-	" NULL, old.negative, old.grouping, old.doubted_since, old.left_by,"                    \
+	" NULL, old.negative, old.doubted_since, old.left_by, old.grouping,"                    \
 	" old.taught_at, old.taught_by)" KEEP_FIRST_STATE                                       \
 	"CREATE TEMP TRIGGER kind_chosen AFTER UPDATE OF kind_chosen ON courses"                \
 	" WHEN new.kind_chosen != old.kind_chosen BEGIN INSERT INTO kind_changes"               \
@@ -255,7 +255,9 @@ int batches_list(struct catalog *catalog, const struct batch_filter *filter,
 			DB_TEXT(filter->head), DB_INT(filter->number), DB_INT(filter->next_to_undo),
 			DB_INT(filter->limit));
 
-	if (*batches && !pool_adopt(pool, *batches))
+	if (!*batches)
+		return ret;
+	if (!pool_adopt(pool, *batches))
 		return error_memory(err);
 	for (size_t i = 0; !ret && i < *count; i++)
 		ret = describe_changes(catalog, &(*batches)[i], pool, err);
