@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "ops/teach/teach.h"
 
+#include <inttypes.h>
 #include <strings.h>
 
 #include "base/log.h"
@@ -126,6 +127,30 @@ static int mention_other_labels(struct teaching *teaching, const struct label_li
 	return 0;
 }
 
+/* Each photo and head is done once, since a photo may have very many labels. */
+static int remove_others(struct teaching *teaching, const struct label_list *list,
+			 const int64_t *contents, struct error *err)
+{
+	json_t *done = json_object();
+	int ret = 0;
+
+	for (size_t i = 0; ret >= 0 && i < list->count; i++) {
+		const char *head = teach_head_of(teaching->options, &list->items[i]);
+		char key[TEXT_NUMBER_SIZE + HEAD_NAME_SIZE];
+
+		snprintf(key, sizeof(key), "%" PRId64 " %s", contents[i], head);
+		if (json_object_get(done, key))
+			continue;
+		if (json_object_set_new(done, key, json_true()))
+			ret = error_memory(err);
+		else
+			ret = taught_remove(teaching->catalog, contents[i], head, NULL, err);
+		teaching->result->counts.removed += MAX(ret, 0);
+	}
+	json_decref(done);
+	return MIN(ret, 0);
+}
+
 /* @contents has room for the content of each label. */
 static int store_labels(struct teaching *teaching, struct catalog_context *ctx,
 			struct label_list *list, int64_t *contents, struct error *err)
@@ -143,14 +168,7 @@ static int store_labels(struct teaching *teaching, struct catalog_context *ctx,
 		return ret;
 
 	/* Only now are all the labels known that replace a photo's others. */
-	for (size_t i = 0; options->replace && i < list->count; i++) {
-		ret = taught_remove(ctx->catalog, contents[i],
-				    teach_head_of(options, &list->items[i]), NULL, err);
-		if (ret < 0)
-			return ret;
-		teaching->result->counts.removed += ret;
-	}
-	return 0;
+	return options->replace ? remove_others(teaching, list, contents, err) : 0;
 }
 
 /* *@untaught gets a flag for each of the default kinds. */
