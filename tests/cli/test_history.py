@@ -145,9 +145,9 @@ def test_a_batch_is_undone_on_photos_that_were_edited_since(ndpipe, library, pho
     write(photos[1], encode(Image.new("RGB", (64, 48), "blue")))
     ndpipe("label", library)
     ndpipe("teach", "--undo")
-    assert [(row["label"], row["flagged"]) for row in export(ndpipe)] == [
-        ("Mruczek", False),
-        ("Mruczek", True),
+    assert sorted((row["path"], row["label"], row["flagged"]) for row in export(ndpipe)) == [
+        (str(photos[0]), "Mruczek", False),
+        (str(photos[1]), "Mruczek", True),
     ]
     assert ndpipe("search", "Mruczek", "--head", "custom").paths == [str(photos[0])]
     ndpipe("forget", *photos[:2])

@@ -82,6 +82,7 @@ def layout(text):
     """The distinct lines of a table, without the paths, numbers and classes in them."""
     text = re.sub(r"(?<!\w)/[^\s,;:)]+", "PATH", text)
     text = re.sub(r"\b[0-9a-f]{12,}\b", "HEX", text)
+    text = re.sub(r"(?<=Z)( +user) \S+", r"\1 NAME", text)
     text = re.sub(rf"\b({'|'.join(COLOURS)})\b", "CLASS", text)
     text = re.sub(rf"(?<![a-z\d]){NUMBER}", "#", text)
     lines = (" ".join(line.split()) for line in text.splitlines())
