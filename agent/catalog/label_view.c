@@ -184,7 +184,9 @@ static int add_label(struct view *view, struct row_label label, struct error *er
 	return 0;
 }
 
-/* The base head cannot be taught, so a photo that lacks a label in any head loses the base's too. */
+/*
+ * The base head cannot be taught, so a photo that lacks a label in any head loses the base's too.
+ */
 static bool was_taught(const struct view *view, const char *head, const char *label)
 {
 	for (const struct view_taught_label *taught = view->taught;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Scoring every photo of a backbone against one text or tag. This needs a snapshot of the catalog. */
+/*
+ * Scoring every photo of a backbone against one text or tag. This needs a snapshot of the catalog.
+ */
 #pragma once
 
 #include "catalog/predictions.h"

@@ -111,11 +111,11 @@ def test_with_no_other_photos_a_tag_is_given_to_none(tmp_path, tiny, photos):
     assert given(ndpipe, "first") == set(photos["red"])
 
 
-def test_a_version_that_loses_the_earlier_examples_is_held_back(labelled, photos, tmp_path):
-    labelled("teach", "first", *photos["red"])
-    labelled("train")
-    labelled("teach", "first", *write_tag_library(tmp_path / "more", 24)["cyan"])
-    done = labelled("train")
+def test_a_version_that_loses_the_earlier_examples_is_held_back(reader, photos, tmp_path):
+    reader("teach", "first", *photos["red"])
+    reader("train")
+    reader("teach", "first", *write_tag_library(tmp_path / "more", 24)["cyan"])
+    done = reader("train")
     assert not done.rows[0]["published"] and "it finds 8 fewer" in done.err
 
 

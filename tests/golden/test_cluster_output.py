@@ -138,7 +138,7 @@ def describe_routes(web, before_reading=lambda: None):
         texts.append(f"{' '.join([method, path, *query])}\n{describe_reply(reply)}")
 
     for colour in COLOURS:
-        web.teach(colour, by_colour[colour][1:])
+        web.teach(colour, by_colour[colour][1:], kind="classes")
     note("POST", "teach", {"label": "blue", "photos": [first, {"id": 9999} | host]})
     note("POST", "train", {"method": "features"})
     before_reading()

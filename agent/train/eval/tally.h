@@ -43,7 +43,9 @@ static inline double tally_share(struct tally_cell cell)
 	return cell.photos ? (double)cell.hits / (double)cell.photos : -1;
 }
 
-/* An end of Wilson's 95% interval for that share: the lower for a @side of -1, and the upper for 1. */
+/*
+ * An end of Wilson's 95% interval for that share: the lower for a @side of -1, and the upper for 1.
+ */
 double tally_bound(struct tally_cell cell, int side);
 
 int tally_confuse(struct tally *tally, uint32_t actual, uint32_t predicted, struct error *err);

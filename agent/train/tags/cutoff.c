@@ -88,7 +88,9 @@ double tag_cutoff(const struct tag_scores *scores)
 	double margin = RARE_MARGIN + (COMMON_MARGIN - RARE_MARGIN) * commonness;
 	double spread = library_deviation(scores), variance;
 
-	/* The library's spread counts as two more examples, unless learning adds little to theirs. */
+	/*
+	 * The library's spread counts as two more examples, unless learning adds little to theirs.
+	 */
 	if (held_out.count)
 		spread = fmin(spread,
 			      fabs(histogram_moments(&scores->learned).mean - held_out.mean));

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Counts of a tag's scores, which are in units of the library's deviation. Those of shards add up. */
+/*
+ * Counts of a tag's scores, which are in units of the library's deviation. Those of shards add up.
+ */
 #pragma once
 
 #include <stdint.h>

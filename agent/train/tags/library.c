@@ -10,8 +10,8 @@
 #include "train/linear/ridge.h"
 
 /*
- * What is added to the variance in every direction, as a share of the total. A few examples tell only
- * along the strong directions. Regions give many more descriptors, and so need less.
+ * What is added to the variance in every direction, as a share of the total. A few examples tell
+ * only along the strong directions. Regions give many more descriptors, and so need less.
  */
 #define SHRINKAGE (1.0 / 32)
 #define REGION_SHRINKAGE (1.0 / 96)

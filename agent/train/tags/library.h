@@ -23,6 +23,9 @@ void library_release(struct library *library);
 int library_discriminate(const struct library *library, float *rows, size_t count,
 			 struct error *err);
 
-/* Scale each, and set its bias, so that the library's products have a mean of 0 and a deviation of 1. */
+/*
+ * Scale each, and set its bias, so that the library's products have a mean of 0 and a deviation of
+ * 1.
+ */
 int library_standardise(const struct library *library, float *rows, size_t count,
 			struct error *err);

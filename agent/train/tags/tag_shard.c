@@ -13,7 +13,9 @@
 #define SAMPLED_PHOTOS 1000
 #define SUMMED_DESCRIPTORS 4000
 
-/* How much more a descriptor counts, as a logarithm, for each deviation by which it suits better. */
+/*
+ * How much more a descriptor counts, as a logarithm, for each deviation by which it suits better.
+ */
 #define SHARPNESS 2.0f
 
 struct sampled_photo {

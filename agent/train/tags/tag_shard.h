@@ -27,7 +27,7 @@ struct open_tags_request {
 };
 
 struct open_tags_result {
-	float *sums; /* of the sample's descriptors, with no classes, as sums_pack() lays them out */
+	float *sums; /* of the sample's descriptors, as sums_pack() lays them out */
 	size_t count;
 };
 

@@ -169,9 +169,15 @@ paths:
     get:
       operationId: suggest
       x-scopes: [view]
-      summary: The photos that a head would learn the most from
+      summary: The photos that a head would learn the most from, or its likeliest wrong labels
       description: At most 500 in all. A photo's `match` is the head's doubt.
       parameters:
+        - name: wrong
+          in: query
+          description: |
+            With 1, a row for each of the head's taught labels instead, up to 10,000, with the
+            likeliest mistakes first. `match` is the chance that the row's `label` is wrong.
+          schema: { type: integer, minimum: 0, maximum: 1, default: 0 }
         - name: head
           in: query
           schema: { $ref: "#/components/schemas/OwnHead" }
@@ -479,9 +485,11 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [label, photos]
+              anyOf:
+                - required: [label, photos]
+                - required: [kind]
               properties:
-                label: { type: string, minLength: 1, description: Up to 1024 bytes with no control characters. }
+                label: { $ref: "#/components/schemas/Label" }
                 photos:
                   type: array
                   minItems: 1
@@ -495,6 +503,10 @@ paths:
                       host: { type: string }
                       sha256: { $ref: "#/components/schemas/Digest" }
                 head: { $ref: "#/components/schemas/OwnHead" }
+                kind:
+                  type: string
+                  enum: [tags, classes]
+                  description: Choose the head's kind; a new head has tags. Alone, it needs no label or photos.
                 replace: { type: boolean, description: Drop the photos' other labels in this head. }
                 negative: { type: boolean, description: The photos do not show it. }
                 remove: { type: boolean, description: Take it back. Not with the two before. }
@@ -506,12 +518,13 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [taught, removed, unchanged, refused, photos, refusals, missing]
+                required: [taught, removed, unchanged, refused, photos, refusals, batch, missing]
                 properties:
                   taught: { type: integer }
                   removed: { type: integer }
                   unchanged: { type: integer }
                   refused: { type: integer }
+                  batch: { $ref: "#/components/schemas/Batch" }
                   photos:
                     type: array
                     description: Their rows, as they are now.
@@ -530,6 +543,193 @@ paths:
         "401": { $ref: "#/components/responses/NoToken" }
         "403": { $ref: "#/components/responses/Forbidden" }
         "404": { $ref: "#/components/responses/Absent" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/teach/history:
+    get:
+      operationId: teachHistory
+      x-scopes: [teach]
+      summary: The batches of teaching, newest first
+      description: A batch is one request or command that changed taught labels or a head's kind.
+      parameters:
+        - $ref: "#/components/parameters/head"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/offset"
+      responses:
+        "200":
+          description: A page of them. The history keeps at most 1,000.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [batches, missing]
+                properties:
+                  batches:
+                    type: array
+                    items:
+                      type: object
+                      required: [batch, time, by, command, undoes, undone, taught, removed, heads, labels]
+                      properties:
+                        batch: { type: integer }
+                        time: { type: string, format: date-time }
+                        by: { type: string, nullable: true, example: token phone }
+                        command: { type: string, example: labels rename }
+                        undoes: { type: integer, nullable: true, description: The batch that it took back. }
+                        undone: { type: boolean }
+                        taught: { type: integer }
+                        removed: { type: integer }
+                        heads: { type: array, maxItems: 5, items: { type: string } }
+                        labels: { type: array, maxItems: 5, items: { type: string } }
+                  missing: { $ref: "#/components/schemas/Missing" }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/teach/undo:
+    post:
+      operationId: undo
+      x-scopes: [teach]
+      summary: Take back a batch, and restore the labels that it replaced
+      description: Later changes stay. With no `batch` it takes the latest that is in force and is no undoing.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                batch: { type: integer, format: int64, minimum: 1 }
+                head: { type: string, pattern: "^[A-Za-z0-9._-]{1,63}$", description: Only a batch that changed this head. }
+            example: { batch: 7 }
+      responses:
+        "200": { $ref: "#/components/responses/Edited" }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NothingToEdit" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/labels/rename:
+    post:
+      operationId: renameLabel
+      x-scopes: [teach]
+      summary: Give a taught label another name
+      description: Predictions follow at the next training.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [label, to]
+              properties:
+                label: { $ref: "#/components/schemas/Label" }
+                to: { $ref: "#/components/schemas/Label" }
+                head: { $ref: "#/components/schemas/OwnHead" }
+            example: { label: kitty, to: cat }
+      responses:
+        "200": { $ref: "#/components/responses/Edited" }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NothingToEdit" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/labels/merge:
+    post:
+      operationId: mergeLabels
+      x-scopes: [teach]
+      summary: Make several taught labels one
+      description: Predictions follow at the next training.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [labels, into]
+              properties:
+                labels: { $ref: "#/components/schemas/Labels" }
+                into: { $ref: "#/components/schemas/Label" }
+                head: { $ref: "#/components/schemas/OwnHead" }
+            example: { labels: [kitten, tomcat], into: cat }
+      responses:
+        "200": { $ref: "#/components/responses/Edited" }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NothingToEdit" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/labels/remove:
+    post:
+      operationId: removeLabels
+      x-scopes: [teach]
+      summary: Take taught labels off every photo
+      description: Predictions follow at the next training.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [labels]
+              properties:
+                labels: { $ref: "#/components/schemas/Labels" }
+                head: { $ref: "#/components/schemas/OwnHead" }
+            example: { labels: [blurry] }
+      responses:
+        "200": { $ref: "#/components/responses/Edited" }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NothingToEdit" }
+        "409": { $ref: "#/components/responses/Conflict" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Unavailable" }
+
+  /api/v1/model/remove:
+    post:
+      operationId: removeHead
+      x-scopes: [admin]
+      summary: Remove a head, with its versions and its taught labels
+      description: Undoing the batch brings back the labels. A member of a cluster refuses it.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [head]
+              properties:
+                head: { $ref: "#/components/schemas/OwnHead" }
+            example: { head: trial }
+      responses:
+        "200": { $ref: "#/components/responses/Edited" }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/NoToken" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NothingToEdit" }
+        "409": { $ref: "#/components/responses/Conflict" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "429": { $ref: "#/components/responses/Busy" }
         "503": { $ref: "#/components/responses/Unavailable" }
@@ -574,6 +774,9 @@ paths:
                   held_out: { type: integer }
                   accuracy: { $ref: "#/components/schemas/Share" }
                   mean_recall: { $ref: "#/components/schemas/Share" }
+                  kind: { type: string, enum: [tags, classes] }
+                  accuracy_low: { $ref: "#/components/schemas/Share" }
+                  accuracy_high: { $ref: "#/components/schemas/Share" }
                   classes:
                     type: array
                     items:
@@ -582,6 +785,7 @@ paths:
                         name: { type: string }
                         photos: { type: integer }
                         accuracy: { $ref: "#/components/schemas/Share" }
+                        coverage: { $ref: "#/components/schemas/Share" }
                   confusions:
                     type: array
                     items:
@@ -773,6 +977,9 @@ components:
     Shape: { type: array, items: { type: integer }, description: "Height, width and any channels; tokens and channels; or features." }
     Share: { type: number, nullable: true, minimum: 0, maximum: 1, description: On held-out examples; null for none. }
     OwnHead: { type: string, pattern: "^[A-Za-z0-9._-]{1,63}$", default: custom, description: Any but `base`. }
+    Label: { type: string, minLength: 1, description: Up to 1024 bytes with no control characters. }
+    Labels: { type: array, minItems: 1, maxItems: 1000, items: { $ref: "#/components/schemas/Label" } }
+    Batch: { type: integer, nullable: true, description: The number by which this is undone; null if nothing changed. }
     Picture:
       type: object
       required: [sha256, width, height, labels]
@@ -806,6 +1013,12 @@ components:
             path_base64: { type: string, description: The exact bytes of a path that is not UTF-8. }
             host: { type: string, description: From a tuner. Each store has its own ids. }
             match: { type: number, description: A search's score. }
+            label: { type: string, description: With `wrong`. The taught label that is in doubt. }
+            negative: { type: boolean, description: With `wrong`. The photo was said to lack it. }
+            suggested:
+              type: string
+              nullable: true
+              description: With `wrong`. A label that the other examples make likelier.
     Missing:
       type: array
       description: The stores that the result lacks.
@@ -844,6 +1057,21 @@ components:
                   For the user, if only labels could be searched: the model reads no text and no
                   label matches, or some stores have another model. It names the remedy.
               missing: { $ref: "#/components/schemas/Missing" }
+    Edited:
+      description: What was done.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [batch, taught, removed, missing]
+            properties:
+              batch: { $ref: "#/components/schemas/Batch" }
+              taught: { type: integer }
+              removed: { type: integer }
+              undoes: { type: integer, description: From undoing. The batch that was taken back. }
+              kept: { type: integer, description: From undoing. The changes that later ones had overtaken. }
+              versions: { type: integer, description: From removing a head. }
+              missing: { $ref: "#/components/schemas/Missing" }
     Wrong:
       description: The request is wrong.
       content: &error
@@ -852,6 +1080,8 @@ components:
     NoToken: { description: The token is missing or wrong., content: *error }
     Forbidden: { description: "The token lacks the scope, or the request comes from another site's page.", content: *error }
     Absent: { description: "There is no such photo, store or head.", content: *error }
+    NothingToEdit: { description: "There is no such batch, head or taught label.", content: *error }
+    Conflict: { description: "The batch is undone, the new name is taken, or a cluster stands in the way.", content: *error }
     OtherModel: { description: The agent has another model by now., content: *error }
     TooLarge: { description: The body is too large., content: *error }
     Undecodable: { description: The photo cannot be decoded., content: *error }
