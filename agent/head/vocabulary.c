@@ -50,11 +50,11 @@ static int check_line(const char *line, struct error *err)
 		return error_set(err, -EINVAL,
 				 "it has a tab inside: put ',' before a synonym and '<' before the "
 				 "parent");
-	if (strpbrk(line, ";>|"))
+	if (strpbrk(line, ";>"))
 		return error_set(
 			err, -EINVAL,
 			"it has a '%c': put ',' before a synonym and '<' before the parent",
-			*strpbrk(line, ";>|"));
+			*strpbrk(line, ";>"));
 	while (*line)
 		if (text_is_control(text_next(&line)))
 			return error_set(err, -EINVAL, "it has a control character");

@@ -85,6 +85,7 @@ def test_a_single_class(world, ndpipe):
 
 def test_labels_are_scored_apart_only_when_photos_commonly_have_several(world, ndpipe):
     world.teach(THREE | {"cat+dog": 2})
+    ndpipe("teach", "--kind", "classes")
     assert train(ndpipe)["activation"] == "softmax"
     world.teach({"cat+dog": 30, "dog+fox": 30})
     both = world.add("cat+dog", 50)

@@ -35,7 +35,8 @@ static void add_photo(int number)
 	struct photo photo = { .path = path };
 	struct taught taught = { .head = "h",
 				 .label = (const char *[]){ "a", "b", "c" }[number % 3],
-				 .negative = number == 5 };
+				 .negative = number == 5,
+				 .taught_by = "" };
 	half features[FEATURES];
 
 	snprintf(path, sizeof(path), "/%d.jpg", number);

@@ -1,13 +1,14 @@
 """A cluster of agents around a NATS server: on loopback, or in network namespaces."""
 
 import os
+import select
 import signal
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .agents import wait_for
+from .agents import children, wait_for
 from .nats import Nats
 from .networks import Network
 from .programs import BUILD, Ndpipe
@@ -68,8 +69,15 @@ class Host:
         assert self.process.wait(60) == 0, self.log.read_text()
 
     def kill(self):
+        """On a busy machine the worker outlasts the watcher, and still has the catalog's lock."""
+        workers = []
+        with suppress(OSError):  # either may have ended already
+            workers += map(os.pidfd_open, children(self.process.pid))
         self.signal(signal.SIGKILL)
         self.process.wait()
+        for worker in workers:
+            select.select([worker], [], [], 60)
+            os.close(worker)
 
     def running(self):
         return self.process is not None and self.process.poll() is None

@@ -201,7 +201,7 @@ def test_teach_and_train(web):
     assert inventory["labels"] == web.agent.ndpipe("labels", "list").rows
     for label in inventory["labels"]:
         found = web.photos(
-            label=label["name"], head=label["head"], min_score=inventory["min_score"]
+            label=label["name"], head=label["head"], min_score=inventory["min_score"], labels_only=1
         )
         assert len(found) == label["photos"]
     for colour, photos in colours.items():

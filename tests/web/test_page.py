@@ -157,6 +157,7 @@ def test_correcting_real_flowers_changes_the_labels(browser, data, tmp_path, fig
             browser.shows("#notice", f"Taught “{kind}”")
 
     with serving(Ndpipe(tmp_path / "state", "timm/resnet18.a1_in1k"), library) as web:
+        web.agent.ndpipe("teach", "--kind", "classes")  # each flower is of exactly one kind
         browser.sign_in(web)
         browser.search("sunflowers")
         assert not browser.cards()

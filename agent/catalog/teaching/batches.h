@@ -22,7 +22,7 @@
 struct label_batch {
 	int64_t time; /* in microseconds since 1970 */
 	int64_t number;
-	char author[AUTHOR_SIZE]; /* such as "user anna" or "token phone" */
+	char author[AUTHOR_SIZE]; /* such as "user root" or "token phone" */
 };
 
 /* The present time, as batches have it. */

@@ -85,6 +85,8 @@ static int reply_with_page(struct request *request, struct search_request *searc
 	int ret = 0;
 
 	search_set_min_score(search, query->min_score);
+	if (query->labels_only) /* a photo has only the tags that pass the cut-off */
+		search->min_tag_score = MAX(search->min_tag_score, TAG_CUTOFF);
 	search->limit = page.end + 1;
 	search->top = query->top;
 	if (search->kind == SEARCH_LIKE)
