@@ -47,7 +47,7 @@ static int compute(float *directions, const struct new_names *names,
 	return ret ? error_wrap(err, ret, "cannot read the labels' names") : 0;
 }
 
-/* Returns 1, or 0 if there is no vocabulary. */
+/* *@scale stays NULL if there is no vocabulary. */
 static int load_vocabulary(struct trained_head *vocabulary, struct word_scale **scale,
 			   struct catalog *catalog, const struct backbone *backbone,
 			   struct error *err)
@@ -61,8 +61,7 @@ static int load_vocabulary(struct trained_head *vocabulary, struct word_scale **
 		ret = trained_load(vocabulary, catalog, backbone, BASE_HEAD, version, err);
 	if (ret > 0 && version)
 		ret = vocabulary_load_scale(scale, catalog, id, backbone->feature_count, err);
-	ret = catalog_end(catalog, MIN(ret, 0), err);
-	return ret ? ret : !!*scale;
+	return catalog_end(catalog, MIN(ret, 0), err);
 }
 
 int names_find_directions(float **directions, const struct stored_head *head,
@@ -76,7 +75,7 @@ int names_find_directions(float **directions, const struct stored_head *head,
 	int ret = load_vocabulary(&vocabulary, &scale, ctx->catalog, backbone, err);
 
 	*directions = NULL;
-	if (ret <= 0)
+	if (ret || !scale)
 		goto out;
 	*directions = calloc(head->class_count * width, sizeof(float));
 	names.classes = calloc(head->class_count, sizeof(*names.classes));

@@ -67,6 +67,7 @@ static int change_in_cluster(struct run *run, const struct vocabulary_request *r
 
 static int change(struct run *run, struct vocabulary_request *request, struct error *err)
 {
+	static struct progress progress;
 	int ret = run->options.cluster ? 0 : run_open_labeller(run, NULL, err);
 
 	if (!ret && !run->options.cluster && model_has_text(run->labeller->model))
@@ -74,7 +75,7 @@ static int change(struct run *run, struct vocabulary_request *request, struct er
 	if (ret)
 		return ret;
 	request->progress = show_progress;
-	request->progress_context = &(struct progress){ 0 };
+	request->progress_context = &progress;
 	if (run->options.cluster)
 		ret = change_in_cluster(run, request, err);
 	else
@@ -166,5 +167,7 @@ int command_vocabulary_add(struct run *run, struct error *err)
 
 int command_vocabulary_reset(struct run *run, struct error *err)
 {
-	return change(run, &(struct vocabulary_request){ .text = "" }, err);
+	struct vocabulary_request request = { .text = "" };
+
+	return change(run, &request, err);
 }
