@@ -149,11 +149,20 @@ static int solve_by_gradients(struct training_run *run)
 	return sgd_solve(&run->fit, run->session, &settings, run->err);
 }
 
+/* A shard's absurd sums can overflow them, in solving or in calibration. */
+static int check_weights(const struct training_run *run)
+{
+	size_t size = examples_weight_count(&run->examples);
+
+	if (cpu_all_finite(run->fit.weights, size) && cpu_all_finite(run->fit.validation, size))
+		return 0;
+	return error_set(run->err, -EDOM, "the weights came out as no numbers");
+}
+
 /* Each method fills the fit: weights from every example, and from all but the first fold. */
 static int solve(struct training_run *run)
 {
 	const struct train_options *options = run->options;
-	size_t size = examples_weight_count(&run->examples);
 	struct fitted *fit = &run->fit;
 	int ret = fitted_init(fit, &run->examples, run->err);
 
@@ -167,9 +176,9 @@ static int solve(struct training_run *run)
 		ret = solve_from_statistics(run);
 	else
 		ret = solve_by_gradients(run);
-	if (!ret && !(cpu_all_finite(fit->weights, size) && cpu_all_finite(fit->validation, size)))
-		return error_set(run->err, -EDOM, "the weights came out as no numbers");
-	return ret;
+	if (ret)
+		return ret;
+	return check_weights(run);
 }
 
 /* Tags hold out, solve and evaluate in one step, and keep no weights apart for validation. */
@@ -284,6 +293,8 @@ int train_session(struct train_report *report, struct training_session *session,
 	if (ret)
 		goto out;
 	ret = run.learns_tags ? learn_tags(&run) : learn_classes(&run);
+	if (!ret)
+		ret = check_weights(&run);
 	if (ret)
 		goto out;
 	ret = finish_shards(&run);

@@ -211,6 +211,7 @@ SPOILERS = (b"\x02\x00\x06", bytes(48), bytes(8) + b"\x01")
 
 def train_head_seeds():
     """The method, the message, the way to spoil it, and what with."""
+    yield bytes.fromhex("010900f3f3f32ef3f3f3005d00f3f3f30000f3")  # overflows in calibration
     for method, message in itertools.product(range(3), [*range(16), 30, 34, 38, 42, 46]):
         for how, rest in enumerate(SPOILERS):
             yield bytes([method, message, how]) + rest

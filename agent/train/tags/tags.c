@@ -264,8 +264,6 @@ int tags_train(const struct tag_training *training, struct error *err)
 		solver.row_count = solver.batch.count * TAG_FITS;
 		ret = solve_batch(&solver);
 	}
-	if (!ret && !cpu_all_finite(training->weights, classes * solver.row_size))
-		ret = error_set(err, -EDOM, "the weights came out as no numbers");
 	library_release(&solver.library);
 	free(solver.all_names);
 	pool_release(&pool);
