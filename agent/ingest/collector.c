@@ -371,9 +371,7 @@ static void idle(struct collector *collector)
 						  &collector->err);
 	if (ret)
 		fail(collector, ret);
-	if (options->stop && *options->stop)
-		pipeline_fail(pipeline, error_set(&collector->err, -ECANCELED, "interrupted"),
-			      &collector->err);
+	pipeline_check_stop(pipeline);
 }
 
 /* Even after a failure it takes in every job, since the other stages wait for it to. */

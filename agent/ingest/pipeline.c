@@ -32,6 +32,14 @@ void pipeline_fail(struct pipeline *pipeline, int status, const struct error *er
 	pipeline->stopping = true;
 }
 
+void pipeline_check_stop(struct pipeline *pipeline)
+{
+	struct error err;
+
+	if (pipeline->options->stop && *pipeline->options->stop)
+		pipeline_fail(pipeline, error_set(&err, -ECANCELED, "interrupted"), &err);
+}
+
 static void *read_stage(void *argument)
 {
 	struct pipeline *pipeline = argument;

@@ -88,6 +88,9 @@ struct pipeline {
 /* Stop every stage. The first error is the one that the run returns. */
 void pipeline_fail(struct pipeline *pipeline, int status, const struct error *err);
 
+/* Do that if the caller has asked for a stop. */
+void pipeline_check_stop(struct pipeline *pipeline);
+
 /* The threads. */
 void *scanner_run(void *pipeline);
 void *estimator_run(void *pipeline);

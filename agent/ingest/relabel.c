@@ -151,14 +151,15 @@ static int read_chunk(struct pass *pass)
 	return catalog_end(pass->catalog, MIN(ret, 0), pass->err);
 }
 
-static int predict_words(void *context, size_t index, int thread, struct error *err)
+/* This gives the very scores that labelling the photo does. */
+static int predict_photo(void *context, size_t index, int thread, struct error *err)
 {
 	struct pass *pass = context;
 	const struct head *head = &pass->trained.head;
 
 	return predict_labels(&pass->predictions[index], head, pass->trained.stored.kept,
-			      pass->features + index * head->feature_count, pass->regions[index],
-			      err);
+			      pass->features + index * head->feature_count,
+			      head->probes ? pass->regions[index] : (struct regions){ 0 }, err);
 }
 
 static int predict_piece(void *context, size_t index, int thread, struct error *err)
@@ -246,8 +247,8 @@ static int run_chunks(struct pass *pass, int64_t generation)
 		ret = pass->trained.deep ? run_suffix(pass) : 0;
 		if (!ret)
 			ret = read_chunk(pass);
-		if (!ret && pass->trained.head.probes)
-			ret = thread_pool_run(&relabelling->pool, pass->count, predict_words, pass,
+		if (!ret && (pass->trained.head.probes || pass->trained.stored.tags))
+			ret = thread_pool_run(&relabelling->pool, pass->count, predict_photo, pass,
 					      pass->err);
 		else if (!ret)
 			ret = thread_pool_run(&relabelling->pool, DIV_ROUND_UP(pass->count, PIECE),

@@ -224,8 +224,11 @@ static bool needs_computing(struct worker *worker, struct job *job)
 	struct pipeline *pipeline = worker->pipeline;
 	int ret = 0;
 
-	if (observer->throttle && !pipeline->stopping)
+	if (observer->throttle && !pipeline->stopping) {
 		observer->throttle(observer, job->read.done);
+		/* A stop ends the wait, and must not lift the limit for the jobs that follow. */
+		pipeline_check_stop(pipeline);
+	}
 	job->photo.stamp = job->read.stamp;
 	if (pipeline->stopping) {
 		job->outcome = OUTCOME_CANCELLED;
