@@ -158,3 +158,17 @@ int pin_open_model(struct model **model, struct catalog *catalog, const char *gi
 		return ret;
 	return model_open_commit(model, name, *commit ? commit : NULL, fit, progress, err);
 }
+
+int pin_open_unchanged(struct model **model, struct catalog *catalog,
+		       const struct backbone *backbone, const struct digest *weights,
+		       download_progress *progress, struct error *err)
+{
+	int ret = pin_open_model(model, catalog, backbone->model, backbone->fit, progress, err);
+
+	if (ret || digest_equal(&(*model)->weights_digest, weights))
+		return ret;
+	return error_set(err, -ESTALE,
+			 "%s has changed since the catalog's features were computed: run "
+			 "'ndpipe label'",
+			 backbone->model);
+}

@@ -12,6 +12,14 @@
 int pin_open_model(struct model **model, struct catalog *catalog, const char *given, enum fit fit,
 		   download_progress *progress, struct error *err);
 
+/*
+ * The same for the model of @backbone, which must still have these @weights. If it has others, this
+ * fails with *@model open. On failure too, close it.
+ */
+int pin_open_unchanged(struct model **model, struct catalog *catalog,
+		       const struct backbone *backbone, const struct digest *weights,
+		       download_progress *progress, struct error *err);
+
 /* The commit that is stored for the model @name, or "". */
 int pin_load(struct catalog *catalog, const char *name, char commit[DIGEST_HEX_SIZE],
 	     struct error *err);

@@ -115,7 +115,6 @@ static int encode_with_model(struct text_query *query, struct operation_call *ca
 			     download_progress *progress, struct error *err)
 {
 	struct labeller *labeller = call->ctx->labeller;
-	const struct backbone *backbone = &known->backbone;
 	struct encoder encoder;
 	struct model *model;
 	int ret;
@@ -123,18 +122,13 @@ static int encode_with_model(struct text_query *query, struct operation_call *ca
 	if (labeller && digest_equal(&labeller->model->weights_digest, &known->scale->weights))
 		return encode(query, &labeller->loaded.encoders[ENCODER_TEXT], known, text,
 			      call->pool, err);
-	ret = pin_open_model(&model, call->ctx->catalog, backbone->model, backbone->fit, progress,
-			     err);
-	if (ret)
+	ret = pin_open_unchanged(&model, call->ctx->catalog, &known->backbone,
+				 &known->scale->weights, progress, err);
+	if (!model)
 		return error_wrap(err, ret, "words that are not labels need the catalog's model");
 	encoder = text_encoder(model);
-	if (digest_equal(&model->weights_digest, &known->scale->weights))
+	if (!ret)
 		ret = encode(query, &encoder, known, text, call->pool, err);
-	else
-		ret = error_set(err, -ESTALE,
-				"%s has changed since the catalog's features were computed: run "
-				"'ndpipe label'",
-				backbone->model);
 	encoder_release(&encoder);
 	model_close(model);
 	return ret;

@@ -29,14 +29,9 @@ static int compute(float *directions, const struct new_names *names,
 	int ret = features ? 0 : error_memory(err);
 
 	if (!ret && !(model && digest_equal(&model->weights_digest, weights))) {
-		ret = pin_open_model(&own, ctx->catalog, backbone->model, backbone->fit, NULL, err);
+		ret = pin_open_unchanged(&own, ctx->catalog, backbone, weights, NULL, err);
 		model = own;
 	}
-	if (!ret && !digest_equal(&model->weights_digest, weights))
-		ret = error_set(err, -ESTALE,
-				"%s has changed since the catalog's features were computed: run "
-				"'ndpipe label'",
-				backbone->model);
 	if (!ret)
 		ret = word_features_get(features, model, &request, err);
 	for (size_t i = 0; !ret && i < names->count; i++)
